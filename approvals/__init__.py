@@ -1,0 +1,1 @@
+"""Policies, the queue of things that wait for a person, and decisions."""

@@ -1,0 +1,146 @@
+"""The queue, the decisions on it, the outbox, and the ledger of policies' limits."""
+
+from enum import StrEnum
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from runs.models import Run
+
+
+class Kind(StrEnum):
+    ACTION = "action"  # May this call run?
+    OUTCOME = "outcome"  # Did this write happen?
+
+
+class ApprovalState(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"  # As it was, or with an edit that needed nobody else.
+    REJECTED = "rejected"
+    ANSWERED = "answered"  # Someone said whether the write happened.
+    EXPIRED = "expired"
+    SUPERSEDED = "superseded"  # An edit or a change in the facts calls for a new approval.
+    WITHDRAWN = "withdrawn"  # The run was cancelled, or the question answered itself.
+
+
+class Choice(StrEnum):
+    APPROVE = "approve"
+    EDIT = "edit"
+    REJECT = "reject"
+    HAPPENED = "happened"
+    NOT_HAPPENED = "not_happened"
+
+
+class Approval(models.Model):
+    """Something that waits for a person. What they are shown is the journal's event `seq`, which never changes."""
+
+    id = models.CharField(primary_key=True, max_length=20)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="approvals")
+    seq = models.IntegerField()
+    step = models.IntegerField()
+    kind = models.CharField(max_length=12)
+    state = models.CharField(max_length=12, default=ApprovalState.PENDING)
+    tool = models.CharField(max_length=64)
+    args_hash = models.CharField(max_length=32)
+    policy = models.CharField(max_length=100, default="", help_text="Empty if no policy matched.")
+    policy_version = models.IntegerField(default=0)
+    quorum = models.SmallIntegerField(default=1)
+    groups = models.TextField(default="", help_text="Who may decide just now, as |a|b|; empty for anyone in the role.")
+    barred = models.CharField(max_length=150, default="", help_text="The requester, if they may not decide.")
+    created_at = models.DateTimeField()
+    escalates_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    closed_at = models.DateTimeField(null=True)
+    superseded_by = models.OneToOneField("self", models.PROTECT, null=True, related_name="supersedes")
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["state", "id"], name="approvals_by_state"),
+            models.Index(fields=["expires_at"], condition=Q(state="pending"), name="approvals_expiring"),
+            models.Index(fields=["escalates_at"], condition=Q(state="pending"), name="approvals_escalating"),
+        )
+        constraints = (
+            models.UniqueConstraint(fields=["run", "step"], condition=Q(state="pending"), name="one_pending_per_step"),
+            models.CheckConstraint(
+                condition=Q(kind="outcome", expires_at=None) | (~Q(kind="outcome") & Q(expires_at__isnull=False)),
+                name="only_outcomes_never_expire",
+            ),
+            models.CheckConstraint(
+                condition=Q(state="pending", closed_at=None) | (~Q(state="pending") & Q(closed_at__isnull=False)),
+                name="closed_unless_pending",
+            ),
+        )
+
+    def __str__(self) -> str:
+        return self.id
+
+    def get_absolute_url(self) -> str:
+        return reverse("approval", args=[self.id])
+
+    @property
+    def pending(self) -> bool:
+        return self.state == ApprovalState.PENDING
+
+    @property
+    def group_list(self) -> list[str]:
+        return [name for name in self.groups.split("|") if name]
+
+
+class Decision(models.Model):
+    """One person's answer. Its reason and arguments are in the journal's event `seq`."""
+
+    approval = models.ForeignKey(Approval, models.PROTECT, related_name="decisions", db_index=False)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    choice = models.CharField(max_length=16)
+    seq = models.IntegerField()
+    at = models.DateTimeField()
+
+    class Meta:
+        ordering = ("seq",)
+        constraints = (models.UniqueConstraint(fields=["approval", "user"], name="one_decision_each"),)
+
+    def __str__(self) -> str:
+        return f"{self.approval_id} {self.choice}"
+
+
+class Notice(models.Model):
+    """The outbox: who must be told of what. A row commits with the event that it is about, and holds no payload."""
+
+    type = models.CharField(max_length=32)
+    about = models.CharField(max_length=250, help_text="Tells one occasion from the next, so that each is told once.")
+    audience = models.CharField(max_length=80, help_text="`group:NAME` or `role:NAME`.")
+    run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="+")
+    approval = models.ForeignKey(Approval, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["type", "about", "audience"], name="told_once"),)
+
+    def __str__(self) -> str:
+        return f"{self.type} for {self.audience}"
+
+
+class LimitBucket(models.Model):
+    """One rule's limit for one value of its `per`. Locking this row makes the total exact."""
+
+    digest = models.CharField(primary_key=True, max_length=32, help_text="Keyed, over the rule's name and the value.")
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class LimitUse(models.Model):
+    """What one operation has taken from a limit."""
+
+    operation = models.CharField(primary_key=True, max_length=40, help_text="The call's operation key.")
+    bucket = models.ForeignKey(LimitBucket, models.PROTECT, related_name="uses", db_index=False)
+    micros = models.BigIntegerField(help_text="The amount in millionths, since SQLite cannot sum decimals exactly.")
+    at = models.DateTimeField()
+
+    class Meta:
+        indexes = (models.Index(fields=["bucket", "at"], name="limit_uses_by_time"),)
+
+    def __str__(self) -> str:
+        return self.operation

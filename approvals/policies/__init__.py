@@ -1,0 +1,1 @@
+"""Policies: an admin's rules, how they are matched, stored, exchanged and edited."""

@@ -1,0 +1,98 @@
+"""What a policy says, what it is asked about, and what it answers."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any
+
+
+class Then(StrEnum):
+    ALLOW = "allow"
+    ASK = "ask"
+    DENY = "deny"
+
+
+class OnTimeout(StrEnum):
+    REJECT = "reject"  # The agent is told, and goes on.
+    CANCEL = "cancel"  # The run ends.
+
+
+@dataclass(frozen=True)
+class Escalation:
+    after: int
+    """Seconds since the approval opened."""
+    to: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    """A running total, or with no `sum` a count. Past it, the rule stops matching."""
+
+    max: Decimal
+    window: int
+    sum: str | None = None
+    per: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """One policy. Durations are seconds. An empty tuple of globs or groups means all."""
+
+    name: str
+    then: Then
+    tools: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    when: str | None = None
+    limit: Limit | None = None
+    allow_tainted: bool = False
+    approvers: tuple[str, ...] = ()
+    quorum: int = 1
+    self_approval: bool = True
+    editable: tuple[str, ...] | None = None
+    """None is every argument."""
+    bulk: bool = False
+    escalate: tuple[Escalation, ...] = ()
+    timeout: int = 72 * 3600
+    on_timeout: OnTimeout = OnTimeout.REJECT
+
+
+# What decides when no policy matches. No stored policy has an empty name.
+ALLOW_READS = Rule(name="", then=Then.ALLOW)
+ASK_ANYONE = Rule(name="", then=Then.ASK)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    """Everything that a policy can see."""
+
+    agent: str
+    tool: str
+    effect: str
+    reversible: bool = False
+    schema: dict[str, Any] = field(default_factory=dict)
+    args: dict[str, Any]
+    """Validated JSON. A decimal is text here, and only `schema` says that it is a number."""
+    context: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    requester: str | None = None
+    requester_groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Draw:
+    """What one call takes from a rule's limit."""
+
+    rule: str
+    tool: str
+    per: Any
+    amount: Decimal
+    limit: Limit
+
+
+@dataclass(frozen=True)
+class Match:
+    rule: Rule
+    notes: tuple[str, ...] = ()
+    """Sentences for the approver: a condition that could not be evaluated, a limit reached, an allow lost to taint."""
+    draw: Draw | None = None

@@ -1,0 +1,5 @@
+"""The policy pages."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

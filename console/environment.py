@@ -1,0 +1,88 @@
+"""Reads the `SAYSO_*` variables, and keeps an embedded installation's keys in its data folder."""
+
+import base64
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+import environ
+
+from people.refusals import Misconfigured
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def seconds(name: str, default: float, *, least: float) -> float:
+    try:
+        value = float(text(name, str(default)))
+    except ValueError:
+        value = -1
+    if not least <= value <= 86400:
+        raise Misconfigured(f"{name} must be a number of seconds from {least} to 86400, not {text(name)!r}.")
+    return value
+
+
+def url(name: str, *schemes: str) -> SplitResult | None:
+    if not text(name):
+        return None
+    with suppress(ValueError):
+        parts = urlsplit(text(name))
+        if parts.scheme in schemes and parts.port != 0:
+            return parts
+    raise Misconfigured(f"{name} must be an address that starts with {' or '.join(f'{s}://' for s in schemes)}.")
+
+
+def new_key() -> str:
+    return base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
+
+
+def kept_key(file: Path) -> str:
+    """The key in `file`, made on first use. Linking a finished file keeps two first starts from making two keys."""
+    try:
+        if not file.exists():
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
+                draft.write(new_key() + "\n")
+                draft.flush()
+                os.fsync(draft.fileno())
+                os.link(draft.name, file)
+        return file.read_text(encoding="utf-8-sig").strip()
+    except OSError as error:
+        raise Misconfigured(
+            f"The data folder {file.parent} cannot be used: {error.strerror}. Set SAYSO_DATA to one that you can write."
+        ) from None
+
+
+def sqlite(file: Path) -> dict[str, Any]:
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": file,
+        "OPTIONS": {
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+        },
+    }
+
+
+def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
+    database: dict[str, Any] = environ.Env.db_url_config(address, engine="django.db.backends.postgresql")
+    given = database.get("OPTIONS", {})
+    # A process that freezes inside a transaction must lose its locks before its leases run out.
+    idle = f"-c idle_in_transaction_session_timeout={round(max(lease_seconds / 2, 2) * 1000)}"
+    database["CONN_HEALTH_CHECKS"] = True
+    database["OPTIONS"] = {
+        "connect_timeout": 5,
+        **given,
+        "options": f"{idle} {given.get('options', '')}".strip(),
+        "prepare_threshold": 5,  # Django's own queries are never prepared; the journal's append asks to be.
+        # The pool's wait between attempts to reconnect doubles without bound, so it is made to start afresh often.
+        "pool": {"min_size": 2, "max_size": 20, "timeout": 10, "reconnect_timeout": 3},
+    }
+    return database

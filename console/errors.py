@@ -1,0 +1,87 @@
+"""What a page answers when it cannot be shown: a sign-in, or an error page that says what to do next."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.db import OperationalError
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.utils.cache import add_never_cache_headers
+from django_htmx.http import HttpResponseClientRefresh
+
+from people.refusals import Refusal
+
+TOO_BIG = f"A request may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MB."
+NO_DATABASE = "Sayso cannot reach its database just now. Try again in a moment."
+
+
+class PageGuard(LoginRequiredMiddleware):
+    """Every page needs a sign-in and is kept out of caches. The API checks its own tokens."""
+
+    def process_view(self, request: HttpRequest, view: Callable[..., Any], *rest: Any) -> HttpResponseBase | None:
+        if _is_api(request):
+            return None
+        response = super().process_view(request, view, *rest)
+        # Otherwise htmx would swap the sign-in page into a corner of this one.
+        return HttpResponseClientRefresh() if response and "HX-Request" in request.headers else response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, OperationalError):
+            return _bare(request, 503, "Unavailable", NO_DATABASE)
+        return _page(request, error.status, error.title, str(error)) if isinstance(error, Refusal) else None
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if response.status_code == 405 and _is_api(request):
+            allowed = response["Allow"]
+            response = problem(405, "Method not allowed", f"This route takes {allowed}.")
+            response["Allow"] = allowed
+        add_never_cache_headers(response)
+        return response
+
+
+def problem(status: int, title: str, detail: str, **more: Any) -> HttpResponse:
+    """An RFC 9457 problem document."""
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail, **more}
+    return JsonResponse(body, status=status, content_type="application/problem+json")
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, DisallowedHost):
+        detail = "Sayso does not know itself by this name. Set SAYSO_PUBLIC_URL to the address that people use."
+        return _bare(request, 400, "Unknown address", detail)
+    if isinstance(exception, RequestDataTooBig):
+        return _bare(request, 413, "Too large", TOO_BIG)
+    return _bare(request, 400, "Bad request", "Sayso could not read this request.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _page(request, 404, "Not found", "There is nothing at this address.")
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return _page(request, 403, "This form is out of date", "Nothing was changed. Go back, reload and try again.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return _bare(request, 500, "Something went wrong", "The fault is Sayso's, and its log has the details.")
+
+
+def _page(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
+    if _is_api(request):
+        return problem(status, title, detail)
+    return render(request, "console/error.html", {"title": title, "detail": detail}, status=status)
+
+
+def _bare(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
+    """Touches neither the database nor the request's host."""
+    if _is_api(request):
+        return problem(status, title, detail)
+    return HttpResponse(render_to_string("console/error.html", {"title": title, "detail": detail}), status=status)
+
+
+def _is_api(request: HttpRequest) -> bool:
+    return request.path.startswith("/api/")

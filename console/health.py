@@ -1,0 +1,30 @@
+"""`/healthz` and `/readyz`. A probe comes by IP address and unsigned, so it is answered ahead of every other check."""
+
+from collections.abc import Callable
+
+from django.db import DatabaseError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from runs import clock
+from runs.models import Worker
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def answer_probes(get_response: View) -> View:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if request.path == "/healthz":
+            return JsonResponse({"status": "ok"})
+        return _readiness() if request.path == "/readyz" else get_response(request)
+
+    return middleware
+
+
+def _readiness() -> HttpResponse:
+    try:
+        if Worker.objects.filter(alive_until__gt=clock.now()).exists():
+            return JsonResponse({"status": "ok"})
+        detail = "No worker is alive."
+    except DatabaseError:
+        detail = "The database does not answer."
+    return JsonResponse({"status": "unavailable", "detail": detail}, status=503)

@@ -1,0 +1,36 @@
+"""`sayso token`."""
+
+from typing import Any
+
+from django.core.management import CommandParser
+
+from console import command
+from people import tokens
+from people.models import Token
+from people.roles import COMMAND_LINE
+
+
+class Command(command.Command):
+    help = "Add, revoke and list API tokens."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        add = actions.add_parser("add", help="print a new token that acts as USER")
+        add.add_argument("user")
+        add.add_argument("--role", action="append", default=[], help="only this role; may be repeated")
+        add.add_argument("--agent", action="append", default=[], help="only this agent; may be repeated")
+        actions.add_parser("revoke", help="end a token").add_argument("token", help="its start, as `list` shows it")
+        actions.add_parser("list", help="list the live tokens")
+
+    def do_add(self, user: str, role: list[str], agent: list[str], **options: Any) -> None:
+        self.say(tokens.add_token(COMMAND_LINE, user, roles=role, agents=agent))
+
+    def do_revoke(self, token: str, **options: Any) -> None:
+        self.say(f"Revoked {tokens.revoke_token(COMMAND_LINE, token).prefix}.")
+
+    def do_list(self, **options: Any) -> None:
+        live = Token.objects.filter(revoked_at=None).select_related("user").order_by("id")
+        rows = [
+            (t.prefix, t.user.username, ", ".join(t.roles or ["all"]), ", ".join(t.agents or ["all"])) for t in live
+        ]
+        self.table(("TOKEN", "USER", "ROLES", "AGENTS"), rows)

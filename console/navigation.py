@@ -1,0 +1,20 @@
+"""What the frame around every page shows."""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest
+
+from people.roles import Role
+from people.signin import actor_of
+
+
+def frame(request: HttpRequest) -> dict[str, Any]:
+    if not (hasattr(request, "user") and request.user.is_authenticated):
+        return {}
+    actor = actor_of(request)
+    links = [("Overview", "/"), ("Approvals", "/approvals/"), ("Runs", "/runs/")]
+    if actor.has(Role.ADMIN):
+        links += [("Policies", "/policies/"), ("Audit", "/audit/")]
+    here = "/" + "".join(f"{part}/" for part in request.path.split("/")[1:2] if part)
+    return {"actor": actor, "banner": settings.SAYSO_BANNER, "links": [(*link, link[1] == here) for link in links]}

@@ -1,0 +1,30 @@
+// Local times and the "connection lost" notice. Every page works without this file.
+"use strict";
+
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const relative = new Intl.RelativeTimeFormat("en", { numeric: "always" });
+const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const precise = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
+
+function phrase(seconds) {
+  if (seconds <= 1 && seconds > -10) return "just now";
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size * 0.99);
+  return relative.format(Math.round(seconds / size), unit);
+}
+
+function showTimes() {
+  for (const element of document.querySelectorAll("time[data-relative], time[data-exact]")) {
+    const moment = new Date(element.dateTime);
+    const text = "exact" in element.dataset ? exact.format(moment) : phrase((moment - Date.now()) / 1000);
+    if (element.textContent !== text) element.textContent = text;
+    element.title = precise.format(moment);
+  }
+}
+
+showTimes();
+setInterval(showTimes, 10000);
+document.addEventListener("htmx:afterSettle", showTimes);
+
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  document.getElementById("offline").hidden = detail.xhr.status > 0 && detail.xhr.status < 500;
+});

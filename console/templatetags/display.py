@@ -1,0 +1,80 @@
+"""Filters that every template has: users' text, nested values and times, each shown in one way."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.utils.html import escape, format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
+
+from console.text import HIDDEN, code_point
+from runs import clock
+from sayso import codec
+
+register = template.Library()
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+@register.filter
+def text(value: Any) -> SafeString:
+    """Someone else's words: escaped, and with invisible or direction-changing characters shown as such."""
+    escaped = escape(value if isinstance(value, str) else codec.as_text(value))
+    return mark_safe(HIDDEN.sub(lambda found: f'<span class="glyph">{code_point(found[0])}</span>', escaped))
+
+
+@register.filter
+def label(name: Any) -> str:
+    """`order_id` as "Order id"."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[_\s]+", " ", str(name)).strip() or repr(name)
+    return words[0].upper() + words[1:]
+
+
+@register.filter
+def fields(value: Any) -> SafeString:
+    """Any value as labelled fields, nested ones included. Nothing is left out."""
+    if isinstance(value, dict) and value:
+        rows = ((text(label(codec.as_text(name))), fields(item)) for name, item in value.items())
+        return format_html(
+            '<dl class="fields">{}</dl>', format_html_join("", "<div><dt>{}</dt><dd>{}</dd></div>", rows)
+        )
+    if isinstance(value, list | tuple) and value:
+        return format_html(
+            '<ol class="items">{}</ol>', format_html_join("", "<li>{}</li>", ([fields(v)] for v in value))
+        )
+    if isinstance(value, bool):
+        return format_html('<span class="literal">{}</span>', "Yes" if value else "No")
+    if value is None or (isinstance(value, str | list | tuple | dict) and not value):
+        return format_html('<span class="literal">{}</span>', "Not set" if value is None else "Empty")
+    return format_html('<span class="value">{}</span>', text(value))
+
+
+@register.filter
+def as_json(value: Any) -> SafeString:
+    return text(codec.as_text(value, indent=2))
+
+
+@register.filter
+def when(moment: datetime) -> SafeString:
+    """A relative time. The script keeps it fresh, and turns the hover text into local time."""
+    seconds = (moment - clock.now()).total_seconds()
+    phrase = f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago" if seconds <= -10 else "just now"
+    exact = moment.strftime("%d %b %Y, %H:%M:%S UTC")
+    return format_html('<time datetime="{}" title="{}" data-relative>{}</time>', moment.isoformat(), exact, phrase)
+
+
+@register.filter
+def exactly(moment: datetime) -> SafeString:
+    """A date and time in UTC, which the script turns into local time."""
+    exact = moment.strftime("%d %b %Y, %H:%M UTC")
+    return format_html('<time datetime="{}" data-exact>{}</time>', moment.isoformat(), exact)
+
+
+@register.filter
+def span(seconds: float) -> str:
+    """A length of time in its largest fitting unit."""
+    if seconds < 1:
+        return f"{round(seconds * 1000)} ms"
+    unit, size = next((unit, size) for unit, size in _UNITS if seconds >= size * 0.99)
+    count = round(seconds / size)
+    return f"{count} {unit}{'' if count == 1 else 's'}"

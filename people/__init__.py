@@ -1,0 +1,1 @@
+"""Who may do what: users, roles, groups and tokens, with the keys and the chain that make changes provable."""

@@ -1,0 +1,60 @@
+"""Roles, and the actor on whose authority something is done."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from people.refusals import Forbidden, Invalid
+from sayso.errors import suggest
+
+
+class Role(StrEnum):
+    REQUESTER = "requester"  # Starts runs and sees their own.
+    VIEWER = "viewer"  # Sees everything.
+    APPROVER = "approver"  # Decides actions, and sees the runs that asked.
+    OPERATOR = "operator"  # Sees everything; pauses, resumes and cancels runs; settles unknown outcomes.
+    ADMIN = "admin"  # All of these, plus policies and people. Not a member of every group.
+
+
+def parse_roles(names: Iterable[str]) -> list[str]:
+    known = [role.value for role in Role]
+    wanted = {name.strip().lower() for name in names}
+    for name in sorted(wanted - set(known)):
+        raise Invalid(f"There is no role {name!r}. {suggest(name, known)}")
+    return [role for role in known if role in wanted]
+
+
+def effective(names: Iterable[str]) -> frozenset[Role]:
+    roles = frozenset(map(Role, names))
+    return frozenset(Role) if Role.ADMIN in roles else roles
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A person with the rights that they hold just now, narrowed by the token if they came with one."""
+
+    name: str
+    roles: frozenset[Role]
+    groups: frozenset[str] = frozenset()
+    user_id: int | None = None
+    agents: frozenset[str] | None = None
+    """The only agents that they may touch, or None for all."""
+    via: str = "console"
+
+    def has(self, *roles: Role) -> bool:
+        """Whether they hold any of the roles."""
+        return not self.roles.isdisjoint(roles)
+
+    def reaches(self, agent: str) -> bool:
+        return self.agents is None or agent in self.agents
+
+    def require(self, role: Role, doing: str) -> None:
+        if role not in self.roles:
+            holder = "this token does not have" if self.via.startswith("token") else "you do not have"
+            raise Forbidden(f"To {doing} takes the {role} role, which {holder}. Ask an admin.")
+        if role is Role.ADMIN and self.agents is not None:
+            raise Forbidden(f"To {doing} affects every agent, and this token is limited to some.")
+
+
+# Whoever can run commands holds the keys already. The space keeps any user from taking the name.
+COMMAND_LINE = Actor("command line", frozenset(Role), via="command line")

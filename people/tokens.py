@@ -1,0 +1,68 @@
+"""API tokens. Only a hash is stored, so a token is shown once."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+
+from django.utils import timezone
+
+from people.accounts import find_user
+from people.chain import admin_change
+from people.models import Token
+from people.refusals import Invalid, NotFound
+from people.roles import Actor, Role, effective, parse_roles
+from sayso.options import NAME
+
+_PREFIX = 14
+
+
+def add_token(actor: Actor, username: str, *, roles: Sequence[str] = (), agents: Sequence[str] = ()) -> str:
+    """Make a token that acts as its user. `roles` and `agents` can only narrow what it may do."""
+    actor.require(Role.ADMIN, "make tokens")
+    narrowed = parse_roles(roles) or None
+    reached = sorted({agent.strip() for agent in agents}) or None
+    for agent in reached or []:
+        if not NAME.fullmatch(agent):
+            raise Invalid(f"{agent!r} cannot be the name of an agent.")
+    secret = f"sayso_{secrets.token_hex(24)}"
+    with admin_change(actor) as record:
+        user = find_user(username)
+        if not user.is_active:
+            raise Invalid(f"{user.username} is disabled. Enable them first, with `sayso user enable`.")
+        if extra := sorted(set(narrowed or []) - effective(user.roles)):
+            raise Invalid(f"{user.username} does not have the {extra[0]} role, so their token cannot have it.")
+        Token.objects.create(user=user, digest=_digest(secret), prefix=secret[:_PREFIX], roles=narrowed, agents=reached)
+        record("token.added", user.username, token=secret[:_PREFIX], roles=narrowed, agents=reached)
+    return secret
+
+
+def revoke_token(actor: Actor, prefix: str) -> Token:
+    actor.require(Role.ADMIN, "revoke tokens")
+    with admin_change(actor) as record:
+        token = Token.objects.filter(prefix=prefix.strip()[:_PREFIX], revoked_at=None).first()
+        if token is None:
+            raise NotFound("No live token starts like that. `sayso token list` shows them.")
+        token.revoked_at = timezone.now()
+        token.save(update_fields=["revoked_at"])
+        record("token.revoked", token.user.username, token=token.prefix)
+    return token
+
+
+def authenticate(secret: str) -> Actor | None:
+    live = Token.objects.filter(revoked_at=None, user__is_active=True).select_related("user")
+    token = live.filter(digest=_digest(secret.strip())).first()
+    if token is None:
+        return None
+    actor = token.user.as_actor()
+    return replace(
+        actor,
+        roles=actor.roles if token.roles is None else actor.roles & effective(token.roles),
+        agents=None if token.agents is None else frozenset(token.agents),
+        via=f"token {token.prefix}",
+    )
+
+
+def _digest(secret: str) -> str:
+    # A token is long and random, so a fast hash is enough.
+    return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()

@@ -1,0 +1,28 @@
+"""What an agent file imports. Importing it loads neither Django nor a model SDK."""
+
+from sayso.agents import Agent, workflow
+from sayso.calls import Happened, NotHappened, ToolCall
+from sayso.context import Context
+from sayso.errors import Rejected, Retryable, ToolError, Unverified
+from sayso.options import Breaker, Budget, Retry
+from sayso.previews import Preview
+from sayso.tools import Tool, tool
+
+__all__ = [
+    "Agent",
+    "Breaker",
+    "Budget",
+    "Context",
+    "Happened",
+    "NotHappened",
+    "Preview",
+    "Rejected",
+    "Retry",
+    "Retryable",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "Unverified",
+    "tool",
+    "workflow",
+]

@@ -1,0 +1,150 @@
+"""Agents: a model in a loop with tools, or a Python function that calls them."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, overload
+
+from sayso.annotations import Annotation
+from sayso.errors import DefinitionError
+from sayso.options import Breaker, Budget, Retry, check_name, check_number, check_type, refuse_unknown
+from sayso.signatures import parameters
+from sayso.tools import Tool
+
+OUTPUT_TOOL = "final_result"
+_DEFAULT_BUDGET = Budget()
+_MODEL_RETRY = Retry(attempts=6, delay=0.5)
+_MODEL_BREAKER = Breaker(failures=5, cooldown=30)
+
+
+class Runnable:
+    """What the two kinds of agent share."""
+
+    description = ""
+
+    def __init__(self, name: str, budget: Budget, owner: str | None) -> None:
+        self.name = check_name("an agent", name)
+        check_type(f"The budget of {name!r}", budget, Budget, "like Budget(steps=40)")
+        if owner is not None:
+            check_type(f"The owner of {name!r}", owner, str, "the name of a group")
+        self.budget = budget
+        self.owner = owner
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """The tools that it is known to use, by name."""
+        return {}
+
+
+class Agent(Runnable):
+    """A model that is called again with each tool's result until it gives its answer."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: Any,
+        instructions: str = "",
+        tools: Iterable[Tool] = (),
+        output: Any = None,
+        budget: Budget = _DEFAULT_BUDGET,
+        owner: str | None = None,
+        fallback_model: Any = None,
+        max_tokens: int = 4096,
+        timeout: float = 300,
+        retry: Retry = _MODEL_RETRY,
+        breaker: Breaker = _MODEL_BREAKER,
+        **unknown: Any,
+    ) -> None:
+        super().__init__(name, budget, owner)
+        what = f"Agent {name!r}"
+        refuse_unknown(what, unknown, set(inspect.signature(Agent).parameters) - {"unknown"})
+        check_type(f"{what}: instructions", instructions, str, "text")
+        check_type(f"{what}: tools", tools, Iterable, "a list of tools")
+        check_type(f"{what}: retry", retry, Retry, "like Retry(attempts=6)")
+        check_type(f"{what}: breaker", breaker, Breaker, "like Breaker(failures=5, cooldown=30)")
+        check_number(f"{what}: max_tokens", max_tokens, whole=True)
+        check_number(f"{what}: timeout", timeout)
+        self.model = model
+        self.fallback_model = fallback_model
+        self.instructions = instructions
+        self.max_tokens = max_tokens
+        self.timeout = timeout
+        self.retry = retry
+        self.breaker = breaker
+        self._tools = by_name(what, tools)
+        try:
+            self.output = None if output in (None, str) else Annotation(output)
+        except TypeError as error:
+            raise DefinitionError(f"{what}: its output type has no JSON schema ({error}).") from None
+        if self.output and OUTPUT_TOOL in self._tools:
+            raise DefinitionError(f"{what}: the name {OUTPUT_TOOL!r} is taken by its output. Rename that tool.")
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        return self._tools
+
+
+class Workflow(Runnable):
+    """A function `(ctx, input)` whose calls through `ctx` are durable steps."""
+
+    def __init__(self, function: Callable[..., Any], name: str, budget: Budget, owner: str | None) -> None:
+        super().__init__(name, budget, owner)
+        what = f"Workflow {name!r}"
+        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+            raise DefinitionError(f"{what} must be a plain function. Its tools may be async; ctx.call waits for them.")
+        taken = parameters(function)
+        if not taken or any(extra.default is extra.empty for extra in taken[2:]):
+            raise DefinitionError(f"{what} must take (ctx, input), or (ctx) alone.")
+        self.function = function
+        self.description = inspect.getdoc(function) or ""
+        self.takes_input = len(taken) > 1
+        try:
+            annotated = self.takes_input and taken[1].annotation is not inspect.Parameter.empty
+            self.input = Annotation(taken[1].annotation) if annotated else None
+        except TypeError as error:
+            raise DefinitionError(f"{what}: the type of its input has no JSON schema ({error}).") from None
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        module = sys.modules.get(self.function.__module__)
+        found = [value for value in vars(module).values() if isinstance(value, Tool)] if module else []
+        return by_name(f"Workflow {self.name!r}", found)
+
+
+@overload
+def workflow(function: Callable[..., Any], /) -> Workflow: ...
+@overload
+def workflow(
+    *, name: str | None = None, budget: Budget = ..., owner: str | None = None
+) -> Callable[[Callable[..., Any]], Workflow]: ...
+def workflow(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    budget: Budget = _DEFAULT_BUDGET,
+    owner: str | None = None,
+    **unknown: Any,
+) -> Workflow | Callable[[Callable[..., Any]], Workflow]:
+    """Make an agent of a function. The function's name is the agent's."""
+    refuse_unknown("@workflow", unknown, ["name", "budget", "owner"])
+
+    def decorate(function: Callable[..., Any]) -> Workflow:
+        return Workflow(function, name or getattr(function, "__name__", ""), budget, owner)
+
+    return decorate if function is None else decorate(function)
+
+
+def by_name(owner: str, tools: Iterable[object]) -> dict[str, Tool]:
+    """Tools by name. Policies know a tool by its name alone, so two that share one are refused."""
+    found: dict[str, Tool] = {}
+    for each in tools:
+        if not isinstance(each, Tool):
+            shown = getattr(each, "__name__", None) or getattr(each, "name", each)
+            raise DefinitionError(f"{owner}: {shown!r} is not a tool. Put @tool above a function to make one.")
+        if (first := found.setdefault(each.name, each)) is not each:
+            raise DefinitionError(
+                f"{owner} has two tools named {each.name!r}, at {first.place} and at {each.place}. Rename one."
+            )
+    return found

@@ -1,0 +1,162 @@
+"""Turns any value into stored bytes and back, and into strict JSON for models, pages and the API.
+
+Encoding never raises: by the time a result gets here, its write has already happened. What cannot be kept as it is
+becomes its nearest plain form, and since callers go on with the decoded value, a live step and its replay agree.
+"""
+
+import base64
+import dataclasses
+import json
+import math
+from collections import deque
+from collections.abc import Callable, Mapping, MappingView, Set
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+MAX_DEPTH = 100
+_TAG = "$"
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "int": lambda text: int(text, 16),
+    "decimal": Decimal,
+    "bytes": base64.b64decode,
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "timedelta": lambda parts: timedelta(*parts),
+    "uuid": UUID,
+    "tuple": tuple,
+    "map": dict,
+}
+# Python refuses to print or parse an integer of more than 4,300 decimal digits.
+_MAX_PRINTABLE_BITS = 14_000
+
+
+def encode(value: object) -> bytes:
+    return _dump(_lower(value, []))
+
+
+def decode(stored: bytes) -> Any:
+    return _decoder.decode(stored.decode("utf-8", "surrogatepass"))
+
+
+def fingerprint(value: object) -> bytes:
+    """Bytes that are equal for equal values, whatever the order of their keys."""
+    return _dump(_lower(value, []), sort_keys=True)
+
+
+def plain(value: Any) -> Any:
+    """A decoded value as strict JSON data."""
+    match value:
+        case None | bool():
+            return value
+        case str():
+            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        case int():
+            return value if value.bit_length() < _MAX_PRINTABLE_BITS else hex(value)
+        case float():
+            return value if math.isfinite(value) else json.dumps(value)
+        case dict():
+            return {as_text(key): plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case bytes():
+            return "data:application/octet-stream;base64," + base64.b64encode(value).decode()
+        case date() | time():
+            return value.isoformat()
+    return str(value)
+
+
+def as_text(value: Any, indent: int | None = None) -> str:
+    """Text as it is, and anything else as JSON."""
+    data = plain(value)
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=indent)
+
+
+def _dump(lowered: Any, sort_keys: bool = False) -> bytes:
+    text = json.dumps(lowered, ensure_ascii=False, separators=(",", ":"), sort_keys=sort_keys, check_circular=False)
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _lower(value: Any, ancestors: list[int]) -> Any:
+    kind = type(value)
+    if kind is str or value is None or kind is bool or kind is float:
+        return value
+    if kind is int:
+        return value if value.bit_length() < _MAX_PRINTABLE_BITS else {_TAG: ["int", hex(value)]}
+    if id(value) in ancestors:
+        return "<a value that contains itself>"
+    if len(ancestors) >= MAX_DEPTH:
+        return f"<nested more than {MAX_DEPTH} levels deep>"
+    ancestors.append(id(value))
+    try:
+        return _lower_object(value, ancestors)
+    except Exception:  # Iterating or printing an object runs its author's code.
+        return f"<unreadable {kind.__name__}>"
+    finally:
+        ancestors.pop()
+
+
+def _lower_object(value: Any, ancestors: list[int]) -> Any:
+    match value:
+        case dict() | Mapping():
+            if _TAG not in value and all(type(key) is str for key in value):
+                return {key: _lower(item, ancestors) for key, item in value.items()}
+            return {_TAG: ["map", [[_lower_key(k, ancestors), _lower(v, ancestors)] for k, v in value.items()]]}
+        case list() | deque() | MappingView():
+            return [_lower(item, ancestors) for item in value]  # type: ignore[union-attr]
+        case tuple():
+            return {_TAG: ["tuple", [_lower(item, ancestors) for item in value]]}
+        case Set():  # A set's order differs from one process to the next.
+            return sorted((_lower(item, ancestors) for item in value), key=_dump)
+        case Enum():
+            return _lower(value.value, ancestors)
+        case str():
+            return str.__str__(value)
+        case int():
+            return _lower(int(value), ancestors)
+        case float():
+            return float(value)
+        case Decimal():
+            return {_TAG: ["decimal", str(Decimal(value))]}
+        case bytes() | bytearray() | memoryview():
+            return {_TAG: ["bytes", base64.b64encode(bytes(value)).decode()]}
+        case datetime():
+            return {_TAG: ["datetime", datetime.isoformat(value)]}
+        case date():
+            return {_TAG: ["date", date.isoformat(value)]}
+        case time():
+            return {_TAG: ["time", time.isoformat(value)]}
+        case timedelta():
+            return {_TAG: ["timedelta", [value.days, value.seconds, value.microseconds]]}
+        case UUID():
+            return {_TAG: ["uuid", value.hex]}
+        case PurePath():
+            return str(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: _lower(getattr(value, field.name), ancestors) for field in dataclasses.fields(value)}
+    if hasattr(value, "model_dump"):
+        return _lower(value.model_dump(by_alias=True, warnings=False), ancestors)
+    return str(value)
+
+
+def _lower_key(key: Any, ancestors: list[int]) -> Any:
+    lowered = _lower(key, ancestors)
+    try:
+        hash(decode(_dump(lowered)))
+    except TypeError:  # A frozen set or dataclass comes back as a list or a dict, which cannot be a key.
+        return _dump(lowered).decode("utf-8", "surrogatepass")
+    return lowered
+
+
+def _lift(data: dict[str, Any]) -> Any:
+    if _TAG not in data:
+        return data
+    kind, content = data[_TAG]
+    return _READERS[kind](content)
+
+
+_decoder = json.JSONDecoder(object_hook=_lift)

@@ -1,0 +1,31 @@
+"""What a workflow can ask of the engine."""
+
+from contextvars import ContextVar
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from sayso.tools import Tool
+
+inside_workflow: ContextVar[bool] = ContextVar("inside_workflow", default=False)
+
+
+class Context(Protocol):
+    """A workflow's first argument.
+
+    A workflow runs again from its top whenever its run resumes, and finished steps answer from the journal.
+    So whatever touches the world, the clock or chance must go through here.
+    """
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """What the run's caller vouches for."""
+
+    def call(self, tool: "Tool", /, **args: Any) -> Any:
+        """Run a tool as one step and return its result. Raises `Rejected` or `ToolError`."""
+
+    def sleep(self, seconds: float) -> None:
+        """Wait as one step, through restarts and without holding a worker."""
+
+    def now(self) -> datetime:
+        """When the latest step ended, or the run began, in UTC. It is the same on every replay."""

@@ -1,0 +1,57 @@
+"""The exceptions that tools raise, that workflows catch, and that a bad definition causes."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class ToolError(Exception):
+    """The call failed, nothing happened, and trying again would not help."""
+
+
+class Retryable(Exception):
+    """The call failed, nothing happened, and it may be tried again, `after` seconds from now at the earliest."""
+
+    def __init__(self, *args: object, after: float | None = None) -> None:
+        super().__init__(*args)
+        self.after = after
+
+
+class Unverified(ToolError):
+    """The call did run, but its `result` failed the tool's `verify` hook or its return annotation."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class Rejected(Exception):
+    """The call did not run: a person (named in `by`), a policy or a deadline refused it."""
+
+    def __init__(self, reason: str, by: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.by = by
+
+
+class DefinitionError(Exception):
+    """A tool or an agent is defined in a way that cannot work. The message says how to mend it."""
+
+
+class InvalidValue(Exception):
+    """A value does not fit its schema. `problems` maps each place, such as `flights.0.date`, to what is wrong there."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__("; ".join(f"{place}: {text}" if place else text for place, text in problems.items()))
+        self.problems = problems
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """A sentence that follows "unknown X": the nearest known word, or else all of them."""
+    choices = sorted(known)
+    if near := get_close_matches(str(word)[:100].strip().lower(), choices, n=1):
+        return f"Did you mean {near[0]!r}?"
+    if not choices:
+        return "There are none yet."
+    more = f" and {len(choices) - 20} more" if len(choices) > 20 else ""
+    return f"Choose from: {', '.join(choices[:20])}{more}."

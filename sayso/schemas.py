@@ -1,0 +1,103 @@
+"""Checks arguments against a JSON Schema, without ever fetching one."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from sayso.errors import DefinitionError, InvalidValue
+
+MAX_DEPTH = 32
+_MAX_PROBLEMS = 20
+
+
+class Schema:
+    def __init__(self, document: dict[str, Any]) -> None:
+        import jsonschema_rs
+
+        self.document = document
+        try:
+            self._validator = jsonschema_rs.validator_for(document, validate_formats=True, offline=True)
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            raise DefinitionError(f"its schema is not valid JSON Schema: {str(error).splitlines()[0]}") from None
+
+    def problems(self, args: Any) -> dict[str, str]:
+        """What is wrong with `args`, by place."""
+        if found := dict(not_json(args)):
+            return found
+        for error in self._validator.iter_errors(args):
+            if len(found) < _MAX_PROBLEMS:
+                found.setdefault(".".join(map(str, error.instance_path)), error.message[:300])
+        return found
+
+    def validate(self, args: Any) -> dict[str, Any]:
+        """`args` with defaults filled in. Raises `InvalidValue`."""
+        if problems := self.problems(args):
+            raise InvalidValue(problems)
+        filled: dict[str, Any] = self.with_defaults(args)
+        return filled
+
+    def with_defaults(self, value: Any, part: Any = None) -> Any:
+        part = self.resolve(self.document if part is None else part)
+        if isinstance(value, list):
+            return [self.with_defaults(item, part.get("items", {})) for item in value]
+        if not isinstance(value, dict):
+            return value
+        properties = part.get("properties", {})
+        filled = {name: self.with_defaults(item, properties.get(name, {})) for name, item in value.items()}
+        for name, described in properties.items():
+            if name not in filled and isinstance(described, dict) and "default" in described:
+                filled[name] = copy.deepcopy(described["default"])
+        return filled
+
+    def resolve(self, part: Any) -> dict[str, Any]:
+        """A part of the schema with its local `$ref` followed, and `X or null` read as X."""
+        for _ in range(MAX_DEPTH):
+            if not isinstance(part, dict):
+                break
+            rest = {key: item for key, item in part.items() if key not in ("$ref", "anyOf")}
+            options = [option for option in part.get("anyOf", []) if option != {"type": "null"}]
+            if str(part.get("$ref")).startswith("#"):
+                target: Any = self.document
+                for name in part["$ref"].split("/")[1:]:
+                    target = target.get(name, {}) if isinstance(target, dict) else {}
+            elif len(options) == 1:
+                target = options[0]
+            else:
+                return part
+            part = {**target, **rest} if isinstance(target, dict) else rest
+        return {}
+
+
+def not_json(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """The places in `value` that strict JSON cannot hold, each with the reason."""
+    if len(path) > MAX_DEPTH:
+        yield path[0], f"is nested more than {MAX_DEPTH} levels deep"
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if isinstance(key, str) and _is_unicode(key):
+                yield from not_json(item, (*path, key))
+            else:
+                yield ".".join(path), f"has the key {key!r}, which is not text"
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from not_json(item, (*path, str(index)))
+    elif isinstance(value, str):
+        if not _is_unicode(value):
+            yield ".".join(path), "holds half of a surrogate pair, which is not text"
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            yield ".".join(path), f"{value} is not a finite number"
+    elif isinstance(value, int):
+        if value.bit_length() > 1024:
+            yield ".".join(path), "is too large a number"
+    elif value is not None:
+        yield ".".join(path), f"a {type(value).__name__} is not a JSON value"
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

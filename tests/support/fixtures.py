@@ -1,0 +1,117 @@
+"""Databases, servers, and one fixed cast of people for every test."""
+
+import os
+import shutil
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+from django.conf import settings
+from django.test import Client
+from django.test.utils import setup_test_environment
+
+from people.accounts import add_user
+from people.models import User
+from people.roles import COMMAND_LINE
+from runs import clock
+from tests.support import databases, services
+
+PASSWORD = "correct horse"
+CAST = {
+    "rae": (["requester"], []),
+    "val": (["viewer"], []),
+    "abe": (["approver"], []),
+    "fay": (["approver"], ["finance"]),
+    "fin": (["approver"], ["finance"]),
+    "max": (["approver", "requester"], ["finance", "managers"]),
+    "opal": (["operator"], []),
+    "ada": (["admin"], []),
+}
+
+setup_test_environment(debug=False)
+settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+
+def need(found, what, how):
+    """Skips where something is missing, except in CI, where that is a failure."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed. {how}")
+    return found
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    need(services.postgres_folder(), "PostgreSQL", "Get it with `apt install postgresql` or `brew install postgresql`.")
+    server = services.Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def redis_server():
+    need(shutil.which("redis-server"), "Redis", "Get it with `apt install redis-server` or `brew install redis`.")
+    server = services.Redis()
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def sqlite_copies(tmp_path_factory):
+    return databases.SqliteCopies(tmp_path_factory.mktemp("sqlite"))
+
+
+@pytest.fixture(scope="session")
+def postgres_copies(postgres):
+    return databases.PostgresCopies(postgres)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_databases: run the test on SQLite and on PostgreSQL")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_databases") and "db" in metafunc.fixturenames:
+        metafunc.parametrize("db", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture
+def db(request, tmp_path):
+    """A fresh database with real commits: SQLite, or each kind in turn under the `both_databases` mark."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        request.getfixturevalue("sqlite_copies").use_new(tmp_path)
+        yield "sqlite"
+        databases.release()
+    else:
+        copies = request.getfixturevalue("postgres_copies")
+        url = copies.use_new()
+        yield "postgresql"
+        databases.release()
+        copies.server.drop_database(url)
+
+
+@pytest.fixture
+def cast(db):
+    """The people in `CAST`, as actors."""
+    users = [add_user(COMMAND_LINE, name, roles=r, groups=g, password=PASSWORD) for name, (r, g) in CAST.items()]
+    return SimpleNamespace(**{user.username: user.as_actor() for user in users})
+
+
+@pytest.fixture
+def signed_in(cast):
+    """`signed_in("ada")` is a Django test client with her sign-in."""
+
+    def sign_in(name):
+        client = Client()
+        client.force_login(User.objects.get(username=name))
+        return client
+
+    return sign_in
+
+
+@pytest.fixture
+def move_clock():
+    def move(**length):
+        clock.shift += timedelta(**length)
+
+    yield move
+    clock.shift = timedelta()

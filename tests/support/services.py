@@ -1,0 +1,113 @@
+"""Throwaway PostgreSQL and Redis servers on loopback. The benchmarks use them too."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+import redis
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, what="the condition", timeout=60):
+    """Returns the first truthy value of `condition`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {timeout} seconds for {what}.")
+        time.sleep(0.02)
+    return value
+
+
+def postgres_folder():
+    installed = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
+    return next((Path(found).resolve().parent for found in installed if found), None)
+
+
+class Postgres:
+    def __init__(self, *, durable=False):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-"))
+        # PostgreSQL refuses to run as root.
+        self._as = {"user": "nobody", "cwd": self.folder} if os.geteuid() == 0 else {}
+        if self._as:
+            shutil.chown(self.folder, "nobody")
+        self._settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": ""}
+        self._settings |= {"max_connections": 200} | ({} if durable else {"fsync": "off", "autovacuum": "off"})
+        initdb = [postgres_folder() / "initdb", "-D", self.folder, "-U", "sayso", "-A", "trust", "-E", "UTF8", "-N"]
+        subprocess.run([*initdb, "--locale=C"], check=True, capture_output=True, **self._as)
+        self._databases = 0
+        self.start()
+
+    def url(self, database="postgres"):
+        return f"postgresql://sayso@127.0.0.1:{self.port}/{database}"
+
+    def create_database(self, template="template1"):
+        """Returns its URL."""
+        self._databases += 1
+        self.execute(f"CREATE DATABASE db{self._databases} TEMPLATE {template}")
+        return self.url(f"db{self._databases}")
+
+    def drop_database(self, url):
+        self.execute(f"DROP DATABASE {url.rsplit('/', 1)[1]} WITH (FORCE)")
+
+    def execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def start(self):
+        options = [f"--{name}={value}" for name, value in self._settings.items()]
+        command = [postgres_folder() / "postgres", "-D", self.folder, *options]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **self._as)
+        wait_for(self._answers, "PostgreSQL to start")
+
+    def stop(self):
+        """As abruptly as a crash: the next start recovers from the write-ahead log."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def _answers(self):
+        try:
+            self.execute("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis(port=self.port, host="127.0.0.1", retry=None)
+        self.start()
+
+    def start(self):
+        command = ["redis-server", "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        wait_for(self._answers, "Redis to start")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    close = stop
+
+    def _answers(self):
+        try:
+            return self.client.ping()
+        except redis.ConnectionError:
+            return False
