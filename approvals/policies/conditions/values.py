@@ -1,0 +1,139 @@
+"""What values mean in a condition. Every number is a decimal, and whatever is in doubt cannot be evaluated."""
+
+import decimal
+import operator
+import re
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+_KINDS = {
+    Decimal: "a number", str: "text", bool: "true or false", type(None): "null", list: "a list", dict: "an object",
+    bytes: "bytes", datetime: "a time", timedelta: "a duration",
+}  # fmt: skip
+_ORDERED = (Decimal, str, bytes, datetime, timedelta)
+BROKEN_TEXT = re.compile("[\x00\ud800-\udfff]")
+
+
+class Unevaluable(Exception):
+    """The condition is neither true nor false for this call. The message completes "because ..."."""
+
+
+def read(value: Any) -> Any:
+    """One value as a condition sees it. What a list or an object holds is read only when it is reached."""
+    exact = type(value)
+    if exact is str:
+        # The tool may well see other text than is compared here.
+        if BROKEN_TEXT.search(value):
+            raise Unevaluable("some text holds a NUL or half of a character")
+    elif exact in (int, float, Decimal):
+        value = Decimal(repr(value) if exact is float else value)
+        if not value.is_finite():
+            raise Unevaluable(f"{value} is not a finite number")
+    elif exact is tuple:
+        return list(value)
+    elif exact not in _KINDS:
+        raise Unevaluable(f"a {exact.__name__} cannot be used in a condition")
+    return value
+
+
+def kind(value: Any) -> str:
+    return _KINDS[type(value)]
+
+
+def truth(value: Any) -> bool:
+    if isinstance(value, bool):
+        return value
+    raise Unevaluable(f"it gives {kind(value)} where true or false is needed")
+
+
+def equal(left: Any, right: Any) -> bool:
+    if left is None or right is None:
+        return left is right
+    if type(left) is not type(right):
+        raise Unevaluable(f"it compares {kind(left)} with {kind(right)}")
+    if isinstance(left, list):
+        return len(left) == len(right) and not _some_pair(zip(left, right, strict=True), are_equal=False)
+    if isinstance(left, dict):
+        return left.keys() == right.keys() and not _some_pair(((left[k], right[k]) for k in left), are_equal=False)
+    return bool(left == right)
+
+
+def among(value: Any, items: Any) -> bool:
+    if not isinstance(items, list | dict):
+        raise Unevaluable(f"`in` needs a list or an object, and got {kind(items)}")
+    return _some_pair(((value, item) for item in items), are_equal=True)
+
+
+def _some_pair(pairs: Iterable[tuple[Any, Any]], *, are_equal: bool) -> bool:
+    """One clear answer settles it, whatever doubt there is about other pairs."""
+    doubt = None
+    for left, right in pairs:
+        try:
+            if equal(read(left), read(right)) is are_equal:
+                return True
+        except Unevaluable as error:
+            doubt = error
+    if doubt:
+        raise doubt
+    return False
+
+
+def item_at(holder: Any, key: Any) -> Any:
+    if isinstance(holder, dict) and isinstance(key, str | Decimal) and key in holder:
+        return read(holder[key])
+    if isinstance(holder, list) and isinstance(key, Decimal) and 0 <= key < len(holder) and key == int(key):
+        return read(holder[int(key)])
+    raise Unevaluable(f"it looks up an entry that {kind(holder)} does not have")
+
+
+def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], bool]:
+    def apply(left: Any, right: Any) -> bool:
+        if type(left) is not type(right) or not isinstance(left, _ORDERED):
+            raise Unevaluable(f"it compares {kind(left)} with {kind(right)}")
+        return bool(compare(left, right))
+
+    return apply
+
+
+def _arithmetic(sign: str, calculate: Callable[[Any, Any], Any], *others: type) -> Callable[[Any, Any], Any]:
+    def apply(left: Any, right: Any) -> Any:
+        try:
+            if isinstance(left, Decimal) and isinstance(right, Decimal):
+                with decimal.localcontext(prec=400):
+                    return calculate(left, right)
+            if isinstance(left, others) and isinstance(right, others):
+                return calculate(left, right)
+        except ArithmeticError:
+            raise Unevaluable("it divides by zero or makes too large a number") from None
+        except TypeError:
+            pass
+        raise Unevaluable(f"it has {sign} between {kind(left)} and {kind(right)}")
+
+    return apply
+
+
+def _negative(value: Any) -> Decimal:
+    if isinstance(value, Decimal):
+        return value.copy_negate()
+    raise Unevaluable(f"it has a minus before {kind(value)}")
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "_==_": equal,
+    "_!=_": lambda left, right: not equal(left, right),
+    "_<_": _ordering(operator.lt),
+    "_<=_": _ordering(operator.le),
+    "_>_": _ordering(operator.gt),
+    "_>=_": _ordering(operator.ge),
+    "_+_": _arithmetic("+", operator.add, str, bytes, list, datetime, timedelta),
+    "_-_": _arithmetic("-", operator.sub, datetime, timedelta),
+    "_*_": _arithmetic("*", operator.mul),
+    "_/_": _arithmetic("/", operator.truediv),
+    "_%_": _arithmetic("%", operator.mod),
+    "-_": _negative,
+    "!_": lambda value: not truth(value),
+    "@in": among,
+    "_[_]": item_at,
+}

@@ -1,0 +1,131 @@
+"""Which rule decides a call. Pure: what has been used of a limit comes in through `fits`."""
+
+from collections.abc import Callable, Sequence
+from decimal import Context, Decimal
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+from approvals.policies.conditions.evaluation import Scope, evaluate
+from approvals.policies.conditions.facts import facts
+from approvals.policies.conditions.values import Unevaluable, kind, read, truth
+from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Call, Draw, Limit, Match, Rule, Then
+
+Fits = Callable[[Draw], bool]
+
+_WITH_DOUBT = {
+    Then.ALLOW: "so it was skipped",
+    Then.ASK: "so it counts as asking unless a stricter policy applies",
+    Then.DENY: "so it counts as a match",
+}
+
+
+def always_fits(draw: Draw) -> bool:
+    return True
+
+
+def match(rules: Sequence[Rule], call: Call, fits: Fits = always_fits) -> Match:
+    """The first rule that matches decides, except that what cannot be evaluated never loosens."""
+    return _match(rules, call, fits, {})
+
+
+def explain(rules: Sequence[Rule], call: Call, fits: Fits = always_fits) -> tuple[Match, list[tuple[Rule, str]]]:
+    """The match, and each other rule that was looked at with the reason why it did not decide."""
+    reasons: dict[str, str] = {}
+    found = _match(rules, call, fits, reasons)
+    passed = []
+    for rule in rules:
+        if rule.name not in reasons and applies(rule, call.tool, call.agent):
+            break
+        if not covers(rule.tools, call.tool):
+            passed.append((rule, "It is for other tools."))
+        elif not covers(rule.agents, call.agent):
+            passed.append((rule, "It is for other agents."))
+        elif rule is not found.rule:
+            passed.append((rule, reasons[rule.name]))
+    return found, passed
+
+
+def applies(rule: Rule, tool: str, agent: str) -> bool:
+    return covers(rule.tools, tool) and covers(rule.agents, agent)
+
+
+@lru_cache(maxsize=65536)
+def covers(globs: tuple[str, ...], name: str) -> bool:
+    return not globs or any(fnmatchcase(name, glob) for glob in globs)
+
+
+def _match(rules: Sequence[Rule], call: Call, fits: Fits, reasons: dict[str, str]) -> Match:
+    known: Scope = {}
+    notes: list[str] = []
+    candidates: list[tuple[Rule, Draw | None]] = []
+
+    def note(rule: Rule, sentence: str) -> None:
+        notes.append(sentence)
+        reasons[rule.name] = sentence
+
+    for rule in rules:
+        if not applies(rule, call.tool, call.agent):
+            continue
+        if not known and (rule.when or rule.limit):
+            known = facts(call)
+        doubt, draw = "", None
+        try:
+            if rule.when and not truth(evaluate(rule.when, known)):
+                reasons[rule.name] = "Its condition is false."
+                continue
+        except Unevaluable as error:
+            doubt = f"The condition of “{rule.name}” could not be evaluated, because {error}"
+        if rule.then is Then.ALLOW and not doubt and _lost_to_taint(rule, call):
+            note(rule, f"“{rule.name}” does not allow this, because the run has read text from an untrusted source.")
+            continue
+        if rule.limit and rule.then is not Then.DENY and not (doubt and rule.then is Then.ALLOW):
+            try:
+                draw = _draw(rule, rule.limit, call, known)
+            except Unevaluable as error:
+                doubt = doubt or f"The limit of “{rule.name}” could not be evaluated, because {error}"
+            if draw and (draw.amount > rule.limit.max or not fits(draw)):
+                note(rule, f"“{rule.name}” does not apply, because this call would go past its limit.")
+                continue
+        if doubt:
+            note(rule, f"{doubt}, {_WITH_DOUBT[rule.then]}.")
+        if rule.then is Then.DENY or not (doubt or candidates):
+            return Match(rule, tuple(notes), draw)
+        if rule.then is Then.ASK:
+            candidates.append((rule, draw))
+        if not doubt:
+            break
+    if candidates:
+        rule, draw = max(candidates, key=_strictness)
+        return Match(rule, tuple(notes), draw)
+    return Match(ALLOW_READS if call.effect == "read" else ASK_ANYONE, tuple(notes))
+
+
+def _lost_to_taint(rule: Rule, call: Call) -> bool:
+    return "tainted" in call.flags and not rule.allow_tainted and call.effect != "read"
+
+
+def _strictness(candidate: tuple[Rule, Draw | None]) -> tuple[int, bool, bool, bool]:
+    """The largest quorum. Among equals, the one that fewer people may decide, then one whose limit is kept."""
+    rule, draw = candidate
+    return rule.quorum, bool(rule.approvers), not rule.self_approval, not rule.limit or draw is not None
+
+
+def _draw(rule: Rule, limit: Limit, call: Call, known: Scope) -> Draw:
+    amount = evaluate(limit.sum, known) if limit.sum else Decimal(1)
+    if not isinstance(amount, Decimal):
+        raise Unevaluable(f"the amount is {kind(amount)}")
+    if amount < 0:
+        raise Unevaluable("the amount is negative")
+    return Draw(rule.name, call.tool, _key(evaluate(limit.per, known)) if limit.per else None, amount, limit)
+
+
+def _key(value: Any, nested: bool = False) -> Any:
+    """7, 7.0 and "7" share a total, so that spelling a key another way gains nothing."""
+    if isinstance(value, list) and not nested:
+        return tuple(_key(read(item), nested=True) for item in value)
+    if isinstance(value, Decimal) and abs(value.adjusted()) < 400:
+        return f"{value.normalize(Context(prec=400)):f}" if value else "0"
+    if isinstance(value, str | bool):
+        return value
+    raise Unevaluable(f"what it is counted per is {'too large' if isinstance(value, Decimal) else kind(value)}")

@@ -1,0 +1,138 @@
+"""A rule in plain words, for people who do not read conditions."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from approvals.policies.conditions.library import BadCondition
+from approvals.policies.conditions.syntax import Node, tree
+from approvals.policies.durations import in_words
+from approvals.policies.rules import Limit, OnTimeout, Rule, Then
+
+# Each with its opposite.
+_RELATIONS = {
+    "_==_": ("is", "is not"),
+    "_!=_": ("is not", "is"),
+    "_<_": ("is less than", "is at least"),
+    "_<=_": ("is at most", "is more than"),
+    "_>_": ("is more than", "is at most"),
+    "_>=_": ("is at least", "is less than"),
+    "@in": ("is one of", "is not one of"),
+    "startsWith": ("starts with", "does not start with"),
+    "endsWith": ("ends with", "does not end with"),
+    "contains": ("contains", "does not contain"),
+    "matches": ("fits the pattern", "does not fit the pattern"),
+}
+_SUBJECTS = {
+    ("agent",): "the agent",
+    ("tool", "name"): "the tool",
+    ("tool", "effect"): "the tool’s effect",
+    ("requester", "name"): "the requester",
+    ("requester", "groups"): "the requester’s groups",
+    ("run", "flags"): "the run’s flags",
+}
+
+
+class _NoPlainWords(Exception):
+    """The condition is then quoted whole, since half a translation could mislead."""
+
+
+def sentence(rule: Rule) -> str:
+    if not rule.name:
+        if rule.then is Then.ALLOW:
+            return "With no policy that matches, a call that only reads is allowed."
+        return "With no policy that matches, a call that may change something needs one approval from any approver."
+    what = _listed(map(_glob, rule.tools), "or") if rule.tools else "any tool"
+    what += f" by {_listed(map(_glob, rule.agents), 'or')}" if rule.agents else ""
+    what += f" when {_words(rule.when, claim=True)}" if rule.when else ""
+    what += f", {_limit(rule.limit)}" if rule.limit else ""
+    if rule.then is Then.DENY:
+        return f"Deny {what}."
+    if rule.then is Then.ALLOW:
+        return f"Allow {what}{', even after the run has read untrusted text' if rule.allow_tainted else ''}."
+    if rule.approvers:
+        who = f"{'someone' if rule.quorum == 1 else f'{rule.quorum} people'} in {_listed(rule.approvers, 'or')}"
+    else:
+        who = "any approver" if rule.quorum == 1 else f"any {rule.quorum} approvers"
+    return " ".join([f"Ask {who} about {what}.", *_terms(rule)])
+
+
+def _terms(rule: Rule) -> Iterable[str]:
+    if not rule.self_approval:
+        yield "The requester may not decide."
+    if rule.editable is not None:
+        yield f"Only {_listed(rule.editable, 'and')} may be edited." if rule.editable else "Nothing may be edited."
+    for step in rule.escalate:
+        yield f"After {in_words(step.after)}, {_listed(step.to, 'and')} may decide too."
+    end = "the run is cancelled" if rule.on_timeout is OnTimeout.CANCEL else "it is rejected"
+    yield f"With no answer in {in_words(rule.timeout)}, {end}."
+
+
+def _limit(limit: Limit) -> str:
+    size = f"{limit.max:,f} call{'' if limit.max == 1 else 's'}"
+    if limit.sum:
+        size = f"a total {_words(limit.sum).removeprefix('the ')} of {limit.max:,f}"
+    per = f" per {_words(limit.per).removeprefix('the ').removeprefix('run’s ')}" if limit.per else ""
+    return f"up to {size}{per} in {in_words(limit.window)}"
+
+
+def _words(source: str, claim: bool = False) -> str:
+    try:
+        return _claim(tree(source)) if claim else _thing(tree(source))
+    except (_NoPlainWords, BadCondition):
+        return f"`{source}` holds" if claim else f"`{source}`"
+
+
+def _claim(node: Node, negated: bool = False, inside: str = "") -> str:
+    operation = node.value if node.kind in ("call", "method") else ""
+    if operation == "!_":
+        return _claim(node.parts[0], not negated, inside)
+    if operation in ("_&&_", "_||_"):
+        word = "and" if (operation == "_&&_") != negated else "or"
+        joined = f" {word} ".join(_claim(part, negated, word) for part in node.parts)
+        return joined if inside in ("", word) else f"({joined})"
+    if operation in _RELATIONS and len(node.parts) == 2:
+        return f"{_thing(node.parts[0])} {_RELATIONS[operation][negated]} {_thing(node.parts[1])}"
+    if node.kind == "has":
+        return f"{_subject(node.path)} is {'not ' * negated}given"
+    if node.path == ("tool", "reversible"):
+        return f"the action can{'not' * negated} be undone"
+    return f"{_subject(node.path)} is {'false' if negated else 'true'}"
+
+
+def _thing(node: Node) -> str:
+    match node.kind, node.value:
+        case "literal", str(text):
+            return f"“{text}”"
+        case "literal", Decimal() as number:
+            return f"{number:,f}" if 10_000 <= abs(number) < 10**15 else str(number)
+        case "literal", None | True | False:
+            return {None: "not set", True: "true", False: "false"}[node.value]
+        case "list", _ if node.parts:
+            return _listed(map(_thing, node.parts), "and")
+        case "call" | "method", "size":
+            return f"the size of {_thing(node.parts[0])}"
+        case "has", _:
+            raise _NoPlainWords
+    return _subject(node.path)
+
+
+def _subject(path: tuple[str, ...]) -> str:
+    match [part.replace("_", " ") for part in path]:
+        case ["args", *names] if names:
+            return "the " + "’s ".join(names)
+        case ["run", "context", *names] if names:
+            return "the run’s " + "’s ".join(names)
+        case ["run", "labels", name]:
+            return f"the run’s {name} label"
+    if path in _SUBJECTS:
+        return _SUBJECTS[path]
+    raise _NoPlainWords
+
+
+def _glob(glob: str) -> str:
+    return f"anything named like {glob}" if set(glob) & set("*?[") else glob
+
+
+def _listed(words: Iterable[str], conjunction: str) -> str:
+    *first, last = words
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
