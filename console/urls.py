@@ -3,9 +3,11 @@
 from allauth.account import views as account
 from django.urls import include, path
 
+from console.api import api
 from people import signin
 
 urlpatterns = [
+    path("api/v1/", api.urls),
     path("policies/", include("approvals.policies.urls")),
     path("accounts/login/", account.login, name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),

@@ -22,6 +22,11 @@ def now() -> datetime:
     steady, wall = time.monotonic() - _synced[0], time.time() - _synced[1]
     if steady > _RESYNC_SECONDS or abs(steady - wall) > 0.5:
         _sync()
+    return reading()
+
+
+def reading() -> datetime:
+    """The same without ever asking the database, for threads that must hold no connection."""
     return datetime.now(UTC) + _ahead + shift
 
 

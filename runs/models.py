@@ -120,7 +120,7 @@ class PublishedAgent(models.Model):
     tools = models.JSONField(default=list)
     budget = models.JSONField(default=dict)
     input_schema = models.JSONField(null=True)
-    seen_at = models.DateTimeField(help_text="When a worker that has it last reported.")
+    seen_at = models.DateTimeField(auto_now=True, help_text="When a worker last published it.")
 
     def __str__(self) -> str:
         return self.name

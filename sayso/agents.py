@@ -108,8 +108,9 @@ class Workflow(Runnable):
     @property
     def tools(self) -> dict[str, Tool]:
         module = sys.modules.get(self.function.__module__)
-        found = [value for value in vars(module).values() if isinstance(value, Tool)] if module else []
-        return by_name(f"Workflow {self.name!r}", found)
+        enclosed = inspect.getclosurevars(self.function).nonlocals if inspect.isfunction(self.function) else {}
+        nearby = [*(vars(module).values() if module else []), *enclosed.values()]
+        return by_name(f"Workflow {self.name!r}", [value for value in nearby if isinstance(value, Tool)])
 
 
 @overload

@@ -50,6 +50,7 @@ class FunctionSignature:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         import pydantic
+        from pydantic.fields import FieldInfo
 
         fields: dict[str, Any] = {}
         self._names: dict[str, str] = {}
@@ -60,7 +61,7 @@ class FunctionSignature:
             # Fields get neutral names, so that a parameter may be called `schema`, `json` or `model_config`.
             self._names[f"field{index}"] = parameter.name
             annotation, default = parameter.annotation, parameter.default
-            if isinstance(default, pydantic.fields.FieldInfo):
+            if isinstance(default, FieldInfo):
                 annotation, default = Annotated[annotation, default], inspect.Parameter.empty
             aliased = Annotated[annotation, pydantic.Field(alias=parameter.name)]  # type: ignore[valid-type]
             fields[f"field{index}"] = aliased if default is inspect.Parameter.empty else (aliased, default)

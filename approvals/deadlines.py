@@ -1,0 +1,81 @@
+"""What time does to a pending approval: it escalates, and then it expires. It is never approved."""
+
+import logging
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+
+from approvals import outbox
+from approvals.lifecycle import closing, event_of, joined
+from approvals.models import Approval, ApprovalState, Kind
+from approvals.terms import Terms
+from people.keys import Tampered
+from runs import clock, operating
+from runs.journal import Change, Journal, Record, Type, locked
+from runs.states import Flag
+from sayso.tools import Effect
+
+log = logging.getLogger(__name__)
+_BATCH = 200
+
+
+def fire_due() -> None:
+    now = clock.now()
+    due = Approval.objects.filter(Q(expires_at__lte=now) | Q(escalates_at__lte=now), state=ApprovalState.PENDING)
+    for approval_id, run_id in due.values_list("id", "run_id")[:_BATCH]:
+        try:
+            with locked(run_id) as journal:
+                bring_up_to_date(journal, Approval.objects.get(id=approval_id))
+        except Tampered as error:
+            log.error("%s Its approval is left as it is.", error)
+
+
+def bring_up_to_date(journal: Journal, approval: Approval) -> None:
+    """Fire whatever is due on an approval of a locked run. A decision does this first, so none races the sweeper."""
+    now = clock.now()
+    if approval.pending and approval.expires_at and approval.expires_at <= now:
+        _expire(journal, approval)
+    elif approval.pending and approval.escalates_at and approval.escalates_at <= now:
+        _escalate(journal, approval)
+
+
+def refusal(approval: Approval, opened: Record, cause: str, reason: str, by: str = "") -> Change:
+    flags = [] if opened.data["effect"] == Effect.READ else [Flag.WRITE_REJECTED]
+    return Change.of(event_of(approval, Type.REFUSED, {"cause": cause, "reason": reason, "flags": flags}, by))
+
+
+def find_undecidable() -> None:
+    """After people's rights have changed, some pending approvals may have too few left to decide them."""
+    terms = ("kind", "groups", "barred", "quorum")
+    pending = Approval.objects.filter(state=ApprovalState.PENDING)
+    for sample in pending.values(*terms).distinct():
+        if outbox.is_undecidable(Approval(**sample)):
+            for approval in pending.filter(**sample).select_related("run").iterator():
+                with transaction.atomic():
+                    outbox.tell_undecidable(approval)
+
+
+def _expire(journal: Journal, approval: Approval) -> None:
+    [opened] = journal.select(seq=approval.seq)
+    reason = "Nobody decided before the deadline."
+    journal.append(closing(approval, ApprovalState.EXPIRED) + refusal(approval, opened, "expired", reason))
+    if Terms(**opened.data["terms"]).cancels:
+        operating.end(journal, f"Nobody decided on {approval.tool} before the deadline.")
+
+
+def _escalate(journal: Journal, approval: Approval) -> None:
+    approval.escalates_at = None
+    if approval.kind == Kind.OUTCOME:
+        added = ["admins"]
+        outbox.tell_admins(approval, "approval.escalated")
+    else:
+        terms = Terms(**journal.select(seq=approval.seq)[0].data["terms"])
+        waited = (clock.now() - approval.created_at).total_seconds()
+        added = list(dict.fromkeys(name for step in terms.escalate if step["after"] <= waited for name in step["to"]))
+        approval.groups = joined(terms.groups_after(waited))
+        if later := [step["after"] for step in terms.escalate if step["after"] > waited]:
+            approval.escalates_at = approval.created_at + timedelta(seconds=later[0])
+        outbox.tell_deciders(approval, "approval.escalated", added)
+    approval.save(update_fields=["groups", "escalates_at"])
+    journal.append(event_of(approval, Type.ESCALATED, {"to": added}))

@@ -1,0 +1,106 @@
+"""`decide`: the one way in which a person answers an approval, from a page or from the API."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from approvals import deadlines, edits
+from approvals.lifecycle import closing, event_of, voting
+from approvals.models import Approval, ApprovalState, Choice, Kind
+from approvals.policies import limits
+from approvals.reading import find_approval
+from approvals.terms import objection
+from people.refusals import Conflict, Forbidden, Invalid
+from people.roles import Actor, Role
+from runs.journal import Change, Journal, Record, Type, locked
+from runs.states import Flag
+from sayso.schemas import not_json
+
+MAX_REASON = 4000
+CHOICES = {
+    Kind.ACTION: (Choice.APPROVE, Choice.EDIT, Choice.REJECT),
+    Kind.OUTCOME: (Choice.HAPPENED, Choice.NOT_HAPPENED),
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    decision: str
+    reason: str = ""
+    args: dict[str, Any] | None = None
+    """With `edit`: the complete new arguments."""
+    result: Any = None
+    """With `happened`: what the call is taken to have returned."""
+
+
+def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
+    if not actor.has(Role.OPERATOR):
+        actor.require(Role.APPROVER, "decide an approval")
+    approval = find_approval(actor, approval_id)
+    with locked(approval.run_id) as journal:
+        approval = Approval.objects.get(id=approval_id)
+        approval.run = journal.run
+        deadlines.bring_up_to_date(journal, approval)
+        # Raised after the commit, so that an expiry which this call has just fired stands.
+        refusal = _refusal(actor, approval)
+        if refusal is None:
+            choice = _choice(approval, answer)
+            [opened] = journal.select(seq=approval.seq)
+            journal.append(_consequences(journal, approval, opened, actor, choice, answer))
+    if refusal:
+        raise refusal
+    return approval
+
+
+def _refusal(actor: Actor, approval: Approval) -> Forbidden | Conflict | None:
+    if why := objection(actor, approval):
+        return Forbidden(why)
+    if not approval.pending:
+        return Conflict(f"This is already {approval.state}, so your decision was not recorded.")
+    if approval.quorum > 1 and approval.decisions.filter(user__username=actor.name).exists():
+        return Conflict("You have already voted on this. It needs someone else now.")
+    return None
+
+
+def _choice(approval: Approval, answer: Answer) -> Choice:
+    word, offered = answer.decision.strip().lower(), CHOICES[Kind(approval.kind)]
+    if word not in offered:
+        raise Invalid(f"This {approval.kind} takes the decision {' or '.join(offered)}.", {"decision": "not offered"})
+    if len(answer.reason) > MAX_REASON:
+        raise Invalid(f"A reason may be at most {MAX_REASON:,} characters long.", {"reason": "too long"})
+    if (word == Choice.EDIT) != (answer.args is not None):
+        raise Invalid(
+            "`args` goes with the decision `edit`, and holds the complete new arguments.", {"args": "misplaced"}
+        )
+    if answer.result is not None and word != Choice.HAPPENED:
+        raise Invalid("`result` goes only with the decision `happened`.", {"result": "misplaced"})
+    for place, text in not_json({"result": answer.result}):
+        raise Invalid(f"{place}: {text}.", {place: text})
+    return Choice(word)
+
+
+def _consequences(
+    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+) -> Change:
+    reason = answer.reason.strip()
+    if choice is Choice.EDIT:
+        args = edits.validated(opened, answer.args)
+        if args != opened.data["args"]:
+            state = edits.standing(journal, approval, opened, actor, args)
+            vote = voting(approval, actor, choice, {"reason": reason, "edit": args, "flags": [Flag.EDITED]})
+            return vote + closing(approval, state, approvers=[actor.name], edited=True)
+        choice = Choice.APPROVE
+    vote = voting(approval, actor, choice, {"reason": reason})
+    if choice is Choice.REJECT:
+        refused = deadlines.refusal(approval, opened, "person", reason, by=actor.name)
+        return vote + closing(approval, ApprovalState.REJECTED) + refused
+    if choice is Choice.APPROVE:
+        earlier = approval.decisions.select_related("user") if approval.quorum > 1 else []
+        voters = [each.user.username for each in earlier if not objection(each.user.as_actor(), approval)]
+        if len(voters) + 1 < approval.quorum:
+            return vote
+        return vote + closing(approval, ApprovalState.APPROVED, approvers=[*voters, actor.name], edited=False)
+    answered = vote + closing(approval, ApprovalState.ANSWERED)
+    if choice is Choice.HAPPENED:
+        return answered + event_of(approval, Type.SUCCEEDED, {"result": answer.result, "source": "person"}, actor.name)
+    returned = Change.writing(lambda _: limits.give_back(opened.data["key"]))
+    return answered + returned + event_of(approval, Type.NOT_HAPPENED, {"source": "person"}, actor.name)

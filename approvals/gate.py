@@ -1,0 +1,33 @@
+"""The gate that the engine asks: `runs.gate.Gate`, made of this app's policies and queue."""
+
+from approvals import deadlines, judging, lifecycle, outbox
+from approvals.policies import limits
+from people import chain
+from runs.journal import Change
+from runs.models import Run
+from runs.steps import Step
+
+
+class ApprovalGate:
+    judge = staticmethod(judging.judge)
+    ask = staticmethod(lifecycle.ask)
+    ask_outcome = staticmethod(lifecycle.ask_outcome)
+    withdraw = staticmethod(lifecycle.withdraw)
+
+    def __init__(self) -> None:
+        self._swept_authority = b""
+
+    def give_back(self, run: Run, step: Step) -> Change:
+        if not (step.intent and step.intent.data.get("limited")):
+            return Change()
+        operation = step.key(run.id)
+        return Change.writing(lambda _: limits.give_back(operation))
+
+    def tell_owner(self, run: Run, type: str, about: str) -> Change:
+        return Change.writing(lambda _: outbox.tell_owner(run, type, about))
+
+    def sweep(self) -> None:
+        deadlines.fire_due()
+        if (authority := chain.authority()) != self._swept_authority:
+            deadlines.find_undecidable()
+            self._swept_authority = authority

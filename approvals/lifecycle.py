@@ -1,0 +1,115 @@
+"""Opening, voting on and closing an approval: each as its event together with its rows."""
+
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+from approvals import outbox
+from approvals.judging import person
+from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
+from approvals.terms import Terms
+from people.roles import Actor
+from runs.engine.entries import args_hash
+from runs.gate import Proposal, Verdict
+from runs.ids import new_id
+from runs.journal import Change, Entry, Record, Type
+from runs.models import Run
+from runs.steps import Step
+
+OUTCOME_ESCALATES_SECONDS = 3600
+
+
+def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
+    step, tool, requester = proposal.step, proposal.tool, proposal.history.requester
+    # Today's policy may allow the call outright. People consented to other facts, so the same ones are asked again.
+    terms: Terms = verdict.terms or Terms(**step.asks[-1].data["terms"])
+    approval = _new(proposal.run, step, Kind.ACTION, proposal.args)
+    approval.policy, approval.policy_version, approval.quorum = terms.policy, terms.version, terms.quorum
+    approval.groups = joined(terms.approvers)
+    approval.barred = "" if terms.self_approval else requester or ""
+    earlier = step.grant.approval if step.grant else None
+    data = {
+        **shown,
+        "args": proposal.args,
+        "description": tool.description,
+        "effect": tool.effect.value,
+        "reversible": tool.reversible,
+        "schema": tool.schema,
+        "terms": asdict(terms),
+        "changed": shown["changed"] or verdict.reason,
+        "supersedes": earlier,
+    }
+    change = _opening(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
+    if earlier:
+        row = Approval.objects.filter(id=earlier)
+        change += Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
+    if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:
+        editor = person(proposal.authority, step.grant.approvers[0])
+        if terms.admits(editor, requester, 0):
+            change += voting(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
+    return change
+
+
+def ask_outcome(run: Run, step: Step, shown: dict[str, Any]) -> Change:
+    assert step.intent
+    previewed = (step.asks[-1].data["preview"] or {}).get("summary") if step.asks and not step.edit else None
+    summary = step.intent.data.get("summary") or previewed
+    data = {
+        **shown,
+        "args": step.args,
+        "effect": step.effect,
+        "key": step.key(run.id),
+        "preview": {"summary": summary, "changes": {}, "basis": None, "code": None} if summary else None,
+    }
+    return _opening(_new(run, step, Kind.OUTCOME, step.args), data, OUTCOME_ESCALATES_SECONDS, None)
+
+
+def voting(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any]) -> Change:
+    def write(records: list[Record]) -> None:
+        record = next(each for each in records if each.type is Type.DECIDED)
+        assert actor.user_id
+        Decision.objects.create(approval=approval, user_id=actor.user_id, choice=choice, seq=record.seq, at=record.at)
+
+    event = event_of(approval, Type.DECIDED, {"decision": choice, "via": actor.via, **data}, actor.name)
+    return Change((event,), (write,))
+
+
+def closing(approval: Approval, state: ApprovalState, **data: Any) -> Change:
+    def write(records: list[Record]) -> None:
+        approval.state, approval.closed_at, approval.escalates_at = state, records[0].at, None
+        approval.save(update_fields=["state", "closed_at", "escalates_at"])
+
+    return Change((event_of(approval, Type.CLOSED, {"state": state, **data}),), (write,))
+
+
+def withdraw(step: Step, reason: str) -> Change:
+    if not step.approval:
+        return Change()
+    return closing(Approval.objects.get(id=step.approval), ApprovalState.WITHDRAWN, reason=reason)
+
+
+def event_of(approval: Approval, type: Type, data: dict[str, Any], actor: str = "") -> Entry:
+    return Entry(type, data, approval.step, approval.tool, actor, approval.id, approval.args_hash)
+
+
+def joined(groups: list[str]) -> str:
+    return f"|{'|'.join(groups)}|" if groups else ""
+
+
+def _new(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
+    digest = args_hash(step.tool, args)
+    return Approval(id=new_id(), run=run, step=step.number, kind=kind, tool=step.label, args_hash=digest)
+
+
+def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None, expires_in: int | None) -> Change:
+    def write(records: list[Record]) -> None:
+        opened = next(each for each in records if each.type is Type.OPENED)
+        approval.seq, approval.created_at = opened.seq, opened.at
+        approval.escalates_at = None if escalates_in is None else opened.at + timedelta(seconds=escalates_in)
+        approval.expires_at = None if expires_in is None else opened.at + timedelta(seconds=expires_in)
+        approval.save(force_insert=True)
+        outbox.tell_deciders(approval, "approval.opened", approval.group_list)
+        if outbox.is_undecidable(approval):
+            outbox.tell_undecidable(approval)
+
+    return Change((event_of(approval, Type.OPENED, {"kind": approval.kind, **data}),), (write,))

@@ -1,0 +1,38 @@
+"""Records who must be told of what, in the transaction of the event itself."""
+
+from collections.abc import Iterable
+
+from approvals.models import Approval, Kind, Notice
+from approvals.terms import ROLES, deciders
+from people.roles import Role
+from runs import clock
+from runs.models import PublishedAgent, Run
+
+
+def tell_owner(run: Run, type: str, about: str) -> None:
+    """The agent's owner is a group, or else the operators."""
+    owner = PublishedAgent.objects.filter(name=run.agent).values_list("owner", flat=True).first()
+    _write(type, about, [f"group:{owner}" if owner else f"role:{Role.OPERATOR}"], run.id)
+
+
+def tell_deciders(approval: Approval, type: str, groups: Iterable[str]) -> None:
+    audiences = [f"group:{group}" for group in groups] or [f"role:{ROLES[Kind(approval.kind)]}"]
+    _write(type, approval.id, audiences, approval.run_id, approval.id)
+
+
+def tell_admins(approval: Approval, type: str) -> None:
+    _write(type, approval.id, [f"role:{Role.ADMIN}"], approval.run_id, approval.id)
+
+
+def is_undecidable(approval: Approval) -> bool:
+    return len(deciders(approval)) < approval.quorum
+
+
+def tell_undecidable(approval: Approval) -> None:
+    tell_admins(approval, "approval.undecidable")
+    tell_owner(approval.run, "approval.undecidable", approval.id)
+
+
+def _write(type: str, about: str, audiences: list[str], run_id: str, approval_id: str | None = None) -> None:
+    shared = {"type": type, "about": about, "run_id": run_id, "approval_id": approval_id, "created_at": clock.now()}
+    Notice.objects.bulk_create([Notice(audience=each, **shared) for each in audiences], ignore_conflicts=True)

@@ -1,0 +1,65 @@
+"""Finds the approvals that someone may see, and opens what the journal holds for them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet, prefetch_related_objects
+
+from approvals.models import Approval
+from approvals.terms import Terms
+from people.refusals import NotFound
+from people.roles import Actor, Role
+from runs import ids
+from runs.access import visible_runs
+from runs.journal import Record, read_records
+
+
+@dataclass(frozen=True)
+class Dossier:
+    """An approval with what its deciders are shown, and what they said."""
+
+    approval: Approval
+    shown: dict[str, Any]
+    decisions: list[Record]
+
+    @property
+    def terms(self) -> Terms | None:
+        return Terms(**self.shown["terms"]) if "terms" in self.shown else None
+
+    @property
+    def preview(self) -> dict[str, Any]:
+        return self.shown["preview"] or {}
+
+    @property
+    def title(self) -> str:
+        """The effect in the tool's own words, or else its name."""
+        return self.preview.get("summary") or self.approval.tool.replace("_", " ").capitalize()
+
+    @property
+    def edit(self) -> Record | None:
+        return next((decision for decision in self.decisions if "edit" in decision.data), None)
+
+
+def visible_approvals(actor: Actor) -> QuerySet[Approval]:
+    approvals = Approval.objects.select_related("run__requester")
+    if actor.agents is None and actor.has(Role.VIEWER, Role.APPROVER, Role.OPERATOR):
+        return approvals
+    return approvals.filter(run__in=visible_runs(actor))
+
+
+def find_approval(actor: Actor, approval_id: str) -> Approval:
+    if re.fullmatch(ids.PATTERN, approval_id) and (approval := visible_approvals(actor).filter(id=approval_id).first()):
+        return approval
+    raise NotFound("There is no such approval, or it is not yours to see.")
+
+
+def dossiers(approvals: Iterable[Approval]) -> list[Dossier]:
+    """Two queries, however many there are."""
+    rows = list(approvals)
+    prefetch_related_objects(rows, "decisions")
+    seqs = {row.id: [row.seq, *(decision.seq for decision in row.decisions.all())] for row in rows}
+    records = read_records((row.run, seq) for row in rows for seq in seqs[row.id])
+    found = [[records[row.run_id, seq] for seq in seqs[row.id]] for row in rows]
+    return [Dossier(row, opened.data, decisions) for row, (opened, *decisions) in zip(rows, found, strict=True)]

@@ -1,0 +1,96 @@
+"""The terms on which people are asked, and who may decide under them."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from django.db.models import Q
+
+from approvals.models import Approval, Kind
+from approvals.policies.rules import Match, OnTimeout
+from approvals.policies.sentences import sentence
+from people.models import User
+from people.roles import Actor, Role
+
+ROLES = {Kind.ACTION: Role.APPROVER, Kind.OUTCOME: Role.OPERATOR}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A policy's demands as they stood when it asked. They are stored with the approval."""
+
+    policy: str
+    version: int
+    sentence: str
+    notes: list[str]
+    approvers: list[str]
+    quorum: int
+    self_approval: bool
+    editable: list[str] | None
+    escalate: list[dict[str, Any]]
+    timeout: int
+    on_timeout: str
+
+    @classmethod
+    def of(cls, match: Match, version: int) -> "Terms":
+        rule = match.rule
+        return cls(
+            policy=rule.name,
+            version=version,
+            sentence=sentence(rule),
+            notes=list(match.notes),
+            approvers=list(rule.approvers),
+            quorum=rule.quorum,
+            self_approval=rule.self_approval,
+            editable=None if rule.editable is None else list(rule.editable),
+            escalate=[{**asdict(step), "to": list(step.to)} for step in sorted(rule.escalate, key=lambda s: s.after)],
+            timeout=rule.timeout,
+            on_timeout=rule.on_timeout.value,
+        )
+
+    @property
+    def cancels(self) -> bool:
+        return self.on_timeout == OnTimeout.CANCEL
+
+    def groups_after(self, seconds: float) -> list[str]:
+        """Who may decide once it has waited so long. Empty is any approver, which no escalation narrows."""
+        added = [group for step in self.escalate if step["after"] <= seconds for group in step["to"]]
+        return list(dict.fromkeys(self.approvers + added)) if self.approvers else []
+
+    def admits(self, actor: Actor, requester: str | None, waited: float) -> bool:
+        barred = "" if self.self_approval else requester or ""
+        return _objection(actor, Role.APPROVER, self.groups_after(waited), barred) is None
+
+
+def objection(actor: Actor, approval: Approval) -> str | None:
+    """Why this person may not decide the approval, or None if they may."""
+    if not actor.reaches(approval.run.agent):
+        return "This token is limited to other agents."
+    return _objection(actor, ROLES[Kind(approval.kind)], approval.group_list, approval.barred)
+
+
+def decidable_by(actor: Actor) -> Q:
+    """`objection` as a filter, leaving out what they have already voted on."""
+    in_groups = Q(groups="")
+    for group in actor.groups:
+        in_groups |= Q(groups__contains=f"|{group}|")
+    kinds = [kind for kind, role in ROLES.items() if actor.has(role)]
+    return Q(kind__in=kinds) & in_groups & ~Q(barred=actor.name) & ~Q(decisions__user_id=actor.user_id)
+
+
+def deciders(approval: Approval) -> list[str]:
+    """The names of everyone who may decide it just now."""
+    users = User.objects.filter(is_active=True).prefetch_related("groups").order_by("username")
+    if approval.groups:
+        users = users.filter(groups__name__in=approval.group_list).distinct()
+    role, groups = ROLES[Kind(approval.kind)], approval.group_list
+    return [user.username for user in users if not _objection(user.as_actor(), role, groups, approval.barred)]
+
+
+def _objection(actor: Actor, role: Role, groups: list[str], barred: str) -> str | None:
+    if actor.user_id is None or not actor.has(role):
+        return f"Deciding this takes the {role} role."
+    if actor.name == barred:
+        return "You started this run, and the policy wants someone else to decide."
+    if groups and actor.groups.isdisjoint(groups):
+        return f"Only members of {' or '.join(groups)} may decide this."
+    return None

@@ -1,0 +1,93 @@
+"""The API as a whole: bearer tokens, the OpenAPI document, and errors as RFC 9457 problem documents."""
+
+import json
+from http import HTTPStatus
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig
+from django.db import OperationalError
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
+from ninja.security import HttpBearer
+
+from approvals.api import router as approvals
+from console.errors import NO_DATABASE, TOO_BIG, problem
+from people import tokens
+from people.refusals import Refusal
+from people.roles import Actor
+from runs.api import router as runs
+from sayso import codec
+
+_PROBLEM = {
+    "type": "object",
+    "required": ["type", "title", "status", "detail"],
+    "properties": {
+        **{name: {"type": "string"} for name in ("type", "title", "detail")},
+        "status": {"type": "integer"},
+        "errors": {"type": "object", "additionalProperties": {"type": "string"}, "description": "By place."},
+    },
+}
+
+
+class Token(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
+        return tokens.authenticate(token)
+
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        schema = super().get_openapi_schema(**options)
+        schema["components"]["schemas"]["Problem"] = _PROBLEM
+        content = {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        for methods in schema["paths"].values():
+            for operation in methods.values():
+                operation["responses"]["default"] = {"description": "An RFC 9457 problem.", "content": content}
+        return schema
+
+    def get_openapi_operation_id(self, operation: Any) -> str:
+        return str(operation.view_func.__name__)
+
+
+api = Api(title="Sayso", version="1", auth=Token(), docs_url=None, urls_namespace="api")
+api.add_router("", runs)
+api.add_router("", approvals)
+
+
+@api.exception_handler(Refusal)
+def _refused(request: HttpRequest, error: Refusal) -> HttpResponse:
+    more = {"errors": codec.plain(problems)} if (problems := getattr(error, "problems", None)) else {}
+    return problem(error.status, error.title, codec.plain(str(error)), **more)
+
+
+@api.exception_handler(AuthenticationError)
+def _unauthenticated(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    response = problem(401, "No valid token", "Send `Authorization: Bearer TOKEN`. `sayso token add USER` makes one.")
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(ValidationError)
+def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    # A place begins with where it was sent and the view's name for that, which mean nothing to the caller.
+    places = {".".join(map(str, each["loc"][2:] or each["loc"][-1:])): each["msg"] for each in error.errors[:20]}
+    detail = "; ".join(f"{place}: {text}" for place, text in places.items())
+    return problem(422, "Invalid input", codec.plain(f"{detail}."), errors=codec.plain(places))
+
+
+@api.exception_handler(HttpError)
+def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
+    cause = error.__cause__
+    detail = f"The body is not valid JSON: {cause}." if isinstance(cause, json.JSONDecodeError) else f"{error}."
+    return problem(error.status_code, HTTPStatus(error.status_code).phrase, detail)
+
+
+@api.exception_handler(RequestDataTooBig)
+def _too_big(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
+    return problem(413, "Too large", TOO_BIG)
+
+
+@api.exception_handler(OperationalError)
+def _no_database(request: HttpRequest, error: OperationalError) -> HttpResponse:
+    return problem(503, "Unavailable", NO_DATABASE)

@@ -1,0 +1,15 @@
+"""Connects the engine to the gate and to the broker."""
+
+from django.apps import AppConfig
+
+
+class ConsoleConfig(AppConfig):
+    name = "console"
+
+    def ready(self) -> None:
+        from approvals.gate import ApprovalGate
+        from console.processes import broker
+        from runs import wiring
+
+        wiring.gate = ApprovalGate()
+        wiring.wake = broker.wake

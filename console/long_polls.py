@@ -1,0 +1,89 @@
+"""Holds a long poll with neither a thread nor a database connection.
+
+A view that would like to wait answers at once, and names the run in a header. That answer is kept back here, and the
+request is put to Django again once its state has changed. One query watches the runs of all who wait.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from django.db import connection
+
+from runs.api import WAIT_HEADER
+from runs.engine.lease import DATABASE_AWAY, share_connection
+from runs.models import Run
+
+Message = Any
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+_HEADER = WAIT_HEADER.lower().encode()
+_POLL_SECONDS = 0.03
+
+
+class LongPolls:
+    def __init__(self, application: Callable[[Any, Receive, Send], Awaitable[None]]) -> None:
+        self._application = application
+        self._waiting: dict[asyncio.Event, tuple[str, str]] = {}
+        self._watcher: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "sayso-long-polls")
+        self.stopping = False
+
+    async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] != "GET" or b"wait=" not in scope["query_string"]:
+            return await self._application(scope, receive, send)
+        began = time.monotonic()
+        while True:
+            answer = await self._ask(scope)
+            wish = next((value for name, value in answer[0]["headers"] if name.lower() == _HEADER), None)
+            if wish is None or self.stopping:
+                break
+            run_id, state, seconds = wish.decode().split()
+            if (left := began + float(seconds) - time.monotonic()) <= 0:
+                break
+            await self._wait((run_id, state), left)
+        answer[0]["headers"] = [(name, value) for name, value in answer[0]["headers"] if name.lower() != _HEADER]
+        for message in answer:
+            await send(message)
+        return None
+
+    async def _ask(self, scope: Any) -> list[Message]:
+        request: asyncio.Queue[Message] = asyncio.Queue()
+        request.put_nowait({"type": "http.request"})
+        answer: asyncio.Queue[Message] = asyncio.Queue()
+        await self._application(dict(scope), request.get, answer.put)
+        return [answer.get_nowait() for _ in range(answer.qsize())]
+
+    async def _wait(self, seen: tuple[str, str], seconds: float) -> None:
+        moved = asyncio.Event()
+        self._waiting[moved] = seen
+        if self._watcher is None or self._watcher.done():
+            self._watcher = asyncio.create_task(self._watch())
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(moved.wait(), seconds)
+        finally:
+            del self._waiting[moved]
+
+    async def _watch(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(_POLL_SECONDS)
+            waiting = dict(self._waiting)
+            run_ids = {run_id for run_id, _ in waiting.values()}
+            states = await asyncio.get_running_loop().run_in_executor(self._thread, _states, run_ids)
+            for moved, (run_id, state) in waiting.items():
+                if self.stopping or states.get(run_id, state) != state:
+                    moved.set()
+
+
+def _states(run_ids: set[str]) -> dict[str, str]:
+    try:
+        return dict(Run.objects.filter(id__in=run_ids).values_list("id", "state"))
+    except DATABASE_AWAY:
+        connection.close()
+        return {}
+    finally:
+        share_connection()

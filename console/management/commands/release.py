@@ -1,0 +1,15 @@
+"""`sayso release`."""
+
+from typing import Any
+
+from console.management.commands import hold
+from people.roles import COMMAND_LINE
+from runs import holds
+
+
+class Command(hold.Command):
+    help = "Let a held agent or tool go on."
+
+    def act(self, **options: Any) -> None:
+        name = options["name"]
+        self.say(f"{name} is released." if holds.release(COMMAND_LINE, name) else f"{name} was not held.")

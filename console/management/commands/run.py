@@ -1,0 +1,80 @@
+"""`sayso run`."""
+
+import sys
+import time
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandParser
+
+from console import command
+from people.accounts import find_user
+from people.roles import COMMAND_LINE
+from runs import starting
+from runs.history import History
+from runs.journal import Journal, Record, Type
+from runs.models import Run
+from runs.pages import timeline
+from runs.states import LIVE, State
+from runs.sweeper import attended_agents
+from runs.typed import typed_input, typed_label, typed_object
+from sayso import codec
+
+
+class Command(command.Command):
+    help = "Start a run and follow it. Its steps go to stderr and its output to stdout. Exits 1 unless it completes."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("agent")
+        parser.add_argument("input", help="text or JSON; - reads standard input")
+        parser.add_argument("--context", help="a JSON object that you vouch for; the model never sees it")
+        parser.add_argument("--label", action="append", default=[], metavar="KEY:VALUE", help="may be repeated")
+        parser.add_argument("--continues", metavar="RUN", help="an earlier run of the conversation")
+        parser.add_argument("--as", dest="user", metavar="USER", help="the requester (default: nobody)")
+        parser.add_argument("--detach", action="store_true", help="print the run's id and do not follow it")
+
+    def act(self, **options: Any) -> None:
+        actor = find_user(options["user"]).as_actor() if options["user"] else COMMAND_LINE
+        text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options["input"] == "-" else options["input"]
+        request = starting.Request(
+            agent=options["agent"],
+            input=typed_input(options["agent"], text),
+            context=typed_object("--context", options["context"] or ""),
+            labels=dict(map(typed_label, options["label"])),
+            continues=options["continues"],
+        )
+        run = starting.start(actor, request)
+        if options["detach"]:
+            return self.say(run.id)
+        self.note(f"Run {run.id}. Ctrl-C stops following it, not the run.")
+        if run.agent not in attended_agents():
+            self.note(
+                f"No worker has {run.agent} just now. The run waits until `sayso serve` or `sayso worker` starts."
+            )
+        return self._follow(run)
+
+    def _follow(self, run: Run) -> None:
+        history, seen = History(Journal(run).select(seq=1)), None
+        while True:
+            run = Run.objects.get(id=run.id)
+            for record in Journal(run).read(since=seen):
+                if record.seq > 1:
+                    history.apply(record)
+                    self._show(record, history)
+            if run.state not in LIVE:
+                break
+            seen = run
+            time.sleep(0.1)
+        if run.state != State.COMPLETED or history.stop is None:
+            sys.exit(1)
+        if run.flags:
+            self.note(f"Flags: {', '.join(run.flag_list)}")
+        self.say(codec.as_text(history.stop.data["output"], indent=2))
+
+    def _show(self, record: Record, history: History) -> None:
+        if line := timeline.line(record, history):
+            self.note(
+                f"{f'[{record.step}] ' if record.step else ''}{line.title}{f': {line.text}' if line.text else ''}"
+            )
+        if record.type is Type.OPENED:
+            self.note(f"    Decide at {settings.SAYSO_PUBLIC_URL}/approvals/{record.approval}/")

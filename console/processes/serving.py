@@ -1,0 +1,77 @@
+"""Runs a web server, a worker or both until a signal asks them to stop."""
+
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from django.core.management import CommandParser
+
+from console import environment
+from console.processes.routines import Routine
+from console.processes.web import WebServer
+from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
+from people.refusals import Invalid
+from runs.engine.lease import DATABASE_AWAY, share_connection
+from runs.loading import load
+from runs.sweeper import keep_watch
+
+WATCH_SECONDS = 0.5
+
+
+def add_web_arguments(parser: CommandParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes any free one")
+
+
+def add_worker_arguments(parser: CommandParser) -> None:
+    parser.add_argument("agents", nargs="*", metavar="AGENTS", help="files or module names (default: SAYSO_AGENTS)")
+    parser.add_argument("--concurrency", type=int, default=DEFAULT_CONCURRENCY, help="runs at once (default: 32)")
+
+
+def agent_sources(given: Sequence[str]) -> list[str]:
+    listed = environment.text("SAYSO_AGENTS")
+    return list(given) or ([listed] if os.path.isfile(listed) else re.findall(r"[^\s,]+", listed))  # noqa: PTH113
+
+
+def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
+    if not 1 <= concurrency <= 10_000:
+        raise Invalid("--concurrency must be from 1 to 10,000.")
+    if not sources:
+        raise Invalid("Name the agent files or modules, as in `sayso serve agents.py`, or set SAYSO_AGENTS.")
+    return CeleryWorker(load(sources), concurrency)
+
+
+def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable[[], None]) -> None:
+    """Never returns. The first SIGTERM or Ctrl-C drains the worker, and a second ends the process at once."""
+    stopping, hurry, asked = threading.Event(), threading.Event(), []
+
+    def on_signal(number: int, frame: object) -> None:
+        asked.append(number)
+        (hurry if len(asked) > 1 else stopping).set()
+
+    signal.signal(signal.SIGTERM, on_signal)
+    signal.signal(signal.SIGINT, on_signal)
+    for part in (worker, web):
+        if part:
+            part.start(on_exit=stopping.set)
+    Routine("watch", keep_watch, WATCH_SECONDS).start()
+    on_ready()
+    share_connection()
+    while not stopping.wait(0.5):  # A signal that lands on another thread does not end an unbounded wait.
+        pass
+    if worker:
+        worker.worker.draining = True
+        if worker.worker.is_busy:
+            print("Finishing the calls under way. Signal again to stop at once.", file=sys.stderr)
+    if web:
+        web.stop()
+    if worker:
+        with suppress(*DATABASE_AWAY):
+            worker.drain(hurry)
+    sys.stdout.flush()
+    # A normal exit would wait for Celery's pool, and so for any workflow that hangs. All that matters is committed.
+    os._exit(0 if asked else 1)

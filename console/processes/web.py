@@ -1,0 +1,69 @@
+"""The web server: uvicorn, on a socket that is bound before anything else is done."""
+
+import errno
+import ipaddress
+import socket
+import threading
+import time
+from collections.abc import Callable
+
+from django.conf import settings
+
+from people.refusals import Invalid
+
+
+class WebServer:
+    def __init__(self, host: str, port: int) -> None:
+        try:
+            family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0] if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, port), family=family, backlog=2048)
+        except (OSError, OverflowError) as error:
+            if getattr(error, "errno", None) == errno.EADDRINUSE:
+                raise Invalid(
+                    f"Port {port} on {host} is in use. Stop what has it, or choose another with --port."
+                ) from None
+            raise Invalid(f"Cannot listen on {host}, port {port}: {error}. Check --host and --port.") from None
+        # Accepted sockets inherit this. Without it, a small answer waits some 40 ms for the last one's acknowledgement.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        bound, port = self._socket.getsockname()[:2]
+        address = ipaddress.ip_address(bound)
+        shown = "127.0.0.1" if address.is_unspecified else f"[{host}]" if ":" in host else host
+        self.url = settings.SAYSO_PUBLIC_URL or f"http://{shown}:{port}"
+        # Told to listen beyond loopback and given no public address, it cannot know the names that it goes by.
+        settings.ALLOWED_HOSTS.append(shown if address.is_loopback or settings.SAYSO_PUBLIC_URL else "*")
+
+    def start(self, on_exit: Callable[[], None]) -> None:
+        import uvicorn
+        from django.urls import get_resolver
+
+        from console.asgi import application
+
+        get_resolver().url_patterns  # noqa: B018  (Loads the views now, and not during the first request.)
+        config = uvicorn.Config(
+            application,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=3,
+        )
+        self._server = uvicorn.Server(config)
+
+        def serve() -> None:
+            try:
+                self._server.run([self._socket])
+            finally:
+                on_exit()
+
+        self._thread = threading.Thread(target=serve, name="sayso-web", daemon=True)
+        self._thread.start()
+        while not self._server.started and self._thread.is_alive():
+            time.sleep(0.01)
+
+    def stop(self) -> None:
+        from console.asgi import application
+
+        application.stopping = self._server.should_exit = True
+        self._thread.join(5)

@@ -1,0 +1,85 @@
+"""A real Celery worker on the threads pool, with the heartbeat and the sweeper beside it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+
+from console.processes import broker
+from console.processes.routines import Routine
+from runs.catalog import Catalog
+from runs.engine.driver import drive
+from runs.engine.lease import share_connection
+from runs.engine.workers import LocalWorker
+from runs.sweeper import Sweeper
+
+log = logging.getLogger(__name__)
+DEFAULT_CONCURRENCY = 32
+SWEEP_SECONDS = 0.25
+
+
+class CeleryWorker:
+    def __init__(self, catalog: Catalog, concurrency: int) -> None:
+        self.worker = LocalWorker(catalog, concurrency)
+        # Plain threads: Celery's own timer stalls while Redis is down.
+        self._routines = [
+            Routine("heartbeat", self.worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
+            Routine("sweeper", Sweeper(self.worker).sweep, SWEEP_SECONDS),
+        ]
+
+    def start(self, on_exit: Callable[[], None]) -> None:
+        from celery.worker import WorkController
+
+        self.worker.publish()
+        app = broker.celery_app()
+
+        def look(run_id: str) -> None:
+            self._look(run_id)
+
+        app.task(name=broker.TASK, shared=False, lazy=False)(look)
+        app.set_default()  # The pool's threads look the task up there.
+        controller: Any = WorkController(
+            app=app,
+            hostname=self.worker.name,
+            pool_cls="threads",
+            concurrency=self.worker.concurrency,
+            queues=[broker.queue_of(name) for name in self.worker.catalog.agents],
+            without_gossip=True,
+            without_heartbeat=True,
+            without_mingle=True,
+        )
+
+        def consume() -> None:
+            try:
+                controller.start()
+            finally:
+                on_exit()
+
+        broker.has_local_worker = True
+        threading.Thread(target=consume, name="sayso-celery", daemon=True).start()
+        for routine in self._routines:
+            routine.start()
+
+    def drain(self, hurry: threading.Event) -> None:
+        """Let the calls under way finish and be recorded, and hand their runs to other workers."""
+        from celery.worker import state
+
+        self.worker.draining = True
+        state.should_stop = 0
+        while self.worker.is_busy and not hurry.is_set():
+            time.sleep(0.05)
+        for routine in self._routines:
+            routine.stop()
+        if not self.worker.is_busy:
+            self.worker.sign_off()
+
+    def _look(self, run_id: str) -> None:
+        try:
+            drive(self.worker, run_id)
+        except Exception:  # The run's lease lapses, so it is tried again, and paused if this keeps happening.
+            log.exception("The engine failed on run %s.", run_id)
+        finally:
+            share_connection()

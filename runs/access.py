@@ -1,0 +1,27 @@
+"""Who may see which runs."""
+
+import re
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from people.refusals import NotFound
+from people.roles import Actor, Role
+from runs import ids
+from runs.journal import Type
+from runs.models import Event, Run
+
+
+def visible_runs(actor: Actor) -> QuerySet[Run]:
+    runs = Run.objects.all() if actor.agents is None else Run.objects.filter(agent__in=actor.agents)
+    if actor.has(Role.VIEWER, Role.OPERATOR):
+        return runs
+    allowed = Q(requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
+    if actor.has(Role.APPROVER):
+        allowed |= Q(Exists(Event.objects.filter(run=OuterRef("id"), type=Type.OPENED)))
+    return runs.filter(allowed)
+
+
+def find_run(actor: Actor, run_id: str) -> Run:
+    if re.fullmatch(ids.PATTERN, run_id) and (run := visible_runs(actor).filter(id=run_id).first()):
+        return run
+    raise NotFound("There is no such run, or it is not yours to see.")

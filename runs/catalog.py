@@ -1,0 +1,45 @@
+"""The agents and tools that one worker has, checked as a whole."""
+
+import hashlib
+import inspect
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from runs.loop.providers import Model, connect
+from sayso import Agent, Tool, codec
+from sayso.agents import Runnable, Workflow, by_name
+from sayso.errors import DefinitionError
+
+
+class Catalog:
+    def __init__(self, agents: Iterable[Runnable]) -> None:
+        self.agents: dict[str, Runnable] = {}
+        for agent in agents:
+            if self.agents.setdefault(agent.name, agent) is not agent:
+                raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
+        used = [tool for agent in self.agents.values() for tool in agent.tools.values()]
+        self.tools = by_name("This worker", _with_fallbacks(used))
+        self.models: dict[str, list[Model]] = {
+            name: [
+                connect(agent, model) for model in (agent.model, agent.fallback_model)[: 1 + bool(agent.fallback_model)]
+            ]
+            for name, agent in self.agents.items()
+            if isinstance(agent, Agent)
+        }
+        self.versions = {name: self._version(agent) for name, agent in self.agents.items()}
+
+    def _version(self, agent: Runnable) -> str:
+        """Changes with the prompt, the model, a tool's schema or a workflow's own source."""
+        parts: list[object] = [[name, tool.effect, tool.description, tool.schema] for name, tool in agent.tools.items()]
+        if isinstance(agent, Agent):
+            parts += [agent.instructions, [model.name for model in self.models[agent.name]]]
+        elif isinstance(agent, Workflow):
+            with suppress(OSError, TypeError):
+                parts.append(inspect.getsource(agent.function))
+        return hashlib.sha256(codec.fingerprint(parts)).hexdigest()[:12]
+
+
+def _with_fallbacks(tools: Iterable[Tool]) -> Iterator[Tool]:
+    for tool in tools:
+        yield tool
+        yield from _with_fallbacks([tool.fallback] if tool.fallback else [])

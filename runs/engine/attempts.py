@@ -1,0 +1,172 @@
+"""Makes one attempt at a tool, or one call of a hook, and says how it ended."""
+
+import copy
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import runs
+import sayso
+from runs import clock, faults
+from runs.engine import threads
+from runs.engine.backoff import retry_after
+from runs.engine.lease import Lease, share_connection
+from runs.journal import Entry, Type
+from runs.steps import Step
+from sayso import Retryable, Tool, ToolCall, ToolError
+from sayso.errors import InvalidValue
+from sayso.tools import Effect
+
+HOOK_SECONDS = 60
+_QUICK_SECONDS = 0.02
+_POLL_SECONDS = 0.25
+_PROGRESS_SECONDS = 5
+_OWN_CODE = tuple(f"{Path(package.__file__ or '').parent}/" for package in (runs, sayso))
+
+
+class Ending(StrEnum):
+    RETURNED = "returned"
+    FAILED = "failed"  # ToolError: nothing happened.
+    RETRYABLE = "retryable"  # Nothing happened.
+    RAISED = "raised"  # It is over, and a write may have landed.
+    VANISHED = "vanished"  # It timed out or its worker was lost. It may land yet.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    result: Any = None
+    error: str = ""
+    traceback: str = ""
+    after: float | None = None
+    unverified: str = ""
+    duration_ms: int | None = None
+
+    @classmethod
+    def of(cls, job: threads.Job) -> "Outcome":
+        error = job.future.exception()
+        if error is None:
+            return cls(Ending.RETURNED, job.future.result())
+        if isinstance(error, ToolError):
+            return cls(Ending.FAILED, error=message_of(error))
+        if isinstance(error, Retryable):
+            return cls(Ending.RETRYABLE, error=message_of(error), after=retry_after(error))
+        return cls(Ending.RAISED, error=describe(error), traceback=trace(error), after=retry_after(error))
+
+
+class Attempt:
+    """Holds all that it needs, since it may outlive the lease that began it."""
+
+    def __init__(self, lease: Lease, step: Step, tool: Tool, args: dict[str, Any], number: int) -> None:
+        self.lease, self.step, self.tool, self.args, self.number = lease, step, tool, args, number
+        self.job: threads.Job | None = None
+        self._given_up = False
+        self._progress = self._reported = ""
+        self._reported_at = -float("inf")
+        self.call = ToolCall(
+            key=step.key(lease.run.id),
+            attempt=number,
+            run_id=lease.run.id,
+            requester=lease.history.requester,
+            context=copy.deepcopy(lease.history.context),
+            _is_cancelled=lambda: self._given_up or lease.interrupted,
+            _report=lambda text: setattr(self, "_progress", text[:1000]),
+        )
+
+    def run(self, record_progress: Callable[[Entry], None]) -> Outcome:
+        tool, began = self.tool, time.monotonic()
+        if threads.is_clogged(tool.name):
+            error = f"Not started: {threads.MAX_ABANDONED} earlier attempts timed out and still run on this worker."
+            return Outcome(Ending.RETRYABLE, error=error)
+        self.job = threads.Job(tool.name, self._invoke)
+        reads = tool.effect is Effect.READ
+        if wait(self.job, tool.timeout, lambda: self._look_in(record_progress) or (reads and self.lease.interrupted)):
+            faults.point("after:tool")
+            outcome = self.checked(Outcome.of(self.job))
+        else:
+            self._given_up = True
+            self.job.abandon(cancel=reads)
+            why = (
+                "The run stopped" if reads and self.lease.interrupted else f"No answer came in {tool.timeout:g} seconds"
+            )
+            outcome = Outcome(Ending.VANISHED, error=f"{why}, so Sayso gave up waiting.")
+        return replace(outcome, duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
+
+    def checked(self, outcome: Outcome) -> Outcome:
+        """Holds a result against the return annotation and `verify`. A write that fails either has still run."""
+        if outcome.ending is not Ending.RETURNED:
+            return outcome
+        try:
+            if self.tool.returns:
+                self.tool.returns.validate(outcome.result)
+        except InvalidValue as invalid:
+            error = f"Its result does not fit its return type: {invalid}"
+            reads = self.tool.effect is Effect.READ
+            return Outcome(Ending.RAISED, error=error) if reads else replace(outcome, unverified=error)
+        if "verify" in self.tool.hooks:
+            verdict = self.hook("verify", outcome.result)
+            if verdict.ending is not Ending.RETURNED:
+                return replace(outcome, unverified=f"The check of its result broke: {verdict.error}")
+            if not verdict.result:
+                return replace(outcome, unverified="Its result failed the tool's own check.")
+        return outcome
+
+    def hook(self, kind: str, result: Any = None) -> Outcome:
+        name, binding = f"{self.tool.name}.{kind}", self.tool.hooks[kind]
+        if threads.is_clogged(name):
+            return Outcome(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")
+        job = threads.Job(name, lambda: binding(self.tool.signature.values(self.args), self.call, result))
+        if wait(job, HOOK_SECONDS, lambda: False):
+            return Outcome.of(job)
+        job.abandon(cancel=True)
+        return Outcome(Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds.")
+
+    def _invoke(self) -> Any:
+        try:
+            values = self.tool.signature.values(self.args)
+        except InvalidValue as invalid:
+            raise ToolError(f"Its arguments are no longer valid: {invalid}") from None
+        # The last look before the call. If the process froze after the intent, another worker may own the run by now.
+        if self.tool.effect is not Effect.READ and clock.reading() >= self.lease.until:
+            raise Retryable("Not started: the worker's lease ran out first.")
+        return self.tool.invoke(values, self.call)
+
+    def _look_in(self, record_progress: Callable[[Entry], None]) -> bool:
+        if self._progress != self._reported and time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
+            self._reported, self._reported_at = self._progress, time.monotonic()
+            record_progress(Entry(Type.PROGRESS, {"text": self._reported}))
+        return False
+
+
+def wait(job: threads.Job, seconds: float, give_up: Callable[[], bool]) -> bool:
+    """Whether the job ended in time. Unless it is quick, the database connection goes back to the pool meanwhile."""
+    deadline = time.monotonic() + seconds
+    if job.wait(min(_QUICK_SECONDS, seconds)):
+        return True
+    while (left := deadline - time.monotonic()) > 0 and not give_up():
+        share_connection()
+        if job.wait(min(_POLL_SECONDS, left)):
+            return True
+    return job.future.done()
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)[:10_000] or type(error).__name__
+    except Exception:  # Printing an exception runs its author's code.
+        return type(error).__name__
+
+
+def describe(error: BaseException) -> str:
+    name, message = type(error).__name__, message_of(error)
+    return name if message == name else f"{name}: {message}"
+
+
+def trace(error: BaseException) -> str:
+    """The traceback, without the engine's own frames."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OWN_CODE)]
+    return "".join(traceback.format_list(frames[-30:])) + describe(error)

@@ -1,0 +1,57 @@
+"""Circuit breakers, kept in the database so that all workers share them."""
+
+import time
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import F
+
+from runs import clock
+from runs.journal import Change
+from runs.models import Circuit
+from sayso import Breaker
+
+_FRESH_SECONDS = 0.25
+
+
+class Breakers:
+    """One run's view of them. Healthy tools have no row, so it is one small query now and then, not one a step."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, Circuit] = {}
+        self._read_at = -float("inf")
+
+    def open_until(self, name: str) -> datetime | None:
+        row = self._row(name)
+        return row.open_until if row and row.open_until and row.open_until > clock.now() else None
+
+    def admit(self, name: str, timeout: float) -> bool:
+        """Whether an attempt may start. After the cooldown, one caller wins the trial and holds it for `timeout`."""
+        row = self._row(name)
+        if row is None or row.open_until is None:
+            return True
+        self._read_at = -float("inf")
+        trial = Circuit.objects.filter(name=name, open_until__lte=clock.now())
+        return bool(trial.update(open_until=clock.after(timeout))) or self._row(name) is None
+
+    def noting(self, name: str, breaker: Breaker | None, *, healthy: bool) -> Change:
+        """What an attempt does to its breaker, to commit with its event."""
+        if breaker is None or (healthy and name not in self._rows):
+            return Change()
+        self._read_at = -float("inf")
+        if healthy:
+            return Change.writing(lambda _: Circuit.objects.filter(name=name).delete())
+        return Change.writing(lambda _: _count_failure(name, breaker))
+
+    def _row(self, name: str) -> Circuit | None:
+        if time.monotonic() - self._read_at > _FRESH_SECONDS:
+            self._rows, self._read_at = Circuit.objects.in_bulk(), time.monotonic()
+        return self._rows.get(name)
+
+
+@transaction.atomic(savepoint=False)
+def _count_failure(name: str, breaker: Breaker) -> None:
+    Circuit.objects.bulk_create([Circuit(name=name)], ignore_conflicts=True)
+    circuit = Circuit.objects.filter(name=name)
+    circuit.update(failures=F("failures") + 1)
+    circuit.filter(failures__gte=breaker.failures).update(open_until=clock.after(breaker.cooldown))

@@ -1,0 +1,135 @@
+"""One turn of a worker at a run: claim it, mend what a lost worker left, go on until it waits or ends, and let go."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from django.conf import settings
+
+from people.keys import Tampered
+from people.refusals import NotFound
+from runs import clock
+from runs.engine import pacing, unknowns
+from runs.engine.attempts import describe, trace
+from runs.engine.entries import closing_flags
+from runs.engine.lease import DATABASE_AWAY, Lease, Lost, Suspended, Waiting
+from runs.engine.workers import LocalWorker
+from runs.engine.workflows import WorkflowFailed, run_workflow
+from runs.history import earlier_runs
+from runs.journal import Entry, Stale, Type, locked
+from runs.loop.conversing import ModelStopped, converse
+from runs.models import Run
+from runs.states import LIVE, Flag, Pause, State, StepState, Wait
+from runs.steps import Step
+from sayso import Agent, Tool
+from sayso.agents import Workflow
+
+log = logging.getLogger(__name__)
+
+MAX_CRASHES = 4
+# From here on a run is tried beside no other suspect, so that one which kills workers does not take others with it.
+SUSPECT_CRASHES = 2
+
+
+def drive(worker: LocalWorker, run_id: str) -> None:
+    """Harmless for a run that needs nothing: a message says only "look"."""
+    try:
+        with worker.busy(), ExitStack() as cleanup:
+            if lease := _claim(worker, run_id, cleanup):
+                cleanup.enter_context(worker.holding(lease))
+                _take_turn(lease)
+    except (Lost, NotFound):
+        pass
+    except Tampered as error:
+        log.error("%s It is not executed.", error)
+        Run.objects.filter(id=run_id).update(due_at=clock.after(3600))
+    except DATABASE_AWAY:
+        log.warning("Run %s lost the database. It will be taken up again when its lease runs out.", run_id)
+
+
+def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:
+    with locked(run_id) as journal:
+        run = journal.run
+        agent = worker.catalog.agents.get(run.agent)
+        is_due = run.state == State.QUEUED or (run.due_at is not None and run.due_at <= clock.now())
+        if agent is None or not is_due or worker.draining:
+            return None
+        if run.leased and (own := worker.leases.get(run_id)) and own.fence == run.fence:
+            return None  # Its lease looks lapsed only because the heartbeat is behind.
+        if run.leased and run.crashes >= SUSPECT_CRASHES:
+            if not worker.quarantine.acquire(blocking=False):
+                return None
+            cleanup.callback(worker.quarantine.release)
+        data = {"worker": worker.name, "until": clock.after(settings.SAYSO_LEASE_SECONDS), "recovered": run.leased}
+        journal.append(Entry(Type.CLAIMED, {**data, "version": worker.catalog.versions[run.agent]}))
+    return Lease(worker, agent, journal)
+
+
+def _take_turn(lease: Lease) -> None:
+    try:
+        _persist(lambda: _recover(lease))
+        _persist(lambda: _check_in(lease))
+        ending = _execute(lease)
+        _persist(lambda: _finish(lease, ending))
+    except Lost:
+        raise
+    except Suspended:
+        if lease.held:
+            _persist(lambda: _let_go(lease))
+
+
+def _persist(action: Callable[[], None]) -> None:
+    """Repeats a decision for as long as someone else's event gets in ahead of it."""
+    while True:
+        with suppress(Stale):
+            return action()
+
+
+def _recover(lease: Lease) -> None:
+    for step in lease.history.steps:
+        if step.state is StepState.RUNNING:
+            unknowns.recover(lease, step, _known_tool(lease, step))
+
+
+def _check_in(lease: Lease) -> None:
+    lease.require_running()
+    if lease.run.crashes >= MAX_CRASHES:
+        lease.pause(Pause.CRASH_LOOP, f"Its worker was lost {MAX_CRASHES} times in a row at the same place.")
+    for earlier in earlier_runs(lease.run):
+        if not earlier.ended and not lease.history.steps:
+            if spent := pacing.exceeded(lease, None):
+                lease.pause(Pause.BUDGET, spent)
+            lease.park(Waiting(Wait.TURN, awaits=earlier.id))
+        if Flag.TAINTED in earlier.flag_list and Flag.TAINTED not in lease.run.flag_list:
+            lease.decide(Entry(Type.INHERITED, {"run": earlier.id, "flags": [Flag.TAINTED]}))
+
+
+def _execute(lease: Lease) -> Entry:
+    agent = lease.agent
+    assert isinstance(agent, Agent | Workflow)
+    try:
+        output = run_workflow(lease, agent) if isinstance(agent, Workflow) else converse(lease, agent)
+        return Entry(Type.COMPLETED, {"output": output, "flags": closing_flags(lease.history.steps)})
+    except WorkflowFailed as failed:
+        data = {"error": describe(failed.error), "traceback": trace(failed.error)}
+        return Entry(Type.FAILED, data, step=failed.step.number if failed.step else None)
+    except ModelStopped as stopped:
+        return Entry(Type.FAILED, {"error": str(stopped)}, step=stopped.step)
+
+
+def _finish(lease: Lease, ending: Entry) -> None:
+    lease.require_running()
+    lease.decide(ending)
+
+
+def _let_go(lease: Lease) -> None:
+    look_again = []
+    for step in lease.history.steps if lease.run.state not in LIVE else []:
+        if step.doubts and (waiting := unknowns.wind_up(lease, step, _known_tool(lease, step))) and waiting.until:
+            look_again.append(waiting.until)
+    lease.decide(Entry(Type.RELEASED, {"until": min(look_again, default=None)}))
+
+
+def _known_tool(lease: Lease, step: Step) -> Tool | None:
+    """None in a crash loop, since its hooks may be what kills the worker."""
+    return lease.worker.catalog.tools.get(step.tool) if lease.run.crashes < MAX_CRASHES else None

@@ -1,0 +1,158 @@
+"""A worker's ownership of one run, and the two ways in which it appends: deciding and reporting."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from django.conf import settings
+from django.db import InterfaceError, InternalError, OperationalError, connection
+
+from people import chain
+from runs import clock, wiring
+from runs.engine.breakers import Breakers
+from runs.history import History
+from runs.journal import Change, Entry, Journal, Stale, Type
+from runs.models import Run
+from runs.states import Pause, State, Wait
+from sayso.agents import Runnable
+
+if TYPE_CHECKING:
+    from runs.engine.workers import LocalWorker
+
+log = logging.getLogger(__name__)
+# PostgreSQL ends a transaction that idled too long with an InternalError.
+DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
+_AUTHORITY_SECONDS = 1
+_CONNECTION_SECONDS = 0.1
+
+
+def share_connection() -> None:
+    """Hand this thread's connection back to PostgreSQL's pool, which is smaller than the number of threads."""
+    if connection.vendor != "sqlite":
+        connection.close()
+
+
+class Suspended(BaseException):
+    """Unwinds a workflow whose run waits, has stopped or has passed to another worker. It is no `Exception`."""
+
+
+class Lost(Suspended):
+    """Another worker has claimed the run."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    reason: Wait
+    until: datetime | None = None
+    awaits: str = ""
+    """The run, hold or breaker that the sweeper watches on its behalf."""
+    awaits_seq: int = 0
+    approval: str = ""
+
+
+class Lease:
+    def __init__(self, worker: "LocalWorker", agent: Runnable, journal: Journal) -> None:
+        self.worker, self.agent, self.journal = worker, agent, journal
+        self.history = History(journal.read())
+        self.breakers = Breakers()
+        self.fence = journal.run.fence
+        self.until = journal.run.due_at or clock.now()
+        self.interrupted = False
+        """Set by the heartbeat when it finds the run cancelled or taken."""
+        self.claimed_seq = journal.run.head_seq
+        self.began = self._authority_read = self._connection_shared = time.monotonic()
+
+    @property
+    def run(self) -> Run:
+        return self.journal.run
+
+    @property
+    def held(self) -> bool:
+        return self.run.leased and self.run.fence == self.fence
+
+    def freshen(self) -> None:
+        """Between steps. Every append brings the run and the admin chain's head up to date, so this rarely queries."""
+        now = time.monotonic()
+        if now - self._authority_read > _AUTHORITY_SECONDS:
+            self.catch_up()
+        if now - self._connection_shared > _CONNECTION_SECONDS:
+            self._connection_shared = now
+            share_connection()
+
+    def require_running(self) -> None:
+        if not self.held or self.run.state != State.RUNNING:
+            raise Suspended
+
+    def decide(self, change: Change | Entry) -> None:
+        """Append what follows from the state and the rules as they were just read. Raises `Stale` if they moved."""
+        try:
+            self._append(change, self.journal.authority)
+        except Stale:
+            self.catch_up()
+            raise
+
+    def report(self, describe: Callable[[], Change | Entry]) -> None:
+        """Append what has already happened, however long the database is away. `describe` sees the latest state."""
+        in_flight: tuple[int, tuple[Entry, ...]] | None = None
+        behind = False
+        while True:
+            try:
+                if behind:
+                    self.catch_up()
+                    if in_flight and self._landed(*in_flight):
+                        return None
+                change = Change.of(describe())
+                in_flight = (self.run.head_seq + 1, change.entries)
+                return self._append(change, None)
+            except Stale:
+                in_flight = None
+            except DATABASE_AWAY:  # The commit may or may not have gone through.
+                log.warning("Run %s waits for the database to record a step.", self.run.id)
+                connection.close()
+                time.sleep(0.5)
+            behind = True
+
+    def catch_up(self) -> None:
+        """Fold what others have appended."""
+        journal = Journal(Run.objects.get(id=self.run.id))
+        journal.authority = chain.authority()
+        for record in journal.read(since=self.run) if journal.run.head_seq != self.run.head_seq else []:
+            self.history.apply(record)
+        self.journal, self._authority_read = journal, time.monotonic()
+        if self.run.fence != self.fence:
+            raise Lost
+
+    def renew_if_short(self) -> None:
+        """The heartbeat does this for every lease. It may have fallen behind, and a write must not start on a guess."""
+        if clock.after(settings.SAYSO_LEASE_SECONDS / 3) > self.until:
+            until = clock.after(settings.SAYSO_LEASE_SECONDS)
+            if Run.objects.filter(id=self.run.id, fence=self.fence, leased=True).update(due_at=until):
+                self.until = until
+
+    def park(self, waiting: Waiting, before: Change | None = None) -> NoReturn:
+        """Let go of the run until what it waits for has come. Raises `Stale` if that happened in the meantime."""
+        until = waiting.until
+        if (deadline := self.history.budget.get("deadline_seconds", self.agent.budget.deadline_seconds)) is not None:
+            latest = self.run.created_at + timedelta(seconds=deadline)
+            until = min(until or latest, latest)
+        data: dict[str, Any] = {**vars(waiting), "until": until}
+        self.decide((before or Change()) + Entry(Type.PARKED, data))
+        raise Suspended
+
+    def pause(self, reason: Pause, detail: str) -> NoReturn:
+        told = wiring.gate.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
+        self.decide(told + Entry(Type.PAUSED, {"reason": reason, "detail": detail}))
+        raise Suspended
+
+    def _append(self, change: Change | Entry, authority: bytes | None) -> None:
+        for record in self.journal.append(change, authority=authority):
+            self.history.apply(record)
+        self._authority_read = time.monotonic()
+
+    def _landed(self, seq: int, entries: tuple[Entry, ...]) -> bool:
+        first = entries[0]
+        found = self.journal.select(seq=seq, type=first.type, step=first.step, actor="")
+        return bool(found) and found[0].data.get("attempt") == first.data.get("attempt")

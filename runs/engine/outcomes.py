@@ -1,0 +1,115 @@
+"""Turns the end of an attempt into events, whether it comes on time, late, or after the lease was lost."""
+
+import logging
+import threading
+import time
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from django.db import connection
+
+from runs import clock, wiring
+from runs.engine import backoff
+from runs.engine.attempts import Attempt, Ending, Outcome
+from runs.engine.entries import entry
+from runs.engine.lease import DATABASE_AWAY
+from runs.history import History
+from runs.journal import Change, Entry, Type, locked
+from runs.models import Run
+from runs.states import StepState
+from runs.steps import Step
+from sayso import Tool
+from sayso.tools import Effect
+
+log = logging.getLogger(__name__)
+_DOUBTS = {Ending.RAISED: "returned", Ending.VANISHED: "running"}
+
+
+def is_healthy(outcome: Outcome) -> bool:
+    """For its breaker. A `ToolError` is an answer from a service that works."""
+    return outcome.ending in (Ending.RETURNED, Ending.FAILED)
+
+
+def conclude(run: Run, step: Step, attempt: Attempt, outcome: Outcome) -> Change:
+    tool = attempt.tool
+    awaited = step.state is StepState.RUNNING and step.attempts == attempt.number
+    if not awaited and (tool.effect is not Effect.READ or step.settled):
+        return _late(run, step, attempt, outcome)
+    if outcome.ending is Ending.RETURNED:
+        result = succeeded(step, tool, attempt.args, outcome, "tool", attempt=attempt.number)
+        return Change.of(replace(result, duration_ms=outcome.duration_ms))
+    return failed(run, step, tool, attempt.args, attempt.number, outcome)
+
+
+def succeeded(step: Step, tool: Tool, args: Any, outcome: Outcome, source: str, **more: Any) -> Entry:
+    marks = {name: mark for name, mark in (("unverified", outcome.unverified), ("untrusted", tool.untrusted)) if mark}
+    return entry(step, Type.SUCCEEDED, tool, args, result=outcome.result, source=source, **marks, **more)
+
+
+def failed(run: Run, step: Step, tool: Tool | None, args: Any, number: int, outcome: Outcome) -> Change:
+    """The table of effects: retry, fail, or admit that nobody knows."""
+    effect = step.effect if step.intent else Effect.READ
+    doubt = None if effect == Effect.READ else _DOUBTS.get(outcome.ending)
+    in_doubt = bool(doubt or step.doubts.keys() - {number})
+    tries = step.tries + (number > step.attempts)
+    data = {"attempt": number, "error": outcome.error, "traceback": outcome.traceback, "doubt": doubt}
+    may_retry = outcome.ending is not Ending.FAILED and (not in_doubt or effect == Effect.IDEMPOTENT)
+    if tool and may_retry and tries < tool.retry.attempts:
+        retry_at = clock.after(backoff.delay(tool.retry, tries, outcome.after))
+        ending = entry(step, Type.RETRYING, tool, args, **data, retry_at=retry_at)
+    else:
+        ending = entry(step, Type.UNKNOWN if in_doubt else Type.CALL_FAILED, tool, args, **data)
+    returned = Change() if in_doubt else wiring.gate.give_back(run, step)
+    return returned + replace(ending, duration_ms=outcome.duration_ms)
+
+
+def _late(run: Run, step: Step, attempt: Attempt, outcome: Outcome) -> Change:
+    """The question has moved on without this attempt. What it knows is evidence, and settles it if it can."""
+    data = {"attempt": attempt.number, "ending": outcome.ending, "result": outcome.result, "error": outcome.error}
+    change = Change.of(entry(step, Type.LATE, attempt.tool, **data, doubt=_DOUBTS.get(outcome.ending)))
+    if attempt.tool.effect is Effect.READ:
+        return change
+    if outcome.ending is Ending.RETURNED:
+        believed_undone = attempt.number not in step.doubts and step.state is not StepState.DONE
+        if believed_undone or (step.attempts > attempt.number and attempt.tool.effect is Effect.WRITE):
+            change += wiring.gate.tell_owner(run, "write.late", f"{attempt.call.key} {attempt.number}")
+        if not step.settled or step.state is StepState.CANCELLED:
+            change += wiring.gate.withdraw(step, "The attempt answered after all: it happened.")
+            change += succeeded(step, attempt.tool, attempt.args, outcome, "late")
+    elif outcome.ending not in _DOUBTS and step.state is StepState.UNKNOWN and step.doubts.keys() == {attempt.number}:
+        change += wiring.gate.withdraw(step, "The attempt answered after all: it did not happen.")
+        change += wiring.gate.give_back(run, step)
+        if outcome.ending is Ending.FAILED:
+            return change + entry(step, Type.CALL_FAILED, attempt.tool, error=outcome.error)
+        change += entry(step, Type.NOT_HAPPENED, source="late")
+    return change
+
+
+def await_late_result(attempt: Attempt, outcome: Outcome) -> None:
+    """A write that timed out may land yet. Whenever it ends, that is journalled, by a thread of its own."""
+    if outcome.ending is not Ending.VANISHED or attempt.tool.effect is Effect.READ or (job := attempt.job) is None:
+        return
+
+    def report() -> None:
+        with attempt.lease.worker.busy(), closing(connection):
+            report_without_lease(attempt, attempt.checked(Outcome.of(job)))
+
+    job.future.add_done_callback(lambda _: threading.Thread(target=report, name="sayso-late", daemon=True).start())
+
+
+def report_without_lease(attempt: Attempt, outcome: Outcome) -> None:
+    if attempt.tool.effect is Effect.READ or outcome.ending is Ending.VANISHED:
+        return
+    while True:
+        try:
+            with locked(attempt.call.run_id) as journal:
+                step = History(journal.read()).step(attempt.step.number)
+                assert step
+                if step.outcome.get("attempt") != attempt.number:  # Or else it was recorded as the lease went.
+                    journal.append(conclude(journal.run, step, attempt, outcome))
+            return
+        except DATABASE_AWAY:
+            log.warning("Run %s waits for the database to record a late result.", attempt.call.run_id)
+            connection.close()
+            time.sleep(0.5)

@@ -1,0 +1,76 @@
+"""What holds a run back before a step: its budget, a hold, a timer, an open breaker, or its worker's need to let go."""
+
+import time
+from dataclasses import replace
+from datetime import datetime
+
+from runs import clock, holds, wiring
+from runs.engine.lease import Lease, Suspended, Waiting, share_connection
+from runs.journal import Change
+from runs.states import Pause, StepState, Wait
+from runs.steps import Step
+from sayso import Breaker, Budget
+
+SLICE_SECONDS = 2
+_SHORT_WAIT_SECONDS = 1
+
+
+class MustWait(Exception):
+    """The step cannot go on yet. Whoever drives it parks the run, and commits `change` with that."""
+
+    def __init__(self, waiting: Waiting, change: Change | None = None) -> None:
+        self.waiting, self.change = waiting, change or Change()
+
+
+def budget_of(lease: Lease) -> Budget:
+    return replace(lease.agent.budget, **lease.history.budget) if lease.history.budget else lease.agent.budget
+
+
+def before_acting(lease: Lease, step: Step) -> None:
+    """Returns only if the run may spend on this step now."""
+    lease.freshen()
+    lease.require_running()
+    has_had_its_slice = time.monotonic() - lease.began > SLICE_SECONDS and lease.run.head_seq > lease.claimed_seq
+    if lease.worker.draining or (has_had_its_slice and lease.worker.is_full):
+        raise Suspended
+    if spent := exceeded(lease, step):
+        lease.pause(Pause.BUDGET, spent)
+    if step.state is not StepState.PENDING:
+        return
+    for name in holds.held(lease.journal.authority) & {lease.agent.name, step.tool}:
+        raise MustWait(Waiting(Wait.HOLD, awaits=name))
+
+
+def exceeded(lease: Lease, step: Step | None) -> str | None:
+    budget, run = budget_of(lease), lease.run
+    if step and step.number > budget.steps:
+        return f"It has used its budget of {budget.steps:,} steps."
+    if step and budget.tool_calls is not None and step.ordinal > budget.tool_calls:
+        return f"It has used its budget of {budget.tool_calls:,} tool calls."
+    if budget.active_seconds is not None and run.active_ms / 1000 >= budget.active_seconds:
+        return f"It has used its budget of {budget.active_seconds:g} active seconds."
+    if (
+        budget.deadline_seconds is not None
+        and (clock.now() - run.created_at).total_seconds() >= budget.deadline_seconds
+    ):
+        return f"Its deadline has passed, {budget.deadline_seconds:g} seconds after it was started."
+    return None
+
+
+def wait_until(moment: datetime | None) -> bool:
+    """Whether any time was spent. A short wait costs less here than a parking and a replay would."""
+    left = (moment - clock.now()).total_seconds() if moment else 0
+    if left > _SHORT_WAIT_SECONDS:
+        raise MustWait(Waiting(Wait.TIMER, moment))
+    if left > 0:
+        share_connection()
+        time.sleep(left)
+    return left > 0
+
+
+def breaker_wait(lease: Lease, name: str, breaker: Breaker) -> MustWait:
+    """The sweeper wakes it sooner if the breaker closes. The owner hears of it once for each run."""
+    latest = clock.after(breaker.cooldown)
+    until = min(lease.breakers.open_until(name) or latest, latest)
+    told = wiring.gate.tell_owner(lease.run, "breaker.open", f"{lease.run.id} {name}")
+    return MustWait(Waiting(Wait.BREAKER, until, awaits=name), told)

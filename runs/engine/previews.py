@@ -1,0 +1,59 @@
+"""Takes a tool's preview, and compares what is true now with what an approver was shown."""
+
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from runs.engine.attempts import Attempt, Ending
+from runs.steps import Step
+from sayso import Preview, Tool, codec
+
+
+def take(attempt: Attempt) -> dict[str, Any] | None:
+    """The preview as it is stored: None if the tool has none, and `{"error": ...}` if it failed."""
+    if "preview" not in attempt.tool.hooks:
+        return None
+    outcome = attempt.hook("preview")
+    preview = Preview(outcome.result) if isinstance(outcome.result, str) and outcome.result.strip() else outcome.result
+    if outcome.ending is not Ending.RETURNED:
+        return {"error": outcome.error}
+    if not isinstance(preview, Preview):
+        return {"error": f"The preview hook returned a {type(preview).__name__}, not a Preview."}
+    changes = {str(label): list(pair) for label, pair in (preview.changes or {}).items()}
+    stored: dict[str, Any] = codec.decode(codec.encode({**vars(preview), "changes": changes}))
+    return stored
+
+
+def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str, Any] | None) -> str:
+    """Why the step's approval no longer covers this call, or nothing if it does or there is none."""
+    if step.grant is None:
+        return ""
+    shown = step.asks[-1].data
+    if (shown["schema"], shown["effect"]) != (tool.schema, tool.effect):
+        return "The tool itself has changed since this was approved."
+    if not _same(step.args, args):
+        return "The tool adjusts the approved values, so these are the ones that it would use."
+    before = shown["preview"] or {}
+    # Its own first attempt may be what changed the facts, and the other side will drop the repeat.
+    if step.doubts or before.get("basis") is None:
+        return ""
+    if preview and "error" in preview:
+        return "The facts that the approval rested on could not be checked again."
+    if codec.fingerprint(before["basis"]) != codec.fingerprint((preview or {}).get("basis")):
+        edited = step.grant.edited
+        return "The edit changes what it rests on." if edited else "The facts have changed since this was approved."
+    return ""
+
+
+def _same(approved: Any, validated: Any) -> bool:
+    """Equal but for spelling: 12.5 for the decimal "12.5", or a set's members in another order."""
+    if isinstance(approved, dict) and isinstance(validated, dict):
+        return approved.keys() == validated.keys() and all(_same(approved[key], validated[key]) for key in approved)
+    if isinstance(approved, list) and isinstance(validated, list) and len(approved) == len(validated):
+        reordered = sorted(map(codec.fingerprint, approved)) == sorted(map(codec.fingerprint, validated))
+        return reordered or all(map(_same, approved, validated))
+    if isinstance(approved, int | float) and isinstance(validated, str):
+        try:
+            return Decimal(str(approved)) == Decimal(validated)
+        except InvalidOperation:
+            return False
+    return bool(approved == validated)

@@ -1,0 +1,154 @@
+"""Runs a workflow function. To resume is to replay: recorded steps answer from the journal."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any, NoReturn
+
+from runs import clock
+from runs.engine import calls, pacing
+from runs.engine.lease import Lease, Suspended
+from runs.engine.pacing import MustWait
+from runs.journal import Entry, Stale, Type
+from runs.states import Pause, StepKind, StepState
+from runs.steps import Step
+from sayso import Rejected, Tool, ToolError, Unverified, codec
+from sayso.agents import Workflow
+from sayso.context import inside_workflow
+from sayso.errors import DefinitionError, InvalidValue
+from sayso.options import check_number
+
+
+class WorkflowFailed(Exception):
+    """The workflow let an exception out. `step` is its last step, if that step's failure was the exception."""
+
+    def __init__(self, error: BaseException, step: Step | None) -> None:
+        self.error, self.step = error, step
+
+
+def run_workflow(lease: Lease, workflow: Workflow) -> Any:
+    ctx = ReplayContext(lease)
+    given = copy.deepcopy(lease.history.input)
+    entered = inside_workflow.set(True)
+    try:
+        arguments = [workflow.input.validate(given) if workflow.input else given] if workflow.takes_input else []
+        output = workflow.function(ctx, *arguments)
+    except (Exception, SystemExit, Suspended) as error:
+        ctx.raise_if_suspended()
+        ctx.require_all_replayed(f"raises {type(error).__name__}: {error}")
+        raise WorkflowFailed(error, ctx.step_that_raised(error)) from None
+    finally:
+        inside_workflow.reset(entered)
+    ctx.raise_if_suspended()
+    ctx.require_all_replayed("returns")
+    return output
+
+
+class ReplayContext:
+    """The `sayso.Context` that a workflow is given."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self._taken = 0
+        self._now = lease.history.started.at
+        self._latched: BaseException | None = None
+        self._last_failure: tuple[Exception, Step] | None = None
+
+    @property
+    def context(self) -> dict[str, Any]:
+        return copy.deepcopy(self._lease.history.context)
+
+    def now(self) -> datetime:
+        with self._engine():
+            return self._now
+
+    def call(self, tool: Tool, /, **args: Any) -> Any:
+        if not isinstance(tool, Tool) and not self._latched:
+            raise DefinitionError(f"ctx.call takes a tool, and {tool!r} is not one. Put @tool above its function.")
+        with self._engine():
+            step = self._next(StepKind.TOOL, tool.name, codec.decode(codec.encode(args)))
+            calls.settle(self._lease, [step], lambda name: tool)
+        assert step.ending
+        self._now, outcome = step.ending.at, step.outcome
+        if step.state is StepState.REJECTED:
+            raise Rejected(outcome["reason"], step.ending.actor or None)
+        if step.state is StepState.FAILED:
+            self._last_failure = (ToolError(outcome["error"]), step)
+            raise self._last_failure[0]
+        result = outcome["result"]
+        if "unverified" in outcome:
+            raise Unverified(f"{step.tool} ran. {outcome['unverified']}", result)
+        with suppress(InvalidValue):  # Gives back the tool's own type, such as a dataclass, where today's still fits.
+            return tool.returns.validate(result) if tool.returns else result
+        return result
+
+    def sleep(self, seconds: float) -> None:
+        if not self._latched:
+            check_number("The length of ctx.sleep", seconds, zero=True)
+        with self._engine():
+            step = self._next(StepKind.SLEEP)
+            while step.state is not StepState.DONE:
+                with suppress(Stale):
+                    self._sleep(step, seconds)
+        assert step.ending
+        self._now = step.ending.at
+
+    def _sleep(self, step: Step, seconds: float) -> None:
+        try:
+            pacing.before_acting(self._lease, step)
+            if not step.recorded:
+                self._lease.decide(Entry(Type.SLEPT, {"seconds": seconds, "until": clock.after(seconds)}, step.number))
+            if not pacing.wait_until(step.due):
+                self._lease.decide(Entry(Type.WOKE, step=step.number))
+        except MustWait as must:
+            self._lease.park(must.waiting)
+
+    def raise_if_suspended(self) -> None:
+        if self._latched:
+            raise self._latched
+
+    def require_all_replayed(self, instead: str) -> None:
+        if (step := self._lease.history.step(self._taken + 1)) and step.recorded:
+            self._diverged(step, instead)
+
+    def step_that_raised(self, error: BaseException) -> Step | None:
+        if self._last_failure and self._last_failure[0] in (error, error.__cause__, error.__context__):
+            return self._last_failure[1] if self._last_failure[1].number == self._taken else None
+        return None
+
+    @contextmanager
+    def _engine(self) -> Iterator[None]:
+        """Once the engine has raised anything, every later use raises `Suspended`: `finally` blocks cannot act."""
+        if self._latched:
+            raise Suspended
+        if not inside_workflow.get():
+            raise DefinitionError("ctx can be used only by its own workflow, on that workflow's thread.")
+        try:
+            yield
+        except BaseException as error:
+            self._latched = error
+            raise Suspended from None
+
+    def _next(self, kind: StepKind, tool: str = "", asked: Any = None) -> Step:
+        self._taken += 1
+        step = self._lease.history.step(self._taken)
+        if step is None:
+            return self._lease.history.add(kind, tool, asked)
+        if (step.kind, step.asked_tool) != (kind, tool) or codec.fingerprint(step.asked) != codec.fingerprint(asked):
+            self._diverged(step, f"does {_spell(kind, tool, asked)}")
+        return step
+
+    def _diverged(self, step: Step, instead: str) -> NoReturn:
+        recorded = _spell(step.kind, step.asked_tool, step.asked)
+        detail = f"At step {step.number} the journal has {recorded}, but the code now {instead}"
+        while True:
+            self._lease.require_running()
+            with suppress(Stale):
+                self._lease.pause(Pause.CODE_CHANGED, f"{detail}. Resume the run once the code fits again.")
+
+
+def _spell(kind: StepKind, tool: str, asked: Any) -> str:
+    if kind is not StepKind.TOOL:
+        return "a sleep" if kind is StepKind.SLEEP else "a model call"
+    return f"{tool}({', '.join(f'{name}={value!r}' for name, value in codec.plain(asked).items())})"

@@ -1,0 +1,109 @@
+"""A run's whole state, as a fold over its journal."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from runs.journal import Journal, Record, Type
+from runs.models import Run
+from runs.states import StepKind, StepState
+from runs.steps import Step
+
+_KINDS = {Type.REPLIED: StepKind.MODEL, Type.MODEL_FAILED: StepKind.MODEL, Type.SLEPT: StepKind.SLEEP}
+
+
+class History:
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.steps: list[Step] = []
+        self.budget: dict[str, Any] = {}
+        """What the run's caller and its operators set in place of the agent's own limits."""
+        self.stop: Record | None = None
+        """The event that paused or ended it, while that holds."""
+        self.notes: dict[int, list[Record]] = {}
+        """Operators' notes, by the model step that first read them; under 0 until one has."""
+        self.resumed_after = 0
+        """How many steps it had when an operator last resumed it."""
+        self.rejections: dict[str, Record] = {}
+        """People's rejections by `args_hash`, since the agent last had input from one."""
+        self.tool_calls = 0
+        self.created, *rest = records
+        self.started = self.created
+        self.budget.update(self.created.data["budget"])
+        for record in rest:
+            self.apply(record)
+
+    @classmethod
+    def of(cls, run: Run) -> "History":
+        return cls(Journal(run).read())
+
+    @property
+    def input(self) -> Any:
+        return self.created.data["input"]
+
+    @property
+    def context(self) -> dict[str, Any]:
+        return dict(self.created.data["context"])
+
+    @property
+    def requester(self) -> str | None:
+        return self.created.actor or None
+
+    def step(self, number: int) -> Step | None:
+        return self.steps[number - 1] if 0 < number <= len(self.steps) else None
+
+    def calls_of(self, reply: Step) -> list[Step]:
+        count = sum(part["kind"] == "call" for part in reply.outcome.get("parts", []))
+        return self.steps[reply.number : reply.number + count]
+
+    def add(self, kind: StepKind, tool: str = "", asked: Any = None, turn: int | None = None) -> Step:
+        """The next step. Nothing is stored until its first event."""
+        number = len(self.steps) + 1
+        step = Step(number, kind, turn or number, asked_tool=tool, tool=tool, asked=asked, args=asked, recorded=False)
+        if kind is StepKind.TOOL:
+            step.ordinal = self.tool_calls = self.tool_calls + 1
+        self.steps.append(step)
+        return step
+
+    def apply(self, record: Record) -> None:
+        step = None
+        if record.step is not None:
+            kind = _KINDS.get(record.type, StepKind.TOOL)
+            step = self.step(record.step) or self.add(kind, record.tool, record.data.get("asked"))
+            step.apply(record)
+        match record.type:
+            case Type.CLAIMED if self.started is self.created:
+                self.started = record
+            case Type.REPLIED:
+                self._apply_reply(record)
+            case Type.REFUSED if record.data["cause"] == "person":
+                self.rejections[record.args_hash] = record
+            case Type.PAUSED | Type.COMPLETED | Type.FAILED | Type.CANCELLED:
+                self.stop = record
+            case Type.RESUMED:
+                self.stop, self.resumed_after = None, sum(step.recorded for step in self.steps)
+                self.budget.update(record.data["budget"])
+                if record.data["note"]:
+                    self.notes.setdefault(0, []).append(record)
+                    self.rejections.clear()
+        if self.stop and self.stop.type is Type.CANCELLED:
+            for each in [step] if step else self.steps:
+                if not each.settled and not each.doubts:
+                    each.state = StepState.CANCELLED
+
+    def _apply_reply(self, record: Record) -> None:
+        assert record.step is not None
+        if read := record.data.get("notes_read"):
+            self.notes[record.step], self.notes[0] = self.notes[0][:read], self.notes[0][read:]
+        for part in record.data["parts"]:
+            if part["kind"] == "call":
+                self.add(StepKind.TOOL, part["tool"], part["args"], turn=record.step).recorded = True
+
+
+def earlier_runs(run: Run) -> list[Run]:
+    """The runs that this one continues, the first of the conversation first."""
+    if run.continues_id is None:
+        return []
+    conversation = Run.objects.filter(conversation=run.conversation).in_bulk()
+    chain = [conversation[run.continues_id]]
+    while chain[-1].continues_id and len(chain) < len(conversation):
+        chain.append(conversation[chain[-1].continues_id])
+    return chain[::-1]

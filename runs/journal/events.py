@@ -1,0 +1,104 @@
+"""The kinds of event, with what each one's encrypted `data` holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from people.refusals import Misconfigured
+
+FORMAT = 1
+# For each past format, the function that turns its data into the next one's. Stored events are never rewritten.
+UPGRADES: dict[int, Callable[[str, dict[str, Any]], dict[str, Any]]] = {}
+
+
+class Type(StrEnum):
+    """Any event may carry `flags` for its run. A tool step's first carries `asked`, and any may carry newer `args`."""
+
+    CREATED = "run.created"  # input, context, labels, budget, request
+    CLAIMED = "run.claimed"  # worker, until, recovered, version
+    INHERITED = "run.inherited"  # run, flags
+    PARKED = "run.parked"  # reason, until, awaits, awaits_seq, approval
+    RELEASED = "run.released"  # until
+    PAUSED = "run.paused"  # reason, detail
+    RESUMED = "run.resumed"  # budget, note; its step, if any, is tried afresh
+    COMPLETED = "run.completed"  # output
+    FAILED = "run.failed"  # error, traceback; its step, if any, was the cause
+    CANCELLED = "run.cancelled"  # reason, unsettled
+
+    REPLIED = "model.replied"  # model, parts, and then output or correction
+    MODEL_FAILED = "model.failed"  # model, fault, error, retry_at
+
+    PROPOSED = "call.proposed"  # Only for a step that must wait before anything else is known of it.
+    INTENDED = "call.intended"  # attempt, key, worker, timeout, business, limited, policy, policy_version, summary
+    PROGRESS = "call.progress"  # text
+    RETRYING = "call.retrying"  # attempt, error, traceback, retry_at, doubt
+    UNKNOWN = "call.unknown"  # attempt, error, traceback, doubt
+    NOT_HAPPENED = "call.not_happened"  # source
+    LATE = "call.late"  # attempt, ending, result or error
+    FELL_BACK = "call.fell_back"  # to
+    SUCCEEDED = "call.succeeded"  # attempt, result, source, unverified, untrusted
+    CALL_FAILED = "call.failed"  # attempt, error, traceback, invalid
+    REFUSED = "call.refused"  # reason, cause
+
+    SLEPT = "sleep.started"  # until
+    WOKE = "sleep.ended"
+
+    OPENED = "approval.opened"  # kind, and all that the approver is shown
+    DECIDED = "approval.decided"  # decision, reason, edit, result
+    ESCALATED = "approval.escalated"  # to
+    CLOSED = "approval.closed"  # state, reason, approvers, edit
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An event that is yet to be appended. All but `data` is stored in clear."""
+
+    type: Type
+    data: dict[str, Any] = field(default_factory=dict)
+    step: int | None = None
+    tool: str = ""
+    actor: str = ""
+    approval: str = ""
+    args_hash: str = ""
+    duration_ms: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_micros: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record(Entry):
+    """An event as the journal holds it."""
+
+    seq: int
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Change:
+    """Events, and the rows that must commit with them. Each of `writes` is given the events once they are appended."""
+
+    entries: tuple[Entry, ...] = ()
+    writes: tuple[Callable[[list[Record]], object], ...] = ()
+
+    def __add__(self, other: "Change | Entry") -> "Change":
+        other = Change.of(other)
+        return Change(self.entries + other.entries, self.writes + other.writes)
+
+    @staticmethod
+    def of(change: "Change | Entry") -> "Change":
+        return change if isinstance(change, Change) else Change((change,))
+
+    @staticmethod
+    def writing(write: Callable[[list[Record]], object]) -> "Change":
+        return Change(writes=(write,))
+
+
+def upgrade(version: int, type: str, data: dict[str, Any]) -> dict[str, Any]:
+    if version > FORMAT:
+        raise Misconfigured(f"This run was written by a newer Sayso (event format {version}). Upgrade this process.")
+    for old in range(version, FORMAT):
+        data = UPGRADES[old](type, data)
+    return data

@@ -1,0 +1,137 @@
+"""Reading and appending to one run's journal, encrypted with the run's key and chained by hashes."""
+
+import copy
+import hmac
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any
+
+from django.db import transaction
+
+from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
+from people.refusals import NotFound
+from runs import clock, faults, ids, wiring
+from runs.journal.events import FORMAT, Change, Entry, Record, Type, upgrade
+from runs.journal.summary import summarise
+from runs.journal.swap import EVENT_COLUMNS, swap
+from runs.models import Event, Run
+from sayso import codec
+
+_clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
+
+
+class Stale(Exception):
+    """Nothing was appended, because what the change rested on has changed. Look again, then decide again."""
+
+
+class Journal:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.authority = b""
+        """The head of the admin chain as of the last append."""
+        if run.head_seq and not hmac.compare_digest(_mac(run), bytes(run.head_mac)):
+            raise Tampered(f"The summary of run {run.id} does not match its seal: it was altered.")
+
+    @classmethod
+    def create(cls, run: Run) -> "Journal":
+        """Give a new run its key and its row. Append its first event in the same transaction."""
+        run.wrapped_key = wrap(os.urandom(32), f"run {run.id}")
+        run.created_at = run.updated_at = run.due_at = clock.now()
+        run.save(force_insert=True)
+        return cls(run)
+
+    @cached_property
+    def _cipher(self) -> Cipher:
+        return Cipher(unwrap(bytes(self.run.wrapped_key), f"run {self.run.id}"))
+
+    def append(self, change: Change | Entry, *, authority: bytes | None = None) -> list[Record]:
+        """Commit a change, provided that nobody has appended since. Raises `Stale`, and then nothing happened."""
+        change, before, after, now = Change.of(change), self.run, copy.copy(self.run), clock.now()
+        records, rows = [], []
+        for entry in change.entries:
+            seq, stored = after.head_seq + 1, codec.encode(entry.data)
+            payload = self._cipher.seal(stored, self._place(seq))
+            columns = (seq, FORMAT, now, entry.type.value, *_clear_columns(entry))
+            after.head_hash = _hash(before.id, bytes(after.head_hash), columns, payload)
+            rows.append((*columns, payload, after.head_hash))
+            # Decoded afresh, so that the live run goes on with exactly what a replay will read.
+            records.append(Record(entry.type, codec.decode(stored), *_clear_columns(entry), seq=seq, at=now))
+            summarise(after, records[-1])
+        after.head_mac = _mac(after)
+        name = change.entries[-1].type
+        faults.point(f"before:{name}")
+        with transaction.atomic() if change.writes else nullcontext():
+            if (current := swap(before, after, rows, authority)) is None:
+                raise Stale
+            for write in change.writes:
+                write(records)
+        self.run, self.authority = after, current
+        transaction.on_commit(partial(faults.point, f"after:{name}"))
+        if after.due_at == now:
+            # Someone has just waited for this run, unless it is new or has only used up its time slice.
+            urgent = name not in (Type.CREATED, Type.RELEASED)
+            transaction.on_commit(partial(wiring.wake, after.id, after.agent, urgent))
+        return records
+
+    def read(self, since: Run | None = None) -> list[Record]:
+        """Every event up to the head, or those that follow an earlier state of the row. Checks the chain."""
+        return list(self.stream(since))
+
+    def stream(self, since: Run | None = None) -> Iterator[Record]:
+        seq, previous = (since.head_seq, bytes(since.head_hash)) if since else (0, b"")
+        events = Event.objects.filter(run_id=self.run.id, seq__gt=seq, seq__lte=self.run.head_seq).order_by("seq")
+        for *columns, payload, stored_hash in events.values_list(*EVENT_COLUMNS):
+            seq, previous = seq + 1, _hash(self.run.id, previous, columns, bytes(payload))
+            if previous != stored_hash:
+                raise Tampered(f"Event {seq} of run {self.run.id} was altered, moved or removed.")
+            yield self.decode(columns, bytes(payload))
+        if previous != bytes(self.run.head_hash) or not previous:
+            raise Tampered(f"Event {seq + 1} of run {self.run.id} is missing: its journal was cut short.")
+
+    def select(self, limit: int | None = None, **where: Any) -> list[Record]:
+        """Some of the events. Each is checked by its encryption, but the chain is not."""
+        events = Event.objects.filter(run_id=self.run.id, **where).order_by("seq").values_list(*EVENT_COLUMNS)
+        return [self.decode(columns, bytes(payload)) for *columns, payload, _ in events[:limit]]
+
+    def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
+        seq, version, at, type, *clear = columns
+        data = upgrade(version, type, codec.decode(self._cipher.open(payload, self._place(seq))))
+        return Record(Type(type), data, *clear, seq=seq, at=at)
+
+    def _place(self, seq: int) -> str:
+        return f"event {seq} of run {self.run.id}"
+
+
+@contextmanager
+def locked(run_id: str) -> Iterator[Journal]:
+    """A run's journal, in a transaction in which nobody else appends to it. No user code or network call inside."""
+    with transaction.atomic():
+        runs = Run.objects.select_for_update(no_key=True)
+        if not re.fullmatch(ids.PATTERN, run_id) or (run := runs.filter(id=run_id).first()) is None:
+            raise NotFound("There is no such run.")
+        yield Journal(run)
+
+
+def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Record]:
+    """Events of many runs in one query, by run id and number."""
+    wanted = list(places)
+    journals = {run.id: Journal(run) for run, _ in wanted}
+    events = Event.objects.filter(pk__in=[(run.id, seq) for run, seq in wanted])
+    return {
+        (run_id, columns[0]): journals[run_id].decode(columns, bytes(payload))
+        for run_id, *columns, payload, _ in events.values_list("run_id", *EVENT_COLUMNS)
+    }
+
+
+def _hash(run_id: str, previous: bytes, columns: Sequence[Any], payload: bytes) -> bytes:
+    seq, version, at, *rest = columns
+    return link(previous, (run_id, seq, version, at.isoformat(), *rest), payload)
+
+
+def _mac(run: Run) -> bytes:
+    identity = (run.id, run.agent, run.requester_id, run.continues_id)
+    return keyring().mac(*identity, run.head_seq, bytes(run.head_hash).hex(), run.state, run.flags)

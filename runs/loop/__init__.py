@@ -1,0 +1,1 @@
+"""The model loop: the workflow that every `Agent` runs."""

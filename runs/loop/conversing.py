@@ -1,0 +1,117 @@
+"""The loop itself: ask the model, settle its calls, and repeat until it answers."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from runs import clock
+from runs.engine import attempts, backoff, calls, pacing, threads
+from runs.engine.lease import Lease
+from runs.engine.pacing import MustWait
+from runs.history import History, earlier_runs
+from runs.journal import Change, Entry, Stale, Type
+from runs.loop import answers, spending, transcript
+from runs.loop.faults import BAD_REPLY, EXPLANATIONS, UNAVAILABLE, Fault, fault_of, flaw_in
+from runs.loop.providers import Model, Reply
+from runs.loop.repetition import loop_in
+from runs.states import Flag, Pause, StepKind, StepState
+from runs.steps import Step
+from sayso import Agent
+
+MAX_BAD_REPLIES = 3
+
+
+class ModelStopped(Exception):
+    """The run fails at a model step. Resuming it tries that step afresh."""
+
+    def __init__(self, message: str, step: int | None) -> None:
+        super().__init__(f"{message} Resume the run to try again.")
+        self.step = step
+
+
+def converse(lease: Lease, agent: Agent) -> Any:
+    """Everything follows from the journal, so today's prompt and tools pick up where yesterday's left off."""
+    history = lease.history
+    if history.steps and history.steps[0].kind is not StepKind.MODEL:
+        lease.pause(Pause.CODE_CHANGED, "At step 1 the journal has a workflow's step, but the agent is now a model.")
+    earlier: list[transcript.Message] | None = None
+    step = history.steps[history.steps[-1].turn - 1] if history.steps else history.add(StepKind.MODEL)
+    while True:
+        while step.state is not StepState.DONE:
+            if earlier is None:
+                earlier = [each for run in earlier_runs(lease.run) for each in transcript.messages(History.of(run))]
+            with suppress(Stale):
+                try:
+                    _advance(lease, agent, step, earlier)
+                except MustWait as must:
+                    lease.park(must.waiting, must.change)
+        if "output" in step.outcome:
+            return step.outcome["output"]
+        calls.settle(lease, history.calls_of(step), agent.tools.get)
+        recent = history.steps[history.resumed_after :][-MAX_BAD_REPLIES:]
+        if len(recent) == MAX_BAD_REPLIES and all("correction" in each.outcome for each in recent):
+            problem = step.outcome["correction"]
+            raise ModelStopped(f"The model gave no valid output in {MAX_BAD_REPLIES} tries. ({problem})", None)
+        step = history.add(StepKind.MODEL)
+
+
+def _advance(lease: Lease, agent: Agent, step: Step, earlier: list[transcript.Message]) -> None:
+    pacing.before_acting(lease, step)
+    if pacing.wait_until(step.due):
+        return
+    if loop := loop_in(lease.history):
+        lease.pause(Pause.LOOP, loop)
+    model = _choose(lease, agent, step)
+    messages = [*earlier, *transcript.messages(lease.history)]
+    cut_off = sum(failure.data["fault"] == Fault.CUT_OFF for failure in step.failures)
+    max_tokens = spending.allowance(lease, agent, model, messages, agent.max_tokens * 2**cut_off)
+    notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
+    job = threads.Job(model.name, lambda: model.request(agent, messages, max_tokens), loop="models")
+    if not attempts.wait(job, agent.timeout, lambda: lease.interrupted):
+        job.abandon(cancel=True)
+        error: BaseException | None = TimeoutError(f"no answer in {time.monotonic() - began:.0f} seconds")
+    else:
+        error = job.future.exception()
+    reply: Reply | None = None if error else job.future.result()
+    fault = fault_of(error) if error else flaw_in(reply) if reply else None
+    data: dict[str, Any] = {"model": model.name, "attempt": step.attempts + 1}
+    if reply and not fault:
+        is_fallback = model is not lease.worker.catalog.models[agent.name][0]
+        data |= answers.judged(agent, reply.parts) | {"provider": reply.provider, "notes_read": notes}
+        event = Entry(Type.REPLIED, data | {"flags": [Flag.DEGRADED] * is_fallback}, step.number)
+    else:
+        wait = backoff.delay(agent.retry, step.tries + 1, backoff.retry_after(error) if error else None)
+        data |= {"fault": fault, "error": attempts.describe(error) if error else ""}
+        event = Entry(Type.MODEL_FAILED, data | {"retry_at": clock.after(wait * (fault in UNAVAILABLE))}, step.number)
+    event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(reply))
+    noted = lease.breakers.noting(_circuit(model), agent.breaker, healthy=fault not in UNAVAILABLE)
+    lease.report(lambda: (Change() if lease.interrupted else noted) + event)
+
+
+def _choose(lease: Lease, agent: Agent, step: Step) -> Model:
+    """The first model that has attempts left and whose breaker admits one."""
+    faults = [Fault(failure.data["fault"]) for failure in step.failures]
+    gave_up = faults and faults[-1] not in (*UNAVAILABLE, *BAD_REPLY)
+    models = (
+        []
+        if gave_up or sum(fault in BAD_REPLY for fault in faults) >= MAX_BAD_REPLIES
+        else _untired(lease, agent, step)
+    )
+    if not models:
+        last = step.failures[-1].data
+        said = f" It said: {last['error']}" if last["error"] else ""
+        raise ModelStopped(f"{EXPLANATIONS[faults[-1]]} ({last['model']}, attempt {step.tries}.{said})", step.number)
+    for model in models:
+        if lease.breakers.admit(_circuit(model), agent.timeout):
+            return model
+    raise pacing.breaker_wait(lease, _circuit(models[0]), agent.breaker)
+
+
+def _untired(lease: Lease, agent: Agent, step: Step) -> list[Model]:
+    tried = [failure.data["model"] for failure in step.failures]
+    return [each for each in lease.worker.catalog.models[agent.name] if tried.count(each.name) < agent.retry.attempts]
+
+
+def _circuit(model: Model) -> str:
+    return f"model {model.name}"

@@ -1,0 +1,105 @@
+"""The shapes of runs, steps and events in the API."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from runs.states import State, Wait
+
+
+class Body(BaseModel):
+    """A request's body. A key that Sayso does not know is refused, never ignored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class RunIn(Body):
+    agent: str
+    input: Any = Field(description="Text or any JSON.")
+    context: dict[str, Any] | None = Field(
+        default=None, description="What you vouch for. The model neither sees nor sets it."
+    )
+    labels: dict[str, str] | None = None
+    budget: dict[str, Any] | None = Field(
+        default=None, description="Replaces the fields of the agent's budget that it names."
+    )
+    continues: str | None = Field(default=None, description="An earlier run of the conversation.")
+
+
+class ResumeIn(Body):
+    budget: dict[str, Any] | None = Field(default=None, description="New totals for the fields that it names.")
+    note: str | None = Field(default=None, description="The model reads it before its next reply.")
+    result: Any = Field(default=None, description="Stands in for the result of a call that cannot succeed.")
+    step: int | None = Field(default=None, description="Which call `result` is for, if the last turn has several.")
+
+
+class Usage(BaseModel):
+    steps: int
+    tool_calls: int
+    input_tokens: int
+    output_tokens: int
+    tokens: int
+    cost: float | None = Field(description="US dollars, or null if a model's price is not known.")
+    active_seconds: float
+
+
+class WaitingOn(BaseModel):
+    kind: str = Field(description=", ".join(Wait))
+    id: str | None = Field(description="The approval, the run, the held name or the breaker.")
+    until: datetime | None
+
+
+class RunOut(BaseModel):
+    id: str
+    agent: str
+    state: str = Field(description=", ".join(State))
+    reason: str | None = Field(description="Paused: a code. Failed or cancelled: the cause in words.")
+    detail: str | None = Field(description="Why it is paused, failed or cancelled, in words.")
+    output: Any
+    flags: list[str]
+    usage: Usage
+    parent: str | None
+    waiting_on: WaitingOn | None
+    continues: str | None
+    labels: dict[str, str]
+    requester: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class StepOut(BaseModel):
+    number: int
+    kind: str
+    tool: str | None
+    args: Any
+    state: str
+    result: Any
+    attempts: int
+    error: str | None = Field(description="Why it failed, was rejected or is unverified.")
+
+
+class EventOut(BaseModel):
+    seq: int
+    type: str
+    at: datetime
+    step: int | None
+    tool: str | None
+    actor: str | None
+    approval: str | None
+    data: dict[str, Any] = Field(description="For people and audits. Its keys are not part of the stable interface.")
+
+
+class RunList(BaseModel):
+    items: list[RunOut]
+    next: str | None
+
+
+class StepList(BaseModel):
+    items: list[StepOut]
+    next: str | None
+
+
+class EventList(BaseModel):
+    items: list[EventOut]
+    next: str | None

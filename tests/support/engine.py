@@ -1,0 +1,170 @@
+"""The real engine, driven from the test's own thread, with a ledger for tools and a scripted model."""
+
+import json
+from contextlib import contextmanager
+
+import pytest
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.models.function import FunctionModel
+
+from approvals.deciding import Answer, decide
+from approvals.models import Approval
+from approvals.policies import files, store
+from approvals.reading import dossiers
+from people.roles import COMMAND_LINE
+from runs import clock, faults, starting, sweeper
+from runs.catalog import Catalog
+from runs.engine.driver import drive
+from runs.engine.workers import LocalWorker
+from runs.history import History
+from runs.journal import Journal
+from runs.models import Run
+
+ALLOW_ALL = "policies: [{name: all, then: allow}]"
+
+
+class Crash(BaseException):
+    """The worker's death at a fault point: it lets go of nothing and records nothing more."""
+
+
+class Engine:
+    def __init__(self, cast, move_clock):
+        self.cast, self.move_clock = cast, move_clock
+
+    def load(self, *agents, policies=None):
+        """Start a new worker with these agents."""
+        self.worker = LocalWorker(Catalog(agents))
+        self.worker.publish()
+        if policies:
+            self.set_policies(policies)
+
+    def set_policies(self, text):
+        store.save(COMMAND_LINE, files.parse(text))
+
+    def start(self, agent, input="Go.", by="rae", **options):
+        return starting.start(getattr(self.cast, by), starting.Request(agent.name, input, **options))
+
+    def run(self, agent, input="Go.", policies=None, **options):
+        """Load one agent, start it, and work until nothing is due."""
+        self.load(agent, policies=policies)
+        return self.work(self.start(agent, input, **options))
+
+    def work(self, *runs):
+        """Do what is due. The given runs are read again, and the first is returned."""
+        for _ in range(200):
+            self.worker.beat()
+            sweeper.keep_watch()
+            sweeper.unblock()
+            due = Run.objects.filter(due_at__lte=clock.now(), agent__in=self.worker.catalog.agents).order_by("id")
+            if not (run_ids := list(due.values_list("id", flat=True))):
+                break
+            for run_id in run_ids:
+                drive(self.worker, run_id)
+        else:
+            raise AssertionError("Runs keep coming due.")
+        for run in runs:
+            run.refresh_from_db()
+        return runs[0] if runs else None
+
+    def after(self, *runs, **length):
+        self.move_clock(**length)
+        return self.work(*runs)
+
+    def crash(self, point, times=1):
+        """Work until `point` is reached for the given time, die there, and come back as a new worker a lease later."""
+        reached = []
+
+        def die():
+            reached.append(point)
+            if len(reached) >= times:
+                faults.hook = _dead
+                raise Crash
+
+        with at(point, die, once=False), pytest.raises(Crash):
+            self.work()
+        self.load(*self.worker.catalog.agents.values())
+        self.move_clock(seconds=11)
+
+    def pending(self, run=None):
+        rows = Approval.objects.filter(state="pending", **({"run": run} if run else {}))
+        return dossiers(rows.select_related("run").order_by("run", "step"))
+
+    def decide(self, who, decision, dossier=None, **answer):
+        """Answer the given approval, or the only pending one."""
+        [dossier] = [dossier] if dossier else self.pending()
+        return decide(getattr(self.cast, who), dossier.approval.id, Answer(decision, **answer))
+
+
+def _dead(name):
+    raise Crash
+
+
+@contextmanager
+def at(point, action, once=True):
+    """Do something when the engine reaches a fault point."""
+
+    def hook(name):
+        if name == point:
+            faults.hook = None if once else hook
+            action()
+
+    faults.hook = hook
+    try:
+        yield
+    finally:
+        faults.hook = None
+
+
+def history(run):
+    return History.of(Run.objects.get(id=run.id))
+
+
+def output(run):
+    stop = history(run).stop
+    assert stop is not None, f"The run is {Run.objects.get(id=run.id).state}."
+    assert "output" in stop.data, stop.data
+    return stop.data["output"]
+
+
+def events(run, type=None):
+    return [record for record in Journal(Run.objects.get(id=run.id)).read() if type in (None, record.type)]
+
+
+def call(tool, /, **args):
+    return ToolCallPart(tool, args, tool_call_id="same-id")
+
+
+class Script:
+    """A model that gives its replies in turn and then repeats the last. A reply is text, calls or an exception."""
+
+    def __init__(self, *replies, name="scripted"):
+        self.replies, self.requests = replies, []
+        self.model = FunctionModel(self._reply, model_name=name)
+
+    async def _reply(self, messages, info):
+        self.requests.append(messages)
+        self.info = info
+        reply = self.replies[min(len(self.requests), len(self.replies)) - 1]
+        if isinstance(reply, Exception):
+            raise reply
+        if isinstance(reply, ModelResponse):
+            return reply
+        parts = reply if isinstance(reply, list) else [reply]
+        return ModelResponse([TextPart(part) if isinstance(part, str) else part for part in parts])
+
+    @property
+    def parts(self):
+        """All that the model saw in its latest request."""
+        return [part for message in self.requests[-1] for part in message.parts]
+
+    @property
+    def told(self):
+        """The tool results in its latest request, parsed where they are JSON."""
+        texts = [part.content for part in self.parts if isinstance(part, ToolReturnPart)]
+        return [json.loads(text) if text.startswith("{") else text for text in texts]
+
+
+@pytest.fixture
+def engine(cast, move_clock):
+    yield Engine(cast, move_clock)
+    faults.hook = None
