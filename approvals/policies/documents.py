@@ -39,11 +39,13 @@ def decode(data: bytes | str) -> str:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise BadDocument(line, "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
     text = re.sub(r"\r+\n|\r", "\n", data.lstrip("\ufeff").rstrip("\x1a"))
-    # Pasting from a web page or a chat leaves no-break spaces in the indentation, and editors leave tabs at the end.
-    return "\n".join(
-        re.sub("^[ \xa0-]+", lambda indent: indent[0].replace("\xa0", " "), line).rstrip(" \t\xa0")
-        for line in text.split("\n")
-    )
+    return "\n".join(map(_as_meant, text.split("\n")))
+
+
+def _as_meant(line: str) -> str:
+    """Pasting from a web page or a chat brings code fences and no-break spaces, and editors leave tabs at the end."""
+    line = "" if line.startswith("```") else line.rstrip(" \t\xa0")
+    return re.sub(r"^[ \xa0-]*(\w+:\xa0)?", lambda start: start[0].replace("\xa0", " "), line)
 
 
 class Document:

@@ -26,6 +26,7 @@ ONLY_FOR = {
         ("approvers", "quorum", "self_approval", "editable", "bulk", "escalate", "timeout", "on_timeout"), (Then.ASK,)
     ),
 }
+_EMOJI_JOINERS = re.compile("(?<=[^\x00-\u2000])[\u200c\u200d\U000e0020-\U000e007f]")
 _YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -132,7 +133,7 @@ def _text(value: Any, path: Path) -> str:
 
 def _name(value: Any, path: Path) -> str:
     name = " ".join(_text(value, path).split())
-    if len(name) > 100 or not name.isprintable():
+    if len(name) > 100 or not _EMOJI_JOINERS.sub("", name).isprintable():
         raise Mistake(path, "A name has up to 100 characters, all of them visible. Choose another.")
     return name
 

@@ -109,7 +109,7 @@ def _thing(node: Node) -> str:
             return {None: "not set", True: "true", False: "false"}[node.value]
         case "list", _ if node.parts:
             return _listed(map(_thing, node.parts), "and")
-        case "call" | "method", "size":
+        case "call" | "method", "size" if node.parts:
             return f"the size of {_thing(node.parts[0])}"
         case "has", _:
             raise _NoPlainWords
@@ -118,6 +118,8 @@ def _thing(node: Node) -> str:
 
 def _subject(path: tuple[str, ...]) -> str:
     match [part.replace("_", " ") for part in path]:
+        case ["args", "to" | "from" | "by" | "for" | "on" | "at" | "until" as name]:
+            return f"the “{name}” field"
         case ["args", *names] if names:
             return "the " + "’s ".join(names)
         case ["run", "context", *names] if names:

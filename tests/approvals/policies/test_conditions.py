@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -180,3 +181,27 @@ SHAPES += ["args.a[args.b]", "{args.a: 1}[args.b] == 1", "args.a.matches(args.b)
 @given(ANYTHING, ANYTHING)
 def test_no_value_makes_a_condition_crash(a, b):
     assert {answer(shape, {"a": a, "b": b}) for shape in SHAPES} <= {True, False, DOUBT}
+
+
+PIECES = [
+    *"()[]{}.,?:!-+*'\"\\é😀\n",
+    " in ",
+    "==",
+    "&&",
+    "args",
+    ".x",
+    "1",
+    "1e999",
+    "'a'",
+    "b'\\xff'",
+    "null",
+    "size",
+]
+PIECES += ["has", ".all(v,", "v", ".matches", "timestamp", "duration", "//", "`a b`", "'%s'.format", "'\\x00'", ".?"]
+
+
+@settings(max_examples=1000, deadline=None, database=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
+def test_whatever_is_typed_is_refused_or_answered(source):
+    with suppress(BadCondition):
+        assert answer(source, {"x": [1]}) in (True, False, DOUBT)

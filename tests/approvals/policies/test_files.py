@@ -42,6 +42,8 @@ def test_files_import_however_they_were_saved(encoding, ending):
         ("[{after: 1h, to: [managers]}]", "{after: 1h, to: managers}"),
         ("quorum: 2", "quorum: 2\n    bulk: false"),
         ("policies:\n", "---\n"),
+        ("policies:\n", "```yaml\npolicies:\n"),
+        ("tools: ", "tools:\xa0"),
         ("\n    ", "\n\xa0\xa0\xa0\xa0"),
     ],
 )
@@ -136,7 +138,7 @@ def test_rules_read_as_sentences():
         "Ask 2 people in finance about refund when the amount is more than 500. The requester may not decide. "
         "Only amount may be edited. After 1 hour, managers may decide too. "
         "With no answer in 4 hours, the run is cancelled.",
-        "Deny anything named like send_* by support when the to does not end with “@example.com”.",
+        "Deny anything named like send_* by support when the “to” field does not end with “@example.com”.",
     ]
     assert "only reads" in sentence(ALLOW_READS)
     assert "any approver" in sentence(ASK_ANYONE)

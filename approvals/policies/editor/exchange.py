@@ -1,0 +1,32 @@
+"""Importing and exporting the whole list."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from approvals.policies import files, store
+from approvals.policies.documents import MAX_BYTES
+from approvals.policies.editor import review
+from approvals.policies.editor.access import for_admins
+from people.refusals import Invalid
+
+
+@for_admins("GET", "POST")
+def import_file(request: HttpRequest) -> HttpResponse:
+    if request.method == "GET":
+        return render(request, "policies/import.html")
+    upload, pasted = request.FILES.get("file"), request.POST.get("text", "")
+    try:
+        if bool(upload) == bool(pasted.strip()):
+            raise Invalid("Choose a file or paste its text" + (", not both." if upload else "."))
+        data, source = (upload.read(MAX_BYTES + 1), str(upload.name)) if upload else (pasted, "The text")
+        rules = files.parse(data, source, store.group_names())
+    except Invalid as error:
+        return render(request, "policies/import.html", {"error": str(error), "pasted": pasted}, status=422)
+    return review.show(request, rules, store.current(), f"Imported {source}" if upload else "Imported")
+
+
+@for_admins("GET")
+def export(request: HttpRequest, number: int | None = None) -> HttpResponse:
+    chosen = store.current() if number is None else store.at(number)
+    headers = {"Content-Disposition": f'attachment; filename="policies-v{chosen.version}.yaml"'}
+    return HttpResponse(files.dump(chosen.rules), content_type="application/yaml; charset=utf-8", headers=headers)

@@ -1,0 +1,1 @@
+"""What past calls say about rules: the backtest, and suggestions."""

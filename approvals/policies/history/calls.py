@@ -1,0 +1,145 @@
+"""Past calls, read back from the journals as the policies saw them, with what people then said."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import StrEnum
+from itertools import count, groupby
+from operator import itemgetter
+
+from django.db.models import QuerySet, Sum
+
+from approvals.models import ApprovalState, Choice
+from approvals.policies.catalogue import KnownTool, known_tools
+from approvals.policies.rules import Call, Then
+from people.models import User
+from runs.history import History
+from runs.journal import Journal, Record, Type
+from runs.journal.swap import EVENT_COLUMNS
+from runs.models import Event, Run
+
+_RUNS_AT_ONCE = 500
+_EVENTS_AT_ONCE = 5000
+_ONLY_ABOUT_WORKERS = (Type.CLAIMED, Type.PARKED, Type.RELEASED)
+
+
+class Verdict(StrEnum):
+    APPROVED = "approved"  # Unchanged, by everyone who was needed.
+    EDITED = "edited"
+    REJECTED = "rejected"
+
+
+_OBJECTIONS = {Choice.EDIT: Verdict.EDITED, Choice.REJECT: Verdict.REJECTED}
+
+
+@dataclass(frozen=True)
+class PastCall:
+    at: datetime
+    call: Call
+    """With the arguments as first proposed. The tool's description and the requester's groups are today's."""
+    then: Then
+    summary: str = ""
+    verdict: Verdict | None = None
+    approval: str = ""
+    """The one on which a person objected."""
+    went_ahead: bool = False
+
+    @property
+    def objected(self) -> bool:
+        return self.verdict in (Verdict.EDITED, Verdict.REJECTED)
+
+
+def count_calls() -> int:
+    """At most: a call with invalid arguments is counted here, but never met a policy."""
+    return Run.objects.aggregate(calls=Sum("tool_calls"))["calls"] or 0
+
+
+def past_calls(latest: int | None = None) -> Iterator[PastCall]:
+    """Oldest first. With `latest`, only from as many of the newest runs as hold that many calls.
+
+    No call is older than its run, so only calls of runs that overlap in time wait in memory for their turn.
+    """
+    tools = {tool.name: tool for tool in known_tools()}
+    groups = {u.username: tuple(sorted(u.as_actor().groups)) for u in User.objects.prefetch_related("groups")}
+    waiting: list[tuple[datetime, int, PastCall]] = []
+    order = count()
+    for run, records in _journals(_runs(latest)):
+        while waiting and waiting[0][0] <= run.created_at:
+            yield heapq.heappop(waiting)[2]
+        for past in _calls_of(run, records, tools, groups):
+            heapq.heappush(waiting, (past.at, next(order), past))
+    while waiting:
+        yield heapq.heappop(waiting)[2]
+
+
+def _runs(latest: int | None) -> QuerySet[Run]:
+    runs = Run.objects.filter(tool_calls__gt=0).order_by("id")
+    if latest is not None:
+        for run_id, calls in runs.reverse().values_list("id", "tool_calls")[:latest]:
+            if (latest := latest - calls) <= 0:
+                return runs.filter(id__gte=run_id)
+    return runs
+
+
+def _journals(runs: QuerySet[Run]) -> Iterator[tuple[Run, Iterator[Record]]]:
+    """In short queries, so that no cursor stays open. Encryption vouches for each event; the chain is not checked."""
+    last = ""
+    while page := list(runs.filter(id__gt=last)[:_RUNS_AT_ONCE]):
+        batch: dict[str, Run] = {}
+        size = 0
+        for run in page:
+            batch[run.id], size, last = run, size + run.head_seq, run.id
+            if size >= _EVENTS_AT_ONCE or run is page[-1]:
+                events = Event.objects.filter(run_id__in=list(batch)).exclude(type__in=_ONLY_ABOUT_WORKERS)
+                rows = events.order_by("run_id", "seq").values_list("run_id", *EVENT_COLUMNS)
+                by_run = {run_id: list(its) for run_id, its in groupby(rows, itemgetter(0))}
+                for each in batch.values():
+                    journal = Journal(each)
+                    yield each, (journal.decode(row[1:-2], bytes(row[-2])) for row in by_run[each.id])
+                batch, size = {}, 0
+
+
+def _calls_of(
+    run: Run, records: Iterator[Record], tools: dict[str, KnownTool], groups: dict[str, tuple[str, ...]]
+) -> Iterator[PastCall]:
+    history = History([next(records)])
+    flags = set(history.created.data.get("flags", ()))
+    found: dict[tuple[int, str], PastCall] = {}
+    for record in records:
+        history.apply(record)
+        if step := history.step(record.step or 0):
+            key = (step.number, step.tool)  # A fallback is another call.
+            if key in found:
+                found[key] = _with(found[key], record)
+            elif record.args_hash and isinstance(step.args, dict) and not record.data.get("invalid"):
+                tool = tools.get(step.tool)
+                call = Call(
+                    agent=run.agent,
+                    tool=step.tool,
+                    effect=tool.effect if tool else step.effect,
+                    reversible=bool(tool and tool.reversible),
+                    schema=tool.schema if tool else record.data.get("schema", {}),
+                    args=step.args,
+                    context=history.context,
+                    labels=history.created.data["labels"],
+                    flags=tuple(sorted(flags)),
+                    requester=history.requester,
+                    requester_groups=groups.get(history.requester or "", ()),
+                )
+                then = {Type.OPENED: Then.ASK, Type.REFUSED: Then.DENY}.get(record.type, Then.ALLOW)
+                summary = (record.data.get("preview") or {}).get("summary") or step.tool
+                found[key] = _with(PastCall(record.at, call, then, summary), record)
+        flags.update(record.data.get("flags", ()))
+    yield from found.values()
+
+
+def _with(past: PastCall, record: Record) -> PastCall:
+    """The first objection stands: whatever is approved after an edit is no longer the call as proposed."""
+    if record.type in (Type.INTENDED, Type.SUCCEEDED) and not past.went_ahead:
+        return replace(past, went_ahead=True)
+    if record.type is Type.DECIDED and not past.objected and record.data["decision"] in _OBJECTIONS:
+        return replace(past, verdict=_OBJECTIONS[record.data["decision"]], approval=record.approval)
+    if record.type is Type.CLOSED and not past.verdict and record.data["state"] == ApprovalState.APPROVED:
+        return replace(past, verdict=Verdict.APPROVED)
+    return past

@@ -1,0 +1,147 @@
+"""Rules that would spare people the approvals that they have always given unchanged."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from itertools import count
+from typing import Any
+
+from approvals.policies.catalogue import Argument, KnownTool
+from approvals.policies.conditions.facts import facts
+from approvals.policies.conditions.values import Unevaluable, read
+from approvals.policies.history.backtest import Backtest, Replay
+from approvals.policies.history.calls import PastCall, Verdict
+from approvals.policies.options import Mistake, as_options, read_rule
+from approvals.policies.rules import Limit, Rule, Then
+
+LEAST_EVIDENCE = 20
+MOST_SUGGESTIONS = 10
+_DAY = 86400
+_ROUND = [Decimal(digit * 10**power) for power in range(12) for digit in (1, 2, 5)]
+_IDENTIFIER = re.compile(r"(?i:(^|_)(id|number|no|code|zip|pin|year))$|[a-z]Id$")
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    title: str
+    rule: Rule
+    rules: tuple[Rule, ...]
+    """Today's, with the new one in its place."""
+    evidence: int
+    since: datetime
+    backtest: Backtest
+    """Over the calls of this one tool."""
+
+
+@dataclass(frozen=True)
+class _Answer:
+    at: datetime
+    objected: bool
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    title: str
+    answers: list[_Answer]
+    when: str | None = None
+    total: Argument | None = None
+
+
+def suggestions(
+    today: Sequence[Rule], tools: Iterable[KnownTool], history: Callable[[], Iterable[PastCall]]
+) -> list[Suggestion]:
+    """Reads the history twice: to find patterns, and to backtest them."""
+    known = {tool.name: tool for tool in tools}
+    answers: dict[tuple[str, Rule], list[_Answer]] = defaultdict(list)
+    replay = Replay(today)
+    for past in history():
+        rule, tool = replay.decide(past), known.get(past.call.tool)
+        # Whoever asks for two people, or for someone else, or counts what is approved, wants more than a second look.
+        routine = rule.then is Then.ASK and rule.quorum == 1 and rule.self_approval and not rule.limit
+        vouched = past.verdict is Verdict.APPROVED and "tainted" not in past.call.flags
+        if tool and routine and (past.objected or vouched):
+            answers[tool.name, rule].append(_Answer(past.at, past.objected, _values(past, tool)))
+    found: list[Suggestion] = []
+    for (name, asking), given in answers.items():
+        best = max(_patterns(known[name], given), key=lambda pattern: len(pattern.answers), default=None)
+        if best and len(best.answers) >= LEAST_EVIDENCE:
+            found += _suggestion(best, name, asking, today)
+    found = sorted(found, key=lambda each: -each.evidence)[:MOST_SUGGESTIONS]
+    for past in history() if found else ():
+        for each in found:
+            if past.call.tool in each.rule.tools:
+                each.backtest.add(past)
+    return found
+
+
+def _values(past: PastCall, tool: KnownTool) -> dict[str, Any]:
+    values = {}
+    for name, value in facts(past.call)["args"].items():
+        argument = tool.arguments.get(name)
+        if argument and (argument.choices or argument.kind in ("number", "true or false")):
+            try:
+                values[name] = read(value)
+            except Unevaluable:
+                continue
+    return values
+
+
+def _patterns(tool: KnownTool, answers: list[_Answer]) -> Iterator[_Pattern]:
+    """Each covers no call that a person objected to. Where there is an amount, it is always bounded."""
+    amounts = [a for a in tool.arguments.values() if a.kind == "number" and not _IDENTIFIER.search(a.name)]
+    for argument in amounts:
+        yield from _up_to(tool, argument, answers)
+    if any(argument.name in answer.values for argument in amounts for answer in answers):
+        return
+    if not any(answer.objected for answer in answers):
+        yield _Pattern(tool.name, answers)
+    for argument in tool.arguments.values():
+        for choice in (True, False) if argument.kind == "true or false" else argument.choices:
+            same = [answer for answer in answers if answer.values.get(argument.name) == choice]
+            if isinstance(choice, str | bool) and not any(answer.objected for answer in same):
+                when = f"{argument.reference} == {json.dumps(choice, ensure_ascii=False)}"
+                yield _Pattern(f"{tool.name} with {argument.name} {str(choice).lower()}", same, when)
+
+
+def _up_to(tool: KnownTool, argument: Argument, answers: list[_Answer]) -> Iterator[_Pattern]:
+    sized = [(v, answer) for answer in answers if isinstance(v := answer.values.get(argument.name), Decimal) and v > 0]
+    for bound in reversed(_ROUND):
+        covered = [(value, answer) for value, answer in sized if value <= bound]
+        # Several approvals must come near the bound, or one large one would vouch for everything below it.
+        if sum(value > bound / 2 for value, _ in covered) >= 3 and not any(answer.objected for _, answer in covered):
+            when = f"{argument.reference} > 0 && {argument.reference} <= {bound}"
+            title = f"{tool.name} with {argument.name} up to {bound:,}"
+            yield _Pattern(title, [answer for _, answer in covered], when, argument)
+            return
+
+
+def _suggestion(pattern: _Pattern, tool: str, asking: Rule, today: Sequence[Rule]) -> Iterator[Suggestion]:
+    """Carved out of the rule that asks today, and put just above it, so that it overrides no other."""
+    days: Counter[Any] = Counter()
+    for answer in pattern.answers:
+        days[answer.at.date()] += answer.values[pattern.total.name] if pattern.total else 1
+    most = next((bound for bound in _ROUND if bound >= max(days.values())), _ROUND[-1])
+    taken = {rule.name.casefold() for rule in today}
+    names = (f"routine-{tool}" + (f"-{n}" if n > 1 else "") for n in count(1))
+    rule = Rule(
+        name=next(name for name in names if name.casefold() not in taken),
+        then=Then.ALLOW,
+        tools=(tool,),
+        agents=asking.agents,
+        when=pattern.when or asking.when,
+        limit=Limit(sum=pattern.total.reference if pattern.total else None, max=most, window=_DAY),
+    )
+    if pattern.when and asking.when:
+        rule = replace(rule, when=f"({asking.when}) && {pattern.when}")
+    try:
+        read_rule(as_options(rule))
+    except Mistake:  # The two conditions together are too long, or the first ends in a comment.
+        return
+    at = today.index(asking) if asking.name else len(today)
+    rules = (*today[:at], rule, *today[at:])
+    yield Suggestion(pattern.title, rule, rules, len(pattern.answers), pattern.answers[0].at, Backtest(rules, today))

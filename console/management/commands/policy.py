@@ -1,0 +1,101 @@
+"""`sayso policy`."""
+
+import io
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandParser
+from rich.console import Console
+from rich.progress import track
+
+from approvals.policies import catalogue, files, store
+from approvals.policies.cautions import all_cautions
+from approvals.policies.changes import summary
+from approvals.policies.documents import MAX_BYTES
+from approvals.policies.history.backtest import Backtest, backtest
+from approvals.policies.history.calls import PastCall, count_calls, past_calls
+from approvals.policies.rules import Rule
+from console import command
+from people.refusals import Invalid
+from people.roles import COMMAND_LINE
+
+_PROGRESS_EVERY = 10_000
+
+
+class Command(command.Command):
+    help = "Import, export and test policies."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        replace = actions.add_parser("import", help="replace the whole list with a file's, or change nothing")
+        actions.add_parser("export", help="print the policies in force as YAML")
+        test = actions.add_parser("test", help="replay past calls against a file, and save nothing")
+        for each in (replace, test):
+            each.add_argument("file", help="a YAML file, or - for standard input")
+
+    def act(self, **options: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Whatever the locale, so that an export can be imported again.
+            sys.stdout.reconfigure(encoding="utf-8")
+        super().act(**options)
+
+    def do_import(self, file: str, **options: Any) -> None:
+        rules, before = self._read(file), store.current()
+        count = f"{len(rules)} {'policy' if len(rules) == 1 else 'policies'}"
+        if rules == before.rules:
+            self.say(f"Nothing has changed: version {before.version} has the same {count}.")
+            return
+        note = "Imported" if file == "-" else f"Imported {Path(file).name}"
+        saved = store.save(COMMAND_LINE, rules, note=note)
+        self.say(f"Imported {count} as version {saved.version}. {summary(before.rules, saved.rules)}.")
+
+    def do_export(self, **options: Any) -> None:
+        self.stdout.write(files.dump(store.current().rules), ending="")
+
+    def do_test(self, file: str, **options: Any) -> None:
+        result = backtest(self._read(file), store.current().rules, self._with_progress())
+        if not result.since:
+            self.say("The file is valid. There are no past calls to test it against yet.")
+            return
+        self.say(f"{result.calls:,} past calls since {result.since:%d %b %Y}.\n\n")
+        rows = [(outcome, *(f"{count:,}" for count in counts)) for outcome, *counts in result.rows]
+        self.table(("", "AT THE TIME", "TODAY'S POLICIES", "THIS FILE"), rows)
+        self.say("")
+        self.table(("DECIDED BY", "CALLS"), [(name or "(no policy)", f"{n:,}") for name, n in result.by_rule.items()])
+        self.say("\n" + "\n".join([result.headline, *result.remarks]))
+        self._list_misses(result)
+
+    def _list_misses(self, result: Backtest) -> None:
+        if result.missed > len(result.misses):
+            self.say(f"The latest {len(result.misses)}:")
+        for miss in result.misses:
+            past = miss.past
+            self.say(
+                f"\n{past.at:%Y-%m-%d %H:%M}  {past.summary}\n"
+                f"  {past.verdict}, and now allowed {f'by {miss.rule}' if miss.rule else 'as a read'}: "
+                f"{settings.SAYSO_PUBLIC_URL}/approvals/{past.approval}/"
+            )
+
+    def _read(self, file: str) -> tuple[Rule, ...]:
+        try:
+            with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+                data = stream.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise Invalid(f"{file} cannot be read: {error.strerror}. Check the path.") from None
+        rules = files.parse(data, "Standard input" if file == "-" else file, store.group_names())
+        for rule, caution in all_cautions(rules, catalogue.load()):
+            self.note(f"Warning about {rule.name}: {caution}")
+        return rules
+
+    def _with_progress(self) -> Iterator[PastCall]:
+        """A bar on a terminal, and otherwise a line now and then."""
+        total = count_calls()
+        if sys.stderr.isatty():
+            yield from track(past_calls(), "Replaying", total, console=Console(stderr=True), transient=True)
+            return
+        for done, past in enumerate(past_calls(), 1):
+            yield past
+            if done % _PROGRESS_EVERY == 0:
+                self.note(f"Replayed {done:,} of about {total:,} calls.")
