@@ -3,11 +3,21 @@
 from allauth.account import views as account
 from django.urls import include, path
 
+from approvals.pages import approval, queue
+from console import pages
 from console.api import api
 from people import signin
+from runs.pages import listing, run
 
 urlpatterns = [
     path("api/v1/", api.urls),
+    path("", pages.overview, name="overview"),
+    path("approvals/", queue.queue, name="approvals"),
+    path("approvals/<slug:approval_id>/", approval.approval, name="approval"),
+    path("runs/", listing.runs, name="runs"),
+    path("runs/new/", listing.start, name="start_run"),
+    path("runs/<slug:run_id>/", run.run, name="run"),
+    path("audit/", pages.audit, name="audit"),
     path("policies/", include("approvals.policies.urls")),
     path("accounts/login/", account.login, name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),

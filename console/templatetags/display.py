@@ -7,6 +7,7 @@ from typing import Any
 from django import template
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
+from django.utils.text import Truncator
 
 from console.text import HIDDEN, code_point
 from runs import clock
@@ -26,7 +27,7 @@ def text(value: Any) -> SafeString:
 @register.filter
 def label(name: Any) -> str:
     """`order_id` as "Order id"."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[_\s]+", " ", str(name)).strip() or repr(name)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+", " ", str(name)).strip() or repr(name)
     return words[0].upper() + words[1:]
 
 
@@ -47,6 +48,14 @@ def fields(value: Any) -> SafeString:
     if value is None or (isinstance(value, str | list | tuple | dict) and not value):
         return format_html('<span class="literal">{}</span>', "Not set" if value is None else "Empty")
     return format_html('<span class="value">{}</span>', text(value))
+
+
+@register.filter
+def gist(value: Any) -> SafeString:
+    """The start of a value, for a row that opens the whole of it. An ellipsis says that there is more."""
+    if isinstance(value, dict):
+        value = ", ".join(f"{label(name)}: {codec.as_text(item)}" for name, item in value.items())
+    return text(Truncator(" ".join(codec.as_text(value)[:1000].split())).chars(140))
 
 
 @register.filter
@@ -78,3 +87,14 @@ def span(seconds: float) -> str:
     unit, size = next((unit, size) for unit, size in _UNITS if seconds >= size * 0.99)
     count = round(seconds / size)
     return f"{count} {unit}{'' if count == 1 else 's'}"
+
+
+@register.filter
+def milliseconds(count: int) -> str:
+    return f"{count / 1000:.1f} s" if 1000 <= count < 60_000 else span(count / 1000)
+
+
+@register.filter
+def pairs(mapping: dict[Any, Any] | None) -> list[tuple[Any, Any]]:
+    """In a template, `mapping.items` would find a key named "items" first."""
+    return list((mapping or {}).items())

@@ -1,0 +1,1 @@
+"""A small shop with two agents and work waiting, for `sayso demo`."""

@@ -1,0 +1,89 @@
+"""Sets the demo up: its people, its policies, and runs that the real engine takes to where they wait or end."""
+
+import secrets
+
+from approvals.deciding import Answer, decide
+from approvals.models import Approval
+from approvals.policies import files, store
+from console.demo import agents, scripted, shop
+from people import accounts
+from people.models import User
+from people.refusals import Invalid
+from people.roles import COMMAND_LINE
+from runs import starting
+from runs.catalog import Catalog
+from runs.engine.driver import drive
+from runs.engine.workers import LocalWorker
+from runs.models import Run
+
+USERNAME = "demo"
+POLICIES = """
+policies:
+  - name: small-refunds
+    tools: [refund]
+    when: args.amount <= 20
+    then: allow
+    limit: {sum: args.amount, max: 100, window: 24h}
+  - name: large-refunds
+    tools: [refund]
+    when: args.amount > 1000
+    then: ask
+    approvers: [finance]
+    quorum: 2
+    editable: [amount]
+    timeout: 2d
+  - name: refunds
+    tools: [refund]
+    then: ask
+    approvers: [finance]
+    timeout: 4h
+  - name: address-changes
+    tools: [change_address]
+    then: ask
+    timeout: 24h
+"""
+# Each request, and the answer that the sample approver has already given to it.
+_REQUESTS: list[tuple[str, object, Answer | None]] = [
+    ("support", "The mug in order 1002 arrived chipped. Please refund it.", None),
+    ("support", "I no longer want the frother from order 1006. I would like my money back.",
+     Answer("reject", "It was delivered five months ago, well past the 30 days for returns.")),
+    ("support", "The kettle in order 1007 has a dent in its lid. Can I have a refund?",
+     Answer("edit", "It still works, so part of it.", {"order_id": "1007", "amount": 25, "reason": "Dented lid"})),
+    ("support", "The roaster in order 1005 trips the fuse every time. I want a refund.", Answer("approve")),
+    ("support", "The espresso machine in order 1001 leaks from the base. I would like a full refund, please.", None),
+    ("support", "I have just moved. Please ship order 1003 to 22 Quai Perrache, Lyon.", None),
+    ("goodwill", {"order_id": "1004"}, None),
+]  # fmt: skip
+
+
+def catalog(model: object = None) -> Catalog:
+    return Catalog([agents.support(model or scripted.model), agents.goodwill])
+
+
+def open_shop() -> tuple[User, str]:
+    """Returns the visitor's account and a new password. What an earlier visit left is kept."""
+    if User.objects.exists() and not shop.file().exists():
+        raise Invalid(f"{shop.file().parent} holds a real installation. Give the demo another folder in SAYSO_DATA.")
+    shop.stock()
+    people = {USERNAME: ["admin"], "sample-approver": ["approver"], "help-desk": ["requester"]}
+    for name in people.keys() - set(User.objects.values_list("username", flat=True)):
+        accounts.add_user(COMMAND_LINE, name, roles=people[name], groups=["finance"] * (name != "help-desk"))
+    if not Run.objects.exists():
+        store.save(COMMAND_LINE, files.parse(POLICIES), note="The demo's policies")
+        _make_history()
+    password = secrets.token_urlsafe(12)
+    return accounts.set_password(COMMAND_LINE, USERNAME, password), password
+
+
+def _make_history() -> None:
+    """Always with the scripted model: starting the demo must not spend anyone's money."""
+    worker = LocalWorker(catalog())
+    worker.publish()
+    requester, approver = (accounts.find_user(name).as_actor() for name in ("help-desk", "sample-approver"))
+    for agent, given, answer in _REQUESTS:
+        run = starting.start(requester, starting.Request(agent, given))
+        drive(worker, run.id)
+        if answer:
+            decide(approver, Approval.objects.get(run=run).id, answer)
+            drive(worker, run.id)
+    worker.sign_off()

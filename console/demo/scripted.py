@@ -1,0 +1,72 @@
+"""The demo's stand-in for a model. It matches a few words, so the demo needs no key and no network."""
+
+import json
+import re
+from typing import Any
+
+from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
+from pydantic_ai.models.function import AgentInfo, FunctionModel
+
+_HELP = (
+    "I am a script, and understand only a few requests. Name an order from 1001 to 1008, and ask for a refund, "
+    "to ship it to a new address, or where it is."
+)
+
+
+async def _reply(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
+    requests: list[str] = []
+    results: list[dict[str, Any]] = []
+    for part in (part for message in messages for part in message.parts):
+        if isinstance(part, UserPromptPart):
+            requests, results = [*requests, str(part.content)], []
+        elif isinstance(part, ToolReturnPart):
+            results.append(json.loads(str(part.content)))
+    numbers = re.findall(r"(?<![$\d.,])\b\d{4}\b", " ".join(reversed(requests)))
+    if not numbers:
+        return ModelResponse([TextPart(_HELP)])
+    if not results:
+        return ModelResponse([ToolCallPart("get_order", {"order_id": numbers[0]})])
+    if len(results) == 1 and "item" in results[0]:
+        return ModelResponse(_act(requests[-1], results[0]))
+    return ModelResponse([TextPart(_report(results[-1]))])
+
+
+def _act(request: str, order: dict[str, Any]) -> list[TextPart | ToolCallPart]:
+    name, item = order["customer"].split()[0], order["item"].lower()
+    if re.search(r"refund|money back", request, re.IGNORECASE):
+        named = re.search(r"\$(\d[\d,]*(?:\.\d+)?)", request)
+        amount = float(named[1].replace(",", "")) if named else order["total"] - order["refunded"]
+        args = {"order_id": order["id"], "amount": amount, "reason": re.split(r"(?<=[.!?])\s", request)[0][:120]}
+        return [
+            TextPart(f"{name} paid ${order['total']:,.2f} for the {item}. A refund is due."),
+            ToolCallPart("refund", args),
+        ]
+    if address := re.search(r"\b(?:ship|send|deliver|address)\b.*?\bto (\d.+?)[.?]?$", request, re.IGNORECASE):
+        change = ToolCallPart("change_address", {"order_id": order["id"], "address": address[1]})
+        return [TextPart(f"The order is {order['status']}. I will change its address."), change]
+    if re.search(r"email|write|where|late", request, re.IGNORECASE):
+        body = f"Dear {name},\n\nYour {item} is {order['status']}. It is addressed to {order['address']}.\n\nThe shop"
+        email = ToolCallPart(
+            "send_email", {"to": order["email"], "subject": f"About your order {order['id']}", "body": body}
+        )
+        return [TextPart(f"I will tell {name} where the order stands."), email]
+    return [TextPart(f"Order {order['id']} is {name}'s {item}, and it is {order['status']}. {_HELP}")]
+
+
+def _report(told: dict[str, Any]) -> str:
+    if told.get("status") == "rejected":
+        return f"I did not do it: it was not approved. {told['reason']}".strip()
+    if "error" in told:
+        return f"That did not work. {told['error']}"
+    result = told.get("result", told)
+    edited = "A person changed my proposal. " if "arguments" in told else ""
+    if not isinstance(result, dict):
+        return f"{edited}It is done."
+    if "refunded" in result:
+        return f"{edited}I refunded ${result['refunded']:,.2f}."
+    if "address" in result:
+        return f"{edited}The order now goes to {result['address']}."
+    return f"{edited}I sent the email."
+
+
+model = FunctionModel(_reply, model_name="scripted")

@@ -1,0 +1,88 @@
+"""The demo's shop: an outside system with a database of its own, which knows nothing of Sayso."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+_TABLES = """
+CREATE TABLE orders (id TEXT PRIMARY KEY, customer TEXT, email TEXT, item TEXT, cents INT, status TEXT, address TEXT);
+CREATE TABLE refunds (reference TEXT PRIMARY KEY, order_id TEXT REFERENCES orders, cents INTEGER, reason TEXT);
+CREATE TABLE emails (reference TEXT, recipient TEXT, subject TEXT, body TEXT);
+"""
+_ORDERS = [
+    ("1001", "Ana Ruiz", "ana@example.com", "Espresso machine", 48000, "delivered", "14 Alder Street, Portland"),
+    ("1002", "Ben Okafor", "ben@example.com", "Ceramic mug", 1400, "delivered", "2 Quay Lane, Bristol"),
+    ("1003", "Chloe Martin", "chloe@example.com", "Burr grinder", 12900, "packing", "8 Rue Verte, Lyon"),
+    ("1004", "Dev Patel", "dev@example.com", "Pour-over set", 6400, "shipped", "31 Lake Road, Leeds"),
+    ("1005", "Eva Lindqvist", "eva@example.com", "Coffee roaster", 125000, "delivered", "5 Hamngatan, Malmö"),
+    ("1006", "Farid Haddad", "farid@example.com", "Milk frother", 8900, "delivered", "77 King Street, Toronto"),
+    ("1007", "Grace Kim", "grace@example.com", "Gooseneck kettle", 7500, "delivered", "9 Pine Court, Seattle"),
+    ("1008", "Hugo Silva", "hugo@example.com", "Cold brew tower", 21000, "packing", "40 Rua Nova, Porto"),
+]
+_WITH_REFUNDS = """
+SELECT id, customer, email, item, status, address, cents / 100.0 AS total,
+       (SELECT coalesce(sum(cents), 0) FROM refunds WHERE order_id = id) / 100.0 AS refunded FROM orders
+"""
+
+
+def file() -> Path:
+    return Path(settings.SAYSO_DATA) / "shop.sqlite3"
+
+
+def stock() -> None:
+    with _database() as database:
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            database.executescript(f"BEGIN; {_TABLES}")
+            database.executemany("INSERT INTO orders VALUES (?, ?, ?, ?, ?, ?, ?)", _ORDERS)
+
+
+def order(order_id: str) -> dict[str, Any] | None:
+    return next(iter(_rows(f"{_WITH_REFUNDS} WHERE id = ?", order_id)), None)
+
+
+def orders() -> list[dict[str, Any]]:
+    return _rows(_WITH_REFUNDS)
+
+
+def refunds() -> list[dict[str, Any]]:
+    return _rows("SELECT reference, order_id, cents / 100.0 AS amount, reason FROM refunds ORDER BY rowid DESC")
+
+
+def emails() -> list[dict[str, Any]]:
+    return _rows("SELECT * FROM emails ORDER BY rowid DESC")
+
+
+def refund(reference: str, order_id: str, amount: float, reason: str) -> bool:
+    """False if more than was paid would then have been refunded."""
+    left = "(SELECT cents FROM orders WHERE id = :id) - (SELECT total(cents) FROM refunds WHERE order_id = :id)"
+    values = {"reference": reference, "id": order_id, "cents": round(amount * 100), "reason": reason}
+    with _database() as database:
+        insert = f"INSERT INTO refunds SELECT :reference, :id, :cents, :reason WHERE :cents <= {left}"
+        return database.execute(insert, values).rowcount == 1
+
+
+def send_email(reference: str, recipient: str, subject: str, body: str) -> None:
+    _rows("INSERT INTO emails VALUES (?, ?, ?, ?)", reference, recipient, subject, body)
+
+
+def change_address(order_id: str, address: str) -> bool:
+    """False once the order has left."""
+    return bool(
+        _rows("UPDATE orders SET address = ? WHERE id = ? AND status = 'packing' RETURNING id", address, order_id)
+    )
+
+
+def _rows(statement: str, *values: object) -> list[dict[str, Any]]:
+    with _database() as database:
+        return [dict(row) for row in database.execute(statement, values)]
+
+
+@contextmanager
+def _database() -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(file(), timeout=30)) as database, database:
+        database.row_factory = sqlite3.Row
+        yield database

@@ -1,0 +1,19 @@
+"""The console's routes, and the page that shows what the agents did to the shop."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+
+from console import urls
+from console.demo import shop
+from console.urls import handler400, handler404, handler500
+
+__all__ = ["handler400", "handler404", "handler500", "urlpatterns"]
+
+
+def shop_page(request: HttpRequest) -> HttpResponse:
+    records = {"orders": shop.orders(), "refunds": shop.refunds(), "emails": shop.emails()}
+    return render(request, "console/shop.html", records)
+
+
+urlpatterns = [*urls.urlpatterns, path("shop/", shop_page)]

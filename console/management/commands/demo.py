@@ -1,0 +1,49 @@
+"""`sayso demo`."""
+
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandParser
+from django.utils.html import format_html
+
+from console import command
+from console.processes import serving
+from console.processes.web import WebServer
+from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
+from people.refusals import Invalid
+from people.signin import link_for
+from sayso.errors import DefinitionError
+
+
+class Command(command.Command):
+    help = "Run a sample shop with work waiting. It keeps its data in ./.sayso-demo; delete that to start over."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        serving.add_web_arguments(parser)
+        parser.add_argument("--model", help="a real model in place of the script, such as openai:gpt-4.1-mini")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        web, model = WebServer(options["host"], options["port"]), options["model"]
+        from console.demo import opening
+
+        try:
+            catalog = opening.catalog(model)
+        except DefinitionError as error:
+            raise Invalid(str(error)) from None
+        settings.ROOT_URLCONF = "console.demo.urls"
+        said = (
+            f"New steps use the model {model}; the sample runs were scripted."
+            if model
+            else "The model is scripted, not an AI."
+        )
+        settings.SAYSO_BANNER = format_html('Demo with sample data. {} <a href="/shop/">See the shop</a>', said)
+        command.open_database()
+        user, password = opening.open_shop()
+        welcome = (
+            f"The Sayso demo is ready at {web.url}\n\n"
+            f"  One-time link: {web.url}{link_for(user)}\n"
+            f"  Username: {user.username}\n"
+            f"  Password: {password}\n\n"
+            f"Ctrl-C stops it. Its data is in {settings.SAYSO_DATA}; delete that to start over."
+        )
+        serving.serve(web, CeleryWorker(catalog, DEFAULT_CONCURRENCY), lambda: self.say(welcome))
