@@ -29,7 +29,7 @@ class Run(models.Model):
     head_mac = models.BinaryField(default=bytes)
     updated_at = models.DateTimeField(help_text="The time of its latest event.")
 
-    state = models.CharField(max_length=12, default=State.QUEUED)
+    state = models.CharField(max_length=12, default=State.QUEUED.value)
     reason = models.CharField(max_length=20, default="", help_text="Why it waits or is paused.")
     awaits = models.CharField(max_length=200, default="", help_text="The run, hold or breaker that it waits for.")
     awaits_seq = models.IntegerField(default=0, help_text="How far the awaited run had come.")

@@ -1,4 +1,4 @@
-"""The queue, the decisions on it, the outbox, and the ledger of policies' limits."""
+"""The queue, and the decisions on it."""
 
 from enum import StrEnum
 
@@ -41,7 +41,7 @@ class Approval(models.Model):
     seq = models.IntegerField()
     step = models.IntegerField()
     kind = models.CharField(max_length=12)
-    state = models.CharField(max_length=12, default=ApprovalState.PENDING)
+    state = models.CharField(max_length=12, default=ApprovalState.PENDING.value)
     tool = models.CharField(max_length=64)
     args_hash = models.CharField(max_length=32)
     policy = models.CharField(max_length=100, default="", help_text="Empty if no policy matched.")
@@ -103,44 +103,3 @@ class Decision(models.Model):
 
     def __str__(self) -> str:
         return f"{self.approval_id} {self.choice}"
-
-
-class Notice(models.Model):
-    """The outbox: who must be told of what. A row commits with the event that it is about, and holds no payload."""
-
-    type = models.CharField(max_length=32)
-    about = models.CharField(max_length=250, help_text="Tells one occasion from the next, so that each is told once.")
-    audience = models.CharField(max_length=80, help_text="`group:NAME` or `role:NAME`.")
-    run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="+")
-    approval = models.ForeignKey(Approval, models.PROTECT, null=True, related_name="+")
-    created_at = models.DateTimeField()
-
-    class Meta:
-        constraints = (models.UniqueConstraint(fields=["type", "about", "audience"], name="told_once"),)
-
-    def __str__(self) -> str:
-        return f"{self.type} for {self.audience}"
-
-
-class LimitBucket(models.Model):
-    """One rule's limit for one value of its `per`. Locking this row makes the total exact."""
-
-    digest = models.CharField(primary_key=True, max_length=32, help_text="Keyed, over the rule's name and the value.")
-
-    def __str__(self) -> str:
-        return self.digest
-
-
-class LimitUse(models.Model):
-    """What one operation has taken from a limit."""
-
-    operation = models.CharField(primary_key=True, max_length=100, help_text="The call's operation key.")
-    bucket = models.ForeignKey(LimitBucket, models.PROTECT, related_name="uses", db_index=False)
-    micros = models.BigIntegerField(help_text="The amount in millionths, since SQLite cannot sum decimals exactly.")
-    at = models.DateTimeField()
-
-    class Meta:
-        indexes = (models.Index(fields=["bucket", "at"], name="limit_uses_by_time"),)
-
-    def __str__(self) -> str:
-        return self.operation
