@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 COMMANDS = {
@@ -20,6 +19,8 @@ COMMANDS = {
     "audit": "check that no record was altered",
     "keys": "make an encryption key",
 }
+# Django's own commands that expect the tables to be there.
+_NEED_TABLES = ("changepassword", "clearsessions", "createsuperuser", "dbshell", "dumpdata", "runserver", "shell")
 
 
 def main() -> None:
@@ -32,39 +33,58 @@ def main() -> None:
 
         print(f"sayso {version('sayso')}")
     elif arguments[:1] in (["keys"], ["help"], []) or {"-h", "--help"} & set(arguments):
-        # Loading the settings makes a data folder, which these have no use for.
-        with tempfile.TemporaryDirectory() as scratch:
-            _embed(scratch)
-            _execute()
+        for name in [name for name in os.environ if name.startswith("SAYSO_")]:
+            del os.environ[name]  # These must work while the settings are still wrong.
+        _execute(None)
     else:
         if arguments[0] == "demo":
-            _embed(os.environ.get("SAYSO_DATA") or ".sayso-demo")
-        _execute()
+            os.environ["SAYSO_DATA"] = os.environ.get("SAYSO_DATA") or ".sayso-demo"
+            for name in ("SAYSO_DATABASE_URL", "SAYSO_REDIS_URL"):
+                os.environ.pop(name, None)
+        _execute(arguments[0])
 
 
-def _embed(folder: str) -> None:
-    os.environ["SAYSO_DATA"] = folder
-    for name in ("SAYSO_DATABASE_URL", "SAYSO_REDIS_URL"):
-        os.environ.pop(name, None)
-
-
-def _execute() -> None:
+def _execute(name: str | None) -> None:
     import django
+    from django.conf import settings
     from django.core.management import execute_from_command_line
-    from django.db import OperationalError
+    from django.db import DatabaseError, OperationalError
 
+    from console import environment
     from people.refusals import Refusal
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+    environment.keys_can_wait = True
     try:
         django.setup()
+        if name and name not in COMMANDS:
+            _prepare_for(name)
         execute_from_command_line()
     except Refusal as refusal:
         _fail(str(refusal))
-    except OperationalError as error:
-        _fail(f"The database did not answer: {str(error).strip().splitlines()[0]}. Check SAYSO_DATABASE_URL.")
+    except DatabaseError as error:
+        if type(error) not in (DatabaseError, OperationalError):  # The others are Sayso's fault, not the database's.
+            raise
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        if settings.SAYSO_EMBEDDED:
+            _fail(f"{settings.DATABASES['default']['NAME']} cannot be used: {cause}. Check SAYSO_DATA and that file.")
+        _fail(f"The database did not answer: {cause}. Check SAYSO_DATABASE_URL.")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _prepare_for(name: str) -> None:
+    """Django's own commands know nothing of the data folder."""
+    from django.conf import settings
+    from django.core.management import get_commands
+
+    from console import command
+    from sayso.errors import suggest
+
+    if name not in get_commands():
+        _fail(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+    if settings.SAYSO_EMBEDDED:
+        command.open_database() if name in _NEED_TABLES else command.make_data_folder()
 
 
 def _fail(message: str) -> None:

@@ -1,18 +1,23 @@
 """What Sayso's management commands share."""
 
 import fcntl
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, call_command
+from django.core.management.commands.migrate import Command as DjangoMigrate
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from console import environment
 from console.text import for_terminal
 from people.keys import keyring, parse_keys
 from people.refusals import Misconfigured
+
+_MIGRATION_LOCK = int.from_bytes(b"sayso")
 
 
 class Command(BaseCommand):
@@ -47,27 +52,56 @@ class Command(BaseCommand):
 
 
 def reach_database() -> None:
-    parse_keys(settings.SAYSO_ENCRYPTION_KEYS)
     if settings.SAYSO_EMBEDDED:
-        settings.SAYSO_DATA.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_data_folder()
         return
+    parse_keys(settings.SAYSO_ENCRYPTION_KEYS)
     # Outside the pool, which would hide the cause of a failure behind its own timeout.
     with connection.wrap_database_errors:
         connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
 
 
+def make_data_folder() -> None:
+    """Makes the keys that the settings were told to wait with."""
+    key_file, database = settings.SAYSO_DATA / "encryption.key", Path(connection.settings_dict["NAME"])
+    if settings.SAYSO_ENCRYPTION_KEYS:
+        parse_keys(settings.SAYSO_ENCRYPTION_KEYS)
+    elif database.exists() and database.stat().st_size and not key_file.exists():
+        raise Misconfigured(
+            f"{database} cannot be read without its key. Restore {key_file}, or set SAYSO_ENCRYPTION_KEYS."
+        )
+    environment.keys_can_wait = False
+    settings.SECRET_KEY = environment.text("SAYSO_SECRET_KEY") or environment.kept_key(key_file.with_name("secret.key"))
+    settings.SAYSO_ENCRYPTION_KEYS = settings.SAYSO_ENCRYPTION_KEYS or [environment.kept_key(key_file)]
+    parse_keys(settings.SAYSO_ENCRYPTION_KEYS)
+    settings.SAYSO_DATA.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
 def open_database(*, migrate: bool = False) -> None:
     reach_database()
-    with ExitStack() as stack:
-        if settings.SAYSO_EMBEDDED:
-            fcntl.flock(stack.enter_context((settings.SAYSO_DATA / "migrate.lock").open("w")), fcntl.LOCK_EX)
-        if _is_behind():
-            if not (migrate or settings.SAYSO_EMBEDDED):
-                raise Misconfigured("The database is not set up for this version of Sayso. Run `sayso migrate`.")
-            call_command("migrate", verbosity=0, skip_checks=True)
+    if migrate or settings.SAYSO_EMBEDDED:
+        with migration_lock():
+            if is_behind():
+                call_command(DjangoMigrate(), verbosity=0, skip_checks=True)
+    elif is_behind():
+        raise Misconfigured("The database is not set up for this version of Sayso. Run `sayso migrate`.")
     keyring()
 
 
-def _is_behind() -> bool:
+@contextmanager
+def migration_lock() -> Iterator[None]:
+    """Processes that start together migrate one after another. One that dies gives its lock back."""
+    if settings.SAYSO_EMBEDDED:
+        with (settings.SAYSO_DATA / "migrate.lock").open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+    else:
+        with connection.cursor() as cursor:
+            cursor.callproc("pg_advisory_lock", [_MIGRATION_LOCK])
+            yield
+            cursor.callproc("pg_advisory_unlock", [_MIGRATION_LOCK])
+
+
+def is_behind() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

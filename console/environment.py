@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import secrets
 import tempfile
 from contextlib import suppress
@@ -12,6 +13,9 @@ from urllib.parse import SplitResult, urlsplit
 import environ
 
 from people.refusals import Misconfigured
+
+keys_can_wait = False
+"""Set by the command line until it opens the database, so that a refused command leaves no data folder behind."""
 
 
 def text(name: str, default: str = "") -> str:
@@ -33,6 +37,8 @@ def url(name: str, *schemes: str) -> SplitResult | None:
         return None
     with suppress(ValueError):
         parts = urlsplit(text(name))
+        if parts.scheme.startswith("redis") and not re.fullmatch(r"/?\d*", parts.path):
+            raise Misconfigured(f"{name} must end with a database number, like redis://127.0.0.1:6379/0.")
         if parts.scheme in schemes and parts.port != 0:
             return parts
     raise Misconfigured(f"{name} must be an address that starts with {' or '.join(f'{s}://' for s in schemes)}.")
@@ -46,6 +52,8 @@ def kept_key(file: Path) -> str:
     """The key in `file`, made on first use. Linking a finished file keeps two first starts from making two keys."""
     try:
         if not file.exists():
+            if keys_can_wait:
+                return ""
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
                 draft.write(new_key() + "\n")

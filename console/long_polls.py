@@ -39,12 +39,14 @@ class LongPolls:
         while True:
             answer = await self._ask(scope)
             wish = next((value for name, value in answer[0]["headers"] if name.lower() == _HEADER), None)
-            if wish is None or self.stopping:
+            if wish is None:
                 break
             run_id, state, seconds = wish.decode().split()
             if (left := began + float(seconds) - time.monotonic()) <= 0:
                 break
             await self._wait((run_id, state), left)
+            if self.stopping:  # There may be no time left to put every request again.
+                break
         answer[0]["headers"] = [(name, value) for name, value in answer[0]["headers"] if name.lower() != _HEADER]
         for message in answer:
             await send(message)

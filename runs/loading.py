@@ -46,15 +46,20 @@ def _import(source: str) -> ModuleType:
     if is_file and not path.is_file():
         raise Invalid(f"There is no file {source} (looked for {path}).")
     folder = path.parent if is_file else Path.cwd()
-    _name_clashes(folder, path if is_file else folder / f"{source.replace('.', '/')}.py", by_name=not is_file)
+    clashes = _clashes(folder, path if is_file else folder / f"{source.replace('.', '/')}.py", by_name=not is_file)
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # Last, so that its neighbours can be imported but hide nothing.
     try:
-        return _import_file(path) if is_file else importlib.import_module(source)
+        module = _import_file(path) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:  # It is the user's code.
         if isinstance(error, ModuleNotFoundError) and not is_file and f"{source}.".startswith(f"{error.name}."):
             raise Invalid(f"There is no file or module {source!r}. Name a Python file, like agents.py.") from None
-        raise Invalid(f"{_place(error, folder) or source}: {_explain(error)}") from None
+        blamed = (clash for name, clash in clashes.items() if f"'{name}" in str(error))
+        clash = next(blamed, None) if isinstance(error, ImportError | AttributeError) else None
+        raise Invalid(f"{_place(error, folder) or source}: {clash or _explain(error)}") from None
+    for clash in clashes.values():
+        log.warning("%s", clash)
+    return module
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -76,7 +81,9 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _name_clashes(folder: Path, file: Path, *, by_name: bool) -> None:
+def _clashes(folder: Path, file: Path, *, by_name: bool) -> dict[str, str]:
+    """What to say of each neighbour that is named like a package of Sayso's. Raises if `file` needs one."""
+    found = {}
     text = file.read_text(errors="replace") if file.is_file() else ""
     for name in OWN_PACKAGES if folder != _HOME else ():
         theirs = next((each for each in (folder / f"{name}.py", folder / name / "__init__.py") if each.exists()), None)
@@ -86,7 +93,8 @@ def _name_clashes(folder: Path, file: Path, *, by_name: bool) -> None:
         is_named = by_name and file.relative_to(folder).parts[0] in (name, f"{name}.py")
         if is_named or (name != "sayso" and re.search(rf"^\s*(import|from)\s+{name}\b", text, re.MULTILINE)):
             raise Invalid(clash)
-        log.warning("%s", clash)
+        found[name] = clash
+    return found
 
 
 def _place(error: BaseException, folder: Path) -> str | None:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,8 +12,11 @@ log = logging.getLogger(__name__)
 TASK = "sayso.look"
 _QUIET_SECONDS = 2
 
-has_local_worker = False
-_failed_at = -float("inf")
+bypass: Callable[[str, str], None] | None = None
+"""Hands a run straight to this process's worker, if there is one. It keeps work moving while Redis is away."""
+is_deaf = False
+"""Whether this process's worker has lost Redis."""
+_failed_at: float | None = None
 
 
 @cache
@@ -26,17 +30,19 @@ def celery_app() -> Any:
         task_ignore_result=True,
         task_publish_retry=False,
         worker_enable_remote_control=False,
-        broker_connection_max_retries=None,
+        # What lies in the broker can be overtaken by an urgent message. What a worker has fetched cannot.
+        worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # Affects only late acks; unset, Celery warns.
+        broker_channel_error_retry=True,  # Such as a Redis that is full, or has become a replica.
         broker_connection_retry_on_startup=True,
     )
     if settings.SAYSO_REDIS_URL:
         # With Redis down, a publish must fail quickly instead of holding a request.
         options = {"socket_timeout": 2, "socket_connect_timeout": 1, "max_retries": 0}
         app.conf.update(broker_url=settings.SAYSO_REDIS_URL, broker_transport_options=options)
-        app.conf.update(worker_prefetch_multiplier=1)
     else:
         app.conf.update(broker_url="memory://localhost", broker_transport="console.processes.memory:Transport")
-        app.conf.update(worker_prefetch_multiplier=0)
     return app
 
 
@@ -46,14 +52,21 @@ def queue_of(agent: str) -> str:
 
 
 def wake(run_id: str, agent: str, urgent: bool) -> None:
-    global _failed_at
     # An in-memory message reaches no other process. That one's sweeper finds the run in the database.
-    if not (settings.SAYSO_REDIS_URL or has_local_worker) or time.monotonic() - _failed_at < _QUIET_SECONDS:
-        return
+    if (settings.SAYSO_REDIS_URL or bypass) and not _publish(run_id, agent, urgent) and bypass:
+        bypass(run_id, agent)
+
+
+def _publish(run_id: str, agent: str, urgent: bool) -> bool:
+    global _failed_at
+    if is_deaf or time.monotonic() - (_failed_at or -_QUIET_SECONDS) < _QUIET_SECONDS:
+        return False
     try:
         celery_app().send_task(TASK, [run_id], queue=queue_of(agent), priority=0 if urgent else 6, ignore_result=True)
-    except Exception as error:  # Whatever the broker's trouble, the run is stored and the sweeper will send it again.
+    except Exception as error:  # Whatever the broker's trouble, the run is stored and a sweeper will find it.
+        if _failed_at is None:
+            log.warning("Redis takes no messages (%s). Workers will find their runs in the database.", error)
         _failed_at = time.monotonic()
-        log.warning(
-            "Redis did not take the message for run %s (%s). It will be sent again.", run_id, type(error).__name__
-        )
+        return False
+    _failed_at = None
+    return True

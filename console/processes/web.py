@@ -11,6 +11,14 @@ from django.conf import settings
 
 from people.refusals import Invalid
 
+_ADDRESS_FILE = "address"
+
+
+def console_url() -> str:
+    """Where people find the console, as far as a process that does not serve it can know. Empty if it cannot."""
+    file = settings.SAYSO_DATA / _ADDRESS_FILE
+    return settings.SAYSO_PUBLIC_URL or (file.read_text() if settings.SAYSO_EMBEDDED and file.exists() else "")
+
 
 class WebServer:
     def __init__(self, host: str, port: int) -> None:
@@ -50,6 +58,8 @@ class WebServer:
             timeout_graceful_shutdown=3,
         )
         self._server = uvicorn.Server(config)
+        if settings.SAYSO_EMBEDDED:
+            (settings.SAYSO_DATA / _ADDRESS_FILE).write_text(self.url)
 
         def serve() -> None:
             try:

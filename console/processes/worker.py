@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -24,6 +25,7 @@ SWEEP_SECONDS = 0.25
 class CeleryWorker:
     def __init__(self, catalog: Catalog, concurrency: int) -> None:
         self.worker = LocalWorker(catalog, concurrency)
+        self._bypassed: set[str] = set()
         # Plain threads: Celery's own timer stalls while Redis is down.
         self._routines = [
             Routine("heartbeat", self.worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
@@ -45,6 +47,7 @@ class CeleryWorker:
             app=app,
             hostname=self.worker.name,
             pool_cls="threads",
+            consumer_cls="console.processes.consumer:PersistentConsumer",
             concurrency=self.worker.concurrency,
             queues=[broker.queue_of(name) for name in self.worker.catalog.agents],
             without_gossip=True,
@@ -58,7 +61,8 @@ class CeleryWorker:
             finally:
                 on_exit()
 
-        broker.has_local_worker = True
+        self._threads = controller.pool.executor
+        broker.bypass = self._bypass
         threading.Thread(target=consume, name="sayso-celery", daemon=True).start()
         for routine in self._routines:
             routine.start()
@@ -76,7 +80,14 @@ class CeleryWorker:
         if not self.worker.is_busy:
             self.worker.sign_off()
 
+    def _bypass(self, run_id: str, agent: str) -> None:
+        if agent in self.worker.catalog.agents and run_id not in self._bypassed:
+            self._bypassed.add(run_id)
+            with suppress(RuntimeError):  # The pool has shut down.
+                self._threads.submit(self._look, run_id)
+
     def _look(self, run_id: str) -> None:
+        self._bypassed.discard(run_id)
         try:
             drive(self.worker, run_id)
         except Exception:  # The run's lease lapses, so it is tried again, and paused if this keeps happening.

@@ -1,5 +1,6 @@
 """A real installation: `sayso` processes in a folder of their own, reached over HTTP on loopback."""
 
+import base64
 import os
 import signal
 import subprocess
@@ -11,6 +12,15 @@ import httpx
 from tests.support.services import free_port, wait_for
 
 SAYSO = Path(sys.executable).with_name("sayso")
+KEYS = {
+    name: base64.urlsafe_b64encode(os.urandom(32)).decode() for name in ("SAYSO_SECRET_KEY", "SAYSO_ENCRYPTION_KEYS")
+}
+
+
+def await_ready(process):
+    wait_for(lambda: process.poll() is not None or "is ready" in process.log.read_text(), f"{process.log} to be ready")
+    assert "is ready" in process.log.read_text(), process.log.read_text()
+    return process
 
 
 class Installation:
@@ -23,8 +33,7 @@ class Installation:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("SAYSO_", "DJANGO_"))}
         self.env |= {"SAYSO_DATA": str(self.folder / "data"), **variables}
         if database_url:
-            keys = {name: self.sayso("keys", "generate") for name in ("SAYSO_SECRET_KEY", "SAYSO_ENCRYPTION_KEYS")}
-            self.env |= {"SAYSO_DATABASE_URL": database_url, "SAYSO_REDIS_URL": redis_url or "", **keys}
+            self.env |= {"SAYSO_DATABASE_URL": database_url, "SAYSO_REDIS_URL": redis_url or ""} | KEYS
 
     def attempt(self, *arguments, input="", **variables):
         """Run a command to its end, whatever its exit code."""
@@ -37,9 +46,9 @@ class Installation:
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
-    def launch(self, *arguments, **variables):
-        """Start `serve`, `demo`, `web` or `worker`, and return once it says that it is ready."""
-        port = [] if arguments[0] == "worker" else ["--port", self.port]
+    def spawn(self, *arguments, **variables):
+        """Start a command in the background. Its output goes to the file `log`."""
+        port = ["--port", self.port] if arguments[0] in ("serve", "demo", "web") else []
         log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
         with log.open("w") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
@@ -47,9 +56,11 @@ class Installation:
             process = subprocess.Popen(command, cwd=self.folder, env=self.env | variables, **streams)
         process.log = log
         self.processes.append(process)
-        wait_for(lambda: process.poll() is not None or "is ready" in log.read_text(), f"{arguments[0]} to start")
-        assert "is ready" in log.read_text(), log.read_text()
         return process
+
+    def launch(self, *arguments, **variables):
+        """Start `serve`, `demo`, `web` or `worker`, and return once it says that it is ready."""
+        return await_ready(self.spawn(*arguments, **variables))
 
     def api_for(self, user, *roles):
         """Add a user, and return an API client with their token."""

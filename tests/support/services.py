@@ -1,12 +1,16 @@
-"""Throwaway PostgreSQL and Redis servers on loopback. The benchmarks use them too."""
+"""Throwaway PostgreSQL, Redis and HTTP servers on loopback. The benchmarks use them too."""
 
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psycopg
@@ -111,3 +115,33 @@ class Redis:
             return self.client.ping()
         except redis.ConnectionError:
             return False
+
+
+class JsonServer(ThreadingHTTPServer):
+    """Answers each POST with the status and body that `answer(path, body)` returns."""
+
+    request_queue_size = 512
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _JsonHandler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+
+class _JsonHandler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        length = int(self.headers.get("Content-Length", 1))
+        with suppress(ConnectionError):  # Callers get killed, before or after they have said it all.
+            if len(sent := self.rfile.read(length)) == length:
+                status, answer = self.server.answer(self.path, json.loads(sent))
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+                self.wfile.write(json.dumps(answer).encode())
+
+    def log_message(self, *message):
+        pass

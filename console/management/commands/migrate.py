@@ -1,10 +1,11 @@
-"""`sayso migrate`: Django's own, once the keys are known to be usable."""
+"""`sayso migrate`: Django's own, one process at a time, and only with keys that fit."""
 
 from typing import Any
 
 from django.core.management.commands import migrate
 
-from console.command import reach_database
+from console.command import is_behind, migration_lock, reach_database
+from people.keys import keyring
 
 
 class Command(migrate.Command):
@@ -12,4 +13,7 @@ class Command(migrate.Command):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         reach_database()
-        return super().execute(*args, **options)
+        with migration_lock():
+            if not is_behind():
+                keyring()
+            return super().execute(*args, **options)

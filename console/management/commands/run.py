@@ -4,10 +4,10 @@ import sys
 import time
 from typing import Any
 
-from django.conf import settings
 from django.core.management import CommandParser
 
 from console import command
+from console.processes.web import console_url
 from people.accounts import find_user
 from people.roles import COMMAND_LINE
 from runs import starting
@@ -77,4 +77,4 @@ class Command(command.Command):
                 f"{f'[{record.step}] ' if record.step else ''}{line.title}{f': {line.text}' if line.text else ''}"
             )
         if record.type is Type.OPENED:
-            self.note(f"    Decide at {settings.SAYSO_PUBLIC_URL}/approvals/{record.approval}/")
+            self.note(f"    Decide at {console_url()}/approvals/{record.approval}/")

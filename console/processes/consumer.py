@@ -1,0 +1,33 @@
+"""Celery's consumer, made to find Redis again within a second and to say whether it is listening."""
+
+import logging
+import time
+from typing import Any
+
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
+from kombu.exceptions import OperationalError
+
+from console.processes import broker
+
+log = logging.getLogger(__name__)
+_RETRY_SECONDS = 0.5
+
+
+class PersistentConsumer(Consumer):  # type: ignore[misc]
+    def ensure_connected(self, conn: Any) -> Any:
+        """Celery's own waits grow to 30 seconds, in which every message would lie unread."""
+        while True:
+            try:
+                conn.ensure_connection(max_retries=0)
+            except OperationalError as error:
+                if not broker.is_deaf:
+                    log.warning("Redis does not answer (%s). Until it does, work is found in the database.", error)
+                broker.is_deaf = True
+                maybe_shutdown()
+                time.sleep(_RETRY_SECONDS)
+            else:
+                if broker.is_deaf:
+                    log.warning("Redis answers again.")
+                broker.is_deaf = self.first_connection_attempt = False
+                return conn
