@@ -14,6 +14,7 @@ from ninja.security import HttpBearer
 
 from approvals.api import router as approvals
 from console.errors import NO_DATABASE, TOO_BIG, problem
+from console.groups_api import router as groups
 from people import tokens
 from people.refusals import Refusal
 from people.roles import Actor
@@ -53,6 +54,7 @@ class Api(NinjaAPI):
 api = Api(title="Sayso", version="1", auth=Token(), docs_url=None, urls_namespace="api")
 api.add_router("", runs)
 api.add_router("", approvals)
+api.add_router("", groups)
 
 
 @api.exception_handler(Refusal)

@@ -52,7 +52,7 @@ def add_user(
         if User.objects.filter(username=user.username).exists():
             raise Conflict(f"The user {user.username!r} exists already. Change them with `sayso user set`.")
         user.save()
-        user.groups.set(_groups(record, names))
+        user.groups.set(make_groups(record, names))
         record("user.added", user.username, roles=user.roles, groups=names, email=user.email)
     return user
 
@@ -66,7 +66,7 @@ def set_user(actor: Actor, name: str, *, roles: Iterable[str], groups: Iterable[
         before = {"roles": user.roles, "groups": sorted(user.as_actor().groups)}
         user.roles = new_roles
         user.save(update_fields=["roles"])
-        user.groups.set(_groups(record, names))
+        user.groups.set(make_groups(record, names))
         record("user.changed", user.username, roles=new_roles, groups=names, before=before)
     return user
 
@@ -94,7 +94,7 @@ def set_password(actor: Actor, name: str, password: str) -> User:
     return user
 
 
-def _groups(record: Recorder, names: list[str]) -> list[Group]:
+def make_groups(record: Recorder, names: list[str]) -> list[Group]:
     groups = []
     for name in names:
         group, created = Group.objects.get_or_create(name=name)
