@@ -14,6 +14,7 @@ COMMANDS = {
     "user": "add, change, disable and list people",
     "token": "add, revoke and list API tokens",
     "policy": "import, export and test policies",
+    "webhook": "add, remove and list signed webhooks",
     "hold": "stop an agent or a tool everywhere",
     "release": "let a held agent or tool go on",
     "audit": "check that no record was altered",

@@ -42,7 +42,7 @@ def _agents_in(module: ModuleType) -> Iterator[Runnable]:
 
 def _import(source: str) -> ModuleType:
     path = Path(source).expanduser().resolve()
-    is_file = source.endswith(".py") or "/" in source or path.is_file()
+    is_file = source.endswith(".py") or source.startswith(".") or "/" in source or path.is_file()
     if is_file and not path.is_file():
         raise Invalid(f"There is no file {source} (looked for {path}).")
     folder = path.parent if is_file else Path.cwd()

@@ -40,6 +40,8 @@ def celery_app() -> Any:
     if settings.SAYSO_REDIS_URL:
         # With Redis down, a publish must fail quickly instead of holding a request.
         options = {"socket_timeout": 2, "socket_connect_timeout": 1, "max_retries": 0}
+        # Redis need not keep a fetched message to deliver it again: the sweeper makes up for a lost one.
+        options["ack_emulation"] = False
         app.conf.update(broker_url=settings.SAYSO_REDIS_URL, broker_transport_options=options)
     else:
         app.conf.update(broker_url="memory://localhost", broker_transport="console.processes.memory:Transport")

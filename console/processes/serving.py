@@ -8,8 +8,10 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from django.conf import settings
 from django.core.management import CommandParser
 
+from approvals.notifications.sender import SEND_SECONDS, Sender
 from console import environment
 from console.processes.routines import Routine
 from console.processes.web import WebServer
@@ -59,6 +61,8 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
         if part:
             part.start(on_exit=stopping.set)
     Routine("watch", keep_watch, WATCH_SECONDS).start()
+    if site := web.url if web else settings.SAYSO_PUBLIC_URL:  # A lone worker may not know what to link to.
+        Routine("send", Sender(site).tick, SEND_SECONDS).start()
     on_ready()
     share_connection()
     while not stopping.wait(0.5):  # A signal that lands on another thread does not end an unbounded wait.

@@ -1,6 +1,7 @@
 """A real installation: `sayso` processes in a folder of their own, reached over HTTP on loopback."""
 
 import base64
+import itertools
 import os
 import signal
 import subprocess
@@ -29,7 +30,7 @@ class Installation:
     def __init__(self, folder, *, database_url=None, redis_url=None, command=SAYSO, **variables):
         self.folder, self.command, self.port = Path(folder), command, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.processes = []
+        self.processes, self._numbers = [], itertools.count()
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("SAYSO_", "DJANGO_"))}
         self.env |= {"SAYSO_DATA": str(self.folder / "data"), **variables}
         if database_url:
@@ -49,7 +50,7 @@ class Installation:
     def spawn(self, *arguments, **variables):
         """Start a command in the background. Its output goes to the file `log`."""
         port = ["--port", self.port] if arguments[0] in ("serve", "demo", "web") else []
-        log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
+        log = self.folder / f"{Path(arguments[0]).stem}-{next(self._numbers)}.log"
         with log.open("w") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
             command = [self.command, *map(str, [*arguments, *port])]

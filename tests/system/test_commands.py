@@ -107,7 +107,7 @@ def test_manage_py_works_as_in_any_django_project(tmp_path):
     with Installation(tmp_path, command=sys.executable) as project:
         assert "no issues" in project.sayso(MANAGE, "check")
         password = {"DJANGO_SUPERUSER_PASSWORD": "correct horse"}
-        project.sayso(MANAGE, "createsuperuser", "--noinput", "--username=root", "--email=root@example.com", **password)
+        project.sayso(MANAGE, "createsuperuser", "--noinput", "--username=root", **password)
         assert "['admin']" in project.sayso(MANAGE, "shell", "-c", "print(User.objects.get().roles)")
         assert "1 events" in project.sayso(MANAGE, "audit", "verify")
 

@@ -1,0 +1,1 @@
+"""Runs under random faults, judged by a ledger that Sayso cannot touch."""

@@ -1,0 +1,85 @@
+"""One trial: start the runs among the faults, let everything settle, and judge by the ledger."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from math import ceil
+from pathlib import Path
+
+from benchmarks.chaos.faults import Faults
+from benchmarks.chaos.ledger import Ledger
+from benchmarks.chaos.staff import Staff
+from benchmarks.stage import stage
+from tests.support.services import wait_for
+
+AGENTS = str(Path(__file__).with_name("agents.py"))
+POLICIES = "policies: [{name: a, tools: [reserve, ship], then: allow}, {name: b, tools: [erase], then: deny}]"
+SETTLING_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Verdict:
+    counts: dict[str, int]
+    breaches: dict[str, list]
+    recoveries: list[float]
+    """For each run of a killed worker, the seconds from the kill until another worker claimed it."""
+
+
+def run_trial(*, runs, faults, seed, lease):
+    variables = {"SAYSO_AGENTS": AGENTS, "SAYSO_LEASE_SECONDS": str(lease)}
+    with Ledger(seed) as ledger, stage(POLICIES, production=True, LEDGER_URL=ledger.url, **variables) as site:
+        trouble = Faults(site, seed=seed, lease=lease)
+        staff = Staff(site.ada, ledger, runs=runs, seed=seed, lease=lease)
+        try:
+            trouble.inject(faults, after_each=lambda: staff.may_start.release(ceil(runs / faults)))
+            with suppress(TimeoutError):
+                wait_for(lambda: len(staff.started) == runs and _is_quiet(site.ada), timeout=SETTLING_SECONDS)
+        finally:
+            staff.stopping.set()
+        found = {run["id"]: run for run in site.ada.every("/runs")}
+        journals = [site.ada.every(f"/runs/{run}/events") for run in found]
+        counts = {"runs": len(staff.started), "faults": faults, **dict(trouble.counts.most_common())}
+        counts["writes in the ledger"] = ledger.writes.total()
+        counts["unknown outcomes"] = sum(event["type"] == "call.unknown" for each in journals for event in each)
+        counts["of those, settled by a person"] = staff.done["happened"] + staff.done["not_happened"]
+        counts["crash loops resumed by a person"] = staff.done["resume"]
+        recoveries = [seconds for events in journals for seconds in _recoveries(events, trouble.killed_at)]
+        return Verdict(counts, _breaches(site, ledger, staff, found), recoveries)
+
+
+def _is_quiet(ada):
+    for state in ("queued", "running", "waiting", "paused"):
+        response = ada.client.get("/runs", params={"state": state, "limit": 1})
+        if not response.is_success or response.json()["items"]:
+            return False
+    return True
+
+
+def _breaches(site, ledger, staff, found):
+    wanted, unfinished = set(), [f"order {n}" for n in set(range(len(staff.choices))) - set(staff.started.values())]
+    for run_id, order in staff.started.items():
+        goes_ahead = staff.choices[order] != "reject"
+        wanted |= {(operation, order) for operation in (["reserve", "pay", "ship"] if goes_ahead else ["reserve"])}
+        if found.get(run_id, {}).get("output") != ("shipped" if goes_ahead else "rejected"):
+            unfinished.append(found.get(run_id, run_id))
+    audit = site.attempt("audit", "verify")
+    logs = [process.log.read_text() for process in site.processes]
+    return {
+        "repeated writes": [write for write, times in ledger.writes.items() if times > 1],
+        "unauthorised writes": ledger.unauthorised,
+        "missing writes": [write for write in wanted if not ledger.writes[write]],
+        "lost or stuck runs": unfinished,
+        "runs started twice": sorted(found.keys() - staff.started.keys()),
+        "broken hash chains": [audit.stdout + audit.stderr] if audit.returncode else [],
+        "processes that logged a traceback": [log for log in logs if "Traceback" in log],
+    }
+
+
+def _recoveries(events, killed_at):
+    claims = [event for event in events if event["type"] == "run.claimed"]
+    for lost, taken in pairwise(claims):
+        pid = int(lost["data"]["worker"].split(":")[-2])
+        seconds = datetime.fromisoformat(taken["at"]).timestamp() - killed_at.get(pid, float("inf"))
+        if taken["data"]["recovered"] and seconds > 0:
+            yield seconds
