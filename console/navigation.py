@@ -5,6 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
+from approvals.notifications import destinations
 from people.roles import Role
 from people.signin import actor_of
 
@@ -15,6 +16,8 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     actor = actor_of(request)
     links = [("Overview", "/"), ("Approvals", "/approvals/"), ("Runs", "/runs/")]
     if actor.has(Role.ADMIN):
-        links += [("Policies", "/policies/"), ("Audit", "/audit/")]
+        failing = destinations.failing().count()
+        told = f"Notifications ({failing} failing)" if failing else "Notifications"
+        links += [("Policies", "/policies/"), (told, "/notifications/"), ("Audit", "/audit/")]
     here = "/" + "".join(f"{part}/" for part in request.path.split("/")[1:2] if part)
     return {"actor": actor, "banner": settings.SAYSO_BANNER, "links": [(*link, link[1] == here) for link in links]}

@@ -1,7 +1,9 @@
 """Django's settings, all derived from the `SAYSO_*` variables that `docs/reference.md` lists."""
 
+import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from console import environment
 from people.refusals import Misconfigured
@@ -40,6 +42,21 @@ if _public := environment.url("SAYSO_PUBLIC_URL", "https", "http"):
     ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
     CSRF_TRUSTED_ORIGINS = [SAYSO_PUBLIC_URL]
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+
+EMAIL_HOST = ""
+_SMTP_PORTS = {"smtp+tls": 587, "smtps": 465, "smtp": 25}
+if _smtp := environment.url("SAYSO_SMTP_URL", *_SMTP_PORTS):
+    if not _smtp.hostname or _smtp.path.strip("/") or _smtp.query or _smtp.fragment:
+        raise Misconfigured("SAYSO_SMTP_URL must look like smtp+tls://USER:PASSWORD@HOST:587, percent-encoded.")
+    EMAIL_HOST, EMAIL_PORT = _smtp.hostname, _smtp.port or _SMTP_PORTS[_smtp.scheme]
+    EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = unquote(_smtp.username or ""), unquote(_smtp.password or "")
+    EMAIL_USE_TLS, EMAIL_USE_SSL = _smtp.scheme == "smtp+tls", _smtp.scheme == "smtps"
+    DEFAULT_FROM_EMAIL = environment.text("SAYSO_MAIL_FROM")
+    if not re.fullmatch(r"[^\s<>@,]+@[^\s<>@,]+|[^<>@,\r\n]*<[^\s<>@,]+@[^\s<>@,]+>", DEFAULT_FROM_EMAIL):
+        raise Misconfigured("With SAYSO_SMTP_URL, set SAYSO_MAIL_FROM to the sender, like `Sayso <sayso@example.com>`.")
+if (_summary := environment.text("SAYSO_MAIL_SUMMARY", "no").lower()) not in ("yes", "true", "1", "no", "false", "0"):
+    raise Misconfigured(f"SAYSO_MAIL_SUMMARY must be yes or no, not {_summary!r}.")
+SAYSO_MAIL_SUMMARY = _summary in ("yes", "true", "1")
 
 INSTALLED_APPS = [
     "console",
@@ -129,11 +146,17 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "line"},
+        "nowhere": {"class": "logging.NullHandler"},
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
         "django.security.DisallowedHost": {"handlers": [], "level": "CRITICAL"},
+        # These two can repeat a chat's URL, which is its credential.
+        "apprise": {"handlers": ["nowhere"], "propagate": False},
+        "urllib3.connection": {"level": "ERROR"},
         "psycopg.pool": {"level": "ERROR"},
     },
 }

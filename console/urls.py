@@ -19,6 +19,7 @@ urlpatterns = [
     path("runs/<slug:run_id>/", run.run, name="run"),
     path("audit/", pages.audit, name="audit"),
     path("policies/", include("approvals.policies.urls")),
+    path("notifications/", include("approvals.notifications.urls")),
     path("accounts/login/", account.login, name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),
     path("accounts/inactive/", account.account_inactive, name="account_inactive"),

@@ -2,6 +2,8 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+import runs.clock
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -98,6 +100,46 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Destination",
+            fields=[
+                ("id", models.CharField(max_length=20, primary_key=True, serialize=False)),
+                ("channel", models.CharField(max_length=8)),
+                (
+                    "audience",
+                    models.CharField(
+                        default="", help_text="`user:NAME`, `group:NAME`, or empty for all.", max_length=160
+                    ),
+                ),
+                (
+                    "of_account",
+                    models.BooleanField(default=False, help_text="Mail to whatever address the person's account has."),
+                ),
+                ("sealed", models.BinaryField(default=bytes, help_text="Its address and signing secret, encrypted.")),
+                ("events", models.JSONField(default=list, help_text="Globs over a webhook's types; empty for all.")),
+                ("with_summary", models.BooleanField(default=False)),
+                ("state", models.CharField(default="on", max_length=8)),
+                ("holder", models.CharField(default="", max_length=20)),
+                (
+                    "busy_until",
+                    models.DateTimeField(help_text="The end of its holder's lease, or of its rest.", null=True),
+                ),
+                ("burst_began", models.DateTimeField(null=True)),
+                ("burst_size", models.IntegerField(default=0, help_text="Messages since `burst_began`.")),
+                ("sent_at", models.DateTimeField(null=True)),
+                (
+                    "error",
+                    models.CharField(default="", help_text="Why the latest attempt failed, if it did.", max_length=200),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("of_account", True)), fields=("audience",), name="one_account_mailbox"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="LimitUse",
             fields=[
                 (
@@ -135,8 +177,17 @@ class Migration(migrations.Migration):
                         help_text="Tells one occasion from the next, so that each is told once.", max_length=250
                     ),
                 ),
-                ("audience", models.CharField(help_text="`group:NAME` or `role:NAME`.", max_length=80)),
+                (
+                    "audience",
+                    models.CharField(help_text="`group:NAME`, `role:NAME`, `deciders` or `webhooks`.", max_length=80),
+                ),
                 ("created_at", models.DateTimeField()),
+                (
+                    "due_at",
+                    models.DateTimeField(
+                        default=runs.clock.now, help_text="Null once it has become deliveries.", null=True
+                    ),
+                ),
                 (
                     "approval",
                     models.ForeignKey(
@@ -150,6 +201,38 @@ class Migration(migrations.Migration):
                     "run",
                     models.ForeignKey(
                         null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runs.run"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Delivery",
+            fields=[
+                ("id", models.CharField(max_length=20, primary_key=True, serialize=False)),
+                (
+                    "occasion",
+                    models.CharField(
+                        help_text="Shared by the notices of one event to several audiences.", max_length=320
+                    ),
+                ),
+                ("state", models.CharField(default="pending", max_length=8)),
+                ("attempts", models.IntegerField(default=0)),
+                ("error", models.CharField(default="", max_length=200)),
+                ("created_at", models.DateTimeField(db_index=True)),
+                ("due_at", models.DateTimeField(null=True)),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="deliveries",
+                        to="approvals.destination",
+                    ),
+                ),
+                (
+                    "notice",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="approvals.notice"
                     ),
                 ),
             ],
@@ -206,8 +289,33 @@ class Migration(migrations.Migration):
             model_name="limituse",
             index=models.Index(fields=["bucket", "at"], name="limit_uses_by_time"),
         ),
+        migrations.AddIndex(
+            model_name="notice",
+            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="notices_due"),
+        ),
         migrations.AddConstraint(
             model_name="notice",
             constraint=models.UniqueConstraint(fields=("type", "about", "audience"), name="told_once"),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("due_at__isnull", False)), fields=["destination", "due_at"], name="deliveries_due"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="delivery",
+            constraint=models.UniqueConstraint(fields=("destination", "occasion"), name="delivered_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="delivery",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("due_at__isnull", False), ("state", "pending")),
+                    models.Q(models.Q(("state", "pending"), _negated=True), ("due_at", None)),
+                    _connector="OR",
+                ),
+                name="due_while_pending",
+            ),
         ),
     ]

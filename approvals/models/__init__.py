@@ -1,7 +1,21 @@
 """The tables of approvals."""
 
 from approvals.models.limits import LimitBucket, LimitUse
-from approvals.models.outbox import Notice
+from approvals.models.outbox import Channel, Delivery, DeliveryState, Destination, DestinationState, Notice
 from approvals.models.queue import Approval, ApprovalState, Choice, Decision, Kind
 
-__all__ = ["Approval", "ApprovalState", "Choice", "Decision", "Kind", "LimitBucket", "LimitUse", "Notice"]
+__all__ = [
+    "Approval",
+    "ApprovalState",
+    "Channel",
+    "Choice",
+    "Decision",
+    "Delivery",
+    "DeliveryState",
+    "Destination",
+    "DestinationState",
+    "Kind",
+    "LimitBucket",
+    "LimitUse",
+    "Notice",
+]

@@ -1,0 +1,1 @@
+"""Turns the outbox into mail, chat messages and webhooks."""

@@ -1,0 +1,1 @@
+"""The ways out: each checks an address and sends to it, or raises `Undelivered`."""

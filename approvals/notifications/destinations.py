@@ -1,0 +1,114 @@
+"""Adding, changing and removing destinations. Each change is in the admin chain, without its address."""
+
+from collections.abc import Iterable
+
+from django.db.models import QuerySet
+
+from approvals.models import Channel, Destination, DestinationState
+from approvals.notifications.addresses import Address, seal
+from approvals.notifications.channels import chat, mail, webhook
+from approvals.notifications.topics import FOR_WEBHOOKS, matching, subscribed
+from people.accounts import find_user
+from people.chain import admin_change
+from people.models import Group, User
+from people.refusals import Conflict, Invalid, NotFound
+from people.roles import Actor, Role
+from runs.ids import new_id
+from sayso.errors import suggest
+
+LONGEST_ADDRESS = 2000
+_CHECKS = {Channel.MAIL: mail.check, Channel.CHAT: chat.check, Channel.WEBHOOK: webhook.check}
+
+
+def existing() -> QuerySet[Destination]:
+    return Destination.objects.exclude(state=DestinationState.REMOVED).order_by("id")
+
+
+def listening() -> QuerySet[Destination]:
+    on = Destination.objects.filter(state=DestinationState.ON)
+    return on if mail.is_set_up() else on.filter(of_account=False)
+
+
+def failing() -> QuerySet[Destination]:
+    return listening().exclude(error="")
+
+
+def find(actor: Actor, destination_id: str) -> Destination:
+    visible = existing() if actor.has(Role.ADMIN) else existing().filter(audience=f"user:{actor.name}")
+    if destination_id.isascii() and destination_id.isalnum() and (found := visible.filter(id=destination_id).first()):
+        return found
+    raise NotFound("There is no such destination, or it is not yours to see.")
+
+
+def add(
+    actor: Actor,
+    channel: Channel,
+    target: str,
+    *,
+    audience: str = "",
+    events: Iterable[str] = (),
+    with_summary: bool = False,
+) -> tuple[Destination, Address]:
+    actor.require(Role.ADMIN, "add a destination")
+    if len(target := target.strip()) > LONGEST_ADDRESS or not target.isprintable() or " " in target:
+        raise Invalid(f"An address is one line of at most {LONGEST_ADDRESS:,} characters, with no spaces.")
+    address = _CHECKS[channel](target)
+    new = Destination(id=new_id(), channel=channel, audience=_audience(audience), events=_globs(events))
+    if not subscribed(new):
+        raise Invalid("Those events are addressed to no person or group. Choose others, or a webhook for everything.")
+    new.sealed, new.with_summary = seal(address, new.id), with_summary and channel is not Channel.WEBHOOK
+    with admin_change(actor) as record:
+        new.save(force_insert=True)
+        record("destination.added", str(new), told_of=new.whose, events=new.events, with_summary=new.with_summary)
+    return new, address
+
+
+def switch(actor: Actor, destination_id: str, *, on: bool) -> Destination:
+    """People may turn their own mail off and on. The rest is for admins."""
+    with admin_change(actor) as record:
+        destination = find(actor, destination_id)
+        if destination.channel != Channel.MAIL:
+            actor.require(Role.ADMIN, "turn a chat or a webhook on or off")
+        if destination.on != on:
+            destination.state = DestinationState.ON if on else DestinationState.OFF
+            destination.save(update_fields=["state"])
+            record(f"destination.turned_{destination.state}", str(destination), told_of=destination.whose)
+    return destination
+
+
+def remove(actor: Actor, destination_id: str) -> None:
+    actor.require(Role.ADMIN, "remove a destination")
+    with admin_change(actor) as record:
+        destination = find(actor, destination_id)
+        if destination.of_account:
+            raise Conflict("Mail to a person's own address cannot be removed. Turn it off instead.")
+        destination.state, destination.sealed = DestinationState.REMOVED, b""
+        destination.save(update_fields=["state", "sealed"])
+        record("destination.removed", str(destination), told_of=destination.whose)
+
+
+def open_account_mailboxes() -> None:
+    """Whoever has an email address is mailed without anyone having to ask for it."""
+    names = User.objects.filter(is_active=True).exclude(email="").values_list("username", flat=True)
+    opened = Destination.objects.filter(of_account=True).values_list("audience", flat=True)
+    missing = sorted({f"user:{name}" for name in names} - set(opened))
+    rows = [Destination(id=new_id(), channel=Channel.MAIL, audience=each, of_account=True) for each in missing]
+    Destination.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def _audience(text: str) -> str:
+    kind, _, name = text.partition(":")
+    if kind == "user":
+        return f"user:{find_user(name).username}"
+    groups = list(Group.objects.values_list("name", flat=True))
+    if text and not (kind == "group" and name in groups):
+        raise Invalid(f"There is no group {name!r}. {suggest(name, groups)}")
+    return text
+
+
+def _globs(events: Iterable[str]) -> list[str]:
+    globs = list(dict.fromkeys(glob.strip() for glob in events))
+    for glob in globs:
+        if not matching([glob]):
+            raise Invalid(f"{glob[:60]!r} matches no type of event. There are: {', '.join(FOR_WEBHOOKS)}.")
+    return globs

@@ -1,0 +1,110 @@
+"""What a person is sent: one notice or a digest, in plain text, with no argument values."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from django.urls import reverse
+from django.utils.text import Truncator
+
+from approvals.models import Kind, Notice
+from approvals.notifications.topics import ASKING, Topic
+from approvals.reading import dossiers
+from people.keys import Tampered
+
+LISTED = 10
+_LONGEST_SUMMARY = 300
+_HEADINGS: dict[str, str] = {
+    Topic.OPENED: "Approval needed",
+    Topic.REMINDER: "Deadline near",
+    Topic.ESCALATED: "Escalated",
+    Topic.UNDECIDABLE: "Too few people may decide",
+    Topic.PAUSED: "Run paused",
+    Topic.UNATTENDED: "No worker",
+    Topic.BREAKER: "Breaker open",
+    Topic.LATE: "Late write",
+}
+_OPENED_AS: dict[str, str] = {Kind.OUTCOME: "Unknown outcome", "question": "Question"}
+_EXPLANATIONS = {
+    "Approval needed": "The agent waits for a decision.",
+    "Question": "The agent waits for an answer.",
+    "Unknown outcome": "Sayso cannot tell whether this write happened, and will not repeat it until someone says.",
+    "Deadline near": "This still waits for a decision.",
+    "Escalated": "This has waited too long, so you are asked as well.",
+    "Too few people may decide": "It needs more people than have the right. Change the policy or the group.",
+    "Run paused": "It goes no further until an operator resumes or cancels it.",
+    "No worker": "Work is due, and no running worker has this agent.",
+    "Breaker open": "A tool or a model keeps failing, so calls to it are held back for a while.",
+    "Late write": "A write reported back after its time was up. Check that it did not happen twice.",
+}
+# Lookalikes, since services differ in how mentions and links are escaped and some have no way at all.
+_INERT = str.maketrans("<>@[]`", "‹›＠［］ˋ")
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    body: str
+
+
+def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> Message:
+    summaries = _summaries(notices[:LISTED]) if with_summary else {}
+    if len(notices) == 1:
+        [notice] = notices
+        explained = _EXPLANATIONS.get(_heading(notice), "")
+        lines = [summaries.get(notice.id, ""), f"{explained} {_deadline(notice)}".strip(), link(notice, site)]
+        return Message(headline(notice), "\n\n".join(filter(None, lines)))
+    counts = Counter(_heading(notice) for notice in notices)
+    parts = ["\n".join(f"{heading}: {count:,}" for heading, count in counts.most_common())]
+    for notice in notices[:LISTED]:
+        parts.append("\n".join(filter(None, [headline(notice), summaries.get(notice.id), link(notice, site)])))
+    if len(notices) > LISTED:
+        page = "approvals" if any(notice.approval_id for notice in notices[LISTED:]) else "overview"
+        parts.append(f"And {len(notices) - LISTED:,} more: {site}{reverse(page)}")
+    return Message(f"{len(notices):,} things need your attention", "\n\n".join(parts))
+
+
+def trial(by: str, site: str) -> Message:
+    return Message("A test from Sayso", f"{inert(by)} asked for this test. Nothing needs doing.\n\n{site}/")
+
+
+def headline(notice: Notice) -> str:
+    agent = notice.run.agent if notice.run else ""
+    tool = notice.approval.tool if notice.approval and notice.approval.kind in (Kind.ACTION, Kind.OUTCOME) else ""
+    return f"{_heading(notice)}: {inert(f'{tool} by {agent}' if tool else agent)}"
+
+
+def link(notice: Notice, site: str) -> str:
+    """The page itself, with no token: opening it takes a sign-in and decides nothing."""
+    subject = notice.approval or notice.run
+    return site + (subject.get_absolute_url() if subject else "/")
+
+
+def inert(text: str) -> str:
+    """Someone else's words on one line, unable to mention anyone, make a link or hide anything."""
+    line = " ".join(text.split()).translate(_INERT).replace("://", ":∕∕")
+    return "".join(each if each.isprintable() else f"(U+{ord(each):04X})" for each in line)
+
+
+def _heading(notice: Notice) -> str:
+    if notice.type == Topic.OPENED and notice.approval and notice.approval.kind in _OPENED_AS:
+        return _OPENED_AS[notice.approval.kind]
+    return _HEADINGS.get(notice.type) or notice.type.replace(".", " ").capitalize()
+
+
+def _deadline(notice: Notice) -> str:
+    if notice.approval and notice.approval.expires_at:
+        return f"It expires on {notice.approval.expires_at:%d %b %Y at %H:%M} UTC, and nothing is approved by waiting."
+    return ""
+
+
+def _summaries(notices: Sequence[Notice]) -> dict[int, str]:
+    """Only for those who are asked to decide, since others who are told may have no right to see it."""
+    found = {}
+    for notice in notices:
+        if notice.approval and notice.type in ASKING:
+            with suppress(Tampered):  # The page that the message links to says so.
+                if summary := dossiers([notice.approval])[0].preview.get("summary"):
+                    found[notice.id] = f"“{Truncator(inert(summary)).chars(_LONGEST_SUMMARY)}”"
+    return found

@@ -1,0 +1,1 @@
+"""The pages on which admins set destinations and people see their own."""
