@@ -1,6 +1,8 @@
 """What Sayso's management commands share."""
 
 import fcntl
+import io
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +29,13 @@ class Command(BaseCommand):
     suppressed_base_arguments = {  # noqa: RUF012
         "--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color",
     }  # fmt: skip
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        if isinstance(
+            sys.stdout, io.TextIOWrapper
+        ):  # Whatever the locale, so that all that is written can be read back.
+            sys.stdout.reconfigure(encoding="utf-8")
+        return super().execute(*args, **options)
 
     def handle(self, *args: Any, **options: Any) -> None:
         open_database()

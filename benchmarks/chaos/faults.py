@@ -22,6 +22,11 @@ NAMES = {
 }
 
 
+def _kill(process):
+    process.kill()
+    process.wait()
+
+
 class Faults:
     def __init__(self, site, *, seed, lease):
         self.site, self.lease, self._random = site, lease, random.Random(seed)
@@ -48,8 +53,7 @@ class Faults:
     def kill_worker(self, chance):
         worker = self._take_worker(chance)
         self.killed_at[worker.pid] = time.time()
-        worker.kill()
-        worker.wait()
+        _kill(worker)
         return lambda: self._workers.append(self._launch("worker"))
 
     def freeze_worker(self, chance):
@@ -73,7 +77,7 @@ class Faults:
         return self._outage("postgres", self.site.postgres.stop, self.lease * chance / 4, self.site.postgres.start)
 
     def kill_web(self, chance):
-        return self._outage("web", self._web.kill, 0, lambda: setattr(self, "_web", self._launch("web")))
+        return self._outage("web", lambda: _kill(self._web), 0, lambda: setattr(self, "_web", self._launch("web")))
 
     def _take_worker(self, chance):
         wait_for(lambda: len(self._workers) > 1, "a second healthy worker")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -18,9 +19,11 @@ import redis
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below those of outgoing connections, one of which could otherwise take it while its server restarts."""
+    while True:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", 12_000 + secrets.randbelow(20_000)))
+            return probe.getsockname()[1]
 
 
 def wait_for(condition, what="the condition", timeout=60):

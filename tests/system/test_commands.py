@@ -96,6 +96,12 @@ def test_first_commands_may_race_on_a_new_data_folder(blank):
     ] == []
 
 
+def test_output_is_utf8_under_an_ascii_locale(embedded):
+    embedded.sayso("user", "add", "zoë")
+
+    assert "zoë" in embedded.sayso("user", "list", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+
+
 def test_help_and_keys_leave_nothing_behind(blank):
     assert "serve" in blank.sayso()
     assert "--concurrency" in blank.sayso("serve", "--help")

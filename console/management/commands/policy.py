@@ -1,6 +1,5 @@
 """`sayso policy`."""
 
-import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,11 +34,6 @@ class Command(command.Command):
         test = actions.add_parser("test", help="replay past calls against a file, and save nothing")
         for each in (replace, test):
             each.add_argument("file", help="a YAML file, or - for standard input")
-
-    def act(self, **options: Any) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # Whatever the locale, so that an export can be imported again.
-            sys.stdout.reconfigure(encoding="utf-8")
-        super().act(**options)
 
     def do_import(self, file: str, **options: Any) -> None:
         rules, before = self._read(file), store.current()
