@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from approvals.policies.editor import editing, exchange, listing, review, suggested, trial, versions
+from approvals.policies.editor import checkup, editing, exchange, listing, review, suggested, trial, versions
 
 urlpatterns = [
     path("", listing.policies, name="policies"),
@@ -14,6 +14,7 @@ urlpatterns = [
     path("import/", exchange.import_file, name="policy_import"),
     path("export/", exchange.export, name="policy_export"),
     path("try/", trial.trial, name="policy_trial"),
+    path("health/", checkup.health, name="policy_health"),
     path("suggestions/", suggested.suggested, name="policy_suggestions"),
     path("versions/", versions.versions, name="policy_versions"),
     path("versions/<int:number>/", versions.version, name="policy_version"),
