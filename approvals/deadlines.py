@@ -8,11 +8,12 @@ from django.db.models import Q
 
 from approvals import outbox
 from approvals.lifecycle import closing, event_of, joined
-from approvals.models import Approval, ApprovalState, Kind
+from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.terms import Terms
 from people.keys import Tampered
 from runs import clock, operating
 from runs.journal import Change, Journal, Record, Type, locked
+from runs.models import Run
 from runs.states import Flag
 from sayso.tools import Effect
 
@@ -23,12 +24,14 @@ _BATCH = 200
 def fire_due() -> None:
     now = clock.now()
     due = Approval.objects.filter(Q(expires_at__lte=now) | Q(escalates_at__lte=now), state=ApprovalState.PENDING)
-    for approval_id, run_id in due.values_list("id", "run_id")[:_BATCH]:
+    altered = Notice.objects.filter(type="run.tampered").values("about")
+    for approval_id, run_id in due.exclude(run_id__in=altered).values_list("id", "run_id")[:_BATCH]:
         try:
             with locked(run_id) as journal:
                 bring_up_to_date(journal, Approval.objects.get(id=approval_id))
         except Tampered as error:
             log.error("%s Its approval is left as it is.", error)
+            outbox.tell_owner(Run.objects.get(id=run_id), "run.tampered", run_id)
 
 
 def bring_up_to_date(journal: Journal, approval: Approval) -> None:

@@ -11,6 +11,8 @@ from approvals.reading import find_approval
 from approvals.terms import objection
 from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import Actor, Role
+from runs.engine.unknowns import may_land_until
+from runs.history import History
 from runs.journal import Change, Journal, Record, Type, locked
 from runs.states import Flag
 from sayso.schemas import not_json
@@ -102,5 +104,7 @@ def _consequences(
     answered = vote + closing(approval, ApprovalState.ANSWERED)
     if choice is Choice.HAPPENED:
         return answered + event_of(approval, Type.SUCCEEDED, {"result": answer.result, "source": "person"}, actor.name)
-    returned = Change.writing(lambda _: limits.give_back(opened.data["key"]))
+    # An attempt that is still running can prove them wrong, so it keeps what it drew from a limit.
+    may_land = may_land_until(History(journal.read()).steps[approval.step - 1])
+    returned = Change() if may_land else Change.writing(lambda _: limits.give_back(opened.data["key"]))
     return answered + returned + event_of(approval, Type.NOT_HAPPENED, {"source": "person"}, actor.name)

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from runs.loop.providers import Model, connect
 from sayso import Agent, Tool, codec
@@ -19,13 +20,7 @@ class Catalog:
                 raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
         used = [tool for agent in self.agents.values() for tool in agent.tools.values()]
         self.tools = by_name("This worker", _with_fallbacks(used))
-        self.models: dict[str, list[Model]] = {
-            name: [
-                connect(agent, model) for model in (agent.model, agent.fallback_model)[: 1 + bool(agent.fallback_model)]
-            ]
-            for name, agent in self.agents.items()
-            if isinstance(agent, Agent)
-        }
+        self.models = {name: _models(agent) for name, agent in self.agents.items() if isinstance(agent, Agent)}
         self.versions = {name: self._version(agent) for name, agent in self.agents.items()}
 
     def _version(self, agent: Runnable) -> str:
@@ -37,6 +32,15 @@ class Catalog:
             with suppress(OSError, TypeError):
                 parts.append(inspect.getsource(agent.function))
         return hashlib.sha256(codec.fingerprint(parts)).hexdigest()[:12]
+
+
+def _models(agent: Agent) -> list[Model]:
+    first = connect(agent, agent.model)
+    if not agent.fallback_model:
+        return [first]
+    second = connect(agent, agent.fallback_model)
+    # The same model at another address needs attempts and a breaker of its own, and both go by name.
+    return [first, replace(second, name=f"{first.name[:170]} (fallback)") if second.name == first.name else second]
 
 
 def _with_fallbacks(tools: Iterable[Tool]) -> Iterator[Tool]:

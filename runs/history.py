@@ -74,8 +74,9 @@ class History:
                 self.started = record
             case Type.REPLIED:
                 self._apply_reply(record)
-            case Type.REFUSED if record.data["cause"] == "person":
-                self.rejections[record.args_hash] = record
+            case Type.REFUSED if step and record.data["cause"] == "person":
+                # Every form that it took, or the agent could ask again for what an edit had replaced.
+                self.rejections |= {asked.args_hash: record for asked in step.asks}
             case Type.PAUSED | Type.COMPLETED | Type.FAILED | Type.CANCELLED:
                 self.stop = record
             case Type.RESUMED:
@@ -85,7 +86,7 @@ class History:
                     self.notes.setdefault(0, []).append(record)
                     self.rejections.clear()
         if self.stop and self.stop.type is Type.CANCELLED:
-            for each in [step] if step else self.steps:
+            for each in self.steps[step.number - 1 :] if step else self.steps:
                 if not each.settled and not each.doubts:
                     each.state = StepState.CANCELLED
 

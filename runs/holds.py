@@ -11,7 +11,7 @@ from sayso.errors import suggest
 
 
 def hold(actor: Actor, name: str) -> None:
-    """No write of it starts once this returns. One that is under way finishes."""
+    """No further write of it is cleared. One whose intent is on record finishes."""
     name = _known(actor, name)
     with admin_change(actor) as record:
         if Hold.objects.get_or_create(name=name, defaults={"by": actor.name, "since": clock.now()})[1]:

@@ -40,7 +40,8 @@ def pause(actor: Actor, run_id: str) -> Run:
         if journal.run.ended:
             raise Conflict(f"This run cannot be paused: it is {journal.run.state}.")
         if journal.run.state in LIVE:
-            data = {"reason": Pause.OPERATOR, "detail": f"{actor.name} paused it."}
+            unsettled = any(step.doubts for step in History(journal.read()).steps)
+            data = {"reason": Pause.OPERATOR, "detail": f"{actor.name} paused it.", "unsettled": unsettled}
             told = wiring.gate.tell_owner(journal.run, "run.paused", f"{run_id} {journal.run.head_seq}")
             journal.append(told + Entry(Type.PAUSED, data, actor=actor.name))
     return journal.run

@@ -61,18 +61,25 @@ class Step:
     was_unknown: bool = False
     intent: Record | None = None
     business: str = ""
+    kept_keys: list[str] = field(default_factory=list)
+    """The business keys of the tools that it fell back from: it is still the call that does their work."""
     failures: list[Record] = field(default_factory=list)
 
     approval: str = ""
     """The id of its pending approval."""
     asks: list[Record] = field(default_factory=list)
     grant: Grant | None = None
-    edit: Record | None = None
+    edits: list[Record] = field(default_factory=list)
     ending: Record | None = None
 
     @property
     def settled(self) -> bool:
         return self.state in SETTLED
+
+    @property
+    def edit(self) -> Record | None:
+        """The edit that its arguments come from."""
+        return self.edits[-1] if self.edits else None
 
     @property
     def outcome(self) -> dict[str, Any]:
@@ -106,13 +113,16 @@ class Step:
                 self.state, self.due = StepState.PENDING, data["retry_at"]
                 self.failures.append(record)
             case Type.UNKNOWN:
-                self.state, self.was_unknown = StepState.UNKNOWN, True
+                self.state, self.was_unknown, self.due = StepState.UNKNOWN, True, data.get("retry_at")
                 self.failures.append(record)
             case Type.NOT_HAPPENED:
-                self.state, self.due, self.doubts = StepState.PENDING, None, {}
-                self.tries = 0 if record.actor else self.tries
+                self.state, self.doubts = StepState.PENDING, {}
+                self.tries, self.due = (0, None) if record.actor else (self.tries, self.due)
             case Type.FELL_BACK:
+                self.kept_keys.append(self.business)
                 self.tool, self.grant, self.asks, self.business = data["to"], None, [], ""
+                # Without the first tool's defaults, which the second may not take.
+                self.args = self.edit.data["edit"] if self.edit else self.asked
                 self._start_afresh()
             case Type.RESUMED:
                 self._start_afresh()
@@ -136,9 +146,10 @@ class Step:
             if data["kind"] == "action":
                 self.state, self.grant = StepState.WAITING, None
                 self.asks.append(record)
-                self.edit = None if data.get("edit_undone") else self.edit
+                self.edits = self.edits[:-1] if data.get("edit_undone") else self.edits
         elif record.type is Type.DECIDED and "edit" in data:
-            self.args, self.edit = data["edit"], record
+            self.args = data["edit"]
+            self.edits.append(record)
         elif record.type is Type.CLOSED:
             self.approval = ""
             self.state = StepState.PENDING if self.state is StepState.WAITING else self.state

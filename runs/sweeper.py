@@ -68,8 +68,7 @@ def keep_watch() -> None:
     for agent in overdue.values_list("agent", flat=True).distinct():
         if oldest := overdue.filter(agent=agent).order_by("due_at").first():
             with transaction.atomic():
-                for write in wiring.gate.tell_owner(oldest, "run.unattended", f"{oldest.id} {oldest.head_seq}").writes:
-                    write([])
+                wiring.gate.tell_owner(oldest, "run.unattended", f"{oldest.id} {oldest.head_seq}").write([])
 
 
 def attended_agents() -> set[str]:

@@ -45,7 +45,7 @@ def decode(stored: bytes) -> Any:
 
 def fingerprint(value: object) -> bytes:
     """Bytes that are equal for equal values, whatever the order of their keys."""
-    return _dump(_lower(value, []), sort_keys=True)
+    return _dump(_in_order(_lower(value, [])))
 
 
 def plain(value: Any) -> Any:
@@ -76,8 +76,18 @@ def as_text(value: Any, indent: int | None = None) -> str:
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=indent)
 
 
-def _dump(lowered: Any, sort_keys: bool = False) -> bytes:
-    text = json.dumps(lowered, ensure_ascii=False, separators=(",", ":"), sort_keys=sort_keys, check_circular=False)
+def _in_order(lowered: Any) -> Any:
+    if isinstance(lowered, list):
+        return [_in_order(item) for item in lowered]
+    if not isinstance(lowered, dict):
+        return lowered
+    if _TAG in lowered and lowered[_TAG][0] == "map":
+        return {_TAG: ["map", sorted(map(_in_order, lowered[_TAG][1]), key=_dump)]}
+    return {key: _in_order(lowered[key]) for key in sorted(lowered)}
+
+
+def _dump(lowered: Any) -> bytes:
+    text = json.dumps(lowered, ensure_ascii=False, separators=(",", ":"), check_circular=False)
     return text.encode("utf-8", "surrogatepass")
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sayso.errors import DefinitionError, InvalidValue
@@ -12,12 +12,15 @@ _MAX_PROBLEMS = 20
 
 
 class Schema:
-    def __init__(self, document: dict[str, Any]) -> None:
+    def __init__(self, document: dict[str, Any], unchecked_formats: Iterable[str] = ()) -> None:
         import jsonschema_rs
 
         self.document = document
+        formats: dict[str, Any] = dict.fromkeys(unchecked_formats, lambda text: True)
         try:
-            self._validator = jsonschema_rs.validator_for(document, validate_formats=True, offline=True)
+            self._validator = jsonschema_rs.validator_for(
+                document, formats=formats, validate_formats=True, offline=True
+            )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise DefinitionError(f"its schema is not valid JSON Schema: {str(error).splitlines()[0]}") from None
 
@@ -25,9 +28,9 @@ class Schema:
         """What is wrong with `args`, by place."""
         if found := dict(not_json(args)):
             return found
-        for error in self._validator.iter_errors(args):
+        for error in _precise(self._validator.iter_errors(args)):
             if len(found) < _MAX_PROBLEMS:
-                found.setdefault(".".join(map(str, error.instance_path)), error.message[:300])
+                found.setdefault(".".join(map(str, error.instance_path)), _shortened(error.message))
         return found
 
     def validate(self, args: Any) -> dict[str, Any]:
@@ -93,6 +96,25 @@ def not_json(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]
             yield ".".join(path), "is too large a number"
     elif value is not None:
         yield ".".join(path), f"a {type(value).__name__} is not a JSON value"
+
+
+def _precise(errors: Iterable[Any]) -> Iterator[Any]:
+    """For a union in which only one member has the value's type, as in `X or null`, what is wrong with it as that."""
+    from jsonschema_rs import ValidationErrorKind as Kind
+
+    for error in errors:
+        members: list[list[Any]] = error.kind.context if isinstance(error.kind, Kind.AnyOf) else []
+        near = [
+            member
+            for member in members
+            if not any(isinstance(e.kind, Kind.Type) and e.instance_path == error.instance_path for e in member)
+        ]
+        yield from _precise(near[0]) if len(near) == 1 else [error]
+
+
+def _shortened(message: str) -> str:
+    """A message begins with the value and ends with what is wrong with it."""
+    return message if len(message) <= 300 else f"{message[:150]}…{message[-150:]}"
 
 
 def _is_unicode(text: str) -> bool:

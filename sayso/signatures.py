@@ -13,6 +13,8 @@ from sayso.errors import DefinitionError, InvalidValue, suggest
 from sayso.schemas import Schema, not_json
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_CHECKED_FORMATS = ("email", "uri", "uuid", "hostname", "ipv4", "ipv6", "date")
+_LOOSER_IN_PYDANTIC = ("date-time", "time", "duration", "regex")
 
 
 class Signature(Protocol):
@@ -65,10 +67,11 @@ class FunctionSignature:
                 annotation, default = Annotated[annotation, default], inspect.Parameter.empty
             aliased = Annotated[annotation, pydantic.Field(alias=parameter.name)]  # type: ignore[valid-type]
             fields[f"field{index}"] = aliased if default is inspect.Parameter.empty else (aliased, default)
-        config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+        config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
         self._annotation = Annotation(pydantic.create_model("Arguments", __config__=config, **fields))
         self.schema = {key: value for key, value in self._annotation.schema.items() if key != "title"}
-        self._checker = Schema(self.schema)
+        self._with_formats = Schema(self.schema, _LOOSER_IN_PYDANTIC)
+        self._without = Schema(self.schema, _LOOSER_IN_PYDANTIC + _CHECKED_FORMATS)
 
     def validate(self, raw: Any) -> dict[str, Any]:
         model = self._annotation.validate(raw)
@@ -91,9 +94,10 @@ class FunctionSignature:
         return bool(self._annotation.to_json(again)[name] == args[name])
 
     def _format_problems(self, args: dict[str, Any]) -> dict[str, str]:
-        """pydantic ignores a `format` that is only declared in the schema. Its own types are looser about times."""
-        formats = ('"email"', '"uri"', '"uuid"', '"hostname"', '"ipv4"', '"ipv6"', '"date"')
-        return {place: text for place, text in self._checker.problems(args).items() if text.endswith(formats)}
+        """pydantic ignores a `format` that is only declared in the schema. In all else it has the last word."""
+        found = self._with_formats.problems(args)
+        others = self._without.problems(args) if found else {}
+        return {place: text for place, text in found.items() if place not in others}
 
 
 class Binding:

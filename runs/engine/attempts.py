@@ -17,7 +17,7 @@ from runs.engine.backoff import retry_after
 from runs.engine.lease import Lease, share_connection
 from runs.journal import Entry, Type
 from runs.steps import Step
-from sayso import Retryable, Tool, ToolCall, ToolError
+from sayso import Retryable, Tool, ToolCall, ToolError, Unverified
 from sayso.errors import InvalidValue
 from sayso.tools import Effect
 
@@ -51,6 +51,8 @@ class Outcome:
         error = job.future.exception()
         if error is None:
             return cls(Ending.RETURNED, job.future.result())
+        if isinstance(error, Unverified):  # The one `ToolError` that says the call did run.
+            return cls(Ending.RETURNED, error.result, unverified=message_of(error))
         if isinstance(error, ToolError):
             return cls(Ending.FAILED, error=message_of(error))
         if isinstance(error, Retryable):
@@ -98,7 +100,7 @@ class Attempt:
 
     def checked(self, outcome: Outcome) -> Outcome:
         """Holds a result against the return annotation and `verify`. A write that fails either has still run."""
-        if outcome.ending is not Ending.RETURNED:
+        if outcome.ending is not Ending.RETURNED or outcome.unverified:
             return outcome
         try:
             if self.tool.returns:

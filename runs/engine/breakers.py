@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 
 from runs import clock
 from runs.journal import Change
@@ -20,10 +20,13 @@ class Breakers:
     def __init__(self) -> None:
         self._rows: dict[str, Circuit] = {}
         self._read_at = -float("inf")
+        self._trials: dict[str, datetime] = {}
+        """Trials that this run has won and not yet made, as when its intent lost a race and is decided again."""
 
     def open_until(self, name: str) -> datetime | None:
         row = self._row(name)
-        return row.open_until if row and row.open_until and row.open_until > clock.now() else None
+        until = row.open_until if row else None
+        return until if until and until > clock.now() and until != self._trials.get(name) else None
 
     def admit(self, name: str, timeout: float) -> bool:
         """Whether an attempt may start. After the cooldown, one caller wins the trial and holds it for `timeout`."""
@@ -31,11 +34,15 @@ class Breakers:
         if row is None or row.open_until is None:
             return True
         self._read_at = -float("inf")
-        trial = Circuit.objects.filter(name=name, open_until__lte=clock.now())
-        return bool(trial.update(open_until=clock.after(timeout))) or self._row(name) is None
+        now, until = clock.now(), clock.after(timeout)
+        is_free = Q(open_until__lte=now) | Q(open_until=self._trials.pop(name, now))
+        if Circuit.objects.filter(is_free, name=name).update(open_until=until):
+            self._trials[name] = until
+        return name in self._trials or self._row(name) is None
 
     def noting(self, name: str, breaker: Breaker | None, *, healthy: bool) -> Change:
         """What an attempt does to its breaker, to commit with its event."""
+        self._trials.pop(name, None)
         if breaker is None or (healthy and name not in self._rows):
             return Change()
         self._read_at = -float("inf")

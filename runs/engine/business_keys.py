@@ -46,7 +46,7 @@ def look_up(run: Run, step: Step, tool: Tool, digest: str) -> Claim:
     if holder is None or (holder.run_id, holder.step) == (run.id, step.number):
         return Claim(digest, holder)
     first = History.of(holder.run).step(holder.step)
-    if first is None or first.business != digest:  # An edit or a fallback has given it another key.
+    if first is None or digest not in (first.business, *first.kept_keys):  # An edit has given it another key.
         return Claim(digest, holder)
     if first.settled:
         ran = first.state is StepState.DONE and first.outcome["source"] != "operator"
@@ -61,7 +61,9 @@ def follow(step: Step, tool: Tool, args: dict[str, Any], claim: Claim) -> Change
     assert claim.first
     run = claim.holder.run
     if not claim.first.settled:
-        raise MustWait(Waiting(Wait.DUPLICATE, awaits=run.id, awaits_seq=run.head_seq))
+        # It lets go of any key from before an edit. Two calls that swapped keys would wait for each other otherwise.
+        letting_go = Change.of(entry(step, Type.PROPOSED, business="")) if step.business else None
+        raise MustWait(Waiting(Wait.DUPLICATE, awaits=run.id, awaits_seq=run.head_seq), letting_go)
     taken = {
         name: value for name, value in claim.first.outcome.items() if name in ("result", "unverified", "untrusted")
     }

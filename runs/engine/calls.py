@@ -1,6 +1,6 @@
 """The path of a call: cleared, intended, attempted, recorded. Start reading the engine here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from runs.engine import business_keys, clearance, outcomes, pacing, unknowns
 from runs.engine.attempts import Attempt
 from runs.engine.clearance import Cleared
 from runs.engine.entries import completed, entry
+from runs.engine.fallbacks import Offered, circuit, standing_in, tool_for
 from runs.engine.lease import DATABASE_AWAY, Lease, Lost, Waiting
 from runs.engine.pacing import MustWait
 from runs.journal import Change, Entry, Stale, Type
@@ -17,8 +18,6 @@ from runs.steps import Step
 from sayso import Tool
 from sayso.tools import Effect
 
-Offered = Callable[[str], Tool | None]
-
 
 def settle(lease: Lease, steps: Sequence[Step], offered: Offered) -> None:
     """Take one turn's calls to their ends, in order. Raises `Suspended` if the run must wait first."""
@@ -26,7 +25,7 @@ def settle(lease: Lease, steps: Sequence[Step], offered: Offered) -> None:
         while not step.settled:
             with suppress(Stale):
                 try:
-                    _advance(lease, step, _tool_for(step, offered))
+                    _advance(lease, step, tool_for(step, offered))
                 except MustWait as must:
                     _ask_about(lease, steps[index + 1 :], offered)
                     proposal = Change() if step.recorded else Change.of(entry(step, Type.PROPOSED))
@@ -39,14 +38,13 @@ def _advance(lease: Lease, step: Step, tool: Tool | None) -> None:
     pacing.before_acting(lease, step)
     if step.state is StepState.WAITING:
         raise MustWait(Waiting(Wait.APPROVAL, approval=step.approval))
-    if step.state is StepState.UNKNOWN:
+    if step.state is StepState.RUNNING:
+        unknowns.recover(lease, step, tool)
+    elif step.state is StepState.UNKNOWN:
         if waiting := unknowns.resolve(lease, step, tool):
             raise MustWait(waiting)
     elif step.settled or pacing.wait_until(step.due):
         return
-    elif tool and _can_fall_back(step, tool) and lease.breakers.open_until(_circuit(tool)):
-        assert tool.fallback
-        lease.decide(entry(step, Type.FELL_BACK, tool, to=tool.fallback.name))
     elif isinstance(cleared := clearance.clear(lease, step, tool), Cleared):
         _execute(lease, step, cleared)
     else:
@@ -58,17 +56,17 @@ def _ask_about(lease: Lease, later: Sequence[Step], offered: Offered) -> None:
     for step in later:
         unasked = step.state is StepState.PENDING and not (step.grant and step.grant.complete)
         if unasked and not pacing.exceeded(lease, step):
-            change = clearance.clear(lease, step, _tool_for(step, offered), ahead=True)
+            change = clearance.clear(lease, step, tool_for(step, offered), ahead=True)
             if isinstance(change, Change) and change.entries:
                 lease.decide(change)
 
 
 def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
     tool, args = cleared.tool, cleared.args
-    if tool.breaker and not lease.breakers.admit(_circuit(tool), tool.timeout):
-        if _can_fall_back(step, tool) and lease.breakers.open_until(_circuit(tool)):
+    if tool.breaker and not lease.breakers.admit(circuit(tool), tool.timeout):
+        if standing_in(lease, step, tool):
             return
-        raise pacing.breaker_wait(lease, _circuit(tool), tool.breaker)
+        raise pacing.breaker_wait(lease, circuit(tool), tool.breaker)
     attempt = Attempt(lease, step, tool, args, step.attempts + 1)
     if tool.effect is not Effect.READ:
         lease.renew_if_short()
@@ -77,7 +75,8 @@ def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
         lease.decide(_reservations(lease, step, cleared) + entry(step, Type.PROPOSED, tool, args, **cleared.basis))
     faults.point("before:tool")
     outcome = attempt.run(lambda progress: _record_progress(attempt, progress))
-    noted = lease.breakers.noting(_circuit(tool), tool.breaker, healthy=outcomes.is_healthy(outcome))
+    breaker = None if lease.interrupted else tool.breaker  # A call that was told to stop says nothing of the service.
+    noted = lease.breakers.noting(circuit(tool), breaker, healthy=outcomes.is_healthy(outcome))
     try:
         lease.report(lambda: outcomes.conclude(lease.run, step, attempt, outcome) + noted)
     except Lost:
@@ -103,18 +102,3 @@ def _record_progress(attempt: Attempt, progress: Entry) -> None:
     with suppress(Stale, Lost, *DATABASE_AWAY):  # It is only a courtesy, and must not cost the call its result.
         if attempt.lease.held:
             attempt.lease.decide(completed(progress, attempt.step, attempt.tool, attempt.args))
-
-
-def _tool_for(step: Step, offered: Offered) -> Tool | None:
-    tool = offered(step.asked_tool)
-    while tool and tool.name != step.tool:
-        tool = tool.fallback
-    return tool
-
-
-def _can_fall_back(step: Step, tool: Tool) -> bool:
-    return tool.fallback is not None and not step.doubts and not step.was_unknown
-
-
-def _circuit(tool: Tool) -> str:
-    return f"tool {tool.name}"

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from runs import clock, wiring
-from runs.engine import business_keys, previews
+from runs.engine import business_keys, fallbacks, previews
 from runs.engine.attempts import Attempt
 from runs.engine.business_keys import Claim
 from runs.engine.entries import args_hash, completed, entry
@@ -59,6 +59,13 @@ def clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) -
     business = business_keys.look_up(lease.run, step, tool, digest) if digest else None
     if business and business.first:
         return Change() if ahead else business_keys.follow(step, tool, args, business)
+    if verdict.then == "ask" and (earlier := lease.history.rejections.get(args_hash(tool.name, args))):
+        refusal = entry(step, Type.REFUSED, tool, args, reason=earlier.data["reason"], cause="repeat")
+        return _stop(step, replace(refusal, actor=earlier.actor))
+    # Only now, so that an outage lets through no call that is denied, rejected or done already.
+    if fallback := fallbacks.standing_in(lease, step, tool):
+        fell_back = entry(step, Type.FELL_BACK, tool, to=fallback.name, business=digest)
+        return Change() if ahead else business_keys.taking(lease.run, step, business) + fell_back
     if ahead and verdict.then == "allow" and not step.grant:
         return Change()
 
@@ -73,9 +80,6 @@ def clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) -
 
 def _ask(lease: Lease, proposal: Proposal, verdict: Verdict, shown: dict[str, Any], business: Claim | None) -> Change:
     step, tool, args = proposal.step, proposal.tool, proposal.args
-    if earlier := lease.history.rejections.get(args_hash(tool.name, args)):
-        refusal = entry(step, Type.REFUSED, tool, args, reason=earlier.data["reason"], cause="repeat")
-        return _stop(step, replace(refusal, actor=earlier.actor))
     why = shown["changed"] or verdict.reason
     if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.grant and step.grant.edited)):
         reason = f"{why or 'It now needs an approval.'} " + ("" if step.doubts else f"It was asked {MAX_ASKS} times.")

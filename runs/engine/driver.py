@@ -1,25 +1,26 @@
-"""One turn of a worker at a run: claim it, mend what a lost worker left, go on until it waits or ends, and let go."""
+"""One turn of a worker at a run: claim it, go on until it waits or ends, and let go of it."""
 
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from django.conf import settings
+from django.db import transaction
 
 from people.keys import Tampered
 from people.refusals import NotFound
-from runs import clock
+from runs import clock, faults, wiring
 from runs.engine import pacing, unknowns
 from runs.engine.attempts import describe, trace
 from runs.engine.entries import closing_flags
 from runs.engine.lease import DATABASE_AWAY, Lease, Lost, Suspended, Waiting
 from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
-from runs.history import earlier_runs
+from runs.history import History, earlier_runs
 from runs.journal import Entry, Stale, Type, locked
 from runs.loop.conversing import ModelStopped, converse
 from runs.models import Run
-from runs.states import LIVE, Flag, Pause, State, StepState, Wait
+from runs.states import LIVE, Flag, Pause, State, Wait
 from runs.steps import Step
 from sayso import Agent, Tool
 from sayso.agents import Workflow
@@ -42,32 +43,50 @@ def drive(worker: LocalWorker, run_id: str) -> None:
         pass
     except Tampered as error:
         log.error("%s It is not executed.", error)
-        Run.objects.filter(id=run_id).update(due_at=clock.after(3600))
+        _set_aside(run_id)
     except DATABASE_AWAY:
         log.warning("Run %s lost the database. It will be taken up again when its lease runs out.", run_id)
 
 
 def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:
+    seen = Run.objects.filter(id=run_id).first()
+    if seen is None or not _may_take(worker, seen):
+        return None
+    # Read first: a long journal must not use up the lease, and one that cannot be read must not be added to.
+    history = History.of(seen)
+    faults.point("before:claim")
     with locked(run_id) as journal:
         run = journal.run
-        agent = worker.catalog.agents.get(run.agent)
-        is_due = run.state == State.QUEUED or (run.due_at is not None and run.due_at <= clock.now())
-        if agent is None or not is_due or worker.draining:
+        if not _may_take(worker, run):
             return None
-        if run.leased and (own := worker.leases.get(run_id)) and own.fence == run.fence:
-            return None  # Its lease looks lapsed only because the heartbeat is behind.
         if run.leased and run.crashes >= SUSPECT_CRASHES:
             if not worker.quarantine.acquire(blocking=False):
                 return None
             cleanup.callback(worker.quarantine.release)
+        missed = journal.read(since=seen) if run.head_seq != seen.head_seq else []
         data = {"worker": worker.name, "until": clock.after(settings.SAYSO_LEASE_SECONDS), "recovered": run.leased}
-        journal.append(Entry(Type.CLAIMED, {**data, "version": worker.catalog.versions[run.agent]}))
-    return Lease(worker, agent, journal)
+        claimed = journal.append(Entry(Type.CLAIMED, {**data, "version": worker.catalog.versions[run.agent]}))
+    for record in missed + claimed:
+        history.apply(record)
+    return Lease(worker, worker.catalog.agents[run.agent], journal, history)
+
+
+def _may_take(worker: LocalWorker, run: Run) -> bool:
+    is_due = run.state == State.QUEUED or (run.due_at is not None and run.due_at <= clock.now())
+    own = worker.leases.get(run.id)
+    is_own = run.leased and own and own.fence == run.fence  # It looks lapsed only because the heartbeat is behind.
+    return is_due and not is_own and run.agent in worker.catalog.agents and not worker.draining
+
+
+@transaction.atomic
+def _set_aside(run_id: str) -> None:
+    """An altered run is looked at again now and then, in case its records have been restored."""
+    Run.objects.filter(id=run_id).update(due_at=clock.after(3600))
+    wiring.gate.tell_owner(Run.objects.get(id=run_id), "run.tampered", run_id).write([])
 
 
 def _take_turn(lease: Lease) -> None:
     try:
-        _persist(lambda: _recover(lease))
         _persist(lambda: _check_in(lease))
         ending = _execute(lease)
         _persist(lambda: _finish(lease, ending))
@@ -83,12 +102,6 @@ def _persist(action: Callable[[], None]) -> None:
     while True:
         with suppress(Stale):
             return action()
-
-
-def _recover(lease: Lease) -> None:
-    for step in lease.history.steps:
-        if step.state is StepState.RUNNING:
-            unknowns.recover(lease, step, _known_tool(lease, step))
 
 
 def _check_in(lease: Lease) -> None:

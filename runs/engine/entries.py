@@ -47,7 +47,10 @@ def closing_flags(steps: Sequence[Step]) -> list[Flag]:
 def _flags(type: Type, data: dict[str, Any], effect: str) -> list[Flag]:
     is_write = effect not in (Effect.READ, "") and not data.get("invalid")
     flags = [_WRITE_FLAGS[type]] if type in _WRITE_FLAGS and is_write else []
-    raised = {Flag.UNVERIFIED: data.get("unverified"), Flag.TAINTED: data.get("untrusted")}
+    raised = {
+        Flag.UNVERIFIED: data.get("unverified"),
+        Flag.TAINTED: data.get("untrusted") or data.get("untrusted_error"),
+    }
     return (
         flags + [flag for flag, is_raised in raised.items() if is_raised] + [Flag.DEGRADED] * (type is Type.FELL_BACK)
     )

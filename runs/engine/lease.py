@@ -54,9 +54,8 @@ class Waiting:
 
 
 class Lease:
-    def __init__(self, worker: "LocalWorker", agent: Runnable, journal: Journal) -> None:
-        self.worker, self.agent, self.journal = worker, agent, journal
-        self.history = History(journal.read())
+    def __init__(self, worker: "LocalWorker", agent: Runnable, journal: Journal, history: History) -> None:
+        self.worker, self.agent, self.journal, self.history = worker, agent, journal, history
         self.breakers = Breakers()
         self.fence = journal.run.fence
         self.until = journal.run.due_at or clock.now()

@@ -54,14 +54,24 @@ def failed(run: Run, step: Step, tool: Tool | None, args: Any, number: int, outc
     in_doubt = bool(doubt or step.doubts.keys() - {number})
     tries = step.tries + (number > step.attempts)
     data = {"attempt": number, "error": outcome.error, "traceback": outcome.traceback, "doubt": doubt}
-    may_retry = outcome.ending is not Ending.FAILED and (not in_doubt or effect == Effect.IDEMPOTENT)
-    if tool and may_retry and tries < tool.retry.attempts:
+    retry_at = None
+    if tool and outcome.ending is not Ending.FAILED and tries < tool.retry.attempts:
         retry_at = clock.after(backoff.delay(tool.retry, tries, outcome.after))
+    if retry_at and (not in_doubt or effect == Effect.IDEMPOTENT):
         ending = entry(step, Type.RETRYING, tool, args, **data, retry_at=retry_at)
+    elif in_doubt:  # The backoff still holds if `reconcile` finds that it did not happen.
+        ending = entry(step, Type.UNKNOWN, tool, args, **data, retry_at=retry_at)
     else:
-        ending = entry(step, Type.UNKNOWN if in_doubt else Type.CALL_FAILED, tool, args, **data)
+        ending = _call_failed(step, tool, args, **data)
     returned = Change() if in_doubt else wiring.gate.give_back(run, step)
     return returned + replace(ending, duration_ms=outcome.duration_ms)
+
+
+def _call_failed(step: Step, tool: Tool | None, args: Any, **data: Any) -> Entry:
+    """The agent reads the error, and an untrusted tool's may quote an outsider as well as its result can."""
+    return entry(
+        step, Type.CALL_FAILED, tool, args, **data, **{"untrusted_error": True} if tool and tool.untrusted else {}
+    )
 
 
 def _late(run: Run, step: Step, attempt: Attempt, outcome: Outcome) -> Change:
@@ -81,7 +91,7 @@ def _late(run: Run, step: Step, attempt: Attempt, outcome: Outcome) -> Change:
         change += wiring.gate.withdraw(step, "The attempt answered after all: it did not happen.")
         change += wiring.gate.give_back(run, step)
         if outcome.ending is Ending.FAILED:
-            return change + entry(step, Type.CALL_FAILED, attempt.tool, error=outcome.error)
+            return change + _call_failed(step, attempt.tool, None, error=outcome.error)
         change += entry(step, Type.NOT_HAPPENED, source="late")
     return change
 

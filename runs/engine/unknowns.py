@@ -26,7 +26,7 @@ def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
     if tool and "reconcile" in tool.hooks:
         attempt = Attempt(lease, step, tool, step.args, step.attempts)
         # Read before the hook runs: its "no" must have been found after the last attempt could land.
-        landing_until = _may_land_until(step)
+        landing_until = may_land_until(step)
         answer = attempt.hook("reconcile")
         if isinstance(answer.result, Happened):
             outcome = Outcome(Ending.RETURNED, answer.result.result)
@@ -54,12 +54,14 @@ def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
 
 def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
     """In a run that has stopped, every intent must still end in a result or a question to a person."""
+    if step.state is StepState.RUNNING:
+        recover(lease, step, tool)
     if step.state is StepState.PENDING and lease.run.ended:
         lease.decide(entry(step, Type.UNKNOWN, error="The run ended while an earlier attempt was still in doubt."))
     return resolve(lease, step, tool) if step.state is StepState.UNKNOWN else None
 
 
-def _may_land_until(step: Step) -> datetime | None:
+def may_land_until(step: Step) -> datetime | None:
     """None once every attempt has returned, or has lost its worker and outlived its timeout."""
     out = [doubt for doubt in step.doubts.values() if not doubt.returned]
     workers = Worker.objects.filter(name__in=[doubt.worker for doubt in out])

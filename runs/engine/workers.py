@@ -89,12 +89,12 @@ class LocalWorker:
             if not leases:
                 return
             # A row that someone has locked waits for the next beat, so that it cannot hold up the others.
-            rows = Run.objects.select_for_update(skip_locked=True, no_key=True).filter(id__in=leases, leased=True)
+            rows = Run.objects.select_for_update(skip_locked=True, no_key=True).filter(id__in=leases)
             kept = []
-            for run_id, fence, state in rows.values_list("id", "fence", "state"):
+            for run_id, fence, state, leased in rows.values_list("id", "fence", "state", "leased"):
                 lease = leases[run_id]
                 lease.interrupted = fence != lease.fence or state == State.CANCELLED
-                kept += [lease] if fence == lease.fence else []
+                kept += [lease] if leased and fence == lease.fence else []
             Run.objects.filter(id__in=[lease.run.id for lease in kept]).update(due_at=until)
         for lease in kept:
             lease.until = until

@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import Any, NoReturn
 
 from runs import clock
-from runs.engine import calls, pacing
+from runs.engine import calls, pacing, unwinding
+from runs.engine.attempts import describe
 from runs.engine.lease import Lease, Suspended
 from runs.engine.pacing import MustWait
 from runs.journal import Entry, Stale, Type
@@ -18,6 +19,9 @@ from sayso.agents import Workflow
 from sayso.context import inside_workflow
 from sayso.errors import DefinitionError, InvalidValue
 from sayso.options import check_number
+
+# More uses of a suspended context than `finally` blocks account for.
+_STUBBORN = 5
 
 
 class WorkflowFailed(Exception):
@@ -33,10 +37,10 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
     entered = inside_workflow.set(True)
     try:
         arguments = [workflow.input.validate(given) if workflow.input else given] if workflow.takes_input else []
-        output = workflow.function(ctx, *arguments)
+        output = unwinding.call_workflow(workflow.function, ctx, *arguments)
     except (Exception, SystemExit, Suspended) as error:
         ctx.raise_if_suspended()
-        ctx.require_all_replayed(f"raises {type(error).__name__}: {error}")
+        ctx.require_all_replayed(f"raises {describe(error)}")
         raise WorkflowFailed(error, ctx.step_that_raised(error)) from None
     finally:
         inside_workflow.reset(entered)
@@ -53,6 +57,7 @@ class ReplayContext:
         self._taken = 0
         self._now = lease.history.started.at
         self._latched: BaseException | None = None
+        self._ignored = 0
         self._last_failure: tuple[Exception, Step] | None = None
 
     @property
@@ -121,6 +126,9 @@ class ReplayContext:
     def _engine(self) -> Iterator[None]:
         """Once the engine has raised anything, every later use raises `Suspended`: `finally` blocks cannot act."""
         if self._latched:
+            self._ignored += 1
+            if self._ignored >= _STUBBORN:
+                unwinding.break_out()
             raise Suspended
         if not inside_workflow.get():
             raise DefinitionError("ctx can be used only by its own workflow, on that workflow's thread.")

@@ -21,7 +21,7 @@ class Type(StrEnum):
     INHERITED = "run.inherited"  # run, flags
     PARKED = "run.parked"  # reason, until, awaits, awaits_seq, approval
     RELEASED = "run.released"  # until
-    PAUSED = "run.paused"  # reason, detail
+    PAUSED = "run.paused"  # reason, detail, unsettled
     RESUMED = "run.resumed"  # budget, note; its step, if any, is tried afresh
     COMPLETED = "run.completed"  # output
     FAILED = "run.failed"  # error, traceback; its step, if any, was the cause
@@ -30,16 +30,16 @@ class Type(StrEnum):
     REPLIED = "model.replied"  # model, parts, and then output or correction
     MODEL_FAILED = "model.failed"  # model, fault, error, retry_at
 
-    PROPOSED = "call.proposed"  # Only for a step that must wait before anything else is known of it.
+    PROPOSED = "call.proposed"  # business; for a step that must wait before anything else is known of it
     INTENDED = "call.intended"  # attempt, key, worker, timeout, business, limited, policy, policy_version, summary
     PROGRESS = "call.progress"  # text
     RETRYING = "call.retrying"  # attempt, error, traceback, retry_at, doubt
-    UNKNOWN = "call.unknown"  # attempt, error, traceback, doubt
+    UNKNOWN = "call.unknown"  # attempt, error, traceback, retry_at, doubt
     NOT_HAPPENED = "call.not_happened"  # source
     LATE = "call.late"  # attempt, ending, result or error
-    FELL_BACK = "call.fell_back"  # to
+    FELL_BACK = "call.fell_back"  # to, business
     SUCCEEDED = "call.succeeded"  # attempt, result, source, unverified, untrusted
-    CALL_FAILED = "call.failed"  # attempt, error, traceback, invalid
+    CALL_FAILED = "call.failed"  # attempt, error, traceback, invalid, untrusted_error
     REFUSED = "call.refused"  # reason, cause
 
     SLEPT = "sleep.started"  # until
@@ -86,6 +86,10 @@ class Change:
     def __add__(self, other: "Change | Entry") -> "Change":
         other = Change.of(other)
         return Change(self.entries + other.entries, self.writes + other.writes)
+
+    def write(self, records: list[Record]) -> None:
+        for write in self.writes:
+            write(records)
 
     @staticmethod
     def of(change: "Change | Entry") -> "Change":

@@ -67,8 +67,7 @@ class Journal:
         with transaction.atomic() if change.writes else nullcontext():
             if (current := swap(before, after, rows, authority)) is None:
                 raise Stale
-            for write in change.writes:
-                write(records)
+            change.write(records)
         self.run, self.authority = after, current
         transaction.on_commit(partial(faults.point, f"after:{name}"))
         if after.due_at == now:
@@ -83,8 +82,14 @@ class Journal:
 
     def stream(self, since: Run | None = None) -> Iterator[Record]:
         seq, previous = (since.head_seq, bytes(since.head_hash)) if since else (0, b"")
-        events = Event.objects.filter(run_id=self.run.id, seq__gt=seq, seq__lte=self.run.head_seq).order_by("seq")
+        events = Event.objects.filter(run_id=self.run.id, seq__gt=seq, seq__lte=self.run.head_seq + 1).order_by("seq")
         for *columns, payload, stored_hash in events.values_list(*EVENT_COLUMNS):
+            if (
+                seq == self.run.head_seq
+            ):  # One past the head is in order only if the row has moved on since it was read.
+                if Run.objects.filter(id=self.run.id, head_seq__gt=seq).exists():
+                    break
+                raise Tampered(f"Event {seq + 1} of run {self.run.id} was added, or the run's summary was set back.")
             seq, previous = seq + 1, _hash(self.run.id, previous, columns, bytes(payload))
             if previous != stored_hash:
                 raise Tampered(f"Event {seq} of run {self.run.id} was altered, moved or removed.")

@@ -52,13 +52,11 @@ def _move(run: Run, record: Record) -> None:
             run.leased, run.due_at = False, data["until"]
             if run.state == State.RUNNING:
                 _make_ready(run, record.at)
-        case Type.PAUSED:
-            _enter(run, State.PAUSED, data["reason"])
-            run.due_at = run.due_at if run.leased else None
-        case Type.CANCELLED:
-            _enter(run, State.CANCELLED)
+        case Type.PAUSED | Type.CANCELLED:
+            is_paused = record.type is Type.PAUSED
+            _enter(run, State.PAUSED if is_paused else State.CANCELLED, data["reason"] if is_paused else "")
             # A write that may have landed still needs a worker, to reconcile it or to ask a person.
-            run.due_at = run.due_at if run.leased else record.at if data["unsettled"] else None
+            run.due_at = run.due_at if run.leased else record.at if data.get("unsettled") else None
         case Type.RESUMED:
             _make_ready(run, record.at)
         case Type.COMPLETED | Type.FAILED:

@@ -58,11 +58,12 @@ def converse(lease: Lease, agent: Agent) -> Any:
 
 def _advance(lease: Lease, agent: Agent, step: Step, earlier: list[transcript.Message]) -> None:
     pacing.before_acting(lease, step)
+    models = _candidates(lease, agent, step)
     if pacing.wait_until(step.due):
         return
     if loop := loop_in(lease.history):
         lease.pause(Pause.LOOP, loop)
-    model = _choose(lease, agent, step)
+    model = _admitted(lease, agent, models)
     messages = [*earlier, *transcript.messages(lease.history)]
     cut_off = sum(failure.data["fault"] == Fault.CUT_OFF for failure in step.failures)
     max_tokens = spending.allowance(lease, agent, model, messages, agent.max_tokens * 2**cut_off)
@@ -89,8 +90,8 @@ def _advance(lease: Lease, agent: Agent, step: Step, earlier: list[transcript.Me
     lease.report(lambda: (Change() if lease.interrupted else noted) + event)
 
 
-def _choose(lease: Lease, agent: Agent, step: Step) -> Model:
-    """The first model that has attempts left and whose breaker admits one."""
+def _candidates(lease: Lease, agent: Agent, step: Step) -> list[Model]:
+    """The models that have attempts left at this step. With none, the run stops at once."""
     faults = [Fault(failure.data["fault"]) for failure in step.failures]
     gave_up = faults and faults[-1] not in (*UNAVAILABLE, *BAD_REPLY)
     models = (
@@ -102,6 +103,10 @@ def _choose(lease: Lease, agent: Agent, step: Step) -> Model:
         last = step.failures[-1].data
         said = f" It said: {last['error']}" if last["error"] else ""
         raise ModelStopped(f"{EXPLANATIONS[faults[-1]]} ({last['model']}, attempt {step.tries}.{said})", step.number)
+    return models
+
+
+def _admitted(lease: Lease, agent: Agent, models: list[Model]) -> Model:
     for model in models:
         if lease.breakers.admit(_circuit(model), agent.timeout):
             return model

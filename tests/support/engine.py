@@ -1,14 +1,19 @@
 """The real engine, driven from the test's own thread, with a ledger for tools and a scripted model."""
 
+import asyncio
 import json
-from contextlib import contextmanager
+import threading
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
+from django.db import connection
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 
 from approvals.deciding import Answer, decide
-from approvals.models import Approval
+from approvals.models import Approval, Notice
 from approvals.policies import files, store
 from approvals.reading import dossiers
 from people.roles import COMMAND_LINE
@@ -19,6 +24,7 @@ from runs.engine.workers import LocalWorker
 from runs.history import History
 from runs.journal import Journal
 from runs.models import Run
+from tests.support.services import wait_for
 
 ALLOW_ALL = "policies: [{name: all, then: allow}]"
 
@@ -137,13 +143,15 @@ def call(tool, /, **args):
 class Script:
     """A model that gives its replies in turn and then repeats the last. A reply is text, calls or an exception."""
 
-    def __init__(self, *replies, name="scripted"):
-        self.replies, self.requests = replies, []
+    def __init__(self, *replies, name="scripted", silent=False):
+        self.replies, self.requests, self.silent = replies, [], silent
         self.model = FunctionModel(self._reply, model_name=name)
 
     async def _reply(self, messages, info):
         self.requests.append(messages)
         self.info = info
+        if self.silent:
+            await asyncio.Event().wait()
         reply = self.replies[min(len(self.requests), len(self.replies)) - 1]
         if isinstance(reply, Exception):
             raise reply
@@ -168,3 +176,71 @@ class Script:
 def engine(cast, move_clock):
     yield Engine(cast, move_clock)
     faults.hook = None
+
+
+def notices(type=None):
+    """The outbox, as (type, audience) pairs."""
+    rows = Notice.objects.filter(**({"type": type} if type else {})).order_by("id")
+    return list(rows.values_list("type", "audience"))
+
+
+def in_thread(function, *args):
+    """Calls it on a thread with its own database connection. `.result()` waits for it."""
+    future = Future()
+
+    def run():
+        try:
+            with closing(connection):
+                result = function(*args)
+        except BaseException as error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def together(*functions):
+    """Starts them at the same moment. Gives each one's result, or what it raised."""
+    barrier = threading.Barrier(len(functions))
+    futures = [in_thread(lambda each=each: (barrier.wait(), each())[1]) for each in functions]
+    return [future.exception() or future.result() for future in futures]
+
+
+def work_together(engine, runs, point):
+    """Gives each run a worker of its own. None passes `point` for the first time until all have reached it."""
+    barrier, arrived = threading.Barrier(len(runs)), set()
+
+    def meet():
+        if threading.get_ident() not in arrived:
+            arrived.add(threading.get_ident())
+            barrier.wait(60)
+
+    with at(point, meet, once=False):
+        ends = together(*(partial(drive, LocalWorker(engine.worker.catalog), run.id) for run in runs))
+    assert ends == [None] * len(runs)
+
+
+class Hang:
+    """Stands in a tool and keeps it from returning until `release`."""
+
+    def __init__(self):
+        self.entered, self._released = threading.Event(), threading.Event()
+
+    def __call__(self, call=None):
+        self.call = call
+        self.entered.set()
+        self._released.wait(120)
+
+    def wait(self):
+        assert self.entered.wait(60), "The tool was never called."
+
+    def release(self, late_for=None):
+        """With a run, also waits until its journal has the late result."""
+        self._released.set()
+        if late_for:
+            wait_for(lambda: events(late_for, "call.late"), "the late result")
+            for thread in threading.enumerate():
+                if thread.name == "sayso-late":
+                    thread.join()

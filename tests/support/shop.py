@@ -1,6 +1,15 @@
 """An outside service for the engine's tests. Its ledger, not Sayso's journal, says what really happened."""
 
-from sayso import Happened, NotHappened, Preview, Rejected, ToolCall, ToolError, tool, workflow
+from sayso import Happened, NotHappened, Preview, Rejected, Retry, ToolCall, ToolError, tool, workflow
+
+AT_ONCE = Retry(delay=0)
+
+
+class Before:
+    """A fault that calls `action` before the effect."""
+
+    def __init__(self, action):
+        self.action = action
 
 
 class Shop:
@@ -23,6 +32,8 @@ class Shop:
             """Refund part or all of an order."""
             fault = self.faults.pop(0) if self.faults else None
             self.keys.append(call.key)
+            if isinstance(fault, Before):
+                fault, _ = None, fault.action(call)
             if isinstance(fault, BaseException):
                 raise fault
             if refund.effect == "write" or call.key not in [key for key, *_ in self.refunds]:

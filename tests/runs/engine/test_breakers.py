@@ -95,3 +95,23 @@ def test_a_fallback_never_follows_an_attempt_that_may_have_landed(engine):
     run = engine.run(shop.goodwill, policies=ALLOW_ALL)
     assert (run.reason, credits) == ("breaker", [])
     assert (engine.after(run, seconds=601).state, shop.amounts, credits) == ("completed", [5], [])
+
+
+def test_a_business_key_holds_across_a_fallback_in_both_directions(engine):
+    credits = []
+    shop = Shop(retry=AT_ONCE, breaker=BREAKER, fallback=crediting(credits), key=lambda args: str(args["amount"]))
+    shop.faults = [None, Retryable(), Retryable()]
+    engine.set_policies(ALLOW_ALL)
+    for amount in (1, 2, 1):
+        engine.run(shop.goodwill, amount)
+    engine.move_clock(seconds=601)
+    assert (output(engine.run(shop.goodwill, 2)), shop.amounts, credits) == ("credited", [1], [2])
+
+
+def test_an_outage_is_no_way_round_a_denial(engine):
+    credits = []
+    shop, _ = opened(engine, fallback=crediting(credits))
+    run = engine.run(
+        shop.goodwill, policies="policies: [{name: no-more, tools: [refund], then: deny}, {name: a, then: allow}]"
+    )
+    assert (run.flags, credits) == ("write_rejected", [5])

@@ -113,3 +113,14 @@ def test_a_tool_that_raises_unverified_is_not_taken_to_have_done_nothing(engine)
     shop.faults = [doubt]
     run = engine.run(shop.goodwill, policies=ALLOW_ALL)
     assert (output(run), run.flags) == ("Unverified: refund ran. The receipt is missing.", "unverified")
+
+
+def test_a_tool_that_a_workflow_reaches_indirectly_keeps_its_effect_after_a_crash(engine):
+    shop = Shop(effect="idempotent", retry=AT_ONCE)
+    engine.load(
+        indirect := workflow(name="indirect")(lambda ctx: ctx.call(shop.refund, order_id="A1", amount=5)),
+        policies=ALLOW_ALL,
+    )
+    run = engine.start(indirect)
+    engine.crash("after:tool")
+    assert (engine.worker.catalog.tools, output(engine.work(run)), shop.amounts) == ({}, {"refunded": 5}, [5])

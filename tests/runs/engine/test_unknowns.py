@@ -4,8 +4,9 @@ import pytest
 
 from people.refusals import Forbidden
 from runs import operating
+from runs.engine.driver import drive
 from sayso import Retry, Retryable, ToolError
-from tests.support.engine import ALLOW_ALL, Hang, history, notices, output
+from tests.support.engine import ALLOW_ALL, Hang, at, history, notices, output
 from tests.support.shop import AT_ONCE, Before, Shop, then_raise
 
 pytestmark = pytest.mark.both_databases
@@ -142,3 +143,15 @@ def test_an_unanswered_question_goes_to_the_admins(engine):
     engine.run(shop.goodwill, policies=ALLOW_ALL)
     engine.after(hours=2)
     assert notices() == [("approval.opened", "role:operator"), ("approval.escalated", "role:admin")]
+
+
+def test_a_run_that_is_paused_between_two_workers_still_asks(engine):
+    shop = Shop()
+    shop.faults = [then_raise]
+    engine.load(shop.goodwill, policies=ALLOW_ALL)
+    run = engine.start(shop.goodwill)
+    with at("after:call.unknown", lambda: setattr(engine.worker, "draining", True)):
+        drive(engine.worker, run.id)
+    operating.pause(engine.cast.opal, run.id)
+    engine.load(shop.goodwill)
+    assert (engine.work(run).state, run.due_at, len(engine.pending())) == ("paused", None, 1)

@@ -76,3 +76,11 @@ def test_a_reader_that_is_behind_the_head_sees_no_tampering_and_cannot_append(en
     assert len(Journal(run).read()) == run.head_seq
     with pytest.raises(Stale):
         Journal(run).append(Entry(Type.CANCELLED, {"reason": "", "unsettled": False}))
+
+
+def test_the_deadline_of_an_altered_run_tells_its_owner_once_and_holds_up_no_other(engine, caplog):
+    shop = Shop()
+    altered, other = engine.run(shop.goodwill), engine.run(shop.goodwill)
+    Run.objects.filter(id=altered.id).update(flags="edited")
+    assert engine.after(other, days=3).state == "completed"
+    assert (len(notices("run.tampered")), caplog.text.count("was altered")) == (1, 1)

@@ -1,0 +1,170 @@
+"""Decisions, crashes, expiry, cancellation and repeated messages in any order, held against the shop's ledger."""
+
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from approvals.models import Approval
+from people.refusals import Conflict
+from runs import faults, operating
+from runs.engine.driver import drive
+from runs.journal.summary import summarise
+from runs.models import Run
+from sayso import Rejected, Retry, Retryable, ToolError, workflow
+from tests.support.engine import Crash, events, history
+from tests.support.exploring import explore
+from tests.support.shop import Shop, then_raise
+
+POLICIES = """
+policies:
+  - {name: small, tools: [refund], when: args.amount < 10, then: allow}
+  - {name: large, tools: [refund], when: args.amount > 50, then: ask, timeout: 2h, on_timeout: cancel}
+  - {name: medium, tools: [refund], then: ask, timeout: 1h}
+"""
+FAULTS = {"busy": Retryable(), "declined": ToolError(), "broke": OSError(), "answer lost": then_raise, "none": None}
+index = st.integers(0, 5)
+
+
+class Promises(RuleBasedStateMachine):
+    def __init__(self, engine, seen):
+        super().__init__()
+        self.engine, self.seen, self.runs = engine, seen, []
+        self.consent = set()
+        """Each (operation key, amount) that a person approved."""
+        self.at_cancellation = {}
+
+    @initialize(effect=st.sampled_from(["write", "idempotent"]), reconciles=st.booleans())
+    def open_shop(self, effect, reconciles):
+        shop = self.shop = Shop(effect=effect, retry=Retry(delay=0), breaker=None)
+        if reconciles:
+            shop.reconciling()
+
+        @workflow
+        def refunding(ctx, amounts):
+            for amount in amounts:
+                with suppress(Rejected, ToolError):
+                    ctx.call(shop.refund, order_id="A1", amount=amount)
+
+        self.agent = refunding
+        self.engine.load(refunding)
+        self.start([1, 20], [])
+
+    @rule(
+        amounts=st.lists(st.sampled_from([1, 20, 60]), min_size=1, max_size=3),
+        to_come=st.lists(st.sampled_from(list(FAULTS)), max_size=3),
+    )
+    def start(self, amounts, to_come):
+        self.shop.faults = [FAULTS[name] for name in to_come]
+        self.runs.append(self.engine.start(self.agent, amounts))
+
+    @rule()
+    def work(self):
+        self.engine.work()
+
+    @rule(which=index)
+    def deliver_a_message(self, which):
+        drive(self.engine.worker, self.pick(self.runs, which).id)
+
+    @rule(nth=st.integers(1, 16), mishap=st.sampled_from(["crash", "crash", "cancel", "approve"]), which=index)
+    def work_until(self, nth, mishap, which):
+        passed = []
+
+        def hook(name):
+            passed.append(name)
+            # A commit under the run's lock cannot be overtaken, so only a crash can come between.
+            if len(passed) >= nth and (mishap == "crash" or name in ("before:call.intended", "before:run.parked")):
+                faults.hook = None
+                if mishap == "crash":
+                    raise Crash
+                self.operate(which, "cancel") if mishap == "cancel" else self.decide(which, "approve")
+
+        faults.hook = hook
+        try:
+            self.engine.work()
+        except Crash:
+            self.seen["crash"] += 1
+            self.engine.load(self.agent)
+        faults.hook = None
+
+    @rule(which=index, decision=st.sampled_from(["approve", "approve", "edit", "reject"]))
+    def decide(self, which, decision):
+        if not (dossier := self.pick(self.engine.pending(), which)):
+            return
+        key, amount = f"{dossier.approval.run_id}-{dossier.approval.step}", dossier.shown["args"]["amount"]
+        with suppress(Conflict):
+            if dossier.approval.kind == "outcome":
+                self.engine.decide("opal", "happened" if key in self.landed else "not_happened", dossier)
+            elif decision == "edit":
+                self.engine.decide("abe", "edit", dossier, args={"order_id": "A1", "amount": amount + 1})
+                self.consent.add((key, amount + 1))
+            elif self.engine.decide("abe", decision, dossier).state == "approved":
+                self.consent.add((key, amount))
+            self.seen[dossier.approval.kind] += 1
+
+    @rule(seconds=st.sampled_from([11, 100, 3700]))
+    def time_passes(self, seconds):
+        self.engine.move_clock(seconds=seconds)
+
+    @rule(which=index, action=st.sampled_from(["cancel", "pause", "resume"]))
+    def operate(self, which, action):
+        run = self.pick(self.runs, which)
+        with suppress(Conflict):
+            getattr(operating, action)(self.engine.cast.opal, run.id, *[operating.Resumption()] * (action == "resume"))
+            if action == "cancel":
+                self.at_cancellation.setdefault(run.id, self.attempts_of(run.id))
+
+    @invariant()
+    def nothing_ran_without_authority_or_twice(self):
+        assert all(amount < 10 or (key, amount) in self.consent for key, _, amount in self.shop.refunds)
+        assert len(self.landed) == len(self.shop.refunds)
+        assert all(self.attempts_of(run_id) == count for run_id, count in self.at_cancellation.items())
+
+    def teardown(self):
+        """Nothing is lost and nothing waits for ever: given time and answers, every run ends, with a true record."""
+        faults.hook = None
+        for _ in range(40):
+            self.engine.after(*self.runs, hours=3) if self.runs else None
+            for number in range(len(self.runs)):
+                self.operate(number, "resume")
+            if all(run.ended and not run.due_at for run in self.runs) and not self.engine.pending():
+                break
+            for dossier in self.engine.pending():
+                if dossier.approval.kind == "outcome":
+                    self.decide(self.engine.pending().index(dossier), "")
+        for run in self.runs:
+            self.check_record(run)
+            self.nothing_ran_without_authority_or_twice()
+
+    def check_record(self, run):
+        assert (run.state in ("completed", "cancelled"), run.leased, run.due_at) == (True, False, None)
+        folded, steps = Run(), history(run).steps
+        for record in events(run):
+            summarise(folded, record)
+        assert all(getattr(folded, name) == getattr(run, name) for name in ("state", "flags", "steps", "active_ms"))
+        assert all(step.settled for step in steps)
+        done = [(step.key(run.id), "A1", step.args["amount"]) for step in steps if step.state == "done"]
+        assert done == [refund for refund in self.shop.refunds if refund[0].startswith(run.id)]
+        assert Approval.objects.filter(run=run).count() == len(events(run, "approval.closed"))
+        self.seen.update([run.state, *Approval.objects.filter(run=run).values_list("state", flat=True)])
+
+    @property
+    def landed(self):
+        return {key for key, *_ in self.shop.refunds}
+
+    def attempts_of(self, run_id):
+        return sum(key.startswith(run_id) for key in self.shop.keys)
+
+    @staticmethod
+    def pick(among, which):
+        return among[which % len(among)] if among else None
+
+
+@pytest.mark.both_databases
+def test_the_five_promises_hold_in_any_order_of_events(engine):
+    engine.set_policies(POLICIES)
+    seen = Counter()
+    explore(lambda: Promises(engine, seen), examples=25, steps=25)
+    assert {"crash", "outcome", "approved", "rejected", "expired", "withdrawn", "cancelled"} <= seen.keys()
