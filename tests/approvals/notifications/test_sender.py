@@ -59,6 +59,7 @@ def test_a_hanging_destination_stays_held_and_holds_up_nothing(cast, new_receive
     ask()
     holder.tick()
     wait_for(lambda: hanging.requests and Destination.objects.filter(holder="").exists())
+    held = Destination.objects.exclude(holder="").get()
     engine.decide("fay", "approve")
     ask()
     for _ in range(2):
@@ -66,11 +67,32 @@ def test_a_hanging_destination_stays_held_and_holds_up_nothing(cast, new_receive
         holder.tick()
         other.tick()
         wait_for(lambda: len(healthy.requests) == 2)
+    assert Destination.objects.get(id=held.id).holder == held.holder
     assert (len(hanging.requests), shop.amounts) == (1, [77.25])
     hanging.open.set()
     holder.finish()
     other.finish()
     assert hanging.seen("approval") == healthy.seen("approval")
+
+
+def test_a_sender_that_is_beaten_to_a_destination_leaves_it(cast, receiver, ask, monkeypatch):
+    destinations.add(cast.ada, Channel.WEBHOOK, receiver.url)
+    ask()
+    receiver.open.clear()
+    late, early = Sender(""), Sender("")
+    begin = late._begin
+
+    def begin_late(*found_free):
+        early.tick()
+        wait_for(lambda: receiver.requests)
+        return begin(*found_free)
+
+    monkeypatch.setattr(late, "_begin", begin_late)
+    late.tick()
+    late.finish()
+    receiver.open.set()
+    early.finish()
+    assert len(receiver.requests) == 1
 
 
 def test_a_dead_senders_destination_is_taken_over(cast, receiver, ask, send, move_clock):
