@@ -1,6 +1,7 @@
 """The Celery app. Its one message says only "look at this run", so losing or repeating one is harmless."""
 
 import logging
+import ssl
 import time
 from collections.abc import Callable
 from functools import cache
@@ -43,6 +44,8 @@ def celery_app() -> Any:
         # Redis need not keep a fetched message to deliver it again: the sweeper makes up for a lost one.
         options["ack_emulation"] = False
         app.conf.update(broker_url=settings.SAYSO_REDIS_URL, broker_transport_options=options)
+        if settings.SAYSO_REDIS_URL.startswith("rediss:"):  # kombu's default is to accept any certificate.
+            app.conf.update(broker_use_ssl={"ssl_cert_reqs": ssl.CERT_REQUIRED})
     else:
         app.conf.update(broker_url="memory://localhost", broker_transport="console.processes.memory:Transport")
     return app

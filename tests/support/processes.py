@@ -32,6 +32,7 @@ class Installation:
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes, self._numbers = [], itertools.count()
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("SAYSO_", "DJANGO_"))}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every process would compile Sayso afresh.
         self.env |= {"SAYSO_DATA": str(self.folder / "data"), **variables}
         if database_url:
             self.env |= {"SAYSO_DATABASE_URL": database_url, "SAYSO_REDIS_URL": redis_url or ""} | KEYS

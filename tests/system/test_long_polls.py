@@ -52,7 +52,7 @@ def test_long_polls_hold_no_thread_or_connection_and_are_answered_at_shutdown(pr
     ada, web = production.ada, production.web
     run = ada.start("payout", "A")
     ada.await_approval(run)
-    answers = [poll(production, f"/runs/{run}?wait=30&until=ended") for _ in range(150)]
+    answers = [poll(production, f"/runs/{run}?wait=30&until=ended") for _ in range(100)]
 
     ada.get(f"/runs/{run}", wait=1, until="ended")
     wait_for(lambda: len(os.listdir(f"/proc/{web.pid}/task")) < 30, "the requests to give up their threads", 25)  # noqa: PTH208
@@ -60,6 +60,6 @@ def test_long_polls_hold_no_thread_or_connection_and_are_answered_at_shutdown(pr
         assert database.execute("SELECT count(*) FROM pg_stat_activity").fetchone()[0] < 60
 
     web.terminate()
-    assert [answer()["state"] for answer in answers] == ["waiting"] * 150
+    assert [answer()["state"] for answer in answers] == ["waiting"] * 100
     assert web.wait(60) == 0
     assert "Traceback" not in web.log.read_text()

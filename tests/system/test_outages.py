@@ -1,5 +1,6 @@
 """Redis and PostgreSQL misbehave under a web process and workers that nobody restarts."""
 
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from celery import Celery
@@ -67,6 +68,17 @@ def test_work_goes_on_while_redis_is_down_and_the_worker_finds_it_again(producti
     ada.await_output(ada.start("notes", ["C"]))
     assert bank.ledger == ["note A", "balance B", "note B", "pay B", "note C"]
     assert "Traceback" not in worker.log.read_text() + production.web.log.read_text()
+
+
+def test_work_goes_on_while_redis_hangs(production, bank, redis_server):
+    production.start()
+    ada = production.ada
+    ada.await_output(ada.start("notes", ["A"]))
+
+    redis_server.process.send_signal(signal.SIGSTOP)
+
+    assert ada.await_output(ada.start("notes", ["B"])) == ["note B done"]
+    assert bank.ledger == ["note A", "note B"]
 
 
 def test_web_and_workers_ride_out_a_crash_of_postgresql(production, bank, postgres):
