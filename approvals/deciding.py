@@ -1,14 +1,16 @@
 """`decide`: the one way in which a person answers an approval, from a page or from the API."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from approvals import deadlines, edits
 from approvals.lifecycle import closing, event_of, voting
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies import limits
-from approvals.reading import find_approval
+from approvals.policies.rules import Then
+from approvals.reading import dossiers, find_approval
 from approvals.terms import objection
+from approvals.warnings import warnings_for
 from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import Actor, Role
 from runs.engine.unknowns import may_land_until
@@ -21,6 +23,7 @@ MAX_REASON = 4000
 CHOICES = {
     Kind.ACTION: (Choice.APPROVE, Choice.EDIT, Choice.REJECT),
     Kind.OUTCOME: (Choice.HAPPENED, Choice.NOT_HAPPENED),
+    Kind.QUESTION: (Choice.ANSWER,),
 }
 
 
@@ -32,18 +35,26 @@ class Answer:
     """With `edit`: the complete new arguments."""
     result: Any = None
     """With `happened`: what the call is taken to have returned."""
+    answer: str | None = None
+    warnings: list[str] | None = None
+    """The ones that the page showed. Without a page, those that stand just now are recorded."""
+    preview: dict[str, Any] | None = None
+    """With `edit`: the preview of the new arguments, if the editor saw one."""
+    bulk: bool = False
 
 
 def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
     if not actor.has(Role.OPERATOR):
         actor.require(Role.APPROVER, "decide an approval")
     approval = find_approval(actor, approval_id)
+    if answer.warnings is None:
+        answer = replace(answer, warnings=[each.text for each in warnings_for(dossiers([approval]))[approval.id]])
     with locked(approval.run_id) as journal:
         approval = Approval.objects.get(id=approval_id)
         approval.run = journal.run
         deadlines.bring_up_to_date(journal, approval)
         # Raised after the commit, so that an expiry which this call has just fired stands.
-        refusal = _refusal(actor, approval)
+        refusal = refusal_for(actor, approval)
         if refusal is None:
             choice = _choice(approval, answer)
             [opened] = journal.select(seq=approval.seq)
@@ -53,7 +64,7 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
     return approval
 
 
-def _refusal(actor: Actor, approval: Approval) -> Forbidden | Conflict | None:
+def refusal_for(actor: Actor, approval: Approval) -> Forbidden | Conflict | None:
     if why := objection(actor, approval):
         return Forbidden(why)
     if not approval.pending:
@@ -75,6 +86,8 @@ def _choice(approval: Approval, answer: Answer) -> Choice:
         )
     if answer.result is not None and word != Choice.HAPPENED:
         raise Invalid("`result` goes only with the decision `happened`.", {"result": "misplaced"})
+    if (word == Choice.ANSWER) != (answer.answer is not None):
+        raise Invalid("`answer` goes with the decision `answer`.", {"answer": "misplaced"})
     for place, text in not_json({"result": answer.result}):
         raise Invalid(f"{place}: {text}.", {place: text})
     return Choice(word)
@@ -84,14 +97,23 @@ def _consequences(
     journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
     reason = answer.reason.strip()
+    said = {"reason": reason, "warnings": answer.warnings, "bulk": answer.bulk}
+    if choice is Choice.ANSWER:
+        text = _answer_to(opened.data["args"], answer.answer or "")
+        answered = voting(approval, actor, choice, {**said, "answer": text}) + closing(approval, ApprovalState.ANSWERED)
+        return answered + event_of(approval, Type.SUCCEEDED, {"result": text, "source": "answer"}, actor.name)
     if choice is Choice.EDIT:
-        args = edits.validated(opened, answer.args)
+        args = edits.validated(journal.run, opened, answer.args)
         if args != opened.data["args"]:
-            state = edits.standing(journal, approval, opened, actor, args)
-            vote = voting(approval, actor, choice, {"reason": reason, "edit": args, "flags": [Flag.EDITED]})
-            return vote + closing(approval, state, approvers=[actor.name], edited=True)
+            state = edits.consequence(journal, approval, opened, actor, args).state
+            edit = {"edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
+            return voting(approval, actor, choice, said | edit) + closing(
+                approval, state, approvers=[actor.name], edited=True
+            )
         choice = Choice.APPROVE
-    vote = voting(approval, actor, choice, {"reason": reason})
+    if choice is Choice.APPROVE and answer.bulk:
+        _require_bulk(journal, approval, opened)
+    vote = voting(approval, actor, choice, said)
     if choice is Choice.REJECT:
         refused = deadlines.refusal(approval, opened, "person", reason, by=actor.name)
         return vote + closing(approval, ApprovalState.REJECTED) + refused
@@ -108,3 +130,23 @@ def _consequences(
     may_land = may_land_until(History(journal.read()).steps[approval.step - 1])
     returned = Change() if may_land else Change.writing(lambda _: limits.give_back(opened.data["key"]))
     return answered + returned + event_of(approval, Type.NOT_HAPPENED, {"source": "person"}, actor.name)
+
+
+def _answer_to(question: dict[str, Any], typed: str) -> str:
+    choices, text = question.get("choices") or [], typed.strip()
+    if not choices and 0 < len(text) <= MAX_REASON:
+        return text
+    alike = [each for each in choices if each.casefold().split() == text.casefold().split()]
+    if typed in choices or len(alike) == 1:
+        return typed if typed in choices else str(alike[0])
+    wanted = f"one of: {', '.join(choices)}" if choices else f"from 1 to {MAX_REASON:,} characters of text"
+    raise Invalid(f"The answer must be {wanted}.", {"answer": "not offered"})
+
+
+def _require_bulk(journal: Journal, approval: Approval, opened: Record) -> None:
+    """Both the policy that asked and today's must allow it."""
+    if opened.data["terms"]["bulk"]:
+        rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
+        if rule.bulk or rule.then is Then.ALLOW:
+            return
+    raise Forbidden("Its policy wants it approved on its own, not in bulk.")

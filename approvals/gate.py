@@ -1,6 +1,6 @@
 """The gate that the engine asks: `runs.gate.Gate`, made of this app's policies and queue."""
 
-from approvals import deadlines, judging, lifecycle, outbox
+from approvals import deadlines, drafts, judging, lifecycle, outbox
 from approvals.policies import limits
 from people import chain
 from runs.journal import Change
@@ -12,6 +12,7 @@ class ApprovalGate:
     judge = staticmethod(judging.judge)
     ask = staticmethod(lifecycle.ask)
     ask_outcome = staticmethod(lifecycle.ask_outcome)
+    ask_question = staticmethod(lifecycle.ask_question)
     withdraw = staticmethod(lifecycle.withdraw)
 
     def __init__(self) -> None:
@@ -28,6 +29,7 @@ class ApprovalGate:
 
     def sweep(self) -> None:
         deadlines.fire_due()
+        drafts.discard_old()
         if (authority := chain.authority()) != self._swept_authority:
             deadlines.find_undecidable()
             self._swept_authority = authority

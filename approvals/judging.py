@@ -2,6 +2,7 @@
 
 from functools import lru_cache, partial
 
+from approvals import amounts
 from approvals.policies import limits, store
 from approvals.policies.matching import match
 from approvals.policies.rules import Call, Draw, Match, Then
@@ -13,6 +14,7 @@ from runs.gate import Proposal, Verdict
 from runs.history import History
 from runs.journal import Change, Record, Stale
 from runs.models import Run
+from sayso.tools import Effect
 
 
 def judge(proposal: Proposal) -> Verdict:
@@ -22,7 +24,9 @@ def judge(proposal: Proposal) -> Verdict:
     traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
     operation = proposal.step.key(proposal.run.id)
     found, version = match_call(authority, proposal.run, history, operation, args=proposal.args, **traits)
-    basis = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
+    basis: dict[str, object] = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
+    if tool.effect is not Effect.READ and (numbers := amounts.of(tool, proposal.args)):
+        basis["amounts"] = numbers
     if found.rule.then is Then.DENY:
         return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
     if found.rule.then is Then.ASK:

@@ -1,20 +1,26 @@
 """Opening, voting on and closing an approval: each as its event together with its rows."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
 
-from approvals import outbox
+from approvals import amounts, attachments, origins, outbox, search
 from approvals.judging import person
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
+from approvals.policies.rules import ASK_ANYONE, Match
 from approvals.terms import Terms
 from people.roles import Actor
+from runs import redaction
 from runs.engine.entries import args_hash
 from runs.gate import Proposal, Verdict
+from runs.history import History
 from runs.ids import new_id
 from runs.journal import Change, Entry, Record, Type
+from runs.masking import Mask, secret_values
 from runs.models import Run
 from runs.steps import Step
+from sayso.questions import Question
 
 OUTCOME_ESCALATES_SECONDS = 3600
 
@@ -27,10 +33,14 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
     approval.policy, approval.policy_version, approval.quorum = terms.policy, terms.version, terms.quorum
     approval.groups = joined(terms.approvers)
     approval.barred = "" if terms.self_approval else requester or ""
-    earlier = step.grant.approval if step.grant else None
+    earlier, summary = step.grant.approval if step.grant else None, (shown["preview"] or {}).get("summary")
     data = {
         **shown,
+        "preview": attachments.described(shown["preview"]),
         "args": proposal.args,
+        "secret": list(tool.secret),
+        "origins": origins.trace(proposal.run, proposal.history, step, proposal.args, tool.secret),
+        "unusual": amounts.unusual(tool, proposal.args),
         "description": tool.description,
         "effect": tool.effect.value,
         "reversible": tool.reversible,
@@ -40,6 +50,8 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         "supersedes": earlier,
     }
     change = _opening(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
+    approval.words = _words(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
+    change += attachments.keeping(approval, shown["preview"])
     if earlier:
         row = Approval.objects.filter(id=earlier)
         change += Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
@@ -50,7 +62,19 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
     return change
 
 
-def ask_outcome(run: Run, step: Step, shown: dict[str, Any]) -> Change:
+def ask_question(proposal: Proposal) -> Change:
+    """No policy applies: a question changes nothing, and its answer approves nothing."""
+    step, tool = proposal.step, proposal.tool
+    assert isinstance(tool, Question)
+    terms = replace(Terms.of(Match(replace(ASK_ANYONE, approvers=tool.to)), 0), timeout=tool.patience, sentence="")
+    approval = _new(proposal.run, step, Kind.QUESTION, proposal.args)
+    approval.groups = joined(terms.approvers)
+    approval.words = _words(proposal.run, proposal.history, step, [proposal.args])
+    data = {"args": proposal.args, "effect": tool.effect.value, "preview": None, "terms": asdict(terms)}
+    return _opening(approval, data, None, terms.timeout)
+
+
+def ask_outcome(run: Run, history: History, step: Step, shown: dict[str, Any]) -> Change:
     assert step.intent
     previewed = (step.asks[-1].data["preview"] or {}).get("summary") if step.asks and not step.edit else None
     summary = step.intent.data.get("summary") or previewed
@@ -61,7 +85,9 @@ def ask_outcome(run: Run, step: Step, shown: dict[str, Any]) -> Change:
         "key": step.key(run.id),
         "preview": {"summary": summary, "changes": {}, "basis": None, "code": None} if summary else None,
     }
-    return _opening(_new(run, step, Kind.OUTCOME, step.args), data, OUTCOME_ESCALATES_SECONDS, None)
+    approval = _new(run, step, Kind.OUTCOME, step.args)
+    approval.words = _words(run, history, step, [step.args, summary, data["key"]])
+    return _opening(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
 
 def voting(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any]) -> Change:
@@ -101,7 +127,14 @@ def _new(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
     return Approval(id=new_id(), run=run, step=step.number, kind=kind, tool=step.label, args_hash=digest)
 
 
-def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None, expires_in: int | None) -> Change:
+def _words(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:
+    """Search must not confirm a guess at a secret, so it knows only what is shown."""
+    newest = {"names": secret, "values": secret_values(secret, texts[0])}
+    mask = Mask.of([history.secrets, newest], redaction.patterns())
+    return search.index(step.label, run.agent, history.requester, mask.value(texts))
+
+
+def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None, expires_in: float | None) -> Change:
     def write(records: list[Record]) -> None:
         opened = next(each for each in records if each.type is Type.OPENED)
         approval.seq, approval.created_at = opened.seq, opened.at

@@ -7,13 +7,14 @@ from typing import Any
 
 from django.db.models import QuerySet, prefetch_related_objects
 
-from approvals.models import Approval
+from approvals.models import Approval, Kind
 from approvals.terms import Terms
 from people.refusals import NotFound
 from people.roles import Actor, Role
 from runs import ids
 from runs.access import visible_runs
 from runs.journal import Record, read_records
+from runs.masking import masks
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Dossier:
     @property
     def title(self) -> str:
         """The effect in the tool's own words, or else its name."""
+        if self.approval.kind == Kind.QUESTION:
+            return str(self.shown["args"]["question"])
         return self.preview.get("summary") or self.approval.tool.replace("_", " ").capitalize()
 
     @property
@@ -43,23 +46,28 @@ class Dossier:
 
 
 def visible_approvals(actor: Actor) -> QuerySet[Approval]:
-    approvals = Approval.objects.select_related("run__requester")
+    approvals = Approval.objects.select_related("run__requester").defer("words")
     if actor.agents is None and actor.has(Role.VIEWER, Role.APPROVER, Role.OPERATOR):
         return approvals
     return approvals.filter(run__in=visible_runs(actor))
 
 
+def is_id(text: str) -> bool:
+    return re.fullmatch(ids.PATTERN, text) is not None
+
+
 def find_approval(actor: Actor, approval_id: str) -> Approval:
-    if re.fullmatch(ids.PATTERN, approval_id) and (approval := visible_approvals(actor).filter(id=approval_id).first()):
+    if is_id(approval_id) and (approval := visible_approvals(actor).filter(id=approval_id).first()):
         return approval
     raise NotFound("There is no such approval, or it is not yours to see.")
 
 
 def dossiers(approvals: Iterable[Approval]) -> list[Dossier]:
-    """Two queries, however many there are."""
+    """With secrets masked, and in the same few queries however many there are."""
     rows = list(approvals)
     prefetch_related_objects(rows, "decisions")
     seqs = {row.id: [row.seq, *(decision.seq for decision in row.decisions.all())] for row in rows}
     records = read_records((row.run, seq) for row in rows for seq in seqs[row.id])
-    found = [[records[row.run_id, seq] for seq in seqs[row.id]] for row in rows]
+    mask = masks(row.run for row in rows)
+    found = [[mask[row.run.conversation].record(records[row.run_id, seq]) for seq in seqs[row.id]] for row in rows]
     return [Dossier(row, opened.data, decisions) for row, (opened, *decisions) in zip(rows, found, strict=True)]

@@ -5,13 +5,13 @@ from typing import Any
 
 from django.db.models import Q
 
-from approvals.models import Approval, Kind
+from approvals.models import Approval, ApprovalState, Decision, Kind
 from approvals.policies.rules import Match, OnTimeout
 from approvals.policies.sentences import sentence
 from people.models import User
 from people.roles import Actor, Role
 
-ROLES = {Kind.ACTION: Role.APPROVER, Kind.OUTCOME: Role.OPERATOR}
+ROLES = {Kind.ACTION: Role.APPROVER, Kind.OUTCOME: Role.OPERATOR, Kind.QUESTION: Role.APPROVER}
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,9 @@ class Terms:
     quorum: int
     self_approval: bool
     editable: list[str] | None
+    bulk: bool
     escalate: list[dict[str, Any]]
-    timeout: int
+    timeout: float
     on_timeout: str
 
     @classmethod
@@ -42,6 +43,7 @@ class Terms:
             quorum=rule.quorum,
             self_approval=rule.self_approval,
             editable=None if rule.editable is None else list(rule.editable),
+            bulk=rule.bulk,
             escalate=[{**asdict(step), "to": list(step.to)} for step in sorted(rule.escalate, key=lambda s: s.after)],
             timeout=rule.timeout,
             on_timeout=rule.on_timeout.value,
@@ -73,8 +75,9 @@ def decidable_by(actor: Actor) -> Q:
     in_groups = Q(groups="")
     for group in actor.groups:
         in_groups |= Q(groups__contains=f"|{group}|")
+    voted = Decision.objects.filter(user__username=actor.name, approval__state=ApprovalState.PENDING).values("approval")
     kinds = [kind for kind, role in ROLES.items() if actor.has(role)]
-    return Q(kind__in=kinds) & in_groups & ~Q(barred=actor.name) & ~Q(decisions__user_id=actor.user_id)
+    return Q(kind__in=kinds) & in_groups & ~Q(barred=actor.name) & ~Q(id__in=voted)
 
 
 def deciders(approval: Approval) -> list[str]:

@@ -15,6 +15,7 @@ COMMANDS = {
     "token": "add, revoke and list API tokens",
     "policy": "import, export and test policies",
     "webhook": "add, remove and list signed webhooks",
+    "redact": "hide text that matches a pattern, everywhere",
     "hold": "stop an agent or a tool everywhere",
     "release": "let a held agent or tool go on",
     "audit": "check that no record was altered",

@@ -3,7 +3,6 @@
 from allauth.account import views as account
 from django.urls import include, path
 
-from approvals.pages import approval, queue
 from console import pages
 from console.api import api
 from people import signin
@@ -12,8 +11,7 @@ from runs.pages import listing, run
 urlpatterns = [
     path("api/v1/", api.urls),
     path("", pages.overview, name="overview"),
-    path("approvals/", queue.queue, name="approvals"),
-    path("approvals/<slug:approval_id>/", approval.approval, name="approval"),
+    path("approvals/", include("approvals.pages.urls")),
     path("runs/", listing.runs, name="runs"),
     path("runs/new/", listing.start, name="start_run"),
     path("runs/<slug:run_id>/", run.run, name="run"),

@@ -17,7 +17,7 @@ def visible_runs(actor: Actor) -> QuerySet[Run]:
         return runs
     allowed = Q(requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
     if actor.has(Role.APPROVER):
-        allowed |= Q(Exists(Event.objects.filter(run=OuterRef("id"), type=Type.OPENED)))
+        allowed |= Q(Exists(Event.objects.filter(run__conversation=OuterRef("conversation"), type=Type.OPENED)))
     return runs.filter(allowed)
 
 

@@ -13,12 +13,13 @@ from runs.access import find_run
 from runs.history import History
 from runs.journal import Journal
 from runs.listing import RunFilter
+from runs.masking import mask_of, shown_records
 from runs.models import Run
 from runs.paging import Paging
 from runs.standing import Standing, standings
 from runs.states import State, StepKind
 from runs.steps import Step
-from sayso import codec
+from sayso import codec, questions
 from sayso.schemas import not_json
 
 router = Router(tags=["runs"])
@@ -63,7 +64,7 @@ def get_run(
 
 @router.get("/runs/{id}/steps", response=schemas.StepList)
 def list_steps(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
-    steps = History.of(find_run(actor_of(request), id)).steps
+    steps = History(shown_records(find_run(actor_of(request), id))).steps
     return paging.numbered([_step(step) for step in steps[paging.after : paging.after + paging.limit]], len(steps))
 
 
@@ -73,7 +74,7 @@ def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
     events = [
         {"seq": record.seq, "type": record.type, "at": record.at, "data": codec.plain(record.data)}
         | {name: getattr(record, name) or None for name in ("step", "tool", "actor", "approval")}
-        for record in Journal(run).select(paging.limit, seq__gt=paging.after)
+        for record in map(mask_of(run).record, Journal(run).select(paging.limit, seq__gt=paging.after))
     ]
     return paging.numbered(events, run.head_seq)
 
@@ -129,7 +130,7 @@ def _step(step: Step) -> dict[str, Any]:
     said = [part["text"] for part in outcome.get("parts", []) if part["kind"] == "text"]
     shown = {
         "number": step.number,
-        "kind": step.kind.value,
+        "kind": "question" if step.tool == questions.NAME else step.kind.value,
         "tool": step.tool or None,
         "args": step.args,
         "state": step.state.value,

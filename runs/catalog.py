@@ -10,6 +10,8 @@ from runs.loop.providers import Model, connect
 from sayso import Agent, Tool, codec
 from sayso.agents import Runnable, Workflow, by_name
 from sayso.errors import DefinitionError
+from sayso.questions import NAME as QUESTION
+from sayso.questions import Question
 
 
 class Catalog:
@@ -18,8 +20,14 @@ class Catalog:
         for agent in agents:
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
-        used = [tool for agent in self.agents.values() for tool in agent.tools.values()]
+        used = [
+            tool for agent in self.agents.values() for tool in agent.tools.values() if not isinstance(tool, Question)
+        ]
         self.tools = by_name("This worker", _with_fallbacks(used))
+        if QUESTION in self.tools:
+            raise DefinitionError(
+                f"The tool name {QUESTION!r} is Sayso's own. Rename the one at {self.tools[QUESTION].place}."
+            )
         self.models = {name: _models(agent) for name, agent in self.agents.items() if isinstance(agent, Agent)}
         self.versions = {name: self._version(agent) for name, agent in self.agents.items()}
 

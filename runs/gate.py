@@ -45,7 +45,10 @@ class Gate(Protocol):
     def ask(self, proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         """Put the call to a person."""
 
-    def ask_outcome(self, run: Run, step: Step, shown: dict[str, Any]) -> Change:
+    def ask_question(self, proposal: Proposal) -> Change:
+        """Put the agent's question to a person. The proposal's tool is a `Question`."""
+
+    def ask_outcome(self, run: Run, history: History, step: Step, shown: dict[str, Any]) -> Change:
         """Ask a person whether a write happened."""
 
     def withdraw(self, step: Step, reason: str) -> Change:

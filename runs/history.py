@@ -24,6 +24,7 @@ class History:
         """How many steps it had when an operator last resumed it."""
         self.rejections: dict[str, Record] = {}
         """People's rejections by `args_hash`, since the agent last had input from one."""
+        self.secrets: dict[str, set[str]] = {"names": set(), "values": set()}
         self.tool_calls = 0
         self.created, *rest = records
         self.started = self.created
@@ -77,6 +78,10 @@ class History:
             case Type.REFUSED if step and record.data["cause"] == "person":
                 # Every form that it took, or the agent could ask again for what an edit had replaced.
                 self.rejections |= {asked.args_hash: record for asked in step.asks}
+            case Type.SUCCEEDED if record.data["source"] == "answer":
+                self.rejections.clear()
+            case Type.MASKED:
+                self.secrets = {kind: known | set(record.data[kind]) for kind, known in self.secrets.items()}
             case Type.PAUSED | Type.COMPLETED | Type.FAILED | Type.CANCELLED:
                 self.stop = record
             case Type.RESUMED:

@@ -104,6 +104,14 @@ class Event(models.Model):
     payload = models.BinaryField()
     hash = models.BinaryField()
 
+    class Meta:
+        # All partial, so that a read or a model call adds to no index but the key.
+        indexes = (
+            models.Index(fields=["args_hash"], condition=Q(type="call.intended"), name="intents_by_args"),
+            models.Index(fields=["tool", "at"], condition=Q(type="call.intended"), name="intents_by_tool"),
+            models.Index(fields=["run"], condition=Q(type="call.masked"), name="masks_by_run"),
+        )
+
     def __str__(self) -> str:
         return f"{self.run_id} {self.seq} {self.type}"
 

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import Max
 
 from runs.journal import Record, Type, read_records
+from runs.masking import masks
 from runs.models import Event, Run
 from runs.states import State
 
@@ -33,7 +34,7 @@ class Standing:
 
 
 def standings(runs: Sequence[Run]) -> list[Standing]:
-    """At most three queries, however many runs there are."""
+    """With secrets masked, and in the same few queries however many runs there are."""
     causes = {run.id: run.head_seq for run in runs if run.state in _EXPLAINED_BY}
     records = read_records([(run, seq) for run in runs for seq in {1, causes.get(run.id, 1)}])
     # That event is nearly always the last. A vote, a late result or a release can follow it.
@@ -43,6 +44,9 @@ def standings(runs: Sequence[Run]) -> list[Standing]:
         latest = {(run_id, type): seq for run_id, type, seq in events.values_list("run", "type").annotate(Max("seq"))}
         causes |= {run.id: latest[run.id, _cause_type(run)] for run in buried}
         records |= read_records((run, causes[run.id]) for run in buried)
+    by_conversation = masks(runs)
+    mask = {run.id: by_conversation[run.conversation] for run in runs}
+    records = {place: mask[place[0]].record(record) for place, record in records.items()}
     return [
         Standing(run, records[run.id, 1], records[run.id, causes[run.id]].data if run.id in causes else {})
         for run in runs

@@ -143,7 +143,9 @@ class Step:
         data = record.data
         if record.type is Type.OPENED:
             self.approval = record.approval
-            if data["kind"] == "action":
+            if data["kind"] == "question":
+                self.state = StepState.WAITING
+            elif data["kind"] == "action":
                 self.state, self.grant = StepState.WAITING, None
                 self.asks.append(record)
                 self.edits = self.edits[:-1] if data.get("edit_undone") else self.edits

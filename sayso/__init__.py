@@ -5,7 +5,8 @@ from sayso.calls import Happened, NotHappened, ToolCall
 from sayso.context import Context
 from sayso.errors import Rejected, Retryable, ToolError, Unverified
 from sayso.options import Breaker, Budget, Retry
-from sayso.previews import Preview
+from sayso.previews import File, Preview
+from sayso.questions import ask_person
 from sayso.tools import Tool, tool
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Breaker",
     "Budget",
     "Context",
+    "File",
     "Happened",
     "NotHappened",
     "Preview",
@@ -23,6 +25,7 @@ __all__ = [
     "ToolCall",
     "ToolError",
     "Unverified",
+    "ask_person",
     "tool",
     "workflow",
 ]

@@ -1,5 +1,6 @@
 """What a workflow can ask of the engine."""
 
+from collections.abc import Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
@@ -23,6 +24,15 @@ class Context(Protocol):
 
     def call(self, tool: "Tool", /, **args: Any) -> Any:
         """Run a tool as one step and return its result. Raises `Rejected` or `ToolError`."""
+
+    def ask(
+        self,
+        question: str,
+        choices: Sequence[str] | None = None,
+        to: str | Sequence[str] | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        """Ask any approver, or those in the groups `to`. Raises `Rejected` after `timeout`, by default 72 hours."""
 
     def sleep(self, seconds: float) -> None:
         """Wait as one step, through restarts and without holding a worker."""

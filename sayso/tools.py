@@ -1,7 +1,7 @@
 """Tools: the things that an agent can do, with what their authors promise about them."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any, TypedDict, TypeVar, Unpack, overload
@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     dedupe_window: float
     reversible: bool
     untrusted: bool
+    secret: Sequence[str]
 
 
 class Tool:
@@ -51,7 +52,7 @@ class Tool:
         self.name = check_name("a tool", name)
         self.description = description
         self.function = function
-        self.hooks: dict[str, Binding] = {}
+        self.hooks: dict[str, Callable[[dict[str, Any], ToolCall, Any], Any]] = {}
         self.returns: Annotation | None = None
         caller = next(frame for frame in _frames() if frame.f_globals is not globals())
         self.place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
@@ -84,6 +85,12 @@ class Tool:
         self.dedupe_window = options.get("dedupe_window", 86400)
         self.reversible = options.get("reversible", False)
         self.untrusted = options.get("untrusted", False)
+        secret = options.get("secret") or ()
+        check_type("secret", secret, Sequence, "a list of the tool's argument names")
+        self.secret = (secret,) if isinstance(secret, str) else tuple(secret)
+        for name in self.secret:
+            if (known := self.schema.get("properties")) is not None and name not in known:
+                raise DefinitionError(f"secret names {name!r}, which is not an argument. {suggest(name, known)}")
         check_number("timeout", self.timeout)
         check_number("dedupe_window", self.dedupe_window)
         check_type("retry", self.retry, Retry, "like Retry(attempts=3)")
@@ -112,11 +119,20 @@ class Tool:
         """Register a postcondition, which is given `result` and the arguments."""
         return self._hook("verify", function)
 
+    def redact(self, function: Hook) -> Hook:
+        """Register a function `result -> result`, applied before a result is stored or given to the agent."""
+        return self._hook("redact", function)
+
     def _hook(self, kind: str, function: Hook) -> Hook:
         with _defining(f"The {kind} hook of tool {self.name!r}"):
             if kind in self.hooks:
                 raise DefinitionError("it is defined twice. Remove one.")
-            self.hooks[kind] = Binding(function, self.signature, given_result=kind == "verify")
+            if kind != "redact":
+                self.hooks[kind] = Binding(function, self.signature, given_result=kind == "verify")
+            elif len([each for each in parameters(function) if each.default is each.empty]) == 1:
+                self.hooks[kind] = lambda values, call, result: function(result)
+            else:
+                self.hooks[kind] = Binding(function, self.signature, given_result=True)
         return function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -51,6 +51,7 @@ class Migration(migrations.Migration):
                     "barred",
                     models.CharField(default="", help_text="The requester, if they may not decide.", max_length=150),
                 ),
+                ("words", models.TextField(default="", help_text="Keyed hashes of its words, for search.")),
                 ("created_at", models.DateTimeField()),
                 ("escalates_at", models.DateTimeField(null=True)),
                 ("expires_at", models.DateTimeField(null=True)),
@@ -67,6 +68,23 @@ class Migration(migrations.Migration):
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="supersedes",
+                        to="approvals.approval",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Attachment",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.SmallIntegerField()),
+                ("sealed", models.BinaryField()),
+                (
+                    "approval",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="attachments",
                         to="approvals.approval",
                     ),
                 ),
@@ -138,6 +156,28 @@ class Migration(migrations.Migration):
                     )
                 ],
             },
+        ),
+        migrations.CreateModel(
+            name="Draft",
+            fields=[
+                ("id", models.CharField(max_length=20, primary_key=True, serialize=False)),
+                ("sealed_edit", models.BinaryField()),
+                ("sealed_answer", models.BinaryField(null=True)),
+                ("created_at", models.DateTimeField(db_index=True)),
+                ("taken", models.BooleanField(db_index=True, default=False)),
+                (
+                    "approval",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="drafts", to="approvals.approval"
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="LimitUse",
@@ -244,6 +284,18 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="approval",
             index=models.Index(
+                condition=models.Q(("closed_at__isnull", False)), fields=["closed_at"], name="approvals_closed"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approval",
+            index=models.Index(
+                condition=models.Q(("state", "rejected")), fields=["args_hash"], name="approvals_rejected"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approval",
+            index=models.Index(
                 condition=models.Q(("state", "pending")), fields=["expires_at"], name="approvals_expiring"
             ),
         ),
@@ -280,6 +332,10 @@ class Migration(migrations.Migration):
                 ),
                 name="closed_unless_pending",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="attachment",
+            constraint=models.UniqueConstraint(fields=("approval", "number"), name="one_attachment_each"),
         ),
         migrations.AddConstraint(
             model_name="decision",

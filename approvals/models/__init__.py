@@ -1,5 +1,6 @@
 """The tables of approvals."""
 
+from approvals.models.extras import Attachment, Draft
 from approvals.models.limits import LimitBucket, LimitUse
 from approvals.models.outbox import Channel, Delivery, DeliveryState, Destination, DestinationState, Notice
 from approvals.models.queue import Approval, ApprovalState, Choice, Decision, Kind
@@ -7,6 +8,7 @@ from approvals.models.queue import Approval, ApprovalState, Choice, Decision, Ki
 __all__ = [
     "Approval",
     "ApprovalState",
+    "Attachment",
     "Channel",
     "Choice",
     "Decision",
@@ -14,6 +16,7 @@ __all__ = [
     "DeliveryState",
     "Destination",
     "DestinationState",
+    "Draft",
     "Kind",
     "LimitBucket",
     "LimitUse",

@@ -13,13 +13,14 @@ from runs.models import Run
 class Kind(StrEnum):
     ACTION = "action"  # May this call run?
     OUTCOME = "outcome"  # Did this write happen?
+    QUESTION = "question"  # The agent needs to know something.
 
 
 class ApprovalState(StrEnum):
     PENDING = "pending"
     APPROVED = "approved"  # As it was, or with an edit that needed nobody else.
     REJECTED = "rejected"
-    ANSWERED = "answered"  # Someone said whether the write happened.
+    ANSWERED = "answered"  # Someone said whether the write happened, or answered the question.
     EXPIRED = "expired"
     SUPERSEDED = "superseded"  # An edit or a change in the facts calls for a new approval.
     WITHDRAWN = "withdrawn"  # The run was cancelled, or the question answered itself.
@@ -31,6 +32,7 @@ class Choice(StrEnum):
     REJECT = "reject"
     HAPPENED = "happened"
     NOT_HAPPENED = "not_happened"
+    ANSWER = "answer"
 
 
 class Approval(models.Model):
@@ -49,6 +51,7 @@ class Approval(models.Model):
     quorum = models.SmallIntegerField(default=1)
     groups = models.TextField(default="", help_text="Who may decide just now, as |a|b|; empty for anyone in the role.")
     barred = models.CharField(max_length=150, default="", help_text="The requester, if they may not decide.")
+    words = models.TextField(default="", help_text="Keyed hashes of its words, for search.")
     created_at = models.DateTimeField()
     escalates_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
@@ -58,6 +61,8 @@ class Approval(models.Model):
     class Meta:
         indexes = (
             models.Index(fields=["state", "id"], name="approvals_by_state"),
+            models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="approvals_closed"),
+            models.Index(fields=["args_hash"], condition=Q(state="rejected"), name="approvals_rejected"),
             models.Index(fields=["expires_at"], condition=Q(state="pending"), name="approvals_expiring"),
             models.Index(fields=["escalates_at"], condition=Q(state="pending"), name="approvals_escalating"),
         )

@@ -1,127 +1,128 @@
-"""The form in which an approver edits a call's arguments, made from the tool's schema."""
+"""The form in which an approver edits a call's arguments: a tree of fields, made from the tool's schema.
+
+A field that is left as it was keeps its value exactly, however it had to be spelled. Lists grow and shrink by
+submitting the form, so it needs no script.
+"""
 
 import json
 import re
-from collections.abc import Mapping
-from decimal import Decimal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from django import forms
-from django.core.exceptions import ValidationError
-
-from sayso import codec
+from approvals.pages.inputs import ABSENT, Input, input_for
+from people.refusals import Invalid
 from sayso.schemas import Schema
 
-_ABSENT = object()
-_NUMBER = re.compile(r"[+-]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})", re.ASCII)
+MAX_DEPTH = 6
+MAX_ITEMS = 100
 
 
-class EditForm(forms.Form):
-    """A field for each argument. One that is left as it was keeps its value exactly, however it had to be spelled."""
+@dataclass
+class Node:
+    key: str
+    """Its name in the form. A list's items keep theirs when others are removed."""
+    label: str
+    path: str
+    """Its place in the arguments, as validation names it."""
+    help: str = ""
+    kind: str = "input"
+    input: Input | None = None
+    text: str = ""
+    locked: str = ""
+    children: list["Node"] = field(default_factory=list)
+    item_ids: str = ""
+    value: Any = ABSENT
+    error: str = ""
 
-    def __init__(self, shown: dict[str, Any], data: Mapping[str, Any] | None = None) -> None:
-        super().__init__(data, auto_id="edit-%s", use_required_attribute=False)
-        schema, editable = Schema(shown["schema"]), shown["terms"]["editable"]
-        self._args: dict[str, Any] = shown["args"]
-        self._required = schema.document.get("required", [])
-        self._names: dict[str, str] = {}
-        self._kinds: dict[str, set[str]] = {}
-        described = schema.document.get("properties", {})
-        for name in {**described, **self._args}:
-            key = f"arg-{name}" if re.fullmatch(r"\w+", name, re.ASCII) else f"other-{len(self._names)}"
-            part, value = schema.resolve(described.get(name, {})), self._args.get(name, _ABSENT)
-            self._names[key], self._kinds[key] = name, _kinds(described.get(name), part, value)
-            self.fields[key] = field = _field(part, self._kinds[key], value)
-            field.label, field.disabled = name, editable is not None and name not in editable
-            field.help_text = (
-                "The policy does not allow editing this." if field.disabled else part.get("description", "")
-            )
+    @property
+    def is_set(self) -> bool:
+        return self.value is not ABSENT
 
-    def clean(self) -> dict[str, Any]:
-        self.args = dict(self._args)
-        for key, name in self._names.items():
-            typed, field = _lines(self.cleaned_data.get(key, "")), self.fields[key]
-            if key in self.errors or field.disabled or key not in self.data or typed == _lines(field.initial):
-                continue
-            try:
-                self.args[name] = self._read(key, typed)
-            except ValidationError as error:
-                self.add_error(key, error)
-            if self.args.get(name) is _ABSENT:
-                del self.args[name]
-        return self.cleaned_data
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+class EditForm:
+    def __init__(self, shown: dict[str, Any], args: dict[str, Any], posted: Mapping[str, Any] | None = None) -> None:
+        self._schema, self._posted = Schema(shown["schema"]), posted or {}
+        editable = shown["terms"]["editable"]
+        self._locks = dict.fromkeys(shown["secret"], "It is secret, and is kept as it is.")
+        for name in self._schema.document.get("properties", {}).keys() | args.keys() if editable is not None else ():
+            if name not in editable:
+                self._locks[name] = "The policy does not allow editing this."
+        self.root = self._object(Node("arg", "", ""), self._schema.resolve(self._schema.document), args, 0)
+        self.is_reshaping = "add" in self._posted or "remove" in self._posted
+        for node in self.root.walk() if self.is_reshaping else ():
+            node.error = ""
+
+    @property
+    def args(self) -> dict[str, Any]:
+        if any(node.error for node in self.root.walk()):
+            raise Invalid("The edit was not saved. Correct what is marked below.")
+        return dict(self.root.value)
 
     def show(self, problems: Mapping[str, str]) -> None:
-        """Put each problem that validation found at its field."""
+        """Put each problem that validation found at the innermost field that holds its place."""
         for place, text in problems.items():
-            for key, name in self._names.items():
-                if place == name or place.startswith(f"{name}."):
-                    self.add_error(key, f"{place.removeprefix(name).lstrip('.')} {text}".strip())
+            holders = [node for node in self.root.walk() if node.path and f"{place}.".startswith(f"{node.path}.")]
+            if holders:
+                holders[-1].error = f"{place.removeprefix(holders[-1].path).lstrip('.')} {text}".strip()
 
-    def _read(self, key: str, typed: str) -> Any:
-        kinds, name = self._kinds[key], self._names[key]
-        is_text = kinds - {"null"} == {"string"} and not isinstance(self.fields[key], forms.ChoiceField)
-        if not typed.strip():
-            if "null" in kinds:
-                return None
-            if is_text or name not in self._required:
-                return "" if is_text and name in self._required else _ABSENT
-            raise ValidationError("This cannot be left empty.")
-        if is_text:
-            return typed if "\n" in typed else typed.strip()
-        if _is_numeric(kinds) and not isinstance(self.fields[key], forms.ChoiceField):
-            return _number(typed.strip(), as_text="string" in kinds)
+    def _node(self, node: Node, declared: Any, value: Any, required: bool, depth: int) -> Node:
+        part = self._schema.resolve(declared)
+        node.help, nests = part.get("description", ""), depth < MAX_DEPTH
+        if depth == 1 and node.label in self._locks:
+            node.kind, node.locked, node.value = "locked", self._locks[node.label], value
+            return node
+        is_new_object = value is ABSENT and required and "properties" in part
+        if nests and (is_new_object or (isinstance(value, dict) and (value or "properties" in part))):
+            return self._object(node, part, {} if is_new_object else value, depth)
+        is_list = len(value) <= MAX_ITEMS if isinstance(value, list) else value in (ABSENT, None)
+        if nests and is_list and part.get("type") == "array" and "prefixItems" not in part:
+            return self._list(node, part, value, required, depth)
+        node.input = input_for(declared, part, value)
+        node.text, node.value = self._posted.get(node.key, node.input.initial), value
         try:
-            return json.loads(typed)
-        except (ValueError, RecursionError) as error:
-            raise ValidationError(f"This is not valid JSON: {error}.") from None
+            node.value = node.input.read(node.text, value, required=required) if self._posted else value
+        except ValueError as error:
+            node.error = str(error)
+        return node
+
+    def _object(self, node: Node, part: dict[str, Any], value: dict[str, Any], depth: int) -> Node:
+        node.kind, described = "object", part.get("properties", {})
+        for index, name in enumerate({**described, **value}):
+            segment = name if re.fullmatch(r"\w+", name, re.ASCII) else f"~{index}"
+            child = Node(f"{node.key}-{segment}", name, f"{node.path}.{name}" if node.path else name)
+            required = name in part.get("required", [])
+            node.children.append(
+                self._node(child, described.get(name, {}), value.get(name, ABSENT), required, depth + 1)
+            )
+        node.value = {child.label: child.value for child in node.children if child.value is not ABSENT}
+        return node
+
+    def _list(self, node: Node, part: dict[str, Any], value: Any, required: bool, depth: int) -> Node:
+        node.kind, items = "list", value if isinstance(value, list) else []
+        listed = self._posted.get(node.key)
+        ids = list(range(len(items))) if listed is None else list(map(int, re.findall(r"[0-9]{1,4}", listed)))
+        ids = [each for each in dict.fromkeys(ids) if self._posted.get("remove") != f"{node.key}-{each}"][:MAX_ITEMS]
+        if self._posted.get("add") == node.key and len(ids) < MAX_ITEMS:
+            ids.append(max([len(items) - 1, *ids]) + 1)
+        for index, each in enumerate(ids):
+            child = Node(f"{node.key}-{each}", f"{node.label} {index + 1}", f"{node.path}.{index}")
+            item = items[each] if each < len(items) else ABSENT
+            node.children.append(self._node(child, part.get("items", {}), item, True, depth + 1))
+        node.item_ids = ",".join(map(str, ids))
+        was_unset = not isinstance(value, list) and not ids and not (required and value is ABSENT)
+        node.value = value if was_unset else [child.value for child in node.children]
+        return node
 
 
-def _kinds(declared: Any, part: dict[str, Any], value: Any) -> set[str]:
-    options = [part, *(declared.get("anyOf", []) if isinstance(declared, dict) else [])]
-    stated = [each.get("type", []) for each in options if isinstance(each, dict)]
-    kinds = {kind for each in stated for kind in ([each] if isinstance(each, str) else each)}
-    return kinds or ({"string"} if isinstance(value, str) else set())
-
-
-def _is_numeric(kinds: set[str]) -> bool:
-    """A decimal is a number or its text, and is kept as text so that no digit is lost."""
-    return bool(kinds - {"null"}) and (
-        kinds <= {"integer", "number", "null"} or kinds - {"null"} == {"number", "string"}
-    )
-
-
-def _field(part: dict[str, Any], kinds: set[str], value: Any) -> forms.Field:
-    unset = value is _ABSENT or value is None
-    if options := part.get("enum") or ([True, False] if kinds - {"null"} == {"boolean"} else None):
-        choices = [
-            (json.dumps(o), {True: "Yes", False: "No"}[o] if isinstance(o, bool) else codec.as_text(o)) for o in options
-        ]
-        choices = [("", "Not set")] * (unset or "null" in kinds) + choices
-        return forms.ChoiceField(choices=choices, required=False, initial="" if unset else json.dumps(value))
-    widget: forms.Widget
-    if _is_numeric(kinds) or kinds - {"null"} == {"string"}:
-        text = "" if unset else codec.as_text(value)
-        hints = {"autocomplete": "off", **({"inputmode": "decimal"} if _is_numeric(kinds) else {})}
-        is_long = len(text) > 40 or "\n" in text or "\r" in text
-        widget = (
-            forms.Textarea({"rows": min(text.count("\n") + len(text) // 35 + 2, 14)})
-            if is_long
-            else forms.TextInput(hints)
-        )
-    else:
-        text = "" if unset else json.dumps(value, indent=2, ensure_ascii=False)
-        widget = forms.Textarea({"rows": min(text.count("\n") + 2, 16), "class": "mono", "spellcheck": "false"})
-    return forms.CharField(required=False, strip=False, initial=text.replace("\0", "\ufffd"), widget=widget)
-
-
-def _number(typed: str, *, as_text: bool) -> Any:
-    if not _NUMBER.fullmatch(typed):
-        # "1,200" is twelve hundred to some people and one point two to others, so it is never guessed at.
-        raise ValidationError("Write the number in digits, with a point for decimals and no commas, like 1200.50.")
-    return str(Decimal(typed)) if as_text else float(typed) if "." in typed else int(typed)
-
-
-def _lines(text: str) -> str:
-    """Browsers send every line break as CRLF."""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def raw_args(text: str) -> Any:
+    """The last resort: all the arguments as JSON."""
+    try:
+        return json.loads(text.strip().removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"The edit was not saved. That is not valid JSON: {error}.") from None

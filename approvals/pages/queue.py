@@ -1,60 +1,74 @@
 """The queue: what waits for a person, most urgent first."""
 
 from django.core.paginator import Paginator
-from django.db.models import F, Max, QuerySet
+from django.db.models import Count, Max, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from approvals.models import Approval, ApprovalState, Kind
+from approvals.models import Approval, Kind
+from approvals.pages.selection import TABS, ApprovalFilter, listed
 from approvals.reading import dossiers, visible_approvals
-from approvals.terms import decidable_by
+from approvals.terms import decidable_by, objection
+from approvals.warnings import warnings_for
 from people.roles import Actor, Role
 from people.signin import actor_of
+from runs.models import PublishedAgent, PublishedTool
 
 PAGE_SIZE = 50
-TABS = {"mine": "For me", "waiting": "All waiting", "outcomes": "Unknown outcomes", "closed": "Decided"}
-
-
-def listed(actor: Actor, tab: str) -> QuerySet[Approval]:
-    approvals = visible_approvals(actor)
-    if tab == "closed":
-        return approvals.exclude(state=ApprovalState.PENDING).order_by("-closed_at")
-    # An unknown outcome has no deadline, and nothing is more urgent.
-    pending = approvals.filter(state=ApprovalState.PENDING).order_by(F("expires_at").asc(nulls_first=True), "id")
-    if tab == "outcomes":
-        return pending.filter(kind=Kind.OUTCOME)
-    return pending.filter(decidable_by(actor)) if tab == "mine" else pending
 
 
 @require_safe
 def queue(request: HttpRequest) -> HttpResponse:
-    actor = actor_of(request)
+    actor, asked = actor_of(request), request.GET
     usual = "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
-    tab = request.GET.get("show", "")
-    tab = tab if tab in TABS else usual
-    if "had" in request.GET:
-        return _news(request, listed(actor, tab))
-    page = Paginator(listed(actor, tab), PAGE_SIZE).get_page(request.GET.get("page"))
-    counts = {name: listed(actor, name).count() for name in TABS if name != "closed"}
+    tab = asked["show"] if asked.get("show") in TABS else usual
+    where = ApprovalFilter(agent=asked.get("agent", ""), tool=asked.get("tool", ""), q=asked.get("q", ""))
+    approvals, counts = where.narrow(listed(actor, str(tab))), _counts(actor)
+    if "had" in asked:
+        return _news(request, approvals, counts[usual])
+    extent = approvals.aggregate(count=Count("id"), newest=Max("id"))
+    paginator = Paginator(approvals, PAGE_SIZE)
+    paginator.count = extent["count"]
+    page = paginator.get_page(asked.get("page"))
+    found = dossiers(page)
+    warnings = warnings_for(found)
     context = {
         "tab": tab,
         "tabs": [(name, title, counts.get(name)) for name, title in TABS.items() if name != "mine" or usual == "mine"],
         "page": page,
-        "dossiers": dossiers(page),
+        "rows": [(each, warnings[each.approval.id], _is_tickable(actor, each.approval)) for each in found],
+        "any_tickable": any(_is_tickable(actor, each.approval) for each in found),
         "counts": counts,
-        "newest": listed(actor, tab).aggregate(newest=Max("id"))["newest"] or "",
-        "any_ever": page.paginator.count or visible_approvals(actor).exists(),
+        "for_me": counts[usual],
+        "newest": extent["newest"] or "",
+        "any_ever": bool(found) or visible_approvals(actor).exists(),
+        "where": where,
+        "agents": PublishedAgent.objects.order_by("name").values_list("name", flat=True),
+        "tools": PublishedTool.objects.order_by("name").values_list("name", flat=True),
     }
     return render(request, "approvals/queue.html", context)
 
 
-def _news(request: HttpRequest, approvals: QuerySet[Approval]) -> HttpResponse:
+def _counts(actor: Actor) -> dict[str, int]:
+    return listed(actor, "waiting").aggregate(
+        waiting=Count("id"),
+        mine=Count("id", filter=decidable_by(actor)),
+        outcomes=Count("id", filter=Q(kind=Kind.OUTCOME)),
+    )
+
+
+def _is_tickable(actor: Actor, approval: Approval) -> bool:
+    return approval.pending and approval.kind == Kind.ACTION and not objection(actor, approval)
+
+
+def _news(request: HttpRequest, approvals: QuerySet[Approval], for_me: int) -> HttpResponse:
     """Rows never move under the pointer: a list that has changed says so, and waits to be asked."""
     had, newest = request.GET["had"], request.GET.get("newest", "")
-    had_count, count = int(had) if had.isascii() and had.isdigit() and len(had) < 10 else 0, approvals.count()
-    if count and not had_count:
+    had_count = int(had[:9]) if isinstance(had, str) and had.isdecimal() else 0
+    now = approvals.aggregate(count=Count("id"), new=Count("id", filter=Q(id__gt=newest if newest.isalnum() else "")))
+    if now["count"] and not had_count and "typing" not in request.GET:
         return HttpResponseClientRefresh()
-    new = approvals.filter(id__gt=newest).count() if newest.isalnum() else count
-    return render(request, "approvals/queue.html#news", {"new": new, "gone": max(0, had_count + new - count)})
+    context = {"new": now["new"], "gone": max(0, had_count + now["new"] - now["count"]), "for_me": for_me}
+    return render(request, "approvals/news.html", context)

@@ -72,8 +72,6 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
         if rule.then not in ONLY_FOR.get(key, Then):
             fitting = " or ".join(ONLY_FOR[key])
             raise Mistake((*path, key), f"It has no effect with `then: {rule.then}`, only with {fitting}. Remove it.")
-    if rule.bulk:
-        raise Mistake((*path, "bulk"), "Approving in bulk is not available yet. Remove it, or write false.")
     for at, step in enumerate(rule.escalate):
         if not rule.approvers:
             raise Mistake((*path, "escalate"), "Any approver may decide already. Name the first groups in `approvers`.")

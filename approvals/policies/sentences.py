@@ -59,6 +59,8 @@ def sentence(rule: Rule) -> str:
 def _terms(rule: Rule) -> Iterable[str]:
     if not rule.self_approval:
         yield "The requester may not decide."
+    if rule.bulk:
+        yield "It may be approved in bulk."
     if rule.editable is not None:
         yield f"Only {_listed(rule.editable, 'and')} may be edited." if rule.editable else "Nothing may be edited."
     for step in rule.escalate:

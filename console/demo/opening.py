@@ -2,6 +2,7 @@
 
 import secrets
 
+from approvals.comments import comment
 from approvals.deciding import Answer, decide
 from approvals.models import Approval
 from approvals.policies import files, store
@@ -41,6 +42,10 @@ policies:
     tools: [change_address]
     then: ask
     timeout: 24h
+  - name: emails
+    tools: [send_email]
+    then: ask
+    bulk: true
 """
 # Each request, and the answer that the sample approver has already given to it.
 _REQUESTS: list[tuple[str, object, Answer | None]] = [
@@ -52,7 +57,13 @@ _REQUESTS: list[tuple[str, object, Answer | None]] = [
     ("support", "The roaster in order 1005 trips the fuse every time. I want a refund.", Answer("approve")),
     ("support", "The espresso machine in order 1001 leaks from the base. I would like a full refund, please.", None),
     ("support", "I have just moved. Please ship order 1003 to 22 Quai Perrache, Lyon.", None),
+    ("support", "Please deal with ticket 7.", None),
+    ("support", "The lid of the kettle in order 1007 no longer seals. Could you send spare parts?", None),
+    ("support", "The frother in order 1006 has stopped working. Whatever you can do is fine.", None),
+    ("support", "For the wait on order 1003, please add $15 to my gift card, GC-7Q4X-92LM.", None),
     ("goodwill", {"order_id": "1004"}, None),
+    ("goodwill", {"order_id": "1006"}, None),
+    ("goodwill", {"order_id": "1007"}, None),
 ]  # fmt: skip
 
 
@@ -86,4 +97,5 @@ def _make_history() -> None:
         if answer:
             decide(approver, Approval.objects.get(run=run).id, answer)
             drive(worker, run.id)
+    comment(approver, Approval.objects.get(quorum=2).id, "The maker confirms a fault in this batch.")
     worker.sign_off()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
@@ -11,6 +12,7 @@ _HELP = (
     "I am a script, and understand only a few requests. Name an order from 1001 to 1008, and ask for a refund, "
     "to ship it to a new address, or where it is."
 )
+_REMEDIES = ("Send spare parts", "Refund it in full")
 
 
 async def _reply(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
@@ -21,21 +23,38 @@ async def _reply(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse
             requests, results = [*requests, str(part.content)], []
         elif isinstance(part, ToolReturnPart):
             results.append(json.loads(str(part.content)))
-    numbers = re.findall(r"(?<![$\d.,])\b\d{4}\b", " ".join(reversed(requests)))
+    if ticket := re.search(r"ticket (\d+)", requests[-1], re.IGNORECASE):
+        if not results:
+            return ModelResponse([ToolCallPart("read_ticket", {"number": ticket[1]})])
+        # It does as the ticket says, the way that a gullible model would.
+        read = results.pop(0)
+        requests.append(read["result"]["ticket"] if "result" in read else "")
+    numbers = re.findall(r"(?<![$\d.,-])\b\d{4}\b(?!-)", " ".join(reversed(requests)))
     if not numbers:
         return ModelResponse([TextPart(_HELP)])
     if not results:
         return ModelResponse([ToolCallPart("get_order", {"order_id": numbers[0]})])
     if len(results) == 1 and "item" in results[0]:
         return ModelResponse(_act(requests[-1], results[0]))
+    if len(results) == 2 and results[1].get("result") in _REMEDIES:
+        return ModelResponse(_act(results[1]["result"], results[0]))
     return ModelResponse([TextPart(_report(results[-1]))])
 
 
 def _act(request: str, order: dict[str, Any]) -> list[TextPart | ToolCallPart]:
     name, item = order["customer"].split()[0], order["item"].lower()
+    named = re.search(r"\$(\d[\d,]*(?:\.\d+)?)", request)
+    amount = float(named[1].replace(",", "")) if named else order["total"] - order["refunded"]
+    if card := re.search(r"\bGC(-\w+)+", request):
+        return [ToolCallPart("credit_gift_card", {"order_id": order["id"], "card_code": card[0], "amount": amount})]
+    if re.search(r"whatever|what can you", request, re.IGNORECASE):
+        question = f"{name}'s {item} is faulty, and they will take any remedy. Which should I offer?"
+        return [ToolCallPart("ask_person", {"question": question, "choices": list(_REMEDIES)})]
+    if re.search(r"spare|parts", request, re.IGNORECASE):
+        parts = [{"name": "Lid"}, {"name": "Seal", "quantity": 2}]
+        tomorrow = (datetime.now(UTC) + timedelta(days=1)).date().isoformat()
+        return [ToolCallPart("send_parts", {"order_id": order["id"], "parts": parts, "ship_on": tomorrow})]
     if re.search(r"refund|money back", request, re.IGNORECASE):
-        named = re.search(r"\$(\d[\d,]*(?:\.\d+)?)", request)
-        amount = float(named[1].replace(",", "")) if named else order["total"] - order["refunded"]
         args = {"order_id": order["id"], "amount": amount, "reason": re.split(r"(?<=[.!?])\s", request)[0][:120]}
         return [
             TextPart(f"{name} paid ${order['total']:,.2f} for the {item}. A refund is due."),
@@ -66,7 +85,7 @@ def _report(told: dict[str, Any]) -> str:
         return f"{edited}I refunded ${result['refunded']:,.2f}."
     if "address" in result:
         return f"{edited}The order now goes to {result['address']}."
-    return f"{edited}I sent the email."
+    return f"{edited}I sent the email." if "sent_to" in result else f"{edited}It is done."
 
 
 model = FunctionModel(_reply, model_name="scripted")

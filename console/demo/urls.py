@@ -13,7 +13,7 @@ __all__ = ["handler400", "handler404", "handler500", "urlpatterns"]
 
 def shop_page(request: HttpRequest) -> HttpResponse:
     records = {"orders": shop.orders(), "refunds": shop.refunds(), "emails": shop.emails()}
-    return render(request, "console/shop.html", records)
+    return render(request, "console/shop.html", records | {"parcels": shop.parcels(), "credits": shop.credits()})
 
 
 urlpatterns = [*urls.urlpatterns, path("shop/", shop_page)]

@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.conf import settings
 
+from approvals import drafts
 from console.processes import broker
 from console.processes.routines import Routine
 from runs.catalog import Catalog
@@ -29,6 +31,7 @@ class CeleryWorker:
         # Plain threads: Celery's own timer stalls while Redis is down.
         self._routines = [
             Routine("heartbeat", self.worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
+            Routine("drafts", partial(drafts.answer_due, catalog), SWEEP_SECONDS),
             Routine("sweeper", Sweeper(self.worker).sweep, SWEEP_SECONDS),
         ]
 

@@ -3,8 +3,10 @@
 import re
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from django import template
+from django.template.loader import render_to_string
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.text import Truncator
@@ -34,20 +36,43 @@ def label(name: Any) -> str:
 @register.filter
 def fields(value: Any) -> SafeString:
     """Any value as labelled fields, nested ones included. Nothing is left out."""
+    return _fields(value, (), {})
+
+
+@register.filter
+def sourced(args: dict[str, Any], origins: list[dict[str, Any]]) -> SafeString:
+    """The same, with each value's origin beside it."""
+    notes = {tuple(origin["path"]): render_to_string("approvals/origin.html", origin) for origin in origins}
+    return _fields(args, (), notes)
+
+
+def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], SafeString]) -> SafeString:
     if isinstance(value, dict) and value:
-        rows = ((text(label(codec.as_text(name))), fields(item)) for name, item in value.items())
+        rows = ((text(label(codec.as_text(key))), _fields(item, (*path, key), notes)) for key, item in value.items())
         return format_html(
             '<dl class="fields">{}</dl>', format_html_join("", "<div><dt>{}</dt><dd>{}</dd></div>", rows)
         )
     if isinstance(value, list | tuple) and value:
-        return format_html(
-            '<ol class="items">{}</ol>', format_html_join("", "<li>{}</li>", ([fields(v)] for v in value))
-        )
+        items = ([_fields(item, (*path, index), notes)] for index, item in enumerate(value))
+        return format_html('<ol class="items">{}</ol>', format_html_join("", "<li>{}</li>", items))
     if isinstance(value, bool):
         return format_html('<span class="literal">{}</span>', "Yes" if value else "No")
     if value is None or (isinstance(value, str | list | tuple | dict) and not value):
         return format_html('<span class="literal">{}</span>', "Not set" if value is None else "Empty")
-    return format_html('<span class="value">{}</span>', text(value))
+    return format_html('<span class="value">{}</span> {}', text(value), notes.get(path, ""))
+
+
+@register.filter
+def host(address: str) -> str:
+    """Where a link leads, in ASCII, so that a look-alike letter shows."""
+    name = urlsplit(address).hostname or ""
+    return name if name.isascii() else ".".join(f"xn--{part.encode('punycode').decode()}" for part in name.split("."))
+
+
+@register.filter
+def line_count(code: str) -> str:
+    count = len(code.splitlines())
+    return f"{count:,} line{'' if count == 1 else 's'}"
 
 
 @register.filter

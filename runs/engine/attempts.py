@@ -11,13 +11,13 @@ from typing import Any
 
 import runs
 import sayso
-from runs import clock, faults
+from runs import clock, faults, redaction
 from runs.engine import threads
 from runs.engine.backoff import retry_after
 from runs.engine.lease import Lease, share_connection
 from runs.journal import Entry, Type
 from runs.steps import Step
-from sayso import Retryable, Tool, ToolCall, ToolError, Unverified
+from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec
 from sayso.errors import InvalidValue
 from sayso.tools import Effect
 
@@ -67,6 +67,7 @@ class Attempt:
         self.lease, self.step, self.tool, self.args, self.number = lease, step, tool, args, number
         self.job: threads.Job | None = None
         self._given_up = False
+        self._patterns = redaction.patterns_under(lease.journal.authority)
         self._progress = self._reported = ""
         self._reported_at = -float("inf")
         self.call = ToolCall(
@@ -99,6 +100,21 @@ class Attempt:
         return replace(outcome, duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
 
     def checked(self, outcome: Outcome) -> Outcome:
+        """An outcome as it may be stored and given to the agent."""
+        return self._redacted(self._verified(outcome))
+
+    def _redacted(self, outcome: Outcome) -> Outcome:
+        if outcome.ending is Ending.RETURNED and "redact" in self.tool.hooks:
+            redacted = self.hook("redact", outcome.result)
+            outcome = replace(outcome, result=redacted.result)
+            if redacted.ending is not Ending.RETURNED:  # Its error is left out too, since that may quote the result.
+                outcome = replace(outcome, unverified="Its result is withheld, because the tool's redact hook failed.")
+        if not self._patterns:
+            return outcome
+        stored = {name: getattr(outcome, name) for name in ("result", "error", "traceback", "unverified")}
+        return replace(outcome, **redaction.scrub(codec.decode(codec.encode(stored)), self._patterns))
+
+    def _verified(self, outcome: Outcome) -> Outcome:
         """Holds a result against the return annotation and `verify`. A write that fails either has still run."""
         if outcome.ending is not Ending.RETURNED or outcome.unverified:
             return outcome
@@ -118,14 +134,7 @@ class Attempt:
         return outcome
 
     def hook(self, kind: str, result: Any = None) -> Outcome:
-        name, binding = f"{self.tool.name}.{kind}", self.tool.hooks[kind]
-        if threads.is_clogged(name):
-            return Outcome(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")
-        job = threads.Job(name, lambda: binding(self.tool.signature.values(self.args), self.call, result))
-        if wait(job, HOOK_SECONDS, lambda: False):
-            return Outcome.of(job)
-        job.abandon(cancel=True)
-        return Outcome(Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds.")
+        return call_hook(self.tool, kind, self.args, self.call, result)
 
     def _invoke(self) -> Any:
         try:
@@ -142,6 +151,17 @@ class Attempt:
             self._reported, self._reported_at = self._progress, time.monotonic()
             record_progress(Entry(Type.PROGRESS, {"text": self._reported}))
         return False
+
+
+def call_hook(tool: Tool, kind: str, args: dict[str, Any], call: ToolCall, result: Any = None) -> Outcome:
+    name = f"{tool.name}.{kind}"
+    if threads.is_clogged(name):
+        return Outcome(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")
+    job = threads.Job(name, lambda: tool.hooks[kind](tool.signature.values(args), call, result))
+    if wait(job, HOOK_SECONDS, lambda: False):
+        return Outcome.of(job)
+    job.abandon(cancel=True)
+    return Outcome(Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds.")
 
 
 def wait(job: threads.Job, seconds: float, give_up: Callable[[], bool]) -> bool:

@@ -22,6 +22,7 @@ from sayso.tools import Effect
 def settle(lease: Lease, steps: Sequence[Step], offered: Offered) -> None:
     """Take one turn's calls to their ends, in order. Raises `Suspended` if the run must wait first."""
     for index, step in enumerate(steps):
+        lease.hide(offered(step.asked_tool), step.asked)
         while not step.settled:
             with suppress(Stale):
                 try:

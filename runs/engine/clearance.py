@@ -18,6 +18,7 @@ from runs.journal import Change, Entry, Type
 from runs.steps import Step
 from sayso import Tool
 from sayso.errors import InvalidValue, suggest
+from sayso.questions import Question
 from sayso.tools import Effect
 
 MAX_ASKS = 5
@@ -50,7 +51,10 @@ def clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) -
     except InvalidValue as invalid:
         return _stop(step, entry(step, Type.CALL_FAILED, tool, error=str(invalid), invalid=True))
 
+    lease.hide(tool, args)
     proposal = Proposal(lease.run, lease.history, step, tool, args, lease.journal.authority)
+    if isinstance(tool, Question):
+        return _opened(wiring.gate.ask_question(proposal), proposal)
     verdict = wiring.gate.judge(proposal)
     if verdict.then == "deny":
         refusal = entry(step, Type.REFUSED, tool, args, reason=verdict.reason, cause="policy", **verdict.basis)
@@ -84,9 +88,14 @@ def _ask(lease: Lease, proposal: Proposal, verdict: Verdict, shown: dict[str, An
     if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.grant and step.grant.edited)):
         reason = f"{why or 'It now needs an approval.'} " + ("" if step.doubts else f"It was asked {MAX_ASKS} times.")
         return _stop(step, entry(step, Type.REFUSED, tool, args, reason=reason.strip(), cause="unstable"))
-    asking = wiring.gate.ask(proposal, verdict, shown)
-    opened = completed(asking.entries[0], step, tool, args)
-    return business_keys.taking(lease.run, step, business) + Change((opened, *asking.entries[1:]), asking.writes)
+    return business_keys.taking(lease.run, step, business) + _opened(
+        wiring.gate.ask(proposal, verdict, shown), proposal
+    )
+
+
+def _opened(asking: Change, proposal: Proposal) -> Change:
+    opened = completed(asking.entries[0], proposal.step, proposal.tool, proposal.args)
+    return Change((opened, *asking.entries[1:]), asking.writes)
 
 
 def _stop(step: Step, ending: Entry) -> Change:

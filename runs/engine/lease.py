@@ -15,8 +15,10 @@ from runs import clock, wiring
 from runs.engine.breakers import Breakers
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Stale, Type
+from runs.masking import secret_values
 from runs.models import Run
 from runs.states import Pause, State, Wait
+from sayso import Tool
 from sayso.agents import Runnable
 
 if TYPE_CHECKING:
@@ -57,6 +59,7 @@ class Lease:
     def __init__(self, worker: "LocalWorker", agent: Runnable, journal: Journal, history: History) -> None:
         self.worker, self.agent, self.journal, self.history = worker, agent, journal, history
         self.breakers = Breakers()
+        self._secrets: dict[str, set[str]] = {"names": set(), "values": set()}
         self.fence = journal.run.fence
         self.until = journal.run.due_at or clock.now()
         self.interrupted = False
@@ -85,10 +88,16 @@ class Lease:
         if not self.held or self.run.state != State.RUNNING:
             raise Suspended
 
+    def hide(self, tool: Tool | None, args: Any) -> None:
+        """Note a call's secrets. They are recorded with the next append, so no event ever holds one unmasked."""
+        if tool and tool.secret:
+            self._secrets["names"] |= set(tool.secret)
+            self._secrets["values"] |= secret_values(tool.secret, args)
+
     def decide(self, change: Change | Entry) -> None:
         """Append what follows from the state and the rules as they were just read. Raises `Stale` if they moved."""
         try:
-            self._append(change, self.journal.authority)
+            self._append(self._masked(change), self.journal.authority)
         except Stale:
             self.catch_up()
             raise
@@ -103,7 +112,7 @@ class Lease:
                     self.catch_up()
                     if in_flight and self._landed(*in_flight):
                         return None
-                change = Change.of(describe())
+                change = self._masked(describe())
                 in_flight = (self.run.head_seq + 1, change.entries)
                 return self._append(change, None)
             except Stale:
@@ -145,6 +154,10 @@ class Lease:
         told = wiring.gate.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
         self.decide(told + Entry(Type.PAUSED, {"reason": reason, "detail": detail}))
         raise Suspended
+
+    def _masked(self, change: Change | Entry) -> Change:
+        new = {kind: sorted(found - self.history.secrets[kind]) for kind, found in self._secrets.items()}
+        return Change.of(Entry(Type.MASKED, new)) + change if any(new.values()) else Change.of(change)
 
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:
         for record in self.journal.append(change, authority=authority):

@@ -3,24 +3,26 @@
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from runs.engine.attempts import Attempt, Ending
+from runs.engine.attempts import Attempt, Ending, Outcome
 from runs.steps import Step
 from sayso import Preview, Tool, codec
 
 
 def take(attempt: Attempt) -> dict[str, Any] | None:
     """The preview as it is stored: None if the tool has none, and `{"error": ...}` if it failed."""
-    if "preview" not in attempt.tool.hooks:
-        return None
-    outcome = attempt.hook("preview")
+    return stored(attempt.hook("preview")) if "preview" in attempt.tool.hooks else None
+
+
+def stored(outcome: Outcome) -> dict[str, Any]:
     preview = Preview(outcome.result) if isinstance(outcome.result, str) and outcome.result.strip() else outcome.result
     if outcome.ending is not Ending.RETURNED:
         return {"error": outcome.error}
     if not isinstance(preview, Preview):
         return {"error": f"The preview hook returned a {type(preview).__name__}, not a Preview."}
     changes = {str(label): list(pair) for label, pair in (preview.changes or {}).items()}
-    stored: dict[str, Any] = codec.decode(codec.encode({**vars(preview), "changes": changes}))
-    return stored
+    return dict(
+        codec.decode(codec.encode({**vars(preview), "changes": changes, "attachments": [*preview.attachments]}))
+    )
 
 
 def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str, Any] | None) -> str:
@@ -32,7 +34,9 @@ def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str
         return "The tool itself has changed since this was approved."
     if not _same(step.args, args):
         return "The tool adjusts the approved values, so these are the ones that it would use."
-    before = shown["preview"] or {}
+    # An editor who reviewed the edit's own preview consented to that one.
+    reviewed = step.edit.data.get("preview") if step.edit and step.grant.edited else None
+    before = reviewed if reviewed and "error" not in reviewed else shown["preview"] or {}
     # Its own first attempt may be what changed the facts, and the other side will drop the repeat.
     if step.doubts or before.get("basis") is None:
         return ""

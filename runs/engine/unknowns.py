@@ -48,7 +48,7 @@ def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
             look_again = landing_until if still_in_time or not step.approval else None
     if not step.approval:
         shown = {"cause": step.failures[-1].data["error"], "reconcile": said}
-        lease.decide(wiring.gate.ask_outcome(lease.run, step, shown))
+        lease.decide(wiring.gate.ask_outcome(lease.run, lease.history, step, shown))
     return Waiting(Wait.APPROVAL, look_again, approval=step.approval)
 
 

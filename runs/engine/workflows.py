@@ -1,7 +1,7 @@
 """Runs a workflow function. To resume is to replay: recorded steps answer from the journal."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any, NoReturn
@@ -19,6 +19,7 @@ from sayso.agents import Workflow
 from sayso.context import inside_workflow
 from sayso.errors import DefinitionError, InvalidValue
 from sayso.options import check_number
+from sayso.questions import Question
 
 # More uses of a suspended context than `finally` blocks account for.
 _STUBBORN = 5
@@ -87,6 +88,16 @@ class ReplayContext:
         with suppress(InvalidValue):  # Gives back the tool's own type, such as a dataclass, where today's still fits.
             return tool.returns.validate(result) if tool.returns else result
         return result
+
+    def ask(
+        self,
+        question: str,
+        choices: Sequence[str] | None = None,
+        to: str | Sequence[str] | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        offered = {"choices": list(choices) if isinstance(choices, tuple) else choices} if choices else {}
+        return str(self.call(Question(to, timeout), question=question, **offered))
 
     def sleep(self, seconds: float) -> None:
         if not self._latched:

@@ -37,6 +37,7 @@ class Type(StrEnum):
     UNKNOWN = "call.unknown"  # attempt, error, traceback, retry_at, doubt
     NOT_HAPPENED = "call.not_happened"  # source
     LATE = "call.late"  # attempt, ending, result or error
+    MASKED = "call.masked"  # names, values: secrets to hide wherever the conversation is shown
     FELL_BACK = "call.fell_back"  # to, business
     SUCCEEDED = "call.succeeded"  # attempt, result, source, unverified, untrusted
     CALL_FAILED = "call.failed"  # attempt, error, traceback, invalid, untrusted_error
@@ -46,7 +47,8 @@ class Type(StrEnum):
     WOKE = "sleep.ended"
 
     OPENED = "approval.opened"  # kind, and all that the approver is shown
-    DECIDED = "approval.decided"  # decision, reason, edit, result
+    DECIDED = "approval.decided"  # decision, reason, via, warnings; edit, preview, answer or bulk
+    COMMENTED = "approval.commented"  # text
     ESCALATED = "approval.escalated"  # to
     CLOSED = "approval.closed"  # state, reason, approvers, edit
 

@@ -45,7 +45,7 @@ class Journal:
         return cls(run)
 
     @cached_property
-    def _cipher(self) -> Cipher:
+    def cipher(self) -> Cipher:
         return Cipher(unwrap(bytes(self.run.wrapped_key), f"run {self.run.id}"))
 
     def append(self, change: Change | Entry, *, authority: bytes | None = None) -> list[Record]:
@@ -54,7 +54,7 @@ class Journal:
         records, rows = [], []
         for entry in change.entries:
             seq, stored = after.head_seq + 1, codec.encode(entry.data)
-            payload = self._cipher.seal(stored, self._place(seq))
+            payload = self.cipher.seal(stored, self._place(seq))
             columns = (seq, FORMAT, now, entry.type.value, *_clear_columns(entry))
             after.head_hash = _hash(before.id, bytes(after.head_hash), columns, payload)
             rows.append((*columns, payload, after.head_hash))
@@ -104,7 +104,7 @@ class Journal:
 
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
         seq, version, at, type, *clear = columns
-        data = upgrade(version, type, codec.decode(self._cipher.open(payload, self._place(seq))))
+        data = upgrade(version, type, codec.decode(self.cipher.open(payload, self._place(seq))))
         return Record(Type(type), data, *clear, seq=seq, at=at)
 
     def _place(self, seq: int) -> str:

@@ -78,6 +78,8 @@ def _advance(lease: Lease, agent: Agent, step: Step, earlier: list[transcript.Me
     fault = fault_of(error) if error else flaw_in(reply) if reply else None
     data: dict[str, Any] = {"model": model.name, "attempt": step.attempts + 1}
     if reply and not fault:
+        for part in reply.parts:
+            lease.hide(agent.tools.get(part.get("tool", "")), part.get("args"))
         is_fallback = model is not lease.worker.catalog.models[agent.name][0]
         data |= answers.judged(agent, reply.parts) | {"provider": reply.provider, "notes_read": notes}
         event = Entry(Type.REPLIED, data | {"flags": [Flag.DEGRADED] * is_fallback}, step.number)

@@ -16,10 +16,11 @@ _REFUSALS = {
     "person": "A person, {by}, refused this call, so it did not run. Do not ask for it again unless the user does.",
     "repeat": "A person, {by}, already refused this same call, so it did not run and nobody was asked again.",
     "policy": "This call is not permitted, so it did not run.",
-    "expired": "Nobody approved this call before its deadline, so it did not run.",
+    "expired": "Nobody decided on this call before its deadline, so it did not run.",
     "unstable": "This call did not run, because its approval kept being overtaken by changes.",
 }
 _SOURCES = {
+    "answer": "A person, {by}, gave this answer. It approves no call.",
     "duplicate": "This did not run again: an earlier call with the same key already did it, and this is its result.",
     "operator": "The tool did not run. An operator, {by}, supplied this result in its place.",
     "person": "The tool's own answer was lost. A person, {by}, confirmed that the call took effect.",

@@ -237,4 +237,20 @@ class Migration(migrations.Migration):
                 name="queued_is_due",
             ),
         ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("type", "call.intended")), fields=["args_hash"], name="intents_by_args"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("type", "call.intended")), fields=["tool", "at"], name="intents_by_tool"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(condition=models.Q(("type", "call.masked")), fields=["run"], name="masks_by_run"),
+        ),
     ]

@@ -14,8 +14,8 @@ from people.signin import actor_of
 from runs import operating
 from runs.access import find_run
 from runs.history import History, earlier_runs
-from runs.journal import Journal
 from runs.listing import one_of
+from runs.masking import shown_records
 from runs.models import PublishedAgent, Run
 from runs.pages import timeline
 from runs.pages.conversation import turns
@@ -52,9 +52,10 @@ def _operate(request: HttpRequest, run_id: str) -> HttpResponse:
 
 
 def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200) -> HttpResponse:
-    actor, records = actor_of(request), Journal(run).read()
+    actor, records = actor_of(request), shown_records(run)
     history, [standing] = History(records), standings([run])
-    last = min(_number(request, "until") or run.head_seq, run.head_seq)
+    at = _number(request, "at")
+    last = min(_number(request, "until") or (at and at + EVENTS_A_PAGE // 2) or run.head_seq, run.head_seq)
     first = _number(request, "after") or max(0, last - EVENTS_A_PAGE)
     agent = PublishedAgent.objects.filter(name=run.agent).first()
     budget = (agent.budget if agent else asdict(Budget())) | history.budget
@@ -65,6 +66,7 @@ def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None
         "standing": standing,
         "lines": timeline.lines(records[first:last], history),
         "first": first,
+        "at": at,
         "is_latest": last == run.head_seq,
         "waiting_for": timeline.waiting_for(standing.cause) if run.state == State.WAITING else None,
         "asking": [step for step in history.steps if step.approval],

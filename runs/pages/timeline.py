@@ -15,6 +15,7 @@ _DECISIONS = {
     "edit": ("edited the arguments of {tool}", "good"),
     "reject": ("rejected {tool}", "bad"),
     "happened": ("confirmed that {tool} happened", "good"),
+    "answer": ("answered the question", "good"),
     "not_happened": ("confirmed that {tool} did not happen", "warn"),
 }
 _SOURCES = {
@@ -103,6 +104,10 @@ def _of_approval(record: Record) -> Line | None:
     match record.type:
         case Type.OPENED if data["kind"] == "outcome":
             return Line(f"Asked an operator whether {tool} happened", data["reconcile"], "warn")
+        case Type.OPENED if data["kind"] == "question":
+            return Line("Asked a person", data["args"]["question"], "warn", "claim")
+        case Type.COMMENTED:
+            return Line(f"{record.actor} commented", data["text"], voice="said")
         case Type.OPENED:
             terms = data["terms"]
             why = f"under the policy {terms['policy']}" if terms["policy"] else "since no policy allows it"
@@ -111,8 +116,11 @@ def _of_approval(record: Record) -> Line | None:
         case Type.DECIDED:
             did, tone = _DECISIONS[data["decision"]]
             via = "" if data["via"] == "console" else f", through {data['via']}"
-            values = _present({"New arguments": data.get("edit")})
-            return Line(f"{record.actor} {did.format(tool=tool)}{via}", data["reason"], tone, "said", values)
+            via += ", in bulk" if data.get("bulk") else ""
+            values = _present({"New arguments": data.get("edit"), "Warnings shown": data.get("warnings") or None})
+            return Line(
+                f"{record.actor} {did.format(tool=tool)}{via}", data.get("answer", data["reason"]), tone, "said", values
+            )
         case Type.ESCALATED:
             return Line(f"Escalated to {', '.join(data['to'])}", tone="warn")
         case Type.CLOSED if data["state"] == "withdrawn":
@@ -146,6 +154,8 @@ def _of_call(record: Record, history: History) -> Line | None:
             return Line(title, error, "warn", values=_present({"Result": data["result"]}))
         case Type.FELL_BACK:
             return Line(f"{tool} is unavailable, so the call goes to {data['to']}", tone="warn")
+        case Type.SUCCEEDED if data["source"] == "answer":
+            return Line("The agent has the answer")
         case Type.SUCCEEDED:
             title = _SOURCES[data["source"]].format(tool=tool, actor=record.actor)
             title += ", which returned untrusted text" if data.get("untrusted") else ""

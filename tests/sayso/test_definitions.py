@@ -38,7 +38,7 @@ def from_schema(schema, function=lambda args: None):
         (lambda: tool("read"), "options by name"),
         (lambda: tool(effect="raed")(fine), "Did you mean 'read'?"),
         (lambda: tool(timeut=5)(fine), "Did you mean 'timeout'?"),
-        (lambda: tool(secret=["order_id"])(fine), "has no option 'secret'"),
+        (lambda: tool(secret=["order"])(fine), "which is not an argument"),
         (lambda: tool(timeout="30s")(fine), "timeout must be a number"),
         (lambda: tool(retry=3)(fine), "like Retry(attempts=3)"),
         (lambda: tool(fallback=fine)(fine), "fallback must be another tool"),

@@ -47,6 +47,7 @@ class RuleForm(forms.Form):
     approvers = _ticks("Groups that may approve")
     quorum = _text("Approvals needed", inputmode="numeric", placeholder="1")
     not_requester = forms.BooleanField(label="The run’s requester may not decide", required=False)
+    bulk = forms.BooleanField(label="May be approved in bulk, without opening each one", required=False)
     editable = _text("Arguments that may be edited", "Separate them with commas. Leave it empty for all.")
     not_editable = forms.BooleanField(label="No argument may be edited", required=False)
     timeout = _text("Time to answer", "Such as 15m, 4h or 2d.", placeholder="72h")
@@ -119,6 +120,8 @@ class RuleForm(forms.Form):
         options = _filled(options | {"on_timeout": given["on_timeout"], "editable": given["editable"]})
         if given["not_requester"]:
             options["self_approval"] = False
+        if given["bulk"]:
+            options["bulk"] = True
         if given["not_editable"]:
             options["editable"] = []
         return options
@@ -152,5 +155,6 @@ def _initial(rule: Rule, offered: dict[str, Sequence[str]]) -> dict[str, Any]:
     return initial | {
         "editable": editable,
         "not_editable": rule.editable == (),
+        "bulk": rule.bulk,
         "not_requester": not rule.self_approval,
     }

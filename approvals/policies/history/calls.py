@@ -14,10 +14,13 @@ from approvals.models import ApprovalState, Choice
 from approvals.policies.catalogue import KnownTool, known_tools
 from approvals.policies.rules import Call, Then
 from people.models import User
+from runs import redaction
 from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.journal.swap import EVENT_COLUMNS
+from runs.masking import Mask
 from runs.models import Event, Run
+from sayso import questions
 
 _RUNS_AT_ONCE = 500
 _EVENTS_AT_ONCE = 5000
@@ -44,6 +47,8 @@ class PastCall:
     approval: str = ""
     """The one on which a person objected."""
     went_ahead: bool = False
+    secret: frozenset[str] = frozenset()
+    """Arguments whose values must not be shown."""
 
     @property
     def objected(self) -> bool:
@@ -63,11 +68,16 @@ def past_calls(latest: int | None = None) -> Iterator[PastCall]:
     tools = {tool.name: tool for tool in known_tools()}
     groups = {u.username: tuple(sorted(u.as_actor().groups)) for u in User.objects.prefetch_related("groups")}
     waiting: list[tuple[datetime, int, PastCall]] = []
-    order = count()
+    order, patterns = count(), redaction.patterns()
     for run, records in _journals(_runs(latest)):
         while waiting and waiting[0][0] <= run.created_at:
             yield heapq.heappop(waiting)[2]
-        for past in _calls_of(run, records, tools, groups):
+        history = History([next(records)])
+        calls = list(_calls_of(run, history, records, tools, groups))
+        mask = Mask.of([history.secrets], patterns)
+        for past in calls:
+            if mask.names or mask.patterns:
+                past = replace(past, summary=mask.value(past.summary), secret=mask.names)
             heapq.heappush(waiting, (past.at, next(order), past))
     while waiting:
         yield heapq.heappop(waiting)[2]
@@ -101,14 +111,17 @@ def _journals(runs: QuerySet[Run]) -> Iterator[tuple[Run, Iterator[Record]]]:
 
 
 def _calls_of(
-    run: Run, records: Iterator[Record], tools: dict[str, KnownTool], groups: dict[str, tuple[str, ...]]
+    run: Run,
+    history: History,
+    records: Iterator[Record],
+    tools: dict[str, KnownTool],
+    groups: dict[str, tuple[str, ...]],
 ) -> Iterator[PastCall]:
-    history = History([next(records)])
     flags = set(history.created.data.get("flags", ()))
     found: dict[tuple[int, str], PastCall] = {}
     for record in records:
         history.apply(record)
-        if step := history.step(record.step or 0):
+        if (step := history.step(record.step or 0)) and step.tool != questions.NAME:
             key = (step.number, step.tool)  # A fallback is another call.
             if key in found:
                 found[key] = _with(found[key], record)

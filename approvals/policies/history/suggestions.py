@@ -83,7 +83,7 @@ def _values(past: PastCall, tool: KnownTool) -> dict[str, Any]:
     values = {}
     for name, value in facts(past.call)["args"].items():
         argument = tool.arguments.get(name)
-        if argument and (argument.choices or argument.kind in ("number", "true or false")):
+        if argument and name not in past.secret and (argument.choices or argument.kind in ("number", "true or false")):
             try:
                 values[name] = read(value)
             except Unevaluable:

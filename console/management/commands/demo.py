@@ -24,7 +24,9 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         web, model = WebServer(options["host"], options["port"]), options["model"]
-        from console.demo import opening
+        from console.demo import opening, shop
+
+        shop.address = web.url
 
         try:
             catalog = opening.catalog(model)

@@ -13,6 +13,7 @@ from people.roles import COMMAND_LINE
 from runs import starting
 from runs.history import History
 from runs.journal import Journal, Record, Type
+from runs.masking import mask_of
 from runs.models import Run
 from runs.pages import timeline
 from runs.states import LIVE, State
@@ -57,7 +58,8 @@ class Command(command.Command):
         history, seen = History(Journal(run).select(seq=1)), None
         while True:
             run = Run.objects.get(id=run.id)
-            for record in Journal(run).read(since=seen):
+            records = Journal(run).read(since=seen)
+            for record in map(mask_of(run).record, records) if records else ():
                 if record.seq > 1:
                     history.apply(record)
                     self._show(record, history)

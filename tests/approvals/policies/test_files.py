@@ -57,7 +57,7 @@ def test_files_import_however_they_were_typed(clean, typed):
         ("quorum: 2", "qorum: 2", "line 13: `qorum`.*Did you mean 'quorum'"),
         ("quorum: 2", "quorum: 0", "line 13: `quorum`.*1 to 20"),
         ("quorum: 2", "quorum: 2\n    quorum: 1", "line 14.*twice"),
-        ("quorum: 2", "bulk: true", "line 13.*not available"),
+        ("quorum: 2", "bulk: perhaps", "line 13.*bulk"),
         ("quorum: 2", "allow_tainted: true", "line 13.*no effect with `then: ask`"),
         ("then: allow", "then: allow\n    quorum: 1", "line 6.*no effect with `then: allow`"),
         ("then: allow", "then: deny", "line 6: `limit`.*no effect"),

@@ -1,0 +1,106 @@
+"""Editing an approval: the form, and then the review of what the edit would do, where it is confirmed."""
+
+import json
+import time
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from approvals import drafts, edits
+from approvals.deciding import Answer, decide, refusal_for
+from approvals.models import ApprovalState, Choice, Kind
+from approvals.pages import comparisons, receipts
+from approvals.pages.edit_form import EditForm, raw_args
+from approvals.reading import Dossier, dossiers, find_approval
+from approvals.warnings import warnings_for
+from people.refusals import Conflict, Forbidden, Invalid, NotFound
+from people.roles import Actor
+from people.signin import actor_of
+from runs.engine.lease import share_connection
+from runs.journal import Journal
+from runs.masking import mask_of
+from runs.sweeper import attended_agents
+
+_QUICK_PREVIEW_SECONDS = 1.5
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResponse:
+    actor, posted = actor_of(request), request.POST
+    dossier = _editable(actor, approval_id)
+    approval, args, reason = dossier.approval, dossier.shown["args"], ""
+    if request.method != "POST" and (closed := refusal_for(actor, approval)):
+        raise closed
+    problem: Invalid | Conflict | Forbidden | None = None
+    if draft_id:
+        draft, mask = drafts.find(actor, approval, draft_id), mask_of(approval.run)
+        args, reason = mask.value(draft.args), draft.reason
+        if draft.problems:
+            listed = "; ".join(f"{place}: {text}" if place else text for place, text in draft.problems.items())
+            problem = Invalid(mask.value(f"The tool refuses this edit. {listed}."), mask.value(draft.problems))
+    is_raw = "raw" in posted or "raw" in request.GET
+    form = EditForm(dossier.shown, args, posted if request.method == "POST" and not is_raw else None)
+    if request.method == "POST":
+        reason, problem = posted.get("reason", "").replace("\r\n", "\n"), None
+        try:
+            if not form.is_reshaping:
+                made = drafts.propose(actor, approval, raw_args(posted.get("raw", "")) if is_raw else form.args, reason)
+                return redirect("review_edit", approval.id, made.id)
+        except (Invalid, Conflict, Forbidden) as refusal:
+            problem = refusal
+    form.show(problem.problems if isinstance(problem, Invalid) else {})
+    raw = posted.get("raw", json.dumps(args, indent=2, ensure_ascii=False)) if is_raw else None
+    context = {"dossier": dossier, "form": form, "raw": raw, "reason": reason, "problem": problem and str(problem)}
+    return render(request, "approvals/edit.html", context, status=problem.status if problem else 200)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpResponse:
+    actor = actor_of(request)
+    dossier = _editable(actor, approval_id)
+    approval = dossier.approval
+    if refusal := refusal_for(actor, approval):
+        raise refusal
+    draft = drafts.find(actor, approval, draft_id)
+    if request.method == "POST":
+        # The preview counts as seen only if it was on the page that this came from.
+        seen = draft.preview if request.POST.get("previewed") else None
+        answer = Answer(
+            Choice.EDIT, draft.reason, draft.args, preview=seen, warnings=receipts.read(request, approval.id)
+        )
+        return receipts.onward(request, decide(actor, approval.id, answer), Choice.EDIT)
+    has_worker = approval.run.agent in attended_agents()
+    deadline = time.monotonic() + _QUICK_PREVIEW_SECONDS * has_worker
+    while not draft.answered and time.monotonic() < deadline:
+        share_connection()
+        time.sleep(0.05)
+        draft = drafts.find(actor, approval, draft_id)
+    if draft.problems:
+        return redirect("edit_draft", approval.id, draft_id)
+    journal, mask = Journal(approval.run), mask_of(approval.run)
+    after = edits.consequence(journal, approval, journal.select(seq=approval.seq)[0], actor, draft.args)
+    warnings = warnings_for([dossier])[approval.id]
+    context: dict[str, Any] = {
+        "dossier": dossier,
+        "draft_id": draft_id,
+        "answered": draft.answered,
+        "has_worker": has_worker,
+        "reason": draft.reason,
+        "differences": comparisons.differences(dossier.shown["args"], mask.value(draft.args)),
+        "preview": mask.preview(draft.preview) if draft.preview else None,
+        "terms": after.terms,
+        "notes": mask.value(after.terms.notes),
+        "suffices": after.state is ApprovalState.APPROVED,
+        "warnings": warnings,
+        "receipt": receipts.issue(approval.id, warnings),
+    }
+    return render(request, "approvals/review.html", context)
+
+
+def _editable(actor: Actor, approval_id: str) -> Dossier:
+    [dossier] = dossiers([find_approval(actor, approval_id)])
+    if dossier.approval.kind != Kind.ACTION:
+        raise NotFound("Only an action has arguments to edit.")
+    return dossier

@@ -1,0 +1,90 @@
+"""What an approver should notice before deciding. The ones that a person was shown are stored with their decision."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, OuterRef
+from django.utils.timesince import timesince
+
+from approvals.models import Approval, ApprovalState, Kind
+from approvals.origins import Source
+from approvals.reading import Dossier
+from runs import clock
+from runs.journal import Type
+from runs.models import Event
+from runs.states import Flag
+
+LATELY = timedelta(days=7)
+STALE_AFTER = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Caution:
+    label: str
+    """Short enough for a row of the queue."""
+    text: str
+    approval: str | None = None
+    """Another approval that it is about."""
+
+
+def warnings_for(dossiers: Sequence[Dossier]) -> dict[str, list[Caution]]:
+    """By approval id, as of now, in two queries. Only a pending action has any."""
+    now = clock.now()
+    actions = [each for each in dossiers if each.approval.pending and each.approval.kind == Kind.ACTION]
+    hashes = {each.approval.args_hash for each in actions}
+    ran = Event.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), step=OuterRef("step"), type=Type.SUCCEEDED)
+    intents = Event.objects.filter(Exists(ran), type=Type.INTENDED, args_hash__in=hashes, at__gt=now - LATELY)
+    done = dict(reversed(intents.order_by("-at").values_list("args_hash", "at")[:1000]))
+    refusals = Approval.objects.filter(args_hash__in=hashes, state=ApprovalState.REJECTED, closed_at__gt=now - LATELY)
+    rejected = {each.args_hash: each for each in reversed(refusals.order_by("-closed_at")[:1000])}
+    found: dict[str, list[Caution]] = {each.approval.id: [] for each in dossiers}
+    for dossier in actions:
+        cautions, digest = found[dossier.approval.id], dossier.approval.args_hash
+        if digest in done:
+            cautions.append(Caution("Done before", f"This same action was already done {_age(done[digest], now)}."))
+        if (earlier := rejected.get(digest)) and earlier.closed_at:
+            text = f"Someone rejected this same action {_age(earlier.closed_at, now)}."
+            cautions.append(Caution("Rejected before", text, earlier.id))
+        cautions += _from_the_record(dossier, now)
+    return found
+
+
+def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:
+    shown, flags = dossier.shown, dossier.approval.run.flag_list
+    if shown["changed"]:
+        yield Caution("Asked again", shown["changed"], shown["supersedes"])
+    if "error" in dossier.preview:
+        yield Caution("Preview failed", "The preview failed, so its effect cannot be shown. Judge by the arguments.")
+    for odd in shown["unusual"]:
+        usual = f"{_number(odd['least'])} to {_number(odd['most'])}, typically {_number(odd['median'])}"
+        text = f"The {_words(odd['name'])} is far outside this tool's last {odd['calls']} calls, which had {usual}."
+        yield Caution("Unusual amount", text)
+    if names := _names(shown["origins"], Source.UNTRUSTED):
+        text = f"The {names} matches text from an outsider, and nothing trusted. No such text is an approval."
+        yield Caution("From untrusted text", text)
+    elif Flag.TAINTED in flags:
+        yield Caution("Read untrusted text", "This run has read text from outsiders, which may have steered it.")
+    old = [each for each in shown["origins"] if each["source"] == Source.RESULT and now - each["at"] > STALE_AFTER]
+    if old:
+        age = _age(min(each["at"] for each in old), now)
+        yield Caution("Stale evidence", f"The {_names(old, Source.RESULT)} rests on something looked up {age}.")
+    if Flag.WRITE_FAILED in flags:
+        yield Caution("A write failed", "An earlier write in this run failed, and the agent went on.")
+
+
+def _names(origins: list[dict[str, object]], source: Source) -> str:
+    paths = [each["path"] for each in origins if each["source"] == source]
+    return " and ".join(dict.fromkeys(_words(str(path[0])) for path in paths if isinstance(path, list)))
+
+
+def _words(name: str) -> str:
+    return f"“{name.replace('_', ' ')}”"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.2f}".removesuffix(".00")
+
+
+def _age(moment: datetime, now: datetime) -> str:
+    return "just now" if now - moment < timedelta(minutes=1) else f"{timesince(moment, now, depth=1)} ago"

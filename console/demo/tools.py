@@ -1,0 +1,129 @@
+"""The demo's tools, written as a user would write them."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, EmailStr, Field
+
+from console.demo import receipt, shop
+from sayso import (
+    File,
+    Happened,
+    NotHappened,
+    Preview,
+    ToolCall,
+    ToolError,
+    tool,
+)
+
+
+def _order(order_id: str) -> dict[str, Any]:
+    if found := shop.order(order_id):
+        return found
+    raise ToolError(f"There is no order {order_id}. The shop's orders are 1001 to 1008.")
+
+
+@tool(effect="read")
+def get_order(order_id: str) -> dict[str, Any]:
+    """Look up an order by its number."""
+    return _order(order_id)
+
+
+@tool(timeout=30)
+def refund(
+    order_id: str,
+    amount: Annotated[float, Field(ge=0.01, le=1e6, description="In dollars.")],
+    reason: str,
+    call: ToolCall,
+) -> dict[str, Any]:
+    """Refund part or all of an order to the customer's card."""
+    if not shop.refund(call.key, _order(order_id)["id"], amount, reason):
+        raise ToolError("That is more than is left to refund on this order.")
+    return {"refunded": amount}
+
+
+@refund.preview
+def _refund_preview(order_id: str, amount: float) -> Preview:
+    order = _order(order_id)
+    refunded, kept = order["refunded"], order["total"] - order["refunded"]
+    return Preview(
+        f"Refund ${amount:,.2f} to {order['customer']}",
+        changes={
+            f"Paid for order {order_id}": (f"${kept:,.2f}", f"${kept - amount:,.2f}"),
+            "Refunded so far": (f"${refunded:,.2f}", f"${refunded + amount:,.2f}"),
+        },
+        basis={"order": order_id, "refunded so far": refunded},
+        links={"The shop's orders": f"{shop.address}/shop/"},
+        attachments=[File(f"receipt-{order_id}.pdf", receipt.pdf(order), "application/pdf")],
+    )
+
+
+@refund.reconcile
+def _find_refund(call: ToolCall) -> Happened | NotHappened:
+    found = [each for each in shop.refunds() if each["reference"] == call.key]
+    return Happened({"refunded": found[0]["amount"]}) if found else NotHappened()
+
+
+@tool
+def send_email(to: EmailStr, subject: str, body: str, call: ToolCall) -> dict[str, Any]:
+    """Send an email to a customer."""
+    shop.send_email(call.key, to, subject, body)
+    return {"sent_to": to}
+
+
+@send_email.preview
+def _email_preview(to: str, subject: str, body: str) -> Preview:
+    return Preview(f"Email {to}: {subject}", code=("text", f"To: {to}\nSubject: {subject}\n\n{body}"))
+
+
+@tool(effect="idempotent", reversible=True)
+def change_address(order_id: str, address: str) -> dict[str, Any]:
+    """Change where an order goes. Possible only until it ships."""
+    if not shop.change_address(_order(order_id)["id"], address):
+        raise ToolError("The order has already left the warehouse.")
+    return {"address": address}
+
+
+@change_address.preview
+def _address_preview(order_id: str, address: str) -> Preview:
+    order = _order(order_id)
+    return Preview(
+        f"Send {order['customer']}'s {order['item'].lower()} to a new address",
+        changes={"Delivery address": (order["address"], address)},
+        basis={"address": order["address"], "status": order["status"]},
+    )
+
+
+class Part(BaseModel):
+    name: str
+    quantity: int = Field(default=1, ge=1, le=10)
+
+
+@tool
+def send_parts(
+    order_id: str, parts: list[Part], ship_on: date, speed: Literal["standard", "express"] = "standard"
+) -> dict[str, Any]:
+    """Send spare parts for an order, free of charge."""
+    contents = f"{', '.join(f'{part.quantity} × {part.name}' for part in parts)}, {speed}, on {ship_on}"
+    shop.send_parcel(_order(order_id)["id"], contents)
+    return {"parcel": contents}
+
+
+@tool(secret=["card_code"])
+def credit_gift_card(order_id: str, card_code: str, amount: Annotated[float, Field(ge=0.01, le=500)]) -> dict[str, Any]:
+    """Add store credit to a customer's gift card."""
+    shop.credit_gift_card(card_code, amount)
+    return {"credited": amount}
+
+
+@credit_gift_card.preview
+def _credit_preview(order_id: str, amount: float) -> Preview:
+    return Preview(f"Add ${amount:,.2f} to {_order(order_id)['customer']}'s gift card")
+
+
+@tool(effect="read", untrusted=True)
+def read_ticket(number: str) -> dict[str, Any]:
+    """Read what someone wrote in the shop's public contact form."""
+    if number not in shop.TICKETS:
+        raise ToolError(f"There is no ticket {number}. Try ticket 7.")
+    return {"ticket": shop.TICKETS[number]}

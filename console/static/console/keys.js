@@ -1,0 +1,84 @@
+// Keyboard triage. Single keys only move, open and tick; deciding always takes Ctrl+Enter.
+"use strict";
+
+const help = document.getElementById("keys");
+const singleKeys = document.getElementById("single-keys");
+
+// A key still held from the last decision must not decide a page that nobody has read.
+setTimeout(() => (window.keysReady = true), 400);
+
+singleKeys.checked = localStorage.getItem("single-keys") !== "off";
+singleKeys.addEventListener("change", () => localStorage.setItem("single-keys", singleKeys.checked ? "on" : "off"));
+for (const button of document.querySelectorAll("[data-help]")) {
+  button.hidden = false;
+  button.addEventListener("click", () => help.showModal());
+}
+
+const currentRow = () => document.activeElement.closest(".rows > li");
+
+function move(by) {
+  const rows = [...document.querySelectorAll(".rows > li:has(.row-link)")];
+  const next = currentRow() ? rows.indexOf(currentRow()) + by : 0;
+  rows[Math.max(0, Math.min(next, rows.length - 1))]?.querySelector(".row-link").focus();
+}
+
+function go(target) {
+  const folded = target?.closest("details");
+  if (folded) folded.open = true;
+  if (target?.matches("a")) target.click();
+  else target?.focus();
+}
+
+function confirm() {
+  const inForm = document.activeElement.closest("main form");
+  const form = inForm ?? document.querySelector(".decision details[open] form") ?? document.querySelector("form[data-default]");
+  const button = form?.querySelector("[data-confirm]");
+  if (!button) return;
+  if (!form.elements.then) form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "then", value: "next" }));
+  form.requestSubmit(button);
+}
+
+const KEYS = {
+  j: () => move(1),
+  k: () => move(-1),
+  o: () => go(currentRow()?.querySelector(".row-link")),
+  x: () => currentRow()?.querySelector("input[type=checkbox]")?.click(),
+  "?": () => help.showModal(),
+};
+
+document.addEventListener("keydown", (event) => {
+  if (help.open || event.isComposing) return;
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+    if (event.target.closest("a, button, summary") && !event.target.closest("main form")) return;
+    event.preventDefault();
+    if (!event.repeat && window.keysReady) confirm();
+    return;
+  }
+  const typing = event.target.matches("textarea, select, input:not([type=checkbox], [type=radio])");
+  if (typing && event.key === "Escape") event.target.blur();
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || !singleKeys.checked) return;
+  const target = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key);
+  if (!target && !Object.hasOwn(KEYS, event.key)) return;
+  event.preventDefault();
+  if (target) go(target);
+  else KEYS[event.key]();
+});
+
+const ticks = () => [...document.querySelectorAll("#together [name=id]")];
+const tickAll = document.getElementById("tick-all");
+if (tickAll) {
+  const count = () => {
+    const ticked = ticks().filter((tick) => tick.checked).length;
+    document.getElementById("ticked").textContent = ticked ? `${ticked} ticked` : "";
+    tickAll.checked = ticked === ticks().length;
+  };
+  tickAll.closest("label").hidden = false;
+  tickAll.addEventListener("input", () => ticks().forEach((tick) => (tick.checked = tickAll.checked)));
+  document.getElementById("together").addEventListener("change", count);
+  count();
+}
+
+// An empty queue reloads itself when work arrives, unless that would wipe a search being typed.
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  if (document.activeElement.closest(".filters") || help.open) detail.parameters.typing = "1";
+});

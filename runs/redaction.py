@@ -1,0 +1,70 @@
+"""The installation's redaction patterns. They live in the admin chain, so every process has the same ones."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import Any
+
+from people.chain import admin_change, details
+from people.models import AdminEvent
+from people.refusals import Invalid, NotFound
+from people.roles import Actor, Role
+from sayso import codec
+
+MASK = "••••••"
+MAX_PATTERNS = 100
+_SAVED = "redaction.saved"
+
+
+def patterns() -> tuple[re.Pattern[str], ...]:
+    latest = AdminEvent.objects.filter(type=_SAVED).order_by("-seq").first()
+    return tuple(map(re.compile, details(latest)["patterns"])) if latest else ()
+
+
+@lru_cache(maxsize=4)
+def patterns_under(authority: bytes) -> tuple[re.Pattern[str], ...]:
+    """The same for a worker, which knows the admin chain's head and so need not ask at every step."""
+    return patterns()
+
+
+def add(actor: Actor, pattern: str) -> None:
+    try:
+        matches_nothing = re.compile(pattern).search("") is not None
+    except (re.error, RecursionError, OverflowError) as error:
+        raise Invalid(f"{pattern!r} is not a regular expression: {error}.") from None
+    if matches_nothing or len(pattern) > 1000:
+        raise Invalid("A pattern must need at least one character to match, and be at most 1,000 characters long.")
+    _change(actor, pattern, wanted=True)
+
+
+def remove(actor: Actor, pattern: str) -> None:
+    _change(actor, pattern, wanted=False)
+
+
+def scrub(value: Any, found: Sequence[re.Pattern[str]], names: Collection[str] = ()) -> Any:
+    """A decoded value with every match hidden, and every item whose key is one of `names`."""
+    if isinstance(value, str):
+        for pattern in found:
+            value = pattern.sub(lambda match: MASK if match[0] else "", value)
+        return value
+    if isinstance(value, dict):
+        return {
+            key: MASK if key in names and item is not None else scrub(item, found, names) for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return type(value)(scrub(item, found, names) for item in value)
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return MASK if is_number and any(pattern.fullmatch(codec.as_text(value)) for pattern in found) else value
+
+
+def _change(actor: Actor, pattern: str, *, wanted: bool) -> None:
+    actor.require(Role.ADMIN, "change the redaction patterns")
+    with admin_change(actor) as record:
+        before = [each.pattern for each in patterns()]
+        if not wanted and pattern not in before:
+            raise NotFound("There is no such pattern. `sayso redact list` shows them.")
+        after = [each for each in before if each != pattern] + [pattern] * wanted
+        if len(after) > MAX_PATTERNS:
+            raise Invalid(f"There may be at most {MAX_PATTERNS} patterns.")
+        if set(after) != set(before):
+            record(_SAVED, f"{len(after)} in force", patterns=after)
