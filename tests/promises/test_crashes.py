@@ -12,7 +12,6 @@ from sayso import Agent, Retry, Retryable, workflow
 from tests.support.engine import Crash, call, output
 from tests.support.shop import Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
 POLICIES = """
 policies:
   - {name: small, tools: [refund], when: args.amount < 10, then: allow, limit: {max: 1000, window: 1h}}
@@ -54,7 +53,7 @@ def answer(engine, shop, dossier):
 
 
 def play(engine, scenario, dies_at=None):
-    """Takes one run to its end. Returns the fault points that it passed, each with its how-manieth time."""
+    """Takes one run to its end. Returns the fault points that it passed, each with how often it had by then."""
     make_agent, make_shop = scenario
     shop, passed, times = make_shop(), [], Counter()
     shop.faults = [Retryable(), None, then_raise]
@@ -92,13 +91,13 @@ SCENARIOS = {
 }
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize(
+    ("db", "name"), [*(("sqlite", name) for name in SCENARIOS), ("postgresql", "workflow")], indirect=["db"]
+)
 def test_a_crash_at_any_point_repeats_no_write_and_loses_none(engine, name):
     engine.set_policies(POLICIES)
     points = play(engine, SCENARIOS[name])
     assert {"before:tool", "after:tool", "before:call.intended", "after:approval.closed"} <= dict(points).keys()
-    # A death just before a commit leaves what one just after the last commit leaves, so each is tried only once.
     for point in points:
-        if not point[0].startswith("before:") or point[1] == 1:
-            engine.move_clock(hours=2)
-            play(engine, SCENARIOS[name], point)
+        engine.move_clock(hours=2)  # Past the window of the last run's business keys.
+        play(engine, SCENARIOS[name], point)

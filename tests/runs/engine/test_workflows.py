@@ -6,10 +6,11 @@ from contextlib import suppress
 from datetime import timedelta
 
 import pytest
+from django.db import OperationalError
 
 from runs import operating
 from sayso import Rejected, ToolError, workflow
-from tests.support.engine import ALLOW_ALL, history, output
+from tests.support.engine import ALLOW_ALL, at, history, output
 from tests.support.shop import Shop
 
 SMALL = "policies: [{name: small, when: args.amount < 10, then: allow}]"
@@ -76,6 +77,23 @@ def test_neither_finally_nor_a_bare_except_can_act_while_the_run_waits(engine):
     assert (run.state, run.steps, shop.keys) == ("waiting", 1, [])
     engine.decide("abe", "approve")
     assert (output(engine.work(run)), shop.amounts) == ("refunded", [50, 2])
+
+
+def test_a_workflow_cannot_mistake_a_fault_of_the_engine_for_its_calls_failure(engine):
+    shop = Shop()
+
+    def drop():
+        raise OperationalError
+
+    def careless(ctx):
+        try:
+            return ctx.call(shop.refund, order_id="A1", amount=1)
+        except BaseException:
+            return "gave up"
+
+    with at("before:call.intended", drop):
+        run = engine.run(agent(careless), policies=SMALL)
+    assert (output(engine.after(run, seconds=11)), shop.amounts) == ({"refunded": 1}, [1])
 
 
 def test_a_loop_that_catches_everything_does_not_keep_its_worker(engine):
