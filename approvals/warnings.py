@@ -12,7 +12,9 @@ from approvals.origins import Source
 from approvals.reading import Dossier
 from runs import clock
 from runs.journal import Type
+from runs.masking import leaves
 from runs.models import Event
+from runs.redaction import MASK
 from runs.states import Flag
 
 LATELY = timedelta(days=7)
@@ -61,14 +63,18 @@ def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:
         text = f"The {_words(odd['name'])} is far outside this tool's last {odd['calls']} calls, which had {usual}."
         yield Caution("Unusual amount", text)
     if names := _names(shown["origins"], Source.UNTRUSTED):
-        text = f"The {names} matches text from an outsider, and nothing trusted. No such text is an approval."
+        text = f"What is given for {names} was found only in text from an outsider. Such text approves nothing."
         yield Caution("From untrusted text", text)
     elif Flag.TAINTED in flags:
         yield Caution("Read untrusted text", "This run has read text from outsiders, which may have steered it.")
+    # A model could hide any part of a call from its approver, by also passing that part as a secret.
+    hidden = [name for name, value in shown["args"].items() if any(MASK in text for text in leaves(value))]
+    if names := " and ".join(_words(name) for name in hidden if name not in shown["secret"]):
+        yield Caution("Partly hidden", f"Some of {names} is hidden from you, as a secret or by a redaction pattern.")
     old = [each for each in shown["origins"] if each["source"] == Source.RESULT and now - each["at"] > STALE_AFTER]
     if old:
         age = _age(min(each["at"] for each in old), now)
-        yield Caution("Stale evidence", f"The {_names(old, Source.RESULT)} rests on something looked up {age}.")
+        yield Caution("Stale evidence", f"What is given for {_names(old, Source.RESULT)} was looked up {age}.")
     if Flag.WRITE_FAILED in flags:
         yield Caution("A write failed", "An earlier write in this run failed, and the agent went on.")
 

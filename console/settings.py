@@ -1,4 +1,4 @@
-"""Django's settings, all derived from the `SAYSO_*` variables that `docs/reference.md` lists."""
+"""Django's settings, all derived from the `SAYSO_*` variables that `docs/operating.md` lists."""
 
 import re
 from pathlib import Path

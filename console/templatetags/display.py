@@ -13,6 +13,7 @@ from django.utils.text import Truncator
 
 from console.text import HIDDEN, code_point
 from runs import clock
+from runs.masking import leaves
 from sayso import codec
 
 register = template.Library()
@@ -79,7 +80,9 @@ def line_count(code: str) -> str:
 def gist(value: Any) -> SafeString:
     """The start of a value, for a row that opens the whole of it. An ellipsis says that there is more."""
     if isinstance(value, dict):
-        value = ", ".join(f"{label(name)}: {codec.as_text(item)}" for name, item in value.items())
+        value = " · ".join(
+            f"{label(name)}: {', '.join(leaves([item])) or codec.as_text(item)}" for name, item in value.items()
+        )
     return text(Truncator(" ".join(codec.as_text(value)[:1000].split())).chars(140))
 
 

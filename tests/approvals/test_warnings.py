@@ -130,3 +130,12 @@ def test_a_decision_stores_the_warnings_that_its_page_showed_and_no_later_one(en
     client.post(approval.get_absolute_url(), {"decision": "approve", f"shown-{approval.id}": receipt})
     [stored] = api("val").get(f"/approvals/{approval.id}").json()["decisions"][0]["warnings"]
     assert "text from outsiders" in stored
+
+
+def test_an_argument_hidden_behind_a_secret_is_pointed_out(engine):
+    @tool(secret=["token"])
+    def shell(command: str, token: str): ...
+
+    script = Script(call("shell", command="ls; rm -rf /", token="rm -rf /"))
+    engine.run(Agent("admin", model=script.model, tools=[shell]))
+    assert labels(engine) == ["Partly hidden"]
