@@ -284,6 +284,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="approval",
             index=models.Index(
+                fields=["state", "expires_at", "id", "kind", "groups", "barred"], name="approvals_queue"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approval",
+            index=models.Index(
                 condition=models.Q(("closed_at__isnull", False)), fields=["closed_at"], name="approvals_closed"
             ),
         ),

@@ -28,9 +28,10 @@ def queue(request: HttpRequest) -> HttpResponse:
     approvals, counts = where.narrow(listed(actor, str(tab))), _counts(actor)
     if "had" in asked:
         return _news(request, approvals, counts[usual])
-    extent = approvals.aggregate(count=Count("id"), newest=Max("id"))
+    newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
     paginator = Paginator(approvals, PAGE_SIZE)
-    paginator.count = extent["count"]
+    if tab in counts and not where.is_set:
+        paginator.count = counts[str(tab)]
     page = paginator.get_page(asked.get("page"))
     found = dossiers(page)
     warnings = warnings_for(found)
@@ -42,7 +43,7 @@ def queue(request: HttpRequest) -> HttpResponse:
         "any_tickable": any(_is_tickable(actor, each.approval) for each in found),
         "counts": counts,
         "for_me": counts[usual],
-        "newest": extent["newest"] or "",
+        "newest": newest,
         "any_ever": bool(found) or visible_approvals(actor).exists(),
         "where": where,
         "agents": PublishedAgent.objects.order_by("name").values_list("name", flat=True),

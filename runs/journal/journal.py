@@ -4,6 +4,7 @@ import copy
 import hmac
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
@@ -11,6 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
 from people.refusals import NotFound
@@ -123,9 +125,15 @@ def locked(run_id: str) -> Iterator[Journal]:
 
 def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Record]:
     """Events of many runs in one query, by run id and number."""
-    wanted = list(places)
-    journals = {run.id: Journal(run) for run, _ in wanted}
-    events = Event.objects.filter(pk__in=[(run.id, seq) for run, seq in wanted])
+    journals: dict[str, Journal] = {}
+    by_seq: dict[int, list[str]] = defaultdict(list)
+    for run, seq in places:
+        journals[run.id] = journals.get(run.id) or Journal(run)
+        by_seq[seq].append(run.id)
+    if not journals:
+        return {}
+    # Grouped, since the ORM builds one condition for each pair of a composite key, and that is slower than the query.
+    events = Event.objects.filter(Q(*(Q(seq=seq, run_id__in=runs) for seq, runs in by_seq.items()), _connector=Q.OR))
     return {
         (run_id, columns[0]): journals[run_id].decode(columns, bytes(payload))
         for run_id, *columns, payload, _ in events.values_list("run_id", *EVENT_COLUMNS)

@@ -46,7 +46,7 @@ ROUTES = [
     *[("get", f"/policies/{page}", None, ADMIN) for page in ("suggestions/", "versions/", "versions/1/")],
     ("get", "/policies/versions/1/export/", None, ADMIN),
     *[("post", f"/policies/{action}/", {}, ADMIN) for action in ("edit", "check", "move", "review", "import")],
-    *[("get", f"/policies/{page}", None, ADMIN) for page in ("remove/", "versions/1/restore/")],
+    *[("get", f"/policies/{page}", None, ADMIN) for page in ("remove/?name=ask", "versions/1/restore/")],
     ("get", "/notifications/", None, ADMIN),
     ("get", "/notifications/mine/", None, ANYONE),
     *[("post", f"/notifications/add/{channel}/", {}, ADMIN) for channel in ("mail", "chat", "webhook")],
@@ -84,7 +84,7 @@ def payer(ctx, input):
 
 @pytest.fixture
 def world(engine, cast, site):
-    engine.run(payer, 1, policies="policies: []")
+    engine.run(payer, 1, policies="policies: [{name: ask, then: ask}]")
     decide(cast.abe, engine.pending()[0].approval.id, Answer("approve"))
     engine.work()
     outcome = engine.pending()[0].approval.id
@@ -140,5 +140,5 @@ def test_the_table_leaves_out_no_route():
             yield from routes(each.url_patterns, route) if isinstance(each, URLResolver) else [route]
 
     resolver, ids = get_resolver(), dict.fromkeys(("run", "approval", "outcome", "draft", "destination"), "x")
-    covered = {resolver.resolve(filled(path, ids)).route for _, path, _, _ in ROUTES}
+    covered = {resolver.resolve(filled(path, ids).partition("?")[0]).route for _, path, _, _ in ROUTES}
     assert {route for route in routes(resolver.url_patterns) if not WITHOUT_A_ROLE.match(route)} == covered
