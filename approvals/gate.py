@@ -27,6 +27,11 @@ class ApprovalGate:
     def tell_owner(self, run: Run, type: str, about: str) -> Change:
         return Change.writing(lambda _: outbox.tell_owner(run, type, about))
 
+    def tell_ended(self, run: Run, authority: bytes) -> Change:
+        if not outbox.wants_endings(authority):
+            return Change()
+        return Change.writing(lambda records: outbox.tell_ended(run.id, records[-1].seq))
+
     def sweep(self) -> None:
         deadlines.fire_due()
         drafts.discard_old()

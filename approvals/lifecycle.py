@@ -104,6 +104,7 @@ def closing(approval: Approval, state: ApprovalState, **data: Any) -> Change:
     def write(records: list[Record]) -> None:
         approval.state, approval.closed_at, approval.escalates_at = state, records[0].at, None
         approval.save(update_fields=["state", "closed_at", "escalates_at"])
+        outbox.tell_closed(approval)
 
     return Change((event_of(approval, Type.CLOSED, {"state": state, **data}),), (write,))
 

@@ -1,8 +1,9 @@
 """Records who must be told of what, in the transaction of the event itself."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
-from approvals.models import Approval, Kind, Notice
+from approvals.models import Approval, Channel, Destination, DestinationState, Kind, Notice
 from approvals.terms import ROLES, deciders
 from people.roles import Role
 from runs import clock
@@ -31,6 +32,26 @@ def is_undecidable(approval: Approval) -> bool:
 def tell_undecidable(approval: Approval) -> None:
     tell_admins(approval, "approval.undecidable")
     tell_owner(approval.run, "approval.undecidable", approval.id)
+
+
+def tell_closed(approval: Approval) -> None:
+    if _has_webhooks():
+        _write("approval.closed", approval.id, ["webhooks"], approval.run_id, approval.id)
+
+
+def tell_ended(run_id: str, seq: int) -> None:
+    """A failed run can be resumed and end again, so `seq` says which ending this is."""
+    _write("run.ended", f"{run_id} {seq}", ["webhooks"], run_id)
+
+
+@lru_cache(maxsize=4)
+def wants_endings(authority: bytes) -> bool:
+    """Destinations are in the admin chain, so the answer stands for as long as its head does."""
+    return _has_webhooks()
+
+
+def _has_webhooks() -> bool:
+    return Destination.objects.filter(channel=Channel.WEBHOOK, audience="", state=DestinationState.ON).exists()
 
 
 def _write(type: str, about: str, audiences: list[str], run_id: str, approval_id: str | None = None) -> None:

@@ -60,5 +60,8 @@ class Gate(Protocol):
     def tell_owner(self, run: Run, type: str, about: str) -> Change:
         """Put a notice to the agent's owner in the outbox, once for each `type` and `about`."""
 
+    def tell_ended(self, run: Run, authority: bytes) -> Change:
+        """Put the run's end in the outbox. Empty if no webhook listens, so that ending stays one statement."""
+
     def sweep(self) -> None:
         """Fire the approvals' deadlines and escalations. Many processes may do so at once."""

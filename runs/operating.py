@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from people import chain
 from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role
 from runs import wiring
@@ -86,6 +87,7 @@ def end(journal: Journal, reason: str, by: str = "") -> None:
         if step.approval and step.state is StepState.WAITING:
             change += wiring.gate.withdraw(step, "The run was cancelled.")
     unsettled = any(step.doubts for step in steps)
+    change += wiring.gate.tell_ended(journal.run, chain.authority())
     journal.append(change + Entry(Type.CANCELLED, {"reason": reason, "unsettled": unsettled}, actor=by))
 
 

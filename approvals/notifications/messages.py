@@ -25,7 +25,7 @@ _HEADINGS: dict[str, str] = {
     Topic.BREAKER: "Breaker open",
     Topic.LATE: "Late write",
 }
-_OPENED_AS: dict[str, str] = {Kind.OUTCOME: "Unknown outcome", "question": "Question"}
+_OPENED_AS: dict[str, str] = {Kind.OUTCOME: "Unknown outcome", Kind.QUESTION: "Question"}
 _EXPLANATIONS = {
     "Approval needed": "The agent waits for a decision.",
     "Question": "The agent waits for an answer.",

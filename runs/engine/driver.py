@@ -9,7 +9,7 @@ from django.db import transaction
 
 from people.keys import Tampered
 from people.refusals import NotFound
-from runs import clock, faults, wiring
+from runs import clock, wiring, faults, wiring
 from runs.engine import pacing, unknowns
 from runs.engine.attempts import describe, trace
 from runs.engine.entries import closing_flags
@@ -132,7 +132,7 @@ def _execute(lease: Lease) -> Entry:
 
 def _finish(lease: Lease, ending: Entry) -> None:
     lease.require_running()
-    lease.decide(ending)
+    lease.decide(wiring.gate.tell_ended(lease.run, lease.journal.authority) + ending)
 
 
 def _let_go(lease: Lease) -> None:

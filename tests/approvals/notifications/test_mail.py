@@ -8,6 +8,7 @@ from approvals.models import Channel, Decision, Destination
 from approvals.notifications import deliveries, destinations
 from people import accounts
 from runs import operating
+from sayso import workflow
 from tests.approvals.notifications.receivers import MailServer
 from tests.support.shop import then_raise
 
@@ -140,6 +141,18 @@ def test_an_unknown_outcome_tells_the_operators(smtp, shop, ask, send, engine):
     send()
     assert smtp.messages[0].subject == "[Sayso] Unknown outcome: refund by goodwill"
     assert smtp.take() == ["ada", "opal"]
+
+
+def test_a_question_tells_the_group_that_is_asked_without_quoting_it(smtp, send, engine):
+    @workflow
+    def curious(ctx, input):
+        return ctx.ask("Is Ana Ruiz the owner?", to="managers")
+
+    engine.run(curious)
+    send()
+    assert smtp.messages[0].subject == "[Sayso] Question: curious"
+    assert "Ruiz" not in smtp.messages[0].body
+    assert smtp.take() == ["max"]
 
 
 def test_a_paused_run_tells_the_operators_unless_it_has_resumed(smtp, cast, shop, send, engine):
