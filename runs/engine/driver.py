@@ -9,7 +9,7 @@ from django.db import transaction
 
 from people.keys import Tampered
 from people.refusals import NotFound
-from runs import clock, wiring, faults, wiring
+from runs import clock, faults, wiring
 from runs.engine import pacing, unknowns
 from runs.engine.attempts import describe, trace
 from runs.engine.entries import closing_flags
