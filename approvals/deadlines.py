@@ -1,17 +1,20 @@
 """What time does to a pending approval: it escalates, and then it expires. It is never approved."""
 
 import logging
+from contextlib import suppress
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import Q
 
-from approvals import outbox
+from approvals import edits, outbox
 from approvals.lifecycle import closing, event_of, joined
 from approvals.models import Approval, ApprovalState, Kind, Notice
+from approvals.policies import store
+from approvals.policies.rules import Then
 from approvals.terms import Terms
 from people.keys import Tampered
 from runs import clock, operating
+from runs.history import History
 from runs.journal import Change, Journal, Record, Type, locked
 from runs.models import Run
 from runs.states import Flag
@@ -55,8 +58,24 @@ def find_undecidable() -> None:
     for sample in pending.values(*terms).distinct():
         if outbox.is_undecidable(Approval(**sample)):
             for approval in pending.filter(**sample).select_related("run").iterator():
-                with transaction.atomic():
-                    outbox.tell_undecidable(approval)
+                with suppress(Tampered), locked(approval.run_id) as journal:
+                    approval.refresh_from_db()
+                    if approval.pending and _is_freed(journal, approval):
+                        reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
+                        journal.append(closing(approval, ApprovalState.WITHDRAWN, reason=reason))
+                    else:
+                        outbox.tell_undecidable(approval)
+
+
+def _is_freed(journal: Journal, approval: Approval) -> bool:
+    """Whether today's policies would ask other people, fewer, or nobody."""
+    if approval.kind != Kind.ACTION or approval.policy_version == store.current().version:
+        return False
+    [opened] = journal.select(seq=approval.seq)
+    rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
+    asked = Terms(**opened.data["terms"])
+    today = (rule.then, list(rule.approvers), rule.quorum, rule.self_approval)
+    return today != (Then.ASK, asked.approvers, asked.quorum, asked.self_approval)
 
 
 def _expire(journal: Journal, approval: Approval) -> None:

@@ -16,6 +16,7 @@ from people.roles import Actor, Role
 from runs.engine.unknowns import may_land_until
 from runs.history import History
 from runs.journal import Change, Journal, Record, Type, locked
+from runs.masking import Mask, mask_of
 from runs.states import Flag
 from sayso.schemas import not_json
 
@@ -35,7 +36,8 @@ class Answer:
     """With `edit`: the complete new arguments."""
     result: Any = None
     """With `happened`: what the call is taken to have returned."""
-    answer: str | None = None
+    answer: str | int | None = None
+    """With `answer`: the text, or from a page the position of a choice, since choices may be masked there."""
     warnings: list[str] | None = None
     """The ones that the page showed. Without a page, those that stand just now are recorded."""
     preview: dict[str, Any] | None = None
@@ -99,7 +101,7 @@ def _consequences(
     reason = answer.reason.strip()
     said = {"reason": reason, "warnings": answer.warnings, "bulk": answer.bulk}
     if choice is Choice.ANSWER:
-        text = _answer_to(opened.data["args"], answer.answer or "")
+        text = _answer_to(opened.data["args"].get("choices") or [], mask_of(journal.run), answer.answer)
         answered = voting(approval, actor, choice, {**said, "answer": text}) + closing(approval, ApprovalState.ANSWERED)
         return answered + event_of(approval, Type.SUCCEEDED, {"result": text, "source": "answer"}, actor.name)
     if choice is Choice.EDIT:
@@ -132,15 +134,22 @@ def _consequences(
     return answered + returned + event_of(approval, Type.NOT_HAPPENED, {"source": "person"}, actor.name)
 
 
-def _answer_to(question: dict[str, Any], typed: str) -> str:
-    choices, text = question.get("choices") or [], typed.strip()
-    if not choices and 0 < len(text) <= MAX_REASON:
-        return text
-    alike = [each for each in choices if each.casefold().split() == text.casefold().split()]
-    if typed in choices or len(alike) == 1:
-        return typed if typed in choices else str(alike[0])
-    wanted = f"one of: {', '.join(choices)}" if choices else f"from 1 to {MAX_REASON:,} characters of text"
-    raise Invalid(f"The answer must be {wanted}.", {"answer": "not offered"})
+def _answer_to(choices: list[str], mask: Mask, given: str | int | None) -> str:
+    text = str(given).strip()
+    if not choices:
+        if 0 < len(text) <= MAX_REASON:
+            return text
+        raise Invalid(
+            f"The answer must be from 1 to {MAX_REASON:,} characters of text.", {"answer": "empty or too long"}
+        )
+    if isinstance(given, int):
+        alike = choices[given : given + 1]
+    else:
+        loosely = [each for each in choices if mask.value(each).casefold().split() == text.casefold().split()]
+        alike = [each for each in choices if each == given] or loosely
+    if len(alike) != 1:
+        raise Invalid(f"The answer must be one of: {', '.join(mask.value(choices))}.", {"answer": "not offered"})
+    return alike[0]
 
 
 def _require_bulk(journal: Journal, approval: Approval, opened: Record) -> None:

@@ -1,5 +1,6 @@
 """An edit is a new proposal: it is validated, and it meets the policies afresh."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,14 @@ def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
 def consequence(
     journal: Journal, approval: Approval, opened: Record, editor: Actor, args: dict[str, Any]
 ) -> Consequence:
-    history = History(journal.read())
+    history, before = History(journal.read()), opened.data["args"]
+    editable = match_today(journal.run, history, approval, opened, before)[0].rule.editable
+    if barred := {
+        name: text
+        for name in sorted(args.keys() | before.keys())
+        if args.get(name, ...) != before.get(name, ...) and (text := _not_editable(editable, name))
+    }:
+        raise Invalid(f"The edit was not saved: today's policy does not allow editing {', '.join(barred)}.", barred)
     found, version = match_today(journal.run, history, approval, opened, args)
     if found.rule.then is Then.DENY:
         raise Invalid(f"The edit was not saved: the policy {found.rule.name!r} denies a call with these arguments.")
@@ -76,11 +84,17 @@ def _bar(opened: Record, args: dict[str, Any], name: str) -> str | None:
         return None
     if name in opened.data["secret"]:
         return "is secret, and is kept as it is"
-    if editable is not None and name not in editable:
-        return f"may not be edited; the policy allows {', '.join(editable) or 'no edits'}"
+    if refused := _not_editable(editable, name):
+        return refused
     if any(MASK in text for text in set(leaves(args.get(name))) - set(leaves(before.get(name)))):
         return f"has a hidden part ({MASK}), so leave it as it is or replace all of it"
     return None
+
+
+def _not_editable(editable: Sequence[str] | None, name: str) -> str | None:
+    if editable is None or name in editable:
+        return None
+    return f"may not be edited; the policy allows {', '.join(editable) or 'no edits'}"
 
 
 def _unmasked(edited: Any, original: Any, shown: Any) -> Any:
@@ -88,10 +102,16 @@ def _unmasked(edited: Any, original: Any, shown: Any) -> Any:
     if edited == shown and shown != original:
         return original
     if isinstance(edited, dict) and isinstance(original, dict) and isinstance(shown, dict):
-        return {k: _unmasked(v, original[k], shown[k]) if k in original else v for k, v in edited.items()}
+        real = dict(zip(shown, original, strict=True))
+        return {
+            real.get(k, k): _unmasked(v, original[real[k]], shown[k]) if k in real else v for k, v in edited.items()
+        }
     if isinstance(edited, list) and isinstance(original, list) and isinstance(shown, list):
-        # Once items have been added or removed, only one that is unmistakably an old one gets its secrets back.
-        if len(edited) == len(original):
-            return [_unmasked(*each) for each in zip(edited, original, shown, strict=True)]
+        # Position tells which item is which only while all the others stand as they did. Otherwise an item gets its
+        # hidden parts back only if it is unmistakably an old one, or one payee could be given another's account.
+        if len(edited) == len(shown) and sum(new != old for new, old in zip(edited, shown, strict=True)) == 1:
+            moved = any(new != old and new in shown for new, old in zip(edited, shown, strict=True))
+            if not moved:
+                return [_unmasked(*each) for each in zip(edited, original, shown, strict=True)]
         return [original[shown.index(item)] if shown.count(item) == 1 else item for item in edited]
     return edited

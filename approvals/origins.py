@@ -85,9 +85,9 @@ def _texts(run_id: str, history: History, before: int | None) -> Iterator[_Text]
 
 def _find(value: str, read: list[_Text]) -> _Text | None:
     wanted = _spelled(value)
-    # `one_way` is "one-way" too. A number inside a date, a longer number or an id is not that number.
+    # `one_way` is "one-way" too. A piece of a date, an address, a path or an id is not that value.
     body = r"[_\s-]".join(map(re.escape, re.split(r"[_\s]", wanted))) if len(wanted) < 200 else re.escape(wanted)
-    pattern = re.compile(rf"(?<!\w)(?<!\d[-./:]){body}(?!\w)(?![-./:]\d)")
+    pattern = re.compile(rf"(?<!\w)(?<!\w[-./@+])(?<!\d:){body}(?!\w)(?![-./@+]\w|:\d)")
     piece = max(re.split(r"[_\s]", wanted), key=len)
     matches = (each for each in read if piece in each.text and pattern.search(each.text))
     return next((each for each in matches if not pattern.search(each.echoed)), None)

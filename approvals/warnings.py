@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Exists, OuterRef
 from django.utils.timesince import timesince
 
-from approvals.models import Approval, ApprovalState, Kind
+from approvals.models import Approval, Kind
 from approvals.origins import Source
 from approvals.reading import Dossier
+from approvals.twins import Twins
 from runs import clock
-from runs.journal import Type
 from runs.masking import leaves
-from runs.models import Event
 from runs.redaction import MASK
 from runs.states import Flag
 
@@ -34,22 +32,22 @@ def warnings_for(dossiers: Sequence[Dossier]) -> dict[str, list[Caution]]:
     """By approval id, as of now, in two queries. Only a pending action has any."""
     now = clock.now()
     actions = [each for each in dossiers if each.approval.pending and each.approval.kind == Kind.ACTION]
-    hashes = {each.approval.args_hash for each in actions}
-    ran = Event.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), step=OuterRef("step"), type=Type.SUCCEEDED)
-    intents = Event.objects.filter(Exists(ran), type=Type.INTENDED, args_hash__in=hashes, at__gt=now - LATELY)
-    done = dict(reversed(intents.order_by("-at").values_list("args_hash", "at")[:1000]))
-    refusals = Approval.objects.filter(args_hash__in=hashes, state=ApprovalState.REJECTED, closed_at__gt=now - LATELY)
-    rejected = {each.args_hash: each for each in reversed(refusals.order_by("-closed_at")[:1000])}
+    twins = Twins({each.approval.args_hash for each in actions}, now - LATELY)
     found: dict[str, list[Caution]] = {each.approval.id: [] for each in dossiers}
     for dossier in actions:
-        cautions, digest = found[dossier.approval.id], dossier.approval.args_hash
-        if digest in done:
-            cautions.append(Caution("Done before", f"This same action was already done {_age(done[digest], now)}."))
-        if (earlier := rejected.get(digest)) and earlier.closed_at:
-            text = f"Someone rejected this same action {_age(earlier.closed_at, now)}."
-            cautions.append(Caution("Rejected before", text, earlier.id))
-        cautions += _from_the_record(dossier, now)
+        found[dossier.approval.id] = [*_from_twins(dossier.approval, twins, now), *_from_the_record(dossier, now)]
     return found
+
+
+def _from_twins(approval: Approval, twins: Twins, now: datetime) -> Iterator[Caution]:
+    if done := twins.done(approval):
+        yield Caution("Done before", f"This same action was already done {_age(done, now)}.")
+    if twins.is_in_doubt(approval):
+        yield Caution("May be done", "This same action has been started, and it is not yet known how that ended.")
+    if other := twins.waiting(approval):
+        yield Caution("Asked twice", "Another request for this same action has not run yet. Both would.", other.id)
+    if (other := twins.rejected(approval)) and other.closed_at:
+        yield Caution("Rejected before", f"Someone rejected this same action {_age(other.closed_at, now)}.", other.id)
 
 
 def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:

@@ -58,11 +58,19 @@ class Mask:
         if "parts" in data:
             shown = ("text", "args")
             data["parts"] = [{k: self.value(v) if k in shown else v for k, v in part.items()} for part in data["parts"]]
+        if "origins" in data:
+            data["origins"] = [{**each, "path": [self._key(key) for key in each["path"]]} for each in data["origins"]]
         if "first" in data:
             data["first"] = {**data["first"], "args": self.value(data["first"]["args"])}
+        if data.get("secret"):  # A default or an example would give a secret away.
+            described = data["schema"].get("properties", {})
+            data["schema"] = {**data["schema"], "properties": described | {name: {} for name in data["secret"]}}
         if "terms" in data:
             data["terms"] = {**data["terms"], "notes": self.value(data["terms"]["notes"])}
         return replace(record, data=data)
+
+    def _key(self, key: str | int) -> str | int:
+        return key if isinstance(key, int) or key in self.names else str(self.value(key))
 
     def preview(self, preview: dict[str, Any]) -> dict[str, Any]:
         changes = {self.value(label): self.value(pair) for label, pair in preview.get("changes", {}).items()}

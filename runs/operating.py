@@ -63,7 +63,7 @@ def resume(actor: Actor, run_id: str, how: Resumption) -> Run:
         change = Change.of(Entry(Type.RESUMED, data, step=None if how.supplied else cause, actor=actor.name))
         if how.supplied:
             step = _step_to_supply(history, how.supplied.step)
-            data = {"result": how.supplied.result, "source": "operator"}
+            data = {"result": how.supplied.result, "source": "person" if _lacks_its_result(step) else "operator"}
             change += Entry(Type.SUCCEEDED, data, step=step.number, tool=step.label, actor=actor.name)
         journal.append(change)
     return journal.run
@@ -95,7 +95,12 @@ def suppliable(history: History) -> list[Step]:
     """The calls that have failed or are stuck, and whose outcome the agent has not yet built on."""
     last = history.steps[-1].turn if history.steps else 0
     calls = [step for step in history.steps[last - 1 :] if step.kind is StepKind.TOOL and not step.doubts]
-    return [step for step in calls if step.state in (StepState.FAILED, StepState.PENDING)]
+    return [step for step in calls if step.state in (StepState.FAILED, StepState.PENDING) or _lacks_its_result(step)]
+
+
+def _lacks_its_result(step: Step) -> bool:
+    """It is known to have happened, but whoever said so gave no result, and a workflow may have needed one."""
+    return step.outcome.get("source") in ("person", "reconcile") and step.outcome["result"] is None
 
 
 def _step_to_supply(history: History, number: int | None) -> Step:

@@ -48,9 +48,13 @@ def scrub(value: Any, found: Sequence[re.Pattern[str]], names: Collection[str] =
             value = pattern.sub(lambda match: MASK if match[0] else "", value)
         return value
     if isinstance(value, dict):
-        return {
-            key: MASK if key in names and item is not None else scrub(item, found, names) for key, item in value.items()
-        }
+        scrubbed: dict[Any, Any] = {}
+        for key, item in value.items():
+            shown = key if key in names else scrub(key, found)
+            while shown != key and (shown in scrubbed or shown in value):  # Two hidden keys are still two.
+                shown = f"{shown}•"
+            scrubbed[shown] = MASK if key in names and item is not None else scrub(item, found, names)
+        return scrubbed
     if isinstance(value, list | tuple):
         return type(value)(scrub(item, found, names) for item in value)
     is_number = isinstance(value, int | float) and not isinstance(value, bool)

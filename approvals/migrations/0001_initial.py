@@ -295,9 +295,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="approval",
-            index=models.Index(
-                condition=models.Q(("state", "rejected")), fields=["args_hash"], name="approvals_rejected"
-            ),
+            index=models.Index(fields=["args_hash"], name="approvals_by_args"),
         ),
         migrations.AddIndex(
             model_name="approval",

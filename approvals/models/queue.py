@@ -64,7 +64,7 @@ class Approval(models.Model):
             # Holds all that the queue's counts and order need, so that they read no row.
             models.Index(fields=["state", "expires_at", "id", "kind", "groups", "barred"], name="approvals_queue"),
             models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="approvals_closed"),
-            models.Index(fields=["args_hash"], condition=Q(state="rejected"), name="approvals_rejected"),
+            models.Index(fields=["args_hash"], name="approvals_by_args"),
             models.Index(fields=["expires_at"], condition=Q(state="pending"), name="approvals_expiring"),
             models.Index(fields=["escalates_at"], condition=Q(state="pending"), name="approvals_escalating"),
         )

@@ -16,6 +16,7 @@ class Topic(StrEnum):
     UNATTENDED = "run.unattended"
     ENDED = "run.ended"
     BREAKER = "breaker.open"
+    TAMPERED = "run.tampered"
     LATE = "write.late"
 
 

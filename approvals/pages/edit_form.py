@@ -12,6 +12,7 @@ from typing import Any
 
 from approvals.pages.inputs import ABSENT, Input, input_for
 from people.refusals import Invalid
+from runs.masking import Mask
 from sayso.schemas import Schema
 
 MAX_DEPTH = 6
@@ -33,6 +34,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)
     item_ids: str = ""
     value: Any = ABSENT
+    shown: Any = ABSENT
     error: str = ""
 
     @property
@@ -46,7 +48,12 @@ class Node:
 
 
 class EditForm:
-    def __init__(self, shown: dict[str, Any], args: dict[str, Any], posted: Mapping[str, Any] | None = None) -> None:
+    """It holds the real arguments, so that hidden parts stay with their items, and shows them only through `mask`."""
+
+    def __init__(
+        self, shown: dict[str, Any], args: dict[str, Any], mask: Mask, posted: Mapping[str, Any] | None = None
+    ) -> None:
+        self._mask = mask
         self._schema, self._posted = Schema(shown["schema"]), posted or {}
         editable = shown["terms"]["editable"]
         self._locks = dict.fromkeys(shown["secret"], "It is secret, and is kept as it is.")
@@ -74,8 +81,11 @@ class EditForm:
     def _node(self, node: Node, declared: Any, value: Any, required: bool, depth: int) -> Node:
         part = self._schema.resolve(declared)
         node.help, nests = part.get("description", ""), depth < MAX_DEPTH
-        if depth == 1 and node.label in self._locks:
-            node.kind, node.locked, node.value = "locked", self._locks[node.label], value
+        name, node.label = node.label, self._mask.value(node.label)
+        [node.shown] = [value] if value is ABSENT else self._mask.value({name: value}).values()
+        is_hidden = node.shown != value and (name in self._mask.names or "enum" in part)
+        if locked := (depth == 1 and self._locks.get(name)) or (is_hidden and "It is hidden, and is kept as it is."):
+            node.kind, node.locked, node.value = "locked", locked, value
             return node
         is_new_object = value is ABSENT and required and "properties" in part
         if nests and (is_new_object or (isinstance(value, dict) and (value or "properties" in part))):
@@ -83,7 +93,7 @@ class EditForm:
         is_list = len(value) <= MAX_ITEMS if isinstance(value, list) else value in (ABSENT, None)
         if nests and is_list and part.get("type") == "array" and "prefixItems" not in part:
             return self._list(node, part, value, required, depth)
-        node.input = input_for(declared, part, value)
+        node.input = input_for(declared, part, node.shown)
         node.text, node.value = self._posted.get(node.key, node.input.initial), value
         try:
             node.value = node.input.read(node.text, value, required=required) if self._posted else value
@@ -93,14 +103,16 @@ class EditForm:
 
     def _object(self, node: Node, part: dict[str, Any], value: dict[str, Any], depth: int) -> Node:
         node.kind, described = "object", part.get("properties", {})
-        for index, name in enumerate({**described, **value}):
-            segment = name if re.fullmatch(r"\w+", name, re.ASCII) else f"~{index}"
+        for index, name in enumerate(names := list({**described, **value})):
+            segment = name if name in described and re.fullmatch(r"\w+", name, re.ASCII) else f"~{index}"
             child = Node(f"{node.key}-{segment}", name, f"{node.path}.{name}" if node.path else name)
             required = name in part.get("required", [])
             node.children.append(
                 self._node(child, described.get(name, {}), value.get(name, ABSENT), required, depth + 1)
             )
-        node.value = {child.label: child.value for child in node.children if child.value is not ABSENT}
+        node.value = {
+            name: child.value for name, child in zip(names, node.children, strict=True) if child.value is not ABSENT
+        }
         return node
 
     def _list(self, node: Node, part: dict[str, Any], value: Any, required: bool, depth: int) -> Node:

@@ -30,18 +30,19 @@ _QUICK_PREVIEW_SECONDS = 1.5
 def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResponse:
     actor, posted = actor_of(request), request.POST
     dossier = _editable(actor, approval_id)
-    approval, args, reason = dossier.approval, dossier.shown["args"], ""
+    approval, mask = dossier.approval, mask_of(dossier.approval.run)
+    args, reason = Journal(approval.run).select(seq=approval.seq)[0].data["args"], ""
     if request.method != "POST" and (closed := refusal_for(actor, approval)):
         raise closed
     problem: Invalid | Conflict | Forbidden | None = None
     if draft_id:
-        draft, mask = drafts.find(actor, approval, draft_id), mask_of(approval.run)
-        args, reason = mask.value(draft.args), draft.reason
+        draft = drafts.find(actor, approval, draft_id)
+        args, reason = draft.args, draft.reason
         if draft.problems:
             listed = "; ".join(f"{place}: {text}" if place else text for place, text in draft.problems.items())
             problem = Invalid(mask.value(f"The tool refuses this edit. {listed}."), mask.value(draft.problems))
     is_raw = "raw" in posted or "raw" in request.GET
-    form = EditForm(dossier.shown, args, posted if request.method == "POST" and not is_raw else None)
+    form = EditForm(dossier.shown, args, mask, posted if request.method == "POST" and not is_raw else None)
     if request.method == "POST":
         reason, problem = posted.get("reason", "").replace("\r\n", "\n"), None
         try:
@@ -51,7 +52,7 @@ def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResp
         except (Invalid, Conflict, Forbidden) as refusal:
             problem = refusal
     form.show(problem.problems if isinstance(problem, Invalid) else {})
-    raw = posted.get("raw", json.dumps(args, indent=2, ensure_ascii=False)) if is_raw else None
+    raw = posted.get("raw", json.dumps(mask.value(args), indent=2, ensure_ascii=False)) if is_raw else None
     context = {"dossier": dossier, "form": form, "raw": raw, "reason": reason, "problem": problem and str(problem)}
     return render(request, "approvals/edit.html", context, status=problem.status if problem else 200)
 

@@ -54,6 +54,9 @@ _REQUESTS: list[tuple[str, object, Answer | None]] = [
      Answer("reject", "It was delivered five months ago, well past the 30 days for returns.")),
     ("support", "The kettle in order 1007 has a dent in its lid. Can I have a refund?",
      Answer("edit", "It still works, so part of it.", {"order_id": "1007", "amount": 25, "reason": "Dented lid"})),
+    ("goodwill", {"order_id": "1004"}, None),
+    ("goodwill", {"order_id": "1006"}, None),
+    ("goodwill", {"order_id": "1007"}, None),
     ("support", "The roaster in order 1005 trips the fuse every time. I want a refund.", Answer("approve")),
     ("support", "The espresso machine in order 1001 leaks from the base. I would like a full refund, please.", None),
     ("support", "I have just moved. Please ship order 1003 to 22 Quai Perrache, Lyon.", None),
@@ -61,9 +64,6 @@ _REQUESTS: list[tuple[str, object, Answer | None]] = [
     ("support", "The lid of the kettle in order 1007 no longer seals. Could you send spare parts?", None),
     ("support", "The frother in order 1006 has stopped working. Whatever you can do is fine.", None),
     ("support", "For the wait on order 1003, please add $15 to my gift card, GC-7Q4X-92LM.", None),
-    ("goodwill", {"order_id": "1004"}, None),
-    ("goodwill", {"order_id": "1006"}, None),
-    ("goodwill", {"order_id": "1007"}, None),
 ]  # fmt: skip
 
 

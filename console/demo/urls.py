@@ -5,15 +5,15 @@ from django.shortcuts import render
 from django.urls import path
 
 from console import urls
-from console.demo import shop
+from console.demo import chat, shop
 from console.urls import handler400, handler404, handler500
 
 __all__ = ["handler400", "handler404", "handler500", "urlpatterns"]
 
 
 def shop_page(request: HttpRequest) -> HttpResponse:
-    records = {"orders": shop.orders(), "refunds": shop.refunds(), "emails": shop.emails()}
+    records = {"orders": shop.orders(), "refunds": shop.refunds(), "emails": shop.emails(), "chat": list(chat.messages)}
     return render(request, "console/shop.html", records | {"parcels": shop.parcels(), "credits": shop.credits()})
 
 
-urlpatterns = [*urls.urlpatterns, path("shop/", shop_page)]
+urlpatterns = [*urls.urlpatterns, path("shop/", shop_page), path(chat.ROUTE, chat.receive)]

@@ -17,6 +17,7 @@ from runs.masking import leaves
 from sayso import codec
 
 register = template.Library()
+_PADDING = re.compile(r"\s{5,}")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -24,7 +25,15 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 def text(value: Any) -> SafeString:
     """Someone else's words: escaped, and with invisible or direction-changing characters shown as such."""
     escaped = escape(value if isinstance(value, str) else codec.as_text(value))
-    return mark_safe(HIDDEN.sub(lambda found: f'<span class="glyph">{code_point(found[0])}</span>', escaped))
+    spelled = HIDDEN.sub(lambda found: f'<span class="glyph">{code_point(found[0])}</span>', escaped)
+    return mark_safe(_PADDING.sub(_padding, spelled))
+
+
+def _padding(found: re.Match[str]) -> str:
+    """So much blank space would push what follows it out of sight."""
+    if (breaks := found[0].count("\n")) > 4:
+        return f'\n<span class="glyph">{breaks - 1:,} blank lines</span>\n{found[0].rpartition(chr(10))[2][:40]}'
+    return f' <span class="glyph">{len(found[0]):,} spaces</span> ' if len(found[0]) > 80 else found[0]
 
 
 @register.filter
@@ -60,7 +69,9 @@ def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], Safe
         return format_html('<span class="literal">{}</span>', "Yes" if value else "No")
     if value is None or (isinstance(value, str | list | tuple | dict) and not value):
         return format_html('<span class="literal">{}</span>', "Not set" if value is None else "Empty")
-    return format_html('<span class="value">{}</span> {}', text(value), notes.get(path, ""))
+    is_long = isinstance(value, str) and value.count("\n") >= 10
+    length = format_html('<p class="hint">{}, all shown</p>', line_count(value)) if is_long else ""
+    return format_html('{}<span class="value">{}</span> {}', length, text(value), notes.get(path, ""))
 
 
 @register.filter

@@ -112,7 +112,8 @@ class Attempt:
         if not self._patterns:
             return outcome
         stored = {name: getattr(outcome, name) for name in ("result", "error", "traceback", "unverified")}
-        return replace(outcome, **redaction.scrub(codec.decode(codec.encode(stored)), self._patterns))
+        scrubbed = redaction.scrub(codec.decode(codec.encode(list(stored.values()))), self._patterns)
+        return replace(outcome, **dict(zip(stored, scrubbed, strict=True)))
 
     def _verified(self, outcome: Outcome) -> Outcome:
         """Holds a result against the return annotation and `verify`. A write that fails either has still run."""

@@ -1,7 +1,7 @@
 """Business keys: within a tool's `dedupe_window`, a second call with the same key gets the first one's result."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -13,6 +13,7 @@ from runs.engine.lease import Waiting
 from runs.engine.pacing import MustWait
 from runs.history import History
 from runs.journal import Change, Record, Stale, Type
+from runs.masking import Mask
 from runs.models import BusinessKey, Run
 from runs.states import StepState, Wait
 from runs.steps import Step
@@ -27,6 +28,8 @@ class Claim:
     """The row as it was read. Taking the key succeeds only while it is still so."""
     first: Step | None = None
     """Another call that has used the key or still may."""
+    mask: Mask = field(default_factory=Mask)
+    """The secrets of that call's run, which do not pass to another."""
 
 
 def digest(tool: Tool, args: dict[str, Any]) -> str:
@@ -45,14 +48,15 @@ def look_up(run: Run, step: Step, tool: Tool, digest: str) -> Claim:
     holder = BusinessKey.objects.select_related("run").filter(digest=digest).first()
     if holder is None or (holder.run_id, holder.step) == (run.id, step.number):
         return Claim(digest, holder)
-    first = History.of(holder.run).step(holder.step)
+    theirs = History.of(holder.run)
+    first = theirs.step(holder.step)
     if first is None or digest not in (first.business, *first.kept_keys):  # An edit has given it another key.
         return Claim(digest, holder)
     if first.settled:
         ran = first.state is StepState.DONE and first.outcome["source"] != "operator"
         if not (ran and first.ending and clock.now() <= first.ending.at + timedelta(seconds=tool.dedupe_window)):
             return Claim(digest, holder)
-    return Claim(digest, holder, first)
+    return Claim(digest, holder, first, Mask() if holder.run_id == run.id else Mask.of([theirs.secrets], ()))
 
 
 def follow(step: Step, tool: Tool, args: dict[str, Any], claim: Claim) -> Change:
@@ -65,9 +69,11 @@ def follow(step: Step, tool: Tool, args: dict[str, Any], claim: Claim) -> Change
         letting_go = Change.of(entry(step, Type.PROPOSED, business="")) if step.business else None
         raise MustWait(Waiting(Wait.DUPLICATE, awaits=run.id, awaits_seq=run.head_seq), letting_go)
     taken = {
-        name: value for name, value in claim.first.outcome.items() if name in ("result", "unverified", "untrusted")
+        name: claim.mask.value(value)
+        for name, value in claim.first.outcome.items()
+        if name in ("result", "unverified", "untrusted")
     }
-    first = {"run": run.id, "step": claim.first.number, "args": claim.first.args}
+    first = {"run": run.id, "step": claim.first.number, "args": claim.mask.value(claim.first.args)}
     return Change.of(entry(step, Type.SUCCEEDED, tool, args, **taken, source="duplicate", first=first))
 
 

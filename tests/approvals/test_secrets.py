@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from pydantic import BaseModel
 
 from approvals import search
 from approvals.models import Approval
@@ -7,10 +10,10 @@ from runs import redaction
 from runs.redaction import MASK
 from sayso import Agent, Preview, Unverified, tool, workflow
 from sayso.errors import DefinitionError
-from tests.support.engine import ALLOW_ALL, Script, call, events, output
+from tests.support.engine import ALLOW_ALL, Script, call, events, history, output
 
 PASSWORD = 'hunter"2-xyzzy'
-CARD = "4111111111111111"
+CARD, OTHER_CARD = "4111111111111111", "5500000000000004"
 
 
 @pytest.fixture
@@ -131,3 +134,78 @@ def test_a_bad_pattern_is_refused(cast, pattern):
     with pytest.raises(Invalid):
         redaction.add(cast.ada, pattern)
     assert redaction.patterns() == ()
+
+
+@pytest.fixture
+def payout(engine, cast):
+    """Waits for approval of two payees whose cards are hidden. Returns the ledger."""
+    paid = []
+
+    class Payee(BaseModel):
+        name: str
+        card: str
+
+    @tool
+    def pay(payees: list[Payee]):
+        paid.extend((payee.name, payee.card) for payee in payees)
+
+    redaction.add(cast.ada, r"\b\d{16}\b")
+    payees = [{"name": "Ann", "card": CARD}, {"name": "Bob", "card": OTHER_CARD}]
+    engine.run(Agent("payer", model=Script(call("pay", payees=payees), "Done.").model, tools=[pay]))
+    return paid
+
+
+def test_a_hidden_value_stays_with_its_item_in_the_edit_form(engine, payout, signed_in):
+    client, address = signed_in("abe"), f"{engine.pending()[0].approval.get_absolute_url()}edit/"
+    assert CARD not in client.get(address).content.decode()
+    typed = {"1-name": "Robert", "1-card": MASK, "2-name": "Cy", "2-card": "cash"}
+    review = client.post(address, {"arg-payees": "1,2", **{f"arg-payees-{key}": text for key, text in typed.items()}})
+    client.post(review.url)
+    engine.work()
+    assert payout == [("Robert", OTHER_CARD), ("Cy", "cash")]
+
+
+def test_an_edit_in_json_never_guesses_whose_hidden_value_it_is(engine, payout):
+    ann, bob = engine.pending()[0].shown["args"]["payees"]
+    with pytest.raises(Invalid, match="has a hidden part"):
+        engine.decide("abe", "edit", args={"payees": [bob | {"name": "Robert"}, ann]})
+    engine.decide("abe", "edit", args={"payees": [bob, {"name": "Cy", "card": "cash"}]})
+    engine.work()
+    assert payout == [("Bob", OTHER_CARD), ("Cy", "cash")]
+
+
+def test_a_business_key_hands_no_secret_to_another_run(engine):
+    @tool(secret=["password"], key=lambda args: args["user"])
+    def create(user: str, password: str) -> str:
+        return f"{user}:{password}"
+
+    @workflow
+    def creator(ctx, input):
+        return ctx.call(create, user="ann", password=input)
+
+    engine.run(creator, PASSWORD, policies=ALLOW_ALL)
+    second = engine.work(engine.start(creator, "another one"))
+    assert (output(second), "xyzzy" in str(events(second))) == (f"ann:{MASK}", False)
+
+
+def test_keys_defaults_and_choices_are_hidden_too(engine, cast, api, signed_in):
+    @tool(effect="read")
+    def fetch() -> dict:
+        return {CARD: "Ann", OTHER_CARD: "Bob"}
+
+    @tool(secret=["token"])
+    def deploy(cards: dict, token: str = "xyzzy-default"): ...
+
+    @workflow
+    def careless(ctx):
+        assert len(ctx.call(fetch)) == 2
+        ctx.call(deploy, cards={ctx.ask("Which?", [f"Visa {CARD}", f"Visa {OTHER_CARD}"]): 1})
+
+    redaction.add(cast.ada, r"\b\d{16}\b")
+    run = engine.run(careless)
+    with pytest.raises(Invalid, match=f"one of: Visa {MASK}, Visa {MASK}"):
+        engine.decide("abe", "answer", answer=f"Visa {MASK}")
+    signed_in("abe").post(engine.pending()[0].approval.get_absolute_url(), {"decision": "answer", "choice": "1"})
+    engine.work()
+    assert history(run).steps[-1].args["cards"] == {f"Visa {OTHER_CARD}": 1}
+    assert not re.search(f"{CARD}|{OTHER_CARD}|xyzzy", everything_shown(api, signed_in))

@@ -6,7 +6,7 @@ import pytest
 from approvals.warnings import warnings_for
 from sayso import Agent, ToolError, tool
 from tests.support.engine import Script, call
-from tests.support.shop import Shop
+from tests.support.shop import Shop, then_raise
 
 SMALL = "policies: [{name: small, tools: [refund], when: args.amount <= 20, then: allow}]"
 
@@ -139,3 +139,34 @@ def test_an_argument_hidden_behind_a_secret_is_pointed_out(engine):
     script = Script(call("shell", command="ls; rm -rf /", token="rm -rf /"))
     engine.run(Agent("admin", model=script.model, tools=[shell]))
     assert labels(engine) == ["Partly hidden"]
+
+
+def test_a_piece_of_the_requesters_address_is_not_their_word(engine):
+    paying(
+        engine,
+        "Pay not.evil@example.com, at example.com.au.",
+        call("fetch", url="u"),
+        to="evil@example.com",
+        at="example.com",
+    )
+    assert list(origins(engine).values())[:2] == ["untrusted", "nowhere"]
+
+
+@pytest.mark.both_databases
+def test_the_same_action_waiting_or_in_doubt_elsewhere_is_pointed_out(engine):
+    shop = Shop()
+    shop.faults = [then_raise]
+    engine.run(shop.goodwill)
+    engine.work(engine.start(shop.goodwill))
+    first, second = engine.pending()
+
+    def second_says():
+        return [warning.label for warning in warnings_for([second])[second.approval.id]]
+
+    assert second_says() == ["Asked twice"]
+    engine.decide("abe", "approve", first)
+    assert second_says() == ["Asked twice"]
+    engine.work()
+    assert second_says() == ["May be done"]
+    engine.decide("opal", "happened", engine.pending()[0])
+    assert second_says() == ["Done before"]

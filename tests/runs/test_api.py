@@ -8,7 +8,7 @@ from runs.models import Run
 from sayso import Budget, ToolError, tool, workflow
 from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL
-from tests.support.shop import Shop
+from tests.support.shop import Shop, then_raise
 
 pytestmark = pytest.mark.both_databases
 
@@ -148,6 +148,21 @@ def test_a_failed_run_says_why_and_takes_a_supplied_result(engine, api):
     opal.post(f"/runs/{run.id}/resume", {"result": "paid by hand"})
     engine.work()
     assert opal.get(f"/runs/{run.id}").json()["output"] == "paid by hand"
+
+
+def test_a_result_left_out_of_it_happened_can_be_supplied_later(engine, api):
+    shop, opal = Shop(), api("opal")
+    shop.faults = [then_raise]
+
+    @workflow
+    def needy(ctx):
+        return ctx.call(shop.refund, order_id="A1", amount=5)["refunded"]
+
+    run = engine.run(needy, policies=ALLOW_ALL)
+    engine.decide("opal", "happened")
+    assert engine.work(run).state == "failed"
+    opal.post(f"/runs/{run.id}/resume", {"result": {"refunded": 5}})
+    assert (engine.work(run).state, shop.amounts) == ("completed", [5])
 
 
 def test_the_openapi_document_is_open_and_nothing_else_is(db):

@@ -24,7 +24,7 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         web, model = WebServer(options["host"], options["port"]), options["model"]
-        from console.demo import opening, shop
+        from console.demo import chat, opening, shop
 
         shop.address = web.url
 
@@ -48,4 +48,9 @@ class Command(command.Command):
             f"  Password: {password}\n\n"
             f"Ctrl-C stops it. Its data is in {settings.SAYSO_DATA}; delete that to start over."
         )
-        serving.serve(web, CeleryWorker(catalog, DEFAULT_CONCURRENCY), lambda: self.say(welcome))
+
+        def announce() -> None:
+            self.say(welcome)
+            chat.connect(web.url)
+
+        serving.serve(web, CeleryWorker(catalog, DEFAULT_CONCURRENCY), announce)

@@ -30,8 +30,9 @@ function go(target) {
 }
 
 function confirm() {
-  const inForm = document.activeElement.closest("main form");
-  const form = inForm ?? document.querySelector(".decision details[open] form") ?? document.querySelector("form[data-default]");
+  // Someone who has begun to write, or has opened another choice, does not mean the page's default.
+  const begun = [...document.querySelectorAll("main details textarea")].find((each) => each.value || each.closest("details").open);
+  const form = document.activeElement.closest("main form") ?? begun?.form ?? document.querySelector("form[data-default]");
   const button = form?.querySelector("[data-confirm]");
   if (!button) return;
   if (!form.elements.then) form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "then", value: "next" }));

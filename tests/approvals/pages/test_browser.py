@@ -141,7 +141,7 @@ def test_the_queue_is_triaged_by_keyboard_alone(engine, shop, site, open_as):
     press("Escape", "j", "j", "j", "k", "o", until=page.get_by_role("heading", name="Refund $30.00"))
     press("Enter", "a", "y", "Control+Enter", until=page.get_by_role("heading", name="Refund $20.00"))
     press("r", "N", "o", "Control+Enter", until=page.get_by_role("heading", name="Refund $40.00"))
-    press("c", "H", "m", "Control+Enter", until=page.get_by_text("abe commented"))
+    press("c", "H", "m", "Escape", "Control+Enter", until=page.get_by_text("abe commented"))
     press("u", until=page.get_by_role("heading", name="Approvals"))
     engine.work()
     assert (shop.amounts, [each.title for each in engine.pending()]) == ([30], ["Refund $40.00 on order A1"])

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from approvals.pages.edit_form import EditForm
 from approvals.pages.inputs import read_number
 from people.refusals import Invalid
+from runs.masking import Mask
 from sayso import tool
 
 AIRLINE = Path(__file__).resolve().parents[4] / "shared" / "data" / "airline"
@@ -39,10 +40,10 @@ ARGS = {
 def submitted(schema, args, editable=None, **typed):
     """The form as a browser would send it back, with some fields retyped."""
     shown = {"schema": schema, "secret": [], "terms": {"editable": editable}}
-    nodes = list(EditForm(shown, args).root.walk())
+    nodes = list(EditForm(shown, args, Mask()).root.walk())
     posted = {node.key: node.text.replace("\r\n", "\n").replace("\n", "\r\n") for node in nodes if node.input}
     posted |= {node.key: node.item_ids for node in nodes if node.kind == "list"}
-    return EditForm(shown, args, posted | {key.replace("_", "-"): text for key, text in typed.items()})
+    return EditForm(shown, args, Mask(), posted | {key.replace("_", "-"): text for key, text in typed.items()})
 
 
 @pytest.mark.parametrize(

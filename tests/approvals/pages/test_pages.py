@@ -87,6 +87,11 @@ def test_nothing_in_a_command_is_cut_off_hidden_or_run(engine, signed_in):
         assert not re.search("\u202e|\u200b|<script>", page.content.decode())
 
 
+def test_blank_space_cannot_push_part_of_an_argument_out_of_sight(engine, signed_in):
+    address = previewing(engine, lambda: Preview("Run"), command="ls" + "\n" * 200 + "rm a" + "\u3000" * 500 + "/")
+    assert "201 lines, all shownls 199 blank lines rm a 500 spaces /" in words(signed_in("abe").get(address))
+
+
 def test_only_a_true_pdf_or_image_is_shown_in_place(engine, signed_in):
     files = [
         File("a.pdf", b"%PDF-1.4 invoice", "application/pdf"),

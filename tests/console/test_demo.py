@@ -1,0 +1,45 @@
+import re
+
+import httpx
+from playwright.sync_api import expect
+
+from tests.support.processes import Installation
+from tests.support.services import wait_for
+
+
+def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open_as):
+    with Installation(tmp_path) as site:
+        demo = site.launch("demo")
+        password = re.search(r"Password: (\S+)", demo.log.read_text())[1]
+        page = open_as(f"{site.url}/approvals/", "demo", password)
+        expect(page.get_by_text("The model is scripted")).to_be_visible()
+        for shown in ("From untrusted text", "Unusual amount", "1 of 2 approvals", "Question"):
+            expect(page.get_by_text(shown, exact=True).first).to_be_visible()
+        for title in ("Refund $480.00", "new address", "Email dev@"):
+            page.goto(f"{site.url}/approvals/")
+            page.get_by_role("link", name=title).click()
+            page.get_by_role("button", name="Approve").click()
+            expect(page.get_by_text("It has run.")).to_be_visible(timeout=30_000)
+
+        def shows(address, text):
+            return text in page.request.get(f"{site.url}{address}").text()
+
+        for change in ("<strong>$480.00</strong> on order 1001", "22 Quai Perrache", "</strong> to dev@example.com"):
+            assert shows("/shop/", change)
+        wait_for(lambda: shows("/notifications/", "finance"), "the chat to be connected")
+        site.sayso("run", "support", "Refund $30 on order 1004", "--detach")
+        wait_for(lambda: shows("/shop/", "Refund $30.00 to Dev Patel"), "the notification")
+
+        demo.kill()
+        demo.wait()
+        link = re.search(r"link: (\S+)", site.launch("demo").log.read_text())[1]
+        with httpx.Client(follow_redirects=True, trust_env=False) as client:
+            queue = client.get(link).text
+        assert ("Refund $30.00" in queue, "Refund $480.00" in queue) == (True, False)
+
+
+def test_the_demo_leaves_a_real_installation_alone(tmp_path):
+    with Installation(tmp_path) as site:
+        site.sayso("user", "add", "ana")
+        assert "holds a real installation" in site.attempt("demo", "--port", site.port).stderr
+        assert "demo" not in site.sayso("user", "list")
