@@ -109,9 +109,8 @@ def _unmasked(edited: Any, original: Any, shown: Any) -> Any:
     if isinstance(edited, list) and isinstance(original, list) and isinstance(shown, list):
         # Position tells which item is which only while all the others stand as they did. Otherwise an item gets its
         # hidden parts back only if it is unmistakably an old one, or one payee could be given another's account.
-        if len(edited) == len(shown) and sum(new != old for new, old in zip(edited, shown, strict=True)) == 1:
-            moved = any(new != old and new in shown for new, old in zip(edited, shown, strict=True))
-            if not moved:
-                return [_unmasked(*each) for each in zip(edited, original, shown, strict=True)]
+        changed = [(new, old) for new, old in zip(edited, shown, strict=False) if new != old]
+        if len(edited) == len(shown) and [(new in shown, shown.count(old)) for new, old in changed] == [(False, 1)]:
+            return [_unmasked(*each) for each in zip(edited, original, shown, strict=True)]
         return [original[shown.index(item)] if shown.count(item) == 1 else item for item in edited]
     return edited

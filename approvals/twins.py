@@ -1,10 +1,12 @@
 """Other calls of the same tool with the same arguments, in any run. They are found by `args_hash`."""
 
+from collections import defaultdict
 from datetime import datetime
+from typing import Literal
 
 from django.db.models import Exists, OuterRef, Q
 
-from approvals.models import Approval, ApprovalState, Kind
+from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from runs.journal import Type
 from runs.models import Event
 from runs.states import State
@@ -22,10 +24,16 @@ class Twins:
         )
         self._intents = list(intents.order_by("-at").values("args_hash", "run", "step", "at", "ran", "over")[:_MOST])
         unstarted = ~Q(Exists(later.filter(type__in=[*_ENDINGS, Type.INTENDED]))) & ~Q(run__state=State.CANCELLED)
-        relevant = Q(state=ApprovalState.PENDING) | Q(state=ApprovalState.REJECTED, closed_at__gt=since)
-        relevant |= Q(state=ApprovalState.APPROVED, closed_at__gt=since) & unstarted
-        approvals = Approval.objects.filter(relevant, args_hash__in=hashes, kind=Kind.ACTION)
-        self._approvals = list(approvals.only("args_hash", "state", "closed_at").order_by("-id")[:_MOST])
+        closed = Q(state=ApprovalState.REJECTED) | Q(edited=True) | (Q(state=ApprovalState.APPROVED) & unstarted)
+        approvals = (
+            Approval.objects.filter(args_hash__in=hashes, kind=Kind.ACTION)
+            .annotate(edited=Exists(Decision.objects.filter(approval=OuterRef("id"), choice=Choice.EDIT)))
+            .filter(Q(state=ApprovalState.PENDING) | (Q(closed_at__gt=since) & closed))
+        )
+        self._approvals: dict[tuple[str, str], list[Approval]] = defaultdict(list)
+        for each in approvals.only("args_hash", "state", "closed_at").order_by("-id")[:_MOST]:
+            fate = "edited" if each.edited else "rejected" if each.state == ApprovalState.REJECTED else "waiting"
+            self._approvals[each.args_hash, fate].append(each)
 
     def done(self, approval: Approval) -> datetime | None:
         return next(
@@ -36,12 +44,6 @@ class Twins:
         others = [each for each in self._intents if (each["run"], each["step"]) != (approval.run_id, approval.step)]
         return any(each["args_hash"] == approval.args_hash and not each["over"] for each in others)
 
-    def waiting(self, approval: Approval) -> Approval | None:
-        return self._other(approval, ApprovalState.PENDING, ApprovalState.APPROVED)
-
-    def rejected(self, approval: Approval) -> Approval | None:
-        return self._other(approval, ApprovalState.REJECTED)
-
-    def _other(self, approval: Approval, *states: ApprovalState) -> Approval | None:
-        alike = (each for each in self._approvals if each.args_hash == approval.args_hash and each.id != approval.id)
-        return next((each for each in alike if each.state in states), None)
+    def other(self, approval: Approval, fate: Literal["waiting", "edited", "rejected"]) -> Approval | None:
+        """The latest other approval of the same action. One is waiting until it has started."""
+        return next((each for each in self._approvals[approval.args_hash, fate] if each.id != approval.id), None)

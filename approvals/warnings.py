@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from django.utils.timesince import timesince
 
-from approvals.models import Approval, Kind
+from approvals.models import Kind
 from approvals.origins import Source
 from approvals.reading import Dossier
 from approvals.twins import Twins
@@ -35,18 +35,25 @@ def warnings_for(dossiers: Sequence[Dossier]) -> dict[str, list[Caution]]:
     twins = Twins({each.approval.args_hash for each in actions}, now - LATELY)
     found: dict[str, list[Caution]] = {each.approval.id: [] for each in dossiers}
     for dossier in actions:
-        found[dossier.approval.id] = [*_from_twins(dossier.approval, twins, now), *_from_the_record(dossier, now)]
+        found[dossier.approval.id] = [*_from_twins(dossier, twins, now), *_from_the_record(dossier, now)]
     return found
 
 
-def _from_twins(approval: Approval, twins: Twins, now: datetime) -> Iterator[Caution]:
+def _from_twins(dossier: Dossier, twins: Twins, now: datetime) -> Iterator[Caution]:
+    approval, supersedes = dossier.approval, dossier.shown["supersedes"]
     if done := twins.done(approval):
         yield Caution("Done before", f"This same action was already done {_age(done, now)}.")
     if twins.is_in_doubt(approval):
         yield Caution("May be done", "This same action has been started, and it is not yet known how that ended.")
-    if other := twins.waiting(approval):
+    if other := twins.other(approval, "waiting"):
         yield Caution("Asked twice", "Another request for this same action has not run yet. Both would.", other.id)
-    if (other := twins.rejected(approval)) and other.closed_at:
+    if (other := twins.other(approval, "edited")) and other.closed_at and other.id != supersedes:
+        yield Caution(
+            "Edited before",
+            f"Someone would not approve this same action as it was, {_age(other.closed_at, now)}.",
+            other.id,
+        )
+    if (other := twins.other(approval, "rejected")) and other.closed_at:
         yield Caution("Rejected before", f"Someone rejected this same action {_age(other.closed_at, now)}.", other.id)
 
 
@@ -66,9 +73,12 @@ def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:
     elif Flag.TAINTED in flags:
         yield Caution("Read untrusted text", "This run has read text from outsiders, which may have steered it.")
     # A model could hide any part of a call from its approver, by also passing that part as a secret.
-    hidden = [name for name, value in shown["args"].items() if any(MASK in text for text in leaves(value))]
-    if names := " and ".join(_words(name) for name in hidden if name not in shown["secret"]):
-        yield Caution("Partly hidden", f"Some of {names} is hidden from you, as a secret or by a redaction pattern.")
+    hidden = [_words(name) for name, value in shown["args"].items() if name not in shown["secret"] and _hides(value)]
+    hidden += ["the preview"] * _hides([dossier.preview.get(part) for part in ("summary", "changes", "code")])
+    if hidden:
+        yield Caution(
+            "Partly hidden", f"Some of {' and '.join(hidden)} is hidden from you, as a secret or by a pattern."
+        )
     old = [each for each in shown["origins"] if each["source"] == Source.RESULT and now - each["at"] > STALE_AFTER]
     if old:
         age = _age(min(each["at"] for each in old), now)
@@ -80,6 +90,10 @@ def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:
 def _names(origins: list[dict[str, object]], source: Source) -> str:
     paths = [each["path"] for each in origins if each["source"] == source]
     return " and ".join(dict.fromkeys(_words(str(path[0])) for path in paths if isinstance(path, list)))
+
+
+def _hides(value: object) -> bool:
+    return any(MASK in text for text in leaves(value))
 
 
 def _words(name: str) -> str:

@@ -28,7 +28,7 @@ _HEADINGS: dict[str, str] = {
 }
 _OPENED_AS: dict[str, str] = {Kind.OUTCOME: "Unknown outcome", Kind.QUESTION: "Question"}
 _EXPLANATIONS = {
-    Topic.TAMPERED: "The record of this run fails its check, so none of it is executed. Run `sayso audit verify`.",
+    "Record altered": "The record of this run fails its check, so none of it is executed. Run `sayso audit verify`.",
     "Approval needed": "The agent waits for a decision.",
     "Question": "The agent waits for an answer.",
     "Unknown outcome": "Sayso cannot tell whether this write happened, and will not repeat it until someone says.",

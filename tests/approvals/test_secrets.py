@@ -209,3 +209,13 @@ def test_keys_defaults_and_choices_are_hidden_too(engine, cast, api, signed_in):
     engine.work()
     assert history(run).steps[-1].args["cards"] == {f"Visa {OTHER_CARD}": 1}
     assert not re.search(f"{CARD}|{OTHER_CARD}|xyzzy", everything_shown(api, signed_in))
+
+
+def test_one_of_several_wholly_hidden_items_is_never_guessed_at(engine, cast):
+    @tool
+    def block(cards: list[str]): ...
+
+    redaction.add(cast.ada, r"\b\d{16}\b")
+    engine.run(Agent("guard", model=Script(call("block", cards=[CARD, OTHER_CARD])).model, tools=[block]))
+    with pytest.raises(Invalid, match="has a hidden part"):
+        engine.decide("abe", "edit", args={"cards": [MASK, "another"]})

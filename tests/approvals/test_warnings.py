@@ -170,3 +170,20 @@ def test_the_same_action_waiting_or_in_doubt_elsewhere_is_pointed_out(engine):
     assert second_says() == ["May be done"]
     engine.decide("opal", "happened", engine.pending()[0])
     assert second_says() == ["Done before"]
+
+
+def test_a_model_that_sends_what_was_edited_away_again_is_pointed_out(engine):
+    shop = Shop()
+    engine.run(Agent("support", model=Script(call("refund", order_id="A1", amount=480)).model, tools=shop.tools))
+    engine.decide("abe", "edit", args={"order_id": "A1", "amount": 100})
+    engine.work()
+    assert (shop.amounts, labels(engine)) == ([100], ["Edited before"])
+
+
+def test_an_amount_blanked_out_of_the_preview_is_pointed_out(engine):
+    @tool(secret=["token"])
+    def deploy(token: str): ...
+
+    script = Script(call("deploy", token="480", bad=1), call("refund", order_id="A1", amount=480))
+    engine.run(Agent("support", model=script.model, tools=[deploy, *Shop().tools]))
+    assert labels(engine) == ["Partly hidden"]
