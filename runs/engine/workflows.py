@@ -39,7 +39,7 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
     try:
         arguments = [workflow.input.validate(given) if workflow.input else given] if workflow.takes_input else []
         output = unwinding.call_workflow(workflow.function, ctx, *arguments)
-    except (Exception, SystemExit, Suspended) as error:
+    except BaseException as error:  # Even sys.exit() in a workflow is only that run's failure.
         ctx.raise_if_suspended()
         ctx.require_all_replayed(f"raises {describe(error)}")
         raise WorkflowFailed(error, ctx.step_that_raised(error)) from None

@@ -7,8 +7,9 @@ from approvals.policies import catalogue, store
 from approvals.policies.cautions import cautions
 from approvals.policies.editor import review
 from approvals.policies.editor.access import based_on, for_admins, rule_named
-from approvals.policies.rules import ALLOW_READS, ASK_ANYONE
+from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule
 from approvals.policies.sentences import sentence
+from sayso.options import NAME
 
 
 @for_admins("GET")
@@ -31,7 +32,16 @@ def move(request: HttpRequest) -> HttpResponse:
     rule = rule_named(seen, request.POST.get("up") or request.POST.get("down", ""))
     rules = [other for other in seen.rules if other is not rule]
     rules.insert(max(seen.rules.index(rule) + (-1 if request.POST.get("up") else 1), 0), rule)
+    swapped = [new for new, old in zip(rules, seen.rules, strict=True) if new is not old]
+    if swapped and _may_overlap(*swapped) and seen.version == store.current().version:
+        return review.show(request, rules, seen, "")
     return review.commit(request, rules)
+
+
+def _may_overlap(first: Rule, second: Rule) -> bool:
+    """Two policies that name different tools can change places without changing any verdict."""
+    named = first.tools + second.tools
+    return not (first.tools and second.tools) or len(set(named)) < len(named) or not all(map(NAME.fullmatch, named))
 
 
 @for_admins("GET")

@@ -8,6 +8,7 @@ from console import command
 from people import tokens
 from people.models import Token
 from people.roles import COMMAND_LINE
+from runs.models import PublishedAgent
 
 
 class Command(command.Command):
@@ -24,6 +25,10 @@ class Command(command.Command):
 
     def do_add(self, user: str, role: list[str], agent: list[str], **options: Any) -> None:
         self.say(tokens.add_token(COMMAND_LINE, user, roles=role, agents=agent))
+        for name in sorted(
+            {each.strip() for each in agent} - set(PublishedAgent.objects.values_list("name", flat=True))
+        ):
+            self.note(f"No worker has reported an agent named {name!r} so far.")
 
     def do_revoke(self, token: str, **options: Any) -> None:
         self.say(f"Revoked {tokens.revoke_token(COMMAND_LINE, token).prefix}.")

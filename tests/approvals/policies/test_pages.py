@@ -123,7 +123,9 @@ def test_two_admins_cannot_overwrite_each_other_unawares(ada, cast, example):
 
 
 def test_moving_removing_and_restoring_are_versions(ada, example):
-    ada.post("/policies/move/", {"based_on": 1, "down": "small-refunds"})
+    moving = ada.post("/policies/move/", {"based_on": 1, "down": "small-refunds"})
+    assert store.current().version == 1
+    confirm(ada, moving)
     assert names()[:2] == ["large-refunds", "small-refunds"]
     review = ada.get("/policies/remove/", {"name": "small-refunds"})
     assert store.current().version == 2
@@ -173,3 +175,9 @@ def test_trying_a_call_says_which_rule_decides_and_why_not_the_earlier(ada):
     assert "No policy matches" in words(ada.post("/policies/try/", small | {"tainted": "on"}))
     for bad in ("{", "[]", '{"amount": 5}', '{"order_id": "1", "amount": NaN}', "[" * 100_000):
         assert ada.post("/policies/try/", call | {"args": bad}).status_code == 422
+
+
+def test_a_move_past_a_policy_for_other_tools_is_saved_at_once(ada, cast):
+    saved = store.save(cast.ada, [Rule(name=name, then=Then.ASK, tools=(name,)) for name in ("refund", "email")])
+    ada.post("/policies/move/", {"based_on": saved.version, "up": "email"})
+    assert names() == ["email", "refund"]
