@@ -1,25 +1,22 @@
 """The API of approvals."""
 
 import time
-from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest
 from ninja import Query, Router, Status
-from pydantic import BaseModel, Field
 
-from approvals import bulk, comments
+from approvals import bulk, comments, schemas
 from approvals.deciding import Answer, decide
-from approvals.models import Approval, ApprovalState, Choice, Kind
-from approvals.pages.selection import ApprovalFilter
+from approvals.models import Approval, ApprovalState, Kind
 from approvals.reading import Dossier, dossiers, find_approval, is_id, visible_approvals
+from approvals.selection import ApprovalFilter
 from approvals.warnings import warnings_for
 from people.signin import actor_of
 from runs.engine.lease import share_connection
 from runs.listing import one_of
 from runs.models import Run
 from runs.paging import Paging
-from runs.schemas import Body
 from runs.states import State
 from runs.sweeper import attended_agents
 from sayso import codec
@@ -28,90 +25,7 @@ router = Router(tags=["approvals"])
 _SUCCESSOR_SECONDS = 3
 
 
-class DecisionIn(Body):
-    decision: str = Field(description=", ".join(Choice))
-    args: dict[str, Any] | None = Field(None, description="With `edit`: the complete new arguments.")
-    reason: str | None = Field(None, description="The agent is told it.")
-    result: Any = Field(None, description="With `happened`: becomes the call's result.")
-    answer: str | None = Field(None, description="With `answer`: one of the question's choices, or free text.")
-
-
-class DecisionsIn(Body):
-    ids: list[str] = Field(description=f"Up to {bulk.MAX_APPROVALS} approvals.")
-    decision: str = Field(description="reject, or approve where the policy has `bulk`.")
-    reason: str | None = None
-
-
-class CommentIn(Body):
-    text: str
-
-
-class CommentOut(BaseModel):
-    user: str
-    text: str
-    at: datetime
-
-
-class DecisionOut(BaseModel):
-    user: str
-    decision: str
-    reason: str | None
-    args: dict[str, Any] | None
-    answer: str | None
-    warnings: list[str] = Field(description="The warnings that stood, or that the page showed, when they decided.")
-    at: datetime
-
-
-class PreviewOut(BaseModel):
-    summary: str | None = None
-    changes: dict[str, list[Any]] = Field({}, description="`[before, after]` for each label.")
-    basis: Any = None
-    code: list[str] | None = Field(None, description="`[language, text]`.")
-    links: dict[str, str] = {}
-    attachments: list[dict[str, Any]] = Field([], description="Each one's name, media_type, size and sha256.")
-    error: str | None = Field(None, description="Set, and nothing else is, if the preview failed.")
-
-
-class ApprovalOut(BaseModel):
-    id: str
-    kind: str = Field(description=", ".join(Kind))
-    state: str = Field(description=", ".join(ApprovalState))
-    run: str
-    agent: str
-    step: int
-    tool: str
-    args: dict[str, Any]
-    preview: PreviewOut | None
-    policy: str | None = Field(description="The name of the policy that asked, or null if none matched.")
-    policy_version: int
-    approvers: list[str] = Field(description="The groups that may decide just now. Empty: anyone with the role.")
-    quorum: int
-    bulk: bool = Field(description="Whether its policy lets it be approved together with others.")
-    notes: list[str] = Field(description="Why the policy asks, or what is known of an outcome.")
-    warnings: list[str]
-    decisions: list[DecisionOut]
-    created_at: datetime
-    expires_at: datetime | None
-    superseded_by: str | None
-
-
-class ApprovalList(BaseModel):
-    items: list[ApprovalOut]
-    next: str | None
-
-
-class BulkResult(BaseModel):
-    id: str
-    status: int = Field(description="What a single decision would have answered.")
-    detail: str | None
-    approval: ApprovalOut | None
-
-
-class BulkResults(BaseModel):
-    items: list[BulkResult]
-
-
-@router.get("/approvals", response=ApprovalList)
+@router.get("/approvals", response=schemas.ApprovalList)
 def list_approvals(
     request: HttpRequest,
     where: Query[ApprovalFilter],
@@ -132,8 +46,8 @@ def list_approvals(
     return {"items": _approvals(page), "next": cursor}
 
 
-@router.post("/approvals/decisions", response=BulkResults)
-def post_decisions(request: HttpRequest, body: DecisionsIn) -> Any:
+@router.post("/approvals/decisions", response=schemas.BulkResults)
+def post_decisions(request: HttpRequest, body: schemas.DecisionsIn) -> Any:
     """Decides exactly these approvals, each on its own. One that is refused does not stop the others."""
     results = bulk.decide_many(actor_of(request), body.ids, body.decision, body.reason or "")
     decided = {each["id"]: each for each in _approvals([result.approval for result in results if result.approval])}
@@ -149,13 +63,13 @@ def post_decisions(request: HttpRequest, body: DecisionsIn) -> Any:
     return {"items": items}
 
 
-@router.get("/approvals/{id}", response=ApprovalOut)
+@router.get("/approvals/{id}", response=schemas.ApprovalOut)
 def get_approval(request: HttpRequest, id: str) -> Any:
     return _approvals([find_approval(actor_of(request), id)])[0]
 
 
-@router.post("/approvals/{id}/decisions", response=ApprovalOut)
-def post_decision(request: HttpRequest, id: str, body: DecisionIn) -> Any:
+@router.post("/approvals/{id}/decisions", response=schemas.ApprovalOut)
+def post_decision(request: HttpRequest, id: str, body: schemas.DecisionIn) -> Any:
     """403: not yours to decide. 409: closed, or you have voted. 422: invalid."""
     approval = decide(
         actor_of(request), id, Answer(body.decision, body.reason or "", body.args, body.result, body.answer)
@@ -165,8 +79,8 @@ def post_decision(request: HttpRequest, id: str, body: DecisionIn) -> Any:
     return _approvals([approval])[0]
 
 
-@router.post("/approvals/{id}/comments", response={201: CommentOut})
-def post_comment(request: HttpRequest, id: str, body: CommentIn) -> Any:
+@router.post("/approvals/{id}/comments", response={201: schemas.CommentOut})
+def post_comment(request: HttpRequest, id: str, body: schemas.CommentIn) -> Any:
     """For other people. It is an `approval.commented` event of the run, and the agent never reads it."""
     record = comments.comment(actor_of(request), id, body.text)
     return Status(201, {"user": record.actor, "text": codec.plain(record.data["text"]), "at": record.at})

@@ -44,6 +44,11 @@ class Answer:
     """With `edit`: the preview of the new arguments, if the editor saw one."""
     bulk: bool = False
 
+    @property
+    def said(self) -> dict[str, Any]:
+        """What the journal records of every decision."""
+        return {"reason": self.reason.strip(), "warnings": self.warnings, "bulk": self.bulk}
+
 
 def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
     if not actor.has(Role.OPERATOR):
@@ -60,7 +65,7 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
         if refusal is None:
             choice = _choice(approval, answer)
             [opened] = journal.select(seq=approval.seq)
-            journal.append(_consequences(journal, approval, opened, actor, choice, answer))
+            journal.append(_CONSEQUENCES[Kind(approval.kind)](journal, approval, opened, actor, choice, answer))
     if refusal:
         raise refusal
     return approval
@@ -95,43 +100,48 @@ def _choice(approval: Approval, answer: Answer) -> Choice:
     return Choice(word)
 
 
-def _consequences(
+def _on_action(
     journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
-    reason = answer.reason.strip()
-    said = {"reason": reason, "warnings": answer.warnings, "bulk": answer.bulk}
-    if choice is Choice.ANSWER:
-        text = _answer_to(opened.data["args"].get("choices") or [], mask_of(journal.run), answer.answer)
-        answered = voting(approval, actor, choice, {**said, "answer": text}) + closing(approval, ApprovalState.ANSWERED)
-        return answered + event_of(approval, Type.SUCCEEDED, {"result": text, "source": "answer"}, actor.name)
-    if choice is Choice.EDIT:
-        args = edits.validated(journal.run, opened, answer.args)
-        if args != opened.data["args"]:
-            state = edits.consequence(journal, approval, opened, actor, args).state
-            edit = {"edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
-            return voting(approval, actor, choice, said | edit) + closing(
-                approval, state, approvers=[actor.name], edited=True
-            )
-        choice = Choice.APPROVE
-    if choice is Choice.APPROVE and answer.bulk:
-        _require_bulk(journal, approval, opened)
-    vote = voting(approval, actor, choice, said)
     if choice is Choice.REJECT:
-        refused = deadlines.refusal(approval, opened, "person", reason, by=actor.name)
-        return vote + closing(approval, ApprovalState.REJECTED) + refused
-    if choice is Choice.APPROVE:
-        earlier = approval.decisions.select_related("user") if approval.quorum > 1 else []
-        voters = [each.user.username for each in earlier if not objection(each.user.as_actor(), approval)]
-        if len(voters) + 1 < approval.quorum:
-            return vote
-        return vote + closing(approval, ApprovalState.APPROVED, approvers=[*voters, actor.name], edited=False)
-    answered = vote + closing(approval, ApprovalState.ANSWERED)
+        refused = deadlines.refusal(approval, opened, "person", answer.reason.strip(), by=actor.name)
+        return voting(approval, actor, choice, answer.said) + closing(approval, ApprovalState.REJECTED) + refused
+    if choice is Choice.EDIT and (args := edits.validated(journal.run, opened, answer.args)) != opened.data["args"]:
+        state = edits.consequence(journal, approval, opened, actor, args).state
+        edit = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
+        return voting(approval, actor, choice, edit) + closing(approval, state, approvers=[actor.name], edited=True)
+    if answer.bulk:
+        _require_bulk(journal, approval, opened)
+    vote = voting(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
+    earlier = approval.decisions.select_related("user") if approval.quorum > 1 else []
+    voters = [each.user.username for each in earlier if not objection(each.user.as_actor(), approval)]
+    if len(voters) + 1 < approval.quorum:
+        return vote
+    return vote + closing(approval, ApprovalState.APPROVED, approvers=[*voters, actor.name], edited=False)
+
+
+def _on_outcome(
+    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+) -> Change:
+    answered = voting(approval, actor, choice, answer.said) + closing(approval, ApprovalState.ANSWERED)
     if choice is Choice.HAPPENED:
         return answered + event_of(approval, Type.SUCCEEDED, {"result": answer.result, "source": "person"}, actor.name)
     # An attempt that is still running can prove them wrong, so it keeps what it drew from a limit.
     may_land = may_land_until(History(journal.read()).steps[approval.step - 1])
     returned = Change() if may_land else Change.writing(lambda _: limits.give_back(opened.data["key"]))
     return answered + returned + event_of(approval, Type.NOT_HAPPENED, {"source": "person"}, actor.name)
+
+
+def _on_question(
+    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+) -> Change:
+    text = _answer_to(opened.data["args"].get("choices") or [], mask_of(journal.run), answer.answer)
+    vote = voting(approval, actor, choice, {**answer.said, "answer": text})
+    result = event_of(approval, Type.SUCCEEDED, {"result": text, "source": "answer"}, actor.name)
+    return vote + closing(approval, ApprovalState.ANSWERED) + result
+
+
+_CONSEQUENCES = {Kind.ACTION: _on_action, Kind.OUTCOME: _on_outcome, Kind.QUESTION: _on_question}
 
 
 def _answer_to(choices: list[str], mask: Mask, given: str | int | None) -> str:

@@ -1,5 +1,6 @@
 """The `sayso` command: Django's management commands behind a short help text and plain error messages."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -47,6 +48,7 @@ def main() -> None:
 
 
 def _execute(name: str | None) -> None:
+    gc.set_threshold(50_000)  # At the usual 700, a sixth of start-up goes on searching new modules for garbage.
     import django
     from django.conf import settings
     from django.core.management import execute_from_command_line

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from approvals.pages.selection import listed
+from approvals.selection import listed
 from people import chain
 from people.models import AdminEvent
 from people.roles import Role

@@ -10,8 +10,8 @@ from approvals import attachments, comments
 from approvals.deciding import Answer, decide
 from approvals.models import Approval, Choice
 from approvals.pages import comparisons, receipts
-from approvals.pages.selection import listed
 from approvals.reading import dossiers, find_approval
+from approvals.selection import listed
 from approvals.terms import deciders, objection
 from approvals.warnings import warnings_for
 from people.refusals import Conflict, Forbidden, Invalid

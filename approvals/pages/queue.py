@@ -8,8 +8,8 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from approvals.models import Approval, Kind
-from approvals.pages.selection import TABS, ApprovalFilter, listed
 from approvals.reading import dossiers, visible_approvals
+from approvals.selection import TABS, ApprovalFilter, listed
 from approvals.terms import decidable_by, objection
 from approvals.warnings import warnings_for
 from people.roles import Actor, Role

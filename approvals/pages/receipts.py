@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from approvals.models import Approval, ApprovalState, Choice
-from approvals.pages.selection import listed
+from approvals.selection import listed
 from approvals.warnings import Caution
 from people.signin import actor_of
 

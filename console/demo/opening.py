@@ -1,6 +1,10 @@
 """Sets the demo up: its people, its policies, and runs that the real engine takes to where they wait or end."""
 
 import secrets
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from django.db import connection
 
 from approvals.comments import comment
 from approvals.deciding import Answer, decide
@@ -79,11 +83,18 @@ def open_shop() -> tuple[User, str]:
     people = {USERNAME: ["admin"], "sample-approver": ["approver"], "help-desk": ["requester"]}
     for name in people.keys() - set(User.objects.values_list("username", flat=True)):
         accounts.add_user(COMMAND_LINE, name, roles=people[name], groups=["finance"] * (name != "help-desk"))
-    if not Run.objects.exists():
-        store.save(COMMAND_LINE, files.parse(POLICIES), note="The demo's policies")
-        _make_history()
     password = secrets.token_urlsafe(12)
-    return accounts.set_password(COMMAND_LINE, USERNAME, password), password
+    with ThreadPoolExecutor() as pool:  # Hashing a password takes as long as all the sample runs.
+        visitor = pool.submit(_set_password, password)
+        if not Run.objects.exists():
+            store.save(COMMAND_LINE, files.parse(POLICIES), note="The demo's policies")
+            _make_history()
+    return visitor.result(), password
+
+
+def _set_password(password: str) -> User:
+    with closing(connection):
+        return accounts.set_password(COMMAND_LINE, USERNAME, password)
 
 
 def _make_history() -> None:

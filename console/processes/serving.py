@@ -1,5 +1,6 @@
 """Runs a web server, a worker or both until a signal asks them to stop."""
 
+import gc
 import os
 import re
 import signal
@@ -63,6 +64,7 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
     Routine("watch", keep_watch, WATCH_SECONDS).start()
     if site := web.url if web else settings.SAYSO_PUBLIC_URL:  # A lone worker may not know what to link to.
         Routine("send", Sender(site).tick, SEND_SECONDS).start()
+    gc.freeze()  # Or each full collection would walk every loaded module, and stall a request for it.
     on_ready()
     share_connection()
     while not stopping.wait(0.5):  # A signal that lands on another thread does not end an unbounded wait.
