@@ -141,6 +141,7 @@ def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None,
         approval.seq, approval.created_at = opened.seq, opened.at
         approval.escalates_at = None if escalates_in is None else opened.at + timedelta(seconds=escalates_in)
         approval.expires_at = None if expires_in is None else opened.at + timedelta(seconds=expires_in)
+        approval.urgent_at = approval.expires_at or opened.at
         approval.save(force_insert=True)
         outbox.tell_deciders(approval, "approval.opened", approval.group_list)
         if outbox.is_undecidable(approval):

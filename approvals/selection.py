@@ -1,6 +1,6 @@
 """Which approvals a list holds: its tab, and the filters in its address."""
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from ninja import Field, Schema
 
 from approvals import search
@@ -33,8 +33,7 @@ def listed(actor: Actor, tab: str) -> QuerySet[Approval]:
     approvals = visible_approvals(actor)
     if tab == "closed":
         return approvals.filter(closed_at__isnull=False).order_by("-closed_at")
-    # An unknown outcome has no deadline, and nothing is more urgent.
-    pending = approvals.filter(state=ApprovalState.PENDING).order_by(F("expires_at").asc(nulls_first=True), "id")
+    pending = approvals.filter(state=ApprovalState.PENDING).order_by("urgent_at", "id")
     if tab == "outcomes":
         return pending.filter(kind=Kind.OUTCOME)
     return pending.filter(decidable_by(actor)) if tab == "mine" else pending

@@ -31,6 +31,7 @@ def support(ctx, input):
 def main(count):
     from django.db import connection
 
+    from approvals.notifications.routing import route
     from people.accounts import find_user
     from people.signin import link_for
     from runs.catalog import Catalog
@@ -42,8 +43,10 @@ def main(count):
     worker.publish()
     for number in range(count):
         drive(worker, start(requester, Request("support", number)).id)
+    while route():  # A running server would have emptied the outbox as it filled.
+        pass
     if connection.vendor == "postgresql":  # Autovacuum would, within a minute.
-        connection.cursor().execute("ANALYZE")
+        connection.cursor().execute("VACUUM ANALYZE")
     print(link_for(find_user("abe")))
 
 

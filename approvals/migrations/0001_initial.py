@@ -55,6 +55,10 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField()),
                 ("escalates_at", models.DateTimeField(null=True)),
                 ("expires_at", models.DateTimeField(null=True)),
+                (
+                    "urgent_at",
+                    models.DateTimeField(help_text="Its place in the queue: when it expires, or else when it opened."),
+                ),
                 ("closed_at", models.DateTimeField(null=True)),
                 (
                     "run",
@@ -283,9 +287,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="approval",
-            index=models.Index(
-                fields=["state", "expires_at", "id", "kind", "groups", "barred"], name="approvals_queue"
-            ),
+            index=models.Index(fields=["state", "urgent_at", "id", "kind", "groups", "barred"], name="approvals_queue"),
         ),
         migrations.AddIndex(
             model_name="approval",

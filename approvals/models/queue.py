@@ -55,6 +55,7 @@ class Approval(models.Model):
     created_at = models.DateTimeField()
     escalates_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
+    urgent_at = models.DateTimeField(help_text="Its place in the queue: when it expires, or else when it opened.")
     closed_at = models.DateTimeField(null=True)
     superseded_by = models.OneToOneField("self", models.PROTECT, null=True, related_name="supersedes")
 
@@ -62,7 +63,7 @@ class Approval(models.Model):
         indexes = (
             models.Index(fields=["state", "id"], name="approvals_by_state"),
             # Holds all that the queue's counts and order need, so that they read no row.
-            models.Index(fields=["state", "expires_at", "id", "kind", "groups", "barred"], name="approvals_queue"),
+            models.Index(fields=["state", "urgent_at", "id", "kind", "groups", "barred"], name="approvals_queue"),
             models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="approvals_closed"),
             models.Index(fields=["args_hash"], name="approvals_by_args"),
             models.Index(fields=["expires_at"], condition=Q(state="pending"), name="approvals_expiring"),

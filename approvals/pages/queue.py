@@ -16,7 +16,7 @@ from people.roles import Actor, Role
 from people.signin import actor_of
 from runs.models import PublishedAgent, PublishedTool
 
-PAGE_SIZE = 50
+PAGE_SIZE = 25
 
 
 @require_safe
@@ -29,11 +29,13 @@ def queue(request: HttpRequest) -> HttpResponse:
     if "had" in asked:
         return _news(request, approvals, counts[usual])
     newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
-    paginator = Paginator(approvals, PAGE_SIZE)
+    # Ids first: sorting the whole queue with each row's run joined on takes several times as long.
+    paginator = Paginator(approvals.values_list("id", flat=True), PAGE_SIZE)
     if tab in counts and not where.is_set:
         paginator.count = counts[str(tab)]
     page = paginator.get_page(asked.get("page"))
-    found = dossiers(page)
+    rows = visible_approvals(actor).in_bulk(ids := list(page))
+    found = dossiers(rows[each] for each in ids)
     warnings = warnings_for(found)
     context = {
         "tab": tab,

@@ -46,6 +46,8 @@ class Model:
         cost: float | None
         try:
             cost = float(response.cost().total_price if usage.cost is None else usage.cost)
+        except ValueError:  # The server reported no usage, as some compatible ones do not. That is not a cost of zero.
+            cost = None
         except (LookupError, AssertionError):
             cost = self.price(usage.input_tokens, usage.output_tokens)
         parts = [stored for part in response.parts if (stored := _from_library(part))]

@@ -17,6 +17,10 @@ def openai(text):
     return chat_completion({"role": "assistant", "content": text} | ({} if text else {"tool_calls": [call]}))
 
 
+def without_usage(text):
+    return {key: value for key, value in openai(text).items() if key != "usage"}
+
+
 def anthropic(text):
     part = {"type": "text", "text": text} if text else {"type": "tool_use", "id": "c", "name": "weather", "input": ARGS}
     message = {"id": "1", "type": "message", "role": "assistant", "model": "claude-haiku-4-5", "content": [part]}
@@ -47,10 +51,11 @@ class Provider(JsonServer):
     ("model", "sdk", "key", "address", "reply"),
     [
         ("openai-chat:gpt-4o", "openai", "OPENAI_API_KEY", "OPENAI_BASE_URL", openai),
+        ("openai-chat:gpt-4o", "openai", "OPENAI_API_KEY", "OPENAI_BASE_URL", without_usage),
         ("anthropic:claude-haiku-4-5", "anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", anthropic),
         ("google:gemini-2.5-flash", "google.genai", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", google),
     ],
-    ids=["openai", "anthropic", "google"],
+    ids=["openai", "a server that reports no usage", "anthropic", "google"],
 )
 def test_tool_turn_works_and_only_sayso_retries(embedded, model, sdk, key, address, reply):
     if not is_installed(sdk):
