@@ -41,6 +41,7 @@ def test_the_editor_works_without_javascript(example, site, open_as):
     page.get_by_label("Time to answer").fill("2 days")
     page.get_by_role("button", name="Save policy").click()
     page.get_by_label("Move large-refunds up").click()
+    page.get_by_role("button", name="Save as version 3").click()
     page.get_by_label("Remove small-refunds").click()
     page.get_by_role("button", name="Save as version 4").click()
     expect(page.get_by_text("Saved version 4")).to_be_visible()
