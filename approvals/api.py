@@ -9,11 +9,12 @@ from ninja import Query, Router, Status
 from approvals import bulk, comments, schemas
 from approvals.deciding import Answer, decide
 from approvals.models import Approval, ApprovalState, Kind
-from approvals.reading import Dossier, dossiers, find_approval, is_id, visible_approvals
+from approvals.reading import Dossier, dossiers, find_approval, visible_approvals
 from approvals.selection import ApprovalFilter
 from approvals.warnings import warnings_for
 from people.signin import actor_of
 from runs.engine.lease import share_connection
+from runs.ids import is_id
 from runs.listing import one_of
 from runs.models import Run
 from runs.paging import Paging

@@ -17,6 +17,7 @@ from runs.journal import Journal, Record
 from runs.masking import leaves, mask_of
 from runs.models import Run
 from runs.redaction import MASK
+from sayso.errors import InvalidValue
 from sayso.schemas import Schema
 
 
@@ -42,8 +43,7 @@ def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
         problems = {name: text for name in sorted(args.keys() | before.keys()) if (text := _bar(opened, args, name))}
     if problems:
         problems = {place: mask.value(text) for place, text in problems.items()}
-        listed = "; ".join(f"{place}: {text}" if place else text for place, text in problems.items())
-        raise Invalid(f"The edit was not saved. {listed}.", problems)
+        raise Invalid(f"The edit was not saved. {InvalidValue(problems)}.", problems)
     return dict(args)
 
 

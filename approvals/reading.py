@@ -1,6 +1,5 @@
 """Finds the approvals that someone may see, and opens what the journal holds for them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,8 @@ from approvals.models import Approval, Kind
 from approvals.terms import Terms
 from people.refusals import NotFound
 from people.roles import Actor, Role
-from runs import ids
 from runs.access import visible_runs
+from runs.ids import is_id
 from runs.journal import Record, read_records
 from runs.masking import masks
 
@@ -50,10 +49,6 @@ def visible_approvals(actor: Actor) -> QuerySet[Approval]:
     if actor.agents is None and actor.has(Role.VIEWER, Role.APPROVER, Role.OPERATOR):
         return approvals
     return approvals.filter(run__in=visible_runs(actor))
-
-
-def is_id(text: str) -> bool:
-    return re.fullmatch(ids.PATTERN, text) is not None
 
 
 def find_approval(actor: Actor, approval_id: str) -> Approval:

@@ -1,7 +1,5 @@
 """Who may see which runs."""
 
-import re
-
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from people.refusals import NotFound
@@ -22,6 +20,6 @@ def visible_runs(actor: Actor) -> QuerySet[Run]:
 
 
 def find_run(actor: Actor, run_id: str) -> Run:
-    if re.fullmatch(ids.PATTERN, run_id) and (run := visible_runs(actor).filter(id=run_id).first()):
+    if ids.is_id(run_id) and (run := visible_runs(actor).filter(id=run_id).first()):
         return run
     raise NotFound("There is no such run, or it is not yours to see.")

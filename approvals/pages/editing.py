@@ -22,6 +22,7 @@ from runs.engine.lease import share_connection
 from runs.journal import Journal
 from runs.masking import mask_of
 from runs.sweeper import attended_agents
+from sayso.errors import InvalidValue
 
 _QUICK_PREVIEW_SECONDS = 1.5
 
@@ -39,7 +40,7 @@ def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResp
         draft = drafts.find(actor, approval, draft_id)
         args, reason = draft.args, draft.reason
         if draft.problems:
-            listed = "; ".join(f"{place}: {text}" if place else text for place, text in draft.problems.items())
+            listed = InvalidValue(draft.problems)
             problem = Invalid(mask.value(f"The tool refuses this edit. {listed}."), mask.value(draft.problems))
     is_raw = "raw" in posted or "raw" in request.GET
     form = EditForm(dossier.shown, args, mask, posted if request.method == "POST" and not is_raw else None)

@@ -7,9 +7,10 @@ from django.views.decorators.http import require_POST
 from approvals import bulk
 from approvals.models import Choice
 from approvals.pages import receipts
-from approvals.reading import dossiers, is_id, visible_approvals
+from approvals.reading import dossiers, visible_approvals
 from approvals.warnings import warnings_for
 from people.signin import actor_of
+from runs.ids import is_id
 from runs.listing import one_of
 
 

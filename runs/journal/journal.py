@@ -3,7 +3,6 @@
 import copy
 import hmac
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -118,7 +117,7 @@ def locked(run_id: str) -> Iterator[Journal]:
     """A run's journal, in a transaction in which nobody else appends to it. No user code or network call inside."""
     with transaction.atomic():
         runs = Run.objects.select_for_update(no_key=True)
-        if not re.fullmatch(ids.PATTERN, run_id) or (run := runs.filter(id=run_id).first()) is None:
+        if not ids.is_id(run_id) or (run := runs.filter(id=run_id).first()) is None:
             raise NotFound("There is no such run.")
         yield Journal(run)
 
