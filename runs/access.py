@@ -5,11 +5,15 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from people.refusals import NotFound
 from people.roles import Actor, Role
 from runs import ids
-from runs.journal import Type
+from runs.journal import Erased, Type
 from runs.models import Event, Run
 
 
 def visible_runs(actor: Actor) -> QuerySet[Run]:
+    return _permitted(actor).filter(erased_at=None)
+
+
+def _permitted(actor: Actor) -> QuerySet[Run]:
     runs = Run.objects.all() if actor.agents is None else Run.objects.filter(agent__in=actor.agents)
     if actor.has(Role.VIEWER, Role.OPERATOR):
         return runs
@@ -20,6 +24,8 @@ def visible_runs(actor: Actor) -> QuerySet[Run]:
 
 
 def find_run(actor: Actor, run_id: str) -> Run:
-    if ids.is_id(run_id) and (run := visible_runs(actor).filter(id=run_id).first()):
+    if ids.is_id(run_id) and (run := _permitted(actor).filter(id=run_id).first()):
+        if run.erased_at:
+            raise Erased(run)
         return run
     raise NotFound("There is no such run, or it is not yours to see.")

@@ -34,12 +34,16 @@ class Catalog:
     def _version(self, agent: Runnable) -> str:
         """Changes with the prompt, the model, a tool's schema or a workflow's own source."""
         parts: list[object] = [[name, tool.effect, tool.description, tool.schema] for name, tool in agent.tools.items()]
-        if isinstance(agent, Agent):
-            parts += [agent.instructions, [model.name for model in self.models[agent.name]]]
-        elif isinstance(agent, Workflow):
-            with suppress(OSError, TypeError):
-                parts.append(inspect.getsource(agent.function))
+        parts += [text_of(agent), [model.name for model in self.models.get(agent.name, [])]]
         return hashlib.sha256(codec.fingerprint(parts)).hexdigest()[:12]
+
+
+def text_of(agent: Runnable) -> str:
+    """A model's instructions, or a workflow's source where that can be found."""
+    if isinstance(agent, Workflow):
+        with suppress(OSError, TypeError):
+            return inspect.getsource(agent.function)
+    return agent.instructions if isinstance(agent, Agent) else ""
 
 
 def _models(agent: Agent) -> list[Model]:

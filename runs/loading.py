@@ -17,7 +17,7 @@ from sayso.agents import Runnable
 from sayso.errors import DefinitionError
 
 log = logging.getLogger(__name__)
-OWN_PACKAGES = ("approvals", "console", "people", "runs", "sayso")
+OWN_PACKAGES = ("approvals", "console", "evaluation", "people", "runs", "sayso")
 _HOME = Path(__file__).resolve().parent.parent
 
 

@@ -1,12 +1,21 @@
-"""The two things that runs need from the layers above them. `console` connects both at start-up."""
+"""What runs need from the layers above them. `console` connects it all at start-up."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from runs.digests import Digest
     from runs.gate import Gate
+    from runs.journal import Record
+    from runs.models import Run
 
 gate: "Gate"
 
 wake: Callable[[str, str, bool], None]
 """`wake(run_id, agent, urgent)` says "look at this run". It never raises: the sweeper makes up for a lost message."""
+
+observers: list[Callable[["Run", list["Record"]], None]] = []
+"""Each is given every append once it has committed, on the thread that made it. It must be quick, and never raise."""
+
+digesters: list[Callable[[list["Digest"]], None]] = []
+"""Each is given every event once, some time later and in a transaction. See `runs.digests`."""

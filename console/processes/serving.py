@@ -18,11 +18,13 @@ from console.processes.routines import Routine
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
 from people.refusals import Invalid
+from runs.digests import digest_due
 from runs.engine.lease import DATABASE_AWAY, share_connection
 from runs.loading import load
 from runs.sweeper import keep_watch
 
 WATCH_SECONDS = 0.5
+DIGEST_SECONDS = 1
 
 
 def add_web_arguments(parser: CommandParser) -> None:
@@ -48,6 +50,11 @@ def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
     return CeleryWorker(load(sources), concurrency)
 
 
+def _digest() -> None:
+    while digest_due() > 1:
+        share_connection()
+
+
 def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable[[], None]) -> None:
     """Never returns. The first SIGTERM or Ctrl-C drains the worker, and a second ends the process at once."""
     stopping, hurry, asked = threading.Event(), threading.Event(), []
@@ -62,6 +69,7 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
         if part:
             part.start(on_exit=stopping.set)
     Routine("watch", keep_watch, WATCH_SECONDS).start()
+    Routine("digest", _digest, DIGEST_SECONDS).start()
     if site := web.url if web else settings.SAYSO_PUBLIC_URL:  # A lone worker may not know what to link to.
         Routine("send", Sender(site).tick, SEND_SECONDS).start()
     gc.freeze()  # Or each full collection would walk every loaded module, and stall a request for it.

@@ -13,10 +13,11 @@ from django.conf import settings
 from django.db import transaction
 
 from runs import clock
-from runs.catalog import Catalog
+from runs.catalog import Catalog, text_of
 from runs.engine.lease import Lease
-from runs.models import PublishedAgent, PublishedTool, Run, Worker
+from runs.models import AgentVersion, PublishedAgent, PublishedTool, Run, Worker
 from runs.states import State
+from sayso import codec
 from sayso.agents import Workflow
 
 
@@ -77,6 +78,9 @@ class LocalWorker:
                     "input_schema": agent.input.schema if isinstance(agent, Workflow) and agent.input else None,
                 }
                 PublishedAgent.objects.update_or_create(name=name, defaults=described)
+                made_of = {"text": codec.plain(text_of(agent)), "tools": sorted(agent.tools)}
+                made_of["models_used"] = [model.name for model in models or []]
+                AgentVersion.objects.get_or_create(agent=name, version=described["version"], defaults=made_of)
         self.beat()
 
     def beat(self) -> None:

@@ -76,6 +76,8 @@ class Record(Entry):
 
     seq: int
     at: datetime
+    copied: bool = False
+    """A fork's copy of an event of its original. Nothing happened in this run."""
 
 
 @dataclass(frozen=True)

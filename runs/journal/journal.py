@@ -14,7 +14,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
-from people.refusals import NotFound
+from people.refusals import NotFound, Refusal
 from runs import clock, faults, ids, wiring
 from runs.journal.events import FORMAT, Change, Entry, Record, Type, upgrade
 from runs.journal.summary import summarise
@@ -27,6 +27,14 @@ _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
 
 class Stale(Exception):
     """Nothing was appended, because what the change rested on has changed. Look again, then decide again."""
+
+
+class Erased(Refusal):
+    status = 410
+    title = "Erased"
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"The content of run {run.id} was erased on {run.erased_at:%Y-%m-%d}. Its trail remains.")
 
 
 class Journal:
@@ -47,6 +55,8 @@ class Journal:
 
     @cached_property
     def cipher(self) -> Cipher:
+        if self.run.erased_at:
+            raise Erased(self.run)
         return Cipher(unwrap(bytes(self.run.wrapped_key), f"run {self.run.id}"))
 
     def append(self, change: Change | Entry, *, authority: bytes | None = None) -> list[Record]:
@@ -71,6 +81,8 @@ class Journal:
             change.write(records)
         self.run, self.authority = after, current
         transaction.on_commit(partial(faults.point, f"after:{name}"))
+        for observer in wiring.observers:
+            transaction.on_commit(partial(observer, after, records))
         if after.due_at == now:
             # Someone has just waited for this run, unless it is new or has only used up its time slice.
             urgent = name not in (Type.CREATED, Type.RELEASED)

@@ -14,6 +14,7 @@ def summarise(run: Run, record: Record) -> None:
     _count(run, record)
     _move(run, record)
     run.head_seq, run.updated_at = record.seq, record.at
+    run.ended_at = (run.ended_at or record.at) if run.ended else None
 
 
 def _count(run: Run, record: Record) -> None:
@@ -40,7 +41,7 @@ def _move(run: Run, record: Record) -> None:
         case Type.CREATED:
             _make_ready(run, record.at)
         case Type.CLAIMED:
-            run.crashes += data["recovered"]
+            run.crashes, run.version = run.crashes + data["recovered"], data["version"]
             run.leased, run.fence, run.due_at = True, run.fence + 1, data["until"]
             if run.state in (State.QUEUED, State.WAITING):
                 _enter(run, State.RUNNING)

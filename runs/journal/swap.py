@@ -19,14 +19,14 @@ EVENT_COLUMNS = {
 }  # fmt: skip
 _SUMMARY = (
     "head_seq", "head_hash", "head_mac", "state", "reason", "awaits", "awaits_seq", "flags", "leased", "fence",
-    "crashes", "steps", "tool_calls", "input_tokens", "output_tokens", "cost_micros", "active_ms",
+    "crashes", "steps", "tool_calls", "input_tokens", "output_tokens", "cost_micros", "active_ms", "version",
 )  # fmt: skip
 _summary_of = attrgetter(*_SUMMARY)
 
 _AUTHORITY = "(SELECT head_hash FROM people_installation)"
 _UPDATE = (
-    f"UPDATE runs_run SET {', '.join(f'{column} = %s' for column in _SUMMARY)}, updated_at = %s,"
-    " due_at = CASE WHEN %s THEN due_at ELSE %s END"
+    f"UPDATE runs_run SET {', '.join(f'{column} = %s' for column in _SUMMARY)}, updated_at = %s, ended_at = %s,"
+    " undigested = TRUE, due_at = CASE WHEN %s THEN due_at ELSE %s END"
     f" WHERE id = %s AND head_seq = %s AND fence = %s AND {_AUTHORITY} = COALESCE(%s, {_AUTHORITY})"
 )
 _INSERT = f"INSERT INTO runs_event (run_id, {', '.join(EVENT_COLUMNS)})"
@@ -41,7 +41,7 @@ def swap(before: Run, after: Run, events: Sequence[Sequence[Any]], authority: by
     moment: Any = connection.ops.adapt_datetimefield_value
     # The heartbeat renews a lease without an event, so what this process last saw of its end may be old.
     keeps_lease = before.leased and after.leased and before.fence == after.fence
-    update = [*_summary_of(after), moment(after.updated_at), keeps_lease, moment(after.due_at)]
+    update = [*_summary_of(after), moment(after.updated_at), moment(after.ended_at), keeps_lease, moment(after.due_at)]
     update += [before.id, before.head_seq, before.fence, authority]
     if connection.vendor == "postgresql":
         connection.ensure_connection()

@@ -34,7 +34,7 @@ class Migration(migrations.Migration):
             name="PublishedAgent",
             fields=[
                 ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ("kind", models.CharField(max_length=12)),
+                ("kind", models.CharField(help_text="model, workflow or outside.", max_length=12)),
                 ("version", models.CharField(max_length=12)),
                 ("description", models.TextField(default="")),
                 ("model", models.CharField(default="", max_length=200)),
@@ -65,19 +65,65 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="AgentVersion",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("agent", models.CharField(max_length=64)),
+                ("version", models.CharField(max_length=12)),
+                ("text", models.TextField(help_text="Its instructions, or a workflow's source.")),
+                ("models_used", models.JSONField(default=list, help_text="Its model, and then the fallback.")),
+                ("tools", models.JSONField(default=list)),
+                ("first_seen_at", models.DateTimeField(auto_now_add=True)),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("agent", "version"), name="one_row_per_version")],
+            },
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 ("id", models.CharField(max_length=20, primary_key=True, serialize=False)),
                 ("agent", models.CharField(max_length=64)),
                 ("conversation", models.CharField(db_index=True, help_text="The id of its first run.", max_length=20)),
+                (
+                    "lineage",
+                    models.CharField(default="", help_text="The operation key of its parent's step.", max_length=100),
+                ),
+                (
+                    "slots",
+                    models.IntegerField(
+                        default=0, help_text="How many of its parent's children may run at once; 0 is any."
+                    ),
+                ),
+                (
+                    "outside",
+                    models.BooleanField(default=False, help_text="The thread of an agent that runs elsewhere."),
+                ),
+                (
+                    "traceparent",
+                    models.CharField(default="", help_text="The caller's W3C trace context.", max_length=55),
+                ),
                 ("labels", models.JSONField(default=dict)),
                 ("idempotency_key", models.CharField(default="", help_text="A keyed hash.", max_length=32)),
                 ("wrapped_key", models.BinaryField()),
                 ("created_at", models.DateTimeField()),
+                ("erased_at", models.DateTimeField(help_text="When its key was destroyed.", null=True)),
                 ("head_seq", models.IntegerField(default=0)),
                 ("head_hash", models.BinaryField(default=bytes)),
                 ("head_mac", models.BinaryField(default=bytes)),
                 ("updated_at", models.DateTimeField(help_text="The time of its latest event.")),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "version",
+                    models.CharField(
+                        default="", help_text="Of its agent, when a worker last claimed it.", max_length=12
+                    ),
+                ),
+                (
+                    "undigested",
+                    models.BooleanField(default=True, help_text="It has events that `runs.digests` has not yet seen."),
+                ),
+                ("digested_seq", models.IntegerField(default=0)),
                 ("state", models.CharField(default="queued", max_length=12)),
                 ("reason", models.CharField(default="", help_text="Why it waits or is paused.", max_length=20)),
                 (
@@ -112,6 +158,26 @@ class Migration(migrations.Migration):
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="continuations",
+                        to="runs.run",
+                    ),
+                ),
+                (
+                    "forked_from",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="forks",
+                        to="runs.run",
+                    ),
+                ),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="children",
                         to="runs.run",
                     ),
                 ),
@@ -198,6 +264,28 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["agent", "id"], name="runs_by_agent"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("parent__isnull", False)), fields=["parent", "id"], name="runs_by_parent"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("forked_from__isnull", False)), fields=["forked_from"], name="runs_by_original"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("ended_at__isnull", False)), fields=["ended_at"], name="runs_by_ending"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(condition=models.Q(("undigested", True)), fields=["id"], name="runs_undigested"),
         ),
         migrations.AddConstraint(
             model_name="run",

@@ -1,6 +1,8 @@
 """Every route against every role."""
 
 import re
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 from django.test import Client
@@ -15,57 +17,13 @@ from people.models import User
 from people.roles import COMMAND_LINE, Role
 from people.tokens import add_token
 from sayso import File, Preview, tool, workflow
+from tests.console import routes
+from tests.console.routes import ANYONE
 from tests.support.api import Api
 
-ANYONE = "requester viewer approver operator admin none"
-SEES_ALL = "viewer approver operator admin"
-DECIDES = "approver admin"
-OPERATES = "operator admin"
-STARTS = "requester admin"
-ADMIN = "admin"
-
+AREAS = [import_module(each.name) for each in iter_modules(routes.__path__, f"{routes.__name__}.")]
 # The run belongs to someone else, and has asked for an approval that any approver may decide.
-ROUTES = [
-    ("get", "/", None, ANYONE),
-    ("get", "/approvals/", None, ANYONE),
-    ("post", "/approvals/together/", {"id": "{approval}", "decision": "reject", "confirmed": "1"}, DECIDES),
-    ("get", "/approvals/{approval}/", None, SEES_ALL),
-    ("post", "/approvals/{approval}/", {"decision": "approve"}, DECIDES),
-    ("post", "/approvals/{approval}/", {"comment": "Hm."}, "approver operator admin"),
-    ("post", "/approvals/{outcome}/", {"decision": "happened"}, OPERATES),
-    ("get", "/approvals/{approval}/files/1/", None, SEES_ALL),
-    ("post", "/approvals/{approval}/edit/", {"arg-amount": "2"}, DECIDES),
-    ("get", "/approvals/{approval}/edit/{draft}/", None, DECIDES),
-    ("post", "/approvals/{approval}/review/{draft}/", {}, DECIDES),
-    ("get", "/runs/", None, ANYONE),
-    ("post", "/runs/new/", {"agent": "payer", "input": "1"}, STARTS),
-    ("get", "/runs/{run}/", None, SEES_ALL),
-    *[("post", "/runs/{run}/", {"action": action}, OPERATES) for action in ("pause", "resume", "cancel")],
-    ("get", "/audit/", None, ADMIN),
-    *[("get", f"/policies/{page}", None, ADMIN) for page in ("", "edit/", "import/", "export/", "try/", "health/")],
-    *[("get", f"/policies/{page}", None, ADMIN) for page in ("suggestions/", "versions/", "versions/1/")],
-    ("get", "/policies/versions/1/export/", None, ADMIN),
-    *[("post", f"/policies/{action}/", {}, ADMIN) for action in ("edit", "check", "move", "review", "import")],
-    *[("get", f"/policies/{page}", None, ADMIN) for page in ("remove/?name=ask", "versions/1/restore/")],
-    ("get", "/notifications/", None, ADMIN),
-    ("get", "/notifications/mine/", None, ANYONE),
-    *[("post", f"/notifications/add/{channel}/", {}, ADMIN) for channel in ("mail", "chat", "webhook")],
-    ("get", "/notifications/{destination}/", None, ADMIN),
-    *[("post", f"/notifications/{{destination}}/{act}/", {}, ADMIN) for act in ("test", "switch", "retry", "remove")],
-    ("post", "/api/v1/runs", {"agent": "payer", "input": 1}, STARTS),
-    ("get", "/api/v1/runs", None, ANYONE),
-    *[("get", f"/api/v1/runs/{{run}}{part}", None, SEES_ALL) for part in ("", "/steps", "/events")],
-    *[("post", f"/api/v1/runs/{{run}}/{action}", None, OPERATES) for action in ("pause", "resume", "cancel")],
-    ("get", "/api/v1/approvals", None, ANYONE),
-    ("get", "/api/v1/approvals/{approval}", None, SEES_ALL),
-    ("post", "/api/v1/approvals/{approval}/decisions", {"decision": "approve"}, DECIDES),
-    ("post", "/api/v1/approvals/{outcome}/decisions", {"decision": "happened"}, OPERATES),
-    ("post", "/api/v1/approvals/{approval}/comments", {"text": "Hm."}, "approver operator admin"),
-    ("post", "/api/v1/approvals/decisions", {"ids": ["{approval}"], "decision": "reject"}, DECIDES),
-    *[("get", f"/api/v1/groups{name}", None, ADMIN) for name in ("", "/finance")],
-    ("put", "/api/v1/groups/finance/members", {"members": []}, ADMIN),
-    *[(method, "/api/v1/groups/finance/members/abe", None, ADMIN) for method in ("put", "delete")],
-]
+ROUTES = [(*route, area) for area in AREAS for route in area.ROUTES]
 WITHOUT_A_ROLE = re.compile(r"accounts/|api/v1/(openapi\.json)?$")
 
 
@@ -96,7 +54,18 @@ def world(engine, cast, site):
         draft = drafts.propose(actor if actor.has(Role.APPROVER) else cast.abe, approval, {"amount": 3}, "")
         return {"run": run.id, "approval": approval.id, "outcome": outcome, "draft": draft.id, "destination": hook.id}
 
-    return fresh
+    made = {}
+
+    def ids_for(actor, area):
+        """A request that changed something is followed by fresh things to ask about."""
+        if "ids" not in made:
+            made["ids"] = fresh(actor)
+        if area not in made:
+            made[area] = area.ids(engine, cast, made["ids"]["run"]) if hasattr(area, "ids") else {}
+        return made["ids"] | made[area]
+
+    ids_for.renew = made.clear
+    return ids_for
 
 
 def filled(value, ids):
@@ -118,27 +87,29 @@ def test_each_role_reaches_exactly_its_routes(world, role):
     user = add_user(COMMAND_LINE, "visitor", roles=[] if role == "none" else [role])
     client, api, wrong = Client(), Api(add_token(COMMAND_LINE, "visitor")), []
     client.force_login(User.objects.get(username="visitor"))
-    for method, path, body, allowed in ROUTES:
-        ids = world(user.as_actor())
+    for method, path, body, allowed, area in ROUTES:
+        ids = world(user.as_actor(), area)
         status = send(method, filled(path, ids), filled(body, ids), client, api).status_code
         if (status in (403, 404)) == (role in allowed.split()) or status in (401, 405) or status >= 500:
             wrong.append((method, path, body, status))
+        if method != "get" and status < 400:
+            world.renew()
     assert wrong == []
 
 
 def test_nobody_reaches_any_route_unsigned(world, cast):
-    ids = world(cast.abe)
-    for method, path, body, _ in ROUTES:
+    for method, path, body, _, area in ROUTES:
+        ids = world(cast.abe, area)
         response = send(method, filled(path, ids), filled(body, ids), Client(), Api("wrong"))
         assert response.status_code == 401 or response.url.startswith("/accounts/login/"), path
 
 
 def test_the_table_leaves_out_no_route():
-    def routes(patterns, prefix=""):
+    def all_of(patterns, prefix=""):
         for each in patterns:
             route = prefix + str(each.pattern)
-            yield from routes(each.url_patterns, route) if isinstance(each, URLResolver) else [route]
+            yield from all_of(each.url_patterns, route) if isinstance(each, URLResolver) else [route]
 
-    resolver, ids = get_resolver(), dict.fromkeys(("run", "approval", "outcome", "draft", "destination"), "x")
-    covered = {resolver.resolve(filled(path, ids).partition("?")[0]).route for _, path, _, _ in ROUTES}
-    assert {route for route in routes(resolver.url_patterns) if not WITHOUT_A_ROLE.match(route)} == covered
+    resolver = get_resolver()
+    covered = {resolver.resolve(re.sub(r"{\w+}", "1", path).partition("?")[0]).route for _, path, *_ in ROUTES}
+    assert {route for route in all_of(resolver.url_patterns) if not WITHOUT_A_ROLE.match(route)} == covered

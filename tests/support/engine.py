@@ -17,7 +17,7 @@ from approvals.models import Approval, Notice
 from approvals.policies import files, store
 from approvals.reading import dossiers
 from people.roles import COMMAND_LINE
-from runs import clock, faults, starting, sweeper
+from runs import clock, digests, faults, starting, sweeper
 from runs.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
@@ -71,6 +71,11 @@ class Engine:
         for run in runs:
             run.refresh_from_db()
         return runs[0] if runs else None
+
+    def digest(self):
+        """Bring the figures up to date, as a routine of every process does."""
+        while digests.digest_due():
+            pass
 
     def after(self, *runs, **length):
         self.move_clock(**length)

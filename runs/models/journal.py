@@ -1,7 +1,4 @@
-"""The tables of runs: the journal, its summary row, and what workers share."""
-
-import json
-from typing import Any
+"""A run's journal, and the row that sums it up."""
 
 from django.conf import settings
 from django.db import models
@@ -19,15 +16,26 @@ class Run(models.Model):
     requester = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     continues = models.ForeignKey("self", models.PROTECT, null=True, related_name="continuations")
     conversation = models.CharField(max_length=20, db_index=True, help_text="The id of its first run.")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children", db_index=False)
+    lineage = models.CharField(max_length=100, default="", help_text="The operation key of its parent's step.")
+    slots = models.IntegerField(default=0, help_text="How many of its parent's children may run at once; 0 is any.")
+    forked_from = models.ForeignKey("self", models.PROTECT, null=True, related_name="forks", db_index=False)
+    outside = models.BooleanField(default=False, help_text="The thread of an agent that runs elsewhere.")
+    traceparent = models.CharField(max_length=55, default="", help_text="The caller's W3C trace context.")
     labels = models.JSONField(default=dict)
     idempotency_key = models.CharField(max_length=32, default="", help_text="A keyed hash.")
     wrapped_key = models.BinaryField()
     created_at = models.DateTimeField()
+    erased_at = models.DateTimeField(null=True, help_text="When its key was destroyed.")
 
     head_seq = models.IntegerField(default=0)
     head_hash = models.BinaryField(default=bytes)
     head_mac = models.BinaryField(default=bytes)
     updated_at = models.DateTimeField(help_text="The time of its latest event.")
+    ended_at = models.DateTimeField(null=True)
+    version = models.CharField(max_length=12, default="", help_text="Of its agent, when a worker last claimed it.")
+    undigested = models.BooleanField(default=True, help_text="It has events that `runs.digests` has not yet seen.")
+    digested_seq = models.IntegerField(default=0)
 
     state = models.CharField(max_length=12, default=State.QUEUED.value)
     reason = models.CharField(max_length=20, default="", help_text="Why it waits or is paused.")
@@ -53,6 +61,10 @@ class Run(models.Model):
             models.Index(fields=["awaits"], condition=Q(awaits__gt=""), name="runs_awaiting"),
             models.Index(fields=["state", "id"], name="runs_by_state"),
             models.Index(fields=["agent", "id"], name="runs_by_agent"),
+            models.Index(fields=["parent", "id"], condition=Q(parent__isnull=False), name="runs_by_parent"),
+            models.Index(fields=["forked_from"], condition=Q(forked_from__isnull=False), name="runs_by_original"),
+            models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="runs_by_ending"),
+            models.Index(fields=["id"], condition=Q(undigested=True), name="runs_undigested"),
         )
         constraints = (
             models.UniqueConstraint(
@@ -73,6 +85,19 @@ class Run(models.Model):
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def root_id(self) -> str:
+        """The run at the top of its tree of children."""
+        return self.lineage.partition("-")[0] or self.id
+
+    @property
+    def depth(self) -> int:
+        return self.lineage.count("-")
+
+    @property
+    def descendants(self) -> "models.QuerySet[Run]":
+        return Run.objects.filter(conversation=self.conversation, lineage__startswith=f"{self.lineage or self.id}-")
 
     @property
     def flag_list(self) -> list[str]:
@@ -114,81 +139,3 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.run_id} {self.seq} {self.type}"
-
-
-class PublishedAgent(models.Model):
-    """What a worker said about an agent, so that other processes need not import its code."""
-
-    name = models.CharField(primary_key=True, max_length=64)
-    kind = models.CharField(max_length=12)
-    version = models.CharField(max_length=12)
-    description = models.TextField(default="")
-    model = models.CharField(max_length=200, default="")
-    owner = models.CharField(max_length=64, default="")
-    tools = models.JSONField(default=list)
-    budget = models.JSONField(default=dict)
-    input_schema = models.JSONField(null=True)
-    seen_at = models.DateTimeField(auto_now=True, help_text="When a worker last published it.")
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class PublishedTool(models.Model):
-    name = models.CharField(primary_key=True, max_length=64)
-    description = models.TextField(default="")
-    effect = models.CharField(max_length=12)
-    reversible = models.BooleanField(default=False)
-    untrusted = models.BooleanField(default=False)
-    schema_json = models.TextField(help_text="Text, because jsonb would reorder the arguments.")
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def schema(self) -> dict[str, Any]:
-        return dict(json.loads(self.schema_json))
-
-
-class Worker(models.Model):
-    """A worker process, for as long as it reports."""
-
-    name = models.CharField(primary_key=True, max_length=150)
-    agents = models.JSONField(default=list)
-    alive_until = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class Hold(models.Model):
-    """An agent or a tool that is stopped everywhere."""
-
-    name = models.CharField(primary_key=True, max_length=64)
-    by = models.CharField(max_length=150)
-    since = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class Circuit(models.Model):
-    """The breaker of a tool or a model. The row exists only from a failure until the next success."""
-
-    name = models.CharField(primary_key=True, max_length=200)
-    failures = models.IntegerField(default=0)
-    open_until = models.DateTimeField(null=True, help_text="The end of the cooldown, or of the one trial call.")
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class BusinessKey(models.Model):
-    """Which step holds a business key. That step's journal says what became of it."""
-
-    digest = models.CharField(primary_key=True, max_length=32, help_text="Keyed, over the tool's name and the key.")
-    run = models.ForeignKey(Run, models.PROTECT, related_name="+")
-    step = models.IntegerField()
-
-    def __str__(self) -> str:
-        return self.digest

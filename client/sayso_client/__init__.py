@@ -1,0 +1,1 @@
+"""Puts an agent that runs elsewhere behind Sayso's approvals."""

@@ -1,0 +1,1 @@
+"""What needs someone, and how the agents are doing."""

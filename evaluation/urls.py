@@ -1,0 +1,5 @@
+"""The routes of evaluation."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

@@ -1,0 +1,65 @@
+"""Hands every event to those who keep figures about runs: once, in batches, and off the path of a step.
+
+A run is digested while no worker holds it. Its mark moves in the transaction that the digesters write in, so a crash
+or a second process counts nothing twice.
+"""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db import transaction
+from django.db.models import F
+
+from people.keys import Tampered
+from runs import wiring
+from runs.history import History
+from runs.journal import Journal, Record
+from runs.models import Run
+
+log = logging.getLogger(__name__)
+_RUNS = 100
+_EVENTS = 5000
+
+
+@dataclass(frozen=True)
+class Digest:
+    run: Run
+    records: list[Record]
+    """The events since `run.digested_seq`, unmasked, without those that a fork copied."""
+
+    @cached_property
+    def history(self) -> History:
+        """The whole run. Unless it is digested for the first time, this reads its whole journal."""
+        is_whole = len(self.records) == self.run.head_seq
+        return History(self.records) if is_whole else History.of(self.run)
+
+
+def digest_due() -> int:
+    """Digests one batch, and says how many runs it took."""
+    due = Run.objects.filter(undigested=True, leased=False).exclude(state="queued").order_by("id")
+    read, events = [], 0
+    for run in due[:_RUNS]:
+        read.append(_read(run))
+        if (events := events + run.head_seq - run.digested_seq) > _EVENTS:
+            break
+    if read:
+        with transaction.atomic():
+            unmoved = due.select_for_update(skip_locked=True, no_key=True).filter(id__in=[each.run.id for each in read])
+            marks = set(unmoved.values_list("id", "head_seq", "digested_seq"))
+            taken = [each for each in read if (each.run.id, each.run.head_seq, each.run.digested_seq) in marks]
+            Run.objects.filter(id__in=[each.run.id for each in taken]).update(
+                undigested=False, digested_seq=F("head_seq")
+            )
+            for digester in wiring.digesters:
+                digester([each for each in taken if each.records])
+    return len(read)
+
+
+def _read(run: Run) -> Digest:
+    try:
+        records = [] if run.erased_at else Journal(run).select(seq__gt=run.digested_seq, seq__lte=run.head_seq)
+    except Tampered as error:
+        log.error("%s It is left out of the figures.", error)
+        records = []
+    return Digest(run, [record for record in records if not record.copied])

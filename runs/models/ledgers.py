@@ -1,0 +1,38 @@
+"""What all workers share: holds, breakers and business keys."""
+
+from django.db import models
+
+from runs.models.journal import Run
+
+
+class Hold(models.Model):
+    """An agent or a tool that is stopped everywhere."""
+
+    name = models.CharField(primary_key=True, max_length=64)
+    by = models.CharField(max_length=150)
+    since = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Circuit(models.Model):
+    """The breaker of a tool or a model. The row exists only from a failure until the next success."""
+
+    name = models.CharField(primary_key=True, max_length=200)
+    failures = models.IntegerField(default=0)
+    open_until = models.DateTimeField(null=True, help_text="The end of the cooldown, or of the one trial call.")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class BusinessKey(models.Model):
+    """Which step holds a business key. That step's journal says what became of it."""
+
+    digest = models.CharField(primary_key=True, max_length=32, help_text="Keyed, over the tool's name and the key.")
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+")
+    step = models.IntegerField()
+
+    def __str__(self) -> str:
+        return self.digest

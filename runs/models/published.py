@@ -1,0 +1,66 @@
+"""What workers say about themselves and their code, so that other processes need not import it."""
+
+import json
+from typing import Any
+
+from django.db import models
+
+
+class PublishedAgent(models.Model):
+    name = models.CharField(primary_key=True, max_length=64)
+    kind = models.CharField(max_length=12, help_text="model, workflow or outside.")
+    version = models.CharField(max_length=12)
+    description = models.TextField(default="")
+    model = models.CharField(max_length=200, default="")
+    owner = models.CharField(max_length=64, default="")
+    tools = models.JSONField(default=list)
+    budget = models.JSONField(default=dict)
+    input_schema = models.JSONField(null=True)
+    seen_at = models.DateTimeField(auto_now=True, help_text="When a worker last published it.")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class AgentVersion(models.Model):
+    """What one version of an agent was made of."""
+
+    agent = models.CharField(max_length=64)
+    version = models.CharField(max_length=12)
+    text = models.TextField(help_text="Its instructions, or a workflow's source.")
+    models_used = models.JSONField(default=list, help_text="Its model, and then the fallback.")
+    tools = models.JSONField(default=list)
+    first_seen_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["agent", "version"], name="one_row_per_version"),)
+
+    def __str__(self) -> str:
+        return f"{self.agent} {self.version}"
+
+
+class PublishedTool(models.Model):
+    name = models.CharField(primary_key=True, max_length=64)
+    description = models.TextField(default="")
+    effect = models.CharField(max_length=12)
+    reversible = models.BooleanField(default=False)
+    untrusted = models.BooleanField(default=False)
+    schema_json = models.TextField(help_text="Text, because jsonb would reorder the arguments.")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return dict(json.loads(self.schema_json))
+
+
+class Worker(models.Model):
+    """A worker process, for as long as it reports."""
+
+    name = models.CharField(primary_key=True, max_length=150)
+    agents = models.JSONField(default=list)
+    alive_until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,14 @@
+from tests.console.routes import ANYONE, DECIDES, OPERATES, SEES_ALL
+
+ROUTES = [
+    ("get", "/approvals/", None, ANYONE),
+    ("post", "/approvals/together/", {"id": "{approval}", "decision": "reject", "confirmed": "1"}, DECIDES),
+    ("get", "/approvals/{approval}/", None, SEES_ALL),
+    ("post", "/approvals/{approval}/", {"decision": "approve"}, DECIDES),
+    ("post", "/approvals/{approval}/", {"comment": "Hm."}, "approver operator admin"),
+    ("post", "/approvals/{outcome}/", {"decision": "happened"}, OPERATES),
+    ("get", "/approvals/{approval}/files/1/", None, SEES_ALL),
+    ("post", "/approvals/{approval}/edit/", {"arg-amount": "2"}, DECIDES),
+    ("get", "/approvals/{approval}/edit/{draft}/", None, DECIDES),
+    ("post", "/approvals/{approval}/review/{draft}/", {}, DECIDES),
+]

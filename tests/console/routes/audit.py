@@ -1,0 +1,5 @@
+from tests.console.routes import ADMIN
+
+ROUTES = [
+    ("get", "/audit/", None, ADMIN),
+]
