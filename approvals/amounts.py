@@ -31,7 +31,8 @@ def unusual(tool: Tool, args: dict[str, Any]) -> list[dict[str, Any]]:
     if not (amounts := of(tool, args)):
         return []
     intents = Event.objects.filter(type=Type.INTENDED, tool=tool.name).select_related("run").defer("payload")
-    records = read_records((event.run, event.seq) for event in intents.order_by("-at")[:RECENT_CALLS]).values()
+    recent = intents.order_by("-at")[:RECENT_CALLS]
+    records = read_records((event.run, event.seq) for event in recent if not event.run.erased_at).values()
     found = []
     for name, amount in amounts.items():
         seen = [each.data["amounts"][name] for each in records if name in each.data.get("amounts", {})]

@@ -44,6 +44,10 @@ def tell_ended(run_id: str, seq: int) -> None:
     _write("run.ended", f"{run_id} {seq}", ["webhooks"], run_id)
 
 
+def tell_sealed(seal: str) -> None:
+    _write("audit.sealed", seal, ["webhooks"], None)
+
+
 @lru_cache(maxsize=4)
 def wants_endings(authority: bytes) -> bool:
     """Destinations are in the admin chain, so the answer stands for as long as its head does."""
@@ -54,6 +58,6 @@ def _has_webhooks() -> bool:
     return Destination.objects.filter(channel=Channel.WEBHOOK, audience="", state=DestinationState.ON).exists()
 
 
-def _write(type: str, about: str, audiences: list[str], run_id: str, approval_id: str | None = None) -> None:
+def _write(type: str, about: str, audiences: list[str], run_id: str | None, approval_id: str | None = None) -> None:
     shared = {"type": type, "about": about, "run_id": run_id, "approval_id": approval_id, "created_at": clock.now()}
     Notice.objects.bulk_create([Notice(audience=each, **shared) for each in audiences], ignore_conflicts=True)

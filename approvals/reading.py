@@ -12,7 +12,7 @@ from people.refusals import NotFound
 from people.roles import Actor, Role
 from runs.access import visible_runs
 from runs.ids import is_id
-from runs.journal import Record, read_records
+from runs.journal import Erased, Record, read_records
 from runs.masking import masks
 
 
@@ -45,6 +45,11 @@ class Dossier:
 
 
 def visible_approvals(actor: Actor) -> QuerySet[Approval]:
+    return permitted_approvals(actor).filter(run__erased_at=None)
+
+
+def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
+    """With those of erased runs, none of which is pending. So the queue can count without reading any run."""
     approvals = Approval.objects.select_related("run__requester").defer("words")
     if actor.agents is None and actor.has(Role.VIEWER, Role.APPROVER, Role.OPERATOR):
         return approvals
@@ -52,7 +57,9 @@ def visible_approvals(actor: Actor) -> QuerySet[Approval]:
 
 
 def find_approval(actor: Actor, approval_id: str) -> Approval:
-    if is_id(approval_id) and (approval := visible_approvals(actor).filter(id=approval_id).first()):
+    if is_id(approval_id) and (approval := permitted_approvals(actor).filter(id=approval_id).first()):
+        if approval.run.erased_at:
+            raise Erased(approval.run)
         return approval
     raise NotFound("There is no such approval, or it is not yours to see.")
 

@@ -5,7 +5,7 @@ from ninja import Field, Schema
 
 from approvals import search
 from approvals.models import Approval, ApprovalState, Kind
-from approvals.reading import visible_approvals
+from approvals.reading import permitted_approvals, visible_approvals
 from approvals.terms import decidable_by
 from people.roles import Actor
 from sayso.options import NAME
@@ -30,10 +30,9 @@ class ApprovalFilter(Schema):
 
 
 def listed(actor: Actor, tab: str) -> QuerySet[Approval]:
-    approvals = visible_approvals(actor)
     if tab == "closed":
-        return approvals.filter(closed_at__isnull=False).order_by("-closed_at")
-    pending = approvals.filter(state=ApprovalState.PENDING).order_by("urgent_at", "id")
+        return visible_approvals(actor).filter(closed_at__isnull=False).order_by("-closed_at")
+    pending = permitted_approvals(actor).filter(state=ApprovalState.PENDING).order_by("urgent_at", "id")
     if tab == "outcomes":
         return pending.filter(kind=Kind.OUTCOME)
     return pending.filter(decidable_by(actor)) if tab == "mine" else pending

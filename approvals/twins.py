@@ -18,7 +18,8 @@ _ENDINGS = (Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED)
 class Twins:
     def __init__(self, hashes: set[str], since: datetime) -> None:
         later = Event.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), step=OuterRef("step"))
-        intents = Event.objects.filter(type=Type.INTENDED, args_hash__in=hashes, at__gt=since).annotate(
+        intents = Event.objects.filter(type=Type.INTENDED, args_hash__in=hashes, at__gt=since, run__erased_at=None)
+        intents = intents.annotate(
             ran=Exists(later.filter(type=Type.SUCCEEDED)),
             over=Exists(later.filter(type__in=[*_ENDINGS, Type.NOT_HAPPENED])),
         )

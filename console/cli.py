@@ -19,23 +19,26 @@ COMMANDS = {
     "redact": "hide text that matches a pattern, everywhere",
     "hold": "stop an agent or a tool everywhere",
     "release": "let a held agent or tool go on",
-    "audit": "check that no record was altered",
-    "keys": "make an encryption key",
+    "audit": "verify, export and seal the record",
+    "keys": "make and rotate encryption keys",
+    "retention": "set how long each agent's runs are kept",
+    "erase": "destroy the content of a run's conversation",
 }
 # Django's own commands that expect the tables to be there.
 _NEED_TABLES = ("changepassword", "clearsessions", "createsuperuser", "dbshell", "dumpdata", "runserver", "shell")
+_NEED_NOTHING = ([], ["keys"], ["keys", "generate"], ["audit", "check"])
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     if Path(sys.argv[0]).name != "manage.py" and arguments in ([], ["-h"], ["--help"], ["help"]):
-        listing = "\n".join(f"  {name:<9}{text}" for name, text in COMMANDS.items())
+        listing = "\n".join(f"  {name:<11}{text}" for name, text in COMMANDS.items())
         print(f"usage: sayso COMMAND [options]\n\n{listing}\n\n`sayso COMMAND --help` says more.")
     elif arguments == ["--version"]:
         from importlib.metadata import version
 
         print(f"sayso {version('sayso')}")
-    elif arguments[:1] in (["keys"], ["help"], []) or {"-h", "--help"} & set(arguments):
+    elif arguments[:2] in _NEED_NOTHING or arguments[:1] == ["help"] or {"-h", "--help"} & set(arguments):
         for name in [name for name in os.environ if name.startswith("SAYSO_")]:
             del os.environ[name]  # These must work while the settings are still wrong.
         _execute(None)

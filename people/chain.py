@@ -1,7 +1,7 @@
-"""The admin chain: a hash chain of every change to policies, people, tokens and holds.
+"""The admin chain: a hash chain of every change to policies, people, tokens and holds, and of sign-ins and erasures.
 
-Its head therefore stands for "who may do what, as of now". Workers cache their rules under it, and commit an intent
-only while it is unchanged.
+The hash of its latest change of rights is the *authority*: it stands for "who may do what, as of now". Workers cache
+their rules under it, and commit an intent only while it is unchanged.
 """
 
 import hmac
@@ -10,14 +10,21 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from django.db import transaction
+from django.db.models import Subquery
 from django.utils import timezone
 
 from people.keys import Tampered, keyring, link
 from people.models import AdminEvent, Installation
-from people.roles import Actor
+from people.roles import Actor, Role
 from sayso import codec
 
 FORMAT = 1
+# These change nobody's rights. If they moved the authority, a flood of them would keep every write from starting.
+_ONLY_NOTED = ("audit.", "conversation.", "keys.", "retention.", "seal.", "signin.")
+_AT_ONCE = 100
+
+SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
+"""Who seals and erases when their time has come. The space keeps any user from taking the name."""
 
 
 class Recorder(Protocol):
@@ -47,15 +54,16 @@ def admin_change(actor: Actor) -> Iterator[Recorder]:
             event.hash = _hash(bytes(head.head_hash), event)
             event.save(force_insert=True)
             head.head_seq, head.head_hash, head.head_mac = seq, event.hash, keys.mac("admin", seq, event.hash.hex())
-            head.save()
+            head.authority = head.authority if type.startswith(_ONLY_NOTED) else event.hash
+            head.save(update_fields=["head_seq", "head_hash", "head_mac", "authority"])
             return event
 
         yield record
 
 
 def authority() -> bytes:
-    """The chain's head, which changes whenever anyone's rights, a policy or a hold does."""
-    return bytes(Installation.objects.values_list("head_hash", flat=True).get())
+    """It changes whenever anyone's rights, a policy or a hold does."""
+    return bytes(Installation.objects.values_list("authority", flat=True).get())
 
 
 def details(event: AdminEvent) -> dict[str, Any]:
@@ -65,16 +73,28 @@ def details(event: AdminEvent) -> dict[str, Any]:
 
 def verify() -> int:
     """Returns the number of events, or raises `Tampered` naming the first bad one."""
+    return sum(1 for _ in checked())
+
+
+def checked() -> Iterator[AdminEvent]:
+    """Every event, oldest first and in constant memory. Raises `Tampered` at the first bad one."""
     head = Installation.objects.get()
     _check_head(head)
-    previous, count = b"", 0
-    for count, event in enumerate(AdminEvent.objects.filter(seq__lte=head.head_seq).order_by("seq").iterator(), 1):
-        previous = _hash(previous, event)
-        if event.seq != count or previous != bytes(event.hash):
-            raise Tampered(f"Event {count} of the admin chain was altered or removed.")
+    previous, rights, seq = b"", b"", 0
+    within = AdminEvent.objects.filter(seq__lte=head.head_seq).order_by("seq")
+    while page := list((within.filter(seq__gt=seq) if seq else within)[:_AT_ONCE]):
+        for event in page:
+            seq, previous = seq + 1, _hash(previous, event)
+            if event.seq != seq or previous != bytes(event.hash):
+                raise Tampered(f"Event {seq} of the admin chain was altered, moved or removed.")
+            rights = rights if event.type.startswith(_ONLY_NOTED) else previous
+            yield event
     if previous != bytes(head.head_hash):
-        raise Tampered(f"The admin chain was altered or cut short after event {count}.")
-    return count
+        raise Tampered(f"The admin chain was altered or cut short after event {seq}.")
+    if rights != bytes(head.authority):
+        raise Tampered("The head of the admin chain was altered.")
+    if added := AdminEvent.objects.filter(seq__gt=Subquery(Installation.objects.values("head_seq"))).first():
+        raise Tampered(f"Event {added.seq} of the admin chain was added, or the chain's head was set back.")
 
 
 def _check_head(head: Installation) -> None:

@@ -69,6 +69,7 @@ class Installation(models.Model):
     head_seq = models.IntegerField(default=0)
     head_hash = models.BinaryField(default=bytes)
     head_mac = models.BinaryField(default=bytes)
+    authority = models.BinaryField(default=bytes, help_text="The hash of the latest event that changed any rights.")
 
     class Meta:
         constraints = (models.CheckConstraint(condition=models.Q(id=1), name="one_installation"),)
@@ -90,7 +91,10 @@ class AdminEvent(models.Model):
     hash = models.BinaryField()
 
     class Meta:
-        indexes = (models.Index(fields=["type", "seq"], name="admin_events_by_type"),)
+        indexes = (
+            models.Index(fields=["type", "seq"], name="admin_events_by_type"),
+            models.Index(fields=["at", "seq"], name="admin_events_by_time"),
+        )
 
     def __str__(self) -> str:
         return f"{self.seq} {self.type}"

@@ -81,7 +81,7 @@ class Mask:
 def masks(runs: Iterable[Run]) -> dict[str, Mask]:
     """By conversation, in a constant number of queries."""
     conversations = {run.conversation for run in runs}
-    events = Event.objects.filter(type=Type.MASKED, run__conversation__in=conversations)
+    events = Event.objects.filter(type=Type.MASKED, run__conversation__in=conversations, run__erased_at=None)
     places = [(event.run, event.seq) for event in events.select_related("run").defer("payload")]
     records, secrets = read_records(places), defaultdict(list)
     for run, seq in places:

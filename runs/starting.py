@@ -12,7 +12,7 @@ from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import Actor, Role
 from runs.access import find_run
 from runs.ids import new_id
-from runs.journal import Entry, Journal, Type
+from runs.journal import Entry, Erased, Journal, Type
 from runs.models import PublishedAgent, Run
 from sayso import Budget
 from sayso.errors import DefinitionError, suggest
@@ -50,6 +50,9 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "") -> Run:
         data["request"] = keyring().keyed_hash(vars(request))
     try:
         with transaction.atomic():
+            # Under its lock, so that a conversation is either erased or continued.
+            if run.continues and (earlier := _locked(run.continues)).erased_at:
+                raise Erased(earlier)
             journal = Journal.create(run)
             journal.append(Entry(Type.CREATED, {**data, "via": actor.via}, actor=actor.name if actor.user_id else ""))
     except IntegrityError:
@@ -58,6 +61,10 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "") -> Run:
             raise Conflict(f"This Idempotency-Key was used for a different request, run {first.id}.") from None
         return first
     return journal.run
+
+
+def _locked(run: Run) -> Run:
+    return Run.objects.select_for_update(no_key=True).get(id=run.id)
 
 
 def check_budget(limits: dict[str, Any]) -> None:

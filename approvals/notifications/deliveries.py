@@ -14,6 +14,7 @@ from approvals.notifications.addresses import address_of
 from approvals.notifications.audiences import Audiences
 from approvals.notifications.channels import chat, mail, webhook
 from approvals.notifications.channels.failures import Undelivered
+from approvals.notifications.topics import Topic
 from people.refusals import Refusal
 from people.roles import Actor, Role
 from runs import clock
@@ -73,6 +74,8 @@ def _send(destination: Destination, batch: list[Delivery], site: str) -> None:
         about = {"run": notice.run_id, "approval": notice.approval_id}
         labels = notice.run.labels if notice.run else {}
         event = webhook.Event(type=notice.type, labels=labels, url=messages.link(notice, site), **about)
+        if notice.type == Topic.SEALED:
+            event = webhook.Sealed(type=notice.type, url=event.url, seal=notice.about)
         share_connection()
         return webhook.send(address, batch[0].id, event)
     with_summary = settings.SAYSO_MAIL_SUMMARY if destination.of_account else destination.with_summary

@@ -12,6 +12,7 @@ from approvals.models import Kind, Notice
 from approvals.notifications.topics import ASKING, Topic
 from approvals.reading import dossiers
 from people.keys import Tampered
+from runs.journal import Erased
 
 LISTED = 10
 _LONGEST_SUMMARY = 300
@@ -106,7 +107,7 @@ def _summaries(notices: Sequence[Notice]) -> dict[int, str]:
     found = {}
     for notice in notices:
         if notice.approval and notice.type in ASKING:
-            with suppress(Tampered):  # The page that the message links to says so.
+            with suppress(Tampered, Erased):  # The page that the message links to says so.
                 if summary := dossiers([notice.approval])[0].preview.get("summary"):
                     found[notice.id] = f"“{Truncator(inert(summary)).chars(_LONGEST_SUMMARY)}”"
     return found

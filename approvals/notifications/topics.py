@@ -18,12 +18,13 @@ class Topic(StrEnum):
     BREAKER = "breaker.open"
     TAMPERED = "run.tampered"
     LATE = "write.late"
+    SEALED = "audit.sealed"
 
 
 ASKING = (Topic.OPENED, Topic.REMINDER, Topic.ESCALATED)
 """These ask for a decision, so they go only to those who can still give one."""
-FOR_WEBHOOKS = (Topic.OPENED, Topic.ESCALATED, Topic.CLOSED, Topic.PAUSED, Topic.ENDED)
-_NOT_FOR_PEOPLE = (Topic.CLOSED, Topic.ENDED)
+FOR_WEBHOOKS = (Topic.OPENED, Topic.ESCALATED, Topic.CLOSED, Topic.PAUSED, Topic.ENDED, Topic.SEALED)
+_NOT_FOR_PEOPLE = (Topic.CLOSED, Topic.ENDED, Topic.SEALED)
 
 
 def matching(globs: list[str]) -> list[Topic]:

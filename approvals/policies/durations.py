@@ -11,12 +11,13 @@ _SPELLINGS = {
     3600: "h hr hrs hour hours",
     86400: "d day days",
     604800: "w wk wks week weeks",
+    365 * 86400: "y yr yrs year years",
 }
 _SIZES = {spelling: size for size, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _PART = re.compile(r"\s*(\d{1,9}(?:\.\d{1,2})?)\s*([a-z]+)(?:,|\s+and\b)?")
 
 
-def seconds(text: str) -> int:
+def seconds(text: str, longest: int = LONGEST) -> int:
     """Raises `ValueError` with a message for the person who wrote it."""
     lowered = text.strip().lower()
     parts = _PART.findall(lowered)
@@ -25,8 +26,8 @@ def seconds(text: str) -> int:
     if not parts or _PART.sub("", lowered) or any(unit not in _SIZES for _, unit in parts):
         raise ValueError(f"{text[:60]!r} is not a length of time. Write it like 90s, 15m, 4h or 2d.")
     total = sum(Decimal(count) * _SIZES[unit] for count, unit in parts)
-    if not 1 <= total <= LONGEST:
-        raise ValueError(f"{text[:60]!r} is out of range. Choose between 1s and 366d.")
+    if not 1 <= total <= longest:
+        raise ValueError(f"{text[:60]!r} is out of range. Choose between 1s and {short(longest)}.")
     return round(total)
 
 

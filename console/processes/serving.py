@@ -14,6 +14,8 @@ from django.core.management import CommandParser
 
 from approvals.notifications.sender import SEND_SECONDS, Sender
 from console import environment
+from console.audit.seals import seal_if_due
+from console.data.upkeep import UPKEEP_SECONDS, keep_up
 from console.processes.routines import Routine
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
@@ -70,6 +72,8 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
             part.start(on_exit=stopping.set)
     Routine("watch", keep_watch, WATCH_SECONDS).start()
     Routine("digest", _digest, DIGEST_SECONDS).start()
+    Routine("seal", seal_if_due, min(UPKEEP_SECONDS, settings.SAYSO_SEAL_SECONDS)).start()
+    Routine("upkeep", keep_up, UPKEEP_SECONDS).start()
     if site := web.url if web else settings.SAYSO_PUBLIC_URL:  # A lone worker may not know what to link to.
         Routine("send", Sender(site).tick, SEND_SECONDS).start()
     gc.freeze()  # Or each full collection would walk every loaded module, and stall a request for it.

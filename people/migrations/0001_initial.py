@@ -29,7 +29,10 @@ class Migration(migrations.Migration):
                 ("hash", models.BinaryField()),
             ],
             options={
-                "indexes": [models.Index(fields=["type", "seq"], name="admin_events_by_type")],
+                "indexes": [
+                    models.Index(fields=["type", "seq"], name="admin_events_by_type"),
+                    models.Index(fields=["at", "seq"], name="admin_events_by_time"),
+                ],
             },
         ),
         migrations.CreateModel(
@@ -57,6 +60,12 @@ class Migration(migrations.Migration):
                 ("head_seq", models.IntegerField(default=0)),
                 ("head_hash", models.BinaryField(default=bytes)),
                 ("head_mac", models.BinaryField(default=bytes)),
+                (
+                    "authority",
+                    models.BinaryField(
+                        default=bytes, help_text="The hash of the latest event that changed any rights."
+                    ),
+                ),
             ],
             options={
                 "constraints": [models.CheckConstraint(condition=models.Q(("id", 1)), name="one_installation")],

@@ -1,8 +1,8 @@
 """Business keys: within a tool's `dedupe_window`, a second call with the same key gets the first one's result."""
 
 import copy
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Any
 
 from people.keys import keyring
@@ -15,15 +15,23 @@ from runs.history import History
 from runs.journal import Change, Record, Stale, Type
 from runs.masking import Mask
 from runs.models import BusinessKey, Run
-from runs.states import StepState, Wait
+from runs.states import StepKind, StepState, Wait
 from runs.steps import Step
 from sayso import Tool
 from sayso.errors import InvalidValue
+
+ERASED = "done, result erased"
+"""What a duplicate gets in place of the result, once the first call's run is erased."""
+_LONGEST_WINDOW = 100 * 365 * 86400
+
+Done = dict[tuple[str, int], datetime]
+"""When each call that had a key was done, by that key's digest and the call's step."""
 
 
 @dataclass(frozen=True)
 class Claim:
     digest: str
+    window: timedelta
     holder: BusinessKey | None
     """The row as it was read. Taking the key succeeds only while it is still so."""
     first: Step | None = None
@@ -46,17 +54,50 @@ def digest(tool: Tool, args: dict[str, Any]) -> str:
 
 def look_up(run: Run, step: Step, tool: Tool, digest: str) -> Claim:
     holder = BusinessKey.objects.select_related("run").filter(digest=digest).first()
+    free = Claim(digest, timedelta(seconds=min(tool.dedupe_window, _LONGEST_WINDOW)), holder)
     if holder is None or (holder.run_id, holder.step) == (run.id, step.number):
-        return Claim(digest, holder)
-    theirs = History.of(holder.run)
-    first = theirs.step(holder.step)
-    if first is None or digest not in (first.business, *first.kept_keys):  # An edit has given it another key.
-        return Claim(digest, holder)
-    if first.settled:
-        ran = first.state is StepState.DONE and first.outcome["source"] != "operator"
-        if not (ran and first.ending and clock.now() <= first.ending.at + timedelta(seconds=tool.dedupe_window)):
-            return Claim(digest, holder)
-    return Claim(digest, holder, first, Mask() if holder.run_id == run.id else Mask.of([theirs.secrets], ()))
+        return free
+    if holder.run.erased_at:
+        first, mask = _remembered(holder), Mask()
+    else:
+        theirs = History.of(holder.run)
+        first, mask = _step_of(holder, theirs), Mask() if holder.run_id == run.id else Mask.of([theirs.secrets], ())
+    if first is None or (first.settled and not ((done := _done_at(first)) and clock.now() <= done + free.window)):
+        return free
+    return replace(free, first=first, mask=mask)
+
+
+def done_in(history: History) -> Done:
+    ran = [(step, done) for step in history.steps if (done := _done_at(step))]
+    return {(key, step.number): done for step, done in ran for key in (step.business, *step.kept_keys) if key}
+
+
+def outlive(run: Run, done: Done) -> None:
+    """As a run is erased, its keys take over what its journal said of them. Those of calls that never ran are freed."""
+    for key in BusinessKey.objects.filter(run=run):
+        row = BusinessKey.objects.filter(digest=key.digest, run=run)
+        if done_at := done.get((key.digest, key.step)):
+            row.update(done_at=done_at)
+        else:
+            row.delete()
+
+
+def _step_of(holder: BusinessKey, history: History) -> Step | None:
+    """None if an edit has given the step another key."""
+    step = history.step(holder.step)
+    return step if step and holder.digest in (step.business, *step.kept_keys) else None
+
+
+def _done_at(step: Step) -> datetime | None:
+    ran = step.state is StepState.DONE and step.outcome.get("source") != "operator"
+    return step.ending.at if ran and step.ending else None
+
+
+def _remembered(holder: BusinessKey) -> Step | None:
+    if holder.done_at is None:
+        return None
+    ending = Record(Type.SUCCEEDED, {"result": ERASED, "source": "tool"}, seq=0, at=holder.done_at)
+    return Step(holder.step, StepKind.TOOL, holder.step, StepState.DONE, ending=ending)
 
 
 def follow(step: Step, tool: Tool, args: dict[str, Any], claim: Claim) -> Change:
@@ -83,11 +124,11 @@ def taking(run: Run, step: Step, claim: Claim | None) -> Change:
         return Change()
 
     def take(_: list[Record]) -> None:
-        was = claim.holder or BusinessKey(digest=claim.digest, run_id=run.id, step=step.number)
+        was = claim.holder or BusinessKey(digest=claim.digest, run_id=run.id, step=step.number, window=claim.window)
         if claim.holder is None:
             BusinessKey.objects.bulk_create([was], ignore_conflicts=True)
         row = BusinessKey.objects.filter(digest=claim.digest, run_id=was.run_id, step=was.step)
-        if not row.update(run_id=run.id, step=step.number):
+        if not row.update(run_id=run.id, step=step.number, window=claim.window, done_at=None):
             raise Stale
         # A failed holder can be resumed, so the key changes hands only if it has done nothing since it was read.
         if was.run_id != run.id and not Run.objects.filter(id=was.run_id, head_seq=was.run.head_seq).exists():

@@ -15,7 +15,7 @@ from runs.engine.attempts import Attempt, Ending, Outcome
 from runs.engine.entries import entry
 from runs.engine.lease import DATABASE_AWAY
 from runs.history import History
-from runs.journal import Change, Entry, Type, locked
+from runs.journal import Change, Entry, Erased, Type, locked
 from runs.models import Run
 from runs.states import StepState
 from runs.steps import Step
@@ -118,6 +118,9 @@ def report_without_lease(attempt: Attempt, outcome: Outcome) -> None:
                 assert step
                 if step.outcome.get("attempt") != attempt.number:  # Or else it was recorded as the lease went.
                     journal.append(conclude(journal.run, step, attempt, outcome))
+            return
+        except Erased:
+            log.error("The write %s %s after its run was erased.", attempt.call.key, outcome.ending)
             return
         except DATABASE_AWAY:
             log.warning("Run %s waits for the database to record a late result.", attempt.call.run_id)

@@ -94,9 +94,15 @@ class Journal:
         return list(self.stream(since))
 
     def stream(self, since: Run | None = None) -> Iterator[Record]:
-        seq, previous = (since.head_seq, bytes(since.head_hash)) if since else (0, b"")
+        seq = since.head_seq if since else 0
         events = Event.objects.filter(run_id=self.run.id, seq__gt=seq, seq__lte=self.run.head_seq + 1).order_by("seq")
-        for *columns, payload, stored_hash in events.values_list(*EVENT_COLUMNS):
+        for columns, payload, _ in self.checked(events.values_list(*EVENT_COLUMNS), since):
+            yield self.decode(columns, payload)
+
+    def checked(self, rows: Iterable[Sequence[Any]], since: Run | None = None) -> Iterator[tuple[Any, bytes, bytes]]:
+        """The clear columns, ciphertext and hash of each row that is in the chain. It needs no key of the run's."""
+        seq, previous = (since.head_seq, bytes(since.head_hash)) if since else (0, b"")
+        for *columns, payload, stored_hash in rows:
             if (
                 seq == self.run.head_seq
             ):  # One past the head is in order only if the row has moved on since it was read.
@@ -106,7 +112,7 @@ class Journal:
             seq, previous = seq + 1, _hash(self.run.id, previous, columns, bytes(payload))
             if previous != stored_hash:
                 raise Tampered(f"Event {seq} of run {self.run.id} was altered, moved or removed.")
-            yield self.decode(columns, bytes(payload))
+            yield columns, bytes(payload), previous
         if previous != bytes(self.run.head_hash) or not previous:
             raise Tampered(f"Event {seq + 1} of run {self.run.id} is missing: its journal was cut short.")
 
@@ -119,6 +125,13 @@ class Journal:
         seq, version, at, type, *clear = columns
         data = upgrade(version, type, codec.decode(self.cipher.open(payload, self._place(seq))))
         return Record(Type(type), data, *clear, seq=seq, at=at)
+
+    def erase(self) -> None:
+        """Destroy a locked run's key. The new fence keeps whoever has read the key already from appending."""
+        run = self.run
+        run.erased_at, run.wrapped_key, run.labels, run.traceparent = clock.now(), b"", {}, ""
+        run.fence, run.head_mac = run.fence + 1, _mac(run)
+        run.save(update_fields=["erased_at", "wrapped_key", "labels", "traceparent", "fence", "head_mac"])
 
     def _place(self, seq: int) -> str:
         return f"event {seq} of run {self.run.id}"
@@ -157,5 +170,5 @@ def _hash(run_id: str, previous: bytes, columns: Sequence[Any], payload: bytes) 
 
 
 def _mac(run: Run) -> bytes:
-    identity = (run.id, run.agent, run.requester_id, run.continues_id)
+    identity = (run.id, run.agent, run.requester_id, run.continues_id, run.conversation, bool(run.erased_at))
     return keyring().mac(*identity, run.head_seq, bytes(run.head_hash).hex(), run.state, run.flags)

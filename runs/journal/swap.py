@@ -23,7 +23,7 @@ _SUMMARY = (
 )  # fmt: skip
 _summary_of = attrgetter(*_SUMMARY)
 
-_AUTHORITY = "(SELECT head_hash FROM people_installation)"
+_AUTHORITY = "(SELECT authority FROM people_installation)"
 _UPDATE = (
     f"UPDATE runs_run SET {', '.join(f'{column} = %s' for column in _SUMMARY)}, updated_at = %s, ended_at = %s,"
     " undigested = TRUE, due_at = CASE WHEN %s THEN due_at ELSE %s END"

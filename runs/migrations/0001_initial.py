@@ -243,6 +243,13 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("step", models.IntegerField()),
+                ("window", models.DurationField(help_text="Its tool's `dedupe_window`, after which the row can go.")),
+                (
+                    "done_at",
+                    models.DateTimeField(
+                        help_text="Set when the run is erased, and its journal can no longer say.", null=True
+                    ),
+                ),
                 (
                     "run",
                     models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name="+", to="runs.run"),
@@ -340,5 +347,21 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="event",
             index=models.Index(condition=models.Q(("type", "call.masked")), fields=["run"], name="masks_by_run"),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(
+                    ("type", "approval.decided"),
+                    ("type", "call.intended"),
+                    ("type", "call.refused"),
+                    ("type", "run.paused"),
+                    ("type", "run.resumed"),
+                    ("type", "run.cancelled"),
+                    _connector="OR",
+                ),
+                fields=["type", "at"],
+                name="audited_by_time",
+            ),
         ),
     ]

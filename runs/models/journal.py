@@ -7,6 +7,9 @@ from django.urls import reverse
 
 from runs.states import ENDED, State
 
+AUDITED = ("approval.decided", "call.intended", "call.refused", "run.paused", "run.resumed", "run.cancelled")
+"""The types of event that the audit search lists."""
+
 
 class Run(models.Model):
     """A run's identity, its lease, and a summary of its journal that only `runs.journal` writes."""
@@ -135,6 +138,12 @@ class Event(models.Model):
             models.Index(fields=["args_hash"], condition=Q(type="call.intended"), name="intents_by_args"),
             models.Index(fields=["tool", "at"], condition=Q(type="call.intended"), name="intents_by_tool"),
             models.Index(fields=["run"], condition=Q(type="call.masked"), name="masks_by_run"),
+            # Not `type__in`, which SQLite would not match with a query for one type.
+            models.Index(
+                fields=["type", "at"],
+                condition=Q(*(("type", type) for type in AUDITED), _connector=Q.OR),
+                name="audited_by_time",
+            ),
         )
 
     def __str__(self) -> str:

@@ -33,6 +33,10 @@ class BusinessKey(models.Model):
     digest = models.CharField(primary_key=True, max_length=32, help_text="Keyed, over the tool's name and the key.")
     run = models.ForeignKey(Run, models.PROTECT, related_name="+")
     step = models.IntegerField()
+    window = models.DurationField(help_text="Its tool's `dedupe_window`, after which the row can go.")
+    done_at = models.DateTimeField(
+        null=True, help_text="Set when the run is erased, and its journal can no longer say."
+    )
 
     def __str__(self) -> str:
         return self.digest

@@ -30,6 +30,11 @@ class Event:
     url: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Sealed(Event):
+    seal: str
+
+
 def check(target: str) -> Address:
     with suppress(ValueError):
         url = urlsplit(target)

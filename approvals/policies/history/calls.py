@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
-from itertools import count, groupby
-from operator import itemgetter
+from itertools import count
 
 from django.db.models import QuerySet, Sum
 
@@ -17,13 +16,11 @@ from people.models import User
 from runs import redaction
 from runs.history import History
 from runs.journal import Journal, Record, Type
-from runs.journal.swap import EVENT_COLUMNS
+from runs.journal.walking import walk
 from runs.masking import Mask
-from runs.models import Event, Run
+from runs.models import Run
 from sayso import questions
 
-_RUNS_AT_ONCE = 500
-_EVENTS_AT_ONCE = 5000
 _ONLY_ABOUT_WORKERS = (Type.CLAIMED, Type.PARKED, Type.RELEASED)
 
 
@@ -57,7 +54,7 @@ class PastCall:
 
 def count_calls() -> int:
     """At most: a call with invalid arguments is counted here, but never met a policy."""
-    return Run.objects.aggregate(calls=Sum("tool_calls"))["calls"] or 0
+    return Run.objects.filter(erased_at=None).aggregate(calls=Sum("tool_calls"))["calls"] or 0
 
 
 def past_calls(latest: int | None = None) -> Iterator[PastCall]:
@@ -84,7 +81,7 @@ def past_calls(latest: int | None = None) -> Iterator[PastCall]:
 
 
 def _runs(latest: int | None) -> QuerySet[Run]:
-    runs = Run.objects.filter(tool_calls__gt=0).order_by("id")
+    runs = Run.objects.filter(tool_calls__gt=0, erased_at=None).order_by("id")
     if latest is not None:
         for run_id, calls in runs.reverse().values_list("id", "tool_calls")[:latest]:
             if (latest := latest - calls) <= 0:
@@ -93,21 +90,11 @@ def _runs(latest: int | None) -> QuerySet[Run]:
 
 
 def _journals(runs: QuerySet[Run]) -> Iterator[tuple[Run, Iterator[Record]]]:
-    """In short queries, so that no cursor stays open. Encryption vouches for each event; the chain is not checked."""
-    last = ""
-    while page := list(runs.filter(id__gt=last)[:_RUNS_AT_ONCE]):
-        batch: dict[str, Run] = {}
-        size = 0
-        for run in page:
-            batch[run.id], size, last = run, size + run.head_seq, run.id
-            if size >= _EVENTS_AT_ONCE or run is page[-1]:
-                events = Event.objects.filter(run_id__in=list(batch)).exclude(type__in=_ONLY_ABOUT_WORKERS)
-                rows = events.order_by("run_id", "seq").values_list("run_id", *EVENT_COLUMNS)
-                by_run = {run_id: list(its) for run_id, its in groupby(rows, itemgetter(0))}
-                for each in batch.values():
-                    journal = Journal(each)
-                    yield each, (journal.decode(row[1:-2], bytes(row[-2])) for row in by_run[each.id])
-                batch, size = {}, 0
+    """Encryption vouches for each event; the chain is not checked."""
+    for batch in walk(runs, without=_ONLY_ABOUT_WORKERS):
+        for run, rows in batch:
+            journal = Journal(run)
+            yield run, (journal.decode(row[:-2], bytes(row[-2])) for row in rows)
 
 
 def _calls_of(

@@ -1,0 +1,1 @@
+"""The life of stored data: rotating its keys, erasing it, and cleaning up."""

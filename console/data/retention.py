@@ -1,0 +1,120 @@
+"""How long each agent's runs are kept. The periods live in the admin chain, so every process has the same ones."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from django.db.models import F, Q
+
+from approvals.policies import durations
+from console.data import erasing
+from people.chain import admin_change, details
+from people.keys import Tampered
+from people.models import AdminEvent
+from people.refusals import Conflict, Invalid, NotFound
+from people.roles import Actor, Role
+from runs import clock
+from runs.journal import Erased
+from runs.journal.walking import pages
+from runs.models import PublishedAgent, Run
+from sayso.errors import suggest
+
+log = logging.getLogger(__name__)
+
+DEFAULT = "*"
+"""In place of an agent's name: every agent that has no period of its own."""
+_SAVED = "retention.saved"
+_YEAR = 365 * 86400
+
+Periods = dict[str, int | None]
+"""Seconds by agent. None is for ever."""
+
+
+def periods() -> Periods:
+    latest = AdminEvent.objects.filter(type=_SAVED).order_by("-seq").first()
+    return dict(details(latest)["periods"]) if latest else {}
+
+
+def read_period(text: str) -> int | None:
+    if "".join(text.lower().split()) == "forever":
+        return None
+    try:
+        return durations.seconds(text, longest=100 * _YEAR)
+    except ValueError as error:
+        raise Invalid(f"{error} A period may also be like 90d or 7y, or `forever`.") from None
+
+
+def in_words(period: int | None) -> str:
+    if period is None:
+        return "for ever"
+    years = period // _YEAR
+    return durations.in_words(period) if period % _YEAR else f"{years} year{'' if years == 1 else 's'}"
+
+
+def whose(agent: str) -> str:
+    return "every other agent" if agent == DEFAULT else agent
+
+
+def known_agent(name: str) -> str:
+    """A misspelt name is refused, since its runs would be kept for ever while someone believes otherwise."""
+    known = list(PublishedAgent.objects.values_list("name", flat=True))
+    if (name := name.strip()) in (DEFAULT, *known):
+        return name
+    raise NotFound(f"No agent named {name[:80]!r} has been seen. {suggest(name, known)}")
+
+
+def set_period(actor: Actor, agent: str, period: int | None) -> None:
+    actor.require(Role.ADMIN, "change how long runs are kept")
+    agent = known_agent(agent)
+    with admin_change(actor) as record:
+        record(_SAVED, whose(agent), kept=in_words(period), periods=periods() | {agent: period})
+
+
+def unset_period(actor: Actor, agent: str) -> None:
+    actor.require(Role.ADMIN, "change how long runs are kept")
+    with admin_change(actor) as record:
+        if (agent := agent.strip()) not in (kept := periods()):
+            raise NotFound(f"No period is set for {whose(agent[:80])}.")
+        del kept[agent]
+        record(_SAVED, whose(agent), kept="no period of its own", periods=kept)
+
+
+def expired(kept: Periods) -> Iterator[str]:
+    """The conversations whose time is up, oldest first."""
+    now, may_be_due = clock.now(), Q(id__in=[])
+    for agent, period in kept.items():
+        if period is not None:
+            its = ~Q(agent__in=list(kept)) if agent == DEFAULT else Q(agent=agent)
+            may_be_due |= its & Q(ended_at__lte=now - timedelta(seconds=period))
+    for page in pages(Run.objects.filter(may_be_due, id=F("conversation"), erased_at=None).only("id")):
+        conversations = defaultdict(list)
+        runs = Run.objects.filter(conversation__in=[run.id for run in page]).order_by("id")
+        for run in runs.only("conversation", "agent", "parent_id", "ended_at"):
+            conversations[run.conversation].append(run)
+        yield from (conversation for conversation, its_runs in conversations.items() if _is_due(its_runs, kept))
+
+
+def erase_expired(actor: Actor) -> Iterator[bool]:
+    """For each conversation whose time is up, whether it could be erased. The rest are tried again the next time."""
+    actor.require(Role.ADMIN, "erase conversations")
+    kept = periods()
+    for conversation in expired(kept):
+        if periods() != kept:  # A period that was lengthened meanwhile must save what is left.
+            break
+        try:
+            yield bool(erasing.destroy(actor, conversation, cause="retention"))
+        except (Conflict, Erased):
+            yield False
+        except Tampered as error:
+            log.error("%s It is kept as evidence, past its retention.", error)
+            yield False
+
+
+def _is_due(runs: Sequence[Run], kept: Periods) -> bool:
+    """The longest period counts, from the last ending. A child's agent has a say only with a period of its own."""
+    lengths = [kept.get(run.agent, 0 if run.parent_id else kept.get(DEFAULT)) for run in runs]
+    endings = [run.ended_at for run in runs if run.ended_at]
+    if None in lengths or len(endings) < len(runs):
+        return False
+    return max(endings) <= clock.after(-max(length or 0 for length in lengths))
