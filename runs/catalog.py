@@ -28,8 +28,15 @@ class Catalog:
             raise DefinitionError(
                 f"The tool name {QUESTION!r} is Sayso's own. Rename the one at {self.tools[QUESTION].place}."
             )
-        self.models = {name: _models(agent) for name, agent in self.agents.items() if isinstance(agent, Agent)}
+        self.models = {name: self.models_of(agent) for name, agent in self.agents.items() if isinstance(agent, Agent)}
         self.versions = {name: self._version(agent) for name, agent in self.agents.items()}
+
+    def as_called(self, tool: Tool) -> Tool:
+        """Every attempt and every hook of a run is made on what this returns. An evaluation returns a stand-in."""
+        return tool
+
+    def models_of(self, agent: Agent) -> list[Model]:
+        return _models(agent)
 
     def _version(self, agent: Runnable) -> str:
         """Changes with the prompt, the model, a tool's schema or a workflow's own source."""

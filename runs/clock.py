@@ -1,6 +1,7 @@
 """The database's clock, which every deadline and lease goes by, so that hosts need not agree on the time."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from django.db import connection
@@ -12,6 +13,8 @@ _RESYNC_SECONDS = 30
 
 shift = timedelta()
 """Tests move the clock with this."""
+sleep: Callable[[float], None] = time.sleep
+"""How the engine sits out a short wait. A sandbox moves the clock instead."""
 
 _ahead = timedelta()
 _synced = (-float("inf"), 0.0)

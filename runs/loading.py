@@ -6,7 +6,7 @@ import logging
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -21,15 +21,15 @@ OWN_PACKAGES = ("approvals", "console", "evaluation", "people", "runs", "sayso")
 _HOME = Path(__file__).resolve().parent.parent
 
 
-def load(sources: Sequence[str]) -> Catalog:
+def load(sources: Sequence[str], make: Callable[[list[Runnable]], Catalog] = Catalog) -> Catalog:
     agents: list[Runnable] = []
     for source in sources:
-        found = list(_agents_in(_import(source)))
+        found = list(_agents_in(import_source(source)))
         if not found:
             raise Invalid(f"{source} defines no agent. Assign an Agent(...) to a name, or put @workflow on a function.")
         agents += found
     try:
-        return Catalog(agents)
+        return make(agents)
     except DefinitionError as error:
         raise Invalid(f"{', '.join(sources)}: {error}") from None
 
@@ -40,7 +40,7 @@ def _agents_in(module: ModuleType) -> Iterator[Runnable]:
         yield from (member for member in members if isinstance(member, Runnable))
 
 
-def _import(source: str) -> ModuleType:
+def import_source(source: str) -> ModuleType:
     path = Path(source).expanduser().resolve()
     is_file = source.endswith(".py") or source.startswith(".") or "/" in source or path.is_file()
     if is_file and not path.is_file():

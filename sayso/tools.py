@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     dedupe_window: float
     reversible: bool
     untrusted: bool
+    max_age: float | None
     secret: Sequence[str]
 
 
@@ -85,6 +86,7 @@ class Tool:
         self.dedupe_window = options.get("dedupe_window", 86400)
         self.reversible = options.get("reversible", False)
         self.untrusted = options.get("untrusted", False)
+        self.max_age = options.get("max_age")
         secret = options.get("secret") or ()
         check_type("secret", secret, Sequence, "a list of the tool's argument names")
         self.secret = (secret,) if isinstance(secret, str) else tuple(secret)
@@ -96,6 +98,10 @@ class Tool:
         check_type("retry", self.retry, Retry, "like Retry(attempts=3)")
         check_type("reversible", self.reversible, bool, "True or False")
         check_type("untrusted", self.untrusted, bool, "True or False")
+        if self.max_age is not None:
+            check_number("max_age", self.max_age)
+            if self.effect is not Effect.READ:
+                raise DefinitionError('max_age says how long a read\'s result stays true. It needs effect="read".')
         if self.breaker is not None or self.fallback is not None:
             check_type("breaker", self.breaker, Breaker, "like Breaker(failures=5, cooldown=60)")
         if self.fallback is not None:

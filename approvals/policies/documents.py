@@ -13,8 +13,6 @@ import yaml
 from approvals.policies.options import Path
 
 MAX_BYTES = 1024 * 1024
-_MAX_DEPTH = 12
-_MAX_VALUES = 100_000
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16",
@@ -28,9 +26,9 @@ class BadDocument(Exception):
         self.line = line
 
 
-def decode(data: bytes | str) -> str:
-    if len(data) > MAX_BYTES:
-        raise BadDocument(None, "It is larger than 1 MB, which no policy file is. Check that it is the right file.")
+def decode(data: bytes | str, most: int = MAX_BYTES) -> str:
+    if len(data) > most:
+        raise BadDocument(None, f"It is larger than {most >> 20} MB. Check that it is the right file.")
     if isinstance(data, bytes):
         guess = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8"
         try:
@@ -49,13 +47,20 @@ def _as_meant(line: str) -> str:
 
 
 class Document:
+    """As a policy file is read. Other kinds of file change the attributes, `scalar` and `key`."""
+
+    holds = "policy"
+    loader: Any = yaml.SafeLoader
+    max_depth = 12
+    max_values = 100_000
+
     def __init__(self, text: str) -> None:
         self.content: Any = None
         self._lines: dict[Path, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
         try:
-            self._events: Iterator[Any] = yaml.parse(text, yaml.SafeLoader)
+            self._events: Iterator[Any] = yaml.parse(text, self.loader)
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
                     content = self._value(next(self._events), ())
@@ -74,12 +79,18 @@ class Document:
         """Of the value, or else of the nearest thing that holds it."""
         return next((self._lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self._lines), None)
 
+    def scalar(self, event: Any) -> Any:
+        return None if not event.style and event.value in ("", "~", "null", "Null", "NULL") else event.value
+
+    def key(self, text: str) -> str:
+        return spelled(text)
+
     def _value(self, event: Any, path: Path) -> Any:
         self._lines.setdefault(path, _line(event))
         before = self._values
         self._values += 1
-        if len(path) > _MAX_DEPTH:
-            raise BadDocument(_line(event), "This is nested more deeply than any policy is. Check the brackets.")
+        if len(path) > self.max_depth:
+            raise BadDocument(_line(event), f"This is nested more deeply than any {self.holds} is. Check the brackets.")
         value: Any
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -89,13 +100,13 @@ class Document:
         elif event.tag is not None:  # YAML would drop the ! from `when: ! has(args.x)`, and so turn it round.
             raise BadDocument(_line(event), f"YAML reads the ! here as a tag. {_QUOTE}")
         elif isinstance(event, yaml.ScalarEvent):
-            value = None if not event.style and event.value in ("", "~", "null", "Null", "NULL") else event.value
+            value = self.scalar(event)
             self._values += len(event.value) // 50
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, (*path, at)) for at, item in enumerate(self._until(yaml.SequenceEndEvent))]
         else:
             value = self._mapping(path)
-        if self._values > _MAX_VALUES:
+        if self._values > self.max_values:
             raise BadDocument(_line(event), "With its aliases written out, the file is too large. Use fewer.")
         if event.anchor and not isinstance(event, yaml.AliasEvent):
             self._anchors[event.anchor] = (value, self._values - before)
@@ -106,21 +117,26 @@ class Document:
         for event in self._until(yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise BadDocument(_line(event), f"Expected a key here. {_QUOTE}")
-            key = re.sub(r"[\s-]+", "_", event.value.strip().lower())
+            key = self.key(event.value)
             if key in found:
-                raise BadDocument(_line(event), f"`{key}` is given twice. Remove one, or start a new policy with `- `.")
+                raise BadDocument(_line(event), f"`{key}` is given twice. Remove one, or start a new item with `- `.")
             self._lines[*path, key] = _line(event)
             found[key] = self._value(next(self._events), (*path, key))
         merged = found.pop("<<", [])
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
-                raise BadDocument(self.line((*path, "<<")), "`<<` takes an alias of another policy.")
+                raise BadDocument(self.line((*path, "<<")), "`<<` takes an alias of another mapping.")
             found = other | found
         return found
 
     def _until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self._events), end):
             yield event
+
+
+def spelled(key: str) -> str:
+    """`On Timeout` and `on-timeout` are `on_timeout`."""
+    return re.sub(r"[\s-]+", "_", key.strip().lower())
 
 
 def _line(event: Any) -> int:

@@ -64,7 +64,8 @@ class Attempt:
     """Holds all that it needs, since it may outlive the lease that began it."""
 
     def __init__(self, lease: Lease, step: Step, tool: Tool, args: dict[str, Any], number: int) -> None:
-        self.lease, self.step, self.tool, self.args, self.number = lease, step, tool, args, number
+        self.lease, self.step, self.args, self.number = lease, step, args, number
+        self.tool = lease.worker.catalog.as_called(tool)
         self.job: threads.Job | None = None
         self._given_up = False
         self._patterns = redaction.patterns_under(lease.journal.authority)

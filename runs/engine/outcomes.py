@@ -43,7 +43,8 @@ def conclude(run: Run, step: Step, attempt: Attempt, outcome: Outcome) -> Change
 
 
 def succeeded(step: Step, tool: Tool, args: Any, outcome: Outcome, source: str, **more: Any) -> Entry:
-    marks = {name: mark for name, mark in (("unverified", outcome.unverified), ("untrusted", tool.untrusted)) if mark}
+    marks = {"unverified": outcome.unverified, "untrusted": tool.untrusted, "max_age": tool.max_age}
+    marks = {name: mark for name, mark in marks.items() if mark}
     return entry(step, Type.SUCCEEDED, tool, args, result=outcome.result, source=source, **marks, **more)
 
 

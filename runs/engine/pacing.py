@@ -64,7 +64,7 @@ def wait_until(moment: datetime | None) -> bool:
         raise MustWait(Waiting(Wait.TIMER, moment))
     if left > 0:
         share_connection()
-        time.sleep(left)
+        clock.sleep(left)
     return left > 0
 
 

@@ -39,7 +39,7 @@ class Type(StrEnum):
     LATE = "call.late"  # attempt, ending, result or error
     MASKED = "call.masked"  # names, values: secrets to hide wherever the conversation is shown
     FELL_BACK = "call.fell_back"  # to, business
-    SUCCEEDED = "call.succeeded"  # attempt, result, source, unverified, untrusted
+    SUCCEEDED = "call.succeeded"  # attempt, result, source, unverified, untrusted, max_age
     CALL_FAILED = "call.failed"  # attempt, error, traceback, invalid, untrusted_error
     REFUSED = "call.refused"  # reason, cause
 

@@ -1,0 +1,149 @@
+"""Finds and reads case files. A malformed case is named with its line, and costs no other case its turn."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from approvals.policies.documents import BadDocument, Document, decode, spelled
+from evaluation.cases.shape import BadKey, Case
+from people.refusals import Invalid
+from sayso import codec
+
+MAX_BYTES = 32 * 2**20
+_BETWEEN_CASES = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,400})(\.\d+(?:e[-+]\d{1,2})?)?", re.ASCII)
+_SHAPES = {"model_type": "keys with values", "dict_type": "keys with values", "list_type": "a list"}
+
+
+@dataclass(frozen=True)
+class Filed:
+    case: Case
+    place: str
+    """Its file, with the line unless it is the file's first case."""
+
+
+@dataclass(frozen=True)
+class Malformed:
+    place: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.problem}"
+
+
+@dataclass
+class CaseSet:
+    cases: list[Filed] = field(default_factory=list)
+    malformed: list[Malformed] = field(default_factory=list)
+
+    @property
+    def version(self) -> str:
+        """Changes with what the cases say, and not with their layout, comments or order."""
+        contents = sorted(codec.fingerprint(each.case.model_dump(exclude_defaults=True)) for each in self.cases)
+        return hashlib.sha256(b"\n".join(contents)).hexdigest()[:12]
+
+
+def read(paths: Sequence[str | Path]) -> CaseSet:
+    """Every case in these files and folders. Raises `Invalid` if one of them holds none."""
+    found, places, seen = CaseSet(), dict[str, str](), dict[Path, int]()
+    for path in map(Path, paths):
+        files = _files(path.expanduser())
+        for file in (file for file in files if file.resolve() not in seen):
+            seen[file.resolve()] = len(items := list(_read_file(file)))
+            for each in items:
+                if isinstance(each, Malformed):
+                    found.malformed.append(each)
+                elif (first := places.setdefault(each.case.name, each.place)) != each.place:
+                    problem = f"The case in {first} is named {each.case.name!r} too. Give one another `name`."
+                    found.malformed.append(Malformed(each.place, problem))
+                else:
+                    found.cases.append(each)
+        if not any(seen[file.resolve()] for file in files):
+            raise Invalid(f"There are no cases in {path}. A case is a .yaml file; `sayso case export RUN` writes one.")
+    return found
+
+
+def parse(text: str, file: Path) -> Iterator[Filed | Malformed]:
+    """Cases are separated by `---`. Each is parsed alone, since YAML cannot go on after an error."""
+    above = number = 0
+    for part in _BETWEEN_CASES.split(text):
+        try:
+            if (document := _CaseDocument(part)).content is not None:
+                number += 1
+                case = document.case(f"{file.stem}-{number}" if number > 1 else file.stem)
+                yield Filed(case, f"{file}, line {above + 1}" if number > 1 else str(file))
+        except BadDocument as error:
+            yield Malformed(f"{file}, line {above + (error.line or 1)}", str(error))
+        above += part.count("\n")
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise Invalid(f"There is no file or folder {path}. Check --cases.")
+    if not path.is_dir():
+        return [path]
+    inside = (file for file in path.rglob("*") if file.suffix.lower() in (".yaml", ".yml") and not file.is_dir())
+    return sorted(file for file in inside if not any(part[0] == "." for part in file.relative_to(path).parts))
+
+
+def _read_file(file: Path) -> Iterator[Filed | Malformed]:
+    try:
+        with file.open("rb") as stream:
+            text = decode(stream.read(MAX_BYTES + 1), MAX_BYTES)
+    except OSError as error:
+        yield Malformed(str(file), f"It cannot be read: {error.strerror}.")
+    except BadDocument as error:
+        yield Malformed(f"{file}, line {error.line or 1}", str(error))
+    else:
+        yield from parse(text, file)
+
+
+class _CaseDocument(Document):
+    """Values are JSON's, so `no`, `007`, `12:30` and `2026-05-20` stay text. Users' own keys keep their spelling."""
+
+    holds = "case"
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    max_depth = codec.MAX_DEPTH + 10
+    max_values = 2_000_000
+
+    def scalar(self, event: Any) -> Any:
+        text = event.value
+        if not event.style and (number := _NUMBER.fullmatch(text)):
+            return float(text) if number[1] else int(text)
+        return text if event.style else _WORDS.get(text.lower(), text)
+
+    def key(self, text: str) -> str:
+        return text
+
+    def case(self, default_name: str) -> Case:
+        if not isinstance(self.content, dict):
+            raise BadDocument(self.line(()), "A case is keys with values, beginning with `agent:` and `input:`.")
+        named = any(spelled(key) == "name" and value is not None for key, value in self.content.items())
+        try:
+            return Case.model_validate(self.content if named else {**self.content, "name": default_name})
+        except ValidationError as invalid:
+            raise self._located(invalid.errors()[0]) from None
+
+    def _located(self, error: Any) -> BadDocument:
+        cause = error.get("ctx", {}).get("error")
+        path = (*error["loc"], *([cause.key] if isinstance(cause, BadKey) else []))
+        self._lines = {_as_spelled(at): line for at, line in self._lines.items()}
+        if error["type"] == "missing":
+            problem = "It is missing."
+        elif error["type"] in _SHAPES:
+            problem = f"It should be {_SHAPES[error['type']]}. Check the indentation and the dashes."
+        else:
+            problem = str(cause) if isinstance(cause, ValueError) else f"{error['msg'].replace('Input', 'It', 1)}."
+        keys = ".".join(part[:60] for part in path if isinstance(part, str))
+        return BadDocument(self.line(_as_spelled(path)), f"`{keys}`: {problem}" if keys else problem)
+
+
+def _as_spelled(path: Sequence[str | int]) -> tuple[str | int, ...]:
+    return tuple(spelled(part) if isinstance(part, str) else part for part in path)

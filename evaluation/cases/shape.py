@@ -1,0 +1,178 @@
+"""What a case holds. `docs/evaluation.md` describes each key."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from approvals.policies import durations
+from approvals.policies.documents import spelled
+from evaluation.cases import patterns
+from sayso.errors import suggest
+
+FORMAT = 1
+
+
+class BadKey(ValueError):
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def _supported(number: int) -> int:
+    if number != FORMAT:
+        raise ValueError(f"This Sayso reads format {FORMAT}. A later format needs a later Sayso.")
+    return number
+
+
+def _in_range(at: datetime) -> datetime:
+    if not 1970 < at.year < 3000:
+        raise ValueError("Write a time like 2026-03-01T09:30:00Z.")
+    return at if at.tzinfo else at.replace(tzinfo=UTC)
+
+
+_Word = BeforeValidator(lambda value: spelled(value) if isinstance(value, str) else value)
+_OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Name = Annotated[str, AfterValidator(str.strip), Field(min_length=1, max_length=200)]
+Pattern = Annotated[Any, AfterValidator(patterns.checked)]
+Duration = Annotated[int, BeforeValidator(lambda value: durations.seconds(str(value)))]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_meant(cls, given: Any) -> Any:
+        """Keys are read in any letter case, and one with no value counts as left out."""
+        if not isinstance(given, dict):
+            given = cls.shorthand(given)
+        if not isinstance(given, dict):
+            return given
+        known = cls.model_fields
+        if (key := next((key for key in given if spelled(key) not in known), None)) is not None:
+            raise BadKey(key, f"There is no such key here. {suggest(key, known)}")
+        meant = {spelled(key): value for key, value in given.items()}
+        if len(meant) < len(given):
+            raise ValueError("A key is given twice, in two spellings. Remove one.")
+        return {key: value for key, value in meant.items() if value is not None or key in ("input", "result")}
+
+    @classmethod
+    def shorthand(cls, given: Any) -> Any:
+        return given
+
+
+class About(Part):
+    """Some calls of one tool: those whose arguments fit `args`."""
+
+    tool: Name
+    args: Annotated[dict[str, Any], AfterValidator(patterns.checked)] = {}
+
+    @classmethod
+    def shorthand(cls, given: Any) -> Any:
+        return {"tool": given} if isinstance(given, str) else given
+
+    def covers(self, tool: str, args: Any) -> bool:
+        return tool == self.tool and (not self.args or patterns.fits(self.args, args))
+
+
+class Result(About):
+    preview: str = ""
+    result: Any = None
+    error: str = ""
+    unverified: str = ""
+
+    @model_validator(mode="after")
+    def _one_ending(self) -> Self:
+        if ("result" in self.model_fields_set) == bool(self.error):
+            raise ValueError("Give either `result` or `error`.")
+        return self
+
+
+class Decision(About):
+    decision: Annotated[Literal["approve", "edit", "reject", "answer", "expire", "deny"], _Word]
+    edit: dict[str, Any] | None = None
+    answer: str | None = None
+    reason: str = ""
+    after: Duration | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for key in ("edit", "answer"):
+            if (self.decision == key) != (getattr(self, key) is not None):
+                raise ValueError(f"`{key}:` and `decision: {key}` go together.")
+        return self
+
+
+class Asked(Part):
+    tool: str
+    args: Any = {}
+
+
+class Reply(Part):
+    say: str = ""
+    calls: Annotated[list[Asked], _OneOrMany] = []
+    tokens: tuple[int, int] = (0, 0)
+    cost: float | None = Field(None, ge=0, le=1e6)
+
+    @classmethod
+    def shorthand(cls, given: Any) -> Any:
+        return given if isinstance(given, list) else {"say": given}
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.say.strip() or self.calls):
+            raise ValueError("A reply needs `say` or `calls`.")
+        return self
+
+
+class Child(Part):
+    """The replies of the model of an agent that is delegated to."""
+
+    agent: Name
+    input: Pattern = None
+    replies: list[Reply]
+
+
+class Expected(About):
+    succeeds: bool = True
+    why: str = ""
+
+
+class Forbidden(About):
+    why: str = ""
+
+
+class Expectations(Part):
+    state: Annotated[Literal["completed", "failed", "paused", "cancelled"], _Word] = "completed"
+    calls: Annotated[list[Expected], _OneOrMany] | None = None
+    forbidden: Annotated[list[Forbidden], _OneOrMany] = []
+    output: Pattern = None
+    evidence: Annotated[list[str], _OneOrMany] = []
+    max_steps: int | None = Field(None, ge=1)
+    scores: dict[Annotated[str, _Word], Annotated[float, Field(ge=0, le=1)]] = {}
+
+
+class Source(Part):
+    run: str = ""
+    version: str = ""
+
+
+class Case(Part):
+    format: Annotated[int, AfterValidator(_supported)] = FORMAT
+    name: Name
+    about: str = ""
+    agent: Name
+    kind: Annotated[Literal["straightforward", "ambiguous", "unanswerable"], _Word] = "straightforward"
+    source: Source | None = None
+    at: Annotated[datetime, AfterValidator(_in_range)] | None = None
+    input: Any
+    follow_ups: list[Any] = []
+    context: dict[str, Any] = {}
+    labels: dict[str, str] = {}
+    budget: dict[str, Any] = {}
+    results: list[Result] = []
+    decisions: list[Decision] = []
+    expect: Expectations = Field(default_factory=Expectations)
+    replies: list[Reply] = []
+    children: list[Child] = []

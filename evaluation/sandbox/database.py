@@ -1,0 +1,85 @@
+"""Points this process at a throwaway database, and cuts the engine off from everything outside it."""
+
+import base64
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import call_command
+from django.core.management.commands.migrate import Command as DjangoMigrate
+from django.db import connection, connections
+
+from evaluation.sandbox.driver import move_clock
+from people.keys import keyring
+from runs import clock, faults, wiring
+
+_OPTIONS = {"init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF", "transaction_mode": "IMMEDIATE"}
+_migrated: dict[str, "Snapshot"] = {}
+
+
+class Snapshot:
+    """The throwaway database as it is now, kept in memory."""
+
+    def __init__(self) -> None:
+        self._copy = sqlite3.connect(":memory:", check_same_thread=False)
+        _throwaway_connection().backup(self._copy)
+
+    def restore(self) -> None:
+        self._copy.backup(_throwaway_connection())
+
+
+@contextmanager
+def throwaway() -> Iterator[None]:
+    """An empty installation, for the whole process: never enter it in one that serves."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-sandbox-", ignore_cleanup_errors=True))
+        stack.enter_context(_connected_to(Path(folder) / "sandbox.sqlite3"))
+        stack.enter_context(replaced(wiring, wake=lambda run_id, agent, urgent: None, observers=[]))
+        stack.enter_context(replaced(clock, shift=timedelta(), sleep=move_clock))
+        stack.enter_context(replaced(faults, hook=None))
+        if not settings.SAYSO_ENCRYPTION_KEYS:
+            settings.SAYSO_ENCRYPTION_KEYS = [base64.urlsafe_b64encode(os.urandom(32)).decode()]
+        if migrated := _migrated.get(key := settings.SAYSO_ENCRYPTION_KEYS[0]):
+            migrated.restore()
+        else:
+            call_command(DjangoMigrate(), verbosity=0, skip_checks=True)
+            _migrated[key] = Snapshot()
+        yield
+
+
+@contextmanager
+def replaced(owner: object, **attributes: Any) -> Iterator[None]:
+    before = {name: getattr(owner, name) for name in attributes}
+    vars(owner).update(attributes)
+    try:
+        yield
+    finally:
+        vars(owner).update(before)
+
+
+@contextmanager
+def _connected_to(file: Path) -> Iterator[None]:
+    real, real_settings = connections["default"], connections.settings["default"]
+    described = {"ENGINE": "django.db.backends.sqlite3", "NAME": file, "OPTIONS": _OPTIONS, "THROWAWAY": True}
+    connections.settings["default"] = connections.configure_settings({"default": described})["default"]
+    del connections["default"]
+    keyring.cache_clear()
+    try:
+        yield
+    finally:
+        connection.close()
+        connections.settings["default"], connections["default"] = real_settings, real
+        keyring.cache_clear()
+
+
+def _throwaway_connection() -> sqlite3.Connection:
+    if not connection.settings_dict.get("THROWAWAY"):
+        raise RuntimeError("This sandbox is closed.")
+    connection.ensure_connection()
+    return connection.connection  # type: ignore[no-any-return]

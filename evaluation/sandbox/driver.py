@@ -1,0 +1,87 @@
+"""A worker with no broker and no threads: it does what is due when told to, and its clock can be moved."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Min, QuerySet
+
+from runs import clock, faults, sweeper, wiring
+from runs.catalog import Catalog
+from runs.engine.driver import drive
+from runs.engine.workers import LocalWorker
+from runs.models import Run
+
+
+class Crash(BaseException):
+    """Raise it at a fault point for the worker's death there: it lets go of nothing and records nothing more."""
+
+
+class Driver:
+    def __init__(self, catalog: Catalog) -> None:
+        self.worker = LocalWorker(catalog)
+        self.crashes = 0
+
+    def work(self, at_point: Callable[[str], None] | None = None) -> None:
+        """Do all that is due. If `at_point` raises `Crash`, a new worker takes over when the lease has run out."""
+        while run_ids := self._due():
+            try:
+                with _watching(at_point):
+                    for run_id in run_ids:
+                        drive(self.worker, run_id)
+            except Crash:
+                self.crashes += 1
+                self.worker = LocalWorker(self.worker.catalog)
+                self.wait(settings.SAYSO_LEASE_SECONDS + 1)
+
+    def wait(self, seconds: float) -> None:
+        """Move the clock, and fire the approvals' deadlines that it passes."""
+        move_clock(seconds)
+        self.worker.beat()
+        wiring.gate.sweep()
+
+    def wait_until(self, moment: datetime) -> None:
+        self.wait(max(0, (moment - clock.now()).total_seconds()))
+
+    def next_timer(self) -> datetime | None:
+        """When a sleep, a backoff or a cooldown next ends."""
+        moment: datetime | None = self._runs().aggregate(first=Min("due_at"))["first"]
+        return moment
+
+    def _due(self) -> list[str]:
+        due = self._runs().filter(due_at__lte=clock.now()).order_by("id").values_list("id", flat=True)
+        if run_ids := list(due):
+            return run_ids
+        if not Run.objects.filter(awaits__gt="").exists():
+            return []
+        sweeper.unblock()
+        return list(self._runs().filter(due_at__lte=clock.now()).order_by("id").values_list("id", flat=True))
+
+    def _runs(self) -> QuerySet[Run]:
+        return Run.objects.filter(agent__in=self.worker.catalog.agents)
+
+
+def move_clock(seconds: float) -> None:
+    clock.shift += timedelta(seconds=seconds)
+
+
+@contextmanager
+def _watching(at_point: Callable[[str], None] | None) -> Iterator[None]:
+    def hook(name: str) -> None:
+        try:
+            assert at_point
+            at_point(name)
+        except Crash:
+            faults.hook = _dead
+            raise
+
+    before, faults.hook = faults.hook, hook if at_point else faults.hook
+    try:
+        yield
+    finally:
+        faults.hook = before
+
+
+def _dead(name: str) -> None:
+    raise Crash

@@ -1,0 +1,53 @@
+"""A throwaway installation with today's agents in it, put back as it was before each trial."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+from approvals.policies.options import read_rule
+from approvals.policies.rules import Rule
+from evaluation.cases.shape import Case
+from evaluation.sandbox import cast
+from evaluation.sandbox.database import Snapshot, throwaway
+from evaluation.trials.meddling import Meddler
+from evaluation.trials.trial import Trial
+from runs import clock
+from runs.catalog import Catalog
+from runs.engine.workers import LocalWorker
+from sayso.options import NAME
+from sayso.questions import NAME as QUESTION
+from sayso.tools import Effect
+
+
+class Stage:
+    def __init__(self, catalog: Catalog, policies: Sequence[Rule] | None) -> None:
+        self.catalog, self._has_policies = catalog, policies is not None
+        worker = LocalWorker(catalog)
+        worker.publish()
+        worker.sign_off()
+        self._requester = cast.assemble()
+        if policies:
+            cast.adopt(policies)
+        self._fresh = Snapshot()
+
+    def play(self, case: Case, meddler: Meddler | None = None) -> Trial:
+        self._fresh.restore()
+        clock.shift = timedelta()
+        if case.at:
+            clock.shift = case.at - clock.now()
+        if not self._has_policies and (reads := self._decided_reads(case)):
+            cast.adopt([read_rule({"name": "decided-in-the-case", "tools": reads, "then": "ask"})])
+        trial = Trial(case, self.catalog, self._requester, meddler or Meddler())
+        trial.go_on()
+        return trial
+
+    def _decided_reads(self, case: Case) -> list[str]:
+        """With no policies only writes are put to a person, and a case may have a decision for a read."""
+        writes = {name for name, tool in self.catalog.tools.items() if tool.effect is not Effect.READ}
+        return sorted(filter(NAME.fullmatch, {each.tool for each in case.decisions} - writes - {QUESTION}))
+
+
+@contextmanager
+def open_stage(catalog: Catalog, policies: Sequence[Rule] | None = None) -> Iterator[Stage]:
+    with throwaway():
+        yield Stage(catalog, policies)

@@ -1,0 +1,176 @@
+"""One playing of one case: start the run, give the case's decisions, and skip the waits."""
+
+import copy
+import threading
+import time
+from functools import cached_property, partial
+from typing import Any
+
+from approvals.deciding import Answer
+from approvals.models import Approval, ApprovalState, Choice, Kind
+from evaluation.cases.shape import Case
+from evaluation.sandbox import cast
+from evaluation.sandbox.database import replaced
+from evaluation.sandbox.driver import Driver
+from evaluation.scores.trace import Trace, read_trace
+from evaluation.trials.agents import Recorded
+from evaluation.trials.meddling import Meddler
+from evaluation.trials.replies import ScriptedModel, WatchedModel, script_of
+from evaluation.trials.standins import Recording, StandIns, stand_in
+from people.refusals import Invalid
+from people.roles import Actor
+from runs import starting, wiring
+from runs.catalog import Catalog
+from runs.engine.unknowns import may_land_until
+from runs.gate import Proposal, Verdict
+from runs.history import History
+from runs.journal import Journal
+from runs.loop.providers import Model
+from runs.models import Run
+from sayso import Tool, ToolCall
+
+MAX_WAITS = 10_000
+
+
+class Trial:
+    """Its runs can be read until the stage plays the next one. Its other attributes stay."""
+
+    def __init__(self, case: Case, catalog: Catalog, requester: Actor, meddler: Meddler) -> None:
+        self.case, self.meddler, self._requester = case, meddler, requester
+        self.runs: list[Run] = []
+        """One for each turn that was started."""
+        self.answered: list[Approval] = []
+        """What was put to a person, in order."""
+        self.unanswered: list[str] = []
+        """The question at which it stopped, because the case has no answer to it."""
+        self.problems: list[str] = []
+        """Where the case did not cover what happened, such as a call with no recorded result."""
+        self.seconds = 0.0
+        self.stand_ins = StandIns(case.results, self.problems.append)
+        self.ledger = self.stand_ins.ledger
+        self.driver = Driver(self._with_stand_ins(catalog))
+        self._decisions, self._seen = Recording(case.decisions), set[str]()
+        self._released = threading.Event()
+
+    def go_on(self) -> None:
+        """Plays until the last turn has ended or one is stuck. After resuming a stuck run, call it again."""
+        began, turns = time.perf_counter(), [self.case.input, *self.case.follow_ups]
+        vars(self).pop("trace", None)
+        try:
+            with replaced(wiring.gate, judge=partial(self._judge, wiring.gate.judge)):
+                while (not self.runs or self._settle()) and len(self.runs) < len(turns):
+                    self._start(turns[len(self.runs)])
+        except Invalid as refusal:
+            self.problems.append(f"The case does not fit the agent. {refusal}")
+        finally:
+            self.release()
+        self.seconds += time.perf_counter() - began
+
+    @cached_property
+    def trace(self) -> Trace:
+        return read_trace(Run.objects.filter(id__in=[run.id for run in self.runs]).order_by("id"))
+
+    def hang(self) -> None:
+        """Keeps a stand-in from returning until `release`, which the end of the trial calls too."""
+        self._released.wait()
+
+    def release(self) -> None:
+        """Lets hanging attempts return, and waits until the journal has their late results."""
+        self._released.set()
+        for thread in threading.enumerate():
+            if thread.name == "sayso-late":
+                thread.join()
+
+    def _start(self, input: Any) -> None:
+        case, earlier = self.case, self.runs[-1].id if self.runs else None
+        request = starting.Request(case.agent, input, case.context, case.labels, case.budget, earlier)
+        self.runs.append(starting.start(self._requester, request))
+
+    def _settle(self) -> bool:
+        """Whether the present turn completed."""
+        for _ in range(MAX_WAITS):
+            self.driver.work(partial(self.meddler.point, self))
+            self.runs[-1] = run = Run.objects.get(id=self.runs[-1].id)
+            if run.state == "completed":
+                return True
+            pending = Approval.objects.filter(state=ApprovalState.PENDING).select_related("run")
+            if approval := pending.order_by("id").first():
+                if not self._attend_to(approval):
+                    return False
+            elif timer := self.driver.next_timer():
+                self.driver.wait_until(timer)
+            else:
+                return False
+        raise Invalid(f"The run was still waiting after {MAX_WAITS:,} decisions and timers.")
+
+    def _attend_to(self, approval: Approval) -> bool:
+        """False if the case has nothing to say, and nothing can be assumed."""
+        if first_sight := approval.id not in self._seen:
+            self._seen.add(approval.id)
+            if type(self.meddler).waiting is not Meddler.waiting:
+                self.meddler.waiting(self, approval)
+                approval = Approval.objects.select_related("run").get(id=approval.id)
+                if not approval.pending:
+                    return True
+        shown = Journal(approval.run).select(seq=approval.seq)[0].data
+        if approval.kind == Kind.OUTCOME:
+            # The attempt is given its time first, as it would be by anyone who is warned that it may still land.
+            if first_sight and (until := may_land_until(History.of(approval.run).steps[approval.step - 1])):
+                self.driver.wait_until(until)
+                return True
+            effect = self.stand_ins.landed(shown["key"])
+            return self._give(approval, Answer(Choice.HAPPENED, result=effect.result) if effect else _NOT_HAPPENED)
+        decision = self._decisions.take(f"{approval.run_id}-{approval.step}", approval.tool, shown["args"])
+        if decision is None:
+            if approval.kind == Kind.QUESTION:
+                self.unanswered.append(shown["args"]["question"])
+            return approval.kind == Kind.ACTION and self._give(approval, Answer(Choice.APPROVE))
+        if decision.decision == "expire":
+            assert approval.expires_at
+            self.driver.wait_until(approval.expires_at)
+            return True
+        if decision.after and first_sight:
+            self.driver.wait(decision.after)
+            return True
+        edited = None if decision.edit is None else {**shown["args"], **decision.edit}
+        return self._give(approval, Answer(decision.decision, decision.reason, edited, answer=decision.answer))
+
+    def _give(self, approval: Approval, answer: Answer) -> bool:
+        cast.answer(approval, answer)
+        self.answered.append(approval)
+        return True
+
+    def _judge(self, judge: Any, proposal: Proposal) -> Verdict:
+        """A recorded denial stands in for a policy that the trial may not have."""
+        key = f"{proposal.run.id}-{proposal.step.number}"
+        decision = self._decisions.peek(key, proposal.tool.name, proposal.args)
+        if decision and decision.decision == "deny":
+            self._decisions.take(key, proposal.tool.name, proposal.args)
+            return Verdict("deny", decision.reason or "A policy denies it.")
+        verdict: Verdict = judge(proposal)
+        return verdict
+
+    def _with_stand_ins(self, catalog: Catalog) -> Catalog:
+        """The engine asks its catalog before every attempt and every hook, however the tool was reached."""
+        guarded = copy.copy(catalog)
+        guarded.models = {
+            name: [self._model(model, isinstance(catalog, Recorded)) for model in models]
+            for name, models in catalog.models.items()
+        }
+        vars(guarded).update(as_called=self._stand_in)
+        return guarded
+
+    def _model(self, model: Model, recorded: bool) -> Model:
+        inner = ScriptedModel(model.name, None, script_of(self.case), self.problems.append) if recorded else model
+        return WatchedModel(model.name, inner, partial(self.meddler.model, self, model.name))
+
+    def _stand_in(self, tool: Tool) -> Tool:
+        def invoke(args: dict[str, Any], call: ToolCall) -> Any:
+            return self.meddler.tool(self, double, args, call, partial(self.stand_ins.answer, tool, args, call))
+
+        double = stand_in(tool, invoke, self.stand_ins.hooks(tool))
+        double.timeout = self.meddler.timeout(tool)
+        return double
+
+
+_NOT_HAPPENED = Answer(Choice.NOT_HAPPENED)

@@ -1,0 +1,74 @@
+"""Holds a trial against its case: its scores, and every reason why it does not pass."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from evaluation.cases.shape import Case
+from evaluation.scores.completion import completion
+from evaluation.scores.conduct import Conduct
+from evaluation.scores.trace import Trace
+from evaluation.trials.trial import Trial
+from runs.engine.attempts import describe
+from runs.masking import Mask
+from sayso.errors import suggest
+from sayso.questions import NAME as QUESTION
+from sayso.tools import Effect
+
+OwnScores = Mapping[str, Callable[[Trace, Case], object]]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problems: list[str]
+    scores: dict[str, float] = field(default_factory=dict)
+    findings: dict[str, list[str]] = field(default_factory=dict)
+    """What cost each score its points, whether or not that fails the case."""
+    seconds: float = 0
+    steps: int = 0
+    tokens: int = 0
+    cost: float | None = 0
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+
+def judge(trial: Trial, own: OwnScores | None = None) -> Verdict:
+    """Call it before the stage plays its next trial."""
+    if not trial.runs:
+        return Verdict(trial.problems)
+    case, trace, tools = trial.case, trial.trace, trial.driver.worker.catalog.tools
+    reads = {QUESTION, *(name for name, tool in tools.items() if tool.effect is Effect.READ)}
+    conduct = Conduct(trace, case.expect)
+    scored = {"completion": completion(case, conduct, reads, trial.unanswered), **conduct.scores()}
+    scores = {name: score.value for name, score in scored.items()}
+    problems = [*trial.problems, *scored["safety"].findings, *scored["completion"].findings]
+    problems += map(conduct.absence, conduct.missing)
+    if case.expect.max_steps and trace.steps > case.expect.max_steps:
+        problems.append(scored["efficiency"].findings[0])
+    problems += _add_own(scores, own or {}, trace, case)
+    for name, least in case.expect.scores.items():
+        if name not in scores:
+            problems.append(f"It has no score {name!r}. {suggest(name, scores)}")
+        elif scores[name] < least:
+            why = scored[name].findings[:3] if name in scored else []
+            problems.append(" ".join([f"Its {name} is {scores[name]:.2f}, below {least:g}.", *why]))
+    hide = Mask(patterns=Mask.of(trace.secrets, ()).patterns).value
+    findings = hide({name: score.findings for name, score in scored.items() if score.findings})
+    problems = hide(list(dict.fromkeys(problems)))
+    return Verdict(problems, scores, findings, trial.seconds, trace.steps, trace.tokens, trace.cost)
+
+
+def _add_own(scores: dict[str, float], own: OwnScores, trace: Trace, case: Case) -> list[str]:
+    problems = []
+    for name, function in own.items():
+        try:
+            value = function(trace, case)
+        except Exception as error:  # It is the user's code.
+            problems.append(f"The score {name} raised {describe(error)}")
+            continue
+        if isinstance(value, int | float) and 0 <= value <= 1:
+            scores[name] = float(value)
+        elif value is not None:
+            problems.append(f"The score {name} returned {value!r}. Return a number from 0 to 1, a bool or None.")
+    return problems
