@@ -1,6 +1,5 @@
 """The API as a whole: bearer tokens, the OpenAPI document, and errors as RFC 9457 problem documents."""
 
-import json
 from http import HTTPStatus
 from typing import Any
 
@@ -15,6 +14,7 @@ from ninja.security import HttpBearer
 from approvals.api import router as approvals
 from console.errors import NO_DATABASE, TOO_BIG, problem
 from console.groups_api import router as groups
+from console.limits.bodies import BodyParser
 from people import tokens
 from people.refusals import Refusal
 from people.roles import Actor
@@ -51,7 +51,7 @@ class Api(NinjaAPI):
         return str(operation.view_func.__name__)
 
 
-api = Api(title="Sayso", version="1", auth=Token(), docs_url=None, urls_namespace="api")
+api = Api(title="Sayso", version="1", auth=Token(), parser=BodyParser(), docs_url=None, urls_namespace="api")
 api.add_router("", runs)
 api.add_router("", approvals)
 api.add_router("", groups)
@@ -80,8 +80,8 @@ def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
 
 @api.exception_handler(HttpError)
 def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
-    cause = error.__cause__
-    detail = f"The body is not valid JSON: {cause}." if isinstance(cause, json.JSONDecodeError) else f"{error}."
+    cause = error.__cause__  # django-ninja wraps whatever the parser raises.
+    detail = str(cause) if isinstance(cause, Refusal) else f"{error}."
     return problem(error.status_code, HTTPStatus(error.status_code).phrase, detail)
 
 

@@ -1,4 +1,4 @@
-"""The ASGI application: Django, behind the part that holds long polls."""
+"""The ASGI application: Django, behind the parts that limit requests and hold long polls."""
 
 import os
 
@@ -7,6 +7,9 @@ from django.core.asgi import get_asgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 _django = get_asgi_application()
 
-from console.long_polls import LongPolls  # noqa: E402  (It needs the apps to be loaded.)
+# These need the apps to be loaded.
+from console.limits.intake import Intake  # noqa: E402
+from console.long_polls import LongPolls  # noqa: E402
 
-application = LongPolls(_django)
+long_polls = LongPolls(_django)
+application = Intake(long_polls)

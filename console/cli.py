@@ -12,6 +12,10 @@ COMMANDS = {
     "web": "run the console alone (PostgreSQL and Redis)",
     "worker": "run a worker alone (PostgreSQL and Redis)",
     "migrate": "create or upgrade the database",
+    "doctor": "check the settings and services, and say how to mend them",
+    "backup": "copy the database to a file, while it is in use",
+    "restore": "fill an empty database from a backup, with all work held",
+    "move": "move an embedded installation to PostgreSQL",
     "user": "add, change, disable and list people",
     "token": "add, revoke and list API tokens",
     "policy": "import, export and test policies",
@@ -63,6 +67,10 @@ def _execute(name: str | None) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
     environment.keys_can_wait = True
     try:
+        if name == "doctor":
+            from console.doctor.mistakes import set_aside_mistakes
+
+            set_aside_mistakes()
         django.setup()
         if name and name not in COMMANDS:
             _prepare_for(name)

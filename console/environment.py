@@ -8,11 +8,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 import environ
 
 from people.refusals import Misconfigured
+
+_REDIS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 keys_can_wait = False
 """Set by the command line until it opens the database, so that a refused command leaves no data folder behind."""
@@ -32,16 +34,34 @@ def seconds(name: str, default: float, *, least: float) -> float:
     return value
 
 
+def count(name: str, default: int) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", given := text(name, str(default))):
+        raise Misconfigured(f"{name} must be a whole number of up to nine digits, not {given!r}.")
+    return int(given)
+
+
 def url(name: str, *schemes: str) -> SplitResult | None:
     if not text(name):
         return None
     with suppress(ValueError):
         parts = urlsplit(text(name))
-        if parts.scheme.startswith("redis") and not re.fullmatch(r"/?\d*", parts.path):
-            raise Misconfigured(f"{name} must end with a database number, like redis://127.0.0.1:6379/0.")
         if parts.scheme in schemes and parts.port != 0:
             return parts
     raise Misconfigured(f"{name} must be an address that starts with {' or '.join(f'{s}://' for s in schemes)}.")
+
+
+def redis_url(name: str) -> str:
+    """Checked here, since kombu passes on any option that it is given and Redis's absence stops no process."""
+    if (parts := url(name, "redis", "rediss")) is None:
+        return ""
+    if not re.fullmatch(r"/?[0-9]*", parts.path):
+        raise Misconfigured(f"{name} must end with a database number, like redis://127.0.0.1:6379/0.")
+    for option, file in parse_qsl(parts.query, keep_blank_values=True):
+        if option not in _REDIS_FILES or parts.scheme != "rediss":
+            raise Misconfigured(f"{name} takes only the options {', '.join(_REDIS_FILES)}, and only with rediss://.")
+        if "\0" in file or not os.access(file, os.R_OK):
+            raise Misconfigured(f"{name} gives {file!r} as {option}, and that file cannot be read.")
+    return parts.scheme + text(name)[len(parts.scheme) :]
 
 
 def new_key() -> str:
@@ -81,6 +101,7 @@ def sqlite(file: Path) -> dict[str, Any]:
 
 def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
     database: dict[str, Any] = environ.Env.db_url_config(address, engine="django.db.backends.postgresql")
+    database["ENGINE"] = "console.postgresql"
     given = database.get("OPTIONS", {})
     # A process that freezes inside a transaction must lose its locks before its leases run out.
     idle = f"-c idle_in_transaction_session_timeout={round(max(lease_seconds / 2, 2) * 1000)}"

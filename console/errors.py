@@ -1,5 +1,6 @@
 """What a page answers when it cannot be shown: a sign-in, or an error page that says what to do next."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +14,12 @@ from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRefresh
 
+from console.limits import rates
 from people.refusals import Refusal
 
 TOO_BIG = f"A request may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MB."
 NO_DATABASE = "Sayso cannot reach its database just now. Try again in a moment."
+_API = "/api/"
 
 
 class PageGuard(LoginRequiredMiddleware):
@@ -25,13 +28,18 @@ class PageGuard(LoginRequiredMiddleware):
     def process_view(self, request: HttpRequest, view: Callable[..., Any], *rest: Any) -> HttpResponseBase | None:
         if _is_api(request):
             return None
-        response = super().process_view(request, view, *rest)
+        try:
+            response = super().process_view(request, view, *rest)
+        except OperationalError:
+            return _no_database(request)
+        if response is None and getattr(view, "login_required", True):
+            rates.vouch_for(request)
         # Otherwise htmx would swap the sign-in page into a corner of this one.
         return HttpResponseClientRefresh() if response and "HX-Request" in request.headers else response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OperationalError):
-            return _bare(request, 503, "Unavailable", NO_DATABASE)
+            return _no_database(request)
         return _page(request, error.status, error.title, str(error)) if isinstance(error, Refusal) else None
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
@@ -39,6 +47,8 @@ class PageGuard(LoginRequiredMiddleware):
             allowed = response["Allow"]
             response = problem(405, "Method not allowed", f"This route takes {allowed}.")
             response["Allow"] = allowed
+        if getattr(request, "auth", None):
+            rates.vouch_for(request)
         add_never_cache_headers(response)
         return response
 
@@ -52,10 +62,10 @@ def problem(status: int, title: str, detail: str, **more: Any) -> HttpResponse:
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     if isinstance(exception, DisallowedHost):
         detail = "Sayso does not know itself by this name. Set SAYSO_PUBLIC_URL to the address that people use."
-        return _bare(request, 400, "Unknown address", detail)
+        return bare(request.path, 400, "Unknown address", detail)
     if isinstance(exception, RequestDataTooBig):
-        return _bare(request, 413, "Too large", TOO_BIG)
-    return _bare(request, 400, "Bad request", "Sayso could not read this request.")
+        return too_large(request.path)
+    return bare(request.path, 400, "Bad request", "Sayso could not read this request.")
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -66,8 +76,18 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     return _page(request, 403, "This form is out of date", "Nothing was changed. Go back, reload and try again.")
 
 
+def too_large(path: str) -> HttpResponse:
+    return bare(path, 413, "Too large", TOO_BIG)
+
+
 def server_error(request: HttpRequest) -> HttpResponse:
-    return _bare(request, 500, "Something went wrong", "The fault is Sayso's, and its log has the details.")
+    if isinstance(sys.exception(), OperationalError):  # Raised by a middleware, where `PageGuard` does not see it.
+        return _no_database(request)
+    return bare(request.path, 500, "Something went wrong", "The fault is Sayso's, and its log has the details.")
+
+
+def _no_database(request: HttpRequest) -> HttpResponse:
+    return bare(request.path, 503, "Unavailable", NO_DATABASE)
 
 
 def _page(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
@@ -76,12 +96,12 @@ def _page(request: HttpRequest, status: int, title: str, detail: str) -> HttpRes
     return render(request, "console/error.html", {"title": title, "detail": detail}, status=status)
 
 
-def _bare(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
+def bare(path: str, status: int, title: str, detail: str) -> HttpResponse:
     """Touches neither the database nor the request's host."""
-    if _is_api(request):
+    if path.startswith(_API):
         return problem(status, title, detail)
     return HttpResponse(render_to_string("console/error.html", {"title": title, "detail": detail}), status=status)
 
 
 def _is_api(request: HttpRequest) -> bool:
-    return request.path.startswith("/api/")
+    return request.path.startswith(_API)

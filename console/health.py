@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from runs import clock
 from runs.models import Worker
 
+PROBES = ("/healthz", "/readyz")
 View = Callable[[HttpRequest], HttpResponse]
 
 

@@ -1,13 +1,16 @@
-"""Holds: stopping an agent or a tool everywhere. Its work waits, and goes on when the hold is released."""
+"""Holds: stopping an agent, a tool or everything. Its work waits, and goes on when the hold is released."""
 
 from functools import lru_cache
 
 from people.chain import admin_change
-from people.refusals import Invalid
+from people.refusals import Forbidden, Invalid
 from people.roles import Actor, Role
 from runs import clock
 from runs.models import Hold, PublishedAgent, PublishedTool
 from sayso.errors import suggest
+
+EVERYTHING = "all work"
+"""Holds every agent and tool, known or not. None of them can have this name."""
 
 
 def hold(actor: Actor, name: str) -> None:
@@ -27,6 +30,16 @@ def release(actor: Actor, name: str) -> bool:
     return released
 
 
+def stopping(authority: bytes, agent: str, tool: str) -> str | None:
+    """The hold that keeps this agent from calling this tool, if there is one."""
+    return min(held(authority) & {EVERYTHING, agent, tool}, default=None)
+
+
+def argument(name: str) -> str:
+    """What `sayso release` takes for this hold."""
+    return "--all" if name == EVERYTHING else name
+
+
 @lru_cache(maxsize=4)
 def held(authority: bytes) -> frozenset[str]:
     """The held names. Holds are in the admin chain, so the answer stands for as long as its head does."""
@@ -35,6 +48,10 @@ def held(authority: bytes) -> frozenset[str]:
 
 def _known(actor: Actor, name: str) -> str:
     actor.require(Role.OPERATOR, "hold or release an agent or a tool")
+    if name == EVERYTHING:
+        if actor.agents is not None:
+            raise Forbidden("To hold or release everything affects every agent, and this token is limited to some.")
+        return name
     known = {
         *PublishedAgent.objects.values_list("name", flat=True),
         *PublishedTool.objects.values_list("name", flat=True),

@@ -73,7 +73,7 @@ class WebServer:
             time.sleep(0.01)
 
     def stop(self) -> None:
-        from console.asgi import application
+        from console.asgi import long_polls
 
-        application.stopping = self._server.should_exit = True
+        long_polls.stopping = self._server.should_exit = True
         self._thread.join(5)

@@ -8,7 +8,7 @@ from people.refusals import Misconfigured
 SAYSO_DATA = Path(environment.text("SAYSO_DATA", ".sayso")).expanduser().resolve()
 SAYSO_LEASE_SECONDS = environment.seconds("SAYSO_LEASE_SECONDS", 10, least=0.5)
 SAYSO_EMBEDDED = environment.url("SAYSO_DATABASE_URL", "postgresql", "postgres") is None
-SAYSO_REDIS_URL = environment.text("SAYSO_REDIS_URL") if environment.url("SAYSO_REDIS_URL", "redis", "rediss") else ""
+SAYSO_REDIS_URL = environment.redis_url("SAYSO_REDIS_URL")
 
 SECRET_KEY = environment.text("SAYSO_SECRET_KEY")
 _keys = environment.text("SAYSO_ENCRYPTION_KEYS")

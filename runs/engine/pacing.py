@@ -37,7 +37,7 @@ def before_acting(lease: Lease, step: Step) -> None:
         lease.pause(Pause.BUDGET, spent)
     if step.state is not StepState.PENDING:
         return
-    for name in holds.held(lease.journal.authority) & {lease.agent.name, step.tool}:
+    if name := holds.stopping(lease.journal.authority, lease.agent.name, step.tool):
         raise MustWait(Waiting(Wait.HOLD, awaits=name))
 
 

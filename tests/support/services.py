@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -24,6 +24,14 @@ def free_port():
         with suppress(OSError), socket.socket() as probe:
             probe.bind(("127.0.0.1", 12_000 + secrets.randbelow(20_000)))
             return probe.getsockname()[1]
+
+
+@contextmanager
+def closed_port():
+    """A port that refuses every connection, and that no other server can take meanwhile."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 def wait_for(condition, what="the condition", timeout=60):
@@ -42,7 +50,7 @@ def postgres_folder():
 
 
 class Postgres:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, tls=None):
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-"))
         # PostgreSQL refuses to run as root.
@@ -53,6 +61,12 @@ class Postgres:
         self._settings |= {"max_connections": 200} | ({} if durable else {"fsync": "off", "autovacuum": "off"})
         initdb = [postgres_folder() / "initdb", "-D", self.folder, "-U", "sayso", "-A", "trust", "-E", "UTF8", "-N"]
         subprocess.run([*initdb, "--locale=C"], check=True, capture_output=True, **self._as)
+        if tls:  # It then takes nothing else, but for the database `postgres`.
+            for file, name in ((tls.certificate, "server.crt"), (tls.key, "server.key")):
+                os.chown(shutil.copy(file, self.folder / name), self.folder.stat().st_uid, -1)
+            rules = "host postgres all 127.0.0.1/32 trust\nhostssl all all 127.0.0.1/32 trust\n"
+            (self.folder / "pg_hba.conf").write_text(rules)
+            self._settings["ssl"] = "on"
         self._databases = 0
         self.start()
 
@@ -96,14 +110,19 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self):
+    def __init__(self, *, tls=None):
         self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
-        self.client = redis.Redis(port=self.port, host="127.0.0.1", retry=None)
+        self.url, self._listen, trust = f"redis://127.0.0.1:{self.port}/0", ["--port", str(self.port)], {}
+        if tls:
+            self.url = f"rediss://127.0.0.1:{self.port}/0"
+            self._listen = ["--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"]
+            self._listen += ["--tls-cert-file", tls.certificate, "--tls-key-file", tls.key]
+            trust = {"ssl": True, "ssl_ca_certs": tls.issuer}
+        self.client = redis.Redis(port=self.port, host="127.0.0.1", retry=None, **trust)
         self.start()
 
     def start(self):
-        command = ["redis-server", "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        command = ["redis-server", *self._listen, "--bind", "127.0.0.1", "--save", ""]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         wait_for(self._answers, "Redis to start")
 

@@ -11,5 +11,5 @@ class Command(hold.Command):
     help = "Let a held agent or tool go on."
 
     def act(self, **options: Any) -> None:
-        name = options["name"]
+        name = holds.EVERYTHING if options["all"] else options["name"]
         self.say(f"{name} is released." if holds.release(COMMAND_LINE, name) else f"{name} was not held.")

@@ -1,0 +1,72 @@
+"""Backing up and restoring, the same way for both kinds of database."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+
+from console import command
+from console.backups import postgresql, sqlite
+from people.keys import keyring
+from people.models import Installation
+from people.refusals import Conflict, Invalid, Misconfigured
+from people.roles import COMMAND_LINE
+from runs import holds
+
+
+def back_up(file: Path) -> None:
+    """It never migrates, so that a new version can back up what it is about to upgrade. `file` appears only whole."""
+    if settings.SAYSO_EMBEDDED and not Path(connection.settings_dict["NAME"]).exists():
+        raise Invalid(f"There is no installation in {settings.SAYSO_DATA} to back up. Check SAYSO_DATA.")
+    command.reach_database()
+    if not _is_installed():
+        raise Invalid("This database holds no installation to back up. Check SAYSO_DATABASE_URL.")
+    if os.path.lexists(file):
+        raise Conflict(f"{file} exists, and a backup replaces nothing. Choose a new name.")
+    try:
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".sayso-") as folder:
+            draft = Path(folder, "backup")
+            draft.touch(mode=0o600)
+            (sqlite if connection.vendor == "sqlite" else postgresql).dump(draft)
+            draft.rename(file)
+    except OSError as error:
+        raise Invalid(f"{file} cannot be written: {error.strerror}.") from None
+
+
+def restore(file: Path) -> None:
+    """Leaves the database restored, upgraded and held, or else as empty as it was."""
+    kind, other = (sqlite, postgresql) if connection.vendor == "sqlite" else (postgresql, sqlite)
+    try:
+        with file.open("rb") as backup:
+            start = backup.read(16)
+    except OSError as error:
+        raise Invalid(f"{file} cannot be read: {error.strerror}.") from None
+    if start.startswith(other.SIGNATURE):
+        raise Invalid(f"{file} is a backup of {other.NAME}, and this is {kind.NAME}. Check SAYSO_DATABASE_URL.")
+    if not start.startswith(kind.SIGNATURE):
+        raise Invalid(f"{file} was not made by `sayso backup`. If it is compressed, unpack it first.")
+    if not settings.SAYSO_ENCRYPTION_KEYS:
+        raise Misconfigured(
+            f"A backup holds no key. Put encryption.key in {settings.SAYSO_DATA}, or set SAYSO_ENCRYPTION_KEYS."
+        )
+    command.reach_database()
+    with command.migration_lock():
+        if connection.introspection.table_names():
+            where = "SAYSO_DATA to a new folder" if kind is sqlite else "SAYSO_DATABASE_URL to a new database"
+            raise Conflict(f"This database is not empty, and a restore replaces nothing. Set {where}.")
+        try:
+            kind.load(file)
+            if not _is_installed():
+                raise Invalid(f"{file} is a database, but not one of Sayso's.")
+            command.catch_up()
+            keyring()
+            holds.hold(COMMAND_LINE, holds.EVERYTHING)
+        except BaseException:
+            kind.empty()
+            raise
+
+
+def _is_installed() -> bool:
+    return Installation._meta.db_table in connection.introspection.table_names()

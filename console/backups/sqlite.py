@@ -1,0 +1,38 @@
+"""An embedded database's backup is an SQLite file, made by SQLite's own online backup."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from django.db import connection
+
+from people.refusals import Invalid
+
+NAME = "an embedded installation"
+SIGNATURE = b"SQLite format 3\0"
+
+
+def dump(file: Path) -> None:
+    connection.ensure_connection()
+    with connection.wrap_database_errors, closing(sqlite3.connect(file)) as copy:
+        connection.connection.backup(copy)
+        copy.execute(
+            "PRAGMA journal_mode=DELETE"
+        )  # So that it is one file, which can be read where nothing is written.
+
+
+def load(file: Path) -> None:
+    connection.ensure_connection()
+    try:
+        with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as backup:
+            if (verdict := backup.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(" ".join(verdict.split()))
+            backup.backup(connection.connection)
+    except sqlite3.DatabaseError as error:
+        raise Invalid(f"{file} cannot be restored: {error}.") from None
+
+
+def empty() -> None:
+    connection.close()
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{connection.settings_dict['NAME']}{suffix}").unlink(missing_ok=True)

@@ -1,0 +1,118 @@
+"""The checks that read the database."""
+
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import BinaryField, Max, Min
+from django.db.models.functions import Substr
+
+from console import command
+from console.doctor.findings import Finding, Verdict, is_local
+from people.keys import keyring
+from people.models import AdminEvent
+from runs import clock, holds
+from runs.journal import Journal
+from runs.models import Hold, Run, Worker
+from runs.sweeper import attended_agents
+
+_SKEW = timedelta(seconds=5)
+_SHORTEST_SECRET = 32
+
+
+def database() -> Iterator[Finding]:
+    name = connection.settings_dict["NAME"]
+    if settings.SAYSO_EMBEDDED:
+        command.refuse_if_moved(settings.SAYSO_DATA)
+        nearest = next(each for each in (Path(name), *Path(name).parents) if os.path.lexists(each))
+        if not os.access(nearest, os.W_OK) or (nearest != Path(name) and not nearest.is_dir()):
+            yield Finding(
+                Verdict.FAILED, f"{nearest} cannot be used.", "Set SAYSO_DATA to a folder that you can write."
+            )
+            return
+        if nearest != Path(name):
+            yield Finding(Verdict.SKIPPED, f"There is none in {settings.SAYSO_DATA} yet. `sayso serve` makes it.")
+            return
+    else:
+        command.reach_postgresql()
+    if command.is_behind():
+        yield Finding(Verdict.FAILED, "It is not set up for this version of Sayso.", "Run `sayso migrate`.")
+    elif settings.SAYSO_EMBEDDED:
+        yield Finding(Verdict.OK, f"SQLite, in {name}.")
+    else:
+        yield from _postgresql()
+
+
+def _postgresql() -> Iterator[Finding]:
+    link, options = connection.connection, connection.settings_dict["OPTIONS"]
+    transport = "over TLS" if link.pgconn.ssl_in_use else "without TLS"
+    yield Finding(Verdict.OK, f"PostgreSQL {link.info.server_version // 10_000} at {link.info.host}, {transport}.")
+    if not is_local(link.info.host) and options.get("sslmode", os.environ.get("PGSSLMODE")) != "verify-full":
+        fix = "Unless the network is private, add ?sslmode=verify-full&sslrootcert=FILE to SAYSO_DATABASE_URL."
+        yield Finding(Verdict.WARNING, "Nothing proves that the server is the right one.", fix)
+    with connection.cursor() as cursor:
+        for name in ("fsync", "synchronous_commit"):
+            cursor.callproc("current_setting", [name])
+            if cursor.fetchone()[0] == "off":
+                text = f"{name} is off, so after a crash a write may be forgotten and repeated."
+                yield Finding(Verdict.WARNING, text, f"Set {name} = on in postgresql.conf.")
+
+
+def unusable(cause: str) -> Finding:
+    if settings.SAYSO_EMBEDDED:
+        return Finding(Verdict.FAILED, f"It cannot be used: {cause}.", "Check SAYSO_DATA, or `sayso restore` a backup.")
+    if "certificate" in cause:
+        fix = "In SAYSO_DATABASE_URL, give the issuer's certificate as sslrootcert, and a host that the server's names."
+    else:
+        fix = "Start PostgreSQL, or correct the host, user, password and database in SAYSO_DATABASE_URL."
+    return Finding(Verdict.FAILED, f"It does not answer: {cause}.", fix)
+
+
+def keys() -> Iterator[Finding]:
+    key_file = settings.SAYSO_DATA / "encryption.key"
+    if not settings.SAYSO_ENCRYPTION_KEYS:
+        yield Finding(Verdict.FAILED, "The key is missing.", f"Restore {key_file}, or set SAYSO_ENCRYPTION_KEYS.")
+        return
+    keyring()
+    # A wrapped key begins with the id of the key that wraps it, so one run for each id stands for all.
+    kept = Run.objects.filter(erased_at=None).annotate(wrapper=Substr("wrapped_key", 1, 4, output_field=BinaryField()))
+    for sample in kept.values("wrapper").annotate(run=Min("id")):
+        Journal(Run.objects.get(id=sample["run"])).select(seq=1)
+    yield Finding(Verdict.OK, "They fit the database and its runs.")
+    if 0 < len(os.environ.get("SAYSO_SECRET_KEY", "")) < _SHORTEST_SECRET:
+        yield Finding(Verdict.WARNING, "SAYSO_SECRET_KEY is short.", "Replace it with one from `sayso keys generate`.")
+    if settings.SAYSO_EMBEDDED and key_file.exists() and key_file.stat().st_mode & 0o077:
+        yield Finding(Verdict.WARNING, "Other users may be able to read the key.", f"chmod 600 {key_file}")
+
+
+def clocks() -> Iterator[Finding]:
+    now, fix = clock.now(), "Keep time with NTP on every host, as with `timedatectl set-ntp true`."
+    skew = abs(now - datetime.now(UTC))
+    times = [Run.objects.aggregate(at=Max("updated_at")), AdminEvent.objects.aggregate(at=Max("at"))]
+    latest = max([each["at"] for each in times if each["at"]], default=now)
+    if skew > _SKEW:
+        text = f"This host is {skew.total_seconds():,.0f} seconds from the database. Sign-in codes and webhooks suffer."
+        yield Finding(Verdict.FAILED, text, fix)
+    elif latest > clock.now() + _SKEW:
+        yield Finding(Verdict.FAILED, f"It has gone back: an event is dated {latest:%Y-%m-%d %H:%M:%S} UTC.", fix)
+    else:
+        yield Finding(Verdict.OK, "It agrees with the database.")
+
+
+def workers() -> Iterator[Finding]:
+    start = "sayso serve AGENTS" if settings.SAYSO_EMBEDDED else "sayso worker AGENTS"
+    agents = attended_agents()
+    if alive := Worker.objects.filter(alive_until__gt=clock.now()).count():
+        yield Finding(Verdict.OK, f"{alive} alive, with the agents: {', '.join(sorted(agents))}.")
+        due = Run.objects.filter(due_at__lte=clock.now(), outside=False).exclude(agent__in=agents)
+        for agent in due.values_list("agent", flat=True).distinct().order_by("agent"):
+            text = f"Runs of {agent} are due, and no worker has that agent."
+            yield Finding(Verdict.FAILED, text, f"Name its file in `{start}`, or cancel those runs.")
+    else:
+        yield Finding(Verdict.FAILED, "None is alive.", f"Start one with `{start}`.")
+    for name in Hold.objects.values_list("name", flat=True).order_by("name"):
+        fix = f"When it may go on: sayso release {holds.argument(name)}"
+        yield Finding(Verdict.WARNING, f"There is a hold on {name}.", fix)

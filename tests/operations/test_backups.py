@@ -1,0 +1,137 @@
+"""Backing up, restoring with everything held, and moving to PostgreSQL."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from io import StringIO
+
+import pytest
+from django.apps import apps
+from django.core.management import call_command
+from django.db import connection
+from django.test import override_settings
+
+from console import command, environment
+from people import keys
+from people.accounts import add_user
+from people.refusals import Conflict, Forbidden, Invalid, Misconfigured
+from people.roles import COMMAND_LINE
+from runs import holds, operating
+from runs.models import Hold
+from tests.support import databases
+from tests.support.engine import output
+from tests.support.shop import Shop
+
+
+def sayso(*arguments):
+    said = StringIO()
+    call_command(*map(str, arguments), stdout=said, stderr=StringIO())
+    return said.getvalue()
+
+
+def every_row():
+    tables = apps.get_models(include_auto_created=True)
+    return {model: sorted(model._base_manager.values_list(), key=lambda row: str(row[0:2])) for model in tables}
+
+
+@pytest.fixture
+def use_empty(db, request, tmp_path):
+    def use():
+        if db == "sqlite":
+            return databases.use(environment.sqlite(tmp_path / "restored.sqlite3"))
+        return databases.use(environment.postgresql(request.getfixturevalue("postgres").create_database(), 60))
+
+    with override_settings(SAYSO_EMBEDDED=db == "sqlite"):
+        yield use
+
+
+@pytest.fixture
+def wrong_key():
+    def attempt(*arguments):
+        with override_settings(SAYSO_ENCRYPTION_KEYS=[environment.new_key()]):
+            keys._wrappers.cache_clear()
+            try:
+                sayso(*arguments)
+            finally:
+                keys._wrappers.cache_clear()
+                keys.keyring.cache_clear()
+
+    return attempt
+
+
+@pytest.mark.both_databases
+def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engine, use_empty, wrong_key, tmp_path):
+    shop, backup, cut = Shop(), tmp_path / "backup", tmp_path / "cut"
+    went_on = engine.run(shop.goodwill, 5)
+    engine.decide("abe", "approve")
+    sayso("backup", backup)
+    engine.work()
+    assert shop.amounts == [5]
+    assert backup.stat().st_mode & 0o077 == 0
+    with pytest.raises(Conflict, match="exists"):
+        sayso("backup", backup)
+    with pytest.raises(Conflict, match="not empty"):
+        sayso("restore", backup)
+
+    use_empty()
+    cut.write_bytes(backup.read_bytes()[:20_000])
+    for file, words in [(cut, "malformed|end of file"), (__file__, "not made by"), (tmp_path / "no", "cannot be read")]:
+        with pytest.raises(Invalid, match=words):
+            sayso("restore", file)
+    with pytest.raises(Misconfigured, match="No key"):
+        wrong_key("restore", backup)
+    assert connection.introspection.table_names() == []
+
+    assert went_on.id in sayso("restore", backup)
+    new = engine.work(engine.start(shop.goodwill, 7), went_on)
+    assert [(run.reason, run.awaits) for run in (new, went_on)] == [("hold", holds.EVERYTHING)] * 2
+    assert (shop.amounts, shop.reads) == ([5], 1)
+
+    operating.cancel(engine.cast.opal, went_on.id)
+    sayso("release", "--all")
+    engine.work()
+    engine.decide("abe", "approve")
+    assert (output(engine.work(new)), shop.amounts) == ({"refunded": 7}, [5, 7])
+    sayso("audit", "verify")
+
+
+def test_only_an_operator_of_every_agent_holds_everything(cast):
+    for actor in (cast.abe, replace(cast.opal, agents=frozenset({"goodwill"}))):
+        with pytest.raises(Forbidden):
+            holds.hold(actor, holds.EVERYTHING)
+    assert not Hold.objects.exists()
+
+
+def test_a_move_to_postgresql_keeps_every_row_and_the_waiting_runs(engine, api, postgres, wrong_key, tmp_path):
+    shop = Shop()
+    waiting = engine.run(
+        shop.goodwill, labels={"ticket": "Zoë\\N"}, policies="policies: [{name: a, tools: [refund], then: ask}]"
+    )
+    ada = api("ada")
+    engine.digest()
+    before = every_row()
+    with pytest.raises(Misconfigured, match="Set SAYSO_DATABASE_URL"):
+        sayso("move", tmp_path)
+
+    databases.use(environment.postgresql(postgres.create_database(), 60))
+    with override_settings(SAYSO_EMBEDDED=False):
+        with closing(sqlite3.connect(tmp_path / "sayso.sqlite3")) as still_running:
+            still_running.execute("SELECT * FROM runs_run").fetchall()
+            with pytest.raises(Conflict, match="Stop `sayso serve`"):
+                sayso("move", tmp_path)
+        with pytest.raises(Misconfigured, match=r"encryption\.key"):
+            wrong_key("move", tmp_path)
+        assert "1 still to end" in sayso("move", tmp_path)
+
+        assert every_row() == before
+        assert ada.get(f"/runs/{waiting.id}").json()["state"] == "waiting"
+        engine.decide("abe", "approve")
+        assert (output(engine.work(waiting)), shop.amounts, shop.reads) == ({"refunded": 5}, [5], 1)
+        add_user(COMMAND_LINE, "newcomer", groups=["finance"])
+        sayso("audit", "verify")
+        (tmp_path / command.MOVED).rename(tmp_path / "aside")
+        with pytest.raises(Conflict, match="in use"):
+            sayso("move", tmp_path)
+        (tmp_path / "aside").rename(tmp_path / command.MOVED)
+    with override_settings(SAYSO_DATA=tmp_path), pytest.raises(Misconfigured, match="was moved"):
+        sayso("user", "list")
