@@ -17,5 +17,8 @@ wake: Callable[[str, str, bool], None]
 observers: list[Callable[["Run", list["Record"]], None]] = []
 """Each is given every append once it has committed, on the thread that made it. It must be quick, and never raise."""
 
+traceparent: Callable[["Run", int, int], str] = lambda run, step, attempt: run.traceparent  # noqa: E731
+"""The trace context that an attempt passes on: the caller's own, unless spans are exported."""
+
 digesters: list[Callable[[list["Digest"]], None]] = []
 """Each is given every event once, some time later and in a transaction. See `runs.digests`."""

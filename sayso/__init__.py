@@ -7,6 +7,7 @@ from sayso.errors import Rejected, Retryable, ToolError, Unverified
 from sayso.options import Breaker, Budget, Retry
 from sayso.previews import File, Preview
 from sayso.questions import ask_person
+from sayso.remote.mcp import mcp_tools
 from sayso.tools import Tool, tool
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "ToolError",
     "Unverified",
     "ask_person",
+    "mcp_tools",
     "tool",
     "workflow",
 ]

@@ -17,6 +17,8 @@ class ToolCall:
     """The name of whoever started the run, or None if it was started from the command line."""
     context: dict[str, Any] = field(default_factory=dict)
     """What the run's caller vouches for. The model neither sees nor sets it."""
+    traceparent: str = ""
+    """The W3C trace context of this attempt, to send along as a header. Empty where there is no trace."""
     _is_cancelled: Callable[[], bool] = field(default=lambda: False, repr=False)
     _report: Callable[[str], None] = field(default=lambda text: None, repr=False)
 

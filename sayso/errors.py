@@ -25,6 +25,10 @@ class Unverified(ToolError):
         self.result = result
 
 
+class Unanswered(Exception):
+    """The call was sent and its answer is lost. Like one that timed out, it may land yet."""
+
+
 class Rejected(Exception):
     """The call did not run: a person (named in `by`), a policy or a deadline refused it."""
 

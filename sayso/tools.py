@@ -1,7 +1,7 @@
 """Tools: the things that an agent can do, with what their authors promise about them."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any, TypedDict, TypeVar, Unpack, overload
@@ -55,14 +55,33 @@ class Tool:
         self.function = function
         self.hooks: dict[str, Callable[[dict[str, Any], ToolCall, Any], Any]] = {}
         self.returns: Annotation | None = None
-        caller = next(frame for frame in _frames() if frame.f_globals is not globals())
+        caller = next(frame for frame in _frames() if not frame.f_globals.get("__name__", "").startswith("sayso."))
         self.place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-        with _defining(f"Tool {name!r}"):
+        with defining(f"Tool {name!r}"):
             check_type("description", description, str, "text")
             if not callable(function) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
                 raise DefinitionError("it needs a plain or async function that returns its result.")
             self.signature, self.invoke = self._bind(schema)
             self._configure(options)
+
+    @staticmethod
+    def http(
+        *,
+        name: str,
+        schema: dict[str, Any],
+        url: str,
+        signing_key: str,
+        description: str = "",
+        preview_url: str | None = None,
+        reconcile_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        **options: Unpack[Options],
+    ) -> "Tool":
+        """A tool in your own application, in any language, which gets a signed POST of `{args, key, context}`."""
+        from sayso.remote.http import Endpoints, HttpTool
+
+        endpoints = Endpoints(url, preview_url, reconcile_url, signing_key, headers)
+        return HttpTool(name, description, schema, endpoints, options)
 
     def _bind(self, schema: dict[str, Any]) -> tuple[Signature, Callable[[dict[str, Any], ToolCall], Any]]:
         positional = [p for p in parameters(self.function) if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
@@ -130,7 +149,7 @@ class Tool:
         return self._hook("redact", function)
 
     def _hook(self, kind: str, function: Hook) -> Hook:
-        with _defining(f"The {kind} hook of tool {self.name!r}"):
+        with defining(f"The {kind} hook of tool {self.name!r}"):
             if kind in self.hooks:
                 raise DefinitionError("it is defined twice. Remove one.")
             if kind != "redact":
@@ -204,7 +223,7 @@ def _frames() -> Iterator[Any]:
 
 
 @contextmanager
-def _defining(what: str) -> Iterator[None]:
+def defining(what: str) -> Iterator[None]:
     try:
         yield
     except DefinitionError as error:

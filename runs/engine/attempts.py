@@ -11,14 +11,14 @@ from typing import Any
 
 import runs
 import sayso
-from runs import clock, faults, redaction
+from runs import clock, faults, redaction, wiring
 from runs.engine import threads
 from runs.engine.backoff import retry_after
 from runs.engine.lease import Lease, share_connection
 from runs.journal import Entry, Type
 from runs.steps import Step
 from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec
-from sayso.errors import InvalidValue
+from sayso.errors import InvalidValue, Unanswered
 from sayso.tools import Effect
 
 HOOK_SECONDS = 60
@@ -55,6 +55,8 @@ class Outcome:
             return cls(Ending.RETURNED, error.result, unverified=message_of(error))
         if isinstance(error, ToolError):
             return cls(Ending.FAILED, error=message_of(error))
+        if isinstance(error, Unanswered):
+            return cls(Ending.VANISHED, error=message_of(error))
         if isinstance(error, Retryable):
             return cls(Ending.RETRYABLE, error=message_of(error), after=retry_after(error))
         return cls(Ending.RAISED, error=describe(error), traceback=trace(error), after=retry_after(error))
@@ -77,6 +79,7 @@ class Attempt:
             run_id=lease.run.id,
             requester=lease.history.requester,
             context=copy.deepcopy(lease.history.context),
+            traceparent=wiring.traceparent(lease.run, step.number, number),
             _is_cancelled=lambda: self._given_up or lease.interrupted,
             _report=lambda text: setattr(self, "_progress", text[:1000]),
         )

@@ -1,0 +1,145 @@
+"""`Tool.http`: each call, preview and reconcile is a signed POST to the user's own application."""
+
+import asyncio
+import base64
+import json
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+import httpx
+from standardwebhooks import Webhook
+
+from sayso import codec
+from sayso.calls import ToolCall
+from sayso.errors import DefinitionError, Retryable, Unanswered
+from sayso.previews import MAX_ATTACHED_BYTES
+from sayso.remote.answers import LATE_SECONDS, MAX_RESULT_BYTES, Answer, finding_in, preview_in
+from sayso.tools import Effect, Options, Tool, defining
+
+_CONNECT_SECONDS = 10
+_SHORTEST_KEY = 16
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+
+
+class Endpoints(NamedTuple):
+    url: str
+    preview_url: str | None
+    reconcile_url: str | None
+    signing_key: str
+    headers: Mapping[str, str] | None
+
+
+class HttpTool(Tool):
+    def __init__(self, name: str, description: str, schema: dict[str, Any], at: Endpoints, options: Options) -> None:
+        super().__init__(name=name, description=description, schema=schema, function=self._call, **options)
+        with defining(f"Tool {name!r}"):
+            self._signer, self._headers = _signer(at.signing_key), check_headers(at.headers)
+            self._urls = {"call": check_url("url", at.url)}
+            for purpose, given, hook in (
+                ("preview", at.preview_url, self._preview),
+                ("reconcile", at.reconcile_url, self._reconcile),
+            ):
+                if given is not None:
+                    self._urls[purpose], self.hooks[purpose] = check_url(f"{purpose}_url", given), hook
+
+    async def _call(self, args: dict[str, Any], call: ToolCall) -> Any:
+        writes = self.effect is not Effect.READ
+        answer = await self._post("call", args, call, MAX_RESULT_BYTES)
+        return answer.result(writes=writes, is_repeat=writes and call.attempt > 1)
+
+    async def _preview(self, args: dict[str, Any], call: ToolCall, result: None) -> Any:
+        return preview_in((await self._post("preview", args, call, MAX_ATTACHED_BYTES * 3 // 2)).result(writes=False))
+
+    async def _reconcile(self, args: dict[str, Any], call: ToolCall, result: None) -> Any:
+        return finding_in((await self._post("reconcile", args, call, MAX_RESULT_BYTES)).result(writes=False))
+
+    async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int) -> Answer:
+        url, (body, headers) = self._urls[purpose], self._signed(purpose, args, call)
+        host = url.netloc.decode()  # The rest of a URL may hold a credential.
+        if purpose == "call" and call.cancelled:
+            raise Retryable("Not started: the attempt was given up first.")
+        # Connecting gives up before the engine does, so that a host which is down never makes an unknown outcome.
+        patience = httpx.Timeout(None, connect=min(_CONNECT_SECONDS, self.timeout / 2))
+        try:
+            # A connection of its own: one that the other side closed while it was idle would look like a lost answer.
+            async with (
+                asyncio.timeout(self.timeout + LATE_SECONDS),
+                httpx.AsyncClient(verify=_trusted(), timeout=patience, follow_redirects=False) as client,
+                client.stream("POST", url, content=body, headers=headers) as response,
+            ):
+                media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+                after = response.headers.get("retry-after")
+                return Answer(host, response.status_code, media_type, after, await _bounded(response, limit))
+        except _NEVER_SENT as error:
+            raise Retryable(f"{host} could not be reached: {str(error) or type(error).__name__}") from None
+        except (httpx.TransportError, TimeoutError) as error:
+            raise Unanswered(f"No whole answer came from {host} ({type(error).__name__}).") from None
+
+    def _signed(self, purpose: str, args: dict[str, Any], call: ToolCall) -> tuple[str, httpx.Headers]:
+        """The signature does not cover the URL, so the body names tool and purpose: a preview cannot pass as a call."""
+        request = {"args": args, "key": call.key, "context": call.context, "tool": self.name, "purpose": purpose}
+        request |= {"run": call.run_id, "attempt": call.attempt, "requester": call.requester}
+        body, now = json.dumps(codec.plain(request)), datetime.now(UTC)
+        message_id = call.key if purpose == "call" else f"{call.key}-{purpose}-{now.timestamp() * 1e6:.0f}"
+        headers = httpx.Headers({"user-agent": "Sayso", "accept": "application/json"})
+        headers.update(self._headers)
+        headers.update(
+            {
+                "content-type": "application/json",
+                "accept-encoding": "identity",  # A compressed answer has no bound on its size.
+                "webhook-id": message_id,
+                "webhook-timestamp": str(int(now.timestamp())),
+                "webhook-signature": self._signer.sign(message_id, now, body),
+            }
+        )
+        if purpose == "call":  # On the others, a cache of keys would answer a call with its preview.
+            headers["Idempotency-Key"] = call.key
+        if call.traceparent:
+            headers["traceparent"] = call.traceparent
+        return body, headers
+
+
+def check_url(what: str, given: object) -> httpx.URL:
+    with suppress(httpx.InvalidURL, UnicodeError):
+        url = httpx.URL(str(given).strip())
+        if url.scheme in ("http", "https") and url.host and (url.port is None or 0 < url.port < 2**16):
+            return url
+    raise DefinitionError(f"{what} must start with https:// or http:// and name a host.")
+
+
+def check_headers(given: Mapping[str, str] | None) -> dict[str, str]:
+    if given is None or isinstance(given, Mapping):
+        headers = {str(name).strip(): str(value).strip() for name, value in (given or {}).items()}
+        if all(text.isascii() and text.isprintable() for pair in headers.items() for text in pair):
+            return headers
+    raise DefinitionError('headers must be lines of ASCII text by name, like {"Authorization": "Bearer ..."}.')
+
+
+def _signer(key: object) -> Webhook:
+    text = key.strip() if isinstance(key, str) else ""
+    with suppress(ValueError):
+        secret = base64.b64decode(f"{text[6:]}==") if text.startswith("whsec_") else text.encode()
+        if len(secret) >= _SHORTEST_KEY:
+            return Webhook(secret)
+    raise DefinitionError(
+        f"signing_key must be a secret of at least {_SHORTEST_KEY} bytes, as text or as whsec_ and base64. "
+        "`sayso keys generate` prints one."
+    )
+
+
+async def _bounded(response: httpx.Response, limit: int) -> bytes | None:
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > limit:
+            return None
+    return bytes(body)
+
+
+@cache
+def _trusted() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

@@ -1,0 +1,130 @@
+"""`mcp_tools`: an MCP server's tools as Sayso's. The SDK is imported only once it is called."""
+
+import os
+import re
+import shlex
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+from sayso.errors import DefinitionError, suggest
+from sayso.options import check_type
+from sayso.tools import Effect, Options, Tool, defining
+
+if TYPE_CHECKING:
+    from sayso.remote.connections import Transport
+
+Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+class McpTools(list[Tool]):
+    """A list of tools, in which one can also be looked up by the server's name for it."""
+
+    def __init__(self, named: dict[str, Tool], close: Callable[[], None]) -> None:
+        super().__init__(named.values())
+        self._named = named
+        self.close = close
+        """Disconnect, and stop the server's process. The next call starts it again."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        _check_names("The lookup", [key], self._named)
+        return self._named[key]
+
+
+def mcp_tools(
+    command_or_url: Command,
+    effects: Mapping[str, str] | None = None,
+    *,
+    only: Sequence[str] | None = None,
+    atomic: Sequence[str] = (),
+    prefix: str = "",
+    env: Mapping[str, str] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    options: Mapping[str, Options] | None = None,
+    **shared: Unpack[Options],
+) -> McpTools:
+    """Start or connect to an MCP server and list its tools. Any that `effects` does not name is a write.
+
+    An error from a write is an unknown outcome, unless `atomic` names the tool as one that fails without any effect.
+    """
+    from sayso.remote.connections import START_SECONDS, Server, submit
+    from sayso.remote.mcp_calls import Caller, cause_of
+
+    with defining("mcp_tools"):
+        if "effect" in shared:
+            raise DefinitionError('give each tool its own effect, as in effects={"search": "read"}.')
+        effects, options, last_words = effects or {}, options or {}, deque[str](maxlen=3)
+        check_type("effects", effects, Mapping, 'like {"search": "read"}')
+        check_type("options", options, Mapping, 'like {"search": {"timeout": 5}}')
+        only, atomic = ([each] if isinstance(each, str) else each for each in (only, atomic))
+        shown, transport = _transport(command_or_url, env, cwd, headers, last_words)
+        server = Server(transport)
+
+        def close() -> None:
+            submit(server.close()).result()
+
+        try:
+            try:
+                listed = {each.name: each for each in submit(server.reach(START_SECONDS)).result()[1]}
+            except Exception as error:  # Whatever the SDK or the system raises.
+                said = f" It said: {' '.join(last_words)}" if last_words else ""
+                raise DefinitionError(f"{shown} did not list its tools: {cause_of(error)}.{said}") from None
+            for what, names in {"effects": effects, "only": only, "atomic": atomic, "options": options}.items():
+                _check_names(what, names or (), listed)
+            tools = {}
+            for name in listed if only is None else only:
+                chosen: Options = {**shared, "effect": effects.get(name, Effect.WRITE), **options.get(name, {})}
+                writes = chosen["effect"] != Effect.READ
+                tools[name] = Tool(
+                    name=re.sub(r"[^A-Za-z0-9_-]", "_", f"{prefix}{name}")[:64],
+                    description=listed[name].description or "",
+                    schema=listed[name].input_schema,
+                    function=Caller(server, name, chosen.get("timeout", 60), writes, name in (atomic or ())).call,
+                    **chosen,
+                )
+        except DefinitionError:
+            close()
+            raise
+    return McpTools(tools, close)
+
+
+def _transport(
+    target: Command,
+    env: Mapping[str, str] | None,
+    cwd: str | os.PathLike[str] | None,
+    headers: Mapping[str, str] | None,
+    last_words: deque[str],
+) -> "tuple[str, Transport]":
+    """A name for the server, without the arguments or path that may hold a credential, and the way to it."""
+    from mcp import StdioServerParameters
+
+    from sayso.remote.connections import over_http, over_stdio
+    from sayso.remote.http import check_headers, check_url
+
+    if isinstance(target, str) and re.match(r"\s*\w+://", target):
+        if env is not None or cwd is not None:
+            raise DefinitionError("env and cwd are for a command. With a URL, send credentials in headers.")
+        url = check_url("its URL", target)
+        return url.netloc.decode(), over_http(str(url), check_headers(headers))
+    if headers is not None:
+        raise DefinitionError("headers are for a URL. With a command, give credentials in env.")
+    try:
+        words = shlex.split(target) if isinstance(target, str) else target
+        command, *arguments = map(os.fspath, [words] if isinstance(words, os.PathLike) else words)
+        # The SDK adds only PATH, HOME and the like. Sayso's own settings stay behind even from env=os.environ.
+        given = {name: value for name, value in (env or {}).items() if not name.upper().startswith("SAYSO_")}
+        parameters = StdioServerParameters(command=command, args=arguments, env=given, cwd=cwd and os.fspath(cwd))
+    except (ValueError, TypeError, AttributeError):
+        raise DefinitionError(
+            'it takes a URL, or a command like "mcp-server-git -r /srv/repo", and an env whose values are all text.'
+        ) from None
+    return command, over_stdio(parameters, last_words)
+
+
+def _check_names(what: str, names: Iterable[str], known: Mapping[str, object]) -> None:
+    for name in names:
+        if name not in known:
+            raise DefinitionError(f"{what} names {name!r}, which is not one of the tools. {suggest(name, known)}")
