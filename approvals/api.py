@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
@@ -35,14 +36,15 @@ def list_approvals(
     run: str = "",
     kind: str = "",
 ) -> Any:
-    """Newest first."""
+    """Newest first. `run` includes its descendants."""
     approvals = where.narrow(visible_approvals(actor_of(request)))
     if state:
         approvals = approvals.filter(state=one_of("state", state, list(ApprovalState)))
     if kind:
         approvals = approvals.filter(kind=one_of("kind", kind, list(Kind)))
     if run:
-        approvals = approvals.filter(run_id=run) if is_id(run) else approvals.none()
+        top = Run.objects.filter(id=run).first() if is_id(run) else None
+        approvals = approvals.filter(Q(run=top) | Q(run__in=top.descendants)) if top else approvals.none()
     page, cursor = paging.newest_first(approvals)
     return {"items": _approvals(page), "next": cursor}
 

@@ -7,11 +7,11 @@ from datetime import timedelta
 from django.db.models import Q
 
 from approvals import edits, outbox
-from approvals.lifecycle import closing, event_of, joined
+from approvals.lifecycle import closing, event_of
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.policies import store
 from approvals.policies.rules import Then
-from approvals.terms import Terms
+from approvals.terms import Terms, joined
 from people.keys import Tampered
 from runs import clock, operating
 from runs.history import History

@@ -52,6 +52,8 @@ def propose(actor: Actor, approval: Approval, args: Any, reason: str) -> Draft:
     assert actor.user_id
     draft = Draft(id=new_id(), approval=approval, user_id=actor.user_id, created_at=clock.now())
     draft.sealed_edit = journal.cipher.seal(codec.encode({"args": args, "reason": reason}), str(draft))
+    if approval.run.outside:  # Its tool is elsewhere, so the schema has had the last word.
+        draft.taken, draft.sealed_answer = True, _sealed_answer(journal, draft, {})
     draft.save(force_insert=True)
     return draft
 
@@ -87,12 +89,15 @@ def _answer_apart(draft: Draft, tool: Tool) -> None:
         except InvalidValue as invalid:
             answer["problems"] = invalid.problems
         else:
-            key = history.steps[draft.approval.step - 1].key(run.id)
+            key = history.steps[draft.approval.step - 1].key(run)
             call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=history.context)
             if "preview" in tool.hooks:
                 answer["preview"] = attachments.described(previews.stored(call_hook(tool, "preview", args, call)))
-        sealed = Journal(run).cipher.seal(codec.encode(answer), f"the answer to {draft}")
-        Draft.objects.filter(id=draft.id).update(sealed_answer=sealed)
+        Draft.objects.filter(id=draft.id).update(sealed_answer=_sealed_answer(Journal(run), draft, answer))
+
+
+def _sealed_answer(journal: Journal, draft: Draft, answer: dict[str, Any]) -> bytes:
+    return journal.cipher.seal(codec.encode(answer), f"the answer to {draft}")
 
 
 def _read(draft: Draft) -> Edit:

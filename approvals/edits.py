@@ -63,7 +63,7 @@ def consequence(
         raise Invalid(f"The edit was not saved: the policy {found.rule.name!r} denies a call with these arguments.")
     terms = Terms.of(found, version)
     waited = (clock.now() - approval.created_at).total_seconds() if terms.policy == approval.policy else 0
-    suffices = found.rule.then is Then.ALLOW or (terms.quorum == 1 and terms.admits(editor, history.requester, waited))
+    suffices = found.rule.then is Then.ALLOW or (terms.quorum == 1 and terms.admits(editor, history.requesters, waited))
     return Consequence(ApprovalState.APPROVED if suffices else ApprovalState.SUPERSEDED, terms)
 
 
@@ -72,7 +72,7 @@ def match_today(
 ) -> tuple[Match, int]:
     step = history.steps[approval.step - 1]
     traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")}
-    return match_call(chain.authority(), run, history, step.key(run.id), tool=step.tool, args=args, **traits)
+    return match_call(chain.authority(), run, history, step.key(run), tool=step.tool, args=args, **traits)
 
 
 def _bar(opened: Record, args: dict[str, Any], name: str) -> str | None:

@@ -14,6 +14,7 @@ class ApprovalGate:
     ask_outcome = staticmethod(lifecycle.ask_outcome)
     ask_question = staticmethod(lifecycle.ask_question)
     withdraw = staticmethod(lifecycle.withdraw)
+    tell_decided = staticmethod(outbox.tell_decided)
 
     def __init__(self) -> None:
         self._swept_authority = b""
@@ -21,7 +22,7 @@ class ApprovalGate:
     def give_back(self, run: Run, step: Step) -> Change:
         if not (step.intent and step.intent.data.get("limited")):
             return Change()
-        operation = step.key(run.id)
+        operation = step.key(run)
         return Change.writing(lambda _: limits.give_back(operation))
 
     def tell_owner(self, run: Run, type: str, about: str) -> Change:

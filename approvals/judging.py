@@ -1,5 +1,6 @@
 """Holds a call against today's policies, and an approval against today's rights."""
 
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from approvals import amounts
@@ -16,13 +17,18 @@ from runs.journal import Change, Record, Stale
 from runs.models import Run
 from sayso.tools import Effect
 
+_IN_A_FORK = "The policy would allow this, but the run is a fork, in which every write needs a person."
+
 
 def judge(proposal: Proposal) -> Verdict:
     history, tool, authority = proposal.history, proposal.tool, proposal.authority
     if history.requester and not person(authority, history.requester).has(Role.REQUESTER):
         return Verdict("deny", f"The run's requester, {history.requester}, is disabled or may no longer start runs.")
+    for name in history.created.data.get("forkers", []):
+        if not person(authority, name).has(Role.OPERATOR):
+            return Verdict("deny", f"{name}, who forked the run, is disabled or may no longer fork runs.")
     traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
-    operation = proposal.step.key(proposal.run.id)
+    operation = proposal.step.key(proposal.run)
     found, version = match_call(authority, proposal.run, history, operation, args=proposal.args, **traits)
     basis: dict[str, object] = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
     if tool.effect is not Effect.READ and (numbers := amounts.of(tool, proposal.args)):
@@ -52,7 +58,10 @@ def match_call(authority: bytes, run: Run, history: History, operation: str, **c
         requester_groups=tuple(sorted(groups)),
         **call,  # type: ignore[arg-type]
     )
-    return match(policies.rules, facts, partial(limits.fits, operation=operation)), policies.version
+    found = match(policies.rules, facts, partial(limits.fits, operation=operation))
+    if history.originals and found.rule.then is Then.ALLOW and facts.effect != Effect.READ:
+        found = Match(replace(found.rule, then=Then.ASK, limit=None), (*found.notes, _IN_A_FORK))
+    return found, policies.version
 
 
 @lru_cache(maxsize=1024)
@@ -75,7 +84,7 @@ def _shortfall(proposal: Proposal, terms: Terms) -> str | None:
     asked = proposal.step.asks[-1]
     waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
     people = [person(proposal.authority, name) for name in grant.approvers]
-    lapsed = [each.name for each in people if not terms.admits(each, proposal.history.requester, waited)]
+    lapsed = [each.name for each in people if not terms.admits(each, proposal.history.requesters, waited)]
     if len(people) - len(lapsed) >= terms.quorum:
         is_stale = (clock.now() - grant.at).total_seconds() > terms.timeout
         return "The earlier approval is older than the policy's timeout, and no longer counts." if is_stale else None

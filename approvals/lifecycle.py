@@ -5,11 +5,13 @@ from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import Exists, OuterRef
+
 from approvals import amounts, attachments, origins, outbox, search
 from approvals.judging import person
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.policies.rules import ASK_ANYONE, Match
-from approvals.terms import Terms
+from approvals.terms import Terms, joined
 from people.roles import Actor
 from runs import redaction
 from runs.engine.entries import args_hash
@@ -18,7 +20,7 @@ from runs.history import History
 from runs.ids import new_id
 from runs.journal import Change, Entry, Record, Type
 from runs.masking import Mask, secret_values
-from runs.models import Run
+from runs.models import Event, Run
 from runs.steps import Step
 from sayso.questions import Question
 
@@ -26,13 +28,13 @@ OUTCOME_ESCALATES_SECONDS = 3600
 
 
 def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
-    step, tool, requester = proposal.step, proposal.tool, proposal.history.requester
+    step, tool, requesters = proposal.step, proposal.tool, proposal.history.requesters
     # Today's policy may allow the call outright. People consented to other facts, so the same ones are asked again.
     terms: Terms = verdict.terms or Terms(**step.asks[-1].data["terms"])
     approval = _new(proposal.run, step, Kind.ACTION, proposal.args)
     approval.policy, approval.policy_version, approval.quorum = terms.policy, terms.version, terms.quorum
     approval.groups = joined(terms.approvers)
-    approval.barred = "" if terms.self_approval else requester or ""
+    approval.barred = terms.barred(requesters)
     earlier, summary = step.grant.approval if step.grant else None, (shown["preview"] or {}).get("summary")
     data = {
         **shown,
@@ -48,6 +50,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         "terms": asdict(terms),
         "changed": shown["changed"] or verdict.reason,
         "supersedes": earlier,
+        "done_by_original": _done_by_original(proposal.history, approval),
     }
     change = _opening(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
     approval.words = _words(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
@@ -57,7 +60,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         change += Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
     if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:
         editor = person(proposal.authority, step.grant.approvers[0])
-        if terms.admits(editor, requester, 0):
+        if terms.admits(editor, requesters, 0):
             change += voting(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
     return change
 
@@ -82,7 +85,7 @@ def ask_outcome(run: Run, history: History, step: Step, shown: dict[str, Any]) -
         **shown,
         "args": step.args,
         "effect": step.effect,
-        "key": step.key(run.id),
+        "key": step.key(run),
         "preview": {"summary": summary, "changes": {}, "basis": None, "code": None} if summary else None,
     }
     approval = _new(run, step, Kind.OUTCOME, step.args)
@@ -119,13 +122,15 @@ def event_of(approval: Approval, type: Type, data: dict[str, Any], actor: str = 
     return Entry(type, data, approval.step, approval.tool, actor, approval.id, approval.args_hash)
 
 
-def joined(groups: list[str]) -> str:
-    return f"|{'|'.join(groups)}|" if groups else ""
-
-
 def _new(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
     digest = args_hash(step.tool, args)
     return Approval(id=new_id(), run=run, step=step.number, kind=kind, tool=step.label, args_hash=digest)
+
+
+def _done_by_original(history: History, approval: Approval) -> bool:
+    later = Event.objects.filter(run=OuterRef("run"), step=OuterRef("step"), type=Type.SUCCEEDED)
+    intents = Event.objects.filter(Exists(later), type=Type.INTENDED, args_hash=approval.args_hash)
+    return intents.filter(run__conversation__in=history.originals).exists()
 
 
 def _words(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:

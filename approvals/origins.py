@@ -7,9 +7,9 @@ from enum import StrEnum
 from typing import Any
 
 from runs.history import History, earlier_runs
-from runs.journal import Record
+from runs.journal import Journal, Record
 from runs.masking import leaves
-from runs.models import Run
+from runs.models import Event, Run
 from runs.states import StepKind, StepState
 from runs.steps import Step
 
@@ -40,8 +40,7 @@ class _Text:
 
 def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[dict[str, Any]]:
     """An origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
-    read = [text for each in earlier_runs(run) for text in _texts(each.id, History.of(each), None)]
-    read += _texts(run.id, history, step.turn)
+    read = _read_by(run, history, step.turn)
     read.sort(key=lambda text: (list(Source).index(text.source), -text.record.at.timestamp()))
     origins = []
     for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:
@@ -68,9 +67,30 @@ def places(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[list[
         yield list(path), value
 
 
-def _texts(run_id: str, history: History, before: int | None) -> Iterator[_Text]:
-    yield _Text(Source.REQUEST, run_id, history.created, _spelled(history.input))
+def _read_by(run: Run, history: History, before: int) -> list[_Text]:
+    """A child's input is its parent's words, so it vouches for nothing: what counts is what the parent had read."""
+    read = [text for each in earlier_runs(run) for text in _texts(each, History.of(each), None)]
+    if run.parent:
+        above = History(Journal(run.parent).select(seq__lt=_handoff(run)))
+        read += _read_by(run.parent, above, run.batch)
+    return [*read, *_texts(run, history, before)]
+
+
+def _handoff(child: Run) -> int:
+    """The parent's first event of this batch. Those after it grow with the batch, and the child read none."""
+    return Event.objects.filter(run_id=child.parent_id, step=child.batch).values_list("seq", flat=True).earliest("seq")
+
+
+def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
+    run_id = run.id
+    if not run.parent_id:
+        yield _Text(Source.REQUEST, run_id, history.created, _spelled(history.input))
     yield _Text(Source.CONTEXT, run_id, history.created, _spelled(history.context))
+    for said in history.said:
+        for role, source in (("user", Source.REQUEST), ("tool", Source.RESULT)):
+            yield _Text(
+                source, run_id, said, _spelled([m["content"] for m in said.data["messages"] if m["role"] == role])
+            )
     for note in (note for notes in history.notes.values() for note in notes):
         yield _Text(Source.PERSON, run_id, note, _spelled(note.data["note"]))
     for step in history.steps[: None if before is None else before - 1]:

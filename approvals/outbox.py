@@ -39,6 +39,12 @@ def tell_closed(approval: Approval) -> None:
         _write("approval.closed", approval.id, ["webhooks"], approval.run_id, approval.id)
 
 
+def tell_decided(run: Run, action_id: str) -> None:
+    """An action can become pending again, so the run's head says which time this is."""
+    if _has_webhooks():
+        _write("action.decided", f"{action_id} {run.head_seq}", ["webhooks"], run.id)
+
+
 def tell_ended(run_id: str, seq: int) -> None:
     """A failed run can be resumed and end again, so `seq` says which ending this is."""
     _write("run.ended", f"{run_id} {seq}", ["webhooks"], run_id)

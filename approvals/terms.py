@@ -58,9 +58,15 @@ class Terms:
         added = [group for step in self.escalate if step["after"] <= seconds for group in step["to"]]
         return list(dict.fromkeys(self.approvers + added)) if self.approvers else []
 
-    def admits(self, actor: Actor, requester: str | None, waited: float) -> bool:
-        barred = "" if self.self_approval else requester or ""
-        return _objection(actor, Role.APPROVER, self.groups_after(waited), barred) is None
+    def admits(self, actor: Actor, requesters: list[str], waited: float) -> bool:
+        return _objection(actor, Role.APPROVER, self.groups_after(waited), self.barred(requesters)) is None
+
+    def barred(self, requesters: list[str]) -> str:
+        return "" if self.self_approval else joined(requesters)
+
+
+def joined(names: list[str]) -> str:
+    return f"|{'|'.join(names)}|" if names else ""
 
 
 def objection(actor: Actor, approval: Approval) -> str | None:
@@ -77,7 +83,7 @@ def decidable_by(actor: Actor) -> Q:
         in_groups |= Q(groups__contains=f"|{group}|")
     voted = Decision.objects.filter(user__username=actor.name, approval__state=ApprovalState.PENDING).values("approval")
     kinds = [kind for kind, role in ROLES.items() if actor.has(role)]
-    return Q(kind__in=kinds) & in_groups & ~Q(barred=actor.name) & ~Q(id__in=voted)
+    return Q(kind__in=kinds) & in_groups & ~Q(barred__contains=f"|{actor.name}|") & ~Q(id__in=voted)
 
 
 def deciders(approval: Approval) -> list[str]:
@@ -92,7 +98,7 @@ def deciders(approval: Approval) -> list[str]:
 def _objection(actor: Actor, role: Role, groups: list[str], barred: str) -> str | None:
     if actor.user_id is None or not actor.has(role):
         return f"Deciding this takes the {role} role."
-    if actor.name == barred:
+    if f"|{actor.name}|" in barred:
         return "You started this run, and the policy wants someone else to decide."
     if groups and actor.groups.isdisjoint(groups):
         return f"Only members of {' or '.join(groups)} may decide this."

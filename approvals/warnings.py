@@ -41,7 +41,11 @@ def warnings_for(dossiers: Sequence[Dossier]) -> dict[str, list[Caution]]:
 
 def _from_twins(dossier: Dossier, twins: Twins, now: datetime) -> Iterator[Caution]:
     approval, supersedes = dossier.approval, dossier.shown["supersedes"]
-    if done := twins.done(approval):
+    if dossier.shown["done_by_original"]:
+        yield Caution(
+            "Done before the fork", "The run that this one was forked from has already done this same action."
+        )
+    elif done := twins.done(approval):
         yield Caution("Done before", f"This same action was already done {_age(done, now)}.")
     if twins.is_in_doubt(approval):
         yield Caution("May be done", "This same action has been started, and it is not yet known how that ended.")

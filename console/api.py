@@ -18,6 +18,7 @@ from console.limits.bodies import BodyParser
 from people import tokens
 from people.refusals import Refusal
 from people.roles import Actor
+from runs.actions.api import router as actions
 from runs.api import router as runs
 from sayso import codec
 
@@ -53,6 +54,7 @@ class Api(NinjaAPI):
 
 api = Api(title="Sayso", version="1", auth=Token(), parser=BodyParser(), docs_url=None, urls_namespace="api")
 api.add_router("", runs)
+api.add_router("", actions)
 api.add_router("", approvals)
 api.add_router("", groups)
 

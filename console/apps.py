@@ -10,6 +10,8 @@ class ConsoleConfig(AppConfig):
         from approvals.gate import ApprovalGate
         from console.processes import broker
         from runs import wiring
+        from runs.actions.tending import tend
 
         wiring.gate = ApprovalGate()
         wiring.wake = broker.wake
+        wiring.tend = tend

@@ -1,7 +1,7 @@
 """Holds a long poll with neither a thread nor a database connection.
 
-A view that would like to wait answers at once, and names the run in a header. That answer is kept back here, and the
-request is put to Django again once its state has changed. One query watches the runs of all who wait.
+A view that would like to wait answers at once, and names the run in a header, with its state or its head. That answer
+is kept back here, and the request is put to Django again once that has changed. One query watches all their runs.
 """
 
 import asyncio
@@ -77,13 +77,14 @@ class LongPolls:
             run_ids = {run_id for run_id, _ in waiting.values()}
             states = await asyncio.get_running_loop().run_in_executor(self._thread, _states, run_ids)
             for moved, (run_id, state) in waiting.items():
-                if self.stopping or states.get(run_id, state) != state:
+                if self.stopping or state not in states.get(run_id, [state]):
                     moved.set()
 
 
-def _states(run_ids: set[str]) -> dict[str, str]:
+def _states(run_ids: set[str]) -> dict[str, list[str]]:
     try:
-        return dict(Run.objects.filter(id__in=run_ids).values_list("id", "state"))
+        rows = Run.objects.filter(id__in=run_ids).values_list("id", "state", "head_seq")
+        return {run_id: [state, str(head)] for run_id, state, head in rows}
     except DATABASE_AWAY:
         connection.close()
         return {}

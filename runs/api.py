@@ -8,14 +8,17 @@ from ninja.params import functions as param_functions
 
 from people.refusals import Invalid
 from people.signin import actor_of
-from runs import operating, schemas, starting
+from runs import forking, operating, schemas, starting
 from runs.access import find_run
 from runs.history import History
+from runs.ids import is_id
 from runs.journal import Journal
 from runs.listing import RunFilter
+from runs.loop.transcript import stored
 from runs.masking import mask_of, shown_records
 from runs.models import Run
 from runs.paging import Paging
+from runs.snapshots import state_at
 from runs.standing import Standing, standings
 from runs.states import State, StepKind
 from runs.steps import Step
@@ -25,9 +28,9 @@ from sayso.schemas import not_json
 router = Router(tags=["runs"])
 MAX_WAIT_SECONDS = 30
 WAIT_HEADER = "Sayso-Wait"
-"""Asks `console.long_polls` to keep an answer back until the run's state changes. It never reaches the caller."""
+"""Asks `console.long_polls` to keep an answer back until the run has moved. It never reaches the caller."""
 _KEY: Any = param_functions.Header("", alias="Idempotency-Key", max_length=255)
-_WAIT: Any = param_functions.Query(0, ge=0, le=MAX_WAIT_SECONDS)
+WAIT: Any = param_functions.Query(0, ge=0, le=MAX_WAIT_SECONDS)
 
 
 @router.post("/runs", response={201: schemas.RunOut})
@@ -36,14 +39,16 @@ def start_run(request: HttpRequest, body: schemas.RunIn, key: str = _KEY) -> Any
     wanted = starting.Request(
         body.agent, body.input, body.context, body.labels or {}, body.budget or {}, body.continues
     )
-    return Status(201, _one(starting.start(actor_of(request), wanted, idempotency_key=key.strip())))
+    traceparent = request.headers.get("traceparent", "").strip()
+    run = starting.start(actor_of(request), wanted, idempotency_key=key.strip(), traceparent=traceparent)
+    return Status(201, shown_run(run))
 
 
 @router.get("/runs", response=schemas.RunList)
 def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Paging], parent: str = "") -> Any:
-    """Newest first. No run has a parent yet, since agents cannot start children."""
+    """Newest first."""
     runs = where.runs(actor_of(request))
-    page, cursor = paging.newest_first(runs.none() if parent else runs)
+    page, cursor = paging.newest_first(runs.filter(parent_id=parent if is_id(parent) else "") if parent else runs)
     return {"items": [_run(standing) for standing in standings(page)], "next": cursor}
 
 
@@ -52,14 +57,14 @@ def get_run(
     request: HttpRequest,
     response: HttpResponse,
     id: str,
-    wait: float = _WAIT,
+    wait: float = WAIT,
     until: Literal["ended"] | None = None,
 ) -> Any:
     """`wait` holds the answer until the run is neither queued nor running, or with `until=ended` until it has ended."""
     run = find_run(actor_of(request), id)
     if wait and (not run.ended if until else run.state in (State.QUEUED, State.RUNNING)):
         response[WAIT_HEADER] = f"{run.id} {run.state} {wait}"
-    return _one(run)
+    return shown_run(run)
 
 
 @router.get("/runs/{id}/steps", response=schemas.StepList)
@@ -81,27 +86,46 @@ def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
 
 @router.post("/runs/{id}/pause", response=schemas.RunOut)
 def pause_run(request: HttpRequest, id: str) -> Any:
-    return _one(operating.pause(actor_of(request), id))
+    return shown_run(operating.pause(actor_of(request), id))
 
 
 @router.post("/runs/{id}/resume", response=schemas.RunOut)
 def resume_run(request: HttpRequest, id: str, body: schemas.ResumeIn = schemas.ResumeIn()) -> Any:  # noqa: B008
     """Goes on from the last checkpoint of a paused or failed run."""
-    for place, text in not_json({"result": body.result}):
-        raise Invalid(f"{place}: {text}.", {place: text})
+    require_json({"result": body.result})
     supplied = operating.Supplied(body.result, body.step) if "result" in body.model_fields_set else None
     if body.step is not None and not supplied:
         raise Invalid("`step` says which call `result` is for, so it needs a `result`.", {"step": "misplaced"})
     how = operating.Resumption(body.budget or {}, body.note or "", supplied)
-    return _one(operating.resume(actor_of(request), id, how))
+    return shown_run(operating.resume(actor_of(request), id, how))
 
 
 @router.post("/runs/{id}/cancel", response=schemas.RunOut)
 def cancel_run(request: HttpRequest, id: str) -> Any:
-    return _one(operating.cancel(actor_of(request), id))
+    return shown_run(operating.cancel(actor_of(request), id))
 
 
-def _one(run: Run) -> dict[str, Any]:
+@router.post("/runs/{id}/fork", response=schemas.RunOut)
+def fork_run(request: HttpRequest, id: str, body: schemas.ForkIn) -> Any:
+    """A new run with the steps before `step`. 409 while a write is unsettled."""
+    return shown_run(forking.fork(actor_of(request), id, forking.Forking(**body.model_dump(exclude_unset=True))))
+
+
+@router.get("/runs/{id}/steps/{number}/state", response=schemas.StateOut)
+def get_state(request: HttpRequest, id: str, number: int) -> Any:
+    """The run just before this step."""
+    state = state_at(find_run(actor_of(request), id), number)
+    budget = {each.name: {"used": each.used, "limit": each.limit} for each in state.budget}
+    messages = [{**stored(each), "kind": type(each).__name__.lower()} for each in state.messages]
+    return codec.plain({**vars(state), "budget": budget, "messages": messages})
+
+
+def require_json(values: dict[str, Any]) -> None:
+    for place, text in not_json(values):
+        raise Invalid(f"{place}: {text}.", {place: text})
+
+
+def shown_run(run: Run) -> dict[str, Any]:
     return _run(standings([run])[0])
 
 
@@ -118,7 +142,8 @@ def _run(standing: Standing) -> dict[str, Any]:
         "output": codec.plain(cause.get("output")),
         "flags": run.flag_list,
         "usage": {**counts, "tokens": run.input_tokens + run.output_tokens, "active_seconds": run.active_ms / 1000},
-        "parent": None,
+        "parent": run.parent_id,
+        "forked_from": run.forked_from_id,
         "waiting_on": waiting_on,
         "continues": run.continues_id,
         "requester": standing.created.actor or None,
@@ -130,7 +155,8 @@ def _step(step: Step) -> dict[str, Any]:
     said = [part["text"] for part in outcome.get("parts", []) if part["kind"] == "text"]
     shown = {
         "number": step.number,
-        "kind": "question" if step.tool == questions.NAME else step.kind.value,
+        "kind": "child" if step.child else "question" if step.tool == questions.NAME else step.kind.value,
+        "child": step.child or None,
         "tool": step.tool or None,
         "args": step.args,
         "state": step.state.value,

@@ -9,19 +9,20 @@ from dataclasses import replace
 from runs.loop.providers import Model, connect
 from sayso import Agent, Tool, codec
 from sayso.agents import Runnable, Workflow, by_name
+from sayso.delegation import Delegation
 from sayso.errors import DefinitionError
 from sayso.questions import NAME as QUESTION
-from sayso.questions import Question
+from sayso.tools import BuiltIn
 
 
 class Catalog:
     def __init__(self, agents: Iterable[Runnable]) -> None:
         self.agents: dict[str, Runnable] = {}
-        for agent in agents:
+        for agent in _with_delegates(agents):
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
         used = [
-            tool for agent in self.agents.values() for tool in agent.tools.values() if not isinstance(tool, Question)
+            tool for agent in self.agents.values() for tool in agent.tools.values() if not isinstance(tool, BuiltIn)
         ]
         self.tools = by_name("This worker", _with_fallbacks(used))
         if QUESTION in self.tools:
@@ -60,6 +61,12 @@ def _models(agent: Agent) -> list[Model]:
     second = connect(agent, agent.fallback_model)
     # The same model at another address needs attempts and a breaker of its own, and both go by name.
     return [first, replace(second, name=f"{first.name[:170]} (fallback)") if second.name == first.name else second]
+
+
+def _with_delegates(agents: Iterable[Runnable]) -> Iterator[Runnable]:
+    for agent in agents:
+        yield agent
+        yield from _with_delegates(each.to for each in agent.tools.values() if isinstance(each, Delegation) and each.to)
 
 
 def _with_fallbacks(tools: Iterable[Tool]) -> Iterator[Tool]:

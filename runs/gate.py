@@ -63,5 +63,8 @@ class Gate(Protocol):
     def tell_ended(self, run: Run, authority: bytes) -> Change:
         """Put the run's end in the outbox. Empty if no webhook listens, so that ending stays one statement."""
 
+    def tell_decided(self, run: Run, action_id: str) -> None:
+        """Put in the outbox, now, that an outside agent's action is no longer pending."""
+
     def sweep(self) -> None:
         """Fire the approvals' deadlines and escalations. Many processes may do so at once."""

@@ -7,6 +7,7 @@ from runs.journal import Journal, Record, Type
 from runs.models import Run
 from runs.states import StepKind, StepState
 from runs.steps import Step
+from sayso.memory import PLAN
 
 _KINDS = {Type.REPLIED: StepKind.MODEL, Type.MODEL_FAILED: StepKind.MODEL, Type.SLEPT: StepKind.SLEEP}
 
@@ -25,9 +26,16 @@ class History:
         self.rejections: dict[str, Record] = {}
         """People's rejections by `args_hash`, since the agent last had input from one."""
         self.secrets: dict[str, set[str]] = {"names": set(), "values": set()}
+        self.plan: list[dict[str, str]] = []
+        self.scratchpad: dict[str, Any] = {}
+        self.said: list[Record] = []
+        """What an outside agent has sent along of its conversation."""
+        self.parked: Record | None = None
         self.tool_calls = 0
+        self.free_steps = 0
+        """The steps that its budget does not count: a `map` counts once, however many children it has."""
         self.created, *rest = records
-        self.started = self.created
+        self.started = self.active = self.created
         self.budget.update(self.created.data["budget"])
         for record in rest:
             self.apply(record)
@@ -47,6 +55,27 @@ class History:
     @property
     def requester(self) -> str | None:
         return self.created.actor or None
+
+    @property
+    def requesters(self) -> list[str]:
+        """With whoever forked it, or a run that it descends from."""
+        return [name for name in (self.created.actor, *self.created.data.get("forkers", [])) if name]
+
+    @property
+    def fork(self) -> dict[str, Any]:
+        """For a fork: its `step`, when the original `began`, and any `instructions` and `model` of its own."""
+        return dict(self.created.data.get("fork", {}))
+
+    @property
+    def originals(self) -> list[str]:
+        """The conversations that it, or a run that it descends from, was forked from."""
+        return list(self.created.data.get("originals", []))
+
+    @property
+    def ceilings(self) -> list[dict[str, Any]]:
+        """Its ancestors' budgets of `tokens` and `cost`, less any for which an operator has given it one of its own."""
+        lifted = dict.fromkeys(self.budget.keys() & {"tokens", "cost"})
+        return [each | lifted for each in self.created.data.get("ceilings", [])]
 
     def step(self, number: int) -> Step | None:
         return self.steps[number - 1] if 0 < number <= len(self.steps) else None
@@ -70,6 +99,7 @@ class History:
             kind = _KINDS.get(record.type, StepKind.TOOL)
             step = self.step(record.step) or self.add(kind, record.tool, record.data.get("asked"))
             step.apply(record)
+        self.parked, self.active = (record, self.active) if record.type is Type.PARKED else (self.parked, record)
         match record.type:
             case Type.CLAIMED if self.started is self.created:
                 self.started = record
@@ -80,6 +110,14 @@ class History:
                 self.rejections |= {asked.args_hash: record for asked in step.asks}
             case Type.SUCCEEDED if record.data["source"] == "answer":
                 self.rejections.clear()
+            case Type.SUCCEEDED if step and record.data["source"] == "memory":
+                self._remember(step)
+            case Type.CHILD_STARTED | Type.CALL_FAILED:
+                self.free_steps += record.data.get("free", 0)
+            case Type.SAID:
+                self.said.append(record)
+                if record.data["heard_person"]:
+                    self.rejections.clear()
             case Type.MASKED:
                 self.secrets = {kind: known | set(record.data[kind]) for kind, known in self.secrets.items()}
             case Type.PAUSED | Type.COMPLETED | Type.FAILED | Type.CANCELLED:
@@ -95,6 +133,12 @@ class History:
                 if not each.settled and not each.doubts:
                     each.state = StepState.CANCELLED
 
+    def _remember(self, step: Step) -> None:
+        if step.tool == PLAN:
+            self.plan = step.args["steps"]
+        else:
+            self.scratchpad = {**self.scratchpad, step.args["name"]: step.args["text"]}
+
     def _apply_reply(self, record: Record) -> None:
         assert record.step is not None
         if read := record.data.get("notes_read"):
@@ -108,7 +152,7 @@ def earlier_runs(run: Run) -> list[Run]:
     """The runs that this one continues, the first of the conversation first."""
     if run.continues_id is None:
         return []
-    conversation = Run.objects.filter(conversation=run.conversation).in_bulk()
+    conversation = Run.objects.filter(conversation=run.conversation, parent=None).in_bulk()
     chain = [conversation[run.continues_id]]
     while chain[-1].continues_id and len(chain) < len(conversation):
         chain.append(conversation[chain[-1].continues_id])

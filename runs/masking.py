@@ -56,8 +56,18 @@ class Mask:
         if data.get("preview"):
             data["preview"] = self.preview(data["preview"])
         if "parts" in data:
-            shown = ("text", "args")
-            data["parts"] = [{k: self.value(v) if k in shown else v for k, v in part.items()} for part in data["parts"]]
+            data["parts"] = self._within(data["parts"], "text", "args")
+        if "messages" in data:
+            data["messages"] = self._within(data["messages"], "content")
+        if "writes" in data:
+            data["writes"] = self._within(data["writes"], "args", "result")
+        if "earlier" in data:
+            data["earlier"] = [
+                each | ({"parts": self._within(each["parts"], "text", "args")} if "parts" in each else {})
+                for each in self._within(data["earlier"], "text", "results")
+            ]
+        if "fork" in data:
+            [data["fork"]] = self._within([data["fork"]], "instructions")
         if "origins" in data:
             data["origins"] = [{**each, "path": [self._key(key) for key in each["path"]]} for each in data["origins"]]
         if "first" in data:
@@ -68,6 +78,9 @@ class Mask:
         if "terms" in data:
             data["terms"] = {**data["terms"], "notes": self.value(data["terms"]["notes"])}
         return replace(record, data=data)
+
+    def _within(self, items: list[dict[str, Any]], *keys: str) -> list[dict[str, Any]]:
+        return [{key: self.value(value) if key in keys else value for key, value in item.items()} for item in items]
 
     def _key(self, key: str | int) -> str | int:
         return key if isinstance(key, int) or key in self.names else str(self.value(key))

@@ -1,18 +1,20 @@
 """What an operator does to a run: pause, resume and cancel it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from people import chain
 from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role
-from runs import wiring
+from runs import family, wiring
 from runs.access import find_run
+from runs.engine.entries import entry
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type, locked
 from runs.models import Run
 from runs.starting import check_budget
-from runs.states import LIVE, Pause, State, StepKind, StepState
+from runs.states import ENDED, LIVE, Pause, State, StepKind, StepState
 from runs.steps import Step
 
 MAX_NOTE = 4000
@@ -57,16 +59,40 @@ def resume(actor: Actor, run_id: str, how: Resumption) -> Run:
     with locked(find_run(actor, run_id).id) as journal:
         if journal.run.state not in (State.PAUSED, State.FAILED):
             raise Conflict(f"Only a paused or failed run can be resumed, and this one is {journal.run.state}.")
-        history = History(journal.read())
-        cause = history.stop.step if history.stop else None
-        data = {"budget": how.budget, "note": how.note.strip()}
-        change = Change.of(Entry(Type.RESUMED, data, step=None if how.supplied else cause, actor=actor.name))
-        if how.supplied:
-            step = _step_to_supply(history, how.supplied.step)
-            data = {"result": how.supplied.result, "source": "person" if _lacks_its_result(step) else "operator"}
-            change += Entry(Type.SUCCEEDED, data, step=step.number, tool=step.label, actor=actor.name)
-        journal.append(change)
+        if any(each.state == State.CANCELLED for each in _ancestors(journal.run)):
+            raise Conflict("This run cannot be resumed: the run that delegated to it was cancelled.")
+        _resume(journal, actor, how)
     return journal.run
+
+
+def _resume(journal: Journal, actor: Actor, how: Resumption) -> None:
+    history = History(journal.read())
+    cause = history.step(history.stop.step or 0) if history.stop and not how.supplied else None
+    data = {"budget": how.budget, "note": how.note.strip()}
+    change = Change.of(Entry(Type.RESUMED, data, step=cause.number if cause else None, actor=actor.name))
+    if how.supplied and journal.run.outside:
+        raise Invalid("Only the agent itself can give a result to an action of its thread.")
+    if how.supplied:
+        step = _step_to_supply(history, how.supplied.step)
+        data = {"result": how.supplied.result, "source": "person" if _lacks_its_result(step) else "operator"}
+        change += Entry(Type.SUCCEEDED, data, step=step.number, tool=step.label, actor=actor.name)
+    journal.append(change)
+    if cause and cause.child:
+        _retry_child(journal, cause, actor, how)
+
+
+def _retry_child(parent: Journal, step: Step, actor: Actor, how: Resumption) -> None:
+    """A delegation is tried again by going on with the same child, so that nothing it did is done twice."""
+    parent.append(entry(step, Type.CHILD_STARTED, child=step.child))
+    with locked(step.child) as child:
+        if child.run.state == State.FAILED:
+            _resume(child, actor, Resumption(note=how.note))
+        elif child.run.ended:
+            family.report_ending(parent, child.run, History(child.read()))
+
+
+def _ancestors(run: Run) -> list[Run]:
+    return [run.parent, *_ancestors(run.parent)] if run.parent else []
 
 
 def cancel(actor: Actor, run_id: str) -> Run:
@@ -80,15 +106,25 @@ def cancel(actor: Actor, run_id: str) -> Run:
 
 
 def end(journal: Journal, reason: str, by: str = "") -> None:
-    """Cancel a locked run. Its pending actions are withdrawn; a question about an unknown outcome stays."""
-    steps = History(journal.read()).steps
-    change = Change()
-    for step in steps:
+    """Cancel a locked run and its descendants."""
+    with locked(journal.run.parent_id) if journal.run.parent_id else nullcontext() as parent:
+        _cancel(journal, parent, reason, by)
+
+
+def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str) -> None:
+    """Its pending actions are withdrawn; a question about an unknown outcome stays."""
+    for child in journal.run.children.select_for_update(no_key=True).exclude(state__in=ENDED).order_by("id"):
+        _cancel(Journal(child), journal, f"Run {journal.run.id}, which delegated to it, was cancelled.", by)
+    history, change = History(journal.read()), Change()
+    for step in history.steps:
         if step.approval and step.state is StepState.WAITING:
             change += wiring.gate.withdraw(step, "The run was cancelled.")
-    unsettled = any(step.doubts for step in steps)
+    unsettled = any(step.doubts for step in history.steps)
     change += wiring.gate.tell_ended(journal.run, chain.authority())
-    journal.append(change + Entry(Type.CANCELLED, {"reason": reason, "unsettled": unsettled}, actor=by))
+    for record in journal.append(change + Entry(Type.CANCELLED, {"reason": reason, "unsettled": unsettled}, actor=by)):
+        history.apply(record)
+    if parent:
+        family.report_ending(parent, journal.run, history)
 
 
 def suppliable(history: History) -> list[Step]:

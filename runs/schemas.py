@@ -34,6 +34,14 @@ class ResumeIn(Body):
     step: int | None = Field(default=None, description="Which call `result` is for, if the last turn has several.")
 
 
+class ForkIn(Body):
+    step: int = Field(description="The first step to do afresh.")
+    input: Any = Field(default=None, description="Another input. A workflow then forks from step 1.")
+    instructions: str | None = Field(default=None, description="Another prompt, for a model agent.")
+    model: str | None = Field(default=None, description="Another model, by a name that the workers can use.")
+    result: Any = Field(default=None, description="Stands in for the call at `step`, which then does not run.")
+
+
 class Usage(BaseModel):
     steps: int
     tool_calls: int
@@ -60,6 +68,7 @@ class RunOut(BaseModel):
     flags: list[str]
     usage: Usage
     parent: str | None
+    forked_from: str | None
     waiting_on: WaitingOn | None
     continues: str | None
     labels: dict[str, str]
@@ -70,13 +79,26 @@ class RunOut(BaseModel):
 
 class StepOut(BaseModel):
     number: int
-    kind: str
+    kind: str = Field(description="model, tool, question, sleep, child")
+    child: str | None = Field(description="The run that it delegated to.")
     tool: str | None
     args: Any
     state: str
     result: Any
     attempts: int
     error: str | None = Field(description="Why it failed, was rejected or is unverified.")
+
+
+class StateOut(BaseModel):
+    messages: list[dict[str, Any]] = Field(description="What the model was shown: kinds said, replied and told.")
+    is_trimmed: bool
+    plan: list[dict[str, str]]
+    scratchpad: dict[str, Any]
+    budget: dict[str, dict[str, float | None]] = Field(description="`used` and `limit`, by field of the budget.")
+    approvals: list[str] = Field(description="Those that were pending during the step.")
+    version: str
+    model: str
+    instructions: str
 
 
 class EventOut(BaseModel):

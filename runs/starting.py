@@ -10,10 +10,13 @@ from django.db import IntegrityError, transaction
 from people.keys import keyring
 from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import Actor, Role
+from runs import clock
 from runs.access import find_run
+from runs.engine.lease import Waiting
 from runs.ids import new_id
-from runs.journal import Entry, Erased, Journal, Type
+from runs.journal import Change, Entry, Erased, Journal, Type, locked
 from runs.models import PublishedAgent, Run
+from runs.states import Wait
 from sayso import Budget
 from sayso.errors import DefinitionError, suggest
 from sayso.options import NAME
@@ -22,6 +25,7 @@ from sayso.schemas import Schema, not_json
 MAX_LABELS = 32
 LABEL_KEY = re.compile(r"[A-Za-z_][\w./-]{0,63}", re.ASCII)
 LABEL_VALUE = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{0,256}")
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,12 @@ class Request:
     continues: str | None = None
 
 
-def start(actor: Actor, request: Request, *, idempotency_key: str = "") -> Run:
+def start(actor: Actor, request: Request, *, idempotency_key: str = "", traceparent: str = "") -> Run:
     """Once this returns, the run is stored and will be taken up whatever becomes of the message that announces it."""
     actor.require(Role.REQUESTER, "start a run")
-    agent = _find_agent(actor, request.agent.strip())
-    _check(request, agent)
-    run = Run(id=new_id(), agent=agent.name, requester_id=actor.user_id, labels=request.labels)
-    run.conversation, context = run.id, request.context or {}
+    agent = find_agent(actor, request.agent.strip())
+    check(request, agent)
+    run, context = new_run(actor, agent.name, request.labels, traceparent), request.context or {}
     if request.continues is not None:
         run.continues, context = _continued(actor, request.continues.strip(), request.context)
         run.conversation = run.continues.conversation
@@ -50,11 +53,9 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "") -> Run:
         data["request"] = keyring().keyed_hash(vars(request))
     try:
         with transaction.atomic():
-            # Under its lock, so that a conversation is either erased or continued.
-            if run.continues and (earlier := _locked(run.continues)).erased_at:
-                raise Erased(earlier)
+            in_line = _line_up(actor, run, (agent.budget | request.budget).get("deadline_seconds"))
             journal = Journal.create(run)
-            journal.append(Entry(Type.CREATED, {**data, "via": actor.via}, actor=actor.name if actor.user_id else ""))
+            journal.append(created_by(actor, data) + in_line)
     except IntegrityError:
         first = Run.objects.get(idempotency_key=run.idempotency_key, idempotency_key__gt="")
         if Journal(first).select(seq=1)[0].data["request"] != data["request"]:
@@ -63,8 +64,15 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "") -> Run:
     return journal.run
 
 
-def _locked(run: Run) -> Run:
-    return Run.objects.select_for_update(no_key=True).get(id=run.id)
+def new_run(actor: Actor, agent: str, labels: dict[str, str], traceparent: str = "") -> Run:
+    """Unsaved, and the first of its conversation. A malformed `traceparent` is ignored, as its standard asks."""
+    run = Run(id=new_id(), agent=agent, requester_id=actor.user_id, labels=labels)
+    run.conversation, run.traceparent = run.id, traceparent if _TRACEPARENT.fullmatch(traceparent) else ""
+    return run
+
+
+def created_by(actor: Actor, data: dict[str, Any]) -> Change:
+    return Change.of(Entry(Type.CREATED, {**data, "via": actor.via}, actor=actor.name if actor.user_id else ""))
 
 
 def check_budget(limits: dict[str, Any]) -> None:
@@ -77,17 +85,23 @@ def check_budget(limits: dict[str, Any]) -> None:
         raise Invalid(str(error)) from None
 
 
-def _find_agent(actor: Actor, name: str) -> PublishedAgent:
+def require_reach(actor: Actor, name: str) -> None:
     if not actor.reaches(name):
         raise Forbidden(f"This token is limited to the agents {', '.join(sorted(actor.agents or []))}.")
+
+
+def find_agent(actor: Actor, name: str) -> PublishedAgent:
+    require_reach(actor, name)
     if NAME.fullmatch(name) and (agent := PublishedAgent.objects.filter(name=name).first()):
+        if agent.kind == "outside":
+            raise Invalid(f"The agent {name!r} runs elsewhere, so Sayso cannot start it.", {"agent": "runs elsewhere"})
         return agent
     known = [each for each in PublishedAgent.objects.values_list("name", flat=True) if actor.reaches(each)]
     hint = suggest(name, known) if known else "No worker has reported one yet: start one with `sayso serve AGENTS`."
     raise Invalid(f"There is no agent {name[:80]!r}. {hint}", {"agent": "unknown"})
 
 
-def _check(request: Request, agent: PublishedAgent) -> None:
+def check(request: Request, agent: PublishedAgent) -> None:
     problems = dict(not_json({"input": request.input, "context": request.context}))
     if not problems and agent.input_schema:
         found = Schema(agent.input_schema).problems(request.input)
@@ -111,7 +125,27 @@ def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple
         earlier = find_run(actor, run_id)
     except NotFound as error:
         raise Invalid(f"continues: {error}", {"continues": "unknown"}) from None
+    if earlier.parent_id or earlier.outside:
+        kind = f"a child of run {earlier.parent_id}; continue that one" if earlier.parent_id else "an outside agent's"
+        raise Invalid(f"continues: This run is {kind}.", {"continues": "not a turn of a conversation"})
     context = Journal(earlier).select(seq=1)[0].data["context"]
     if given and given != context:
         raise Invalid("A run that continues another has that run's context. Leave `context` out, or send the same.")
     return earlier, context
+
+
+def _line_up(actor: Actor, run: Run, deadline: float | None) -> Change:
+    """A turn goes behind those that are already in line after the one that it names."""
+    if run.continues is None:
+        return Change()
+    with locked(run.conversation) as first:  # Which also keeps it from being erased and continued at once.
+        if first.run.erased_at:
+            raise Erased(first.run)
+        turns = Run.objects.filter(conversation=run.conversation, parent=None).order_by("id")
+        line = [turns.get(id=run.continues.id)]
+        for turn in turns.filter(id__gt=run.continues.id):
+            line += [turn] if turn.continues_id == line[-1].id else []
+        if not (open_turns := [turn for turn in line if not turn.ended]):
+            return Change()
+        run.continues = find_run(actor, line[-1].id)
+        return Change.of(Waiting(Wait.TURN, clock.after(deadline) if deadline else None, open_turns[-1].id).entry)

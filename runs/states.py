@@ -24,6 +24,9 @@ class Wait(StrEnum):
     DUPLICATE = "duplicate"  # Another call with the same business key.
     BREAKER = "breaker"
     HOLD = "hold"
+    CHILD = "child"  # The end of the runs that it delegated to.
+    SLOT = "slot"  # Room among the children of one `map`.
+    OUTSIDE = "outside"  # The next request of an agent that runs elsewhere.
 
 
 class Pause(StrEnum):

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from runs.journal import Record, Type
-from runs.states import SETTLED, StepKind, StepState
+from runs.models import Run
+from runs.states import SETTLED, Flag, State, StepKind, StepState
 from sayso.options import NAME
 
 
@@ -52,14 +53,21 @@ class Step:
     effect: str = ""
     ordinal: int = 0
     """Which of the run's tool calls it is."""
+    first: Record | None = None
+    child: str = ""
+    """The run that it delegated to."""
 
     attempts: int = 0
     tries: int = 0
     """The attempts that count against `Retry`: those since a person or a fallback gave it a fresh start."""
     due: datetime | None = None
     doubts: dict[int, Doubt] = field(default_factory=dict)
+    answered: set[int] = field(default_factory=set)
+    """The attempts that have themselves said whether they landed."""
     was_unknown: bool = False
-    intent: Record | None = None
+    allowed: Record | None = None
+    """An outside agent was told that it may claim the call, and has not yet."""
+    intents: list[Record] = field(default_factory=list)
     business: str = ""
     kept_keys: list[str] = field(default_factory=list)
     """The business keys of the tools that it fell back from: it is still the call that does their work."""
@@ -77,6 +85,15 @@ class Step:
         return self.state in SETTLED
 
     @property
+    def copied(self) -> bool:
+        """It was done by the run that this one was forked from."""
+        return bool(self.first and self.first.copied)
+
+    @property
+    def intent(self) -> Record | None:
+        return self.intents[-1] if self.intents else None
+
+    @property
     def edit(self) -> Record | None:
         """The edit that its arguments come from."""
         return self.edits[-1] if self.edits else None
@@ -84,6 +101,9 @@ class Step:
     @property
     def outcome(self) -> dict[str, Any]:
         """The data of the event that settled it."""
+        if self.ending and self.ending.type is Type.CHILD_ENDED:
+            data = self.ending.data
+            return {**data, "result": data["output"], "source": "child", "untrusted": Flag.TAINTED in data["flags"]}
         return self.ending.data if self.ending else {}
 
     @property
@@ -91,13 +111,15 @@ class Step:
         """The tool's name for a clear column. A model may ask for any text at all, and that stays encrypted."""
         return self.tool if NAME.fullmatch(self.tool) else ""
 
-    def key(self, run_id: str) -> str:
-        """The operation key. A fallback is another operation."""
-        return f"{run_id}-{self.number}" + ("" if self.tool == self.asked_tool else f"-{self.tool}")
+    def key(self, run: Run) -> str:
+        """The operation key. A child's begin with that of its parent's step. A fallback is another operation."""
+        return f"{run.lineage or run.id}-{self.number}" + ("" if self.tool == self.asked_tool else f"-{self.tool}")
 
     def apply(self, record: Record) -> None:
         data = record.data
-        self.recorded = True
+        self.recorded, self.first = True, self.first or record
+        if record.type is not Type.COMMENTED:
+            self.allowed = record if record.type is Type.ALLOWED else None
         self.args = data.get("args", self.args)
         self.effect = data.get("effect", self.effect)
         self.business = data.get("business", self.business)
@@ -105,9 +127,12 @@ class Step:
             self.attempts, self.tries = attempt, self.tries + 1
         if attempt in self.doubts:
             self._update_doubt(attempt, data.get("doubt"))
+        if record.type in (Type.SUCCEEDED, Type.CALL_FAILED, Type.LATE) and not data.get("doubt"):
+            self.answered.add(attempt)
         match record.type:
             case Type.INTENDED:
-                self.state, self.intent, self.due = StepState.RUNNING, record, None
+                self.state, self.due = StepState.RUNNING, None
+                self.intents.append(record)
                 self.doubts[attempt] = Doubt(record.at, data["timeout"], data["worker"])
             case Type.RETRYING | Type.MODEL_FAILED:
                 self.state, self.due = StepState.PENDING, data["retry_at"]
@@ -134,6 +159,10 @@ class Step:
                 self._settle(StepState.FAILED, record)
             case Type.REFUSED:
                 self._settle(StepState.REJECTED, record)
+            case Type.CHILD_STARTED:
+                self.state, self.child = StepState.WAITING, data["child"]
+            case Type.CHILD_ENDED if not self.settled:  # A failed child can be resumed after its parent has gone on.
+                self._settle(StepState.DONE if data["state"] == State.COMPLETED else StepState.FAILED, record)
             case Type.SLEPT:
                 self.state, self.due, self.args = StepState.WAITING, data["until"], {"seconds": data["seconds"]}
             case Type.OPENED | Type.DECIDED | Type.CLOSED:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from runs import clock, wiring
+from runs import clock, family, wiring
 from runs.engine.workers import LocalWorker
 from runs.models import Circuit, Hold, Run, Worker
 from runs.states import ENDED, State, Wait
@@ -31,7 +31,9 @@ class Sweeper:
     def _resend(self) -> None:
         now, worker = time.monotonic(), self.worker
         self._sent = {run_id: at for run_id, at in self._sent.items() if now - at < RESEND_SECONDS}
-        due = Run.objects.filter(due_at__lte=clock.now(), agent__in=worker.catalog.agents).order_by("due_at")
+        due = Run.objects.filter(due_at__lte=clock.now(), agent__in=worker.catalog.agents, outside=False).order_by(
+            "due_at"
+        )
         # Only as many as this worker has room for, and one more: behind a backlog, the messages are not lost at all.
         room = max(0, worker.concurrency - len(worker.leases)) + 1
         due = due.exclude(id__in=self._sent)
@@ -43,7 +45,7 @@ class Sweeper:
 
 
 def unblock() -> None:
-    """Makes due the runs whose wait for another run, a hold or a breaker is over."""
+    """Makes due the runs whose wait for another run, a slot, a hold or a breaker is over."""
     now, awaited = clock.now(), Run.objects.filter(id=OuterRef("awaits"))
     blocked = Run.objects.filter(awaits__gt="").exclude(due_at__lte=now)
     if not blocked.exists():
@@ -56,14 +58,19 @@ def unblock() -> None:
     )
     for run_id, seq in blocked.filter(over).values_list("id", "head_seq")[:_BATCH]:
         Run.objects.filter(id=run_id, head_seq=seq).update(due_at=now)
+    for batch in blocked.filter(reason=Wait.SLOT).values("parent_id", "batch", "slots", "agent").distinct():
+        family.offer_slots(Run(**batch))
 
 
 def keep_watch() -> None:
     """What needs no agent code, so that the web process does it too: it goes on when no worker is left."""
     wiring.gate.sweep()
+    unblock()
     now = clock.now()
+    for run_id in Run.objects.filter(due_at__lte=now, outside=True).values_list("id", flat=True)[:_BATCH]:
+        wiring.tend(run_id)
     Worker.objects.filter(alive_until__lt=now - timedelta(days=1)).delete()
-    overdue = Run.objects.filter(due_at__lt=now - timedelta(seconds=UNATTENDED_SECONDS))
+    overdue = Run.objects.filter(due_at__lt=now - timedelta(seconds=UNATTENDED_SECONDS), outside=False)
     overdue = overdue.exclude(agent__in=attended_agents())
     for agent in overdue.values_list("agent", flat=True).distinct():
         if oldest := overdue.filter(agent=agent).order_by("due_at").first():

@@ -14,6 +14,9 @@ gate: "Gate"
 wake: Callable[[str, str, bool], None]
 """`wake(run_id, agent, urgent)` says "look at this run". It never raises: the sweeper makes up for a lost message."""
 
+tend: Callable[[str], None]
+"""Does what has come due in the thread of an outside agent, which no worker takes."""
+
 observers: list[Callable[["Run", list["Record"]], None]] = []
 """Each is given every append once it has committed, on the thread that made it. It must be quick, and never raise."""
 

@@ -3,6 +3,7 @@
 from sayso.agents import Agent, workflow
 from sayso.calls import Happened, NotHappened, ToolCall
 from sayso.context import Context
+from sayso.delegation import ChildFailed, Outcome, Write
 from sayso.errors import Rejected, Retryable, ToolError, Unverified
 from sayso.options import Breaker, Budget, Retry
 from sayso.previews import File, Preview
@@ -14,10 +15,12 @@ __all__ = [
     "Agent",
     "Breaker",
     "Budget",
+    "ChildFailed",
     "Context",
     "File",
     "Happened",
     "NotHappened",
+    "Outcome",
     "Preview",
     "Rejected",
     "Retry",
@@ -26,6 +29,7 @@ __all__ = [
     "ToolCall",
     "ToolError",
     "Unverified",
+    "Write",
     "ask_person",
     "mcp_tools",
     "tool",

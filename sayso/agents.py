@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from sayso.annotations import Annotation
+from sayso.delegation import Delegation
 from sayso.errors import DefinitionError
+from sayso.memory import note_tool, plan_tool
 from sayso.options import Breaker, Budget, Retry, check_name, check_number, check_type, refuse_unknown
 from sayso.signatures import parameters
 from sayso.tools import Tool
@@ -35,6 +37,11 @@ class Runnable:
         """The tools that it is known to use, by name."""
         return {}
 
+    @property
+    def input_schema(self) -> dict[str, Any]:
+        """What a model that delegates to it is asked to give."""
+        return {"type": "string"}
+
 
 class Agent(Runnable):
     """A model that is called again with each tool's result until it gives its answer."""
@@ -45,12 +52,16 @@ class Agent(Runnable):
         *,
         model: Any,
         instructions: str = "",
-        tools: Iterable[Tool] = (),
+        description: str = "",
+        tools: Iterable[Tool | Runnable] = (),
+        plan: bool = False,
+        scratchpad: bool = False,
         output: Any = None,
         budget: Budget = _DEFAULT_BUDGET,
         owner: str | None = None,
         fallback_model: Any = None,
         max_tokens: int = 4096,
+        window: int = 100_000,
         timeout: float = 300,
         retry: Retry = _MODEL_RETRY,
         breaker: Breaker = _MODEL_BREAKER,
@@ -64,7 +75,13 @@ class Agent(Runnable):
         check_type(f"{what}: retry", retry, Retry, "like Retry(attempts=6)")
         check_type(f"{what}: breaker", breaker, Breaker, "like Breaker(failures=5, cooldown=30)")
         check_number(f"{what}: max_tokens", max_tokens, whole=True)
+        check_number(f"{what}: window", window, whole=True)
         check_number(f"{what}: timeout", timeout)
+        check_type(f"{what}: description", description, str, "text")
+        check_type(f"{what}: plan", plan, bool, "True or False")
+        check_type(f"{what}: scratchpad", scratchpad, bool, "True or False")
+        self.description = description
+        self.window = window
         self.model = model
         self.fallback_model = fallback_model
         self.instructions = instructions
@@ -72,7 +89,13 @@ class Agent(Runnable):
         self.timeout = timeout
         self.retry = retry
         self.breaker = breaker
-        self._tools = by_name(what, tools)
+        offered = [Delegation(each) if isinstance(each, Runnable) else each for each in tools]
+        self._tools = by_name(what, offered + [plan_tool()] * plan + [note_tool()] * scratchpad)
+        for each in self._tools.values():
+            if each.agent not in (None, name):
+                raise DefinitionError(
+                    f"{what}: only {each.agent!r} may call {each.name}. List that agent in its place."
+                )
         try:
             self.output = None if output in (None, str) else Annotation(output)
         except TypeError as error:
@@ -106,11 +129,16 @@ class Workflow(Runnable):
             raise DefinitionError(f"{what}: the type of its input has no JSON schema ({error}).") from None
 
     @property
+    def input_schema(self) -> dict[str, Any]:
+        return self.input.schema if self.input else {}
+
+    @property
     def tools(self) -> dict[str, Tool]:
         module = sys.modules.get(self.function.__module__)
         enclosed = inspect.getclosurevars(self.function).nonlocals if inspect.isfunction(self.function) else {}
         nearby = [*(vars(module).values() if module else []), *enclosed.values()]
-        return by_name(f"Workflow {self.name!r}", [value for value in nearby if isinstance(value, Tool)])
+        found = [each for each in nearby if isinstance(each, Tool) and each.agent in (None, self.name)]
+        return by_name(f"Workflow {self.name!r}", found)
 
 
 @overload

@@ -1,11 +1,13 @@
 """What a workflow can ask of the engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from sayso.agents import Runnable
+    from sayso.delegation import Outcome
     from sayso.tools import Tool
 
 inside_workflow: ContextVar[bool] = ContextVar("inside_workflow", default=False)
@@ -24,6 +26,18 @@ class Context(Protocol):
 
     def call(self, tool: "Tool", /, **args: Any) -> Any:
         """Run a tool as one step and return its result. Raises `Rejected` or `ToolError`."""
+
+    def delegate(self, agent: "Runnable | str", input: Any) -> Any:
+        """Run another agent as a child, and return its output. Raises `ChildFailed`."""
+
+    def map(self, agent: "Runnable | str", inputs: Iterable[Any], concurrency: int = 10) -> "list[Outcome]":
+        """Run a child for each input, and return once all have ended. One that waits takes up none of `concurrency`."""
+
+    def plan(self, steps: Sequence[str | tuple[str, str]]) -> None:
+        """Set the plan that approvers and operators see: texts, or `(text, status)` with `todo`, `doing` or `done`."""
+
+    def note(self, name: str, value: Any) -> None:
+        """Keep a value on the run's scratchpad, as text."""
 
     def ask(
         self,

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from sayso.errors import DefinitionError
 from sayso.options import check_number
-from sayso.tools import Tool
+from sayso.tools import BuiltIn, Tool
 
 NAME = "ask_person"
 GROUP = re.compile(r"\w[\w .-]{0,63}")
@@ -28,9 +27,9 @@ _SCHEMA = {
 _DESCRIPTION = "Ask a member of staff, and wait for the answer. They see only the question, so make it complete."
 
 
-class Question(Tool):
+class Question(BuiltIn):
     def __init__(self, to: str | Sequence[str] | None, timeout: float | None) -> None:
-        super().__init__(name=NAME, description=_DESCRIPTION, schema=_SCHEMA, function=_never, effect="read")
+        super().__init__(NAME, _DESCRIPTION, _SCHEMA)
         self.to = tuple(" ".join(str(name).split()).lower() for name in ([to] if isinstance(to, str) else to or ()))
         if not all(GROUP.fullmatch(name) for name in self.to):
             raise DefinitionError(f"A question's `to` must name a group or several, not {to!r}.")
@@ -41,7 +40,3 @@ class Question(Tool):
 def ask_person(*, to: str | Sequence[str] | None = None, timeout: float | None = None) -> Tool:
     """A tool for an `Agent`: its question waits in the queue for any approver, or for those in the groups `to`."""
     return Question(to, timeout)
-
-
-def _never(args: dict[str, Any]) -> None:
-    raise DefinitionError("Only a run can ask a person: use ctx.ask, or list ask_person() in an Agent's tools.")

@@ -36,6 +36,7 @@ class Options(TypedDict, total=False):
     untrusted: bool
     max_age: float | None
     secret: Sequence[str]
+    agent: str | None
 
 
 class Tool:
@@ -106,6 +107,7 @@ class Tool:
         self.reversible = options.get("reversible", False)
         self.untrusted = options.get("untrusted", False)
         self.max_age = options.get("max_age")
+        self.agent = check_name("an agent", owner) if (owner := options.get("agent")) is not None else None
         secret = options.get("secret") or ()
         check_type("secret", secret, Sequence, "a list of the tool's argument names")
         self.secret = (secret,) if isinstance(secret, str) else tuple(secret)
@@ -171,6 +173,16 @@ class Tool:
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
+
+
+class BuiltIn(Tool):
+    """A step that the engine takes itself. It has no code to run, and no policy applies to it."""
+
+    def __init__(self, name: str, description: str, schema: dict[str, Any]) -> None:
+        super().__init__(name=name, description=description, schema=schema, function=self._never, effect="read")
+
+    def _never(self, args: dict[str, Any]) -> None:
+        raise DefinitionError(f"Only a run can use {self.name}: through ctx, or as a tool of an Agent.")
 
 
 class _AnnotatedTool(Tool):

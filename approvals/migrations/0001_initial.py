@@ -47,10 +47,7 @@ class Migration(migrations.Migration):
                         default="", help_text="Who may decide just now, as |a|b|; empty for anyone in the role."
                     ),
                 ),
-                (
-                    "barred",
-                    models.CharField(default="", help_text="The requester, if they may not decide.", max_length=150),
-                ),
+                ("barred", models.TextField(default="", help_text="The requesters, as |a|b|, if they may not decide.")),
                 ("words", models.TextField(default="", help_text="Keyed hashes of its words, for search.")),
                 ("created_at", models.DateTimeField()),
                 ("escalates_at", models.DateTimeField(null=True)),
@@ -189,7 +186,7 @@ class Migration(migrations.Migration):
                 (
                     "operation",
                     models.CharField(
-                        help_text="The call's operation key.", max_length=100, primary_key=True, serialize=False
+                        help_text="The call's operation key.", max_length=200, primary_key=True, serialize=False
                     ),
                 ),
                 (

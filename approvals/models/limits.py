@@ -15,7 +15,7 @@ class LimitBucket(models.Model):
 class LimitUse(models.Model):
     """What one operation has taken from a limit."""
 
-    operation = models.CharField(primary_key=True, max_length=100, help_text="The call's operation key.")
+    operation = models.CharField(primary_key=True, max_length=200, help_text="The call's operation key.")
     bucket = models.ForeignKey(LimitBucket, models.PROTECT, related_name="uses", db_index=False)
     micros = models.BigIntegerField(help_text="The amount in millionths, since SQLite cannot sum decimals exactly.")
     at = models.DateTimeField()

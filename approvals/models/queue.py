@@ -50,7 +50,7 @@ class Approval(models.Model):
     policy_version = models.IntegerField(default=0)
     quorum = models.SmallIntegerField(default=1)
     groups = models.TextField(default="", help_text="Who may decide just now, as |a|b|; empty for anyone in the role.")
-    barred = models.CharField(max_length=150, default="", help_text="The requester, if they may not decide.")
+    barred = models.TextField(default="", help_text="The requesters, as |a|b|, if they may not decide.")
     words = models.TextField(default="", help_text="Keyed hashes of its words, for search.")
     created_at = models.DateTimeField()
     escalates_at = models.DateTimeField(null=True)

@@ -72,6 +72,7 @@ def _send(destination: Destination, batch: list[Delivery], site: str) -> None:
     address, notice = address_of(destination), batch[0].notice
     if destination.channel == Channel.WEBHOOK:
         about = {"run": notice.run_id, "approval": notice.approval_id}
+        about["action"] = notice.about.split()[0] if notice.type == Topic.DECIDED else None
         labels = notice.run.labels if notice.run else {}
         event = webhook.Event(type=notice.type, labels=labels, url=messages.link(notice, site), **about)
         if notice.type == Topic.SEALED:

@@ -12,6 +12,7 @@ class Topic(StrEnum):
     ESCALATED = "approval.escalated"
     UNDECIDABLE = "approval.undecidable"
     CLOSED = "approval.closed"
+    DECIDED = "action.decided"
     PAUSED = "run.paused"
     UNATTENDED = "run.unattended"
     ENDED = "run.ended"
@@ -23,8 +24,8 @@ class Topic(StrEnum):
 
 ASKING = (Topic.OPENED, Topic.REMINDER, Topic.ESCALATED)
 """These ask for a decision, so they go only to those who can still give one."""
-FOR_WEBHOOKS = (Topic.OPENED, Topic.ESCALATED, Topic.CLOSED, Topic.PAUSED, Topic.ENDED, Topic.SEALED)
-_NOT_FOR_PEOPLE = (Topic.CLOSED, Topic.ENDED, Topic.SEALED)
+FOR_WEBHOOKS = (Topic.OPENED, Topic.ESCALATED, Topic.CLOSED, Topic.DECIDED, Topic.PAUSED, Topic.ENDED, Topic.SEALED)
+_NOT_FOR_PEOPLE = (Topic.CLOSED, Topic.DECIDED, Topic.ENDED, Topic.SEALED)
 
 
 def matching(globs: list[str]) -> list[Topic]:

@@ -100,7 +100,9 @@ def _page(
 
 def _evidence(approval: Approval, step: Step, history: History, records: list[Record]) -> dict[str, Any]:
     reply = history.steps[step.turn - 1]
-    parts = reply.outcome.get("parts", []) if reply.kind is StepKind.MODEL else []
+    parts = list(reply.outcome.get("parts", [])) if reply.kind is StepKind.MODEL else []
+    said = [message for each in history.said if each.seq < approval.seq for message in each.data["messages"]]
+    parts += [{"kind": "text", "text": last["content"]} for last in said[-1:] if last["role"] == "assistant"]
     before = [
         r for r in records[1 : approval.seq - 1] if r.step not in (step.number, step.turn) and r.type is not Type.OPENED
     ]
@@ -110,6 +112,7 @@ def _evidence(approval: Approval, step: Step, history: History, records: list[Re
         "request_line": timeline.line(history.created, history),
         "turns": turns(earlier_runs(approval.run)),
         "stated_reason": "\n\n".join(part["text"] for part in parts if part["kind"] == "text").strip(),
+        "plan": History(records[: approval.seq]).plan,
         "writes": [each for each in writes if each.state is not StepState.PENDING],
         "earlier_evidence": len(lines[:-EVIDENCE_LINES]),
         "evidence": lines[-EVIDENCE_LINES:],

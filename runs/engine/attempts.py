@@ -1,9 +1,10 @@
 """Makes one attempt at a tool, or one call of a hook, and says how it ended."""
 
 import copy
+import re
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -61,20 +62,36 @@ class Outcome:
             return cls(Ending.RETRYABLE, error=message_of(error), after=retry_after(error))
         return cls(Ending.RAISED, error=describe(error), traceback=trace(error), after=retry_after(error))
 
+    def scrubbed(self, patterns: Sequence[re.Pattern[str]]) -> "Outcome":
+        if not patterns:
+            return self
+        stored = {name: getattr(self, name) for name in ("result", "error", "traceback", "unverified")}
+        scrubbed = redaction.scrub(codec.decode(codec.encode(list(stored.values()))), patterns)
+        return replace(self, **dict(zip(stored, scrubbed, strict=True)))
 
-class Attempt:
+
+@dataclass(eq=False)
+class Try:
+    """Which attempt at what. It is all that is known of one that an outside agent makes."""
+
+    tool: Tool
+    args: dict[str, Any]
+    number: int
+
+
+class Attempt(Try):
     """Holds all that it needs, since it may outlive the lease that began it."""
 
     def __init__(self, lease: Lease, step: Step, tool: Tool, args: dict[str, Any], number: int) -> None:
-        self.lease, self.step, self.args, self.number = lease, step, args, number
-        self.tool = lease.worker.catalog.as_called(tool)
+        super().__init__(lease.worker.catalog.as_called(tool), args, number)
+        self.lease, self.step = lease, step
         self.job: threads.Job | None = None
         self._given_up = False
         self._patterns = redaction.patterns_under(lease.journal.authority)
         self._progress = self._reported = ""
         self._reported_at = -float("inf")
         self.call = ToolCall(
-            key=step.key(lease.run.id),
+            key=step.key(lease.run),
             attempt=number,
             run_id=lease.run.id,
             requester=lease.history.requester,
@@ -113,11 +130,7 @@ class Attempt:
             outcome = replace(outcome, result=redacted.result)
             if redacted.ending is not Ending.RETURNED:  # Its error is left out too, since that may quote the result.
                 outcome = replace(outcome, unverified="Its result is withheld, because the tool's redact hook failed.")
-        if not self._patterns:
-            return outcome
-        stored = {name: getattr(outcome, name) for name in ("result", "error", "traceback", "unverified")}
-        scrubbed = redaction.scrub(codec.decode(codec.encode(list(stored.values()))), self._patterns)
-        return replace(outcome, **dict(zip(stored, scrubbed, strict=True)))
+        return outcome.scrubbed(self._patterns)
 
     def _verified(self, outcome: Outcome) -> Outcome:
         """Holds a result against the return annotation and `verify`. A write that fails either has still run."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from typing import Any
 
 from runs import faults
-from runs.engine import business_keys, clearance, outcomes, pacing, unknowns
+from runs.engine import children, clearance, outcomes, pacing, previews, unknowns
 from runs.engine.attempts import Attempt
 from runs.engine.clearance import Cleared
 from runs.engine.entries import completed, entry
@@ -16,6 +16,7 @@ from runs.journal import Change, Entry, Stale, Type
 from runs.states import StepState, Wait
 from runs.steps import Step
 from sayso import Tool
+from sayso.delegation import Delegation
 from sayso.tools import Effect
 
 
@@ -38,7 +39,9 @@ def settle(lease: Lease, steps: Sequence[Step], offered: Offered) -> None:
 def _advance(lease: Lease, step: Step, tool: Tool | None) -> None:
     pacing.before_acting(lease, step)
     if step.state is StepState.WAITING:
-        raise MustWait(Waiting(Wait.APPROVAL, approval=step.approval))
+        raise MustWait(
+            Waiting(Wait.CHILD, awaits=step.child) if step.child else Waiting(Wait.APPROVAL, approval=step.approval)
+        )
     if step.state is StepState.RUNNING:
         unknowns.recover(lease, step, tool)
     elif step.state is StepState.UNKNOWN:
@@ -46,7 +49,9 @@ def _advance(lease: Lease, step: Step, tool: Tool | None) -> None:
             raise MustWait(waiting)
     elif step.settled or pacing.wait_until(step.due):
         return
-    elif isinstance(cleared := clearance.clear(lease, step, tool), Cleared):
+    elif isinstance(tool, Delegation):
+        lease.decide(children.delegating(lease, step, tool))
+    elif isinstance(cleared := _clear(lease, step, tool), Cleared):
         _execute(lease, step, cleared)
     else:
         lease.decide(cleared)
@@ -56,10 +61,21 @@ def _ask_about(lease: Lease, later: Sequence[Step], offered: Offered) -> None:
     """Before the run waits, its turn's other calls are put to people too, so that they are decided together."""
     for step in later:
         unasked = step.state is StepState.PENDING and not (step.grant and step.grant.complete)
-        if unasked and not pacing.exceeded(lease, step):
-            change = clearance.clear(lease, step, tool_for(step, offered), ahead=True)
+        tool = tool_for(step, offered)
+        if unasked and not isinstance(tool, Delegation) and not pacing.exceeded(lease, step):
+            change = _clear(lease, step, tool, ahead=True)
             if isinstance(change, Change) and change.entries:
                 lease.decide(change)
+
+
+def _clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) -> Cleared | Change:
+    if tool is None:
+        return clearance.no_such_tool(step, lease.agent.tools)
+
+    def take_preview(args: dict[str, Any]) -> dict[str, Any] | None:
+        return previews.take(Attempt(lease, step, tool, args, step.attempts + 1))
+
+    return clearance.clear(lease, step, tool, take_preview, ahead=ahead)
 
 
 def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
@@ -71,9 +87,10 @@ def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
     attempt = Attempt(lease, step, tool, args, step.attempts + 1)
     if tool.effect is not Effect.READ:
         lease.renew_if_short()
-        lease.decide(_intent(attempt, cleared))
+        lease.decide(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
     elif cleared.verdict.reserve.writes or cleared.business:
-        lease.decide(_reservations(lease, step, cleared) + entry(step, Type.PROPOSED, tool, args, **cleared.basis))
+        reserved = clearance.reservations(lease.run, step, cleared)
+        lease.decide(reserved + entry(step, Type.PROPOSED, tool, args, **cleared.basis))
     faults.point("before:tool")
     outcome = attempt.run(lambda progress: _record_progress(attempt, progress))
     breaker = None if lease.interrupted else tool.breaker  # A call that was told to stop says nothing of the service.
@@ -85,18 +102,6 @@ def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
         raise
     finally:
         outcomes.await_late_result(attempt, outcome)
-
-
-def _intent(attempt: Attempt, cleared: Cleared) -> Change:
-    """The promise that a write may be about to happen. It commits only while the run and the rules are unchanged."""
-    lease, step, tool = attempt.lease, attempt.step, attempt.tool
-    data = {"attempt": attempt.number, "key": attempt.call.key, "worker": lease.worker.name, "timeout": tool.timeout}
-    intent = entry(step, Type.INTENDED, tool, cleared.args, **data, **cleared.basis)
-    return _reservations(lease, step, cleared) + replace(intent, approval=step.grant.approval if step.grant else "")
-
-
-def _reservations(lease: Lease, step: Step, cleared: Cleared) -> Change:
-    return business_keys.taking(lease.run, step, cleared.business) + cleared.verdict.reserve
 
 
 def _record_progress(attempt: Attempt, progress: Entry) -> None:

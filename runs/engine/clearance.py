@@ -3,25 +3,30 @@
 It runs in full before every attempt. What it cannot clear has failed, is refused, or is put to a person.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 from runs import clock, wiring
 from runs.engine import business_keys, fallbacks, previews
-from runs.engine.attempts import Attempt
 from runs.engine.business_keys import Claim
 from runs.engine.entries import args_hash, completed, entry
-from runs.engine.lease import Lease
+from runs.engine.writer import Writer
 from runs.gate import Proposal, Verdict
 from runs.journal import Change, Entry, Type
+from runs.models import Run
 from runs.steps import Step
 from sayso import Tool
 from sayso.errors import InvalidValue, suggest
+from sayso.memory import Memory
 from sayso.questions import Question
 from sayso.tools import Effect
 
 MAX_ASKS = 5
+_REMEMBERED = {"result": "Saved.", "source": "memory"}
+
+Previewer = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 
 @dataclass(frozen=True)
@@ -38,11 +43,8 @@ class Cleared:
         return {**self.verdict.basis, **{name: value for name, value in more.items() if value}}
 
 
-def clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) -> Cleared | Change:
+def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ahead: bool = False) -> Cleared | Change:
     """Leave to start, or else what to record. `ahead` is for a call whose turn has not come: it takes no key."""
-    if tool is None:
-        error = f"There is no tool {step.tool[:80]!r}. {suggest(step.tool, lease.agent.tools)}"
-        return _stop(step, entry(step, Type.CALL_FAILED, error=error, invalid=True))
     if spent := _out_of_attempts(step, tool):
         return _stop(step, entry(step, Type.CALL_FAILED, tool, error=spent))
     try:
@@ -51,44 +53,68 @@ def clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) -
     except InvalidValue as invalid:
         return _stop(step, entry(step, Type.CALL_FAILED, tool, error=str(invalid), invalid=True))
 
-    lease.hide(tool, args)
-    proposal = Proposal(lease.run, lease.history, step, tool, args, lease.journal.authority)
+    writer.hide(tool, args)
+    proposal = Proposal(writer.run, writer.history, step, tool, args, writer.journal.authority)
     if isinstance(tool, Question):
         return _opened(wiring.gate.ask_question(proposal), proposal)
-    verdict = wiring.gate.judge(proposal)
+    if isinstance(tool, Memory):
+        return Change() if ahead else Change.of(entry(step, Type.SUCCEEDED, tool, args=args, **_REMEMBERED))
+    verdict = _not_its_own(writer, tool) or wiring.gate.judge(proposal)
     if verdict.then == "deny":
         refusal = entry(step, Type.REFUSED, tool, args, reason=verdict.reason, cause="policy", **verdict.basis)
         return _stop(step, refusal)
 
-    business = business_keys.look_up(lease.run, step, tool, digest) if digest else None
+    business = business_keys.look_up(writer.run, step, tool, digest) if digest else None
     if business and business.first:
         return Change() if ahead else business_keys.follow(step, tool, args, business)
-    if verdict.then == "ask" and (earlier := lease.history.rejections.get(args_hash(tool.name, args))):
+    if verdict.then == "ask" and (earlier := writer.history.rejections.get(args_hash(tool.name, args))):
         refusal = entry(step, Type.REFUSED, tool, args, reason=earlier.data["reason"], cause="repeat")
         return _stop(step, replace(refusal, actor=earlier.actor))
     # Only now, so that an outage lets through no call that is denied, rejected or done already.
-    if fallback := fallbacks.standing_in(lease, step, tool):
+    if fallback := fallbacks.standing_in(writer, step, tool):
         fell_back = entry(step, Type.FELL_BACK, tool, to=fallback.name, business=digest)
-        return Change() if ahead else business_keys.taking(lease.run, step, business) + fell_back
+        return Change() if ahead else business_keys.taking(writer.run, step, business) + fell_back
     if ahead and verdict.then == "allow" and not step.grant:
         return Change()
 
     needs_preview = verdict.then == "ask" or step.grant or (tool.effect is not Effect.READ and not step.attempts)
-    preview = previews.take(Attempt(lease, step, tool, args, step.attempts + 1)) if needs_preview else None
+    preview = take_preview(args) if needs_preview else None
     changed = undone or previews.what_changed(step, tool, args, preview)
     if verdict.then == "allow" and not changed:
         return Cleared(tool, args, verdict, business, (preview or {}).get("summary"))
     shown = {"preview": preview, "changed": changed, "edit_undone": bool(undone), "business": digest}
-    return _ask(lease, proposal, verdict, shown, None if ahead else business)
+    return _ask(writer, proposal, verdict, shown, None if ahead else business)
 
 
-def _ask(lease: Lease, proposal: Proposal, verdict: Verdict, shown: dict[str, Any], business: Claim | None) -> Change:
+def no_such_tool(step: Step, known: Iterable[str]) -> Change:
+    error = f"There is no tool {step.tool[:80]!r}. {suggest(step.tool, known)}"
+    return _stop(step, entry(step, Type.CALL_FAILED, error=error, invalid=True))
+
+
+def intent(run: Run, step: Step, cleared: Cleared, **data: Any) -> Change:
+    """The promise that a call may be about to happen. It commits only while the run and the rules are unchanged."""
+    data |= {"attempt": step.attempts + 1, "key": step.key(run)}
+    intended = entry(step, Type.INTENDED, cleared.tool, cleared.args, **data, **cleared.basis)
+    return reservations(run, step, cleared) + replace(intended, approval=step.grant.approval if step.grant else "")
+
+
+def reservations(run: Run, step: Step, cleared: Cleared) -> Change:
+    return business_keys.taking(run, step, cleared.business) + cleared.verdict.reserve
+
+
+def _not_its_own(writer: Writer, tool: Tool) -> Verdict | None:
+    if tool.agent in (None, writer.run.agent):
+        return None
+    return Verdict("deny", f"Only the agent {tool.agent!r} may call {tool.name}. Delegate to it.")
+
+
+def _ask(writer: Writer, proposal: Proposal, verdict: Verdict, shown: dict[str, Any], business: Claim | None) -> Change:
     step, tool, args = proposal.step, proposal.tool, proposal.args
     why = shown["changed"] or verdict.reason
     if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.grant and step.grant.edited)):
         reason = f"{why or 'It now needs an approval.'} " + ("" if step.doubts else f"It was asked {MAX_ASKS} times.")
         return _stop(step, entry(step, Type.REFUSED, tool, args, reason=reason.strip(), cause="unstable"))
-    return business_keys.taking(lease.run, step, business) + _opened(
+    return business_keys.taking(writer.run, step, business) + _opened(
         wiring.gate.ask(proposal, verdict, shown), proposal
     )
 

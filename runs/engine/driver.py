@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 
 from django.conf import settings
 from django.db import transaction
 
 from people.keys import Tampered
 from people.refusals import NotFound
-from runs import clock, faults, wiring
+from runs import clock, family, faults, wiring
 from runs.engine import pacing, unknowns
 from runs.engine.attempts import describe, trace
 from runs.engine.entries import closing_flags
@@ -39,11 +39,12 @@ def drive(worker: LocalWorker, run_id: str) -> None:
             if lease := _claim(worker, run_id, cleanup):
                 cleanup.enter_context(worker.holding(lease))
                 _take_turn(lease)
+                family.offer_slots(lease.run)
     except (Lost, NotFound):
         pass
     except Tampered as error:
         log.error("%s It is not executed.", error)
-        _set_aside(run_id)
+        set_aside(run_id)
     except DATABASE_AWAY:
         log.warning("Run %s lost the database. It will be taken up again when its lease runs out.", run_id)
 
@@ -63,23 +64,30 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
             if not worker.quarantine.acquire(blocking=False):
                 return None
             cleanup.callback(worker.quarantine.release)
+        if run.state in LIVE and not run.leased and family.has_no_slot(run):
+            journal.append(Waiting(Wait.SLOT, awaits=run.parent_id or "").entry)
+            return None
+        agent = worker.catalog.agents[run.agent]
         missed = journal.read(since=seen) if run.head_seq != seen.head_seq else []
         data = {"worker": worker.name, "until": clock.after(settings.SAYSO_LEASE_SECONDS), "recovered": run.leased}
-        claimed = journal.append(Entry(Type.CLAIMED, {**data, "version": worker.catalog.versions[run.agent]}))
+        budget = {name: limit for name, limit in vars(agent.budget).items() if limit is not None}
+        data |= {"version": worker.catalog.versions[run.agent], "budget": budget}
+        claimed = journal.append(Entry(Type.CLAIMED, data))
     for record in missed + claimed:
         history.apply(record)
-    return Lease(worker, worker.catalog.agents[run.agent], journal, history)
+    return Lease(worker, agent, journal, history)
 
 
 def _may_take(worker: LocalWorker, run: Run) -> bool:
     is_due = run.state == State.QUEUED or (run.due_at is not None and run.due_at <= clock.now())
     own = worker.leases.get(run.id)
     is_own = run.leased and own and own.fence == run.fence  # It looks lapsed only because the heartbeat is behind.
-    return is_due and not is_own and run.agent in worker.catalog.agents and not worker.draining
+    is_hosted = run.agent in worker.catalog.agents and not run.outside
+    return is_due and is_hosted and not is_own and not worker.draining
 
 
 @transaction.atomic
-def _set_aside(run_id: str) -> None:
+def set_aside(run_id: str) -> None:
     """An altered run is looked at again now and then, in case its records have been restored."""
     Run.objects.filter(id=run_id).update(due_at=clock.after(3600))
     wiring.gate.tell_owner(Run.objects.get(id=run_id), "run.tampered", run_id).write([])
@@ -132,7 +140,10 @@ def _execute(lease: Lease) -> Entry:
 
 def _finish(lease: Lease, ending: Entry) -> None:
     lease.require_running()
-    lease.decide(wiring.gate.tell_ended(lease.run, lease.journal.authority) + ending)
+    with locked(lease.run.parent_id) if lease.run.parent_id else nullcontext() as parent:
+        lease.decide(wiring.gate.tell_ended(lease.run, lease.journal.authority) + ending)
+        if parent:
+            family.report_ending(parent, lease.run, lease.history)
 
 
 def _let_go(lease: Lease) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from runs.engine.lease import Lease
+from runs.engine.writer import Writer
 from runs.steps import Step
 from sayso import Tool
 
@@ -16,10 +16,10 @@ def tool_for(step: Step, offered: Offered) -> Tool | None:
     return tool
 
 
-def standing_in(lease: Lease, step: Step, tool: Tool) -> Tool | None:
+def standing_in(writer: Writer, step: Step, tool: Tool) -> Tool | None:
     """The fallback, while the tool's breaker is open and if no attempt of this call was ever in doubt."""
     is_safe = tool.fallback and not step.doubts and not step.was_unknown
-    return tool.fallback if is_safe and lease.breakers.open_until(circuit(tool)) else None
+    return tool.fallback if is_safe and writer.breakers.open_until(circuit(tool)) else None
 
 
 def circuit(tool: Tool) -> str:

@@ -3,22 +3,20 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connection
 
 from people import chain
 from runs import clock, wiring
-from runs.engine.breakers import Breakers
+from runs.engine.writer import Writer
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Stale, Type
-from runs.masking import secret_values
 from runs.models import Run
 from runs.states import Pause, State, Wait
-from sayso import Tool
 from sayso.agents import Runnable
 
 if TYPE_CHECKING:
@@ -54,22 +52,21 @@ class Waiting:
     awaits_seq: int = 0
     approval: str = ""
 
+    @property
+    def entry(self) -> Entry:
+        return Entry(Type.PARKED, dict(vars(self)))
 
-class Lease:
+
+class Lease(Writer):
     def __init__(self, worker: "LocalWorker", agent: Runnable, journal: Journal, history: History) -> None:
-        self.worker, self.agent, self.journal, self.history = worker, agent, journal, history
-        self.breakers = Breakers()
-        self._secrets: dict[str, set[str]] = {"names": set(), "values": set()}
+        super().__init__(journal, history)
+        self.worker, self.agent = worker, agent
         self.fence = journal.run.fence
         self.until = journal.run.due_at or clock.now()
         self.interrupted = False
         """Set by the heartbeat when it finds the run cancelled or taken."""
         self.claimed_seq = journal.run.head_seq
         self.began = self._authority_read = self._connection_shared = time.monotonic()
-
-    @property
-    def run(self) -> Run:
-        return self.journal.run
 
     @property
     def held(self) -> bool:
@@ -88,16 +85,9 @@ class Lease:
         if not self.held or self.run.state != State.RUNNING:
             raise Suspended
 
-    def hide(self, tool: Tool | None, args: Any) -> None:
-        """Note a call's secrets. They are recorded with the next append, so no event ever holds one unmasked."""
-        if tool and tool.secret:
-            self._secrets["names"] |= set(tool.secret)
-            self._secrets["values"] |= secret_values(tool.secret, args)
-
     def decide(self, change: Change | Entry) -> None:
-        """Append what follows from the state and the rules as they were just read. Raises `Stale` if they moved."""
         try:
-            self._append(self._masked(change), self.journal.authority)
+            super().decide(change)
         except Stale:
             self.catch_up()
             raise
@@ -146,8 +136,7 @@ class Lease:
         if (deadline := self.history.budget.get("deadline_seconds", self.agent.budget.deadline_seconds)) is not None:
             latest = self.run.created_at + timedelta(seconds=deadline)
             until = min(until or latest, latest)
-        data: dict[str, Any] = {**vars(waiting), "until": until}
-        self.decide((before or Change()) + Entry(Type.PARKED, data))
+        self.decide((before or Change()) + replace(waiting, until=until).entry)
         raise Suspended
 
     def pause(self, reason: Pause, detail: str) -> NoReturn:
@@ -155,13 +144,8 @@ class Lease:
         self.decide(told + Entry(Type.PAUSED, {"reason": reason, "detail": detail}))
         raise Suspended
 
-    def _masked(self, change: Change | Entry) -> Change:
-        new = {kind: sorted(found - self.history.secrets[kind]) for kind, found in self._secrets.items()}
-        return Change.of(Entry(Type.MASKED, new)) + change if any(new.values()) else Change.of(change)
-
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:
-        for record in self.journal.append(change, authority=authority):
-            self.history.apply(record)
+        super()._append(change, authority)
         self._authority_read = time.monotonic()
 
     def _landed(self, seq: int, entries: tuple[Entry, ...]) -> bool:

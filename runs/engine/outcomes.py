@@ -11,7 +11,7 @@ from django.db import connection
 
 from runs import clock, wiring
 from runs.engine import backoff
-from runs.engine.attempts import Attempt, Ending, Outcome
+from runs.engine.attempts import Attempt, Ending, Outcome, Try
 from runs.engine.entries import entry
 from runs.engine.lease import DATABASE_AWAY
 from runs.history import History
@@ -31,7 +31,7 @@ def is_healthy(outcome: Outcome) -> bool:
     return outcome.ending in (Ending.RETURNED, Ending.FAILED)
 
 
-def conclude(run: Run, step: Step, attempt: Attempt, outcome: Outcome) -> Change:
+def conclude(run: Run, step: Step, attempt: Try, outcome: Outcome) -> Change:
     tool = attempt.tool
     awaited = step.state is StepState.RUNNING and step.attempts == attempt.number
     if not awaited and (tool.effect is not Effect.READ or step.settled):
@@ -75,7 +75,7 @@ def _call_failed(step: Step, tool: Tool | None, args: Any, **data: Any) -> Entry
     )
 
 
-def _late(run: Run, step: Step, attempt: Attempt, outcome: Outcome) -> Change:
+def _late(run: Run, step: Step, attempt: Try, outcome: Outcome) -> Change:
     """The question has moved on without this attempt. What it knows is evidence, and settles it if it can."""
     data = {"attempt": attempt.number, "ending": outcome.ending, "result": outcome.result, "error": outcome.error}
     change = Change.of(entry(step, Type.LATE, attempt.tool, **data, doubt=_DOUBTS.get(outcome.ending)))
@@ -84,7 +84,7 @@ def _late(run: Run, step: Step, attempt: Attempt, outcome: Outcome) -> Change:
     if outcome.ending is Ending.RETURNED:
         believed_undone = attempt.number not in step.doubts and step.state is not StepState.DONE
         if believed_undone or (step.attempts > attempt.number and attempt.tool.effect is Effect.WRITE):
-            change += wiring.gate.tell_owner(run, "write.late", f"{attempt.call.key} {attempt.number}")
+            change += wiring.gate.tell_owner(run, "write.late", f"{step.key(run)} {attempt.number}")
         if not step.settled or step.state is StepState.CANCELLED:
             change += wiring.gate.withdraw(step, "The attempt answered after all: it happened.")
             change += succeeded(step, attempt.tool, attempt.args, outcome, "late")

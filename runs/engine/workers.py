@@ -62,7 +62,7 @@ class LocalWorker:
         with transaction.atomic():
             for name, tool in sorted(self.catalog.tools.items()):
                 traits = {"effect": tool.effect.value, "reversible": tool.reversible, "untrusted": tool.untrusted}
-                shape = {"description": tool.description, "schema_json": json.dumps(tool.schema)}
+                shape = {"description": tool.description, "schema_json": json.dumps(tool.schema), "outside": False}
                 PublishedTool.objects.update_or_create(name=name, defaults=traits | shape)
             for name, agent in sorted(self.catalog.agents.items()):
                 is_workflow = isinstance(agent, Workflow)

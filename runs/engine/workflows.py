@@ -1,23 +1,26 @@
 """Runs a workflow function. To resume is to replay: recorded steps answer from the journal."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from itertools import islice
 from typing import Any, NoReturn
 
 from runs import clock
-from runs.engine import calls, pacing, unwinding
+from runs.engine import calls, children, pacing, unwinding
 from runs.engine.attempts import describe
 from runs.engine.lease import Lease, Suspended
 from runs.engine.pacing import MustWait
 from runs.journal import Entry, Stale, Type
-from runs.states import Pause, StepKind, StepState
+from runs.states import Pause, State, StepKind, StepState
 from runs.steps import Step
-from sayso import Rejected, Tool, ToolError, Unverified, codec
-from sayso.agents import Workflow
+from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec
+from sayso.agents import Runnable, Workflow
 from sayso.context import inside_workflow
+from sayso.delegation import Delegation
 from sayso.errors import DefinitionError, InvalidValue
+from sayso.memory import note_tool, plan_tool
 from sayso.options import check_number
 from sayso.questions import Question
 
@@ -56,7 +59,7 @@ class ReplayContext:
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self._taken = 0
-        self._now = lease.history.started.at
+        self._now: datetime = lease.history.fork.get("began", lease.history.started.at)
         self._latched: BaseException | None = None
         self._ignored = 0
         self._last_failure: tuple[Exception, Step] | None = None
@@ -72,11 +75,9 @@ class ReplayContext:
     def call(self, tool: Tool, /, **args: Any) -> Any:
         if not isinstance(tool, Tool) and not self._latched:
             raise DefinitionError(f"ctx.call takes a tool, and {tool!r} is not one. Put @tool above its function.")
-        with self._engine():
-            step = self._next(StepKind.TOOL, tool.name, codec.decode(codec.encode(args)))
-            calls.settle(self._lease, [step], lambda name: tool)
+        step = self._call(tool, args)
         assert step.ending
-        self._now, outcome = step.ending.at, step.outcome
+        outcome = step.outcome
         if step.state is StepState.REJECTED:
             raise Rejected(outcome["reason"], step.ending.actor or None)
         if step.state is StepState.FAILED:
@@ -88,6 +89,35 @@ class ReplayContext:
         with suppress(InvalidValue):  # Gives back the tool's own type, such as a dataclass, where today's still fits.
             return tool.returns.validate(result) if tool.returns else result
         return result
+
+    def delegate(self, agent: Runnable | str, input: Any) -> Any:
+        step = self._call(self._delegation(agent), {"input": input})
+        if (outcome := _outcome(step)).state != State.COMPLETED:
+            self._last_failure = (ChildFailed(outcome), step)
+            raise self._last_failure[0]
+        return outcome.output
+
+    def map(self, agent: Runnable | str, inputs: Iterable[Any], concurrency: int = 10) -> list[Outcome]:
+        to = self._delegation(agent)
+        check_number("The concurrency of ctx.map", concurrency, whole=True)
+        if isinstance(inputs, str | bytes | Mapping):
+            raise DefinitionError("ctx.map takes a list of inputs. For a single one, use ctx.delegate.")
+        if len(inputs := list(islice(inputs, children.MAX_CHILDREN + 1))) > children.MAX_CHILDREN:
+            raise DefinitionError(f"ctx.map takes at most {children.MAX_CHILDREN:,} inputs. Map over parts of them.")
+        with self._engine():
+            steps = [self._next(StepKind.TOOL, to.name, _stored({"input": each})) for each in inputs]
+            children.settle_map(self._lease, steps, to, min(concurrency, children.MAX_CHILDREN))
+        self._now = max((step.ending.at for step in steps if step.ending), default=self._now)
+        return [_outcome(step) for step in steps]
+
+    def plan(self, steps: Sequence[str | tuple[str, str]]) -> None:
+        pairs = [
+            (each, "todo") if isinstance(each, str) else each for each in ([steps] if isinstance(steps, str) else steps)
+        ]
+        self.call(plan_tool(), steps=[{"text": text, "status": status} for text, status in pairs])
+
+    def note(self, name: str, value: Any) -> None:
+        self.call(note_tool(), name=name, text=codec.as_text(_stored(value)))
 
     def ask(
         self,
@@ -109,6 +139,21 @@ class ReplayContext:
                     self._sleep(step, seconds)
         assert step.ending
         self._now = step.ending.at
+
+    def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
+        with self._engine():
+            step = self._next(StepKind.TOOL, tool.name, _stored(args))
+            calls.settle(self._lease, [step], lambda name: tool)
+        assert step.ending
+        self._now = step.ending.at
+        return step
+
+    def _delegation(self, agent: Runnable | str) -> Delegation:
+        with self._engine():
+            pass  # Whatever it is given, a suspended run stays suspended.
+        if not isinstance(agent, Runnable | str):
+            raise DefinitionError(f"{agent!r} is not an agent. Give an Agent, a @workflow or the name of one.")
+        return Delegation(agent)
 
     def _sleep(self, step: Step, seconds: float) -> None:
         try:
@@ -165,6 +210,17 @@ class ReplayContext:
             self._lease.require_running()
             with suppress(Stale):
                 self._lease.pause(Pause.CODE_CHANGED, f"{detail}. Resume the run once the code fits again.")
+
+
+def _stored(value: Any) -> Any:
+    return codec.decode(codec.encode(value))
+
+
+def _outcome(step: Step) -> Outcome:
+    ended = step.outcome
+    state = ended.get("state") or (State.COMPLETED if step.state is StepState.DONE else State.FAILED).value
+    writes = [Write(**each) for each in ended.get("writes", [])]
+    return Outcome(step.child or None, state, ended.get("result"), ended.get("error"), ended.get("flags", []), writes)
 
 
 def _spell(kind: StepKind, tool: str, asked: Any) -> str:

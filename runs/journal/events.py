@@ -9,6 +9,8 @@ from typing import Any
 from people.refusals import Misconfigured
 
 FORMAT = 1
+COPIED = "step.copied"
+"""The stored type of a fork's copy of an event, so that no query takes it for something that happened."""
 # For each past format, the function that turns its data into the next one's. Stored events are never rewritten.
 UPGRADES: dict[int, Callable[[str, dict[str, Any]], dict[str, Any]]] = {}
 
@@ -16,8 +18,8 @@ UPGRADES: dict[int, Callable[[str, dict[str, Any]], dict[str, Any]]] = {}
 class Type(StrEnum):
     """Any event may carry `flags` for its run. A tool step's first carries `asked`, and any may carry newer `args`."""
 
-    CREATED = "run.created"  # input, context, labels, budget, request
-    CLAIMED = "run.claimed"  # worker, until, recovered, version
+    CREATED = "run.created"  # input, context, labels, budget, request; ceilings, originals, forkers, fork, earlier
+    CLAIMED = "run.claimed"  # worker, until, recovered, version, budget
     INHERITED = "run.inherited"  # run, flags
     PARKED = "run.parked"  # reason, until, awaits, awaits_seq, approval
     RELEASED = "run.released"  # until
@@ -27,10 +29,11 @@ class Type(StrEnum):
     FAILED = "run.failed"  # error, traceback; its step, if any, was the cause
     CANCELLED = "run.cancelled"  # reason, unsettled
 
-    REPLIED = "model.replied"  # model, parts, and then output or correction
+    REPLIED = "model.replied"  # model, parts, left_out, and then output or correction
     MODEL_FAILED = "model.failed"  # model, fault, error, retry_at
 
     PROPOSED = "call.proposed"  # business; for a step that must wait before anything else is known of it
+    ALLOWED = "call.allowed"  # policy, policy_version: an outside agent may claim it
     INTENDED = "call.intended"  # attempt, key, worker, timeout, business, limited, policy, policy_version, summary
     PROGRESS = "call.progress"  # text
     RETRYING = "call.retrying"  # attempt, error, traceback, retry_at, doubt
@@ -42,6 +45,10 @@ class Type(StrEnum):
     SUCCEEDED = "call.succeeded"  # attempt, result, source, unverified, untrusted, max_age
     CALL_FAILED = "call.failed"  # attempt, error, traceback, invalid, untrusted_error
     REFUSED = "call.refused"  # reason, cause
+
+    CHILD_STARTED = "child.started"  # child, free
+    CHILD_ENDED = "child.ended"  # child, state, output, error, writes, last; its usage counts for this run too
+    SAID = "thread.said"  # messages: what an outside agent sent along of its conversation
 
     SLEPT = "sleep.started"  # until
     WOKE = "sleep.ended"

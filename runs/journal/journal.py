@@ -16,7 +16,7 @@ from django.db.models import Q
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
 from people.refusals import NotFound, Refusal
 from runs import clock, faults, ids, wiring
-from runs.journal.events import FORMAT, Change, Entry, Record, Type, upgrade
+from runs.journal.events import COPIED, FORMAT, Change, Entry, Record, Type, upgrade
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS, swap
 from runs.models import Event, Run
@@ -60,18 +60,24 @@ class Journal:
         return Cipher(unwrap(bytes(self.run.wrapped_key), f"run {self.run.id}"))
 
     def append(self, change: Change | Entry, *, authority: bytes | None = None) -> list[Record]:
-        """Commit a change, provided that nobody has appended since. Raises `Stale`, and then nothing happened."""
+        """Commit a change, provided that nobody has appended since. Raises `Stale`, and then nothing happened.
+
+        An entry that is a `Record` of another run is stored as a copy.
+        """
         change, before, after, now = Change.of(change), self.run, copy.copy(self.run), clock.now()
         records, rows = [], []
         for entry in change.entries:
-            seq, stored = after.head_seq + 1, codec.encode(entry.data)
+            type, data = entry.type.value, entry.data
+            if isinstance(entry, Record):
+                type, data = COPIED, {**data, "original": [type, entry.at]}
+            seq, stored = after.head_seq + 1, codec.encode(data)
             payload = self.cipher.seal(stored, self._place(seq))
-            columns = (seq, FORMAT, now, entry.type.value, *_clear_columns(entry))
+            columns = (seq, FORMAT, now, type, *_clear_columns(entry))
             after.head_hash = _hash(before.id, bytes(after.head_hash), columns, payload)
             rows.append((*columns, payload, after.head_hash))
             # Decoded afresh, so that the live run goes on with exactly what a replay will read.
-            records.append(Record(entry.type, codec.decode(stored), *_clear_columns(entry), seq=seq, at=now))
-            summarise(after, records[-1])
+            records.append(_record(columns, stored))
+            summarise(after, records[-1], now)
         after.head_mac = _mac(after)
         name = change.entries[-1].type
         faults.point(f"before:{name}")
@@ -83,7 +89,9 @@ class Journal:
         transaction.on_commit(partial(faults.point, f"after:{name}"))
         for observer in wiring.observers:
             transaction.on_commit(partial(observer, after, records))
-        if after.due_at == now:
+        if after.due_at == now and after.outside:
+            transaction.on_commit(partial(wiring.tend, after.id))
+        elif after.due_at == now:
             # Someone has just waited for this run, unless it is new or has only used up its time slice.
             urgent = name not in (Type.CREATED, Type.RELEASED)
             transaction.on_commit(partial(wiring.wake, after.id, after.agent, urgent))
@@ -122,9 +130,7 @@ class Journal:
         return [self.decode(columns, bytes(payload)) for *columns, payload, _ in events[:limit]]
 
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
-        seq, version, at, type, *clear = columns
-        data = upgrade(version, type, codec.decode(self.cipher.open(payload, self._place(seq))))
-        return Record(Type(type), data, *clear, seq=seq, at=at)
+        return _record(columns, self.cipher.open(payload, self._place(columns[0])))
 
     def erase(self) -> None:
         """Destroy a locked run's key. The new fence keeps whoever has read the key already from appending."""
@@ -139,11 +145,17 @@ class Journal:
 
 @contextmanager
 def locked(run_id: str) -> Iterator[Journal]:
-    """A run's journal, in a transaction in which nobody else appends to it. No user code or network call inside."""
+    """A run's journal, in a transaction in which nobody else appends to it. No user code or network call inside.
+
+    For a child the root of its tree is locked first, so that relatives can then be locked in any order.
+    """
     with transaction.atomic():
-        runs = Run.objects.select_for_update(no_key=True)
-        if not ids.is_id(run_id) or (run := runs.filter(id=run_id).first()) is None:
-            raise NotFound("There is no such run.")
+        run_id, locking = run_id if ids.is_id(run_id) else "", Run.objects.select_for_update(no_key=True)
+        if (run := locking.filter(id=run_id, parent=None).first()) is None:
+            if (child := Run.objects.filter(id=run_id).first()) is None:
+                raise NotFound("There is no such run.")
+            locking.values("id").get(id=child.root_id)
+            run = locking.get(id=run_id)
         yield Journal(run)
 
 
@@ -164,11 +176,20 @@ def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Rec
     }
 
 
+def _record(columns: Sequence[Any], stored: bytes) -> Record:
+    seq, version, at, type, *clear = columns
+    data = codec.decode(stored)
+    if copied := type == COPIED:
+        type, at = data.pop("original")
+    return Record(Type(type), upgrade(version, type, data), *clear, seq=seq, at=at, copied=copied)
+
+
 def _hash(run_id: str, previous: bytes, columns: Sequence[Any], payload: bytes) -> bytes:
     seq, version, at, *rest = columns
     return link(previous, (run_id, seq, version, at.isoformat(), *rest), payload)
 
 
 def _mac(run: Run) -> bytes:
-    identity = (run.id, run.agent, run.requester_id, run.continues_id, run.conversation, bool(run.erased_at))
-    return keyring().mac(*identity, run.head_seq, bytes(run.head_hash).hex(), run.state, run.flags)
+    identity = (run.id, run.agent, run.requester_id, run.conversation, run.outside, bool(run.erased_at))
+    relatives = (run.continues_id, run.parent_id, run.lineage)
+    return keyring().mac(*identity, *relatives, run.head_seq, bytes(run.head_hash).hex(), run.state, run.flags)

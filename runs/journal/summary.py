@@ -7,14 +7,18 @@ from runs.models import Run
 from runs.states import State
 
 _WAKING = {Type.CLOSED, Type.SUCCEEDED, Type.CALL_FAILED, Type.NOT_HAPPENED, Type.LATE}
-_PROGRESS = {Type.REPLIED, Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED, Type.WOKE, Type.PARKED, Type.RESUMED}
+_PROGRESS = {
+    Type.REPLIED, Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED, Type.WOKE, Type.PARKED, Type.RESUMED,
+    Type.CHILD_STARTED,
+}  # fmt: skip
 
 
-def summarise(run: Run, record: Record) -> None:
+def summarise(run: Run, record: Record, now: datetime) -> None:
     _count(run, record)
-    _move(run, record)
-    run.head_seq, run.updated_at = record.seq, record.at
-    run.ended_at = (run.ended_at or record.at) if run.ended else None
+    if not record.copied:
+        _move(run, record)
+    run.head_seq, run.updated_at = record.seq, now
+    run.ended_at = (run.ended_at or now) if run.ended else None
 
 
 def _count(run: Run, record: Record) -> None:
@@ -63,7 +67,7 @@ def _move(run: Run, record: Record) -> None:
         case Type.COMPLETED | Type.FAILED:
             _enter(run, State.COMPLETED if record.type is Type.COMPLETED else State.FAILED)
             run.leased, run.due_at = False, None
-        case type if type in _WAKING and run.state == State.WAITING:
+        case type if run.state == State.WAITING and (type in _WAKING or (type is Type.CHILD_ENDED and data["last"])):
             _make_ready(run, record.at)
 
 

@@ -1,5 +1,6 @@
 """The loop itself: ask the model, settle its calls, and repeat until it answers."""
 
+import copy
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -9,15 +10,16 @@ from runs import clock
 from runs.engine import attempts, backoff, calls, pacing, threads
 from runs.engine.lease import Lease
 from runs.engine.pacing import MustWait
-from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Stale, Type
 from runs.loop import answers, spending, transcript
 from runs.loop.faults import BAD_REPLY, EXPLANATIONS, UNAVAILABLE, Fault, fault_of, flaw_in
-from runs.loop.providers import Model, Reply
+from runs.loop.providers import Model, Reply, connect
 from runs.loop.repetition import loop_in
+from runs.loop.window import Window
 from runs.states import Flag, Pause, StepKind, StepState
 from runs.steps import Step
 from sayso import Agent
+from sayso.errors import DefinitionError
 
 MAX_BAD_REPLIES = 3
 
@@ -35,40 +37,53 @@ def converse(lease: Lease, agent: Agent) -> Any:
     history = lease.history
     if history.steps and history.steps[0].kind is not StepKind.MODEL:
         lease.pause(Pause.CODE_CHANGED, "At step 1 the journal has a workflow's step, but the agent is now a model.")
-    earlier: list[transcript.Message] | None = None
+    window: Window | None = None
+    agent, models = _as_forked(lease, agent)
     step = history.steps[history.steps[-1].turn - 1] if history.steps else history.add(StepKind.MODEL)
     while True:
         while step.state is not StepState.DONE:
-            if earlier is None:
-                earlier = [each for run in earlier_runs(lease.run) for each in transcript.messages(History.of(run))]
+            window = window or Window(transcript.earlier_messages(lease.run, history), history)
             with suppress(Stale):
                 try:
-                    _advance(lease, agent, step, earlier)
+                    _advance(lease, agent, models, step, window)
                 except MustWait as must:
                     lease.park(must.waiting, must.change)
         if "output" in step.outcome:
             return step.outcome["output"]
         calls.settle(lease, history.calls_of(step), agent.tools.get)
-        recent = history.steps[history.resumed_after :][-MAX_BAD_REPLIES:]
+        recent = history.steps[max(history.resumed_after, len(history.steps) - MAX_BAD_REPLIES) :]
         if len(recent) == MAX_BAD_REPLIES and all("correction" in each.outcome for each in recent):
             problem = step.outcome["correction"]
             raise ModelStopped(f"The model gave no valid output in {MAX_BAD_REPLIES} tries. ({problem})", None)
         step = history.add(StepKind.MODEL)
 
 
-def _advance(lease: Lease, agent: Agent, step: Step, earlier: list[transcript.Message]) -> None:
+def _as_forked(lease: Lease, agent: Agent) -> tuple[Agent, list[Model]]:
+    """The agent and its models, with whatever a fork has put in their place."""
+    fork, agent = lease.history.fork, copy.copy(agent)
+    agent.instructions = fork.get("instructions", agent.instructions)
+    try:
+        return agent, [connect(agent, fork["model"])] if "model" in fork else lease.worker.catalog.models[agent.name]
+    except DefinitionError as error:
+        raise ModelStopped(str(error), None) from None
+
+
+def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window: Window) -> None:
     pacing.before_acting(lease, step)
-    models = _candidates(lease, agent, step)
+    candidates = _candidates(agent, models, step)
     if pacing.wait_until(step.due):
         return
     if loop := loop_in(lease.history):
         lease.pause(Pause.LOOP, loop)
-    model = _admitted(lease, agent, models)
-    messages = [*earlier, *transcript.messages(lease.history)]
+    model = _admitted(lease, agent, candidates)
+    previous = lease.history.step(step.number - 1)
+    view = window.view(
+        agent.window, lease.history.steps[previous.turn - 1].outcome.get("left_out", 0) if previous else 0
+    )
     cut_off = sum(failure.data["fault"] == Fault.CUT_OFF for failure in step.failures)
-    max_tokens = spending.allowance(lease, agent, model, messages, agent.max_tokens * 2**cut_off)
+    max_tokens = spending.allowance(lease, agent, model, view.tokens, agent.max_tokens * 2**cut_off)
     notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
-    job = threads.Job(model.name, lambda: model.request(agent, messages, max_tokens), loop="models")
+    job = threads.Job(model.name, lambda: model.request(agent, view.messages, max_tokens), loop="models")
     if not attempts.wait(job, agent.timeout, lambda: lease.interrupted):
         job.abandon(cancel=True)
         error: BaseException | None = TimeoutError(f"no answer in {time.monotonic() - began:.0f} seconds")
@@ -80,8 +95,9 @@ def _advance(lease: Lease, agent: Agent, step: Step, earlier: list[transcript.Me
     if reply and not fault:
         for part in reply.parts:
             lease.hide(agent.tools.get(part.get("tool", "")), part.get("args"))
-        is_fallback = model is not lease.worker.catalog.models[agent.name][0]
+        is_fallback = model is not models[0]
         data |= answers.judged(agent, reply.parts) | {"provider": reply.provider, "notes_read": notes}
+        data |= {"left_out": view.left_out} if view.left_out else {}
         event = Entry(Type.REPLIED, data | {"flags": [Flag.DEGRADED] * is_fallback}, step.number)
     else:
         wait = backoff.delay(agent.retry, step.tries + 1, backoff.retry_after(error) if error else None)
@@ -92,14 +108,14 @@ def _advance(lease: Lease, agent: Agent, step: Step, earlier: list[transcript.Me
     lease.report(lambda: (Change() if lease.interrupted else noted) + event)
 
 
-def _candidates(lease: Lease, agent: Agent, step: Step) -> list[Model]:
+def _candidates(agent: Agent, models: list[Model], step: Step) -> list[Model]:
     """The models that have attempts left at this step. With none, the run stops at once."""
     faults = [Fault(failure.data["fault"]) for failure in step.failures]
     gave_up = faults and faults[-1] not in (*UNAVAILABLE, *BAD_REPLY)
     models = (
         []
         if gave_up or sum(fault in BAD_REPLY for fault in faults) >= MAX_BAD_REPLIES
-        else _untired(lease, agent, step)
+        else _untired(agent, models, step)
     )
     if not models:
         last = step.failures[-1].data
@@ -115,9 +131,9 @@ def _admitted(lease: Lease, agent: Agent, models: list[Model]) -> Model:
     raise pacing.breaker_wait(lease, _circuit(models[0]), agent.breaker)
 
 
-def _untired(lease: Lease, agent: Agent, step: Step) -> list[Model]:
+def _untired(agent: Agent, models: list[Model], step: Step) -> list[Model]:
     tried = [failure.data["model"] for failure in step.failures]
-    return [each for each in lease.worker.catalog.models[agent.name] if tried.count(each.name) < agent.retry.attempts]
+    return [each for each in models if tried.count(each.name) < agent.retry.attempts]
 
 
 def _circuit(model: Model) -> str:

@@ -1,11 +1,12 @@
 """What a model is shown: the conversation, rebuilt from the journal. It gets one truthful result for each call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from runs.history import History
+from runs.history import History, earlier_runs
 from runs.journal import Type
+from runs.models import Run
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
@@ -54,18 +55,34 @@ def messages(history: History) -> Iterator[Message]:
     yield Said(codec.as_text(history.input))
     replies = [step for step in history.steps if step.kind is StepKind.MODEL and step.state is StepState.DONE]
     for reply in replies:
-        yield from _notes(history, reply.number)
-        yield Replied(reply.outcome["parts"], reply.outcome.get("provider"))
-        if calls := history.calls_of(reply):
-            yield Told([told(call) for call in calls])
-        if correction := reply.outcome.get("correction"):
-            yield Said(correction)
-    yield from _notes(history, 0)
+        yield from turn(history, reply)
+    yield from notes(history, 0)
     if not replies and history.stop and history.stop.type is Type.COMPLETED:  # A workflow's part in a conversation.
         yield Replied([{"kind": "text", "text": codec.as_text(history.stop.data["output"])}])
 
 
-def _notes(history: History, number: int) -> Iterator[Said]:
+def earlier_messages(run: Run, history: History, read: Callable[[Run], History] = History.of) -> list[Message]:
+    """What was said before this run began: in the runs that it continues, and before a fork's original."""
+    histories = [read(each) for each in earlier_runs(run)]
+    kinds: dict[str, Callable[..., Message]] = {kind.__name__: kind for kind in (Said, Replied, Told)}
+    copied = [dict(each) for each in [*histories, history][0].created.data.get("earlier", [])]
+    return [kinds[each.pop("kind")](**each) for each in copied] + [m for each in histories for m in messages(each)]
+
+
+def stored(message: Message) -> dict[str, Any]:
+    return {"kind": type(message).__name__, **vars(message)}
+
+
+def turn(history: History, reply: Step) -> Iterator[Message]:
+    yield from notes(history, reply.number)
+    yield Replied(reply.outcome["parts"], reply.outcome.get("provider"))
+    if calls := history.calls_of(reply):
+        yield Told([told(call) for call in calls])
+    if correction := reply.outcome.get("correction"):
+        yield Said(correction)
+
+
+def notes(history: History, number: int) -> Iterator[Said]:
     for note in history.notes.get(number, []):
         yield Said(f"A note from an operator, {note.actor}: {codec.as_text(note.data['note'])}")
 
@@ -85,8 +102,18 @@ def told(step: Step) -> str:
     return codec.as_text(report["result"] if report.keys() == {"status", "result"} else report)
 
 
+def _child_report(outcome: dict[str, Any]) -> dict[str, Any]:
+    message = "`flags` and `writes` are Sayso's record of what the agent did. Where its words differ, they are right."
+    said = {"output": outcome["output"]} if outcome["error"] is None else {"error": outcome["error"]}
+    report = {"status": outcome["state"], "message": message, **said, "flags": outcome["flags"]}
+    report["writes"] = [{key: each[key] for key in ("tool", "args", "result", "status")} for each in outcome["writes"]]
+    return report | ({"untrusted": f"It may quote an outsider. {_DATA}"} if outcome["untrusted"] else {})
+
+
 def _report(step: Step) -> dict[str, Any]:
     outcome, by = step.outcome, step.ending.actor if step.ending else ""
+    if outcome.get("source") == "child":
+        return _child_report(outcome)
     if step.state is StepState.REJECTED:
         message = _REFUSALS[outcome["cause"]].format(by=by)
         return {"status": "rejected", "message": f"{message} {_NO_CLAIM}", "reason": outcome["reason"]}

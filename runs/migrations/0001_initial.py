@@ -53,6 +53,7 @@ class Migration(migrations.Migration):
                 ("effect", models.CharField(max_length=12)),
                 ("reversible", models.BooleanField(default=False)),
                 ("untrusted", models.BooleanField(default=False)),
+                ("outside", models.BooleanField(default=False, help_text="Only an outside agent has declared it.")),
                 ("schema_json", models.TextField(help_text="Text, because jsonb would reorder the arguments.")),
             ],
         ),
@@ -90,11 +91,12 @@ class Migration(migrations.Migration):
                     models.CharField(default="", help_text="The operation key of its parent's step.", max_length=100),
                 ),
                 (
-                    "slots",
+                    "batch",
                     models.IntegerField(
-                        default=0, help_text="How many of its parent's children may run at once; 0 is any."
+                        default=0, help_text="Its parent's step at which the `delegate` or `map` began."
                     ),
                 ),
+                ("slots", models.IntegerField(default=0, help_text="How many of its batch may run at once; 0 is any.")),
                 (
                     "outside",
                     models.BooleanField(default=False, help_text="The thread of an agent that runs elsewhere."),
@@ -256,6 +258,53 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Action",
+            fields=[
+                ("id", models.CharField(max_length=20, primary_key=True, serialize=False)),
+                (
+                    "digest",
+                    models.CharField(help_text="Keyed, over its thread and its key.", max_length=32, unique=True),
+                ),
+                ("step", models.IntegerField()),
+                (
+                    "awaited",
+                    models.BooleanField(default=False, help_text="It is pending, so webhooks are told when that ends."),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="actions",
+                        to="runs.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Thread",
+            fields=[
+                (
+                    "digest",
+                    models.CharField(
+                        help_text="Keyed, over the user, agent and thread.",
+                        max_length=32,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        help_text="Its latest.",
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="runs.run",
+                    ),
+                ),
+            ],
+        ),
         migrations.AddIndex(
             model_name="run",
             index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="runs_due"),
@@ -363,5 +412,13 @@ class Migration(migrations.Migration):
                 fields=["type", "at"],
                 name="audited_by_time",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="action",
+            index=models.Index(condition=models.Q(("awaited", True)), fields=["run"], name="actions_awaited"),
+        ),
+        migrations.AddConstraint(
+            model_name="action",
+            constraint=models.UniqueConstraint(fields=("run", "step"), name="one_action_per_step"),
         ),
     ]

@@ -1,11 +1,13 @@
 """The tables of runs."""
 
 from runs.models import figures
+from runs.models.actions import Action, Thread
 from runs.models.journal import Event, Run
 from runs.models.ledgers import BusinessKey, Circuit, Hold
 from runs.models.published import AgentVersion, PublishedAgent, PublishedTool, Worker
 
 __all__ = [
+    "Action",
     "AgentVersion",
     "BusinessKey",
     "Circuit",
@@ -14,6 +16,7 @@ __all__ = [
     "PublishedAgent",
     "PublishedTool",
     "Run",
+    "Thread",
     "Worker",
     "figures",
 ]

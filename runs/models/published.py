@@ -45,6 +45,7 @@ class PublishedTool(models.Model):
     effect = models.CharField(max_length=12)
     reversible = models.BooleanField(default=False)
     untrusted = models.BooleanField(default=False)
+    outside = models.BooleanField(default=False, help_text="Only an outside agent has declared it.")
     schema_json = models.TextField(help_text="Text, because jsonb would reorder the arguments.")
 
     def __str__(self) -> str:

@@ -19,6 +19,7 @@ _DECISIONS = {
     "not_happened": ("confirmed that {tool} did not happen", "warn"),
 }
 _SOURCES = {
+    "memory": "{tool} was saved",
     "tool": "Ran {tool}",
     "late": "{tool} answered late: it happened",
     "reconcile": "The tool's own check found that {tool} happened",

@@ -57,7 +57,11 @@ def test_an_edit_drops_earlier_votes_and_counts_as_the_editors(engine):
 def test_a_requester_cannot_approve_by_editing_into_a_policy_that_bars_them(engine):
     shop = Shop()
     engine.run(shop.goodwill, policies=TIERS, by="max")
-    assert (edit(engine, "max", 200).state, engine.pending()[0].approval.barred, shop.keys) == ("superseded", "max", [])
+    assert (edit(engine, "max", 200).state, engine.pending()[0].approval.barred, shop.keys) == (
+        "superseded",
+        "|max|",
+        [],
+    )
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ class Promises(RuleBasedStateMachine):
             summarise(folded, record)
         assert all(getattr(folded, name) == getattr(run, name) for name in ("state", "flags", "steps", "active_ms"))
         assert all(step.settled for step in steps)
-        done = [(step.key(run.id), "A1", step.args["amount"]) for step in steps if step.state == "done"]
+        done = [(step.key(run), "A1", step.args["amount"]) for step in steps if step.state == "done"]
         assert done == [refund for refund in self.shop.refunds if refund[0].startswith(run.id)]
         assert Approval.objects.filter(run=run).count() == len(events(run, "approval.closed"))
         self.seen.update([run.state, *Approval.objects.filter(run=run).values_list("state", flat=True)])

@@ -5,6 +5,8 @@ ROUTES = [
     ("get", "/api/v1/runs", None, ANYONE),
     *[("get", f"/api/v1/runs/{{run}}{part}", None, SEES_ALL) for part in ("", "/steps", "/events")],
     *[("post", f"/api/v1/runs/{{run}}/{action}", None, OPERATES) for action in ("pause", "resume", "cancel")],
+    ("get", "/api/v1/runs/{run}/steps/1/state", None, SEES_ALL),
+    ("post", "/api/v1/runs/{run}/fork", {"step": 1}, OPERATES),
     ("get", "/api/v1/approvals", None, ANYONE),
     ("get", "/api/v1/approvals/{approval}", None, SEES_ALL),
     ("post", "/api/v1/approvals/{approval}/decisions", {"decision": "approve"}, DECIDES),

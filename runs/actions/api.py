@@ -1,0 +1,95 @@
+"""The API of outside agents."""
+
+from typing import Any, Literal
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from ninja import Router, Status
+
+from people.signin import actor_of
+from runs.actions import acting, schemas
+from runs.actions.acting import Standing
+from runs.actions.states import ActionState
+from runs.api import WAIT, WAIT_HEADER, require_json, shown_run
+from runs.schemas import RunOut
+from sayso import codec
+
+router = Router(tags=["actions"])
+_UNSETTLED = (ActionState.PENDING, ActionState.CLAIMED, ActionState.UNKNOWN)
+
+
+@router.post("/actions", response={201: schemas.ActionOut})
+def propose_action(request: HttpRequest, body: schemas.ActionIn) -> Any:
+    """The same thread and key give the same action. 409 if the tool or the arguments differ from the first time."""
+    require_json(body.model_dump(by_alias=True))
+    traceparent = request.headers.get("traceparent", "").strip()
+    return Status(201, _action(request, acting.propose(actor_of(request), body, traceparent)))
+
+
+@router.get("/actions/{id}", response=schemas.ActionOut)
+def get_action(
+    request: HttpRequest, response: HttpResponse, id: str, wait: float = WAIT, until: Literal["settled"] | None = None
+) -> Any:
+    """`wait` holds the answer while it is pending, or with `until=settled` while it is claimed or unknown too."""
+    standing = acting.look(actor_of(request), id)
+    if wait and standing.state in (_UNSETTLED if until else [ActionState.PENDING]):
+        response[WAIT_HEADER] = f"{standing.run.id} {standing.run.head_seq} {wait}"
+    return _action(request, standing)
+
+
+@router.post("/actions/{id}/claim", response=schemas.ActionOut)
+def claim_action(request: HttpRequest, id: str, body: schemas.ClaimIn) -> Any:
+    """Checks everything again, and is granted to one `claim_key`. Run the tool only after a 200."""
+    require_json(body.model_dump())
+    return _action(request, acting.claim(actor_of(request), id, body))
+
+
+@router.post("/actions/{id}/result", response=schemas.ActionOut)
+def report_result(request: HttpRequest, id: str, body: schemas.ResultIn) -> Any:
+    """A late result settles an unknown outcome. A repeated one changes nothing."""
+    return _action(request, acting.report(actor_of(request), id, body))
+
+
+@router.post("/actions/{id}/withdraw", response=schemas.ActionOut)
+def withdraw_action(request: HttpRequest, id: str) -> Any:
+    return _action(request, acting.withdraw(actor_of(request), id))
+
+
+@router.post("/runs/{id}/finish", response=RunOut)
+def finish_run(request: HttpRequest, id: str, body: schemas.FinishIn = schemas.FinishIn()) -> Any:  # noqa: B008
+    """Ends a thread. What is unclaimed is withdrawn, and a claim with no result becomes an unknown outcome."""
+    require_json(body.model_dump())
+    return shown_run(acting.finish(actor_of(request), id, body.output))
+
+
+def _action(request: HttpRequest, standing: Standing) -> dict[str, Any]:
+    """Unmasked: only the agent that sent the arguments gets this, and it has to run them."""
+    step, outcome = standing.step, standing.step.outcome
+    approval = step.approval or (step.asks[-1].approval if step.asks else None)
+    path = reverse("approval", args=[approval]) if approval else standing.run.get_absolute_url()
+    reasons = {
+        ActionState.DENIED: _refusal(standing),
+        ActionState.WITHDRAWN: outcome.get("reason") or f"Its thread is {standing.run.state}.",
+        ActionState.FAILED: outcome.get("error"),
+        ActionState.UNKNOWN: step.failures[-1].data["error"] if step.failures else None,
+    }
+    shown = {"args": step.args, "result": outcome.get("result"), "reason": reasons.get(standing.state)}
+    if standing.state not in reasons and step.edit:
+        shown["reason"] = step.edit.data["reason"] or None
+    return {
+        **codec.plain(shown),
+        "id": standing.id,
+        "run": standing.run.id,
+        "state": standing.state.value,
+        "tool": step.tool,
+        "edited": step.edit is not None,
+        "granted": standing.granted,
+        "approval": approval,
+        "url": settings.SAYSO_PUBLIC_URL + path if settings.SAYSO_PUBLIC_URL else request.build_absolute_uri(path),
+    }
+
+
+def _refusal(standing: Standing) -> str | None:
+    ending = standing.step.ending
+    return ending.data.get("reason") or f"{ending.actor} rejected it." if ending else None

@@ -1,0 +1,82 @@
+"""An outside agent's tool, as it declares it with each action."""
+
+import json
+from typing import Any
+
+from people.refusals import Invalid
+from runs.actions.schemas import ActionIn, PreviewIn
+from runs.engine import previews
+from runs.engine.attempts import Ending, Outcome
+from runs.models import PublishedTool
+from sayso import Preview, Retry, Tool, codec, questions
+from sayso.errors import DefinitionError, InvalidValue
+from sayso.tools import Effect
+
+_TYPES = {str: "string", bool: "boolean", int: "number", float: "number"}
+
+
+def declaration(action: ActionIn) -> dict[str, Any]:
+    """What the step's first event stores. A hosted tool of the same name cannot be passed off as something milder."""
+    if action.tool == questions.NAME:
+        raise Invalid(f"tool: The name {questions.NAME!r} is Sayso's own.", {"tool": "reserved"})
+    effect, reversible = str(action.effect), action.reversible
+    known = PublishedTool.objects.filter(name=action.tool).first()
+    if known and not known.outside:
+        effect, reversible = known.effect if effect == Effect.READ else effect, reversible and known.reversible
+    schema = action.schema_ or _inferred(action.args)
+    declared = {
+        "effect": effect,
+        "reversible": reversible,
+        "taints": action.untrusted,
+        "description": action.description,
+        "schema": schema,
+        "secret": [name for name in action.secret if action.schema_ or name in action.args],
+        "preview": stated(action.preview),
+    }
+    try:
+        tool_of(action.tool, declared).signature.validate(action.args)
+    except DefinitionError as error:
+        raise Invalid(str(error), {"schema": "invalid"}) from None
+    except InvalidValue as invalid:
+        problems = {f"args.{place}".rstrip("."): text for place, text in invalid.problems.items()}
+        raise Invalid(f"{InvalidValue(problems)}.", problems) from None
+    if known is None or (known.outside and known.effect != effect):
+        _publish(action, effect)
+    return declared
+
+
+def tool_of(name: str, declared: dict[str, Any]) -> Tool:
+    """Only a read may be claimed again after its claim lapses: nothing says that the caller hands a key on."""
+    traits = {trait: declared[trait] for trait in ("effect", "reversible", "description", "schema", "secret")}
+    retry = Retry(attempts=3 if declared["effect"] == Effect.READ else 1, delay=0)
+    return Tool(name=name, function=_elsewhere, untrusted=declared["taints"], retry=retry, breaker=None, **traits)
+
+
+def stated(given: PreviewIn | str | None) -> dict[str, Any] | None:
+    """A preview in the form that a hosted tool's is stored in."""
+    if given is None:
+        return None
+    try:
+        preview = Preview(given) if isinstance(given, str) else Preview(**dict(given))
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"preview: {error}", {"preview": "invalid"}) from None
+    return previews.stored(Outcome(Ending.RETURNED, preview))
+
+
+def _inferred(args: dict[str, Any]) -> dict[str, Any]:
+    """Enough of a schema for the approver to get a form, and for an edit to keep each value's type."""
+    properties = {name: {"type": _TYPES[type(value)]} if type(value) in _TYPES else {} for name, value in args.items()}
+    return {"type": "object", "properties": properties, "required": list(args)}
+
+
+def _publish(action: ActionIn, effect: str) -> None:
+    """So that policies can be tried on it, and it can be held."""
+    described = {"description": codec.plain(action.description).replace("\0", ""), "reversible": action.reversible}
+    schema = json.dumps(action.schema_ or {"type": "object"})
+    row = PublishedTool(name=action.tool, effect=effect, outside=True, schema_json=schema, **described)
+    PublishedTool.objects.bulk_create([row], ignore_conflicts=True)
+    PublishedTool.objects.filter(name=action.tool, outside=True).update(effect=effect)
+
+
+def _elsewhere(args: dict[str, Any]) -> None:
+    raise DefinitionError("An outside agent runs its own tools.")

@@ -1,0 +1,79 @@
+"""The shapes of actions in the API."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from runs.schemas import Body
+from sayso.options import NAME
+
+MAX_CLAIM_SECONDS = 7 * 86400
+_NAME = f"^{NAME.pattern}$"
+
+
+class PreviewIn(Body):
+    summary: str
+    changes: dict[str, list[Any]] | None = None
+    basis: Any = None
+    code: list[str] | None = None
+    links: dict[str, str] | list[str | list[str]] | None = None
+
+
+class MessageIn(BaseModel):
+    """A framework's own further keys, such as a tool call's id, are dropped."""
+
+    role: str = Field(max_length=32)
+    content: Any = ""
+
+
+class ActionIn(Body):
+    agent: str = Field(pattern=_NAME)
+    thread: str = Field(min_length=1, max_length=500, description="Your name for the conversation or job.")
+    key: str = Field(min_length=1, max_length=500, description="Your name for this call within the thread.")
+    tool: str = Field(pattern=_NAME)
+    args: dict[str, Any]
+    effect: Literal["read", "idempotent", "write"] = "write"
+    schema_: dict[str, Any] | None = Field(default=None, alias="schema")
+    preview: PreviewIn | str | None = None
+    context: dict[str, Any] | None = Field(default=None, description="The same throughout a thread.")
+    messages: list[MessageIn] | None = Field(default=None, max_length=10_000, description="The conversation so far.")
+    labels: dict[str, str] | None = Field(default=None, description="Kept from the thread's first action.")
+    description: str = Field(default="", max_length=10_000)
+    reversible: bool = False
+    untrusted: bool = Field(default=False, description="Its result is an outsider's text, and taints the thread.")
+    secret: list[str] = Field(default=[], max_length=100, description="Arguments to mask wherever they are shown.")
+    claim_key: str | None = Field(default=None, min_length=1, max_length=500, description="Claim it, if allowed.")
+    timeout: float = Field(default=60, gt=0, le=MAX_CLAIM_SECONDS, description="Of that claim, in seconds.")
+
+
+class ClaimIn(Body):
+    claim_key: str = Field(min_length=1, max_length=500, description="Make it up afresh, and repeat it in a retry.")
+    timeout: float = Field(default=60, gt=0, le=MAX_CLAIM_SECONDS, description="Seconds until no result is unknown.")
+    basis: Any = Field(default=None, description="The facts now. If they differ from the preview's, it is asked again.")
+    preview: PreviewIn | str | None = Field(default=None, description="A fresh preview, of the arguments to run.")
+
+
+class ResultIn(Body):
+    ok: bool = Field(description="False means that nothing happened, unless `unknown` is true.")
+    result: Any = None
+    error: str | None = None
+    unknown: bool = Field(default=False, description="It failed, and may have taken effect.")
+    claim_key: str | None = Field(default=None, max_length=500, description="Which claim this answers.")
+
+
+class FinishIn(Body):
+    output: Any = None
+
+
+class ActionOut(BaseModel):
+    id: str
+    run: str
+    state: str = Field(description="pending, allowed, denied, withdrawn, claimed, done, failed, unknown")
+    tool: str
+    args: dict[str, Any] = Field(description="The ones to run.")
+    edited: bool
+    granted: bool = Field(description="Whether this request's claim holds. Run the tool only then.")
+    reason: str | None
+    result: Any
+    approval: str | None
+    url: str

@@ -1,0 +1,81 @@
+"""Finds or starts the run of an outside agent's thread, and records what it sends along of its conversation."""
+
+from contextlib import suppress
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from people.refusals import Forbidden
+from people.roles import Actor
+from runs import clock, starting
+from runs.actions.schemas import ActionIn, MessageIn
+from runs.engine.lease import Waiting
+from runs.history import History
+from runs.journal import Change, Entry, Journal, Type
+from runs.models import PublishedAgent, Run, Thread
+from runs.states import Flag, State, Wait
+from sayso import codec
+
+STEPS = 10_000
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
+
+
+def run_of(actor: Actor, digest: str, action: ActionIn, traceparent: str) -> Run:
+    """Its open run. After one that has finished, a new one that continues it."""
+    while True:
+        thread = Thread.objects.select_related("run").filter(digest=digest).first()
+        if thread and thread.run.state != State.COMPLETED and not thread.run.erased_at:
+            return thread.run
+        with suppress(IntegrityError), transaction.atomic():
+            run = _start(actor, action, traceparent, thread.run if thread and not thread.run.erased_at else None)
+            if thread is None:
+                Thread.objects.create(digest=digest, run=run)
+            elif not Thread.objects.filter(digest=digest, run=thread.run).update(run=run):
+                raise IntegrityError  # Another request has just continued it.
+
+
+def news(history: History, given: list[MessageIn] | None) -> Change:
+    """The messages that follow those on record. An agent may send all of them each time, or only the latest."""
+    known = [message for record in history.said for message in record.data["messages"]]
+    messages = _plain(given)
+    overlap = next(n for n in range(min(len(known), len(messages)), -1, -1) if known[len(known) - n :] == messages[:n])
+    if not (new := messages[overlap:]):
+        return Change()
+    # Without an overlap, an old message that is sent again must not pass for new input from a person.
+    heard = any(each["role"] == "user" and (overlap or each not in known) for each in new)
+    return Change.of(Entry(Type.SAID, {"messages": new, "heard_person": heard}))
+
+
+def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None) -> Run:
+    described = {"kind": "outside", "version": "", "budget": {"steps": STEPS}}
+    agent = PublishedAgent.objects.get_or_create(name=action.agent, defaults=described)[0]
+    if agent.kind != "outside":
+        raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
+    labels = action.labels or {}
+    starting.check(starting.Request(agent.name, None, action.context, labels), agent)
+    run = starting.new_run(actor, agent.name, labels, traceparent)
+    run.outside = True
+    request = next((each["content"] for each in reversed(_plain(action.messages)) if each["role"] == "user"), None)
+    data: dict[str, Any] = {"input": request, "context": action.context or {}, "labels": labels, "budget": {}}
+    if earlier:
+        run.continues, run.conversation = earlier, earlier.conversation
+        data["context"] = action.context or Journal(earlier).select(seq=1)[0].data["context"]
+        data["flags"] = [Flag.TAINTED] * (Flag.TAINTED in earlier.flag_list)
+    journal = Journal.create(run)
+    journal.append(starting.created_by(actor, data) + Waiting(Wait.OUTSIDE, clock.after(60)).entry)
+    return journal.run
+
+
+def _plain(messages: list[MessageIn] | None) -> list[dict[str, str]]:
+    roles = [each.role.strip().lower() for each in messages or []]
+    return [
+        {"role": _ROLES.get(role, role), "content": _text(each.content)}
+        for role, each in zip(roles, messages or [], strict=True)
+    ]
+
+
+def _text(content: Any) -> str:
+    """Providers also give content as a list of parts."""
+    if isinstance(content, list):
+        return "\n".join(_text(part.get("text", part) if isinstance(part, dict) else part) for part in content)
+    return "" if content is None else codec.as_text(content)

@@ -1,0 +1,109 @@
+"""Starts child runs. A child's row commits with its parent's event, so after any crash there is one child or none."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from runs.engine import pacing
+from runs.engine.entries import entry
+from runs.engine.lease import Lease, Waiting
+from runs.engine.pacing import MustWait
+from runs.ids import new_id
+from runs.journal import Change, Entry, Journal, Stale, Type
+from runs.models import PublishedAgent, Run
+from runs.states import Flag, Wait
+from runs.steps import Step
+from sayso import codec
+from sayso.agents import Workflow
+from sayso.delegation import Delegation
+from sayso.errors import InvalidValue, suggest
+
+MAX_CHILDREN = 2000
+MAX_DEPTH = 8
+_PER_COMMIT = 25
+
+
+def delegating(lease: Lease, step: Step, to: Delegation) -> Change:
+    if problem := obstacle(lease, to, 1) or _misfit(to, step.asked):
+        return Change.of(entry(step, Type.CALL_FAILED, error=problem, invalid=True))
+    return _starting(lease, step, batch=step.number, slots=0)
+
+
+def settle_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int) -> None:
+    """Start a child for each step. Raises `Suspended` until all have ended."""
+    while not all(step.settled for step in steps):
+        with suppress(Stale):
+            try:
+                pacing.before_acting(lease, steps[0])
+                _advance_map(lease, steps, to, slots)
+            except MustWait as must:
+                lease.park(must.waiting)
+    lease.require_running()
+
+
+def obstacle(lease: Lease, to: Delegation, wanted: int) -> str | None:
+    """Why so many children cannot be started."""
+    hosted = PublishedAgent.objects.exclude(kind="outside").values_list("name", flat=True)
+    if to.name not in lease.worker.catalog.agents and to.name not in hosted:
+        return f"No worker has reported an agent {to.name!r}. {suggest(to.name, hosted)}"
+    if lease.run.depth >= MAX_DEPTH:
+        return f"Child runs may be nested at most {MAX_DEPTH} deep."
+    if sum(bool(step.child) for step in lease.history.steps) + wanted > MAX_CHILDREN:
+        return f"A run may have at most {MAX_CHILDREN:,} children. Give each of them a part to map over."
+    return None
+
+
+def _advance_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int) -> None:
+    unstarted = [step for step in steps if not step.child and not step.settled]
+    if not unstarted and (live := next((step for step in steps if not step.settled), None)):
+        raise MustWait(Waiting(Wait.CHILD, awaits=live.child))
+    change, problem = Change(), obstacle(lease, to, len(unstarted))
+    for step in unstarted[:_PER_COMMIT]:
+        free = step is not steps[0]
+        refused = entry(step, Type.CALL_FAILED, error=problem, invalid=True, free=free)
+        change += refused if problem else _starting(lease, step, steps[0].number, slots)
+    if change.entries:
+        lease.decide(change)
+
+
+def _misfit(to: Delegation, asked: Any) -> str | None:
+    if not isinstance(asked, dict) or asked.keys() != {"input"}:
+        return "It takes one argument, `input`."
+    if not isinstance(to.to, Workflow):
+        return "input: is empty" if to.to and not codec.as_text(asked["input"] or "").strip() else None
+    try:
+        if to.to.input:
+            to.to.input.validate(asked["input"])
+    except InvalidValue as invalid:
+        return f"input: {invalid}"
+    return None
+
+
+def _starting(lease: Lease, step: Step, batch: int, slots: int) -> Change:
+    parent, created = lease.run, lease.history.created
+    child = Run(id=new_id(), agent=step.tool, parent_id=parent.id, lineage=step.key(parent), batch=batch, slots=slots)
+    for name in ("requester_id", "conversation", "labels", "traceparent"):
+        setattr(child, name, getattr(parent, name))
+    inherited = {
+        name: created.data[name] for name in ("context", "labels", "forkers", "originals") if name in created.data
+    }
+    data: dict[str, Any] = {
+        **inherited,
+        "input": step.asked["input"],
+        "budget": {},
+        "via": "its parent",
+        "ceilings": _ceilings(lease),
+    }
+    data["flags"] = [Flag.TAINTED] * (Flag.TAINTED in parent.flag_list)
+    birth = Change.of(Entry(Type.CREATED, data, actor=created.actor))
+    if 0 < slots <= step.number - batch:
+        birth += Waiting(Wait.SLOT, awaits=parent.id).entry
+    started = entry(step, Type.CHILD_STARTED, child=child.id, free=step.number != batch)
+    return Change((started,), (lambda _: Journal.create(child).append(birth),))
+
+
+def _ceilings(lease: Lease) -> list[dict[str, Any]]:
+    """The budgets of tokens and cost that a child spends from besides its own."""
+    budget = pacing.budget_of(lease)
+    own = {"run": lease.run.id, "tokens": budget.tokens, "cost": budget.cost}
+    return [each for each in (*lease.history.ceilings, own) if each["tokens"] is not None or each["cost"] is not None]

@@ -1,0 +1,55 @@
+"""Long conversations, and turns that wait in line."""
+
+from pydantic_ai.messages import ToolCallPart, ToolReturnPart
+
+from runs.snapshots import state_at
+from sayso import Agent, tool
+from tests.support.engine import ALLOW_ALL, Script, call, history, output
+from tests.support.shop import Shop
+
+
+@tool(effect="read")
+def page(n: int) -> str:
+    return f"page {n} " + "x" * 400
+
+
+def test_a_long_conversation_is_trimmed_for_the_model_only(engine):
+    shop = Shop()
+    opening = [call("refund", order_id="A1", amount=5), call("write_note", name="pin", text="blue")]
+    script = Script(opening, *(call("page", n=n) for n in range(30)), "Read.")
+    agent = Agent("reader", model=script.model, tools=[page, shop.refund], scratchpad=True, window=1000)
+    run = engine.run(agent, "Read it all.", policies=ALLOW_ALL)
+
+    for request in script.requests:
+        parts = [part for message in request for part in message.parts]
+        assert parts[0].content == "Read it all."
+        assert sum(len(str(vars(part).get("content", ""))) for part in parts) < 4400
+        assert sum(isinstance(part, ToolCallPart) for part in parts) == sum(
+            isinstance(p, ToolReturnPart) for p in parts
+        )
+    notice = script.parts[1].content
+    assert all(word in notice for word in ("left out", '"refund"', "blue"))
+    assert script.told[-1].startswith("page 29")
+
+    steps = history(run).steps
+    assert len(steps) == 64
+    assert 2 < len({step.outcome.get("left_out") for step in steps}) < 15
+    seen = state_at(run, 64)
+    assert (seen.is_trimmed, seen.messages[1].text) == (True, notice)
+    assert [text for message in seen.messages for text in vars(message).get("results", [])] == script.told
+
+
+def test_turns_sent_while_one_waits_line_up(engine, api):
+    shop = Shop()
+    script = Script(call("refund", order_id="A1", amount=5), "One.", "Two.", "Three.")
+    first = engine.run(agent := Agent("support", model=script.model, tools=shop.tools))
+    second, third = (
+        api("rae").post("/runs", {"agent": agent.name, "input": text, "continues": first.id}).json() for text in "bc"
+    )
+    assert [(each["waiting_on"]["kind"], each["waiting_on"]["id"]) for each in (second, third)] == [
+        ("turn", first.id),
+        ("turn", second["id"]),
+    ]
+    engine.decide("abe", "approve")
+    assert output(engine.work(first)) == "One."
+    assert [part.content for part in script.parts[-4:]] == ["One.", "b", "Two.", "c"]
