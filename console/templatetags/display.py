@@ -2,14 +2,15 @@
 
 import re
 from datetime import datetime
+from html import escape
+from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 
 from django import template
 from django.template.loader import render_to_string
-from django.utils.html import escape, format_html, format_html_join
-from django.utils.safestring import SafeString, mark_safe
-from django.utils.text import Truncator
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from console.text import HIDDEN, code_point
 from runs import clock
@@ -26,7 +27,7 @@ def text(value: Any) -> SafeString:
     """Someone else's words: escaped, and with invisible or direction-changing characters shown as such."""
     escaped = escape(value if isinstance(value, str) else codec.as_text(value))
     spelled = HIDDEN.sub(lambda found: f'<span class="glyph">{code_point(found[0])}</span>', escaped)
-    return mark_safe(_PADDING.sub(_padding, spelled))
+    return SafeString(_PADDING.sub(_padding, spelled))
 
 
 def _padding(found: re.Match[str]) -> str:
@@ -46,32 +47,34 @@ def label(name: Any) -> str:
 @register.filter
 def fields(value: Any) -> SafeString:
     """Any value as labelled fields, nested ones included. Nothing is left out."""
-    return _fields(value, (), {})
+    return SafeString(_fields(value, (), {}))
 
 
 @register.filter
 def sourced(args: dict[str, Any], origins: list[dict[str, Any]]) -> SafeString:
     """The same, with each value's origin beside it."""
     notes = {tuple(origin["path"]): render_to_string("approvals/origin.html", origin) for origin in origins}
-    return _fields(args, (), notes)
+    return SafeString(_fields(args, (), notes))
 
 
-def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], SafeString]) -> SafeString:
+def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], SafeString]) -> str:
+    """Markup, in which all that is not ours has been through `text`. `format_html` would cost a timeline its speed."""
     if isinstance(value, dict) and value:
-        rows = ((text(label(codec.as_text(key))), _fields(item, (*path, key), notes)) for key, item in value.items())
-        return format_html(
-            '<dl class="fields">{}</dl>', format_html_join("", "<div><dt>{}</dt><dd>{}</dd></div>", rows)
+        rows = (
+            f"<div><dt>{text(label(codec.as_text(key)))}</dt><dd>{_fields(item, (*path, key), notes)}</dd></div>"
+            for key, item in value.items()
         )
+        return f'<dl class="fields">{"".join(rows)}</dl>'
     if isinstance(value, list | tuple) and value:
-        items = ([_fields(item, (*path, index), notes)] for index, item in enumerate(value))
-        return format_html('<ol class="items">{}</ol>', format_html_join("", "<li>{}</li>", items))
+        items = (f"<li>{_fields(item, (*path, index), notes)}</li>" for index, item in enumerate(value))
+        return f'<ol class="items">{"".join(items)}</ol>'
     if isinstance(value, bool):
-        return format_html('<span class="literal">{}</span>', "Yes" if value else "No")
+        return f'<span class="literal">{"Yes" if value else "No"}</span>'
     if value is None or (isinstance(value, str | list | tuple | dict) and not value):
-        return format_html('<span class="literal">{}</span>', "Not set" if value is None else "Empty")
+        return f'<span class="literal">{"Not set" if value is None else "Empty"}</span>'
     is_long = isinstance(value, str) and value.count("\n") >= 10
-    length = format_html('<p class="hint">{}, all shown</p>', line_count(value)) if is_long else ""
-    return format_html('{}<span class="value">{}</span> {}', length, text(value), notes.get(path, ""))
+    length = f'<p class="hint">{line_count(value)}, all shown</p>' if is_long else ""
+    return f'{length}<span class="value">{text(value)}</span> {notes.get(path, "")}'
 
 
 @register.filter
@@ -90,11 +93,17 @@ def line_count(code: str) -> str:
 @register.filter
 def gist(value: Any) -> SafeString:
     """The start of a value, for a row that opens the whole of it. An ellipsis says that there is more."""
+    return text(start_of(value, 140))
+
+
+def start_of(value: Any, length: int) -> str:
     if isinstance(value, dict):
+        named = islice(value.items(), length // 4)
         value = " · ".join(
-            f"{label(name)}: {', '.join(leaves([item])) or codec.as_text(item)}" for name, item in value.items()
+            f"{label(name)}: {', '.join(islice(leaves([item]), length)) or codec.as_text(item)}" for name, item in named
         )
-    return text(Truncator(" ".join(codec.as_text(value)[:1000].split())).chars(140))
+    words = " ".join(codec.as_text(value)[:1000].split())
+    return words if len(words) <= length else f"{words[: length - 1]}…"
 
 
 @register.filter
@@ -108,7 +117,7 @@ def when(moment: datetime) -> SafeString:
     seconds = (moment - clock.now()).total_seconds()
     phrase = f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago" if seconds <= -10 else "just now"
     exact = moment.strftime("%d %b %Y, %H:%M:%S UTC")
-    return format_html('<time datetime="{}" title="{}" data-relative>{}</time>', moment.isoformat(), exact, phrase)
+    return SafeString(f'<time datetime="{moment.isoformat()}" title="{exact}" data-relative>{phrase}</time>')
 
 
 @register.filter
@@ -131,6 +140,11 @@ def span(seconds: float) -> str:
 @register.filter
 def milliseconds(count: int) -> str:
     return f"{count / 1000:.1f} s" if 1000 <= count < 60_000 else span(count / 1000)
+
+
+@register.filter
+def dollars(micros: int | None) -> str:
+    return "Price not known" if micros is None else f"${micros / 1e6:,.{2 if micros >= 1e6 else 4}f}"
 
 
 @register.filter

@@ -1,4 +1,4 @@
-"""The earlier turns of a conversation, as what was asked and what was answered."""
+"""The turns of a conversation, as what was asked and what was answered."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,12 @@ class Turn:
     run: Run
     input: Any
     output: Any
+    requester: str
+    detail: str | None
 
 
 def turns(runs: list[Run]) -> list[Turn]:
-    return [Turn(each.run, each.created.data["input"], each.cause.get("output")) for each in standings(runs)]
+    return [
+        Turn(each.run, each.created.data["input"], each.cause.get("output"), each.created.actor, each.detail)
+        for each in standings(runs)
+    ]

@@ -45,11 +45,25 @@ class Line:
     values: dict[str, Any] | None = None
     traceback: str = ""
     until: datetime | None = None
+    run: str = ""
+    """The id of another run that it is about."""
     record: Record | None = None
+
+    @property
+    def is_long(self) -> bool:
+        """Too long to stand among a hundred others."""
+        return len(self.text) > 10_000 or len(repr(self.values)) > 5000
 
 
 def lines(records: Iterable[Record], history: History) -> list[Line]:
     return [replace(found, record=record) for record in records if (found := line(record, history))]
+
+
+def raw_lines(records: Iterable[Record], history: History) -> list[Line]:
+    """Every event as it is stored, housekeeping included."""
+    return [
+        Line(f"{each.seq}. {each.type} {each.tool}".strip(), values=_columns(each), record=each) for each in records
+    ]
 
 
 def line(record: Record, history: History) -> Line | None:
@@ -181,7 +195,9 @@ def _of_model_or_sleep(record: Record) -> Line:
             said = "\n\n".join(part["text"] for part in data["parts"] if part["kind"] == "text")
             who = f"The fallback model, {data['model']}," if data["flags"] else "The model"
             title = f"{who} asked for {codec.as_text(asked)}" if asked else f"{who} answered"
-            return Line(title, said.strip(), voice="claim", values=_present({"Correction": data.get("correction")}))
+            thought = "\n\n".join(part["text"] for part in data["parts"] if part["kind"] == "thinking")
+            values = _present({"Thinking": thought.strip() or None, "Correction": data.get("correction")})
+            return Line(title, said.strip(), voice="claim", values=values)
         case Type.MODEL_FAILED:
             return Line(
                 f"The call to {data['model']} failed ({data['fault'].replace('_', ' ')})", data["error"], "warn"
@@ -189,6 +205,10 @@ def _of_model_or_sleep(record: Record) -> Line:
         case Type.SLEPT:
             return Line("Went to sleep", until=data["until"])
     return Line("Woke up")
+
+
+def _columns(record: Record) -> dict[str, Any] | None:
+    return _present({"Actor": record.actor or None, "Approval": record.approval or None, "Data": record.data or None})
 
 
 def _present(values: dict[str, Any]) -> dict[str, Any] | None:

@@ -2,6 +2,13 @@
 
 from django.urls import path
 
-from runs.pages import run
+from runs.pages import children, comparing, run, step, thread, waterfall
 
-urlpatterns = [path("", run.run, name="run")]
+urlpatterns = [
+    path("", run.run, name="run"),
+    path("waterfall/", waterfall.waterfall, name="run_waterfall"),
+    path("conversation/", thread.thread, name="run_conversation"),
+    path("children/", children.children, name="run_children"),
+    path("steps/<int:number>/", step.step, name="run_step"),
+    path("compare/", comparing.compare, name="compare_runs"),
+]

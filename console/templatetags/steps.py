@@ -1,0 +1,58 @@
+"""Filters for a run's steps and events."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django import template
+from django.utils.safestring import SafeString
+
+from console.templatetags.display import dollars, milliseconds, start_of, text
+from runs.journal import Record
+from runs.states import StepKind
+from runs.steps import Step
+
+register = template.Library()
+
+
+@register.filter
+def step_name(step: Step) -> str:
+    return {StepKind.MODEL: "the model", StepKind.SLEEP: "a sleep"}.get(step.kind, step.tool)
+
+
+@register.filter
+def mishap(step: Step) -> str:
+    """Why it failed, was refused or is unverified. Empty if it went well."""
+    return next(filter(None, map(step.outcome.get, ("unverified", "error", "reason"))), "")
+
+
+@register.filter
+def measures(record: Record) -> SafeString:
+    found = []
+    if record.input_tokens:
+        found.append(f"{record.input_tokens:,} tokens in, {record.output_tokens or 0:,} out")
+    if record.cost_micros:
+        found.append(dollars(record.cost_micros))
+    if record.duration_ms is not None:
+        found.append(milliseconds(record.duration_ms))
+    return SafeString("".join(f"<span>{each}</span>" for each in found))
+
+
+@register.filter
+def glance(values: dict[str, Any]) -> SafeString:
+    """One line for what a timeline's item folds away: the start of a call's arguments and result, or else the names."""
+    if "Arguments" in values:
+        return text(
+            " → ".join(start_of(values[name], 70) or "Nothing" for name in ("Arguments", "Result") if name in values)
+        )
+    return text(" and ".join(values).capitalize())
+
+
+@register.filter
+def size(value: Any) -> int:
+    """In characters, roughly."""
+    return len(repr(value))
+
+
+@register.filter
+def beside(left: Iterable[Any], right: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
+    return zip(left, right, strict=True)

@@ -1,0 +1,40 @@
+"""The approvals that runs are waiting for, as their journals have them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db.models import Count, Min, Q, QuerySet
+
+from runs.journal import Record, Type, read_records
+from runs.masking import Mask
+from runs.models import Event, Run
+from runs.states import State
+
+Place = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Ask:
+    run: Run
+    opened: Record
+
+    @property
+    def summary(self) -> str:
+        data = self.opened.data
+        question = data["args"]["question"] if data["kind"] == "question" else None
+        return question or (data["preview"] or {}).get("summary") or self.opened.tool
+
+
+def pending_in(runs: QuerySet[Run]) -> list[Place]:
+    """The run and the event that opened each, the oldest run first. Nothing is decrypted."""
+    unfinished = runs.exclude(state=State.COMPLETED)
+    events = Event.objects.filter(run__in=unfinished, type__in=(Type.OPENED, Type.CLOSED)).values("run", "approval")
+    still_open = events.annotate(opened=Min("seq"), closed=Count("seq", filter=Q(type=Type.CLOSED))).filter(closed=0)
+    return sorted(still_open.values_list("run", "opened"))
+
+
+def asks(places: Sequence[Place], mask: Mask) -> list[Ask]:
+    """Of runs in one conversation, whose mask it is."""
+    runs = Run.objects.in_bulk({run_id for run_id, _ in places})
+    records = read_records((runs[run_id], seq) for run_id, seq in places)
+    return [Ask(runs[place[0]], mask.record(records[place])) for place in places]

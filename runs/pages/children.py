@@ -1,0 +1,93 @@
+"""The tree of a run's children, with the approvals that they wait for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Count, F, QuerySet, Window
+from django.db.models.functions import Length, RowNumber
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from people.signin import actor_of
+from runs.access import find_run
+from runs.listing import one_of
+from runs.masking import Mask, mask_of
+from runs.models import Run
+from runs.pages import asks
+from runs.pages.frame import frame, progress
+from runs.pages.outline import step_in_parent
+from runs.standing import Standing, standings
+from runs.states import State
+
+PAGE = 50
+NESTED = 3
+"""How many children of each child are shown below it."""
+MOST_ROWS = 200
+_BY_STEP = (Length("lineage").asc(), F("lineage").asc(), F("id").asc())
+
+
+@dataclass
+class Node:
+    standing: Standing
+    step: int
+    asks: list[asks.Ask]
+    count: int = 0
+    """Of all its children."""
+    nodes: list["Node"] = field(default_factory=list)
+
+
+@require_safe
+def children(request: HttpRequest, run_id: str) -> HttpResponse:
+    run = find_run(actor_of(request), run_id)
+    if request.GET.get("seen") == progress(run):
+        return HttpResponse(status=204)
+    context, pending = frame(request, run, "children"), asks.pending_in(run.descendants)
+    show = one_of("filter", request.GET.get("show") or "all", ["all", "asking", "flagged", *State])
+    subsets = _subsets(run, pending)
+    page = Paginator(subsets[show].order_by(*_BY_STEP), PAGE).get_page(request.GET.get("page"))
+    context |= {"tally": _tally(run, subsets), "show": show, "page": page}
+    return render(request, "runs/children.html", context | {"nodes": _tree(list(page), pending, mask_of(run))})
+
+
+def first_few(run: Run, pending: Sequence[asks.Place], mask: Mask, count: int) -> dict[str, Any]:
+    nodes = _tree(list(run.children.order_by(*_BY_STEP)[:count]), pending, mask)
+    return {"tally": _tally(run, _subsets(run, pending)), "nodes": nodes}
+
+
+def _subsets(run: Run, pending: Sequence[asks.Place]) -> dict[str, QuerySet[Run]]:
+    lineages = Run.objects.filter(id__in={run_id for run_id, _ in pending}).values_list("lineage", flat=True)
+    # A child is asking if it or any run below it is.
+    asking = {"-".join(lineage.split("-")[: run.depth + 2]) for lineage in lineages}
+    own = Run.objects.filter(parent=run)
+    by_state = {state.value: own.filter(state=state) for state in State}
+    return {"all": own, "asking": own.filter(lineage__in=asking), "flagged": own.exclude(flags=""), **by_state}
+
+
+def _tally(run: Run, subsets: dict[str, QuerySet[Run]]) -> list[tuple[str, int]]:
+    states = dict(run.children.values_list("state").annotate(Count("id")))
+    counts = {"all": sum(states.values()), **{name: subsets[name].count() for name in ("asking", "flagged")}, **states}
+    return [(name, counts[name]) for name in subsets if counts.get(name)]
+
+
+def _tree(top: list[Run], pending: Sequence[asks.Place], mask: Mask) -> list[Node]:
+    runs, level = list(top), top
+    while level and len(runs) < MOST_ROWS:
+        place = Window(RowNumber(), partition_by="parent", order_by=_BY_STEP)
+        below = Run.objects.filter(parent__in=level).annotate(place=place).filter(place__lte=NESTED)
+        level = list(below.order_by("parent", "place")[: MOST_ROWS - len(runs)])
+        runs += level
+    counts = Counter(dict(Run.objects.filter(parent__in=runs).values_list("parent").annotate(Count("id"))))
+    shown, waiting = {run.id for run in runs}, defaultdict(list)
+    for ask in asks.asks([place for place in pending if place[0] in shown][:MOST_ROWS], mask):
+        waiting[ask.run.id].append(ask)
+    nodes = {
+        each.run.id: Node(each, step_in_parent(each.run.lineage), waiting[each.run.id], counts[each.run.id])
+        for each in standings(runs)
+    }
+    for run in runs[len(top) :]:
+        nodes[run.parent_id or ""].nodes.append(nodes[run.id])
+    return [nodes[run.id] for run in top]

@@ -1,0 +1,46 @@
+"""The fold of a few steps of a run, however long it is."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import replace
+
+from runs.history import History
+from runs.journal import Journal, Record, Type
+from runs.masking import Mask
+from runs.pages.outline import Outline
+from runs.states import StepKind, StepState
+from runs.steps import Step
+
+_SLACK = 200
+
+
+class Excerpt(History):
+    """A history that is right about the chosen steps and the budget. Blanks keep the places of the other steps."""
+
+    def __init__(self, outline: Outline, mask: Mask, numbers: Iterable[int | None], near: int = 0) -> None:
+        """`near` is an event that comes little later than the first of those steps began, if one is known."""
+        chosen, journal = {number for number in numbers if number}, Journal(outline.run)
+        # What a model asked of a tool is in its reply, not in the call's own events.
+        turns = {outline.turns[at - 1] for number in chosen if (at := bisect_right(outline.turns, number))}
+        where = {"step__in": chosen | turns, "seq__lte": outline.run.head_seq}
+        found = journal.select(**where, seq__gt=near - _SLACK)
+        if near > _SLACK and not (turns or chosen) <= {record.step for record in found if _begins_its_step(record)}:
+            found = journal.select(**where)
+        self.records = list(map(mask.record, found))
+        self._blank = Step(0, StepKind.SLEEP, 0, StepState.DONE)
+        # Without their step, since a resumption may name one that is not chosen.
+        framing = journal.select(seq__in=[1, *outline.of_types([Type.RESUMED, Type.CANCELLED])])
+        by_seq = {record.seq: replace(mask.record(record), step=None) for record in framing}
+        by_seq |= {record.seq: record for record in self.records}
+        super().__init__(by_seq[seq] for seq in sorted(by_seq))
+
+    def apply(self, record: Record) -> None:
+        self.steps += [self._blank] * ((record.step or 0) - 1 - len(self.steps))
+        super().apply(record)
+
+    def chosen(self, numbers: Iterable[int | None]) -> list[Step]:
+        return [self.steps[number - 1] for number in sorted({number for number in numbers if number})]
+
+
+def _begins_its_step(record: Record) -> bool:
+    return "asked" in record.data or record.type in (Type.REPLIED, Type.SLEPT)

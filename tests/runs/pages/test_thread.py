@@ -1,0 +1,44 @@
+from runs.models import Run
+from sayso import Agent
+from tests.runs.pages.reading import link, poll, text_of, words
+from tests.support.engine import Script, call
+from tests.support.shop import Shop
+
+
+def test_a_conversation_is_read_and_continued_and_a_turn_waits_in_line(engine, signed_in):
+    shop, client = Shop(), signed_in("rae")
+    script = Script("Hello, Rae.", call("refund", order_id="A1", amount=5), "Refunded.", "You are welcome.")
+    first = engine.run(Agent("support", model=script.model, tools=shop.tools), "Hi <there>")
+    address = f"{first.get_absolute_url()}conversation/"
+
+    def send(page, text):
+        form = {"input": text, "key": page.context["key"], "continues": page.context["last"].id}
+        return client.post(address, form, follow=True)
+
+    page = client.get(address)
+    assert "is empty" in text_of(send(page, " \r\n").text)
+    send(page, "A refund, please"), send(page, "A refund, please")
+    assert Run.objects.count() == 2
+    engine.work()
+    send(client.get(address), "Thanks")
+    engine.work()
+    seen = words(page := client.get(address))
+    parts = ["Hi <there>", "Hello, Rae.", "A refund, please", "Waiting for approval", "Thanks", "Waiting in line"]
+    assert [seen.index(part) for part in parts] == sorted(seen.index(part) for part in parts)
+    assert poll(client, page).status_code == 204
+    engine.decide("abe", "approve")
+    engine.work()
+    assert "You are welcome." in words(poll(client, page))
+    assert "Hi <there>" in [part.content for part in script.parts if part.part_kind == "user-prompt"]
+
+
+def test_a_thread_shows_its_branches_but_no_later_turn_that_is_not_yours(engine, signed_in):
+    agent = Agent("support", model=Script("Hello.").model)
+    first = engine.run(agent, "One")
+    engine.work(engine.start(agent, "Two", continues=first.id))
+    engine.work(engine.start(agent, "Private", by="ada", continues=first.id))
+    address, viewer = f"{first.get_absolute_url()}conversation/", signed_in("val")
+    own, page = words(signed_in("rae").get(address)), viewer.get(address)
+    assert ("Two" in own, "Private" in own, "another way" in own) == (True, False, False)
+    assert ("Private" in words(page), "Two" in words(page), "Send" in words(page)) == (True, False, False)
+    assert "Two" in words(viewer.get(link(page, "It also went on another way")))
