@@ -9,8 +9,10 @@ import hashlib
 import hmac
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -20,6 +22,9 @@ from people.models import Installation
 from people.refusals import Misconfigured, Refusal
 from sayso import codec
 
+ID_LENGTH = 4
+INSTALLATION = "the installation"
+"""The place of the permanent keys."""
 _NONCE = 12
 
 
@@ -47,6 +52,10 @@ class Cipher:
             raise Tampered(f"The stored data of {place} cannot be decrypted: it was altered.") from None
 
 
+_wrappers: dict[bytes, Cipher] = {}
+"""Every key that this process has known, by its id: a row that was read before a rotation can be opened after it."""
+
+
 def parse_keys(texts: Sequence[str]) -> list[bytes]:
     if not texts:
         raise Misconfigured("SAYSO_ENCRYPTION_KEYS is not set. Make a key with `sayso keys generate` and keep it safe.")
@@ -65,28 +74,58 @@ def parse_keys(texts: Sequence[str]) -> list[bytes]:
     return keys
 
 
-@cache
-def _wrappers() -> dict[bytes, Cipher]:
-    """The configured keys by their short id, the current one first."""
-    return {hashlib.sha256(key).digest()[:4]: Cipher(key) for key in parse_keys(settings.SAYSO_ENCRYPTION_KEYS)}
+def own_file() -> Path | None:
+    """Where an embedded installation keeps its keys, unless it is given them."""
+    is_own = settings.SAYSO_EMBEDDED and not os.environ.get("SAYSO_ENCRYPTION_KEYS", "").strip()
+    return settings.SAYSO_DATA / "encryption.key" if is_own else None
+
+
+def configured() -> Sequence[str]:
+    """The current one first. A file is looked at each time, since a rotation changes it while the server runs."""
+    if file := own_file():
+        with suppress(OSError):
+            found = file.stat()
+            return _read(file, (found.st_ino, found.st_mtime_ns, found.st_size))
+    return tuple(settings.SAYSO_ENCRYPTION_KEYS)
+
+
+@lru_cache(maxsize=1)
+def _read(file: Path, version: object) -> Sequence[str]:
+    return tuple(file.read_text(encoding="utf-8-sig").replace(",", " ").split())
+
+
+def ids() -> list[bytes]:
+    """The short ids of the configured keys, in their order. Whatever a key wraps starts with its id."""
+    return _load(configured())
+
+
+@lru_cache(maxsize=1)
+def _load(texts: Sequence[str]) -> list[bytes]:
+    found = {hashlib.sha256(key).digest()[:ID_LENGTH]: Cipher(key) for key in parse_keys(texts)}
+    _wrappers.update(found)
+    return list(found)
 
 
 def wrap(key: bytes, place: str) -> bytes:
-    key_id, cipher = next(iter(_wrappers().items()))
-    return key_id + cipher.seal(key, place)
+    key_id = ids()[0]
+    return key_id + _wrappers[key_id].seal(key, place)
 
 
 def unwrap(wrapped: bytes, place: str) -> bytes:
-    if (cipher := _wrappers().get(wrapped[:4])) is None:
+    if (key_id := wrapped[:ID_LENGTH]) not in _wrappers and key_id not in ids():
         raise Misconfigured(
             f"No key in SAYSO_ENCRYPTION_KEYS fits this database (needed for {place}). "
             "Give the key that it was written with; an older key may follow the current one, after a comma."
         )
-    return cipher.open(wrapped[4:], place)
+    return _wrappers[key_id].open(wrapped[ID_LENGTH:], place)
+
+
+def rewrap(wrapped: bytes, place: str) -> bytes:
+    return wrap(unwrap(wrapped, place), place)
 
 
 def new_secrets() -> bytes:
-    return wrap(os.urandom(96), "the installation")
+    return wrap(os.urandom(96), INSTALLATION)
 
 
 @dataclass(frozen=True)
@@ -105,7 +144,7 @@ class Keyring:
 
 @cache
 def keyring() -> Keyring:
-    secrets = unwrap(bytes(Installation.objects.get().wrapped_secrets), "the installation")
+    secrets = unwrap(bytes(Installation.objects.get().wrapped_secrets), INSTALLATION)
     return Keyring(secrets[:32], secrets[32:64], Cipher(secrets[64:]))
 
 

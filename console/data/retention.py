@@ -111,10 +111,12 @@ def erase_expired(actor: Actor) -> Iterator[bool]:
             yield False
 
 
-def _is_due(runs: Sequence[Run], kept: Periods) -> bool:
-    """The longest period counts, from the last ending. A child's agent has a say only with a period of its own."""
+def period_of(runs: Sequence[Run], kept: Periods) -> int | None:
+    """A conversation's is the longest of its runs'. A child's agent has a say only with a period of its own."""
     lengths = [kept.get(run.agent, 0 if run.parent_id else kept.get(DEFAULT)) for run in runs]
-    endings = [run.ended_at for run in runs if run.ended_at]
-    if None in lengths or len(endings) < len(runs):
-        return False
-    return max(endings) <= clock.after(-max(length or 0 for length in lengths))
+    return None if None in lengths else max(length or 0 for length in lengths)
+
+
+def _is_due(runs: Sequence[Run], kept: Periods) -> bool:
+    period = period_of(runs, kept)
+    return period is not None and all(run.ended_at and run.ended_at <= clock.after(-period) for run in runs)

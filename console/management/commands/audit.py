@@ -1,39 +1,130 @@
 """`sayso audit`."""
 
+import os
 import sys
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from django.core.management import CommandParser
 
 from console import command
-from people import chain
-from people.keys import Tampered
-from runs.journal import Journal
+from console.audit import formats, seals, signing
+from console.audit.exporting import Export, runs_in
+from console.audit.spans import Span
+from console.audit.verifying import Verification, count_events
+from console.progress import Progress
+from people.refusals import Invalid
+from people.roles import COMMAND_LINE
 from runs.models import Run
+
+_TIME = "a date, a time, or a length of time back from now like 7d; UTC unless it says otherwise"
 
 
 class Command(command.Command):
-    help = "Check that no record was altered."
+    help = "Check that no record was altered, and give evidence of it."
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        actions.add_parser("verify", help="check every hash chain; exits 1 and names each broken one")
+        verify = actions.add_parser("verify", help="check every hash chain; exits 1 and names what was altered")
+        verify.add_argument("--seal", action="append", default=[], help="a seal, or a file of them; - is stdin")
+        export = actions.add_parser("export", help="write a signed export; exits 1 if it met anything altered")
+        export.add_argument("--since", default="", help=_TIME)
+        export.add_argument("--until", default="", help="the same; a date includes its whole day")
+        export.add_argument("--format", type=str.lower, choices=formats.FORMATS, help="default: FILE's, or jsonl")
+        export.add_argument("--output", "-o", metavar="FILE", default="-", help="a new file; default: stdout")
+        export.add_argument("--no-content", action="store_true", help="leave out runs' summaries and details")
+        check = actions.add_parser("check", help="check an export with the public key alone")
+        check.add_argument("file", metavar="FILE")
+        check.add_argument("--key", required=True, metavar="PEM", help="a file with what `sayso audit key` printed")
+        actions.add_parser("seal", help="seal the record now, and print the seal")
+        actions.add_parser("key", help="print the public key that checks exports and seals")
 
-    def do_verify(self, **options: Any) -> None:
-        runs = events = broken = 0
-        try:
-            events += chain.verify()
-        except Tampered as error:
-            broken += 1
-            self.say(str(error))
-        for run in Run.objects.order_by("id").iterator():
-            runs += 1
-            try:
-                events += sum(1 for _ in Journal(run).stream())
-            except Tampered as error:
-                broken += 1
-                self.say(str(error))
-        if broken:
-            self.say(f"Broken chains: {broken:,}.")
+    def handle(self, *args: Any, **options: Any) -> None:
+        (self.act if options["action"] == "check" else super().handle)(**options)
+
+    def do_verify(self, seal: list[str], **options: Any) -> None:
+        texts = [(each, "--seal") if "sayso-seal-" in each and " " in each else (_text(each), each) for each in seal]
+        given = [found for text, source in texts for found in seals.read(text, source)]
+        progress = Progress("Verifying", count_events(Run.objects.all()), "events")
+        checked, problems = Verification(given, progress.advance), 0
+        for problem in checked.problems():
+            progress.clear()
+            self.say(problem)
+            problems += 1
+        progress.clear()
+        if problems:
+            self.say(f"Problems found: {problems:,}.")
             sys.exit(1)
-        self.say(f"Intact: the admin chain and {runs:,} runs, {events:,} events in all.")
+        erased = f" ({checked.erased:,} erased)" if checked.erased else ""
+        self.say(f"Intact: the admin chain and {checked.runs:,} runs{erased}, {checked.events:,} events in all.")
+        if given:
+            self.say(f"It holds all that was sealed up to {max(given, key=lambda each: each.seq).time}.")
+
+    def do_export(self, since: str, until: str, format: str | None, output: str, **options: Any) -> None:
+        span = Span.read(since, until)
+        form = formats.FORMATS[format or ("csv" if output.lower().endswith(".csv") else "jsonl")]
+        progress = Progress("Exporting", count_events(runs_in(span)), "events")
+        with _writing(output) as file:
+            export = Export(COMMAND_LINE, span, content=not options["no_content"], advance=progress.advance)
+            file.writelines(formats.signed(export.rows(), form))
+        progress.clear()
+        self.note(f"Exported and signed {export.events:,} events.")
+        _stop_if_altered(export.altered)
+
+    def do_check(self, file: str, key: str, **options: Any) -> None:
+        public = signing.read_public_key(_text(key))
+        with _reading(file) as lines:
+            said = formats.check(lines, public)
+        span = f"from {said['since'] or 'the beginning'} until {said['until'] or 'it was made'}"
+        self.say(f"The signature is good: {said['events']:,} events, {span}.")
+        _stop_if_altered(said["altered"])
+
+    def do_seal(self, **options: Any) -> None:
+        self.say(seals.seal(COMMAND_LINE).line)
+
+    def do_key(self, **options: Any) -> None:
+        self.say(signing.public_pem())
+
+
+def _stop_if_altered(count: int) -> None:
+    if count:
+        sys.exit(f"sayso: Chains that had been altered: {count:,}. The rows of type {formats.ALTERED} name them.")
+
+
+def _text(name: str) -> str:
+    with _reading(name) as file:
+        return file.read().decode("utf-8-sig", "replace")
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[BinaryIO]:
+    try:
+        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
+            yield file
+    except OSError as error:
+        raise Invalid(f"{name} cannot be read: {error.strerror}.") from None
+
+
+@contextmanager
+def _writing(name: str) -> Iterator[BinaryIO]:
+    """A new file that only its owner can read, and that is not left half written."""
+    made = False
+    try:
+        if name == "-":
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+            return
+        with open(name, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            made = True
+            yield file
+    except BaseException as error:
+        if made:
+            Path(name).unlink()
+        if isinstance(error, BrokenPipeError):  # Or Python would complain of it again on the way out.
+            with suppress(OSError):
+                sys.stdout.close()
+        if isinstance(error, OSError):
+            raise Invalid(f"{'stdout' if name == '-' else name} cannot be written: {error.strerror}.") from None
+        raise

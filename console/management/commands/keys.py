@@ -1,17 +1,65 @@
 """`sayso keys`."""
 
+import sys
 from typing import Any
 
 from django.core.management import CommandParser
 
 from console import command, environment
+from console.data import erasing, rotation
+from console.progress import Progress
+from people import keys
+from people.refusals import Invalid
+from people.roles import COMMAND_LINE
+
+_NAMED = 20
 
 
 class Command(command.Command):
-    help = "Make a key for SAYSO_ENCRYPTION_KEYS or SAYSO_SECRET_KEY."
+    help = "Make a key for SAYSO_ENCRYPTION_KEYS or SAYSO_SECRET_KEY, or change the encryption key."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_subparsers(dest="action", required=True).add_parser("generate", help="print a new key")
+        actions = parser.add_subparsers(dest="action", required=True)
+        actions.add_parser("generate", help="print a new key")
+        actions.add_parser("rotate", help="wrap everything with a new key, while Sayso runs; can be stopped and rerun")
+        actions.add_parser("status", help="say which keys are still needed")
 
     def handle(self, *args: Any, **options: Any) -> None:
+        (self.act if options["action"] == "generate" else super().handle)(**options)
+
+    def do_generate(self, **options: Any) -> None:
         self.say(environment.new_key())
+
+    def do_rotate(self, **options: Any) -> None:
+        if file := keys.own_file():
+            rotation.begin_in(file)
+        elif len(keys.ids()) == 1:
+            raise Invalid(
+                "SAYSO_ENCRYPTION_KEYS has one key, so there is none to change to. Make one with `sayso keys generate`, "
+                "restart every process with OLD,NEW, then with NEW,OLD, and run this again."
+            )
+        progress = Progress("Wrapping", rotation.left_behind().count(), "runs")
+        done = rotation.rotate(COMMAND_LINE, progress.advance)
+        progress.clear()
+        self.say(f"Wrapped the keys of {done.runs:,} runs anew.")
+        for problem in done.problems[:_NAMED]:
+            self.say(problem)
+        if file and (retired := rotation.finish_in(file)):
+            erasing.empty_write_ahead_log()
+            self.say(f"Back up the new {file}. Only earlier backups need the old key, which is now in {retired}.")
+        elif not file:
+            self.do_status()
+        if left := rotation.left_behind().count():
+            why = (
+                "could not be opened" if done.problems else "were started meanwhile by a process with another key first"
+            )
+            sys.exit(f"sayso: {left:,} runs {why}. Keep the old key, put that right, and run this again.")
+
+    def do_status(self, **options: Any) -> None:
+        used, configured = rotation.usage(), keys.ids()
+        rows = []
+        for key_id in dict.fromkeys([*configured, *used]):
+            place = str(configured.index(key_id) + 1) if key_id in configured else "-"
+            standing = {"1": "current", "-": "missing"}.get(place, "needed" if key_id in used else "not needed")
+            rows.append((place, key_id.hex(), f"{used.get(key_id, 0):,}", standing))
+        self.table(("key", "id", "wraps", ""), rows)

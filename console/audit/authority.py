@@ -1,0 +1,90 @@
+"""On whose authority a write was started, and how that attempt ended. All of it is read from the run's journal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Q
+
+from approvals.models import Approval
+from approvals.policies import store
+from approvals.policies.sentences import sentence
+from people.models import AdminEvent
+from runs.history import History
+from runs.journal import Record, Type
+from runs.masking import shown_records
+from runs.models import Event
+
+_ENDINGS: dict[str, tuple[str, str]] = {
+    Type.SUCCEEDED: ("Done", "good"),
+    Type.CALL_FAILED: ("Failed", "bad"),
+    Type.RETRYING: ("Attempt failed", "warn"),
+    Type.NOT_HAPPENED: ("Did not happen", "bad"),
+    Type.UNKNOWN: ("Outcome unknown", "warn"),
+}
+
+
+@dataclass(frozen=True)
+class Authority:
+    policy: str | None
+    """Empty if none matched, and None if the name was erased."""
+    version: int
+    approvers: Sequence[str]
+    intent: Record | None = None
+    """This and all that follows are missing once the run is erased."""
+    args: Any = None
+    shown: dict[str, Any] | None = None
+    decisions: Sequence[Record] = ()
+    ending: Record | None = None
+
+    @property
+    def rule(self) -> str:
+        """The policy in words, as it stood in that version."""
+        return next((sentence(rule) for rule in store.at(self.version).rules if rule.name == self.policy), "")
+
+
+def authority_of(intent: Event) -> Authority:
+    saved = AdminEvent.objects.filter(type=store.SAVED, at__lte=intent.at).order_by("-seq")
+    in_force = int(saved.values_list("subject", flat=True).first() or 0)
+    if intent.run.erased_at:
+        asked = Approval.objects.filter(id=intent.approval).first()
+        votes = intent.run.events.filter(type=Type.DECIDED, approval=intent.approval).order_by("seq")
+        approvers = list(votes.values_list("actor", flat=True))
+        return Authority(asked.policy, asked.policy_version, approvers) if asked else Authority(None, in_force, [])
+    records = shown_records(intent.run)
+    record, own = records[intent.seq - 1], [each for each in records if each.step == intent.step]
+    about = [each for each in own if intent.approval and each.approval == intent.approval]
+    return Authority(
+        policy=record.data.get("policy", ""),
+        version=record.data.get("policy_version", in_force),
+        approvers=record.data.get("approvers", []),
+        intent=record,
+        args=History(records[: intent.seq]).steps[(intent.step or 0) - 1].args,
+        shown=next((each.data for each in about if each.type is Type.OPENED), None),
+        decisions=[each for each in about if each.type is Type.DECIDED],
+        ending=_ending(intent.seq, own),
+    )
+
+
+def endings(intents: Sequence[Event]) -> dict[tuple[str, int], tuple[str, str]]:
+    """A word and a tone for each, by its run and number. The clear columns say enough."""
+    steps = Q(*(Q(run_id=each.run_id, step=each.step, seq__gt=each.seq) for each in intents), _connector=Q.OR)
+    later = Event.objects.filter(steps, type__in=[*_ENDINGS, Type.INTENDED]).only("run_id", "seq", "step", "type")
+    events = list(later.order_by("seq")) if intents else []
+    found = {}
+    for intent in intents:
+        last = _ending(
+            intent.seq, [each for each in events if (each.run_id, each.step) == (intent.run_id, intent.step)]
+        )
+        found[intent.run_id, intent.seq] = _ENDINGS[last.type] if last else ("Under way", "warn")
+    return found
+
+
+def _ending(seq: int, of_step: Sequence[Any]) -> Any:
+    """The last word on the attempt that began at `seq`, before any other began."""
+    last = None
+    for event in (each for each in of_step if each.seq > seq):
+        if event.type == Type.INTENDED:
+            break
+        last = event if event.type in _ENDINGS else last
+    return last

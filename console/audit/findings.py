@@ -1,0 +1,121 @@
+"""Puts what a search found into words. An erased or altered run is described from its clear columns."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.urls import reverse
+
+from approvals.models import Approval, Decision
+from console.audit.authority import endings
+from console.data.erasing import ERASED
+from console.templatetags.display import label
+from people import chain
+from people.keys import Tampered
+from people.models import AdminEvent
+from runs.journal import Type, read_records
+from runs.masking import masks
+from runs.models import Event, Run
+
+_DECISIONS = {
+    "approve": "approved {}",
+    "edit": "edited and approved {}",
+    "reject": "rejected {}",
+    "happened": "confirmed that {} happened",
+    "not_happened": "confirmed that {} did not happen",
+    "answer": "answered a question",
+}
+_OPERATIONS: dict[str, str] = {Type.PAUSED: "paused", Type.RESUMED: "resumed", Type.CANCELLED: "cancelled"}
+_TITLES = {
+    "signin.succeeded": "{} signed in",
+    "signin.failed": "A sign-in as {} failed",
+    "signin.ended": "{} signed out",
+    "policy.saved": "Policies saved as version {}",
+    "audit.exported": "The record was exported",
+}
+# A version of the policies and the list of periods have pages of their own.
+_ELSEWHERE = ("rules", "periods")
+
+
+@dataclass(frozen=True)
+class Finding:
+    at: datetime
+    title: str
+    address: str = ""
+    text: str = ""
+    notes: Sequence[str] = ()
+    badges: Sequence[tuple[str, str]] = ()
+    """Each is a word and its tone."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def describe(events: Sequence[Event | AdminEvent]) -> list[Finding]:
+    own = [event for event in events if isinstance(event, Event)]
+    runs = Run.objects.select_related("requester").in_bulk({event.run_id for event in own})
+    asked = Approval.objects.filter(id__in={event.approval for event in own}).values_list("id", "run_id", "seq")
+    openings = {approval: (run_id, seq) for approval, run_id, seq in asked}
+    places = [*((event.run_id, event.seq) for event in own), *openings.values()]
+    data = _opened([(runs[run_id], seq) for run_id, seq in places if run_id in runs and not runs[run_id].erased_at])
+    votes = Decision.objects.filter(approval__in=openings).values_list("approval_id", "seq", "choice")
+    choices = {(approval, seq): choice for approval, seq, choice in votes}
+    ended = endings([event for event in own if event.type == Type.INTENDED])
+
+    def of_run(event: Event) -> Finding:
+        run, its = runs.get(event.run_id), data.get((event.run_id, event.seq))
+        if run is None:
+            return Finding(event.at, f"{label(event.type)}, in the deleted run {event.run_id}")
+        shown = data.get(openings.get(event.approval, ("", 0)), {})
+        badges = [("Erased", "")] if run.erased_at else [("Altered", "bad")] if its is None else []
+        its = its or {"decision": choices.get((event.approval, event.seq))}
+        title, address, notes = _in_words(event, run, its)
+        text = its.get("summary") or (its.get("preview") or shown.get("preview") or {}).get("summary")
+        badges += [ended[event.run_id, event.seq]] if event.type == Type.INTENDED else []
+        return Finding(event.at, title, address, text or its.get("reason") or "", [run.agent, *notes], badges)
+
+    return [of_run(event) if isinstance(event, Event) else _of_admin(event) for event in events]
+
+
+def _in_words(event: Event, run: Run, data: dict[str, Any]) -> tuple[str, str, list[str]]:
+    trail = reverse("audit_run", args=[run.id])
+    if event.type == Type.INTENDED:
+        notes = [f"for {run.requester.username if run.requester else 'the command line'}"]
+        if approvers := data.get("approvers"):
+            notes.append(f"approved by {' and '.join(approvers)}")
+        elif "policy" in data:
+            notes.append(f"allowed by {data['policy']}")
+        return f"Started {event.tool}", reverse("audit_execution", args=[run.id, event.seq]), notes
+    if event.type == Type.DECIDED:
+        did = _DECISIONS.get(data.get("decision", ""), "decided on {}").format(event.tool)
+        notes = [f"through {data['via']}"] if data.get("via", "console") != "console" else []
+        is_readable = "via" in data
+        return f"{event.actor} {did}", reverse("approval", args=[event.approval]) if is_readable else trail, notes
+    if event.type == Type.REFUSED:
+        notes = [f"denied by {data['policy']}"] if data.get("cause") == "policy" and "policy" in data else []
+        return f"Refused {event.tool or 'a call'}", trail, notes
+    did = _OPERATIONS[event.type]
+    return f"{event.actor} {did} a run" if event.actor else f"A run was {did}", trail, []
+
+
+def _opened(places: list[tuple[Run, int]]) -> dict[tuple[str, int], dict[str, Any]]:
+    """Masked. An event that cannot be read is left out, and takes no other with it."""
+    with suppress(Tampered):
+        mask, runs = masks(run for run, _ in places), {run.id: run for run, _ in places}
+        return {key: mask[runs[key[0]].conversation].record(each).data for key, each in read_records(places).items()}
+    return {} if len(places) == 1 else {key: data for place in places for key, data in _opened([place]).items()}
+
+
+def _of_admin(event: AdminEvent) -> Finding:
+    title = _TITLES.get(event.type, f"{label(event.type).capitalize()}: {{}}")
+    title = title.replace("{}", event.subject or "nobody")
+    try:
+        details = {name: value for name, value in chain.details(event).items() if value and name not in _ELSEWHERE}
+    except Tampered:
+        return Finding(event.at, title, badges=[("Altered", "bad")])
+    via = details.pop("via", event.actor)
+    notes = [f"by {event.actor}"] * (not event.type.startswith("signin.") or event.actor != event.subject)
+    notes += [f"through {via}"] * (via not in ("console", event.actor))
+    page = {"policy.saved": "policy_version", ERASED: "audit_run"}.get(event.type)
+    address = reverse(page, args=[event.subject]) if page and event.subject.isalnum() else ""
+    return Finding(event.at, title, address, notes=notes, details=details)

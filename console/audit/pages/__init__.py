@@ -1,0 +1,1 @@
+"""The audit trail in the browser. All of it is for admins."""

@@ -1,0 +1,117 @@
+"""Searches the journals and the admin chain themselves, newest first, so that no copy stands between."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from console.audit import seals
+from console.audit.spans import Span
+from people.models import AdminEvent
+from people.refusals import Invalid
+from runs.journal import Type
+from runs.models import Event
+
+PAGE_SIZE = 50
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    types: tuple[Type, ...] = ()
+    """Of runs' events. Each is among those that `runs.models.journal.AUDITED` has an index for."""
+    prefixes: tuple[str, ...] = ()
+    """Of the types of the admin chain's events."""
+
+
+KINDS = {
+    "decisions": Kind("Decisions", (Type.DECIDED,)),
+    "executions": Kind("Executions", (Type.INTENDED,)),
+    "refusals": Kind("Refused calls", (Type.REFUSED,)),
+    "operating": Kind("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),
+    "policies": Kind("Policies", prefixes=("policy.",)),
+    "people": Kind("People and groups", prefixes=("user.", "group.")),
+    "tokens": Kind("Tokens", prefixes=("token.",)),
+    "holds": Kind("Holds", prefixes=("hold.",)),
+    "signins": Kind("Sign-ins", prefixes=("signin.",)),
+    "data": Kind("Erasures, keys, exports", prefixes=("conversation.", "retention.", "keys.", "audit.")),
+}
+
+
+@dataclass(frozen=True)
+class Search:
+    kind: str = ""
+    person: str = ""
+    tool: str = ""
+    agent: str = ""
+    span: Span = field(default_factory=Span)
+
+    def page(self, cursor: str = "") -> tuple[list[Event | AdminEvent], str | None]:
+        """With the cursor of the next page, if there is one."""
+        if self.kind and self.kind not in KINDS:
+            raise Invalid(f"There is no kind {self.kind[:40]!r}. There are: {', '.join(KINDS)}.")
+        if not f"{self.person}{self.tool}{self.agent}".isprintable():  # No name is, and a database may refuse it.
+            return [], None
+        found: list[Event | AdminEvent] = []
+        kinds = [KINDS[self.kind]] if self.kind else KINDS.values()
+        before = _place_in(cursor) if cursor else None
+        for type in (type for kind in kinds for type in kind.types):  # One query each, which the index then sorts.
+            found += _newest(self._in_journals(type), before, "run_id")
+        if any(kind.prefixes for kind in kinds):
+            found += _newest(self._in_admin_chain(), before)
+        found.sort(key=_place_of, reverse=True)
+        if len(found) <= PAGE_SIZE:
+            return found, None
+        at, run_id, seq = _place_of(found[PAGE_SIZE - 1])
+        return found[:PAGE_SIZE], f"{(at - _EPOCH) // _MICROSECOND}.{run_id}.{seq}"
+
+    def _in_journals(self, type: Type) -> QuerySet[Event]:
+        events = Event.objects.filter(self.span.overlaps("at", "at"), type=type).defer("payload")
+        events = events.filter(
+            *(Q(**{key: name}) for key, name in (("tool", self.tool), ("run__agent", self.agent)) if name)
+        )
+        if self.person and type is Type.INTENDED:  # An execution is its requester's, and each of its approvers'.
+            votes = Event.objects.filter(run=OuterRef("run"), approval=OuterRef("approval"), type=Type.DECIDED)
+            approved = Q(Exists(votes.filter(actor=self.person)), approval__gt="")
+            return events.filter(Q(run__requester__username=self.person) | approved)
+        return events.filter(actor=self.person) if self.person else events
+
+    def _in_admin_chain(self) -> QuerySet[AdminEvent]:
+        events = AdminEvent.objects.filter(self.span.overlaps("at", "at")).exclude(type__in=[seals.MADE, seals.HEADS])
+        if self.kind:
+            events = events.filter(_typed(*KINDS[self.kind].prefixes))
+        if self.person:
+            events = events.filter(
+                Q(actor=self.person) | (Q(subject=self.person) & _typed("user.", "token.", "signin."))
+            )
+        for name in filter(None, (self.tool, self.agent)):
+            events = events.filter(_typed("hold.", "retention."), subject=name)
+        return events
+
+
+def _typed(*prefixes: str) -> Q:
+    return Q(*(("type__startswith", prefix) for prefix in prefixes), _connector=Q.OR)
+
+
+def _newest(events: QuerySet[Any], before: tuple[datetime, str, int] | None, *run_column: str) -> list[Any]:
+    """The admin chain has no run, and sorts as if its id were empty."""
+    if before:
+        at, run_id, seq = before
+        same_run = Q(seq__lt=seq)
+        tied = Q(run_id__lt=run_id) | Q(same_run, run_id=run_id) if run_column else Q(at=at) if run_id else same_run
+        events = events.filter(Q(at__lt=at) | tied, at__lte=at)
+    return list(events.order_by(*(f"-{column}" for column in ("at", *run_column, "seq")))[: PAGE_SIZE + 1])
+
+
+def _place_of(event: Event | AdminEvent) -> tuple[datetime, str, int]:
+    return event.at, event.run_id if isinstance(event, Event) else "", event.seq
+
+
+def _place_in(cursor: str) -> tuple[datetime, str, int]:
+    if not (parts := re.fullmatch(r"([0-9]{1,17})\.([0-9a-z]{20}|)\.([0-9]{1,9})", cursor)):
+        raise Invalid("That is not a page of this search. Search again.", {"cursor": "invalid"})
+    return _EPOCH + int(parts[1]) * _MICROSECOND, parts[2], int(parts[3])
