@@ -47,7 +47,8 @@ class Export:
                 known = masks(run for run, _ in batch)
             for run, rows in batch:
                 yield from self._counted(self._of_run(run, rows, known.get(run.conversation)), run.id)
-        yield {"type": ENDED, "details": {**self._terms, "events": self.events, "altered": self.altered}}
+        counts = {"events": self.events, "altered": self.altered}
+        yield {"type": ENDED, "details": {**self._terms, "made": self._made.at, **counts}}
 
     def _counted(self, rows: Iterator[dict[str, Any]], run_id: str | None) -> Iterator[dict[str, Any]]:
         try:

@@ -77,8 +77,8 @@ class Command(command.Command):
         public = signing.read_public_key(_text(key))
         with _reading(file) as lines:
             said = formats.check(lines, public)
-        span = f"from {said['since'] or 'the beginning'} until {said['until'] or 'it was made'}"
-        self.say(f"The signature is good: {said['events']:,} events, {span}.")
+        span = f"from {said['since'] or 'the beginning'} until {said['until'] or 'then'}"
+        self.say(f"The signature is good. It was made at {said['made']}, and has {said['events']:,} events {span}.")
         _stop_if_altered(said["altered"])
 
     def do_seal(self, **options: Any) -> None:

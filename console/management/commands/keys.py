@@ -35,8 +35,8 @@ class Command(command.Command):
             rotation.begin_in(file)
         elif len(keys.ids()) == 1:
             raise Invalid(
-                "SAYSO_ENCRYPTION_KEYS has one key, so there is none to change to. Make one with `sayso keys generate`, "
-                "restart every process with OLD,NEW, then with NEW,OLD, and run this again."
+                "SAYSO_ENCRYPTION_KEYS has one key, so there is none to change to. Make one with "
+                "`sayso keys generate`, restart every process with OLD,NEW, then with NEW,OLD, and run this again."
             )
         progress = Progress("Wrapping", rotation.left_behind().count(), "runs")
         done = rotation.rotate(COMMAND_LINE, progress.advance)

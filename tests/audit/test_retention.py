@@ -1,0 +1,126 @@
+import pytest
+from django.contrib.sessions.models import Session
+from django.core.cache import cache
+
+from approvals.models import LimitUse, Notice
+from approvals.notifications.routing import route
+from console.audit.verifying import Verification
+from console.data import cleaning, erasing, retention, upkeep
+from people import chain
+from people.models import AdminEvent
+from people.refusals import Invalid, NotFound
+from runs import operating
+from runs.models import BusinessKey, Run
+from sayso import workflow
+from tests.support.shop import Shop, then_raise
+
+
+@workflow
+def brief(ctx, input): ...
+
+
+@workflow
+def ledger(ctx, input): ...
+
+
+def erased():
+    return set(Run.objects.exclude(erased_at=None))
+
+
+@pytest.mark.both_databases
+def test_each_agents_conversations_go_when_their_time_is_up(engine, shop, sayso):
+    engine.load(shop.goodwill, brief, ledger)
+    for agent, period in (("brief", "10 Days"), ("ledger", "For ever"), ("*", "1y")):
+        sayso("retention", "set", agent, period)
+    assert sayso("retention", "list").out.split()[2:] == [
+        "brief",
+        "10",
+        "days",
+        "ledger",
+        "for",
+        "ever",
+        "every",
+        "other",
+        "agent",
+        "1",
+        "year",
+    ]
+    short, forever, usual, prolonged, mixed = map(engine.start, (brief, ledger, brief, brief, brief))
+    usual_too = engine.start(shop.goodwill, 1, continues=usual.id)
+    engine.start(ledger, continues=mixed.id)
+    shop.faults = [None, then_raise]
+    engine.work()
+    operating.cancel(engine.cast.opal, (doubted := shop.pay(2)).id)
+    engine.after(days=9)
+    later = engine.work(engine.start(brief, continues=prolonged.id))
+    rights = chain.authority()
+
+    def after(days):
+        engine.after(days=days)
+        engine.digest()
+        cache.clear()
+        upkeep.keep_up()
+        return erased()
+
+    assert after(0) == set()
+    assert after(2) == {short}
+    assert after(9) == {short, prolonged, later}
+    assert after(400) == {short, prolonged, later, usual, usual_too}
+    assert "erased: 0. Due, but unsettled or altered: 1" in sayso("retention", "apply").out
+    engine.decide("opal", "happened")
+    assert (doubted in after(0), forever in erased()) == (True, False)
+    assert set(AdminEvent.objects.filter(type=erasing.ERASED).values_list("actor", flat=True)) == {"the schedule"}
+    assert (list(Verification().problems()), chain.authority()) == ([], rights)
+
+
+def test_a_period_is_checked_and_what_it_would_erase_is_confirmed(engine, cast, sayso, signed_in):
+    engine.run(brief)
+    engine.run(brief)
+    engine.move_clock(days=3)
+    engine.digest()
+    with pytest.raises(NotFound, match="'brief'"):
+        sayso("retention", "set", "breif", "2d")
+    for period in ("30", "0d", "-1d", "3 months", "101y"):
+        with pytest.raises(Invalid):
+            retention.read_period(period)
+    assert "due for erasure now: 2" in sayso("retention", "set", "brief", "2d", "--dry-run").out
+    ada, form = signed_in("ada"), {"agent": "brief", "period": "2d"}
+    assert "2 conversations will be erased" in ada.post("/audit/retention/", form).text
+    assert (ada.post("/audit/retention/", form | {"period": "2"}).status_code, retention.periods()) == (422, {})
+    assert ada.post("/audit/retention/", {"agent": "brief", "unset": ""}).status_code == 422
+    assert "Kept 2 days" in ada.post("/audit/retention/", form | {"sure": ""}, follow=True).text
+
+    erasures = retention.erase_expired(cast.ada)
+    assert next(erasures)
+    ada.post("/audit/retention/", {"agent": "brief", "unset": ""})
+    assert (list(erasures), len(erased()), retention.periods()) == ([], 1, {})
+
+
+@pytest.mark.both_databases
+def test_only_rows_that_have_outlived_their_use_are_cleaned_up(engine, cast, signed_in, monkeypatch):
+    monkeypatch.setattr(cleaning, "BATCH", 2)
+    shop = Shop(key=lambda args: args["amount"], dedupe_window=50 * 86400)
+    limited = (
+        "policies: [{name: few, when: args.amount < 9, tools: [refund], then: allow, limit: {max: 9, window: 1h}}]"
+    )
+    done = [engine.run(shop.goodwill, amount, limited) for amount in (1, 2, 3)]
+    erasing.erase(cast.ada, done[0].id)
+    engine.run(shop.goodwill, 10)
+    engine.decide("abe", "reject")
+    shop.faults = [then_raise]
+    operating.cancel(cast.opal, (doubted := engine.run(shop.goodwill, 4)).id)
+    for name in ("ada", "abe", "val"):
+        signed_in(name)
+
+    def after(days):
+        engine.after(days=days)
+        route()
+        return list(cleaning.clean().values())
+
+    assert after(0) == [0, 0, 0, 0]
+    notices = Notice.objects.exclude(run=doubted).count()
+    assert after(40) == [3, notices, 0, 1]
+    assert after(11) == [0, 0, 4, 0]
+    assert after(400) == [0, 0, 0, 3]
+    assert {*Notice.objects.values_list("run", flat=True), BusinessKey.objects.get().run_id} == {doubted.id}
+    assert (notices > 0, Session.objects.count(), LimitUse.objects.count()) == (True, 0, 0)

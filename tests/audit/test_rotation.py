@@ -1,0 +1,99 @@
+import shutil
+
+import pytest
+from django.conf import settings
+from django.test import override_settings
+
+from console import environment
+from console.audit import signing
+from console.audit.verifying import Verification
+from console.data import erasing, rotation
+from people import keys
+from people.refusals import Invalid, Misconfigured
+from runs.journal import walking
+from runs.models import Run
+from tests.support.engine import Crash, at, output
+
+
+@pytest.fixture
+def restart(db, monkeypatch):
+    """As a process that starts with these keys, and has known no others."""
+
+    def start_with(*texts):
+        if texts:
+            monkeypatch.setenv("SAYSO_ENCRYPTION_KEYS", ",".join(texts))
+            monkeypatch.setattr(settings, "SAYSO_ENCRYPTION_KEYS", list(texts))
+        forget()
+        keys.keyring()
+
+    def forget():
+        keys._wrappers.clear()
+        keys._load.cache_clear()
+        keys.keyring.cache_clear()
+
+    yield start_with
+    forget()
+
+
+def crash_at_second_batch():
+    batches = []
+
+    def count():
+        if batches.append(1) or len(batches) == 2:
+            raise Crash
+
+    return at("before:rewrap", count, once=False)
+
+
+@pytest.mark.both_databases
+def test_a_rotation_is_resumed_and_leaves_the_old_key_needless(engine, shop, sayso, restart, monkeypatch):
+    monkeypatch.setattr(walking, "_RUNS_AT_ONCE", 2)
+    [old], new, public = keys.configured(), environment.new_key(), signing.public_pem()
+    runs, waiting = [shop.pay(1) for _ in range(4)], shop.pay(100)
+    restart(old)
+    with pytest.raises(Invalid, match="has one key"):
+        sayso("keys", "rotate")
+
+    restart(new, old)
+    with crash_at_second_batch(), pytest.raises(Crash):
+        sayso("keys", "rotate")
+    assert [line.split()[2:] for line in sayso("keys", "status").out.splitlines()[1:]] == [
+        ["3", "current"],
+        ["3", "needed"],
+    ]
+    assert shop.pay(950).state == "completed"
+    with at("before:rewrap", lambda: erasing.erase(engine.cast.ada, runs[2].id)):
+        done = sayso("keys", "rotate")
+    assert (done.code, "of 2 runs" in done.out, "not needed" in done.out) == (0, True, True)
+
+    with pytest.raises(Misconfigured, match="No key"):
+        restart(old)
+    restart(new)
+    engine.decide("abe", "approve")
+    assert (output(engine.work(waiting)), signing.public_pem()) == ({"refunded": 100}, public)
+    assert list(Verification().problems()) == []
+
+
+def test_an_embedded_installation_makes_its_new_key_and_retires_the_old_one_only_when_done(
+    shop, sayso, restart, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(walking, "_RUNS_AT_ONCE", 1)
+    file = tmp_path / "encryption.key"
+    old = shutil.copy(keys.own_file(), file).read_text().strip()
+    with override_settings(SAYSO_DATA=tmp_path):
+        first, second = shop.pay(1), shop.pay(2)
+        with crash_at_second_batch(), pytest.raises(Crash):
+            sayso("keys", "rotate")
+        new = file.read_text().partition(",")[0]
+        Run.objects.filter(id=second.id).update(wrapped_key=bytes(second.wrapped_key)[:-1])
+        stuck = sayso("keys", "rotate")
+        assert (second.id in stuck.out, "Keep the old key" in stuck.code) == (True, True)
+        assert file.read_text() == f"{new},{old}\n"
+
+        Run.objects.filter(id=second.id).update(wrapped_key=second.wrapped_key)
+        assert sayso("keys", "rotate").code == 0
+        assert [each.read_text() for each in (file, tmp_path / "retired.key")] == [f"{new}\n", f"{old}\n"]
+        assert [each.stat().st_mode & 0o77 for each in tmp_path.glob("*.key")] == [0, 0]
+        assert keys.unwrap(bytes(first.wrapped_key), f"run {first.id}")  # A row that was read before it.
+        restart()
+        assert (list(Verification().problems()), rotation.usage()) == ([], {keys.ids()[0]: 3})

@@ -1,0 +1,123 @@
+import pytest
+from django.db import connection
+from playwright.sync_api import expect
+
+from console.audit import findings, searching
+from console.audit.searching import KINDS, Search
+from console.audit.spans import Span
+from console.data import erasing
+from people import chain, tokens
+from people.models import AdminEvent
+from runs import clock, holds, operating
+from runs.models import Event, Run
+from runs.models.journal import AUDITED
+from tests.support.browser import accessibility_violations
+
+
+def titles(**where):
+    return [each.title for each in findings.describe(Search(**where).page()[0])]
+
+
+@pytest.mark.both_databases
+def test_the_record_is_searched_by_kind_person_tool_agent_and_time(engine, shop, cast):
+    shop.pay(600, "fay", "fin")
+    shop.pay(1, by="max")
+    shop.pay(950)
+    operating.cancel(cast.opal, shop.pay(100).id)
+    holds.hold(cast.opal, "get_order")
+    holds.release(cast.ada, "get_order")
+    tokens.add_token(cast.ada, "fay")
+    with chain.admin_change(cast.fay) as record:
+        record("signin.succeeded", "fay")
+    engine.move_clock(days=1)
+    since = clock.now()
+    shop.pay(100)
+    engine.decide("abe", "reject")
+
+    fays = ["fay signed in", "Token added: fay", "Started refund", "fay approved refund", "User added: fay"]
+    assert titles(person="fay") == fays
+    assert titles(person="max", kind="executions") == ["Started refund"]
+    assert titles(person="opal") == ["Hold placed: get_order", "opal cancelled a run"]
+    assert titles(kind="decisions") == ["abe rejected refund", "fin approved refund", "fay approved refund"]
+    assert titles(span=Span(since=since)) == ["Refused refund", "abe rejected refund"]
+    assert titles(kind="refusals", span=Span(until=since)) == ["Refused refund"]
+    assert (len(titles(tool="refund")), len(titles(agent="goodwill"))) == (7, 8)
+    assert titles(tool="get_order") == ["Hold released: get_order", "Hold placed: get_order"]
+    assert titles(tool="other") == titles(agent="other") == titles(person="fay\x00") == []
+    assert titles(kind="policies") == ["Policies saved as version 1"]
+
+
+@pytest.mark.both_databases
+def test_paging_misses_and_repeats_nothing_even_when_times_are_equal(shop, monkeypatch):
+    for _ in range(3):
+        shop.pay(100, "abe")
+    Event.objects.update(at=(now := clock.now()))
+    AdminEvent.objects.filter(seq__gt=4).update(at=now)
+    everything = Search().page()[0]
+    monkeypatch.setattr(searching, "PAGE_SIZE", 2)
+    paged, cursor = Search().page()
+    while cursor:
+        more, cursor = Search().page(cursor)
+        paged += more
+    assert (paged, len(paged)) == (everything, 6 + AdminEvent.objects.count())
+
+
+def test_every_type_that_is_searched_comes_from_an_index_that_reads_never_touch(shop):
+    shop.pay(1)
+    assert sorted(type for kind in KINDS.values() for type in kind.types) == sorted(AUDITED)
+    for type in AUDITED:
+        sql, values = Search()._in_journals(type).order_by("-at").query.sql_with_params()
+        with connection.cursor() as cursor:
+            assert "audited_by_time" in str(cursor.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall())
+    assert not Event.objects.filter(tool="get_order", type__in=AUDITED).exists()
+
+
+def test_erased_and_altered_runs_are_still_found_and_bad_input_is_explained(shop, cast, signed_in):
+    erased, altered, sound = shop.pay(600, "fay", "fin"), shop.pay(2), shop.pay(3)
+    erasing.erase(cast.ada, erased.id, "T-17")
+    Run.objects.filter(id=altered.id).update(flags="edited")
+    ada = signed_in("ada")
+
+    found = findings.describe(Search(tool="refund").page()[0])
+    assert [(each.title, each.text, [word for word, _ in each.badges]) for each in found] == [
+        ("Started refund", "Refund $3.00 on order A1", ["Done"]),
+        ("Started refund", "", ["Altered", "Done"]),
+        ("Started refund", "", ["Erased", "Done"]),
+        ("fin approved refund", "", ["Erased"]),
+        ("fay approved refund", "", ["Erased"]),
+    ]
+    allowed, broken, gone = (ada.get(each.address) for each in found[:3])
+    assert ("Nobody had to" in allowed.text, sound.id in allowed.text, broken.status_code) == (True, True, 409)
+    assert ("fay and fin" in gone.text, ">large<" in gone.text, "$600" in gone.text) == (True, True, False)
+    assert "fails its check" in ada.get(f"/audit/runs/{altered.id}/").text
+    assert "Refund $3.00" in ada.get("/audit/", {"tool": " REFUND ", "person": "Rae"}).text
+    for bad in ({"cursor": "x"}, {"kind": "<b>"}, {"since": "soon"}, {"cursor": "9" * 30 + "..1"}):
+        assert ada.get("/audit/", bad).status_code == 422
+    for missing in ("x/", f"{sound.id}/1/", f"{sound.id}/{10**30}/"):
+        assert ada.get(f"/audit/runs/{missing}").status_code == 404
+
+
+def test_an_auditor_goes_from_an_execution_to_its_authority_and_an_admin_erases_it(engine, shop, site, open_as):
+    run = shop.pay(100)
+    engine.decide("abe", "edit", args={"order_id": "A1", "amount": 90, "notify": True}, reason="<b>Less</b> postage")
+    engine.work()
+    engine.set_policies("policies: []")
+    page = open_as(f"{site}/audit/", "ada", viewport={"width": 375, "height": 800})
+    page.get_by_label("Person").fill("abe")
+    page.get_by_role("button", name="Search").click()
+    expect(page.get_by_text("abe edited and approved refund")).to_be_visible()
+    assert accessibility_violations(page) == []
+
+    page.get_by_role("link", name="Started refund").click()
+    for text in ("version 1", "<b>Less</b> postage", "Refund $100.00 on order A1", "These are the edited arguments"):
+        expect(page.get_by_text(text)).to_be_visible()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Refund $90.00 on order A1")
+
+    page.get_by_role("link", name="The run's trail").click()
+    page.get_by_label("Reference").fill("T-17")
+    page.get_by_label("cannot be undone").check()
+    page.get_by_role("button", name="Erase this run").click()
+    for text in ("by ada", "T-17", "unaltered and complete"):
+        expect(page.get_by_text(text)).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert page.goto(f"{site}/runs/{run.id}/").status == 410
