@@ -11,7 +11,9 @@ class ConsoleConfig(AppConfig):
         from console.processes import broker
         from runs import wiring
         from runs.actions.tending import tend
+        from runs.figures.keeping import keep_figures
 
         wiring.gate = ApprovalGate()
         wiring.wake = broker.wake
         wiring.tend = tend
+        wiring.digesters.append(keep_figures)

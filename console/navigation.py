@@ -20,4 +20,5 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         told = f"Notifications ({failing} failing)" if failing else "Notifications"
         links += [("Policies", "/policies/"), (told, "/notifications/"), ("Audit", "/audit/")]
     here = "/" + "".join(f"{part}/" for part in request.path.split("/")[1:2] if part)
+    here = "/" if here in ("/agents/", "/tools/", "/workers/") else here
     return {"actor": actor, "banner": settings.SAYSO_BANNER, "links": [(*link, link[1] == here) for link in links]}

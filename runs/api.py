@@ -8,10 +8,9 @@ from ninja.params import functions as param_functions
 
 from people.refusals import Invalid
 from people.signin import actor_of
-from runs import forking, operating, schemas, starting
+from runs import bulk, forking, operating, schemas, starting
 from runs.access import find_run
 from runs.history import History
-from runs.ids import is_id
 from runs.journal import Journal
 from runs.listing import RunFilter
 from runs.loop.transcript import stored
@@ -45,11 +44,23 @@ def start_run(request: HttpRequest, body: schemas.RunIn, key: str = _KEY) -> Any
 
 
 @router.get("/runs", response=schemas.RunList)
-def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Paging], parent: str = "") -> Any:
-    """Newest first."""
-    runs = where.runs(actor_of(request))
-    page, cursor = paging.newest_first(runs.filter(parent_id=parent if is_id(parent) else "") if parent else runs)
+def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Paging]) -> Any:
+    """Newest first. Every filter that is given must match."""
+    page, cursor = paging.newest_first(where.runs(actor_of(request)))
     return {"items": [_run(standing) for standing in standings(page)], "next": cursor}
+
+
+@router.post("/runs/bulk", response=schemas.BulkRunResults)
+def operate_runs(request: HttpRequest, body: schemas.BulkIn) -> Any:
+    """Cancels or resumes exactly these runs, each on its own. One that is refused does not stop the others."""
+    results = bulk.operate_many(actor_of(request), body.action, body.ids)
+    done = {each.run.id: _run(each) for each in standings([result.run for result in results if result.run])}
+    items = [
+        {"id": codec.plain(each.id), "run": done.get(each.id), "status": 200, "detail": None}
+        | ({"status": each.refusal.status, "detail": str(each.refusal)} if each.refusal else {})
+        for each in results
+    ]
+    return {"items": items}
 
 
 @router.get("/runs/{id}", response=schemas.RunOut)

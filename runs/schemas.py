@@ -1,7 +1,7 @@
 """The shapes of runs, steps and events in the API."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -40,6 +40,11 @@ class ForkIn(Body):
     instructions: str | None = Field(default=None, description="Another prompt, for a model agent.")
     model: str | None = Field(default=None, description="Another model, by a name that the workers can use.")
     result: Any = Field(default=None, description="Stands in for the call at `step`, which then does not run.")
+
+
+class BulkIn(Body):
+    action: Literal["cancel", "resume"]
+    ids: list[str] = Field(description="From 1 to 200.")
 
 
 class Usage(BaseModel):
@@ -115,6 +120,17 @@ class EventOut(BaseModel):
 class RunList(BaseModel):
     items: list[RunOut]
     next: str | None
+
+
+class BulkRunResult(BaseModel):
+    id: str
+    status: int = Field(description="What a request for this run alone would have answered.")
+    detail: str | None
+    run: RunOut | None
+
+
+class BulkRunResults(BaseModel):
+    items: list[BulkRunResult]
 
 
 class StepList(BaseModel):

@@ -35,11 +35,15 @@ class Change:
     def lines(self) -> list[tuple[str, str]]:
         """The rule as YAML, each line marked with a minus, a plus or a space."""
         old, new = (dump_rule(rule).split("\n") if rule else [] for rule in (self.before, self.after))
-        marked = []
-        for tag, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-            marked += [(" " if tag == "equal" else "-", line) for line in old[a:b]]
-            marked += [("+", line) for line in new[c:d] if tag != "equal"]
-        return [(mark, line[2:]) for mark, line in marked]
+        return [(mark, line[2:]) for mark, line in marked_lines(old, new)]
+
+
+def marked_lines(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]]:
+    marked = []
+    for tag, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        marked += [(" " if tag == "equal" else "-", line) for line in old[a:b]]
+        marked += [("+", line) for line in new[c:d] if tag != "equal"]
+    return marked
 
 
 def changes(before: Sequence[Rule], after: Sequence[Rule]) -> list[Change]:

@@ -4,32 +4,35 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from approvals.selection import listed
-from people.roles import Role
+from console.dashboard import attention, charts, fleet, tables
+from console.dashboard.frame import show
+from console.dashboard.scope import Scope
+from people.refusals import Invalid
 from people.signin import actor_of
 from runs.access import visible_runs
-from runs.models import Circuit, Hold, PublishedAgent
+from runs.figures.reading import figures
 from runs.standing import standings
-from runs.states import State
-from runs.sweeper import attended_agents
+from sayso.errors import suggest
 
 
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
     actor = actor_of(request)
-    runs = visible_runs(actor)
+    if request.headers.get("HX-Trigger") == "needs":
+        return render(request, "dashboard/needs.html#counts", {"needs": attention.needs(actor)})
+    names = [agent.name for agent in fleet.agents_for(actor)]
+    if (agent := request.GET.get("agent", "").strip()) and agent not in names:
+        raise Invalid(f"There is no agent {agent[:80]!r}. {suggest(agent, names)}")
+    scope = Scope.of(request, agent=agent)
+    found = figures(actor, scope.period, agent=agent)
     context = {
-        "figures": [
-            ("Waiting for a person", listed(actor, "waiting").count(), "/approvals/?show=waiting"),
-            ("Unknown outcomes", listed(actor, "outcomes").count(), "/approvals/?show=outcomes"),
-            ("Paused runs", runs.filter(state=State.PAUSED).count(), "/runs/?state=paused"),
-            ("Failed runs", runs.filter(state=State.FAILED).count(), "/runs/?state=failed"),
-        ],
-        "holds": Hold.objects.order_by("name"),
-        "breakers": Circuit.objects.exclude(open_until=None).order_by("name"),
-        "agents": PublishedAgent.objects.order_by("name"),
-        "attended": attended_agents(),
-        "standings": standings(list(runs.order_by("-id")[:8])),
-        "may_start": actor.has(Role.REQUESTER),
+        "needs": attention.needs(actor),
+        **attention.blockages(actor),
+        "agents": names,
+        "chosen": agent,
+        "period": scope.period,
+        "charts": charts.charts(charts.OF_RUNS, found, scope) if found.total else [],
+        "rows": tables.agent_rows(list(found.by_agent), found.by_agent, scope),
+        "standings": standings(list(visible_runs(actor).order_by("-id")[:5])),
     }
-    return render(request, "console/overview.html", context)
+    return show(request, "console/overview.html", context)

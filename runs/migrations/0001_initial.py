@@ -31,56 +31,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="PublishedAgent",
-            fields=[
-                ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ("kind", models.CharField(help_text="model, workflow or outside.", max_length=12)),
-                ("version", models.CharField(max_length=12)),
-                ("description", models.TextField(default="")),
-                ("model", models.CharField(default="", max_length=200)),
-                ("owner", models.CharField(default="", max_length=64)),
-                ("tools", models.JSONField(default=list)),
-                ("budget", models.JSONField(default=dict)),
-                ("input_schema", models.JSONField(null=True)),
-                ("seen_at", models.DateTimeField(auto_now=True, help_text="When a worker last published it.")),
-            ],
-        ),
-        migrations.CreateModel(
-            name="PublishedTool",
-            fields=[
-                ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ("description", models.TextField(default="")),
-                ("effect", models.CharField(max_length=12)),
-                ("reversible", models.BooleanField(default=False)),
-                ("untrusted", models.BooleanField(default=False)),
-                ("outside", models.BooleanField(default=False, help_text="Only an outside agent has declared it.")),
-                ("schema_json", models.TextField(help_text="Text, because jsonb would reorder the arguments.")),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Worker",
-            fields=[
-                ("name", models.CharField(max_length=150, primary_key=True, serialize=False)),
-                ("agents", models.JSONField(default=list)),
-                ("alive_until", models.DateTimeField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name="AgentVersion",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("agent", models.CharField(max_length=64)),
-                ("version", models.CharField(max_length=12)),
-                ("text", models.TextField(help_text="Its instructions, or a workflow's source.")),
-                ("models_used", models.JSONField(default=list, help_text="Its model, and then the fallback.")),
-                ("tools", models.JSONField(default=list)),
-                ("first_seen_at", models.DateTimeField(auto_now_add=True)),
-            ],
-            options={
-                "constraints": [models.UniqueConstraint(fields=("agent", "version"), name="one_row_per_version")],
-            },
-        ),
-        migrations.CreateModel(
             name="Run",
             fields=[
                 ("id", models.CharField(max_length=20, primary_key=True, serialize=False)),
@@ -195,6 +145,82 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="PublishedAgent",
+            fields=[
+                ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("kind", models.CharField(help_text="model, workflow or outside.", max_length=12)),
+                ("version", models.CharField(max_length=12)),
+                ("description", models.TextField(default="")),
+                ("model", models.CharField(default="", max_length=200)),
+                ("owner", models.CharField(default="", max_length=64)),
+                ("tools", models.JSONField(default=list)),
+                ("budget", models.JSONField(default=dict)),
+                ("input_schema", models.JSONField(null=True)),
+                ("seen_at", models.DateTimeField(auto_now=True, help_text="When a worker last published it.")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="PublishedTool",
+            fields=[
+                ("name", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("description", models.TextField(default="")),
+                ("effect", models.CharField(max_length=12)),
+                ("reversible", models.BooleanField(default=False)),
+                ("untrusted", models.BooleanField(default=False)),
+                ("outside", models.BooleanField(default=False, help_text="Only an outside agent has declared it.")),
+                ("schema_json", models.TextField(help_text="Text, because jsonb would reorder the arguments.")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                ("name", models.CharField(max_length=150, primary_key=True, serialize=False)),
+                ("agents", models.JSONField(default=list)),
+                ("alive_until", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="AgentVersion",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("agent", models.CharField(max_length=64)),
+                ("version", models.CharField(max_length=12)),
+                ("text", models.TextField(help_text="Its instructions, or a workflow's source.")),
+                ("models_used", models.JSONField(default=list, help_text="Its model, and then the fallback.")),
+                ("tools", models.JSONField(default=list)),
+                ("first_seen_at", models.DateTimeField(auto_now_add=True)),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("agent", "version"), name="one_row_per_version")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Progress",
+            fields=[
+                (
+                    "run",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="progress",
+                        serialize=False,
+                        to="runs.run",
+                    ),
+                ),
+                ("memory", models.JSONField(default=dict)),
+                ("outcome", models.CharField(default="", max_length=12)),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("steps", models.IntegerField(default=0)),
+                (
+                    "working_ms",
+                    models.BigIntegerField(
+                        help_text="Null until it ends, and for an outside agent's thread.", null=True
+                    ),
+                ),
+                ("waiting_ms", models.BigIntegerField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Event",
             fields=[
                 (
@@ -259,6 +285,28 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Activity",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("hour", models.DateTimeField()),
+                ("tool", models.CharField(max_length=64)),
+                ("calls_so_far", models.IntegerField(help_text="Of this tool, in the whole run.")),
+                ("errors", models.IntegerField()),
+                ("retries", models.IntegerField()),
+                ("refused", models.IntegerField()),
+                ("model_calls", models.IntegerField()),
+                ("model_errors", models.IntegerField()),
+                ("served", models.IntegerField()),
+                ("recoveries", models.IntegerField()),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="runs.run"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Action",
             fields=[
                 ("id", models.CharField(max_length=20, primary_key=True, serialize=False)),
@@ -281,6 +329,26 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("span", models.CharField(max_length=4)),
+                ("start", models.DateTimeField()),
+                ("requester", models.BigIntegerField(help_text="The user whose runs it counts, or 0 for everyone's.")),
+                ("agent", models.CharField(max_length=64)),
+                ("tool", models.CharField(help_text="Empty for the agent as a whole.", max_length=64)),
+                ("sums", models.JSONField(default=dict)),
+            ],
+            options={
+                "indexes": [models.Index(fields=["span", "start"], name="tallies_by_time")],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("span", "requester", "tool", "start", "agent"), name="one_tally_each"
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Thread",
@@ -411,6 +479,50 @@ class Migration(migrations.Migration):
                 ),
                 fields=["type", "at"],
                 name="audited_by_time",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(fields=["run"], name="activity_by_run"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(fields=["hour"], name="activity_by_hour"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(
+                condition=models.Q(("tool", ""), _negated=True), fields=["tool", "run"], name="activity_by_tool"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(
+                condition=models.Q(("calls_so_far__gt", 1)), fields=["calls_so_far"], name="activity_repeating"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(condition=models.Q(("errors__gt", 0)), fields=["run"], name="activity_with_errors"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(condition=models.Q(("retries__gt", 0)), fields=["run"], name="activity_with_retries"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(condition=models.Q(("refused__gt", 0)), fields=["run"], name="activity_with_refused"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(
+                condition=models.Q(("model_errors__gt", 0)), fields=["run"], name="activity_with_model_errors"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(
+                condition=models.Q(("recoveries__gt", 0)), fields=["run"], name="activity_with_recoveries"
             ),
         ),
         migrations.AddIndex(

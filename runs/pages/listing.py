@@ -1,40 +1,92 @@
 """The list of runs, and the form that starts one."""
 
 import secrets
+from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
+from pydantic import ValidationError
 
 from people.refusals import Conflict, Invalid
 from people.roles import Role
 from people.signin import actor_of
-from runs import starting
+from runs import bulk, clock, starting
 from runs.access import find_run
+from runs.behaviours import behaviours
 from runs.listing import RunFilter
 from runs.models import PublishedAgent
 from runs.paging import Paging
 from runs.standing import standings
-from runs.states import State
+from runs.states import Flag, State
 from runs.sweeper import attended_agents
 from runs.typed import typed_input, typed_object
+
+_IN_SIGHT = ("agent", "state", "behaviour")
+"""The filters whose fields are always shown. The others fold away, and each that is set shows as a chip."""
+_IN_FORM = (*_IN_SIGHT, "flag", "label", "requester", "tool", "version", "kind", "since", "until", "time", "calls_over")
 
 
 @require_safe
 def runs(request: HttpRequest) -> HttpResponse:
-    actor, asked = actor_of(request), request.GET
-    where = RunFilter(agent=asked.get("agent", ""), state=asked.get("state", ""), label=asked.getlist("label"))
-    page, cursor = Paging(cursor=asked.get("cursor"), limit=50).newest_first(where.runs(actor))
+    actor, page, cursor, problem = actor_of(request), [], None, None
+    asked = [(name, value) for name in RunFilter.model_fields for value in request.GET.getlist(name) if value.strip()]
+    try:
+        page, cursor = Paging(cursor=request.GET.get("cursor"), limit=50).newest_first(_filter(asked).runs(actor))
+    except Invalid as refusal:
+        problem = str(refusal)
+    first = dict(reversed(asked))
+    unseen = [(name, value) for name, value in asked if name not in _IN_FORM or first[name] != value]
     context = {
         "standings": standings(page),
         "cursor": cursor,
-        "where": where,
-        "is_filtered": bool(where.agent or where.state or any(where.label)),
-        "agents": PublishedAgent.objects.order_by("name").values_list("name", flat=True),
-        "states": [state.value for state in State],
+        "problem": problem,
+        "asked": first,
+        "filters": urlencode(asked),
+        "unseen": unseen,
+        "chips": [
+            (*each, urlencode([other for other in asked if other != each]))
+            for each in asked
+            if each[0] not in _IN_SIGHT or each in unseen
+        ],
+        "is_filtered": bool(asked),
+        "choices": _choices(first),
         "may_start": actor.has(Role.REQUESTER),
+        "ticking": actor.has(Role.OPERATOR) and any(run.state in bulk.STATES["cancel"] for run in page),
+        "tickable": bulk.STATES["cancel"],
     }
-    return render(request, "runs/list.html", context)
+    return render(request, "runs/list.html", context, status=422 if problem else 200)
+
+
+def _filter(asked: list[tuple[str, str]]) -> RunFilter:
+    given: dict[str, Any] = {}
+    for name, value in asked:
+        given[name] = [*given.get(name, []), value] if RunFilter.model_fields[name].default == [] else value
+    try:
+        return RunFilter(**given)
+    except ValidationError as error:
+        raise Invalid(" ".join(f"{each['loc'][0]}: {each['msg']}." for each in error.errors())) from None
+
+
+def _choices(asked: dict[str, str]) -> dict[str, list[tuple[str, str, bool]]]:
+    """The options of each menu: value, words, and whether it is chosen. One that was asked for is always there."""
+    menus: dict[str, dict[str, str]] = {
+        "agent": {name: name for name in PublishedAgent.objects.order_by("name").values_list("name", flat=True)},
+        "state": {state: state.capitalize() for state in State},
+        "behaviour": {name: each.words for name, each in behaviours(clock.now()).items()},
+        "flag": {flag: flag.replace("_", " ").capitalize() for flag in Flag},
+        "kind": {"top": "Not a child", "child": "Children", "fork": "Forks"},
+        "time": {"": "Started", "ended": "Ended", "active": "Did something"},
+    }
+    for name in menus.keys() & asked:
+        menus[name].setdefault(asked[name], asked[name])
+    return {name: [(*each, each[0] == asked.get(name)) for each in menu.items()] for name, menu in menus.items()}
+
+
+def form_key() -> str:
+    """A form's own idempotency key, which makes a double click start one run."""
+    return secrets.token_urlsafe(16)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -52,17 +104,16 @@ def start(request: HttpRequest) -> HttpResponse:
                 context=typed_object("The context", typed.get("context", "")),
                 continues=earlier.id if earlier else None,
             )
-            # The form's own key makes a double click start one run.
             return redirect(starting.start(actor, wanted, idempotency_key=typed.get("key", "")))
         except (Invalid, Conflict) as refusal:
             problem = refusal
     context = {
-        "agents": PublishedAgent.objects.order_by("name"),
+        "agents": PublishedAgent.objects.exclude(kind="outside").order_by("name"),
         "attended": attended_agents(),
         "chosen": agent,
         "typed": typed,
         "earlier": earlier,
-        "key": secrets.token_urlsafe(16),
+        "key": form_key(),
         "problem": problem and str(problem),
     }
     return render(request, "runs/start.html", context, status=problem.status if problem else 200)

@@ -65,20 +65,6 @@ document.addEventListener("keydown", (event) => {
   else KEYS[event.key]();
 });
 
-const ticks = () => [...document.querySelectorAll("#together [name=id]")];
-const tickAll = document.getElementById("tick-all");
-if (tickAll) {
-  const count = () => {
-    const ticked = ticks().filter((tick) => tick.checked).length;
-    document.getElementById("ticked").textContent = ticked ? `${ticked} ticked` : "";
-    tickAll.checked = ticked === ticks().length;
-  };
-  tickAll.closest("label").hidden = false;
-  tickAll.addEventListener("input", () => ticks().forEach((tick) => (tick.checked = tickAll.checked)));
-  document.getElementById("together").addEventListener("change", count);
-  count();
-}
-
 // An empty queue reloads itself when work arrives, unless that would wipe a search being typed.
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   if (document.activeElement.closest(".filters") || help.open) detail.parameters.typing = "1";

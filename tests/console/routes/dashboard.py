@@ -1,7 +1,15 @@
-from tests.console.routes import ANYONE, STARTS
+from tests.console.routes import ANYONE, OPERATES, STARTS
 
+SEES_EVERY_RUN = "viewer operator admin"
 ROUTES = [
-    ("get", "/", None, ANYONE),
-    ("get", "/runs/", None, ANYONE),
+    *[("get", path, None, ANYONE) for path in ("/", "/runs/", "/agents/", "/agents/payer/")],
+    *[("get", path, None, SEES_EVERY_RUN) for path in ("/tools/", "/tools/pay/", "/workers/")],
+    *[
+        ("post", f"/{page}/{verb}/", {}, OPERATES)
+        for page in ("agents/payer", "tools/pay")
+        for verb in ("hold", "release")
+    ],
     ("post", "/runs/new/", {"agent": "payer", "input": "1"}, STARTS),
+    ("post", "/runs/bulk/", {"action": "resume", "id": "{run}"}, OPERATES),
+    ("post", "/api/v1/runs/bulk", {"action": "resume", "ids": ["{run}"]}, OPERATES),
 ]

@@ -1,0 +1,89 @@
+"""Agents whose runs go the ways that real ones do, for `benchmarks.history`. The input says which way."""
+
+from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+
+from sayso import Agent, Budget, Preview, Retry, Retryable, ToolCall, ToolError, tool, workflow
+
+POLICIES = """
+policies:
+  - {name: small-refunds, tools: [refund], when: args.amount <= 50, then: allow}
+  - {name: mail, tools: [send_mail], then: allow}
+"""
+# Each way, with its share of the runs.
+WAYS = {
+    "Where is my order?": 380,
+    "Please refund the broken mug.": 300,
+    "Please refund the sofa.": 150,
+    "Compare my last five orders.": 60,
+    "Is my parcel late?": 60,
+    "Refund an order that is closed.": 20,
+    "Something that goes wrong.": 30,
+}
+
+
+@tool(effect="read", retry=Retry(delay=0))
+def get_order(order: str, call: ToolCall) -> dict:
+    """Look up an order."""
+    if order == "late" and call.attempt == 1:
+        raise Retryable("The carrier did not answer.")
+    return {"order": order, "customer": "Ana Ruiz", "paid": 480.0, "items": ["mug", "sofa"]}
+
+
+@tool
+def refund(order: str, amount: float) -> dict:
+    """Refund part or all of an order."""
+    if order == "closed":
+        raise ToolError("This order is closed.")
+    return {"refunded": amount}
+
+
+refund.preview(lambda order, amount: Preview(f"Refund ${amount:.2f} on order {order}", basis=order))
+
+
+@tool(effect="idempotent")
+def send_mail(text: str) -> str:
+    """Write to the customer."""
+    return "sent"
+
+
+def calls_for(text):
+    order = next((word for word in ("late", "closed") if word in text), "1004")
+    calls = [(get_order, {"order": order})]
+    calls += [(get_order, {"order": str(number)}) for number in range(4)] * ("five" in text)
+    calls += [(refund, {"order": order, "amount": 480 if "sofa" in text else 12})] * ("refund" in text.lower())
+    return [*calls, (send_mail, {"text": "Thank you for writing."})]
+
+
+async def reply(messages, info):
+    text = next(part.content for part in messages[0].parts if part.part_kind == "user-prompt")
+    if "wrong" in text and len(messages) > 1:
+        raise ModelHTTPError(400, "scripted", "The request is not valid.")
+    calls = calls_for(text)[len(messages) // 2 :]
+    return ModelResponse([ToolCallPart(calls[0][0].name, calls[0][1]) if calls else TextPart("That is done.")])
+
+
+def model_agent(name):
+    model, tools = FunctionModel(reply, model_name="scripted"), [get_order, refund, send_mail]
+    return Agent(name, model=model, instructions="Help the customer.", tools=tools, budget=Budget(steps=20))
+
+
+def workflow_agent(name):
+    def follow(ctx, input: str):
+        if "wrong" in input:
+            raise ValueError("The request is not valid.")
+        for each, args in calls_for(input):
+            try:
+                ctx.call(each, **args)
+            except ToolError:
+                continue
+        return "Done"
+
+    follow.__name__ = name
+    return workflow(follow)
+
+
+support, billing, returns, sales = map(model_agent, ("support", "billing", "returns", "sales"))
+invoices, reminders, goodwill, renewals = map(workflow_agent, ("invoices", "reminders", "goodwill", "renewals"))
+AGENTS = [support, billing, returns, sales, invoices, reminders, goodwill, renewals]

@@ -1,0 +1,43 @@
+"""Which runs a page's figures are about, and the address of the list that shows them."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from urllib.parse import urlencode
+
+from django.http import HttpRequest
+from django.urls import reverse
+
+from people.signin import actor_of
+from runs import clock
+from runs.figures.periods import PERIODS, Period, Span
+from runs.figures.reading import sees_every_run
+from runs.listing import one_of
+
+Where = dict[str, str | int]
+
+
+@dataclass(frozen=True)
+class Scope:
+    period: Period
+    list_address: str
+    where: Where
+
+    @classmethod
+    def of(cls, request: HttpRequest, **where: str) -> "Scope":
+        actor = actor_of(request)
+        period = PERIODS[one_of("period", request.GET.get("period") or "24h", list(PERIODS))]
+        whole = cls(period, reverse("runs"), {"requester": "" if sees_every_run(actor) else actor.name, **where})
+        return whole.narrowed(since=whole._spelled(period.starts(clock.now())[0]))
+
+    def narrowed(self, **where: str | int) -> "Scope":
+        return replace(self, where=self.where | where)
+
+    def during(self, start: datetime) -> "Scope":
+        return self.narrowed(since=self._spelled(start), until=self._spelled(start + self.period.span.length))
+
+    def address(self, where: Where) -> str:
+        given = {name: value for name, value in (self.where | where).items() if value != ""}
+        return f"{self.list_address}?{urlencode(given, safe=':')}"
+
+    def _spelled(self, moment: datetime) -> str:
+        return f"{moment:%Y-%m-%dT%H:%M}" if self.period.span is Span.HOUR else f"{moment:%Y-%m-%d}"

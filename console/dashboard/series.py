@@ -1,0 +1,99 @@
+"""Each figure that the dashboard shows: how it follows from the sums, and the filter that finds its runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from console.dashboard.scope import Scope, Where
+from console.dashboard.units import AMOUNT, DOLLARS, DURATION, Unit
+from runs.figures.sums import Measure, Percentile, Spread, Sums
+from runs.states import ENDED
+
+
+@dataclass(frozen=True)
+class Figure:
+    label: str
+    tone: str
+    value: int | None
+    """None where there is nothing to measure."""
+    unit: Unit
+    where: Where
+    scope: Scope
+
+    @property
+    def text(self) -> str:
+        return "–" if self.value is None else self.unit.spell(self.value)
+
+    @property
+    def has_runs(self) -> bool:
+        return self.value is not None if self.unit is DURATION else bool(self.value)
+
+    @property
+    def link(self) -> SafeString:
+        """Its text, leading to its runs if it has any."""
+        if self.has_runs:
+            return format_html('<a href="{}">{}</a>', self.address, self.text)
+        return format_html('<span class="quiet">{}</span>', self.text)
+
+    @property
+    def address(self) -> str:
+        return self.scope.address(self.where)
+
+
+Series = Callable[[Sums, Scope], list[Figure]]
+"""One figure, or a few that are cheaper to work out together."""
+
+ENDED_THEN: Where = {"time": "ended"}
+ACTIVE_THEN: Where = {"time": "active"}
+
+
+def _sum(label: str, tone: str, where: Where, *measures: str, unit: Unit = AMOUNT) -> Series:
+    def figures(sums: Sums, scope: Scope) -> list[Figure]:
+        return [Figure(label, tone, sum(sums[each] for each in measures), unit, where, scope)]
+
+    return figures
+
+
+def _percentiles(spread: Spread, where: Where, at_least: str = "") -> Series:
+    def figures(sums: Sums, scope: Scope) -> list[Figure]:
+        median, tail = sums.percentiles(spread) or (None, None)
+        return [figure("p50", "main", median, scope), figure("p95", "soft", tail, scope)]
+
+    def figure(label: str, tone: str, found: Percentile | None, scope: Scope) -> Figure:
+        slower: Where = {at_least: found.least_ms} if found and at_least else {}
+        return Figure(label, tone, found.ms if found else None, DURATION, where | slower, scope)
+
+    return figures
+
+
+def _doing(behaviour: str) -> Where:
+    return ACTIVE_THEN | {"behaviour": behaviour}
+
+
+RUNS = _sum("ended", "main", ENDED_THEN, *ENDED)
+COMPLETED = _sum("completed", "main", ENDED_THEN | {"state": "completed"}, "completed")
+FAILED = _sum("failed", "alarm", ENDED_THEN | {"state": "failed"}, "failed")
+CANCELLED = _sum("cancelled", "muted", ENDED_THEN | {"state": "cancelled"}, "cancelled")
+WORKING = _percentiles(Spread.WORKING, ENDED_THEN, "min_working_ms")
+WAITING = _percentiles(Spread.WAITING, ENDED_THEN, "min_waiting_ms")
+LATENCY = _percentiles(Spread.LATENCY, ACTIVE_THEN)
+INPUT = _sum("input", "main", _doing("model_call"), Measure.INPUT_TOKENS)
+OUTPUT = _sum("output", "soft", _doing("model_call"), Measure.OUTPUT_TOKENS)
+TOKENS = _sum("tokens", "main", _doing("model_call"), Measure.INPUT_TOKENS, Measure.OUTPUT_TOKENS)
+COST = _sum("spent", "main", _doing("model_call"), Measure.COST, unit=DOLLARS)
+UNPRICED = _sum("calls with no known price", "", _doing("model_call"), Measure.UNPRICED)
+CALLS = _sum("calls", "main", ACTIVE_THEN, Measure.CALLS)
+REFUSED = _sum("refused", "muted", _doing("refused"), Measure.REFUSED)
+ERRORS = _sum("errors", "alarm", _doing("tool_error"), Measure.ERRORS)
+RETRIES = _sum("retried", "caution", _doing("retried"), Measure.RETRIES)
+EXECUTED = _sum("steps executed", "soft", ACTIVE_THEN, Measure.EXECUTED)
+SERVED = _sum("served from the journal", "main", _doing("served"), Measure.SERVED)
+SAVED_TOKENS = _sum("tokens not spent again", "", _doing("served"), Measure.SAVED_TOKENS)
+SAVED_COST = _sum("not spent again", "", _doing("served"), Measure.SAVED_COST, unit=DOLLARS)
+RECOVERIES = _sum("crashes survived", "", _doing("recovered"), Measure.RECOVERIES)
+
+
+def figures_of(series: tuple[Series, ...], sums: Sums, scope: Scope) -> list[Figure]:
+    return [figure for each in series for figure in each(sums, scope)]

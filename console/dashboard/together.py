@@ -1,0 +1,30 @@
+"""Cancelling or resuming several runs: a look at exactly the ticked ones, and then a result for each."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from people.signin import actor_of
+from runs import bulk
+from runs.access import visible_runs
+from runs.ids import is_id
+from runs.listing import one_of
+from runs.standing import standings
+
+
+@require_POST
+def together(request: HttpRequest) -> HttpResponse:
+    actor, posted = actor_of(request), request.POST
+    action = one_of("action", posted.get("action", ""), list(bulk.ACTIONS))
+    ids = bulk.checked_ids(actor, action, posted.getlist("id"))
+    results = bulk.operate_many(actor, action, ids) if "confirmed" in posted else []
+    found = {each.run.id: each for each in standings(list(visible_runs(actor).filter(id__in=filter(is_id, ids))))}
+    context = {"action": action, "filters": posted.get("filters", "")}
+    if results:
+        rows = [(found.get(result.id), result) for result in results]
+        done = sum(result.refusal is None for result in results)
+        return render(request, "dashboard/bulk_results.html", context | {"rows": rows, "done": done})
+    ticked = [found[each] for each in ids if each in found]
+    able = [each for each in ticked if each.run.state in bulk.STATES[action]]
+    left_out = [each for each in ticked if each.run.state not in bulk.STATES[action]]
+    return render(request, "dashboard/bulk.html", context | {"able": able, "left_out": left_out})

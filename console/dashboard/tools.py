@@ -1,0 +1,71 @@
+"""The list of tools, and the page of one."""
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from approvals.policies import store
+from approvals.policies.matching import covers
+from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule, Then
+from approvals.policies.sentences import sentence
+from console.dashboard import attention, charts, fleet, tables
+from console.dashboard.frame import onlooker, show
+from console.dashboard.scope import Scope
+from people.refusals import NotFound
+from people.roles import Role
+from runs.figures.reading import by_tool, figures, has_been_called
+from runs.models import PublishedTool
+from sayso.questions import NAME as QUESTION
+
+
+@require_safe
+def tools(request: HttpRequest) -> HttpResponse:
+    actor, scope = onlooker(request, "see the tools"), Scope.of(request)
+    used, effects = by_tool(actor, scope.period), dict(PublishedTool.objects.values_list("name", "effect"))
+    held = set(fleet.holds_for(actor).values_list("name", flat=True))
+    broken = set(fleet.circuits_for(actor).exclude(open_until=None).values_list("name", flat=True))
+    rows = [
+        (name, row, effects.get(name), name in held, f"tool {name}" in broken)
+        for name, row in tables.tool_rows({*effects, *used}, used, scope)
+    ]
+    return show(request, "dashboard/tools.html", {"period": scope.period, "rows": rows})
+
+
+@require_safe
+def tool(request: HttpRequest, name: str) -> HttpResponse:
+    """Built-in tools and those of outside agents have figures, although no worker reports them."""
+    actor, published = onlooker(request, "see a tool"), PublishedTool.objects.filter(name=name).first()
+    users = {agent.name for agent in fleet.agents_for(actor) if name in agent.tools}
+    if not (published or users or has_been_called(actor, name)):
+        raise NotFound("No worker has reported a tool of that name, and no run has called one.")
+    scope = Scope.of(request, tool=name)
+    found = figures(actor, scope.period, tool=name)
+    context = {
+        "name": name,
+        "tool": published,
+        "is_held": fleet.holds_for(actor).filter(name=name).exists(),
+        **attention.blockages(actor, name, f"tool {name}"),
+        "circuit": fleet.circuits_for(actor).filter(name=f"tool {name}").first(),
+        # A condition's figures are for admins, as on the pages of policies.
+        "rules": [
+            (rule, sentence(rule) if actor.has(Role.ADMIN) or not rule.name else "")
+            for rule in ([] if name == QUESTION else _rules_for(name, published))
+        ],
+        "period": scope.period,
+        "charts": charts.charts(charts.OF_A_TOOL, found, scope) if found.total else [],
+        "rows": tables.tool_rows({*users, *found.by_agent}, found.by_agent, scope, by="agent"),
+    }
+    return show(request, "dashboard/tool.html", context)
+
+
+def _rules_for(name: str, published: PublishedTool | None) -> list[Rule]:
+    """Those that can decide a call of it, in the order in which they are tried."""
+    rules, is_read = [], published is not None and published.effect == "read"
+    for rule in store.current().rules:
+        if covers(rule.tools, name):
+            rules.append(rule)
+            survives_taint = rule.then is not Then.ALLOW or rule.allow_tainted or is_read
+            if survives_taint and not (rule.when or rule.limit or rule.agents):
+                return rules
+    if published is None:
+        return [*rules, ALLOW_READS, ASK_ANYONE]
+    return [*rules, ALLOW_READS if is_read else ASK_ANYONE]

@@ -1,0 +1,146 @@
+"""What one run's new events add to the sums."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from people.keys import Tampered
+from runs.digests import Digest
+from runs.figures.periods import Span
+from runs.figures.sums import DECIDING_BOUNDS, Measure, Spread, Sums
+from runs.journal import Record, Type
+from runs.models.figures import Progress
+from runs.states import State
+
+_SETTLING = {Type.REPLIED, Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED, Type.WOKE, Type.CHILD_ENDED}
+_ENDINGS = {Type.COMPLETED: State.COMPLETED, Type.FAILED: State.FAILED, Type.CANCELLED: State.CANCELLED}
+_MS = timedelta(milliseconds=1)
+
+
+@dataclass
+class Memory:
+    settled: set[int] = field(default_factory=set)
+    calls: dict[str, set[int]] = field(default_factory=dict)
+    """The steps that called each tool."""
+    tokens: int = 0
+    cost: int = 0
+    """What the settled model steps took, and would take again without the journal."""
+    stopped: bool = False
+    opened: dict[str, float] = field(default_factory=dict)
+    """When each pending approval opened."""
+
+
+class Count:
+    """Folds a digest, and moves the run's `Progress` past it."""
+
+    def __init__(self, digest: Digest, progress: Progress, known_tools: Container[str]) -> None:
+        self.run, self._known_tools = digest.run, known_tools
+        self.events: dict[tuple[datetime, str], Sums] = defaultdict(Sums)
+        """By hour and tool. Those of the agent as a whole are under no tool, and leave out its tools'."""
+        self.endings: dict[datetime, Sums] = defaultdict(Sums)
+        """By hour. A failed run that goes on again is taken back out, so these may be negative."""
+        self.ended = Sums()
+        """Every time that it ended. Never taken back."""
+        self.memory = memory = Memory(**progress.memory)
+        memory.settled, memory.calls = set(memory.settled), {tool: set(steps) for tool, steps in memory.calls.items()}
+        if self.run.forked_from_id and not progress.memory:
+            self._inherit(digest)
+        for record in digest.records:
+            self._count(record)
+        calls = {tool: sorted(steps) for tool, steps in memory.calls.items()}
+        progress.memory = vars(memory) | {"settled": sorted(memory.settled), "calls": calls}
+        self._count_ending(progress, -1)
+        self._note_ending(progress)
+        self._count_ending(progress, +1)
+
+    def _inherit(self, digest: Digest) -> None:
+        """A fork is served the steps that it copied."""
+        with suppress(Tampered):
+            for step in digest.history.steps:
+                if step.ending and step.ending.copied:
+                    self._settle(step.ending)
+
+    def _count(self, record: Record) -> None:
+        hour, memory = Span.HOUR.start(record.at), self.memory
+        sums = self.events[hour, ""]
+        if record.tool and record.step and record.type not in (Type.CHILD_STARTED, Type.CHILD_ENDED):
+            # A model can make up any number of names. Such a call counts, but only for the agent as a whole.
+            is_made_up = record.data.get("invalid") and record.tool not in self._known_tools
+            self._count_call(record, record.step, sums if is_made_up else self.events[hour, record.tool])
+        if record.type in _SETTLING:
+            sums[Measure.EXECUTED] += self._settle(record)
+        match record.type:
+            case Type.REPLIED | Type.MODEL_FAILED:
+                _count_model_call(record, sums)
+            case Type.CLAIMED:
+                sums[Measure.RECOVERIES] += record.data["recovered"]
+                if not memory.stopped:  # Otherwise it is claimed only to wind up, and nothing is replayed.
+                    sums[Measure.SERVED] += len(memory.settled)
+                    sums[Measure.SAVED_TOKENS] += memory.tokens
+                    sums[Measure.SAVED_COST] += memory.cost
+            case Type.RESUMED:
+                memory.stopped = False
+                memory.settled.discard(record.step or 0)
+            case Type.PAUSED:
+                memory.stopped = True
+            case Type.COMPLETED | Type.FAILED | Type.CANCELLED:
+                memory.stopped = True
+                self.ended[_ENDINGS[record.type]] += 1
+            case Type.OPENED:
+                memory.opened[record.approval] = record.at.timestamp()
+            case Type.CLOSED:
+                opened = memory.opened.pop(record.approval, None)
+                if opened and record.data["state"] not in ("expired", "withdrawn"):
+                    seconds = max(0, record.at.timestamp() - opened)
+                    sums[Measure.DECIDING_MS] += round(seconds * 1000)
+                    sums.observe(Spread.DECIDING, bisect_left(DECIDING_BOUNDS, seconds))
+
+    def _count_call(self, record: Record, step: int, sums: Sums) -> None:
+        steps = self.memory.calls.setdefault(record.tool, set())
+        sums[Measure.CALLS] += step not in steps
+        steps.add(step)
+        is_failed_attempt = record.type in (Type.RETRYING, Type.UNKNOWN) and "attempt" in record.data
+        sums[Measure.ERRORS] += is_failed_attempt or record.type is Type.CALL_FAILED
+        sums[Measure.RETRIES] += record.type is Type.RETRYING
+        sums[Measure.REFUSED] += record.type is Type.REFUSED
+        if record.duration_ms is not None:
+            sums.time(Spread.LATENCY, record.duration_ms)
+
+    def _settle(self, record: Record) -> bool:
+        """Whether its step was still open."""
+        if record.step is None or record.step in self.memory.settled:
+            return False
+        self.memory.settled.add(record.step)
+        if record.type is Type.REPLIED:
+            self.memory.tokens += (record.input_tokens or 0) + (record.output_tokens or 0)
+            self.memory.cost += record.cost_micros or 0
+        return True
+
+    def _note_ending(self, progress: Progress) -> None:
+        run = self.run
+        progress.outcome, progress.ended_at, progress.steps = run.state if run.ended else "", run.ended_at, run.steps
+        progress.working_ms = progress.waiting_ms = None
+        if run.ended_at and not run.outside:
+            progress.working_ms = run.active_ms
+            progress.waiting_ms = max(0, (run.ended_at - run.created_at) // _MS - run.active_ms)
+
+    def _count_ending(self, progress: Progress, sign: int) -> None:
+        if progress.ended_at:
+            sums = self.endings[Span.HOUR.start(progress.ended_at)]
+            sums[progress.outcome] += sign
+            sums.observe(Spread.STEPS, progress.steps, sign)
+            if progress.working_ms is not None and progress.waiting_ms is not None:
+                sums.time(Spread.WORKING, progress.working_ms, sign)
+                sums.time(Spread.WAITING, progress.waiting_ms, sign)
+
+
+def _count_model_call(record: Record, sums: Sums) -> None:
+    sums[Measure.MODEL_CALLS] += 1
+    sums[Measure.MODEL_ERRORS] += record.type is Type.MODEL_FAILED
+    sums[Measure.INPUT_TOKENS] += record.input_tokens or 0
+    sums[Measure.OUTPUT_TOKENS] += record.output_tokens or 0
+    sums[Measure.COST] += record.cost_micros or 0
+    sums[Measure.UNPRICED] += record.input_tokens is not None and record.cost_micros is None

@@ -1,0 +1,91 @@
+"""Counts that can be added together, and distributions that can be too."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+# A time is kept to within 6%: this many buckets lie between any time and its double.
+_PER_DOUBLING = 6
+
+
+class Measure(StrEnum):
+    """Beside these, each state that a run can end in is a measure."""
+
+    CALLS = "calls"
+    ERRORS = "errors"  # Failed attempts at a tool, and calls of it that were not valid.
+    RETRIES = "retries"  # The errors after which another attempt was planned.
+    REFUSED = "refused"
+    MODEL_CALLS = "model_calls"
+    MODEL_ERRORS = "model_errors"
+    INPUT_TOKENS = "input_tokens"
+    OUTPUT_TOKENS = "output_tokens"
+    COST = "cost_micros"
+    UNPRICED = "unpriced"  # Model calls whose price is not known.
+    EXECUTED = "executed"  # Steps that were settled for the first time.
+    SERVED = "served"  # Steps that were already settled when a worker took their run up.
+    SAVED_TOKENS = "saved_tokens"
+    SAVED_COST = "saved_micros"
+    RECOVERIES = "recoveries"  # Claims of a run whose worker was lost.
+    DECIDING_MS = "deciding_ms"
+
+
+class Spread(StrEnum):
+    WORKING = "work"  # Of an ended run, the time that a worker had it.
+    WAITING = "wait"  # The rest of its life.
+    LATENCY = "call"  # Of an attempt at a tool.
+    STEPS = "steps"  # Of an ended run, exactly.
+    DECIDING = "decide"  # Of an approval, by `DECIDING_BOUNDS`.
+
+
+DECIDING_BOUNDS = (10, 60, 300, 900, 3600, 4 * 3600, 86400, 3 * 86400)
+"""In seconds."""
+
+
+@dataclass(frozen=True)
+class Percentile:
+    ms: int
+    least_ms: int
+    """The lower edge of its bucket. The times that reach this are the ones at or past the percentile."""
+
+
+class Sums(dict[str, int]):
+    """By measure, and for a spread by `name:bucket`."""
+
+    def __missing__(self, key: str) -> int:
+        return 0
+
+    def add(self, more: Mapping[str, int]) -> None:
+        get = self.get
+        for key, count in more.items():
+            self[key] = get(key, 0) + count
+
+    def observe(self, spread: Spread, bucket: int, count: int = 1) -> None:
+        self[f"{spread}:{bucket}"] += count
+
+    def time(self, spread: Spread, ms: int, count: int = 1) -> None:
+        self.observe(spread, 1 + math.floor(math.log2(ms) * _PER_DOUBLING) if ms > 0 else 0, count)
+
+    def buckets(self, spread: Spread) -> list[tuple[int, int]]:
+        """Each bucket that is not empty with its count, in order."""
+        prefix = f"{spread}:"
+        return sorted(
+            (int(key[len(prefix) :]), count) for key, count in self.items() if count and key.startswith(prefix)
+        )
+
+    def percentiles(self, spread: Spread) -> tuple[Percentile, Percentile] | None:
+        """p50 and p95 of a spread of times, if it has any."""
+        buckets = self.buckets(spread)
+        return (_time_of(ranked(buckets, 50)), _time_of(ranked(buckets, 95))) if buckets else None
+
+
+def ranked(buckets: list[tuple[int, int]], percent: int) -> int:
+    """The bucket that holds a percentile, by nearest rank."""
+    left = math.ceil(sum(count for _, count in buckets) * percent / 100)
+    return next(bucket for bucket, count in buckets if (left := left - count) <= 0)
+
+
+def _time_of(bucket: int) -> Percentile:
+    if bucket == 0:
+        return Percentile(0, 0)
+    return Percentile(round(2 ** ((bucket - 0.5) / _PER_DOUBLING)), math.ceil(2 ** ((bucket - 1) / _PER_DOUBLING)))
