@@ -1,15 +1,19 @@
+from runs.models import PublishedAgent, PublishedTool
 from tests.console.routes import ANYONE, OPERATES, STARTS
 
 SEES_EVERY_RUN = "viewer operator admin"
 ROUTES = [
     *[("get", path, None, ANYONE) for path in ("/", "/runs/", "/agents/", "/agents/payer/")],
     *[("get", path, None, SEES_EVERY_RUN) for path in ("/tools/", "/tools/pay/", "/workers/")],
-    *[
-        ("post", f"/{page}/{verb}/", {}, OPERATES)
-        for page in ("agents/payer", "tools/pay")
-        for verb in ("hold", "release")
-    ],
+    *[("post", f"/{page}/spare/{verb}/", {}, OPERATES) for page in ("agents", "tools") for verb in ("hold", "release")],
     ("post", "/runs/new/", {"agent": "payer", "input": "1"}, STARTS),
     ("post", "/runs/bulk/", {"action": "resume", "id": "{run}"}, OPERATES),
     ("post", "/api/v1/runs/bulk", {"action": "resume", "ids": ["{run}"]}, OPERATES),
 ]
+
+
+def ids(engine, cast, run):
+    """Something to hold that no other route's run needs."""
+    PublishedAgent.objects.get_or_create(name="spare", kind="workflow")
+    PublishedTool.objects.get_or_create(name="spare", effect="read", schema_json="{}")
+    return {}
