@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
-import environ
-
 from people.refusals import Misconfigured
 
 _REDIS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
@@ -100,9 +98,21 @@ def sqlite(file: Path) -> dict[str, Any]:
 
 
 def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
-    database: dict[str, Any] = environ.Env.db_url_config(address, engine="django.db.backends.postgresql")
-    database["ENGINE"] = "console.postgresql"
-    given = database.get("OPTIONS", {})
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        scheme, colon, rest = address.partition(":")
+        given = conninfo_to_dict(scheme.lower() + colon + rest)
+    except (ProgrammingError, UnicodeError):  # Its message may quote the password.
+        given = {}
+    if not 0 < len(str(given.get("dbname", ""))) < 64:
+        raise Misconfigured(
+            "SAYSO_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full, "
+            "percent-encoded, and with only options that libpq knows."
+        )
+    database: dict[str, Any] = {"ENGINE": "console.postgresql", "NAME": given.pop("dbname")}
+    database |= {part.upper(): given.pop(part, "") for part in ("user", "password", "host", "port")}
     # A process that freezes inside a transaction must lose its locks before its leases run out.
     idle = f"-c idle_in_transaction_session_timeout={round(max(lease_seconds / 2, 2) * 1000)}"
     database["CONN_HEALTH_CHECKS"] = True

@@ -8,7 +8,7 @@ from console import environment
 from console.doctor import checks
 from console.doctor.findings import Verdict
 from runs import clock, holds
-from runs.models import Run
+from runs.models import Run, Worker
 from tests.support.processes import Installation
 from tests.support.services import JsonServer, closed_port
 from tests.support.shop import Shop
@@ -52,12 +52,19 @@ def test_lost_keys_stranded_runs_a_wrong_clock_and_a_stranger_at_the_address(eng
         assert faults() == ""
 
         holds.hold(engine.cast.opal, holds.EVERYTHING)
-        Run.objects.update(agent="gone", wrapped_key=b"lost" + bytes(run.wrapped_key)[4:])
+        Run.objects.update(wrapped_key=b"lost" + bytes(run.wrapped_key)[4:])
+        Worker.objects.update(agents=["another"])
         move_clock(seconds=-600)
         Run.objects.update(due_at=clock.now())
         with JsonServer() as stranger, override_settings(SAYSO_PUBLIC_URL=stranger.url):
             found = faults()
-        for words in ("keys: No key", "clock: .*NTP", "Runs of gone", "release --all", "not with Sayso's sign-in page"):
+        for words in (
+            "keys: No key",
+            "clock: .*NTP",
+            "Runs of goodwill",
+            "release --all",
+            "not with Sayso's sign-in page",
+        ):
             assert re.search(words, found), found
         move_clock(days=1)
         assert "None is alive. Start one with `sayso serve" in faults()

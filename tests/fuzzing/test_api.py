@@ -1,0 +1,54 @@
+"""Schemathesis, in process, against every operation in the OpenAPI document."""
+
+from collections import Counter
+
+import schemathesis
+from django.core.wsgi import get_wsgi_application
+from hypothesis import given
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
+
+from people.roles import COMMAND_LINE
+from people.tokens import add_token
+from tests.fuzzing.seeded import FACTOR, seeded
+
+CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
+REAL_NAMES = {"name": "finance", "username": "abe"}
+REAL_FIELDS = {"agent": ["goodwill"], "decision": ["approve", "edit", "reject"]}
+
+
+def made_real(case, ids, choice):
+    """Generated ids and names match nothing, so left alone most requests would end at a 404."""
+    for name in case.path_parameters or {}:
+        case.path_parameters[name] = REAL_NAMES.get(name) or ids[case.path.split("/")[3].removesuffix("s")]
+    for name, values in REAL_FIELDS.items():
+        if isinstance(case.body, dict) and name in case.body:
+            case.body[name] = values[choice % len(values)]
+
+
+def test_no_request_gets_a_server_error_or_an_answer_that_the_document_does_not_describe(world):
+    schema = schemathesis.openapi.from_wsgi("/api/v1/openapi.json", get_wsgi_application())
+    headers, statuses = {"Authorization": f"Bearer {add_token(COMMAND_LINE, 'ada')}"}, Counter()
+    ids = world.fresh()
+
+    for operation in (each.ok() for each in schema.get_all_operations()):
+        modes = [GenerationMode.POSITIVE, GenerationMode.NEGATIVE] if FACTOR > 1 else [GenerationMode.POSITIVE]
+
+        @seeded(6)
+        @given(st.one_of([operation.as_strategy(generation_mode=mode) for mode in modes]), st.integers(0, 3))
+        def send(case, choice):
+            if choice < 3:
+                made_real(case, ids, choice)
+            response = case.call(headers=headers)
+            case.validate_response(response, checks=CHECKS)
+            statuses[response.status_code] += 1
+            if case.method != "GET" and response.status_code < 300:
+                ids.update(world.fresh())
+
+        send()
+
+    print(f"Answers by status: {dict(sorted(statuses.items()))}")
+    assert {200, 404, 422} <= statuses.keys()
+    assert 401 not in statuses
