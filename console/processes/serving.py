@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.management import CommandParser
 
 from approvals.notifications.sender import SEND_SECONDS, Sender
-from console import environment
+from console import environment, logs, traces
 from console.audit.seals import seal_if_due
 from console.data.upkeep import UPKEEP_SECONDS, keep_up
 from console.processes.routines import Routine
@@ -65,6 +65,8 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
         asked.append(number)
         (hurry if len(asked) > 1 else stopping).set()
 
+    logs.capture_uncaught()
+    stop_tracing = traces.start()
     signal.signal(signal.SIGTERM, on_signal)
     signal.signal(signal.SIGINT, on_signal)
     for part in (worker, web):
@@ -90,6 +92,7 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
     if worker:
         with suppress(*DATABASE_AWAY):
             worker.drain(hurry)
+    stop_tracing()
     sys.stdout.flush()
     # A normal exit would wait for Celery's pool, and so for any workflow that hangs. All that matters is committed.
     os._exit(0 if asked else 1)

@@ -17,6 +17,7 @@ from runs.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.lease import share_connection
 from runs.engine.workers import LocalWorker
+from runs.logs import current_run
 from runs.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
@@ -91,6 +92,7 @@ class CeleryWorker:
 
     def _look(self, run_id: str) -> None:
         self._bypassed.discard(run_id)
+        current_run.set(run_id)
         try:
             drive(self.worker, run_id)
         except Exception:  # The run's lease lapses, so it is tried again, and paused if this keeps happening.

@@ -10,6 +10,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
+from runs.logs import current_run
+
 MAX_ABANDONED = 20
 _IDLE_SECONDS = 30
 
@@ -24,6 +26,7 @@ class Job:
 
     def __init__(self, name: str, function: Callable[[], Any], loop: str = "tools") -> None:
         self.name, self._function, self._loop = name, function, loop
+        self._run_id = current_run.get()
         self.future: Future[Any] = Future()
         self._coroutine: Future[Any] | None = None
         with _lock:
@@ -50,6 +53,7 @@ class Job:
             _abandoned[self.name] += change
 
     def _run(self) -> None:
+        current_run.set(self._run_id)
         try:
             result = self._function()
             if inspect.isawaitable(result):

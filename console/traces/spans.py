@@ -1,0 +1,155 @@
+"""Which spans a run's events make, named by the GenAI conventions. Those are not stable, so they are spelled out here.
+
+A span is made by the event that ends it, and its id is derived. So any process can make it, and a replay makes none.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from runs.journal import Record, Type
+from runs.models import Run
+
+_RUN_ENDINGS = (Type.COMPLETED, Type.FAILED, Type.CANCELLED)
+_ATTEMPT_ENDINGS = (Type.SUCCEEDED, Type.RETRYING, Type.UNKNOWN, Type.CALL_FAILED)
+_SETTLINGS = (Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED, Type.NOT_HAPPENED)
+# Where the conventions have another name for a provider than pydantic-ai has.
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "google-gla": "gcp.gemini",
+    "google-vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    name: str
+    id: int
+    parent: int | None
+    """None at the top of a tree of runs, where the caller's span is the parent if there is one."""
+    began: datetime
+    ending: Record
+    attributes: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    """The kind of error, never its text."""
+
+
+def derived_id(*parts: object, size: int = 8) -> int:
+    return int.from_bytes(hashlib.sha256(" ".join(map(str, ("sayso", *parts))).encode()).digest()[:size])
+
+
+def spans_of(run: Run, records: list[Record], *, is_workflow: bool) -> Iterator[Span]:
+    intents: dict[int | None, Record] = {}
+    openings: dict[str, Record] = {}
+    attempted: set[tuple[int | None, int]] = set()
+    began, has_ended = run.created_at, False
+    for record in (each for each in records if not each.copied):
+        if record.type is Type.INTENDED:
+            intents[record.step] = record
+        elif record.type is Type.OPENED:
+            openings[record.approval] = record
+        elif record.type is Type.CLOSED and record.approval in openings:
+            yield _wait(run, openings[record.approval], record)
+        elif record.type in (Type.REPLIED, Type.MODEL_FAILED):
+            yield _model_call(run, record)
+        elif record.type in _RUN_ENDINGS:
+            yield _run(run, began, record, is_workflow=is_workflow, is_sequel=has_ended)
+            began, has_ended = record.at, True
+        elif record.type is Type.RESUMED and has_ended:
+            began = record.at
+        elif record.type in (*_ATTEMPT_ENDINGS, *_SETTLINGS):
+            intent = intents.pop(record.step, None)
+            number = (intent or record).data.get("attempt")
+            if number and record.type in _ATTEMPT_ENDINGS and (record.step, number) not in attempted:
+                attempted.add((record.step, number))
+                yield _attempt(run, intent, record, number)
+            elif record.type in _SETTLINGS and record.data.get("source") != "answer":
+                yield _settling(run, record)
+
+
+def common_attributes(run: Run) -> dict[str, Any]:
+    return {"sayso.run.id": run.id, "gen_ai.agent.name": run.agent, "gen_ai.conversation.id": run.conversation}
+
+
+def _run(run: Run, began: datetime, ending: Record, *, is_workflow: bool, is_sequel: bool) -> Span:
+    """A failed run can be resumed or cancelled. Its span has ended by then, so the rest is a span beneath it."""
+    operation, state = "invoke_workflow" if is_workflow else "invoke_agent", ending.type.removeprefix("run.")
+    attributes = {
+        "gen_ai.operation.name": operation,
+        "gen_ai.workflow.name": run.agent if is_workflow else None,
+        "gen_ai.agent.version": run.version or None,
+        "sayso.run.state": state,
+        "sayso.run.flags": run.flag_list or None,
+        "sayso.run.steps": run.steps,
+        "sayso.run.forked_from": run.forked_from_id,
+        **{f"sayso.label.{name}": value for name, value in run.labels.items()},
+    }
+    own, parent = derived_id(run.id), derived_id(run.parent_id) if run.parent_id else None
+    own, parent = (derived_id(run.id, ending.seq), own) if is_sequel else (own, parent)
+    error = state if ending.type is Type.FAILED else None
+    return Span(f"{operation} {run.agent}", own, parent, began, ending, attributes, error)
+
+
+def _model_call(run: Run, record: Record) -> Span:
+    provider, _, model = record.data["model"].removesuffix(" (fallback)").partition(":")
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+        "gen_ai.request.model": model,
+        "gen_ai.usage.input_tokens": record.input_tokens,
+        "gen_ai.usage.output_tokens": record.output_tokens,
+        "sayso.cost": None if record.cost_micros is None else record.cost_micros / 1e6,
+        "sayso.attempt": record.data.get("attempt"),
+    }
+    own, error = derived_id(run.id, record.seq), record.data.get("fault")
+    return Span(f"chat {model}", own, derived_id(run.id), _start_of(record), record, attributes, error)
+
+
+def _attempt(run: Run, intent: Record | None, ending: Record, number: int) -> Span:
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": ending.tool,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": intent.data.get("key") if intent else f"{run.id}-{ending.step}",
+        "sayso.attempt": number,
+        "sayso.policy": intent.data.get("policy") if intent else None,
+    }
+    if ending.type is Type.SUCCEEDED:
+        error = "unverified" if ending.data.get("unverified") else None
+    else:
+        error = "unknown_outcome" if ending.data.get("doubt") or ending.type is Type.UNKNOWN else "failed"
+    own, began = derived_id(run.id, ending.step, number), intent.at if intent else _start_of(ending)
+    return Span(f"execute_tool {ending.tool}", own, derived_id(run.id), began, ending, attributes, error)
+
+
+def _wait(run: Run, opened: Record, closed: Record) -> Span:
+    attributes = {
+        "gen_ai.tool.name": opened.tool,
+        "sayso.approval.id": opened.approval,
+        "sayso.approval.kind": opened.data["kind"],
+        "sayso.approval.state": closed.data["state"],
+    }
+    own = derived_id(run.id, closed.seq)
+    return Span(f"await_approval {opened.tool}", own, derived_id(run.id), opened.at, closed, attributes)
+
+
+def _settling(run: Run, record: Record) -> Span:
+    """What became of a call other than by an attempt: it was refused, a duplicate, or found out about afterwards."""
+    attributes = {
+        "gen_ai.tool.name": record.tool,
+        "sayso.call.outcome": record.type.removeprefix("call."),
+        "sayso.call.source": record.data.get("source") or record.data.get("cause"),
+    }
+    own, error = derived_id(run.id, record.seq), "failed" if record.type is Type.CALL_FAILED else None
+    return Span(f"settle_call {record.tool}".strip(), own, derived_id(run.id), record.at, record, attributes, error)
+
+
+def _start_of(record: Record) -> datetime:
+    return record.at - timedelta(milliseconds=record.duration_ms or 0)
