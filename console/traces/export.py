@@ -14,6 +14,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from console import environment
@@ -82,7 +83,8 @@ class Export:
         """The caller's context, the trace's id, and whether it is sampled: the same in every process."""
         caller = TraceContextTextMapPropagator().extract({"traceparent": run.traceparent}, Context())
         trace_id = trace.get_current_span(caller).get_span_context().trace_id or derived_id(run.root_id, size=16)
-        return caller, trace_id, self._provider.sampler.should_sample(caller, trace_id, "").decision.is_sampled()
+        decision = self._provider.sampler.should_sample(caller, trace_id, "").decision
+        return caller, trace_id, decision is Decision.RECORD_AND_SAMPLE
 
     def _digest(self, digests: list[Digest]) -> None:
         transaction.on_commit(partial(self._send_all, digests))

@@ -81,8 +81,14 @@ class HttpTool(Tool):
 
     def _signed(self, purpose: str, args: dict[str, Any], call: ToolCall) -> tuple[str, httpx.Headers]:
         """The signature does not cover the URL, so the body names tool and purpose: a preview cannot pass as a call."""
-        request = {"args": args, "key": call.key, "context": call.context, "tool": self.name, "purpose": purpose}
-        request |= {"run": call.run_id, "attempt": call.attempt, "requester": call.requester}
+        request: dict[str, Any] = {"args": args, "key": call.key, "context": call.context}
+        request |= {
+            "tool": self.name,
+            "purpose": purpose,
+            "run": call.run_id,
+            "attempt": call.attempt,
+            "requester": call.requester,
+        }
         body, now = json.dumps(codec.plain(request)), datetime.now(UTC)
         message_id = call.key if purpose == "call" else f"{call.key}-{purpose}-{now.timestamp() * 1e6:.0f}"
         headers = httpx.Headers({"user-agent": "Sayso", "accept": "application/json"})

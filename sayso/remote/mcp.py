@@ -59,7 +59,7 @@ def mcp_tools(
         effects, options, last_words = effects or {}, options or {}, deque[str](maxlen=3)
         check_type("effects", effects, Mapping, 'like {"search": "read"}')
         check_type("options", options, Mapping, 'like {"search": {"timeout": 5}}')
-        only, atomic = ([each] if isinstance(each, str) else each for each in (only, atomic))
+        only, atomic = [only] if isinstance(only, str) else only, [atomic] if isinstance(atomic, str) else atomic
         shown, transport = _transport(command_or_url, env, cwd, headers, last_words)
         server = Server(transport)
 
@@ -113,10 +113,12 @@ def _transport(
         raise DefinitionError("headers are for a URL. With a command, give credentials in env.")
     try:
         words = shlex.split(target) if isinstance(target, str) else target
-        command, *arguments = map(os.fspath, [words] if isinstance(words, os.PathLike) else words)
+        command, *arguments = (os.fspath(word) for word in ([words] if isinstance(words, os.PathLike) else words))
         # The SDK adds only PATH, HOME and the like. Sayso's own settings stay behind even from env=os.environ.
         given = {name: value for name, value in (env or {}).items() if not name.upper().startswith("SAYSO_")}
-        parameters = StdioServerParameters(command=command, args=arguments, env=given, cwd=cwd and os.fspath(cwd))
+        parameters = StdioServerParameters(
+            command=command, args=arguments, env=given, cwd=os.fspath(cwd) if cwd else None
+        )
     except (ValueError, TypeError, AttributeError):
         raise DefinitionError(
             'it takes a URL, or a command like "mcp-server-git -r /srv/repo", and an env whose values are all text.'
