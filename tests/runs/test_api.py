@@ -35,6 +35,7 @@ def test_a_run_is_started_and_read_with_its_steps_and_events(engine, shop, api):
     assert rae.items(f"{path}/steps", limit=1)[1] == {
         "number": 2,
         "kind": "tool",
+        "child": None,
         "tool": "refund",
         "args": {"order_id": "A1", "amount": 7, "notify": True},
         "state": "done",
