@@ -19,6 +19,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         failing = destinations.failing().count()
         told = f"Notifications ({failing} failing)" if failing else "Notifications"
         links += [("Policies", "/policies/"), (told, "/notifications/"), ("Audit", "/audit/")]
+        links.append(("People", "/people/"))
     here = "/" + "".join(f"{part}/" for part in request.path.split("/")[1:2] if part)
     here = "/" if here in ("/agents/", "/tools/", "/workers/") else here
     return {"actor": actor, "banner": settings.SAYSO_BANNER, "links": [(*link, link[1] == here) for link in links]}

@@ -5,31 +5,29 @@ from collections.abc import Iterable
 
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
-from django.core.validators import validate_email
+from django.core.validators import MaxLengthValidator, validate_email
+from django.db.models import F
+from django.utils import timezone
 
 from people.chain import Recorder, admin_change
 from people.models import Group, User
 from people.refusals import Conflict, Invalid, NotFound
-from people.roles import Actor, Role, parse_roles
+from people.roles import Actor, Role, group_name, parse_roles
 from sayso.errors import suggest
 
 _USERNAME = re.compile(r"\w[\w.@+-]{0,149}")
-_GROUP = re.compile(r"\w[\w .-]{0,63}")
+
+
+def user_named(name: str) -> User | None:
+    name = User.normalize_username(name).strip().lower()
+    return User.objects.filter(username=name).first() if _USERNAME.fullmatch(name) else None
 
 
 def find_user(name: str) -> User:
-    name = name.strip().lower()
-    if _USERNAME.fullmatch(name) and (user := User.objects.filter(username=name).first()):
+    if user := user_named(name):
         return user
+    name = name.strip().lower()
     raise NotFound(f"There is no user {name!r}. {suggest(name, User.objects.values_list('username', flat=True))}")
-
-
-def group_name(text: str) -> str:
-    """The one spelling of a group's name."""
-    name = " ".join(text.split()).lower()
-    if not _GROUP.fullmatch(name):
-        raise Invalid(f"{text!r} cannot name a group. Use up to 64 letters, digits, spaces, dots, _ or -.")
-    return name
 
 
 def add_user(
@@ -50,7 +48,7 @@ def add_user(
     _set_password(user, password)
     with admin_change(actor) as record:
         if User.objects.filter(username=user.username).exists():
-            raise Conflict(f"The user {user.username!r} exists already. Change them with `sayso user set`.")
+            raise Conflict(f"The user {user.username!r} exists already. Open their page, or use `sayso user set`.")
         user.save()
         user.groups.set(make_groups(record, names))
         record("user.added", user.username, roles=user.roles, groups=names, email=user.email)
@@ -67,12 +65,27 @@ def set_user(actor: Actor, name: str, *, roles: Iterable[str], groups: Iterable[
         user.roles = new_roles
         user.save(update_fields=["roles"])
         user.groups.set(make_groups(record, names))
-        record("user.changed", user.username, roles=new_roles, groups=names, before=before)
+        keep_an_admin(actor, user)
+        if before != {"roles": new_roles, "groups": names}:
+            record("user.changed", user.username, roles=new_roles, groups=names, before=before)
+    return user
+
+
+def set_email(actor: Actor, name: str, email: str) -> User:
+    """Only an admin may, since an address receives reset links and can claim a single sign-on identity."""
+    actor.require(Role.ADMIN, "change an email address")
+    email = _email(email)
+    with admin_change(actor) as record:
+        user = find_user(name)
+        if (before := user.email) != email:
+            user.email = email
+            user.save(update_fields=["email"])
+            record("user.email_set", user.username, email=email, before=before)
     return user
 
 
 def set_active(actor: Actor, name: str, *, active: bool) -> User:
-    """A disabled person's browsers and tokens stop working at once, and their approvals no longer count."""
+    """A disabled person's approvals no longer count. Their sessions and tokens end, and enabling revives none."""
     actor.require(Role.ADMIN, "disable or enable people")
     with admin_change(actor) as record:
         user = find_user(name)
@@ -80,10 +93,39 @@ def set_active(actor: Actor, name: str, *, active: bool) -> User:
             user.is_active = active
             user.save(update_fields=["is_active"])
             record("user.enabled" if active else "user.disabled", user.username)
+            if not active:
+                keep_an_admin(actor, user)
+                for token in user.tokens.filter(revoked_at=None):
+                    record("token.revoked", user.username, token=token.prefix, reason="disabled")
+                user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+                end_sessions(actor, name, reason="disabled")
     return user
 
 
+def end_sessions(actor: Actor, name: str, *, reason: str = "signed out everywhere") -> None:
+    user = find_user(name)
+    if actor.user_id != user.pk:
+        actor.require(Role.ADMIN, "sign someone else out")
+    with admin_change(actor) as record:
+        User.objects.filter(pk=user.pk).update(sign_outs=F("sign_outs") + 1)
+        if user.last_login:
+            record("signin.ended", user.username, reason=reason)
+
+
+def keep_an_admin(actor: Actor, changed: User) -> None:
+    """Undoes the change under way if it leaves no admin who can sign in.
+
+    Only a person is held to this. The command line can always add an admin, and the provider's word is final.
+    """
+    if actor.user_id is None:
+        return
+    admins = User.objects.filter(is_active=True, roles__icontains=Role.ADMIN)
+    if not any(admin.has_usable_password() or admin.sso_subject for admin in admins):
+        raise Conflict(f"{changed.username} is the last admin who can sign in. Make someone else an admin first.")
+
+
 def set_password(actor: Actor, name: str, password: str) -> User:
+    """It ends their sessions, which are tied to the old one."""
     user = find_user(name)
     if actor.user_id != user.pk:
         actor.require(Role.ADMIN, "set someone else's password")
@@ -108,6 +150,7 @@ def _email(text: str) -> str:
     if text := text.strip():
         try:
             validate_email(text)
+            MaxLengthValidator(254)(text)
         except ValidationError:
             raise Invalid(f"{text!r} is not an email address.") from None
     return text

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from people.accounts import find_user, group_name, make_groups
+from people.accounts import find_user, make_groups
 from people.chain import admin_change
 from people.models import Group
 from people.refusals import Invalid, NotFound
-from people.roles import Actor, Role
+from people.roles import Actor, Role, group_name
 from sayso.errors import suggest
 
 
@@ -14,6 +14,11 @@ def find_group(name: str) -> Group:
     if group := Group.objects.filter(name=group_name(name)).first():
         return group
     raise NotFound(f"There is no group {name!r}. {suggest(name, Group.objects.values_list('name', flat=True))}")
+
+
+def add_group(actor: Actor, name: str) -> Group:
+    actor.require(Role.ADMIN, "add a group")
+    return _change(actor, name, lambda members: members)
 
 
 def set_members(actor: Actor, name: str, usernames: Iterable[str]) -> Group:

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
+from django.utils import timezone
 
 from people.roles import COMMAND_LINE, Actor, Role, effective
 
@@ -35,10 +36,27 @@ class User(AbstractBaseUser):
     roles = models.JSONField(default=list)
     groups = models.ManyToManyField(Group, related_name="members", blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
+    sign_outs = models.IntegerField(default=0, help_text="Raising it ends all their sessions and unused links.")
+    sso_issuer = models.TextField(default="", help_text="The provider at which they are `sso_subject`.")
+    sso_subject = models.CharField(max_length=255, default="")
 
     USERNAME_FIELD = "username"
     EMAIL_FIELD = "email"
     objects: ClassVar[Users] = Users()
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(
+                fields=["sso_issuer", "sso_subject"], condition=~models.Q(sso_subject=""), name="one_user_an_identity"
+            ),
+        )
+
+    def get_session_auth_hash(self) -> str:
+        return f"{super().get_session_auth_hash()}:{self.sign_outs}"
+
+    @property
+    def has_authenticator(self) -> bool:
+        return hasattr(self, "authenticator")
 
     def as_actor(self) -> Actor:
         return Actor(
@@ -49,6 +67,46 @@ class User(AbstractBaseUser):
         )
 
 
+class Authenticator(models.Model):
+    """A person's TOTP app."""
+
+    user = models.OneToOneField(User, models.PROTECT, primary_key=True)
+    sealed_secret = models.BinaryField()
+    last_period = models.BigIntegerField(help_text="Of the last code accepted, so that none works twice.")
+    recovery_codes = models.JSONField(help_text="Keyed hashes of the unused ones.")
+
+    def __str__(self) -> str:
+        return f"the authenticator of user {self.user_id}"
+
+
+class Attempts(models.Model):
+    """How often something was tried, in a window that ends at `until`."""
+
+    key = models.CharField(max_length=32, primary_key=True, help_text="A keyed hash, since a name may be a password.")
+    count = models.IntegerField(default=0)
+    until = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class FailedSignIns(models.Model):
+    """Those under one name that the admin chain has yet to be told of."""
+
+    subject = models.CharField(max_length=150, primary_key=True)
+    reasons = models.JSONField(default=dict, help_text="How many failed for each.")
+    addresses = models.JSONField(default=list, help_text="The first few.")
+    since = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.subject
+
+
+class Tokens(models.QuerySet["Token"]):
+    def live(self) -> "Tokens":
+        return self.filter(revoked_at=None, user__is_active=True).exclude(expires_at__lte=timezone.now())
+
+
 class Token(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
     digest = models.CharField(max_length=64, unique=True)
@@ -56,10 +114,19 @@ class Token(models.Model):
     roles = models.JSONField(null=True, help_text="The most that it may do; null for whatever its user may.")
     agents = models.JSONField(null=True, help_text="The only agents that it reaches; null for all.")
     created_at = models.DateTimeField(auto_now_add=True)
+    note = models.CharField(max_length=100, default="", help_text="What it is for.")
+    expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True, help_text="To the minute.")
     revoked_at = models.DateTimeField(null=True)
+
+    objects = Tokens.as_manager()
 
     def __str__(self) -> str:
         return self.prefix
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
 class Installation(models.Model):

@@ -32,6 +32,11 @@ class Invalid(Refusal):
         self.problems = problems or {}
 
 
+class Throttled(Refusal):
+    status = 429
+    title = "Too many attempts"
+
+
 class Misconfigured(Refusal):
     """The installation itself is set up in a way that cannot work."""
 

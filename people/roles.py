@@ -1,11 +1,14 @@
-"""Roles, and the actor on whose authority something is done."""
+"""Roles, the names of groups, and the actor on whose authority something is done."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from people.refusals import Forbidden, Invalid
 from sayso.errors import suggest
+
+_GROUP = re.compile(r"\w[\w .-]{0,63}")
 
 
 class Role(StrEnum):
@@ -22,6 +25,14 @@ def parse_roles(names: Iterable[str]) -> list[str]:
     for name in sorted(wanted - set(known)):
         raise Invalid(f"There is no role {name!r}. {suggest(name, known)}")
     return [role for role in known if role in wanted]
+
+
+def group_name(text: str) -> str:
+    """The one spelling of a group's name."""
+    name = " ".join(text.split()).lower()
+    if not _GROUP.fullmatch(name):
+        raise Invalid(f"{text!r} cannot name a group. Use up to 64 letters, digits, spaces, dots, _ or -.")
+    return name
 
 
 def effective(names: Iterable[str]) -> frozenset[Role]:

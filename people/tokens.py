@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from django.utils import timezone
 
@@ -15,9 +16,19 @@ from people.roles import Actor, Role, effective, parse_roles
 from sayso.options import NAME
 
 _PREFIX = 14
+_MOST_DAYS = 3650
+_USE_NOTED_EVERY = timedelta(minutes=1)
 
 
-def add_token(actor: Actor, username: str, *, roles: Sequence[str] = (), agents: Sequence[str] = ()) -> str:
+def add_token(
+    actor: Actor,
+    username: str,
+    *,
+    roles: Sequence[str] = (),
+    agents: Sequence[str] = (),
+    days: int | None = None,
+    note: str = "",
+) -> str:
     """Make a token that acts as its user. `roles` and `agents` can only narrow what it may do."""
     actor.require(Role.ADMIN, "make tokens")
     narrowed = parse_roles(roles) or None
@@ -25,22 +36,32 @@ def add_token(actor: Actor, username: str, *, roles: Sequence[str] = (), agents:
     for agent in reached or []:
         if not NAME.fullmatch(agent):
             raise Invalid(f"{agent!r} cannot be the name of an agent.")
+    if days is not None and not 1 <= days <= _MOST_DAYS:
+        raise Invalid(f"A token can last from 1 to {_MOST_DAYS:,} days, or have no expiry.")
+    note = " ".join(note.split())
+    if len(note) > 100 or not note.isprintable():
+        raise Invalid("A token's note is up to 100 printable characters.")
+    terms = {"roles": narrowed, "agents": reached, "note": note}
+    expiry = timezone.now() + timedelta(days=days) if days else None
     secret = f"sayso_{secrets.token_hex(24)}"
     with admin_change(actor) as record:
         user = find_user(username)
         if not user.is_active:
-            raise Invalid(f"{user.username} is disabled. Enable them first, with `sayso user enable`.")
+            raise Invalid(f"{user.username} is disabled. Enable them first, on their page or with `sayso user enable`.")
         if extra := sorted(set(narrowed or []) - effective(user.roles)):
             raise Invalid(f"{user.username} does not have the {extra[0]} role, so their token cannot have it.")
-        Token.objects.create(user=user, digest=_digest(secret), prefix=secret[:_PREFIX], roles=narrowed, agents=reached)
-        record("token.added", user.username, token=secret[:_PREFIX], roles=narrowed, agents=reached)
+        Token.objects.create(user=user, digest=_digest(secret), prefix=secret[:_PREFIX], expires_at=expiry, **terms)
+        record("token.added", user.username, token=secret[:_PREFIX], days=days, **terms)
     return secret
 
 
 def revoke_token(actor: Actor, prefix: str) -> Token:
-    actor.require(Role.ADMIN, "revoke tokens")
+    """People may revoke their own."""
+    prefix = prefix.strip()[:_PREFIX]
     with admin_change(actor) as record:
-        token = Token.objects.filter(prefix=prefix.strip()[:_PREFIX], revoked_at=None).first()
+        token = Token.objects.filter(prefix=prefix, revoked_at=None).first() if prefix.isprintable() else None
+        if token is None or token.user_id != actor.user_id:
+            actor.require(Role.ADMIN, "revoke someone else's token")
         if token is None:
             raise NotFound("No live token starts like that. `sayso token list` shows them.")
         token.revoked_at = timezone.now()
@@ -50,10 +71,12 @@ def revoke_token(actor: Actor, prefix: str) -> Token:
 
 
 def authenticate(secret: str) -> Actor | None:
-    live = Token.objects.filter(revoked_at=None, user__is_active=True).select_related("user")
-    token = live.filter(digest=_digest(secret.strip())).first()
+    token = Token.objects.live().select_related("user").filter(digest=_digest(secret.strip())).first()
     if token is None:
         return None
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > _USE_NOTED_EVERY:  # Or each read would cost a commit.
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
     actor = token.user.as_actor()
     return replace(
         actor,

@@ -9,8 +9,8 @@ from approvals.policies import durations
 from approvals.policies.conditions.evaluation import check
 from approvals.policies.conditions.library import BadCondition
 from approvals.policies.rules import ASK_ANYONE, Escalation, Limit, OnTimeout, Rule, Then
-from people.accounts import group_name
 from people.refusals import Invalid
+from people.roles import group_name
 from sayso.errors import suggest
 
 Path = tuple[str | int, ...]

@@ -20,6 +20,7 @@ from console.processes.routines import Routine
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
 from people.refusals import Invalid
+from people.signin import failures
 from runs.digests import digest_due
 from runs.engine.lease import DATABASE_AWAY, share_connection
 from runs.loading import load
@@ -73,6 +74,7 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
         if part:
             part.start(on_exit=stopping.set)
     Routine("watch", keep_watch, WATCH_SECONDS).start()
+    Routine("sign-ins", failures.keep_up, failures.APART.total_seconds()).start()
     Routine("digest", _digest, DIGEST_SECONDS).start()
     Routine("seal", seal_if_due, min(UPKEEP_SECONDS, settings.SAYSO_SEAL_SECONDS)).start()
     Routine("upkeep", keep_up, UPKEEP_SECONDS).start()

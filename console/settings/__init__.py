@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from console.settings.access import *
-from console.settings.access import SIGN_IN_APPS
 from console.settings.evidence import *
 from console.settings.limits import *
 from console.settings.logs import *
@@ -29,12 +28,12 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
-    *SIGN_IN_APPS,
     "django_htmx",
     "template_partials",
 ]
 MIDDLEWARE = [
     "console.health.answer_probes",
+    "people.proxy.behind_proxy",
     "console.metrics.endpoint.answer_scrapes",
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
@@ -45,9 +44,9 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "console.errors.PageGuard",
+    "people.pages.authenticator.RequireAuthenticator",
 ]
 ROOT_URLCONF = "console.urls"
 TEMPLATES: list[dict[str, Any]] = [

@@ -1,4 +1,4 @@
-"""Makes the installation's permanent keys, and the table in which failed sign-ins are counted."""
+"""Makes the installation's permanent keys, and the table of the cache that all processes share."""
 
 from typing import Any
 

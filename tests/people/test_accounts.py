@@ -6,6 +6,7 @@ from people.keys import Tampered
 from people.models import AdminEvent, Token, User
 from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import COMMAND_LINE, Role
+from tests.support.engine import together
 
 pytestmark = pytest.mark.both_databases
 
@@ -27,6 +28,7 @@ def test_names_roles_and_groups_are_read_as_people_type_them(db):
         ({"groups": ["a|b"]}, "cannot name a group"),
         ({"email": "nowhere"}, "not an email address"),
         ({"password": "short"}, "too short"),
+        ({"password": "Password1"}, "too common"),
     ],
 )
 def test_a_bad_user_changes_nothing(db, given, message):
@@ -63,6 +65,35 @@ def test_revoking_or_disabling_ends_a_token(cast):
     assert (tokens.authenticate(first), tokens.authenticate(second).name) == (None, "rae")
     accounts.set_active(cast.ada, "rae", active=False)
     assert tokens.authenticate(second) is None
+    accounts.set_active(cast.ada, "rae", active=True)
+    assert tokens.authenticate(second) is None
+
+
+def test_a_token_shows_its_last_use_and_expires(cast, later):
+    secret = tokens.add_token(cast.ada, "rae", days=2)
+    uses = [Token.objects.get().last_used_at]
+    for seconds in (0, 5, 86400):
+        later(seconds=seconds)
+        assert tokens.authenticate(secret).name == "rae"
+        uses.append(Token.objects.get().last_used_at)
+    assert uses[0] is None
+    assert uses[1] == uses[2] < uses[3]
+    later(days=1)
+    assert tokens.authenticate(secret) is None
+    for days in (0, -1, 10**12):
+        with pytest.raises(Invalid, match="from 1 to 3,650 days"):
+            tokens.add_token(cast.ada, "rae", days=days)
+
+
+def test_two_admins_who_demote_each_other_at_once_leave_one(cast):
+    val = accounts.set_user(cast.ada, "val", roles=["admin"], groups=[]).as_actor()
+    accounts.add_user(cast.ada, "robot", roles=["admin"])  # It has no way to sign in.
+    ends = together(
+        lambda: accounts.set_user(cast.ada, "val", roles=[], groups=[]),
+        lambda: accounts.set_active(val, "ada", active=False),
+    )
+    assert sorted(type(end).__name__ for end in ends) == ["Conflict", "User"]
+    assert sum(accounts.find_user(name).as_actor().has(Role.ADMIN) for name in ("ada", "val")) == 1
 
 
 def test_every_change_is_in_the_admin_chain(cast):
@@ -71,10 +102,16 @@ def test_every_change_is_in_the_admin_chain(cast):
     tokens.add_token(cast.ada, "abe")
     accounts.set_active(cast.ada, "abe", active=False)
     events = list(AdminEvent.objects.filter(seq__gt=before).order_by("seq"))
-    assert [event.type for event in events] == ["group.added", "user.changed", "token.added", "user.disabled"]
+    assert [event.type for event in events] == [
+        "group.added",
+        "user.changed",
+        "token.added",
+        "user.disabled",
+        "token.revoked",
+    ]
     assert {event.actor for event in events} == {"ada"}
     assert chain.details(events[1])["before"] == {"roles": ["approver"], "groups": []}
-    assert chain.verify() == before + 4
+    assert chain.verify() == before + 5
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`sayso token`."""
 
+from datetime import datetime
 from typing import Any
 
 from django.core.management import CommandParser
@@ -20,11 +21,15 @@ class Command(command.Command):
         add.add_argument("user")
         add.add_argument("--role", action="append", default=[], help="only this role; may be repeated")
         add.add_argument("--agent", action="append", default=[], help="only this agent; may be repeated")
+        add.add_argument("--days", type=int, help="how long it lasts (default: until it is revoked)")
+        add.add_argument("--note", default="", help="what it is for")
         actions.add_parser("revoke", help="end a token").add_argument("token", help="its start, as `list` shows it")
         actions.add_parser("list", help="list the live tokens")
 
     def do_add(self, user: str, role: list[str], agent: list[str], **options: Any) -> None:
-        self.say(tokens.add_token(COMMAND_LINE, user, roles=role, agents=agent))
+        self.say(
+            tokens.add_token(COMMAND_LINE, user, roles=role, agents=agent, days=options["days"], note=options["note"])
+        )
         for name in sorted(
             {each.strip() for each in agent} - set(PublishedAgent.objects.values_list("name", flat=True))
         ):
@@ -34,8 +39,21 @@ class Command(command.Command):
         self.say(f"Revoked {tokens.revoke_token(COMMAND_LINE, token).prefix}.")
 
     def do_list(self, **options: Any) -> None:
-        live = Token.objects.filter(revoked_at=None).select_related("user").order_by("id")
+        live = Token.objects.live().select_related("user").order_by("id")
         rows = [
-            (t.prefix, t.user.username, ", ".join(t.roles or ["all"]), ", ".join(t.agents or ["all"])) for t in live
+            (
+                t.prefix,
+                t.user.username,
+                ", ".join(t.roles or ["all"]),
+                ", ".join(t.agents or ["all"]),
+                _time(t.expires_at),
+                _time(t.last_used_at),
+                t.note,
+            )
+            for t in live
         ]
-        self.table(("TOKEN", "USER", "ROLES", "AGENTS"), rows)
+        self.table(("TOKEN", "USER", "ROLES", "AGENTS", "EXPIRES", "LAST USED", "NOTE"), rows)
+
+
+def _time(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "never"

@@ -12,6 +12,7 @@ from people import accounts
 from people.models import User
 from people.refusals import Invalid
 from people.roles import COMMAND_LINE, Role
+from people.signin import totp
 
 
 class Command(command.Command):
@@ -23,9 +24,12 @@ class Command(command.Command):
         change = actions.add_parser("set", help="replace a person's roles and groups")
         password = actions.add_parser("password", help="give a person a new password")
         disable = actions.add_parser("disable", help="end a person's access; their approvals stop counting")
-        enable = actions.add_parser("enable", help="undo disable")
+        enable = actions.add_parser("enable", help="let a disabled person sign in again")
+        email = actions.add_parser("email", help="change a person's email address")
+        sign_out = actions.add_parser("sign-out", help="end a person's sessions in every browser")
+        reset_totp = actions.add_parser("reset-totp", help="remove a lost authenticator app")
         actions.add_parser("list", help="list everyone")
-        for each in (add, change, password, disable, enable):
+        for each in (add, change, password, disable, enable, email, sign_out, reset_totp):
             each.add_argument("name")
         for each in (add, change):
             each.add_argument("--role", action="append", default=[], help=f"may be repeated: {', '.join(Role)}")
@@ -33,6 +37,9 @@ class Command(command.Command):
         for each in (add, password):
             each.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
         add.add_argument("--email", default="")
+        email.add_argument("address", help="empty for none")
+        sign_out.set_defaults(action="sign_out")
+        reset_totp.set_defaults(action="reset_totp")
 
     def do_add(self, name: str, role: list[str], group: list[str], email: str, **options: Any) -> None:
         password, generated = _password(options["password_stdin"])
@@ -52,6 +59,17 @@ class Command(command.Command):
 
     def do_enable(self, name: str, **options: Any) -> None:
         self.say(f"Enabled {accounts.set_active(COMMAND_LINE, name, active=True).username}.")
+
+    def do_email(self, name: str, address: str, **options: Any) -> None:
+        user = accounts.set_email(COMMAND_LINE, name, address)
+        self.say(f"The email address of {user.username} is now {user.email or 'empty'}.")
+
+    def do_sign_out(self, name: str, **options: Any) -> None:
+        accounts.end_sessions(COMMAND_LINE, name)
+        self.say(f"Signed {accounts.find_user(name).username} out everywhere.")
+
+    def do_reset_totp(self, name: str, **options: Any) -> None:
+        self.say(f"Removed the authenticator app of {totp.remove(COMMAND_LINE, name).username}.")
 
     def do_list(self, **options: Any) -> None:
         users = User.objects.order_by("username").prefetch_related("groups")

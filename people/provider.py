@@ -1,0 +1,47 @@
+"""The OpenID Connect provider, and what its claims mean here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+EVERYONE = "*"
+
+
+@dataclass(frozen=True)
+class Provider:
+    issuer: str
+    client_id: str
+    client_secret: str = field(repr=False)
+    name: str
+    scopes: tuple[str, ...]
+    claims: tuple[str, ...]
+    """The claims that list a person's groups and roles at the provider."""
+    roles: dict[str, set[str]]
+    """Sayso's roles for each value of those claims. Empty if admins give the roles."""
+    groups: dict[str, set[str]]
+
+    @property
+    def mapped_groups(self) -> set[str]:
+        return set().union(*self.groups.values())
+
+    def values_in(self, claims: Mapping[str, Any]) -> set[str]:
+        found = [_claim(claims, name) for name in self.claims]
+        values = [value for each in found for value in (each if isinstance(each, list) else [each])]
+        return {str(value).strip().lower() for value in values if isinstance(value, str | int)}
+
+    def roles_for(self, claims: Mapping[str, Any]) -> set[str]:
+        return self._through(self.roles, claims)
+
+    def groups_for(self, claims: Mapping[str, Any]) -> set[str]:
+        return self._through(self.groups, claims)
+
+    def _through(self, mapping: dict[str, set[str]], claims: Mapping[str, Any]) -> set[str]:
+        return {ours for theirs in self.values_in(claims) | {EVERYONE} for ours in mapping.get(theirs, ())}
+
+
+def _claim(claims: Any, name: str) -> Any:
+    """A dot leads into a nested claim, as in `realm_access.roles`, unless a claim has that very name."""
+    if not isinstance(claims, Mapping):
+        return None
+    outer, _, inner = name.partition(".")
+    return claims[name] if name in claims else _claim(claims.get(outer), inner)

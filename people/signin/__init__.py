@@ -1,0 +1,22 @@
+"""Signing in to the console: passwords, authenticator apps, single sign-on and links that work once."""
+
+from django.http import HttpRequest
+
+from people.models import User
+from people.roles import Actor
+from people.signin.links import link_for
+
+__all__ = ["actor_of", "link_for", "user_of"]
+
+
+def user_of(request: HttpRequest) -> User:
+    assert isinstance(request.user, User)
+    return request.user
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    """Who is behind a page request or an API request."""
+    if not hasattr(request, "auth"):
+        request.auth = user_of(request).as_actor()  # type: ignore[attr-defined]
+    actor: Actor = request.auth  # type: ignore[attr-defined]
+    return actor

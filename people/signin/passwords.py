@@ -1,0 +1,100 @@
+"""Checking a password, and replacing a forgotten one."""
+
+import logging
+import threading
+
+from django.conf import settings
+from django.core.mail import EmailMessage, get_connection
+
+from people import accounts
+from people.chain import admin_change
+from people.models import User
+from people.refusals import Conflict, Invalid
+from people.roles import Actor, Role
+from people.signin import failures, throttle
+from people.signin.links import TO_RESET
+from people.signin.throttle import Limit
+
+log = logging.getLogger(__name__)
+_MAIL = """Someone asked to reset the password of {name} on Sayso. To choose a new one, open this link within an hour:
+
+{link}
+
+If it was not you, ignore this message. Your password has not changed.
+"""
+
+
+def check(name: str, password: str, address: str) -> User:
+    """A name that nobody has gets the same answer, the same limits and the same work as a wrong password."""
+    user = accounts.user_named(name)
+    from_there = Limit(("passwords from", throttle.network(address)), 50, minutes=5)
+    with throttle.guess(*_limits(name, address), from_there):
+        if user is None or not user.has_usable_password():
+            User().set_password(password)
+        elif user.check_password(password):
+            return user
+        failures.note(user, "wrong password" if user else "no such user", address)
+        raise Invalid("The username or the password is wrong.")
+
+
+def confirm(user: User, password: str, address: str) -> None:
+    """Before a change to how they sign in, in case someone else has found their browser open."""
+    try:
+        check(user.username, password, address)
+    except Invalid:
+        raise Invalid("That is not your current password.") from None
+
+
+def reset_path(actor: Actor, name: str) -> str:
+    """A link for an admin to hand over."""
+    actor.require(Role.ADMIN, "reset a password")
+    with admin_change(actor) as record:
+        user = accounts.find_user(name)
+        if not user.is_active:
+            raise Conflict(f"{user.username} is disabled. Enable them first.")
+        if user.sso_subject:
+            raise Conflict(f"{user.username} signs in through the provider. Clear their subject to give a password.")
+        record("user.reset_link_made", user.username)
+    return TO_RESET.path_for(user)
+
+
+def reset(user_id: int, token: str, password: str, address: str) -> User:
+    actor = TO_RESET.holder(user_id, token).as_actor()
+    with admin_change(actor):
+        user = accounts.set_password(actor, TO_RESET.holder(user_id, token).username, password)
+    throttle.forget(*_limits(user.username, address))
+    return user
+
+
+def can_mail() -> bool:
+    """A mailed link is never built from the request's Host header, which a stranger chooses."""
+    return bool(settings.EMAIL_HOST and settings.SAYSO_PUBLIC_URL)
+
+
+def mail_reset_link(name_or_email: str, address: str) -> None:
+    """Neither its answer nor its time tells whether there is such a person."""
+    typed = name_or_email.strip().lower()
+    from_there = Limit(("resets from", throttle.network(address)), 20, minutes=15)
+    throttle.spend(Limit(("resets of", typed), 3, minutes=15), from_there, of="requests for a link")
+    mailable = User.objects.filter(is_active=True, sso_subject="").exclude(email="")
+    mails = []
+    for user in mailable.filter(username=typed) | mailable.filter(email__iexact=typed):
+        body = _MAIL.format(name=user.username, link=settings.SAYSO_PUBLIC_URL + TO_RESET.path_for(user))
+        mails.append(EmailMessage("[Sayso] Reset your password", body, to=[user.email]))
+    threading.Thread(target=_send, args=[mails], name="sayso-reset-mail", daemon=True).start()
+
+
+def _send(mails: list[EmailMessage]) -> None:
+    try:
+        get_connection("django.core.mail.backends.smtp.EmailBackend", timeout=20).send_messages(mails)
+    except OSError as error:
+        log.warning("A password reset could not be mailed (%s). Check SAYSO_SMTP_URL.", type(error).__name__)
+
+
+def _limits(name: str, address: str) -> tuple[Limit, Limit]:
+    """A stranger at one address can never reach the second, and so cannot lock a person out."""
+    name = User.normalize_username(name).strip().lower()
+    return (
+        Limit(("passwords of", name, throttle.network(address)), 5, minutes=5),
+        Limit(("passwords of", name), 30, minutes=15),
+    )

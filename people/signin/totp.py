@@ -1,0 +1,125 @@
+"""Authenticator apps (RFC 6238), their recovery codes, and the rule on who must have one."""
+
+import base64
+import hmac
+import secrets
+from collections.abc import Iterable
+
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from django.db import transaction
+from django.utils import timezone
+
+from people import accounts
+from people.chain import admin_change, details
+from people.keys import keyring
+from people.models import AdminEvent, Authenticator, User
+from people.refusals import Conflict, Invalid
+from people.roles import Actor, Role, parse_roles
+from people.signin import failures, throttle
+
+_SECONDS = 30
+_REQUIRED = "totp.required"
+_WRONG = "That code is wrong or has been used. Try the next one, and check the clock on your phone."
+
+
+def new_secret(user: User) -> bytes:
+    """Sealed from the start, under a permanent key that a rotation only wraps anew."""
+    return keyring().admin.seal(secrets.token_bytes(20), f"authenticator {user.pk}")
+
+
+def for_app(user: User, sealed: bytes, site: str) -> tuple[str, str]:
+    """The secret as someone would type it, and as a QR code carries it."""
+    secret = _open(user, sealed)
+    return base64.b32encode(secret).decode(), _totp(secret).get_provisioning_uri(f"{user.username}@{site}", "Sayso")
+
+
+def add(user: User, sealed: bytes, code: str) -> list[str]:
+    """Returns the recovery codes. Sessions that began without a code end."""
+    if (period := _period_of(_open(user, sealed), _tidy(code))) is None:
+        raise Invalid(_WRONG)
+    codes = ["-".join(secrets.token_hex(2) for _ in range(4)) for _ in range(10)]
+    hashes = [_hash(user, _tidy(each)) for each in codes]
+    with admin_change(actor := user.as_actor()) as record:
+        if Authenticator.objects.filter(user=user).exists():
+            raise Conflict("You have an authenticator app already. Remove it first.")
+        Authenticator.objects.create(user=user, sealed_secret=sealed, last_period=period, recovery_codes=hashes)
+        record("totp.added", user.username)
+        accounts.end_sessions(actor, user.username, reason="other sessions, on adding an authenticator app")
+    return codes
+
+
+def remove(actor: Actor, name: str) -> User:
+    user = accounts.find_user(name)
+    if actor.user_id != user.pk:
+        actor.require(Role.ADMIN, "remove someone else's authenticator app")
+    with admin_change(actor) as record:
+        if not Authenticator.objects.filter(user=user).delete()[0]:
+            raise Conflict(f"{user.username} has no authenticator app.")
+        record("totp.removed", user.username)
+    return user
+
+
+def check(user: User, code: str, address: str) -> str:
+    """Uses the code up, and returns which kind it was."""
+    limits = (throttle.Limit(("codes of", user.pk), 5, 5), throttle.Limit(("day's codes of", user.pk), 30, 24 * 60))
+    with throttle.guess(*limits):
+        if kind := _use(user, _tidy(code)):
+            return kind
+        failures.note(user, "wrong code", address)
+        raise Invalid(_WRONG)
+
+
+def required_roles() -> list[str]:
+    latest = AdminEvent.objects.filter(type=_REQUIRED).order_by("-seq").first()
+    return details(latest)["roles"] if latest else []
+
+
+def require(actor: Actor, roles: Iterable[str]) -> None:
+    actor.require(Role.ADMIN, "require authenticator apps")
+    wanted = parse_roles(roles)
+    with admin_change(actor) as record:
+        if (before := required_roles()) != wanted:
+            record(_REQUIRED, ", ".join(wanted) or "nobody", roles=wanted, before=before)
+
+
+def is_required_of(actor: Actor) -> bool:
+    return actor.has(*map(Role, required_roles()))
+
+
+@transaction.atomic
+def _use(user: User, code: str) -> str | None:
+    if (app := Authenticator.objects.select_for_update().filter(user=user).first()) is None:
+        return None
+    if (period := _period_of(_open(user, bytes(app.sealed_secret)), code) or 0) > app.last_period:
+        app.last_period, kind = period, "authenticator app"
+    elif (hashed := _hash(user, code)) in app.recovery_codes:
+        app.recovery_codes.remove(hashed)
+        kind = "recovery code"
+    else:
+        return None
+    app.save()
+    return kind
+
+
+def _period_of(secret: bytes, code: str) -> int | None:
+    """A phone's clock may be one period out, either way."""
+    now = int(timezone.now().timestamp()) // _SECONDS
+    codes = {period: _totp(secret).generate(period * _SECONDS) for period in (now - 1, now, now + 1)}
+    return next((period for period in codes if hmac.compare_digest(codes[period], code.encode())), None)
+
+
+def _totp(secret: bytes) -> TOTP:
+    return TOTP(secret, 6, SHA1(), _SECONDS)
+
+
+def _open(user: User, sealed: bytes) -> bytes:
+    return keyring().admin.open(sealed, f"authenticator {user.pk}")
+
+
+def _hash(user: User, code: str) -> str:
+    return keyring().keyed_hash("recovery code", user.pk, code)
+
+
+def _tidy(code: str) -> str:
+    return "".join(filter(str.isalnum, code.lower()))
