@@ -1,5 +1,7 @@
 """Reads the numbers in a page's address."""
 
+import re
+
 from django.http import HttpRequest
 
 from people.refusals import Invalid, NotFound
@@ -7,11 +9,15 @@ from runs.models import Run
 
 
 def number_in(request: HttpRequest, name: str) -> int:
-    """0 if it is left out."""
-    text = request.GET.get(name, "").strip()
-    if text and not (text.isdecimal() and len(text) <= 9):
-        raise Invalid(f"`{name}` must be a whole number of up to nine digits, not {text[:40]!r}.")
-    return int(text or 0)
+    return whole_number(name, request.GET.get(name, ""))
+
+
+def whole_number(name: str, typed: str) -> int:
+    """0 if it is left out. Thousands may be marked as the pages mark them."""
+    text = typed.strip()
+    if text and not re.fullmatch(r"\d{1,9}|\d{1,3}(,\d{3}){1,2}", text):
+        raise Invalid(f"{name}: must be a whole number of up to nine digits, not {text[:40]!r}.")
+    return int(text.replace(",", "") or 0)
 
 
 def existing_step(run: Run, number: int) -> int:

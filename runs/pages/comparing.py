@@ -84,5 +84,5 @@ def _side(name: str, standing: Standing, history: History) -> dict[str, Any]:
         "run": standing.run,
         "history": history,
         "is_model": bool(replies),
-        "models": list(dict.fromkeys(reply.data["model"] for reply in replies if "model" in reply.data)),
+        "models": ", ".join(dict.fromkeys(reply.data["model"] for reply in replies if "model" in reply.data)),
     }

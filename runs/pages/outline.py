@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from django.db.models import Q
 
 from runs.journal import Type
+from runs.journal.events import COPIED
 from runs.models import Event, PublishedTool, Run
-from runs.states import State
+from runs.states import Flag, State
+from sayso import memory, questions
 
 TROUBLE = (
     Type.MODEL_FAILED, Type.RETRYING, Type.UNKNOWN, Type.LATE, Type.FELL_BACK, Type.CALL_FAILED, Type.REFUSED,
@@ -15,6 +17,8 @@ TROUBLE = (
 )  # fmt: skip
 _LETTING_GO = (Type.PARKED, Type.RELEASED, Type.COMPLETED, Type.FAILED)
 _NOTED = {*TROUBLE, *_LETTING_GO, Type.CLAIMED, Type.RESUMED, Type.CANCELLED, Type.REPLIED, Type.OPENED, Type.CLOSED}
+_COPIED_MODEL_CALL = Q(type=COPIED, tool="", duration_ms__isnull=False)
+_BAD_FLAGS = (Flag.WRITE_FAILED, Flag.WRITE_REJECTED, Flag.UNVERIFIED)
 
 
 class Outline:
@@ -31,10 +35,10 @@ class Outline:
         self.asks: dict[str, int] = {}
         """The event that opened each pending approval."""
         is_held = False
-        noted = self.events.filter(Q(type__in=_NOTED) | Q(type="step.copied", tool=""))
+        noted = self.events.filter(Q(type__in=_NOTED) | _COPIED_MODEL_CALL)
         for seq, type, step, approval in noted.values_list("seq", "type", "step", "approval"):
             self.places[type].append(seq)
-            if type in (Type.REPLIED, "step.copied") and step:
+            if type in (Type.REPLIED, COPIED) and step:
                 self.turns.append(step)
             elif type == Type.OPENED:
                 self.asks[approval] = seq
@@ -51,17 +55,19 @@ class Outline:
 
     @property
     def trouble(self) -> list[int]:
-        """Failures, retries, refusals, pauses, lost workers, and the ends of children that did not complete."""
-        stopped = self.run.children.filter(state__in=(State.FAILED, State.CANCELLED))
-        steps = [step_in_parent(lineage) for lineage in stopped.values_list("lineage", flat=True)]
-        endings = self.events.filter(type="child.ended", step__in=steps).values_list("seq", flat=True)
+        """Failures, retries, refusals, pauses, lost workers, and the ends of children that failed or are flagged."""
+        flagged = Q(*(Q(flags__contains=flag.value) for flag in _BAD_FLAGS), _connector=Q.OR)
+        troubled = self.run.children.filter(flagged | Q(state__in=(State.FAILED, State.CANCELLED)))
+        steps = [step_in_parent(lineage) for lineage in troubled.values_list("lineage", flat=True)]
+        endings = self.events.filter(type=Type.CHILD_ENDED, step__in=steps).values_list("seq", flat=True)
         return sorted([*self.of_types(TROUBLE), *self.recoveries, *endings])
 
 
 def about_writes() -> Q:
     """The events of every call that may be a write. Its effect is encrypted, so known reads are told by their name."""
     reads = PublishedTool.objects.filter(effect="read").values("name")
-    return Q(type=Type.INTENDED) | (Q(tool__gt="") & ~Q(tool__in=reads))
+    harmless = Q(tool__in=reads) | Q(tool__in=("", memory.PLAN, memory.NOTE, questions.NAME))
+    return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))
 
 
 def step_in_parent(lineage: str) -> int:

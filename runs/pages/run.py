@@ -18,7 +18,7 @@ from runs.pages.address import number_in
 from runs.pages.excerpts import Excerpt
 from runs.pages.frame import frame, progress
 from runs.pages.outline import Outline
-from runs.pages.writes import Writes
+from runs.pages.writes import Writes, of_descendants
 from runs.states import LIVE, State
 from runs.sweeper import attended_agents
 from sayso import Budget
@@ -62,6 +62,7 @@ def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None
         "window": window,
         "filters": windows.FILTERS,
         "writes": writes.steps(excerpt),
+        "writes_below": of_descendants(run) if context["child_count"] else [],
         "more_writes": writes.is_partial,
         **_standing(outline, mask, context["standing"].cause, below),
         **_controls(request, outline, mask, _budget(context["agent"], excerpt)),

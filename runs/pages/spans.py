@@ -15,13 +15,13 @@ KINDS = {
 }  # fmt: skip
 WORK = ("model", "tool", "failed")
 # What a step does from such an event until its next one.
-_BEGINS = {
+_BEGINS: dict[str, str] = {
     Type.INTENDED: "tool", Type.OPENED: "person", Type.SLEPT: "timer", Type.RETRYING: "timer",
-    Type.MODEL_FAILED: "timer", Type.UNKNOWN: "doubt", "child.started": "child",
+    Type.MODEL_FAILED: "timer", Type.UNKNOWN: "doubt", Type.CHILD_STARTED: "child",
 }  # fmt: skip
 _INTERRUPT_NOTHING = (Type.PROGRESS, Type.DECIDED, Type.COMMENTED, Type.ESCALATED, Type.MASKED)
 # What the time that an event has measured was spent on.
-_MEASURES = {Type.REPLIED: "model", Type.SUCCEEDED: "tool", "child.ended": "child"}
+_MEASURES: dict[str, str] = {Type.REPLIED: "model", Type.SUCCEEDED: "tool"}
 _SHORTEST_WAIT = 0.05
 
 
@@ -55,9 +55,9 @@ def spans(marks: Iterable[Mark], now: datetime) -> list[Span]:
             continue
         at = mark.at.timestamp()
         began = at - (mark.duration_ms or 0) / 1000
-        if doing and not (doing in ("tool", "child") and mark.duration_ms is not None):
-            # An intent that no measured attempt follows lost its worker, or was reported from outside.
-            is_lost = doing == "tool" and mark.type != Type.SUCCEEDED
+        if doing and not (doing == "tool" and mark.duration_ms is not None):
+            # An intent that no measured attempt follows lost its worker, or its answer came late.
+            is_lost = doing == "tool" and mark.type not in (Type.SUCCEEDED, Type.LATE)
             found.append(Span("failed" if is_lost else doing, since, max(since, began)))
         if mark.duration_ms is not None:
             found.append(Span(_MEASURES.get(mark.type, "failed"), began, at))

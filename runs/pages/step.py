@@ -1,39 +1,72 @@
 """One step: all that is known of it, and the state of its run just before it."""
 
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
 from runs.access import find_run
-from runs.journal import Type
+from runs.journal import Journal, Record, Type
+from runs.loop.transcript import Message, Replied, Said
 from runs.masking import mask_of
 from runs.pages import timeline
 from runs.pages.address import existing_step
+from runs.pages.asks import Ask
 from runs.pages.excerpts import Excerpt
 from runs.pages.frame import frame
 from runs.pages.outline import Outline
 from runs.pages.windows import SIZE
+from runs.snapshots import state_at
+from sayso import codec
+
+MESSAGES_A_PAGE = 50
 
 
 @require_safe
 def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
     run = find_run(actor_of(request), run_id)
-    excerpt = Excerpt(Outline(run), mask_of(run), [existing_step(run, number)])
-    [found] = excerpt.chosen([number])
+    mask, state = mask_of(run), state_at(run, existing_step(run, number))
+    excerpt = Excerpt(Outline(run), mask, [number])
     own = [record for record in excerpt.records if record.step == number]
-    lines, priced = timeline.lines(own, excerpt), [each for each in own if each.input_tokens is not None]
-    intents = [record for record in own if record.type is Type.INTENDED]
-    costs = [record.cost_micros for record in priced if record.cost_micros is not None]
+    lines, said = timeline.lines(own, excerpt), [each for message in state.messages for each in _spelled(message)]
+    opened = Journal(run).select(type=Type.OPENED, approval__in=state.approvals) if state.approvals else []
     context = {
-        "step": found,
-        "first": own[0] if own else None,
-        "key": intents[-1].data["key"] if intents else None,
-        "duration": sum(record.duration_ms or 0 for record in own),
-        "input_tokens": sum(record.input_tokens or 0 for record in priced),
-        "output_tokens": sum(record.output_tokens or 0 for record in priced),
-        "cost": sum(costs) if len(costs) == len(priced) else None,
+        "step": excerpt.step(number),
         "lines": lines[-SIZE:],
         "earlier_lines": len(lines[:-SIZE]),
+        "state": state,
+        "pending": [Ask(run, mask.record(record)) for record in opened],
+        # A number past the end gives the last page, which has the latest messages.
+        "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page", len(said))),
+        **_spent(own),
     }
     return render(request, "runs/step.html", frame(request, run, "step") | context)
+
+
+def _spent(own: list[Record]) -> dict[str, Any]:
+    metered = [record for record in own if record.input_tokens is not None]
+    costs = [record.cost_micros for record in metered if record.cost_micros is not None]
+    return {
+        "duration": sum(record.duration_ms or 0 for record in own),
+        "input_tokens": sum(record.input_tokens or 0 for record in metered),
+        "output_tokens": sum(record.output_tokens or 0 for record in metered),
+        "cost": sum(costs) if len(costs) == len(metered) else None,
+    }
+
+
+def _spelled(message: Message) -> Iterator[dict[str, str]]:
+    """In the form in which outside agents send theirs."""
+    if isinstance(message, Said):
+        yield {"role": "user", "content": message.text}
+    elif isinstance(message, Replied):
+        for part in message.parts:
+            if part["kind"] == "call":
+                yield {"role": "call", "content": f"{part['tool']} {codec.as_text(part['args'])}"}
+            else:
+                yield {"role": "assistant" if part["kind"] == "text" else part["kind"], "content": part["text"]}
+    else:
+        yield from ({"role": "result", "content": result} for result in message.results)

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from runs.pages import children, comparing, run, step, thread, waterfall
+from runs.pages import children, comparing, forking, run, step, thread, waterfall
 
 urlpatterns = [
     path("", run.run, name="run"),
@@ -10,5 +10,6 @@ urlpatterns = [
     path("conversation/", thread.thread, name="run_conversation"),
     path("children/", children.children, name="run_children"),
     path("steps/<int:number>/", step.step, name="run_step"),
+    path("fork/", forking.fork, name="fork_run"),
     path("compare/", comparing.compare, name="compare_runs"),
 ]

@@ -16,13 +16,14 @@ from people.signin import actor_of
 from runs import clock
 from runs.access import find_run
 from runs.journal import Type
+from runs.journal.events import COPIED
 from runs.models import Event
 from runs.pages.frame import frame
 from runs.pages.spans import KINDS, Axis, Mark, Span, merged, spans
 
 PAGE = 100
 TOTALS_SHOWN = 10
-_WAITS = (Type.OPENED, Type.CLOSED, Type.SLEPT, Type.WOKE, "child.started", "child.ended")
+_WAITS = (Type.OPENED, Type.CLOSED, Type.SLEPT, Type.WOKE, Type.CHILD_STARTED, Type.CHILD_ENDED)
 _THINNEST = 0.4
 
 
@@ -39,7 +40,7 @@ def waterfall(request: HttpRequest, run_id: str) -> HttpResponse:
     run = find_run(actor_of(request), run_id)
     now, shorten = run.ended_at or clock.now(), "shorten" in request.GET
     page = Paginator(range(1, run.steps + 1), PAGE).get_page(request.GET.get("page"))
-    events = run.events.exclude(type="step.copied").order_by("seq")
+    events = run.events.exclude(type=COPIED).order_by("seq")
     marks = _by_step(events.filter(step__range=(page.start_index(), page.end_index())))
     found = {number: spans(own, now) for number, own in marks.items()}
     every = [span for own in found.values() for span in own]
@@ -88,7 +89,7 @@ def _row(marks: list[Mark], found: list[Span], axis: Axis) -> dict[str, Any]:
 
 
 def _totals(events: QuerySet[Event], now: datetime) -> list[Total]:
-    measured = events.exclude(duration_ms=None).exclude(type__in=_WAITS).order_by()
+    measured = events.exclude(duration_ms=None).order_by()
     totals = [
         Total(tool or "Model", "tool" if tool else "model", milliseconds, count)
         for tool, milliseconds, count in measured.values_list("tool").annotate(Sum("duration_ms"), Count("seq"))

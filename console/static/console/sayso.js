@@ -1,4 +1,4 @@
-// Local times and the "connection lost" notice. Every page works without this file.
+// Local times, the "connection lost" notice and a guard against double clicks. Every page works without this file.
 "use strict";
 
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
@@ -27,4 +27,12 @@ document.addEventListener("htmx:afterSettle", showTimes);
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   document.getElementById("offline").hidden = detail.xhr.status > 0 && detail.xhr.status < 500;
+});
+
+// A form marked data-once is sent once, however often its button is clicked.
+const sent = new Set();
+addEventListener("pageshow", () => sent.clear());
+document.addEventListener("submit", (event) => {
+  if (sent.has(event.target)) event.preventDefault();
+  else if ("once" in event.target.dataset) sent.add(event.target);
 });

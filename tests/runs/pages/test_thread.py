@@ -42,3 +42,22 @@ def test_a_thread_shows_its_branches_but_no_later_turn_that_is_not_yours(engine,
     assert ("Two" in own, "Private" in own, "another way" in own) == (True, False, False)
     assert ("Private" in words(page), "Two" in words(page), "Send" in words(page)) == (True, False, False)
     assert "Two" in words(viewer.get(link(page, "It also went on another way")))
+
+
+def test_an_outside_agents_thread_has_its_messages_and_actions_and_nothing_to_fork(engine, api, signed_in):
+    engine.load(Shop().goodwill)
+    said = [{"role": "user", "content": "Pay me back"}, {"role": "assistant", "content": "At once."}]
+    asked = {"agent": "bot", "thread": "t", "key": "k", "tool": "pay_back", "args": {"amount": 5}, "messages": said}
+    bot, client = api("rae"), signed_in("ada")
+    action = bot.post("/actions", asked).json()
+    engine.decide("abe", "approve")
+    bot.post(f"/actions/{action['id']}/claim", {"claim_key": "mine"})
+    bot.post(f"/actions/{action['id']}/result", {"ok": True, "result": "paid"})
+    address = f"/runs/{action['run']}/"
+    seen = words(client.get(address))
+    for part in ("Thread of bot", "User Pay me back", "not checked At once.", "abe approved pay_back", "5 → paid"):
+        assert seen.count(part) == 1
+    assert [word for word in ("Fork", "Continue", "Conversation", "Waiting for") if word in seen] == []
+    assert [client.get(address + page).status_code for page in ("fork/", "conversation/")] == [422, 409]
+    assert "pay_back" in words(client.get(f"{address}steps/1/"))
+    assert "1. pay_back" in words(client.get(f"{address}waterfall/"))

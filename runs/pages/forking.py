@@ -1,0 +1,88 @@
+"""The form that forks a run. A field that is left as it was filled in changes nothing."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from people.refusals import Conflict, Invalid
+from people.roles import Role
+from people.signin import actor_of
+from runs import forking, starting
+from runs.access import find_run
+from runs.journal import Record
+from runs.masking import Mask, mask_of
+from runs.models import AgentVersion, PublishedAgent, Run
+from runs.pages.address import whole_number
+from runs.pages.excerpts import Excerpt
+from runs.pages.frame import frame
+from runs.pages.outline import Outline
+from runs.redaction import MASK
+from runs.typed import typed_input, typed_value
+from sayso import codec
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def fork(request: HttpRequest, run_id: str) -> HttpResponse:
+    actor = actor_of(request)
+    actor.require(Role.OPERATOR, "fork a run")
+    run = find_run(actor, run_id)
+    agent, mask, context = starting.find_agent(actor, run.agent), mask_of(run), frame(request, run, "fork")
+    inherited, problem = _inherited(agent, context["standing"].created, mask), None
+    typed = request.POST if request.method == "POST" else request.GET
+    if request.method == "POST":
+        try:
+            started = forking.fork(actor, run.id, _forking(agent, request.POST, inherited))
+            messages.success(request, "You forked the run. This is the fork, and the original is as it was.")
+            return redirect(started)
+        except (Invalid, Conflict) as refusal:
+            problem = refusal
+    step = typed.get("step", str(max(run.steps, 1)))
+    context |= _about(run, mask, step) | {
+        "form": {"step": step, **inherited, **request.POST.dict()},
+        "has_model": agent.kind == "model",
+        "problem": problem and str(problem),
+    }
+    return render(request, "runs/fork.html", context, status=problem.status if problem else 200)
+
+
+def _inherited(agent: PublishedAgent, created: Record, mask: Mask) -> dict[str, str]:
+    """What a fork has unless it is given another. Its prompt and model are today's, or an earlier fork's own."""
+    version = AgentVersion.objects.filter(agent=agent.name, version=agent.version).first()
+    texts = {"input": codec.as_text(created.data["input"], indent=2)}
+    if agent.kind == "model":
+        own = created.data.get("fork", {})
+        texts["instructions"] = own.get("instructions", mask.value(version.text) if version else "")
+        texts["model"] = own.get("model", agent.model)
+    return {name: _as_sent(text) for name, text in texts.items()}
+
+
+def _forking(agent: PublishedAgent, posted: QueryDict, inherited: dict[str, str]) -> forking.Forking:
+    kept = inherited | {"result": ""}
+    changed: dict[str, Any] = {
+        name: text for name in kept if (text := _as_sent(posted.get(name, kept[name]))) != kept[name]
+    }
+    for name, text in changed.items():
+        if MASK in text:
+            raise Invalid(f"The {name} holds a hidden value, {MASK}. Type the value itself, or undo your change.")
+    if "input" in changed:
+        changed["input"] = typed_input(agent.name, changed["input"])
+    if "result" in changed:
+        changed["result"] = typed_value("The result", changed["result"])
+    return forking.Forking(whole_number("step", posted.get("step", "")), **changed)
+
+
+def _as_sent(text: str) -> str:
+    """As it is after its way through a browser's form."""
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
+    return lines.encode(errors="replace").decode().strip().removeprefix("\ufeff")
+
+
+def _about(run: Run, mask: Mask, typed: str) -> dict[str, Any]:
+    try:
+        number = whole_number("step", typed)
+    except Invalid:
+        return {}
+    return {"step": Excerpt(Outline(run), mask, [number]).step(number)} if 1 <= number <= run.steps else {}
