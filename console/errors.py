@@ -77,7 +77,8 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def too_large(path: str) -> HttpResponse:
-    return bare(path, 413, "Too large", TOO_BIG)
+    advice = " Report the action again without its `result`." if path.endswith("/result") else ""
+    return bare(path, 413, "Too large", TOO_BIG + advice)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

@@ -11,6 +11,7 @@ from sayso.annotations import Annotation
 from sayso.calls import ToolCall
 from sayso.errors import DefinitionError, InvalidValue, suggest
 from sayso.schemas import Schema, not_json
+from sayso.sizes import check_arguments
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _CHECKED_FORMATS = ("email", "uri", "uuid", "hostname", "ipv4", "ipv6", "date")
@@ -39,6 +40,7 @@ class SchemaSignature:
     def validate(self, raw: Any) -> dict[str, Any]:
         from pydantic_core import to_jsonable_python
 
+        check_arguments(raw)
         with suppress(ValueError):  # A workflow may pass dates and the like. The checker names whatever is left.
             raw = to_jsonable_python(raw)
         return self._checker.validate(raw)
@@ -74,6 +76,7 @@ class FunctionSignature:
         self._without = Schema(self.schema, _LOOSER_IN_PYDANTIC + _CHECKED_FORMATS)
 
     def validate(self, raw: Any) -> dict[str, Any]:
+        check_arguments(raw)
         model = self._annotation.validate(raw)
         args: dict[str, Any] = self._annotation.to_json(model)
         if problems := dict(not_json(args)) or self._format_problems(args):

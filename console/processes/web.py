@@ -54,6 +54,7 @@ class WebServer:
             log_config=None,
             access_log=False,
             server_header=False,
+            h11_max_incomplete_event_size=64 * 1024,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=3,
         )

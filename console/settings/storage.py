@@ -23,4 +23,4 @@ else:
             "`sayso keys generate` prints a value for either."
         )
     DATABASES = {"default": environment.postgresql(environment.text("SAYSO_DATABASE_URL"), SAYSO_LEASE_SECONDS)}
-SAYSO_ENCRYPTION_KEYS = [key.strip() for key in _keys.split(",") if key.strip()]
+SAYSO_ENCRYPTION_KEYS = _keys.replace(",", " ").split()

@@ -182,7 +182,7 @@ def _report(writer: Writer, step: Step, given: ResultIn) -> bool:
         ending = Ending.RETURNED if given.ok else Ending.RAISED if is_unsure else Ending.FAILED
         took = min(round((clock.now() - intent.at).total_seconds() * 1000), 2**31 - 1)
         error = "" if given.ok else (given.error or "Its agent gave no reason.")[:10_000]
-        outcome = Outcome(ending, given.result, error, duration_ms=took)
+        outcome = Outcome(ending, given.result, error, duration_ms=took).bounded(tried.tool.effect)
         patterns = redaction.patterns_under(writer.journal.authority)
         writer.decide(outcomes.conclude(writer.run, step, tried, outcome.scrubbed(patterns)))
     return False

@@ -18,7 +18,7 @@ from runs.engine.backoff import retry_after
 from runs.engine.lease import Lease, share_connection
 from runs.journal import Entry, Type
 from runs.steps import Step
-from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec
+from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, sizes
 from sayso.errors import InvalidValue, Unanswered
 from sayso.tools import Effect
 
@@ -61,6 +61,17 @@ class Outcome:
         if isinstance(error, Retryable):
             return cls(Ending.RETRYABLE, error=message_of(error), after=retry_after(error))
         return cls(Ending.RAISED, error=describe(error), traceback=trace(error), after=retry_after(error))
+
+    def bounded(self, effect: Effect) -> "Outcome":
+        """Without a result that is too large to keep. A read then fails, but a write has still happened."""
+        if not sizes.exceeds(self.result, sizes.MAX_RESULT_BYTES):
+            return self
+        why = f"Its result is larger than {sizes.MAX_RESULT_BYTES >> 20} MB, and was dropped."
+        if self.ending is not Ending.RETURNED:
+            return replace(self, result=None)
+        if effect is Effect.READ:
+            return replace(self, ending=Ending.FAILED, result=None, error=f"{why} Ask for less.", unverified="")
+        return replace(self, result=None, unverified=f"{self.unverified} {why}".strip())
 
     def scrubbed(self, patterns: Sequence[re.Pattern[str]]) -> "Outcome":
         if not patterns:
@@ -130,7 +141,7 @@ class Attempt(Try):
             outcome = replace(outcome, result=redacted.result)
             if redacted.ending is not Ending.RETURNED:  # Its error is left out too, since that may quote the result.
                 outcome = replace(outcome, unverified="Its result is withheld, because the tool's redact hook failed.")
-        return outcome.scrubbed(self._patterns)
+        return outcome.bounded(self.tool.effect).scrubbed(self._patterns)
 
     def _verified(self, outcome: Outcome) -> Outcome:
         """Holds a result against the return annotation and `verify`. A write that fails either has still run."""

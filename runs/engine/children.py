@@ -13,7 +13,7 @@ from runs.journal import Change, Entry, Journal, Stale, Type
 from runs.models import PublishedAgent, Run
 from runs.states import Flag, Wait
 from runs.steps import Step
-from sayso import codec
+from sayso import codec, sizes
 from sayso.agents import Workflow
 from sayso.delegation import Delegation
 from sayso.errors import InvalidValue, suggest
@@ -67,6 +67,10 @@ def _advance_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int
 
 
 def _misfit(to: Delegation, asked: Any) -> str | None:
+    try:
+        sizes.check_arguments(asked)
+    except InvalidValue as invalid:
+        return str(invalid)
     if not isinstance(asked, dict) or asked.keys() != {"input"}:
         return "It takes one argument, `input`."
     if not isinstance(to.to, Workflow):

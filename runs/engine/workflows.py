@@ -15,7 +15,7 @@ from runs.engine.pacing import MustWait
 from runs.journal import Entry, Stale, Type
 from runs.states import Pause, State, StepKind, StepState
 from runs.steps import Step
-from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec
+from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec, sizes
 from sayso.agents import Runnable, Workflow
 from sayso.context import inside_workflow
 from sayso.delegation import Delegation
@@ -104,6 +104,8 @@ class ReplayContext:
             raise DefinitionError("ctx.map takes a list of inputs. For a single one, use ctx.delegate.")
         if len(inputs := list(islice(inputs, children.MAX_CHILDREN + 1))) > children.MAX_CHILDREN:
             raise DefinitionError(f"ctx.map takes at most {children.MAX_CHILDREN:,} inputs. Map over parts of them.")
+        if any(sizes.exceeds(each, sizes.MAX_ARGUMENT_BYTES) for each in inputs):
+            raise DefinitionError(f"An input of ctx.map may be at most {sizes.MAX_ARGUMENT_BYTES >> 20} MB.")
         with self._engine():
             steps = [self._next(StepKind.TOOL, to.name, _stored({"input": each})) for each in inputs]
             children.settle_map(self._lease, steps, to, min(concurrency, children.MAX_CHILDREN))
@@ -142,7 +144,7 @@ class ReplayContext:
 
     def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
         with self._engine():
-            step = self._next(StepKind.TOOL, tool.name, _stored(args))
+            step = self._next(StepKind.TOOL, tool.name, _stored(sizes.kept_arguments(args)))
             calls.settle(self._lease, [step], lambda name: tool)
         assert step.ending
         self._now = step.ending.at

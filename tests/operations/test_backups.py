@@ -3,7 +3,9 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from io import StringIO
+from unittest.mock import patch
 
 import pytest
 from django.apps import apps
@@ -18,8 +20,9 @@ from people.refusals import Conflict, Forbidden, Invalid, Misconfigured
 from people.roles import COMMAND_LINE
 from runs import holds, operating
 from runs.models import Hold
+from tests.runs.actions.test_actions import Outside
 from tests.support import databases
-from tests.support.engine import output
+from tests.support.engine import ALLOW_ALL, output
 from tests.support.shop import Shop
 
 
@@ -45,22 +48,17 @@ def use_empty(db, request, tmp_path):
         yield use
 
 
-@pytest.fixture
-def wrong_key():
-    def attempt(*arguments):
-        with override_settings(SAYSO_ENCRYPTION_KEYS=[environment.new_key()]):
-            keys._wrappers.cache_clear()
-            try:
-                sayso(*arguments)
-            finally:
-                keys._wrappers.cache_clear()
-                keys.keyring.cache_clear()
-
-    return attempt
+def wrong_key(*arguments):
+    with patch.multiple(keys, configured=partial(tuple, [environment.new_key()]), _wrappers={}):
+        try:
+            sayso(*arguments)
+        finally:
+            keys.keyring.cache_clear()
+            keys._load.cache_clear()
 
 
 @pytest.mark.both_databases
-def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engine, use_empty, wrong_key, tmp_path):
+def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engine, use_empty, tmp_path):
     shop, backup, cut = Shop(), tmp_path / "backup", tmp_path / "cut"
     went_on = engine.run(shop.goodwill, 5)
     engine.decide("abe", "approve")
@@ -95,6 +93,18 @@ def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engi
     sayso("audit", "verify")
 
 
+def test_the_hold_on_all_work_stops_outside_agents_too(engine, api):
+    engine.load(Shop().goodwill, policies=ALLOW_ALL)
+    bot = Outside(api("rae"))
+    allowed = bot.ask()
+    sayso("hold", "--all")
+
+    assert (allowed["state"], bot.claim(allowed).status_code) == ("allowed", 409)
+    assert not bot.ask("other", agent="newcomer", tool="look", effect="read", claim_key="mine")["granted"]
+    sayso("release", "--all")
+    assert bot.claim(allowed).status_code == 200
+
+
 def test_only_an_operator_of_every_agent_holds_everything(cast):
     for actor in (cast.abe, replace(cast.opal, agents=frozenset({"goodwill"}))):
         with pytest.raises(Forbidden):
@@ -102,7 +112,7 @@ def test_only_an_operator_of_every_agent_holds_everything(cast):
     assert not Hold.objects.exists()
 
 
-def test_a_move_to_postgresql_keeps_every_row_and_the_waiting_runs(engine, api, postgres, wrong_key, tmp_path):
+def test_a_move_to_postgresql_keeps_every_row_and_the_waiting_runs(engine, api, postgres, tmp_path):
     shop = Shop()
     waiting = engine.run(
         shop.goodwill, labels={"ticket": "Zoë\\N"}, policies="policies: [{name: a, tools: [refund], then: ask}]"

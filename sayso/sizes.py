@@ -1,0 +1,50 @@
+"""How large a call's arguments and its result may be, and a measure that stops at the limit."""
+
+from typing import Any
+
+from sayso import codec
+from sayso.errors import InvalidValue
+
+MAX_ARGUMENT_BYTES = 2 * 2**20
+MAX_RESULT_BYTES = 4 * 2**20
+_TOO_LARGE = f"the arguments are larger than {MAX_ARGUMENT_BYTES >> 20} MB; pass a reference to the data instead"
+_DROPPED = {"(not kept)": _TOO_LARGE}
+_NUMBER_BYTES = 8
+
+
+def kept_arguments(args: dict[str, Any]) -> dict[str, Any]:
+    """What the journal may store of them: themselves, or a stand-in that `check_arguments` refuses."""
+    return _DROPPED if exceeds(args, MAX_ARGUMENT_BYTES) else args
+
+
+def check_arguments(args: Any) -> None:
+    if args == _DROPPED or exceeds(args, MAX_ARGUMENT_BYTES):
+        raise InvalidValue({"": _TOO_LARGE})
+
+
+def exceeds(value: Any, most: int) -> bool:
+    """By about its size as JSON. Like the codec, it never raises."""
+    try:
+        return _left(value, most, []) < 0
+    except RuntimeError:  # Another of the tool's threads is changing it, and the codec will say so.
+        return False
+
+
+def _left(value: Any, room: int, ancestors: list[int]) -> int:
+    kind = type(value)
+    if kind is str:
+        is_measured = value.isascii() or len(value) > room
+        return room - 3 - len(value if is_measured else value.encode("utf-8", "surrogatepass"))
+    if kind in (bytes, bytearray):
+        return room - 3 - len(value)
+    if value is None or kind in (bool, float) or (kind is int and value.bit_length() <= 64):
+        return room - _NUMBER_BYTES
+    if kind not in (dict, list, tuple):
+        return room - len(codec.encode(value))
+    if id(value) in ancestors or len(ancestors) >= codec.MAX_DEPTH:
+        return room - 2
+    room, ancestors = room - 2, [*ancestors, id(value)]
+    for item in (part for pair in value.items() for part in pair) if kind is dict else value:
+        if (room := _left(item, room, ancestors)) < 0:
+            break
+    return room
