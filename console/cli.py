@@ -16,6 +16,7 @@ COMMANDS = {
     "backup": "copy the database to a file, while it is in use",
     "restore": "fill an empty database from a backup, with all work held",
     "move": "move an embedded installation to PostgreSQL",
+    "drill": "play cases under injected faults",
     "user": "add, change, disable and list people",
     "token": "add, revoke and list API tokens",
     "policy": "import, export and test policies",
