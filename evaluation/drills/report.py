@@ -74,7 +74,6 @@ class Report:
         for each in self.advice():
             yield f"{each.tool} would gain from {'an' if each.add[0] == 'i' else 'a'} {each.add}. {each.why}"
         totals = self.totals
-        yield ""
         yield (
             f"{_drills(totals['drills'])}: {totals['finished']} finished, {totals['needed_a_person']} needed a person, "
             f"{totals['repeated']} repeated an effect, {totals['unauthorised']} ran a call without authority."

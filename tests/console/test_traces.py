@@ -10,8 +10,7 @@ from pydantic_ai.exceptions import ModelHTTPError
 
 from console import traces
 from people.refusals import Misconfigured
-from runs import operating, wiring
-from runs.models import Run
+from runs import forking, operating, starting, wiring
 from sayso import Agent, Happened, Retry, ToolCall, ToolError, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.processes import Installation
@@ -80,9 +79,8 @@ def payer(passed_on):
 
 def start_under(engine, agent, flags="01"):
     engine.load(agent)
-    run = engine.start(agent, "Pay Ana, PIN 8642.")
-    Run.objects.filter(id=run.id).update(traceparent=f"00-{TRACE}-{CALLER}-{flags}")
-    return engine.work(run)
+    request = starting.Request(agent.name, "Pay Ana, PIN 8642.")
+    return engine.work(starting.start(engine.cast.rae, request, traceparent=f"00-{TRACE}-{CALLER}-{flags}"))
 
 
 def test_one_trace_spans_a_wait_a_crash_and_the_caller_with_no_span_twice(engine, tracing, collector):
@@ -137,6 +135,42 @@ def test_a_trace_that_the_caller_did_not_sample_is_passed_on_and_not_sent(engine
     engine.set_policies(ALLOW_ALL)
     start_under(engine, payer(passed_on), flags="00")
     assert (stop(), passed_on[0][3:35], passed_on[0][-2:]) == ([], TRACE, "00")
+
+
+def test_children_join_their_parents_trace_and_a_fork_sends_nothing_that_it_copied(engine, tracing):
+    stop = tracing(INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true")
+    look = tool(name="look", effect="read")(lambda: 1)
+    child = workflow(lambda ctx: ctx.call(look), name="child")
+    parent = workflow(lambda ctx: [ctx.call(look), *ctx.map(child, [1, 2])], name="parent")
+    engine.load(parent, child)
+    run = engine.work(engine.start(parent))
+    fork = engine.work(forking.fork(engine.cast.opal, run.id, forking.Forking(2)))
+
+    spans = {each.id: each for each in stop()}
+
+    def path(span):
+        return f"{path(spans[span.parent])}/{span.name.split()[1]}" if span.parent else span.has["sayso.run.id"]
+
+    def paths(root):
+        found = [each for each in spans.values() if path(each).startswith(root.id)]
+        assert len({each.trace for each in found}) == 1
+        return sorted(path(each).removeprefix(root.id) for each in found)
+
+    assert paths(fork) == ["", "/child", "/child", "/child/look", "/child/look"]
+    assert paths(run) == [*paths(fork), "/look"]
+
+
+def test_an_outside_agents_action_is_in_its_callers_trace(engine, tracing, api):
+    stop, rae = tracing(INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true"), api("rae")
+    asked = {"agent": "bot", "thread": "t", "key": "k", "tool": "pay", "args": {"amount": 5}}
+    action = rae.post("/actions", asked, headers={"traceparent": f"00-{TRACE}-{CALLER}-01"}).json()
+    engine.decide("abe", "approve")
+    rae.post(f"/actions/{action['id']}/claim", {"claim_key": "c"})
+    rae.post(f"/actions/{action['id']}/result", {"ok": True, "result": "Paid"})
+    rae.post(f"/runs/{action['run']}/finish")
+    spans = stop()
+    assert [each.name for each in spans] == ["await_approval pay", "execute_tool pay", "invoke_agent bot"]
+    assert ({each.trace for each in spans}, spans[1].has["gen_ai.tool.call.result"]) == ({TRACE}, "Paid")
 
 
 def test_a_resumed_run_goes_on_beneath_its_failed_span(engine, tracing):

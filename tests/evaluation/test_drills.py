@@ -16,7 +16,7 @@ from sayso import Agent, Retry, Tool, ToolError, tool, workflow
 def touch(*args):
     Path(__file__).with_name("touched").touch()
 
-@tool(effect="read", max_age=60)
+@tool(effect="read", max_age=3600)
 def balance() -> str:
     touch()
 
@@ -139,3 +139,5 @@ def test_bad_cases_are_named_and_the_others_still_drilled(drill):
     assert (report.code, list(report.by)) == (1, ["ship outlasts its timeout"])
     with pytest.raises(Invalid, match="Did you mean 'crash'"):
         drill(EAGER, "--fault=crush")
+    with pytest.raises(Invalid, match=r"none\.yaml cannot be read"):
+        drill(EAGER, "--policies=none.yaml")

@@ -1,6 +1,7 @@
 """`sayso drill`."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from approvals.policies import files as policy_files
+from approvals.policies.rules import Rule
 from console import command
 from console.processes.serving import agent_sources
 from evaluation.cases import files
@@ -25,7 +27,9 @@ class Command(command.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("agents", nargs="*", metavar="AGENTS", help="files or module names (default: SAYSO_AGENTS)")
-        parser.add_argument("--cases", action="append", required=True, metavar="PATH", help="a case file or a folder")
+        parser.add_argument(
+            "--cases", action="extend", nargs="+", required=True, metavar="PATH", help="files or folders"
+        )
         models = parser.add_mutually_exclusive_group()
         models.add_argument("--recorded", action="store_true", help="give the cases' own replies, and call no model")
         models.add_argument("--model", help="use this model in place of each agent's own")
@@ -38,7 +42,9 @@ class Command(command.Command):
         kinds, found = _kinds(options["fault"]), files.read(options["cases"])
         if not (sources := agent_sources(options["agents"])):
             raise Invalid("Name the agent files, as in `sayso drill agents.py --cases cases/`, or set SAYSO_AGENTS.")
-        policies = policy_files.parse(options["policies"].read_bytes()) if options["policies"] else None
+        policies = _policies(options["policies"]) if options["policies"] else None
+        if (file := options["json"]) and (file.is_dir() or not os.access(file.parent, os.W_OK)):
+            raise Invalid(f"{file} cannot be written. Name a file in a folder that exists.")
         catalog, cases = load_agents(sources, recorded=options["recorded"], model=options["model"]), []
         with open_stage(catalog, policies) as stage:
             for filed in found.cases:
@@ -48,7 +54,7 @@ class Command(command.Command):
         report = Report(cases, [*map(str, found.malformed)], catalog.tools)
         for line in report.closing_lines():
             self.say(line)
-        if file := options["json"]:
+        if file:
             try:
                 file.write_text(json.dumps(report.as_json(), indent=2) + "\n")
             except OSError as error:
@@ -63,6 +69,13 @@ class Command(command.Command):
         drill, terminal = Drill(stage, filed.case, kinds), Console(stderr=True)
         faults = track(drill.faults, "Drilling", console=terminal, transient=True, disable=not terminal.is_terminal)
         return Drilled(filed.case.name, filed.place, drill.problems, [drill.play(fault) for fault in faults])
+
+
+def _policies(file: Path) -> tuple[Rule, ...]:
+    try:
+        return policy_files.parse(file.read_bytes(), str(file))
+    except OSError as error:
+        raise Invalid(f"{file} cannot be read: {error.strerror}. Check the path.") from None
 
 
 def _kinds(given: list[str] | None) -> set[Kind]:
