@@ -12,7 +12,7 @@ from console.audit.spans import Span
 from people import chain
 from people.keys import Tampered
 from people.roles import Actor, Role
-from runs.journal import Journal
+from runs.journal import Journal, Record
 from runs.journal.swap import EVENT_COLUMNS
 from runs.journal.walking import Row, walk
 from runs.masking import Mask, mask_of, masks
@@ -75,9 +75,12 @@ class Export:
             stored = dict(zip(EVENT_COLUMNS, columns, strict=False))
             if stored["at"] in self._span:
                 row = shared | {name: stored[name] for name in _CLEAR} | {"hash": hash.hex()}
-                yield row if run.erased_at else row | self._opened(mask.record(journal.decode(columns, payload)).data)
+                yield row if run.erased_at else row | self._opened(mask.record(journal.decode(columns, payload)))
 
-    def _opened(self, data: dict[str, Any]) -> dict[str, Any]:
+    def _opened(self, record: Record) -> dict[str, Any]:
+        data = record.data
+        if record.copied:  # Nothing was decided or done in this run.
+            return {"details": {**data, "original": [record.type, record.at]}} if self._content else {}
         found = {name: data[name] for name in _AUTHORITY if name in data}
         if terms := data.get("terms"):
             found |= {"policy": terms["policy"], "policy_version": terms["version"]}

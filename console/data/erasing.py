@@ -39,8 +39,8 @@ def find_any_run(run_id: str) -> Run:
 
 
 def runs_of(conversation: str) -> QuerySet[Run]:
-    """Children included, and each after its ancestors, which is the order in which runs are locked."""
-    return Run.objects.filter(conversation=conversation).order_by("id")
+    """Children included, and after every root, which is the order in which runs are locked."""
+    return Run.objects.filter(conversation=conversation).order_by("lineage", "id")
 
 
 def forks_of(conversation: str) -> list[str]:
@@ -117,9 +117,9 @@ def _remains(run: Run) -> _Remains:
     if run.undigested:
         raise Conflict(f"Nothing was erased. Run {run.id} is not yet counted in the figures. Try again in a moment.")
     limited = {
-        record.data.get("key") or history.steps[record.step - 1].key(run.id)
+        record.data.get("key") or history.steps[record.step - 1].key(run)
         for record in records
-        if record.step and record.data.get("limited")
+        if record.step and record.data.get("limited") and not record.copied
     }
     return _Remains(run.head_seq, business_keys.done_in(history), limited)
 

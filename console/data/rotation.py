@@ -51,10 +51,10 @@ def rotate(actor: Actor, advance: Callable[[int], None] = lambda count: None) ->
             record("keys.changed", f"key {current.hex()}", before=secrets[: keys.ID_LENGTH].hex())
     for page in pages(left_behind().only("id")):
         faults.point("before:rewrap")
-        with transaction.atomic():  # Locked and read again, or this could bring back a key that was just destroyed.
-            runs = left_behind().filter(id__in=[run.id for run in page]).order_by("id").only("wrapped_key")
-            for run in runs.select_for_update(no_key=True):
-                _rewrap(run, done)
+        waiting = {run.id for run in page}
+        waiting -= _rewrap(waiting, done, skip_locked=True)
+        for run_id in waiting:  # It waits for a lock only while it holds none, and so cannot deadlock.
+            _rewrap({run_id}, done, skip_locked=False)
         advance(len(page))
     if done.runs:
         with admin_change(actor) as record:
@@ -87,12 +87,18 @@ def _wrapped() -> QuerySet[Run]:
     return Run.objects.filter(erased_at=None).annotate(key_id=key_id)
 
 
-def _rewrap(run: Run, done: Rotation) -> None:
-    try:
-        Run.objects.filter(id=run.id).update(wrapped_key=keys.rewrap(bytes(run.wrapped_key), f"run {run.id}"))
-        done.runs += 1
-    except Refusal as error:
-        done.problems.append(str(error))
+def _rewrap(run_ids: set[str], done: Rotation, *, skip_locked: bool) -> set[str]:
+    """Returns those that it locked. Without the lock, it could bring back a key that was just destroyed."""
+    runs = left_behind().filter(id__in=run_ids).select_for_update(no_key=True, skip_locked=skip_locked)
+    with transaction.atomic():
+        wrapped = dict(runs.values_list("id", "wrapped_key"))
+        for run_id, key in wrapped.items():
+            try:
+                Run.objects.filter(id=run_id).update(wrapped_key=keys.rewrap(bytes(key), f"run {run_id}"))
+                done.runs += 1
+            except Refusal as error:
+                done.problems.append(str(error))
+    return set(wrapped)
 
 
 def _replace(file: Path, text: str) -> None:

@@ -11,7 +11,7 @@ from runs import clock, starting
 from runs.actions.schemas import ActionIn, MessageIn
 from runs.engine.lease import Waiting
 from runs.history import History
-from runs.journal import Change, Entry, Journal, Type
+from runs.journal import Change, Entry, Journal, Type, locked
 from runs.models import PublishedAgent, Run, Thread
 from runs.states import Flag, State, Wait
 from sayso import codec
@@ -58,6 +58,9 @@ def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None
     request = next((each["content"] for each in reversed(_plain(action.messages)) if each["role"] == "user"), None)
     data: dict[str, Any] = {"input": request, "context": action.context or {}, "labels": labels, "budget": {}}
     if earlier:
+        with locked(earlier.conversation) as first:
+            if first.run.erased_at:
+                raise IntegrityError  # It has just been erased, so the thread starts afresh.
         run.continues, run.conversation = earlier, earlier.conversation
         data["context"] = action.context or Journal(earlier).select(seq=1)[0].data["context"]
         data["flags"] = [Flag.TAINTED] * (Flag.TAINTED in earlier.flag_list)

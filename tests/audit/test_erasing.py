@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from people import chain
 from people.keys import Tampered
 from people.models import AdminEvent
 from people.refusals import Conflict, Forbidden, NotFound
-from runs import operating
+from runs import forking, operating
 from runs.journal import Entry, Erased, Journal, Stale, Type
 from runs.models import Run
 from sayso import File, Preview, ToolError, tool, workflow
@@ -78,6 +79,37 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
     assert "Ana" not in messages.compose(notices, "https://sayso.example.com", with_summary=True).body
     [twin] = engine.pending(engine.work(engine.start(writer, "Ana Ruiz")))
     assert warnings_for([twin]) == {twin.approval.id: []}
+
+
+def test_children_go_with_their_conversation_and_forks_are_named(engine, shop, cast, sayso):
+    @workflow
+    def batch(ctx, input):
+        return [each.output for each in ctx.map(shop.goodwill, input)]
+
+    engine.load(batch, shop.goodwill)
+    parent = engine.work(engine.start(batch, [1, 2]))
+    child = parent.children.earliest("id")
+    fork = engine.work(forking.fork(cast.opal, child.id, forking.Forking(3)))
+    again = engine.work(forking.fork(cast.opal, fork.id, forking.Forking(3)))
+    erasing.erase(cast.ada, again.id)
+    assert LimitUse.objects.filter(operation__startswith=parent.id).count() == 2
+
+    assert erasing.erase(cast.ada, child.id) == erasing.Erasure(3, [fork.id])
+    assert (output(fork), LimitUse.objects.filter(operation__startswith=parent.id).count()) == ({"refunded": 1}, 0)
+    assert list(Verification().problems()) == []
+    copies = [json.loads(line) for line in sayso("audit", "export").raw.splitlines() if b"step.copied" in line]
+    assert {(each["policy"], each["approvers"]) for each in copies} == {(None, None)}
+    assert "call.intended" in [each["details"]["original"][0] for each in copies if each["run"] == fork.id]
+
+
+def test_an_outside_agents_erased_action_is_gone_and_its_thread_starts_afresh(engine, cast, api):
+    engine.set_policies(ALLOW_ALL)
+    agent, asked = api("rae"), {"agent": "far", "thread": "t", "key": "1", "tool": "send", "args": {"to": "Ana"}}
+    action = agent.post("/actions", asked).json()
+    agent.post(f"/runs/{action['run']}/finish", {"output": None})
+    erasing.erase(cast.ada, action["run"])
+    assert [agent.get(f"/actions/{action['id']}").status_code, agent.post("/actions", asked).status_code] == [410, 410]
+    assert Run.objects.get(id=agent.post("/actions", asked | {"key": "2"}).json()["run"]).continues is None
 
 
 def test_the_key_is_gone_from_the_files_of_an_embedded_database(shop, cast):

@@ -37,7 +37,7 @@ def test_the_record_is_searched_by_kind_person_tool_agent_and_time(engine, shop,
     fays = ["fay signed in", "Token added: fay", "Started refund", "fay approved refund", "User added: fay"]
     assert titles(person="fay") == fays
     assert titles(person="max", kind="executions") == ["Started refund"]
-    assert titles(person="opal") == ["Hold placed: get_order", "opal cancelled a run"]
+    assert titles(person="opal") == ["Hold placed: get_order", "opal cancelled a run", "User added: opal"]
     assert titles(kind="decisions") == ["abe rejected refund", "fin approved refund", "fay approved refund"]
     assert titles(span=Span(since=since)) == ["Refused refund", "abe rejected refund"]
     assert titles(kind="refusals", span=Span(until=since)) == ["Refused refund"]
