@@ -1,1 +1,29 @@
 """Puts an agent that runs elsewhere behind Sayso's approvals."""
+
+from sayso_client.actions import Action
+from sayso_client.calls import Preview, Traits
+from sayso_client.client import Client
+from sayso_client.errors import Failed, Pending, Refused, Rejected, SaysoError, ToolError, Unavailable, Unknown
+from sayso_client.performing import current_action
+from sayso_client.threads import Thread
+from sayso_client.webhooks import BadSignature, WebhookEvent, verify_webhook
+
+__all__ = [
+    "Action",
+    "BadSignature",
+    "Client",
+    "Failed",
+    "Pending",
+    "Preview",
+    "Refused",
+    "Rejected",
+    "SaysoError",
+    "Thread",
+    "ToolError",
+    "Traits",
+    "Unavailable",
+    "Unknown",
+    "WebhookEvent",
+    "current_action",
+    "verify_webhook",
+]

@@ -1,0 +1,103 @@
+"""The routes of `/actions`."""
+
+import logging
+import math
+import time
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from sayso_client.actions import Action, Report
+from sayso_client.calls import Call
+from sayso_client.errors import Refused, SaysoError, Unavailable
+from sayso_client.plain import plain
+from sayso_client.requesting import Server
+from sayso_client.threads import Thread
+from sayso_client.wires import Wire
+
+log = logging.getLogger("sayso_client")
+_POLL_SECONDS = 25
+_OUTAGE_WHILE_WAITING = 20
+"""In multiples of the client's patience. A wait of hours should outlast an upgrade of Sayso."""
+
+
+class Api:
+    def __init__(self, server: Server, wire: Wire, agent: str) -> None:
+        self._server, self._wire, self._agent = server, wire, agent
+
+    async def propose(self, call: Call, claim_key: str | None = None) -> Action:
+        """With a `claim_key`, an action that is allowed may come back granted."""
+        body = call.proposal() | {"agent": self._agent}
+        if preview := await call.preview(call.args):
+            body["preview"] = preview
+        # A basis must be that of the approved arguments, which only the answer gives.
+        claiming = claim_key is not None and "basis" not in (preview or {})
+        if claiming:
+            body |= {"claim_key": claim_key, "timeout": call.traits.timeout}
+        action = Action.read(await self._server.request(self._wire, "/actions", body))
+        call.thread.run = action.run
+        return action if claiming else replace(action, granted=False)
+
+    async def wait(self, action_id: str, seconds: float | None = None) -> Action:
+        """The action once it no longer waits, or as it is after `seconds`."""
+        heard = time.monotonic()
+        deadline, pause = heard + (math.inf if seconds is None else seconds), 0.02
+        while True:
+            asked = time.monotonic()
+            held = max(0, min(deadline - asked, _POLL_SECONDS))
+            try:
+                action = await self._about(action_id, f"?wait={held:.3f}&until=settled", held=held)
+            except Unavailable:
+                if time.monotonic() >= min(deadline, heard + self._server.patience * _OUTAGE_WHILE_WAITING):
+                    raise
+            else:
+                heard = time.monotonic()
+                if not action.waiting or heard >= deadline:
+                    return replace(action, granted=False)
+            # A server that cannot hold an answer gives it at once.
+            await self._wire.sleep(max(0, min(asked + pause, deadline) - time.monotonic()))
+            pause = min(pause * 1.5, 1)
+
+    async def claim(self, call: Call, action: Action, claim_key: str) -> Action:
+        """Ask for the right to run it. If that is not granted, the action comes back as it now is."""
+        body: dict[str, Any] = {"claim_key": claim_key, "timeout": call.traits.timeout}
+        if preview := await call.preview(action.args):
+            body |= {"preview": preview, "basis": preview.get("basis")}
+        try:
+            return await self._about(action.id, "/claim", body)
+        except Refused as refusal:
+            if refusal.status != 409:
+                raise
+        return await self.wait(action.id, 0)
+
+    async def report(self, action_id: str, claim_key: str, report: Report, *, once: bool = False) -> None:
+        """Never raises, since the tool has run. If Sayso does not hear of it, the outcome becomes unknown."""
+        path, body = f"/actions/{quote(action_id, safe='')}/result", vars(report) | {"claim_key": claim_key}
+        try:
+            try:
+                await self._server.request(self._wire, path, body | {"result": plain(report.result)}, once=once)
+            except Refused as refusal:
+                if refusal.status not in (400, 413, 422):
+                    raise
+                stand_in = f"<not stored: {refusal.detail}>"
+                brief = {"result": stand_in} if report.ok else {"result": None, "error": stand_in}
+                await self._server.request(self._wire, path, body | brief, once=once)
+        except SaysoError as error:
+            log.warning("Action %s ran, but its outcome could not be reported. %s", action_id, error)
+
+    async def withdraw(self, action_id: str) -> Action:
+        """Take back an action that has not started, and its approval."""
+        return await self._about(action_id, "/withdraw", {})
+
+    async def finish(self, thread: Thread, output: Any = None) -> None:
+        """End the thread's run now, rather than once it has gone idle."""
+        if thread.run:
+            path = f"/runs/{quote(thread.run, safe='')}/finish"
+            await self._server.request(self._wire, path, {"output": plain(output)})
+
+    async def _about(self, action_id: str, rest: str, body: Any = None, held: float = 0) -> Action:
+        path = f"/actions/{quote(action_id, safe='')}{rest}"
+        action = Action.read(await self._server.request(self._wire, path, body, held=held))
+        if action.id != action_id:
+            raise Unavailable(f"Sayso was asked about action {action_id}, and answered about another.")
+        return action

@@ -1,0 +1,40 @@
+"""`sayso-client hook claude-code`: one event on standard input, and its answer on standard output."""
+
+import asyncio
+import json
+import shlex
+import sys
+from argparse import Namespace
+from typing import Any
+
+from sayso_client.claude.hook import EVENTS, GRACE_SECONDS, Hook, denial
+from sayso_client.client import Client
+
+
+def run(options: Namespace) -> int:
+    if options.settings:
+        print(json.dumps(_settings(options), indent=2))
+        return 0
+    event = None
+    try:
+        event = json.loads(sys.stdin.buffer.read())
+        client = Client(options.url, agent=options.agent, patience=10)
+        hook = Hook(client, dict.fromkeys(options.read, "read"), wait=options.wait, defer=options.defer)
+        answer = asyncio.run(hook.answer(event))
+    except (Exception, KeyboardInterrupt) as error:  # Exit code 1 would let the tool run.
+        if isinstance(event, dict) and event.get("hook_event_name") in EVENTS[1:]:
+            print(f"sayso-client: the outcome was not reported. {error}", file=sys.stderr)
+            return 1
+        strange = event is None or isinstance(error, LookupError | TypeError)
+        answer = denial(f"The hook's input is not an event of Claude Code: {error}." if strange else str(error))
+    print(json.dumps(answer))
+    return 0
+
+
+def _settings(options: Namespace) -> dict[str, Any]:
+    words = ["sayso-client", "hook", "claude-code", "--agent", options.agent, "--wait", f"{options.wait:g}"]
+    words += ["--url", options.url] * bool(options.url) + ["--defer"] * options.defer
+    words += [word for name in options.read for word in ("--read", name)]
+    hook = {"type": "command", "command": shlex.join(words), "timeout": round(options.wait) + 2 * GRACE_SECONDS}
+    hooks = {name: hook | ({"onFailure": "block"} if name == "PreToolUse" else {}) for name in EVENTS}
+    return {"hooks": {name: [{"matcher": "*", "hooks": [each]}] for name, each in hooks.items()}}

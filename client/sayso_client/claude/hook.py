@@ -1,0 +1,92 @@
+"""Answers Claude's hook events. A hook that fails lets the tool run, so here every failure is a denial."""
+
+import asyncio
+import uuid
+from collections.abc import Mapping
+from typing import Any, Final
+
+from sayso_client.calls import Call, Effect, Traits
+from sayso_client.claude import own_tools
+from sayso_client.claude.transcripts import conversation
+from sayso_client.client import Client
+from sayso_client.errors import Failed, Pending, Rejected
+from sayso_client.notes import Notes
+from sayso_client.performing import clear
+from sayso_client.plain import digest
+
+EVENTS: Final = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+GRACE_SECONDS = 15
+
+
+class Hook:
+    def __init__(self, client: Client, tools: Mapping[str, Effect | Traits] | None, *, wait: float, defer: bool):
+        self._client, self._wait, self._defer = client, wait, defer
+        self._listed = {name: t if isinstance(t, Traits) else Traits(t) for name, t in (tools or {}).items()}
+        self.seconds = wait + GRACE_SECONDS
+        """The longest that an answer takes."""
+
+    async def answer(self, event: dict[str, Any]) -> dict[str, Any]:
+        if event["hook_event_name"] not in EVENTS or event["tool_name"] in own_tools.CONVERSATIONAL:
+            return {}
+        if event["hook_event_name"] != "PreToolUse":
+            await self._report(event)
+            return {}
+        try:
+            return await asyncio.wait_for(self._ask(event), self.seconds)
+        except Exception as error:
+            return denial(str(error) or "Sayso did not answer in time.")
+
+    async def _ask(self, event: dict[str, Any]) -> dict[str, Any]:
+        name, args, notes = event["tool_name"], dict(event["tool_input"]), Notes()
+        thread = self._client.current_thread(event["session_id"])
+        # Claude gives a repeated call a new id, so an open call is known by what it asks for.
+        identity = digest(thread.id, name, args)
+        note = notes.read(identity) or notes.write(identity, {"key": event["tool_use_id"]})
+        call = Call(
+            thread=thread,
+            key=note["key"],
+            tool=name,
+            args=args,
+            traits=self._traits(name),
+            messages=conversation(event.get("transcript_path")),
+        )
+        claim_key = uuid.uuid4().hex
+        try:
+            action = await clear(self._client.aio, call, claim_key, self._wait)
+        except Pending as pending:
+            return _decision("defer" if self._defer else "deny", str(pending))
+        except (Rejected, Failed) as stop:
+            notes.drop(identity)
+            return _decision("deny", str(stop))
+        if not action.granted or call.traits.effect == "read":
+            notes.drop(identity)
+        if not action.granted:
+            return _decision("deny", f"This call has already run, and was not run again. Its result: {action.result}")
+        notes.write(_running(event), {"action": action.id, "claim_key": claim_key, "identity": identity})
+        edit = {"updatedInput": action.args, "additionalContext": call.edit_note(action)} if action.edited else {}
+        return _decision("allow", f"Allowed by Sayso: {action.url}", **edit)
+
+    async def _report(self, event: dict[str, Any]) -> None:
+        notes = Notes()
+        if note := notes.read(_running(event)):
+            report = own_tools.outcome(event, self._traits(event["tool_name"]))
+            await self._client.aio.report(note["action"], note["claim_key"], report)
+            notes.drop(_running(event))
+            if not report.unknown:  # Otherwise the same call must go on meeting this action, until it is settled.
+                notes.drop(note["identity"])
+
+    def _traits(self, name: str) -> Traits:
+        return self._listed.get(name) or own_tools.traits(name)
+
+
+def denial(cause: str) -> dict[str, Any]:
+    return _decision("deny", f"This call did not run, because it could not be cleared with Sayso. {cause}")
+
+
+def _decision(decision: str, reason: str, **more: Any) -> dict[str, Any]:
+    output = {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": output | more}
+
+
+def _running(event: dict[str, Any]) -> str:
+    return digest(event["session_id"], event["tool_use_id"])

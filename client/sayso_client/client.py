@@ -1,0 +1,144 @@
+"""The connection to Sayso, as one agent."""
+
+import os
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast, overload
+
+import httpx
+
+from sayso_client.actions import Action
+from sayso_client.api import Api
+from sayso_client.calls import Effect, Previewer, Traits
+from sayso_client.plain import plain
+from sayso_client.requesting import Server
+from sayso_client.threads import Message, Thread
+from sayso_client.wires import AsyncWire, BlockingWire, run_now
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Client:
+    """Serves plain and async code, on any number of threads. `client.aio` has `wait`, `withdraw` and `finish` to await.
+
+    `url` and `token` default to `SAYSO_URL` and `SAYSO_TOKEN`. A request is retried for `patience` seconds.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, agent: str, patience: float = 30) -> None:
+        server = Server(_address(url), _token(token), patience)
+        self._wires = BlockingWire(), AsyncWire()
+        self.blocking, self.aio = (Api(server, wire, agent) for wire in self._wires)
+        self.own_thread = Thread(uuid.uuid4().hex)
+        self._thread: ContextVar[Thread | None] = ContextVar("sayso_thread", default=None)
+
+    @overload
+    def guard(self, function: F, /) -> F: ...
+
+    @overload
+    def guard(
+        self,
+        *,
+        effect: Effect = ...,
+        name: str | None = ...,
+        preview: Previewer | None = ...,
+        wait: float | None = ...,
+        timeout: float = ...,
+        key: Callable[[dict[str, Any]], str] | None = ...,
+        reversible: bool = ...,
+        untrusted: bool = ...,
+        secret: Sequence[str] = ...,
+        ignore: Collection[str] = ...,
+    ) -> Callable[[F], F]: ...
+
+    def guard(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        wait: float | None = None,
+        key: Callable[[dict[str, Any]], str] | None = None,
+        ignore: Collection[str] = (),
+        **traits: Any,
+    ) -> Any:
+        """Make a function ask Sayso, wait, run with the approved arguments and report.
+
+        After `wait` seconds without a decision the call raises `Pending`. `key` names a call within its thread.
+        Arguments in `ignore`, such as a database session, are passed on and not shown. The rest are `Traits`.
+        """
+        from sayso_client.guarding import Guard
+
+        checked = Traits(**traits)
+
+        def decorate(function: F) -> F:
+            if not callable(function):
+                raise TypeError('`guard` takes its options by name, as in @client.guard(effect="read").')
+            return cast(
+                F, Guard(self, function, name=name, traits=checked, wait=wait, key=key, ignore=ignore).wrapper()
+            )
+
+        return decorate if function is None else decorate(function)
+
+    @contextmanager
+    def thread(
+        self,
+        id: str,
+        *,
+        step: str = "",
+        context: dict[str, Any] | None = None,
+        labels: dict[str, str] | None = None,
+        messages: Iterable[Message] = (),
+    ) -> Iterator[Thread]:
+        """Calls in the block belong to this thread.
+
+        A block with the same `id` and `step` is a repeat: its writes meet the actions that they proposed before.
+        """
+        thread = Thread(str(id), str(step), plain(context) if context else None, labels, list(messages))
+        token = self._thread.set(thread)
+        try:
+            yield thread
+        finally:
+            self._thread.reset(token)
+
+    def current_thread(self, fallback: object = None) -> Thread:
+        """That of the enclosing block, or else the one that a framework names, or else this client's own."""
+        return self._thread.get() or (Thread(str(fallback)) if fallback else self.own_thread)
+
+    def wait(self, action_id: str, seconds: float | None = None) -> Action:
+        """The action once it no longer waits, or as it is after `seconds`."""
+        return run_now(self.blocking.wait(action_id, seconds))
+
+    def withdraw(self, action_id: str) -> Action:
+        """Take back an action that has not started, and its approval."""
+        return run_now(self.blocking.withdraw(action_id))
+
+    def finish(self, thread: Thread, output: Any = None) -> None:
+        """End the thread's run now, rather than once it has gone idle."""
+        run_now(self.blocking.finish(thread, output))
+
+    def close(self) -> None:
+        self._wires[0].close()
+
+    async def aclose(self) -> None:
+        self.close()
+        await self._wires[1].close()
+
+
+def _address(url: str | None) -> str:
+    address = (url or os.environ.get("SAYSO_URL", "")).strip().rstrip("/").removesuffix("/api/v1")
+    try:
+        parts = httpx.URL(address)
+    except httpx.InvalidURL:
+        parts = httpx.URL()
+    if parts.scheme not in ("http", "https") or not parts.host:
+        raise ValueError(f"Set SAYSO_URL to Sayso's address, such as http://127.0.0.1:8000. It is {address!r}.")
+    return address
+
+
+def _token(token: str | None) -> str:
+    token = (token or os.environ.get("SAYSO_TOKEN", "")).strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise ValueError("Set SAYSO_TOKEN to a token from `sayso token add USER --role requester`.")
+    return token

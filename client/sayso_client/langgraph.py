@@ -1,0 +1,140 @@
+"""LangChain and LangGraph: a call that waits for a person suspends the graph with `interrupt`.
+
+Resume with `graph.invoke(None, config)`. The node runs again and asks Sayso, so no resume value can approve anything.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
+
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.runtime import get_runtime
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel, ValidationError
+
+from sayso_client.actions import Report
+from sayso_client.api import Api
+from sayso_client.calls import Call, Effect, ToolTraits, Traits
+from sayso_client.client import Client
+from sayso_client.errors import Failed, Pending, Rejected, ToolError
+from sayso_client.performing import perform
+from sayso_client.plain import digest, overlay, plain, text_of
+from sayso_client.threads import Thread
+from sayso_client.wires import run_now
+
+__all__ = ["SaysoMiddleware", "in_node"]
+
+Reply = ToolMessage | Command[Any]
+_ROLES = {"human": "user", "ai": "assistant", "system": "system"}
+
+
+class SaysoMiddleware(AgentMiddleware[Any, Any]):
+    """For `create_agent(middleware=[...])`, last in the list, or `ToolNode(wrap_tool_call=sayso.wrap_tool_call)`.
+
+    A call waits for `wait` seconds before it suspends the graph. With `None` it never does, and needs no checkpointer.
+    """
+
+    def __init__(
+        self, client: Client, tools: Mapping[str, Effect | Traits] | None = None, *, wait: float | None = 0
+    ) -> None:
+        self._client, self._traits, self._wait = client, ToolTraits(tools), wait
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]) -> Reply:
+        async def handle(request: ToolCallRequest) -> Reply:
+            return handler(request)
+
+        return run_now(self._guard(self._client.blocking, request, handle))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Reply]]
+    ) -> Reply:
+        return await self._guard(self._client.aio, request, handler)
+
+    async def _guard(
+        self, api: Api, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Reply]]
+    ) -> Reply:
+        asked, call = request.tool_call, self._call(request)
+
+        async def run(approved: dict[str, Any]) -> Reply:
+            args = overlay(asked["args"], call.args, approved)
+            return await handler(request.override(tool_call={**asked, "args": args}))
+
+        def judge(reply: Reply) -> Report:
+            message = _message_in(reply)
+            if message and message.status == "error":  # It may be any exception that the node has caught.
+                return Report(False, error=message.text, unknown=call.traits.effect != "read" and bool(request.tool))
+            return Report(True, message.content if message else None)
+
+        def told(content: Any, status: str) -> ToolMessage:
+            return ToolMessage(content or "", name=asked["name"], tool_call_id=asked["id"] or "", status=status)
+
+        try:
+            done = await perform(api, call, run, self._wait, judge)
+        except Pending as pending:
+            _suspend(pending)
+        except (Rejected, Failed, ToolError) as stop:
+            return told(str(stop), "error")
+        reply: Reply = told(done.value, "success") if done.replayed else done.value
+        if (note := call.edit_note(done.action)) and (message := _message_in(reply)):
+            content = message.content
+            message.content = f"{content}\n\n{note}" if isinstance(content, str) else [*content, note]
+        return reply
+
+    def _call(self, request: ToolCallRequest) -> Call:
+        state, asked, tool = request.state, request.tool_call, request.tool
+        held = state.get("messages", []) if isinstance(state, dict) else getattr(state, "messages", state)
+        history = [each for each in held if isinstance(each, BaseMessage)]
+        thread_id = request.runtime.config.get("configurable", {}).get("thread_id")
+        schema, args = _described(tool, asked["args"])
+        return Call(
+            thread=self._client.current_thread(thread_id or (history and history[0].id)),
+            key=digest(len(history), asked["id"], asked["name"], plain(asked["args"])),  # A model's call ids repeat.
+            tool=asked["name"],
+            args=args,
+            traits=self._traits[asked["name"]],
+            schema=schema,
+            description=tool.description if tool else None,
+            messages=[{"role": _ROLES[m.type], "content": text_of(m.content)} for m in history if m.type in _ROLES],
+        )
+
+
+@contextmanager
+def in_node(client: Client, **options: Any) -> Iterator[Thread]:
+    """For a node that calls guarded functions itself. `options` are those of `Client.thread`.
+
+    `Pending` suspends the graph. When the node runs again, the writes that it has done give their stored results.
+    """
+    info = get_runtime().execution_info
+    if info is None or info.thread_id is None:
+        raise ValueError("`in_node` needs a graph with a checkpointer, run with a `thread_id`.")
+    try:
+        with client.thread(info.thread_id, step=info.task_id, **options) as thread:
+            yield thread
+    except Pending as pending:
+        _suspend(pending)
+
+
+def _suspend(pending: Pending) -> NoReturn:
+    action = pending.action
+    while True:  # `interrupt` returns once for each resume value that the node has been given.
+        interrupt({"sayso_action": action.id, "state": action.state, "url": action.url})
+
+
+def _described(tool: BaseTool | None, args: dict[str, Any]) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The tool's schema, and the arguments as it will get them. Sayso refuses those that do not fit."""
+    model = tool.tool_call_schema if tool else None
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        return model if isinstance(model, dict) else None, plain(args)
+    with suppress(ValidationError):
+        args = model.model_validate(args).model_dump(by_alias=True)
+    return model.model_json_schema(), plain(args)
+
+
+def _message_in(reply: Reply) -> ToolMessage | None:
+    if isinstance(reply, ToolMessage):
+        return reply
+    update = getattr(reply, "update", None)
+    messages = update.get("messages", []) if isinstance(update, dict) else []
+    return next((each for each in messages if isinstance(each, ToolMessage)), None)

@@ -1,0 +1,124 @@
+"""Takes an MCP tool call through Sayso. A call that outlasts its client's patience is picked up by the next like it."""
+
+import asyncio
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from mcp import MCPError, types
+from pydantic import ValidationError
+
+from sayso_client.actions import Report
+from sayso_client.calls import Call, Traits
+from sayso_client.client import Client
+from sayso_client.errors import Failed, Pending, Rejected, SaysoError, ToolError
+from sayso_client.mcp.upstream import Upstream
+from sayso_client.notes import Notes
+from sayso_client.performing import perform
+from sayso_client.plain import digest
+from sayso_client.threads import Thread
+
+_NEVER_STARTED = (types.INVALID_PARAMS, types.INVALID_REQUEST, types.METHOD_NOT_FOUND)
+_KEPT = {"content", "structured_content"}
+_AGAIN = "This is the result of the same call made earlier, which you did not receive. It was not run again."
+Ending = tuple[types.CallToolResult, bool]
+"""What the client is told, and whether that is the call's last word."""
+
+
+class Gate:
+    def __init__(
+        self,
+        client: Client,
+        upstream: Upstream,
+        traits: Callable[[str], Traits],
+        *,
+        scope: str,
+        thread: str,
+        wait: float,
+    ) -> None:
+        self._api, self._upstream, self._traits = client.aio, upstream, traits
+        self._scope, self._thread, self._wait = scope, thread, wait
+        self._notes = Notes()
+        self._running: dict[str, asyncio.Task[Ending]] = {}
+
+    async def call(self, name: str, args: dict[str, Any]) -> types.CallToolResult:
+        identity = digest(self._scope, name, args)
+        try:
+            if identity not in self._running:
+                if (tool := await self._upstream.tool(name)) is None:
+                    return _error(f"There is no tool called {name}.")
+                call = self._describe(identity, tool, args)
+                action = await self._api.propose(call)
+                if action.waiting:  # A client that gives up ends this wait, and then nothing is claimed.
+                    await self._api.wait(action.id, self._wait)
+                if identity not in self._running:
+                    self._running[identity] = asyncio.create_task(self._carry_out(call))
+                    self._running[identity].add_done_callback(lambda _: self._running.pop(identity))
+            # Once claimed, a call goes on to its report whether or not the client stays.
+            result, is_last = await asyncio.shield(self._running[identity])
+        except (SaysoError, OSError) as error:
+            if getattr(error, "status", None) == 409:  # Its thread has been cancelled.
+                self._notes.drop(identity)
+            return _error(f"This call did not run. {error}")
+        if is_last:
+            self._notes.drop(identity)
+        return result
+
+    async def drain(self) -> None:
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
+
+    def _describe(self, identity: str, tool: types.Tool, args: dict[str, Any]) -> Call:
+        note = self._notes.read(identity) or self._notes.write(
+            identity, {"thread": self._thread, "key": uuid.uuid4().hex}
+        )
+        return Call(
+            thread=Thread(note["thread"]),
+            key=note["key"],
+            tool=tool.name,
+            args=args,
+            traits=self._traits(tool.name),
+            schema=tool.input_schema,
+            description=tool.description,
+        )
+
+    async def _carry_out(self, call: Call) -> Ending:
+        is_read = call.traits.effect == "read"
+
+        async def run(approved: dict[str, Any]) -> types.CallToolResult:
+            try:
+                async with self._upstream.connection() as server:
+                    return await server.call_tool(call.tool, approved, call.traits.timeout)
+            except ConnectionError as error:
+                raise ToolError(error) from None
+            except MCPError as error:
+                raise ToolError(error) if is_read or error.code in _NEVER_STARTED else error from None
+
+        try:
+            done = await perform(self._api, call, run, 0, _judge)
+        except (Pending, Rejected, Failed, ToolError) as stop:
+            return _error(str(stop)), not isinstance(stop, Pending)
+        except SaysoError:
+            raise
+        except Exception as error:
+            return _error(f"This call broke off ({error}), and may have taken effect. A person will check."), is_read
+        result = _restored(done.value) if done.replayed else done.value
+        notes = filter(None, [call.edit_note(done.action), _AGAIN * done.replayed])
+        result.content = [*result.content, *(types.TextContent(text=note) for note in notes)]
+        return result, True
+
+
+def _judge(result: types.CallToolResult) -> Report:
+    if result.is_error:
+        return Report(False, error="\n".join(each.text for each in result.content if each.type == "text"))
+    return Report(True, result.model_dump(mode="json", by_alias=True, exclude_none=True, include=_KEPT))
+
+
+def _restored(stored: Any) -> types.CallToolResult:
+    try:
+        return types.CallToolResult.model_validate(stored)
+    except ValidationError:  # It is what a person gave, who said that the call happened.
+        return types.CallToolResult(content=[types.TextContent(text=f"The call happened. {stored or ''}".strip())])
+
+
+def _error(text: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)

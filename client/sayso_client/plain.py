@@ -1,0 +1,37 @@
+"""Python values as JSON data."""
+
+import hashlib
+import json
+from typing import Any
+
+
+def plain(value: Any) -> Any:
+    """The nearest JSON data. It never raises: by the time a result gets here, its write has happened."""
+    from pydantic_core import to_jsonable_python
+
+    try:
+        data = to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="constants", fallback=str)
+        return json.loads(json.dumps(data), parse_constant=str)
+    except Exception:  # Printing or iterating an object runs its author's code.
+        return f"<unreadable {type(value).__name__}>"
+
+
+def digest(*parts: Any) -> str:
+    """The same for equal JSON data, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def overlay(given: dict[str, Any], shown: dict[str, Any], approved: dict[str, Any]) -> dict[str, Any]:
+    """The approved arguments, with the caller's own object for each that the approver saw and left alone."""
+    return {
+        name: given[name] if name in given and digest(shown.get(name)) == digest(value) else value
+        for name, value in approved.items()
+    }
+
+
+def text_of(content: Any) -> str:
+    """The text in a message's content, which frameworks give as a string or as a list of blocks."""
+    if isinstance(content, list | tuple):
+        texts = (block.get("text") if isinstance(block, dict) else block for block in content)
+        return "\n".join(text for text in texts if isinstance(text, str))
+    return content if isinstance(content, str) else ""

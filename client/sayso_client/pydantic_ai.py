@@ -1,0 +1,132 @@
+"""Pydantic AI: a call that waits for a person is a deferred tool call, and a rejection is `ToolDenied`."""
+
+import asyncio
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolApproved, ToolDenied, ToolReturn
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ApprovalRequired, ModelRetry, ToolFailed
+from pydantic_ai.messages import ModelResponse, TextPart, UserPromptPart
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+
+from sayso_client.actions import Report
+from sayso_client.calls import Call, Effect, ToolTraits, Traits
+from sayso_client.client import Client
+from sayso_client.errors import Failed, Pending, Rejected, ToolError
+from sayso_client.performing import perform
+from sayso_client.plain import digest, overlay, plain, text_of
+from sayso_client.threads import Message
+
+__all__ = ["SaysoApprovals"]
+
+
+class SaysoApprovals(AbstractCapability[Any]):
+    """`Agent(capabilities=[SaysoApprovals(client)])` guards every tool of the agent.
+
+    After `wait` seconds without a decision, the run ends with `DeferredToolRequests` as its output.
+    """
+
+    def __init__(
+        self, client: Client, tools: Mapping[str, Effect | Traits] | None = None, *, wait: float | None = None
+    ) -> None:
+        self._client, self._traits, self._wait = client, ToolTraits(tools), wait
+
+    async def decide(self, requests: DeferredToolRequests, wait: float | None = None) -> DeferredToolResults:
+        """Sayso's decisions, to resume with. A call that is still open after `wait` seconds is left out."""
+        marks = {call.tool_call_id: requests.metadata.get(call.tool_call_id, {}) for call in requests.approvals}
+        ours = {call_id: mark["sayso_action"] for call_id, mark in marks.items() if "sayso_action" in mark}
+        actions = await asyncio.gather(*(self._client.aio.wait(action_id, wait) for action_id in ours.values()))
+        return DeferredToolResults(
+            approvals={
+                call_id: ToolDenied(str(Rejected(action)))
+                if action.state in ("denied", "withdrawn")
+                else ToolApproved()
+                for call_id, action in zip(ours, actions, strict=True)
+                if not action.waiting
+            }
+        )
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults | None:
+        results = await self.decide(requests, self._wait)
+        return results if results.approvals else None
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _Guarded(toolset, self._client, self._traits, self._wait)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+
+@dataclass
+class _Guarded(WrapperToolset[Any]):
+    client: Client
+    traits: ToolTraits
+    wait: float | None
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        schema = tool.tool_def.parameters_json_schema
+        # A function whose only argument is a model has that model's schema, and gets it wrapped.
+        is_wrapped = len(tool_args) == 1 and not tool_args.keys() <= schema.get("properties", tool_args).keys()
+        args = plain(next(iter(tool_args.values())) if is_wrapped else tool_args)
+        turn = sum(isinstance(message, ModelResponse) for message in ctx.messages)
+        call = Call(
+            thread=self.client.current_thread(ctx.conversation_id),
+            key=digest(turn, ctx.tool_call_id, name, args),  # A model's call ids repeat.
+            tool=name,
+            args=args,
+            traits=self.traits[name],
+            schema=schema,
+            description=tool.tool_def.description,
+            messages=list(_conversation(ctx)),
+        )
+
+        async def run(approved: dict[str, Any]) -> Any:
+            if digest(approved) == digest(args):
+                return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+            edited = await _validated(tool, ctx, overlay({} if is_wrapped else tool_args, args, approved))
+            return await self.wrapped.call_tool(name, edited, ctx, tool)
+
+        try:
+            wait = self.wait if ctx.tool_call_approved else 0
+            done = await perform(self.client.aio, call, run, wait, _judge, harmless=(ModelRetry, ToolFailed))
+        except (Pending, Rejected) as stop:
+            if isinstance(stop, Rejected) and ctx.tool_call_approved:
+                raise ToolFailed(str(stop)) from None
+            raise ApprovalRequired({"sayso_action": stop.action.id, "url": stop.action.url}) from None
+        except (Failed, ToolError) as failure:
+            raise ToolFailed(str(failure)) from None
+        if not (note := call.edit_note(done.action)):
+            return done.value
+        returned = done.value if isinstance(done.value, ToolReturn) else ToolReturn(done.value)
+        returned.return_value = {"result": returned.return_value, "note": note}
+        return returned
+
+
+async def _validated(tool: ToolsetTool[Any], ctx: RunContext[Any], args: dict[str, Any]) -> dict[str, Any]:
+    try:
+        valid: dict[str, Any] = tool.args_validator.validate_python(args, context=ctx.validation_context)
+    except ValidationError as error:
+        raise ToolError(f"A person edited the arguments, and they no longer fit the tool: {error}") from None
+    if tool.args_validator_func and inspect.isawaitable(checked := tool.args_validator_func(ctx, **valid)):
+        await checked
+    return valid
+
+
+def _judge(value: Any) -> Report:
+    return Report(True, value.return_value if isinstance(value, ToolReturn) else value)
+
+
+def _conversation(ctx: RunContext[Any]) -> Iterator[Message]:
+    for message in ctx.messages:
+        for part in message.parts:
+            if isinstance(part, UserPromptPart | TextPart):
+                yield {"role": "assistant" if isinstance(part, TextPart) else "user", "content": text_of(part.content)}
