@@ -55,13 +55,16 @@ class Traits:
 
 
 class ToolTraits:
-    """Traits by tool name. A tool that is not listed is a write."""
+    """Traits by tool name. By default, a tool that is not listed is a write."""
 
-    def __init__(self, tools: Mapping[str, Effect | Traits] | None) -> None:
+    def __init__(
+        self, tools: Mapping[str, Effect | Traits] | None, otherwise: Callable[[str], Traits] = lambda name: Traits()
+    ) -> None:
+        self._otherwise = otherwise
         self._listed = {name: t if isinstance(t, Traits) else Traits(t) for name, t in (tools or {}).items()}
 
     def __getitem__(self, name: str) -> Traits:
-        return self._listed.get(name) or Traits()
+        return self._listed.get(name) or self._otherwise(name)
 
 
 @dataclass(frozen=True, kw_only=True)

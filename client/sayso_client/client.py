@@ -34,7 +34,7 @@ class Client:
         self._thread: ContextVar[Thread | None] = ContextVar("sayso_thread", default=None)
 
     @overload
-    def guard(self, function: F, /) -> F: ...
+    def guard(self, function: F) -> F: ...
 
     @overload
     def guard(
@@ -55,7 +55,6 @@ class Client:
     def guard(
         self,
         function: Callable[..., Any] | None = None,
-        /,
         *,
         name: str | None = None,
         wait: float | None = None,

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, Final
 
-from sayso_client.calls import Call, Effect, Traits
+from sayso_client.calls import Call, Effect, ToolTraits, Traits
 from sayso_client.claude import own_tools
 from sayso_client.claude.transcripts import conversation
 from sayso_client.client import Client
@@ -21,7 +21,7 @@ GRACE_SECONDS = 15
 class Hook:
     def __init__(self, client: Client, tools: Mapping[str, Effect | Traits] | None, *, wait: float, defer: bool):
         self._client, self._wait, self._defer = client, wait, defer
-        self._listed = {name: t if isinstance(t, Traits) else Traits(t) for name, t in (tools or {}).items()}
+        self._traits = ToolTraits(tools, own_tools.traits)
         self.seconds = wait + GRACE_SECONDS
         """The longest that an answer takes."""
 
@@ -47,7 +47,7 @@ class Hook:
             key=note["key"],
             tool=name,
             args=args,
-            traits=self._traits(name),
+            traits=self._traits[name],
             messages=conversation(event.get("transcript_path")),
         )
         claim_key = uuid.uuid4().hex
@@ -69,14 +69,11 @@ class Hook:
     async def _report(self, event: dict[str, Any]) -> None:
         notes = Notes()
         if note := notes.read(_running(event)):
-            report = own_tools.outcome(event, self._traits(event["tool_name"]))
+            report = own_tools.outcome(event, self._traits[event["tool_name"]])
             await self._client.aio.report(note["action"], note["claim_key"], report)
             notes.drop(_running(event))
             if not report.unknown:  # Otherwise the same call must go on meeting this action, until it is settled.
                 notes.drop(note["identity"])
-
-    def _traits(self, name: str) -> Traits:
-        return self._listed.get(name) or own_tools.traits(name)
 
 
 def denial(cause: str) -> dict[str, Any]:

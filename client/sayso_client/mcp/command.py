@@ -51,8 +51,8 @@ async def serve(options: Namespace) -> None:
         if address:
             await _listen(server, *address)
         else:
-            async with stdio_server() as streams:
-                await server.run(*streams, server.create_initialization_options())
+            async with stdio_server() as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())
     finally:
         await gate.drain()
         await upstream.close()

@@ -1,0 +1,114 @@
+"""The hook, with its input and output checked against the Claude Agent SDK's own types."""
+
+import asyncio
+import io
+import json
+import shlex
+import subprocess
+import sys
+from functools import cache, partial
+
+import pytest
+from claude_agent_sdk import types
+from pydantic import TypeAdapter
+from sayso_client import Client
+from sayso_client.claude import command, sayso_hooks
+from sayso_client.cli import main
+from typing_extensions import TypedDict, get_type_hints
+
+from tests.support.engine import ALLOW_ALL
+
+REMOVE = {"command": "rm -r build"}
+
+
+@cache
+def checker(name):
+    """pydantic cannot read `typing.TypedDict` before Python 3.12, so the SDK's is declared again from its fields."""
+    hints = get_type_hints(getattr(types, name), include_extras=True)
+    hints.pop("effort", None)
+    return partial(TypeAdapter(TypedDict(name, hints)).validate_python, strict=True, extra="forbid")
+
+
+def event(name="PreToolUse", id="toolu_1", tool="Bash", input=REMOVE, transcript="", **more):
+    about = {"session_id": "session", "transcript_path": transcript, "cwd": "/work", "hook_event_name": name}
+    return checker(f"{name}HookInput")(about | {"tool_name": tool, "tool_input": input, "tool_use_id": id, **more})
+
+
+def decision(answer):
+    assert answer.keys() <= get_type_hints(types.SyncHookJSONOutput).keys()
+    return checker("PreToolUseHookSpecificOutput")(answer["hookSpecificOutput"])
+
+
+@pytest.fixture
+def hook(monkeypatch, capsys):
+    def run(given, *options):
+        text = given if isinstance(given, str) else json.dumps(given)
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        assert main(["hook", "claude-code", "--wait=0", *options]) == 0
+        answer = json.loads(capsys.readouterr().out)
+        return answer and decision(answer)
+
+    return run
+
+
+def test_a_call_that_outlasts_the_hook_is_picked_up_edited_and_reported(client, desk, hook, tmp_path):
+    transcript = tmp_path / "session.jsonl"
+    transcript.write_text(json.dumps({"type": "user", "message": {"content": "Tidy up."}}) + '\n{"type": "assi')
+    first = hook(event(transcript=str(transcript)))
+    assert (first["permissionDecision"], desk.heard()) == ("deny", ["Tidy up."])
+    assert "make the same call again" in first["permissionDecisionReason"]
+    assert hook(event(), "--defer")["permissionDecision"] == "defer"
+    assert list(desk.waiting()[0].preview["code"]) == ["sh", "rm -r build"]
+
+    edited = {"command": "rm -r build/tmp"}
+    desk.decide("edit", args=edited)
+    second = hook("\ufeff" + json.dumps(event(id="toolu_2")) + "\r\n")
+    assert (second["permissionDecision"], second["updatedInput"]) == ("allow", edited)
+    assert "build/tmp" in second["additionalContext"]
+    assert "not known yet" in hook(event(id="toolu_3"))["permissionDecisionReason"]
+
+    assert hook(event("PostToolUse", "toolu_2", input=edited, tool_response={"stdout": ""})) == {}
+    assert desk.steps() == [("Bash", "done")]
+    assert "waiting for approval" in hook(event(id="toolu_4"))["permissionDecisionReason"]
+
+
+def test_a_failure_is_unknown_only_if_the_tool_broke_off(client, desk, hook):
+    desk.engine.set_policies(ALLOW_ALL)
+    for number, (tool, error) in enumerate([("Bash", "Exit code 1"), ("Edit", "Not found"), ("Bash", "Timed out")]):
+        assert hook(event(id=str(number), tool=tool))["permissionDecision"] == "allow"
+        hook(event("PostToolUseFailure", str(number), tool, error=error))
+    assert desk.steps() == [("Bash", "done"), ("Edit", "failed"), ("Bash", "unknown")]
+    assert hook(event(id="again"))["permissionDecision"] == "deny"
+
+
+def test_the_sdks_hooks_wait_for_a_person_and_block_on_failure(client, desk):
+    [matcher] = sayso_hooks(client, wait=60)["PreToolUse"]
+    assert (matcher.on_failure, matcher.timeout > 60) == ("block", True)
+
+    def ask(given):
+        return decision(asyncio.run(matcher.hooks[0](given, given["tool_use_id"], {"signal": None})))
+
+    assert ask(event(id="read", tool="Read", input={"file_path": "a"}))["permissionDecision"] == "allow"
+    desk.soon("reject", reason="Keep the build")
+    refused = ask(event())
+    assert (refused["permissionDecision"], "Keep the build" in refused["permissionDecisionReason"]) == ("deny", True)
+
+
+def test_no_answer_no_strange_answer_and_no_bad_input_allows_the_tool(impostors, hook, monkeypatch):
+    monkeypatch.setattr(command, "Client", lambda url, agent, patience: Client(url, agent=agent, patience=0))
+    for client in impostors:
+        callback = sayso_hooks(client)["PreToolUse"][0].hooks[0]
+        assert decision(asyncio.run(callback(event(), "toolu_1", {})))["permissionDecision"] == "deny"
+        assert hook(event())["permissionDecision"] == "deny"
+    for given in ["", "{", "[]", "{}", "null", {"hook_event_name": "PreToolUse"}, event() | {"tool_input": 1}]:
+        assert hook(given)["permissionDecision"] == "deny"
+
+
+def test_the_printed_settings_name_a_command_that_denies_without_its_settings(capsys):
+    main(["hook", "claude-code", "--settings", "--wait", "600"])
+    [hook] = json.loads(capsys.readouterr().out)["hooks"]["PreToolUse"][0]["hooks"]
+    assert (hook["onFailure"], hook["timeout"] > 615) == ("block", True)
+
+    words = [sys.executable, "-m", "sayso_client", *shlex.split(hook["command"])[1:]]
+    answer = decision(json.loads(subprocess.check_output(words, input=json.dumps(event()), text=True)))
+    assert (answer["permissionDecision"], "SAYSO_URL" in answer["permissionDecisionReason"]) == ("deny", True)

@@ -1,0 +1,105 @@
+"""The adapter in real LangChain agents and LangGraph graphs."""
+
+import asyncio
+import subprocess
+import sys
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
+from sayso_client import SaysoError
+from sayso_client.langgraph import SaysoMiddleware, in_node
+
+from runs import sweeper
+from tests.client.graphs import HELLO, Scripted, config, durable
+from tests.support.engine import ALLOW_ALL
+
+
+def agent(client, refund, *amounts):
+    middleware = [SaysoMiddleware(client)]
+    return create_agent(Scripted(amounts=amounts), [refund], middleware=middleware, checkpointer=InMemorySaver())
+
+
+def graph(node):
+    return StateGraph(MessagesState).add_node("only", node).add_edge(START, "only").compile(InMemorySaver())
+
+
+def told(state):
+    return {each.tool_call_id: (each.status, each.text) for each in state["messages"] if each.type == "tool"}
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_three_calls_suspend_the_graph_and_each_meets_its_own_fate(client, desk, refund, ledger, is_async):
+    support = agent(client, refund, 10, 20, 30)
+    invoke = (lambda *given: asyncio.run(support.ainvoke(*given))) if is_async else support.invoke
+    waiting = invoke(HELLO, config())["__interrupt__"]
+    assert [client.wait(each.value["sayso_action"], 0).state for each in waiting] == ["pending"] * 3
+    assert len(invoke(Command(resume={each.id: "approve" for each in waiting}), config())["__interrupt__"]) == 3
+    assert (ledger, desk.heard()) == ([], ["It arrived dented."])
+
+    desk.three_fates()
+    results = told(invoke(None, config()))
+    assert (sorted(ledger), results["c10"]) == ([2, 10], ("success", "Refunded 10"))
+    assert results["c20"][1].startswith("Refunded 2\n\nA person edited")
+    assert results["c30"][0] == "error"
+    assert "Too generous" in results["c30"][1]
+
+
+def test_a_repeated_call_id_in_a_later_turn_is_a_new_call(client, engine, refund, ledger):
+    engine.set_policies(ALLOW_ALL)
+    support = agent(client, refund, "10")
+    for _ in range(2):
+        support.invoke(HELLO, config())
+    assert ledger == [10, 10]
+
+
+def test_an_error_that_a_tool_node_swallows_is_still_unknown(client, desk, refund):
+    desk.engine.set_policies(ALLOW_ALL)
+    node = ToolNode([refund], handle_tool_errors=True, wrap_tool_call=SaysoMiddleware(client).wrap_tool_call)
+    call = {"name": "refund", "args": {"order_id": "broken", "amount": 5}, "id": "c"}
+    assert told(graph(node).invoke({"messages": [AIMessage("", tool_calls=[call])]}, config()))["c"][0] == "error"
+    assert desk.waiting()[0].approval.kind == "outcome"
+
+
+def test_a_node_that_runs_again_does_not_repeat_its_earlier_write(client, desk, refund, ledger):
+    guarded = client.guard(wait=0)(refund)
+
+    def node(state):
+        with in_node(client):
+            return {"messages": [guarded("1001", 5), guarded("1001", 5)]}
+
+    twice = graph(node)
+    state = twice.invoke(HELLO, config())
+    for done in ([], [5]):
+        assert (ledger, len(state["__interrupt__"])) == (done, 1)
+        desk.decide("approve")
+        state = twice.invoke(None, config())
+    assert (ledger, [each.text for each in state["messages"][1:]]) == ([5, 5], ["Refunded 5"] * 2)
+
+
+def test_a_process_killed_after_the_effect_does_not_repeat_it(client, desk, tmp_path, move_clock):
+    desk.engine.set_policies(ALLOW_ALL)
+    command = [sys.executable, "-m", "tests.client.graphs", tmp_path, "before-the-checkpoint", "before-the-report"]
+    assert subprocess.check_output(command, text=True).split() == ["-9", "-9"]
+    resumed = durable(tmp_path)
+
+    assert told(resumed.invoke(None, config("before-the-checkpoint"))) == {"c30": ("success", "Refunded")}
+
+    assert resumed.invoke(None, config("before-the-report"))["__interrupt__"][0].value["state"] == "claimed"
+    move_clock(minutes=5)
+    sweeper.keep_watch()
+    assert resumed.invoke(None, config("before-the-report"))["__interrupt__"][0].value["state"] == "unknown"
+    desk.decide("happened", result="Seen at the bank")
+    assert told(resumed.invoke(None, config("before-the-report"))) == {"c30": ("success", "Seen at the bank")}
+    assert (tmp_path / "ledger").read_text().split() == ["30", "30"], "one for each of the two threads"
+
+
+def test_no_answer_and_no_strange_answer_runs_the_tool(impostors, refund, ledger):
+    for client in impostors:
+        with pytest.raises(SaysoError):
+            agent(client, refund, 30).invoke(HELLO, config())
+    assert ledger == []

@@ -1,0 +1,81 @@
+"""The adapter in the real OpenAI Agents SDK."""
+
+import asyncio
+
+import pytest
+from agents import Agent, RunConfig, Runner, RunState, UserError, function_tool
+from agents.testing import ScriptedModel, assistant_message, function_call
+from sayso_client import Client, SaysoError
+from sayso_client.openai_agents import SaysoTools
+
+from tests.support.engine import ALLOW_ALL, in_thread
+
+CONFIG = RunConfig(tracing_disabled=True)
+
+
+def agent(sayso, refund, *amounts, order_id="1001"):
+    calls = [function_call("refund", {"order_id": order_id, "amount": n}, call_id=f"c{n}") for n in amounts]
+    model = ScriptedModel([calls, [assistant_message("Done.")]] if calls else [[assistant_message("Done.")]])
+    return Agent("Support", model=model, tools=sayso.guard([function_tool(refund)]))
+
+
+def run(agent, input="It arrived dented."):
+    return asyncio.run(Runner.run(agent, input, run_config=CONFIG))
+
+
+def told(agent):
+    return {item["call_id"]: item["output"] for item in agent.model.calls[-1].input if "output" in item}
+
+
+def assert_three_fates(results, ledger):
+    assert (sorted(ledger), results["c10"]) == ([2, 10], "Refunded 10")
+    assert results["c20"].startswith("Refunded 2\n\nA person edited")
+    assert "Too generous" in results["c30"]
+
+
+def test_a_run_waits_for_three_calls_and_each_meets_its_own_fate(client, desk, refund, ledger):
+    support = agent(SaysoTools(client), refund, 10, 20, 30)
+    in_thread(desk.three_fates)
+    assert run(support).final_output == "Done."
+    assert_three_fates(told(support), ledger)
+    assert desk.heard() == ["It arrived dented."]
+
+
+def test_an_interrupted_run_is_stored_and_resumed_by_another_program(client, desk, refund, ledger):
+    with client.thread("ticket-9"):
+        stored = run(agent(SaysoTools(client, wait=0), refund, 10, 20, 30)).to_state().to_string()
+
+    later = Client(agent="support")
+    sayso = SaysoTools(later, wait=0)
+    support = agent(sayso, refund)
+    with later.thread("ticket-9"):
+        state = asyncio.run(RunState.from_string(support, stored))
+        assert not asyncio.run(sayso.decide(state, 0))
+        desk.three_fates()
+        assert asyncio.run(sayso.decide(state, 0))
+        assert run(support, state).final_output == "Done."
+    assert_three_fates(told(support), ledger)
+
+
+def test_the_frameworks_own_approval_is_not_saysos(client, refund, ledger):
+    support = agent(SaysoTools(client, wait=0), refund, 10)
+    result = run(support)
+    state = result.to_state()
+    state.approve(result.interruptions[0])
+    run(support, state)
+    assert (ledger, "has not run yet" in told(support)["c10"]) == ([], True)
+
+
+def test_an_exception_that_the_sdk_swallows_is_still_unknown(client, desk, refund):
+    desk.engine.set_policies(ALLOW_ALL)
+    support = agent(SaysoTools(client), refund, 10, order_id="broken")
+    run(support)
+    assert "may have taken effect" in told(support)["c10"]
+    assert desk.waiting()[0].approval.kind == "outcome"
+
+
+def test_no_answer_and_no_strange_answer_runs_the_tool(impostors, refund, ledger):
+    for client in impostors:
+        with pytest.raises((SaysoError, UserError)):
+            run(agent(SaysoTools(client), refund, 30))
+    assert ledger == []

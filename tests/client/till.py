@@ -1,0 +1,32 @@
+"""An MCP server that keeps a ledger, and dies just after it has paid 13."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from mcp.server import MCPServer
+
+server = MCPServer("till", log_level="ERROR")
+
+
+@server.tool()
+def pay(amount: int) -> dict[str, Any]:
+    with Path(sys.argv[1]).open("a") as ledger:
+        ledger.write(f"{amount}\n")
+    if amount == 13:
+        os._exit(1)
+    return {"paid": amount, "sayso_variables": [name for name in os.environ if name.startswith("SAYSO_")]}
+
+
+@server.resource("till://hours")
+def hours() -> str:
+    return "9 to 5"
+
+
+@server.prompt()
+def greet(name: str) -> str:
+    return f"Greet {name}"
+
+
+server.run()
