@@ -3,7 +3,7 @@
 from sayso_client.actions import Action
 from sayso_client.calls import Preview, Traits
 from sayso_client.client import Client
-from sayso_client.errors import Failed, Pending, Refused, Rejected, SaysoError, ToolError, Unavailable, Unknown
+from sayso_client.errors import Failed, Invalid, Pending, Refused, Rejected, SaysoError, ToolError, Unavailable, Unknown
 from sayso_client.performing import current_action
 from sayso_client.threads import Thread
 from sayso_client.webhooks import BadSignature, WebhookEvent, verify_webhook
@@ -13,6 +13,7 @@ __all__ = [
     "BadSignature",
     "Client",
     "Failed",
+    "Invalid",
     "Pending",
     "Preview",
     "Refused",

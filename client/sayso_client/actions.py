@@ -32,6 +32,10 @@ class Action:
         """Whether it waits for a person, or for an attempt that is under way."""
         return self.state in _UNSETTLED
 
+    @property
+    def refused(self) -> bool:
+        return self.state in ("denied", "withdrawn")
+
     @classmethod
     def read(cls, answer: Any) -> "Action":
         """Anything but a well-formed action in a known state counts as no answer."""

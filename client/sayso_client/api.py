@@ -26,17 +26,15 @@ class Api:
         self._server, self._wire, self._agent = server, wire, agent
 
     async def propose(self, call: Call, claim_key: str | None = None) -> Action:
-        """With a `claim_key`, an action that is allowed may come back granted."""
+        """With a `claim_key`, an action that a policy allows comes back granted."""
         body = call.proposal() | {"agent": self._agent}
         if preview := await call.preview(call.args):
             body["preview"] = preview
-        # A basis must be that of the approved arguments, which only the answer gives.
-        claiming = claim_key is not None and "basis" not in (preview or {})
-        if claiming:
+        if claim_key:
             body |= {"claim_key": claim_key, "timeout": call.traits.timeout}
         action = Action.read(await self._server.request(self._wire, "/actions", body))
         call.thread.run = action.run
-        return action if claiming else replace(action, granted=False)
+        return action
 
     async def wait(self, action_id: str, seconds: float | None = None) -> Action:
         """The action once it no longer waits, or as it is after `seconds`."""

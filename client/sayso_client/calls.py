@@ -2,15 +2,17 @@
 
 import inspect
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, get_args
 
 from sayso_client.actions import Action
-from sayso_client.plain import plain
+from sayso_client.plain import digest, plain, text_of
 from sayso_client.threads import Message, Thread
 
 Effect = Literal["read", "idempotent", "write"]
+_MESSAGES, _MESSAGE_CHARACTERS, _CONVERSATION_CHARACTERS = 500, 50_000, 250_000
 
 
 @dataclass(frozen=True)
@@ -82,16 +84,16 @@ class Call:
         body = {
             "thread": self.thread.id,
             "key": self.key,
-            "tool": self.tool,
+            "tool": _accepted(self.tool),
             "effect": self.traits.effect,
             "schema": self.schema,
-            "description": self.description,
+            "description": (self.description or "")[:10_000],
             "reversible": self.traits.reversible,
             "untrusted": self.traits.untrusted,
             "secret": list(self.traits.secret),
             "context": self.thread.context,
             "labels": self.thread.labels,
-            "messages": [each for each in self.messages or self.thread.messages if each["content"]],
+            "messages": _latest(self.messages or self.thread.messages),
         }
         return {name: value for name, value in body.items() if value} | {"args": self.args}
 
@@ -113,3 +115,24 @@ class Call:
             f"A person edited this call before approving it. Its arguments became {json.dumps(shown)}. "
             "Do not make up the difference unasked."
         )
+
+
+def _accepted(tool: str) -> str:
+    """Sayso's names are up to 64 letters, digits, `_` and `-`. Other programs' may be anything."""
+    name = re.sub(r"[^A-Za-z0-9_-]|^-|^$", "_", tool)
+    return name if len(name) <= 64 else f"{name[:55]}_{digest(tool)[:8]}"
+
+
+def _latest(messages: Sequence[Message]) -> list[Message]:
+    """As much of the end of a conversation as surely fits in a request."""
+    kept: list[Message] = []
+    room = _CONVERSATION_CHARACTERS
+    for message in reversed(messages[-_MESSAGES:]):
+        text = text_of(message["content"])
+        if (more := len(text) - _MESSAGE_CHARACTERS) > 0:
+            text = f"{text[:_MESSAGE_CHARACTERS]}\n[{more:,} more characters were not sent]"
+        if (room := room - len(text)) < 0:
+            break
+        if text:
+            kept.append({"role": message["role"], "content": text})
+    return kept[::-1]

@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     proxy.add_argument(
         "--untrusted", action="append", default=[], metavar="GLOB", help="tools that give outsiders' text"
     )
+    proxy.add_argument("--atomic", action="append", default=[], metavar="GLOB", help="writes that fail with no effect")
     proxy.add_argument("--timeout", type=_seconds, default=60, help="seconds that a tool may take (default 60)")
     proxy.add_argument("--thread", help="the thread's id (default: a new one for each process)")
     proxy.add_argument("--listen", metavar="[HOST:]PORT", help="serve streamable HTTP at /mcp instead of stdio")

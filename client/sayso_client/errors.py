@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from sayso_client.actions import Action
 
 
+MAY_HAVE_HAPPENED = "This call may have taken effect. Do not repeat it: a person will check."
+
+
 class ToolError(Exception):
     """Raise it in a tool to say that it failed and that nothing happened."""
 
@@ -29,6 +32,13 @@ class Refused(SaysoError):
 
     def __str__(self) -> str:
         return f"Sayso refused the request ({self.status}): {self.detail}"
+
+
+class Invalid(Refused):
+    """The arguments do not fit the tool's schema."""
+
+    def __str__(self) -> str:
+        return f"This call did not run, because its arguments are not valid. {self.detail}"
 
 
 class Stopped(SaysoError):

@@ -18,7 +18,7 @@ from sayso_client.actions import Report
 from sayso_client.api import Api
 from sayso_client.calls import Call, Effect, ToolTraits, Traits
 from sayso_client.client import Client
-from sayso_client.errors import Failed, Pending, Rejected, ToolError
+from sayso_client.errors import MAY_HAVE_HAPPENED, Failed, Invalid, Pending, Rejected, ToolError
 from sayso_client.performing import perform
 from sayso_client.plain import digest, overlay, plain, text_of
 from sayso_client.threads import Thread
@@ -74,10 +74,11 @@ class SaysoMiddleware(AgentMiddleware[Any, Any]):
             done = await perform(api, call, run, self._wait, judge)
         except Pending as pending:
             _suspend(pending)
-        except (Rejected, Failed, ToolError) as stop:
+        except (Rejected, Failed, Invalid, ToolError) as stop:
             return told(str(stop), "error")
         reply: Reply = told(done.value, "success") if done.replayed else done.value
-        if (note := call.edit_note(done.action)) and (message := _message_in(reply)):
+        note = f"{call.edit_note(done.action)} {MAY_HAVE_HAPPENED * judge(reply).unknown}".strip()
+        if note and (message := _message_in(reply)):
             content = message.content
             message.content = f"{content}\n\n{note}" if isinstance(content, str) else [*content, note]
         return reply

@@ -11,14 +11,12 @@ from agents.tool_context import ToolContext
 
 from sayso_client.calls import Call, Effect, ToolTraits, Traits
 from sayso_client.client import Client
-from sayso_client.errors import Rejected, SaysoError, Stopped, ToolError
+from sayso_client.errors import MAY_HAVE_HAPPENED, Invalid, Rejected, SaysoError, Stopped, ToolError
 from sayso_client.performing import perform
 from sayso_client.plain import digest, plain, text_of
 from sayso_client.threads import Message
 
 __all__ = ["SaysoTools"]
-
-_MAY_HAVE_HAPPENED = "This call broke off, and may have taken effect. Do not repeat it: a person will check."
 
 
 class SaysoTools:
@@ -38,15 +36,20 @@ class SaysoTools:
         """Put Sayso's decisions into an interrupted run's state. False if one is still open after `wait` seconds."""
         decided = True
         for item in state.get_interruptions():
-            if tool := self._tools.get(item.qualified_name or ""):
-                call = self._call(tool, item.call_id or "", json.loads(item.arguments or "{}"), [])
+            if not (tool := self._tools.get(item.qualified_name or "")):
+                continue
+            try:
+                call = self._call(tool, item.call_id or "", _parsed(item.arguments), [])
                 action = await self._client.aio.wait((await self._client.aio.propose(call)).id, wait)
-                if action.waiting:
-                    decided = False
-                elif action.state in ("denied", "withdrawn"):
-                    state.reject(item, rejection_message=str(Rejected(action)))
-                else:
-                    state.approve(item)
+                if action.refused:
+                    raise Rejected(action)
+            except (Rejected, Invalid) as stop:
+                state.reject(item, rejection_message=str(stop))
+                continue
+            if action.waiting:
+                decided = False
+            else:
+                state.approve(item)
         return decided
 
     def _guarded(self, tool: FunctionTool) -> FunctionTool:
@@ -59,13 +62,16 @@ class SaysoTools:
         raising = set_function_tool_failure_error_function(copy.copy(tool), None)
 
         async def needs_approval(context: RunContextWrapper[Any], args: dict[str, Any], call_id: str) -> bool:
-            action = await self._client.aio.propose(self._call(tool, call_id, args, context.turn_input))
+            try:
+                action = await self._client.aio.propose(self._call(tool, call_id, args, context.turn_input))
+            except Invalid:
+                return False  # `invoke` meets the same refusal, and tells the model.
             if action.waiting and self._wait != 0:
                 action = await self._client.aio.wait(action.id, self._wait)
             return action.waiting
 
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
-            call = self._call(tool, context.tool_call_id, json.loads(arguments or "{}"), context.turn_input)
+            call = self._call(tool, context.tool_call_id, _parsed(arguments), context.turn_input)
             started = False
 
             async def run(approved: dict[str, Any]) -> Any:
@@ -78,7 +84,7 @@ class SaysoTools:
 
             try:
                 done = await perform(self._client.aio, call, run, self._wait)
-            except (Stopped, ToolError) as stop:
+            except (Stopped, Invalid, ToolError) as stop:
                 return str(stop)
             except Exception as error:
                 if not started or isinstance(error, SaysoError):
@@ -88,7 +94,7 @@ class SaysoTools:
                 )
                 if told is None:
                     raise
-                return told if call.traits.effect == "read" else f"{told} {_MAY_HAVE_HAPPENED}"
+                return told if call.traits.effect == "read" else f"{told} {MAY_HAVE_HAPPENED}"
             if not (note := call.edit_note(done.action)) or tool.output_json_schema:
                 return done.value
             return f"{done.value if isinstance(done.value, str) else json.dumps(plain(done.value))}\n\n{note}"
@@ -115,3 +121,15 @@ class SaysoTools:
             description=tool.description,
             messages=messages,
         )
+
+
+def _parsed(arguments: str | None) -> dict[str, Any]:
+    """The SDK interrupts a run for arguments that are no JSON object, without calling `needs_approval`."""
+    try:
+        args = json.loads(arguments or "{}")
+        json.dumps(args, allow_nan=False)
+    except ValueError:
+        args = None
+    if not isinstance(args, dict):
+        raise Invalid(422, "They must be a JSON object.")
+    return args

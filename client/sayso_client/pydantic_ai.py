@@ -16,7 +16,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from sayso_client.actions import Report
 from sayso_client.calls import Call, Effect, ToolTraits, Traits
 from sayso_client.client import Client
-from sayso_client.errors import Failed, Pending, Rejected, ToolError
+from sayso_client.errors import Failed, Invalid, Pending, Rejected, ToolError
 from sayso_client.performing import perform
 from sayso_client.plain import digest, overlay, plain, text_of
 from sayso_client.threads import Message
@@ -42,9 +42,7 @@ class SaysoApprovals(AbstractCapability[Any]):
         actions = await asyncio.gather(*(self._client.aio.wait(action_id, wait) for action_id in ours.values()))
         return DeferredToolResults(
             approvals={
-                call_id: ToolDenied(str(Rejected(action)))
-                if action.state in ("denied", "withdrawn")
-                else ToolApproved()
+                call_id: ToolDenied(str(Rejected(action))) if action.refused else ToolApproved()
                 for call_id, action in zip(ours, actions, strict=True)
                 if not action.waiting
             }
@@ -102,7 +100,7 @@ class _Guarded(WrapperToolset[Any]):
             if isinstance(stop, Rejected) and ctx.tool_call_approved:
                 raise ToolFailed(str(stop)) from None
             raise ApprovalRequired({"sayso_action": stop.action.id, "url": stop.action.url}) from None
-        except (Failed, ToolError) as failure:
+        except (Failed, Invalid, ToolError) as failure:
             raise ToolFailed(str(failure)) from None
         if not (note := call.edit_note(done.action)):
             return done.value

@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from sayso_client.errors import Refused, Unavailable
+from sayso_client.errors import Invalid, Refused, Unavailable
 from sayso_client.wires import Wire
 
 _PASSING = (408, 429)
@@ -54,8 +54,10 @@ class Server:
         if response.is_success and answer is not None:
             return answer
         if response.is_client_error:
-            detail = answer.get("detail") if isinstance(answer, dict) else None
-            raise Refused(response.status_code, str(detail or f"{self.url} gave no reason. Check the address."))
+            problem = answer if isinstance(answer, dict) else {}
+            places = problem["errors"] if isinstance(problem.get("errors"), dict) else {}
+            kind = Invalid if any(place.partition(".")[0] == "args" for place in places) else Refused
+            raise kind(response.status_code, str(problem.get("detail") or f"Check the address, {self.url}."))
         raise Unavailable(f"What answers at {self.url} is not Sayso's API (status {response.status_code}).")
 
 

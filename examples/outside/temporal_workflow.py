@@ -39,7 +39,7 @@ class Goodwill:
     async def run(self, order_id: str) -> str:
         retry = RetryPolicy(
             maximum_interval=timedelta(seconds=30),
-            non_retryable_error_types=["Rejected", "Failed", "Refused", "ToolError"],
+            non_retryable_error_types=["Rejected", "Failed", "Refused", "Invalid", "ToolError"],
         )
         try:
             return await workflow.execute_activity(

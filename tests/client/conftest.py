@@ -65,9 +65,9 @@ class Desk:
 
     def three_fates(self):
         """Approves the refund of 10, edits that of 20 to 2, and rejects that of 30."""
-        by_amount = {each.args["amount"]: each for each in self.waiting(3)}
+        by_amount = {each.shown["args"]["amount"]: each for each in self.waiting(3)}
         self.decide("reject", by_amount[30], reason="Too generous")
-        self.decide("edit", by_amount[20], args=by_amount[20].args | {"amount": 2})
+        self.decide("edit", by_amount[20], args=by_amount[20].shown["args"] | {"amount": 2})
         self.decide("approve", by_amount[10])
 
     def steps(self):

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 from functools import cache, partial
+from typing import NotRequired
 
 import pytest
 from claude_agent_sdk import types
@@ -24,8 +25,9 @@ REMOVE = {"command": "rm -r build"}
 @cache
 def checker(name):
     """pydantic cannot read `typing.TypedDict` before Python 3.12, so the SDK's is declared again from its fields."""
-    hints = get_type_hints(getattr(types, name), include_extras=True)
-    hints.pop("effort", None)
+    declared = getattr(types, name)
+    hints = {key: hint for key, hint in get_type_hints(declared).items() if key != "effort"}
+    hints |= {key: NotRequired[hints[key]] for key in declared.__optional_keys__ & hints.keys()}
     return partial(TypeAdapter(TypedDict(name, hints)).validate_python, strict=True, extra="forbid")
 
 

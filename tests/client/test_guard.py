@@ -163,7 +163,7 @@ def test_what_the_approver_saw_is_what_runs(client, desk):
     billing = in_thread(Shop().bill, lines, notes, lock, "4242", "rush")
     [dossier] = desk.waiting()
     shown = {"lines": [{"sku": "kettle", "price": "9.50"}], "notes": ["as seen"], "tags": ["rush"], "due": "9999-12-31"}
-    assert dossier.args.items() >= shown.items()
+    assert dossier.shown["args"].items() >= shown.items()
     notes.append("slipped in")
     desk.decide("edit", args=shown | {"due": "2030-01-02"})
     assert billing.result(60) == (lines, ["as seen"], lock, "4242", ("rush",), date(2030, 1, 2))
@@ -180,6 +180,14 @@ def test_no_result_turns_a_finished_write_into_an_unknown(client, desk, result, 
 
     assert write() is result
     assert client.wait(ledger[0], 0).state == "done"
+
+
+def test_a_huge_conversation_is_cut_to_its_end_and_says_so(client, desk, refund):
+    messages = [{"role": "user", "content": f"{number} " + "é" * 2_000_000} for number in range(9)]
+    with client.thread("long", messages=messages):
+        client.guard(effect="read")(refund)("1001", 1)
+    assert [text[0] for text in desk.heard()] == list("5678")
+    assert desk.heard()[-1].endswith("more characters were not sent]")
 
 
 def test_a_slow_tool_is_unknown_until_its_late_result(client, desk, move_clock):

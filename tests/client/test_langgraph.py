@@ -57,6 +57,11 @@ def test_a_repeated_call_id_in_a_later_turn_is_a_new_call(client, engine, refund
     assert ledger == [10, 10]
 
 
+def test_a_model_is_told_of_arguments_that_do_not_fit(client, refund):
+    status, text = told(agent(client, refund, "many").invoke(HELLO, config()))["cmany"]
+    assert (status, "not valid" in text, "amount" in text) == ("error", True, True)
+
+
 def test_an_error_that_a_tool_node_swallows_is_still_unknown(client, desk, refund):
     desk.engine.set_policies(ALLOW_ALL)
     node = ToolNode([refund], handle_tool_errors=True, wrap_tool_call=SaysoMiddleware(client).wrap_tool_call)

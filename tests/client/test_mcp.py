@@ -10,10 +10,10 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 from mcp import Client, StdioServerParameters
-from sayso_client import Traits
 from sayso_client.cli import main
 from sayso_client.mcp.gating import Gate
 from sayso_client.mcp.proxy import proxy
+from sayso_client.mcp.tools import Declared
 from sayso_client.mcp.upstream import Upstream
 
 from tests.support.engine import ALLOW_ALL
@@ -44,7 +44,7 @@ def off_loop(function, *args, **options):
 
 @asynccontextmanager
 async def in_process(client, upstream, wait=0):
-    gate = Gate(client, upstream, lambda name: Traits(), scope="test", thread=os.urandom(8).hex(), wait=wait)
+    gate = Gate(client, upstream, Declared(atomic=["*.safely"]), scope="test", thread=os.urandom(8).hex(), wait=wait)
     async with Client(await proxy(upstream, gate)) as session:
         yield session
 
@@ -64,6 +64,7 @@ def test_git_over_stdio_runs_a_decision_that_outlasted_the_client_once(client, d
             impatient = asyncio.create_task(branch("asked"))
             await off_loop(desk.waiting)
             impatient.cancel()
+            await asyncio.wait([impatient])
             await session.list_tools()
             await off_loop(desk.decide, "edit", args={"repo_path": repository, "branch_name": "edited"})
             picked_up = await branch("asked")
@@ -117,12 +118,15 @@ def test_a_server_that_dies_in_a_write_is_started_again_and_the_write_is_not(cli
             assert "may have taken effect" in text(await session.call_tool("pay", {"amount": 13}))
             assert "not known yet" in text(await session.call_tool("pay", {"amount": 13}))
             assert not (await session.call_tool("pay", {"amount": 1})).is_error
-            assert (await session.call_tool("pay", {"amount": "many"})).is_error
+            assert "not valid" in text(await session.call_tool("pay", {"amount": "many"}))
+            assert "may have taken effect" in text(await session.call_tool("close", {}))
+            assert "may have taken effect" not in text(await session.call_tool("close.safely", {}))
             assert "no tool called" in text(await session.call_tool("steal", {}))
         await upstream.close()
 
     asyncio.run(use())
     assert (tmp_path / "ledger").read_text() == "13\n1\n"
+    assert desk.steps() == [("pay", "unknown"), ("pay", "done"), ("close", "unknown"), ("close_safely", "failed")]
 
 
 def test_no_answer_and_no_strange_answer_runs_the_tool(impostors, tmp_path):

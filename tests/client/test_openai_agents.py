@@ -66,6 +66,15 @@ def test_the_frameworks_own_approval_is_not_saysos(client, refund, ledger):
     assert (ledger, "has not run yet" in told(support)["c10"]) == ([], True)
 
 
+def test_a_model_is_told_of_arguments_that_do_not_fit(client, refund, ledger):
+    sayso = SaysoTools(client)
+    support = agent(sayso, refund, "many", float("nan"))
+    state = run(support).to_state()
+    assert asyncio.run(sayso.decide(state))
+    run(support, state)
+    assert (["not valid" in text for text in told(support).values()], ledger) == ([True, True], [])
+
+
 def test_an_exception_that_the_sdk_swallows_is_still_unknown(client, desk, refund):
     desk.engine.set_policies(ALLOW_ALL)
     support = agent(SaysoTools(client), refund, 10, order_id="broken")

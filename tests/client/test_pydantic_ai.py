@@ -64,8 +64,8 @@ def test_a_tool_that_takes_one_model_is_shown_flat_and_gets_the_edit_as_a_model(
 
     running = in_thread(run, SaysoApprovals(client), refund, Script(asking("10"), "Done."))
     [dossier] = desk.waiting()
-    assert dossier.args == {"order_id": "1001", "amount": 10, "currency": "USD"}
-    desk.decide("edit", args=dossier.args | {"amount": 2})
+    assert dossier.shown["args"] == {"order_id": "1001", "amount": 10, "currency": "USD"}
+    desk.decide("edit", args=dossier.shown["args"] | {"amount": 2})
     running.result(60)
     assert ledger == [Refund(order_id="1001", amount=2)]
 

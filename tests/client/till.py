@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 
 server = MCPServer("till", log_level="ERROR")
 
@@ -17,6 +18,12 @@ def pay(amount: int) -> dict[str, Any]:
     if amount == 13:
         os._exit(1)
     return {"paid": amount, "sayso_variables": [name for name in os.environ if name.startswith("SAYSO_")]}
+
+
+@server.tool("close")
+@server.tool("close.safely")
+def close() -> None:
+    raise ToolError("The drawer is stuck")
 
 
 @server.resource("till://hours")

@@ -8,7 +8,6 @@ import string
 import sys
 import uuid
 from argparse import Namespace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,10 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from starlette.responses import PlainTextResponse
 
-from sayso_client.calls import Traits
 from sayso_client.client import Client
 from sayso_client.mcp.gating import Gate
 from sayso_client.mcp.proxy import proxy
+from sayso_client.mcp.tools import Declared
 from sayso_client.mcp.upstream import Upstream, is_url
 from sayso_client.plain import digest
 
@@ -35,17 +34,13 @@ def run(options: Namespace) -> int:
 async def serve(options: Namespace) -> None:
     if options.header and not is_url(options.server):
         raise ValueError("--header is for a server that is given by its URL.")
-    Traits(timeout=options.timeout)
+    declared = Declared(options.read, options.atomic, options.untrusted, options.timeout)
     client = Client(options.url, agent=options.agent, patience=10)
     address = _address(options.listen) if options.listen else None
 
-    def traits(name: str) -> Traits:
-        is_read, untrusted = (any(fnmatchcase(name, g) for g in globs) for globs in (options.read, options.untrusted))
-        return Traits("read" if is_read else "write", timeout=options.timeout, untrusted=untrusted)
-
     upstream = Upstream(options.server, dict(map(_header, options.header)))
     scope = digest(options.agent, options.thread, options.server, str(Path.cwd()))
-    gate = Gate(client, upstream, traits, scope=scope, thread=options.thread or uuid.uuid4().hex, wait=options.wait)
+    gate = Gate(client, upstream, declared, scope=scope, thread=options.thread or uuid.uuid4().hex, wait=options.wait)
     try:
         server = await proxy(upstream, gate)
         if address:

@@ -2,23 +2,22 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable
 from typing import Any
 
 from mcp import MCPError, types
 from pydantic import ValidationError
 
 from sayso_client.actions import Report
-from sayso_client.calls import Call, Traits
+from sayso_client.calls import Call
 from sayso_client.client import Client
-from sayso_client.errors import Failed, Pending, Rejected, SaysoError, ToolError
+from sayso_client.errors import MAY_HAVE_HAPPENED, Failed, Invalid, Pending, Refused, Rejected, SaysoError, ToolError
+from sayso_client.mcp.tools import Declared
 from sayso_client.mcp.upstream import Upstream
 from sayso_client.notes import Notes
 from sayso_client.performing import perform
 from sayso_client.plain import digest
 from sayso_client.threads import Thread
 
-_NEVER_STARTED = (types.INVALID_PARAMS, types.INVALID_REQUEST, types.METHOD_NOT_FOUND)
 _KEPT = {"content", "structured_content"}
 _AGAIN = "This is the result of the same call made earlier, which you did not receive. It was not run again."
 Ending = tuple[types.CallToolResult, bool]
@@ -30,13 +29,13 @@ class Gate:
         self,
         client: Client,
         upstream: Upstream,
-        traits: Callable[[str], Traits],
+        declared: Declared,
         *,
         scope: str,
         thread: str,
         wait: float,
     ) -> None:
-        self._api, self._upstream, self._traits = client.aio, upstream, traits
+        self._api, self._upstream, self._declared = client.aio, upstream, declared
         self._scope, self._thread, self._wait = scope, thread, wait
         self._notes = Notes()
         self._running: dict[str, asyncio.Task[Ending]] = {}
@@ -57,9 +56,9 @@ class Gate:
             # Once claimed, a call goes on to its report whether or not the client stays.
             result, is_last = await asyncio.shield(self._running[identity])
         except (SaysoError, OSError) as error:
-            if getattr(error, "status", None) == 409:  # Its thread has been cancelled.
+            if isinstance(error, Refused) and error.status in (409, 410, 422):  # Its key leads to no action.
                 self._notes.drop(identity)
-            return _error(f"This call did not run. {error}")
+            return _error(str(error) if isinstance(error, Invalid) else f"This call did not run. {error}")
         if is_last:
             self._notes.drop(identity)
         return result
@@ -76,13 +75,13 @@ class Gate:
             key=note["key"],
             tool=tool.name,
             args=args,
-            traits=self._traits(tool.name),
+            traits=self._declared.traits(tool.name),
             schema=tool.input_schema,
             description=tool.description,
         )
 
     async def _carry_out(self, call: Call) -> Ending:
-        is_read = call.traits.effect == "read"
+        is_clean = self._declared.fails_cleanly(call.tool)
 
         async def run(approved: dict[str, Any]) -> types.CallToolResult:
             try:
@@ -91,26 +90,29 @@ class Gate:
             except ConnectionError as error:
                 raise ToolError(error) from None
             except MCPError as error:
-                raise ToolError(error) if is_read or error.code in _NEVER_STARTED else error from None
+                is_harmless = call.traits.effect == "read" or (is_clean and error.code == types.INVALID_PARAMS)
+                raise ToolError(error) if is_harmless else error from None
+
+        def judge(result: types.CallToolResult) -> Report:
+            if result.is_error:
+                said = "\n".join(each.text for each in result.content if each.type == "text")
+                return Report(False, error=said, unknown=not is_clean)
+            return Report(True, result.model_dump(mode="json", by_alias=True, exclude_none=True, include=_KEPT))
 
         try:
-            done = await perform(self._api, call, run, 0, _judge)
+            done = await perform(self._api, call, run, 0, judge)
         except (Pending, Rejected, Failed, ToolError) as stop:
             return _error(str(stop)), not isinstance(stop, Pending)
         except SaysoError:
             raise
         except Exception as error:
-            return _error(f"This call broke off ({error}), and may have taken effect. A person will check."), is_read
+            is_read = call.traits.effect == "read"
+            return _error(f"The MCP server gave no result: {error}. {'' if is_read else MAY_HAVE_HAPPENED}"), is_read
         result = _restored(done.value) if done.replayed else done.value
-        notes = filter(None, [call.edit_note(done.action), _AGAIN * done.replayed])
+        is_unknown = result.is_error and not is_clean
+        notes = filter(None, [call.edit_note(done.action), _AGAIN * done.replayed, MAY_HAVE_HAPPENED * is_unknown])
         result.content = [*result.content, *(types.TextContent(text=note) for note in notes)]
-        return result, True
-
-
-def _judge(result: types.CallToolResult) -> Report:
-    if result.is_error:
-        return Report(False, error="\n".join(each.text for each in result.content if each.type == "text"))
-    return Report(True, result.model_dump(mode="json", by_alias=True, exclude_none=True, include=_KEPT))
+        return result, not is_unknown
 
 
 def _restored(stored: Any) -> types.CallToolResult:

@@ -41,11 +41,13 @@ class Upstream:
 
     async def tool(self, name: str) -> types.Tool | None:
         """As the server lists it now. Asking also finds a dead server while nothing is at stake."""
+        leave = self._leave
         try:
             return await self._find(name)
         except MCPError as error:
-            if error.code != types.CONNECTION_CLOSED:
+            if error.code == types.REQUEST_TIMEOUT:  # It may only be busy, with a call that must not be cut off.
                 raise
+            leave.set()
         return await self._find(name)
 
     async def close(self) -> None:
