@@ -6,6 +6,8 @@ sealed and chained by the real journal and counted by the real digesters, but st
 
 # ruff: noqa: E402
 import copy
+import gc
+import multiprocessing
 import os
 import random
 import sys
@@ -18,7 +20,7 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
 django.setup()
 
-from django.db import connection, transaction
+from django.db import connection, connections, transaction
 
 from approvals.deciding import Answer, decide
 from approvals.models import Approval, Decision
@@ -97,7 +99,7 @@ class Batch:
         for append in original.appends:
             entries = [self.varied(record, renamed, requester, labels) for record in append]
             records += journal.append(Change(tuple(entries)))
-        journal.run.undigested = False
+        journal.run.undigested, journal.run.digested_seq = False, journal.run.head_seq
         self.digests.append(digests.Digest(journal.run, records))
         for approval in map(copy.copy, original.approvals):
             opened, *_, closed = [each for each in records if each.type.startswith("approval.")]
@@ -126,17 +128,15 @@ class Batch:
 
     @transaction.atomic
     def store(self):
-        for digester in wiring.digesters:  # First, while the runs count as new. Keys are checked at the commit.
-            digester(self.digests)
-        fields = Run._meta.concrete_fields
-        for each in self.digests:
-            each.run.digested_seq = each.run.head_seq
-        rows = ([f.get_db_prep_save(getattr(each.run, f.attname), connection) for f in fields] for each in self.digests)
+        fields, database = Run._meta.concrete_fields, connections["default"]
+        rows = ([f.get_db_prep_save(getattr(each.run, f.attname), database) for f in fields] for each in self.digests)
         insert(Run, [field.column for field in fields], rows)
         moment = connection.ops.adapt_datetimefield_value
         insert(Event, ["run_id", *EVENT_COLUMNS], ((*row[:3], moment(row[3]), *row[4:]) for row in self.events))
         Approval.objects.bulk_create(self.approvals)
         Decision.objects.bulk_create(self.decisions)
+        for digester in wiring.digesters:
+            digester(self.digests)
 
 
 def insert(model, columns, rows):
@@ -150,22 +150,34 @@ def insert(model, columns, rows):
     return None
 
 
+def fill(times, kinds, weights, people):
+    chance.seed(times[0].timestamp())
+    batch = Batch()
+    with (
+        patch("runs.clock.now", batch.now),
+        patch("runs.journal.journal.swap", batch.swap),
+        patch("django.db.transaction.on_commit", lambda hook: None),
+    ):
+        for began in times:
+            batch.add(chance.choices(kinds, weights)[0], began, chance.choice(people))
+    batch.store()
+    gc.collect()
+
+
 def main(count):
     kinds, weights = zip(*originals(), strict=True)
-    people = [add_user(COMMAND_LINE, f"user{n}", roles=["requester", "approver"]) for n in range(REQUESTERS)]
+    people = [add_user(COMMAND_LINE, f"user{n}", roles=["requester"]) for n in range(REQUESTERS)]
     last, left = clock.now() - timedelta(hours=1), count - len(kinds)
     # Use grows over time, so the latest days are the busiest.
     times = sorted(last - timedelta(days=DAYS * (1 - chance.random() ** 0.6)) for _ in range(left))
-    for first in range(0, left, BATCH):
-        batch = Batch()
-        with (
-            patch("runs.clock.now", batch.now),
-            patch("runs.journal.journal.swap", batch.swap),
-            patch("django.db.transaction.on_commit", lambda hook: None),
-        ):
-            for began in times[first : first + BATCH]:
-                batch.add(chance.choices(kinds, weights)[0], began, chance.choice(people))
-        batch.store()
+    batches = [(times[first : first + BATCH], kinds, weights, people) for first in range(0, left, BATCH)]
+    connection.close()
+    if connection.vendor == "postgresql":
+        connection.close_pool()
+    gc.freeze()
+    gc.disable()
+    with multiprocessing.get_context("fork").Pool(None if connection.vendor == "postgresql" else 1) as pool:
+        pool.starmap(fill, batches, chunksize=1)
     # Autovacuum would, within a minute.
     connection.cursor().execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
     print(Run.objects.count(), Event.objects.count())
