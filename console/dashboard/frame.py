@@ -14,7 +14,7 @@ from runs.figures.reading import has_figures, sees_every_run
 
 def show(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
     actor = actor_of(request)
-    tabs = [("Overview", "/"), ("Agents", "/agents/")]
+    tabs = [("Summary", "/"), ("Agents", "/agents/")]
     tabs += [("Tools", "/tools/"), ("Workers", "/workers/")] if sees_every_run(actor) else []
     here = "".join(f"/{part}" for part in request.path.split("/")[1:2] if part) + "/"
     shared = {

@@ -14,7 +14,6 @@ from people.refusals import NotFound
 from people.roles import Role
 from runs.figures.reading import by_tool, figures, has_been_called
 from runs.models import PublishedTool
-from sayso.questions import NAME as QUESTION
 
 
 @require_safe
@@ -32,7 +31,7 @@ def tools(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def tool(request: HttpRequest, name: str) -> HttpResponse:
-    """Built-in tools and those of outside agents have figures, although no worker reports them."""
+    """Built-in tools have figures, although no worker reports them."""
     actor, published = onlooker(request, "see a tool"), PublishedTool.objects.filter(name=name).first()
     users = {agent.name for agent in fleet.agents_for(actor) if name in agent.tools}
     if not (published or users or has_been_called(actor, name)):
@@ -48,7 +47,7 @@ def tool(request: HttpRequest, name: str) -> HttpResponse:
         # A condition's figures are for admins, as on the pages of policies.
         "rules": [
             (rule, sentence(rule) if actor.has(Role.ADMIN) or not rule.name else "")
-            for rule in ([] if name == QUESTION else _rules_for(name, published))
+            for rule in (_rules_for(published) if published else [])
         ],
         "period": scope.period,
         "charts": charts.charts(charts.OF_A_TOOL, found, scope) if found.total else [],
@@ -57,15 +56,13 @@ def tool(request: HttpRequest, name: str) -> HttpResponse:
     return show(request, "dashboard/tool.html", context)
 
 
-def _rules_for(name: str, published: PublishedTool | None) -> list[Rule]:
+def _rules_for(tool: PublishedTool) -> list[Rule]:
     """Those that can decide a call of it, in the order in which they are tried."""
-    rules, is_read = [], published is not None and published.effect == "read"
+    rules, is_read = [], tool.effect == "read"
     for rule in store.current().rules:
-        if covers(rule.tools, name):
+        if covers(rule.tools, tool.name):
             rules.append(rule)
             survives_taint = rule.then is not Then.ALLOW or rule.allow_tainted or is_read
             if survives_taint and not (rule.when or rule.limit or rule.agents):
                 return rules
-    if published is None:
-        return [*rules, ALLOW_READS, ASK_ANYONE]
     return [*rules, ALLOW_READS if is_read else ASK_ANYONE]

@@ -33,7 +33,8 @@ def dollars(micros: int) -> str:
 
 def _round_up(number: int) -> int:
     """To a round number whose half is round too."""
-    return next(top for power in count() for step in (2, 4, 6, 8, 10) if (top := step * 10**power) >= number)
+    tops = (step * 10**power // 10 for power in count() for step in (12, 16, 20, 30, 40, 60, 80, 100))
+    return next(top for top in tops if top >= number and top > 1 and top % 2 == 0)
 
 
 def _round_up_time(ms: int) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import groupby, zip_longest
 
 from approvals.policies.changes import marked_lines
+from runs import redaction
 from runs.models import AgentVersion, PublishedAgent
 
 SHOWN = 20
@@ -45,4 +46,7 @@ class Version:
 def versions_of(agent: PublishedAgent) -> list[Version]:
     """The latest few, the newest first."""
     rows = list(AgentVersion.objects.filter(agent=agent.name).order_by("-id")[: SHOWN + 1])
+    patterns = redaction.patterns()
+    for row in rows:
+        row.text = redaction.scrub(row.text, patterns)
     return [Version(row, before) for row, before in zip_longest(rows, rows[1:]) if row][:SHOWN]

@@ -57,11 +57,18 @@ class Count:
         self._count_ending(progress, +1)
 
     def _inherit(self, digest: Digest) -> None:
-        """A fork is served the steps that it copied."""
+        """A fork is served the steps that it copied. Their usage stayed with the run that took them."""
         with suppress(Tampered):
-            for step in digest.history.steps:
-                if step.ending and step.ending.copied:
-                    self._settle(step.ending)
+            self.memory.settled = {step.number for step in digest.history.steps if step.ending and step.ending.copied}
+        usage: dict[int | None, tuple[int, int]] = {}
+        original = self.run.forked_from
+        while original and self.memory.settled:
+            replies = original.events.filter(type=Type.REPLIED, step__lte=max(self.memory.settled))
+            for step, asked, said, cost in replies.values_list("step", "input_tokens", "output_tokens", "cost_micros"):
+                usage.setdefault(step, ((asked or 0) + (said or 0), cost or 0))
+            original = original.forked_from
+        self.memory.tokens = sum(tokens for tokens, _ in usage.values())
+        self.memory.cost = sum(cost for _, cost in usage.values())
 
     def _count(self, record: Record) -> None:
         hour, memory = Span.HOUR.start(record.at), self.memory
