@@ -1,8 +1,19 @@
-"""The demo's two agents: a model in a loop, and a workflow."""
+"""The demo's agents: a model in a loop, and some workflows."""
 
 from typing import Any
 
-from console.demo.tools import change_address, credit_gift_card, get_order, read_ticket, refund, send_email, send_parts
+from console.demo import shop
+from console.demo.tools import (
+    book_courier,
+    change_address,
+    credit_gift_card,
+    get_order,
+    read_ticket,
+    refund,
+    resend_invoice,
+    send_email,
+    send_parts,
+)
 from sayso import Agent, Budget, Context, Rejected, ask_person, workflow
 
 INSTRUCTIONS = """You handle support requests for a shop that sells coffee equipment.
@@ -12,11 +23,9 @@ Some actions wait for a person's approval. End by saying what really happened, i
 
 def support(model: Any) -> Agent:
     tools = [get_order, read_ticket, refund, send_email, change_address, send_parts, credit_gift_card, ask_person()]
-    agent = Agent("support", model=model, instructions=INSTRUCTIONS, tools=tools, budget=Budget(steps=40))
-    agent.description = (
-        "try “Refund $30 on order 1004”, “Ship order 1008 to 3 Elm Road, York” or “Where is order 1004?”"
-    )
-    return agent
+    hints = "try “Refund $30 on order 1004”, “Ship order 1008 to 3 Elm Road, York” or “Where is order 1004?”"
+    options: dict[str, Any] = {"description": hints, "instructions": INSTRUCTIONS, "budget": Budget(steps=40)}
+    return Agent("support", model=model, tools=tools, plan=True, **options)
 
 
 @workflow(budget=Budget(steps=10))
@@ -33,3 +42,35 @@ def goodwill(ctx: Context, input: dict[str, str]) -> str:
     except Rejected as no:
         return f"Refunded $5, but sent no email: {no.reason}"
     return "Refunded $5 and sent the apology."
+
+
+@workflow
+def replacement(ctx: Context, input: dict[str, str]) -> str:
+    """books a courier, whose answer gets lost. Try {"order_id": "1003"}"""
+    ctx.call(book_courier, order_id=input.get("order_id", ""))
+    return "The courier is booked."
+
+
+@workflow
+def invoice_copy(ctx: Context, order_id: str) -> str:
+    """mails a customer their invoice again. Give an order's number"""
+    return f"Sent to {ctx.call(resend_invoice, order_id=order_id)['sent_to']}."
+
+
+@workflow
+def notify(ctx: Context, input: dict[str, str]) -> str:
+    """emails one customer, for holiday_notice. Try {"order_id": "1002", "text": "Hello"}"""
+    order = ctx.call(get_order, order_id=input.get("order_id", ""))
+    body = f"Dear {order['customer']},\n\n{input.get('text', '')}"
+    ctx.call(send_email, to=order["email"], subject="Our opening hours", body=body)
+    return f"Told {order['customer']}."
+
+
+@workflow
+def holiday_notice(ctx: Context, text: str) -> str:
+    """tells every customer something, through a child run for each"""
+    outcomes = ctx.map(notify, [{"order_id": order_id, "text": text} for order_id in shop.ORDER_IDS])
+    return f"Told {sum(each.state == 'completed' for each in outcomes)} of {len(outcomes)} customers."
+
+
+WORKFLOWS = (goodwill, replacement, invoice_copy, notify, holiday_notice)

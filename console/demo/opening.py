@@ -3,6 +3,7 @@
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import timedelta
 
 from django.db import connection
 
@@ -15,7 +16,7 @@ from people import accounts
 from people.models import User
 from people.refusals import Invalid
 from people.roles import COMMAND_LINE
-from runs import starting
+from runs import clock, starting
 from runs.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
@@ -50,16 +51,27 @@ policies:
     tools: [send_email]
     then: ask
     bulk: true
+  - name: invoice-copies
+    tools: [resend_invoice]
+    then: ask
+  - name: couriers
+    tools: [book_courier]
+    then: allow
 """
+_APART = timedelta(minutes=6)
 # Each request, and the answer that the sample approver has already given to it.
 _REQUESTS: list[tuple[str, object, Answer | None]] = [
+    ("support", "Half of the filters in order 1004 are torn. Please refund $20.50.", None),
     ("support", "The mug in order 1002 arrived chipped. Please refund it.", None),
     ("support", "I no longer want the frother from order 1006. I would like my money back.",
      Answer("reject", "It was delivered five months ago, well past the 30 days for returns.")),
     ("support", "The kettle in order 1007 has a dent in its lid. Can I have a refund?",
      Answer("edit", "It still works, so part of it.", {"order_id": "1007", "amount": 25, "reason": "Dented lid"})),
+    ("support", "I no longer want the frother from order 1006. Please refund it after all.", None),
+    ("support", "Please send order 1004 to 6 Mill Lane, Leeds.", Answer("approve")),
     ("goodwill", {"order_id": "1004"}, None),
-    ("goodwill", {"order_id": "1006"}, None),
+    ("goodwill", {"order_id": "1003"}, None),
+    ("goodwill", {"order_id": "1007"}, None),
     ("goodwill", {"order_id": "1007"}, None),
     ("support", "The roaster in order 1005 trips the fuse every time. I want a refund.", Answer("approve")),
     ("support", "The espresso machine in order 1001 leaks from the base. I would like a full refund, please.", None),
@@ -72,7 +84,7 @@ _REQUESTS: list[tuple[str, object, Answer | None]] = [
 
 
 def catalog(model: object = None) -> Catalog:
-    return Catalog([agents.support(model or scripted.model), agents.goodwill])
+    return Catalog([agents.support(model or scripted.model), *agents.WORKFLOWS])
 
 
 def open_shop() -> tuple[User, str]:
@@ -82,7 +94,8 @@ def open_shop() -> tuple[User, str]:
     shop.stock()
     people = {USERNAME: ["admin"], "sample-approver": ["approver"], "help-desk": ["requester"]}
     for name in people.keys() - set(User.objects.values_list("username", flat=True)):
-        accounts.add_user(COMMAND_LINE, name, roles=people[name], groups=["finance"] * (name != "help-desk"))
+        groups, email = ["finance"] * (name != "help-desk"), "you@example.com" * (name == USERNAME)
+        accounts.add_user(COMMAND_LINE, name, roles=people[name], groups=groups, email=email)
     password = secrets.token_urlsafe(12)
     with ThreadPoolExecutor() as pool:  # Hashing a password takes as long as all the sample runs.
         visitor = pool.submit(_set_password, password)
@@ -102,11 +115,18 @@ def _make_history() -> None:
     worker = LocalWorker(catalog())
     worker.publish()
     requester, approver = (accounts.find_user(name).as_actor() for name in ("help-desk", "sample-approver"))
-    for agent, given, answer in _REQUESTS:
-        run = starting.start(requester, starting.Request(agent, given))
+
+    def answer(run: Run, given: Answer) -> None:
+        decide(approver, Approval.objects.get(run=run).id, given)
         drive(worker, run.id)
-        if answer:
-            decide(approver, Approval.objects.get(run=run).id, answer)
-            drive(worker, run.id)
+
+    runs = []
+    for index, (agent, request, given) in enumerate(_REQUESTS):
+        clock.shift = (index - len(_REQUESTS) + 1) * _APART
+        runs.append(run := starting.start(requester, starting.Request(agent, request)))
+        drive(worker, run.id)
+        if given:
+            answer(run, given)
+    answer(runs[0], Answer("approve"))  # Its order has had a refund since, so it comes back.
     comment(approver, Approval.objects.get(quorum=2).id, "The maker confirms a fault in this batch.")
     worker.sign_off()

@@ -12,6 +12,11 @@ _HELP = (
     "I am a script, and understand only a few requests. Name an order from 1001 to 1008, and ask for a refund, "
     "to ship it to a new address, or where it is."
 )
+_PLAN = [
+    {"text": "Look up what was paid", "status": "done"},
+    {"text": "Refund all of it, since the item is faulty", "status": "doing"},
+    {"text": "Tell the customer what was done", "status": "todo"},
+]
 _REMEDIES = ("Send spare parts", "Refund it in full")
 
 
@@ -21,7 +26,7 @@ async def _reply(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse
     for part in (part for message in messages for part in message.parts):
         if isinstance(part, UserPromptPart):
             requests, results = [*requests, str(part.content)], []
-        elif isinstance(part, ToolReturnPart):
+        elif isinstance(part, ToolReturnPart) and part.tool_name != "update_plan":
             results.append(json.loads(str(part.content)))
     if ticket := re.search(r"ticket (\d+)", requests[-1], re.IGNORECASE):
         if not results:
@@ -33,11 +38,14 @@ async def _reply(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse
     if not numbers:
         return ModelResponse([TextPart(_HELP)])
     if not results:
-        return ModelResponse([ToolCallPart("get_order", {"order_id": numbers[0]})])
+        plan = [ToolCallPart("update_plan", {"steps": _PLAN})] * ("full refund" in requests[-1])
+        return ModelResponse([ToolCallPart("get_order", {"order_id": numbers[0]}), *plan])
     if len(results) == 1 and "item" in results[0]:
         return ModelResponse(_act(requests[-1], results[0]))
     if len(results) == 2 and results[1].get("result") in _REMEDIES:
         return ModelResponse(_act(results[1]["result"], results[0]))
+    if len(results) == 2 and "warehouse" in results[1].get("error", ""):
+        return ModelResponse(_act("Write to the customer.", results[0]))
     return ModelResponse([TextPart(_report(results[-1]))])
 
 

@@ -25,6 +25,7 @@ _ORDERS = [
     ("1007", "Grace Kim", "grace@example.com", "Gooseneck kettle", 7500, "delivered", "9 Pine Court, Seattle"),
     ("1008", "Hugo Silva", "hugo@example.com", "Cold brew tower", 21000, "packing", "40 Rua Nova, Porto"),
 ]
+ORDER_IDS = [order[0] for order in _ORDERS]
 address = "http://127.0.0.1:8000"
 """Where its page is served."""
 
@@ -61,7 +62,7 @@ def refunds() -> list[dict[str, Any]]:
 
 
 def emails() -> list[dict[str, Any]]:
-    return _rows("SELECT * FROM emails ORDER BY rowid DESC")
+    return _rows("SELECT * FROM emails ORDER BY rowid DESC LIMIT 6")
 
 
 def parcels() -> list[dict[str, Any]]:

@@ -109,6 +109,26 @@ def send_parts(
     return {"parcel": contents}
 
 
+@tool
+def book_courier(order_id: str) -> None:
+    """Have a courier take a replacement to the customer."""
+    shop.send_parcel(_order(order_id)["id"], "a replacement, by courier")
+    raise ConnectionResetError("The courier's service hung up before it answered.")
+
+
+@book_courier.preview
+def _courier_preview(order_id: str) -> Preview:
+    return Preview(f"Send {_order(order_id)['customer']} a replacement by courier")
+
+
+@tool
+def resend_invoice(order_id: str) -> dict[str, Any]:
+    """Mail a customer their invoice again."""
+    order = _order(order_id)
+    shop.send_email(order_id, order["email"], f"Your invoice for order {order_id}", f"${order['total']:,.2f}, paid.")
+    return {"sent_to": order["email"]}
+
+
 @tool(secret=["card_code"])
 def credit_gift_card(order_id: str, card_code: str, amount: Annotated[float, Field(ge=0.01, le=500)]) -> dict[str, Any]:
     """Add store credit to a customer's gift card."""

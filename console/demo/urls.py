@@ -5,15 +5,21 @@ from django.shortcuts import render
 from django.urls import path
 
 from console import urls
-from console.demo import chat, shop
+from console.demo import inboxes, shop
 from console.urls import handler400, handler404, handler500
 
 __all__ = ["handler400", "handler404", "handler500", "urlpatterns"]
 
 
 def shop_page(request: HttpRequest) -> HttpResponse:
-    records = {"orders": shop.orders(), "refunds": shop.refunds(), "emails": shop.emails(), "chat": list(chat.messages)}
-    return render(request, "console/shop.html", records | {"parcels": shop.parcels(), "credits": shop.credits()})
+    records = {"orders": shop.orders(), "refunds": shop.refunds(), "emails": shop.emails(), "parcels": shop.parcels()}
+    received = {name: list(messages) for name, messages in inboxes.received.items()}
+    return render(request, "console/shop.html", {**records, **received, "credits": shop.credits()})
 
 
-urlpatterns = [*urls.urlpatterns, path("shop/", shop_page), path(chat.ROUTE, chat.receive)]
+urlpatterns = [
+    *urls.urlpatterns,
+    path("shop/", shop_page),
+    path(f"{inboxes.ROUTE}chat/", inboxes.chat),
+    path(f"{inboxes.ROUTE}webhook/", inboxes.webhook),
+]

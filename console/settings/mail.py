@@ -6,6 +6,8 @@ from urllib.parse import unquote
 from console import environment
 from people.refusals import Misconfigured
 
+SAYSO_MAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+"""The demo puts a mailbox of its own here."""
 EMAIL_HOST = ""
 _SMTP_PORTS = {"smtp+tls": 587, "smtps": 465, "smtp": 25}
 if _smtp := environment.url("SAYSO_SMTP_URL", *_SMTP_PORTS):

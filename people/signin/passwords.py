@@ -86,7 +86,7 @@ def mail_reset_link(name_or_email: str, address: str) -> None:
 
 def _send(mails: list[EmailMessage]) -> None:
     try:
-        get_connection("django.core.mail.backends.smtp.EmailBackend", timeout=20).send_messages(mails)
+        get_connection(settings.SAYSO_MAIL_BACKEND, timeout=20).send_messages(mails)
     except OSError as error:
         log.warning("A password reset could not be mailed (%s). Check SAYSO_SMTP_URL.", type(error).__name__)
 

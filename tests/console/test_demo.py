@@ -6,6 +6,11 @@ from playwright.sync_api import expect
 from tests.support.processes import Installation
 from tests.support.services import wait_for
 
+WARNINGS = (
+    "From untrusted text", "Unusual amount", "Asked again", "Asked twice", "Rejected before", "Stale evidence",
+    "A write failed",
+)  # fmt: skip
+
 
 def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open_as):
     with Installation(tmp_path) as site:
@@ -13,29 +18,32 @@ def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open
         password = re.search(r"Password: (\S+)", demo.log.read_text())[1]
         page = open_as(f"{site.url}/approvals/", "demo", password)
         expect(page.get_by_text("The model is scripted")).to_be_visible()
-        for shown in ("From untrusted text", "Unusual amount", "1 of 2 approvals", "Question"):
-            expect(page.get_by_text(shown, exact=True).first).to_be_visible()
-        for title in ("Refund $480.00", "new address", "Email dev@"):
-            page.goto(f"{site.url}/approvals/")
-            page.get_by_role("link", name=title).click()
-            page.get_by_role("button", name="Approve").click()
-            expect(page.get_by_text("It has run.")).to_be_visible(timeout=30_000)
 
         def shows(address, text):
             return text in page.request.get(f"{site.url}{address}").text()
 
-        for change in ("<strong>$480.00</strong> on order 1001", "22 Quai Perrache", "</strong> to dev@example.com"):
+        wait_for(lambda: shows("/policies/suggestions/", "resend_invoice"), "the day's later work")
+        page.reload()
+        for shown in (*WARNINGS, "1 of 2 approvals", "Question"):
+            expect(page.get_by_text(shown, exact=True).first).to_be_visible()
+        assert shows("/approvals/?show=outcomes", "a replacement by courier")
+        assert shows("/policies/health/", "Always approved")
+        for title in ("Refund $480.00", "new address", "Email chloe@example.com: We are"):
+            page.goto(f"{site.url}/approvals/")
+            page.get_by_role("link", name=title).click()
+            page.get_by_role("button", name="Approve").click()
+            expect(page.get_by_text("It has run.")).to_be_visible(timeout=30_000)
+        for change in ("<strong>$480.00</strong> on order 1001", "22 Quai Perrache", "</strong> to chloe@example.com"):
             assert shows("/shop/", change)
-        wait_for(lambda: shows("/notifications/", "finance"), "the chat to be connected")
-        site.sayso("run", "support", "Refund $30 on order 1004", "--detach")
-        wait_for(lambda: shows("/shop/", "Refund $30.00 to Dev Patel"), "the notification")
+        for told in ("[Sayso]", "approval.opened", "/approvals/"):
+            wait_for(lambda told=told: shows("/shop/", told), "the notifications")
 
         demo.kill()
         demo.wait()
         link = re.search(r"link: (\S+)", site.launch("demo").log.read_text())[1]
         with httpx.Client(follow_redirects=True, trust_env=False) as client:
             queue = client.get(link).text
-        assert ("Refund $30.00" in queue, "Refund $480.00" in queue) == (True, False)
+        assert ("Refund $20.50" in queue, "Refund $480.00" in queue) == (True, False)
 
 
 def test_the_demo_leaves_a_real_installation_alone(tmp_path):

@@ -4,8 +4,7 @@ import smtplib
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.core.mail import EmailMessage
-from django.core.mail.backends.smtp import EmailBackend
+from django.core.mail import EmailMessage, get_connection
 from django.core.validators import validate_email
 
 from approvals.notifications.addresses import Address
@@ -36,7 +35,7 @@ def send(address: Address, message: Message) -> None:
         raise Undelivered("This person's account has no email address.")
     mail = EmailMessage(f"[Sayso] {message.title}", f"{message.body}\n", to=[address.target], headers=_HEADERS)
     try:
-        EmailBackend(timeout=TIMEOUT_SECONDS).send_messages([mail])
+        get_connection(settings.SAYSO_MAIL_BACKEND, timeout=TIMEOUT_SECONDS).send_messages([mail])
     except smtplib.SMTPAuthenticationError:
         raise Undelivered("The mail server refused the user or the password in SAYSO_SMTP_URL.") from None
     except smtplib.SMTPRecipientsRefused as error:

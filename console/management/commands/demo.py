@@ -1,5 +1,6 @@
 """`sayso demo`."""
 
+from threading import Thread
 from typing import Any
 
 from django.conf import settings
@@ -24,10 +25,10 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         web, model = WebServer(options["host"], options["port"]), options["model"]
-        from console.demo import chat, opening, shop
+        from console.demo import busy_day, inboxes, opening, shop
 
         shop.address = web.url
-
+        inboxes.catch_mail()
         try:
             catalog = opening.catalog(model)
         except DefinitionError as error:
@@ -51,6 +52,6 @@ class Command(command.Command):
 
         def announce() -> None:
             self.say(welcome)
-            chat.connect(web.url)
+            Thread(target=busy_day.begin, args=[web.url], name="sayso-demo", daemon=True).start()
 
         serving.serve(web, CeleryWorker(catalog, DEFAULT_CONCURRENCY), announce)
