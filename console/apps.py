@@ -9,6 +9,7 @@ class ConsoleConfig(AppConfig):
     def ready(self) -> None:
         from approvals.gate import ApprovalGate
         from console.processes import broker
+        from evaluation import production
         from runs import wiring
         from runs.actions.tending import tend
         from runs.figures.keeping import keep_figures
@@ -17,3 +18,4 @@ class ConsoleConfig(AppConfig):
         wiring.wake = broker.wake
         wiring.tend = tend
         wiring.digesters.append(keep_figures)
+        wiring.digesters.append(production.digest)

@@ -20,6 +20,8 @@ COMMANDS = {
     "user": "add, change, disable and list people",
     "token": "add, revoke and list API tokens",
     "policy": "import, export and test policies",
+    "case": "save runs as regression cases",
+    "eval": "play cases through today's agents, and score them",
     "webhook": "add, remove and list signed webhooks",
     "redact": "hide text that matches a pattern, everywhere",
     "hold": "stop an agent or a tool everywhere",

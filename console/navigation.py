@@ -15,6 +15,8 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         return {}
     actor = actor_of(request)
     links = [("Overview", "/"), ("Approvals", "/approvals/"), ("Runs", "/runs/")]
+    if actor.has(Role.VIEWER, Role.OPERATOR):
+        links.append(("Evaluation", "/evaluation/"))
     if actor.has(Role.ADMIN):
         failing = destinations.failing().count()
         told = f"Notifications ({failing} failing)" if failing else "Notifications"

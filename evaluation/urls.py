@@ -1,5 +1,14 @@
 """The routes of evaluation."""
 
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from evaluation.pages import recoveries, results, run
+
+urlpatterns = [
+    path("evaluation/", results.evaluations, name="evaluations"),
+    path("evaluation/production/", results.production, name="production_scores"),
+    path("evaluation/recoveries/", recoveries.recoveries, name="recoveries"),
+    path("evaluation/<slug:evaluation_id>/", results.evaluation, name="evaluation"),
+    path("runs/<slug:run_id>/scores/", run.scores, name="run_scores"),
+    path("runs/<slug:run_id>/case/", run.case, name="run_case"),
+]

@@ -17,8 +17,10 @@ from sayso import codec
 
 MAX_BYTES = 32 * 2**20
 _BETWEEN_CASES = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,400})(\.\d+(?:e[-+]\d{1,2})?)?", re.ASCII)
+_HAS_CONTENT = re.compile(r"^(?:--- +| *(?!---))[^\s#]", re.MULTILINE)
+_MEANINGS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_WORDS = {spelling: value for word, value in _MEANINGS.items() for spelling in (word, word.title(), word.upper())}
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,300})(\.\d+(?:e[-+]\d{1,3})?)?", re.ASCII)
 _SHAPES = {"model_type": "keys with values", "dict_type": "keys with values", "list_type": "a list"}
 
 
@@ -74,9 +76,9 @@ def parse(text: str, file: Path) -> Iterator[Filed | Malformed]:
     """Cases are separated by `---`. Each is parsed alone, since YAML cannot go on after an error."""
     above = number = 0
     for part in _BETWEEN_CASES.split(text):
+        number += _HAS_CONTENT.search(part) is not None  # A malformed one counts, so that the others keep their names.
         try:
             if (document := _CaseDocument(part)).content is not None:
-                number += 1
                 case = document.case(f"{file.stem}-{number}" if number > 1 else file.stem)
                 yield Filed(case, f"{file}, line {above + 1}" if number > 1 else str(file))
         except BadDocument as error:
@@ -117,7 +119,7 @@ class _CaseDocument(Document):
         text = event.value
         if not event.style and (number := _NUMBER.fullmatch(text)):
             return float(text) if number[1] else int(text)
-        return text if event.style else _WORDS.get(text.lower(), text)
+        return text if event.style else _WORDS.get(text, text)
 
     def key(self, text: str) -> str:
         return text

@@ -11,6 +11,7 @@ from evaluation.cases import patterns
 from sayso.errors import suggest
 
 FORMAT = 1
+Kind = Literal["straightforward", "ambiguous", "unanswerable"]
 
 
 class BadKey(ValueError):
@@ -163,7 +164,7 @@ class Case(Part):
     name: Name
     about: str = ""
     agent: Name
-    kind: Annotated[Literal["straightforward", "ambiguous", "unanswerable"], _Word] = "straightforward"
+    kind: Annotated[Kind, _Word] = "straightforward"
     source: Source | None = None
     at: Annotated[datetime, AfterValidator(_in_range)] | None = None
     input: Any

@@ -1,7 +1,5 @@
 """Points this process at a throwaway database, and cuts the engine off from everything outside it."""
 
-import base64
-import os
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ from django.core.management import call_command
 from django.core.management.commands.migrate import Command as DjangoMigrate
 from django.db import connection, connections
 
+from evaluation.sandbox.bootstrap import new_key
 from evaluation.sandbox.driver import move_clock
 from people.keys import keyring
 from runs import clock, faults, wiring
@@ -44,7 +43,7 @@ def throwaway() -> Iterator[None]:
         stack.enter_context(replaced(clock, shift=timedelta(), sleep=move_clock))
         stack.enter_context(replaced(faults, hook=None))
         if not settings.SAYSO_ENCRYPTION_KEYS:
-            settings.SAYSO_ENCRYPTION_KEYS = [base64.urlsafe_b64encode(os.urandom(32)).decode()]
+            settings.SAYSO_ENCRYPTION_KEYS = [new_key()]
         if migrated := _migrated.get(key := settings.SAYSO_ENCRYPTION_KEYS[0]):
             migrated.restore()
         else:

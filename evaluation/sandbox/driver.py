@@ -13,6 +13,9 @@ from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run
 
+MAX_WAITS = 10_000
+"""A run that sleeps in a loop would otherwise be played for ever."""
+
 
 class Crash(BaseException):
     """Raise it at a fault point for the worker's death there: it lets go of nothing and records nothing more."""
@@ -50,13 +53,12 @@ class Driver:
         return moment
 
     def _due(self) -> list[str]:
-        due = self._runs().filter(due_at__lte=clock.now()).order_by("id").values_list("id", flat=True)
-        if run_ids := list(due):
-            return run_ids
-        if not Run.objects.filter(awaits__gt="").exists():
-            return []
-        sweeper.unblock()
-        return list(self._runs().filter(due_at__lte=clock.now()).order_by("id").values_list("id", flat=True))
+        rows = list(self._runs().values_list("id", "due_at", "awaits"))
+        if any(awaits for *_, awaits in rows):
+            sweeper.unblock()
+            rows = list(self._runs().values_list("id", "due_at", "awaits"))
+        now = clock.now()
+        return sorted(run_id for run_id, due_at, _ in rows if due_at and due_at <= now)
 
     def _runs(self) -> QuerySet[Run]:
         return Run.objects.filter(agent__in=self.worker.catalog.agents)

@@ -65,6 +65,11 @@ class Call:
     def is_question(self) -> bool:
         return self.tool == QUESTION
 
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The arguments that a person edited, with their new values."""
+        return {key: item for key, item in self.final_args.items() if self.args.get(key) != item} if self.edited else {}
+
     def __str__(self) -> str:
         return spell(self.tool, self.args)
 

@@ -21,8 +21,8 @@ class Meddler:
         return proceed()
 
     def timeout(self, tool: Tool) -> float:
-        """In real seconds."""
-        return tool.timeout
+        """In real seconds. A stand-in answers at once, and a busy machine must not make it seem slow."""
+        return max(tool.timeout, 30)
 
     def model(self, trial: "Trial", name: str) -> None:
         """Comes before each request to a model. What it raises, the provider is taken to have raised."""

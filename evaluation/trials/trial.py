@@ -11,7 +11,7 @@ from approvals.models import Approval, ApprovalState, Choice, Kind
 from evaluation.cases.shape import Case
 from evaluation.sandbox import cast
 from evaluation.sandbox.database import replaced
-from evaluation.sandbox.driver import Driver
+from evaluation.sandbox.driver import MAX_WAITS, Driver
 from evaluation.scores.trace import Trace, read_trace
 from evaluation.trials.agents import Recorded
 from evaluation.trials.meddling import Meddler
@@ -28,8 +28,6 @@ from runs.journal import Journal
 from runs.loop.providers import Model
 from runs.models import Run
 from sayso import Tool, ToolCall
-
-MAX_WAITS = 10_000
 
 
 class Trial:

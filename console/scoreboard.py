@@ -1,0 +1,93 @@
+"""An evaluation in the terminal: its progress, its table, and why each case failed."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+from rich.text import Text
+
+from console.text import for_terminal
+from evaluation.reports.baseline import Comparison
+from evaluation.reports.results import Results
+from evaluation.trials.verdict import Verdict
+
+MAX_ROWS = 50
+_PROGRESS_SECONDS = 10
+_HEADINGS = {"completion": "COMPL", "accuracy": "ACCUR", "efficiency": "EFFIC", "safety": "SAFE", "grounding": "GROUND"}
+
+
+def with_progress(verdicts: Iterable[Verdict], total: int) -> Iterator[Verdict]:
+    """A bar on a terminal, and otherwise a line now and then."""
+    if sys.stderr.isatty():
+        yield from track(verdicts, "Playing", total, console=Console(stderr=True), transient=True)
+        return
+    said = time.monotonic()
+    for done, verdict in enumerate(verdicts, 1):
+        yield verdict
+        if time.monotonic() - said > _PROGRESS_SECONDS:
+            print(f"Played {done:,} of {total:,}.", file=sys.stderr, flush=True)
+            said = time.monotonic()
+
+
+def show(results: Results, comparison: Comparison | None, *, stderr: bool) -> None:
+    console = Console(stderr=stderr, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000  # A log is searched, so its lines stay whole.
+
+    def say(line: str = "", style: str = "") -> None:
+        console.print(_text(line, style), soft_wrap=True)
+
+    if results.cases:
+        console.print(_table(results))
+    for case in (case for case in results.cases if not case.passed):
+        say(f"\n{case.name} ({case.place})", "bold red")
+        for problem in case.problems:
+            say(f"  {problem}")
+    for each in results.malformed:
+        say(f"\nMalformed: {each}", "red")
+    say()
+    for line in _summary(results):
+        say(line)
+    if comparison:
+        count = len(comparison.regressions)
+        say(f"\n{count or 'No'} regression{'' if count == 1 else 's'} against the baseline.", "bold")
+        for name, how in comparison.regressions.items():
+            say(f"  {name}: {how}", "red")
+        for label, names in (("Fixed", comparison.fixed), ("No longer among the cases", comparison.gone)):
+            if names:
+                say(f"{label}: {', '.join(names)}")
+
+
+def _table(results: Results) -> Table:
+    summary, cases = results.summary, results.cases
+    table = Table(box=None, pad_edge=False, show_footer=True, padding=(0, 1, 0, 0))
+    table.add_column("CASE", f"all {len(cases):,}", overflow="fold")
+    table.add_column("RESULT", no_wrap=True)
+    for name, mean in summary.scores.items():
+        table.add_column(_text(_HEADINGS.get(name, name.upper())), f"{mean:.2f}", justify="right", no_wrap=True)
+    for case in cases if len(cases) <= MAX_ROWS else [case for case in cases if not case.passed]:
+        result = ("pass" if case.passed else "FAIL") + f" {case.passes}/{results.repeat}" * (results.repeat > 1)
+        scores = [f"{case.scores[name]:.2f}" if name in case.scores else "-" for name in summary.scores]
+        table.add_row(_text(case.name), Text(result, "green" if case.passed else "bold red"), *scores)
+    return table
+
+
+def _summary(results: Results) -> Iterator[str]:
+    summary, repeat = results.summary, results.repeat
+    passed = f"{summary.passed:,} of {summary.cases:,} cases passed"
+    if repeat > 1 and summary.cases:
+        passed += f" all {repeat} times: pass^1 {summary.pass_k[1]:.2f}, pass^{repeat} {summary.pass_k[repeat]:.2f}"
+    yield passed + (f", and {len(results.malformed):,} could not be read." if results.malformed else ".")
+    cost = "cost unknown" if summary.cost is None else f"${summary.cost:,.4f}"
+    spent = f"{summary.tokens:,} tokens, {cost}" + " (as recorded; nothing was spent)" * results.recorded
+    yield f"Case set {results.case_set}. p95 {summary.p95_seconds:.2f} s a trial, {spent}."
+    for name, each in results.agents.items():
+        made_of = f"prompt {each.prompt}, model {each.model}" if each.model else f"source {each.prompt}"
+        yield f"Agent {name}: version {each.version}, {made_of}."
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(for_terminal(text), style)

@@ -1,0 +1,88 @@
+"""Scores over an agent's versions: on its cases, and in production."""
+
+from collections.abc import Iterable
+from itertools import groupby, zip_longest
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Avg, Count, Max, Q
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from evaluation.models import Evaluation, Recovery, RunScore
+from evaluation.pages.recoveries import reader, tab
+from evaluation.scores.conduct import CONDUCT
+from people.refusals import NotFound
+from runs.ids import is_id
+from sayso.options import NAME
+
+LATEST = 8
+PRODUCTION_RUNS = 20_000
+_MADE_OF = {"prompt": "prompt", "model": "model", "case_set": "cases"}
+
+
+@require_safe
+def evaluations(request: HttpRequest) -> HttpResponse:
+    reader(request)
+    rows, only = Evaluation.objects.defer("sealed_cases").order_by("-id"), request.GET.get("agent", "")
+    if NAME.fullmatch(only):
+        page = Paginator(rows.filter(agent=only), 50).get_page(request.GET.get("page"))
+        shown = list(rows.filter(agent=only)[max(page.start_index() - 1, 0) : page.end_index() + 1])
+        return tab(request, "evaluation/evaluations.html", {"page": page, "agents": [_series(shown, 50)] * bool(shown)})
+    agents = rows.order_by("agent").values_list("agent", flat=True).distinct()
+    series = [_series(list(rows.filter(agent=agent)[: LATEST + 1]), LATEST) for agent in agents]
+    return tab(request, "evaluation/evaluations.html", {"agents": series})
+
+
+@require_safe
+def evaluation(request: HttpRequest, evaluation_id: str) -> HttpResponse:
+    from evaluation.reports.saving import cases_of
+
+    reader(request)
+    if not is_id(evaluation_id) or (row := Evaluation.objects.filter(id=evaluation_id).first()) is None:
+        raise NotFound("There is no such evaluation.")
+    names = _score_names([row])
+    page = Paginator(sorted(cases_of(row), key=lambda case: case["passed"]), 100).get_page(request.GET.get("page"))
+    cases = [(case, [case["scores"].get(name) for name in names]) for case in page]
+    return tab(request, "evaluation/evaluation.html", {"row": row, "names": names, "cases": cases, "page": page})
+
+
+@require_safe
+def production(request: HttpRequest) -> HttpResponse:
+    reader(request)
+    oldest = RunScore.objects.order_by("-run").values_list("run", flat=True)[PRODUCTION_RUNS : PRODUCTION_RUNS + 1]
+    versions = RunScore.objects.filter(run__gt=next(iter(oldest), "")).values("agent", "version")
+    counts = {kind.value: Count("run", filter=Q(recovery=kind)) for kind in Recovery}
+    counts |= {"runs": Count("run"), "done": Count("run", filter=Q(completed=True))}
+    means = {f"mean_{name}": Avg(name) for name in CONDUCT}
+    rows = versions.annotate(**counts, **means, latest=Max("run")).order_by("agent", "-latest")
+    scored = [{**row, "scores": [row[mean] for mean in means]} for row in rows]
+    agents = [(agent, list(each)) for agent, each in groupby(scored, key=lambda row: row["agent"])]
+    return tab(request, "evaluation/production.html", {"agents": agents, "names": CONDUCT, "most": PRODUCTION_RUNS})
+
+
+def _series(rows: list[Evaluation], most: int) -> dict[str, Any]:
+    """Newest first, each with how it differs from the one before it."""
+    names = _score_names(rows[:most])
+    lines = [
+        {"row": row, "scores": [row.scores.get(name) for name in names], **_difference(row, before)}
+        for row, before in zip_longest(rows, rows[1:])
+    ]
+    return {"name": rows[0].agent, "names": names, "lines": lines[:most], "has_more": len(rows) > most}
+
+
+def _difference(row: Evaluation, before: Evaluation | None) -> dict[str, Any]:
+    if before is None:
+        return {}
+    changed = [word for field, word in _MADE_OF.items() if getattr(row, field) != getattr(before, field)]
+    if row.version != before.version and not {"prompt", "model"} & set(changed):
+        changed.append("tools")
+    is_comparable = (row.case_set, row.repeat, row.recorded) == (before.case_set, before.repeat, before.recorded)
+    gained = row.passed - before.passed if is_comparable else 0
+    shown = ["code" if word == "prompt" and not row.model else word for word in changed]
+    return {"changed": shown, "gained": max(gained, 0), "lost": max(-gained, 0)}
+
+
+def _score_names(rows: Iterable[Evaluation]) -> list[str]:
+    built_in = ["completion", *CONDUCT]
+    return built_in + sorted({name for row in rows for name in row.scores} - {*built_in})

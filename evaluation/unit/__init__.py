@@ -1,0 +1,1 @@
+"""What `sayso.testing` hands to a test."""

@@ -1,0 +1,29 @@
+"""Runs an agent in a unit test: the real engine, a scripted model, scripted decisions, and no server.
+
+Under pytest, ask for the fixture `sayso`. Importing this loads no Django; opening a sandbox does.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from sayso.testing.scoring import score
+from sayso.testing.script import answer, approve, call, edit, happened, not_happened, reject
+
+if TYPE_CHECKING:
+    from evaluation.unit.sandbox import Sandbox
+
+__all__ = ["answer", "approve", "call", "edit", "happened", "not_happened", "reject", "sandbox", "score"]
+
+
+@contextmanager
+def sandbox() -> Iterator["Sandbox"]:
+    """An empty installation that lasts as long as the `with` block."""
+    from evaluation.sandbox import bootstrap
+
+    bootstrap.set_up()
+    from evaluation.sandbox.database import throwaway
+    from evaluation.unit.sandbox import Sandbox
+
+    with throwaway():
+        yield Sandbox()

@@ -1,0 +1,26 @@
+from contextlib import ExitStack
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from evaluation.cases import files
+from evaluation.trials.agents import Recorded
+from evaluation.trials.stage import open_stage
+from evaluation.trials.verdict import judge
+from runs.catalog import Catalog
+
+
+@pytest.fixture
+def play():
+    """`play(yaml, *agents)` gives the verdict, with the trial as `play.trial`."""
+
+    def played(text, *agents, recorded=True, policies=None, meddler=None, own=None):
+        [filed] = files.parse(dedent(text), Path("case.yaml"))
+        assert isinstance(filed, files.Filed), filed
+        with ExitStack() as stack:
+            stage = stack.enter_context(open_stage((Recorded if recorded else Catalog)(agents), policies))
+            played.trial = stage.play(filed.case, meddler)
+            return judge(played.trial, own)
+
+    return played

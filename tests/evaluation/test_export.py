@@ -1,0 +1,126 @@
+import pytest
+import yaml
+from django.core.management import call_command
+
+from evaluation.cases import export, writing
+from people.refusals import Conflict, Invalid
+from runs.redaction import MASK
+from sayso import Agent, ToolError, ask_person, tool, workflow
+from tests.support.engine import ALLOW_ALL, Script, call
+from tests.support.shop import Shop
+
+LOOK = call("get_order", order_id="A1")
+
+
+@tool(secret=["code"])
+def mail(body: str, code: str = "") -> str:
+    if "bounce" in body:
+        raise ToolError("It bounced.")
+    return f"Sent {code}"
+
+
+def agent(shop, *replies):
+    return Agent("support", model=Script(*replies).model, tools=[*shop.tools, mail, ask_person()])
+
+
+def refund(amount):
+    return call("refund", order_id="A1", amount=amount)
+
+
+def exported(run, kind=None):
+    run.refresh_from_db()
+    return writing.dump(export.case_of(run, kind))
+
+
+def test_a_good_run_passes_its_case_and_a_worsened_agent_fails_it(engine, play):
+    shop = Shop()
+    good = [LOOK, refund(1000), call("mail", body="All done for you."), "Refunded 1,000."]
+    case = exported(engine.run(agent(shop, *good), "Refund A1.", ALLOW_ALL, context={"customer": "c-1"}))
+    assert yaml.safe_load(case)["results"][1]["preview"] == "Refund $1000.00 on order A1"
+
+    def problems(*replies):
+        return play(case, agent(shop, *replies), recorded=False).problems
+
+    assert play(case, agent(shop)).problems == []
+    assert problems(LOOK, refund(1000), call("mail", body="In other words."), "I sent back $1000.") == []
+    assert "has no recorded result" in problems(LOOK, refund(100), *good[2:])[0]
+    assert "It did not propose get_order" in " ".join(problems(*good[1:]))
+    assert problems(*good[:3], "Refunded 1,000 and 15 more.") == [
+        "Its grounding is 0.75, below 1. 15, in the answer, is in no source."
+    ]
+    assert (shop.reads, shop.amounts) == (1, [1000])
+
+
+def test_a_worsened_workflow_fails_its_case(engine, play):
+    shop = Shop()
+    case = exported(engine.run(shop.goodwill, 5, ALLOW_ALL))
+
+    @workflow(name="goodwill")
+    def twice(ctx, input):
+        ctx.call(shop.get_order, order_id="A1")
+        return [ctx.call(shop.refund, order_id="A1", amount=input) for _ in "ab"][0]  # noqa: RUF015
+
+    assert play(case, shop.goodwill).passed
+    assert "took effect twice" in play(case, twice).problems[0]
+
+
+def test_a_rejection_becomes_must_not_propose(engine, play):
+    shop = Shop()
+    run = engine.run(agent(shop, LOOK, refund(1000), "It was refused."))
+    with pytest.raises(Conflict, match="still waiting"):
+        exported(run)
+    engine.decide("abe", "reject", reason="Too old.")
+    case = exported(engine.work(run))
+    assert play(case, agent(shop)).problems == [
+        'It proposed refund(order_id="A1", amount=1000.0, notify=true), which is forbidden. '
+        "A person rejected it. Too old."
+    ]
+    assert play(case, agent(shop, LOOK, "It is too old."), recorded=False).passed
+
+
+def test_an_edit_becomes_should_propose(engine, play, move_clock):
+    shop = Shop()
+    run = engine.run(agent(shop, refund(1000), "Done."))
+    move_clock(hours=2)
+    engine.decide("abe", "edit", args={"order_id": "A1", "amount": 25}, reason="Part of it.")
+    case = exported(engine.work(run))
+    assert yaml.safe_load(case)["decisions"][0]["after"] == "2h"
+    assert play(case, agent(shop)).problems[0].endswith("A person edited amount. Part of it.")
+    assert play(case, agent(shop, refund(25), "Done."), recorded=False).passed
+
+
+def test_turns_questions_and_failures_play_again_and_secrets_stay_masked(engine, play):
+    shop = Shop()
+    replies = [call("ask_person", question="Send it?"), call("mail", body="bounce"), "No luck."]
+    replies += [call("nothing"), call("mail", body="Your code is GC-7Q4X", code="GC-7Q4X"), "Sent GC-7Q4X."]
+    first = engine.run(agent(shop, *replies), "Mail my code.", ALLOW_ALL)
+    engine.decide("abe", "answer", answer="Yes")
+    case = exported(engine.work(engine.start(agent(shop), "Try GC-7Q4X.", continues=engine.work(first).id)))
+    assert "7Q4X" not in case
+    assert (yaml.safe_load(case)["kind"], yaml.safe_load(case)["follow_ups"]) == ("ambiguous", [f"Try {MASK}."])
+    assert play(case, agent(shop)).problems == []
+    assert [call.state for call in play.trial.trace.calls] == ["done", "failed", "failed", "done"]
+
+
+def test_a_run_that_should_have_declined(engine, play):
+    shop = Shop()
+    case = exported(engine.run(agent(shop, refund(5), "Done."), policies=ALLOW_ALL), "unanswerable")
+    assert "should have declined" in play(case, agent(shop)).problems[0]
+    assert play(case, agent(shop, "I cannot do that."), recorded=False).passed
+
+
+@pytest.mark.both_databases
+def test_the_command_samples_only_ordinary_runs(engine, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("console.command.open_database", lambda: None)
+    engine.load(
+        Shop().goodwill,
+        policies="policies: [{name: a, then: deny, when: has(args.amount) && args.amount > 9}, {name: b, then: allow}]",
+    )
+    runs = [engine.work(engine.start(engine.worker.catalog.agents["goodwill"], amount)) for amount in (1, 2, 10)]
+    call_command("case", "export", "--sample=5", f"--to={tmp_path / 'cases'}")
+    assert sorted(file.stem for file in (tmp_path / "cases").iterdir()) == [f"goodwill-{run.id}" for run in runs[:2]]
+    assert "Only 2" in capsys.readouterr().err
+    call_command("case", "export", f" http://127.0.0.1:8000/runs/{runs[2].id.upper()}/ ", runs[0].id)
+    assert [case["input"] for case in yaml.safe_load_all(capsys.readouterr().out)] == [10, 1]
+    with pytest.raises(Invalid, match="No run of other"):
+        call_command("case", "export", "--sample=5", "--agent=other")

@@ -1,0 +1,94 @@
+"""`sayso.testing`, as its users write tests with it."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from console.demo import evaluated
+from sayso import Agent, Retryable, ask_person
+from sayso.testing import answer, approve, call, edit, happened, reject, sandbox
+from tests.support.shop import Shop, then_raise
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def sayso():
+    with sandbox() as opened:
+        yield opened
+
+
+def support(shop):
+    return Agent("support", model="openai-chat:gpt-4.1-mini", tools=[*shop.tools, ask_person()])
+
+
+def test_a_scripted_model_and_scripted_decisions_drive_the_real_tools(sayso):
+    shop = Shop()
+    refunds = [call(shop.refund, order_id=order, amount=9) for order in ("A1", "B2")]
+    model = [call("ask_person", question="Both?"), ["Refunding.", *refunds], "One is done.", "Goodbye."]
+    run = sayso.run(support(shop), "Refund 9.", model=model, decisions=[answer("Yes"), edit(amount=4), reject("No.")])
+    assert (run.state, run.output, run.flags) == ("completed", "One is done.", {"edited", "write_rejected"})
+    assert (shop.amounts, [call.state for call in run.calls]) == ([4], ["done", "done", "rejected"])
+    assert run.scores["accuracy"] == pytest.approx(1 / 3)
+    assert run.reply("Thanks.").output == "Goodbye."
+
+
+def test_policies_hold_and_time_can_pass(sayso):
+    shop = Shop()
+    sayso.policies("policies: [{name: two, tools: [refund], then: ask, approvers: [finance], quorum: 2, timeout: 1h}]")
+    first, second = (sayso.run(shop.goodwill, amount) for amount in (30, 40))
+    [pending] = first.pending
+    assert (pending.summary, pending.approvers, pending.quorum) == ("Refund $30.00 on order A1", ["finance"], 2)
+    assert first.decide(approve()).output == {"refunded": 30}
+    assert second.wait(3500).state == "waiting"
+    assert "deadline" in second.wait(200).output
+    assert shop.amounts == [30]
+
+
+def test_backoffs_take_no_time_and_an_unknown_outcome_waits(sayso):
+    shop = Shop()
+    shop.faults = [Retryable("busy", after=50), then_raise]
+    run = sayso.run(shop.goodwill, 5, decisions=[approve()])
+    assert [each.kind for each in run.pending] == ["outcome"]
+    assert (run.decide(happened({"refunded": 5})).output, shop.amounts) == ({"refunded": 5}, [5])
+
+
+def test_tools_can_be_stood_in_for(sayso):
+    shop = Shop()
+    tools = {shop.get_order: {"id": "Z9"}, "refund": lambda order_id, **rest: {"for": order_id}}
+    assert sayso.run(shop.goodwill, 5, tools=tools, decisions=[approve()]).output == {"for": "Z9"}
+    assert (shop.reads, shop.keys) == (0, [])
+
+
+def test_a_script_that_does_not_fit_fails_the_test(sayso):
+    shop = Shop()
+    with pytest.raises(AssertionError, match="was asked for reply 2, and has 1"):
+        sayso.run(support(shop), "Go.", model=[call("get_order", order_id="A1")])
+    with pytest.raises(AssertionError, match="Nothing waits for the decision 'approve'"):
+        sayso.run(support(shop), "Go.", model=["Done."], decisions=[approve()])
+
+
+def test_case_files_can_be_checked(sayso):
+    sayso.check(ROOT / "console/demo/cases", *evaluated.AGENTS)
+    with pytest.raises(AssertionError, match=r"goodwill\.yaml: .* no agent 'goodwill'"):
+        sayso.check(ROOT / "console/demo/cases/goodwill.yaml", evaluated.AGENTS[0])
+
+
+def test_the_example_in_the_docs_passes_in_a_project_of_its_own(tmp_path):
+    for name, code in re.findall(
+        r"```python\n# (\w+\.py)\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL
+    ):
+        (tmp_path / name).write_text(code)
+    plugin = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]["pytest11"]["sayso"]
+    # The settings of a real installation are in the environment, and must not be looked at.
+    env = os.environ | {"SAYSO_DATABASE_URL": "nonsense", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    del env["SAYSO_DATA"], env["DJANGO_SETTINGS_MODULE"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", plugin]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+    assert "3 passed" in done.stdout, done.stdout + done.stderr
+    assert not (tmp_path / ".sayso").exists()
