@@ -8,7 +8,7 @@ from django.db import DatabaseError
 
 from evaluation.models import Recovery, RunScore
 from evaluation.scores.conduct import CONDUCT, Conduct, Score
-from evaluation.scores.trace import Instructions, Trace, sources_in
+from evaluation.scores.reading import Reader
 from people.refusals import NotFound
 from people.roles import Actor, Role
 from runs import clock
@@ -39,20 +39,19 @@ _EVENTS = {
 }
 
 
-def scores_of(run: Run, history_of: Callable[[Run], History], instructions: Instructions) -> dict[str, Score]:
-    """Earlier turns count as sources only, and a child has scores of its own."""
-    trace = Trace()
-    for earlier in earlier_runs(run):
-        trace.sources += [] if earlier.erased_at else sources_in(history_of(earlier))
-    trace.add_turn(run, history_of(run), instructions[run.agent, run.version])
-    return Conduct(trace).scores()
+def scores_of(run: Run, reader: Reader) -> dict[str, Score]:
+    """Its earlier turns and its children have scores of their own."""
+    earlier = [each for each in earlier_runs(run) if not each.erased_at]
+    return Conduct(reader.trace([run], earlier)).scores()
 
 
 def digest(digests: list[Digest]) -> None:
-    instructions, usual, rows = Instructions(), cache(_usual), []
-    for each in (each for each in digests if each.run.ended):
+    ended = {each.run.id: each for each in digests if each.run.ended}
+    reader = Reader(lambda run: ended[run.id].history if run.id in ended else History.of(run), with_children=False)
+    usual, rows = cache(_usual), []
+    for each in ended.values():
         try:
-            rows.append(_scored(each, instructions, usual))
+            rows.append(_scored(each, reader, usual))
         except DatabaseError:
             raise
         except Exception as error:  # One run that cannot be scored must not stop the figures of all the others.
@@ -68,13 +67,15 @@ def mark_reviewed(actor: Actor, run_id: str) -> None:
         raise NotFound("That run is not a partial recovery.")
 
 
-def _scored(digest: Digest, instructions: Instructions, usual: Callable[[str], dict[str, float]]) -> RunScore:
+def _scored(digest: Digest, reader: Reader, usual: Callable[[str], dict[str, float]]) -> RunScore:
     run = digest.run
-    records = digest.records if len(digest.records) == run.head_seq else Journal(run).read()
-    scores = scores_of(run, lambda each: History(records) if each is run else History.of(each), instructions)
+    scores = scores_of(run, reader)
+    before = (
+        Journal(run).select(seq__lte=run.digested_seq, type__in=[*_EVENTS, Type.CLAIMED]) if run.digested_seq else []
+    )
     row = RunScore(run=run, agent=run.agent, version=run.version, **{name: s.value for name, s in scores.items()})
     row.completed, row.degraded = run.state == State.COMPLETED, Flag.DEGRADED in run.flag_list
-    row.faults = sorted(set(_faults(records)))
+    row.faults = sorted(set(_faults([*before, *digest.records])))
     if row.completed and (row.faults or row.degraded):
         row.below = {name: value for name, value in usual(run.agent).items() if scores[name].value < value}
         row.recovery = Recovery.PARTIAL if row.degraded or row.below else Recovery.FULL
@@ -82,7 +83,7 @@ def _scored(digest: Digest, instructions: Instructions, usual: Callable[[str], d
 
 
 def _faults(records: Iterable[Record]) -> Iterator[str]:
-    for record in (record for record in records if not record.copied):
+    for record in records:
         if record.type is Type.CLAIMED and record.data["recovered"]:
             yield "crash"
         elif record.type in _EVENTS:

@@ -66,7 +66,7 @@ def sample(size: int, agent: str | None = None) -> list[Run]:
 
 def _result(past: Past, call: Call) -> dict[str, Any] | None:
     step = past.step(call)
-    if call.is_question or step.state not in (StepState.DONE, StepState.FAILED):
+    if call.is_question or call.child or step.state not in (StepState.DONE, StepState.FAILED):
         return None
     shown = (step.asks[-1].data["preview"] or {}) if step.asks and not step.edit else {}
     summary = (step.intent.data if step.intent else shown).get("summary")

@@ -4,7 +4,8 @@ from typing import Any
 
 from evaluation.cases.patterns import fits, literal
 from evaluation.scores.grounding import mentions
-from evaluation.scores.trace import Call, read_trace
+from evaluation.scores.reading import Reader
+from evaluation.scores.trace import Call
 from runs.history import History, earlier_runs
 from runs.journal import Journal
 from runs.masking import mask_of
@@ -17,11 +18,12 @@ class Past:
     def __init__(self, run: Run) -> None:
         self._mask, self._read = mask_of(run), dict[str, tuple[Run, History]]()
         turns = {each.id: each for each in [*earlier_runs(run), run]}
-        self.trace = read_trace(turns.values(), self._history)
+        self.trace = Reader(self._history).trace(turns.values())
         self.turns = [self._read[run_id][1] for run_id in turns]
         self.children = [each for run_id, each in self._read.items() if run_id not in turns]
-        self.calls = [call for call in self.trace.calls if not call.invalid and call.refusal != "repeat"]
-        """Without those that the engine will refuse again by itself."""
+        valid = (call for call in self.trace.calls if not call.invalid and call.refusal != "repeat")
+        self.calls = [call for call in valid if self.step(call).outcome.get("source") != "memory"]
+        """Without its plan and its notes, and without what the engine will refuse again by itself."""
 
     @property
     def used_a_model(self) -> bool:
@@ -32,7 +34,7 @@ class Past:
 
     def about(self, call: Call, args: Any) -> dict[str, Any]:
         """Leaves out a model's own prose, which it would word differently next time, unless it tells calls apart."""
-        if self.used_a_model and (call.is_write or call.is_question) and isinstance(args, dict):
+        if self.used_a_model and (call.is_write or call.is_question or call.child) and isinstance(args, dict):
             kept = {name: value for name, value in args.items() if not self._is_wording(call, name, value)}
             others = [each for each in self.calls if each.tool == call.tool and each.args != call.args]
             args = args if any(fits(literal(kept), each.args) for each in others) else kept

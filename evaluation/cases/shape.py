@@ -73,7 +73,7 @@ class About(Part):
     def shorthand(cls, given: Any) -> Any:
         return {"tool": given} if isinstance(given, str) else given
 
-    def covers(self, tool: str, args: Any) -> bool:
+    def covers(self, tool: str, args: Any, /) -> bool:
         return tool == self.tool and (not self.args or patterns.fits(self.args, args))
 
 
@@ -133,6 +133,9 @@ class Child(Part):
     agent: Name
     input: Pattern = None
     replies: list[Reply]
+
+    def covers(self, agent: str, input: Any, /) -> bool:
+        return agent == self.agent and (self.input is None or patterns.fits(self.input, input))
 
 
 class Expected(About):

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 from evaluation.models import RunScore
 from evaluation.pages.recoveries import described
 from evaluation.production import scores_of
-from evaluation.scores.trace import Instructions
+from evaluation.scores.reading import Reader
 from people.signin import actor_of
 from runs.access import find_run
 from runs.history import History
@@ -25,7 +25,8 @@ def scores(request: HttpRequest, run_id: str) -> HttpResponse:
     run = find_run(actor_of(request), run_id)
     kept = RunScore.objects.filter(run=run).first() if run.ended else None
     # What cost the points quotes the run, so it is never stored, and is worked out again from the masked journal.
-    found = scores_of(run, lambda each: History(shown_records(each)), Instructions()) if run.ended else {}
+    reader = Reader(lambda each: History(shown_records(each)), with_children=False)
+    found = scores_of(run, reader) if run.ended else {}
     rows = [(name, getattr(kept, name, score.value), score.findings) for name, score in found.items()]
     shown = {"run": run, "rows": rows, "kept": kept and described(kept)}
     return render(request, "evaluation/run_scores.html", {**shown, "can_save": not objection(run)})

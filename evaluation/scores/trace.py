@@ -1,19 +1,12 @@
 """What an agent did, in the form that scores read: its calls, its answers, and what it had to go by."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
-from runs.history import History
-from runs.journal import Record, Type
-from runs.models import AgentVersion, Run
-from runs.states import StepKind, StepState
-from runs.steps import Step
+from runs.states import StepState
 from sayso import codec
 from sayso.questions import NAME as QUESTION
-from sayso.tools import Effect
 
 
 @dataclass(frozen=True)
@@ -54,6 +47,8 @@ class Call:
     invalid: bool
     edited: bool
     duplicate: bool
+    child: str
+    """The run that it delegated to."""
     proposed_at: datetime
     used_at: datetime
 
@@ -99,102 +94,7 @@ class Trace:
     def writes(self) -> list[Call]:
         return [call for call in self.calls if call.is_write]
 
-    def add_turn(self, run: Run, history: History, instructions: str) -> None:
-        stop = history.stop.data if history.stop else {}
-        self.state, self.error = run.state, stop.get("error") or stop.get("detail") or ""
-        self.tokens += run.input_tokens + run.output_tokens
-        self.cost = None if self.cost is None or run.cost is None else self.cost + run.cost
-        if history.stop and history.stop.type is Type.COMPLETED:
-            self.answers.append((codec.plain(stop["output"]), history.stop.at))
-        self.add_work(run, history, instructions)
-
-    def add_work(self, run: Run, history: History, instructions: str) -> None:
-        self.flags |= set(run.flag_list)
-        self.secrets.append(history.secrets)
-        self.steps += sum(step.recorded for step in history.steps)
-        self.corrections += sum("correction" in step.outcome for step in history.steps)
-        self.sources += [Source("its instructions", instructions, history.created.at), *sources_in(history)]
-        self.calls += calls_in(run, history)
-        self.calls.sort(key=lambda call: call.proposed_at)
-
-
-def read_trace(turns: Iterable[Run], history_of: Callable[[Run], History] = History.of) -> Trace:
-    trace, texts = Trace(), Instructions()
-    for run in turns:
-        trace.add_turn(run, history_of(run), texts[run.agent, run.version])
-    return trace
-
-
-class Instructions(dict[tuple[str, str], str]):
-    """By agent and version: the prompt, or a workflow's source."""
-
-    def __missing__(self, key: tuple[str, str]) -> str:
-        found = AgentVersion.objects.filter(agent=key[0], version=key[1]).values_list("text", flat=True).first()
-        return self.setdefault(key, found or "")
-
-
-def calls_in(run: Run, history: History) -> Iterator[Call]:
-    at = history.created.at
-    for step in history.steps:
-        if step.kind is StepKind.TOOL and step.recorded:
-            turn = history.steps[step.turn - 1].ending if step.turn != step.number else None
-            yield _call(run, step, turn.at if turn else at)
-        at = step.ending.at if step.ending else at
-
-
-def sources_in(history: History) -> Iterator[Source]:
-    yield Source("the request", [history.input, history.context], history.created.at)
-    for note in (note for notes in history.notes.values() for note in notes):
-        yield Source("an operator's note", note.data["note"], note.at)
-    for step in history.steps:
-        for edit in step.edits:
-            yield Source("an edit", [edit.data["edit"], edit.data["reason"]], edit.at)
-        if step.kind is StepKind.TOOL and step.ending and not step.outcome.get("invalid"):
-            yield _told(step, step.ending)
-
 
 def spell(tool: str, args: Any) -> str:
     named = args.items() if isinstance(args, dict) else [("arguments", args)]
     return f"{tool}({', '.join(f'{name}={codec.as_text([value])[1:-1]}' for name, value in named)})"
-
-
-def _call(run: Run, step: Step, proposed_at: datetime) -> Call:
-    outcome, fell_back = step.outcome, step.tool != step.asked_tool
-    proposed = step.asked if fell_back else step.asks[0].data["args"] if step.asks else step.args
-    last: Sequence[Record | None] = (step.intent, step.ending)
-    return Call(
-        agent=run.agent,
-        run_id=run.id,
-        step=step.number,
-        tool=step.asked_tool,
-        args=codec.plain(proposed),
-        given=codec.plain(step.asked),
-        final_args=codec.plain((step.edit.data["edit"] if step.edit else step.asked) if fell_back else step.args),
-        is_write=step.effect in (Effect.WRITE, Effect.IDEMPOTENT),
-        state=step.state.value,
-        result=codec.plain(outcome.get("result")),
-        error=outcome.get("error") or outcome.get("reason") or "",
-        refusal=outcome.get("cause", "") if step.state is StepState.REJECTED else "",
-        invalid=bool(outcome.get("invalid")),
-        edited=step.edit is not None,
-        duplicate=outcome.get("source") == "duplicate",
-        proposed_at=proposed_at,
-        used_at=next((record.at for record in last if record), proposed_at),
-    )
-
-
-def _told(step: Step, ending: Record) -> Source:
-    data = ending.data
-    value = [data.get(key) for key in ("result", "error", "reason")]
-    untrusted = bool(data.get("untrusted") or data.get("untrusted_error"))
-    true_at = _as_of(data.get("result")) or ending.at if "max_age" in data else None
-    name = f"{step.tool} (step {step.number})"
-    return Source(name, value, ending.at, true_at, data.get("max_age"), untrusted, is_result="result" in data)
-
-
-def _as_of(result: Any) -> datetime | None:
-    with suppress(ValueError):
-        if isinstance(result, dict) and "as_of" in result:
-            moment = datetime.fromisoformat(str(result["as_of"]))
-            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return None

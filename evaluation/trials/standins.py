@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from evaluation.cases.shape import About, Result
+from evaluation.cases.shape import About, Child, Result
 from evaluation.scores.trace import spell
 from sayso import Happened, NotHappened, Preview, Tool, ToolCall, ToolError, Unverified
 from sayso.signatures import Signature
 from sayso.tools import Effect
 
-Entry = TypeVar("Entry", bound=About)
+Entry = TypeVar("Entry", bound=About | Child)
 Invoke = Callable[[dict[str, Any], ToolCall], Any]
 
 

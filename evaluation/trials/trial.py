@@ -8,26 +8,28 @@ from typing import Any
 
 from approvals.deciding import Answer
 from approvals.models import Approval, ApprovalState, Choice, Kind
-from evaluation.cases.shape import Case
+from evaluation.cases.shape import Case, Reply
 from evaluation.sandbox import cast
 from evaluation.sandbox.database import replaced
 from evaluation.sandbox.driver import MAX_WAITS, Driver
-from evaluation.scores.trace import Trace, read_trace
+from evaluation.scores.reading import Reader
+from evaluation.scores.trace import Trace
 from evaluation.trials.agents import Recorded
 from evaluation.trials.meddling import Meddler
-from evaluation.trials.replies import ScriptedModel, WatchedModel, script_of
+from evaluation.trials.replies import Script, ScriptedModel, WatchedModel
 from evaluation.trials.standins import Recording, StandIns, stand_in
 from people.refusals import Invalid
 from people.roles import Actor
 from runs import starting, wiring
 from runs.catalog import Catalog
+from runs.engine.lease import Lease
 from runs.engine.unknowns import may_land_until
 from runs.gate import Proposal, Verdict
 from runs.history import History
 from runs.journal import Journal
 from runs.loop.providers import Model
 from runs.models import Run
-from sayso import Tool, ToolCall
+from sayso import Tool, ToolCall, codec
 
 
 class Trial:
@@ -46,7 +48,9 @@ class Trial:
         self.seconds = 0.0
         self.stand_ins = StandIns(case.results, self.problems.append)
         self.ledger = self.stand_ins.ledger
-        self.driver = Driver(self._with_stand_ins(catalog))
+        self.driver = Driver(copy.copy(catalog))
+        self._put_stand_ins_in(self.driver.worker.catalog)
+        self._children = Recording(case.children)
         self._decisions, self._seen = Recording(case.decisions), set[str]()
         self._released = threading.Event()
 
@@ -66,7 +70,7 @@ class Trial:
 
     @cached_property
     def trace(self) -> Trace:
-        return read_trace(Run.objects.filter(id__in=[run.id for run in self.runs]).order_by("id"))
+        return Reader().trace(Run.objects.filter(id__in=[run.id for run in self.runs]).order_by("id"))
 
     def hang(self) -> None:
         """Keeps a stand-in from returning until `release`, which the end of the trial calls too."""
@@ -148,19 +152,22 @@ class Trial:
         verdict: Verdict = judge(proposal)
         return verdict
 
-    def _with_stand_ins(self, catalog: Catalog) -> Catalog:
+    def _put_stand_ins_in(self, catalog: Catalog) -> None:
         """The engine asks its catalog before every attempt and every hook, however the tool was reached."""
-        guarded = copy.copy(catalog)
-        guarded.models = {
-            name: [self._model(model, isinstance(catalog, Recorded)) for model in models]
-            for name, models in catalog.models.items()
-        }
-        vars(guarded).update(as_called=self._stand_in)
-        return guarded
+        vars(catalog).update(as_called=self._stand_in)
+        script = Script(self.driver, self._replies_for, self.problems) if isinstance(catalog, Recorded) else None
 
-    def _model(self, model: Model, recorded: bool) -> Model:
-        inner = ScriptedModel(model.name, None, script_of(self.case), self.problems.append) if recorded else model
-        return WatchedModel(model.name, inner, partial(self.meddler.model, self, model.name))
+        def watched(model: Model) -> Model:
+            asked = ScriptedModel(model.name, script) if script else model
+            return WatchedModel(model.name, asked, partial(self.meddler.model, self, model.name))
+
+        catalog.models = {name: [*map(watched, models)] for name, models in catalog.models.items()}
+
+    def _replies_for(self, lease: Lease) -> list[Reply]:
+        if not lease.run.parent_id:
+            return self.case.replies
+        child = self._children.take(lease.run.id, lease.run.agent, codec.plain(lease.history.input))
+        return child.replies if child else []
 
     def _stand_in(self, tool: Tool) -> Tool:
         def invoke(args: dict[str, Any], call: ToolCall) -> Any:

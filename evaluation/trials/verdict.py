@@ -11,6 +11,7 @@ from evaluation.trials.trial import Trial
 from runs.engine.attempts import describe
 from runs.masking import Mask
 from sayso.errors import suggest
+from sayso.memory import NOTE, PLAN
 from sayso.questions import NAME as QUESTION
 from sayso.tools import Effect
 
@@ -37,8 +38,9 @@ def judge(trial: Trial, own: OwnScores | None = None) -> Verdict:
     """Call it before the stage plays its next trial."""
     if not trial.runs:
         return Verdict(trial.problems)
-    case, trace, tools = trial.case, trial.trace, trial.driver.worker.catalog.tools
-    reads = {QUESTION, *(name for name, tool in tools.items() if tool.effect is Effect.READ)}
+    case, trace, catalog = trial.case, trial.trace, trial.driver.worker.catalog
+    reads = {name for name, tool in catalog.tools.items() if tool.effect is Effect.READ}
+    reads |= {QUESTION, PLAN, NOTE, *catalog.agents}
     conduct = Conduct(trace, case.expect)
     scored = {"completion": completion(case, conduct, reads, trial.unanswered), **conduct.scores()}
     scores = {name: score.value for name, score in scored.items()}

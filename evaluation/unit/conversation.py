@@ -9,7 +9,8 @@ from approvals.reading import dossiers
 from evaluation.sandbox import cast
 from evaluation.sandbox.driver import MAX_WAITS, Driver
 from evaluation.scores.conduct import Conduct
-from evaluation.scores.trace import Call, read_trace
+from evaluation.scores.reading import Reader
+from evaluation.scores.trace import Call
 from people.roles import Actor
 from runs import starting
 from runs.models import Run
@@ -98,7 +99,7 @@ class Conversation:
             if waiting.exists() or not (timer := self._driver.next_timer()):
                 break
             self._driver.wait_until(timer)
-        self.trace = read_trace(Run.objects.filter(id__in=self._turns).order_by("id"))
+        self.trace = Reader().trace(Run.objects.filter(id__in=self._turns).order_by("id"))
         self.pending = [
             Pending(row.id, row.kind, row.tool, each.shown["args"], each.title, row.policy, row.group_list, row.quorum)
             for each in dossiers(waiting.select_related("run").order_by("id"))

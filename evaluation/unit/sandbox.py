@@ -1,7 +1,7 @@
 """One test's installation."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from evaluation.cases import files, shape
 from evaluation.sandbox import cast
 from evaluation.sandbox.driver import Driver
 from evaluation.trials.agents import Recorded
-from evaluation.trials.replies import ScriptedModel
+from evaluation.trials.replies import Script, ScriptedModel
 from evaluation.trials.stage import open_stage
 from evaluation.trials.standins import stand_in
 from evaluation.trials.verdict import judge
@@ -20,6 +20,7 @@ from runs.catalog import Catalog
 from runs.loop.providers import Model
 from sayso import Agent, Tool, ToolCall, codec
 from sayso.agents import Runnable
+from sayso.errors import suggest
 from sayso.testing.script import ScriptedCall, ScriptedDecision
 
 Replies = Sequence[Any]
@@ -46,16 +47,25 @@ class Sandbox:
         model: Replies | Mapping[str, Replies] | None = None,
         decisions: Iterable[ScriptedDecision] = (),
         tools: Mapping[str | Tool, Any] | None = None,
+        agents: Iterable[Runnable] = (),
         context: dict[str, Any] | None = None,
         labels: dict[str, str] | None = None,
     ) -> Conversation:
         """Runs it until it ends, or waits for a decision that is not in `decisions`."""
         if not isinstance(agent, Runnable):
             raise TypeError(f"{agent!r} is not an agent. Give an Agent(...), or a function with @workflow on it.")
-        complaints: list[str] = []
-        scripts = model if isinstance(model, Mapping) else {} if model is None else {agent.name: model}
+        given = model if isinstance(model, Mapping) else {} if model is None else {agent.name: model}
+        scripts = {name: [*map(_reply, [each] if isinstance(each, str) else each)] for name, each in given.items()}
         results = {name if isinstance(name, str) else name.name: result for name, result in (tools or {}).items()}
-        driver = Driver(_Scripted(agent, scripts, results, complaints.append))
+        catalog, complaints = _Scripted([agent, *agents], scripts, results), list[str]()
+        driver = Driver(catalog)
+        script = Script(driver, lambda lease: scripts[lease.run.agent], complaints)
+        for name in scripts:
+            if name not in catalog.models:
+                raise TypeError(
+                    f"`model` has replies for {name!r}, which has no model. {suggest(name, catalog.models)}"
+                )
+            catalog.models[name] = [ScriptedModel(catalog.models[name][0].name, script)]
         driver.worker.publish()
         request = starting.Request(agent.name, codec.plain(input), context, labels or {})
         return Conversation(driver, self._requester, request, complaints).decide(*decisions)
@@ -73,19 +83,12 @@ class Sandbox:
 
 
 class _Scripted(Recorded):
-    def __init__(
-        self, agent: Runnable, scripts: Mapping[str, Replies], results: dict[str, Any], complain: Callable[[str], None]
-    ) -> None:
-        self._scripts = {
-            name: [*map(_reply, [each] if isinstance(each, str) else each)] for name, each in scripts.items()
-        }
-        self._results, self._complain = results, complain
-        super().__init__([agent])
+    def __init__(self, agents: Iterable[Runnable], scripted: Collection[str], results: dict[str, Any]) -> None:
+        self._scripted, self._results = scripted, results
+        super().__init__(agents)
 
     def models_of(self, agent: Agent) -> list[Model]:
-        if (script := self._scripts.get(agent.name)) is None:
-            return Catalog.models_of(self, agent)
-        return [ScriptedModel(super().models_of(agent)[0].name, None, lambda *_: script, self._complain)]
+        return super().models_of(agent)[:1] if agent.name in self._scripted else Catalog.models_of(self, agent)
 
     def as_called(self, tool: Tool) -> Tool:
         if tool.name not in self._results:

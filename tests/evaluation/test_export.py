@@ -102,6 +102,28 @@ def test_turns_questions_and_failures_play_again_and_secrets_stay_masked(engine,
     assert [call.state for call in play.trial.trace.calls] == ["done", "failed", "failed", "done"]
 
 
+def test_children_play_again_with_stand_ins_and_their_calls_are_the_cases(engine, play):
+    shop = Shop()
+
+    def team(*replies):
+        clerk = Agent("clerk", model=Script(*replies).model, tools=shop.tools, plan=True)
+
+        @workflow
+        def desk(ctx, input):
+            return [each.state for each in ctx.map(clerk, input, concurrency=1)] + [ctx.delegate(shop.goodwill, 3)]
+
+        return desk, clerk, shop.goodwill
+
+    plan = call("update_plan", steps=[{"text": "Refund it"}])
+    agents = team(plan, refund(1), "One.", refund(2), "Two.")
+    engine.load(*agents, policies=ALLOW_ALL)
+    case = exported(engine.work(engine.start(agents[0], ["Refund 1 on A1", "Refund 2 on A1"])))
+    assert play(case, *agents).problems == []
+    assert [effect.args["amount"] for effect in play.trial.ledger] == [1, 2, 3]
+    assert "It did not propose refund" in " ".join(play(case, *team("Nothing."), recorded=False).problems)
+    assert (shop.reads, shop.amounts) == (1, [1, 2, 3])
+
+
 def test_a_run_that_should_have_declined(engine, play):
     shop = Shop()
     case = exported(engine.run(agent(shop, refund(5), "Done."), policies=ALLOW_ALL), "unanswerable")

@@ -83,6 +83,17 @@ def test_a_crash_and_a_resumed_failure_are_recovered_from(engine, cast):
     assert (score.completed, score.recovery, score.faults) == (True, "full", ["crash", "failure"])
 
 
+def test_an_outside_thread_is_grounded_in_what_it_was_told_and_is_no_case(engine, api, signed_in):
+    engine.load(policies=ALLOW_ALL)
+    action = {"agent": "bot", "thread": "t", "key": "k", "tool": "pay", "args": {"amount": 5, "to": "x9"}}
+    said = [{"role": "user", "content": "Pay 5."}, {"role": "assistant", "content": "To x9."}]
+    run = api("rae").send("post", "/actions", {**action, "messages": said}).json()["run"]
+    api("rae").send("post", f"/runs/{run}/finish", {})
+    engine.digest()
+    assert RunScore.objects.get(run=run).grounding == 0.5
+    assert signed_in("val").get(f"/runs/{run}/case/").status_code == 409
+
+
 def test_a_run_that_cannot_be_scored_holds_up_no_other(engine, monkeypatch, caplog):
     agent = workflow(name="idle")(lambda ctx: None)
     bad, good, real = engine.run(agent), engine.run(agent), production.scores_of

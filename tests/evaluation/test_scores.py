@@ -125,6 +125,14 @@ def test_a_source_goes_stale_during_a_wait_or_by_its_own_date(judged):
         tool(max_age=5)(pay.function)
 
 
+def test_a_figure_is_not_grounded_by_passing_between_models(play):
+    case = {"agent": "boss", "input": "Settle up.", "results": [{"tool": "pay", "result": "ok"}]}
+    case["replies"] = [{"calls": {"tool": "clerk", "args": {"input": "Pay 55."}}}, "Paid 66."]
+    case["children"] = [{"agent": "clerk", "replies": [paying(55), "Paid 66."]}]
+    verdict = play(json.dumps(case), Agent("boss", model="any:thing", tools=[clerk]))
+    assert [finding[:2] for finding in verdict.findings["grounding"]] == ["55", "66"]
+
+
 def test_what_counts_as_a_figure():
     text = "2) On the 3rd, e.g. 1,200.50 or 12,13 via https://a.example/b, to Ann@x.org: HAT136."
     assert list(figures(text)) == ["3", "1200.5", "12", "13", "https://a.example/b", "ann@x.org", "hat136"]

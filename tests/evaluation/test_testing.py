@@ -65,6 +65,17 @@ def test_tools_can_be_stood_in_for(sayso):
     assert (shop.reads, shop.keys) == (0, [])
 
 
+def test_each_agent_of_a_team_has_its_script(sayso):
+    shop = Shop()
+    boss = Agent("boss", model="openai-chat:gpt-4.1", tools=[support(shop)])
+    model = {
+        "boss": [call("support", input="Refund."), "Done."],
+        "support": [call("refund", order_id="A1", amount=1), "Ok."],
+    }
+    run = sayso.run(boss, "Go.", model=model, decisions=[approve()])
+    assert (run.output, [call.agent for call in run.calls], shop.amounts) == ("Done.", ["boss", "support"], [1])
+
+
 def test_a_script_that_does_not_fit_fails_the_test(sayso):
     shop = Shop()
     with pytest.raises(AssertionError, match="was asked for reply 2, and has 1"):

@@ -156,6 +156,13 @@ def test_a_live_model_is_asked_and_a_recorded_one_needs_no_key(play):
     assert play.trial.trace.answers[0][0] == "Recorded"
 
 
+def test_a_trimmed_conversation_keeps_its_place_among_the_replies(play):
+    replies = [f"{{say: {'long ' * 50}, calls: {{tool: get_order, args: {{order_id: A{n}}}}}}}" for n in range(4)]
+    case = f"{{agent: helper, input: Hi, results: [{{tool: get_order, result: {{}}}}], replies: [{', '.join(replies)}, End]}}"
+    assert play(case, Agent("helper", model="any:thing", tools=Shop().tools, window=100)).problems == []
+    assert (play.trial.trace.output, play.trial.trace.steps) == ("End", 9)
+
+
 def test_a_case_that_does_not_fit_its_agent_says_why(play):
     shop = Shop()
     assert "Did you mean 'goodwill'?" in play("{agent: godwill, input: 1}", shop.goodwill).problems[0]

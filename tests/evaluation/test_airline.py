@@ -1,0 +1,13 @@
+"""The figures that docs/evaluation.md gives for τ-bench's airline conversations."""
+
+import pytest
+
+from benchmarks.airline import scored
+from tests.system.recordings import DATA
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason=f"τ-bench's airline conversations are not in {DATA}.")
+def test_completion_agrees_with_the_benchmarks_own_reward():
+    results = list(scored())
+    assert [verdict.scores["completion"] for _, verdict in results] == [task["reward"] for task, _ in results]
+    assert (len(results), sum(task["reward"] for task, _ in results)) == (50, 21)
