@@ -50,7 +50,7 @@ def _call(tool, args):
     return {"tool": tool, "args": args}
 
 
-def scored():
+def scored(which=slice(None)):
     """Each conversation's task, with its verdict."""
     bootstrap.set_up()
     from evaluation.cases.shape import Case
@@ -60,7 +60,7 @@ def scored():
 
     lines = (DATA / "conversations.jsonl").read_text(encoding="utf-8").splitlines()
     with open_stage(Recorded([airline(json.loads(lines[0])["messages"][0]["content"])])) as stage:
-        for line in lines:
+        for line in lines[which]:
             trial = stage.play(Case.model_validate(case_for(line)))
             assert trial.problems == [], trial.problems
             yield json.loads(line), judge(trial)

@@ -4,10 +4,11 @@ import atexit
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -79,8 +80,9 @@ def _deaf_to_interrupts() -> ExitStack:
 
 
 def _play(plan: Plan, case: Case) -> Verdict:
-    stage, own = _stage(plan)
-    return judge(stage.play(case), own)
+    with redirect_stdout(sys.stderr):  # What an agent prints must not end up in a report.
+        stage, own = _stage(plan)
+        return judge(stage.play(case), own)
 
 
 @cache

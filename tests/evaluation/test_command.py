@@ -1,18 +1,15 @@
 import json
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from django.core.management import call_command
 
-from console import demo
 from evaluation.models import Evaluation
 from people.refusals import Invalid
 from tests.support.browser import accessibility_violations
 from tests.support.processes import Installation
 
-DEMO_CASES = Path(demo.__file__).with_name("cases")
 AGENTS = """
 import itertools
 from sayso import workflow
@@ -117,10 +114,15 @@ def test_the_console_shows_results_over_versions(evaluate, cast, site, open_as):
     assert 'Its output is "one"' in page.inner_text("main")
 
 
-def test_the_demos_cases_pass_in_two_processes_and_leave_nothing_behind(tmp_path):
-    (temporary := tmp_path / "tmp").mkdir()
-    shutil.copytree(DEMO_CASES, tmp_path / "cases")
-    with Installation(tmp_path, SAYSO_DATA="", TMPDIR=str(temporary)) as site:
-        report = json.loads(site.sayso("eval", "console.demo.evaluated", "--cases", "cases", "--jobs=2", "--json=-"))
-    assert {case["kind"] for case in report["cases"]} == {"straightforward", "ambiguous", "unanswerable"}
-    assert sorted(each.name for each in (*tmp_path.iterdir(), *temporary.iterdir())) == ["cases", "tmp"]
+def test_two_processes_share_the_cases_and_leave_nothing_behind(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    (tmp_path / "cases.yaml").write_text(CASES)
+    (tmp_path / "agents.py").write_text(AGENTS.format(output="'one'"))
+    with Installation(tmp_path, SAYSO_DATA="", TMPDIR=str(tmp_path / "tmp")) as site:
+        done = site.attempt("eval", "agents.py", "--cases", "cases.yaml", "--scores=agents.py", "--jobs=2", "--json=-")
+    cases = json.loads(done.stdout)["cases"]
+    assert (done.returncode, [(case["passed"], case["scores"]["short"]) for case in cases]) == (
+        1,
+        [(True, 1), (False, 1)],
+    )
+    assert [*tmp_path.glob(".sayso"), *tmp_path.glob("tmp/*")] == []

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from console.demo import evaluated
+from evaluation.cases import files
 from sayso import Agent, Retryable, ask_person
 from sayso.testing import answer, approve, call, edit, happened, reject, sandbox
 from tests.support.shop import Shop, then_raise
@@ -84,8 +85,10 @@ def test_a_script_that_does_not_fit_fails_the_test(sayso):
         sayso.run(support(shop), "Go.", model=["Done."], decisions=[approve()])
 
 
-def test_case_files_can_be_checked(sayso):
-    sayso.check(ROOT / "console/demo/cases", *evaluated.AGENTS)
+def test_the_demos_cases_are_of_all_three_kinds_and_pass(sayso):
+    assert len({each.case.kind for each in files.read([ROOT / "console/demo/cases"]).cases}) == 3
+    for recorded in (True, False):
+        sayso.check(ROOT / "console/demo/cases", *evaluated.AGENTS, recorded=recorded)
     with pytest.raises(AssertionError, match=r"goodwill\.yaml: .* no agent 'goodwill'"):
         sayso.check(ROOT / "console/demo/cases/goodwill.yaml", evaluated.AGENTS[0])
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from approvals.policies import files as policy_files
@@ -157,8 +159,9 @@ def test_a_live_model_is_asked_and_a_recorded_one_needs_no_key(play):
 
 
 def test_a_trimmed_conversation_keeps_its_place_among_the_replies(play):
-    replies = [f"{{say: {'long ' * 50}, calls: {{tool: get_order, args: {{order_id: A{n}}}}}}}" for n in range(4)]
-    case = f"{{agent: helper, input: Hi, results: [{{tool: get_order, result: {{}}}}], replies: [{', '.join(replies)}, End]}}"
+    replies = [{"say": "long " * 50, "calls": {"tool": "get_order", "args": {"order_id": each}}} for each in "ABCD"]
+    results = [{"tool": "get_order", "result": {}}]
+    case = json.dumps({"agent": "helper", "input": "Hi", "results": results, "replies": [*replies, "End"]})
     assert play(case, Agent("helper", model="any:thing", tools=Shop().tools, window=100)).problems == []
     assert (play.trial.trace.output, play.trial.trace.steps) == ("End", 9)
 
