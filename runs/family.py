@@ -17,7 +17,7 @@ _USAGE = ("input_tokens", "output_tokens", "cost_micros")
 def report_ending(parent: Journal, child: Run, history: History) -> None:
     """Tell a locked parent, in the transaction that ends its child."""
     assert history.stop
-    step, stop = int(child.lineage.rpartition("-")[2]), history.stop.data
+    step, stop = child.parent_step, history.stop.data
     data = {
         "child": child.id,
         "state": child.state,

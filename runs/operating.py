@@ -9,7 +9,6 @@ from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role
 from runs import family, wiring
 from runs.access import find_run
-from runs.engine.entries import entry
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type, locked
 from runs.models import Run
@@ -61,8 +60,23 @@ def resume(actor: Actor, run_id: str, how: Resumption) -> Run:
             raise Conflict(f"Only a paused or failed run can be resumed, and this one is {journal.run.state}.")
         if any(each.state == State.CANCELLED for each in _ancestors(journal.run)):
             raise Conflict("This run cannot be resumed: the run that delegated to it was cancelled.")
+        if journal.run.parent_id and journal.run.ended:
+            _await_again(journal.run)
         _resume(journal, actor, how)
     return journal.run
+
+
+def _await_again(child: Run) -> None:
+    """While its `map` still waits for others, the failure of a child has not been acted on, and can be made good."""
+    assert child.parent_id
+    with locked(child.parent_id) as parent:
+        waited_for = [step.child for step in History(parent.read()).steps if not step.settled]
+        if parent.run.children.filter(batch=child.batch, id__in=waited_for).exists():
+            parent.append(_awaiting(child))
+
+
+def _awaiting(child: Run) -> Entry:
+    return Entry(Type.CHILD_STARTED, {"child": child.id}, child.parent_step, child.agent)
 
 
 def _resume(journal: Journal, actor: Actor, how: Resumption) -> None:
@@ -77,14 +91,15 @@ def _resume(journal: Journal, actor: Actor, how: Resumption) -> None:
         data = {"result": how.supplied.result, "source": "person" if _lacks_its_result(step) else "operator"}
         change += Entry(Type.SUCCEEDED, data, step=step.number, tool=step.label, actor=actor.name)
     journal.append(change)
-    if cause and cause.child:
+    # A fork's copy of a step names a child of the original, so the fork starts one of its own.
+    if cause and journal.run.children.filter(id=cause.child).exists():
         _retry_child(journal, cause, actor, how)
 
 
 def _retry_child(parent: Journal, step: Step, actor: Actor, how: Resumption) -> None:
     """A delegation is tried again by going on with the same child, so that nothing it did is done twice."""
-    parent.append(entry(step, Type.CHILD_STARTED, child=step.child))
     with locked(step.child) as child:
+        parent.append(_awaiting(child.run))
         if child.run.state == State.FAILED:
             _resume(child, actor, Resumption(note=how.note))
         elif child.run.ended:

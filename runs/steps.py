@@ -160,7 +160,7 @@ class Step:
             case Type.REFUSED:
                 self._settle(StepState.REJECTED, record)
             case Type.CHILD_STARTED:
-                self.state, self.child = StepState.WAITING, data["child"]
+                self.state, self.child, self.ending = StepState.WAITING, data["child"], None
             case Type.CHILD_ENDED if not self.settled:  # A failed child can be resumed after its parent has gone on.
                 self._settle(StepState.DONE if data["state"] == State.COMPLETED else StepState.FAILED, record)
             case Type.SLEPT:
@@ -184,7 +184,7 @@ class Step:
         elif record.type is Type.CLOSED:
             self.approval = ""
             self.state = StepState.PENDING if self.state is StepState.WAITING else self.state
-            if "approvers" in data:
+            if "approvers" in data and not record.copied:  # A fork inherits no approval.
                 approvers, complete = tuple(data["approvers"]), data["state"] == "approved"
                 self.grant = Grant(record.approval, approvers, record.at, data["edited"], complete)
 

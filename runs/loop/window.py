@@ -11,7 +11,6 @@ from runs.history import History
 from runs.loop import transcript
 from runs.loop.transcript import Message, Said, Told
 from runs.states import StepKind, StepState
-from runs.steps import Step
 from sayso import codec
 
 _BYTES_PER_TOKEN = 4
@@ -37,7 +36,7 @@ class Window:
         self._history, self._request = history, len(earlier)
         self._messages: list[Message] = []
         self._totals = [0]
-        self._writes: list[Step] = []
+        self._writes: list[dict[str, object]] = []
         self._next = 1
         self._add([*earlier, Said(codec.as_text(history.input))])
 
@@ -66,7 +65,9 @@ class Window:
             if not (following and following.state is StepState.DONE):
                 break
             self._add(latest)
-            self._writes += [call for call in calls if call.intent and call.state is StepState.DONE]
+            for call in calls:
+                own = [{"tool": call.tool, "args": call.args}] if call.intent and call.state is StepState.DONE else []
+                self._writes += [{"tool": w["tool"], "args": w["args"]} for w in call.outcome.get("writes", own)]
             self._next, latest = following.number, []
         return [*latest, *transcript.notes(history, 0)]
 
@@ -82,7 +83,7 @@ class Window:
         history = self._history
         kept = {
             "writes_done_in_this_run": len(self._writes),
-            "latest_writes": [{"tool": each.tool, "args": each.args} for each in self._writes[-_WRITES_LISTED:]],
+            "latest_writes": self._writes[-_WRITES_LISTED:],
             "your_plan": history.plan,
             "your_notes": history.scratchpad,
             "operators_notes": [

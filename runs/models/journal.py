@@ -96,6 +96,10 @@ class Run(models.Model):
         return self.lineage.partition("-")[0] or self.id
 
     @property
+    def parent_step(self) -> int:
+        return int(self.lineage.rpartition("-")[2] or 0)
+
+    @property
     def depth(self) -> int:
         return self.lineage.count("-")
 

@@ -4,10 +4,11 @@ import pytest
 
 from people import accounts
 from people.refusals import Conflict, Forbidden, Invalid
+from runs import operating
 from runs.forking import Forking, fork
 from runs.models import Event
 from runs.snapshots import state_at
-from sayso import Agent, Budget, workflow
+from sayso import Agent, Budget, ToolError, workflow
 from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
 from tests.support.shop import Shop, then_raise
@@ -163,3 +164,25 @@ def test_the_state_at_each_step(engine, signed_in):
     assert (len(last.messages), last.plan[0]["status"], last.approvals, last.budget[0].left) == (5, "doing", [], 4)
     assert (last.instructions, last.model, last.version) == ("Be kind.", "function:scripted", run.version)
     assert len(state_at(run, 7).messages) == 6
+
+
+@pytest.mark.parametrize("through_a_child", [False, True])
+def test_a_copied_step_that_is_tried_again_is_the_forks_own(engine, cast, through_a_child):
+    shop = Shop()
+    shop.faults = [ToolError("Closed")]
+
+    @workflow
+    def clerk(ctx, input):
+        return ctx.call(shop.refund, order_id="A1", amount=5)
+
+    @workflow
+    def boss(ctx, input):
+        return ctx.delegate(clerk, input)
+
+    engine.load(boss, clerk)
+    run = engine.work(engine.start(boss if through_a_child else clerk))
+    engine.decide("abe", "approve")
+    forked = engine.work(fork(cast.opal, engine.work(run).id, Forking(2)))
+    operating.resume(cast.opal, forked.id, operating.Resumption())
+    engine.work()
+    assert (engine.pending()[0].approval.run.root_id, shop.refunds) == (forked.id, [])

@@ -108,7 +108,7 @@ def _calls_of(
     found: dict[tuple[int, str], PastCall] = {}
     for record in records:
         history.apply(record)
-        if (step := history.step(record.step or 0)) and step.tool != questions.NAME:
+        if (step := history.step(record.step or 0)) and step.tool != questions.NAME and not record.copied:
             key = (step.number, step.tool)  # A fallback is another call.
             if key in found:
                 found[key] = _with(found[key], record)

@@ -243,3 +243,20 @@ def test_only_its_own_agent_may_call_an_owned_tool(engine):
     assert output(run) == ["Only the agent 'goodwill' may call refund. Delegate to it.", {"refunded": 2}]
     with pytest.raises(DefinitionError, match="only 'goodwill' may call refund"):
         Agent("support", model="test", tools=shop.tools)
+
+
+def test_a_failed_child_can_be_made_good_only_while_its_map_waits(engine, cast):
+    mended = set()
+
+    @workflow
+    def child(ctx, n):
+        ctx.sleep(60 * (n == 0))
+        return n if n in {0, *mended} else 1 / 0
+
+    run = team(engine, mapper_of(child), child, input=[0, 1, 2])
+    for n, failed in enumerate(run.children.filter(state="failed").order_by("id"), 1):
+        mended.add(n)
+        operating.resume(cast.opal, failed.id, operating.Resumption())
+        engine.after(minutes=2)
+    assert [state for state, _ in output(engine.work(run))] == ["completed", "completed", "failed"]
+    assert [each.state for each in run.children.all()] == ["completed"] * 3
