@@ -7,7 +7,6 @@ from django.db import DatabaseError
 from console.doctor import services, storage
 from console.doctor.findings import Finding, Verdict, cause_of
 from console.doctor.mistakes import set_aside
-from people.keys import Tampered
 from people.refusals import Refusal
 
 _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
@@ -42,8 +41,6 @@ def _place(need: str) -> str:
 def _outcome(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
     try:
         yield from check()
-    except Tampered as error:
-        yield Finding(Verdict.FAILED, str(error), "`sayso audit verify` names all that was altered.")
     except Refusal as refusal:
         yield Finding.refused(str(refusal))
     except DatabaseError as error:

@@ -7,15 +7,14 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import BinaryField, Max, Min
-from django.db.models.functions import Substr
+from django.db.models import Max
 
 from console import command
+from console.data import rotation
 from console.doctor.findings import Finding, Verdict, is_local
-from people.keys import keyring
+from people.keys import ids, keyring
 from people.models import AdminEvent
 from runs import clock, holds
-from runs.journal import Journal
 from runs.models import Hold, Run, Worker
 from runs.sweeper import attended_agents
 
@@ -77,11 +76,12 @@ def keys() -> Iterator[Finding]:
         yield Finding(Verdict.FAILED, "The key is missing.", f"Restore {key_file}, or set SAYSO_ENCRYPTION_KEYS.")
         return
     keyring()
-    # A wrapped key begins with the id of the key that wraps it, so one run for each id stands for all.
-    kept = Run.objects.filter(erased_at=None).annotate(wrapper=Substr("wrapped_key", 1, 4, output_field=BinaryField()))
-    for sample in kept.values("wrapper").annotate(run=Min("id")):
-        Journal(Run.objects.get(id=sample["run"])).select(seq=1)
-    yield Finding(Verdict.OK, "They fit the database and its runs.")
+    usage, given = rotation.usage(), ids()
+    if lost := sum(count for key_id, count in usage.items() if key_id not in given):
+        fix = "Add the retired key to SAYSO_ENCRYPTION_KEYS, after a comma, and run `sayso keys rotate`."
+        yield Finding(Verdict.FAILED, f"No key opens some of the runs ({lost:,}).", fix)
+    else:
+        yield Finding(Verdict.OK, "They fit the database and its runs.")
     if 0 < len(os.environ.get("SAYSO_SECRET_KEY", "")) < _SHORTEST_SECRET:
         yield Finding(Verdict.WARNING, "SAYSO_SECRET_KEY is short.", "Replace it with one from `sayso keys generate`.")
     if settings.SAYSO_EMBEDDED and key_file.exists() and key_file.stat().st_mode & 0o077:
