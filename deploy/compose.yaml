@@ -1,18 +1,16 @@
 # Sayso on one host, behind a proxy that ends TLS. docs/deploying.md has the steps.
 name: sayso
 
-x-settings: &settings
-  SAYSO_DATABASE_URL: postgresql://sayso:${POSTGRES_PASSWORD:?make one with openssl rand -hex 24}@postgres/sayso
-  SAYSO_REDIS_URL: redis://redis/0
-  SAYSO_SECRET_KEY: ${SAYSO_SECRET_KEY:?make one with sayso keys generate}
-  SAYSO_ENCRYPTION_KEYS: ${SAYSO_ENCRYPTION_KEYS:?make one with sayso keys generate}
-  SAYSO_PUBLIC_URL: ${SAYSO_PUBLIC_URL:?set it to the address that people use}
-
 x-sayso: &sayso
   image: ${SAYSO_IMAGE:-sayso}
   pull_policy: never
   env_file: [.env]
-  environment: *settings
+  environment:
+    SAYSO_DATABASE_URL: postgresql://sayso:${POSTGRES_PASSWORD:?make one with openssl rand -hex 24}@postgres/sayso
+    SAYSO_REDIS_URL: redis://redis/0
+    SAYSO_SECRET_KEY: ${SAYSO_SECRET_KEY:?make one with sayso keys generate}
+    SAYSO_ENCRYPTION_KEYS: ${SAYSO_ENCRYPTION_KEYS:?make one with sayso keys generate}
+    SAYSO_PUBLIC_URL: ${SAYSO_PUBLIC_URL:?set it to the address that people use}
   init: true
   read_only: true
   tmpfs: [/tmp]
@@ -35,10 +33,6 @@ services:
     <<: *sayso
     command: [web, --host, 0.0.0.0]
     ports: ["127.0.0.1:8000:8000"]
-    environment:
-      <<: *settings
-      # The proxy comes from Docker's gateway, whose address varies. Only this host can reach the port.
-      FORWARDED_ALLOW_IPS: "*"
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz', timeout=3)"]
       interval: 10s

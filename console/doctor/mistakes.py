@@ -18,13 +18,16 @@ def set_aside_mistakes() -> None:
         try:
             import_module("console.settings")
         except Misconfigured as mistake:
-            named = [name for name in re.findall(r"SAYSO_[A-Z_]+", str(mistake)) if name not in set_aside]
+            mentioned = re.findall(r"SAYSO_\w+", str(mistake))
+            named = [name for name in mentioned if name not in set_aside]
+            # One that only follows from dropping a variable is put down to that variable's mistake.
+            cause = next((set_aside[name] for name in mentioned if name in set_aside), str(mistake))
             if missing := [name for name in named if name in _KEYS and not environment.text(name)]:
                 os.environ |= {name: environment.new_key() for name in missing}
             elif given := [name for name in named if name in os.environ][:1]:
                 del os.environ[given[0]]
             else:
                 raise
-            set_aside.update(dict.fromkeys(missing or given, str(mistake)))
+            set_aside.update(dict.fromkeys(missing or given, cause))
         else:
             return

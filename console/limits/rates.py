@@ -14,6 +14,8 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest, parse_cookie
 
+from people.proxy import client_address
+
 MAX_CALLERS = 20_000
 _PROOF = "sayso.proof"
 
@@ -34,7 +36,7 @@ class Rates:
             if credential in self._left:
                 return self._spend(credential, 1)
             scope[_PROOF] = lambda: self._proved.add(credential)
-        return self._spend(f"from {(scope.get('client') or [''])[0]}", 1)
+        return self._spend(f"from {_address(scope)}", 1)
 
     def _spend(self, caller: str, cost: int) -> int:
         now, per_second = self._now(), self.per_minute / 60
@@ -50,6 +52,14 @@ def vouch_for(request: HttpRequest) -> None:
     """Says that the request's token or sign-in is good."""
     if proof := getattr(request, "scope", {}).get(_PROOF):
         proof()
+
+
+def _address(scope: Any) -> str:
+    request = HttpRequest()
+    request.META["REMOTE_ADDR"] = (scope.get("client") or [""])[0]
+    forwarded = [value.decode("latin-1") for name, value in scope["headers"] if name == b"x-forwarded-for"]
+    request.META["HTTP_X_FORWARDED_FOR"] = ",".join(forwarded)
+    return client_address(request)
 
 
 def _credential(scope: Any) -> str:

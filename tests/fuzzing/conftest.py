@@ -1,11 +1,13 @@
 """Things for generated requests to be about, and no way for them to reach the network."""
 
 import socket
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
 
 from tests.fuzzing.seeded import FACTOR
+from tests.runs.actions.test_actions import Outside
 from tests.support.shop import Shop
 
 
@@ -25,13 +27,15 @@ def no_network(monkeypatch):
 
 
 @pytest.fixture
-def world(db, engine):
-    shop = Shop()
+def world(db, engine, api):
+    shop, bot, keys = Shop(), Outside(api("rae")), count()
     engine.run(shop.goodwill, policies="policies: [{name: ask, tools: [refund], then: ask, bulk: true}]")
 
     def fresh():
         run = engine.work(engine.start(shop.goodwill))
         waiting = engine.pending(run)
-        return {"run": run.id, "approval": waiting[0].approval.id if waiting else run.id}
+        key = str(next(keys))
+        action = bot.send(key, thread=key, effect="read", claim_key="mine" if int(key) % 2 else None).json()
+        return {"run": run.id, "action": action["id"], "approval": waiting[0].approval.id if waiting else run.id}
 
-    return SimpleNamespace(fresh=fresh, engine=engine)
+    return SimpleNamespace(fresh=fresh)

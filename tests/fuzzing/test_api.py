@@ -15,8 +15,8 @@ from people.tokens import add_token
 from tests.fuzzing.seeded import FACTOR, seeded
 
 CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
-REAL_NAMES = {"group": "finance", "user": "abe"}
-REAL_FIELDS = {"agent": ["goodwill"], "decision": ["approve", "edit", "reject"]}
+REAL_NAMES = {"group": "finance", "user": "abe", "agent": "goodwill"}
+REAL_FIELDS = {"step": [1, 2], "decision": ["approve", "edit", "reject"]}
 
 
 def made_real(case, ids, choice):
@@ -24,6 +24,8 @@ def made_real(case, ids, choice):
     for name, generated in (case.path_parameters or {}).items():
         subject = case.path.split("/")[3].removesuffix("s") if name == "id" else name
         case.path_parameters[name] = (ids | REAL_NAMES).get(subject, generated)
+    if isinstance(case.body, dict) and case.path.endswith("/runs"):
+        case.body["agent"] = "goodwill"
     for name, values in REAL_FIELDS.items():
         if isinstance(case.body, dict) and name in case.body:
             case.body[name] = values[choice % len(values)]
@@ -32,6 +34,7 @@ def made_real(case, ids, choice):
 def test_no_request_gets_a_server_error_or_an_answer_that_the_document_does_not_describe(world):
     schema = schemathesis.openapi.from_wsgi("/api/v1/openapi.json", get_wsgi_application())
     headers, statuses = {"Authorization": f"Bearer {add_token(COMMAND_LINE, 'ada')}"}, Counter()
+    outside = {"Authorization": f"Bearer {add_token(COMMAND_LINE, 'rae')}"}
     ids = world.fresh()
 
     for operation in (each.ok() for each in schema.get_all_operations()):
@@ -42,7 +45,7 @@ def test_no_request_gets_a_server_error_or_an_answer_that_the_document_does_not_
         def send(case, choice):
             if choice < 3:
                 made_real(case, ids, choice)
-            response = case.call(headers=headers)
+            response = case.call(headers=outside if "/actions" in case.path else headers)
             case.validate_response(response, checks=CHECKS)
             statuses[response.status_code] += 1
             if case.method != "GET" and response.status_code < 300:

@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl, urljoin, urlsplit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from people.accounts import add_user
+from people.roles import COMMAND_LINE
 from tests.fuzzing.seeded import seeded, typed
 
 # These sign the visitor out, or send to an address that was typed.
@@ -55,19 +57,23 @@ def explore(client):
 
 
 def test_no_field_of_any_page_can_cause_a_server_error(world, signed_in):
+    world.fresh()
     requests = explore(signed_in("ada"))
     assert len(requests) > 10
-    ada = signed_in("ada")
 
-    for method, path, fields in sorted(requests, key=lambda request: request[0]):
+    for number, (method, path, fields) in enumerate(sorted(requests, key=lambda request: request[0])):
         names = sorted(fields.keys() - {"csrfmiddlewaretoken"})
+
+        visitor = f"visitor{number}"  # A form may have disabled the one before.
+        client = signed_in(add_user(COMMAND_LINE, visitor, roles=["admin"]).username)
 
         @seeded(3)
         @given(
-            st.just((method, path, fields)), st.dictionaries(st.sampled_from(names), typed(), min_size=1, max_size=3)
+            st.just((getattr(client, method), path, fields)),
+            st.dictionaries(st.sampled_from(names), typed(), min_size=1, max_size=3),
         )
         def send(request, changes):
-            response = getattr(ada, request[0])(request[1], request[2] | changes)
+            response = request[0](request[1], request[2] | changes)
             assert response.status_code < 500
             if response.streaming:
                 list(response)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+from django.test import RequestFactory, override_settings
 from hypothesis import given
 
 from approvals.notifications.channels import mail, webhook
@@ -14,15 +15,28 @@ from approvals.pages.inputs import read_number
 from approvals.policies import durations, files
 from approvals.policies.conditions import syntax
 from console import environment
+from console.audit import formats, seals, signing
+from console.audit.spans import Span
+from console.data import retention
 from console.limits.bodies import BodyParser
+from console.settings.provider import read_provider
+from evaluation.cases import files as case_files
 from people.keys import parse_keys
+from people.proxy import client_address
 from people.refusals import Refusal
 from people.roles import parse_roles
 from runs import typed as typed_by_people
+from runs.pages.address import whole_number
 from runs.paging import Paging
+from sayso.errors import DefinitionError, ToolError
+from sayso.remote import answers, http
 from tests.fuzzing.seeded import damaged, seeded, typed
 
 POLICIES = (Path(__file__).parents[1] / "approvals/policies/example.yaml").read_text()
+CASE = (Path(__file__).parents[2] / "console/demo/cases/refund-a-chipped-mug.yaml").read_text()
+SEAL = f"sayso-seal-1 2031-01-31T09:00:00Z 412 {'a' * 64} {'A' * 86}=="
+EXPORT = '{"details": {}}\n' + formats.FORMATS["jsonl"].signature_line("A" * 86 + "==").decode()
+KEY = f"MCowBQYDK2VwAyEA{'A' * 43}="
 
 
 def as_setting(read):
@@ -35,6 +49,23 @@ def as_setting(read):
 
 def database(name):
     return environment.url(name, "postgresql") and environment.postgresql(environment.text(name), 10)
+
+
+def roles_setting(text):
+    provider = {"SAYSO_OIDC_ISSUER": "https://id.sayso.test", "SAYSO_OIDC_CLIENT_ID": "sayso"}
+    with mock.patch.dict(os.environ, provider, SAYSO_OIDC_ROLES=text.replace("\0", "")):
+        return read_provider()
+
+
+def forwarded(text):
+    with override_settings(SAYSO_PUBLIC_URL="https://sayso.test"):
+        return client_address(RequestFactory().get("/", headers={"X-Forwarded-For": text}))
+
+
+def application_answer(text):
+    for status in (200, 409):
+        with suppress(ToolError, answers.RemoteFailure):
+            answers.finding_in(answers.Answer("app", status, "", None, text.encode()).result(writes=True))
 
 
 def in_words(parse):
@@ -62,6 +93,17 @@ PARSERS = {
     "body": (lambda text: BodyParser().parse_body(SimpleNamespace(body=text.encode())), damaged('{"a": [1, "b"]}')),
     "mail address": (mail.check, damaged("finance@sayso.test")),
     "webhook address": (webhook.check, damaged("https://me:pw@[::1]:8443/hook?a=b")),
+    "case file": (lambda text: list(case_files.parse(text, Path("a.yaml"))), damaged(CASE)),
+    "span of time": (lambda text: Span.read(text, ""), damaged("2031-01-31T09:00+01:00")),
+    "period": (retention.read_period, typed("90", "y", "forever")),
+    "number in an address": (lambda text: whole_number("step", text), typed("1", ",000")),
+    "seal": (lambda text: list(seals.read(text, "it")), damaged(SEAL)),
+    "export": (lambda text: formats.check(text.encode().splitlines(True), signing.public_key()), damaged(EXPORT)),
+    "public key": (signing.read_public_key, damaged(f"-----BEGIN PUBLIC KEY-----\n{KEY}\n-----END PUBLIC KEY-----")),
+    "application's answer": (application_answer, damaged('{"summary": "a", "happened": true, "error": "b"}')),
+    "tool's address": (lambda text: http.check_url("url", text), damaged("https://me:pw@[::1]:8443/a?b=c")),
+    "forwarded address": (forwarded, damaged("10.0.0.1, ::ffff:1.2.3.4%eth0")),
+    "roles setting": (roles_setting, damaged("cn=a,dc=b=admin; *=requester,viewer")),
     "seconds setting": (as_setting(lambda name: environment.seconds(name, 1, least=1)), typed()),
     "count setting": (as_setting(lambda name: environment.count(name, 1)), typed()),
     "Redis setting": (as_setting(environment.redis_url), damaged("rediss://:pw@[::1]:6379/0?ssl_ca_certs=ca.pem")),
@@ -70,13 +112,13 @@ PARSERS = {
 
 
 @pytest.mark.parametrize("name", PARSERS)
-def test_text_is_read_or_refused_in_words(name):
+def test_text_is_read_or_refused_in_words(db, name):
     parse, texts = PARSERS[name]
 
     @seeded(40)
     @given(texts)
     def attempt(text):
-        with suppress(Refusal, syntax.BadCondition):
+        with suppress(Refusal, syntax.BadCondition, DefinitionError):
             parse(text)
 
     attempt()

@@ -93,7 +93,7 @@ def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engi
     sayso("audit", "verify")
 
 
-def test_the_hold_on_all_work_stops_outside_agents_too(engine, api):
+def test_the_hold_on_all_work_stops_outside_agents_too(engine, api, signed_in):
     engine.load(Shop().goodwill, policies=ALLOW_ALL)
     bot = Outside(api("rae"))
     allowed = bot.ask()
@@ -101,6 +101,7 @@ def test_the_hold_on_all_work_stops_outside_agents_too(engine, api):
 
     assert (allowed["state"], bot.claim(allowed).status_code) == ("allowed", 409)
     assert not bot.ask("other", agent="newcomer", tool="look", effect="read", claim_key="mine")["granted"]
+    assert "sayso release --all" in signed_in("opal").get("/").text
     sayso("release", "--all")
     assert bot.claim(allowed).status_code == 200
 

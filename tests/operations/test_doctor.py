@@ -29,6 +29,8 @@ def test_every_wrong_setting_and_dead_service_is_named_in_one_go(tmp_path):
             "SAYSO_SMTP_URL": f"smtp://me:hunter2@127.0.0.1:{port}",
             "SAYSO_MAIL_FROM": "sayso@sayso.test",
             "SAYSO_PUBLIC_URL": f"http://127.0.0.1:{port}",
+            "SAYSO_OIDC_ISSUER": "nowhere",
+            "SAYSO_OIDC_CLIENT_ID": "sayso",
             "SAYSO_LEASE_SECONDS": "soon",
             "SAYSO_SECRET_KEY": environment.new_key(),
         }
@@ -37,6 +39,7 @@ def test_every_wrong_setting_and_dead_service_is_named_in_one_go(tmp_path):
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (1, "", [])
     assert re.search("FAILED +settings +SAYSO_LEASE_SECONDS", done.stdout)
     assert re.search("FAILED +settings +.*SAYSO_ENCRYPTION_KEYS must be set", done.stdout)
+    assert done.stdout.count("SAYSO_OIDC_ISSUER") == 1
     for subject, name in {"database": "DATABASE", "broker": "REDIS", "mail": "SMTP", "address": "PUBLIC"}.items():
         assert re.search(f"FAILED +{subject} .*refused.*\n +Fix: .*SAYSO_{name}_URL", done.stdout), done.stdout
     assert re.search("skipped +keys", done.stdout)

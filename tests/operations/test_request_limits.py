@@ -95,14 +95,14 @@ def test_an_allowance_comes_back_with_time_and_old_callers_are_forgotten(monkeyp
     now = [0]
     counter = rates.Rates(2, lambda: now[0])
 
-    def admit(address="a"):
+    def admit(address="127.0.0.1"):
         return counter.admit({"path": "/", "headers": [], "client": (address, 1)})
 
     assert [admit() for _ in range(4)] == [0, 0, 30, 30]
     now[0] = 3600
     assert [admit() for _ in range(3)] == [0, 0, 30]
     monkeypatch.setattr(rates, "MAX_CALLERS", 2)
-    assert [admit("b"), admit("c"), admit("a")] == [0, 0, 0]
+    assert [admit("127.0.0.2"), admit("127.0.0.3"), admit()] == [0, 0, 0]
     assert rates.Rates(0).admit({}) == 0
 
 
