@@ -11,6 +11,7 @@ from people.roles import Actor
 from runs import clock
 from runs.access import visible_runs
 from runs.behaviours import stuck
+from runs.holds import EVERYTHING
 from runs.states import State
 from runs.sweeper import attended_agents
 
@@ -53,6 +54,7 @@ def blockages(actor: Actor, *names: str) -> dict[str, Any]:
     agent_names = {agent.name for agent in agents}
     return {
         "holds": [(hold, hold.name in agent_names, waiting.get(hold.name, 0)) for hold in holds],
+        "everything": EVERYTHING,
         "breakers": [(each, *each.name.split(" ", 1), waiting.get(each.name, 0)) for each in breakers],
         "unattended": [(name, due.get(name, 0)) for name in alone],
     }

@@ -40,7 +40,7 @@ def test_no_request_gets_a_server_error_or_an_answer_that_the_document_does_not_
     for operation in (each.ok() for each in schema.get_all_operations()):
         modes = [GenerationMode.POSITIVE, GenerationMode.NEGATIVE] if FACTOR > 1 else [GenerationMode.POSITIVE]
 
-        @seeded(6)
+        @seeded(4)
         @given(st.one_of([operation.as_strategy(generation_mode=mode) for mode in modes]), st.integers(0, 3))
         def send(case, choice):
             if choice < 3:

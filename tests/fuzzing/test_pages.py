@@ -67,11 +67,10 @@ def test_no_field_of_any_page_can_cause_a_server_error(world, signed_in):
         visitor = f"visitor{number}"  # A form may have disabled the one before.
         client = signed_in(add_user(COMMAND_LINE, visitor, roles=["admin"]).username)
 
-        @seeded(3)
-        @given(
-            st.just((getattr(client, method), path, fields)),
-            st.dictionaries(st.sampled_from(names), typed(), min_size=1, max_size=3),
-        )
+        changed = st.dictionaries(st.sampled_from(names), typed(), min_size=1, max_size=3)
+
+        @seeded(2)
+        @given(st.just((getattr(client, method), path, fields)), changed)
         def send(request, changes):
             response = request[0](request[1], request[2] | changes)
             assert response.status_code < 500

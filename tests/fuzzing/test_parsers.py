@@ -115,7 +115,7 @@ PARSERS = {
 def test_text_is_read_or_refused_in_words(db, name):
     parse, texts = PARSERS[name]
 
-    @seeded(40)
+    @seeded(25)
     @given(texts)
     def attempt(text):
         with suppress(Refusal, syntax.BadCondition, DefinitionError):

@@ -101,7 +101,10 @@ def test_the_hold_on_all_work_stops_outside_agents_too(engine, api, signed_in):
 
     assert (allowed["state"], bot.claim(allowed).status_code) == ("allowed", 409)
     assert not bot.ask("other", agent="newcomer", tool="look", effect="read", claim_key="mine")["granted"]
-    assert "sayso release --all" in signed_in("opal").get("/").text
+    opal = signed_in("opal")
+    assert "sayso release --all" in opal.get("/").text
+    assert allowed["run"] in opal.get("/runs/", {"waiting_on": holds.EVERYTHING}).text
+    assert {opal.get(page).status_code for page in ("/agents/", "/tools/", f"/runs/{allowed['run']}/")} == {200}
     sayso("release", "--all")
     assert bot.claim(allowed).status_code == 200
 

@@ -21,6 +21,7 @@ from console import command, environment
 from console.doctor import services
 from console.processes.broker import celery_app
 from people.accounts import add_user
+from people.refusals import Misconfigured
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
 from tests.approvals.notifications.receivers import MailServer
@@ -33,7 +34,6 @@ from tests.support.services import free_port, wait_for
 from tests.system.bank import Bank
 from tests.system.caller import Caller
 from tests.system.conftest import AGENTS, POLICIES
-from tests.system.refusals import refusal
 
 NEXT_MIGRATION = """
 from django.db import migrations
@@ -131,7 +131,9 @@ def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_red
     upgraded = next_version(site)
     site.sayso("migrate", **upgraded)
     assert ada.await_output(ada.start("notes", ["between"])) == ["note between done"]
-    assert "A newer version of Sayso" in refusal(site, "worker", AGENTS / "banking.py")
+    with override_settings(SAYSO_EMBEDDED=False), pytest.raises(Misconfigured, match=r"A newer version.*9000_next"):
+        command.open_database()
+    databases.release()
     with ThreadPoolExecutor() as meanwhile:
         polled = meanwhile.submit(wait_for, lambda: ada.get(f"/runs/{writing}", wait=30, until="ended")["output"])
         _, new_worker = start(site, 1, **upgraded)
