@@ -1,12 +1,15 @@
 """Sets Django up on a scratch folder, and loads the shared fixtures."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
 
 import django
+import pytest
 
+gc.set_threshold(50_000)  # As in `sayso` itself. At the usual 700, a tenth of the time goes on looking for garbage.
 for name in [name for name in os.environ if name.startswith(("SAYSO_", "OPENAI_", "ANTHROPIC_"))]:
     if name != "SAYSO_CHROMIUM":
         del os.environ[name]
@@ -16,3 +19,15 @@ atexit.register(shutil.rmtree, os.environ["SAYSO_DATA"], ignore_errors=True)
 django.setup()
 
 pytest_plugins = ["tests.support.fixtures", "tests.support.browser", "tests.support.engine", "tests.support.api"]
+
+
+def pytest_collection_modifyitems(items):
+    """Those that ask for a longer timeout start first, so that none is left running alone at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+    gc.freeze()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since some test is usually waiting for a lease to run out."""
+    return (os.cpu_count() or 1) + 1

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
+from django.db import connection
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
 
@@ -18,6 +20,7 @@ policies:
 """
 # Allowed and busy at first, allowed with its answer lost, approved, edited to 25, rejected.
 AMOUNTS = (1, 2, 20, 30, 40)
+WROTE = ("wrote", 0)
 OPTIONS = {"retry": Retry(attempts=4, delay=0), "breaker": None}
 
 
@@ -53,7 +56,10 @@ def answer(engine, shop, dossier):
 
 
 def play(engine, scenario, dies_at=None):
-    """Takes one run to its end. Returns the fault points that it passed, each with how often it had by then."""
+    """Takes one run to its end. Returns the fault points that it passed, each with how often it had by then.
+
+    Between them is `WROTE` wherever it wrote to the database.
+    """
     make_agent, make_shop = scenario
     shop, passed, times = make_shop(), [], Counter()
     shop.faults = [Retryable(), None, then_raise]
@@ -64,21 +70,36 @@ def play(engine, scenario, dies_at=None):
         if passed[-1] == dies_at:
             raise Crash
 
+    def watch(execute, sql, *rest):
+        if not sql.startswith(("SELECT", "BEGIN", "SAVEPOINT")):
+            passed.append(WROTE)
+        return execute(sql, *rest)
+
     engine.load(agent := make_agent(shop))
     run = engine.start(agent)
     faults.hook = hook
     for _ in range(30):
         try:
-            if engine.after(run, seconds=100).ended:
-                break
-            for dossier in engine.pending():
-                answer(engine, shop, dossier)
+            with connection.execute_wrapper(watch):
+                if engine.after(run, seconds=100).ended:
+                    break
+                for dossier in engine.pending():
+                    answer(engine, shop, dossier)
         except Crash:
             engine.load(agent)
     faults.hook = None
     assert (shop.amounts, output(run), engine.pending()) == ([1, 2, 20, 25], "Done.", []), dies_at
     assert dies_at is None or dies_at in passed
     return passed
+
+
+def distinct(passed):
+    """Dying after one thing or before the next leaves the same behind, unless something is written between them."""
+    return [
+        point
+        for point, following in pairwise([*passed, WROTE])
+        if point != WROTE and not (point[0].startswith("after:") and following[0].startswith("before:"))
+    ]
 
 
 SCENARIOS = {
@@ -91,6 +112,7 @@ SCENARIOS = {
 }
 
 
+@pytest.mark.timeout(400)
 @pytest.mark.parametrize(
     ("db", "name"), [*(("sqlite", name) for name in SCENARIOS), ("postgresql", "workflow")], indirect=["db"]
 )
@@ -98,6 +120,6 @@ def test_a_crash_at_any_point_repeats_no_write_and_loses_none(engine, name):
     engine.set_policies(POLICIES)
     points = play(engine, SCENARIOS[name])
     assert {"before:tool", "after:tool", "before:call.intended", "after:approval.closed"} <= dict(points).keys()
-    for point in points:
+    for point in distinct(points):
         engine.move_clock(hours=2)  # Past the window of the last run's business keys.
         play(engine, SCENARIOS[name], point)

@@ -13,10 +13,18 @@ from playwright.sync_api import sync_playwright
 from tests.support.fixtures import PASSWORD, need
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+AXE = "axe.run({resultTypes: ['violations']}).then(all => all.violations.map(v => [v.id, v.nodes.map(n => n.html)]))"
 
 
 def find_chromium():
-    names = [os.environ.get("SAYSO_CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome"]
+    """The headless shell has the same engine and no browser around it, so a page costs much less."""
+    names = [
+        os.environ.get("SAYSO_CHROMIUM", ""),
+        "chromium-headless-shell",
+        "chromium",
+        "chromium-browser",
+        "google-chrome",
+    ]
     return next(filter(None, map(shutil.which, names)), None)
 
 
@@ -26,7 +34,7 @@ def browser():
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         # Playwright keeps an event loop on this thread, which Django would mistake for async code.
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
 
 
 @pytest.fixture
@@ -64,5 +72,6 @@ def open_as(browser):
 
 
 def accessibility_violations(page):
-    found = Axe().run(page).response["violations"]
-    return [(each["id"], [node["html"] for node in each["nodes"]]) for each in found]
+    """Picked out in the page, since handing over axe's whole report costs more than making it."""
+    page.evaluate(f"if (!window.axe) {{ {Axe().axe_script}\n}}; null")
+    return [tuple(each) for each in page.evaluate(AXE)]

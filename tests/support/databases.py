@@ -23,30 +23,49 @@ def release():
 
 
 class SqliteCopies:
-    """Migrates once, and gives each test a copy."""
+    """Migrates once, and gives each test a copy. A `seed` fills a database, and it too runs only once."""
 
     def __init__(self, folder):
-        self.template = folder / "template.sqlite3"
-        use(environment.sqlite(self.template))
+        self.template, self._seeded = folder / "template.sqlite3", {}
+        use(_without_fsync(self.template))
         call_command("migrate", verbosity=0, skip_checks=True)
         release()
 
-    def use_new(self, folder):
-        database = environment.sqlite(shutil.copy(self.template, folder / "sayso.sqlite3"))
-        database["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
-        use(database)
+    def use_new(self, folder, seed=None):
+        if seed and seed not in self._seeded:
+            file = shutil.copy(self.template, self.template.with_stem(seed.__name__))
+            use(_without_fsync(file))
+            seed()
+            release()
+            self._seeded[seed] = file
+        use(_without_fsync(shutil.copy(self._seeded.get(seed, self.template), folder / "sayso.sqlite3")))
 
 
 class PostgresCopies:
     def __init__(self, server):
-        self.server = server
-        url = server.create_database()
-        self.template = url.rsplit("/", 1)[1]
-        use(environment.postgresql(url, 60))
-        call_command("migrate", verbosity=0, skip_checks=True)
-        release()
+        self.server, self._seeded = server, {}
+        self.template = self._fill("template1", lambda: call_command("migrate", verbosity=0, skip_checks=True))
 
-    def use_new(self):
-        url = self.server.create_database(self.template)
-        use(environment.postgresql(url, 60))
+    def use_new(self, seed=None):
+        if seed and seed not in self._seeded:
+            self._seeded[seed] = self._fill(self.template, seed)
+        return self._use_copy(self._seeded.get(seed, self.template))
+
+    def _fill(self, template, fill):
+        url = self._use_copy(template)
+        fill()
+        release()
+        return url.rsplit("/", 1)[1]
+
+    def _use_copy(self, template):
+        url = self.server.create_database(template)
+        database = environment.postgresql(url, 60)
+        database["OPTIONS"]["pool"]["min_size"] = 1
+        use(database)
         return url
+
+
+def _without_fsync(file):
+    database = environment.sqlite(file)
+    database["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+    return database

@@ -60,7 +60,6 @@ class Engine:
         for _ in range(200):
             self.worker.beat()
             sweeper.keep_watch()
-            sweeper.unblock()
             due = Run.objects.filter(due_at__lte=clock.now(), agent__in=self.worker.catalog.agents).order_by("id")
             if not (run_ids := list(due.values_list("id", flat=True))):
                 break

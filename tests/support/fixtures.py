@@ -14,7 +14,7 @@ from people.accounts import add_user
 from people.models import User
 from people.roles import COMMAND_LINE
 from runs import clock
-from tests.support import databases, services
+from tests.support import databases, forks, services
 
 PASSWORD = "correct horse"
 CAST = {
@@ -29,6 +29,7 @@ CAST = {
 }
 
 setup_test_environment(debug=False)
+forks.enabled = True
 settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 
@@ -77,13 +78,14 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def db(request, tmp_path):
     """A fresh database with real commits: SQLite, or each kind in turn under the `both_databases` mark."""
+    seed = _add_most_of_cast if "cast" in request.fixturenames else None
     if getattr(request, "param", "sqlite") == "sqlite":
-        request.getfixturevalue("sqlite_copies").use_new(tmp_path)
+        request.getfixturevalue("sqlite_copies").use_new(tmp_path, seed)
         yield "sqlite"
         databases.release()
     else:
         copies = request.getfixturevalue("postgres_copies")
-        url = copies.use_new()
+        url = copies.use_new(seed)
         yield "postgresql"
         databases.release()
         copies.server.drop_database(url)
@@ -92,8 +94,20 @@ def db(request, tmp_path):
 @pytest.fixture
 def cast(db):
     """The people in `CAST`, as actors."""
-    users = [add_user(COMMAND_LINE, name, roles=r, groups=g, password=PASSWORD) for name, (r, g) in CAST.items()]
+    _add_missing(CAST)
+    users = User.objects.filter(username__in=CAST).order_by("id").prefetch_related("groups")
     return SimpleNamespace(**{user.username: user.as_actor() for user in users})
+
+
+def _add_most_of_cast():
+    """Each test adds the last, and so has a head of the admin chain that no other test's rules are cached under."""
+    _add_missing(list(CAST)[:-1])
+
+
+def _add_missing(names):
+    there = set(User.objects.values_list("username", flat=True))
+    for name in [name for name in names if name not in there]:
+        add_user(COMMAND_LINE, name, roles=CAST[name][0], groups=CAST[name][1], password=PASSWORD)
 
 
 @pytest.fixture

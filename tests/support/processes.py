@@ -6,10 +6,12 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import httpx
 
+from tests.support import forks
 from tests.support.services import free_port, wait_for
 
 SAYSO = Path(sys.executable).with_name("sayso")
@@ -39,8 +41,15 @@ class Installation:
 
     def attempt(self, *arguments, input="", **variables):
         """Run a command to its end, whatever its exit code."""
-        options = {"cwd": self.folder, "env": self.env | variables, "capture_output": True, "text": True}
-        return subprocess.run([self.command, *map(str, arguments)], input=input, timeout=120, check=False, **options)
+        with tempfile.TemporaryDirectory() as folder:
+            given, out, errors = (Path(folder, name) for name in ("in", "out", "errors"))
+            given.write_text(input)
+            with given.open() as stdin, out.open("a") as stdout, errors.open("a") as stderr:
+                process = self._start(arguments, variables, stdin=stdin, stdout=stdout, stderr=stderr)
+            try:
+                return subprocess.CompletedProcess(process.args, process.wait(120), out.read_text(), errors.read_text())
+            finally:
+                process.kill()
 
     def sayso(self, *arguments, **options):
         """Run a command that must succeed, and return its output."""
@@ -52,13 +61,16 @@ class Installation:
         """Start a command in the background. Its output goes to the file `log`."""
         port = ["--port", self.port] if arguments[0] in ("serve", "demo", "web") else []
         log = self.folder / f"{Path(arguments[0]).stem}-{next(self._numbers)}.log"
-        with log.open("w") as output:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-            command = [self.command, *map(str, [*arguments, *port])]
-            process = subprocess.Popen(command, cwd=self.folder, env=self.env | variables, **streams)
+        with Path(os.devnull).open() as nothing, log.open("w") as output:
+            process = self._start([*arguments, *port], variables, stdin=nothing, stdout=output, stderr=output)
         process.log = log
         self.processes.append(process)
         return process
+
+    def _start(self, arguments, variables, **streams):
+        env = self.env | variables
+        start = forks.Fork if self.command == SAYSO and forks.can_serve(env) else subprocess.Popen
+        return start([self.command, *map(str, arguments)], cwd=self.folder, env=env, **streams)
 
     def launch(self, *arguments, **variables):
         """Start `serve`, `demo`, `web` or `worker`, and return once it says that it is ready."""

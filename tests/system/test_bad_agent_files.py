@@ -51,10 +51,10 @@ def test_missing_source_is_named(blank, sources, words):
 
 def test_neighbour_with_the_name_of_one_of_saysos_packages_is_named(blank):
     (blank.folder / "people.py").write_text("STAFF = []\n")
-    (blank.folder / "agents.py").write_text(HEAD + "from people import STAFF\n" + WORKFLOW)
-    (blank.folder / "indirect.py").write_text(HEAD + "import agents\n")
+    (blank.folder / "staffing.py").write_text(HEAD + "from people import STAFF\n" + WORKFLOW)
+    (blank.folder / "indirect.py").write_text(HEAD + "import staffing\n")
 
-    for source in ("agents.py", "indirect.py", "people"):
+    for source in ("staffing.py", "indirect.py", "people"):
         assert "people.py has the name of Sayso's own package 'people'" in refusal(blank, "serve", source, "--port=0")
 
 
