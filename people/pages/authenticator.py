@@ -9,7 +9,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.deprecation import MiddlewareMixin
-from django.utils.safestring import mark_safe
+from django.utils.safestring import SafeString
 from django_htmx.http import HttpResponseClientRefresh
 
 from people.pages.entrance import Code
@@ -83,4 +83,4 @@ def _qr(uri: str) -> str:
     import qrcode
     from qrcode.image.svg import SvgPathFillImage
 
-    return mark_safe(qrcode.make(uri, image_factory=SvgPathFillImage).to_string(encoding="unicode"))
+    return SafeString(qrcode.make(uri, image_factory=SvgPathFillImage).to_string(encoding="unicode"))
