@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from ninja import Router, Status
 
+from people.proxy import public_link
 from people.signin import actor_of
 from runs.actions import acting, schemas
 from runs.actions.acting import Standing
@@ -86,7 +86,7 @@ def _action(request: HttpRequest, standing: Standing) -> dict[str, Any]:
         "edited": step.edit is not None,
         "granted": standing.granted,
         "approval": approval,
-        "url": settings.SAYSO_PUBLIC_URL + path if settings.SAYSO_PUBLIC_URL else request.build_absolute_uri(path),
+        "url": public_link(request, path),
     }
 
 
