@@ -10,6 +10,7 @@ from console.templatetags.display import dollars, milliseconds, start_of, text
 from runs.journal import Record
 from runs.states import StepKind
 from runs.steps import Step
+from sayso import codec
 
 register = template.Library()
 
@@ -39,18 +40,17 @@ def measures(record: Record) -> SafeString:
 
 @register.filter
 def glance(values: dict[str, Any]) -> SafeString:
-    """One line for what a timeline's item folds away: the start of a call's arguments and result, or else the names."""
-    if "Arguments" in values:
-        return text(
-            " → ".join(start_of(values[name], 70) or "Nothing" for name in ("Arguments", "Result") if name in values)
-        )
-    return text(" and ".join(values).capitalize())
+    """One line for what a timeline's item folds away. A call reads as its arguments, an arrow and its result."""
+    starts = {name: start_of(value, 70) or "Nothing" for name, value in values.items()}
+    if "Arguments" in starts:
+        return text(" → ".join(starts.values()))
+    return text(" · ".join(f"{name}: {start}" for name, start in starts.items()))
 
 
 @register.filter
 def size(value: Any) -> int:
     """In characters, roughly."""
-    return len(repr(value))
+    return len(codec.encode(value))
 
 
 @register.filter

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Count, Min, Q, QuerySet
 
 from runs.journal import Record, Type, read_records
-from runs.masking import Mask
+from runs.masking import Mask, leaves
 from runs.models import Event, Run
 from runs.states import State
 
@@ -21,8 +21,9 @@ class Ask:
     @property
     def summary(self) -> str:
         data = self.opened.data
-        question = data["args"]["question"] if data["kind"] == "question" else None
-        return question or (data["preview"] or {}).get("summary") or self.opened.tool
+        if data["kind"] == "question":
+            return str(data["args"]["question"])
+        return (data["preview"] or {}).get("summary") or f"{self.opened.tool} ({', '.join(leaves(data['args']))})"
 
 
 def pending_in(runs: QuerySet[Run]) -> list[Place]:

@@ -1,6 +1,6 @@
 """The tree of a run's children, with the approvals that they wait for."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,7 +54,7 @@ def children(request: HttpRequest, run_id: str) -> HttpResponse:
 
 
 def first_few(run: Run, pending: Sequence[asks.Place], mask: Mask, count: int) -> dict[str, Any]:
-    nodes = _tree(list(run.children.order_by(*_BY_STEP)[:count]), pending, mask)
+    nodes = _tree(list(run.children.order_by(*_BY_STEP)[:count]), pending, mask, most=2 * count)
     return {"tally": _tally(run, _subsets(run, pending)), "nodes": nodes}
 
 
@@ -73,19 +73,19 @@ def _tally(run: Run, subsets: dict[str, QuerySet[Run]]) -> list[tuple[str, int]]
     return [(name, counts[name]) for name in subsets if counts.get(name)]
 
 
-def _tree(top: list[Run], pending: Sequence[asks.Place], mask: Mask) -> list[Node]:
+def _tree(top: list[Run], pending: Sequence[asks.Place], mask: Mask, most: int = MOST_ROWS) -> list[Node]:
     runs, level = list(top), top
-    while level and len(runs) < MOST_ROWS:
+    while level and len(runs) < most:
         place = Window(RowNumber(), partition_by="parent", order_by=_BY_STEP)
         below = Run.objects.filter(parent__in=level).annotate(place=place).filter(place__lte=NESTED)
-        level = list(below.order_by("parent", "place")[: MOST_ROWS - len(runs)])
+        level = list(below.order_by("parent", "place")[: most - len(runs)])
         runs += level
-    counts = Counter(dict(Run.objects.filter(parent__in=runs).values_list("parent").annotate(Count("id"))))
+    counts = dict(Run.objects.filter(parent__in=runs).values_list("parent").annotate(Count("id")))
     shown, waiting = {run.id for run in runs}, defaultdict(list)
     for ask in asks.asks([place for place in pending if place[0] in shown][:MOST_ROWS], mask):
         waiting[ask.run.id].append(ask)
     nodes = {
-        each.run.id: Node(each, step_in_parent(each.run.lineage), waiting[each.run.id], counts[each.run.id])
+        each.run.id: Node(each, step_in_parent(each.run.lineage), waiting[each.run.id], counts.get(each.run.id, 0))
         for each in standings(runs)
     }
     for run in runs[len(top) :]:

@@ -13,6 +13,7 @@ from people.signin import actor_of
 from runs import ids
 from runs.access import find_run, visible_runs
 from runs.history import History
+from runs.journal import Erased
 from runs.masking import shown_records
 from runs.models import Run
 from runs.pages.address import number_in
@@ -22,7 +23,7 @@ from runs.standing import Standing, standings
 from runs.states import StepKind
 
 PAGE = 50
-OFFERED = 10
+OFFERED = 20
 
 
 @require_safe
@@ -32,7 +33,7 @@ def compare(request: HttpRequest, run_id: str) -> HttpResponse:
     context = frame(request, run, "compare") | {"typed": typed}
     try:
         other = _other(actor, run, typed) if typed else None
-    except (Invalid, NotFound) as refusal:
+    except (Invalid, NotFound, Erased) as refusal:
         context |= {"problem": str(refusal), "offered": _offered(actor, run)}
         return render(request, "runs/choose.html", context, status=refusal.status)
     if other is None:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from runs.history import History
 from runs.journal import Journal, Record, Type
@@ -22,7 +23,7 @@ class Excerpt(History):
         chosen, journal = {number for number in numbers if number}, Journal(outline.run)
         # What a model asked of a tool is in its reply, not in the call's own events.
         turns = {outline.turns[at - 1] for number in chosen if (at := bisect_right(outline.turns, number))}
-        where = {"step__in": chosen | turns, "seq__lte": outline.run.head_seq}
+        where: dict[str, Any] = {"step__in": chosen | turns, "seq__lte": outline.run.head_seq}
         found = journal.select(**where, seq__gt=near - _SLACK)
         if near > _SLACK and not (turns or chosen) <= {record.step for record in found if _begins_its_step(record)}:
             found = journal.select(**where)

@@ -49,4 +49,4 @@ def of_descendants(run: Run) -> list[dict[str, Any]]:
     }
     endings = Event.objects.filter(type__in=(Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED), run__in=run.descendants)
     counts = {name: Count("seq", filter=end) for name, end in ends.items()}
-    return list(endings.filter(about_writes()).values("tool").annotate(**counts).order_by("tool"))
+    return [dict(row) for row in endings.filter(about_writes()).values("tool").annotate(**counts).order_by("tool")]

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from runs.journal import Record
+from sayso import codec
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Line:
     @property
     def is_long(self) -> bool:
         """Too long to stand among a hundred others."""
-        return len(self.text) + len(repr(self.said)) > 10_000 or len(repr(self.values)) > 5000
+        return len(self.text) + len(repr(self.said)) > 10_000 or len(codec.encode(self.values)) > 5000
 
 
 def present(values: dict[str, Any]) -> dict[str, Any] | None:

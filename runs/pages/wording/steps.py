@@ -5,9 +5,9 @@ from runs.journal import Record, Type
 from runs.pages.wording.lines import Line, present
 from runs.states import State
 from sayso import codec
+from sayso.memory import PLAN
 
 _SOURCES = {
-    "memory": "{tool} was saved",
     "tool": "Ran {tool}",
     "late": "{tool} answered late: it happened",
     "reconcile": "The tool's own check found that {tool} happened",
@@ -35,7 +35,7 @@ def of_call(record: Record, history: History) -> Line | None:
             return Line(f"{tool} is under way", data["text"])
         case Type.RETRYING:
             return Line(
-                f"{tool} failed{attempt}; it will be tried again", error, "warn", "", None, trace, data["retry_at"]
+                f"{tool} failed{attempt}, and waits to be tried again", error, "warn", "", None, trace, data["retry_at"]
             )
         case Type.UNKNOWN:
             return Line(f"It is not known whether {tool} happened{attempt}", error, "bad", traceback=trace)
@@ -48,6 +48,8 @@ def of_call(record: Record, history: History) -> Line | None:
             return Line(f"{tool} is unavailable, so the call goes to {data['to']}", tone="warn")
         case Type.SUCCEEDED if data["source"] == "answer":
             return Line("The agent has the answer")
+        case Type.SUCCEEDED if data["source"] == "memory":
+            return Line("Updated its plan" if tool == PLAN else "Wrote a note", values={"Arguments": step.args})
         case Type.SUCCEEDED:
             title = _SOURCES[data["source"]].format(tool=tool, actor=record.actor)
             title += ", which returned untrusted text" if data.get("untrusted") else ""

@@ -24,7 +24,7 @@ def test_an_operator_follows_a_run_forks_it_and_compares_the_two(engine, site, o
         found[name] = accessibility_violations(page) + ["too wide"] * (not fits)
 
     engine.work()
-    page.locator("#timeline summary", has_text="Output and writes").click()
+    page.locator("#timeline summary", has_text="Output: Refunded").click()
     expect(page.get_by_role("link", name="Review it")).to_be_visible()
     engine.decide("abe", "reject", reason="Refunded already")
     engine.work()

@@ -152,6 +152,31 @@ def test_a_long_result_is_shown_whole_on_request(engine, signed_in):
     assert ("the end" in page.text, "the end" in whole.text, "<b>" in page.text + whole.text) == (False, True, False)
 
 
+def test_every_page_opens_on_awkward_values_and_keeps_them_as_text(engine, signed_in):
+    @tool
+    def odd(text: str):
+        return {"<i>": [b"\xff", float("nan"), 10**5000, "\0\ud800<i>\u202e"], "items": None, 7: ""}
+
+    script = Script(["<i>", call("<i>", a=1), call("odd", text="<i>")], "<i>", call("odd", text="<i>!"), "<i>?")
+    agent = Agent("a", model=script.model, instructions="<i>", tools=[odd])
+    first, second = (engine.run(agent, "<i>\u202e", policies=ALLOW_ALL) for _ in range(2))
+    client = signed_in("ada")
+    pages = [
+        "",
+        "?show=raw",
+        "?at=6",
+        "waterfall/",
+        "conversation/",
+        "steps/2/",
+        "steps/3/",
+        "steps/4/",
+        "fork/?step=3",
+    ]
+    for page in [*pages, f"compare/?with={second.id}"]:
+        shown = client.get(first.get_absolute_url() + page)
+        assert (page, shown.status_code, "<i>" in shown.text) == (page, 200, False)
+
+
 def test_a_failed_run_offers_its_last_call_and_shows_its_new_budget(engine, cast, signed_in):
     @workflow
     def strict(ctx):
