@@ -1,21 +1,33 @@
 """Connects the engine to the gate and to the broker."""
 
+from collections.abc import Callable
+from typing import Any, cast
+
 from django.apps import AppConfig
+from django.utils.functional import SimpleLazyObject
+from django.utils.module_loading import import_string
+
+_GATE, _TEND, _WAKE = "approvals.gate.ApprovalGate", "runs.actions.tending.tend", "console.processes.broker.wake"
+_DIGESTERS = ("runs.figures.keeping.keep_figures", "evaluation.production.digest")
 
 
 class ConsoleConfig(AppConfig):
     name = "console"
 
     def ready(self) -> None:
-        from approvals.gate import ApprovalGate
-        from console.processes import broker
-        from evaluation import production
+        """Each part is imported at its first use. Most commands use none, and would spend half their time on it."""
         from runs import wiring
-        from runs.actions.tending import tend
-        from runs.figures.keeping import keep_figures
 
-        wiring.gate = ApprovalGate()
-        wiring.wake = broker.wake
-        wiring.tend = tend
-        wiring.digesters.append(keep_figures)
-        wiring.digesters.append(production.digest)
+        wiring.gate = cast(Any, SimpleLazyObject(lambda: import_string(_GATE)()))
+        wiring.wake, wiring.tend = _later(_WAKE), _later(_TEND)
+        wiring.digesters.extend(map(_later, _DIGESTERS))
+
+
+def load_wired() -> None:
+    """A server does this before it starts its threads, so that no request or step waits for an import."""
+    for path in (_GATE, _TEND, _WAKE, *_DIGESTERS):
+        import_string(path)
+
+
+def _later(path: str) -> Callable[..., Any]:
+    return lambda *args, **options: import_string(path)(*args, **options)

@@ -14,6 +14,7 @@ from django.core.management import CommandParser
 
 from approvals.notifications.sender import SEND_SECONDS, Sender
 from console import environment, logs, traces
+from console.apps import load_wired
 from console.audit.seals import seal_if_due
 from console.data.upkeep import UPKEEP_SECONDS, keep_up
 from console.processes.routines import Routine
@@ -68,6 +69,7 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
 
     logs.capture_uncaught()
     stop_tracing = traces.start()
+    load_wired()
     signal.signal(signal.SIGTERM, on_signal)
     signal.signal(signal.SIGINT, on_signal)
     for part in (worker, web):

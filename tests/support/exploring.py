@@ -1,10 +1,14 @@
 """Runs a Hypothesis state machine the same way every time."""
 
-from hypothesis import HealthCheck, Phase, settings
+from django.db import connection
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 
 def explore(machine, *, examples, steps):
+    """On PostgreSQL it tries fewer sequences, but other ones, rather than all the same again."""
+    if connection.vendor == "postgresql":
+        machine, examples = seed(1)(machine), examples // 2
     seeded = settings(
         derandomize=True,
         database=None,
