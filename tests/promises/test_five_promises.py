@@ -150,7 +150,7 @@ class Promises(RuleBasedStateMachine):
         assert (run.state in ("completed", "cancelled"), run.leased, run.due_at) == (True, False, None)
         folded, steps = Run(), history(run).steps
         for record in events(run):
-            summarise(folded, record)
+            summarise(folded, record, record.at)
         assert all(getattr(folded, name) == getattr(run, name) for name in ("state", "flags", "steps", "active_ms"))
         assert all(step.settled for step in steps)
         done = [(step.key(run), "A1", step.args["amount"]) for step in steps if step.state == "done"]
