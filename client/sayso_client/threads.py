@@ -10,6 +10,8 @@ from typing import Any, TypedDict
 
 from sayso_client.errors import Failed, Rejected, ToolError
 
+_MAX_OPEN = 100_000
+
 
 class Message(TypedDict):
     role: str
@@ -36,6 +38,8 @@ class Keys:
             # It is pending, or may have happened. A caller's retry must meet the same action, and not run it twice.
             with self._lock:
                 self._open.setdefault(call, []).append(key)
+                if len(self._open) > _MAX_OPEN:
+                    del self._open[next(iter(self._open))]
             raise
 
     def _reopen(self, call: str) -> str | None:

@@ -4,6 +4,7 @@ While a person decides, the activity fails as `Pending` and Temporal retries it,
 """
 
 import asyncio
+import logging
 import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # Or each wait would log a traceback.
 client = Client(agent="temporal-refunds")
 
 

@@ -117,6 +117,8 @@ def test_a_server_that_dies_in_a_write_is_started_again_and_the_write_is_not(cli
         async with in_process(client, upstream) as session:
             assert "may have taken effect" in text(await session.call_tool("pay", {"amount": 13}))
             assert "not known yet" in text(await session.call_tool("pay", {"amount": 13}))
+            await off_loop(desk.decide, "happened", result="It is in the drawer")
+            assert "It is in the drawer" in text(await session.call_tool("pay", {"amount": 13}))
             assert not (await session.call_tool("pay", {"amount": 1})).is_error
             assert "not valid" in text(await session.call_tool("pay", {"amount": "many"}))
             assert "may have taken effect" in text(await session.call_tool("close", {}))
@@ -126,7 +128,7 @@ def test_a_server_that_dies_in_a_write_is_started_again_and_the_write_is_not(cli
 
     asyncio.run(use())
     assert (tmp_path / "ledger").read_text() == "13\n1\n"
-    assert desk.steps() == [("pay", "unknown"), ("pay", "done"), ("close", "unknown"), ("close_safely", "failed")]
+    assert desk.steps() == [("pay", "done"), ("pay", "done"), ("close", "unknown"), ("close_safely", "failed")]
 
 
 def test_no_answer_and_no_strange_answer_runs_the_tool(impostors, tmp_path):

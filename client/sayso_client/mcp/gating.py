@@ -48,10 +48,13 @@ class Gate:
                     return _error(f"There is no tool called {name}.")
                 call = self._describe(identity, tool, args)
                 action = await self._api.propose(call)
+                if action.state in ("done", "failed") and call.traits.effect == "read":  # That answer is stale.
+                    self._notes.drop(identity)
+                    action = await self._api.propose(call := self._describe(identity, tool, args))
                 if action.waiting:  # A client that gives up ends this wait, and then nothing is claimed.
                     await self._api.wait(action.id, self._wait)
                 if identity not in self._running:
-                    self._running[identity] = asyncio.create_task(self._carry_out(call))
+                    self._running[identity] = asyncio.create_task(self._carry_out(call, tool))
                     self._running[identity].add_done_callback(lambda _: self._running.pop(identity))
             # Once claimed, a call goes on to its report whether or not the client stays.
             result, is_last = await asyncio.shield(self._running[identity])
@@ -80,7 +83,7 @@ class Gate:
             description=tool.description,
         )
 
-    async def _carry_out(self, call: Call) -> Ending:
+    async def _carry_out(self, call: Call, tool: types.Tool) -> Ending:
         is_clean = self._declared.fails_cleanly(call.tool)
 
         async def run(approved: dict[str, Any]) -> types.CallToolResult:
@@ -108,18 +111,20 @@ class Gate:
         except Exception as error:
             is_read = call.traits.effect == "read"
             return _error(f"The MCP server gave no result: {error}. {'' if is_read else MAY_HAVE_HAPPENED}"), is_read
-        result = _restored(done.value) if done.replayed else done.value
-        is_unknown = result.is_error and not is_clean
+        result = _restored(done.value, tool) if done.replayed else done.value
+        is_unknown = result.is_error and not (is_clean or done.replayed)
         notes = filter(None, [call.edit_note(done.action), _AGAIN * done.replayed, MAY_HAVE_HAPPENED * is_unknown])
         result.content = [*result.content, *(types.TextContent(text=note) for note in notes)]
         return result, not is_unknown
 
 
-def _restored(stored: Any) -> types.CallToolResult:
+def _restored(stored: Any, tool: types.Tool) -> types.CallToolResult:
     try:
         return types.CallToolResult.model_validate(stored)
     except ValidationError:  # It is what a person gave, who said that the call happened.
-        return types.CallToolResult(content=[types.TextContent(text=f"The call happened. {stored or ''}".strip())])
+        said = types.TextContent(text=f"A person confirmed that this call happened. {stored or ''}".strip())
+        # Clients throw away a success that lacks the structured content which the tool promises.
+        return types.CallToolResult(content=[said], is_error=tool.output_schema is not None)
 
 
 def _error(text: str) -> types.CallToolResult:

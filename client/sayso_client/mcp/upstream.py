@@ -86,5 +86,5 @@ class Upstream:
         else:
             env = {name: value for name, value in os.environ.items() if not name.startswith("SAYSO_")}
             target = StdioServerParameters(command=self.server[0], args=list(self.server[1:]), env=env)
-        client = Client(target, cache=None, validate_tool_results=False, read_timeout_seconds=_START_SECONDS)
+        client = Client(target, cache=None, read_timeout_seconds=_START_SECONDS)
         return await stack.enter_async_context(client)
