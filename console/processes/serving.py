@@ -49,9 +49,14 @@ def agent_sources(given: Sequence[str]) -> list[str]:
 def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
     if not 1 <= concurrency <= 10_000:
         raise Invalid("--concurrency must be from 1 to 10,000.")
-    if not sources:
-        raise Invalid("Name the agent files or modules, as in `sayso serve agents.py`, or set SAYSO_AGENTS.")
     return CeleryWorker(load(sources), concurrency)
+
+
+def serves(worker: CeleryWorker) -> str:
+    """With no agents of its own, a worker still keeps the deadlines of outside agents."""
+    if names := ", ".join(worker.worker.catalog.agents):
+        return f"with the agents: {names}"
+    return "for outside agents only. To run agents here, name their files or set SAYSO_AGENTS."
 
 
 def _digest() -> None:

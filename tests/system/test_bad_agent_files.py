@@ -39,7 +39,6 @@ def test_mistake_is_named_and_nothing_is_made(blank, code, words):
 @pytest.mark.parametrize(
     ("sources", "words"),
     [
-        ([], "SAYSO_AGENTS"),
         (["lost.py"], "no file lost.py"),
         (["lost.agents"], "no file or module"),
         (["."], "no file"),

@@ -23,7 +23,7 @@ class Command(command.Command):
         command.open_database(migrate=True)
 
         def announce() -> None:
-            self.say(f"Sayso is ready at {web.url} with the agents: {', '.join(worker.worker.catalog.agents)}")
+            self.say(f"Sayso is ready at {web.url} {serving.serves(worker)}")
             if not User.objects.exists():
                 self.say("Nobody can sign in yet. In another terminal: sayso user add NAME --role admin")
 

@@ -19,5 +19,4 @@ class Command(command.Command):
         worker = serving.worker_for(serving.agent_sources(options["agents"]), options["concurrency"])
         if not settings.SAYSO_REDIS_URL:
             self.note("SAYSO_REDIS_URL is not set, so this worker finds its work only by polling the database.")
-        agents = ", ".join(worker.worker.catalog.agents)
-        serving.serve(None, worker, lambda: self.say(f"The worker is ready with the agents: {agents}"))
+        serving.serve(None, worker, lambda: self.say(f"The worker is ready {serving.serves(worker)}"))
