@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from runs.digests import Digest
     from runs.gate import Gate
-    from runs.journal import Record
     from runs.models import Run
 
 gate: "Gate"
@@ -16,9 +15,6 @@ wake: Callable[[str, str, bool], None]
 
 tend: Callable[[str], None]
 """Does what has come due in the thread of an outside agent, which no worker takes."""
-
-observers: list[Callable[["Run", list["Record"]], None]] = []
-"""Each is given every append once it has committed, on the thread that made it. It must be quick, and never raise."""
 
 traceparent: Callable[["Run", int, int], str] = lambda run, step, attempt: run.traceparent  # noqa: E731
 """The trace context that an attempt passes on: the caller's own, unless spans are exported."""

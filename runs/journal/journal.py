@@ -87,8 +87,6 @@ class Journal:
             change.write(records)
         self.run, self.authority = after, current
         transaction.on_commit(partial(faults.point, f"after:{name}"))
-        for observer in wiring.observers:
-            transaction.on_commit(partial(observer, after, records))
         if after.due_at == now and after.outside:
             transaction.on_commit(partial(wiring.tend, after.id))
         elif after.due_at == now:
