@@ -1,6 +1,7 @@
 """Filters for a run's steps and events."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from django import template
@@ -8,6 +9,7 @@ from django.utils.safestring import SafeString
 
 from console.templatetags.display import dollars, milliseconds, start_of, text
 from runs.journal import Record
+from runs.masking import leaves
 from runs.states import StepKind
 from runs.steps import Step
 from sayso import codec
@@ -41,7 +43,7 @@ def measures(record: Record) -> SafeString:
 @register.filter
 def glance(values: dict[str, Any]) -> SafeString:
     """One line for what a timeline's item folds away. A call reads as its arguments, an arrow and its result."""
-    starts = {name: start_of(value, 70) or "Nothing" for name, value in values.items()}
+    starts = {name: start_of(_unbracketed(value), 70) or "Nothing" for name, value in values.items()}
     if "Arguments" in starts:
         return text(" → ".join(starts.values()))
     return text(" · ".join(f"{name}: {start}" for name, start in starts.items()))
@@ -56,3 +58,7 @@ def size(value: Any) -> int:
 @register.filter
 def beside(left: Iterable[Any], right: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
     return zip(left, right, strict=True)
+
+
+def _unbracketed(value: Any) -> Any:
+    return ", ".join(islice(leaves(value), 70)) if isinstance(value, list) else value

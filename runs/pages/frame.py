@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Sum
+from django.db.models import Count, Sum
 from django.http import HttpRequest
 
 from people.roles import Role
@@ -20,6 +20,7 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     first = Journal(run).select(limit=1, step=1)
     is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
     forks = list(visible_runs(actor).filter(forked_from=run).order_by("id").values_list("id", flat=True))
+    children = run.children.aggregate(count=Count("id"), batches=Count("batch", distinct=True))
     may_converse = not (run.outside or run.parent_id)
     return {
         "tab": tab,
@@ -29,7 +30,8 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "standing": standing,
         "is_model": is_model,
         "parent_step": run.parent_id and step_in_parent(run.lineage),
-        "child_count": run.children.count(),
+        "child_count": children["count"],
+        "budgeted_steps": run.steps - children["count"] + children["batches"],  # A map counts once.
         "forks": forks,
         "is_conversation": may_converse and bool(is_model or run.continues_id or run.continuations.exists()),
         "may_operate": actor.has(Role.OPERATOR),

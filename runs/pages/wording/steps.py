@@ -77,7 +77,8 @@ def of_child(record: Record, history: History) -> Line:
     flags = f", flagged {', '.join(data['flags']).replace('_', ' ')}" if data["flags"] else ""
     tone = "bad" if data["state"] != State.COMPLETED else "warn" if flags else "good"
     title = f"The child {agent} {'was ' * (data['state'] == State.CANCELLED)}{data['state']}{flags}"
-    values = present({"Output": data["output"], "Writes": data["writes"] or None})
+    writes = [{name: each[name] for name in ("tool", "status", "args", "result")} for each in data["writes"]]
+    values = present({"Output": data["output"], "Writes": writes or None})
     return Line(title, data["error"] or "", tone, values=values, run=data["child"])
 
 

@@ -43,6 +43,7 @@ def test_the_tree_leads_to_every_descendant_and_its_approval(engine, signed_in, 
     seen = words(page)
     assert "Waiting for approval: pay (500) , in the child invoice" in seen
     assert link(page, "Review it") == asking.approval.get_absolute_url()
+    assert "Steps 3, which count as 1 of 100" in seen
     assert "pay in its children 4 done 1 failed" in seen
     assert "All 3 Need a person 1 Flagged 1 Waiting 1 Completed 2" in seen
     assert "The child supplier completed, flagged write failed" in words(client.get(link(page, "Went wrong")))
