@@ -32,6 +32,7 @@ def test_an_operator_follows_a_run_forks_it_and_compares_the_two(engine, site, o
     expect(page.locator("#timeline").get_by_text("abe rejected refund")).to_have_count(1)
     expect(page.locator("#timeline details[open]")).to_have_count(1)
     expect(page.locator("#standing")).to_contain_text("A write was refused")
+    expect(page.locator("#scores-slot").get_by_role("heading")).to_be_visible()
     check("timeline")
     page.get_by_role("link", name="Waterfall").click()
     check("waterfall")
