@@ -39,7 +39,7 @@ def throwaway() -> Iterator[None]:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-sandbox-", ignore_cleanup_errors=True))
         stack.enter_context(_connected_to(Path(folder) / "sandbox.sqlite3"))
-        stack.enter_context(replaced(wiring, wake=lambda run_id, agent, urgent: None, observers=[]))
+        stack.enter_context(replaced(wiring, wake=lambda run_id, agent, urgent: None))
         stack.enter_context(replaced(clock, shift=timedelta(), sleep=move_clock))
         stack.enter_context(replaced(faults, hook=None))
         if not settings.SAYSO_ENCRYPTION_KEYS:
