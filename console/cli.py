@@ -33,7 +33,7 @@ COMMANDS = {
 }
 # Django's own commands that expect the tables to be there.
 _NEED_TABLES = ("changepassword", "clearsessions", "createsuperuser", "dbshell", "dumpdata", "runserver", "shell")
-_NEED_NOTHING = ([], ["keys"], ["keys", "generate"], ["audit", "check"])
+_NEED_NOTHING: tuple[list[str], ...] = ([], ["keys"], ["keys", "generate"], ["audit", "check"])
 
 
 def main() -> None:

@@ -30,8 +30,11 @@ _DECISIONS = {
 _OPERATIONS: dict[str, str] = {Type.PAUSED: "paused", Type.RESUMED: "resumed", Type.CANCELLED: "cancelled"}
 _TITLES = {
     "signin.succeeded": "{} signed in",
-    "signin.failed": "A sign-in as {} failed",
-    "signin.ended": "{} signed out",
+    "signin.failed": "Failed sign-in: {}",
+    "signin.ended": "Sign-in ended: {}",
+    "totp.added": "Authenticator app added: {}",
+    "totp.removed": "Authenticator app removed: {}",
+    "totp.required": "Authenticator app required of: {}",
     "policy.saved": "Policies saved as version {}",
     "audit.exported": "The record was exported",
 }
@@ -114,7 +117,9 @@ def _of_admin(event: AdminEvent) -> Finding:
     except Tampered:
         return Finding(event.at, title, badges=[("Altered", "bad")])
     via = details.pop("via", event.actor)
-    notes = [f"by {event.actor}"] * (not event.type.startswith("signin.") or event.actor != event.subject)
+    is_own = event.type == "signin.failed" or (event.type.startswith("signin.") and event.actor == event.subject)
+    notes = [] if is_own else [f"by {event.actor}"]
+    notes += [f"{details['attempts']:,} attempts"] if details.get("attempts", 1) > 1 else []
     notes += [f"through {via}"] * (via not in ("console", event.actor))
     page = {"policy.saved": "policy_version", ERASED: "audit_run"}.get(event.type)
     address = reverse(page, args=[event.subject]) if page and event.subject.isalnum() else ""

@@ -34,10 +34,11 @@ KINDS = {
     "refusals": Kind("Refused calls", (Type.REFUSED,)),
     "operating": Kind("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),
     "policies": Kind("Policies", prefixes=("policy.",)),
-    "people": Kind("People and groups", prefixes=("user.", "group.")),
+    "people": Kind("People and groups", prefixes=("user.", "group.", "totp.")),
     "tokens": Kind("Tokens", prefixes=("token.",)),
     "holds": Kind("Holds", prefixes=("hold.",)),
     "signins": Kind("Sign-ins", prefixes=("signin.",)),
+    "settings": Kind("Notifications, redaction", prefixes=("destination.", "redaction.")),
     "data": Kind("Erasures, keys, exports", prefixes=("conversation.", "retention.", "keys.", "audit.")),
 }
 
@@ -86,7 +87,7 @@ class Search:
             events = events.filter(_typed(*KINDS[self.kind].prefixes))
         if self.person:
             events = events.filter(
-                Q(actor=self.person) | (Q(subject=self.person) & _typed("user.", "token.", "signin."))
+                Q(actor=self.person) | (Q(subject=self.person) & _typed("user.", "token.", "totp.", "signin."))
             )
         for name in filter(None, (self.tool, self.agent)):
             events = events.filter(_typed("hold.", "retention."), subject=name)

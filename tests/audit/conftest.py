@@ -26,8 +26,8 @@ def sayso(db, capsysbinary, monkeypatch):
             code = 0
         except SystemExit as exit:
             code = exit.code
-        out = capsysbinary.readouterr().out
-        return SimpleNamespace(code=code, raw=out, out=out.decode())
+        out, err = capsysbinary.readouterr()
+        return SimpleNamespace(code=code, raw=out, out=out.decode(), err=err.decode())
 
     return run
 

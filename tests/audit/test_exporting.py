@@ -11,6 +11,7 @@ from asgiref.sync import async_to_sync
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.test import AsyncClient
 
+from console import progress
 from console.audit import formats, signing
 from console.audit.spans import Span
 from console.data import erasing
@@ -161,6 +162,14 @@ def test_the_browsers_export_is_sent_as_it_is_made(shop, signed_in, monkeypatch)
     assert (len(chunks) > 5, check(b"".join(chunks))["content"]) == (True, True)
     refused = signed_in("ada").post("/audit/export/", {"since": "2031-02-30"})
     assert (refused.status_code, "must be a date like" in refused.text) == (422, True)
+
+
+def test_progress_is_shown_apart_from_the_output(shop, sayso, monkeypatch):
+    monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
+    total = shop.pay(1).head_seq + AdminEvent.objects.count()
+    verified, exported = sayso("audit", "verify"), sayso("audit", "export")
+    assert verified.err.splitlines()[-1] == f"Verifying: {total} of {total} events (100%)"
+    assert (exported.err.startswith(f"Exporting: 1 of {total} events"), check(exported.raw)["altered"]) == (True, 0)
 
 
 def test_a_date_stands_for_its_whole_day():

@@ -19,6 +19,7 @@ from people import keys
 from people.tokens import add_token
 from runs.models import Run
 from tests.approvals.notifications.receivers import Receiver
+from tests.people.visiting import sign_in
 from tests.support.processes import Installation
 from tests.support.services import postgres_folder, wait_for
 from tests.system.caller import Caller
@@ -108,6 +109,7 @@ def test_no_store_holds_a_payload_in_clear(db, engine, cast, signed_in, sayso, t
         browser = signed_in("ada")
 
         run = use_everything(ada, agent, browser)
+        sign_in(MARKER, MARKER)
         if db == "sqlite":  # The server must take up a new key without a restart.
             assert sayso("keys", "rotate").code == 0
             assert MARKER in str(ada.get(f"/runs/{ada.start('failing', MARKER)}/events", limit=1))
@@ -117,6 +119,7 @@ def test_no_store_holds_a_payload_in_clear(db, engine, cast, signed_in, sayso, t
             Delivery.objects.filter(state="pending", destination__channel="webhook"),
         ]
         wait_for(lambda: not any(rows.exists() for rows in unsent), "the outbox")
+        metrics = ada.client.get(f"{site.url}/metrics").raise_for_status().content
         # A fault of Sayso's own, met while it holds payloads.
         with connection.cursor() as cursor:
             cursor.execute("ALTER TABLE approvals_decision RENAME COLUMN choice TO gone")
@@ -133,6 +136,7 @@ def test_no_store_holds_a_payload_in_clear(db, engine, cast, signed_in, sayso, t
         stores["sent"] = b" ".join(each.raw for each in receiver.requests)
         assert [name for name, stored in stores.items() if not holds(stored, CONTROL)] == []
         stores |= {"log": server.log.read_bytes(), "error pages": b" ".join(each.content for each in errors)}
+        stores["metrics"] = metrics
         if db == "postgresql":
             stores["Redis"] = commands_sent(redis_server, monitor)
             assert holds(stores["Redis"], run)

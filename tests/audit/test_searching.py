@@ -6,12 +6,14 @@ from console.audit import findings, searching
 from console.audit.searching import KINDS, Search
 from console.audit.spans import Span
 from console.data import erasing
-from people import chain, tokens
+from people import tokens
 from people.models import AdminEvent
 from runs import clock, holds, operating
 from runs.models import Event, Run
 from runs.models.journal import AUDITED
+from tests.people.visiting import sign_in
 from tests.support.browser import accessibility_violations
+from tests.support.fixtures import PASSWORD
 
 
 def titles(**where):
@@ -27,15 +29,22 @@ def test_the_record_is_searched_by_kind_person_tool_agent_and_time(engine, shop,
     holds.hold(cast.opal, "get_order")
     holds.release(cast.ada, "get_order")
     tokens.add_token(cast.ada, "fay")
-    with chain.admin_change(cast.fay) as record:
-        record("signin.succeeded", "fay")
+    for password in ("wrong", PASSWORD):
+        sign_in("fay", password)
     engine.move_clock(days=1)
     since = clock.now()
     shop.pay(100)
     engine.decide("abe", "reject")
 
-    fays = ["fay signed in", "Token added: fay", "Started refund", "fay approved refund", "User added: fay"]
-    assert titles(person="fay") == fays
+    fays = [
+        "fay signed in",
+        "Failed sign-in: fay",
+        "Token added: fay",
+        "Started refund",
+        "fay approved refund",
+        "User added: fay",
+    ]
+    assert (titles(person="fay"), titles(kind="signins")) == (fays, fays[:2])
     assert titles(person="max", kind="executions") == ["Started refund"]
     assert titles(person="opal") == ["Hold placed: get_order", "opal cancelled a run", "User added: opal"]
     assert titles(kind="decisions") == ["abe rejected refund", "fin approved refund", "fay approved refund"]
