@@ -18,6 +18,7 @@ from unittest.mock import patch
 import django
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+os.environ["SAYSO_LEASE_SECONDS"] = "600"  # It also limits a pause inside a transaction, and a batch is slow.
 django.setup()
 
 from django.db import connection, connections, transaction
@@ -34,6 +35,7 @@ from runs.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.journal import Change, Entry, Journal, Record, Type
+from runs.journal.journal import _mac
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
 from runs.starting import Request, start
@@ -99,6 +101,7 @@ class Batch:
         for append in original.appends:
             entries = [self.varied(record, renamed, requester, labels) for record in append]
             records += journal.append(Change(tuple(entries)))
+        journal.run.head_mac = _mac(journal.run)
         journal.run.undigested, journal.run.digested_seq = False, journal.run.head_seq
         self.digests.append(digests.Digest(journal.run, records))
         for approval in map(copy.copy, original.approvals):
@@ -156,6 +159,8 @@ def fill(times, kinds, weights, people):
     with (
         patch("runs.clock.now", batch.now),
         patch("runs.journal.journal.swap", batch.swap),
+        patch("runs.journal.journal._mac", lambda run: b""),  # Only the last is kept.
+        patch.object(Run, "__copy__", lambda run: run, create=True),
         patch("django.db.transaction.on_commit", lambda hook: None),
     ):
         for began in times:
