@@ -89,8 +89,7 @@ class Batch:
         return b""
 
     def new_id(self):
-        number = round(self.moment.timestamp() * 1e6) << 45 | chance.getrandbits(45)
-        return "".join(ids._DIGITS[number >> shift & 31] for shift in range(95, -5, -5))
+        return ids.id_at(round(self.moment.timestamp() * 1e6), chance.getrandbits(45))
 
     def add(self, original, began, requester):
         self.moment, records = began, []

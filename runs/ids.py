@@ -9,7 +9,12 @@ _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
 
 
 def new_id() -> str:
-    number = (time.time_ns() // 1000) << 45 | secrets.randbits(45)
+    return id_at(time.time_ns() // 1000, secrets.randbits(45))
+
+
+def id_at(microseconds: int, chance: int = 0) -> str:
+    """Without `chance`, the first id that a host can make at that time by its own clock."""
+    number = microseconds << 45 | chance
     return "".join(_DIGITS[number >> shift & 31] for shift in range(95, -5, -5))
 
 

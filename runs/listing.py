@@ -15,6 +15,7 @@ from runs import clock
 from runs.access import visible_runs
 from runs.behaviours import behaviours
 from runs.figures.periods import EPOCH, Span
+from runs.ids import id_at
 from runs.models import Run
 from runs.models.figures import Activity
 from runs.starting import LABEL_VALUE, MAX_LABELS
@@ -86,9 +87,10 @@ class RunFilter(Schema):
         since, until = _moment("since", self.since), _moment("until", self.until)
         if since and until and until <= since:
             raise Invalid("`until` must be later than `since`.", {"until": "too early"})
-        within = Q()
+        within, too_new = Q(), _too_new_for(until)
+        yield _between("id", None, too_new)
         if time == "active":
-            within = _between("hour", since and Span.HOUR.start(since), until)
+            within = _between("hour", since and Span.HOUR.start(since), until) & _between("run_id", None, too_new)
         else:
             yield _between("created_at" if time == "started" else "ended_at", since, until)
         # Saying that it has a tool lets the database use the index that only such rows are in.
@@ -115,7 +117,17 @@ def _named(column: str, name: str) -> Q:
     return Q((column, name)) if LABEL_VALUE.fullmatch(name) else Q(pk__in=[])
 
 
-def _between(column: str, since: datetime | None, until: datetime | None) -> Q:
+def _too_new_for(until: datetime | None) -> str | None:
+    """An id that no run begun by then can reach, unless its host's clock was a day ahead.
+
+    The list is read newest first, and would otherwise pass over every run since.
+    """
+    if until is None or not EPOCH < until < clock.now():
+        return None
+    return id_at(round((until + timedelta(days=1)).timestamp() * 1e6))
+
+
+def _between(column: str, since: datetime | None, until: datetime | str | None) -> Q:
     return Q(*((f"{column}__{how}", moment) for how, moment in (("gte", since), ("lt", until)) if moment))
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from urllib.parse import urlencode
+from functools import lru_cache, partial
+from urllib.parse import quote
 
 from django.http import HttpRequest
 from django.urls import reverse
@@ -14,6 +15,8 @@ from runs.figures.reading import sees_every_run
 from runs.listing import one_of
 
 Where = dict[str, str | int]
+# A page has hundreds of addresses, made of the same few values.
+_quoted = lru_cache(maxsize=1024)(partial(quote, safe=":"))
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,8 @@ class Scope:
         return self.narrowed(since=self._spelled(start), until=self._spelled(start + self.period.span.length))
 
     def address(self, where: Where) -> str:
-        given = {name: value for name, value in (self.where | where).items() if value != ""}
-        return f"{self.list_address}?{urlencode(given, safe=':')}"
+        given = (f"{name}={_quoted(str(value))}" for name, value in (self.where | where).items() if value != "")
+        return f"{self.list_address}?{'&'.join(given)}"
 
     def _spelled(self, moment: datetime) -> str:
         return f"{moment:%Y-%m-%dT%H:%M}" if self.period.span is Span.HOUR else f"{moment:%Y-%m-%d}"

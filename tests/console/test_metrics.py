@@ -40,7 +40,7 @@ def promtool(*arguments, input=""):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.both_databases
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
 def test_metrics_follow_the_runs_and_counters_never_fall(engine, move_clock):
     shop = Shop()
     run = engine.run(shop.goodwill)

@@ -60,6 +60,7 @@ def test_each_filter_finds_the_same_runs_on_the_page_and_in_the_api(engine, shop
         ({"kind": "child"}, "child"),
         ({"waiting_on": "refund"}, "held"),
         ({"until": "1d"}, "old three four"),
+        ({"until": "1d", "time": "active", "tool": "refund"}, "old"),
         ({"until": yesterday, "agent": "goodwill"}, "old"),
         ({"since": "24H", "time": "ended", "agent": "goodwill"}, "failed_write retried"),
         ({"since": "1d", "time": "active", "tool": "get_order"}, "failed_write retried held"),
