@@ -18,7 +18,7 @@ from sayso_client import Client, Pending
 from benchmarks.stage import percentile, print_table, stage
 
 POLICIES = "policies: [{name: small, tools: [refund], when: args.amount <= 20, then: allow}]"
-WARM_UP = 20
+WARM_UP = 10
 
 
 def refund(order_id: str, amount: float) -> dict:
@@ -47,10 +47,12 @@ def pending_actions(client, count):
     return actions
 
 
+def status(process, name):
+    return int(re.search(rf"{name}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+
+
 def holdings(site, web):
     """The web process's threads, database connections and megabytes. Linux only."""
-    status = Path(f"/proc/{web.pid}/status").read_text()
-    threads, kilobytes = (int(re.search(rf"{name}:\s+(\d+)", status)[1]) for name in ("Threads", "VmRSS"))
     if site.postgres:
         with psycopg.connect(site.env["SAYSO_DATABASE_URL"]) as database:
             others = "datname = current_database() AND pid <> pg_backend_pid()"
@@ -60,7 +62,7 @@ def holdings(site, web):
         for link in Path(f"/proc/{web.pid}/fd").iterdir():
             with suppress(FileNotFoundError):
                 connections += link.readlink().name.endswith("-wal")  # Each SQLite connection opens the log.
-    return threads, connections, kilobytes // 1024
+    return status(web, "Threads"), connections, status(web, "VmRSS") // 1024
 
 
 async def long_polls(site, web, token, actions):
@@ -72,12 +74,18 @@ async def long_polls(site, web, token, actions):
         writer.write("\r\n".join([*lines, f"Authorization: Bearer {token}", "", ""]).encode())
         return writer, asyncio.create_task(reader.read())
 
+    async def taken_in(action):
+        """A poll has a thread while its first answer is worked out. Wait for that, but not for ever."""
+        await (await send(action, 0))[1]
+        deadline = time.monotonic() + 10
+        while status(web, "Threads") > before[0] + 5 and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
     before, polls = holdings(site, web), []
     for number, action in enumerate(actions, 1):
         polls.append(await send(action, 30))
-        if number % 25 == 0:  # They arrive as fast as they are taken in.
-            await (await send(action, 0))[1]
-    await asyncio.sleep(2)
+        if number % 50 == 0 or number == len(actions):
+            await taken_in(action)
     during, waiting = holdings(site, web), sum(not answer.done() for _, answer in polls)
 
     began = time.perf_counter()
