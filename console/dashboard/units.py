@@ -33,7 +33,7 @@ def dollars(micros: int) -> str:
 
 def _round_up(number: int) -> int:
     """To a round number whose half is round too."""
-    tops = (step * 10**power // 10 for power in count() for step in (12, 16, 20, 30, 40, 60, 80, 100))
+    tops = (int(step * 10**power // 10) for power in count() for step in (12, 16, 20, 30, 40, 60, 80, 100))
     return next(top for top in tops if top >= number and top > 1 and top % 2 == 0)
 
 
