@@ -1,6 +1,7 @@
 """Plays a set of cases, in this process or spread over several."""
 
 import atexit
+import gc
 import multiprocessing
 import os
 import signal
@@ -87,6 +88,7 @@ def _play(plan: Plan, case: Case) -> Verdict:
 
 @cache
 def _stage(plan: Plan) -> tuple[Stage, OwnScores]:
+    gc.set_threshold(50_000)  # As the command's own process has it.
     atexit.register((stack := ExitStack()).close)
     return stack.enter_context(open_stage(plan.catalog(), plan.policies)), plan.own_scores()
 

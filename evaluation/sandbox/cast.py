@@ -7,11 +7,12 @@ from itertools import count
 from django.db import transaction
 
 from approvals.deciding import Answer, decide, refusal_for
+from approvals.judging import person
 from approvals.models import Approval
 from approvals.policies import store
 from approvals.policies.rules import Rule
 from people import accounts
-from people.chain import admin_change
+from people.chain import admin_change, authority
 from people.models import User
 from people.roles import COMMAND_LINE, Actor, Role
 
@@ -48,5 +49,7 @@ def _decider(approval: Approval) -> Actor:
 
 
 def _person(name: str, groups: list[str]) -> Actor:
-    user = User.objects.filter(username=name).first()
-    return (user or accounts.add_user(COMMAND_LINE, name, roles=_ROLES, groups=groups)).as_actor()
+    known = person(authority(), name)
+    if known.user_id or User.objects.filter(username=name).exists():
+        return known
+    return accounts.add_user(COMMAND_LINE, name, roles=_ROLES, groups=groups).as_actor()

@@ -1,10 +1,12 @@
 """A model that gives the replies that were written down for it."""
 
+from asyncio import sleep
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evaluation.cases import shape
 from evaluation.sandbox.driver import Driver
+from runs.engine import backoff
 from runs.engine.lease import Lease
 from runs.loop.providers import Model, Reply
 from runs.loop.transcript import Message
@@ -55,10 +57,20 @@ class WatchedModel(Model):
 
     client: Model
     before: Callable[[], None]
+    _failures: list[Exception] = field(default_factory=list)
 
     async def request(self, agent: Agent, messages: Iterable[Message], max_tokens: int) -> Reply:
         self.before()
-        return await self.client.request(agent, messages, max_tokens)
+        if self._failures:  # The sandbox skips the engine's backoff, and a real provider needs real time to recover.
+            delay = backoff.delay(agent.retry, len(self._failures), backoff.retry_after(self._failures[-1]))
+            await sleep(min(delay, agent.timeout / 2))
+        try:
+            reply = await self.client.request(agent, messages, max_tokens)
+        except Exception as error:
+            self._failures.append(error)
+            raise
+        self._failures.clear()
+        return reply
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self.client.price(input_tokens, output_tokens)

@@ -29,6 +29,7 @@ from runs.history import History
 from runs.journal import Journal
 from runs.loop.providers import Model
 from runs.models import Run
+from runs.states import State
 from sayso import Tool, ToolCall, codec
 
 
@@ -70,7 +71,7 @@ class Trial:
 
     @cached_property
     def trace(self) -> Trace:
-        return Reader().trace(Run.objects.filter(id__in=[run.id for run in self.runs]).order_by("id"))
+        return Reader().trace(run if run.state == State.COMPLETED else Run.objects.get(id=run.id) for run in self.runs)
 
     def hang(self) -> None:
         """Keeps a stand-in from returning until `release`, which the end of the trial calls too."""
@@ -93,10 +94,10 @@ class Trial:
         for _ in range(MAX_WAITS):
             self.driver.work(partial(self.meddler.point, self))
             self.runs[-1] = run = Run.objects.get(id=self.runs[-1].id)
-            if run.state == "completed":
+            if run.state == State.COMPLETED:
                 return True
-            pending = Approval.objects.filter(state=ApprovalState.PENDING).select_related("run")
-            if approval := pending.order_by("id").first():
+            if approval := Approval.objects.filter(state=ApprovalState.PENDING).order_by("id").first():
+                approval.run = run if approval.run_id == run.id else approval.run
                 if not self._attend_to(approval):
                     return False
             elif timer := self.driver.next_timer():

@@ -158,6 +158,18 @@ def test_a_live_model_is_asked_and_a_recorded_one_needs_no_key(play):
     assert play.trial.trace.answers[0][0] == "Recorded"
 
 
+def test_a_live_provider_is_given_real_time_to_recover(play, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr("evaluation.trials.replies.sleep", sleep)
+    agent = Agent("helper", model=Script(ConnectionError(), "Back.").model, retry=Retry(delay=8))
+    assert play("{agent: helper, input: Hi, follow_ups: [Again]}", agent, recorded=False).passed
+    assert [seconds >= 4 for seconds in waits] == [True]
+
+
 def test_a_trimmed_conversation_keeps_its_place_among_the_replies(play):
     replies = [{"say": "long " * 50, "calls": {"tool": "get_order", "args": {"order_id": each}}} for each in "ABCD"]
     results = [{"tool": "get_order", "result": {}}]
