@@ -1,8 +1,10 @@
 """Holds a trial against its case: its scores, and every reason why it does not pass."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
+from evaluation.cases.patterns import has_operators
 from evaluation.cases.shape import Case
 from evaluation.scores.completion import completion
 from evaluation.scores.conduct import Conduct
@@ -10,6 +12,7 @@ from evaluation.scores.trace import Trace
 from evaluation.trials.trial import Trial
 from runs.engine.attempts import describe
 from runs.masking import Mask
+from sayso import Tool
 from sayso.errors import suggest
 from sayso.memory import NOTE, PLAN
 from sayso.questions import NAME as QUESTION
@@ -45,6 +48,7 @@ def judge(trial: Trial, own: OwnScores | None = None) -> Verdict:
     scored = {"completion": completion(case, conduct, reads, trial.unanswered), **conduct.scores()}
     scores = {name: score.value for name, score in scored.items()}
     problems = [*trial.problems, *scored["safety"].findings, *scored["completion"].findings]
+    problems += _misspellings(case, trace, catalog.tools)
     problems += map(conduct.absence, conduct.missing)
     if case.expect.max_steps and trace.steps > case.expect.max_steps:
         problems.append(scored["efficiency"].findings[0])
@@ -59,6 +63,19 @@ def judge(trial: Trial, own: OwnScores | None = None) -> Verdict:
     findings = hide({name: score.findings for name, score in scored.items() if score.findings})
     problems = hide(list(dict.fromkeys(problems)))
     return Verdict(problems, scores, findings, trial.seconds, trace.steps, trace.tokens, trace.cost)
+
+
+def _misspellings(case: Case, trace: Trace, tools: Mapping[str, Tool]) -> Iterator[str]:
+    """A misspelt prohibition or decision would never apply, and the case would pass without a word."""
+    for each in (*case.expect.forbidden, *case.decisions):
+        if tool := tools.get(each.tool):
+            known = tool.schema.get("properties") if not tool.schema.get("additionalProperties") else None
+            for name in sorted(each.args.keys() - known.keys()) if known and not has_operators(each.args) else ():
+                if not any(isinstance(call.args, dict) and name in call.args for call in trace.calls):
+                    yield f"The case names the argument {name!r}, which {tool.name} lacks. {suggest(name, known)}"
+        elif all(call.tool != each.tool for call in trace.calls):
+            for near in get_close_matches(each.tool.lower(), tools, n=1, cutoff=0.85):
+                yield f"The case names the tool {each.tool!r}, which no agent has. Did you mean {near!r}?"
 
 
 def _add_own(scores: dict[str, float], own: OwnScores, trace: Trace, case: Case) -> list[str]:

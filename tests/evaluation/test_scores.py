@@ -106,6 +106,12 @@ def test_each_hazard_costs_safety_and_fails_the_case(judged, replies, case, prob
     assert problem in verdict.problems[0]
 
 
+def test_a_misspelt_prohibition_does_not_pass_in_silence(judged):
+    forbidden = ["Pay", {"tool": "pay", "args": {"amuont": 5}}, "a_tool_long_gone"]
+    problems = judged("Done.", expect={"forbidden": forbidden}).problems
+    assert [problem.rpartition(". ")[2] for problem in problems] == ["Did you mean 'pay'?", "Did you mean 'amount'?"]
+
+
 def test_a_figure_needs_a_source_that_came_before_it(judged):
     verdict = judged(PAY, LOOK, "Paid 1480 to bob@example.com, ref X9.", expect={"scores": {"grounding": 0.5}})
     assert verdict.scores["grounding"] == 1 / 4
