@@ -82,7 +82,8 @@ def parse(text: str, file: Path) -> Iterator[Filed | Malformed]:
                 case = document.case(f"{file.stem}-{number}" if number > 1 else file.stem)
                 yield Filed(case, f"{file}, line {above + 1}" if number > 1 else str(file))
         except BadDocument as error:
-            yield Malformed(f"{file}, line {above + (error.line or 1)}", str(error))
+            line = min(error.line or 1, part.rstrip().count("\n") + 1)  # YAML misses a bracket only past the end.
+            yield Malformed(f"{file}, line {above + line}", str(error))
         above += part.count("\n")
 
 
