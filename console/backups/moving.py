@@ -43,12 +43,14 @@ def move(folder: Path, on_copied: Callable[[str, int], None]) -> None:
 def _alone_with(file: Path) -> Iterator[None]:
     """SQLite grants this lock only while no other process has the file open."""
     database = environment.sqlite(file)
-    database["OPTIONS"] |= {"init_command": "PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT", "timeout": 1}
+    database["OPTIONS"] |= {"init_command": "PRAGMA locking_mode=EXCLUSIVE", "timeout": 1}
     connections.settings[_SOURCE] = connections.configure_settings({"default": database})["default"]
     try:
         with closing(connections[_SOURCE]) as source:
             try:
-                source.ensure_connection()
+                with source.cursor() as cursor:
+                    cursor.execute("BEGIN EXCLUSIVE")
+                    cursor.execute("COMMIT")
             except OperationalError as error:
                 raise Conflict(
                     f"{file} cannot be moved: {error}. Stop `sayso serve`, and run this as its user."
