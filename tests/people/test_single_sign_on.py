@@ -1,5 +1,6 @@
 """Against a real OpenID Connect provider on loopback."""
 
+from unittest.mock import patch
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -22,8 +23,8 @@ ROLES = " Staff = requester ; CN=Pay,OU=Teams=Approver, viewer;"
 def provider():
     from oidc_provider_mock import run_server_in_thread
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # For the provider, which otherwise insists on TLS.
+    with pytest.MonkeyPatch.context() as changes:
+        changes.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # For the provider, which otherwise insists on TLS.
         with (
             run_server_in_thread(require_client_registration=True, require_nonce=True) as server,
             httpx.Client(base_url=f"http://localhost:{server.server_port}", trust_env=False) as http,
@@ -113,7 +114,7 @@ def test_a_verified_address_or_an_admin_links_an_account_which_then_has_no_passw
     assert not is_in(val)
 
 
-def test_an_answer_that_was_not_asked_for_or_goes_wrong_signs_nobody_in(arrive, configure, caplog):
+def test_an_answer_that_was_not_asked_for_or_goes_wrong_signs_nobody_in(arrive, provider, configure, caplog):
     def refused(answer, advice, status=403):
         assert (answer.status_code, advice in answer.text, is_in(answer.client)) == (status, True, False), answer.text
 
@@ -122,12 +123,17 @@ def test_an_answer_that_was_not_asked_for_or_goes_wrong_signs_nobody_in(arrive, 
     refused(arrive(**staff, meddle=lambda url: url.replace("state=", "state=x")), "begun in another browser")
     refused(arrive(**staff, meddle=lambda url: url.replace("nonce=", "nonce=x")), "not accepted")
     refused(arrive(**staff, aud="another-client"), "not accepted")
+    refused(arrive(**staff, iss="https://another.example.com"), "not accepted")
+    [key] = provider.get("/jwks").json()["keys"]
+    other = {"keys": [key | {"n": key["n"][:20] + key["n"][20:40][::-1] + key["n"][40:]}]}
+    with patch("authlib.integrations.django_client.DjangoOAuth2App.fetch_jwk_set", return_value=other):
+        refused(arrive(**staff), "not accepted")
     refused(Client().get(CALLBACK), "begun in another browser")
     configure(OIDC_CLIENT_SECRET="wrong")
     refused(arrive(**staff), "SAYSO_OIDC_CLIENT_ID and its secret")
     configure(OIDC_ISSUER=f"http://127.0.0.1:{free_port()}")
     refused(Client().get("/accounts/sso/"), "check SAYSO_OIDC_ISSUER", 503)
-    assert "nonce" in caplog.text
+    assert all(cause in caplog.text for cause in ("nonce", "aud", "iss", "bad_signature"))
     assert recorded("signin.failed")[0]["reasons"] == {"single sign-on refused": 1}
 
 
