@@ -1,6 +1,6 @@
 """The metrics of how things stand just now."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import product
 from typing import Any
@@ -25,9 +25,9 @@ Series = Mapping[tuple[str, ...], float]
 def gauges(actor: Actor) -> Iterator[Metric]:
     now, runs, agents = clock.now(), visible_runs(actor), fleet.agents_for(actor)
     names, states = [agent.name for agent in agents], [state.value for state in (*LIVE, State.PAUSED)]
-    by_agent = dict.fromkeys(product(names), 0)
+    by_agent = _zeros(names)
 
-    pending, by_kind = listed(actor, "waiting"), dict.fromkeys(product(names, map(str, Kind)), 0)
+    pending, by_kind = listed(actor, "waiting"), _zeros(names, map(str, Kind))
     counts, ages = _backlog(pending, now, "created_at", "run__agent", "kind")
     yield _gauge("approvals_pending", "Approvals that wait for a person.", "agent kind", by_kind, counts)
     yield _gauge("approval_oldest_seconds", "The age of the oldest of them.", "agent kind", by_kind, ages)
@@ -37,7 +37,7 @@ def gauges(actor: Actor) -> Iterator[Metric]:
     yield _gauge("queue_oldest_seconds", "How long the oldest of them has been due.", "agent", by_agent, ages)
 
     counts = _counts(runs.filter(state__in=states), "agent", "state")
-    yield _gauge("runs", "Runs that have not ended.", "agent state", dict.fromkeys(product(names, states), 0), counts)
+    yield _gauge("runs", "Runs that have not ended.", "agent state", _zeros(names, states), counts)
     counts = _counts(runs.filter(stuck(now)), "agent")
     yield _gauge("runs_stuck", "Runs that should have moved in the last 5 minutes.", "agent", by_agent, counts)
     uncounted = runs.filter(undigested=True, leased=False).exclude(state=State.QUEUED)
@@ -55,6 +55,10 @@ def gauges(actor: Actor) -> Iterator[Metric]:
     if actor.agents is None:
         failing = destinations.failing().count()
         yield _gauge("destinations_failing", "Places that notifications cannot be delivered to.", "", {(): failing})
+
+
+def _zeros(*labels: Iterable[str]) -> Series:
+    return dict.fromkeys(product(*labels), 0)
 
 
 def _counts(rows: QuerySet[Any], *by: str) -> Series:

@@ -16,7 +16,7 @@ from runs import bulk, clock, starting
 from runs.access import find_run
 from runs.behaviours import behaviours
 from runs.listing import RunFilter
-from runs.models import PublishedAgent
+from runs.models import PublishedAgent, Run
 from runs.paging import Paging
 from runs.standing import standings
 from runs.states import Flag, State
@@ -30,7 +30,8 @@ _IN_FORM = (*_IN_SIGHT, "flag", "label", "requester", "tool", "version", "kind",
 
 @require_safe
 def runs(request: HttpRequest) -> HttpResponse:
-    actor, page, cursor, problem = actor_of(request), [], None, None
+    actor, cursor, problem = actor_of(request), None, None
+    page: list[Run] = []
     asked = [(name, value) for name in RunFilter.model_fields for value in request.GET.getlist(name) if value.strip()]
     try:
         page, cursor = Paging(cursor=request.GET.get("cursor"), limit=50).newest_first(_filter(asked).runs(actor))
