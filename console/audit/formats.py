@@ -24,6 +24,7 @@ ALTERED, ENDED, SIGNED = "export.altered", "export.ended", "export.signed"
 LONGEST_CELL = 32_000
 """Excel holds 32,767 characters in a cell, and reads what is over as the start of another row."""
 _CHUNK = 1 << 16
+_HARMLESS = re.compile(r"\w[\w.:+-]{0,200}", re.ASCII)
 # Also after a semicolon or a tab, where a spreadsheet that is set to split at those begins a cell.
 _FORMULA = re.compile(r"""(^|[;\t])(?=[\s"]*[=+\-@＝＋－＠])""")
 
@@ -51,14 +52,18 @@ def _csv_line(row: dict[str, Any]) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str):
+        return value or None
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat(timespec="microseconds")
-    return (value or None) if value is None or isinstance(value, str) else codec.plain(value)
+    return codec.plain(value)
 
 
 def _cell(value: Any) -> str:
     if value is None or value is False:
         return '""'
+    if isinstance(value, str) and _HARMLESS.fullmatch(value):  # Most cells, and several times as quick.
+        return f'"{value}"'
     if isinstance(value, list):
         value = " ".join(map(str, value))
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
