@@ -81,7 +81,7 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
     assert warnings_for([twin]) == {twin.approval.id: []}
 
 
-def test_children_go_with_their_conversation_and_forks_are_named(engine, shop, cast, sayso):
+def test_children_go_with_their_conversation_and_forks_are_named(engine, shop, cast, sayso, signed_in):
     @workflow
     def batch(ctx, input):
         return [each.output for each in ctx.map(shop.goodwill, input)]
@@ -92,9 +92,15 @@ def test_children_go_with_their_conversation_and_forks_are_named(engine, shop, c
     fork = engine.work(forking.fork(cast.opal, child.id, forking.Forking(3)))
     again = engine.work(forking.fork(cast.opal, fork.id, forking.Forking(3)))
     erasing.erase(cast.ada, again.id)
+    late = forking.fork(cast.opal, child.id, forking.Forking(3))
     assert LimitUse.objects.filter(operation__startswith=parent.id).count() == 2
 
-    assert erasing.erase(cast.ada, child.id) == erasing.Erasure(3, [fork.id])
+    assert erasing.erase(cast.ada, child.id) == erasing.Erasure(3, [fork.id, late.id])
+    engine.work()
+    engine.digest()
+    ada = signed_in("ada")
+    for path in ("/", "/runs/", f"/runs/{late.id}/", f"/runs/{fork.id}/compare/"):
+        assert ada.get(path).status_code == 200, path
     assert (output(fork), LimitUse.objects.filter(operation__startswith=parent.id).count()) == ({"refunded": 1}, 0)
     assert list(Verification().problems()) == []
     copies = [json.loads(line) for line in sayso("audit", "export").raw.splitlines() if b"step.copied" in line]
