@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from console.audit import seals
 from console.audit.spans import Span
@@ -76,9 +76,8 @@ class Search:
             *(Q(**{key: name}) for key, name in (("tool", self.tool), ("run__agent", self.agent)) if name)
         )
         if self.person and type is Type.INTENDED:  # An execution is its requester's, and each of its approvers'.
-            votes = Event.objects.filter(run=OuterRef("run"), approval=OuterRef("approval"), type=Type.DECIDED)
-            approved = Q(Exists(votes.filter(actor=self.person)), approval__gt="")
-            return events.filter(Q(run__requester__username=self.person) | approved)
+            approved = Event.objects.filter(type=Type.DECIDED, actor=self.person).values("approval")
+            return events.filter(Q(run__requester__username=self.person) | Q(approval__in=approved))
         return events.filter(actor=self.person) if self.person else events
 
     def _in_admin_chain(self) -> QuerySet[AdminEvent]:

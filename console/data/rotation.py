@@ -2,13 +2,15 @@
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from django.db import transaction
-from django.db.models import BinaryField, Count, QuerySet
+from django.db.models import BinaryField, QuerySet
 from django.db.models.functions import Substr
+from django.db.models.lookups import Exact
 
 from console import environment
 from people import keys
@@ -20,6 +22,8 @@ from runs import faults
 from runs.journal.walking import pages
 from runs.models import Run
 
+_KEY_ID = Substr("wrapped_key", 1, keys.ID_LENGTH, output_field=BinaryField())
+
 
 @dataclass
 class Rotation:
@@ -30,14 +34,13 @@ class Rotation:
 
 def usage() -> dict[bytes, int]:
     """How many runs each key wraps, by its id. The installation's own secrets count as one."""
-    counts = dict(_wrapped().values_list("key_id").annotate(count=Count("id")))
-    used = {bytes(key_id): count for key_id, count in counts.items()}
+    counts = Counter(map(bytes, Run.objects.filter(erased_at=None).values_list(_KEY_ID, flat=True).iterator()))
     own = bytes(Installation.objects.get().wrapped_secrets)[: keys.ID_LENGTH]
-    return used | {own: used.get(own, 0) + 1}
+    return counts + Counter([own])
 
 
 def left_behind() -> QuerySet[Run]:
-    return _wrapped().exclude(key_id=keys.ids()[0])
+    return Run.objects.filter(erased_at=None).exclude(Exact(_KEY_ID, keys.ids()[0]))
 
 
 def rotate(actor: Actor, advance: Callable[[int], None] = lambda count: None) -> Rotation:
@@ -80,11 +83,6 @@ def finish_in(file: Path) -> Path | None:
         _replace(retired, "".join(f"{key}\n" for key in dict.fromkeys(earlier + old)))
         _replace(file, f"{current}\n")
     return retired
-
-
-def _wrapped() -> QuerySet[Run]:
-    key_id = Substr("wrapped_key", 1, keys.ID_LENGTH, output_field=BinaryField())
-    return Run.objects.filter(erased_at=None).annotate(key_id=key_id)
 
 
 def _rewrap(run_ids: set[str], done: Rotation, *, skip_locked: bool) -> set[str]:

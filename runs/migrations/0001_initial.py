@@ -477,7 +477,7 @@ class Migration(migrations.Migration):
                     ("type", "run.cancelled"),
                     _connector="OR",
                 ),
-                fields=["type", "at"],
+                fields=["at", "type"],
                 name="audited_by_time",
             ),
         ),

@@ -143,9 +143,10 @@ class Event(models.Model):
             models.Index(fields=["args_hash"], condition=Q(type="call.intended"), name="intents_by_args"),
             models.Index(fields=["tool", "at"], condition=Q(type="call.intended"), name="intents_by_tool"),
             models.Index(fields=["run"], condition=Q(type="call.masked"), name="masks_by_run"),
-            # Not `type__in`, which SQLite would not match with a query for one type.
+            # Not `type__in`, which SQLite would not match with a query for one type. The time comes first, or
+            # SQLite would also take this index to look for one run's events of a type.
             models.Index(
-                fields=["type", "at"],
+                fields=["at", "type"],
                 condition=Q(*(("type", type) for type in AUDITED), _connector=Q.OR),
                 name="audited_by_time",
             ),

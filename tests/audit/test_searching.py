@@ -1,5 +1,4 @@
 import pytest
-from django.db import connection
 from playwright.sync_api import expect
 
 from console.audit import findings, searching
@@ -75,9 +74,10 @@ def test_every_type_that_is_searched_comes_from_an_index_that_reads_never_touch(
     shop.pay(1)
     assert sorted(type for kind in KINDS.values() for type in kind.types) == sorted(AUDITED)
     for type in AUDITED:
-        sql, values = Search()._in_journals(type).order_by("-at").query.sql_with_params()
-        with connection.cursor() as cursor:
-            assert "audited_by_time" in str(cursor.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall())
+        plan = Search(person="fay")._in_journals(type).order_by("-at").explain()
+        assert ("audited_by_time" in plan, "CORRELATED" in plan) == (True, False), plan
+    for others in ({"run_id": "a"}, {"args_hash__in": ["a", "b"], "at__gt": clock.now()}):
+        assert "audited_by_time" not in Event.objects.filter(type="call.intended", **others).explain()
     assert not Event.objects.filter(tool="get_order", type__in=AUDITED).exists()
 
 
