@@ -53,7 +53,8 @@ def _is_quiet(ada):
         response = ada.client.get("/runs", params={"state": state, "limit": 1})
         if not response.is_success or response.json()["items"]:
             return False
-    return True
+    # Between those requests, a run may have moved to a state that was already asked about.
+    return all(run["state"] in ("completed", "failed", "cancelled") for run in ada.every("/runs"))
 
 
 def _breaches(site, ledger, staff, found):
