@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sayso.errors import DefinitionError, InvalidValue
@@ -40,16 +40,23 @@ class Schema:
         filled: dict[str, Any] = self.with_defaults(args)
         return filled
 
-    def with_defaults(self, value: Any, part: Any = None) -> Any:
-        part = self.resolve(self.document if part is None else part)
+    def with_defaults(self, value: Any) -> Any:
+        """Less any default that the schema itself refuses, as many do with null for "not given"."""
+        filled = self._filled(value, self.document, "", ())
+        refused = [f"{place}." for place in self.problems(filled)] if filled != value else []
+        return self._filled(value, self.document, "", refused) if refused else filled
+
+    def _filled(self, value: Any, part: Any, path: str, refused: Sequence[str]) -> Any:
+        part = self.resolve(part)
         if isinstance(value, list):
-            return [self.with_defaults(item, part.get("items", {})) for item in value]
+            return [self._filled(item, part.get("items", {}), f"{path}{n}.", refused) for n, item in enumerate(value)]
         if not isinstance(value, dict):
             return value
         properties = part.get("properties", {})
-        filled = {name: self.with_defaults(item, properties.get(name, {})) for name, item in value.items()}
+        filled = {key: self._filled(item, properties.get(key), f"{path}{key}.", refused) for key, item in value.items()}
         for name, described in properties.items():
-            if name not in filled and isinstance(described, dict) and "default" in described:
+            has_default = name not in filled and isinstance(described, dict) and "default" in described
+            if has_default and not any(place.startswith(f"{path}{name}.") for place in refused):
                 filled[name] = copy.deepcopy(described["default"])
         return filled
 
