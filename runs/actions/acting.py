@@ -23,6 +23,7 @@ from runs.journal import Change, Entry, Type
 from runs.models import Action, Run
 from runs.states import LIVE, Pause, State, StepKind, StepState
 from runs.steps import Step
+from sayso import codec
 from sayso.tools import Effect
 
 
@@ -177,11 +178,13 @@ def _report(writer: Writer, step: Step, given: ResultIn) -> bool:
     tried = Try(tending.tool_for(step), step.args, intent.data["attempt"])
     is_unsure = given.unknown and tried.tool.effect is not Effect.READ
     doubt = step.doubts.get(tried.number)
+    if given.ok and step.state is StepState.FAILED and tried.number in step.answered:
+        raise Conflict("This claim was answered already, with `ok: false`: the record says that nothing happened.")
     # Otherwise it is a repeat: the attempt's end is known, or all that was said is that it is not.
     if tried.number not in step.answered and not (is_unsure and doubt and doubt.returned):
         ending = Ending.RETURNED if given.ok else Ending.RAISED if is_unsure else Ending.FAILED
         took = min(round((clock.now() - intent.at).total_seconds() * 1000), 2**31 - 1)
-        error = "" if given.ok else (given.error or "Its agent gave no reason.")[:10_000]
+        error = "" if given.ok else codec.as_text(given.error or "Its agent gave no reason.")[:10_000]
         outcome = Outcome(ending, given.result, error, duration_ms=took).bounded(tried.tool.effect)
         patterns = redaction.patterns_under(writer.journal.authority)
         writer.decide(outcomes.conclude(writer.run, step, tried, outcome.scrubbed(patterns)))

@@ -3,26 +3,29 @@
 import json
 from typing import Any
 
-from people.refusals import Invalid
+from people.refusals import Forbidden, Invalid
 from runs.actions.schemas import ActionIn, PreviewIn
 from runs.engine import previews
 from runs.engine.attempts import Ending, Outcome
-from runs.models import PublishedTool
+from runs.models import PublishedAgent, PublishedTool
 from sayso import Preview, Retry, Tool, codec, questions
 from sayso.errors import DefinitionError, InvalidValue
 from sayso.tools import Effect
 
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number"}
+_MILDEST_FIRST: list[str] = [Effect.READ, Effect.IDEMPOTENT, Effect.WRITE]
 
 
 def declaration(action: ActionIn) -> dict[str, Any]:
     """What the step's first event stores. A hosted tool of the same name cannot be passed off as something milder."""
+    if PublishedAgent.objects.filter(name=action.agent).exclude(kind="outside").exists():
+        raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
     if action.tool == questions.NAME:
         raise Invalid(f"tool: The name {questions.NAME!r} is Sayso's own.", {"tool": "reserved"})
     effect, reversible = str(action.effect), action.reversible
     known = PublishedTool.objects.filter(name=action.tool).first()
     if known and not known.outside:
-        effect, reversible = known.effect if effect == Effect.READ else effect, reversible and known.reversible
+        effect, reversible = max(effect, known.effect, key=_MILDEST_FIRST.index), reversible and known.reversible
     schema = action.schema_ or _inferred(action.args)
     declared = {
         "effect": effect,

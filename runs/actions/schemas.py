@@ -2,13 +2,22 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from runs.schemas import Body
 from sayso.options import NAME
 
 MAX_CLAIM_SECONDS = 7 * 86400
 _NAME = f"^{NAME.pattern}$"
+
+
+class _Sent(Body):
+    @field_validator("*", mode="before")
+    @classmethod
+    def _default_for_null(cls, value: Any, about: ValidationInfo) -> Any:
+        """Many languages send null for what was not set."""
+        field = cls.model_fields[str(about.field_name)]
+        return field.get_default() if value is None and not field.is_required() else value
 
 
 class PreviewIn(Body):
@@ -26,7 +35,7 @@ class MessageIn(BaseModel):
     content: Any = ""
 
 
-class ActionIn(Body):
+class ActionIn(_Sent):
     agent: str = Field(pattern=_NAME)
     thread: str = Field(min_length=1, max_length=500, description="Your name for the conversation or job.")
     key: str = Field(min_length=1, max_length=500, description="Your name for this call within the thread.")
@@ -46,17 +55,17 @@ class ActionIn(Body):
     timeout: float = Field(default=60, gt=0, le=MAX_CLAIM_SECONDS, description="Of that claim, in seconds.")
 
 
-class ClaimIn(Body):
+class ClaimIn(_Sent):
     claim_key: str = Field(min_length=1, max_length=500, description="Make it up afresh, and repeat it in a retry.")
     timeout: float = Field(default=60, gt=0, le=MAX_CLAIM_SECONDS, description="Seconds until no result is unknown.")
     basis: Any = Field(default=None, description="The facts now. If they differ from the preview's, it is asked again.")
     preview: PreviewIn | str | None = Field(default=None, description="A fresh preview, of the arguments to run.")
 
 
-class ResultIn(Body):
+class ResultIn(_Sent):
     ok: bool = Field(description="False means that nothing happened, unless `unknown` is true.")
     result: Any = None
-    error: str | None = None
+    error: Any = Field(default=None, description="Text, or any JSON, which becomes text.")
     unknown: bool = Field(default=False, description="It failed, and may have taken effect.")
     claim_key: str | None = Field(default=None, max_length=500, description="Which claim this answers.")
 

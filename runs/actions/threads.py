@@ -5,7 +5,6 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from people.refusals import Forbidden
 from people.roles import Actor
 from runs import clock, starting
 from runs.actions.schemas import ActionIn, MessageIn
@@ -49,9 +48,7 @@ def news(history: History, given: list[MessageIn] | None) -> Change:
 def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None) -> Run:
     described = {"kind": "outside", "version": "", "budget": {"steps": STEPS}}
     agent = PublishedAgent.objects.get_or_create(name=action.agent, defaults=described)[0]
-    if agent.kind != "outside":
-        raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
-    labels = action.labels or {}
+    labels = action.labels or (earlier.labels if earlier else {})
     starting.check(starting.Request(agent.name, None, action.context, labels), agent)
     run = starting.new_run(actor, agent.name, labels, traceparent)
     run.outside = True

@@ -8,6 +8,7 @@ from approvals.notifications import destinations
 from runs import holds, operating
 from runs.actions import folds
 from runs.models import Run
+from sayso import Agent
 from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL, events, history, together
 from tests.support.shop import Shop
@@ -248,3 +249,53 @@ def test_secrets_are_masked_for_people_and_kept_for_the_agent(bot, signed_in):
     assert "I will check it." in pages[0]
     assert "987654" not in "".join(pages) + bot.api.get(f"/runs/{action['run']}/events").text
     assert action["args"] == {"pin": "987654"}
+
+
+@pytest.mark.parametrize("how", ["cancelled", "expired", "rejected while paused"])
+def test_webhooks_hear_of_it_in_a_thread_that_has_stopped(engine, bot, cast, how):
+    destinations.add(cast.ada, Channel.WEBHOOK, "http://127.0.0.1:9/hook")
+    engine.set_policies("policies: [{name: all, then: ask, timeout: 1h, on_timeout: cancel}]")
+    action = bot.ask()
+    if how == "cancelled":
+        operating.cancel(cast.opal, action["run"])
+    elif how == "expired":
+        engine.after(hours=2)
+    else:
+        operating.pause(cast.opal, action["run"])
+        engine.decide("abe", "reject")
+    assert [notice.about.split()[0] for notice in Notice.objects.filter(type="action.decided")] == [action["id"]]
+    assert Run.objects.get().due_at is None
+
+
+def test_null_is_as_good_as_left_out_and_an_error_may_be_any_json(engine, bot):
+    engine.set_policies(ALLOW_ALL)
+    action = bot.ask(**dict.fromkeys(["effect", "schema", "preview", "context", "messages", "secret", "timeout"]))
+    assert bot.claim(action, timeout=None, basis=None).status_code == 200
+    assert bot.report(action, False, error={"code": 7}, unknown=None).json()["reason"] == '{"code": 7}'
+
+
+def test_a_success_is_not_swallowed_by_the_failure_before_it(bot, claimed):
+    bot.report(claimed, False)
+    assert "nothing happened" in problem(bot.report(claimed), 409)
+
+
+def test_a_default_that_its_own_schema_refuses_is_not_filled_in(engine, bot):
+    described = {"amount": {}, "memo": {"type": "string", "default": None}, "unit": {"default": "EUR"}}
+    action = bot.ask(schema={"properties": described})
+    engine.decide("abe", "edit", args={"amount": 3})
+    assert bot.claim(action).json()["args"] == {"amount": 3, "unit": "EUR"}
+
+
+def test_the_policies_see_the_same_thread_after_it_was_idle(engine, bot):
+    engine.set_policies("policies: [{name: live, when: '\"live\" in run.labels', then: deny}, {name: a, then: allow}]")
+    first = bot.ask(labels={"live": "yes"})
+    engine.after(hours=2)
+    later = bot.ask("later")
+    assert (later["run"] != first["run"], first["state"], later["state"]) == (True, "denied", "denied")
+
+
+def test_nothing_passes_for_what_is_hosted(engine, bot):
+    engine.set_policies("policies: [{name: mild, when: tool.effect != 'write', then: allow}]")
+    assert bot.ask(agent="clerk", tool="refund", effect="idempotent")["state"] == "pending"
+    engine.load(Agent("clerk", model="test"))
+    assert "runs itself" in problem(bot.send("next", agent="clerk"), 403)
