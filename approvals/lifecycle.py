@@ -19,7 +19,7 @@ from runs.gate import Proposal, Verdict
 from runs.history import History
 from runs.ids import new_id
 from runs.journal import Change, Entry, Record, Type
-from runs.masking import Mask, secret_values
+from runs.masking import Mask, mask_of, secret_values
 from runs.models import Event, Run
 from runs.steps import Step
 from sayso.questions import Question
@@ -137,7 +137,8 @@ def _words(run: Run, history: History, step: Step, texts: list[Any], secret: Seq
     """Search must not confirm a guess at a secret, so it knows only what is shown."""
     newest = {"names": secret, "values": secret_values(secret, texts[0])}
     mask = Mask.of([history.secrets, newest], redaction.patterns())
-    return search.index(step.label, run.agent, history.requester, mask.value(texts))
+    shown = mask.value(texts) if run.conversation == run.id else mask_of(run).value(mask.value(texts))
+    return search.index(step.label, run.agent, history.requester, shown)
 
 
 def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None, expires_in: float | None) -> Change:

@@ -124,6 +124,10 @@ def end(journal: Journal, reason: str, by: str = "") -> None:
     """Cancel a locked run and its descendants."""
     with locked(journal.run.parent_id) if journal.run.parent_id else nullcontext() as parent:
         _cancel(journal, parent, reason, by)
+    # One that an operator resumed may be at work below a run that has ended.
+    while stray := journal.run.descendants.exclude(state__in=ENDED).order_by("lineage").first():
+        with locked(stray.id) as below:
+            end(below, f"Run {journal.run.id}, which it descends from, was cancelled.", by)
 
 
 def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str) -> None:

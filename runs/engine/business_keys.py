@@ -13,7 +13,7 @@ from runs.engine.lease import Waiting
 from runs.engine.pacing import MustWait
 from runs.history import History
 from runs.journal import Change, Record, Stale, Type
-from runs.masking import Mask
+from runs.masking import Mask, mask_of
 from runs.models import BusinessKey, Run
 from runs.states import StepKind, StepState, Wait
 from runs.steps import Step
@@ -37,7 +37,7 @@ class Claim:
     first: Step | None = None
     """Another call that has used the key or still may."""
     mask: Mask = field(default_factory=Mask)
-    """The secrets of that call's run, which do not pass to another."""
+    """The secrets of that call's conversation, which do not pass to another run."""
 
 
 def digest(tool: Tool, args: dict[str, Any]) -> str:
@@ -60,8 +60,8 @@ def look_up(run: Run, step: Step, tool: Tool, digest: str) -> Claim:
     if holder.run.erased_at:
         first, mask = _remembered(holder), Mask()
     else:
-        theirs = History.of(holder.run)
-        first, mask = _step_of(holder, theirs), Mask() if holder.run_id == run.id else Mask.of([theirs.secrets], ())
+        first = _step_of(holder, History.of(holder.run))
+        mask = Mask() if holder.run_id == run.id else mask_of(holder.run)
     if first is None or (first.settled and not ((done := _done_at(first)) and clock.now() <= done + free.window)):
         return free
     return replace(free, first=first, mask=mask)

@@ -74,7 +74,8 @@ def _misfit(to: Delegation, asked: Any) -> str | None:
     if not isinstance(asked, dict) or asked.keys() != {"input"}:
         return "It takes one argument, `input`."
     if not isinstance(to.to, Workflow):
-        return "input: is empty" if to.to and not codec.as_text(asked["input"] or "").strip() else None
+        is_empty = asked["input"] is None or not codec.as_text(asked["input"]).strip()
+        return "input: is empty" if to.to and is_empty else None
     try:
         if to.to.input:
             to.to.input.validate(asked["input"])

@@ -260,3 +260,54 @@ def test_a_failed_child_can_be_made_good_only_while_its_map_waits(engine, cast):
         engine.after(minutes=2)
     assert [state for state, _ in output(engine.work(run))] == ["completed", "completed", "failed"]
     assert [each.state for each in run.children.all()] == ["completed"] * 3
+
+
+def test_cancelling_reaches_a_run_that_was_resumed_below_a_failed_one(engine, cast):
+    shop = Shop()
+    shop.faults = [ToolError("Closed")]
+
+    @workflow
+    def clerk(ctx, input):
+        return ctx.call(shop.refund, order_id="A1", amount=5)
+
+    @workflow
+    def head(ctx, input):
+        return ctx.delegate("boss", input)
+
+    run = team(engine, head, boss_of(clerk), clerk, policies=ALLOW_ALL)
+    lowest = operating.resume(cast.opal, run.descendants.get(agent="clerk").id, operating.Resumption())
+    operating.cancel(cast.opal, run.id)
+    assert (engine.work(lowest).state, shop.refunds) == ("cancelled", [])
+
+
+@pytest.mark.parametrize(("input", "state"), [([], "completed"), (0, "completed"), (" ", "failed"), (None, "failed")])
+def test_a_model_may_be_handed_whatever_it_may_be_started_with(engine, input, state):
+    reviewer = Agent("reviewer", model=Script("Fine.").model)
+    assert team(engine, boss_of(reviewer), reviewer, input=input).state == state
+
+
+def test_a_parents_secret_does_not_get_out_through_its_child(engine, api):
+    @tool(effect="read", secret=["pin"])
+    def unlock(pin: str) -> None:
+        """Unlock the till."""
+
+    @tool(key=lambda args: "once")
+    def post(text: str) -> str:
+        """Post a line."""
+        return text
+
+    @workflow
+    def clerk(ctx, input):
+        return ctx.call(post, text=input)
+
+    @workflow
+    def boss(ctx, input):
+        ctx.call(unlock, pin=input)
+        return ctx.delegate(clerk, f"Opened with {input}")
+
+    team(engine, boss, clerk, input="swordfish")
+    assert [len(api("val").items("/approvals", q=word)) for word in ("opened", "swordfish")] == [1, 0]
+    engine.decide("abe", "approve")
+    engine.work()
+    stranger = engine.work(engine.start(clerk, "Hello"))
+    assert output(stranger) == "Opened with ••••••"
