@@ -96,8 +96,8 @@ def _check(how: Forking, agent: PublishedAgent, history: History) -> None:
             problems[name] = "is for a model agent, and this one is a workflow"
         elif text is not None and len(text) > longest:
             problems[name] = f"may be at most {longest:,} characters long"
-    if how.model is not None and not how.model.strip():
-        problems["model"] = "is empty; give a name like openai:gpt-4.1"
+    if how.model is not None and not (how.model.strip() and how.model.strip().isprintable()):
+        problems["model"] = "is empty or not one line of text; give a name like openai:gpt-4.1"
     if problems:
         raise Invalid("; ".join(f"{place}: {text}" for place, text in problems.items()) + ".", problems)
     if how.input is not KEEP:

@@ -52,6 +52,10 @@ def state_at(run: Run, number: int) -> Snapshot:
     if not 1 <= number <= len(whole.steps) + 1:
         raise NotFound(f"This run has no step {number}.")
     step = whole.step(number)
+    is_copy = bool(step and step.ending and step.ending.copied)
+    if is_copy and run.forked_from and not run.forked_from.erased_at:  # A fork may have another input and prompt.
+        return state_at(run.forked_from, number)
+    own = {} if is_copy else whole.fork
     before = _before(records, number)
     history = History(before)
     reply = whole.steps[step.turn - 1] if step else None
@@ -67,7 +71,7 @@ def state_at(run: Run, number: int) -> Snapshot:
         messages = Window(earlier, seen).view(None, left_out).messages
     models = [
         reply.outcome.get("model") if reply else None,
-        whole.fork.get("model"),
+        own.get("model"),
         *(version.models_used if version else []),
     ]
     ends = step.ending.seq if step and step.ending else len(records)
@@ -84,7 +88,7 @@ def state_at(run: Run, number: int) -> Snapshot:
         ],
         version=claim.get("version", ""),
         model=next(filter(None, models), ""),
-        instructions=whole.fork.get("instructions", mask_of(run).value(version.text) if version else ""),
+        instructions=own.get("instructions", mask_of(run).value(version.text) if version else ""),
     )
 
 

@@ -43,11 +43,12 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "", tracepar
     actor.require(Role.REQUESTER, "start a run")
     agent = find_agent(actor, request.agent.strip())
     check(request, agent)
-    run, context = new_run(actor, agent.name, request.labels, traceparent), request.context or {}
+    run = new_run(actor, agent.name, request.labels, traceparent)
+    data = {"input": request.input, "context": request.context or {}, "labels": request.labels}
+    data["budget"] = request.budget
     if request.continues is not None:
-        run.continues, context = _continued(actor, request.continues.strip(), request.context)
-        run.conversation = run.continues.conversation
-    data = {"input": request.input, "context": context, "labels": request.labels, "budget": request.budget}
+        run.continues, inherited = _continued(actor, request.continues.strip(), request.context)
+        run.conversation, data = run.continues.conversation, data | inherited
     if idempotency_key:
         run.idempotency_key = keyring().keyed_hash("idempotency", actor.name, idempotency_key)
         data["request"] = keyring().keyed_hash(vars(request))
@@ -121,6 +122,7 @@ def check(request: Request, agent: PublishedAgent) -> None:
 
 
 def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple[Run, dict[str, Any]]:
+    """That run, and what passes on from it. A fork's later turns know no more of its original's writes than it does."""
     try:
         earlier = find_run(actor, run_id)
     except NotFound as error:
@@ -128,10 +130,10 @@ def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple
     if earlier.parent_id or earlier.outside:
         kind = f"a child of run {earlier.parent_id}; continue that one" if earlier.parent_id else "an outside agent's"
         raise Invalid(f"continues: This run is {kind}.", {"continues": "not a turn of a conversation"})
-    context = Journal(earlier).select(seq=1)[0].data["context"]
-    if given and given != context:
+    created = Journal(earlier).select(seq=1)[0].data
+    if given and given != created["context"]:
         raise Invalid("A run that continues another has that run's context. Leave `context` out, or send the same.")
-    return earlier, context
+    return earlier, {name: created[name] for name in ("context", "originals") if name in created}
 
 
 def _line_up(actor: Actor, run: Run, deadline: float | None) -> Change:
@@ -142,9 +144,10 @@ def _line_up(actor: Actor, run: Run, deadline: float | None) -> Change:
         if first.run.erased_at:
             raise Erased(first.run)
         turns = Run.objects.filter(conversation=run.conversation, parent=None).order_by("id")
-        line = [turns.get(id=run.continues.id)]
-        for turn in turns.filter(id__gt=run.continues.id):
-            line += [turn] if turn.continues_id == line[-1].id else []
+        # Where a turn was continued twice, the later branch counts.
+        following, line = {turn.continues_id: turn for turn in turns}, [turns.get(id=run.continues.id)]
+        while turn := following.pop(line[-1].id, None):
+            line.append(turn)
         if not (open_turns := [turn for turn in line if not turn.ended]):
             return Change()
         run.continues = find_run(actor, line[-1].id)

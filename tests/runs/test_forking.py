@@ -186,3 +186,24 @@ def test_a_copied_step_that_is_tried_again_is_the_forks_own(engine, cast, throug
     operating.resume(cast.opal, forked.id, operating.Resumption())
     engine.work()
     assert (engine.pending()[0].approval.run.root_id, shop.refunds) == (forked.id, [])
+
+
+def test_a_turn_that_continues_a_fork_asks_before_it_writes(engine, cast):
+    shop = Shop()
+    _, agent = supporting(shop, REFUND, "Refunded.", "Shall I?", REFUND)
+    forked = engine.work(fork(cast.opal, engine.run(agent, policies=ALLOW_ALL).id, Forking(1)))
+    [asked] = engine.pending(engine.work(engine.start(agent, "Yes.", continues=forked.id)))
+    assert (shop.amounts, asked.shown["done_by_original"]) == ([5], True)
+
+
+def test_a_models_name_is_printable(engine, cast):
+    run = engine.run(supporting(Shop(), "Hello.")[1])
+    with pytest.raises(Invalid, match="model"):
+        fork(cast.opal, run.id, Forking(1, model="openai:a\0b"))
+
+
+def test_a_copied_step_is_not_shown_with_the_forks_prompt(engine, cast):
+    run = engine.run(supporting(Shop(), call("get_order", order_id="A1"), "Paid.")[1])
+    forked = engine.work(fork(cast.opal, run.id, Forking(3, instructions="Be dear.")))
+    again = engine.work(fork(cast.opal, forked.id, Forking(3, instructions="Be brief.")))
+    assert [state_at(again, number).instructions for number in (1, 2, 3)] == ["Be kind.", "Be kind.", "Be brief."]
