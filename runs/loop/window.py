@@ -15,10 +15,18 @@ from sayso import codec
 
 _BYTES_PER_TOKEN = 4
 _WRITES_LISTED = 20
+_LISTED_CHARACTERS = 500
 
 
 def tokens_in(value: object) -> int:
     return len(codec.encode(value)) // _BYTES_PER_TOKEN
+
+
+def _listed(write: dict[str, object]) -> dict[str, object]:
+    """A write in the notice, which must not bring back what was left out to save room."""
+    text = codec.as_text(write["args"])
+    args = write["args"] if len(text) <= _LISTED_CHARACTERS else f"{text[:_LISTED_CHARACTERS]}…"
+    return {"tool": write["tool"], "args": args}
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Window:
             self._add(latest)
             for call in calls:
                 own = [{"tool": call.tool, "args": call.args}] if call.intent and call.state is StepState.DONE else []
-                self._writes += [{"tool": w["tool"], "args": w["args"]} for w in call.outcome.get("writes", own)]
+                self._writes += map(_listed, call.outcome.get("writes", own))
             self._next, latest = following.number, []
         return [*latest, *transcript.notes(history, 0)]
 

@@ -2,6 +2,7 @@
 
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
+from runs import starting
 from runs.snapshots import state_at
 from sayso import Agent, tool
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
@@ -53,3 +54,22 @@ def test_turns_sent_while_one_waits_line_up(engine, api):
     engine.decide("abe", "approve")
     assert output(engine.work(first)) == "One."
     assert [part.content for part in script.parts[-4:]] == ["One.", "b", "Two.", "c"]
+
+
+def test_the_notice_stays_small_however_large_the_writes_were(engine):
+    @tool
+    def save(name: int, text: str) -> None:
+        """Save a file."""
+
+    script = Script(*(call("save", name=n, text="x" * 20_000) for n in range(8)), "Saved.")
+    engine.run(Agent("writer", model=script.model, tools=[save], window=12_000), policies=ALLOW_ALL)
+    notice = script.parts[1].content
+    assert (notice.count('"save"'), len(notice) < 8000) == (7, True)
+
+
+def test_the_line_holds_when_a_turn_with_an_earlier_id_arrives_later(engine, monkeypatch):
+    agent = Agent("support", model=Script(call("refund", order_id="A1", amount=5)).model, tools=Shop().tools)
+    first = engine.run(agent)
+    slow, quick, last = sorted(starting.new_id() for _ in range(3))
+    monkeypatch.setattr(starting, "new_id", iter([quick, slow, last]).__next__)
+    assert [engine.start(agent, continues=first.id).continues_id for _ in range(3)] == [first.id, quick, slow]
