@@ -10,7 +10,7 @@ from tests.system.caller import Caller
 EXAMPLE = Path(__file__).parents[2] / "examples" / "accounts_payable"
 DYING = f"""
 import os, sys
-sys.path.append({str(EXAMPLE)!r})
+sys.path.insert(0, {str(EXAMPLE)!r})
 import books
 from agents import pay_invoice, payment_run
 
