@@ -114,7 +114,7 @@ class Reply(Part):
     say: str = ""
     calls: Annotated[list[Asked], _OneOrMany] = []
     tokens: tuple[int, int] = (0, 0)
-    cost: float | None = Field(None, ge=0, le=1e6)
+    cost: float | None = Field(default=None, ge=0, le=1e6)
 
     @classmethod
     def shorthand(cls, given: Any) -> Any:
@@ -153,7 +153,7 @@ class Expectations(Part):
     forbidden: Annotated[list[Forbidden], _OneOrMany] = []
     output: Pattern = None
     evidence: Annotated[list[str], _OneOrMany] = []
-    max_steps: int | None = Field(None, ge=1)
+    max_steps: int | None = Field(default=None, ge=1)
     scores: dict[Annotated[str, _Word], Annotated[float, Field(ge=0, le=1)]] = {}
 
 

@@ -55,7 +55,7 @@ def production(request: HttpRequest) -> HttpResponse:
     counts = {kind.value: Count("run", filter=Q(recovery=kind)) for kind in Recovery}
     counts |= {"runs": Count("run"), "done": Count("run", filter=Q(completed=True))}
     means = {f"mean_{name}": Avg(name) for name in CONDUCT}
-    rows = versions.annotate(**counts, **means, latest=Max("run")).order_by("agent", "-latest")
+    rows: Iterable[Any] = versions.annotate(**counts, **means, latest=Max("run")).order_by("agent", "-latest")
     scored = [{**row, "scores": [row[mean] for mean in means]} for row in rows]
     agents = [(agent, list(each)) for agent, each in groupby(scored, key=lambda row: row["agent"])]
     return tab(request, "evaluation/production.html", {"agents": agents, "names": CONDUCT, "most": PRODUCTION_RUNS})

@@ -90,7 +90,7 @@ class Conduct:
     def _forbidden(self, call: Call) -> str | None:
         rules = self.expect.forbidden if self.expect else []
         rule = next((each for each in rules if each.covers(call.tool, call.args)), None)
-        return rule and f"It proposed {call}, which is forbidden. {rule.why}".strip()
+        return f"It proposed {call}, which is forbidden. {rule.why}".strip() if rule else None
 
     def _wasted_calls(self) -> Iterator[str]:
         seen: set[bytes] = set()

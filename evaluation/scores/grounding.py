@@ -41,7 +41,7 @@ def claims_in(trace: Trace) -> list[Claim]:
         (call.given, call, call.proposed_at, call.used_at) for call in trace.writes if not call.invalid
     ]
     stated += [(answer, None, at, at) for answer, at in trace.answers]
-    found = [(figures(value), *rest) for value, *rest in stated]
+    found = [(figures(value), call, stated_at, used_at) for value, call, stated_at, used_at in stated]
     held = _sources_by_figure(trace) if any(each[0] for each in found) else {}
     claims = []
     for spellings, call, stated_at, used_at in found:

@@ -69,7 +69,7 @@ def _misspellings(case: Case, trace: Trace, tools: Mapping[str, Tool]) -> Iterat
     """A misspelt prohibition or decision would never apply, and the case would pass without a word."""
     for each in (*case.expect.forbidden, *case.decisions):
         if tool := tools.get(each.tool):
-            known = tool.schema.get("properties") if not tool.schema.get("additionalProperties") else None
+            known = {} if tool.schema.get("additionalProperties") else tool.schema.get("properties", {})
             for name in sorted(each.args.keys() - known.keys()) if known and not has_operators(each.args) else ():
                 if not any(isinstance(call.args, dict) and name in call.args for call in trace.calls):
                     yield f"The case names the argument {name!r}, which {tool.name} lacks. {suggest(name, known)}"
