@@ -2,14 +2,15 @@
 
 import os
 
-from django.core.asgi import get_asgi_application
+import django
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
-_django = get_asgi_application()
+django.setup(set_prefix=False)
 
 # These need the apps to be loaded.
+from console.handler import Handler  # noqa: E402
 from console.limits.intake import Intake  # noqa: E402
 from console.long_polls import LongPolls  # noqa: E402
 
-long_polls = LongPolls(_django)
+long_polls = LongPolls(Handler())
 application = Intake(long_polls)

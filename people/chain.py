@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from people.keys import Tampered, keyring, link
 from people.models import AdminEvent, Installation
+from people.prepared import Prepared
 from people.roles import Actor, Role
 from sayso import codec
 
@@ -25,6 +26,8 @@ _AT_ONCE = 100
 
 SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
 """Who seals and erases when their time has come. The space keeps any user from taking the name."""
+
+_AUTHORITY = Prepared(lambda _: Installation.objects.values_list("authority"))
 
 
 class Recorder(Protocol):
@@ -63,7 +66,7 @@ def admin_change(actor: Actor) -> Iterator[Recorder]:
 
 def authority() -> bytes:
     """It changes whenever anyone's rights, a policy or a hold does."""
-    return bytes(Installation.objects.values_list("authority", flat=True).get())
+    return bytes(_AUTHORITY.all()[0][0])
 
 
 def details(event: AdminEvent) -> dict[str, Any]:

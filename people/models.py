@@ -1,5 +1,6 @@
 """People, their tokens, the installation's own keys, and the chain of admins' changes."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -58,11 +59,12 @@ class User(AbstractBaseUser):
     def has_authenticator(self) -> bool:
         return hasattr(self, "authenticator")
 
-    def as_actor(self) -> Actor:
+    def as_actor(self, groups: Iterable[str] | None = None) -> Actor:
+        """`groups` spares a query, for a caller that has just read them."""
         return Actor(
             name=self.username,
             roles=effective(self.roles if self.is_active else []),
-            groups=frozenset(group.name for group in self.groups.all()),
+            groups=frozenset((group.name for group in self.groups.all()) if groups is None else groups),
             user_id=self.pk,
         )
 

@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from people.accounts import find_user
 from people.chain import admin_change
-from people.models import Token
+from people.models import Token, User
+from people.prepared import Prepared
 from people.refusals import Invalid, NotFound
 from people.roles import Actor, Role, effective, parse_roles
 from sayso.options import NAME
@@ -18,6 +19,11 @@ from sayso.options import NAME
 _PREFIX = 14
 _MOST_DAYS = 3650
 _USE_NOTED_EVERY = timedelta(minutes=1)
+_TOKEN = Prepared(lambda digest: Token.objects.filter(digest=digest, revoked_at=None, user__is_active=True))
+_USER = Prepared(lambda digest: User.objects.filter(tokens__digest=digest))
+_GROUPS = Prepared(
+    lambda digest: User.objects.filter(tokens__digest=digest, groups__isnull=False).values_list("groups__name")
+)
 
 
 def add_token(
@@ -71,13 +77,12 @@ def revoke_token(actor: Actor, prefix: str) -> Token:
 
 
 def authenticate(secret: str) -> Actor | None:
-    token = Token.objects.live().select_related("user").filter(digest=_digest(secret.strip())).first()
-    if token is None:
+    token, now = _TOKEN.first(_digest(secret.strip())), timezone.now()
+    if token is None or (token.expires_at and token.expires_at <= now):
         return None
-    now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _USE_NOTED_EVERY:  # Or each read would cost a commit.
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
-    actor = token.user.as_actor()
+    actor = _USER.all(token.digest)[0].as_actor(name for (name,) in _GROUPS.all(token.digest))
     return replace(
         actor,
         roles=actor.roles if token.roles is None else actor.roles & effective(token.roles),

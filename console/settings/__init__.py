@@ -36,7 +36,7 @@ MIDDLEWARE = [
     "people.proxy.behind_proxy",
     "console.metrics.endpoint.answer_scrapes",
     "django.middleware.security.SecurityMiddleware",
-    "servestatic.middleware.ServeStaticMiddleware",
+    "console.static_files.serve_static_files",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from people.keys import keyring
+from people.prepared import Prepared
 from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import Actor, Role
 from runs import clock, redaction, starting, wiring
@@ -26,6 +27,9 @@ from runs.steps import Step
 from sayso import codec
 from sayso.tools import Effect
 
+_BY_DIGEST = Prepared(lambda digest: Action.objects.filter(digest=digest))
+_PLACE = Prepared(lambda id: Action.objects.filter(id=id).values_list("run", "step", "run__agent", "run__requester"))
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -45,7 +49,7 @@ def propose(actor: Actor, asked: ActionIn, traceparent: str = "") -> Standing:
     thread = keyring().keyed_hash("thread", actor.user_id, asked.agent, asked.thread)
     digest = keyring().keyed_hash("action", thread, asked.key)
     while True:
-        action = Action.objects.filter(digest=digest).first()
+        action = _BY_DIGEST.first(digest)
         declaration = {} if action else declared.declaration(asked)
         run_id = action.run_id if action else threads.run_of(actor, thread, asked, traceparent).id
         writer, found = in_thread(run_id, partial(_propose, asked, digest, declaration))
@@ -110,11 +114,11 @@ def _require_agent(actor: Actor) -> None:
 
 def _act(actor: Actor, action_id: str, act: Callable[[Writer, Step], bool]) -> Standing:
     _require_agent(actor)
-    own = Action.objects.filter(run__requester_id=actor.user_id).values_list("run_id", "step", "run__agent")
-    if not (is_id(action_id) and (found := own.filter(id=action_id).first()) and actor.reaches(found[2])):
+    run_id, number, agent, owner = (is_id(action_id) and _PLACE.first(action_id)) or ("", 0, "", None)
+    if not run_id or owner != actor.user_id or not actor.reaches(agent):
         raise NotFound("There is no such action, or it is not yours.")
-    writer, granted = in_thread(found[0], lambda writer: act(writer, writer.history.steps[found[1] - 1]))
-    return _standing(writer, action_id, found[1], granted)
+    writer, granted = in_thread(run_id, lambda writer: act(writer, writer.history.steps[number - 1]))
+    return _standing(writer, action_id, number, granted)
 
 
 def _standing(writer: Writer, action_id: str, number: int, granted: bool) -> Standing:
@@ -124,7 +128,7 @@ def _standing(writer: Writer, action_id: str, number: int, granted: bool) -> Sta
 
 def _propose(asked: ActionIn, digest: str, declaration: dict[str, Any], writer: Writer) -> tuple[str, int, bool] | None:
     """None if the thread has moved to another run since it was looked up."""
-    action = Action.objects.filter(digest=digest).first()
+    action = _BY_DIGEST.first(digest)
     if action.run_id != writer.run.id if action else writer.run.state == State.COMPLETED:
         return None
     action = action or _add(writer, asked, digest, declaration)

@@ -1,8 +1,10 @@
 """An outside agent's tool, as it declares it with each action."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
+from people.prepared import Prepared
 from people.refusals import Forbidden, Invalid
 from runs.actions.schemas import ActionIn, PreviewIn
 from runs.engine import previews
@@ -14,16 +16,19 @@ from sayso.tools import Effect
 
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number"}
 _MILDEST_FIRST: list[str] = [Effect.READ, Effect.IDEMPOTENT, Effect.WRITE]
+_HOSTED = Prepared(lambda name: PublishedAgent.objects.filter(name=name).exclude(kind="outside").values_list("kind"))
+_PUBLISHED = Prepared(lambda name: PublishedTool.objects.filter(name=name))
+_LARGEST_KEPT = 50_000
 
 
 def declaration(action: ActionIn) -> dict[str, Any]:
     """What the step's first event stores. A hosted tool of the same name cannot be passed off as something milder."""
-    if PublishedAgent.objects.filter(name=action.agent).exclude(kind="outside").exists():
+    if _HOSTED.first(action.agent):
         raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
     if action.tool == questions.NAME:
         raise Invalid(f"tool: The name {questions.NAME!r} is Sayso's own.", {"tool": "reserved"})
     effect, reversible = str(action.effect), action.reversible
-    known = PublishedTool.objects.filter(name=action.tool).first()
+    known = _PUBLISHED.first(action.tool)
     if known and not known.outside:
         effect, reversible = max(effect, known.effect, key=_MILDEST_FIRST.index), reversible and known.reversible
     schema = action.schema_ or _inferred(action.args)
@@ -49,10 +54,19 @@ def declaration(action: ActionIn) -> dict[str, Any]:
 
 
 def tool_of(name: str, declared: dict[str, Any]) -> Tool:
-    """Only a read may be claimed again after its claim lapses: nothing says that the caller hands a key on."""
     traits = {trait: declared[trait] for trait in ("effect", "reversible", "description", "schema", "secret")}
-    retry = Retry(attempts=3 if declared["effect"] == Effect.READ else 1, delay=0)
-    return Tool(name=name, function=_elsewhere, untrusted=declared["taints"], retry=retry, breaker=None, **traits)
+    stored = codec.encode({**traits, "untrusted": declared["taints"]})
+    return (_build if len(stored) > _LARGEST_KEPT else _kept)(name, stored)
+
+
+def _build(name: str, stored: bytes) -> Tool:
+    """Only a read may be claimed again after its claim lapses: nothing says that the caller hands a key on."""
+    traits = codec.decode(stored)
+    retry = Retry(attempts=3 if traits["effect"] == Effect.READ else 1, delay=0)
+    return Tool(name=name, function=_elsewhere, retry=retry, breaker=None, **traits)
+
+
+_kept = lru_cache(maxsize=256)(_build)
 
 
 def stated(given: PreviewIn | str | None) -> dict[str, Any] | None:

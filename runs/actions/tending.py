@@ -11,6 +11,7 @@ from django.db import transaction
 
 from people import chain
 from people.keys import Tampered
+from people.prepared import Prepared
 from runs import clock, wiring
 from runs.actions import folds
 from runs.actions.declared import tool_of
@@ -33,6 +34,8 @@ T = TypeVar("T")
 IDLE = timedelta(hours=1)
 IDLE_WITH_ALLOWED = timedelta(hours=72)
 """An agent that suspended itself for an approval may be slow to come back for it."""
+_DUE = Prepared(lambda id: Run.objects.filter(id=id).values_list("due_at"))
+_AWAITED = Prepared(lambda id: Action.objects.filter(run_id=id, awaited=True).values_list("step", "id"))
 
 
 def in_thread(run_id: str, act: Callable[[Writer], T]) -> tuple[Writer, T]:
@@ -53,7 +56,7 @@ def in_thread(run_id: str, act: Callable[[Writer], T]) -> tuple[Writer, T]:
 def tend(run_id: str) -> None:
     """Harmless for a thread that needs nothing."""
     try:
-        if Run.objects.filter(id=run_id, due_at__lte=clock.now()).exists():
+        if any(due_at and due_at <= clock.now() for (due_at,) in _DUE.all(run_id)):
             in_thread(run_id, _end_if_idle)
     except Tampered as error:
         log.error("%s It is not executed.", error)
@@ -159,11 +162,10 @@ def _rest(writer: Writer) -> None:
 
 
 def _tell_of_decisions(writer: Writer) -> None:
-    actions = Action.objects.filter(run=writer.run)
     pending = {step.number for step in _open(writer) if state_of(writer, step) is ActionState.PENDING}
-    awaited = dict(actions.filter(awaited=True).values_list("step", "id"))
+    awaited = dict(_AWAITED.all(writer.run.id))
     for number in awaited.keys() - pending:
         wiring.gate.tell_decided(writer.run, awaited[number])
     for numbers, is_awaited in ((awaited.keys() - pending, False), (pending - awaited.keys(), True)):
         if numbers:
-            actions.filter(step__in=numbers).update(awaited=is_awaited)
+            Action.objects.filter(run=writer.run, step__in=numbers).update(awaited=is_awaited)

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
+from people.prepared import Prepared
 from people.roles import Actor
 from runs import clock, starting
 from runs.actions.schemas import ActionIn, MessageIn
@@ -17,19 +18,20 @@ from sayso import codec
 
 STEPS = 10_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
+_LATEST = Prepared(lambda digest: Run.objects.filter(id__in=Thread.objects.filter(digest=digest).values("run")))
 
 
 def run_of(actor: Actor, digest: str, action: ActionIn, traceparent: str) -> Run:
     """Its open run. After one that has finished, a new one that continues it."""
     while True:
-        thread = Thread.objects.select_related("run").filter(digest=digest).first()
-        if thread and thread.run.state != State.COMPLETED and not thread.run.erased_at:
-            return thread.run
+        latest = _LATEST.first(digest)
+        if latest and latest.state != State.COMPLETED and not latest.erased_at:
+            return latest
         with suppress(IntegrityError), transaction.atomic():
-            run = _start(actor, action, traceparent, thread.run if thread and not thread.run.erased_at else None)
-            if thread is None:
+            run = _start(actor, action, traceparent, latest if latest and not latest.erased_at else None)
+            if latest is None:
                 Thread.objects.create(digest=digest, run=run)
-            elif not Thread.objects.filter(digest=digest, run=thread.run).update(run=run):
+            elif not Thread.objects.filter(digest=digest, run=latest).update(run=run):
                 raise IntegrityError  # Another request has just continued it.
 
 

@@ -89,7 +89,7 @@ def _starting(lease: Lease, step: Step, batch: int, slots: int) -> Change:
     child = Run(id=new_id(), agent=step.tool, parent_id=parent.id, lineage=step.key(parent), batch=batch, slots=slots)
     for name in ("requester_id", "conversation", "labels", "traceparent"):
         setattr(child, name, getattr(parent, name))
-    inherited = {
+    inherited: dict[str, Any] = {
         name: created.data[name] for name in ("context", "labels", "forkers", "originals") if name in created.data
     }
     data: dict[str, Any] = {

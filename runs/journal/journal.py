@@ -14,6 +14,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
+from people.prepared import Prepared
 from people.refusals import NotFound, Refusal
 from runs import clock, faults, ids, wiring
 from runs.journal.events import COPIED, FORMAT, Change, Entry, Record, Type, upgrade
@@ -23,6 +24,7 @@ from runs.models import Event, Run
 from sayso import codec
 
 _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
+_LOCKED_ROOT = Prepared(lambda id: Run.objects.select_for_update(no_key=True).filter(id=id, parent=None))
 
 
 class Stale(Exception):
@@ -149,7 +151,7 @@ def locked(run_id: str) -> Iterator[Journal]:
     """
     with transaction.atomic():
         run_id, locking = run_id if ids.is_id(run_id) else "", Run.objects.select_for_update(no_key=True)
-        if (run := locking.filter(id=run_id, parent=None).first()) is None:
+        if (run := _LOCKED_ROOT.first(run_id)) is None:
             if (child := Run.objects.filter(id=run_id).first()) is None:
                 raise NotFound("There is no such run.")
             locking.values("id").get(id=child.root_id)
