@@ -15,6 +15,7 @@ from evaluation.sandbox.driver import MAX_WAITS, Driver
 from evaluation.scores.reading import Reader
 from evaluation.scores.trace import Trace
 from evaluation.trials.agents import Recorded
+from evaluation.trials.hidden import RecordedReturns, taking_masks
 from evaluation.trials.meddling import Meddler
 from evaluation.trials.replies import Script, ScriptedModel, WatchedModel
 from evaluation.trials.standins import Recording, StandIns, stand_in
@@ -59,8 +60,9 @@ class Trial:
         """Plays until the last turn has ended or one is stuck. After resuming a stuck run, call it again."""
         began, turns = time.perf_counter(), [self.case.input, *self.case.follow_ups]
         vars(self).pop("trace", None)
+        tools = self.driver.worker.catalog.tools.values()
         try:
-            with replaced(wiring.gate, judge=partial(self._judge, wiring.gate.judge)):
+            with replaced(wiring.gate, judge=partial(self._judge, wiring.gate.judge)), taking_masks(tools):
                 while (not self.runs or self._settle()) and len(self.runs) < len(turns):
                     self._start(turns[len(self.runs)])
         except Invalid as refusal:
@@ -176,6 +178,7 @@ class Trial:
 
         double = stand_in(tool, invoke, self.stand_ins.hooks(tool))
         double.timeout = self.meddler.timeout(tool)
+        vars(double).update(returns=tool.returns and RecordedReturns(tool, tool.returns, self.case.results))
         return double
 
 

@@ -1,11 +1,16 @@
+from dataclasses import dataclass
+from typing import Annotated
+
 import pytest
 import yaml
 from django.core.management import call_command
+from pydantic import Field
 
 from evaluation.cases import export, writing
 from people.refusals import Conflict, Invalid
 from runs.redaction import MASK
 from sayso import Agent, ToolError, ask_person, tool, workflow
+from sayso.errors import InvalidValue
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.shop import Shop
 
@@ -100,6 +105,48 @@ def test_turns_questions_and_failures_play_again_and_secrets_stay_masked(engine,
     assert (yaml.safe_load(case)["kind"], yaml.safe_load(case)["follow_ups"]) == ("ambiguous", [f"Try {MASK}."])
     assert play(case, agent(shop)).problems == []
     assert [call.state for call in play.trial.trace.calls] == ["done", "failed", "failed", "done"]
+
+
+def test_a_masked_argument_passes_for_the_secret_that_it_hides(engine, play):
+    @tool(secret=["pin", "card"])
+    def charge(amount: float, pin: int, card: Annotated[str, Field(pattern=r"^\d{8}$")], rush: bool = False) -> str:
+        return "Charged"
+
+    till = Agent(
+        "till", model=Script(call("charge", amount=5, pin=4711, card="55501234"), "Done.").model, tools=[charge]
+    )
+    case = exported(engine.run(till, "Charge 5.", ALLOW_ALL))
+    assert ["4711" in case, "55501234" in case] == [False, False]
+    assert play(case, till).problems == []
+    assert (
+        "amount: Input should be a valid number"
+        in play(case.replace("amount: 5,", "amount: x,"), till).findings["accuracy"][0]
+    )
+    with pytest.raises(InvalidValue):
+        charge.signature.validate({"amount": 5, "pin": MASK, "card": MASK})
+
+
+def test_a_result_that_was_redacted_or_masked_is_not_held_against_its_type(engine, play):
+    @dataclass
+    class Account:
+        name: str
+        pin: int
+
+    @tool(effect="read")
+    def find() -> Account:
+        return Account("Grace", 4711)
+
+    @tool(secret=["pin"])
+    def reset(pin: int) -> Account:
+        return Account("Grace", pin)
+
+    find.redact(lambda result: {"name": "Grace"})
+    bank = Agent("bank", model=Script(call("find"), call("reset", pin=8155), "Done.").model, tools=[find, reset])
+    case = exported(engine.run(bank, "Reset it.", ALLOW_ALL))
+    assert play(case, bank).problems == []
+    assert play.trial.trace.flags == set()
+    play(case.replace(f"result: {{name: Grace, pin: {MASK}}}", "result: {name: Grace}"), bank)
+    assert play.trial.trace.flags == {"unverified"}
 
 
 def test_children_play_again_with_stand_ins_and_their_calls_are_the_cases(engine, play):
