@@ -132,6 +132,18 @@ def test_an_engine_that_skipped_the_recheck_would_be_caught(drill, monkeypatch):
     assert (report.code, "mail RAN WITHOUT AUTHORITY" in report.text) == (1, True)
 
 
+def test_stdout_holds_only_the_report(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "noisy.py").write_text(
+        "import sayso\n@sayso.workflow\ndef nap(ctx):\n    print('noise')\n    ctx.sleep(1)"
+    )
+    (tmp_path / "case.yaml").write_text("{agent: nap, input: null}")
+    call_command("drill", "noisy.py", "--cases=case.yaml", "--json=-")
+    out, err = capsys.readouterr()
+    assert (json.loads(out)["totals"]["drills"], "noise" in err, "2 drills: 2 finished" in err) == (2, True, True)
+
+
 def test_bad_cases_are_named_and_the_others_still_drilled(drill):
     report = drill(f"agnet: x\n---\n{{agent: eager, input: null}}\n---\n{SHIPPER}", "--fault=slow")
     assert "case.yaml, line 1" in report.text

@@ -1,7 +1,6 @@
 """`sayso eval`."""
 
 import json
-import os
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -12,9 +11,7 @@ from django.conf import settings
 from django.core.management import CommandParser
 from django.utils import timezone
 
-from approvals.policies import files as policy_files
-from console import command, environment, scoreboard
-from console.processes.serving import agent_sources
+from console import command, environment, playing, scoreboard
 from evaluation import running
 from evaluation.cases import files
 from evaluation.reports import baseline, junit, saving
@@ -29,14 +26,9 @@ class Command(command.Command):
     help = "Play cases through today's agents in a throwaway database. No real tool is called. Exits 1 if one fails."
 
     def add_arguments(self, parser: CommandParser) -> None:
+        playing.add_arguments(parser)
         add = parser.add_argument
-        add("agents", nargs="*", metavar="AGENTS", help="Python files or modules; SAYSO_AGENTS by default")
-        add("--cases", action="extend", nargs="+", required=True, metavar="PATH", help="case files or folders")
-        models = parser.add_mutually_exclusive_group()
-        models.add_argument("--recorded", action="store_true", help="take the model's replies from the cases")
-        models.add_argument("--model", help="use this model in place of each agent's own")
         add("--repeat", type=int, default=1, metavar="K", help="play each case K times, and report pass^K")
-        add("--policies", metavar="FILE", help="policies to put in force; without them every write is asked about")
         add("--scores", action="append", default=[], metavar="FILE", help="a Python file with scores of your own")
         add("--json", metavar="FILE", help="write the results as JSON; - is stdout")
         add("--junit", metavar="FILE", help="write the results as JUnit XML; - is stdout")
@@ -49,7 +41,7 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         _check(options)
-        plan, case_set = _plan(options), files.read(options["cases"])
+        plan, case_set = playing.plan("eval", options), files.read(options["cases"])
         earlier = baseline.read(options["baseline"]) if options["baseline"] else None
         if saves := not options["no_save"] and _has_installation():
             command.open_database()
@@ -59,20 +51,16 @@ class Command(command.Command):
         scoreboard.show(results, comparison, stderr="-" in (options["json"], options["junit"]))
         if options["json"]:
             compared = {"baseline": asdict(comparison)} if comparison else {}
-            self._write(options["json"], json.dumps(codec.plain(results.as_json() | compared), indent=2) + "\n")
+            playing.write_report(
+                options["json"], json.dumps(codec.plain(results.as_json() | compared), indent=2) + "\n"
+            )
         if options["junit"]:
-            self._write(options["junit"], junit.as_xml(results))
+            playing.write_report(options["junit"], junit.as_xml(results))
         if saves:
             saving.save(results)
         has_failed = comparison.regressions if comparison else not all(case.passed for case in results.cases)
         if has_failed or results.malformed:
             sys.exit(1)
-
-    def _write(self, file: str, text: str) -> None:
-        if file == "-":
-            self.stdout.write(text, ending="")
-        else:
-            Path(file).write_text(text, encoding="utf-8")
 
 
 def _check(options: dict[str, Any]) -> None:
@@ -85,23 +73,7 @@ def _check(options: dict[str, Any]) -> None:
         raise Invalid("--tolerance takes a number from 0 to 1.")
     if options["json"] and options["json"] == options["junit"]:
         raise Invalid("--json and --junit cannot go to the same place.")
-    for file in (Path(name) for name in (options["json"], options["junit"]) if name and name != "-"):
-        if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
-            raise Invalid(f"{file} cannot be written. Name a file in a folder that exists.")
-
-
-def _plan(options: dict[str, Any]) -> running.Plan:
-    rules = None
-    if file := options["policies"]:
-        try:
-            rules = policy_files.parse(Path(file).read_bytes(), file)
-        except OSError as error:
-            raise Invalid(f"{file} cannot be read: {error.strerror}. Check the path.") from None
-    if not (agents := tuple(agent_sources(options["agents"]))):
-        raise Invalid(
-            "Name the agent files or modules, as in `sayso eval agents.py --cases cases`, or set SAYSO_AGENTS."
-        )
-    return running.Plan(agents, options["recorded"], options["model"], rules, tuple(options["scores"]))
+    playing.check_reports(options["json"], options["junit"])
 
 
 def _has_installation() -> bool:
