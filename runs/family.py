@@ -18,6 +18,7 @@ def report_ending(parent: Journal, child: Run, history: History) -> None:
     """Tell a locked parent, in the transaction that ends its child."""
     assert history.stop
     step, stop = child.parent_step, history.stop.data
+    live = _batch(child).exclude(state__in=ENDED).order_by("id").values_list("id", flat=True).first()
     data = {
         "child": child.id,
         "state": child.state,
@@ -25,7 +26,8 @@ def report_ending(parent: Journal, child: Run, history: History) -> None:
         "error": stop.get("error") or stop.get("reason"),
         "flags": child.flag_list,
         "writes": _writes(child, history),
-        "last": not _batch(child).exclude(state__in=ENDED).exists(),
+        "last": live is None,
+        "next": live,
     }
     parent.append(Entry(Type.CHILD_ENDED, data, step, child.agent, **_unreported_usage(parent.run, step, child)))
 

@@ -112,9 +112,10 @@ def _allowances(records: list[Record], history: History, number: int, limits: di
     run = Run(updated_at=history.created.at)
     for record in records:
         summarise(run, record, record.at)
+    counted = [step for step in history.steps[: number - 1] if not (step.first and step.first.data.get("free"))]
     used = {
-        "steps": number - 1 - history.free_steps,
-        "tool_calls": sum(step.kind is StepKind.TOOL for step in history.steps[: number - 1]) - history.free_steps,
+        "steps": len(counted),
+        "tool_calls": sum(step.kind is StepKind.TOOL for step in counted),
         "tokens": run.input_tokens + run.output_tokens,
         "cost": run.cost,
         "active_seconds": run.active_ms / 1000,

@@ -47,7 +47,7 @@ class Type(StrEnum):
     REFUSED = "call.refused"  # reason, cause
 
     CHILD_STARTED = "child.started"  # child, free
-    CHILD_ENDED = "child.ended"  # child, state, output, error, writes, last; its usage counts for this run too
+    CHILD_ENDED = "child.ended"  # child, state, output, error, writes, last, next; its usage counts for this run too
     SAID = "thread.said"  # messages: what an outside agent sent along of its conversation
 
     SLEPT = "sleep.started"  # until

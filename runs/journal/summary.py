@@ -4,7 +4,7 @@ from datetime import datetime
 
 from runs.journal.events import Record, Type
 from runs.models import Run
-from runs.states import State
+from runs.states import State, Wait
 
 _WAKING = {Type.CLOSED, Type.SUCCEEDED, Type.CALL_FAILED, Type.NOT_HAPPENED, Type.LATE}
 _PROGRESS = {
@@ -72,6 +72,8 @@ def _move(run: Run, record: Record) -> None:
             run.leased, run.due_at = False, None
         case type if run.state == State.WAITING and (type in _WAKING or (type is Type.CHILD_ENDED and data["last"])):
             _make_ready(run, record.at)
+        case Type.CHILD_ENDED if (run.reason, run.awaits) == (Wait.CHILD, data["child"]):
+            run.awaits = data["next"]
 
 
 def _make_ready(run: Run, now: datetime) -> None:

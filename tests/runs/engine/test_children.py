@@ -12,6 +12,7 @@ from runs.engine import children
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run
+from runs.snapshots import state_at
 from sayso import Agent, Budget, ChildFailed, Rejected, ToolError, tool, workflow
 from sayso.errors import DefinitionError
 from tests.support.engine import ALLOW_ALL, Hang, Script, call, history, in_thread, output, work_together
@@ -311,3 +312,13 @@ def test_a_parents_secret_does_not_get_out_through_its_child(engine, api):
     engine.work()
     stranger = engine.work(engine.start(clerk, "Hello"))
     assert output(stranger) == "Opened with ••••••"
+
+
+def test_a_map_names_a_child_that_still_runs_and_counts_as_one_step(engine, api):
+    @workflow
+    def child(ctx, n):
+        ctx.sleep(60 * n)
+
+    run = team(engine, mapper_of(child), child, input=[0, 0, 1, 0])
+    assert api("val").get(f"/runs/{run.id}").json()["waiting_on"]["id"] == run.children.get(state="waiting").id
+    assert [state_at(run, number).budget[0].used for number in (1, 2, 3, 5)] == [0, 1, 1, 1]
