@@ -24,6 +24,7 @@ from runs.sweeper import attended_agents
 from sayso import Budget
 
 ASKS_SHOWN = CHILDREN_SHOWN = 5
+_WORDING = {"raw": timeline.raw_lines, "wrong": timeline.trouble_lines}
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -58,7 +59,7 @@ def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None
     excerpt = Excerpt(outline, mask, [*(record.step for record in records), *writes.numbers], near)
     below = asks.pending_in(run.descendants) if context["child_count"] else []
     context |= {
-        "lines": (timeline.raw_lines if window.show == "raw" else timeline.lines)(records, excerpt),
+        "lines": _WORDING.get(window.show, timeline.lines)(records, excerpt),
         "window": window,
         "filters": windows.FILTERS,
         "writes": writes.steps(excerpt),

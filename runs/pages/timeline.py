@@ -25,6 +25,12 @@ def lines(records: Iterable[Record], history: History) -> list[Line]:
     return [replace(found, record=record) for record in records if (found := line(record, history))]
 
 
+def trouble_lines(records: Iterable[Record], history: History) -> list[Line]:
+    """The story tells of a rejection at its vote, which is not among these."""
+    found = [(each, _rejection(each) or line(each, history)) for each in records]
+    return [replace(told, record=record) for record, told in found if told]
+
+
 def raw_lines(records: Iterable[Record], history: History) -> list[Line]:
     """Every event as it is stored, housekeeping included."""
     return [
@@ -93,6 +99,12 @@ def _of_beginning(record: Record) -> Line:
     given = {"Input": None if is_text else data["input"], "Context": data["context"] or None}
     given |= {"Prompt": fork.get("instructions"), "Model": fork.get("model")}
     return Line(title, data["input"] if is_text else "", voice="said", values=present(given))
+
+
+def _rejection(record: Record) -> Line | None:
+    if record.type is not Type.REFUSED or record.data["cause"] != "person":
+        return None
+    return Line(f"{record.actor} rejected {record.tool}, which did not run", record.data["reason"], "bad", "said")
 
 
 def _columns(record: Record) -> dict[str, Any] | None:

@@ -99,4 +99,6 @@ def of_model_or_sleep(record: Record) -> Line:
             )
         case Type.SLEPT:
             return Line("Went to sleep", until=data["until"])
-    return Line("Woke up")
+        case Type.WOKE:
+            return Line("Woke up")
+    return Line(f"An event of the type {record.type}")

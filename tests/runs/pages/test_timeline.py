@@ -1,9 +1,9 @@
 import pytest
 
 from runs import operating
-from runs.journal import Journal
+from runs.journal import Journal, Record, Type
 from runs.models import Event
-from runs.pages import windows
+from runs.pages import timeline, windows
 from sayso import Agent, Budget, Retryable, ToolError, tool, workflow
 from tests.runs.pages.reading import events_on, link, poll, text_of, words
 from tests.support.engine import ALLOW_ALL, Script, call, events
@@ -198,3 +198,18 @@ def test_an_altered_event_in_the_latest_window_is_not_shown(engine, signed_in):
     run = engine.run(Shop().goodwill, policies=ALLOW_ALL)
     Event.objects.filter(run=run, seq=events(run, "call.intended")[0].seq).update(actor="ada")
     assert "was altered" in signed_in("val").get(run.get_absolute_url()).text
+
+
+def test_a_rejection_is_told_once_in_the_story_and_is_among_what_went_wrong(engine, signed_in):
+    run, client = engine.run(Shop().goodwill), signed_in("val")
+    engine.decide("fay", "reject", reason="Refunded already")
+    address = engine.work(run).get_absolute_url()
+    for show in ("story", "wrong"):
+        told = words(client.get(address, {"show": show})).partition("Raw events")[2]
+        assert (show, told.count("fay rejected refund"), "Refunded already" in told) == (show, 1, True)
+
+
+def test_an_event_that_has_no_words_is_told_by_its_type():
+    record = Record("weather.changed", {"to": "rain"}, seq=2, at=None)
+    assert timeline.line(record, None).title == "An event of the type weather.changed"
+    assert timeline.line(Record(Type.WOKE, seq=3, at=None), None).title == "Woke up"
