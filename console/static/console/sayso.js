@@ -1,4 +1,5 @@
-// Local times, the "connection lost" notice and a guard against double clicks. Every page works without this file.
+// Local times, the "connection lost" notice, steady updates and a guard against double clicks.
+// Every page works without this file.
 "use strict";
 
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
@@ -27,6 +28,23 @@ document.addEventListener("htmx:afterSettle", showTimes);
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   document.getElementById("offline").hidden = detail.xhr.status > 0 && detail.xhr.status < 500;
+});
+
+// While it is pointed at, has the focus or is scrolled into, what is marked data-steady stays put on the screen,
+// however an update changes the height of what is above it.
+document.addEventListener("htmx:beforeSwap", () => {
+  const steady = document.querySelector("[data-steady]");
+  if (!steady) return;
+  const top = steady.getBoundingClientRect().top;
+  const inUse = top < 0 || steady.matches(":hover, :focus-within");
+  const drift = () => steady.getBoundingClientRect().top - top;
+  requestAnimationFrame(() => {
+    steady.style.marginTop = "";
+    if (!inUse) return;
+    document.body.style.minHeight = `${scrollY + drift() + innerHeight}px`; // A short page could not scroll so far.
+    scrollBy({ top: drift(), behavior: "instant" });
+    steady.style.marginTop = `${Math.max(0, -drift())}px`; // Nor can any page scroll above its top.
+  });
 });
 
 // A form marked data-once is sent once, however often its button is clicked.

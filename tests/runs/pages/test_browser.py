@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from runs.models import Run
@@ -7,6 +8,7 @@ from tests.support.engine import Script, call
 from tests.support.shop import Shop
 
 expect.set_options(timeout=30_000)
+TIMELINE_TOP = "new Promise(requestAnimationFrame).then(() => timeline.getBoundingClientRect().top)"
 
 
 def test_an_operator_follows_a_run_forks_it_and_compares_the_two(engine, site, open_as):
@@ -26,9 +28,12 @@ def test_an_operator_follows_a_run_forks_it_and_compares_the_two(engine, site, o
     engine.work()
     page.locator("#timeline summary", has_text="Output: Refunded").click()
     expect(page.get_by_role("link", name="Review it")).to_be_visible()
+    page.locator("#timeline > li").first.hover()
+    place = page.evaluate(TIMELINE_TOP)
     engine.decide("abe", "reject", reason="Refunded already")
     engine.work()
     expect(page.locator("#timeline > li").last).to_contain_text("Completed")
+    assert page.evaluate(TIMELINE_TOP) == pytest.approx(place, abs=2)
     expect(page.locator("#timeline").get_by_text("abe rejected refund")).to_have_count(1)
     expect(page.locator("#timeline details[open]")).to_have_count(1)
     expect(page.locator("#standing")).to_contain_text("A write was refused")
