@@ -19,7 +19,6 @@ from runs.masking import Mask, mask_of
 from runs.models import Run
 from runs.pages import asks
 from runs.pages.frame import frame, progress
-from runs.pages.outline import step_in_parent
 from runs.standing import Standing, standings
 from runs.states import State
 
@@ -33,7 +32,6 @@ _BY_STEP = (Length("lineage").asc(), F("lineage").asc(), F("id").asc())
 @dataclass
 class Node:
     standing: Standing
-    step: int
     asks: list[asks.Ask]
     count: int = 0
     """Of all its children."""
@@ -84,10 +82,7 @@ def _tree(top: list[Run], pending: Sequence[asks.Place], mask: Mask, most: int =
     shown, waiting = {run.id for run in runs}, defaultdict(list)
     for ask in asks.asks([place for place in pending if place[0] in shown][:MOST_ROWS], mask):
         waiting[ask.run.id].append(ask)
-    nodes = {
-        each.run.id: Node(each, step_in_parent(each.run.lineage), waiting[each.run.id], counts.get(each.run.id, 0))
-        for each in standings(runs)
-    }
+    nodes = {each.run.id: Node(each, waiting[each.run.id], counts.get(each.run.id, 0)) for each in standings(runs)}
     for run in runs[len(top) :]:
         nodes[run.parent_id or ""].nodes.append(nodes[run.id])
     return [nodes[run.id] for run in top]

@@ -10,7 +10,6 @@ from people.signin import actor_of
 from runs.access import visible_runs
 from runs.journal import Journal, Type
 from runs.models import PublishedAgent, Run
-from runs.pages.outline import step_in_parent
 from runs.standing import standings
 
 
@@ -29,7 +28,6 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "agent": agent,
         "standing": standing,
         "is_model": is_model,
-        "parent_step": run.parent_id and step_in_parent(run.lineage),
         "child_count": children["count"],
         "budgeted_steps": run.steps - children["count"] + children["batches"],  # A map counts once.
         "forks": forks,

@@ -58,7 +58,7 @@ class Outline:
         """Failures, retries, refusals, pauses, lost workers, and the ends of children that failed or are flagged."""
         flagged = Q(*(Q(flags__contains=flag.value) for flag in _BAD_FLAGS), _connector=Q.OR)
         troubled = self.run.children.filter(flagged | Q(state__in=(State.FAILED, State.CANCELLED)))
-        steps = [step_in_parent(lineage) for lineage in troubled.values_list("lineage", flat=True)]
+        steps = [child.parent_step for child in troubled.only("lineage", "parent")]
         endings = self.events.filter(type=Type.CHILD_ENDED, step__in=steps).values_list("seq", flat=True)
         return sorted([*self.of_types(TROUBLE), *self.recoveries, *endings])
 
@@ -68,7 +68,3 @@ def about_writes() -> Q:
     reads = PublishedTool.objects.filter(effect="read").values("name")
     harmless = Q(tool__in=reads) | Q(tool__in=("", memory.PLAN, memory.NOTE, questions.NAME))
     return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))
-
-
-def step_in_parent(lineage: str) -> int:
-    return int(lineage.rpartition("-")[2])

@@ -1,6 +1,5 @@
 """A conversation read as one thread, and the form that adds a turn to it."""
 
-import secrets
 from collections import defaultdict
 from typing import Any
 
@@ -22,6 +21,7 @@ from runs.pages import asks
 from runs.pages.address import number_in
 from runs.pages.conversation import turns
 from runs.pages.frame import frame
+from runs.pages.listing import form_key
 from runs.typed import typed_input
 
 TURNS_SHOWN = 50
@@ -67,7 +67,7 @@ def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None
         "later": len(path) - stop,
         "last": path[-1],
         "seen": seen,
-        "key": secrets.token_urlsafe(16),
+        "key": form_key(),
     }
     return render(request, "runs/thread.html", context | (typed_in or {}), status=status)
 

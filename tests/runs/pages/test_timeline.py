@@ -175,6 +175,8 @@ def test_every_page_opens_on_awkward_values_and_keeps_them_as_text(engine, signe
     for page in [*pages, f"compare/?with={second.id}"]:
         shown = client.get(first.get_absolute_url() + page)
         assert (page, shown.status_code, "<i>" in shown.text) == (page, 200, False)
+    assert "<option" in (listed := client.get("/runs/", {"agent": "a\u202e"}).text)
+    assert ">a\u202e<" not in listed
 
 
 def test_a_failed_run_offers_its_last_call_and_shows_its_new_budget(engine, cast, signed_in):
