@@ -6,7 +6,7 @@ A fork copies what it inherits, so that either run can be erased without the oth
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 
 from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role
@@ -37,8 +37,12 @@ class Forking:
     result: Any = KEEP
     """Stands in for the call at `step`, which then does not run."""
 
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not KEEP}
 
-def fork(actor: Actor, run_id: str, how: Forking) -> Run:
+
+def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") -> Run:
     actor.require(Role.OPERATOR, "fork a run")
     original = find_run(actor, run_id)
     agent = starting.find_agent(actor, original.agent)
@@ -50,13 +54,16 @@ def fork(actor: Actor, run_id: str, how: Forking) -> Run:
     run = starting.new_run(actor, original.agent, original.labels)
     run.requester_id, run.forked_from = original.requester_id, original
     inherited = [*_secrets(original), *_copies(records, how.step), *_supplied(actor, history, how)]
-    with transaction.atomic():
-        journal = Journal.create(run)
-        journal.append(
-            Entry(Type.CREATED, _origin(actor, original, records, history, how), actor=history.created.actor)
-        )
-        for start in range(0, len(inherited), _PER_APPEND):
-            journal.append(Change(tuple(inherited[start : start + _PER_APPEND])))
+    data = _origin(actor, original, records, history, how)
+    data |= starting.give_key(run, actor, idempotency_key, {"original": original.id, **how.given})
+    try:
+        with transaction.atomic():
+            journal = Journal.create(run)
+            journal.append(Entry(Type.CREATED, data, actor=history.created.actor))
+            for start in range(0, len(inherited), _PER_APPEND):
+                journal.append(Change(tuple(inherited[start : start + _PER_APPEND])))
+    except IntegrityError:
+        return starting.first_with_key(run, data)
     return journal.run
 
 
@@ -82,7 +89,7 @@ def _require_settled(run: Run, history: History) -> None:
 def _check(how: Forking, agent: PublishedAgent, history: History) -> None:
     is_model = agent.kind == "model"
     last = last_step_to_fork(history)
-    problems = dict(not_json({name: value for name, value in vars(how).items() if value is not KEEP}))
+    problems = dict(not_json(how.given))
     if not 1 <= how.step <= last:
         problems["step"] = f"must be from 1 to {last}, so that every step before it has ended"
     elif how.input is not KEEP and not is_model and how.step > 1:

@@ -49,20 +49,30 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "", tracepar
     if request.continues is not None:
         run.continues, inherited = _continued(actor, request.continues.strip(), request.context)
         run.conversation, data = run.continues.conversation, data | inherited
-    if idempotency_key:
-        run.idempotency_key = keyring().keyed_hash("idempotency", actor.name, idempotency_key)
-        data["request"] = keyring().keyed_hash(vars(request))
+    data |= give_key(run, actor, idempotency_key, vars(request))
     try:
         with transaction.atomic():
             in_line = _line_up(actor, run, (agent.budget | request.budget).get("deadline_seconds"))
             journal = Journal.create(run)
             journal.append(created_by(actor, data) + in_line)
     except IntegrityError:
-        first = Run.objects.get(idempotency_key=run.idempotency_key, idempotency_key__gt="")
-        if Journal(first).select(seq=1)[0].data["request"] != data["request"]:
-            raise Conflict(f"This Idempotency-Key was used for a different request, run {first.id}.") from None
-        return first
+        return first_with_key(run, data)
     return journal.run
+
+
+def give_key(run: Run, actor: Actor, idempotency_key: str, request: dict[str, Any]) -> dict[str, str]:
+    """Returns what the run's first event must hold, so that a repeat can be told from another request."""
+    if not idempotency_key:
+        return {}
+    run.idempotency_key = keyring().keyed_hash("idempotency", actor.name, idempotency_key)
+    return {"request": keyring().keyed_hash(request)}
+
+
+def first_with_key(repeat: Run, created: dict[str, Any]) -> Run:
+    first = Run.objects.get(idempotency_key=repeat.idempotency_key, idempotency_key__gt="")
+    if Journal(first).select(seq=1)[0].data["request"] != created["request"]:
+        raise Conflict(f"This Idempotency-Key was used for a different request, run {first.id}.") from None
+    return first
 
 
 def new_run(actor: Actor, agent: str, labels: dict[str, str], traceparent: str = "") -> Run:

@@ -18,6 +18,7 @@ from runs.models import AgentVersion, PublishedAgent, Run
 from runs.pages.address import whole_number
 from runs.pages.excerpts import Excerpt
 from runs.pages.frame import frame
+from runs.pages.listing import form_key
 from runs.pages.outline import Outline
 from runs.redaction import MASK
 from runs.typed import typed_input, typed_value
@@ -34,14 +35,15 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     typed = request.POST if request.method == "POST" else request.GET
     if request.method == "POST":
         try:
-            started = forking.fork(actor, run.id, _forking(agent, request.POST, inherited))
+            how = _forking(agent, request.POST, inherited)
+            started = forking.fork(actor, run.id, how, idempotency_key=request.POST.get("key", ""))
             messages.success(request, "You forked the run. This is the fork, and the original is as it was.")
             return redirect(started)
         except (Invalid, Conflict) as refusal:
             problem = refusal
     step = typed.get("step", str(max(run.steps, 1)))
     context |= _about(run, mask, step) | {
-        "form": {"step": step, **inherited, **request.POST.dict()},
+        "form": {"step": step, **inherited, **request.POST.dict(), "key": form_key()},
         "has_model": agent.kind == "model",
         "problem": problem and str(problem),
     }
