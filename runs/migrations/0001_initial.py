@@ -469,6 +469,17 @@ class Migration(migrations.Migration):
             model_name="event",
             index=models.Index(
                 condition=models.Q(
+                    models.Q(("type", "call.intended"), _negated=True),
+                    models.Q(("type", "call.succeeded"), _negated=True),
+                ),
+                fields=["run", "seq", "type", "step", "approval"],
+                name="outlines",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(
                     ("type", "approval.decided"),
                     ("type", "call.intended"),
                     ("type", "call.refused"),

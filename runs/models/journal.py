@@ -9,6 +9,8 @@ from runs.states import ENDED, State
 
 AUDITED = ("approval.decided", "call.intended", "call.refused", "run.paused", "run.resumed", "run.cancelled")
 """The types of event that the audit search lists."""
+NOT_ROUTINE = ~Q(type="call.intended") & ~Q(type="call.succeeded")
+"""Every event but a call's ordinary start and end. A query gets the index only if it says this in these very terms."""
 
 
 class Run(models.Model):
@@ -138,11 +140,12 @@ class Event(models.Model):
     hash = models.BinaryField()
 
     class Meta:
-        # All partial, so that a read or a model call adds to no index but the key.
+        # All partial, so that a read adds to no index but the key.
         indexes = (
             models.Index(fields=["args_hash"], condition=Q(type="call.intended"), name="intents_by_args"),
             models.Index(fields=["tool", "at"], condition=Q(type="call.intended"), name="intents_by_tool"),
             models.Index(fields=["run"], condition=Q(type="call.masked"), name="masks_by_run"),
+            models.Index(fields=["run", "seq", "type", "step", "approval"], condition=NOT_ROUTINE, name="outlines"),
             # Not `type__in`, which SQLite would not match with a query for one type. The time comes first, or
             # SQLite would also take this index to look for one run's events of a type.
             models.Index(

@@ -8,6 +8,7 @@ from django.db.models import Q
 from runs.journal import Type
 from runs.journal.events import COPIED
 from runs.models import Event, PublishedTool, Run
+from runs.models.journal import NOT_ROUTINE
 from runs.states import Flag, State
 from sayso import memory, questions
 
@@ -35,7 +36,7 @@ class Outline:
         self.asks: dict[str, int] = {}
         """The event that opened each pending approval."""
         is_held = False
-        noted = self.events.filter(Q(type__in=_NOTED) | _COPIED_MODEL_CALL)
+        noted = self.events.filter(NOT_ROUTINE, Q(type__in=_NOTED) | _COPIED_MODEL_CALL)
         for seq, type, step, approval in noted.values_list("seq", "type", "step", "approval"):
             self.places[type].append(seq)
             if type in (Type.REPLIED, COPIED) and step:

@@ -18,6 +18,7 @@ from runs.access import find_run
 from runs.journal import Type
 from runs.journal.events import COPIED
 from runs.models import Event
+from runs.models.journal import NOT_ROUTINE
 from runs.pages.frame import frame
 from runs.pages.spans import KINDS, Axis, Mark, Span, merged, spans
 
@@ -94,7 +95,7 @@ def _totals(events: QuerySet[Event], now: datetime) -> list[Total]:
         Total(tool or "Model", "tool" if tool else "model", milliseconds, count)
         for tool, milliseconds, count in measured.values_list("tool").annotate(Sum("duration_ms"), Count("seq"))
     ]
-    waits = [span for own in _by_step(events.filter(type__in=_WAITS)).values() for span in spans(own, now)]
+    waits = [span for own in _by_step(events.filter(NOT_ROUTINE, type__in=_WAITS)).values() for span in spans(own, now)]
     for kind in {span.kind for span in waits}:
         own = [span for span in waits if span.kind == kind]
         totals.append(Total("Sleep" if kind == "timer" else KINDS[kind], kind, _length(own), len(own)))

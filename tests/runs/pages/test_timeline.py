@@ -1,9 +1,11 @@
 import pytest
+from django.db import connection
 
 from runs import operating
 from runs.journal import Journal, Record, Type
 from runs.models import Event
 from runs.pages import timeline, windows
+from runs.pages.outline import Outline
 from sayso import Agent, Budget, Retryable, ToolError, tool, workflow
 from tests.runs.pages.reading import events_on, link, poll, text_of, words
 from tests.support.engine import ALLOW_ALL, Script, call, events
@@ -215,3 +217,16 @@ def test_an_event_that_has_no_words_is_told_by_its_type():
     record = Record("weather.changed", {"to": "rain"}, seq=2, at=None)
     assert timeline.line(record, None).title == "An event of the type weather.changed"
     assert timeline.line(Record(Type.WOKE, seq=3, at=None), None).title == "Woke up"
+
+
+def test_the_outline_passes_over_routine_events_by_its_index(engine):
+    run, plans = engine.run(Shop().goodwill), []
+
+    def explained(execute, sql, values, *rest):
+        execute(f"EXPLAIN QUERY PLAN {sql}", values, *rest)
+        plans.append(str(rest[1]["cursor"].fetchall()))
+        return execute(sql, values, *rest)
+
+    with connection.execute_wrapper(explained):
+        Outline(run)
+    assert ["INDEX outlines" in plan for plan in plans] == [True]
