@@ -11,7 +11,7 @@ expect.set_options(timeout=30_000)
 TIMELINE_TOP = "new Promise(requestAnimationFrame).then(() => timeline.getBoundingClientRect().top)"
 
 
-def test_an_operator_follows_a_run_forks_it_and_compares_the_two(engine, site, open_as):
+def test_an_operator_follows_a_run_forks_it_and_compares_the_two(engine, site, open_as, signed_in):
     shop, found = Shop(), {}
     refund = call("refund", order_id="A1", amount=5)
     script = Script(call("goodwill", input=3), refund, "Refunded.", "There is nothing to refund.", "Goodbye.")
@@ -25,6 +25,7 @@ def test_an_operator_follows_a_run_forks_it_and_compares_the_two(engine, site, o
         fits = page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         found[name] = accessibility_violations(page) + ["too wide"] * (not fits)
 
+    assert signed_in("val").get(run.get_absolute_url()).status_code == 200  # On the thread of Playwright's event loop.
     engine.work()
     page.locator("#timeline summary", has_text="Output: Refunded").click()
     expect(page.get_by_role("link", name="Review it")).to_be_visible()
