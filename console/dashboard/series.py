@@ -72,6 +72,12 @@ def _doing(behaviour: str) -> Where:
     return ACTIVE_THEN | {"behaviour": behaviour}
 
 
+def _cost(sums: Sums, scope: Scope) -> list[Figure]:
+    """Where no call had a known price, $0.00 would say that they were free."""
+    spent = sums[Measure.COST] or (None if sums[Measure.UNPRICED] else 0)
+    return [Figure("spent", "main", spent, DOLLARS, _doing("model_call"), scope)]
+
+
 RUNS = _sum("ended", "main", ENDED_THEN, *ENDED)
 COMPLETED = _sum("completed", "main", ENDED_THEN | {"state": "completed"}, "completed")
 FAILED = _sum("failed", "alarm", ENDED_THEN | {"state": "failed"}, "failed")
@@ -82,7 +88,7 @@ LATENCY = _percentiles(Spread.LATENCY, ACTIVE_THEN)
 INPUT = _sum("input", "main", _doing("model_call"), Measure.INPUT_TOKENS)
 OUTPUT = _sum("output", "soft", _doing("model_call"), Measure.OUTPUT_TOKENS)
 TOKENS = _sum("tokens", "main", _doing("model_call"), Measure.INPUT_TOKENS, Measure.OUTPUT_TOKENS)
-COST = _sum("spent", "main", _doing("model_call"), Measure.COST, unit=DOLLARS)
+COST = _cost
 UNPRICED = _sum("calls with no known price", "", _doing("model_call"), Measure.UNPRICED)
 CALLS = _sum("calls", "main", ACTIVE_THEN, Measure.CALLS)
 REFUSED = _sum("refused", "muted", _doing("refused"), Measure.REFUSED)

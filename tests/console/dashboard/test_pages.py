@@ -121,3 +121,10 @@ def test_an_operator_goes_from_a_chart_to_cancelling_runs(engine, support, shop,
     page.get_by_role("button", name="Start the run").click()
     page.wait_for_url(re.compile(r"/runs/\w{20}/"))
     assert Run.objects.latest("id").agent == "support"
+
+
+def test_calls_with_no_known_price_are_not_shown_as_free(engine, signed_in):
+    engine.run(Agent("unpriced", model=Script("Hello.").model))
+    engine.digest()
+    page = words(signed_in("val").get("/"))
+    assert ("– spent 1 calls with no known price" in page, "$0.00" in page) == (True, False)
