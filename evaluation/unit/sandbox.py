@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from approvals.policies import files as policy_files
+from approvals.policies.rules import Rule
 from evaluation.cases import files, shape
 from evaluation.sandbox import cast
 from evaluation.sandbox.driver import Driver
@@ -31,13 +32,15 @@ class Sandbox:
 
     def __init__(self) -> None:
         self._requester = cast.assemble()
+        self._rules: Sequence[Rule] | None = None
 
     def policies(self, given: str | Path) -> None:
         """Put policies in force, from YAML text or a file."""
         is_text = isinstance(given, str) and not given.lower().endswith((".yaml", ".yml"))
-        cast.adopt(
+        self._rules = (
             policy_files.parse(str(given)) if is_text else policy_files.parse(Path(given).read_bytes(), str(given))
         )
+        cast.adopt(self._rules)
 
     def run(
         self,
@@ -58,6 +61,9 @@ class Sandbox:
         scripts = {name: [*map(_reply, [each] if isinstance(each, str) else each)] for name, each in given.items()}
         results = {name if isinstance(name, str) else name.name: result for name, result in (tools or {}).items()}
         catalog, complaints = _Scripted([agent, *agents], scripts, results), list[str]()
+        for name in tools or {}:
+            if isinstance(name, str) and name not in catalog.tools:  # The real tool would run in its place.
+                raise TypeError(f"`tools` names {name!r}, which no agent has. {suggest(name, catalog.tools)}")
         driver = Driver(catalog)
         script = Script(driver, lambda lease: scripts[lease.run.agent], complaints)
         for name in scripts:
@@ -75,7 +81,7 @@ class Sandbox:
         __tracebackhide__ = True
         found = files.read([cases])
         problems = [str(each) for each in found.malformed]
-        with open_stage((Recorded if recorded else Catalog)(agents)) as stage:
+        with open_stage((Recorded if recorded else Catalog)(agents), self._rules) as stage:
             for each in found.cases:
                 problems += [f"{each.place}: {problem}" for problem in judge(stage.play(each.case)).problems]
         if problems:

@@ -85,6 +85,19 @@ def test_a_script_that_does_not_fit_fails_the_test(sayso):
         sayso.run(support(shop), "Go.", model=["Done."], decisions=[approve()])
 
 
+def test_a_misspelt_stand_in_does_not_let_the_real_tool_run(sayso):
+    shop = Shop()
+    with pytest.raises(TypeError, match=r"`tools` names 'refnd'.* Did you mean 'refund'"):
+        sayso.run(shop.goodwill, 5, tools={"refnd": {}}, decisions=[approve()])
+    assert shop.amounts == []
+
+
+def test_cases_are_checked_under_the_tests_policies(sayso):
+    sayso.policies("policies: [{name: never, tools: [refund], then: deny}]")
+    with pytest.raises(AssertionError, match="The policy 'never' denies it"):
+        sayso.check(ROOT / "console/demo/cases/refund-a-chipped-mug.yaml", *evaluated.AGENTS)
+
+
 def test_the_demos_cases_are_of_all_three_kinds_and_pass(sayso):
     assert len({each.case.kind for each in files.read([ROOT / "console/demo/cases"]).cases}) == 3
     for recorded in (True, False):
