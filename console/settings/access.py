@@ -54,6 +54,7 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "approvals"
 PASSWORD_RESET_TIMEOUT = 3600  # Also the life of a one-time sign-in link.
+SESSION_ENGINE = "people.signin.store"
 SESSION_COOKIE_AGE = round(_session_hours() * 3600)
 SAYSO_OIDC = read_provider()
 # In the database, so that all processes share it.

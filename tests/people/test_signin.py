@@ -1,6 +1,7 @@
 from functools import partial
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.test import Client
 
 from people import accounts, chain
@@ -82,6 +83,17 @@ def test_a_session_ends_on_time_however_much_it_is_used(cast, configure, later):
     assert client.get("/accounts/authenticator/").status_code == 200  # It writes to the session.
     later(minutes=2)
     assert not is_in(client)
+
+
+def test_the_database_holds_nothing_that_works_as_a_cookie(cast):
+    client, copied = sign_in("abe").client, Client()
+    cookie = client.cookies["sayso_sign_in"].value
+    assert cookie not in stored()
+    copied.cookies["sayso_sign_in"] = Session.objects.get().session_key
+    assert (is_in(client), is_in(copied)) == (True, False)
+    client.post("/accounts/logout/")
+    copied.cookies["sayso_sign_in"] = cookie
+    assert (is_in(copied), Session.objects.exists()) == (False, False)
 
 
 def test_a_link_works_once(cast):
