@@ -57,13 +57,13 @@ def remove(actor: Actor, name: str) -> User:
         if not Authenticator.objects.filter(user=user).delete()[0]:
             raise Conflict(f"{user.username} has no authenticator app.")
         record("totp.removed", user.username)
+    throttle.forget(*_limits(user))  # Those were guesses at a secret that is gone.
     return user
 
 
 def check(user: User, code: str, address: str) -> str:
     """Uses the code up, and returns which kind it was."""
-    limits = (throttle.Limit(("codes of", user.pk), 5, 5), throttle.Limit(("day's codes of", user.pk), 30, 24 * 60))
-    with throttle.guess(*limits):
+    with throttle.guess(*_limits(user)):
         if kind := _use(user, _tidy(code)):
             return kind
         failures.note(user, "wrong code", address)
@@ -85,6 +85,10 @@ def require(actor: Actor, roles: Iterable[str]) -> None:
 
 def is_required_of(actor: Actor) -> bool:
     return actor.has(*map(Role, required_roles()))
+
+
+def _limits(user: User) -> tuple[throttle.Limit, throttle.Limit]:
+    return throttle.Limit(("codes of", user.pk), 5, 5), throttle.Limit(("day's codes of", user.pk), 30, 24 * 60)
 
 
 @transaction.atomic

@@ -57,6 +57,10 @@ def test_guessing_codes_is_throttled_across_sign_ins(cast, later):
     assert with_code(code_for(key)).status_code == 429
     assert recorded("signin.failed")[0]["reasons"] == {"wrong code": 1}
 
+    totp.remove(cast.ada, "abe")
+    _, spare = set_up(sign_in("abe").client)
+    assert is_in(with_code(spare[0]).client)
+
 
 def test_a_sign_in_left_halfway_lapses(cast, later):
     _, spare = set_up(sign_in("abe").client)
