@@ -11,6 +11,9 @@ from console.limits.rates import Rates
 from console.long_polls import Message, Receive, Send
 from console.postgresql import someone_waits
 
+MAX_HEAD_BYTES = 64 * 1024
+_STATIC = str(settings.STATIC_URL)
+
 
 class Intake:
     def __init__(self, application: Callable[[Any, Receive, Send], Awaitable[None]]) -> None:
@@ -20,7 +23,11 @@ class Intake:
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         path, most, read = scope["path"], settings.DATA_UPLOAD_MAX_MEMORY_SIZE, 0
         someone_waits.set(True)
-        if path not in health.PROBES and (seconds := self._rates.admit(scope)):
+        if _head_bytes(scope) > MAX_HEAD_BYTES:  # The server refuses only a head that is still arriving.
+            detail = f"A request's address and headers may be at most {MAX_HEAD_BYTES >> 10} kB."
+            return await _answer(errors.bare(path, 400, "Bad request", detail), send)
+        is_free = path in health.PROBES or path.startswith(_STATIC)
+        if not is_free and (seconds := self._rates.admit(scope)):
             detail = f"One caller may make {self._rates.per_minute:,} requests a minute. Try again in {seconds} s."
             response = errors.bare(path, 429, "Too many requests", detail)
             response["Retry-After"] = str(seconds)
@@ -39,6 +46,10 @@ class Intake:
         if read > most:
             await _answer(errors.too_large(path), send)
         return None
+
+
+def _head_bytes(scope: Any) -> int:
+    return len(scope["path"]) + len(scope["query_string"]) + sum(len(name + value) for name, value in scope["headers"])
 
 
 async def _answer(response: HttpResponse, send: Send) -> None:

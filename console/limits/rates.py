@@ -15,6 +15,7 @@ from django.conf import settings
 from django.http import HttpRequest, parse_cookie
 
 from people.proxy import client_address
+from people.signin.throttle import network
 
 MAX_CALLERS = 20_000
 _PROOF = "sayso.proof"
@@ -36,7 +37,7 @@ class Rates:
             if credential in self._left:
                 return self._spend(credential, 1)
             scope[_PROOF] = lambda: self._proved.add(credential)
-        return self._spend(f"from {_address(scope)}", 1)
+        return self._spend(f"from {network(_address(scope))}", 1)
 
     def _spend(self, caller: str, cost: int) -> int:
         now, per_second = self._now(), self.per_minute / 60

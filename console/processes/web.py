@@ -45,6 +45,7 @@ class WebServer:
         from django.urls import get_resolver
 
         from console.asgi import application
+        from console.limits.intake import MAX_HEAD_BYTES
 
         get_resolver().url_patterns  # noqa: B018  (Loads the views now, and not during the first request.)
         config = uvicorn.Config(
@@ -54,7 +55,8 @@ class WebServer:
             log_config=None,
             access_log=False,
             server_header=False,
-            h11_max_incomplete_event_size=64 * 1024,
+            proxy_headers=False,  # `people.proxy` decides whom to believe.
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=3,
         )

@@ -89,6 +89,11 @@ def test_each_good_caller_has_an_allowance_and_made_up_ones_share_one(signed_in,
     assert "3 requests a minute" in problem_of(refused, 429)
     assert 0 < int(refused.headers["Retry-After"]) <= 20
     assert [send("/approvals/", headers=val).status_code, send("/healthz").status_code] == [200, 200]
+    assert send("/static/console/sayso.css").status_code == 200  # The page that refuses needs it.
+
+
+def test_long_headers_are_refused_even_if_they_arrive_in_one_piece(send):
+    assert "64 kB" in problem_of(send("/api/v1/runs?" + "q" * 33_000, headers={"X-Long": "x" * 33_000}), 400)
 
 
 def test_an_allowance_comes_back_with_time_and_old_callers_are_forgotten(monkeypatch):
@@ -101,6 +106,7 @@ def test_an_allowance_comes_back_with_time_and_old_callers_are_forgotten(monkeyp
     assert [admit() for _ in range(4)] == [0, 0, 30, 30]
     now[0] = 3600
     assert [admit() for _ in range(3)] == [0, 0, 30]
+    assert [admit(f"fd00::{number}") for number in range(3)] == [0, 0, 30]
     monkeypatch.setattr(rates, "MAX_CALLERS", 2)
     assert [admit("127.0.0.2"), admit("127.0.0.3"), admit()] == [0, 0, 0]
     assert rates.Rates(0).admit({}) == 0

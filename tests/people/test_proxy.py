@@ -1,7 +1,12 @@
-import pytest
-from django.test import Client
+from unittest.mock import patch
 
+import httpx
+import pytest
+from django.test import Client, override_settings
+
+from console import asgi
 from console.environment import new_key
+from console.processes.web import WebServer
 from tests.people.visiting import recorded
 from tests.support.fixtures import PASSWORD
 from tests.support.processes import Installation
@@ -43,7 +48,16 @@ def test_the_public_address_alone_sets_up_any_proxy(cast, configure, added):
 
 
 def test_without_a_public_address_forwarding_headers_are_not_believed(cast):
-    Client().post("/accounts/login/", {"login": "abe", "password": PASSWORD}, headers={"X-Forwarded-For": "10.1.2.3"})
+    """Through the real server, which has its own ideas about them."""
+    with override_settings(ALLOWED_HOSTS=[], SAYSO_EMBEDDED=False), patch.object(asgi.long_polls, "stopping", False):
+        server = WebServer("127.0.0.1", 0)
+        server.start(lambda: None)
+        try:
+            with httpx.Client(base_url=server.url, headers={"X-Forwarded-For": "10.1.2.3"}, trust_env=False) as http:
+                token = {"csrfmiddlewaretoken": http.get("/accounts/login/").cookies["sayso_csrf"]}
+                http.post("/accounts/login/", data={"login": "abe", "password": PASSWORD} | token)
+        finally:
+            server.stop()
     assert recorded("signin.succeeded")[0]["address"] == "127.0.0.1"
 
 
