@@ -150,7 +150,10 @@ def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_red
     assert bank.ledger == ["balance A", "note A", "note B", "note between", "note C", "pay A"]
     assert bank.callers["note C"] == bank.callers["pay A"] == new_worker.pid
     assert ada.client.post("/runs", content=b" " * 6_000_000).json()["detail"] == "A request may be at most 5 MB."
-    assert "wait=" not in site.proxy.log.read_text()
+    for link in ("/accounts/password/1/kept-secret/", "/accounts/link/1/kept-secret/"):
+        site.browser.get(link)
+    wait_for(lambda: "/accounts/link/1/" in site.proxy.log.read_text(), "nginx to log the request")
+    assert not re.search("wait=|kept-secret", site.proxy.log.read_text())
     report = site.sayso("doctor", **upgraded)
     for subject in ("database", "keys", "clock", "workers", "broker", "mail", "address"):
         assert re.search(f"^ok +{subject}", report, re.M), report
