@@ -33,9 +33,8 @@ class Command(BaseCommand):
     }  # fmt: skip
 
     def execute(self, *args: Any, **options: Any) -> Any:
-        if isinstance(
-            sys.stdout, io.TextIOWrapper
-        ):  # Whatever the locale, so that all that is written can be read back.
+        # Whatever the locale, so that all that is written can be read back.
+        if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         return super().execute(*args, **options)
 

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from django.conf import settings
+from django.contrib.sessions.models import Session
 from django.db import connection
 
 from console import command
@@ -63,6 +64,7 @@ def restore(file: Path) -> None:
             command.catch_up()
             keyring()
             holds.hold(COMMAND_LINE, holds.EVERYTHING)
+            Session.objects.all().delete()  # Some may have been ended since.
         except BaseException:
             kind.empty()
             raise

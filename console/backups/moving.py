@@ -7,7 +7,7 @@ from typing import Any
 
 from django.apps import apps
 from django.core.management.color import no_style
-from django.db import DataError, OperationalError, connection, connections, transaction
+from django.db import DatabaseError, DataError, OperationalError, connection, connections, transaction
 from django.db.models import Model
 
 from console import command, environment
@@ -55,6 +55,8 @@ def _alone_with(file: Path) -> Iterator[None]:
                 raise Conflict(
                     f"{file} cannot be moved: {error}. Stop `sayso serve`, and run this as its user."
                 ) from None
+            except DatabaseError as error:
+                raise Invalid(f"{file} cannot be read: {error}. Restore a backup of it first.") from None
             yield
     finally:
         del connections[_SOURCE], connections.settings[_SOURCE]

@@ -16,9 +16,8 @@ def dump(file: Path) -> None:
     connection.ensure_connection()
     with connection.wrap_database_errors, closing(sqlite3.connect(file)) as copy:
         connection.connection.backup(copy)
-        copy.execute(
-            "PRAGMA journal_mode=DELETE"
-        )  # So that it is one file, which can be read where nothing is written.
+        # So that it is one file, which can be read where nothing is written.
+        copy.execute("PRAGMA journal_mode=DELETE")
 
 
 def load(file: Path) -> None:

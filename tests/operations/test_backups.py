@@ -20,6 +20,7 @@ from people.refusals import Conflict, Forbidden, Invalid, Misconfigured
 from people.roles import COMMAND_LINE
 from runs import holds, operating
 from runs.models import Hold
+from tests.people.visiting import is_in
 from tests.runs.actions.test_actions import Outside
 from tests.support import databases
 from tests.support.engine import ALLOW_ALL, output
@@ -58,10 +59,11 @@ def wrong_key(*arguments):
 
 
 @pytest.mark.both_databases
-def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engine, use_empty, tmp_path):
+def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engine, signed_in, use_empty, tmp_path):
     shop, backup, cut = Shop(), tmp_path / "backup", tmp_path / "cut"
     went_on = engine.run(shop.goodwill, 5)
     engine.decide("abe", "approve")
+    signed_out_since = signed_in("ada")
     sayso("backup", backup)
     engine.work()
     assert shop.amounts == [5]
@@ -81,6 +83,7 @@ def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engi
     assert connection.introspection.table_names() == []
 
     assert went_on.id in sayso("restore", backup)
+    assert not is_in(signed_out_since)
     new = engine.work(engine.start(shop.goodwill, 7), went_on)
     assert [(run.reason, run.awaits) for run in (new, went_on)] == [("hold", holds.EVERYTHING)] * 2
     assert (shop.amounts, shop.reads) == ([5], 1)
@@ -133,6 +136,10 @@ def test_a_move_to_postgresql_keeps_every_row_and_the_waiting_runs(engine, api, 
             still_running.execute("SELECT * FROM runs_run").fetchall()
             with pytest.raises(Conflict, match="Stop `sayso serve`"):
                 sayso("move", tmp_path)
+        (damaged := tmp_path / "damaged").mkdir()
+        (damaged / "sayso.sqlite3").write_text("Not a database. " * 100)
+        with pytest.raises(Invalid, match=r"sayso\.sqlite3 cannot be read"):
+            sayso("move", damaged)
         with pytest.raises(Misconfigured, match=r"encryption\.key"):
             wrong_key("move", tmp_path)
         assert "1 still to end" in sayso("move", tmp_path)
