@@ -5,7 +5,7 @@ from typing import Any
 
 from runs.engine.attempts import Attempt, Ending, Outcome
 from runs.steps import Step
-from sayso import Preview, Tool, codec
+from sayso import Preview, Tool, codec, sizes
 
 
 def take(attempt: Attempt) -> dict[str, Any] | None:
@@ -20,9 +20,12 @@ def stored(outcome: Outcome) -> dict[str, Any]:
     if not isinstance(preview, Preview):
         return {"error": f"The preview hook returned a {type(preview).__name__}, not a Preview."}
     changes = {str(label): list(pair) for label, pair in (preview.changes or {}).items()}
-    return dict(
-        codec.decode(codec.encode({**vars(preview), "changes": changes, "attachments": [*preview.attachments]}))
-    )
+    text = {**vars(preview), "changes": changes, "attachments": []}
+    if sizes.exceeds(text, sizes.MAX_RESULT_BYTES):
+        return {
+            "error": f"The preview is larger than {sizes.MAX_RESULT_BYTES >> 20} MB. Attach what is long as a file."
+        }
+    return dict(codec.decode(codec.encode(text | {"attachments": [*preview.attachments]})))
 
 
 def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str, Any] | None) -> str:

@@ -50,6 +50,9 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
         inside_workflow.reset(entered)
     ctx.raise_if_suspended()
     ctx.require_all_replayed("returns")
+    if sizes.exceeds(output, sizes.MAX_RESULT_BYTES):
+        why = f"The workflow's output is larger than {sizes.MAX_RESULT_BYTES >> 20} MB. Return a reference to the data."
+        raise WorkflowFailed(ValueError(why), None)
     return output
 
 

@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from runs.models import Event
-from sayso import Agent, ToolError, codec, sizes, tool, workflow
+from sayso import Agent, Preview, ToolError, codec, sizes, tool, workflow
 from tests.runs.actions.test_actions import Outside
 from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
@@ -65,6 +65,32 @@ def test_too_large_arguments_reach_neither_the_tool_nor_the_journal(engine):
 
     assert ["larger than 2 MB" in error for error in errors] == [True, True]
     assert ledger == [stored]
+
+
+def test_too_large_an_output_fails_its_run_and_too_large_a_preview_is_not_shown(engine):
+    ledger = []
+
+    @tool
+    def publish() -> None:
+        ledger.append("publish")
+
+    @publish.preview
+    def _():
+        return Preview("Publish it", changes={"text": ("", "x" * 5 * MB)})
+
+    @workflow
+    def author(ctx, input):
+        ctx.call(publish)
+        return ["x" * MB] * 5
+
+    run = engine.run(author)
+    assert "larger than 4 MB" in history(run).steps[0].asks[-1].data["preview"]["error"]
+    engine.decide("abe", "approve")
+    run = engine.work(run)
+
+    assert (run.state, ledger, history(run).steps[0].state) == ("failed", ["publish"], "done")
+    assert "output is larger than 4 MB" in history(run).stop.data["error"]
+    assert largest_event() < 10_000
 
 
 def test_an_outside_action_meets_the_same_limits(engine, api):
