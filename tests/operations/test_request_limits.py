@@ -10,9 +10,11 @@ from django.conf import settings
 from django.db import connections
 from django.test import override_settings
 
-from console import asgi, environment
+from console import environment
+from console.handler import Handler
 from console.limits import rates
 from console.limits.intake import Intake
+from console.long_polls import LongPolls
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
 from tests.support import databases
@@ -26,7 +28,7 @@ MB = 2**20
 @pytest.fixture
 def send():
     with override_settings(SAYSO_REQUESTS_PER_MINUTE=3):
-        transport = httpx.ASGITransport(Intake(asgi.long_polls))
+        transport = httpx.ASGITransport(Intake(LongPolls(Handler())))  # A kept thread keeps its database.
 
     def request(path, token=None, method="GET", headers=None, **options):
         sent = {"Authorization": f"Bearer {token}"} if token else {}

@@ -6,6 +6,9 @@ from django.test import Client, override_settings
 
 from console import asgi
 from console.environment import new_key
+from console.handler import Handler
+from console.limits.intake import Intake
+from console.long_polls import LongPolls
 from console.processes.web import WebServer
 from tests.people.visiting import recorded
 from tests.support.fixtures import PASSWORD
@@ -49,7 +52,11 @@ def test_the_public_address_alone_sets_up_any_proxy(cast, configure, added):
 
 def test_without_a_public_address_forwarding_headers_are_not_believed(cast):
     """Through the real server, which has its own ideas about them."""
-    with override_settings(ALLOWED_HOSTS=[], SAYSO_EMBEDDED=False), patch.object(asgi.long_polls, "stopping", False):
+    fresh = LongPolls(Handler())  # A kept thread keeps its database.
+    with (
+        override_settings(ALLOWED_HOSTS=[], SAYSO_EMBEDDED=False),
+        patch.multiple(asgi, long_polls=fresh, application=Intake(fresh)),
+    ):
         server = WebServer("127.0.0.1", 0)
         server.start(lambda: None)
         try:
