@@ -28,7 +28,8 @@ def evaluations(request: HttpRequest) -> HttpResponse:
     if NAME.fullmatch(only):
         page = Paginator(rows.filter(agent=only), 50).get_page(request.GET.get("page"))
         shown = list(rows.filter(agent=only)[max(page.start_index() - 1, 0) : page.end_index() + 1])
-        return tab(request, "evaluation/evaluations.html", {"page": page, "agents": [_series(shown, 50)] * bool(shown)})
+        series = [_series(shown, 50)] if shown else []
+        return tab(request, "evaluation/evaluations.html", {"page": page, "agents": series})
     agents = rows.order_by("agent").values_list("agent", flat=True).distinct()
     series = [_series(list(rows.filter(agent=agent)[: LATEST + 1]), LATEST) for agent in agents]
     return tab(request, "evaluation/evaluations.html", {"agents": series})

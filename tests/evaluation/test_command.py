@@ -112,6 +112,7 @@ def test_the_console_shows_results_over_versions(evaluate, cast, site, open_as):
     page.locator("tbody a").first.click()
     assert page.locator("tbody th").first.inner_text().startswith("<b>oddU+001B[2J[/x]")
     assert 'Its output is "one"' in page.inner_text("main")
+    assert [page.request.get(f"{site}/evaluation/?agent={name}").status for name in ("echo", "other")] == [200, 200]
 
 
 def test_two_processes_share_the_cases_and_leave_nothing_behind(tmp_path):
