@@ -7,14 +7,12 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import httpx
 
 from benchmarks.queue_pages import milliseconds
 from benchmarks.stage import print_table, stage
 
-SEED = Path(__file__).with_name("audit_seed.py")
 SEARCHES = {
     "search: everything": "/audit/",
     "search: a tool's executions": "/audit/?kind=executions&tool=refund",
@@ -35,7 +33,8 @@ def cost(site, *arguments, output=os.devnull):
 
 def measure(count, *, production):
     with stage("policies: []", production=production) as site:
-        link = subprocess.check_output([sys.executable, SEED, str(count)], env=site.env, text=True).strip()
+        seeding = [sys.executable, "-m", "benchmarks.audit_seed", str(count)]
+        link = subprocess.check_output(seeding, env=site.env, text=True).strip()
         (site.folder / "key.pem").write_text(site.sayso("audit", "key"))
         figures = {
             "first seal": cost(site, "audit", "seal", output="seal.txt"),

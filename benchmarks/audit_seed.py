@@ -1,16 +1,39 @@
-"""Adds about so many events to an installation, and prints a sign-in link for `ada`.
+"""Adds about so many events to the installation of this environment, and prints a sign-in link for `ada`.
 
-One run goes through the real engine, with 40 reads, an approval and a write. The others are given its events, in one
-append each. A tenth of all the events are in a single long run.
+One run goes through the real engine, with 40 reads, an approval and a write. The others are copies of it, a minute
+apart, each with a key and a chain of its own, and stored in bulk. A tenth of all the events are in one long run.
 """
 
-import dataclasses
+# ruff: noqa: E402
+import copy
 import os
 import sys
+from datetime import timedelta
 
 import django
 
+os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+django.setup()
+
+from django.db import connection, transaction
+
+from approvals.deciding import Answer, decide
+from approvals.models import Approval
+from benchmarks.history_seed import insert
+from people.accounts import find_user
+from people.keys import wrap
+from people.signin import link_for
+from runs import ids
+from runs.catalog import Catalog
+from runs.engine.driver import drive
+from runs.engine.workers import LocalWorker
+from runs.journal.journal import Journal, _hash, _mac
+from runs.journal.swap import EVENT_COLUMNS
+from runs.models import Event, Run
+from runs.starting import Request, start
 from sayso import Preview, tool, workflow
+
+RUNS_AT_ONCE = 500
 
 
 @tool(effect="read")
@@ -31,53 +54,60 @@ def support(ctx, input):
     ctx.call(refund, order=orders[0]["order"], amount=40)
 
 
-def real_entries(ada):
-    from approvals.deciding import Answer, decide
-    from runs.catalog import Catalog
-    from runs.engine.driver import drive
-    from runs.engine.workers import LocalWorker
-    from runs.journal import Entry, Journal
-    from runs.starting import Request, start
-
+def real_run(ada):
     worker = LocalWorker(Catalog([support]))
     worker.publish()
     run = start(ada, Request("support", "My mug arrived broken."))
     drive(worker, run.id)
     decide(ada, run.approvals.get().id, Answer("approve"))
     drive(worker, run.id)
-    run.refresh_from_db()
-    names = [each.name for each in dataclasses.fields(Entry)]
-    return [Entry(*(getattr(record, name) for name in names)) for record in Journal(run).read()]
+    worker.sign_off()
+    Run.objects.update(undigested=False)
+    return Run.objects.get()
+
+
+def opened(run):
+    """Each event's columns from its format version on, and its payload in clear."""
+    journal = Journal(run)
+    rows = run.events.order_by("seq").values_list(*EVENT_COLUMNS)
+    return [(rest, journal.cipher.open(bytes(payload), journal._place(seq))) for seq, *rest, payload, _ in rows]
+
+
+def store_copies(original, events, minutes_ago):
+    runs, approvals, rows, asked = [], [], [], original.approvals.get()
+    for minutes in minutes_ago:
+        run, approval, at = copy.copy(original), copy.copy(asked), original.created_at - timedelta(minutes=minutes)
+        run.id, approval.id = (ids.id_at(round(at.timestamp() * 1e6), number) for number in range(2))
+        run.conversation = approval.run_id = run.id
+        run.created_at = run.updated_at = run.ended_at = at
+        run.wrapped_key, run.head_seq, run.head_hash = wrap(os.urandom(32), f"run {run.id}"), 0, b""
+        journal, stored_at = Journal(run), connection.ops.adapt_datetimefield_value(at)
+        for seq, ((version, _, *clear), data) in enumerate(events, 1):
+            clear = [approval.id if each == asked.id else each for each in clear] if asked.id in clear else clear
+            payload = journal.cipher.seal(data, journal._place(seq))
+            run.head_hash = _hash(run.id, run.head_hash, (seq, version, at, *clear), payload)
+            rows.append((run.id, seq, version, stored_at, *clear, payload, run.head_hash))
+        run.head_seq = run.digested_seq = len(events)
+        run.head_mac = _mac(run)
+        runs.append(run)
+        approvals.append(approval)
+    with transaction.atomic():
+        Run.objects.bulk_create(runs)
+        Approval.objects.bulk_create(approvals)
+        insert(Event, ["run_id", *EVENT_COLUMNS], rows)
 
 
 def main(count):
-    from django.db import connection, transaction
-
-    from people.accounts import find_user
-    from people.signin import link_for
-    from runs.journal import Change, Journal
-    from runs.models import Run
-    from runs.starting import new_run
-
-    ada = find_user("ada").as_actor()
-    entries = real_entries(ada)
-    for left in range(round(count * 0.9 / len(entries)), 0, -100):
-        with transaction.atomic():
-            for _ in range(min(left, 100)):
-                Journal.create(new_run(ada, "support", {})).append(Change(tuple(entries)))
-    with transaction.atomic():
-        long = Journal.create(new_run(ada, "support", {}))
-        long.append(Change(tuple(entries[:2])))
-    for step in range(1, count // 10, 100):
-        long.append(Change(tuple(dataclasses.replace(entries[2], step=step + more) for more in range(100))))
-    long.append(entries[-1])
-    Run.objects.update(undigested=False)
+    ada = find_user("ada")
+    original = real_run(ada.as_actor())
+    events = opened(original)
+    for left in range(round(count * 0.9 / len(events)), 0, -RUNS_AT_ONCE):
+        store_copies(original, events, range(left + 1, max(left - RUNS_AT_ONCE, 0) + 1, -1))
+    store_copies(original, [*events[:2], *[events[2]] * (count // 10), *events[2:]], [1])
     if connection.vendor == "postgresql":  # Autovacuum would, within a minute.
         connection.cursor().execute("VACUUM ANALYZE")
-    print(link_for(find_user("ada")))
+    print(link_for(ada))
 
 
 if __name__ == "__main__":
-    os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
-    django.setup()
     main(int(sys.argv[1]))
