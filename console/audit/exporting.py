@@ -11,6 +11,7 @@ from console.audit.formats import ALTERED, ENDED
 from console.audit.spans import Span
 from people import chain
 from people.keys import Tampered
+from people.refusals import Misconfigured
 from people.roles import Actor, Role
 from runs.journal import Journal, Record
 from runs.journal.swap import EVENT_COLUMNS
@@ -43,7 +44,8 @@ class Export:
         yield from self._counted(self._of_admin_chain(), None)
         for batch in walk(runs_in(self._span)):
             known: dict[str, Mask] = {}
-            with suppress(Tampered):  # Then each run is asked about by itself, so that the altered one alone is named.
+            # Then each run is asked about by itself, so that the altered one alone is named.
+            with suppress(Tampered, Misconfigured):
                 known = masks(run for run, _ in batch)
             for run, rows in batch:
                 yield from self._counted(self._of_run(run, rows, known.get(run.conversation)), run.id)
@@ -55,7 +57,7 @@ class Export:
             for row in rows:
                 self.events += 1
                 yield row
-        except Tampered as error:
+        except (Tampered, Misconfigured) as error:  # A key that was altered looks like one that is missing.
             self.altered += 1
             yield {"type": ALTERED, "run": run_id, "summary": f"{error} Do not rely on this chain's rows above."}
 

@@ -15,6 +15,7 @@ from console.templatetags.display import label
 from people import chain
 from people.keys import Tampered
 from people.models import AdminEvent
+from people.refusals import Misconfigured
 from runs.journal import Type, read_records
 from runs.masking import masks
 from runs.models import Event, Run
@@ -70,7 +71,7 @@ def describe(events: Sequence[Event | AdminEvent]) -> list[Finding]:
         if run is None:
             return Finding(event.at, f"{label(event.type)}, in the deleted run {event.run_id}")
         shown = data.get(openings.get(event.approval, ("", 0)), {})
-        badges = [("Erased", "")] if run.erased_at else [("Altered", "bad")] if its is None else []
+        badges = [("Erased", "")] if run.erased_at else [("Altered or unreadable", "bad")] if its is None else []
         its = its or {"decision": choices.get((event.approval, event.seq))}
         title, address, notes = _in_words(event, run, its)
         text = its.get("summary") or (its.get("preview") or shown.get("preview") or {}).get("summary")
@@ -103,7 +104,7 @@ def _in_words(event: Event, run: Run, data: dict[str, Any]) -> tuple[str, str, l
 
 def _opened(places: list[tuple[Run, int]]) -> dict[tuple[str, int], dict[str, Any]]:
     """Masked. An event that cannot be read is left out, and takes no other with it."""
-    with suppress(Tampered):
+    with suppress(Tampered, Misconfigured):
         mask, runs = masks(run for run, _ in places), {run.id: run for run, _ in places}
         return {key: mask[runs[key[0]].conversation].record(each).data for key, each in read_records(places).items()}
     return {} if len(places) == 1 else {key: data for place in places for key, data in _opened([place]).items()}

@@ -12,7 +12,7 @@ from console.data import erasing
 from people.chain import admin_change, details
 from people.keys import Tampered
 from people.models import AdminEvent
-from people.refusals import Conflict, Invalid, NotFound
+from people.refusals import Conflict, Invalid, Misconfigured, NotFound
 from people.roles import Actor, Role
 from runs import clock
 from runs.journal import Erased
@@ -106,7 +106,7 @@ def erase_expired(actor: Actor) -> Iterator[bool]:
             yield bool(erasing.destroy(actor, conversation, cause="retention"))
         except (Conflict, Erased):
             yield False
-        except Tampered as error:
+        except (Tampered, Misconfigured) as error:
             log.error("%s It is kept as evidence, past its retention.", error)
             yield False
 

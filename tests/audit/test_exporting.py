@@ -14,12 +14,12 @@ from django.test import AsyncClient
 from console import progress
 from console.audit import formats, signing
 from console.audit.spans import Span
-from console.data import erasing
+from console.data import erasing, retention
 from people.keys import Tampered
 from people.models import AdminEvent, User
 from people.refusals import Invalid
 from runs import clock
-from runs.models import Event
+from runs.models import Event, Run
 from sayso import Preview, tool, workflow
 from tests.support.engine import ALLOW_ALL
 from tests.support.fixtures import need
@@ -178,3 +178,19 @@ def test_a_date_stands_for_its_whole_day():
     for since, until in (("01/02/2031", ""), ("2031-02-01", "2031-01-31"), ("", "9999-12-31"), ("\x00", "")):
         with pytest.raises(Invalid):
             Span.read(since, until)
+
+
+def test_a_run_whose_key_is_lost_stops_no_export_search_or_retention(engine, shop, cast, sayso, signed_in):
+    lost, sound = shop.pay(1), shop.pay(2)
+    engine.digest()
+    Run.objects.filter(id=lost.id).update(wrapped_key=b"gone" + bytes(lost.wrapped_key)[4:])
+    rows = rows_of(sayso("audit", "export"))
+    assert [(row["type"], "No key" in row["summary"]) for row in rows if row["run"] == lost.id] == [
+        ("export.altered", True)
+    ]
+    assert sum(row["run"] == sound.id for row in rows) == sound.head_seq
+    page = signed_in("ada").get("/audit/").text
+    assert ("Refund $2.00" in page, "unreadable" in page) == (True, True)
+    retention.set_period(cast.ada, "*", 86400)
+    engine.move_clock(days=2)
+    assert list(retention.erase_expired(cast.ada)) == [False, True]
