@@ -36,6 +36,8 @@ class Authority:
     shown: dict[str, Any] | None = None
     decisions: Sequence[Record] = ()
     ending: Record | None = None
+    forkers: Sequence[str] = ()
+    """Those who forked the run or one that it comes from. They count as its requesters."""
 
     @property
     def rule(self) -> str:
@@ -63,6 +65,7 @@ def authority_of(intent: Event) -> Authority:
         shown=next((each.data for each in about if each.type is Type.OPENED), None),
         decisions=[each for each in about if each.type is Type.DECIDED],
         ending=_ending(intent.seq, own),
+        forkers=records[0].data.get("forkers", []),
     )
 
 

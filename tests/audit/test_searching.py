@@ -7,11 +7,13 @@ from console.audit.spans import Span
 from console.data import erasing
 from people import tokens
 from people.models import AdminEvent
-from runs import clock, holds, operating
+from runs import clock, forking, holds, operating
 from runs.models import Event, Run
 from runs.models.journal import AUDITED
+from sayso import workflow
 from tests.people.visiting import sign_in
 from tests.support.browser import accessibility_violations
+from tests.support.engine import ALLOW_ALL
 from tests.support.fixtures import PASSWORD
 
 
@@ -90,7 +92,7 @@ def test_erased_and_altered_runs_are_still_found_and_bad_input_is_explained(shop
     found = findings.describe(Search(tool="refund").page()[0])
     assert [(each.title, each.text, [word for word, _ in each.badges]) for each in found] == [
         ("Started refund", "Refund $3.00 on order A1", ["Done"]),
-        ("Started refund", "", ["Altered", "Done"]),
+        ("Started refund", "", ["Altered or unreadable", "Done"]),
         ("Started refund", "", ["Erased", "Done"]),
         ("fin approved refund", "", ["Erased"]),
         ("fay approved refund", "", ["Erased"]),
@@ -104,6 +106,32 @@ def test_erased_and_altered_runs_are_still_found_and_bad_input_is_explained(shop
         assert ada.get("/audit/", bad).status_code == 422
     for missing in ("x/", f"{sound.id}/1/", f"{sound.id}/{10**30}/"):
         assert ada.get(f"/audit/runs/{missing}").status_code == 404
+
+
+def test_an_execution_says_who_forked_or_delegated_it_and_where_its_arguments_came_from(
+    engine, shop, cast, api, signed_in
+):
+    @workflow
+    def batch(ctx, input):
+        ctx.map(shop.goodwill, [input])
+
+    engine.load(batch, shop.goodwill)
+    parent = engine.work(engine.start(batch, 1))
+    child = parent.children.get()
+    fork = engine.work(forking.fork(cast.opal, child.id, forking.Forking(2)))
+    engine.decide("abe", "approve")
+    engine.work()
+    engine.set_policies(ALLOW_ALL)
+    asked = {"agent": "far", "thread": "t", "key": "1", "tool": "send", "args": {}, "claim_key": "k"}
+    thread = api("rae").post("/actions", asked).json()["run"]
+    ada, intents = signed_in("ada"), Event.objects.filter(type="call.intended").values_list("run_id", "seq")
+    pages = {run_id: ada.get(f"/audit/runs/{run_id}/{seq}/").text for run_id, seq in intents}
+    said = (f"/audit/runs/{parent.id}/", "forked by opal", "the run is a fork", 'class="origin', "runs elsewhere")
+    assert {run_id: tuple(each for each in said if each in page) for run_id, page in pages.items()} == {
+        child.id: said[:1],
+        fork.id: said[1:4],
+        thread: said[4:],
+    }
 
 
 def test_an_auditor_goes_from_an_execution_to_its_authority_and_an_admin_erases_it(engine, shop, site, open_as):
