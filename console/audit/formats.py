@@ -27,6 +27,7 @@ _CHUNK = 1 << 16
 _HARMLESS = re.compile(r"\w[\w.:+-]{0,200}", re.ASCII)
 # Also after a semicolon or a tab, where a spreadsheet that is set to split at those begins a cell.
 _FORMULA = re.compile(r"""(^|[;\t])(?=[\s"]*[=+\-@＝＋－＠])""")
+_readable_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,16 @@ def _cell(value: Any) -> str:
         return '""'
     if isinstance(value, str) and _HARMLESS.fullmatch(value):  # Most cells, and several times as quick.
         return f'"{value}"'
+    if type(value) is int and value >= 0:
+        return f'"{value}"'
     if isinstance(value, list):
         value = " ".join(map(str, value))
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = _FORMULA.sub(r"\1'", for_terminal(text.replace("\r\n", " ").replace("\n", " ")))
+    text = value if isinstance(value, str) else _readable_json(value)
+    # Each pattern costs more than all the rest, so it is spared the text in which it cannot match.
+    if not (text.isascii() and text.isprintable()):
+        text = for_terminal(text.replace("\r\n", " ").replace("\n", " "))
+    if ";" in text or "\t" in text or _FORMULA.match(text):
+        text = _FORMULA.sub(r"\1'", text)
     if len(text) > LONGEST_CELL // 2 and len(units := text.encode("utf-16-le")) > 2 * LONGEST_CELL:
         text = units[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore") + "… (cut: JSON Lines has all of it)"
     return '"' + text.replace('"', '""') + '"'
