@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 
 MAY_HAVE_HAPPENED = "This call may have taken effect. Do not repeat it: a person will check."
+STARTED_EARLIER = "The same call was started earlier and may have taken effect. Do not work around it: try it later."
 
 
 class ToolError(Exception):
@@ -16,7 +17,7 @@ class ToolError(Exception):
 
 
 class SaysoError(Exception):
-    """This call did not run the tool."""
+    """Unless it is `Unknown`, this call did not run the tool."""
 
 
 class Unavailable(SaysoError):

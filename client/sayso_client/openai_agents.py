@@ -111,9 +111,10 @@ class SaysoTools:
             for item in items
             if isinstance(item, dict) and "role" in item
         ]
+        thread = self._client.current_thread()
         return Call(
-            thread=self._client.current_thread(),
-            key=digest(call_id, tool.qualified_name, args),
+            thread=thread,
+            key=digest(thread.step, call_id, tool.qualified_name, args),
             tool=tool.qualified_name,
             args=defaults | args,
             traits=self._traits[tool.qualified_name],

@@ -11,7 +11,7 @@ from typing import Any
 from sayso_client.actions import Action, Report
 from sayso_client.api import Api
 from sayso_client.calls import Call
-from sayso_client.errors import Failed, Pending, Rejected, ToolError, Unavailable, Unknown
+from sayso_client.errors import Failed, Pending, Rejected, SaysoError, ToolError, Unavailable, Unknown
 
 _MAX_CLAIMS = 20
 _running: ContextVar[Action] = ContextVar("sayso_action")
@@ -66,9 +66,9 @@ async def perform(
     run: Callable[[dict[str, Any]], Awaitable[Any]],
     wait: float | None,
     judge: Callable[[Any], Report] = lambda value: Report(True, value),
-    harmless: tuple[type[BaseException], ...] = (),
+    is_harmless: Callable[[BaseException], bool] = lambda error: False,
 ) -> Done:
-    """`run` gets the approved arguments. `harmless` errors, like `ToolError`, mean that nothing happened."""
+    """`run` gets the approved arguments. A `ToolError`, or one that `is_harmless`, means that nothing happened."""
     claim_key = uuid.uuid4().hex
     action = await clear(api, call, claim_key, wait)
     if not action.granted:
@@ -79,9 +79,11 @@ async def perform(
     except GeneratorExit:
         raise
     except BaseException as error:
-        unknown = call.traits.effect != "read" and not isinstance(error, (ToolError, *harmless))
+        unknown = call.traits.effect != "read" and not (isinstance(error, ToolError) or is_harmless(error))
         report = Report(False, error=f"{type(error).__name__}: {error}", unknown=unknown)
         await api.report(action.id, claim_key, report, once=not isinstance(error, Exception))
+        if unknown and isinstance(error, SaysoError):  # That of a guarded call within it would say that it did not run.
+            raise Unknown(replace(action, state="unknown", granted=False, reason=report.error)) from error
         raise
     finally:
         _running.reset(token)

@@ -11,9 +11,21 @@ def plain(value: Any) -> Any:
 
     try:
         data = to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="constants", fallback=str)
-        return json.loads(json.dumps(data), parse_constant=str)
+        return in_order(json.loads(json.dumps(data), parse_constant=str), value)
     except Exception:  # Printing or iterating an object runs its author's code.
         return f"<unreadable {type(value).__name__}>"
+
+
+def in_order(data: Any, source: Any) -> Any:
+    """`data`, the JSON of `source`, with its sets sorted. Each process orders them anew, which would change a key."""
+    if isinstance(data, dict):
+        parts = source if isinstance(source, dict) else getattr(source, "__dict__", {})
+        return {name: in_order(value, parts.get(name)) for name, value in data.items()}
+    if isinstance(data, list) and isinstance(source, set | frozenset):
+        return sorted(data, key=lambda member: json.dumps(member, sort_keys=True))
+    if isinstance(data, list) and isinstance(source, list | tuple) and len(data) == len(source):
+        return list(map(in_order, data, source))
+    return data
 
 
 def digest(*parts: Any) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from sayso_client.actions import Report
 from sayso_client.calls import Call, Effect, ToolTraits, Traits
 from sayso_client.client import Client
-from sayso_client.errors import Failed, Invalid, Pending, Rejected, ToolError
+from sayso_client.errors import MAY_HAVE_HAPPENED, Failed, Invalid, Pending, Rejected, ToolError
 from sayso_client.performing import perform
 from sayso_client.plain import digest, overlay, plain, text_of
 from sayso_client.threads import Message
@@ -95,13 +96,17 @@ class _Guarded(WrapperToolset[Any]):
 
         try:
             wait = self.wait if ctx.tool_call_approved else 0
-            done = await perform(self.client.aio, call, run, wait, _judge, harmless=(ModelRetry, ToolFailed))
+            done = await perform(self.client.aio, call, run, wait, _judge, _is_authors_refusal)
         except (Pending, Rejected) as stop:
             if isinstance(stop, Rejected) and ctx.tool_call_approved:
                 raise ToolFailed(str(stop)) from None
             raise ApprovalRequired({"sayso_action": stop.action.id, "url": stop.action.url}) from None
         except (Failed, Invalid, ToolError) as failure:
             raise ToolFailed(str(failure)) from None
+        except (ModelRetry, ToolFailed) as failure:
+            if call.traits.effect == "read" or _is_authors_refusal(failure):
+                raise
+            raise ToolFailed(f"{failure.message} {MAY_HAVE_HAPPENED}") from failure
         if not (note := call.edit_note(done.action)):
             return done.value
         returned = done.value if isinstance(done.value, ToolReturn) else ToolReturn(done.value)
@@ -117,6 +122,13 @@ async def _validated(tool: ToolsetTool[Any], ctx: RunContext[Any], args: dict[st
     if tool.args_validator_func and inspect.isawaitable(checked := tool.args_validator_func(ctx, **valid)):
         await checked
     return valid
+
+
+def _is_authors_refusal(error: BaseException) -> bool:
+    """The framework raises the same two for a timeout and for an MCP server's error, which may follow the effect."""
+    raiser = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1]
+    is_frameworks = raiser.f_globals.get("__name__", "").startswith("pydantic_ai.")
+    return isinstance(error, ModelRetry | ToolFailed) and not is_frameworks
 
 
 def _judge(value: Any) -> Report:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from sayso_client.errors import ToolError
-from sayso_client.plain import overlay
+from sayso_client.plain import in_order, overlay
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
 
@@ -57,7 +57,7 @@ class Signature:
         return result
 
     def _json(self, values: dict[str, Any]) -> dict[str, Any]:
-        return dict(self._adapter.dump_python(values, mode="json", by_alias=True, warnings=False))
+        return dict(in_order(self._adapter.dump_python(values, mode="json", by_alias=True, warnings=False), values))
 
     def _hint(self, name: str) -> Any:
         """One at a time, since an ignored argument's annotation may exist only for type checkers."""

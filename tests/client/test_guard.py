@@ -20,6 +20,7 @@ from sayso_client import (
     Unknown,
     current_action,
 )
+from sayso_client.plain import plain
 
 from runs import sweeper
 from runs.models import Run
@@ -227,3 +228,33 @@ def test_mistakes_are_named(refund, ledger):
     ]:
         with pytest.raises((TypeError, ValueError, ValidationError), match=message):
             mistake()
+
+
+def test_a_refusal_inside_a_write_that_has_started_is_unknown_and_its_retry_does_not_run(client, desk, refund, ledger):
+    desk.engine.set_policies("policies: [{name: mail, tools: [mail], then: deny}, {name: rest, then: allow}]")
+    mail = client.guard(name="mail")(lambda: None)
+    settle = client.guard(name="settle", wait=0)(lambda: (refund("1001", 30), mail()))
+    for _ in range(2):
+        with pytest.raises(Unknown):
+            settle()
+    assert (ledger, desk.steps()[0]) == ([30], ("settle", "unknown"))
+
+
+@dataclass
+class Batch:
+    orders: set[int]
+
+
+def test_a_restart_that_orders_a_set_differently_meets_the_same_action(client, engine, ledger):
+    """Each process orders a set of text in its own way. These two numbers keep the order in which they were added."""
+    engine.set_policies(ALLOW_ALL)
+
+    @client.guard
+    def cancel(batches: list[Batch]) -> None:
+        ledger.append(batches)
+
+    repeats = [[Batch(set(orders))] for orders in ([0, 8], [8, 0])]
+    for batches in repeats:
+        with client.thread("job"):
+            cancel(batches)
+    assert (len(ledger), plain(repeats[0])) == (1, plain(repeats[1]))

@@ -88,3 +88,11 @@ def test_no_answer_and_no_strange_answer_runs_the_tool(impostors, refund, ledger
         with pytest.raises((SaysoError, UserError)):
             run(agent(SaysoTools(client), refund, 30))
     assert ledger == []
+
+
+def test_a_repeated_call_id_is_a_new_call_only_in_another_step(client, engine, refund, ledger):
+    engine.set_policies(ALLOW_ALL)
+    for step in ("first", "second", "second"):
+        with client.thread("ticket-9", step=step):
+            run(agent(SaysoTools(client), refund, 10))
+    assert ledger == [10, 10]

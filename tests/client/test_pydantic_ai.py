@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests
+from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, Tool
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 from sayso_client import Client, SaysoError
 from sayso_client.pydantic_ai import SaysoApprovals
 
-from tests.support.engine import Script, in_thread
+from tests.support.engine import ALLOW_ALL, Script, in_thread
 
 
 def asking(*amounts):
@@ -75,3 +75,17 @@ def test_no_answer_and_no_strange_answer_runs_the_tool(impostors, refund, ledger
         with pytest.raises(SaysoError):
             run(SaysoApprovals(client), refund, Script(asking(30), "Done."))
     assert ledger == []
+
+
+def test_a_write_that_the_framework_times_out_is_unknown_unlike_its_authors_own_retry(client, desk):
+    desk.engine.set_policies(ALLOW_ALL)
+
+    async def refund(order_id: str, amount: float) -> None:
+        if amount == 10:
+            raise ModelRetry("Too little")
+        await asyncio.Event().wait()
+
+    script = Script(asking(10), asking(20), "Done.")
+    run(SaysoApprovals(client), Tool(refund, timeout=0.01, max_retries=2), script)
+    assert desk.steps() == [("refund", "failed"), ("refund", "unknown")]
+    assert "may have taken effect" in script.parts[-1].content
