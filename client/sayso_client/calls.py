@@ -4,7 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from sayso_client.actions import Action
@@ -63,7 +63,10 @@ class ToolTraits:
         self, tools: Mapping[str, Effect | Traits] | None, otherwise: Callable[[str], Traits] = lambda name: Traits()
     ) -> None:
         self._otherwise = otherwise
-        self._listed = {name: t if isinstance(t, Traits) else Traits(t) for name, t in (tools or {}).items()}
+        self._listed = {
+            name: given if isinstance(given, Traits) else replace(otherwise(name), effect=given)
+            for name, given in (tools or {}).items()
+        }
 
     def __getitem__(self, name: str) -> Traits:
         return self._listed.get(name) or self._otherwise(name)

@@ -9,7 +9,7 @@ from sayso_client.calls import Call, Effect, ToolTraits, Traits
 from sayso_client.claude import own_tools
 from sayso_client.claude.transcripts import conversation
 from sayso_client.client import Client
-from sayso_client.errors import Failed, Pending, Rejected
+from sayso_client.errors import STARTED_EARLIER, Failed, Pending, Rejected, SaysoError
 from sayso_client.notes import Notes
 from sayso_client.performing import clear
 from sayso_client.plain import digest
@@ -20,8 +20,8 @@ GRACE_SECONDS = 15
 
 class Hook:
     def __init__(self, client: Client, tools: Mapping[str, Effect | Traits] | None, *, wait: float, defer: bool):
-        self._client, self._wait, self._defer = client, wait, defer
-        self._traits = ToolTraits(tools, own_tools.traits)
+        self._client, self._tools, self._wait, self._defer = client, dict(tools or {}), wait, defer
+        ToolTraits(tools)  # A mistake in them is told now, and not at the first call.
         self.seconds = wait + GRACE_SECONDS
         """The longest that an answer takes."""
 
@@ -32,9 +32,9 @@ class Hook:
             await self._report(event)
             return {}
         try:
-            return await asyncio.wait_for(self._ask(event), self.seconds)
+            return await self._ask(event)
         except Exception as error:
-            return denial(str(error) or "Sayso did not answer in time.")
+            return denial(str(error))
 
     async def _ask(self, event: dict[str, Any]) -> dict[str, Any]:
         name, args, notes = event["tool_name"], dict(event["tool_input"]), Notes()
@@ -47,18 +47,23 @@ class Hook:
             key=note["key"],
             tool=name,
             args=args,
-            traits=self._traits[name],
+            traits=self._traits(event),
             messages=conversation(event.get("transcript_path")),
         )
         claim_key = uuid.uuid4().hex
         try:
-            action = await clear(self._client.aio, call, claim_key, self._wait)
+            action = await asyncio.wait_for(clear(self._client.aio, call, claim_key, self._wait), self.seconds)
         except Pending as pending:
             return _decision("defer" if self._defer else "deny", str(pending))
         except (Rejected, Failed) as stop:
             notes.drop(identity)
             return _decision("deny", str(stop))
-        if not action.granted or call.traits.effect == "read":
+        except (SaysoError, asyncio.TimeoutError) as error:
+            cause = str(error) or "Sayso did not answer in time."
+            return _decision("deny", f"{STARTED_EARLIER} {cause}") if note.get("started") else denial(cause)
+        if action.granted and call.traits.effect != "read":
+            notes.write(identity, note | {"started": True})
+        else:
             notes.drop(identity)
         if not action.granted:
             return _decision("deny", f"This call has already run, and was not run again. Its result: {action.result}")
@@ -69,11 +74,14 @@ class Hook:
     async def _report(self, event: dict[str, Any]) -> None:
         notes = Notes()
         if note := notes.read(_running(event)):
-            report = own_tools.outcome(event, self._traits[event["tool_name"]])
+            report = own_tools.outcome(event, self._traits(event))
             await self._client.aio.report(note["action"], note["claim_key"], report)
             notes.drop(_running(event))
             if not report.unknown:  # Otherwise the same call must go on meeting this action, until it is settled.
                 notes.drop(note["identity"])
+
+    def _traits(self, event: dict[str, Any]) -> Traits:
+        return ToolTraits(self._tools, lambda name: own_tools.traits(name, event["cwd"]))[event["tool_name"]]
 
 
 def denial(cause: str) -> dict[str, Any]:
