@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 
 import httpx
 import pytest
+import sayso_client
 from mcp import Client, StdioServerParameters
 from sayso_client.cli import main
 from sayso_client.mcp.gating import Gate
@@ -79,9 +80,25 @@ def test_git_over_stdio_runs_a_decision_that_outlasted_the_client_once(client, d
     assert desk.steps()[:2] == [("git_status", "done"), ("git_create_branch", "done")]
 
 
+def hang_up_and_call_again(url, desk):
+    """A client with a session, whose timeout closes the connection and cancels nothing."""
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "plain", "version": "1"}}
+    pay = {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "pay", "arguments": {"amount": 7}}}
+    headers = {"Authorization": "Bearer open", "Accept": "application/json, text/event-stream"}
+    with httpx.Client(headers=headers, timeout=60) as http:
+        opened = http.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+        http.headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
+        http.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+        with http.stream("POST", url, json=pay | {"id": 2}):
+            [dossier] = [each for each in desk.waiting(2) if each.shown["args"] == {"amount": 7}]
+        desk.decide("approve", dossier)
+        http.post(url, json={"jsonrpc": "2.0", "id": 3, "method": "tools/list"})
+        assert '"paid":7' in http.post(url, json=pay | {"id": 4}).text
+
+
 def test_http_on_both_sides_with_a_token_and_a_restart_of_the_proxy(client, desk, tmp_path):
     """The proxy under test reaches the till through a second one, which serves HTTP as another agent."""
-    desk.engine.set_policies("policies: [{name: inner, agents: [inner], then: allow}]")
+    desk.engine.set_policies("policies: [{name: inner, agents: [inner], when: args.amount == 5, then: allow}]")
     words = [*PROXY, "--agent", "inner", "--listen", "0", "--", *TILL, tmp_path / "ledger"]
     env = os.environ | {"SAYSO_PROXY_TOKEN": "open"}
 
@@ -104,9 +121,10 @@ def test_http_on_both_sides_with_a_token_and_a_restart_of_the_proxy(client, desk
             url = re.search(r"http://\S+", process.stderr.readline())[0]
             assert httpx.post(url, json={}).status_code == 401
             asyncio.run(use(url))
+            hang_up_and_call_again(url, desk)
         finally:
             process.terminate()
-    assert (tmp_path / "ledger").read_text() == "5\n"
+    assert (tmp_path / "ledger").read_text() == "5\n7\n"
 
 
 def test_a_server_that_dies_in_a_write_is_started_again_and_the_write_is_not(client, desk, tmp_path):
@@ -117,6 +135,8 @@ def test_a_server_that_dies_in_a_write_is_started_again_and_the_write_is_not(cli
         async with in_process(client, upstream) as session:
             assert "may have taken effect" in text(await session.call_tool("pay", {"amount": 13}))
             assert "not known yet" in text(await session.call_tool("pay", {"amount": 13}))
+            async with in_process(sayso_client.Client(token="revoked", agent="support"), upstream) as cut_off:
+                assert "may have taken effect" in text(await cut_off.call_tool("pay", {"amount": 13}))
             await off_loop(desk.decide, "happened", result="It is in the drawer")
             assert "It is in the drawer" in text(await session.call_tool("pay", {"amount": 13}))
             assert not (await session.call_tool("pay", {"amount": 1})).is_error

@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mcp import MCPError, types
@@ -10,7 +11,17 @@ from pydantic import ValidationError
 from sayso_client.actions import Report
 from sayso_client.calls import Call
 from sayso_client.client import Client
-from sayso_client.errors import MAY_HAVE_HAPPENED, Failed, Invalid, Pending, Refused, Rejected, SaysoError, ToolError
+from sayso_client.errors import (
+    MAY_HAVE_HAPPENED,
+    STARTED_EARLIER,
+    Failed,
+    Invalid,
+    Pending,
+    Refused,
+    Rejected,
+    SaysoError,
+    ToolError,
+)
 from sayso_client.mcp.tools import Declared
 from sayso_client.mcp.upstream import Upstream
 from sayso_client.notes import Notes
@@ -40,7 +51,10 @@ class Gate:
         self._notes = Notes()
         self._running: dict[str, asyncio.Task[Ending]] = {}
 
-    async def call(self, name: str, args: dict[str, Any]) -> types.CallToolResult:
+    async def call(
+        self, name: str, args: dict[str, Any], has_left: Callable[[], Awaitable[bool]]
+    ) -> types.CallToolResult:
+        """`has_left` tells of a client that has hung up without cancelling its request."""
         identity = digest(self._scope, name, args)
         try:
             if identity not in self._running:
@@ -53,16 +67,20 @@ class Gate:
                     action = await self._api.propose(call := self._describe(identity, tool, args))
                 if action.waiting:  # A client that gives up ends this wait, and then nothing is claimed.
                     await self._api.wait(action.id, self._wait)
+                if await has_left():
+                    return _error("The client has hung up.")
                 if identity not in self._running:
-                    self._running[identity] = asyncio.create_task(self._carry_out(call, tool))
+                    self._running[identity] = asyncio.create_task(self._carry_out(identity, call, tool))
                     self._running[identity].add_done_callback(lambda _: self._running.pop(identity))
             # Once claimed, a call goes on to its report whether or not the client stays.
             result, is_last = await asyncio.shield(self._running[identity])
         except (SaysoError, OSError) as error:
+            was_started = (self._notes.read(identity) or {}).get("started")
             if isinstance(error, Refused) and error.status in (409, 410, 422):  # Its key leads to no action.
                 self._notes.drop(identity)
-            return _error(str(error) if isinstance(error, Invalid) else f"This call did not run. {error}")
-        if is_last:
+            lead = STARTED_EARLIER if was_started else "This call did not run."
+            return _error(str(error) if isinstance(error, Invalid) else f"{lead} {error}")
+        if is_last and not await has_left():
             self._notes.drop(identity)
         return result
 
@@ -83,10 +101,12 @@ class Gate:
             description=tool.description,
         )
 
-    async def _carry_out(self, call: Call, tool: types.Tool) -> Ending:
+    async def _carry_out(self, identity: str, call: Call, tool: types.Tool) -> Ending:
         is_clean = self._declared.fails_cleanly(call.tool)
 
         async def run(approved: dict[str, Any]) -> types.CallToolResult:
+            if call.traits.effect != "read":
+                self._notes.write(identity, {"thread": call.thread.id, "key": call.key, "started": True})
             try:
                 async with self._upstream.connection() as server:
                     return await server.call_tool(call.tool, approved, call.traits.timeout)

@@ -22,7 +22,10 @@ async def proxy(upstream: Upstream, gate: Gate) -> Server[Any]:
         return passed(lambda server, params: getattr(server, method)(cursor=params and params.cursor))
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        return await gate.call(params.name, params.arguments or {})
+        async def has_left() -> bool:
+            return context.request is not None and await context.request.is_disconnected()
+
+        return await gate.call(params.name, params.arguments or {}, has_left)
 
     async with upstream.connection() as server:
         offers, about, instructions = server.server_capabilities, server.server_info, server.instructions
