@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from sayso_client.errors import ToolError
+
 __all__ = ["Answer", "Call", "Retryable", "ToolError", "Tools"]
 
 
@@ -34,16 +36,8 @@ class Answer(NamedTuple):
     headers: dict[str, str]
 
 
-class ToolError(Exception):
-    """The call failed, nothing happened, and trying again would not help. The agent reads the message."""
-
-    status = 422
-
-
 class Retryable(Exception):
     """The call failed, nothing happened, and Sayso may try again, `after` seconds from now at the earliest."""
-
-    status = 429
 
     def __init__(self, *args: object, after: float | None = None) -> None:
         super().__init__(*args)
@@ -83,7 +77,7 @@ class Tools:
             return _refusal(error)
         if inspect.iscoroutine(result):
             result.close()
-            return _json({"error": "The function is async, so its view must use answer_async."}, ToolError.status)
+            return _json({"error": "The function is async, so its view must use answer_async."}, 422)
         return _json(result)
 
     async def answer_async(self, body: bytes, headers: Mapping[str, str]) -> Answer:
@@ -122,15 +116,17 @@ class Tools:
 
 
 class _Unsigned(ToolError):
-    status = 401
+    pass
 
 
 class _Unknown(ToolError):
-    status = 404
+    pass
 
 
 def _refusal(error: ToolError | Retryable) -> Answer:
-    answer = _json({"error": str(error)}, error.status)
+    statuses = {_Unsigned: 401, _Unknown: 404, Retryable: 429, ToolError: 422}
+    status = next(status for kind, status in statuses.items() if isinstance(error, kind))
+    answer = _json({"error": str(error)}, status)
     if isinstance(error, Retryable) and error.after:
         answer.headers["Retry-After"] = str(math.ceil(error.after))
     return answer

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import sayso_client
 from sayso_client import serving
 from standardwebhooks import Webhook
 
@@ -196,6 +197,12 @@ def test_the_application_runs_only_what_was_signed_for_that_purpose(app):
     assert ledger == []
     answer = asyncio.run(tools.answer_async(call.raw, call.headers))
     assert (answer.status, answer.headers["Retry-After"], ledger) == (429, "2", [("k-1", {"amount": 5})])
+
+    @tools.preview("pay")
+    def _(call):
+        raise sayso_client.ToolError("No such order.")
+
+    assert status(preview.raw, preview.headers) == 422
 
 
 def test_the_django_example_refunds_once_though_the_worker_dies(engine, tmp_path, monkeypatch):
