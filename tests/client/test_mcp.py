@@ -18,6 +18,7 @@ from sayso_client.mcp.tools import Declared
 from sayso_client.mcp.upstream import Upstream
 
 from tests.support.engine import ALLOW_ALL
+from tests.support.services import wait_for
 
 PROXY = [sys.executable, "-m", "sayso_client", "mcp"]
 TILL = [sys.executable, "-m", "tests.client.till"]
@@ -80,7 +81,7 @@ def test_git_over_stdio_runs_a_decision_that_outlasted_the_client_once(client, d
     assert desk.steps()[:2] == [("git_status", "done"), ("git_create_branch", "done")]
 
 
-def hang_up_and_call_again(url, desk):
+def hang_up_and_call_again(url, desk, brake):
     """A client with a session, whose timeout closes the connection and cancels nothing."""
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "plain", "version": "1"}}
     pay = {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "pay", "arguments": {"amount": 7}}}
@@ -89,16 +90,18 @@ def hang_up_and_call_again(url, desk):
         opened = http.post(url, json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
         http.headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
         http.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
-        with http.stream("POST", url, json=pay | {"id": 2}):
-            [dossier] = [each for each in desk.waiting(2) if each.shown["args"] == {"amount": 7}]
-        desk.decide("approve", dossier)
-        http.post(url, json={"jsonrpc": "2.0", "id": 3, "method": "tools/list"})
+        os.mkfifo(brake)
+        with http.stream("POST", url, json=pay | {"id": 2}) as answer, brake.open("w"):
+            answer.close()
+            http.post(url, json={"jsonrpc": "2.0", "id": 3, "method": "ping"})
+        brake.unlink()
+        wait_for(lambda: ("pay", "running") not in desk.steps(), "the report")
         assert '"paid":7' in http.post(url, json=pay | {"id": 4}).text
 
 
 def test_http_on_both_sides_with_a_token_and_a_restart_of_the_proxy(client, desk, tmp_path):
     """The proxy under test reaches the till through a second one, which serves HTTP as another agent."""
-    desk.engine.set_policies("policies: [{name: inner, agents: [inner], when: args.amount == 5, then: allow}]")
+    desk.engine.set_policies("policies: [{name: inner, agents: [inner], then: allow}]")
     words = [*PROXY, "--agent", "inner", "--listen", "0", "--", *TILL, tmp_path / "ledger"]
     env = os.environ | {"SAYSO_PROXY_TOKEN": "open"}
 
@@ -121,7 +124,7 @@ def test_http_on_both_sides_with_a_token_and_a_restart_of_the_proxy(client, desk
             url = re.search(r"http://\S+", process.stderr.readline())[0]
             assert httpx.post(url, json={}).status_code == 401
             asyncio.run(use(url))
-            hang_up_and_call_again(url, desk)
+            hang_up_and_call_again(url, desk, tmp_path / "brake")
         finally:
             process.terminate()
     assert (tmp_path / "ledger").read_text() == "5\n7\n"
@@ -144,11 +147,13 @@ def test_a_server_that_dies_in_a_write_is_started_again_and_the_write_is_not(cli
             assert "may have taken effect" in text(await session.call_tool("close", {}))
             assert "may have taken effect" not in text(await session.call_tool("close.safely", {}))
             assert "no tool called" in text(await session.call_tool("steal", {}))
+        gate = Gate(client, upstream, Declared(), scope="test", thread="left", wait=0)
+        assert "hung up" in text(await gate.call("pay", {"amount": 2}, has_left=lambda: asyncio.sleep(0, True)))
         await upstream.close()
 
     asyncio.run(use())
     assert (tmp_path / "ledger").read_text() == "13\n1\n"
-    assert desk.steps() == [("pay", "done"), ("pay", "done"), ("close", "unknown"), ("close_safely", "failed")]
+    assert desk.steps()[:4] == [("pay", "done"), ("pay", "done"), ("close", "unknown"), ("close_safely", "failed")]
 
 
 def test_no_answer_and_no_strange_answer_runs_the_tool(impostors, tmp_path):

@@ -15,6 +15,8 @@ server = MCPServer("till", log_level="ERROR")
 def pay(amount: int) -> dict[str, Any]:
     with Path(sys.argv[1]).open("a") as ledger:
         ledger.write(f"{amount}\n")
+    if (brake := Path(sys.argv[1]).with_name("brake")).is_fifo():
+        brake.read_text()
     if amount == 13:
         os._exit(1)
     return {"paid": amount, "sayso_variables": [name for name in os.environ if name.startswith("SAYSO_")]}
