@@ -66,7 +66,7 @@ def match_call(authority: bytes, run: Run, history: History, operation: str, **c
 
 @lru_cache(maxsize=1024)
 def person(authority: bytes, name: str) -> Actor:
-    """Someone's rights. Every change to them moves the admin chain's head, so the answer stands as long as it does."""
+    """Someone's rights. Every change to them moves the authority, so the answer stands as long as it does."""
     user = User.objects.filter(username=name).first()
     return user.as_actor() if user else Actor(name, frozenset())
 

@@ -56,7 +56,7 @@ def tell_sealed(seal: str) -> None:
 
 @lru_cache(maxsize=4)
 def wants_endings(authority: bytes) -> bool:
-    """Destinations are in the admin chain, so the answer stands for as long as its head does."""
+    """Every change to a destination moves the authority, so the answer stands for as long as that does."""
     return _has_webhooks()
 
 

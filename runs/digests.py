@@ -35,9 +35,9 @@ class Digest:
         return History(self.records) if is_whole else History.of(self.run)
 
 
-def digest_due() -> int:
+def digest_due(**where: str) -> int:
     """Digests one batch, and says how many runs it took."""
-    due = Run.objects.filter(undigested=True, leased=False).exclude(state="queued").order_by("id")
+    due = Run.objects.filter(undigested=True, leased=False, **where).exclude(state="queued").order_by("id")
     read, events = [], 0
     for run in due[:_RUNS]:
         read.append(_read(run))

@@ -20,7 +20,7 @@ class Proposal:
     tool: Tool
     args: dict[str, Any]
     authority: bytes
-    """The head of the admin chain: rules and rights that were read under the same one still hold."""
+    """`Installation.authority`: rules and rights that were read under the same one still hold."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def argument(name: str) -> str:
 
 @lru_cache(maxsize=4)
 def held(authority: bytes) -> frozenset[str]:
-    """The held names. Holds are in the admin chain, so the answer stands for as long as its head does."""
+    """The held names. Every change to them moves the authority, so the answer stands for as long as that does."""
     return frozenset(Hold.objects.values_list("name", flat=True))
 
 

@@ -23,7 +23,7 @@ def patterns() -> tuple[re.Pattern[str], ...]:
 
 @lru_cache(maxsize=4)
 def patterns_under(authority: bytes) -> tuple[re.Pattern[str], ...]:
-    """The same for a worker, which knows the admin chain's head and so need not ask at every step."""
+    """The same for a worker, which knows the authority and so need not ask at every step."""
     return patterns()
 
 

@@ -70,7 +70,8 @@ def erase(actor: Actor, run_id: str, reference: str = "") -> Erasure:
     if len(reference := reference.strip()) > MAX_REFERENCE:
         raise Invalid(f"A reference may be at most {MAX_REFERENCE} characters long.")
     conversation = find_any_run(run_id).conversation
-    while not obstacle(conversation) and runs_of(conversation).filter(undigested=True).exists() and digest_due():
+    # No other runs: this process may be a command, which sends no spans.
+    while not obstacle(conversation) and digest_due(conversation=conversation):
         pass
     count = destroy(actor, conversation, cause="request", reference=reference)
     empty_write_ahead_log()

@@ -73,7 +73,7 @@ class Lease(Writer):
         return self.run.leased and self.run.fence == self.fence
 
     def freshen(self) -> None:
-        """Between steps. Every append brings the run and the admin chain's head up to date, so this rarely queries."""
+        """Between steps. Every append brings the run and the authority up to date, so this rarely queries."""
         now = time.monotonic()
         if now - self._authority_read > _AUTHORITY_SECONDS:
             self.catch_up()

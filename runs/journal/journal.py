@@ -43,7 +43,7 @@ class Journal:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.authority = b""
-        """The head of the admin chain as of the last append."""
+        """`Installation.authority` as of the last append."""
         if run.head_seq and not hmac.compare_digest(_mac(run), bytes(run.head_mac)):
             raise Tampered(f"The summary of run {run.id} does not match its seal: it was altered.")
 

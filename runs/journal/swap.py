@@ -35,8 +35,8 @@ _INSERT = f"INSERT INTO runs_event (run_id, {', '.join(EVENT_COLUMNS)})"
 def swap(before: Run, after: Run, events: Sequence[Sequence[Any]], authority: bytes | None) -> bytes | None:
     """Move the run's row from `before` to `after` and add the events, all or nothing.
 
-    Returns the head of the admin chain. Returns None if the run's head or fence had moved, or if `authority` was given
-    and is no longer that head.
+    Returns the installation's authority (see `people.chain`). Returns None if the run's head or fence had moved, or if
+    `authority` was given and no longer stands.
     """
     moment: Any = connection.ops.adapt_datetimefield_value
     # The heartbeat renews a lease without an event, so what this process last saw of its end may be old.

@@ -201,3 +201,9 @@ def test_a_write_that_answers_after_its_run_was_erased_is_logged(engine, cast, c
     erasing.erase(cast.ada, engine.work(run).id)
     hang.release()
     wait_for(lambda: f"{run.id}-2 returned after its run was erased" in caplog.text, "the late answer")
+
+
+def test_an_erasure_leaves_other_runs_to_be_digested_by_the_server_that_sends_their_spans(shop, cast):
+    other, erased = shop.pay(1), shop.pay(2)
+    erasing.erase(cast.ada, erased.id)
+    assert list(Run.objects.filter(undigested=True)) == [other]

@@ -100,7 +100,7 @@ def cast(db):
 
 
 def _add_most_of_cast():
-    """Each test adds the last, and so has a head of the admin chain that no other test's rules are cached under."""
+    """Each test adds the last, and so has an authority that no other test's rules are cached under."""
     _add_missing(list(CAST)[:-1])
 
 
