@@ -9,7 +9,9 @@ from console.audit import signing
 from console.audit.verifying import Verification
 from console.data import erasing, rotation
 from people import keys
+from people.models import User
 from people.refusals import Invalid, Misconfigured
+from people.signin import totp
 from runs.journal import walking
 from runs.models import Run
 from tests.support.engine import Crash, at, output
@@ -50,6 +52,8 @@ def test_a_rotation_is_resumed_and_leaves_the_old_key_needless(engine, shop, say
     monkeypatch.setattr(walking, "_RUNS_AT_ONCE", 2)
     [old], new, public = keys.configured(), environment.new_key(), signing.public_pem()
     runs, waiting = [shop.pay(1) for _ in range(4)], shop.pay(100)
+    abe = User.objects.get(username="abe")
+    typed = totp.for_app(abe, sealed := totp.new_secret(abe), "sayso")
     restart(old)
     with pytest.raises(Invalid, match="has one key"):
         sayso("keys", "rotate")
@@ -69,6 +73,7 @@ def test_a_rotation_is_resumed_and_leaves_the_old_key_needless(engine, shop, say
     with pytest.raises(Misconfigured, match="No key"):
         restart(old)
     restart(new)
+    assert totp.for_app(abe, sealed, "sayso") == typed
     engine.decide("abe", "approve")
     assert (output(engine.work(waiting)), signing.public_pem()) == ({"refunded": 100}, public)
     assert list(Verification().problems()) == []
