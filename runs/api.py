@@ -117,15 +117,16 @@ def cancel_run(request: HttpRequest, id: str) -> Any:
 
 
 @router.post("/runs/{id}/fork", response=schemas.RunOut)
-def fork_run(request: HttpRequest, id: str, body: schemas.ForkIn) -> Any:
+def fork_run(request: HttpRequest, id: str, body: schemas.ForkIn, key: str = _KEY) -> Any:
     """A new run with the steps before `step`. 409 while a write is unsettled."""
-    return shown_run(forking.fork(actor_of(request), id, forking.Forking(**body.model_dump(exclude_unset=True))))
+    how = forking.Forking(**body.model_dump(exclude_unset=True))
+    return shown_run(forking.fork(actor_of(request), id, how, idempotency_key=key.strip()))
 
 
 @router.get("/runs/{id}/steps/{number}/state", response=schemas.StateOut)
 def get_state(request: HttpRequest, id: str, number: int) -> Any:
     """The run just before this step."""
-    state = state_at(find_run(actor_of(request), id), number)
+    state = state_at(find_run(actor_of(request), id), number).shown_to(actor_of(request))
     budget = {each.name: {"used": each.used, "limit": each.limit} for each in state.budget}
     messages = [{**stored(each), "kind": type(each).__name__.lower()} for each in state.messages]
     return codec.plain({**vars(state), "budget": budget, "messages": messages})

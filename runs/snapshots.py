@@ -1,9 +1,10 @@
 """The state of a run just before one of its steps, as people may see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from people.refusals import NotFound
+from people.roles import Actor, Role
 from runs.history import History
 from runs.journal import Record, Type
 from runs.journal.summary import summarise
@@ -43,6 +44,10 @@ class Snapshot:
     model: str
     instructions: str
     """The prompt, or a workflow's source."""
+
+    def shown_to(self, actor: Actor) -> "Snapshot":
+        """An agent's code is not for those who see only some of its runs."""
+        return self if actor.has(Role.VIEWER, Role.OPERATOR) else replace(self, instructions="")
 
 
 def state_at(run: Run, number: int) -> Snapshot:

@@ -29,7 +29,7 @@ MESSAGES_A_PAGE = 50
 @require_safe
 def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
     run = find_run(actor_of(request), run_id)
-    mask, state = mask_of(run), state_at(run, existing_step(run, number))
+    mask, state = mask_of(run), state_at(run, existing_step(run, number)).shown_to(actor_of(request))
     excerpt = Excerpt(Outline(run), mask, [number])
     own = [record for record in excerpt.records if record.step == number]
     lines, said = timeline.lines(own, excerpt), [each for message in state.messages for each in _spelled(message)]

@@ -25,8 +25,9 @@ def supporting(shop, *replies, **options):
 def test_a_fork_keeps_the_earlier_steps_and_asks_before_any_write(engine, api):
     shop = Shop()
     run = engine.run(shop.goodwill, 5, policies=ALLOW_ALL)
-    forked = api("opal").post(f"/runs/{run.id}/fork", {"step": 2}).json()
-    assert (forked["forked_from"], forked["requester"]) == (run.id, "rae")
+    key = {"Idempotency-Key": "once"}
+    forked, again = (api("opal").post(f"/runs/{run.id}/fork", {"step": 2}, headers=key).json() for _ in range(2))
+    assert (forked["forked_from"], forked["requester"], again["id"]) == (run.id, "rae", forked["id"])
     engine.work()
     [asked] = api("abe").items("/approvals", run=forked["id"])
     assert ("fork" in asked["notes"][0], "forked from has already done" in asked["warnings"][0]) == (True, True)
@@ -147,7 +148,7 @@ def test_a_fork_copies_its_conversation_and_its_masks(engine, cast, api):
     assert all("Refund " in each and "SECRET" not in each for each in shown)
 
 
-def test_the_state_at_each_step(engine, signed_in):
+def test_the_state_at_each_step(engine, signed_in, api):
     shop = Shop()
     plan = call("update_plan", steps=[{"text": "Give it back", "status": "doing"}])
     note = call("write_note", name="order", text="A1")
@@ -164,6 +165,9 @@ def test_the_state_at_each_step(engine, signed_in):
     assert (len(last.messages), last.plan[0]["status"], last.approvals, last.budget[0].left) == (5, "doing", [], 4)
     assert (last.instructions, last.model, last.version) == ("Be kind.", "function:scripted", run.version)
     assert len(state_at(run, 7).messages) == 6
+    for name, sees_prompt in (("val", True), ("rae", False), ("abe", False)):
+        assert ("Be kind." in api(name).get(f"/runs/{run.id}/steps/1/state").text) == sees_prompt
+        assert ("Be kind." in signed_in(name).get(f"/runs/{run.id}/steps/1/").text) == sees_prompt
 
 
 @pytest.mark.parametrize("through_a_child", [False, True])
