@@ -6,6 +6,7 @@ from typing import Any
 
 from people.prepared import Prepared
 from people.refusals import Forbidden, Invalid
+from runs.actions.effort import require_checkable
 from runs.actions.schemas import ActionIn, PreviewIn
 from runs.engine import previews
 from runs.engine.attempts import Ending, Outcome
@@ -32,6 +33,7 @@ def declaration(action: ActionIn) -> dict[str, Any]:
     if known and not known.outside:
         effect, reversible = max(effect, known.effect, key=_MILDEST_FIRST.index), reversible and known.reversible
     schema = action.schema_ or _inferred(action.args)
+    require_checkable(schema, action.args)
     declared = {
         "effect": effect,
         "reversible": reversible,

@@ -299,3 +299,17 @@ def test_nothing_passes_for_what_is_hosted(engine, bot):
     assert bot.ask(agent="clerk", tool="refund", effect="idempotent")["state"] == "pending"
     engine.load(Agent("clerk", model="test"))
     assert "runs itself" in problem(bot.send("next", agent="clerk"), 403)
+
+
+def test_a_schema_that_would_take_hours_to_check_is_refused(bot):
+    def twice(reference):
+        return {"allOf": [{"$ref": reference}] * 2}
+
+    chain = {"$defs": {f"d{n}": twice(f"#/$defs/d{n + 1}") for n in range(40)} | {"d40": {}}, "$ref": "#/$defs/d0"}
+    assert "too often" in problem(bot.send(schema=chain), 422)
+    tree, nested = {"properties": {"a": twice("#")}}, {}
+    for depth in range(25):
+        nested = {"a": nested}
+        if depth == 5:
+            assert bot.ask(schema=tree, args=nested)["state"] == "pending"
+    assert "too often" in problem(bot.send("deep", schema=tree, args=nested), 422)
