@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import F
 
 from people.keys import Tampered
+from people.refusals import Misconfigured
 from runs import wiring
 from runs.history import History
 from runs.journal import Journal, Record
@@ -59,7 +60,7 @@ def digest_due(**where: str) -> int:
 def _read(run: Run) -> Digest:
     try:
         records = [] if run.erased_at else Journal(run).select(seq__gt=run.digested_seq, seq__lte=run.head_seq)
-    except Tampered as error:
+    except (Tampered, Misconfigured) as error:  # An altered key looks like one that is missing.
         log.error("%s It is left out of the figures.", error)
         records = []
     return Digest(run, [record for record in records if not record.copied])
