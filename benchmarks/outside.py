@@ -19,6 +19,8 @@ from benchmarks.stage import percentile, print_table, stage
 
 POLICIES = "policies: [{name: small, tools: [refund], when: args.amount <= 20, then: allow}]"
 WARM_UP = 10
+SERVING_THREADS = 40
+"""As many as `console.handler` may keep, however many polls wait."""
 
 
 def refund(order_id: str, amount: float) -> dict:
@@ -78,7 +80,7 @@ async def long_polls(site, web, token, actions):
         """A poll has a thread while its first answer is worked out. Wait for that, but not for ever."""
         await (await send(action, 0))[1]
         deadline = time.monotonic() + 10
-        while status(web, "Threads") > before[0] + 5 and time.monotonic() < deadline:
+        while status(web, "Threads") > before[0] + SERVING_THREADS + 5 and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
 
     before, polls = holdings(site, web), []
