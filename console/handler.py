@@ -11,7 +11,8 @@ from django.http import HttpRequest, HttpResponseBase
 
 from runs.engine.lease import share_connection
 
-THREADS = 40
+THREADS = 20
+"""As many as PostgreSQL's pool has connections."""
 
 
 class Handler(ASGIHandler):

@@ -26,11 +26,11 @@ books.transfer = transfer
 
 def test_300_invoices_are_each_paid_once_through_a_kill(embedded):
     (embedded.folder / "dying.py").write_text(DYING)
-    embedded.sayso("policy", "import", EXAMPLE / "policies.yaml")
     signers = []
     for name in ("first", "second"):
         embedded.sayso("user", "add", name, "--role=approver", "--group=finance")
         signers.append(Caller(embedded.api(embedded.sayso("token", "add", name))))
+    embedded.sayso("policy", "import", EXAMPLE / "policies.yaml")
     server, ada = embedded.launch("serve", "dying.py"), embedded.ada
     run = ada.start("payment_run", None)
     assert server.wait(150) == -9

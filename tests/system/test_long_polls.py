@@ -1,7 +1,6 @@
 """`wait` and `until=ended`, over real sockets."""
 
 import json
-import os
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from console.handler import THREADS
 from tests.support.services import wait_for
 
 
@@ -55,7 +55,8 @@ def test_long_polls_hold_no_thread_or_connection_and_are_answered_at_shutdown(pr
     answers = [poll(production, f"/runs/{run}?wait=30&until=ended") for _ in range(100)]
 
     ada.get(f"/runs/{run}", wait=1, until="ended")
-    wait_for(lambda: len(os.listdir(f"/proc/{web.pid}/task")) < 30, "the requests to give up their threads", 25)  # noqa: PTH208
+    threads = Path(f"/proc/{web.pid}/task")
+    wait_for(lambda: len(list(threads.iterdir())) < 30 + THREADS, "the requests to give up their threads", 25)
     with psycopg.connect(production.env["SAYSO_DATABASE_URL"]) as database:
         assert database.execute("SELECT count(*) FROM pg_stat_activity").fetchone()[0] < 60
 

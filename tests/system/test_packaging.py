@@ -29,7 +29,7 @@ def uv(*arguments):
 
 def install(folder, requirement):
     """With no extras and no development tools, at the locked versions."""
-    (folder / "locked.txt").write_text(uv("export", "--frozen", "--no-hashes", "--no-emit-project"))
+    (folder / "locked.txt").write_text(uv("export", "--frozen", "--no-hashes", "--no-emit-local"))
     uv("venv", "--python", sys.executable, folder / "env")
     uv("pip", "install", "--python", folder / "env", "--constraint", folder / "locked.txt", requirement)
     return Installation(folder, command=folder / "env/bin/sayso", PYTHONPATH="")

@@ -169,9 +169,9 @@ def test_the_queue_and_an_approval_take_a_constant_number_of_queries(engine, sig
 
     def queries_after(more):
         earlier = None
-        for _ in range(more):
+        for left in range(more, 0, -1):
             earlier = engine.work(engine.start(agent, continues=earlier and earlier.id))
-            run = engine.work(engine.start(shop.goodwill, 600, continues=earlier.id))
+            run = engine.work(engine.start(shop.goodwill, 600, continues=earlier.id if left == 1 else None))
             approval = engine.decide("fin", "approve", engine.pending(run)[0])
         with CaptureQueriesContext(connection) as queries:
             assert [client.get(each).status_code for each in ("/approvals/", approval.get_absolute_url())] == [200, 200]
