@@ -1,6 +1,5 @@
 """People, their tokens, the installation's own keys, and the chain of admins' changes."""
 
-from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -59,12 +58,11 @@ class User(AbstractBaseUser):
     def has_authenticator(self) -> bool:
         return hasattr(self, "authenticator")
 
-    def as_actor(self, groups: Iterable[str] | None = None) -> Actor:
-        """`groups` spares a query, for a caller that has just read them."""
+    def as_actor(self) -> Actor:
         return Actor(
             name=self.username,
             roles=effective(self.roles if self.is_active else []),
-            groups=frozenset((group.name for group in self.groups.all()) if groups is None else groups),
+            groups=frozenset(group.name for group in self.groups.all()),
             user_id=self.pk,
         )
 

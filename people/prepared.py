@@ -22,8 +22,13 @@ class Prepared(Generic[Row]):
         if connection.vendor not in self._by_vendor:
             self._by_vendor[connection.vendor] = self._compile()
         sql, parameters, read = self._by_vendor[connection.vendor]
+        values = [given if each == _GIVEN else each for each in parameters]
+        if connection.vendor == "postgresql":  # Django's own cursor would have the server plan it each time.
+            connection.ensure_connection()
+            with connection.wrap_database_errors, connection.Database.Cursor(connection.connection) as planned:  # type: ignore[attr-defined]
+                return read(planned.execute(sql, values, prepare=True).fetchall())
         with connection.cursor() as cursor:
-            cursor.execute(sql, [given if each == _GIVEN else each for each in parameters])
+            cursor.execute(sql, values)
             return read(cursor.fetchall())
 
     def first(self, given: str = "") -> Row | None:

@@ -3,14 +3,13 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import timedelta
 
 from django.utils import timezone
 
 from people.accounts import find_user
 from people.chain import admin_change
-from people.models import Token, User
+from people.models import Token
 from people.prepared import Prepared
 from people.refusals import Invalid, NotFound
 from people.roles import Actor, Role, effective, parse_roles
@@ -19,11 +18,21 @@ from sayso.options import NAME
 _PREFIX = 14
 _MOST_DAYS = 3650
 _USE_NOTED_EVERY = timedelta(minutes=1)
-_TOKEN = Prepared(lambda digest: Token.objects.filter(digest=digest, revoked_at=None, user__is_active=True))
-_USER = Prepared(lambda digest: User.objects.filter(tokens__digest=digest))
-_GROUPS = Prepared(
-    lambda digest: User.objects.filter(tokens__digest=digest, groups__isnull=False).values_list("groups__name")
+_HOLDER = Prepared(
+    lambda digest: Token.objects.filter(digest=digest, revoked_at=None, user__is_active=True).values_list(
+        "id",
+        "prefix",
+        "roles",
+        "agents",
+        "expires_at",
+        "last_used_at",
+        "user",
+        "user__username",
+        "user__roles",
+        "user__groups__name",
+    )
 )
+"""A row for each of the holder's groups."""
 
 
 def add_token(
@@ -77,17 +86,21 @@ def revoke_token(actor: Actor, prefix: str) -> Token:
 
 
 def authenticate(secret: str) -> Actor | None:
-    token, now = _TOKEN.first(_digest(secret.strip())), timezone.now()
-    if token is None or (token.expires_at and token.expires_at <= now):
+    rows, now = _HOLDER.all(_digest(secret.strip())), timezone.now()
+    if not rows:
         return None
-    if token.last_used_at is None or now - token.last_used_at > _USE_NOTED_EVERY:  # Or each read would cost a commit.
-        Token.objects.filter(pk=token.pk).update(last_used_at=now)
-    actor = _USER.all(token.digest)[0].as_actor(name for (name,) in _GROUPS.all(token.digest))
-    return replace(
-        actor,
-        roles=actor.roles if token.roles is None else actor.roles & effective(token.roles),
-        agents=None if token.agents is None else frozenset(token.agents),
-        via=f"token {token.prefix}",
+    token_id, prefix, narrowed, agents, expires_at, last_used_at, user_id, name, roles, _ = rows[0]
+    if expires_at and expires_at <= now:
+        return None
+    if last_used_at is None or now - last_used_at > _USE_NOTED_EVERY:  # Or each read would cost a commit.
+        Token.objects.filter(pk=token_id).update(last_used_at=now)
+    return Actor(
+        name=name,
+        roles=effective(roles) & effective(roles if narrowed is None else narrowed),
+        groups=frozenset(row[-1] for row in rows if row[-1]),
+        user_id=user_id,
+        agents=None if agents is None else frozenset(agents),
+        via=f"token {prefix}",
     )
 
 

@@ -20,7 +20,7 @@ from runs.engine.attempts import Ending, Outcome, Try
 from runs.engine.entries import args_hash, entry
 from runs.engine.writer import Writer
 from runs.ids import is_id, new_id
-from runs.journal import Change, Entry, Type
+from runs.journal import Entry, Type
 from runs.models import Action, Run
 from runs.states import LIVE, Pause, State, StepKind, StepState
 from runs.steps import Step
@@ -154,7 +154,8 @@ def _add(writer: Writer, asked: ActionIn, digest: str, declaration: dict[str, An
     if step.number > (most := history.budget.get("steps", threads.STEPS)):
         change += wiring.gate.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
         change += Entry(Type.PAUSED, {"reason": Pause.BUDGET, "detail": f"It has used its budget of {most:,} steps."})
-    writer.decide(change + Change.writing(lambda _: action.save(force_insert=True)))
+    writer.decide(change)
+    action.save(force_insert=True)
     return action
 
 

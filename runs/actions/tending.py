@@ -44,11 +44,13 @@ def in_thread(run_id: str, act: Callable[[Writer], T]) -> tuple[Writer, T]:
         with suppress(Stale), locked(run_id) as journal:
             journal.authority = chain.authority()
             writer = Writer(journal, folds.take(journal))
+            none_awaited = writer.run.reason == Wait.OUTSIDE
             _move_on(writer)
             done = act(writer)
             _move_on(writer)
             _rest(writer)
-            _tell_of_decisions(writer)
+            if not (none_awaited and writer.run.reason == Wait.OUTSIDE):
+                _tell_of_decisions(writer)
             transaction.on_commit(partial(folds.keep, writer.run, writer.history))
             return writer, done
 
