@@ -45,8 +45,10 @@ def blockages(actor: Actor, *names: str) -> dict[str, Any]:
 
     holds = [hold for hold in fleet.holds_for(actor) if wanted(hold.name)]
     breakers = [each for each in fleet.circuits_for(actor).exclude(open_until=None) if wanted(each.name)]
-    awaited = visible_runs(actor).filter(awaits__gt="", awaits__in=[each.pk for each in (*holds, *breakers)])
-    waiting = dict(awaited.values_list("awaits").annotate(Count("pk")))
+    waiting = {}
+    if blocking := [each.pk for each in (*holds, *breakers)]:
+        awaited = visible_runs(actor).filter(awaits__gt="", awaits__in=blocking)
+        waiting = dict(awaited.values_list("awaits").annotate(Count("pk")))
     agents, attended = fleet.agents_for(actor), attended_agents()
     alone = [agent.name for agent in agents if agent.kind != "outside" and agent.name not in attended]
     alone = list(filter(wanted, alone))

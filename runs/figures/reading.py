@@ -1,16 +1,19 @@
 """Reads the sums that someone may see."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 
 from people.roles import Actor, Role
 from runs import clock
 from runs.figures.keeping import EVERYONE
 from runs.figures.periods import Period, Span
-from runs.figures.sums import Sums
+from runs.figures.sums import FinalSums, Sums
 from runs.models.figures import Tally
 
 
@@ -33,14 +36,33 @@ def has_figures(actor: Actor) -> bool:
 
 
 def figures(actor: Actor, period: Period, *, agent: str = "", tool: str = "") -> Figures:
-    found = Figures(period, {start: Sums() for start in period.starts(clock.now())}, defaultdict(Sums), Sums())
-    rows = _tallies(actor, period.span, agent).filter(tool=tool, start__in=found.by_time)
-    for start, name, sums in rows.order_by("agent").values_list("start", "agent", "sums"):
-        found.by_time[start].add(sums)
-        found.by_agent[name].add(sums)
-    for sums in found.by_agent.values():
-        found.total.add(sums)
-    return found
+    starts = period.starts(clock.now())
+    rows = _tallies(actor, period.span, agent).filter(tool=tool, start__gte=starts[0], start__lte=starts[-1])
+    by_time: dict[datetime, list[str]] = {start: [] for start in starts}
+    earlier: dict[str, list[str]] = defaultdict(list)
+    by_agent: dict[str, Sums] = defaultdict(Sums)
+    for start, name, text in rows.order_by("agent", "start").values_list("start", "agent", Cast("sums", TextField())):
+        by_time[start].append(text)
+        if start == starts[-1]:
+            by_agent[name].add(json.loads(text))
+        else:
+            earlier[name].append(text)
+    for name, texts in earlier.items():
+        by_agent[name].add(_summed(tuple(texts)))
+    total = Sums()
+    for sums in by_agent.values():
+        total.add(sums)
+    spans: dict[datetime, Sums] = {start: _summed(tuple(texts)) for start, texts in by_time.items()}
+    return Figures(period, spans, defaultdict(Sums, sorted(by_agent.items())), total)
+
+
+@lru_cache(maxsize=256)
+def _summed(texts: tuple[str, ...]) -> FinalSums:
+    """Kept by what is stored, so it is never stale. Only the latest span changes from one visit to the next."""
+    sums = FinalSums()
+    for text in texts:
+        sums.add(json.loads(text))
+    return sums
 
 
 def by_tool(actor: Actor, period: Period, *, agent: str = "") -> dict[str, Sums]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 
 # A time is kept to within 6%: this many buckets lie between any time and its double.
 _PER_DOUBLING = 6
@@ -77,6 +78,16 @@ class Sums(dict[str, int]):
         """p50 and p95 of a spread of times, if it has any."""
         buckets = self.buckets(spread)
         return (_time_of(ranked(buckets, 50)), _time_of(ranked(buckets, 95))) if buckets else None
+
+
+class FinalSums(Sums):
+    """Sums to which nothing is added once they are read, so that their percentiles are worked out once."""
+
+    def __init__(self) -> None:
+        self._percentiles = cache(super().percentiles)
+
+    def percentiles(self, spread: Spread) -> tuple[Percentile, Percentile] | None:
+        return self._percentiles(spread)
 
 
 def ranked(buckets: list[tuple[int, int]], percent: int) -> int:
