@@ -1,17 +1,22 @@
 """`sayso demo`."""
 
+import multiprocessing
+from contextlib import suppress
+from multiprocessing.process import BaseProcess
 from threading import Thread
 from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandParser
+from django.db import DatabaseError
+from django.urls import get_resolver
 from django.utils.html import format_html
 
 from console import command
 from console.processes import serving
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
-from people.refusals import Invalid
+from people.refusals import Invalid, Refusal
 from people.signin import link_for
 from sayso.errors import DefinitionError
 
@@ -25,6 +30,7 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         web, model = WebServer(options["host"], options["port"]), options["model"]
+        migrating = _migrate_meanwhile()
         from console.demo import busy_day, inboxes, opening, shop
 
         shop.address = web.url
@@ -40,6 +46,8 @@ class Command(command.Command):
             else "The model is scripted, not an AI."
         )
         settings.SAYSO_BANNER = format_html('Demo with sample data. {} <a href="/shop/">See the shop</a>', said)
+        get_resolver().url_patterns  # noqa: B018  (More imports, for as long as the other process is busy.)
+        migrating.join()
         command.open_database()
         user, password = opening.open_shop()
         welcome = (
@@ -55,3 +63,15 @@ class Command(command.Command):
             Thread(target=busy_day.begin, args=[web.url], name="sayso-demo", daemon=True).start()
 
         serving.serve(web, CeleryWorker(catalog, DEFAULT_CONCURRENCY), announce)
+
+
+def _migrate_meanwhile() -> BaseProcess:
+    """A new database takes as long as the imports, so a second process makes it. This one reports any fault."""
+
+    def migrate() -> None:
+        with suppress(Refusal, DatabaseError):
+            command.open_database()
+
+    process = multiprocessing.get_context("fork").Process(target=migrate)
+    process.start()
+    return process
