@@ -1,4 +1,4 @@
-# Prometheus alert rules for the conditions that need a person. docs/dashboard.md says how to load them.
+# Prometheus alert rules for the conditions that need a person. docs/how-to/monitor.md says how to load them.
 # Every web process reports the same figures, so each rule takes the `max` of them and never their sum.
 groups:
   - name: sayso

@@ -1,4 +1,4 @@
-# Sayso on one host, behind a proxy that ends TLS. docs/deploying.md has the steps.
+# Sayso on one host, behind a proxy that ends TLS. docs/how-to/deploy.md has the steps.
 name: sayso
 
 x-sayso: &sayso

@@ -1,4 +1,4 @@
-"""Django's settings, all derived from the `SAYSO_*` variables that `docs/operating.md` lists."""
+"""Django's settings, all derived from the `SAYSO_*` variables that `docs/reference/settings.md` lists."""
 
 from pathlib import Path
 from typing import Any

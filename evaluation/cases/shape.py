@@ -1,4 +1,4 @@
-"""What a case holds. `docs/evaluation.md` describes each key."""
+"""What a case holds. `docs/reference/cases.md` describes each key."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self

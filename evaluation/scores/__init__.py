@@ -1,1 +1,1 @@
-"""Scores: pure functions of a trace and, where there is one, of its case. `docs/evaluation.md` defines each."""
+"""Scores: pure functions of a trace and, where there is one, of its case. See `docs/reference/scores.md`."""

@@ -131,7 +131,7 @@ def test_the_public_key_alone_shows_any_change_to_an_export(shop, sayso, tmp_pat
 
     need(shutil.which("openssl"), "OpenSSL", "Get it with `apt install openssl`.")
     key.write_text(signing.public_pem())
-    manual = (Path(__file__).parents[2] / "docs/audit.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/how-to/audit.md").read_text()
     recipe = re.search(r"```sh\n(sed [^`]*openssl pkeyutl[^`]*)```", manual)[1].replace("export.csv", file.name)
     said = subprocess.run(["sh", "-ec", recipe], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert "Signature Verified Successfully" in said.stdout, said.stderr

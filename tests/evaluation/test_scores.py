@@ -1,4 +1,4 @@
-"""Each score against its definition in docs/evaluation.md."""
+"""Each score against its definition in docs/reference/scores.md."""
 
 import json
 

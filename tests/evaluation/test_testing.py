@@ -108,7 +108,7 @@ def test_the_demos_cases_are_of_all_three_kinds_and_pass(sayso):
 
 def test_the_example_in_the_docs_passes_in_a_project_of_its_own(tmp_path):
     for name, code in re.findall(
-        r"```python\n# (\w+\.py)\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL
+        r"```python\n# (\w+\.py)\n(.*?)```", (ROOT / "docs/how-to/test-an-agent.md").read_text(), re.DOTALL
     ):
         (tmp_path / name).write_text(code)
     plugin = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]["pytest11"]["sayso"]
