@@ -7,6 +7,7 @@ from pathlib import Path
 
 COMMANDS = {
     "demo": "run a sample shop with work waiting",
+    "init": "write an agent, a policy, a case and a test to start from",
     "serve": "run the console and a worker in one process",
     "run": "start a run and follow it",
     "web": "run the console alone (PostgreSQL and Redis)",
