@@ -7,7 +7,9 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from importlib.machinery import SourceFileLoader
+from contextlib import contextmanager
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -50,16 +52,33 @@ def import_source(source: str) -> ModuleType:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # Last, so that its neighbours can be imported but hide nothing.
     try:
-        module = _import_file(path) if is_file else importlib.import_module(source)
+        with _own_agents(folder):
+            module = _import_file(path) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:  # It is the user's code.
         if isinstance(error, ModuleNotFoundError) and not is_file and f"{source}.".startswith(f"{error.name}."):
             raise Invalid(f"There is no file or module {source!r}. Name a Python file, like agents.py.") from None
         blamed = (clash for name, clash in clashes.items() if f"'{name}" in str(error))
-        clash = next(blamed, None) if isinstance(error, ImportError | AttributeError) else None
+        clash = next(blamed, _hidden(error, folder)) if isinstance(error, ImportError | AttributeError) else None
         raise Invalid(f"{_place(error, folder) or source}: {clash or _explain(error)}") from None
     for clash in clashes.values():
         log.warning("%s", clash)
     return module
+
+
+@contextmanager
+def _own_agents(folder: Path) -> Iterator[None]:
+    """`agents` is the usual name for an agent file. OpenAI's SDK installs it too, but Sayso has no need of that."""
+
+    class Finder(MetaPathFinder):
+        def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+            spec = PathFinder.find_spec(name, [str(folder)]) if name == "agents" else None
+            return spec if spec and spec.origin else None
+
+    sys.meta_path.insert(0, finder := Finder())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -86,7 +105,7 @@ def _clashes(folder: Path, file: Path, *, by_name: bool) -> dict[str, str]:
     found = {}
     text = file.read_text(errors="replace") if file.is_file() else ""
     for name in OWN_PACKAGES if folder != _HOME else ():
-        theirs = next((each for each in (folder / f"{name}.py", folder / name / "__init__.py") if each.exists()), None)
+        theirs = _neighbour(folder, name)
         if theirs is None or (theirs == file and not by_name):
             continue
         clash = f"{theirs} has the name of Sayso's own package {name!r}, so `import {name}` cannot reach it. Rename it."
@@ -95,6 +114,20 @@ def _clashes(folder: Path, file: Path, *, by_name: bool) -> dict[str, str]:
             raise Invalid(clash)
         found[name] = clash
     return found
+
+
+def _hidden(error: ImportError | AttributeError, folder: Path) -> str | None:
+    """What to say if a name was sought in an installed module, and a neighbour is called the same."""
+    sought = error.name if isinstance(error, ImportError) else isinstance(error.obj, ModuleType) and error.obj.__name__
+    name = (sought or "").partition(".")[0]
+    theirs = _neighbour(folder, name)
+    if theirs is None or name not in sys.modules or getattr(sys.modules[name], "__file__", None) == str(theirs):
+        return None
+    return f"{theirs} has the name of the installed module {name!r}, so `import {name}` cannot reach it. Rename it."
+
+
+def _neighbour(folder: Path, name: str) -> Path | None:
+    return next((each for each in (folder / f"{name}.py", folder / name / "__init__.py") if each.exists()), None)
 
 
 def _place(error: BaseException, folder: Path) -> str | None:
@@ -114,4 +147,4 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError):
         return f"{error}. Install it into Sayso's environment, {sys.prefix}."
     message = error.msg if isinstance(error, SyntaxError) else error
-    return f"{type(error).__name__}: {message}. Mend that, and start again."
+    return f"{type(error).__name__}: {message}."
