@@ -20,7 +20,9 @@ from console.data.upkeep import UPKEEP_SECONDS, keep_up
 from console.processes.routines import Routine
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
+from people.models import User
 from people.refusals import Invalid
+from people.roles import Role
 from people.signin import failures
 from runs.digests import digest_due
 from runs.engine.lease import DATABASE_AWAY, share_connection
@@ -59,14 +61,29 @@ def serves(worker: CeleryWorker) -> str:
     return "for outside agents only. To run agents here, name their files or set SAYSO_AGENTS."
 
 
+def how_to_get_in() -> str:
+    """What to add to the first line, on an installation that has no admin."""
+    if User.objects.filter(is_active=True, roles__icontains=Role.ADMIN).exists():
+        return ""
+    where = (
+        "in this folder" if settings.SAYSO_EMBEDDED and not environment.text("SAYSO_DATA") else "with these settings"
+    )
+    return f"\nThere is no admin yet. In another terminal, {where}: sayso user add NAME --role admin"
+
+
 def _digest() -> None:
     while digest_due() > 1:
         share_connection()
 
 
-def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable[[], None]) -> None:
-    """Never returns. The first SIGTERM or Ctrl-C drains the worker, and a second ends the process at once."""
-    stopping, hurry, asked = threading.Event(), threading.Event(), []
+def serve(
+    web: WebServer | None,
+    worker: CeleryWorker | None,
+    on_ready: Callable[[], None],
+    stop: threading.Event | None = None,
+) -> None:
+    """Never returns. `stop`, or the first SIGTERM or Ctrl-C, drains the worker. A second ends the process at once."""
+    stopping, hurry, asked = stop or threading.Event(), threading.Event(), []
 
     def on_signal(number: int, frame: object) -> None:
         asked.append(number)
@@ -95,7 +112,7 @@ def serve(web: WebServer | None, worker: CeleryWorker | None, on_ready: Callable
     if worker:
         worker.worker.draining = True
         if worker.worker.is_busy:
-            print("Finishing the calls under way. Signal again to stop at once.", file=sys.stderr)
+            print("Finishing the calls under way." + " Signal again to stop at once." * bool(asked), file=sys.stderr)
     if web:
         web.stop()
     if worker:

@@ -20,19 +20,24 @@ def console_url() -> str:
     return settings.SAYSO_PUBLIC_URL or (file.read_text() if settings.SAYSO_EMBEDDED and file.exists() else "")
 
 
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0] if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise Invalid(
+                f"Port {port} on {host} is in use. Stop what has it, or choose another with --port."
+            ) from None
+        raise Invalid(f"Cannot listen on {host}, port {port}: {error}. Check --host and --port.") from None
+    # Accepted sockets inherit this. Without it, a small answer waits some 40 ms for the last one's acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
 class WebServer:
-    def __init__(self, host: str, port: int) -> None:
-        try:
-            family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0] if ":" in host else socket.AF_INET
-            self._socket = socket.create_server((host, port), family=family, backlog=2048)
-        except (OSError, OverflowError) as error:
-            if getattr(error, "errno", None) == errno.EADDRINUSE:
-                raise Invalid(
-                    f"Port {port} on {host} is in use. Stop what has it, or choose another with --port."
-                ) from None
-            raise Invalid(f"Cannot listen on {host}, port {port}: {error}. Check --host and --port.") from None
-        # Accepted sockets inherit this. Without it, a small answer waits some 40 ms for the last one's acknowledgement.
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    def __init__(self, host: str, port: int, listener: socket.socket | None = None) -> None:
+        self._socket = listener or listen(host, port)
         bound, port = self._socket.getsockname()[:2]
         address = ipaddress.ip_address(bound)
         shown = "127.0.0.1" if address.is_unspecified else f"[{host}]" if ":" in host else host

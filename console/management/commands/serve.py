@@ -6,8 +6,11 @@ from django.core.management import CommandParser
 
 from console import command
 from console.processes import serving
-from console.processes.web import WebServer
-from people.models import User
+from console.processes.reloading.child import Parent
+from console.processes.reloading.supervisor import Supervisor
+from console.processes.web import WebServer, listen
+from console.processes.worker import CeleryWorker
+from people.refusals import Invalid
 
 
 class Command(command.Command):
@@ -16,15 +19,27 @@ class Command(command.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         serving.add_worker_arguments(parser)
         serving.add_web_arguments(parser)
+        parser.add_argument("--reload", action="store_true", help="pick up edits to the agents' code; for development")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        web = WebServer(options["host"], options["port"])
-        worker = serving.worker_for(serving.agent_sources(options["agents"]), options["concurrency"])
+        host, port, sources = options["host"], options["port"], serving.agent_sources(options["agents"])
+        if not options["reload"]:
+            self._serve(WebServer(host, port), serving.worker_for(sources, options["concurrency"]))
+        elif not sources:
+            raise Invalid("--reload has nothing to watch. Name an agent file: sayso serve agents.py --reload")
+        elif parent := Parent.of_this_process():
+            with parent.loading():
+                worker = serving.worker_for(sources, options["concurrency"])
+            self._serve(WebServer(host, port, parent.listener), worker, parent)
+        else:
+            Supervisor(listen(host, port), sources, self.note).run()
+
+    def _serve(self, web: WebServer, worker: CeleryWorker, parent: Parent | None = None) -> None:
         command.open_database(migrate=True)
 
         def announce() -> None:
-            self.say(f"Sayso is ready at {web.url} {serving.serves(worker)}")
-            if not User.objects.exists():
-                self.say("Nobody can sign in yet. In another terminal: sayso user add NAME --role admin")
+            if parent:
+                parent.take_over()
+            self.say(f"Sayso is ready at {web.url} {serving.serves(worker)}{serving.how_to_get_in()}")
 
-        serving.serve(web, worker, announce)
+        serving.serve(web, worker, announce, parent.gone if parent else None)

@@ -17,4 +17,4 @@ class Command(command.Command):
 
     def act(self, **options: Any) -> None:
         web = WebServer(options["host"], options["port"])
-        serving.serve(web, None, lambda: self.say(f"Sayso is ready at {web.url}"))
+        serving.serve(web, None, lambda: self.say(f"Sayso is ready at {web.url}{serving.how_to_get_in()}"))
