@@ -1,0 +1,35 @@
+"""Times one turn of each routine that looks for due work, in the installation of this environment. Prints JSON."""
+
+# ruff: noqa: E402
+import json
+import os
+import time
+from statistics import median
+
+import django
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+django.setup()
+
+from approvals.deadlines import fire_due
+from benchmarks.scale.agents import clerk, parent
+from runs.catalog import Catalog
+from runs.engine.workers import LocalWorker
+from runs.sweeper import Sweeper, keep_watch
+
+TURNS = 30
+
+
+def milliseconds(routine):
+    times = []
+    for _ in range(TURNS):
+        began = time.perf_counter()
+        routine()
+        times.append((time.perf_counter() - began) * 1000)
+    return median(times)
+
+
+if __name__ == "__main__":
+    sweeper = Sweeper(LocalWorker(Catalog([clerk, parent]), 32))
+    routines = {"a worker's sweep": sweeper.sweep, "a turn of the watch": keep_watch, "of that, deadlines": fire_due}
+    print(json.dumps({name: milliseconds(routine) for name, routine in routines.items()}))
