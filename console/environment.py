@@ -120,7 +120,6 @@ def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
         "connect_timeout": 5,
         **given,
         "options": f"{idle} {given.get('options', '')}".strip(),
-        "prepare_threshold": 5,  # Django's own queries are never prepared; the journal's append asks to be.
         # The pool's wait between attempts to reconnect doubles without bound, so it is made to start afresh often.
         "pool": {"min_size": 2, "max_size": 20, "timeout": 10, "reconnect_timeout": 3},
     }

@@ -27,7 +27,7 @@ _AT_ONCE = 100
 SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
 """Who seals and erases when their time has come. The space keeps any user from taking the name."""
 
-_AUTHORITY = Prepared(lambda _: Installation.objects.values_list("authority"))
+_AUTHORITY = Prepared(lambda: Installation.objects.values_list("authority"))
 
 
 class Recorder(Protocol):
