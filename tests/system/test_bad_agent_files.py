@@ -57,6 +57,13 @@ def test_neighbour_with_the_name_of_one_of_saysos_packages_is_named(blank):
         assert "people.py has the name of Sayso's own package 'people'" in refusal(blank, "serve", source, "--port=0")
 
 
+def test_neighbour_with_the_name_of_an_installed_module_is_named(blank):
+    (blank.folder / "email.py").write_text("SENDER = 'shop'\n")
+    (blank.folder / "agents.py").write_text("from email import SENDER\n")
+
+    assert "email.py has the name of the installed module 'email'" in refusal(blank, "serve", "agents.py", "--port=0")
+
+
 def test_files_may_have_any_name_and_import_their_neighbours(embedded):
     folder = embedded.folder
     (folder / "rates.py").write_text("RATE = 7\n")
