@@ -16,7 +16,7 @@ def may_comment(actor: Actor) -> bool:
 def comment(actor: Actor, approval_id: str, text: str) -> Record:
     if not may_comment(actor):
         actor.require(Role.APPROVER, "comment on an approval")
-    approval, text = find_approval(actor, approval_id), text.replace("\r\n", "\n").strip()
+    approval, text = find_approval(actor, approval_id), text.strip()
     if not 0 < len(text) <= MAX_LENGTH:
         raise Invalid(f"A comment must have from 1 to {MAX_LENGTH:,} characters.", {"text": "empty or too long"})
     with locked(approval.run_id) as journal:

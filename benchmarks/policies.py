@@ -121,7 +121,7 @@ def main():
         django.setup()
         from django.db import connection
 
-        from console.command import open_database
+        from console.database import open_database
 
         open_database(migrate=True)
         time_matching()

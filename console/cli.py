@@ -97,13 +97,13 @@ def _prepare_for(name: str) -> None:
     from django.conf import settings
     from django.core.management import get_commands
 
-    from console import command
+    from console import database
     from sayso.errors import suggest
 
     if name not in get_commands():
         _fail(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
     if settings.SAYSO_EMBEDDED:
-        command.open_database() if name in _NEED_TABLES else command.make_data_folder()
+        database.open_database() if name in _NEED_TABLES else database.make_data_folder()
 
 
 def _fail(message: str) -> None:

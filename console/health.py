@@ -1,15 +1,13 @@
 """`/healthz` and `/readyz`. A probe comes by IP address and unsigned, so it is answered ahead of every other check."""
 
-from collections.abc import Callable
-
 from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
+from console.middleware import View
 from runs import clock
 from runs.models import Worker
 
 PROBES = ("/healthz", "/readyz")
-View = Callable[[HttpRequest], HttpResponse]
 
 
 def answer_probes(get_response: View) -> View:

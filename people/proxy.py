@@ -1,24 +1,10 @@
 """What a request means behind a proxy, going by `SAYSO_PUBLIC_URL` and whichever headers the proxy adds."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
-
-View = Callable[[HttpRequest], HttpResponse]
-
-
-def behind_proxy(get_response: View) -> View:
-    """Under an HTTPS address, a request came by HTTPS unless the proxy says otherwise."""
-
-    def middleware(request: HttpRequest) -> HttpResponse:
-        if settings.SECURE_PROXY_SSL_HEADER:
-            request.META.setdefault(*settings.SECURE_PROXY_SSL_HEADER)
-        return get_response(request)
-
-    return middleware
+from django.http import HttpRequest
 
 
 def public_link(request: HttpRequest, path: str) -> str:

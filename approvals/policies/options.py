@@ -201,7 +201,7 @@ def _duration(value: Any, path: Path) -> int:
 
 
 def _condition(value: Any, path: Path) -> str:
-    source = _text(value, path).replace("\r\n", "\n")
+    source = _text(value, path)
     try:
         check(source, yes_or_no=path[-1] == "when")
     except BadCondition as error:

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db import connection
 
-from console import command
+from console import database
 from console.backups import postgresql, sqlite
 from people.keys import keyring
 from people.models import Installation
@@ -21,7 +21,8 @@ def back_up(file: Path) -> None:
     """It never migrates, so that a new version can back up what it is about to upgrade. `file` appears only whole."""
     if settings.SAYSO_EMBEDDED and not Path(connection.settings_dict["NAME"]).exists():
         raise Invalid(f"There is no installation in {settings.SAYSO_DATA} to back up. Check SAYSO_DATA.")
-    command.reach_database()
+    database.reach_database()
+    database.refuse_if_half_restored()
     if not _is_installed():
         raise Invalid("This database holds no installation to back up. Check SAYSO_DATABASE_URL.")
     if os.path.lexists(file):
@@ -37,7 +38,7 @@ def back_up(file: Path) -> None:
 
 
 def restore(file: Path) -> None:
-    """Leaves the database restored, upgraded and held, or else as empty as it was."""
+    """Leaves the database restored, upgraded and held, or else empty. If it is killed, only another restore gets in."""
     kind, other = (sqlite, postgresql) if connection.vendor == "sqlite" else (postgresql, sqlite)
     try:
         with file.open("rb") as backup:
@@ -52,22 +53,27 @@ def restore(file: Path) -> None:
         raise Misconfigured(
             f"A backup holds no key. Put encryption.key in {settings.SAYSO_DATA}, or set SAYSO_ENCRYPTION_KEYS."
         )
-    command.reach_database()
-    with command.migration_lock():
-        if connection.introspection.table_names():
+    database.reach_database()
+    with database.exclusively():
+        if database.is_half_restored():
+            kind.empty()
+        elif connection.introspection.table_names():
             where = "SAYSO_DATA to a new folder" if kind is sqlite else "SAYSO_DATABASE_URL to a new database"
             raise Conflict(f"This database is not empty, and a restore replaces nothing. Set {where}.")
+        kind.begin_restore()
         try:
             kind.load(file)
             if not _is_installed():
                 raise Invalid(f"{file} is a database, but not one of Sayso's.")
-            command.catch_up()
+            database.catch_up()
             keyring()
             holds.hold(COMMAND_LINE, holds.EVERYTHING)
             Session.objects.all().delete()  # Some may have been ended since.
         except BaseException:
             kind.empty()
+            kind.end_restore()
             raise
+        kind.end_restore()
 
 
 def _is_installed() -> bool:

@@ -10,7 +10,7 @@ from django.core.management.color import no_style
 from django.db import DatabaseError, DataError, OperationalError, connection, connections, transaction
 from django.db.models import Model
 
-from console import command, environment
+from console import database, environment
 from people.keys import keyring
 from people.models import Installation
 from people.refusals import Conflict, Invalid, Misconfigured
@@ -25,26 +25,26 @@ def move(folder: Path, on_copied: Callable[[str, int], None]) -> None:
         raise Misconfigured("Set SAYSO_DATABASE_URL to the PostgreSQL database that the installation is to move to.")
     if not file.is_file():
         raise Invalid(f"There is no embedded installation in {folder}. Name its data folder, such as .sayso.")
-    command.refuse_if_moved(folder)
-    command.reach_database()
-    with _alone_with(file), command.migration_lock():
-        if command.is_behind(_SOURCE):
+    database.refuse_if_moved(folder)
+    database.reach_database()
+    with _alone_with(file), database.migration_lock():
+        if database.is_behind(_SOURCE):
             raise Invalid(f"Upgrade it first: SAYSO_DATABASE_URL= SAYSO_DATA={folder} sayso migrate")
-        command.catch_up()
+        database.catch_up()
         if Installation.objects.get().head_seq or Run.objects.exists():
             raise Conflict("This PostgreSQL database is in use. Set SAYSO_DATABASE_URL to a new one.")
         with transaction.atomic():
             _copy_all(folder, on_copied)
             # Before the commit: a crash between the two must leave no copy that runs, and never two.
-            (folder / command.MOVED).write_text("This installation now lives in PostgreSQL.\n")
+            (folder / database.MOVED).write_text("This installation now lives in PostgreSQL.\n")
 
 
 @contextmanager
 def _alone_with(file: Path) -> Iterator[None]:
     """SQLite grants this lock only while no other process has the file open."""
-    database = environment.sqlite(file)
-    database["OPTIONS"] |= {"init_command": "PRAGMA locking_mode=EXCLUSIVE", "timeout": 1}
-    connections.settings[_SOURCE] = connections.configure_settings({"default": database})["default"]
+    described = environment.sqlite(file)
+    described["OPTIONS"] |= {"init_command": "PRAGMA locking_mode=EXCLUSIVE", "timeout": 1}
+    connections.settings[_SOURCE] = connections.configure_settings({"default": described})["default"]
     try:
         with closing(connections[_SOURCE]) as source:
             try:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.db import connection
 
+from console.database import RESTORING
 from people.refusals import Invalid, Misconfigured
 
 NAME = "PostgreSQL"
@@ -23,7 +24,18 @@ def load(file: Path) -> None:
 def empty() -> None:
     with connection.cursor() as cursor:
         for table in connection.introspection.table_names():
-            cursor.execute(f"DROP TABLE {connection.ops.quote_name(table)} CASCADE")
+            if table != RESTORING:
+                cursor.execute(f"DROP TABLE {connection.ops.quote_name(table)} CASCADE")
+
+
+def begin_restore() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"CREATE TABLE IF NOT EXISTS {RESTORING} ()")
+
+
+def end_restore() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"DROP TABLE {RESTORING}")
 
 
 def _run(program: str, *arguments: str) -> None:

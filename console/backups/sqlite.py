@@ -1,11 +1,14 @@
 """An embedded database's backup is an SQLite file, made by SQLite's own online backup."""
 
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from django.conf import settings
 from django.db import connection
 
+from console.database import RESTORING
 from people.refusals import Invalid
 
 NAME = "an embedded installation"
@@ -35,3 +38,13 @@ def empty() -> None:
     connection.close()
     for suffix in ("", "-wal", "-shm"):
         Path(f"{connection.settings_dict['NAME']}{suffix}").unlink(missing_ok=True)
+
+
+def begin_restore() -> None:
+    """The mark is a file, since loading replaces every table."""
+    with (settings.SAYSO_DATA / RESTORING).open("w") as mark:
+        os.fsync(mark.fileno())
+
+
+def end_restore() -> None:
+    (settings.SAYSO_DATA / RESTORING).unlink()

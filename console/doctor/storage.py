@@ -9,8 +9,8 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import Max
 
-from console import command
 from console.data import rotation
+from console.database import is_behind, reach_postgresql, refuse_if_half_restored, refuse_if_moved
 from console.doctor.findings import Finding, Verdict, is_local
 from people.keys import ids, keyring
 from people.models import AdminEvent
@@ -25,7 +25,7 @@ _SHORTEST_SECRET = 32
 def database() -> Iterator[Finding]:
     name = connection.settings_dict["NAME"]
     if settings.SAYSO_EMBEDDED:
-        command.refuse_if_moved(settings.SAYSO_DATA)
+        refuse_if_moved(settings.SAYSO_DATA)
         nearest = next(each for each in (Path(name), *Path(name).parents) if os.path.lexists(each))
         if not os.access(nearest, os.W_OK) or (nearest != Path(name) and not nearest.is_dir()):
             yield Finding(
@@ -36,8 +36,9 @@ def database() -> Iterator[Finding]:
             yield Finding(Verdict.SKIPPED, f"There is none in {settings.SAYSO_DATA} yet. `sayso serve` makes it.")
             return
     else:
-        command.reach_postgresql()
-    if command.is_behind():
+        reach_postgresql()
+    refuse_if_half_restored()
+    if is_behind():
         yield Finding(Verdict.FAILED, "It is not set up for this version of Sayso.", "Run `sayso migrate`.")
     elif settings.SAYSO_EMBEDDED:
         yield Finding(Verdict.OK, f"SQLite, in {name}.")

@@ -4,7 +4,7 @@ from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 
 from console.errors import NO_DATABASE, problem
-from console.health import View
+from console.middleware import View
 from people import tokens
 from people.refusals import Refusal
 from people.roles import Role

@@ -33,10 +33,10 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "console.health.answer_probes",
-    "people.proxy.behind_proxy",
+    "console.middleware.behind_proxy",
     "console.metrics.endpoint.answer_scrapes",
     "django.middleware.security.SecurityMiddleware",
-    "console.static_files.serve_static_files",
+    "console.middleware.serve_static_files",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -47,6 +47,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "console.errors.PageGuard",
     "people.pages.authenticator.RequireAuthenticator",
+    "console.middleware.PlainLineBreaks",
 ]
 ROOT_URLCONF = "console.urls"
 TEMPLATES: list[dict[str, Any]] = [

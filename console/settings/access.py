@@ -38,7 +38,7 @@ if _public := environment.url("SAYSO_PUBLIC_URL", "https", "http"):
     CSRF_TRUSTED_ORIGINS = [SAYSO_PUBLIC_URL]
 if SAYSO_PUBLIC_URL.startswith("https:"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")  # `people.proxy` supplies it if the proxy does not.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")  # `behind_proxy` supplies it if the proxy does not.
     SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, SAYSO_PUBLIC_URL.removeprefix("https://")
     SECURE_HSTS_SECONDS = 365 * 86400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True

@@ -37,7 +37,7 @@ CASES = """
 def evaluate(db, tmp_path, monkeypatch, capsys):
     """Gives the exit code, and keeps what was printed in `out` and `err`."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("console.command.open_database", lambda: None)
+    monkeypatch.setattr("console.database.open_database", lambda: None)
     Path("cases.yaml").write_text(CASES)
 
     def run(output, *arguments):

@@ -180,7 +180,7 @@ def test_a_run_that_should_have_declined(engine, play):
 
 @pytest.mark.both_databases
 def test_the_command_samples_only_ordinary_runs(engine, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("console.command.open_database", lambda: None)
+    monkeypatch.setattr("console.database.open_database", lambda: None)
     engine.load(
         Shop().goodwill,
         policies="policies: [{name: a, then: deny, when: has(args.amount) && args.amount > 9}, {name: b, then: allow}]",

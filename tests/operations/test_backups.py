@@ -13,7 +13,8 @@ from django.core.management import call_command
 from django.db import connection
 from django.test import override_settings
 
-from console import command, environment
+from console import database, environment
+from console.backups import copies
 from people import keys
 from people.accounts import add_user
 from people.refusals import Conflict, Forbidden, Invalid, Misconfigured
@@ -23,7 +24,7 @@ from runs.models import Hold
 from tests.people.visiting import is_in
 from tests.runs.actions.test_actions import Outside
 from tests.support import databases
-from tests.support.engine import ALLOW_ALL, output
+from tests.support.engine import ALLOW_ALL, Crash, output
 from tests.support.shop import Shop
 
 
@@ -96,6 +97,26 @@ def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engi
     sayso("audit", "verify")
 
 
+@pytest.mark.both_databases
+def test_nothing_starts_on_a_restore_that_was_killed_before_it_held_the_work(db, use_empty, tmp_path):
+    backup, kind = tmp_path / "backup", getattr(copies, db)
+    sayso("backup", backup)
+    use_empty()
+    # A killed process runs no `except`, so here the way out of one is barred too.
+    with (
+        patch.object(holds, "hold", side_effect=Crash),
+        patch.object(kind, "empty", side_effect=Crash),
+        pytest.raises(Crash),
+    ):
+        sayso("restore", backup)
+    assert not Hold.objects.exists()
+    for arguments in (["user", "list"], ["migrate"], ["backup", tmp_path / "again"]):
+        with pytest.raises(Misconfigured, match="has not finished"):
+            sayso(*arguments)
+    sayso("restore", backup)
+    assert "is released" in sayso("release", "--all")
+
+
 def test_the_hold_on_all_work_stops_outside_agents_too(engine, api, signed_in):
     engine.load(Shop().goodwill, policies=ALLOW_ALL)
     bot = Outside(api("rae"))
@@ -150,9 +171,9 @@ def test_a_move_to_postgresql_keeps_every_row_and_the_waiting_runs(engine, api, 
         assert (output(engine.work(waiting)), shop.amounts, shop.reads) == ({"refunded": 5}, [5], 1)
         add_user(COMMAND_LINE, "newcomer", groups=["finance"])
         sayso("audit", "verify")
-        (tmp_path / command.MOVED).rename(tmp_path / "aside")
+        (tmp_path / database.MOVED).rename(tmp_path / "aside")
         with pytest.raises(Conflict, match="in use"):
             sayso("move", tmp_path)
-        (tmp_path / "aside").rename(tmp_path / command.MOVED)
+        (tmp_path / "aside").rename(tmp_path / database.MOVED)
     with override_settings(SAYSO_DATA=tmp_path), pytest.raises(Misconfigured, match="was moved"):
         sayso("user", "list")

@@ -17,7 +17,7 @@ from django.test import override_settings
 
 import runs
 from approvals.policies import files, store
-from console import command, environment
+from console import database, environment
 from console.doctor import services
 from console.processes.broker import celery_app
 from people.accounts import add_user
@@ -72,7 +72,7 @@ def test_every_deployed_command_is_one_that_sayso_takes():
 def deployed(tmp_path, tls, tls_postgres, tls_redis):
     url = f"{tls_postgres.create_database()}?sslmode=verify-full&sslrootcert={tls.issuer}"
     databases.use(environment.postgresql(url, 60))
-    command.catch_up()
+    database.catch_up()
     user = add_user(COMMAND_LINE, "ada", roles=["admin"])
     user.password = PBKDF2PasswordHasher().encode(PASSWORD, "s" * 22, iterations=1)
     user.save()
@@ -132,7 +132,7 @@ def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_red
     site.sayso("migrate", **upgraded)
     assert ada.await_output(ada.start("notes", ["between"])) == ["note between done"]
     with override_settings(SAYSO_EMBEDDED=False), pytest.raises(Misconfigured, match=r"A newer version.*9000_next"):
-        command.open_database()
+        database.open_database()
     databases.release()
     with ThreadPoolExecutor() as meanwhile:
         polled = meanwhile.submit(wait_for, lambda: ada.get(f"/runs/{writing}", wait=30, until="ended")["output"])
@@ -162,16 +162,16 @@ def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_red
 
 
 def test_no_link_trusts_another_authority_or_another_name(tmp_path, tls, tls_postgres, tls_redis, monkeypatch):
-    stranger, database = Certificates(tmp_path).issuer, tls_postgres.create_database()
-    misnamed = database.replace("127.0.0.1", "localhost")
+    stranger, trusted = Certificates(tmp_path).issuer, tls_postgres.create_database()
+    misnamed = trusted.replace("127.0.0.1", "localhost")
     for url, words in [
-        (f"{database}?sslmode=verify-full&sslrootcert={stranger}", "certificate verify failed"),
+        (f"{trusted}?sslmode=verify-full&sslrootcert={stranger}", "certificate verify failed"),
         (f"{misnamed}?hostaddr=127.0.0.1&sslmode=verify-full&sslrootcert={tls.issuer}", "does not match host name"),
-        (f"{database}?sslmode=disable", "no encryption"),
+        (f"{trusted}?sslmode=disable", "no encryption"),
     ]:
         databases.use(environment.postgresql(url, 60))
         with pytest.raises(OperationalError, match=words):
-            command.reach_postgresql()
+            database.reach_postgresql()
     databases.release()
 
     misnamed = tls_redis.url.replace("127.0.0.1", "localhost")

@@ -12,7 +12,7 @@ from django.db import DatabaseError
 from django.urls import get_resolver
 from django.utils.html import format_html
 
-from console import command
+from console import command, database
 from console.processes import serving
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
@@ -48,7 +48,7 @@ class Command(command.Command):
         settings.SAYSO_BANNER = format_html('Demo with sample data. {} <a href="/shop/">See the shop</a>', said)
         get_resolver().url_patterns  # noqa: B018  (More imports, for as long as the other process is busy.)
         migrating.join()
-        command.open_database()
+        database.open_database()
         user, password = opening.open_shop()
         welcome = (
             f"The Sayso demo is ready at {web.url}\n\n"
@@ -70,7 +70,7 @@ def _migrate_meanwhile() -> BaseProcess:
 
     def migrate() -> None:
         with suppress(Refusal, DatabaseError):
-            command.open_database()
+            database.open_database()
 
     process = multiprocessing.get_context("fork").Process(target=migrate)
     process.start()

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.core.management import CommandParser
 from django.utils import timezone
 
-from console import command, environment, playing, scoreboard
+from console import command, database, environment, playing, scoreboard
 from evaluation import running
 from evaluation.cases import files
 from evaluation.reports import baseline, junit, saving
@@ -44,7 +44,7 @@ class Command(command.Command):
         plan, case_set = playing.plan("eval", options), files.read(options["cases"])
         earlier = baseline.read(options["baseline"]) if options["baseline"] else None
         if saves := not options["no_save"] and _has_installation():
-            command.open_database()
+            database.open_database()
         with redirect_stdout(sys.stderr):  # What an agent prints must not end up in a report.
             results = _evaluate(plan, case_set, options["repeat"], options["jobs"])
         comparison = baseline.compare(results, earlier, options["tolerance"]) if earlier else None

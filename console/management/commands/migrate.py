@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.commands import migrate
 
-from console.command import is_behind, migration_lock, reach_database
+from console.database import is_behind, migration_lock, reach_database
 from people.keys import keyring
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
+from console import command, database
 from console.processes import serving
 from console.processes.reloading.child import Parent
 from console.processes.reloading.supervisor import Supervisor
@@ -35,7 +35,7 @@ class Command(command.Command):
             Supervisor(listen(host, port), sources, self.note).run()
 
     def _serve(self, web: WebServer, worker: CeleryWorker, parent: Parent | None = None) -> None:
-        command.open_database(migrate=True)
+        database.open_database(migrate=True)
 
         def announce() -> None:
             if parent:

@@ -1,0 +1,46 @@
+"""What is done to every request before its view sees it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from asgiref.sync import async_to_sync, sync_to_async
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
+from django.utils.text import normalize_newlines
+from servestatic.middleware import ServeStaticMiddleware
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def behind_proxy(get_response: View) -> View:
+    """Under an HTTPS address, a request came by HTTPS unless the proxy says otherwise."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if settings.SECURE_PROXY_SSL_HEADER:
+            request.META.setdefault(*settings.SECURE_PROXY_SSL_HEADER)
+        return get_response(request)
+
+    return middleware
+
+
+def serve_static_files(get_response: View) -> View:
+    """ServeStatic's middleware is async only, so no other request is made to pass through it."""
+    files = ServeStaticMiddleware(sync_to_async(get_response))
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        is_static = request.path.startswith(settings.STATIC_URL)
+        return async_to_sync(files.__call__)(request) if is_static else get_response(request)
+
+    return middleware
+
+
+class PlainLineBreaks(MiddlewareMixin):
+    """A browser sends each line break of a form as CRLF. Views get the text as it was typed."""
+
+    def process_view(self, request: HttpRequest, *view: Any) -> None:
+        if request.method == "POST" and not request.path.startswith("/api/"):
+            posted = request.POST.copy()
+            for name, texts in request.POST.lists():
+                posted.setlist(name, [normalize_newlines(text) for text in texts])
+            request.POST = posted  # type: ignore[assignment]
