@@ -9,15 +9,13 @@ from tests.system.caller import Caller
 
 
 @contextmanager
-def stage(policies, *, production, **variables):
+def stage(policies, *, production, postgres=None, **variables):
     """Yields an `Installation` with `ada`, an admin's API, and in production its `postgres` and `redis`."""
     with ExitStack() as stack:
-        folder, postgres, redis = stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-bench-")), None, None
+        folder, redis = stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-bench-")), None
         if production:
-            postgres, redis = (
-                stack.enter_context(closing(Postgres(durable=True))),
-                stack.enter_context(closing(Redis())),
-            )
+            postgres = postgres or stack.enter_context(closing(Postgres(durable=True)))
+            redis = stack.enter_context(closing(Redis()))
             variables |= {"database_url": postgres.create_database(), "redis_url": redis.url}
         site = stack.enter_context(Installation(folder, **variables))
         site.postgres, site.redis = postgres, redis

@@ -1,0 +1,1 @@
+"""Sayso beside DBOS, LangGraph and Temporal, on one PostgreSQL."""

@@ -1,0 +1,52 @@
+"""Sayso: the agents that `sayso worker` loads."""
+
+from benchmarks.peers.programs import work
+from sayso import Budget, Happened, NotHappened, tool, workflow
+
+
+@tool(effect="read")
+def read(number: int, marked: bool) -> str:
+    return work.step(number, marked)
+
+
+@tool
+def write(number: int, marked: bool) -> str:
+    return work.step(number, marked)
+
+
+@tool
+def asked_write() -> str:
+    return work.step(0, True)
+
+
+@tool
+def pay(ledger: str, order: int) -> str:
+    return work.pay(ledger, order)
+
+
+@tool
+def pay_and_check(ledger: str, order: int) -> str:
+    return work.pay(ledger, order)
+
+
+@pay_and_check.reconcile
+def _(ledger: str, order: int):
+    return Happened("paid") if work.was_paid(ledger, order) else NotHappened()
+
+
+@workflow(budget=Budget(steps=100_000))
+def repeat(ctx, input):
+    step, steps = {"read": read, "write": write}[input["effect"]], input["steps"]
+    for number in range(steps):
+        ctx.call(step, number=number, marked=work.is_marked(number, steps))
+
+
+@workflow
+def ask(ctx):
+    ctx.call(asked_write)
+
+
+@workflow
+def charge(ctx, input):
+    """Every other order goes through the tool that can check for itself."""
+    return ctx.call(pay_and_check if input["order"] % 2 else pay, **input)
