@@ -1,6 +1,7 @@
 """Connects the engine to the gate and to the broker."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, cast
 
 from django.apps import AppConfig
@@ -9,6 +10,7 @@ from django.utils.module_loading import import_string
 
 _GATE, _TEND, _WAKE = "approvals.gate.ApprovalGate", "runs.actions.tending.tend", "console.processes.broker.wake"
 _DIGESTERS = ("runs.figures.keeping.keep_figures", "evaluation.production.digest")
+_imported = cache(import_string)
 
 
 class ConsoleConfig(AppConfig):
@@ -26,8 +28,8 @@ class ConsoleConfig(AppConfig):
 def load_wired() -> None:
     """A server does this before it starts its threads, so that no request or step waits for an import."""
     for path in (_GATE, _TEND, _WAKE, *_DIGESTERS):
-        import_string(path)
+        _imported(path)
 
 
 def _later(path: str) -> Callable[..., Any]:
-    return lambda *args, **options: import_string(path)(*args, **options)
+    return lambda *args, **options: _imported(path)(*args, **options)

@@ -115,7 +115,6 @@ def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
     database |= {part.upper(): given.pop(part, "") for part in ("user", "password", "host", "port")}
     # A process that freezes inside a transaction must lose its locks before its leases run out.
     idle = f"-c idle_in_transaction_session_timeout={round(max(lease_seconds / 2, 2) * 1000)}"
-    database["CONN_HEALTH_CHECKS"] = True
     database["OPTIONS"] = {
         "connect_timeout": 5,
         **given,

@@ -10,7 +10,6 @@ import hmac
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -128,24 +127,29 @@ def new_secrets() -> bytes:
     return wrap(os.urandom(96), INSTALLATION)
 
 
-@dataclass(frozen=True)
 class Keyring:
-    mac_key: bytes = field(repr=False)
-    hash_key: bytes = field(repr=False)
-    admin: Cipher
+    def __init__(self, secrets: bytes) -> None:
+        # Copying a keyed state is quicker than `hmac.digest`, which also lets go of the interpreter's lock.
+        self._mac, self._hash = hmac.new(secrets[:32], digestmod="sha256"), hmac.new(secrets[32:64], digestmod="sha256")
+        self.admin = Cipher(secrets[64:])
 
     def mac(self, *parts: object) -> bytes:
-        return hmac.digest(self.mac_key, _join(parts), "sha256")
+        return _digest(self._mac, _join(parts))
 
     def keyed_hash(self, *values: object) -> str:
         """Lets a query find equal values without the database learning them."""
-        return hmac.digest(self.hash_key, codec.fingerprint(list(values)), "sha256")[:16].hex()
+        return _digest(self._hash, codec.fingerprint(list(values)))[:16].hex()
+
+
+def _digest(keyed: hmac.HMAC, message: bytes) -> bytes:
+    state = keyed.copy()
+    state.update(message)
+    return state.digest()
 
 
 @cache
 def keyring() -> Keyring:
-    secrets = unwrap(bytes(Installation.objects.get().wrapped_secrets), INSTALLATION)
-    return Keyring(secrets[:32], secrets[32:64], Cipher(secrets[64:]))
+    return Keyring(unwrap(bytes(Installation.objects.get().wrapped_secrets), INSTALLATION))
 
 
 def link(previous: bytes, columns: Sequence[object], payload: bytes) -> bytes:
@@ -154,5 +158,4 @@ def link(previous: bytes, columns: Sequence[object], payload: bytes) -> bytes:
 
 
 def _join(parts: Sequence[object]) -> bytes:
-    texts = ["" if part is None else str(part) for part in parts]
-    return "".join([f"{len(text)}:{text}" for text in texts]).encode()
+    return "".join(["0:" if part is None else f"{len(text := str(part))}:{text}" for part in parts]).encode()

@@ -59,7 +59,7 @@ def digest_due(**where: str) -> int:
 
 def _read(run: Run) -> Digest:
     try:
-        records = [] if run.erased_at else Journal(run).select(seq__gt=run.digested_seq, seq__lte=run.head_seq)
+        records = [] if run.erased_at else Journal(run).between(run.digested_seq, run.head_seq)
     except (Tampered, Misconfigured) as error:  # An altered key looks like one that is missing.
         log.error("%s It is left out of the figures.", error)
         records = []

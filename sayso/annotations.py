@@ -11,6 +11,7 @@ class Annotation:
     def __init__(self, annotation: Any) -> None:
         import pydantic
 
+        self._invalid = pydantic.ValidationError
         try:
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)
             self.schema: dict[str, Any] = self._adapter.json_schema()
@@ -19,11 +20,9 @@ class Annotation:
 
     def validate(self, value: Any) -> Any:
         """`value` as the annotated type. Raises `InvalidValue`."""
-        import pydantic
-
         try:
-            return self._adapter.validate_python(value)
-        except pydantic.ValidationError as error:
+            return self._adapter.validator.validate_python(value)
+        except self._invalid as error:
             details = error.errors(include_url=False)[:20]
             raise InvalidValue({".".join(map(str, each["loc"])): each["msg"] for each in details}) from None
         except Exception as error:  # The type's own validators are users' code.

@@ -33,6 +33,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 # Python refuses to print or parse an integer of more than 4,300 decimal digits.
 _MAX_PRINTABLE_BITS = 14_000
+_EXACT = frozenset({str, int, bool, type(None)})
+"""Equal values of one of these types are spelled alike. Not so floats: 0.0 equals -0.0."""
 
 
 def encode(value: object) -> bytes:
@@ -40,7 +42,20 @@ def encode(value: object) -> bytes:
 
 
 def decode(stored: bytes) -> Any:
-    return _decoder.decode(stored.decode("utf-8", "surrogatepass"))
+    text = stored.decode("utf-8", "surrogatepass")
+    return (_lifting if _TAG in text else _plain).raw_decode(text)[0]
+
+
+def same(one: Any, other: Any) -> bool:
+    """Whether their fingerprints are equal. Flat objects, as most arguments are, need none made."""
+    if type(one) is type(other) is dict and len(one) == len(other):
+        for key, item in one.items():
+            twin = other.get(key, _EXACT)
+            if type(key) is not str or type(item) not in _EXACT or type(item) is not type(twin) or item != twin:
+                break
+        else:
+            return True
+    return fingerprint(one) == fingerprint(other)
 
 
 def fingerprint(value: object) -> bytes:
@@ -87,8 +102,7 @@ def _in_order(lowered: Any) -> Any:
 
 
 def _dump(lowered: Any) -> bytes:
-    text = json.dumps(lowered, ensure_ascii=False, separators=(",", ":"), check_circular=False)
-    return text.encode("utf-8", "surrogatepass")
+    return _encoder.encode(lowered).encode("utf-8", "surrogatepass")
 
 
 def _lower(value: Any, ancestors: list[int]) -> Any:
@@ -113,7 +127,7 @@ def _lower(value: Any, ancestors: list[int]) -> Any:
 def _lower_object(value: Any, ancestors: list[int]) -> Any:
     match value:
         case dict() | Mapping():
-            if _TAG not in value and all(type(key) is str for key in value):
+            if _TAG not in value and {str}.issuperset(map(type, value)):
                 return {key: _lower(item, ancestors) for key, item in value.items()}
             return {_TAG: ["map", [[_lower_key(k, ancestors), _lower(v, ancestors)] for k, v in value.items()]]}
         case list() | deque() | MappingView():
@@ -169,4 +183,5 @@ def _lift(data: dict[str, Any]) -> Any:
     return _READERS[kind](content)
 
 
-_decoder = json.JSONDecoder(object_hook=_lift)
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
+_plain, _lifting = json.JSONDecoder(), json.JSONDecoder(object_hook=_lift)

@@ -46,7 +46,7 @@ class SchemaSignature:
         return self._checker.validate(raw)
 
     def values(self, args: dict[str, Any]) -> dict[str, Any]:
-        return copy.deepcopy(args)
+        return copied(args)
 
 
 class FunctionSignature:
@@ -72,6 +72,7 @@ class FunctionSignature:
         config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
         self._annotation = Annotation(pydantic.create_model("Arguments", __config__=config, **fields))
         self.schema = {key: value for key, value in self._annotation.schema.items() if key != "title"}
+        self._has_formats = b'"format"' in codec.encode(self.schema)
         self._with_formats = Schema(self.schema, _LOOSER_IN_PYDANTIC)
         self._without = Schema(self.schema, _LOOSER_IN_PYDANTIC + _CHECKED_FORMATS)
 
@@ -79,8 +80,10 @@ class FunctionSignature:
         check_arguments(raw)
         model = self._annotation.validate(raw)
         args: dict[str, Any] = self._annotation.to_json(model)
-        if problems := dict(not_json(args)) or self._format_problems(args):
+        if problems := dict(not_json(args)) or (self._has_formats and self._format_problems(args)):
             raise InvalidValue(problems)
+        if codec.same(args, raw):
+            return args
         # The function gets `args` validated once more, so they must mean the same the second time.
         again = self._annotation.validate(args)
         for field, name in self._names.items():
@@ -89,7 +92,7 @@ class FunctionSignature:
         return args
 
     def values(self, args: dict[str, Any]) -> dict[str, Any]:
-        model = self._annotation.validate(copy.deepcopy(args))
+        model = self._annotation.validate(copied(args))
         return {name: getattr(model, field) for field, name in self._names.items()}
 
     def _is_respelled(self, again: Any, args: dict[str, Any], name: str) -> bool:
@@ -142,6 +145,11 @@ class Binding:
                 keywords = {**values, **keywords}
         leading = [keywords.pop(p.name) for p, _ in self._sources if p.kind is inspect.Parameter.POSITIONAL_ONLY]
         return self.function(*leading, **keywords)
+
+
+def copied(values: dict[str, Any]) -> dict[str, Any]:
+    """A deep copy. Most values need none of their own."""
+    return {key: item if type(item) in (str, int, float, bool) else copy.deepcopy(item) for key, item in values.items()}
 
 
 def parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -1,14 +1,13 @@
 """Makes one attempt at a tool, or one call of a hook, and says how it ended."""
 
-import copy
 import re
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import runs
 import sayso
@@ -20,6 +19,7 @@ from runs.journal import Entry, Type
 from runs.steps import Step
 from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, sizes
 from sayso.errors import InvalidValue, Unanswered
+from sayso.signatures import copied
 from sayso.tools import Effect
 
 HOOK_SECONDS = 60
@@ -37,8 +37,7 @@ class Ending(StrEnum):
     VANISHED = "vanished"  # It timed out or its worker was lost. It may land yet.
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     ending: Ending
     result: Any = None
     error: str = ""
@@ -49,9 +48,8 @@ class Outcome:
 
     @classmethod
     def of(cls, job: threads.Job) -> "Outcome":
-        error = job.future.exception()
-        if error is None:
-            return cls(Ending.RETURNED, job.future.result())
+        if (error := job.error) is None:
+            return cls(Ending.RETURNED, job.result)
         if isinstance(error, Unverified):  # The one `ToolError` that says the call did run.
             return cls(Ending.RETURNED, error.result, unverified=message_of(error))
         if isinstance(error, ToolError):
@@ -68,17 +66,17 @@ class Outcome:
             return self
         why = f"Its result is larger than {sizes.MAX_RESULT_BYTES >> 20} MB, and was dropped."
         if self.ending is not Ending.RETURNED:
-            return replace(self, result=None)
+            return self._replace(result=None)
         if effect is Effect.READ:
-            return replace(self, ending=Ending.FAILED, result=None, error=f"{why} Ask for less.", unverified="")
-        return replace(self, result=None, unverified=f"{self.unverified} {why}".strip())
+            return self._replace(ending=Ending.FAILED, result=None, error=f"{why} Ask for less.", unverified="")
+        return self._replace(result=None, unverified=f"{self.unverified} {why}".strip())
 
     def scrubbed(self, patterns: Sequence[re.Pattern[str]]) -> "Outcome":
         if not patterns:
             return self
         stored = {name: getattr(self, name) for name in ("result", "error", "traceback", "unverified")}
         scrubbed = redaction.scrub(codec.decode(codec.encode(list(stored.values()))), patterns)
-        return replace(self, **dict(zip(stored, scrubbed, strict=True)))
+        return self._replace(**dict(zip(stored, scrubbed, strict=True)))
 
 
 @dataclass(eq=False)
@@ -106,7 +104,7 @@ class Attempt(Try):
             attempt=number,
             run_id=lease.run.id,
             requester=lease.history.requester,
-            context=copy.deepcopy(lease.history.context),
+            context=copied(lease.history.context),
             traceparent=wiring.traceparent(lease.run, step.number, number),
             _is_cancelled=lambda: self._given_up or lease.interrupted,
             _report=lambda text: setattr(self, "_progress", text[:1000]),
@@ -129,7 +127,7 @@ class Attempt(Try):
                 "The run stopped" if reads and self.lease.interrupted else f"No answer came in {tool.timeout:g} seconds"
             )
             outcome = Outcome(Ending.VANISHED, error=f"{why}, so Sayso gave up waiting.")
-        return replace(outcome, duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
+        return outcome._replace(duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
 
     def checked(self, outcome: Outcome) -> Outcome:
         """An outcome as it may be stored and given to the agent."""
@@ -138,9 +136,9 @@ class Attempt(Try):
     def _redacted(self, outcome: Outcome) -> Outcome:
         if outcome.ending is Ending.RETURNED and "redact" in self.tool.hooks:
             redacted = self.hook("redact", outcome.result)
-            outcome = replace(outcome, result=redacted.result)
+            outcome = outcome._replace(result=redacted.result)
             if redacted.ending is not Ending.RETURNED:  # Its error is left out too, since that may quote the result.
-                outcome = replace(outcome, unverified="Its result is withheld, because the tool's redact hook failed.")
+                outcome = outcome._replace(unverified="Its result is withheld, because the tool's redact hook failed.")
         return outcome.bounded(self.tool.effect).scrubbed(self._patterns)
 
     def _verified(self, outcome: Outcome) -> Outcome:
@@ -153,13 +151,13 @@ class Attempt(Try):
         except InvalidValue as invalid:
             error = f"Its result does not fit its return type: {invalid}"
             reads = self.tool.effect is Effect.READ
-            return Outcome(Ending.RAISED, error=error) if reads else replace(outcome, unverified=error)
+            return Outcome(Ending.RAISED, error=error) if reads else outcome._replace(unverified=error)
         if "verify" in self.tool.hooks:
             verdict = self.hook("verify", outcome.result)
             if verdict.ending is not Ending.RETURNED:
-                return replace(outcome, unverified=f"The check of its result broke: {verdict.error}")
+                return outcome._replace(unverified=f"The check of its result broke: {verdict.error}")
             if not verdict.result:
-                return replace(outcome, unverified="Its result failed the tool's own check.")
+                return outcome._replace(unverified="Its result failed the tool's own check.")
         return outcome
 
     def hook(self, kind: str, result: Any = None) -> Outcome:
@@ -202,7 +200,7 @@ def wait(job: threads.Job, seconds: float, give_up: Callable[[], bool]) -> bool:
         share_connection()
         if job.wait(min(_POLL_SECONDS, left)):
             return True
-    return job.future.done()
+    return job.done
 
 
 def message_of(error: BaseException) -> str:

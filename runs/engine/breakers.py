@@ -6,12 +6,14 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import F, Q
 
+from people.prepared import Prepared
 from runs import clock
 from runs.journal import Change
 from runs.models import Circuit
 from sayso import Breaker
 
 _FRESH_SECONDS = 0.25
+_CIRCUITS = Prepared(lambda: Circuit.objects.all())
 
 
 class Breakers:
@@ -52,7 +54,7 @@ class Breakers:
 
     def _row(self, name: str) -> Circuit | None:
         if time.monotonic() - self._read_at > _FRESH_SECONDS:
-            self._rows, self._read_at = Circuit.objects.in_bulk(), time.monotonic()
+            self._rows, self._read_at = {row.name: row for row in _CIRCUITS.all()}, time.monotonic()
         return self._rows.get(name)
 
 

@@ -8,7 +8,7 @@ from runs import faults
 from runs.engine import children, clearance, outcomes, pacing, previews, unknowns
 from runs.engine.attempts import Attempt
 from runs.engine.clearance import Cleared
-from runs.engine.entries import completed, entry
+from runs.engine.entries import entry, filled_in
 from runs.engine.fallbacks import Offered, circuit, standing_in, tool_for
 from runs.engine.lease import DATABASE_AWAY, Lease, Lost, Waiting
 from runs.engine.pacing import MustWait
@@ -25,10 +25,12 @@ def settle(lease: Lease, steps: Sequence[Step], offered: Offered) -> None:
     for index, step in enumerate(steps):
         lease.hide(offered(step.asked_tool), step.asked)
         while not step.settled:
-            with suppress(Stale):
-                try:
-                    _advance(lease, step, tool_for(step, offered))
-                except MustWait as must:
+            try:
+                _advance(lease, step, tool_for(step, offered))
+            except Stale:
+                continue
+            except MustWait as must:
+                with suppress(Stale):
                     _ask_about(lease, steps[index + 1 :], offered)
                     proposal = Change() if step.recorded else Change.of(entry(step, Type.PROPOSED))
                     lease.park(must.waiting, proposal + must.change)
@@ -107,4 +109,4 @@ def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
 def _record_progress(attempt: Attempt, progress: Entry) -> None:
     with suppress(Stale, Lost, *DATABASE_AWAY):  # It is only a courtesy, and must not cost the call its result.
         if attempt.lease.held:
-            attempt.lease.decide(completed(progress, attempt.step, attempt.tool, attempt.args))
+            attempt.lease.decide(filled_in(progress, attempt.step, attempt.tool, attempt.args))

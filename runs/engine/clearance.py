@@ -11,7 +11,7 @@ from typing import Any
 from runs import clock, wiring
 from runs.engine import business_keys, fallbacks, previews
 from runs.engine.business_keys import Claim
-from runs.engine.entries import args_hash, completed, entry
+from runs.engine.entries import args_hash, columns, entry, filled_in
 from runs.engine.writer import Writer
 from runs.gate import Proposal, Verdict
 from runs.journal import Change, Entry, Type
@@ -93,9 +93,10 @@ def no_such_tool(step: Step, known: Iterable[str]) -> Change:
 
 def intent(run: Run, step: Step, cleared: Cleared, **data: Any) -> Change:
     """The promise that a call may be about to happen. It commits only while the run and the rules are unchanged."""
-    data |= {"attempt": step.attempts + 1, "key": step.key(run)}
-    intended = entry(step, Type.INTENDED, cleared.tool, cleared.args, **data, **cleared.basis)
-    return reservations(run, step, cleared) + replace(intended, approval=step.grant.approval if step.grant else "")
+    data |= {"attempt": step.attempts + 1, "key": step.key(run), **cleared.basis}
+    intended = columns(step, Type.INTENDED, cleared.tool, cleared.args, data)
+    approval = step.grant.approval if step.grant else ""
+    return reservations(run, step, cleared) + Entry(Type.INTENDED, approval=approval, **intended)
 
 
 def reservations(run: Run, step: Step, cleared: Cleared) -> Change:
@@ -120,7 +121,7 @@ def _ask(writer: Writer, proposal: Proposal, verdict: Verdict, shown: dict[str, 
 
 
 def _opened(asking: Change, proposal: Proposal) -> Change:
-    opened = completed(asking.entries[0], proposal.step, proposal.tool, proposal.args)
+    opened = filled_in(asking.entries[0], proposal.step, proposal.tool, proposal.args)
     return Change((opened, *asking.entries[1:]), asking.writes)
 
 

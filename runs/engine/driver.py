@@ -17,7 +17,7 @@ from runs.engine.lease import DATABASE_AWAY, Lease, Lost, Suspended, Waiting
 from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.history import History, earlier_runs
-from runs.journal import Entry, Stale, Type, locked
+from runs.journal import Entry, Journal, Stale, Type, locked
 from runs.loop.conversing import ModelStopped, converse
 from runs.models import Run
 from runs.states import LIVE, Flag, Pause, State, Wait
@@ -50,12 +50,16 @@ def drive(worker: LocalWorker, run_id: str) -> None:
 
 
 def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:
-    seen = Run.objects.filter(id=run_id).first()
-    if seen is None or not _may_take(worker, seen):
+    journal = Journal.of(run_id)
+    if not _may_take(worker, seen := journal.run):
         return None
     # Read first: a long journal must not use up the lease, and one that cannot be read must not be added to.
-    history = History.of(seen)
+    history = History(journal.read())
     faults.point("before:claim")
+    # The swap alone settles a race, unless the claim rests on more than the head: a lease's end, or siblings' slots.
+    if not seen.leased and not seen.slots and not worker.draining:
+        with suppress(Stale):
+            return _take(worker, journal, history)
     with locked(run_id) as journal:
         run = journal.run
         if not _may_take(worker, run):
@@ -67,14 +71,18 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
         if run.state in LIVE and not run.leased and family.has_no_slot(run):
             journal.append(Waiting(Wait.SLOT, awaits=run.parent_id or "").entry)
             return None
-        agent = worker.catalog.agents[run.agent]
-        missed = journal.read(since=seen) if run.head_seq != seen.head_seq else []
-        data = {"worker": worker.name, "until": clock.after(settings.SAYSO_LEASE_SECONDS), "recovered": run.leased}
-        budget = {name: limit for name, limit in vars(agent.budget).items() if limit is not None}
-        data |= {"version": worker.catalog.versions[run.agent], "budget": budget}
-        claimed = journal.append(Entry(Type.CLAIMED, data))
-    for record in missed + claimed:
-        history.apply(record)
+        for record in journal.read(since=seen) if run.head_seq != seen.head_seq else []:
+            history.apply(record)
+        return _take(worker, journal, history)
+
+
+def _take(worker: LocalWorker, journal: Journal, history: History) -> Lease:
+    run = journal.run
+    agent = worker.catalog.agents[run.agent]
+    data = {"worker": worker.name, "until": clock.after(settings.SAYSO_LEASE_SECONDS), "recovered": run.leased}
+    budget = {name: limit for name, limit in vars(agent.budget).items() if limit is not None}
+    data |= {"version": worker.catalog.versions[run.agent], "budget": budget}
+    history.apply(*journal.append(Entry(Type.CLAIMED, data)))
     return Lease(worker, agent, journal, history)
 
 

@@ -20,22 +20,26 @@ def args_hash(tool: str, args: Any) -> str:
 
 def entry(step: Step, type: Type, tool: Tool | None = None, args: Any = None, /, **data: Any) -> Entry:
     """An event of `step`. `args` are its validated arguments, where the caller has them."""
-    return completed(Entry(type, data), step, tool, args)
+    return Entry(type, **columns(step, type, tool, args, data))
 
 
-def completed(bare: Entry, step: Step, tool: Tool | None = None, args: Any = None) -> Entry:
+def filled_in(bare: Entry, step: Step, tool: Tool | None = None, args: Any = None) -> Entry:
+    """The same for an entry that someone else began."""
+    return replace(bare, **columns(step, bare.type, tool, args, dict(bare.data)))
+
+
+def columns(step: Step, type: Type, tool: Tool | None, args: Any, data: dict[str, Any]) -> dict[str, Any]:
     """A step's first event also stores its proposal, which is how a read costs one row and one commit."""
-    data = dict(bare.data)
     if not step.recorded:
         data["asked"] = step.asked
     if args is not None and args != step.args:
         data["args"] = args
     if tool and tool.effect != step.effect:
         data["effect"] = tool.effect
-    if flags := _flags(bare.type, data, tool.effect if tool else step.effect):
+    if flags := _flags(type, data, tool.effect if tool else step.effect):
         data["flags"] = flags
-    digest = bare.args_hash if args is None else args_hash(step.tool, args)
-    return replace(bare, data=data, step=step.number, tool=step.label, args_hash=digest)
+    found = {"data": data, "step": step.number, "tool": step.label}
+    return found if args is None else {**found, "args_hash": args_hash(step.tool, args)}
 
 
 def closing_flags(steps: Sequence[Step]) -> list[Flag]:
@@ -45,15 +49,16 @@ def closing_flags(steps: Sequence[Step]) -> list[Flag]:
 
 
 def _flags(type: Type, data: dict[str, Any], effect: str) -> list[Flag]:
-    is_write = effect not in (Effect.READ, "") and not data.get("invalid")
-    flags = [_WRITE_FLAGS[type]] if type in _WRITE_FLAGS and is_write else []
-    raised = {
-        Flag.UNVERIFIED: data.get("unverified"),
-        Flag.TAINTED: data.get("untrusted") or data.get("untrusted_error"),
-    }
-    return (
-        flags + [flag for flag, is_raised in raised.items() if is_raised] + [Flag.DEGRADED] * (type is Type.FELL_BACK)
-    )
+    flags = []
+    if type in _WRITE_FLAGS and effect not in (Effect.READ, "") and not data.get("invalid"):
+        flags.append(_WRITE_FLAGS[type])
+    if data.get("unverified"):
+        flags.append(Flag.UNVERIFIED)
+    if data.get("untrusted") or data.get("untrusted_error"):
+        flags.append(Flag.TAINTED)
+    if type is Type.FELL_BACK:
+        flags.append(Flag.DEGRADED)
+    return flags
 
 
 def _whole(value: Any) -> Any:

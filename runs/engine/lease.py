@@ -115,7 +115,7 @@ class Lease(Writer):
 
     def catch_up(self) -> None:
         """Fold what others have appended."""
-        journal = Journal(Run.objects.get(id=self.run.id))
+        journal = Journal.of(self.run.id)
         journal.authority = chain.authority()
         for record in journal.read(since=self.run) if journal.run.head_seq != self.run.head_seq else []:
             self.history.apply(record)

@@ -12,7 +12,7 @@ from django.db import connection
 from runs import clock, wiring
 from runs.engine import backoff
 from runs.engine.attempts import Attempt, Ending, Outcome, Try
-from runs.engine.entries import entry
+from runs.engine.entries import columns, entry
 from runs.engine.lease import DATABASE_AWAY
 from runs.history import History
 from runs.journal import Change, Entry, Erased, Type, locked
@@ -37,15 +37,15 @@ def conclude(run: Run, step: Step, attempt: Try, outcome: Outcome) -> Change:
     if not awaited and (tool.effect is not Effect.READ or step.settled):
         return _late(run, step, attempt, outcome)
     if outcome.ending is Ending.RETURNED:
-        result = succeeded(step, tool, attempt.args, outcome, "tool", attempt=attempt.number)
-        return Change.of(replace(result, duration_ms=outcome.duration_ms))
+        return Change((succeeded(step, tool, attempt.args, outcome, "tool", attempt=attempt.number),))
     return failed(run, step, tool, attempt.args, attempt.number, outcome)
 
 
 def succeeded(step: Step, tool: Tool, args: Any, outcome: Outcome, source: str, **more: Any) -> Entry:
     marks = {"unverified": outcome.unverified, "untrusted": tool.untrusted, "max_age": tool.max_age}
-    marks = {name: mark for name, mark in marks.items() if mark}
-    return entry(step, Type.SUCCEEDED, tool, args, result=outcome.result, source=source, **marks, **more)
+    data = {"result": outcome.result, "source": source, **{name: mark for name, mark in marks.items() if mark}, **more}
+    took = outcome.duration_ms if source == "tool" else None
+    return Entry(Type.SUCCEEDED, duration_ms=took, **columns(step, Type.SUCCEEDED, tool, args, data))
 
 
 def failed(run: Run, step: Step, tool: Tool | None, args: Any, number: int, outcome: Outcome) -> Change:
@@ -106,7 +106,7 @@ def await_late_result(attempt: Attempt, outcome: Outcome) -> None:
         with attempt.lease.worker.busy(), closing(connection):
             report_without_lease(attempt, attempt.checked(Outcome.of(job)))
 
-    job.future.add_done_callback(lambda _: threading.Thread(target=report, name="sayso-late", daemon=True).start())
+    job.when_done(threading.Thread(target=report, name="sayso-late", daemon=True).start)
 
 
 def report_without_lease(attempt: Attempt, outcome: Outcome) -> None:

@@ -7,7 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from runs.logs import current_run
@@ -26,9 +26,14 @@ class Job:
 
     def __init__(self, name: str, function: Callable[[], Any], loop: str = "tools") -> None:
         self.name, self._function, self._loop = name, function, loop
+        self.done = False
+        self.result: Any = None
+        self.error: BaseException | None = None
         self._run_id = current_run.get()
-        self.future: Future[Any] = Future()
         self._coroutine: Future[Any] | None = None
+        self._callbacks: list[Callable[[], None]] = []
+        self._running = threading.Lock()  # A bare lock wakes its waiter sooner than a future does.
+        self._running.acquire()
         with _lock:
             inbox = _idle.pop() if _idle else None
         if inbox is None:
@@ -37,14 +42,19 @@ class Job:
         inbox.put(self)
 
     def wait(self, seconds: float) -> bool:
-        with suppress(TimeoutError):
-            self.future.exception(max(0, seconds))
-        return self.future.done()
+        """Whether it has ended. Only the thread that made the job may wait."""
+        return self.done or self._running.acquire(timeout=max(0, seconds))
+
+    def when_done(self, callback: Callable[[], None]) -> None:
+        with _lock:
+            if not self.done:
+                return self._callbacks.append(callback)
+        return callback()
 
     def abandon(self, *, cancel: bool) -> None:
         """Stop waiting. A thread cannot be killed, but async code that changes nothing can be cancelled."""
         self._count(1)
-        self.future.add_done_callback(lambda _: self._count(-1))
+        self.when_done(partial(self._count, -1))
         if cancel and self._coroutine:
             self._coroutine.cancel()
 
@@ -52,22 +62,28 @@ class Job:
         with _lock:
             _abandoned[self.name] += change
 
-    def _run(self) -> None:
+    def _run(self, inbox: "queue.SimpleQueue[Job]") -> None:
         current_run.set(self._run_id)
         try:
             result = self._function()
             if inspect.isawaitable(result):
                 self._coroutine = asyncio.run_coroutine_threadsafe(_guarded(result), _event_loop(self._loop))
                 result = self._coroutine.result()
+            self.result = result
         except BaseException as error:  # Even sys.exit() in a tool is only that call's failure.
-            self.future.set_exception(error)
-        else:
-            self.future.set_result(result)
+            self.error = error
+        with _lock:
+            self.done = True
+        for callback in self._callbacks:
+            callback()
+        with _lock:
+            _idle.append(inbox)
+        self._running.release()
 
 
 def is_clogged(name: str) -> bool:
     """Whether so many abandoned calls of this name still run that no more may start in this process."""
-    return _abandoned[name] >= MAX_ABANDONED
+    return _abandoned.get(name, 0) >= MAX_ABANDONED
 
 
 def _serve(inbox: "queue.SimpleQueue[Job]") -> None:
@@ -80,10 +96,8 @@ def _serve(inbox: "queue.SimpleQueue[Job]") -> None:
                     _idle.remove(inbox)
                     return
             continue
-        job._run()
+        job._run(inbox)
         del job
-        with _lock:
-            _idle.append(inbox)
 
 
 async def _guarded(awaitable: Awaitable[Any]) -> Any:

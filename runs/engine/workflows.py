@@ -1,8 +1,8 @@
 """Runs a workflow function. To resume is to replay: recorded steps answer from the journal."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from typing import Any, NoReturn
@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 from runs import clock
 from runs.engine import calls, children, pacing, unwinding
 from runs.engine.attempts import describe
-from runs.engine.lease import Lease, Suspended
+from runs.engine.latch import Latch
+from runs.engine.lease import Lease
 from runs.engine.pacing import MustWait
 from runs.journal import Entry, Stale, Type
 from runs.states import Pause, State, StepKind, StepState
@@ -23,9 +24,6 @@ from sayso.errors import DefinitionError, InvalidValue
 from sayso.memory import note_tool, plan_tool
 from sayso.options import check_number
 from sayso.questions import Question
-
-# More uses of a suspended context than `finally` blocks account for.
-_STUBBORN = 5
 
 
 class WorkflowFailed(Exception):
@@ -63,8 +61,7 @@ class ReplayContext:
         self._lease = lease
         self._taken = 0
         self._now: datetime = lease.history.fork.get("began", lease.history.started.at)
-        self._latched: BaseException | None = None
-        self._ignored = 0
+        self._latch = Latch()
         self._last_failure: tuple[Exception, Step] | None = None
 
     @property
@@ -72,11 +69,11 @@ class ReplayContext:
         return copy.deepcopy(self._lease.history.context)
 
     def now(self) -> datetime:
-        with self._engine():
+        with self._latch:
             return self._now
 
     def call(self, tool: Tool, /, **args: Any) -> Any:
-        if not isinstance(tool, Tool) and not self._latched:
+        if not isinstance(tool, Tool) and not self._latch.caught:
             raise DefinitionError(f"ctx.call takes a tool, and {tool!r} is not one. Put @tool above its function.")
         step = self._call(tool, args)
         assert step.ending
@@ -89,9 +86,10 @@ class ReplayContext:
         result = outcome["result"]
         if "unverified" in outcome:
             raise Unverified(f"{step.tool} ran. {outcome['unverified']}", result)
-        with suppress(InvalidValue):  # Gives back the tool's own type, such as a dataclass, where today's still fits.
+        try:  # Gives back the tool's own type, such as a dataclass, where today's still fits.
             return tool.returns.validate(result) if tool.returns else result
-        return result
+        except InvalidValue:
+            return result
 
     def delegate(self, agent: Runnable | str, input: Any) -> Any:
         step = self._call(self._delegation(agent), {"input": input})
@@ -109,8 +107,8 @@ class ReplayContext:
             raise DefinitionError(f"ctx.map takes at most {children.MAX_CHILDREN:,} inputs. Map over parts of them.")
         if any(sizes.exceeds(each, sizes.MAX_ARGUMENT_BYTES) for each in inputs):
             raise DefinitionError(f"An input of ctx.map may be at most {sizes.MAX_ARGUMENT_BYTES >> 20} MB.")
-        with self._engine():
-            steps = [self._next(StepKind.TOOL, to.name, _stored({"input": each})) for each in inputs]
+        with self._latch:
+            steps = [self._next(StepKind.TOOL, to.name, {"input": each}) for each in inputs]
             children.settle_map(self._lease, steps, to, min(concurrency, children.MAX_CHILDREN))
         self._now = max((step.ending.at for step in steps if step.ending), default=self._now)
         return [_outcome(step) for step in steps]
@@ -135,9 +133,9 @@ class ReplayContext:
         return str(self.call(Question(to, timeout), question=question, **offered))
 
     def sleep(self, seconds: float) -> None:
-        if not self._latched:
+        if not self._latch.caught:
             check_number("The length of ctx.sleep", seconds, zero=True)
-        with self._engine():
+        with self._latch:
             step = self._next(StepKind.SLEEP)
             while step.state is not StepState.DONE:
                 with suppress(Stale):
@@ -146,16 +144,15 @@ class ReplayContext:
         self._now = step.ending.at
 
     def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
-        with self._engine():
-            step = self._next(StepKind.TOOL, tool.name, _stored(sizes.kept_arguments(args)))
+        with self._latch:
+            step = self._next(StepKind.TOOL, tool.name, args)
             calls.settle(self._lease, [step], lambda name: tool)
         assert step.ending
         self._now = step.ending.at
         return step
 
     def _delegation(self, agent: Runnable | str) -> Delegation:
-        with self._engine():
-            pass  # Whatever it is given, a suspended run stays suspended.
+        self._latch.check()  # Whatever it is given, a suspended run stays suspended.
         if not isinstance(agent, Runnable | str):
             raise DefinitionError(f"{agent!r} is not an agent. Give an Agent, a @workflow or the name of one.")
         return Delegation(agent)
@@ -171,8 +168,8 @@ class ReplayContext:
             self._lease.park(must.waiting)
 
     def raise_if_suspended(self) -> None:
-        if self._latched:
-            raise self._latched
+        if self._latch.caught:
+            raise self._latch.caught
 
     def require_all_replayed(self, instead: str) -> None:
         if (step := self._lease.history.step(self._taken + 1)) and step.recorded:
@@ -183,28 +180,16 @@ class ReplayContext:
             return self._last_failure[1] if self._last_failure[1].number == self._taken else None
         return None
 
-    @contextmanager
-    def _engine(self) -> Iterator[None]:
-        """Once the engine has raised anything, every later use raises `Suspended`: `finally` blocks cannot act."""
-        if self._latched:
-            self._ignored += 1
-            if self._ignored >= _STUBBORN:
-                unwinding.break_out()
-            raise Suspended
-        if not inside_workflow.get():
-            raise DefinitionError("ctx can be used only by its own workflow, on that workflow's thread.")
-        try:
-            yield
-        except BaseException as error:
-            self._latched = error
-            raise Suspended from None
-
-    def _next(self, kind: StepKind, tool: str = "", asked: Any = None) -> Step:
+    def _next(self, kind: StepKind, tool: str = "", args: Any = None) -> Step:
         self._taken += 1
         step = self._lease.history.step(self._taken)
+        is_alike = step and step.kind is kind and step.asked_tool == tool
+        if step and is_alike and codec.same(step.asked, args):
+            return step
+        asked = _stored(sizes.kept_arguments(args))
         if step is None:
             return self._lease.history.add(kind, tool, asked)
-        if (step.kind, step.asked_tool) != (kind, tool) or codec.fingerprint(step.asked) != codec.fingerprint(asked):
+        if not (is_alike and codec.same(step.asked, asked)):
             self._diverged(step, f"does {_spell(kind, tool, asked)}")
         return step
 

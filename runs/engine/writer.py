@@ -33,6 +33,8 @@ class Writer:
         self._append(self._masked(change), self.journal.authority)
 
     def _masked(self, change: Change | Entry) -> Change:
+        if not self._secrets["names"]:
+            return Change.of(change)
         new = {kind: sorted(found - self.history.secrets[kind]) for kind, found in self._secrets.items()}
         return Change.of(Entry(Type.MASKED, new)) + change if any(new.values()) else Change.of(change)
 

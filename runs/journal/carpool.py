@@ -10,7 +10,7 @@ Load = TypeVar("Load")
 Answer = TypeVar("Answer")
 
 SEATS = 64
-PATIENCE_SECONDS = 1.0
+PATIENCE_SECONDS = 0.1
 
 
 class _Rider(Generic[Load, Answer]):
@@ -33,7 +33,7 @@ class Carpool(Generic[Load, Answer]):
         self._is_out = False
 
     def ride(self, load: Load) -> Answer | None:
-        """What `carry` answered for this load. None if the trip before was stuck, so that this load was not taken."""
+        """What `carry` answered for this load. None if it was not taken, because the trip before took too long."""
         rider: _Rider[Load, Answer] = _Rider(load)
         with self._lock:
             rider.drives, self._is_out = not self._is_out, True

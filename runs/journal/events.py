@@ -87,7 +87,7 @@ class Record(Entry):
     """A fork's copy of an event of its original. Nothing happened in this run."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Change:
     """Events, and the rows that must commit with them. Each of `writes` is given the events once they are appended."""
 

@@ -1,11 +1,10 @@
 """Reading and appending to one run's journal, encrypted with the run's key and chained by hashes."""
 
-import copy
 import hmac
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
@@ -14,7 +13,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
-from people.prepared import Prepared
+from people.prepared import Prepared, insert
 from people.refusals import NotFound, Refusal
 from runs import clock, faults, ids, wiring
 from runs.journal.events import COPIED, FORMAT, Change, Entry, Record, Type, upgrade
@@ -25,6 +24,13 @@ from sayso import codec
 
 _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
 _LOCKED_ROOT = Prepared(lambda id: Run.objects.select_for_update(no_key=True).filter(id=id, parent=None))
+_RUN = Prepared(lambda id: Run.objects.filter(id=id))
+_BETWEEN = Prepared(
+    lambda id, after, last: (
+        Event.objects.filter(run_id=id, seq__gt=after, seq__lte=last).order_by("seq").values_list(*EVENT_COLUMNS)
+    )
+)
+_TYPES = {type.value: type for type in Type}
 
 
 class Stale(Exception):
@@ -52,7 +58,14 @@ class Journal:
         """Give a new run its key and its row. Append its first event in the same transaction."""
         run.wrapped_key = wrap(os.urandom(32), f"run {run.id}")
         run.created_at = run.updated_at = run.due_at = clock.now()
-        run.save(force_insert=True)
+        insert(run)
+        return cls(run)
+
+    @classmethod
+    def of(cls, run_id: str) -> "Journal":
+        """As the run stands now, with no lock."""
+        if (run := _RUN.first(run_id)) is None:
+            raise NotFound("There is no such run.")
         return cls(run)
 
     @cached_property
@@ -66,7 +79,7 @@ class Journal:
 
         An entry that is a `Record` of another run is stored as a copy.
         """
-        change, before, after, now = Change.of(change), self.run, copy.copy(self.run), clock.now()
+        change, before, after, now = Change.of(change), self.run, _copy(self.run), clock.now()
         records, rows = [], []
         for entry in change.entries:
             type, data = entry.type.value, entry.data
@@ -83,12 +96,17 @@ class Journal:
         after.head_mac = _mac(after)
         name = change.entries[-1].type
         faults.point(f"before:{name}")
-        with transaction.atomic() if change.writes else nullcontext():
-            if (current := swap(before, after, rows, authority)) is None:
-                raise Stale
-            change.write(records)
+        if change.writes:
+            with transaction.atomic():
+                if (current := swap(before, after, rows, authority)) is not None:
+                    change.write(records)
+        else:
+            current = swap(before, after, rows, authority)
+        if current is None:
+            raise Stale
         self.run, self.authority = after, current
-        transaction.on_commit(partial(faults.point, f"after:{name}"))
+        if faults.hook:
+            transaction.on_commit(partial(faults.point, f"after:{name}"))
         if after.due_at == now and after.outside:
             transaction.on_commit(partial(wiring.tend, after.id))
         elif after.due_at == now:
@@ -102,18 +120,16 @@ class Journal:
         return list(self.stream(since))
 
     def stream(self, since: Run | None = None) -> Iterator[Record]:
-        seq = since.head_seq if since else 0
-        events = Event.objects.filter(run_id=self.run.id, seq__gt=seq, seq__lte=self.run.head_seq + 1).order_by("seq")
-        for columns, payload, _ in self.checked(events.values_list(*EVENT_COLUMNS), since):
+        rows = _BETWEEN.all(self.run.id, since.head_seq if since else 0, self.run.head_seq + 1)
+        for columns, payload, _ in self.checked(rows, since):
             yield self.decode(columns, payload)
 
     def checked(self, rows: Iterable[Sequence[Any]], since: Run | None = None) -> Iterator[tuple[Any, bytes, bytes]]:
         """The clear columns, ciphertext and hash of each row that is in the chain. It needs no key of the run's."""
         seq, previous = (since.head_seq, bytes(since.head_hash)) if since else (0, b"")
         for *columns, payload, stored_hash in rows:
-            if (
-                seq == self.run.head_seq
-            ):  # One past the head is in order only if the row has moved on since it was read.
+            # One past the head is in order only if the row has moved on since it was read.
+            if seq == self.run.head_seq:
                 if Run.objects.filter(id=self.run.id, head_seq__gt=seq).exists():
                     break
                 raise Tampered(f"Event {seq + 1} of run {self.run.id} was added, or the run's summary was set back.")
@@ -128,6 +144,10 @@ class Journal:
         """Some of the events. Each is checked by its encryption, but the chain is not."""
         events = Event.objects.filter(run_id=self.run.id, **where).order_by("seq").values_list(*EVENT_COLUMNS)
         return [self.decode(columns, bytes(payload)) for *columns, payload, _ in events[:limit]]
+
+    def between(self, after: int, last: int) -> list[Record]:
+        """The events that follow `after`, up to `last`. Checked like those of `select`, and quicker to ask for."""
+        return [self.decode(row[:-2], bytes(row[-2])) for row in _BETWEEN.all(self.run.id, after, last)]
 
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
         return _record(columns, self.cipher.open(payload, self._place(columns[0])))
@@ -181,7 +201,16 @@ def _record(columns: Sequence[Any], stored: bytes) -> Record:
     data = codec.decode(stored)
     if copied := type == COPIED:
         type, at = data.pop("original")
-    return Record(Type(type), upgrade(version, type, data), *clear, seq=seq, at=at, copied=copied)
+    if version != FORMAT:
+        data = upgrade(version, type, data)
+    return Record(_TYPES.get(type) or Type(type), data, *clear, seq=seq, at=at, copied=copied)
+
+
+def _copy(run: Run) -> Run:
+    """`copy.copy` takes a model through pickling, which costs as much as encrypting and chaining an event."""
+    twin = Run.__new__(Run)
+    vars(twin).update(vars(run))
+    return twin
 
 
 def _hash(run_id: str, previous: bytes, columns: Sequence[Any], payload: bytes) -> bytes:

@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -53,73 +54,86 @@ def swap(before: Run, after: Run, events: Sequence[Sequence[Any]], authority: by
     keeps_lease = before.leased and after.leased and before.fence == after.fence
     move = (*_summary_of(after), keeps_lease, after.due_at, before.id, before.head_seq, before.fence, authority)
     append, database = _Append(before.id, move, events), connections[DEFAULT_DB_ALIAS]
-    if not database.in_atomic_block:
-        if database.connection is None:  # Before the others, who hold theirs, come to wait for this thread.
-            database.ensure_connection()
-        if (current := _carpool.ride(append)) is not None:
-            return current
-    return _write([append], waits=True)[0]
+    if database.connection is None:  # Before others, who hold theirs, come to wait for this thread.
+        database.ensure_connection()
+    # What a shared commit leaves out is tried alone, where it can hold up or fail no other.
+    shared = None if database.in_atomic_block else _carpool.ride(append)
+    return _write([append])[0] if shared is None else shared
 
 
-def _write_together(appends: list[_Append]) -> list[bytes | None]:
-    """None is not the last word here: that append is tried again alone, where it holds up and fails no other."""
-    distinct = list({each.run_id: each for each in appends}.values())
-    try:
-        written = dict(zip(map(id, distinct), _write(distinct, waits=False), strict=True))
-    except (DataError, IntegrityError):
-        written = {}
-    return [written.get(id(each)) for each in appends]
-
-
-_carpool = Carpool(_write_together)
-
-
-def _write(appends: list[_Append], *, waits: bool) -> list[bytes | None]:
+def _write(appends: list[_Append]) -> list[bytes | None]:
     database = connections[DEFAULT_DB_ALIAS]
-    if database.vendor != "postgresql":
+    try:
+        if database.vendor == "postgresql":
+            return _to_postgresql(database, appends)
         with transaction.atomic(savepoint=False), database.cursor() as cursor:
-            return [_write_to_sqlite(cursor, each, database.ops.adapt_datetimefield_value) for each in appends]
-    moves = _json([each.move for each in appends])
-    events = _json([(*event, each.run_id) for each in appends for event in each.events])
-    moved = dict(statements.run(database, _statement(waits), [moves, events]))
-    return [moved.get(each.run_id) for each in appends]
+            return [_to_sqlite(cursor, each, database.ops.adapt_datetimefield_value) for each in appends]
+    except (DataError, IntegrityError):
+        if len(appends) == 1:
+            raise
+        return [None] * len(appends)
 
 
-def _write_to_sqlite(cursor: Any, append: _Append, moment: Any) -> bytes | None:
-    cursor.execute(
-        f"UPDATE runs_run SET {_assignments(dict.fromkeys(_MOVE, '%s'))}"
-        f" WHERE id = %s AND head_seq = %s AND fence = %s AND {_AUTHORITY} = COALESCE(%s, {_AUTHORITY})",
-        [moment(value) if isinstance(value, datetime) else value for value in append.move],
-    )
-    if cursor.rowcount == 0:
+_carpool = Carpool(_write)
+
+
+def _to_postgresql(database: Any, appends: list[_Append]) -> list[bytes | None]:
+    if len(appends) == 1:
+        [(_, move, events)] = appends
+        rows = statements.run(database, _for_one(len(events)), [*move, *chain.from_iterable(events)])
+        return [rows[0][0] if rows else None]
+    taken = {each.run_id: each for each in appends}  # A statement can move a row only once.
+    moves = _json([each.move for each in taken.values()])
+    added = _json([(*event, each.run_id) for each in taken.values() for event in each.events])
+    moved = dict(statements.run(database, _for_many(), [moves, added]))
+    return [moved.get(each.run_id) if taken[each.run_id] is each else None for each in appends]
+
+
+def _to_sqlite(cursor: Any, append: _Append, moment: Any) -> bytes | None:
+    move = [moment(value) if isinstance(value, datetime) else value for value in append.move]
+    if cursor.execute(_UPDATE, move).rowcount == 0:
         return None
     rows = [(append.run_id, seq, version, moment(at), *rest) for seq, version, at, *rest in append.events]
     cursor.executemany(f"{_INSERT} VALUES (%s{', %s' * len(EVENT_COLUMNS)})", rows)
-    cursor.execute(f"SELECT {_AUTHORITY}")
-    return bytes(cursor.fetchone()[0])
+    return bytes(cursor.execute(f"SELECT {_AUTHORITY}").fetchone()[0])
+
+
+def _update(new: dict[str, str], source: str = "") -> str:
+    """`new` spells each value of `_MOVE`."""
+    return (
+        f"UPDATE runs_run SET {', '.join(f'{column} = {new[column]}' for column in _SUMMARY)}, undigested = TRUE,"
+        f" due_at = CASE WHEN {new['keeps_lease']} THEN due_at ELSE {new['due_at']} END {source}"
+        f" WHERE id = {new['id']} AND head_seq = {new['old_seq']} AND fence = {new['old_fence']}"
+        f" AND {_AUTHORITY} = COALESCE({new['authority']}, {_AUTHORITY})"
+    )
+
+
+_UPDATE = _update(dict.fromkeys(_MOVE, "%s"))
 
 
 @cache
-def _statement(waits: bool) -> str:
-    """One statement for any number of runs and events. Each comes as a JSON array of its columns."""
+def _for_one(events: int) -> str:
+    row = f"({', '.join(f'%s::{kind}' for kind in EVENT_COLUMNS.values())})"
+    return (
+        f"WITH moved AS ({_UPDATE} RETURNING id),"
+        f" added AS ({_INSERT} SELECT moved.id, new.* FROM moved, (VALUES {', '.join([row] * events)}) AS new)"
+        f" SELECT {_AUTHORITY} FROM moved"
+    )
+
+
+@cache
+def _for_many() -> str:
+    """Moves and events come as JSON. A locked row is skipped, since waiting while holding others could deadlock."""
     new = {name: f"(move->>{index})::{kind}" for index, (name, kind) in enumerate(_MOVE.items())}
     event = ", ".join(f"(event->>{index})::{kind}" for index, kind in enumerate(EVENT_COLUMNS.values()))
     owner = f"event->>{len(EVENT_COLUMNS)}"
-    unmoved = f"id = {new['id']} AND head_seq = {new['old_seq']} AND fence = {new['old_fence']}"
-    if not waits:
-        unmoved += f" AND EXISTS (SELECT FROM runs_run WHERE id = {new['id']} FOR NO KEY UPDATE SKIP LOCKED)"
     return (
-        f"WITH moved AS (UPDATE runs_run SET {_assignments(new)} FROM jsonb_array_elements(%s::jsonb) AS move"
-        f" WHERE {unmoved} AND {_AUTHORITY} = COALESCE({new['authority']}, {_AUTHORITY}) RETURNING id),"
+        f"WITH moved AS ({_update(new, 'FROM jsonb_array_elements(%s::jsonb) AS move')}"
+        f" AND EXISTS (SELECT FROM runs_run WHERE id = {new['id']} FOR NO KEY UPDATE SKIP LOCKED) RETURNING id),"
         f" added AS ({_INSERT} SELECT {owner}, {event} FROM jsonb_array_elements(%s::jsonb) AS event"
         f" WHERE {owner} IN (SELECT id FROM moved))"
         f" SELECT id, {_AUTHORITY} FROM moved"
     )
-
-
-def _assignments(new: dict[str, str]) -> str:
-    summary = ", ".join(f"{column} = {new[column]}" for column in _SUMMARY)
-    return f"{summary}, undigested = TRUE, due_at = CASE WHEN {new['keeps_lease']} THEN due_at ELSE {new['due_at']} END"
 
 
 def _as_text(value: bytes | datetime) -> str:

@@ -88,8 +88,8 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
         job.abandon(cancel=True)
         error: BaseException | None = TimeoutError(f"no answer in {time.monotonic() - began:.0f} seconds")
     else:
-        error = job.future.exception()
-    reply: Reply | None = None if error else job.future.result()
+        error = job.error
+    reply: Reply | None = None if error else job.result
     fault = fault_of(error) if error else flaw_in(reply) if reply else None
     data: dict[str, Any] = {"model": model.name, "attempt": step.attempts + 1}
     if reply and not fault:
