@@ -7,6 +7,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from approvals.policies import files as policy_files
+from console import files
 from console.processes.serving import agent_sources
 from evaluation.running import Plan
 from people.refusals import Invalid
@@ -25,10 +26,8 @@ def add_arguments(parser: CommandParser) -> None:
 def plan(verb: str, options: dict[str, Any]) -> Plan:
     rules = None
     if file := options["policies"]:
-        try:
-            rules = policy_files.parse(Path(file).read_bytes(), file)
-        except OSError as error:
-            raise Invalid(f"{file} cannot be read: {error.strerror}. Check the path.") from None
+        with files.reading(file) as stream:
+            rules = policy_files.parse(stream.read(), file)
     if not (agents := tuple(agent_sources(options["agents"]))):
         example = f"sayso {verb} agents.py --cases cases"
         raise Invalid(f"Name the agent files or modules, as in `{example}`, or set SAYSO_AGENTS.")
@@ -46,7 +45,5 @@ def write_report(file: str, text: str) -> None:
     if file == "-":
         print(text, end="")
         return
-    try:
+    with files.writing(file):
         Path(file).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise Invalid(f"{file} cannot be written: {error.strerror}.") from None

@@ -2,7 +2,10 @@
 
 import sys
 import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
+Item = TypeVar("Item")
 _TERMINAL_SECONDS = 0.2
 _LOG_SECONDS = 5
 
@@ -28,3 +31,17 @@ class Progress:
         if self._drawn:
             print("\x1b[K", end="", file=sys.stderr, flush=True)
         self._drawn = False
+
+
+def tracked(items: Iterable[Item], doing: str, total: int, unit: str) -> Iterator[Item]:
+    """For a loop that prints nothing itself. On a terminal it gets a bar, with the time that is left."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import track
+
+        yield from track(items, doing, total, console=Console(stderr=True), transient=True)
+        return
+    progress = Progress(doing, total, unit)
+    for item in items:
+        yield item
+        progress.advance()

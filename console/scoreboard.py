@@ -1,35 +1,18 @@
-"""An evaluation in the terminal: its progress, its table, and why each case failed."""
+"""An evaluation in the terminal: its table, and why each case failed."""
 
-import sys
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rich.console import Console
-from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
 from console.text import for_terminal
 from evaluation.reports.baseline import Comparison
 from evaluation.reports.results import Results
-from evaluation.trials.verdict import Verdict
+from sayso.words import counted
 
 MAX_ROWS = 50
-_PROGRESS_SECONDS = 10
 _HEADINGS = {"completion": "COMPL", "accuracy": "ACCUR", "efficiency": "EFFIC", "safety": "SAFE", "grounding": "GROUND"}
-
-
-def with_progress(verdicts: Iterable[Verdict], total: int) -> Iterator[Verdict]:
-    """A bar on a terminal, and otherwise a line now and then."""
-    if sys.stderr.isatty():
-        yield from track(verdicts, "Playing", total, console=Console(stderr=True), transient=True)
-        return
-    said = time.monotonic()
-    for done, verdict in enumerate(verdicts, 1):
-        yield verdict
-        if time.monotonic() - said > _PROGRESS_SECONDS:
-            print(f"Played {done:,} of {total:,}.", file=sys.stderr, flush=True)
-            said = time.monotonic()
 
 
 def show(results: Results, comparison: Comparison | None, *, stderr: bool) -> None:
@@ -53,7 +36,7 @@ def show(results: Results, comparison: Comparison | None, *, stderr: bool) -> No
         say(line)
     if comparison:
         count = len(comparison.regressions)
-        say(f"\n{count or 'No'} regression{'' if count == 1 else 's'} against the baseline.", "bold")
+        say(f"\n{counted(count, 'regression') if count else 'No regressions'} against the baseline.", "bold")
         for name, how in comparison.regressions.items():
             say(f"  {name}: {how}", "red")
         for label, names in (("Fixed", comparison.fixed), ("No longer among the cases", comparison.gone)):
@@ -69,7 +52,9 @@ def _table(results: Results) -> Table:
     for name, mean in summary.scores.items():
         table.add_column(_text(_HEADINGS.get(name, name.upper())), f"{mean:.2f}", justify="right", no_wrap=True)
     for case in cases if len(cases) <= MAX_ROWS else [case for case in cases if not case.passed]:
-        result = ("pass" if case.passed else "FAIL") + f" {case.passes}/{results.repeat}" * (results.repeat > 1)
+        result = "pass" if case.passed else "FAIL"
+        if results.repeat > 1:
+            result += f" {case.passes}/{results.repeat}"
         scores = [f"{case.scores[name]:.2f}" if name in case.scores else "-" for name in summary.scores]
         table.add_row(_text(case.name), Text(result, "green" if case.passed else "bold red"), *scores)
     return table
@@ -82,7 +67,9 @@ def _summary(results: Results) -> Iterator[str]:
         passed += f" all {repeat} times: pass^1 {summary.pass_k[1]:.2f}, pass^{repeat} {summary.pass_k[repeat]:.2f}"
     yield passed + (f", and {len(results.malformed):,} could not be read." if results.malformed else ".")
     cost = "cost unknown" if summary.cost is None else f"${summary.cost:,.4f}"
-    spent = f"{summary.tokens:,} tokens, {cost}" + " (as recorded; nothing was spent)" * results.recorded
+    spent = f"{summary.tokens:,} tokens, {cost}"
+    if results.recorded:
+        spent += " (as recorded; nothing was spent)"
     yield f"Case set {results.case_set}. p95 {summary.p95_seconds:.2f} s a trial, {spent}."
     for name, each in results.agents.items():
         made_of = f"prompt {each.prompt}, model {each.model}" if each.model else f"source {each.prompt}"

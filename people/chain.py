@@ -74,6 +74,12 @@ def details(event: AdminEvent) -> dict[str, Any]:
     return found
 
 
+def latest(type: str) -> dict[str, Any]:
+    """The details of the newest event of a type, or none. A setting that lives in the chain is read so."""
+    event = AdminEvent.objects.filter(type=type).order_by("-seq").first()
+    return details(event) if event else {}
+
+
 def verify() -> int:
     """Returns the number of events, or raises `Tampered` naming the first bad one."""
     return sum(1 for _ in checked())

@@ -31,6 +31,11 @@ class Invalid(Refusal):
         super().__init__(message)
         self.problems = problems or {}
 
+    @classmethod
+    def at(cls, problems: dict[str, str]) -> "Invalid":
+        """From what is wrong at each place, such as `args.amount`."""
+        return cls("; ".join(f"{place}: {text}" for place, text in problems.items()) + ".", problems)
+
 
 class Throttled(Refusal):
     status = 429

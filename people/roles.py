@@ -1,14 +1,12 @@
 """Roles, the names of groups, and the actor on whose authority something is done."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from people.refusals import Forbidden, Invalid
+from sayso import groups
 from sayso.errors import suggest
-
-_GROUP = re.compile(r"\w[\w .-]{0,63}")
 
 
 class Role(StrEnum):
@@ -28,11 +26,9 @@ def parse_roles(names: Iterable[str]) -> list[str]:
 
 
 def group_name(text: str) -> str:
-    """The one spelling of a group's name."""
-    name = " ".join(text.split()).lower()
-    if not _GROUP.fullmatch(name):
-        raise Invalid(f"{text!r} cannot name a group. Use up to 64 letters, digits, spaces, dots, _ or -.")
-    return name
+    if name := groups.spelling_of(text):
+        return name
+    raise Invalid(f"{text!r} cannot name a group. {groups.RULE}")
 
 
 def effective(names: Iterable[str]) -> frozenset[Role]:

@@ -96,7 +96,7 @@ class StepOut(BaseModel):
 
 class StateOut(BaseModel):
     messages: list[dict[str, Any]] = Field(description="What the model was shown: kinds said, replied and told.")
-    is_trimmed: bool
+    trimmed: bool = Field(validation_alias="is_trimmed", description="Older messages were left out of `messages`.")
     plan: list[dict[str, str]]
     scratchpad: dict[str, Any]
     budget: dict[str, dict[str, float | None]] = Field(description="`used` and `limit`, by field of the budget.")

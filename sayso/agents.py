@@ -9,7 +9,7 @@ from sayso.annotations import Annotation
 from sayso.delegation import Delegation
 from sayso.errors import DefinitionError
 from sayso.memory import note_tool, plan_tool
-from sayso.options import Breaker, Budget, Retry, check_name, check_number, check_type, refuse_unknown
+from sayso.options import Breaker, Budget, Retry, check_group, check_name, check_number, check_type, refuse_unknown
 from sayso.signatures import parameters
 from sayso.tools import Tool
 
@@ -27,10 +27,8 @@ class Runnable:
     def __init__(self, name: str, budget: Budget, owner: str | None) -> None:
         self.name = check_name("an agent", name)
         check_type(f"The budget of {name!r}", budget, Budget, "like Budget(steps=40)")
-        if owner is not None:
-            check_type(f"The owner of {name!r}", owner, str, "the name of a group")
         self.budget = budget
-        self.owner = owner
+        self.owner = None if owner in (None, "") else check_group(f"The owner of {name!r}", owner)
 
     @property
     def tools(self) -> dict[str, Tool]:
@@ -90,7 +88,11 @@ class Agent(Runnable):
         self.retry = retry
         self.breaker = breaker
         offered = [Delegation(each) if isinstance(each, Runnable) else each for each in tools]
-        self._tools = by_name(what, offered + [plan_tool()] * plan + [note_tool()] * scratchpad)
+        if plan:
+            offered.append(plan_tool())
+        if scratchpad:
+            offered.append(note_tool())
+        self._tools = by_name(what, offered)
         for each in self._tools.values():
             if each.agent not in (None, name):
                 raise DefinitionError(

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+from sayso.words import first_of
+
 
 class ToolError(Exception):
     """The call failed, nothing happened, and trying again would not help."""
@@ -57,5 +59,4 @@ def suggest(word: object, known: Iterable[str]) -> str:
         return f"Did you mean {near[0]!r}?"
     if not choices:
         return "There are none yet."
-    more = f" and {len(choices) - 20} more" if len(choices) > 20 else ""
-    return f"Choose from: {', '.join(choices[:20])}{more}."
+    return f"Choose from: {first_of(choices, 20)}."

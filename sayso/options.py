@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
+from sayso import groups
 from sayso.errors import DefinitionError, suggest
 
 # What every model provider accepts as the name of a tool.
@@ -16,6 +17,12 @@ def check_name(what: str, name: object) -> str:
     if not isinstance(name, str) or not NAME.fullmatch(name):
         raise DefinitionError(f"{name!r} cannot be the name of {what}. Use 1 to 64 ASCII letters, digits, _ or -.")
     return name
+
+
+def check_group(what: str, given: object) -> str:
+    if isinstance(given, str) and (name := groups.spelling_of(given)):
+        return name
+    raise DefinitionError(f"{what} must name a group, not {given!r}. {groups.RULE}")
 
 
 def check_number(what: str, value: object, *, whole: bool = False, zero: bool = False) -> None:

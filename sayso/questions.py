@@ -1,14 +1,11 @@
 """The tool with which an agent asks a person. `ctx.ask` is a call of the same tool."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from sayso.errors import DefinitionError
-from sayso.options import check_number
+from sayso.options import check_group, check_number
 from sayso.tools import BuiltIn, Tool
 
 NAME = "ask_person"
-GROUP = re.compile(r"\w[\w .-]{0,63}")
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -30,10 +27,10 @@ _DESCRIPTION = "Ask a member of staff, and wait for the answer. They see only th
 class Question(BuiltIn):
     def __init__(self, to: str | Sequence[str] | None, timeout: float | None) -> None:
         super().__init__(NAME, _DESCRIPTION, _SCHEMA)
-        self.to = tuple(" ".join(str(name).split()).lower() for name in ([to] if isinstance(to, str) else to or ()))
-        if not all(GROUP.fullmatch(name) for name in self.to):
-            raise DefinitionError(f"A question's `to` must name a group or several, not {to!r}.")
+        named = to if isinstance(to, Iterable) and not isinstance(to, str) else [] if to is None else [to]
+        self.to = tuple(check_group("A question's `to`", name) for name in named)
         self.patience = 72 * 3600 if timeout is None else timeout
+        """How long it waits for its answer. A tool's own `timeout` is for one attempt."""
         check_number("A question's timeout", self.patience)
 
 

@@ -111,6 +111,9 @@ class Tool:
         secret = options.get("secret") or ()
         check_type("secret", secret, Sequence, "a list of the tool's argument names")
         self.secret = (secret,) if isinstance(secret, str) else tuple(secret)
+        self._check_options()
+
+    def _check_options(self) -> None:
         for name in self.secret:
             if (known := self.schema.get("properties")) is not None and name not in known:
                 raise DefinitionError(f"secret names {name!r}, which is not an argument. {suggest(name, known)}")

@@ -9,6 +9,7 @@ from approvals.policies.conditions.library import BadCondition
 from approvals.policies.conditions.syntax import Node, tree
 from approvals.policies.rules import Rule, Then
 from sayso.errors import suggest
+from sayso.words import counted, first_of
 
 _COMPARISONS = ("_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in")
 _LITERALS = {Decimal: "number", str: "text", bool: "true or false"}
@@ -19,7 +20,7 @@ def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue) -> list[str]
     found = [*shadowed(rule, earlier), *_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
     unchecked = rule.then is Then.ALLOW and rule.when in (None, "true") and not rule.limit
     if unchecked and (final := [tool.name for tool in tools if tool.irreversible]):
-        found.append(f"It lets {_some(final)} run with no condition or limit, and that cannot be undone.")
+        found.append(f"It lets {first_of(final, 5)} run with no condition or limit, and that cannot be undone.")
     return list(dict.fromkeys(found))
 
 
@@ -67,7 +68,7 @@ def _arguments(rule: Rule, tools: list[KnownTool]) -> Iterator[str]:
     optional = {name for guarded, name in read if guarded} | set(rule.editable or ())
     for name in dict.fromkeys([name for _, name in read] + list(rule.editable or ())):
         lacking = [tool.name for tool in tools if tool.lacks(name)]
-        missing = f"There is no argument {name!r} in {_some(lacking)}."
+        missing = f"There is no argument {name!r} in {first_of(lacking, 5)}."
         if lacking and len(lacking) == len(tools):
             others = {other for tool in tools for other in tool.arguments}
             yield f"{missing} {suggest(name, others)}" if others else missing
@@ -101,10 +102,6 @@ def _nodes(*sources: str | None) -> list[Node]:
 def _people(rule: Rule, known: Catalogue) -> Iterator[str]:
     able = sum(1 for person in known.approvers if not rule.approvers or person.groups & set(rule.approvers))
     if rule.then is Then.ASK and able < rule.quorum:
-        who = "nobody" if not able else f"only {able} {'person' if able == 1 else 'people'}"
+        who = "nobody" if not able else f"only {counted(able, 'person', 'people')}"
         where = f" in {' or '.join(rule.approvers)}" if rule.approvers else ""
         yield f"It needs {rule.quorum} to approve, and {who}{where} may. Add approvers with `sayso user`."
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

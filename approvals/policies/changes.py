@@ -7,10 +7,11 @@ from difflib import SequenceMatcher
 from approvals.policies.files import dump_rule
 from approvals.policies.rules import Rule
 from approvals.policies.sentences import sentence
+from sayso.words import first_of
 
 
 @dataclass(frozen=True)
-class Change:
+class RuleChange:
     name: str
     before: Rule | None
     after: Rule | None
@@ -46,7 +47,7 @@ def marked_lines(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]
     return marked
 
 
-def changes(before: Sequence[Rule], after: Sequence[Rule]) -> list[Change]:
+def changes(before: Sequence[Rule], after: Sequence[Rule]) -> list[RuleChange]:
     old, new = ({rule.name: (at, rule) for at, rule in enumerate(rules, 1)} for rules in (before, after))
     old_order, new_order = [name for name in old if name in new], [name for name in new if name in old]
     blocks = SequenceMatcher(None, old_order, new_order, autojunk=False).get_matching_blocks()
@@ -54,14 +55,12 @@ def changes(before: Sequence[Rule], after: Sequence[Rule]) -> list[Change]:
     found = []
     for name, (at, rule) in new.items():
         if name not in old:
-            found.append(Change(name, None, rule))
+            found.append(RuleChange(name, None, rule))
         elif old[name][1] != rule or name not in stayed:
-            found.append(Change(name, old[name][1], rule, None if name in stayed else (old[name][0], at)))
-    return found + [Change(name, rule, None) for name, (_, rule) in old.items() if name not in new]
+            found.append(RuleChange(name, old[name][1], rule, None if name in stayed else (old[name][0], at)))
+    return found + [RuleChange(name, rule, None) for name, (_, rule) in old.items() if name not in new]
 
 
 def summary(before: Sequence[Rule], after: Sequence[Rule]) -> str:
-    found = changes(before, after)
-    listed = ", ".join(f"{change.verb.lower()} {change.name}" for change in found[:4])
-    more = f" and {len(found) - 4} more" if len(found) > 4 else ""
-    return listed[0].upper() + listed[1:] + more if found else "No changes"
+    listed = first_of([f"{change.verb.lower()} {change.name}" for change in changes(before, after)], 4)
+    return listed[0].upper() + listed[1:] if listed else "No changes"

@@ -3,6 +3,8 @@
 import re
 from decimal import Decimal
 
+from sayso.words import counted
+
 LONGEST = 366 * 86400
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _SPELLINGS = {
@@ -37,8 +39,7 @@ def short(length: int) -> str:
 
 
 def in_words(length: int) -> str:
-    count, unit = _largest(length)
-    return f"{count} {unit}{'' if count == 1 else 's'}"
+    return counted(*_largest(length))
 
 
 def _largest(length: int) -> tuple[int, str]:

@@ -7,6 +7,7 @@ from approvals.policies.conditions.library import BadCondition
 from approvals.policies.conditions.syntax import Node, tree
 from approvals.policies.durations import in_words
 from approvals.policies.rules import Limit, OnTimeout, Rule, Then
+from sayso.words import counted
 
 # Each with its opposite.
 _RELATIONS = {
@@ -70,7 +71,7 @@ def _terms(rule: Rule) -> Iterable[str]:
 
 
 def _limit(limit: Limit) -> str:
-    size = f"{limit.max:,f} call{'' if limit.max == 1 else 's'}"
+    size = counted(limit.max, "call")
     if limit.sum:
         size = f"a total {_words(limit.sum).removeprefix('the ')} of {limit.max:,f}"
     per = f" per {_words(limit.per).removeprefix('the ').removeprefix('run’s ')}" if limit.per else ""
@@ -95,9 +96,9 @@ def _claim(node: Node, negated: bool = False, inside: str = "") -> str:
     if operation in _RELATIONS and len(node.parts) == 2:
         return f"{_thing(node.parts[0])} {_RELATIONS[operation][negated]} {_thing(node.parts[1])}"
     if node.kind == "has":
-        return f"{_subject(node.path)} is {'not ' * negated}given"
+        return f"{_subject(node.path)} is {'not given' if negated else 'given'}"
     if node.path == ("tool", "reversible"):
-        return f"the action can{'not' * negated} be undone"
+        return f"the action {'cannot' if negated else 'can'} be undone"
     return f"{_subject(node.path)} is {'false' if negated else 'true'}"
 
 

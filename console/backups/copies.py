@@ -8,7 +8,7 @@ from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db import connection
 
-from console import database
+from console import database, files
 from console.backups import postgresql, sqlite
 from people.keys import keyring
 from people.models import Installation
@@ -27,24 +27,18 @@ def back_up(file: Path) -> None:
         raise Invalid("This database holds no installation to back up. Check SAYSO_DATABASE_URL.")
     if os.path.lexists(file):
         raise Conflict(f"{file} exists, and a backup replaces nothing. Choose a new name.")
-    try:
-        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".sayso-") as folder:
-            draft = Path(folder, "backup")
-            draft.touch(mode=0o600)
-            (sqlite if connection.vendor == "sqlite" else postgresql).dump(draft)
-            draft.rename(file)
-    except OSError as error:
-        raise Invalid(f"{file} cannot be written: {error.strerror}.") from None
+    with files.writing(file), tempfile.TemporaryDirectory(dir=file.parent, prefix=".sayso-") as folder:
+        draft = Path(folder, "backup")
+        draft.touch(mode=0o600)
+        (sqlite if connection.vendor == "sqlite" else postgresql).dump(draft)
+        draft.rename(file)
 
 
 def restore(file: Path) -> None:
     """Leaves the database restored, upgraded and held, or else empty. If it is killed, only another restore gets in."""
     kind, other = (sqlite, postgresql) if connection.vendor == "sqlite" else (postgresql, sqlite)
-    try:
-        with file.open("rb") as backup:
-            start = backup.read(16)
-    except OSError as error:
-        raise Invalid(f"{file} cannot be read: {error.strerror}.") from None
+    with files.reading(file) as backup:
+        start = backup.read(16)
     if start.startswith(other.SIGNATURE):
         raise Invalid(f"{file} is a backup of {other.NAME}, and this is {kind.NAME}. Check SAYSO_DATABASE_URL.")
     if not start.startswith(kind.SIGNATURE):

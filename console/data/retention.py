@@ -9,9 +9,8 @@ from django.db.models import F, Q
 
 from approvals.policies import durations
 from console.data import erasing
-from people.chain import admin_change, details
+from people.chain import admin_change, latest
 from people.keys import Tampered
-from people.models import AdminEvent
 from people.refusals import Conflict, Invalid, Misconfigured, NotFound
 from people.roles import Actor, Role
 from runs import clock
@@ -19,6 +18,7 @@ from runs.journal import Erased
 from runs.journal.walking import pages
 from runs.models import PublishedAgent, Run
 from sayso.errors import suggest
+from sayso.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,7 @@ Periods = dict[str, int | None]
 
 
 def periods() -> Periods:
-    latest = AdminEvent.objects.filter(type=_SAVED).order_by("-seq").first()
-    return dict(details(latest)["periods"]) if latest else {}
+    return dict(latest(_SAVED).get("periods", {}))
 
 
 def read_period(text: str) -> int | None:
@@ -48,8 +47,7 @@ def read_period(text: str) -> int | None:
 def in_words(period: int | None) -> str:
     if period is None:
         return "for ever"
-    years = period // _YEAR
-    return durations.in_words(period) if period % _YEAR else f"{years} year{'' if years == 1 else 's'}"
+    return durations.in_words(period) if period % _YEAR else counted(period // _YEAR, "year")
 
 
 def whose(agent: str) -> str:

@@ -9,6 +9,7 @@ from evaluation.drills.drilling import Drilled, Outcome
 from evaluation.drills.fault import Kind
 from sayso import Tool
 from sayso.tools import Effect
+from sayso.words import counted
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Report:
         unknown = Counter(name for outcome in self.outcomes for name in outcome.unknown)
         repeated = Counter(name for outcome in self.outcomes for name in outcome.repeated)
         for name, tool in sorted(self.tools.items()):
-            asked = f"In {_drills(unknown[name])} a person had to find out whether it happened."
+            asked = f"In {counted(unknown[name], 'drill')} a person had to find out whether it happened."
             if unknown[name] and "reconcile" not in tool.hooks:
                 yield Advice(name, "reconcile", f"{asked} A reconcile hook can look that up by call.key.")
             if unknown[name] and tool.effect is Effect.WRITE:
@@ -58,7 +59,7 @@ class Report:
                 yield Advice(name, "idempotency key", how if "reconcile" not in tool.hooks else f"{asked} {how}")
             if repeated[name] and not tool.key:
                 how = "With key=, a second call gets the first one's result."
-                yield Advice(name, "business key", f"In {_drills(repeated[name])} it took effect twice. {how}")
+                yield Advice(name, "business key", f"In {counted(repeated[name], 'drill')} it took effect twice. {how}")
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -72,10 +73,11 @@ class Report:
     def closing_lines(self) -> Iterator[str]:
         yield from (f"Not drilled: {each}" for each in self.malformed)
         for each in self.advice():
-            yield f"{each.tool} would gain from {'an' if each.add[0] == 'i' else 'a'} {each.add}. {each.why}"
+            article = "an" if each.add[0] in "aeiou" else "a"
+            yield f"{each.tool} would gain from {article} {each.add}. {each.why}"
         totals = self.totals
         yield (
-            f"{_drills(totals['drills'])}: {totals['finished']} finished, {totals['needed_a_person']} needed a person, "
+            f"{counted(totals['drills'], 'drill')}: {totals['finished']} finished, {totals['needed_a_person']} needed a person, "
             f"{totals['repeated']} repeated an effect, {totals['unauthorised']} ran a call without authority."
         )
         if totals["cases_not_drilled"]:
@@ -93,7 +95,7 @@ def lines_of(case: Drilled, *, in_full: bool) -> Iterator[str]:
     quiet = [] if in_full else [each for each in case.outcomes if each.kind is Kind.CRASH and each.is_uneventful]
     rows = [("fault", "finished", "repeated", "a person has to", list[str]())] if case.outcomes else []
     if quiet:
-        rows.append((f"crash at {len(quiet)} harmless point{'s' * (len(quiet) > 1)}", "yes", "no", "-", []))
+        rows.append((f"crash at {counted(len(quiet), 'harmless point')}", "yes", "no", "-", []))
     rows += [_row(each, in_full) for each in case.outcomes if each not in quiet]
     widths = [max((len(row[column]) for row in rows), default=0) for column in range(3)]
     for fault, finished, repeated, person, notes in rows:
@@ -112,7 +114,3 @@ def _row(outcome: Outcome, in_full: bool) -> tuple[str, str, str, str, list[str]
         notes[-1] += f" (and {len(outcome.notes) - 1} more)"
     repeated = f"YES: {', '.join(outcome.repeated)}" if outcome.repeated else "no"
     return outcome.fault, "yes" if outcome.finished else "no", repeated, "; ".join(outcome.person) or "-", notes
-
-
-def _drills(count: int) -> str:
-    return f"{count} drill{'s' * (count != 1)}"

@@ -14,6 +14,7 @@ from django.utils import timezone
 from people.keys import keyring
 from people.models import Attempts
 from people.refusals import Throttled
+from sayso.words import counted
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def spend(*limits: Limit, of: str) -> None:
     def check(row: Attempts) -> None:
         if row.until > now and row.count >= by_key[row.key].most:
             wait = math.ceil((row.until - now).total_seconds() / 60)
-            raise Throttled(f"Too many {of}. Try again in {wait} minute{'s' * (wait > 1)}.")
+            raise Throttled(f"Too many {of}. Try again in {counted(wait, 'minute')}.")
 
     for row in Attempts.objects.filter(key__in=by_key).order_by("-until"):  # So that a flood takes no lock.
         check(row)

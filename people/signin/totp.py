@@ -11,9 +11,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from people import accounts
-from people.chain import admin_change, details
+from people.chain import admin_change, latest
 from people.keys import keyring
-from people.models import AdminEvent, Authenticator, User
+from people.models import Authenticator, User
 from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role, parse_roles
 from people.signin import failures, throttle
@@ -71,8 +71,7 @@ def check(user: User, code: str, address: str) -> str:
 
 
 def required_roles() -> list[str]:
-    latest = AdminEvent.objects.filter(type=_REQUIRED).order_by("-seq").first()
-    return details(latest)["roles"] if latest else []
+    return list(latest(_REQUIRED).get("roles", []))
 
 
 def require(actor: Actor, roles: Iterable[str]) -> None:

@@ -9,7 +9,7 @@ from ninja import Router, Status
 from people.proxy import public_link
 from people.signin import actor_of
 from runs.actions import acting, schemas
-from runs.actions.acting import Standing
+from runs.actions.acting import ActionStanding
 from runs.actions.states import ActionState
 from runs.api import WAIT, WAIT_HEADER, require_json, shown_run
 from runs.schemas import RunOut
@@ -63,7 +63,7 @@ def finish_run(request: HttpRequest, id: str, body: schemas.FinishIn = schemas.F
     return shown_run(acting.finish(actor_of(request), id, body.output))
 
 
-def _action(request: HttpRequest, standing: Standing) -> dict[str, Any]:
+def _action(request: HttpRequest, standing: ActionStanding) -> dict[str, Any]:
     """Unmasked: only the agent that sent the arguments gets this, and it has to run them."""
     step, outcome = standing.step, standing.step.outcome
     approval = step.approval or (step.asks[-1].approval if step.asks else None)
@@ -90,6 +90,6 @@ def _action(request: HttpRequest, standing: Standing) -> dict[str, Any]:
     }
 
 
-def _refusal(standing: Standing) -> str | None:
+def _refusal(standing: ActionStanding) -> str | None:
     ending = standing.step.ending
     return ending.data.get("reason") or f"{ending.actor} rejected it." if ending else None

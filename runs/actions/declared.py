@@ -37,7 +37,7 @@ def declaration(action: ActionIn) -> dict[str, Any]:
     declared = {
         "effect": effect,
         "reversible": reversible,
-        "taints": action.untrusted,
+        "taints": action.untrusted,  # Under its own name it would taint the thread before there is any result.
         "description": action.description,
         "schema": schema,
         "secret": [name for name in action.secret if action.schema_ or name in action.args],
@@ -49,7 +49,7 @@ def declaration(action: ActionIn) -> dict[str, Any]:
         raise Invalid(str(error), {"schema": "invalid"}) from None
     except InvalidValue as invalid:
         problems = {f"args.{place}".rstrip("."): text for place, text in invalid.problems.items()}
-        raise Invalid(f"{InvalidValue(problems)}.", problems) from None
+        raise Invalid.at(problems) from None
     if known is None or (known.outside and known.effect != effect):
         _publish(action, effect)
     return declared

@@ -1,9 +1,9 @@
 """Bounds what a caller's schema may cost. A few references that each name the next twice would take hours to check."""
 
 from typing import Any
-from urllib.parse import unquote
 
 from people.refusals import Invalid
+from sayso.references import target_of
 
 MAX_CHECKS = 100_000
 _OF_THE_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
@@ -26,9 +26,8 @@ def require_checkable(schema: dict[str, Any], args: Any) -> None:
             below = [*_listed(part, _OF_ITS_PARTS), *_named(part, "patternProperties")]
             total = sum(checks(each, depth) for each in [*here, _target(schema, part)])
             total += sum(checks(each, depth - 1) for each in below)
-            counted[place] = (
-                1 + total + max((checks(each, depth - 1) for each in _named(part, "properties")), default=0)
-            )
+            total += max((checks(each, depth - 1) for each in _named(part, "properties")), default=0)
+            counted[place] = 1 + total
         return counted[place]
 
     try:
@@ -50,13 +49,10 @@ def _named(part: dict[str, Any], *keys: str) -> list[Any]:
 def _target(schema: dict[str, Any], part: dict[str, Any]) -> Any:
     reference = part.get("$ref")
     is_pointer = reference is None or f"{reference}/".startswith("#/")
-    if not is_pointer or part.keys() & {"$dynamicRef", "$recursiveRef", *["$id"] * (part is not schema)}:
+    leads_elsewhere = "$dynamicRef" in part or "$recursiveRef" in part or ("$id" in part and part is not schema)
+    if not is_pointer or leads_elsewhere:
         raise Invalid('schema: It may refer only within itself, as in "#/$defs/Name".', {"schema": "invalid"})
-    target: Any = schema if reference else None
-    for name in unquote(reference or "").split("/")[1:]:
-        items = {str(n): each for n, each in enumerate(target)} if isinstance(target, list) else target
-        target = items.get(name.replace("~1", "/").replace("~0", "~")) if isinstance(items, dict) else None
-    return target
+    return target_of(reference, schema) if reference else None
 
 
 def _depth(value: Any) -> int:

@@ -1,9 +1,8 @@
-"""Moves a thread on as far as it can go without its agent, and parks it."""
+"""Moves a thread on as far as it can go without its agent."""
 
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,45 +12,43 @@ from people import chain
 from people.keys import Tampered
 from people.prepared import Prepared
 from runs import clock, wiring
-from runs.actions import folds
+from runs.actions import folds, resting
 from runs.actions.declared import tool_of
-from runs.actions.states import ActionState, hold_on, may_go_on, state_of
+from runs.actions.folds import ThreadWriter
+from runs.actions.states import may_go_on
 from runs.engine import clearance, driver, outcomes
 from runs.engine.attempts import Ending, Outcome
 from runs.engine.clearance import Cleared
 from runs.engine.entries import entry
-from runs.engine.lease import DATABASE_AWAY, Waiting
+from runs.engine.lease import DATABASE_AWAY
 from runs.engine.writer import Writer
 from runs.journal import Entry, Stale, Type, locked
-from runs.models import Action, Run
-from runs.states import LIVE, State, StepState, Wait
+from runs.models import Run
+from runs.states import LIVE, StepState, Wait
 from runs.steps import Step
 from sayso import Tool
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-IDLE = timedelta(hours=1)
-IDLE_WITH_ALLOWED = timedelta(hours=72)
-"""An agent that suspended itself for an approval may be slow to come back for it."""
 _DUE = Prepared(lambda id: Run.objects.filter(id=id).values_list("due_at"))
-_AWAITED = Prepared(lambda id: Action.objects.filter(run_id=id, awaited=True).values_list("step", "id"))
 
 
-def in_thread(run_id: str, act: Callable[[Writer], T]) -> tuple[Writer, T]:
+def in_thread(run_id: str, act: Callable[[ThreadWriter], T]) -> tuple[ThreadWriter, T]:
     """Do something to a thread in one transaction, with all that is due done before it and all that follows after."""
     while True:
         with suppress(Stale), locked(run_id) as journal:
             journal.authority = chain.authority()
-            writer = Writer(journal, folds.take(journal))
-            none_awaited = writer.run.reason == Wait.OUTSIDE
+            writer = folds.take(journal)
+            waited_for_its_agent = writer.run.reason == Wait.OUTSIDE
             _move_on(writer)
             done = act(writer)
             _move_on(writer)
-            _rest(writer)
-            if not (none_awaited and writer.run.reason == Wait.OUTSIDE):
-                _tell_of_decisions(writer)
-            transaction.on_commit(partial(folds.keep, writer.run, writer.history))
+            resting.park(writer)
+            # A thread that waits only for its agent, before and after, has had no action pending.
+            if not (waited_for_its_agent and writer.run.reason == Wait.OUTSIDE):
+                resting.tell_of_decisions(writer)
+            transaction.on_commit(partial(folds.keep, writer))
             return writer, done
 
 
@@ -96,9 +93,9 @@ def withdraw(writer: Writer, step: Step, reason: str) -> None:
     writer.decide(wiring.gate.withdraw(step, reason) + refusal)
 
 
-def finish(writer: Writer, output: Any, why: str, by: str = "") -> None:
+def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
     """What nobody has claimed is withdrawn, and what is claimed becomes a question to a person."""
-    for step in _open(writer):
+    for step in writer.open_steps:
         if step.state is StepState.RUNNING:
             _lapse(writer, step, f"{why} No result had come.")
         if not step.settled and not step.doubts:
@@ -107,12 +104,8 @@ def finish(writer: Writer, output: Any, why: str, by: str = "") -> None:
     writer.decide(ended + Entry(Type.COMPLETED, {"output": output, "why": why}, actor=by))
 
 
-def _open(writer: Writer) -> list[Step]:
-    return [step for step in writer.history.steps if not step.settled]
-
-
-def _move_on(writer: Writer) -> None:
-    for step in _open(writer):
+def _move_on(writer: ThreadWriter) -> None:
+    for step in writer.open_steps:
         if step.state is StepState.RUNNING and step.doubts[step.attempts].ends <= clock.now():
             _lapse(writer, step, f"No result came in the {step.doubts[step.attempts].timeout:g} seconds of its claim.")
         if step.state is StepState.UNKNOWN and not step.approval:
@@ -131,43 +124,6 @@ def _lapse(writer: Writer, step: Step, why: str) -> None:
     writer.decide(outcomes.failed(writer.run, step, tool_for(step), None, step.attempts, lost))
 
 
-def _idle_at(writer: Writer) -> datetime | None:
-    """None while a person, a hold or a claim keeps it open."""
-    states = {state_of(writer, step) for step in _open(writer)}
-    return (
-        None if states - {ActionState.ALLOWED} else writer.history.active.at + (IDLE_WITH_ALLOWED if states else IDLE)
-    )
-
-
-def _end_if_idle(writer: Writer) -> None:
-    if writer.run.state in LIVE and (moment := _idle_at(writer)) and moment <= clock.now():
+def _end_if_idle(writer: ThreadWriter) -> None:
+    if writer.run.state in LIVE and (moment := resting.idle_at(writer)) and moment <= clock.now():
         finish(writer, None, "The thread ended, because its agent had gone quiet.")
-
-
-def _rest(writer: Writer) -> None:
-    """Says what it waits for and until when, unless its row says so already."""
-    run, steps = writer.run, _open(writer)
-    lapses = min((step.doubts[step.attempts].ends for step in steps if step.state is StepState.RUNNING), default=None)
-    if run.state not in LIVE:
-        if run.due_at != lapses:
-            writer.decide(Entry(Type.RELEASED, {"until": lapses}))
-        return
-    approval = next((step.approval for step in steps if step.approval), "")
-    hold = next(filter(None, (hold_on(writer, step) for step in steps if step.state is StepState.PENDING)), "")
-    reason = Wait.HOLD if hold else Wait.APPROVAL if approval else Wait.OUTSIDE
-    waiting = Waiting(reason, lapses or _idle_at(writer), awaits=hold, approval=approval)
-    was = writer.history.parked.data if writer.history.parked and run.state == State.WAITING else {}
-    is_same = (was.get("reason"), was.get("awaits"), was.get("approval")) == (reason, hold, approval)
-    is_in_time = clock.now() < run.due_at <= (waiting.until or run.due_at) if run.due_at else waiting.until is None
-    if not (is_same and is_in_time):
-        writer.decide(waiting.entry)
-
-
-def _tell_of_decisions(writer: Writer) -> None:
-    pending = {step.number for step in _open(writer) if state_of(writer, step) is ActionState.PENDING}
-    awaited = dict(_AWAITED.all(writer.run.id))
-    for number in awaited.keys() - pending:
-        wiring.gate.tell_decided(writer.run, awaited[number])
-    for numbers, is_awaited in ((awaited.keys() - pending, False), (pending - awaited.keys(), True)):
-        if numbers:
-            Action.objects.filter(run=writer.run, step__in=numbers).update(awaited=is_awaited)

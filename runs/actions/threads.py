@@ -37,14 +37,21 @@ def run_of(actor: Actor, digest: str, action: ActionIn, traceparent: str) -> Run
 
 def news(history: History, given: list[MessageIn] | None) -> Change:
     """The messages that follow those on record. An agent may send all of them each time, or only the latest."""
+    if not (messages := _plain(given)):
+        return Change()
     known = [message for record in history.said for message in record.data["messages"]]
-    messages = _plain(given)
-    overlap = next(n for n in range(min(len(known), len(messages)), -1, -1) if known[len(known) - n :] == messages[:n])
+    overlap = _overlap(known, messages)
     if not (new := messages[overlap:]):
         return Change()
     # Without an overlap, an old message that is sent again must not pass for new input from a person.
     heard = any(each["role"] == "user" and (overlap or each not in known) for each in new)
     return Change.of(Entry(Type.SAID, {"messages": new, "heard_person": heard}))
+
+
+def _overlap(known: list[dict[str, str]], sent: list[dict[str, str]]) -> int:
+    """How many messages at the end of those on record are the first of those sent."""
+    lengths = range(min(len(known), len(sent)), 0, -1)
+    return next((n for n in lengths if known[-n] == sent[0] and known[-n:] == sent[:n]), 0)
 
 
 def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None) -> Run:
@@ -62,7 +69,7 @@ def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None
                 raise IntegrityError  # It has just been erased, so the thread starts afresh.
         run.continues, run.conversation = earlier, earlier.conversation
         data["context"] = action.context or Journal(earlier).select(seq=1)[0].data["context"]
-        data["flags"] = [Flag.TAINTED] * (Flag.TAINTED in earlier.flag_list)
+        data["flags"] = [Flag.TAINTED] if Flag.TAINTED in earlier.flag_list else []
     journal = Journal.create(run)
     journal.append(starting.created_by(actor, data) + Waiting(Wait.OUTSIDE, clock.after(60)).entry)
     return journal.run

@@ -4,6 +4,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from approvals.policies.rules import Call
+from sayso.references import target_of
 from sayso.schemas import MAX_DEPTH
 
 NAMES: dict[str, tuple[str, ...] | None] = {
@@ -37,10 +38,7 @@ def alternatives(parts: list[Any], root: dict[str, Any]) -> list[dict[str, Any]]
             for union in ("anyOf", "oneOf", "allOf"):
                 waiting += part.get(union, ())
             if str(part.get("$ref")).startswith("#"):
-                target: Any = root
-                for name in part["$ref"].split("/")[1:]:
-                    target = target.get(name) if isinstance(target, dict) else None
-                waiting.append(target)
+                waiting.append(target_of(part["$ref"], root))
     return list(found.values())
 
 

@@ -10,6 +10,7 @@ from approvals.policies.history.calls import PastCall, Verdict
 from approvals.policies.limits import micros
 from approvals.policies.matching import applies, match
 from approvals.policies.rules import Draw, Rule, Then
+from sayso.words import counted
 
 EXAMPLES = 50
 
@@ -94,7 +95,7 @@ class Backtest:
     def headline(self) -> str:
         if not self.objections:
             return "People rejected or edited none of these calls."
-        calls = f"{self.objections:,} call{'' if self.objections == 1 else 's'} that people rejected or edited"
+        calls = f"{counted(self.objections, 'call')} that people rejected or edited"
         return f"Of {calls}, {f'{self.missed:,}' if self.missed else 'none'} would pass unseen."
 
     @property

@@ -1,21 +1,16 @@
 """`sayso audit`."""
 
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
+from console import command, database, files
 from console.audit import formats, seals, signing
 from console.audit.exporting import Export, runs_in
 from console.audit.spans import Span
 from console.audit.verifying import Verification, count_events
 from console.progress import Progress
-from people.refusals import Invalid
 from people.roles import COMMAND_LINE
 from runs.models import Run
 
@@ -42,7 +37,9 @@ class Command(command.Command):
         actions.add_parser("key", help="print the public key that checks exports and seals")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        (self.act if options["action"] == "check" else super().handle)(**options)
+        if options["action"] != "check":  # An auditor has the file and the key, and no database.
+            database.open_database()
+        self.act(**options)
 
     def do_verify(self, seal: list[str], **options: Any) -> None:
         texts = [(each, "--seal") if "sayso-seal-" in each and " " in each else (_text(each), each) for each in seal]
@@ -66,7 +63,7 @@ class Command(command.Command):
         span = Span.read(since, until)
         form = formats.FORMATS[format or ("csv" if output.lower().endswith(".csv") else "jsonl")]
         progress = Progress("Exporting", count_events(runs_in(span)), "events")
-        with _writing(output) as file:
+        with files.creating(output) as file:
             export = Export(COMMAND_LINE, span, content=not options["no_content"], advance=progress.advance)
             file.writelines(formats.signed(export.rows(), form))
         progress.clear()
@@ -75,7 +72,7 @@ class Command(command.Command):
 
     def do_check(self, file: str, key: str, **options: Any) -> None:
         public = signing.read_public_key(_text(key))
-        with _reading(file) as lines:
+        with files.reading(file) as lines:
             said = formats.check(lines, public)
         span = f"from {said['since'] or 'the beginning'} until {said['until'] or 'then'}"
         self.say(f"The signature is good. It was made at {said['made']}, and has {said['events']:,} events {span}.")
@@ -94,37 +91,5 @@ def _stop_if_altered(count: int) -> None:
 
 
 def _text(name: str) -> str:
-    with _reading(name) as file:
+    with files.reading(name) as file:
         return file.read().decode("utf-8-sig", "replace")
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[BinaryIO]:
-    try:
-        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
-            yield file
-    except OSError as error:
-        raise Invalid(f"{name} cannot be read: {error.strerror}.") from None
-
-
-@contextmanager
-def _writing(name: str) -> Iterator[BinaryIO]:
-    """A new file that only its owner can read, and that is not left half written."""
-    made = False
-    try:
-        if name == "-":
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
-            return
-        with open(name, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            made = True
-            yield file
-    except BaseException as error:
-        if made:
-            Path(name).unlink()
-        if isinstance(error, BrokenPipeError):  # Or Python would complain of it again on the way out.
-            with suppress(OSError):
-                sys.stdout.close()
-        if isinstance(error, OSError):
-            raise Invalid(f"{'stdout' if name == '-' else name} cannot be written: {error.strerror}.") from None
-        raise

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from django.core.management import CommandParser
 
-from console import command
+from console import command, files
 from evaluation.cases import export, writing
 from evaluation.cases.shape import Kind
 from people.refusals import Invalid
@@ -46,9 +46,7 @@ class Command(command.Command):
         if file.exists():
             self.note(f"{file} exists, and is left as it is.")
             return
-        try:
+        with files.writing(file):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise Invalid(f"{file} cannot be written: {error.strerror}.") from None
         self.say(str(file))

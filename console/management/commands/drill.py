@@ -8,6 +8,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from console import command, playing
+from console.progress import tracked
 from evaluation.cases import files
 from evaluation.drills.drilling import Drill, Drilled
 from evaluation.drills.fault import Kind
@@ -45,11 +46,8 @@ class Command(command.Command):
             sys.exit(1)
 
     def _drill(self, stage: Stage, filed: files.Filed, kinds: set[Kind]) -> Drilled:
-        from rich.console import Console
-        from rich.progress import track
-
-        drill, terminal = Drill(stage, filed.case, kinds), Console(stderr=True)
-        faults = track(drill.faults, "Drilling", console=terminal, transient=True, disable=not terminal.is_terminal)
+        drill = Drill(stage, filed.case, kinds)
+        faults = tracked(drill.faults, "Drilling", len(drill.faults), "faults")
         return Drilled(filed.case.name, filed.place, drill.problems, [drill.play(fault) for fault in faults])
 
 

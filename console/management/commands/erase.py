@@ -7,6 +7,7 @@ from django.core.management import CommandParser
 from console import command
 from console.data import erasing
 from people.roles import COMMAND_LINE
+from sayso.words import counted
 
 
 class Command(command.Command):
@@ -27,7 +28,7 @@ class Command(command.Command):
             forks = erasing.forks_of(conversation)
         else:
             done = erasing.erase(COMMAND_LINE, options["run"], options["reference"])
-            self.say(f"Erased {done.runs:,} run{'s' * (done.runs > 1)}." if done.runs else "It was erased already.")
+            self.say(f"Erased {counted(done.runs, 'run')}." if done.runs else "It was erased already.")
             forks = done.forks
         if forks:
             self.say(f"These forks have their own copies, and are erased one by one: {', '.join(forks)}.")

@@ -12,6 +12,7 @@ from django.core.management import CommandParser
 from django.utils import timezone
 
 from console import command, database, environment, playing, scoreboard
+from console.progress import tracked
 from evaluation import running
 from evaluation.cases import files
 from evaluation.reports import baseline, junit, saving
@@ -86,7 +87,7 @@ def _evaluate(plan: running.Plan, case_set: files.CaseSet, repeat: int, jobs: in
     catalog, began = plan.catalog(), timezone.now()
     cases = [CaseResult(each.case.name, each.place, each.case.agent, each.case.kind) for each in case_set.cases]
     queue = [each.case for each in case_set.cases for _ in range(repeat)]
-    verdicts = scoreboard.with_progress(running.verdicts(plan, catalog, queue, jobs), len(queue))
+    verdicts = tracked(running.verdicts(plan, catalog, queue, jobs), "Playing", len(queue), "trials")
     for index, verdict in enumerate(verdicts):
         cases[index // repeat].trials.append(verdict)
     agents = {name: Versions.of(catalog, name) for name in sorted({case.agent for case in cases} & {*catalog.agents})}

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command, environment
+from console import command, database, environment
 from console.data import erasing, rotation
 from console.progress import Progress
 from people import keys
@@ -25,7 +25,9 @@ class Command(command.Command):
         actions.add_parser("status", help="say which keys are still needed")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        (self.act if options["action"] == "generate" else super().handle)(**options)
+        if options["action"] != "generate":  # The database may need the very key that is being made.
+            database.open_database()
+        self.act(**options)
 
     def do_generate(self, **options: Any) -> None:
         self.say(environment.new_key())
@@ -59,7 +61,10 @@ class Command(command.Command):
         used, configured = rotation.usage(), keys.ids()
         rows = []
         for key_id in dict.fromkeys([*configured, *used]):
-            place = str(configured.index(key_id) + 1) if key_id in configured else "-"
-            standing = {"1": "current", "-": "missing"}.get(place, "needed" if key_id in used else "not needed")
+            if key_id in configured:
+                place = str(configured.index(key_id) + 1)
+                standing = "current" if key_id == configured[0] else "needed" if key_id in used else "not needed"
+            else:
+                place, standing = "-", "missing"
             rows.append((place, key_id.hex(), f"{used.get(key_id, 0):,}", standing))
         self.table(("key", "id", "wraps", ""), rows)

@@ -1,27 +1,23 @@
 """`sayso policy`."""
 
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandParser
-from rich.console import Console
-from rich.progress import track
 
 from approvals.policies import catalogue, files, store
 from approvals.policies.cautions import all_cautions
 from approvals.policies.changes import summary
 from approvals.policies.documents import MAX_BYTES
 from approvals.policies.history.backtest import Backtest, backtest
-from approvals.policies.history.calls import PastCall, count_calls, past_calls
+from approvals.policies.history.calls import count_calls, past_calls
 from approvals.policies.rules import Rule
 from console import command
-from people.refusals import Invalid
+from console.files import reading
+from console.progress import tracked
 from people.roles import COMMAND_LINE
-
-_PROGRESS_EVERY = 10_000
+from sayso.words import counted
 
 
 class Command(command.Command):
@@ -37,7 +33,7 @@ class Command(command.Command):
 
     def do_import(self, file: str, **options: Any) -> None:
         rules, before = self._read(file), store.current()
-        count = f"{len(rules)} {'policy' if len(rules) == 1 else 'policies'}"
+        count = counted(len(rules), "policy", "policies")
         if rules == before.rules:
             self.say(f"Nothing has changed: version {before.version} has the same {count}.")
             return
@@ -49,7 +45,8 @@ class Command(command.Command):
         self.stdout.write(files.dump(store.current().rules), ending="")
 
     def do_test(self, file: str, **options: Any) -> None:
-        result = backtest(self._read(file), store.current().rules, self._with_progress())
+        calls = tracked(past_calls(), "Replaying", count_calls(), "calls")
+        result = backtest(self._read(file), store.current().rules, calls)
         if not result.since:
             self.say("The file is valid. There are no past calls to test it against yet.")
             return
@@ -73,23 +70,9 @@ class Command(command.Command):
             )
 
     def _read(self, file: str) -> tuple[Rule, ...]:
-        try:
-            with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
-                data = stream.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise Invalid(f"{file} cannot be read: {error.strerror}. Check the path.") from None
+        with reading(file) as stream:
+            data = stream.read(MAX_BYTES + 1)
         rules = files.parse(data, "Standard input" if file == "-" else file, store.group_names())
         for rule, caution in all_cautions(rules, catalogue.load()):
             self.note(f"Warning about {rule.name}: {caution}")
         return rules
-
-    def _with_progress(self) -> Iterator[PastCall]:
-        """A bar on a terminal, and otherwise a line now and then."""
-        total = count_calls()
-        if sys.stderr.isatty():
-            yield from track(past_calls(), "Replaying", total, console=Console(stderr=True), transient=True)
-            return
-        for done, past in enumerate(past_calls(), 1):
-            yield past
-            if done % _PROGRESS_EVERY == 0:
-                self.note(f"Replayed {done:,} of about {total:,} calls.")

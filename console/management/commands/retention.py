@@ -28,7 +28,8 @@ class Command(command.Command):
         due = sum(1 for _ in retention.expired(retention.periods() | {agent: length}))
         if not dry_run:
             retention.set_period(COMMAND_LINE, agent, length)
-        kept = f"{'would be' if dry_run else 'are'} kept {'for ' * bool(length)}{retention.in_words(length)}"
+        how_long = f"for {retention.in_words(length)}" if length else "for ever"
+        kept = f"{'would be' if dry_run else 'are'} kept {how_long}"
         self.say(f"Runs of {retention.whose(agent)} {kept}. Conversations due for erasure now: {due:,}.")
 
     def do_unset(self, agent: str, **options: Any) -> None:
