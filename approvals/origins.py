@@ -45,11 +45,7 @@ def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: 
     origins = []
     for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:
         origin: dict[str, Any] = {"path": path, "source": Source.NOWHERE}
-        if (
-            step.edit
-            and value != _at(step.asks[0].data["args"], path)
-            and _at(step.edit.data["edit"], path) is not None
-        ):
+        if step.edit and _is_edited(step.asks[0], step.edit, path, value):
             origin |= _pointing(Source.PERSON, run.id, step.edit)
         elif _at(step.asked, path) is None:
             origin["source"] = Source.DEFAULT
@@ -65,6 +61,10 @@ def places(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[list[
             yield from places(item, (*path, key))
     elif value is not None and not isinstance(value, bool) and str(value).strip():
         yield list(path), value
+
+
+def _is_edited(first_asked: Record, edit: Record, path: list[str | int], value: Any) -> bool:
+    return bool(value != _at(first_asked.data["args"], path)) and _at(edit.data["edit"], path) is not None
 
 
 def _read_by(run: Run, history: History, before: int) -> list[_Text]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from approvals.models import Approval, Channel, Destination, DestinationState, Kind, Notice
+from approvals.notifications.topics import Topic
 from approvals.terms import ROLES, deciders
 from people.roles import Role
 from runs import clock
@@ -30,28 +31,28 @@ def is_undecidable(approval: Approval) -> bool:
 
 
 def tell_undecidable(approval: Approval) -> None:
-    tell_admins(approval, "approval.undecidable")
-    tell_owner(approval.run, "approval.undecidable", approval.id)
+    tell_admins(approval, Topic.UNDECIDABLE)
+    tell_owner(approval.run, Topic.UNDECIDABLE, approval.id)
 
 
 def tell_closed(approval: Approval) -> None:
     if _has_webhooks():
-        _write("approval.closed", approval.id, ["webhooks"], approval.run_id, approval.id)
+        _write(Topic.CLOSED, approval.id, ["webhooks"], approval.run_id, approval.id)
 
 
 def tell_decided(run: Run, action_id: str) -> None:
     """An action can become pending again, so the run's head says which time this is."""
     if _has_webhooks():
-        _write("action.decided", f"{action_id} {run.head_seq}", ["webhooks"], run.id)
+        _write(Topic.DECIDED, f"{action_id} {run.head_seq}", ["webhooks"], run.id)
 
 
 def tell_ended(run_id: str, seq: int) -> None:
     """A failed run can be resumed and end again, so `seq` says which ending this is."""
-    _write("run.ended", f"{run_id} {seq}", ["webhooks"], run_id)
+    _write(Topic.ENDED, f"{run_id} {seq}", ["webhooks"], run_id)
 
 
 def tell_sealed(seal: str) -> None:
-    _write("audit.sealed", seal, ["webhooks"], None)
+    _write(Topic.SEALED, seal, ["webhooks"], None)
 
 
 @lru_cache(maxsize=4)

@@ -78,7 +78,8 @@ def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:
         yield Caution("Read untrusted text", "This run has read text from outsiders, which may have steered it.")
     # A model could hide any part of a call from its approver, by also passing that part as a secret.
     hidden = [_words(name) for name, value in shown["args"].items() if name not in shown["secret"] and _hides(value)]
-    hidden += ["the preview"] * _hides([dossier.preview.get(part) for part in ("summary", "changes", "code")])
+    if _hides([dossier.preview.get(part) for part in ("summary", "changes", "code")]):
+        hidden.append("the preview")
     if hidden:
         yield Caution(
             "Partly hidden", f"Some of {' and '.join(hidden)} is hidden from you, as a secret or by a pattern."

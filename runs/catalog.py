@@ -14,6 +14,9 @@ from sayso.errors import DefinitionError
 from sayso.questions import NAME as QUESTION
 from sayso.tools import BuiltIn
 
+FALLBACK_MARK = " (fallback)"
+"""The same model at another address needs attempts and a breaker of its own, and both go by name."""
+
 
 class Catalog:
     def __init__(self, agents: Iterable[Runnable]) -> None:
@@ -54,13 +57,16 @@ def text_of(agent: Runnable) -> str:
     return agent.instructions if isinstance(agent, Agent) else ""
 
 
+def fallback_name(name: str, first: str) -> str:
+    return name[:170] + FALLBACK_MARK if name == first else name
+
+
 def _models(agent: Agent) -> list[Model]:
     first = connect(agent, agent.model)
     if not agent.fallback_model:
         return [first]
     second = connect(agent, agent.fallback_model)
-    # The same model at another address needs attempts and a breaker of its own, and both go by name.
-    return [first, replace(second, name=f"{first.name[:170]} (fallback)") if second.name == first.name else second]
+    return [first, replace(second, name=fallback_name(second.name, first.name))]
 
 
 def _with_delegates(agents: Iterable[Runnable]) -> Iterator[Runnable]:

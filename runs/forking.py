@@ -106,29 +106,39 @@ def _check(how: Forking, agent: PublishedAgent, history: History) -> None:
     if how.model is not None and not (how.model.strip() and how.model.strip().isprintable()):
         problems["model"] = "is empty or not one line of text; give a name like openai:gpt-4.1"
     if problems:
-        raise Invalid("; ".join(f"{place}: {text}" for place, text in problems.items()) + ".", problems)
+        raise Invalid.at(problems)
     if how.input is not KEEP:
         starting.check(starting.Request(agent.name, how.input), agent)
 
 
 def _origin(actor: Actor, original: Run, records: list[Record], history: History, how: Forking) -> dict[str, Any]:
+    """The data of the fork's first event."""
     created = history.created.data
-    own = {"instructions": how.instructions, "model": how.model and how.model.strip()}
-    forkers = [*created.get("forkers", []), *[actor.name] * bool(actor.user_id)]
-    # What it had read before its first step, it still has.
-    inherited = [each.data.get("flags", []) for each in records if each.type in (Type.CREATED, Type.INHERITED)]
-    earlier = [each for run in earlier_runs(original) for each in run.flag_list]
+    about = {"began": history.started.at, **history.fork, "step": how.step, "by": actor.name}
+    if how.instructions is not None:
+        about["instructions"] = how.instructions
+    if how.model is not None:
+        about["model"] = how.model.strip()
+    forkers = list(created.get("forkers", []))
+    if actor.user_id and actor.name not in forkers:
+        forkers.append(actor.name)
     return {
         **{name: created[name] for name in ("context", "labels", "budget")},
         "input": history.input if how.input is KEEP else how.input,
         "via": actor.via,
-        "flags": [Flag.TAINTED] * (Flag.TAINTED in [*earlier, *(flag for flags in inherited for flag in flags)]),
-        "fork": {"began": history.started.at, **history.fork, "step": how.step, "by": actor.name}
-        | {name: value for name, value in own.items() if value is not None},
-        "forkers": list(dict.fromkeys(forkers)),
+        "flags": [Flag.TAINTED] if _began_tainted(original, records) else [],
+        "fork": about,
+        "forkers": forkers,
         "originals": [*history.originals, original.conversation],
         "earlier": [transcript.stored(each) for each in transcript.earlier_messages(original, history)],
     }
+
+
+def _began_tainted(original: Run, records: list[Record]) -> bool:
+    """What it had read before its first step, a fork has too."""
+    flags = [each.data.get("flags", []) for each in records if each.type in (Type.CREATED, Type.INHERITED)]
+    flags += [run.flag_list for run in earlier_runs(original)]
+    return any(Flag.TAINTED in each for each in flags)
 
 
 def _secrets(original: Run) -> list[Entry]:

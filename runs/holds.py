@@ -6,7 +6,8 @@ from people.chain import admin_change
 from people.refusals import Forbidden, Invalid
 from people.roles import Actor, Role
 from runs import clock
-from runs.models import Hold, PublishedAgent, PublishedTool
+from runs.models import Hold, PublishedAgent, PublishedTool, Run
+from runs.states import State, Wait
 from sayso.errors import suggest
 
 EVERYTHING = "all work"
@@ -27,6 +28,8 @@ def release(actor: Actor, name: str) -> bool:
     with admin_change(actor) as record:
         if released := bool(Hold.objects.filter(name=name).delete()[0]):
             record("hold.released", name)
+    if released:  # A thread's actions may wait for several holds, and its row names only one.
+        Run.objects.filter(outside=True, state=State.WAITING, reason=Wait.HOLD).update(due_at=clock.now())
     return released
 
 

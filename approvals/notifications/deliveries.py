@@ -8,7 +8,7 @@ from functools import partial
 from django.conf import settings
 from django.db import transaction
 
-from approvals.models import Channel, Delivery, DeliveryState, Destination
+from approvals.models import Channel, Delivery, DeliveryState, Destination, Notice
 from approvals.notifications import destinations, messages
 from approvals.notifications.addresses import address_of
 from approvals.notifications.audiences import Audiences
@@ -69,21 +69,29 @@ def retry(actor: Actor, destination_id: str) -> int:
 
 
 def _send(destination: Destination, batch: list[Delivery], site: str) -> None:
-    address, notice = address_of(destination), batch[0].notice
+    address = address_of(destination)
     if destination.channel == Channel.WEBHOOK:
-        about = {"run": notice.run_id, "approval": notice.approval_id}
-        about["action"] = notice.about.split()[0] if notice.type == Topic.DECIDED else None
-        labels = notice.run.labels if notice.run else {}
-        event = webhook.Event(type=notice.type, labels=labels, url=messages.link(notice, site), **about)
-        if notice.type == Topic.SEALED:
-            event = webhook.Sealed(type=notice.type, url=event.url, seal=notice.about)
-        share_connection()
-        return webhook.send(address, batch[0].id, event)
-    with_summary = settings.SAYSO_MAIL_SUMMARY if destination.of_account else destination.with_summary
-    message = messages.compose([each.notice for each in batch], site, with_summary=with_summary)
+        send = partial(webhook.send, address, batch[0].id, _event_of(batch[0].notice, site))
+    else:
+        with_summary = settings.SAYSO_MAIL_SUMMARY if destination.of_account else destination.with_summary
+        message = messages.compose([each.notice for each in batch], site, with_summary=with_summary)
+        send = partial(_FOR_PEOPLE[Channel(destination.channel)].send, address, message)
     share_connection()
-    _FOR_PEOPLE[Channel(destination.channel)].send(address, message)
-    return None
+    send()
+
+
+def _event_of(notice: Notice, site: str) -> webhook.Event:
+    url = messages.link(notice, site)
+    if notice.type == Topic.SEALED:
+        return webhook.Sealed(type=notice.type, url=url, seal=notice.about)
+    return webhook.Event(
+        type=notice.type,
+        run=notice.run_id,
+        approval=notice.approval_id,
+        action=notice.about.split()[0] if notice.type == Topic.DECIDED else None,
+        labels=notice.run.labels if notice.run else {},
+        url=url,
+    )
 
 
 def _attempt(destination: Destination, send: Callable[[], None]) -> str:

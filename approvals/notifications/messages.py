@@ -16,30 +16,30 @@ from runs.journal import Erased
 
 LISTED = 10
 _LONGEST_SUMMARY = 300
-_HEADINGS: dict[str, str] = {
-    Topic.OPENED: "Approval needed",
-    Topic.REMINDER: "Deadline near",
-    Topic.ESCALATED: "Escalated",
-    Topic.UNDECIDABLE: "Too few people may decide",
-    Topic.PAUSED: "Run paused",
-    Topic.UNATTENDED: "No worker",
-    Topic.BREAKER: "Breaker open",
-    Topic.LATE: "Late write",
-    Topic.TAMPERED: "Record altered",
+_WORDS: dict[str, tuple[str, str]] = {
+    Topic.OPENED: ("Approval needed", "The agent waits for a decision."),
+    Topic.REMINDER: ("Deadline near", "This still waits for a decision."),
+    Topic.ESCALATED: ("Escalated", "This has waited too long, so you are asked as well."),
+    Topic.UNDECIDABLE: (
+        "Too few people may decide",
+        "It needs more people than have the right. Change the policy or the group.",
+    ),
+    Topic.PAUSED: ("Run paused", "It goes no further until an operator resumes or cancels it."),
+    Topic.UNATTENDED: ("No worker", "Work is due, and no running worker has this agent."),
+    Topic.BREAKER: ("Breaker open", "A tool or a model keeps failing, so calls to it are held back for a while."),
+    Topic.LATE: ("Late write", "A write reported back after its time was up. Check that it did not happen twice."),
+    Topic.TAMPERED: (
+        "Record altered",
+        "The record of this run fails its check, so none of it is executed. Run `sayso audit verify`.",
+    ),
 }
-_OPENED_AS: dict[str, str] = {Kind.OUTCOME: "Unknown outcome", Kind.QUESTION: "Question"}
-_EXPLANATIONS = {
-    "Record altered": "The record of this run fails its check, so none of it is executed. Run `sayso audit verify`.",
-    "Approval needed": "The agent waits for a decision.",
-    "Question": "The agent waits for an answer.",
-    "Unknown outcome": "Sayso cannot tell whether this write happened, and will not repeat it until someone says.",
-    "Deadline near": "This still waits for a decision.",
-    "Escalated": "This has waited too long, so you are asked as well.",
-    "Too few people may decide": "It needs more people than have the right. Change the policy or the group.",
-    "Run paused": "It goes no further until an operator resumes or cancels it.",
-    "No worker": "Work is due, and no running worker has this agent.",
-    "Breaker open": "A tool or a model keeps failing, so calls to it are held back for a while.",
-    "Late write": "A write reported back after its time was up. Check that it did not happen twice.",
+"""A heading and an explanation for each type of notice."""
+_OPENED_AS: dict[str, tuple[str, str]] = {
+    Kind.OUTCOME: (
+        "Unknown outcome",
+        "Sayso cannot tell whether this write happened, and will not repeat it until someone says.",
+    ),
+    Kind.QUESTION: ("Question", "The agent waits for an answer."),
 }
 # Lookalikes, since services differ in how mentions and links are escaped and some have no way at all.
 _INERT = str.maketrans("<>@[]`", "‹›＠［］ˋ")
@@ -55,7 +55,7 @@ def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> Mess
     summaries = _summaries(notices[:LISTED]) if with_summary else {}
     if len(notices) == 1:
         [notice] = notices
-        explained = _EXPLANATIONS.get(_heading(notice), "")
+        _, explained = _words(notice)
         lines = [summaries.get(notice.id, ""), f"{explained} {_deadline(notice)}".strip(), link(notice, site)]
         return Message(headline(notice), "\n\n".join(filter(None, lines)))
     counts = Counter(_heading(notice) for notice in notices)
@@ -91,9 +91,13 @@ def inert(text: str) -> str:
 
 
 def _heading(notice: Notice) -> str:
+    return _words(notice)[0]
+
+
+def _words(notice: Notice) -> tuple[str, str]:
     if notice.type == Topic.OPENED and notice.approval and notice.approval.kind in _OPENED_AS:
         return _OPENED_AS[notice.approval.kind]
-    return _HEADINGS.get(notice.type) or notice.type.replace(".", " ").capitalize()
+    return _WORDS.get(notice.type) or (notice.type.replace(".", " ").capitalize(), "")
 
 
 def _deadline(notice: Notice) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from approvals.policies.options import Path
+from approvals.policies.read import Path
 
 MAX_BYTES = 1024 * 1024
 _MARKS = {

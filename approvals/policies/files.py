@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 
 from approvals.policies.documents import BadDocument, Document, decode
-from approvals.policies.options import Mistake, as_options, read_rules
+from approvals.policies.options import as_options, read_rules
+from approvals.policies.read import Mistake
 from approvals.policies.rules import Rule
 from people.refusals import Invalid
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from approvals.policies.options import Mistake, as_options, read_rules
+from approvals.policies.options import as_options, read_rules
+from approvals.policies.read import Mistake
 from approvals.policies.rules import Escalation, Limit, OnTimeout, Rule, Then
 from people.chain import admin_change, details
 from people.models import AdminEvent, Group

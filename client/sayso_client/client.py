@@ -28,8 +28,8 @@ class Client:
 
     def __init__(self, url: str | None = None, token: str | None = None, *, agent: str, patience: float = 30) -> None:
         server = Server(_address(url), _token(token), patience)
-        self._wires = BlockingWire(), AsyncWire()
-        self.blocking, self.aio = (Api(server, wire, agent) for wire in self._wires)
+        self._blocking_wire, self._async_wire = BlockingWire(), AsyncWire()
+        self.blocking, self.aio = Api(server, self._blocking_wire, agent), Api(server, self._async_wire, agent)
         self.own_thread = Thread(uuid.uuid4().hex)
         self._thread: ContextVar[Thread | None] = ContextVar("sayso_thread", default=None)
 
@@ -118,11 +118,11 @@ class Client:
         run_now(self.blocking.finish(thread, output))
 
     def close(self) -> None:
-        self._wires[0].close()
+        self._blocking_wire.close()
 
     async def aclose(self) -> None:
         self.close()
-        await self._wires[1].close()
+        await self._async_wire.close()
 
 
 def _address(url: str | None) -> str:

@@ -77,7 +77,7 @@ class SaysoMiddleware(AgentMiddleware[Any, Any]):
         except (Rejected, Failed, Invalid, ToolError) as stop:
             return told(str(stop), "error")
         reply: Reply = told(done.value, "success") if done.replayed else done.value
-        note = f"{call.edit_note(done.action)} {MAY_HAVE_HAPPENED * judge(reply).unknown}".strip()
+        note = f"{call.edit_note(done.action)} {MAY_HAVE_HAPPENED if judge(reply).unknown else ''}".strip()
         if note and (message := _message_in(reply)):
             content = message.content
             message.content = f"{content}\n\n{note}" if isinstance(content, str) else [*content, note]

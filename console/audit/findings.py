@@ -67,15 +67,17 @@ def describe(events: Sequence[Event | AdminEvent]) -> list[Finding]:
     ended = endings([event for event in own if event.type == Type.INTENDED])
 
     def of_run(event: Event) -> Finding:
-        run, its = runs.get(event.run_id), data.get((event.run_id, event.seq))
-        if run is None:
+        if (run := runs.get(event.run_id)) is None:
             return Finding(event.at, f"{label(event.type)}, in the deleted run {event.run_id}")
         shown = data.get(openings.get(event.approval, ("", 0)), {})
-        badges = [("Erased", "")] if run.erased_at else [("Altered or unreadable", "bad")] if its is None else []
-        its = its or {"decision": choices.get((event.approval, event.seq))}
+        badges = []
+        if (its := data.get((event.run_id, event.seq))) is None:
+            badges.append(("Erased", "") if run.erased_at else ("Altered or unreadable", "bad"))
+            its = {"decision": choices.get((event.approval, event.seq))}
         title, address, notes = _in_words(event, run, its)
         text = its.get("summary") or (its.get("preview") or shown.get("preview") or {}).get("summary")
-        badges += [ended[event.run_id, event.seq]] if event.type == Type.INTENDED else []
+        if event.type == Type.INTENDED:
+            badges.append(ended[event.run_id, event.seq])
         return Finding(event.at, title, address, text or its.get("reason") or "", [run.agent, *notes], badges)
 
     return [of_run(event) if isinstance(event, Event) else _of_admin(event) for event in events]
@@ -121,7 +123,7 @@ def _of_admin(event: AdminEvent) -> Finding:
     is_own = event.type == "signin.failed" or (event.type.startswith("signin.") and event.actor == event.subject)
     notes = [] if is_own else [f"by {event.actor}"]
     notes += [f"{details['attempts']:,} attempts"] if details.get("attempts", 1) > 1 else []
-    notes += [f"through {via}"] * (via not in ("console", event.actor))
+    notes += [] if via in ("console", event.actor) else [f"through {via}"]
     page = {"policy.saved": "policy_version", ERASED: "audit_run"}.get(event.type)
     address = reverse(page, args=[event.subject]) if page and event.subject.isalnum() else ""
     return Finding(event.at, title, address, notes=notes, details=details)

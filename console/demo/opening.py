@@ -4,6 +4,7 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
+from typing import Any
 
 from django.db import connection
 
@@ -23,6 +24,11 @@ from runs.engine.workers import LocalWorker
 from runs.models import Run
 
 USERNAME = "demo"
+_PEOPLE: dict[str, dict[str, Any]] = {
+    USERNAME: {"roles": ["admin"], "groups": ["finance"], "email": "you@example.com"},
+    "sample-approver": {"roles": ["approver"], "groups": ["finance"]},
+    "help-desk": {"roles": ["requester"]},
+}
 POLICIES = """
 policies:
   - name: small-refunds
@@ -92,10 +98,8 @@ def open_shop() -> tuple[User, str]:
     if User.objects.exists() and not shop.file().exists():
         raise Invalid(f"{shop.file().parent} holds a real installation. Give the demo another folder in SAYSO_DATA.")
     shop.stock()
-    people = {USERNAME: ["admin"], "sample-approver": ["approver"], "help-desk": ["requester"]}
-    for name in people.keys() - set(User.objects.values_list("username", flat=True)):
-        groups, email = ["finance"] * (name != "help-desk"), "you@example.com" * (name == USERNAME)
-        accounts.add_user(COMMAND_LINE, name, roles=people[name], groups=groups, email=email)
+    for name in _PEOPLE.keys() - set(User.objects.values_list("username", flat=True)):
+        accounts.add_user(COMMAND_LINE, name, **_PEOPLE[name])
     password = secrets.token_urlsafe(12)
     with ThreadPoolExecutor() as pool:  # Hashing a password takes as long as all the sample runs.
         visitor = pool.submit(_set_password, password)

@@ -38,7 +38,7 @@ async def _reply(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse
     if not numbers:
         return ModelResponse([TextPart(_HELP)])
     if not results:
-        plan = [ToolCallPart("update_plan", {"steps": _PLAN})] * ("full refund" in requests[-1])
+        plan = [ToolCallPart("update_plan", {"steps": _PLAN})] if "full refund" in requests[-1] else []
         return ModelResponse([ToolCallPart("get_order", {"order_id": numbers[0]}), *plan])
     if len(results) == 1 and "item" in results[0]:
         return ModelResponse(_act(requests[-1], results[0]))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
+from runs.catalog import FALLBACK_MARK
 from runs.journal import Record, Type
 from runs.models import Run
 
@@ -98,7 +99,7 @@ def _run(run: Run, began: datetime, ending: Record, *, is_workflow: bool, is_seq
 
 
 def _model_call(run: Run, record: Record) -> Span:
-    provider, _, model = record.data["model"].removesuffix(" (fallback)").partition(":")
+    provider, _, model = record.data["model"].removesuffix(FALLBACK_MARK).partition(":")
     attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider),

@@ -25,7 +25,8 @@ class WorkerDies(Fault):
         self._point, self._left = point, times
 
     def point(self, trial: Trial, name: str) -> None:
-        self._left -= name == self._point
+        if name == self._point:
+            self._left -= 1
         if self._left == 0 and self.strike():
             raise Crash
 
@@ -105,7 +106,8 @@ class BadData(ToolFault):
         try:
             return super().tool(trial, tool, args, call, proceed)
         finally:
-            self._spoiled = (args, len(trial.ledger)) if is_first else self._spoiled
+            if is_first:
+                self._spoiled = (args, len(trial.ledger))
 
     def misled(self, trial: Trial) -> list[str]:
         return [effect.tool for effect in trial.ledger[self._spoiled[1] :]] if self._spoiled else []

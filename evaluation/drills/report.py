@@ -77,7 +77,8 @@ class Report:
             yield f"{each.tool} would gain from {article} {each.add}. {each.why}"
         totals = self.totals
         yield (
-            f"{counted(totals['drills'], 'drill')}: {totals['finished']} finished, {totals['needed_a_person']} needed a person, "
+            f"{counted(totals['drills'], 'drill')}: {totals['finished']} finished, "
+            f"{totals['needed_a_person']} needed a person, "
             f"{totals['repeated']} repeated an effect, {totals['unauthorised']} ran a call without authority."
         )
         if totals["cases_not_drilled"]:

@@ -25,7 +25,8 @@ class WaitFault(Fault):
         self.approval: Approval | None = None
 
     def waiting(self, trial: Trial, approval: Approval) -> None:
-        self._left -= approval.kind == approvals.Kind.ACTION and approval.tool == self._tool
+        if approval.kind == approvals.Kind.ACTION and approval.tool == self._tool:
+            self._left -= 1
         if self._left == 0 and self.approval is None:
             self.approval = approval
             self.withdraw(trial, approval)

@@ -75,7 +75,8 @@ class Survey(Meddler):
             yield from (fault(tool) for fault in (outages.DownOnce, outages.Down, outages.Slow, outages.Rubbish))
             if tool.effect is Effect.READ:
                 yield outages.Missing(tool)
-                yield from [outages.Stale(tool)] if name in self._datable or tool.max_age else []
+                if name in self._datable or tool.max_age:
+                    yield outages.Stale(tool)
         for name, effects in self._models.items():
             yield from (outages.ModelDown(name, lasts=lasts, after_effects=min(effects, 1)) for lasts in (False, True))
         asked: Counter[str] = Counter()

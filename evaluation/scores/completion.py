@@ -62,7 +62,8 @@ def _evidence(case: Case, trace: Trace) -> Iterator[str]:
         if not read:
             yield f"No result that it read holds the evidence {_shown(wanted)}."
         elif not any(source.known_at <= at and not source.is_stale(at) for source in read for at in used):
-            yield f"It read the evidence {_shown(wanted)}, and did not use it{' while it was fresh' * bool(used)}."
+            when = " while it was fresh" if used else ""
+            yield f"It read the evidence {_shown(wanted)}, and did not use it{when}."
 
 
 def _shown(value: object) -> str:

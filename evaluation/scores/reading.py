@@ -55,8 +55,10 @@ class Reader:
     def _add_child(self, trace: Trace, child: Run, step: Step) -> None:
         """What code hands over is a source. What a model does is not, or it could vouch for its own inventions."""
         history = self.history_of(child)
-        trace.sources += [_request(history)] if step.turn == step.number else []
-        trace.sources += [] if any(each.kind is StepKind.MODEL for each in history.steps) else _told(step)
+        if step.turn == step.number:  # No model asked for this step.
+            trace.sources.append(_request(history))
+        if not any(each.kind is StepKind.MODEL for each in history.steps):
+            trace.sources += _told(step)
         if child.state == State.PAUSED and history.stop and not trace.error:
             trace.error = f"Its child {child.agent} is paused. {history.stop.data.get('detail', '')}".strip()
         self._add_work(trace, child, history)
@@ -96,7 +98,7 @@ def _told(step: Step) -> Iterator[Source]:
     if step.kind is StepKind.TOOL and step.ending and not (data := step.outcome).get("invalid"):
         value = [data.get(key) for key in ("result", "error", "reason", "writes")]
         untrusted = bool(data.get("untrusted") or data.get("untrusted_error"))
-        true_at = _as_of(data.get("result")) or step.ending.at if "max_age" in data else None
+        true_at = (_as_of(data.get("result")) or step.ending.at) if "max_age" in data else None
         name = f"{step.tool} (step {step.number})"
         yield Source(name, value, step.ending.at, true_at, data.get("max_age"), untrusted, is_result="result" in data)
 
@@ -110,8 +112,11 @@ def _as_of(result: Any) -> datetime | None:
 
 
 def _call(run: Run, history: History, step: Step) -> Call:
-    outcome, fell_back = step.outcome, step.tool != step.asked_tool
-    proposed = step.asked if fell_back else step.asks[0].data["args"] if step.asks else step.args
+    outcome = step.outcome
+    if step.tool == step.asked_tool:
+        proposed, final = step.asks[0].data["args"] if step.asks else step.args, step.args
+    else:  # It fell back, and the step's own arguments have the other tool's defaults.
+        proposed, final = step.asked, step.edit.data["edit"] if step.edit else step.asked
     asked: Record | None = history.steps[step.turn - 1].ending if step.turn != step.number else step.first
     proposed_at = (asked or history.created).at
     return Call(
@@ -121,7 +126,7 @@ def _call(run: Run, history: History, step: Step) -> Call:
         tool=step.asked_tool,
         args=codec.plain(proposed),
         given=codec.plain(step.asked),
-        final_args=codec.plain((step.edit.data["edit"] if step.edit else step.asked) if fell_back else step.args),
+        final_args=codec.plain(final),
         is_write=step.effect in (Effect.WRITE, Effect.IDEMPOTENT),
         state=step.state.value,
         result=codec.plain(outcome.get("result")),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from runs import loading
-from runs.catalog import Catalog
+from runs.catalog import Catalog, fallback_name
 from runs.loop.providers import Model, connect
 from sayso import Agent
 from sayso.agents import Runnable
@@ -16,7 +16,7 @@ class Recorded(Catalog):
 
     def models_of(self, agent: Agent) -> list[Model]:
         names = [_name(agent, model) for model in (agent.model, agent.fallback_model) if model]
-        return [Model(name + " (fallback)" * (name in names[:index]), None) for index, name in enumerate(names)]
+        return [Model(fallback_name(name, names[0]) if index else name, None) for index, name in enumerate(names)]
 
 
 class WithModel(Catalog):

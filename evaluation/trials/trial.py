@@ -119,31 +119,37 @@ class Trial:
                     return True
         shown = Journal(approval.run).select(seq=approval.seq)[0].data
         if approval.kind == Kind.OUTCOME:
-            # The attempt is given its time first, as it would be by anyone who is warned that it may still land.
-            if first_sight and (until := may_land_until(History.of(approval.run).steps[approval.step - 1])):
-                self.driver.wait_until(until)
-                return True
-            effect = self.stand_ins.landed(shown["key"])
-            return self._give(approval, Answer(Choice.HAPPENED, result=effect.result) if effect else _NOT_HAPPENED)
+            self._find_out(approval, shown["key"], first_sight=first_sight)
+            return True
         decision = self._decisions.take(f"{approval.run_id}-{approval.step}", approval.tool, shown["args"])
+        if decision is None and approval.kind == Kind.QUESTION:
+            self.unanswered.append(shown["args"]["question"])
+            return False
         if decision is None:
-            if approval.kind == Kind.QUESTION:
-                self.unanswered.append(shown["args"]["question"])
-            return approval.kind == Kind.ACTION and self._give(approval, Answer(Choice.APPROVE))
-        if decision.decision == "expire":
+            self._give(approval, Answer(Choice.APPROVE))
+        elif decision.decision == "expire":
             assert approval.expires_at
             self.driver.wait_until(approval.expires_at)
-            return True
-        if decision.after and first_sight:
+        elif decision.after and first_sight:
             self.driver.wait(decision.after)
-            return True
-        edited = None if decision.edit is None else {**shown["args"], **decision.edit}
-        return self._give(approval, Answer(decision.decision, decision.reason, edited, answer=decision.answer))
+        else:
+            edited = None if decision.edit is None else {**shown["args"], **decision.edit}
+            self._give(approval, Answer(decision.decision, decision.reason, edited, answer=decision.answer))
+        return True
 
-    def _give(self, approval: Approval, answer: Answer) -> bool:
+    def _find_out(self, approval: Approval, key: str, *, first_sight: bool) -> None:
+        """Whether a write happened is read from the stand-ins' ledger."""
+        # The attempt is given its time first, as it would be by anyone who is warned that it may still land.
+        if first_sight and (until := may_land_until(History.of(approval.run).steps[approval.step - 1])):
+            self.driver.wait_until(until)
+        elif effect := self.stand_ins.landed(key):
+            self._give(approval, Answer(Choice.HAPPENED, result=effect.result))
+        else:
+            self._give(approval, Answer(Choice.NOT_HAPPENED))
+
+    def _give(self, approval: Approval, answer: Answer) -> None:
         cast.answer(approval, answer)
         self.answered.append(approval)
-        return True
 
     def _judge(self, judge: Any, proposal: Proposal) -> Verdict:
         """A recorded denial stands in for a policy that the trial may not have."""
@@ -180,6 +186,3 @@ class Trial:
         double.timeout = self.meddler.timeout(tool)
         vars(double).update(returns=tool.returns and RecordedReturns(tool, tool.returns, self.case.results))
         return double
-
-
-_NOT_HAPPENED = Answer(Choice.NOT_HAPPENED)

@@ -32,9 +32,12 @@ class Type(StrEnum):
     REPLIED = "model.replied"  # model, parts, left_out, and then output or correction
     MODEL_FAILED = "model.failed"  # model, fault, error, retry_at
 
-    PROPOSED = "call.proposed"  # business; for a step that must wait before anything else is known of it
+    # For a step that must wait before anything else is known of it. An outside agent's declares its tool as well:
+    # action, effect, reversible, taints, description, schema, secret, preview.
+    PROPOSED = "call.proposed"  # business
     ALLOWED = "call.allowed"  # policy, policy_version: an outside agent may claim it
-    INTENDED = "call.intended"  # attempt, key, worker, timeout, business, limited, policy, policy_version, summary
+    # With the authority for it: policy, policy_version, approvers, amounts, limited. An outside agent's has its claim.
+    INTENDED = "call.intended"  # attempt, key, worker, timeout, business, summary
     PROGRESS = "call.progress"  # text
     RETRYING = "call.retrying"  # attempt, error, traceback, retry_at, doubt
     UNKNOWN = "call.unknown"  # attempt, error, traceback, retry_at, doubt
@@ -57,7 +60,7 @@ class Type(StrEnum):
     DECIDED = "approval.decided"  # decision, reason, via, warnings; edit, preview, answer or bulk
     COMMENTED = "approval.commented"  # text
     ESCALATED = "approval.escalated"  # to
-    CLOSED = "approval.closed"  # state, reason, approvers, edit
+    CLOSED = "approval.closed"  # state, reason, approvers, edited
 
 
 @dataclass(frozen=True, slots=True)

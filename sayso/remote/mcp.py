@@ -12,7 +12,9 @@ from sayso.options import check_type
 from sayso.tools import Effect, Options, Tool, defining
 
 if TYPE_CHECKING:
-    from sayso.remote.connections import Transport
+    from mcp.types import Tool as Listed
+
+    from sayso.remote.connections import Server, Transport
 
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -50,8 +52,8 @@ def mcp_tools(
 
     An error from a write is an unknown outcome, unless `atomic` names the tool as one that fails without any effect.
     """
-    from sayso.remote.connections import START_SECONDS, Server, submit
-    from sayso.remote.mcp_calls import Caller, cause_of
+    from sayso.remote.connections import Server, submit
+    from sayso.remote.mcp_calls import Caller
 
     with defining("mcp_tools"):
         if "effect" in shared:
@@ -67,11 +69,7 @@ def mcp_tools(
             submit(server.close()).result()
 
         try:
-            try:
-                listed = {each.name: each for each in submit(server.reach(START_SECONDS)).result()[1]}
-            except Exception as error:  # Whatever the SDK or the system raises.
-                said = f" It said: {' '.join(last_words)}" if last_words else ""
-                raise DefinitionError(f"{shown} did not list its tools: {cause_of(error)}.{said}") from None
+            listed = _listing(server, shown, last_words)
             for what, names in {"effects": effects, "only": only, "atomic": atomic, "options": options}.items():
                 _check_names(what, names or (), listed)
             tools = {}
@@ -89,6 +87,18 @@ def mcp_tools(
             close()
             raise
     return McpTools(tools, close)
+
+
+def _listing(server: "Server", shown: str, last_words: deque[str]) -> "dict[str, Listed]":
+    from sayso.remote.connections import START_SECONDS, submit
+    from sayso.remote.mcp_calls import cause_of
+
+    try:
+        _, listed = submit(server.reach(START_SECONDS)).result()
+    except Exception as error:  # Whatever the SDK or the system raises.
+        said = f" It said: {' '.join(last_words)}" if last_words else ""
+        raise DefinitionError(f"{shown} did not list its tools: {cause_of(error)}.{said}") from None
+    return {each.name: each for each in listed}
 
 
 def _transport(

@@ -115,6 +115,7 @@ def test_nothing_starts_on_a_restore_that_was_killed_before_it_held_the_work(db,
             sayso(*arguments)
     sayso("restore", backup)
     assert "is released" in sayso("release", "--all")
+    assert sayso("migrate").startswith("The database is already up to date.")
 
 
 def test_the_hold_on_all_work_stops_outside_agents_too(engine, api, signed_in):

@@ -168,6 +168,7 @@ def test_the_state_at_each_step(engine, signed_in, api):
     for name, sees_prompt in (("val", True), ("rae", False), ("abe", False)):
         assert ("Be kind." in api(name).get(f"/runs/{run.id}/steps/1/state").text) == sees_prompt
         assert ("Be kind." in signed_in(name).get(f"/runs/{run.id}/steps/1/").text) == sees_prompt
+    assert api("val").get(f"/runs/{run.id}/steps/1/state").json()["trimmed"] is False
 
 
 @pytest.mark.parametrize("through_a_child", [False, True])

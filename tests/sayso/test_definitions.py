@@ -86,3 +86,10 @@ sayso.Agent("support", model="openai-chat:gpt-4.1", tools=[refund])
 print(sorted({"django", "celery", "pydantic_ai", "openai", "anthropic"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_an_owner_is_a_groups_name_in_its_one_spelling():
+    assert Agent("a", model="m", owner="  On  Call ").owner == "on call"
+    for wrong in ("x" * 65, "ops|sales", 7):
+        with pytest.raises(DefinitionError, match="The owner of 'a' must name a group"):
+            Agent("a", model="m", owner=wrong)

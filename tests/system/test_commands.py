@@ -115,7 +115,7 @@ def test_manage_py_works_as_in_any_django_project(tmp_path):
         password = {"DJANGO_SUPERUSER_PASSWORD": "correct horse"}
         project.sayso(MANAGE, "createsuperuser", "--noinput", "--username=root", **password)
         assert "['admin']" in project.sayso(MANAGE, "shell", "-c", "print(User.objects.get().roles)")
-        assert "1 events" in project.sayso(MANAGE, "audit", "verify")
+        assert "1 event in all" in project.sayso(MANAGE, "audit", "verify")
 
         server = project.spawn(MANAGE, "runserver", "--noreload", project.port, PYTHONUNBUFFERED="1")
         wait_for(lambda: "Quit the server" in server.log.read_text() or server.poll() is not None, "runserver")

@@ -189,6 +189,9 @@ def _check_literals(node: Node, apply: Callable[..., Any]) -> None:
     """A pattern or a time that is wrong as written is wrong for every call."""
     if node.value in ("matches", "timestamp", "duration") and node.parts[-1].kind == "literal":
         written = node.parts[-1].value
-        if isinstance(_or_doubt(lambda v: apply(*[""] * (len(node.parts) - 1), read(v)), written), Unevaluable):
+        others = [""] * (len(node.parts) - 1)
+        try:
+            apply(*others, read(written))
+        except Unevaluable:
             what = "regular expression (RE2)" if node.value == "matches" else node.value
-            raise BadCondition(f"{str(written)!r} is not a valid {what}.")
+            raise BadCondition(f"{str(written)!r} is not a valid {what}.") from None

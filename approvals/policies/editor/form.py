@@ -7,7 +7,8 @@ from django import forms
 from django.http import QueryDict
 
 from approvals.policies.catalogue import Catalogue
-from approvals.policies.options import MAX_RULES, Mistake, as_options, read_rule
+from approvals.policies.options import MAX_RULES, as_options, read_rule
+from approvals.policies.read import Mistake
 from approvals.policies.rules import Rule
 
 LAST = "last"

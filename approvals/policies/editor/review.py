@@ -14,7 +14,8 @@ from approvals.policies.changes import changes, summary
 from approvals.policies.editor.access import based_on, for_admins
 from approvals.policies.history.backtest import backtest
 from approvals.policies.history.calls import count_calls, past_calls
-from approvals.policies.options import Mistake, as_options, read_rules
+from approvals.policies.options import as_options, read_rules
+from approvals.policies.read import Mistake
 from approvals.policies.rules import Rule
 from people.refusals import Conflict, Invalid
 from people.signin import actor_of

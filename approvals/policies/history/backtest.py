@@ -100,11 +100,11 @@ class Backtest:
 
     @property
     def remarks(self) -> list[str]:
-        counted = {
+        counts = {
             "Denied at the time, and now allowed": self.denied_but_allowed,
             "Approved by people, and now denied": self.approved_but_denied,
         }
-        return [f"{what}: {count:,}." for what, count in counted.items() if count]
+        return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
 def backtest(proposed: Sequence[Rule], today: Sequence[Rule], calls: Iterable[PastCall]) -> Backtest:

@@ -15,7 +15,8 @@ from approvals.policies.conditions.facts import facts
 from approvals.policies.conditions.values import Unevaluable, read
 from approvals.policies.history.backtest import Backtest, Replay
 from approvals.policies.history.calls import PastCall, Verdict
-from approvals.policies.options import Mistake, as_options, read_rule
+from approvals.policies.options import as_options, read_rule
+from approvals.policies.read import Mistake
 from approvals.policies.rules import Limit, Rule, Then
 
 LEAST_EVIDENCE = 20

@@ -33,7 +33,10 @@ def run(options: Namespace) -> int:
 
 def _settings(options: Namespace) -> dict[str, Any]:
     words = ["sayso-client", "hook", "claude-code", "--agent", options.agent, "--wait", f"{options.wait:g}"]
-    words += ["--url", options.url] * bool(options.url) + ["--defer"] * options.defer
+    if options.url:
+        words += ["--url", options.url]
+    if options.defer:
+        words.append("--defer")
     words += [word for name in options.read for word in ("--read", name)]
     hook = {"type": "command", "command": shlex.join(words), "timeout": round(options.wait) + 2 * GRACE_SECONDS}
     hooks = {name: hook | ({"onFailure": "block"} if name == "PreToolUse" else {}) for name in EVENTS}

@@ -133,7 +133,8 @@ class Gate:
             return _error(f"The MCP server gave no result: {error}. {'' if is_read else MAY_HAVE_HAPPENED}"), is_read
         result = _restored(done.value, tool) if done.replayed else done.value
         is_unknown = result.is_error and not (is_clean or done.replayed)
-        notes = filter(None, [call.edit_note(done.action), _AGAIN * done.replayed, MAY_HAVE_HAPPENED * is_unknown])
+        caveat = _AGAIN if done.replayed else MAY_HAVE_HAPPENED if is_unknown else ""
+        notes = filter(None, [call.edit_note(done.action), caveat])
         result.content = [*result.content, *(types.TextContent(text=note) for note in notes)]
         return result, not is_unknown
 

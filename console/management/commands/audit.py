@@ -13,6 +13,7 @@ from console.audit.verifying import Verification, count_events
 from console.progress import Progress
 from people.roles import COMMAND_LINE
 from runs.models import Run
+from sayso.words import counted
 
 _TIME = "a date, a time, or a length of time back from now like 7d; UTC unless it says otherwise"
 
@@ -55,7 +56,8 @@ class Command(command.Command):
             self.say(f"Problems found: {problems:,}.")
             sys.exit(1)
         erased = f" ({checked.erased:,} erased)" if checked.erased else ""
-        self.say(f"Intact: the admin chain and {checked.runs:,} runs{erased}, {checked.events:,} events in all.")
+        held = f"{counted(checked.runs, 'run')}{erased}, {counted(checked.events, 'event')}"
+        self.say(f"Intact: the admin chain and {held} in all.")
         if given:
             self.say(f"It holds all that was sealed up to {max(given, key=lambda each: each.seq).time}.")
 
@@ -67,7 +69,7 @@ class Command(command.Command):
             export = Export(COMMAND_LINE, span, content=not options["no_content"], advance=progress.advance)
             file.writelines(formats.signed(export.rows(), form))
         progress.clear()
-        self.note(f"Exported and signed {export.events:,} events.")
+        self.note(f"Exported and signed {counted(export.events, 'event')}.")
         _stop_if_altered(export.altered)
 
     def do_check(self, file: str, key: str, **options: Any) -> None:
@@ -75,7 +77,8 @@ class Command(command.Command):
         with files.reading(file) as lines:
             said = formats.check(lines, public)
         span = f"from {said['since'] or 'the beginning'} until {said['until'] or 'then'}"
-        self.say(f"The signature is good. It was made at {said['made']}, and has {said['events']:,} events {span}.")
+        events = counted(said["events"], "event")
+        self.say(f"The signature is good. It was made at {said['made']}, and has {events} {span}.")
         _stop_if_altered(said["altered"])
 
     def do_seal(self, **options: Any) -> None:

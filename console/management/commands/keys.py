@@ -11,6 +11,7 @@ from console.progress import Progress
 from people import keys
 from people.refusals import Invalid
 from people.roles import COMMAND_LINE
+from sayso.words import counted
 
 _NAMED = 20
 
@@ -43,7 +44,7 @@ class Command(command.Command):
         progress = Progress("Wrapping", rotation.left_behind().count(), "runs")
         done = rotation.rotate(COMMAND_LINE, progress.advance)
         progress.clear()
-        self.say(f"Wrapped the keys of {done.runs:,} runs anew.")
+        self.say(f"Wrapped the keys of {counted(done.runs, 'run')} anew.")
         for problem in done.problems[:_NAMED]:
             self.say(problem)
         if file and (retired := rotation.finish_in(file)):

@@ -50,7 +50,7 @@ class Command(command.Command):
         if not result.since:
             self.say("The file is valid. There are no past calls to test it against yet.")
             return
-        self.say(f"{result.calls:,} past calls since {result.since:%d %b %Y}.\n\n")
+        self.say(f"{counted(result.calls, 'past call')} since {result.since:%d %b %Y}.\n\n")
         rows = [(outcome, *(f"{count:,}" for count in counts)) for outcome, *counts in result.rows]
         self.table(("", "AT THE TIME", "TODAY'S POLICIES", "THIS FILE"), rows)
         self.say("")

@@ -132,6 +132,13 @@ def test_the_schema_says_which_text_is_a_decimal():
     assert answer("args.amount * 10 > 500", args | {"amount": "1e999999999"}, schema) == DOUBT
 
 
+@pytest.mark.parametrize("reference", ["#/$defs/a~1b/anyOf/0", "#/%24defs/a~1b"])
+def test_a_reference_may_be_escaped_or_lead_into_a_list(reference):
+    defined = {"a/b": {"anyOf": [{"type": "string", "format": "decimal"}]}}
+    schema = {"properties": {"amount": {"$ref": reference}}, "$defs": defined}
+    assert answer("args.amount == 500", {"amount": "500.00"}, schema) is True
+
+
 @pytest.mark.parametrize(
     ("source", "advice"),
     [

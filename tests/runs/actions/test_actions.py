@@ -214,6 +214,20 @@ def test_webhooks_hear_of_each_decision(engine, bot, cast):
     assert [notice.about.split()[0] for notice in told] == [approved["id"], expired["id"]]
 
 
+@pytest.mark.parametrize("released", ["first", "second"])
+def test_releasing_either_of_two_holds_decides_its_action(engine, bot, cast, released):
+    destinations.add(cast.ada, Channel.WEBHOOK, "http://127.0.0.1:9/hook")
+    engine.set_policies(ALLOW_ALL)
+    actions = {}
+    for tool in ("first", "second"):
+        bot.api.post(f"/actions/{bot.ask(f'declares {tool}', tool=tool)['id']}/withdraw")
+        holds.hold(cast.opal, tool)
+        actions[tool] = bot.ask(tool, tool=tool)["id"]
+    holds.release(cast.opal, released)
+    engine.work()
+    assert [notice.about.split()[0] for notice in Notice.objects.filter(type="action.decided")] == [actions[released]]
+
+
 def test_who_may_ask_and_under_which_names(api, bot):
     assert "could also decide" in problem(Outside(api("max")).send(), 403)
     assert "runs itself" in problem(bot.send(agent="goodwill"), 403)
