@@ -1,10 +1,5 @@
 """`sayso.testing`, as its users write tests with it."""
 
-import os
-import re
-import subprocess
-import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -104,18 +99,3 @@ def test_the_demos_cases_are_of_all_three_kinds_and_pass(sayso):
         sayso.check(ROOT / "console/demo/cases", *evaluated.AGENTS, recorded=recorded)
     with pytest.raises(AssertionError, match=r"goodwill\.yaml: .* no agent 'goodwill'"):
         sayso.check(ROOT / "console/demo/cases/goodwill.yaml", evaluated.AGENTS[0])
-
-
-def test_the_example_in_the_docs_passes_in_a_project_of_its_own(tmp_path):
-    for name, code in re.findall(
-        r"```python\n# (\w+\.py)\n(.*?)```", (ROOT / "docs/how-to/test-an-agent.md").read_text(), re.DOTALL
-    ):
-        (tmp_path / name).write_text(code)
-    plugin = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]["pytest11"]["sayso"]
-    # The settings of a real installation are in the environment, and must not be looked at.
-    env = os.environ | {"SAYSO_DATABASE_URL": "nonsense", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    del env["SAYSO_DATA"], env["DJANGO_SETTINGS_MODULE"]
-    command = [sys.executable, "-m", "pytest", "-q", "-p", plugin]
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
-    assert "3 passed" in done.stdout, done.stdout + done.stderr
-    assert not (tmp_path / ".sayso").exists()

@@ -1,0 +1,138 @@
+"""For each page with Python in it: what the page leaves to its reader, and what must come of its code.
+
+`run(**names)` runs the page's next block and returns the page's module. Other parameters are fixtures.
+"""
+
+import json
+import subprocess
+import sys
+import threading
+from datetime import UTC, datetime
+from pathlib import Path
+from types import SimpleNamespace
+from wsgiref.simple_server import make_server
+
+from django.core.handlers.wsgi import WSGIRequest
+from standardwebhooks import Webhook
+
+from sayso import Agent, tool
+from sayso.testing import approve, call, sandbox
+from tests.support import engine
+
+REFUND = {"order_id": "1001", "amount": 30}
+PROGRAMS = {}
+
+
+def of(page):
+    return lambda program: PROGRAMS.setdefault(page, program)
+
+
+@of("README.md")
+def readme(run, shop, ledger, client, desk, refund):
+    support = run(shop=shop).support
+    with sandbox() as sayso:
+        sayso.run(support, "Refund it", model=[call("refund", **REFUND), "Done."], decisions=[approve()])
+    desk.soon("edit", args=REFUND | {"amount": 12})
+    run(refund=refund).refund(**REFUND)
+    assert ledger == [30, 12]
+
+
+@of("client/README.md")
+def client_readme(run, shop, ledger, client, desk):
+    desk.soon("edit", args=REFUND | {"amount": 12})
+    run(shop=shop).refund(**REFUND)
+    assert ledger == [12]
+
+
+@of("docs/reference/python.md")
+def definitions(run, shop, ledger):
+    page = [run(shop=shop) for _ in range(5)][-1]
+    with sandbox() as sayso:
+        team = sayso.run(page.apologise, ["1001"], agents=[page.goodwill, page.support], model={"support": ["One."]})
+        assert team.pending[0].summary == "Refund $5.00 on order 1001"
+        assert (team.decide(approve()).output, ledger) == ("One.", [5])
+
+
+@of("docs/reference/scores.md")
+def own_score(run, refund):
+    with sandbox() as sayso:
+        agent = Agent("support", model="test", tools=[tool(refund)])
+        hasty = sayso.run(agent, "Refund it", model=[call("refund", **REFUND), "Done."], decisions=[approve()])
+    assert run().looked_first(hasty.trace) is False
+
+
+@of("docs/how-to/remote-tools.md")
+def remote_tools(run, shop, ledger, monkeypatch, tmp_path):
+    def application(environ, start_response):
+        answer = page.sayso(WSGIRequest(environ))
+        start_response(f"{answer.status_code} {answer.reason_phrase}", list(answer.items()))
+        return answer
+
+    monkeypatch.setenv("SHOP_SIGNING_KEY", "a key of over sixteen bytes")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    monkeypatch.chdir(tmp_path)
+    subprocess.run(["git", "init", "-q"], check=True)
+    with make_server("127.0.0.1", 0, application) as server, sandbox() as sayso:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        run({"https://shop.example.com": f"http://127.0.0.1:{server.server_port}"})
+        page = run(shop=shop)
+        agent = Agent("support", model="test", tools=[page.refund])
+        sayso.run(agent, "Refund it", model=[call("refund", **REFUND), "Done."], decisions=[approve()])
+        server.shutdown()
+    run().git.close()
+    assert (ledger, page.commit.effect, page.git["git_log"].effect) == ([30], "write", "read")
+
+
+@of("docs/how-to/notify.md")
+def webhook(run):
+    secret, body, now = "whsec_c2lnbmluZyBzZWNyZXQh", json.dumps({"type": "run.ended"}), datetime.now(UTC)
+    headers = {"webhook-id": "1", "webhook-timestamp": str(int(now.timestamp()))}
+    headers["webhook-signature"] = Webhook(secret).sign("1", now, body)
+    assert run(secret=secret, request=SimpleNamespace(body=body, headers=headers)).event.type == "run.ended"
+
+
+@of("docs/how-to/guard-an-agent.md")
+def guard(run, shop, ledger, client, desk, refund):
+    from temporalio.testing import ActivityEnvironment
+
+    desk.soon("approve")
+    run(shop=shop)
+    assert desk.heard() == ["My kettle arrived dented."]
+
+    activity = run().refund_activity
+    desk.soon("approve")
+    for _attempt in range(2):
+        ActivityEnvironment().run(activity, "1001", 7)
+
+    step = SimpleNamespace(run=lambda name, work: work(), wait_for_event=lambda *_, **__: desk.decide("approve"))
+    page = run(client=client, refund=client.guard(wait=0)(refund), ctx=SimpleNamespace(run_id="run-1", step=step))
+    assert (page.outcome, ledger) == ({"result": "Refunded 30"}, [30, 7, 30])
+
+
+@of("docs/how-to/frameworks.md")
+def frameworks(run, ledger, client, desk, refund):
+    from agents import function_tool, testing
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    def get_order(order_id: str) -> str:
+        """Look up an order."""
+
+    replies = [AIMessage("", tool_calls=[{"name": "refund", "args": REFUND, "id": "1"}]), "Done."]
+    desk.soon("edit", args=REFUND | {"amount": 1})
+    run(client=client, model=Model(messages=iter(replies)), saver=InMemorySaver(), get_order=get_order, refund=refund)
+
+    replies = [[testing.function_call("refund", REFUND, call_id="1")], [testing.assistant_message("Done.")]]
+    desk.soon("edit", args=REFUND | {"amount": 2})
+    run(model=testing.ScriptedModel(replies), get_order=function_tool(get_order), refund=function_tool(refund))
+
+    desk.soon("edit", args=REFUND | {"amount": 3})
+    run(model=engine.Script(engine.call("refund", **REFUND), "Done.").model, get_order=get_order, refund=refund)
+
+    assert ledger == [1, 2, 3]
+    assert "PreToolUse" in run().options.hooks

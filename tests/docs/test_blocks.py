@@ -1,0 +1,115 @@
+"""Every fenced block goes through the parser that would read it. Python is run, in `test_programs`."""
+
+import json
+import logging
+import re
+import shutil
+import subprocess
+from dataclasses import fields
+
+import pytest
+
+from approvals.notifications.channels.webhook import Event
+from approvals.notifications.topics import FOR_WEBHOOKS
+from approvals.policies import files as policies
+from approvals.policies.conditions import evaluation
+from approvals.policies.rules import Then
+from console import logs
+from console.audit import seals
+from evaluation.cases import files as cases
+from runs.actions.schemas import ActionOut
+from runs.states import State, Wait
+from tests.docs import product, shell
+from tests.docs.pages import BLOCKS, ROOT, TUTORIAL, Block
+from tests.support.fixtures import need
+
+
+def a_case(block):
+    [read] = cases.parse(block.text, ROOT / block.page)
+    assert isinstance(read, cases.Filed), str(read)
+
+
+def conditions(block):
+    for line in block.text.splitlines():
+        evaluation.check(line, yes_or_no=True)
+
+
+def prometheus(block):
+    promtool = need(shutil.which("promtool"), "promtool", "It is in Debian's and Homebrew's `prometheus`.")
+    subprocess.run([promtool, "check", "config", "--syntax-only", "/dev/stdin"], input=block.text.encode(), check=True)
+
+
+def mcp_servers(block):
+    for server in json.loads(block.text)["mcpServers"].values():
+        product.parser(server["command"]).parse_args(server["args"])
+
+
+def a_webhook(block):
+    body = json.loads(block.text)
+    assert list(body) == [each.name for each in fields(Event)]
+    assert body["type"] in FOR_WEBHOOKS
+
+
+def a_log_line(block):
+    record = logging.makeLogRecord({"run": "r", "name": "shop", "exc_info": (KeyError, KeyError(), None)})
+    assert json.loads(block.text).keys() == json.loads(logs.Json().format(record)).keys()
+
+
+def a_seal(block):
+    assert seals._LINE.fullmatch(block.text.strip())
+
+
+def naming(*states):
+    def check(block):
+        assert set(states) <= set(re.findall(r"\w+", block.text))
+
+    return check
+
+
+CHECKS = [
+    ("sh", "", shell.check),
+    ("cel", "", conditions),
+    ("yaml", "policies:", lambda block: policies.parse(block.text)),
+    ("yaml", "format:", a_case),
+    ("yaml", "rule_files:", prometheus),
+    ("json", '{"mcpServers"', mcp_servers),
+    ("json", '{"type"', a_webhook),
+    ("json", '{"time"', a_log_line),
+    ("text", "sayso-seal-", a_seal),
+    ("text", "queued ->", naming(*State, *Wait)),
+    ("text", "pending ->", naming(*ActionOut.model_fields["state"].description.split(", "))),
+    ("text", "propose ->", naming(*Then)),
+]
+
+
+def check(block):
+    fitting = [each for language, start, each in CHECKS if block.language == language and block.text.startswith(start)]
+    assert fitting, f"Nothing checks the block at {block}. Give it a language, or add a check for its kind."
+    fitting[0](block)
+
+
+def is_run_elsewhere(block):
+    return block.language == "python" or (block.page, block.language) == (TUTORIAL.name, "text")
+
+
+@pytest.mark.parametrize("block", [block for block in BLOCKS if not is_run_elsewhere(block)], ids=str)
+def test_a_block_is_what_the_product_reads_or_writes(block):
+    check(block)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "complaint"),
+    [
+        ("", "sayso doctor", "Nothing checks"),
+        ("yaml", "polices: []", "Nothing checks"),
+        ("sh", "cd shop && sayso sevre agents.py", "no command"),
+        ("sh", "export TOKEN=$(sayso token add ada --weeks 2)", "--weeks"),
+        ("sh", "docker compose exec web sh -c 'sayso backup >&2'", "required: file"),
+        ("sh", "sayso serve --rel", "start of a flag"),
+        ("sh", "python examples/nothing.py", "no examples/nothing.py"),
+        ("sh", """curl $SAYSO_URL/api/v1/runs --json '{"agent": "a", "input": 1, "lables": {}}'""", "lables"),
+    ],
+)
+def test_a_wrong_block_is_caught(language, text, complaint):
+    with pytest.raises(Exception, match=complaint):
+        check(Block("README.md", 1, language, text))
