@@ -128,7 +128,7 @@ def _lower_object(value: Any, ancestors: list[int]) -> Any:
     match value:
         case dict() | Mapping():
             if _TAG not in value and {str}.issuperset(map(type, value)):
-                return {key: _lower(item, ancestors) for key, item in value.items()}
+                return {key: item if type(item) is str else _lower(item, ancestors) for key, item in value.items()}
             return {_TAG: ["map", [[_lower_key(k, ancestors), _lower(v, ancestors)] for k, v in value.items()]]}
         case list() | deque() | MappingView():
             return [_lower(item, ancestors) for item in value]  # type: ignore[union-attr]

@@ -49,8 +49,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if pool is None:
             return super().get_new_connection(conn_params)
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        pool.connection_class = _Connection
-        pool.open()
+        if pool.closed:
+            pool.connection_class = _Connection
+            pool.open()
         while not (taken := _take(pool)).answers():
             taken.close()
             pool.putconn(taken)

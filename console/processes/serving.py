@@ -12,25 +12,16 @@ from contextlib import suppress
 from django.conf import settings
 from django.core.management import CommandParser
 
-from approvals.notifications.sender import SEND_SECONDS, Sender
 from console import environment, logs, traces
 from console.apps import load_wired
-from console.audit.seals import seal_if_due
-from console.data.upkeep import UPKEEP_SECONDS, keep_up
-from console.processes.routines import Routine
+from console.processes import background
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
 from people.models import User
 from people.refusals import Invalid
 from people.roles import Role
-from people.signin import failures
-from runs.digests import digest_due
 from runs.engine.lease import DATABASE_AWAY, share_connection
 from runs.loading import load
-from runs.sweeper import keep_watch
-
-WATCH_SECONDS = 0.5
-DIGEST_SECONDS = 1
 
 
 def add_web_arguments(parser: CommandParser) -> None:
@@ -71,11 +62,6 @@ def how_to_get_in() -> str:
     return f"\nThere is no admin yet. In another terminal, {where}: sayso user add NAME --role admin"
 
 
-def _digest() -> None:
-    while digest_due() > 1:
-        share_connection()
-
-
 def serve(
     web: WebServer | None,
     worker: CeleryWorker | None,
@@ -97,13 +83,7 @@ def serve(
     for part in (worker, web):
         if part:
             part.start(on_exit=stopping.set)
-    Routine("watch", keep_watch, WATCH_SECONDS).start()
-    Routine("sign-ins", failures.keep_up, failures.APART.total_seconds()).start()
-    Routine("digest", _digest, DIGEST_SECONDS).start()
-    Routine("seal", seal_if_due, min(UPKEEP_SECONDS, settings.SAYSO_SEAL_SECONDS)).start()
-    Routine("upkeep", keep_up, UPKEEP_SECONDS).start()
-    if site := web.url if web else settings.SAYSO_PUBLIC_URL:  # A lone worker may not know what to link to.
-        Routine("send", Sender(site).tick, SEND_SECONDS).start()
+    background.start(web.url if web else settings.SAYSO_PUBLIC_URL, worker.worker if worker else None)
     gc.freeze()  # Or each full collection would walk every loaded module, and stall a request for it.
     on_ready()
     share_connection()

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 # PostgreSQL ends a transaction that idled too long with an InternalError.
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 _AUTHORITY_SECONDS = 1
-_CONNECTION_SECONDS = 0.1
+_CONNECTION_SECONDS = 0.25
 
 
 def share_connection() -> None:

@@ -12,6 +12,8 @@ from runs.steps import Step
 from sayso import Breaker, Budget
 
 SLICE_SECONDS = 2
+_SLICE_SECONDS_AN_EVENT = 0.001
+"""About twenty times what it takes to replay one."""
 _SHORT_WAIT_SECONDS = 1
 
 
@@ -30,8 +32,7 @@ def before_acting(lease: Lease, step: Step) -> None:
     """Returns only if the run may spend on this step now."""
     lease.freshen()
     lease.require_running()
-    has_had_its_slice = time.monotonic() - lease.began > SLICE_SECONDS and lease.run.head_seq > lease.claimed_seq
-    if lease.worker.draining or (has_had_its_slice and lease.worker.is_full):
+    if lease.worker.draining or _must_make_room(lease):
         raise Suspended
     if spent := exceeded(lease, step):
         lease.pause(Pause.BUDGET, spent)
@@ -39,6 +40,13 @@ def before_acting(lease: Lease, step: Step) -> None:
         return
     if name := holds.stopping(lease.journal.authority, lease.agent.name, step.tool):
         raise MustWait(Waiting(Wait.HOLD, awaits=name))
+
+
+def _must_make_room(lease: Lease) -> bool:
+    """Its next turn begins with a replay, so a long run's slice is longer, or its cost would grow with its square."""
+    if not (lease.worker.is_behind and lease.worker.is_full and lease.run.head_seq > lease.claimed_seq):
+        return False
+    return time.monotonic() - lease.began > max(SLICE_SECONDS, lease.claimed_seq * _SLICE_SECONDS_AN_EVENT)
 
 
 def exceeded(lease: Lease, step: Step | None) -> str | None:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
@@ -28,6 +29,8 @@ class LocalWorker:
         self.leases: dict[str, Lease] = {}
         self.draining = False
         """Once set, each run is handed back at its next step and none is claimed."""
+        self.is_behind = False
+        """Whether the latest sweep found runs of its agents that were due."""
         self.quarantine = threading.Lock()
         self._tasks: set[object] = set()
 
@@ -105,3 +108,8 @@ class LocalWorker:
 
     def sign_off(self) -> None:
         Worker.objects.filter(name=self.name).delete()
+
+
+def forget_lost() -> None:
+    """A worker that died is listed for a day."""
+    Worker.objects.filter(alive_until__lt=clock.now() - timedelta(days=1)).delete()

@@ -12,9 +12,12 @@ def test_a_full_worker_hands_back_a_run_that_has_had_its_slice_and_each_turn_get
     monkeypatch.setattr(pacing, "SLICE_SECONDS", -1)
     shop = Shop()
     engine.load(shop.goodwill, policies=ALLOW_ALL)
+    monkeypatch.setattr(pacing, "_SLICE_SECONDS_AN_EVENT", -1)
     monkeypatch.setattr(type(engine.worker), "is_full", True)
+    assert not events(engine.work(engine.start(shop.goodwill)), "run.released"), "Nobody else waited."
+    engine.worker.is_behind = True
     run = engine.work(engine.start(shop.goodwill))
-    assert (run.state, len(events(run, "run.released")), shop.reads, shop.amounts) == ("completed", 1, 1, [5])
+    assert (run.state, len(events(run, "run.released")), shop.reads, shop.amounts) == ("completed", 1, 2, [5, 5])
 
 
 def test_runs_that_may_be_killing_workers_are_tried_one_at_a_time(engine):
