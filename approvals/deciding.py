@@ -95,8 +95,8 @@ def _choice(approval: Approval, answer: Answer) -> Choice:
         raise Invalid("`result` goes only with the decision `happened`.", {"result": "misplaced"})
     if (word == Choice.ANSWER) != (answer.answer is not None):
         raise Invalid("`answer` goes with the decision `answer`.", {"answer": "misplaced"})
-    for place, text in not_json({"result": answer.result}):
-        raise Invalid(f"{place}: {text}.", {place: text})
+    if problems := dict(not_json({"result": answer.result})):
+        raise Invalid.at(problems)
     return Choice(word)
 
 

@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef
 from approvals import amounts, attachments, origins, outbox, search
 from approvals.judging import person
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
+from approvals.notifications.topics import Topic
 from approvals.policies.rules import ASK_ANYONE, Match
 from approvals.terms import Terms, joined
 from people.roles import Actor
@@ -149,7 +150,7 @@ def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None,
         approval.expires_at = None if expires_in is None else opened.at + timedelta(seconds=expires_in)
         approval.urgent_at = approval.expires_at or opened.at
         approval.save(force_insert=True)
-        outbox.tell_deciders(approval, "approval.opened", approval.group_list)
+        outbox.tell_deciders(approval, Topic.OPENED, approval.group_list)
         if outbox.is_undecidable(approval):
             outbox.tell_undecidable(approval)
 

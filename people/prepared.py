@@ -38,7 +38,7 @@ class _Compiled:
 class Prepared(Generic[Row]):
     """`build` makes the query, and each of its parameters stands for one text, number or time that is given later.
 
-    The query gives whole models with none related, or a `values_list` of tuples.
+    The query gives models with any annotations but none related, or a `values_list` of tuples.
     """
 
     def __init__(self, build: Callable[..., QuerySet[Any, Row]]) -> None:
@@ -64,8 +64,15 @@ class Prepared(Generic[Row]):
         convert = (lambda found: compiler.apply_converters(found, converters)) if converters else None
         if getattr(rows, "_fields", None) is not None:
             return _Compiled(sql, parameters, convert, tuple)
-        names = [column[0].target.attname for column in compiler.select]
-        return _Compiled(sql, parameters, convert, lambda row: rows.model.from_db(DEFAULT_DB_ALIAS, names, row))
+        names = [column.target.attname for column, _, alias in compiler.select if alias is None]
+        annotations = list(rows.query.annotation_select)
+
+        def make(row: Sequence[Any]) -> Any:
+            made = rows.model.from_db(DEFAULT_DB_ALIAS, names, row[: len(names)])
+            vars(made).update(zip(annotations, row[len(names) :], strict=True))
+            return made
+
+        return _Compiled(sql, parameters, convert, make)
 
 
 def insert(row: Model) -> None:

@@ -1,18 +1,15 @@
 """Runs a statement that PostgreSQL plans once for each connection.
 
 It calls libpq itself. That takes a third of the processor time of a cursor, and lets go of the interpreter's lock once
-and not five times, which counts for as much again when many threads wait for it.
+and not several times, which counts for as much again when many threads wait for it.
 """
 
 import itertools
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 _OUTDATED = (b"0A000", b"26000")
 """A migration has changed what the statement returns, or a proxy has lost it."""
-_names: WeakKeyDictionary[Any, dict[tuple[str, Any], bytes]] = WeakKeyDictionary()
 _numbers = itertools.count()
 
 
@@ -20,33 +17,48 @@ def run(database: Any, sql: str, values: Sequence[Any], *, binary: bool = True) 
     """The rows. `database` is a connection of Django's, and raises Django's errors; `sql` has `%s` for each value."""
     if database.connection is None:
         database.ensure_connection()
+    connection = database.connection
     with database.wrap_database_errors:
-        psycopg, connection = database.Database, database.connection
-        wire, adapter = connection.pgconn, psycopg.adapt.Transformer(connection)
-        dumped = adapter.dump_sequence(values, [psycopg.adapt.PyFormat.AUTO] * len(values))
-        if not connection.autocommit and wire.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-            _checked(psycopg, wire.exec_(b"BEGIN"))
-        known, key = _names.setdefault(connection, {}), (sql, adapter.types)
-        if (name := known.get(key)) is None:
-            name = b"sayso%d" % next(_numbers)
-            _checked(psycopg, wire.prepare(name, _numbered(sql, len(values)), adapter.types))
-            known[key] = name
-        result = wire.exec_prepared(name, dumped, adapter.formats, int(binary))
-        if result.error_field(psycopg.pq.DiagnosticField.SQLSTATE) in _OUTDATED:
-            del known[key]
-        adapter.set_pgresult(_checked(psycopg, result))
-        rows: list[tuple[Any, ...]] = adapter.load_rows(0, result.ntuples, tuple)
-        return rows
+        if not hasattr(connection, "sayso_statements"):
+            connection.sayso_statements = _Statements(database.Database, connection)
+        rows: list[tuple[Any, ...]] = connection.sayso_statements.run(sql, values, binary)
+    return rows
 
 
-@cache
-def _numbered(sql: str, values: int) -> bytes:
-    return (sql % tuple(f"${number}" for number in range(1, values + 1))).encode()
+class _Statements:
+    """Those of one connection. psycopg is handed in, so that an embedded installation never imports it."""
 
+    def __init__(self, psycopg: Any, connection: Any) -> None:
+        self._psycopg, self._connection, self._wire = psycopg, connection, connection.pgconn
+        self._adapter, self._format = psycopg.adapt.Transformer(connection), psycopg.adapt.PyFormat.AUTO
+        self._good = (psycopg.pq.ExecStatus.TUPLES_OK, psycopg.pq.ExecStatus.COMMAND_OK)
+        self._names: dict[tuple[str, tuple[int, ...]], bytes] = {}
 
-def _checked(psycopg: Any, result: Any) -> Any:
-    if result.status in (psycopg.pq.ExecStatus.TUPLES_OK, psycopg.pq.ExecStatus.COMMAND_OK):
-        return result
-    if result.error_field(psycopg.pq.DiagnosticField.SQLSTATE) is None:  # The server said nothing: it is gone.
-        raise psycopg.OperationalError(result.get_error_message())
-    raise psycopg.errors.error_from_result(result)
+    def run(self, sql: str, values: Sequence[Any], binary: bool) -> Any:
+        wire, adapter = self._wire, self._adapter
+        dumped = adapter.dump_sequence(values, [self._format] * len(values))
+        # psycopg begins a transaction only with the first statement that it sends itself.
+        if not self._connection.autocommit and wire.transaction_status == self._psycopg.pq.TransactionStatus.IDLE:
+            self._checked(wire.exec_(b"BEGIN"))
+        name = self._names.get((sql, adapter.types)) or self._prepare(sql, adapter.types)
+        result = self._checked(wire.exec_prepared(name, dumped, adapter.formats, binary))
+        adapter.set_pgresult(result)
+        try:
+            return adapter.load_rows(0, result.ntuples, tuple)
+        finally:
+            adapter.set_pgresult(None)
+
+    def _prepare(self, sql: str, types: tuple[int, ...]) -> bytes:
+        name, numbered = b"sayso%d" % next(_numbers), sql % tuple(f"${n + 1}" for n in range(len(types)))
+        self._checked(self._wire.prepare(name, numbered.encode(), types))
+        self._names[sql, types] = name
+        return name
+
+    def _checked(self, result: Any) -> Any:
+        if result.status in self._good:
+            return result
+        if (code := result.error_field(self._psycopg.pq.DiagnosticField.SQLSTATE)) is None:  # The server is gone.
+            raise self._psycopg.OperationalError(result.get_error_message())
+        if code in _OUTDATED:
+            self._names.clear()
+        raise self._psycopg.errors.error_from_result(result)

@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-from people.chain import admin_change, details
-from people.models import AdminEvent
+from people.chain import admin_change, latest
 from people.refusals import Invalid, NotFound
 from people.roles import Actor, Role
 from sayso import codec
@@ -17,8 +16,7 @@ _SAVED = "redaction.saved"
 
 
 def patterns() -> tuple[re.Pattern[str], ...]:
-    latest = AdminEvent.objects.filter(type=_SAVED).order_by("-seq").first()
-    return tuple(map(re.compile, details(latest)["patterns"])) if latest else ()
+    return tuple(map(re.compile, latest(_SAVED).get("patterns", [])))
 
 
 @lru_cache(maxsize=4)

@@ -129,7 +129,7 @@ def check(request: Request, agent: PublishedAgent) -> None:
         elif not LABEL_VALUE.fullmatch(value):
             problems[f"labels.{key}"] = "must be one line of at most 256 characters"
     if problems:
-        raise Invalid("; ".join(f"{place}: {text}" for place, text in problems.items()) + ".", problems)
+        raise Invalid.at(problems)
     check_budget(request.budget)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sayso.errors import DefinitionError, InvalidValue
+from sayso.references import target_of
 
 MAX_DEPTH = 32
 _MAX_PROBLEMS = 20
@@ -68,9 +69,7 @@ class Schema:
             rest = {key: item for key, item in part.items() if key not in ("$ref", "anyOf")}
             options = [option for option in part.get("anyOf", []) if option != {"type": "null"}]
             if str(part.get("$ref")).startswith("#"):
-                target: Any = self.document
-                for name in part["$ref"].split("/")[1:]:
-                    target = target.get(name, {}) if isinstance(target, dict) else {}
+                target = target_of(part["$ref"], self.document)
             elif len(options) == 1:
                 target = options[0]
             else:

@@ -19,9 +19,9 @@ _CIRCUITS = Prepared(lambda: Circuit.objects.all())
 class Breakers:
     """One run's view of them. Healthy tools have no row, so it is one small query now and then, not one a step."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, known_healthy: bool = False) -> None:
         self._rows: dict[str, Circuit] = {}
-        self._read_at = -float("inf")
+        self._read_at = time.monotonic() if known_healthy else -float("inf")
         self._trials: dict[str, datetime] = {}
         """Trials that this run has won and not yet made, as when its intent lost a race and is decided again."""
 

@@ -29,7 +29,7 @@ Done = dict[tuple[str, int], datetime]
 
 
 @dataclass(frozen=True)
-class Claim:
+class KeyUse:
     digest: str
     window: timedelta
     holder: BusinessKey | None
@@ -52,9 +52,9 @@ def digest(tool: Tool, args: dict[str, Any]) -> str:
     return keyring().keyed_hash("business", tool.name, key)
 
 
-def look_up(run: Run, step: Step, tool: Tool, digest: str) -> Claim:
+def look_up(run: Run, step: Step, tool: Tool, digest: str) -> KeyUse:
     holder = BusinessKey.objects.select_related("run").filter(digest=digest).first()
-    free = Claim(digest, timedelta(seconds=min(tool.dedupe_window, _LONGEST_WINDOW)), holder)
+    free = KeyUse(digest, timedelta(seconds=min(tool.dedupe_window, _LONGEST_WINDOW)), holder)
     if holder is None or (holder.run_id, holder.step) == (run.id, step.number):
         return free
     if holder.run.erased_at:
@@ -100,35 +100,35 @@ def _remembered(holder: BusinessKey) -> Step | None:
     return Step(holder.step, StepKind.TOOL, holder.step, StepState.DONE, ending=ending)
 
 
-def follow(step: Step, tool: Tool, args: dict[str, Any], claim: Claim) -> Change:
+def follow(step: Step, tool: Tool, args: dict[str, Any], use: KeyUse) -> Change:
     """Wait for the first call with this key, then take its result."""
-    assert claim.holder
-    assert claim.first
-    run = claim.holder.run
-    if not claim.first.settled:
+    assert use.holder
+    assert use.first
+    run = use.holder.run
+    if not use.first.settled:
         # It lets go of any key from before an edit. Two calls that swapped keys would wait for each other otherwise.
         letting_go = Change.of(entry(step, Type.PROPOSED, business="")) if step.business else None
         raise MustWait(Waiting(Wait.DUPLICATE, awaits=run.id, awaits_seq=run.head_seq), letting_go)
     taken = {
-        name: claim.mask.value(value)
-        for name, value in claim.first.outcome.items()
+        name: use.mask.value(value)
+        for name, value in use.first.outcome.items()
         if name in ("result", "unverified", "untrusted")
     }
-    first = {"run": run.id, "step": claim.first.number, "args": claim.mask.value(claim.first.args)}
+    first = {"run": run.id, "step": use.first.number, "args": use.mask.value(use.first.args)}
     return Change.of(entry(step, Type.SUCCEEDED, tool, args, **taken, source="duplicate", first=first))
 
 
-def taking(run: Run, step: Step, claim: Claim | None) -> Change:
+def taking(run: Run, step: Step, use: KeyUse | None) -> Change:
     """Makes the step the key's holder. Raises `Stale` on commit if another got there first."""
-    if claim is None:
+    if use is None:
         return Change()
 
     def take(_: list[Record]) -> None:
-        was = claim.holder or BusinessKey(digest=claim.digest, run_id=run.id, step=step.number, window=claim.window)
-        if claim.holder is None:
+        was = use.holder or BusinessKey(digest=use.digest, run_id=run.id, step=step.number, window=use.window)
+        if use.holder is None:
             BusinessKey.objects.bulk_create([was], ignore_conflicts=True)
-        row = BusinessKey.objects.filter(digest=claim.digest, run_id=was.run_id, step=was.step)
-        if not row.update(run_id=run.id, step=step.number, window=claim.window, done_at=None):
+        row = BusinessKey.objects.filter(digest=use.digest, run_id=was.run_id, step=was.step)
+        if not row.update(run_id=run.id, step=step.number, window=use.window, done_at=None):
             raise Stale
         # A failed holder can be resumed, so the key changes hands only if it has done nothing since it was read.
         if was.run_id != run.id and not Run.objects.filter(id=was.run_id, head_seq=was.run.head_seq).exists():

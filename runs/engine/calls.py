@@ -1,4 +1,8 @@
-"""The path of a call: cleared, intended, attempted, recorded. Start reading the engine here."""
+"""The path of a call: cleared, intended, attempted, recorded. Start reading the engine here.
+
+Three exceptions leave it. `Stale`: someone else appended first, so look at the step again. `MustWait`: the step cannot
+go on yet, so `settle` parks the run. `Suspended`: the run is parked, paused or no longer ours, so unwind its workflow.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -40,23 +44,27 @@ def settle(lease: Lease, steps: Sequence[Step], offered: Offered) -> None:
 
 def _advance(lease: Lease, step: Step, tool: Tool | None) -> None:
     pacing.before_acting(lease, step)
-    if step.state is StepState.WAITING:
-        raise MustWait(
-            Waiting(Wait.CHILD, awaits=step.child) if step.child else Waiting(Wait.APPROVAL, approval=step.approval)
-        )
-    if step.state is StepState.RUNNING:
-        unknowns.recover(lease, step, tool)
-    elif step.state is StepState.UNKNOWN:
-        if waiting := unknowns.resolve(lease, step, tool):
-            raise MustWait(waiting)
-    elif step.settled or pacing.wait_until(step.due):
-        return
-    elif isinstance(tool, Delegation):
-        lease.decide(children.delegating(lease, step, tool))
-    elif isinstance(cleared := _clear(lease, step, tool), Cleared):
-        _execute(lease, step, cleared)
+    match step.state:
+        case StepState.PENDING:
+            if not pacing.wait_until(step.due):  # After a backoff, everything is looked at again.
+                _start(lease, step, tool)
+        case StepState.WAITING if step.child:
+            raise MustWait(Waiting(Wait.CHILD, awaits=step.child))
+        case StepState.WAITING:
+            raise MustWait(Waiting(Wait.APPROVAL, approval=step.approval))
+        case StepState.RUNNING:
+            unknowns.recover(lease, step, tool)
+        case StepState.UNKNOWN:
+            if waiting := unknowns.resolve(lease, step, tool):
+                raise MustWait(waiting)
+
+
+def _start(lease: Lease, step: Step, tool: Tool | None) -> None:
+    answer = children.delegating(lease, step, tool) if isinstance(tool, Delegation) else _clear(lease, step, tool)
+    if isinstance(answer, Cleared):
+        _execute(lease, step, answer)
     else:
-        lease.decide(cleared)
+        lease.decide(answer)
 
 
 def _ask_about(lease: Lease, later: Sequence[Step], offered: Offered) -> None:
@@ -75,7 +83,8 @@ def _clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) 
         return clearance.no_such_tool(step, lease.agent.tools)
 
     def take_preview(args: dict[str, Any]) -> dict[str, Any] | None:
-        return previews.take(Attempt(lease, step, tool, args, step.attempts + 1))
+        has_one = "preview" in lease.worker.catalog.as_called(tool).hooks
+        return previews.stored(Attempt(lease, step, tool, args, step.attempts + 1).hook("preview")) if has_one else None
 
     return clearance.clear(lease, step, tool, take_preview, ahead=ahead)
 

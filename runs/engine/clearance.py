@@ -10,7 +10,7 @@ from typing import Any
 
 from runs import clock, wiring
 from runs.engine import business_keys, fallbacks, previews
-from runs.engine.business_keys import Claim
+from runs.engine.business_keys import KeyUse
 from runs.engine.entries import args_hash, columns, entry, filled_in
 from runs.engine.writer import Writer
 from runs.gate import Proposal, Verdict
@@ -34,7 +34,7 @@ class Cleared:
     tool: Tool
     args: dict[str, Any]
     verdict: Verdict
-    business: Claim | None
+    business: KeyUse | None
     summary: str | None
 
     @property
@@ -44,7 +44,11 @@ class Cleared:
 
 
 def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ahead: bool = False) -> Cleared | Change:
-    """Leave to start, or else what to record. `ahead` is for a call whose turn has not come: it takes no key."""
+    """Leave to start, or else what to record.
+
+    `ahead` is for a call whose turn has not come. It may be refused or put to a person, but it takes no business key,
+    and for all else the answer is an empty change.
+    """
     if spent := _out_of_attempts(step, tool):
         return _stop(step, entry(step, Type.CALL_FAILED, tool, error=spent))
     try:
@@ -59,6 +63,13 @@ def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ah
         return _opened(wiring.gate.ask_question(proposal), proposal)
     if isinstance(tool, Memory):
         return Change() if ahead else Change.of(entry(step, Type.SUCCEEDED, tool, args=args, **_REMEMBERED))
+    return _judged(writer, proposal, digest, undone, take_preview, ahead)
+
+
+def _judged(
+    writer: Writer, proposal: Proposal, digest: str, undone: str, take_preview: Previewer, ahead: bool
+) -> Cleared | Change:
+    step, tool, args = proposal.step, proposal.tool, proposal.args
     verdict = _not_its_own(writer, tool) or wiring.gate.judge(proposal)
     if verdict.then == "deny":
         refusal = entry(step, Type.REFUSED, tool, args, reason=verdict.reason, cause="policy", **verdict.basis)
@@ -109,7 +120,9 @@ def _not_its_own(writer: Writer, tool: Tool) -> Verdict | None:
     return Verdict("deny", f"Only the agent {tool.agent!r} may call {tool.name}. Delegate to it.")
 
 
-def _ask(writer: Writer, proposal: Proposal, verdict: Verdict, shown: dict[str, Any], business: Claim | None) -> Change:
+def _ask(
+    writer: Writer, proposal: Proposal, verdict: Verdict, shown: dict[str, Any], business: KeyUse | None
+) -> Change:
     step, tool, args = proposal.step, proposal.tool, proposal.args
     why = shown["changed"] or verdict.reason
     if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.grant and step.grant.edited)):

@@ -6,12 +6,15 @@ from contextlib import ExitStack, nullcontext, suppress
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Exists
 
 from people.keys import Tampered
+from people.prepared import Prepared
 from people.refusals import NotFound
 from runs import clock, family, faults, wiring
 from runs.engine import pacing, unknowns
 from runs.engine.attempts import describe, trace
+from runs.engine.breakers import Breakers
 from runs.engine.entries import closing_flags
 from runs.engine.lease import DATABASE_AWAY, Lease, Lost, Suspended, Waiting
 from runs.engine.workers import LocalWorker
@@ -19,7 +22,7 @@ from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, locked
 from runs.loop.conversing import ModelStopped, converse
-from runs.models import Run
+from runs.models import Circuit, Run
 from runs.states import LIVE, Flag, Pause, State, Wait
 from runs.steps import Step
 from sayso import Agent, Tool
@@ -30,6 +33,7 @@ log = logging.getLogger(__name__)
 MAX_CRASHES = 4
 # From here on a run is tried beside no other suspect, so that one which kills workers does not take others with it.
 SUSPECT_CRASHES = 2
+_RUN = Prepared(lambda id: Run.objects.filter(id=id).annotate(has_circuits=Exists(Circuit.objects.all())))
 
 
 def drive(worker: LocalWorker, run_id: str) -> None:
@@ -50,16 +54,16 @@ def drive(worker: LocalWorker, run_id: str) -> None:
 
 
 def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:
-    journal = Journal.of(run_id)
-    if not _may_take(worker, seen := journal.run):
+    if (seen := _RUN.first(run_id)) is None or not _may_take(worker, seen):
         return None
+    journal, breakers = Journal(seen), Breakers(known_healthy=not seen.has_circuits)
     # Read first: a long journal must not use up the lease, and one that cannot be read must not be added to.
     history = History(journal.read())
     faults.point("before:claim")
     # The swap alone settles a race, unless the claim rests on more than the head: a lease's end, or siblings' slots.
     if not seen.leased and not seen.slots and not worker.draining:
         with suppress(Stale):
-            return _take(worker, journal, history)
+            return _take(worker, journal, history, breakers)
     with locked(run_id) as journal:
         run = journal.run
         if not _may_take(worker, run):
@@ -73,17 +77,17 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
             return None
         for record in journal.read(since=seen) if run.head_seq != seen.head_seq else []:
             history.apply(record)
-        return _take(worker, journal, history)
+        return _take(worker, journal, history, breakers)
 
 
-def _take(worker: LocalWorker, journal: Journal, history: History) -> Lease:
+def _take(worker: LocalWorker, journal: Journal, history: History, breakers: Breakers) -> Lease:
     run = journal.run
     agent = worker.catalog.agents[run.agent]
     data = {"worker": worker.name, "until": clock.after(settings.SAYSO_LEASE_SECONDS), "recovered": run.leased}
     budget = {name: limit for name, limit in vars(agent.budget).items() if limit is not None}
     data |= {"version": worker.catalog.versions[run.agent], "budget": budget}
     history.apply(*journal.append(Entry(Type.CLAIMED, data)))
-    return Lease(worker, agent, journal, history)
+    return Lease(worker, agent, journal, history, breakers)
 
 
 def _may_take(worker: LocalWorker, run: Run) -> bool:

@@ -12,6 +12,7 @@ from django.db import InterfaceError, InternalError, OperationalError, connectio
 
 from people import chain
 from runs import clock, wiring
+from runs.engine.breakers import Breakers
 from runs.engine.writer import Writer
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Stale, Type
@@ -58,8 +59,10 @@ class Waiting:
 
 
 class Lease(Writer):
-    def __init__(self, worker: "LocalWorker", agent: Runnable, journal: Journal, history: History) -> None:
-        super().__init__(journal, history)
+    def __init__(
+        self, worker: "LocalWorker", agent: Runnable, journal: Journal, history: History, breakers: Breakers
+    ) -> None:
+        super().__init__(journal, history, breakers)
         self.worker, self.agent = worker, agent
         self.fence = journal.run.fence
         self.until = journal.run.due_at or clock.now()

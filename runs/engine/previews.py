@@ -1,19 +1,15 @@
-"""Takes a tool's preview, and compares what is true now with what an approver was shown."""
+"""Stores a tool's preview, and compares what is true now with what an approver was shown."""
 
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from runs.engine.attempts import Attempt, Ending, Outcome
+from runs.engine.attempts import Ending, Outcome
 from runs.steps import Step
 from sayso import Preview, Tool, codec, sizes
 
 
-def take(attempt: Attempt) -> dict[str, Any] | None:
-    """The preview as it is stored: None if the tool has none, and `{"error": ...}` if it failed."""
-    return stored(attempt.hook("preview")) if "preview" in attempt.tool.hooks else None
-
-
 def stored(outcome: Outcome) -> dict[str, Any]:
+    """What a preview hook gave, as the journal keeps it: `{"error": ...}` if it failed."""
     preview = Preview(outcome.result) if isinstance(outcome.result, str) and outcome.result.strip() else outcome.result
     if outcome.ending is not Ending.RETURNED:
         return {"error": outcome.error}

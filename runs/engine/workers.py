@@ -75,7 +75,7 @@ class LocalWorker:
                     "version": self.catalog.versions[name],
                     "description": agent.description,
                     "model": models[0].name if models else "",
-                    "owner": " ".join((agent.owner or "").split()).lower(),
+                    "owner": agent.owner or "",
                     "tools": sorted(agent.tools),
                     "budget": asdict(agent.budget),
                     "input_schema": agent.input.schema if isinstance(agent, Workflow) and agent.input else None,

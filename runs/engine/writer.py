@@ -13,9 +13,9 @@ from sayso import Tool
 class Writer:
     """A worker writes under a `Lease`. An outside agent's request writes under the lock on its run's row."""
 
-    def __init__(self, journal: Journal, history: History) -> None:
+    def __init__(self, journal: Journal, history: History, breakers: Breakers | None = None) -> None:
         self.journal, self.history = journal, history
-        self.breakers = Breakers()
+        self.breakers = breakers or Breakers()
         self._secrets: dict[str, set[str]] = {"names": set(), "values": set()}
 
     @property
