@@ -13,19 +13,28 @@ from sayso import Agent, Budget, Tool
 from tests.system.recordings import DATA, Recording, is_write
 
 
-def airline(instructions):
-    def never(args):
-        raise AssertionError("An evaluation called a real tool.")
+def conversations():
+    """A line of JSON each."""
+    if not DATA.is_dir():
+        raise SystemExit(f"τ-bench's airline conversations are not in {DATA}.")
+    return (DATA / "conversations.jsonl").read_text(encoding="utf-8").splitlines()
 
+
+def _never(args):
+    raise AssertionError("An evaluation called a real tool.")
+
+
+def airline(model="openai-chat:gpt-4o", function=_never, **options):
+    """The recorded agent. Every tool calls `function`, and has the `options`."""
     described = [tool["function"] for tool in json.loads((DATA / "tools.json").read_text(encoding="utf-8"))]
+    options["function"] = function
     tools = [
-        Tool(name=name, schema=each["parameters"], effect="write" if is_write(name) else "read", function=never)
+        Tool(name=name, schema=each["parameters"], effect="write" if is_write(name) else "read", **options)
         for each in described
         if (name := each["name"])
     ]
-    return Agent(
-        "airline", model="openai-chat:gpt-4o", instructions=instructions, tools=tools, budget=Budget(steps=200)
-    )
+    instructions = json.loads(conversations()[0])["messages"][0]["content"]
+    return Agent("airline", model=model, instructions=instructions, tools=tools, budget=Budget(steps=200))
 
 
 def case_for(line):
@@ -58,17 +67,14 @@ def scored(which=slice(None)):
     from evaluation.trials.stage import open_stage
     from evaluation.trials.verdict import judge
 
-    lines = (DATA / "conversations.jsonl").read_text(encoding="utf-8").splitlines()
-    with open_stage(Recorded([airline(json.loads(lines[0])["messages"][0]["content"])])) as stage:
-        for line in lines[which]:
+    with open_stage(Recorded([airline()])) as stage:
+        for line in conversations()[which]:
             trial = stage.play(Case.model_validate(case_for(line)))
             assert trial.problems == [], trial.problems
             yield json.loads(line), judge(trial)
 
 
 if __name__ == "__main__":
-    if not DATA.is_dir():
-        raise SystemExit(f"τ-bench's airline conversations are not in {DATA}.")
     results = list(scored())
     rows = []
     for reward in (1, 0):

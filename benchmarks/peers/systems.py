@@ -1,7 +1,6 @@
 """Each system's processes, on a database of its own in the one PostgreSQL."""
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -97,13 +96,19 @@ class Temporal(System):
     name, source, threads = "Temporal", "on_temporal", None
 
     def prepare(self):
-        port = free_port()
-        command = [environment.temporal(), "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        server = self.enter_context(subprocess.Popen([*command, f"--db-filename={self.folder}/temporal.db"], **quiet))
+        port, log = free_port(), self.enter_context((self.folder / "server.log").open("w+"))
+        self.url, temporal = f"127.0.0.1:{port}", environment.temporal()
+        command = [temporal, "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
+        command.append(f"--db-filename={self.folder / 'temporal.db'}")
+        server = self.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
         self.callback(server.kill)
-        self.url = f"127.0.0.1:{port}"
-        wait_for(lambda: _listens(port), "Temporal's dev server")
+
+        def is_ready():
+            said = Path(log.name).read_text()
+            assert server.poll() is None, said
+            return f":{port}" in said  # It prints its address once it serves.
+
+        wait_for(is_ready, "Temporal's dev server")
 
 
 class Bare(System):
@@ -111,8 +116,3 @@ class Bare(System):
 
 
 SYSTEMS = {"sayso": Sayso, "dbos": Dbos, "langgraph": LangGraph, "temporal": Temporal, "bare": Bare}
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
