@@ -13,8 +13,8 @@ from tests.support.services import wait_for
 
 SIZES = (100, 10_000, 100_000)
 NEW_RUNS, IDLE_SECONDS = 30, 4
-MOST_PAGES = 50
-"""Looking up a few rows reads a dozen pages. The smallest index over 100,000 runs has more than 80."""
+MOST_PAGES, MOST_PAGES_TO_WRITE = 50, 250
+"""A look-up reads a dozen pages, and a write a few of each index. An index over 100,000 runs has 80 at the least."""
 PENDING = "SELECT count(*) FROM approvals_approval WHERE state = 'pending'"
 
 
@@ -51,9 +51,9 @@ def new_run_ms(stand, tag):
 
 def at_size(report, stand, size):
     [worker] = stand.launch("worker")
-    new_run_ms(stand, "first")
+    new_run_ms(stand, f"first-{size}")
     with statements.recorded(stand) as working:
-        starts, approvals = zip(*(new_run_ms(stand, "new") for _ in range(NEW_RUNS)), strict=True)
+        starts, approvals = zip(*(new_run_ms(stand, f"new-{size}-{n}") for n in range(NEW_RUNS)), strict=True)
     stand.await_rest()
     with statements.recorded(stand) as polled:
         before = processor_seconds(worker.pid), stand.postgres_seconds()
@@ -64,9 +64,9 @@ def at_size(report, stand, size):
     sweeps = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.scale.sweeps"], env=stand.site.env))
     # A small table is rightly read whole.
     for each in {each.text: each for each in working + polled if size == SIZES[-1]}.values():
-        report.require(
-            each.pages <= MOST_PAGES, f"With {size:,} waiting, this reads {each.pages:,.0f} pages: {each.text}"
-        )
+        most = MOST_PAGES if each.text.startswith("SELECT") else MOST_PAGES_TO_WRITE
+        report.require(each.pages <= most, f"With {size:,} waiting, this reads {each.pages:,.0f} pages: {each.text}")
+    widest = max(each.pages for each in working if each.text.startswith("SELECT"))
     idle = [f"{(end - start) / IDLE_SECONDS:.1%}" for start, end in zip(before, after, strict=True)]
     return held, {
         "the worker's threads": held["threads"],
@@ -78,7 +78,7 @@ def at_size(report, stand, size):
         **{name: f"{ms:.1f} ms" for name, ms in sweeps.items()},
         "a new run, request to first call": f"{median(starts):.0f} ms",
         "decision to next step": f"{median(approvals):.0f} ms",
-        "most pages that one of its queries reads": f"{working[0].pages:,.0f}",
+        "most pages that a query reads meanwhile": f"{widest:,.0f}",
     }
 
 

@@ -73,11 +73,11 @@ def stored(message: Message) -> dict[str, Any]:
     return {"kind": type(message).__name__, **vars(message)}
 
 
-def turn(history: History, reply: Step) -> Iterator[Message]:
+def turn(history: History, reply: Step, *, with_results: bool = True) -> Iterator[Message]:
     yield from notes(history, reply.number)
     yield Replied(reply.outcome["parts"], reply.outcome.get("provider"))
     if calls := history.calls_of(reply):
-        yield Told([told(call) for call in calls])
+        yield Told([told(call) for call in calls if with_results])
     if correction := reply.outcome.get("correction"):
         yield Said(correction)
 

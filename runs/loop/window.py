@@ -11,6 +11,7 @@ from runs.history import History
 from runs.loop import transcript
 from runs.loop.transcript import Message, Said, Told
 from runs.states import StepKind, StepState
+from runs.steps import Step
 from sayso import codec
 
 _BYTES_PER_TOKEN = 4
@@ -49,8 +50,8 @@ class Window:
         self._add([*earlier, Said(codec.as_text(history.input))])
 
     def view(self, window: int | None, left_out: int) -> View:
-        """With no `window`, exactly what was shown when `left_out` was recorded."""
-        latest = self._catch_up()
+        """With no `window`, exactly what was shown when `left_out` was recorded. It may only grow."""
+        latest = self._catch_up(left_out)
         size = tokens_in(latest)
         if window and self._tokens_from(left_out) + size > window:
             while left_out < len(self._messages) and (
@@ -64,20 +65,30 @@ class Window:
         size += tokens_in(kept) + self._tokens_from(left_out)
         return View([*kept, *self._messages[left_out:], *latest], left_out, size)
 
-    def _catch_up(self) -> list[Message]:
+    def _catch_up(self, left_out: int) -> list[Message]:
         """Takes in the turns that are over for good, and gives the latest, in which an operator may supply a result."""
         history, latest = self._history, list[Message]()
         while (reply := history.step(self._next)) and reply.kind is StepKind.MODEL and reply.state is StepState.DONE:
-            calls, latest = history.calls_of(reply), list(transcript.turn(history, reply))
+            calls = history.calls_of(reply)
             following = history.step(reply.number + len(calls) + 1)
             if not (following and following.state is StepState.DONE):
+                latest = list(transcript.turn(history, reply))
                 break
-            self._add(latest)
+            self._take_in(reply, left_out)
             for call in calls:
                 own = [{"tool": call.tool, "args": call.args}] if call.intent and call.state is StepState.DONE else []
-                self._writes += map(_listed, call.outcome.get("writes", own))
-            self._next, latest = following.number, []
+                self._writes += call.outcome.get("writes", own)
+            self._next = following.number
         return [*latest, *transcript.notes(history, 0)]
+
+    def _take_in(self, reply: Step, left_out: int) -> None:
+        """What was left out never comes back, so a resumed run only counts those messages."""
+        outline = list(transcript.turn(self._history, reply, with_results=False))
+        if len(self._messages) + len(outline) <= left_out:
+            self._messages += outline
+            self._totals += self._totals[-1:] * len(outline)
+        else:
+            self._add(list(transcript.turn(self._history, reply)))
 
     def _add(self, messages: list[Message]) -> None:
         for message in messages:
@@ -91,7 +102,7 @@ class Window:
         history = self._history
         kept = {
             "writes_done_in_this_run": len(self._writes),
-            "latest_writes": self._writes[-_WRITES_LISTED:],
+            "latest_writes": [_listed(write) for write in self._writes[-_WRITES_LISTED:]],
             "your_plan": history.plan,
             "your_notes": history.scratchpad,
             "operators_notes": [

@@ -3,6 +3,7 @@
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
 from runs import starting
+from runs.loop import transcript
 from runs.snapshots import state_at
 from sayso import Agent, tool
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
@@ -38,6 +39,18 @@ def test_a_long_conversation_is_trimmed_for_the_model_only(engine):
     seen = state_at(run, 64)
     assert (seen.is_trimmed, seen.messages[1].text) == (True, notice)
     assert [text for message in seen.messages for text in vars(message).get("results", [])] == script.told
+
+
+def test_a_resumed_run_words_only_the_results_that_its_model_is_shown(engine, monkeypatch):
+    script = Script(*(call("page", n=n) for n in range(20)), call("refund", order_id="A1", amount=5), "Read.")
+    run = engine.run(Agent("reader", model=script.model, tools=[page, Shop().refund], window=1000))
+    shown, worded, told = script.told, [], transcript.told
+    monkeypatch.setattr(transcript, "told", lambda step: worded.append(step.number) or told(step))
+    engine.decide("abe", "approve")
+
+    assert output(engine.work(run)) == "Read."
+    assert len(worded) == len(shown) + 1 < 10
+    assert script.told[-2] == shown[-1]
 
 
 def test_turns_sent_while_one_waits_line_up(engine, api):
