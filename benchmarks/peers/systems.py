@@ -78,7 +78,7 @@ class Sayso(System):
 
 
 class Dbos(System):
-    name, source, threads = "DBOS", "on_dbos", 8
+    name, source, threads = "DBOS", "on_dbos", 16
 
     def open(self, postgres):
         super().open(postgres)
