@@ -9,17 +9,24 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.middleware.csrf import REASON_BAD_ORIGIN, REASON_NO_CSRF_COOKIE
 from django.shortcuts import render
 from django.template.loader import render_to_string
+from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
+from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRefresh
 
 from console.limits import rates
 from people.refusals import Refusal
+from people.roles import Role
+from people.signin import actor_of
 
 TOO_BIG = f"A request may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MB."
 NO_DATABASE = "Sayso cannot reach its database just now. Try again in a moment."
 _API = "/api/"
+_LISTS = ("approvals", "runs", "agents")
+"""Anyone may open these, so an error on a page below one leads back to it."""
 
 
 class PageGuard(LoginRequiredMiddleware):
@@ -43,9 +50,13 @@ class PageGuard(LoginRequiredMiddleware):
         return _page(request, error.status, error.title, str(error)) if isinstance(error, Refusal) else None
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        if response.status_code == 405 and _is_api(request):
+        if response.status_code == 405:
             allowed = response["Allow"]
-            response = problem(405, "Method not allowed", f"This route takes {allowed}.")
+            if _is_api(request):
+                response = problem(405, "Method not allowed", f"This route takes {allowed}.")
+            else:
+                detail = "This address cannot be used in that way, and nothing was changed. Use the page's own buttons."
+                response = _page(request, 405, "Not a page", detail)
             response["Allow"] = allowed
         if getattr(request, "auth", None):
             rates.vouch_for(request)
@@ -73,7 +84,13 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return _page(request, 403, "This form is out of date", "Nothing was changed. Go back, reload and try again.")
+    title, advice = "This form is out of date", "You may have signed in again since it was opened. Open it afresh."
+    if reason == REASON_NO_CSRF_COOKIE:
+        title, advice = "A cookie is missing", "Allow cookies for this address, and open the form afresh."
+    elif reason.startswith(REASON_BAD_ORIGIN.partition("%")[0]):
+        title = "This form came from another address"
+        advice = "If you sent it from Sayso's own page, an admin must set SAYSO_PUBLIC_URL to that page's address."
+    return _page(request, 403, title, f"Nothing was changed. {advice}")
 
 
 def too_large(path: str) -> HttpResponse:
@@ -94,14 +111,26 @@ def _no_database(request: HttpRequest) -> HttpResponse:
 def _page(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
     if _is_api(request):
         return problem(status, title, detail)
-    return render(request, "console/error.html", {"title": title, "detail": detail}, status=status)
+    context = _notice(request.path, status, title, detail)
+    came_from = request.headers.get("Referer", "")
+    if request.method == "POST" and url_has_allowed_host_and_scheme(came_from, request.get_host()):
+        context["back"] = came_from
+    run_id = request.resolver_match and request.resolver_match.kwargs.get("run_id")
+    if status == 410 and run_id and actor_of(request).has(Role.ADMIN):
+        context["trail"] = reverse("audit_run", args=[run_id])
+    return render(request, "console/error.html", context, status=status)
 
 
 def bare(path: str, status: int, title: str, detail: str) -> HttpResponse:
     """Touches neither the database nor the request's host."""
     if path.startswith(_API):
         return problem(status, title, detail)
-    return HttpResponse(render_to_string("console/error.html", {"title": title, "detail": detail}), status=status)
+    return HttpResponse(render_to_string("console/error.html", _notice(path, status, title, detail)), status=status)
+
+
+def _notice(path: str, status: int, title: str, detail: str) -> dict[str, Any]:
+    section = next((name for name in _LISTS if path.startswith(f"/{name}/")), "")
+    return {"status": status, "title": title, "detail": detail, "section": section}
 
 
 def _is_api(request: HttpRequest) -> bool:

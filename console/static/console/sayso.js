@@ -1,4 +1,4 @@
-// Local times, the "connection lost" notice, steady updates and a guard against double clicks.
+// Local times, the "connection lost" notice, steady updates, menus and a guard against double clicks.
 // Every page works without this file.
 "use strict";
 
@@ -16,7 +16,9 @@ function phrase(seconds) {
 function showTimes() {
   for (const element of document.querySelectorAll("time[data-relative], time[data-exact]")) {
     const moment = new Date(element.dateTime);
-    const text = "exact" in element.dataset ? exact.format(moment) : phrase((moment - Date.now()) / 1000);
+    // In the record of what someone saw, "a year ago" would misstate how fresh it was to them.
+    const isExact = "exact" in element.dataset || element.closest("[data-past]");
+    const text = isExact ? exact.format(moment) : phrase((moment - Date.now()) / 1000);
     if (element.textContent !== text) element.textContent = text;
     element.title = precise.format(moment);
   }
@@ -45,6 +47,17 @@ document.addEventListener("htmx:beforeSwap", () => {
     scrollBy({ top: drift(), behavior: "instant" });
     steady.style.marginTop = `${Math.max(0, -drift())}px`; // Nor can any page scroll above its top.
   });
+});
+
+// A menu closes on a click elsewhere, and on Escape.
+const openMenus = () => document.querySelectorAll("details.menu[open]");
+document.addEventListener("click", ({ target }) => openMenus().forEach((menu) => (menu.open = menu.contains(target))));
+document.addEventListener("keydown", ({ key }) => {
+  if (key !== "Escape") return;
+  for (const menu of openMenus()) {
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  }
 });
 
 // A form marked data-once is sent once, however often its button is clicked.

@@ -38,7 +38,7 @@ def of_approval(record: Record) -> Line | None:
         case Type.ESCALATED:
             return Line(f"Escalated to {', '.join(data['to'])}", tone="warn")
         case Type.CLOSED if data["state"] == "withdrawn":
-            return Line(f"The question about {tool} was withdrawn", data["reason"])
+            return Line(f"The approval for {tool} was withdrawn", data["reason"])
         case Type.CLOSED if data["state"] == "superseded":
             return Line("The edited call needs more approval")
     return None
