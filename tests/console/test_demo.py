@@ -24,7 +24,7 @@ def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open
 
         wait_for(lambda: shows("/policies/suggestions/", "resend_invoice"), "the day's later work")
         page.reload()
-        for shown in (*WARNINGS, "1 of 2 approvals", "Question"):
+        for shown in (*WARNINGS, "1 of 2 approved", "Question"):
             expect(page.get_by_text(shown, exact=True).first).to_be_visible()
         assert shows("/approvals/?show=outcomes", "a replacement by courier")
         assert shows("/policies/health/", "Always approved")

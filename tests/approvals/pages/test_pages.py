@@ -49,7 +49,7 @@ def test_the_page_has_the_effect_the_evidence_the_policy_and_the_deadline(engine
     seen = words(page_of(engine, signed_in("fay")))
     for part in ("Refund $600.00 on order A1", "Paid1000.0 400.0", "Amount600.0", "NotifyYes",
                  "My kettle leaks.", "Ran get_order",
-                 "claim, not checkedIt broke.", "Policy large, version 1",
+                 "words, not checkedIt broke.", "Policy large, version 1",
                  "Expires in 1 hour", "the whole run is cancelled",
                  "Asked for approval of refund", "Approve, as one of 2"):  # fmt: skip
         assert part in seen
@@ -158,7 +158,7 @@ def test_the_queue_is_mine_by_default_most_urgent_first_and_searchable(engine, s
     engine.decide("fay", "approve", engine.pending()[2])
     assert amounts() == ["5"]
     assert b"<title>(1) Approvals" in client.get("/approvals/").content
-    assert "1 of 2 approvals" in words(client.get("/approvals/?show=waiting"))
+    assert "1 of 2 approved" in words(client.get("/approvals/?show=waiting"))
 
 
 @pytest.mark.both_databases
