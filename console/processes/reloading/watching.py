@@ -26,7 +26,7 @@ def imported_files() -> set[str]:
 def files_behind(error: BaseException | None) -> set[str]:
     """A module that fails to import is forgotten, and only the exception still names it."""
     names: list[object] = []
-    while error:
+    while error is not None:
         names += [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
         names += [error.filename] if isinstance(error, SyntaxError) else []
         names += [error.path] if isinstance(error, ImportError) else []
