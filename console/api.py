@@ -67,7 +67,11 @@ def _refused(request: HttpRequest, error: Refusal) -> HttpResponse:
 
 @api.exception_handler(AuthenticationError)
 def _unauthenticated(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
-    response = problem(401, "No valid token", "Send `Authorization: Bearer TOKEN`. `sayso token add USER` makes one.")
+    if request.headers.get("Authorization", "").lower().startswith("bearer "):
+        advice = "This token is unknown, expired or revoked. `sayso token add USER` makes a new one."
+    else:
+        advice = "Send `Authorization: Bearer TOKEN`. `sayso token add USER` makes one."
+    response = problem(401, "No valid token", advice)
     response["WWW-Authenticate"] = "Bearer"
     return response
 

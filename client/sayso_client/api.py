@@ -89,6 +89,8 @@ class Api:
 
     async def finish(self, thread: Thread, output: Any = None) -> None:
         """End the thread's run now, rather than once it has gone idle."""
+        if not isinstance(thread, Thread):
+            raise TypeError("`finish` takes the thread that `with client.thread(id) as thread` gives, not its id.")
         if thread.run:
             path = f"/runs/{quote(thread.run, safe='')}/finish"
             await self._server.request(self._wire, path, {"output": plain(output)})

@@ -32,6 +32,8 @@ def test_a_call_waits_and_runs_with_the_edited_arguments(client, desk, refund, l
     with client.thread("ticket-9", context={"customer": "c-17"}, labels={"team": "care"}) as thread:
         thread.say("user", "It arrived dented.")
         assert client.guard(refund)("1001", amount=30) == "Refunded 5"
+    with pytest.raises(TypeError, match="not its id"):
+        client.finish("ticket-9")
     client.finish(thread, "Done")
 
     run = Run.objects.get(id=thread.run)

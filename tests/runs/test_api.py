@@ -169,6 +169,7 @@ def test_a_result_left_out_of_it_happened_can_be_supplied_later(engine, api):
 def test_the_openapi_document_is_open_and_nothing_else_is(db):
     client = Client()
     assert "/api/v1/approvals/{id}/decisions" in client.get("/api/v1/openapi.json").json()["paths"]
-    assert "Bearer" in problem(client.get("/api/v1/runs", headers={"Authorization": "Bearer wrong"}), 401)
+    assert "Bearer" in problem(client.get("/api/v1/runs"), 401)
+    assert "revoked" in problem(client.get("/api/v1/runs", headers={"Authorization": "Bearer wrong"}), 401)
     assert problem(client.get("/api/v1/nothing"), 404)
     assert "GET" in problem(client.delete("/api/v1/runs"), 405)
