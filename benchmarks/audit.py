@@ -10,14 +10,18 @@ import time
 
 import httpx
 
-from benchmarks.queue_pages import milliseconds
-from benchmarks.stage import print_table, stage
+from benchmarks.stage import percentile, print_table, stage
 
 SEARCHES = {
     "search: everything": "/audit/",
     "search: a tool's executions": "/audit/?kind=executions&tool=refund",
     "search: a person with no match": "/audit/?person=nobody",
 }
+
+
+def milliseconds(client, path):
+    times = [client.get(path).raise_for_status().elapsed.total_seconds() * 1000 for _ in range(103)][3:]
+    return f"{percentile(times, 0.5):.0f} / {percentile(times, 0.95):.0f} ms"
 
 
 def cost(site, *arguments, output=os.devnull):
@@ -46,7 +50,7 @@ def measure(count, *, production):
         web = site.launch("web")
         with httpx.Client(base_url=site.url, trust_env=False, timeout=60) as client:
             client.get(link, follow_redirects=True)
-            figures |= {name: milliseconds(client, [path]) for name, path in SEARCHES.items()}
+            figures |= {name: milliseconds(client, path) for name, path in SEARCHES.items()}
         web.terminate()
         web.wait()
         if production:

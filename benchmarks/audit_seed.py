@@ -19,7 +19,7 @@ from django.db import connection, transaction
 
 from approvals.deciding import Answer, decide
 from approvals.models import Approval
-from benchmarks.history_seed import insert
+from benchmarks.pages.copies import insert
 from people.accounts import find_user
 from people.keys import wrap
 from people.signin import link_for

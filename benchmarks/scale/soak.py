@@ -9,7 +9,7 @@ from threading import Event
 
 import httpx
 
-from benchmarks.history import sign_in_link
+from benchmarks.pages.installation import sign_in_link
 from benchmarks.scale.rig import rig
 
 USERS, RUNS_A_SECOND, PAGES_A_SECOND, SAMPLE_SECONDS = 16, 4, 4, 2

@@ -2,6 +2,8 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
+import runs.models.journal
+
 
 class Migration(migrations.Migration):
     initial = True
@@ -21,6 +23,9 @@ class Migration(migrations.Migration):
                     models.DateTimeField(help_text="The end of the cooldown, or of the one trial call.", null=True),
                 ),
             ],
+            options={
+                "db_table": "runs_breaker",
+            },
         ),
         migrations.CreateModel(
             name="Hold",
@@ -411,6 +416,19 @@ class Migration(migrations.Migration):
             model_name="run",
             index=models.Index(condition=models.Q(("undigested", True)), fields=["id"], name="runs_undigested"),
         ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(condition=models.Q(("flags__gt", "")), fields=["id", "flags"], name="runs_flagged"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=runs.models.journal.ContentsIndex(
+                condition=models.Q(("labels", {}), _negated=True),
+                fields=["labels"],
+                name="runs_by_label",
+                opclasses=["jsonb_path_ops"],
+            ),
+        ),
         migrations.AddConstraint(
             model_name="run",
             constraint=models.UniqueConstraint(
@@ -463,6 +481,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="event",
+            index=models.Index(condition=models.Q(("type", "call.intended")), fields=["at"], name="intents_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="event",
             index=models.Index(condition=models.Q(("type", "call.masked")), fields=["run"], name="masks_by_run"),
         ),
         migrations.AddIndex(
@@ -481,14 +503,13 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(
                     ("type", "approval.decided"),
-                    ("type", "call.intended"),
                     ("type", "call.refused"),
                     ("type", "run.paused"),
                     ("type", "run.resumed"),
                     ("type", "run.cancelled"),
                     _connector="OR",
                 ),
-                fields=["at", "type"],
+                fields=["at", "type", "actor", "tool"],
                 name="audited_by_time",
             ),
         ),

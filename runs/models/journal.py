@@ -1,5 +1,7 @@
 """A run's journal, and the row that sums it up."""
 
+from typing import Any
+
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
@@ -7,10 +9,20 @@ from django.urls import reverse
 
 from runs.states import ENDED, State
 
-AUDITED = ("approval.decided", "call.intended", "call.refused", "run.paused", "run.resumed", "run.cancelled")
-"""The types of event that the audit search lists."""
+AUDITED = ("approval.decided", "call.refused", "run.paused", "run.resumed", "run.cancelled")
+"""The types of event that the audit search lists, beside intents."""
+LABELLED, FLAGGED = ~Q(labels={}), Q(flags__gt="")
+"""Only such runs are in the indexes of labels and flags. A query gets one only if it says so too."""
 NOT_ROUTINE = ~Q(type="call.intended") & ~Q(type="call.succeeded")
 """Every event but a call's ordinary start and end. A query gets the index only if it says this in these very terms."""
+
+
+class ContentsIndex(models.Index):
+    """Finds JSON objects by a key and its value. Only PostgreSQL can, and SQLite gets an ordinary index."""
+
+    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **options: Any) -> Any:
+        using = " USING gin" if schema_editor.connection.vendor == "postgresql" else using
+        return super().create_sql(model, schema_editor, using, **options)
 
 
 class Run(models.Model):
@@ -71,6 +83,8 @@ class Run(models.Model):
             models.Index(fields=["forked_from"], condition=Q(forked_from__isnull=False), name="runs_by_original"),
             models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="runs_by_ending"),
             models.Index(fields=["id"], condition=Q(undigested=True), name="runs_undigested"),
+            models.Index(fields=["id", "flags"], condition=FLAGGED, name="runs_flagged"),
+            ContentsIndex(fields=["labels"], opclasses=["jsonb_path_ops"], condition=LABELLED, name="runs_by_label"),
         )
         constraints = (
             models.UniqueConstraint(
@@ -144,12 +158,13 @@ class Event(models.Model):
         indexes = (
             models.Index(fields=["args_hash"], condition=Q(type="call.intended"), name="intents_by_args"),
             models.Index(fields=["tool", "at"], condition=Q(type="call.intended"), name="intents_by_tool"),
+            models.Index(fields=["at"], condition=Q(type="call.intended"), name="intents_by_time"),
             models.Index(fields=["run"], condition=Q(type="call.masked"), name="masks_by_run"),
             models.Index(fields=["run", "seq", "type", "step", "approval"], condition=NOT_ROUTINE, name="outlines"),
             # Not `type__in`, which SQLite would not match with a query for one type. The time comes first, or
             # SQLite would also take this index to look for one run's events of a type.
             models.Index(
-                fields=["at", "type"],
+                fields=["at", "type", "actor", "tool"],
                 condition=Q(*(("type", type) for type in AUDITED), _connector=Q.OR),
                 name="audited_by_time",
             ),

@@ -23,6 +23,9 @@ class Circuit(models.Model):
     failures = models.IntegerField(default=0)
     open_until = models.DateTimeField(null=True, help_text="The end of the cooldown, or of the one trial call.")
 
+    class Meta:
+        db_table = "runs_breaker"
+
     def __str__(self) -> str:
         return self.name
 

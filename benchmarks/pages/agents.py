@@ -1,21 +1,23 @@
-"""Agents whose runs go the ways that real ones do, for `benchmarks.history`. The input says which way."""
+"""Agents whose runs go the ways that real ones do, and two that make very large runs. The input says which way."""
 
 from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
-from sayso import Agent, Budget, Preview, Retry, Retryable, ToolCall, ToolError, tool, workflow
+from sayso import Agent, Budget, File, Preview, Retry, Retryable, ToolCall, ToolError, tool, workflow
 
 POLICIES = """
 policies:
   - {name: small-refunds, tools: [refund], when: args.amount <= 50, then: allow}
+  - {name: large-refunds, tools: [refund], then: ask, timeout: 30d}
   - {name: mail, tools: [send_mail], then: allow}
 """
+ASKS = "Please refund the sofa."
 # Each way, with its share of the runs.
 WAYS = {
     "Where is my order?": 380,
     "Please refund the broken mug.": 300,
-    "Please refund the sofa.": 150,
+    ASKS: 150,
     "Compare my last five orders.": 60,
     "Is my parcel late?": 60,
     "Refund an order that is closed.": 20,
@@ -39,7 +41,10 @@ def refund(order: str, amount: float) -> dict:
     return {"refunded": amount}
 
 
-refund.preview(lambda order, amount: Preview(f"Refund ${amount:.2f} on order {order}", basis=order))
+@refund.preview
+def _(order: str, amount: float):
+    files = [File("orders.txt", b"1004", "text/plain")] * (order == "all")
+    return Preview(f"Refund ${amount:.2f} on order {order}", basis=order, attachments=files)
 
 
 @tool(effect="idempotent")
@@ -57,10 +62,10 @@ def calls_for(text):
 
 
 async def reply(messages, info):
-    text = next(part.content for part in messages[0].parts if part.part_kind == "user-prompt")
-    if "wrong" in text and len(messages) > 1:
+    at, text = max((at, p.content) for at, m in enumerate(messages) for p in m.parts if p.part_kind == "user-prompt")
+    if "wrong" in text and len(messages) > at + 1:
         raise ModelHTTPError(400, "scripted", "The request is not valid.")
-    calls = calls_for(text)[len(messages) // 2 :]
+    calls = calls_for(text)[(len(messages) - at) // 2 :]
     return ModelResponse([ToolCallPart(calls[0][0].name, calls[0][1]) if calls else TextPart("That is done.")])
 
 
@@ -82,6 +87,20 @@ def workflow_agent(name):
 
     follow.__name__ = name
     return workflow(follow)
+
+
+@workflow(budget=Budget(steps=1_000_000))
+def mailing(ctx, input: int):
+    """So many steps, all of them writes with two events each. The last waits for a person."""
+    for number in range(input - 1):
+        ctx.call(send_mail, text=f"Dear customer {number}, " + "your order is on its way. " * 8)
+    ctx.call(refund, order="all", amount=900)
+
+
+@workflow
+def campaign(ctx, input: int):
+    """A map over so many children, of which one in ten waits for a person."""
+    ctx.map(invoices, ["Where is my order?" if number % 10 else ASKS for number in range(input)], concurrency=input)
 
 
 support, billing, returns, sales = map(model_agent, ("support", "billing", "returns", "sales"))

@@ -1,0 +1,72 @@
+"""Times every page and list route with 1,000,000 events and with a tenth of that, while 50 consoles poll.
+
+python -m benchmarks.pages [--runs 10000 100000] [--rounds 30] [--keep FOLDER]
+
+It exits 1 if a route is left out, or if a page misses the limit at p95.
+"""
+
+import argparse
+import random
+import sys
+
+from benchmarks.pages.addresses import PAGES, REPORTS, listed
+from benchmarks.pages.consoles import Visitor, polling
+from benchmarks.pages.installation import ROOT, inside, seeded
+from benchmarks.stage import percentile, print_table
+from tests.system.caller import Caller
+
+CONSOLES, LIMIT_MS = 50, 100
+
+
+def measure(site, rounds):
+    """Prints the figures, and gives the pages that missed the limit."""
+    headers, ids = inside(site, "visitors:invite", CONSOLES, site.seeded["approval"], site.url)
+    site.ada = Caller(site.api(headers["admin"]["Authorization"].split()[1]))
+    pages, reports = listed(PAGES), listed(REPORTS)
+    addresses = {each: each[1].format(**site.seeded, **ids) for each in pages + reports}
+    if missing := inside(site, "plans:uncovered", list(addresses.values()), headers["admin"]):
+        sys.exit(f"These routes answer GET, and benchmarks/pages/addresses.py leaves them out: {', '.join(missing)}")
+    site.launch("web")
+    site.launch("worker", ROOT / "benchmarks/pages/agents.py")
+    visitors, times = {name: Visitor(site.port, headers[name]) for name in PAGES}, {each: [] for each in addresses}
+
+    def visit(wanted):
+        return {each: visitors[each[0]].get(addresses[each])[0] for each in random.sample(wanted, len(wanted))}
+
+    visit(pages)  # Templates are compiled at their first use.
+    with polling(site, headers, ids["watched"]) as polls:
+        for wanted in [pages] * rounds:
+            for each, took in visit(wanted).items():
+                times[each].append(took)
+    times |= {each: [took] for each, took in visit(reports).items()}
+    costs = inside(site, "plans:explain", [(addresses[each], headers[each[0]]) for each in pages])
+    rows = [[_name(*each), *_spread(times[each]), f"{ms:.0f}", *rest] for each, (ms, *rest) in zip(pages, costs, strict=True)]
+    rows += [[f"a poll of {kind}", *_spread(took), "", "", ""] for kind, took in polls.items()]
+    rows += [["all pages together", *_spread([took for each in pages for took in times[each]]), "", "", ""]]
+    print("\n{runs:,} runs, {events:,} events, {pending:,} approvals pending. Times are in ms.\n".format(**site.seeded))
+    print_table(["address", "p50", "p95", "Python", "queries", "rows read of large tables"], rows)
+    print()
+    print_table(["report, with no limit", "once"], [[_name(*each), f"{times[each][0]:.0f}"] for each in reports])
+    return [name for name, _, p95, *_ in rows if p95 > LIMIT_MS]
+
+
+def _name(visitor, address):
+    return address if visitor == "admin" else f"{address} ({visitor})"
+
+
+def _spread(times):
+    return round(percentile(times, 0.5)), round(percentile(times, 0.95))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--runs", type=int, nargs="+", default=[10_000, 100_000], help="each has about 10 events")
+    parser.add_argument("--rounds", type=int, default=30, help="how often each address is fetched")
+    parser.add_argument("--keep", metavar="FOLDER", help="keep the seeded databases here, and reuse them")
+    options, missed = parser.parse_args(), []
+    if min(options.runs) < 1000 or options.rounds < 1:
+        parser.error("It takes at least 1,000 runs and one round.")
+    for runs in options.runs:
+        with seeded(runs, options.keep) as site:
+            missed += [f"{name} with {runs:,} runs" for name in measure(site, options.rounds)]
+    sys.exit(f"Over {LIMIT_MS} ms at p95:\n" + "\n".join(missed) if missed else 0)

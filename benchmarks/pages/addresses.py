@@ -1,0 +1,61 @@
+"""Every address that is timed. `plans.uncovered` fails the benchmark if a route that answers GET is not among them."""
+
+# By visitor. The names in braces are ids from `seeding` and `visitors`.
+PAGES = {
+    "admin": """
+        / /?period=30d /?period=26w&view=tables /agents/ /agents/support/?period=30d /tools/?period=30d
+        /tools/refund/?period=30d /workers/
+
+        /runs/ /runs/new/ /runs/?cursor={run} /runs/?agent=renewals&state=failed /runs/?agent=nobody
+        /runs/?label=customer:c-17 /runs/?label=customer:nobody /runs/?label=team:a /runs/?requester=user7&tool=refund
+        /runs/?requester=nobody /runs/?tool=nothing /runs/?version=000000000000 /runs/?flag=tainted /runs/?kind=fork
+        /runs/?waiting_on=nothing /runs/?since=61d&until=60d /runs/?since=1m&agent=sales /runs/?min_steps=50
+        /runs/?time=ended&since=30d&min_working_ms=9000000 /runs/?time=active&since=31d&until=30d&behaviour=served
+        /runs/?behaviour=repeated_tool /runs/?behaviour=write_failed_but_completed /runs/?behaviour=recovered
+        /runs/?behaviour=stuck /runs/?calls_over=50
+
+        /runs/{run}/ /runs/{run}/waterfall/ /runs/{run}/steps/3/ /runs/{run}/fork/ /runs/{run}/compare/
+        /runs/{run}/compare/?with={other} /runs/{run}/scores/ /runs/{run}/case/
+        /runs/{long}/ /runs/{long}/?at={steps} /runs/{long}/?show=wrong /runs/{long}/?show=writes
+        /runs/{long}/?show=people /runs/{long}/waterfall/ /runs/{long}/steps/{middle}/ /runs/{long}/steps/{steps}/
+        /runs/{long}/fork/ /runs/{long}/compare/?with={fork} /runs/{long}/compare/?with={run} /runs/{fork}/
+        /runs/{map}/ /runs/{map}/children/ /runs/{map}/children/?show=asking /runs/{map}/waterfall/
+        /runs/{turn}/ /runs/{turn}/conversation/ /runs/{turn}/steps/1/ /runs/{thread}/
+
+        /approvals/ /approvals/?page=9999 /approvals/?show=closed /approvals/?show=closed&page=9999
+        /approvals/?show=outcomes /approvals/?q=refund /approvals/?q=nothing /approvals/?show=closed&q=nothing
+        /approvals/?agent=renewals /approvals/?show=closed&tool=nothing /approvals/{approval}/ /approvals/{decided}/
+        /approvals/{long_approval}/ /approvals/{long_approval}/files/1/ /approvals/{approval}/edit/
+        /approvals/{approval}/edit/{draft}/ /approvals/{approval}/review/{draft}/
+
+        /audit/ /audit/?kind=executions&tool=refund /audit/?person=nobody /audit/?person=console1 /audit/?person=user7
+        /audit/?person=ada /audit/?tool=nothing /audit/?agent=nobody /audit/?agent=renewals&until=60d /audit/evidence/
+        /audit/retention/ /audit/runs/{run}/ /audit/runs/{map}/ /audit/runs/{run}/{intent}/
+
+        /evaluation/ /evaluation/{evaluation}/ /evaluation/production/ /evaluation/recoveries/
+        /policies/ /policies/edit/ /policies/remove/?name=mail /policies/import/ /policies/export/ /policies/try/
+        /policies/health/ /policies/versions/ /policies/versions/1/ /policies/versions/1/export/
+        /policies/versions/1/restore/ /notifications/ /notifications/mine/ /notifications/{destination}/
+        /notifications/add/chat/ /notifications/add/mail/ /notifications/add/webhook/
+        /people/ /people/add/ /people/{person}/ /people/groups/ /people/groups/{group}/ /people/tokens/
+        /people/tokens/add/ /people/sign-in/ /accounts/ /accounts/logout/ /accounts/password/ /accounts/authenticator/
+
+        /api/v1/runs /api/v1/runs?label=customer:nobody /api/v1/runs/{long} /api/v1/runs/{long}/steps?cursor={middle}
+        /api/v1/runs/{long}/events?cursor={steps} /api/v1/runs/{long}/steps/{middle}/state
+        /api/v1/approvals /api/v1/approvals?state=pending /api/v1/approvals?q=nothing /api/v1/approvals?kind=question
+        /api/v1/approvals?run={map} /api/v1/approvals/{approval} /api/v1/groups /api/v1/groups/finance
+        /api/v1/openapi.json /metrics /healthz /readyz
+    """,
+    "requester": "/?period=30d /runs/ /runs/?flag=tainted /approvals/",
+    "approver": "/ /runs/ /runs/?state=failed /approvals/ /runs/{long}/",
+    "agent": "/api/v1/actions/{action}",
+    "stranger": "/accounts/login/ /accounts/inactive/ /accounts/password/forgotten/ {reset}",
+}
+# These decrypt or check thousands of events because that is what they are for. They are timed, but have no limit.
+REPORTS = {"admin": "/policies/suggestions/ /audit/runs/{long}/ /runs/{long}/case/"}
+# Routes that only pass a visitor on, or that need someone halfway through signing in or an authenticator to remove.
+PASSAGES = {"sign_in_link", "sso", "sso_callback", "account_code", "remove_authenticator", "api-root"}
+
+
+def listed(addresses):
+    return [(visitor, address) for visitor, text in addresses.items() for address in text.split()]

@@ -1,0 +1,53 @@
+"""Fills an installation: runs of every kind through the real engine, and 90 days of copies of them."""
+
+import gc
+import multiprocessing
+import random
+from datetime import timedelta
+
+from django.db import connection
+
+from approvals.models import Approval
+from benchmarks.pages import copies, specimens
+from benchmarks.pages.patterns import Pattern
+from people.accounts import add_user
+from people.roles import COMMAND_LINE
+from runs import clock
+from runs.figures.periods import Span
+from runs.models import Event, Run
+
+DAYS, REQUESTERS, BATCH, PATTERNS_OF_EACH = 90, 20, 5000, 12
+# What the forked processes share. A batch names its patterns by their place here.
+_patterns, _people = [], []
+
+
+def seed(count):
+    """The other sizes follow from `count`: 100,000 runs have 10,000 approvals pending and a run of 10,000 steps."""
+    chance, now = random.Random(1), Span.HOUR.start(clock.now())
+    _people.extend(add_user(COMMAND_LINE, f"user{n}", roles=["requester"]) for n in range(REQUESTERS))
+    ended, waiting, found = specimens.ordinary()
+    order = []
+    # Use grows over time, so the latest days are the busiest.
+    for kinds, many, hours in ((ended, count - count // 10, DAYS * 24), (waiting, count // 10, 7 * 24)):
+        places = range(len(_patterns), len(_patterns) + len(kinds) * PATTERNS_OF_EACH)
+        _patterns.extend(Pattern(run, now, chance) for run in kinds for _ in range(PATTERNS_OF_EACH))
+        weights = [weight for weight in kinds.values() for _ in range(PATTERNS_OF_EACH)]
+        ages = (2 + int(hours * (1 - chance.random() ** 0.6)) for _ in range(many))
+        order += zip(ages, chance.choices(places, weights, k=many), strict=True)
+    order.sort(reverse=True)
+    connection.close()
+    connection.close_pool()
+    gc.freeze()
+    with multiprocessing.get_context("fork").Pool() as pool:
+        copying = pool.map_async(_store, [order[first : first + BATCH] for first in range(0, count, BATCH)], 1)
+        found |= specimens.large(count)  # Here, since a fork has none of the engine's threads.
+        copying.get()
+    connection.cursor().execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
+    pending = Approval.objects.filter(state="pending").count()
+    return found | {"runs": Run.objects.count(), "events": Event.objects.count(), "pending": pending}
+
+
+def _store(batch):
+    chance = random.Random(repr(batch[0]))
+    wanted = [(_patterns[place], timedelta(hours=-age), chance.choice(_people)) for age, place in batch]
+    copies.store(wanted, chance)

@@ -1,0 +1,44 @@
+"""Who visits a seeded installation, and what has to be made just before they do."""
+
+from django.conf import settings
+from django.test import Client
+
+from approvals import drafts
+from approvals.models import Approval, Channel
+from approvals.notifications import destinations
+from people.accounts import add_user, find_user
+from people.groups import find_group
+from people.roles import COMMAND_LINE
+from people.signin import link_for
+from people.signin.links import TO_RESET
+from people.tokens import add_token
+
+NAMED = {"admin": "ada", "requester": "user3", "approver": "console0", "agent": "bot"}
+
+
+def invite(consoles, approval, address):
+    """Gives each visitor's headers, and the further ids that addresses need."""
+    for number in range(consoles):
+        roles = ["approver"] if number % 2 == 0 else ["approver", "operator"]
+        add_user(COMMAND_LINE, f"console{number}", roles=roles, groups=["finance"])
+    names = {*NAMED.values(), *(f"console{number}" for number in range(consoles))}
+    headers = {name: {"Cookie": _signed_in(name)} for name in names}
+    for role, name in NAMED.items():
+        headers[role] = headers[name] | {"Authorization": f"Bearer {add_token(COMMAND_LINE, name)}"}
+    ada = find_user("ada")
+    edit = drafts.propose(ada.as_actor(), Approval.objects.get(id=approval), {"order": "1004", "amount": 400}, "Less.")
+    webhook, _ = destinations.add(COMMAND_LINE, Channel.WEBHOOK, f"{address}/healthz", events=["run.tampered"])
+    pending = Approval.objects.filter(state="pending").order_by("urgent_at")[:consoles]
+    ids = {"draft": edit.id, "destination": webhook.id, "person": ada.pk, "group": find_group("finance").pk}
+    ids |= {"reset": TO_RESET.path_for(find_user("user0")), "watched": list(pending.values_list("id", "run"))}
+    return headers | {"stranger": {}}, ids
+
+
+def link(name):
+    return link_for(find_user(name))
+
+
+def _signed_in(name):
+    client = Client(SERVER_NAME="127.0.0.1")
+    client.get(link(name))
+    return f"{settings.SESSION_COOKIE_NAME}={client.cookies[settings.SESSION_COOKIE_NAME].value}"
