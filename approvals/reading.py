@@ -51,7 +51,7 @@ def visible_approvals(actor: Actor) -> QuerySet[Approval]:
 def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
     """With those of erased runs, none of which is pending. So the queue can count without reading any run."""
     approvals = Approval.objects.select_related("run__requester").defer("words")
-    if actor.agents is None and actor.has(Role.VIEWER, Role.APPROVER, Role.OPERATOR):
+    if actor.agents is None and (actor.sees_every_run or actor.has(Role.APPROVER)):
         return approvals
     return approvals.filter(run__in=visible_runs(actor))
 

@@ -1,19 +1,25 @@
 """Which approvals a list holds: its tab, and the filters in its address."""
 
-from django.db.models import QuerySet
+from typing import Any, NamedTuple
+
+from django.db.models import Count, Q, QuerySet
 from ninja import Field, Schema
+from pydantic import ConfigDict
 
 from approvals import search
 from approvals.models import Approval, ApprovalState, Kind
 from approvals.reading import permitted_approvals, visible_approvals
 from approvals.terms import decidable_by
 from people.roles import Actor
+from people.tailored import Tailored
 from sayso.options import NAME
 
 TABS = {"mine": "For me", "waiting": "All waiting", "outcomes": "Unknown outcomes", "closed": "Decided"}
 
 
 class ApprovalFilter(Schema):
+    model_config = ConfigDict(frozen=True)
+
     agent: str = ""
     tool: str = ""
     q: str = Field("", description="Whole words, all of which must be in the summary, the arguments or the names.")
@@ -36,3 +42,32 @@ def listed(actor: Actor, tab: str) -> QuerySet[Approval]:
     if tab == "outcomes":
         return pending.filter(kind=Kind.OUTCOME)
     return pending.filter(decidable_by(actor)) if tab == "mine" else pending
+
+
+class Pending(NamedTuple):
+    """How many approvals each tab has."""
+
+    waiting: int = 0
+    mine: int = 0
+    outcomes: int = 0
+
+
+def count_pending(actor: Actor) -> Pending:
+    return Pending(*_PENDING.first(actor) or ())
+
+
+def count_listed(actor: Actor, tab: str, where: ApprovalFilter, newest: str) -> tuple[int, int]:
+    """How many a tab of pending approvals has, and how many of those came after `newest`."""
+    return _LISTED.first((actor, tab, where), newest) or (0, 0)
+
+
+def _counted(pending: QuerySet[Approval], **conditions: Q | None) -> QuerySet[Approval, Any]:
+    """One row, unless there are none to count: they all have the same state."""
+    counts = {name: Count("id", filter=condition) for name, condition in conditions.items()}
+    return pending.order_by().values("state").annotate(**counts).values_list(*counts)
+
+
+_PENDING = Tailored(
+    lambda actor: _counted(listed(actor, "waiting"), all=None, mine=decidable_by(actor), outcomes=Q(kind=Kind.OUTCOME))
+)
+_LISTED = Tailored(lambda shape, newest: _counted(shape[2].narrow(listed(*shape[:2])), all=None, new=Q(id__gt=newest)))

@@ -6,8 +6,12 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from approvals.notifications import destinations
+from approvals.notifications.channels import mail
 from people.roles import Role
 from people.signin import actor_of
+from people.tailored import Tailored
+
+_FAILING = Tailored(lambda has_mail: destinations.failing().values_list("id"))
 
 
 def frame(request: HttpRequest) -> dict[str, Any]:
@@ -15,13 +19,14 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         return {}
     actor = actor_of(request)
     links = [("Overview", "/"), ("Approvals", "/approvals/"), ("Runs", "/runs/")]
-    if actor.has(Role.VIEWER, Role.OPERATOR):
+    if actor.sees_every_run:
         links.append(("Evaluation", "/evaluation/"))
+    failing = len(_FAILING.all(mail.is_set_up())) if actor.has(Role.ADMIN) else 0
     if actor.has(Role.ADMIN):
-        failing = destinations.failing().count()
         told = f"Notifications ({failing} failing)" if failing else "Notifications"
         links += [("Policies", "/policies/"), (told, "/notifications/"), ("Audit", "/audit/")]
         links.append(("People", "/people/"))
     here = "/" + "".join(f"{part}/" for part in request.path.split("/")[1:2] if part)
     here = "/" if here in ("/agents/", "/tools/", "/workers/") else here
-    return {"actor": actor, "banner": settings.SAYSO_BANNER, "links": [(*link, link[1] == here) for link in links]}
+    marked = [(*link, link[1] == here) for link in links]
+    return {"actor": actor, "banner": settings.SAYSO_BANNER, "links": marked, "failing": failing}

@@ -52,6 +52,11 @@ class Actor:
         """Whether they hold any of the roles."""
         return not self.roles.isdisjoint(roles)
 
+    @property
+    def sees_every_run(self) -> bool:
+        """Of the agents that they reach, and with it the agents' code and everyone's figures."""
+        return self.has(Role.VIEWER, Role.OPERATOR)
+
     def reaches(self, agent: str) -> bool:
         return self.agents is None or agent in self.agents
 

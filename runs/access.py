@@ -4,9 +4,11 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from people.refusals import NotFound
 from people.roles import Actor, Role
+from people.tailored import Tailored
 from runs import ids
 from runs.journal import Erased, Type
 from runs.models import Event, Run
+from runs.models.journal import NOT_ROUTINE
 
 
 def visible_runs(actor: Actor) -> QuerySet[Run]:
@@ -15,16 +17,20 @@ def visible_runs(actor: Actor) -> QuerySet[Run]:
 
 def _permitted(actor: Actor) -> QuerySet[Run]:
     runs = Run.objects.all() if actor.agents is None else Run.objects.filter(agent__in=actor.agents)
-    if actor.has(Role.VIEWER, Role.OPERATOR):
+    if actor.sees_every_run:
         return runs
     allowed = Q(requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
     if actor.has(Role.APPROVER):
-        allowed |= Q(Exists(Event.objects.filter(run__conversation=OuterRef("conversation"), type=Type.OPENED)))
+        asked = Event.objects.filter(NOT_ROUTINE, run__conversation=OuterRef("conversation"), type=Type.OPENED)
+        allowed |= Q(Exists(asked))
     return runs.filter(allowed)
 
 
+_BY_ID = Tailored(lambda actor, id: _permitted(actor).filter(id=id))
+
+
 def find_run(actor: Actor, run_id: str) -> Run:
-    if ids.is_id(run_id) and (run := _permitted(actor).filter(id=run_id).first()):
+    if ids.is_id(run_id) and (run := _BY_ID.first(actor, run_id)):
         if run.erased_at:
             raise Erased(run)
         return run

@@ -10,12 +10,13 @@ from people.refusals import Invalid
 from people.signin import actor_of
 from runs import bulk, forking, operating, schemas, starting
 from runs.access import find_run
-from runs.history import History
+from runs.excerpts import read_steps
 from runs.journal import Journal
 from runs.listing import RunFilter
-from runs.loop.transcript import stored
-from runs.masking import mask_of, shown_records
+from runs.loop.transcript import Replied, Said, Told, stored
+from runs.masking import mask_of
 from runs.models import Run
+from runs.outline import Outline
 from runs.paging import Paging
 from runs.snapshots import state_at
 from runs.standing import Standing, standings
@@ -28,6 +29,7 @@ router = Router(tags=["runs"])
 MAX_WAIT_SECONDS = 30
 WAIT_HEADER = "Sayso-Wait"
 """Asks `console.long_polls` to keep an answer back until the run has moved. It never reaches the caller."""
+_MESSAGE_KINDS = {Said: "said", Replied: "replied", Told: "told"}
 _KEY: Any = param_functions.Header("", alias="Idempotency-Key", max_length=255)
 WAIT: Any = param_functions.Query(0, ge=0, le=MAX_WAIT_SECONDS)
 
@@ -80,8 +82,9 @@ def get_run(
 
 @router.get("/runs/{id}/steps", response=schemas.StepList)
 def list_steps(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
-    steps = History(shown_records(find_run(actor_of(request), id))).steps
-    return paging.numbered([_step(step) for step in steps[paging.after : paging.after + paging.limit]], len(steps))
+    run = find_run(actor_of(request), id)
+    steps = read_steps(Outline(run), mask_of(run), paging.after, paging.limit)
+    return paging.numbered(list(map(_step, steps)), run.steps)
 
 
 @router.get("/runs/{id}/events", response=schemas.EventList)
@@ -128,7 +131,7 @@ def get_state(request: HttpRequest, id: str, number: int) -> Any:
     """The run just before this step."""
     state = state_at(find_run(actor_of(request), id), number).shown_to(actor_of(request))
     budget = {each.name: {"used": each.used, "limit": each.limit} for each in state.budget}
-    messages = [{**stored(each), "kind": type(each).__name__.lower()} for each in state.messages]
+    messages = [{**stored(each), "kind": _MESSAGE_KINDS[type(each)]} for each in state.messages]
     return codec.plain({**vars(state), "budget": budget, "messages": messages})
 
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast
+from django.db.models.lookups import Exact
 from ninja import Field, Schema
 
 from people.refusals import Invalid
@@ -18,6 +20,7 @@ from runs.figures.periods import EPOCH, Span
 from runs.ids import id_at
 from runs.models import Run
 from runs.models.figures import Activity
+from runs.models.journal import FLAGGED, LABELLED
 from runs.starting import LABEL_VALUE, MAX_LABELS
 from runs.states import Flag, State
 from runs.typed import typed_label
@@ -60,11 +63,8 @@ class RunFilter(Schema):
     min_waiting_ms: int | None = Field(None, ge=0, le=2**53, description="It has ended, and waited this long.")
 
     def runs(self, actor: Actor) -> QuerySet[Run]:
-        runs = visible_runs(actor).filter(*self._of_its_row(), *self._of_its_past())
-        for index, (key, value) in enumerate(typed_label(label) for label in self.label[:MAX_LABELS] if label.strip()):
-            text = Cast(KeyTextTransform(key, "labels"), TextField())
-            runs = runs.alias(**{f"label{index}": text}).filter(**{f"label{index}": value})
-        return runs
+        labels = [_labelled(*typed_label(label)) for label in self.label[:MAX_LABELS] if label.strip()]
+        return visible_runs(actor).filter(*self._of_its_row(), *self._of_its_past(), *labels)
 
     def _of_its_row(self) -> Iterator[Q]:
         for name, column in _NAMES.items():
@@ -80,7 +80,7 @@ class RunFilter(Schema):
         if self.kind.strip():
             yield KINDS[one_of("kind", self.kind, list(KINDS))]
         for flag in {one_of("flag", each, list(Flag)) for each in self.flag if each.strip()}:
-            yield Q(flags__contains=flag)
+            yield FLAGGED & Q(flags__contains=flag)
 
     def _of_its_past(self) -> Iterator[Q | Exists]:
         time = one_of("time", self.time.strip() or TIMES[0], TIMES)
@@ -88,7 +88,7 @@ class RunFilter(Schema):
         if since and until and until <= since:
             raise Invalid("`until` must be later than `since`.", {"until": "too early"})
         within, too_new = Q(), _too_new_for(until)
-        yield _between("id", None, too_new)
+        yield _between("id", _too_old_for(since) if time == "started" else None, too_new)
         if time == "active":
             within = _between("hour", since and Span.HOUR.start(since), until) & _between("run_id", None, too_new)
         else:
@@ -117,6 +117,12 @@ def _named(column: str, name: str) -> Q:
     return Q((column, name)) if LABEL_VALUE.fullmatch(name) else Q(pk__in=[])
 
 
+def _labelled(key: str, value: str) -> Q:
+    if connection.features.supports_json_field_contains:
+        return LABELLED & Q(labels__contains={key: value})
+    return Q(Exact(Cast(KeyTextTransform(key, "labels"), TextField()), value))
+
+
 def _too_new_for(until: datetime | None) -> str | None:
     """An id that no run begun by then can reach, unless its host's clock was a day ahead.
 
@@ -127,7 +133,14 @@ def _too_new_for(until: datetime | None) -> str | None:
     return id_at(round((until + timedelta(days=1)).timestamp() * 1e6))
 
 
-def _between(column: str, since: datetime | None, until: datetime | str | None) -> Q:
+def _too_old_for(since: datetime | None) -> str | None:
+    """Likewise at the other end, where a short list would otherwise go on through every earlier run."""
+    if since is None or not EPOCH < since < clock.now():
+        return None
+    return id_at(round((since - timedelta(days=1)).timestamp() * 1e6))
+
+
+def _between(column: str, since: datetime | str | None, until: datetime | str | None) -> Q:
     return Q(*((f"{column}__{how}", moment) for how, moment in (("gte", since), ("lt", until)) if moment))
 
 

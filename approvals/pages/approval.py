@@ -10,31 +10,31 @@ from approvals import attachments, comments
 from approvals.deciding import Answer, decide
 from approvals.models import Approval, Choice
 from approvals.pages import comparisons, receipts
-from approvals.reading import dossiers, find_approval
+from approvals.pages.evidence import Evidence
+from approvals.reading import dossiers, find_approval, visible_approvals
 from approvals.selection import listed
 from approvals.terms import deciders, objection
 from approvals.warnings import warnings_for
 from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import Role
 from people.signin import actor_of
-from runs.history import History, earlier_runs
-from runs.journal import Record, Type
-from runs.masking import shown_records
+from people.tailored import Tailored
+from runs.journal import Type
 from runs.pages import timeline
-from runs.pages.conversation import turns
-from runs.states import StepKind, StepState
-from runs.steps import Step
 from runs.typed import typed_value
 
-EVIDENCE_LINES = 30
+_HEAD = Tailored(lambda actor, id: visible_approvals(actor).filter(id=id).values_list("run__head_seq"))
+_NEXT = Tailored(lambda actor, id: listed(actor, "mine").exclude(id=id).values_list("id")[:1])
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def approval(request: HttpRequest, approval_id: str) -> HttpResponse:
-    found = find_approval(actor_of(request), approval_id)
+    actor, seen = actor_of(request), request.GET.get("seen")
     if request.method == "POST":
-        return _answer(request, found)
-    return HttpResponse(status=204) if request.GET.get("seen") == str(found.run.head_seq) else _page(request, found)
+        return _answer(request, find_approval(actor, approval_id))
+    if seen and (head := _HEAD.first(actor, approval_id)) and seen == str(head[0]):
+        return HttpResponse(status=204)
+    return _page(request, find_approval(actor, approval_id))
 
 
 @require_safe
@@ -68,10 +68,8 @@ def _answer(request: HttpRequest, approval: Approval) -> HttpResponse:
 def _page(
     request: HttpRequest, approval: Approval, typed_in: dict[str, Any] | None = None, status: int = 200
 ) -> HttpResponse:
-    actor, [dossier], records = actor_of(request), dossiers([approval]), shown_records(approval.run)
-    history, warnings = History(records), warnings_for([dossier])[approval.id]
-    step = history.steps[approval.step - 1]
-    own = [record for record in records if record.step == approval.step]
+    actor, [dossier], evidence = actor_of(request), dossiers([approval]), Evidence(approval)
+    step, own, warnings = evidence.step, evidence.own, warnings_for([dossier])[approval.id]
     voters = [decision.actor for decision in dossier.decisions]
     context = {
         "dossier": dossier,
@@ -80,7 +78,7 @@ def _page(
         "step": step,
         "warnings": warnings,
         "receipt": receipts.issue(approval.id, warnings),
-        "trail": timeline.lines(own, history),
+        "trail": timeline.lines(own, evidence.history),
         "intents": [record for record in own if record.type is Type.INTENDED],
         "differences": comparisons.since_superseded(dossier, step),
         "edits": comparisons.differences(dossier.shown["args"], dossier.edit.data["edit"]) if dossier.edit else [],
@@ -92,28 +90,7 @@ def _page(
         "may_comment": comments.may_comment(actor),
         "may_edit": dossier.terms and dossier.terms.editable != [] and dossier.shown["args"],
         "may_still_land": any(not doubt.returned for doubt in step.doubts.values()),
-        "next": listed(actor, "mine").exclude(id=approval.id).values_list("id", flat=True).first(),
+        "next": next(iter(_NEXT.first(actor, approval.id) or ()), None),
     }
-    context |= _evidence(approval, step, history, records) | (typed_in or {})
+    context |= evidence.shown() | (typed_in or {})
     return render(request, f"approvals/{approval.kind}.html", context, status=status)
-
-
-def _evidence(approval: Approval, step: Step, history: History, records: list[Record]) -> dict[str, Any]:
-    reply = history.steps[step.turn - 1]
-    parts = list(reply.outcome.get("parts", [])) if reply.kind is StepKind.MODEL else []
-    said = [message for each in history.said if each.seq < approval.seq for message in each.data["messages"]]
-    parts += [{"kind": "text", "text": last["content"]} for last in said[-1:] if last["role"] == "assistant"]
-    before = [
-        r for r in records[1 : approval.seq - 1] if r.step not in (step.number, step.turn) and r.type is not Type.OPENED
-    ]
-    lines = timeline.lines(before, history)
-    writes = [each for each in history.steps if each.effect not in ("", "read") and each is not step]
-    return {
-        "request_line": timeline.line(history.created, history),
-        "turns": turns(earlier_runs(approval.run)),
-        "stated_reason": "\n\n".join(part["text"] for part in parts if part["kind"] == "text").strip(),
-        "plan": History(records[: approval.seq]).plan,
-        "writes": [each for each in writes if each.state is not StepState.PENDING],
-        "earlier_evidence": len(lines[:-EVIDENCE_LINES]),
-        "evidence": lines[-EVIDENCE_LINES:],
-    }

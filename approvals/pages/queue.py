@@ -1,7 +1,7 @@
 """The queue: what waits for a person, most urgent first."""
 
 from django.core.paginator import Paginator
-from django.db.models import Count, Max, Q, QuerySet
+from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -9,8 +9,8 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from approvals.models import Approval, Kind
 from approvals.reading import dossiers, visible_approvals
-from approvals.selection import TABS, ApprovalFilter, listed
-from approvals.terms import decidable_by, objection
+from approvals.selection import TABS, ApprovalFilter, count_listed, count_pending, listed
+from approvals.terms import objection
 from approvals.warnings import warnings_for
 from people.roles import Actor, Role
 from people.signin import actor_of
@@ -25,9 +25,10 @@ def queue(request: HttpRequest) -> HttpResponse:
     usual = "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
     tab = asked["show"] if asked.get("show") in TABS else usual
     where = ApprovalFilter(agent=asked.get("agent", ""), tool=asked.get("tool", ""), q=asked.get("q", ""))
-    approvals, counts = where.narrow(listed(actor, str(tab))), _counts(actor)
-    if "had" in asked:
-        return _news(request, approvals, counts[usual])
+    counts = count_pending(actor)._asdict()
+    if "had" in asked and tab in counts:
+        return _news(request, str(tab), where, counts[usual])
+    approvals = where.narrow(listed(actor, str(tab)))
     newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
     # Ids first: sorting the whole queue with each row's run joined on takes several times as long.
     paginator = Paginator(approvals.values_list("id", flat=True), PAGE_SIZE)
@@ -54,24 +55,16 @@ def queue(request: HttpRequest) -> HttpResponse:
     return render(request, "approvals/queue.html", context)
 
 
-def _counts(actor: Actor) -> dict[str, int]:
-    return listed(actor, "waiting").aggregate(
-        waiting=Count("id"),
-        mine=Count("id", filter=decidable_by(actor)),
-        outcomes=Count("id", filter=Q(kind=Kind.OUTCOME)),
-    )
-
-
 def _is_tickable(actor: Actor, approval: Approval) -> bool:
     return approval.pending and approval.kind == Kind.ACTION and not objection(actor, approval)
 
 
-def _news(request: HttpRequest, approvals: QuerySet[Approval], for_me: int) -> HttpResponse:
+def _news(request: HttpRequest, tab: str, where: ApprovalFilter, for_me: int) -> HttpResponse:
     """Rows never move under the pointer: a list that has changed says so, and waits to be asked."""
     had, newest = request.GET["had"], request.GET.get("newest", "")
     had_count = int(had[:9]) if isinstance(had, str) and had.isdecimal() else 0
-    now = approvals.aggregate(count=Count("id"), new=Count("id", filter=Q(id__gt=newest if newest.isalnum() else "")))
-    if now["count"] and not had_count and "typing" not in request.GET:
+    count, new = count_listed(actor_of(request), tab, where, newest if newest.isalnum() else "")
+    if count and not had_count and "typing" not in request.GET:
         return HttpResponseClientRefresh()
-    context = {"new": now["new"], "gone": max(0, had_count + now["new"] - now["count"]), "for_me": for_me}
+    context = {"new": new, "gone": max(0, had_count + new - count), "for_me": for_me}
     return render(request, "approvals/news.html", context)

@@ -40,7 +40,10 @@ def measure(site, rounds):
                 times[each].append(took)
     times |= {each: [took] for each, took in visit(reports).items()}
     costs = inside(site, "plans:explain", [(addresses[each], headers[each[0]]) for each in pages])
-    rows = [[_name(*each), *_spread(times[each]), f"{ms:.0f}", *rest] for each, (ms, *rest) in zip(pages, costs, strict=True)]
+    rows = [
+        [_name(*each), *_spread(times[each]), f"{ms:.0f}", *rest]
+        for each, (ms, *rest) in zip(pages, costs, strict=True)
+    ]
     rows += [[f"a poll of {kind}", *_spread(took), "", "", ""] for kind, took in polls.items()]
     rows += [["all pages together", *_spread([took for each in pages for took in times[each]]), "", "", ""]]
     print("\n{runs:,} runs, {events:,} events, {pending:,} approvals pending. Times are in ms.\n".format(**site.seeded))

@@ -67,7 +67,7 @@ def _poll(visitor, page, body, times, stop):
 def _trickle(ada, stop):
     """A run a second. Every other one asks, and is approved a second later."""
     for number in count():
-        run = ada.start("invoices", ASKS)  if number % 2 == 0 else ada.start("support", "Where is my order?")
+        run = ada.start("invoices", ASKS) if number % 2 == 0 else ada.start("support", "Where is my order?")
         if stop.wait(1):
             return
         for approval in ada.every("/approvals", run=run, state="pending") if number % 2 == 0 else []:

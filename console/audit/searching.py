@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from console.audit import seals
 from console.audit.spans import Span
-from people.models import AdminEvent
+from people.models import AdminEvent, User
 from people.refusals import Invalid
 from runs.journal import Type
 from runs.models import Event
@@ -23,7 +23,7 @@ _MICROSECOND = timedelta(microseconds=1)
 class Kind:
     title: str
     types: tuple[Type, ...] = ()
-    """Of runs' events. Each is among those that `runs.models.journal.AUDITED` has an index for."""
+    """Of runs' events. Each has an index by time: see `runs.models.journal.AUDITED`."""
     prefixes: tuple[str, ...] = ()
     """Of the types of the admin chain's events."""
 
@@ -61,7 +61,7 @@ class Search:
         kinds = [KINDS[self.kind]] if self.kind else KINDS.values()
         before = _place_in(cursor) if cursor else None
         for type in (type for kind in kinds for type in kind.types):  # One query each, which the index then sorts.
-            found += _newest(self._in_journals(type), before, "run_id")
+            found += {event for events in self._in_journals(type) for event in _newest(events, before, "run_id")}
         if any(kind.prefixes for kind in kinds):
             found += _newest(self._in_admin_chain(), before)
         found.sort(key=_place_of, reverse=True)
@@ -70,15 +70,18 @@ class Search:
         at, run_id, seq = _place_of(found[PAGE_SIZE - 1])
         return found[:PAGE_SIZE], f"{(at - _EPOCH) // _MICROSECOND}.{run_id}.{seq}"
 
-    def _in_journals(self, type: Type) -> QuerySet[Event]:
+    def _in_journals(self, type: Type) -> list[QuerySet[Event]]:
         events = Event.objects.filter(self.span.overlaps("at", "at"), type=type).defer("payload")
         events = events.filter(
             *(Q(**{key: name}) for key, name in (("tool", self.tool), ("run__agent", self.agent)) if name)
         )
-        if self.person and type is Type.INTENDED:  # An execution is its requester's, and each of its approvers'.
-            approved = Event.objects.filter(type=Type.DECIDED, actor=self.person).values("approval")
-            return events.filter(Q(run__requester__username=self.person) | Q(approval__in=approved))
-        return events.filter(actor=self.person) if self.person else events
+        if not self.person or type is not Type.INTENDED:
+            return [events.filter(actor=self.person) if self.person else events]
+        # An execution is its requester's, and each of its approvers'. Asked apart, each starts from the person's side.
+        votes = Event.objects.filter(type=Type.DECIDED, actor=self.person)
+        approved = events.filter(Exists(votes.filter(run=OuterRef("run"), approval=OuterRef("approval"))))
+        user = User.objects.filter(username=self.person).first()
+        return [approved, events.filter(run__requester=user)] if user else [approved]
 
     def _in_admin_chain(self) -> QuerySet[AdminEvent]:
         events = AdminEvent.objects.filter(self.span.overlaps("at", "at")).exclude(type__in=[seals.MADE, seals.HEADS])

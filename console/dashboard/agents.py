@@ -10,7 +10,7 @@ from console.dashboard.step_counts import step_counts
 from console.dashboard.versions import versions_of
 from people.refusals import NotFound
 from people.signin import actor_of
-from runs.figures.reading import by_tool, figures, sees_every_run
+from runs.figures.reading import by_tool, figures
 from runs.models import PublishedAgent
 from runs.pages.listing import form_key
 from runs.sweeper import attended_agents
@@ -44,7 +44,7 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
         "steps": step_counts(found.total, budget["steps"], scope) if found.total and budget.get("steps") else None,
         "key": form_key(),
     }
-    if sees_every_run(actor):
+    if actor.sees_every_run:
         used = by_tool(actor, scope.period, agent=name)
         delegates = set(PublishedAgent.objects.filter(name__in=published.tools).values_list("name", flat=True))
         context |= {

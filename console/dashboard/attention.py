@@ -1,17 +1,20 @@
 """What needs someone just now."""
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, cast
 
-from django.db.models import Count
+from django.db.models import Count, DateTimeField, ExpressionWrapper, QuerySet
 
-from approvals.selection import listed
+from approvals.selection import count_pending
 from console.dashboard import fleet
 from people.roles import Actor
+from people.tailored import Tailored
 from runs import clock
 from runs.access import visible_runs
 from runs.behaviours import stuck
 from runs.holds import EVERYTHING
+from runs.models import Run
 from runs.states import State
 from runs.sweeper import attended_agents
 
@@ -24,13 +27,25 @@ class Need:
     address: str
 
 
+_PAUSED = Tailored(lambda actor: _by_state(visible_runs(actor).filter(state=State.PAUSED)))
+_STUCK = Tailored(
+    lambda actor, now: _by_state(
+        visible_runs(actor).filter(stuck(cast(datetime, ExpressionWrapper(now, DateTimeField()))))
+    )
+)
+
+
+def _by_state(runs: QuerySet[Run]) -> QuerySet[Run, Any]:
+    return runs.values_list("state").annotate(Count("id"))
+
+
 def needs(actor: Actor) -> list[Need]:
-    runs = visible_runs(actor)
+    pending, paused, overdue = count_pending(actor), dict(_PAUSED.all(actor)), dict(_STUCK.all(actor, clock.now()))
     return [
-        Need("waiting", "Waiting for a person", listed(actor, "waiting").count(), "/approvals/?show=waiting"),
-        Need("outcomes", "Unknown outcomes", listed(actor, "outcomes").count(), "/approvals/?show=outcomes"),
-        Need("paused", "Paused runs", runs.filter(state=State.PAUSED).count(), "/runs/?state=paused"),
-        Need("stuck", "Stuck runs", runs.filter(stuck(clock.now())).count(), "/runs/?behaviour=stuck"),
+        Need("waiting", "Waiting for a person", pending.waiting, "/approvals/?show=waiting"),
+        Need("outcomes", "Unknown outcomes", pending.outcomes, "/approvals/?show=outcomes"),
+        Need("paused", "Paused runs", sum(paused.values()), "/runs/?state=paused"),
+        Need("stuck", "Stuck runs", sum(overdue.values()), "/runs/?behaviour=stuck"),
     ]
 
 

@@ -9,20 +9,20 @@ from people.refusals import Forbidden
 from people.roles import Actor, Role
 from people.signin import actor_of
 from runs.figures.periods import PERIODS
-from runs.figures.reading import has_figures, sees_every_run
+from runs.figures.reading import has_figures
 
 
 def show(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
     actor = actor_of(request)
     tabs = [("Summary", "/"), ("Agents", "/agents/")]
-    tabs += [("Tools", "/tools/"), ("Workers", "/workers/")] if sees_every_run(actor) else []
+    tabs += [("Tools", "/tools/"), ("Workers", "/workers/")] if actor.sees_every_run else []
     here = "".join(f"/{part}" for part in request.path.split("/")[1:2] if part) + "/"
     shared = {
         "tabs": [(*tab, tab[1] == here) for tab in tabs],
         "periods": PERIODS.values(),
         "as_tables": request.GET.get("view") == "tables",
         "has_figures": has_figures(actor),
-        "sees_all": sees_every_run(actor),
+        "sees_all": actor.sees_every_run,
         "may_start": actor.has(Role.REQUESTER),
         "may_operate": actor.has(Role.OPERATOR),
     }
@@ -31,6 +31,6 @@ def show(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpRe
 
 def onlooker(request: HttpRequest, doing: str) -> Actor:
     """For pages that tell of everyone's runs."""
-    if not sees_every_run(actor := actor_of(request)):
+    if not (actor := actor_of(request)).sees_every_run:
         raise Forbidden(f"To {doing} takes the viewer or the operator role, which you do not have. Ask an admin.")
     return actor

@@ -11,7 +11,6 @@ from django.urls import reverse
 from people.signin import actor_of
 from runs import clock
 from runs.figures.periods import PERIODS, Period, Span
-from runs.figures.reading import sees_every_run
 from runs.listing import one_of
 
 Where = dict[str, str | int]
@@ -29,7 +28,7 @@ class Scope:
     def of(cls, request: HttpRequest, **where: str) -> "Scope":
         actor = actor_of(request)
         period = PERIODS[one_of("period", request.GET.get("period") or "24h", list(PERIODS))]
-        whole = cls(period, reverse("runs"), {"requester": "" if sees_every_run(actor) else actor.name, **where})
+        whole = cls(period, reverse("runs"), {"requester": "" if actor.sees_every_run else actor.name, **where})
         return whole.narrowed(since=whole._spelled(period.starts(clock.now())[0]))
 
     def narrowed(self, **where: str | int) -> "Scope":

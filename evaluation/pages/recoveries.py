@@ -32,7 +32,7 @@ def recoveries(request: HttpRequest) -> HttpResponse:
 def reader(request: HttpRequest) -> Actor:
     """These pages sum up everyone's runs."""
     actor = actor_of(request)
-    if not actor.has(Role.OPERATOR):
+    if not actor.sees_every_run:
         actor.require(Role.VIEWER, "see scores")
     return actor
 

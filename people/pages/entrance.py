@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET
 
+from people.models import User
 from people.pages.forms import code_field, form_page, password_field, posted
 from people.provider import Provider
 from people.proxy import client_address, public_link
@@ -40,7 +41,9 @@ def sign_in(request: HttpRequest) -> HttpResponse:
         user = passwords.check(login, password, client_address(request))
         return redirect(sessions.admit(request, Arrival(user, "password", going)))
 
-    return form_page(request, "account/login.html", SignIn(posted(request)), act, next=going, sso=settings.SAYSO_OIDC)
+    nobody_yet = not settings.SAYSO_OIDC and not User.objects.exists()
+    shown = {"next": going, "sso": settings.SAYSO_OIDC, "nobody_yet": nobody_yet}
+    return form_page(request, "account/login.html", SignIn(posted(request)), act, **shown)
 
 
 @login_not_required

@@ -26,13 +26,9 @@ class Figures:
     total: Sums
 
 
-def sees_every_run(actor: Actor) -> bool:
-    return actor.has(Role.VIEWER, Role.OPERATOR)
-
-
 def has_figures(actor: Actor) -> bool:
     """Whoever sees every run has the figures of all, and a requester those of their own."""
-    return sees_every_run(actor) or actor.has(Role.REQUESTER)
+    return actor.sees_every_run or actor.has(Role.REQUESTER)
 
 
 def figures(actor: Actor, period: Period, *, agent: str = "", tool: str = "") -> Figures:
@@ -86,6 +82,6 @@ def has_been_called(actor: Actor, tool: str) -> bool:
 def _tallies(actor: Actor, span: Span, agent: str = "") -> QuerySet[Tally]:
     if not has_figures(actor):
         return Tally.objects.none()
-    rows = Tally.objects.filter(span=span, requester=EVERYONE if sees_every_run(actor) else actor.user_id or -1)
+    rows = Tally.objects.filter(span=span, requester=EVERYONE if actor.sees_every_run else actor.user_id or -1)
     rows = rows if actor.agents is None else rows.filter(agent__in=actor.agents)
     return rows.filter(agent=agent) if agent else rows

@@ -1,6 +1,7 @@
 """Two runs side by side, from where they part."""
 
 import re
+from functools import cache, cached_property, partial
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -12,15 +13,17 @@ from people.roles import Actor
 from people.signin import actor_of
 from runs import ids
 from runs.access import find_run, visible_runs
+from runs.excerpts import read_steps
 from runs.history import History
-from runs.journal import Erased
-from runs.masking import shown_records
+from runs.journal import Erased, Journal, Type
+from runs.journal.events import COPIED
+from runs.masking import mask_of
 from runs.models import Run
+from runs.outline import Outline
 from runs.pages.address import number_in
 from runs.pages.differences import aligned, shared_steps
 from runs.pages.frame import frame
 from runs.standing import Standing, standings
-from runs.states import StepKind
 
 PAGE = 50
 OFFERED = 20
@@ -60,30 +63,39 @@ def _offered(actor: Actor, run: Run) -> dict[str, Any]:
     return {name: found for name, group in groups.items() if (found := standings(list(group[:OFFERED])))}
 
 
+class Side:
+    """One of the two runs, whose steps are read as they are needed."""
+
+    def __init__(self, name: str, standing: Standing) -> None:
+        self.name, self.standing, self.run, self.history = name, standing, standing.run, History([standing.created])
+        self._outline, self._mask = Outline(self.run), mask_of(self.run)
+        self.is_model = bool(self._outline.turns)
+        self.steps = cache(partial(read_steps, self._outline, self._mask))
+
+    @cached_property
+    def models(self) -> str:
+        """Those of its first and its latest replies."""
+        replies = sorted(self._outline.places[Type.REPLIED] + self._outline.places[COPIED])
+        records = Journal(self.run).select(seq__in=replies[:PAGE] + replies[-PAGE:])
+        return ", ".join(dict.fromkeys(each.data["model"] for each in records if each.type is Type.REPLIED))
+
+
 def _comparison(run: Run, other: Run, skip: int) -> dict[str, Any]:
     runs = sorted([run, other], key=lambda each: (each.created_at, each.id))
-    left, right = histories = [History(shown_records(each)) for each in runs]
-    shared = shared_steps(left.steps, right.steps)
-    start, is_fork = shared + skip, runs[1].forked_from_id == runs[0].id
+    is_fork = runs[1].forked_from_id == runs[0].id
     names = ("The original", "The fork") if is_fork else ("The earlier run", "The later run")
+    left, right = sides = list(map(Side, names, standings(runs)))
+    # A fork's earlier steps are copies. The last few are read even so, since the original may have retried one since.
+    shared = max(0, right.history.fork["step"] - PAGE // 2) if is_fork else 0
+    while (same := shared_steps(left.steps(shared, PAGE), right.steps(shared, PAGE))) == PAGE:
+        shared += PAGE
+    start = shared + same + skip
     return {
-        "sides": [_side(*each) for each in zip(names, standings(runs), histories, strict=True)],
-        "same_input": (left.input, left.context) == (right.input, right.context),
-        "shared": shared,
-        "pairs": aligned(left.steps[start : start + PAGE], right.steps[start : start + PAGE]),
+        "sides": sides,
+        "same_input": (left.history.input, left.history.context) == (right.history.input, right.history.context),
+        "shared": shared + same,
+        "pairs": aligned(left.steps(start, PAGE), right.steps(start, PAGE)),
         "skip": skip,
         "previous_skip": max(0, skip - PAGE),
-        "next_skip": skip + PAGE if start + PAGE < max(len(left.steps), len(right.steps)) else None,
-    }
-
-
-def _side(name: str, standing: Standing, history: History) -> dict[str, Any]:
-    replies = [step.ending for step in history.steps if step.kind is StepKind.MODEL and step.ending]
-    return {
-        "name": name,
-        "standing": standing,
-        "run": standing.run,
-        "history": history,
-        "is_model": bool(replies),
-        "models": ", ".join(dict.fromkeys(reply.data["model"] for reply in replies if "model" in reply.data)),
+        "next_skip": skip + PAGE if start + PAGE < max(run.steps, other.steps) else None,
     }

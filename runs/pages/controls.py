@@ -6,10 +6,10 @@ from django.http import QueryDict
 
 from people.roles import Actor
 from runs import operating
+from runs.excerpts import Excerpt
 from runs.listing import one_of
 from runs.masking import Mask
-from runs.pages.excerpts import Excerpt
-from runs.pages.outline import Outline
+from runs.outline import Outline
 from runs.steps import Step
 from runs.typed import typed_value
 from sayso import Budget

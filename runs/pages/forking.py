@@ -12,14 +12,14 @@ from people.roles import Role
 from people.signin import actor_of
 from runs import forking, starting
 from runs.access import find_run
+from runs.excerpts import Excerpt
 from runs.journal import Record
 from runs.masking import Mask, mask_of
 from runs.models import AgentVersion, PublishedAgent, Run
+from runs.outline import Outline
 from runs.pages.address import whole_number
-from runs.pages.excerpts import Excerpt
 from runs.pages.frame import frame
 from runs.pages.listing import form_key
-from runs.pages.outline import Outline
 from runs.redaction import MASK
 from runs.typed import typed_input, typed_value
 from sayso import codec

@@ -5,21 +5,35 @@ from typing import Any
 from django.db.models import Count, Sum
 from django.http import HttpRequest
 
+from people.prepared import Prepared
 from people.roles import Role
 from people.signin import actor_of
+from people.tailored import Tailored
 from runs.access import visible_runs
 from runs.journal import Journal, Type
 from runs.models import PublishedAgent, Run
 from runs.standing import standings
 
+_EVENTS_BELOW = Prepared(
+    lambda conversation, lineage: (
+        Run.objects.filter(conversation=conversation, lineage__startswith=lineage)
+        .values("conversation")
+        .annotate(events=Sum("head_seq"))
+        .values_list("events")
+    )
+)
+_AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
+_FORKS = Tailored(lambda actor, id: visible_runs(actor).filter(forked_from=id).order_by("id").values_list("id"))
+_BATCHES = Prepared(lambda id: Run.objects.filter(parent=id).values_list("batch").annotate(Count("id")))
+
 
 def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     actor, [standing] = actor_of(request), standings([run])
-    agent = PublishedAgent.objects.filter(name=run.agent).first()
-    first = Journal(run).select(limit=1, step=1)
+    agent = _AGENT.first(run.agent)
+    first = Journal(run).select(limit=1, step=1) if run.steps else []
     is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
-    forks = list(visible_runs(actor).filter(forked_from=run).order_by("id").values_list("id", flat=True))
-    children = run.children.aggregate(count=Count("id"), batches=Count("batch", distinct=True))
+    forks = [id for (id,) in _FORKS.all(actor, run.id)]
+    batches = [count for _, count in _BATCHES.all(run.id)]
     may_converse = not (run.outside or run.parent_id)
     return {
         "tab": tab,
@@ -28,8 +42,8 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "agent": agent,
         "standing": standing,
         "is_model": is_model,
-        "child_count": children["count"],
-        "budgeted_steps": run.steps - children["count"] + children["batches"],  # A map counts once.
+        "child_count": sum(batches),
+        "budgeted_steps": run.steps - sum(batches) + len(batches),  # A map counts once.
         "forks": forks,
         "is_conversation": may_converse and bool(is_model or run.continues_id or run.continuations.exists()),
         "may_operate": actor.has(Role.OPERATOR),
@@ -41,4 +55,5 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
 
 def progress(run: Run) -> str:
     """Grows with every event of the run or of a descendant. A poll that has seen this much is told of nothing."""
-    return str(run.head_seq + (run.descendants.aggregate(events=Sum("head_seq"))["events"] or 0))
+    below = _EVENTS_BELOW.first(run.conversation, f"{run.lineage or run.id}-")
+    return str(run.head_seq + (below[0] if below else 0))

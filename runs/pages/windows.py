@@ -9,8 +9,8 @@ from django.http import HttpRequest
 from runs.journal import Journal, Record, Type
 from runs.listing import one_of
 from runs.models import Run
+from runs.outline import Outline, about_writes
 from runs.pages.address import existing_step, number_in
-from runs.pages.outline import Outline, about_writes
 from runs.states import Flag
 
 SIZE = 60
@@ -49,11 +49,17 @@ class Window:
         return self.among[self.stop - 1] if self.stop else 0
 
     def read(self, run: Run) -> list[Record]:
-        """A stretch that reaches the head is also checked against the chain."""
-        if self.is_filtered or self.later or self.start == self.stop:
+        if self.is_filtered or self.start == self.stop:
             return Journal(run).select(seq__in=list(self.among[self.start : self.stop]))
-        anchor = run.events.filter(seq=self.previous).values_list("hash", flat=True).first()
-        return Journal(run).read(since=Run(head_seq=self.previous, head_hash=anchor or b""))
+        return read_stretch(run, self.previous, self.last)
+
+
+def read_stretch(run: Run, after: int, last: int) -> list[Record]:
+    """One that reaches the head is also checked against the chain."""
+    if last < run.head_seq:
+        return Journal(run).select(seq__gt=after, seq__lte=last)
+    anchor = run.events.filter(seq=after).values_list("hash", flat=True).first() if after else b""
+    return Journal(run).read(since=Run(head_seq=after, head_hash=anchor or b""))
 
 
 def window(request: HttpRequest, outline: Outline) -> Window:

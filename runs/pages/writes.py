@@ -5,10 +5,10 @@ from typing import Any
 
 from django.db.models import Count, Q
 
+from runs.excerpts import Excerpt
 from runs.journal import Type
 from runs.models import Event, Run
-from runs.pages.excerpts import Excerpt
-from runs.pages.outline import TROUBLE, Outline, about_writes
+from runs.outline import TROUBLE, Outline, about_writes
 from runs.states import StepKind, StepState
 from runs.steps import Step
 
@@ -25,12 +25,12 @@ class Writes:
     is_partial: bool
 
     @classmethod
-    def find(cls, outline: Outline) -> "Writes":
+    def find(cls, outline: Outline, most: int = SHOWN) -> "Writes":
         events = outline.events.filter(about_writes()).reverse().values_list("step", "seq")
         latest = list(events[: _EVENTS + 1])
-        is_partial = len(latest) > _EVENTS or len(dict(latest)) > SHOWN
+        is_partial = len(latest) > _EVENTS or len(dict(latest)) > most
         troubled = events.filter(seq__in=outline.of_types(TROUBLE)[-500:])[:_EVENTS] if is_partial else []
-        found = [*list(dict(latest).items())[:SHOWN], *list(dict(troubled).items())[:SHOWN]]
+        found = [*list(dict(latest).items())[:most], *list(dict(troubled).items())[:most]]
         earliest = min((seq for _, seq in found), default=outline.run.head_seq)
         return cls({step for step, _ in found}, earliest, is_partial)
 

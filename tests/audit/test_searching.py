@@ -74,12 +74,13 @@ def test_paging_misses_and_repeats_nothing_even_when_times_are_equal(shop, monke
 
 def test_every_type_that_is_searched_comes_from_an_index_that_reads_never_touch(shop):
     shop.pay(1)
-    assert sorted(type for kind in KINDS.values() for type in kind.types) == sorted(AUDITED)
+    assert sorted(type for kind in KINDS.values() for type in kind.types) == sorted([*AUDITED, "call.intended"])
     for type in AUDITED:
-        plan = Search(person="fay")._in_journals(type).order_by("-at").explain()
+        plan = Search(person="fay")._in_journals(type)[0].order_by("-at").explain()
         assert ("audited_by_time" in plan, "CORRELATED" in plan) == (True, False), plan
+    assert "intents_by_time" in Search()._in_journals("call.intended")[0].order_by("-at").explain()
     for others in ({"run_id": "a"}, {"args_hash__in": ["a", "b"], "at__gt": clock.now()}):
-        assert "audited_by_time" not in Event.objects.filter(type="call.intended", **others).explain()
+        assert "_by_time" not in Event.objects.filter(type="call.intended", **others).explain()
     assert not Event.objects.filter(tool="get_order", type__in=AUDITED).exists()
 
 

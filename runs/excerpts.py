@@ -8,15 +8,24 @@ from typing import Any
 from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.masking import Mask
-from runs.pages.outline import Outline
+from runs.outline import Outline
 from runs.states import StepKind, StepState
 from runs.steps import Step
 
 _SLACK = 200
+BLANK = Step(0, StepKind.SLEEP, 0, StepState.DONE)
 
 
-class Excerpt(History):
-    """A history that is right about the chosen steps and the budget. Blanks keep the places of the other steps."""
+class Sparse(History):
+    """A fold over only some steps' events. `BLANK` keeps the places of the other steps."""
+
+    def apply(self, record: Record) -> None:
+        self.steps += [BLANK] * ((record.step or 0) - 1 - len(self.steps))
+        super().apply(record)
+
+
+class Excerpt(Sparse):
+    """A history that is right about the chosen steps and the budget."""
 
     def __init__(self, outline: Outline, mask: Mask, numbers: Iterable[int | None], near: int = 0) -> None:
         """`near` is an event that comes little later than the first of those steps began, if one is known."""
@@ -28,19 +37,19 @@ class Excerpt(History):
         if near > _SLACK and not (turns or chosen) <= {record.step for record in found if _begins_its_step(record)}:
             found = journal.select(**where)
         self.records = list(map(mask.record, found))
-        self._blank = Step(0, StepKind.SLEEP, 0, StepState.DONE)
         # Without their step, since a resumption may name one that is not chosen.
         framing = journal.select(seq__in=[1, *outline.of_types([Type.RESUMED, Type.CANCELLED])])
         by_seq = {record.seq: replace(mask.record(record), step=None) for record in framing}
         by_seq |= {record.seq: record for record in self.records}
         super().__init__(by_seq[seq] for seq in sorted(by_seq))
 
-    def apply(self, record: Record) -> None:
-        self.steps += [self._blank] * ((record.step or 0) - 1 - len(self.steps))
-        super().apply(record)
-
     def chosen(self, numbers: Iterable[int | None]) -> list[Step]:
         return [self.steps[number - 1] for number in sorted({number for number in numbers if number})]
+
+
+def read_steps(outline: Outline, mask: Mask, after: int, count: int) -> list[Step]:
+    numbers = range(after + 1, min(after + count, outline.run.steps) + 1)
+    return Excerpt(outline, mask, numbers).chosen(numbers) if numbers else []
 
 
 def _begins_its_step(record: Record) -> bool:
