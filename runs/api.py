@@ -136,8 +136,8 @@ def get_state(request: HttpRequest, id: str, number: int) -> Any:
 
 
 def require_json(values: dict[str, Any]) -> None:
-    for place, text in not_json(values):
-        raise Invalid(f"{place}: {text}.", {place: text})
+    if problems := dict(not_json(values)):
+        raise Invalid.at(problems)
 
 
 def shown_run(run: Run) -> dict[str, Any]:

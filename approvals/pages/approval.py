@@ -50,10 +50,10 @@ def _answer(request: HttpRequest, approval: Approval) -> HttpResponse:
             comments.comment(actor, approval.id, posted.get("comment", ""))
             return redirect(f"{approval.get_absolute_url()}#trail")
         typed = posted.get("result", "").strip() if word == Choice.HAPPENED else ""
-        choice, text = posted.get("choice", ""), posted.get("answer", "").replace("\r\n", "\n")
+        choice, text = posted.get("choice", ""), posted.get("answer", "")
         answer = Answer(
             word,
-            posted.get("reason", "").replace("\r\n", "\n"),
+            posted.get("reason", ""),
             result=typed_value("The result", typed) if typed else None,
             answer=(int(choice[:4]) if choice.isdecimal() else text) if word == Choice.ANSWER else None,
             warnings=receipts.read(request, approval.id),

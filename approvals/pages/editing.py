@@ -45,7 +45,7 @@ def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResp
     is_raw = "raw" in posted or "raw" in request.GET
     form = EditForm(dossier.shown, args, mask, posted if request.method == "POST" and not is_raw else None)
     if request.method == "POST":
-        reason, problem = posted.get("reason", "").replace("\r\n", "\n"), None
+        reason, problem = posted.get("reason", ""), None
         try:
             if not form.is_reshaping:
                 made = drafts.propose(actor, approval, raw_args(posted.get("raw", "")) if is_raw else form.args, reason)

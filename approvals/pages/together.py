@@ -22,7 +22,7 @@ def together(request: HttpRequest) -> HttpResponse:
     found = {each.approval.id: each for each in dossiers(visible_approvals(actor).filter(id__in=filter(is_id, ids)))}
     if "confirmed" in posted:
         shown = {each: receipts.read(request, each) for each in found}
-        results = bulk.decide_many(actor, ids, decision, posted.get("reason", "").replace("\r\n", "\n"), shown)
+        results = bulk.decide_many(actor, ids, decision, posted.get("reason", ""), shown)
         context = {"results": [(found.get(result.id), result) for result in results], "decision": decision}
         done = sum(result.refusal is None for result in results)
         return render(request, "approvals/bulk_results.html", {**context, "done": done})

@@ -380,11 +380,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
-            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="runs_due"),
+            index=models.Index(
+                condition=models.Q(("due_at__isnull", False)), fields=["outside", "state", "due_at"], name="runs_due"
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
-            index=models.Index(condition=models.Q(("awaits__gt", "")), fields=["awaits"], name="runs_awaiting"),
+            index=models.Index(
+                condition=models.Q(("awaits__gt", "")), fields=["reason", "awaits"], name="runs_awaiting"
+            ),
         ),
         migrations.AddIndex(
             model_name="run",

@@ -75,8 +75,8 @@ class Run(models.Model):
 
     class Meta:
         indexes = (
-            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="runs_due"),
-            models.Index(fields=["awaits"], condition=Q(awaits__gt=""), name="runs_awaiting"),
+            models.Index(fields=["outside", "state", "due_at"], condition=Q(due_at__isnull=False), name="runs_due"),
+            models.Index(fields=["reason", "awaits"], condition=Q(awaits__gt=""), name="runs_awaiting"),
             models.Index(fields=["state", "id"], name="runs_by_state"),
             models.Index(fields=["agent", "id"], name="runs_by_agent"),
             models.Index(fields=["parent", "id"], condition=Q(parent__isnull=False), name="runs_by_parent"),

@@ -37,4 +37,4 @@ def _resumption(posted: QueryDict) -> operating.Resumption:
     if result := posted.get("result", "").strip():
         step = posted.get("step", "")
         supplied = operating.Supplied(typed_value("The result", result), int(step[:9]) if step.isdecimal() else None)
-    return operating.Resumption(budget, posted.get("note", "").replace("\r\n", "\n"), supplied)
+    return operating.Resumption(budget, posted.get("note", ""), supplied)
