@@ -9,7 +9,7 @@ from approvals.models import Approval, ApprovalState, Decision, Kind
 from approvals.policies.rules import Match, OnTimeout
 from approvals.policies.sentences import sentence
 from people.models import User
-from people.roles import Actor, Role
+from people.roles import Actor, Role, effective
 
 ROLES = {Kind.ACTION: Role.APPROVER, Kind.OUTCOME: Role.OPERATOR, Kind.QUESTION: Role.APPROVER}
 
@@ -88,11 +88,13 @@ def decidable_by(actor: Actor) -> Q:
 
 def deciders(approval: Approval) -> list[str]:
     """The names of everyone who may decide it just now."""
-    users = User.objects.filter(is_active=True).prefetch_related("groups").order_by("username")
+    users = User.objects.filter(is_active=True).order_by("username")
     if approval.groups:
         users = users.filter(groups__name__in=approval.group_list).distinct()
     role, groups = ROLES[Kind(approval.kind)], approval.group_list
-    return [user.username for user in users if not _objection(user.as_actor(), role, groups, approval.barred)]
+    found = users.values_list("username", "roles", "id")  # Each is in one of the groups, and it does not matter which.
+    actors = [Actor(name, effective(roles), frozenset(groups), id) for name, roles, id in found]
+    return [actor.name for actor in actors if not _objection(actor, role, groups, approval.barred)]
 
 
 def _objection(actor: Actor, role: Role, groups: list[str], barred: str) -> str | None:

@@ -27,6 +27,7 @@ _AT_ONCE = 100
 SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
 """Who seals and erases when their time has come. The space keeps any user from taking the name."""
 
+_LATEST = Prepared(lambda type: AdminEvent.objects.filter(type=type).order_by("-seq")[:1])
 _AUTHORITY = Prepared(lambda: Installation.objects.values_list("authority"))
 
 
@@ -76,7 +77,7 @@ def details(event: AdminEvent) -> dict[str, Any]:
 
 def latest(type: str) -> dict[str, Any]:
     """The details of the newest event of a type, or none. A setting that lives in the chain is read so."""
-    event = AdminEvent.objects.filter(type=type).order_by("-seq").first()
+    event = _LATEST.first(type)
     return details(event) if event else {}
 
 

@@ -4,12 +4,17 @@ import hashlib
 from typing import Any
 
 from django.contrib.sessions.backends import db
+from django.contrib.sessions.models import Session
 from django.utils import timezone
+
+from people.prepared import Prepared
+
+_LIVE = Prepared(lambda key, now: Session.objects.filter(session_key=key, expire_date__gt=now))
 
 
 class SessionStore(db.SessionStore):
     def _get_session_from_db(self) -> Any:
-        row = self._rows(self.session_key).filter(expire_date__gt=timezone.now()).first()
+        row = _LIVE.first(_digest(self.session_key or ""), timezone.now())
         if row is None:
             self._session_key = None  # So that a key of the browser's choosing is never adopted.
         return row

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Count, F, Q
 
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 
 LEAST_EVIDENCE = 10
 QUICK_SECONDS = 30
+_UNDECIDED = (ApprovalState.PENDING, ApprovalState.EXPIRED, ApprovalState.WITHDRAWN)
 
 
 class Ending(StrEnum):
@@ -48,7 +49,7 @@ class Health:
         return self._within(0.9)
 
     def share(self, ending: Ending) -> float | None:
-        return self.endings[ending] / self.endings.total() if self.endings else None
+        return self.endings[ending] / self.endings.total() if self.endings.total() else None
 
     @property
     def symptom(self) -> Symptom | None:
@@ -61,17 +62,16 @@ class Health:
             return Symptom.UNANSWERED
         return Symptom.OPPOSED if objected >= ended / 2 else None
 
-    def add(self, state: str, edited: bool, seconds: float) -> None:
-        self.asked += 1
+    def add(self, state: str, edited: bool, count: int) -> None:
+        self.asked += count
         if state == ApprovalState.PENDING:
-            self.waiting += 1
+            self.waiting += count
         elif state == ApprovalState.EXPIRED:
-            self.endings[Ending.EXPIRED] += 1
+            self.endings[Ending.EXPIRED] += count
         elif state != ApprovalState.WITHDRAWN:
             # One that is superseded without an edit was approved, and then the facts changed.
             agreed = Ending.EDITED if edited else Ending.APPROVED
-            self.endings[Ending.REJECTED if state == ApprovalState.REJECTED else agreed] += 1
-            self.seconds.append(seconds)
+            self.endings[Ending.REJECTED if state == ApprovalState.REJECTED else agreed] += count
 
     def _within(self, share: float) -> float | None:
         self.seconds.sort()
@@ -80,13 +80,16 @@ class Health:
 
 def measure(since: datetime, asking: Iterable[str]) -> tuple[Health, list[Health]]:
     """All together, and each policy with the busiest first. Those in `asking` are listed even if they never asked."""
-    edits = Decision.objects.filter(approval=OuterRef("id"), choice=Choice.EDIT)
-    approvals = Approval.objects.filter(kind=Kind.ACTION, created_at__gte=since).annotate(edited=Exists(edits))
+    approvals = Approval.objects.filter(kind=Kind.ACTION, created_at__gte=since)
+    edits = Q(id__in=Decision.objects.filter(choice=Choice.EDIT).values("approval"))
     overall, policies = Health(""), {name: Health(name) for name in asking}
-    rows = approvals.values_list("policy", "state", "edited", "created_at", "closed_at")
-    for name, state, edited, opened, closed in rows.iterator(5000):
-        if name not in policies:
-            policies[name] = Health(name)
-        for health in (overall, policies[name]):
-            health.add(state, edited, ((closed or opened) - opened).total_seconds())
+    counted = approvals.values_list("policy", "state").annotate(all=Count("id"), edited=Count("id", filter=edits))
+    for name, state, count, edited in counted:
+        for health in (overall, policies.setdefault(name, Health(name))):
+            health.add(state, False, count - edited)
+            health.add(state, True, edited)
+    decided = approvals.filter(policy__in=list(policies)).exclude(state__in=_UNDECIDED)
+    for name, took in decided.values_list("policy", F("closed_at") - F("created_at")):
+        policies[name].seconds.append(took.total_seconds())
+    overall.seconds = [seconds for each in policies.values() for seconds in each.seconds]
     return overall, sorted(policies.values(), key=lambda each: -each.asked)

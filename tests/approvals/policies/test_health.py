@@ -65,7 +65,8 @@ def test_each_policy_has_its_volume_times_and_shares(answered):
 def test_a_warning_needs_evidence(history, symptom):
     health = Health("p")
     for state, seconds in history:
-        health.add(state, False, seconds)
+        health.add(state, False, 1)
+        health.seconds += [seconds] * (state in ("approved", "rejected"))
     assert health.symptom == symptom
 
 
