@@ -27,7 +27,7 @@ def invite(consoles, approval, address):
         headers[role] = headers[name] | {"Authorization": f"Bearer {add_token(COMMAND_LINE, name)}"}
     ada = find_user("ada")
     edit = drafts.propose(ada.as_actor(), Approval.objects.get(id=approval), {"order": "1004", "amount": 400}, "Less.")
-    webhook, _ = destinations.add(COMMAND_LINE, Channel.WEBHOOK, f"{address}/healthz", events=["run.tampered"])
+    webhook, _ = destinations.add(COMMAND_LINE, Channel.WEBHOOK, f"{address}/healthz", events=["run.paused"])
     pending = Approval.objects.filter(state="pending").order_by("urgent_at")[:consoles]
     ids = {"draft": edit.id, "destination": webhook.id, "person": ada.pk, "group": find_group("finance").pk}
     ids |= {"reset": TO_RESET.path_for(find_user("user0")), "watched": list(pending.values_list("id", "run"))}

@@ -1,7 +1,9 @@
 """The charts: which figures each has, and how they are laid out over a period."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
 from django.utils.safestring import SafeString
 
@@ -11,9 +13,10 @@ from console.dashboard.scope import Scope, Where
 from console.dashboard.series import Figure, Series, figures_of
 from runs.figures.periods import Span
 from runs.figures.reading import Figures
+from runs.figures.sums import FinalSums
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     title: str
     drawn: tuple[Series, ...]
@@ -57,29 +60,46 @@ class Chart:
     wide: bool = False
 
 
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    figures: list[Figure]
+    column: Column
+
+
 def charts(plans: tuple[Plan, ...], figures: Figures, scope: Scope) -> list[Chart]:
-    spans = [(start, scope.during(start)) for start in figures.by_time]
-    return [_chart(plan, figures, scope, spans) for plan in plans]
+    every, last = -(-len(figures.by_time) // 4), len(figures.by_time) - 1
+    spans = [
+        _span(plans, sums, scope, start, (last - index) % every == every // 2)
+        for index, (start, sums) in enumerate(figures.by_time.items())
+    ]
+    return [_chart(plan, figures, scope, parts) for plan, *parts in zip(plans, *spans, strict=True)]
 
 
-def _chart(plan: Plan, figures: Figures, scope: Scope, spans: list[tuple[datetime, Scope]]) -> Chart:
-    totals, span, rows, columns = figures_of(plan.drawn, figures.total, scope), figures.period.span, [], []
-    every = -(-len(spans) // 4)
-    for index, (start, during) in enumerate(spans):
-        name, found = _name(start, span), figures_of(plan.drawn, figures.by_time[start], during)
-        shown = [each for each in found if each.has_runs]
-        rows += [(name, found)] if shown else []
-        tick = f"{start:%H:%M}" if span is Span.HOUR else f"{start.day} {start:%b}"
-        columns.append(
-            Column(
-                tick if (len(spans) - 1 - index) % every == every // 2 else "",
-                f"{name}: {', '.join(f'{each.label} {each.text}' for each in shown)}",
-                during.address(plan.where or found[0].where) if shown else "",
-                [(each.tone, each.value or 0) for each in shown],
-            )
-        )
+def _chart(plan: Plan, figures: Figures, scope: Scope, parts: Sequence[_Part]) -> Chart:
+    totals = figures_of(plan.drawn, figures.total, scope)
     beside = [each for each in figures_of(plan.beside, figures.total, scope) if each.value]
-    return Chart(plan.title, totals + beside, rows, draw(columns, totals[0].unit, stacked=plan.stacked), plan.wide)
+    rows = [(part.name, part.figures) for part in parts if part.column.bars]
+    picture = draw([part.column for part in parts], totals[0].unit, stacked=plan.stacked)
+    return Chart(plan.title, totals + beside, rows, picture, plan.wide)
+
+
+@lru_cache(maxsize=512)
+def _span(plans: tuple[Plan, ...], sums: FinalSums, scope: Scope, start: datetime, is_ticked: bool) -> list[_Part]:
+    """Its part of each chart. Kept by all that it follows from, so a visit works out only the span under way."""
+    span, during, parts = scope.period.span, scope.during(start), []
+    name, tick = _name(start, span), f"{start:%H:%M}" if span is Span.HOUR else f"{start.day} {start:%b}"
+    for plan in plans:
+        found = figures_of(plan.drawn, sums, during)
+        shown = [each for each in found if each.has_runs]
+        column = Column(
+            tick if is_ticked else "",
+            f"{name}: {', '.join(f'{each.label} {each.text}' for each in shown)}",
+            during.address(plan.where or found[0].where) if shown else "",
+            [(each.tone, each.value or 0) for each in shown],
+        )
+        parts.append(_Part(name, found, column))
+    return parts
 
 
 def _name(start: datetime, span: Span) -> str:

@@ -2,15 +2,18 @@
 
 from django.db.models import QuerySet
 
+from people.prepared import Prepared
 from people.roles import Actor
 from runs import clock
 from runs.access import visible_runs
 from runs.behaviours import due
 from runs.models import AgentVersion, Circuit, Hold, PublishedAgent, Run, Worker
 
+_AGENTS = Prepared(lambda: PublishedAgent.objects.order_by("name"))
+
 
 def agents_for(actor: Actor) -> list[PublishedAgent]:
-    return [agent for agent in PublishedAgent.objects.order_by("name") if actor.reaches(agent.name)]
+    return [agent for agent in _AGENTS.all() if actor.reaches(agent.name)]
 
 
 def live_workers(actor: Actor) -> list[Worker]:

@@ -24,6 +24,9 @@ class Scope:
     list_address: str
     where: Where
 
+    def __hash__(self) -> int:
+        return hash(tuple(self.where.values()))
+
     @classmethod
     def of(cls, request: HttpRequest, **where: str) -> "Scope":
         actor = actor_of(request)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from html import escape
 
-from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from console.dashboard.scope import Scope, Where
@@ -30,12 +31,12 @@ class Figure:
     def has_runs(self) -> bool:
         return self.value is not None if self.unit is DURATION else bool(self.value)
 
-    @property
+    @cached_property
     def link(self) -> SafeString:
         """Its text, leading to its runs if it has any."""
         if self.has_runs:
-            return format_html('<a href="{}">{}</a>', self.address, self.text)
-        return format_html('<span class="quiet">{}</span>', self.text)
+            return SafeString(f'<a href="{escape(self.address)}">{escape(self.text)}</a>')
+        return SafeString(f'<span class="quiet">{escape(self.text)}</span>')
 
     @property
     def address(self) -> str:

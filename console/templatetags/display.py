@@ -44,6 +44,12 @@ def label(name: Any) -> str:
     return words[0].upper() + words[1:]
 
 
+def _key(key: Any) -> str:
+    """A key that is no name, such as a path, is data and stays as it is."""
+    spelled = codec.as_text(key)
+    return label(spelled) if spelled.isidentifier() or not spelled.strip() else spelled
+
+
 @register.filter
 def fields(value: Any) -> SafeString:
     """Any value as labelled fields, nested ones included. Nothing is left out."""
@@ -61,7 +67,7 @@ def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], Safe
     """Markup, in which all that is not ours has been through `text`. `format_html` would cost a timeline its speed."""
     if isinstance(value, dict) and value:
         rows = (
-            f"<div><dt>{text(label(codec.as_text(key)))}</dt><dd>{_fields(item, (*path, key), notes)}</dd></div>"
+            f"<div><dt>{text(_key(key))}</dt><dd>{_fields(item, (*path, key), notes)}</dd></div>"
             for key, item in value.items()
         )
         return f'<dl class="fields">{"".join(rows)}</dl>'
@@ -100,7 +106,7 @@ def start_of(value: Any, length: int) -> str:
     if isinstance(value, dict):
         named = islice(value.items(), length // 4)
         value = " · ".join(
-            f"{label(name)}: {', '.join(islice(leaves([item]), length)) or codec.as_text(item)}" for name, item in named
+            f"{_key(name)}: {', '.join(islice(leaves([item]), length)) or codec.as_text(item)}" for name, item in named
         )
     words = " ".join(codec.as_text(value)[:1000].split())
     return words if len(words) <= length else f"{words[: length - 1]}…"

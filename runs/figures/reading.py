@@ -16,11 +16,14 @@ from runs.figures.periods import Period, Span
 from runs.figures.sums import FinalSums, Sums
 from runs.models.figures import Tally
 
+_summed = lru_cache(maxsize=512)(FinalSums)
+"""Kept by what is stored, so it is never stale. Only the latest span changes from one visit to the next."""
+
 
 @dataclass(frozen=True)
 class Figures:
     period: Period
-    by_time: dict[datetime, Sums]
+    by_time: dict[datetime, FinalSums]
     """Every span of the period, in order."""
     by_agent: dict[str, Sums]
     total: Sums
@@ -48,17 +51,8 @@ def figures(actor: Actor, period: Period, *, agent: str = "", tool: str = "") ->
     total = Sums()
     for sums in by_agent.values():
         total.add(sums)
-    spans: dict[datetime, Sums] = {start: _summed(tuple(texts)) for start, texts in by_time.items()}
+    spans = {start: _summed(tuple(texts)) for start, texts in by_time.items()}
     return Figures(period, spans, defaultdict(Sums, sorted(by_agent.items())), total)
-
-
-@lru_cache(maxsize=256)
-def _summed(texts: tuple[str, ...]) -> FinalSums:
-    """Kept by what is stored, so it is never stale. Only the latest span changes from one visit to the next."""
-    sums = FinalSums()
-    for text in texts:
-        sums.add(json.loads(text))
-    return sums
 
 
 def by_tool(actor: Actor, period: Period, *, agent: str = "") -> dict[str, Sums]:

@@ -1,7 +1,8 @@
 """Counts that can be added together, and distributions that can be too."""
 
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -81,10 +82,15 @@ class Sums(dict[str, int]):
 
 
 class FinalSums(Sums):
-    """Sums to which nothing is added once they are read, so that their percentiles are worked out once."""
+    """The total of some stored sums. Nothing is added to it, so what follows from it can be worked out once."""
 
-    def __init__(self) -> None:
-        self._percentiles = cache(super().percentiles)
+    def __init__(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.add(json.loads(text))
+        self._hash, self._percentiles = hash(frozenset(self.items())), cache(super().percentiles)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return self._hash
 
     def percentiles(self, spread: Spread) -> tuple[Percentile, Percentile] | None:
         return self._percentiles(spread)
