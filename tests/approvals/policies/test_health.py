@@ -66,7 +66,7 @@ def test_a_warning_needs_evidence(history, symptom):
     health = Health("p")
     for state, seconds in history:
         health.add(state, False, 1)
-        health.seconds += [seconds] * (state in ("approved", "rejected"))
+        health.seconds += [seconds] * (state not in ("pending", "expired", "withdrawn"))
     assert health.symptom == symptom
 
 
