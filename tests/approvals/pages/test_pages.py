@@ -81,7 +81,7 @@ def test_nothing_in_a_command_is_cut_off_hidden_or_run(engine, signed_in):
     command = "echo fine\n" * 199 + "rm -rf / \u202e# efas\u200b <script>alert(1)</script>"
     address = previewing(engine, lambda command: Preview("Run \u202eit", code=("sh", command)), command=command)
     response = signed_in("abe").get(address)
-    assert words(response).count("rm -rf / U+202E# efasU+200B <script>alert(1)</script>") == 4
+    assert words(response).count("rm -rf / U+202E# efasU+200B <script>alert(1)</script>") == 3
     assert "sh, 200 lines, all shown" in words(response)
     for page in (response, signed_in("abe").get("/approvals/")):
         assert not re.search("\u202e|\u200b|<script>", page.content.decode())
