@@ -47,7 +47,7 @@ def check(block):
             case ["curl", *arguments]:
                 _request(arguments)
             case ["pip", "install", *wanted]:
-                _extras(wanted)
+                _extras(wanted, (ROOT / block.page).parent)
         for word in words:
             if re.fullmatch(r"benchmarks(\.\w+)+", word):
                 path = ROOT / word.replace(".", "/")
@@ -80,7 +80,9 @@ def _request(arguments):
         Schema(schema | {"components": product.openapi()["components"]}).validate(body)
 
 
-def _extras(wanted):
+def _extras(wanted, beside):
+    """A path starts at the top of the checkout, unless it climbs out of the page's folder."""
     for folder, extras in re.findall(r"(?:^| )(\.[\w./]*)\[([^]]+)]", " ".join(wanted)):
-        project = tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
+        start = beside if folder.startswith("..") else ROOT
+        project = tomllib.loads((start / folder / "pyproject.toml").read_text())["project"]
         assert set(extras.split(",")) <= project["optional-dependencies"].keys()
