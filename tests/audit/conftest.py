@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from django.core.management import call_command
 
-from console import command
+from console import database
 from tests.support.shop import Shop
 
 POLICIES = """
@@ -17,7 +17,7 @@ policies:
 @pytest.fixture
 def sayso(db, capsysbinary, monkeypatch):
     """Runs a command in this process, on the test's own database."""
-    monkeypatch.setattr(command, "open_database", lambda: None)
+    monkeypatch.setattr(database, "open_database", lambda: None)
 
     def run(*arguments):
         capsysbinary.readouterr()
