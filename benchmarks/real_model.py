@@ -54,8 +54,9 @@ def trials(words):
 
 def agent_for(url, name, *, settings=None, key=None, path="", max_tokens=64, **options):
     provider = OpenAIProvider(base_url=url.rstrip("/") + path, api_key=key or os.environ.get("OPENAI_API_KEY", "none"))
-    model = OpenAIChatModel(name, provider=provider, settings={"temperature": 0, "seed": 1} | (settings or {}))
-    limits = {"budget": Budget(steps=5), "retry": Retry(attempts=2, delay=0), "max_tokens": max_tokens}
+    steady = {"temperature": 0, "seed": 1, "parallel_tool_calls": False}
+    model = OpenAIChatModel(name, provider=provider, settings=steady | (settings or {}))
+    limits = {"budget": Budget(steps=3), "retry": Retry(attempts=2, delay=0), "max_tokens": max_tokens}
     return Agent("trial", model=model, instructions="You help a shop's customers.", **limits, **options)
 
 
