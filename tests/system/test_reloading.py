@@ -54,8 +54,8 @@ def test_edits_are_picked_up_and_no_work_is_lost(embedded, bank):
     agents.write_text(good)
     said(server, "Finishing the calls under way")
     in_flight.set()
-    assert ada.await_output(writing) == ["note B done", "note C done"]
     wait_for(lambda: has_ended(old), "the old process to end")
+    assert ada.await_output(writing) == ["note B done", "note C done"]
     assert ada.await_output(ada.start("rate", "")) == 2
 
     in_flight = bank.stall("pay A")
