@@ -101,7 +101,8 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
         event = Entry(Type.REPLIED, data | {"flags": [Flag.DEGRADED] * is_fallback}, step.number)
     else:
         wait = backoff.delay(agent.retry, step.tries + 1, backoff.retry_after(error) if error else None)
-        data |= {"fault": fault, "error": attempts.describe(error) if error else ""}
+        where = f" (at {model.address})" if model.address else ""
+        data |= {"fault": fault, "error": attempts.describe(error) + where if error else ""}
         event = Entry(Type.MODEL_FAILED, data | {"retry_at": clock.after(wait * (fault in UNAVAILABLE))}, step.number)
     event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(reply))
     noted = lease.breakers.noting(_circuit(model), agent.breaker, healthy=fault not in UNAVAILABLE)

@@ -13,6 +13,7 @@ class Fault(StrEnum):
     BAD_KEY = "bad_key"
     NO_QUOTA = "no_quota"
     TOO_LONG = "too_long"
+    NOT_FOUND = "not_found"
     REFUSED = "refused"
 
 
@@ -23,12 +24,19 @@ BAD_REPLY = (Fault.EMPTY, Fault.CUT_OFF)
 
 EXPLANATIONS = {
     Fault.RATE_LIMIT: "The model's provider is limiting the rate of requests.",
-    Fault.OUTAGE: "The model's provider is not answering properly.",
+    Fault.OUTAGE: "The model's provider is not answering properly. Check its address, and that it is running.",
     Fault.EMPTY: "The model's reply was empty.",
     Fault.CUT_OFF: "The model's reply was cut off at its length limit. The agent's max_tokens raises that.",
     Fault.BAD_KEY: "The provider refused the API key. Give the worker a valid one.",
     Fault.NO_QUOTA: "The provider says that the account has no quota or credit left.",
-    Fault.TOO_LONG: "The conversation is too long for the model's context. Give the agent a model with a larger one.",
+    Fault.TOO_LONG: (
+        "The conversation is too long for the model's context. "
+        "Set the agent's window below that size, or give it a model with a larger one."
+    ),
+    Fault.NOT_FOUND: (
+        "The provider has no such model, or its address is wrong. "
+        "Check the model's name and the base URL, which usually ends in /v1."
+    ),
     Fault.REFUSED: "The provider refused the request.",
 }
 
@@ -36,11 +44,14 @@ EXPLANATIONS = {
 def fault_of(error: BaseException) -> Fault:
     from pydantic_ai import exceptions as library
 
+    if "exceed_context_size_error" in str(getattr(error, "body", "")):  # llama.cpp's name, which the library lacks.
+        return Fault.TOO_LONG
     kinds: list[tuple[type[BaseException], Fault]] = [
         (library.ModelQuotaExceededError, Fault.NO_QUOTA),
         (library.ModelRateLimitError, Fault.RATE_LIMIT),
         (library.ModelAuthenticationError, Fault.BAD_KEY),
         (library.ModelContextWindowExceededError, Fault.TOO_LONG),
+        (library.ModelNotFoundError, Fault.NOT_FOUND),
         (library.ModelRequestRejectedError, Fault.REFUSED),
         (library.ModelEmptyResponseError, Fault.EMPTY),
         (library.OutputTokenLimitExceeded, Fault.CUT_OFF),

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 from runs.loop.transcript import Message, Replied, Said
 from sayso import Agent, codec
@@ -32,6 +33,12 @@ class Reply:
 class Model:
     name: str
     client: Any
+
+    @property
+    def address(self) -> str:
+        """Where its requests go, without any password or query. Empty if that is not known."""
+        url = urlsplit(str(getattr(self.client, "base_url", None) or ""))
+        return url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl()
 
     async def request(self, agent: Agent, messages: Iterable[Message], max_tokens: int) -> Reply:
         from pydantic_ai.direct import model_request
@@ -81,6 +88,10 @@ def connect(agent: Agent, model: Any) -> Model:
         raise DefinitionError(f"Agent {agent.name!r} uses {model}, whose provider is not installed. {fix}") from None
     except Exception as error:  # Each provider's SDK has its own exception for a missing key.
         problem = str(error).split(" or pass it via")[0].splitlines()[0].rstrip(".")
+        if problem.startswith("Unknown model"):
+            problem = f"Name its provider first. For an OpenAI-compatible server that is 'openai-chat:{model}'"
+        elif "OPENAI_API_KEY" in problem:
+            problem += ". For a server other than OpenAI's, also set OPENAI_BASE_URL"
         raise DefinitionError(f"Agent {agent.name!r} cannot use the model {model!r}. {problem}.") from None
     if hasattr(sdk := getattr(client, "client", None), "max_retries"):
         sdk.max_retries = 0  # type: ignore[union-attr]  # Every attempt belongs in the journal.
