@@ -1,4 +1,4 @@
-"""python -m benchmarks.scale [PART...] [--minutes 30]"""
+"""python -m benchmarks.scale [PART...] [--small] [--minutes 30]"""
 
 import argparse
 import sys
@@ -12,6 +12,7 @@ parser = argparse.ArgumentParser(
     description="Each part at full size and at a tenth. Exits 1 if a property fails that does not depend on speed."
 )
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(USUAL)} or soak (default: all but soak)")
+parser.add_argument("--small", action="store_true", help="only at a tenth of the size")
 parser.add_argument("--minutes", type=float, default=30, help="the length of the soak (default: 30)")
 options = parser.parse_args()
 for part in set(options.parts) - {*USUAL, "soak"}:
@@ -23,5 +24,5 @@ sys.stdout.reconfigure(line_buffering=True)
 report = Report()
 for part in options.parts or USUAL:
     print(f"## {part}\n")
-    import_module(f"benchmarks.scale.{part}").measure(report, *[options.minutes] * (part == "soak"))
+    import_module(f"benchmarks.scale.{part}").measure(report, options)
 sys.exit(bool(report.failures))

@@ -54,12 +54,13 @@ def flood(report, stand, name, size):
     return figures | {"most runs of the flood that began meanwhile": max(overtakers)}
 
 
-def measure(report):
+def measure(report, options):
+    sizes = SIZES[:-1] if options.small else SIZES
     figures = {}
     for name in FLOODS:
         with rig(report) as stand:
             stand.launch("web", "worker", concurrency=THREADS)
-            for size in SIZES:
+            for size in sizes:
                 stand.await_rest()
                 figures[f"{size:,}, {name}"] = flood(report, stand, name, size)
     report.columns("wait behind a flood of runs, median / longest", figures)

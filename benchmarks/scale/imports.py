@@ -30,7 +30,7 @@ def python(*arguments):
     return (time.perf_counter() - began) * 1000, (_used_by_children() - used) * 1000, done.stderr
 
 
-def measure(report):
+def measure(report, options):
     rows = []
     for name, arguments in COMMANDS.items():
         *_, listing = python("-X", "importtime", *arguments)

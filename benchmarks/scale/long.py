@@ -59,13 +59,14 @@ def model_figures(report, stand, steps):
     }
 
 
-def measure(report):
+def measure(report, options):
+    sizes = SIZES[:-1] if options.small else SIZES
     with rig(report) as stand:
         stand.launch("web", "worker")
         for agent in ("clerk", "talker"):  # The first run of a process pays for its imports.
             stand.ada.await_output(stand.ada.start(agent, {"tag": "first", "reads": 10}))
         figures = {
             f"{steps:,} steps": workflow_figures(report, stand, steps) | model_figures(report, stand, steps)
-            for steps in SIZES
+            for steps in sizes
         }
     report.columns("time (and the worker's processor time)", figures)

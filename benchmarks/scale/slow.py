@@ -41,8 +41,9 @@ def slow_calls(report, stand, worker, size):
     return {"inside the model at once": inside, **{f"peak of {name}": f"{most:.0f}" for name, most in peak.items()}}
 
 
-def measure(report):
+def measure(report, options):
+    sizes = SIZES[:-1] if options.small else SIZES
     with rig(report) as stand:
         _, worker = stand.launch("web", "worker", concurrency=max(SIZES))
-        figures = {f"{size} runs": slow_calls(report, stand, worker, size) for size in SIZES}
+        figures = {f"{size} runs": slow_calls(report, stand, worker, size) for size in sizes}
     report.columns(f"one worker, `--concurrency {max(SIZES)}`", figures)

@@ -75,7 +75,8 @@ def sixths(samples):
     return [median(samples[part * len(samples) // 6 : (part + 1) * len(samples) // 6]) for part in range(6)]
 
 
-def measure(report, minutes):
+def measure(report, options):
+    minutes = options.minutes / 10 if options.small else options.minutes
     with rig(report) as stand, ThreadPoolExecutor(USERS + 1) as pool:
         stand.site.sayso("webhook", "add", f"{stand.model.url}/webhook")
         processes = dict(zip(("worker", "web"), stand.launch("worker", "web"), strict=True))

@@ -63,7 +63,7 @@ def at_size(report, stand, size):
     stand.stop(worker)
     sweeps = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.scale.sweeps"], env=stand.site.env))
     # A small table is rightly read whole.
-    for each in {each.text: each for each in working + polled if size == SIZES[-1]}.values():
+    for each in {each.text: each for each in working + polled if size > SIZES[0]}.values():
         most = MOST_PAGES if each.text.startswith("SELECT") else MOST_PAGES_TO_WRITE
         report.require(each.pages <= most, f"With {size:,} waiting, this reads {each.pages:,.0f} pages: {each.text}")
     widest = max(each.pages for each in working if each.text.startswith("SELECT"))
@@ -82,16 +82,17 @@ def at_size(report, stand, size):
     }
 
 
-def measure(report):
+def measure(report, options):
+    sizes = SIZES[:-1] if options.small else SIZES
     with rig(report) as stand:
         statements.install(stand)
         stand.launch("web")
         alone, parent = originals(stand)
         figures, held = {}, {}
-        for size in SIZES:
+        for size in sizes:
             grow(stand, alone, parent, size)
             held[size], figures[f"{stand.value(PENDING):,}"] = at_size(report, stand, size)
     report.columns("runs waiting for approval", figures)
     for gauge, leeway in (("threads", 3), ("memory, MB", 5)):
-        grown = held[SIZES[-1]][gauge] - held[SIZES[0]][gauge]
+        grown = held[sizes[-1]][gauge] - held[sizes[0]][gauge]
         report.require(grown <= leeway, f"Waiting runs add {grown:.0f} to the worker's {gauge}.")

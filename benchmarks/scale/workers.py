@@ -8,8 +8,8 @@ WORKERS, THREADS, STEPS = (1, 2, 4), 32, 4
 BACKLOGS = ((38, 0.25), (384, 0.25), (384, 0.025))
 """Runs, and the seconds that each of their calls takes."""
 COSTED = {
-    "a read in a long run": (4, {"reads": 500}),
-    "a write in a long run": (4, {"writes": 500}),
+    "a read in a run of 300": (10, {"reads": 300}),
+    "a write in a run of 300": (10, {"writes": 300}),
     "a read in a run of 10": (200, {"reads": 10}),
     "a write in a run of 10": (200, {"writes": 10}),
 }
@@ -30,13 +30,14 @@ def steps_a_second(report, stand, workers, runs, seconds):
     return len(calls) / (max(call.at for call in calls) + seconds - min(call.at for call in calls))
 
 
-def step_cost(stand, worker, name):
+def step_cost(stand, worker, name, share):
     """With its share of all else: the run's start, claim, end and digest, and the routines meanwhile."""
 
     def gauges():
         return stand.postgres_seconds(), processor_seconds(worker.pid), *stand.database.execute(_WRITTEN).fetchone()
 
     (runs, plan), tag, before = COSTED[name], name.replace(" ", "-"), gauges()
+    runs = round(runs * share)
     stand.start_many(runs, "clerk", tag=tag, **plan)
     [(kind, each)] = plan.items()
     steps = len(stand.ledger.await_calls(f"{tag}-{kind}", runs * each))
@@ -45,14 +46,18 @@ def step_cost(stand, worker, name):
     return [name, f"{own * 1000:.2f} ms", f"{database * 1000:.2f} ms", f"{log / 1000:.1f} KB", f"{commits:.2f}"]
 
 
-def measure(report):
+def measure(report, options):
+    backlogs, share = (BACKLOGS[:1], 0.1) if options.small else (BACKLOGS, 1)
     with rig(report) as stand:
         _, *workers = stand.launch("web", "worker", concurrency=THREADS)
         stand.ada.await_output(stand.ada.start("clerk", {"tag": "first", "reads": 10, "writes": 10}))
-        costs, rates = [step_cost(stand, workers[0], name) for name in COSTED], {backlog: [] for backlog in BACKLOGS}
+        costs, rates = (
+            [step_cost(stand, workers[0], name, share) for name in COSTED],
+            {backlog: [] for backlog in backlogs},
+        )
         for count in WORKERS:
             workers += stand.launch(*["worker"] * (count - len(workers)), concurrency=THREADS)
-            for backlog in BACKLOGS:
+            for backlog in backlogs:
                 rates[backlog].append(steps_a_second(report, stand, workers, *backlog))
     rows = [
         [f"{runs} runs, {seconds * 1000:.0f} ms a call", *(f"{rate:,.0f} ({rate / each[0]:.1f}×)" for rate in each)]

@@ -15,7 +15,7 @@ from runs.loop import answers, spending, transcript
 from runs.loop.faults import BAD_REPLY, EXPLANATIONS, UNAVAILABLE, Fault, fault_of, flaw_in
 from runs.loop.providers import Model, Reply, connect
 from runs.loop.repetition import loop_in
-from runs.loop.window import Window
+from runs.loop.window import View, Window
 from runs.states import Flag, Pause, StepKind, StepState
 from runs.steps import Step
 from sayso import Agent
@@ -83,30 +83,42 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     cut_off = sum(failure.data["fault"] == Fault.CUT_OFF for failure in step.failures)
     max_tokens = spending.allowance(lease, agent, model, view.tokens, agent.max_tokens * 2**cut_off)
     notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
-    job = threads.Job(model.name, lambda: model.request(agent, view.messages, max_tokens), loop="models")
-    if not attempts.wait(job, agent.timeout, lambda: lease.interrupted):
-        job.abandon(cancel=True)
-        error: BaseException | None = TimeoutError(f"no answer in {time.monotonic() - began:.0f} seconds")
-    else:
-        error = job.error
-    reply: Reply | None = None if error else job.result
+    reply, error = _ask(lease, agent, model, view, max_tokens)
     fault = fault_of(error) if error else flaw_in(reply) if reply else None
     data: dict[str, Any] = {"model": model.name, "attempt": step.attempts + 1}
     if reply and not fault:
         for part in reply.parts:
             lease.hide(agent.tools.get(part.get("tool", "")), part.get("args"))
-        is_fallback = model is not models[0]
         data |= answers.judged(agent, reply.parts) | {"provider": reply.provider, "notes_read": notes}
         data |= {"left_out": view.left_out} if view.left_out else {}
-        event = Entry(Type.REPLIED, data | {"flags": [Flag.DEGRADED] * is_fallback}, step.number)
+        event = Entry(Type.REPLIED, data | {"flags": [] if model is models[0] else [Flag.DEGRADED]}, step.number)
     else:
-        wait = backoff.delay(agent.retry, step.tries + 1, backoff.retry_after(error) if error else None)
-        where = f" (at {model.address})" if model.address else ""
-        data |= {"fault": fault, "error": attempts.describe(error) + where if error else ""}
-        event = Entry(Type.MODEL_FAILED, data | {"retry_at": clock.after(wait * (fault in UNAVAILABLE))}, step.number)
+        event = Entry(Type.MODEL_FAILED, data | _failure(agent, model, step, fault, error), step.number)
     event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(reply))
     noted = lease.breakers.noting(_circuit(model), agent.breaker, healthy=fault not in UNAVAILABLE)
     lease.report(lambda: (Change() if lease.interrupted else noted) + event)
+
+
+def _ask(
+    lease: Lease, agent: Agent, model: Model, view: View, max_tokens: int
+) -> tuple[Reply | None, BaseException | None]:
+    """The model's reply, or else what went wrong."""
+    began = time.monotonic()
+    job = threads.Job(model.name, lambda: model.request(agent, view.messages, max_tokens), loop="models")
+    if not attempts.wait(job, agent.timeout, lambda: lease.interrupted):
+        job.abandon(cancel=True)
+        return None, TimeoutError(f"no answer in {time.monotonic() - began:.0f} seconds")
+    return job.result, job.error
+
+
+def _failure(
+    agent: Agent, model: Model, step: Step, fault: Fault | None, error: BaseException | None
+) -> dict[str, Any]:
+    """Only a model that is unavailable is given time to recover. A bad reply is asked for again at once."""
+    asked_for = backoff.retry_after(error) if error else None
+    wait = backoff.delay(agent.retry, step.tries + 1, asked_for) if fault in UNAVAILABLE else 0
+    where = f" (at {model.address})" if model.address else ""
+    return {"fault": fault, "error": attempts.describe(error) + where if error else "", "retry_at": clock.after(wait)}
 
 
 def _candidates(agent: Agent, models: list[Model], step: Step) -> list[Model]:

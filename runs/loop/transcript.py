@@ -49,6 +49,8 @@ class Told:
 
 
 Message = Said | Replied | Told
+# A fork stores messages under these names, and the API shows them.
+_KINDS: dict[str, Callable[..., Message]] = {"said": Said, "replied": Replied, "told": Told}
 
 
 def messages(history: History) -> Iterator[Message]:
@@ -64,13 +66,13 @@ def messages(history: History) -> Iterator[Message]:
 def earlier_messages(run: Run, history: History, read: Callable[[Run], History] = History.of) -> list[Message]:
     """What was said before this run began: in the runs that it continues, and before a fork's original."""
     histories = [read(each) for each in earlier_runs(run)]
-    kinds: dict[str, Callable[..., Message]] = {kind.__name__: kind for kind in (Said, Replied, Told)}
     copied = [dict(each) for each in [*histories, history][0].created.data.get("earlier", [])]
-    return [kinds[each.pop("kind")](**each) for each in copied] + [m for each in histories for m in messages(each)]
+    return [_KINDS[each.pop("kind")](**each) for each in copied] + [m for each in histories for m in messages(each)]
 
 
 def stored(message: Message) -> dict[str, Any]:
-    return {"kind": type(message).__name__, **vars(message)}
+    [kind] = [name for name, each in _KINDS.items() if each is type(message)]
+    return {"kind": kind, **vars(message)}
 
 
 def turn(history: History, reply: Step, *, with_results: bool = True) -> Iterator[Message]:
