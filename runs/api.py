@@ -13,7 +13,7 @@ from runs.access import find_run
 from runs.excerpts import read_steps
 from runs.journal import Journal
 from runs.listing import RunFilter
-from runs.loop.transcript import Replied, Said, Told, stored
+from runs.loop.transcript import stored
 from runs.masking import mask_of
 from runs.models import Run
 from runs.outline import Outline
@@ -29,7 +29,6 @@ router = Router(tags=["runs"])
 MAX_WAIT_SECONDS = 30
 WAIT_HEADER = "Sayso-Wait"
 """Asks `console.long_polls` to keep an answer back until the run has moved. It never reaches the caller."""
-_MESSAGE_KINDS = {Said: "said", Replied: "replied", Told: "told"}
 _KEY: Any = param_functions.Header("", alias="Idempotency-Key", max_length=255)
 WAIT: Any = param_functions.Query(0, ge=0, le=MAX_WAIT_SECONDS)
 
@@ -131,7 +130,7 @@ def get_state(request: HttpRequest, id: str, number: int) -> Any:
     """The run just before this step."""
     state = state_at(find_run(actor_of(request), id), number).shown_to(actor_of(request))
     budget = {each.name: {"used": each.used, "limit": each.limit} for each in state.budget}
-    messages = [{**stored(each), "kind": _MESSAGE_KINDS[type(each)]} for each in state.messages]
+    messages = [stored(each) for each in state.messages]
     return codec.plain({**vars(state), "budget": budget, "messages": messages})
 
 
