@@ -39,7 +39,14 @@ class Token(HttpBearer):
 
 
 class Api(NinjaAPI):
+    _document: OpenAPISchema | None = None
+
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        """Made once: it is slow to make, and anyone may ask for it."""
+        self._document = self._document or self._describe(**options)
+        return self._document
+
+    def _describe(self, **options: Any) -> OpenAPISchema:
         schema = super().get_openapi_schema(**options)
         schema["components"]["schemas"]["Problem"] = _PROBLEM
         content = {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
