@@ -72,7 +72,7 @@ def test_the_approver_sees_that_a_value_came_from_untrusted_text(engine, signed_
     client = signed_in("abe")
     page = client.get(engine.pending()[0].approval.get_absolute_url()).content.decode()
     address, anchor = re.search(r'href="([^"#]+)#([^"]+)">in untrusted text from fetch', page).groups()
-    assert "a match, not a proof" in page
+    assert "a match, not proof" in page
     assert re.search(
         rf'id="{anchor}">(?:(?!<li).)*<details open>.*?pre-approved',
         client.get(html.unescape(address)).content.decode(),
