@@ -299,6 +299,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="approval",
             index=models.Index(
+                condition=models.Q(("quorum__gt", 1)), fields=["state", "id"], name="approvals_of_several"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approval",
+            index=models.Index(
                 condition=models.Q(("state", "pending")), fields=["expires_at"], name="approvals_expiring"
             ),
         ),
@@ -339,6 +345,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="attachment",
             constraint=models.UniqueConstraint(fields=("approval", "number"), name="one_attachment_each"),
+        ),
+        migrations.AddIndex(
+            model_name="decision",
+            index=models.Index(condition=models.Q(("choice", "edit")), fields=["approval"], name="decisions_that_edit"),
         ),
         migrations.AddConstraint(
             model_name="decision",

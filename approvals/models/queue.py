@@ -66,6 +66,7 @@ class Approval(models.Model):
             models.Index(fields=["state", "urgent_at", "id", "kind", "groups", "barred"], name="approvals_queue"),
             models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="approvals_closed"),
             models.Index(fields=["args_hash"], name="approvals_by_args"),
+            models.Index(fields=["state", "id"], condition=Q(quorum__gt=1), name="approvals_of_several"),
             models.Index(fields=["expires_at"], condition=Q(state="pending"), name="approvals_expiring"),
             models.Index(fields=["escalates_at"], condition=Q(state="pending"), name="approvals_escalating"),
         )
@@ -107,6 +108,7 @@ class Decision(models.Model):
 
     class Meta:
         ordering = ("seq",)
+        indexes = (models.Index(fields=["approval"], condition=Q(choice="edit"), name="decisions_that_edit"),)
         constraints = (models.UniqueConstraint(fields=["approval", "user"], name="one_decision_each"),)
 
     def __str__(self) -> str:

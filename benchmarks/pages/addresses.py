@@ -29,13 +29,13 @@ PAGES = {
         /approvals/{approval}/edit/{draft}/ /approvals/{approval}/review/{draft}/
 
         /audit/ /audit/?kind=executions&tool=refund /audit/?person=nobody /audit/?person=console1 /audit/?person=user7
-        /audit/?person=ada /audit/?tool=nothing /audit/?agent=nobody /audit/?agent=renewals&until=60d /audit/evidence/
-        /audit/retention/ /audit/runs/{run}/ /audit/runs/{map}/ /audit/runs/{run}/{intent}/
+        /audit/?person=fin /audit/?tool=nothing /audit/?agent=nobody /audit/?agent=renewals&until=60d /audit/evidence/
+        /audit/retention/ /audit/runs/{run}/ /audit/runs/{run}/{intent}/
 
         /evaluation/ /evaluation/{evaluation}/ /evaluation/production/ /evaluation/recoveries/
-        /policies/ /policies/edit/ /policies/remove/?name=mail /policies/import/ /policies/export/ /policies/try/
+        /policies/ /policies/edit/ /policies/import/ /policies/export/ /policies/try/
         /policies/health/ /policies/versions/ /policies/versions/1/ /policies/versions/1/export/
-        /policies/versions/1/restore/ /notifications/ /notifications/mine/ /notifications/{destination}/
+        /notifications/ /notifications/mine/ /notifications/{destination}/
         /notifications/add/chat/ /notifications/add/mail/ /notifications/add/webhook/
         /people/ /people/add/ /people/{person}/ /people/groups/ /people/groups/{group}/ /people/tokens/
         /people/tokens/add/ /people/sign-in/ /accounts/ /accounts/logout/ /accounts/password/ /accounts/authenticator/
@@ -52,7 +52,12 @@ PAGES = {
     "stranger": "/accounts/login/ /accounts/inactive/ /accounts/password/forgotten/ {reset}",
 }
 # These decrypt or check thousands of events because that is what they are for. They are timed, but have no limit.
-REPORTS = {"admin": "/policies/suggestions/ /audit/runs/{long}/ /runs/{long}/case/"}
+REPORTS = {
+    "admin": """
+        /policies/suggestions/ /policies/remove/?name=mail /policies/versions/1/restore/
+        /audit/runs/{long}/ /audit/runs/{map}/ /runs/{long}/case/
+    """
+}
 # Routes that only pass a visitor on, or that need someone halfway through signing in or an authenticator to remove.
 PASSAGES = {"sign_in_link", "sso", "sso_callback", "account_code", "remove_authenticator", "api-root"}
 

@@ -22,6 +22,7 @@ def explain(requests):
     """For each address with its headers: milliseconds of Python, how many queries, and the tables that it scans."""
     client, found = Client(SERVER_NAME="127.0.0.1"), []
     for address, headers in requests:
+        client.cookies.clear()
         client.get(address, headers=headers)
         with _plans() as plans:
             began = time.process_time()

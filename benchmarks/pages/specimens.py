@@ -48,12 +48,13 @@ def engine():
 def ordinary():
     """A run of each agent for each way, and one that waits for a person, each with its weight. And ids by name."""
     ada, ended, waiting = find_user("ada").as_actor(), {}, {}
+    fin = add_user(COMMAND_LINE, "fin", roles=["approver"]).as_actor()
     with engine() as go:
         for rank, agent in enumerate(AGENTS):
             for way, share in WAYS.items():
                 run = go(start(ada, Request(agent.name, way, labels=LABELS)))
                 for approval in run.approvals.all():
-                    decide(ada, approval.id, Answer("approve"))
+                    decide(fin, approval.id, Answer("approve"))
                     run = go(run)
                 assert run.ended, f"{agent.name} is {run.state} on {way!r}."
                 ended[run] = share / (rank + 2)

@@ -426,6 +426,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
+            index=models.Index(condition=models.Q(("erased_at__isnull", False)), fields=["id"], name="runs_erased"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
             index=runs.models.journal.ContentsIndex(
                 condition=models.Q(("labels", {}), _negated=True),
                 fields=["labels"],
@@ -489,6 +493,14 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="event",
+            index=models.Index(
+                condition=models.Q(("approval__gt", ""), ("type", "call.intended")),
+                fields=["at", "approval"],
+                name="approved_by_time",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
             index=models.Index(condition=models.Q(("type", "call.masked")), fields=["run"], name="masks_by_run"),
         ),
         migrations.AddIndex(
@@ -513,7 +525,7 @@ class Migration(migrations.Migration):
                     ("type", "run.cancelled"),
                     _connector="OR",
                 ),
-                fields=["at", "type", "actor", "tool"],
+                fields=["at", "type", "actor", "tool", "approval"],
                 name="audited_by_time",
             ),
         ),

@@ -11,6 +11,7 @@ from runs.states import ENDED, State
 
 AUDITED = ("approval.decided", "call.refused", "run.paused", "run.resumed", "run.cancelled")
 """The types of event that the audit search lists, beside intents."""
+APPROVED_INTENT = Q(type="call.intended", approval__gt="")
 LABELLED, FLAGGED = ~Q(labels={}), Q(flags__gt="")
 """Only such runs are in the indexes of labels and flags. A query gets one only if it says so too."""
 NOT_ROUTINE = ~Q(type="call.intended") & ~Q(type="call.succeeded")
@@ -84,6 +85,7 @@ class Run(models.Model):
             models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="runs_by_ending"),
             models.Index(fields=["id"], condition=Q(undigested=True), name="runs_undigested"),
             models.Index(fields=["id", "flags"], condition=FLAGGED, name="runs_flagged"),
+            models.Index(fields=["id"], condition=Q(erased_at__isnull=False), name="runs_erased"),
             ContentsIndex(fields=["labels"], opclasses=["jsonb_path_ops"], condition=LABELLED, name="runs_by_label"),
         )
         constraints = (
@@ -159,12 +161,13 @@ class Event(models.Model):
             models.Index(fields=["args_hash"], condition=Q(type="call.intended"), name="intents_by_args"),
             models.Index(fields=["tool", "at"], condition=Q(type="call.intended"), name="intents_by_tool"),
             models.Index(fields=["at"], condition=Q(type="call.intended"), name="intents_by_time"),
+            models.Index(fields=["at", "approval"], condition=APPROVED_INTENT, name="approved_by_time"),
             models.Index(fields=["run"], condition=Q(type="call.masked"), name="masks_by_run"),
             models.Index(fields=["run", "seq", "type", "step", "approval"], condition=NOT_ROUTINE, name="outlines"),
             # Not `type__in`, which SQLite would not match with a query for one type. The time comes first, or
             # SQLite would also take this index to look for one run's events of a type.
             models.Index(
-                fields=["at", "type", "actor", "tool"],
+                fields=["at", "type", "actor", "tool", "approval"],
                 condition=Q(*(("type", type) for type in AUDITED), _connector=Q.OR),
                 name="audited_by_time",
             ),
