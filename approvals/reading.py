@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import QuerySet, prefetch_related_objects
+from django.db.models import Exists, OuterRef, QuerySet, prefetch_related_objects
 
 from approvals.models import Approval, Kind
 from approvals.terms import Terms
@@ -14,6 +14,7 @@ from runs.access import visible_runs
 from runs.ids import is_id
 from runs.journal import Erased, Record, read_records
 from runs.masking import masks
+from runs.models import Run
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Dossier:
 
 
 def visible_approvals(actor: Actor) -> QuerySet[Approval]:
-    return permitted_approvals(actor).filter(run__erased_at=None)
+    return permitted_approvals(actor).exclude(Exists(Run.objects.filter(id=OuterRef("run"), erased_at__isnull=False)))
 
 
 def permitted_approvals(actor: Actor) -> QuerySet[Approval]:

@@ -56,9 +56,9 @@ def count_pending(actor: Actor) -> Pending:
     return Pending(*_PENDING.first(actor) or ())
 
 
-def count_listed(actor: Actor, tab: str, where: ApprovalFilter, newest: str) -> tuple[int, int]:
-    """How many a tab of pending approvals has, and how many of those came after `newest`."""
-    return _LISTED.first((actor, tab, where), newest) or (0, 0)
+def count_listed(actor: Actor, tab: str, where: ApprovalFilter, after: str = "") -> int:
+    """How many of the pending approvals in a tab came after the one with this id."""
+    return sum(count for (count,) in _LISTED.all((actor, tab, where), after))
 
 
 def _counted(pending: QuerySet[Approval], **conditions: Q | None) -> QuerySet[Approval, Any]:
@@ -70,4 +70,4 @@ def _counted(pending: QuerySet[Approval], **conditions: Q | None) -> QuerySet[Ap
 _PENDING = Tailored(
     lambda actor: _counted(listed(actor, "waiting"), all=None, mine=decidable_by(actor), outcomes=Q(kind=Kind.OUTCOME))
 )
-_LISTED = Tailored(lambda shape, newest: _counted(shape[2].narrow(listed(*shape[:2])), all=None, new=Q(id__gt=newest)))
+_LISTED = Tailored(lambda shape, after: _counted(shape[2].narrow(listed(*shape[:2])).filter(id__gt=after), all=None))

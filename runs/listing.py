@@ -11,6 +11,7 @@ from django.db.models.functions import Cast
 from django.db.models.lookups import Exact
 from ninja import Field, Schema
 
+from people.models import User
 from people.refusals import Invalid
 from people.roles import COMMAND_LINE, Actor
 from runs import clock
@@ -18,7 +19,7 @@ from runs.access import visible_runs
 from runs.behaviours import behaviours
 from runs.figures.periods import EPOCH, Span
 from runs.ids import id_at
-from runs.models import Run
+from runs.models import AgentVersion, Run
 from runs.models.figures import Activity
 from runs.models.journal import FLAGGED, LABELLED
 from runs.starting import LABEL_VALUE, MAX_LABELS
@@ -74,7 +75,12 @@ class RunFilter(Schema):
             if (bound := getattr(self, name)) is not None:
                 yield Q((lookup, bound))
         if requester := self.requester.strip().lower():
-            yield Q(requester=None) if requester == COMMAND_LINE.name else _named("requester__username", requester)
+            users = User.objects.filter(_named("username", requester))
+            yield Q(requester=None) if requester == COMMAND_LINE.name else Q(requester__in=list(users))
+        if version := self.version.strip():  # No index has a run's version, so this narrows it to one that does.
+            yield Q(
+                agent__in=[*AgentVersion.objects.filter(_named("version", version)).values_list("agent", flat=True)]
+            )
         if self.state.strip():
             yield Q(state=one_of("state", self.state, list(State)))
         if self.kind.strip():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from django.db.models import Q
 
@@ -54,7 +55,7 @@ class Outline:
     def of_types(self, types: Iterable[Type]) -> list[int]:
         return sorted(seq for type in types for seq in self.places[type])
 
-    @property
+    @cached_property
     def trouble(self) -> list[int]:
         """Failures, retries, refusals, pauses, lost workers, and the ends of children that failed or are flagged."""
         flagged = Q(*(Q(flags__contains=flag.value) for flag in _BAD_FLAGS), _connector=Q.OR)

@@ -25,6 +25,8 @@ from runs.outline import Outline
 from runs.states import StepKind
 from sayso import memory
 
+_OF_WORKERS = (Type.CLAIMED, Type.PARKED, Type.RELEASED)
+
 
 @dataclass(frozen=True)
 class Allowance:
@@ -123,15 +125,11 @@ def _telling(outline: Outline, number: int) -> list[Record]:
 
 def _histories(turns: list[Run], mask: Mask) -> dict[Run, History]:
     """Of one conversation, whose mask it is, in one query."""
-    rows = defaultdict(list)
-    for run_id, *row in Event.objects.filter(run__in=turns).order_by("run", "seq").values_list("run", *EVENT_COLUMNS):
-        rows[run_id].append(row)
-
-    def fold(journal: Journal) -> History:
-        checked = journal.checked(rows[journal.run.id])
-        return History(mask.record(journal.decode(columns, payload)) for columns, payload, _ in checked)
-
-    return {turn: fold(Journal(turn)) for turn in turns}
+    journals, records = {turn.id: Journal(turn) for turn in turns}, defaultdict(list)
+    events = Event.objects.filter(run__in=journals).exclude(type__in=_OF_WORKERS).order_by("run", "seq")
+    for run_id, *columns, payload, _ in events.values_list("run", *EVENT_COLUMNS):
+        records[run_id].append(mask.record(journals[run_id].decode(columns, bytes(payload))))
+    return {turn: History(records[turn.id]) for turn in turns}
 
 
 def _before(records: list[Record], number: int, ending: Record | None = None) -> list[Record]:

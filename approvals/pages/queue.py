@@ -23,17 +23,18 @@ PAGE_SIZE = 25
 def queue(request: HttpRequest) -> HttpResponse:
     actor, asked = actor_of(request), request.GET
     usual = "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
-    tab = asked["show"] if asked.get("show") in TABS else usual
+    tab = str(asked["show"]) if asked.get("show") in TABS else usual
     where = ApprovalFilter(agent=asked.get("agent", ""), tool=asked.get("tool", ""), q=asked.get("q", ""))
     counts = count_pending(actor)._asdict()
-    if "had" in asked and tab in counts:
-        return _news(request, str(tab), where, counts[usual])
-    approvals = where.narrow(listed(actor, str(tab)))
+    count = None if tab not in counts else count_listed(actor, tab, where) if where.is_set else counts[tab]
+    if "had" in asked and count is not None:
+        return _news(request, tab, where, count, counts[usual])
+    approvals = where.narrow(listed(actor, tab))
     newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
     # Ids first: sorting the whole queue with each row's run joined on takes several times as long.
     paginator = Paginator(approvals.values_list("id", flat=True), PAGE_SIZE)
-    if tab in counts and not where.is_set:
-        paginator.count = counts[str(tab)]
+    if count is not None:
+        paginator.count = count
     page = paginator.get_page(asked.get("page"))
     rows = visible_approvals(actor).in_bulk(ids := list(page))
     found = dossiers(rows[each] for each in ids)
@@ -59,11 +60,11 @@ def _is_tickable(actor: Actor, approval: Approval) -> bool:
     return approval.pending and approval.kind == Kind.ACTION and not objection(actor, approval)
 
 
-def _news(request: HttpRequest, tab: str, where: ApprovalFilter, for_me: int) -> HttpResponse:
+def _news(request: HttpRequest, tab: str, where: ApprovalFilter, count: int, for_me: int) -> HttpResponse:
     """Rows never move under the pointer: a list that has changed says so, and waits to be asked."""
     had, newest = request.GET["had"], request.GET.get("newest", "")
     had_count = int(had[:9]) if isinstance(had, str) and had.isdecimal() else 0
-    count, new = count_listed(actor_of(request), tab, where, newest if newest.isalnum() else "")
+    new = count_listed(actor_of(request), tab, where, newest if newest.isalnum() else "")
     if count and not had_count and "typing" not in request.GET:
         return HttpResponseClientRefresh()
     context = {"new": new, "gone": max(0, had_count + new - count), "for_me": for_me}

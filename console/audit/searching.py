@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
 
 from console.audit import seals
 from console.audit.spans import Span
@@ -13,6 +13,7 @@ from people.models import AdminEvent, User
 from people.refusals import Invalid
 from runs.journal import Type
 from runs.models import Event
+from runs.models.journal import APPROVED_INTENT
 
 PAGE_SIZE = 50
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -77,9 +78,10 @@ class Search:
         )
         if not self.person or type is not Type.INTENDED:
             return [events.filter(actor=self.person) if self.person else events]
-        # An execution is its requester's, and each of its approvers'. Asked apart, each starts from the person's side.
-        votes = Event.objects.filter(type=Type.DECIDED, actor=self.person)
-        approved = events.filter(Exists(votes.filter(run=OuterRef("run"), approval=OuterRef("approval"))))
+        # An execution is its requester's, and each of its approvers'. Each has an index of its own.
+        votes = Event.objects.filter(type=Type.DECIDED, actor=self.person).values("approval")
+        # Inside a CASE, the votes are read once into a hash. As a join, they can be gone through for each intent.
+        approved = events.filter(APPROVED_INTENT, Case(When(approval__in=votes, then=True), default=False))
         user = User.objects.filter(username=self.person).first()
         return [approved, events.filter(run__requester=user)] if user else [approved]
 

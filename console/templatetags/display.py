@@ -16,9 +16,11 @@ from console.text import HIDDEN, code_point
 from runs import clock
 from runs.masking import leaves
 from sayso import codec
+from sayso.words import counted
 
 register = template.Library()
 _PADDING = re.compile(r"\s{5,}")
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -40,7 +42,7 @@ def _padding(found: re.Match[str]) -> str:
 @register.filter
 def label(name: Any) -> str:
     """`order_id` as "Order id"."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+", " ", str(name)).strip() or repr(name)
+    words = _WORD_BREAK.sub(" ", str(name)).strip() or repr(name)
     return words[0].upper() + words[1:]
 
 
@@ -92,8 +94,7 @@ def host(address: str) -> str:
 
 @register.filter
 def line_count(code: str) -> str:
-    count = len(code.splitlines())
-    return f"{count:,} line{'' if count == 1 else 's'}"
+    return counted(len(code.splitlines()), "line")
 
 
 @register.filter
@@ -139,8 +140,7 @@ def span(seconds: float) -> str:
     if seconds < 1:
         return f"{round(seconds * 1000)} ms"
     unit, size = next((unit, size) for unit, size in _UNITS if seconds >= size * 0.99)
-    count = round(seconds / size)
-    return f"{count} {unit}{'' if count == 1 else 's'}"
+    return counted(round(seconds / size), unit)
 
 
 @register.filter

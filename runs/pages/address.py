@@ -6,6 +6,7 @@ from django.http import HttpRequest
 
 from people.refusals import Invalid, NotFound
 from runs.models import Run
+from sayso.words import counted
 
 
 def number_in(request: HttpRequest, name: str) -> int:
@@ -22,5 +23,5 @@ def whole_number(name: str, typed: str) -> int:
 
 def existing_step(run: Run, number: int) -> int:
     if not 1 <= number <= run.steps:
-        raise NotFound(f"This run has no step {number:,}. It has {run.steps:,} step{'s' * (run.steps != 1)}.")
+        raise NotFound(f"This run has no step {number:,}. It has {counted(run.steps, 'step')}.")
     return number

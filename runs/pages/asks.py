@@ -8,6 +8,7 @@ from django.db.models import Count, Min, Q, QuerySet
 from runs.journal import Record, Type, read_records
 from runs.masking import Mask, leaves
 from runs.models import Event, Run
+from runs.models.journal import NOT_ROUTINE
 from runs.states import State
 
 Place = tuple[str, int]
@@ -29,8 +30,9 @@ class Ask:
 def pending_in(runs: QuerySet[Run]) -> list[Place]:
     """The run and the event that opened each, the oldest run first. Nothing is decrypted."""
     unfinished = runs.exclude(state=State.COMPLETED)
-    events = Event.objects.filter(run__in=unfinished, type__in=(Type.OPENED, Type.CLOSED)).values("run", "approval")
-    still_open = events.annotate(opened=Min("seq"), closed=Count("seq", filter=Q(type=Type.CLOSED))).filter(closed=0)
+    events = Event.objects.filter(NOT_ROUTINE, run__in=unfinished, type__in=(Type.OPENED, Type.CLOSED))
+    ends = {"opened": Min("seq"), "closed": Count("seq", filter=Q(type=Type.CLOSED))}
+    still_open = events.values("run", "approval").annotate(**ends).filter(closed=0)
     return sorted(still_open.values_list("run", "opened"))
 
 

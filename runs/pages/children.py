@@ -1,12 +1,12 @@
 """The tree of a run's children, with the approvals that they wait for."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Count, F, QuerySet, Window
+from django.db.models import Count, F, Q, Window
 from django.db.models.functions import Length, RowNumber
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -46,7 +46,9 @@ def children(request: HttpRequest, run_id: str) -> HttpResponse:
     context, pending = frame(request, run, "children"), asks.pending_in(run.descendants)
     show = one_of("filter", request.GET.get("show") or "all", ["all", "asking", "flagged", *State])
     subsets = _subsets(run, pending)
-    page = Paginator(subsets[show].order_by(*_BY_STEP), PAGE).get_page(request.GET.get("page"))
+    page = Paginator(Run.objects.filter(subsets[show], parent=run).order_by(*_BY_STEP), PAGE).get_page(
+        request.GET.get("page")
+    )
     context |= {"tally": _tally(run, subsets), "show": show, "page": page}
     return render(request, "runs/children.html", context | {"nodes": _tree(list(page), pending, mask_of(run))})
 
@@ -56,29 +58,34 @@ def first_few(run: Run, pending: Sequence[asks.Place], mask: Mask, count: int) -
     return {"tally": _tally(run, _subsets(run, pending)), "nodes": nodes}
 
 
-def _subsets(run: Run, pending: Sequence[asks.Place]) -> dict[str, QuerySet[Run]]:
+def _subsets(run: Run, pending: Sequence[asks.Place]) -> dict[str, Q]:
     lineages = Run.objects.filter(id__in={run_id for run_id, _ in pending}).values_list("lineage", flat=True)
     # A child is asking if it or any run below it is.
     asking = {"-".join(lineage.split("-")[: run.depth + 2]) for lineage in lineages}
-    own = Run.objects.filter(parent=run)
-    by_state = {state.value: own.filter(state=state) for state in State}
-    return {"all": own, "asking": own.filter(lineage__in=asking), "flagged": own.exclude(flags=""), **by_state}
+    by_state = {state.value: Q(state=state) for state in State}
+    return {"all": Q(), "asking": Q(lineage__in=asking), "flagged": ~Q(flags=""), **by_state}
 
 
-def _tally(run: Run, subsets: dict[str, QuerySet[Run]]) -> list[tuple[str, int]]:
-    states = dict(run.children.values_list("state").annotate(Count("id")))
-    counts = {"all": sum(states.values()), **{name: subsets[name].count() for name in ("asking", "flagged")}, **states}
-    return [(name, counts[name]) for name in subsets if counts.get(name)]
+def _tally(run: Run, subsets: dict[str, Q]) -> list[tuple[str, int]]:
+    counts = {name: Count("id", filter=subsets[name] or None) for name in ("all", "asking", "flagged")}
+    total = Counter[str]()
+    for of_state in run.children.values("state").annotate(**counts):
+        total.update({name: of_state[name] for name in counts} | {of_state["state"]: of_state["all"]})
+    return [(name, total[name]) for name in subsets if total[name]]
+
+
+def _counts(parents: list[Run]) -> dict[str | None, int]:
+    return dict(Run.objects.filter(parent__in=[run.id for run in parents]).values_list("parent").annotate(Count("id")))
 
 
 def _tree(top: list[Run], pending: Sequence[asks.Place], mask: Mask, most: int = MOST_ROWS) -> list[Node]:
     runs, level = list(top), top
-    while level and len(runs) < most:
+    counts = _counts(level)
+    while (parents := [run.id for run in level if run.id in counts]) and len(runs) < most:
         place = Window(RowNumber(), partition_by="parent", order_by=_BY_STEP)
-        below = Run.objects.filter(parent__in=level).annotate(place=place).filter(place__lte=NESTED)
+        below = Run.objects.filter(parent__in=parents).annotate(place=place).filter(place__lte=NESTED)
         level = list(below.order_by("parent", "place")[: most - len(runs)])
-        runs += level
-    counts = dict(Run.objects.filter(parent__in=runs).values_list("parent").annotate(Count("id")))
+        runs, counts = runs + level, counts | _counts(level)
     shown, waiting = {run.id for run in runs}, defaultdict(list)
     for ask in asks.asks([place for place in pending if place[0] in shown][:MOST_ROWS], mask):
         waiting[ask.run.id].append(ask)

@@ -37,6 +37,7 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     may_converse = not (run.outside or run.parent_id)
     return {
         "tab": tab,
+        "approval": None,  # Each line of a timeline asks, and a template is slow to find that a name is missing.
         "run": run,
         "seen": progress(run),
         "agent": agent,

@@ -10,6 +10,7 @@ from runs.pages.wording.approvals import of_approval
 from runs.pages.wording.lines import Line, present
 from runs.pages.wording.steps import of_call, of_child, of_model_or_sleep
 from runs.states import Wait
+from sayso.words import counted
 
 _WAITS = {
     Wait.TURN: "Waiting for its turn: the run that it continues has not ended",
@@ -51,7 +52,7 @@ def line(record: Record, history: History) -> Line | None:
             return of_child(record, history)
         case "thread":
             count = len(record.data["messages"])
-            return Line(f"The agent sent along {count:,} message{'s' * (count != 1)}", said=record.data["messages"])
+            return Line(f"The agent sent along {counted(count, 'message')}", said=record.data["messages"])
     return of_model_or_sleep(record)
 
 
