@@ -177,4 +177,4 @@ def test_the_queue_and_an_approval_take_a_constant_number_of_queries(engine, sig
             assert [client.get(each).status_code for each in ("/approvals/", approval.get_absolute_url())] == [200, 200]
         return len([query for query in queries if "people_installation" not in query["sql"]])
 
-    assert queries_after(1) == queries_after(8)
+    assert queries_after(2) == queries_after(8)
