@@ -81,7 +81,9 @@ def decidable_by(actor: Actor) -> Q:
     in_groups = Q(groups="")
     for group in actor.groups:
         in_groups |= Q(groups__contains=f"|{group}|")
-    voted = Decision.objects.filter(user__username=actor.name, approval__state=ApprovalState.PENDING).values("approval")
+    # Only one that needs several people is still pending after a vote, and those few have an index.
+    votes = Decision.objects.filter(approval__state=ApprovalState.PENDING, approval__quorum__gt=1)
+    voted = votes.filter(user__username=actor.name).values("approval")
     kinds = [kind for kind, role in ROLES.items() if actor.has(role)]
     return Q(kind__in=kinds) & in_groups & ~Q(barred__contains=f"|{actor.name}|") & ~Q(id__in=voted)
 

@@ -1,10 +1,9 @@
 """On whose authority a write was started, and how that attempt ended. All of it is read from the run's journal."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
-
-from django.db.models import Q
 
 from approvals.models import Approval
 from approvals.policies import store
@@ -71,14 +70,14 @@ def authority_of(intent: Event) -> Authority:
 
 def endings(intents: Sequence[Event]) -> dict[tuple[str, int], tuple[str, str]]:
     """A word and a tone for each, by its run and number. The clear columns say enough."""
-    steps = Q(*(Q(run_id=each.run_id, step=each.step, seq__gt=each.seq) for each in intents), _connector=Q.OR)
-    later = Event.objects.filter(steps, type__in=[*_ENDINGS, Type.INTENDED]).only("run_id", "seq", "step", "type")
-    events = list(later.order_by("seq")) if intents else []
+    runs, steps = {each.run_id for each in intents}, {each.step for each in intents}
+    first, of_step = min((each.seq for each in intents), default=0), defaultdict(list)
+    later = Event.objects.filter(run__in=runs, step__in=steps, seq__gt=first, type__in=[*_ENDINGS, Type.INTENDED])
+    for event in later.order_by("seq").values_list("run_id", "step", "seq", "type", named=True):
+        of_step[event.run_id, event.step].append(event)
     found = {}
     for intent in intents:
-        last = _ending(
-            intent.seq, [each for each in events if (each.run_id, each.step) == (intent.run_id, intent.step)]
-        )
+        last = _ending(intent.seq, of_step[intent.run_id, intent.step])
         found[intent.run_id, intent.seq] = _ENDINGS[last.type] if last else ("Under way", "warn")
     return found
 
