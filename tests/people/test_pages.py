@@ -89,6 +89,7 @@ def test_an_admin_on_a_phone_brings_someone_in_and_shuts_them_out(cast, site, op
     ana.get_by_label("Your password").fill(PASSWORD)
     press(ana, "Ask for a code at every sign-in")
 
+    ada.get_by_text("Menu", exact=True).click()
     press(ada, "People", "link")
     press(ada, "ana", "link")
     expect(ada.get_by_text("Last used")).to_be_visible()
