@@ -31,8 +31,6 @@ def celery_app() -> Any:
         task_ignore_result=True,
         task_publish_retry=False,
         worker_enable_remote_control=False,
-        # What lies in the broker can be overtaken by an urgent message. What a worker has fetched cannot.
-        worker_prefetch_multiplier=1,
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=True,  # Affects only late acks; unset, Celery warns.
         broker_channel_error_retry=True,  # Such as a Redis that is full, or has become a replica.

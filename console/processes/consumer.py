@@ -1,4 +1,4 @@
-"""Celery's consumer, made to find Redis again within a second and to say whether it is listening."""
+"""Celery's consumer, made to fetch little ahead, to find Redis again within a second and to say whether it is listening."""
 
 import logging
 import time
@@ -12,9 +12,14 @@ from console.processes import broker
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 0.5
+_PREFETCH = 2
+"""What lies in the broker can be overtaken by an urgent message, or go to a free worker. What is fetched cannot."""
 
 
 class PersistentConsumer(Consumer):  # type: ignore[misc]
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"initial_prefetch_count": _PREFETCH})
+
     def ensure_connected(self, conn: Any) -> Any:
         """Celery's own waits grow to 30 seconds, in which every message would lie unread."""
         while True:
