@@ -8,7 +8,7 @@ import logging
 from dataclasses import dataclass
 from functools import cached_property
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F
 
 from people.keys import Tampered
@@ -21,6 +21,7 @@ from runs.models import Run
 log = logging.getLogger(__name__)
 _RUNS = 100
 _EVENTS = 5000
+_LONG, _IDLE_MS_AN_EVENT = 1000, 5
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def digest_due(**where: str) -> int:
             break
     if read:
         with transaction.atomic():
+            _allow_for(max(each.run.head_seq for each in read))
             unmoved = due.select_for_update(skip_locked=True, no_key=True).filter(id__in=[each.run.id for each in read])
             marks = set(unmoved.values_list("id", "head_seq", "digested_seq"))
             taken = [each for each in read if (each.run.id, each.run.head_seq, each.run.digested_seq) in marks]
@@ -55,6 +57,13 @@ def digest_due(**where: str) -> int:
             for digester in wiring.digesters:
                 digester([each for each in taken if each.records])
     return len(read)
+
+
+def _allow_for(events: int) -> None:
+    """A digester may think about a whole run, and the usual limit on idling would stop a long one for good."""
+    if connection.vendor == "postgresql" and events > _LONG:
+        with connection.cursor() as cursor:
+            cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {events * _IDLE_MS_AN_EVENT}")
 
 
 def _read(run: Run) -> Digest:

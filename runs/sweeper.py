@@ -18,7 +18,7 @@ from runs.states import ENDED, State, Wait
 RESEND_SECONDS = 2
 UNATTENDED_SECONDS = 30
 _BATCH = 200
-_NOT_QUEUED = [state for state in State if state is not State.QUEUED]
+_NOT_QUEUED: list[State] = [state for state in State if state is not State.QUEUED]
 
 
 def _due(now: Any, states: list[State], *, outside: bool = False) -> QuerySet[Run]:
