@@ -1,4 +1,4 @@
-"""Celery's consumer, made to fetch little ahead, to find Redis again within a second and to say whether it is listening."""
+"""Celery's consumer, made to fetch little ahead, to find Redis again within a second, and to say if it listens."""
 
 import logging
 import time
