@@ -55,7 +55,7 @@ PAGES = {
 REPORTS = {
     "admin": """
         /policies/suggestions/ /policies/remove/?name=mail /policies/versions/1/restore/
-        /audit/runs/{long}/ /audit/runs/{map}/ /runs/{long}/case/
+        /audit/runs/{long}/ /audit/runs/{map}/
     """
 }
 # Routes that only pass a visitor on, or that need someone halfway through signing in or an authenticator to remove.
