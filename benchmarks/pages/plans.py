@@ -3,8 +3,10 @@
 import json
 import re
 import time
+import timeit
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 
 from django.db import connection
 from django.test import Client
@@ -23,11 +25,10 @@ def explain(requests):
     client, found = Client(SERVER_NAME="127.0.0.1"), []
     for address, headers in requests:
         client.cookies.clear()
-        client.get(address, headers=headers)
+        visit = partial(client.get, address, headers=headers)
+        took = min(timeit.repeat(visit, timer=time.process_time, number=1, repeat=3)) * 1000
         with _plans() as plans:
-            began = time.process_time()
-            client.get(address, headers=headers)
-            took = (time.process_time() - began) * 1000
+            visit()
         read = sum((_rows_read(json.loads(plan[plan.index("{") :])["Plan"]) for plan in plans), Counter())
         scans = [f"{table} {rows:,.0f}" for table, rows in read.most_common() if rows >= LARGE]
         found.append([took, len(plans), ", ".join(scans)])

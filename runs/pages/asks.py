@@ -31,9 +31,8 @@ def pending_in(runs: QuerySet[Run]) -> list[Place]:
     """The run and the event that opened each, the oldest run first. Nothing is decrypted."""
     unfinished = runs.exclude(state=State.COMPLETED)
     events = Event.objects.filter(NOT_ROUTINE, run__in=unfinished, type__in=(Type.OPENED, Type.CLOSED))
-    ends = {"opened": Min("seq"), "closed": Count("seq", filter=Q(type=Type.CLOSED))}
-    still_open = events.values("run", "approval").annotate(**ends).filter(closed=0)
-    return sorted(still_open.values_list("run", "opened"))
+    each = events.values("run", "approval").annotate(opened=Min("seq"), closed=Count("seq", filter=Q(type=Type.CLOSED)))
+    return sorted(each.filter(closed=0).values_list("run", "opened"))
 
 
 def asks(places: Sequence[Place], mask: Mask) -> list[Ask]:

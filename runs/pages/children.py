@@ -69,8 +69,8 @@ def _subsets(run: Run, pending: Sequence[asks.Place]) -> dict[str, Q]:
 def _tally(run: Run, subsets: dict[str, Q]) -> list[tuple[str, int]]:
     counts = {name: Count("id", filter=subsets[name] or None) for name in ("all", "asking", "flagged")}
     total = Counter[str]()
-    for of_state in run.children.values("state").annotate(**counts):
-        total.update({name: of_state[name] for name in counts} | {of_state["state"]: of_state["all"]})
+    for state, *found in run.children.values("state").annotate(**counts).values_list("state", *counts):
+        total.update(dict(zip(counts, found, strict=True)) | {state: found[0]})
     return [(name, total[name]) for name in subsets if total[name]]
 
 

@@ -17,9 +17,8 @@ from runs.standing import standings
 _EVENTS_BELOW = Prepared(
     lambda conversation, lineage: (
         Run.objects.filter(conversation=conversation, lineage__startswith=lineage)
-        .values("conversation")
-        .annotate(events=Sum("head_seq"))
-        .values_list("events")
+        .values_list("conversation")
+        .annotate(Sum("head_seq"))
     )
 )
 _AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
@@ -56,5 +55,5 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
 
 def progress(run: Run) -> str:
     """Grows with every event of the run or of a descendant. A poll that has seen this much is told of nothing."""
-    below = _EVENTS_BELOW.first(run.conversation, f"{run.lineage or run.id}-")
-    return str(run.head_seq + (below[0] if below else 0))
+    below = _EVENTS_BELOW.all(run.conversation, f"{run.lineage or run.id}-")
+    return str(run.head_seq + sum(events for _, events in below))
