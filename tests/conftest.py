@@ -21,6 +21,16 @@ django.setup()
 pytest_plugins = ["tests.support.fixtures", "tests.support.browser", "tests.support.engine", "tests.support.api"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the long tests at full size, which takes minutes more")
+
+
+@pytest.fixture(scope="session")
+def sized(request):
+    """`sized(30, full=300)` is the first, or under `--full` the second."""
+    return lambda usual, *, full: full if request.config.getoption("full") else usual
+
+
 def pytest_collection_modifyitems(items):
     """Those that ask for a longer timeout start first, so that none is left running alone at the end."""
     items.sort(key=lambda item: item.get_closest_marker("timeout") is None)

@@ -46,8 +46,7 @@ def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open
         assert ("Refund $20.50" in queue, "Refund $480.00" in queue) == (True, False)
 
 
-def test_the_demo_leaves_a_real_installation_alone(tmp_path):
-    with Installation(tmp_path) as site:
-        site.sayso("user", "add", "ana")
-        assert "holds a real installation" in site.attempt("demo", "--port", site.port).stderr
-        assert "demo" not in site.sayso("user", "list")
+def test_the_demo_leaves_a_real_installation_alone(migrated):
+    migrated.sayso("user", "add", "ana")
+    assert "holds a real installation" in migrated.attempt("demo", "--port", migrated.port).stderr
+    assert "demo" not in migrated.sayso("user", "list")

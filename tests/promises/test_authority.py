@@ -134,7 +134,7 @@ class Authority(RuleBasedStateMachine):
 
 
 @pytest.mark.both_databases
-def test_no_sequence_of_changes_runs_an_action_without_its_authority(engine):
+def test_no_sequence_of_changes_runs_an_action_without_its_authority(engine, sized):
     executed = []
-    explore(lambda: Authority(engine, executed), examples=25, steps=20)
-    assert executed.count("ask") >= 10
+    explore(lambda: Authority(engine, executed), examples=sized(14, full=25), steps=20)
+    assert executed.count("ask") >= sized(5, full=10)

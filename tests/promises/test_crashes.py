@@ -1,8 +1,13 @@
-"""Kills the worker at every fault point in turn, and holds what follows against the shop's own ledger."""
+"""Kills the worker at every fault point in turn, and holds what follows against the shop's own ledger.
+
+A run goes through stages, a new one with each refund and each request for approval. To save runs, the worker dies
+once in every stage of each. Under `--full` it dies only once in a run.
+"""
 
 from collections import Counter
 from contextlib import suppress
 from itertools import pairwise
+from typing import NamedTuple
 
 import pytest
 from django.db import connection
@@ -14,13 +19,21 @@ from sayso import Agent, Retry, Retryable, workflow
 from tests.support.engine import Crash, call, output
 from tests.support.shop import Shop, then_raise
 
+
+class Point(NamedTuple):
+    name: str
+    time: int
+    """How often the run had passed it in this stage."""
+    stage: tuple
+
+
 POLICIES = """
 policies:
   - {name: small, tools: [refund], when: args.amount < 10, then: allow, limit: {max: 1000, window: 1h}}
 """
 # Allowed and busy at first, allowed with its answer lost, approved, edited to 25, rejected.
 AMOUNTS = (1, 2, 20, 30, 40)
-WROTE = ("wrote", 0)
+WROTE = Point("wrote", 0, ())
 OPTIONS = {"retry": Retry(attempts=4, delay=0), "breaker": None}
 
 
@@ -55,19 +68,17 @@ def answer(engine, shop, dossier):
         engine.decide("abe", "reject" if dossier.shown["args"]["amount"] == 40 else "approve", dossier)
 
 
-def play(engine, scenario, dies_at=None):
-    """Takes one run to its end. Returns the fault points that it passed, each with how often it had by then.
-
-    Between them is `WROTE` wherever it wrote to the database.
-    """
+def play(engine, scenario, deaths=()):
+    """Takes one run to its end. Returns the fault points that it passed, and `WROTE` where it wrote to the database."""
     make_agent, make_shop = scenario
-    shop, passed, times = make_shop(), [], Counter()
+    shop, passed, times, asked = make_shop(), [], Counter(), set()
     shop.faults = [Retryable(), None, then_raise]
 
     def hook(name):
-        times[name] += 1
-        passed.append((name, times[name]))
-        if passed[-1] == dies_at:
+        stage = (bool(shop.keys), len(shop.refunds), len(asked))
+        times[name, stage] += 1
+        passed.append(Point(name, times[name, stage], stage))
+        if passed[-1] in deaths:
             raise Crash
 
     def watch(execute, sql, *rest):
@@ -84,12 +95,13 @@ def play(engine, scenario, dies_at=None):
                 if engine.after(run, seconds=100).ended:
                     break
                 for dossier in engine.pending():
+                    if dossier.approval.kind == "action":
+                        asked.add(dossier.shown["args"]["amount"])
                     answer(engine, shop, dossier)
         except Crash:
             engine.load(agent)
     faults.hook = None
-    assert (shop.amounts, output(run), engine.pending()) == ([1, 2, 20, 25], "Done.", []), dies_at
-    assert dies_at is None or dies_at in passed
+    assert (shop.amounts, output(run), engine.pending()) == ([1, 2, 20, 25], "Done.", []), deaths
     return passed
 
 
@@ -98,7 +110,7 @@ def distinct(passed):
     return [
         point
         for point, following in pairwise([*passed, WROTE])
-        if point != WROTE and not (point[0].startswith("after:") and following[0].startswith("before:"))
+        if point != WROTE and not (point.name.startswith("after:") and following.name.startswith("before:"))
     ]
 
 
@@ -116,10 +128,15 @@ SCENARIOS = {
 @pytest.mark.parametrize(
     ("db", "name"), [*(("sqlite", name) for name in SCENARIOS), ("postgresql", "workflow")], indirect=["db"]
 )
-def test_a_crash_at_any_point_repeats_no_write_and_loses_none(engine, name):
+def test_a_crash_at_any_point_repeats_no_write_and_loses_none(engine, name, sized):
     engine.set_policies(POLICIES)
     points = play(engine, SCENARIOS[name])
-    assert {"before:tool", "after:tool", "before:call.intended", "after:approval.closed"} <= dict(points).keys()
-    for point in distinct(points):
+    assert {"before:tool", "after:tool", "before:call.intended", "after:approval.closed"} <= {at.name for at in points}
+    left = distinct(points)
+    while left:
+        firsts = [next(point for point in left if point.stage == stage) for stage in {point.stage for point in left}]
+        deaths = sized(firsts, full=left[:1])
         engine.move_clock(hours=2)  # Past the window of the last run's business keys.
-        play(engine, SCENARIOS[name], point)
+        died = set(deaths) & set(play(engine, SCENARIOS[name], deaths))
+        assert left[0] in died  # A later point may have been missed because of an earlier death, and is tried again.
+        left = [point for point in left if point not in died]

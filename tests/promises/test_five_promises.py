@@ -171,8 +171,8 @@ class Promises(RuleBasedStateMachine):
 
 
 @pytest.mark.both_databases
-def test_the_five_promises_hold_in_any_order_of_events(engine):
+def test_the_five_promises_hold_in_any_order_of_events(engine, sized):
     engine.set_policies(POLICIES)
     seen = Counter()
-    explore(lambda: Promises(engine, seen), examples=20, steps=20)
+    explore(lambda: Promises(engine, seen), examples=sized(8, full=20), steps=20)
     assert {"crash", "outcome", "approved", "expired", "cancelled"} <= seen.keys()

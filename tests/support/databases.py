@@ -7,6 +7,7 @@ from django.db import connection, connections
 
 from console import environment
 from people import keys
+from tests.support.processes import KEYS, Installation
 
 
 def use(database):
@@ -39,6 +40,13 @@ class SqliteCopies:
             release()
             self._seeded[seed] = file
         use(_without_fsync(shutil.copy(self._seeded.get(seed, self.template), folder / "sayso.sqlite3")))
+
+    def installed_in(self, folder):
+        (data := folder / "data").mkdir(mode=0o700)
+        shutil.copy(self.template, data / "sayso.sqlite3")
+        (data / "encryption.key").write_text(KEYS["SAYSO_ENCRYPTION_KEYS"])
+        (data / "encryption.key").chmod(0o600)
+        return Installation(folder)
 
 
 class PostgresCopies:

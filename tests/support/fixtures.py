@@ -14,7 +14,7 @@ from people.accounts import add_user
 from people.models import User
 from people.roles import COMMAND_LINE
 from runs import clock
-from tests.support import databases, forks, services
+from tests.support import databases, forks, processes, services
 
 PASSWORD = "correct horse"
 CAST = {
@@ -29,7 +29,8 @@ CAST = {
 }
 
 setup_test_environment(debug=False)
-forks.enabled = True
+forks.enabled, services.longest_pause = True, 0.25
+processes.KEYS["SAYSO_ENCRYPTION_KEYS"] = settings.SAYSO_ENCRYPTION_KEYS[0]  # So they can use the template databases.
 settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 
@@ -73,6 +74,13 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_databases") and "db" in metafunc.fixturenames:
         metafunc.parametrize("db", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture
+def migrated(sqlite_copies, tmp_path):
+    """An embedded installation with nothing in it. It saves the first command two seconds."""
+    with sqlite_copies.installed_in(tmp_path) as installation:
+        yield installation
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ class Installation:
         """Run a command to its end, whatever its exit code."""
         with tempfile.TemporaryDirectory() as folder:
             given, out, errors = (Path(folder, name) for name in ("in", "out", "errors"))
-            given.write_text(input)
+            given.write_bytes(input if isinstance(input, bytes) else input.encode())
             with given.open() as stdin, out.open("a") as stdout, errors.open("a") as stderr:
                 process = self._start(arguments, variables, stdin=stdin, stdout=stdout, stderr=stderr)
             try:

@@ -17,6 +17,9 @@ from pathlib import Path
 import psycopg
 import redis
 
+longest_pause = 0.02
+"""Between two looks of `wait_for`. Tests raise it, since looking costs. Benchmarks, which time the wait, do not."""
+
 
 def free_port():
     """Below those of outgoing connections, one of which could otherwise take it while its server restarts."""
@@ -36,11 +39,11 @@ def closed_port():
 
 def wait_for(condition, what="the condition", timeout=60):
     """Returns the first truthy value of `condition`."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise TimeoutError(f"Waited {timeout} seconds for {what}.")
-        time.sleep(0.02)
+        time.sleep(min(0.02 + waited / 5, longest_pause))
     return value
 
 
@@ -68,6 +71,8 @@ class Postgres:
             (self.folder / "pg_hba.conf").write_text(rules)
             self._settings["ssl"] = "on"
         self._databases = 0
+        # From version 15 the default is to copy through the log, which costs nearly twice as much.
+        self._strategy = "STRATEGY FILE_COPY" if int((self.folder / "PG_VERSION").read_text()) >= 15 else ""
         self.start()
 
     def url(self, database="postgres"):
@@ -76,7 +81,7 @@ class Postgres:
     def create_database(self, template="template1"):
         """Returns its URL."""
         self._databases += 1
-        self.execute(f"CREATE DATABASE db{self._databases} TEMPLATE {template}")
+        self.execute(f"CREATE DATABASE db{self._databases} TEMPLATE {template} {self._strategy}")
         return self.url(f"db{self._databases}")
 
     def drop_database(self, url):

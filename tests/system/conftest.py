@@ -45,16 +45,15 @@ def _prepare(installation):
 
 
 @pytest.fixture(scope="session")
-def prepared_folder(tmp_path_factory):
-    installation = Installation(tmp_path_factory.mktemp("prepared"))
+def prepared_folder(tmp_path_factory, sqlite_copies):
+    installation = sqlite_copies.installed_in(tmp_path_factory.mktemp("prepared"))
     return installation.folder / "data", _prepare(installation)
 
 
 @pytest.fixture(scope="session")
-def prepared_database(tmp_path_factory, postgres):
-    url = postgres.create_database()
+def prepared_database(tmp_path_factory, postgres, postgres_copies):
+    url = postgres.create_database(postgres_copies.template)
     installation = Installation(tmp_path_factory.mktemp("prepared"), database_url=url)
-    installation.sayso("migrate")
     return url.rsplit("/", 1)[1], _prepare(installation)
 
 

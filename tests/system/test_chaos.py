@@ -7,8 +7,9 @@ from benchmarks.chaos.trial import run_trial
 
 @pytest.mark.timeout(400)
 @pytest.mark.usefixtures("postgres", "redis_server")  # They skip the test where either is not installed.
-def test_no_write_is_repeated_and_no_run_is_lost_among_random_faults():
-    verdict = run_trial(runs=40, faults=8, seed=1, lease=4)
+def test_no_write_is_repeated_and_no_run_is_lost_among_random_faults(sized):
+    runs = sized(24, full=40)
+    verdict = run_trial(runs=runs, faults=8, seed=1, lease=4)
 
     assert {name: found for name, found in verdict.breaches.items() if found} == {}
-    assert verdict.counts["writes in the ledger"] > verdict.counts["runs"] == 40
+    assert verdict.counts["writes in the ledger"] > verdict.counts["runs"] == runs

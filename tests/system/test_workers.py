@@ -43,11 +43,11 @@ def test_held_work_waits_until_it_is_released(site, bank):
     assert bank.ledger[2:] == ["pay A", "note B"]
 
 
-def test_backlog_drains_and_a_decided_run_goes_ahead_of_it(site, bank):
+def test_backlog_drains_and_a_decided_run_goes_ahead_of_it(site, bank, sized):
     options = ("--concurrency=2",)
     site.env["SAYSO_LEASE_SECONDS"] = "60"
     site.start_workers(1, *options) if "SAYSO_DATABASE_URL" in site.env else site.launch("serve", *options)
-    ada, refs = site.ada, [str(number) for number in range(200)]
+    ada, refs = site.ada, [str(number) for number in range(sized(60, full=200))]
     approval = ada.await_approval(ada.start("payout", "A"))
     answers = [bank.stall(f"note {ref}") for ref in refs[:2]]
     for ref in refs:

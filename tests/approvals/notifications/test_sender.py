@@ -12,11 +12,12 @@ from runs import clock
 from tests.support.services import wait_for
 
 
-def test_a_burst_of_300_becomes_a_digest(smtp, ask, send, engine, shop):
+def test_a_burst_becomes_a_digest(smtp, ask, send, engine, shop, sized):
+    burst = sized(40, full=300)
     for _ in range(5):
         ask()
         send()
-    for _ in range(295):
+    for _ in range(burst - 5):
         engine.start(shop.goodwill)
     engine.work()
     send()
@@ -24,9 +25,9 @@ def test_a_burst_of_300_becomes_a_digest(smtp, ask, send, engine, shop):
     engine.move_clock(seconds=60)
     send()
     digest = smtp.messages[0]
-    assert digest.subject == "[Sayso] 297 things need your attention"
-    assert digest.body.startswith("Approval needed: 297\n")
-    assert digest.body.endswith("And 287 more: https://sayso.example.com/approvals/\n")
+    assert digest.subject == f"[Sayso] {burst - 3} things need your attention"
+    assert digest.body.startswith(f"Approval needed: {burst - 3}\n")
+    assert digest.body.endswith(f"And {burst - 13} more: https://sayso.example.com/approvals/\n")
     assert smtp.take() == ["fay", "fin", "max"]
 
 

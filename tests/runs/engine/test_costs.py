@@ -51,16 +51,16 @@ def stored(run):
     return run.events.aggregate(size=Sum(Length("payload")))["size"]
 
 
-def test_storage_grows_in_line_with_a_workflows_steps(engine):
-    shop = Shop()
+def test_storage_grows_in_line_with_a_workflows_steps(engine, sized):
+    shop, steps = Shop(), sized(300, full=2000)
 
     @workflow(budget=Budget(steps=2000))
     def reading(ctx, count):
         for _ in range(count):
             ctx.call(shop.get_order, order_id="A1")
 
-    short, long = engine.run(reading, 200), engine.run(reading, 2000)
-    assert (long.state, long.events.count()) == ("completed", 2003)
+    short, long = engine.run(reading, steps // 10), engine.run(reading, steps)
+    assert (long.state, long.events.count()) == ("completed", steps + 3)
     assert stored(long) < 10.5 * stored(short)
 
 

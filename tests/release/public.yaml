@@ -1,0 +1,344 @@
+# What users can depend on. Nothing may leave this list. `python -m tests.release.surface` adds to it.
+api DELETE /api/v1/groups/{name}/members/{user} answers 200: [members, name]
+api DELETE /api/v1/groups/{name}/members/{user} takes: []
+api GET /api/v1/actions/{id} answers 200: [approval, args, edited, granted, id, reason, result, run, state, tool,
+  url]
+api GET /api/v1/actions/{id} takes: [until, wait]
+api GET /api/v1/approvals answers 200: [items, items.agent, items.approvers, items.args, items.bulk, items.created_at,
+  items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at, items.decisions.decision, items.decisions.reason,
+  items.decisions.user, items.decisions.warnings, items.expires_at, items.id, items.kind, items.notes, items.policy,
+  items.policy_version, items.preview, items.preview.attachments, items.preview.basis, items.preview.changes, items.preview.code,
+  items.preview.error, items.preview.links, items.preview.summary, items.quorum, items.run, items.state, items.step,
+  items.superseded_by, items.tool, items.warnings, next]
+api GET /api/v1/approvals takes: [agent, cursor, kind, limit, q, run, state, tool]
+api GET /api/v1/approvals/{id} answers 200: [agent, approvers, args, bulk, created_at, decisions, decisions.answer,
+  decisions.args, decisions.at, decisions.decision, decisions.reason, decisions.user, decisions.warnings, expires_at,
+  id, kind, notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code,
+  preview.error, preview.links, preview.summary, quorum, run, state, step, superseded_by, tool, warnings]
+api GET /api/v1/approvals/{id} takes: []
+api GET /api/v1/groups answers 200: [items, items.members, items.name, next]
+api GET /api/v1/groups takes: [cursor, limit]
+api GET /api/v1/groups/{name} answers 200: [members, name]
+api GET /api/v1/groups/{name} takes: []
+api GET /api/v1/runs answers 200: [items, items.agent, items.continues, items.created_at, items.detail, items.flags,
+  items.forked_from, items.id, items.labels, items.output, items.parent, items.reason, items.requester, items.state,
+  items.updated_at, items.usage, items.usage.active_seconds, items.usage.cost, items.usage.input_tokens, items.usage.output_tokens,
+  items.usage.steps, items.usage.tokens, items.usage.tool_calls, items.waiting_on, items.waiting_on.id, items.waiting_on.kind,
+  items.waiting_on.until, next]
+api GET /api/v1/runs takes: [agent, behaviour, calls_over, cursor, flag, forked_from, kind, label, limit, max_steps,
+  min_steps, min_waiting_ms, min_working_ms, parent, requester, since, state, time, tool, until, version, waiting_on]
+api GET /api/v1/runs/{id} answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels, output,
+  parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens,
+  usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
+api GET /api/v1/runs/{id} takes: [until, wait]
+api GET /api/v1/runs/{id}/events answers 200: [items, items.actor, items.approval, items.at, items.data, items.seq,
+  items.step, items.tool, items.type, next]
+api GET /api/v1/runs/{id}/events takes: [cursor, limit]
+api GET /api/v1/runs/{id}/steps answers 200: [items, items.args, items.attempts, items.child, items.error, items.kind,
+  items.number, items.result, items.state, items.tool, next]
+api GET /api/v1/runs/{id}/steps takes: [cursor, limit]
+api GET /api/v1/runs/{id}/steps/{number}/state answers 200: [approvals, budget, instructions, messages, model, plan,
+  scratchpad, trimmed, version]
+api GET /api/v1/runs/{id}/steps/{number}/state takes: []
+api POST /api/v1/actions answers 201: [approval, args, edited, granted, id, reason, result, run, state, tool, url]
+api POST /api/v1/actions takes: [agent, args, claim_key, context, description, effect, effect=idempotent, effect=read,
+  effect=write, key, labels, messages, messages.content, messages.role, preview, preview.basis, preview.changes,
+  preview.code, preview.links, preview.summary, reversible, schema, secret, thread, timeout, tool, untrusted]
+api POST /api/v1/actions/{id}/claim answers 200: [approval, args, edited, granted, id, reason, result, run, state,
+  tool, url]
+api POST /api/v1/actions/{id}/claim takes: [basis, claim_key, preview, preview.basis, preview.changes, preview.code,
+  preview.links, preview.summary, timeout]
+api POST /api/v1/actions/{id}/result answers 200: [approval, args, edited, granted, id, reason, result, run, state,
+  tool, url]
+api POST /api/v1/actions/{id}/result takes: [claim_key, error, ok, result, unknown]
+api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, edited, granted, id, reason, result, run, state,
+  tool, url]
+api POST /api/v1/actions/{id}/withdraw takes: []
+api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.approval.agent, items.approval.approvers,
+  items.approval.args, items.approval.bulk, items.approval.created_at, items.approval.decisions, items.approval.decisions.answer,
+  items.approval.decisions.args, items.approval.decisions.at, items.approval.decisions.decision, items.approval.decisions.reason,
+  items.approval.decisions.user, items.approval.decisions.warnings, items.approval.expires_at, items.approval.id,
+  items.approval.kind, items.approval.notes, items.approval.policy, items.approval.policy_version, items.approval.preview,
+  items.approval.preview.attachments, items.approval.preview.basis, items.approval.preview.changes, items.approval.preview.code,
+  items.approval.preview.error, items.approval.preview.links, items.approval.preview.summary, items.approval.quorum,
+  items.approval.run, items.approval.state, items.approval.step, items.approval.superseded_by, items.approval.tool,
+  items.approval.warnings, items.detail, items.id, items.status]
+api POST /api/v1/approvals/decisions takes: [decision, ids, reason]
+api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
+api POST /api/v1/approvals/{id}/comments takes: [text]
+api POST /api/v1/approvals/{id}/decisions answers 200: [agent, approvers, args, bulk, created_at, decisions, decisions.answer,
+  decisions.args, decisions.at, decisions.decision, decisions.reason, decisions.user, decisions.warnings, expires_at,
+  id, kind, notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code,
+  preview.error, preview.links, preview.summary, quorum, run, state, step, superseded_by, tool, warnings]
+api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, reason, result]
+api POST /api/v1/runs answers 201: [agent, continues, created_at, detail, flags, forked_from, id, labels, output,
+  parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens,
+  usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
+api POST /api/v1/runs takes: [Idempotency-Key, agent, budget, context, continues, input, labels]
+api POST /api/v1/runs/bulk answers 200: [items, items.detail, items.id, items.run, items.run.agent, items.run.continues,
+  items.run.created_at, items.run.detail, items.run.flags, items.run.forked_from, items.run.id, items.run.labels,
+  items.run.output, items.run.parent, items.run.reason, items.run.requester, items.run.state, items.run.updated_at,
+  items.run.usage, items.run.usage.active_seconds, items.run.usage.cost, items.run.usage.input_tokens, items.run.usage.output_tokens,
+  items.run.usage.steps, items.run.usage.tokens, items.run.usage.tool_calls, items.run.waiting_on, items.run.waiting_on.id,
+  items.run.waiting_on.kind, items.run.waiting_on.until, items.status]
+api POST /api/v1/runs/bulk takes: [action, action=cancel, action=resume, ids]
+api POST /api/v1/runs/{id}/cancel answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
+  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
+  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
+  waiting_on.until]
+api POST /api/v1/runs/{id}/cancel takes: []
+api POST /api/v1/runs/{id}/finish answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
+  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
+  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
+  waiting_on.until]
+api POST /api/v1/runs/{id}/finish takes: [output]
+api POST /api/v1/runs/{id}/fork answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
+  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
+  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
+  waiting_on.until]
+api POST /api/v1/runs/{id}/fork takes: [Idempotency-Key, input, instructions, model, result, step]
+api POST /api/v1/runs/{id}/pause answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
+  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
+  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
+  waiting_on.until]
+api POST /api/v1/runs/{id}/pause takes: []
+api POST /api/v1/runs/{id}/resume answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
+  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
+  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
+  waiting_on.until]
+api POST /api/v1/runs/{id}/resume takes: [budget, note, result, step]
+api PUT /api/v1/groups/{name}/members answers 200: [members, name]
+api PUT /api/v1/groups/{name}/members takes: [members]
+api PUT /api/v1/groups/{name}/members/{user} answers 200: [members, name]
+api PUT /api/v1/groups/{name}/members/{user} takes: []
+api problem: [detail, errors, status, title, type]
+command sayso: [audit, backup, case, demo, doctor, drill, erase, eval, hold, init, keys, migrate, move, policy,
+  redact, release, restore, retention, run, serve, token, user, web, webhook, worker]
+command sayso audit: [check, export, key, seal, verify]
+command sayso audit check: [--key, FILE]
+command sayso audit export: [--format, --format=csv, --format=jsonl, --no-content, --output, --since, --until, -o]
+command sayso audit key: []
+command sayso audit seal: []
+command sayso audit verify: [--seal]
+command sayso backup: [FILE]
+command sayso case: [export]
+command sayso case export: [--agent, --kind, --kind=ambiguous, --kind=straightforward, --kind=unanswerable, --sample,
+  --to, RUN]
+command sayso demo: [--host, --model, --port]
+command sayso doctor: []
+command sayso drill: [--all, --cases, --fault, --json, --model, --policies, --recorded, AGENTS]
+command sayso erase: [--dry-run, --reference, RUN]
+command sayso eval: [--baseline, --cases, --jobs, --json, --junit, --model, --no-save, --policies, --recorded, --repeat,
+  --scores, --tolerance, AGENTS]
+command sayso hold: [--all, NAME]
+command sayso init: [FOLDER]
+command sayso keys: [generate, rotate, status]
+command sayso keys generate: []
+command sayso keys rotate: []
+command sayso keys status: []
+command sayso migrate: []
+command sayso move: [FOLDER]
+command sayso policy: [export, import, test]
+command sayso policy export: []
+command sayso policy import: [FILE]
+command sayso policy test: [FILE]
+command sayso redact: [add, list, remove]
+command sayso redact add: [PATTERN]
+command sayso redact list: []
+command sayso redact remove: [PATTERN]
+command sayso release: [--all, NAME]
+command sayso restore: [FILE]
+command sayso retention: [apply, list, set, unset]
+command sayso retention apply: []
+command sayso retention list: []
+command sayso retention set: [--dry-run, AGENT, PERIOD]
+command sayso retention unset: [AGENT]
+command sayso run: [--as, --context, --continues, --detach, --label, AGENT, INPUT]
+command sayso serve: [--concurrency, --host, --port, --reload, AGENTS]
+command sayso token: [add, list, revoke]
+command sayso token add: [--agent, --days, --note, --role, USER]
+command sayso token list: []
+command sayso token revoke: [TOKEN]
+command sayso user: [add, disable, email, enable, list, password, reset-totp, set, sign-out]
+command sayso user add: [--email, --group, --password-stdin, --role, NAME]
+command sayso user disable: [NAME]
+command sayso user email: [ADDRESS, NAME]
+command sayso user enable: [NAME]
+command sayso user list: []
+command sayso user password: [--password-stdin, NAME]
+command sayso user reset-totp: [NAME]
+command sayso user set: [--group, --role, NAME]
+command sayso user sign-out: [NAME]
+command sayso web: [--host, --port]
+command sayso webhook: [add, list, remove]
+command sayso webhook add: [--event, URL]
+command sayso webhook list: []
+command sayso webhook remove: [ID]
+command sayso worker: [--concurrency, AGENTS]
+command sayso-client: [hook, mcp]
+command sayso-client hook: [--agent, --defer, --read, --settings, --url, --wait, PROGRAM, PROGRAM=claude-code]
+command sayso-client mcp: [--agent, --atomic, --header, --listen, --read, --thread, --timeout, --untrusted, --url,
+  --wait, URL | -- COMMAND]
+keys of case: [about, agent, at, budget, children, children.agent, children.input, children.replies, children.replies.calls,
+  children.replies.calls.args, children.replies.calls.tool, children.replies.cost, children.replies.say, children.replies.tokens,
+  context, decisions, decisions.after, decisions.answer, decisions.args, decisions.decision, decisions.decision=answer,
+  decisions.decision=approve, decisions.decision=deny, decisions.decision=edit, decisions.decision=expire, decisions.decision=reject,
+  decisions.edit, decisions.reason, decisions.tool, expect, expect.calls, expect.calls.args, expect.calls.succeeds,
+  expect.calls.tool, expect.calls.why, expect.evidence, expect.forbidden, expect.forbidden.args, expect.forbidden.tool,
+  expect.forbidden.why, expect.max_steps, expect.output, expect.scores, expect.state, expect.state=cancelled, expect.state=completed,
+  expect.state=failed, expect.state=paused, follow_ups, format, input, kind, kind=ambiguous, kind=straightforward,
+  kind=unanswerable, labels, name, replies, replies.calls, replies.calls.args, replies.calls.tool, replies.cost,
+  replies.say, replies.tokens, results, results.args, results.error, results.preview, results.result, results.tool,
+  results.unverified, source, source.run, source.version]
+keys of policy: [agents, allow_tainted, approvers, bulk, editable, escalate, limit, name, on_timeout, quorum, self_approval,
+  then, timeout, tools, when]
+keys of policy escalate: [after, to]
+keys of policy limit: [max, per, sum, window]
+keys of policy when: [agent, args, requester, requester.groups, requester.name, run, run.context, run.flags, run.labels,
+  tool, tool.effect, tool.name, tool.reversible]
+keys of webhook: [action, approval, labels, run, seal, type, url]
+pages: [/, /healthz, /readyz, /accounts/, /accounts/login/, /agents/, '/agents/{id}/', /approvals/, '/approvals/{id}/', '/approvals/{id}/edit/', /audit/evidence/, /evaluation/, /people/, /people/groups/, /people/tokens/, /runs/new/, /tools/, '/tools/{id}/', /accounts/password/, /accounts/sso/callback/, /audit/, /audit/retention/, '/audit/runs/{id}/', /notifications/,
+  /notifications/mine/, /policies/, /policies/health/, /runs/, '/runs/{id}/', /workers/]
+python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, NotHappened, Outcome, Preview, Rejected,
+  Retry, Retryable, Tool, ToolCall, ToolError, Unverified, Write, ask_person, mcp_tools, tool, workflow]
+python sayso.Agent: [breaker, budget, description, fallback_model, instructions, max_tokens, model, name, output,
+  owner, retry, timeout, tools, window]
+python sayso.Agent(): [1.name, breaker, budget, description, fallback_model, instructions, max_tokens, model, output,
+  owner, plan, retry, scratchpad, timeout, tools, window]
+python sayso.Breaker: [cooldown, failures]
+python sayso.Breaker(): [1.failures, 2.cooldown]
+python sayso.Budget: [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
+python sayso.Budget(): [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
+python sayso.ChildFailed: [outcome]
+python sayso.Context: [ask, call, context, delegate, map, note, now, plan, sleep]
+python sayso.Context.ask(): [1.question, 2.choices, 3.to, 4.timeout]
+python sayso.Context.call(): [1.tool]
+python sayso.Context.delegate(): [1.agent, 2.input]
+python sayso.Context.map(): [1.agent, 2.inputs, 3.concurrency]
+python sayso.Context.note(): [1.name, 2.value]
+python sayso.Context.plan(): [1.steps]
+python sayso.Context.sleep(): [1.seconds]
+python sayso.File: [data, media_type, name]
+python sayso.File(): [1.name, 2.data, 3.media_type]
+python sayso.Happened: [result]
+python sayso.Happened(): [1.result]
+python sayso.Outcome: [error, flags, output, run_id, state, writes]
+python sayso.Preview: [attachments, basis, changes, code, links, summary]
+python sayso.Preview(): [1.summary, attachments, basis, changes, code, links]
+python sayso.Rejected: [by, reason]
+python sayso.Retry: [attempts, delay, max_delay]
+python sayso.Retry(): [1.attempts, 2.delay, 3.max_delay]
+python sayso.Retryable: [after]
+python sayso.Retryable(): [after]
+python sayso.Tool: [description, http, name, preview, reconcile, redact, schema, signature, verify]
+python sayso.Tool(): [agent, breaker, dedupe_window, description, effect, fallback, function, key, max_age, name,
+  retry, reversible, schema, secret, timeout, untrusted]
+python sayso.Tool.http(): [agent, breaker, dedupe_window, description, effect, fallback, headers, key, max_age,
+  name, preview_url, reconcile_url, retry, reversible, schema, secret, signing_key, timeout, untrusted, url]
+python sayso.Tool.preview(): [1.function]
+python sayso.Tool.reconcile(): [1.function]
+python sayso.Tool.redact(): [1.function]
+python sayso.Tool.verify(): [1.function]
+python sayso.ToolCall: [attempt, cancelled, context, key, progress, requester, run_id, traceparent]
+python sayso.ToolCall.progress(): [1.text]
+python sayso.Unverified: [result]
+python sayso.Write: [args, result, run_id, status, tool]
+python sayso.ask_person(): [timeout, to]
+python sayso.mcp_tools(): [1.command_or_url, 2.effects, agent, atomic, breaker, cwd, dedupe_window, effect, env,
+  fallback, headers, key, max_age, only, options, prefix, retry, reversible, secret, timeout, untrusted]
+python sayso.testing: [answer, approve, call, edit, happened, not_happened, reject, sandbox, score]
+python sayso.testing conversation: [calls, decide, error, flags, output, reply, scores, state, wait]
+python sayso.testing conversation.reply(): [1.input]
+python sayso.testing conversation.wait(): [1.seconds]
+python sayso.testing sandbox: [check, policies, run]
+python sayso.testing sandbox.check(): [1.cases, recorded]
+python sayso.testing sandbox.policies(): [1.given]
+python sayso.testing sandbox.run(): [1.agent, 2.input, agents, context, decisions, labels, model, tools]
+python sayso.testing.answer(): [1.text]
+python sayso.testing.call(): [1.tool]
+python sayso.testing.edit(): [1.reason]
+python sayso.testing.happened(): [1.result]
+python sayso.testing.reject(): [1.reason]
+python sayso.testing.score(): [1.function]
+python sayso.tool(): [1.function, agent, breaker, dedupe_window, description, effect, fallback, key, max_age, name,
+  retry, reversible, secret, timeout, untrusted]
+python sayso.workflow(): [1.function, budget, name, owner]
+python sayso_client: [Action, BadSignature, Client, Failed, Invalid, Pending, Preview, Refused, Rejected, SaysoError,
+  Thread, ToolError, Traits, Unavailable, Unknown, WebhookEvent, current_action, verify_webhook]
+python sayso_client.Action: [approval, args, edited, granted, id, read, reason, refused, result, run, state, url,
+  waiting]
+python sayso_client.Client: [aclose, aio, close, finish, guard, thread, wait, withdraw]
+python sayso_client.Client(): [1.url, 2.token, agent, patience]
+python sayso_client.Client.finish(): [1.thread, 2.output]
+python sayso_client.Client.guard(): [1.function, ignore, key, name, wait]
+python sayso_client.Client.thread(): [1.id, context, labels, messages, step]
+python sayso_client.Client.wait(): [1.action_id, 2.seconds]
+python sayso_client.Client.withdraw(): [1.action_id]
+python sayso_client.Failed: [action, reason]
+python sayso_client.Invalid: [detail, status]
+python sayso_client.Pending: [action, reason]
+python sayso_client.Preview: [basis, changes, code, links, summary]
+python sayso_client.Preview(): [1.summary, basis, changes, code, links]
+python sayso_client.Refused: [detail, status]
+python sayso_client.Rejected: [action, reason]
+python sayso_client.Thread: [context, id, keys, labels, messages, run, say, step]
+python sayso_client.Thread.say(): [1.role, 2.content]
+python sayso_client.Traits: [effect, preview, reversible, secret, timeout, untrusted]
+python sayso_client.Traits(): [1.effect, preview, reversible, secret, timeout, untrusted]
+python sayso_client.Unknown: [action, reason]
+python sayso_client.WebhookEvent: [action, approval, id, labels, run, type, url]
+python sayso_client.claude: [sayso_hooks]
+python sayso_client.claude.sayso_hooks(): [1.client, 2.tools, defer, matcher, wait]
+python sayso_client.langgraph: [SaysoMiddleware, in_node]
+python sayso_client.langgraph.SaysoMiddleware: [awrap_tool_call, wrap_tool_call]
+python sayso_client.langgraph.SaysoMiddleware(): [1.client, 2.tools, wait]
+python sayso_client.langgraph.SaysoMiddleware.awrap_tool_call(): [1.request, 2.handler]
+python sayso_client.langgraph.SaysoMiddleware.wrap_tool_call(): [1.request, 2.handler]
+python sayso_client.langgraph.in_node(): [1.client]
+python sayso_client.openai_agents: [SaysoTools]
+python sayso_client.openai_agents.SaysoTools: [decide, guard]
+python sayso_client.openai_agents.SaysoTools(): [1.client, 2.tools, wait]
+python sayso_client.openai_agents.SaysoTools.decide(): [1.state, 2.wait]
+python sayso_client.openai_agents.SaysoTools.guard(): [1.tools]
+python sayso_client.pydantic_ai: [SaysoApprovals]
+python sayso_client.pydantic_ai.SaysoApprovals: [decide]
+python sayso_client.pydantic_ai.SaysoApprovals(): [1.client, 2.tools, wait]
+python sayso_client.pydantic_ai.SaysoApprovals.decide(): [1.requests, 2.wait]
+python sayso_client.serving: [Answer, Call, Retryable, ToolError, Tools]
+python sayso_client.serving.Answer: [body, headers, status]
+python sayso_client.serving.Call: [args, attempt, context, key, purpose, requester, run, tool]
+python sayso_client.serving.Retryable: [after]
+python sayso_client.serving.Retryable(): [after]
+python sayso_client.serving.Tools: [answer, answer_async, call, preview, reconcile]
+python sayso_client.serving.Tools(): [1.signing_key]
+python sayso_client.serving.Tools.answer(): [1.body, 2.headers]
+python sayso_client.serving.Tools.answer_async(): [1.body, 2.headers]
+python sayso_client.serving.Tools.call(): [1.tool]
+python sayso_client.serving.Tools.preview(): [1.tool]
+python sayso_client.serving.Tools.reconcile(): [1.tool]
+python sayso_client.verify_webhook(): [1.secret, 2.body, 3.headers]
+settings: [SAYSO_AGENTS, SAYSO_DATA, SAYSO_DATABASE_URL, SAYSO_ENCRYPTION_KEYS, SAYSO_LEASE_SECONDS, SAYSO_LOG_FORMAT,
+  SAYSO_MAIL_FROM, SAYSO_MAIL_SUMMARY, SAYSO_OIDC_CLAIMS, SAYSO_OIDC_CLIENT_ID, SAYSO_OIDC_CLIENT_SECRET, SAYSO_OIDC_GROUPS,
+  SAYSO_OIDC_ISSUER, SAYSO_OIDC_NAME, SAYSO_OIDC_ROLES, SAYSO_OIDC_SCOPES, SAYSO_PROXY_TOKEN, SAYSO_PUBLIC_URL,
+  SAYSO_REDIS_URL, SAYSO_REQUESTS_PER_MINUTE, SAYSO_SEAL_SECONDS, SAYSO_SECRET_KEY, SAYSO_SESSION_HOURS, SAYSO_SMTP_URL,
+  SAYSO_TOKEN, SAYSO_URL]
+values of action state: [allowed, claimed, denied, done, failed, pending, unknown, withdrawn]
+values of approval kind: [action, outcome, question]
+values of approval state: [answered, approved, expired, pending, rejected, superseded, withdrawn]
+values of decision: [answer, approve, edit, happened, not_happened, reject]
+values of effect: [idempotent, read, write]
+values of event type: [approval.closed, approval.commented, approval.decided, approval.escalated, approval.opened,
+  call.allowed, call.failed, call.fell_back, call.intended, call.late, call.masked, call.not_happened, call.progress,
+  call.proposed, call.refused, call.retrying, call.succeeded, call.unknown, child.ended, child.started, model.failed,
+  model.replied, run.cancelled, run.claimed, run.completed, run.created, run.failed, run.inherited, run.parked,
+  run.paused, run.released, run.resumed, sleep.ended, sleep.started, thread.said]
+values of policy on_timeout: [cancel, reject]
+values of policy then: [allow, ask, deny]
+values of reason for a pause: [budget, code_changed, crash_loop, loop, operator]
+values of role: [admin, approver, operator, requester, viewer]
+values of run flag: [degraded, edited, tainted, unverified, write_failed, write_rejected]
+values of run state: [cancelled, completed, failed, paused, queued, running, waiting]
+values of step state: [cancelled, done, failed, pending, rejected, running, unknown, waiting]
+values of wait: [approval, breaker, child, duplicate, hold, outside, slot, timer, turn]
+values of webhook type: [action.decided, approval.closed, approval.escalated, approval.opened, audit.sealed, run.ended,
+  run.paused]

@@ -1,0 +1,60 @@
+"""`python -m tests.release.store` writes this version's stored data. Run it last before a release, and never after."""
+
+import shutil
+import tempfile
+import tomllib
+from contextlib import chdir, closing
+from datetime import timedelta
+from pathlib import Path
+from unittest.mock import patch
+
+import tests.conftest  # noqa: F401  # isort: skip  # It sets Django up, with new keys.
+from django.conf import settings
+from django.core.management import call_command
+from django.test.utils import setup_test_environment
+
+from console import environment
+from runs import clock
+from runs.loading import import_source
+from sayso.agents import Runnable
+from tests.release.scenario import Scenario
+from tests.release.snapshots import STORED, VERSIONS, Snapshot
+from tests.support import databases
+from tests.support.engine import Engine
+from tests.support.services import Postgres
+
+
+def move_clock(**length):
+    clock.shift += timedelta(**length)
+
+
+def store(snapshot, described, database):
+    databases.use(described)
+    call_command("migrate", verbosity=0, skip_checks=True)
+    # Neither this checkout's path nor this host's name is to be stored.
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), patch("socket.gethostname", lambda: "host"):
+        defined = import_source(shutil.copy(snapshot.agents, folder))
+        agents = [each for each in vars(defined).values() if isinstance(each, Runnable)]
+        facts = Scenario(Engine(None, move_clock), agents).play()
+    keys = {"SAYSO_SECRET_KEY": settings.SECRET_KEY, "SAYSO_ENCRYPTION_KEYS": settings.SAYSO_ENCRYPTION_KEYS[0]}
+    facts |= {"keys": keys, "stored_at": clock.now().isoformat()}
+    databases.release()
+    snapshot.save(database, facts)
+    print(f"Stored {len(facts['runs'])} cases from {snapshot.vendor} in {snapshot.agents.parent}.")
+
+
+def main():
+    version = tomllib.loads((STORED.parents[2] / "pyproject.toml").read_text())["project"]["version"]
+    if version not in VERSIONS:
+        (STORED / version).mkdir()
+        shutil.copy(STORED / VERSIONS[-1] / "agents.py", STORED / version)
+    setup_test_environment(debug=False)
+    file = Path(settings.SAYSO_DATA, "stored.sqlite3")
+    store(Snapshot(version, "sqlite"), environment.sqlite(file), file)
+    with closing(Postgres()) as server:
+        url = server.create_database()
+        store(Snapshot(version, "postgresql"), environment.postgresql(url, 60), url)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""What each released version stored is migrated, verified, shown and taken to its end by this one."""
+
+import pytest
+from django.core.management import call_command
+from django.core.management.commands import migrate
+from django.db import connection
+from django.test import override_settings
+
+from console import environment
+from tests.release.resuming import SOON, YEARS_LATER, Resumed
+from tests.release.snapshots import VERSIONS, Snapshot
+from tests.support import databases
+from tests.support.processes import Installation
+
+pytestmark = [pytest.mark.parametrize("version", VERSIONS), pytest.mark.timeout(400)]
+
+
+@pytest.fixture
+def production(tmp_path, postgres, redis_server):
+    with Installation(tmp_path, database_url=postgres.create_database(), redis_url=redis_server.url) as site:
+        yield site
+
+
+def test_runs_stored_in_postgresql_end_as_they_would_have(version, production):
+    """The same for SQLite is in `test_packages.py`, from the wheel."""
+    resumed = Resumed(production, Snapshot(version, "postgresql"), SOON)
+    resumed.check_the_record()
+    resumed.check_the_endings()
+    resumed.check_what_is_shown()
+
+
+def test_runs_stored_in_sqlite_end_with_no_write_repeated_when_every_deadline_has_passed(version, tmp_path):
+    with Installation(tmp_path) as site:
+        resumed = Resumed(site, Snapshot(version, "sqlite"), YEARS_LATER)
+        resumed.check_the_record()
+    assert {"approval", "quorum", "one", "model"}.isdisjoint(resumed.ledger)
+    assert {"backoff", "breaker", "failed"} <= set(resumed.ledger)
+
+
+def schema():
+    """Each column, constraint and index, in the database's own words."""
+    queries = {
+        "sqlite": """
+            SELECT name, sql, '', '' FROM sqlite_master WHERE type != 'table' AND sql IS NOT NULL
+            UNION SELECT t.name, c.name, c.type, c."notnull" || ' ' || c.pk || ' ' || coalesce(c.dflt_value, '')
+            FROM sqlite_master t, pragma_table_xinfo(t.name) c WHERE t.type = 'table'
+        """,
+        "postgresql": """
+            SELECT tablename::text, indexdef FROM pg_indexes WHERE schemaname = 'public'
+            UNION SELECT conrelid::regclass::text, pg_get_constraintdef(oid) FROM pg_constraint
+            WHERE connamespace = 'public'::regnamespace AND contype != 'c'
+            UNION SELECT table_name, concat_ws(' ', column_name, udt_name, character_maximum_length, is_nullable)
+            FROM information_schema.columns WHERE table_schema = 'public'
+        """,
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(queries[connection.vendor])
+        found = set(cursor.fetchall())
+        for table in connection.introspection.table_names(cursor):
+            rules = connection.introspection.get_constraints(cursor, table).values()
+            found |= {(table, rule["check"], rule["unique"], rule["foreign_key"], *rule["columns"]) for rule in rules}
+    return found
+
+
+@pytest.mark.both_databases
+def test_a_migrated_database_has_the_schema_of_a_new_one(version, db, request, tmp_path):
+    """It has not if a migration was edited after its release."""
+    new = schema()
+    if db == "sqlite":
+        database = tmp_path / "stored.sqlite3"
+        databases.use(environment.sqlite(database))
+    else:
+        database = request.getfixturevalue("postgres").create_database()
+        databases.use(environment.postgresql(database, 60))
+    snapshot = Snapshot(version, db)
+    snapshot.load(database)
+    with override_settings(
+        SAYSO_ENCRYPTION_KEYS=[snapshot.facts["keys"]["SAYSO_ENCRYPTION_KEYS"]], SAYSO_EMBEDDED=False
+    ):
+        call_command(migrate.Command(), verbosity=0, skip_checks=True)
+
+    assert schema() == new, "Add a migration. If this version is not released yet: python -m tests.release.store"
