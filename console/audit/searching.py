@@ -83,7 +83,7 @@ class Search:
         # Inside a CASE, the votes are read once into a hash. As a join, they can be gone through for each intent.
         approved = events.filter(APPROVED_INTENT, Case(When(approval__in=votes, then=True), default=False))
         user = User.objects.filter(username=self.person).first()
-        return [approved, events.filter(run__requester=user)] if user else [approved]
+        return ([approved] if votes.exists() else []) + ([events.filter(run__requester=user)] if user else [])
 
     def _in_admin_chain(self) -> QuerySet[AdminEvent]:
         events = AdminEvent.objects.filter(self.span.overlaps("at", "at")).exclude(type__in=[seals.MADE, seals.HEADS])

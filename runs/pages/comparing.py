@@ -1,7 +1,7 @@
 """Two runs side by side, from where they part."""
 
 import re
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -24,6 +24,7 @@ from runs.pages.address import number_in
 from runs.pages.differences import aligned, shared_steps
 from runs.pages.frame import frame
 from runs.standing import Standing, standings
+from runs.steps import Step
 
 PAGE = 50
 OFFERED = 20
@@ -70,7 +71,14 @@ class Side:
         self.name, self.standing, self.run, self.history = name, standing, standing.run, History([standing.created])
         self._outline, self._mask = Outline(self.run), mask_of(self.run)
         self.is_model = bool(self._outline.turns)
-        self.steps = cache(partial(read_steps, self._outline, self._mask))
+        self._read: dict[int, Step] = {}
+
+    def steps(self, after: int) -> list[Step]:
+        """A page of them."""
+        numbers = range(after + 1, min(after + PAGE, self.run.steps) + 1)
+        if any(number not in self._read for number in numbers):
+            self._read = {step.number: step for step in read_steps(self._outline, self._mask, after, PAGE)}
+        return [self._read[number] for number in numbers]
 
     @cached_property
     def models(self) -> str:
@@ -87,14 +95,14 @@ def _comparison(run: Run, other: Run, skip: int) -> dict[str, Any]:
     left, right = sides = list(map(Side, names, standings(runs)))
     # A fork's earlier steps are copies. The last few are read even so, since the original may have retried one since.
     shared = max(0, right.history.fork["step"] - PAGE // 2) if is_fork else 0
-    while (same := shared_steps(left.steps(shared, PAGE), right.steps(shared, PAGE))) == PAGE:
+    while (same := shared_steps(left.steps(shared), right.steps(shared))) == PAGE:
         shared += PAGE
     start = shared + same + skip
     return {
         "sides": sides,
         "same_input": (left.history.input, left.history.context) == (right.history.input, right.history.context),
         "shared": shared + same,
-        "pairs": aligned(left.steps(start, PAGE), right.steps(start, PAGE)),
+        "pairs": aligned(left.steps(start), right.steps(start)),
         "skip": skip,
         "previous_skip": max(0, skip - PAGE),
         "next_skip": skip + PAGE if start + PAGE < max(run.steps, other.steps) else None,
