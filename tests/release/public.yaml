@@ -197,8 +197,10 @@ keys of policy limit: [max, per, sum, window]
 keys of policy when: [agent, args, requester, requester.groups, requester.name, run, run.context, run.flags, run.labels,
   tool, tool.effect, tool.name, tool.reversible]
 keys of webhook: [action, approval, labels, run, seal, type, url]
-pages: [/, /healthz, /readyz, /accounts/, /accounts/login/, /agents/, '/agents/{id}/', /approvals/, '/approvals/{id}/', '/approvals/{id}/edit/', /audit/evidence/, /evaluation/, /people/, /people/groups/, /people/tokens/, /runs/new/, /tools/, '/tools/{id}/', /accounts/password/, /accounts/sso/callback/, /audit/, /audit/retention/, '/audit/runs/{id}/', /notifications/,
-  /notifications/mine/, /policies/, /policies/health/, /runs/, '/runs/{id}/', /workers/]
+pages: [/, /accounts/, /accounts/login/, /accounts/password/, /accounts/sso/callback/, /agents/, '/agents/{id}/',
+  /approvals/, '/approvals/{id}/', '/approvals/{id}/edit/', /audit/, /audit/evidence/, /audit/retention/, '/audit/runs/{id}/',
+  /evaluation/, /healthz, /notifications/, /notifications/mine/, /people/, /people/groups/, /people/tokens/, /policies/,
+  /policies/health/, /readyz, /runs/, /runs/new/, '/runs/{id}/', /tools/, '/tools/{id}/', /workers/]
 python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, NotHappened, Outcome, Preview, Rejected,
   Retry, Retryable, Tool, ToolCall, ToolError, Unverified, Write, ask_person, mcp_tools, tool, workflow]
 python sayso.Agent: [breaker, budget, description, fallback_model, instructions, max_tokens, model, name, output,
