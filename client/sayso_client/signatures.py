@@ -1,6 +1,7 @@
 """A function's arguments as the JSON that an approver sees, and back."""
 
 import inspect
+import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
@@ -14,11 +15,16 @@ from sayso_client.errors import ToolError
 from sayso_client.plain import in_order, overlay
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
+_LENIENT: dict[str, Any] = {}
+if sys.version_info >= (3, 14):  # Annotations are lazy there, and may name what exists only for type checkers.
+    from annotationlib import Format
+
+    _LENIENT["annotation_format"] = Format.FORWARDREF
 
 
 class Signature:
     def __init__(self, function: Callable[..., Any], ignore: Collection[str]) -> None:
-        self._function, self._signature = function, inspect.signature(function)
+        self._function, self._signature = function, inspect.signature(function, **_LENIENT)
         parameters = self._signature.parameters
         if strangers := set(ignore) - set(parameters):
             raise TypeError(f"`ignore` names {sorted(strangers)}, which {function.__name__} does not take.")
@@ -62,7 +68,8 @@ class Signature:
     def _hint(self, name: str) -> Any:
         """One at a time, since an ignored argument's annotation may exist only for type checkers."""
         function = inspect.unwrap(self._function)
-        holder = SimpleNamespace(__annotations__={name: getattr(function, "__annotations__", {}).get(name, Any)})
+        given = self._signature.return_annotation if name == "return" else self._signature.parameters[name].annotation
+        holder = SimpleNamespace(__annotations__={name: Any if given is inspect.Signature.empty else given})
         return get_type_hints(holder, getattr(function, "__globals__", {}), include_extras=True)[name]
 
     @cached_property
