@@ -229,4 +229,4 @@ def test_the_outline_passes_over_routine_events_by_its_index(engine):
 
     with connection.execute_wrapper(explained):
         Outline(run)
-    assert ["INDEX outlines" in plan for plan in plans] == [True]
+    assert ["INDEX outlines" in plan for plan in plans] == [True], plans
