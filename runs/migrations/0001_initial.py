@@ -510,7 +510,7 @@ class Migration(migrations.Migration):
                     models.Q(("type", "call.intended"), _negated=True),
                     models.Q(("type", "call.succeeded"), _negated=True),
                 ),
-                fields=["run", "seq", "type", "step", "approval"],
+                fields=["run", "seq", "type", "step", "approval", "tool", "duration_ms"],
                 name="outlines",
             ),
         ),

@@ -163,7 +163,12 @@ class Event(models.Model):
             models.Index(fields=["at"], condition=Q(type="call.intended"), name="intents_by_time"),
             models.Index(fields=["at", "approval"], condition=APPROVED_INTENT, name="approved_by_time"),
             models.Index(fields=["run"], condition=Q(type="call.masked"), name="masks_by_run"),
-            models.Index(fields=["run", "seq", "type", "step", "approval"], condition=NOT_ROUTINE, name="outlines"),
+            # With every column that the outline reads, or newer versions of SQLite would take the primary key.
+            models.Index(
+                fields=["run", "seq", "type", "step", "approval", "tool", "duration_ms"],
+                condition=NOT_ROUTINE,
+                name="outlines",
+            ),
             # Not `type__in`, which SQLite would not match with a query for one type. The time comes first, or
             # SQLite would also take this index to look for one run's events of a type.
             models.Index(
