@@ -42,7 +42,6 @@ def _run(program: str, *arguments: str) -> None:
     from psycopg.conninfo import make_conninfo
 
     given = {name: value for name, value in connection.get_connection_params().items() if isinstance(value, str | int)}
-    given.pop("prepare_threshold")
     # In the environment, since anyone on the host can read a command line.
     secret = {"PGPASSWORD": str(given.pop("password"))} if "password" in given else {}
     command = [program, "--no-password", f"--dbname={make_conninfo('', **given)}", *arguments]
