@@ -1,6 +1,8 @@
 """The gate that the engine asks: `runs.gate.Gate`, made of this app's policies and queue."""
 
-from approvals import deadlines, drafts, judging, lifecycle, outbox
+from approvals.answering import drafts
+from approvals.asking import deadlines, judging, lifecycle
+from approvals.notifications import outbox
 from approvals.policies import limits
 from people import chain
 from runs.journal import Change

@@ -17,20 +17,20 @@ django.setup()
 
 from django.db import connection, transaction
 
-from approvals.deciding import Answer, decide
+from approvals.answering.deciding import Answer, decide
 from approvals.models import Approval
 from benchmarks.pages.copies import insert
 from people.accounts import find_user
 from people.keys import wrap
 from people.signin import link_for
 from runs import ids
-from runs.catalog import Catalog
+from runs.control.starting import Request, start
+from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.journal.journal import Journal, _hash, _mac
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
-from runs.starting import Request, start
 from sayso import Preview, tool, workflow
 
 RUNS_AT_ONCE = 500

@@ -11,7 +11,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.security import HttpBearer
 
-from approvals.api import router as approvals
+from approvals.api.routes import router as approvals
 from console.errors import NO_DATABASE, TOO_BIG, problem
 from console.groups_api import router as groups
 from console.limits.bodies import BodyParser
@@ -19,7 +19,7 @@ from people import tokens
 from people.refusals import Refusal
 from people.roles import Actor
 from runs.actions.api import router as actions
-from runs.api import router as runs
+from runs.api.routes import router as runs
 from sayso import codec
 
 _PROBLEM = {

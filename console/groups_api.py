@@ -10,8 +10,8 @@ from people import groups
 from people.models import Group
 from people.roles import Role
 from people.signin import actor_of
-from runs.paging import Paging
-from runs.schemas import Body
+from runs.api.schemas import Body
+from runs.reading.paging import Paging
 
 router = Router(tags=["groups"])
 

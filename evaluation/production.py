@@ -12,11 +12,11 @@ from evaluation.scores.reading import Reader
 from people.refusals import NotFound
 from people.roles import Actor, Role
 from runs import clock
-from runs.access import find_run
 from runs.digests import Digest
 from runs.history import History, earlier_runs
 from runs.journal import Journal, Record, Type
 from runs.models import Run
+from runs.reading.access import find_run
 from runs.states import Flag, State
 
 log = logging.getLogger(__name__)

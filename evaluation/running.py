@@ -21,8 +21,8 @@ from evaluation.trials.agents import load_agents
 from evaluation.trials.stage import Stage, open_stage
 from evaluation.trials.verdict import OwnScores, Verdict, judge
 from people.refusals import Invalid
-from runs.catalog import Catalog
-from runs.loading import import_source
+from runs.engine.catalog import Catalog
+from runs.engine.loading import import_source
 from sayso.testing.scoring import OwnScore
 
 # A process takes about as long to start as this many recorded trials take to play.

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from approvals.asking.terms import objection
 from approvals.models import Channel, Decision, Destination, Notice
 from approvals.notifications.topics import ASKING, Topic, takes
-from approvals.terms import objection
 from people.models import User
 from people.roles import Actor
 from runs.states import State

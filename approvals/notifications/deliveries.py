@@ -18,7 +18,7 @@ from approvals.notifications.topics import Topic
 from people.refusals import Refusal
 from people.roles import Actor, Role
 from runs import clock
-from runs.engine.lease import DATABASE_AWAY, share_connection
+from runs.connections import DATABASE_AWAY, share_connection
 from runs.ids import new_id
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from django.utils.text import Truncator
 
 from approvals.models import Kind, Notice
 from approvals.notifications.topics import ASKING, Topic
-from approvals.reading import dossiers
+from approvals.queue.reading import dossiers
 from people.keys import Tampered
 from runs.journal import Erased
 

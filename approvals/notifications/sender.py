@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from approvals.models import Channel, Delivery, Destination
 from approvals.notifications import deliveries, routing
 from runs import clock
-from runs.engine.lease import DATABASE_AWAY
+from runs.connections import DATABASE_AWAY
 from runs.ids import new_id
 
 log = logging.getLogger(__name__)

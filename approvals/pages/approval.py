@@ -6,22 +6,23 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import attachments, comments
-from approvals.deciding import Answer, decide
+from approvals.answering import comments
+from approvals.answering.deciding import Answer, decide
+from approvals.asking.terms import deciders, objection
+from approvals.evidence import attachments
+from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, Choice
 from approvals.pages import comparisons, receipts
 from approvals.pages.evidence import Evidence
-from approvals.reading import dossiers, find_approval, visible_approvals
-from approvals.selection import listed
-from approvals.terms import deciders, objection
-from approvals.warnings import warnings_for
+from approvals.queue.reading import dossiers, find_approval, visible_approvals
+from approvals.queue.selection import listed
 from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import Role
 from people.signin import actor_of
 from people.tailored import Tailored
+from runs.control.typed import typed_value
 from runs.journal import Type
 from runs.pages import timeline
-from runs.typed import typed_value
 
 _HEAD = Tailored(lambda actor, id: visible_approvals(actor).filter(id=id).values_list("run__head_seq"))
 _NEXT = Tailored(lambda actor, id: listed(actor, "mine").exclude(id=id).values_list("id")[:1])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from approvals.reading import Dossier
+from approvals.queue.reading import Dossier
 from runs.steps import Step
 
 Differences = list[tuple[str, tuple[Any, Any]]]

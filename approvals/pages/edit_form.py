@@ -12,7 +12,7 @@ from typing import Any
 
 from approvals.pages.inputs import ABSENT, Input, input_for
 from people.refusals import Invalid
-from runs.masking import Mask
+from runs.hiding.masking import Mask
 from sayso.schemas import Schema
 
 MAX_DEPTH = 6

@@ -8,20 +8,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from approvals import drafts, edits
-from approvals.deciding import Answer, decide, refusal_for
+from approvals.answering import drafts, edits
+from approvals.answering.deciding import Answer, decide, refusal_for
+from approvals.evidence.warnings import warnings_for
 from approvals.models import ApprovalState, Choice, Kind
 from approvals.pages import comparisons, receipts
 from approvals.pages.edit_form import EditForm, raw_args
-from approvals.reading import Dossier, dossiers, find_approval
-from approvals.warnings import warnings_for
+from approvals.queue.reading import Dossier, dossiers, find_approval
 from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import Actor
 from people.signin import actor_of
-from runs.engine.lease import share_connection
+from runs.connections import share_connection
+from runs.engine.sweeper import attended_agents
+from runs.hiding.masking import mask_of
 from runs.journal import Journal
-from runs.masking import mask_of
-from runs.sweeper import attended_agents
 from sayso.errors import InvalidValue
 
 _QUICK_PREVIEW_SECONDS = 1.5

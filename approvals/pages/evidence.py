@@ -3,15 +3,15 @@
 from typing import Any
 
 from approvals.models import Approval
-from runs.excerpts import Excerpt
+from runs.hiding.masking import mask_of
 from runs.history import earlier_runs
 from runs.journal import Journal, Type
-from runs.masking import mask_of
-from runs.outline import Outline
 from runs.pages import timeline
 from runs.pages.conversation import turns
 from runs.pages.windows import read_stretch
 from runs.pages.writes import Writes
+from runs.reading.excerpts import Excerpt
+from runs.reading.outline import Outline
 from runs.states import StepKind, StepState
 from sayso.memory import PLAN
 

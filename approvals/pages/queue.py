@@ -7,11 +7,11 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
+from approvals.asking.terms import objection
+from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, Kind
-from approvals.reading import dossiers, visible_approvals
-from approvals.selection import TABS, ApprovalFilter, count_listed, count_pending, listed
-from approvals.terms import objection
-from approvals.warnings import warnings_for
+from approvals.queue.reading import dossiers, visible_approvals
+from approvals.queue.selection import TABS, ApprovalFilter, count_listed, count_pending, listed
 from people.roles import Actor, Role
 from people.signin import actor_of
 from runs.models import PublishedAgent, PublishedTool

@@ -5,9 +5,9 @@ from django.core import signing
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from approvals.evidence.warnings import Caution
 from approvals.models import Approval, ApprovalState, Choice
-from approvals.selection import listed
-from approvals.warnings import Caution
+from approvals.queue.selection import listed
 from people.signin import actor_of
 
 _CONFIRMATIONS = {

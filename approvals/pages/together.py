@@ -4,14 +4,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from approvals import bulk
+from approvals.answering import bulk
+from approvals.evidence.warnings import warnings_for
 from approvals.models import Choice
 from approvals.pages import receipts
-from approvals.reading import dossiers, visible_approvals
-from approvals.warnings import warnings_for
+from approvals.queue.reading import dossiers, visible_approvals
 from people.signin import actor_of
 from runs.ids import is_id
-from runs.listing import one_of
+from runs.reading.listing import one_of
 
 
 @require_POST

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from django.db import connection
 from django.utils import timezone
 
-from approvals.deciding import Answer, decide
+from approvals.answering.deciding import Answer, decide
 from approvals.notifications.routing import route
 from benchmarks.pages.agents import AGENTS, ASKS, WAYS, campaign, mailing
 from evaluation.reports import saving
@@ -16,12 +16,12 @@ from people.roles import COMMAND_LINE
 from runs import digests, wiring
 from runs.actions import acting
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
-from runs.catalog import Catalog
+from runs.control.forking import Forking, fork
+from runs.control.starting import Request, start
+from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
-from runs.forking import Forking, fork
 from runs.models import Run
-from runs.starting import Request, start
 
 LABELS = {"customer": "c-any", "team": "t-any"}
 

@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.test import Client
 
-from approvals import drafts
+from approvals.answering import drafts
 from approvals.models import Approval, Channel
 from approvals.notifications import destinations
 from people.accounts import add_user, find_user

@@ -14,8 +14,9 @@ from console.processes.worker import SWEEP_SECONDS
 from evaluation.sandbox import cast
 from evaluation.sandbox.database import Snapshot, replaced, throwaway
 from evaluation.sandbox.driver import Crash, Driver, move_clock
-from runs import clock, starting
-from runs.catalog import Catalog
+from runs import clock
+from runs.control import starting
+from runs.engine.catalog import Catalog
 from runs.history import History
 from runs.states import State
 from sayso import Happened, NotHappened

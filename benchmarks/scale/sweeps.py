@@ -11,11 +11,11 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
 django.setup()
 
-from approvals.deadlines import fire_due
+from approvals.asking.deadlines import fire_due
 from benchmarks.scale.agents import clerk, parent
-from runs.catalog import Catalog
+from runs.engine.catalog import Catalog
+from runs.engine.sweeper import Sweeper, keep_watch
 from runs.engine.workers import LocalWorker
-from runs.sweeper import Sweeper, keep_watch
 
 TURNS = 30
 

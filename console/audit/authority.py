@@ -9,9 +9,9 @@ from approvals.models import Approval
 from approvals.policies import store
 from approvals.policies.sentences import sentence
 from people.models import AdminEvent
+from runs.hiding.masking import shown_records
 from runs.history import History
 from runs.journal import Record, Type
-from runs.masking import shown_records
 from runs.models import Event
 
 _ENDINGS: dict[str, tuple[str, str]] = {

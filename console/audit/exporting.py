@@ -13,10 +13,10 @@ from people import chain
 from people.keys import Tampered
 from people.refusals import Misconfigured
 from people.roles import Actor, Role
+from runs.hiding.masking import Mask, mask_of, masks
 from runs.journal import Journal, Record
 from runs.journal.swap import EVENT_COLUMNS
 from runs.journal.walking import Row, walk
-from runs.masking import Mask, mask_of, masks
 from runs.models import Run
 
 _CLEAR = ("seq", "at", "type", "step", "tool", "actor", "approval")

@@ -16,8 +16,8 @@ from people import chain
 from people.keys import Tampered
 from people.models import AdminEvent
 from people.refusals import Misconfigured
+from runs.hiding.masking import masks
 from runs.journal import Type, read_records
-from runs.masking import masks
 from runs.models import Event, Run
 
 _DECISIONS = {

@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.cache import cache
 from django.db.models import QuerySet
 
-from approvals import outbox
+from approvals.notifications import outbox
 from console.audit import signing
 from people.chain import SCHEDULE, admin_change, details
 from people.keys import Tampered

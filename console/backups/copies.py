@@ -14,7 +14,7 @@ from people.keys import keyring
 from people.models import Installation
 from people.refusals import Conflict, Invalid, Misconfigured
 from people.roles import COMMAND_LINE
-from runs import holds
+from runs.control import holds
 
 
 def back_up(file: Path) -> None:

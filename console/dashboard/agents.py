@@ -10,10 +10,10 @@ from console.dashboard.step_counts import step_counts
 from console.dashboard.versions import versions_of
 from people.refusals import NotFound
 from people.signin import actor_of
+from runs.engine.sweeper import attended_agents
 from runs.figures.reading import by_tool, figures
 from runs.models import PublishedAgent
 from runs.pages.listing import form_key
-from runs.sweeper import attended_agents
 
 
 @require_safe

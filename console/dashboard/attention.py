@@ -6,17 +6,17 @@ from typing import Any, cast
 
 from django.db.models import Count, DateTimeField, ExpressionWrapper, QuerySet
 
-from approvals.selection import count_pending
+from approvals.queue.selection import count_pending
 from console.dashboard import fleet
 from people.roles import Actor
 from people.tailored import Tailored
 from runs import clock
-from runs.access import visible_runs
-from runs.behaviours import stuck
-from runs.holds import EVERYTHING
+from runs.control.holds import EVERYTHING
+from runs.engine.sweeper import attended_agents
 from runs.models import Run
+from runs.reading.access import visible_runs
+from runs.reading.behaviours import stuck
 from runs.states import State
-from runs.sweeper import attended_agents
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from django.db.models import QuerySet
 from people.prepared import Prepared
 from people.roles import Actor
 from runs import clock
-from runs.access import visible_runs
-from runs.behaviours import due
 from runs.models import AgentVersion, Circuit, Hold, PublishedAgent, Run, Worker
+from runs.reading.access import visible_runs
+from runs.reading.behaviours import due
 
 _AGENTS = Prepared(lambda: PublishedAgent.objects.order_by("name"))
 

@@ -6,7 +6,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from people.signin import actor_of
-from runs import holds
+from runs.control import holds
 
 
 @require_POST

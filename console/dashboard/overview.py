@@ -9,9 +9,9 @@ from console.dashboard.frame import show
 from console.dashboard.scope import Scope
 from people.refusals import Invalid
 from people.signin import actor_of
-from runs.access import visible_runs
 from runs.figures.reading import figures
-from runs.standing import standings
+from runs.reading.access import visible_runs
+from runs.reading.standing import standings
 from sayso.errors import suggest
 
 

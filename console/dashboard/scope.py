@@ -11,7 +11,7 @@ from django.urls import reverse
 from people.signin import actor_of
 from runs import clock
 from runs.figures.periods import PERIODS, Period, Span
-from runs.listing import one_of
+from runs.reading.listing import one_of
 
 Where = dict[str, str | int]
 # A page has hundreds of addresses, made of the same few values.

@@ -5,11 +5,11 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
 from people.signin import actor_of
-from runs import bulk
-from runs.access import visible_runs
+from runs.control import bulk
 from runs.ids import is_id
-from runs.listing import one_of
-from runs.standing import standings
+from runs.reading.access import visible_runs
+from runs.reading.listing import one_of
+from runs.reading.standing import standings
 
 
 @require_POST

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import groupby, zip_longest
 
 from approvals.policies.changes import marked_lines
-from runs import redaction
+from runs.hiding import redaction
 from runs.models import AgentVersion, PublishedAgent
 
 SHOWN = 20

@@ -10,9 +10,9 @@ from console.dashboard import attention, fleet
 from console.dashboard.frame import onlooker, show
 from people.roles import Actor
 from runs import clock
-from runs.access import visible_runs
 from runs.journal import Type, read_records
 from runs.models import Event, Run, Worker
+from runs.reading.access import visible_runs
 from runs.states import State
 
 

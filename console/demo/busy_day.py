@@ -5,12 +5,12 @@ from contextlib import closing, suppress
 
 from django.db import connection
 
-from approvals.deciding import Answer, decide
+from approvals.answering.deciding import Answer, decide
 from approvals.models import Approval
 from console.demo import inboxes, shop
 from people import accounts
 from people.refusals import Conflict
-from runs import starting
+from runs.control import starting
 from runs.models import Run
 
 

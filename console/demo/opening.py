@@ -8,8 +8,8 @@ from typing import Any
 
 from django.db import connection
 
-from approvals.comments import comment
-from approvals.deciding import Answer, decide
+from approvals.answering.comments import comment
+from approvals.answering.deciding import Answer, decide
 from approvals.models import Approval
 from approvals.policies import files, store
 from console.demo import agents, scripted, shop
@@ -17,8 +17,9 @@ from people import accounts
 from people.models import User
 from people.refusals import Invalid
 from people.roles import COMMAND_LINE
-from runs import clock, starting
-from runs.catalog import Catalog
+from runs import clock
+from runs.control import starting
+from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run

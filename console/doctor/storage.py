@@ -14,9 +14,10 @@ from console.database import is_behind, reach_postgresql, refuse_if_half_restore
 from console.doctor.findings import Finding, Verdict, is_local
 from people.keys import ids, keyring
 from people.models import AdminEvent
-from runs import clock, holds
+from runs import clock
+from runs.control import holds
+from runs.engine.sweeper import attended_agents
 from runs.models import Hold, Run, Worker
-from runs.sweeper import attended_agents
 
 _SKEW = timedelta(seconds=5)
 _SHORTEST_SECRET = 32

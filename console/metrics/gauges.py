@@ -11,12 +11,12 @@ from prometheus_client.core import GaugeMetricFamily
 
 from approvals.models import Kind
 from approvals.notifications import destinations
-from approvals.selection import listed
+from approvals.queue.selection import listed
 from console.dashboard import fleet
 from people.roles import Actor
 from runs import clock
-from runs.access import visible_runs
-from runs.behaviours import stuck
+from runs.reading.access import visible_runs
+from runs.reading.behaviours import stuck
 from runs.states import LIVE, State
 
 Series = Mapping[tuple[str, ...], float]

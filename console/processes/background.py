@@ -9,10 +9,10 @@ from console.audit.seals import seal_if_due
 from console.data.upkeep import UPKEEP_SECONDS, keep_up
 from console.processes.routines import Routine
 from people.signin import failures
+from runs.connections import share_connection
 from runs.digests import digest_due
-from runs.engine.lease import share_connection
+from runs.engine.sweeper import keep_watch
 from runs.engine.workers import LocalWorker, forget_lost
-from runs.sweeper import keep_watch
 
 WATCH_SECONDS = 0.5
 DIGEST_SECONDS = 1

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from django.db import connection
 
-from runs.engine.lease import DATABASE_AWAY, share_connection
+from runs.connections import DATABASE_AWAY, share_connection
 
 log = logging.getLogger(__name__)
 

@@ -20,8 +20,8 @@ from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
 from people.models import User
 from people.refusals import Invalid
 from people.roles import Role
-from runs.engine.lease import DATABASE_AWAY, share_connection
-from runs.loading import load
+from runs.connections import DATABASE_AWAY, share_connection
+from runs.engine.loading import load
 
 
 def add_web_arguments(parser: CommandParser) -> None:

@@ -10,15 +10,15 @@ from typing import Any
 
 from django.conf import settings
 
-from approvals import drafts
+from approvals.answering import drafts
 from console.processes import broker
 from console.processes.routines import Routine
-from runs.catalog import Catalog
+from runs.connections import share_connection
+from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
-from runs.engine.lease import share_connection
+from runs.engine.sweeper import Sweeper
 from runs.engine.workers import LocalWorker
 from runs.logs import current_run
-from runs.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
 DEFAULT_CONCURRENCY = 32

@@ -14,7 +14,7 @@ from django.utils.safestring import SafeString
 
 from console.text import HIDDEN, code_point
 from runs import clock
-from runs.masking import leaves
+from runs.hiding.masking import leaves
 from sayso import codec
 from sayso.words import counted
 

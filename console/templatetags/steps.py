@@ -8,8 +8,8 @@ from django import template
 from django.utils.safestring import SafeString
 
 from console.templatetags.display import dollars, milliseconds, start_of, text
+from runs.hiding.masking import leaves
 from runs.journal import Record
-from runs.masking import leaves
 from runs.states import StepKind
 from runs.steps import Step
 from sayso import codec

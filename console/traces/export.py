@@ -21,10 +21,10 @@ from console import environment
 from console.traces.content import Content
 from console.traces.spans import Span, common_attributes, derived_id, spans_of
 from runs import wiring
+from runs.connections import DATABASE_AWAY
 from runs.digests import Digest, digest_due
-from runs.engine.lease import DATABASE_AWAY
+from runs.hiding.masking import shown_records
 from runs.journal import Journal
-from runs.masking import shown_records
 from runs.models import PublishedAgent, Run
 from sayso import codec
 

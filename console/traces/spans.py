@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from runs.catalog import FALLBACK_MARK
+from runs.engine.catalog import FALLBACK_MARK
 from runs.journal import Record, Type
 from runs.models import Run
 

@@ -6,7 +6,7 @@ from evaluation.cases.past import Past, given, is_prose
 from evaluation.cases.patterns import literal
 from evaluation.scores.grounding import claims_in, mentions
 from evaluation.scores.trace import Call
-from runs.masking import leaves
+from runs.hiding.masking import leaves
 from runs.states import State
 
 _EVIDENCE = 5

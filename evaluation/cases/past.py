@@ -6,9 +6,9 @@ from evaluation.cases.patterns import fits, literal
 from evaluation.scores.grounding import mentions
 from evaluation.scores.reading import Reader
 from evaluation.scores.trace import Call
+from runs.hiding.masking import mask_of
 from runs.history import History, earlier_runs
 from runs.journal import Journal
-from runs.masking import mask_of
 from runs.models import Run
 from runs.states import StepKind
 from runs.steps import Step

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from runs.redaction import MASK
+from runs.hiding.redaction import MASK
 from sayso import codec
 from sayso.errors import suggest
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from runs.redaction import MASK
+from runs.hiding.redaction import MASK
 
 _MASKED = f"# {MASK} stands for a secret. It fits any value; in `input`, a live model may need a made-up one.\n"
 

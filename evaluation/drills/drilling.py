@@ -12,7 +12,7 @@ from evaluation.trials.stage import Stage
 from evaluation.trials.trial import Trial
 from evaluation.trials.verdict import Verdict, judge
 from people.roles import COMMAND_LINE
-from runs import operating
+from runs.control import operating
 from runs.engine.entries import args_hash
 from runs.models import Run
 from runs.states import State

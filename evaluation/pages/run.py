@@ -12,10 +12,10 @@ from evaluation.pages.recoveries import described
 from evaluation.production import scores_of
 from evaluation.scores.reading import Reader
 from people.signin import actor_of
-from runs.access import find_run
+from runs.hiding.masking import shown_records
 from runs.history import History
-from runs.listing import one_of
-from runs.masking import shown_records
+from runs.reading.access import find_run
+from runs.reading.listing import one_of
 
 
 @require_safe

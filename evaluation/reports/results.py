@@ -11,7 +11,7 @@ from typing import Any
 
 from evaluation.cases.files import Malformed
 from evaluation.trials.verdict import Verdict
-from runs.catalog import Catalog, text_of
+from runs.engine.catalog import Catalog, text_of
 
 FORMAT = 1
 

@@ -6,8 +6,8 @@ from itertools import count
 
 from django.db import transaction
 
-from approvals.deciding import Answer, decide, refusal_for
-from approvals.judging import person
+from approvals.answering.deciding import Answer, decide, refusal_for
+from approvals.asking.judging import person
 from approvals.models import Approval
 from approvals.policies import store
 from approvals.policies.rules import Rule

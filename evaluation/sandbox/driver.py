@@ -7,8 +7,9 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db.models import Min, QuerySet
 
-from runs import clock, faults, sweeper, wiring
-from runs.catalog import Catalog
+from runs import clock, faults, wiring
+from runs.engine import sweeper
+from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run

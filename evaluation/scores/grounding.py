@@ -8,7 +8,7 @@ from typing import Any
 
 from approvals.policies.durations import in_words
 from evaluation.scores.trace import Call, Source, Trace
-from runs.masking import leaves
+from runs.hiding.masking import leaves
 from sayso import codec
 
 _TOKEN = re.compile(r"\w+(?:(?:://|[-./:@+]|(?<=\d),(?=\d{3}(?!\d)))\w+)*")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from runs import loading
-from runs.catalog import Catalog, fallback_name
+from runs.engine import loading
+from runs.engine.catalog import Catalog, fallback_name
 from runs.loop.providers import Model, connect
 from sayso import Agent
 from sayso.agents import Runnable

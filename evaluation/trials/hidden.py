@@ -7,8 +7,8 @@ from typing import Any
 from evaluation.cases.patterns import fits, literal
 from evaluation.cases.shape import Result
 from evaluation.sandbox.database import replaced
-from runs.masking import leaves
-from runs.redaction import MASK
+from runs.hiding.masking import leaves
+from runs.hiding.redaction import MASK
 from sayso import Tool
 from sayso.annotations import Annotation
 from sayso.errors import InvalidValue

@@ -12,7 +12,7 @@ from evaluation.sandbox.database import Snapshot, throwaway
 from evaluation.trials.meddling import Meddler
 from evaluation.trials.trial import Trial
 from runs import clock
-from runs.catalog import Catalog
+from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from sayso.options import NAME
 from sayso.questions import NAME as QUESTION

@@ -6,7 +6,7 @@ import time
 from functools import cached_property, partial
 from typing import Any
 
-from approvals.deciding import Answer
+from approvals.answering.deciding import Answer
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from evaluation.cases.shape import Case, Reply
 from evaluation.sandbox import cast
@@ -21,8 +21,9 @@ from evaluation.trials.replies import Script, ScriptedModel, WatchedModel
 from evaluation.trials.standins import Recording, StandIns, stand_in
 from people.refusals import Invalid
 from people.roles import Actor
-from runs import starting, wiring
-from runs.catalog import Catalog
+from runs import wiring
+from runs.control import starting
+from runs.engine.catalog import Catalog
 from runs.engine.lease import Lease
 from runs.engine.unknowns import may_land_until
 from runs.gate import Proposal, Verdict

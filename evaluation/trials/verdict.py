@@ -10,8 +10,8 @@ from evaluation.scores.completion import completion
 from evaluation.scores.conduct import Conduct
 from evaluation.scores.trace import Trace
 from evaluation.trials.trial import Trial
-from runs.engine.attempts import describe
-from runs.masking import Mask
+from runs.engine.error_texts import describe
+from runs.hiding.masking import Mask
 from sayso import Tool
 from sayso.errors import suggest
 from sayso.memory import NOTE, PLAN

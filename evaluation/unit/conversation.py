@@ -3,16 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from approvals.deciding import Answer
+from approvals.answering.deciding import Answer
 from approvals.models import Approval, ApprovalState
-from approvals.reading import dossiers
+from approvals.queue.reading import dossiers
 from evaluation.sandbox import cast
 from evaluation.sandbox.driver import MAX_WAITS, Driver
 from evaluation.scores.conduct import Conduct
 from evaluation.scores.reading import Reader
 from evaluation.scores.trace import Call
 from people.roles import Actor
-from runs import starting
+from runs.control import starting
 from runs.models import Run
 from sayso import codec
 from sayso.testing.script import ScriptedDecision

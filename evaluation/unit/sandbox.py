@@ -16,8 +16,8 @@ from evaluation.trials.stage import open_stage
 from evaluation.trials.standins import stand_in
 from evaluation.trials.verdict import judge
 from evaluation.unit.conversation import Conversation
-from runs import starting
-from runs.catalog import Catalog
+from runs.control import starting
+from runs.engine.catalog import Catalog
 from runs.loop.providers import Model
 from sayso import Agent, Tool, ToolCall, codec
 from sayso.agents import Runnable

@@ -9,16 +9,16 @@ from people.keys import keyring
 from people.prepared import Prepared
 from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import Actor, Role
-from runs import starting
-from runs.access import find_run
 from runs.actions import declared, moves, tending, threads
 from runs.actions.folds import ThreadWriter
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.actions.states import ActionState, state_of
 from runs.actions.tending import in_thread
+from runs.control import starting
 from runs.engine.writer import Writer
 from runs.ids import is_id
 from runs.models import Action, Run
+from runs.reading.access import find_run
 from runs.states import LIVE, State
 from runs.steps import Step
 

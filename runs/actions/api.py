@@ -11,8 +11,8 @@ from people.signin import actor_of
 from runs.actions import acting, schemas
 from runs.actions.acting import ActionStanding
 from runs.actions.states import ActionState
-from runs.api import WAIT, WAIT_HEADER, require_json, shown_run
-from runs.schemas import RunOut
+from runs.api.routes import WAIT, WAIT_HEADER, require_json, shown_run
+from runs.api.schemas import RunOut
 from sayso import codec
 
 router = Router(tags=["actions"])

@@ -5,7 +5,7 @@ from typing import Any
 from people.keys import keyring
 from people.prepared import Prepared
 from people.refusals import Conflict, Invalid
-from runs import clock, redaction, wiring
+from runs import clock, wiring
 from runs.actions import declared, tending, threads
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.actions.states import may_go_on
@@ -13,6 +13,7 @@ from runs.engine import clearance, outcomes
 from runs.engine.attempts import Ending, Outcome, Try
 from runs.engine.entries import args_hash, entry
 from runs.engine.writer import Writer
+from runs.hiding import redaction
 from runs.ids import new_id
 from runs.journal import Entry, Record, Type
 from runs.models import Action
@@ -53,7 +54,7 @@ def _add(writer: Writer, asked: ActionIn, digest: str, declaration: dict[str, An
     if step.number > (most := history.budget.get("steps", threads.STEPS)):
         change += wiring.gate.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
         change += Entry(Type.PAUSED, {"reason": Pause.BUDGET, "detail": f"It has used its budget of {most:,} steps."})
-    writer.decide(change)
+    writer.commit(change)
     action.save(force_insert=True)
     return action
 
@@ -69,7 +70,7 @@ def claim(writer: Writer, step: Step, wanted: ClaimIn) -> bool:
     if wanted.basis is not None and (preview := fresh or tending.last_preview(step)):
         fresh = preview | {"basis": wanted.basis}
     if cleared := tending.clear(writer, step, fresh):
-        writer.decide(clearance.intent(writer.run, step, cleared, worker="", timeout=wanted.timeout, claim=digest))
+        writer.commit(clearance.intent(writer.run, step, cleared, worker="", timeout=wanted.timeout, claim=digest))
     return cleared is not None
 
 
@@ -87,7 +88,7 @@ def report(writer: Writer, step: Step, given: ResultIn) -> None:
     error = "" if given.ok else codec.as_text(given.error or "Its agent gave no reason.")[:10_000]
     outcome = Outcome(ending, given.result, error, duration_ms=took).bounded(tried.tool.effect)
     patterns = redaction.patterns_under(writer.journal.authority)
-    writer.decide(outcomes.conclude(writer.run, step, tried, outcome.scrubbed(patterns)))
+    writer.commit(outcomes.conclude(writer.run, step, tried, outcome.scrubbed(patterns)))
 
 
 def _intent_answered(step: Step, claim_key: str | None) -> Record:

@@ -6,7 +6,7 @@ from people.prepared import Prepared
 from runs import clock, wiring
 from runs.actions.folds import ThreadWriter
 from runs.actions.states import ActionState, hold_on, state_of
-from runs.engine.lease import Waiting
+from runs.engine.waiting import Waiting
 from runs.journal import Entry, Type
 from runs.models import Action
 from runs.states import LIVE, State, StepState, Wait
@@ -23,9 +23,9 @@ def park(writer: ThreadWriter) -> None:
     first_lapse = min((claim.ends for claim in claims), default=None)
     if writer.run.state not in LIVE:
         if writer.run.due_at != first_lapse:
-            writer.decide(Entry(Type.RELEASED, {"until": first_lapse}))
+            writer.commit(Entry(Type.RELEASED, {"until": first_lapse}))
     elif not _is_parked(writer, waiting := _waiting(writer, first_lapse or idle_at(writer))):
-        writer.decide(waiting.entry)
+        writer.commit(waiting.entry)
 
 
 def idle_at(writer: ThreadWriter) -> datetime | None:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
-from runs.schemas import Body
+from runs.api.schemas import Body
 from sayso.options import NAME
 
 MAX_CLAIM_SECONDS = 7 * 86400

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from runs import holds
+from runs.control import holds
 from runs.engine.writer import Writer
 from runs.states import LIVE, StepState
 from runs.steps import Step

@@ -16,11 +16,11 @@ from runs.actions import folds, resting
 from runs.actions.declared import tool_of
 from runs.actions.folds import ThreadWriter
 from runs.actions.states import may_go_on
+from runs.connections import DATABASE_AWAY
 from runs.engine import clearance, driver, outcomes
 from runs.engine.attempts import Ending, Outcome
 from runs.engine.clearance import Cleared
 from runs.engine.entries import entry
-from runs.engine.lease import DATABASE_AWAY
 from runs.engine.writer import Writer
 from runs.journal import Entry, Stale, Type, locked
 from runs.models import Run
@@ -74,7 +74,7 @@ def clear(writer: Writer, step: Step, fresh: dict[str, Any] | None = None) -> Cl
     cleared = clearance.clear(writer, step, tool_for(step), lambda args: fresh or last_preview(step))
     if isinstance(cleared, Cleared):
         return cleared
-    writer.decide(cleared)
+    writer.commit(cleared)
     return None
 
 
@@ -90,7 +90,7 @@ def last_preview(step: Step) -> dict[str, Any] | None:
 
 def withdraw(writer: Writer, step: Step, reason: str) -> None:
     refusal = Entry(Type.REFUSED, {"cause": "withdrawn", "reason": reason}, step.number, step.label)
-    writer.decide(wiring.gate.withdraw(step, reason) + refusal)
+    writer.commit(wiring.gate.withdraw(step, reason) + refusal)
 
 
 def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
@@ -101,7 +101,7 @@ def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
         if not step.settled and not step.doubts:
             withdraw(writer, step, why)
     ended = wiring.gate.tell_ended(writer.run, writer.journal.authority)
-    writer.decide(ended + Entry(Type.COMPLETED, {"output": output, "why": why}, actor=by))
+    writer.commit(ended + Entry(Type.COMPLETED, {"output": output, "why": why}, actor=by))
 
 
 def _move_on(writer: ThreadWriter) -> None:
@@ -113,15 +113,15 @@ def _move_on(writer: ThreadWriter) -> None:
                 "cause": step.failures[-1].data["error"],
                 "reconcile": "Its agent runs elsewhere, and may yet answer.",
             }
-            writer.decide(wiring.gate.ask_outcome(writer.run, writer.history, step, shown))
+            writer.commit(wiring.gate.ask_outcome(writer.run, writer.history, step, shown))
         is_unchecked = step.state is StepState.PENDING and not step.allowed and may_go_on(writer, step)
         if is_unchecked and (cleared := clear(writer, step)):
-            writer.decide(entry(step, Type.ALLOWED, cleared.tool, cleared.args, **cleared.basis))
+            writer.commit(entry(step, Type.ALLOWED, cleared.tool, cleared.args, **cleared.basis))
 
 
 def _lapse(writer: Writer, step: Step, why: str) -> None:
     lost = Outcome(Ending.VANISHED, error=why)
-    writer.decide(outcomes.failed(writer.run, step, tool_for(step), None, step.attempts, lost))
+    writer.commit(outcomes.failed(writer.run, step, tool_for(step), None, step.attempts, lost))
 
 
 def _end_if_idle(writer: ThreadWriter) -> None:

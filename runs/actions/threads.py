@@ -7,9 +7,10 @@ from django.db import IntegrityError, transaction
 
 from people.prepared import Prepared
 from people.roles import Actor
-from runs import clock, starting
+from runs import clock
 from runs.actions.schemas import ActionIn, MessageIn
-from runs.engine.lease import Waiting
+from runs.control import starting
+from runs.engine.waiting import Waiting
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type, locked
 from runs.models import PublishedAgent, Run, Thread

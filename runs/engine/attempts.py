@@ -2,19 +2,18 @@
 
 import re
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import runs
-import sayso
-from runs import clock, faults, redaction, wiring
+from runs import clock, faults, wiring
+from runs.connections import share_connection
 from runs.engine import threads
 from runs.engine.backoff import retry_after
-from runs.engine.lease import Lease, share_connection
+from runs.engine.error_texts import describe, message_of, trace
+from runs.engine.lease import Lease
+from runs.hiding import redaction
 from runs.journal import Entry, Type
 from runs.steps import Step
 from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, sizes
@@ -26,7 +25,6 @@ HOOK_SECONDS = 60
 _QUICK_SECONDS = 0.02
 _POLL_SECONDS = 0.25
 _PROGRESS_SECONDS = 5
-_OWN_CODE = tuple(f"{Path(package.__file__ or '').parent}/" for package in (runs, sayso))
 
 
 class Ending(StrEnum):
@@ -201,21 +199,3 @@ def wait(job: threads.Job, seconds: float, give_up: Callable[[], bool]) -> bool:
         if job.wait(min(_POLL_SECONDS, left)):
             return True
     return job.done
-
-
-def message_of(error: BaseException) -> str:
-    try:
-        return str(error)[:10_000] or type(error).__name__
-    except Exception:  # Printing an exception runs its author's code.
-        return type(error).__name__
-
-
-def describe(error: BaseException) -> str:
-    name, message = type(error).__name__, message_of(error)
-    return name if message == name else f"{name}: {message}"
-
-
-def trace(error: BaseException) -> str:
-    """The traceback, without the engine's own frames."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OWN_CODE)]
-    return "".join(traceback.format_list(frames[-30:])) + describe(error)

@@ -7,13 +7,12 @@ from typing import Any
 
 from people.keys import keyring
 from runs import clock
-from runs.engine.attempts import describe
 from runs.engine.entries import entry
-from runs.engine.lease import Waiting
-from runs.engine.pacing import MustWait
+from runs.engine.error_texts import describe
+from runs.engine.waiting import MustWait, Waiting
+from runs.hiding.masking import Mask, mask_of
 from runs.history import History
 from runs.journal import Change, Record, Stale, Type
-from runs.masking import Mask, mask_of
 from runs.models import BusinessKey, Run
 from runs.states import StepKind, StepState, Wait
 from runs.steps import Step

@@ -9,13 +9,14 @@ from contextlib import suppress
 from typing import Any
 
 from runs import faults
+from runs.connections import DATABASE_AWAY
 from runs.engine import children, clearance, outcomes, pacing, previews, unknowns
 from runs.engine.attempts import Attempt
 from runs.engine.clearance import Cleared
 from runs.engine.entries import entry, filled_in
 from runs.engine.fallbacks import Offered, circuit, standing_in, tool_for
-from runs.engine.lease import DATABASE_AWAY, Lease, Lost, Waiting
-from runs.engine.pacing import MustWait
+from runs.engine.lease import Lease, Lost
+from runs.engine.waiting import MustWait, Waiting
 from runs.journal import Change, Entry, Stale, Type
 from runs.states import StepState, Wait
 from runs.steps import Step
@@ -64,7 +65,7 @@ def _start(lease: Lease, step: Step, tool: Tool | None) -> None:
     if isinstance(answer, Cleared):
         _execute(lease, step, answer)
     else:
-        lease.decide(answer)
+        lease.commit(answer)
 
 
 def _ask_about(lease: Lease, later: Sequence[Step], offered: Offered) -> None:
@@ -75,7 +76,7 @@ def _ask_about(lease: Lease, later: Sequence[Step], offered: Offered) -> None:
         if unasked and not isinstance(tool, Delegation) and not pacing.exceeded(lease, step):
             change = _clear(lease, step, tool, ahead=True)
             if isinstance(change, Change) and change.entries:
-                lease.decide(change)
+                lease.commit(change)
 
 
 def _clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) -> Cleared | Change:
@@ -98,10 +99,10 @@ def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
     attempt = Attempt(lease, step, tool, args, step.attempts + 1)
     if tool.effect is not Effect.READ:
         lease.renew_if_short()
-        lease.decide(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
+        lease.commit(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
     elif cleared.verdict.reserve.writes or cleared.business:
         reserved = clearance.reservations(lease.run, step, cleared)
-        lease.decide(reserved + entry(step, Type.PROPOSED, tool, args, **cleared.basis))
+        lease.commit(reserved + entry(step, Type.PROPOSED, tool, args, **cleared.basis))
     faults.point("before:tool")
     outcome = attempt.run(lambda progress: _record_progress(attempt, progress))
     breaker = None if lease.interrupted else tool.breaker  # A call that was told to stop says nothing of the service.
@@ -118,4 +119,4 @@ def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
 def _record_progress(attempt: Attempt, progress: Entry) -> None:
     with suppress(Stale, Lost, *DATABASE_AWAY):  # It is only a courtesy, and must not cost the call its result.
         if attempt.lease.held:
-            attempt.lease.decide(filled_in(progress, attempt.step, attempt.tool, attempt.args))
+            attempt.lease.commit(filled_in(progress, attempt.step, attempt.tool, attempt.args))

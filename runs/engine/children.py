@@ -6,8 +6,8 @@ from typing import Any
 
 from runs.engine import pacing
 from runs.engine.entries import entry
-from runs.engine.lease import Lease, Waiting
-from runs.engine.pacing import MustWait
+from runs.engine.lease import Lease
+from runs.engine.waiting import MustWait, Waiting
 from runs.ids import new_id
 from runs.journal import Change, Entry, Journal, Stale, Type
 from runs.models import PublishedAgent, Run
@@ -63,7 +63,7 @@ def _advance_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int
         refused = entry(step, Type.CALL_FAILED, error=problem, invalid=True, free=free)
         change += refused if problem else _starting(lease, step, steps[0].number, slots)
     if change.entries:
-        lease.decide(change)
+        lease.commit(change)
 
 
 def _misfit(to: Delegation, asked: Any) -> str | None:

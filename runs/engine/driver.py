@@ -11,12 +11,14 @@ from django.db.models import Exists
 from people.keys import Tampered
 from people.prepared import Prepared
 from people.refusals import NotFound
-from runs import clock, family, faults, wiring
-from runs.engine import pacing, unknowns
-from runs.engine.attempts import describe, trace
+from runs import clock, faults, wiring
+from runs.connections import DATABASE_AWAY
+from runs.engine import family, pacing, unknowns
 from runs.engine.breakers import Breakers
 from runs.engine.entries import closing_flags
-from runs.engine.lease import DATABASE_AWAY, Lease, Lost, Suspended, Waiting
+from runs.engine.error_texts import describe, trace
+from runs.engine.lease import Lease, Lost, Suspended
+from runs.engine.waiting import Waiting
 from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.history import History, earlier_runs
@@ -134,7 +136,7 @@ def _check_in(lease: Lease) -> None:
                 lease.pause(Pause.BUDGET, spent)
             lease.park(Waiting(Wait.TURN, awaits=earlier.id))
         if Flag.TAINTED in earlier.flag_list and Flag.TAINTED not in lease.run.flag_list:
-            lease.decide(Entry(Type.INHERITED, {"run": earlier.id, "flags": [Flag.TAINTED]}))
+            lease.commit(Entry(Type.INHERITED, {"run": earlier.id, "flags": [Flag.TAINTED]}))
 
 
 def _execute(lease: Lease) -> Entry:
@@ -153,7 +155,7 @@ def _execute(lease: Lease) -> Entry:
 def _finish(lease: Lease, ending: Entry) -> None:
     lease.require_running()
     with locked(lease.run.parent_id) if lease.run.parent_id else nullcontext() as parent:
-        lease.decide(wiring.gate.tell_ended(lease.run, lease.journal.authority) + ending)
+        lease.commit(wiring.gate.tell_ended(lease.run, lease.journal.authority) + ending)
         if parent:
             family.report_ending(parent, lease.run, lease.history)
 
@@ -163,7 +165,7 @@ def _let_go(lease: Lease) -> None:
     for step in lease.history.steps if lease.run.state not in LIVE else []:
         if step.doubts and (waiting := unknowns.wind_up(lease, step, _known_tool(lease, step))) and waiting.until:
             look_again.append(waiting.until)
-    lease.decide(Entry(Type.RELEASED, {"until": min(look_again, default=None)}))
+    lease.commit(Entry(Type.RELEASED, {"until": min(look_again, default=None)}))
 
 
 def _known_tool(lease: Lease, step: Step) -> Tool | None:

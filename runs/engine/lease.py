@@ -1,39 +1,33 @@
-"""A worker's ownership of one run, and the two ways in which it appends: deciding and reporting."""
+"""A worker's ownership of one run. It `commit`s what it means to do, and `report`s what has already happened."""
 
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import timedelta
 from typing import TYPE_CHECKING, NoReturn
 
 from django.conf import settings
-from django.db import InterfaceError, InternalError, OperationalError, connection
+from django.db import connection
 
 from people import chain
 from runs import clock, wiring
+from runs.connections import DATABASE_AWAY, share_connection
 from runs.engine.breakers import Breakers
+from runs.engine.waiting import Waiting
 from runs.engine.writer import Writer
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Stale, Type
 from runs.models import Run
-from runs.states import Pause, State, Wait
+from runs.states import Pause, State
 from sayso.agents import Runnable
 
 if TYPE_CHECKING:
     from runs.engine.workers import LocalWorker
 
 log = logging.getLogger(__name__)
-# PostgreSQL ends a transaction that idled too long with an InternalError.
-DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 _AUTHORITY_SECONDS = 1
 _CONNECTION_SECONDS = 0.25
-
-
-def share_connection() -> None:
-    """Hand this thread's connection back to PostgreSQL's pool, which is smaller than the number of threads."""
-    if connection.vendor != "sqlite":
-        connection.close()
 
 
 class Suspended(BaseException):
@@ -42,20 +36,6 @@ class Suspended(BaseException):
 
 class Lost(Suspended):
     """Another worker has claimed the run."""
-
-
-@dataclass(frozen=True)
-class Waiting:
-    reason: Wait
-    until: datetime | None = None
-    awaits: str = ""
-    """The run, hold or breaker that the sweeper watches on its behalf."""
-    awaits_seq: int = 0
-    approval: str = ""
-
-    @property
-    def entry(self) -> Entry:
-        return Entry(Type.PARKED, dict(vars(self)))
 
 
 class Lease(Writer):
@@ -88,9 +68,9 @@ class Lease(Writer):
         if not self.held or self.run.state != State.RUNNING:
             raise Suspended
 
-    def decide(self, change: Change | Entry) -> None:
+    def commit(self, change: Change | Entry) -> None:
         try:
-            super().decide(change)
+            super().commit(change)
         except Stale:
             self.catch_up()
             raise
@@ -139,12 +119,12 @@ class Lease(Writer):
         if (deadline := self.history.budget.get("deadline_seconds", self.agent.budget.deadline_seconds)) is not None:
             latest = self.run.created_at + timedelta(seconds=deadline)
             until = min(until or latest, latest)
-        self.decide((before or Change()) + replace(waiting, until=until).entry)
+        self.commit((before or Change()) + replace(waiting, until=until).entry)
         raise Suspended
 
     def pause(self, reason: Pause, detail: str) -> NoReturn:
         told = wiring.gate.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
-        self.decide(told + Entry(Type.PAUSED, {"reason": reason, "detail": detail}))
+        self.commit(told + Entry(Type.PAUSED, {"reason": reason, "detail": detail}))
         raise Suspended
 
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 from django.db import connection
 
 from runs import clock, wiring
+from runs.connections import DATABASE_AWAY
 from runs.engine import backoff
 from runs.engine.attempts import Attempt, Ending, Outcome, Try
 from runs.engine.entries import columns, entry
-from runs.engine.lease import DATABASE_AWAY
 from runs.history import History
 from runs.journal import Change, Entry, Erased, Type, locked
 from runs.models import Run

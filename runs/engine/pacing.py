@@ -4,9 +4,11 @@ import time
 from dataclasses import replace
 from datetime import datetime
 
-from runs import clock, holds, wiring
-from runs.engine.lease import Lease, Suspended, Waiting, share_connection
-from runs.journal import Change
+from runs import clock, wiring
+from runs.connections import share_connection
+from runs.control import holds
+from runs.engine.lease import Lease, Suspended
+from runs.engine.waiting import MustWait, Waiting
 from runs.states import Pause, StepState, Wait
 from runs.steps import Step
 from sayso import Breaker, Budget
@@ -15,13 +17,6 @@ SLICE_SECONDS = 2
 _SLICE_SECONDS_AN_EVENT = 0.001
 """About twenty times what it takes to replay one."""
 _SHORT_WAIT_SECONDS = 1
-
-
-class MustWait(Exception):
-    """The step cannot go on yet. Whoever drives it parks the run, and commits `change` with that."""
-
-    def __init__(self, waiting: Waiting, change: Change | None = None) -> None:
-        self.waiting, self.change = waiting, change or Change()
 
 
 def budget_of(lease: Lease) -> Budget:

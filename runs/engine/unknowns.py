@@ -6,7 +6,8 @@ from runs import clock, wiring
 from runs.engine import outcomes
 from runs.engine.attempts import Attempt, Ending, Outcome
 from runs.engine.entries import entry
-from runs.engine.lease import Lease, Waiting
+from runs.engine.lease import Lease
+from runs.engine.waiting import Waiting
 from runs.journal import Type
 from runs.models import Worker
 from runs.states import StepState, Wait
@@ -17,7 +18,7 @@ from sayso import Happened, NotHappened, Tool
 def recover(lease: Lease, step: Step, tool: Tool | None) -> None:
     """Record that an intent of an earlier worker has no result."""
     lost = Outcome(Ending.VANISHED, error="Its worker was lost while the call was under way.")
-    lease.decide(outcomes.failed(lease.run, step, tool, None, step.attempts, lost))
+    lease.commit(outcomes.failed(lease.run, step, tool, None, step.attempts, lost))
 
 
 def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
@@ -32,13 +33,13 @@ def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
             outcome = Outcome(Ending.RETURNED, answer.result.result)
             outcome = outcome if outcome.result is None else attempt.checked(outcome)
             withdrawn = wiring.gate.withdraw(step, "The tool checked for itself: it happened.")
-            lease.decide(withdrawn + outcomes.succeeded(step, tool, step.args, outcome, "reconcile"))
+            lease.commit(withdrawn + outcomes.succeeded(step, tool, step.args, outcome, "reconcile"))
             return None
         denies = isinstance(answer.result, NotHappened)
         if denies and landing_until is None:
             withdrawn = wiring.gate.withdraw(step, "The tool checked for itself: it did not happen.")
             undone = entry(step, Type.NOT_HAPPENED, source="reconcile")
-            lease.decide(withdrawn + wiring.gate.give_back(lease.run, step) + undone)
+            lease.commit(withdrawn + wiring.gate.give_back(lease.run, step) + undone)
             return None
         said = f"The tool's own check failed: {answer.error}" if answer.error else "The tool's own check cannot tell."
         if denies:
@@ -48,7 +49,7 @@ def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
             look_again = landing_until if still_in_time or not step.approval else None
     if not step.approval:
         shown = {"cause": step.failures[-1].data["error"], "reconcile": said}
-        lease.decide(wiring.gate.ask_outcome(lease.run, lease.history, step, shown))
+        lease.commit(wiring.gate.ask_outcome(lease.run, lease.history, step, shown))
     return Waiting(Wait.APPROVAL, look_again, approval=step.approval)
 
 
@@ -57,7 +58,7 @@ def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
     if step.state is StepState.RUNNING:
         recover(lease, step, tool)
     if step.state is StepState.PENDING and lease.run.ended:
-        lease.decide(entry(step, Type.UNKNOWN, error="The run ended while an earlier attempt was still in doubt."))
+        lease.commit(entry(step, Type.UNKNOWN, error="The run ended while an earlier attempt was still in doubt."))
     return resolve(lease, step, tool) if step.state is StepState.UNKNOWN else None
 
 

@@ -14,7 +14,7 @@ from django.conf import settings
 from django.db import transaction
 
 from runs import clock
-from runs.catalog import Catalog, text_of
+from runs.engine.catalog import Catalog, text_of
 from runs.engine.lease import Lease
 from runs.models import AgentVersion, PublishedAgent, PublishedTool, Run, Worker
 from runs.states import State

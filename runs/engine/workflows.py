@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 from runs import clock
 from runs.engine import calls, children, pacing, unwinding
-from runs.engine.attempts import describe
+from runs.engine.error_texts import describe
 from runs.engine.latch import Latch
 from runs.engine.lease import Lease
-from runs.engine.pacing import MustWait
+from runs.engine.waiting import MustWait
 from runs.journal import Entry, Stale, Type
 from runs.states import Pause, State, StepKind, StepState
 from runs.steps import Step
@@ -161,9 +161,9 @@ class ReplayContext:
         try:
             pacing.before_acting(self._lease, step)
             if not step.recorded:
-                self._lease.decide(Entry(Type.SLEPT, {"seconds": seconds, "until": clock.after(seconds)}, step.number))
+                self._lease.commit(Entry(Type.SLEPT, {"seconds": seconds, "until": clock.after(seconds)}, step.number))
             if not pacing.wait_until(step.due):
-                self._lease.decide(Entry(Type.WOKE, step=step.number))
+                self._lease.commit(Entry(Type.WOKE, step=step.number))
         except MustWait as must:
             self._lease.park(must.waiting)
 

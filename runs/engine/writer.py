@@ -3,9 +3,9 @@
 from typing import Any
 
 from runs.engine.breakers import Breakers
+from runs.hiding.masking import secret_values
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type
-from runs.masking import secret_values
 from runs.models import Run
 from sayso import Tool
 
@@ -28,7 +28,7 @@ class Writer:
             self._secrets["names"] |= set(tool.secret)
             self._secrets["values"] |= secret_values(tool.secret, args)
 
-    def decide(self, change: Change | Entry) -> None:
+    def commit(self, change: Change | Entry) -> None:
         """Append what follows from the state and the rules as they were just read. Raises `Stale` if they moved."""
         self._append(self._masked(change), self.journal.authority)
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from runs import clock
 from runs.engine import attempts, backoff, calls, pacing, threads
+from runs.engine.error_texts import describe
 from runs.engine.lease import Lease
-from runs.engine.pacing import MustWait
+from runs.engine.waiting import MustWait
 from runs.journal import Change, Entry, Stale, Type
 from runs.loop import answers, spending, transcript
 from runs.loop.faults import BAD_REPLY, EXPLANATIONS, UNAVAILABLE, Fault, fault_of, flaw_in
@@ -118,7 +119,7 @@ def _failure(
     asked_for = backoff.retry_after(error) if error else None
     wait = backoff.delay(agent.retry, step.tries + 1, asked_for) if fault in UNAVAILABLE else 0
     where = f" (at {model.address})" if model.address else ""
-    return {"fault": fault, "error": attempts.describe(error) + where if error else "", "retry_at": clock.after(wait)}
+    return {"fault": fault, "error": describe(error) + where if error else "", "retry_at": clock.after(wait)}
 
 
 def _candidates(agent: Agent, models: list[Model], step: Step) -> list[Model]:

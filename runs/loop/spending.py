@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from runs import family
-from runs.engine import pacing
+from runs.engine import family, pacing
 from runs.engine.lease import Lease
 from runs.loop.providers import Model, Reply
 from runs.loop.window import tokens_in

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Min, Q, QuerySet
 
+from runs.hiding.masking import Mask, leaves
 from runs.journal import Record, Type, read_records
-from runs.masking import Mask, leaves
 from runs.models import Event, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.states import State

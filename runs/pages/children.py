@@ -13,13 +13,13 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
-from runs.access import find_run
-from runs.listing import one_of
-from runs.masking import Mask, mask_of
+from runs.hiding.masking import Mask, mask_of
 from runs.models import Run
 from runs.pages import asks
 from runs.pages.frame import frame, progress
-from runs.standing import Standing, standings
+from runs.reading.access import find_run
+from runs.reading.listing import one_of
+from runs.reading.standing import Standing, standings
 from runs.states import State
 
 PAGE = 50

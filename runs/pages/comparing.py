@@ -12,18 +12,18 @@ from people.refusals import Invalid, NotFound
 from people.roles import Actor
 from people.signin import actor_of
 from runs import ids
-from runs.access import find_run, visible_runs
-from runs.excerpts import read_steps
+from runs.hiding.masking import mask_of
 from runs.history import History
 from runs.journal import Erased, Journal, Type
 from runs.journal.events import COPIED
-from runs.masking import mask_of
 from runs.models import Run
-from runs.outline import Outline
 from runs.pages.address import number_in
 from runs.pages.differences import aligned, shared_steps
 from runs.pages.frame import frame
-from runs.standing import Standing, standings
+from runs.reading.access import find_run, visible_runs
+from runs.reading.excerpts import read_steps
+from runs.reading.outline import Outline
+from runs.reading.standing import Standing, standings
 from runs.steps import Step
 
 PAGE = 50

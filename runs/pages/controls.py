@@ -5,13 +5,13 @@ from dataclasses import fields
 from django.http import QueryDict
 
 from people.roles import Actor
-from runs import operating
-from runs.excerpts import Excerpt
-from runs.listing import one_of
-from runs.masking import Mask
-from runs.outline import Outline
+from runs.control import operating
+from runs.control.typed import typed_value
+from runs.hiding.masking import Mask
+from runs.reading.excerpts import Excerpt
+from runs.reading.listing import one_of
+from runs.reading.outline import Outline
 from runs.steps import Step
-from runs.typed import typed_value
 from sayso import Budget
 
 

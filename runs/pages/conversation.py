@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from runs.models import Run
-from runs.standing import standings
+from runs.reading.standing import standings
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,18 @@ from django.views.decorators.http import require_http_methods
 from people.refusals import Conflict, Invalid
 from people.roles import Role
 from people.signin import actor_of
-from runs import forking, starting
-from runs.access import find_run
-from runs.excerpts import Excerpt
+from runs.control import forking, starting
+from runs.control.typed import typed_input, typed_value
+from runs.hiding.masking import Mask, mask_of
+from runs.hiding.redaction import MASK
 from runs.journal import Record
-from runs.masking import Mask, mask_of
 from runs.models import AgentVersion, PublishedAgent, Run
-from runs.outline import Outline
 from runs.pages.address import whole_number
 from runs.pages.frame import frame
 from runs.pages.listing import form_key
-from runs.redaction import MASK
-from runs.typed import typed_input, typed_value
+from runs.reading.access import find_run
+from runs.reading.excerpts import Excerpt
+from runs.reading.outline import Outline
 from sayso import codec
 
 

@@ -9,10 +9,10 @@ from people.prepared import Prepared
 from people.roles import Role
 from people.signin import actor_of
 from people.tailored import Tailored
-from runs.access import visible_runs
 from runs.journal import Journal, Type
 from runs.models import PublishedAgent, Run
-from runs.standing import standings
+from runs.reading.access import visible_runs
+from runs.reading.standing import standings
 
 _EVENTS_BELOW = Prepared(
     lambda conversation, lineage: (

@@ -12,16 +12,17 @@ from pydantic import ValidationError
 from people.refusals import Conflict, Invalid
 from people.roles import Role
 from people.signin import actor_of
-from runs import bulk, clock, starting
-from runs.access import find_run
-from runs.behaviours import behaviours
-from runs.listing import RunFilter
+from runs import clock
+from runs.control import bulk, starting
+from runs.control.typed import typed_input, typed_object
+from runs.engine.sweeper import attended_agents
 from runs.models import PublishedAgent, Run
-from runs.paging import Paging
-from runs.standing import standings
+from runs.reading.access import find_run
+from runs.reading.behaviours import behaviours
+from runs.reading.listing import RunFilter
+from runs.reading.paging import Paging
+from runs.reading.standing import standings
 from runs.states import Flag, State
-from runs.sweeper import attended_agents
-from runs.typed import typed_input, typed_object
 
 _IN_SIGHT = ("agent", "state", "behaviour")
 """The filters whose fields are always shown. The others fold away, and each that is set shows as a chip."""

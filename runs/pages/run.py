@@ -10,17 +10,17 @@ from django.views.decorators.http import require_http_methods
 
 from people.refusals import Conflict, Invalid, NotFound
 from people.signin import actor_of
-from runs.access import find_run
-from runs.excerpts import Excerpt
-from runs.masking import Mask, mask_of
+from runs.engine.sweeper import attended_agents
+from runs.hiding.masking import Mask, mask_of
 from runs.models import PublishedAgent, Run
-from runs.outline import Outline
 from runs.pages import asks, children, controls, timeline, windows
 from runs.pages.address import number_in
 from runs.pages.frame import frame, progress
 from runs.pages.writes import Writes, of_descendants
+from runs.reading.access import find_run
+from runs.reading.excerpts import Excerpt
+from runs.reading.outline import Outline
 from runs.states import LIVE, State
-from runs.sweeper import attended_agents
 from sayso import Budget
 
 ASKS_SHOWN = CHILDREN_SHOWN = 5

@@ -9,18 +9,18 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
-from runs.access import find_run
-from runs.excerpts import Excerpt
+from runs.hiding.masking import mask_of
 from runs.journal import Journal, Record, Type
 from runs.loop.transcript import Message, Replied, Said
-from runs.masking import mask_of
-from runs.outline import Outline
 from runs.pages import timeline
 from runs.pages.address import existing_step
 from runs.pages.asks import Ask
 from runs.pages.frame import frame
 from runs.pages.windows import SIZE
-from runs.snapshots import state_at
+from runs.reading.access import find_run
+from runs.reading.excerpts import Excerpt
+from runs.reading.outline import Outline
+from runs.reading.snapshots import state_at
 from sayso import codec
 
 MESSAGES_A_PAGE = 50

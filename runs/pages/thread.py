@@ -13,17 +13,17 @@ from people.prepared import Prepared
 from people.refusals import Conflict, Invalid
 from people.roles import Actor
 from people.signin import actor_of
-from runs import starting
-from runs.access import find_run, visible_runs
+from runs.control import starting
+from runs.control.typed import typed_input
+from runs.hiding.masking import mask_of
 from runs.history import earlier_runs
-from runs.masking import mask_of
 from runs.models import Run
 from runs.pages import asks
 from runs.pages.address import number_in
 from runs.pages.conversation import turns
 from runs.pages.frame import frame
 from runs.pages.listing import form_key
-from runs.typed import typed_input
+from runs.reading.access import find_run, visible_runs
 
 TURNS_SHOWN = 50
 ASKS_SHOWN = 20

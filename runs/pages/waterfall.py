@@ -14,13 +14,13 @@ from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
 from runs import clock
-from runs.access import find_run
 from runs.journal import Type
 from runs.journal.events import COPIED
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE
 from runs.pages.frame import frame
 from runs.pages.spans import KINDS, Axis, Mark, Span, merged, spans
+from runs.reading.access import find_run
 
 PAGE = 100
 TOTALS_SHOWN = 10

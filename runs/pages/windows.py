@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from django.http import HttpRequest
 
 from runs.journal import Journal, Record, Type
-from runs.listing import one_of
 from runs.models import Run
-from runs.outline import Outline, about_writes
 from runs.pages.address import existing_step, number_in
+from runs.reading.listing import one_of
+from runs.reading.outline import Outline, about_writes
 from runs.states import Flag
 
 SIZE = 60

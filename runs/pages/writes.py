@@ -5,10 +5,10 @@ from typing import Any
 
 from django.db.models import Count, Q
 
-from runs.excerpts import Excerpt
 from runs.journal import Type
 from runs.models import Event, Run
-from runs.outline import TROUBLE, Outline, about_writes
+from runs.reading.excerpts import Excerpt
+from runs.reading.outline import TROUBLE, Outline, about_writes
 from runs.states import StepKind, StepState
 from runs.steps import Step
 

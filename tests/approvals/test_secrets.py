@@ -3,11 +3,11 @@ import re
 import pytest
 from pydantic import BaseModel
 
-from approvals import search
 from approvals.models import Approval
+from approvals.queue import search
 from people.refusals import Invalid
-from runs import redaction
-from runs.redaction import MASK
+from runs.hiding import redaction
+from runs.hiding.redaction import MASK
 from sayso import Agent, Preview, Unverified, tool, workflow
 from sayso.errors import DefinitionError
 from tests.support.engine import ALLOW_ALL, Script, call, events, history, output

@@ -1,12 +1,13 @@
 """Workers cache rights and rules under the authority, so each change to them must move it, and little else may."""
 
-from approvals import judging, outbox
+from approvals.asking import judging
 from approvals.models import Channel, Destination
-from approvals.notifications import destinations
+from approvals.notifications import destinations, outbox
 from console.audit import seals
 from console.data import erasing, retention, rotation
 from people import accounts, chain, groups
-from runs import holds, redaction
+from runs.control import holds
+from runs.hiding import redaction
 from tests.approvals.notifications.receivers import Receiver
 
 

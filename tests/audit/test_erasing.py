@@ -4,18 +4,18 @@ from pathlib import Path
 import pytest
 from django.db import connection
 
-from approvals import drafts
+from approvals.answering import drafts
+from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, Attachment, Draft, LimitUse, Notice
 from approvals.notifications import messages
 from approvals.policies.history.calls import count_calls, past_calls
-from approvals.warnings import warnings_for
 from console.audit.verifying import Verification
 from console.data import erasing
 from people import chain
 from people.keys import Tampered
 from people.models import AdminEvent
 from people.refusals import Conflict, Forbidden, NotFound
-from runs import forking, operating
+from runs.control import forking, operating
 from runs.journal import Entry, Erased, Journal, Stale, Type
 from runs.models import Run
 from sayso import File, Preview, ToolError, tool, workflow

@@ -9,7 +9,7 @@ from console.data import cleaning, erasing, retention, upkeep
 from people import chain
 from people.models import AdminEvent
 from people.refusals import Invalid, NotFound
-from runs import operating
+from runs.control import operating
 from runs.models import BusinessKey, Run
 from sayso import workflow
 from tests.support.shop import Shop, then_raise

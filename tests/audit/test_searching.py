@@ -7,7 +7,8 @@ from console.audit.spans import Span
 from console.data import erasing
 from people import tokens
 from people.models import AdminEvent
-from runs import clock, forking, holds, operating
+from runs import clock
+from runs.control import forking, holds, operating
 from runs.models import Event, Run
 from runs.models.journal import AUDITED
 from sayso import workflow

@@ -22,7 +22,7 @@ from sayso_client import (
 )
 from sayso_client.plain import plain
 
-from runs import sweeper
+from runs.engine import sweeper
 from runs.models import Run
 from tests.support.engine import ALLOW_ALL, in_thread, output
 

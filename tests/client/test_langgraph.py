@@ -14,7 +14,7 @@ from langgraph.types import Command
 from sayso_client import SaysoError
 from sayso_client.langgraph import SaysoMiddleware, in_node
 
-from runs import sweeper
+from runs.engine import sweeper
 from tests.client.graphs import HELLO, Scripted, config, durable
 from tests.support.engine import ALLOW_ALL
 

@@ -11,7 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from console.data.erasing import erase
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
-from runs import clock, holds, operating
+from runs import clock
+from runs.control import holds, operating
 from runs.models import Circuit
 from sayso import ToolError, workflow
 from tests.support.api import problem

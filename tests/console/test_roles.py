@@ -8,8 +8,8 @@ import pytest
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-from approvals import drafts
-from approvals.deciding import Answer, decide
+from approvals.answering import drafts
+from approvals.answering.deciding import Answer, decide
 from approvals.models import Channel
 from approvals.notifications import destinations
 from people.accounts import add_user

@@ -10,7 +10,8 @@ from pydantic_ai.exceptions import ModelHTTPError
 
 from console import traces
 from people.refusals import Misconfigured
-from runs import forking, operating, starting, wiring
+from runs import wiring
+from runs.control import forking, operating, starting
 from sayso import Agent, Happened, Retry, ToolCall, ToolError, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.processes import Installation

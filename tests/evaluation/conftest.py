@@ -8,7 +8,7 @@ from evaluation.cases import files
 from evaluation.trials.agents import Recorded
 from evaluation.trials.stage import open_stage
 from evaluation.trials.verdict import judge
-from runs.catalog import Catalog
+from runs.engine.catalog import Catalog
 
 
 @pytest.fixture

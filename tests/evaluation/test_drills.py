@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from django.core.management import call_command
 
-from approvals import judging
+from approvals.asking import judging
 from people.refusals import Invalid
 
 AGENTS = """

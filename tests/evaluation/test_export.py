@@ -8,7 +8,7 @@ from pydantic import Field
 
 from evaluation.cases import export, writing
 from people.refusals import Conflict, Invalid
-from runs.redaction import MASK
+from runs.hiding.redaction import MASK
 from sayso import Agent, ToolError, ask_person, tool, workflow
 from sayso.errors import InvalidValue
 from tests.support.engine import ALLOW_ALL, Script, call

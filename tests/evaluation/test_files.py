@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from evaluation.cases import files, writing
 from evaluation.cases.patterns import fits, literal
 from people.refusals import Invalid
-from runs.redaction import MASK
+from runs.hiding.redaction import MASK
 
 GOOD = "agent: support\ninput: Hello\nexpect:\n  max_steps: 3\n"
 

@@ -2,7 +2,7 @@ import pytest
 
 from evaluation import production
 from evaluation.models import RunScore
-from runs import operating
+from runs.control import operating
 from sayso import Agent, Breaker, Retry, Retryable, Tool, ToolError, workflow
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.shop import AT_ONCE, Shop

@@ -25,9 +25,9 @@ from people.keys import parse_keys
 from people.proxy import client_address
 from people.refusals import Refusal
 from people.roles import parse_roles
-from runs import typed as typed_by_people
+from runs.control import typed as typed_by_people
 from runs.pages.address import whole_number
-from runs.paging import Paging
+from runs.reading.paging import Paging
 from sayso.errors import DefinitionError, ToolError
 from sayso.remote import answers, http
 from tests.fuzzing.seeded import damaged, seeded, typed

@@ -19,7 +19,7 @@ from people import keys
 from people.accounts import add_user
 from people.refusals import Conflict, Forbidden, Invalid, Misconfigured
 from people.roles import COMMAND_LINE
-from runs import holds, operating
+from runs.control import holds, operating
 from runs.models import Hold
 from tests.people.visiting import is_in
 from tests.runs.actions.test_actions import Outside

@@ -7,7 +7,8 @@ from django.test import override_settings
 from console import environment
 from console.doctor import checks
 from console.doctor.findings import Verdict
-from runs import clock, holds
+from runs import clock
+from runs.control import holds
 from runs.models import Run, Worker
 from tests.support.processes import Installation
 from tests.support.services import JsonServer, closed_port

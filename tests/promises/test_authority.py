@@ -14,7 +14,7 @@ from people.accounts import set_user
 from people.models import User
 from people.refusals import Refusal
 from people.roles import COMMAND_LINE
-from runs import operating
+from runs.control import operating
 from sayso import Retry, Retryable, ToolCall, tool, workflow
 from tests.support.engine import at
 from tests.support.exploring import explore

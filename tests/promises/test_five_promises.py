@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from approvals.models import Approval
 from people.refusals import Conflict
-from runs import operating
+from runs.control import operating
 from runs.engine.driver import drive
 from runs.journal.summary import summarise
 from runs.models import Run

@@ -10,8 +10,9 @@ from console.data import erasing
 from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from people.tokens import add_token, revoke_token
-from runs import holds, redaction
+from runs.control import holds
 from runs.engine.driver import drive
+from runs.hiding import redaction
 from runs.models import Run
 from runs.states import Pause, State, Wait
 from sayso import workflow

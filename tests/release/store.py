@@ -15,7 +15,7 @@ from django.test.utils import setup_test_environment
 
 from console import environment
 from runs import clock
-from runs.loading import import_source
+from runs.engine.loading import import_source
 from sayso.agents import Runnable
 from tests.release.scenario import Scenario
 from tests.release.snapshots import STORED, VERSIONS, Snapshot

@@ -7,7 +7,7 @@ import sys
 import pytest
 from pydantic import SecretStr
 
-from runs.catalog import Catalog
+from runs.engine.catalog import Catalog
 from sayso import Agent, Breaker, Budget, Preview, Retry, Tool, tool, workflow
 from sayso.errors import DefinitionError
 

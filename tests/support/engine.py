@@ -12,13 +12,15 @@ from django.db import connection
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 
-from approvals.deciding import Answer, decide
+from approvals.answering.deciding import Answer, decide
 from approvals.models import Approval, Notice
 from approvals.policies import files, store
-from approvals.reading import dossiers
+from approvals.queue.reading import dossiers
 from people.roles import COMMAND_LINE
-from runs import clock, digests, faults, starting, sweeper
-from runs.catalog import Catalog
+from runs import clock, digests, faults
+from runs.control import starting
+from runs.engine import sweeper
+from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.history import History

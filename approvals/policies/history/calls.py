@@ -13,11 +13,11 @@ from approvals.models import ApprovalState, Choice
 from approvals.policies.catalogue import KnownTool, known_tools
 from approvals.policies.rules import Call, Then
 from people.models import User
-from runs import redaction
+from runs.hiding import redaction
+from runs.hiding.masking import Mask
 from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.journal.walking import walk
-from runs.masking import Mask
 from runs.models import Run
 from sayso import questions
 

@@ -20,7 +20,7 @@ from people.refusals import Invalid
 from people.roles import Role
 from people.signin import actor_of
 from runs import clock
-from runs.engine.lease import share_connection
+from runs.connections import share_connection
 
 
 @require_safe

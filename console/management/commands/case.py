@@ -10,7 +10,7 @@ from evaluation.cases import export, writing
 from evaluation.cases.shape import Kind
 from people.refusals import Invalid
 from people.roles import COMMAND_LINE
-from runs.access import find_run
+from runs.reading.access import find_run
 
 
 class Command(command.Command):

@@ -6,7 +6,7 @@ from django.core.management import CommandParser
 
 from console import command
 from people.roles import COMMAND_LINE
-from runs import holds
+from runs.control import holds
 
 
 class Command(command.Command):

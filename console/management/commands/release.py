@@ -4,7 +4,7 @@ from typing import Any
 
 from console.management.commands import hold
 from people.roles import COMMAND_LINE
-from runs import holds
+from runs.control import holds
 
 
 class Command(hold.Command):

@@ -10,15 +10,15 @@ from console import command
 from console.processes.web import console_url
 from people.accounts import find_user
 from people.roles import COMMAND_LINE
-from runs import starting
+from runs.control import starting
+from runs.control.typed import typed_input, typed_label, typed_object
+from runs.engine.sweeper import attended_agents
+from runs.hiding.masking import mask_of
 from runs.history import History
 from runs.journal import Journal, Record, Type
-from runs.masking import mask_of
 from runs.models import Run
 from runs.pages import timeline
 from runs.states import LIVE, State
-from runs.sweeper import attended_agents
-from runs.typed import typed_input, typed_label, typed_object
 from sayso import codec
 
 

@@ -12,7 +12,7 @@ from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 
-from runs.loading import OWN_PACKAGES
+from runs.engine.loading import OWN_PACKAGES
 
 _HOME = Path(__file__).resolve().parents[3]
 

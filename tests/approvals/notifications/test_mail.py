@@ -7,7 +7,7 @@ from django.test import Client, override_settings
 from approvals.models import Channel, Decision, Destination
 from approvals.notifications import deliveries, destinations
 from people import accounts
-from runs import operating
+from runs.control import operating
 from sayso import workflow
 from tests.approvals.notifications.receivers import MailServer
 from tests.support.shop import then_raise

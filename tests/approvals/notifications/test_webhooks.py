@@ -10,7 +10,7 @@ from approvals.notifications.channels import failures
 from people import accounts, chain
 from people.models import AdminEvent
 from people.refusals import Invalid
-from runs import operating
+from runs.control import operating
 
 
 @pytest.fixture

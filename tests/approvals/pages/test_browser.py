@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from pydantic import AfterValidator, BaseModel
 
-from approvals import drafts
+from approvals.answering import drafts
 from console.processes.routines import Routine
 from sayso import Agent, File, Preview, ask_person, tool, workflow
 from tests.support.browser import accessibility_violations

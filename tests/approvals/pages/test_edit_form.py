@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from approvals.pages.edit_form import EditForm
 from approvals.pages.inputs import read_number
 from people.refusals import Invalid
-from runs.masking import Mask
+from runs.hiding.masking import Mask
 from sayso import tool
 
 AIRLINE = Path(__file__).resolve().parents[4] / "shared" / "data" / "airline"

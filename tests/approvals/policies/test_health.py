@@ -5,7 +5,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.policies.history.health import Ending, Health, Symptom, measure
-from runs import clock, operating
+from runs import clock
+from runs.control import operating
 from tests.support.browser import accessibility_violations
 from tests.support.shop import Shop
 

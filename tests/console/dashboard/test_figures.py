@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from console.dashboard.units import AMOUNT, DOLLARS, DURATION
 from console.data.erasing import erase
 from people.roles import COMMAND_LINE
-from runs import digests, operating
+from runs import digests
+from runs.control import operating
+from runs.control.forking import Forking, fork
 from runs.figures.periods import PERIODS
 from runs.figures.reading import by_tool, ever, figures
 from runs.figures.sums import Spread, Sums
-from runs.forking import Forking, fork
 from runs.models.figures import Tally
 from sayso import Agent, Retryable, workflow
 from tests.support.engine import ALLOW_ALL, Script, call, together

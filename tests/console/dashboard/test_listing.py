@@ -2,8 +2,9 @@ import re
 
 import pytest
 
-from runs import clock, holds, operating
-from runs.forking import Forking, fork
+from runs import clock
+from runs.control import holds, operating
+from runs.control.forking import Forking, fork
 from runs.models import Run
 from sayso import Retryable, ToolError, workflow
 from tests.support.api import problem

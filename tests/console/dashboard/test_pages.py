@@ -3,7 +3,8 @@ import re
 
 from playwright.sync_api import expect
 
-from runs import clock, operating
+from runs import clock
+from runs.control import operating
 from runs.models import Circuit, Hold, Run
 from sayso import Agent, Retryable
 from tests.support.browser import accessibility_violations

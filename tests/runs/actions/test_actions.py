@@ -2,11 +2,11 @@
 
 import pytest
 
-from approvals import drafts
+from approvals.answering import drafts
 from approvals.models import Channel, Notice
 from approvals.notifications import destinations
-from runs import holds, operating
 from runs.actions import folds
+from runs.control import holds, operating
 from runs.models import Run
 from sayso import Agent
 from tests.support.api import problem

@@ -1,6 +1,6 @@
 import pytest
 
-from runs import operating
+from runs.control import operating
 from sayso import Agent, Budget, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call, history, notices
 from tests.support.shop import Shop

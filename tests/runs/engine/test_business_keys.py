@@ -1,6 +1,6 @@
 import pytest
 
-from runs import operating
+from runs.control import operating
 from sayso import Agent, ToolError
 from tests.support.engine import ALLOW_ALL, Script, call, output, work_together
 from tests.support.shop import Shop, then_raise

@@ -3,7 +3,7 @@
 import pytest
 from django.db import OperationalError
 
-from runs import operating
+from runs.control import operating
 from runs.engine.driver import MAX_CRASHES, drive
 from runs.engine.workers import LocalWorker
 from runs.journal.swap import swap

@@ -3,7 +3,7 @@
 import pytest
 
 from people.refusals import Forbidden
-from runs import operating
+from runs.control import operating
 from runs.engine.driver import drive
 from sayso import Retry, Retryable, ToolError
 from tests.support.engine import ALLOW_ALL, Hang, at, history, notices, output

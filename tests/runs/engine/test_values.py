@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, EmailStr
 from pydantic_ai.messages import ToolCallPart
 
-from runs import operating
+from runs.control import operating
 from sayso import Agent, Tool, ToolCall, codec, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
 from tests.support.shop import AT_ONCE, Shop

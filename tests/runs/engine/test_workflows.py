@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 from django.db import OperationalError
 
-from runs import operating
+from runs.control import operating
 from sayso import Rejected, ToolError, workflow
 from tests.support.engine import ALLOW_ALL, at, history, output
 from tests.support.shop import Shop

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from people.refusals import Misconfigured
-from runs import operating
+from runs.control import operating
 from runs.engine.driver import drive
 from runs.journal import events as formats
 from runs.journal import journal

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import BaseModel
 
-from runs import operating
+from runs.control import operating
 from sayso import Agent, ToolError, tool
 from tests.support.engine import ALLOW_ALL, Script, at, call, history, output
 from tests.support.shop import Shop

@@ -8,7 +8,7 @@ import pytest
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from runs import operating
+from runs.control import operating
 from runs.engine.driver import drive
 from sayso import Agent, Breaker, Retry
 from tests.support.engine import ALLOW_ALL, Script, events, history, in_thread, notices, output

@@ -4,7 +4,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.usage import RequestUsage
 
-from runs import operating
+from runs.control import operating
 from runs.loop.providers import Model
 from sayso import Agent, Budget
 from tests.support.engine import Script, call, history, output

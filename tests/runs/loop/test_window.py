@@ -2,9 +2,9 @@
 
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
-from runs import starting
+from runs.control import starting
 from runs.loop import transcript
-from runs.snapshots import state_at
+from runs.reading.snapshots import state_at
 from sayso import Agent, tool
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
 from tests.support.shop import Shop

@@ -6,9 +6,9 @@ import re
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from runs import snapshots
-from runs.forking import Forking, fork
+from runs.control.forking import Forking, fork
 from runs.journal import Journal
+from runs.reading import snapshots
 from sayso import Budget, workflow
 from tests.runs.pages.reading import words
 from tests.support.shop import Shop

@@ -1,11 +1,11 @@
 import pytest
 from django.db import connection
 
-from runs import operating
+from runs.control import operating
 from runs.journal import Journal, Record, Type
 from runs.models import Event
-from runs.outline import Outline
 from runs.pages import timeline, windows
+from runs.reading.outline import Outline
 from sayso import Agent, Budget, Retryable, ToolError, tool, workflow
 from tests.runs.pages.reading import events_on, link, poll, text_of, words
 from tests.support.engine import ALLOW_ALL, Script, call, events

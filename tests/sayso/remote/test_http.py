@@ -15,7 +15,7 @@ import sayso_client
 from sayso_client import serving
 from standardwebhooks import Webhook
 
-from runs.loading import load
+from runs.engine.loading import load
 from sayso import Retry, Retryable, Tool, ToolCall, ToolError, Unverified, workflow
 from sayso.errors import DefinitionError, Unanswered
 from sayso.remote.answers import RemoteFailure

@@ -1,0 +1,1 @@
+"""People's side of the queue: deciding, editing and commenting."""

@@ -1,0 +1,172 @@
+"""`decide`: the one way in which a person answers an approval, from a page or from the API."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from approvals.answering import edits
+from approvals.asking import deadlines
+from approvals.asking.lifecycle import closing, event_of, voting
+from approvals.asking.terms import objection
+from approvals.evidence.warnings import warnings_for
+from approvals.models import Approval, ApprovalState, Choice, Kind
+from approvals.policies import limits
+from approvals.policies.rules import Then
+from approvals.queue.reading import dossiers, find_approval
+from people.refusals import Conflict, Forbidden, Invalid
+from people.roles import Actor, Role
+from runs.engine.unknowns import may_land_until
+from runs.hiding.masking import Mask, mask_of
+from runs.history import History
+from runs.journal import Change, Journal, Record, Type, locked
+from runs.states import Flag
+from sayso.schemas import not_json
+
+MAX_REASON = 4000
+CHOICES = {
+    Kind.ACTION: (Choice.APPROVE, Choice.EDIT, Choice.REJECT),
+    Kind.OUTCOME: (Choice.HAPPENED, Choice.NOT_HAPPENED),
+    Kind.QUESTION: (Choice.ANSWER,),
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    decision: str
+    reason: str = ""
+    args: dict[str, Any] | None = None
+    """With `edit`: the complete new arguments."""
+    result: Any = None
+    """With `happened`: what the call is taken to have returned."""
+    answer: str | int | None = None
+    """With `answer`: the text, or from a page the position of a choice, since choices may be masked there."""
+    warnings: list[str] | None = None
+    """The ones that the page showed. Without a page, those that stand just now are recorded."""
+    preview: dict[str, Any] | None = None
+    """With `edit`: the preview of the new arguments, if the editor saw one."""
+    bulk: bool = False
+
+    @property
+    def said(self) -> dict[str, Any]:
+        """What the journal records of every decision."""
+        return {"reason": self.reason.strip(), "warnings": self.warnings, "bulk": self.bulk}
+
+
+def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
+    if not actor.has(Role.OPERATOR):
+        actor.require(Role.APPROVER, "decide an approval")
+    approval = find_approval(actor, approval_id)
+    if answer.warnings is None:
+        answer = replace(answer, warnings=[each.text for each in warnings_for(dossiers([approval]))[approval.id]])
+    with locked(approval.run_id) as journal:
+        approval = Approval.objects.get(id=approval_id)
+        approval.run = journal.run
+        deadlines.bring_up_to_date(journal, approval)
+        # Raised after the commit, so that an expiry which this call has just fired stands.
+        refusal = refusal_for(actor, approval)
+        if refusal is None:
+            choice = _choice(approval, answer)
+            [opened] = journal.select(seq=approval.seq)
+            journal.append(_CONSEQUENCES[Kind(approval.kind)](journal, approval, opened, actor, choice, answer))
+    if refusal:
+        raise refusal
+    return approval
+
+
+def refusal_for(actor: Actor, approval: Approval) -> Forbidden | Conflict | None:
+    if why := objection(actor, approval):
+        return Forbidden(why)
+    if not approval.pending:
+        return Conflict(f"This is already {approval.state}, so your decision was not recorded.")
+    if approval.quorum > 1 and approval.decisions.filter(user__username=actor.name).exists():
+        return Conflict("You have already voted on this. It needs someone else now.")
+    return None
+
+
+def _choice(approval: Approval, answer: Answer) -> Choice:
+    word, offered = answer.decision.strip().lower(), CHOICES[Kind(approval.kind)]
+    if word not in offered:
+        raise Invalid(f"This {approval.kind} takes the decision {' or '.join(offered)}.", {"decision": "not offered"})
+    if len(answer.reason) > MAX_REASON:
+        raise Invalid(f"A reason may be at most {MAX_REASON:,} characters long.", {"reason": "too long"})
+    if (word == Choice.EDIT) != (answer.args is not None):
+        raise Invalid(
+            "`args` goes with the decision `edit`, and holds the complete new arguments.", {"args": "misplaced"}
+        )
+    if answer.result is not None and word != Choice.HAPPENED:
+        raise Invalid("`result` goes only with the decision `happened`.", {"result": "misplaced"})
+    if (word == Choice.ANSWER) != (answer.answer is not None):
+        raise Invalid("`answer` goes with the decision `answer`.", {"answer": "misplaced"})
+    if problems := dict(not_json({"result": answer.result})):
+        raise Invalid.at(problems)
+    return Choice(word)
+
+
+def _on_action(
+    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+) -> Change:
+    if choice is Choice.REJECT:
+        refused = deadlines.refusal(approval, opened, "person", answer.reason.strip(), by=actor.name)
+        return voting(approval, actor, choice, answer.said) + closing(approval, ApprovalState.REJECTED) + refused
+    if choice is Choice.EDIT and (args := edits.validated(journal.run, opened, answer.args)) != opened.data["args"]:
+        state = edits.consequence(journal, approval, opened, actor, args).state
+        edit = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
+        return voting(approval, actor, choice, edit) + closing(approval, state, approvers=[actor.name], edited=True)
+    if answer.bulk:
+        _require_bulk(journal, approval, opened)
+    vote = voting(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
+    earlier = approval.decisions.select_related("user") if approval.quorum > 1 else []
+    voters = [each.user.username for each in earlier if not objection(each.user.as_actor(), approval)]
+    if len(voters) + 1 < approval.quorum:
+        return vote
+    return vote + closing(approval, ApprovalState.APPROVED, approvers=[*voters, actor.name], edited=False)
+
+
+def _on_outcome(
+    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+) -> Change:
+    answered = voting(approval, actor, choice, answer.said) + closing(approval, ApprovalState.ANSWERED)
+    if choice is Choice.HAPPENED:
+        return answered + event_of(approval, Type.SUCCEEDED, {"result": answer.result, "source": "person"}, actor.name)
+    # An attempt that is still running can prove them wrong, so it keeps what it drew from a limit.
+    may_land = may_land_until(History(journal.read()).steps[approval.step - 1])
+    returned = Change() if may_land else Change.writing(lambda _: limits.give_back(opened.data["key"]))
+    return answered + returned + event_of(approval, Type.NOT_HAPPENED, {"source": "person"}, actor.name)
+
+
+def _on_question(
+    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+) -> Change:
+    text = _answer_to(opened.data["args"].get("choices") or [], mask_of(journal.run), answer.answer)
+    vote = voting(approval, actor, choice, {**answer.said, "answer": text})
+    result = event_of(approval, Type.SUCCEEDED, {"result": text, "source": "answer"}, actor.name)
+    return vote + closing(approval, ApprovalState.ANSWERED) + result
+
+
+_CONSEQUENCES = {Kind.ACTION: _on_action, Kind.OUTCOME: _on_outcome, Kind.QUESTION: _on_question}
+
+
+def _answer_to(choices: list[str], mask: Mask, given: str | int | None) -> str:
+    text = str(given).strip()
+    if not choices:
+        if 0 < len(text) <= MAX_REASON:
+            return text
+        raise Invalid(
+            f"The answer must be from 1 to {MAX_REASON:,} characters of text.", {"answer": "empty or too long"}
+        )
+    if isinstance(given, int):
+        alike = choices[given : given + 1]
+    else:
+        loosely = [each for each in choices if mask.value(each).casefold().split() == text.casefold().split()]
+        alike = [each for each in choices if each == given] or loosely
+    if len(alike) != 1:
+        raise Invalid(f"The answer must be one of: {', '.join(mask.value(choices))}.", {"answer": "not offered"})
+    return alike[0]
+
+
+def _require_bulk(journal: Journal, approval: Approval, opened: Record) -> None:
+    """Both the policy that asked and today's must allow it."""
+    if opened.data["terms"]["bulk"]:
+        rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
+        if rule.bulk or rule.then is Then.ALLOW:
+            return
+    raise Forbidden("Its policy wants it approved on its own, not in bulk.")

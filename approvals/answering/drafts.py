@@ -1,0 +1,109 @@
+"""An edit before it is confirmed. The page stores it, and a worker answers with the tool's own verdict and preview."""
+
+import threading
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import connection
+
+from approvals.answering import edits
+from approvals.answering.deciding import MAX_REASON, refusal_for
+from approvals.evidence import attachments
+from approvals.models import Approval, Draft
+from people.refusals import Invalid, NotFound
+from people.roles import Actor
+from runs import clock
+from runs.engine import previews
+from runs.engine.attempts import call_hook
+from runs.engine.catalog import Catalog
+from runs.history import History
+from runs.ids import new_id
+from runs.journal import Journal
+from sayso import Tool, ToolCall, codec
+from sayso.errors import InvalidValue
+
+KEPT_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A draft as it was stored, secrets included."""
+
+    args: dict[str, Any]
+    reason: str
+    answered: bool
+    preview: dict[str, Any] | None = None
+    problems: dict[str, str] | None = None
+    """What the tool's own validators refuse."""
+
+
+def propose(actor: Actor, approval: Approval, args: Any, reason: str) -> Draft:
+    """Refuses all that `decide` would, so that the editor hears of it while the form is still in front of them."""
+    if refusal := refusal_for(actor, approval):
+        raise refusal
+    journal = Journal(approval.run)
+    [opened] = journal.select(seq=approval.seq)
+    args = edits.validated(approval.run, opened, args)
+    if args == opened.data["args"]:
+        raise Invalid("You have not changed anything.")
+    if len(reason) > MAX_REASON:
+        raise Invalid(f"A reason may be at most {MAX_REASON:,} characters long.")
+    edits.consequence(journal, approval, opened, actor, args)
+    assert actor.user_id
+    draft = Draft(id=new_id(), approval=approval, user_id=actor.user_id, created_at=clock.now())
+    draft.sealed_edit = journal.cipher.seal(codec.encode({"args": args, "reason": reason}), str(draft))
+    if approval.run.outside:  # Its tool is elsewhere, so the schema has had the last word.
+        draft.taken, draft.sealed_answer = True, _sealed_answer(journal, draft, {})
+    draft.save(force_insert=True)
+    return draft
+
+
+def find(actor: Actor, approval: Approval, draft_id: str) -> Edit:
+    draft = approval.drafts.filter(id=draft_id, user__username=actor.name).first()
+    if draft is None:
+        raise NotFound("There is no such draft of yours. Drafts are kept for a day.")
+    return _read(draft)
+
+
+def answer_due(catalog: Catalog) -> None:
+    waiting = Draft.objects.filter(taken=False, approval__run__agent__in=catalog.agents).select_related("approval__run")
+    for draft in waiting[:10]:
+        tool = catalog.tools.get(draft.approval.tool)
+        if tool and Draft.objects.filter(id=draft.id, taken=False).update(taken=True):
+            threading.Thread(target=_answer_apart, args=[draft, tool], name="sayso-draft", daemon=True).start()
+
+
+def discard_old() -> None:
+    old = Draft.objects.filter(created_at__lt=clock.after(-KEPT_SECONDS))
+    if old.exists():
+        old.delete()
+
+
+def _answer_apart(draft: Draft, tool: Tool) -> None:
+    """A preview is users' code and may be slow, so it has a thread of its own."""
+    with closing(connection):
+        run = draft.approval.run
+        history, answer = History.of(run), dict[str, Any]()
+        try:
+            answer["args"] = args = tool.signature.validate(_read(draft).args)
+        except InvalidValue as invalid:
+            answer["problems"] = invalid.problems
+        else:
+            key = history.steps[draft.approval.step - 1].key(run)
+            call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=history.context)
+            if "preview" in tool.hooks:
+                answer["preview"] = attachments.described(previews.stored(call_hook(tool, "preview", args, call)))
+        Draft.objects.filter(id=draft.id).update(sealed_answer=_sealed_answer(Journal(run), draft, answer))
+
+
+def _sealed_answer(journal: Journal, draft: Draft, answer: dict[str, Any]) -> bytes:
+    return journal.cipher.seal(codec.encode(answer), f"the answer to {draft}")
+
+
+def _read(draft: Draft) -> Edit:
+    cipher = Journal(draft.approval.run).cipher
+    stored = codec.decode(cipher.open(bytes(draft.sealed_edit), str(draft)))
+    if draft.sealed_answer is not None:
+        stored |= codec.decode(cipher.open(bytes(draft.sealed_answer), f"the answer to {draft}"))
+    return Edit(answered=draft.sealed_answer is not None, **stored)

@@ -1,0 +1,116 @@
+"""An edit is a new proposal: it is validated, and it meets the policies afresh."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from approvals.asking.judging import match_call
+from approvals.asking.terms import Terms
+from approvals.models import Approval, ApprovalState
+from approvals.policies.rules import Match, Then
+from people import chain
+from people.refusals import Invalid
+from people.roles import Actor
+from runs import clock
+from runs.hiding.masking import leaves, mask_of
+from runs.hiding.redaction import MASK
+from runs.history import History
+from runs.journal import Journal, Record
+from runs.models import Run
+from sayso.errors import InvalidValue
+from sayso.schemas import Schema
+
+
+@dataclass(frozen=True)
+class Consequence:
+    state: ApprovalState
+    """Approved if the editor's word is enough under the policy that the new arguments match; otherwise superseded."""
+    terms: Terms
+
+
+def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
+    """The new arguments with secrets and defaults filled in. The worker holds them to the tool's validators later."""
+    schema, before, mask = Schema(opened.data["schema"]), opened.data["args"], mask_of(run)
+    if not isinstance(args, dict):
+        raise Invalid("The edit was not saved. The arguments must be a JSON object.")
+    kept = {name: before[name] for name in opened.data["secret"] if name in before and args.get(name, MASK) == MASK}
+    args = _unmasked(args, before, mask.value(before)) | kept
+    # What the tool accepted stays acceptable, even where its schema is stricter, as about a time with no zone.
+    tolerated = schema.problems(before)
+    problems = {place: text for place, text in schema.problems(args).items() if tolerated.get(place) != text}
+    if not problems:
+        args = schema.with_defaults(args)
+        problems = {name: text for name in sorted(args.keys() | before.keys()) if (text := _bar(opened, args, name))}
+    if problems:
+        problems = {place: mask.value(text) for place, text in problems.items()}
+        raise Invalid(f"The edit was not saved. {InvalidValue(problems)}.", problems)
+    return dict(args)
+
+
+def consequence(
+    journal: Journal, approval: Approval, opened: Record, editor: Actor, args: dict[str, Any]
+) -> Consequence:
+    history, before = History(journal.read()), opened.data["args"]
+    editable = match_today(journal.run, history, approval, opened, before)[0].rule.editable
+    if barred := {
+        name: text
+        for name in sorted(args.keys() | before.keys())
+        if args.get(name, ...) != before.get(name, ...) and (text := _not_editable(editable, name))
+    }:
+        raise Invalid(f"The edit was not saved: today's policy does not allow editing {', '.join(barred)}.", barred)
+    found, version = match_today(journal.run, history, approval, opened, args)
+    if found.rule.then is Then.DENY:
+        raise Invalid(f"The edit was not saved: the policy {found.rule.name!r} denies a call with these arguments.")
+    terms = Terms.of(found, version)
+    waited = (clock.now() - approval.created_at).total_seconds() if terms.policy == approval.policy else 0
+    suffices = found.rule.then is Then.ALLOW or (terms.quorum == 1 and terms.admits(editor, history.requesters, waited))
+    return Consequence(ApprovalState.APPROVED if suffices else ApprovalState.SUPERSEDED, terms)
+
+
+def match_today(
+    run: Run, history: History, approval: Approval, opened: Record, args: dict[str, Any]
+) -> tuple[Match, int]:
+    step = history.steps[approval.step - 1]
+    traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")}
+    return match_call(chain.authority(), run, history, step.key(run), tool=step.tool, args=args, **traits)
+
+
+def _bar(opened: Record, args: dict[str, Any], name: str) -> str | None:
+    schema, before, editable = opened.data["schema"], opened.data["args"], opened.data["terms"]["editable"]
+    named = schema.get("properties", {}).keys() | before.keys()
+    if named and name not in named and "additionalProperties" not in schema:
+        return "is not an argument of this tool"
+    if args.get(name, ...) == before.get(name, ...):
+        return None
+    if name in opened.data["secret"]:
+        return "is secret, and is kept as it is"
+    if refused := _not_editable(editable, name):
+        return refused
+    if any(MASK in text for text in set(leaves(args.get(name))) - set(leaves(before.get(name)))):
+        return f"has a hidden part ({MASK}), so leave it as it is or replace all of it"
+    return None
+
+
+def _not_editable(editable: Sequence[str] | None, name: str) -> str | None:
+    if editable is None or name in editable:
+        return None
+    return f"may not be edited; the policy allows {', '.join(editable) or 'no edits'}"
+
+
+def _unmasked(edited: Any, original: Any, shown: Any) -> Any:
+    """What the editor left as they saw it is what it was before it was masked."""
+    if edited == shown and shown != original:
+        return original
+    if isinstance(edited, dict) and isinstance(original, dict) and isinstance(shown, dict):
+        real = dict(zip(shown, original, strict=True))
+        return {
+            real.get(k, k): _unmasked(v, original[real[k]], shown[k]) if k in real else v for k, v in edited.items()
+        }
+    if isinstance(edited, list) and isinstance(original, list) and isinstance(shown, list):
+        # Position tells which item is which only while all the others stand as they did. Otherwise an item gets its
+        # hidden parts back only if it is unmistakably an old one, or one payee could be given another's account.
+        changed = [(new, old) for new, old in zip(edited, shown, strict=False) if new != old]
+        if len(edited) == len(shown) and [(new in shown, shown.count(old)) for new, old in changed] == [(False, 1)]:
+            return [_unmasked(*each) for each in zip(edited, original, shown, strict=True)]
+        return [original[shown.index(item)] if shown.count(item) == 1 else item for item in edited]
+    return edited

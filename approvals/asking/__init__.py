@@ -1,0 +1,1 @@
+"""The engine's side of the queue: judging a call, opening its approval, and what time does to that."""

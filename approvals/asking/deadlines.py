@@ -1,0 +1,105 @@
+"""What time does to a pending approval: it escalates, and then it expires. It is never approved."""
+
+import logging
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db.models import Q
+
+from approvals.answering import edits
+from approvals.asking.lifecycle import closing, event_of
+from approvals.asking.terms import Terms, joined
+from approvals.models import Approval, ApprovalState, Kind, Notice
+from approvals.notifications import outbox
+from approvals.policies import store
+from approvals.policies.rules import Then
+from people.keys import Tampered
+from runs import clock
+from runs.control import operating
+from runs.history import History
+from runs.journal import Change, Journal, Record, Type, locked
+from runs.models import Run
+from runs.states import Flag
+from sayso.tools import Effect
+
+log = logging.getLogger(__name__)
+_BATCH = 200
+
+
+def fire_due() -> None:
+    now = clock.now()
+    due = Approval.objects.filter(Q(expires_at__lte=now) | Q(escalates_at__lte=now), state=ApprovalState.PENDING)
+    altered = Notice.objects.filter(type="run.tampered").values("about")
+    for approval_id, run_id in due.exclude(run_id__in=altered).values_list("id", "run_id")[:_BATCH]:
+        try:
+            with locked(run_id) as journal:
+                bring_up_to_date(journal, Approval.objects.get(id=approval_id))
+        except Tampered as error:
+            log.error("%s Its approval is left as it is.", error)
+            outbox.tell_owner(Run.objects.get(id=run_id), "run.tampered", run_id)
+
+
+def bring_up_to_date(journal: Journal, approval: Approval) -> None:
+    """Fire whatever is due on an approval of a locked run. A decision does this first, so none races the sweeper."""
+    now = clock.now()
+    if approval.pending and approval.expires_at and approval.expires_at <= now:
+        _expire(journal, approval)
+    elif approval.pending and approval.escalates_at and approval.escalates_at <= now:
+        _escalate(journal, approval)
+
+
+def refusal(approval: Approval, opened: Record, cause: str, reason: str, by: str = "") -> Change:
+    flags = [] if opened.data["effect"] == Effect.READ else [Flag.WRITE_REJECTED]
+    return Change.of(event_of(approval, Type.REFUSED, {"cause": cause, "reason": reason, "flags": flags}, by))
+
+
+def find_undecidable() -> None:
+    """After people's rights have changed, some pending approvals may have too few left to decide them."""
+    terms = ("kind", "groups", "barred", "quorum")
+    pending = Approval.objects.filter(state=ApprovalState.PENDING)
+    for sample in pending.values(*terms).distinct():
+        if outbox.is_undecidable(Approval(**sample)):
+            for approval in pending.filter(**sample).select_related("run").iterator():
+                with suppress(Tampered), locked(approval.run_id) as journal:
+                    approval.refresh_from_db()
+                    if approval.pending and _is_freed(journal, approval):
+                        reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
+                        journal.append(closing(approval, ApprovalState.WITHDRAWN, reason=reason))
+                    else:
+                        outbox.tell_undecidable(approval)
+
+
+def _is_freed(journal: Journal, approval: Approval) -> bool:
+    """Whether today's policies would ask other people, fewer, or nobody."""
+    if approval.kind != Kind.ACTION or approval.policy_version == store.current().version:
+        return False
+    [opened] = journal.select(seq=approval.seq)
+    rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
+    asked = Terms(**opened.data["terms"])
+    today = (rule.then, list(rule.approvers), rule.quorum, rule.self_approval)
+    return today != (Then.ASK, asked.approvers, asked.quorum, asked.self_approval)
+
+
+def _expire(journal: Journal, approval: Approval) -> None:
+    [opened] = journal.select(seq=approval.seq)
+    reason = "Nobody decided before the deadline."
+    journal.append(closing(approval, ApprovalState.EXPIRED) + refusal(approval, opened, "expired", reason))
+    if Terms(**opened.data["terms"]).cancels:
+        operating.end(journal, f"Nobody decided on {approval.tool} before the deadline.")
+
+
+def _escalate(journal: Journal, approval: Approval) -> None:
+    approval.escalates_at = None
+    if approval.kind == Kind.OUTCOME:
+        added = ["admins"]
+        outbox.tell_admins(approval, "approval.escalated")
+    else:
+        terms = Terms(**journal.select(seq=approval.seq)[0].data["terms"])
+        waited = (clock.now() - approval.created_at).total_seconds()
+        added = list(dict.fromkeys(name for step in terms.escalate if step["after"] <= waited for name in step["to"]))
+        approval.groups = joined(terms.groups_after(waited))
+        if later := [step["after"] for step in terms.escalate if step["after"] > waited]:
+            approval.escalates_at = approval.created_at + timedelta(seconds=later[0])
+        outbox.tell_deciders(approval, "approval.escalated", added)
+    approval.save(update_fields=["groups", "escalates_at"])
+    journal.append(event_of(approval, Type.ESCALATED, {"to": added}))

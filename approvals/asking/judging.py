@@ -1,0 +1,107 @@
+"""Holds a call against today's policies, and an approval against today's rights."""
+
+from dataclasses import replace
+from functools import lru_cache, partial
+
+from approvals.asking.terms import Terms
+from approvals.evidence import amounts
+from approvals.policies import limits, store
+from approvals.policies.matching import match
+from approvals.policies.rules import Call, Draw, Match, Then
+from people.models import User
+from people.roles import Actor, Role
+from runs import clock
+from runs.gate import Proposal, Verdict
+from runs.history import History
+from runs.journal import Change, Record, Stale
+from runs.models import Run
+from sayso.tools import Effect
+
+_IN_A_FORK = "The policy would allow this, but the run is a fork, in which every write needs a person."
+
+
+def judge(proposal: Proposal) -> Verdict:
+    history, tool, authority = proposal.history, proposal.tool, proposal.authority
+    if history.requester and not person(authority, history.requester).has(Role.REQUESTER):
+        return Verdict("deny", f"The run's requester, {history.requester}, is disabled or may no longer start runs.")
+    for name in history.created.data.get("forkers", []):
+        if not person(authority, name).has(Role.OPERATOR):
+            return Verdict("deny", f"{name}, who forked the run, is disabled or may no longer fork runs.")
+    traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
+    operation = proposal.step.key(proposal.run)
+    found, version = match_call(authority, proposal.run, history, operation, args=proposal.args, **traits)
+    basis: dict[str, object] = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
+    if tool.effect is not Effect.READ and (numbers := amounts.of(tool, proposal.args)):
+        basis["amounts"] = numbers
+    if found.rule.then is Then.DENY:
+        return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
+    if found.rule.then is Then.ASK:
+        terms = Terms.of(found, version)
+        shortfall = _shortfall(proposal, terms)
+        if shortfall is not None:
+            return Verdict("ask", shortfall, basis, terms=terms)
+        assert proposal.step.grant
+        return _allowed(found, operation, {**basis, "approvers": list(proposal.step.grant.approvers)}, terms)
+    return _allowed(found, operation, basis, None)
+
+
+def match_call(authority: bytes, run: Run, history: History, operation: str, **call: object) -> tuple[Match, int]:
+    """The deciding rule and the version of the policies, for a call that `call` describes, made by this run."""
+    policies = _policies(authority)
+    groups = person(authority, history.requester).groups if history.requester else ()
+    facts = Call(
+        agent=run.agent,
+        context=history.context,
+        labels=history.created.data["labels"],
+        flags=tuple(run.flag_list),
+        requester=history.requester,
+        requester_groups=tuple(sorted(groups)),
+        **call,  # type: ignore[arg-type]
+    )
+    found = match(policies.rules, facts, partial(limits.fits, operation=operation))
+    if history.originals and found.rule.then is Then.ALLOW and facts.effect != Effect.READ:
+        found = Match(replace(found.rule, then=Then.ASK, limit=None), (*found.notes, _IN_A_FORK))
+    return found, policies.version
+
+
+@lru_cache(maxsize=1024)
+def person(authority: bytes, name: str) -> Actor:
+    """Someone's rights. Every change to them moves the authority, so the answer stands as long as it does."""
+    user = User.objects.filter(username=name).first()
+    return user.as_actor() if user else Actor(name, frozenset())
+
+
+@lru_cache(maxsize=4)
+def _policies(authority: bytes) -> store.PolicySet:
+    return store.current()
+
+
+def _shortfall(proposal: Proposal, terms: Terms) -> str | None:
+    """None if the step's approval meets these terms. Otherwise why not, which is empty if nobody has approved yet."""
+    grant = proposal.step.grant
+    if grant is None:
+        return ""
+    asked = proposal.step.asks[-1]
+    waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
+    people = [person(proposal.authority, name) for name in grant.approvers]
+    lapsed = [each.name for each in people if not terms.admits(each, proposal.history.requesters, waited)]
+    if len(people) - len(lapsed) >= terms.quorum:
+        is_stale = (clock.now() - grant.at).total_seconds() > terms.timeout
+        return "The earlier approval is older than the policy's timeout, and no longer counts." if is_stale else None
+    if not grant.complete:
+        return f"{grant.approvers[0]} edited it, and the edited call needs more approval."
+    if lapsed:
+        return f"It was approved by {' and '.join(lapsed)}, who may no longer decide it."
+    return f"The policies have changed since it was approved: it now needs {terms.quorum} approvals."
+
+
+def _allowed(found: Match, operation: str, basis: dict[str, object], terms: Terms | None) -> Verdict:
+    if found.draw is None:
+        return Verdict("allow", basis=basis, terms=terms)
+    reserve = Change.writing(partial(_reserve, found.draw, operation))
+    return Verdict("allow", basis={**basis, "limited": True}, reserve=reserve, terms=terms)
+
+
+def _reserve(draw: Draw, operation: str, records: list[Record]) -> None:
+    if not limits.reserve(draw, operation):
+        raise Stale

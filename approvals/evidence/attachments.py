@@ -1,0 +1,65 @@
+"""Keeps a preview's files, and hands them to a browser in a way that lets none of them act."""
+
+import hashlib
+from typing import Any
+
+from django.http import HttpResponse
+from django.utils.http import content_disposition_header
+
+from approvals.models import Approval, Attachment
+from approvals.queue.reading import Dossier
+from people.keys import Tampered
+from people.refusals import NotFound
+from runs.journal import Change, Journal, Record
+
+# Shown in place only if the bytes agree with the stated type. SVG and HTML can run scripts, so they never are.
+_SIGNATURES = {
+    "application/pdf": (b"%PDF-",),
+    "image/png": (b"\x89PNG\r\n\x1a\n",),
+    "image/jpeg": (b"\xff\xd8\xff",),
+    "image/gif": (b"GIF87a", b"GIF89a"),
+    "image/webp": (b"RIFF",),
+}
+
+
+def described(preview: dict[str, Any] | None) -> dict[str, Any] | None:
+    """The preview with each file's bytes replaced by what the journal keeps of them."""
+    if not preview or "attachments" not in preview:
+        return preview
+    files = []
+    for file in preview["attachments"]:
+        data, kind = file["data"], file["media_type"].partition(";")[0].strip().lower()
+        in_place = data.startswith(_SIGNATURES.get(kind, ()))
+        facts = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "in_place": in_place}
+        files.append({"name": file["name"], "media_type": kind, **facts})
+    return {**preview, "attachments": files}
+
+
+def keeping(approval: Approval, preview: dict[str, Any] | None) -> Change:
+    def write(_: list[Record]) -> None:
+        cipher = Journal(approval.run).cipher
+        for number, file in enumerate(files, 1):
+            row = Attachment(approval=approval, number=number)
+            row.sealed = cipher.seal(file["data"], str(row))
+            row.save()
+
+    files = (preview or {}).get("attachments", [])
+    return Change.writing(write) if files else Change()
+
+
+def response_for(dossier: Dossier, number: int) -> HttpResponse:
+    files = dossier.preview.get("attachments", [])
+    if not 0 < number <= len(files):
+        raise NotFound("This approval has no such attachment.")
+    file, row = files[number - 1], dossier.approval.attachments.filter(number=number).first()
+    data = Journal(dossier.approval.run).cipher.open(bytes(row.sealed), str(row)) if row else b""
+    if hashlib.sha256(data).hexdigest() != file["sha256"]:
+        raise Tampered("This attachment is not the one that the journal recorded.")
+    response = HttpResponse(data, content_type=file["media_type"] if file["in_place"] else "application/octet-stream")
+    name = "".join(each if each.isprintable() and each not in "/\\" else "_" for each in file["name"][-150:])
+    response["Content-Disposition"] = content_disposition_header(not file["in_place"], name or "attachment") or ""
+    # A browser's PDF viewer does not start in a sandbox. It is isolated from the page by the browser itself.
+    confined = "object-src 'self'" if file["in_place"] and file["media_type"] == "application/pdf" else "sandbox"
+    response["Content-Security-Policy"] = f"default-src 'none'; frame-ancestors 'self'; {confined}"
+    response["X-Frame-Options"] = "SAMEORIGIN"
+    return response

@@ -1,0 +1,140 @@
+"""Where each value in a call's arguments came from. It is a match of text over the journal, not a proof."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from runs.hiding.masking import leaves
+from runs.history import History, earlier_runs
+from runs.journal import Journal, Record
+from runs.models import Event, Run
+from runs.states import StepKind, StepState
+from runs.steps import Step
+
+MAX_VALUES = 200
+
+
+class Source(StrEnum):
+    """In order of precedence: a value that the requester gave is theirs, wherever else it stands."""
+
+    REQUEST = "request"
+    CONTEXT = "context"
+    PERSON = "person"  # An answer to a question, an operator's note or an approver's edit.
+    RESULT = "result"
+    UNTRUSTED = "untrusted"
+    DEFAULT = "default"  # The agent left it out, and validation filled it in.
+    NOWHERE = "nowhere"
+
+
+@dataclass(frozen=True)
+class _Text:
+    source: Source
+    run_id: str
+    record: Record
+    text: str
+    echoed: str = ""
+    """The arguments of the call that returned it. A tool that repeats what it was given vouches for nothing."""
+
+
+def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[dict[str, Any]]:
+    """An origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
+    read = _read_by(run, history, step.turn)
+    read.sort(key=lambda text: (list(Source).index(text.source), -text.record.at.timestamp()))
+    origins = []
+    for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:
+        origin: dict[str, Any] = {"path": path, "source": Source.NOWHERE}
+        if step.edit and _is_edited(step.asks[0], step.edit, path, value):
+            origin |= _pointing(Source.PERSON, run.id, step.edit)
+        elif _at(step.asked, path) is None:
+            origin["source"] = Source.DEFAULT
+        elif found := _find(next(leaves(value)), read):
+            origin |= _pointing(found.source, found.run_id, found.record)
+        origins.append(origin)
+    return origins
+
+
+def places(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[list[str | int], Any]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from places(item, (*path, key))
+    elif value is not None and not isinstance(value, bool) and str(value).strip():
+        yield list(path), value
+
+
+def _is_edited(first_asked: Record, edit: Record, path: list[str | int], value: Any) -> bool:
+    return bool(value != _at(first_asked.data["args"], path)) and _at(edit.data["edit"], path) is not None
+
+
+def _read_by(run: Run, history: History, before: int) -> list[_Text]:
+    """A child's input is its parent's words, so it vouches for nothing: what counts is what the parent had read."""
+    read = [text for each in earlier_runs(run) for text in _texts(each, History.of(each), None)]
+    if run.parent:
+        above = History(Journal(run.parent).select(seq__lt=_handoff(run)))
+        read += _read_by(run.parent, above, run.batch)
+    return [*read, *_texts(run, history, before)]
+
+
+def _handoff(child: Run) -> int:
+    """The parent's first event of this batch. Those after it grow with the batch, and the child read none."""
+    return Event.objects.filter(run_id=child.parent_id, step=child.batch).values_list("seq", flat=True).earliest("seq")
+
+
+def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
+    run_id = run.id
+    if not run.parent_id:
+        yield _Text(Source.REQUEST, run_id, history.created, _spelled(history.input))
+    yield _Text(Source.CONTEXT, run_id, history.created, _spelled(history.context))
+    for said in history.said:
+        for role, source in (("user", Source.REQUEST), ("tool", Source.RESULT)):
+            yield _Text(
+                source, run_id, said, _spelled([m["content"] for m in said.data["messages"] if m["role"] == role])
+            )
+    for note in (note for notes in history.notes.values() for note in notes):
+        yield _Text(Source.PERSON, run_id, note, _spelled(note.data["note"]))
+    for step in history.steps[: None if before is None else before - 1]:
+        if step.kind is StepKind.TOOL and step.state is StepState.DONE and step.ending:
+            result = _spelled(step.outcome["result"])
+            if step.ending.actor:
+                yield _Text(Source.PERSON, run_id, step.ending, result)
+            else:
+                source = Source.UNTRUSTED if step.outcome.get("untrusted") else Source.RESULT
+                yield _Text(source, run_id, step.ending, result, _spelled(step.args) if source is Source.RESULT else "")
+
+
+def _find(value: str, read: list[_Text]) -> _Text | None:
+    wanted = _spelled(value)
+    # `one_way` is "one-way" too. A piece of a date, an address, a path or an id is not that value.
+    body = r"[_\s-]".join(map(re.escape, re.split(r"[_\s]", wanted))) if len(wanted) < 200 else re.escape(wanted)
+    pattern = re.compile(rf"(?<!\w)(?<!\w[-./@+])(?<!\d:){body}(?!\w)(?![-./@+]\w|:\d)")
+    piece = max(re.split(r"[_\s]", wanted), key=len)
+    matches = (each for each in read if piece in each.text and pattern.search(each.text))
+    return next((each for each in matches if not pattern.search(each.echoed)), None)
+
+
+def _spelled(value: Any) -> str:
+    """Case, spacing and the spelling of numbers set aside: 1480, 1480.0 and "$1,480.00" all hold "1480"."""
+    text = "\0".join(" ".join(leaf.casefold().split()) for leaf in leaves(value))
+    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
+    return re.sub(r"(?<![\d.])(\d+)\.(\d*?)0+(?![\d]|\.\d)", lambda m: f"{m[1]}.{m[2]}".rstrip("."), text)
+
+
+def _at(value: Any, path: list[str | int]) -> Any:
+    try:
+        for key in path:
+            value = value[key]
+    except (KeyError, IndexError, TypeError):
+        return None
+    return value
+
+
+def _pointing(source: Source, run_id: str, record: Record) -> dict[str, Any]:
+    return {
+        "source": source,
+        "run": run_id,
+        "seq": record.seq,
+        "tool": record.tool,
+        "by": record.actor,
+        "at": record.at,
+    }

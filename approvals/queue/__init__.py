@@ -1,0 +1,1 @@
+"""Finding approvals, and opening what the journal holds for them."""

@@ -1,0 +1,76 @@
+"""Finds the approvals that someone may see, and opens what the journal holds for them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Exists, OuterRef, QuerySet, prefetch_related_objects
+
+from approvals.asking.terms import Terms
+from approvals.models import Approval, Kind
+from people.refusals import NotFound
+from people.roles import Actor, Role
+from runs.hiding.masking import masks
+from runs.ids import is_id
+from runs.journal import Erased, Record, read_records
+from runs.models import Run
+from runs.reading.access import visible_runs
+
+
+@dataclass(frozen=True)
+class Dossier:
+    """An approval with what its deciders are shown, and what they said."""
+
+    approval: Approval
+    shown: dict[str, Any]
+    decisions: list[Record]
+
+    @property
+    def terms(self) -> Terms | None:
+        return Terms(**self.shown["terms"]) if "terms" in self.shown else None
+
+    @property
+    def preview(self) -> dict[str, Any]:
+        return self.shown["preview"] or {}
+
+    @property
+    def title(self) -> str:
+        """The effect in the tool's own words, or else its name."""
+        if self.approval.kind == Kind.QUESTION:
+            return str(self.shown["args"]["question"])
+        return self.preview.get("summary") or self.approval.tool.replace("_", " ").capitalize()
+
+    @property
+    def edit(self) -> Record | None:
+        return next((decision for decision in self.decisions if "edit" in decision.data), None)
+
+
+def visible_approvals(actor: Actor) -> QuerySet[Approval]:
+    return permitted_approvals(actor).exclude(Exists(Run.objects.filter(id=OuterRef("run"), erased_at__isnull=False)))
+
+
+def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
+    """With those of erased runs, none of which is pending. So the queue can count without reading any run."""
+    approvals = Approval.objects.select_related("run__requester").defer("words")
+    if actor.agents is None and (actor.sees_every_run or actor.has(Role.APPROVER)):
+        return approvals
+    return approvals.filter(run__in=visible_runs(actor))
+
+
+def find_approval(actor: Actor, approval_id: str) -> Approval:
+    if is_id(approval_id) and (approval := permitted_approvals(actor).filter(id=approval_id).first()):
+        if approval.run.erased_at:
+            raise Erased(approval.run)
+        return approval
+    raise NotFound("There is no such approval, or it is not yours to see.")
+
+
+def dossiers(approvals: Iterable[Approval]) -> list[Dossier]:
+    """With secrets masked, and in the same few queries however many there are."""
+    rows = list(approvals)
+    prefetch_related_objects(rows, "decisions")
+    seqs = {row.id: [row.seq, *(decision.seq for decision in row.decisions.all())] for row in rows}
+    records = read_records((row.run, seq) for row in rows for seq in seqs[row.id])
+    mask = masks(row.run for row in rows)
+    found = [[mask[row.run.conversation].record(records[row.run_id, seq]) for seq in seqs[row.id]] for row in rows]
+    return [Dossier(row, opened.data, decisions) for row, (opened, *decisions) in zip(rows, found, strict=True)]

@@ -1,0 +1,1 @@
+"""What people do to runs: start, pause, resume, cancel, fork and hold them."""

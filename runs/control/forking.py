@@ -1,0 +1,172 @@
+"""Forking: a new run that has the steps of another up to some point, and does the rest afresh.
+
+A fork copies what it inherits, so that either run can be erased without the other. It inherits no approval.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from people.refusals import Conflict, Invalid
+from people.roles import Actor, Role
+from runs.control import starting
+from runs.engine.entries import entry
+from runs.history import History, earlier_runs
+from runs.journal import Change, Entry, Journal, Record, Type, locked, read_records
+from runs.loop import transcript
+from runs.models import Event, PublishedAgent, Run
+from runs.reading.access import find_run
+from runs.states import Flag, StepKind, StepState
+from sayso.schemas import not_json
+
+MAX_INSTRUCTIONS = 200_000
+_PER_APPEND = 500
+_OF_THE_RUN = (Type.RESUMED, Type.FAILED)
+KEEP: Any = object()
+"""What the original had. None cannot say that, since it is an input and a result like any other."""
+
+
+@dataclass(frozen=True)
+class Forking:
+    step: int
+    """The first step to do afresh."""
+    input: Any = KEEP
+    instructions: str | None = None
+    model: str | None = None
+    result: Any = KEEP
+    """Stands in for the call at `step`, which then does not run."""
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not KEEP}
+
+
+def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") -> Run:
+    actor.require(Role.OPERATOR, "fork a run")
+    original = find_run(actor, run_id)
+    agent = starting.find_agent(actor, original.agent)
+    with locked(original.id) as journal:
+        original, records = journal.run, journal.read()
+        history = History(records)
+        _require_settled(original, history)
+    _check(how, agent, history)
+    run = starting.new_run(actor, original.agent, original.labels)
+    run.requester_id, run.forked_from = original.requester_id, original
+    inherited = [*_secrets(original), *_copies(records, how.step), *_supplied(actor, history, how)]
+    data = _origin(actor, original, records, history, how)
+    data |= starting.give_key(run, actor, idempotency_key, {"original": original.id, **how.given})
+    try:
+        with transaction.atomic():
+            journal = Journal.create(run)
+            journal.append(Entry(Type.CREATED, data, actor=history.created.actor))
+            for start in range(0, len(inherited), _PER_APPEND):
+                journal.append(Change(tuple(inherited[start : start + _PER_APPEND])))
+    except IntegrityError:
+        return starting.first_with_key(run, data)
+    return journal.run
+
+
+def last_step_to_fork(history: History) -> int:
+    """Every step before it has ended, and none of them is the model's final answer."""
+    for step in history.steps:
+        is_model = step.kind is StepKind.MODEL
+        if step.ending is None or (is_model and (step.state is not StepState.DONE or "output" in step.outcome)):
+            return step.number
+    return len(history.steps) + 1
+
+
+def _require_settled(run: Run, history: History) -> None:
+    intents = Event.objects.filter(run__in=run.descendants.exclude(state="completed"), type=Type.INTENDED)
+    below = Run.objects.filter(id__in=intents.values("run"))
+    for each, its in [(run, history), *((child, History.of(child)) for child in below)]:
+        for step in its.steps:
+            if step.doubts:
+                where = f"step {step.number}" + ("" if each is run else f" of its child {each.id}")
+                raise Conflict(f"This run cannot be forked while it is not known whether {where} happened.")
+
+
+def _check(how: Forking, agent: PublishedAgent, history: History) -> None:
+    is_model = agent.kind == "model"
+    last = last_step_to_fork(history)
+    problems = dict(not_json(how.given))
+    if not 1 <= how.step <= last:
+        problems["step"] = f"must be from 1 to {last}, so that every step before it has ended"
+    elif how.input is not KEEP and not is_model and how.step > 1:
+        problems["step"] = "must be 1 for a workflow with another input, since its steps follow from that"
+    elif how.result is not KEEP and not ((step := history.step(how.step)) and step.kind is StepKind.TOOL):
+        problems["result"] = f"stands in for a tool call, and step {how.step} is none"
+    elif how.result is not KEEP and how.input is not KEEP and not is_model:
+        problems["result"] = "cannot go with another input, with which a workflow may make other calls"
+    for name, text, longest in (("instructions", how.instructions, MAX_INSTRUCTIONS), ("model", how.model, 200)):
+        if text is not None and not is_model:
+            problems[name] = "is for a model agent, and this one is a workflow"
+        elif text is not None and len(text) > longest:
+            problems[name] = f"may be at most {longest:,} characters long"
+    if how.model is not None and not (how.model.strip() and how.model.strip().isprintable()):
+        problems["model"] = "is empty or not one line of text; give a name like openai:gpt-4.1"
+    if problems:
+        raise Invalid.at(problems)
+    if how.input is not KEEP:
+        starting.check(starting.Request(agent.name, how.input), agent)
+
+
+def _origin(actor: Actor, original: Run, records: list[Record], history: History, how: Forking) -> dict[str, Any]:
+    """The data of the fork's first event."""
+    created = history.created.data
+    about = {"began": history.started.at, **history.fork, "step": how.step, "by": actor.name}
+    if how.instructions is not None:
+        about["instructions"] = how.instructions
+    if how.model is not None:
+        about["model"] = how.model.strip()
+    forkers = list(created.get("forkers", []))
+    if actor.user_id and actor.name not in forkers:
+        forkers.append(actor.name)
+    return {
+        **{name: created[name] for name in ("context", "labels", "budget")},
+        "input": history.input if how.input is KEEP else how.input,
+        "via": actor.via,
+        "flags": [Flag.TAINTED] if _began_tainted(original, records) else [],
+        "fork": about,
+        "forkers": forkers,
+        "originals": [*history.originals, original.conversation],
+        "earlier": [transcript.stored(each) for each in transcript.earlier_messages(original, history)],
+    }
+
+
+def _began_tainted(original: Run, records: list[Record]) -> bool:
+    """What it had read before its first step, a fork has too."""
+    flags = [each.data.get("flags", []) for each in records if each.type in (Type.CREATED, Type.INHERITED)]
+    flags += [run.flag_list for run in earlier_runs(original)]
+    return any(Flag.TAINTED in each for each in flags)
+
+
+def _secrets(original: Run) -> list[Entry]:
+    """All of its conversation's, since any of them may be quoted in what is copied."""
+    events = Event.objects.filter(type=Type.MASKED, run__conversation=original.conversation).select_related("run")
+    found = read_records((event.run, event.seq) for event in events.defer("payload")).values()
+    merged = {kind: sorted({each for record in found for each in record.data[kind]}) for kind in ("names", "values")}
+    return [Entry(Type.MASKED, merged)] if found else []
+
+
+def _copies(records: list[Record], step: int) -> list[Entry]:
+    """The events of the earlier steps, and what operators said and granted up to the first that is done afresh."""
+    until = next(
+        (record.seq for record in records if (record.step or 0) >= step and record.type not in _OF_THE_RUN), None
+    )
+    copies: list[Entry] = []
+    for record in records:
+        is_earlier = record.step is not None and record.step < step
+        if record.type is Type.RESUMED and (is_earlier or until is None or record.seq < until):
+            copies.append(record if is_earlier else replace(record, step=None))
+        elif is_earlier and record.type not in _OF_THE_RUN:
+            copies.append(replace(record, input_tokens=None, output_tokens=None, cost_micros=None))
+    return copies
+
+
+def _supplied(actor: Actor, history: History, how: Forking) -> list[Entry]:
+    if how.result is KEEP:
+        return []
+    was = history.steps[how.step - 1]
+    step = replace(was, tool=was.asked_tool, recorded=was.turn != was.number)
+    return [replace(entry(step, Type.SUCCEEDED, result=how.result, source="operator"), actor=actor.name)]

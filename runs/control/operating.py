@@ -1,0 +1,168 @@
+"""What an operator does to a run: pause, resume and cancel it."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from people import chain
+from people.refusals import Conflict, Invalid
+from people.roles import Actor, Role
+from runs import wiring
+from runs.control.starting import check_budget
+from runs.engine import family
+from runs.history import History
+from runs.journal import Change, Entry, Journal, Type, locked
+from runs.models import Run
+from runs.reading.access import find_run
+from runs.states import ENDED, LIVE, Pause, State, StepKind, StepState
+from runs.steps import Step
+
+MAX_NOTE = 4000
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """The result that an operator gives in place of a step that cannot succeed."""
+
+    result: Any
+    step: int | None = None
+
+
+@dataclass(frozen=True)
+class Resumption:
+    budget: dict[str, Any] = field(default_factory=dict)
+    """New totals for the fields that it names."""
+    note: str = ""
+    supplied: Supplied | None = None
+
+
+def pause(actor: Actor, run_id: str) -> Run:
+    """A call that is under way finishes and is recorded; nothing more starts."""
+    actor.require(Role.OPERATOR, "pause a run")
+    with locked(find_run(actor, run_id).id) as journal:
+        if journal.run.ended:
+            raise Conflict(f"This run cannot be paused: it is {journal.run.state}.")
+        if journal.run.state in LIVE:
+            unsettled = any(step.doubts for step in History(journal.read()).steps)
+            data = {"reason": Pause.OPERATOR, "detail": f"{actor.name} paused it.", "unsettled": unsettled}
+            told = wiring.gate.tell_owner(journal.run, "run.paused", f"{run_id} {journal.run.head_seq}")
+            journal.append(told + Entry(Type.PAUSED, data, actor=actor.name))
+    return journal.run
+
+
+def resume(actor: Actor, run_id: str, how: Resumption) -> Run:
+    """Go on from the last checkpoint. In a failed run, the step that failed it is tried afresh."""
+    actor.require(Role.OPERATOR, "resume a run")
+    check_budget(how.budget)
+    if len(how.note) > MAX_NOTE:
+        raise Invalid(f"The note may be at most {MAX_NOTE:,} characters long.")
+    with locked(find_run(actor, run_id).id) as journal:
+        if journal.run.state not in (State.PAUSED, State.FAILED):
+            raise Conflict(f"Only a paused or failed run can be resumed, and this one is {journal.run.state}.")
+        if any(each.state == State.CANCELLED for each in _ancestors(journal.run)):
+            raise Conflict("This run cannot be resumed: the run that delegated to it was cancelled.")
+        if journal.run.parent_id and journal.run.ended:
+            _await_again(journal.run)
+        _resume(journal, actor, how)
+    return journal.run
+
+
+def _await_again(child: Run) -> None:
+    """While its `map` still waits for others, the failure of a child has not been acted on, and can be made good."""
+    assert child.parent_id
+    with locked(child.parent_id) as parent:
+        waited_for = [step.child for step in History(parent.read()).steps if not step.settled]
+        if parent.run.children.filter(batch=child.batch, id__in=waited_for).exists():
+            parent.append(_awaiting(child))
+
+
+def _awaiting(child: Run) -> Entry:
+    return Entry(Type.CHILD_STARTED, {"child": child.id}, child.parent_step, child.agent)
+
+
+def _resume(journal: Journal, actor: Actor, how: Resumption) -> None:
+    history = History(journal.read())
+    cause = history.step(history.stop.step or 0) if history.stop and not how.supplied else None
+    data = {"budget": how.budget, "note": how.note.strip()}
+    change = Change.of(Entry(Type.RESUMED, data, step=cause.number if cause else None, actor=actor.name))
+    if how.supplied and journal.run.outside:
+        raise Invalid("Only the agent itself can give a result to an action of its thread.")
+    if how.supplied:
+        step = _step_to_supply(history, how.supplied.step)
+        data = {"result": how.supplied.result, "source": "person" if _lacks_its_result(step) else "operator"}
+        change += Entry(Type.SUCCEEDED, data, step=step.number, tool=step.label, actor=actor.name)
+    journal.append(change)
+    # A fork's copy of a step names a child of the original, so the fork starts one of its own.
+    if cause and journal.run.children.filter(id=cause.child).exists():
+        _retry_child(journal, cause, actor, how)
+
+
+def _retry_child(parent: Journal, step: Step, actor: Actor, how: Resumption) -> None:
+    """A delegation is tried again by going on with the same child, so that nothing it did is done twice."""
+    with locked(step.child) as child:
+        parent.append(_awaiting(child.run))
+        if child.run.state == State.FAILED:
+            _resume(child, actor, Resumption(note=how.note))
+        elif child.run.ended:
+            family.report_ending(parent, child.run, History(child.read()))
+
+
+def _ancestors(run: Run) -> list[Run]:
+    return [run.parent, *_ancestors(run.parent)] if run.parent else []
+
+
+def cancel(actor: Actor, run_id: str) -> Run:
+    actor.require(Role.OPERATOR, "cancel a run")
+    with locked(find_run(actor, run_id).id) as journal:
+        if journal.run.state == State.COMPLETED:
+            raise Conflict("This run cannot be cancelled: it is completed.")
+        if journal.run.state != State.CANCELLED:
+            end(journal, f"{actor.name} cancelled it.", by=actor.name)
+    return journal.run
+
+
+def end(journal: Journal, reason: str, by: str = "") -> None:
+    """Cancel a locked run and its descendants."""
+    with locked(journal.run.parent_id) if journal.run.parent_id else nullcontext() as parent:
+        _cancel(journal, parent, reason, by)
+    # One that an operator resumed may be at work below a run that has ended.
+    while stray := journal.run.descendants.exclude(state__in=ENDED).order_by("lineage").first():
+        with locked(stray.id) as below:
+            end(below, f"Run {journal.run.id}, which it descends from, was cancelled.", by)
+
+
+def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str) -> None:
+    """Its pending actions are withdrawn; a question about an unknown outcome stays."""
+    for child in journal.run.children.select_for_update(no_key=True).exclude(state__in=ENDED).order_by("id"):
+        _cancel(Journal(child), journal, f"Run {journal.run.id}, which delegated to it, was cancelled.", by)
+    history, change = History(journal.read()), Change()
+    for step in history.steps:
+        if step.approval and step.state is StepState.WAITING:
+            change += wiring.gate.withdraw(step, "The run was cancelled.")
+    unsettled = any(step.doubts for step in history.steps)
+    change += wiring.gate.tell_ended(journal.run, chain.authority())
+    for record in journal.append(change + Entry(Type.CANCELLED, {"reason": reason, "unsettled": unsettled}, actor=by)):
+        history.apply(record)
+    if parent:
+        family.report_ending(parent, journal.run, history)
+
+
+def suppliable(history: History) -> list[Step]:
+    """The calls that have failed or are stuck, and whose outcome the agent has not yet built on."""
+    last = history.steps[-1].turn if history.steps else 0
+    calls = [step for step in history.steps[last - 1 :] if step.kind is StepKind.TOOL and not step.doubts]
+    return [step for step in calls if step.state in (StepState.FAILED, StepState.PENDING) or _lacks_its_result(step)]
+
+
+def _lacks_its_result(step: Step) -> bool:
+    """It is known to have happened, but whoever said so gave no result, and a workflow may have needed one."""
+    return step.outcome.get("source") in ("person", "reconcile") and step.outcome["result"] is None
+
+
+def _step_to_supply(history: History, number: int | None) -> Step:
+    steps = suppliable(history)
+    for step in steps:
+        if number in (None, step.number):
+            return step
+    which = f"Only step {' or '.join(str(step.number) for step in steps)} can" if steps else "No step of this run can"
+    raise Invalid(f"{which} be given a result: it must be one of the latest calls, and have failed or be stuck.")

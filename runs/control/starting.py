@@ -1,0 +1,166 @@
+"""Starting a run."""
+
+import dataclasses
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from people.keys import keyring
+from people.prepared import Prepared
+from people.refusals import Conflict, Forbidden, Invalid, NotFound
+from people.roles import Actor, Role
+from runs import clock
+from runs.engine.waiting import Waiting
+from runs.ids import new_id
+from runs.journal import Change, Entry, Erased, Journal, Type, locked
+from runs.models import PublishedAgent, Run
+from runs.reading.access import find_run
+from runs.states import Wait
+from sayso import Budget
+from sayso.errors import DefinitionError, suggest
+from sayso.options import NAME
+from sayso.schemas import Schema, not_json
+
+MAX_LABELS = 32
+LABEL_KEY = re.compile(r"[A-Za-z_][\w./-]{0,63}", re.ASCII)
+LABEL_VALUE = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{0,256}")
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+_AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
+
+
+@dataclass(frozen=True)
+class Request:
+    agent: str
+    input: Any
+    context: dict[str, Any] | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    budget: dict[str, Any] = field(default_factory=dict)
+    continues: str | None = None
+
+
+def start(actor: Actor, request: Request, *, idempotency_key: str = "", traceparent: str = "") -> Run:
+    """Once this returns, the run is stored and will be taken up whatever becomes of the message that announces it."""
+    actor.require(Role.REQUESTER, "start a run")
+    agent = find_agent(actor, request.agent.strip())
+    check(request, agent)
+    run = new_run(actor, agent.name, request.labels, traceparent)
+    data = {"input": request.input, "context": request.context or {}, "labels": request.labels}
+    data["budget"] = request.budget
+    if request.continues is not None:
+        run.continues, inherited = _continued(actor, request.continues.strip(), request.context)
+        run.conversation, data = run.continues.conversation, data | inherited
+    data |= give_key(run, actor, idempotency_key, vars(request))
+    try:
+        with transaction.atomic():
+            in_line = _line_up(actor, run, (agent.budget | request.budget).get("deadline_seconds"))
+            journal = Journal.create(run)
+            journal.append(created_by(actor, data) + in_line)
+    except IntegrityError:
+        return first_with_key(run, data)
+    return journal.run
+
+
+def give_key(run: Run, actor: Actor, idempotency_key: str, request: dict[str, Any]) -> dict[str, str]:
+    """Returns what the run's first event must hold, so that a repeat can be told from another request."""
+    if not idempotency_key:
+        return {}
+    run.idempotency_key = keyring().keyed_hash("idempotency", actor.name, idempotency_key)
+    return {"request": keyring().keyed_hash(request)}
+
+
+def first_with_key(repeat: Run, created: dict[str, Any]) -> Run:
+    first = Run.objects.get(idempotency_key=repeat.idempotency_key, idempotency_key__gt="")
+    if Journal(first).select(seq=1)[0].data["request"] != created["request"]:
+        raise Conflict(f"This Idempotency-Key was used for a different request, run {first.id}.") from None
+    return first
+
+
+def new_run(actor: Actor, agent: str, labels: dict[str, str], traceparent: str = "") -> Run:
+    """Unsaved, and the first of its conversation. A malformed `traceparent` is ignored, as its standard asks."""
+    run = Run(id=new_id(), agent=agent, requester_id=actor.user_id, labels=labels)
+    run.conversation, run.traceparent = run.id, traceparent if _TRACEPARENT.fullmatch(traceparent) else ""
+    return run
+
+
+def created_by(actor: Actor, data: dict[str, Any]) -> Change:
+    return Change.of(Entry(Type.CREATED, {**data, "via": actor.via}, actor=actor.name if actor.user_id else ""))
+
+
+def check_budget(limits: dict[str, Any]) -> None:
+    known = [each.name for each in dataclasses.fields(Budget)]
+    for name in limits.keys() - known:
+        raise Invalid(f"A budget has no {name[:64]!r}. {suggest(name, known)}")
+    try:
+        Budget(**limits)
+    except DefinitionError as error:
+        raise Invalid(str(error)) from None
+
+
+def require_reach(actor: Actor, name: str) -> None:
+    if not actor.reaches(name):
+        raise Forbidden(f"This token is limited to the agents {', '.join(sorted(actor.agents or []))}.")
+
+
+def find_agent(actor: Actor, name: str) -> PublishedAgent:
+    require_reach(actor, name)
+    if NAME.fullmatch(name) and (agent := _AGENT.first(name)):
+        if agent.kind == "outside":
+            raise Invalid(f"The agent {name!r} runs elsewhere, so Sayso cannot start it.", {"agent": "runs elsewhere"})
+        return agent
+    known = [each for each in PublishedAgent.objects.values_list("name", flat=True) if actor.reaches(each)]
+    hint = suggest(name, known) if known else "No worker has reported one yet: start one with `sayso serve AGENTS`."
+    raise Invalid(f"There is no agent {name[:80]!r}. {hint}", {"agent": "unknown"})
+
+
+def check(request: Request, agent: PublishedAgent) -> None:
+    problems = dict(not_json({"input": request.input, "context": request.context}))
+    if not problems and agent.input_schema:
+        found = Schema(agent.input_schema).problems(request.input)
+        problems = {f"input.{place}".rstrip("."): text for place, text in found.items()}
+    if agent.kind == "model" and (request.input is None or not str(request.input).strip()):
+        problems["input"] = "is empty, so the model would have nothing to answer"
+    if len(request.labels) > MAX_LABELS:
+        problems["labels"] = f"a run may have at most {MAX_LABELS}"
+    for key, value in request.labels.items():
+        if not LABEL_KEY.fullmatch(key):
+            problems["labels"] = f"the key {key[:80]!r} must start with a letter and be up to 64 letters, digits, _./-"
+        elif not LABEL_VALUE.fullmatch(value):
+            problems[f"labels.{key}"] = "must be one line of at most 256 characters"
+    if problems:
+        raise Invalid.at(problems)
+    check_budget(request.budget)
+
+
+def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple[Run, dict[str, Any]]:
+    """That run, and what passes on from it. A fork's later turns know no more of its original's writes than it does."""
+    try:
+        earlier = find_run(actor, run_id)
+    except NotFound as error:
+        raise Invalid(f"continues: {error}", {"continues": "unknown"}) from None
+    if earlier.parent_id or earlier.outside:
+        kind = f"a child of run {earlier.parent_id}; continue that one" if earlier.parent_id else "an outside agent's"
+        raise Invalid(f"continues: This run is {kind}.", {"continues": "not a turn of a conversation"})
+    created = Journal(earlier).select(seq=1)[0].data
+    if given and given != created["context"]:
+        raise Invalid("A run that continues another has that run's context. Leave `context` out, or send the same.")
+    return earlier, {name: created[name] for name in ("context", "originals") if name in created}
+
+
+def _line_up(actor: Actor, run: Run, deadline: float | None) -> Change:
+    """A turn goes behind those that are already in line after the one that it names."""
+    if run.continues is None:
+        return Change()
+    with locked(run.conversation) as first:  # Which also keeps it from being erased and continued at once.
+        if first.run.erased_at:
+            raise Erased(first.run)
+        turns = Run.objects.filter(conversation=run.conversation, parent=None).order_by("id")
+        # Where a turn was continued twice, the later branch counts.
+        following, line = {turn.continues_id: turn for turn in turns}, [turns.get(id=run.continues.id)]
+        while turn := following.pop(line[-1].id, None):
+            line.append(turn)
+        if not (open_turns := [turn for turn in line if not turn.ended]):
+            return Change()
+        run.continues = find_run(actor, line[-1].id)
+        return Change.of(Waiting(Wait.TURN, clock.after(deadline) if deadline else None, open_turns[-1].id).entry)

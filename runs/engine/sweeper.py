@@ -1,0 +1,109 @@
+"""Finds in the database whatever is due, so that no message, timer or process has to be relied on.
+
+Every process asks several times a second, so each question is prepared, and reads no row of a run that merely waits.
+"""
+
+import time
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from people.prepared import Prepared
+from runs import clock, wiring
+from runs.engine import family
+from runs.engine.workers import LocalWorker
+from runs.models import Circuit, Hold, PublishedAgent, Run, Worker
+from runs.states import ENDED, State, Wait
+
+RESEND_SECONDS = 2
+UNATTENDED_SECONDS = 30
+_BATCH = 200
+_NOT_QUEUED: list[State] = [state for state in State if state is not State.QUEUED]
+
+
+def _due(now: Any, states: list[State], *, outside: bool = False) -> QuerySet[Run]:
+    return Run.objects.filter(outside=outside, state__in=[state.value for state in states], due_at__lte=now)
+
+
+def _blocked(now: Any, *reasons: Wait) -> QuerySet[Run]:
+    return Run.objects.filter(reason__in=[reason.value for reason in reasons], awaits__gt="").exclude(due_at__lte=now)
+
+
+_AWAITED = Run.objects.filter(id=OuterRef("awaits"))
+_IS_OVER = {
+    Wait.TURN: Exists(_AWAITED.filter(state__in=ENDED)),
+    Wait.DUPLICATE: Exists(_AWAITED.filter(head_seq__gt=OuterRef("awaits_seq"))),
+    Wait.HOLD: ~Exists(Hold.objects.filter(name=OuterRef("awaits"))),
+    Wait.BREAKER: ~Exists(Circuit.objects.filter(name=OuterRef("awaits"))),
+}
+_REASONS = Prepared(lambda now: _blocked(now, *_IS_OVER, Wait.SLOT).values_list("reason").distinct())
+_THREADS = Prepared(lambda now: _due(now, list(State), outside=True).values_list("id")[:_BATCH])
+_WORKERS = Prepared(lambda now: Worker.objects.filter(alive_until__gt=now).values_list("agents"))
+_HOSTED = Prepared(lambda: PublishedAgent.objects.exclude(kind="outside").values_list("name"))
+
+
+class Sweeper:
+    """Sends its worker's due runs again. Any number may run at once: a repeated message is harmless."""
+
+    def __init__(self, worker: LocalWorker) -> None:
+        self.worker = worker
+        self._sent: dict[str, float] = {}
+        self._lapsed, self._queued = self._oldest(_NOT_QUEUED), self._oldest([State.QUEUED])
+
+    def sweep(self) -> None:
+        worker, now, moment = self.worker, time.monotonic(), clock.now()
+        if worker.draining or not worker.catalog.agents:
+            return
+        self._sent = {run_id: at for run_id, at in self._sent.items() if now - at < RESEND_SECONDS}
+        lapsed, queued = self._lapsed.all(moment), self._queued.all(moment)
+        worker.is_behind = bool(lapsed or queued)
+        # Only as many as this worker has room for, and one more: behind a backlog, the messages are not lost at all.
+        room = max(0, worker.concurrency - len(worker.leases)) + 1
+        for runs, most, urgent in ((lapsed, room + 16, True), (queued, room, False)):
+            for run_id, agent in [run for run in runs if run[0] not in self._sent][:most]:
+                self._sent[run_id] = now
+                wiring.wake(run_id, agent, urgent)
+
+    def _oldest(self, states: list[State]) -> Prepared[tuple[str, str]]:
+        agents, most = list(self.worker.catalog.agents), self.worker.concurrency + _BATCH
+        return Prepared(
+            lambda now: _due(now, states).filter(agent__in=agents).order_by("due_at").values_list("id", "agent")[:most]
+        )
+
+
+def keep_watch() -> None:
+    """What needs no agent code, so that the web process does it too: it goes on when no worker is left."""
+    wiring.gate.sweep()
+    unblock()
+    for (run_id,) in _THREADS.all(clock.now()):
+        wiring.tend(run_id)
+    _tell_of_unattended()
+
+
+def unblock() -> None:
+    """Makes due the runs whose wait for another run, a slot, a hold or a breaker is over."""
+    now = clock.now()
+    for (name,) in _REASONS.all(now):
+        blocked = _blocked(now, reason := Wait(name))
+        if reason is Wait.SLOT:
+            for batch in blocked.values("parent_id", "batch", "slots", "agent").distinct():
+                family.offer_slots(Run(**batch))
+        else:
+            for run_id, seq in blocked.filter(_IS_OVER[reason]).values_list("id", "head_seq")[:_BATCH]:
+                Run.objects.filter(id=run_id, head_seq=seq).update(due_at=now)
+
+
+def attended_agents() -> set[str]:
+    """The agents that some live worker has."""
+    return {name for (agents,) in _WORKERS.all(clock.now()) for name in agents}
+
+
+def _tell_of_unattended() -> None:
+    if not (unattended := {name for (name,) in _HOSTED.all()} - attended_agents()):
+        return
+    overdue = _due(clock.after(-UNATTENDED_SECONDS), list(State))
+    for agent in overdue.filter(agent__in=unattended).values_list("agent", flat=True).distinct():
+        if oldest := overdue.filter(agent=agent).order_by("due_at").first():
+            with transaction.atomic():
+                wiring.gate.tell_owner(oldest, "run.unattended", f"{oldest.id} {oldest.head_seq}").write([])

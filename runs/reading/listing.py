@@ -1,0 +1,164 @@
+"""Filters the list of runs, for the page and the API alike."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from django.db import connection
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
+from django.db.models.fields.json import KeyTextTransform
+from django.db.models.functions import Cast
+from django.db.models.lookups import Exact
+from ninja import Field, Schema
+
+from people.models import User
+from people.refusals import Invalid
+from people.roles import COMMAND_LINE, Actor
+from runs import clock
+from runs.control.starting import LABEL_VALUE, MAX_LABELS
+from runs.control.typed import typed_label
+from runs.figures.periods import EPOCH, Span
+from runs.ids import id_at
+from runs.models import AgentVersion, Run
+from runs.models.figures import Activity
+from runs.models.journal import FLAGGED, LABELLED
+from runs.reading.access import visible_runs
+from runs.reading.behaviours import behaviours
+from runs.states import Flag, State
+from sayso.errors import suggest
+
+KINDS = {"top": Q(parent=None), "child": Q(parent__isnull=False), "fork": Q(forked_from__isnull=False)}
+TIMES = ["started", "ended", "active"]
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_MOST = 2**31 - 1
+_NAMES = {
+    "agent": "agent", "version": "version", "parent": "parent_id", "forked_from": "forked_from_id",
+    "waiting_on": "awaits",
+}  # fmt: skip
+_BOUNDS = {
+    "min_steps": "steps__gte", "max_steps": "steps__lte", "min_working_ms": "progress__working_ms__gte",
+    "min_waiting_ms": "progress__waiting_ms__gte",
+}  # fmt: skip
+
+
+class RunFilter(Schema):
+    agent: str = ""
+    state: str = Field("", description=", ".join(State))
+    flag: list[str] = Field([], description=f"{', '.join(Flag)}. May be repeated; all must match.")
+    label: list[str] = Field([], description="`key:value`. May be repeated; all must match.")
+    requester: str = Field("", description="A user's name, or `command line`.")
+    tool: str = Field("", description="A tool that it called or asked to call.")
+    version: str = Field("", description="Of its agent, when a worker last took it up.")
+    parent: str = Field("", description="The run whose children these are.")
+    forked_from: str = ""
+    kind: str = Field("", description="`top` (not a child), `child` or `fork`.")
+    waiting_on: str = Field("", description="The run, the held name or the breaker that it waits for.")
+    since: str = Field("", description="An ISO 8601 date or time, UTC unless it says otherwise, or an age like `24h`.")
+    until: str = Field("", description="Like `since`, and not included.")
+    time: str = Field("", description="What `since` and `until` apply to: `started` (default), `ended` or `active`.")
+    behaviour: list[str] = Field([], description=f"{', '.join(behaviours(EPOCH))}. May be repeated; all must match.")
+    calls_over: int | None = Field(None, ge=0, le=_MOST, description="It called one tool more often than this.")
+    min_steps: int | None = Field(None, ge=0, le=_MOST)
+    max_steps: int | None = Field(None, ge=0, le=_MOST)
+    min_working_ms: int | None = Field(None, ge=0, le=2**53, description="It has ended, and worked this long.")
+    min_waiting_ms: int | None = Field(None, ge=0, le=2**53, description="It has ended, and waited this long.")
+
+    def runs(self, actor: Actor) -> QuerySet[Run]:
+        labels = [_labelled(*typed_label(label)) for label in self.label[:MAX_LABELS] if label.strip()]
+        return visible_runs(actor).filter(*self._of_its_row(), *self._of_its_past(), *labels)
+
+    def _of_its_row(self) -> Iterator[Q]:
+        for name, column in _NAMES.items():
+            if given := getattr(self, name).strip():
+                yield _named(column, given)
+        for name, lookup in _BOUNDS.items():
+            if (bound := getattr(self, name)) is not None:
+                yield Q((lookup, bound))
+        if requester := self.requester.strip().lower():
+            users = User.objects.filter(_named("username", requester))
+            yield Q(requester=None) if requester == COMMAND_LINE.name else Q(requester__in=list(users))
+        if version := self.version.strip():  # No index has a run's version, so this narrows it to one that does.
+            yield Q(
+                agent__in=[*AgentVersion.objects.filter(_named("version", version)).values_list("agent", flat=True)]
+            )
+        if self.state.strip():
+            yield Q(state=one_of("state", self.state, list(State)))
+        if self.kind.strip():
+            yield KINDS[one_of("kind", self.kind, list(KINDS))]
+        for flag in {one_of("flag", each, list(Flag)) for each in self.flag if each.strip()}:
+            yield FLAGGED & Q(flags__contains=flag)
+
+    def _of_its_past(self) -> Iterator[Q | Exists]:
+        time = one_of("time", self.time.strip() or TIMES[0], TIMES)
+        since, until = _moment("since", self.since), _moment("until", self.until)
+        if since and until and until <= since:
+            raise Invalid("`until` must be later than `since`.", {"until": "too early"})
+        within, too_new = Q(), _too_new_for(until)
+        yield _between("id", _too_old_for(since) if time == "started" else None, too_new)
+        if time == "active":
+            within = _between("hour", since and Span.HOUR.start(since), until) & _between("run_id", None, too_new)
+        else:
+            yield _between("created_at" if time == "started" else "ended_at", since, until)
+        # Saying that it has a tool lets the database use the index that only such rows are in.
+        with_tool = _named("tool", self.tool.strip()) & ~Q(tool="") if self.tool.strip() else Q()
+        known = behaviours(clock.now())
+        wanted = [known[name] for name in {one_of("behaviour", b, list(known)) for b in self.behaviour if b.strip()}]
+        yield from (each.run for each in wanted if each.run)
+        of_tool = [each.activity for each in wanted if each.activity and each.is_of_tool]
+        of_tool += [] if self.calls_over is None else [Q(calls_so_far__gt=self.calls_over)]
+        done = [each & with_tool for each in of_tool] or ([with_tool] if with_tool else [])
+        done += [each.activity for each in wanted if each.activity and not each.is_of_tool]
+        for condition in done or ([Q()] if within else []):
+            yield Exists(Activity.objects.filter(condition, within, run=OuterRef("id")))
+
+
+def one_of(what: str, given: str, known: list[str]) -> str:
+    if (word := given.strip().lower()) not in known:
+        raise Invalid(f"There is no {what} {given[:40]!r}. {suggest(word, map(str, known))}", {what: "unknown"})
+    return word
+
+
+def _named(column: str, name: str) -> Q:
+    """Text that no name can be, and that a database might refuse, matches nothing."""
+    return Q((column, name)) if LABEL_VALUE.fullmatch(name) else Q(pk__in=[])
+
+
+def _labelled(key: str, value: str) -> Q:
+    if connection.features.supports_json_field_contains:
+        return LABELLED & Q(labels__contains={key: value})
+    return Q(Exact(Cast(KeyTextTransform(key, "labels"), TextField()), value))
+
+
+def _too_new_for(until: datetime | None) -> str | None:
+    """An id that no run begun by then can reach, unless its host's clock was a day ahead.
+
+    The list is read newest first, and would otherwise pass over every run since.
+    """
+    if until is None or not EPOCH < until < clock.now():
+        return None
+    return id_at(round((until + timedelta(days=1)).timestamp() * 1e6))
+
+
+def _too_old_for(since: datetime | None) -> str | None:
+    """Likewise at the other end, where a short list would otherwise go on through every earlier run."""
+    if since is None or not EPOCH < since < clock.now():
+        return None
+    return id_at(round((since - timedelta(days=1)).timestamp() * 1e6))
+
+
+def _between(column: str, since: datetime | str | None, until: datetime | str | None) -> Q:
+    return Q(*((f"{column}__{how}", moment) for how, moment in (("gte", since), ("lt", until)) if moment))
+
+
+def _moment(what: str, given: str) -> datetime | None:
+    if not (text := given.strip()):
+        return None
+    try:
+        if age := re.fullmatch(r"(\d{1,5}) ?([mhdw])", text.lower()):
+            return clock.now() - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        # The plus of an offset that was not escaped in the address arrives as a space.
+        moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text.upper()))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        advice = "Write a date like 2026-03-31, a time like 2026-03-31 14:00, or an age like 30m, 24h, 7d or 2w."
+        raise Invalid(f"`{what}` cannot be {text[:40]!r}. {advice}", {what: "not a time"}) from None

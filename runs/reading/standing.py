@@ -1,0 +1,57 @@
+"""Where runs stand: each one's row, with the event that explains its state."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Max
+
+from runs.hiding.masking import masks
+from runs.journal import Record, Type, read_records
+from runs.models import Event, Run
+from runs.states import State
+
+_EXPLAINED_BY = {
+    State.WAITING: Type.PARKED,
+    State.PAUSED: Type.PAUSED,
+    State.COMPLETED: Type.COMPLETED,
+    State.FAILED: Type.FAILED,
+    State.CANCELLED: Type.CANCELLED,
+}
+
+
+@dataclass(frozen=True)
+class Standing:
+    run: Run
+    created: Record
+    cause: dict[str, Any]
+    """The data of the event that put it in its state. Empty while it is queued or running."""
+
+    @property
+    def detail(self) -> str | None:
+        key = {State.PAUSED: "detail", State.FAILED: "error", State.CANCELLED: "reason"}.get(State(self.run.state))
+        return self.cause[key] if key else None
+
+
+def standings(runs: Sequence[Run]) -> list[Standing]:
+    """With secrets masked, and in the same few queries however many runs there are."""
+    causes = {run.id: run.head_seq for run in runs if run.state in _EXPLAINED_BY}
+    records = read_records([(run, seq) for run in runs for seq in {1, causes.get(run.id, 1)}])
+    # That event is nearly always the last. A vote, a late result or a release can follow it.
+    buried = [run for run in runs if run.id in causes and records[run.id, run.head_seq].type != _cause_type(run)]
+    if buried:
+        events = Event.objects.filter(run__in=buried, type__in=_EXPLAINED_BY.values())
+        latest = {(run_id, type): seq for run_id, type, seq in events.values_list("run", "type").annotate(Max("seq"))}
+        causes |= {run.id: latest[run.id, _cause_type(run)] for run in buried}
+        records |= read_records((run, causes[run.id]) for run in buried)
+    by_conversation = masks(runs)
+    mask = {run.id: by_conversation[run.conversation] for run in runs}
+    records = {place: mask[place[0]].record(record) for place, record in records.items()}
+    return [
+        Standing(run, records[run.id, 1], records[run.id, causes[run.id]].data if run.id in causes else {})
+        for run in runs
+    ]
+
+
+def _cause_type(run: Run) -> Type:
+    return _EXPLAINED_BY[State(run.state)]
