@@ -158,4 +158,9 @@ def link(previous: bytes, columns: Sequence[object], payload: bytes) -> bytes:
 
 
 def _join(parts: Sequence[object]) -> bytes:
-    return "".join(["0:" if part is None else f"{len(text := str(part))}:{text}" for part in parts]).encode()
+    """Each part as its length, a colon and its text. None is empty."""
+    joined = ""
+    for part in parts:
+        text = part if type(part) is str else "" if part is None else f"{part}"
+        joined += f"{len(text)}:{text}" if text else "0:"
+    return joined.encode()

@@ -1,7 +1,7 @@
 """What the engine asks of whoever decides which calls may run."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from runs.history import History
 from runs.journal import Change
@@ -10,8 +10,7 @@ from runs.steps import Step
 from sayso import Tool
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(NamedTuple):
     """One call with validated arguments, at one moment."""
 
     run: Run

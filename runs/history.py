@@ -101,6 +101,8 @@ class History:
             step.apply(record)
         self.parked, self.active = (record, self.active) if record.type is Type.PARKED else (self.parked, record)
         match record.type:
+            case Type.SUCCEEDED if record.data["source"] == "tool":
+                pass  # First only because it is the commonest.
             case Type.CLAIMED if self.started is self.created:
                 self.started = record
             case Type.REPLIED:

@@ -9,6 +9,8 @@ from runs.models import Run
 from runs.states import SETTLED, Flag, State, StepKind, StepState
 from sayso.options import NAME
 
+_ANSWERS = {Type.SUCCEEDED, Type.CALL_FAILED, Type.LATE}
+
 
 @dataclass(frozen=True)
 class Grant:
@@ -36,7 +38,7 @@ class Doubt:
         return self.began + timedelta(seconds=self.timeout)
 
 
-@dataclass
+@dataclass(slots=True)
 class Step:
     number: int
     kind: StepKind
@@ -127,9 +129,11 @@ class Step:
             self.attempts, self.tries = attempt, self.tries + 1
         if attempt in self.doubts:
             self._update_doubt(attempt, data.get("doubt"))
-        if record.type in (Type.SUCCEEDED, Type.CALL_FAILED, Type.LATE) and not data.get("doubt"):
+        if record.type in _ANSWERS and not data.get("doubt"):
             self.answered.add(attempt)
         match record.type:
+            case Type.SUCCEEDED | Type.REPLIED | Type.WOKE:
+                self._settle(StepState.DONE, record)
             case Type.INTENDED:
                 self.state, self.due = StepState.RUNNING, None
                 self.intents.append(record)
@@ -151,8 +155,6 @@ class Step:
                 self._start_afresh()
             case Type.RESUMED:
                 self._start_afresh()
-            case Type.SUCCEEDED | Type.REPLIED | Type.WOKE:
-                self._settle(StepState.DONE, record)
             case Type.CALL_FAILED:
                 self._settle(StepState.FAILED, record)
             case Type.FAILED if not self.settled:

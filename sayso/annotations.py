@@ -30,6 +30,8 @@ class Annotation:
 
     def to_json(self, value: Any) -> Any:
         try:
-            return self._adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+            return self._adapter.serializer.to_python(
+                value, mode="json", by_alias=True, round_trip=True, warnings=False
+            )
         except ValueError as error:
             raise InvalidValue({"": f"it cannot be written as JSON: {error}"}) from None

@@ -14,7 +14,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeGuard
 from uuid import UUID
 
 MAX_DEPTH = 100
@@ -35,6 +35,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 _MAX_PRINTABLE_BITS = 14_000
 _EXACT = frozenset({str, int, bool, type(None)})
 """Equal values of one of these types are spelled alike. Not so floats: 0.0 equals -0.0."""
+_SCALARS = _EXACT | {float}
 
 
 def encode(value: object) -> bytes:
@@ -44,6 +45,22 @@ def encode(value: object) -> bytes:
 def decode(stored: bytes) -> Any:
     text = stored.decode("utf-8", "surrogatepass")
     return (_lifting if _TAG in text else _plain).raw_decode(text)[0]
+
+
+def as_stored(value: object) -> Any:
+    """What a reader would get back."""
+    return dict(value) if is_flat(value) else decode(encode(value))
+
+
+def is_flat(value: object) -> TypeGuard[dict[str, Any]]:
+    """Whether it is an object of plain texts, numbers and the like. Most arguments are, and need no walking."""
+    if type(value) is not dict or _TAG in value:
+        return False
+    for key, item in value.items():
+        kind = type(item)
+        if type(key) is not str or kind not in _SCALARS or (kind is int and item.bit_length() > 64):
+            return False
+    return True
 
 
 def same(one: Any, other: Any) -> bool:
@@ -60,7 +77,10 @@ def same(one: Any, other: Any) -> bool:
 
 def fingerprint(value: object) -> bytes:
     """Bytes that are equal for equal values, whatever the order of their keys."""
-    return _dump(_in_order(_lower(value, [])))
+    lowered = _lower(value, [])
+    text = _sorting.encode(lowered)
+    # The pairs of a tagged map are a list, which the encoder leaves as it is.
+    return _dump(_in_order(lowered)) if _TAG in text else text.encode("utf-8", "surrogatepass")
 
 
 def plain(value: Any) -> Any:
@@ -117,7 +137,7 @@ def _lower(value: Any, ancestors: list[int]) -> Any:
         return f"<nested more than {MAX_DEPTH} levels deep>"
     ancestors.append(id(value))
     try:
-        return _lower_object(value, ancestors)
+        return dict(value) if kind is dict and is_flat(value) else _lower_object(value, ancestors)
     except Exception:  # Iterating or printing an object runs its author's code.
         return f"<unreadable {kind.__name__}>"
     finally:
@@ -184,4 +204,5 @@ def _lift(data: dict[str, Any]) -> Any:
 
 
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
+_sorting = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False, sort_keys=True)
 _plain, _lifting = json.JSONDecoder(), json.JSONDecoder(object_hook=_lift)

@@ -84,7 +84,7 @@ def not_json(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]
         yield path[0], f"is nested more than {MAX_DEPTH} levels deep"
     elif isinstance(value, dict):
         for key, item in value.items():
-            if isinstance(key, str) and _is_unicode(key):
+            if isinstance(key, str) and (key.isascii() or _is_unicode(key)):
                 yield from not_json(item, (*path, key))
             else:
                 yield ".".join(path), f"has the key {key!r}, which is not text"

@@ -1,5 +1,6 @@
 """How large a call's arguments and its result may be, and a measure that stops at the limit."""
 
+from itertools import chain
 from typing import Any
 
 from sayso import codec
@@ -44,7 +45,8 @@ def _left(value: Any, room: int, ancestors: list[int]) -> int:
     if id(value) in ancestors or len(ancestors) >= codec.MAX_DEPTH:
         return room - 2
     room, ancestors = room - 2, [*ancestors, id(value)]
-    for item in (part for pair in value.items() for part in pair) if kind is dict else value:
-        if (room := _left(item, room, ancestors)) < 0:
+    for item in chain(value, value.values()) if kind is dict else value:
+        is_ascii = type(item) is str and item.isascii()
+        if (room := room - 3 - len(item) if is_ascii else _left(item, room, ancestors)) < 0:
             break
     return room

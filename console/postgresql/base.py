@@ -11,7 +11,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from console.postgresql import someone_waits
 
 _FIRST_WAIT_SECONDS = 0.3
-_TRUSTED_SECONDS = 1
+_TRUSTED_SECONDS = 30
 
 
 class _Connection(psycopg.Connection[Any]):

@@ -4,9 +4,9 @@ It runs in full before every attempt. What it cannot clear has failed, is refuse
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from runs import clock, wiring
 from runs.engine import business_keys, fallbacks, previews
@@ -29,8 +29,7 @@ _REMEMBERED = {"result": "Saved.", "source": "memory"}
 Previewer = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 
-@dataclass(frozen=True)
-class Cleared:
+class Cleared(NamedTuple):
     tool: Tool
     args: dict[str, Any]
     verdict: Verdict

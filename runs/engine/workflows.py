@@ -120,7 +120,7 @@ class ReplayContext:
         self.call(plan_tool(), steps=[{"text": text, "status": status} for text, status in pairs])
 
     def note(self, name: str, value: Any) -> None:
-        self.call(note_tool(), name=name, text=codec.as_text(_stored(value)))
+        self.call(note_tool(), name=name, text=codec.as_text(codec.as_stored(value)))
 
     def ask(
         self,
@@ -146,7 +146,8 @@ class ReplayContext:
     def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
         with self._latch:
             step = self._next(StepKind.TOOL, tool.name, args)
-            calls.settle(self._lease, [step], lambda name: tool)
+            if step.state is not StepState.DONE or tool.secret:
+                calls.settle(self._lease, [step], lambda name: tool)
         assert step.ending
         self._now = step.ending.at
         return step
@@ -186,7 +187,7 @@ class ReplayContext:
         is_alike = step and step.kind is kind and step.asked_tool == tool
         if step and is_alike and codec.same(step.asked, args):
             return step
-        asked = _stored(sizes.kept_arguments(args))
+        asked = codec.as_stored(sizes.kept_arguments(args))
         if step is None:
             return self._lease.history.add(kind, tool, asked)
         if not (is_alike and codec.same(step.asked, asked)):
@@ -200,10 +201,6 @@ class ReplayContext:
             self._lease.require_running()
             with suppress(Stale):
                 self._lease.pause(Pause.CODE_CHANGED, f"{detail}. Resume the run once the code fits again.")
-
-
-def _stored(value: Any) -> Any:
-    return codec.decode(codec.encode(value))
 
 
 def _outcome(step: Step) -> Outcome:

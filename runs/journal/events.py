@@ -63,9 +63,12 @@ class Type(StrEnum):
     CLOSED = "approval.closed"  # state, reason, approvers, edited
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
-    """An event that is yet to be appended. All but `data` is stored in clear."""
+    """An event that is yet to be appended. All but `data` is stored in clear.
+
+    Never change one. It is not frozen only because that makes it several times as slow to build.
+    """
 
     type: Type
     data: dict[str, Any] = field(default_factory=dict)
@@ -80,7 +83,7 @@ class Entry:
     cost_micros: int | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Record(Entry):
     """An event as the journal holds it."""
 
@@ -90,7 +93,7 @@ class Record(Entry):
     """A fork's copy of an event of its original. Nothing happened in this run."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Change:
     """Events, and the rows that must commit with them. Each of `writes` is given the events once they are appended."""
 

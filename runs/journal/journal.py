@@ -127,16 +127,18 @@ class Journal:
     def checked(self, rows: Iterable[Sequence[Any]], since: Run | None = None) -> Iterator[tuple[Any, bytes, bytes]]:
         """The clear columns, ciphertext and hash of each row that is in the chain. It needs no key of the run's."""
         seq, previous = (since.head_seq, bytes(since.head_hash)) if since else (0, b"")
-        for *columns, payload, stored_hash in rows:
+        run_id, head = self.run.id, self.run.head_seq
+        for row in rows:
+            columns, payload = row[:-2], bytes(row[-2])
             # One past the head is in order only if the row has moved on since it was read.
-            if seq == self.run.head_seq:
+            if seq == head:
                 if Run.objects.filter(id=self.run.id, head_seq__gt=seq).exists():
                     break
                 raise Tampered(f"Event {seq + 1} of run {self.run.id} was added, or the run's summary was set back.")
-            seq, previous = seq + 1, _hash(self.run.id, previous, columns, bytes(payload))
-            if previous != stored_hash:
+            seq, previous = seq + 1, _hash(run_id, previous, columns, payload)
+            if previous != row[-1]:
                 raise Tampered(f"Event {seq} of run {self.run.id} was altered, moved or removed.")
-            yield columns, bytes(payload), previous
+            yield columns, payload, previous
         if previous != bytes(self.run.head_hash) or not previous:
             raise Tampered(f"Event {seq + 1} of run {self.run.id} is missing: its journal was cut short.")
 

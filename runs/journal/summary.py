@@ -6,6 +6,8 @@ from runs.journal.events import Record, Type
 from runs.models import Run
 from runs.states import State, Wait
 
+_STEPPING = {Type.INTENDED, Type.SUCCEEDED, Type.REPLIED}
+"""The commonest events. They never move a run that a worker holds."""
 _WAKING = {Type.CLOSED, Type.SUCCEEDED, Type.CALL_FAILED, Type.NOT_HAPPENED, Type.LATE}
 _PROGRESS = {
     Type.REPLIED, Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED, Type.WOKE, Type.PARKED, Type.RESUMED,
@@ -15,7 +17,7 @@ _PROGRESS = {
 
 def summarise(run: Run, record: Record, now: datetime) -> None:
     _count(run, record)
-    if not record.copied:
+    if not record.copied and not (run.leased and record.type in _STEPPING):
         _move(run, record)
     run.head_seq, run.updated_at = record.seq, now
     run.ended_at = (run.ended_at or now) if run.ended else None

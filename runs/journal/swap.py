@@ -115,9 +115,9 @@ _UPDATE = _update(dict.fromkeys(_MOVE, "%s"))
 def _for_one(events: int) -> str:
     row = f"({', '.join(f'%s::{kind}' for kind in EVENT_COLUMNS.values())})"
     return (
-        f"WITH moved AS ({_UPDATE} RETURNING id),"
-        f" added AS ({_INSERT} SELECT moved.id, new.* FROM moved, (VALUES {', '.join([row] * events)}) AS new)"
-        f" SELECT {_AUTHORITY} FROM moved"
+        f"WITH moved AS ({_UPDATE} RETURNING id)"
+        f" {_INSERT} SELECT moved.id, new.* FROM moved, (VALUES {', '.join([row] * events)}) AS new"
+        f" RETURNING {_AUTHORITY}"
     )
 
 
