@@ -13,6 +13,7 @@ from urllib.parse import urljoin
 
 from benchmarks.pages.agents import ASKS
 
+_KEPT_SECONDS = 60
 _POLL = re.compile(r'<[^<>]*hx-get="([^"]*)" hx-trigger="every (\d+)s"')
 
 
@@ -21,14 +22,18 @@ class Visitor:
 
     def __init__(self, port, headers):
         self._connection, self._headers = http.client.HTTPConnection("127.0.0.1", port, timeout=120), headers
+        self._used = 0
 
     def get(self, address, **headers):
         """Gives the milliseconds that it took, and the body."""
         began = time.perf_counter()
+        if began - self._used > _KEPT_SECONDS:  # The server may have closed it.
+            self._connection.close()
         self._connection.request("GET", address, headers=self._headers | headers)
         answer = self._connection.getresponse()
         body = answer.read()
-        took = (time.perf_counter() - began) * 1000
+        self._used = time.perf_counter()
+        took = (self._used - began) * 1000
         assert answer.status in (200, 204), f"{address} answered {answer.status}: {body[-2000:].decode()}"
         return took, body
 
