@@ -5,9 +5,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from django.conf import settings
 from django.core.management import BaseCommand
 
-from console import database
+from console import database, environment
 from console.text import for_terminal
 
 
@@ -23,7 +24,15 @@ class Command(BaseCommand):
         # Whatever the locale, so that all that is written can be read back.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
-        return super().execute(*args, **options)
+        is_unnamed_and_absent = not environment.text("SAYSO_DATA") and not settings.SAYSO_DATA.exists()
+        try:
+            return super().execute(*args, **options)
+        finally:  # From the wrong folder, a hold or a backup would otherwise seem to have worked.
+            if is_unnamed_and_absent and settings.SAYSO_DATA.exists():
+                self.note(
+                    f"This made a new installation in {settings.SAYSO_DATA}. "
+                    "If you meant one that you have, run it in that one's folder, or set SAYSO_DATA."
+                )
 
     def handle(self, *args: Any, **options: Any) -> None:
         database.open_database()

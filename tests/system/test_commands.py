@@ -121,3 +121,11 @@ def test_manage_py_works_as_in_any_django_project(tmp_path):
         wait_for(lambda: "Quit the server" in server.log.read_text() or server.poll() is not None, "runserver")
         for path in ("/accounts/login/", "/static/console/sayso.css"):
             assert httpx.get(project.url + path, trust_env=False, timeout=60).status_code == 200
+
+
+def test_a_command_in_the_wrong_folder_says_that_it_made_a_new_installation(tmp_path):
+    with Installation(tmp_path) as site:
+        del site.env["SAYSO_DATA"]
+        first, second = site.attempt("audit", "verify"), site.attempt("audit", "verify")
+    assert "made a new installation" in first.stderr
+    assert (first.returncode, second.returncode, "installation" in second.stderr) == (0, 0, False)
