@@ -117,6 +117,11 @@ def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
     idle = f"-c idle_in_transaction_session_timeout={round(max(lease_seconds / 2, 2) * 1000)}"
     database["OPTIONS"] = {
         "connect_timeout": 5,
+        # A connection that falls silent, as after a failover, fails in half a minute and not in hours.
+        "tcp_user_timeout": 30_000,
+        "keepalives_idle": 15,
+        "keepalives_interval": 5,
+        "keepalives_count": 3,
         **given,
         "options": f"{idle} {given.get('options', '')}".strip(),
         # The pool's wait between attempts to reconnect doubles without bound, so it is made to start afresh often.

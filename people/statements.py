@@ -41,8 +41,12 @@ class _Statements:
         if not self._connection.autocommit and wire.transaction_status == self._psycopg.pq.TransactionStatus.IDLE:
             self._checked(wire.exec_(b"BEGIN"))
         name = self._names.get((sql, adapter.types)) or self._prepare(sql, adapter.types)
-        result = self._checked(wire.exec_prepared(name, dumped, adapter.formats, binary))
-        adapter.set_pgresult(result)
+        result = wire.exec_prepared(name, dumped, adapter.formats, binary)
+        if result.status not in self._good and self._code(result) in _OUTDATED:
+            self._names.clear()
+            if self._connection.autocommit:  # Nothing was done, and no transaction is spoilt.
+                result = wire.exec_prepared(self._prepare(sql, adapter.types), dumped, adapter.formats, binary)
+        adapter.set_pgresult(self._checked(result))
         try:
             return adapter.load_rows(0, result.ntuples, tuple)
         finally:
@@ -57,8 +61,9 @@ class _Statements:
     def _checked(self, result: Any) -> Any:
         if result.status in self._good:
             return result
-        if (code := result.error_field(self._psycopg.pq.DiagnosticField.SQLSTATE)) is None:  # The server is gone.
+        if self._code(result) is None:  # The server is gone.
             raise self._psycopg.OperationalError(result.get_error_message())
-        if code in _OUTDATED:
-            self._names.clear()
         raise self._psycopg.errors.error_from_result(result)
+
+    def _code(self, result: Any) -> Any:
+        return result.error_field(self._psycopg.pq.DiagnosticField.SQLSTATE)

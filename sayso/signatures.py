@@ -78,14 +78,14 @@ class FunctionSignature:
 
     def validate(self, raw: Any) -> dict[str, Any]:
         check_arguments(raw)
-        model = self._annotation.validate(raw)
+        model = self._annotation.validate(copied(raw) if isinstance(raw, dict) else raw)
         args: dict[str, Any] = self._annotation.to_json(model)
         if problems := dict(not_json(args)) or (self._has_formats and self._format_problems(args)):
             raise InvalidValue(problems)
         if codec.same(args, raw):
             return args
         # The function gets `args` validated once more, so they must mean the same the second time.
-        again = self._annotation.validate(args)
+        again = self._annotation.validate(copied(args))
         for field, name in self._names.items():
             if getattr(again, field) != getattr(model, field) and not self._is_respelled(again, args, name):
                 raise InvalidValue({name: "its type changes it at every validation, so it cannot be shown as it runs"})
@@ -148,7 +148,7 @@ class Binding:
 
 
 def copied(values: dict[str, Any]) -> dict[str, Any]:
-    """A deep copy. Most values need none of their own."""
+    """A deep copy, since users' code may change what it is given. Most values need none of their own."""
     return {key: item if type(item) in (str, int, float, bool) else copy.deepcopy(item) for key, item in values.items()}
 
 

@@ -62,6 +62,7 @@ class Lease(Writer):
             self.catch_up()
         if now - self._connection_shared > _CONNECTION_SECONDS:
             self._connection_shared = now
+            self.renew_if_short()  # The heartbeat skips a locked row, and quick steps keep it locked much of the time.
             share_connection()
 
     def require_running(self) -> None:
@@ -77,20 +78,22 @@ class Lease(Writer):
 
     def report(self, describe: Callable[[], Change | Entry]) -> None:
         """Append what has already happened, however long the database is away. `describe` sees the latest state."""
-        in_flight: tuple[int, tuple[Entry, ...]] | None = None
+        in_doubt: list[tuple[int, tuple[Entry, ...]]] = []  # Each may still land, even after the next has been sent.
         behind = False
         while True:
+            in_flight = None
             try:
                 if behind:
                     self.catch_up()
-                    if in_flight and self._landed(*in_flight):
+                    if any(self._landed(*each) for each in in_doubt):
                         return None
                 change = self._masked(describe())
                 in_flight = (self.run.head_seq + 1, change.entries)
                 return self._append(change, None)
             except Stale:
-                in_flight = None
-            except DATABASE_AWAY:  # The commit may or may not have gone through.
+                pass
+            except DATABASE_AWAY:
+                in_doubt += [in_flight] if in_flight and in_flight not in in_doubt else []
                 log.warning("Run %s waits for the database to record a step.", self.run.id)
                 connection.close()
                 time.sleep(0.5)

@@ -74,8 +74,10 @@ class Sweeper:
 
 def keep_watch() -> None:
     """What needs no agent code, so that the web process does it too: it goes on when no worker is left."""
-    wiring.gate.sweep()
-    unblock()
+    try:
+        wiring.gate.sweep()
+    finally:  # A lasting fault among the approvals must not keep runs waiting that need none.
+        unblock()
     for (run_id,) in _THREADS.all(clock.now()):
         wiring.tend(run_id)
     _tell_of_unattended()

@@ -1,6 +1,7 @@
 """Lets the threads that want a commit at the same time share one. A thread that comes alone waits for nobody."""
 
 import threading
+import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -31,13 +32,17 @@ class Carpool(Generic[Load, Answer]):
         self._lock = threading.Lock()
         self._waiting: list[_Rider[Load, Answer]] = []
         self._is_out = False
+        self._left_at = 0.0
 
     def ride(self, load: Load) -> Answer | None:
         """What `carry` answered for this load. None if it was not taken, because the trip before took too long."""
         rider: _Rider[Load, Answer] = _Rider(load)
         with self._lock:
-            rider.drives, self._is_out = not self._is_out, True
-            if not rider.drives:
+            if not self._is_out:
+                rider.drives, self._is_out, self._left_at = True, True, time.monotonic()
+            elif time.monotonic() - self._left_at > PATIENCE_SECONDS:
+                return None
+            else:
                 self._waiting.append(rider)
         if not rider.drives and not rider.called.acquire(timeout=PATIENCE_SECONDS):
             with self._lock:
@@ -69,5 +74,5 @@ class Carpool(Generic[Load, Answer]):
                 self._is_out = bool(self._waiting)
                 if self._waiting:
                     next_driver = self._waiting.pop(0)
-                    next_driver.drives = True
+                    next_driver.drives, self._left_at = True, time.monotonic()
                     next_driver.called.release()

@@ -32,6 +32,7 @@ _MOVE = _SUMMARY | {
     "keeps_lease": "bool", "due_at": "timestamptz", "id": "text", "old_seq": "int", "old_fence": "int",
     "authority": "bytea",
 }  # fmt: skip
+_MOST_SHARED_BYTES = 2**16
 _summary_of = attrgetter(*_SUMMARY)
 _AUTHORITY = "(SELECT authority FROM people_installation)"
 _INSERT = f"INSERT INTO runs_event (run_id, {', '.join(EVENT_COLUMNS)})"
@@ -57,7 +58,8 @@ def swap(before: Run, after: Run, events: Sequence[Sequence[Any]], authority: by
     if database.connection is None:  # Before others, who hold theirs, come to wait for this thread.
         database.ensure_connection()
     # What a shared commit leaves out is tried alone, where it can hold up or fail no other.
-    shared = None if database.in_atomic_block else _carpool.ride(append)
+    is_small = sum([len(payload) for *_, payload, _ in events]) <= _MOST_SHARED_BYTES
+    shared = _carpool.ride(append) if is_small and not database.in_atomic_block else None
     return _write([append])[0] if shared is None else shared
 
 

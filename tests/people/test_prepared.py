@@ -42,3 +42,13 @@ def test_a_pooled_connection_that_the_server_has_ended_is_not_handed_out():
     for _ in range(3):
         connection.close()
         assert ALIVE.first("", clock.now()).name == "a"
+
+
+def test_a_statement_that_the_server_has_lost_is_prepared_again():
+    if connection.vendor == "sqlite":
+        pytest.skip("SQLite keeps no statements by name.")
+    add("a")
+    with connection.cursor() as cursor:
+        cursor.execute("DEALLOCATE ALL")
+    add("b")
+    assert Worker.objects.count() == 2
