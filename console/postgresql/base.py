@@ -49,8 +49,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if pool is None:
             return super().get_new_connection(conn_params)
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        pool.connection_class = _Connection
         if pool.closed:
-            pool.connection_class = _Connection
             pool.open()
         while not (taken := _take(pool)).answers():
             taken.close()
