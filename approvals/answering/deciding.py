@@ -5,7 +5,7 @@ from typing import Any
 
 from approvals.answering import edits
 from approvals.asking import deadlines
-from approvals.asking.lifecycle import closing, event_of, voting
+from approvals.asking.lifecycle import closing, event_of, indexing_edit, voting
 from approvals.asking.terms import objection
 from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, ApprovalState, Choice, Kind
@@ -110,7 +110,8 @@ def _on_action(
     if choice is Choice.EDIT and (args := edits.validated(journal.run, opened, answer.args)) != opened.data["args"]:
         state = edits.consequence(journal, approval, opened, actor, args).state
         edit = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
-        return voting(approval, actor, choice, edit) + closing(approval, state, approvers=[actor.name], edited=True)
+        closed = closing(approval, state, approvers=[actor.name], edited=True)
+        return voting(approval, actor, choice, edit) + closed + indexing_edit(approval, args, answer.preview)
     if answer.bulk:
         _require_bulk(journal, approval, opened)
     vote = voting(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.

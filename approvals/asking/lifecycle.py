@@ -115,6 +115,12 @@ def closing(approval: Approval, state: ApprovalState, **data: Any) -> Change:
     return Change((event_of(approval, Type.CLOSED, {"state": state, **data}),), (write,))
 
 
+def indexing_edit(approval: Approval, args: dict[str, Any], preview: dict[str, Any] | None) -> Change:
+    """Search then finds it by the edit as well as by the original, and again only by what is shown."""
+    words = approval.words + search.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
+    return Change.writing(lambda _: Approval.objects.filter(id=approval.id).update(words=words))
+
+
 def withdraw(step: Step, reason: str) -> Change:
     if not step.approval:
         return Change()

@@ -71,7 +71,7 @@ def _page(
 ) -> HttpResponse:
     actor, [dossier], evidence = actor_of(request), dossiers([approval]), Evidence(approval)
     step, own, warnings = evidence.step, evidence.own, warnings_for([dossier])[approval.id]
-    voters = [decision.actor for decision in dossier.decisions]
+    voters = dossier.voters
     context = {
         "dossier": dossier,
         "approval": approval,

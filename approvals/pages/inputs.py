@@ -10,6 +10,8 @@ from typing import Any
 from sayso import codec
 
 ABSENT: Any = object()
+_PHONE_COLUMNS = 30
+_LONGEST_PHRASE = 70
 # Each way of writing a number, with its mark between thousands and its mark before decimals.
 _SPELLINGS = (
     (r"\d+(\.\d*)?|\.\d+", "", "."),
@@ -32,10 +34,13 @@ class Input:
     @property
     def rows(self) -> int:
         """0 for a single line."""
-        is_long = self.kind == "json" or (
-            self.kind == "text" and (len(self.initial) > 70 or "\n" in _lines(self.initial))
-        )
-        return min(self.initial.count("\n") + len(self.initial) // 70 + 2, 20) if is_long else 0
+        on_a_phone = sum(len(line) // _PHONE_COLUMNS + 1 for line in _lines(self.initial).split("\n"))
+        return min(on_a_phone + 1, 20) if self.kind == "json" or (self.kind == "text" and on_a_phone > 1) else 0
+
+    @property
+    def _is_passage(self) -> bool:
+        """Space around a passage is kept. Around a phrase it is a slip, however many rows the phrase is given."""
+        return self.kind == "text" and (len(self.initial) > _LONGEST_PHRASE or "\n" in _lines(self.initial))
 
     def read(self, typed: str, value: Any, *, required: bool) -> Any:
         """Raises `ValueError` with what to tell the person."""
@@ -47,7 +52,7 @@ class Input:
                 return None if self.nullable else ABSENT
             raise ValueError("This cannot be left empty.")
         if self.kind in ("text", "date"):
-            return typed if self.rows else typed.strip()
+            return typed if self._is_passage else typed.strip()
         if self.kind in ("number", "decimal"):
             number = read_number(typed)
             # A decimal stays text, so that no digit is lost.

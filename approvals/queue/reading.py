@@ -44,6 +44,11 @@ class Dossier:
     def edit(self) -> Record | None:
         return next((decision for decision in self.decisions if "edit" in decision.data), None)
 
+    @property
+    def voters(self) -> list[str]:
+        """Those whose decisions count. An edit drops the votes for the original."""
+        return [decision.actor for decision in ([self.edit] if self.edit else self.decisions)]
+
 
 def visible_approvals(actor: Actor) -> QuerySet[Approval]:
     return permitted_approvals(actor).exclude(Exists(Run.objects.filter(id=OuterRef("run"), erased_at__isnull=False)))

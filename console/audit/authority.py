@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.models import Approval
+from approvals.models import Approval, Choice
 from approvals.policies import store
 from approvals.policies.sentences import sentence
 from people.models import AdminEvent
@@ -39,6 +39,11 @@ class Authority:
     """Those who forked the run or one that it comes from. They count as its requesters."""
 
     @property
+    def edit(self) -> Record | None:
+        """It drops the votes before it."""
+        return next((decision for decision in self.decisions if "edit" in decision.data), None)
+
+    @property
     def rule(self) -> str:
         """The policy in words, as it stood in that version."""
         return next((sentence(rule) for rule in store.at(self.version).rules if rule.name == self.policy), "")
@@ -50,6 +55,8 @@ def authority_of(intent: Event) -> Authority:
     if intent.run.erased_at:
         asked = Approval.objects.filter(id=intent.approval).first()
         votes = intent.run.events.filter(type=Type.DECIDED, approval=intent.approval).order_by("seq")
+        if asked and (edit := asked.decisions.filter(choice=Choice.EDIT).first()):
+            votes = votes.filter(seq=edit.seq)
         approvers = list(votes.values_list("actor", flat=True))
         return Authority(asked.policy, asked.policy_version, approvers) if asked else Authority(None, in_force, [])
     records = shown_records(intent.run)

@@ -23,6 +23,10 @@ def _order(order_id: str) -> dict[str, Any]:
     raise ToolError(f"There is no order {order_id}. The shop's orders are 1001 to 1008.")
 
 
+def _dollars(amount: float) -> str:
+    return f"{'-' if round(amount, 2) < 0 else ''}${abs(amount):,.2f}"
+
+
 @tool(effect="read")
 def get_order(order_id: str) -> dict[str, Any]:
     """Look up an order by its number."""
@@ -49,7 +53,7 @@ def _refund_preview(order_id: str, amount: float) -> Preview:
     return Preview(
         f"Refund ${amount:,.2f} to {order['customer']}",
         changes={
-            f"Paid for order {order_id}": (f"${kept:,.2f}", f"${kept - amount:,.2f}"),
+            f"Paid for order {order_id}": (f"${kept:,.2f}", _dollars(kept - amount)),
             "Refunded so far": (f"${refunded:,.2f}", f"${refunded + amount:,.2f}"),
         },
         basis={"order": order_id, "refunded so far": refunded},

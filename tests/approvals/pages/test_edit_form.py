@@ -79,6 +79,14 @@ def test_each_kind_of_field_is_read_as_its_type():
     assert edited == {"legs": legs, "price": "1200.50", "cabin": "business", "seats": 2, "note": None, "insured": True}
 
 
+def test_text_too_wide_for_a_phone_gets_rows_and_only_a_passage_keeps_the_space_around_it():
+    schema = {"properties": {name: {"type": "string"} for name in ("word", "sql", "letter")}}
+    args = {"word": "jobs", "sql": "UPDATE jobs SET state = 'queued' WHERE id IN (17, 18)", "letter": "Dear\nAnn"}
+    form = submitted(schema, args, arg_word=" runs ", arg_sql=" SELECT 1\r\n", arg_letter=" Dear\r\nBo\r\n")
+    assert [node.input.rows for node in form.root.children] == [0, 3, 3]
+    assert form.args == {"word": "runs", "sql": "SELECT 1", "letter": " Dear\nBo\n"}
+
+
 def test_list_items_are_removed_and_added():
     assert submitted(book.schema, ARGS, remove="arg-legs-0").root.value["legs"] == ARGS["legs"][1:]
     assert submitted(book.schema, ARGS, add="arg-legs").root.children[0].item_ids == "0,1,2"
