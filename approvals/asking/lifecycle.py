@@ -146,7 +146,7 @@ def _words(run: Run, history: History, step: Step, texts: list[Any], secret: Seq
     """Search must not confirm a guess at a secret, so it knows only what is shown."""
     newest = {"names": secret, "values": secret_values(secret, texts[0])}
     mask = Mask.of([history.secrets, newest], redaction.patterns())
-    shown = mask.value(texts) if run.conversation == run.id else mask_of(run).value(mask.value(texts))
+    shown = mask_of(run).value(mask.value(texts))  # Its children and later turns have secrets too.
     return search.index(step.label, run.agent, history.requester, shown)
 
 
