@@ -39,9 +39,9 @@ def asked_write(tag: str, number: int, call: ToolCall) -> dict:
 asked_write.preview(lambda tag, number: Preview(f"Publish page {number}", changes={"State": ("draft", "public")}))
 
 
-@tool(effect="read", timeout=0.5, retry=Retry(attempts=3, delay=0.1))
+@tool(effect="read", timeout=0.5, retry=Retry(attempts=3, delay=0.1), breaker=None)
 async def unreliable(call: ToolCall) -> None:
-    """Is busy, then hangs, and then refuses."""
+    """Is busy, then hangs, and then refuses. A breaker would rightly keep its runs waiting."""
     if call.attempt == 1:
         raise Retryable("It is busy.")
     await asyncio.sleep(60 if call.attempt == 2 else 0)

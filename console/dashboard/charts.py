@@ -70,7 +70,7 @@ class _Part:
 def charts(plans: tuple[Plan, ...], figures: Figures, scope: Scope) -> list[Chart]:
     every, last = -(-len(figures.by_time) // 4), len(figures.by_time) - 1
     spans = [
-        _span(plans, sums, scope, start, (last - index) % every == every // 2)
+        (_span if index == last else _past_span)(plans, sums, scope, start, (last - index) % every == every // 2)
         for index, (start, sums) in enumerate(figures.by_time.items())
     ]
     return [_chart(plan, figures, scope, parts) for plan, *parts in zip(plans, *spans, strict=True)]
@@ -84,9 +84,8 @@ def _chart(plan: Plan, figures: Figures, scope: Scope, parts: Sequence[_Part]) -
     return Chart(plan.title, totals + beside, rows, picture, plan.wide)
 
 
-@lru_cache(maxsize=512)
 def _span(plans: tuple[Plan, ...], sums: FinalSums, scope: Scope, start: datetime, is_ticked: bool) -> list[_Part]:
-    """Its part of each chart. Kept by all that it follows from, so a visit works out only the span under way."""
+    """Its part of each chart."""
     span, during, parts = scope.period.span, scope.during(start), []
     name, tick = _name(start, span), f"{start:%H:%M}" if span is Span.HOUR else f"{start.day} {start:%b}"
     for plan in plans:
@@ -100,6 +99,10 @@ def _span(plans: tuple[Plan, ...], sums: FinalSums, scope: Scope, start: datetim
         )
         parts.append(_Part(name, found, column))
     return parts
+
+
+_past_span = lru_cache(maxsize=512)(_span)
+"""Kept by all that it follows from. The span under way differs at every visit, and would only fill the cache."""
 
 
 def _name(start: datetime, span: Span) -> str:

@@ -17,7 +17,7 @@ from runs.figures.sums import FinalSums, Sums
 from runs.models.figures import Tally
 
 _summed = lru_cache(maxsize=512)(FinalSums)
-"""Kept by what is stored, so it is never stale. Only the latest span changes from one visit to the next."""
+"""Kept by what is stored, so it is never stale. The latest span changes from visit to visit, and is not kept."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def figures(actor: Actor, period: Period, *, agent: str = "", tool: str = "") ->
     total = Sums()
     for sums in by_agent.values():
         total.add(sums)
-    spans = {start: _summed(tuple(texts)) for start, texts in by_time.items()}
+    spans = {start: (FinalSums if start == starts[-1] else _summed)(tuple(texts)) for start, texts in by_time.items()}
     return Figures(period, spans, defaultdict(Sums, sorted(by_agent.items())), total)
 
 
