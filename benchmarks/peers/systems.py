@@ -78,7 +78,7 @@ class Sayso(System):
 
 
 class Dbos(System):
-    name, source, threads = "DBOS", "on_dbos", 16
+    name, source, threads = "DBOS", "on_dbos", 32
 
     def open(self, postgres):
         super().open(postgres)
@@ -87,7 +87,7 @@ class Dbos(System):
 
 
 class LangGraph(System):
-    name, source, threads = "LangGraph", "on_langgraph", 4
+    name, source, threads = "LangGraph", "on_langgraph", 2
 
 
 class Temporal(System):
