@@ -20,7 +20,7 @@ from sayso.errors import DefinitionError
 
 log = logging.getLogger(__name__)
 OWN_PACKAGES = ("approvals", "console", "evaluation", "people", "runs", "sayso")
-_HOME = Path(__file__).resolve().parent.parent
+_HOME = Path(__file__).resolve().parents[2]
 
 
 def load(sources: Sequence[str], make: Callable[[list[Runnable]], Catalog] = Catalog) -> Catalog:

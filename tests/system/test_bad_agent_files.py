@@ -1,7 +1,12 @@
 """A mistake in an agent file gets one line that names the place and the fix, and leaves nothing behind."""
 
+from pathlib import Path
+
 import pytest
 
+import sayso
+from people.refusals import Invalid
+from runs.engine.loading import load
 from tests.system.refusals import refusal
 
 HEAD = "from sayso import Agent, tool, workflow\n"
@@ -55,6 +60,17 @@ def test_neighbour_with_the_name_of_one_of_saysos_packages_is_named(blank):
 
     for source in ("staffing.py", "indirect.py", "people"):
         assert "people.py has the name of Sayso's own package 'people'" in refusal(blank, "serve", source, "--port=0")
+
+
+def test_in_a_checkout_saysos_packages_are_not_taken_for_the_users(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(Path(sayso.__file__).parent.parent)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "jobs_elsewhere.py").write_text(HEAD + WORKFLOW)
+    (tmp_path / "tools_elsewhere.py").write_text(HEAD + "@tool(efect='read')\ndef pay(): ...\n")
+
+    assert (list(load(["jobs_elsewhere"]).agents), caplog.messages) == (["job"], [])
+    with pytest.raises(Invalid, match=r"^tools_elsewhere: .*'efect'"):
+        load(["tools_elsewhere"])
 
 
 def test_neighbour_with_the_name_of_an_installed_module_is_named(blank):
