@@ -1,7 +1,10 @@
 """The units' commands behind the nginx site, with TLS on every link, through an upgrade. And what TLS refuses."""
 
+import os
 import re
 import shutil
+import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +14,7 @@ import yaml
 from django.conf import settings
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 from django.core.management import load_command_class
-from django.db import OperationalError
+from django.db import OperationalError, connection
 from django.db.migrations.loader import MigrationLoader
 from django.test import override_settings
 
@@ -159,6 +162,23 @@ def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_red
         assert re.search(f"^ok +{subject}", report, re.M), report
     assert report.count("over TLS") == 2
     assert "Traceback" not in "".join(process.log.read_text() for process in site.processes)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems name these socket options differently.")
+def test_a_silent_database_is_given_up_after_half_a_minute_unless_the_url_says_otherwise(postgres):
+    def patience(options):
+        databases.use(environment.postgresql(postgres.create_database() + options, 60))
+        connection.ensure_connection()
+        with socket.socket(fileno=os.dup(connection.connection.fileno())) as link:
+            assert link.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+            idle, interval, count, unanswered = (
+                link.getsockopt(socket.IPPROTO_TCP, each)
+                for each in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT, socket.TCP_USER_TIMEOUT)
+            )
+        return idle + interval * count, unanswered / 1000
+
+    assert [patience(""), patience("?keepalives_idle=45&tcp_user_timeout=60000")] == [(30, 30), (60, 60)]
+    databases.release()
 
 
 def test_no_link_trusts_another_authority_or_another_name(tmp_path, tls, tls_postgres, tls_redis, monkeypatch):

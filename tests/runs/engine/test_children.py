@@ -314,6 +314,28 @@ def test_a_parents_secret_does_not_get_out_through_its_child(engine, api):
     assert output(stranger) == "Opened with ••••••"
 
 
+def test_a_childs_secret_does_not_find_its_parents_approval(engine, api):
+    @tool(effect="read", secret=["pin"])
+    def unlock(pin: str) -> None:
+        """Unlock the till."""
+
+    @tool
+    def post(text: str) -> None:
+        """Post a line."""
+
+    @workflow
+    def clerk(ctx, input):
+        ctx.call(unlock, pin=input)
+
+    @workflow
+    def boss(ctx, input):
+        ctx.delegate(clerk, input)
+        ctx.call(post, text=f"Opened with {input}")
+
+    team(engine, boss, clerk, input="swordfish")
+    assert [len(api("val").items("/approvals", q=word)) for word in ("opened", "swordfish")] == [1, 0]
+
+
 def test_a_map_names_a_child_that_still_runs_and_counts_as_one_step(engine, api):
     @workflow
     def child(ctx, n):

@@ -39,6 +39,27 @@ def test_no_second_worker_starts_a_tool_that_takes_twenty_minutes(engine):
     assert (output(run), shop.amounts, len(events(run, "run.claimed"))) == ({"refunded": 5}, [5], 1)
 
 
+def test_quick_steps_keep_their_lease_though_the_heartbeat_never_gets_at_the_row(engine, monkeypatch):
+    @tool(effect="read")
+    def look(page: int) -> int:
+        return page
+
+    @workflow
+    def leaf(ctx):
+        return [ctx.call(look, page=page) for page in range(12)]
+
+    def two_seconds_pass():
+        engine.move_clock(seconds=2)
+        in_thread(drive, other, run.id).result()
+
+    monkeypatch.setattr("runs.engine.lease._CONNECTION_SECONDS", -1)
+    engine.load(leaf)
+    run, other = engine.start(leaf), LocalWorker(engine.worker.catalog)
+    with at("after:tool", two_seconds_pass, once=False):
+        drive(engine.worker, run.id)
+    assert (output(run), len(events(run, "run.claimed"))) == (list(range(12)), 1)
+
+
 def test_a_worker_that_froze_in_a_write_learns_that_it_lost_the_run_and_its_result_is_kept(engine):
     shop, hang = Shop(), Hang()
     run, turn = under_way(engine, shop, hang)
