@@ -63,9 +63,13 @@ def messages(history: History) -> Iterator[Message]:
         yield Replied([{"kind": "text", "text": codec.as_text(history.stop.data["output"])}])
 
 
-def earlier_messages(run: Run, history: History, read: Callable[[Run], History] = History.of) -> list[Message]:
-    """What was said before this run began: in the runs that it continues, and before a fork's original."""
-    histories = [read(each) for each in earlier_runs(run)]
+def earlier_messages(run: Run, history: History, histories: list[History] | None = None) -> list[Message]:
+    """What was said before this run began: in the runs that it continues, and before a fork's original.
+
+    `histories` are those of `earlier_runs`, for a caller that has read them.
+    """
+    if histories is None:
+        histories = [History.of(each) for each in earlier_runs(run)]
     copied = [dict(each) for each in [*histories, history][0].created.data.get("earlier", [])]
     return [_KINDS[each.pop("kind")](**each) for each in copied] + [m for each in histories for m in messages(each)]
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from django.http import HttpRequest
 
+from people.prepared import Prepared
 from runs.journal import Journal, Record, Type
-from runs.models import Run
+from runs.models import Event, Run
 from runs.pages.address import existing_step, number_in
 from runs.reading.listing import one_of
 from runs.reading.outline import Outline, about_writes
@@ -18,6 +19,9 @@ SIZE = 60
 ROOM = 1000
 FILTERS = {"story": "Story", "wrong": "Went wrong", "writes": "Writes", "people": "People", "raw": "Raw events"}
 _UNFILTERED = ("story", "raw")
+_WRITES = Prepared(
+    lambda id, last: Event.objects.filter(about_writes(), run_id=id, seq__lte=last).order_by("seq").values_list("seq")
+)
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ def _let_through(outline: Outline, show: str) -> Sequence[int]:
         case "wrong":
             return sorted([*outline.trouble, *_unverified(outline.run)])
         case "writes":
-            return list(outline.events.filter(about_writes()).values_list("seq", flat=True))
+            return [seq for (seq,) in _WRITES.all(outline.run.id, outline.run.head_seq)]
         case "people":
             return list(outline.events.exclude(actor="", approval="").values_list("seq", flat=True))
     return range(1, outline.run.head_seq + 1)

@@ -85,7 +85,7 @@ def state_at(run: Run, number: int) -> Snapshot:
         seen = History(_before(records, reply.number, reply.ending)) if reply else history
         if reply and reply.ending:  # A note that came during the call was not in its prompt.
             seen.notes[0] = seen.notes.get(0, [])[: reply.outcome.get("notes_read", 0)]
-        earlier = transcript.earlier_messages(run, seen, _histories(earlier_runs(run), mask).__getitem__)
+        earlier = transcript.earlier_messages(run, seen, _histories(earlier_runs(run), mask))
         messages = Window(earlier, seen).view(None, left_out).messages
     models = [
         reply.outcome.get("model") if reply else None,
@@ -123,13 +123,13 @@ def _telling(outline: Outline, number: int) -> list[Record]:
     return sorted(records, key=attrgetter("seq"))
 
 
-def _histories(turns: list[Run], mask: Mask) -> dict[Run, History]:
+def _histories(turns: list[Run], mask: Mask) -> list[History]:
     """Of one conversation, whose mask it is, in one query."""
     journals, records = {turn.id: Journal(turn) for turn in turns}, defaultdict(list)
     events = Event.objects.filter(run__in=journals).exclude(type__in=_OF_WORKERS).order_by("run", "seq")
     for run_id, *columns, payload, _ in events.values_list("run", *EVENT_COLUMNS):
         records[run_id].append(mask.record(journals[run_id].decode(columns, bytes(payload))))
-    return {turn: History(records[turn.id]) for turn in turns}
+    return [History(records[turn.id]) for turn in turns]
 
 
 def _before(records: list[Record], number: int, ending: Record | None = None) -> list[Record]:
