@@ -133,10 +133,11 @@ def _neighbour(folder: Path, name: str) -> Path | None:
 def _place(error: BaseException, folder: Path) -> str | None:
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}, line {error.lineno}"
-    own = tuple(f"{_HOME / name}/" for name in OWN_PACKAGES)
+    library = Path(traceback.__file__).parent  # Python itself may be installed inside the folder.
+    not_theirs = (f"{library}/", *(f"{_HOME / name}/" for name in OWN_PACKAGES))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         name = frame.filename
-        if name.startswith(str(folder)) and not name.startswith(own) and "site-packages" not in name:
+        if name.startswith(str(folder)) and not name.startswith(not_theirs) and "site-packages" not in name:
             return f"{name}, line {frame.lineno}"
     return None
 

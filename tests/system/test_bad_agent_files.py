@@ -1,5 +1,6 @@
 """A mistake in an agent file gets one line that names the place and the fix, and leaves nothing behind."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -62,8 +63,9 @@ def test_neighbour_with_the_name_of_one_of_saysos_packages_is_named(blank):
         assert "people.py has the name of Sayso's own package 'people'" in refusal(blank, "serve", source, "--port=0")
 
 
-def test_in_a_checkout_saysos_packages_are_not_taken_for_the_users(tmp_path, monkeypatch, caplog):
-    monkeypatch.chdir(Path(sayso.__file__).parent.parent)
+@pytest.mark.parametrize("inside", [sayso, os], ids=["sayso", "python"])
+def test_sayso_or_python_inside_the_folder_is_not_taken_for_the_users_code(inside, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(Path(inside.__file__).parent.parent)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "jobs_elsewhere.py").write_text(HEAD + WORKFLOW)
     (tmp_path / "tools_elsewhere.py").write_text(HEAD + "@tool(efect='read')\ndef pay(): ...\n")
