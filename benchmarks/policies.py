@@ -74,7 +74,7 @@ def write_history(calls):
             events[Type.DECIDED] = {"decision": "approve"}
             events[Type.CLOSED] = {"state": "approved", "approvers": ["abe"], "edited": False}
             events[Type.INTENDED] = {"attempt": 1, "timeout": 60, "worker": "benchmark"}
-            events[Type.SUCCEEDED] = {"attempt": 1, "result": "x" * 200}
+            events[Type.SUCCEEDED] = {"attempt": 1, "result": "x" * 200, "source": "tool"}
         return [Entry(type, data, step, "refund", args_hash="0" * 32) for type, data in events.items()]
 
     with transaction.atomic():
