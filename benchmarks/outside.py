@@ -78,7 +78,9 @@ async def long_polls(site, web, token, actions):
 
     async def taken_in(action):
         """A poll has a thread while its first answer is worked out. Wait for that, but not for ever."""
-        await (await send(action, 0))[1]
+        writer, answer = await send(action, 0)  # A writer that is dropped hangs up.
+        assert (await answer).startswith(b"HTTP/1.1 200")
+        writer.close()
         deadline = time.monotonic() + 10
         while status(web, "Threads") > before[0] + SERVING_THREADS + 5 and time.monotonic() < deadline:
             await asyncio.sleep(0.02)

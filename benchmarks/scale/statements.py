@@ -4,8 +4,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 _SEEN = """
-    SELECT query, calls, (shared_blks_hit + shared_blks_read)::float / calls FROM pg_stat_statements
-    WHERE query ~ '(runs|approvals|people|evaluation|console)_' ORDER BY 3 DESC
+    SELECT query, calls, (shared_blks_hit + shared_blks_read)::float / calls, rows::float / calls
+    FROM pg_stat_statements WHERE query ~ '(runs|approvals|people|evaluation|console)_' ORDER BY 3 DESC
 """
 
 
@@ -14,6 +14,8 @@ class Statement(NamedTuple):
     calls: int
     pages: float
     """Those that one call reads, on average."""
+    rows: float
+    """Likewise, those that it returns or changes."""
 
 
 def install(stand):

@@ -14,7 +14,7 @@ from tests.support.services import wait_for
 SIZES = (100, 10_000, 100_000)
 NEW_RUNS, IDLE_SECONDS = 30, 4
 MOST_PAGES, MOST_PAGES_TO_WRITE = 50, 250
-"""A look-up reads a dozen pages, and a write a few of each index. An index over 100,000 runs has 80 at the least."""
+"""A look-up reads a dozen pages, and each row written a few of each index. An index of 100,000 runs has 80 or more."""
 PENDING = "SELECT count(*) FROM approvals_approval WHERE state = 'pending'"
 
 
@@ -64,7 +64,7 @@ def at_size(report, stand, size):
     sweeps = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.scale.sweeps"], env=stand.site.env))
     # A small table is rightly read whole.
     for each in {each.text: each for each in working + polled if size > SIZES[0]}.values():
-        most = MOST_PAGES if each.text.startswith("SELECT") else MOST_PAGES_TO_WRITE
+        most = MOST_PAGES if each.text.startswith("SELECT") else MOST_PAGES_TO_WRITE * max(1, each.rows)
         report.require(each.pages <= most, f"With {size:,} waiting, this reads {each.pages:,.0f} pages: {each.text}")
     widest = max(each.pages for each in working if each.text.startswith("SELECT"))
     idle = [f"{(end - start) / IDLE_SECONDS:.1%}" for start, end in zip(before, after, strict=True)]
