@@ -4,10 +4,13 @@ import importlib
 import importlib.util
 import logging
 import re
+import site
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -130,14 +133,19 @@ def _neighbour(folder: Path, name: str) -> Path | None:
     return next((each for each in (folder / f"{name}.py", folder / name / "__init__.py") if each.exists()), None)
 
 
+@cache
+def library_folders() -> tuple[str, ...]:
+    """Where Python, installed packages and Sayso are. No file there is the user's, even inside their folder."""
+    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    return tuple(f"{folder}/" for folder in (*folders, *(_HOME / name for name in OWN_PACKAGES)))
+
+
 def _place(error: BaseException, folder: Path) -> str | None:
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}, line {error.lineno}"
-    library = Path(traceback.__file__).parent  # Python itself may be installed inside the folder.
-    not_theirs = (f"{library}/", *(f"{_HOME / name}/" for name in OWN_PACKAGES))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         name = frame.filename
-        if name.startswith(str(folder)) and not name.startswith(not_theirs) and "site-packages" not in name:
+        if name.startswith(str(folder)) and not name.startswith(library_folders()) and "site-packages" not in name:
             return f"{name}, line {frame.lineno}"
     return None
 

@@ -1,20 +1,15 @@
 """Which files are the user's own code, and whether they have changed."""
 
-import site
 import sys
-import sysconfig
 import time
 import traceback
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 
-from runs.engine.loading import OWN_PACKAGES
-
-_HOME = Path(__file__).resolve().parents[3]
+from runs.engine.loading import library_folders
 
 
 def imported_files() -> set[str]:
@@ -35,13 +30,8 @@ def files_behind(error: BaseException | None) -> set[str]:
 
 
 def _own(names: Iterable[object]) -> set[str]:
-    return {name for name in names if isinstance(name, str) and name.endswith(".py") and not name.startswith(_others())}
-
-
-@cache
-def _others() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    return tuple(f"{folder}/" for folder in (*folders, *(_HOME / name for name in OWN_PACKAGES)))
+    others = library_folders()
+    return {name for name in names if isinstance(name, str) and name.endswith(".py") and not name.startswith(others)}
 
 
 class Watch:
