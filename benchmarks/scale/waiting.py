@@ -64,7 +64,7 @@ def at_size(report, stand, size):
     sweeps = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.scale.sweeps"], env=stand.site.env))
     # A small table is rightly read whole.
     for each in {each.text: each for each in working + polled if size > SIZES[0]}.values():
-        most = MOST_PAGES if each.text.startswith("SELECT") else MOST_PAGES_TO_WRITE * max(1, each.rows)
+        most = MOST_PAGES if each.text.startswith("SELECT") else max(MOST_PAGES_TO_WRITE, MOST_PAGES * each.rows)
         report.require(each.pages <= most, f"With {size:,} waiting, this reads {each.pages:,.0f} pages: {each.text}")
     widest = max(each.pages for each in working if each.text.startswith("SELECT"))
     idle = [f"{(end - start) / IDLE_SECONDS:.1%}" for start, end in zip(before, after, strict=True)]

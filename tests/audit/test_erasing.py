@@ -68,7 +68,8 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
     lists = ["/", "/runs/", "/approvals/", "/approvals/?show=closed", "/approvals/?show=closed&q=ruiz", "/audit/"]
     for path in [*lists, "/policies/", "/policies/health/", "/policies/suggestions/", f"/audit/runs/{first.id}/"]:
         page = ada.get(path)
-        assert (page.status_code, re.findall(r"\bAna\b", page.text)) == (200, []), path
+        text = re.sub(r"\b[A-Za-z0-9]{64}\b", "", page.text)  # A CSRF token may hold any three letters.
+        assert (page.status_code, "Ana" in text) == (200, False), path
     for path in (f"/runs/{first.id}/", f"/approvals/{approval}/", f"/approvals/{approval}/edit/"):
         assert ada.get(path).status_code == 410, path
     for path in (f"/runs/{first.id}", f"/runs/{first.id}/events", f"/runs/{first.id}/steps", f"/approvals/{approval}"):

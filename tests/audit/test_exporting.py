@@ -70,7 +70,7 @@ def test_an_export_has_every_event_of_its_span_with_each_executions_authority(en
         erased.id: [None, None, None, None, True],
     }
     bare = sayso("audit", "export", "--until", "1d", "--no-content")
-    signed = "".join(bare.out.splitlines()[:-1])  # The signature may hold any two characters.
+    signed = bare.out.replace(rows_of(bare)[-1]["summary"], "")  # The signature may hold any two characters.
     assert ({row["run"] for row in rows_of(bare)}, "A1" in signed) == ({None, old.id, straddling.id}, False)
     assert AdminEvent.objects.filter(type="audit.exported", actor="command line").count() == 3
 
