@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from people.keys import keyring
 from runs.hiding.masking import leaves
+from sayso.words import composed
 
 MAX_WORDS = 300
 
@@ -23,7 +24,7 @@ def matching(query: str) -> Q:
 
 
 def _words(text: str) -> list[str]:
-    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))|(?<=\d)\.0+(?!\d)", "", text.casefold())
+    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))|(?<=\d)\.0+(?!\d)", "", composed(text.casefold()))
     return list(dict.fromkeys(re.findall(r"[^\W_]+", text)))
 
 

@@ -4,9 +4,11 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from runs.hiding.masking import leaves
 from runs.hiding.redaction import MASK
 from sayso import codec
 from sayso.errors import suggest
+from sayso.words import composed, folded
 
 OPERATORS = ("$contains", "$lacks", "$matches", "$min", "$max", "$exactly")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?")
@@ -14,12 +16,16 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?")
 
 def fits(pattern: Any, value: Any) -> bool:
     """A mapping names only the keys that matter, a list names every item, and a masked part stands for anything."""
+    return _fits(_composed(pattern), _composed(value))
+
+
+def _fits(pattern: Any, value: Any) -> bool:
     if has_operators(pattern):
         return all(_holds(operator, operand, value) for operator, operand in pattern.items())
     if isinstance(pattern, dict):
-        return isinstance(value, dict) and all(fits(item, value.get(key)) for key, item in pattern.items())
+        return isinstance(value, dict) and all(_fits(item, value.get(key)) for key, item in pattern.items())
     if isinstance(pattern, list):
-        return isinstance(value, list) and len(pattern) == len(value) and all(map(fits, pattern, value))
+        return isinstance(value, list) and len(pattern) == len(value) and all(map(_fits, pattern, value))
     if isinstance(pattern, str) and MASK in pattern:
         return value is not None and _fits_around_masks(pattern.split(MASK), codec.as_text(value))
     if isinstance(pattern, str) != isinstance(value, str) and _number(pattern) is not None:
@@ -71,7 +77,10 @@ def _holds(operator: str, operand: Any, value: Any) -> bool:
         return bound is not None and number is not None and (number >= bound if operator == "$min" else number <= bound)
     if operator == "$matches":
         return value is not None and re.search(str(operand), codec.as_text(value)) is not None
-    found = [_loose(part) in _loose(value) for part in (operand if isinstance(operand, list) else [operand])]
+    # Each text by itself too, since as JSON its line breaks and quotation marks are escaped.
+    texts = {_loose(value), *map(folded, leaves(value))}
+    parts = map(_loose, operand if isinstance(operand, list) else [operand])
+    found = [any(part in text for text in texts) for part in parts]
     return all(found) if operator == "$contains" else not any(found)
 
 
@@ -88,7 +97,16 @@ def _fits_around_masks(parts: list[str], text: str) -> bool:
 
 
 def _loose(value: Any) -> str:
-    return "" if value is None else " ".join(codec.as_text(value).casefold().split())
+    return "" if value is None else folded(codec.as_text(value))
+
+
+def _composed(value: Any) -> Any:
+    """The value with every text and key in one Unicode form, so that texts that look the same are equal."""
+    if isinstance(value, dict):
+        return {_composed(key): _composed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_composed(item) for item in value]
+    return composed(value) if isinstance(value, str) else value
 
 
 def _number(value: Any) -> Decimal | None:

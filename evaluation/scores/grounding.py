@@ -10,6 +10,7 @@ from approvals.policies.durations import in_words
 from evaluation.scores.trace import Call, Source, Trace
 from runs.hiding.masking import leaves
 from sayso import codec
+from sayso.words import composed
 
 _TOKEN = re.compile(r"\w+(?:(?:://|[-./:@+]|(?<=\d),(?=\d{3}(?!\d)))\w+)*")
 _IS_FIGURE = re.compile(r"\d|@|://")
@@ -54,23 +55,27 @@ def claims_in(trace: Trace) -> list[Claim]:
 
 def figures(value: Any) -> dict[str, str]:
     """Each number, address and word with a digit in it: its one spelling, and how it was written."""
-    tokens = (token for text in leaves(value) for token in _TOKEN.findall(_LIST_NUMBER.sub("", text)))
+    tokens = (token for text in leaves(value) for token in _tokens(_LIST_NUMBER.sub("", text)))
     return {_spelled(token): token for token in tokens if _IS_FIGURE.search(token)}
 
 
 def mentions(value: Any, wanted: Any) -> bool:
     """Whether `wanted` stands in the value as whole words, whatever the letter case and the spelling of numbers."""
-    words = " ".join(map(_spelled, _TOKEN.findall(codec.as_text(wanted))))
-    return bool(words) and any(f" {words} " in f" {' '.join(map(_spelled, _TOKEN.findall(t)))} " for t in _texts(value))
+    words = " ".join(map(_spelled, _tokens(codec.as_text(wanted))))
+    return bool(words) and any(f" {words} " in f" {' '.join(map(_spelled, _tokens(t)))} " for t in _texts(value))
 
 
 def _sources_by_figure(trace: Trace) -> dict[str, list[Source]]:
     held: dict[str, list[Source]] = {}
     for source in trace.sources:
-        tokens = {token for text in _texts(source.value) for token in _TOKEN.findall(text)}
+        tokens = {token for text in _texts(source.value) for token in _tokens(text)}
         for figure in {part for token in tokens if _IS_FIGURE.search(token) for part in _with_parts(_spelled(token))}:
             held.setdefault(figure, []).append(source)
     return held
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(composed(text))
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -108,6 +108,17 @@ def test_whatever_is_written_reads_back_the_same_and_fits_itself(value):
         ({"$matches": r"^GC-\d+$"}, "GC-12", "a GC-12"),
         ({"$exactly": {"a": 1}}, {"a": 1}, {"a": 1, "b": 2}),
         (f"card {MASK} now", "card GC-1 now", "card now"),
+        ({"$contains": "Zo\u00eb"}, "Dear ZOE\u0308", "Dear Zoe"),
+        ({"$contains": "Zoe"}, "Dear Zoe", "Dear Zoe\u0308"),
+        ({"$lacks": "Zoe\u0308"}, "Dear Zoe", {"to": "Zo\u00eb"}),
+        ({"$lacks": "refund 20"}, "refund 30", "RE\u00adFUND\u00a0\uff12\uff10"),
+        ({"$lacks": "Grace Kim"}, {"text": "Grace"}, {"text": "Grace\nKim"}),
+        ({"$lacks": 'said "no"'}, ["said no"], ['She said "no".']),
+        ({"$matches": "^Zo\u00eb$"}, "Zoe\u0308", "Zoe"),
+        ({"$matches": "^Zo.$"}, "Zoe\u0308", "Zoey"),
+        ({"$exactly": {"Zo\u00eb": ["\u00e9"]}}, {"Zoe\u0308": ["e\u0301"]}, {"Zoe\u0308": ["e"]}),
+        ({"K\u00f6ln": "Zo\u00eb"}, {"Ko\u0308ln": "Zoe\u0308"}, {"Ko\u0308ln": "zo\u00eb"}),
+        (f"Zo\u00eb {MASK}", "Zoe\u0308 1", "Zoe 1"),
     ],
 )
 def test_patterns(pattern, fitting, other):

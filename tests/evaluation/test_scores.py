@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evaluation.scores.grounding import figures
+from evaluation.scores.grounding import figures, mentions
 from sayso import Agent, ask_person, tool
 from sayso.errors import DefinitionError
 from sayso.testing import score
@@ -137,6 +137,11 @@ def test_a_figure_is_not_grounded_by_passing_between_models(play):
     case["children"] = [{"agent": "clerk", "replies": [paying(55), "Paid 66."]}]
     verdict = play(json.dumps(case), Agent("boss", model="any:thing", tools=[clerk]))
     assert [finding[:2] for finding in verdict.findings["grounding"]] == ["55", "66"]
+
+
+def test_a_word_is_found_however_its_accents_are_encoded():
+    assert [mentions({"name": "Zoe\u0308 Kim"}, wanted) for wanted in ("zo\u00eb", "Zoe")] == [True, False]
+    assert figures("zoe\u0308@x.org") == figures("zo\u00eb@x.org")
 
 
 def test_what_counts_as_a_figure():
