@@ -18,6 +18,8 @@ from typing import Any, TypeGuard
 from uuid import UUID
 
 MAX_DEPTH = 100
+_WRAPPERS = 3
+"""The levels that an event may put around a value. They do not count against its `MAX_DEPTH`."""
 _TAG = "$"
 _READERS: dict[str, Callable[[Any], Any]] = {
     "int": lambda text: int(text, 16),
@@ -133,7 +135,7 @@ def _lower(value: Any, ancestors: list[int]) -> Any:
         return value if value.bit_length() < _MAX_PRINTABLE_BITS else {_TAG: ["int", hex(value)]}
     if id(value) in ancestors:
         return "<a value that contains itself>"
-    if len(ancestors) >= MAX_DEPTH:
+    if len(ancestors) > MAX_DEPTH + _WRAPPERS:
         return f"<nested more than {MAX_DEPTH} levels deep>"
     ancestors.append(id(value))
     try:

@@ -10,7 +10,6 @@ MAX_ARGUMENT_BYTES = 2 * 2**20
 MAX_RESULT_BYTES = 4 * 2**20
 _TOO_LARGE = f"the arguments are larger than {MAX_ARGUMENT_BYTES >> 20} MB; pass a reference to the data instead"
 _DROPPED = {"(not kept)": _TOO_LARGE}
-_NUMBER_BYTES = 8
 
 
 def kept_arguments(args: dict[str, Any]) -> dict[str, Any]:
@@ -26,12 +25,13 @@ def check_arguments(args: Any) -> None:
 def exceeds(value: Any, most: int) -> bool:
     """By about its size as JSON. Like the codec, it never raises."""
     try:
-        return _left(value, most, []) < 0
+        return _left(value, most + 1, []) < 0
     except RuntimeError:  # Another of the tool's threads is changing it, and the codec will say so.
         return False
 
 
 def _left(value: Any, room: int, ancestors: list[int]) -> int:
+    """The room that is left after the value and the comma or colon that follows it."""
     kind = type(value)
     if kind is str:
         is_measured = value.isascii() or len(value) > room
@@ -39,7 +39,7 @@ def _left(value: Any, room: int, ancestors: list[int]) -> int:
     if kind in (bytes, bytearray):
         return room - 3 - len(value)
     if value is None or kind in (bool, float) or (kind is int and value.bit_length() <= 64):
-        return room - _NUMBER_BYTES
+        return room - 1 - len(repr(value))
     if kind not in (dict, list, tuple):
         return room - len(codec.encode(value))
     if id(value) in ancestors or len(ancestors) >= codec.MAX_DEPTH:

@@ -19,7 +19,8 @@ from runs.hiding.masking import Mask, mask_of
 from runs.history import History
 from runs.journal import Change, Journal, Record, Type, locked
 from runs.states import Flag
-from sayso.schemas import not_json
+from sayso.schemas import fields_not_json
+from sayso.words import folded
 
 MAX_REASON = 4000
 CHOICES = {
@@ -96,7 +97,7 @@ def _choice(approval: Approval, answer: Answer) -> Choice:
         raise Invalid("`result` goes only with the decision `happened`.", {"result": "misplaced"})
     if (word == Choice.ANSWER) != (answer.answer is not None):
         raise Invalid("`answer` goes with the decision `answer`.", {"answer": "misplaced"})
-    if problems := dict(not_json({"result": answer.result})):
+    if problems := fields_not_json({"result": answer.result}):
         raise Invalid.at(problems)
     return Choice(word)
 
@@ -157,7 +158,7 @@ def _answer_to(choices: list[str], mask: Mask, given: str | int | None) -> str:
     if isinstance(given, int):
         alike = choices[given : given + 1]
     else:
-        loosely = [each for each in choices if mask.value(each).casefold().split() == text.casefold().split()]
+        loosely = [each for each in choices if folded(mask.value(each)) == folded(text)]
         alike = [each for each in choices if each == given] or loosely
     if len(alike) != 1:
         raise Invalid(f"The answer must be one of: {', '.join(mask.value(choices))}.", {"answer": "not offered"})

@@ -24,7 +24,7 @@ from runs.reading.standing import Standing, standings
 from runs.states import State, StepKind
 from runs.steps import Step
 from sayso import codec, questions
-from sayso.schemas import not_json
+from sayso.schemas import fields_not_json
 
 router = Router(tags=["runs"])
 MAX_WAIT_SECONDS = 30
@@ -136,7 +136,7 @@ def get_state(request: HttpRequest, id: str, number: int) -> Any:
 
 
 def require_json(values: dict[str, Any]) -> None:
-    if problems := dict(not_json(values)):
+    if problems := fields_not_json(values):
         raise Invalid.at(problems)
 
 

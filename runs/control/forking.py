@@ -18,7 +18,7 @@ from runs.loop import transcript
 from runs.models import Event, PublishedAgent, Run
 from runs.reading.access import find_run
 from runs.states import Flag, StepKind, StepState
-from sayso.schemas import not_json
+from sayso.schemas import fields_not_json
 
 MAX_INSTRUCTIONS = 200_000
 _PER_APPEND = 500
@@ -89,7 +89,7 @@ def _require_settled(run: Run, history: History) -> None:
 def _check(how: Forking, agent: PublishedAgent, history: History) -> None:
     is_model = agent.kind == "model"
     last = last_step_to_fork(history)
-    problems = dict(not_json(how.given))
+    problems = fields_not_json(how.given)
     if not 1 <= how.step <= last:
         problems["step"] = f"must be from 1 to {last}, so that every step before it has ended"
     elif how.input is not KEEP and not is_model and how.step > 1:

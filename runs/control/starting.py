@@ -21,7 +21,7 @@ from runs.states import Wait
 from sayso import Budget
 from sayso.errors import DefinitionError, suggest
 from sayso.options import NAME
-from sayso.schemas import Schema, not_json
+from sayso.schemas import Schema, fields_not_json
 
 MAX_LABELS = 32
 LABEL_KEY = re.compile(r"[A-Za-z_][\w./-]{0,63}", re.ASCII)
@@ -115,7 +115,7 @@ def find_agent(actor: Actor, name: str) -> PublishedAgent:
 
 
 def check(request: Request, agent: PublishedAgent) -> None:
-    problems = dict(not_json({"input": request.input, "context": request.context}))
+    problems = fields_not_json({"input": request.input, "context": request.context})
     if not problems and agent.input_schema:
         found = Schema(agent.input_schema).problems(request.input)
         problems = {f"input.{place}".rstrip("."): text for place, text in found.items()}
