@@ -57,7 +57,12 @@ TEMPLATES: list[dict[str, Any]] = [
         "DIRS": [] if (_PACKAGE / "templates").is_dir() else [_PACKAGE.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["console.templatetags.display", "template_partials.templatetags.partials"],
+            "builtins": [
+                "console.templatetags.cutting",
+                "console.templatetags.display",
+                "console.templatetags.markdown",
+                "template_partials.templatetags.partials",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",

@@ -24,6 +24,10 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
+class Shortened(str):
+    """The start of a longer text."""
+
+
 @register.filter
 def text(value: Any) -> SafeString:
     """Someone else's words: escaped, and with invisible or direction-changing characters shown as such."""
@@ -80,7 +84,7 @@ def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], Safe
         return f'<span class="literal">{"Yes" if value else "No"}</span>'
     if value is None or (isinstance(value, str | list | tuple | dict) and not value):
         return f'<span class="literal">{"Not set" if value is None else "Empty"}</span>'
-    is_long = isinstance(value, str) and value.count("\n") >= 10
+    is_long = isinstance(value, str) and not isinstance(value, Shortened) and value.count("\n") >= 10
     length = f'<p class="hint">{line_count(value)}, all shown</p>' if is_long else ""
     return f'{length}<span class="value">{text(value)}</span> {notes.get(path, "")}'
 
@@ -100,7 +104,16 @@ def line_count(code: str) -> str:
 @register.filter
 def gist(value: Any) -> SafeString:
     """The start of a value, for a row that opens the whole of it. An ellipsis says that there is more."""
-    return text(start_of(value, 140))
+    return one_line(start_of(value, 140))
+
+
+@register.filter
+def one_line(words: str) -> SafeString:
+    """Like `text`, but cut to a few hundred bytes. An invisible character takes thirty once it is spelled out."""
+    length = 200
+    while len((shown := text(words if len(words) <= length else f"{words[:length]}…")).encode()) > 450:
+        length = length * 2 // 3
+    return shown
 
 
 def start_of(value: Any, length: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from django import template
 from django.utils.safestring import SafeString
 
-from console.templatetags.display import dollars, milliseconds, start_of, text
+from console.templatetags.display import dollars, milliseconds, one_line, start_of
 from runs.hiding.masking import leaves
 from runs.journal import Record
 from runs.states import StepKind
@@ -45,8 +45,8 @@ def glance(values: dict[str, Any]) -> SafeString:
     """One line for what a timeline's item folds away. A call reads as its arguments, an arrow and its result."""
     starts = {name: start_of(_unbracketed(value), 70) or "Nothing" for name, value in values.items()}
     if "Arguments" in starts:
-        return text(" → ".join(starts.values()))
-    return text(" · ".join(f"{name}: {start}" for name, start in starts.items()))
+        return one_line(" → ".join(starts.values()))
+    return one_line(" · ".join(f"{name}: {start}" for name, start in starts.items()))
 
 
 @register.filter

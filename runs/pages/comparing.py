@@ -26,7 +26,7 @@ from runs.reading.outline import Outline
 from runs.reading.standing import Standing, standings
 from runs.steps import Step
 
-PAGE = 50
+PAGE = 30
 OFFERED = 20
 
 

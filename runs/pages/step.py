@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from people.refusals import NotFound
 from people.signin import actor_of
 from runs.hiding.masking import mask_of
 from runs.journal import Journal, Record, Type
@@ -16,14 +17,16 @@ from runs.pages import timeline
 from runs.pages.address import existing_step
 from runs.pages.asks import Ask
 from runs.pages.frame import frame
-from runs.pages.windows import SIZE
+from runs.pages.values import whole_value
 from runs.reading.access import find_run
 from runs.reading.excerpts import Excerpt
 from runs.reading.outline import Outline
-from runs.reading.snapshots import state_at
+from runs.reading.snapshots import Snapshot, state_at
+from runs.steps import Step
 from sayso import codec
 
 MESSAGES_A_PAGE = 50
+EVENTS_SHOWN = ASKS_SHOWN = 20
 
 
 @require_safe
@@ -33,11 +36,15 @@ def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
     excerpt = Excerpt(Outline(run), mask, [number])
     own = [record for record in excerpt.records if record.step == number]
     lines, said = timeline.lines(own, excerpt), [each for message in state.messages for each in _spelled(message)]
-    opened = Journal(run).select(type=Type.OPENED, approval__in=state.approvals) if state.approvals else []
+    if "value" in request.GET:
+        return whole_value(request, run, *_value(request.GET["value"], excerpt.steps[number - 1], state, said))
+    said = [each | {"url": f"{request.path}?value=message-{at}"} for at, each in enumerate(said, 1)]
+    asked = state.approvals[:ASKS_SHOWN]
+    opened = Journal(run).select(type=Type.OPENED, approval__in=asked) if asked else []
     context = {
         "step": excerpt.step(number),
-        "lines": lines[-SIZE:],
-        "earlier_lines": len(lines[:-SIZE]),
+        "lines": lines[-EVENTS_SHOWN:],
+        "earlier_lines": len(lines[:-EVENTS_SHOWN]),
         "state": state,
         "pending": [Ask(run, mask.record(record)) for record in opened],
         # A number past the end gives the last page, which has the latest messages.
@@ -45,6 +52,23 @@ def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
         **_spent(own),
     }
     return render(request, "runs/step.html", frame(request, run, "step") | context)
+
+
+def _value(name: object, step: Step, state: Snapshot, said: list[dict[str, str]]) -> tuple[str, Any, str]:
+    """Return the title, the value and the style of something that the page has cut short."""
+    values = {
+        "arguments": (step.args, "fields"),
+        "result": (step.outcome.get("result"), "fields"),
+        "plan": (state.plan, "fields"),
+        "scratchpad": (state.scratchpad, "fields"),
+        "prompt": (state.instructions, "code"),
+    }
+    for at, message in enumerate(said, 1):
+        style = {"assistant": "markdown", "user": "text"}.get(message["role"], "code")
+        values[f"message-{at}"] = (message["content"], style)
+    if str(name) not in values:
+        raise NotFound("This step has no such value.")
+    return f"{str(name).replace('-', ' ').capitalize()} at step {step.number:,}", *values[str(name)]
 
 
 def _spent(own: list[Record]) -> dict[str, Any]:

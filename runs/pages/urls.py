@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from runs.pages import children, comparing, forking, run, step, thread, waterfall
+from runs.pages import children, comparing, forking, run, step, thread, values, waterfall
 
 urlpatterns = [
     path("", run.run, name="run"),
@@ -10,6 +10,7 @@ urlpatterns = [
     path("conversation/", thread.thread, name="run_conversation"),
     path("children/", children.children, name="run_children"),
     path("steps/<int:number>/", step.step, name="run_step"),
+    path("events/<int:seq>/<str:field>/", values.event_value, name="run_value"),
     path("fork/", forking.fork, name="fork_run"),
     path("compare/", comparing.compare, name="compare_runs"),
 ]

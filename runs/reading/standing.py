@@ -26,6 +26,7 @@ class Standing:
     created: Record
     cause: dict[str, Any]
     """The data of the event that put it in its state. Empty while it is queued or running."""
+    cause_seq: int = 0
 
     @property
     def detail(self) -> str | None:
@@ -48,7 +49,9 @@ def standings(runs: Sequence[Run]) -> list[Standing]:
     mask = {run.id: by_conversation[run.conversation] for run in runs}
     records = {place: mask[place[0]].record(record) for place, record in records.items()}
     return [
-        Standing(run, records[run.id, 1], records[run.id, causes[run.id]].data if run.id in causes else {})
+        Standing(run, records[run.id, 1], records[run.id, seq].data, seq)
+        if (seq := causes.get(run.id))
+        else Standing(run, records[run.id, 1], {})
         for run in runs
     ]
 

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any
 
 from runs.journal import Record
-from sayso import codec
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,6 @@ class Line:
     run: str = ""
     """The id of another run that it is about."""
     record: Record | None = None
-
-    @property
-    def is_long(self) -> bool:
-        """Too long to stand among a hundred others."""
-        return len(self.text) + len(repr(self.said)) > 10_000 or len(codec.encode(self.values)) > 5000
 
 
 def present(values: dict[str, Any]) -> dict[str, Any] | None:

@@ -146,11 +146,11 @@ def test_a_flagged_run_has_the_claim_beside_the_facts(engine, signed_in):
 def test_a_long_result_is_shown_whole_on_request(engine, signed_in):
     @tool(effect="read")
     def dump() -> str:
-        return "<b>" + "x" * 6000 + "the end"
+        return "<b>" + "x" * 60_000 + "the end"
 
     client = signed_in("val")
     page = client.get(engine.run(Agent("a", model=Script(call("dump"), "Ok").model, tools=[dump])).get_absolute_url())
-    whole = client.get(link(page, "Show all of it"))
+    whole = client.get(link(page, "Show the rest"))
     assert ("the end" in page.text, "the end" in whole.text, "<b>" in page.text + whole.text) == (False, True, False)
 
 

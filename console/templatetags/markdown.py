@@ -1,0 +1,95 @@
+"""Renders a model's Markdown. Outsiders may have steered it, so it can load nothing and hide nothing."""
+
+import re
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+from urllib.parse import urlsplit
+
+from django import template
+from django.utils.safestring import SafeString
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from console.templatetags.display import fields, host, text
+
+register = template.Library()
+_CELL_BORDER = re.compile(r"(?<!\\)\|")
+# Headings become bold paragraphs, so that a model's words cannot pass for a section of the page.
+_TAGS = {"heading_open": '<p class="heading">', "heading_close": "</p>", "th_open": "<th>", "td_open": "<td>"}
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        """Accept only a web address with a host to show. Any other link stays as it was written."""
+        try:
+            return urlsplit(url).scheme in ("http", "https") and bool(host(url))
+        except ValueError:
+            return False
+
+
+def _render_text(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    return text(tokens[index].content)
+
+
+def _render_code(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    token = tokens[index]
+    if token.type == "code_inline":
+        return f"<code>{text(token.content)}</code>"
+    language = f'<span class="voice">{text(token.info.strip())}</span>' if token.info.strip() else ""
+    return f"<pre>{language}{text(token.content.rstrip())}</pre>"
+
+
+def _render_link(_: Any, tokens: Sequence[Token], index: int, options: Any, env: dict[str, Any]) -> str:
+    if tokens[index].type == "link_open":
+        env["links"].append(tokens[index])
+        return f'<a href="{escape(str(tokens[index].attrs["href"]))}" rel="noopener noreferrer nofollow">'
+    link = env["links"].pop()
+    title = f" {text(link.attrs['title'])}" if "title" in link.attrs else ""
+    return f'</a> <span class="host">({escape(host(link.attrs["href"]))})</span>{title}'
+
+
+def _parser(*without: str) -> MarkdownIt:
+    # A reference's definition would be text that nobody sees, and a long one could be repeated without limit.
+    parser = _Parser("js-default", {"breaks": True}).disable(["image", "reference", *without])
+    parser.add_render_rule("text", _render_text)
+    for name in ("code_inline", "code_block", "fence"):
+        parser.add_render_rule(name, _render_code)
+    for name in ("link_open", "link_close"):
+        parser.add_render_rule(name, _render_link)
+    for name in _TAGS:  # Which also drops the cells' inline styles. The content security policy forbids those.
+        parser.add_render_rule(name, lambda _, tokens, index, *rest: _TAGS[tokens[index].type])
+    return parser
+
+
+_WITH_TABLES, _WITHOUT_TABLES = _parser(), _parser("table")
+
+
+@register.filter
+def markdown(words: Any) -> SafeString:
+    """Render a model's words as blocks of HTML, with each link's host beside it. Structured output stays literal."""
+    if not isinstance(words, str) or not words.strip():
+        return fields(words)
+    # The parser would turn these two into a replacement character and a line break, and they must be seen.
+    if "\0" not in words and not re.search(r"\r(?!\n)", words):
+        for parser in (_WITH_TABLES, _WITHOUT_TABLES):
+            tokens = parser.parse(words)
+            if any(token.level >= parser.options["maxNesting"] - 1 for token in tokens):
+                break  # What is nested deeper would be dropped.
+            if not _drops_cells(tokens, words.split("\n")):
+                rendered = parser.renderer.render(tokens, parser.options, {"links": []})
+                return SafeString(f'<div class="markdown">{rendered}</div>')
+    return SafeString(f'<span class="words">{text(words)}</span>')
+
+
+def _drops_cells(tokens: list[Token], lines: list[str]) -> bool:
+    """Whether a table has a row with more cells than its header. The parser leaves those cells out."""
+    for token in tokens:
+        if token.type == "table_open" and token.map:
+            rows = (
+                line.lstrip("> \t").strip().removeprefix("|").removesuffix("|") for line in lines[slice(*token.map)]
+            )
+            _, columns, *widths = (len(_CELL_BORDER.findall(row)) for row in rows)
+            if any(width > columns for width in widths):
+                return True
+    return False
