@@ -49,6 +49,8 @@ _INERT = str.maketrans("<>@[]`", "‹›＠［］ˋ")
 class Message:
     title: str
     body: str
+    briefer: tuple[str, ...] = ()
+    """Ever shorter bodies, for a service that cannot take the whole. Each keeps a link to what it leaves out."""
 
 
 def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> Message:
@@ -57,15 +59,21 @@ def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> Mess
         [notice] = notices
         _, explained = _words(notice)
         lines = [summaries.get(notice.id, ""), f"{explained} {_deadline(notice)}".strip(), link(notice, site)]
-        return Message(headline(notice), "\n\n".join(filter(None, lines)))
+        body, *briefer = ("\n\n".join(filter(None, lines[start:])) for start in range(len(lines)))
+        return Message(headline(notice), body, tuple(briefer))
+    body, *briefer = (_digest(notices, listed, summaries, site) for listed in range(min(LISTED, len(notices)), -1, -1))
+    return Message(f"{len(notices):,} things need your attention", body, tuple(briefer))
+
+
+def _digest(notices: Sequence[Notice], listed: int, summaries: dict[int, str], site: str) -> str:
     counts = Counter(_heading(notice) for notice in notices)
     parts = ["\n".join(f"{heading}: {count:,}" for heading, count in counts.most_common())]
-    for notice in notices[:LISTED]:
+    for notice in notices[:listed]:
         parts.append("\n".join(filter(None, [headline(notice), summaries.get(notice.id), link(notice, site)])))
-    if len(notices) > LISTED:
-        page = "approvals" if any(notice.approval_id for notice in notices[LISTED:]) else "overview"
-        parts.append(f"And {len(notices) - LISTED:,} more: {site}{reverse(page)}")
-    return Message(f"{len(notices):,} things need your attention", "\n\n".join(parts))
+    if rest := notices[listed:]:
+        page = "approvals" if any(notice.approval_id for notice in rest) else "overview"
+        parts.append((f"And {len(rest):,} more: " if listed else "") + site + reverse(page))
+    return "\n\n".join(parts)
 
 
 def trial(by: str, site: str) -> Message:

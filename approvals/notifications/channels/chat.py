@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _LOCAL = re.compile(
     r"^(blink1|dbus|exec|gio|glib|gnome|kde|macosx|qt|syslog|windows):|[?&;](template|keyfile|subfile|pgp\w+)=", re.I
 )
+_TITLE_MARKUP = 20
+"""Room for what apprise puts between a title and a body."""
 _loading = threading.Lock()
 
 
@@ -35,12 +37,24 @@ def send(address: Address, message: Message) -> None:
 
     if (service := _service(address.target)) is None:
         raise Undelivered("This version of apprise no longer accepts the URL.")
+    body = next((each for each in (message.body, *message.briefer) if _fits(service, message.title, each)), None)
+    if body is None:  # Not even the link fits, so it goes in parts and is not refused.
+        body, service.overflow_mode = message.body, apprise.OverflowMode.SPLIT
     sender = apprise.Apprise(asset=service.asset)
     sender.add(service)
-    result = sender.notify(message.body, message.title, body_format="text", timeout=2 * TIMEOUT_SECONDS)
+    result = sender.notify(body, message.title, body_format="text", timeout=2 * TIMEOUT_SECONDS)
     if not result:
         status = re.search(r"error=(\d{3})\b", " ".join(str(entry) for entry in result.logs()))
         raise Undelivered(f"The service answered {status[1]}." if status else "The service could not be reached.")
+
+
+def _fits(service: "NotifyBase", title: str, body: str) -> bool:
+    """Whether the service takes this as one message. Many count the title too, and an emoji as two characters."""
+    from apprise import NotifyFormat
+    from apprise.conversion import convert_between
+
+    sent = convert_between(NotifyFormat.TEXT, service.resolve_format(NotifyFormat.TEXT), f"{title}\n{body}")
+    return bool(len(sent.encode("utf-16-le")) // 2 + _TITLE_MARKUP <= service.body_maxlen)
 
 
 def _service(url: str) -> "NotifyBase | None":

@@ -37,10 +37,11 @@ class MailServer:
 
 
 class Receiver:
-    """Answers with each of `statuses` in turn and then with 200, but only while `open` is set."""
+    """While `open` is set, answers with each of `statuses` in turn, and then with 200, or 400 if it `refuses`."""
 
     def __init__(self):
         self.requests, self.statuses, self.open = [], [], threading.Event()
+        self.refuses = lambda body: False
         self.open.set()
         receiver = self
 
@@ -50,7 +51,8 @@ class Receiver:
                 request = SimpleNamespace(path=self.path, headers=dict(self.headers), raw=raw, json=json.loads(raw))
                 receiver.requests.append(request)
                 receiver.open.wait()
-                self.send_response(receiver.statuses.pop(0) if receiver.statuses else 200)
+                usual = 400 if receiver.refuses(request.json) else 200
+                self.send_response(receiver.statuses.pop(0) if receiver.statuses else usual)
                 self.send_header("location", "/elsewhere")
                 self.send_header("content-length", "0")
                 self.end_headers()

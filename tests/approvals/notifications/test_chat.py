@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from approvals.models import Channel
+from approvals.models import Approval, Channel
 from approvals.notifications import destinations
 from people.refusals import Invalid
 
@@ -47,3 +49,29 @@ def test_a_url_that_is_no_chat_is_refused_without_being_repeated(cast, url):
     with pytest.raises(Invalid) as refused:
         destinations.add(cast.ada, Channel.CHAT, url)
     assert "t0ken" not in str(refused.value)
+
+
+def test_a_digest_lists_only_as_much_as_discord_takes(cast, receiver, ask_with_summary, send, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.discord.NotifyDiscord.notify_url", receiver.url)
+    receiver.refuses = lambda body: len(body["content"].encode("utf-16-le")) // 2 > 2000
+    destinations.add(cast.ada, Channel.CHAT, f"discord://{'1' * 18}/{'t' * 64}", with_summary=True)
+    for number in range(10):
+        ask_with_summary(f"Post {number} " + "long 🙂 " * 50)
+    send()
+    [content] = receiver.seen("content")
+    assert not destinations.failing()
+    listed = re.findall(r"/approvals/(\w+)/", content)
+    assert 1 < len(listed) == Approval.objects.filter(id__in=listed).count()
+    assert content.endswith(f"And {10 - len(listed)} more: https://sayso.example.com/approvals/")
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_a_notice_that_is_too_long_for_a_service_keeps_its_link(
+    cast, receiver, ask_with_summary, send, monkeypatch, format
+):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 160)
+    destinations.add(cast.ada, Channel.CHAT, f"{receiver.chat_url}?format={format}", with_summary=True)
+    ask_with_summary("*a* & b " * 30)
+    send()
+    [message] = receiver.seen("message")
+    assert (len(message) <= 160, Approval.objects.get().id in message) == (True, True)
