@@ -34,7 +34,7 @@ _STYLES: dict[str, Callable[[Any], str]] = {
     "text": lambda value: f'<span class="words">{text(value)}</span>',
     "code": lambda value: f"<pre>{text(value)}</pre>",
 }
-_LINK = '<a class="rest" href="{0}" hx-get="{0}" hx-select="#value>*" hx-target="{1}" hx-swap="outerHTML">{2}</a>'
+_LINK = '<a class="rest" href="{0}" hx-get="{0}" hx-select=".whole" hx-target="{1}" hx-swap="outerHTML">{2}</a>'
 
 
 @dataclass
