@@ -3,6 +3,7 @@
 from typing import Any
 
 from sayso.errors import InvalidValue
+from sayso.problems import pydantic_problems
 
 
 class Annotation:
@@ -23,8 +24,7 @@ class Annotation:
         try:
             return self._adapter.validator.validate_python(value)
         except self._invalid as error:
-            details = error.errors(include_url=False)[:20]
-            raise InvalidValue({".".join(map(str, each["loc"])): each["msg"] for each in details}) from None
+            raise InvalidValue(pydantic_problems(error.errors(include_url=False)[:20], value)) from None
         except Exception as error:  # The type's own validators are users' code.
             raise InvalidValue({"": f"{type(error).__name__}: {error}"}) from None
 

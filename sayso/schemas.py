@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sayso.errors import DefinitionError, InvalidValue
+from sayso.problems import schema_problems
 from sayso.references import target_of
 
 MAX_DEPTH = 32
@@ -30,8 +31,10 @@ class Schema:
         if found := dict(not_json(args)):
             return found
         for error in _precise(self._validator.iter_errors(args)):
-            if len(found) < _MAX_PROBLEMS:
-                found.setdefault(".".join(map(str, error.instance_path)), _shortened(error.message))
+            for place, problem in schema_problems(error):
+                if len(found) == _MAX_PROBLEMS:
+                    return found
+                found.setdefault(place, problem)
         return found
 
     def validate(self, args: Any) -> dict[str, Any]:
@@ -121,11 +124,6 @@ def _precise(errors: Iterable[Any]) -> Iterator[Any]:
             if not any(isinstance(e.kind, Kind.Type) and e.instance_path == error.instance_path for e in member)
         ]
         yield from _precise(near[0]) if len(near) == 1 else [error]
-
-
-def _shortened(message: str) -> str:
-    """A message begins with the value and ends with what is wrong with it."""
-    return message if len(message) <= 300 else f"{message[:150]}…{message[-150:]}"
 
 
 def _is_unicode(text: str) -> bool:

@@ -36,7 +36,9 @@ def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
     kept = {name: before[name] for name in opened.data["secret"] if name in before and args.get(name, MASK) == MASK}
     args = _unmasked(args, before, mask.value(before)) | kept
     # What the tool accepted stays acceptable, even where its schema is stricter, as about a time with no zone.
-    tolerated = schema.problems(before)
+    tolerated = {
+        place: text for place, text in schema.problems(before).items() if _at(args, place) == _at(before, place)
+    }
     problems = {place: text for place, text in schema.problems(args).items() if tolerated.get(place) != text}
     if not problems:
         args = schema.with_defaults(args)
@@ -73,6 +75,16 @@ def match_today(
     step = history.steps[approval.step - 1]
     traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")}
     return match_call(chain.authority(), run, history, step.key(run), tool=step.tool, args=args, **traits)
+
+
+def _at(value: Any, place: str) -> Any:
+    """What is at a place such as `legs.0.day`, or at as much of it as exists."""
+    for part in place.split("."):
+        inside = {str(n): item for n, item in enumerate(value)} if isinstance(value, list) else value
+        if not (isinstance(inside, dict) and part in inside):
+            break
+        value = inside[part]
+    return value
 
 
 def _bar(opened: Record, args: dict[str, Any], name: str) -> str | None:

@@ -7,6 +7,7 @@ from people.refusals import Invalid
 from runs.control.starting import LABEL_KEY, LABEL_VALUE
 from runs.models import PublishedAgent
 from sayso.options import NAME
+from sayso.problems import json_problem
 
 
 def typed_input(agent: str, text: str) -> Any:
@@ -24,7 +25,7 @@ def typed_value(what: str, text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         if text.lstrip().startswith(("{", "[")):
-            raise Invalid(f"{what} is not valid JSON: {error}.") from None
+            raise Invalid(f"{what} {json_problem(error)}.") from None
     return text.strip()
 
 

@@ -118,10 +118,7 @@ def test_a_masked_argument_passes_for_the_secret_that_it_hides(engine, play):
     case = exported(engine.run(till, "Charge 5.", ALLOW_ALL))
     assert ["4711" in case, "55501234" in case] == [False, False]
     assert play(case, till).problems == []
-    assert (
-        "amount: Input should be a valid number"
-        in play(case.replace("amount: 5,", "amount: x,"), till).findings["accuracy"][0]
-    )
+    assert "amount: must be a number" in play(case.replace("amount: 5,", "amount: x,"), till).findings["accuracy"][0]
     with pytest.raises(InvalidValue):
         charge.signature.validate({"amount": 5, "pin": MASK, "card": MASK})
 

@@ -50,7 +50,7 @@ def test_what_is_shown_is_what_is_passed(kind, given, shown, passed):
         (Email, "ana" * 200, "value", "email"),
         (Email | None, "ana", "value", "email"),
         (list[Person], [{"email": "ana"}], "value.0.email", "email"),
-        (int, 1.5, "value", "integer"),
+        (int, 1.5, "value", "a whole number"),
         (float, "inf", "value", "finite"),
         (Decimal, "NaN", "value", "finite"),
         (dict, {"a": float("nan")}, "value.a", "finite"),

@@ -67,9 +67,9 @@ def test_a_requester_cannot_approve_by_editing_into_a_policy_that_bars_them(engi
 @pytest.mark.parametrize(
     ("args", "problem"),
     [
-        ({"amount": "five"}, "amount: .* is not of type"),
+        ({"amount": "five"}, "amount: must be a number"),
         ({"amount": float("nan")}, "not a finite number"),
-        ({"amount": 1, "to": "me"}, "'to' was unexpected"),
+        ({"amount": 1, "to": "me"}, "to: is not expected here"),
         ({"amount": 1, "order_id": "B2"}, "order_id: may not be edited"),
         ({"amount": 1, "notify": False}, "notify: may not be edited"),
         ({"amount": 999}, "the policy 'huge' denies"),
