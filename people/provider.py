@@ -29,6 +29,20 @@ class Provider:
         values = [value for each in found for value in (each if isinstance(each, list) else [each])]
         return {str(value).strip().lower() for value in values if isinstance(value, str | int)}
 
+    def absent(self, claims: Mapping[str, Any]) -> list[str]:
+        """The names in `self.claims` that these claims lack."""
+        return [name for name in self.claims if _claim(claims, name) is None]
+
+    def withheld(self, claims: Mapping[str, Any]) -> str | None:
+        """A claim that rights depend on, and that the provider says it has but did not send.
+
+        OpenID Connect names those in `_claim_names`. Entra ID does that for `groups`, or else sends `hasgroups`.
+        """
+        if not {*self.roles, *self.groups} - {EVERYONE}:
+            return None
+        elsewhere = [*(claims.get("_claim_names") or ()), *(["groups"] if claims.get("hasgroups") else [])]
+        return next((name for name in self.absent(claims) if name in elsewhere), None)
+
     def roles_for(self, claims: Mapping[str, Any]) -> set[str]:
         return self._through(self.roles, claims)
 

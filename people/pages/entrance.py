@@ -100,13 +100,16 @@ def from_provider(request: HttpRequest) -> HttpResponse:
 
     provider, user = _provider(request), None
     try:
-        user = identities.person_for(provider, oidc.claims_from(request, provider))
-        if user.is_active and not user.roles:
+        claims = oidc.claims_from(request, provider)
+        identity = identities.read_identity(provider, claims)
+        user = identities.person_for(provider, identity, claims)
+        if user.is_active and not identities.roles_of(provider, user, identity):
             raise Forbidden("The provider knows you, but you have no role in Sayso. Ask an admin for access.")
     except (Forbidden, Invalid) as refusal:
         failures.note(user, "no role" if user else "single sign-on refused", client_address(request))
         return render(request, "account/refused.html", {"reason": str(refusal)}, status=403)
-    return redirect(sessions.admit(request, Arrival(user, sessions.SINGLE_SIGN_ON, request.session.get("next", ""))))
+    arrival = Arrival(user, sessions.SINGLE_SIGN_ON, request.session.get("next", ""), identity)
+    return redirect(sessions.admit(request, arrival))
 
 
 def _provider(request: HttpRequest) -> Provider:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
@@ -18,20 +19,61 @@ from people.roles import Actor, Role
 _PROVIDER = Actor("single sign-on", frozenset(Role), via="single sign-on")
 
 
-def person_for(provider: Provider, claims: Mapping[str, Any]) -> User:
-    """Finds or adds them, and brings them into line with the claims."""
-    subject, email, roles = _subject(claims["sub"]), _verified_email(claims), provider.roles_for(claims)
+@dataclass(frozen=True)
+class Identity:
+    """What the provider says of someone, in Sayso's terms."""
+
+    subject: str
+    email: str
+    """Empty unless the provider has verified it."""
+    roles: list[str]
+    groups: list[str]
+
+
+def read_identity(provider: Provider, claims: Mapping[str, Any]) -> Identity:
+    """Refuses claims that lack the person's groups because there are too many, rather than take them for none."""
+    if withheld := provider.withheld(claims):
+        raise Forbidden(
+            f"The provider left out your `{withheld}`, as Entra ID does for someone in more than 200 groups, so your "
+            "rights cannot be worked out. Nothing was changed. Ask an admin to have it send only the groups that are "
+            "assigned to the application."
+        )
+    roles, groups = sorted(provider.roles_for(claims)), sorted(provider.groups_for(claims))
+    return Identity(_subject(claims["sub"]), _verified_email(claims), roles, groups)
+
+
+def person_for(provider: Provider, identity: Identity, claims: Mapping[str, Any]) -> User:
+    """Finds the person, or adds a newcomer. An existing account is left as it is until `adopt`."""
     with admin_change(_PROVIDER):
-        user = known(provider, subject) or _with_email(provider, email) or _newcomer(claims, email, roles)
-        if not user.is_active:
-            return user
-        name = link(_PROVIDER, user.username, subject).username
-        groups = (user.as_actor().groups - provider.mapped_groups) | provider.groups_for(claims)
-        accounts.set_user(_PROVIDER, name, roles=roles if provider.roles else user.roles, groups=groups)
-        with suppress(Invalid):
-            accounts.set_email(_PROVIDER, name, email or user.email)
-        _remove_password(user)
-        return accounts.find_user(name)
+        return _account_of(provider, identity) or _adopted(provider, _newcomer(claims, identity), identity)
+
+
+def roles_of(provider: Provider, user: User, identity: Identity) -> list[str]:
+    """The roles that the person would have once signed in."""
+    return identity.roles if provider.roles else list(user.roles)
+
+
+def adopt(user: User, identity: Identity) -> User:
+    """Links the account and brings it into line with the provider. Call it once nothing can refuse the sign-in."""
+    provider = settings.SAYSO_OIDC
+    with admin_change(_PROVIDER):
+        if not provider or (found := _account_of(provider, identity)) is None or found.pk != user.pk:
+            raise Forbidden("Your account was changed while you were signing in. Start again.")
+        return _adopted(provider, found, identity)
+
+
+def _account_of(provider: Provider, identity: Identity) -> User | None:
+    return known(provider, identity.subject) or _with_email(provider, identity.email)
+
+
+def _adopted(provider: Provider, user: User, identity: Identity) -> User:
+    name = link(_PROVIDER, user.username, identity.subject).username
+    groups = (user.as_actor().groups - provider.mapped_groups) | set(identity.groups)
+    accounts.set_user(_PROVIDER, name, roles=roles_of(provider, user, identity), groups=groups)
+    with suppress(Invalid):
+        accounts.set_email(_PROVIDER, name, identity.email or user.email)
+    _remove_password(user)
+    return accounts.find_user(name)
 
 
 def known(provider: Provider, subject: str) -> User | None:
@@ -65,17 +107,17 @@ def _with_email(provider: Provider, email: str) -> User | None:
     return found[0] if len(found) == 1 else None
 
 
-def _newcomer(claims: Mapping[str, Any], email: str, roles: set[str]) -> User:
+def _newcomer(claims: Mapping[str, Any], identity: Identity) -> User:
     ask = f"Ask an admin for access, and tell them that your subject at the provider is {claims['sub']}."
-    if not roles:
+    if not identity.roles:
         raise Forbidden(f"The provider knows you, but you have no role in Sayso. {ask}")
-    wanted = str(claims.get("preferred_username") or email or claims["sub"])
+    wanted = str(claims.get("preferred_username") or identity.email or claims["sub"])
     name = re.sub(r"[^\w.@+-]+", "-", User.normalize_username(wanted).lower()).strip(".@+-")[:150]
     # A second account for one person would count twice in a quorum, and could approve its owner's requests.
     claimed = "".join(filter(str.isprintable, str(claims.get("email") or ""))).strip()
     if accounts.user_named(name) or (claimed and User.objects.filter(email__iexact=claimed).exists()):
         raise Forbidden(f"Another account here has your name or your email address. {ask}")
-    return accounts.add_user(_PROVIDER, name, roles=roles)
+    return accounts.add_user(_PROVIDER, name, roles=identity.roles)
 
 
 def _remove_password(user: User) -> None:
@@ -88,7 +130,9 @@ def _remove_password(user: User) -> None:
 
 
 def _verified_email(claims: Mapping[str, Any]) -> str:
-    email, is_verified = claims.get("email"), str(claims.get("email_verified")).lower() == "true"
+    """Entra ID has no `email_verified`. Its `xms_edov` says that the address's domain is verified as the tenant's."""
+    email, verdict = claims.get("email"), claims.get("email_verified", claims.get("xms_edov"))
+    is_verified = str(verdict).lower() in ("true", "1")
     return email.strip() if is_verified and isinstance(email, str) and email.isprintable() else ""
 
 

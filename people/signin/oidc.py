@@ -37,15 +37,29 @@ def claims_from(request: HttpRequest, provider: Provider) -> dict[str, Any]:
         if "id_token" not in token:
             raise Forbidden("The provider sent no ID token. An admin should allow Sayso the `openid` scope.")
         claims = dict(token["userinfo"])
-        # Some providers put only the subject in the ID token.
-        if client.server_metadata.get("userinfo_endpoint") and not ("email" in claims and provider.values_in(claims)):
-            more = dict(client.userinfo(token=token))
-            if more.get("sub") != claims["sub"]:
-                raise ValueError("The provider's user information is about another subject.")
-            if "email" in claims and more.get("email") != claims["email"]:
-                more.pop("email_verified", None)
-            claims = more | claims
+        if not client.server_metadata.get("userinfo_endpoint"):
+            return claims
+        # Some providers put only the subject in the ID token. Okta puts the address there, but not that it is verified.
+        if "email" not in claims or provider.absent(claims):
+            return _with_userinfo(client, token, claims)
+        if not claims.keys() & {"email_verified", "xms_edov"}:
+            try:
+                return _with_userinfo(client, token, claims)
+            except OSError as error:  # Their rights are known, so only their address goes unverified.
+                log.warning("The provider did not say whether an address is verified: %.300r", error)
         return claims
+
+
+def _with_userinfo(client: DjangoOAuth2App, token: Any, claims: dict[str, Any]) -> dict[str, Any]:
+    more = dict(client.userinfo(token=token))
+    if more.get("sub") != claims["sub"]:
+        raise ValueError("The provider's user information is about another subject.")
+    # Whether an address is verified counts only from the source that gave that address.
+    other = more if "email" in claims else claims
+    if more.get("email") != claims.get("email"):
+        other.pop("email_verified", None)
+        other.pop("xms_edov", None)
+    return more | claims
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Beginning and ending a browser's session. Every way of signing in comes through here, and onto the record."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 
 from django.conf import settings
@@ -14,10 +14,10 @@ from people.chain import admin_change
 from people.models import User
 from people.proxy import client_address
 from people.refusals import Forbidden
-from people.signin import failures, throttle
+from people.signin import failures, identities, throttle
 
 SINGLE_SIGN_ON = "single sign-on"
-_HALFWAY, _METHOD = "halfway", "method"
+_HALFWAY, _IDENTITY, _METHOD = "halfway", "identity", "method"
 _TIME_FOR_A_CODE = 600
 
 
@@ -28,6 +28,8 @@ class Arrival:
     user: User
     method: str
     next: str = ""
+    identity: identities.Identity | None = None
+    """What the provider said of them. It changes their account only once they are let in."""
 
 
 def admit(request: HttpRequest, arrival: Arrival) -> str:
@@ -41,6 +43,7 @@ def admit(request: HttpRequest, arrival: Arrival) -> str:
     request.session.cycle_key()
     until = timezone.now().timestamp() + _TIME_FOR_A_CODE
     request.session[_HALFWAY] = [user.pk, user.get_session_auth_hash(), until, arrival.method, arrival.next]
+    request.session[_IDENTITY] = arrival.identity and asdict(arrival.identity)
     return resolve_url("account_code")
 
 
@@ -51,12 +54,15 @@ def halfway(request: HttpRequest) -> Arrival | None:
     user_id, proof, until, method, going = request.session[_HALFWAY]
     user = User.objects.get(pk=user_id)
     is_live = user.get_session_auth_hash() == proof and timezone.now().timestamp() < until
-    return Arrival(user, method, going) if is_live else None
+    identity = identities.Identity(**said) if (said := request.session.get(_IDENTITY)) else None
+    return Arrival(user, method, going, identity) if is_live else None
 
 
 def begin(request: HttpRequest, arrival: Arrival, *, code: str | None = None) -> str:
     user, lifetime = arrival.user, timedelta(seconds=settings.SESSION_COOKIE_AGE)
     throttle.spend(throttle.Limit(("sign-ins of", user.pk), 60, minutes=10), of="sign-ins")
+    if arrival.identity:
+        user = identities.adopt(user, arrival.identity)
     failures.record_for(user.username)
     with admin_change(user.as_actor()) as record:
         if arrival.method == "link" and not User.objects.filter(pk=user.pk, last_login=user.last_login).exists():

@@ -5,12 +5,15 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
+import requests
+from authlib.integrations.django_client import DjangoOAuth2App
 from django.test import Client
 
-from people import accounts
+from people import accounts, chain
 from people.models import User
 from people.refusals import Misconfigured
 from people.signin import totp
+from tests.people.test_authenticators import set_up
 from tests.people.visiting import is_in, recorded, sign_in, stored
 from tests.support.services import free_port
 
@@ -76,7 +79,7 @@ def test_roles_and_mapped_groups_follow_the_claims_at_every_sign_in(arrive, cast
     assert accounts.find_user("ana-ruiz").email == "ruiz@example.com"
 
     assert "no role in Sayso" in arrive("s1", **ana).text
-    assert rights("ana-ruiz") == ([], ["managers"])
+    assert rights("ana-ruiz") == (["requester"], ["managers", "on-call"])
     accounts.set_active(cast.ada, "ana-ruiz", active=False)
     assert arrive("s1", **ana, groups=["staff"]).url == "/accounts/inactive/"
 
@@ -112,6 +115,89 @@ def test_a_verified_address_or_an_admin_links_an_account_which_then_has_no_passw
     assert val.get("/accounts/").context["person"].username == "val"
     ada.post(page, {"roles": ["viewer"], "subject": ""})
     assert not is_in(val)
+
+
+def thin_token(*left_out):
+    """Takes claims out of the ID token once it is checked, so that only the user information has them."""
+    parse = DjangoOAuth2App.parse_id_token
+
+    def thinned(*arguments, **options):
+        return {name: value for name, value in parse(*arguments, **options).items() if name not in left_out}
+
+    return patch.object(DjangoOAuth2App, "parse_id_token", thinned)
+
+
+def everyone():
+    return list(User.objects.order_by("id", "groups").values(*[each.name for each in User._meta.fields], "groups"))
+
+
+def test_okta_verifies_an_address_only_in_the_user_information(arrive, cast, configure):
+    configure(OIDC_CLAIMS="groups")
+    accounts.set_email(cast.ada, "abe", "abe@example.com")
+    with thin_token("email_verified"):
+        answer = arrive("okta", email="abe@example.com", email_verified=True, groups=["staff"])
+    assert answer.client.get("/accounts/").context["person"].username == "abe"
+
+
+def test_a_claim_that_only_the_user_information_has_counts_beside_the_tokens(arrive):
+    with thin_token("groups"):
+        arrive("s6", email="a@example.com", email_verified=True, groups=["night"], realm={"roles": ["staff"]})
+    assert rights("a@example.com") == (["requester"], ["on-call"])
+
+
+def test_failing_user_information_costs_only_the_verification_of_an_address(arrive, configure):
+    configure(OIDC_CLAIMS="groups")
+    with patch.object(DjangoOAuth2App, "userinfo", side_effect=requests.HTTPError("401")):
+        assert is_in(arrive("s7", preferred_username="ana", email="ana@example.com", groups=["staff"]).client)
+    assert accounts.find_user("ana").email == ""
+
+
+@pytest.mark.parametrize(
+    ("said", "is_verified"),
+    [
+        ({"xms_edov": True}, True),
+        ({"xms_edov": "1"}, True),
+        ({"xms_edov": False}, False),
+        ({"xms_edov": True, "email_verified": False}, False),
+    ],
+)
+def test_entra_id_verifies_an_address_with_xms_edov(arrive, said, is_verified):
+    arrive("entra", preferred_username="ana", email="ana@example.com", groups=["staff"], **said)
+    assert accounts.find_user("ana").email == ("ana@example.com" if is_verified else "")
+
+
+@pytest.mark.parametrize("overage", [{"_claim_names": {"groups": "src1"}}, {"hasgroups": True}])
+def test_groups_that_entra_id_leaves_out_are_not_taken_for_none(arrive, configure, overage):
+    configure(OIDC_ROLES="platform=admin; *=requester")
+    arrive("many", preferred_username="ana", groups=["platform", "night"])
+    answer = arrive("many", preferred_username="ana", **overage)
+    assert ("more than 200 groups" in answer.text, is_in(answer.client)) == (True, False)
+    assert rights("ana") == (["requester", "admin"], ["on-call"])
+
+    configure(OIDC_CLAIMS="roles")
+    assert is_in(arrive("many", roles=["platform"], **overage).client)
+
+
+def test_a_refused_sign_on_changes_nothing(arrive, cast):
+    accounts.set_email(cast.ada, "ada", "ada@example.com")
+    before = everyone(), chain.authority()
+    answer = arrive("s8", email="ada@example.com", email_verified=True, groups=["night"])
+    assert ("no role in Sayso" in answer.text, is_in(answer.client)) == (True, False)
+    assert (everyone(), chain.authority()) == before
+    assert is_in(sign_in("ada").client)
+
+
+def test_an_account_with_an_authenticator_is_linked_only_once_its_code_is_given(arrive, cast):
+    accounts.set_email(cast.ada, "abe", "abe@example.com")
+    _, spare = set_up(sign_in("abe").client)
+    before = everyone()
+    browser = arrive("s9", email="abe@example.com", email_verified=True, groups=["staff"]).client
+    browser.post("/accounts/code/", {"code": "wrong"})
+    assert (everyone(), is_in(browser)) == (before, False)
+
+    browser.post("/accounts/code/", {"code": spare[0]})
+    abe = accounts.find_user("abe")
+    assert (is_in(browser), abe.sso_subject, abe.roles, abe.has_usable_password()) == (True, "s9", ["requester"], False)
 
 
 def test_an_answer_that_was_not_asked_for_or_goes_wrong_signs_nobody_in(arrive, provider, configure, caplog):
