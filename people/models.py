@@ -107,6 +107,19 @@ class FailedSignIns(models.Model):
         return self.subject
 
 
+class Submission(models.Model):
+    """A form that has been sent, so that a copy of it does not act again."""
+
+    key = models.CharField(max_length=64, primary_key=True, help_text="A keyed hash of its token, address and fields.")
+    sent_at = models.DateTimeField(db_index=True)
+    finished = models.BooleanField(default=False)
+    answer = models.BinaryField(null=True, help_text="The encrypted response, for a few minutes.")
+    erased = models.BooleanField(default=False, help_text="A conversation has been erased since it was sent.")
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class Tokens(models.QuerySet["Token"]):
     def live(self) -> "Tokens":
         return self.filter(revoked_at=None, user__is_active=True).exclude(expires_at__lte=timezone.now())

@@ -9,6 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from approvals.models import Approval, ApprovalState, Delivery, LimitUse, Notice
 from approvals.policies import durations, store
 from console.data.erasing import UNLINKED
+from console.forms import submissions
 from runs import clock
 from runs.models import BusinessKey
 from runs.states import State
@@ -19,6 +20,7 @@ KEEP_NOTICES = timedelta(days=30)
 
 def clean() -> dict[str, int]:
     """How many rows of each kind went."""
+    submissions.forget_old()
     return {
         "sign-in sessions": _delete(Session.objects.filter(expire_date__lt=clock.now())),
         "outbox rows": _delete(_old_notices()),

@@ -7,6 +7,7 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
 from approvals.models import Approval, ApprovalState, Attachment, Draft, LimitUse
+from console.forms import submissions
 from people.chain import admin_change
 from people.refusals import Conflict, Invalid, NotFound
 from people.roles import Actor, Role
@@ -96,6 +97,7 @@ def destroy(actor: Actor, conversation: str, **why: str) -> int:
             Journal(run).erase()
         _forget(conversation, [key for each in remains.values() for key in each.limited])
         with admin_change(actor) as record:
+            submissions.erase_answers()
             record(ERASED, conversation, runs=len(locked), agents=sorted({run.agent for run in locked}), **why)
     return len(locked)
 

@@ -38,6 +38,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "console.middleware.serve_static_files",
     "csp.middleware.CSPMiddleware",
+    "console.forms.middleware.ReplayFirstAnswer",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -48,6 +49,7 @@ MIDDLEWARE = [
     "console.errors.PageGuard",
     "people.pages.authenticator.RequireAuthenticator",
     "console.middleware.PlainLineBreaks",
+    "console.forms.middleware.StopRepeatedForm",
 ]
 ROOT_URLCONF = "console.urls"
 TEMPLATES: list[dict[str, Any]] = [
@@ -60,6 +62,7 @@ TEMPLATES: list[dict[str, Any]] = [
             "builtins": [
                 "console.templatetags.cutting",
                 "console.templatetags.display",
+                "console.templatetags.forms",
                 "console.templatetags.markdown",
                 "template_partials.templatetags.partials",
             ],

@@ -1,7 +1,7 @@
 """What these pages' forms share."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
@@ -9,6 +9,8 @@ from django.shortcuts import render
 
 from people.refusals import Conflict, Invalid, Throttled
 from people.roles import Role
+
+View = TypeVar("View", bound=Callable[..., HttpResponse])
 
 
 def form_page(
@@ -23,6 +25,12 @@ def form_page(
             form.add_error(None, str(refusal))
             status = refusal.status if isinstance(refusal, Throttled) else status
     return render(request, template, {"form": form, **context}, status=status)
+
+
+def repeatable(view: View) -> View:
+    """Marks a view that changes nothing, so that a form sent to it twice is answered afresh each time."""
+    view.repeatable = True  # type: ignore[attr-defined]
+    return view
 
 
 def posted(request: HttpRequest) -> Any:

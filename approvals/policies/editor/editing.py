@@ -14,6 +14,7 @@ from approvals.policies.editor.access import based_on, for_admins, rule_named
 from approvals.policies.editor.form import RuleForm
 from approvals.policies.rules import Rule
 from approvals.policies.sentences import sentence
+from people.pages.forms import repeatable
 from people.refusals import Conflict
 
 _BUILT_IN = [
@@ -48,6 +49,7 @@ def edit(request: HttpRequest) -> HttpResponse:
     return render(request, "policies/edit.html", context | {"today": today}, status=status)
 
 
+@repeatable
 @for_admins("POST")
 def check(request: HttpRequest) -> HttpResponse:
     today, known = store.current(), catalogue.load()

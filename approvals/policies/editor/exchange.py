@@ -7,9 +7,11 @@ from approvals.policies import files, store
 from approvals.policies.documents import MAX_BYTES
 from approvals.policies.editor import review
 from approvals.policies.editor.access import for_admins
+from people.pages.forms import repeatable
 from people.refusals import Invalid
 
 
+@repeatable
 @for_admins("GET", "POST")
 def import_file(request: HttpRequest) -> HttpResponse:
     if request.method == "GET":

@@ -13,6 +13,7 @@ from approvals.policies.matching import explain
 from approvals.policies.rules import Call
 from approvals.policies.sentences import sentence
 from people.accounts import find_user
+from people.pages.forms import repeatable
 from people.refusals import NotFound
 from people.roles import Actor
 from sayso.errors import InvalidValue
@@ -57,6 +58,7 @@ class TrialForm(forms.Form):
             raise forms.ValidationError(str(error)) from None
 
 
+@repeatable
 @for_admins("GET", "POST")
 def trial(request: HttpRequest) -> HttpResponse:
     today, known = store.current(), catalogue.load()

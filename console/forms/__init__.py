@@ -1,0 +1,1 @@
+"""Makes every form of the console act once, however often it is sent."""

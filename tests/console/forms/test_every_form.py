@@ -1,0 +1,76 @@
+"""What holds for every form and every route, including those that are yet to be written."""
+
+import re
+from pathlib import Path
+
+from django.conf import settings
+from django.urls import URLResolver, get_resolver
+
+from tests.console.forms.conftest import kind_of, rows
+from tests.console.test_roles import ROUTES, filled, world  # noqa: F401
+from tests.support.forms import Page, browser_of, copy_of, form_on
+
+REPEATABLE = {"policies/check/", "policies/import/", "policies/try/"}
+"""These only show something. Add a route here only if sending a form to it twice can do no harm."""
+
+
+def routes(patterns=None, prefix=""):
+    for each in get_resolver().url_patterns if patterns is None else patterns:
+        route = prefix + str(each.pattern)
+        yield from routes(each.url_patterns, route) if isinstance(each, URLResolver) else [(route, each.callback)]
+
+
+def test_only_the_listed_routes_are_exempt():
+    assert {route for route, view in routes() if getattr(view, "repeatable", False)} == REPEATABLE
+    exempt = [route for route, view in routes() if getattr(view, "csrf_exempt", False)]
+    assert [route for route in exempt if not route.startswith("api/")] == []
+
+
+def test_every_form_in_every_template_has_the_token_that_identifies_it():
+    files = [file for folder in settings.TEMPLATES[0]["DIRS"] for file in Path(folder).rglob("*.html")]
+    forms = [(file.name, form) for file in files for form in re.findall(r"(?s)<form\b.*?</form>", file.read_text())]
+    posting = [(name, form) for name, form in forms if re.search(r'method="post"|hx-post', form)]
+    assert len(posting) > 40
+    assert [name for name, form in posting if not re.search(r'csrf_token|"console/fields.html"', form)] == []
+
+
+def test_every_button_pressed_twice_acts_once_and_gets_the_same_answer(walk):
+    acted, seen = set(), set()
+
+    def press_each(drawn):
+        seen.add(kind_of(drawn))
+        for words, _ in {str(fields): (words, fields) for words, fields in drawn.buttons}.values():
+            with walk.trying(drawn) as form:
+                typed, route, before = walk.filled(form), kind_of(form)[0], rows()
+                first = form.send(words, client=copy_of(form.client), **typed)
+                if first.streaming:  # A download leaves its form on the screen, and can be asked for again.
+                    continue
+                after, second = rows(), form.send(words, **typed)
+                assert rows() == after, (form.action, words)
+                assert second.status_code == first.status_code < 500, (form.action, words)
+                if first.status_code < 400 and route not in REPEATABLE:
+                    assert (second.content, second.get("Location")) == (first.content, first.get("Location"))
+                    acted.update([route] if after != before else [])
+                page = form.client.get(second.url, follow=True) if "Location" in second else second
+                for further in Page(page).forms if form.client.get("/accounts/").status_code == 200 else []:
+                    if kind_of(further) not in seen | known:
+                        press_each(further)
+
+    forms = walk.forms()
+    known = set(map(kind_of, forms))
+    for form in forms:
+        press_each(form)
+    assert len(acted) > 30
+    assert {"approvals/together/", "policies/review/", "runs/bulk/"} <= acted  # These lie behind another form.
+
+
+def test_every_route_that_takes_a_form_acts_once(world, cast):  # noqa: F811
+    """The table of routes is complete, so this reaches forms that the walk does not."""
+    ada = browser_of("ada")
+    for method, path, body, _, area in ROUTES:
+        if method == "post" and not path.startswith("/api/"):
+            ids, token = world(cast.ada, area), form_on(ada, "/accounts/", "Sign out").values["csrfmiddlewaretoken"]
+            request = filled(path, ids), filled(body or {}, ids) | {"csrfmiddlewaretoken": token}
+            first, after, second = ada.post(*request), rows(), ada.post(*request)
+            assert first.streaming or (second.status_code, rows()) == (first.status_code, after), path
+            world.renew()
