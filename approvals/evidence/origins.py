@@ -117,7 +117,7 @@ def _spelled(value: Any) -> str:
     """Case, spacing and the spelling of numbers set aside: 1480, 1480.0 and "$1,480.00" all hold "1480"."""
     text = "\0".join(" ".join(leaf.casefold().split()) for leaf in leaves(value))
     text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
-    return re.sub(r"(?<![\d.])(\d+)\.(\d*?)0+(?![\d]|\.\d)", lambda m: f"{m[1]}.{m[2]}".rstrip("."), text)
+    return re.sub(r"(?<![\d.])\d++\.\d++(?!\.\d)", lambda number: number[0].rstrip("0").rstrip("."), text)
 
 
 def _at(value: Any, path: list[str | int]) -> Any:

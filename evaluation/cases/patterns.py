@@ -6,6 +6,7 @@ from typing import Any
 
 from runs.hiding.masking import leaves
 from runs.hiding.redaction import MASK
+from runs.hiding.regex import compile_any
 from sayso import codec
 from sayso.errors import suggest
 from sayso.words import composed, folded
@@ -64,9 +65,9 @@ def _check(operator: str, operand: Any) -> None:
         raise ValueError(f"{operator} takes a number.")
     if operator == "$matches":
         try:
-            re.compile(str(operand))
-        except (re.error, RecursionError, OverflowError) as error:
-            raise ValueError(f"$matches takes a regular expression: {error}.") from None
+            compile_any(str(operand))
+        except ValueError as error:
+            raise ValueError(f"$matches takes a regular expression, and {str(operand)[:40]!r} {error}.") from None
 
 
 def _holds(operator: str, operand: Any, value: Any) -> bool:
@@ -76,7 +77,7 @@ def _holds(operator: str, operand: Any, value: Any) -> bool:
         bound, number = _number(operand), _number(value)
         return bound is not None and number is not None and (number >= bound if operator == "$min" else number <= bound)
     if operator == "$matches":
-        return value is not None and re.search(str(operand), codec.as_text(value)) is not None
+        return value is not None and any(compile_any(str(operand)).spans(codec.as_text(value)))
     # Each text by itself too, since as JSON its line breaks and quotation marks are escaped.
     texts = {_loose(value), *map(folded, leaves(value))}
     parts = map(_loose, operand if isinstance(operand, list) else [operand])

@@ -1,6 +1,5 @@
 """Makes one attempt at a tool, or one call of a hook, and says how it ended."""
 
-import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from runs.engine.backoff import retry_after
 from runs.engine.error_texts import describe, message_of, trace
 from runs.engine.lease import Lease
 from runs.hiding import redaction
+from runs.hiding.regex import Regex
 from runs.journal import Entry, Type
 from runs.steps import Step
 from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, sizes
@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
             return self._replace(ending=Ending.FAILED, result=None, error=f"{why} Ask for less.", unverified="")
         return self._replace(result=None, unverified=f"{self.unverified} {why}".strip())
 
-    def scrubbed(self, patterns: Sequence[re.Pattern[str]]) -> "Outcome":
+    def scrubbed(self, patterns: Sequence[Regex]) -> "Outcome":
         if not patterns:
             return self
         stored = {name: getattr(self, name) for name in ("result", "error", "traceback", "unverified")}

@@ -4,7 +4,6 @@ A tool's `secret` arguments are hidden by name, and their values wherever else i
 request, a preview, a result or an error. The installation's redaction patterns are hidden in the same places.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from django.db.models import QuerySet
 from people.prepared import Prepared
 from runs.hiding import redaction
 from runs.hiding.redaction import MASK
+from runs.hiding.regex import Regex
 from runs.journal import Journal, Record, Type, read_records
 from runs.models import Event, Run
 from sayso import codec
@@ -30,19 +30,51 @@ _CODES = {(Type.PARKED, "reason"), (Type.PAUSED, "reason"), (Type.REFUSED, "caus
 _SHORTEST = 3
 
 
+class _SecretValues:
+    """Finds secret values by plain search, which stays quick however long a value is."""
+
+    pattern = ""
+
+    def __init__(self, values: set[str]) -> None:
+        self._values = values
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        found = sorted(span for value in self._values if value in text for span in self._places(value, text))
+        start = end = 0
+        for next_start, next_end in found:  # Values that overlap are hidden as one.
+            if next_start >= end:
+                yield start, end
+                start = next_start
+            end = max(end, next_end)
+        yield start, end
+
+    def fullmatch(self, text: str) -> bool:
+        return text in self._values
+
+    @staticmethod
+    def _places(value: str, text: str) -> Iterator[tuple[int, int]]:
+        """A short value, such as a PIN, counts only where it stands alone."""
+        start = text.find(value)
+        while start >= 0:
+            end = start + len(value)
+            neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
+            counts = len(value) >= 8 or not any(each.isalnum() or each == "_" for each in neighbours)
+            if counts:
+                yield start, end
+            start = text.find(value, end if counts else start + 1)
+
+
 @dataclass(frozen=True)
 class Mask:
     names: frozenset[str] = frozenset()
-    patterns: tuple[re.Pattern[str], ...] = ()
+    patterns: tuple[Regex, ...] = ()
 
     @classmethod
-    def of(cls, secrets: Iterable[dict[str, Any]], patterns: Sequence[re.Pattern[str]]) -> "Mask":
+    def of(cls, secrets: Iterable[dict[str, Any]], patterns: Sequence[Regex]) -> "Mask":
         """From the data of `call.masked` events."""
         found = list(secrets)
-        values = sorted({value for each in found for value in each["values"]}, key=len, reverse=True)
-        # A short value, such as a PIN, is hidden only where it stands alone.
-        spelled = [re.escape(value) if len(value) >= 8 else rf"(?<!\w){re.escape(value)}(?!\w)" for value in values]
-        own = [re.compile("|".join(spelled))] if spelled else []
+        values = {value for each in found for value in each["values"]}
+        own = [_SecretValues(values)] if values else []
         return cls(frozenset(name for each in found for name in each["names"]), (*own, *patterns))
 
     def value(self, value: Any) -> Any:

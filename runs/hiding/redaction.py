@@ -1,6 +1,5 @@
 """The installation's redaction patterns. They live in the admin chain, so every process has the same ones."""
 
-import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from people.chain import admin_change, latest
 from people.refusals import Invalid, NotFound
 from people.roles import Actor, Role
+from runs.hiding.regex import LinearRegex, Regex, compile_any
 from sayso import codec
 
 MASK = "••••••"
@@ -15,23 +15,31 @@ MAX_PATTERNS = 100
 _SAVED = "redaction.saved"
 
 
-def patterns() -> tuple[re.Pattern[str], ...]:
-    return tuple(map(re.compile, latest(_SAVED).get("patterns", [])))
+def patterns() -> tuple[Regex, ...]:
+    """Those in force. One that was stored before RE2, and that RE2 cannot run, goes on hiding on Python's engine."""
+    return tuple(map(compile_any, latest(_SAVED).get("patterns", [])))
 
 
 @lru_cache(maxsize=4)
-def patterns_under(authority: bytes) -> tuple[re.Pattern[str], ...]:
+def patterns_under(authority: bytes) -> tuple[Regex, ...]:
     """The same for a worker, which knows the authority and so need not ask at every step."""
     return patterns()
 
 
+def slow_patterns() -> list[str]:
+    """The stored patterns that RE2 cannot run. Long text can make each of them stall a process."""
+    return [each.pattern for each in patterns() if not isinstance(each, LinearRegex)]
+
+
 def add(actor: Actor, pattern: str) -> None:
+    if len(pattern) > 1000:
+        raise Invalid("A pattern may be at most 1,000 characters long.")
     try:
-        matches_nothing = re.compile(pattern).search("") is not None
-    except (re.error, RecursionError, OverflowError) as error:
-        raise Invalid(f"{pattern!r} is not a regular expression: {error}.") from None
-    if matches_nothing or len(pattern) > 1000:
-        raise Invalid("A pattern must need at least one character to match, and be at most 1,000 characters long.")
+        compiled = LinearRegex(pattern)
+    except ValueError as error:
+        raise Invalid(f"{pattern!r} {error}.") from None
+    if compiled.fullmatch(""):
+        raise Invalid("A pattern must need at least one character to match.")
     _change(actor, pattern, wanted=True)
 
 
@@ -39,11 +47,11 @@ def remove(actor: Actor, pattern: str) -> None:
     _change(actor, pattern, wanted=False)
 
 
-def scrub(value: Any, found: Sequence[re.Pattern[str]], names: Collection[str] = ()) -> Any:
+def scrub(value: Any, found: Sequence[Regex], names: Collection[str] = ()) -> Any:
     """A decoded value with every match hidden, and every item whose key is one of `names`."""
     if isinstance(value, str):
         for pattern in found:
-            value = pattern.sub(lambda match: MASK if match[0] else "", value)
+            value = _hide_matches(pattern, value)
         return value
     if isinstance(value, dict):
         scrubbed: dict[Any, Any] = {}
@@ -57,6 +65,15 @@ def scrub(value: Any, found: Sequence[re.Pattern[str]], names: Collection[str] =
         return type(value)(scrub(item, found, names) for item in value)
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return MASK if is_number and any(pattern.fullmatch(codec.as_text(value)) for pattern in found) else value
+
+
+def _hide_matches(pattern: Regex, text: str) -> str:
+    kept, position = [], 0
+    for start, end in pattern.spans(text):
+        if start < end:
+            kept.append(text[position:start])
+            position = end
+    return MASK.join([*kept, text[position:]])
 
 
 def _change(actor: Actor, pattern: str, *, wanted: bool) -> None:

@@ -29,3 +29,5 @@ class Command(command.Command):
     def do_list(self, **options: Any) -> None:
         for pattern in redaction.patterns():
             self.say(pattern.pattern)
+        for slow in redaction.slow_patterns():
+            self.stderr.write(f"RE2 cannot run {slow}, so it is slow on long text. Add a simpler one, and remove it.")

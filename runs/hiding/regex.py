@@ -1,0 +1,130 @@
+"""Runs users' regular expressions on RE2, so that a search takes time in proportion to the text.
+
+Users write Python's syntax and expect its meaning, in which `\\w`, `\\d`, `\\s` and `\\b` know every alphabet. RE2's know
+only ASCII, and would leave half of `josé@example.com` showing. So each pattern is translated first.
+"""
+
+import re
+import sys
+from array import array
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, Protocol
+
+import re2
+
+_TOKEN = re.compile(
+    r"""(?P<syntax> \(\?P<\w+> | \(\?[a-zA-Z-]*[:)] | \(\?. | [()|*+?^$] | \{\d+\} | \{\d*,\d*\} | \\[bBAZz]
+                  | \\(?![0-7]{3})[1-9] )
+      | (?P<set> \[\^?+\]?+(?:\\.|[^]\\])*\] | \\(?:x.{2}|u.{4}|U.{8}|N\{.*?\}|[0-7]{1,3}|[a-zA-Z]) )
+      | \\?(?P<character>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors, _OPTIONS.never_capture, _OPTIONS.max_mem = False, True, 64 << 20
+
+
+class Regex(Protocol):
+    @property
+    def pattern(self) -> str: ...
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """The start and end of each match, from left to right."""
+
+    def fullmatch(self, text: str) -> bool: ...
+
+
+class LinearRegex:
+    """Raises `ValueError` for what is no regular expression, or one that RE2 cannot run."""
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern = BacktrackingRegex(pattern).pattern
+        self._plain = _compile(_translate(pattern, "{}"))
+        has_boundaries = any(token[0] in (r"\b", r"\B") for token in _TOKEN.finditer(pattern))
+        self._padded = _compile(_translate(pattern, r"(?:[A<\n]{}[Z>\n])")) if has_boundaries else None
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        compiled, width = self._plain, 1
+        if not text.isascii():
+            text = _SURROGATE.sub("\ufffd", text)  # RE2 reads UTF-8, which has no halves of surrogate pairs.
+            if self._padded:
+                compiled, width, text = self._padded, 3, text.translate({ord(each): _pad(each) for each in set(text)})
+        for match in compiled.finditer(text):
+            yield match.start() // width, match.end() // width
+
+    def fullmatch(self, text: str) -> bool:
+        return self._plain.fullmatch(text) is not None
+
+
+class BacktrackingRegex:
+    """Python's own engine, which takes any pattern, and can take very long over some."""
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        try:
+            self._compiled = re.compile(pattern)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        return (match.span() for match in self._compiled.finditer(text))
+
+    def fullmatch(self, text: str) -> bool:
+        return self._compiled.fullmatch(text) is not None
+
+
+@lru_cache(maxsize=256)
+def compile_any(pattern: str) -> Regex:
+    """Use RE2 if it can run the pattern, and otherwise Python's engine. Raises `ValueError` if neither can."""
+    try:
+        return LinearRegex(pattern)
+    except ValueError:
+        return BacktrackingRegex(pattern)
+
+
+def _compile(translated: str) -> Any:
+    try:
+        return re2.compile(translated, _OPTIONS)
+    except re2.error as error:
+        raise ValueError(
+            f"cannot be run by RE2 ({error.args[0].decode()[:60]}). Write it without look-around, back-references, "
+            "possessive repeats, flags other than i, m and s, and counts above 1,000"
+        ) from None
+
+
+def _pad(character: str) -> str:
+    """Put a character between two ASCII ones of its own kind, so that RE2 sees the word boundaries that Python does."""
+    return (
+        "\n\n\n"
+        if character == "\n"
+        else f"A{character}Z"
+        if character.isalnum() or character == "_"
+        else f"<{character}>"
+    )
+
+
+def _translate(pattern: str, around: str) -> str:
+    """The pattern in RE2's syntax. Each part that matches one character is put into the template `around`."""
+
+    def translate(token: re.Match[str]) -> str:
+        if token["syntax"]:
+            # Python's `$` also matches before a final line break.
+            ends = {"$": "(?:(?:" + around.format(r"\n") + ")??$)", r"\Z": r"\z"}
+            return "(" if token[0].startswith("(?P<") else ends.get(token[0], token[0].replace("{,", "{0,"))
+        if token["set"]:
+            return around.format(_as_ranges(token[0]))
+        return around.format("." if token[0] == "." else rf"\x{{{ord(token['character']):x}}}")
+
+    return _TOKEN.sub(translate, pattern)
+
+
+@lru_cache(maxsize=256)
+def _as_ranges(characters: str) -> str:
+    """A class or an escape, spelled as the ranges of code points that Python takes it to mean."""
+    negated = characters.startswith("[^") and not characters.startswith("[^^")
+    positive = "[" + characters[2:] if negated else characters
+    everything = array("I", range(sys.maxunicode + 1)).tobytes().decode(f"utf-32-{sys.byteorder[0]}e", "surrogatepass")
+    runs = re.finditer(f"{positive}+", everything)
+    ranges = "".join(rf"\x{{{run.start():x}}}-\x{{{run.end() - 1:x}}}" for run in runs)
+    return f"[{'^' * negated}{ranges}]"
