@@ -15,6 +15,7 @@ from approvals.api.routes import router as approvals
 from console.errors import NO_DATABASE, TOO_BIG, problem
 from console.groups_api import router as groups
 from console.limits.bodies import BodyParser
+from console.limits.parameters import refuse_unknown_parameters
 from people import tokens
 from people.refusals import Refusal
 from people.roles import Actor
@@ -60,6 +61,7 @@ class Api(NinjaAPI):
 
 
 api = Api(title="Sayso", version="1", auth=Token(), parser=BodyParser(), docs_url=None, urls_namespace="api")
+refuse_unknown_parameters(api)
 api.add_router("", runs)
 api.add_router("", actions)
 api.add_router("", approvals)

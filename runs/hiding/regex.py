@@ -1,7 +1,7 @@
 """Runs users' regular expressions on RE2, so that a search takes time in proportion to the text.
 
-Users write Python's syntax and expect its meaning, in which `\\w`, `\\d`, `\\s` and `\\b` know every alphabet. RE2's know
-only ASCII, and would leave half of `josé@example.com` showing. So each pattern is translated first.
+Users write Python's syntax and expect its meaning, in which `\\w`, `\\d`, `\\s` and `\\b` know every alphabet.
+RE2's know only ASCII, and would leave half of `josé@example.com` showing. So each pattern is translated first.
 """
 
 import re

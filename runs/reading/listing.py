@@ -64,7 +64,9 @@ class RunFilter(Schema):
     min_waiting_ms: int | None = Field(None, ge=0, le=2**53, description="It has ended, and waited this long.")
 
     def runs(self, actor: Actor) -> QuerySet[Run]:
-        labels = [_labelled(*typed_label(label)) for label in self.label[:MAX_LABELS] if label.strip()]
+        if len(self.label) > MAX_LABELS:
+            raise Invalid(f"`label` may be given at most {MAX_LABELS} times.", {"label": "too many"})
+        labels = [_labelled(*typed_label(label)) for label in self.label if label.strip()]
         return visible_runs(actor).filter(*self._of_its_row(), *self._of_its_past(), *labels)
 
     def _of_its_row(self) -> Iterator[Q]:
