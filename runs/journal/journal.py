@@ -96,12 +96,7 @@ class Journal:
         after.head_mac = _mac(after)
         name = change.entries[-1].type
         faults.point(f"before:{name}")
-        if change.writes:
-            with transaction.atomic():
-                if (current := swap(before, after, rows, authority)) is not None:
-                    change.write(records)
-        else:
-            current = swap(before, after, rows, authority)
+        current = swap(before, after, rows, authority, partial(change.write, records) if change.writes else None)
         if current is None:
             raise Stale
         self.run, self.authority = after, current

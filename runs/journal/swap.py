@@ -4,7 +4,7 @@ Through the ORM the same append costs three to six times as much, and it is paid
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import chain
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from django.db import DEFAULT_DB_ALIAS, DataError, IntegrityError, connections, transaction
 
 from people import statements
+from people.chain import authority as current_authority
 from runs.journal.carpool import Carpool
 from runs.models import Run
 
@@ -45,8 +46,14 @@ class _Append(NamedTuple):
     events: Sequence[Sequence[Any]]
 
 
-def swap(before: Run, after: Run, events: Sequence[Sequence[Any]], authority: bytes | None) -> bytes | None:
-    """Move the run's row from `before` to `after` and add the events, all or nothing.
+def swap(
+    before: Run,
+    after: Run,
+    events: Sequence[Sequence[Any]],
+    authority: bytes | None,
+    write_more: Callable[[], None] | None = None,
+) -> bytes | None:
+    """Move the run's row from `before` to `after`, add the events and call `write_more`, all or nothing.
 
     Returns the installation's authority (see `people.chain`). Returns None if the run's head or fence had moved, or if
     `authority` was given and no longer stands. Outside a transaction, it may share its commit with other runs' appends.
@@ -57,17 +64,32 @@ def swap(before: Run, after: Run, events: Sequence[Sequence[Any]], authority: by
     append, database = _Append(before.id, move, events), connections[DEFAULT_DB_ALIAS]
     if database.connection is None:  # Before others, who hold theirs, come to wait for this thread.
         database.ensure_connection()
+    if write_more is None:
+        if database.in_atomic_block:  # The caller holds the locks already.
+            return _write([append], waits=True)[0]
+        is_small = sum([len(payload) for *_, payload, _ in events]) <= _MOST_SHARED_BYTES
+        if is_small and (shared := _carpool.ride(append)) is not None:
+            return shared
     # What a shared commit leaves out is tried alone, where it can hold up or fail no other.
-    is_small = sum([len(payload) for *_, payload, _ in events]) <= _MOST_SHARED_BYTES
-    shared = _carpool.ride(append) if is_small and not database.in_atomic_block else None
-    return _write([append])[0] if shared is None else shared
+    with transaction.atomic():
+        [current] = _write([append], waits=True)
+        if current is None:
+            return None
+        if write_more:
+            write_more()
+        # A statement reads the authority as it was before any wait for a lock, so it is read again after the last.
+        if authority is not None and database.vendor == "postgresql" and current_authority() != authority:
+            transaction.set_rollback(True)
+            return None
+    return current
 
 
-def _write(appends: list[_Append]) -> list[bytes | None]:
+def _write(appends: list[_Append], *, waits: bool = False) -> list[bytes | None]:
+    """Make the appends in one commit. Unless it `waits`, one whose row is locked is left out."""
     database = connections[DEFAULT_DB_ALIAS]
     try:
         if database.vendor == "postgresql":
-            return _to_postgresql(database, appends)
+            return _to_postgresql(database, appends, waits)
         with transaction.atomic(savepoint=False), database.cursor() as cursor:
             return [_to_sqlite(cursor, each, database.ops.adapt_datetimefield_value) for each in appends]
     except (DataError, IntegrityError):
@@ -79,10 +101,11 @@ def _write(appends: list[_Append]) -> list[bytes | None]:
 _carpool = Carpool(_write)
 
 
-def _to_postgresql(database: Any, appends: list[_Append]) -> list[bytes | None]:
+def _to_postgresql(database: Any, appends: list[_Append], waits: bool) -> list[bytes | None]:
     if len(appends) == 1:
-        [(_, move, events)] = appends
-        rows = statements.run(database, _for_one(len(events)), [*move, *chain.from_iterable(events)])
+        [(run_id, move, events)] = appends
+        values = [*move, *([] if waits else [run_id]), *chain.from_iterable(events)]
+        rows = statements.run(database, _for_one(len(events), waits), values)
         return [rows[0][0] if rows else None]
     taken = {each.run_id: each for each in appends}  # A statement can move a row only once.
     moves = _json([each.move for each in taken.values()])
@@ -113,11 +136,15 @@ def _update(new: dict[str, str], source: str = "") -> str:
 _UPDATE = _update(dict.fromkeys(_MOVE, "%s"))
 
 
+def _unless_locked(run_id: str) -> str:
+    return f" AND EXISTS (SELECT FROM runs_run WHERE id = {run_id} FOR NO KEY UPDATE SKIP LOCKED)"
+
+
 @cache
-def _for_one(events: int) -> str:
+def _for_one(events: int, waits: bool) -> str:
     row = f"({', '.join(f'%s::{kind}' for kind in EVENT_COLUMNS.values())})"
     return (
-        f"WITH moved AS ({_UPDATE} RETURNING id)"
+        f"WITH moved AS ({_UPDATE}{'' if waits else _unless_locked('%s')} RETURNING id)"
         f" {_INSERT} SELECT moved.id, new.* FROM moved, (VALUES {', '.join([row] * events)}) AS new"
         f" RETURNING {_AUTHORITY}"
     )
@@ -131,7 +158,7 @@ def _for_many() -> str:
     owner = f"event->>{len(EVENT_COLUMNS)}"
     return (
         f"WITH moved AS ({_update(new, 'FROM jsonb_array_elements(%s::jsonb) AS move')}"
-        f" AND EXISTS (SELECT FROM runs_run WHERE id = {new['id']} FOR NO KEY UPDATE SKIP LOCKED) RETURNING id),"
+        f"{_unless_locked(new['id'])} RETURNING id),"
         f" added AS ({_INSERT} SELECT {owner}, {event} FROM jsonb_array_elements(%s::jsonb) AS event"
         f" WHERE {owner} IN (SELECT id FROM moved))"
         f" SELECT id, {_AUTHORITY} FROM moved"
