@@ -140,6 +140,7 @@ class Step:
                 self.doubts[attempt] = Doubt(record.at, data["timeout"], data["worker"])
             case Type.RETRYING | Type.MODEL_FAILED:
                 self.state, self.due = StepState.PENDING, data["retry_at"]
+                self.tries -= "uncounted" in data
                 self.failures.append(record)
             case Type.UNKNOWN:
                 self.state, self.was_unknown, self.due = StepState.UNKNOWN, True, data.get("retry_at")

@@ -1,13 +1,19 @@
 """Makes one attempt at a tool, or one call of a hook, and says how it ended."""
 
+import inspect
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from typing import Any, NamedTuple
 
+from django.db import connection
+
+from people import chain
 from runs import clock, faults, wiring
-from runs.connections import share_connection
+from runs.connections import DATABASE_AWAY, share_connection
 from runs.engine import threads
 from runs.engine.backoff import retry_after
 from runs.engine.error_texts import describe, message_of, trace
@@ -15,6 +21,7 @@ from runs.engine.lease import Lease
 from runs.hiding import redaction
 from runs.hiding.regex import Regex
 from runs.journal import Entry, Type
+from runs.models import Run
 from runs.steps import Step
 from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, sizes
 from sayso.errors import InvalidValue, Unanswered
@@ -25,6 +32,8 @@ HOOK_SECONDS = 60
 _QUICK_SECONDS = 0.02
 _POLL_SECONDS = 0.25
 _PROGRESS_SECONDS = 5
+_CLEARED_SECONDS = 2
+"""A write that has not begun so long after its intent is cleared afresh, since its preview may no longer hold."""
 
 
 class Ending(StrEnum):
@@ -43,6 +52,13 @@ class Outcome(NamedTuple):
     after: float | None = None
     unverified: str = ""
     duration_ms: int | None = None
+    started: bool = True
+    """False if none of the tool's code ran, through no fault of its own."""
+
+    @classmethod
+    def not_started(cls, job: threads.Job) -> "Outcome":
+        why = str(job.error) if isinstance(job.error, threads.NotStarted) else "It did not get its turn in time."
+        return cls(Ending.RETRYABLE, error=f"Not started. {_blame(job) or why}", started=False)
 
     @classmethod
     def of(cls, job: threads.Job) -> "Outcome":
@@ -52,6 +68,8 @@ class Outcome(NamedTuple):
             return cls(Ending.RETURNED, error.result, unverified=message_of(error))
         if isinstance(error, ToolError):
             return cls(Ending.FAILED, error=message_of(error))
+        if not job.begun:
+            return cls.not_started(job)
         if isinstance(error, Unanswered):
             return cls(Ending.VANISHED, error=message_of(error))
         if isinstance(error, Retryable):
@@ -94,6 +112,7 @@ class Attempt(Try):
         self.lease, self.step = lease, step
         self.job: threads.Job | None = None
         self._given_up = False
+        self._values: dict[str, Any] = {}
         self._patterns = redaction.patterns_under(lease.journal.authority)
         self._progress = self._reported = ""
         self._reported_at = -float("inf")
@@ -113,18 +132,27 @@ class Attempt(Try):
         if threads.is_clogged(tool.name):
             error = f"Not started: {threads.MAX_ABANDONED} earlier attempts timed out and still run on this worker."
             return Outcome(Ending.RETRYABLE, error=error)
-        self.job = threads.Job(tool.name, self._invoke)
         reads = tool.effect is Effect.READ
+        still_cleared = partial(_still_cleared, self.lease.run, self.lease.journal.authority, began)
+        self.job = threads.Job(
+            tool.name,
+            lambda: tool.invoke(self._values, self.call),
+            _loop_for(tool.function),
+            prepare=self._prepare,
+            is_async=inspect.iscoroutinefunction(inspect.unwrap(tool.function)),
+            may_begin=None if reads else still_cleared,
+        )
         if wait(self.job, tool.timeout, lambda: self._look_in(record_progress) or (reads and self.lease.interrupted)):
             faults.point("after:tool")
             outcome = self.checked(Outcome.of(self.job))
         else:
             self._given_up = True
-            self.job.abandon(cancel=reads)
+            had_begun = self.job.abandon(cancel=reads)
             why = (
                 "The run stopped" if reads and self.lease.interrupted else f"No answer came in {tool.timeout:g} seconds"
             )
-            outcome = Outcome(Ending.VANISHED, error=f"{why}, so Sayso gave up waiting.")
+            error = f"{why}, so Sayso gave up waiting. {_blame(self.job)}".strip()
+            outcome = Outcome(Ending.VANISHED, error=error) if had_begun else Outcome.not_started(self.job)
         return outcome._replace(duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
 
     def checked(self, outcome: Outcome) -> Outcome:
@@ -161,15 +189,14 @@ class Attempt(Try):
     def hook(self, kind: str, result: Any = None) -> Outcome:
         return call_hook(self.tool, kind, self.args, self.call, result)
 
-    def _invoke(self) -> Any:
+    def _prepare(self) -> None:
         try:
-            values = self.tool.signature.values(self.args)
+            self._values = self.tool.signature.values(self.args)
         except InvalidValue as invalid:
             raise ToolError(f"Its arguments are no longer valid: {invalid}") from None
         # The last look before the call. If the process froze after the intent, another worker may own the run by now.
         if self.tool.effect is not Effect.READ and clock.reading() >= self.lease.until:
-            raise Retryable("Not started: the worker's lease ran out first.")
-        return self.tool.invoke(values, self.call)
+            raise threads.NotStarted("The worker's lease ran out first.")
 
     def _look_in(self, record_progress: Callable[[Entry], None]) -> bool:
         if self._progress != self._reported and time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
@@ -182,11 +209,31 @@ def call_hook(tool: Tool, kind: str, args: dict[str, Any], call: ToolCall, resul
     name = f"{tool.name}.{kind}"
     if threads.is_clogged(name):
         return Outcome(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")
-    job = threads.Job(name, lambda: tool.hooks[kind](tool.signature.values(args), call, result))
+    hook = tool.hooks[kind]
+    job = threads.Job(name, lambda: hook(tool.signature.values(args), call, result), _loop_for(hook))
     if wait(job, HOOK_SECONDS, lambda: False):
         return Outcome.of(job)
     job.abandon(cancel=True)
-    return Outcome(Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds.")
+    return Outcome(Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds. {_blame(job)}".strip())
+
+
+def _loop_for(function: Callable[..., Any]) -> str:
+    """Sayso's own clients for HTTP and MCP tools stay off the loop that the user's async code can block."""
+    return "remote" if str(getattr(function, "__module__", "")).startswith("sayso.remote.") else "tools"
+
+
+def _blame(job: threads.Job) -> str:
+    return f"{job.blocked_by} is blocking the event loop that async tools share." if job.blocked_by else ""
+
+
+def _still_cleared(run: Run, authority: bytes, since: float) -> bool:
+    """Return whether the run, its lease and everyone's rights are as they were when its intent committed."""
+    if time.monotonic() - since > _CLEARED_SECONDS:
+        return False
+    with suppress(*DATABASE_AWAY), closing(connection):
+        unmoved = Run.objects.filter(id=run.id, head_seq=run.head_seq, fence=run.fence, due_at__gt=clock.now())
+        return unmoved.exists() and chain.authority() == authority
+    return False
 
 
 def wait(job: threads.Job, seconds: float, give_up: Callable[[], bool]) -> bool:

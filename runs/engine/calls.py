@@ -105,7 +105,8 @@ def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
         lease.commit(reserved + entry(step, Type.PROPOSED, tool, args, **cleared.basis))
     faults.point("before:tool")
     outcome = attempt.run(lambda progress: _record_progress(attempt, progress))
-    breaker = None if lease.interrupted else tool.breaker  # A call that was told to stop says nothing of the service.
+    # A call that never started, or was told to stop, says nothing of the service.
+    breaker = tool.breaker if outcome.started and not lease.interrupted else None
     noted = lease.breakers.noting(circuit(tool), breaker, healthy=outcomes.is_healthy(outcome))
     try:
         lease.report(lambda: outcomes.conclude(lease.run, step, attempt, outcome) + noted)

@@ -1,5 +1,6 @@
 """One turn of a worker at a run: claim it, go on until it waits or ends, and let go of it."""
 
+import contextvars
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
@@ -44,7 +45,7 @@ def drive(worker: LocalWorker, run_id: str) -> None:
         with worker.busy(), ExitStack() as cleanup:
             if lease := _claim(worker, run_id, cleanup):
                 cleanup.enter_context(worker.holding(lease))
-                _take_turn(lease)
+                contextvars.copy_context().run(_take_turn, lease)  # What a workflow sets there must not outlast it.
                 family.offer_slots(lease.run)
     except (Lost, NotFound):
         pass

@@ -23,6 +23,8 @@ from sayso import Tool
 from sayso.tools import Effect
 
 log = logging.getLogger(__name__)
+FREE_TRIES = 10
+"""How many attempts at a call may fail to start before they count against its `Retry`."""
 _DOUBTS = {Ending.RAISED: "returned", Ending.VANISHED: "running"}
 
 
@@ -55,8 +57,10 @@ def failed(run: Run, step: Step, tool: Tool | None, args: Any, number: int, outc
     in_doubt = bool(doubt or step.doubts.keys() - {number})
     tries = step.tries + (number > step.attempts)
     data = {"attempt": number, "error": outcome.error, "traceback": outcome.traceback, "doubt": doubt}
-    retry_at = None
-    if tool and outcome.ending is not Ending.FAILED and tries < tool.retry.attempts:
+    retry_at, uncounted = None, sum("uncounted" in failure.data for failure in step.failures)
+    if tool and not outcome.started and uncounted < FREE_TRIES:
+        data["uncounted"], retry_at = True, clock.after(backoff.delay(tool.retry, uncounted + 1))
+    elif tool and outcome.ending is not Ending.FAILED and tries < tool.retry.attempts:
         retry_at = clock.after(backoff.delay(tool.retry, tries, outcome.after))
     if retry_at and (not in_doubt or effect == Effect.IDEMPOTENT):
         ending = entry(step, Type.RETRYING, tool, args, **data, retry_at=retry_at)

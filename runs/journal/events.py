@@ -39,7 +39,7 @@ class Type(StrEnum):
     # With the authority for it: policy, policy_version, approvers, amounts, limited. An outside agent's has its claim.
     INTENDED = "call.intended"  # attempt, key, worker, timeout, business, summary
     PROGRESS = "call.progress"  # text
-    RETRYING = "call.retrying"  # attempt, error, traceback, retry_at, doubt
+    RETRYING = "call.retrying"  # attempt, error, traceback, retry_at, doubt; uncounted if it never started
     UNKNOWN = "call.unknown"  # attempt, error, traceback, retry_at, doubt
     NOT_HAPPENED = "call.not_happened"  # source
     LATE = "call.late"  # attempt, ending, result or error
