@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     reversible: bool
     untrusted: bool
     max_age: float | None
+    polls: bool
     secret: Sequence[str]
     agent: str | None
 
@@ -107,6 +108,7 @@ class Tool:
         self.reversible = options.get("reversible", False)
         self.untrusted = options.get("untrusted", False)
         self.max_age = options.get("max_age")
+        self.polls = options.get("polls", False)
         self.agent = check_name("an agent", owner) if (owner := options.get("agent")) is not None else None
         secret = options.get("secret") or ()
         check_type("secret", secret, Sequence, "a list of the tool's argument names")
@@ -122,6 +124,9 @@ class Tool:
         check_type("retry", self.retry, Retry, "like Retry(attempts=3)")
         check_type("reversible", self.reversible, bool, "True or False")
         check_type("untrusted", self.untrusted, bool, "True or False")
+        check_type("polls", self.polls, bool, "True or False")
+        if self.polls and self.effect is not Effect.READ:
+            raise DefinitionError('polls says that a read may give the same answer many times. It needs effect="read".')
         if self.max_age is not None:
             check_number("max_age", self.max_age)
             if self.effect is not Effect.READ:

@@ -74,7 +74,7 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     candidates = _candidates(agent, models, step)
     if pacing.wait_until(step.due):
         return
-    if loop := loop_in(lease.history):
+    if loop := loop_in(lease.history, agent.tools):
         lease.pause(Pause.LOOP, loop)
     model = _admitted(lease, agent, candidates)
     previous = lease.history.step(step.number - 1)
