@@ -40,6 +40,37 @@ _EXACT = frozenset({str, int, bool, type(None)})
 _SCALARS = _EXACT | {float}
 
 
+# `plain` leaves no lone surrogate in a text, so one can mark where `as_text` takes the quotes off a number.
+_UNQUOTE = "\ud800"
+
+
+class ExactFloat(float):
+    """A JSON number with more digits than a float holds. It is that float, but prints with every digit.
+
+    pydantic makes a `Decimal` from a float's `str`, so a `Decimal` argument gets them all.
+    """
+
+    __slots__ = ("_digits",)
+
+    def __init__(self, digits: str) -> None:
+        self._digits = digits
+
+    def __repr__(self) -> str:
+        return self._digits
+
+
+def loads(text: str | bytes) -> Any:
+    """Parse the JSON of a model or a person as `json.loads` does, but without rounding a number."""
+    return json.loads(text, parse_float=_number)
+
+
+def _number(digits: str) -> float:
+    rounded = float(digits)
+    # A float holds any 15 digits. One that is infinite or zero is out of range, and is left for validation to judge.
+    is_kept = len(digits) <= 15 or not 0 < abs(rounded) < math.inf or Decimal(repr(rounded)) == Decimal(digits)
+    return rounded if is_kept else ExactFloat(digits)
+
+
 def encode(value: object) -> bytes:
     return _dump(_lower(value, []))
 
@@ -85,8 +116,12 @@ def fingerprint(value: object) -> bytes:
     return _dump(_in_order(lowered)) if _TAG in text else text.encode("utf-8", "surrogatepass")
 
 
-def plain(value: Any) -> Any:
-    """A decoded value as strict JSON data."""
+def plain(value: Any, *, digits_as_text: bool = False) -> Any:
+    """A decoded value as strict JSON data. An `ExactFloat` is rounded, unless it may become text."""
+    return _as_json(value, "" if digits_as_text else None)
+
+
+def _as_json(value: Any, number_mark: str | None) -> Any:
     match value:
         case None | bool():
             return value
@@ -94,12 +129,14 @@ def plain(value: Any) -> Any:
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         case int():
             return value if value.bit_length() < _MAX_PRINTABLE_BITS else hex(value)
+        case ExactFloat():
+            return float(value) if number_mark is None else f"{number_mark}{value}{number_mark}"
         case float():
             return value if math.isfinite(value) else json.dumps(value)
         case dict():
-            return {as_text(key): plain(item) for key, item in value.items()}
+            return {as_text(key): _as_json(item, number_mark) for key, item in value.items()}
         case list() | tuple():
-            return [plain(item) for item in value]
+            return [_as_json(item, number_mark) for item in value]
         case bytes():
             return "data:application/octet-stream;base64," + base64.b64encode(value).decode()
         case date() | time():
@@ -109,8 +146,10 @@ def plain(value: Any) -> Any:
 
 def as_text(value: Any, indent: int | None = None) -> str:
     """Text as it is, and anything else as JSON."""
-    data = plain(value)
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, indent=indent)
+    data = _as_json(value, _UNQUOTE)
+    if isinstance(data, str):
+        return data.strip(_UNQUOTE)
+    return json.dumps(data, ensure_ascii=False, indent=indent).replace(f'"{_UNQUOTE}', "").replace(f'{_UNQUOTE}"', "")
 
 
 def _in_order(lowered: Any) -> Any:
@@ -164,6 +203,8 @@ def _lower_object(value: Any, ancestors: list[int]) -> Any:
             return str.__str__(value)
         case int():
             return _lower(int(value), ancestors)
+        case ExactFloat():
+            return {_TAG: ["decimal", repr(value)], "float": True}
         case float():
             return float(value)
         case Decimal():
@@ -202,7 +243,7 @@ def _lift(data: dict[str, Any]) -> Any:
     if _TAG not in data:
         return data
     kind, content = data[_TAG]
-    return _READERS[kind](content)
+    return ExactFloat(content) if "float" in data else _READERS[kind](content)
 
 
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)

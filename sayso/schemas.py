@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from sayso import codec
 from sayso.errors import DefinitionError, InvalidValue
 from sayso.problems import schema_problems
 from sayso.references import target_of
@@ -30,7 +31,11 @@ class Schema:
         """What is wrong with `args`, by place."""
         if found := dict(not_json(args)):
             return found
-        for error in _precise(self._validator.iter_errors(args)):
+        try:
+            errors = self._validator.iter_errors(args)
+        except ValueError:  # It takes no subclass of a JSON type, such as `codec.ExactFloat`.
+            errors = self._validator.iter_errors(codec.plain(args))
+        for error in _precise(errors):
             for place, problem in schema_problems(error):
                 if len(found) == _MAX_PROBLEMS:
                     return found

@@ -4,7 +4,6 @@ A field that is left as it was keeps its value exactly, however it had to be spe
 submitting the form, so it needs no script.
 """
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import Any
 from approvals.pages.inputs import ABSENT, Input, input_for
 from people.refusals import Invalid
 from runs.hiding.masking import Mask
+from sayso import codec
 from sayso.schemas import Schema
 
 MAX_DEPTH = 6
@@ -135,6 +135,6 @@ class EditForm:
 def raw_args(text: str) -> Any:
     """The last resort: all the arguments as JSON."""
     try:
-        return json.loads(text.strip().removeprefix("\ufeff"))
+        return codec.loads(text.strip().removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
         raise Invalid(f"The edit was not saved. That is not valid JSON: {error}.") from None

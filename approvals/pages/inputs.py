@@ -11,6 +11,7 @@ from sayso import codec
 
 ABSENT: Any = object()
 _PHONE_COLUMNS = 30
+_KINDS = {str: "string", bool: "boolean", int: "number", float: "number", codec.ExactFloat: "number"}
 _LONGEST_PHRASE = 70
 # Each way of writing a number, with its mark between thousands and its mark before decimals.
 _SPELLINGS = (
@@ -58,7 +59,7 @@ class Input:
             # A decimal stays text, so that no digit is lost.
             return f"{number:f}" if self.kind == "decimal" else int(number) if number == int(number) else float(number)
         try:
-            return json.loads(typed)
+            return codec.loads(typed)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"This is not valid JSON: {error}.") from None
 
@@ -67,7 +68,7 @@ def input_for(declared: Any, part: dict[str, Any], value: Any) -> Input:
     options = [part, *(declared.get("anyOf", []) if isinstance(declared, dict) else [])]
     stated = [each.get("type", []) for each in options if isinstance(each, dict)]
     kinds = {kind for each in stated for kind in ([each] if isinstance(each, str) else each)}
-    kinds = kinds or {{str: "string", bool: "boolean", int: "number", float: "number"}.get(type(value), "any")}
+    kinds = kinds or {_KINDS.get(type(value), "any")}
     nullable, unset, kinds = "null" in kinds, value is ABSENT or value is None, kinds - {"null"}
     if choices := part.get("enum") or ([True, False] if kinds == {"boolean"} else None):
         offered = [(json.dumps(each), _named(each)) for each in choices if each is not None]

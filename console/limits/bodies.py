@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from ninja.parser import Parser
 
 from people.refusals import Refusal
+from sayso import codec
 
 MAX_DEPTH = 128
 
@@ -18,7 +19,7 @@ class Unreadable(Refusal):
 class BodyParser(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
         try:
-            body = json.loads(request.body)
+            body = codec.loads(request.body)
             if not _is_too_deep(body):
                 return body
         except RecursionError:

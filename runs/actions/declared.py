@@ -12,10 +12,11 @@ from runs.engine import previews
 from runs.engine.attempts import Ending, Outcome
 from runs.models import PublishedAgent, PublishedTool
 from sayso import Preview, Retry, Tool, codec, questions
+from sayso.codec import ExactFloat
 from sayso.errors import DefinitionError, InvalidValue
 from sayso.tools import Effect
 
-_TYPES = {str: "string", bool: "boolean", int: "number", float: "number"}
+_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", ExactFloat: "number"}
 _MILDEST_FIRST: list[str] = [Effect.READ, Effect.IDEMPOTENT, Effect.WRITE]
 _HOSTED = Prepared(lambda name: PublishedAgent.objects.filter(name=name).exclude(kind="outside").values_list("kind"))
 _PUBLISHED = Prepared(lambda name: PublishedTool.objects.filter(name=name))

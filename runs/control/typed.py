@@ -1,11 +1,11 @@
 """Reads what people type in a form or on the command line where the API would take JSON."""
 
-import json
 from typing import Any
 
 from people.refusals import Invalid
 from runs.control.starting import LABEL_KEY, LABEL_VALUE
 from runs.models import PublishedAgent
+from sayso import codec
 from sayso.options import NAME
 from sayso.problems import json_problem
 
@@ -22,7 +22,7 @@ def typed_input(agent: str, text: str) -> Any:
 def typed_value(what: str, text: str) -> Any:
     """JSON, or else plain text. What begins like JSON and is not is a mistake, not a sentence."""
     try:
-        return json.loads(text)
+        return codec.loads(text)
     except (ValueError, RecursionError) as error:
         if text.lstrip().startswith(("{", "[")):
             raise Invalid(f"{what} {json_problem(error)}.") from None

@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from sayso.codec import ExactFloat
+
 _KINDS = {
     Decimal: "a number", str: "text", bool: "true or false", type(None): "null", list: "a list", dict: "an object",
     bytes: "bytes", datetime: "a time", timedelta: "a duration",
@@ -27,8 +29,8 @@ def read(value: Any) -> Any:
         # The tool may well see other text than is compared here.
         if BROKEN_TEXT.search(value):
             raise Unevaluable("some text holds a NUL or half of a character")
-    elif exact in (int, float, Decimal):
-        value = Decimal(repr(value) if exact is float else value)
+    elif exact in (int, float, ExactFloat, Decimal):
+        value = Decimal(repr(value) if isinstance(value, float) else value)
         if not value.is_finite():
             raise Unevaluable(f"{value} is not a finite number")
     elif exact is tuple:
