@@ -23,6 +23,8 @@ class History:
         """Operators' notes, by the model step that first read them; under 0 until one has."""
         self.resumed_after = 0
         """How many steps it had when an operator last resumed it."""
+        self.superseded: dict[int, int] = {}
+        """The steps that a workflow took while it was failing, each with the failed step that it was resumed from."""
         self.rejections: dict[str, Record] = {}
         """People's rejections by `args_hash`, since the agent last had input from one."""
         self.secrets: dict[str, set[str]] = {"names": set(), "values": set()}
@@ -73,7 +75,7 @@ class History:
 
     @property
     def ceilings(self) -> list[dict[str, Any]]:
-        """Its ancestors' budgets of `tokens` and `cost`, less any for which an operator has given it one of its own."""
+        """Its ancestors' `tokens` and `cost` when it started. `runs.engine.family.ceilings` has those of today."""
         lifted = dict.fromkeys(self.budget.keys() & {"tokens", "cost"})
         return [each | lifted for each in self.created.data.get("ceilings", [])]
 
@@ -127,6 +129,8 @@ class History:
             case Type.RESUMED:
                 self.stop, self.resumed_after = None, sum(step.recorded for step in self.steps)
                 self.budget.update(record.data["budget"])
+                if step:
+                    self.superseded |= dict.fromkeys(range(step.number + 1, len(self.steps) + 1), step.number)
                 if record.data["note"]:
                     self.notes.setdefault(0, []).append(record)
                     self.rejections.clear()

@@ -54,7 +54,7 @@ def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Pagin
 
 @router.post("/runs/bulk", response=schemas.BulkRunResults)
 def operate_runs(request: HttpRequest, body: schemas.BulkIn) -> Any:
-    """Cancels or resumes exactly these runs, each on its own. One that is refused does not stop the others."""
+    """Pauses, resumes or cancels these runs, each on its own. One that is refused does not stop the others."""
     results = bulk.operate_many(actor_of(request), body.action, body.ids)
     done = {each.run.id: _run(each) for each in standings([result.run for result in results if result.run])}
     items = [
@@ -100,12 +100,13 @@ def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
 
 @router.post("/runs/{id}/pause", response=schemas.RunOut)
 def pause_run(request: HttpRequest, id: str) -> Any:
+    """Pauses the run and its descendants."""
     return shown_run(operating.pause(actor_of(request), id))
 
 
 @router.post("/runs/{id}/resume", response=schemas.RunOut)
 def resume_run(request: HttpRequest, id: str, body: schemas.ResumeIn = schemas.ResumeIn()) -> Any:  # noqa: B008
-    """Goes on from the last checkpoint of a paused or failed run."""
+    """Goes on from the last checkpoint of a paused or failed run, with the descendants that it stopped."""
     require_json({"result": body.result})
     supplied = operating.Supplied(body.result, body.step) if "result" in body.model_fields_set else None
     if body.step is not None and not supplied:

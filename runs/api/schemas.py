@@ -43,7 +43,7 @@ class ForkIn(Body):
 
 
 class BulkIn(Body):
-    action: Literal["cancel", "resume"]
+    action: Literal["cancel", "pause", "resume"]
     ids: list[str] = Field(description="From 1 to 200.")
 
 

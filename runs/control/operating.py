@@ -4,6 +4,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.db.models import QuerySet
+
 from people import chain
 from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role
@@ -34,37 +36,80 @@ class Resumption:
     """New totals for the fields that it names."""
     note: str = ""
     supplied: Supplied | None = None
+    shared: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """New totals for the budgets that it spends from, by the id of the ancestor that has each."""
 
 
 def pause(actor: Actor, run_id: str) -> Run:
-    """A call that is under way finishes and is recorded; nothing more starts."""
+    """Pause a run and its descendants. A call that is under way finishes and is recorded; nothing more starts."""
     actor.require(Role.OPERATOR, "pause a run")
     with locked(find_run(actor, run_id).id) as journal:
-        if journal.run.ended:
-            raise Conflict(f"This run cannot be paused: it is {journal.run.state}.")
-        if journal.run.state in LIVE:
-            unsettled = any(step.doubts for step in History(journal.read()).steps)
-            data = {"reason": Pause.OPERATOR, "detail": f"{actor.name} paused it.", "unsettled": unsettled}
-            told = wiring.gate.tell_owner(journal.run, "run.paused", f"{run_id} {journal.run.head_seq}")
-            journal.append(told + Entry(Type.PAUSED, data, actor=actor.name))
+        run = journal.run
+        if run.ended:
+            raise Conflict(f"This run cannot be paused: it is {run.state}.")
+        if run.state in LIVE:
+            told = wiring.gate.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
+            journal.append(told + _pausing(journal, actor, f"{actor.name} paused it."))
+        # A worker may start more children until its run's row is locked here, so look again until none is left.
+        at_work = run.descendants.filter(state__in=LIVE).select_for_update(no_key=True).order_by("id")
+        while below := list(at_work.all()):
+            for each in map(Journal, below):
+                each.append(_pausing(each, actor, f"{actor.name} paused run {run.id}, which it descends from.", run.id))
     return journal.run
+
+
+def can_pause(run: Run) -> bool:
+    """Whether pausing it would stop anything."""
+    return run.state in LIVE or (run.state == State.PAUSED and run.descendants.filter(state__in=LIVE).exists())
+
+
+def _pausing(journal: Journal, actor: Actor, detail: str, awaits: str = "") -> Entry:
+    unsettled = journal.run.steps > 0 and any(step.doubts for step in History(journal.read()).steps)
+    data = {"reason": Pause.OPERATOR, "detail": detail, "unsettled": unsettled, "awaits": awaits}
+    return Entry(Type.PAUSED, data, actor=actor.name)
 
 
 def resume(actor: Actor, run_id: str, how: Resumption) -> Run:
-    """Go on from the last checkpoint. In a failed run, the step that failed it is tried afresh."""
+    """Let a run go on from its last checkpoint, with the descendants that its pause or its budget stopped.
+
+    In a failed run, the step that failed it is tried afresh.
+    """
     actor.require(Role.OPERATOR, "resume a run")
-    check_budget(how.budget)
+    for budget in (how.budget, *how.shared.values()):
+        check_budget(budget)
     if len(how.note) > MAX_NOTE:
         raise Invalid(f"The note may be at most {MAX_NOTE:,} characters long.")
     with locked(find_run(actor, run_id).id) as journal:
-        if journal.run.state not in (State.PAUSED, State.FAILED):
-            raise Conflict(f"Only a paused or failed run can be resumed, and this one is {journal.run.state}.")
-        if any(each.state == State.CANCELLED for each in _ancestors(journal.run)):
-            raise Conflict("This run cannot be resumed: the run that delegated to it was cancelled.")
+        if obstacle := why_not_resumable(journal.run):
+            raise Conflict(obstacle)
         if journal.run.parent_id and journal.run.ended:
             _await_again(journal.run)
         _resume(journal, actor, how)
+        for ancestor_id, budget in how.shared.items():
+            with locked(find_run(actor, ancestor_id).id) as ancestor:
+                if ancestor.run.ended or ancestor.run not in family.ancestors(journal.run):
+                    raise Conflict(f"Run {ancestor_id} has ended or is no ancestor of this run, so its budget stays.")
+                _resume(ancestor, actor, Resumption(budget))
     return journal.run
+
+
+def why_not_resumable(run: Run) -> str | None:
+    """Return the reason why `resume` would refuse this run, or None if it would not."""
+    if run.state not in (State.PAUSED, State.FAILED) and not (run.state in LIVE and stopped_by(run).exists()):
+        return f"Only a paused or failed run can be resumed, and this one is {run.state}."
+    above = family.ancestors(run)
+    if any(each.state == State.CANCELLED for each in above):
+        return "This run cannot be resumed: the run that delegated to it was cancelled."
+    paused_with = run.awaits if run.reason == Pause.OPERATOR else ""
+    for each in reversed(above):
+        if each.state == State.PAUSED and (each.reason == Pause.OPERATOR or each.id == paused_with):
+            return f"A run that it descends from is paused. Resume run {each.id} first."
+    return None
+
+
+def stopped_by(run: Run) -> QuerySet[Run]:
+    """Return the descendants that were paused with this run, or by its budget."""
+    return run.descendants.filter(state=State.PAUSED, awaits=run.id)
 
 
 def _await_again(child: Run) -> None:
@@ -81,20 +126,33 @@ def _awaiting(child: Run) -> Entry:
 
 
 def _resume(journal: Journal, actor: Actor, how: Resumption) -> None:
-    history = History(journal.read())
-    cause = history.step(history.stop.step or 0) if history.stop and not how.supplied else None
-    data = {"budget": how.budget, "note": how.note.strip()}
-    change = Change.of(Entry(Type.RESUMED, data, step=cause.number if cause else None, actor=actor.name))
     if how.supplied and journal.run.outside:
         raise Invalid("Only the agent itself can give a result to an action of its thread.")
-    if how.supplied:
-        step = _step_to_supply(history, how.supplied.step)
-        data = {"result": how.supplied.result, "source": "person" if _lacks_its_result(step) else "operator"}
-        change += Entry(Type.SUCCEEDED, data, step=step.number, tool=step.label, actor=actor.name)
+    history = History(journal.read())
+    failed = history.step(history.stop.step or 0) if history.stop else None
+    supplied = _step_to_supply(history, how.supplied.step) if how.supplied else None
+    cause = failed if supplied is None or supplied is failed else None
+    data = {"budget": how.budget, "note": how.note.strip()}
+    change = Change.of(Entry(Type.RESUMED, data, step=cause.number if cause else None, actor=actor.name))
+    if how.supplied and supplied:
+        data = {"result": how.supplied.result, "source": "person" if _lacks_its_result(supplied) else "operator"}
+        change += Entry(Type.SUCCEEDED, data, step=supplied.number, tool=supplied.label, actor=actor.name)
     journal.append(change)
     # A fork's copy of a step names a child of the original, so the fork starts one of its own.
-    if cause and journal.run.children.filter(id=cause.child).exists():
+    if cause and not supplied and journal.run.children.filter(id=cause.child).exists():
         _retry_child(journal, cause, actor, how)
+    _resume_descendants(journal.run, actor)
+
+
+def _resume_descendants(run: Run, actor: Actor) -> None:
+    """Resume those that this run stopped, unless they lie below a run that an operator paused separately."""
+    if not (stopped := list(stopped_by(run).select_for_update(no_key=True).order_by("id"))):
+        return
+    separately = run.descendants.filter(state=State.PAUSED, reason=Pause.OPERATOR).exclude(awaits=run.id)
+    still_paused = tuple(f"{lineage}-" for lineage in separately.values_list("lineage", flat=True))
+    for each in stopped:
+        if not (each.reason == Pause.BUDGET and each.lineage.startswith(still_paused)):
+            Journal(each).append(Entry(Type.RESUMED, {"budget": {}, "note": ""}, actor=actor.name))
 
 
 def _retry_child(parent: Journal, step: Step, actor: Actor, how: Resumption) -> None:
@@ -105,10 +163,6 @@ def _retry_child(parent: Journal, step: Step, actor: Actor, how: Resumption) -> 
             _resume(child, actor, Resumption(note=how.note))
         elif child.run.ended:
             family.report_ending(parent, child.run, History(child.read()))
-
-
-def _ancestors(run: Run) -> list[Run]:
-    return [run.parent, *_ancestors(run.parent)] if run.parent else []
 
 
 def cancel(actor: Actor, run_id: str) -> Run:
@@ -149,8 +203,11 @@ def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str) -> N
 
 def suppliable(history: History) -> list[Step]:
     """The calls that have failed or are stuck, and whose outcome the agent has not yet built on."""
-    last = history.steps[-1].turn if history.steps else 0
-    calls = [step for step in history.steps[last - 1 :] if step.kind is StepKind.TOOL and not step.doubts]
+    current = [step for step in history.steps if step.number not in history.superseded]
+    latest = [step for step in current if step.turn == current[-1].turn]
+    if (failed := history.step(history.stop.step or 0) if history.stop else None) and failed.turn != current[-1].turn:
+        latest.insert(0, failed)
+    calls = [step for step in latest if step.kind is StepKind.TOOL and not step.doubts]
     return [step for step in calls if step.state in (StepState.FAILED, StepState.PENDING) or _lacks_its_result(step)]
 
 

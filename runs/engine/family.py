@@ -1,5 +1,7 @@
-"""What passes between a child run and its relatives: its ending, and its place among those that may run at once."""
+"""What passes between a child run and its relatives: its ending, its turn to run, and the budgets that it shares."""
 
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Q, QuerySet, Sum
@@ -7,11 +9,25 @@ from django.db.models import Q, QuerySet, Sum
 from runs import clock, wiring
 from runs.hiding.masking import Mask
 from runs.history import History
-from runs.journal import Entry, Journal, Type
-from runs.models import Run
+from runs.journal import Entry, Journal, Type, read_records
+from runs.journal.events import COPIED
+from runs.models import Event, PublishedAgent, Run
+from runs.models.journal import NOT_ROUTINE
 from runs.states import ENDED, State, StepState, Wait
 
 _USAGE = ("input_tokens", "output_tokens", "cost_micros")
+SHARED_LIMITS = ("tokens", "cost")
+"""The fields of a budget that count what a run's descendants spend."""
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """An ancestor's budget that a child spends from, besides its own."""
+
+    run: Run
+    """The ancestor, with the usage of its whole tree."""
+    tokens: int | None
+    cost: float | None
 
 
 def report_ending(parent: Journal, child: Run, history: History) -> None:
@@ -47,6 +63,49 @@ def offer_slots(child: Run) -> None:
     for run_id in in_line.order_by("id").values_list("id", flat=True)[: max(room, 0)]:
         if in_line.filter(id=run_id).update(due_at=now):
             wiring.wake(run_id, child.agent, False)
+
+
+def ancestors(run: Run) -> list[Run]:
+    """Return the runs above this one, its parent first."""
+    if not run.parent_id:
+        return []
+    parts = run.lineage.split("-")
+    above = Q(id=run.root_id) | Q(lineage__in=["-".join(parts[:end]) for end in range(2, len(parts))])
+    found = Run.objects.filter(above, conversation=run.conversation).in_bulk()
+    chain = [found[run.parent_id]]
+    while chain[-1].parent_id:
+        chain.append(found[chain[-1].parent_id])
+    return chain
+
+
+def ceilings(run: Run, history: History) -> list[Ceiling]:
+    """Return the ancestors' budgets as they stand now, the nearest first.
+
+    An operator who gives a run `tokens` or `cost` of its own frees it, and its descendants, from that limit above it.
+    """
+    if not (above := ancestors(run)):
+        return []
+    granted, at_start = _granted(above), {each["run"]: each for each in history.ceilings}
+    agents = PublishedAgent.objects.in_bulk({each.agent for each in above})
+    lifted, found = set(history.budget), []
+    for each in above:
+        budget = (agents[each.agent].budget if each.agent in agents else at_start.get(each.id, {})) | granted[each.id]
+        tokens, cost = (None if name in lifted else budget.get(name) for name in SHARED_LIMITS)
+        if (tokens, cost) != (None, None):
+            found.append(Ceiling(used_with_descendants(each.id), tokens, cost))
+        lifted |= granted[each.id].keys()
+    return found
+
+
+def _granted(runs: list[Run]) -> dict[str, dict[str, Any]]:
+    """Return each run's `History.budget`, from only the events that can set it."""
+    by_id, budgets = {run.id: run for run in runs}, defaultdict[str, dict[str, Any]](dict)
+    setting = Q(type__in=(Type.CREATED, Type.RESUMED)) | Q(type=COPIED, tool="", duration_ms=None)
+    places = Event.objects.filter(NOT_ROUTINE, setting, run__in=by_id).values_list("run", "seq")
+    for (run_id, _), record in sorted(read_records((by_id[run_id], seq) for run_id, seq in places).items()):
+        if record.type in (Type.CREATED, Type.RESUMED):
+            budgets[run_id] |= record.data["budget"]
+    return budgets
 
 
 def used_with_descendants(run_id: str) -> Run:

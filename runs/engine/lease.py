@@ -125,9 +125,10 @@ class Lease(Writer):
         self.commit((before or Change()) + replace(waiting, until=until).entry)
         raise Suspended
 
-    def pause(self, reason: Pause, detail: str) -> NoReturn:
+    def pause(self, reason: Pause, detail: str, awaits: str = "") -> NoReturn:
+        """Pause the run. `awaits` names an ancestor whose resumption also resumes this run."""
         told = wiring.gate.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
-        self.commit(told + Entry(Type.PAUSED, {"reason": reason, "detail": detail}))
+        self.commit(told + Entry(Type.PAUSED, {"reason": reason, "detail": detail, "awaits": awaits}))
         raise Suspended
 
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:

@@ -25,9 +25,11 @@ from sayso.memory import note_tool, plan_tool
 from sayso.options import check_number
 from sayso.questions import Question
 
+_MAX_CAUSES = 20
+
 
 class WorkflowFailed(Exception):
-    """The workflow let an exception out. `step` is its last step, if that step's failure was the exception."""
+    """The workflow let an exception out. `step` is the step whose failure that was, if any."""
 
     def __init__(self, error: BaseException, step: Step | None) -> None:
         self.error, self.step = error, step
@@ -62,7 +64,9 @@ class ReplayContext:
         self._taken = 0
         self._now: datetime = lease.history.fork.get("began", lease.history.started.at)
         self._latch = Latch()
-        self._last_failure: tuple[Exception, Step] | None = None
+        self._failures: list[tuple[Exception, Step]] = []
+        self._reusable: list[Step] = []
+        """What it did while it was failing at a step that has since been tried again. None of it is done twice."""
 
     @property
     def context(self) -> dict[str, Any]:
@@ -81,8 +85,7 @@ class ReplayContext:
         if step.state is StepState.REJECTED:
             raise Rejected(outcome["reason"], step.ending.actor or None)
         if step.state is StepState.FAILED:
-            self._last_failure = (ToolError(outcome["error"]), step)
-            raise self._last_failure[0]
+            raise self._failure(ToolError(outcome["error"]), step)
         result = outcome["result"]
         if "unverified" in outcome:
             raise Unverified(f"{step.tool} ran. {outcome['unverified']}", result)
@@ -94,8 +97,7 @@ class ReplayContext:
     def delegate(self, agent: Runnable | str, input: Any) -> Any:
         step = self._call(self._delegation(agent), {"input": input})
         if (outcome := _outcome(step)).state != State.COMPLETED:
-            self._last_failure = (ChildFailed(outcome), step)
-            raise self._last_failure[0]
+            raise self._failure(ChildFailed(outcome), step)
         return outcome.output
 
     def map(self, agent: Runnable | str, inputs: Iterable[Any], concurrency: int = 10) -> list[Outcome]:
@@ -109,8 +111,9 @@ class ReplayContext:
             raise DefinitionError(f"An input of ctx.map may be at most {sizes.MAX_ARGUMENT_BYTES >> 20} MB.")
         with self._latch:
             steps = [self._next(StepKind.TOOL, to.name, {"input": each}) for each in inputs]
-            children.settle_map(self._lease, steps, to, min(concurrency, children.MAX_CHILDREN))
-        self._now = max((step.ending.at for step in steps if step.ending), default=self._now)
+            fresh = [step for step in steps if step.number not in self._lease.history.superseded]
+            children.settle_map(self._lease, fresh, to, min(concurrency, children.MAX_CHILDREN))
+        self._now = max((step.ending.at for step in fresh if step.ending), default=self._now)
         return [_outcome(step) for step in steps]
 
     def plan(self, steps: Sequence[str | tuple[str, str]]) -> None:
@@ -149,8 +152,13 @@ class ReplayContext:
             if step.state is not StepState.DONE or tool.secret:
                 calls.settle(self._lease, [step], lambda name: tool)
         assert step.ending
-        self._now = step.ending.at
+        if step.number not in self._lease.history.superseded:
+            self._now = step.ending.at
         return step
+
+    def _failure(self, error: Exception, step: Step) -> Exception:
+        self._failures.append((error, step))
+        return error
 
     def _delegation(self, agent: Runnable | str) -> Delegation:
         self._latch.check()  # Whatever it is given, a suspended run stays suspended.
@@ -173,23 +181,47 @@ class ReplayContext:
             raise self._latch.caught
 
     def require_all_replayed(self, instead: str) -> None:
-        if (step := self._lease.history.step(self._taken + 1)) and step.recorded:
+        if (step := self._lease.history.step(self._following())) and step.recorded:
             self._diverged(step, instead)
 
     def step_that_raised(self, error: BaseException) -> Step | None:
-        if self._last_failure and self._last_failure[0] in (error, error.__cause__, error.__context__):
-            return self._last_failure[1] if self._last_failure[1].number == self._taken else None
+        """Return the step whose failure ended the workflow, which resuming the run tries again.
+
+        That is a failure that it let out, or named in `raise ... from`. One that it was only handling counts just until
+        it writes: by then it may have done the step's work another way.
+        """
+        history, named = self._lease.history, [error]
+        while (cause := named[-1].__cause__) and len(named) < _MAX_CAUSES:
+            named.append(cause)
+        for failure, step in reversed(self._failures):
+            is_handled = failure is error.__context__ and not any(map(_has_acted, history.steps[step.number :]))
+            if step.number not in history.superseded and (is_handled or any(failure is each for each in named)):
+                return step
         return None
 
+    def _following(self) -> int:
+        """Return the number of the next step in the workflow's own order, which passes over superseded steps."""
+        number = self._taken + 1
+        while number in self._lease.history.superseded:
+            number += 1
+        return number
+
     def _next(self, kind: StepKind, tool: str = "", args: Any = None) -> Step:
-        self._taken += 1
-        step = self._lease.history.step(self._taken)
+        history = self._lease.history
+        for at, done in enumerate(self._reusable):
+            if done.asked_tool == tool and codec.same(done.asked, codec.as_stored(args)):
+                return self._reusable.pop(at)
+        self._taken = self._following()
+        if self._taken + 1 in history.superseded:
+            passed = history.steps[self._taken : self._following() - 1]
+            self._reusable += filter(_has_acted, passed)
+        step = history.step(self._taken)
         is_alike = step and step.kind is kind and step.asked_tool == tool
         if step and is_alike and codec.same(step.asked, args):
             return step
         asked = codec.as_stored(sizes.kept_arguments(args))
         if step is None:
-            return self._lease.history.add(kind, tool, asked)
+            return history.add(kind, tool, asked)
         if not (is_alike and codec.same(step.asked, asked)):
             self._diverged(step, f"does {_spell(kind, tool, asked)}")
         return step
@@ -201,6 +233,11 @@ class ReplayContext:
             self._lease.require_running()
             with suppress(Stale):
                 self._lease.pause(Pause.CODE_CHANGED, f"{detail}. Resume the run once the code fits again.")
+
+
+def _has_acted(step: Step) -> bool:
+    """Whether the step changed the world, or started a child that may have."""
+    return bool(step.child or (step.intent and step.state is StepState.DONE))
 
 
 def _outcome(step: Step) -> Outcome:

@@ -16,15 +16,16 @@ def allowance(lease: Lease, agent: Agent, model: Model, size: int, wanted: int) 
     """How many tokens the reply to `size` tokens of messages may have. Pauses the run if a short one would not fit."""
     budget = pacing.budget_of(lease)
     limits = [(lease.run, budget.tokens, budget.cost)] if (budget.tokens, budget.cost) != (None, None) else []
-    limits += [(family.used_with_descendants(c["run"]), c["tokens"], c["cost"]) for c in lease.history.ceilings]
+    limits += [(each.run, each.tokens, each.cost) for each in family.ceilings(lease.run, lease.history)]
     prompt = _prompt_tokens(lease, agent, size) if limits else 0
     for run, tokens, cost in limits:
         who = "It" if run is lease.run else f"Run {run.id}, whose budget it spends from,"
+        awaits = "" if run is lease.run else run.id
         if tokens is not None:
             used = run.input_tokens + run.output_tokens
             if (left := tokens - used - prompt) < _SHORTEST_REPLY:
                 detail = f"{who} has used {used:,} of its {tokens:,} tokens, and the next call needs over {prompt:,}."
-                lease.pause(Pause.BUDGET, detail)
+                lease.pause(Pause.BUDGET, detail, awaits)
             wanted = min(wanted, left)
         if cost is not None:
             least, most = model.price(prompt, 0), model.price(prompt, wanted)
@@ -32,13 +33,12 @@ def allowance(lease: Lease, agent: Agent, model: Model, size: int, wanted: int) 
                 detail = (
                     f"{who} has a cost budget, but the price of {model.name} is not known. Limit its tokens instead."
                 )
-                lease.pause(Pause.BUDGET, detail)
+                lease.pause(Pause.BUDGET, detail, awaits)
             if run.cost + most > cost:
                 wanted = int(wanted * (cost - run.cost - least) / (most - least)) if most > least else 0
                 if wanted < _SHORTEST_REPLY:
-                    lease.pause(
-                        Pause.BUDGET, f"{who} has spent ${run.cost:.4f}, and the next call would pass ${cost:g}."
-                    )
+                    detail = f"{who} has spent ${run.cost:.4f}, and the next call would pass ${cost:g}."
+                    lease.pause(Pause.BUDGET, detail, awaits)
     return wanted
 
 

@@ -22,7 +22,7 @@ from runs.reading.behaviours import behaviours
 from runs.reading.listing import RunFilter
 from runs.reading.paging import Paging
 from runs.reading.standing import standings
-from runs.states import Flag, State
+from runs.states import LIVE, Flag, State
 
 _IN_SIGHT = ("agent", "state", "behaviour")
 """The filters whose fields are always shown. The others fold away, and each that is set shows as a chip."""
@@ -55,8 +55,10 @@ def runs(request: HttpRequest) -> HttpResponse:
         "is_filtered": bool(asked),
         "choices": _choices(first),
         "may_start": actor.has(Role.REQUESTER),
-        "ticking": actor.has(Role.OPERATOR) and any(run.state in bulk.STATES["cancel"] for run in page),
-        "tickable": bulk.STATES["cancel"],
+        "ticking": actor.has(Role.OPERATOR) and any(run.state in bulk.TICKABLE for run in page),
+        "can_pause": any(run.state in LIVE for run in page),
+        "can_resume": any(run.state in (State.PAUSED, State.FAILED) for run in page),
+        "tickable": bulk.TICKABLE,
     }
     return render(request, "runs/list.html", context, status=422 if problem else 200)
 
