@@ -1,4 +1,4 @@
-"""Reads a number as people type it, for every numeric field of the console.
+"""Reads a number as people type it, for every numeric field of the console, and writes one as they read it.
 
 What has one reading is understood, such as `$1,200.50`, `45,50 €` or `1 000`. What has two, such as `1,200` where
 decimals are allowed, is refused with both readings, and never guessed.
@@ -44,6 +44,10 @@ _SIGNS = {
     "KČ": ("CZK",),
 }
 CURRENCIES = frozenset(code for codes in _SIGNS.values() for code in codes)
+_MONEY = frozenset(
+    {"amount", "amounts", "balance", "cost", "fee", "paid", "price", "refund", "refunded", "subtotal", "total"}
+    | {"usd", "eur", "gbp"}
+)
 _COMMA_THOUSANDS = frozenset({"USD", "GBP", "JPY", "INR", "KRW"})
 _CURRENCY = "|".join(map(re.escape, [*sorted(CURRENCIES), *_SIGNS]))
 _AMOUNT = re.compile(
@@ -67,6 +71,24 @@ def read_number(typed: str, *, whole: bool = False, currency: str | None = None,
 def read_count(typed: str, *, what: str = "") -> int:
     """Return a whole number of things, such as tokens or days. The caller checks its range."""
     return int(read_number(typed, whole=True, currency="", what=what))
+
+
+def write_number(number: float, name: object = "") -> str:
+    """Return 89.0 as `89`, and 45.5 as `45.50` if `name` is that of an amount of money. No digit is lost."""
+    if not 1e-9 < abs(number) < 1e16:
+        return repr(number).removesuffix(".0")
+    digits = f"{Decimal(repr(number)):f}".removesuffix(".0")
+    return f"{digits}0" if digits[-2:-1] == "." and is_money(name) else digits
+
+
+def is_money(name: object) -> bool:
+    """Whether a field's name says that it holds an amount of money."""
+    return not _MONEY.isdisjoint(words_of(name))
+
+
+def words_of(name: object) -> list[str]:
+    """The words of `unit_price` or `unitPrice`, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name)[:200])]
 
 
 class CountField(forms.IntegerField):

@@ -1,22 +1,28 @@
 """The form in which an approver edits a call's arguments: a tree of fields, made from the tool's schema.
 
 A field that is left as it was keeps its value exactly, however it had to be spelled. Lists grow and shrink by
-submitting the form, so it needs no script.
+submitting the form, so it needs no script. A value with too many parts for a field each is one box of JSON.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from approvals.pages.inputs import ABSENT, Input, input_for
+from approvals.pages.inputs import ABSENT, Input, currency_of, input_for
 from people.refusals import Invalid
 from runs.hiding.masking import Mask
 from sayso import codec
+from sayso.problems import json_problem
 from sayso.schemas import Schema
 
 MAX_DEPTH = 6
 MAX_ITEMS = 100
+"""The most items or keys that are given a field each."""
+MAX_FIELDS = 2_000
+"""The most in one value, and in the whole form. Django refuses a request with 10,000."""
+MAX_BYTES = 4 * 2**20
+"""The most text that a form may hold. It leaves room for the edit within the limit on a request's size."""
 
 
 @dataclass
@@ -36,6 +42,8 @@ class Node:
     value: Any = ABSENT
     shown: Any = ABSENT
     error: str = ""
+    siblings: dict[str, Any] = field(default_factory=dict)
+    """The object that it is in, which may say what currency it is in."""
 
     @property
     def is_set(self) -> bool:
@@ -66,6 +74,11 @@ class EditForm:
             node.error = ""
 
     @property
+    def is_too_long(self) -> bool:
+        """Whether it has so many fields that the arguments are better edited as JSON."""
+        return sum(1 for _ in self.root.walk()) > 2 * MAX_FIELDS or len(self.root.children) > MAX_FIELDS
+
+    @property
     def args(self) -> dict[str, Any]:
         if any(node.error for node in self.root.walk()):
             raise Invalid("The edit was not saved. Correct what is marked below.")
@@ -76,11 +89,11 @@ class EditForm:
         for place, text in problems.items():
             holders = [node for node in self.root.walk() if node.path and f"{place}.".startswith(f"{node.path}.")]
             if holders:
-                holders[-1].error = f"{place.removeprefix(holders[-1].path).lstrip('.')} {text}".strip()
+                holders[-1].error = _sentence(place.removeprefix(holders[-1].path).lstrip("."), text)
 
     def _node(self, node: Node, declared: Any, value: Any, required: bool, depth: int) -> Node:
         part = self._schema.resolve(declared)
-        node.help, nests = part.get("description", ""), depth < MAX_DEPTH
+        node.help, nests = part.get("description", ""), depth < MAX_DEPTH and _has_room(value)
         name, node.label = node.label, self._mask.value(node.label)
         [node.shown] = [value] if value is ABSENT else self._mask.value({name: value}).values()
         is_hidden = node.shown != value and (name in self._mask.names or "enum" in part)
@@ -90,14 +103,16 @@ class EditForm:
         is_new_object = value is ABSENT and required and "properties" in part
         if nests and (is_new_object or (isinstance(value, dict) and (value or "properties" in part))):
             return self._object(node, part, {} if is_new_object else value, depth)
-        is_list = len(value) <= MAX_ITEMS if isinstance(value, list) else value in (ABSENT, None)
+        is_list = isinstance(value, list) or value in (ABSENT, None)
         if nests and is_list and part.get("type") == "array" and "prefixItems" not in part:
             return self._list(node, part, value, required, depth)
-        node.input = input_for(declared, part, node.shown)
+        node.input = input_for(declared, part, node.shown, name)
         node.text, node.value = self._posted.get(node.key, node.input.initial), value
         try:
-            node.value = node.input.read(node.text, value, required=required) if self._posted else value
-        except ValueError as error:
+            if self._posted:
+                currency = currency_of(name, node.help, node.siblings)
+                node.value = node.input.read(node.text, value, required=required, currency=currency)
+        except Invalid as error:
             node.error = str(error)
         return node
 
@@ -105,7 +120,7 @@ class EditForm:
         node.kind, described = "object", part.get("properties", {})
         for index, name in enumerate(names := list({**described, **value})):
             segment = name if name in described and re.fullmatch(r"\w+", name, re.ASCII) else f"~{index}"
-            child = Node(f"{node.key}-{segment}", name, f"{node.path}.{name}" if node.path else name)
+            child = Node(f"{node.key}-{segment}", name, f"{node.path}.{name}" if node.path else name, siblings=value)
             required = name in part.get("required", [])
             node.children.append(
                 self._node(child, described.get(name, {}), value.get(name, ABSENT), required, depth + 1)
@@ -137,4 +152,34 @@ def raw_args(text: str) -> Any:
     try:
         return codec.loads(text.strip().removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
-        raise Invalid(f"The edit was not saved. That is not valid JSON: {error}.") from None
+        raise Invalid(f"The edit was not saved. That {json_problem(error)}.") from None
+
+
+def check_size(texts: Iterable[str]) -> None:
+    """Refuse to offer a form that could not be sent back, before anyone has worked on it."""
+    # A browser sends each line break as two bytes.
+    if (size := sum(len(text.encode(errors="replace")) + text.count("\n") for text in texts)) > MAX_BYTES:
+        raise Invalid(
+            f"These arguments come to {size / 2**20:.1f} MB in a form, and at most {MAX_BYTES >> 20} MB can be edited "
+            "here. Reject the call and tell the agent what to change, or edit it through the API."
+        )
+
+
+def _has_room(value: Any) -> bool:
+    """Whether a value has few enough parts to give each a field."""
+    return not (value and isinstance(value, dict | list)) or _count_fields(value) > 1
+
+
+def _count_fields(value: Any) -> int:
+    """How many fields a value takes. One with too many parts is a single box."""
+    if not isinstance(value, dict | list) or len(value) > MAX_ITEMS:
+        return 1
+    count = 1 + sum(map(_count_fields, value.values() if isinstance(value, dict) else value))
+    return count if count <= MAX_FIELDS else 1
+
+
+def _sentence(inner_place: str, problem: str) -> str:
+    """A problem as it stands under its field: "must be text" as "This must be text."."""
+    has_subject = not re.match(r"(must|may|cannot|is|has|fits)\b", problem)
+    subject = f"{inner_place}:" if inner_place else "" if has_subject else "This"
+    return f"{subject} {problem}{'' if problem.endswith(('.', '!', '?')) else '.'}".strip()

@@ -13,7 +13,7 @@ from approvals.answering.deciding import Answer, decide, refusal_for
 from approvals.evidence.warnings import warnings_for
 from approvals.models import ApprovalState, Choice, Kind
 from approvals.pages import comparisons, receipts
-from approvals.pages.edit_form import EditForm, raw_args
+from approvals.pages.edit_form import EditForm, check_size, raw_args
 from approvals.queue.reading import Dossier, dossiers, find_approval
 from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import Actor
@@ -53,7 +53,10 @@ def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResp
         except (Invalid, Conflict, Forbidden) as refusal:
             problem = refusal
     form.show(problem.problems if isinstance(problem, Invalid) else {})
+    is_raw = is_raw or (request.method != "POST" and form.is_too_long)
     raw = posted.get("raw", json.dumps(mask.value(args), indent=2, ensure_ascii=False)) if is_raw else None
+    if request.method != "POST":
+        check_size([node.text for node in form.root.walk()] if raw is None else [raw])
     context = {"dossier": dossier, "form": form, "raw": raw, "reason": reason, "problem": problem and str(problem)}
     return render(request, "approvals/edit.html", context, status=problem.status if problem else 200)
 

@@ -2,32 +2,29 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
+from approvals.pages.comparisons import differing_blocks
+from people.numbers import is_money, read_number, words_of, write_number
+from people.refusals import Invalid
 from sayso import codec
+from sayso.problems import json_problem
 
 ABSENT: Any = object()
 _PHONE_COLUMNS = 30
 _KINDS = {str: "string", bool: "boolean", int: "number", float: "number", codec.ExactFloat: "number"}
 _LONGEST_PHRASE = 70
-# Each way of writing a number, with its mark between thousands and its mark before decimals.
-_SPELLINGS = (
-    (r"\d+(\.\d*)?|\.\d+", "", "."),
-    (r"\d+,\d+", "", ","),
-    (r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", ",", "."),
-    (r"[1-9]\d{0,2}(\.\d{3})+(,\d+)?", ".", ","),
-    (r"[1-9]\d{0,2}( \d{3})+(\.\d+)?", " ", "."),
-    (r"[1-9]\d{0,2}( \d{3})+(,\d+)?", " ", ","),
-)
+_SMALL_UNITS = re.compile(r"\b(cents?|pence|minor|micros|smallest)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Input:
     kind: str
-    """choice, number, decimal, date, text or json."""
+    """choice, integer, number, decimal, date, text or json."""
     initial: str
     nullable: bool
     options: tuple[tuple[str, str], ...] = ()
@@ -43,28 +40,33 @@ class Input:
         """Space around a passage is kept. Around a phrase it is a slip, however many rows the phrase is given."""
         return self.kind == "text" and (len(self.initial) > _LONGEST_PHRASE or "\n" in _lines(self.initial))
 
-    def read(self, typed: str, value: Any, *, required: bool) -> Any:
-        """Raises `ValueError` with what to tell the person."""
+    def read(self, typed: str, value: Any, *, required: bool, currency: str | None = None) -> Any:
+        """Return the value that was typed in place of `value`. Raises `Invalid` with what to tell the person."""
         typed = _lines(typed)
         if typed == _lines(self.initial) and (value is not ABSENT or not required):
             return value
         if not typed.strip():
             if self.nullable or not required:
                 return None if self.nullable else ABSENT
-            raise ValueError("This cannot be left empty.")
+            raise Invalid("This cannot be left empty.")
         if self.kind in ("text", "date"):
-            return typed if self._is_passage else typed.strip()
-        if self.kind in ("number", "decimal"):
-            number = read_number(typed)
-            # A decimal stays text, so that no digit is lost.
-            return f"{number:f}" if self.kind == "decimal" else int(number) if number == int(number) else float(number)
+            return _with_line_endings(typed, self.initial) if self._is_passage else typed.strip()
+        if self.kind in ("integer", "number", "decimal"):
+            return self._number(read_number(typed, whole=self.kind == "integer", currency=currency))
         try:
             return codec.loads(typed)
         except (ValueError, RecursionError) as error:
-            raise ValueError(f"This is not valid JSON: {error}.") from None
+            raise Invalid(f"This {json_problem(error)}.") from None
+
+    def _number(self, number: Decimal) -> str | int | float:
+        if self.kind == "decimal":
+            return f"{number:f}"  # It stays text, so that no digit is lost.
+        if number != int(number) and Decimal(repr(float(number))) != number:
+            raise Invalid("That has more digits than this field can hold. Round it to 15 digits or fewer.")
+        return int(number) if number == int(number) else float(number)
 
 
-def input_for(declared: Any, part: dict[str, Any], value: Any) -> Input:
+def input_for(declared: Any, part: dict[str, Any], value: Any, name: str) -> Input:
     options = [part, *(declared.get("anyOf", []) if isinstance(declared, dict) else [])]
     stated = [each.get("type", []) for each in options if isinstance(each, dict)]
     kinds = {kind for each in stated for kind in ([each] if isinstance(each, str) else each)}
@@ -75,31 +77,37 @@ def input_for(declared: Any, part: dict[str, Any], value: Any) -> Input:
         blank = [("", "Not set")] * (unset or nullable)
         return Input("choice", "" if unset else json.dumps(value), nullable, (*blank, *offered))
     if kinds and kinds <= {"integer", "number"}:
-        kind = "number"
+        kind = "number" if "number" in kinds else "integer"
     elif kinds == {"number", "string"}:
         kind = "decimal"
     elif kinds == {"string"}:
         kind = "date" if part.get("format") in ("date", None) and _is_date(value, part) else "text"
     else:
         return Input("json", "" if unset else json.dumps(value, indent=2, ensure_ascii=False), nullable)
-    return Input(kind, "" if unset else codec.as_text(value).replace("\0", "\ufffd"), nullable)
+    written = write_number(value, name) if isinstance(value, float) else "" if unset else codec.as_text(value)
+    return Input(kind, written.replace("\0", "\ufffd"), nullable)
 
 
-def read_number(typed: str) -> Decimal:
-    """`1,200.50`, `1.200,50` and `12,50` have one reading each. `1,200` has two, so it is queried, never guessed."""
-    text = re.sub(r"[\s']+", " ", typed.strip()).replace("\u2212", "-")
-    sign, digits = (text[0], text[1:]) if text[0] in "+-" else ("", text)
-    readings = {
-        Decimal(sign + digits.replace(thousands or "_", "").replace(point, "."))
-        for pattern, thousands, point in (_SPELLINGS if len(digits) <= 60 else ())
-        if re.fullmatch(pattern, digits, re.ASCII)
-    }
-    if len(readings) > 1:
-        small, large = sorted(readings, key=abs)
-        raise ValueError(f"{text} can mean {large:f} or {small.normalize():f}. Write {large:f}, or {small:f}0.")
-    if not readings:
-        raise ValueError("Write the number in digits alone, like 1200.50.")
-    return readings.pop()
+def currency_of(name: str, description: str, siblings: dict[str, Any]) -> str | None:
+    """What `read_number` needs to know of a field's currency, as far as its name and its neighbours say."""
+    words, stated = words_of(name), str(siblings.get("currency"))
+    if _SMALL_UNITS.search(f"{' '.join(words)} {description}"):
+        return ""  # Here "$45" is not 45.
+    if words and words[-1] in ("usd", "eur", "gbp"):
+        return words[-1].upper()
+    return stated.upper() if is_money(name) and re.fullmatch("[A-Za-z]{3}", stated) else None
+
+
+def _with_line_endings(typed: str, original: str) -> str:
+    """Give an edited text the line endings of the original, of which a browser's text box keeps no trace."""
+    if "\r" not in original:
+        return typed
+    old, new, endings = _lines(original).split("\n"), typed.split("\n"), re.findall(r"\r\n|\r|\n", original)
+    usual = Counter(endings).most_common(1)[0][0]
+    endings.append(usual)
+    for gone, come in reversed(differing_blocks(old, new)):
+        endings[gone.start : gone.stop] = (endings[gone.start : gone.stop] + [usual] * len(come))[: len(come)]
+    return "".join(line + ending for line, ending in zip(new[:-1], endings, strict=False)) + new[-1]
 
 
 def _is_date(value: Any, part: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """Filters that every template has: users' text, nested values and times, each shown in one way."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from html import escape
 from itertools import islice
@@ -13,6 +14,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from console.text import HIDDEN, code_point
+from people.numbers import write_number
 from runs import clock
 from runs.hiding.masking import leaves
 from sayso import codec
@@ -21,6 +23,7 @@ from sayso.words import counted
 register = template.Library()
 _PADDING = re.compile(r"\s{5,}")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+")
+_AMOUNT = re.compile(r"\D{0,4}\d[\d.,' ]*\D{0,4}")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -31,9 +34,13 @@ class Shortened(str):
 @register.filter
 def text(value: Any) -> SafeString:
     """Someone else's words: escaped, and with invisible or direction-changing characters shown as such."""
-    escaped = escape(value if isinstance(value, str) else codec.as_text(value))
+    escaped = escape(value if isinstance(value, str) else _spelled(value))
     spelled = HIDDEN.sub(lambda found: f'<span class="glyph">{code_point(found[0])}</span>', escaped)
     return SafeString(_PADDING.sub(_padding, spelled))
+
+
+def _spelled(value: Any, name: Any = "") -> str:
+    return write_number(value, name) if isinstance(value, float) else codec.as_text(value)
 
 
 def _padding(found: re.Match[str]) -> str:
@@ -57,9 +64,15 @@ def _key(key: Any) -> str:
 
 
 @register.filter
-def fields(value: Any) -> SafeString:
-    """Any value as labelled fields, nested ones included. Nothing is left out."""
-    return SafeString(_fields(value, (), {}))
+def place(path: tuple[str | int, ...]) -> SafeString:
+    """`("legs", 2, "day")` as "Legs", "2" and "Day", with an arrow between each."""
+    return text(" › ".join(str(part) if isinstance(part, int) else _key(part) for part in path))
+
+
+@register.filter
+def fields(value: Any, name: Any = "") -> SafeString:
+    """Any value as labelled fields, nested ones included. Nothing is left out. `name` is the value's own, if known."""
+    return SafeString(_fields(value, (name,), {}))
 
 
 @register.filter
@@ -86,7 +99,9 @@ def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], Safe
         return f'<span class="literal">{"Not set" if value is None else "Empty"}</span>'
     is_long = isinstance(value, str) and not isinstance(value, Shortened) and value.count("\n") >= 10
     length = f'<p class="hint">{line_count(value)}, all shown</p>' if is_long else ""
-    return f'{length}<span class="value">{text(value)}</span> {notes.get(path, "")}'
+    words = _spelled(value, path[-1] if path else "")
+    kind = "value amount" if len(words) <= 20 and _AMOUNT.fullmatch(words) else "value"
+    return f'{length}<span class="{kind}">{text(words)}</span> {notes.get(path, "")}'
 
 
 @register.filter
@@ -119,11 +134,22 @@ def one_line(words: str) -> SafeString:
 def start_of(value: Any, length: int) -> str:
     if isinstance(value, dict):
         named = islice(value.items(), length // 4)
-        value = " · ".join(
-            f"{_key(name)}: {', '.join(islice(leaves([item]), length)) or codec.as_text(item)}" for name, item in named
-        )
-    words = " ".join(codec.as_text(value)[:1000].split())
+        value = " · ".join(f"{_key(name)}: {_in_brief(item, name, length)}" for name, item in named)
+    words = " ".join(_spelled(value)[:1000].split())
     return words if len(words) <= length else f"{words[: length - 1]}…"
+
+
+def _in_brief(value: Any, name: Any, most: int) -> str:
+    """The plain values inside a value, with commas between."""
+    return ", ".join(islice(_plain_values(value, name), most)) or codec.as_text(value)
+
+
+def _plain_values(value: Any, name: Any) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else ((name, item) for item in value):
+            yield from _plain_values(item, key)
+    else:
+        yield from [write_number(value, name)] if isinstance(value, float) else leaves([value])
 
 
 @register.filter

@@ -57,7 +57,7 @@ def test_an_invalid_decision_names_its_cause_and_changes_nothing(asking, api):
         (edit("lots"), "amount"),
         (edit(950), "denies"),
         ({"decision": "edit", "args": {"amount": 5}}, "order_id"),
-        ({"decision": "edit", "args": {"order_id": "A1", "amount": 5, "to": "me"}}, "'to'"),
+        ({"decision": "edit", "args": {"order_id": "A1", "amount": 5, "to": "me"}}, "to: is not expected"),
         ({"decision": "reject", "reason": "x" * 5000}, "4,000"),
     ]:
         assert cause in problem(abe.post(path, body), 422)

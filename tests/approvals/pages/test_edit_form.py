@@ -8,7 +8,6 @@ import pytest
 from pydantic import BaseModel
 
 from approvals.pages.edit_form import EditForm
-from approvals.pages.inputs import read_number
 from people.refusals import Invalid
 from runs.hiding.masking import Mask
 from sayso import tool
@@ -46,20 +45,57 @@ def submitted(schema, args, editable=None, **typed):
     return EditForm(shown, args, Mask(), posted | {key.replace("_", "-"): text for key, text in typed.items()})
 
 
+def edited(name, described, value, typed, **others):
+    """What one retyped field becomes, or what is said about it."""
+    form = submitted({"properties": {name: described}}, {name: value} | others)
+    shown = {"schema": {"properties": {name: described}}, "secret": [], "terms": {"editable": None}}
+    posted = {node.key: node.text for node in form.root.walk() if node.input} | {f"arg-{name}": typed}
+    node = EditForm(shown, {name: value} | others, Mask(), posted).root.children[0]
+    return node.error or node.value
+
+
 @pytest.mark.parametrize(
-    ("typed", "number"),
-    [("1,200.50", "1200.5"), ("12,50", "12.5"), ("1.200,50", "1200.5"), (" 1\u202f200,5 ", "1200.5"),
-     ("1'200.50", "1200.5"),
-     ("1,200,000", "1200000"), ("0.125", "0.125"), ("0,125", "0.125"), ("-5", "-5"), (".5", "0.5"), ("1.2000", "1.2")],
+    ("name", "kind", "typed", "others", "outcome"),
+    [
+        ("amount", "number", "$45.50", {}, 45.5),
+        ("amount", "number", "45.50 €", {}, 45.5),
+        ("seats", "integer", "1,000", {}, 1000),
+        ("amount", "number", "1,000", {"currency": "usd"}, 1000),
+        ("amount", "number", "1,000", {}, "“1,000” can mean 1000 or 1. Write 1000, or 1.0000."),
+        ("seats", "integer", "2.5", {}, "“2.5” is not a whole number. Write it with no decimals."),
+        ("amount", "number", "45 €", {"currency": "usd"}, "This amount is in USD, and “45 €” is not. Write it in USD."),
+        ("amount_cents", "integer", "$45", {},
+         "“$45” has a currency, and this is not an amount in one. Write the number alone."),
+        ("amount", "number", "12345678901234567.89", {},
+         "That has more digits than this field can hold. Round it to 15 digits or fewer."),
+    ],
 )  # fmt: skip
-def test_a_number_with_one_reading_is_read(typed, number):
-    assert read_number(typed) == Decimal(number)
+def test_an_amount_is_understood_or_queried_in_the_words_typed(name, kind, typed, others, outcome):
+    assert edited(name, {"type": kind}, 5, typed, **others) == outcome
 
 
-@pytest.mark.parametrize("typed", ["1,200", "1.200", "12,34,56", "1,2.3", "$5", "1e3", "NaN", "-", "١٢", "9" * 100])
-def test_any_other_number_is_queried(typed):
-    with pytest.raises(ValueError, match="Write"):
-        read_number(typed)
+def test_an_amount_is_offered_as_people_write_it():
+    form = submitted({}, {"amount": 89.0, "unit_price": 45.5, "ratio": 0.5, "tiny": 0.00001})
+    assert [node.text for node in form.root.children] == ["89", "45.50", "0.5", "0.00001"]
+
+
+@pytest.mark.parametrize(
+    ("original", "typed", "kept"),
+    [
+        ("a\r\nb\r\n", "a\nB\nc\n", "a\r\nB\r\nc\r\n"),
+        ("a\nb\n", "a\r\nB\r\n", "a\nB\n"),
+        ("To: a\r\nCc: b\r\n\r\none\ntwo\nend", "To: z\n\none\n2\nend", "To: z\r\n\r\none\n2\nend"),
+        ("a\r\nb", "a\nb\nc", "a\r\nb\r\nc"),
+        ("a\rb", "a\nc", "a\rc"),
+    ],
+)
+def test_an_edited_text_keeps_the_ending_of_each_line(original, typed, kept):
+    assert edited("body", {"type": "string"}, original, typed) == kept
+
+
+def test_only_the_value_with_too_many_parts_becomes_a_box_of_json():
+    args = {"order": {"note": "a", "prices": {f"sku{n}": n for n in range(12_000)}}}
+    assert [node.input.kind for node in submitted({}, args).root.walk() if node.input] == ["text", "json"]
 
 
 def test_untouched_fields_keep_their_values_exactly():
@@ -104,7 +140,7 @@ def test_an_error_sits_at_its_field_and_keeps_what_was_typed():
         "arg-legs-2-day": "",
     }
     form.show({"legs.0.day": "is in the past"})
-    assert [node.key for node in form.root.walk() if node.error == "is in the past"] == ["arg-legs-0-day"]
+    assert [node.key for node in form.root.walk() if node.error == "This is in the past."] == ["arg-legs-0-day"]
 
 
 def test_a_field_that_the_policy_locks_ignores_what_is_sent():
@@ -123,4 +159,10 @@ def test_every_recorded_booking_becomes_plain_fields_and_comes_back_unchanged():
     for args in bookings:
         form = submitted(tools["book_reservation"]["parameters"], args)
         assert form.args == args
-        assert {node.input.kind for node in form.root.walk() if node.input} == {"text", "date", "number", "choice"}
+        assert {node.input.kind for node in form.root.walk() if node.input} == {
+            "text",
+            "date",
+            "integer",
+            "number",
+            "choice",
+        }

@@ -47,7 +47,7 @@ def test_the_page_has_the_effect_the_evidence_the_policy_and_the_deadline(engine
     script = Script(call("get_order", order_id="A1"), ["It broke.", call("refund", order_id="A1", amount="600")])
     engine.run(Agent("support", model=script.model, tools=shop.tools), "My kettle leaks.", policies=POLICIES)
     seen = words(page_of(engine, signed_in("fay")))
-    for part in ("Refund $600.00 on order A1", "Paid1000.0 400.0", "Amount600.0", "NotifyYes",
+    for part in ("Refund $600.00 on order A1", "Paid1000 400", "Amount600 ", "NotifyYes",
                  "My kettle leaks.", "Ran get_order",
                  "words, not checkedIt broke.", "Policy large, version 1",
                  "Expires in 1 hour", "the whole run is cancelled",
@@ -69,7 +69,7 @@ def test_a_changed_order_is_asked_again_with_what_changed(engine, signed_in):
     engine.decide("abe", "approve")
     shop.paid["A1"] = 3.0
     engine.work()
-    assert "ThenNow A11000.0 3.0" in words(page_of(engine, signed_in("abe")))
+    assert "ThenNow A1 1000 3 " in words(page_of(engine, signed_in("abe")))
 
 
 def test_a_failed_preview_is_shown_as_failed(engine, signed_in):
