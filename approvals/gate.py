@@ -4,6 +4,7 @@ from approvals.answering import drafts
 from approvals.asking import deadlines, judging, lifecycle
 from approvals.notifications import outbox
 from approvals.policies import limits
+from approvals.queue import access, search
 from people import chain
 from runs.journal import Change
 from runs.models import Run
@@ -17,6 +18,7 @@ class ApprovalGate:
     ask_question = staticmethod(lifecycle.ask_question)
     withdraw = staticmethod(lifecycle.withdraw)
     tell_decided = staticmethod(outbox.tell_decided)
+    runs_shown_to = staticmethod(access.runs_shown_to)
 
     def __init__(self) -> None:
         self._swept_authority = b""
@@ -41,3 +43,4 @@ class ApprovalGate:
         if (authority := chain.authority()) != self._swept_authority:
             deadlines.find_undecidable()
             self._swept_authority = authority
+        search.reindex_some()

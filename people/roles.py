@@ -12,7 +12,7 @@ from sayso.errors import suggest
 class Role(StrEnum):
     REQUESTER = "requester"  # Starts runs and sees their own.
     VIEWER = "viewer"  # Sees everything.
-    APPROVER = "approver"  # Decides actions, and sees the runs that asked.
+    APPROVER = "approver"  # Decides actions, and sees only what is or was put to them.
     OPERATOR = "operator"  # Sees everything; pauses, resumes and cancels runs; settles unknown outcomes.
     ADMIN = "admin"  # All of these, plus policies and people. Not a member of every group.
 

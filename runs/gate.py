@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+from django.db.models import Q
+
+from people.roles import Actor
 from runs.history import History
 from runs.journal import Change
 from runs.models import Run
@@ -64,6 +67,9 @@ class Gate(Protocol):
 
     def tell_decided(self, run: Run, action_id: str) -> None:
         """Put in the outbox, now, that an outside agent's action is no longer pending."""
+
+    def runs_shown_to(self, approver: Actor) -> Q:
+        """A filter for the runs that someone may see because of what was put to them."""
 
     def sweep(self) -> None:
         """Fire the approvals' deadlines and escalations. Many processes may do so at once."""

@@ -1,7 +1,7 @@
 """What approvers say to each other about an approval. It is in the audit trail, and the agent never reads it."""
 
 from approvals.asking.lifecycle import event_of
-from approvals.queue.reading import find_approval
+from approvals.queue.access import find_approval
 from people.refusals import Invalid
 from people.roles import Actor, Role
 from runs.journal import Record, Type, locked

@@ -11,7 +11,8 @@ from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies import limits
 from approvals.policies.rules import Then
-from approvals.queue.reading import dossiers, find_approval
+from approvals.queue.access import find_to_decide
+from approvals.queue.reading import dossiers
 from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import Actor, Role
 from runs.engine.unknowns import may_land_until
@@ -55,7 +56,7 @@ class Answer:
 def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
     if not actor.has(Role.OPERATOR):
         actor.require(Role.APPROVER, "decide an approval")
-    approval = find_approval(actor, approval_id)
+    approval = find_to_decide(actor, approval_id)
     if answer.warnings is None:
         answer = replace(answer, warnings=[each.text for each in warnings_for(dossiers([approval]))[approval.id]])
     with locked(approval.run_id) as journal:

@@ -12,7 +12,8 @@ from approvals.answering.deciding import Answer, decide
 from approvals.api import schemas
 from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, ApprovalState, Kind
-from approvals.queue.reading import Dossier, dossiers, find_approval, visible_approvals
+from approvals.queue.access import find_approval, visible_approvals
+from approvals.queue.reading import Dossier, dossiers
 from approvals.queue.selection import ApprovalFilter
 from people.signin import actor_of
 from runs.connections import share_connection

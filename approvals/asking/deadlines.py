@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from approvals.answering import edits
 from approvals.asking.lifecycle import closing, event_of
-from approvals.asking.terms import Terms, joined
+from approvals.asking.terms import Terms, joined, note_recipients
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
 from approvals.policies import store
@@ -101,5 +101,6 @@ def _escalate(journal: Journal, approval: Approval) -> None:
         if later := [step["after"] for step in terms.escalate if step["after"] > waited]:
             approval.escalates_at = approval.created_at + timedelta(seconds=later[0])
         outbox.tell_deciders(approval, "approval.escalated", added)
-    approval.save(update_fields=["groups", "escalates_at"])
+    note_recipients(approval)
+    approval.save(update_fields=["groups", "escalates_at", "put_to"])
     journal.append(event_of(approval, Type.ESCALATED, {"to": added}))

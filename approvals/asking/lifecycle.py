@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef
 
 from approvals.asking.judging import person
-from approvals.asking.terms import Terms, joined
+from approvals.asking.terms import Terms, joined, note_recipients
 from approvals.evidence import amounts, attachments, origins
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
@@ -101,6 +101,9 @@ def voting(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any
         record = next(each for each in records if each.type is Type.DECIDED)
         assert actor.user_id
         Decision.objects.create(approval=approval, user_id=actor.user_id, choice=choice, seq=record.seq, at=record.at)
+        if approval.groups and f"|{actor.name}|" not in approval.put_to:
+            note_recipients(approval)
+            approval.save(update_fields=["put_to"])
 
     event = event_of(approval, Type.DECIDED, {"decision": choice, "via": actor.via, **data}, actor.name)
     return Change((event,), (write,))
@@ -109,7 +112,8 @@ def voting(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any
 def closing(approval: Approval, state: ApprovalState, **data: Any) -> Change:
     def write(records: list[Record]) -> None:
         approval.state, approval.closed_at, approval.escalates_at = state, records[0].at, None
-        approval.save(update_fields=["state", "closed_at", "escalates_at"])
+        note_recipients(approval)
+        approval.save(update_fields=["state", "closed_at", "escalates_at", "put_to"])
         outbox.tell_closed(approval)
 
     return Change((event_of(approval, Type.CLOSED, {"state": state, **data}),), (write,))
@@ -157,6 +161,7 @@ def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None,
         approval.escalates_at = None if escalates_in is None else opened.at + timedelta(seconds=escalates_in)
         approval.expires_at = None if expires_in is None else opened.at + timedelta(seconds=expires_in)
         approval.urgent_at = approval.expires_at or opened.at
+        note_recipients(approval)
         approval.save(force_insert=True)
         outbox.tell_deciders(approval, Topic.OPENED, approval.group_list)
         if outbox.is_undecidable(approval):

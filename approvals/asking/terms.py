@@ -78,14 +78,22 @@ def objection(actor: Actor, approval: Approval) -> str | None:
 
 def decidable_by(actor: Actor) -> Q:
     """`objection` as a filter, leaving out what they have already voted on."""
-    in_groups = Q(groups="")
-    for group in actor.groups:
-        in_groups |= Q(groups__contains=f"|{group}|")
     # Only one that needs several people is still pending after a vote, and those few have an index.
     votes = Decision.objects.filter(approval__state=ApprovalState.PENDING, approval__quorum__gt=1)
     voted = votes.filter(user__username=actor.name).values("approval")
     kinds = [kind for kind, role in ROLES.items() if actor.has(role)]
-    return Q(kind__in=kinds) & in_groups & ~Q(barred__contains=f"|{actor.name}|") & ~Q(id__in=voted)
+    return Q(kind__in=kinds) & in_groups_of(actor) & ~Q(barred__contains=f"|{actor.name}|") & ~Q(id__in=voted)
+
+
+def in_groups_of(actor: Actor) -> Q:
+    """Return a filter for the approvals that name one of this person's groups, or no group at all."""
+    return Q(Q(groups=""), *(Q(groups__contains=f"|{group}|") for group in sorted(actor.groups)), _connector=Q.OR)
+
+
+def note_recipients(approval: Approval) -> None:
+    """Add whoever may decide it just now to `put_to`, so that they can still see it later. The caller saves it."""
+    if approval.groups:
+        approval.put_to = joined(sorted({*approval.put_to.split("|"), *deciders(approval)} - {""}))
 
 
 def deciders(approval: Approval) -> list[str]:

@@ -46,12 +46,15 @@ class Approval(models.Model):
     state = models.CharField(max_length=12, default=ApprovalState.PENDING.value)
     tool = models.CharField(max_length=64)
     args_hash = models.CharField(max_length=32)
+    edited_hash = models.CharField(max_length=32, db_default="", default="", help_text="Of the edited call, if any.")
     policy = models.CharField(max_length=100, default="", help_text="Empty if no policy matched.")
     policy_version = models.IntegerField(default=0)
     quorum = models.SmallIntegerField(default=1)
     groups = models.TextField(default="", help_text="Who may decide just now, as |a|b|; empty for anyone in the role.")
     barred = models.TextField(default="", help_text="The requesters, as |a|b|, if they may not decide.")
+    put_to = models.TextField(db_default="", default="", help_text="Its groups' members while it waited, as |a|b|.")
     words = models.TextField(default="", help_text="Keyed hashes of its words, for search.")
+    words_version = models.SmallIntegerField(db_default=0, default=1, help_text="0 until `search` has indexed it anew.")
     created_at = models.DateTimeField()
     escalates_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
@@ -66,6 +69,8 @@ class Approval(models.Model):
             models.Index(fields=["state", "urgent_at", "id", "kind", "groups", "barred"], name="approvals_queue"),
             models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="approvals_closed"),
             models.Index(fields=["args_hash"], name="approvals_by_args"),
+            models.Index(fields=["edited_hash"], condition=Q(edited_hash__gt=""), name="approvals_by_edit"),
+            models.Index(fields=["id"], condition=Q(words_version=0), name="approvals_to_index"),
             models.Index(fields=["state", "id"], condition=Q(quorum__gt=1), name="approvals_of_several"),
             models.Index(fields=["expires_at"], condition=Q(state="pending"), name="approvals_expiring"),
             models.Index(fields=["escalates_at"], condition=Q(state="pending"), name="approvals_escalating"),

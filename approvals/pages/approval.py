@@ -14,7 +14,8 @@ from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, Choice
 from approvals.pages import comparisons, receipts
 from approvals.pages.evidence import Evidence
-from approvals.queue.reading import dossiers, find_approval, visible_approvals
+from approvals.queue.access import find_approval, visible_approvals
+from approvals.queue.reading import dossiers
 from approvals.queue.selection import listed
 from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import Role

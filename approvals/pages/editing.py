@@ -14,7 +14,8 @@ from approvals.evidence.warnings import warnings_for
 from approvals.models import ApprovalState, Choice, Kind
 from approvals.pages import comparisons, receipts
 from approvals.pages.edit_form import EditForm, check_size, raw_args
-from approvals.queue.reading import Dossier, dossiers, find_approval
+from approvals.queue.access import find_approval
+from approvals.queue.reading import Dossier, dossiers
 from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import Actor
 from people.signin import actor_of

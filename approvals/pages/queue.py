@@ -10,7 +10,8 @@ from django_htmx.http import HttpResponseClientRefresh
 from approvals.asking.terms import objection
 from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, Kind
-from approvals.queue.reading import dossiers, visible_approvals
+from approvals.queue.access import visible_approvals
+from approvals.queue.reading import dossiers
 from approvals.queue.selection import TABS, ApprovalFilter, count_listed, count_pending, listed
 from people.roles import Actor, Role
 from people.signin import actor_of

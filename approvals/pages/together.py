@@ -8,7 +8,8 @@ from approvals.answering import bulk
 from approvals.evidence.warnings import warnings_for
 from approvals.models import Choice
 from approvals.pages import receipts
-from approvals.queue.reading import dossiers, visible_approvals
+from approvals.queue.access import visible_approvals
+from approvals.queue.reading import dossiers
 from people.signin import actor_of
 from runs.ids import is_id
 from runs.reading.listing import one_of

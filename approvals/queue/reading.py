@@ -1,20 +1,15 @@
-"""Finds the approvals that someone may see, and opens what the journal holds for them."""
+"""Opens what the journal holds for approvals."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet, prefetch_related_objects
+from django.db.models import prefetch_related_objects
 
 from approvals.asking.terms import Terms
 from approvals.models import Approval, Kind
-from people.refusals import NotFound
-from people.roles import Actor, Role
 from runs.hiding.masking import masks
-from runs.ids import is_id
-from runs.journal import Erased, Record, read_records
-from runs.models import Run
-from runs.reading.access import visible_runs
+from runs.journal import Record, read_records
 
 
 @dataclass(frozen=True)
@@ -48,26 +43,6 @@ class Dossier:
     def voters(self) -> list[str]:
         """Those whose decisions count. An edit drops the votes for the original."""
         return [decision.actor for decision in ([self.edit] if self.edit else self.decisions)]
-
-
-def visible_approvals(actor: Actor) -> QuerySet[Approval]:
-    return permitted_approvals(actor).exclude(Exists(Run.objects.filter(id=OuterRef("run"), erased_at__isnull=False)))
-
-
-def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
-    """With those of erased runs, none of which is pending. So the queue can count without reading any run."""
-    approvals = Approval.objects.select_related("run__requester").defer("words")
-    if actor.agents is None and (actor.sees_every_run or actor.has(Role.APPROVER)):
-        return approvals
-    return approvals.filter(run__in=visible_runs(actor))
-
-
-def find_approval(actor: Actor, approval_id: str) -> Approval:
-    if is_id(approval_id) and (approval := permitted_approvals(actor).filter(id=approval_id).first()):
-        if approval.run.erased_at:
-            raise Erased(approval.run)
-        return approval
-    raise NotFound("There is no such approval, or it is not yours to see.")
 
 
 def dossiers(approvals: Iterable[Approval]) -> list[Dossier]:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 from approvals.asking.terms import decidable_by
 from approvals.models import Approval, ApprovalState, Kind
 from approvals.queue import search
-from approvals.queue.reading import permitted_approvals, visible_approvals
+from approvals.queue.access import permitted_approvals, visible_approvals
 from people.roles import Actor
 from people.tailored import Tailored
 from sayso.options import NAME

@@ -1,14 +1,13 @@
 """Who may see which runs."""
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from people.refusals import NotFound
 from people.roles import Actor, Role
 from people.tailored import Tailored
-from runs import ids
-from runs.journal import Erased, Type
-from runs.models import Event, Run
-from runs.models.journal import NOT_ROUTINE
+from runs import ids, wiring
+from runs.journal import Erased
+from runs.models import Run
 
 
 def visible_runs(actor: Actor) -> QuerySet[Run]:
@@ -21,8 +20,7 @@ def _permitted(actor: Actor) -> QuerySet[Run]:
         return runs
     allowed = Q(requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
     if actor.has(Role.APPROVER):
-        asked = Event.objects.filter(NOT_ROUTINE, run__conversation=OuterRef("conversation"), type=Type.OPENED)
-        allowed |= Q(Exists(asked))
+        allowed |= wiring.gate.runs_shown_to(actor)
     return runs.filter(allowed)
 
 

@@ -57,7 +57,7 @@ def test_the_page_has_the_effect_the_evidence_the_policy_and_the_deadline(engine
 
 def test_someone_who_may_not_decide_is_told_why_and_who_may(engine, signed_in):
     engine.run(Shop().goodwill, 77, policies=POLICIES)
-    seen = words(page_of(engine, signed_in("abe")))
+    seen = words(page_of(engine, signed_in("ada")))
     assert "Only members of managers may decide this. Who may decide: max." in seen
     assert "Too few people may decide this: it needs 2, and 1 can." in seen
     assert "Reject" not in seen
@@ -152,7 +152,7 @@ def test_the_queue_is_mine_by_default_most_urgent_first_and_searchable(engine, s
     def amounts(query=""):
         return re.findall(r"Refund \$(\d+)", words(client.get(f"/approvals/?{query}")))
 
-    assert (amounts(), amounts("show=waiting"), amounts("show=closed")) == (["1600", "5"], ["1600", "5", "77"], [])
+    assert (amounts(), amounts("show=waiting"), amounts("show=closed")) == (["1600", "5"], ["1600", "5"], [])
     assert amounts("q=REFUND+$1,600.00&agent=goodwill&tool=refund") == ["1600"]
     assert amounts("q=160") == amounts("q=%00") == amounts("agent=%00") == amounts("tool=other") == []
     engine.decide("fay", "approve", engine.pending()[2])
