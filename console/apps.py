@@ -19,7 +19,9 @@ class ConsoleConfig(AppConfig):
     def ready(self) -> None:
         """Each part is imported at its first use. Most commands use none, and would spend half their time on it."""
         from runs import wiring
+        from runs.engine import isolation
 
+        isolation.guard_database()
         wiring.gate = cast(Any, SimpleLazyObject(lambda: import_string(_GATE)()))
         wiring.wake, wiring.tend = _later(_WAKE), _later(_TEND)
         wiring.digesters.extend(map(_later, _DIGESTERS))

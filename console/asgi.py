@@ -3,8 +3,10 @@
 import os
 
 import django
+from django.conf import settings
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
+if not settings.configured:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 django.setup(set_prefix=False)
 
 # These need the apps to be loaded.

@@ -68,6 +68,7 @@ def _execute(name: str | None) -> None:
     from console import environment
     from people.refusals import Refusal
 
+    users_own = os.environ.get("DJANGO_SETTINGS_MODULE")
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
     environment.keys_can_wait = True
     try:
@@ -76,7 +77,12 @@ def _execute(name: str | None) -> None:
 
             set_aside_mistakes()
         django.setup()
-        if name and name not in COMMANDS:
+        if name in COMMANDS:
+            environment.withhold()
+            del os.environ["DJANGO_SETTINGS_MODULE"]  # Or a tool that runs `manage.py flush` would flush Sayso.
+            if users_own not in (None, "console.settings"):
+                os.environ["DJANGO_SETTINGS_MODULE"] = str(users_own)
+        elif name:
             _prepare_for(name)
         execute_from_command_line()
     except Refusal as refusal:

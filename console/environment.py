@@ -1,6 +1,7 @@
 """Reads the `SAYSO_*` variables, and keeps an embedded installation's keys in its data folder."""
 
 import base64
+import ctypes
 import os
 import re
 import secrets
@@ -18,8 +19,23 @@ keys_can_wait = False
 """Set by the command line until it opens the database, so that a refused command leaves no data folder behind."""
 
 
+withheld: dict[str, str] = {}
+"""Sayso's own variables, once `withhold` has taken them out of the environment."""
+
+
 def text(name: str, default: str = "") -> str:
-    return os.environ.get(name, "").strip() or default
+    return (withheld.get(name) or os.environ.get(name, "")).strip() or default
+
+
+def withhold() -> None:
+    """Take every `SAYSO_*` variable out of the environment, so that no process that a tool starts inherits one."""
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_void_p
+    for name in [name for name in os.environ if name.startswith("SAYSO_")]:
+        # Unsetting leaves the text where the process was given it, which is what `ps e` and /proc show.
+        if address := getenv(os.fsencode(name)):
+            ctypes.memset(address, 0, len(ctypes.string_at(address)))
+        withheld[name] = os.environ.pop(name)
 
 
 def seconds(name: str, default: float, *, least: float) -> float:

@@ -75,7 +75,7 @@ def parse_keys(texts: Sequence[str]) -> list[bytes]:
 
 def own_file() -> Path | None:
     """Where an embedded installation keeps its keys, unless it is given them."""
-    is_own = settings.SAYSO_EMBEDDED and not os.environ.get("SAYSO_ENCRYPTION_KEYS", "").strip()
+    is_own = settings.SAYSO_EMBEDDED and not settings.SAYSO_KEYS_ARE_GIVEN
     return settings.SAYSO_DATA / "encryption.key" if is_own else None
 
 

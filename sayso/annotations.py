@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sayso.context import call_users_code
 from sayso.errors import InvalidValue
 from sayso.problems import pydantic_problems
 
@@ -22,7 +23,7 @@ class Annotation:
     def validate(self, value: Any) -> Any:
         """`value` as the annotated type. Raises `InvalidValue`."""
         try:
-            return self._adapter.validator.validate_python(value)
+            return call_users_code(self._adapter.validator.validate_python, value)
         except self._invalid as error:
             raise InvalidValue(pydantic_problems(error.errors(include_url=False)[:20], value)) from None
         except Exception as error:  # The type's own validators are users' code.

@@ -1,9 +1,9 @@
 """What a workflow can ask of the engine."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from sayso.agents import Runnable
@@ -11,6 +11,19 @@ if TYPE_CHECKING:
     from sayso.tools import Tool
 
 inside_workflow: ContextVar[bool] = ContextVar("inside_workflow", default=False)
+inside_users_code: ContextVar[bool] = ContextVar("inside_users_code", default=False)
+"""While it is set, the engine refuses to let Django reach Sayso's database."""
+
+Result = TypeVar("Result")
+
+
+def call_users_code(function: Callable[..., Result], /, *arguments: Any) -> Result:
+    """Call a function of the user's, or one that leads to theirs, with `inside_users_code` set."""
+    entered = inside_users_code.set(True)
+    try:
+        return function(*arguments)
+    finally:
+        inside_users_code.reset(entered)
 
 
 class Context(Protocol):

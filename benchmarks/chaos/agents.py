@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from sayso import Happened, NotHappened, Rejected, Retry, ToolCall, tool, workflow
 
-OPTIONS = {"timeout": 2 * float(os.environ["SAYSO_LEASE_SECONDS"]), "retry": Retry(attempts=10, delay=0.2)}
+OPTIONS = {"timeout": 2 * float(os.environ["LEASE_SECONDS"]), "retry": Retry(attempts=10, delay=0.2)}
 _opener = build_opener(ProxyHandler({}))
 
 

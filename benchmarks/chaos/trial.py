@@ -27,7 +27,7 @@ class Verdict:
 
 
 def run_trial(*, runs, faults, seed, lease):
-    variables = {"SAYSO_AGENTS": AGENTS, "SAYSO_LEASE_SECONDS": str(lease)}
+    variables = {"SAYSO_AGENTS": AGENTS, "SAYSO_LEASE_SECONDS": str(lease), "LEASE_SECONDS": str(lease)}
     with Ledger(seed) as ledger, stage(POLICIES, production=True, LEDGER_URL=ledger.url, **variables) as site:
         trouble = Faults(site, seed=seed, lease=lease)
         staff = Staff(site.ada, ledger, runs=runs, seed=seed, lease=lease)

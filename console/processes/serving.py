@@ -21,6 +21,7 @@ from people.models import User
 from people.refusals import Invalid
 from people.roles import Role
 from runs.connections import DATABASE_AWAY, share_connection
+from runs.engine import isolation
 from runs.engine.loading import load
 
 
@@ -42,6 +43,7 @@ def agent_sources(given: Sequence[str]) -> list[str]:
 def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
     if not 1 <= concurrency <= 10_000:
         raise Invalid("--concurrency must be from 1 to 10,000.")
+    isolation.guard_threads()
     return CeleryWorker(load(sources), concurrency)
 
 

@@ -12,6 +12,7 @@ SAYSO_REDIS_URL = environment.redis_url("SAYSO_REDIS_URL")
 
 SECRET_KEY = environment.text("SAYSO_SECRET_KEY")
 _keys = environment.text("SAYSO_ENCRYPTION_KEYS")
+SAYSO_KEYS_ARE_GIVEN = bool(_keys)
 if SAYSO_EMBEDDED:
     SECRET_KEY = SECRET_KEY or environment.kept_key(SAYSO_DATA / "secret.key")
     _keys = _keys or environment.kept_key(SAYSO_DATA / "encryption.key")

@@ -17,6 +17,7 @@ from runs.models import BusinessKey, Run
 from runs.states import StepKind, StepState, Wait
 from runs.steps import Step
 from sayso import Tool
+from sayso.context import call_users_code
 from sayso.errors import InvalidValue
 
 ERASED = "done, result erased"
@@ -43,7 +44,7 @@ def digest(tool: Tool, args: dict[str, Any]) -> str:
     if tool.key is None:
         return ""
     try:
-        key = tool.key(copy.deepcopy(args))
+        key = call_users_code(tool.key, copy.deepcopy(args))
     except Exception as error:  # It is the tool author's code.
         raise InvalidValue({"": f"its business key cannot be made from these arguments ({describe(error)})"}) from None
     if key is None or key == "":

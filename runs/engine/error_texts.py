@@ -5,6 +5,7 @@ from pathlib import Path
 
 import runs
 import sayso
+from runs.engine.isolation import with_way_out
 
 _OWN_CODE = tuple(f"{Path(package.__file__ or '').parent}/" for package in (runs, sayso))
 
@@ -18,7 +19,7 @@ def message_of(error: BaseException) -> str:
 
 def describe(error: BaseException) -> str:
     name, message = type(error).__name__, message_of(error)
-    return name if message == name else f"{name}: {message}"
+    return name if message == name else with_way_out(f"{name}: {message}")
 
 
 def trace(error: BaseException) -> str:

@@ -2,9 +2,9 @@
 
 from types import TracebackType
 
-from runs.engine import unwinding
+from runs.engine import isolation, unwinding
 from runs.engine.lease import Suspended
-from sayso.context import inside_workflow
+from sayso.context import inside_users_code, inside_workflow
 from sayso.errors import DefinitionError
 
 # More uses of a suspended context than `finally` blocks account for.
@@ -27,9 +27,13 @@ class Latch:
         if not inside_workflow.get():
             raise DefinitionError("ctx can be used only by its own workflow, on that workflow's thread.")
 
-    __enter__ = check
+    def __enter__(self) -> None:
+        self.check()
+        isolation.refuse_transaction()
+        inside_users_code.set(False)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        inside_users_code.set(True)
         if error is not None:
             self.caught = error
             raise Suspended from None

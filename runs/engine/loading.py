@@ -18,11 +18,12 @@ from types import ModuleType
 
 from people.refusals import Invalid
 from runs.engine.catalog import Catalog
+from runs.engine.isolation import OWN_PACKAGES, with_way_out
 from sayso.agents import Runnable
+from sayso.context import call_users_code
 from sayso.errors import DefinitionError
 
 log = logging.getLogger(__name__)
-OWN_PACKAGES = ("approvals", "console", "evaluation", "people", "runs", "sayso")
 _HOME = Path(__file__).resolve().parents[2]
 
 
@@ -56,7 +57,9 @@ def import_source(source: str) -> ModuleType:
         sys.path.append(str(folder))  # Last, so that its neighbours can be imported but hide nothing.
     try:
         with _own_agents(folder):
-            module = _import_file(path) if is_file else importlib.import_module(source)
+            module = (
+                call_users_code(_import_file, path) if is_file else call_users_code(importlib.import_module, source)
+            )
     except (Exception, SystemExit) as error:  # It is the user's code.
         if isinstance(error, ModuleNotFoundError) and not is_file and f"{source}.".startswith(f"{error.name}."):
             raise Invalid(f"There is no file or module {source!r}. Name a Python file, like agents.py.") from None
@@ -156,4 +159,4 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError):
         return f"{error}. Install it into Sayso's environment, {sys.prefix}."
     message = error.msg if isinstance(error, SyntaxError) else error
-    return f"{type(error).__name__}: {message}."
+    return with_way_out(f"{type(error).__name__}: {str(message).removesuffix('.')}.")

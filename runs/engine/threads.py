@@ -12,6 +12,7 @@ from typing import Any
 
 from runs.engine import event_loops
 from runs.logs import current_run
+from sayso.context import inside_users_code
 
 MAX_ABANDONED = 20
 _PROMPT_SECONDS = 0.02
@@ -96,6 +97,7 @@ class Job:
     def _run(self) -> None:
         current_run.set(self._run_id)
         event_loops.caller.set(self.name)
+        inside_users_code.set(True)
         try:
             if self._prepare:
                 self._prepare()
@@ -124,7 +126,7 @@ class Job:
                 self._coroutine = event_loops.submit(self._loop, self._in_turn(awaitable, time.monotonic() + allowed))
                 if (result := self._coroutine.result()) is not _LATE:
                     return result
-                if self._is_abandoned or not (self._may_begin and self._may_begin()):
+                if self._is_abandoned or not (self._may_begin and contextvars.Context().run(self._may_begin)):
                     raise NotStarted("It had to wait for the event loop, so it is checked again first.")
                 allowed *= 2  # On a busy machine, no hand-over may be prompt.
         finally:

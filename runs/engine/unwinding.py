@@ -11,13 +11,14 @@ from types import FrameType
 from typing import Any
 
 from runs.engine.lease import Suspended
+from sayso.context import call_users_code
 
 
 def call_workflow(function: Callable[..., Any], *arguments: Any) -> Any:
     """Marks where the workflow's frames begin, and puts a debugger's own trace function back afterwards."""
     tracer = sys.gettrace()
     try:
-        return function(*arguments)
+        return call_users_code(function, *arguments)
     finally:
         if sys.gettrace() is not tracer:
             sys.settrace(tracer)
@@ -32,7 +33,7 @@ def break_out() -> None:
     if frame is None:
         return
     for each in frames:
-        if not str(each.f_globals.get("__name__")).startswith(("runs.engine.", "contextlib")):
+        if not str(each.f_globals.get("__name__")).startswith(("runs.engine.", "sayso.context", "contextlib")):
             each.f_trace = _suspend
     sys.settrace(lambda *_: None)
 

@@ -23,7 +23,7 @@ def restart(db, monkeypatch):
 
     def start_with(*texts):
         if texts:
-            monkeypatch.setenv("SAYSO_ENCRYPTION_KEYS", ",".join(texts))
+            monkeypatch.setattr(settings, "SAYSO_KEYS_ARE_GIVEN", True)
             monkeypatch.setattr(settings, "SAYSO_ENCRYPTION_KEYS", list(texts))
         forget()
         keys.keyring()

@@ -11,6 +11,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import NoReturn
 
+from console import environment
 from console.processes.reloading.child import BROKEN, DESCRIPTORS, READY
 from console.processes.reloading.watching import Watch
 
@@ -25,7 +26,7 @@ class Child:
             passed = (listener.fileno(), theirs.fileno())
             self.process = subprocess.Popen(
                 [sys.executable, *sys.argv],
-                env=os.environ | {DESCRIPTORS: " ".join(map(str, passed))},
+                env=os.environ | environment.withheld | {DESCRIPTORS: " ".join(map(str, passed))},
                 pass_fds=passed,
                 start_new_session=True,  # Ctrl-C reaches only the supervisor, and not a tool's own subprocesses.
             )
