@@ -1,9 +1,11 @@
 """Gets the database ready for a command: its data folder, its migrations, and the check that it may be used."""
 
 import fcntl
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.core.management import call_command
@@ -32,8 +34,15 @@ def reach_database() -> None:
 
 def reach_postgresql() -> None:
     """Outside the pool, which would hide the cause of a failure behind its own timeout."""
-    with connection.wrap_database_errors:
-        connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
+    if connection.connection is None:
+        with connection.wrap_database_errors:
+            connect_to_postgresql().close()
+
+
+def connect_to_postgresql() -> Any:
+    """A new psycopg connection, outside the pool."""
+    parameters = connection.get_connection_params()
+    return connection.Database.connect(**parameters, autocommit=True)  # type: ignore[attr-defined]
 
 
 def make_data_folder() -> None:
@@ -63,11 +72,13 @@ def refuse_if_moved(folder: Path) -> None:
 
 def open_database(*, migrate: bool = False) -> None:
     reach_database()
-    with migration_lock():
-        if migrate or settings.SAYSO_EMBEDDED:
+    if migrate or settings.SAYSO_EMBEDDED:
+        with migration_lock():
             catch_up()
-        elif is_behind():
-            raise Misconfigured("The database is not set up for this version of Sayso. Run `sayso migrate`.")
+    else:
+        with _while_nobody_migrates():
+            if is_behind():
+                raise Misconfigured("The database is not set up for this version of Sayso. Run `sayso migrate`.")
     keyring()
 
 
@@ -105,14 +116,49 @@ def exclusively() -> Iterator[None]:
         with (settings.SAYSO_DATA / "migrate.lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
-    else:
-        with connection.cursor() as cursor:
-            cursor.callproc("pg_advisory_lock", [_MIGRATION_LOCK])
+    else:  # On a connection of its own, which leaves the usual one free to commit.
+        with connection.wrap_database_errors:
+            link = connect_to_postgresql()
+        with closing(link):
+            with connection.wrap_database_errors:
+                _lock_in_transaction(link)
             try:
                 yield
             finally:
-                with suppress(DatabaseError):  # A connection that broke has let go already.
-                    cursor.callproc("pg_advisory_unlock", [_MIGRATION_LOCK])
+                _unlock(link)
+
+
+def _lock_in_transaction(link: Any) -> None:
+    """Begins a transaction on a psycopg connection, and returns once it holds the migration lock.
+
+    A session's lock would leak through a pooler. Waiting in the server would take connections that the holder needs.
+    """
+    while True:
+        link.execute("BEGIN")
+        link.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        if link.execute("SELECT pg_try_advisory_xact_lock(%s)", [_MIGRATION_LOCK]).fetchone()[0]:
+            return
+        link.execute("ROLLBACK")
+        time.sleep(0.1)
+
+
+@contextmanager
+def _while_nobody_migrates() -> Iterator[None]:
+    """The lock for a process on PostgreSQL that only looks. It takes no second connection, which there may not be."""
+    connection.ensure_connection()
+    link = connection.connection
+    try:
+        with connection.wrap_database_errors:
+            _lock_in_transaction(link)
+        refuse_if_half_restored()
+        yield
+    finally:
+        _unlock(link)
+
+
+def _unlock(link: Any) -> None:
+    with suppress(DatabaseError), connection.wrap_database_errors:  # A connection that broke has let go already.
+        link.rollback()
 
 
 def is_behind(alias: str = "default") -> bool:

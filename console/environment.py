@@ -13,6 +13,7 @@ from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from people.refusals import Misconfigured
 
+_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _REDIS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 keys_can_wait = False
@@ -129,8 +130,11 @@ def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
         )
     database: dict[str, Any] = {"ENGINE": "console.postgresql", "NAME": given.pop("dbname")}
     database |= {part.upper(): given.pop(part, "") for part in ("user", "password", "host", "port")}
-    # A process that freezes inside a transaction must lose its locks before its leases run out.
-    idle = f"-c idle_in_transaction_session_timeout={round(max(lease_seconds / 2, 2) * 1000)}"
+    database["IDLE_MILLISECONDS"] = round(max(lease_seconds / 2, 2) * 1000)
+    if given.get("sslrootcert", text("PGSSLROOTCERT")) == "system":
+        if given.setdefault("sslmode", "verify-full") != "verify-full":
+            raise Misconfigured("In SAYSO_DATABASE_URL, sslrootcert=system goes only with sslmode=verify-full.")
+        given["sslrootcert"] = _system_certificates()
     database["OPTIONS"] = {
         "connect_timeout": 5,
         # A connection that falls silent, as after a failover, fails in half a minute and not in hours.
@@ -139,8 +143,20 @@ def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
         "keepalives_interval": 5,
         "keepalives_count": 3,
         **given,
-        "options": f"{idle} {given.get('options', '')}".strip(),
         # The pool's wait between attempts to reconnect doubles without bound, so it is made to start afresh often.
         "pool": {"min_size": 2, "max_size": 20, "timeout": 10, "reconnect_timeout": 3},
     }
     return database
+
+
+def _system_certificates() -> str:
+    """The file of authorities that this host trusts. psycopg's own OpenSSL looks in a folder that no host has."""
+    import ssl
+
+    usual = (file for file in (ssl.get_default_verify_paths().cafile, *_BUNDLES) if file and Path(file).is_file())
+    if found := text("SSL_CERT_FILE") or next(usual, ""):
+        return found
+    raise Misconfigured(
+        "SAYSO_DATABASE_URL has sslrootcert=system, and this host has no certificates to trust. "
+        "Install ca-certificates, or give sslrootcert a file."
+    )

@@ -10,7 +10,7 @@ RUN uv export --quiet --frozen --no-dev --all-extras --no-emit-project --output-
  && uv pip install --python /opt/sayso --compile-bytecode --no-deps .
 
 FROM python:3.13-slim-trixie
-# `sayso backup` needs a pg_dump as new as the server. This one is 17, like the Compose file's.
+# `sayso backup` needs a pg_dump as new as the server. This one serves 17, the Compose file's, and older ones.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends postgresql-client-17 \
  && rm -rf /var/lib/apt/lists/* \

@@ -1,16 +1,20 @@
 """Runs a statement that PostgreSQL plans once for each connection.
 
 It calls libpq itself. That takes a third of the processor time of a cursor, and lets go of the interpreter's lock once
-and not several times, which counts for as much again when many threads wait for it.
+and not several times, which counts for as much again when many threads wait for it. Behind a pooler the statement is
+sent whole each time, since the next transaction may be another server connection's.
 """
 
 import itertools
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
 _OUTDATED = (b"0A000", b"26000")
 """A migration has changed what the statement returns, or a proxy has lost it."""
 _numbers = itertools.count()
+_PREFIX = f"sayso_{secrets.token_hex(6)}_".encode()
+"""So that no proxy can ever take one process's statement for another's."""
 
 
 def run(database: Any, sql: str, values: Sequence[Any], *, binary: bool = True) -> list[tuple[Any, ...]]:
@@ -40,21 +44,29 @@ class _Statements:
         # psycopg begins a transaction only with the first statement that it sends itself.
         if not self._connection.autocommit and wire.transaction_status == self._psycopg.pq.TransactionStatus.IDLE:
             self._checked(wire.exec_(b"BEGIN"))
-        name = self._names.get((sql, adapter.types)) or self._prepare(sql, adapter.types)
-        result = wire.exec_prepared(name, dumped, adapter.formats, binary)
-        if result.status not in self._good and self._code(result) in _OUTDATED:
-            self._names.clear()
-            if self._connection.autocommit:  # Nothing was done, and no transaction is spoilt.
-                result = wire.exec_prepared(self._prepare(sql, adapter.types), dumped, adapter.formats, binary)
+        if self._connection.is_behind_pooler:
+            result = wire.exec_params(_numbered(sql, len(values)), dumped, adapter.types, adapter.formats, binary)
+        else:
+            result = self._run_prepared(sql, dumped, binary)
         adapter.set_pgresult(self._checked(result))
         try:
             return adapter.load_rows(0, result.ntuples, tuple)
         finally:
             adapter.set_pgresult(None)
 
+    def _run_prepared(self, sql: str, dumped: Sequence[Any], binary: bool) -> Any:
+        wire, adapter = self._wire, self._adapter
+        name = self._names.get((sql, adapter.types)) or self._prepare(sql, adapter.types)
+        result = wire.exec_prepared(name, dumped, adapter.formats, binary)
+        if result.status not in self._good and self._code(result) in _OUTDATED:
+            self._names.clear()
+            if self._connection.autocommit:  # Nothing was done, and no transaction is spoilt.
+                result = wire.exec_prepared(self._prepare(sql, adapter.types), dumped, adapter.formats, binary)
+        return result
+
     def _prepare(self, sql: str, types: tuple[int, ...]) -> bytes:
-        name, numbered = b"sayso%d" % next(_numbers), sql % tuple(f"${n + 1}" for n in range(len(types)))
-        self._checked(self._wire.prepare(name, numbered.encode(), types))
+        name = b"%s%d" % (_PREFIX, next(_numbers))
+        self._checked(self._wire.prepare(name, _numbered(sql, len(types)), types))
         self._names[sql, types] = name
         return name
 
@@ -67,3 +79,7 @@ class _Statements:
 
     def _code(self, result: Any) -> Any:
         return result.error_field(self._psycopg.pq.DiagnosticField.SQLSTATE)
+
+
+def _numbered(sql: str, values: int) -> bytes:
+    return (sql % tuple(f"${number + 1}" for number in range(values))).encode()

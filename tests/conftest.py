@@ -23,6 +23,15 @@ pytest_plugins = ["tests.support.fixtures", "tests.support.browser", "tests.supp
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long tests at full size, which takes minutes more")
+    parser.addoption("--postgres", metavar="FOLDER", help="use the PostgreSQL whose programs are in this folder")
+    parser.addoption("--database", choices=["sqlite", "postgresql"], default="sqlite", help="for unmarked tests")
+
+
+def pytest_configure(config):
+    if folder := config.getoption("postgres"):
+        if not shutil.which("initdb", path=folder):
+            raise pytest.UsageError(f"--postgres: there is no initdb in {folder}.")
+        os.environ["PATH"] = f"{os.path.realpath(folder)}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,10 @@ from runs.control import holds
 
 
 def back_up(file: Path) -> None:
-    """It never migrates, so that a new version can back up what it is about to upgrade. `file` appears only whole."""
+    """Writes `file`, which appears only once it is whole and has been read back.
+
+    It never migrates, so that a new version can back up what it is about to upgrade.
+    """
     if settings.SAYSO_EMBEDDED and not Path(connection.settings_dict["NAME"]).exists():
         raise Invalid(f"There is no installation in {settings.SAYSO_DATA} to back up. Check SAYSO_DATA.")
     database.reach_database()
@@ -30,7 +33,9 @@ def back_up(file: Path) -> None:
     with files.writing(file), tempfile.TemporaryDirectory(dir=file.parent, prefix=".sayso-") as folder:
         draft = Path(folder, "backup")
         draft.touch(mode=0o600)
-        (sqlite if connection.vendor == "sqlite" else postgresql).dump(draft)
+        kind = sqlite if connection.vendor == "sqlite" else postgresql
+        kind.dump(draft)
+        kind.check(draft)
         draft.rename(file)
 
 

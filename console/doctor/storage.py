@@ -50,7 +50,8 @@ def database() -> Iterator[Finding]:
 def _postgresql() -> Iterator[Finding]:
     link, options = connection.connection, connection.settings_dict["OPTIONS"]
     transport = "over TLS" if link.pgconn.ssl_in_use else "without TLS"
-    yield Finding(Verdict.OK, f"PostgreSQL {link.info.server_version // 10_000} at {link.info.host}, {transport}.")
+    place = f"{'behind a pooler ' if link.is_behind_pooler else ''}at {link.info.host}"
+    yield Finding(Verdict.OK, f"PostgreSQL {link.info.server_version // 10_000} {place}, {transport}.")
     if not is_local(link.info.host) and options.get("sslmode", os.environ.get("PGSSLMODE")) != "verify-full":
         fix = "Unless the network is private, add ?sslmode=verify-full&sslrootcert=FILE to SAYSO_DATABASE_URL."
         yield Finding(Verdict.WARNING, "Nothing proves that the server is the right one.", fix)

@@ -1,5 +1,7 @@
 """Backing up, restoring with everything held, and moving to PostgreSQL."""
 
+import os
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -116,6 +118,65 @@ def test_nothing_starts_on_a_restore_that_was_killed_before_it_held_the_work(db,
     sayso("restore", backup)
     assert "is released" in sayso("release", "--all")
     assert sayso("migrate").startswith("The database is already up to date.")
+
+
+on_postgresql = pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+
+
+@pytest.fixture
+def wrap_program(tmp_path, monkeypatch):
+    """Puts a shell script before one of PostgreSQL's programs on PATH. In it, `real` is that program."""
+    (folder := tmp_path / "bin").mkdir()
+
+    def wrap(name, script):
+        (folder / name).write_text(f'#!/bin/sh\nreal() {{ {shutil.which(name)} "$@"; }}\n{script}\n')
+        (folder / name).chmod(0o755)
+
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    return wrap
+
+
+@on_postgresql
+def test_a_pg_restore_that_is_newer_than_the_server_restores(cast, use_empty, wrap_program, tmp_path):
+    # As version 17 sets `transaction_timeout`, which 15 and 16 do not have.
+    wrap_program("pg_restore", 'echo "SET timeout_of_a_later_version = 0;"; real "$@"')
+    sayso("backup", tmp_path / "backup")
+    use_empty()
+    sayso("restore", tmp_path / "backup")
+    assert "opal" in sayso("user", "list")
+
+
+@on_postgresql
+def test_an_archive_that_pg_restore_cannot_read_is_no_backup(use_empty, wrap_program, tmp_path):
+    wrap_program("pg_dump", 'real "$@"; for last; do :; done; truncate --size=-200 "${last#--file=}"')
+    with pytest.raises(Invalid, match=r"No backup was made.*end of file"):
+        sayso("backup", tmp_path / "backup")
+    assert [each.name for each in tmp_path.iterdir()] == ["bin"]
+
+
+@on_postgresql
+def test_an_owner_with_no_other_privilege_restores_what_a_host_has_added_to(cast, postgres, use_empty, tmp_path):
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE EXTENSION pg_stat_statements; CREATE SCHEMA host; CREATE TABLE host.own ()")
+    sayso("backup", tmp_path / "backup")
+    name = (url := postgres.create_database()).rsplit("/", 1)[1]
+    postgres.execute(f"CREATE ROLE {name} LOGIN; ALTER DATABASE {name} OWNER TO {name}")
+    databases.use(environment.postgresql(url.replace("//sayso@", f"//{name}@"), 60))
+    sayso("restore", tmp_path / "backup")
+    assert "opal" in sayso("user", "list")
+
+
+def test_a_damaged_embedded_database_gives_no_backup(cast, tmp_path):
+    with connection.cursor() as cursor:
+        [page] = cursor.execute("SELECT rootpage FROM sqlite_master WHERE name = 'runs_event'").fetchone()
+        [size] = cursor.execute("PRAGMA page_size").fetchone()
+    connection.close()
+    with (tmp_path / "sayso.sqlite3").open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    with pytest.raises(Invalid, match="No backup was made, since the database is damaged"):
+        sayso("backup", tmp_path / "backup")
+    assert not (tmp_path / "backup").exists()
 
 
 def test_the_hold_on_all_work_stops_outside_agents_too(engine, api, signed_in):

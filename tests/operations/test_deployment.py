@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 import socket
+import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import pytest
@@ -178,6 +180,28 @@ def test_a_silent_database_is_given_up_after_half_a_minute_unless_the_url_says_o
         return idle + interval * count, unanswered / 1000
 
     assert [patience(""), patience("?keepalives_idle=45&tcp_user_timeout=60000")] == [(30, 30), (60, 60)]
+    databases.release()
+
+
+def test_sslrootcert_system_trusts_the_hosts_authorities_and_no_other(tmp_path, tls, tls_postgres, monkeypatch):
+    url = f"{tls_postgres.create_database()}?sslrootcert=system"
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+
+    def connect(address, system_bundle):
+        paths = ssl.get_default_verify_paths()._replace(cafile=system_bundle)
+        with patch("ssl.get_default_verify_paths", return_value=paths):
+            databases.use(environment.postgresql(address, 60))
+        database.reach_postgresql()
+
+    connect(url, tls.issuer)
+    assert "SSL_CERT_FILE" not in os.environ
+    with pytest.raises(OperationalError, match="certificate verify failed"):
+        connect(url, Certificates(tmp_path).issuer)
+    with pytest.raises(OperationalError, match="does not match host name"):
+        connect(url.replace("127.0.0.1", "localhost") + "&hostaddr=127.0.0.1", tls.issuer)
+    with pytest.raises(Misconfigured, match="only with sslmode=verify-full"):
+        connect(f"{url}&sslmode=require", tls.issuer)
     databases.release()
 
 

@@ -87,7 +87,7 @@ def migrated(sqlite_copies, tmp_path):
 def db(request, tmp_path):
     """A fresh database with real commits: SQLite, or each kind in turn under the `both_databases` mark."""
     seed = _add_most_of_cast if "cast" in request.fixturenames else None
-    if getattr(request, "param", "sqlite") == "sqlite":
+    if getattr(request, "param", request.config.getoption("database")) == "sqlite":
         request.getfixturevalue("sqlite_copies").use_new(tmp_path, seed)
         yield "sqlite"
         databases.release()

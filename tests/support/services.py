@@ -48,12 +48,13 @@ def wait_for(condition, what="the condition", timeout=60):
 
 
 def postgres_folder():
+    """Where the server's programs are: by the first `initdb` on PATH, or else the newest of Debian's."""
     installed = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
     return next((Path(found).resolve().parent for found in installed if found), None)
 
 
 class Postgres:
-    def __init__(self, *, durable=False, tls=None):
+    def __init__(self, *, durable=False, tls=None, **settings):
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-"))
         # PostgreSQL refuses to run as root.
@@ -70,6 +71,7 @@ class Postgres:
             rules = "host postgres all 127.0.0.1/32 trust\nhostssl all all 127.0.0.1/32 trust\n"
             (self.folder / "pg_hba.conf").write_text(rules)
             self._settings["ssl"] = "on"
+        self._settings |= settings
         self._databases = 0
         # From version 15 the default is to copy through the log, which costs nearly twice as much.
         self._strategy = "STRATEGY FILE_COPY" if int((self.folder / "PG_VERSION").read_text()) >= 15 else ""
@@ -112,6 +114,41 @@ class Postgres:
         except psycopg.OperationalError:
             return False
         return True
+
+
+class PgBouncer:
+    """PgBouncer in front of a `Postgres`, with few server connections, which it hands out in turn."""
+
+    def __init__(self, postgres, mode="transaction", **settings):
+        self.port, self._behind = free_port(), postgres.port
+        self.folder = Path(tempfile.mkdtemp(prefix="sayso-pgbouncer-"))
+        self.folder.chmod(0o755)
+        usual = {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": "", "auth_type": "any"}
+        usual |= {"pool_mode": mode, "default_pool_size": 3, "server_round_robin": 1}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={postgres.port} user=sayso", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in (usual | settings).items()]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines))
+        user = {"user": "nobody"} if os.geteuid() == 0 else {}  # It too refuses to run as root.
+        self.process = subprocess.Popen([pgbouncer_program(), "--quiet", "pgbouncer.ini"], cwd=self.folder, **user)
+        wait_for(self._listens, "PgBouncer to start")
+
+    def before(self, url):
+        """The address of that database through the pooler."""
+        return url.replace(f":{self._behind}/", f":{self.port}/")
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        shutil.rmtree(self.folder)
+
+    def _listens(self):
+        assert self.process.poll() is None, "PgBouncer refuses its settings."
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def pgbouncer_program():
+    return shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
 
 
 class Redis:
