@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from approvals.policies.files import dump_rule
+from approvals.policies.identity import identify
 from approvals.policies.rules import Rule
 from approvals.policies.sentences import sentence
 from sayso.words import first_of
@@ -22,11 +23,23 @@ class RuleChange:
     def verb(self) -> str:
         if self.before is None or self.after is None:
             return "Added" if self.after else "Removed"
-        return "Moved" if self.before == self.after else "Changed"
+        if self.before == self.after:
+            return "Moved"
+        return "Changed" if self.before.name == self.after.name else "Renamed"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.before.name} to {self.name}" if self.before and self.verb == "Renamed" else self.name
+
+    @property
+    def restarts_limit(self) -> bool:
+        """Whether what was counted so far cannot be added to what will be."""
+        old, new = (rule and rule.limit for rule in (self.before, self.after))
+        return bool(old and new and (bool(old.sum), old.per) != (bool(new.sum), new.per))
 
     @property
     def was(self) -> str:
-        return sentence(self.before) if self.before and self.before != self.after else ""
+        return sentence(self.before) if self.before and sentence(self.before) != self.now else ""
 
     @property
     def now(self) -> str:
@@ -47,20 +60,28 @@ def marked_lines(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]
     return marked
 
 
+def moved(before: Sequence[str], after: Sequence[str]) -> set[str]:
+    """Of the keys in both lists, the few whose moving explains the new order."""
+    shared = set(before) & set(after)
+    old, new = ([key for key in keys if key in shared] for keys in (before, after))
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+    return shared - {key for block in blocks for key in old[block.a : block.a + block.size]}
+
+
 def changes(before: Sequence[Rule], after: Sequence[Rule]) -> list[RuleChange]:
-    old, new = ({rule.name: (at, rule) for at, rule in enumerate(rules, 1)} for rules in (before, after))
-    old_order, new_order = [name for name in old if name in new], [name for name in new if name in old]
-    blocks = SequenceMatcher(None, old_order, new_order, autojunk=False).get_matching_blocks()
-    stayed = {name for block in blocks for name in old_order[block.a : block.a + block.size]}
-    found = []
-    for name, (at, rule) in new.items():
-        if name not in old:
-            found.append(RuleChange(name, None, rule))
-        elif old[name][1] != rule or name not in stayed:
-            found.append(RuleChange(name, old[name][1], rule, None if name in stayed else (old[name][0], at)))
-    return found + [RuleChange(name, rule, None) for name, (_, rule) in old.items() if name not in new]
+    """`before` is a saved version."""
+    old, new = (
+        {rule.key: (at, rule) for at, rule in enumerate(rules, 1)} for rules in (before, identify(after, before))
+    )
+    displaced, found = moved(list(old), list(new)), []
+    for key, (at, rule) in new.items():
+        if key not in old:
+            found.append(RuleChange(rule.name, None, rule))
+        elif old[key][1] != rule or key in displaced:
+            found.append(RuleChange(rule.name, old[key][1], rule, (old[key][0], at) if key in displaced else None))
+    return found + [RuleChange(rule.name, rule, None) for key, (_, rule) in old.items() if key not in new]
 
 
 def summary(before: Sequence[Rule], after: Sequence[Rule]) -> str:
-    listed = first_of([f"{change.verb.lower()} {change.name}" for change in changes(before, after)], 4)
+    listed = first_of([f"{change.verb.lower()} {change.subject}" for change in changes(before, after)], 4)
     return listed[0].upper() + listed[1:] if listed else "No changes"

@@ -1,6 +1,8 @@
 """Policy files: YAML in and out."""
 
+import re
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -13,10 +15,22 @@ from approvals.policies.rules import Rule
 from people.refusals import Invalid
 
 
+@dataclass(frozen=True)
+class PolicyFile:
+    rules: tuple[Rule, ...]
+    based_on: str = ""
+    """The stamp of the version that it was exported from, if it says."""
+
+
 def parse(data: bytes | str, source: str = "The file", groups: Collection[str] | None = None) -> tuple[Rule, ...]:
     """All of its rules, or `Invalid` naming the line. `groups` are those that exist, or None to accept any."""
+    return parse_file(data, source, groups).rules
+
+
+def parse_file(data: bytes | str, source: str, groups: Collection[str] | None) -> PolicyFile:
     try:
-        return _rules(Document(decode(data)), groups)
+        document = Document(decode(data))
+        return PolicyFile(_rules(document, groups), _stamp(document))
     except BadDocument as error:
         raise Invalid(f"{source}{f', line {error.line}' if error.line else ''}: {error}") from None
 
@@ -26,8 +40,9 @@ def _rules(document: Document, groups: Collection[str] | None) -> tuple[Rule, ..
     root = ("policies",) if isinstance(items, dict) else ()
     if root:
         for key in items:
-            if key != "policies":
-                raise BadDocument(document.line((key,)), f"Expected only `policies:` at the top, not {key[:60]!r}.")
+            if key not in ("based_on", "policies"):
+                expected = "Expected only `policies:` at the top, or `based_on:` in an export"
+                raise BadDocument(document.line((key,)), f"{expected}, not {key[:60]!r}.")
         items = items.get("policies")
     if items is None or (not root and items == []):
         raise BadDocument(None, "It holds no policies. To remove every policy on purpose, write `policies: []`.")
@@ -38,6 +53,20 @@ def _rules(document: Document, groups: Collection[str] | None) -> tuple[Rule, ..
         raise BadDocument(
             document.line(root + mistake.path), f"`{keys}`: {mistake}" if keys else str(mistake)
         ) from None
+
+
+def _stamp(document: Document) -> str:
+    if not (isinstance(document.content, dict) and "based_on" in document.content):
+        return ""
+    if not re.fullmatch(r"\d{1,9}-[0-9a-f]{8}", stamp := str(document.content["based_on"]).strip().lower()):
+        advice = "Put back the line that the export had, or remove it to replace whatever is in force."
+        raise BadDocument(document.line(("based_on",)), f"`based_on` names no version. {advice}")
+    return stamp
+
+
+def export(rules: Iterable[Rule], based_on: str) -> str:
+    """A file to edit and import again. It says what it was made from, and gives each policy its id."""
+    return f"based_on: {based_on}\n" + dump(replace(rule, id=rule.public_id) for rule in rules)
 
 
 def dump(rules: Iterable[Rule]) -> str:

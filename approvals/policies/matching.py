@@ -117,7 +117,8 @@ def _draw(rule: Rule, limit: Limit, call: Call, known: Scope) -> Draw:
         raise Unevaluable(f"the amount is {kind(amount)}")
     if amount < 0:
         raise Unevaluable("the amount is negative")
-    return Draw(rule.name, call.tool, _key(evaluate(limit.per, known)) if limit.per else None, amount, limit)
+    per = _key(evaluate(limit.per, known)) if limit.per else None
+    return Draw(rule.key or rule.name, call.tool, per, amount, limit)
 
 
 def _key(value: Any, nested: bool = False) -> Any:

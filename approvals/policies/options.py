@@ -18,14 +18,18 @@ ONLY_FOR = {
 
 
 def read_rules(items: Any, groups: Collection[str] | None = None) -> tuple[Rule, ...]:
-    """`groups` are those that exist, or None to accept any."""
+    """`groups` are those that exist, or None to accept any. An item that is a rule already is not checked again."""
     if not isinstance(items, list):
         raise Mistake((), "Expected a list of policies, each starting with `- name:`.")
     if len(items) > MAX_RULES:
         raise Mistake((MAX_RULES,), f"There may be at most {MAX_RULES:,} policies. Merge some with globs.")
     rules: dict[str, Rule] = {}
+    ids: set[str] = set()
     for at, item in enumerate(items):
-        rule = read_rule(item, groups, (at,))
+        rule = item if isinstance(item, Rule) else read_rule(item, groups, (at,))
+        if rule.id in ids:
+            raise Mistake((at, "id"), f"An earlier policy also has the id {rule.id!r}. Remove it from the copy.")
+        ids |= {rule.id} - {""}
         if rules.setdefault(rule.name.casefold(), rule) is not rule:
             raise Mistake((at, "name"), f"An earlier policy is also called {rule.name!r}. Rename one of them.")
     return tuple(rules.values())
@@ -42,6 +46,7 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
 
     readers: dict[str, Reader] = {
         "name": read.policy_name,
+        "id": read.policy_name,
         "then": read.one_of(Then),
         "tools": read.globs,
         "agents": read.globs,
@@ -81,7 +86,7 @@ def _check_escalation(rule: Rule, path: Path) -> None:
 def as_options(rule: Rule) -> dict[str, Any]:
     """What differs from the defaults, in the order in which people read it."""
     options: dict[str, Any] = {"name": rule.name}
-    for key in ("tools", "agents", "when", "then", *ONLY_FOR):
+    for key in ("id", "tools", "agents", "when", "then", *ONLY_FOR):
         value = getattr(rule, key)
         if key == "then" or value != getattr(ASK_ANYONE, key):
             options[key] = durations.short(value) if key == "timeout" else _plain(value)

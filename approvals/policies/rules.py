@@ -54,6 +54,14 @@ class Rule:
     escalate: tuple[Escalation, ...] = ()
     timeout: int = 72 * 3600
     on_timeout: OnTimeout = OnTimeout.REJECT
+    id: str = ""
+    """What files know it by, whatever it is called. A saved rule has one only if it differs from the name."""
+    key: str = field(default="", compare=False, metadata={"internal": True})
+    """What its limit's totals are kept under: the id or name that it was first saved with. No file holds it."""
+
+    @property
+    def public_id(self) -> str:
+        return self.id or self.name
 
 
 # What decides when no policy matches. No stored policy has an empty name.
@@ -84,6 +92,7 @@ class Draw:
     """What one call takes from a rule's limit."""
 
     rule: str
+    """The rule's key."""
     tool: str
     per: Any
     amount: Decimal

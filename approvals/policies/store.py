@@ -1,7 +1,7 @@
 """Versions of the policies. Each is one event of the admin chain, so no rule is in force off the record."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -9,22 +9,27 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from approvals.policies.identity import identify
 from approvals.policies.options import as_options, read_rules
 from approvals.policies.read import Mistake
 from approvals.policies.rules import Escalation, Limit, OnTimeout, Rule, Then
 from people.chain import admin_change, details
 from people.models import AdminEvent, Group
 from people.refusals import Conflict, Invalid, NotFound
-from people.roles import Actor, Role
+from people.roles import COMMAND_LINE, Actor, Role
 from sayso import codec
+from sayso.words import first_of
 
 SAVED = "policy.saved"
+_RECENT = 20
 
 
 @dataclass(frozen=True)
 class PolicySet:
     version: int
     rules: tuple[Rule, ...]
+    stamp: str = field(default="0-00000000", compare=False)
+    """The version and the start of its hash, which tells it from that version of another installation."""
 
 
 @dataclass(frozen=True)
@@ -50,35 +55,67 @@ def at(version: int) -> PolicySet:
     raise NotFound(f"There is no version {version} of the policies.")
 
 
+def stamped(stamp: str) -> PolicySet | None:
+    """The version that an export was made from, unless that was in another installation."""
+    version = int(stamp.partition("-")[0])
+    found = _first(_saves().filter(subject=str(version))) if version else NO_POLICIES
+    return found if found and found.stamp == stamp else None
+
+
+def imported_from(source: str) -> PolicySet | None:
+    """The newest of the recent versions that was saved from this source."""
+    recent = _saves()[:_RECENT] if source else []
+    return next((at(int(event.subject)) for event in recent if details(event).get("source") == source), None)
+
+
 def versions(newest: int, count: int) -> list[Version]:
     """From `newest` backwards."""
     events = _saves().filter(subject__in=[str(number) for number in range(max(newest - count, 0) + 1, newest + 1)])
     return [Version(int(event.subject), event.actor, event.at, details(event)["note"]) for event in events]
 
 
+def authors_since(opened: PolicySet, today: PolicySet) -> str:
+    """Who saved the versions after `opened`, in words."""
+    later = _saves().values_list("actor", flat=True)[: max(today.version - opened.version, 0)]
+    return first_of(list(dict.fromkeys(f"the {name}" if name == COMMAND_LINE.name else name for name in later)), 3)
+
+
 def group_names() -> list[str]:
     return list(Group.objects.order_by("name").values_list("name", flat=True))
 
 
-def save(actor: Actor, rules: Iterable[Rule], *, based_on: int | None = None, note: str = "") -> PolicySet:
+def save(
+    actor: Actor, rules: Iterable[Rule], *, based_on: int | None = None, note: str = "", source: str = ""
+) -> PolicySet:
     """Replace the whole list. `based_on` is the version that the admin was looking at."""
     actor.require(Role.ADMIN, "change policies")
-    given = [as_options(rule) for rule in rules]
     with admin_change(actor) as record:
-        latest = _saves().values_list("subject", "actor").first() or ("0", "nobody")
-        if based_on is not None and based_on != int(latest[0]):
+        before = current()
+        if based_on is not None and based_on != before.version:
+            author = next((saved.author for saved in versions(before.version, 1)), "nobody")
             raise Conflict(
-                f"The policies have changed since you opened them: {latest[1]} saved version {latest[0]}. "
+                f"The policies have changed since you opened them: {author} saved version {before.version}. "
                 "Nothing of yours was saved. Look at that version, then make your change again."
             )
-        try:
-            checked = read_rules(given, group_names())
-        except Mistake as mistake:
-            place, key = mistake.path[0], ".".join(part for part in mistake.path if isinstance(part, str))
-            raise Invalid(f"Policy {given[int(place)]['name']!r}, `{key}`: {mistake}") from None
-        version = int(latest[0]) + 1
-        record(SAVED, str(version), note=note, rules=codec.plain([asdict(rule) for rule in checked]))
-    return PolicySet(version, checked)
+        checked = _checked(identify(list(rules), before.rules), before)
+        stored = [asdict(rule) for rule in checked]
+        # Beside the rules and not in them, since release 0.1.0 cannot load a rule with a field that it does not know.
+        identities = [{name: rule.pop(name) for name in ("id", "key")} for rule in stored]
+        record(
+            SAVED, str(before.version + 1), note=note, rules=codec.plain(stored), identities=identities, source=source
+        )
+        return current()
+
+
+def _checked(rules: tuple[Rule, ...], before: PolicySet) -> tuple[Rule, ...]:
+    """A rule that is in force passes as it is, so that a stricter check never blocks a change to another."""
+    in_force = set(before.rules)
+    try:
+        checked = read_rules([rule if rule in in_force else as_options(rule) for rule in rules], group_names())
+    except Mistake as mistake:
+        place, key = mistake.path[0], ".".join(part for part in mistake.path if isinstance(part, str))
+        raise Invalid(f"Policy {rules[int(place)].name!r}, `{key}`: {mistake}") from None
+    return tuple(replace(each, key=rule.key) for each, rule in zip(checked, rules, strict=True))
 
 
 def _saves() -> QuerySet[AdminEvent]:
@@ -93,7 +130,10 @@ def _first(saves: QuerySet[AdminEvent]) -> PolicySet | None:
 @lru_cache(maxsize=32)
 def _load(seq: int, hash: bytes) -> PolicySet:
     event = AdminEvent.objects.get(seq=seq)
-    return PolicySet(int(event.subject), tuple(map(_stored_rule, details(event)["rules"])))
+    saved = details(event)
+    identities = saved.get("identities") or [{"key": rule["name"]} for rule in saved["rules"]]
+    rules = tuple(_stored_rule(rule | identity) for rule, identity in zip(saved["rules"], identities, strict=True))
+    return PolicySet(int(event.subject), rules, f"{event.subject}-{hash.hex()[:8]}")
 
 
 def _stored_rule(stored: dict[str, Any]) -> Rule:

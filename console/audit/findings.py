@@ -40,7 +40,7 @@ _TITLES = {
     "audit.exported": "The record was exported",
 }
 # A version of the policies and the list of periods have pages of their own.
-_ELSEWHERE = ("rules", "periods")
+_ELSEWHERE = ("identities", "source", "rules", "periods")
 
 
 @dataclass(frozen=True)

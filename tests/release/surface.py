@@ -168,7 +168,8 @@ def _fields(schema, known, prefix=""):
 def _formats():
     yield from ((f"values of {name}", values) for name, values in VALUES.items())
     shapes = {"policy": rules.Rule, "policy limit": rules.Limit, "policy escalate": rules.Escalation, "webhook": Sealed}
-    yield from ((f"keys of {name}", [each.name for each in dataclasses.fields(of)]) for name, of in shapes.items())
+    for name, of in shapes.items():
+        yield f"keys of {name}", [each.name for each in dataclasses.fields(of) if not each.metadata.get("internal")]
     yield "keys of policy when", [*NAMES, *(f"{name}.{part}" for name, parts in NAMES.items() for part in parts or ())]
     case = Case.model_json_schema()
     yield "keys of case", _fields(case, case["$defs"])

@@ -1,6 +1,8 @@
 """The form for one rule. It only gathers options: `read_rule` checks them, as it does for a file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -10,6 +12,8 @@ from approvals.policies.catalogue import Catalogue
 from approvals.policies.options import MAX_RULES, as_options, read_rule
 from approvals.policies.read import Mistake
 from approvals.policies.rules import Rule
+from people.numbers import read_number
+from people.refusals import Invalid
 
 LAST = "last"
 _LIMIT = ("sum", "max", "per", "window")
@@ -65,9 +69,9 @@ class RuleForm(forms.Form):
     """Set once the form is valid."""
 
     def __init__(self, data: QueryDict | None, editing: Rule | None, rules: Sequence[Rule], known: Catalogue) -> None:
-        offered = {"tools": [tool.name for tool in known.tools], "agents": known.agents, "approvers": known.groups}
+        offered = _offered(known)
         super().__init__(data, initial=_initial(editing, offered) if editing else {"then": "ask"})
-        self._editing, self._rules, self._known = editing, rules, known
+        self.editing, self._rules, self._known = editing, rules, known
         self._others = [rule for rule in rules if not editing or rule.name != editing.name]
         for key, names in offered.items():
             self.fields[key].choices = [(name, name) for name in names]  # type: ignore[attr-defined]
@@ -80,6 +84,19 @@ class RuleForm(forms.Form):
             self.fields[f"after_{n}"] = _text(f"Escalation {n + 1}: after")
             self.fields[f"to_{n}"] = _text(f"Escalation {n + 1}: add groups", list="groups")
 
+    @classmethod
+    def showing(
+        cls, rule: Rule, position: str, editing: Rule | None, rules: Sequence[Rule], known: Catalogue
+    ) -> "RuleForm":
+        """The form as it would be sent with `rule` typed into it."""
+        data, offered = QueryDict(mutable=True), _offered(known)
+        for name, value in (_initial(rule, offered) | {"position": position}).items():
+            if name in offered:
+                data.setlist(name, [each for each in value if each in offered[name]])
+            elif value:
+                data[name] = f"{value:f}" if isinstance(value, Decimal) else str(value)
+        return cls(data, editing, rules, known)
+
     @property
     def steps(self) -> list[tuple[forms.BoundField, forms.BoundField]]:
         return [(self[f"after_{n}"], self[f"to_{n}"]) for n in range(self._steps)]
@@ -90,8 +107,8 @@ class RuleForm(forms.Form):
         at = len(names)
         if position.startswith("before ") and position[7:] in names:
             at = names.index(position[7:])
-        elif not position and self._editing:
-            at = next((n for n, rule in enumerate(self._rules) if rule.name == self._editing.name), at)
+        elif not position and self.editing:
+            at = next((n for n, rule in enumerate(self._rules) if rule.name == self.editing.name), at)
         return [*self._others[:at], self.rule, *self._others[at:]]
 
     def clean(self) -> None:
@@ -100,6 +117,9 @@ class RuleForm(forms.Form):
         steps = [n for n in range(self._steps) if self.cleaned_data[f"after_{n}"] or self.cleaned_data[f"to_{n}"]]
         try:
             self.rule = read_rule(self._options(steps), self._known.groups)
+            if self.editing:
+                id = self.editing.public_id
+                self.rule = replace(self.rule, id="" if id == self.rule.name else id, key=self.editing.key)
             if any(other.name.casefold() == self.rule.name.casefold() for other in self._others):
                 raise Mistake(("name",), "Another policy has this name. Choose a different one.")
             if len(self._others) >= MAX_RULES:
@@ -111,10 +131,16 @@ class RuleForm(forms.Form):
         given = self.cleaned_data
         if given["editable"] and given["not_editable"]:
             raise Mistake(("editable",), "Name some arguments or tick that none may be edited, not both.")
+        for key, whole in (("quorum", True), ("limit_max", not given["limit_sum"])):
+            try:
+                if given[key] and given[key] != str(self.initial.get(key)):  # A saved 1.125 is not ambiguous.
+                    given[key] = f"{read_number(given[key], whole=whole):f}"
+            except Invalid as refusal:
+                raise Mistake(tuple(key.split("_")), str(refusal)) from None
         options = {key: given[key] for key in ("name", "when", "then", "allow_tainted", "quorum", "timeout")}
         for key in ("tools", "agents", "approvers"):
             names = given[key] + [name.strip() for name in given.get(f"more_{key}", "").split(",") if name.strip()]
-            kept = [name for name in getattr(self._editing, key, ()) if name in names]
+            kept = [name for name in getattr(self.editing, key, ()) if name in names]
             options[key] = kept + names  # In their old order, so that an untouched list is no change.
         options["limit"] = _filled({key: given[f"limit_{key}"] for key in _LIMIT})
         options["escalate"] = [_filled({"after": given[f"after_{n}"], "to": given[f"to_{n}"]}) for n in steps]
@@ -126,6 +152,10 @@ class RuleForm(forms.Form):
         if given["not_editable"]:
             options["editable"] = []
         return options
+
+
+def _offered(known: Catalogue) -> dict[str, Sequence[str]]:
+    return {"tools": [tool.name for tool in known.tools], "agents": known.agents, "approvers": known.groups}
 
 
 def _filled(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The list of policies in force, and moving or removing one."""
 
+from contextlib import suppress
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -9,6 +11,7 @@ from approvals.policies.editor import review
 from approvals.policies.editor.access import based_on, for_admins, rule_named
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule
 from approvals.policies.sentences import sentence
+from people.refusals import Conflict
 from sayso.options import NAME
 
 
@@ -33,9 +36,10 @@ def move(request: HttpRequest) -> HttpResponse:
     rules = [other for other in seen.rules if other is not rule]
     rules.insert(max(seen.rules.index(rule) + (-1 if request.POST.get("up") else 1), 0), rule)
     swapped = [new for new, old in zip(rules, seen.rules, strict=True) if new is not old]
-    if swapped and _may_overlap(*swapped) and seen.version == store.current().version:
-        return review.show(request, rules, seen, "")
-    return review.commit(request, rules)
+    if not (swapped and _may_overlap(*swapped)):
+        with suppress(Conflict):
+            return review.commit(request, rules)
+    return review.show(request, rules, seen, "")
 
 
 def _may_overlap(first: Rule, second: Rule) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from django.contrib import messages
@@ -14,6 +15,8 @@ from approvals.policies.changes import changes, summary
 from approvals.policies.editor.access import based_on, for_admins
 from approvals.policies.history.backtest import backtest
 from approvals.policies.history.calls import count_calls, past_calls
+from approvals.policies.identity import identify
+from approvals.policies.merging import rebase
 from approvals.policies.options import as_options, read_rules
 from approvals.policies.read import Mistake
 from approvals.policies.rules import Rule
@@ -31,31 +34,53 @@ def evidence(request: HttpRequest, rules: Sequence[Rule], today: store.PolicySet
     return {"backtest": result, "all_calls": total if latest and total > latest else None}
 
 
-def draft(rules: Sequence[Rule]) -> str:
-    """The rules for a hidden field. As ASCII on one line, since a browser rewrites line breaks."""
-    return json.dumps([as_options(rule) for rule in rules], default="{:f}".format)
+def meanwhile(opened: store.PolicySet, today: store.PolicySet) -> dict[str, Any]:
+    """What `policies/meanwhile.html` shows of the versions that were saved after `opened`."""
+    return {"authors": store.authors_since(opened, today), "their_changes": changes(opened.rules, today.rules)}
+
+
+def draft(rules: Sequence[Rule], today: store.PolicySet) -> str:
+    """The rules for a hidden field, with only its key for one that is in force as it is.
+
+    It is ASCII on one line, since a browser rewrites line breaks.
+    """
+    in_force = {rule.key: rule for rule in today.rules}
+    items = [
+        rule.key if in_force.get(rule.key) == rule else as_options(rule) | {"id": rule.public_id}
+        for rule in identify(rules, today.rules)
+    ]
+    return json.dumps(items, default="{:f}".format)
 
 
 def show(
-    request: HttpRequest, rules: Sequence[Rule], today: store.PolicySet, note: str, conflict: str = ""
+    request: HttpRequest, rules: Sequence[Rule], opened: store.PolicySet, note: str, *, is_file: bool = False
 ) -> HttpResponse:
-    context = {
-        "note": note,
-        "draft": draft(rules),
-        "today": today,
-        "next_version": today.version + 1,
+    """Review `rules`, which were made from `opened`. Whatever has been saved since then is kept, and pointed out."""
+    today, rules = store.current(), identify(rules, opened.rules)
+    is_stale = today.version != opened.version
+    context: dict[str, Any] = {"note": note, "today": today, "next_version": today.version + 1, "is_file": is_file}
+    if is_stale:
+        merged = rebase(opened.rules, rules, today.rules, mine_wins=False)
+        insisting = rebase(opened.rules, rules, today.rules, mine_wins=True).rules
+        context |= meanwhile(opened, today) | {
+            "clashes": merged.clashes,
+            "insisting": draft(insisting, today) if merged.clashes else "",
+            "whole_file": draft(rules, today) if is_file and rules != merged.rules else "",
+        }
+        rules = merged.rules
+    context |= {
+        "draft": draft(rules, today),
         "changes": changes(today.rules, rules),
         "cautions": all_cautions(rules, catalogue.load()),
-        "conflict": conflict,
         **evidence(request, rules, today),
     }
-    return render(request, "policies/review.html", context, status=409 if conflict else 200)
+    return render(request, "policies/review.html", context, status=409 if is_stale and not is_file else 200)
 
 
 def commit(request: HttpRequest, rules: Sequence[Rule], note: str = "") -> HttpResponse:
     """Raises `Conflict` if someone else has saved since the page was drawn."""
     before = store.current()
-    if before.version == based_on(request) and before.rules == tuple(rules):
+    if before.version == based_on(request) and before.rules == identify(rules, before.rules):
         messages.info(request, "Nothing has changed, so no new version was saved.")
     else:
         saved = store.save(actor_of(request), rules, based_on=based_on(request), note=note)
@@ -65,20 +90,22 @@ def commit(request: HttpRequest, rules: Sequence[Rule], note: str = "") -> HttpR
 
 @for_admins("POST")
 def review(request: HttpRequest) -> HttpResponse:
+    """The buttons that put the user's own version before a colleague's each carry another draft, as `instead`."""
+    opened = store.at(based_on(request))
+    rules = _read_draft(request.POST.get("instead") or request.POST.get("draft", ""), opened)
+    note = " ".join(request.POST.get("note", "").split())[:200]
+    if request.POST.get("do") == "save":
+        with suppress(Conflict):
+            return commit(request, rules, note)
+    return show(request, rules, opened, note)
+
+
+def _read_draft(text: str, opened: store.PolicySet) -> tuple[Rule, ...]:
+    in_force = {rule.key: rule for rule in opened.rules}
     try:
-        rules = read_rules(json.loads(request.POST.get("draft", "")), store.group_names())
+        items = json.loads(text)
+        if isinstance(items, list):
+            items = [in_force.get(item) if isinstance(item, str) else item for item in items]
+        return read_rules(items, store.group_names())
     except (ValueError, RecursionError, Mistake) as error:
         raise Invalid(f"These policies cannot be saved. {error} Go back, reload and try again.") from None
-    note, today = " ".join(request.POST.get("note", "").split())[:200], store.current()
-    if request.POST.get("do") == "save":
-        try:
-            return commit(request, rules, note)
-        except Conflict:
-            today = store.current()
-    conflict = ""
-    if today.version != based_on(request):
-        conflict = (
-            f"Someone saved version {today.version} in the meantime, so nothing of yours was saved. "
-            "The changes below are now against their version: check that they undo nothing that you want to keep."
-        )
-    return show(request, rules, today, note, conflict)

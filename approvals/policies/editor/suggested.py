@@ -17,7 +17,7 @@ def suggested(request: HttpRequest) -> HttpResponse:
     found = suggestions(today.rules, catalogue.load().tools, lambda: past_calls(review.RECENT_CALLS))
     context = {
         "today": today,
-        "rows": [(each, sentence(each.rule), review.draft(each.rules)) for each in found],
+        "rows": [(each, sentence(each.rule), review.draft(each.rules, today)) for each in found],
         "least": LEAST_EVIDENCE,
         "recent": review.RECENT_CALLS,
     }

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 EXAMPLE = Path(__file__).with_name("example.yaml")
@@ -19,4 +20,5 @@ def test_import_replaces_the_whole_list_or_changes_nothing(migrated, tmp_path):
     assert "only 1 person in finance may" in warned
     assert sayso("policy", "import", "-")[0] == 1
     assert "cannot be read" in sayso("policy", "import", tmp_path / "missing.yaml")[2]
-    assert sayso("policy", "export", **ASCII) == (0, EXAMPLE.read_text(), "")
+    code, exported, warned = sayso("policy", "export", **ASCII)
+    assert (code, re.sub(r"(?m)^(based_on| +id): .*\n", "", exported), warned) == (0, EXAMPLE.read_text(), "")

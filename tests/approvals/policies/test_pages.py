@@ -148,7 +148,7 @@ def test_a_file_is_reviewed_then_imported_and_exported(ada, example):
     review = ada.post("/policies/import/", {"file": SimpleUploadedFile("new.yaml", text.encode("utf-16"))})
     assert store.current().version == 1
     confirm(ada, review)
-    assert ada.get("/policies/export/").content.decode() == text
+    assert ada.get("/policies/export/").text == files.export(example[::-1], store.current().stamp)
 
 
 @pytest.mark.parametrize(
