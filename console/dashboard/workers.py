@@ -13,7 +13,11 @@ from runs import clock
 from runs.journal import Type, read_records
 from runs.models import Event, Run, Worker
 from runs.reading.access import visible_runs
+from runs.reading.standing import requests_of
 from runs.states import State
+
+RUNS_SHOWN = 200
+"""Of all the workers together."""
 
 
 @require_safe
@@ -21,7 +25,10 @@ def workers(request: HttpRequest) -> HttpResponse:
     actor, now = onlooker(request, "see the workers"), clock.now()
     in_hand, known = _in_hand(actor), Worker.objects.order_by("name")
     due = fleet.due_runs(actor).values_list("agent").annotate(Count("pk"), Min("due_at")).order_by("agent")
+    shown = max(1, RUNS_SHOWN // max(1, len(in_hand)))
     context = {
+        "shown": shown,
+        "requests": requests_of([run for runs in in_hand.values() for run in runs[:shown]]),
         "alive": [(worker, in_hand[worker.name]) for worker in known if worker.alive_until > now],
         "lost": [(worker, in_hand[worker.name]) for worker in known if worker.alive_until <= now],
         "due": due,

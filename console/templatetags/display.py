@@ -17,6 +17,7 @@ from console.text import HIDDEN, code_point
 from people.numbers import write_number
 from runs import clock
 from runs.hiding.masking import leaves
+from runs.models import Run
 from sayso import codec
 from sayso.words import counted
 
@@ -129,6 +130,21 @@ def one_line(words: str) -> SafeString:
     while len((shown := text(words if len(words) <= length else f"{words[:length]}…")).encode()) > 450:
         length = length * 2 // 3
     return shown
+
+
+@register.filter
+def titled(run: Run, request: Any) -> SafeString:
+    """A run's title: the start of its masked request, or its agent's name where that is empty or has been erased."""
+    words = "" if request in (None, [], {}) else start_of(request, 100)
+    if not words:
+        return text(f"{'Thread' if run.outside else 'Run'} of {run.agent}")
+    return one_line(words if isinstance(request, str | dict) else f"{run.agent}: {words}")
+
+
+@register.filter
+def titled_from(run: Run, requests: dict[str, Any]) -> SafeString:
+    """The same, given what `runs.reading.standing.requests_of` found."""
+    return titled(run, requests.get(run.id))
 
 
 def start_of(value: Any, length: int) -> str:

@@ -13,6 +13,7 @@ from evaluation import production
 from evaluation.models import Recovery, RunScore
 from people.roles import Actor, Role
 from people.signin import actor_of
+from runs.reading.standing import requests_of
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -26,7 +27,7 @@ def recoveries(request: HttpRequest) -> HttpResponse:
     rows = _partial().filter(reviewed_at__isnull=not reviewed).select_related("run").order_by("-run")
     page = Paginator(rows, 50).get_page(request.GET.get("page"))
     shown = {"page": page, "rows": map(described, page), "reviewed": reviewed, "operates": actor.has(Role.OPERATOR)}
-    return tab(request, "evaluation/recoveries.html", shown)
+    return tab(request, "evaluation/recoveries.html", shown | {"requests": requests_of([each.run for each in page])})
 
 
 def reader(request: HttpRequest) -> Actor:

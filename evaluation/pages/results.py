@@ -14,6 +14,7 @@ from evaluation.pages.recoveries import reader, tab
 from evaluation.scores.conduct import CONDUCT
 from people.refusals import NotFound
 from runs.ids import is_id
+from runs.pages.values import whole_value
 from sayso.options import NAME
 
 LATEST = 8
@@ -43,7 +44,10 @@ def evaluation(request: HttpRequest, evaluation_id: str) -> HttpResponse:
     if not is_id(evaluation_id) or (row := Evaluation.objects.filter(id=evaluation_id).first()) is None:
         raise NotFound("There is no such evaluation.")
     names = _score_names([row])
-    page = Paginator(sorted(cases_of(row), key=lambda case: case["passed"]), 100).get_page(request.GET.get("page"))
+    every = sorted(cases_of(row), key=lambda case: case["passed"])
+    if asked := next((case for case in every if case["name"] == request.GET.get("problems")), None):
+        return whole_value(request, None, f"Why {asked['name']} failed", asked["problems"])
+    page = Paginator(every, 100).get_page(request.GET.get("page"))
     cases = [(case, [case["scores"].get(name) for name in names]) for case in page]
     return tab(request, "evaluation/evaluation.html", {"row": row, "names": names, "cases": cases, "page": page})
 

@@ -14,6 +14,7 @@ from evaluation.scores.reading import Reader
 from people.signin import actor_of
 from runs.hiding.masking import shown_records
 from runs.history import History
+from runs.pages.values import whole_value
 from runs.reading.access import find_run
 from runs.reading.listing import one_of
 
@@ -27,6 +28,8 @@ def scores(request: HttpRequest, run_id: str) -> HttpResponse:
     # What cost the points quotes the run, so it is never stored, and is worked out again from the masked journal.
     reader = Reader(lambda each: History(shown_records(each)), with_children=False)
     found = scores_of(run, reader) if run.ended else {}
+    if (asked := request.GET.get("findings", "")) in found:
+        return whole_value(request, run, f"What cost points for {asked}", list(found[asked].findings))
     rows = [(name, getattr(kept, name, score.value), score.findings) for name, score in found.items()]
     shown = {"run": run, "rows": rows, "kept": kept and described(kept)}
     return render(request, "evaluation/run_scores.html", {**shown, "can_save": not objection(run)})

@@ -97,14 +97,18 @@ def why_not_resumable(run: Run) -> str | None:
     """Return the reason why `resume` would refuse this run, or None if it would not."""
     if run.state not in (State.PAUSED, State.FAILED) and not (run.state in LIVE and stopped_by(run).exists()):
         return f"Only a paused or failed run can be resumed, and this one is {run.state}."
-    above = family.ancestors(run)
-    if any(each.state == State.CANCELLED for each in above):
+    if any(each.state == State.CANCELLED for each in family.ancestors(run)):
         return "This run cannot be resumed: the run that delegated to it was cancelled."
-    paused_with = run.awaits if run.reason == Pause.OPERATOR else ""
-    for each in reversed(above):
-        if each.state == State.PAUSED and (each.reason == Pause.OPERATOR or each.id == paused_with):
-            return f"A run that it descends from is paused. Resume run {each.id} first."
+    if paused := paused_ancestor(run):
+        return f"A run that it descends from is paused. Resume run {paused.id} first."
     return None
+
+
+def paused_ancestor(run: Run) -> Run | None:
+    """Return the highest ancestor that an operator paused, which keeps this run from being resumed."""
+    paused_with = run.awaits if run.reason == Pause.OPERATOR else ""
+    paused = [each for each in reversed(family.ancestors(run)) if each.state == State.PAUSED]
+    return next((each for each in paused if each.reason == Pause.OPERATOR or each.id == paused_with), None)
 
 
 def stopped_by(run: Run) -> QuerySet[Run]:

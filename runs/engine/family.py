@@ -85,7 +85,7 @@ def ceilings(run: Run, history: History) -> list[Ceiling]:
     """
     if not (above := ancestors(run)):
         return []
-    granted, at_start = _granted(above), {each["run"]: each for each in history.ceilings}
+    granted, at_start = granted_budgets(above), {each["run"]: each for each in history.ceilings}
     agents = PublishedAgent.objects.in_bulk({each.agent for each in above})
     lifted, found = set(history.budget), []
     for each in above:
@@ -97,7 +97,7 @@ def ceilings(run: Run, history: History) -> list[Ceiling]:
     return found
 
 
-def _granted(runs: list[Run]) -> dict[str, dict[str, Any]]:
+def granted_budgets(runs: list[Run]) -> dict[str, dict[str, Any]]:
     """Return each run's `History.budget`, from only the events that can set it."""
     by_id, budgets = {run.id: run for run in runs}, defaultdict[str, dict[str, Any]](dict)
     setting = Q(type__in=(Type.CREATED, Type.RESUMED)) | Q(type=COPIED, tool="", duration_ms=None)

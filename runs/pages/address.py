@@ -1,9 +1,8 @@
 """Reads the numbers in a page's address."""
 
-import re
-
 from django.http import HttpRequest
 
+from people.numbers import read_count
 from people.refusals import Invalid, NotFound
 from runs.models import Run
 from sayso.words import counted
@@ -14,11 +13,11 @@ def number_in(request: HttpRequest, name: str) -> int:
 
 
 def whole_number(name: str, typed: str) -> int:
-    """0 if it is left out. Thousands may be marked as the pages mark them."""
-    text = typed.strip()
-    if text and not re.fullmatch(r"\d{1,9}|\d{1,3}(,\d{3}){1,2}", text):
-        raise Invalid(f"{name}: must be a whole number of up to nine digits, not {text[:40]!r}.")
-    return int(text.replace(",", "") or 0)
+    """Read a step's or an event's number as someone typed it. Return 0 if it is left out."""
+    number = read_count(typed, what=name) if typed.strip() else 0
+    if not 0 <= number < 10**9:
+        raise Invalid(f"{name}: must be a whole number of up to nine digits, not {typed.strip()[:40]!r}.")
+    return number
 
 
 def existing_step(run: Run, number: int) -> int:

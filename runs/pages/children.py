@@ -14,6 +14,7 @@ from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
 from runs.hiding.masking import Mask, mask_of
+from runs.ids import is_id
 from runs.models import Run
 from runs.pages import asks
 from runs.pages.frame import frame, progress
@@ -25,7 +26,7 @@ from runs.states import State
 PAGE = 50
 NESTED = 3
 """How many children of each child are shown below it."""
-MOST_ROWS = 200
+MOST_ROWS, MOST_ASKS = 120, 60
 _BY_STEP = (Length("lineage").asc(), F("lineage").asc(), F("id").asc())
 
 
@@ -49,8 +50,16 @@ def children(request: HttpRequest, run_id: str) -> HttpResponse:
     page = Paginator(Run.objects.filter(subsets[show], parent=run).order_by(*_BY_STEP), PAGE).get_page(
         request.GET.get("page")
     )
-    context |= {"tally": _tally(run, subsets), "show": show, "page": page}
-    return render(request, "runs/children.html", context | {"nodes": _tree(list(page), pending, mask_of(run))})
+    rows = list(page) if show == "all" else _kept_in_place(run, request.GET.get("kept", "").split(), list(page))
+    kept = None if show == "all" else " ".join(each.id for each in rows)
+    context |= {"tally": _tally(run, subsets), "show": show, "page": page, "kept": kept}
+    return render(request, "runs/children.html", context | {"nodes": _tree(rows, pending, mask_of(run))})
+
+
+def _kept_in_place(run: Run, shown: list[str], matching: list[Run]) -> list[Run]:
+    """Return the children that an open page already shows, and then those that have come to match its filter."""
+    found = run.children.in_bulk(filter(is_id, shown[:PAGE]))
+    return list(dict.fromkeys([*(found[each] for each in shown if each in found), *matching]))[:PAGE]
 
 
 def first_few(run: Run, pending: Sequence[asks.Place], mask: Mask, count: int) -> dict[str, Any]:
@@ -87,7 +96,7 @@ def _tree(top: list[Run], pending: Sequence[asks.Place], mask: Mask, most: int =
         level = list(below.order_by("parent", "place")[: most - len(runs)])
         runs, counts = runs + level, counts | _counts(level)
     shown, waiting = {run.id for run in runs}, defaultdict(list)
-    for ask in asks.asks([place for place in pending if place[0] in shown][:MOST_ROWS], mask):
+    for ask in asks.asks([place for place in pending if place[0] in shown][:MOST_ASKS], mask):
         waiting[ask.run.id].append(ask)
     nodes = {each.run.id: Node(each, waiting[each.run.id], counts.get(each.run.id, 0)) for each in standings(runs)}
     for run in runs[len(top) :]:

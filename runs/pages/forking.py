@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.utils.html import escape
 from django.views.decorators.http import require_http_methods
 
 from people.refusals import Conflict, Invalid
@@ -24,6 +25,9 @@ from runs.reading.excerpts import Excerpt
 from runs.reading.outline import Outline
 from sayso import codec
 
+MOST_FILLED_IN = 80_000
+"""The bytes of the longest input or prompt that the form holds. The field of a longer one is left empty."""
+
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def fork(request: HttpRequest, run_id: str) -> HttpResponse:
@@ -35,7 +39,7 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     typed = request.POST if request.method == "POST" else request.GET
     if request.method == "POST":
         try:
-            how = _forking(agent, request.POST, inherited)
+            how = _forking(agent, run, mask, request.POST, inherited)
             started = forking.fork(actor, run.id, how, idempotency_key=request.POST.get("key", ""))
             messages.success(request, "You forked the run. This is the fork, and the original is as it was.")
             return redirect(started)
@@ -44,6 +48,7 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     step = typed.get("step", str(max(run.steps, 1)))
     context |= _about(run, mask, step) | {
         "form": {"step": step, **inherited, **request.POST.dict(), "key": form_key()},
+        "inherited": inherited,
         "has_model": agent.kind == "model",
         "problem": problem and str(problem),
     }
@@ -58,11 +63,17 @@ def _inherited(agent: PublishedAgent, created: Record, mask: Mask) -> dict[str, 
         own = created.data.get("fork", {})
         texts["instructions"] = own.get("instructions", mask.value(version.text) if version else "")
         texts["model"] = own.get("model", agent.model)
-    return {name: _as_sent(text) for name, text in texts.items()}
+    return {
+        name: _as_sent(text)
+        for name, text in texts.items()
+        if len(escape(text).encode(errors="replace")) <= MOST_FILLED_IN
+    }
 
 
-def _forking(agent: PublishedAgent, posted: QueryDict, inherited: dict[str, str]) -> forking.Forking:
-    kept = inherited | {"result": ""}
+def _forking(
+    agent: PublishedAgent, run: Run, mask: Mask, posted: QueryDict, inherited: dict[str, str]
+) -> forking.Forking:
+    kept = {"input": "", "result": ""} | ({"instructions": ""} if agent.kind == "model" else {}) | inherited
     changed: dict[str, Any] = {
         name: text for name in kept if (text := _as_sent(posted.get(name, kept[name]))) != kept[name]
     }

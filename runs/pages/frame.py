@@ -9,10 +9,12 @@ from people.prepared import Prepared
 from people.roles import Role
 from people.signin import actor_of
 from people.tailored import Tailored
+from runs.engine import family
 from runs.journal import Journal, Type
 from runs.models import PublishedAgent, Run
 from runs.reading.access import visible_runs
 from runs.reading.standing import standings
+from runs.states import LIVE, State
 
 _EVENTS_BELOW = Prepared(
     lambda conversation, lineage: (
@@ -46,7 +48,6 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "budgeted_steps": run.steps - sum(batches) + len(batches),  # A map counts once.
         "forks": forks,
         "is_conversation": may_converse and bool(is_model or run.continues_id or run.continuations.exists()),
-        "may_operate": actor.has(Role.OPERATOR),
         "may_fork": actor.has(Role.OPERATOR) and not run.outside and run.steps > 0,
         "may_continue": actor.has(Role.REQUESTER) and may_converse,
         "is_admin": actor.has(Role.ADMIN),
@@ -56,4 +57,7 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
 def progress(run: Run) -> str:
     """Grows with every event of the run or of a descendant. A poll that has seen this much is told of nothing."""
     below = _EVENTS_BELOW.all(run.conversation, f"{run.lineage or run.id}-")
-    return str(run.head_seq + sum(events for _, events in below))
+    # Whether a child that has stopped can be resumed depends on the runs above it.
+    above = family.ancestors(run) if run.state in (State.PAUSED, State.FAILED) else []
+    states = "".join(f"-{each.state}" for each in above if each.state not in LIVE)
+    return f"{run.head_seq + sum(events for _, events in below)}{states}"

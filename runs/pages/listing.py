@@ -9,6 +9,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 from pydantic import ValidationError
 
+from people.numbers import read_count
 from people.refusals import Conflict, Invalid
 from people.roles import Role
 from people.signin import actor_of
@@ -23,6 +24,7 @@ from runs.reading.listing import RunFilter
 from runs.reading.paging import Paging
 from runs.reading.standing import standings
 from runs.states import LIVE, Flag, State
+from sayso.problems import pydantic_problem
 
 _IN_SIGHT = ("agent", "state", "behaviour")
 """The filters whose fields are always shown. The others fold away, and each that is set shows as a chip."""
@@ -66,11 +68,15 @@ def runs(request: HttpRequest) -> HttpResponse:
 def _filter(asked: list[tuple[str, str]]) -> RunFilter:
     given: dict[str, Any] = {}
     for name, value in asked:
-        given[name] = [*given.get(name, []), value] if RunFilter.model_fields[name].default == [] else value
+        field = RunFilter.model_fields[name]
+        if field.annotation == int | None:
+            given[name] = read_count(value, what=name)
+        else:
+            given[name] = [*given.get(name, []), value] if field.default == [] else value
     try:
         return RunFilter(**given)
     except ValidationError as error:
-        raise Invalid(" ".join(f"{each['loc'][0]}: {each['msg']}." for each in error.errors())) from None
+        raise Invalid(" ".join(f"{each['loc'][0]}: {pydantic_problem(each)}." for each in error.errors())) from None
 
 
 def _choices(asked: dict[str, str]) -> dict[str, list[tuple[str, str, bool]]]:

@@ -1,6 +1,5 @@
 """One run: where it stands, and its timeline as it grows."""
 
-from dataclasses import asdict
 from typing import Any
 
 from django.contrib import messages
@@ -12,7 +11,7 @@ from people.refusals import Conflict, Invalid, NotFound
 from people.signin import actor_of
 from runs.engine.sweeper import attended_agents
 from runs.hiding.masking import Mask, mask_of
-from runs.models import PublishedAgent, Run
+from runs.models import Run
 from runs.pages import asks, children, controls, timeline, windows
 from runs.pages.address import number_in
 from runs.pages.frame import frame, progress
@@ -20,8 +19,7 @@ from runs.pages.writes import Writes, of_descendants
 from runs.reading.access import find_run
 from runs.reading.excerpts import Excerpt
 from runs.reading.outline import Outline
-from runs.states import LIVE, State
-from sayso import Budget
+from runs.states import State
 
 ASKS_SHOWN = CHILDREN_SHOWN = 5
 _WORDING = {"raw": timeline.raw_lines, "wrong": timeline.trouble_lines}
@@ -66,9 +64,11 @@ def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None
         "writes_below": of_descendants(run) if context["child_count"] else [],
         "more_writes": writes.is_partial,
         **_standing(outline, mask, context["standing"].cause, below),
-        **_controls(request, outline, mask, _budget(context["agent"], excerpt)),
+        "budget": controls.budget_of(run, context["agent"], excerpt.budget),
+        **controls.offered(actor_of(request), outline, mask, request.POST),
         **(children.first_few(run, below, mask, CHILDREN_SHOWN) if context["child_count"] else {}),
     }
+    context["phase_changed"] = request.GET.get("phase") != context["phase"]
     template = "runs/run_update.html" if "seen" in request.GET else "runs/run.html"
     return render(request, template, context | (typed_in or {}), status=status)
 
@@ -82,20 +82,4 @@ def _standing(outline: Outline, mask: Mask, cause: dict[str, Any], below: list[a
         "trouble": len(outline.trouble),
         "waiting_for": timeline.waiting_for(cause) if run.state == State.WAITING else None,
         "unattended": run.state == State.QUEUED and not run.outside and run.agent not in attended_agents(),
-    }
-
-
-def _budget(agent: PublishedAgent | None, excerpt: Excerpt) -> dict[str, Any]:
-    return dict(agent.budget if agent else asdict(Budget())) | excerpt.budget
-
-
-def _controls(request: HttpRequest, outline: Outline, mask: Mask, budget: dict[str, Any]) -> dict[str, Any]:
-    phase = "live" if outline.run.state in LIVE else outline.run.state
-    limits = {name: request.POST.get(f"budget-{name}", limit) for name, limit in budget.items() if limit is not None}
-    return {
-        "budget": budget,
-        "limits": list(limits.items()),
-        "suppliable": controls.suppliable(outline, mask) if phase in (State.PAUSED, State.FAILED) else [],
-        "phase": phase,
-        "phase_changed": request.GET.get("phase") != phase,
     }

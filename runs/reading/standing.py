@@ -1,11 +1,14 @@
 """Where runs stand: each one's row, with the event that explains its state."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Max
 
+from people.keys import Tampered
+from people.refusals import Misconfigured
 from runs.hiding.masking import masks
 from runs.journal import Record, Type, read_records
 from runs.models import Event, Run
@@ -27,6 +30,10 @@ class Standing:
     cause: dict[str, Any]
     """The data of the event that put it in its state. Empty while it is queued or running."""
     cause_seq: int = 0
+
+    @property
+    def request(self) -> Any:
+        return self.created.data["input"]
 
     @property
     def detail(self) -> str | None:
@@ -54,6 +61,19 @@ def standings(runs: Sequence[Run]) -> list[Standing]:
         else Standing(run, records[run.id, 1], {})
         for run in runs
     ]
+
+
+def requests_of(runs: Sequence[Run]) -> dict[str, Any]:
+    """Return each run's masked input by id, to title it with. One that is erased or cannot be read is left out."""
+    kept = [run for run in runs if not run.erased_at]
+    with suppress(Tampered, Misconfigured):
+        mask, records = masks(kept), read_records((run, 1) for run in kept)
+        return {
+            run.id: mask[run.conversation].value(records[run.id, 1].data["input"])
+            for run in kept
+            if (run.id, 1) in records
+        }
+    return {} if len(kept) < 2 else {key: value for run in kept for key, value in requests_of([run]).items()}
 
 
 def _cause_type(run: Run) -> Type:

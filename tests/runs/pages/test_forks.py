@@ -43,7 +43,7 @@ def test_the_fork_form_changes_only_what_was_changed_and_keeps_what_it_refuses(e
     for change, cause in [
         ({"input": form["input"] + " please"}, "holds a hidden value"),
         ({"step": "9"}, "must be from 1 to 3"),
-        ({"step": "two"}, "must be a whole number"),
+        ({"step": "two"}, "Write it in digits"),
         ({"result": "{oops"}, "not valid JSON"),
     ]:
         refused = client.post(address, form | {"instructions": "A long thought"} | change)

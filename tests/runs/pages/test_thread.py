@@ -55,7 +55,13 @@ def test_an_outside_agents_thread_has_its_messages_and_actions_and_nothing_to_fo
     bot.post(f"/actions/{action['id']}/result", {"ok": True, "result": "paid"})
     address = f"/runs/{action['run']}/"
     seen = words(client.get(address))
-    for part in ("Thread of bot", "User Pay me back", "not checked At once.", "abe approved pay_back", "5 → paid"):
+    for part in (
+        "The outside agent bot",
+        "User Pay me back",
+        "not checked At once.",
+        "abe approved pay_back",
+        "5 → paid",
+    ):
         assert seen.count(part) == 1
     assert [word for word in ("Fork", "Continue", "Conversation", "Waiting for") if word in seen] == []
     assert [client.get(address + page).status_code for page in ("fork/", "conversation/")] == [422, 409]

@@ -91,7 +91,7 @@ def test_a_bad_address_is_answered_with_its_cause(engine, signed_in):
     address, client = engine.run(Shop().goodwill).get_absolute_url(), signed_in("val")
     for query, status, cause in [
         ("?step=9", 422, "no step 9. It has 2 steps"),
-        ("?step=two", 422, "must be a whole number"),
+        ("?step=two", 422, "Write it in digits"),
         ("?show=rong", 422, "wrong"),
         ("steps/0/", 404, "no step 0"),
         ("compare/?with=nothing", 404, "no such run"),
