@@ -22,6 +22,7 @@ from runs.ids import new_id
 from runs.journal import Journal
 from sayso import Tool, ToolCall, codec
 from sayso.errors import InvalidValue
+from sayso.signatures import copied
 
 KEPT_SECONDS = 24 * 3600
 
@@ -91,7 +92,7 @@ def _answer_apart(draft: Draft, tool: Tool) -> None:
             answer["problems"] = invalid.problems
         else:
             key = history.steps[draft.approval.step - 1].key(run)
-            call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=history.context)
+            call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=copied(history.context))
             if "preview" in tool.hooks:
                 answer["preview"] = attachments.described(previews.stored(call_hook(tool, "preview", args, call)))
         Draft.objects.filter(id=draft.id).update(sealed_answer=_sealed_answer(Journal(run), draft, answer))

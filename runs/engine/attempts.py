@@ -1,5 +1,6 @@
 """Makes one attempt at a tool, or one call of a hook, and says how it ended."""
 
+import copy
 import inspect
 import time
 from collections.abc import Callable, Sequence
@@ -179,7 +180,7 @@ class Attempt(Try):
             reads = self.tool.effect is Effect.READ
             return Outcome(Ending.RAISED, error=error) if reads else outcome._replace(unverified=error)
         if "verify" in self.tool.hooks:
-            verdict = self.hook("verify", outcome.result)
+            verdict = self.hook("verify", _copy_of(outcome.result))
             if verdict.ending is not Ending.RETURNED:
                 return outcome._replace(unverified=f"The check of its result broke: {verdict.error}")
             if not verdict.result:
@@ -203,6 +204,14 @@ class Attempt(Try):
             self._reported, self._reported_at = self._progress, time.monotonic()
             record_progress(Entry(Type.PROGRESS, {"text": self._reported}))
         return False
+
+
+def _copy_of(result: Any) -> Any:
+    """For a hook that only looks. What it changes must not be recorded as what the tool returned."""
+    try:
+        return copy.deepcopy(result)
+    except Exception:  # A result may be any object, such as an open cursor.
+        return result
 
 
 def call_hook(tool: Tool, kind: str, args: dict[str, Any], call: ToolCall, result: Any = None) -> Outcome:

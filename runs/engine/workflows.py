@@ -86,7 +86,7 @@ class ReplayContext:
             raise Rejected(outcome["reason"], step.ending.actor or None)
         if step.state is StepState.FAILED:
             raise self._failure(ToolError(outcome["error"]), step)
-        result = outcome["result"]
+        result = copy.deepcopy(outcome["result"])  # The workflow may change it, and the history's must stay as it was.
         if "unverified" in outcome:
             raise Unverified(f"{step.tool} ran. {outcome['unverified']}", result)
         try:  # Gives back the tool's own type, such as a dataclass, where today's still fits.
@@ -241,7 +241,7 @@ def _has_acted(step: Step) -> bool:
 
 
 def _outcome(step: Step) -> Outcome:
-    ended = step.outcome
+    ended = copy.deepcopy(step.outcome)
     state = ended.get("state") or (State.COMPLETED if step.state is StepState.DONE else State.FAILED).value
     writes = [Write(**each) for each in ended.get("writes", [])]
     return Outcome(step.child or None, state, ended.get("result"), ended.get("error"), ended.get("flags", []), writes)
