@@ -21,6 +21,7 @@ COMMANDS = {
     "user": "add, change, disable and list people",
     "token": "add, revoke and list API tokens",
     "policy": "import, export and test policies",
+    "tool": "list tools, and loosen one that an outside agent declared",
     "case": "save runs as regression cases",
     "eval": "play cases through today's agents, and score them",
     "webhook": "add, remove and list signed webhooks",

@@ -34,7 +34,7 @@ KINDS = {
     "executions": Kind("Executions", (Type.INTENDED,)),
     "refusals": Kind("Refused calls", (Type.REFUSED,)),
     "operating": Kind("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),
-    "policies": Kind("Policies", prefixes=("policy.",)),
+    "policies": Kind("Policies and tools", prefixes=("policy.", "tool.")),
     "people": Kind("People and groups", prefixes=("user.", "group.", "totp.")),
     "tokens": Kind("Tokens", prefixes=("token.",)),
     "holds": Kind("Holds", prefixes=("hold.",)),
@@ -94,7 +94,7 @@ class Search:
                 Q(actor=self.person) | (Q(subject=self.person) & _typed("user.", "token.", "totp.", "signin."))
             )
         for name in filter(None, (self.tool, self.agent)):
-            events = events.filter(_typed("hold.", "retention."), subject=name)
+            events = events.filter(_typed("hold.", "retention.", "tool."), subject=name)
         return events
 
 

@@ -1,7 +1,9 @@
 """The list of tools, and the page of one."""
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.views.decorators.http import require_safe
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST, require_safe
 
 from approvals.policies import store
 from approvals.policies.matching import covers
@@ -10,8 +12,10 @@ from approvals.policies.sentences import sentence
 from console.dashboard import attention, charts, fleet, tables
 from console.dashboard.frame import onlooker, show
 from console.dashboard.scope import Scope
-from people.refusals import NotFound
+from people.refusals import Invalid, NotFound
 from people.roles import Role
+from people.signin import actor_of
+from runs.actions import traits
 from runs.figures.reading import by_tool, figures, has_been_called
 from runs.models import PublishedTool
 
@@ -31,6 +35,32 @@ def tools(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def tool(request: HttpRequest, name: str) -> HttpResponse:
+    return _tool_page(request, name)
+
+
+@require_POST
+def loosen(request: HttpRequest, name: str) -> HttpResponse:
+    form = request.POST
+    try:
+        changed = traits.loosen(
+            actor_of(request),
+            name,
+            effect=form.get("effect", ""),
+            reversible="reversible" in form,
+            trusted="trusted" in form,
+            not_secret=form.getlist("not_secret"),
+        )
+    except Invalid as refusal:
+        response = _tool_page(request, name, problem=str(refusal), not_secret=form.getlist("not_secret"))
+        response.status_code = refusal.status
+        return response
+    messages.success(
+        request, f"{name} is loosened, until an agent declares it more strictly." if changed else "It was so already."
+    )
+    return redirect("tool", name)
+
+
+def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
     """Built-in tools have figures, although no worker reports them."""
     actor, published = onlooker(request, "see a tool"), PublishedTool.objects.filter(name=name).first()
     users = {agent.name for agent in fleet.agents_for(actor) if name in agent.tools}
@@ -41,6 +71,11 @@ def tool(request: HttpRequest, name: str) -> HttpResponse:
     context = {
         "name": name,
         "tool": published,
+        "may_loosen": actor.has(Role.ADMIN)
+        and published
+        and published.outside
+        and traits.Traits.of(published) != traits.MILDEST,
+        "milder_effects": traits.MILDEST_FIRST[: traits.MILDEST_FIRST.index(published.effect)] if published else [],
         "is_held": fleet.holds_for(actor).filter(name=name).exists(),
         **attention.blockages(actor, name, f"tool {name}"),
         "circuit": fleet.circuits_for(actor).filter(name=f"tool {name}").first(),
@@ -53,7 +88,7 @@ def tool(request: HttpRequest, name: str) -> HttpResponse:
         "charts": charts.charts(charts.OF_A_TOOL, found, scope) if found.total else [],
         "rows": tables.tool_rows({*users, *found.by_agent}, found.by_agent, scope, by="agent"),
     }
-    return show(request, "dashboard/tool.html", context)
+    return show(request, "dashboard/tool.html", context | more)
 
 
 def _rules_for(tool: PublishedTool) -> list[Rule]:

@@ -14,6 +14,7 @@ urlpatterns = [
     path("agents/<slug:name>/", agents.agent, name="agent"),
     path("tools/", tools.tools, name="tools"),
     path("tools/<slug:name>/", tools.tool, name="tool"),
+    path("tools/<slug:name>/loosen/", tools.loosen, name="loosen_tool"),
     path("workers/", workers.workers, name="workers"),
     *(
         path(f"{page}s/<slug:name>/{view.__name__}/", view, {"page": page}, name=f"{view.__name__}_{page}")

@@ -83,6 +83,7 @@ def _action(request: HttpRequest, standing: ActionStanding) -> dict[str, Any]:
         "run": standing.run.id,
         "state": standing.state.value,
         "tool": step.tool,
+        "effect": step.effect,
         "edited": step.edit is not None,
         "granted": standing.granted,
         "approval": approval,

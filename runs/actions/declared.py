@@ -8,6 +8,7 @@ from people.prepared import Prepared
 from people.refusals import Forbidden, Invalid
 from runs.actions.effort import require_checkable
 from runs.actions.schemas import ActionIn, PreviewIn
+from runs.actions.traits import Traits, remember
 from runs.engine import previews
 from runs.engine.attempts import Ending, Outcome
 from runs.models import PublishedAgent, PublishedTool
@@ -17,31 +18,31 @@ from sayso.errors import DefinitionError, InvalidValue
 from sayso.tools import Effect
 
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", ExactFloat: "number"}
-_MILDEST_FIRST: list[str] = [Effect.READ, Effect.IDEMPOTENT, Effect.WRITE]
+_ANY_OBJECT = {"type": "object"}
 _HOSTED = Prepared(lambda name: PublishedAgent.objects.filter(name=name).exclude(kind="outside").values_list("kind"))
 _PUBLISHED = Prepared(lambda name: PublishedTool.objects.filter(name=name))
 _LARGEST_KEPT = 50_000
 
 
 def declaration(action: ActionIn) -> dict[str, Any]:
-    """What the step's first event stores. A hosted tool of the same name cannot be passed off as something milder."""
+    """What the step's first event stores. A tool cannot be passed off as milder than it is known to be."""
     if _HOSTED.first(action.agent):
         raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
     if action.tool == questions.NAME:
         raise Invalid(f"tool: The name {questions.NAME!r} is Sayso's own.", {"tool": "reserved"})
-    effect, reversible = str(action.effect), action.reversible
-    known = _PUBLISHED.first(action.tool)
-    if known and not known.outside:
-        effect, reversible = max(effect, known.effect, key=_MILDEST_FIRST.index), reversible and known.reversible
     schema = action.schema_ or _inferred(action.args)
+    claimed = Traits(str(action.effect), action.reversible, action.untrusted, tuple(sorted({*action.secret})))
+    known = _PUBLISHED.first(action.tool)
+    traits = claimed.strictest(Traits.of(known)) if known else claimed
     require_checkable(schema, action.args)
+    hidden = [name for name in traits.secret if name in action.args and name not in action.secret]
     declared = {
-        "effect": effect,
-        "reversible": reversible,
-        "taints": action.untrusted,  # Under its own name it would taint the thread before there is any result.
+        "effect": traits.effect,
+        "reversible": traits.reversible,
+        "taints": traits.untrusted,  # Under its own name it would taint the thread before there is any result.
         "description": action.description,
-        "schema": schema,
-        "secret": [name for name in action.secret if action.schema_ or name in action.args],
+        "schema": _with_properties(schema, hidden),
+        "secret": [name for name in action.secret if action.schema_ or name in action.args] + hidden,
         "preview": stated(action.preview),
     }
     try:
@@ -51,8 +52,10 @@ def declaration(action: ActionIn) -> dict[str, Any]:
     except InvalidValue as invalid:
         problems = {f"args.{place}".rstrip("."): text for place, text in invalid.problems.items()}
         raise Invalid.at(problems) from None
-    if known is None or (known.outside and known.effect != effect):
-        _publish(action, effect)
+    if known is None or (known.outside and traits != Traits.of(known)):
+        # So that policies can be tried on it, it can be held, and later declarations are held to this one.
+        description = codec.plain(action.description).replace("\0", "")
+        remember(action.tool, claimed, description=description, schema_json=json.dumps(action.schema_ or _ANY_OBJECT))
     return declared
 
 
@@ -89,13 +92,11 @@ def _inferred(args: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(args)}
 
 
-def _publish(action: ActionIn, effect: str) -> None:
-    """So that policies can be tried on it, and it can be held."""
-    described = {"description": codec.plain(action.description).replace("\0", ""), "reversible": action.reversible}
-    schema = json.dumps(action.schema_ or {"type": "object"})
-    row = PublishedTool(name=action.tool, effect=effect, outside=True, schema_json=schema, **described)
-    PublishedTool.objects.bulk_create([row], ignore_conflicts=True)
-    PublishedTool.objects.filter(name=action.tool, outside=True).update(effect=effect)
+def _with_properties(schema: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """Only an argument that the schema names can be a secret, so leaving one out of it must not uncover that one."""
+    properties = schema.get("properties", {})
+    missing = {name: {} for name in names if isinstance(properties, dict) and name not in properties}
+    return {**schema, "properties": properties | missing} if missing else schema
 
 
 def _elsewhere(args: dict[str, Any]) -> None:

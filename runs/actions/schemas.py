@@ -1,6 +1,6 @@
 """The shapes of actions in the API."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
@@ -9,6 +9,7 @@ from sayso.options import NAME
 
 MAX_CLAIM_SECONDS = 7 * 86400
 _NAME = f"^{NAME.pattern}$"
+_Argument = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 
 class _Sent(Body):
@@ -50,7 +51,7 @@ class ActionIn(_Sent):
     description: str = Field(default="", max_length=10_000)
     reversible: bool = False
     untrusted: bool = Field(default=False, description="Its result is an outsider's text, and taints the thread.")
-    secret: list[str] = Field(default=[], max_length=100, description="Arguments to mask wherever they are shown.")
+    secret: list[_Argument] = Field(default=[], max_length=100, description="Arguments to mask wherever they show.")
     claim_key: str | None = Field(default=None, min_length=1, max_length=500, description="Claim it, if allowed.")
     timeout: float = Field(default=60, gt=0, le=MAX_CLAIM_SECONDS, description="Of that claim, in seconds.")
 
@@ -79,6 +80,7 @@ class ActionOut(BaseModel):
     run: str
     state: str = Field(description="pending, allowed, denied, withdrawn, claimed, done, failed, unknown")
     tool: str
+    effect: str = Field(description="What it counts as: the strictest that was declared, unless an admin loosened it.")
     args: dict[str, Any] = Field(description="The ones to run.")
     edited: bool
     granted: bool = Field(description="Whether this request's claim holds. Run the tool only then.")

@@ -66,7 +66,9 @@ class LocalWorker:
             for name, tool in sorted(self.catalog.tools.items()):
                 traits = {"effect": tool.effect.value, "reversible": tool.reversible, "untrusted": tool.untrusted}
                 shape = {"description": tool.description, "schema_json": json.dumps(tool.schema), "outside": False}
-                PublishedTool.objects.update_or_create(name=name, defaults=traits | shape)
+                if tool.effect == "read":
+                    PublishedTool.objects.filter(name=name).exclude(effect="read").update(read_since=clock.now())
+                PublishedTool.objects.update_or_create(name=name, defaults=traits | shape | {"secret": tool.secret})
             for name, agent in sorted(self.catalog.agents.items()):
                 is_workflow = isinstance(agent, Workflow)
                 models = self.catalog.models.get(name)

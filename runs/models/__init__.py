@@ -3,7 +3,7 @@
 from runs.models import figures
 from runs.models.actions import Action, Thread
 from runs.models.journal import Event, Run
-from runs.models.ledgers import BusinessKey, Circuit, Hold
+from runs.models.ledgers import BusinessKey, Circuit, Hold, SharedResult
 from runs.models.published import AgentVersion, PublishedAgent, PublishedTool, Worker
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "PublishedAgent",
     "PublishedTool",
     "Run",
+    "SharedResult",
     "Thread",
     "Worker",
     "figures",

@@ -1,4 +1,4 @@
-"""What all workers share: holds, breakers and business keys."""
+"""What all workers share: holds, breakers, business keys and the results that those have shared."""
 
 from django.db import models
 
@@ -43,3 +43,16 @@ class BusinessKey(models.Model):
 
     def __str__(self) -> str:
         return self.digest
+
+
+class SharedResult(models.Model):
+    """A run that was given a call's result from another conversation, as a duplicate. An erasure follows these."""
+
+    source = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)
+    recipient = models.ForeignKey(Run, models.PROTECT, related_name="+")
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["source", "recipient"], name="shared_once"),)
+
+    def __str__(self) -> str:
+        return f"{self.source_id} to {self.recipient_id}"

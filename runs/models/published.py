@@ -45,6 +45,8 @@ class PublishedTool(models.Model):
     effect = models.CharField(max_length=12)
     reversible = models.BooleanField(default=False)
     untrusted = models.BooleanField(default=False)
+    secret = models.JSONField(null=True, help_text="The names of its secret arguments.")
+    read_since = models.DateTimeField(null=True, help_text="When it became a read, if it was once a write.")
     outside = models.BooleanField(default=False, help_text="Only an outside agent has declared it.")
     schema_json = models.TextField(help_text="Text, because jsonb would reorder the arguments.")
 

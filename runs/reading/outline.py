@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from runs.journal import Type
 from runs.journal.events import COPIED
@@ -67,6 +67,8 @@ class Outline:
 
 def about_writes() -> Q:
     """The events of every call that may be a write. Its effect is encrypted, so known reads are told by their name."""
-    reads = PublishedTool.objects.filter(effect="read").values("name")
-    harmless = Q(tool__in=reads) | Q(tool__in=("", memory.PLAN, memory.NOTE, questions.NAME))
+    reads = PublishedTool.objects.filter(effect="read")
+    harmless = Q(tool__in=reads.filter(read_since=None).values("name"))
+    harmless |= Q(tool__in=("", memory.PLAN, memory.NOTE, questions.NAME))
+    harmless |= Q(Exists(reads.filter(name=OuterRef("tool"), read_since__lt=OuterRef("at"))))
     return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))

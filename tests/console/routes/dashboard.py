@@ -1,11 +1,12 @@
 from runs.models import PublishedAgent, PublishedTool
-from tests.console.routes import ANYONE, OPERATES, STARTS
+from tests.console.routes import ADMIN, ANYONE, OPERATES, STARTS
 
 SEES_EVERY_RUN = "viewer operator admin"
 ROUTES = [
     *[("get", path, None, ANYONE) for path in ("/", "/runs/", "/agents/", "/agents/payer/")],
     *[("get", path, None, SEES_EVERY_RUN) for path in ("/tools/", "/tools/pay/", "/workers/")],
     *[("post", f"/{page}/spare/{verb}/", {}, OPERATES) for page in ("agents", "tools") for verb in ("hold", "release")],
+    ("post", "/tools/spare/loosen/", {"reversible": "on"}, ADMIN),
     ("post", "/runs/new/", {"agent": "payer", "input": "1"}, STARTS),
     ("post", "/runs/bulk/", {"action": "resume", "id": "{run}"}, OPERATES),
     ("post", "/api/v1/runs/bulk", {"action": "resume", "ids": ["{run}"]}, OPERATES),
@@ -15,5 +16,5 @@ ROUTES = [
 def ids(engine, cast, run):
     """Something to hold that no other route's run needs."""
     PublishedAgent.objects.get_or_create(name="spare", kind="workflow")
-    PublishedTool.objects.get_or_create(name="spare", effect="read", schema_json="{}")
+    PublishedTool.objects.get_or_create(name="spare", effect="read", outside=True, schema_json="{}")
     return {}
