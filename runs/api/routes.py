@@ -150,7 +150,8 @@ def _run(standing: Standing) -> dict[str, Any]:
     counts = {name: getattr(run, name) for name in ("steps", "tool_calls", "input_tokens", "output_tokens", "cost")}
     waiting_on = None
     if run.state == State.WAITING:
-        waiting_on = {"kind": run.reason, "id": cause["approval"] or run.awaits or None, "until": cause["until"]}
+        awaited = run.awaits if cause["awaits"] else None  # The masked event says whether it may be named.
+        waiting_on = {"kind": run.reason, "id": cause["approval"] or awaited or None, "until": cause["until"]}
     return {
         **{name: getattr(run, name) for name in ("id", "agent", "state", "labels", "created_at", "updated_at")},
         "reason": run.reason if run.state == State.PAUSED else detail,

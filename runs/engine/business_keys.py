@@ -1,27 +1,35 @@
-"""Business keys: within a tool's `dedupe_window`, a second call with the same key gets the first one's result."""
+"""Business keys: within a tool's `dedupe_window`, a second call with the same key does not run.
+
+It gets the first one's result only if it has the same arguments, or the same requester and context.
+"""
 
 import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from people.keys import keyring
 from runs import clock
-from runs.engine.entries import entry
+from runs.engine.entries import args_hash, entry
 from runs.engine.error_texts import describe
 from runs.engine.waiting import MustWait, Waiting
-from runs.hiding.masking import Mask, mask_of
+from runs.engine.writer import Writer
+from runs.hiding.masking import Mask, leaves, mask_of
 from runs.history import History
 from runs.journal import Change, Record, Stale, Type
-from runs.models import BusinessKey, Run
+from runs.models import BusinessKey, Run, SharedResult
 from runs.states import StepKind, StepState, Wait
 from runs.steps import Step
-from sayso import Tool
+from sayso import Tool, codec
 from sayso.context import call_users_code
 from sayso.errors import InvalidValue
 
 ERASED = "done, result erased"
 """What a duplicate gets in place of the result, once the first call's run is erased."""
+WITHHELD = "already done"
+"""What a duplicate gets in place of a result that is not its to see."""
+_SHARED = ("result", "unverified", "untrusted")
 _LONGEST_WINDOW = 100 * 365 * 86400
 
 Done = dict[tuple[str, int], datetime]
@@ -38,6 +46,8 @@ class KeyUse:
     """Another call that has used the key or still may."""
     mask: Mask = field(default_factory=Mask)
     """The secrets of that call's conversation, which do not pass to another run."""
+    caller: dict[str, Any] | None = None
+    """That call's requester and context, unless its run is erased."""
 
 
 def digest(tool: Tool, args: dict[str, Any]) -> str:
@@ -58,13 +68,14 @@ def look_up(run: Run, step: Step, tool: Tool, digest: str) -> KeyUse:
     if holder is None or (holder.run_id, holder.step) == (run.id, step.number):
         return free
     if holder.run.erased_at:
-        first, mask = _remembered(holder), Mask()
+        first, mask, caller = _remembered(holder), Mask(), None
     else:
-        first = _step_of(holder, History.of(holder.run))
+        history = History.of(holder.run)
+        first, caller = _step_of(holder, history), _caller(history)
         mask = Mask() if holder.run_id == run.id else mask_of(holder.run)
     if first is None or (first.settled and not ((done := _done_at(first)) and clock.now() <= done + free.window)):
         return free
-    return replace(free, first=first, mask=mask)
+    return replace(free, first=first, mask=mask, caller=caller)
 
 
 def done_in(history: History) -> Done:
@@ -100,22 +111,36 @@ def _remembered(holder: BusinessKey) -> Step | None:
     return Step(holder.step, StepKind.TOOL, holder.step, StepState.DONE, ending=ending)
 
 
-def follow(step: Step, tool: Tool, args: dict[str, Any], use: KeyUse) -> Change:
-    """Wait for the first call with this key, then take its result."""
+def follow(writer: Writer, step: Step, tool: Tool, args: dict[str, Any], use: KeyUse) -> Change:
+    """Wait for the first call with this key, then take as much of its outcome as this call may know."""
     assert use.holder
     assert use.first
-    run = use.holder.run
-    if not use.first.settled:
+    run, first = use.holder.run, use.first
+    is_own = use.caller is not None and codec.same(use.caller, _caller(writer.history))
+    if not first.settled:
         # It lets go of any key from before an edit. Two calls that swapped keys would wait for each other otherwise.
         letting_go = Change.of(entry(step, Type.PROPOSED, business="")) if step.business else None
-        raise MustWait(Waiting(Wait.DUPLICATE, awaits=run.id, awaits_seq=run.head_seq), letting_go)
-    taken = {
-        name: use.mask.value(value)
-        for name, value in use.first.outcome.items()
-        if name in ("result", "unverified", "untrusted")
-    }
-    first = {"run": run.id, "step": use.first.number, "args": use.mask.value(use.first.args)}
-    return Change.of(entry(step, Type.SUCCEEDED, tool, args, **taken, source="duplicate", first=first))
+        raise MustWait(Waiting(Wait.DUPLICATE, awaits=run.id, awaits_seq=run.head_seq, foreign=not is_own), letting_go)
+    if run.erased_at or not (is_own or args_hash(tool.name, first.args) == args_hash(tool.name, args)):
+        told = {"result": ERASED if run.erased_at else WITHHELD, "withheld": True}
+        return Change.of(entry(step, Type.SUCCEEDED, tool, args, **told, source="duplicate"))
+    taken = {name: use.mask.value(value) for name, value in first.outcome.items() if name in _SHARED}
+    if is_own:
+        taken["first"] = {"run": run.id, "step": first.number, "args": use.mask.value(first.args)}
+    change = Change.of(entry(step, Type.SUCCEEDED, tool, args, **taken, source="duplicate"))
+    is_copy = run.conversation != writer.run.conversation and (is_own or any(leaves(taken)))
+    return change + Change.writing(partial(_record_copy, use.holder, writer.run)) if is_copy else change
+
+
+def _caller(history: History) -> dict[str, Any]:
+    return {"requester": history.requester, "context": history.context}
+
+
+def _record_copy(holder: BusinessKey, recipient: Run, _: list[Record]) -> None:
+    # An erasure of the first run updates this row too. So either it sees the copy, or no copy is made.
+    if not BusinessKey.objects.filter(digest=holder.digest, run=holder.run, done_at=None).update(done_at=None):
+        raise Stale
+    SharedResult.objects.get_or_create(source_id=holder.run_id, recipient_id=recipient.id)
 
 
 def taking(run: Run, step: Step, use: KeyUse | None) -> Change:

@@ -76,7 +76,7 @@ def _judged(
 
     business = business_keys.look_up(writer.run, step, tool, digest) if digest else None
     if business and business.first:
-        return Change() if ahead else business_keys.follow(step, tool, args, business)
+        return Change() if ahead else business_keys.follow(writer, step, tool, args, business)
     if verdict.then == "ask" and (earlier := writer.history.rejections.get(args_hash(tool.name, args))):
         refusal = entry(step, Type.REFUSED, tool, args, reason=earlier.data["reason"], cause="repeat")
         return _stop(step, replace(refusal, actor=earlier.actor))

@@ -15,6 +15,8 @@ class Waiting:
     """The run, hold or breaker that the sweeper watches on its behalf."""
     awaits_seq: int = 0
     approval: str = ""
+    foreign: bool = False
+    """The awaited run is another requester's, or for another context, so its id is not shown."""
 
     @property
     def entry(self) -> Entry:

@@ -17,6 +17,7 @@ from runs.hiding.redaction import MASK
 from runs.hiding.regex import Regex
 from runs.journal import Journal, Record, Type, read_records
 from runs.models import Event, Run
+from runs.states import Wait
 from sayso import codec
 
 # The keys of an event's data that hold users' values, and those that hold text which may quote one.
@@ -81,6 +82,8 @@ class Mask:
         return redaction.scrub(value, self.patterns, self.names)
 
     def record(self, record: Record) -> Record:
+        if record.type is Type.PARKED and record.data.get("foreign", record.data["reason"] == Wait.DUPLICATE):
+            return replace(record, data={**record.data, "awaits": "", "awaits_seq": 0})
         if not (self.names or self.patterns):
             return record
         data = dict(record.data)

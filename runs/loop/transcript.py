@@ -20,6 +20,10 @@ _REFUSALS = {
     "expired": "Nobody decided on this call before its deadline, so it did not run.",
     "unstable": "This call did not run, because its approval kept being overtaken by changes.",
 }
+_WITHHELD = (
+    "This did not run: an earlier call with the same key was already done. Its arguments may have differed, and they "
+    "and its result cannot be shown here. Do not say that this call took effect as you asked for it."
+)
 _SOURCES = {
     "answer": "A person, {by}, gave this answer. It approves no call.",
     "duplicate": "This did not run again: an earlier call with the same key already did it, and this is its result.",
@@ -137,10 +141,12 @@ def _report(step: Step) -> dict[str, Any]:
         }
     if step.state is not StepState.DONE:
         return {"status": "not_run", "message": "The run was stopped before this call ran."}
+    if outcome.get("withheld"):
+        return {"status": "already_done", "message": _WITHHELD, "result": outcome["result"]}
     report = {"status": "succeeded", "result": outcome["result"]}
     if source := _SOURCES.get(outcome["source"]):
         report["message"] = source.format(by=by)
-    if outcome["source"] == "duplicate":
+    if "first" in outcome:
         report["earlier_arguments"] = outcome["first"]["args"]
     if "unverified" in outcome:
         report |= {

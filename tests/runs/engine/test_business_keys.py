@@ -88,3 +88,42 @@ def test_a_call_whose_key_cannot_be_made_does_not_run(engine, key):
     shop = Shop(key=key)
     assert "business key" in output(engine.run(shop.goodwill, policies=ALLOW_ALL))
     assert shop.keys == []
+
+
+def seen_by(client, run):
+    paths = [f"/runs/{run.id}{part}" for part in ("", "/steps", "/events", "/steps/3/state")]
+    return "".join(client.get(path).text for path in paths)
+
+
+@pytest.mark.parametrize("other", [{"by": "max"}, {"context": {"customer": "bo"}}], ids=["requester", "context"])
+def test_anothers_call_with_other_arguments_is_told_only_that_it_was_done(engine, api, signed_in, other):
+    shop, who = by_order(), other.get("by", "rae")
+    first = engine.run(shop.goodwill, 543.21)
+    second = engine.run(shop.goodwill, 7, **other)
+    assert (second.reason, first.id in seen_by(api(who), second)) == ("duplicate", False)
+    engine.decide("abe", "approve")
+    assert (output(engine.work(second)), shop.amounts) == ("already done", [543.21])
+    pages = [signed_in(who).get(f"/runs/{second.id}/{part}").text for part in ("", "steps/2/")]
+    shown = seen_by(api(who), second) + "".join(pages)
+    assert (first.id in shown, "543.21" in shown) == (False, False)
+
+
+def test_anothers_call_with_the_same_arguments_gets_the_result_but_not_the_run(engine, api):
+    shop = by_order()
+    first = engine.run(shop.goodwill, 5, ALLOW_ALL)
+    second = engine.run(shop.goodwill, 5.0, by="max")
+    assert (output(second), shop.amounts, first.id in seen_by(api("max"), second)) == ({"refunded": 5}, [5], False)
+
+
+def test_a_requester_sees_which_of_their_own_runs_a_duplicate_waits_for(engine, api):
+    shop = by_order()
+    first, second = engine.run(shop.goodwill), engine.run(shop.goodwill, 7)
+    assert api("rae").get(f"/runs/{second.id}").json()["waiting_on"]["id"] == first.id
+
+
+def test_a_model_is_not_told_that_anothers_call_was_its_own(engine):
+    shop = by_order()
+    engine.run(shop.goodwill, 543.21, ALLOW_ALL)
+    script = Script(call("refund", order_id="A1", amount=7), "Done.")
+    engine.run(Agent("support", model=script.model, tools=shop.tools), by="max")
+    assert (script.told[0]["status"], "543" in str(script.told)) == ("already_done", False)
