@@ -40,8 +40,7 @@ def judge(proposal: Proposal) -> Verdict:
         shortfall = _shortfall(proposal, terms)
         if shortfall is not None:
             return Verdict("ask", shortfall, basis, terms=terms)
-        assert proposal.step.grant
-        return _allowed(found, operation, {**basis, "approvers": list(proposal.step.grant.approvers)}, terms)
+        return _allowed(found, operation, {**basis, "approvers": _still_counting(proposal, terms)}, terms)
     return _allowed(found, operation, basis, None)
 
 
@@ -81,11 +80,9 @@ def _shortfall(proposal: Proposal, terms: Terms) -> str | None:
     grant = proposal.step.grant
     if grant is None:
         return ""
-    asked = proposal.step.asks[-1]
-    waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
-    people = [person(proposal.authority, name) for name in grant.approvers]
-    lapsed = [each.name for each in people if not terms.admits(each, proposal.history.requesters, waited)]
-    if len(people) - len(lapsed) >= terms.quorum:
+    counting = _still_counting(proposal, terms)
+    lapsed = [name for name in grant.approvers if name not in counting]
+    if len(counting) >= terms.quorum:
         is_stale = (clock.now() - grant.at).total_seconds() > terms.timeout
         return "The earlier approval is older than the policy's timeout, and no longer counts." if is_stale else None
     if not grant.complete:
@@ -93,6 +90,15 @@ def _shortfall(proposal: Proposal, terms: Terms) -> str | None:
     if lapsed:
         return f"It was approved by {' and '.join(lapsed)}, who may no longer decide it."
     return f"The policies have changed since it was approved: it now needs {terms.quorum} approvals."
+
+
+def _still_counting(proposal: Proposal, terms: Terms) -> list[str]:
+    """Those of the step's approvers who may decide it under these terms today."""
+    grant, asked = proposal.step.grant, proposal.step.asks[-1]
+    assert grant
+    waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
+    people = [person(proposal.authority, name) for name in grant.approvers]
+    return [each.name for each in people if terms.admits(each, proposal.history.requesters, waited)]
 
 
 def _allowed(found: Match, operation: str, basis: dict[str, object], terms: Terms | None) -> Verdict:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.models import Approval, Choice
 from approvals.policies import store
 from approvals.policies.sentences import sentence
+from console.data.erasing import kept_authority
 from people.models import AdminEvent
 from runs.hiding.masking import shown_records
 from runs.history import History
@@ -29,6 +29,9 @@ class Authority:
     """Empty if none matched, and None if the name was erased."""
     version: int
     approvers: Sequence[str]
+    """Those whose votes counted."""
+    voters: Sequence[str] = ()
+    """Everyone who voted, for a run whose erasure kept no note of whose votes counted."""
     intent: Record | None = None
     """This and all that follows are missing once the run is erased."""
     args: Any = None
@@ -53,12 +56,10 @@ def authority_of(intent: Event) -> Authority:
     saved = AdminEvent.objects.filter(type=store.SAVED, at__lte=intent.at).order_by("-seq")
     in_force = int(saved.values_list("subject", flat=True).first() or 0)
     if intent.run.erased_at:
-        asked = Approval.objects.filter(id=intent.approval).first()
-        votes = intent.run.events.filter(type=Type.DECIDED, approval=intent.approval).order_by("seq")
-        if asked and (edit := asked.decisions.filter(choice=Choice.EDIT).first()):
-            votes = votes.filter(seq=edit.seq)
-        approvers = list(votes.values_list("actor", flat=True))
-        return Authority(asked.policy, asked.policy_version, approvers) if asked else Authority(None, in_force, [])
+        if (kept := kept_authority(intent)) is None:
+            votes = intent.run.events.filter(type=Type.DECIDED, approval=intent.approval).order_by("seq")
+            return Authority(None, in_force, [], voters=list(votes.values_list("actor", flat=True)))
+        return Authority(kept.get("policy", ""), kept.get("policy_version", in_force), kept.get("approvers", []))
     records = shown_records(intent.run)
     record, own = records[intent.seq - 1], [each for each in records if each.step == intent.step]
     about = [each for each in own if intent.approval and each.approval == intent.approval]

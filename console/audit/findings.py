@@ -37,10 +37,11 @@ _TITLES = {
     "totp.removed": "Authenticator app removed: {}",
     "totp.required": "Authenticator app required of: {}",
     "policy.saved": "Policies saved as version {}",
+    "tool.loosened": "The tool {} was loosened",
     "audit.exported": "The record was exported",
 }
-# A version of the policies and the list of periods have pages of their own.
-_ELSEWHERE = ("identities", "source", "rules", "periods")
+# A version of the policies, the list of periods and an erased run's executions have pages of their own.
+_ELSEWHERE = ("identities", "source", "rules", "periods", "executions")
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ class CaseResult:
     agent: str
     kind: str
     trials: list[Verdict] = field(default_factory=list)
+    source_run: str = ""
+    """The run that the case was made from."""
 
     @property
     def passes(self) -> int:

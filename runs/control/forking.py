@@ -1,6 +1,6 @@
 """Forking: a new run that has the steps of another up to some point, and does the rest afresh.
 
-A fork copies what it inherits, so that either run can be erased without the other. It inherits no approval.
+A fork copies what it inherits, so that retention can erase either run without the other. It inherits no approval.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from people.roles import Actor, Role
 from runs.control import starting
 from runs.engine.entries import entry
 from runs.history import History, earlier_runs
-from runs.journal import Change, Entry, Journal, Record, Type, locked, read_records
+from runs.journal import Change, Entry, Erased, Journal, Record, Type, locked, read_records
 from runs.loop import transcript
 from runs.models import Event, PublishedAgent, Run
 from runs.reading.access import find_run
@@ -62,6 +62,9 @@ def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") 
             journal.append(Entry(Type.CREATED, data, actor=history.created.actor))
             for start in range(0, len(inherited), _PER_APPEND):
                 journal.append(Change(tuple(inherited[start : start + _PER_APPEND])))
+            with locked(original.id) as source:  # Either an erasure sees this fork, or the fork sees the erasure.
+                if source.run.erased_at:
+                    raise Erased(source.run)
     except IntegrityError:
         return starting.first_with_key(run, data)
     return journal.run

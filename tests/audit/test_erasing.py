@@ -83,28 +83,29 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
     assert warnings_for([twin]) == {twin.approval.id: []}
 
 
-def test_children_go_with_their_conversation_and_forks_are_named(engine, shop, cast, sayso, signed_in):
+def test_children_go_with_their_conversation(engine, shop, cast):
     @workflow
     def batch(ctx, input):
         return [each.output for each in ctx.map(shop.goodwill, input)]
 
     engine.load(batch, shop.goodwill)
     parent = engine.work(engine.start(batch, [1, 2]))
-    child = parent.children.earliest("id")
-    fork = engine.work(forking.fork(cast.opal, child.id, forking.Forking(3)))
-    again = engine.work(forking.fork(cast.opal, fork.id, forking.Forking(3)))
-    erasing.erase(cast.ada, again.id)
-    late = forking.fork(cast.opal, child.id, forking.Forking(3))
     assert LimitUse.objects.filter(operation__startswith=parent.id).count() == 2
+    assert erasing.erase(cast.ada, parent.children.earliest("id").id) == erasing.Erasure(3, [])
+    assert LimitUse.objects.filter(operation__startswith=parent.id).count() == 0
 
-    assert erasing.erase(cast.ada, child.id) == erasing.Erasure(3, [fork.id, late.id])
+
+def test_a_fork_outlives_the_retention_of_its_original(engine, shop, cast, sayso, signed_in):
+    original = shop.pay(1)
+    fork = forking.fork(cast.opal, original.id, forking.Forking(3))
+    engine.digest()
+    erasing.destroy(cast.ada, original.id, cause="retention")
     engine.work()
     engine.digest()
     ada = signed_in("ada")
-    for path in ("/", "/runs/", f"/runs/{late.id}/", f"/runs/{fork.id}/compare/"):
+    for path in ("/", "/runs/", f"/runs/{fork.id}/", f"/runs/{fork.id}/compare/"):
         assert ada.get(path).status_code == 200, path
-    assert (output(fork), LimitUse.objects.filter(operation__startswith=parent.id).count()) == ({"refunded": 1}, 0)
-    assert list(Verification().problems()) == []
+    assert (output(fork), list(Verification().problems())) == ({"refunded": 1}, [])
     copies = [json.loads(line) for line in sayso("audit", "export").raw.splitlines() if b"step.copied" in line]
     assert {(each["policy"], each["approvers"]) for each in copies} == {(None, None)}
     assert "call.intended" in [each["details"]["original"][0] for each in copies if each["run"] == fork.id]

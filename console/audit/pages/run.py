@@ -2,6 +2,7 @@
 
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
@@ -9,6 +10,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from console.audit.authority import authority_of, endings
 from console.audit.verifying import problem_of
 from console.data import erasing, retention
+from console.data.copies import conversations_reached
 from people import chain
 from people.models import AdminEvent
 from people.refusals import Conflict, Invalid, NotFound
@@ -17,6 +19,7 @@ from people.signin import actor_of
 from runs.journal import Type
 from runs.journal.walking import walk
 from runs.models import Run
+from sayso.words import counted
 
 _EVENTS_A_PAGE = 100
 _RUNS_LISTED = 20
@@ -32,14 +35,17 @@ def trail(request: HttpRequest, run_id: str) -> HttpResponse:
             if not request.POST.get("sure"):
                 raise Invalid("Nothing was erased. Tick the box to say that you mean it.")
             done = erasing.erase(actor, run.id, request.POST.get("reference", ""))
-            messages.success(request, "The conversation is erased." if done.runs else "It was erased already.")
+            also = f", with {counted(len(done.copies), 'other')} that held a copy" if done.copies else ""
+            messages.success(request, f"The conversation is erased{also}." if done.runs else "It was erased already.")
             return redirect("audit_run", run.id)
         except (Conflict, Invalid) as error:
             refusal = error
     conversation = erasing.runs_of(run.conversation)
     erasures = AdminEvent.objects.filter(type=erasing.ERASED, subject=run.conversation)
     erasure = erasures.first() if run.erased_at else None
-    kept = retention.periods()
+    kept, reached = retention.periods(), conversations_reached(run.conversation)
+    left = erasing.runs_of(*reached).filter(erased_at=None)
+    copies = left.filter(id=F("conversation")).exclude(id=run.conversation).select_related("requester")
     context = {
         "run": run,
         "altered": next(problem_of(*batch[0]) for batch in walk(Run.objects.filter(id=run.id))),
@@ -48,8 +54,10 @@ def trail(request: HttpRequest, run_id: str) -> HttpResponse:
         ),
         "runs": conversation[:_RUNS_LISTED],
         "run_count": conversation.count(),
-        "forks": erasing.forks_of(run.conversation),
-        "obstacle": erasing.obstacle(run.conversation),
+        "copies": [(copy, reached[copy.id]) for copy in copies[:_RUNS_LISTED]],
+        "copy_count": copies.count(),
+        "left_count": left.count(),
+        "obstacle": erasing.obstacle(*reached),
         "erasure": erasure,
         "why": chain.details(erasure) if erasure else {},
         "kept": retention.in_words(retention.period_of(list(conversation.only("agent", "parent_id")), kept)),

@@ -15,6 +15,7 @@ from console import command, database, environment, playing, scoreboard
 from console.progress import tracked
 from evaluation import running
 from evaluation.cases import files
+from evaluation.cases.shape import Source
 from evaluation.reports import baseline, junit, saving
 from evaluation.reports.results import CaseResult, Results, Versions
 from people.refusals import Invalid
@@ -85,7 +86,10 @@ def _has_installation() -> bool:
 
 def _evaluate(plan: running.Plan, case_set: files.CaseSet, repeat: int, jobs: int | None) -> Results:
     catalog, began = plan.catalog(), timezone.now()
-    cases = [CaseResult(each.case.name, each.place, each.case.agent, each.case.kind) for each in case_set.cases]
+    cases = [
+        CaseResult(each.case.name, each.place, each.case.agent, each.case.kind, [], (each.case.source or Source()).run)
+        for each in case_set.cases
+    ]
     queue = [each.case for each in case_set.cases for _ in range(repeat)]
     verdicts = tracked(running.verdicts(plan, catalog, queue, jobs), "Playing", len(queue), "trials")
     for index, verdict in enumerate(verdicts):
