@@ -126,7 +126,7 @@ def follow(writer: Writer, step: Step, tool: Tool, args: dict[str, Any], use: Ke
         return Change.of(entry(step, Type.SUCCEEDED, tool, args, **told, source="duplicate"))
     taken = {name: use.mask.value(value) for name, value in first.outcome.items() if name in _SHARED}
     if is_own:
-        taken["first"] = {"run": run.id, "step": first.number, "args": use.mask.value(first.args)}
+        taken["first"] = {"run": run.id, "step": first.number, "args": use.mask.value(first.args), "own": True}
     change = Change.of(entry(step, Type.SUCCEEDED, tool, args, **taken, source="duplicate"))
     is_copy = run.conversation != writer.run.conversation and (is_own or any(leaves(taken)))
     return change + Change.writing(partial(_record_copy, use.holder, writer.run)) if is_copy else change

@@ -82,8 +82,7 @@ class Mask:
         return redaction.scrub(value, self.patterns, self.names)
 
     def record(self, record: Record) -> Record:
-        if record.type is Type.PARKED and record.data.get("foreign", record.data["reason"] == Wait.DUPLICATE):
-            return replace(record, data={**record.data, "awaits": "", "awaits_seq": 0})
+        record = _without_others_data(record)
         if not (self.names or self.patterns):
             return record
         data = dict(record.data)
@@ -94,14 +93,14 @@ class Mask:
         if data.get("preview"):
             data["preview"] = self.preview(data["preview"])
         if "parts" in data:
-            data["parts"] = self._within(data["parts"], "text", "args")
+            data["parts"] = self._within(data["parts"], "text", "args", "provider")
         if "messages" in data:
             data["messages"] = self._within(data["messages"], "content")
         if "writes" in data:
             data["writes"] = self._within(data["writes"], "args", "result")
         if "earlier" in data:
             data["earlier"] = [
-                each | ({"parts": self._within(each["parts"], "text", "args")} if "parts" in each else {})
+                each | ({"parts": self._within(each["parts"], "text", "args", "provider")} if "parts" in each else {})
                 for each in self._within(data["earlier"], "text", "results")
             ]
         if "fork" in data:
@@ -127,6 +126,18 @@ class Mask:
         changes = {self.value(label): self.value(pair) for label, pair in preview.get("changes", {}).items()}
         files = [{**each, "name": self.value(each["name"])} for each in preview.get("attachments", [])]
         return {**{key: self.value(item) for key, item in preview.items()}, "changes": changes, "attachments": files}
+
+
+def _without_others_data(record: Record) -> Record:
+    """Leave out what an event holds of the agent's code, or of a run that may be another requester's."""
+    data = record.data
+    if record.type is Type.PARKED and data.get("foreign", data["reason"] == Wait.DUPLICATE):
+        return replace(record, data={**data, "awaits": "", "awaits_seq": 0})
+    if "first" in data and not data["first"].get("own"):
+        return replace(record, data={key: value for key, value in data.items() if key != "first"})
+    if "instructions" in data:
+        return replace(record, data={key: value for key, value in data.items() if key != "instructions"})
+    return record
 
 
 def _secrets(**where: object) -> QuerySet[Event, tuple[str, int]]:

@@ -1,6 +1,8 @@
 import pytest
 
 from runs.control import operating
+from runs.hiding.masking import Mask
+from runs.journal import Record, Type
 from sayso import Agent, ToolError
 from tests.support.engine import ALLOW_ALL, Script, call, output, work_together
 from tests.support.shop import Shop, then_raise
@@ -127,3 +129,8 @@ def test_a_model_is_not_told_that_anothers_call_was_its_own(engine):
     script = Script(call("refund", order_id="A1", amount=7), "Done.")
     engine.run(Agent("support", model=script.model, tools=shop.tools), by="max")
     assert (script.told[0]["status"], "543" in str(script.told)) == ("already_done", False)
+
+
+def test_a_duplicate_that_was_stored_without_saying_whose_the_first_call_was_does_not_show_it():
+    data = {"result": 1, "source": "duplicate", "first": {"run": "other", "step": 2, "args": {"amount": 5}}}
+    assert Mask().record(Record(Type.SUCCEEDED, data, seq=3, at=None)).data == {"result": 1, "source": "duplicate"}
