@@ -44,7 +44,7 @@ OF_RUNS = (
     Plan("Cost", (s.COST,), beside=(s.UNPRICED,)),
 )
 OF_A_TOOL = (
-    Plan("Calls", (s.CALLS, s.REFUSED), stacked=False),
+    Plan("Calls", (s.CALLS, s.RAN, s.REFUSED), stacked=False),
     Plan("Time of an attempt", (s.LATENCY,), stacked=False),
     _ERRORS,
 )

@@ -27,7 +27,7 @@ def step_counts(sums: Sums, budget: int, scope: Scope) -> Chart:
         address = runs.address if runs.value else ""
         columns.append(Column(tick, f"{name} steps: runs {runs.text}", address, [(tone, runs.value or 0)]))
     totals = [
-        Figure(label, "", steps, AMOUNT, ENDED_THEN | {"min_steps": steps}, scope)
+        Figure(label, "", steps, AMOUNT, ENDED_THEN | {"min_budgeted_steps": steps}, scope)
         for label, percent in (("steps at p50", 50), ("at p95", 95), ("at most", 100))
         for steps in ([ranked(buckets, percent)] if buckets else [])
     ]
@@ -38,4 +38,6 @@ def step_counts(sums: Sums, budget: int, scope: Scope) -> Chart:
 
 def _runs(label: str, tone: str, buckets: list[tuple[int, int]], low: int, high: int | None, scope: Scope) -> Figure:
     count = sum(runs for steps, runs in buckets if steps >= low and (high is None or steps <= high))
-    return Figure(label, tone, count, AMOUNT, ENDED_THEN | {"min_steps": low, "max_steps": high or ""}, scope)
+    return Figure(
+        label, tone, count, AMOUNT, ENDED_THEN | {"min_budgeted_steps": low, "max_budgeted_steps": high or ""}, scope
+    )

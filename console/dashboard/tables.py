@@ -9,7 +9,7 @@ from runs.figures.sums import Sums
 
 Rows = list[tuple[str, list[Figure]]]
 _OF_AGENTS = (s.RUNS, s.FAILED, s.WORKING, s.WAITING, s.TOKENS, s.COST, s.ERRORS, s.SERVED)
-_OF_TOOLS = (s.CALLS, s.REFUSED, s.ERRORS, s.RETRIES, s.LATENCY)
+_OF_TOOLS = (s.CALLS, s.RAN, s.REFUSED, s.ERRORS, s.RETRIES, s.LATENCY)
 
 
 def agent_rows(names: Iterable[str], sums: Mapping[str, Sums], scope: Scope) -> Rows:

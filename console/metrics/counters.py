@@ -25,6 +25,7 @@ _OF_AGENTS = {
 }
 _OF_TOOLS = {
     "tool_calls": (Measure.CALLS, "Calls that agents asked for, however many attempts each took."),
+    "tool_successes": (Measure.RAN, "Calls that ran and succeeded."),
     "tool_errors": (Measure.ERRORS, "Attempts that failed, and calls that were not valid."),
     "tool_retries": (Measure.RETRIES, "Errors after which another attempt was planned."),
     "tool_refusals": (Measure.REFUSED, "Calls that a person, a policy or a deadline refused."),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from people.keys import Tampered
+from people.refusals import Misconfigured
 from runs.digests import Digest
 from runs.figures.periods import Span
 from runs.figures.sums import DECIDING_BOUNDS, Measure, Spread, Sums
@@ -53,7 +54,7 @@ class Count:
         calls = {tool: sorted(steps) for tool, steps in memory.calls.items()}
         progress.memory = vars(memory) | {"settled": sorted(memory.settled), "calls": calls}
         self._count_ending(progress, -1)
-        self._note_ending(progress)
+        self._note_ending(progress, digest)
         self._count_ending(progress, +1)
 
     def _inherit(self, digest: Digest) -> None:
@@ -109,6 +110,7 @@ class Count:
         steps = self.memory.calls.setdefault(record.tool, set())
         sums[Measure.CALLS] += step not in steps
         steps.add(step)
+        sums[Measure.RAN] += _has_run(record)
         is_failed_attempt = record.type in (Type.RETRYING, Type.UNKNOWN) and "attempt" in record.data
         sums[Measure.ERRORS] += is_failed_attempt or record.type is Type.CALL_FAILED
         sums[Measure.RETRIES] += record.type is Type.RETRYING
@@ -126,9 +128,10 @@ class Count:
             self.memory.cost += record.cost_micros or 0
         return True
 
-    def _note_ending(self, progress: Progress) -> None:
+    def _note_ending(self, progress: Progress, digest: Digest) -> None:
         run = self.run
-        progress.outcome, progress.ended_at, progress.steps = run.state if run.ended else "", run.ended_at, run.steps
+        progress.outcome, progress.ended_at = run.state if run.ended else "", run.ended_at
+        progress.steps = _budgeted_steps(digest) if run.ended else run.steps
         progress.working_ms = progress.waiting_ms = None
         if run.ended_at and not run.outside:
             progress.working_ms = run.active_ms
@@ -142,6 +145,18 @@ class Count:
             if progress.working_ms is not None and progress.waiting_ms is not None:
                 sums.time(Spread.WORKING, progress.working_ms, sign)
                 sums.time(Spread.WAITING, progress.waiting_ms, sign)
+
+
+def _has_run(record: Record) -> bool:
+    return record.type is Type.SUCCEEDED and record.data["source"] not in ("operator", "duplicate")
+
+
+def _budgeted_steps(digest: Digest) -> int:
+    """Return an ended run's steps as its budget counts them: a `map` is one, however many children it has."""
+    run = digest.run
+    with suppress(Tampered, Misconfigured):
+        return run.steps if run.outside else run.steps - digest.history.free_steps
+    return run.steps
 
 
 def _count_model_call(record: Record, sums: Sums) -> None:

@@ -14,7 +14,8 @@ _PER_DOUBLING = 6
 class Measure(StrEnum):
     """Beside these, each state that a run can end in is a measure."""
 
-    CALLS = "calls"
+    CALLS = "calls"  # That an agent asked for, whatever became of them.
+    RAN = "ran"  # Calls that ran and succeeded.
     ERRORS = "errors"  # Failed attempts at a tool, and calls of it that were not valid.
     RETRIES = "retries"  # The errors after which another attempt was planned.
     REFUSED = "refused"
@@ -36,7 +37,7 @@ class Spread(StrEnum):
     WORKING = "work"  # Of an ended run, the time that a worker had it.
     WAITING = "wait"  # The rest of its life.
     LATENCY = "call"  # Of an attempt at a tool.
-    STEPS = "steps"  # Of an ended run, exactly.
+    STEPS = "steps"  # Of an ended run, exactly, as its budget counts them.
     DECIDING = "decide"  # Of an approval, by `DECIDING_BOUNDS`.
 
 

@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
+from runs.journal import Type
+from runs.models import Event
 from runs.states import Flag, State
+from sayso import memory, questions
 
 STUCK_AFTER = timedelta(minutes=5)
+_STARTED = Event.objects.filter(run=OuterRef("run"), step=OuterRef("step"), type=Type.INTENDED)
+# A result that an operator or an earlier call supplied has neither a duration nor an intent.
+_EXECUTED = Q(duration_ms__isnull=False) | Q(tool__in=(memory.PLAN, memory.NOTE, questions.NAME)) | Q(Exists(_STARTED))
+_RAN = Q(Exists(Event.objects.filter(_EXECUTED, run=OuterRef("run"), tool=OuterRef("tool"), type=Type.SUCCEEDED)))
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ def behaviours(now: datetime) -> dict[str, Behaviour]:
         "repeated_tool": Behaviour(
             "Called one tool more than 3 times", activity=Q(calls_so_far__gt=3), is_of_tool=True
         ),
+        "tool_ran": Behaviour("A tool ran", activity=_RAN, is_of_tool=True),
         "tool_error": Behaviour("A tool gave an error", activity=Q(errors__gt=0), is_of_tool=True),
         "retried": Behaviour("A tool was retried", activity=Q(retries__gt=0), is_of_tool=True),
         "refused": Behaviour("A call was refused", activity=Q(refused__gt=0), is_of_tool=True),

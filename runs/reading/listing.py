@@ -37,7 +37,8 @@ _NAMES = {
 }  # fmt: skip
 _BOUNDS = {
     "min_steps": "steps__gte", "max_steps": "steps__lte", "min_working_ms": "progress__working_ms__gte",
-    "min_waiting_ms": "progress__waiting_ms__gte",
+    "min_waiting_ms": "progress__waiting_ms__gte", "min_budgeted_steps": "progress__steps__gte",
+    "max_budgeted_steps": "progress__steps__lte",
 }  # fmt: skip
 
 
@@ -60,6 +61,8 @@ class RunFilter(Schema):
     calls_over: int | None = Field(None, ge=0, le=_MOST, description="It called one tool more often than this.")
     min_steps: int | None = Field(None, ge=0, le=_MOST)
     max_steps: int | None = Field(None, ge=0, le=_MOST)
+    min_budgeted_steps: int | None = Field(None, ge=0, le=_MOST, description="An ended run counts a `map` as one.")
+    max_budgeted_steps: int | None = Field(None, ge=0, le=_MOST)
     min_working_ms: int | None = Field(None, ge=0, le=2**53, description="It has ended, and worked this long.")
     min_waiting_ms: int | None = Field(None, ge=0, le=2**53, description="It has ended, and waited this long.")
 

@@ -19,6 +19,7 @@ from people.signin import actor_of
 from runs.journal import Type
 from runs.journal.walking import walk
 from runs.models import Run
+from runs.reading.standing import requests_of
 from sayso.words import counted
 
 _EVENTS_A_PAGE = 100
@@ -53,6 +54,7 @@ def trail(request: HttpRequest, run_id: str) -> HttpResponse:
             request.GET.get("page")
         ),
         "runs": conversation[:_RUNS_LISTED],
+        "requests": requests_of([run, *conversation[:_RUNS_LISTED]]),
         "run_count": conversation.count(),
         "copies": [(copy, reached[copy.id]) for copy in copies[:_RUNS_LISTED]],
         "copy_count": copies.count(),

@@ -1,20 +1,26 @@
 import math
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
+from django.apps import apps
+from django.db import connection, transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from console.dashboard.units import AMOUNT, DOLLARS, DURATION
 from console.data.erasing import erase
 from people.roles import COMMAND_LINE
-from runs import digests
+from runs import digests, migrations
 from runs.control import operating
 from runs.control.forking import Forking, fork
+from runs.figures import counting
 from runs.figures.periods import PERIODS
 from runs.figures.reading import by_tool, ever, figures
 from runs.figures.sums import Spread, Sums
 from runs.models.figures import Tally
-from sayso import Agent, Retryable, workflow
+from sayso import Agent, Budget, Retryable, workflow
+from tests.runs.pages.reading import words
 from tests.support.engine import ALLOW_ALL, Script, call, together
 
 
@@ -124,3 +130,57 @@ def test_figures_are_spelled_in_few_characters():
     assert [DOLLARS.spell(n) for n in (0, 1, 4200, 1_500_000)] == ["$0.00", "$0.000001", "$0.0042", "$1.50"]
     assert [DURATION.spell(n) for n in (0, 850, 90_000, 86_400_000)] == ["0 ms", "850 ms", "1.5 min", "1 d"]
     assert [AMOUNT.top(n) for n in (0, 3, 11, 101)] == [2, 4, 12, 120]
+
+
+def mapped_and_asked(engine, shop):
+    """A map of nine under a budget of ten steps, and nine refunds: one approved, three rejected and five waiting."""
+
+    @workflow(budget=Budget(steps=10))
+    def batch(ctx, input):
+        ctx.map(idle, range(9))
+        ctx.sleep(0)
+
+    @workflow
+    def idle(ctx, input):
+        return input
+
+    engine.load(batch, idle, shop.goodwill)
+    engine.work(engine.start(batch), *(engine.start(shop.goodwill, amount) for amount in range(1, 10)))
+    for dossier, decision in zip(engine.pending(), ["approve"] + ["reject"] * 3, strict=False):
+        engine.decide("abe", decision, dossier, reason="So.")
+    engine.work()
+    engine.digest()
+
+
+def test_a_map_counts_once_against_the_step_budget(engine, shop, signed_in):
+    mapped_and_asked(engine, shop)
+    val = signed_in("val")
+    page = val.get("/agents/batch/")
+    assert "2 steps at p50 2 at p95 2 at most 0 runs past 80% of it" in words(page)
+    [two] = [each for each in page.context["steps"].rows if each[0] == "2 steps"]
+    assert [each.run.agent for each in val.get(two[1][0].address).context["standings"]] == ["batch"]
+
+
+@pytest.mark.both_databases
+def test_calls_that_ran_are_told_from_those_that_were_asked_for(engine, shop, signed_in):
+    mapped_and_asked(engine, shop)
+    val = signed_in("val")
+    page = val.get("/tools/refund/")
+    assert "9 asked for 1 ran 3 refused" in words(page)
+    assert len(val.get(page.context["charts"][0].totals[1].address).context["standings"]) == len(shop.amounts) == 1
+
+
+@pytest.mark.both_databases
+def test_an_upgrade_corrects_the_figures_that_were_stored(engine, shop, monkeypatch):
+    with monkeypatch.context() as as_it_was:
+        as_it_was.setattr(counting, "_budgeted_steps", lambda digest: digest.run.steps)
+        as_it_was.setattr(counting, "_has_run", lambda record: False)
+        mapped_and_asked(engine, shop)
+    [name] = [each.name for each in iter_modules(migrations.__path__) if each.name.endswith("correct_figures")]
+    with transaction.atomic():
+        import_module(f"runs.migrations.{name}").correct(apps, connection.schema_editor())
+    for period in PERIODS.values():
+        assert some(by_tool(COMMAND_LINE, period)["refund"], "calls ran") == [9, 1]
+        for actor in (COMMAND_LINE, engine.cast.rae):
+            assert figures(actor, period, agent="batch").total.buckets(Spread.STEPS) == [(2, 1)]
+    assert ever(COMMAND_LINE)["goodwill", "get_order"]["ran"] == 9
