@@ -4,7 +4,6 @@ from http import HTTPStatus
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig
-from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
@@ -12,7 +11,7 @@ from ninja.openapi.schema import OpenAPISchema
 from ninja.security import HttpBearer
 
 from approvals.api.routes import router as approvals
-from console.errors import NO_DATABASE, TOO_BIG, problem
+from console.errors import TOO_BIG, no_database, problem
 from console.groups_api import router as groups
 from console.limits.bodies import BodyParser
 from console.limits.parameters import refuse_unknown_parameters
@@ -21,6 +20,7 @@ from people.refusals import Refusal
 from people.roles import Actor
 from runs.actions.api import router as actions
 from runs.api.routes import router as runs
+from runs.connections import DATABASE_AWAY
 from sayso import codec
 
 _PROBLEM = {
@@ -105,6 +105,5 @@ def _too_big(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
     return problem(413, "Too large", TOO_BIG)
 
 
-@api.exception_handler(OperationalError)
-def _no_database(request: HttpRequest, error: OperationalError) -> HttpResponse:
-    return problem(503, "Unavailable", NO_DATABASE)
+for _error in DATABASE_AWAY:
+    api.exception_handler(_error)(no_database)

@@ -89,6 +89,10 @@ def _execute(name: str | None) -> None:
     except Refusal as refusal:
         _fail(str(refusal))
     except DatabaseError as error:
+        from runs.outages import Outage, outage_of
+
+        if (outage := outage_of(error)) is not Outage.UNREACHABLE:
+            _fail(f"{outage} {outage.advice}")
         if type(error) not in (DatabaseError, OperationalError):  # The others are Sayso's fault, not the database's.
             raise
         cause = str(error).strip().partition("\n")[0].rstrip(".")

@@ -34,7 +34,9 @@ def reach_database() -> None:
 
 def reach_postgresql() -> None:
     """Outside the pool, which would hide the cause of a failure behind its own timeout."""
-    if connection.connection is None:
+    if connection.pool is None:  # type: ignore[attr-defined]
+        connection.ensure_connection()
+    elif connection.connection is None:
         with connection.wrap_database_errors:
             connect_to_postgresql().close()
 

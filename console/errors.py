@@ -1,5 +1,6 @@
 """What a page answers when it cannot be shown: a sign-in, or an error page that says what to do next."""
 
+import logging
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
-from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.middleware.csrf import REASON_BAD_ORIGIN, REASON_NO_CSRF_COOKIE
 from django.shortcuts import render
@@ -21,9 +21,11 @@ from console.limits import rates
 from people.refusals import Refusal
 from people.roles import Role
 from people.signin import actor_of
+from runs.connections import DATABASE_AWAY
+from runs.outages import Outage, outage_of
 
+log = logging.getLogger(__name__)
 TOO_BIG = f"A request may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MB."
-NO_DATABASE = "Sayso cannot reach its database just now. Try again in a moment."
 _API = "/api/"
 _LISTS = ("approvals", "runs", "agents")
 """Anyone may open these, so an error on a page below one leads back to it."""
@@ -37,16 +39,16 @@ class PageGuard(LoginRequiredMiddleware):
             return None
         try:
             response = super().process_view(request, view, *rest)
-        except OperationalError:
-            return _no_database(request)
+        except DATABASE_AWAY as error:
+            return no_database(request, error)
         if response is None and getattr(view, "login_required", True):
             rates.vouch_for(request)
         # Otherwise htmx would swap the sign-in page into a corner of this one.
         return HttpResponseClientRefresh() if response and "HX-Request" in request.headers else response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if isinstance(error, OperationalError):
-            return _no_database(request)
+        if isinstance(error, DATABASE_AWAY):
+            return no_database(request, error)
         return _page(request, error.status, error.title, str(error)) if isinstance(error, Refusal) else None
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
@@ -99,13 +101,19 @@ def too_large(path: str) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if isinstance(sys.exception(), OperationalError):  # Raised by a middleware, where `PageGuard` does not see it.
-        return _no_database(request)
+    if isinstance(error := sys.exception(), DATABASE_AWAY):  # Raised by a middleware, out of `PageGuard`'s sight.
+        return no_database(request, error)
     return bare(request.path, 500, "Something went wrong", "The fault is Sayso's, and its log has the details.")
 
 
-def _no_database(request: HttpRequest) -> HttpResponse:
-    return bare(request.path, 503, "Unavailable", NO_DATABASE)
+def no_database(request: HttpRequest, error: BaseException) -> HttpResponse:
+    return bare(request.path, 503, "Unavailable", explain_outage(error))
+
+
+def explain_outage(error: BaseException) -> str:
+    """Logs why a request could not use the database, and returns that for its caller."""
+    log.warning("%s A request was refused.", outage := outage_of(error))
+    return f"{outage} {outage.advice if outage is Outage.UNREACHABLE else 'Try again once an operator has seen to it.'}"
 
 
 def _page(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:

@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from console.middleware import View
 from runs import clock
 from runs.models import Worker
+from runs.outages import Outage, is_data_folder_full, outage_of
 
 PROBES = ("/healthz", "/readyz")
 
@@ -23,7 +24,7 @@ def _readiness() -> HttpResponse:
     try:
         if Worker.objects.filter(alive_until__gt=clock.now()).exists():
             return JsonResponse({"status": "ok"})
-        detail = "No worker is alive."
-    except DatabaseError:
-        detail = "The database does not answer."
+        detail = Outage.DISK_FULL if is_data_folder_full() else "No worker is alive."
+    except DatabaseError as error:
+        detail = "The database does not answer." if (outage := outage_of(error)) is Outage.UNREACHABLE else outage
     return JsonResponse({"status": "unavailable", "detail": detail}, status=503)

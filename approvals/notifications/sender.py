@@ -14,6 +14,7 @@ from approvals.notifications import deliveries, routing
 from runs import clock
 from runs.connections import DATABASE_AWAY
 from runs.ids import new_id
+from runs.outages import outage_of
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +79,8 @@ class Sender:
     def _run(self, destination_id: str, holder: str) -> None:
         try:
             _take_turn(Destination.objects.filter(id=destination_id, holder=holder), self.site)
-        except DATABASE_AWAY:
-            log.warning("Destination %s lost the database. It is taken up again when its lease ends.", destination_id)
+        except DATABASE_AWAY as error:
+            log.warning("%s Destination %s is taken up again when its lease ends.", outage_of(error), destination_id)
         finally:
             connection.close()
 

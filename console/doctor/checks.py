@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from django.db import DatabaseError
 
 from console.doctor import services, storage
-from console.doctor.findings import Finding, Verdict, cause_of
+from console.doctor.findings import Finding, Verdict
 from console.doctor.mistakes import set_aside
 from people.refusals import Refusal
 
@@ -44,4 +44,4 @@ def _outcome(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
     except Refusal as refusal:
         yield Finding.refused(str(refusal))
     except DatabaseError as error:
-        yield storage.unusable(cause_of(error))
+        yield storage.unusable(error)

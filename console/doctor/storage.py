@@ -1,23 +1,26 @@
 """The checks that read the database."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
-from django.db import connection
+from django.db import DatabaseError, connection, transaction
 from django.db.models import Max
 
+from console import environment
 from console.data import rotation
 from console.database import is_behind, reach_postgresql, refuse_if_half_restored, refuse_if_moved
-from console.doctor.findings import Finding, Verdict, is_local
+from console.doctor.findings import Finding, Verdict, cause_of, is_local
 from people.keys import ids, keyring
 from people.models import AdminEvent
 from runs import clock
 from runs.control import holds
 from runs.engine.sweeper import attended_agents
 from runs.models import Hold, Run, Worker
+from runs.outages import Outage, is_data_folder_full, outage_of
 
 _SKEW = timedelta(seconds=5)
 _SHORTEST_SECRET = 32
@@ -36,6 +39,9 @@ def database() -> Iterator[Finding]:
         if nearest != Path(name):
             yield Finding(Verdict.SKIPPED, f"There is none in {settings.SAYSO_DATA} yet. `sayso serve` makes it.")
             return
+        if is_data_folder_full():
+            yield Finding(Verdict.FAILED, f"The disk of {settings.SAYSO_DATA} is full.", Outage.DISK_FULL.advice)
+            return
     else:
         reach_postgresql()
     refuse_if_half_restored()
@@ -44,6 +50,7 @@ def database() -> Iterator[Finding]:
     elif settings.SAYSO_EMBEDDED:
         yield Finding(Verdict.OK, f"SQLite, in {name}.")
     else:
+        _try_writing()
         yield from _postgresql()
 
 
@@ -63,13 +70,25 @@ def _postgresql() -> Iterator[Finding]:
                 yield Finding(Verdict.WARNING, text, f"Set {name} = on in postgresql.conf.")
 
 
-def unusable(cause: str) -> Finding:
+def _try_writing() -> None:
+    """Raises a database error if PostgreSQL has no room for a megabyte, or is read-only. Nothing of it is kept."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        name = f"sayso_doctor_{secrets.token_hex(4)}"
+        cursor.execute(f"CREATE UNLOGGED TABLE {name} AS SELECT generate_series(1, 30000)")
+        transaction.set_rollback(True)
+
+
+def unusable(error: DatabaseError) -> Finding:
+    if (outage := outage_of(error)) is not Outage.UNREACHABLE:
+        return Finding(Verdict.FAILED, outage, outage.advice)
+    cause = cause_of(error)
     if settings.SAYSO_EMBEDDED:
         return Finding(Verdict.FAILED, f"It cannot be used: {cause}.", "Check SAYSO_DATA, or `sayso restore` a backup.")
     if "certificate" in cause:
         fix = "In SAYSO_DATABASE_URL, give the issuer's certificate as sslrootcert, and a host that the server's names."
     else:
         fix = "Start PostgreSQL, or correct the host, user, password and database in SAYSO_DATABASE_URL."
+        fix += " If it stopped by itself, read its log: it does so when the disk of its write-ahead log is full."
     return Finding(Verdict.FAILED, f"It does not answer: {cause}.", fix)
 
 
@@ -85,7 +104,7 @@ def keys() -> Iterator[Finding]:
         yield Finding(Verdict.FAILED, f"No key opens some of the runs ({lost:,}).", fix)
     else:
         yield Finding(Verdict.OK, "They fit the database and its runs.")
-    if 0 < len(os.environ.get("SAYSO_SECRET_KEY", "")) < _SHORTEST_SECRET:
+    if 0 < len(environment.text("SAYSO_SECRET_KEY")) < _SHORTEST_SECRET:
         yield Finding(Verdict.WARNING, "SAYSO_SECRET_KEY is short.", "Replace it with one from `sayso keys generate`.")
     if settings.SAYSO_EMBEDDED and key_file.exists() and key_file.stat().st_mode & 0o077:
         yield Finding(Verdict.WARNING, "Other users may be able to read the key.", f"chmod 600 {key_file}")

@@ -1,13 +1,13 @@
 """Answers a scrape. Prometheus comes by IP address, so this goes ahead of the check of the host's name."""
 
-from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 
-from console.errors import NO_DATABASE, problem
+from console.errors import explain_outage, problem
 from console.middleware import View
 from people import tokens
 from people.refusals import Refusal
 from people.roles import Role
+from runs.connections import DATABASE_AWAY
 
 
 def answer_scrapes(get_response: View) -> View:
@@ -18,8 +18,8 @@ def answer_scrapes(get_response: View) -> View:
             response = _scrape(request)
         except Refusal as refusal:
             response = problem(refusal.status, refusal.title, str(refusal))
-        except OperationalError:
-            response = problem(503, "Unavailable", NO_DATABASE)
+        except DATABASE_AWAY as error:
+            response = problem(503, "Unavailable", explain_outage(error))
         response["Cache-Control"] = "no-store"
         return response
 

@@ -5,6 +5,7 @@ import time
 from django.conf import settings
 
 from approvals.notifications.sender import SEND_SECONDS, Sender
+from console import hold_relay
 from console.audit.seals import seal_if_due
 from console.data.upkeep import UPKEEP_SECONDS, keep_up
 from console.processes.routines import Routine
@@ -27,6 +28,8 @@ def start(site: str, worker: LocalWorker | None) -> None:
     Routine("seal", seal_if_due, min(UPKEEP_SECONDS, settings.SAYSO_SEAL_SECONDS)).start()
     Routine("upkeep", keep_up, UPKEEP_SECONDS).start()
     Routine("workers", forget_lost, UPKEEP_SECONDS).start()
+    if settings.SAYSO_REDIS_URL and not settings.SAYSO_EMBEDDED:
+        Routine("holds", hold_relay.answer_requests, hold_relay.RELAY_SECONDS).start()
     if site:
         Routine("send", Sender(site).tick, SEND_SECONDS).start()
 

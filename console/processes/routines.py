@@ -7,6 +7,7 @@ from collections.abc import Callable
 from django.db import connection
 
 from runs.connections import DATABASE_AWAY, share_connection
+from runs.outages import outage_of
 
 log = logging.getLogger(__name__)
 
@@ -18,15 +19,15 @@ class Routine(threading.Thread):
         self._stopping = threading.Event()
 
     def run(self) -> None:
-        was_away = False
+        logged = None
         while not self._stopping.is_set():
             try:
                 self._job()
-                was_away = False
-            except DATABASE_AWAY:
-                if not was_away:
-                    log.warning("%s cannot reach the database, and keeps trying.", self.name)
-                was_away = True
+                logged = None
+            except DATABASE_AWAY as error:
+                if (outage := outage_of(error)) is not logged:
+                    log.warning("%s %s keeps trying.", outage, self.name)
+                logged = outage
                 connection.close()
             except Exception:  # It must outlive any one fault.
                 log.exception("%s failed, and will try again.", self.name)

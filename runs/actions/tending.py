@@ -24,6 +24,7 @@ from runs.engine.entries import entry
 from runs.engine.writer import Writer
 from runs.journal import Entry, Stale, Type, locked
 from runs.models import Run
+from runs.outages import outage_of
 from runs.states import LIVE, StepState, Wait
 from runs.steps import Step
 from sayso import Tool
@@ -60,8 +61,8 @@ def tend(run_id: str) -> None:
     except Tampered as error:
         log.error("%s It is not executed.", error)
         driver.set_aside(run_id)
-    except DATABASE_AWAY:
-        log.warning("Run %s lost the database. It stays due.", run_id)
+    except DATABASE_AWAY as error:
+        log.warning("%s Run %s stays due.", outage_of(error), run_id)
 
 
 def tool_for(step: Step) -> Tool:

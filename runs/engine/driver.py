@@ -26,6 +26,7 @@ from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, locked
 from runs.loop.conversing import ModelStopped, converse
 from runs.models import Circuit, Run
+from runs.outages import outage_of
 from runs.states import LIVE, Flag, Pause, State, Wait
 from runs.steps import Step
 from sayso import Agent, Tool
@@ -52,8 +53,8 @@ def drive(worker: LocalWorker, run_id: str) -> None:
     except Tampered as error:
         log.error("%s It is not executed.", error)
         set_aside(run_id)
-    except DATABASE_AWAY:
-        log.warning("Run %s lost the database. It will be taken up again when its lease runs out.", run_id)
+    except DATABASE_AWAY as error:
+        log.warning("%s Run %s will be taken up again when its lease runs out.", outage_of(error), run_id)
 
 
 def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:

@@ -19,6 +19,7 @@ from runs.engine.writer import Writer
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Stale, Type
 from runs.models import Run
+from runs.outages import outage_of
 from runs.states import Pause, State
 from sayso.agents import Runnable
 
@@ -92,9 +93,9 @@ class Lease(Writer):
                 return self._append(change, None)
             except Stale:
                 pass
-            except DATABASE_AWAY:
+            except DATABASE_AWAY as error:
                 in_doubt += [in_flight] if in_flight and in_flight not in in_doubt else []
-                log.warning("Run %s waits for the database to record a step.", self.run.id)
+                log.warning("%s Run %s waits to record a step.", outage_of(error), self.run.id)
                 connection.close()
                 time.sleep(0.5)
             behind = True

@@ -17,6 +17,7 @@ from runs.engine.entries import columns, entry
 from runs.history import History
 from runs.journal import Change, Entry, Erased, Type, locked
 from runs.models import Run
+from runs.outages import outage_of
 from runs.states import StepState
 from runs.steps import Step
 from sayso import Tool
@@ -127,7 +128,7 @@ def report_without_lease(attempt: Attempt, outcome: Outcome) -> None:
         except Erased:
             log.error("The write %s %s after its run was erased.", attempt.call.key, outcome.ending)
             return
-        except DATABASE_AWAY:
-            log.warning("Run %s waits for the database to record a late result.", attempt.call.run_id)
+        except DATABASE_AWAY as error:
+            log.warning("%s Run %s waits to record a late result.", outage_of(error), attempt.call.run_id)
             connection.close()
             time.sleep(0.5)

@@ -54,9 +54,9 @@ def postgres_folder():
 
 
 class Postgres:
-    def __init__(self, *, durable=False, tls=None, **settings):
+    def __init__(self, *, durable=False, tls=None, under=None, **settings):
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="sayso-postgres-", dir=under))
         # PostgreSQL refuses to run as root.
         self._as = {"user": "nobody", "cwd": self.folder} if os.geteuid() == 0 else {}
         if self._as:

@@ -53,7 +53,8 @@ def _fits(service: "NotifyBase", title: str, body: str) -> bool:
     from apprise import NotifyFormat
     from apprise.conversion import convert_between
 
-    sent = convert_between(NotifyFormat.TEXT, service.resolve_format(NotifyFormat.TEXT), f"{title}\n{body}")
+    formats = NotifyFormat.TEXT, service.resolve_format(NotifyFormat.TEXT)
+    sent = convert_between(*formats, f"{title}\n{body}")  # type: ignore[no-untyped-call]
     return bool(len(sent.encode("utf-16-le")) // 2 + _TITLE_MARKUP <= service.body_maxlen)
 
 

@@ -2,13 +2,19 @@
 
 from typing import Any
 
+from django.core.management import CommandParser
+
+from console import command
 from console.management.commands import hold
 from people.roles import COMMAND_LINE
 from runs.control import holds
 
 
-class Command(hold.Command):
+class Command(command.Command):
     help = "Let a held agent or tool go on."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        hold.add_subject(parser)
 
     def act(self, **options: Any) -> None:
         name = holds.EVERYTHING if options["all"] else options["name"]
