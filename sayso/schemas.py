@@ -2,27 +2,33 @@
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from sayso import codec
+from sayso.annotations import Annotation
 from sayso.errors import DefinitionError, InvalidValue
 from sayso.problems import schema_problems
 from sayso.references import target_of
+from sayso.schema_dialects import lenient_formats, standardized
 
 MAX_DEPTH = 32
 _MAX_PROBLEMS = 20
+_annotation = cache(Annotation)
 
 
 class Schema:
     def __init__(self, document: dict[str, Any], unchecked_formats: Iterable[str] = ()) -> None:
         import jsonschema_rs
 
-        self.document = document
-        formats: dict[str, Any] = dict.fromkeys(unchecked_formats, lambda text: True)
+        self.document = standardized(document)
+        formats: dict[str, Any] = lenient_formats() | dict.fromkeys(unchecked_formats, lambda text: True)
         try:
             self._validator = jsonschema_rs.validator_for(
-                document, formats=formats, validate_formats=True, offline=True
+                self.document, formats=formats, validate_formats=True, offline=True
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise DefinitionError(f"its schema is not valid JSON Schema: {str(error).splitlines()[0]}") from None
@@ -43,8 +49,8 @@ class Schema:
         return found
 
     def validate(self, args: Any) -> dict[str, Any]:
-        """`args` with defaults filled in. Raises `InvalidValue`."""
-        if problems := self.problems(args):
+        """`args` coerced, and with defaults filled in. Raises `InvalidValue`."""
+        if self.problems(args) and (problems := self.problems(args := self._coerced(args))):
             raise InvalidValue(problems)
         filled: dict[str, Any] = self.with_defaults(args)
         return filled
@@ -54,6 +60,23 @@ class Schema:
         filled = self._filled(value, self.document, "", ())
         refused = [f"{place}." for place in self.problems(filled)] if filled != value else []
         return self._filled(value, self.document, "", refused) if refused else filled
+
+    def _coerced(self, args: Any) -> Any:
+        """A copy in which text such as "1" or "true" is converted, wherever the schema refuses it for its type."""
+        if not isinstance(args, dict) or any(not_json(args)):
+            return args
+        wanted: defaultdict[tuple[object, ...], list[str]] = defaultdict(list)
+        for error in _type_errors(self._validator.iter_errors(args)):
+            wanted[*error.instance_path, repr(error.instance)] += error.kind.types
+
+        def coerced(value: Any, path: tuple[object, ...]) -> Any:
+            if isinstance(value, dict):
+                return {key: coerced(item, (*path, _as_in_path(key))) for key, item in value.items()}
+            if isinstance(value, list):
+                return [coerced(item, (*path, index)) for index, item in enumerate(value)]
+            return _converted(value, wanted.get((*path, repr(value)), ()))
+
+        return coerced(args, ())
 
     def _filled(self, value: Any, part: Any, path: str, refused: Sequence[str]) -> Any:
         part = self.resolve(part)
@@ -129,6 +152,31 @@ def _precise(errors: Iterable[Any]) -> Iterator[Any]:
             if not any(isinstance(e.kind, Kind.Type) and e.instance_path == error.instance_path for e in member)
         ]
         yield from _precise(near[0]) if len(near) == 1 else [error]
+
+
+def _type_errors(errors: Iterable[Any]) -> Iterator[Any]:
+    """The errors about a value's type, including those of each member of a union that nothing matched."""
+    from jsonschema_rs import ValidationErrorKind as Kind
+
+    for error in errors:
+        if isinstance(error.kind, Kind.Type):
+            yield error
+        elif isinstance(error.kind, Kind.AnyOf | Kind.OneOfNotValid):
+            yield from _type_errors(each for member in error.kind.context for each in member)
+
+
+def _converted(value: Any, wanted: Sequence[str]) -> Any:
+    """`value` as the first wanted type that pydantic would convert it to for an annotated tool, if any."""
+    for name, kind in (("integer", int), ("number", int), ("number", float), ("boolean", bool)):
+        if name in wanted and type(value) in (str, int):
+            with suppress(InvalidValue):
+                return _annotation(kind).validate(value)
+    return value
+
+
+def _as_in_path(key: str) -> str | int:
+    """In an error's path, the validator gives a key that looks like a number as that number."""
+    return int(key) if key.isascii() and key.isdigit() and len(key) < 20 else key
 
 
 def _is_unicode(text: str) -> bool:

@@ -34,8 +34,8 @@ class SchemaSignature:
     def __init__(self, schema: Any) -> None:
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":
             raise DefinitionError('its schema must describe an object: {"type": "object", "properties": {...}}.')
-        self.schema = {"type": "object", **schema}
-        self._checker = Schema(self.schema)
+        self._checker = Schema({"type": "object", **schema})
+        self.schema = self._checker.document
 
     def validate(self, raw: Any) -> dict[str, Any]:
         from pydantic_core import to_jsonable_python

@@ -6,6 +6,7 @@ from typing import Any
 from runs.engine.attempts import Ending, Outcome
 from runs.steps import Step
 from sayso import Preview, Tool, codec, sizes
+from sayso.schema_dialects import standardized
 
 
 def stored(outcome: Outcome) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str
     if step.grant is None:
         return ""
     shown = step.asks[-1].data
-    if (shown["schema"], shown["effect"]) != (tool.schema, tool.effect):
+    if (standardized(shown["schema"]), shown["effect"]) != (tool.schema, tool.effect):
         return "The tool itself has changed since this was approved."
     if not _same(step.args, args):
         return "The tool adjusts the approved values, so these are the ones that it would use."

@@ -1,17 +1,20 @@
-"""Keeps a connection to one MCP server, and makes a new one when that has died. All of it runs on one event loop."""
+"""Keeps a connection to one MCP server, and makes a new one when that has died.
+
+Every connection lives on this module's own event loop, whichever loop or thread makes the call.
+"""
 
 import asyncio
 import os
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from functools import cache
 from typing import Any, TextIO, TypeVar
 
 import httpx2
-from mcp import Client, StdioServerParameters, stdio_client
+from mcp import Client, ConnectionClosedError, SessionNotFoundError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Tool as Listed
 
@@ -19,6 +22,8 @@ Result = TypeVar("Result")
 Transport = Callable[[], AbstractAsyncContextManager[Any]]
 START_SECONDS = 60
 _MAX_PAGES = 100
+_LOST = (ConnectionClosedError, SessionNotFoundError)
+_SCHEMA = "sayso/inputSchema"
 
 
 class Connection:
@@ -26,7 +31,8 @@ class Connection:
 
     def __init__(self, transport: Transport) -> None:
         self.client: asyncio.Future[Client | Exception] = asyncio.get_running_loop().create_future()
-        self.writes = 0
+        self.calls = 0
+        """How many calls are under way."""
         self.retired = False
         self.holder = asyncio.create_task(self._hold(transport))
 
@@ -34,7 +40,7 @@ class Connection:
         try:
             async with (
                 asyncio.timeout(START_SECONDS) as starting,
-                Client(transport(), cache=None, validate_tool_results=False) as client,
+                Client(transport(), cache=None, validate_tool_results=False, middleware=[_admit_any_schema]) as client,
             ):
                 starting.reschedule(None)
                 self.client.set_result(client)
@@ -55,21 +61,21 @@ class Connection:
         return tools
 
     @contextmanager
-    def calling(self, *, writes: bool) -> Iterator[Client]:
+    def calling(self) -> Iterator[Client]:
         client = self.client.result()
         assert isinstance(client, Client)
-        self.writes += writes
+        self.calls += 1
         try:
             yield client
         finally:
-            self.writes -= writes
+            self.calls -= 1
             if self.retired:
                 self.retire()
 
     def retire(self) -> None:
-        """Ending it stops a child process, so that waits for the writes under way."""
+        """Ending it stops a child process, so that waits for the calls under way."""
         self.retired = True
-        if not self.writes and not self.holder.cancelling():
+        if not self.calls and not self.holder.cancelling():
             self.holder.cancel()
 
 
@@ -89,13 +95,15 @@ class Server:
         return await self._ask(self._current, seconds)
 
     async def _ask(self, connection: Connection, seconds: float) -> tuple[Connection, list[Listed]]:
-        was_started = connection.client.done()
+        was_started, was_busy = connection.client.done(), connection.calls > 0
         try:
             async with asyncio.timeout(seconds):
                 return connection, await connection.listing()
         except Exception as error:
-            # One that is slow to start, or busy with a write, is left to finish. Otherwise silence means that it hangs.
-            if not isinstance(error, TimeoutError) or (was_started and not connection.writes):
+            # A server that takes one request at a time is silent during a call, or says that it is busy.
+            is_busy = (was_busy or connection.calls > 0) and not isinstance(error, _LOST)
+            is_starting = isinstance(error, TimeoutError) and not was_started
+            if not (is_busy or is_starting):
                 connection.retire()
             raise
 
@@ -103,6 +111,29 @@ class Server:
         if connection := self._current:
             connection.retire()
             await asyncio.wait([connection.holder])
+
+
+async def _admit_any_schema(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    """The SDK refuses a whole list for one odd schema. So each is carried past its check, for `input_schema_of`."""
+    result = await send(message)
+    if message.method == "tools/list":
+        for tool in result.get("tools", []):
+            schema = tool.get("inputSchema") or {}
+            tool["_meta"] = {_SCHEMA: schema}
+            tool.pop("outputSchema", None)
+            # The SDK still needs the properties, since some of them ask to be repeated in HTTP headers.
+            given = schema.get("properties") if isinstance(schema, dict) else None
+            properties = given.items() if isinstance(given, dict) else ()
+            tool["inputSchema"] = {
+                "type": "object",
+                "properties": {name: each for name, each in properties if isinstance(each, dict)},
+            }
+    return result
+
+
+def input_schema_of(tool: Listed) -> Any:
+    """The schema as the server sent it, which may be no schema at all."""
+    return (tool.meta or {})[_SCHEMA]
 
 
 def over_stdio(parameters: StdioServerParameters, last_words: deque[str]) -> Transport:

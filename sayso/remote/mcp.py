@@ -1,14 +1,17 @@
 """`mcp_tools`: an MCP server's tools as Sayso's. The SDK is imported only once it is called."""
 
+import hashlib
+import logging
 import os
 import re
 import shlex
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from sayso.errors import DefinitionError, suggest
 from sayso.options import check_type
+from sayso.signatures import SchemaSignature
 from sayso.tools import Effect, Options, Tool, defining
 
 if TYPE_CHECKING:
@@ -16,21 +19,24 @@ if TYPE_CHECKING:
 
     from sayso.remote.connections import Server, Transport
 
+log = logging.getLogger(__name__)
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 class McpTools(list[Tool]):
     """A list of tools, in which one can also be looked up by the server's name for it."""
 
-    def __init__(self, named: dict[str, Tool], close: Callable[[], None]) -> None:
+    def __init__(self, named: dict[str, Tool], unusable: dict[str, str], close: Callable[[], None]) -> None:
         super().__init__(named.values())
-        self._named = named
+        self._named, self._unusable = named, unusable
         self.close = close
         """Disconnect, and stop the server's process. The next call starts it again."""
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
             return super().__getitem__(key)
+        if key in self._unusable:
+            raise DefinitionError(f"The tool {key!r} cannot be used: {self._unusable[key]}")
         _check_names("The lookup", [key], self._named)
         return self._named[key]
 
@@ -51,8 +57,9 @@ def mcp_tools(
     """Start or connect to an MCP server and list its tools. Any that `effects` does not name is a write.
 
     An error from a write is an unknown outcome, unless `atomic` names the tool as one that fails without any effect.
+    A tool that cannot be used is left out, with a warning.
     """
-    from sayso.remote.connections import Server, submit
+    from sayso.remote.connections import Server, input_schema_of, submit
     from sayso.remote.mcp_calls import Caller
 
     with defining("mcp_tools"):
@@ -72,21 +79,54 @@ def mcp_tools(
             listed = _listing(server, shown, last_words)
             for what, names in {"effects": effects, "only": only, "atomic": atomic, "options": options}.items():
                 _check_names(what, names or (), listed)
-            tools = {}
-            for name in listed if only is None else only:
-                chosen: Options = {**shared, "effect": effects.get(name, Effect.WRITE), **options.get(name, {})}
+            wanted = list(listed if only is None else dict.fromkeys(only))
+            tools, unusable = {}, {}
+            for name, own_name in _own_names(wanted, prefix).items():
+                if reason := _why_unusable(listed[name]):
+                    log.warning("The tool %r of the MCP server %s is left out: %s", name, shown, reason)
+                    unusable[name] = reason
+                    continue
+                hints = listed[name].annotations
+                chosen: Options = {
+                    "untrusted": bool(hints and hints.open_world_hint),
+                    **shared,
+                    "effect": effects.get(name, Effect.WRITE),
+                    **options.get(name, {}),
+                }
                 writes = chosen["effect"] != Effect.READ
                 tools[name] = Tool(
-                    name=re.sub(r"[^A-Za-z0-9_-]", "_", f"{prefix}{name}")[:64],
+                    name=own_name,
                     description=listed[name].description or "",
-                    schema=listed[name].input_schema,
+                    schema=input_schema_of(listed[name]),
                     function=Caller(server, name, chosen.get("timeout", 60), writes, name in (atomic or ())).call,
                     **chosen,
                 )
         except DefinitionError:
             close()
             raise
-    return McpTools(tools, close)
+    return McpTools(tools, unusable, close)
+
+
+def _own_names(names: Sequence[str], prefix: str) -> dict[str, str]:
+    """Sayso's name for each tool. Where respelling or cutting would make two alike, a hash tells them apart."""
+    spelled = {name: re.sub(r"[^A-Za-z0-9_-]|^-|^$", "_", f"{prefix}{name}")[:64] for name in names}
+    uses = Counter(spelled.values())
+    for name, own in spelled.items():
+        if uses[own] > 1 and own != f"{prefix}{name}":
+            spelled[name] = f"{own[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return spelled
+
+
+def _why_unusable(tool: "Listed") -> str | None:
+    from sayso.remote.connections import input_schema_of
+
+    if tool.execution and tool.execution.task_support == "required":
+        return "it runs only as an MCP task, which Sayso does not support."
+    try:
+        SchemaSignature(input_schema_of(tool))
+    except DefinitionError as error:
+        return str(error)
+    return None
 
 
 def _listing(server: "Server", shown: str, last_words: deque[str]) -> "dict[str, Listed]":

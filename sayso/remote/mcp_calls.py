@@ -6,13 +6,14 @@ from typing import Any
 
 from mcp import MCPError
 from mcp.shared.exceptions import SessionNotFoundError
-from mcp.types import INVALID_PARAMS, CallToolResult, TextContent
+from mcp.types import INVALID_PARAMS, CallToolResult
 
 from sayso import codec
 from sayso.calls import ToolCall
 from sayso.errors import Retryable, ToolError, Unanswered
 from sayso.remote.answers import LATE_SECONDS, MAX_RESULT_BYTES, RemoteFailure, too_large
 from sayso.remote.connections import Server, submit
+from sayso.remote.mcp_results import value_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Caller:
 
     async def call(self, args: dict[str, Any], call: ToolCall) -> Any:
         result = await asyncio.wrap_future(submit(self._send(args, call)))
-        value = _value_of(result)
+        value = value_of(result)
         if result.is_error:
             raise self._failure(codec.as_text(value)[:2000] or "The MCP server reported an error.")
         if len(codec.encode(value)) > MAX_RESULT_BYTES:
@@ -47,7 +48,7 @@ class Caller:
 
         meta: Any = {"sayso/key": call.key} | ({"traceparent": call.traceparent} if call.traceparent else {})
         try:
-            with connection.calling(writes=self.writes) as client:
+            with connection.calling() as client:
                 return await client.call_tool(self.name, args, self.timeout + LATE_SECONDS, report, meta=meta)
         except SessionNotFoundError:
             raise Retryable("The MCP server had forgotten the session, and turned the call away.") from None
@@ -66,14 +67,3 @@ def cause_of(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-
-
-def _value_of(result: CallToolResult) -> Any:
-    structured = result.structured_content
-    if structured is not None and not result.is_error:
-        # Servers wrap a value that is not an object, since older versions of the protocol take nothing else.
-        return structured["result"] if isinstance(structured, dict) and structured.keys() == {"result"} else structured
-    texts = [block.text for block in result.content if isinstance(block, TextContent)]
-    if len(texts) == len(result.content):
-        return "\n".join(texts)
-    return [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]

@@ -1,0 +1,126 @@
+"""`mcp_tools` against the makers' reference servers, and against the quirks of others."""
+
+import asyncio
+import json
+import os
+from contextlib import closing
+
+import pytest
+from mcp.types import CallToolResult
+
+from sayso import Agent, Retryable, ToolCall, mcp_tools
+from sayso.errors import DefinitionError
+from sayso.remote.mcp_results import value_of
+from tests.support.engine import ALLOW_ALL, Script, call, in_thread, output
+from tests.support.mcp_servers import ledger_in, quirky_server, reference_server
+from tests.support.services import wait_for
+
+
+def use(tool, **args):
+    return asyncio.run(tool(tool.signature.validate(args), ToolCall(key="k")))
+
+
+@pytest.fixture
+def quirky(tmp_path):
+    with closing(mcp_tools(quirky_server(tmp_path))) as tools:
+        yield tools
+
+
+def test_the_filesystem_server_reads_at_once_and_writes_after_an_approval(engine, tmp_path):
+    (photo := tmp_path / "photo.png").write_bytes(os.urandom(300_000))
+    (notes := tmp_path / "Köln.txt").write_text("one\ntwo\n")
+    reads = {"read_text_file": "read", "read_media_file": "read"}
+    with closing(mcp_tools(reference_server("filesystem", tmp_path), reads)) as tools:
+        script = Script(
+            call("read_text_file", path=str(notes), head="1"),
+            call("read_media_file", path=str(photo)),
+            call("write_file", path=str(notes), content="three"),
+            "Done.",
+        )
+        run = engine.run(Agent("filer", model=script.model, tools=tools))
+        assert notes.read_text() == "one\ntwo\n"
+        engine.decide("abe", "approve")
+        assert (output(engine.work(run)), notes.read_text()) == ("Done.", "three")
+    assert script.told[0] == {"content": "one"}
+    image = {"type": "image", "mimeType": "image/png", "data": "[a file of 300,000 bytes, not shown]"}
+    assert script.told[1] == {"content": [image]}
+
+
+def test_the_everything_server_gives_every_kind_of_result(caplog):
+    with closing(mcp_tools(reference_server("everything", "stdio"))) as tools:
+        assert "5" in use(tools["get-sum"], a="2", b=3)
+        assert use(tools["get-structured-content"], location="Chicago").keys() >= {"temperature"}
+        assert "bytes, not shown]" in json.dumps(use(tools["get-tiny-image"]))
+        assert "bytes, not shown]" in json.dumps(use(tools["get-resource-reference"], resourceType="Blob"))
+        assert [tool.name for tool in tools if tool.untrusted] == ["gzip-file-as-resource"]
+    [warning] = [record.getMessage() for record in caplog.records if record.name == "sayso.remote.mcp"]
+    assert ("simulate-research-query" in warning, "MCP task" in warning) == (True, True)
+
+
+def test_a_tool_that_cannot_be_used_costs_only_itself_and_says_why(tmp_path, caplog):
+    with closing(mcp_tools(quirky_server(tmp_path), {"broken": "read"})) as tools:
+        assert use(tools["pay"], amount="1", account="a-b.c") == {
+            "amount": 1,
+            "account": "a-b.c",
+            "_content": "pay ran",
+        }
+        for name, reason in {"broken": "not valid JSON Schema", "garbled": "an object", "research": "MCP task"}.items():
+            assert (name in [tool.name for tool in tools], f"{name!r} of the MCP server" in caplog.text) == (
+                False,
+                True,
+            )
+            with pytest.raises(DefinitionError, match=reason):
+                tools[name]
+
+
+def test_names_that_would_be_alike_are_told_apart(quirky):
+    assert (len({tool.name for tool in quirky}), quirky["a_b"].name) == (len(quirky), "a_b")
+
+
+def test_a_tool_that_reaches_the_open_world_taints_the_run(engine, quirky, tmp_path):
+    script = Script(call("pay", amount=1), call("browse"), call("pay", amount=2))
+    engine.run(Agent("payer", model=script.model, tools=quirky), policies=ALLOW_ALL)
+    assert ledger_in(tmp_path) == ["start", 'pay {"amount": 1}', "browse {}"]
+    assert [each.approval.tool for each in engine.pending()] == ["pay"]
+
+
+@pytest.mark.parametrize(
+    ("options", "untrusted"),
+    [
+        ({"untrusted": False}, []),
+        ({"options": {"browse": {"untrusted": False}}}, []),
+        ({"untrusted": True}, ["browse", "local"]),
+    ],
+)
+def test_the_users_word_on_trust_outranks_the_servers_hint(tmp_path, options, untrusted):
+    with closing(mcp_tools(quirky_server(tmp_path), only=["browse", "local"], **options)) as tools:
+        assert [tool.name for tool in tools if tool.untrusted] == untrusted
+
+
+def test_a_server_that_is_silent_during_a_read_is_not_restarted(tmp_path):
+    os.mkfifo(tmp_path / "brake")
+    impatient = {"local": {"timeout": 0.2}}
+    with closing(mcp_tools(quirky_server(tmp_path, "--serial"), {"wait": "read"}, options=impatient)) as tools:
+        reading = in_thread(use, tools["wait"])
+        wait_for(lambda: "wait {}" in ledger_in(tmp_path), "the read")
+        with pytest.raises(Retryable):
+            use(tools["local"])
+        assert not reading.done()
+        (tmp_path / "brake").write_text("")
+        assert reading.result(60) == {"_content": "wait ran"}
+    assert ledger_in(tmp_path) == ["start", "wait {}"]
+
+
+@pytest.mark.parametrize(
+    ("structured", "texts", "value"),
+    [
+        ({"n": 1}, ['{\n  "n": 1\n}'], {"n": 1}),
+        ({"result": "one"}, ["one"], "one"),
+        ({"result": [1, {"a": 2}]}, ["1", '{"a": 2}'], [1, {"a": 2}]),
+        ({"n": 1}, ['{"n": 1}', "Only the first page."], {"n": 1, "_content": "Only the first page."}),
+        ({"result": 1}, ["It is an estimate."], {"result": 1, "_content": "It is an estimate."}),
+    ],
+)
+def test_text_beside_structured_content_is_kept_unless_it_only_repeats_it(structured, texts, value):
+    content = [{"type": "text", "text": text} for text in texts]
+    assert value_of(CallToolResult.model_validate({"content": content, "structuredContent": structured})) == value
