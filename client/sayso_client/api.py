@@ -68,6 +68,17 @@ class Api:
                 raise
         return await self.wait(action.id, 0)
 
+    async def holds_claim(self, action_id: str, claim_key: str) -> bool:
+        """Whether a claim that was granted still stands."""
+        if (await self._about(action_id, "")).state != "claimed":
+            return False
+        try:
+            return (await self._about(action_id, "/claim", {"claim_key": claim_key})).granted
+        except Refused as refusal:
+            if refusal.status != 409:
+                raise
+        return False
+
     async def report(self, action_id: str, claim_key: str, report: Report, *, once: bool = False) -> None:
         """Never raises, since the tool has run. If Sayso does not hear of it, the outcome becomes unknown."""
         path, body = f"/actions/{quote(action_id, safe='')}/result", vars(report) | {"claim_key": claim_key}

@@ -87,7 +87,7 @@ class Call:
         body = {
             "thread": self.thread.id,
             "key": self.key,
-            "tool": _accepted(self.tool),
+            "tool": accepted_name(self.tool),
             "effect": self.traits.effect,
             "schema": self.schema,
             "description": (self.description or "")[:10_000],
@@ -120,7 +120,7 @@ class Call:
         )
 
 
-def _accepted(tool: str) -> str:
+def accepted_name(tool: str) -> str:
     """Sayso's names are up to 64 letters, digits, `_` and `-`. Other programs' may be anything."""
     name = re.sub(r"[^A-Za-z0-9_-]|^-|^$", "_", tool)
     return name if len(name) <= 64 else f"{name[:55]}_{digest(tool)[:8]}"

@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     hook.add_argument("program", choices=["claude-code"])
     _add_shared(hook, agent="claude-code", wait=40)
     hook.add_argument("--read", action="append", default=[], metavar="TOOL", help="a further tool that only reads")
-    hook.add_argument("--defer", action="store_true", help="when the wait ends, suspend a headless session")
+    hook.add_argument("--defer", action="store_true", help="when the wait ends, suspend the session if it is headless")
     hook.add_argument("--settings", action="store_true", help="print what to put in Claude's settings.json")
 
     proxy = commands.add_parser("mcp", help="put an MCP server behind Sayso")
@@ -41,6 +41,9 @@ def _parser() -> argparse.ArgumentParser:
     proxy.add_argument("--read", action="append", default=[], metavar="GLOB", help="tools that only read")
     proxy.add_argument(
         "--untrusted", action="append", default=[], metavar="GLOB", help="tools that give outsiders' text"
+    )
+    proxy.add_argument(
+        "--trusted", action="append", default=[], metavar="GLOB", help="tools that do not, despite their openWorldHint"
     )
     proxy.add_argument("--atomic", action="append", default=[], metavar="GLOB", help="writes that fail with no effect")
     proxy.add_argument("--timeout", type=_seconds, default=60, help="seconds that a tool may take (default 60)")

@@ -3,11 +3,12 @@
 Resume with `graph.invoke(None, config)`. The node runs again and asks Sayso, so no resume value can approve anything.
 """
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
-from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
@@ -22,6 +23,7 @@ from sayso_client.errors import MAY_HAVE_HAPPENED, Failed, Invalid, Pending, Rej
 from sayso_client.performing import perform
 from sayso_client.plain import digest, overlay, plain, text_of
 from sayso_client.threads import Thread
+from sayso_client.unguarded import CONNECT_LOCALLY, Bypass, Unguarded
 from sayso_client.wires import run_now
 
 __all__ = ["SaysoMiddleware", "in_node"]
@@ -34,12 +36,27 @@ class SaysoMiddleware(AgentMiddleware[Any, Any]):
     """For `create_agent(middleware=[...])`, last in the list, or `ToolNode(wrap_tool_call=sayso.wrap_tool_call)`.
 
     A call waits for `wait` seconds before it suspends the graph. With `None` it never does, and needs no checkpointer.
+    An MCP server that the model's provider would call stops the run, unless `unguarded` names it.
     """
 
     def __init__(
-        self, client: Client, tools: Mapping[str, Effect | Traits] | None = None, *, wait: float | None = 0
+        self,
+        client: Client,
+        tools: Mapping[str, Effect | Traits] | None = None,
+        *,
+        wait: float | None = 0,
+        unguarded: Collection[str] = (),
     ) -> None:
         self._client, self._traits, self._wait = client, ToolTraits(tools), wait
+        self._unguarded = Unguarded(unguarded)
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
+        self._unguarded.refuse_others(_providers_servers(request))
+        return handler(request)
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
+        self._unguarded.refuse_others(_providers_servers(request))
+        return await handler(request)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]) -> Reply:
         async def handle(request: ToolCallRequest) -> Reply:
@@ -59,12 +76,16 @@ class SaysoMiddleware(AgentMiddleware[Any, Any]):
 
         async def run(approved: dict[str, Any]) -> Reply:
             args = overlay(asked["args"], call.args, approved)
-            return await handler(request.override(tool_call={**asked, "args": args}))
+            granted = request.override(tool_call={**asked, "args": args})
+            if request.tool and call.traits.effect != "read":
+                granted = granted.override(tool=_limited(request.tool, args))
+            return await handler(granted)
 
         def judge(reply: Reply) -> Report:
             message = _message_in(reply)
             if message and message.status == "error":  # It may be any exception that the node has caught.
-                return Report(False, error=message.text, unknown=call.traits.effect != "read" and bool(request.tool))
+                is_missing = not request.tool and "is not a valid tool" in message.text
+                return Report(False, error=message.text, unknown=call.traits.effect != "read" and not is_missing)
             return Report(True, message.content if message else None)
 
         def told(content: Any, status: str) -> ToolMessage:
@@ -115,6 +136,43 @@ def in_node(client: Client, **options: Any) -> Iterator[Thread]:
             yield thread
     except Pending as pending:
         _suspend(pending)
+
+
+class _OneStart(BaseCallbackHandler):
+    """Stops a middleware later in the list from repeating a granted write, or from changing its arguments."""
+
+    raise_error = run_inline = True
+
+    def __init__(self, approved: dict[str, Any]) -> None:
+        self._approved, self._has_started = approved, False
+
+    def on_tool_start(self, *_: Any, inputs: dict[str, Any] | None = None, **more: Any) -> None:
+        if self._has_started:
+            raise RuntimeError("It was not run a second time: Sayso granted one attempt.")
+        if any((inputs or {}).get(name) != value for name, value in self._approved.items()):
+            raise ToolError("It did not run: a middleware changed its approved arguments. Put SaysoMiddleware last.")
+        self._has_started = True
+
+
+def _limited(tool: BaseTool, args: dict[str, Any]) -> BaseTool:
+    """A copy of the tool that starts only once, and only with these arguments."""
+    limit, callbacks = _OneStart({name: args.get(name) for name in tool.args}), tool.callbacks
+    if isinstance(callbacks, BaseCallbackManager):
+        (callbacks := callbacks.copy()).add_handler(limit, inherit=False)
+    else:
+        callbacks = [*(callbacks or []), limit]
+    return tool.model_copy(update={"callbacks": callbacks})
+
+
+def _providers_servers(request: ModelRequest[Any]) -> Iterator[Bypass]:
+    """The MCP servers in a request, as OpenAI and Anthropic each take them."""
+    model = request.model
+    settings = [getattr(model, "kwargs", {}), vars(getattr(model, "bound", model)), request.model_settings]
+    servers = [server for each in settings for server in each.get("mcp_servers") or ()]
+    servers += [tool for tool in request.tools if isinstance(tool, dict) and str(tool.get("type")).startswith("mcp")]
+    for server in servers:
+        name = server.get("server_label") or server.get("mcp_server_name") or server.get("name") or "mcp"
+        yield Bypass("MCP server", name, CONNECT_LOCALLY)
 
 
 def _suspend(pending: Pending) -> NoReturn:

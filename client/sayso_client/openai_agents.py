@@ -1,11 +1,29 @@
 """The OpenAI Agents SDK: a call that still waits for a person is one of the run's `interruptions`."""
 
 import copy
+import inspect
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from agents import FunctionTool, ModelBehaviorError, RunContextWrapper, RunState, Tool
+from agents import (
+    AgentBase,
+    CodeInterpreterTool,
+    FileSearchTool,
+    FunctionTool,
+    Handoff,
+    HostedMCPTool,
+    ImageGenerationTool,
+    ModelBehaviorError,
+    ProgrammaticToolCallingTool,
+    RunContextWrapper,
+    RunState,
+    Tool,
+    ToolSearchTool,
+    WebSearchTool,
+)
+from agents.mcp import MCPServer
 from agents.tool import maybe_invoke_function_tool_failure_error_function, set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 
@@ -15,18 +33,40 @@ from sayso_client.errors import MAY_HAVE_HAPPENED, Invalid, Rejected, SaysoError
 from sayso_client.performing import perform
 from sayso_client.plain import digest, plain, text_of
 from sayso_client.threads import Message
+from sayso_client.unguarded import CONNECT_LOCALLY, PROXY_MARK, Bypass, Unguarded
 
 __all__ = ["SaysoTools"]
 
+# These search, work in the provider's own sandbox, or hand their calls to the agent's other tools.
+_HARMLESS_HOSTED_TOOLS = (
+    CodeInterpreterTool,
+    FileSearchTool,
+    ImageGenerationTool,
+    ProgrammaticToolCallingTool,
+    ToolSearchTool,
+    WebSearchTool,
+)
+
 
 class SaysoTools:
-    """`Agent(tools=sayso.guard([...]))`. A call waits for `wait` seconds before it interrupts the run."""
+    """`Agent(tools=sayso.guard([...]))`. A call waits for `wait` seconds before it interrupts the run.
+
+    Before each turn, the agent and those that it can reach are checked for anything else that could act. That stops the
+    run, unless `unguarded` names it.
+    """
 
     def __init__(
-        self, client: Client, tools: Mapping[str, Effect | Traits] | None = None, *, wait: float | None = None
+        self,
+        client: Client,
+        tools: Mapping[str, Effect | Traits] | None = None,
+        *,
+        wait: float | None = None,
+        unguarded: Collection[str] = (),
     ) -> None:
         self._client, self._traits, self._wait = client, ToolTraits(tools), wait
         self._tools: dict[str, FunctionTool] = {}
+        self._unguarded = Unguarded(unguarded)
+        self._proxies: WeakKeyDictionary[MCPServer, bool] = WeakKeyDictionary()
 
     def guard(self, tools: Iterable[FunctionTool]) -> list[Tool]:
         """Copies of the tools that run only when Sayso grants it, whatever `state.approve` has been told."""
@@ -99,9 +139,67 @@ class SaysoTools:
                 return done.value
             return f"{done.value if isinstance(done.value, str) else json.dumps(plain(done.value))}\n\n{note}"
 
+        async def is_enabled(context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+            """The SDK asks this before every turn, which is the one time that a tool is shown its agent."""
+            self._unguarded.refuse_others([each async for each in self._bypasses(agent, context, set())])
+            enabled = tool.is_enabled(context, agent) if callable(tool.is_enabled) else tool.is_enabled
+            return bool(await enabled if inspect.isawaitable(enabled) else enabled)
+
+        vars(invoke)["sayso_guarded"] = True
         guarded = copy.copy(tool)
-        guarded.on_invoke_tool, guarded.needs_approval = invoke, needs_approval
+        guarded.on_invoke_tool, guarded.needs_approval, guarded.is_enabled = invoke, needs_approval, is_enabled
         return guarded
+
+    async def _bypasses(
+        self, agent: AgentBase[Any], context: RunContextWrapper[Any], seen: set[int]
+    ) -> AsyncIterator[Bypass]:
+        """What could act without a grant, in this agent and in those that it hands off to or uses as tools."""
+        if id(agent) in seen or agent.name in self._unguarded:
+            return
+        seen.add(id(agent))
+        reached = []
+        for tool in agent.tools:
+            if inner := getattr(tool, "_agent_instance", None):
+                reached.append(inner)
+            elif bypass := self._bypass_in(tool):
+                yield bypass
+        for server in agent.mcp_servers:
+            if server.name not in self._unguarded and not await self._is_proxy(server, agent, context):
+                yield Bypass("MCP server", server.name, "Put it behind `sayso-client mcp`")
+        if getattr(agent, "capabilities", None):
+            yield Bypass("sandbox agent", agent.name, "Give it guarded function tools in place of its capabilities")
+        for handoff in getattr(agent, "handoffs", ()):
+            if not isinstance(handoff, Handoff):
+                reached.append(handoff)
+            elif target := handoff._agent_ref and handoff._agent_ref():
+                reached.append(target)
+            else:
+                yield Bypass(
+                    "handoff to", handoff.agent_name, "Make it with `handoff(agent)`, so that it can be checked"
+                )
+        for other in reached:
+            async for bypass in self._bypasses(other, context, seen):
+                yield bypass
+
+    def _bypass_in(self, tool: Tool) -> Bypass | None:
+        if isinstance(tool, FunctionTool):
+            is_safe = (
+                hasattr(tool.on_invoke_tool, "sayso_guarded") or self._traits[tool.qualified_name].effect == "read"
+            )
+            return None if is_safe else Bypass("tool", tool.qualified_name, "Pass it through `guard([...])`")
+        if isinstance(tool, HostedMCPTool):
+            return Bypass("MCP server", tool.tool_config["server_label"], CONNECT_LOCALLY)
+        if isinstance(tool, _HARMLESS_HOSTED_TOOLS):
+            return None
+        return Bypass("tool", tool.name, "Replace it with a function tool, which can be guarded")
+
+    async def _is_proxy(self, server: MCPServer, agent: AgentBase[Any], context: RunContextWrapper[Any]) -> bool:
+        if not self._proxies.get(server):
+            listed = await server.list_tools(context, agent)
+            if not all((tool.meta or {}).get(PROXY_MARK) for tool in listed):
+                return False
+            self._proxies[server] = bool(listed)
+        return True
 
     def _call(self, tool: FunctionTool, call_id: str, args: dict[str, Any], items: Iterable[Any]) -> Call:
         properties = tool.params_json_schema.get("properties", {}).items()

@@ -14,6 +14,7 @@ from sayso_client.calls import Call
 from sayso_client.errors import Failed, Pending, Rejected, SaysoError, ToolError, Unavailable, Unknown
 
 _MAX_CLAIMS = 20
+_FRESH_SECONDS = 10
 _running: ContextVar[Action] = ContextVar("sayso_action")
 
 
@@ -39,18 +40,34 @@ def current_action() -> Action:
 async def clear(api: Api, call: Call, claim_key: str, wait: float | None) -> Action:
     """The action, granted to `claim_key` or already done. Anything else raises."""
     deadline = time.monotonic() + (math.inf if wait is None else wait)
+    asked = time.monotonic()
     action = await api.propose(call, claim_key)
     if action.state == "failed" and call.traits.effect == "read":  # Whoever repeats a failed read wants a new try.
         action = await api.propose(replace(call, key=uuid.uuid4().hex), claim_key)
     for _ in range(_MAX_CLAIMS):
         if action.granted:
-            return action
+            return await _still_granted(api, call, action, claim_key, asked)
         if action.waiting and (left := deadline - time.monotonic()) > 0:
             action = await api.wait(action.id, left)
         if action.state != "allowed":
             return require_done(action)
+        asked = time.monotonic()
         action = await api.claim(call, action, claim_key)
     raise Unavailable(f"Sayso keeps allowing action {action.id} and refusing its claim.")
+
+
+async def _still_granted(api: Api, call: Call, action: Action, claim_key: str, asked: float) -> Action:
+    """Confirm a grant that was slow to arrive, as on a blocked event loop.
+
+    If its claim has lapsed meanwhile, a person may have said that the call did not happen, so it must not begin.
+    """
+    while time.monotonic() - asked > min(call.traits.timeout, _FRESH_SECONDS):
+        asked = time.monotonic()
+        if not await api.holds_claim(action.id, claim_key):
+            reason = "It never began: its claim had ended by the time that the program could start it."
+            await api.report(action.id, claim_key, Report(False, error=reason))
+            raise Failed(replace(action, state="failed", granted=False, reason=reason))
+    return action
 
 
 def require_done(action: Action) -> Action:

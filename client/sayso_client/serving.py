@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +13,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from sayso_client.errors import ToolError
 
 __all__ = ["Answer", "Call", "Retryable", "ToolError", "Tools"]
+_CLOCK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,13 @@ class Tools:
         for verifier in self._verifiers:
             try:
                 request = verifier.verify(body, headers)
-                return Call(**{name: request[name] for name in Call.__dataclass_fields__})
+                call = Call(**{name: request[name] for name in Call.__dataclass_fields__})
             except (WebhookVerificationError, ValueError, KeyError, TypeError):
                 continue
+            # It has sat in a queue, and a person may by now have said that it did not happen.
+            if time.time() > request.get("expires", math.inf) + _CLOCK_SECONDS:
+                raise Retryable("Not started: Sayso had given the call up before it arrived, or a clock is wrong.")
+            return call
         raise _Unsigned("The request is not a call signed with this application's key in the last five minutes.")
 
     def _register(self, purpose: str, tool: str) -> Callable[[Function], Function]:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import math
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
@@ -89,7 +90,8 @@ class HttpTool(Tool):
             "attempt": call.attempt,
             "requester": call.requester,
         }
-        body, now = json.dumps(codec.plain(request)), datetime.now(UTC)
+        now = datetime.now(UTC)
+        body = json.dumps(codec.plain(request | {"expires": math.ceil(now.timestamp() + self.timeout)}))
         message_id = call.key if purpose == "call" else f"{call.key}-{purpose}-{now.timestamp() * 1e6:.0f}"
         headers = httpx.Headers({"user-agent": "Sayso", "accept": "application/json"})
         headers.update(self._headers)

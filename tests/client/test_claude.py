@@ -59,7 +59,6 @@ def test_a_call_that_outlasts_the_hook_is_picked_up_edited_and_reported(client, 
     first = hook(event(transcript=str(transcript)))
     assert (first["permissionDecision"], desk.heard()) == ("deny", ["Tidy up."])
     assert "make the same call again" in first["permissionDecisionReason"]
-    assert hook(event(), "--defer")["permissionDecision"] == "defer"
     assert list(desk.waiting()[0].preview["code"]) == ["sh", "rm -r build"]
 
     edited = {"command": "rm -r build/tmp"}
@@ -72,6 +71,24 @@ def test_a_call_that_outlasts_the_hook_is_picked_up_edited_and_reported(client, 
     assert hook(event("PostToolUse", "toolu_2", input=edited, tool_response={"stdout": ""})) == {}
     assert desk.steps() == [("Bash", "done")]
     assert "waiting for approval" in hook(event(id="toolu_4"))["permissionDecisionReason"]
+
+
+HEADLESS = {
+    "AI_AGENT": "claude-code_2-1-358_harness",
+    "CLAUDE_CODE_ENTRYPOINT": "sdk-cli",
+    "CLAUDE_CODE_SESSION_ATTENDED": "0",
+}
+
+
+def test_a_call_is_deferred_only_where_claude_is_known_to_honour_that(client, hook, monkeypatch):
+    def answer(**changed):
+        for name, value in (HEADLESS | changed).items():
+            monkeypatch.setenv(name, value)
+        return hook(event(), "--defer")["permissionDecision"]
+
+    assert answer() == "defer"
+    assert {answer(**{name: ""}) for name in HEADLESS} == {"deny"}
+    assert answer(CLAUDE_CODE_SESSION_ATTENDED="1") == answer(AI_AGENT="claude-code_2-1-295_harness") == "deny"
 
 
 def test_a_command_that_was_approved_for_one_folder_is_asked_about_again_in_another(client, desk, hook):

@@ -1,6 +1,7 @@
 """The proxy, between the official MCP client and real servers."""
 
 import asyncio
+import math
 import os
 import re
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import sayso_client
 from mcp import Client, StdioServerParameters
 from sayso_client.cli import main
+from sayso_client.mcp import gating
 from sayso_client.mcp.gating import Gate
 from sayso_client.mcp.proxy import proxy
 from sayso_client.mcp.tools import Declared
@@ -22,6 +24,11 @@ from tests.support.services import wait_for
 
 PROXY = [sys.executable, "-m", "sayso_client", "mcp"]
 TILL = [sys.executable, "-m", "tests.client.till"]
+
+
+@pytest.fixture(autouse=True)
+def every_answer_is_prompt(monkeypatch):
+    monkeypatch.setattr(gating, "PROMPT_SECONDS", math.inf)
 
 
 def git(repository, *words):

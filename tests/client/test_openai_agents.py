@@ -1,14 +1,29 @@
 """The adapter in the real OpenAI Agents SDK."""
 
 import asyncio
+import os
+import sys
 
 import pytest
-from agents import Agent, RunConfig, Runner, RunState, UserError, function_tool
+from agents import (
+    Agent,
+    HostedMCPTool,
+    RunConfig,
+    Runner,
+    RunState,
+    ShellTool,
+    UserError,
+    WebSearchTool,
+    function_tool,
+    handoff,
+)
+from agents.mcp import MCPServerStdio
 from agents.testing import ScriptedModel, assistant_message, function_call
 from sayso_client import Client, SaysoError
 from sayso_client.openai_agents import SaysoTools
 
 from tests.support.engine import ALLOW_ALL, in_thread
+from tests.support.mcp_servers import reference_server
 
 CONFIG = RunConfig(tracing_disabled=True)
 
@@ -96,3 +111,45 @@ def test_a_repeated_call_id_is_a_new_call_only_in_another_step(client, engine, r
         with client.thread("ticket-9", step=step):
             run(agent(SaysoTools(client), refund, 10))
     assert ledger == [10, 10]
+
+
+def test_whatever_else_could_act_stops_the_run_unless_it_is_named(client, refund):
+    @function_tool
+    def wire(amount: int) -> None:
+        """Send money."""
+
+    billing = Agent("Billing", tools=[wire])
+    hosted = HostedMCPTool({"type": "mcp", "server_label": "crm", "server_url": "https://crm.example/mcp"})
+    for name, tools, handoffs in [
+        ("wire", [wire], []),
+        ("wire", [], [billing]),
+        ("wire", [], [handoff(Agent("Triage", handoffs=[billing]))]),
+        ("wire", [billing.as_tool("billing", "Asks billing.")], []),
+        ("crm", [hosted], []),
+        ("shell", [ShellTool(executor=lambda request: "")], []),
+    ]:
+        strict, told_of = agent(SaysoTools(client), refund), agent(SaysoTools(client, unguarded=[name]), refund)
+        with pytest.raises(ValueError, match=f"'{name}' could act without Sayso's approval"):
+            run(strict.clone(tools=[*strict.tools, *tools], handoffs=handoffs))
+        assert run(told_of.clone(tools=[*told_of.tools, *tools], handoffs=handoffs)).final_output == "Done."
+
+
+def test_guarded_agents_reads_and_searches_need_no_naming(client, refund):
+    sayso = SaysoTools(client, {"look": "read"})
+    support, billing = agent(sayso, refund), agent(SaysoTools(client), refund).clone(name="Billing")
+    support.handoffs, billing.handoffs = [billing], [support]
+    support.tools += [function_tool(lambda: "", name_override="look"), WebSearchTool(), billing.as_tool("ask", "Asks.")]
+    assert run(support).final_output == "Done."
+
+
+def test_an_mcp_server_must_be_behind_the_proxy(client, refund, tmp_path):
+    async def run_with(command, *arguments):
+        parameters = {"command": command, "args": arguments, "env": dict(os.environ)}
+        async with MCPServerStdio(parameters, name="files", client_session_timeout_seconds=60) as server:
+            support = agent(SaysoTools(client), refund).clone(mcp_servers=[server])
+            return (await Runner.run(support, "Go.", run_config=CONFIG)).final_output
+
+    files = reference_server("filesystem", tmp_path)
+    with pytest.raises(ValueError, match="Put it behind `sayso-client mcp`"):
+        asyncio.run(run_with(*files))
+    assert asyncio.run(run_with(sys.executable, "-m", "sayso_client", "mcp", "--", *files)) == "Done."

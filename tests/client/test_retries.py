@@ -1,10 +1,14 @@
 """Answers that are lost after Sayso has acted, and requests that never reach it."""
 
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import httpx
 import pytest
-from sayso_client import Client, Preview, Unknown
+from sayso_client import Client, Failed, Preview, Unknown, performing
 from sayso_client.wires import BlockingWire
 
+from runs.engine import sweeper
 from tests.support.engine import ALLOW_ALL
 
 
@@ -41,3 +45,27 @@ def test_a_result_that_cannot_be_reported_is_returned_and_not_repeated(client, e
     with pytest.raises(Unknown):
         guarded("1001", 30)
     assert ledger == [30]
+
+
+@pytest.mark.parametrize("has_lapsed", [True, False])
+def test_a_grant_that_arrives_late_is_used_only_if_its_claim_still_stands(
+    client, desk, refund, ledger, monkeypatch, move_clock, has_lapsed
+):
+    desk.engine.set_policies(ALLOW_ALL)
+    send, stalled = BlockingWire.send, []
+    monkeypatch.setattr(performing, "time", SimpleNamespace(monotonic=lambda: 30 * len(stalled)))
+
+    async def stalling(wire, request):
+        response = await send(wire, request)
+        if not stalled:
+            stalled.append(request)
+            if has_lapsed:
+                move_clock(minutes=5)
+                sweeper.keep_watch()
+                desk.decide("not_happened")
+        return response
+
+    monkeypatch.setattr(BlockingWire, "send", stalling)
+    with pytest.raises(Failed, match="never began") if has_lapsed else nullcontext():
+        client.guard(refund)("1001", 30)
+    assert ledger == ([] if has_lapsed else [30])

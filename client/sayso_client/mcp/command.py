@@ -34,7 +34,7 @@ def run(options: Namespace) -> int:
 async def serve(options: Namespace) -> None:
     if options.header and not is_url(options.server):
         raise ValueError("--header is for a server that is given by its URL.")
-    declared = Declared(options.read, options.atomic, options.untrusted, options.timeout)
+    declared = Declared(options.read, options.atomic, options.untrusted, options.timeout, options.trusted)
     client = Client(options.url, agent=options.agent, patience=10)
     address = _address(options.listen) if options.listen else None
 

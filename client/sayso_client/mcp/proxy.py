@@ -21,6 +21,9 @@ async def proxy(upstream: Upstream, gate: Gate) -> Server[Any]:
     def listed(method: str) -> Callable[[Any, Any], Awaitable[Any]]:
         return passed(lambda server, params: getattr(server, method)(cursor=params and params.cursor))
 
+    async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=await gate.tools())
+
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         async def has_left() -> bool:
             return context.request is not None and await context.request.is_disconnected()
@@ -31,7 +34,7 @@ async def proxy(upstream: Upstream, gate: Gate) -> Server[Any]:
         offers, about, instructions = server.server_capabilities, server.server_info, server.instructions
     handlers: dict[str, Any] = {}
     if offers.tools:
-        handlers |= {"on_list_tools": listed("list_tools"), "on_call_tool": call_tool}
+        handlers |= {"on_list_tools": list_tools, "on_call_tool": call_tool}
     if offers.resources:
         handlers |= {
             "on_list_resources": listed("list_resources"),

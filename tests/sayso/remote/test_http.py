@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -228,3 +229,11 @@ def test_the_django_example_refunds_once_though_the_worker_dies(engine, tmp_path
             shop.kill()
     with closing(sqlite3.connect(tmp_path / "shop.sqlite3")) as database:
         assert database.execute("select amount from shop_refund").fetchall() == [(20,)]
+
+
+def test_a_request_that_sat_in_the_applications_queue_past_its_timeout_never_begins(app, monkeypatch):
+    attempt(pay_at(app.url, timeout=30))
+    [request], tools, paid = app.calls(), serving.Tools(KEY), []
+    tools.call("pay")(paid.append)
+    monkeypatch.setattr(serving, "time", SimpleNamespace(time=lambda: time.time() + 40))
+    assert (tools.answer(request.raw, request.headers).status, paid) == (429, [])

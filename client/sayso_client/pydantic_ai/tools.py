@@ -1,76 +1,44 @@
-"""Pydantic AI: a call that waits for a person is a deferred tool call, and a rejection is `ToolDenied`."""
+"""Guards a Pydantic AI agent's tools."""
 
-import asyncio
 import inspect
 import traceback
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolApproved, ToolDenied, ToolReturn
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai import RunContext, ToolReturn
 from pydantic_ai.exceptions import ApprovalRequired, ModelRetry, ToolFailed
 from pydantic_ai.messages import ModelResponse, TextPart, UserPromptPart
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
 from sayso_client.actions import Report
-from sayso_client.calls import Call, Effect, ToolTraits, Traits
+from sayso_client.calls import Call, ToolTraits
 from sayso_client.client import Client
 from sayso_client.errors import MAY_HAVE_HAPPENED, Failed, Invalid, Pending, Rejected, ToolError
 from sayso_client.performing import perform
 from sayso_client.plain import digest, overlay, plain, text_of
 from sayso_client.threads import Message
 
-__all__ = ["SaysoApprovals"]
-
-
-class SaysoApprovals(AbstractCapability[Any]):
-    """`Agent(capabilities=[SaysoApprovals(client)])` guards every tool of the agent.
-
-    After `wait` seconds without a decision, the run ends with `DeferredToolRequests` as its output.
-    """
-
-    def __init__(
-        self, client: Client, tools: Mapping[str, Effect | Traits] | None = None, *, wait: float | None = None
-    ) -> None:
-        self._client, self._traits, self._wait = client, ToolTraits(tools), wait
-
-    async def decide(self, requests: DeferredToolRequests, wait: float | None = None) -> DeferredToolResults:
-        """Sayso's decisions, to resume with. A call that is still open after `wait` seconds is left out."""
-        marks = {call.tool_call_id: requests.metadata.get(call.tool_call_id, {}) for call in requests.approvals}
-        ours = {call_id: mark["sayso_action"] for call_id, mark in marks.items() if "sayso_action" in mark}
-        actions = await asyncio.gather(*(self._client.aio.wait(action_id, wait) for action_id in ours.values()))
-        return DeferredToolResults(
-            approvals={
-                call_id: ToolDenied(str(Rejected(action))) if action.refused else ToolApproved()
-                for call_id, action in zip(ours, actions, strict=True)
-                if not action.waiting
-            }
-        )
-
-    async def handle_deferred_tool_calls(
-        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
-    ) -> DeferredToolResults | None:
-        results = await self.decide(requests, self._wait)
-        return results if results.approvals else None
-
-    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _Guarded(toolset, self._client, self._traits, self._wait)
-
-    @classmethod
-    def get_serialization_name(cls) -> None:
-        return None
+_MARK = "sayso_guarded"
+# These only show the model further tools.
+_FRAMEWORK_KINDS = ("tool-search", "capability-load")
 
 
 @dataclass
-class _Guarded(WrapperToolset[Any]):
+class ToolGuard:
     client: Client
     traits: ToolTraits
     wait: float | None
 
-    async def call_tool(
-        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    async def call(
+        self,
+        name: str,
+        tool_args: dict[str, Any],
+        ctx: RunContext[Any],
+        tool: ToolsetTool[Any],
+        execute: Callable[[dict[str, Any]], Awaitable[Any]],
     ) -> Any:
         schema = tool.tool_def.parameters_json_schema
         # A function whose only argument is a model has that model's schema, and gets it wrapped.
@@ -85,14 +53,14 @@ class _Guarded(WrapperToolset[Any]):
             traits=self.traits[name],
             schema=schema,
             description=tool.tool_def.description,
-            messages=list(_conversation(ctx)),
+            messages=list(conversation(ctx)),
         )
 
         async def run(approved: dict[str, Any]) -> Any:
             if digest(approved) == digest(args):
-                return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+                return await execute(tool_args)
             edited = await _validated(tool, ctx, overlay({} if is_wrapped else tool_args, args, approved))
-            return await self.wrapped.call_tool(name, edited, ctx, tool)
+            return await execute(edited)
 
         try:
             wait = self.wait if ctx.tool_call_approved else 0
@@ -112,6 +80,31 @@ class _Guarded(WrapperToolset[Any]):
         returned = done.value if isinstance(done.value, ToolReturn) else ToolReturn(done.value)
         returned.return_value = {"result": returned.return_value, "note": note}
         return returned
+
+
+@dataclass
+class GuardedToolset(WrapperToolset[Any]):
+    """Marks the tools that it guards, so that those which are added around it can be told from them."""
+
+    guard: ToolGuard
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        def marked(about: ToolDefinition) -> ToolDefinition:
+            return replace(about, metadata={**(about.metadata or {}), _MARK: True})
+
+        tools = await self.wrapped.get_tools(ctx)
+        return {name: replace(tool, tool_def=marked(tool.tool_def)) for name, tool in tools.items()}
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        return await self.guard.call(
+            name, tool_args, ctx, tool, lambda args: self.wrapped.call_tool(name, args, ctx, tool)
+        )
+
+
+def needs_guard(about: ToolDefinition) -> bool:
+    return not (about.metadata or {}).get(_MARK) and about.tool_kind not in _FRAMEWORK_KINDS
 
 
 async def _validated(tool: ToolsetTool[Any], ctx: RunContext[Any], args: dict[str, Any]) -> dict[str, Any]:
@@ -135,7 +128,7 @@ def _judge(value: Any) -> Report:
     return Report(True, value.return_value if isinstance(value, ToolReturn) else value)
 
 
-def _conversation(ctx: RunContext[Any]) -> Iterator[Message]:
+def conversation(ctx: RunContext[Any]) -> Iterator[Message]:
     for message in ctx.messages:
         for part in message.parts:
             if isinstance(part, UserPromptPart | TextPart):
