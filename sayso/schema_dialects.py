@@ -41,7 +41,7 @@ def _translate(given: Any, root: dict[str, Any]) -> Any:
         return [_translate(each, root) for each in given]
     if not isinstance(given, dict):
         return given
-    part = {}
+    part: dict[str, Any] = {}
     for key, value in given.items():
         if key in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
             part[key] = {name: _translate(each, root) for name, each in value.items()}
@@ -87,7 +87,10 @@ def _translate_tuple(part: dict[str, Any], root: dict[str, Any]) -> None:
     if isinstance(part.get("items"), list):
         if positions := part.pop("items"):
             part["prefixItems"] = positions
-        if "additionalItems" in part:
+        if part.get("additionalItems") is False and "maxItems" not in part:
+            del part["additionalItems"]
+            part["maxItems"] = len(positions)
+        elif "additionalItems" in part:
             part["items"] = part.pop("additionalItems")
     if isinstance(reference := part.get("$ref"), str) and target_of(reference, root) is not None:
         part["$ref"] = re.sub(r"/items(?=/\d+(/|$))", "/prefixItems", reference)
@@ -109,7 +112,7 @@ def _translate_nullable(part: dict[str, Any]) -> dict[str, Any]:
         return part
     del part["nullable"]
     if part.keys() & {"$ref", "allOf", "anyOf", "oneOf", "const"}:
-        about = {key: part.pop(key) for key in ("title", "description", "default") if key in part}
+        about: dict[str, Any] = {key: part.pop(key) for key in ("title", "description", "default") if key in part}
         return {"anyOf": [part, {"type": "null"}], **about}
     types = [part["type"]] if isinstance(part.get("type"), str) else part.get("type")
     if isinstance(types, list) and "null" not in types:

@@ -15,6 +15,7 @@ from runs.models import PublishedAgent, PublishedTool
 from sayso import Preview, Retry, Tool, codec, questions
 from sayso.codec import ExactFloat
 from sayso.errors import DefinitionError, InvalidValue
+from sayso.schema_dialects import standardized
 from sayso.tools import Effect
 
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", ExactFloat: "number"}
@@ -30,7 +31,7 @@ def declaration(action: ActionIn) -> dict[str, Any]:
         raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
     if action.tool == questions.NAME:
         raise Invalid(f"tool: The name {questions.NAME!r} is Sayso's own.", {"tool": "reserved"})
-    schema = action.schema_ or _inferred(action.args)
+    schema = standardized(action.schema_) if action.schema_ else _inferred(action.args)
     claimed = Traits(str(action.effect), action.reversible, action.untrusted, tuple(sorted({*action.secret})))
     known = _PUBLISHED.first(action.tool)
     traits = claimed.strictest(Traits.of(known)) if known else claimed
