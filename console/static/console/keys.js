@@ -4,8 +4,15 @@
 const help = document.getElementById("keys");
 const singleKeys = document.getElementById("single-keys");
 
-// A key still held from the last decision must not decide a page that nobody has read.
-setTimeout(() => (window.keysReady = true), 400);
+// A key still held from the last decision, or the second click of two, must not decide a page that nobody has read.
+let unreadTimer;
+function markUnread() {
+  const set = (isUnread) => (window.keysReady = !document.body.classList.toggle("unread", isUnread));
+  set(true);
+  clearTimeout(unreadTimer);
+  unreadTimer = setTimeout(() => set(false), 500);
+}
+markUnread();
 
 singleKeys.checked = localStorage.getItem("single-keys") !== "off";
 singleKeys.addEventListener("change", () => localStorage.setItem("single-keys", singleKeys.checked ? "on" : "off"));
@@ -14,12 +21,17 @@ for (const button of document.querySelectorAll("[data-help]")) {
   button.addEventListener("click", () => help.showModal());
 }
 
-const currentRow = () => document.activeElement.closest(".rows > li");
+const list = document.getElementById("queue") ?? document;
+const listedRows = () => [...list.querySelectorAll(".rows > li:has(.row-link)")];
+const currentRow = () =>
+  listedRows().find((row) => row.contains(document.activeElement)) ?? list.querySelector(".rows > li:has([aria-current])");
 
 function move(by) {
-  const rows = [...document.querySelectorAll(".rows > li:has(.row-link)")];
+  const rows = listedRows();
   const next = currentRow() ? rows.indexOf(currentRow()) + by : 0;
-  rows[Math.max(0, Math.min(next, rows.length - 1))]?.querySelector(".row-link").focus();
+  const link = rows[Math.max(0, Math.min(next, rows.length - 1))]?.querySelector(".row-link");
+  link?.focus();
+  link?.dispatchEvent(new Event("rowchosen", { bubbles: true }));
 }
 
 function go(target) {
@@ -32,9 +44,11 @@ function go(target) {
 function confirm() {
   // Someone who has begun to write, or has opened another choice, does not mean the page's default.
   const begun = [...document.querySelectorAll("main details textarea")].find((each) => each.value || each.closest("details").open);
-  const form = document.activeElement.closest("main form") ?? begun?.form ?? document.querySelector("form[data-default]");
+  // From the row whose approval is open beside the list, the keys mean that approval.
+  const focused = document.activeElement.matches(".row-link[aria-current]") ? null : document.activeElement.closest("main form");
+  const form = focused ?? begun?.form ?? document.querySelector("form[data-default]");
   const button = form?.querySelector("[data-confirm]");
-  if (!button) return;
+  if (!button || form.closest("[inert]")) return;
   if (!form.elements.then) form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "then", value: "next" }));
   form.requestSubmit(button);
 }
@@ -67,5 +81,5 @@ document.addEventListener("keydown", (event) => {
 
 // An empty queue reloads itself when work arrives, unless that would wipe a search being typed.
 document.addEventListener("htmx:configRequest", ({ detail }) => {
-  if (document.activeElement.closest(".filters") || help.open) detail.parameters.typing = "1";
+  if (document.activeElement.closest("[role=search]") || help.open) detail.parameters.typing = "1";
 });

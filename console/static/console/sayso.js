@@ -28,9 +28,20 @@ showTimes();
 setInterval(showTimes, 10000);
 document.addEventListener("htmx:afterSettle", showTimes);
 
-document.addEventListener("htmx:afterRequest", ({ detail }) => {
-  document.getElementById("offline").hidden = detail.xhr.status > 0 && detail.xhr.status < 500;
-});
+// A request that the page itself gave up has no status, and says nothing about the connection.
+const offline = document.getElementById("offline");
+document.addEventListener("htmx:afterRequest", ({ detail }) => detail.xhr.status && (offline.hidden = detail.xhr.status < 500));
+for (const failure of ["htmx:sendError", "htmx:timeout"]) document.addEventListener(failure, () => (offline.hidden = false));
+
+// The signpost to the decision is needed only while the decision is out of sight.
+function placeSignpost() {
+  const signpost = document.querySelector(".signpost");
+  const choice = document.querySelector("#decision :is(.button, .choice, textarea)")?.getBoundingClientRect();
+  if (signpost && choice) signpost.classList.toggle("passed", choice.top >= 0 && choice.top < innerHeight - signpost.offsetHeight - 8);
+}
+
+placeSignpost();
+for (const event of ["scroll", "resize", "toggle", "htmx:afterSettle"]) addEventListener(event, placeSignpost, true);
 
 // While it is pointed at, has the focus or is scrolled into, what is marked data-steady stays put on the screen,
 // however an update changes the height of what is above it.

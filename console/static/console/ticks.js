@@ -1,16 +1,23 @@
-// "Tick all", and the count of ticked rows, in a list whose rows can be acted on together.
+// "Tick all", for a list or for one group in it, and the count of ticked rows.
+// A box marked data-ticks stands for the rows inside its nearest ancestor that fits that selector.
 "use strict";
 
-const ticks = () => [...document.querySelectorAll("#together [name=id]")];
-const tickAll = document.getElementById("tick-all");
-if (tickAll) {
-  const count = () => {
-    const ticked = ticks().filter((tick) => tick.checked).length;
-    document.getElementById("ticked").textContent = ticked ? `${ticked} ticked` : "";
-    tickAll.checked = ticked === ticks().length;
-  };
-  tickAll.closest("label").hidden = false;
-  tickAll.addEventListener("input", () => ticks().forEach((tick) => (tick.checked = tickAll.checked)));
-  document.getElementById("together").addEventListener("change", count);
-  count();
+const ticksOf = (box) => [...box.closest(box.dataset.ticks).querySelectorAll("[name=id]:enabled")];
+
+function countTicks() {
+  const ticked = document.querySelectorAll("#together [name=id]:checked").length;
+  const counter = document.getElementById("ticked");
+  if (counter) counter.textContent = ticked ? `${ticked} ticked` : "";
+  for (const box of document.querySelectorAll("[data-ticks]")) {
+    const ticks = ticksOf(box);
+    box.closest("label").hidden = false;
+    box.checked = ticks.length > 0 && ticks.every((tick) => tick.checked);
+    box.indeterminate = !box.checked && ticks.some((tick) => tick.checked);
+  }
 }
+
+document.addEventListener("change", ({ target }) => {
+  if (target.dataset.ticks) ticksOf(target).forEach((tick) => (tick.checked = target.checked));
+  if (target.closest("#together")) countTicks();
+});
+countTicks();

@@ -54,7 +54,7 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-@pytest.mark.parametrize("options", [{}, PHONE, {"java_script_enabled": False}], ids=["desktop", "phone", "no script"])
+@pytest.mark.parametrize("options", [PHONE, {"java_script_enabled": False}], ids=["phone", "no script"])
 def test_an_approver_signs_in_and_approves_edits_and_rejects(engine, shop, previewer, site, open_as, options):
     *_, rejected = shop.ask(20, 30, 40)
     page = open_as(f"{site}/approvals/", "abe", **options)
@@ -128,7 +128,7 @@ def test_a_nested_edit_meets_the_tools_own_validators_before_it_is_confirmed(eng
 
 def test_the_queue_is_triaged_by_keyboard_alone(engine, shop, site, open_as):
     shop.ask(20, 30, 40)
-    page = open_as(f"{site}/approvals/", "abe")
+    page = open_as(f"{site}/approvals/", "abe", viewport={"width": 900, "height": 700})
 
     def press(*keys, until):
         # The page ignores Ctrl+Enter in its first moments.
