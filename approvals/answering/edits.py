@@ -74,7 +74,7 @@ def match_today(
 ) -> tuple[Match, int]:
     step = history.steps[approval.step - 1]
     traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")}
-    return match_call(chain.authority(), run, history, step.key(run), tool=step.tool, args=args, **traits)
+    return match_call(chain.authority(), run, history, step, tool=step.tool, args=args, **traits)
 
 
 def _at(value: Any, place: str) -> Any:

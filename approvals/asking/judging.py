@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 
 from approvals.asking.terms import Terms
 from approvals.evidence import amounts
+from approvals.evidence.composed_urls import holds_composed_url
 from approvals.policies import limits, store
 from approvals.policies.matching import match
 from approvals.policies.rules import Call, Draw, Match, Then
@@ -15,6 +16,7 @@ from runs.gate import Proposal, Verdict
 from runs.history import History
 from runs.journal import Change, Record, Stale
 from runs.models import Run
+from runs.steps import Step
 from sayso.tools import Effect
 
 _IN_A_FORK = "The policy would allow this, but the run is a fork, in which every write needs a person."
@@ -29,7 +31,7 @@ def judge(proposal: Proposal) -> Verdict:
             return Verdict("deny", f"{name}, who forked the run, is disabled or may no longer fork runs.")
     traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
     operation = proposal.step.key(proposal.run)
-    found, version = match_call(authority, proposal.run, history, operation, args=proposal.args, **traits)
+    found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)
     basis: dict[str, object] = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
     if tool.effect is not Effect.READ and (numbers := amounts.of(tool, proposal.args)):
         basis["amounts"] = numbers
@@ -44,7 +46,7 @@ def judge(proposal: Proposal) -> Verdict:
     return _allowed(found, operation, basis, None)
 
 
-def match_call(authority: bytes, run: Run, history: History, operation: str, **call: object) -> tuple[Match, int]:
+def match_call(authority: bytes, run: Run, history: History, step: Step, **call: object) -> tuple[Match, int]:
     """The deciding rule and the version of the policies, for a call that `call` describes, made by this run."""
     policies = _policies(authority)
     groups = person(authority, history.requester).groups if history.requester else ()
@@ -57,7 +59,9 @@ def match_call(authority: bytes, run: Run, history: History, operation: str, **c
         requester_groups=tuple(sorted(groups)),
         **call,  # type: ignore[arg-type]
     )
-    found = match(policies.rules, facts, partial(limits.fits, operation=operation))
+    if holds_composed_url(run, history, step, facts):
+        facts = replace(facts, composed_url=True)
+    found = match(policies.rules, facts, partial(limits.fits, operation=step.key(run)))
     if history.originals and found.rule.then is Then.ALLOW and facts.effect != Effect.READ:
         found = Match(replace(found.rule, then=Then.ASK, limit=None), (*found.notes, _IN_A_FORK))
     return found, policies.version

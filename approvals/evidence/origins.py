@@ -12,6 +12,7 @@ from runs.journal import Journal, Record
 from runs.models import Event, Run
 from runs.states import StepKind, StepState
 from runs.steps import Step
+from sayso.words import folded
 
 MAX_VALUES = 200
 
@@ -40,7 +41,7 @@ class _Text:
 
 def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[dict[str, Any]]:
     """An origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
-    read = _read_by(run, history, step.turn)
+    read = [text for behind in histories_behind(run, history, step.turn) for text in _texts(*behind)]
     read.sort(key=lambda text: (list(Source).index(text.source), -text.record.at.timestamp()))
     origins = []
     for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:
@@ -67,13 +68,16 @@ def _is_edited(first_asked: Record, edit: Record, path: list[str | int], value: 
     return bool(value != _at(first_asked.data["args"], path)) and _at(edit.data["edit"], path) is not None
 
 
-def _read_by(run: Run, history: History, before: int) -> list[_Text]:
-    """A child's input is its parent's words, so it vouches for nothing: what counts is what the parent had read."""
-    read = [text for each in earlier_runs(run) for text in _texts(each, History.of(each), None)]
+def histories_behind(run: Run, history: History, before: int) -> Iterator[tuple[Run, History, int | None]]:
+    """The run, its conversation's earlier turns, and its ancestors as they stood when they delegated.
+
+    Each comes with the number of its first step that had no bearing on this one. They are read only when asked for.
+    """
+    yield run, history, before
+    for each in reversed(earlier_runs(run)):
+        yield each, History.of(each), None
     if run.parent:
-        above = History(Journal(run.parent).select(seq__lt=_handoff(run)))
-        read += _read_by(run.parent, above, run.batch)
-    return [*read, *_texts(run, history, before)]
+        yield from histories_behind(run.parent, History(Journal(run.parent).select(seq__lt=_handoff(run))), run.batch)
 
 
 def _handoff(child: Run) -> int:
@@ -82,6 +86,7 @@ def _handoff(child: Run) -> int:
 
 
 def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
+    """A child's input is its parent's words, so it vouches for nothing: what counts is what the parent had read."""
     run_id = run.id
     if not run.parent_id:
         yield _Text(Source.REQUEST, run_id, history.created, _spelled(history.input))
@@ -115,7 +120,7 @@ def _find(value: str, read: list[_Text]) -> _Text | None:
 
 def _spelled(value: Any) -> str:
     """Case, spacing and the spelling of numbers set aside: 1480, 1480.0 and "$1,480.00" all hold "1480"."""
-    text = "\0".join(" ".join(leaf.casefold().split()) for leaf in leaves(value))
+    text = "\0".join(map(folded, leaves(value)))
     text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
     return re.sub(r"(?<![\d.])\d++\.\d++(?!\.\d)", lambda number: number[0].rstrip("0").rstrip("."), text)
 

@@ -18,6 +18,10 @@ _WITH_DOUBT = {
     Then.ASK: "so it counts as asking unless a stricter policy applies",
     Then.DENY: "so it counts as a match",
 }
+_COMPOSED_URL = (
+    "This call has a web address that the run was not given and has not read. The run has read text from outsiders, "
+    "so the address could be a way to send them data."
+)
 
 
 def always_fits(draw: Draw) -> bool:
@@ -57,7 +61,7 @@ def covers(globs: tuple[str, ...], name: str) -> bool:
 
 def _match(rules: Sequence[Rule], call: Call, fits: Fits, reasons: dict[str, str]) -> Match:
     known: Scope = {}
-    notes: list[str] = []
+    notes = [_COMPOSED_URL] if call.composed_url else []
     candidates: list[tuple[Rule, Draw | None]] = []
 
     def note(rule: Rule, sentence: str) -> None:
@@ -98,11 +102,15 @@ def _match(rules: Sequence[Rule], call: Call, fits: Fits, reasons: dict[str, str
     if candidates:
         rule, draw = max(candidates, key=_strictness)
         return Match(rule, tuple(notes), draw)
-    return Match(ALLOW_READS if call.effect == "read" else ASK_ANYONE, tuple(notes))
+    return Match(ALLOW_READS if _is_harmless(call) else ASK_ANYONE, tuple(notes))
+
+
+def _is_harmless(call: Call) -> bool:
+    return call.effect == "read" and not call.composed_url
 
 
 def _lost_to_taint(rule: Rule, call: Call) -> bool:
-    return "tainted" in call.flags and not rule.allow_tainted and call.effect != "read"
+    return "tainted" in call.flags and not rule.allow_tainted and not _is_harmless(call)
 
 
 def _strictness(candidate: tuple[Rule, Draw | None]) -> tuple[int, bool, bool, bool]:

@@ -85,6 +85,8 @@ class Call:
     flags: tuple[str, ...] = ()
     requester: str | None = None
     requester_groups: tuple[str, ...] = ()
+    composed_url: bool = False
+    """It is a read in a tainted run, with a URL that the run was not given and has not read."""
 
 
 @dataclass(frozen=True)

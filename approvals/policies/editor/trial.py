@@ -7,6 +7,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from approvals.evidence.urls import urls_in
 from approvals.policies import catalogue, limits, store
 from approvals.policies.editor.access import for_admins
 from approvals.policies.matching import explain
@@ -49,7 +50,11 @@ class TrialForm(forms.Form):
     context = _Object("The run’s context", 2, 'Such as {"customer": "c-17"}.')
     labels = _Object("The run’s labels", 1)
     requester = forms.CharField(required=False, help_text="A username.")
-    tainted = forms.BooleanField(label="The run has read untrusted text", required=False)
+    tainted = forms.BooleanField(
+        label="The run has read untrusted text",
+        required=False,
+        help_text="Any URL in the arguments then counts as one that the agent made up.",
+    )
 
     def clean_requester(self) -> Actor | None:
         try:
@@ -80,19 +85,21 @@ def trial(request: HttpRequest) -> HttpResponse:
 
 
 def _call(given: dict[str, Any], tool: catalogue.KnownTool) -> Call:
-    requester = given["requester"]
+    requester, args = given["requester"], Schema(tool.schema).validate(given["args"])
+    is_tainted_read = given["tainted"] and tool.effect == "read"
     return Call(
         agent=given["agent"],
         tool=tool.name,
         effect=tool.effect,
         reversible=tool.reversible,
         schema=tool.schema,
-        args=Schema(tool.schema).validate(given["args"]),
+        args=args,
         context=given["context"],
         labels=given["labels"],
         flags=("tainted",) if given["tainted"] else (),
         requester=requester.name if requester else None,
         requester_groups=tuple(sorted(requester.groups)) if requester else (),
+        composed_url=is_tainted_read and bool(urls_in(args, tool.schema)),
     )
 
 

@@ -9,6 +9,7 @@ from itertools import count
 
 from django.db.models import QuerySet, Sum
 
+from approvals.evidence.composed_urls import holds_composed_url
 from approvals.models import ApprovalState, Choice
 from approvals.policies.catalogue import KnownTool, known_tools
 from approvals.policies.rules import Call, Then
@@ -127,6 +128,8 @@ def _calls_of(
                     requester=history.requester,
                     requester_groups=groups.get(history.requester or "", ()),
                 )
+                if holds_composed_url(run, history, step, call):
+                    call = replace(call, composed_url=True)
                 then = {Type.OPENED: Then.ASK, Type.REFUSED: Then.DENY}.get(record.type, Then.ALLOW)
                 summary = (record.data.get("preview") or {}).get("summary") or step.tool
                 found[key] = _with(PastCall(record.at, call, then, summary), record)

@@ -1,0 +1,148 @@
+"""Finds the URLs in a call's arguments, and says whether one stands whole in a text.
+
+A tool may fetch whatever it is given, so anything that could be an address counts, with a scheme or without.
+"""
+
+import re
+from collections.abc import Iterator
+from html import escape
+from itertools import islice
+from typing import Any
+from urllib.parse import urlencode
+
+from runs.hiding.masking import leaves
+
+MAX_URLS = 100
+MAX_LENGTH = 4000
+
+_START = re.compile(
+    r"""(?P<scheme> \b[a-z][a-z0-9+]{0,30} (?: :[/\\]{2} | %3a%2f%2f ) | https?:(?=\S) | (?<!\S)//(?=[\w\[]) )
+      | (?<![\w.。/\\-]) (?P<host> [\w-]++ (?:[.。][\w-]++)++ | localhost | \[[0-9a-f]*+:[0-9a-f:.]++\] ) (?!://)
+        (?P<more> \.? (?: :\d++ )? (?: [/\\] | [?\#]\S ) )?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_PUNCTUATION = re.compile(r"""[.,;:!?)\]}>"'`]{1,3}$""")
+_KEY_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_URL_KEYS = {"url", "urls", "uri", "uris", "href"}
+_HOST_KEYS = {"host", "hosts", "hostname", "domain", "domains", "server", "site", "website", "link", "endpoint"}
+_PATH_KEYS = {"path", "pathname", "route", "endpoint", "slug", "suffix", "resource"}
+# What an HTTP tool sends to the same address besides its path.
+_QUERY_KEYS = {
+    "query", "querystring", "qs", "params", "parameters", "fragment", "subdomain", "headers", "cookies", "body", "data",
+}  # fmt: skip
+_COMMON_DOMAINS = {"com", "net", "org", "edu", "gov", "info", "biz", "xyz", "app", "dev", "top", "site", "example"}
+_FILE_ENDINGS = {
+    "bak", "cc", "cfg", "conf", "cpp", "cs", "css", "csv", "docx", "go", "gz", "html", "ini", "jar", "java", "jpg",
+    "js", "json", "jsx", "lock", "log", "md", "pdf", "php", "png", "py", "rb", "rs", "sh", "sql", "svg", "toml", "ts",
+    "tsx", "txt", "xlsx", "xml", "yaml", "yml", "zip",
+}  # fmt: skip
+# After a whole URL there may be a slash, a fragment and a sentence's punctuation, and then it must be over.
+_END = r"""/?(?:\#[^\s"'<>]*)?(?:[.,;:!?*_]{0,3}(?:[\s"'<>`)\]}|“”’»]|\\[nrt"]|$)|[。，、；）」])"""
+
+
+def urls_in(args: dict[str, Any], schema: dict[str, Any]) -> list[str]:
+    """Each URL in the arguments, up to one more than `MAX_URLS`. One that is split over several is put together."""
+    described = schema.get("properties", {})
+    whole, embedded, path, query = [], [], "", []
+    for name, value in args.items():
+        about = described[name] if isinstance(described.get(name), dict) else {}
+        if "default" in about and about["default"] == value:
+            continue
+        hint = {"uri": {"url"}, "hostname": {"host"}}.get(str(about.get("format")), set())
+        for words, key, text in _texts({name: value}, hint, ""):
+            if _is_one_url(text, words):
+                whole.append(text)
+                continue
+            if len(embedded) <= MAX_URLS:
+                embedded += islice(_embedded(text), MAX_URLS + 1)
+            if words & _PATH_KEYS or text.startswith("/"):
+                path += f"/{text.lstrip('/')}"
+            elif words & _QUERY_KEYS or text.startswith(("?", "&")):
+                query.append(text.lstrip("?&") if key == name else urlencode({key: text}))
+    if path or query:
+        tail = (path + ("?" + "&".join(query) if query else ""))[: MAX_LENGTH + 1]
+        whole = [base.rstrip("/") + tail for base in whole[: MAX_URLS + 1]]
+    return list(dict.fromkeys([*whole, *embedded]))[: MAX_URLS + 1]
+
+
+def stands_in(url: str, text: str) -> bool:
+    """Whether the text has this URL, and not merely a longer one that begins or ends with it.
+
+    `http://` or `https://`, the case of the host and a final slash make no difference. The case of the path does, since
+    it could carry data.
+    """
+    host, rest = _host_and_rest(url)
+    for spelling in {rest, escape(rest, quote=False), rest.replace("/", "\\/")}:
+        if spelling in text:
+            start = r"(?:(?<=//)|(?<=\\/\\/)|(?<![\w.@%/-]))"
+            if re.search(f"{start}(?i:{re.escape(host)}){re.escape(spelling)}{_END}", text):
+                return True
+    return False
+
+
+def is_quoted_in(url: str, text: str) -> bool:
+    """Whether the text has it at all, whole or not."""
+    return "".join(_host_and_rest(url)).casefold() in text.casefold()
+
+
+def _host_and_rest(url: str) -> tuple[str, str]:
+    bare = re.sub(r"(?i)^(https?:)?//", "", url).removesuffix("/")
+    [host] = re.findall(r"^[a-zA-Z0-9.-]*", bare)
+    return host, bare[len(host) :]
+
+
+def _texts(value: Any, words: set[str], key: str) -> Iterator[tuple[set[str], str, str]]:
+    """Every text and number in a value, with the words of the keys that lead to it, and the last of those keys."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            is_bare_parameter = words & _QUERY_KEYS and not any(leaves(item))
+            if key and (is_bare_parameter or _START.search(name)):
+                yield words, key, name  # A key can be a URL, or carry data, as well as a value can.
+            yield from _texts(item, words | {word.lower() for word in _KEY_WORD.findall(name)}, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, words, key)
+    elif isinstance(value, str) or words & (_QUERY_KEYS | _PATH_KEYS):
+        yield from ((words, key, text.strip()) for text in leaves(value) if text.strip())
+
+
+def _is_one_url(text: str, words: set[str]) -> bool:
+    """Such a value counts to its very end, since a client sends spaces and quotation marks along too."""
+    if words & _URL_KEYS and not re.match(r"/(?![/\\])", text):
+        return True
+    if (start := _START.match(text)) is None:
+        return False
+    return bool(words & _HOST_KEYS) or _is_address(start, alone=start.end() == len(text))
+
+
+def _embedded(text: str) -> Iterator[str]:
+    """The URLs inside a longer text. One in quotation marks runs to the closing mark, and any other to a space."""
+    position = 0
+    while start := _START.search(text, position):
+        position, before = start.end(), text[max(start.start() - 1, 0) : start.start()]
+        if before == "@" and start["host"]:
+            # Without a path it is an email address. With one, what comes before the @ is sent too.
+            if start["more"]:
+                yield text
+        elif _is_address(start, alone=False):
+            if before in ("'", '"') and (closing := text.find(before, position)) > 0:
+                url = text[start.start() : closing]
+            else:
+                word = text[start.start() : start.start() + MAX_LENGTH + 4].split(maxsplit=1)[0]
+                url = _PUNCTUATION.sub("", word)
+            position = max(position, start.start() + len(url))
+            yield url
+
+
+def _is_address(start: re.Match[str], *, alone: bool) -> bool:
+    """Tell `data.example.com` and `example.com/a` from `setup.py`, `os.path.join()` and `1.5/2`."""
+    if start["scheme"]:
+        return True
+    labels = start["host"].lower().replace("。", ".").split(".")
+    ending = labels[-1]
+    is_named = len(ending) > 1 and ending[0].isalpha()
+    if start["more"]:
+        return is_named or len(labels) == 4 or ending.endswith("]")
+    # A bare host can carry data only in a subdomain.
+    is_domain = is_named and ending not in _FILE_ENDINGS and (alone or len(ending) == 2 or ending in _COMMON_DOMAINS)
+    return is_domain and len(labels) > 2
