@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fnmatch import fnmatchcase
 
+from approvals.policies.bounds import open_below
 from approvals.policies.catalogue import Catalogue, KnownTool
 from approvals.policies.conditions.library import BadCondition
+from approvals.policies.conditions.slips import slip_in
 from approvals.policies.conditions.syntax import Node, tree
 from approvals.policies.rules import Rule, Then
 from sayso.errors import suggest
@@ -18,6 +20,7 @@ _LITERALS = {Decimal: "number", str: "text", bool: "true or false"}
 def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue) -> list[str]:
     tools = known.tools_for(rule.tools)
     found = [*shadowed(rule, earlier), *_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
+    found += [*_slips(rule), *_negatives(rule, earlier, tools)]
     unchecked = rule.then is Then.ALLOW and rule.when in (None, "true") and not rule.limit
     if unchecked and (final := [tool.name for tool in tools if tool.irreversible]):
         found.append(f"It lets {first_of(final, 5)} run with no condition or limit, and that cannot be undone.")
@@ -90,6 +93,32 @@ def _mismatches(subject: Node, other: Node, tools: list[KnownTool]) -> Iterator[
             if written and argument and argument.kind in _LITERALS.values() and argument.kind != written:
                 kinds = f"{argument.reference} ({argument.kind}) with {literal.value!s} ({written})"
                 yield f"It compares {kinds}, which can never be evaluated."
+
+
+def _slips(rule: Rule) -> Iterator[str]:
+    """Such a condition can no longer be saved, but one that an earlier release saved stays in force."""
+    if rule.when and _nodes(rule.when) and (slip := slip_in(rule.when)):
+        yield f"Its condition does not mean what it seems to. {slip}"
+
+
+def _negatives(rule: Rule, earlier: Sequence[Rule], tools: list[KnownTool]) -> Iterator[str]:
+    changing = [tool for tool in tools if tool.effect != "read"]
+    if rule.then is not Then.ALLOW or (tools and not changing):
+        return
+    stopping = [
+        other.when
+        for other in earlier
+        if other.then is not Then.ALLOW and _includes(other.tools, rule.tools) and _includes(other.agents, rule.agents)
+    ]
+    summed = _roots(rule.limit and rule.limit.sum)  # A limit refuses a negative amount by itself.
+    for path in open_below(next(iter(_roots(rule.when)), None), _roots(*stopping), changing):
+        if path not in [node.path for node in summed]:
+            name = ".".join(path)
+            yield f"It also allows a negative {name}, of any size. Add {name} > 0 to its condition."
+
+
+def _roots(*sources: str | None) -> list[Node]:
+    return [nodes[0] for source in sources if (nodes := _nodes(source))]
 
 
 def _nodes(*sources: str | None) -> list[Node]:

@@ -7,6 +7,7 @@ from typing import Any
 from approvals.policies.conditions import library
 from approvals.policies.conditions.facts import NAMES
 from approvals.policies.conditions.library import BadCondition
+from approvals.policies.conditions.slips import slip_in
 from approvals.policies.conditions.syntax import Node, tree
 from approvals.policies.conditions.values import OPERATORS, Unevaluable, kind, read, truth
 from sayso.errors import suggest
@@ -36,6 +37,8 @@ def evaluate(source: str, facts: Scope) -> Any:
 def check(source: str, *, yes_or_no: bool) -> None:
     """Raises `BadCondition` for what could not be evaluated for any call."""
     _compiled(source)
+    if slip := slip_in(source):
+        raise BadCondition(slip)
     top = tree(source)
     if yes_or_no and (
         top.kind in ("list", "map")

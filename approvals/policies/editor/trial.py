@@ -18,6 +18,7 @@ from people.pages.forms import repeatable
 from people.refusals import NotFound
 from people.roles import Actor
 from sayso.errors import InvalidValue
+from sayso.problems import json_problem
 from sayso.schemas import Schema
 
 _BLANKS = {"number": 0, "text": "", "true or false": False, "list": [], "object": {}}
@@ -31,11 +32,8 @@ class _Object(forms.CharField):
     def clean(self, value: Any) -> dict[str, Any]:
         try:
             found = json.loads(super().clean(value) or "{}")
-        except json.JSONDecodeError as error:
-            where = f"line {error.lineno}, character {error.colno}"
-            raise forms.ValidationError(f"This is not JSON at {where}: {error.msg}.") from None
-        except (ValueError, RecursionError):
-            raise forms.ValidationError("This is too large or too deeply nested.") from None
+        except (ValueError, RecursionError) as error:
+            raise forms.ValidationError(f"This {json_problem(error)}.") from None
         if not isinstance(found, dict):
             raise forms.ValidationError('Write an object, such as {"name": "value"}.')
         return found
