@@ -18,10 +18,13 @@ class ConsoleConfig(AppConfig):
 
     def ready(self) -> None:
         """Each part is imported at its first use. Most commands use none, and would spend half their time on it."""
+        from people import tokens
         from runs import wiring
         from runs.engine import isolation
+        from runs.models import PublishedAgent
 
         isolation.guard_database()
+        tokens.known_agents = lambda: list(PublishedAgent.objects.values_list("name", flat=True))
         wiring.gate = cast(Any, SimpleLazyObject(lambda: import_string(_GATE)()))
         wiring.wake, wiring.tend = _later(_WAKE), _later(_TEND)
         wiring.digesters.extend(map(_later, _DIGESTERS))

@@ -2,8 +2,9 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from difflib import get_close_matches
 
 from django.utils import timezone
 
@@ -33,6 +34,17 @@ _HOLDER = Prepared(
     )
 )
 """A row for each of the holder's groups."""
+
+known_agents: Callable[[], list[str]] = list
+"""The names of the agents that Sayso has seen. `console.apps` sets it, since this package knows nothing of runs."""
+
+
+def unseen_agents(names: Iterable[str]) -> dict[str, str | None]:
+    """Those of the names that no agent has had so far, each with the name that it may be a misspelling of."""
+    known = known_agents()
+    lowered = {name.lower(): name for name in known}
+    near = {name: get_close_matches(name[:100].lower(), lowered, 1, 0.75) for name in names if name not in known}
+    return {name: lowered[found[0]] if found else None for name, found in near.items()}
 
 
 def add_token(

@@ -1,5 +1,6 @@
 """What these pages' forms share."""
 
+import json
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -7,8 +8,11 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from people.chain import admin_change
+from people.merging import merge
 from people.refusals import Conflict, Invalid, Throttled
 from people.roles import Role
+from people.signin import actor_of
 
 View = TypeVar("View", bound=Callable[..., HttpResponse])
 
@@ -25,6 +29,54 @@ def form_page(
             form.add_error(None, str(refusal))
             status = refusal.status if isinstance(refusal, Throttled) else status
     return render(request, template, {"form": form, **context}, status=status)
+
+
+def edit_page(
+    request: HttpRequest,
+    template: str,
+    form_class: Callable[..., forms.Form],
+    stored: Callable[[], dict[str, Any]],
+    act: Callable[..., HttpResponse],
+    **context: Any,
+) -> HttpResponse:
+    """Like `form_page`, for a form that edits what `stored` reads. A field that is a set of ticks is a list there.
+
+    `act` gets the stored values with only the user's own changes on top, and no other admin can change them meanwhile.
+    If someone else has changed a field that the user changed too, the form comes back and says so.
+    """
+    form = form_class(posted(request), initial=stored())
+    opened = opened_with(request, form.initial)
+
+    def act_on_merged(**typed: Any) -> HttpResponse:
+        with admin_change(actor_of(request)):
+            now = stored()
+            merged = merge(*(_comparable(values, typed) for values in (now | opened, typed, now)))
+            values = {name: sorted(value) if isinstance(value, set) else value for name, value in merged.values.items()}
+            if not merged.conflicts:
+                return act(**values)
+        again = form_class(values)
+        for name in merged.conflicts:
+            theirs = f"changed this to “{now[name]}”" if now[name] else "emptied this"
+            again.add_error(name, f"Someone {theirs} after you opened the page. Save again to put yours in its place.")
+        again.add_error(None, "Nothing was saved, because your change conflicts with someone else's.")
+        return render(request, template, {"form": again, "opened": json.dumps(now), **context}, status=409)
+
+    return form_page(request, template, form, act_on_merged, opened=json.dumps(opened), **context)
+
+
+def opened_with(request: HttpRequest, stored: dict[str, Any]) -> dict[str, Any]:
+    """The stored values as they were when the form was opened, which it carries in the hidden field `opened`."""
+    try:
+        opened = json.loads(request.POST.get("opened") or json.dumps(stored))
+        if all(isinstance(each, str) for value in opened.values() for each in value):
+            return dict(opened)
+    except (ValueError, RecursionError, AttributeError, TypeError):
+        pass
+    raise Invalid("This form does not say what it was opened with. Reload the page and try again.")
+
+
+def _comparable(values: dict[str, Any], typed: dict[str, Any]) -> dict[str, Any]:
+    return {name: set(values[name]) if isinstance(own, list) else values[name] for name, own in typed.items()}
 
 
 def repeatable(view: View) -> View:

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from people.models import User
-from people.pages.forms import form_page, posted, role_ticks
+from people.pages.forms import edit_page, role_ticks
 from people.proxy import public_link
 from people.roles import Role
 from people.signin import actor_of, passwords, totp
@@ -49,5 +49,4 @@ def rules(request: HttpRequest) -> HttpResponse:
         "sso": settings.SAYSO_OIDC,
         "callback": public_link(request, reverse("sso_callback")),
     }
-    form = Rules(posted(request), initial={"roles": totp.required_roles()})
-    return form_page(request, "people/rules.html", form, act, **context)
+    return edit_page(request, "people/rules.html", Rules, lambda: {"roles": totp.required_roles()}, act, **context)

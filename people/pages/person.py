@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 
 from people import accounts
 from people.models import Group, User
-from people.pages.forms import form_page, posted, role_ticks, ticks
+from people.pages.forms import edit_page, form_page, posted, role_ticks, ticks
 from people.proxy import public_link
 from people.refusals import Conflict, NotFound
 from people.roles import Role
@@ -63,7 +63,11 @@ def add(request: HttpRequest) -> HttpResponse:
 def show(request: HttpRequest, user_id: int) -> HttpResponse:
     actor, user = actor_of(request), _person(request, user_id)
 
-    @transaction.atomic
+    def stored() -> dict[str, Any]:
+        user.refresh_from_db()
+        groups = sorted(user.as_actor().groups)
+        return {"email": user.email, "roles": user.roles, "groups": groups, "subject": user.sso_subject}
+
     def act(email: str, roles: list[str], groups: list[str], subject: str | None = None) -> HttpResponse:
         accounts.set_email(actor, user.username, email)
         if subject is not None and subject != user.sso_subject:
@@ -73,13 +77,12 @@ def show(request: HttpRequest, user_id: int) -> HttpResponse:
         stepped_down = user.pk == actor.user_id and Role.ADMIN not in changed.roles
         return redirect("account") if stepped_down else redirect("person", user.pk)
 
-    now = {"email": user.email, "roles": user.roles, "groups": [*user.as_actor().groups], "subject": user.sso_subject}
     context = {
         "person": user,
         "tokens": user.tokens.filter(revoked_at=None).order_by("-id"),
         "sso": settings.SAYSO_OIDC,
     }
-    return form_page(request, "people/person.html", Person(posted(request), initial=now), act, **context)
+    return edit_page(request, "people/person.html", Person, stored, act, **context)
 
 
 @require_POST

@@ -8,8 +8,8 @@ from django.core.management import CommandParser
 from console import command
 from people import tokens
 from people.models import Token
+from people.refusals import NotFound
 from people.roles import COMMAND_LINE
-from runs.models import PublishedAgent
 
 
 class Command(command.Command):
@@ -21,18 +21,22 @@ class Command(command.Command):
         add.add_argument("user")
         add.add_argument("--role", action="append", default=[], help="only this role; may be repeated")
         add.add_argument("--agent", action="append", default=[], help="only this agent; may be repeated")
+        unseen = "the same, for an agent that Sayso has yet to see and whose name is like another's"
+        add.add_argument("--new-agent", action="append", default=[], metavar="AGENT", help=unseen)
         add.add_argument("--days", type=int, help="how long it lasts (default: until it is revoked)")
         add.add_argument("--note", default="", help="what it is for")
         actions.add_parser("revoke", help="end a token").add_argument("token", help="its start, as `list` shows it")
         actions.add_parser("list", help="list the live tokens")
 
-    def do_add(self, user: str, role: list[str], agent: list[str], **options: Any) -> None:
-        self.say(
-            tokens.add_token(COMMAND_LINE, user, roles=role, agents=agent, days=options["days"], note=options["note"])
-        )
-        for name in sorted(
-            {each.strip() for each in agent} - set(PublishedAgent.objects.values_list("name", flat=True))
-        ):
+    def do_add(self, user: str, role: list[str], agent: list[str], new_agent: list[str], **options: Any) -> None:
+        unseen = tokens.unseen_agents(name.strip() for name in agent)
+        for name, meant in unseen.items():
+            if meant:
+                advice = f"Did you mean {meant!r}? If it is a new agent, give it as --new-agent."
+                raise NotFound(f"No agent named {name!r} has been seen. {advice}")
+        terms = {"roles": role, "agents": agent + new_agent, "days": options["days"], "note": options["note"]}
+        self.say(tokens.add_token(COMMAND_LINE, user, **terms))
+        for name in unseen:
             self.note(f"No worker has reported an agent named {name!r} so far.")
 
     def do_revoke(self, token: str, **options: Any) -> None:
