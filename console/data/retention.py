@@ -1,6 +1,7 @@
 """How long each agent's runs are kept. The periods live in the admin chain, so every process has the same ones."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -25,7 +26,13 @@ log = logging.getLogger(__name__)
 DEFAULT = "*"
 """In place of an agent's name: every agent that has no period of its own."""
 _SAVED = "retention.saved"
-_YEAR = 365 * 86400
+_DAY = 86400
+_YEAR = 365 * _DAY
+_LONGEST = 100 * _YEAR
+_DAYS_IN_MONTHS = (0, 31, 62, 92, 123, 153, 184, 215, 245, 276, 306, 337)
+"""The most days that so many calendar months can have, so that nothing is erased before they have passed."""
+_MONTHS = re.compile(r"(?<![\d.])(\d{1,9})\s*(?:months?|mths?|mons?|mos?)(?![a-z])")
+_BARE_M = re.compile(r"(\d[\d.]{0,11})\s*m(?![a-z])")
 
 Periods = dict[str, int | None]
 """Seconds by agent. None is for ever."""
@@ -35,23 +42,47 @@ def periods() -> Periods:
     return dict(latest(_SAVED).get("periods", {}))
 
 
-def read_period(text: str) -> int | None:
-    if "".join(text.lower().split()) == "forever":
+def read_period(typed: str) -> int | None:
+    text = " ".join(typed.split())[:80]
+    lowered = re.sub(r"(?<=\d),(?=\d{3}\s*(?:d|days?)\b)", "", text.lower())
+    if lowered.replace(" ", "") == "forever":
         return None
+    if bare := _BARE_M.search(lowered):
+        raise Invalid(f"“{text}” can mean months or minutes. Write {bare[1]} months, or {bare[1]} minutes.")
+    if re.fullmatch(r"[\d.]+", lowered):
+        raise Invalid(f"“{text}” has no unit. Write {text} days, {text} months or {text} years.")
     try:
-        return durations.seconds(text, longest=100 * _YEAR)
-    except ValueError as error:
-        raise Invalid(f"{error} A period may also be like 90d or 7y, or `forever`.") from None
+        return durations.seconds(_MONTHS.sub(lambda months: f"{_days_in(int(months[1]))}d", lowered), _LONGEST)
+    except ValueError:
+        advice = "Write it like 90 days, 6 months or 7 years, up to 100 years, or write forever."
+        raise Invalid(f"“{text}” is not a period that runs can be kept for. {advice}") from None
 
 
 def in_words(period: int | None) -> str:
     if period is None:
         return "for ever"
-    return durations.in_words(period) if period % _YEAR else counted(period // _YEAR, "year")
+    years, rest = divmod(period, _YEAR)
+    if not rest:
+        return counted(years, "year")
+    if rest % _DAY == 0 and rest // _DAY in _DAYS_IN_MONTHS:
+        months = 12 * years + _DAYS_IN_MONTHS.index(rest // _DAY)
+        return f"{counted(months, 'month')} ({durations.in_words(period)})"
+    return durations.in_words(period)
+
+
+def _days_in(months: int) -> int:
+    return 365 * (months // 12) + _DAYS_IN_MONTHS[months % 12]
 
 
 def whose(agent: str) -> str:
     return "every other agent" if agent == DEFAULT else agent
+
+
+def sentence(agent: str, kept: Periods, verb: str = "are") -> str:
+    """The period that applies to an agent, which may be the one for every other agent."""
+    period = kept.get(agent, kept.get(DEFAULT))
+    how_long = "for ever" if period is None else f"for {in_words(period)} after they end, and then erased for good"
+    return f"Runs of {whose(agent)} {verb} kept {how_long}."
 
 
 def known_agent(name: str) -> str:
@@ -91,6 +122,10 @@ def expired(kept: Periods) -> Iterator[str]:
         for run in runs.only("conversation", "agent", "parent_id", "ended_at"):
             conversations[run.conversation].append(run)
         yield from (conversation for conversation, its_runs in conversations.items() if _is_due(its_runs, kept))
+
+
+def count_due(kept: Periods) -> int:
+    return sum(1 for _ in expired(kept))
 
 
 def erase_expired(actor: Actor) -> Iterator[bool]:

@@ -1,3 +1,6 @@
+import io
+import re
+
 import pytest
 from django.contrib.sessions.models import Session
 from django.core.cache import cache
@@ -8,10 +11,11 @@ from console.audit.verifying import Verification
 from console.data import cleaning, erasing, retention, upkeep
 from people import chain
 from people.models import AdminEvent
-from people.refusals import Invalid, NotFound
+from people.refusals import Invalid, NotFound, Refusal
 from runs.control import operating
 from runs.models import BusinessKey, Run
 from sayso import workflow
+from tests.support.forms import Page, browser_of, form_on
 from tests.support.shop import Shop, then_raise
 
 
@@ -80,7 +84,7 @@ def test_a_period_is_checked_and_what_it_would_erase_is_confirmed(engine, cast, 
     engine.digest()
     with pytest.raises(NotFound, match="'brief'"):
         sayso("retention", "set", "breif", "2d")
-    for period in ("30", "0d", "-1d", "3 months", "101y"):
+    for period in ("30", "0d", "-1d", "1.5 months", "101y", "1201 months"):
         with pytest.raises(Invalid):
             retention.read_period(period)
     assert "due for erasure now: 2" in sayso("retention", "set", "brief", "2d", "--dry-run").out
@@ -124,3 +128,67 @@ def test_only_rows_that_have_outlived_their_use_are_cleaned_up(engine, cast, sig
     assert after(400) == [0, 0, 0, 3]
     assert {*Notice.objects.values_list("run", flat=True), BusinessKey.objects.get().run_id} == {doubted.id}
     assert (notices > 0, Session.objects.count(), LimitUse.objects.count()) == (True, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("6 months", "6 months (184 days)"),
+        ("6mo", "6 months (184 days)"),
+        (" 1 Month", "1 month (31 days)"),
+        ("24 months", "2 years"),
+        ("1 year and 6 months", "18 months (549 days)"),
+        ("1,000 days", "1,000 days"),
+        ("6 min", "6 minutes"),
+    ],
+)
+def test_a_period_is_read_as_people_write_it(typed, words):
+    assert retention.in_words(retention.read_period(typed)) == words
+
+
+@pytest.mark.parametrize("typed", ["6m", "6 M", "1y 6m", "1y6m"])
+def test_a_bare_m_is_refused_with_both_readings(engine, sayso, typed):
+    with pytest.raises(Invalid, match="Write 6 months, or 6 minutes"):
+        sayso("retention", "set", "*", typed)
+    assert retention.periods() == {}
+
+
+@pytest.fixture
+def old_run(engine):
+    engine.run(brief)
+    engine.move_clock(days=200)
+
+
+def test_the_page_states_the_period_before_it_erases(old_run):
+    asked = form_on(browser_of("ada"), "/audit/retention/", "Save the period").send(period="6 months")
+    assert re.search(r"would be kept for 6 months \(184 days\).* 1 conversation will be erased", asked.text)
+    assert retention.periods() == {}
+    assert "are kept for 6 months" in Page(asked).form("Save, and erase").send(follow=True).text
+
+
+@pytest.mark.parametrize("arguments", [("set", "brief", "6 months"), ("unset", "brief")])
+def test_the_command_states_the_period_and_asks_at_a_terminal(old_run, cast, sayso, monkeypatch, arguments):
+    def answer(word):
+        monkeypatch.setattr("sys.stdin", terminal := io.StringIO(word))
+        terminal.isatty = lambda: True
+        return sayso("retention", *arguments)
+
+    retention.set_period(cast.ada, "brief", None)
+    retention.set_period(cast.ada, "*", retention.read_period("6 months"))
+    with pytest.raises(Refusal, match="Nothing was saved"):
+        answer("no\n")
+    assert retention.count_due(retention.periods()) == 0
+    assert "Runs of brief would be kept for 6 months (184 days)" in answer("yes\n").out
+    assert retention.count_due(retention.periods()) == 1
+
+
+@pytest.mark.parametrize(("button", "typed"), [("Save the period", {"period": "3 years"}), ("Remove the period", {})])
+def test_a_period_that_a_colleague_has_changed_is_not_replaced_unawares(old_run, cast, button, typed):
+    retention.set_period(cast.ada, "brief", retention.read_period("2 years"))
+    form = form_on(browser_of("ada"), "/audit/retention/", button)
+    retention.set_period(cast.ada, "brief", seven := retention.read_period("7 years"))
+    warned = form.send(**typed)
+    assert (warned.status_code, "are kept for 7 years" in warned.text) == (409, True)
+    assert retention.periods() == {"brief": seven}
+    Page(warned).form("Save mine").send()
+    assert retention.periods().get("brief") == (retention.read_period("3 years") if typed else None)

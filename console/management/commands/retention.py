@@ -1,5 +1,6 @@
 """`sayso retention`."""
 
+import sys
 from collections import Counter
 from typing import Any
 
@@ -7,6 +8,7 @@ from django.core.management import CommandParser
 
 from console import command
 from console.data import cleaning, erasing, retention
+from people.refusals import Refusal
 from people.roles import COMMAND_LINE
 
 
@@ -18,23 +20,33 @@ class Command(command.Command):
         setting = actions.add_parser("set", help="set a period")
         for action in (setting, actions.add_parser("unset", help="remove a period")):
             action.add_argument("agent", metavar="AGENT", help="a name, or '*' for every other agent")
-        setting.add_argument("period", metavar="PERIOD", help="like 90d or 7y, or forever")
+            action.add_argument("--yes", action="store_true", help="do not ask, even if it makes conversations due")
+        setting.add_argument("period", metavar="PERIOD", help="like 90d, 6mo or 7y, or forever")
         setting.add_argument("--dry-run", action="store_true", help="only count what it would erase")
         actions.add_parser("list", help="print the periods")
         actions.add_parser("apply", help="erase and clean up now, as a running Sayso does every ten minutes")
 
-    def do_set(self, agent: str, period: str, dry_run: bool, **options: Any) -> None:
+    def do_set(self, agent: str, period: str, dry_run: bool, yes: bool, **options: Any) -> None:
         agent, length = retention.known_agent(agent), retention.read_period(period)
-        due = sum(1 for _ in retention.expired(retention.periods() | {agent: length}))
+        self._state(agent, retention.periods() | {agent: length}, asks=not (yes or dry_run))
         if not dry_run:
             retention.set_period(COMMAND_LINE, agent, length)
-        how_long = f"for {retention.in_words(length)}" if length else "for ever"
-        kept = f"{'would be' if dry_run else 'are'} kept {how_long}"
-        self.say(f"Runs of {retention.whose(agent)} {kept}. Conversations due for erasure now: {due:,}.")
+        self.say("Nothing was saved." if dry_run else "Saved.")
 
-    def do_unset(self, agent: str, **options: Any) -> None:
+    def do_unset(self, agent: str, yes: bool, **options: Any) -> None:
+        if (agent := agent.strip()) in (kept := retention.periods()):
+            self._state(agent, {name: period for name, period in kept.items() if name != agent}, asks=not yes)
         retention.unset_period(COMMAND_LINE, agent)
         self.do_list()
+
+    def _state(self, agent: str, wanted: retention.Periods, *, asks: bool) -> None:
+        """Say what the change means. If it would erase anything at once, a person at a terminal must agree."""
+        due = retention.count_due(wanted)
+        self.say(f"{retention.sentence(agent, wanted, 'would be')} Conversations due for erasure now: {due:,}.")
+        if due and asks and sys.stdin.isatty():
+            self.note("They are erased within ten minutes, and that cannot be undone. Type yes to go on.")
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise Refusal("Nothing was saved.")
 
     def do_list(self, **options: Any) -> None:
         kept = retention.periods()
@@ -42,6 +54,8 @@ class Command(command.Command):
         self.table(("agent", "kept"), [(retention.whose(each), retention.in_words(kept.get(each))) for each in agents])
 
     def do_apply(self, **options: Any) -> None:
+        for agent in sorted(kept := retention.periods(), reverse=True):
+            self.say(retention.sentence(agent, kept))
         erased = Counter(retention.erase_expired(COMMAND_LINE))
         erasing.empty_write_ahead_log()
         self.say(f"Conversations erased: {erased[True]:,}. Due, but unsettled or altered: {erased[False]:,}.")
