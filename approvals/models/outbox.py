@@ -54,6 +54,7 @@ class Destination(models.Model):
 
     id = models.CharField(primary_key=True, max_length=20)
     channel = models.CharField(max_length=8)
+    name = models.CharField(max_length=80, default="", db_default="", help_text="What admins know it by, if anything.")
     audience = models.CharField(max_length=160, default="", help_text="`user:NAME`, `group:NAME`, or empty for all.")
     of_account = models.BooleanField(default=False, help_text="Mail to whatever address the person's account has.")
     sealed = models.BinaryField(default=bytes, help_text="Its address and signing secret, encrypted.")
@@ -78,6 +79,11 @@ class Destination(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("destination", args=[self.id])
+
+    @property
+    def title(self) -> str:
+        """Its name. Without one, the end of its id tells it from others on the same host."""
+        return self.name or f"{self.channel.capitalize()} {self.id[-4:]}"
 
     @property
     def on(self) -> bool:

@@ -15,8 +15,10 @@ from people.refusals import Conflict, Invalid, NotFound
 from people.roles import Actor, Role
 from runs.ids import new_id
 from sayso.errors import suggest
+from sayso.words import folded
 
 LONGEST_ADDRESS = 2000
+LONGEST_NAME = 80
 _CHECKS = {Channel.MAIL: mail.check, Channel.CHAT: chat.check, Channel.WEBHOOK: webhook.check}
 
 
@@ -45,6 +47,7 @@ def add(
     channel: Channel,
     target: str,
     *,
+    name: str = "",
     audience: str = "",
     events: Iterable[str] = (),
     with_summary: bool = False,
@@ -58,9 +61,22 @@ def add(
         raise Invalid("Those events are addressed to no person or group. Choose others, or a webhook for everything.")
     new.sealed, new.with_summary = seal(address, new.id), with_summary and channel is not Channel.WEBHOOK
     with admin_change(actor) as record:
+        new.name = _free_name(name, new)
         new.save(force_insert=True)
-        record("destination.added", str(new), told_of=new.whose, events=new.events, with_summary=new.with_summary)
+        terms = {"told_of": new.whose, "events": new.events, "with_summary": new.with_summary}
+        record("destination.added", str(new), name=new.name, **terms)
     return new, address
+
+
+def rename(actor: Actor, destination_id: str, name: str) -> Destination:
+    actor.require(Role.ADMIN, "rename a destination")
+    with admin_change(actor) as record:
+        destination = find(actor, destination_id)
+        if (name := _free_name(name, destination)) != (before := destination.name):
+            destination.name = name
+            destination.save(update_fields=["name"])
+            record("destination.renamed", str(destination), name=name, before=before)
+    return destination
 
 
 def switch(actor: Actor, destination_id: str, *, on: bool) -> Destination:
@@ -72,7 +88,12 @@ def switch(actor: Actor, destination_id: str, *, on: bool) -> Destination:
         if destination.on != on:
             destination.state = DestinationState.ON if on else DestinationState.OFF
             destination.save(update_fields=["state"])
-            record(f"destination.turned_{destination.state}", str(destination), told_of=destination.whose)
+            record(
+                f"destination.turned_{destination.state}",
+                str(destination),
+                name=destination.name,
+                told_of=destination.whose,
+            )
     return destination
 
 
@@ -84,7 +105,7 @@ def remove(actor: Actor, destination_id: str) -> None:
             raise Conflict("Mail to a person's own address cannot be removed. Turn it off instead.")
         destination.state, destination.sealed = DestinationState.REMOVED, b""
         destination.save(update_fields=["state", "sealed"])
-        record("destination.removed", str(destination), told_of=destination.whose)
+        record("destination.removed", str(destination), name=destination.name, told_of=destination.whose)
 
 
 def open_account_mailboxes() -> None:
@@ -94,6 +115,16 @@ def open_account_mailboxes() -> None:
     missing = sorted({f"user:{name}" for name in names} - set(opened))
     rows = [Destination(id=new_id(), channel=Channel.MAIL, audience=each, of_account=True) for each in missing]
     Destination.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def _free_name(typed: str, destination: Destination) -> str:
+    if len(name := " ".join(typed.split())) > LONGEST_NAME or not name.isprintable():
+        problem = f"A name has up to {LONGEST_NAME} characters, all of them visible."
+    elif name and folded(name) in map(folded, existing().exclude(id=destination.id).values_list("name", flat=True)):
+        problem = f"Another destination is called “{name}”. Choose a name that tells them apart."
+    else:
+        return name
+    raise Invalid(problem, {"name": problem})
 
 
 def _audience(text: str) -> str:

@@ -32,7 +32,15 @@ FORMS = {
 }
 
 
-class DestinationForm(forms.Form):
+class NameForm(forms.Form):
+    name = forms.CharField(
+        required=False,
+        max_length=destinations.LONGEST_NAME,
+        help_text="What it is for, such as “Billing sync”. It is shown in lists and in the audit trail.",
+    )
+
+
+class DestinationForm(NameForm):
     target = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false", "class": "mono"}))
     audience = forms.ChoiceField(
         label="Whose notifications",
@@ -72,7 +80,7 @@ def add(request: HttpRequest, channel: Channel) -> HttpResponse:
         try:
             destination, address = destinations.add(actor, channel, **form.cleaned_data)
         except Invalid as error:
-            form.add_error("target", str(error))
+            form.add_error("name" if "name" in error.problems else "target", str(error))
         else:
             if address.secret:  # Shown in this answer alone: a redirect would have to keep it in a cookie.
                 return render(request, "notifications/secret.html", {"destination": destination, "address": address})

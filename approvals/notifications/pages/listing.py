@@ -1,20 +1,24 @@
 """Everyone's destinations, one's own, and one destination with its deliveries."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django.conf import settings
+from django.contrib.messages import success
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
-from django.views.decorators.http import require_safe
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.models import Channel, DeliveryState, Destination
 from approvals.notifications import destinations, messages, topics
 from approvals.notifications.addresses import address_of
 from approvals.notifications.channels import mail
+from approvals.notifications.pages.adding import NameForm
 from people.keys import Tampered
 from people.models import User
+from people.pages.forms import edit_page
 from people.roles import Role
 from people.signin import actor_of
 
@@ -24,6 +28,12 @@ class Row:
     destination: Destination
     shown: str
     carries: str
+
+    @property
+    def title(self) -> str:
+        """A mail address is shown whole, and so needs no name."""
+        is_known_by_address = self.destination.channel == Channel.MAIL and not self.destination.name
+        return self.shown if is_known_by_address else self.destination.title
 
 
 @require_safe
@@ -53,7 +63,7 @@ def mine(request: HttpRequest) -> HttpResponse:
     return render(request, "notifications/mine.html", context)
 
 
-@require_safe
+@require_http_methods(["GET", "HEAD", "POST"])
 def destination(request: HttpRequest, destination_id: str) -> HttpResponse:
     actor = actor_of(request)
     actor.require(Role.ADMIN, "see a destination's deliveries")
@@ -61,13 +71,21 @@ def destination(request: HttpRequest, destination_id: str) -> HttpResponse:
     deliveries = found.deliveries.select_related("notice__run", "notice__approval").order_by("-id")
     page = Paginator(deliveries, 25).get_page(request.GET.get("page"))
     unsent = found.deliveries.filter(state__in=[DeliveryState.PENDING, DeliveryState.FAILED]).exclude(error="")
-    context = {
+    context: dict[str, Any] = {
         "row": _row(found),
         "page": page,
         "deliveries": [(each, messages.headline(each.notice), messages.link(each.notice, "")) for each in page],
         "unsent": unsent.count(),
     }
-    return render(request, "notifications/destination.html", context)
+
+    def stored() -> dict[str, Any]:
+        return {"name": destinations.find(actor, destination_id).name}
+
+    def rename(name: str) -> HttpResponse:
+        success(request, f"It is now called {destinations.rename(actor, destination_id, name).title}.")
+        return redirect(found)
+
+    return edit_page(request, "notifications/destination.html", NameForm, stored, rename, **context)
 
 
 def _rows(found: QuerySet[Destination]) -> list[Row]:

@@ -1,11 +1,13 @@
 import re
 
 import pytest
+from django.core.management import call_command
 from django.test import Client
 from standardwebhooks import Webhook
 
 from approvals.models import Channel, Destination
 from approvals.notifications import destinations
+from tests.people.visiting import recorded
 
 
 def test_a_webhooks_secret_is_shown_once_and_signs_its_test(signed_in, receiver):
@@ -64,3 +66,28 @@ def test_people_switch_their_own_mail_and_nothing_else(cast, smtp, signed_in, re
     assert [answer.status_code for answer in switched] == [302, 404, 403]
     assert list(Destination.objects.filter(state="off")) == [own]
     assert signed_in("ada").post(f"{own.get_absolute_url()}remove/").status_code == 409
+
+
+def test_webhooks_on_one_host_are_told_apart_with_or_without_names(cast, signed_in, receiver):
+    ada = signed_in("ada")
+    for name in ("Billing <sync>", "", ""):
+        ada.post("/notifications/add/webhook/", {"target": receiver.url, "name": name})
+    titles = re.findall(r'class="row-link"[^>]*>([^<]+)', ada.get("/notifications/").text)
+    assert (len(set(titles)), titles[0]) == (3, "Billing &lt;sync&gt;")
+    taken = ada.post("/notifications/add/webhook/", {"target": receiver.url, "name": "billing  <SYNC>"})
+    assert list(taken.context["form"].errors) == ["name"]
+
+
+def test_a_destination_is_renamed_on_the_record(cast, signed_in, receiver):
+    page = destinations.add(cast.ada, Channel.WEBHOOK, receiver.url)[0].get_absolute_url()
+    assert "<h1>Ledger</h1>" in signed_in("ada").post(page, {"name": "Ledger"}, follow=True).text
+    assert [event["name"] for event in recorded("destination.renamed")] == ["Ledger"]
+    assert signed_in("opal").post(page, {"name": "Mine"}).status_code == 403
+
+
+def test_the_command_names_and_renames_webhooks(db, receiver, capsys):
+    call_command("webhook", "add", receiver.url, "--name", "Ledger")
+    assert Destination.objects.get().name == "Ledger"
+    call_command("webhook", "rename", Destination.objects.get().id, "Old ledger")
+    call_command("webhook", "list")
+    assert capsys.readouterr().out.endswith("Old ledger\n")
