@@ -38,7 +38,7 @@ class Scope:
         return replace(self, where=self.where | where)
 
     def during(self, start: datetime) -> "Scope":
-        return self.narrowed(since=self._spelled(start), until=self._spelled(start + self.period.span.length))
+        return self.narrowed(since=self._spelled(start), until=f"{start + self.period.span.length:%Y-%m-%dT%H:%M}")
 
     def address(self, where: Where) -> str:
         given = (f"{name}={_quoted(str(value))}" for name, value in (self.where | where).items() if value != "")

@@ -20,7 +20,7 @@ from runs.engine.sweeper import attended_agents
 from runs.models import PublishedAgent, Run
 from runs.reading.access import find_run
 from runs.reading.behaviours import behaviours
-from runs.reading.listing import RunFilter
+from runs.reading.listing import RunFilter, TypedRunFilter
 from runs.reading.paging import Paging
 from runs.reading.standing import standings
 from runs.states import LIVE, Flag, State
@@ -74,7 +74,7 @@ def _filter(asked: list[tuple[str, str]]) -> RunFilter:
         else:
             given[name] = [*given.get(name, []), value] if field.default == [] else value
     try:
-        return RunFilter(**given)
+        return TypedRunFilter(**given)
     except ValidationError as error:
         raise Invalid(" ".join(f"{each['loc'][0]}: {pydantic_problem(each)}." for each in error.errors())) from None
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from typing import ClassVar
 
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
@@ -30,6 +31,7 @@ from sayso.errors import suggest
 KINDS = {"top": Q(parent=None), "child": Q(parent__isnull=False), "fork": Q(forked_from__isnull=False)}
 TIMES = ["started", "ended", "active"]
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{8}")
 _MOST = 2**31 - 1
 _NAMES = {
     "agent": "agent", "version": "version", "parent": "parent_id", "forked_from": "forked_from_id",
@@ -55,7 +57,7 @@ class RunFilter(Schema):
     kind: str = Field("", description="`top` (not a child), `child` or `fork`.")
     waiting_on: str = Field("", description="The run, the held name or the breaker that it waits for.")
     since: str = Field("", description="An ISO 8601 date or time, UTC unless it says otherwise, or an age like `24h`.")
-    until: str = Field("", description="Like `since`, and not included.")
+    until: str = Field("", description="Like `since`, and not included. The same date in both is that whole day.")
     time: str = Field("", description="What `since` and `until` apply to: `started` (default), `ended` or `active`.")
     behaviour: list[str] = Field([], description=f"{', '.join(behaviours(EPOCH))}. May be repeated; all must match.")
     calls_over: int | None = Field(None, ge=0, le=_MOST, description="It called one tool more often than this.")
@@ -65,6 +67,8 @@ class RunFilter(Schema):
     max_budgeted_steps: int | None = Field(None, ge=0, le=_MOST)
     min_working_ms: int | None = Field(None, ge=0, le=2**53, description="It has ended, and worked this long.")
     min_waiting_ms: int | None = Field(None, ge=0, le=2**53, description="It has ended, and waited this long.")
+
+    until_includes_its_day: ClassVar[bool] = False
 
     def runs(self, actor: Actor) -> QuerySet[Run]:
         if len(self.label) > MAX_LABELS:
@@ -96,6 +100,9 @@ class RunFilter(Schema):
     def _of_its_past(self) -> Iterator[Q | Exists]:
         time = one_of("time", self.time.strip() or TIMES[0], TIMES)
         since, until = _moment("since", self.since), _moment("until", self.until)
+        is_date = _DATE.fullmatch(self.until.strip())
+        if until and is_date and (self.until_includes_its_day or (since and since >= until)):
+            until = until + timedelta(days=1) if until.date() < date.max else None
         if since and until and until <= since:
             raise Invalid("`until` must be later than `since`.", {"until": "too early"})
         within, too_new = Q(), _too_new_for(until)
@@ -115,6 +122,12 @@ class RunFilter(Schema):
         done += [each.activity for each in wanted if each.activity and not each.is_of_tool]
         for condition in done or ([Q()] if within else []):
             yield Exists(Activity.objects.filter(condition, within, run=OuterRef("id")))
+
+
+class TypedRunFilter(RunFilter):
+    """The filter as a person fills it in. To them, "until the 31st" includes the 31st, as it does under Audit."""
+
+    until_includes_its_day: ClassVar[bool] = True
 
 
 def one_of(what: str, given: str, known: list[str]) -> str:

@@ -1,4 +1,5 @@
 import re
+from datetime import timedelta
 
 import pytest
 
@@ -9,6 +10,7 @@ from runs.models import Run
 from sayso import Retryable, ToolError, workflow
 from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL
+from tests.support.shop import Shop
 
 
 def listed(response):
@@ -125,3 +127,15 @@ def test_bulk_actions_give_a_result_for_each_run(engine, shop, api, signed_in):
     assert "2 of 3 cancelled" in opal.post("/runs/bulk/", form | {"confirmed": 1, "id": [paused, waiting, "x"]}).text
     assert set(Run.objects.filter(state="cancelled").values_list("id", flat=True)) == {paused, waiting}
     assert "nothing to resume" in opal.post("/runs/bulk/", {"action": "resume", "id": other}).text
+
+
+def test_the_same_date_in_since_and_until_is_that_whole_day(engine, api, signed_in):
+    run = engine.run(Shop().goodwill)
+    day, before = (f"{run.created_at - timedelta(days=days):%Y-%m-%d}" for days in (0, 1))
+    val, viewer = api("val"), signed_in("val")
+    assert [each["id"] for each in val.items("/runs", since=day, until=day)] == [run.id]
+    assert val.items("/runs", since=before, until=before) == val.items("/runs", since=before, until=day) == []
+    for since, until, found in ((day, day, 1), (before, day, 1), (before, before, 0), (day, "9999-12-31", 1)):
+        assert listed(viewer.get("/runs/", {"since": since, "until": until})) == [run.id] * found
+    assert "must be later" in viewer.get("/runs/", {"since": day, "until": before}).text
+    assert signed_in("ada").get("/audit/", {"since": day, "until": day}).status_code == 200
