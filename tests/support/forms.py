@@ -36,6 +36,10 @@ class Form:
     def visible(self):
         return {name: control for name, control in self.controls.items() if control.kind not in ("hidden", "file")}
 
+    @property
+    def button_that_saves(self):
+        return next((words for words, _ in self.buttons if words.startswith("Save")), "")
+
     def send(self, button="", *, follow=False, client=None, **changes):
         """Press the first button with these words."""
         pressed = next(fields for words, fields in self.buttons if button in words)

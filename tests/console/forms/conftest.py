@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections import deque
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
 
@@ -15,9 +15,10 @@ from django.urls import resolve
 from approvals.models import Channel
 from approvals.notifications import destinations
 from console.data import retention
+from people.signin.sessions import SINGLE_SIGN_ON
 from people.tokens import add_token
 from runs.control import holds
-from sayso import workflow
+from sayso import ToolError, workflow
 from tests.console.routes import evaluation
 from tests.support.fixtures import PASSWORD
 from tests.support.forms import Page, browser_of, copy_of
@@ -36,7 +37,9 @@ def walk(engine, cast, site):
 
     @workflow
     def stumbles(ctx, input):
-        ctx.call(shop.get_order, order_id="none")
+        with suppress(ToolError):
+            ctx.call(shop.get_order, order_id="none")
+        ctx.call(shop.get_order, order_id="none either")
 
     @workflow
     def wonders(ctx, input):
@@ -61,6 +64,9 @@ class Walk:
 
     def __init__(self, site, also):
         self.client, self.starts = browser_of("ada"), ["/", *also]
+        session = self.client.session
+        session["method"] = SINGLE_SIGN_ON  # So that requiring an authenticator app does not shut her out.
+        session.save()
         self.typed = {
             "comment": "Hm.", "reason": "No.", "answer": "Blue.", "input": "1", "arg-amount": "3", "period": "7 years",
             "name": "new", "username": "rae", "target": f"{site}/healthz", "text": "policies: []", "sure": "on",
@@ -100,7 +106,7 @@ def kind_of(form):
     route = resolve(urlsplit(form.action).path)
     words = [value for name, value in route.kwargs.items() if name in ("change", "channel")]
     buttons = {(name, re.sub(r".*\d.*", "", value)) for _, fields in form.buttons for name, value in fields.items()}
-    return route.route, *words, frozenset(form.visible), frozenset(buttons)
+    return route.route, *words, frozenset(form.visible), frozenset(buttons), any(form.values.get("editing", ()))
 
 
 def rows():

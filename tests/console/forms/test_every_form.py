@@ -1,6 +1,7 @@
 """What holds for every form and every route, including those that are yet to be written."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 from django.conf import settings
@@ -74,3 +75,64 @@ def test_every_route_that_takes_a_form_acts_once(world, cast):  # noqa: F811
             first, after, second = ada.post(*request), rows(), ada.post(*request)
             assert first.streaming or (second.status_code, rows()) == (first.status_code, after), path
             world.renew()
+
+
+def other_value(name, control):
+    """Something that a person could enter in place of what the control holds."""
+    if control.kind == "checkbox":
+        return sorted({control.choices[0]} ^ set(control.values), key=control.choices.index)
+    if control.choices:
+        return [next((each for each in reversed(control.choices) if each not in control.values), control.choices[0])]
+    return ["new@example.com" if control.kind == "email" else "7"]
+
+
+def _fields(form):
+    return [fields for _, fields in form.buttons]
+
+
+def like(form, response):
+    """The same form on another page, if it is there."""
+    is_page = not response.streaming and response.status_code not in (204, 302)
+    pressed = _fields(form)[0]
+    same = (each for each in Page(response).forms if each.action == form.action) if is_page else ()
+    return next(
+        (each for each in same if each.visible.keys() >= form.visible.keys() and pressed in _fields(each)), None
+    )
+
+
+def test_no_stale_form_undoes_a_colleagues_change(walk):
+    """A form edits stored state if it shows, when it is opened again, what was last sent through it."""
+    editing = set()
+    for drawn in walk.forms():
+        for name, control in list(drawn.visible.items())[:4]:
+            with walk.trying(drawn) as stale:
+                changed, save = {name: other_value(name, control)}, stale.button_that_saves
+
+                def shown(stale=stale, name=name):
+                    again = like(stale, stale.client.get(stale.page))
+                    return again and {name: again.values[name]}
+
+                if stale.send(save, **changed).status_code != 302 or shown() != changed:
+                    continue
+                editing.add(kind_of(stale)[0])
+                if warned := like(stale, stale.send(save)):
+                    warned.send(save)
+                assert shown() == changed, (stale.page, name)
+    assert editing >= {"people/<int:user_id>/", "people/sign-in/", "policies/edit/"}
+
+
+def test_every_form_that_is_refused_for_its_content_keeps_everything_entered(walk):
+    refused, lost = set(), []
+    for drawn, padding in product(walk.forms(), ("", "x" * 20_000)):
+        entered = {
+            name: other_value(name, control) if control.choices else [f'{{"{name}{padding}']
+            for name, control in drawn.visible.items()
+        }
+        with walk.trying(drawn) as form:
+            response = form.send(form.button_that_saves, **entered) if entered else None
+            if response and ((again := like(form, response)) or response.status_code >= 400):
+                kept = [name for name in entered if form.controls[name].kind != "password"]
+                lost += [(form.action, name) for name in kept if not again or again.values[name] != entered[name]]
+                refused.add(kind_of(form)[0])
+    assert lost == []
+    assert len(refused) > 15
