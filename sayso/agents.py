@@ -1,8 +1,9 @@
 """Agents: a model in a loop with tools, or a Python function that calls them."""
 
+import copy
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, overload
 
 from sayso.annotations import Annotation
@@ -49,7 +50,7 @@ class Agent(Runnable):
         name: str,
         *,
         model: Any,
-        instructions: str = "",
+        instructions: str | Callable[[dict[str, Any]], Any] = "",
         description: str = "",
         tools: Iterable[Tool | Runnable] = (),
         plan: bool = False,
@@ -58,7 +59,8 @@ class Agent(Runnable):
         budget: Budget = _DEFAULT_BUDGET,
         owner: str | None = None,
         fallback_model: Any = None,
-        max_tokens: int = 4096,
+        settings: Mapping[str, Any] | None = None,
+        max_tokens: int | None = None,
         window: int = 100_000,
         timeout: float = 300,
         retry: Retry = _MODEL_RETRY,
@@ -68,11 +70,11 @@ class Agent(Runnable):
         super().__init__(name, budget, owner)
         what = f"Agent {name!r}"
         refuse_unknown(what, unknown, set(inspect.signature(Agent).parameters) - {"unknown"})
-        check_type(f"{what}: instructions", instructions, str, "text")
+        _check_instructions(what, instructions)
+        _check_settings(what, {} if settings is None else settings, max_tokens)
         check_type(f"{what}: tools", tools, Iterable, "a list of tools")
         check_type(f"{what}: retry", retry, Retry, "like Retry(attempts=6)")
         check_type(f"{what}: breaker", breaker, Breaker, "like Breaker(failures=5, cooldown=30)")
-        check_number(f"{what}: max_tokens", max_tokens, whole=True)
         check_number(f"{what}: window", window, whole=True)
         check_number(f"{what}: timeout", timeout)
         check_type(f"{what}: description", description, str, "text")
@@ -82,7 +84,9 @@ class Agent(Runnable):
         self.window = window
         self.model = model
         self.fallback_model = fallback_model
-        self.instructions = instructions
+        self.instructions = instructions if isinstance(instructions, str) else ""
+        self.instructions_function = None if isinstance(instructions, str) else instructions
+        self.settings = dict(settings or {})
         self.max_tokens = max_tokens
         self.timeout = timeout
         self.retry = retry
@@ -108,6 +112,34 @@ class Agent(Runnable):
     @property
     def tools(self) -> dict[str, Tool]:
         return self._tools
+
+    def with_tool(self, tool: Tool) -> "Agent":
+        """Return a copy that also has this tool, after its own."""
+        agent = copy.copy(self)
+        agent._tools = {**self._tools, tool.name: self._tools.get(tool.name, tool)}
+        return agent
+
+
+def _check_instructions(what: str, instructions: object) -> None:
+    if not callable(instructions):
+        return check_type(f"{what}: instructions", instructions, str, "text, or a function of the run's context")
+    try:
+        inspect.signature(instructions).bind({})
+    except TypeError:
+        raise DefinitionError(f"{what}: its instructions function must take one argument, the context.") from None
+    return None
+
+
+def _check_settings(what: str, settings: Mapping[str, Any], max_tokens: int | None) -> None:
+    """The settings' names are checked when a worker connects to the model, since only pydantic-ai knows them."""
+    check_type(f"{what}: settings", settings, Mapping, 'like {"temperature": 0}')
+    for name in settings:
+        check_type(f"{what}: the name of a setting", name, str, "text")
+    limits = [limit for limit in (max_tokens, settings.get("max_tokens")) if limit is not None]
+    for limit in limits:
+        check_number(f"{what}: max_tokens", limit, whole=True)
+    if len(set(limits)) > 1:
+        raise DefinitionError(f"{what} has one max_tokens of its own and another in its settings. Remove one.")
 
 
 class Workflow(Runnable):

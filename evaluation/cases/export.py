@@ -13,6 +13,7 @@ from evaluation.cases.shape import FORMAT
 from evaluation.scores.trace import Call
 from people.refusals import Conflict
 from runs.history import History, earlier_runs
+from runs.loop.answers import answer_in
 from runs.models import Run
 from runs.states import LIVE, Flag, State, StepKind, StepState
 from sayso import codec
@@ -97,9 +98,10 @@ def _replies(history: History) -> Iterator[dict[str, Any]]:
     for step in history.steps:
         if step.kind is StepKind.MODEL and step.state is StepState.DONE and step.ending:
             parts, used = step.outcome["parts"], step.ending
+            calls = [{"tool": part["tool"], "args": part["args"]} for part in parts if part["kind"] == "call"]
             yield given(
-                say="\n\n".join(part["text"] for part in parts if part["kind"] == "text"),
-                calls=[{"tool": part["tool"], "args": part["args"]} for part in parts if part["kind"] == "call"],
+                say=answer_in(parts),
+                calls=codec.plain(calls, digits_as_text=True),
                 tokens=[used.input_tokens, used.output_tokens or 0] if used.input_tokens else None,
                 cost=used.cost_micros / 1e6 if used.cost_micros else None,
             )

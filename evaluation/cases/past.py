@@ -22,7 +22,7 @@ class Past:
         self.turns = [self._read[run_id][1] for run_id in turns]
         self.children = [each for run_id, each in self._read.items() if run_id not in turns]
         valid = (call for call in self.trace.calls if not call.invalid and call.refusal != "repeat")
-        self.calls = [call for call in valid if self.step(call).outcome.get("source") != "memory"]
+        self.calls = [call for call in valid if self.step(call).outcome.get("source") not in ("memory", "excerpt")]
         """Without its plan and its notes, and without what the engine will refuse again by itself."""
 
     @property

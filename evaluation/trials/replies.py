@@ -1,14 +1,15 @@
 """A model that gives the replies that were written down for it."""
 
 from asyncio import sleep
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from evaluation.cases import shape
 from evaluation.sandbox.driver import Driver
 from runs.engine import backoff
 from runs.engine.lease import Lease
-from runs.loop.providers import Model, Reply
+from runs.loop.providers import Model
+from runs.loop.replies import Reply
 from runs.loop.transcript import Message
 from runs.states import StepKind, StepState
 from sayso import Agent
@@ -40,14 +41,14 @@ class Script:
 class ScriptedModel(Model):
     client: Script
 
-    async def request(self, agent: Agent, messages: Iterable[Message], max_tokens: int) -> Reply:
+    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
         if (reply := self.client.next_reply()) is None:
             return Reply([], None, "content_filter", 0, 0, 0)  # A refusal, which the engine does not retry.
         said = [{"kind": "text", "text": reply.say}] if reply.say else []
         calls = [{"kind": "call", "id": "", "tool": call.tool, "args": call.args} for call in reply.calls]
         return Reply([*said, *calls], None, "stop", *reply.tokens, reply.cost or 0)
 
-    def price(self, input_tokens: int, output_tokens: int) -> float:
+    def price(self, input_tokens: int, output_tokens: int, **cached: int) -> float:
         return 0
 
 
@@ -59,7 +60,7 @@ class WatchedModel(Model):
     before: Callable[[], None]
     _failures: list[Exception] = field(default_factory=list)
 
-    async def request(self, agent: Agent, messages: Iterable[Message], max_tokens: int) -> Reply:
+    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
         self.before()
         if self._failures:  # The sandbox skips the engine's backoff, and a real provider needs real time to recover.
             delay = backoff.delay(agent.retry, len(self._failures), backoff.retry_after(self._failures[-1]))
@@ -72,5 +73,5 @@ class WatchedModel(Model):
         self._failures.clear()
         return reply
 
-    def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self.client.price(input_tokens, output_tokens)
+    def price(self, input_tokens: int, output_tokens: int, **cached: int) -> float | None:
+        return self.client.price(input_tokens, output_tokens, **cached)

@@ -169,7 +169,9 @@ class Trial:
 
         def watched(model: Model) -> Model:
             asked = ScriptedModel(model.name, script) if script else model
-            return WatchedModel(model.name, asked, partial(self.meddler.model, self, model.name))
+            return WatchedModel(
+                model.name, asked, partial(self.meddler.model, self, model.name), settings=asked.settings
+            )
 
         catalog.models = {name: [*map(watched, models)] for name, models in catalog.models.items()}
 

@@ -14,7 +14,7 @@ from runs.engine.error_texts import describe
 from runs.hiding.masking import Mask
 from sayso import Tool
 from sayso.errors import suggest
-from sayso.memory import NOTE, PLAN
+from sayso.memory import NOTE, PLAN, READ_RESULT
 from sayso.questions import NAME as QUESTION
 from sayso.tools import Effect
 
@@ -43,7 +43,7 @@ def judge(trial: Trial, own: OwnScores | None = None) -> Verdict:
         return Verdict(trial.problems)
     case, trace, catalog = trial.case, trial.trace, trial.driver.worker.catalog
     reads = {name for name, tool in catalog.tools.items() if tool.effect is Effect.READ}
-    reads |= {QUESTION, PLAN, NOTE, *catalog.agents}
+    reads |= {QUESTION, PLAN, NOTE, READ_RESULT, *catalog.agents}
     conduct = Conduct(trace, case.expect)
     scored = {"completion": completion(case, conduct, reads, trial.unanswered), **conduct.scores()}
     scores = {name: score.value for name, score in scored.items()}

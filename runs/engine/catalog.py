@@ -43,17 +43,19 @@ class Catalog:
         return _models(agent)
 
     def _version(self, agent: Runnable) -> str:
-        """Changes with the prompt, the model, a tool's schema or a workflow's own source."""
+        """Changes with the prompt, the model, its settings, a tool's schema or a workflow's own source."""
         parts: list[object] = [[name, tool.effect, tool.description, tool.schema] for name, tool in agent.tools.items()]
         parts += [text_of(agent), [model.name for model in self.models.get(agent.name, [])]]
+        parts += [agent.settings] if isinstance(agent, Agent) and agent.settings else []
         return hashlib.sha256(codec.fingerprint(parts)).hexdigest()[:12]
 
 
 def text_of(agent: Runnable) -> str:
-    """A model's instructions, or a workflow's source where that can be found."""
-    if isinstance(agent, Workflow):
+    """A model's instructions, or the source of the function that gives them or of a workflow, if it can be found."""
+    function = agent.function if isinstance(agent, Workflow) else getattr(agent, "instructions_function", None)
+    if function:
         with suppress(OSError, TypeError):
-            return inspect.getsource(agent.function)
+            return inspect.getsource(function)
     return agent.instructions if isinstance(agent, Agent) else ""
 
 

@@ -24,7 +24,6 @@ from sayso.questions import Question
 from sayso.tools import Effect
 
 MAX_ASKS = 5
-_REMEMBERED = {"result": "Saved.", "source": "memory"}
 
 Previewer = Callable[[dict[str, Any]], dict[str, Any] | None]
 
@@ -61,7 +60,7 @@ def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ah
     if isinstance(tool, Question):
         return _opened(wiring.gate.ask_question(proposal), proposal)
     if isinstance(tool, Memory):
-        return Change() if ahead else Change.of(entry(step, Type.SUCCEEDED, tool, args=args, **_REMEMBERED))
+        return Change() if ahead else Change.of(entry(step, Type.SUCCEEDED, tool, args=args, **tool.outcome))
     return _judged(writer, proposal, digest, undone, take_preview, ahead)
 
 

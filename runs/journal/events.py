@@ -29,7 +29,8 @@ class Type(StrEnum):
     FAILED = "run.failed"  # error, traceback; its step, if any, was the cause
     CANCELLED = "run.cancelled"  # reason, unsettled
 
-    REPLIED = "model.replied"  # model, parts, left_out, and then output or correction
+    # Either may carry cache_read_tokens, cache_write_tokens, and instructions with instructions_version.
+    REPLIED = "model.replied"  # model, parts, left_out, window, and then output or correction
     MODEL_FAILED = "model.failed"  # model, fault, error, retry_at
 
     # For a step that must wait before anything else is known of it. An outside agent's declares its tool as well:

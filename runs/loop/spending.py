@@ -4,7 +4,8 @@ from typing import Any
 
 from runs.engine import family, pacing
 from runs.engine.lease import Lease
-from runs.loop.providers import Model, Reply
+from runs.loop.providers import Model
+from runs.loop.replies import Reply
 from runs.loop.window import tokens_in
 from runs.states import Pause, StepKind
 from sayso import Agent
@@ -18,17 +19,19 @@ def allowance(lease: Lease, agent: Agent, model: Model, size: int, wanted: int) 
     limits = [(lease.run, budget.tokens, budget.cost)] if (budget.tokens, budget.cost) != (None, None) else []
     limits += [(each.run, each.tokens, each.cost) for each in family.ceilings(lease.run, lease.history)]
     prompt = _prompt_tokens(lease, agent, size) if limits else 0
+    shortest = _SHORTEST_REPLY + model.settings.thinking_budget
     for run, tokens, cost in limits:
         who = "It" if run is lease.run else f"Run {run.id}, whose budget it spends from,"
         awaits = "" if run is lease.run else run.id
         if tokens is not None:
             used = run.input_tokens + run.output_tokens
-            if (left := tokens - used - prompt) < _SHORTEST_REPLY:
-                detail = f"{who} has used {used:,} of its {tokens:,} tokens, and the next call needs over {prompt:,}."
+            if (left := tokens - used - prompt) < shortest:
+                needed = prompt + model.settings.thinking_budget
+                detail = f"{who} has used {used:,} of its {tokens:,} tokens, and the next call needs over {needed:,}."
                 lease.pause(Pause.BUDGET, detail, awaits)
             wanted = min(wanted, left)
         if cost is not None:
-            least, most = model.price(prompt, 0), model.price(prompt, wanted)
+            least, most = model.highest_price(prompt, 0), model.highest_price(prompt, wanted)
             if least is None or most is None or run.cost is None:
                 detail = (
                     f"{who} has a cost budget, but the price of {model.name} is not known. Limit its tokens instead."
@@ -36,7 +39,7 @@ def allowance(lease: Lease, agent: Agent, model: Model, size: int, wanted: int) 
                 lease.pause(Pause.BUDGET, detail, awaits)
             if run.cost + most > cost:
                 wanted = int(wanted * (cost - run.cost - least) / (most - least)) if most > least else 0
-                if wanted < _SHORTEST_REPLY:
+                if wanted < shortest:
                     detail = f"{who} has spent ${run.cost:.4f}, and the next call would pass ${cost:g}."
                     lease.pause(Pause.BUDGET, detail, awaits)
     return wanted
@@ -46,8 +49,18 @@ def usage_of(reply: Reply | None) -> dict[str, Any]:
     """An event's clear columns. A server may report anything, and they must still fit."""
     if reply is None:
         return {}
-    tokens = {name: max(0, min(getattr(reply, name), 2**31 - 1)) for name in ("input_tokens", "output_tokens")}
+    tokens = {name: _fitted(getattr(reply, name)) for name in ("input_tokens", "output_tokens")}
     return {**tokens, "cost_micros": None if reply.cost is None else min(round(reply.cost * 1e6), 2**50)}
+
+
+def cached_tokens(reply: Reply | None) -> dict[str, int]:
+    """For an event's data: how many of its input tokens came from the provider's cache, and how many went into it."""
+    names = ("cache_read_tokens", "cache_write_tokens") if reply else ()
+    return {name: count for name in names if (count := _fitted(getattr(reply, name)))}
+
+
+def _fitted(count: int) -> int:
+    return max(0, min(count, 2**31 - 1))
 
 
 def _prompt_tokens(lease: Lease, agent: Agent, size: int) -> int:

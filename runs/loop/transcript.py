@@ -43,6 +43,9 @@ class Replied:
     parts: list[dict[str, Any]]
     """As stored: each has a `kind` of text, thinking or call."""
     provider: str | None = None
+    model: str | None = None
+    """The name of the model that gave it, if that is known."""
+    details: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,37 +61,51 @@ _KINDS: dict[str, Callable[..., Message]] = {"said": Said, "replied": Replied, "
 
 
 def messages(history: History) -> Iterator[Message]:
+    """One run's messages, with every result whole."""
     yield Said(codec.as_text(history.input))
-    replies = [step for step in history.steps if step.kind is StepKind.MODEL and step.state is StepState.DONE]
-    for reply in replies:
-        yield from turn(history, reply)
+    for reply in replies(history):
+        yield from notes(history, reply.number)
+        yield from turn(reply, [told(call) for call in history.calls_of(reply)])
     yield from notes(history, 0)
-    if not replies and history.stop and history.stop.type is Type.COMPLETED:  # A workflow's part in a conversation.
+    yield from workflow_answer(history)
+
+
+def replies(history: History) -> list[Step]:
+    return [step for step in history.steps if step.kind is StepKind.MODEL and step.state is StepState.DONE]
+
+
+def workflow_answer(history: History) -> Iterator[Replied]:
+    """A workflow's part in a conversation."""
+    if history.stop and history.stop.type is Type.COMPLETED and not replies(history):
         yield Replied([{"kind": "text", "text": codec.as_text(history.stop.data["output"])}])
 
 
-def earlier_messages(run: Run, history: History, histories: list[History] | None = None) -> list[Message]:
-    """What was said before this run began: in the runs that it continues, and before a fork's original.
+def earlier_messages(run: Run, history: History) -> list[Message]:
+    """What was said before this run began: in the runs that it continues, and before a fork's original."""
+    histories = [History.of(each) for each in earlier_runs(run)]
+    return copied_messages([*histories, history][0]) + [message for each in histories for message in messages(each)]
 
-    `histories` are those of `earlier_runs`, for a caller that has read them.
-    """
-    if histories is None:
-        histories = [History.of(each) for each in earlier_runs(run)]
-    copied = [dict(each) for each in [*histories, history][0].created.data.get("earlier", [])]
-    return [_KINDS[each.pop("kind")](**each) for each in copied] + [m for each in histories for m in messages(each)]
+
+def copied_messages(history: History) -> list[Message]:
+    """What a fork has copied of the runs that its original continued."""
+    copied = [dict(each) for each in history.created.data.get("earlier", [])]
+    return [_KINDS[each.pop("kind")](**each) for each in copied]
 
 
 def stored(message: Message) -> dict[str, Any]:
+    """A reply is stored without its model, so it goes to any model as another's words do."""
     [kind] = [name for name, each in _KINDS.items() if each is type(message)]
-    return {"kind": kind, **vars(message)}
+    fields = {"parts": message.parts, "provider": message.provider} if isinstance(message, Replied) else vars(message)
+    return {"kind": kind, **fields}
 
 
-def turn(history: History, reply: Step, *, with_results: bool = True) -> Iterator[Message]:
-    yield from notes(history, reply.number)
-    yield Replied(reply.outcome["parts"], reply.outcome.get("provider"))
-    if calls := history.calls_of(reply):
-        yield Told([told(call) for call in calls if with_results])
-    if correction := reply.outcome.get("correction"):
+def turn(reply: Step, results: list[str]) -> Iterator[Message]:
+    """A reply, and what the model is told about it."""
+    outcome = reply.outcome
+    yield Replied(outcome["parts"], outcome.get("provider"), outcome.get("model"), outcome.get("provider_details"))
+    if results:
+        yield Told(results)
+    if correction := outcome.get("correction"):
         yield Said(correction)
 
 

@@ -1,18 +1,25 @@
 """Trims a long conversation for the model. The journal keeps all of it.
 
-Once the messages pass the agent's `window`, the oldest are left out until three quarters of it are filled, so that the
-prompt's start, which providers cache, changes seldom. A reply goes together with its results. The conversation's first
-request, this run's request, operators' notes and the latest turn always stay. A notice takes the place of the rest.
+Once the messages pass the agent's `window`, the oldest are left out until three quarters of it are filled. A reply goes
+together with its results. The conversation's first request, the request that was being worked on at the cut and the
+latest turn always stay. A notice takes the place of the rest, with what the model must not forget of them.
+
+Providers cache a prompt by its start, so the start must change only at a cut. The notice therefore tells only of the
+messages that it replaces, and a run takes over the cut of the run that it continues.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from runs.history import History
 from runs.loop import transcript
+from runs.loop.large_results import Result, Results
 from runs.loop.transcript import Message, Said, Told
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
+from sayso.memory import PLAN
 
 _BYTES_PER_TOKEN = 4
 _WRITES_LISTED = 20
@@ -23,6 +30,46 @@ def tokens_in(value: object) -> int:
     return len(codec.encode(value)) // _BYTES_PER_TOKEN
 
 
+@dataclass(frozen=True)
+class View:
+    messages: list[Message]
+    left_out: int
+    """Where in the whole conversation the messages that follow the notice begin; 0 if nothing is left out."""
+    tokens: int
+    has_cut_results: bool
+
+
+@dataclass
+class _Facts:
+    """What the notice keeps of the messages that it replaces."""
+
+    writes: list[dict[str, Any]] = field(default_factory=list)
+    plan: list[dict[str, str]] = field(default_factory=list)
+    scratchpad: dict[str, Any] = field(default_factory=dict)
+    operators_notes: list[str] = field(default_factory=list)
+
+    def add_call(self, call: Step) -> None:
+        own = [{"tool": call.tool, "args": call.args}] if call.intent and call.state is StepState.DONE else []
+        self.writes += call.outcome.get("writes", own)
+        if call.outcome.get("source") == "memory" and call.tool == PLAN:
+            self.plan = call.args["steps"]
+        elif call.outcome.get("source") == "memory":
+            self.scratchpad[call.args["name"]] = call.args["text"]
+
+    def notice(self, count: int, writes_done: str = "writes_done") -> Said:
+        kept = {
+            writes_done: len(self.writes),
+            "latest_writes": [_listed(write) for write in self.writes[-_WRITES_LISTED:]],
+            "your_plan": self.plan,
+            "your_notes": self.scratchpad,
+            "operators_notes": self.operators_notes,
+        }
+        facts = codec.as_text({name: value for name, value in kept.items() if value})
+        return Said(
+            f"Sayso has left out {count:,} earlier messages to save room. Do not repeat what they did. Kept: {facts}"
+        )
+
+
 def _listed(write: dict[str, object]) -> dict[str, object]:
     """A write in the notice, which must not bring back what was left out to save room."""
     text = codec.as_text(write["args"])
@@ -30,84 +77,137 @@ def _listed(write: dict[str, object]) -> dict[str, object]:
     return {"tool": write["tool"], "args": args}
 
 
-@dataclass(frozen=True)
-class View:
-    messages: list[Message]
-    left_out: int
-    """Where in the whole conversation the messages that follow the notice begin; 0 if nothing is left out."""
-    tokens: int
-
-
 class Window:
     """Follows a run as it grows, so that a step costs the same however many came before it."""
 
-    def __init__(self, earlier: list[Message], history: History) -> None:
-        self._history, self._request = history, len(earlier)
+    def __init__(self, earlier: Sequence[History], history: History, size: int | None, left_out: int) -> None:
+        """`earlier` are the runs that it continues. `size` is in tokens, and `left_out` is the cut so far."""
+        self._history, self._size, self._left_out = history, size, left_out
+        self._results = Results(size and size * _BYTES_PER_TOKEN // 2)
         self._messages: list[Message] = []
         self._totals = [0]
-        self._writes: list[dict[str, object]] = []
+        self._requests: list[int] = []
+        self._calls: list[tuple[int, Step]] = []
+        self._notes: list[tuple[int, str]] = []
+        self._last_cut_result = -1
+        self._head: tuple[int, list[Message]] = (0, [])
         self._next = 1
-        self._add([*earlier, Said(codec.as_text(history.input))])
+        for message in transcript.copied_messages([*earlier, history][0]):
+            if isinstance(message, Told):
+                self._add_results(message.results)
+            else:
+                self._add(message)
+        for each in earlier:
+            self._add_request(each)
+            for reply in transcript.replies(each):
+                self._add_turn(each, reply)
+            self._add_notes(each, 0)
+            for message in transcript.workflow_answer(each):
+                self._add(message)
+        self._add_request(history)
 
-    def view(self, window: int | None, left_out: int) -> View:
-        """With no `window`, exactly what was shown when `left_out` was recorded. It may only grow."""
-        latest = self._catch_up(left_out)
+    @classmethod
+    def resuming(cls, earlier: Sequence[History], history: History, size: int) -> "Window":
+        """With the cut of the run's latest reply, or before its first, that of an earlier run with the same window."""
+        outcomes = [replies[-1].outcome for each in earlier if (replies := transcript.replies(each))]
+        outcomes = [each for each in outcomes[-1:] if each.get("window") == size]
+        outcomes += [reply.outcome for reply in transcript.replies(history)[-1:]]
+        return cls(earlier, history, size, outcomes[-1].get("left_out", 0) if outcomes else 0)
+
+    def trimmed_view(self) -> View:
+        """What to show the model next, after a further cut if one is needed. What is left out never comes back."""
+        assert self._size
+        latest, is_cut = self._catch_up()
         size = tokens_in(latest)
-        if window and self._tokens_from(left_out) + size > window:
-            while left_out < len(self._messages) and (
-                self._tokens_from(left_out) + size > window * 0.75 or isinstance(self._messages[left_out], Told)
+        if self._tokens_from(self._left_out) + size > self._size:
+            while self._left_out < len(self._messages) and (
+                self._tokens_from(self._left_out) + size > self._size * 0.75
+                or isinstance(self._messages[self._left_out], Told)
             ):
-                left_out += 1
-        requests = [self._messages[index] for index in sorted({0, self._request}) if index < left_out]
-        if left_out == len(requests):
-            return View([*self._messages, *latest], 0, self._tokens_from(0) + size)
-        kept = [*requests, Said(self._notice(left_out - len(requests)))]
-        size += tokens_in(kept) + self._tokens_from(left_out)
-        return View([*kept, *self._messages[left_out:], *latest], left_out, size)
+                self._left_out += 1
+        return self._view(latest, is_cut)
 
-    def _catch_up(self, left_out: int) -> list[Message]:
-        """Takes in the turns that are over for good, and gives the latest, in which an operator may supply a result."""
-        history, latest = self._history, list[Message]()
+    def recorded_view(self) -> View:
+        """Exactly what was shown for the reply that recorded this size and cut."""
+        return self._view(*self._catch_up())
+
+    def _view(self, latest: list[Message], is_cut: bool) -> View:
+        if self._head[0] != self._left_out:
+            self._head = (self._left_out, self._head_at(self._left_out))
+        head = self._head[1]
+        left_out = self._left_out if head else 0
+        size = tokens_in([*head, *latest]) + self._tokens_from(left_out)
+        return View(
+            [*head, *self._messages[left_out:], *latest], left_out, size, is_cut or self._last_cut_result >= left_out
+        )
+
+    def _head_at(self, left_out: int) -> list[Message]:
+        """The requests that stay, and the notice. Empty if those requests are all that it would leave out."""
+        # Sayso 0.1.0 recorded no size. Its notice told of the whole run so far, and the record must show that one.
+        is_as_of_now = self._size is None
+        begun = [index for index in self._requests if index <= left_out or is_as_of_now]
+        current = begun[-1] if begun else 0
+        requests = [self._messages[index] for index in sorted({0, current}) if index < left_out]
+        if not (count := left_out - len(requests)):
+            return []
+        if is_as_of_now:
+            history, facts = self._history, self._facts_between(current, len(self._messages), current)
+            notes = [note.text for step in history.notes if step for note in transcript.notes(history, step)]
+            facts = _Facts(facts.writes, history.plan, history.scratchpad, notes)
+            return [*requests, facts.notice(count, "writes_done_in_this_run")]
+        return [*requests, self._facts_between(0, left_out, current).notice(count)]
+
+    def _facts_between(self, start: int, end: int, request: int) -> _Facts:
+        facts = _Facts(operators_notes=[text for index, text in self._notes if start <= index < end])
+        for index, call in self._calls:
+            if start <= index < end and (call.tool != PLAN or index > request):  # A plan is for its own request.
+                facts.add_call(call)
+        return facts
+
+    def _catch_up(self) -> tuple[list[Message], bool]:
+        """Take in the turns that are over for good. Return the latest, in which an operator may yet supply a result."""
+        history, latest, is_cut = self._history, list[Message](), False
         while (reply := history.step(self._next)) and reply.kind is StepKind.MODEL and reply.state is StepState.DONE:
             calls = history.calls_of(reply)
             following = history.step(reply.number + len(calls) + 1)
             if not (following and following.state is StepState.DONE):
-                latest = list(transcript.turn(history, reply))
+                results, is_cut = self._results.shown(calls)
+                latest = [*transcript.notes(history, reply.number), *transcript.turn(reply, results)]
                 break
-            self._take_in(reply, left_out)
-            for call in calls:
-                own = [{"tool": call.tool, "args": call.args}] if call.intent and call.state is StepState.DONE else []
-                self._writes += call.outcome.get("writes", own)
+            self._add_turn(history, reply)
             self._next = following.number
-        return [*latest, *transcript.notes(history, 0)]
+        return [*latest, *transcript.notes(history, 0)], is_cut
 
-    def _take_in(self, reply: Step, left_out: int) -> None:
-        """What was left out never comes back, so a resumed run only counts those messages."""
-        outline = list(transcript.turn(self._history, reply, with_results=False))
-        if len(self._messages) + len(outline) <= left_out:
-            self._messages += outline
-            self._totals += self._totals[-1:] * len(outline)
-        else:
-            self._add(list(transcript.turn(self._history, reply)))
+    def _add_request(self, history: History) -> None:
+        self._requests.append(len(self._messages))
+        self._add(Said(codec.as_text(history.input)))
 
-    def _add(self, messages: list[Message]) -> None:
-        for message in messages:
-            self._messages.append(message)
-            self._totals.append(self._totals[-1] + tokens_in(message))
+    def _add_notes(self, history: History, number: int) -> None:
+        for note in transcript.notes(history, number):
+            self._notes.append((len(self._messages), note.text))
+            self._add(note)
+
+    def _add_turn(self, history: History, reply: Step) -> None:
+        self._add_notes(history, reply.number)
+        calls = history.calls_of(reply)
+        self._calls += [(len(self._messages), call) for call in calls]
+        for message in transcript.turn(reply, [""] * len(calls)):
+            if isinstance(message, Told):
+                self._add_results(calls)
+            else:
+                self._add(message)
+
+    def _add_results(self, results: Sequence[Result]) -> None:
+        """Those that are left out already are only counted, so a resumed run does not word them all again."""
+        texts, is_cut = self._results.shown(results) if len(self._messages) >= self._left_out else ([], False)
+        self._last_cut_result = len(self._messages) if is_cut else self._last_cut_result
+        self._results.keep(results)
+        self._add(Told(texts))
+
+    def _add(self, message: Message) -> None:
+        is_shown = len(self._messages) >= self._left_out
+        self._messages.append(message)
+        self._totals.append(self._totals[-1] + (tokens_in(message) if is_shown else 0))
 
     def _tokens_from(self, index: int) -> int:
         return self._totals[-1] - self._totals[min(index, len(self._messages))]
-
-    def _notice(self, count: int) -> str:
-        history = self._history
-        kept = {
-            "writes_done_in_this_run": len(self._writes),
-            "latest_writes": [_listed(write) for write in self._writes[-_WRITES_LISTED:]],
-            "your_plan": history.plan,
-            "your_notes": history.scratchpad,
-            "operators_notes": [
-                note.text for step in history.notes if step for note in transcript.notes(history, step)
-            ],
-        }
-        facts = codec.as_text({name: value for name, value in kept.items() if value})
-        return f"Sayso has left out {count:,} earlier messages to save room. Do not repeat what they did. Kept: {facts}"

@@ -77,6 +77,7 @@ def _spent(own: list[Record]) -> dict[str, Any]:
     return {
         "duration": sum(record.duration_ms or 0 for record in own),
         "input_tokens": sum(record.input_tokens or 0 for record in metered),
+        "cached_tokens": sum(record.data.get("cache_read_tokens", 0) for record in metered),
         "output_tokens": sum(record.output_tokens or 0 for record in metered),
         "cost": sum(costs) if len(costs) == len(metered) else None,
     }

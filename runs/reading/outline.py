@@ -69,6 +69,6 @@ def about_writes() -> Q:
     """The events of every call that may be a write. Its effect is encrypted, so known reads are told by their name."""
     reads = PublishedTool.objects.filter(effect="read")
     harmless = Q(tool__in=reads.filter(read_since=None).values("name"))
-    harmless |= Q(tool__in=("", memory.PLAN, memory.NOTE, questions.NAME))
+    harmless |= Q(tool__in=("", memory.PLAN, memory.NOTE, memory.READ_RESULT, questions.NAME))
     harmless |= Q(Exists(reads.filter(name=OuterRef("tool"), read_since__lt=OuterRef("at"))))
     return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))

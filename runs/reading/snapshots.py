@@ -15,7 +15,6 @@ from runs.history import History, earlier_runs
 from runs.journal import Journal, Record, Type
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS
-from runs.loop import transcript
 from runs.loop.transcript import Message
 from runs.loop.window import Window
 from runs.models import AgentVersion, Event, Run
@@ -67,7 +66,8 @@ def state_at(run: Run, number: int) -> Snapshot:
     if not 1 <= number <= run.steps + 1:
         raise NotFound(f"This run has no step {number}.")
     mask = mask_of(run)
-    records = list(map(mask.record, _telling(Outline(run), number)))
+    unmasked = _telling(Outline(run), number)
+    records = list(map(mask.record, unmasked))
     whole = Sparse(records)
     step = whole.step(number)
     is_copy = bool(step and step.ending and step.ending.copied)
@@ -85,8 +85,8 @@ def state_at(run: Run, number: int) -> Snapshot:
         seen = History(_before(records, reply.number, reply.ending)) if reply else history
         if reply and reply.ending:  # A note that came during the call was not in its prompt.
             seen.notes[0] = seen.notes.get(0, [])[: reply.outcome.get("notes_read", 0)]
-        earlier = transcript.earlier_messages(run, seen, _histories(earlier_runs(run), mask))
-        messages = Window(earlier, seen).view(None, left_out).messages
+        size = reply.outcome.get("window") if reply else None
+        messages = Window(_histories(earlier_runs(run), mask), seen, size, left_out).recorded_view().messages
     models = [
         reply.outcome.get("model") if reply else None,
         own.get("model"),
@@ -95,6 +95,11 @@ def state_at(run: Run, number: int) -> Snapshot:
     ends = step.ending.seq if step and step.ending else run.head_seq
     opened = [each for each in records if each.type is Type.OPENED and each.seq <= ends]
     closed = {each.approval for each in before if each.type is Type.CLOSED}
+    given = [
+        each.data["instructions"]
+        for each in unmasked
+        if each.data.get("instructions_version", "") == claim.get("version") and (each.step or 0) <= number
+    ]
     return Snapshot(
         number=number,
         messages=messages,
@@ -105,7 +110,7 @@ def state_at(run: Run, number: int) -> Snapshot:
         approvals=[each.approval for each in opened if each.approval not in closed],
         version=claim.get("version", ""),
         model=next(filter(None, models), ""),
-        instructions=own.get("instructions", mask.value(version.text) if version else ""),
+        instructions=own.get("instructions", mask.value(given[-1] if given else version.text if version else "")),
     )
 
 

@@ -15,6 +15,8 @@ from wsgiref.simple_server import make_server
 from django.core.handlers.wsgi import WSGIRequest
 from standardwebhooks import Webhook
 
+from runs.models import Run
+from runs.reading.snapshots import state_at
 from sayso import Agent, tool
 from sayso.testing import approve, call, sandbox
 from tests.support import engine
@@ -51,6 +53,13 @@ def definitions(run, shop, ledger):
         team = sayso.run(page.apologise, ["1001"], agents=[page.goodwill, page.support], model={"support": ["One."]})
         assert team.pending[0].summary == "Refund $5.00 on order 1001"
         assert (team.decide(approve()).output, ledger) == ("One.", [5])
+
+
+@of("docs/reference/models.md")
+def models(run):
+    with sandbox() as sayso:
+        greeted = sayso.run(run().support, "Hello", model=["Helo."], context={"language": "Welsh"})
+        assert (greeted.output, state_at(Run.objects.get(), 1).instructions) == ("Helo.", "Answer in Welsh.")
 
 
 @of("docs/reference/scores.md")

@@ -48,6 +48,8 @@ def of_call(record: Record, history: History) -> Line | None:
             return Line(f"{tool} is unavailable, so the call goes to {data['to']}", tone="warn")
         case Type.SUCCEEDED if data["source"] == "answer":
             return Line("The agent has the answer")
+        case Type.SUCCEEDED if data["source"] == "excerpt":
+            return Line("Read on in a result that was cut for the model", values={"Arguments": step.args})
         case Type.SUCCEEDED if data["source"] == "memory":
             return Line("Updated its plan" if tool == PLAN else "Wrote a note", values={"Arguments": step.args})
         case Type.SUCCEEDED:

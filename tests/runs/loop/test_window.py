@@ -77,7 +77,7 @@ def test_the_notice_stays_small_however_large_the_writes_were(engine):
     script = Script(*(call("save", name=n, text="x" * 20_000) for n in range(8)), "Saved.")
     engine.run(Agent("writer", model=script.model, tools=[save], window=12_000), policies=ALLOW_ALL)
     notice = script.parts[1].content
-    assert (notice.count('"save"'), len(notice) < 8000) == (7, True)
+    assert (notice.count('"save"'), len(notice) < 8000) == (6, True)
 
 
 def test_the_line_holds_when_a_turn_with_an_earlier_id_arrives_later(engine, monkeypatch):

@@ -1,0 +1,81 @@
+"""Reads pydantic-ai's response into Sayso's own form of a reply, which is what the journal stores."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from runs.loop import response_bodies
+from runs.loop.tool_definitions import ToolNames
+from sayso import codec
+
+# What a provider needs to get back with a part, such as the signature of a thought.
+_KEPT = ("id", "signature", "provider_name", "provider_details")
+
+
+@dataclass(frozen=True)
+class Reply:
+    parts: list[dict[str, Any]]
+    provider: str | None
+    finish: str | None
+    """How it ended, in pydantic-ai's word. None if that has no word for it, or if the provider did not say."""
+    input_tokens: int
+    """With those that were read from the cache or written to it."""
+    output_tokens: int
+    cost: float | None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    provider_finish: str = ""
+    """How it ended, in the provider's word."""
+    explanation: str = ""
+    """What the provider said of that, such as the words of a refusal."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """What pydantic-ai needs to know of this response when it is sent back."""
+
+
+def read(response: Any, body: dict[str, Any], names: ToolNames, cost: float | None) -> Reply:
+    """`body` is the JSON that the response was made from, or empty if that is not known."""
+    usage, details = response.usage, response.provider_details or {}
+    exact = response_bodies.arguments_in(body)
+    parts = [stored for part in response.parts if (stored := _stored(part, names, exact))]
+    error = response_bodies.error_in(body)
+    explanation = error or details.get("refusal") or response_bodies.finish_message_in(body)
+    if not explanation and response.finish_reason == "content_filter":
+        explanation = " ".join(part["text"] for part in parts if part["kind"] == "text")
+    finish = details.get("finish_reason") or details.get("block_reason") or ""
+    return Reply(
+        parts,
+        response.provider_name,
+        "error" if error else response.finish_reason if response.state == "complete" else None,
+        usage.input_tokens,
+        usage.output_tokens,
+        cost,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        provider_finish="error" if error else str(finish) if response.state == "complete" else finish or response.state,
+        explanation=codec.as_text(explanation),
+        details=_details_to_keep(details),
+    )
+
+
+def _details_to_keep(details: dict[str, Any]) -> dict[str, Any]:
+    """Once Claude has dropped thinking from before a change of the prompt, later requests must let it do so again."""
+    reasons = {(each.get("type"), each.get("reason")): None for each in details.get("input_transformations", [])}
+    return {"input_transformations": [{"type": kind, "reason": reason} for kind, reason in reasons]} if reasons else {}
+
+
+def _stored(part: Any, names: ToolNames, exact: list[Any]) -> dict[str, Any] | None:
+    kept = {name: value for name in _KEPT if (value := getattr(part, name, None))}
+    if part.part_kind == "text" and kept.keys() == {"provider_name"}:
+        kept = {}
+    more = {"provider": kept} if kept else {}
+    if part.part_kind in ("text", "thinking"):
+        return {"kind": part.part_kind, "text": part.content, **more}
+    if part.part_kind != "tool-call":
+        return None
+    args = part.args
+    with suppress(ValueError, RecursionError):  # Kept as text, the step fails as invalid and the model is told so.
+        args = codec.loads(args.strip() or "null") if isinstance(args, str) else args
+    if args in exact:  # The SDK parsed them, and rounded their numbers.
+        args = exact.pop(exact.index(args))
+    args = {} if args is None else args
+    return {"kind": "call", "id": part.tool_call_id, "tool": names.received(part.tool_name), "args": args, **more}
