@@ -321,6 +321,10 @@ def test_a_schema_that_would_take_hours_to_check_is_refused(bot):
 
     chain = {"$defs": {f"d{n}": twice(f"#/$defs/d{n + 1}") for n in range(40)} | {"d40": {}}, "$ref": "#/$defs/d0"}
     assert "too often" in problem(bot.send(schema=chain), 422)
+    # These references lead somewhere only once `items` has been translated to `prefixItems`.
+    tuples = {f"d{n}": {"items": [twice(f"#/$defs/d{n + 1}/prefixItems/0")]} for n in range(40)}
+    moved = {"$defs": tuples | {"d40": {"items": [{}]}}, "$ref": "#/$defs/d0/prefixItems/0"}
+    assert "too often" in problem(bot.send(schema=moved), 422)
     tree, nested = {"properties": {"a": twice("#")}}, {}
     for depth in range(25):
         nested = {"a": nested}
