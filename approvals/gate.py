@@ -1,7 +1,7 @@
 """The gate that the engine asks: `runs.gate.Gate`, made of this app's policies and queue."""
 
 from approvals.answering import drafts
-from approvals.asking import deadlines, judging, lifecycle
+from approvals.asking import deadlines, judging, lifecycle, tool_changes
 from approvals.notifications import outbox
 from approvals.policies import limits
 from approvals.queue import access, search
@@ -22,6 +22,7 @@ class ApprovalGate:
 
     def __init__(self) -> None:
         self._swept_authority = b""
+        self._swept_versions: dict[str, str] = {}
 
     def give_back(self, run: Run, step: Step) -> Change:
         if not (step.intent and step.intent.data.get("limited")):
@@ -41,6 +42,10 @@ class ApprovalGate:
         deadlines.fire_due()
         drafts.discard_old()
         if (authority := chain.authority()) != self._swept_authority:
+            deadlines.forget_void_votes()
             deadlines.find_undecidable()
             self._swept_authority = authority
+        versions = tool_changes.published_versions()
+        tool_changes.withdraw_outdated(dict(versions.items() - self._swept_versions.items()))
+        self._swept_versions = versions
         search.reindex_some()

@@ -22,6 +22,7 @@ class Grant:
     edited: bool
     complete: bool
     """False after an edit that needs more votes."""
+    taken_back_by: str = ""
 
 
 @dataclass
@@ -78,6 +79,8 @@ class Step:
     approval: str = ""
     """The id of its pending approval."""
     asks: list[Record] = field(default_factory=list)
+    votes: tuple[Record, ...] = ()
+    """The decisions on the last of its `asks`."""
     grant: Grant | None = None
     edits: list[Record] = field(default_factory=list)
     ending: Record | None = None
@@ -178,18 +181,22 @@ class Step:
             if data["kind"] == "question":
                 self.state = StepState.WAITING
             elif data["kind"] == "action":
-                self.state, self.grant = StepState.WAITING, None
+                self.state, self.grant, self.votes = StepState.WAITING, None, ()
                 self.asks.append(record)
-                self.edits = self.edits[:-1] if data.get("edit_undone") else self.edits
-        elif record.type is Type.DECIDED and "edit" in data:
-            self.args = data["edit"]
-            self.edits.append(record)
+        elif record.type is Type.DECIDED:
+            self.votes += (record,)
+            if "edit" in data:
+                self.args = data["edit"]
+                self.edits.append(record)
         elif record.type is Type.CLOSED:
             self.approval = ""
             self.state = StepState.PENDING if self.state is StepState.WAITING else self.state
             if "approvers" in data and not record.copied:  # A fork inherits no approval.
                 approvers, complete = tuple(data["approvers"]), data["state"] == "approved"
-                self.grant = Grant(record.approval, approvers, record.at, data["edited"], complete)
+                by = data.get("taken_back_by", "")
+                self.grant = Grant(record.approval, approvers, record.at, data["edited"], complete, by)
+        if data.get("edit_undone"):
+            self.edits = self.edits[:-1]
 
     def _update_doubt(self, attempt: int, doubt: str | None) -> None:
         """`doubt` is "returned" or "running" for an attempt that may have landed, and absent once that is known."""

@@ -1,6 +1,6 @@
 """One decision on several approvals: exactly the ones named, each on its own, with a result for each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from approvals.answering.deciding import Answer, decide
@@ -27,13 +27,22 @@ def checked_ids(actor: Actor, ids: Sequence[str]) -> list[str]:
 
 
 def decide_many(
-    actor: Actor, ids: Sequence[str], decision: str, reason: str, warnings: Mapping[str, list[str] | None] | None = None
+    actor: Actor,
+    ids: Sequence[str],
+    decision: str,
+    reason: str,
+    warnings: Mapping[str, list[str] | None] | None = None,
+    seen: Mapping[str, Collection[str] | None] | None = None,
 ) -> list[Result]:
-    """Rejecting is always possible. Approving is, only under a policy with `bulk`."""
+    """Rejecting is always possible. Approving is, only under a policy with `bulk`.
+
+    `warnings` and `seen` are those of `Answer`, by approval id. One that `seen` leaves out was shown with no warning.
+    """
     ids, results = checked_ids(actor, ids), []
     choice = one_of("bulk decision", decision, [Choice.APPROVE, Choice.REJECT])
     for approval_id in ids:
-        answer = Answer(choice, reason, bulk=True, warnings=(warnings or {}).get(approval_id))
+        texts, shown = (warnings or {}).get(approval_id), None if seen is None else seen.get(approval_id, ())
+        answer = Answer(choice, reason, bulk=True, warnings=texts, seen=shown)
         try:
             results.append(Result(approval_id, decide(actor, approval_id, answer)))
         except Refusal as refusal:

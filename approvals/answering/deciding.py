@@ -1,22 +1,23 @@
 """`decide`: the one way in which a person answers an approval, from a page or from the API."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from approvals.answering import edits
+from approvals.answering import edits, retracting
 from approvals.asking import deadlines
 from approvals.asking.lifecycle import closing, event_of, indexing_edit, voting
 from approvals.asking.terms import objection
-from approvals.evidence.warnings import warnings_for
+from approvals.evidence.warnings import Caution, warnings_for, warnings_for_edit
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies import limits
 from approvals.policies.rules import Then
 from approvals.queue.access import find_to_decide
-from approvals.queue.reading import dossiers
+from approvals.queue.reading import Dossier, dossiers
 from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import Actor, Role
 from runs.engine.unknowns import may_land_until
-from runs.hiding.masking import Mask, mask_of
+from runs.hiding.masking import Mask
 from runs.history import History
 from runs.journal import Change, Journal, Record, Type, locked
 from runs.states import Flag
@@ -25,10 +26,24 @@ from sayso.words import folded
 
 MAX_REASON = 4000
 CHOICES = {
-    Kind.ACTION: (Choice.APPROVE, Choice.EDIT, Choice.REJECT),
+    Kind.ACTION: (Choice.APPROVE, Choice.EDIT, Choice.REJECT, Choice.RETRACT),
     Kind.OUTCOME: (Choice.HAPPENED, Choice.NOT_HAPPENED),
     Kind.QUESTION: (Choice.ANSWER,),
 }
+_CHANGES_OF_MIND = (Choice.REJECT, Choice.RETRACT)
+_START_NOTHING = (*_CHANGES_OF_MIND, Choice.HAPPENED)
+"""No warning stops one of these, since none of them lets anything run."""
+
+
+class UnseenWarnings(Conflict):
+    """A warning holds that the person had not been shown when they decided."""
+
+    def __init__(self, warnings: list[Caution]) -> None:
+        start = "Your decision was not recorded, because you had not been shown"
+        super().__init__(f"{start} this. " + " ".join(f"{each.label}: {each.text}" for each in warnings))
+        labels = " and ".join(f"“{each.label}”" for each in warnings)
+        self.brief = f"{start} {labels}. Read the warnings, and then decide again."
+        """For a page that lists the warnings itself."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,8 @@ class Answer:
     """With `answer`: the text, or from a page the position of a choice, since choices may be masked there."""
     warnings: list[str] | None = None
     """The ones that the page showed. Without a page, those that stand just now are recorded."""
+    seen: Collection[str] | None = None
+    """The ids of the warnings that the person was shown. If this is given, any other that holds stops the decision."""
     preview: dict[str, Any] | None = None
     """With `edit`: the preview of the new arguments, if the editor saw one."""
     bulk: bool = False
@@ -56,32 +73,60 @@ class Answer:
 def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
     if not actor.has(Role.OPERATOR):
         actor.require(Role.APPROVER, "decide an approval")
-    approval = find_to_decide(actor, approval_id)
-    if answer.warnings is None:
-        answer = replace(answer, warnings=[each.text for each in warnings_for(dossiers([approval]))[approval.id]])
-    with locked(approval.run_id) as journal:
+    with locked(find_to_decide(actor, approval_id).run_id) as journal:
         approval = Approval.objects.get(id=approval_id)
         approval.run = journal.run
         deadlines.bring_up_to_date(journal, approval)
+        [dossier] = dossiers([approval])
         # Raised after the commit, so that an expiry which this call has just fired stands.
-        refusal = refusal_for(actor, approval)
+        refusal = _refusal(actor, dossier, answer.decision.strip().lower())
         if refusal is None:
             choice = _choice(approval, answer)
             [opened] = journal.select(seq=approval.seq)
-            journal.append(_CONSEQUENCES[Kind(approval.kind)](journal, approval, opened, actor, choice, answer))
+            if choice is Choice.EDIT:
+                answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
+            answer = _with_warnings(dossier, opened, choice, answer)
+            journal.append(_CONSEQUENCES[Kind(approval.kind)](journal, dossier, opened, actor, choice, answer))
     if refusal:
         raise refusal
     return approval
 
 
 def refusal_for(actor: Actor, approval: Approval) -> Forbidden | Conflict | None:
+    """Return why this person cannot approve, edit or answer it just now, or None if they can."""
+    return _refusal(actor, dossiers([approval])[0], Choice.APPROVE)
+
+
+def _refusal(actor: Actor, dossier: Dossier, word: str) -> Forbidden | Conflict | None:
+    approval = dossier.approval
     if why := objection(actor, approval):
         return Forbidden(why)
-    if not approval.pending:
-        return Conflict(f"This is already {approval.state}, so your decision was not recorded.")
-    if approval.quorum > 1 and approval.decisions.filter(user__username=actor.name).exists():
+    has_approved = actor.name in dossier.voters and approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
+    if has_approved and word in _CHANGES_OF_MIND:
+        return None
+    if dossier.closing:
+        why = dossier.closing.data.get("reason", "")
+        return Conflict(f"This is already {approval.state}, so your decision was not recorded. {why}".strip())
+    if has_approved:
         return Conflict("You have already voted on this. It needs someone else now.")
+    if word == Choice.RETRACT and approval.kind == Kind.ACTION:
+        return Conflict("You have no vote on this to take back.")
     return None
+
+
+def _with_warnings(dossier: Dossier, opened: Record, choice: Choice, answer: Answer) -> Answer:
+    """Return the answer with the warnings to record. Raise `UnseenWarnings` if the person's page lacked one."""
+    if answer.warnings is not None and (answer.seen is None or choice in _START_NOTHING):
+        return answer
+    if answer.args is None or answer.args == opened.data["args"]:
+        holding = warnings_for([dossier])[dossier.approval.id]
+    else:
+        holding = warnings_for_edit(dossier, answer.args, answer.preview)
+    unseen = [each for each in holding if answer.seen is not None and each.id not in answer.seen]
+    if unseen and choice not in _START_NOTHING:
+        raise UnseenWarnings(unseen)
+    shown = [each.text for each in holding if each not in unseen]
+    return replace(answer, warnings=shown) if answer.warnings is None else answer
 
 
 def _choice(approval: Approval, answer: Answer) -> Choice:
@@ -104,12 +149,17 @@ def _choice(approval: Approval, answer: Answer) -> Choice:
 
 
 def _on_action(
-    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, dossier: Dossier, opened: Record, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
+    approval = dossier.approval
+    if choice in _CHANGES_OF_MIND:
+        retracting.require_time_left(journal, approval)
+    if choice is Choice.RETRACT:
+        return retracting.retraction(dossier, opened, actor, answer.said)
     if choice is Choice.REJECT:
         refused = deadlines.refusal(approval, opened, "person", answer.reason.strip(), by=actor.name)
         return voting(approval, actor, choice, answer.said) + closing(approval, ApprovalState.REJECTED) + refused
-    if choice is Choice.EDIT and (args := edits.validated(journal.run, opened, answer.args)) != opened.data["args"]:
+    if (args := answer.args) is not None and args != opened.data["args"]:
         state = edits.consequence(journal, approval, opened, actor, args).state
         edit = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
         closed = closing(approval, state, approvers=[actor.name], edited=True)
@@ -117,16 +167,15 @@ def _on_action(
     if answer.bulk:
         _require_bulk(journal, approval, opened)
     vote = voting(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
-    earlier = approval.decisions.select_related("user") if approval.quorum > 1 else []
-    voters = [each.user.username for each in earlier if not objection(each.user.as_actor(), approval)]
-    if len(voters) + 1 < approval.quorum:
+    if len(dossier.voters) + 1 < approval.quorum:
         return vote
-    return vote + closing(approval, ApprovalState.APPROVED, approvers=[*voters, actor.name], edited=False)
+    return vote + closing(approval, ApprovalState.APPROVED, approvers=[*dossier.voters, actor.name], edited=False)
 
 
 def _on_outcome(
-    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, dossier: Dossier, opened: Record, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
+    approval = dossier.approval
     answered = voting(approval, actor, choice, answer.said) + closing(approval, ApprovalState.ANSWERED)
     if choice is Choice.HAPPENED:
         return answered + event_of(approval, Type.SUCCEEDED, {"result": answer.result, "source": "person"}, actor.name)
@@ -137,9 +186,10 @@ def _on_outcome(
 
 
 def _on_question(
-    journal: Journal, approval: Approval, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, dossier: Dossier, opened: Record, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
-    text = _answer_to(opened.data["args"].get("choices") or [], mask_of(journal.run), answer.answer)
+    approval = dossier.approval
+    text = _answer_to(opened.data["args"].get("choices") or [], dossier.mask, answer.answer)
     vote = voting(approval, actor, choice, {**answer.said, "answer": text})
     result = event_of(approval, Type.SUCCEEDED, {"result": text, "source": "answer"}, actor.name)
     return vote + closing(approval, ApprovalState.ANSWERED) + result

@@ -10,7 +10,7 @@ from ninja import Query, Router, Status
 from approvals.answering import bulk, comments
 from approvals.answering.deciding import Answer, decide
 from approvals.api import schemas
-from approvals.evidence.warnings import warnings_for
+from approvals.evidence.warnings import Caution, warnings_for
 from approvals.models import Approval, ApprovalState, Kind
 from approvals.queue.access import find_approval, visible_approvals
 from approvals.queue.reading import Dossier, dossiers
@@ -54,7 +54,7 @@ def list_approvals(
 @router.post("/approvals/decisions", response=schemas.BulkResults)
 def post_decisions(request: HttpRequest, body: schemas.DecisionsIn) -> Any:
     """Decides exactly these approvals, each on its own. One that is refused does not stop the others."""
-    results = bulk.decide_many(actor_of(request), body.ids, body.decision, body.reason or "")
+    results = bulk.decide_many(actor_of(request), body.ids, body.decision, body.reason or "", seen=body.seen_warnings)
     decided = {each["id"]: each for each in _approvals([result.approval for result in results if result.approval])}
     items = [
         {"id": codec.plain(result.id), "approval": decided.get(result.id)}
@@ -75,10 +75,9 @@ def get_approval(request: HttpRequest, id: str) -> Any:
 
 @router.post("/approvals/{id}/decisions", response=schemas.ApprovalOut)
 def post_decision(request: HttpRequest, id: str, body: schemas.DecisionIn) -> Any:
-    """403: not yours to decide. 409: closed, or you have voted. 422: invalid."""
-    approval = decide(
-        actor_of(request), id, Answer(body.decision, body.reason or "", body.args, body.result, body.answer)
-    )
+    """403: not yours to decide. 409: closed, you have voted, or a warning is not in `seen_warnings`. 422: invalid."""
+    answer = Answer(body.decision, body.reason or "", body.args, body.result, body.answer, seen=body.seen_warnings)
+    approval = decide(actor_of(request), id, answer)
     if approval.state == ApprovalState.SUPERSEDED:
         _await_successor(approval)
     return _approvals([approval])[0]
@@ -104,24 +103,28 @@ def _await_successor(approval: Approval) -> None:
 def _approvals(rows: list[Approval]) -> list[dict[str, Any]]:
     found = dossiers(rows)
     warnings = warnings_for(found)
-    return [_approval(dossier, [warning.text for warning in warnings[dossier.approval.id]]) for dossier in found]
+    return [_approval(dossier, warnings[dossier.approval.id]) for dossier in found]
 
 
-def _approval(dossier: Dossier, warnings: list[str]) -> dict[str, Any]:
+def _approval(dossier: Dossier, warnings: list[Caution]) -> dict[str, Any]:
     approval, shown = dossier.approval, dossier.shown
     columns = ("id", "kind", "state", "step", "tool", "policy_version", "quorum", "created_at", "expires_at")
     notes = [shown.get(name) for name in ("cause", "reconcile")] + (dossier.terms.notes if dossier.terms else [])
     decisions = [
         {"user": each.actor, "decision": each.data["decision"], "reason": each.data["reason"] or None, "at": each.at}
         | {"args": each.data.get("edit"), "answer": each.data.get("answer"), "warnings": each.data.get("warnings", [])}
+        | {"counts": each in dossier.counted}
         for each in dossier.decisions
     ]
+    later = [message for each in warnings if each.messages for message in each.messages.latest]
     sealed = {
         "args": shown["args"],
         "preview": shown["preview"],
         "notes": list(filter(None, notes)),
         "decisions": decisions,
-        "warnings": warnings,
+        "warnings": [each.text for each in warnings],
+        "warning_ids": [each.id for each in warnings],
+        "later_messages": [{"text": each.text, "user": each.by or None, "at": each.at} for each in later],
     }
     return {
         **{name: getattr(approval, name) for name in columns},

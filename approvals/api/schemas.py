@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from approvals.answering import bulk
+from approvals.evidence import later_messages
 from approvals.models import ApprovalState, Choice, Kind
 from runs.api.schemas import Body
 
@@ -16,12 +17,16 @@ class DecisionIn(Body):
     reason: str | None = Field(None, description="The agent is told it.")
     result: Any = Field(None, description="With `happened`: becomes the call's result.")
     answer: str | None = Field(None, description="With `answer`: one of the question's choices, or free text.")
+    seen_warnings: list[str] | None = Field(
+        None, description="The `warning_ids` that the person was shown. Any other warning then stops the decision."
+    )
 
 
 class DecisionsIn(Body):
     ids: list[str] = Field(description=f"Up to {bulk.MAX_APPROVALS} approvals.")
     decision: str = Field(description="reject, or approve where the policy has `bulk`.")
     reason: str | None = None
+    seen_warnings: dict[str, list[str]] | None = Field(None, description="As for one decision, by approval id.")
 
 
 class CommentIn(Body):
@@ -41,6 +46,13 @@ class DecisionOut(BaseModel):
     args: dict[str, Any] | None
     answer: str | None
     warnings: list[str] = Field(description="The warnings that stood, or that the page showed, when they decided.")
+    counts: bool = Field(description="False for a vote that is void, was taken back, or did not settle the approval.")
+    at: datetime
+
+
+class MessageOut(BaseModel):
+    text: str = Field(description=f"Past {later_messages.LONGEST:,} characters it ends in an ellipsis.")
+    user: str | None
     at: datetime
 
 
@@ -71,6 +83,10 @@ class ApprovalOut(BaseModel):
     bulk: bool = Field(description="Whether its policy lets it be approved together with others.")
     notes: list[str] = Field(description="Why the policy asks, or what is known of an outcome.")
     warnings: list[str]
+    warning_ids: list[str] = Field(description="One for each of `warnings`, to send back as `seen_warnings`.")
+    later_messages: list[MessageOut] = Field(
+        description=f"While it is pending, the latest {later_messages.MOST} messages since the turn that asked."
+    )
     decisions: list[DecisionOut]
     created_at: datetime
     expires_at: datetime | None

@@ -7,12 +7,14 @@ from datetime import timedelta
 from django.db.models import Q
 
 from approvals.answering import edits
+from approvals.asking import tool_changes
 from approvals.asking.lifecycle import closing, event_of
 from approvals.asking.terms import Terms, joined, note_recipients
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
 from approvals.policies import store
 from approvals.policies.rules import Then
+from approvals.queue.reading import dossiers
 from people.keys import Tampered
 from runs import clock
 from runs.control import operating
@@ -46,6 +48,29 @@ def bring_up_to_date(journal: Journal, approval: Approval) -> None:
         _expire(journal, approval)
     elif approval.pending and approval.escalates_at and approval.escalates_at <= now:
         _escalate(journal, approval)
+    tool_changes.withdraw_if_outdated(journal, approval)
+
+
+def is_due(approval: Approval) -> bool:
+    moments = filter(None, [approval.expires_at, approval.escalates_at])
+    return approval.pending and any(moment <= clock.now() for moment in moments)
+
+
+def catch_up(approval: Approval) -> bool:
+    """Do what the sweeper is about to, so that a page offers no decision in vain. Return whether anything was due."""
+    if due := is_due(approval) or tool_changes.is_outdated(approval):
+        with locked(approval.run_id) as journal:
+            bring_up_to_date(journal, Approval.objects.get(id=approval.id))
+    return due
+
+
+def forget_void_votes() -> None:
+    """Put each pending approval back in the queue of a voter whose vote is void, in case they may decide again."""
+    voted_on = Approval.objects.filter(state=ApprovalState.PENDING, quorum__gt=1).exclude(decisions=None)
+    for approval in list(voted_on.select_related("run").defer("words")):
+        with suppress(Tampered):
+            if void := dossiers([approval])[0].void:
+                approval.decisions.filter(seq__in=void).delete()
 
 
 def refusal(approval: Approval, opened: Record, cause: str, reason: str, by: str = "") -> Change:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from approvals.asking.terms import Terms
+from approvals.asking.votes import void_approvers
 from approvals.evidence import amounts
 from approvals.evidence.composed_urls import holds_composed_url
 from approvals.policies import limits, store
@@ -82,7 +83,7 @@ def _policies(authority: bytes) -> store.PolicySet:
 def _shortfall(proposal: Proposal, terms: Terms) -> str | None:
     """None if the step's approval meets these terms. Otherwise why not, which is empty if nobody has approved yet."""
     grant = proposal.step.grant
-    if grant is None:
+    if grant is None or grant.taken_back_by:
         return ""
     counting = _still_counting(proposal, terms)
     lapsed = [name for name in grant.approvers if name not in counting]
@@ -92,17 +93,19 @@ def _shortfall(proposal: Proposal, terms: Terms) -> str | None:
     if not grant.complete:
         return f"{grant.approvers[0]} edited it, and the edited call needs more approval."
     if lapsed:
-        return f"It was approved by {' and '.join(lapsed)}, who may no longer decide it."
+        return f"It was approved by {' and '.join(lapsed)}, who may no longer decide it, or for a time could not."
     return f"The policies have changed since it was approved: it now needs {terms.quorum} approvals."
 
 
 def _still_counting(proposal: Proposal, terms: Terms) -> list[str]:
-    """Those of the step's approvers who may decide it under these terms today."""
+    """Those of the step's approvers who may decide it under these terms today, and whose votes are not void."""
     grant, asked = proposal.step.grant, proposal.step.asks[-1]
     assert grant
     waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
     people = [person(proposal.authority, name) for name in grant.approvers]
-    return [each.name for each in people if terms.admits(each, proposal.history.requesters, waited)]
+    requesters = proposal.history.requesters
+    void = void_approvers(proposal.step, requesters, terms, people)
+    return [each.name for each in people if each.name not in void and terms.admits(each, requesters, waited)]
 
 
 def _allowed(found: Match, operation: str, basis: dict[str, object], terms: Terms | None) -> Verdict:

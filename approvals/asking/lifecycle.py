@@ -5,16 +5,16 @@ from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef
-
 from approvals.asking.judging import person
 from approvals.asking.terms import Terms, joined, note_recipients
-from approvals.evidence import amounts, attachments, origins
+from approvals.asking.votes import void_approvers
+from approvals.evidence import amounts, attachments, origins, twins
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
 from approvals.notifications.topics import Topic
 from approvals.policies.rules import ASK_ANYONE, Match
 from approvals.queue import search
+from people.past_rights import chain_head
 from people.roles import Actor
 from runs.engine.entries import args_hash
 from runs.gate import Proposal, Verdict
@@ -23,7 +23,7 @@ from runs.hiding.masking import Mask, mask_of, secret_values
 from runs.history import History
 from runs.ids import new_id
 from runs.journal import Change, Entry, Record, Type
-from runs.models import Event, Run
+from runs.models import Run
 from runs.steps import Step
 from sayso.questions import Question
 
@@ -45,7 +45,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         "args": proposal.args,
         "secret": list(tool.secret),
         "origins": origins.trace(proposal.run, proposal.history, step, proposal.args, tool.secret),
-        "unusual": amounts.unusual(tool, proposal.args),
+        "unusual": amounts.unusual(tool.name, amounts.of(tool, proposal.args)),
         "description": tool.description,
         "effect": tool.effect.value,
         "reversible": tool.reversible,
@@ -53,7 +53,8 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         "terms": asdict(terms),
         "changed": shown["changed"] or verdict.reason,
         "supersedes": earlier,
-        "done_by_original": _done_by_original(proposal.history, approval),
+        "done_by_original": twins.done_by_original(proposal.history.originals, approval.args_hash),
+        "agent_version": proposal.run.version,
     }
     change = _opening(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
     approval.words = _words(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
@@ -63,7 +64,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         change += Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
     if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:
         editor = person(proposal.authority, step.grant.approvers[0])
-        if terms.admits(editor, requesters, 0):
+        if terms.admits(editor, requesters, 0) and not void_approvers(step, requesters, terms, [editor]):
             change += voting(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
     return change
 
@@ -97,16 +98,20 @@ def ask_outcome(run: Run, history: History, step: Step, shown: dict[str, Any]) -
 
 
 def voting(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any]) -> Change:
+    """Record a person's decision, in place of any earlier one of theirs."""
+
     def write(records: list[Record]) -> None:
-        record = next(each for each in records if each.type is Type.DECIDED)
-        assert actor.user_id
-        Decision.objects.create(approval=approval, user_id=actor.user_id, choice=choice, seq=record.seq, at=record.at)
+        record, user_id = next(each for each in records if each.type is Type.DECIDED), actor.user_id
+        assert user_id
+        Decision.objects.filter(approval=approval, user_id=user_id).delete()
+        if choice is not Choice.RETRACT:
+            Decision.objects.create(approval=approval, user_id=user_id, choice=choice, seq=record.seq, at=record.at)
         if approval.groups and f"|{actor.name}|" not in approval.put_to:
             note_recipients(approval)
             approval.save(update_fields=["put_to"])
 
-    event = event_of(approval, Type.DECIDED, {"decision": choice, "via": actor.via, **data}, actor.name)
-    return Change((event,), (write,))
+    said = {"decision": choice, "via": actor.via, "chain_seq": chain_head(), **data}
+    return Change((event_of(approval, Type.DECIDED, said, actor.name),), (write,))
 
 
 def closing(approval: Approval, state: ApprovalState, **data: Any) -> Change:
@@ -120,9 +125,10 @@ def closing(approval: Approval, state: ApprovalState, **data: Any) -> Change:
 
 
 def indexing_edit(approval: Approval, args: dict[str, Any], preview: dict[str, Any] | None) -> Change:
-    """Search then finds it by the edit as well as by the original, and again only by what is shown."""
+    """Let search, and the warnings of other approvals, find it by the edit as well as by the original."""
     words = approval.words + search.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
-    return Change.writing(lambda _: Approval.objects.filter(id=approval.id).update(words=words))
+    row, digest = Approval.objects.filter(id=approval.id), args_hash(approval.tool, args)
+    return Change.writing(lambda _: row.update(words=words, edited_hash=digest))
 
 
 def withdraw(step: Step, reason: str) -> Change:
@@ -138,12 +144,6 @@ def event_of(approval: Approval, type: Type, data: dict[str, Any], actor: str = 
 def _new(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
     digest = args_hash(step.tool, args)
     return Approval(id=new_id(), run=run, step=step.number, kind=kind, tool=step.label, args_hash=digest)
-
-
-def _done_by_original(history: History, approval: Approval) -> bool:
-    later = Event.objects.filter(run=OuterRef("run"), step=OuterRef("step"), type=Type.SUCCEEDED)
-    intents = Event.objects.filter(Exists(later), type=Type.INTENDED, args_hash=approval.args_hash)
-    return intents.filter(run__conversation__in=history.originals).exists()
 
 
 def _words(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q
 
@@ -13,38 +13,67 @@ from runs.states import State
 
 _MOST = 1000
 _ENDINGS = (Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED)
+_LATER = Event.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), step=OuterRef("step"))
+
+
+class Started(NamedTuple):
+    run: str
+    step: int
+    at: datetime
+    ran: bool
+    over: bool
 
 
 class Twins:
     def __init__(self, hashes: set[str], since: datetime) -> None:
-        later = Event.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), step=OuterRef("step"))
-        intents = Event.objects.filter(type=Type.INTENDED, args_hash__in=hashes, at__gt=since, run__erased_at=None)
-        intents = intents.annotate(
-            ran=Exists(later.filter(type=Type.SUCCEEDED)),
-            over=Exists(later.filter(type__in=[*_ENDINGS, Type.NOT_HAPPENED])),
-        )
-        self._intents = list(intents.order_by("-at").values("args_hash", "run", "step", "at", "ran", "over")[:_MOST])
-        unstarted = ~Q(Exists(later.filter(type__in=[*_ENDINGS, Type.INTENDED]))) & ~Q(run__state=State.CANCELLED)
-        closed = Q(state=ApprovalState.REJECTED) | Q(edited=True) | (Q(state=ApprovalState.APPROVED) & unstarted)
-        approvals = (
-            Approval.objects.filter(args_hash__in=hashes, kind=Kind.ACTION)
-            .annotate(edited=Exists(Decision.objects.filter(approval=OuterRef("id"), choice=Choice.EDIT)))
-            .filter(Q(state=ApprovalState.PENDING) | (Q(closed_at__gt=since) & closed))
-        )
-        self._approvals: dict[tuple[str, str], list[Approval]] = defaultdict(list)
-        for each in approvals.only("args_hash", "state", "closed_at").order_by("-id")[:_MOST]:
-            fate = "edited" if each.edited else "rejected" if each.state == ApprovalState.REJECTED else "waiting"
-            self._approvals[each.args_hash, fate].append(each)
+        self._started, self._approvals = _started(hashes, since), _approvals(hashes, since)
 
-    def done(self, approval: Approval) -> datetime | None:
-        return next(
-            (each["at"] for each in self._intents if each["args_hash"] == approval.args_hash and each["ran"]), None
-        )
+    def done(self, digest: str) -> list[Started]:
+        """The calls that ran, the latest first."""
+        return [each for each in self._started[digest] if each.ran]
 
-    def is_in_doubt(self, approval: Approval) -> bool:
-        others = [each for each in self._intents if (each["run"], each["step"]) != (approval.run_id, approval.step)]
-        return any(each["args_hash"] == approval.args_hash and not each["over"] for each in others)
+    def in_doubt(self, digest: str, approval: Approval) -> Started | None:
+        others = (each for each in self._started[digest] if (each.run, each.step) != (approval.run_id, approval.step))
+        return next((each for each in others if not each.over), None)
 
-    def other(self, approval: Approval, fate: Literal["waiting", "edited", "rejected"]) -> Approval | None:
+    def other(self, digest: str, approval: Approval, fate: Literal["waiting", "edited", "rejected"]) -> Approval | None:
         """The latest other approval of the same action. One is waiting until it has started."""
-        return next((each for each in self._approvals[approval.args_hash, fate] if each.id != approval.id), None)
+        return next((each for each in self._approvals[digest, fate] if each.id != approval.id), None)
+
+
+def done_by_original(originals: list[str], digest: str) -> bool:
+    """Whether one of the conversations that a run was forked from has done this action, however long ago."""
+    intents = Event.objects.filter(Exists(_LATER.filter(type=Type.SUCCEEDED)), type=Type.INTENDED, args_hash=digest)
+    return intents.filter(run__conversation__in=originals).exists()
+
+
+def _started(hashes: set[str], since: datetime) -> dict[str, list[Started]]:
+    """Return the latest attempt of each call, by its hash."""
+    intents = Event.objects.filter(type=Type.INTENDED, args_hash__in=hashes, at__gt=since, run__erased_at=None)
+    ends = {"ran": _LATER.filter(type=Type.SUCCEEDED), "over": _LATER.filter(type__in=[*_ENDINGS, Type.NOT_HAPPENED])}
+    rows = intents.annotate(**{name: Exists(events) for name, events in ends.items()}).order_by("-at")
+    found, seen = defaultdict(list), set()
+    for digest, *columns in rows.values_list("args_hash", *Started._fields)[:_MOST]:
+        if (call := (digest, *columns[:2])) not in seen:
+            seen.add(call)
+            found[digest].append(Started(*columns))
+    return found
+
+
+def _approvals(hashes: set[str], since: datetime) -> dict[tuple[str, str], list[Approval]]:
+    """An edited approval is an objection to the call as it was proposed, and a request for the edited one."""
+    unstarted = ~Q(Exists(_LATER.filter(type__in=[*_ENDINGS, Type.INTENDED]))) & ~Q(run__state=State.CANCELLED)
+    approved = Q(state=ApprovalState.APPROVED) & unstarted
+    closed = Q(state=ApprovalState.REJECTED) | Q(edited=True) | approved
+    approvals = (
+        Approval.objects.filter(Q(args_hash__in=hashes) | Q(edited_hash__in=hashes, edited_hash__gt=""))
+        .annotate(edited=Exists(Decision.objects.filter(approval=OuterRef("id"), choice=Choice.EDIT)), due=approved)
+        .filter(Q(state=ApprovalState.PENDING) | (Q(closed_at__gt=since) & closed), kind=Kind.ACTION)
+    )
+    found = defaultdict(list)
+    for each in approvals.only("args_hash", "edited_hash", "state", "closed_at").order_by("-id")[:_MOST]:
+        fate = "rejected" if each.state == ApprovalState.REJECTED else "waiting"
+        found[each.args_hash, "edited" if each.edited else fate].append(each)
+        if each.edited_hash and (each.due or fate == "rejected"):
+            found[each.edited_hash, fate].append(each)
+    return found

@@ -1,22 +1,32 @@
 """What an approver should notice before deciding. The ones that a person was shown are stored with their decision."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
+from django.utils.text import Truncator
 from django.utils.timesince import timesince
 
-from approvals.evidence.origins import Source
-from approvals.evidence.twins import Twins
+from approvals.evidence import amounts
+from approvals.evidence.later_messages import LaterMessages, later_messages
+from approvals.evidence.origins import Source, places
+from approvals.evidence.twins import Twins, done_by_original
 from approvals.models import Kind
+from approvals.queue.access import visible_approvals
 from approvals.queue.reading import Dossier
+from people.keys import keyring
+from people.roles import Actor
 from runs import clock
+from runs.engine.entries import args_hash
 from runs.hiding.masking import leaves
 from runs.hiding.redaction import MASK
+from runs.journal import Journal
 from runs.states import Flag
 
 LATELY = timedelta(days=7)
 STALE_AFTER = timedelta(hours=1)
+_QUOTED, _QUOTE_LENGTH = 3, 300
 
 
 @dataclass(frozen=True)
@@ -25,40 +35,111 @@ class Caution:
     """Short enough for a row of the queue."""
     text: str
     approval: str | None = None
-    """Another approval that it is about."""
+    """Another approval that it is about, if the viewer may see that one."""
+    about: str = ""
+    """What tells it from an earlier warning with the same label, such as the latest call that it counts."""
+    messages: LaterMessages | None = None
+
+    @property
+    def id(self) -> str:
+        """It stays the same while only time passes, although the text may then give another age."""
+        return keyring().keyed_hash("warning", self.label, self.about)[:12]
 
 
-def warnings_for(dossiers: Sequence[Dossier]) -> dict[str, list[Caution]]:
-    """By approval id, as of now, in two queries. Only a pending action has any."""
-    now = clock.now()
-    actions = [each for each in dossiers if each.approval.pending and each.approval.kind == Kind.ACTION]
-    twins = Twins({each.approval.args_hash for each in actions}, now - LATELY)
-    found: dict[str, list[Caution]] = {each.approval.id: [] for each in dossiers}
-    for dossier in actions:
-        found[dossier.approval.id] = [*_from_twins(dossier, twins, now), *_from_the_record(dossier, now)]
-    return found
+def warnings_for(dossiers: Sequence[Dossier], viewer: Actor | None = None) -> dict[str, list[Caution]]:
+    """Return the warnings that hold now, by approval id. Only a pending approval has any.
+
+    They link to other approvals only for a `viewer` who may see those.
+    """
+    now, pending = clock.now(), [each for each in dossiers if each.approval.pending]
+    actions = [each for each in pending if each.approval.kind == Kind.ACTION]
+    twins, later = Twins({each.approval.args_hash for each in actions}, now - LATELY), later_messages(pending)
+    found = {each.approval.id: list(_from_messages(later.get(each.approval.id))) for each in dossiers}
+    for each in actions:
+        found[each.approval.id] += [
+            *_from_twins(each, each.approval.args_hash, twins, now),
+            *_from_the_record(each, now),
+        ]
+    return _linked_for(viewer, found)
 
 
-def _from_twins(dossier: Dossier, twins: Twins, now: datetime) -> Iterator[Caution]:
-    approval, supersedes = dossier.approval, dossier.shown["supersedes"]
+def warnings_for_edit(
+    dossier: Dossier, args: dict[str, Any], preview: dict[str, Any] | None, viewer: Actor | None = None
+) -> list[Caution]:
+    """Return the warnings that hold for a pending call with other arguments. `args` and `preview` are not masked."""
+    approval, now = dossier.approval, clock.now()
+    digest = args_hash(approval.tool, args)
+    edited, twins = _as_edited(dossier, args, preview, digest), Twins({digest, approval.args_hash}, now - LATELY)
+    found = [*_from_messages(later_messages([dossier])[approval.id]), *_from_twins(edited, digest, twins, now)]
+    # A refund that has been paid meanwhile is still paid twice if the edit only takes a dollar off.
+    found += [
+        replace(each, text=f"As it was before your edit: {each.text}")
+        for each in _from_twins(dossier, approval.args_hash, twins, now)
+        if each.label not in [warning.label for warning in found]
+    ]
+    return _linked_for(viewer, {approval.id: [*found, *_from_the_record(edited, now)]})[approval.id]
+
+
+def _as_edited(dossier: Dossier, args: dict[str, Any], preview: dict[str, Any] | None, digest: str) -> Dossier:
+    shown, masked = dossier.shown, dossier.mask.value(args)
+    before = {tuple(path): value for path, value in places(shown["args"])}
+    least_trusted_last = sorted(shown["origins"], key=lambda origin: origin["source"] == Source.UNTRUSTED)
+    sources = {before.get(tuple(origin["path"])): origin for origin in least_trusted_last}
+    originals = Journal(dossier.approval.run).select(seq=1)[0].data.get("originals", [])
+    changes = {
+        "args": masked,
+        "preview": dossier.mask.preview(preview) if preview else None,
+        # A value keeps its origin wherever it now stands. What the editor typed is their own.
+        "origins": [sources[value] | {"path": path} for path, value in places(masked) if value in sources],
+        "unusual": amounts.unusual(dossier.approval.tool, amounts.in_arguments(args, shown["schema"], shown["secret"])),
+        "done_by_original": done_by_original(originals, digest),
+    }
+    return replace(dossier, shown=shown | changes)
+
+
+def _linked_for(viewer: Actor | None, found: dict[str, list[Caution]]) -> dict[str, list[Caution]]:
+    linked = {each.approval for warnings in found.values() for each in warnings if each.approval}
+    seen = set(visible_approvals(viewer).filter(id__in=linked).values_list("id", flat=True)) if viewer else set()
+    return {
+        approval_id: [each if each.approval in seen else replace(each, approval=None) for each in warnings]
+        for approval_id, warnings in found.items()
+    }
+
+
+def _from_messages(later: LaterMessages | None) -> Iterator[Caution]:
+    if later and later.latest:
+        starts = [Truncator(" ".join(each.text.split())).chars(_QUOTE_LENGTH) for each in later.latest[-_QUOTED:]]
+        which = "Its latest messages are " if len(later.latest) > _QUOTED else ""
+        quotes = ", ".join(f"“{each}”" for each in starts)
+        text = f"The conversation has gone on, and the agent asked without knowing of it. {which}{quotes}"
+        yield Caution("Later message", text, about=f"{later.latest[-1].run.id} {later.latest[-1].seq}", messages=later)
+
+
+def _from_twins(dossier: Dossier, digest: str, twins: Twins, now: datetime) -> Iterator[Caution]:
+    approval, done = dossier.approval, twins.done(digest)
+    latest = f"{done[0].run} {done[0].step}" if done else ""
     if dossier.shown["done_by_original"]:
-        yield Caution(
-            "Done before the fork", "The run that this one was forked from has already done this same action."
-        )
-    elif done := twins.done(approval):
-        yield Caution("Done before", f"This same action was already done {_age(done, now)}.")
-    if twins.is_in_doubt(approval):
-        yield Caution("May be done", "This same action has been started, and it is not yet known how that ended.")
-    if other := twins.other(approval, "waiting"):
-        yield Caution("Asked twice", "Another request for this same action has not run yet. Both would.", other.id)
-    if (other := twins.other(approval, "edited")) and other.closed_at and other.id != supersedes:
-        yield Caution(
-            "Edited before",
-            f"Someone would not approve this same action as it was, {_age(other.closed_at, now)}.",
-            other.id,
-        )
-    if (other := twins.other(approval, "rejected")) and other.closed_at:
-        yield Caution("Rejected before", f"Someone rejected this same action {_age(other.closed_at, now)}.", other.id)
+        text = "The run that this one was forked from has already done this same action."
+        yield Caution("Done before the fork", text, about=latest)
+    elif done:
+        times = f"{len(done):,} times, most recently " if len(done) > 1 else ""
+        yield Caution("Done before", f"This same action was already done {times}{_age(done[0].at, now)}.", about=latest)
+    if started := twins.in_doubt(digest, approval):
+        text = "This same action has been started, and it is not yet known how that ended."
+        yield Caution("May be done", text, about=f"{started.run} {started.step}")
+    if other := twins.other(digest, approval, "waiting"):
+        text = "Another request for this same action has not run yet. Both would."
+        yield Caution("Asked twice", text, other.id, other.id)
+    if (
+        (other := twins.other(digest, approval, "edited"))
+        and other.closed_at
+        and other.id != dossier.shown["supersedes"]
+    ):
+        text = f"Someone would not approve this same action as it was, {_age(other.closed_at, now)}."
+        yield Caution("Edited before", text, other.id, other.id)
+    if (other := twins.other(digest, approval, "rejected")) and other.closed_at:
+        text = f"Someone rejected this same action {_age(other.closed_at, now)}."
+        yield Caution("Rejected before", text, other.id, other.id)
 
 
 def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:
@@ -70,7 +151,7 @@ def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:
     for odd in shown["unusual"]:
         usual = f"{_number(odd['least'])} to {_number(odd['most'])}, typically {_number(odd['median'])}"
         text = f"The {_words(odd['name'])} is far outside this tool's last {odd['calls']} calls, which had {usual}."
-        yield Caution("Unusual amount", text)
+        yield Caution("Unusual amount", text, about=odd["name"])
     if names := _names(shown["origins"], Source.UNTRUSTED):
         text = f"What is given for {names} was found only in text from an outsider. Such text approves nothing."
         yield Caution("From untrusted text", text)

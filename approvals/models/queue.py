@@ -22,7 +22,7 @@ class ApprovalState(StrEnum):
     REJECTED = "rejected"
     ANSWERED = "answered"  # Someone said whether the write happened, or answered the question.
     EXPIRED = "expired"
-    SUPERSEDED = "superseded"  # An edit or a change in the facts calls for a new approval.
+    SUPERSEDED = "superseded"  # An edit, a vote taken back or a change in the facts calls for a new approval.
     WITHDRAWN = "withdrawn"  # The run was cancelled, or the question answered itself.
 
 
@@ -30,6 +30,7 @@ class Choice(StrEnum):
     APPROVE = "approve"
     EDIT = "edit"
     REJECT = "reject"
+    RETRACT = "retract"  # Takes one's own approval back.
     HAPPENED = "happened"
     NOT_HAPPENED = "not_happened"
     ANSWER = "answer"
@@ -103,7 +104,10 @@ class Approval(models.Model):
 
 
 class Decision(models.Model):
-    """One person's answer. Its reason and arguments are in the journal's event `seq`."""
+    """One person's latest answer, for queries. It is deleted once it is taken back or void; the journal keeps it.
+
+    Its reason and arguments are in the journal's event `seq`.
+    """
 
     approval = models.ForeignKey(Approval, models.PROTECT, related_name="decisions", db_index=False)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")

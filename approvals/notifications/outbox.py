@@ -36,8 +36,9 @@ def tell_undecidable(approval: Approval) -> None:
 
 
 def tell_closed(approval: Approval) -> None:
+    """An approved one closes again if an approver changes their mind, so the state says which time this is."""
     if _has_webhooks():
-        _write(Topic.CLOSED, approval.id, ["webhooks"], approval.run_id, approval.id)
+        _write(Topic.CLOSED, f"{approval.id} {approval.state}", ["webhooks"], approval.run_id, approval.id)
 
 
 def tell_decided(run: Run, action_id: str) -> None:

@@ -7,36 +7,26 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.answering import comments
-from approvals.answering.deciding import Answer, decide
-from approvals.asking.terms import deciders, objection
+from approvals.answering.deciding import Answer, UnseenWarnings, decide
+from approvals.asking import deadlines
 from approvals.evidence import attachments
-from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, Choice
-from approvals.pages import comparisons, receipts
+from approvals.pages import comparisons, live, receipts, values
 from approvals.pages.evidence import Evidence
-from approvals.queue.access import find_approval, visible_approvals
-from approvals.queue.reading import dossiers
-from approvals.queue.selection import listed
+from approvals.queue.access import find_approval
+from approvals.queue.reading import Dossier, dossiers
 from people.refusals import Conflict, Forbidden, Invalid
-from people.roles import Role
+from people.roles import Actor, Role
 from people.signin import actor_of
-from people.tailored import Tailored
 from runs.control.typed import typed_value
-from runs.journal import Type
-from runs.pages import timeline
-
-_HEAD = Tailored(lambda actor, id: visible_approvals(actor).filter(id=id).values_list("run__head_seq"))
-_NEXT = Tailored(lambda actor, id: listed(actor, "mine").exclude(id=id).values_list("id")[:1])
+from runs.reading.access import visible_runs
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def approval(request: HttpRequest, approval_id: str) -> HttpResponse:
-    actor, seen = actor_of(request), request.GET.get("seen")
     if request.method == "POST":
-        return _answer(request, find_approval(actor, approval_id))
-    if seen and (head := _HEAD.first(actor, approval_id)) and seen == str(head[0]):
-        return HttpResponse(status=204)
-    return _page(request, find_approval(actor, approval_id))
+        return _answer(request, find_approval(actor_of(request), approval_id))
+    return _page(request, approval_id)
 
 
 @require_safe
@@ -50,49 +40,63 @@ def _answer(request: HttpRequest, approval: Approval) -> HttpResponse:
     try:
         if "comment" in posted:
             comments.comment(actor, approval.id, posted.get("comment", ""))
-            return redirect(f"{approval.get_absolute_url()}#trail")
+            return redirect(f"{approval.get_absolute_url()}#comments")
         typed = posted.get("result", "").strip() if word == Choice.HAPPENED else ""
         choice, text = posted.get("choice", ""), posted.get("answer", "")
+        shown = receipts.read(request, approval.id)
         answer = Answer(
             word,
             posted.get("reason", ""),
             result=typed_value("The result", typed) if typed else None,
             answer=(int(choice[:4]) if choice.isdecimal() else text) if word == Choice.ANSWER else None,
-            warnings=receipts.read(request, approval.id),
+            warnings=shown.warnings,
+            seen=shown.seen,
         )
         return receipts.onward(request, decide(actor, approval.id, answer), Choice(word))
     except (Invalid, Conflict, Forbidden) as refusal:
         wrote = posted.get("reason") or posted.get("answer")
-        typed_in = {"problem": str(refusal), "posted": posted, "tried": word, "wrote": wrote}
-        return _page(request, find_approval(actor, approval.id), typed_in, refusal.status)
+        problem = refusal.brief if isinstance(refusal, UnseenWarnings) else str(refusal)
+        typed_in = {"problem": problem, "posted": posted, "tried": word, "wrote": wrote}
+        return _page(request, approval.id, typed_in, refusal.status)
 
 
 def _page(
-    request: HttpRequest, approval: Approval, typed_in: dict[str, Any] | None = None, status: int = 200
+    request: HttpRequest, approval_id: str, typed_in: dict[str, Any] | None = None, status: int = 200
 ) -> HttpResponse:
-    actor, [dossier], evidence = actor_of(request), dossiers([approval]), Evidence(approval)
-    step, own, warnings = evidence.step, evidence.own, warnings_for([dossier])[approval.id]
-    voters = dossier.voters
-    context = {
+    """With `seen` in the address it answers a poll, and draws only the parts that can change."""
+    actor = actor_of(request)
+    pulse = live.pulse(actor, approval_id, request.GET.get("seen", ""))
+    if pulse and request.GET.get("seen") == pulse:
+        return HttpResponse(status=204)
+    if deadlines.catch_up(approval := find_approval(actor, approval_id)):
+        approval = find_approval(actor, approval_id)
+    [dossier] = dossiers([approval])
+    evidence = Evidence(approval, dossier.mask, actor)
+    context = live.live_parts(request, dossier, evidence, pulse) | {
         "dossier": dossier,
         "approval": approval,
         "run": approval.run,
-        "step": step,
-        "warnings": warnings,
-        "receipt": receipts.issue(approval.id, warnings),
-        "trail": timeline.lines(own, evidence.history),
-        "intents": [record for record in own if record.type is Type.INTENDED],
-        "differences": comparisons.since_superseded(dossier, step),
-        "edits": comparisons.differences(dossier.shown["args"], dossier.edit.data["edit"]) if dossier.edit else [],
-        "voters": voters,
-        "votes_left": approval.quorum - len(voters),
-        "why_not": objection(actor, approval) or ("You have voted on this." if actor.name in voters else None),
-        "deciders": deciders(approval) if approval.pending else [],
         "is_admin": actor.has(Role.ADMIN),
-        "may_comment": comments.may_comment(actor),
         "may_edit": dossier.terms and dossier.terms.editable != [] and dossier.shown["args"],
-        "may_still_land": any(not doubt.returned for doubt in step.doubts.values()),
-        "next": next(iter(_NEXT.first(actor, approval.id) or ()), None),
+        "value_address": values.addresses_for(approval),
+        **_links(actor, dossier),
     }
-    context |= evidence.shown() | (typed_in or {})
-    return render(request, f"approvals/{approval.kind}.html", context, status=status)
+    if not context["is_update"]:
+        context |= evidence.shown() | {
+            "differences": comparisons.since_superseded(dossier, context["step"]),
+            "edits": comparisons.differences(dossier.shown["args"], dossier.edit.data["edit"]) if dossier.edit else [],
+            "may_still_land": any(not doubt.returned for doubt in context["step"].doubts.values()),
+        }
+    return render(request, f"approvals/{approval.kind}.html", context | (typed_in or {}), status=status)
+
+
+def _links(actor: Actor, dossier: Dossier) -> dict[str, Any]:
+    """Return what the page needs in order to link only to runs that this person may open."""
+    run, origins = dossier.approval.run, dossier.shown.get("origins", [])
+    linked = {run.id, run.parent_id or run.id, *(each["run"] for each in origins if "run" in each)}
+    seen = set(visible_runs(actor).filter(id__in=linked).values_list("id", flat=True))
+    return {
+        "run_is_hidden": run.id not in seen,
+        "sees_parent": run.parent_id in seen,
+        "origins": [each if each.get("run") in seen else {**each, "run": None} for each in origins],
+    }

@@ -9,8 +9,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from approvals.answering import drafts, edits
-from approvals.answering.deciding import Answer, decide, refusal_for
-from approvals.evidence.warnings import warnings_for
+from approvals.answering.deciding import Answer, UnseenWarnings, decide, refusal_for
+from approvals.evidence.warnings import warnings_for_edit
 from approvals.models import ApprovalState, Choice, Kind
 from approvals.pages import comparisons, receipts
 from approvals.pages.edit_form import EditForm, check_size, raw_args
@@ -70,13 +70,18 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
     if refusal := refusal_for(actor, approval):
         raise refusal
     draft = drafts.find(actor, approval, draft_id)
+    stopped = None
     if request.method == "POST":
         # The preview counts as seen only if it was on the page that this came from.
-        seen = draft.preview if request.POST.get("previewed") else None
+        preview = draft.preview if request.POST.get("previewed") else None
+        shown = receipts.read(request, approval.id)
         answer = Answer(
-            Choice.EDIT, draft.reason, draft.args, preview=seen, warnings=receipts.read(request, approval.id)
+            Choice.EDIT, draft.reason, draft.args, preview=preview, warnings=shown.warnings, seen=shown.seen
         )
-        return receipts.onward(request, decide(actor, approval.id, answer), Choice.EDIT)
+        try:
+            return receipts.onward(request, decide(actor, approval.id, answer), Choice.EDIT)
+        except UnseenWarnings as refusal:
+            stopped = refusal
     has_worker = approval.run.agent in attended_agents()
     deadline = time.monotonic() + _QUICK_PREVIEW_SECONDS * has_worker
     while not draft.answered and time.monotonic() < deadline:
@@ -87,7 +92,7 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
         return redirect("edit_draft", approval.id, draft_id)
     journal, mask = Journal(approval.run), mask_of(approval.run)
     after = edits.consequence(journal, approval, journal.select(seq=approval.seq)[0], actor, draft.args)
-    warnings = warnings_for([dossier])[approval.id]
+    warnings = warnings_for_edit(dossier, draft.args, draft.preview, actor)
     context: dict[str, Any] = {
         "dossier": dossier,
         "draft_id": draft_id,
@@ -101,8 +106,9 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
         "suffices": after.state is ApprovalState.APPROVED,
         "warnings": warnings,
         "receipt": receipts.issue(approval.id, warnings),
+        "problem": stopped and stopped.brief,
     }
-    return render(request, "approvals/review.html", context)
+    return render(request, "approvals/review.html", context, status=stopped.status if stopped else 200)
 
 
 def _editable(actor: Actor, approval_id: str) -> Dossier:

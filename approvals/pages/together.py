@@ -23,12 +23,13 @@ def together(request: HttpRequest) -> HttpResponse:
     found = {each.approval.id: each for each in dossiers(visible_approvals(actor).filter(id__in=filter(is_id, ids)))}
     if "confirmed" in posted:
         shown = {each: receipts.read(request, each) for each in found}
-        results = bulk.decide_many(actor, ids, decision, posted.get("reason", ""), shown)
+        texts, seen = {id: each.warnings for id, each in shown.items()}, {id: each.seen for id, each in shown.items()}
+        results = bulk.decide_many(actor, ids, decision, posted.get("reason", ""), texts, seen)
         context = {"results": [(found.get(result.id), result) for result in results], "decision": decision}
         done = sum(result.refusal is None for result in results)
         return render(request, "approvals/bulk_results.html", {**context, "done": done})
     ticked = [found[each] for each in ids if each in found]
-    warnings = warnings_for(ticked)
+    warnings = warnings_for(ticked, actor)
     able = [
         each
         for each in ticked

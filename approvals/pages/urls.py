@@ -2,13 +2,14 @@
 
 from django.urls import path
 
-from approvals.pages import approval, editing, queue, together
+from approvals.pages import approval, editing, queue, together, values
 
 urlpatterns = [
     path("", queue.queue, name="approvals"),
     path("together/", together.together, name="decide_together"),
     path("<slug:approval_id>/", approval.approval, name="approval"),
     path("<slug:approval_id>/files/<int:number>/", approval.attachment, name="attachment"),
+    path("<slug:approval_id>/values/<slug:run_id>/<int:seq>/<str:field>/", values.value, name="approval_value"),
     path("<slug:approval_id>/edit/", editing.edit, name="edit"),
     path("<slug:approval_id>/edit/<slug:draft_id>/", editing.edit, name="edit_draft"),
     path("<slug:approval_id>/review/<slug:draft_id>/", editing.review, name="review_edit"),

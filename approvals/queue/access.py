@@ -64,6 +64,14 @@ def runs_shown_to(approver: Actor) -> Q:
     return has_asked | Q(Exists(theirs.filter(was_open)), ~Exists(others))
 
 
+def hidden_in(run: Run, actor: Actor) -> list[Approval]:
+    """Return the run's approvals that this person may not see."""
+    if actor.sees_every_run:
+        return []
+    seen = permitted_approvals(actor).filter(run=run).values("id")
+    return list(Approval.objects.filter(run=run).exclude(id__in=seen).only("kind", "step"))
+
+
 def _put_to(approver: Actor) -> Q:
     """What names no group is put to every approver. An unknown outcome is put to operators, who see everything."""
     name = f"|{approver.name}|"

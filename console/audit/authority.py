@@ -47,6 +47,11 @@ class Authority:
         return next((decision for decision in self.decisions if "edit" in decision.data), None)
 
     @property
+    def counted(self) -> list[Record]:
+        """The last decision of each of `approvers`. They may have voted before, and taken that back."""
+        return list({each.actor: each for each in self.decisions if each.actor in self.approvers}.values())
+
+    @property
     def rule(self) -> str:
         """The policy in words, as it stood in that version."""
         return next((sentence(rule) for rule in store.at(self.version).rules if rule.name == self.policy), "")

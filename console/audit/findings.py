@@ -24,6 +24,7 @@ _DECISIONS = {
     "approve": "approved {}",
     "edit": "edited and approved {}",
     "reject": "rejected {}",
+    "retract": "took back their approval of {}",
     "happened": "confirmed that {} happened",
     "not_happened": "confirmed that {} did not happen",
     "answer": "answered a question",

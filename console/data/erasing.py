@@ -178,7 +178,7 @@ def _forget(conversations: Collection[str], limited: list[str]) -> None:
     approvals = Approval.objects.filter(run__conversation__in=conversations)
     Draft.objects.filter(approval__in=approvals).delete()
     Attachment.objects.filter(approval__in=approvals).delete()
-    approvals.update(words="", args_hash="")
+    approvals.update(words="", args_hash="", edited_hash="")
     for operation in limited:  # The amount goes on counting, or an erasure would make room under a limit.
         LimitUse.objects.filter(operation=operation).update(operation=UNLINKED + secrets.token_hex(16))
 

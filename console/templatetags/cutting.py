@@ -63,7 +63,7 @@ def cut(
     allowance = _Allowance.of(context)
     shown, is_whole = _fit(value, style, max(LEAST_BYTES, min(VALUE_BYTES, allowance.left // 6)))
     if not is_whole:
-        link = format_html(_LINK, url or _address(run, event, field), "closest .cut", "Show the rest")
+        link = format_html(_LINK, url or _address(context, run, event, field), "closest .cut", "Show the rest")
         shown = f'<div class="cut">{shown}{link}</div>'
     allowance.left -= _bytes(shown)
     return SafeString(shown)
@@ -87,7 +87,7 @@ def cut_list(
     for item in items:
         if shown and allowance.left <= floor:
             more = f"{len(items) - len(shown):,} more are not shown."
-            address = url or _address(run, event, field)
+            address = url or _address(context, run, event, field)
             shown.append(format_html('<p class="hint">{} <a href="{}">Show them all</a></p>', more, address))
             break
         left = allowance.left
@@ -141,9 +141,12 @@ def _shorten(value: Any, room: int) -> tuple[Any, int]:
     return value if len(words) <= max(room, 8) else Shortened(f"{words[: max(room, 0)]}…"), room - len(words)
 
 
-def _address(run: Run | None, event: Record | int | None, field: str) -> str:
+def _address(context: Context, run: Run | None, event: Record | int | None, field: str) -> str:
+    """A page for people who may not be able to open the run gives a `value_address` of its own."""
     assert run, "A value that may be cut needs a `url`, or else its run, event and field."
-    return reverse("run_value", args=[run.id, event.seq if isinstance(event, Record) else event, field])
+    place = [run.id, event.seq if isinstance(event, Record) else event, field]
+    address: Callable[..., str] | None = context.get("value_address")
+    return address(*place) if address else reverse("run_value", args=place)
 
 
 def _bytes(markup: str) -> int:

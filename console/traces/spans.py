@@ -57,7 +57,7 @@ def spans_of(run: Run, records: list[Record], *, is_workflow: bool) -> Iterator[
         elif record.type is Type.OPENED:
             openings[record.approval] = record
         elif record.type is Type.CLOSED and record.approval in openings:
-            yield _wait(run, openings[record.approval], record)
+            yield _wait(run, openings.pop(record.approval), record)
         elif record.type in (Type.REPLIED, Type.MODEL_FAILED):
             yield _model_call(run, record)
         elif record.type in _RUN_ENDINGS:

@@ -29,6 +29,8 @@ def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str
     """Why the step's approval no longer covers this call, or nothing if it does or there is none."""
     if step.grant is None:
         return ""
+    if step.grant.taken_back_by:
+        return f"{step.grant.taken_back_by} took back their approval."
     shown = step.asks[-1].data
     if (standardized(shown["schema"]), shown["effect"]) != (tool.schema, tool.effect):
         return "The tool itself has changed since this was approved."

@@ -58,10 +58,11 @@ class Type(StrEnum):
     WOKE = "sleep.ended"
 
     OPENED = "approval.opened"  # kind, and all that the approver is shown
-    DECIDED = "approval.decided"  # decision, reason, via, warnings; edit, preview, answer or bulk
+    DECIDED = "approval.decided"  # decision, reason, via, warnings, chain_seq; edit, preview, answer or bulk
     COMMENTED = "approval.commented"  # text
     ESCALATED = "approval.escalated"  # to
-    CLOSED = "approval.closed"  # state, reason, approvers, edited
+    # An approved one is closed a second time if an approver changes their mind before the call starts.
+    CLOSED = "approval.closed"  # state, reason, approvers, edited, taken_back_by, edit_undone, agent_version
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """The fold of a few steps of a run, however long it is."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -27,16 +27,27 @@ class Sparse(History):
 class Excerpt(Sparse):
     """A history that is right about the chosen steps and the budget."""
 
-    def __init__(self, outline: Outline, mask: Mask, numbers: Iterable[int | None], near: int = 0) -> None:
-        """`near` is an event that comes little later than the first of those steps began, if one is known."""
+    def __init__(
+        self,
+        outline: Outline,
+        mask: Mask,
+        numbers: Iterable[int | None],
+        near: int = 0,
+        read: Callable[..., list[Record]] | None = None,
+    ) -> None:
+        """`near` is an event that comes little later than the first of those steps began, if one is known.
+
+        `read` gives the masked events that match its keywords, for a caller that does not need them whole.
+        """
         chosen, journal = {number for number in numbers if number}, Journal(outline.run)
+        read = read or (lambda **where: list(map(mask.record, journal.select(**where))))
         # What a model asked of a tool is in its reply, not in the call's own events.
         turns = {outline.turns[at - 1] for number in chosen if (at := bisect_right(outline.turns, number))}
         where: dict[str, Any] = {"step__in": chosen | turns, "seq__lte": outline.run.head_seq}
-        found = journal.select(**where, seq__gt=near - _SLACK)
+        found = read(**where, seq__gt=near - _SLACK)
         if near > _SLACK and not (turns or chosen) <= {record.step for record in found if _begins_its_step(record)}:
-            found = journal.select(**where)
-        self.records = list(map(mask.record, found))
+            found = read(**where)
+        self.records = found
         # Without their step, since a resumption may name one that is not chosen.
         framing = journal.select(seq__in=[1, *outline.of_types([Type.RESUMED, Type.CANCELLED])])
         by_seq = {record.seq: replace(mask.record(record), step=None) for record in framing}

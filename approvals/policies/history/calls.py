@@ -143,6 +143,8 @@ def _with(past: PastCall, record: Record) -> PastCall:
         return replace(past, went_ahead=True)
     if record.type is Type.DECIDED and not past.objected and record.data["decision"] in _OBJECTIONS:
         return replace(past, verdict=_OBJECTIONS[record.data["decision"]], approval=record.approval)
+    if record.type is Type.CLOSED and not past.objected and "taken_back_by" in record.data:
+        return replace(past, verdict=None)
     if record.type is Type.CLOSED and not past.verdict and record.data["state"] == ApprovalState.APPROVED:
         return replace(past, verdict=Verdict.APPROVED)
     return past

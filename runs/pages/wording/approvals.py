@@ -7,6 +7,7 @@ _DECISIONS = {
     "approve": ("approved {tool}", "good"),
     "edit": ("edited the arguments of {tool}", "good"),
     "reject": ("rejected {tool}", "bad"),
+    "retract": ("took back their approval of {tool}", "warn"),
     "happened": ("confirmed that {tool} happened", "good"),
     "answer": ("answered the question", "good"),
     "not_happened": ("confirmed that {tool} did not happen", "warn"),
@@ -39,6 +40,6 @@ def of_approval(record: Record) -> Line | None:
             return Line(f"Escalated to {', '.join(data['to'])}", tone="warn")
         case Type.CLOSED if data["state"] == "withdrawn":
             return Line(f"The approval for {tool} was withdrawn", data["reason"])
-        case Type.CLOSED if data["state"] == "superseded":
+        case Type.CLOSED if data["state"] == "superseded" and "taken_back_by" not in data:
             return Line("The edited call needs more approval")
     return None

@@ -121,13 +121,13 @@ def test_a_failed_write_and_a_changed_preview_are_pointed_out(engine):
     assert labels(engine) == ["Asked again", "A write failed"]
 
 
-def test_a_decision_stores_the_warnings_that_its_page_showed_and_no_later_one(engine, signed_in, move_clock, api):
+def test_a_rejection_stores_the_warnings_that_its_page_showed_and_no_later_one(engine, signed_in, move_clock, api):
     paying(engine, "Pay.", call("profile", user="ann"), call("fetch", url="u"), card="card_77")
     client, approval = signed_in("abe"), engine.pending()[0].approval
     receipt = client.get(approval.get_absolute_url()).context["receipt"]
     move_clock(hours=3)
     assert labels(engine) == ["Read untrusted text", "Stale evidence"]
-    client.post(approval.get_absolute_url(), {"decision": "approve", f"shown-{approval.id}": receipt})
+    client.post(approval.get_absolute_url(), {"decision": "reject", f"shown-{approval.id}": receipt})
     [stored] = api("val").get(f"/approvals/{approval.id}").json()["decisions"][0]["warnings"]
     assert "text from outsiders" in stored
 
