@@ -211,6 +211,8 @@ def _schema_problem(error: Any) -> str:
         return kind_problem(*(kind.types if keyword == "type" else [kind.format]))
     if keyword in ("enum", "const"):
         return _choice_problem(kind.options if keyword == "enum" else [kind.expected_value])
+    if keyword == "pattern" and not hasattr(kind, "pattern"):  # The regular expression engine gave up.
+        return "is too long to be checked against the pattern that is needed here"
     if keyword == "pattern":
         return _pattern_problem(kind.pattern)
     if keyword == "propertyNames":

@@ -2,10 +2,11 @@
 
 import copy
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from sayso import codec
@@ -17,6 +18,9 @@ from sayso.schema_dialects import lenient_formats, standardized
 
 MAX_DEPTH = 32
 _MAX_PROBLEMS = 20
+_NEEDS_BACKTRACKING = re.compile(rb"\(\?<?[=!]|\(\?>|\\\\[1-9k]")
+_BACKTRACKING_BUDGET = 10**9
+"""The size of the arguments times the steps back that a pattern may take, each of which can read all of them."""
 _annotation = cache(Annotation)
 
 
@@ -26,10 +30,12 @@ class Schema:
 
         self.document = standardized(document)
         formats: dict[str, Any] = lenient_formats() | dict.fromkeys(unchecked_formats, lambda text: True)
+        self._build = partial(
+            jsonschema_rs.validator_for, self.document, formats=formats, validate_formats=True, offline=True
+        )
+        self._backtracks = _NEEDS_BACKTRACKING.search(codec.encode(self.document)) is not None
         try:
-            self._validator = jsonschema_rs.validator_for(
-                self.document, formats=formats, validate_formats=True, offline=True
-            )
+            self._validator = self._build()
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise DefinitionError(f"its schema is not valid JSON Schema: {str(error).splitlines()[0]}") from None
 
@@ -37,16 +43,26 @@ class Schema:
         """What is wrong with `args`, by place."""
         if found := dict(not_json(args)):
             return found
+        validator = self._bounded_for(args) if self._backtracks else self._validator
         try:
-            errors = self._validator.iter_errors(args)
+            errors = validator.iter_errors(args)
         except ValueError:  # It takes no subclass of a JSON type, such as `codec.ExactFloat`.
-            errors = self._validator.iter_errors(codec.plain(args))
+            errors = validator.iter_errors(codec.plain(args))
         for error in _precise(errors):
             for place, problem in schema_problems(error):
                 if len(found) == _MAX_PROBLEMS:
                     return found
                 found.setdefault(place, problem)
         return found
+
+    def _bounded_for(self, args: Any) -> Any:
+        """Other patterns run in linear time. One with a look-around or a back-reference could take minutes."""
+        from jsonschema_rs import FancyRegexOptions
+
+        size = len(codec.encode(args))
+        if size * size <= _BACKTRACKING_BUDGET:
+            return self._validator
+        return self._build(pattern_options=FancyRegexOptions(backtrack_limit=_BACKTRACKING_BUDGET // size))
 
     def validate(self, args: Any) -> dict[str, Any]:
         """`args` coerced, and with defaults filled in. Raises `InvalidValue`."""

@@ -9,6 +9,8 @@ from django.db.models import Case, Q, QuerySet, When
 
 from console.audit import seals
 from console.audit.spans import Span
+from people import chain
+from people.keys import Tampered
 from people.models import AdminEvent, User
 from people.refusals import Invalid
 from runs.journal import Type
@@ -90,12 +92,21 @@ class Search:
         if self.kind:
             events = events.filter(_typed(*KINDS[self.kind].prefixes))
         if self.person:
-            events = events.filter(
-                Q(actor=self.person) | (Q(subject=self.person) & _typed("user.", "token.", "totp.", "signin."))
-            )
+            about_them = Q(subject=self.person) & _typed("user.", "token.", "totp.", "signin.")
+            moved = [each.seq for each in events.filter(type="group.changed").iterator() if _moves(each, self.person)]
+            events = events.filter(Q(actor=self.person) | about_them | Q(seq__in=moved))
         for name in filter(None, (self.tool, self.agent)):
             events = events.filter(_typed("hold.", "retention.", "tool."), subject=name)
         return events
+
+
+def _moves(event: AdminEvent, person: str) -> bool:
+    """Whether a change to a group added or removed the person. One that was altered may have, so it is shown."""
+    try:
+        change = chain.details(event)
+    except Tampered:
+        return True
+    return (person in change["members"]) != (person in change["before"])
 
 
 def _typed(*prefixes: str) -> Q:

@@ -12,6 +12,7 @@ from people.refusals import Refusal
 _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
     "database": (storage.database, ("SAYSO_DATABASE_URL", "SAYSO_DATA")),
     "keys": (storage.keys, ("database", "SAYSO_ENCRYPTION_KEYS", "SAYSO_SECRET_KEY")),
+    "redaction": (storage.patterns, ("keys",)),
     "clock": (storage.clocks, ("database",)),
     "workers": (storage.workers, ("database",)),
     "broker": (services.broker, ("SAYSO_REDIS_URL",)),

@@ -19,6 +19,7 @@ from people.models import AdminEvent
 from runs import clock
 from runs.control import holds
 from runs.engine.sweeper import attended_agents
+from runs.hiding import redaction
 from runs.models import Hold, Run, Worker
 from runs.outages import Outage, is_data_folder_full, outage_of
 
@@ -108,6 +109,12 @@ def keys() -> Iterator[Finding]:
         yield Finding(Verdict.WARNING, "SAYSO_SECRET_KEY is short.", "Replace it with one from `sayso keys generate`.")
     if settings.SAYSO_EMBEDDED and key_file.exists() and key_file.stat().st_mode & 0o077:
         yield Finding(Verdict.WARNING, "Other users may be able to read the key.", f"chmod 600 {key_file}")
+
+
+def patterns() -> Iterator[Finding]:
+    for pattern in redaction.slow_patterns():
+        fix = "Add one without look-around or back-references, and remove this one with `sayso redact remove`."
+        yield Finding(Verdict.WARNING, f"RE2 cannot run the pattern {pattern}, so long text can stall a process.", fix)
 
 
 def clocks() -> Iterator[Finding]:

@@ -83,6 +83,14 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
     assert warnings_for([twin]) == {twin.approval.id: []}
 
 
+def test_an_edit_leaves_no_hash_by_which_its_arguments_could_be_found(engine, shop, cast):
+    run = shop.pay(100)
+    engine.decide("abe", "edit", args={"order_id": "A1", "amount": 90, "notify": True})
+    assert Approval.objects.get().edited_hash
+    erasing.erase(cast.ada, engine.work(run).id)
+    assert Approval.objects.get().edited_hash == ""
+
+
 def test_children_go_with_their_conversation(engine, shop, cast):
     @workflow
     def batch(ctx, input):

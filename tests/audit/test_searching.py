@@ -5,7 +5,7 @@ from console.audit import findings, searching
 from console.audit.searching import KINDS, Search
 from console.audit.spans import Span
 from console.data import erasing
-from people import tokens
+from people import chain, groups, tokens
 from people.models import AdminEvent
 from runs import clock
 from runs.control import forking, holds, operating
@@ -160,3 +160,10 @@ def test_an_auditor_goes_from_an_execution_to_its_authority_and_an_admin_erases_
         expect(page.get_by_text(text)).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.goto(f"{site}/runs/{run.id}/").status == 410
+
+
+def test_a_person_is_found_in_the_changes_to_groups_that_added_or_removed_them(cast):
+    for members in (["abe"], ["abe", "fay"], ["fay"]):
+        groups.set_members(cast.ada, "on-call", members)
+    found = [event for event in Search(person="abe").page()[0] if event.type == "group.changed"]
+    assert [chain.details(event)["members"] for event in found] == [["fay"], ["abe"]]

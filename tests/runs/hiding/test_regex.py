@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from console.doctor import storage
 from evaluation.cases.patterns import fits
 from people.chain import admin_change
 from people.refusals import Invalid
@@ -11,6 +12,7 @@ from runs.hiding.masking import Mask
 from runs.hiding.redaction import MASK
 from runs.hiding.regex import LinearRegex
 from sayso import tool, workflow
+from sayso.schemas import Schema
 from tests.support.engine import output
 
 EMAIL = r"[\w.+-]+@[\w-]+\.[\w.-]+"
@@ -57,6 +59,13 @@ def test_a_case_matches_a_pattern_against_long_text():
     assert fits({"$matches": "^(?!no)"}, "yes")
 
 
+def test_a_schemas_pattern_that_backtracks_gives_up_on_long_text_and_says_so():
+    schema = Schema({"properties": {"slow": {"pattern": "(?=.*x)a"}, "fine": {"pattern": "^(?!x)"}}})
+    assert schema.problems({"slow": HEX, "fine": HEX}) == {
+        "slow": "is too long to be checked against the pattern that is needed here"
+    }
+
+
 def test_a_long_secret_is_hidden_in_text_that_nearly_repeats_it():
     secret = "a" * 500_000 + "b"
     mask = Mask.of([{"names": [], "values": [secret, "a" * 500_000 + "c"]}], ())
@@ -80,6 +89,7 @@ def test_a_stored_pattern_that_re2_cannot_run_goes_on_hiding_and_can_be_removed(
         record("redaction.saved", "1 in force", patterns=[stored])
     redaction.add(cast.ada, EMAIL)
     assert redaction.scrub("pin 1234 of a@b.c", redaction.patterns()) == f"pin {MASK} of {MASK}"
-    assert redaction.slow_patterns() == [stored]
+    [warning] = storage.patterns()
+    assert stored in warning.text
     redaction.remove(cast.ada, stored)
     assert redaction.slow_patterns() == []
