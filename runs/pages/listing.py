@@ -24,6 +24,7 @@ from runs.reading.listing import RunFilter, TypedRunFilter
 from runs.reading.paging import Paging
 from runs.reading.standing import standings
 from runs.states import LIVE, Flag, State
+from sayso.errors import suggest
 from sayso.problems import pydantic_problem
 
 _IN_SIGHT = ("agent", "state", "behaviour")
@@ -37,6 +38,8 @@ def runs(request: HttpRequest) -> HttpResponse:
     page: list[Run] = []
     asked = [(name, value) for name in RunFilter.model_fields for value in request.GET.getlist(name) if value.strip()]
     try:
+        if unknown := sorted(request.GET.keys() - {*RunFilter.model_fields, "cursor"}):  # Or it would list every run.
+            raise Invalid(f"There is no filter {unknown[0][:40]!r}. {suggest(unknown[0][:40], RunFilter.model_fields)}")
         page, cursor = Paging(cursor=request.GET.get("cursor"), limit=50).newest_first(_filter(asked).runs(actor))
     except Invalid as refusal:
         problem = str(refusal)

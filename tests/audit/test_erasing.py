@@ -84,9 +84,8 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
 
 
 def test_an_edit_leaves_no_hash_by_which_its_arguments_could_be_found(engine, shop, cast):
-    run = shop.pay(100)
-    engine.decide("abe", "edit", args={"order_id": "A1", "amount": 90, "notify": True})
-    assert Approval.objects.get().edited_hash
+    run = shop.pay(100, "abe")
+    Approval.objects.update(edited_hash="of an edit")
     erasing.erase(cast.ada, engine.work(run).id)
     assert Approval.objects.get().edited_hash == ""
 

@@ -67,3 +67,9 @@ def test_a_filter_is_never_dropped_for_being_one_too_many(api, query):
 def test_a_stranger_learns_nothing_of_the_parameters(api):
     client = api("ada").client
     problem(client.get("/api/v1/runs?lable=1", headers={"Authorization": "Bearer no"}), 401)
+
+
+def test_the_page_of_runs_lists_nothing_for_a_misspelt_filter(engine, signed_in):
+    run = engine.run(Shop().goodwill)
+    page = signed_in("opal").get("/runs/?lable=order:3001").text
+    assert ("There is no filter" in page, run.id in page) == (True, False)

@@ -57,7 +57,13 @@ def test_a_link_that_the_run_has_read_is_followed_unasked(web):
 
 
 @pytest.mark.parametrize(
-    "given", [{"input": f"Check {LEAK}"}, {"context": {"links": [LEAK]}}, {"instructions": f"Always try {LEAK}."}]
+    "given",
+    [
+        {"input": f"Check {LEAK}"},
+        {"context": {"links": [LEAK]}},
+        {"instructions": f"Always try {LEAK}."},
+        {"instructions": lambda context: f"Always try {LEAK}."},
+    ],
 )
 def test_a_url_that_the_run_was_given_is_fetched_unasked(web, given):
     assert (web.after_mail(call("fetch", url=LEAK), **given).state, web.fetched) == ("completed", [LEAK])
