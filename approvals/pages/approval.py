@@ -18,7 +18,7 @@ from approvals.queue.reading import Dossier, dossiers
 from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import Actor, Role
 from people.signin import actor_of
-from runs.control.typed import typed_value
+from runs.control.typed import typed_result
 from runs.reading.access import visible_runs
 
 
@@ -47,7 +47,7 @@ def _answer(request: HttpRequest, approval: Approval) -> HttpResponse:
         answer = Answer(
             word,
             posted.get("reason", ""),
-            result=typed_value("The result", typed) if typed else None,
+            result=typed_result(approval.run.agent, approval.tool, typed) if typed else None,
             answer=(int(choice[:4]) if choice.isdecimal() else text) if word == Choice.ANSWER else None,
             warnings=shown.warnings,
             seen=shown.seen,

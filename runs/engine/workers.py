@@ -66,6 +66,7 @@ class LocalWorker:
             for name, tool in sorted(self.catalog.tools.items()):
                 traits = {"effect": tool.effect.value, "reversible": tool.reversible, "untrusted": tool.untrusted}
                 shape = {"description": tool.description, "schema_json": json.dumps(tool.schema), "outside": False}
+                shape["result_schema"] = tool.returns and tool.returns.schema
                 if tool.effect == "read":
                     PublishedTool.objects.filter(name=name).exclude(effect="read").update(read_since=clock.now())
                 PublishedTool.objects.update_or_create(name=name, defaults=traits | shape | {"secret": tool.secret})

@@ -47,6 +47,7 @@ class PublishedTool(models.Model):
     untrusted = models.BooleanField(default=False)
     secret = models.JSONField(null=True, help_text="The names of its secret arguments.")
     read_since = models.DateTimeField(null=True, help_text="When it became a read, if it was once a write.")
+    result_schema = models.JSONField(null=True, help_text="Of its return annotation, if it has one.")
     outside = models.BooleanField(default=False, help_text="Only an outside agent has declared it.")
     schema_json = models.TextField(help_text="Text, because jsonb would reorder the arguments.")
 
