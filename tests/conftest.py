@@ -18,7 +18,13 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
 atexit.register(shutil.rmtree, os.environ["SAYSO_DATA"], ignore_errors=True)
 django.setup()
 
-pytest_plugins = ["tests.support.fixtures", "tests.support.browser", "tests.support.engine", "tests.support.api"]
+pytest_plugins = [
+    "tests.support.fixtures",
+    "tests.support.browser",
+    "tests.support.engine",
+    "tests.support.api",
+    "tests.support.providers",
+]
 
 
 def pytest_addoption(parser):

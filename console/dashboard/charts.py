@@ -34,7 +34,7 @@ OF_RUNS = (
     _ERRORS,
     Plan("Time working", (s.WORKING,), s.ENDED_THEN, stacked=False),
     Plan("Time waiting", (s.WAITING,), s.ENDED_THEN, stacked=False),
-    Plan("Tokens", (s.INPUT, s.OUTPUT)),
+    Plan("Tokens", (s.INPUT, s.OUTPUT), beside=(s.CACHED,)),
     Plan(
         "What checkpoints saved",
         (s.EXECUTED, s.SERVED),

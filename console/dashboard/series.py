@@ -87,6 +87,7 @@ WORKING = _percentiles(Spread.WORKING, ENDED_THEN, "min_working_ms")
 WAITING = _percentiles(Spread.WAITING, ENDED_THEN, "min_waiting_ms")
 LATENCY = _percentiles(Spread.LATENCY, ACTIVE_THEN)
 INPUT = _sum("input", "main", _doing("model_call"), Measure.INPUT_TOKENS)
+CACHED = _sum("of the input cached", "", _doing("model_call"), Measure.CACHED_TOKENS)
 OUTPUT = _sum("output", "soft", _doing("model_call"), Measure.OUTPUT_TOKENS)
 TOKENS = _sum("tokens", "main", _doing("model_call"), Measure.INPUT_TOKENS, Measure.OUTPUT_TOKENS)
 COST = _cost

@@ -16,6 +16,7 @@ _OF_AGENTS = {
     "model_calls": (Measure.MODEL_CALLS, "Attempts at a model."),
     "model_errors": (Measure.MODEL_ERRORS, "Attempts at a model that failed."),
     "unpriced_model_calls": (Measure.UNPRICED, "Model calls that are not in the cost, since their price is unknown."),
+    "cached_tokens": (Measure.CACHED_TOKENS, "Input tokens that were read from the provider's cache."),
     "cost_dollars": (Measure.COST, "What model calls cost, in US dollars."),
     "checkpoint_hits": (Measure.SERVED, "Steps served from the journal when a run was taken up again."),
     "checkpoint_misses": (Measure.EXECUTED, "Steps executed."),

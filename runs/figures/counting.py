@@ -163,6 +163,7 @@ def _count_model_call(record: Record, sums: Sums) -> None:
     sums[Measure.MODEL_CALLS] += 1
     sums[Measure.MODEL_ERRORS] += record.type is Type.MODEL_FAILED
     sums[Measure.INPUT_TOKENS] += record.input_tokens or 0
+    sums[Measure.CACHED_TOKENS] += record.data.get("cache_read_tokens", 0)
     sums[Measure.OUTPUT_TOKENS] += record.output_tokens or 0
     sums[Measure.COST] += record.cost_micros or 0
     sums[Measure.UNPRICED] += record.input_tokens is not None and record.cost_micros is None

@@ -22,6 +22,7 @@ class Measure(StrEnum):
     MODEL_CALLS = "model_calls"
     MODEL_ERRORS = "model_errors"
     INPUT_TOKENS = "input_tokens"
+    CACHED_TOKENS = "cached_tokens"  # The input tokens that were read from the provider's cache.
     OUTPUT_TOKENS = "output_tokens"
     COST = "cost_micros"
     UNPRICED = "unpriced"  # Model calls whose price is not known.

@@ -104,6 +104,7 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
         data |= _answer(agent, reply, view) | {"notes_read": notes}
         event = Entry(Type.REPLIED, data | {"flags": [] if model is models[0] else [Flag.DEGRADED]}, step.number)
     else:
+        _hide_quoted_call(lease, agent, reply.explanation if reply else "")
         event = Entry(Type.MODEL_FAILED, data | _failure(agent, model, step, fault, error or reply), step.number)
     event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(reply))
     noted = lease.breakers.noting(_circuit(model), agent.breaker, healthy=fault not in UNAVAILABLE)
@@ -119,6 +120,13 @@ def _answer(agent: Agent, reply: Reply, view: View) -> dict[str, Any]:
     }
     present = {name: value for name, value in optional.items() if value}
     return answers.judged(agent, reply.parts) | {"provider": reply.provider, **present}
+
+
+def _hide_quoted_call(lease: Lease, agent: Agent, explanation: str) -> None:
+    """Gemini's account of a malformed call quotes it. If the tool has secret arguments, any part of that may be one."""
+    for tool in agent.tools.values():
+        if tool.name in explanation:
+            lease.hide(tool, explanation)
 
 
 def _ask(

@@ -104,4 +104,4 @@ def flaw_in(reply: Reply) -> Fault | None:
 
 def providers_account(reply: Reply) -> str:
     """What the provider said of how a reply ended."""
-    return ": ".join(filter(None, [reply.provider_finish, reply.explanation[:10_000]]))
+    return ": ".join(filter(None, [reply.provider_finish, reply.explanation]))

@@ -52,7 +52,7 @@ def read(response: Any, body: dict[str, Any], names: ToolNames, cost: float | No
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
         provider_finish="error" if error else str(finish) if response.state == "complete" else finish or response.state,
-        explanation=codec.as_text(explanation),
+        explanation=codec.as_text(explanation)[:10_000],
         details=_details_to_keep(details),
     )
 

@@ -1,10 +1,12 @@
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated
 
 import pytest
 import yaml
 from django.core.management import call_command
 from pydantic import Field
+from pydantic_ai.messages import TextPart, ToolCallPart
 
 from evaluation.cases import export, writing
 from people.refusals import Conflict, Invalid
@@ -190,3 +192,19 @@ def test_the_command_samples_only_ordinary_runs(engine, tmp_path, capsys, monkey
     assert [case["input"] for case in yaml.safe_load_all(capsys.readouterr().out)] == [10, 1]
     with pytest.raises(Invalid, match="No run of other"):
         call_command("case", "export", "--sample=5", "--agent=other")
+
+
+def test_a_run_with_commentary_long_numbers_and_a_cut_result_passes_its_case(engine, play):
+    @tool(effect="read")
+    def statement(above: Decimal) -> str:
+        return "A line of the statement. " * 2000
+
+    commentary = TextPart("I will sum up.", id="m", provider_name="function", provider_details={"phase": "commentary"})
+    look = ToolCallPart("statement", '{"above": 2.123456789012345678}')
+    script = Script(look, call("sayso_read_result", result=1, offset=5000), [commentary, "It is in order."])
+    reader = Agent("support", model=script.model, tools=[statement], window=2000)
+    case = exported(engine.run(reader))
+
+    replies = yaml.safe_load(case)["replies"]
+    assert (replies[0]["calls"][0]["args"], replies[2]["say"]) == ({"above": "2.123456789012345678"}, "It is in order.")
+    assert play(case, reader).problems == []

@@ -71,6 +71,17 @@ def test_an_input_from_the_api_reaches_the_tool_whole(engine, api, pay, paid):
     assert paid == [DIGITS]
 
 
+def test_a_typed_input_from_the_api_keeps_them_too(engine, api, pay, paid):
+    @workflow
+    def payer(ctx, amount: Decimal):
+        ctx.call(pay, amount=amount)
+
+    engine.load(payer, policies=ALLOW_ALL)
+    post(api, "rae", "/runs", {"agent": "payer", "input": "NUMBER"})
+    engine.work()
+    assert paid == [DIGITS]
+
+
 def test_a_policy_compares_every_digit_of_the_context(engine, api, pay, paid):
     policies = "policies: [{name: exact, when: 'run.context.most < 2.1234567890123457', then: allow}]"
     script = Script(call("pay", amount=1), "Paid.")

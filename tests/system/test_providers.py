@@ -1,76 +1,32 @@
-"""Each provider's real SDK, against a local server that speaks its wire format and counts the requests."""
-
-import json
-from importlib.util import find_spec
+"""A served agent whose model is given by name, with its key and address in the environment, against each stand-in."""
 
 import pytest
 
-from tests.support.services import JsonServer
+from tests.support.providers.server import Call, Reply, outage
 from tests.system.conftest import AGENTS
-from tests.system.recordings import chat_completion
 
-ARGS = {"city": "Oslo"}
-
-
-def openai(text):
-    call = {"id": "c", "type": "function", "function": {"name": "weather", "arguments": json.dumps(ARGS)}}
-    return chat_completion({"role": "assistant", "content": text} | ({} if text else {"tool_calls": [call]}))
-
-
-def without_usage(text):
-    return {key: value for key, value in openai(text).items() if key != "usage"}
-
-
-def anthropic(text):
-    part = {"type": "text", "text": text} if text else {"type": "tool_use", "id": "c", "name": "weather", "input": ARGS}
-    message = {"id": "1", "type": "message", "role": "assistant", "model": "claude-haiku-4-5", "content": [part]}
-    usage = {"input_tokens": 10, "output_tokens": 5}
-    return message | {"stop_reason": "end_turn" if text else "tool_use", "usage": usage}
-
-
-def google(text):
-    part = {"text": text} if text else {"functionCall": {"name": "weather", "args": ARGS}}
-    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
-    usage = {"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15}
-    return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-2.5-flash"}
-
-
-class Provider(JsonServer):
-    def __init__(self, reply):
-        self.reply, self.requests = reply, []
-        super().__init__()
-
-    def answer(self, path, body):
-        self.requests.append(sent := json.dumps(body))
-        if "Atlantis" in sent:
-            return 503, {"error": {"code": 503, "message": "Overloaded"}}
-        return 200, self.reply("Leave the umbrella." if "Sunny in Oslo" in sent else None)
+OPENAI = ("OPENAI_API_KEY", "OPENAI_BASE_URL")
 
 
 @pytest.mark.parametrize(
-    ("model", "sdk", "key", "address", "reply"),
+    ("kind", "prefix", "variables"),
     [
-        ("openai-chat:gpt-4o", "openai", "OPENAI_API_KEY", "OPENAI_BASE_URL", openai),
-        ("openai-chat:gpt-4o", "openai", "OPENAI_API_KEY", "OPENAI_BASE_URL", without_usage),
-        ("anthropic:claude-haiku-4-5", "anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", anthropic),
-        ("google:gemini-2.5-flash", "google.genai", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", google),
+        ("chat", "openai-chat", OPENAI),
+        ("responses", "openai-responses", OPENAI),
+        ("anthropic", "anthropic", ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL")),
+        ("gemini", "google", ("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL")),
     ],
-    ids=["openai", "a server that reports no usage", "anthropic", "google"],
 )
-def test_tool_turn_works_and_only_sayso_retries(embedded, model, sdk, key, address, reply):
-    if not is_installed(sdk):
-        pytest.skip(f"{sdk} is not installed. Get it with `scripts/uv sync --all-extras`.")
-    with Provider(reply) as provider:
-        embedded.launch("serve", AGENTS / "models.py", MODEL=model, **{key: "unused", address: provider.url})
-        ada = embedded.ada
+def test_tool_turn_works_and_only_sayso_retries(embedded, stand_in, kind, prefix, variables):
+    without_usage = Reply("Leave the umbrella.", edit=lambda body: kind == "chat" and body.pop("usage"))
+    server = stand_in(kind).script(Call("weather", city="Oslo"), without_usage, *[outage()] * 9)
+    environment = dict(zip(variables, ["unused", server.url], strict=True))
+    embedded.launch("serve", AGENTS / "models.py", MODEL=f"{prefix}:{server.default_model}", **environment)
+    ada = embedded.ada
 
-        assert ada.await_output(ada.start("forecaster", "Rain in Oslo?")) == "Leave the umbrella."
-        assert len(provider.requests) == 2
+    assert ada.await_output(ada.start("forecaster", "Rain in Oslo?")) == "Leave the umbrella."
+    assert (len(server.requests), server.told) == (2, ["Sunny in Oslo"])
 
-        run = ada.start("forecaster", "Rain in Atlantis?")
-        assert ada.get(f"/runs/{run}", wait=30, until="ended")["state"] == "failed"
-        assert len(provider.requests) - 2 == ada.event_types(run).count("model.failed") == 2
-
-
-def is_installed(module):
-    return all(find_spec(name) for name in (module.partition(".")[0], module))
+    run = ada.start("forecaster", "Rain in Atlantis?")
+    assert ada.get(f"/runs/{run}", wait=30, until="ended")["state"] == "failed"
+    assert len(server.requests) - 2 == ada.event_types(run).count("model.failed") == 2

@@ -1,7 +1,10 @@
 """Prompt caching is on, is priced, and is not defeated by trimming."""
 
 import pytest
+from django.urls import reverse
 
+from runs.figures.periods import PERIODS
+from runs.figures.reading import figures
 from sayso import Agent, Budget, tool
 from tests.support.engine import ALLOW_ALL, events, history, output
 from tests.support.providers.anthropic import BINDING_MODEL
@@ -94,3 +97,14 @@ def test_claude_keeps_its_thinking_between_cuts_and_is_refused_only_once(engine,
     last = server.requests[-1]
     assert server.stale_thoughts(last) < sum(each.get("type") == "thinking" for each in server.prompt(last))
     server.refusals.clear()
+
+
+def test_the_dashboard_and_the_steps_page_show_what_was_cached(engine, stand_in, signed_in):
+    server = stand_in("anthropic").script(*saves(range(2)), "Saved.")
+    run = engine.run(Agent("writer", model=server.model(), instructions=POLICY, tools=[save]), policies=ALLOW_ALL)
+    engine.digest()
+    client = signed_in("ada")
+    cached = [usage["cache_read_input_tokens"] for usage in server.usages]
+    assert f"({cached[-1]:,} cached)" in client.get(reverse("run_step", args=[run.id, 5])).text
+    assert "of the input cached" in client.get(reverse("overview")).text
+    assert figures(engine.cast.ada, PERIODS["24h"]).total["cached_tokens"] == sum(cached) > 0

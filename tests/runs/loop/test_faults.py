@@ -1,61 +1,27 @@
 """Providers' faults, over real HTTP, from a local server that keeps a ledger of its requests."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
-from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_ai.providers.openai import OpenAIProvider
 
 from runs.control import operating
 from runs.engine.driver import drive
 from sayso import Agent, Breaker, Retry
 from tests.support.engine import ALLOW_ALL, Script, events, history, in_thread, notices, output
+from tests.support.providers.server import Call, Reply, Response, tokens_in
 from tests.support.services import wait_for
 from tests.support.shop import AT_ONCE, Shop
 
 
-def reply(finish="stop", **message):
-    choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant", **message}}
-    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
-    return (
-        200,
-        {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage},
-        {},
-    )
-
-
 def error(status, code, **headers):
-    return status, {"error": {"message": f"It is {code}.", "type": code, "code": code}}, headers
+    return Response(status, {"error": {"message": f"It is {code}.", "type": code, "code": code}}, headers)
 
 
-HELLO, OUTAGE = reply(content="Hello."), error(503, "overloaded")
-
-
-class Provider(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        status, body, headers = self.server.replies.pop(0) if self.server.replies else HELLO
-        self.send_response(status)
-        for name, value in {"Content-Type": "application/json", **headers}.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *args):
-        pass
+OUTAGE = error(503, "overloaded")
+WAIT = {"Retry-After": "600"}
 
 
 @pytest.fixture
-def provider():
-    with HTTPServer(("127.0.0.1", 0), Provider) as server:
-        server.replies, server.requests = [], []
-        address = f"http://127.0.0.1:{server.server_port}/v1"
-        server.model = OpenAIChatModel("m", provider=OpenAIProvider(base_url=address, api_key="unused"))
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
+def provider(stand_in):
+    return stand_in("chat")
 
 
 def faults(run):
@@ -67,19 +33,19 @@ def faults(run):
     [
         (error(429, "rate_limit_exceeded"), "rate_limit"),
         (OUTAGE, "outage"),
-        (reply(content=" "), "empty"),
-        ((200, "<html>", {}), "outage"),
+        (" ", "empty"),
+        (Response(200, "<html>"), "outage"),
     ],
 )
 def test_a_passing_fault_is_retried_and_every_attempt_is_on_record(engine, provider, first, fault):
-    provider.replies = [first]
-    run = engine.run(Agent("chat", model=provider.model, retry=AT_ONCE))
+    provider.script(first, "Hello.")
+    run = engine.run(Agent("chat", model=provider.model(), retry=AT_ONCE))
     assert (output(run), faults(run), len(provider.requests)) == ("Hello.", [fault], 2)
 
 
 def test_retry_after_is_honoured_without_holding_a_worker(engine, provider):
-    provider.replies = [error(429, "rate_limit_exceeded", Retry_After="600")]
-    run = engine.run(Agent("chat", model=provider.model))
+    provider.script(error(429, "rate_limit_exceeded", **WAIT), "Hello.")
+    run = engine.run(Agent("chat", model=provider.model()))
     assert (engine.after(run, seconds=300).reason, run.leased, len(provider.requests)) == ("timer", False, 1)
     assert output(engine.after(run, seconds=301)) == "Hello."
 
@@ -93,14 +59,14 @@ def test_retry_after_is_honoured_without_holding_a_worker(engine, provider):
         ([error(400, "exceed_context_size_error")], "too long for the model's context"),
         ([error(404, "model_not_found")], "no such model"),
         ([error(404, "not_found_error")], "(at http://127.0.0.1:"),
-        ([reply("content_filter", content="")], "refused the request"),
-        ([reply(content="")] * 3, "reply was empty"),
-        ([OUTAGE, OUTAGE, error(429, "rate_limit_exceeded", Retry_After="600")], "limiting the rate"),
+        ([Reply(finish="content_filter")], "refused the request"),
+        ([""] * 3, "reply was empty"),
+        ([OUTAGE, OUTAGE, error(429, "rate_limit_exceeded", **WAIT)], "limiting the rate"),
     ],
 )
 def test_a_lasting_fault_stops_the_run_at_once_and_it_resumes_once_fixed(engine, provider, replies, advice):
-    provider.replies = list(replies)
-    run = engine.run(Agent("chat", model=provider.model, retry=AT_ONCE))
+    provider.script(*replies, "Hello.")
+    run = engine.run(Agent("chat", model=provider.model(), retry=AT_ONCE))
     assert (run.state, len(provider.requests)) == ("failed", len(replies))
     assert advice in history(run).stop.data["error"]
     operating.resume(engine.cast.opal, run.id, operating.Resumption())
@@ -108,20 +74,20 @@ def test_a_lasting_fault_stops_the_run_at_once_and_it_resumes_once_fixed(engine,
 
 
 def test_a_reply_that_was_cut_off_is_never_acted_on_and_gets_more_room(engine, provider):
-    half = {"name": "refund", "arguments": '{"order_id": "A1", "amount": 5}'}
-    provider.replies = [reply("length", tool_calls=[{"id": "1", "type": "function", "function": half}])]
+    provider.script(Reply(Call("refund", order_id="A1", amount=5), finish="length"), "Hello.")
     shop = Shop()
-    run = engine.run(Agent("chat", model=provider.model, tools=shop.tools, max_tokens=100), policies=ALLOW_ALL)
-    assert (shop.keys, faults(run), run.input_tokens + run.output_tokens) == ([], ["cut_off"], 30)
+    run = engine.run(Agent("chat", model=provider.model(), tools=shop.tools, max_tokens=100), policies=ALLOW_ALL)
+    assert (shop.keys, faults(run)) == ([], ["cut_off"])
+    assert run.input_tokens == sum(tokens_in(provider.prompt(each)) for each in provider.requests)
     assert [each["max_completion_tokens"] for each in provider.requests] == [100, 200]
 
 
 @pytest.mark.both_databases
 def test_the_fallback_model_answers_while_the_breaker_is_open(engine, provider):
-    provider.replies = [OUTAGE] * 2
+    provider.script(*[OUTAGE] * 2, "Hello.")
     agent = Agent(
         "chat",
-        model=provider.model,
+        model=provider.model(),
         fallback_model=Script("Standing in.").model,
         retry=AT_ONCE,
         breaker=Breaker(2, 600),
@@ -141,8 +107,8 @@ def test_a_fallback_of_the_same_name_has_attempts_of_its_own(engine):
 
 
 def test_without_a_fallback_the_run_waits_for_the_breaker_and_tells_its_owner(engine, provider):
-    provider.replies = [OUTAGE] * 2
-    run = engine.run(Agent("chat", model=provider.model, retry=AT_ONCE, breaker=Breaker(2, 600)))
+    provider.script(*[OUTAGE] * 2, "Hello.")
+    run = engine.run(Agent("chat", model=provider.model(), retry=AT_ONCE, breaker=Breaker(2, 600)))
     assert (run.reason, notices()) == ("breaker", [("breaker.open", "role:operator")])
     assert output(engine.after(run, seconds=601)) == "Hello."
 

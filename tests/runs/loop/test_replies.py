@@ -66,6 +66,19 @@ def test_replies_that_stay_unfinished_fail_the_run_in_the_providers_words(engine
     assert all(words in said for words in ("did not finish", "MALFORMED_FUNCTION_CALL", "refund(amount="))
 
 
+def test_a_malformed_call_that_may_hold_a_secret_is_masked(engine, stand_in, api):
+    @tool(secret=["card"])
+    def charge(card: str) -> None: ...
+
+    def explain(body):
+        body["candidates"][0]["finishMessage"] = "Malformed function call: charge(card='4111 1111"
+
+    server = stand_in("gemini").script(*[Reply(finish="MALFORMED_FUNCTION_CALL", edit=explain)] * 3)
+    run = engine.run(Agent("support", model=server.model(), tools=[charge]))
+    shown = str(api("ada").items(f"/runs/{run.id}/events"))
+    assert ("MALFORMED_FUNCTION_CALL" in shown, "4111 1111" in shown) == (True, False)
+
+
 @pytest.mark.parametrize("finish", ["eos", "eos_token", "end_turn", "STOP", "", None])
 def test_a_compatible_servers_own_word_for_a_clean_stop_is_one(engine, stand_in, finish):
     server = stand_in("chat").script(Reply("Hello.", edit=lambda body: body["choices"][0].update(finish_reason=finish)))

@@ -3,7 +3,7 @@
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
 from runs.control import starting
-from runs.loop import transcript
+from runs.loop import conversing, transcript
 from runs.reading.snapshots import state_at
 from sayso import Agent, tool
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
@@ -86,3 +86,22 @@ def test_the_line_holds_when_a_turn_with_an_earlier_id_arrives_later(engine, mon
     slow, quick, last = sorted(starting.new_id() for _ in range(3))
     monkeypatch.setattr(starting, "new_id", iter([quick, slow, last]).__next__)
     assert [engine.start(agent, continues=first.id).continues_id for _ in range(3)] == [first.id, quick, slow]
+
+
+def test_a_run_that_the_first_release_trimmed_shows_its_own_notice_and_goes_on(engine, monkeypatch):
+    """It recorded no `window`, and its notice told of every write so far, even one that was still in view."""
+
+    def without_window(*arguments):
+        return {key: value for key, value in answer(*arguments).items() if key != "window"}
+
+    shop, answer = Shop(), conversing._answer
+    refunds = [call("refund", order_id="A1", amount=n) for n in (1, 9)]
+    script = Script(*(call("page", n=n) for n in range(12)), refunds[0], call("page", n=12), refunds[1], "Read.")
+    with monkeypatch.context() as patched:
+        patched.setattr(conversing, "_answer", without_window)
+        run = engine.run(Agent("reader", model=script.model, tools=[page, shop.refund], window=1000))
+        engine.decide("abe", "approve")
+        engine.work(run)
+    assert '"writes_done_in_this_run": 1' in state_at(run, 29).messages[1].text
+    engine.decide("abe", "approve")
+    assert (output(engine.work(run)), shop.amounts, "left out" in script.parts[1].content) == ("Read.", [1, 9], True)
