@@ -65,8 +65,6 @@ def _details_to_keep(details: dict[str, Any]) -> dict[str, Any]:
 
 def _stored(part: Any, names: ToolNames, exact: list[Any]) -> dict[str, Any] | None:
     kept = {name: value for name in _KEPT if (value := getattr(part, name, None))}
-    if part.part_kind == "text" and kept.keys() == {"provider_name"}:
-        kept = {}
     more = {"provider": kept} if kept else {}
     if part.part_kind in ("text", "thinking"):
         return {"kind": part.part_kind, "text": part.content, **more}

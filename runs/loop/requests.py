@@ -77,8 +77,7 @@ def _sendable(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     kept: list[dict[str, Any]] = []
     after_gap = False
     for part in parts:
-        # With an id or a signature it is OpenAI's or Gemini's, which want it back however blank it is.
-        if part["kind"] == "text" and not part["text"].strip() and "provider" not in part:
+        if part["kind"] == "text" and not part["text"].strip() and not _is_wanted_back(part.get("provider", {})):
             after_gap = True
         elif not (after_gap and part["kind"] == "thinking" and kept and kept[-1]["kind"] == "thinking"):
             kept.append(part)
@@ -86,6 +85,11 @@ def _sendable(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     while kept and kept[-1]["kind"] == "thinking":
         kept.pop()
     return kept or [{"kind": "text", "text": _BLANK}]
+
+
+def _is_wanted_back(provider: dict[str, Any]) -> bool:
+    """OpenAI needs the item that follows its reasoning, and Gemini a part that it signed, however blank they are."""
+    return "id" in provider or "thought_signature" in provider.get("provider_details", {})
 
 
 def _part(stored: dict[str, Any], names: ToolNames, used_ids: set[str], *, keeps_id: bool) -> Any:

@@ -106,5 +106,5 @@ def test_the_dashboard_and_the_steps_page_show_what_was_cached(engine, stand_in,
     client = signed_in("ada")
     cached = [usage["cache_read_input_tokens"] for usage in server.usages]
     assert f"({cached[-1]:,} cached)" in client.get(reverse("run_step", args=[run.id, 5])).text
-    assert "of the input cached" in client.get(reverse("overview")).text
+    assert "input from cache" in client.get(reverse("overview")).text
     assert figures(engine.cast.ada, PERIODS["24h"]).total["cached_tokens"] == sum(cached) > 0
