@@ -34,8 +34,8 @@ def correction(step: Step, records: Sequence[Record]) -> Correction | None:
     if wrong := sorted(landed & denied.keys()):
         detail = f"{denied[wrong[0]]} said that attempt {wrong[0]} had not happened, but it later reported that it had."
         return _repeated(step, landed | (affirmed.keys() - failed), wrong[0], detail)
-    if affirmed.keys() & failed and not landed:
-        detail = f"{affirmed[attempt]} said that it had happened, but the attempt later reported that it had failed."
+    if not landed and (wrong := sorted(failed & affirmed.keys())):
+        detail = f"{affirmed[wrong[0]]} said that it had happened, but the attempt later reported that it had failed."
         return Correction("It did not happen after all.", f"{detail} The agent was told that it had.", "bad")
     return None
 

@@ -9,7 +9,9 @@ from people.refusals import Forbidden, NotFound
 from people.roles import Actor, Role
 from runs.ids import is_id
 from runs.journal import Erased
-from runs.models import Run
+from runs.journal.events import COPIED
+from runs.models import Event, Run
+from runs.models.journal import NOT_ROUTINE
 
 
 def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
@@ -52,24 +54,30 @@ def find_to_decide(actor: Actor, approval_id: str) -> Approval:
 def runs_shown_to(approver: Actor) -> Q:
     """Return a filter for the runs that asked this approver, and for the rest of their conversations until then.
 
-    A run's pages show all its approvals and its children's, so they are closed to the approver once one of those is put
-    only to other people. The page of the approver's own approval then still has what led to it.
+    A run's pages quote its children, the turns before it and the steps that a fork copied. So they are closed to the
+    approver if any of that was put only to other people. The approver's own approval still shows what led to it.
     """
-    in_conversation = Approval.objects.filter(run__conversation=OuterRef("conversation")).exclude(kind=Kind.OUTCOME)
-    theirs, others = in_conversation.filter(_put_to(approver)), in_conversation.exclude(_put_to(approver))
+    asked = Approval.objects.exclude(kind=Kind.OUTCOME)
+    theirs, others = asked.filter(_put_to(approver)), asked.exclude(_put_to(approver))
+    here, alongside = Q(run=OuterRef("id")), Q(run__conversation=OuterRef("conversation"))
     key = Coalesce(NullIf(OuterRef("lineage"), Value("")), OuterRef("id"))
-    in_tree = Q(run=OuterRef("id")) | Q(run__lineage__startswith=Concat(key, Value("-")))
+    below = Q(run__lineage__startswith=Concat(key, Value("-")))
     was_open = Q(closed_at=None) | Q(closed_at__gte=OuterRef("created_at"))
-    has_asked = Q(Exists(theirs.filter(run=OuterRef("id"))), ~Exists(others.filter(in_tree)))
-    return has_asked | Q(Exists(theirs.filter(was_open)), ~Exists(others))
+    copied = Event.objects.filter(NOT_ROUTINE, run=OuterRef("conversation"), type=COPIED, approval__gt="")
+
+    has_asked = Q(Exists(theirs.filter(here)), ~Exists(others.filter(alongside, here | below)))
+    has_asked &= Q(continues=None) | ~Q(Exists(others.filter(alongside, run__lt=OuterRef("id"))))
+    is_context = Q(Exists(theirs.filter(alongside, was_open)), ~Exists(others.filter(alongside)))
+    return (has_asked | is_context) & ~Q(Exists(copied.filter(Exists(others.filter(id=OuterRef("approval"))))))
 
 
 def hidden_in(run: Run, actor: Actor) -> list[Approval]:
-    """Return the run's approvals that this person may not see."""
+    """Return the approvals in a run's journal that this person may not see. A fork's has some of its original's."""
     if actor.sees_every_run:
         return []
-    seen = permitted_approvals(actor).filter(run=run).values("id")
-    return list(Approval.objects.filter(run=run).exclude(id__in=seen).only("kind", "step"))
+    named = run.events.filter(NOT_ROUTINE, approval__gt="").values("approval")
+    seen = permitted_approvals(actor).filter(id__in=named).values("id")
+    return list(Approval.objects.filter(id__in=named).exclude(id__in=seen).only("kind", "step"))
 
 
 def _put_to(approver: Actor) -> Q:

@@ -13,6 +13,7 @@ from approvals.queue.access import visible_approvals
 from people.accounts import add_user, set_user
 from people.models import User
 from people.roles import COMMAND_LINE
+from runs.control import forking
 from runs.reading.access import visible_runs
 from sayso import File, Preview, tool, workflow
 from tests.console.test_roles import ROUTES, filled, send
@@ -138,8 +139,20 @@ def test_the_conversation_is_seen_as_far_as_it_went_while_the_approval_was_open(
 def test_a_turn_that_was_put_only_to_others_is_not_seen(engine, sue):
     first = engine.work(engine.start(payer, "note"))
     engine.decide("sue", "approve")
-    second = engine.work(engine.start(payer, "wire", continues=first.id))
-    assert (seen_by("sue"), seen_by("fay")) == ((["note"], {first}), (["wire"], {second}))
+    engine.work(engine.start(payer, "wire", continues=first.id))
+    # The second turn's pages would quote the first, so all that fay gets of it is her approval's own page.
+    assert (seen_by("sue"), seen_by("fay")) == ((["note"], {first}), (["wire"], set()))
+
+
+def test_a_fork_does_not_show_what_its_original_put_to_others(engine, sue, signed_in):
+    original = engine.work(engine.start(payer, "wire note"))
+    engine.decide("fay", "approve")
+    engine.work()
+    engine.decide("sue", "approve")
+    engine.work()
+    engine.work(forking.fork(engine.cast.opal, original.id, forking.Forking(2)))
+    page = signed_in("sue").get(engine.pending()[0].approval.get_absolute_url()).text
+    assert (seen_by("sue"), SECRET in page) == ((["note", "note"], set()), False)
 
 
 def test_a_parent_is_seen_only_if_no_other_child_asked_other_people(engine, sue):
