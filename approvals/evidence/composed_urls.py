@@ -43,7 +43,7 @@ class _Search:
         for step in reversed(steps):
             if step.child:
                 self._through_child(step)
-            elif step.outcome.get("source") != "memory":  # That only brings back what is here already.
+            else:
                 told = [step.outcome.get(key) for key in ("result", "error", "reason")]
                 self.look_in([told, [[edit.data["edit"], edit.data["reason"]] for edit in step.edits]], echoes=[step])
             if not self._missing:

@@ -43,7 +43,8 @@ _END = r"""/?(?:\#[^\s"'<>]*)?(?:[.,;:!?*_]{0,3}(?:[\s"'<>`)\]}|“”’»]|\\[
 def urls_in(args: dict[str, Any], schema: dict[str, Any]) -> list[str]:
     """Each URL in the arguments, up to one more than `MAX_URLS`. One that is split over several is put together."""
     described = schema.get("properties", {})
-    whole, embedded, path, query = [], [], "", []
+    embedded: list[str] = []
+    whole, path, query = [], "", []
     for name, value in args.items():
         about = described[name] if isinstance(described.get(name), dict) else {}
         if "default" in about and about["default"] == value:

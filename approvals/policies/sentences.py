@@ -41,7 +41,10 @@ def sentence(rule: Rule) -> str:
     if not rule.name:
         if rule.then is Then.ALLOW:
             return "With no policy that matches, a call that only reads is allowed."
-        return "With no policy that matches, a call that may change something needs one approval from any approver."
+        return (
+            "With no policy that matches, a call that may change something or send data out needs one approval from "
+            "any approver."
+        )
     what = _listed(map(_glob, rule.tools), "or") if rule.tools else "any tool"
     what += f" by {_listed(map(_glob, rule.agents), 'or')}" if rule.agents else ""
     what += f" when {_words(rule.when, claim=True)}" if rule.when else ""

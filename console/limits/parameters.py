@@ -28,7 +28,8 @@ def refuse_unknown_parameters(api: NinjaAPI) -> None:
     def decorate(view: View) -> View:
         @wraps(view)
         def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-            operation, problems = operations()[view.__name__], {}
+            operation = operations()[view.__name__]
+            problems: dict[str, str] = {}
             for place, problem in [*_query_problems(request, operation), *_body_problems(request, operation)]:
                 if len(problems) < _MOST_PROBLEMS:
                     problems[place[:80]] = problem

@@ -96,7 +96,7 @@ def _inferred(args: dict[str, Any]) -> dict[str, Any]:
 def _with_properties(schema: dict[str, Any], names: list[str]) -> dict[str, Any]:
     """Only an argument that the schema names can be a secret, so leaving one out of it must not uncover that one."""
     properties = schema.get("properties", {})
-    missing = {name: {} for name in names if isinstance(properties, dict) and name not in properties}
+    missing: dict[str, Any] = {name: {} for name in names if isinstance(properties, dict) and name not in properties}
     return {**schema, "properties": properties | missing} if missing else schema
 
 

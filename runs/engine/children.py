@@ -1,5 +1,6 @@
 """Starts child runs. A child's row commits with its parent's event, so after any crash there is one child or none."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -78,7 +79,7 @@ def _misfit(to: Delegation, asked: Any) -> str | None:
         return "input: is empty" if to.to and is_empty else None
     try:
         if to.to.input:
-            to.to.input.validate(asked["input"])
+            to.to.input.validate(copy.deepcopy(asked["input"]))  # Its validators may change what they are given.
     except InvalidValue as invalid:
         return f"input: {invalid}"
     return None

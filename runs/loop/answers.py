@@ -1,5 +1,6 @@
 """Reads a model's final answer out of a reply. The verdict is stored with the reply, so a replay never re-judges it."""
 
+import copy
 import json
 from typing import Any
 
@@ -21,7 +22,7 @@ def judged(agent: Agent, parts: list[dict[str, Any]]) -> dict[str, Any]:
         value = answers[0]["args"] if answers else _parsed(answer_in(parts))
         if agent.output.schema.get("type") != "object" and isinstance(value, dict) and value.keys() == {"response"}:
             value = value["response"]
-        return {"parts": parts, "output": agent.output.to_json(agent.output.validate(value))}
+        return {"parts": parts, "output": agent.output.to_json(agent.output.validate(copy.deepcopy(value)))}
     except InvalidValue as invalid:
         return {
             "parts": parts,

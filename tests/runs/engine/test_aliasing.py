@@ -1,8 +1,13 @@
 """Users' code may change any value that it is handed. The history's own copy stays as the journal has it."""
 
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
 from approvals.evidence.warnings import warnings_for
-from sayso import ChildFailed, ToolCall, Unverified, tool, workflow
-from tests.support.engine import ALLOW_ALL, history
+from sayso import Agent, ChildFailed, ToolCall, Unverified, tool, workflow
+from sayso.agents import OUTPUT_TOOL
+from tests.support.engine import ALLOW_ALL, Script, call, history
 
 
 def spoil(value):
@@ -88,3 +93,15 @@ def test_nothing_that_users_code_is_handed_is_the_historys_own(engine):
         (step.asked, step.args, step.outcome) for step in stored.steps
     ]
     assert stored.steps[0].outcome["result"] == {"rows": [{"id": 1}]}
+
+
+def test_the_validators_of_a_childs_input_and_of_an_output_get_copies(engine):
+    spoiling = Annotated[dict, BeforeValidator(lambda value: spoil(value) or value)]
+
+    @workflow
+    def child(ctx, input: spoiling): ...
+
+    script = Script(call("child", input={"rows": []}), call(OUTPUT_TOOL, rows=[]))
+    run = engine.run(Agent("parent", model=script.model, tools=[child], output=spoiling))
+    assert history(run.children.get()).input == {"rows": []}
+    assert (run.state, "spoilt" in str(history(run).steps[-1].outcome["parts"])) == ("completed", False)
