@@ -54,7 +54,7 @@ def _answer(request: HttpRequest, approval: Approval) -> HttpResponse:
         )
         return receipts.onward(request, decide(actor, approval.id, answer), Choice(word))
     except (Invalid, Conflict, Forbidden) as refusal:
-        wrote = posted.get("reason") or posted.get("answer")
+        wrote = "\n".join(filter(None, map(posted.get, ("result", "reason", "answer"))))
         problem = refusal.brief if isinstance(refusal, UnseenWarnings) else str(refusal)
         typed_in = {"problem": problem, "posted": posted, "tried": word, "wrote": wrote}
         return _page(request, approval.id, typed_in, refusal.status)

@@ -110,7 +110,7 @@ def _negatives(rule: Rule, earlier: Sequence[Rule], tools: list[KnownTool]) -> I
         for other in earlier
         if other.then is not Then.ALLOW and _includes(other.tools, rule.tools) and _includes(other.agents, rule.agents)
     ]
-    summed = _roots(rule.limit and rule.limit.sum)  # A limit refuses a negative amount by itself.
+    summed = _roots(rule.limit.sum if rule.limit else None)  # A limit refuses a negative amount by itself.
     for path in open_below(next(iter(_roots(rule.when)), None), _roots(*stopping), changing):
         if path not in [node.path for node in summed]:
             name = ".".join(path)

@@ -34,10 +34,11 @@ def rebase(opened: Sequence[Rule], mine: Sequence[Rule], theirs: Sequence[Rule],
         rule, clash = _merged_rule(before.get(key), own.get(key), now.get(key), mine_wins)
         kept |= {key: rule} if rule else {}
         clashes += [Clash(key, clash)] if clash else []
-    for what, label in (("name", lambda rule: rule.name.casefold()), ("id", lambda rule: rule.public_id)):
+    for what in ("name", "id"):
         holders: dict[str, Rule] = {}
         for rule in list(kept.values()):
-            if (first := holders.setdefault(label(rule), rule)) is not rule:  # The user's own rules come first.
+            label = rule.name.casefold() if what == "name" else rule.public_id
+            if (first := holders.setdefault(label, rule)) is not rule:  # The user's own rules come first.
                 clashes.append(Clash(first.key, f"Another policy now has the same {what} as “{first.name}”."))
                 loser, side = (rule, own) if mine_wins else (first, now)
                 kept.pop(loser.key, None)

@@ -100,7 +100,7 @@ def forget_old() -> None:
     Submission.objects.filter(answer__isnull=False, sent_at__lt=clock.now() - KEEP_ANSWERS).update(answer=None)
 
 
-def _digest_of(file: UploadedFile) -> str:
+def _digest_of(file: "UploadedFile[bytes]") -> str:
     digest = hashlib.sha256()
     for chunk in file.chunks():
         digest.update(chunk)

@@ -45,7 +45,7 @@ def edit_page(
     If someone else has changed a field that the user changed too, the form comes back and says so.
     """
     form = form_class(posted(request), initial=stored())
-    opened = opened_with(request, form.initial)
+    opened = opened_with(request, dict(form.initial))
 
     def act_on_merged(**typed: Any) -> HttpResponse:
         with admin_change(actor_of(request)):

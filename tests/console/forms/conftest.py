@@ -85,7 +85,8 @@ class Walk:
                 page = Page(response)
                 queue += page.links
                 found = {kind_of(form): form for form in page.forms} | found
-        return list(found.values())
+        behind = [form.send(words, **self.filled(form)) for form in found.values() for words in _bulk_buttons(form)]
+        return list(({kind_of(form): form for page in behind for form in Page(page).forms} | found).values())
 
     def filled(self, form):
         """What a person would type into the form's empty fields for it to be accepted."""
@@ -111,6 +112,11 @@ def kind_of(form):
 
 def rows():
     return {model: list(model.objects.values()) for model in apps.get_models(include_auto_created=True)}
+
+
+def _bulk_buttons(form):
+    """Each leads to a form that asks for confirmation."""
+    return [words for words, _ in form.buttons] if "id" in form.visible else []
 
 
 def _kind_of_link(address):

@@ -94,7 +94,7 @@ def like(form, response):
     """The same form on another page, if it is there."""
     is_page = not response.streaming and response.status_code not in (204, 302)
     pressed = _fields(form)[0]
-    same = (each for each in Page(response).forms if each.action == form.action) if is_page else ()
+    same = [each for each in Page(response).forms if each.action == form.action] if is_page else []
     return next(
         (each for each in same if each.visible.keys() >= form.visible.keys() and pressed in _fields(each)), None
     )
@@ -122,17 +122,35 @@ def test_no_stale_form_undoes_a_colleagues_change(walk):
 
 
 def test_every_form_that_is_refused_for_its_content_keeps_everything_entered(walk):
+    """Nonsense is tried first, and far too much of it where nonsense is accepted."""
     refused, lost = set(), []
     for drawn, padding in product(walk.forms(), ("", "x" * 20_000)):
+        if kind_of(drawn) in refused or not drawn.visible:
+            continue
         entered = {
             name: other_value(name, control) if control.choices else [f'{{"{name}{padding}']
             for name, control in drawn.visible.items()
         }
         with walk.trying(drawn) as form:
-            response = form.send(form.button_that_saves, **entered) if entered else None
-            if response and ((again := like(form, response)) or response.status_code >= 400):
+            response = form.send(form.button_that_saves, **entered)
+            if (again := like(form, response)) or response.status_code >= 400:
                 kept = [name for name in entered if form.controls[name].kind != "password"]
                 lost += [(form.action, name) for name in kept if not again or again.values[name] != entered[name]]
-                refused.add(kind_of(form)[0])
+                refused.add(kind_of(form))
     assert lost == []
     assert len(refused) > 15
+
+
+def test_every_form_that_a_colleague_got_to_first_still_shows_what_was_written(walk):
+    refused, lost = 0, []
+    for drawn in walk.forms():
+        with walk.trying(drawn) as form:
+            texts = [name for name, control in form.visible.items() if control.kind == "textarea"]
+            written = {name: f"What I wrote in {name}" for name in texts}
+            if written and form.send(form.button_that_saves, **walk.filled(form)).status_code < 400:
+                late = form.send(form.button_that_saves, **walk.filled(form) | written)
+                if late.status_code >= 400 or b"Not recorded" in late.content:
+                    lost += [(form.action, name) for name, text in written.items() if text not in late.text]
+                    refused += 1
+    assert lost == []
+    assert refused > 3
