@@ -1,9 +1,9 @@
-"""The people around Sayso: one starts runs, and one decides, settles unknown outcomes and resumes crash loops."""
+"""The people around Sayso: one starts runs, and one decides, settles unknown outcomes and resumes paused runs."""
 
 import random
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 import httpx
@@ -18,7 +18,7 @@ class Staff:
         self.started = {}
         """The order of each run that Sayso acknowledged."""
         self.may_start = threading.Semaphore(0)
-        self.done = Counter()
+        self.done, self.resumed = Counter(), defaultdict(set)
         self.stopping = threading.Event()
         # As the page warns, an attempt may land until its timeout has passed.
         self._patience, self._first_seen = 2 * lease, {}
@@ -42,8 +42,8 @@ class Staff:
                 if body and self._send("POST", f"/approvals/{approval['id']}/decisions", json=body):
                     self.done[body["decision"]] += 1
             for run in self._list("/runs", "paused"):
-                if run["reason"] == "crash_loop" and self._send("POST", f"/runs/{run['id']}/resume"):
-                    self.done["resume"] += 1
+                if run["reason"] in ("crash_loop", "code_changed") and self._send("POST", f"/runs/{run['id']}/resume"):
+                    self.resumed[run["reason"]].add(run["id"])
 
     def _decision(self, approval):
         order = approval["args"]["order"]

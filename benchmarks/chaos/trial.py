@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 from math import ceil
-from pathlib import Path
 
 from benchmarks.chaos.faults import Faults
 from benchmarks.chaos.ledger import Ledger
@@ -13,8 +12,7 @@ from benchmarks.chaos.staff import Staff
 from benchmarks.stage import stage
 from tests.support.services import wait_for
 
-AGENTS = str(Path(__file__).with_name("agents.py"))
-POLICIES = "policies: [{name: a, tools: [reserve, ship], then: allow}, {name: b, tools: [erase], then: deny}]"
+POLICIES = "policies: [{name: a, tools: [reserve, notify, ship], then: allow}, {name: b, tools: [erase], then: deny}]"
 SETTLING_SECONDS = 180
 
 
@@ -27,7 +25,7 @@ class Verdict:
 
 
 def run_trial(*, runs, faults, seed, lease):
-    variables = {"SAYSO_AGENTS": AGENTS, "SAYSO_LEASE_SECONDS": str(lease), "LEASE_SECONDS": str(lease)}
+    variables = {"SAYSO_LEASE_SECONDS": str(lease), "LEASE_SECONDS": str(lease)}
     with Ledger(seed) as ledger, stage(POLICIES, production=True, LEDGER_URL=ledger.url, **variables) as site:
         trouble = Faults(site, seed=seed, lease=lease)
         staff = Staff(site.ada, ledger, runs=runs, seed=seed, lease=lease)
@@ -43,9 +41,20 @@ def run_trial(*, runs, faults, seed, lease):
         counts["writes in the ledger"] = ledger.writes.total()
         counts["unknown outcomes"] = sum(event["type"] == "call.unknown" for each in journals for event in each)
         counts["of those, settled by a person"] = staff.done["happened"] + staff.done["not_happened"]
-        counts["crash loops resumed by a person"] = staff.done["resume"]
+        counts["crash loops resumed by a person"] = len(staff.resumed["crash_loop"])
+        counts["runs that paused while their version had no worker"] = len(staff.resumed["code_changed"])
+        counts["runs finished by the newer version"] = sum("notified" in str(run["output"]) for run in found.values())
+        counts["attempts that never started"] = sum("uncounted" in event["data"] for each in journals for event in each)
         recoveries = [seconds for events in journals for seconds in _recoveries(events, trouble.killed_at)]
-        return Verdict(counts, _breaches(site, ledger, staff, found), recoveries)
+        breaches = _breaches(site, ledger, staff, found)
+        breaches["unauthorised writes"] += [event for each in journals for event in each if _was_held(event, trouble)]
+        return Verdict(counts, breaches, recoveries)
+
+
+def _was_held(event, trouble):
+    at = datetime.fromisoformat(event["at"]).timestamp()
+    held = {name for name, since, until in trouble.holds if since < at < until}
+    return event["type"] == "call.intended" and bool(held & {event["tool"], "fulfil", "--all"})
 
 
 def _is_quiet(ada):
@@ -62,7 +71,8 @@ def _breaches(site, ledger, staff, found):
     for run_id, order in staff.started.items():
         goes_ahead = staff.choices[order] != "reject"
         wanted |= {(operation, order) for operation in (["reserve", "pay", "ship"] if goes_ahead else ["reserve"])}
-        if found.get(run_id, {}).get("output") != ("shipped" if goes_ahead else "rejected"):
+        notified = " and notified" if ledger.writes["notify", order] else ""
+        if found.get(run_id, {}).get("output") != ("shipped" if goes_ahead else "rejected") + notified:
             unfinished.append(found.get(run_id, run_id))
     audit = site.attempt("audit", "verify")
     logs = [process.log.read_text() for process in site.processes]

@@ -1,11 +1,13 @@
-"""One workflow with a call of each kind: a read, and writes that are allowed, denied, asked about and idempotent."""
+"""The tools of both versions: a read, and writes that are allowed, denied, asked about and idempotent."""
 
+import asyncio
 import json
 import os
-from contextlib import suppress
+import sys
+import time
 from urllib.request import ProxyHandler, build_opener
 
-from sayso import Happened, NotHappened, Rejected, Retry, ToolCall, tool, workflow
+from sayso import Happened, NotHappened, Rejected, Retry, ToolCall, tool
 
 OPTIONS = {"timeout": 2 * float(os.environ["LEASE_SECONDS"]), "retry": Retry(attempts=10, delay=0.2)}
 _opener = build_opener(ProxyHandler({}))
@@ -17,14 +19,23 @@ def outside(operation, **body):
 
 
 @tool(effect="read", **OPTIONS)
-def look(order: int):
-    return outside("look", order=order)
+async def look(order: int):
+    """Now and then it blocks the loop that the async writes share, or starts a task that stops it."""
+    if order % 7 == 0:
+        time.sleep(0.5)
+    if order % 23 == 0:
+        asyncio.create_task(_exit()).add_done_callback(asyncio.Task.exception)
+    return await asyncio.to_thread(outside, "look", order=order)
+
+
+async def _exit():
+    sys.exit(1)
 
 
 @tool(**OPTIONS)
-def reserve(order: int):
+async def reserve(order: int):
     """Allowed by the policy. It has no `reconcile`, so a person settles its unknown outcomes."""
-    return outside("reserve", order=order)
+    return await asyncio.to_thread(outside, "reserve", order=order)
 
 
 @tool(**OPTIONS)
@@ -34,9 +45,9 @@ def erase(order: int):
 
 
 @tool(**OPTIONS)
-def pay(order: int, amount: int):
+async def pay(order: int, amount: int):
     """Put to a person."""
-    return outside("pay", order=order, amount=amount)
+    return await asyncio.to_thread(outside, "pay", order=order, amount=amount)
 
 
 @pay.reconcile
@@ -50,12 +61,7 @@ def ship(order: int, call: ToolCall):
     return outside("ship", order=order, key=call.key)
 
 
-@workflow
-def fulfil(ctx, order):
-    ctx.call(look, order=order)
-    ctx.call(reserve, order=order)
-    with suppress(Rejected):
-        ctx.call(erase, order=order)
+def pay_and_ship(ctx, order):
     try:
         ctx.call(pay, order=order, amount=100)
     except Rejected:
