@@ -6,6 +6,7 @@ from approvals.notifications import outbox
 from approvals.policies import limits
 from approvals.queue import access, search
 from people import chain
+from runs.engine import rollout
 from runs.journal import Change
 from runs.models import Run
 from runs.steps import Step
@@ -22,7 +23,7 @@ class ApprovalGate:
 
     def __init__(self) -> None:
         self._swept_authority = b""
-        self._swept_versions: dict[str, str] = {}
+        self._swept_versions: dict[str, rollout.Assignment] = {}
 
     def give_back(self, run: Run, step: Step) -> Change:
         if not (step.intent and step.intent.data.get("limited")):
@@ -45,7 +46,7 @@ class ApprovalGate:
             deadlines.forget_void_votes()
             deadlines.find_undecidable()
             self._swept_authority = authority
-        versions = tool_changes.published_versions()
+        versions = rollout.assignments()
         tool_changes.withdraw_outdated(dict(versions.items() - self._swept_versions.items()))
         self._swept_versions = versions
         search.reindex_some()

@@ -33,6 +33,8 @@ class History:
         self.said: list[Record] = []
         """What an outside agent has sent along of its conversation."""
         self.parked: Record | None = None
+        self.stepped_under = self._version = ""
+        """The version of its agent that took its latest step."""
         self.tool_calls = 0
         self.free_steps = 0
         """The steps that its budget does not count: a `map` counts once, however many children it has."""
@@ -101,6 +103,9 @@ class History:
             kind = _KINDS.get(record.type, StepKind.TOOL)
             step = self.step(record.step) or self.add(kind, record.tool, record.data.get("asked"))
             step.apply(record)
+            self.stepped_under = self.stepped_under if record.actor else self._version
+        elif record.type in (Type.CLAIMED, Type.PAUSED):
+            self._version = record.data.get("version", self._version)
         self.parked, self.active = (record, self.active) if record.type is Type.PARKED else (self.parked, record)
         match record.type:
             case Type.SUCCEEDED if record.data["source"] == "tool":

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, overload
 
@@ -11,6 +10,7 @@ from sayso.delegation import Delegation
 from sayso.errors import DefinitionError
 from sayso.memory import note_tool, plan_tool
 from sayso.options import Breaker, Budget, Retry, check_group, check_name, check_number, check_type, refuse_unknown
+from sayso.reach import reach_of
 from sayso.signatures import parameters
 from sayso.tools import Tool
 
@@ -168,10 +168,7 @@ class Workflow(Runnable):
 
     @property
     def tools(self) -> dict[str, Tool]:
-        module = sys.modules.get(self.function.__module__)
-        enclosed = inspect.getclosurevars(self.function).nonlocals if inspect.isfunction(self.function) else {}
-        nearby = [*(vars(module).values() if module else []), *enclosed.values()]
-        found = [each for each in nearby if isinstance(each, Tool) and each.agent in (None, self.name)]
+        found = [each for each in reach_of(self.function).tools if each.agent in (None, self.name)]
         return by_name(f"Workflow {self.name!r}", found)
 
 

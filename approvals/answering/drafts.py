@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import connection
+from django.db.models import Exists, OuterRef
 
 from approvals.answering import edits
 from approvals.answering.deciding import MAX_REASON, refusal_for
@@ -16,10 +17,11 @@ from people.roles import Actor
 from runs import clock
 from runs.engine import previews
 from runs.engine.attempts import call_hook
-from runs.engine.catalog import Catalog
+from runs.engine.workers import LocalWorker
 from runs.history import History
 from runs.ids import new_id
 from runs.journal import Journal
+from runs.models import Run
 from sayso import Tool, ToolCall, codec
 from sayso.errors import InvalidValue
 from sayso.signatures import copied
@@ -67,11 +69,12 @@ def find(actor: Actor, approval: Approval, draft_id: str) -> Edit:
     return _read(draft)
 
 
-def answer_due(catalog: Catalog) -> None:
-    waiting = Draft.objects.filter(taken=False, approval__run__agent__in=catalog.agents).select_related("approval__run")
-    for draft in waiting[:10]:
-        tool = catalog.tools.get(draft.approval.tool)
-        if tool and Draft.objects.filter(id=draft.id, taken=False).update(taken=True):
+def answer_due(worker: LocalWorker) -> None:
+    """Answer the drafts of the runs that this worker would take."""
+    own_runs = Run.objects.filter(worker.rollout.runs(), id=OuterRef("approval__run"))
+    for draft in Draft.objects.filter(Exists(own_runs), taken=False).select_related("approval__run")[:10]:
+        if Draft.objects.filter(id=draft.id, taken=False).update(taken=True):
+            tool = worker.catalog.tools.get(draft.approval.tool)
             threading.Thread(target=_answer_apart, args=[draft, tool], name="sayso-draft", daemon=True).start()
 
 
@@ -81,21 +84,28 @@ def discard_old() -> None:
         old.delete()
 
 
-def _answer_apart(draft: Draft, tool: Tool) -> None:
-    """A preview is users' code and may be slow, so it has a thread of its own."""
+def _answer_apart(draft: Draft, tool: Tool | None) -> None:
+    """A preview is users' code and may be slow, so it has a thread of its own.
+
+    A tool that exists only while its workflow runs gives none, and checks the edit when it is about to be called.
+    """
     with closing(connection):
-        run = draft.approval.run
-        history, answer = History.of(run), dict[str, Any]()
-        try:
-            answer["args"] = args = tool.signature.validate(_read(draft).args)
-        except InvalidValue as invalid:
-            answer["problems"] = invalid.problems
-        else:
-            key = history.steps[draft.approval.step - 1].key(run)
-            call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=copied(history.context))
-            if "preview" in tool.hooks:
-                answer["preview"] = attachments.described(previews.stored(call_hook(tool, "preview", args, call)))
-        Draft.objects.filter(id=draft.id).update(sealed_answer=_sealed_answer(Journal(run), draft, answer))
+        answer = _tools_answer(draft, tool) if tool else {}
+        sealed = _sealed_answer(Journal(draft.approval.run), draft, answer)
+        Draft.objects.filter(id=draft.id).update(sealed_answer=sealed)
+
+
+def _tools_answer(draft: Draft, tool: Tool) -> dict[str, Any]:
+    try:
+        args = tool.signature.validate(_read(draft).args)
+    except InvalidValue as invalid:
+        return {"problems": invalid.problems}
+    if "preview" not in tool.hooks:
+        return {"args": args}
+    history = History.of(run := draft.approval.run)
+    key = history.steps[draft.approval.step - 1].key(run)
+    call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=copied(history.context))
+    return {"args": args, "preview": attachments.described(previews.stored(call_hook(tool, "preview", args, call)))}
 
 
 def _sealed_answer(journal: Journal, draft: Draft, answer: dict[str, Any]) -> bytes:

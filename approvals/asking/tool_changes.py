@@ -9,23 +9,20 @@ from approvals.asking.lifecycle import closing
 from approvals.models import Approval, ApprovalState, Kind
 from people.keys import Tampered
 from people.prepared import Prepared
+from runs.engine import rollout
 from runs.journal import Journal, Record, Type, locked
 from runs.models import AgentVersion, PublishedAgent, PublishedTool
 from sayso import codec
 
-_VERSIONS = Prepared(lambda: PublishedAgent.objects.exclude(kind="outside").values_list("name", "version"))
 _AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
 
 
-def published_versions() -> dict[str, str]:
-    return dict(_VERSIONS.all())
-
-
-def withdraw_outdated(versions: dict[str, str]) -> None:
-    """Look through what these agents asked in any other version than the given one."""
+def withdraw_outdated(assignments: dict[str, rollout.Assignment]) -> None:
+    """Look through what these agents asked in any version that no longer takes runs."""
     pending = Approval.objects.filter(state=ApprovalState.PENDING, kind=Kind.ACTION).select_related("run")
-    for name, version in versions.items():
-        for approval in list(pending.filter(run__agent=name).exclude(run__version=version).defer("words")):
+    for name, assignment in assignments.items():
+        at_work = [assignment.in_force, *assignment.finishing]
+        for approval in list(pending.filter(run__agent=name).exclude(run__version__in=at_work).defer("words")):
             with suppress(Tampered):
                 if is_outdated(approval):
                     with locked(approval.run_id) as journal:
@@ -51,6 +48,8 @@ def _withdrawal(journal: Journal, approval: Approval) -> dict[str, str] | None:
     version = opened.data.get("agent_version", run.version)
     if version == agent.version or not (reason := _change(opened, version, agent)):
         return None
+    if run.version in rollout.assignments().get(agent.name, rollout.Assignment("")).finishing:
+        return None  # A worker with the code that asked will finish it.
     # A worker that still has the old code asks again in the old way. That must not go round for ever.
     closings = journal.select(step=approval.step, type=Type.CLOSED)
     if any(each.data.get("agent_version") == agent.version for each in closings):

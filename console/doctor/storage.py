@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -20,8 +21,9 @@ from runs import clock
 from runs.control import holds
 from runs.engine.sweeper import attended_agents
 from runs.hiding import redaction
-from runs.models import Hold, Run, Worker
+from runs.models import Hold, PublishedAgent, Run, Worker
 from runs.outages import Outage, is_data_folder_full, outage_of
+from sayso.words import counted
 
 _SKEW = timedelta(seconds=5)
 _SHORTEST_SECRET = 32
@@ -136,6 +138,7 @@ def workers() -> Iterator[Finding]:
     agents = attended_agents()
     if alive := Worker.objects.filter(alive_until__gt=clock.now()).count():
         yield Finding(Verdict.OK, f"{alive} alive, with the agents: {', '.join(sorted(agents))}.")
+        yield from _versions()
         due = Run.objects.filter(due_at__lte=clock.now(), outside=False).exclude(agent__in=agents)
         for agent in due.values_list("agent", flat=True).distinct().order_by("agent"):
             text = f"Runs of {agent} are due, and no worker has that agent."
@@ -145,3 +148,20 @@ def workers() -> Iterator[Finding]:
     for name in Hold.objects.values_list("name", flat=True).order_by("name"):
         fix = f"When it may go on: sayso release {holds.argument(name)}"
         yield Finding(Verdict.WARNING, f"There is a hold on {name}.", fix)
+
+
+def _versions() -> Iterator[Finding]:
+    up: dict[str, Counter[str]] = defaultdict(Counter)
+    for versions in Worker.objects.filter(alive_until__gt=clock.now()).values_list("versions", flat=True):
+        for agent, report in versions.items():
+            up[agent][report["version"]] += 1
+    in_force = dict(PublishedAgent.objects.filter(name__in=up).values_list("name", "version"))
+    if same := [f"{agent} {in_force[agent]}" for agent in sorted(in_force) if set(up[agent]) == {in_force[agent]}]:
+        yield Finding(Verdict.OK, f"Versions: {', '.join(same)}.")
+    for agent, version in sorted(in_force.items()):
+        if older := [f"{counted(n, 'worker')} with {each}" for each, n in up[agent].items() if each != version]:
+            text = (
+                f"New runs of {agent} go to version {version}, on {counted(up[agent][version], 'worker')}, and not to"
+            )
+            fix = "Restart the others with today's agent file. To roll back, stop every worker of the newer version."
+            yield Finding(Verdict.WARNING, f"{text} {' or '.join(older)}.", fix)

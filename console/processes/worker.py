@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from django.conf import settings
@@ -16,6 +17,7 @@ from console.processes.routines import Routine
 from runs.connections import share_connection
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
+from runs.engine.rollout import queue_for
 from runs.engine.sweeper import Sweeper
 from runs.engine.workers import LocalWorker
 from runs.logs import current_run
@@ -23,6 +25,7 @@ from runs.logs import current_run
 log = logging.getLogger(__name__)
 DEFAULT_CONCURRENCY = 32
 SWEEP_SECONDS = 0.25
+ROLLOUT_SECONDS = 1
 
 
 class CeleryWorker:
@@ -32,7 +35,8 @@ class CeleryWorker:
         # Plain threads: Celery's own timer stalls while Redis is down.
         self._routines = [
             Routine("heartbeat", self.worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
-            Routine("drafts", partial(drafts.answer_due, catalog), SWEEP_SECONDS),
+            Routine("rollout", self.worker.follow_rollout, ROLLOUT_SECONDS),
+            Routine("drafts", partial(drafts.answer_due, self.worker), SWEEP_SECONDS),
             Routine("sweeper", Sweeper(self.worker).sweep, SWEEP_SECONDS),
         ]
 
@@ -40,7 +44,7 @@ class CeleryWorker:
         from celery.worker import WorkController
 
         self.worker.publish()
-        app = broker.celery_app()
+        app, versions = broker.celery_app(), self.worker.catalog.versions
 
         def look(run_id: str) -> None:
             self._look(run_id)
@@ -53,7 +57,7 @@ class CeleryWorker:
             pool_cls="threads",
             consumer_cls="console.processes.consumer:PersistentConsumer",
             concurrency=self.worker.concurrency,
-            queues=[broker.queue_of(name) for name in self.worker.catalog.agents],
+            queues=[broker.queue_of(name) for name in (*versions, *starmap(queue_for, versions.items()))],
             without_gossip=True,
             without_heartbeat=True,
             without_mingle=True,

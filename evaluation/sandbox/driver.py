@@ -24,7 +24,7 @@ class Crash(BaseException):
 
 class Driver:
     def __init__(self, catalog: Catalog) -> None:
-        self.worker = LocalWorker(catalog)
+        self.worker = LocalWorker(catalog, is_alone=True)
         self.crashes = 0
 
     def work(self, at_point: Callable[[str], None] | None = None) -> None:
@@ -36,7 +36,7 @@ class Driver:
                         drive(self.worker, run_id)
             except Crash:
                 self.crashes += 1
-                self.worker = LocalWorker(self.worker.catalog)
+                self.worker = LocalWorker(self.worker.catalog, is_alone=True)
                 self.wait(settings.SAYSO_LEASE_SECONDS + 1)
 
     def wait(self, seconds: float) -> None:

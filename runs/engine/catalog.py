@@ -2,9 +2,11 @@
 
 import hashlib
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
+from typing import Any
 
 from runs.loop.providers import Model, connect
 from sayso import Agent, Tool, codec
@@ -12,6 +14,7 @@ from sayso.agents import Runnable, Workflow, by_name
 from sayso.delegation import Delegation
 from sayso.errors import DefinitionError
 from sayso.questions import NAME as QUESTION
+from sayso.reach import reach_of
 from sayso.tools import BuiltIn
 
 FALLBACK_MARK = " (fallback)"
@@ -24,16 +27,21 @@ class Catalog:
         for agent in _with_delegates(agents):
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
-        used = [
-            tool for agent in self.agents.values() for tool in agent.tools.values() if not isinstance(tool, BuiltIn)
-        ]
-        self.tools = by_name("This worker", _with_fallbacks(used))
+        self._tools_of = {
+            name: list(_with_fallbacks(tool for tool in agent.tools.values() if not isinstance(tool, BuiltIn)))
+            for name, agent in self.agents.items()
+        }
+        self.tools = by_name("This worker", chain.from_iterable(self._tools_of.values()))
         if QUESTION in self.tools:
             raise DefinitionError(
                 f"The tool name {QUESTION!r} is Sayso's own. Rename the one at {self.tools[QUESTION].place}."
             )
         self.models = {name: self.models_of(agent) for name, agent in self.agents.items() if isinstance(agent, Agent)}
         self.versions = {name: self._version(agent) for name, agent in self.agents.items()}
+
+    def tools_of(self, agent: str) -> list[Tool]:
+        """Return an agent's own tools, with their fallbacks."""
+        return self._tools_of[agent]
 
     def as_called(self, tool: Tool) -> Tool:
         """Every attempt and every hook of a run is made on what this returns. An evaluation returns a stand-in."""
@@ -43,20 +51,27 @@ class Catalog:
         return _models(agent)
 
     def _version(self, agent: Runnable) -> str:
-        """Changes with the prompt, the model, its settings, a tool's schema or a workflow's own source."""
+        """Changes with the prompt, the model, its settings, a tool's schema or promises, or a workflow's source."""
         parts: list[object] = [[name, tool.effect, tool.description, tool.schema] for name, tool in agent.tools.items()]
         parts += [text_of(agent), [model.name for model in self.models.get(agent.name, [])]]
         parts += [agent.settings] if isinstance(agent, Agent) and agent.settings else []
+        for tool in self.tools_of(agent.name):
+            promises = [tool.untrusted, tool.reversible, tool.secret, tool.key is not None, tool.agent]
+            parts += [[tool.name, *promises]] if any(promises) else []
+        parts += map(_source_of, reach_of(agent.function).helpers if isinstance(agent, Workflow) else [])
         return hashlib.sha256(codec.fingerprint(parts)).hexdigest()[:12]
 
 
 def text_of(agent: Runnable) -> str:
     """A model's instructions, or the source of the function that gives them or of a workflow, if it can be found."""
     function = agent.function if isinstance(agent, Workflow) else getattr(agent, "instructions_function", None)
-    if function:
-        with suppress(OSError, TypeError):
-            return inspect.getsource(function)
-    return agent.instructions if isinstance(agent, Agent) else ""
+    return _source_of(function) if function else getattr(agent, "instructions", "")
+
+
+def _source_of(function: Callable[..., Any]) -> str:
+    with suppress(OSError, TypeError):
+        return inspect.getsource(function)
+    return ""
 
 
 def fallback_name(name: str, first: str) -> str:

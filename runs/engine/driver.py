@@ -7,7 +7,7 @@ from contextlib import ExitStack, nullcontext, suppress
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists
+from django.db.models import Exists, OuterRef, Subquery
 
 from people.keys import Tampered
 from people.prepared import Prepared
@@ -19,13 +19,14 @@ from runs.engine.breakers import Breakers
 from runs.engine.entries import closing_flags
 from runs.engine.error_texts import describe, trace
 from runs.engine.lease import Lease, Lost, Suspended
+from runs.engine.rollout import queue_for
 from runs.engine.waiting import Waiting
 from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, locked
 from runs.loop.conversing import ModelStopped, converse
-from runs.models import Circuit, Run
+from runs.models import Circuit, PublishedAgent, Run
 from runs.outages import outage_of
 from runs.states import LIVE, Flag, Pause, State, Wait
 from runs.steps import Step
@@ -37,7 +38,12 @@ log = logging.getLogger(__name__)
 MAX_CRASHES = 4
 # From here on a run is tried beside no other suspect, so that one which kills workers does not take others with it.
 SUSPECT_CRASHES = 2
-_RUN = Prepared(lambda id: Run.objects.filter(id=id).annotate(has_circuits=Exists(Circuit.objects.all())))
+_RUN = Prepared(
+    lambda id: Run.objects.filter(id=id).annotate(
+        has_circuits=Exists(Circuit.objects.all()),
+        in_force=Subquery(PublishedAgent.objects.filter(name=OuterRef("agent")).values("version")),
+    )
+)
 
 
 def drive(worker: LocalWorker, run_id: str) -> None:
@@ -60,6 +66,11 @@ def drive(worker: LocalWorker, run_id: str) -> None:
 def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:
     if (seen := _RUN.first(run_id)) is None or not _may_take(worker, seen):
         return None
+    worker.rollout.catch_up(seen.agent, seen.in_force)
+    if not worker.rollout.takes(seen.agent, seen.version):
+        version = worker.rollout.assignments[seen.agent].version_for(seen.version)
+        wiring.wake(run_id, queue_for(seen.agent, version), True)
+        return None
     journal, breakers = Journal(seen), Breakers(known_healthy=not seen.has_circuits)
     # Read first: a long journal must not use up the lease, and one that cannot be read must not be added to.
     history = History(journal.read())
@@ -70,7 +81,7 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
             return _take(worker, journal, history, breakers)
     with locked(run_id) as journal:
         run = journal.run
-        if not _may_take(worker, run):
+        if not (_may_take(worker, run) and worker.rollout.takes(run.agent, run.version)):
             return None
         if run.leased and run.crashes >= SUSPECT_CRASHES:
             if not worker.quarantine.acquire(blocking=False):

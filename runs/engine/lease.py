@@ -129,7 +129,10 @@ class Lease(Writer):
     def pause(self, reason: Pause, detail: str, awaits: str = "") -> NoReturn:
         """Pause the run. `awaits` names an ancestor whose resumption also resumes this run."""
         told = wiring.gate.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
-        self.commit(told + Entry(Type.PAUSED, {"reason": reason, "detail": detail, "awaits": awaits}))
+        data = {"reason": reason, "detail": detail, "awaits": awaits}
+        if reason is Pause.CODE_CHANGED and self.history.stepped_under:
+            data["version"] = self.history.stepped_under  # So that a worker of that version can still finish it.
+        self.commit(told + Entry(Type.PAUSED, data))
         raise Suspended
 
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:

@@ -27,7 +27,8 @@ def before_acting(lease: Lease, step: Step) -> None:
     """Returns only if the run may spend on this step now."""
     lease.freshen()
     lease.require_running()
-    if lease.worker.draining or _must_make_room(lease):
+    is_superseded = not lease.worker.rollout.takes(lease.agent.name, lease.run.version)
+    if lease.worker.draining or is_superseded or _must_make_room(lease):
         raise Suspended
     if spent := exceeded(lease, step):
         lease.pause(Pause.BUDGET, spent)

@@ -49,12 +49,14 @@ class Sweeper:
     def __init__(self, worker: LocalWorker) -> None:
         self.worker = worker
         self._sent: dict[str, float] = {}
-        self._lapsed, self._queued = self._oldest(_NOT_QUEUED), self._oldest([State.QUEUED])
+        self._prepare()
 
     def sweep(self) -> None:
         worker, now, moment = self.worker, time.monotonic(), clock.now()
         if worker.draining or not worker.catalog.agents:
             return
+        if worker.rollout.assignments != self._assignments:
+            self._prepare()
         self._sent = {run_id: at for run_id, at in self._sent.items() if now - at < RESEND_SECONDS}
         lapsed, queued = self._lapsed.all(moment), self._queued.all(moment)
         worker.is_behind = bool(lapsed or queued)
@@ -65,11 +67,13 @@ class Sweeper:
                 self._sent[run_id] = now
                 wiring.wake(run_id, agent, urgent)
 
+    def _prepare(self) -> None:
+        self._assignments = self.worker.rollout.assignments
+        self._lapsed, self._queued = self._oldest(_NOT_QUEUED), self._oldest([State.QUEUED])
+
     def _oldest(self, states: list[State]) -> Prepared[tuple[str, str]]:
-        agents, most = list(self.worker.catalog.agents), self.worker.concurrency + _BATCH
-        return Prepared(
-            lambda now: _due(now, states).filter(agent__in=agents).order_by("due_at").values_list("id", "agent")[:most]
-        )
+        own, most = self.worker.rollout.runs(), self.worker.concurrency + _BATCH
+        return Prepared(lambda now: _due(now, states).filter(own).order_by("due_at").values_list("id", "agent")[:most])
 
 
 def keep_watch() -> None:

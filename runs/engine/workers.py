@@ -1,31 +1,34 @@
 """This process as a worker: what it tells the database about itself, and the heartbeat that keeps its leases."""
 
-import json
 import os
 import secrets
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
 
 from runs import clock
-from runs.engine.catalog import Catalog, text_of
+from runs.engine import publishing
+from runs.engine.catalog import Catalog
 from runs.engine.lease import Lease
-from runs.models import AgentVersion, PublishedAgent, PublishedTool, Run, Worker
+from runs.engine.rollout import Rollout
+from runs.models import Run, Worker
 from runs.states import State
-from sayso import codec
-from sayso.agents import Workflow
+from sayso import Tool
+from sayso.agents import by_name
+from sayso.tools import BuiltIn
 
 
 class LocalWorker:
-    def __init__(self, catalog: Catalog, concurrency: int = 1) -> None:
+    def __init__(self, catalog: Catalog, concurrency: int = 1, *, is_alone: bool = False) -> None:
         self.catalog, self.concurrency = catalog, concurrency
         self.name = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(3)}"
+        self.rollout = Rollout(self.name, catalog, is_alone=is_alone)
+        self._adopted: dict[str, Tool] = {}
         self.leases: dict[str, Lease] = {}
         self.draining = False
         """Once set, each run is handed back at its next step and none is claimed."""
@@ -61,41 +64,36 @@ class LocalWorker:
                 self.leases.pop(lease.run.id, None)
 
     def publish(self) -> None:
-        """Only workers import agent code. Everyone else learns names, schemas and versions from these rows."""
-        with transaction.atomic():
-            for name, tool in sorted(self.catalog.tools.items()):
-                traits = {"effect": tool.effect.value, "reversible": tool.reversible, "untrusted": tool.untrusted}
-                shape = {"description": tool.description, "schema_json": json.dumps(tool.schema), "outside": False}
-                shape["result_schema"] = tool.returns and tool.returns.schema
-                if tool.effect == "read":
-                    PublishedTool.objects.filter(name=name).exclude(effect="read").update(read_since=clock.now())
-                PublishedTool.objects.update_or_create(name=name, defaults=traits | shape | {"secret": tool.secret})
-            for name, agent in sorted(self.catalog.agents.items()):
-                is_workflow = isinstance(agent, Workflow)
-                models = self.catalog.models.get(name)
-                described = {
-                    "kind": "workflow" if is_workflow else "model",
-                    "version": self.catalog.versions[name],
-                    "description": agent.description,
-                    "model": models[0].name if models else "",
-                    "owner": agent.owner or "",
-                    "tools": sorted(agent.tools),
-                    "budget": asdict(agent.budget),
-                    "input_schema": agent.input.schema if isinstance(agent, Workflow) and agent.input else None,
-                }
-                PublishedAgent.objects.update_or_create(name=name, defaults=described)
-                made_of = {"text": codec.plain(text_of(agent)), "tools": sorted(agent.tools)}
-                made_of["models_used"] = [model.name for model in models or []]
-                AgentVersion.objects.get_or_create(agent=name, version=described["version"], defaults=made_of)
-        self.beat()
+        """Tell the database of this worker, and of its agents unless a newer version of them is up."""
+        with transaction.atomic():  # As one, so that no older worker finds the new version without its worker.
+            publishing.lock()
+            self.rollout.join()
+            self.rollout.refresh()
+            self.beat()
+
+    def follow_rollout(self) -> None:
+        self.rollout.refresh(leaving=self.draining)
+
+    def adopt(self, agent: str, tool: Tool) -> None:
+        """Publish a tool that no search of the workflow's code had found, so that it can be held and counted."""
+        if not isinstance(tool, BuiltIn) and tool.name not in self.catalog.tools and tool.name not in self._adopted:
+            publishing.add_tool(agent, tool)
+            self._adopted[tool.name] = tool  # Not into the catalog: its hooks may close over one run's values.
+
+    def check_name(self, agent: str, tool: Tool) -> None:
+        """Raise if another tool has this one's name. One that each run builds anew is known by its place."""
+        first = self.catalog.tools.get(tool.name) or self._adopted.get(tool.name)
+        if first and first.place != tool.place and not isinstance(tool, BuiltIn):
+            by_name(f"Workflow {agent!r}", [first, tool])
 
     def beat(self) -> None:
         """Say that this worker lives, renew its leases, and learn which of its runs were cancelled or taken."""
         until = clock.after(settings.SAYSO_LEASE_SECONDS)
         leases = self.leases.copy()
         with transaction.atomic():
-            if not Worker.objects.filter(name=self.name).update(alive_until=until):
-                Worker.objects.create(name=self.name, agents=sorted(self.catalog.agents), alive_until=until)
+            said = {"alive_until": until, "versions": self.rollout.report(leaving=self.draining)}
+            if not Worker.objects.filter(name=self.name).update(**said):
+                Worker.objects.create(name=self.name, agents=sorted(self.catalog.agents), **said)
             if not leases:
                 return
             # A row that someone has locked waits for the next beat, so that it cannot hold up the others.

@@ -147,7 +147,10 @@ class ReplayContext:
         self._now = step.ending.at
 
     def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
+        if not self._latch.caught:
+            self._lease.worker.check_name(self._lease.agent.name, tool)
         with self._latch:
+            self._lease.worker.adopt(self._lease.agent.name, tool)
             step = self._next(StepKind.TOOL, tool.name, args)
             if step.state is not StepState.DONE or tool.secret:
                 calls.settle(self._lease, [step], lambda name: tool)

@@ -62,7 +62,7 @@ def _move(run: Run, record: Record) -> None:
         case Type.PAUSED | Type.CANCELLED:
             is_paused = record.type is Type.PAUSED
             _enter(run, State.PAUSED if is_paused else State.CANCELLED, data["reason"] if is_paused else "")
-            run.awaits = data.get("awaits", "")
+            run.awaits, run.version = data.get("awaits", ""), data.get("version", run.version)
             # A write that may have landed still needs a worker, to reconcile it or to ask a person. A thread's
             # agent is still to be told what became of its actions.
             run.due_at = run.due_at if run.leased else record.at if data.get("unsettled") or run.outside else None

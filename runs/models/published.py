@@ -64,7 +64,13 @@ class Worker(models.Model):
 
     name = models.CharField(primary_key=True, max_length=150)
     agents = models.JSONField(default=list)
+    versions = models.JSONField(db_default={}, help_text="For each agent, its `version` and this worker's `duty`.")
     alive_until = models.DateTimeField()
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def reports(self) -> list[tuple[str, dict[str, str]]]:
+        """Each of its agents, with what `versions` says of it."""
+        return [(agent, self.versions.get(agent, {})) for agent in self.agents]

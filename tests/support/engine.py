@@ -25,7 +25,7 @@ from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.history import History
 from runs.journal import Journal
-from runs.models import Run
+from runs.models import Run, Worker
 from tests.support.services import wait_for
 
 ALLOW_ALL = "policies: [{name: all, then: allow}]"
@@ -40,7 +40,8 @@ class Engine:
         self.cast, self.move_clock = cast, move_clock
 
     def load(self, *agents, policies=None):
-        """Start a new worker with these agents."""
+        """Replace the worker by one with these agents."""
+        Worker.objects.update(versions={})
         self.worker = LocalWorker(Catalog(agents))
         self.worker.publish()
         if policies:

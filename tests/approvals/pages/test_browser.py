@@ -25,7 +25,7 @@ policies:
 @pytest.fixture
 def previewer(engine):
     """Answers drafts, as a worker does."""
-    routine = Routine("drafts", lambda: hasattr(engine, "worker") and drafts.answer_due(engine.worker.catalog), 0.05)
+    routine = Routine("drafts", lambda: hasattr(engine, "worker") and drafts.answer_due(engine.worker), 0.05)
     routine.start()
     yield
     routine.stop()

@@ -123,4 +123,4 @@ def test_a_tool_that_a_workflow_reaches_indirectly_keeps_its_effect_after_a_cras
     )
     run = engine.start(indirect)
     engine.crash("after:tool")
-    assert (engine.worker.catalog.tools, output(engine.work(run)), shop.amounts) == ({}, {"refunded": 5}, [5])
+    assert (output(engine.work(run)), shop.amounts) == ({"refunded": 5}, [5])

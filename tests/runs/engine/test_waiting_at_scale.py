@@ -42,7 +42,7 @@ def test_no_routine_reads_the_runs_that_wait_for_approval_or_their_parents(engin
         "watch": sweeper.keep_watch,
         "digest": digests.digest_due,
         "notices": route,
-        "drafts": lambda: drafts.answer_due(engine.worker.catalog),
+        "drafts": lambda: drafts.answer_due(engine.worker),
     }
     pages = {name: pages_read(routine) for name, routine in routines.items()}
     assert max(pages.values()) < 100, pages  # Planning reads a few dozen, and a scan of these runs over 200.

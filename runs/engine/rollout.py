@@ -1,0 +1,173 @@
+"""Which version of an agent takes which run, while workers with different versions of it are up.
+
+The newest version that a live worker has is in force: it is the one in `PublishedAgent`, and takes every new run.
+Versions are ordered by when Sayso first saw them. An older one only finishes the workflows that it began, since other
+code might not replay them.
+"""
+
+import logging
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+
+from people.prepared import Prepared
+from runs import clock
+from runs.engine import publishing
+from runs.engine.catalog import Catalog
+from runs.models import AgentVersion, PublishedAgent, Worker
+from sayso.agents import Workflow
+
+log = logging.getLogger(__name__)
+
+Report = dict[str, dict[str, str]]
+"""What `Worker.versions` holds."""
+_REPORTS = Prepared(lambda now: Worker.objects.filter(alive_until__gt=now).values_list("versions"))
+_HOSTED = Prepared(lambda: PublishedAgent.objects.exclude(kind="outside").values_list("name", "version", "kind"))
+
+
+class Duty(StrEnum):
+    """What one worker does for one agent."""
+
+    CURRENT = "current"  # Its version is in force.
+    FINISHING = "finishing"  # It takes only the runs that its own version began.
+    STANDBY = "standby"  # It takes nothing while a newer version is up.
+    LEAVING = "leaving"  # It is shutting down.
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """How one agent's runs are shared out."""
+
+    in_force: str
+    finishing: frozenset[str] = frozenset()
+    """The older versions that keep their own runs."""
+
+    def version_for(self, run_version: str) -> str:
+        """Return the version that takes a run, given the one that last claimed it."""
+        return run_version if run_version in self.finishing else self.in_force
+
+
+def assignments() -> dict[str, Assignment]:
+    """Return how each hosted agent's runs are shared out, as its live workers last reported."""
+    reports = [versions for (versions,) in _REPORTS.all(clock.now())]
+    return {
+        agent: Assignment(version, frozenset(_at_work(agent, reports) - {version} if kind == "workflow" else ()))
+        for agent, version, kind in _HOSTED.all()
+    }
+
+
+def _at_work(agent: str, reports: list[Report]) -> set[str]:
+    own = [report[agent] for report in reports if agent in report]
+    return {each["version"] for each in own if each["duty"] in (Duty.CURRENT, Duty.FINISHING)}
+
+
+def queue_for(agent: str, version: str) -> str:
+    """Return the name to wake a run under, so that only one version's workers hear of it."""
+    return f"{agent}.{version}"
+
+
+class Rollout:
+    """One worker's view of that, which its heartbeat renews. One that `is_alone` takes no notice of other workers."""
+
+    def __init__(self, worker: str, catalog: Catalog, *, is_alone: bool) -> None:
+        self._worker, self._catalog, self._is_alone = worker, catalog, is_alone
+        self.assignments = {agent: Assignment(version) for agent, version in catalog.versions.items()}
+        self._missed_since: dict[str, datetime] = {}
+
+    def catch_up(self, agent: str, in_force: str | None) -> None:
+        """Refresh at once if the version in force, as it was just read, is news."""
+        if in_force and agent in self.assignments and in_force != self.assignments[agent].in_force:
+            self.refresh()
+
+    def takes(self, agent: str, run_version: str) -> bool:
+        assignment = self.assignments.get(agent)
+        return assignment is not None and assignment.version_for(run_version) == self._catalog.versions[agent]
+
+    def runs(self) -> Q:
+        """Return the condition that `takes` is, for a query."""
+        plain, mixed = [], Q()
+        for agent, assignment in self.assignments.items():
+            own = self._catalog.versions[agent]
+            if assignment == Assignment(own):
+                plain.append(agent)
+            elif assignment.in_force == own:
+                mixed |= Q(agent=agent) & ~Q(version__in=sorted(assignment.finishing))
+            elif own in assignment.finishing:
+                mixed |= Q(agent=agent, version=own)
+        return Q(agent__in=plain or [""]) | mixed
+
+    def report(self, *, leaving: bool) -> Report:
+        return {
+            agent: {"version": version, "duty": Duty.LEAVING if leaving else self.duty(agent)}
+            for agent, version in self._catalog.versions.items()
+        }
+
+    def duty(self, agent: str) -> Duty:
+        own, assignment = self._catalog.versions[agent], self.assignments[agent]
+        if assignment.in_force == own:
+            return Duty.CURRENT
+        return Duty.FINISHING if own in assignment.finishing else Duty.STANDBY
+
+    def join(self) -> None:
+        """Put each of this worker's agents in force, unless a live worker has a newer version. Needs a transaction."""
+        for agent in sorted(self._catalog.agents):
+            publishing.record_version(self._catalog, agent)
+            self._take_over(agent, patience=0)
+
+    def refresh(self, *, leaving: bool = False) -> None:
+        """Read who is up. Take over each agent whose newer version has been gone for long enough."""
+        versions = self._catalog.versions
+        published = dict(PublishedAgent.objects.filter(name__in=versions).values_list("name", "version"))
+        # A newer worker that is only restarting, or was cut off from the database as long as this one, gets a lease.
+        patience = 0 if settings.SAYSO_EMBEDDED else settings.SAYSO_LEASE_SECONDS
+        for agent, own in sorted(versions.items()):
+            if published.setdefault(agent, own) != own and not leaving and self._take_over(agent, patience):
+                published[agent] = own
+        peers = self._peers()
+        before, after = (
+            self.assignments,
+            {agent: self._assignment(agent, published[agent], peers) for agent in versions},
+        )
+        self.assignments = after
+        for agent in [agent for agent in after if after[agent].in_force != before[agent].in_force]:
+            log.warning("Version %s of %s is in force. This worker has %s.", published[agent], agent, versions[agent])
+
+    def _assignment(self, agent: str, in_force: str, peers: list[Report]) -> Assignment:
+        if not isinstance(self._catalog.agents[agent], Workflow):
+            return Assignment(in_force)
+        own = self._catalog.versions[agent]
+        finishing = _at_work(agent, peers) - {own}
+        # Not if one of its tools has since been corrected, say from a read to a write.
+        if own != in_force and publishing.tools_agree(self._catalog, agent):
+            finishing.add(own)
+        return Assignment(in_force, frozenset(finishing - {in_force}))
+
+    def _take_over(self, agent: str, patience: float) -> bool:
+        if self._is_outranked(agent):  # The usual answer while two versions are up, and it needs no lock.
+            self._missed_since.pop(agent, None)
+            return False
+        now = clock.now()
+        if (now - self._missed_since.setdefault(agent, now)).total_seconds() < patience:
+            return False
+        with transaction.atomic():
+            publishing.lock()
+            if is_newest := not self._is_outranked(agent):
+                publishing.put_in_force(self._catalog, agent)
+        self._missed_since.pop(agent, None)
+        return is_newest
+
+    def _is_outranked(self, agent: str) -> bool:
+        own, reports = self._catalog.versions[agent], [peer[agent] for peer in self._peers() if agent in peer]
+        others = {each["version"] for each in reports if each["duty"] != Duty.LEAVING} - {own}
+        if not others:
+            return False
+        known = AgentVersion.objects.filter(agent=agent, version__in=[own, *others])
+        return known.order_by("-id").values_list("version", flat=True).first() != own
+
+    def _peers(self) -> list[Report]:
+        alive = Worker.objects.filter(alive_until__gt=clock.now()).exclude(name=self._worker)
+        return [] if self._is_alone else list(alive.values_list("versions", flat=True))
