@@ -41,6 +41,8 @@ class UnseenWarnings(Conflict):
     def __init__(self, warnings: list[Caution]) -> None:
         start = "Your decision was not recorded, because you had not been shown"
         super().__init__(f"{start} this. " + " ".join(f"{each.label}: {each.text}" for each in warnings))
+        self.problems = {each.id: each.text for each in warnings}
+        """The API's `errors`, from which a caller learns the ids of an edit's warnings."""
         labels = " and ".join(f"“{each.label}”" for each in warnings)
         self.brief = f"{start} {labels}. Read the warnings, and then decide again."
         """For a page that lists the warnings itself."""

@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from approvals.models import Kind
+from approvals.queue.reading import Dossier
 from runs.engine.attempts import Ending
 from runs.journal import Record, Type
+from runs.models import Event
+from runs.models.journal import NOT_ROUTINE
+from runs.reading.excerpts import Excerpt
+from runs.reading.outline import Outline
 from runs.steps import Step
 from sayso.tools import Effect
 
@@ -13,6 +19,20 @@ class Correction(NamedTuple):
     headline: str
     detail: str
     tone: str
+
+
+def corrections(dossiers: Sequence[Dossier]) -> dict[str, Correction]:
+    """Return those of settled unknown outcomes, by approval id. Only a step that had a late report is read."""
+    settled = [each for each in dossiers if each.approval.kind == Kind.OUTCOME and not each.approval.pending]
+    late = Event.objects.filter(NOT_ROUTINE, type=Type.LATE, run__in=[each.approval.run_id for each in settled])
+    places, found = set(late.values_list("run", "step")), {}
+    for dossier in (each for each in settled if (each.approval.run_id, each.approval.step) in places):
+        approval = dossier.approval
+        history = Excerpt(Outline(approval.run), dossier.mask, [approval.step], approval.seq)
+        records = [each for each in history.records if each.step == approval.step]
+        if corrected := correction(history.steps[approval.step - 1], records):
+            found[approval.id] = corrected
+    return found
 
 
 def correction(step: Step, records: Sequence[Record]) -> Correction | None:
@@ -36,7 +56,7 @@ def correction(step: Step, records: Sequence[Record]) -> Correction | None:
         return _repeated(step, landed | (affirmed.keys() - failed), wrong[0], detail)
     if not landed and (wrong := sorted(failed & affirmed.keys())):
         detail = f"{affirmed[wrong[0]]} said that it had happened, but the attempt later reported that it had failed."
-        return Correction("It did not happen after all.", f"{detail} The agent was told that it had.", "bad")
+        return Correction("It did not happen after all", f"{detail} The agent was told that it had.", "bad")
     return None
 
 
@@ -44,7 +64,7 @@ def _repeated(step: Step, landed: set[int], first: int, detail: str) -> Correcti
     check = f"Check the system that {step.tool} changes."
     if step.effect == Effect.WRITE and len(landed) > 1:
         times = "twice" if len(landed) == 2 else f"{len(landed)} times"
-        return Correction(f"It happened {times}.", f"{detail} By then it had been run again. {check}", "bad")
+        return Correction(f"It happened {times}", f"{detail} By then it had been run again. {check}", "bad")
     if step.effect == Effect.WRITE and step.attempts > first and step.attempts not in step.answered:
-        return Correction("It may have happened twice.", f"{detail} By then it had been started again. {check}", "bad")
-    return Correction("It did happen after all, once.", detail, "warn")
+        return Correction("It may have happened twice", f"{detail} By then it had been started again. {check}", "bad")
+    return Correction("It did happen after all, once", detail, "warn")

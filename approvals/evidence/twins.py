@@ -70,7 +70,7 @@ def _approvals(hashes: set[str], since: datetime) -> dict[tuple[str, str], list[
         .annotate(edited=Exists(Decision.objects.filter(approval=OuterRef("id"), choice=Choice.EDIT)), due=approved)
         .filter(Q(state=ApprovalState.PENDING) | (Q(closed_at__gt=since) & closed), kind=Kind.ACTION)
     )
-    found = defaultdict(list)
+    found: dict[tuple[str, str], list[Approval]] = defaultdict(list)
     for each in approvals.only("args_hash", "edited_hash", "state", "closed_at").order_by("-id")[:_MOST]:
         fate = "rejected" if each.state == ApprovalState.REJECTED else "waiting"
         found[each.args_hash, "edited" if each.edited else fate].append(each)

@@ -9,6 +9,7 @@ from django.utils.text import Truncator
 from django.utils.timesince import timesince
 
 from approvals.evidence import amounts
+from approvals.evidence.late_reports import corrections
 from approvals.evidence.later_messages import LaterMessages, later_messages
 from approvals.evidence.origins import Source, places
 from approvals.evidence.twins import Twins, done_by_original
@@ -47,7 +48,7 @@ class Caution:
 
 
 def warnings_for(dossiers: Sequence[Dossier], viewer: Actor | None = None) -> dict[str, list[Caution]]:
-    """Return the warnings that hold now, by approval id. Only a pending approval has any.
+    """Return the warnings that hold now, by approval id. A closed one has any only if its answer has proved wrong.
 
     They link to other approvals only for a `viewer` who may see those.
     """
@@ -60,6 +61,8 @@ def warnings_for(dossiers: Sequence[Dossier], viewer: Actor | None = None) -> di
             *_from_twins(each, each.approval.args_hash, twins, now),
             *_from_the_record(each, now),
         ]
+    for approval_id, corrected in corrections(dossiers).items():
+        found[approval_id] = [Caution(corrected.headline, f"{corrected.headline}. {corrected.detail}")]
     return _linked_for(viewer, found)
 
 

@@ -72,7 +72,7 @@ def _page(
         approval = find_approval(actor, approval_id)
     [dossier] = dossiers([approval])
     evidence = Evidence(approval, dossier.mask, actor)
-    context = live.live_parts(request, dossier, evidence, pulse) | {
+    context: dict[str, Any] = live.live_parts(request, dossier, evidence, pulse) | {
         "dossier": dossier,
         "approval": approval,
         "run": approval.run,

@@ -65,7 +65,11 @@ class Group:
     @cached_property
     def warnings(self) -> list[str]:
         first, *others = self.rows
-        return [label for label in first.warnings if others and all(label in row.warnings for row in others)]
+        return [
+            label
+            for label in first.warnings
+            if others and first.approval.pending and all(label in row.warnings for row in others)
+        ]
 
     @cached_property
     def expires_at(self) -> datetime | None:

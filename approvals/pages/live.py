@@ -77,7 +77,8 @@ def pulse(actor: Actor, approval_id: str, seen: str = "") -> str:
 def live_parts(request: HttpRequest, dossier: Dossier, evidence: Evidence, seen: str) -> dict[str, Any]:
     """Return their context. In a poll, `is_unchanged` says that the page already shows all of it."""
     actor, approval, is_update = actor_of(request), dossier.approval, "seen" in request.GET
-    history, warnings = evidence.fold(approval.step), warnings_for([dossier], actor)[approval.id]
+    history = evidence.fold(approval.step)
+    warnings = warnings_for([dossier], actor)[approval.id] if approval.pending else []
     step = history.steps[approval.step - 1]
     events = [each for each in history.records if each.step == approval.step]
     own = list(filter(evidence.may_show, events))

@@ -38,7 +38,7 @@ def test_it_says_that_it_did_not_happen_and_was_run_again(engine, page):
     assert "twice" not in page(approval)
 
 
-def test_it_says_first_of_all_that_the_write_happened_twice(engine, page):
+def test_it_says_first_of_all_that_the_write_happened_twice(engine, page, api, signed_in):
     shop, hang = Shop(), Hang()
     run = timed_out(engine, shop, hang)
     approval = engine.decide("opal", "not_happened")
@@ -47,6 +47,8 @@ def test_it_says_first_of_all_that_the_write_happened_twice(engine, page):
     seen = page(approval)
     assert shop.amounts == [5, 5]
     assert "It happened twice. opal said that attempt 1 had not happened" in seen.partition("Did this happen?")[0]
+    assert api("val").get(f"/approvals/{approval.id}").json()["warnings"][0].startswith("It happened twice.")
+    assert "It happened twice" in words(signed_in("val").get("/approvals/?show=closed"))
 
 
 def test_it_says_so_if_the_repeat_is_itself_unknown(engine, page):

@@ -131,6 +131,15 @@ def test_the_api_stops_a_decision_if_it_is_told_what_was_seen(engine, shop, api)
     assert abe.post(f"/approvals/{id}/decisions", decision).json()["state"] == "approved"
 
 
+def test_the_api_gives_the_ids_of_an_edits_warnings_when_it_stops_it(engine, shop, api):
+    shop.pay(50)
+    path = f"/approvals/{shop.ask(70).approval.id}/decisions"
+    edit = {"decision": "edit", "args": {"order_id": "A1", "amount": 50}, "seen_warnings": []}
+    edit["seen_warnings"] = list(api("abe").post(path, edit).json()["errors"])
+    [decision] = api("abe").post(path, edit).json()["decisions"]
+    assert "already done" in decision["warnings"][0]
+
+
 def test_a_warning_does_not_link_to_an_approval_that_was_put_to_others(engine, shop, signed_in):
     mine = shop.ask(50)
     engine.set_policies(BULK.replace("bulk: true", "approvers: [finance]"))
