@@ -65,7 +65,9 @@ def runs_shown_to(approver: Actor) -> Q:
     was_open = Q(closed_at=None) | Q(closed_at__gte=OuterRef("created_at"))
     copied = Event.objects.filter(NOT_ROUTINE, run=OuterRef("conversation"), type=COPIED, approval__gt="")
 
-    has_asked = Q(Exists(theirs.filter(here)), ~Exists(others.filter(alongside, here | below)))
+    # The cheap half of each comes first, so that the children of a large map do not each search the conversation.
+    has_asked = Q(Exists(theirs.filter(here)), ~Exists(others.filter(here)))
+    has_asked &= ~Q(Exists(Run.objects.filter(parent=OuterRef("id")))) | ~Q(Exists(others.filter(alongside, below)))
     has_asked &= Q(continues=None) | ~Q(Exists(others.filter(alongside, run__lt=OuterRef("id"))))
     is_context = Q(Exists(theirs.filter(alongside, was_open)), ~Exists(others.filter(alongside)))
     return (has_asked | is_context) & ~Q(Exists(copied.filter(Exists(others.filter(id=OuterRef("approval"))))))
