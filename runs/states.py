@@ -22,6 +22,7 @@ class Wait(StrEnum):
     TIMER = "timer"  # A sleep or a backoff.
     TURN = "turn"  # The end of the run that it continues.
     DUPLICATE = "duplicate"  # Another call with the same business key.
+    ATTEMPT = "attempt"  # The end of an earlier attempt at a write, which still runs on a worker.
     BREAKER = "breaker"
     HOLD = "hold"
     CHILD = "child"  # The end of the runs that it delegated to.

@@ -67,6 +67,8 @@ class Step:
     doubts: dict[int, Doubt] = field(default_factory=dict)
     answered: set[int] = field(default_factory=set)
     """The attempts that have themselves said whether they landed."""
+    under_way: dict[int, str] = field(default_factory=dict)
+    """The worker of each attempt that has not said that it is over, whatever a person has said of it."""
     was_unknown: bool = False
     allowed: Record | None = None
     """An outside agent was told that it may claim the call, and has not yet."""
@@ -132,6 +134,8 @@ class Step:
             self.attempts, self.tries = attempt, self.tries + 1
         if attempt in self.doubts:
             self._update_doubt(attempt, data.get("doubt"))
+        if data.get("doubt") != "running" or "over" in data or record.type is Type.LATE:
+            self.under_way.pop(attempt, None)
         if record.type in _ANSWERS and not data.get("doubt"):
             self.answered.add(attempt)
         match record.type:
@@ -141,6 +145,7 @@ class Step:
                 self.state, self.due = StepState.RUNNING, None
                 self.intents.append(record)
                 self.doubts[attempt] = Doubt(record.at, data["timeout"], data["worker"])
+                self.under_way[attempt] = data["worker"]
             case Type.RETRYING | Type.MODEL_FAILED:
                 self.state, self.due = StepState.PENDING, data["retry_at"]
                 self.tries -= "uncounted" in data

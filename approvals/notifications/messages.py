@@ -28,6 +28,10 @@ _WORDS: dict[str, tuple[str, str]] = {
     Topic.UNATTENDED: ("No worker", "Work is due, and no running worker has this agent."),
     Topic.BREAKER: ("Breaker open", "A tool or a model keeps failing, so calls to it are held back for a while."),
     Topic.LATE: ("Late write", "A write reported back after its time was up. Check that it did not happen twice."),
+    Topic.STUCK: (
+        "Write still running",
+        "It is not repeated while its earlier attempt runs. If that hangs, restart the worker that the run names.",
+    ),
     Topic.TAMPERED: (
         "Record altered",
         "The record of this run fails its check, so none of it is executed. Run `sayso audit verify`.",

@@ -19,6 +19,7 @@ class Topic(StrEnum):
     BREAKER = "breaker.open"
     TAMPERED = "run.tampered"
     LATE = "write.late"
+    STUCK = "write.stuck"
     SEALED = "audit.sealed"
 
 

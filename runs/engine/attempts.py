@@ -55,6 +55,8 @@ class Outcome(NamedTuple):
     duration_ms: int | None = None
     started: bool = True
     """False if none of the tool's code ran, through no fault of its own."""
+    is_over: bool = True
+    """False if Sayso stopped waiting for it, or lost its worker, so that its code may still be running."""
 
     @classmethod
     def not_started(cls, job: threads.Job) -> "Outcome":
@@ -135,7 +137,7 @@ class Attempt(Try):
             return Outcome(Ending.RETRYABLE, error=error)
         reads = tool.effect is Effect.READ
         still_cleared = partial(_still_cleared, self.lease.run, self.lease.journal.authority, began)
-        self.job = threads.Job(
+        self.job = job = threads.Job(
             tool.name,
             lambda: tool.invoke(self._values, self.call),
             _loop_for(tool.function),
@@ -143,17 +145,19 @@ class Attempt(Try):
             is_async=inspect.iscoroutinefunction(inspect.unwrap(tool.function)),
             may_begin=None if reads else still_cleared,
         )
-        if wait(self.job, tool.timeout, lambda: self._look_in(record_progress) or (reads and self.lease.interrupted)):
+        ended = wait(job, tool.timeout, lambda: self._look_in(record_progress) or (reads and self.lease.interrupted))
+        # On a busy machine, a very short timeout can pass before the thread has had a turn.
+        if ended or wait(job, _CLEARED_SECONDS * job.is_starting, lambda: not job.is_starting):
             faults.point("after:tool")
-            outcome = self.checked(Outcome.of(self.job))
+            outcome = self.checked(Outcome.of(job))
         else:
             self._given_up = True
-            had_begun = self.job.abandon(cancel=reads)
+            had_begun = job.abandon(cancel=reads)
             why = (
                 "The run stopped" if reads and self.lease.interrupted else f"No answer came in {tool.timeout:g} seconds"
             )
-            error = f"{why}, so Sayso gave up waiting. {_blame(self.job)}".strip()
-            outcome = Outcome(Ending.VANISHED, error=error) if had_begun else Outcome.not_started(self.job)
+            error = f"{why}, so Sayso gave up waiting. {_blame(job)}".strip()
+            outcome = Outcome(Ending.VANISHED, error=error, is_over=False) if had_begun else Outcome.not_started(job)
         return outcome._replace(duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
 
     def checked(self, outcome: Outcome) -> Outcome:

@@ -48,6 +48,7 @@ def _advance(lease: Lease, step: Step, tool: Tool | None) -> None:
     match step.state:
         case StepState.PENDING:
             if not pacing.wait_until(step.due):  # After a backoff, everything is looked at again.
+                unknowns.await_earlier_attempts(lease, step)
                 _start(lease, step, tool)
         case StepState.WAITING if step.child:
             raise MustWait(Waiting(Wait.CHILD, awaits=step.child))

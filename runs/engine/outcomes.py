@@ -58,6 +58,7 @@ def failed(run: Run, step: Step, tool: Tool | None, args: Any, number: int, outc
     in_doubt = bool(doubt or step.doubts.keys() - {number})
     tries = step.tries + (number > step.attempts)
     data = {"attempt": number, "error": outcome.error, "traceback": outcome.traceback, "doubt": doubt}
+    data |= {"over": True} if doubt == "running" and outcome.is_over else {}
     retry_at, uncounted = None, sum("uncounted" in failure.data for failure in step.failures)
     if tool and not outcome.started and uncounted < FREE_TRIES:
         data["uncounted"], retry_at = True, clock.after(backoff.delay(tool.retry, uncounted + 1))
@@ -104,7 +105,7 @@ def _late(run: Run, step: Step, attempt: Try, outcome: Outcome) -> Change:
 
 def await_late_result(attempt: Attempt, outcome: Outcome) -> None:
     """A write that timed out may land yet. Whenever it ends, that is journalled, by a thread of its own."""
-    if outcome.ending is not Ending.VANISHED or attempt.tool.effect is Effect.READ or (job := attempt.job) is None:
+    if outcome.is_over or attempt.tool.effect is Effect.READ or (job := attempt.job) is None:
         return
 
     def report() -> None:
@@ -115,7 +116,7 @@ def await_late_result(attempt: Attempt, outcome: Outcome) -> None:
 
 
 def report_without_lease(attempt: Attempt, outcome: Outcome) -> None:
-    if attempt.tool.effect is Effect.READ or outcome.ending is Ending.VANISHED:
+    if attempt.tool.effect is Effect.READ or not outcome.is_over:
         return
     while True:
         try:

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Value
 
 from people.prepared import Prepared
 from runs import clock, wiring
@@ -35,6 +35,7 @@ _IS_OVER = {
     Wait.TURN: Exists(_AWAITED.filter(state__in=ENDED)),
     Wait.DUPLICATE: Exists(_AWAITED.filter(head_seq__gt=OuterRef("awaits_seq"))),
     Wait.HOLD: ~Exists(Hold.objects.filter(name=OuterRef("awaits"))),
+    Wait.ATTEMPT: ~Exists(Worker.objects.filter(name=OuterRef("awaits"), alive_until__gt=OuterRef("now"))),
     Wait.BREAKER: ~Exists(Circuit.objects.filter(name=OuterRef("awaits"))),
 }
 _REASONS = Prepared(lambda now: _blocked(now, *_IS_OVER, Wait.SLOT).values_list("reason").distinct())
@@ -88,7 +89,7 @@ def keep_watch() -> None:
 
 
 def unblock() -> None:
-    """Makes due the runs whose wait for another run, a slot, a hold or a breaker is over."""
+    """Makes due the runs whose wait for another run, a slot, a worker, a hold or a breaker is over."""
     now = clock.now()
     for (name,) in _REASONS.all(now):
         blocked = _blocked(now, reason := Wait(name))
@@ -96,7 +97,9 @@ def unblock() -> None:
             for batch in blocked.values("parent_id", "batch", "slots", "agent").distinct():
                 family.offer_slots(Run(**batch))
         else:
-            for run_id, seq in blocked.filter(_IS_OVER[reason]).values_list("id", "head_seq")[:_BATCH]:
+            for run_id, seq in (
+                blocked.alias(now=Value(now)).filter(_IS_OVER[reason]).values_list("id", "head_seq")[:_BATCH]
+            ):
                 Run.objects.filter(id=run_id, head_seq=seq).update(due_at=now)
 
 

@@ -71,6 +71,11 @@ class Job:
             self.blocked_by = blocker
         return False
 
+    @property
+    def is_starting(self) -> bool:
+        """Whether its thread has yet to call the function."""
+        return not (self.begun or self.done or self._coroutine)
+
     def when_done(self, callback: Callable[[], None]) -> None:
         with _lock:
             if not self.done:

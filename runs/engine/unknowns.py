@@ -7,17 +7,18 @@ from runs.engine import outcomes
 from runs.engine.attempts import Attempt, Ending, Outcome
 from runs.engine.entries import entry
 from runs.engine.lease import Lease
-from runs.engine.waiting import Waiting
+from runs.engine.waiting import MustWait, Waiting
 from runs.journal import Type
 from runs.models import Worker
 from runs.states import StepState, Wait
 from runs.steps import Step
 from sayso import Happened, NotHappened, Tool
+from sayso.tools import Effect
 
 
 def recover(lease: Lease, step: Step, tool: Tool | None) -> None:
     """Record that an intent of an earlier worker has no result."""
-    lost = Outcome(Ending.VANISHED, error="Its worker was lost while the call was under way.")
+    lost = Outcome(Ending.VANISHED, error="Its worker was lost while the call was under way.", is_over=False)
     lease.commit(outcomes.failed(lease.run, step, tool, None, step.attempts, lost))
 
 
@@ -51,6 +52,15 @@ def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
         shown = {"cause": step.failures[-1].data["error"], "reconcile": said}
         lease.commit(wiring.gate.ask_outcome(lease.run, lease.history, step, shown))
     return Waiting(Wait.APPROVAL, look_again, approval=step.approval)
+
+
+def await_earlier_attempts(lease: Lease, step: Step) -> None:
+    """Keep a write from being repeated, whoever said that it did not happen, while a live worker still runs it."""
+    if step.effect != Effect.WRITE or not step.under_way:
+        return
+    if worker := Worker.objects.filter(name__in=step.under_way.values(), alive_until__gt=clock.now()).first():
+        told = wiring.gate.tell_owner(lease.run, "write.stuck", f"{step.key(lease.run)} {step.attempts}")
+        raise MustWait(Waiting(Wait.ATTEMPT, awaits=worker.name), told)
 
 
 def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:

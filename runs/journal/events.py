@@ -41,7 +41,7 @@ class Type(StrEnum):
     INTENDED = "call.intended"  # attempt, key, worker, timeout, business, summary
     PROGRESS = "call.progress"  # text
     RETRYING = "call.retrying"  # attempt, error, traceback, retry_at, doubt; uncounted if it never started
-    UNKNOWN = "call.unknown"  # attempt, error, traceback, retry_at, doubt
+    UNKNOWN = "call.unknown"  # attempt, error, traceback, retry_at, doubt; over if only the other side can go on
     NOT_HAPPENED = "call.not_happened"  # source
     LATE = "call.late"  # attempt, ending, result or error
     MASKED = "call.masked"  # names, values: secrets to hide wherever the conversation is shown

@@ -15,6 +15,10 @@ from sayso.words import counted
 _WAITS = {
     Wait.TURN: "Waiting for its turn: the run that it continues has not ended",
     Wait.DUPLICATE: "Waiting for an earlier call with the same key",
+    Wait.ATTEMPT: (
+        "Waiting: the earlier attempt is still running on the worker {awaits}, and could yet happen. "
+        "The call is repeated once that attempt has ended. If it hangs, restart that worker"
+    ),
     Wait.BREAKER: "Waiting: the breaker of {awaits} is open after repeated failures",
     Wait.HOLD: "Waiting: {awaits} is on hold",
     Wait.CHILD: "Waiting for the runs that it delegated to",

@@ -38,11 +38,17 @@ def test_it_says_that_it_did_not_happen_and_was_run_again(engine, page):
     assert "twice" not in page(approval)
 
 
+def repeat_on_another_worker(engine):
+    """The first worker falls silent, as a frozen one does, and so its attempt is no longer waited for."""
+    engine.load(*engine.worker.catalog.agents.values())
+    engine.after(seconds=11)
+
+
 def test_it_says_first_of_all_that_the_write_happened_twice(engine, page, api, signed_in):
     shop, hang = Shop(), Hang()
     run = timed_out(engine, shop, hang)
     approval = engine.decide("opal", "not_happened")
-    engine.work()
+    repeat_on_another_worker(engine)
     hang.release(late_for=run)
     seen = page(approval)
     assert shop.amounts == [5, 5]
@@ -56,7 +62,7 @@ def test_it_says_so_if_the_repeat_is_itself_unknown(engine, page):
     run = timed_out(engine, shop, hang)
     approval = engine.decide("opal", "not_happened")
     shop.faults = [then_raise]
-    engine.work()
+    repeat_on_another_worker(engine)
     hang.release(late_for=run)
     assert "It may have happened twice." in page(approval)
 

@@ -6,7 +6,8 @@ from people.refusals import Forbidden
 from runs.control import operating
 from runs.engine.driver import drive
 from sayso import Retry, Retryable, ToolError
-from tests.support.engine import ALLOW_ALL, Hang, at, history, notices, output
+from sayso.errors import Unanswered
+from tests.support.engine import ALLOW_ALL, Hang, at, events, history, notices, output
 from tests.support.shop import AT_ONCE, Before, Shop, then_raise
 
 pytestmark = pytest.mark.both_databases
@@ -115,11 +116,45 @@ def test_a_late_result_overrules_a_person_before_the_write_is_repeated(engine):
     assert (output(engine.work(run)), shop.amounts) == ({"refunded": 5}, [5])
 
 
+def test_a_write_is_not_repeated_while_its_earlier_attempt_still_runs(engine, signed_in):
+    shop, hang = Shop(), Hang()
+    run = timed_out(engine, shop, hang)
+    engine.decide("opal", "not_happened")
+    engine.after(run, hours=1)
+    assert (run.reason, len(shop.keys), notices("write.stuck")) == ("attempt", 1, [("write.stuck", "role:operator")])
+    assert f"still running on the worker {engine.worker.name}" in signed_in("opal").get(run.get_absolute_url()).text
+    hang.release(late_for=run)
+    assert (output(engine.work(run)), shop.amounts) == ({"refunded": 5}, [5])
+
+
+@pytest.mark.parametrize("error", [ConnectionError(), Unanswered("lost")], ids=repr)
+def test_it_is_repeated_once_that_attempt_has_ended_with_no_result(engine, error):
+    def fail():
+        raise error
+
+    shop, hang = Shop(), Hang()
+    run = timed_out(engine, shop, hang, fail)
+    engine.decide("opal", "not_happened")
+    engine.work()
+    hang.release(late_for=run)
+    assert (output(engine.work(run)), shop.amounts) == ({"refunded": 5}, [5])
+
+
+def test_a_persons_no_is_enough_for_a_request_whose_answer_was_lost(engine):
+    shop = Shop()
+    shop.faults = [Unanswered("The gateway gave up.")]
+    run = engine.run(shop.goodwill, policies=ALLOW_ALL)
+    engine.decide("opal", "not_happened")
+    assert (output(engine.work(run)), shop.amounts, events(run, "call.late")) == ({"refunded": 5}, [5], [])
+
+
 def test_the_owner_is_told_when_a_write_that_a_person_ruled_out_lands_after_its_repeat(engine):
     shop, hang = Shop(), Hang()
     run = timed_out(engine, shop, hang)
     engine.decide("opal", "not_happened")
     engine.work()
+    engine.load(shop.goodwill)  # The first worker falls silent, as a frozen one does.
+    engine.after(seconds=11)
     hang.release(late_for=run)
     assert (shop.amounts, notices("write.late")) == ([5, 5], [("write.late", "role:operator")])
 
