@@ -126,23 +126,26 @@ class Schema:
 
 
 def fields_not_json(fields: dict[str, Any]) -> dict[str, str]:
-    """`not_json` for several named values, such as a request's. Each may be nested as deep as the limit."""
-    return {place: why for name, value in fields.items() for place, why in not_json(value, (name,))}
+    """`not_json` for several named values, such as a request's. Each may be nested as deep as its own limit."""
+    deepest = {name: codec.MAX_DEPTH if name == "result" else MAX_DEPTH for name in fields}
+    return {place: why for name, value in fields.items() for place, why in not_json(value, (name,), deepest[name])}
 
 
-def not_json(value: Any, path: tuple[str, ...] = (), depth: int = 0) -> Iterator[tuple[str, str]]:
+def not_json(
+    value: Any, path: tuple[str, ...] = (), deepest: int = MAX_DEPTH, depth: int = 0
+) -> Iterator[tuple[str, str]]:
     """The places in `value` that strict JSON cannot hold, each with the reason."""
-    if depth == MAX_DEPTH and isinstance(value, dict | list):
-        yield path[0], f"is nested more than {MAX_DEPTH} levels deep"
+    if depth == deepest and isinstance(value, dict | list):
+        yield path[0], f"is nested more than {deepest} levels deep"
     elif isinstance(value, dict):
         for key, item in value.items():
             if isinstance(key, str) and (key.isascii() or _is_unicode(key)):
-                yield from not_json(item, (*path, key), depth + 1)
+                yield from not_json(item, (*path, key), deepest, depth + 1)
             else:
                 yield ".".join(path), f"has the key {key!r}, which is not text"
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from not_json(item, (*path, str(index)), depth + 1)
+            yield from not_json(item, (*path, str(index)), deepest, depth + 1)
     elif isinstance(value, str):
         if not _is_unicode(value):
             yield ".".join(path), "holds half of a surrogate pair, which is not text"

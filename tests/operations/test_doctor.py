@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+from django.db import connection
 from django.test import override_settings
 
 from console import environment
@@ -10,6 +12,8 @@ from console.doctor.findings import Verdict
 from runs import clock
 from runs.control import holds
 from runs.models import Run, Worker
+from tests.support import databases
+from tests.support.api import problem
 from tests.support.processes import Installation
 from tests.support.services import JsonServer, closed_port
 from tests.support.shop import Shop
@@ -72,3 +76,14 @@ def test_lost_keys_stranded_runs_a_wrong_clock_and_a_stranger_at_the_address(eng
             assert re.search(words, found), found
         move_clock(days=1)
         assert "None is alive. Start one with `sayso serve" in faults()
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_a_read_only_database_is_named_by_the_doctor_and_the_api(engine, api, postgres):
+    engine.load(Shop().goodwill)
+    rae = api("rae")
+    postgres.execute(f"ALTER DATABASE {connection.settings_dict['NAME']} SET default_transaction_read_only = on")
+    databases.release()
+    assert "read-only" in problem(rae.post("/runs", {"agent": "goodwill", "input": 5}), 503)
+    with override_settings(SAYSO_EMBEDDED=False):
+        assert "database: The database is read-only. It may be a standby" in faults()

@@ -9,6 +9,7 @@ from sayso import ToolError, sizes, tool, workflow
 from tests.runs.actions.test_actions import Outside
 from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL, output
+from tests.support.shop import Shop
 
 
 def nested(levels, innermost=1):
@@ -44,11 +45,18 @@ def test_a_forks_input_may_be_nested_32_deep(engine, api):
     assert "more than 32" in problem(ada.post(path, {"step": 1, "input": nested(33)}), 422)
 
 
-def test_an_outside_actions_arguments_and_result_may_be_nested_32_deep(engine, api):
+def test_a_result_that_a_person_supplies_may_be_nested_100_deep(engine, api):
+    ada, path = api("ada"), f"/runs/{engine.run(Shop().goodwill, 5).id}/fork"
+    assert ada.post(path, {"step": 1, "result": nested(100)}).status_code == 200
+    assert "more than 100" in problem(ada.post(path, {"step": 1, "result": nested(101)}), 422)
+
+
+def test_an_outside_actions_arguments_may_be_nested_32_deep_and_its_result_100(engine, api):
     engine.set_policies(ALLOW_ALL)
     bot = Outside(api("rae"))
     assert "more than 32" in problem(bot.send(args=nested(33)), 422)
-    assert bot.report(bot.ask(args=nested(32), claim_key="mine"), result=nested(32)).json()["result"] == nested(32)
+    action = bot.ask(args=nested(32), claim_key="mine")
+    assert bot.report(action, result=nested(100)).json()["result"] == nested(100)
 
 
 def test_a_tools_arguments_and_a_childs_input_may_be_nested_32_deep(engine):
