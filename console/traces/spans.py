@@ -106,6 +106,8 @@ def _model_call(run: Run, record: Record) -> Span:
         "gen_ai.request.model": model,
         "gen_ai.usage.input_tokens": record.input_tokens,
         "gen_ai.usage.output_tokens": record.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": record.data.get("cache_read_tokens"),
+        "gen_ai.usage.cache_creation.input_tokens": record.data.get("cache_write_tokens"),
         "sayso.cost": None if record.cost_micros is None else record.cost_micros / 1e6,
         "sayso.attempt": record.data.get("attempt"),
     }

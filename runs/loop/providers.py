@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from runs.loop import replies, requests, response_bodies
 from runs.loop.replies import Reply
 from runs.loop.settings import Settings, settings_for
-from runs.loop.tool_definitions import ToolNames, request_parameters
+from runs.loop.tool_definitions import ToolDefinitions
 from runs.loop.transcript import Message
 from sayso import Agent
 from sayso.errors import DefinitionError
@@ -36,9 +36,9 @@ class Model:
     async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
         from pydantic_ai.direct import model_request
 
-        names = ToolNames(agent.tools)
-        parameters = request_parameters(agent, names)
-        history = requests.library_messages(messages, agent.instructions, self.name, names)
+        tools = ToolDefinitions(agent)
+        parameters = tools.parameters()
+        history = requests.library_messages(messages, agent.instructions, self.name, tools)
         with response_bodies.capturing(_members(self.client)) as captured:
             response = await model_request(
                 self.client,
@@ -46,7 +46,7 @@ class Model:
                 model_settings=self.settings.for_request(history, max_tokens),
                 model_request_parameters=parameters,
             )
-        return replies.read(response, captured.body, names, self._cost_of(response))
+        return replies.read(response, captured.body, tools, self._cost_of(response))
 
     def price(self, input_tokens: int, output_tokens: int, **cached: int) -> float | None:
         """In US dollars, or None for a model whose price is not known. `cached` counts parts of the input."""

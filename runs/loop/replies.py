@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runs.loop import response_bodies
-from runs.loop.tool_definitions import ToolNames
+from runs.loop.tool_definitions import ToolDefinitions
 from sayso import codec
 
 # What a provider needs to get back with a part, such as the signature of a thought.
@@ -32,11 +32,11 @@ class Reply:
     """What pydantic-ai needs to know of this response when it is sent back."""
 
 
-def read(response: Any, body: dict[str, Any], names: ToolNames, cost: float | None) -> Reply:
+def read(response: Any, body: dict[str, Any], tools: ToolDefinitions, cost: float | None) -> Reply:
     """`body` is the JSON that the response was made from, or empty if that is not known."""
     usage, details = response.usage, response.provider_details or {}
     exact = response_bodies.arguments_in(body)
-    parts = [stored for part in response.parts if (stored := _stored(part, names, exact))]
+    parts = [stored for part in response.parts if (stored := _stored(part, tools, exact))]
     error = response_bodies.error_in(body)
     explanation = error or details.get("refusal") or response_bodies.finish_message_in(body)
     if not explanation and response.finish_reason == "content_filter":
@@ -63,7 +63,7 @@ def _details_to_keep(details: dict[str, Any]) -> dict[str, Any]:
     return {"input_transformations": [{"type": kind, "reason": reason} for kind, reason in reasons]} if reasons else {}
 
 
-def _stored(part: Any, names: ToolNames, exact: list[Any]) -> dict[str, Any] | None:
+def _stored(part: Any, tools: ToolDefinitions, exact: list[Any]) -> dict[str, Any] | None:
     kept = {name: value for name in _KEPT if (value := getattr(part, name, None))}
     more = {"provider": kept} if kept else {}
     if part.part_kind in ("text", "thinking"):
@@ -75,5 +75,5 @@ def _stored(part: Any, names: ToolNames, exact: list[Any]) -> dict[str, Any] | N
         args = codec.loads(args.strip() or "null") if isinstance(args, str) else args
     if args in exact:  # The SDK parsed them, and rounded their numbers.
         args = exact.pop(exact.index(args))
-    args = {} if args is None else args
-    return {"kind": "call", "id": part.tool_call_id, "tool": names.received(part.tool_name), "args": args, **more}
+    name, args = tools.received(part.tool_name, {} if args is None else args)
+    return {"kind": "call", "id": part.tool_call_id, "tool": name, "args": args, **more}

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from runs.loop.tool_definitions import ToolNames
+from runs.loop.tool_definitions import ToolDefinitions
 from runs.loop.transcript import Message, Replied, Said, Told
 from sayso import codec
 from sayso.agents import OUTPUT_TOOL
@@ -21,7 +21,7 @@ _BLANK = "(empty)"
 _RECEIVED = "Received. If it cannot be accepted, the next message says why."
 
 
-def library_messages(messages: Iterable[Message], instructions: str, model: str, names: ToolNames) -> list[Any]:
+def library_messages(messages: Iterable[Message], instructions: str, model: str, tools: ToolDefinitions) -> list[Any]:
     """`model` is the name of the one that will be asked. It alone gets back its own thinking and signatures."""
     from pydantic_ai import messages as library
 
@@ -47,7 +47,7 @@ def library_messages(messages: Iterable[Message], instructions: str, model: str,
             case Replied():
                 is_own = message.model == model and _is_replayable(message.parts)
                 stored = _sendable(message.parts if is_own else _without_provider_data(message.parts))
-                parts = [_part(each, names, used_ids, keeps_id=is_own) for each in stored]
+                parts = [_part(each, tools, used_ids, keeps_id=is_own) for each in stored]
                 origin = {"provider_name": message.provider, "provider_details": message.details} if is_own else {}
                 converted.append(library.ModelResponse(parts, **origin))  # type: ignore[arg-type]
                 awaiting = [part for part, each in zip(parts, stored, strict=True) if each["kind"] == "call"]
@@ -92,7 +92,7 @@ def _is_wanted_back(provider: dict[str, Any]) -> bool:
     return "id" in provider or "thought_signature" in provider.get("provider_details", {})
 
 
-def _part(stored: dict[str, Any], names: ToolNames, used_ids: set[str], *, keeps_id: bool) -> Any:
+def _part(stored: dict[str, Any], tools: ToolDefinitions, used_ids: set[str], *, keeps_id: bool) -> Any:
     from pydantic_ai import messages as library
 
     stored = codec.plain(stored)
@@ -110,4 +110,4 @@ def _part(stored: dict[str, Any], names: ToolNames, used_ids: set[str], *, keeps
         call_id = next(each for number in count(len(used_ids)) if (each := f"call_sayso_{number}") not in used_ids)
     used_ids.add(call_id)
     args = stored["args"] if isinstance(stored["args"], dict) else {"malformed_arguments": stored["args"]}
-    return library.ToolCallPart(names.sent(stored["tool"]), args, call_id, **kept)
+    return library.ToolCallPart(*tools.sent(stored["tool"], args), call_id, **kept)

@@ -2,65 +2,107 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from sayso import Agent, codec
 from sayso.agents import OUTPUT_TOOL
 from sayso.references import target_of
 
-# OpenAI and Anthropic limit the characters and the length, and Gemini also the first character.
-_PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+# OpenAI and Anthropic limit a tool's name in its characters and length, and Gemini also in its first character.
+_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+# Anthropic's rule. It does not apply to the keys of objects within the arguments.
+_ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _COMBINING = ("allOf", "anyOf", "oneOf")
 _REFUSED_AT_THE_TOP = (*_COMBINING, "not", "enum", "const", "$ref")
+_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_HOLDERS_OF_SCHEMAS = (*_COMBINING, "items", "prefixItems", "additionalProperties")
 
 
-class ToolNames:
-    """Translates between tools' own names and those that providers are sent. Most are the same."""
+class _Renaming:
+    """Gives each name that a provider would refuse another that it accepts, and turns that back."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names = set(names)
-        self._by_sent = {self.sent(name): name for name in self._names}
+    def __init__(self, names: Iterable[str], accepted: re.Pattern[str]) -> None:
+        self._accepted, names = accepted, list(names)
+        self._uses = Counter(map(self._cleaned, names))
+        self._originals = {self.sent(name): name for name in names}
 
     def sent(self, name: str) -> str:
-        """Also for a name that a model made up, since providers check the names in the history too."""
-        if _PORTABLE_NAME.fullmatch(name):
+        if (cleaned := self._cleaned(name)) == name and len(name) <= 64:
             return name
-        cleaned = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-        cleaned = cleaned if re.match(r"[A-Za-z_]", cleaned) else f"_{cleaned}"
-        if len(cleaned) <= 64 and cleaned not in self._names:
+        if len(cleaned) <= 64 and self._uses[cleaned] <= 1:
             return cleaned
         return f"{cleaned[:55]}_{hashlib.sha256(codec.encode(name)).hexdigest()[:8]}"
 
     def received(self, name: str) -> str:
-        return self._by_sent.get(name, name)
+        return self._originals.get(name, name)
+
+    def _cleaned(self, name: str) -> str:
+        if self._accepted.fullmatch(name):
+            return name
+        cleaned = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+        return cleaned if self._accepted.match(cleaned) else f"_{cleaned}"
 
 
-def request_parameters(agent: Agent, names: ToolNames) -> Any:
-    from pydantic_ai.messages import InstructionPart
-    from pydantic_ai.models import ModelRequestParameters
-    from pydantic_ai.tools import ToolDefinition
+class ToolDefinitions:
+    """An agent's tools and output as providers are sent them, and the translation of calls to and from that form."""
 
-    tools = []
-    for name, tool in agent.tools.items():
-        schema, rules = _as_plain_object(tool.schema)
-        description = f"{tool.description}\n\n{rules}".strip() if rules else tool.description
-        tools.append(
-            ToolDefinition(name=names.sent(name), description=description, parameters_json_schema=schema, strict=False)
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        schemas = {name: tool.schema for name, tool in agent.tools.items()}
+        schemas |= {OUTPUT_TOOL: output_schema(agent)} if agent.output else {}
+        self._schemas = {name: _as_plain_object(schema) for name, schema in schemas.items()}
+        self._names = _Renaming(schemas, _TOOL_NAME)
+        self._arguments = {
+            name: _Renaming(schema.get("properties", {}), _ARGUMENT_NAME) for name, (schema, _) in self._schemas.items()
+        }
+
+    def parameters(self) -> Any:
+        """Return pydantic-ai's `ModelRequestParameters`."""
+        from pydantic_ai.messages import InstructionPart
+        from pydantic_ai.models import ModelRequestParameters
+
+        agent = self._agent
+        parameters = ModelRequestParameters(
+            function_tools=[
+                self._definition(name, each.description, strict=False) for name, each in agent.tools.items()
+            ],
+            instruction_parts=[InstructionPart(agent.instructions)] if agent.instructions.strip() else None,
         )
-    instructions = [InstructionPart(agent.instructions)] if agent.instructions.strip() else None
-    if agent.output is None:
-        return ModelRequestParameters(function_tools=tools, instruction_parts=instructions)
-    schema, rules = _as_plain_object(output_schema(agent))
-    description = f"Give your final answer. Call it alone, once the work is done. {rules}".strip()
-    answer = ToolDefinition(name=OUTPUT_TOOL, description=description, parameters_json_schema=schema, kind="output")
-    return ModelRequestParameters(
-        function_tools=tools,
-        instruction_parts=instructions,
-        output_tools=[answer],
-        output_mode="tool",
-        allow_text_output=False,
-    )
+        if agent.output is None:
+            return parameters
+        description = "Give your final answer. Call it alone, once the work is done."
+        answer = self._definition(OUTPUT_TOOL, description, kind="output")
+        return replace(parameters, output_tools=[answer], output_mode="tool", allow_text_output=False)
+
+    def sent(self, name: str, args: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """A call in the history. Providers check names there too, even one that a model made up."""
+        if renaming := self._arguments.get(name):
+            args = {renaming.sent(key): value for key, value in args.items()}
+        return self._names.sent(name), args
+
+    def received(self, name: str, args: Any) -> tuple[str, Any]:
+        """A call in a reply. Its arguments may be malformed."""
+        name = self._names.received(name)
+        if (renaming := self._arguments.get(name)) and isinstance(args, dict):
+            args = {renaming.received(key): value for key, value in args.items()}
+        return name, args
+
+    def _definition(self, name: str, description: str, **options: Any) -> Any:
+        from pydantic_ai.tools import ToolDefinition
+
+        (schema, rules), rename = self._schemas[name], self._arguments[name].sent
+        schema = _with_items(schema)
+        if "properties" in schema:
+            schema["properties"] = {rename(key): described for key, described in schema["properties"].items()}
+        if "required" in schema:
+            schema["required"] = [*map(rename, schema["required"])]
+        description = f"{description}\n\n{rules}".strip() if rules else description
+        return ToolDefinition(
+            name=self._names.sent(name), description=description, parameters_json_schema=schema, **options
+        )
 
 
 def output_schema(agent: Agent) -> dict[str, Any]:
@@ -105,3 +147,20 @@ def _parts(part: Any, whole: dict[str, Any], followed: set[str], *, always_appli
     for keyword in _COMBINING:
         for member in part.get(keyword, []):
             yield from _parts(member, whole, followed, always_applies=always_applies and keyword == "allOf")
+
+
+def _with_items(schema: Any) -> Any:
+    """Return a copy in which every array has `items`, as OpenAI demands. Empty, that allows what it allowed before."""
+    if isinstance(schema, list):
+        return [*map(_with_items, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    copy = dict(schema)
+    for key, value in schema.items():
+        if key in _MAPS_OF_SCHEMAS and isinstance(value, dict):
+            copy[key] = {name: _with_items(each) for name, each in value.items()}
+        elif key in _HOLDERS_OF_SCHEMAS:
+            copy[key] = _with_items(value)
+    if "array" in schema.get("type", ()):
+        copy.setdefault("items", {})
+    return copy

@@ -120,6 +120,18 @@ def test_a_call_as_compatible_servers_write_it_runs(engine, stand_in, call, argu
     assert (output(engine.run(Agent("chat", model=model, tools=[quote]))), server.told) == ("Done.", [str(given)])
 
 
+@pytest.mark.parametrize("respelled", [{"arguments": None}, {"arguments": {}}, {"call_id": None}])
+def test_so_does_one_from_a_server_that_imitates_responses(engine, stand_in, respelled):
+    @tool(effect="read")
+    def ping() -> str:
+        return "pong"
+
+    server = stand_in("responses").script(
+        Reply(Call("ping"), edit=lambda body: body["output"][1].update(respelled)), "Up."
+    )
+    assert (output(engine.run(Agent("chat", model=server.model(), tools=[ping]))), server.told) == ("Up.", ["pong"])
+
+
 @pytest.mark.parametrize("status", [200, 402])
 def test_an_error_in_the_body_is_quoted_whatever_the_status(engine, provider, status):
     provider.script(Response(status, {"error": {"code": 402, "message": "Add credits to go on"}}))

@@ -1,7 +1,7 @@
 """Whatever a model or a tool once said, the conversation can be sent to any provider."""
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from runs.loop import answers, conversing
 from sayso import Agent, Retry, Tool, tool, workflow
@@ -97,6 +97,30 @@ def test_a_schema_that_combines_others_is_offered_flat_and_still_enforced(engine
     assert output(engine.run(Agent("chat", model=provider.model(), tools=[reader("find", schema)]))) == "Found."
     assert (provider.told[0]["status"], provider.told[1]) == ("invalid", "find ran")
     assert '"nickname": {' in dumps(provider.prompt(provider.requests[0])[0])
+
+
+def test_arguments_whose_names_a_provider_refuses_are_renamed_only_on_the_way(engine, provider):
+    class Account(BaseModel):
+        number: int = Field(alias="Account Number")
+
+    properties = {"filter[id]": {"type": "integer"}, "$top": {"type": "array"}}
+    schema = {"properties": properties, "required": list(properties), "additionalProperties": False}
+    find = Tool(name="find", schema=schema, effect="read", function=lambda args: args)
+    provider.script(Call("find", filter_id_=7, _top=[1]), *(Call("final_result", Account_Number=n) for n in ("x", 7)))
+    run = engine.run(Agent("chat", model=provider.model(), tools=[find], output=Account))
+
+    assert (output(run), provider.told[0]) == ({"Account Number": 7}, {"filter[id]": 7, "$top": [1]})
+    assert dumps(provider.requests[-1]).count("filter_id_") == 3  # Among the properties, as required, and in the call.
+
+
+def test_names_of_arguments_stay_apart_too(engine, stand_in):
+    server, names = stand_in("anthropic").script("Hello."), ["$top", "@top", "_top", "größe", "grüße", "x" * 70, ""]
+    echo = Tool(name="echo", schema={"properties": {n: {} for n in names}}, effect="read", function=lambda args: args)
+    engine.run(agent := Agent("chat", model=server.model(), tools=[echo]))
+    offered = server.requests[0]["tools"][0]["input_schema"]["properties"]
+    server.script(Call("echo", **dict(zip(offered, names, strict=True))), "Done.")
+    engine.run(agent)
+    assert server.told == [{name: name for name in names}]
 
 
 def test_an_output_that_refers_to_itself(engine, provider):

@@ -16,6 +16,7 @@ CALL = ("messages", 1, "tool_calls", 0)
 SPOILS = {
     "chat": {
         "plain_schemas": (("tools", 0, "function", "parameters", "anyOf"), []),
+        "arrays_say_what_they_hold": (("tools", 0, "function", "parameters", "properties", "a"), {"type": "array"}),
         "valid_names": ((*CALL, "function", "name"), "multi_tool_use.parallel"),
         "short_ids": ((*CALL, "id"), "c" * 41),
         "every_call_is_answered": (("messages", 2), GONE),
@@ -24,6 +25,7 @@ SPOILS = {
     },
     "responses": {
         "plain_schemas": (("tools", 0, "parameters", "oneOf"), []),
+        "arrays_say_what_they_hold": (("tools", 0, "parameters", "properties", "a"), {"type": "array"}),
         "valid_names": (("input", 2, "name"), "multi_tool_use.parallel"),
         "short_ids": (("input", 2, "call_id"), "c" * 65),
         "every_call_is_answered": (("input", 3), GONE),
@@ -33,6 +35,7 @@ SPOILS = {
     },
     "anthropic": {
         "plain_schemas": (("tools", 0, "input_schema", "anyOf"), []),
+        "valid_property_names": (("tools", 0, "input_schema", "properties", "filter[id]"), {}),
         "no_blank_text": (("messages", 0, "content", 0, "text"), "\n\n"),
         "valid_ids": (("messages", 1, "content", 1, "id"), "functions.look:0"),
         "every_call_is_answered": (("messages", 2), GONE),

@@ -46,6 +46,13 @@ def plain_schemas(server, body):
             yield "input_schema does not support oneOf, allOf, or anyOf at the top level"
 
 
+def valid_property_names(server, body):
+    """https://github.com/beautyfree/appstore-connect-mcp/issues/2"""
+    for tool in body.get("tools", []):
+        if not all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name) for name in tool["input_schema"].get("properties", {})):
+            yield "Property keys should match the pattern"
+
+
 def no_blank_text(server, body):
     """https://github.com/home-assistant/core/issues/175637"""
     results = [block["content"] for block in _blocks(body, "tool_result") if isinstance(block.get("content"), list)]
@@ -112,6 +119,7 @@ class Anthropic(StandIn):
     default_model = "claude-haiku-4-5"
     rules = (
         plain_schemas,
+        valid_property_names,
         no_blank_text,
         valid_ids,
         every_call_is_answered,

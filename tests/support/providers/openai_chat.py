@@ -12,6 +12,16 @@ def schema_problems(name, schema):
         yield f"Invalid schema for function {name!r}: it must be a plain object at the top level."
 
 
+def arrays_say_what_they_hold(server, body):
+    """https://github.com/spacelift-io/spacectl/issues/402"""
+    pending = [body.get("tools", [])]
+    while pending:
+        each = pending.pop()
+        if isinstance(each, dict) and each.get("type") == "array" and "items" not in each:
+            yield "Invalid schema for a function: array schema missing items."
+        pending += each.values() if isinstance(each, dict) else each if isinstance(each, list) else []
+
+
 def _calls(body):
     return [call for message in body["messages"] for call in message.get("tool_calls", [])]
 
@@ -69,6 +79,7 @@ class OpenAIChat(StandIn):
     default_model = "gpt-4.1"
     rules = (
         plain_schemas,
+        arrays_say_what_they_hold,
         valid_names,
         short_ids,
         every_call_is_answered,

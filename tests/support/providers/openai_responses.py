@@ -1,6 +1,6 @@
 """OpenAI's Responses API, with a reasoning model: every reply begins with a reasoning item."""
 
-from tests.support.providers.openai_chat import NAME, OpenAIChat, schema_problems
+from tests.support.providers.openai_chat import NAME, OpenAIChat, arrays_say_what_they_hold, schema_problems
 from tests.support.providers.server import Call, StandIn, dumps, tokens_in
 
 
@@ -66,6 +66,7 @@ class OpenAIResponses(StandIn):
     default_model = "gpt-5.4"
     rules = (
         plain_schemas,
+        arrays_say_what_they_hold,
         valid_names,
         short_ids,
         every_call_is_answered,
