@@ -48,7 +48,11 @@ def library_messages(messages: Iterable[Message], instructions: str, model: str,
                 is_own = message.model == model and _is_replayable(message.parts)
                 stored = _sendable(message.parts if is_own else _without_provider_data(message.parts))
                 parts = [_part(each, tools, used_ids, keeps_id=is_own) for each in stored]
-                origin = {"provider_name": message.provider, "provider_details": message.details} if is_own else {}
+                origin = (
+                    {"provider_name": message.provider, "provider_details": codec.plain(message.details)}
+                    if is_own
+                    else {}
+                )
                 converted.append(library.ModelResponse(parts, **origin))  # type: ignore[arg-type]
                 awaiting = [part for part, each in zip(parts, stored, strict=True) if each["kind"] == "call"]
                 for part in (part for part, each in zip(parts, stored, strict=True) if "call" in each):
@@ -95,7 +99,7 @@ def _is_wanted_back(provider: dict[str, Any]) -> bool:
 def _part(stored: dict[str, Any], tools: ToolDefinitions, used_ids: set[str], *, keeps_id: bool) -> Any:
     from pydantic_ai import messages as library
 
-    stored = codec.plain(stored)
+    stored = codec.plain(stored)  # Also a copy, since a model object may be the user's and change what it is given.
     if "call" in stored:  # A final answer is stored as text, and goes back as the call that it was.
         args = stored["text"]
         with suppress(ValueError, RecursionError):

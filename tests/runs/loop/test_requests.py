@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from runs.loop import answers, conversing
 from sayso import Agent, Retry, Tool, tool, workflow
-from tests.support.engine import output
+from tests.support.engine import Script, call, output
 from tests.support.providers import KINDS
 from tests.support.providers.server import Call, Reply, dumps, outage
 from tests.support.shop import Shop
@@ -168,3 +168,16 @@ def test_an_answer_as_the_first_release_stored_it_can_be_continued(engine, provi
     monkeypatch.setattr(conversing.answers, "judged", judged)
     provider.script([Call("final_result", response=0), LOOK], *(Call("final_result", response=n) for n in ("x", 7)))
     assert output(engine.run(Agent("judge", model=provider.model(), tools=Shop().tools, output=int))) == 7
+
+
+def test_a_model_that_changes_its_messages_changes_nothing_of_the_run(engine):
+    class Meddling(Script):
+        async def _reply(self, messages, info):
+            for message in messages[1:2]:
+                seen.append(list(message.parts[0].args["ids"]))
+                message.parts[0].args["ids"].append(9)
+            return await super()._reply(messages, info)
+
+    seen, script = [], Meddling(call("find", ids=[1]), call("find", ids=[2]), "Found.")
+    engine.run(Agent("chat", model=script.model, tools=[reader("find")]))
+    assert seen == [[1], [1]]
