@@ -22,6 +22,7 @@ from runs.actions.api import router as actions
 from runs.api.routes import router as runs
 from runs.connections import DATABASE_AWAY
 from sayso import codec
+from sayso.problems import pydantic_problem
 
 _PROBLEM = {
     "type": "object",
@@ -88,7 +89,7 @@ def _unauthenticated(request: HttpRequest, error: AuthenticationError) -> HttpRe
 @api.exception_handler(ValidationError)
 def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     # A place begins with where it was sent and the view's name for that, which mean nothing to the caller.
-    places = {".".join(map(str, each["loc"][2:] or each["loc"][-1:])): each["msg"] for each in error.errors[:20]}
+    places = {".".join(map(str, each["loc"][2:] or each["loc"][-1:])): pydantic_problem(each) for each in error.errors[:20]}
     detail = "; ".join(f"{place}: {text}" for place, text in places.items())
     return problem(422, "Invalid input", codec.plain(f"{detail}."), errors=codec.plain(places))
 

@@ -95,10 +95,6 @@ class CountField(forms.IntegerField):
     """A form's field for a whole number, read by `read_count`. A browser's own number box would drop `1,000`."""
 
     widget = forms.TextInput(attrs={"inputmode": "numeric"})
-    default_error_messages = {  # noqa: RUF012
-        "min_value": "Write %(limit_value)s or more.",
-        "max_value": "Write %(limit_value)s or less.",
-    }
 
     def to_python(self, value: Any) -> int | None:
         if value is None or not str(value).strip():
@@ -106,7 +102,7 @@ class CountField(forms.IntegerField):
         try:
             return read_count(str(value))
         except Invalid as refusal:
-            raise forms.ValidationError(str(refusal), code="invalid") from None
+            raise forms.ValidationError(str(refusal)) from None
 
 
 def _read(typed: str, whole: bool, currency: str | None) -> Decimal:

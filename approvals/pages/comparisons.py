@@ -11,18 +11,14 @@ from functools import cached_property
 from typing import Any, Literal
 
 from approvals.queue.reading import Dossier
+from runs.pages.edited_text import differing_blocks
 from runs.steps import Step
 from sayso import codec
 from sayso.words import counted
 
-_MOST_COMPARED = 250_000
-"""Pairs of items. `difflib` is quadratic at worst, so past this only items that occur once are used to line up."""
 _MOST_PAIRED = 50
 _CONTEXT_LINES = 2
 _LONGEST_PHRASE = 60
-
-Block = tuple[range, range]
-"""The positions of a stretch in the old sequence, and of what stands in its place in the new."""
 
 
 @dataclass(frozen=True)
@@ -95,46 +91,6 @@ def since_superseded(dossier: Dossier, step: Step) -> Differences:
         return Differences()
     now = dossier.shown
     return Differences(differences(earlier["args"], now["args"]) + differences(_facts(earlier), _facts(now)))
-
-
-def differing_blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
-    """Line up two sequences, in time that grows about as they do, and return the stretches that differ."""
-    start = next((n for n, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
-    start = min(len(old), len(new)) if start is None else start
-    tail = 0
-    while tail < min(len(old), len(new)) - start and old[-1 - tail] == new[-1 - tail]:
-        tail += 1
-    left, right = old[start : len(old) - tail], new[start : len(new) - tail]
-    if len(left) * len(right) <= _MOST_COMPARED:
-        same = SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
-        anchors = [(a + n, b + n) for a, b, size in same for n in range(size)]
-    else:
-        anchors = _anchors(left, right)
-    blocks, a, b = [], 0, 0
-    for next_a, next_b in [*anchors, (len(left), len(right))]:
-        while a < next_a and b < next_b and left[a] == right[b]:
-            a, b = a + 1, b + 1
-        if a < next_a or b < next_b:
-            blocks.append((range(start + a, start + next_a), range(start + b, start + next_b)))
-        a, b = next_a + 1, next_b + 1
-    return blocks
-
-
-def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """The longest run, in the same order on both sides, of the items that each side has once."""
-    in_old, in_new = Counter(old), Counter(new)
-    places = {item: n for n, item in enumerate(new) if in_old[item] == in_new[item] == 1}
-    ends: list[tuple[int, int]] = []  # For each length of run, the pair that ends one soonest.
-    previous: dict[tuple[int, int], tuple[int, int] | None] = {}
-    for pair in ((n, places[item]) for n, item in enumerate(old) if item in places):
-        length = bisect_left(ends, pair[1], key=lambda end: end[1])
-        previous[pair] = ends[length - 1] if length else None
-        ends[length : length + 1] = [pair]
-    run, last = [], ends[-1] if ends else None
-    while last:
-        run.append(last)
-        last = previous[last]
-    return run[::-1]
 
 
 def _compare(then: Any, now: Any, path: tuple[str | int, ...]) -> Iterator[Difference]:

@@ -8,7 +8,8 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from approvals.pages.comparisons import differing_blocks
+from django.utils.text import normalize_newlines
+from runs.pages.edited_text import with_line_endings
 from people.numbers import is_money, read_number, words_of, write_number
 from people.refusals import Invalid
 from sayso import codec
@@ -32,25 +33,25 @@ class Input:
     @property
     def rows(self) -> int:
         """0 for a single line."""
-        on_a_phone = sum(len(line) // _PHONE_COLUMNS + 1 for line in _lines(self.initial).split("\n"))
+        on_a_phone = sum(len(line) // _PHONE_COLUMNS + 1 for line in normalize_newlines(self.initial).split("\n"))
         return min(on_a_phone + 1, 20) if self.kind == "json" or (self.kind == "text" and on_a_phone > 1) else 0
 
     @property
     def _is_passage(self) -> bool:
         """Space around a passage is kept. Around a phrase it is a slip, however many rows the phrase is given."""
-        return self.kind == "text" and (len(self.initial) > _LONGEST_PHRASE or "\n" in _lines(self.initial))
+        return self.kind == "text" and (len(self.initial) > _LONGEST_PHRASE or "\n" in normalize_newlines(self.initial))
 
     def read(self, typed: str, value: Any, *, required: bool, currency: str | None = None) -> Any:
         """Return the value that was typed in place of `value`. Raises `Invalid` with what to tell the person."""
-        typed = _lines(typed)
-        if typed == _lines(self.initial) and (value is not ABSENT or not required):
+        typed = normalize_newlines(typed)
+        if typed == normalize_newlines(self.initial) and (value is not ABSENT or not required):
             return value
         if not typed.strip():
             if self.nullable or not required:
                 return None if self.nullable else ABSENT
             raise Invalid("This cannot be left empty.")
         if self.kind in ("text", "date"):
-            return _with_line_endings(typed, self.initial) if self._is_passage else typed.strip()
+            return with_line_endings(typed, self.initial) if self._is_passage else typed.strip()
         if self.kind in ("integer", "number", "decimal"):
             return self._number(read_number(typed, whole=self.kind == "integer", currency=currency))
         try:
@@ -98,18 +99,6 @@ def currency_of(name: str, description: str, siblings: dict[str, Any]) -> str | 
     return stated.upper() if is_money(name) and re.fullmatch("[A-Za-z]{3}", stated) else None
 
 
-def _with_line_endings(typed: str, original: str) -> str:
-    """Give an edited text the line endings of the original, of which a browser's text box keeps no trace."""
-    if "\r" not in original:
-        return typed
-    old, new, endings = _lines(original).split("\n"), typed.split("\n"), re.findall(r"\r\n|\r|\n", original)
-    usual = Counter(endings).most_common(1)[0][0]
-    endings.append(usual)
-    for gone, come in reversed(differing_blocks(old, new)):
-        endings[gone.start : gone.stop] = (endings[gone.start : gone.stop] + [usual] * len(come))[: len(come)]
-    return "".join(line + ending for line, ending in zip(new[:-1], endings, strict=False)) + new[-1]
-
-
 def _is_date(value: Any, part: dict[str, Any]) -> bool:
     if value is ABSENT or value is None:
         return part.get("format") == "date"
@@ -123,6 +112,3 @@ def _named(choice: Any) -> str:
     return ("Yes" if choice else "No") if isinstance(choice, bool) else codec.as_text(choice)
 
 
-def _lines(text: str) -> str:
-    """Browsers send every line break as CRLF."""
-    return text.replace("\r\n", "\n").replace("\r", "\n")

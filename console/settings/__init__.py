@@ -62,6 +62,7 @@ TEMPLATES: list[dict[str, Any]] = [
             "builtins": [
                 "console.templatetags.cutting",
                 "console.templatetags.display",
+                "console.templatetags.errors",
                 "console.templatetags.forms",
                 "console.templatetags.markdown",
                 "template_partials.templatetags.partials",

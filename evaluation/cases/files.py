@@ -14,6 +14,7 @@ from approvals.policies.documents import BadDocument, Document, decode, spelled
 from evaluation.cases.shape import BadKey, Case
 from people.refusals import Invalid
 from sayso import codec
+from sayso.problems import pydantic_problem
 
 MAX_BYTES = 32 * 2**20
 _BETWEEN_CASES = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
@@ -143,7 +144,7 @@ class _CaseDocument(Document):
         elif error["type"] in _SHAPES:
             problem = f"It should be {_SHAPES[error['type']]}. Check the indentation and the dashes."
         else:
-            problem = str(cause) if isinstance(cause, ValueError) else f"{error['msg'].replace('Input', 'It', 1)}."
+            problem = str(cause) if isinstance(cause, ValueError) else f"It {pydantic_problem(error)}."
         keys = ".".join(part[:60] for part in path if isinstance(part, str))
         return BadDocument(self.line(_as_spelled(path)), f"`{keys}`: {problem}" if keys else problem)
 

@@ -18,6 +18,7 @@ from runs.hiding.redaction import MASK
 from runs.journal import Record
 from runs.models import AgentVersion, PublishedAgent, Run
 from runs.pages.address import whole_number
+from runs.pages.edited_text import with_line_endings
 from runs.pages.frame import frame
 from runs.pages.listing import form_key
 from runs.reading.access import find_run
@@ -35,11 +36,12 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     actor.require(Role.OPERATOR, "fork a run")
     run = find_run(actor, run_id)
     agent, mask, context = starting.find_agent(actor, run.agent), mask_of(run), frame(request, run, "fork")
-    inherited, problem = _inherited(agent, context["standing"].created, mask), None
+    originals, problem = _inherited(agent, context["standing"].created, mask), None
+    inherited = {name: _as_sent(text) for name, text in originals.items()}
     typed = request.POST if request.method == "POST" else request.GET
     if request.method == "POST":
         try:
-            how = _forking(agent, run, mask, request.POST, inherited)
+            how = _forking(agent, run, mask, request.POST, originals)
             started = forking.fork(actor, run.id, how, idempotency_key=request.POST.get("key", ""))
             messages.success(request, "You forked the run. This is the fork, and the original is as it was.")
             return redirect(started)
@@ -63,11 +65,7 @@ def _inherited(agent: PublishedAgent, created: Record, mask: Mask) -> dict[str, 
         own = created.data.get("fork", {})
         texts["instructions"] = own.get("instructions", mask.value(version.text) if version else "")
         texts["model"] = own.get("model", agent.model)
-    return {
-        name: _as_sent(text)
-        for name, text in texts.items()
-        if len(escape(text).encode(errors="replace")) <= MOST_FILLED_IN
-    }
+    return {name: text for name, text in texts.items() if len(escape(text).encode(errors="replace")) <= MOST_FILLED_IN}
 
 
 def _forking(
@@ -75,13 +73,16 @@ def _forking(
 ) -> forking.Forking:
     kept = {"input": "", "result": ""} | ({"instructions": ""} if agent.kind == "model" else {}) | inherited
     changed: dict[str, Any] = {
-        name: text for name in kept if (text := _as_sent(posted.get(name, kept[name]))) != kept[name]
+        name: text for name in kept if (text := _as_sent(posted.get(name, kept[name]))) != _as_sent(kept[name])
     }
     for name, text in changed.items():
         if MASK in text:
             raise Invalid(f"The {name} holds a hidden value, {MASK}. Type the value itself, or undo your change.")
     if "input" in changed:
         changed["input"] = typed_input(agent.name, changed["input"])
+    for name in ("input", "instructions"):
+        if isinstance(changed.get(name), str):
+            changed[name] = with_line_endings(changed[name], kept[name].strip())
     if "result" in changed:
         changed["result"] = typed_value("The result", changed["result"])
     return forking.Forking(whole_number("step", posted.get("step", "")), **changed)

@@ -23,7 +23,7 @@ def read(tmp_path, **texts):
     ("text", "line", "problem"),
     [
         (GOOD + "  forbiden: [refund]\n", 5, "`expect.forbiden`: There is no such key here. Did you mean 'forbidden'?"),
-        (GOOD.replace("3", "many"), 4, "`expect.max_steps`: It should be a valid integer"),
+        (GOOD.replace("3", "many"), 4, "`expect.max_steps`: It must be a whole number"),
         ("input: Hello\n", 1, "`agent`: It is missing."),
         (GOOD + "kind: vague\n", 5, "'straightforward', 'ambiguous' or 'unanswerable'"),
         (GOOD + "format: 2\n", 5, "needs a later Sayso"),

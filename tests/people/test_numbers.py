@@ -71,13 +71,12 @@ def test_an_amount_in_another_currency_is_not_taken_at_par(typed, currency):
 
 def test_a_form_s_count_field_reads_and_refuses_in_the_same_way():
     class Form(forms.Form):
-        days = CountField(required=False, max_value=2000)
+        days = CountField(required=False)
 
-    forms_sent = [Form({"days": typed}) for typed in ("1,000", " ", "2.5", "3,000")]
+    forms_sent = [Form({"days": typed}) for typed in ("1,000", " ", "2.5")]
     assert [form.errors.get("days") or form.cleaned_data["days"] for form in forms_sent] == [
         1000,
         None,
         ["“2.5” is not a whole number. Write it with no decimals."],
-        ["Write 2000 or less."],
     ]
     assert 'type="text"' in str(Form()["days"])

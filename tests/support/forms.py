@@ -50,7 +50,7 @@ class Page(HTMLParser):
     def __init__(self, response):
         super().__init__()
         self.client, self.address = response.client, response.wsgi_request.get_full_path()
-        self.forms, self.links = [], []
+        self.html, self.forms, self.links = response.text, [], []
         self._form = self._menu = self._text = None
         self.feed(response.text)
 

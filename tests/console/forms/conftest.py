@@ -73,9 +73,9 @@ class Walk:
             "oldpassword": PASSWORD, "password1": "another horse", "password2": "another horse", "user": "rae",
         }  # fmt: skip
 
-    def forms(self):
-        """One of each kind, by its address, its fields and its buttons."""
-        found, seen, queue = {}, set(), deque(self.starts)
+    def pages(self):
+        """One of each kind."""
+        seen, queue = set(), deque(self.starts)
         while queue:
             if (kind := _kind_of_link(address := queue.popleft())) is None or kind in seen:
                 continue
@@ -84,7 +84,13 @@ class Walk:
             if not response.streaming and response["Content-Type"].startswith("text/html"):
                 page = Page(response)
                 queue += page.links
-                found = {kind_of(form): form for form in page.forms} | found
+                yield page
+
+    def forms(self):
+        """One of each kind, by its address, its fields and its buttons."""
+        found = {}
+        for page in self.pages():
+            found = {kind_of(form): form for form in page.forms} | found
         behind = [form.send(words, **self.filled(form)) for form in found.values() for words in _bulk_buttons(form)]
         return list(({kind_of(form): form for page in behind for form in Page(page).forms} | found).values())
 

@@ -71,6 +71,12 @@ def test_the_fork_form_changes_only_what_was_changed_and_keeps_what_it_refuses(e
     assert ("Differs in result" in compared, "swordfish" in compared) == (True, False)
 
 
+def test_an_input_that_is_edited_for_a_fork_keeps_its_line_endings(engine, signed_in):
+    run = engine.run(Agent("support", model=Script("Hello.").model), "Dear shop,\r\nit leaks.")
+    signed_in("opal").post(f"{run.get_absolute_url()}fork/", {"step": "1", "input": "Dear shop,\r\nit drips."})
+    assert history(Run.objects.get(forked_from=run)).created.data["input"] == "Dear shop,\r\nit drips."
+
+
 def test_a_run_with_a_write_in_doubt_says_why_it_cannot_be_forked(engine, signed_in):
     shop = Shop()
     shop.faults = [then_raise]
