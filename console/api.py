@@ -89,7 +89,8 @@ def _unauthenticated(request: HttpRequest, error: AuthenticationError) -> HttpRe
 @api.exception_handler(ValidationError)
 def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     # A place begins with where it was sent and the view's name for that, which mean nothing to the caller.
-    places = {".".join(map(str, each["loc"][2:] or each["loc"][-1:])): pydantic_problem(each) for each in error.errors[:20]}
+    errors = error.errors[:20]
+    places = {".".join(map(str, each["loc"][2:] or each["loc"][-1:])): pydantic_problem(each) for each in errors}
     detail = "; ".join(f"{place}: {text}" for place, text in places.items())
     return problem(422, "Invalid input", codec.plain(f"{detail}."), errors=codec.plain(places))
 

@@ -2,16 +2,16 @@
 
 import json
 import re
-from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
 from django.utils.text import normalize_newlines
-from runs.pages.edited_text import with_line_endings
+
 from people.numbers import is_money, read_number, words_of, write_number
 from people.refusals import Invalid
+from runs.pages.edited_text import with_line_endings
 from sayso import codec
 from sayso.problems import json_problem
 
@@ -110,5 +110,3 @@ def _is_date(value: Any, part: dict[str, Any]) -> bool:
 
 def _named(choice: Any) -> str:
     return ("Yes" if choice else "No") if isinstance(choice, bool) else codec.as_text(choice)
-
-

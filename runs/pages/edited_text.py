@@ -15,7 +15,6 @@ Block = tuple[range, range]
 """The positions of a stretch in the old sequence, and of what stands in its place in the new."""
 
 
-
 def with_line_endings(typed: str, original: str) -> str:
     """Give an edited text the line endings of the original, of which a browser's text box keeps no trace."""
     if "\r" not in original:
@@ -66,5 +65,3 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
         run.append(last)
         last = previous[last]
     return run[::-1]
-
-

@@ -191,9 +191,9 @@ async function refreshQueue() {
 // One line about the approval that was just decided, which follows it until its call has ended.
 function receiptFor({ page, url }, title) {
   const said = page.querySelector("main > .note.good")?.textContent ?? "";
-  const standing = element("span");
+  const standing = element("strong");
   const receipt = element("p", { className: "receipt" });
-  receipt.append(element("strong", { textContent: said }), " ", element("a", { href: url, textContent: title }), " ", standing);
+  receipt.append("Before this: ", element("a", { href: url, textContent: title.trim() }), `. ${said} `, standing);
   const follow = async (page, wait) => {
     standing.textContent = page.querySelector("[data-call-state]")?.textContent ?? "";
     if (!page.querySelector("#poll[hx-get]") || wait > 16000) return;
@@ -298,5 +298,6 @@ function followAddress() {
   else if (place !== shown.place) openPlace(place, { history: "replace" });
 }
 
+addEventListener("resize", () => (pane.inert = !hasRoom())); // No key may decide what is no longer on the screen.
 addEventListener("popstate", followAddress);
 followAddress();

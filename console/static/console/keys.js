@@ -72,7 +72,7 @@ document.addEventListener("keydown", (event) => {
   const typing = event.target.matches("textarea, select, input:not([type=checkbox], [type=radio])");
   if (typing && event.key === "Escape") event.target.blur();
   if (typing || event.ctrlKey || event.metaKey || event.altKey || !singleKeys.checked) return;
-  const target = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key);
+  const target = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key && !each.closest("[inert]"));
   if (!target && !Object.hasOwn(KEYS, event.key)) return;
   event.preventDefault();
   if (target) go(target);

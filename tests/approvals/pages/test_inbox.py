@@ -57,8 +57,10 @@ def test_a_queue_is_approved_edited_and_rejected_without_a_page_load(engine, inb
     choose(page, 20)
     page.get_by_role("button", name="Approve: Refund $20.00").click()
     showing(page, "$30.00")
-    expect(page.locator("#pane-news")).to_contain_text("You approved refund. Refund $20.00 on order A1")
+    expect(page.locator("#pane-news")).to_contain_text("Refund $20.00 on order A1. You approved refund.")
     expect(row(page, 20)).to_contain_text("Approved")
+    engine.work()
+    expect(page.locator("#pane-news")).to_contain_text("It has run.")
     assert (row(page, 40).bounding_box(), accessibility_violations(page)) == (top, [])
     page.get_by_role("link", name="Edit…").click()
     page.get_by_label("Amount").fill("$12.50")
@@ -98,6 +100,7 @@ def test_back_forward_and_reload_keep_the_place_and_moving_keeps_unsent_words(in
     page.get_by_text("Reject…").click()
     page.get_by_label("Reason").fill("Half a thou")
     choose(page, 30)
+    expect(page.get_by_label("Reason")).to_have_value("")
     page.go_back()
     showing(page, "$20.00")
     expect(page.get_by_label("Reason")).to_have_value("Half a thou")
@@ -140,6 +143,26 @@ def test_on_a_slow_network_the_approval_that_was_left_cannot_be_decided(engine, 
     held[0].continue_()
     showing(page, "$30.00")
     assert len(engine.pending()) == 2
+
+
+def test_no_key_decides_an_approval_once_the_window_is_too_narrow_to_show_it(engine, inbox):
+    page = inbox(20)
+    choose(page, 20)
+    page.set_viewport_size(PHONE["viewport"])
+    expect(page.locator("#pane")).to_have_attribute("inert", "")
+    with page.expect_response("**/approvals/?had=*"):
+        page.keyboard.press("Control+Enter")
+    assert (len(engine.pending()), page.loads) == (1, [])
+
+
+def test_a_decision_that_a_new_warning_stops_stays_in_the_pane(engine, inbox):
+    page = inbox(20, 30)
+    choose(page, 20)
+    page.shop.ask(20)
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#warnings")).to_contain_text("Asked twice")
+    showing(page, "$20.00")
+    assert (len(engine.pending()), row(page, 20).locator(".settled").inner_text()) == (3, "")
 
 
 def test_a_decision_whose_answer_is_lost_says_so_and_the_list_shows_what_became_of_it(engine, inbox):
