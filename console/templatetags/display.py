@@ -25,6 +25,7 @@ register = template.Library()
 _PADDING = re.compile(r"\s{5,}")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+")
 _AMOUNT = re.compile(r"\D{0,4}\d[\d.,' ]*\D{0,4}")
+_LAST_NUMBER = re.compile(r"(?<= )\S?\d[\d.,]{0,20}$")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -152,7 +153,11 @@ def start_of(value: Any, length: int) -> str:
         named = islice(value.items(), length // 4)
         value = " · ".join(f"{_key(name)}: {_in_brief(item, name, length)}" for name, item in named)
     words = " ".join(_spelled(value)[:1000].split())
-    return words if len(words) <= length else f"{words[: length - 1]}…"
+    if len(words) <= length:
+        return words
+    start, rest = words[: length - 1], words[length - 1 :]
+    # "$1,250" cut to "$1,2…" would read as another amount.
+    return f"{_LAST_NUMBER.sub('', start) if re.match(r'[.,]?[0-9]', rest) else start}…"
 
 
 def _in_brief(value: Any, name: Any, most: int) -> str:

@@ -75,6 +75,11 @@ def test_decided_keeps_its_order_and_badges_only_what_was_not_simply_approved(en
     assert badges(page) == [["Rejected"], [], []]
 
 
+def test_a_long_title_is_never_cut_inside_an_amount(ask, signed_in):
+    ask(f"{'long ' * 25}an $1,250.00 more")
+    assert "long an …" in listing(signed_in("abe").get("/approvals/"))
+
+
 def test_the_poll_marks_decided_rows_and_announces_only_other_people_s_decisions(engine, ask, signed_in):
     own, other, _ = (engine.pending(run)[0] for run in ask(20, 30, 40))
     poll = poll_of(signed_in("abe"))
