@@ -73,7 +73,7 @@ class Differences(list[Difference]):
     @cached_property
     def tally(self) -> str:
         """As in "1 added, 2 changed". Empty if values were only changed, which their two columns say well enough."""
-        counts = Counter(each.kind for each in self)
+        counts = Counter[str](each.kind for each in self)
         kinds = [kind for kind in ("added", "removed", "changed", "moved") if counts[kind]]
         return "" if kinds == ["changed"] else ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds)
 

@@ -99,4 +99,4 @@ def grouped(rows: Iterable[Row]) -> list[Group]:
 
 def grouped_in_order(rows: Iterable[Row]) -> list[Group]:
     """For a history, in which only neighbours may be grouped."""
-    return [Group(*likeness, list(alike)) for likeness, alike in groupby(rows, lambda row: row.likeness)]
+    return [group for _, alike in groupby(rows, lambda row: row.likeness) for group in grouped(alike)]

@@ -241,6 +241,8 @@ async function send(form, button) {
     if (!(isRecorded && (await moveOn(answer, place)))) {
       paneNews.replaceChildren();
       render(answer, placeOf(answer.url));
+      // Back from the review leads to the form as it was filled in.
+      if (place.includes("/edit") && shown.place.includes("/review")) remember(shown.place.replace("/review", "/edit"), "replace");
       remember(shown.place, idOf(shown.place) === idOf(place) && !answer.redirected ? "replace" : "push");
       document.getElementById(target.hash.slice(1))?.scrollIntoView();
     }

@@ -111,6 +111,17 @@ def test_back_forward_and_reload_keep_the_place_and_moving_keeps_unsent_words(in
     expect(row(page, 30).get_by_role("link")).to_have_attribute("aria-current", "true")
 
 
+def test_back_from_the_review_finds_the_edit_as_it_was_typed(inbox, previewer):  # noqa: F811
+    page = inbox(20)
+    choose(page, 20)
+    press(page, "e", until="Edit: ")
+    page.get_by_label("Amount").fill("12.50")
+    page.keyboard.press("Control+Enter")
+    page.get_by_role("heading", name="What you changed").wait_for()
+    page.go_back()
+    expect(page.get_by_label("Amount")).to_have_value("12.50")
+
+
 def test_the_address_of_an_open_approval_leads_to_it_where_there_is_no_pane(engine, inbox, site, open_as):
     page = inbox(20)
     choose(page, 20)
