@@ -122,7 +122,7 @@ def test_no_store_holds_a_payload_in_clear(db, engine, cast, signed_in, sayso, t
         metrics = ada.client.get(f"{site.url}/metrics").raise_for_status().content
         # A fault of Sayso's own, met while it holds payloads.
         with connection.cursor() as cursor:
-            cursor.execute("ALTER TABLE approvals_decision RENAME COLUMN choice TO gone")
+            cursor.execute("ALTER TABLE people_adminevent RENAME COLUMN subject TO gone")
         errors = [
             ada.client.get("/approvals", params={"run": run}),
             ada.client.post("/runs", json={"agent": "nobody", "input": MARKER}),
