@@ -22,6 +22,8 @@ _START = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _PUNCTUATION = re.compile(r"""[.,;:!?)\]}>"'`]{1,3}$""")
+# What a shell or a program adds to a quoted text: 'a'b, 'a'"b", "a" + b and 'a' || b.
+_JOINED = re.compile(r"""['"](?:[\w$'"`]|\s{0,9}(?:\+|\|\|)\s{0,9}\S)\S{0,4000}""")
 _KEY_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _URL_KEYS = {"url", "urls", "uri", "uris", "href"}
 _HOST_KEYS = {"host", "hosts", "hostname", "domain", "domains", "server", "site", "website", "link", "endpoint"}
@@ -29,6 +31,7 @@ _PATH_KEYS = {"path", "pathname", "route", "endpoint", "slug", "suffix", "resour
 # What an HTTP tool sends to the same address besides its path.
 _QUERY_KEYS = {
     "query", "querystring", "qs", "params", "parameters", "fragment", "subdomain", "headers", "cookies", "body", "data",
+    "q", "param", "header", "cookie", "referer", "referrer", "auth", "json", "payload", "form",
 }  # fmt: skip
 _COMMON_DOMAINS = {"com", "net", "org", "edu", "gov", "info", "biz", "xyz", "app", "dev", "top", "site", "example"}
 _FILE_ENDINGS = {
@@ -127,7 +130,8 @@ def _embedded(text: str) -> Iterator[str]:
                 yield text
         elif _is_address(start, alone=False):
             if before in ("'", '"') and (closing := text.find(before, position)) > 0:
-                url = text[start.start() : closing]
+                joined = _JOINED.match(text, closing)
+                url = text[start.start() : joined.end() if joined else closing]
             else:
                 word = text[start.start() : start.start() + MAX_LENGTH + 4].split(maxsplit=1)[0]
                 url = _PUNCTUATION.sub("", word)

