@@ -1,6 +1,6 @@
 """Refuses the parts of an API request that its route would not read.
 
-django-ninja ignores them. A misspelt filter would then list everything, and those ids could go on to a bulk action.
+django-ninja ignores them. A misspelt or empty filter would list everything, and those ids could go on to a bulk action.
 """
 
 from collections.abc import Callable, Iterator
@@ -49,6 +49,8 @@ def _query_problems(request: HttpRequest, operation: dict[str, Any]) -> Iterator
             yield name, f"is not a parameter of this route. {suggest(name[:80], known) if known else 'It takes none.'}"
         elif len(set(values)) > 1 and known[name].get("type") != "array":
             yield name, "is given more than once, and takes only one value"
+        elif name != "cursor" and not all(value.strip() for value in values):  # As from a variable that was not set.
+            yield name, "is empty. Give it a value, or leave it out"
 
 
 def _body_problems(request: HttpRequest, operation: dict[str, Any]) -> Iterator[tuple[str, str]]:

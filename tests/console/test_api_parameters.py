@@ -52,6 +52,15 @@ def test_a_misspelt_filter_is_refused_with_the_right_spelling(api):
     assert "'label'" in problem(api("ada").get("/runs", lable="order:3001"), 422)
 
 
+@pytest.mark.parametrize("asked", ["/runs?label=", "/runs?agent=%20", "/runs?flag=tainted&flag", "/approvals?run="])
+def test_an_empty_filter_is_refused_and_does_not_list_everything(api, asked):
+    assert "is empty" in problem(api("ada").get(asked), 422)
+
+
+def test_an_empty_cursor_is_the_first_page(api):
+    assert api("ada").get("/runs?cursor=").json() == {"items": [], "next": None}
+
+
 def test_a_request_that_is_refused_changes_nothing(engine, api):
     run = engine.run(Shop().goodwill)
     problem(api("opal").post(f"/runs/{run.id}/cancel?dry_run=1"), 422)
