@@ -116,7 +116,7 @@ def keys() -> Iterator[Finding]:
 def patterns() -> Iterator[Finding]:
     for pattern in redaction.slow_patterns():
         fix = "Add one without look-around or back-references, and remove this one with `sayso redact remove`."
-        yield Finding(Verdict.WARNING, f"RE2 cannot run the pattern {pattern}, so long text can stall a process.", fix)
+        yield Finding(Verdict.WARNING, f"RE2 cannot run the pattern {pattern}, so it may hide all of a long text.", fix)
 
 
 def clocks() -> Iterator[Finding]:

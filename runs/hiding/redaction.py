@@ -1,5 +1,6 @@
 """The installation's redaction patterns. They live in the admin chain, so every process has the same ones."""
 
+import logging
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,13 +12,17 @@ from runs.hiding.regex import LinearRegex, Regex, compile_any
 from sayso import codec
 
 MASK = "••••••"
+TIMED_OUT = " [The rest is hidden, because a redaction pattern ran out of time.]"
 MAX_PATTERNS = 100
+BACKTRACKING_SECONDS = 2.0
 _SAVED = "redaction.saved"
+
+logger = logging.getLogger(__name__)
 
 
 def patterns() -> tuple[Regex, ...]:
-    """Those in force. One that was stored before RE2, and that RE2 cannot run, goes on hiding on Python's engine."""
-    return tuple(map(compile_any, latest(_SAVED).get("patterns", [])))
+    """Those in force. One that was stored before RE2, and that RE2 cannot run, goes on hiding under a time limit."""
+    return tuple(compile_any(each, BACKTRACKING_SECONDS) for each in latest(_SAVED).get("patterns", []))
 
 
 @lru_cache(maxsize=4)
@@ -27,7 +32,7 @@ def patterns_under(authority: bytes) -> tuple[Regex, ...]:
 
 
 def slow_patterns() -> list[str]:
-    """The stored patterns that RE2 cannot run. Long text can make each of them stall a process."""
+    """The stored patterns that RE2 cannot run. Each can run out of time on long text, which is then hidden."""
     return [each.pattern for each in patterns() if not isinstance(each, LinearRegex)]
 
 
@@ -64,15 +69,22 @@ def scrub(value: Any, found: Sequence[Regex], names: Collection[str] = ()) -> An
     if isinstance(value, list | tuple):
         return type(value)(scrub(item, found, names) for item in value)
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return MASK if is_number and any(pattern.fullmatch(codec.as_text(value)) for pattern in found) else value
+    try:
+        return MASK if is_number and any(pattern.fullmatch(codec.as_text(value)) for pattern in found) else value
+    except TimeoutError:
+        return MASK
 
 
 def _hide_matches(pattern: Regex, text: str) -> str:
     kept, position = [], 0
-    for start, end in pattern.spans(text):
-        if start < end:
-            kept.append(text[position:start])
-            position = end
+    try:
+        for start, end in pattern.spans(text):
+            if start < end:
+                kept.append(text[position:start])
+                position = end
+    except TimeoutError:  # What has not been searched may hold a match.
+        logger.warning("A redaction pattern ran out of time, so the rest of a text was hidden. Run `sayso doctor`.")
+        return MASK.join([*kept, TIMED_OUT])
     return MASK.join([*kept, text[position:]])
 
 

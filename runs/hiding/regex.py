@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, Protocol
 
 import re2
+import regex
 
 _TOKEN = re.compile(
     r"""(?P<syntax> \(\?P<\w+> | \(\?[a-zA-Z-]*[:)] | \(\?. | [()|*+?^$] | \{\d+\} | \{\d*,\d*\} | \\[bBAZz]
@@ -30,7 +31,7 @@ class Regex(Protocol):
     def pattern(self) -> str: ...
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """The start and end of each match, from left to right."""
+        """The start and end of each match, from left to right. May raise `TimeoutError` after some of them."""
 
     def fullmatch(self, text: str) -> bool: ...
 
@@ -39,7 +40,7 @@ class LinearRegex:
     """Raises `ValueError` for what is no regular expression, or one that RE2 cannot run."""
 
     def __init__(self, pattern: str) -> None:
-        self.pattern = BacktrackingRegex(pattern).pattern
+        self.pattern = _checked(pattern)
         self._plain = _compile(_translate(pattern, "{}"))
         has_boundaries = any(token[0] in (r"\b", r"\B") for token in _TOKEN.finditer(pattern))
         self._padded = _compile(_translate(pattern, r"(?:[A<\n]{}[Z>\n])")) if has_boundaries else None
@@ -58,29 +59,39 @@ class LinearRegex:
 
 
 class BacktrackingRegex:
-    """Python's own engine, which takes any pattern, and can take very long over some."""
+    """Takes any pattern, and can take very long over some. Unlike `re`, it lets other threads run meanwhile.
 
-    def __init__(self, pattern: str) -> None:
-        self.pattern = pattern
-        try:
-            self._compiled = re.compile(pattern)
-        except (re.error, RecursionError, OverflowError) as error:
-            raise ValueError(f"is not a regular expression: {error}") from None
+    `seconds` is the processor time that a search may take, and as much again for each 500,000 characters of its text.
+    """
+
+    def __init__(self, pattern: str, seconds: float | None = None) -> None:
+        self.pattern, self._seconds = _checked(pattern), seconds
+        self._compiled = regex.compile(pattern)
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        return (match.span() for match in self._compiled.finditer(text))
+        return (match.span() for match in self._compiled.finditer(text, concurrent=True, timeout=self._timeout(text)))
 
     def fullmatch(self, text: str) -> bool:
-        return self._compiled.fullmatch(text) is not None
+        return self._compiled.fullmatch(text, concurrent=True, timeout=self._timeout(text)) is not None
+
+    def _timeout(self, text: str) -> float | None:
+        return self._seconds and self._seconds * (1 + len(text) / 500_000)
 
 
 @lru_cache(maxsize=256)
-def compile_any(pattern: str) -> Regex:
-    """Use RE2 if it can run the pattern, and otherwise Python's engine. Raises `ValueError` if neither can."""
+def compile_any(pattern: str, seconds: float | None = None) -> Regex:
+    """Use RE2 if it can run the pattern, and otherwise backtrack. Raises `ValueError` if it is no pattern."""
     try:
         return LinearRegex(pattern)
     except ValueError:
-        return BacktrackingRegex(pattern)
+        return BacktrackingRegex(pattern, seconds)
+
+
+def _checked(pattern: str) -> str:
+    try:
+        return re.compile(pattern).pattern
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
 
 
 def _compile(translated: str) -> Any:

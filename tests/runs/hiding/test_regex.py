@@ -93,3 +93,11 @@ def test_a_stored_pattern_that_re2_cannot_run_goes_on_hiding_and_can_be_removed(
     assert stored in warning.text
     redaction.remove(cast.ada, stored)
     assert redaction.slow_patterns() == []
+
+
+def test_a_stored_pattern_that_runs_out_of_time_hides_the_rest_and_says_so(cast, monkeypatch, caplog):
+    monkeypatch.setattr(redaction, "BACKTRACKING_SECONDS", 0.2)
+    with admin_change(cast.ada) as record:
+        record("redaction.saved", "1 in force", patterns=[r"(?<=pin )\d+|(a|aa)+\1(?=;)"])
+    hidden = redaction.scrub(f"pin 1234, {'a' * 200} pin 5678", redaction.patterns())
+    assert (hidden, "sayso doctor" in caplog.text) == (f"pin {MASK}{redaction.TIMED_OUT}", True)
