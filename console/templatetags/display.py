@@ -125,10 +125,10 @@ def gist(value: Any) -> SafeString:
 
 
 @register.filter
-def one_line(words: str) -> SafeString:
+def one_line(words: str, most_bytes: int = 450) -> SafeString:
     """Like `text`, but cut to a few hundred bytes. An invisible character takes thirty once it is spelled out."""
-    length = 200
-    while len((shown := text(words if len(words) <= length else f"{words[:length]}…")).encode()) > 450:
+    length = most_bytes // 2
+    while len((shown := text(words if len(words) <= length else f"{words[:length]}…")).encode()) > most_bytes:
         length = length * 2 // 3
     return shown
 

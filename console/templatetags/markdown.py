@@ -14,9 +14,17 @@ from markdown_it.token import Token
 from console.templatetags.display import fields, host, text
 
 register = template.Library()
+MAX_CHARACTERS, _MAX_NESTING = 30_000, 16
+"""A longer or deeper text stays as it was written. Parsing takes time in proportion to both."""
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 # Headings become bold paragraphs, so that a model's words cannot pass for a section of the page.
-_TAGS = {"heading_open": '<p class="heading">', "heading_close": "</p>", "th_open": "<th>", "td_open": "<td>"}
+_TAGS = {
+    "heading_open": '<p class="heading">',
+    "heading_close": "</p>",
+    "table_open": '<table tabindex="0">',
+    "th_open": "<th>",
+    "td_open": "<td>",
+}
 
 
 class _Parser(MarkdownIt):
@@ -51,7 +59,9 @@ def _render_link(_: Any, tokens: Sequence[Token], index: int, options: Any, env:
 
 def _parser(*without: str) -> MarkdownIt:
     # A reference's definition would be text that nobody sees, and a long one could be repeated without limit.
-    parser = _Parser("js-default", {"breaks": True}).disable(["image", "reference", *without])
+    parser = _Parser("js-default", {"breaks": True, "maxNesting": _MAX_NESTING}).disable(
+        ["image", "reference", *without]
+    )
     parser.add_render_rule("text", _render_text)
     for name in ("code_inline", "code_block", "fence"):
         parser.add_render_rule(name, _render_code)
@@ -70,11 +80,11 @@ def markdown(words: Any) -> SafeString:
     """Render a model's words as blocks of HTML, with each link's host beside it. Structured output stays literal."""
     if not isinstance(words, str) or not words.strip():
         return fields(words)
-    # The parser would turn these two into a replacement character and a line break, and they must be seen.
-    if "\0" not in words and not re.search(r"\r(?!\n)", words):
+    # The parser would replace a null or a lone carriage return, and those must be seen.
+    if not re.search(r"\x00|\r(?!\n)", words) and len(words) <= MAX_CHARACTERS:
         for parser in (_WITH_TABLES, _WITHOUT_TABLES):
             tokens = parser.parse(words)
-            if any(token.level >= parser.options["maxNesting"] - 1 for token in tokens):
+            if any(token.level >= _MAX_NESTING - 1 for token in tokens):
                 break  # What is nested deeper would be dropped.
             if not _drops_cells(tokens, words.split("\n")):
                 rendered = parser.renderer.render(tokens, parser.options, {"links": []})

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 
 from runs import clock, wiring
 from runs.hiding.masking import Mask
@@ -111,9 +111,12 @@ def granted_budgets(runs: list[Run]) -> dict[str, dict[str, Any]]:
 def used_with_descendants(run_id: str) -> Run:
     """The run, with the usage of those descendants added that have not yet ended and so reported theirs."""
     run = Run.objects.get(id=run_id)
-    for tokens_in, tokens_out, cost in (
-        run.descendants.exclude(state__in=ENDED).filter(steps__gt=0).values_list(*_USAGE)
-    ):
+    has_failed = Exists(Event.objects.filter(NOT_ROUTINE, run=OuterRef("id"), type=Type.FAILED))
+    at_work = run.descendants.exclude(state__in=ENDED).filter(steps__gt=0)
+    for child_id, is_resumed, tokens_in, tokens_out, cost in at_work.values_list("id", has_failed, *_USAGE):
+        if is_resumed and (child := at_work.select_related("parent").filter(id=child_id).first()) and child.parent:
+            unreported = _unreported_usage(child.parent, child.parent_step, child)
+            tokens_in, tokens_out, cost = (unreported.get(name, 0) for name in _USAGE)
         run.input_tokens, run.output_tokens = run.input_tokens + tokens_in, run.output_tokens + tokens_out
         run.cost_micros = None if cost is None or run.cost_micros is None else run.cost_micros + cost
     return run

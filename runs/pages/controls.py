@@ -53,13 +53,12 @@ def operate(actor: Actor, run_id: str, posted: QueryDict) -> str:
     if action == "cancel":
         operating.cancel(actor, run.id)
         return "You cancelled the run."
+    before = operating.stopped_by(run).count()
     if action == "pause":
         operating.pause(actor, run.id)
-        below = operating.stopped_by(run).count()
     else:
-        below = operating.stopped_by(run).count()
         operating.resume(actor, run.id, _resumption(run, posted))
-        below -= operating.stopped_by(run).count()
+    below = abs(operating.stopped_by(run).count() - before)
     return f"You {action}d the run" + (f" and {counted(below, 'run')} below it." if below > 0 else ".")
 
 

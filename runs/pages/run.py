@@ -9,6 +9,7 @@ from django.views.decorators.http import require_http_methods
 
 from people.refusals import Conflict, Invalid, NotFound
 from people.signin import actor_of
+from runs.engine import family
 from runs.engine.sweeper import attended_agents
 from runs.hiding.masking import Mask, mask_of
 from runs.models import Run
@@ -64,6 +65,7 @@ def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None
         "writes_below": of_descendants(run) if context["child_count"] else [],
         "more_writes": writes.is_partial,
         **_standing(outline, mask, context["standing"].cause, below),
+        "used": family.used_with_descendants(run.id) if context["child_count"] else run,
         "budget": controls.budget_of(run, context["agent"], excerpt.budget),
         **controls.offered(actor_of(request), outline, mask, request.POST),
         **(children.first_few(run, below, mask, CHILDREN_SHOWN) if context["child_count"] else {}),

@@ -26,6 +26,7 @@ PAGE = 100
 TOTALS_SHOWN = 10
 _WAITS = (Type.OPENED, Type.CLOSED, Type.SLEPT, Type.WOKE, Type.CHILD_STARTED, Type.CHILD_ENDED)
 _THINNEST = 0.4
+_BARS_A_ROW = 11
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def _by_step(events: QuerySet[Event]) -> dict[int, list[Mark]]:
 
 def _row(marks: list[Mark], found: list[Span], axis: Axis) -> dict[str, Any]:
     first, bars = marks[0], []
-    for span in found:
+    for span in _few(found):
         left = min(100 * axis.share(span.began), 100 - _THINNEST)
         bars.append(
             (span, KINDS[span.kind], f"{left:.2f}", f"{max(_THINNEST, 100 * axis.share(span.ended) - left):.2f}")
@@ -87,6 +88,16 @@ def _row(marks: list[Mark], found: list[Span], axis: Axis) -> dict[str, Any]:
         "milliseconds": _length(found),
         "parts": [(KINDS[kind], _length(span for span in found if span.kind == kind)) for kind in told],
     }
+
+
+def _few(found: list[Span]) -> list[Span]:
+    """Return the bars to draw. Of a step with very many attempts, those in the middle are drawn as one."""
+    if len(found) <= _BARS_A_ROW:
+        return found
+    ends = _BARS_A_ROW // 2
+    middle = found[ends:-ends]
+    longest = max({span.kind for span in middle}, key=lambda kind: _length(s for s in middle if s.kind == kind))
+    return [*found[:ends], Span(longest, middle[0].began, middle[-1].ended), *found[-ends:]]
 
 
 def _totals(events: QuerySet[Event], now: datetime) -> list[Total]:

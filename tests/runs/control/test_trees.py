@@ -1,6 +1,7 @@
 """Pausing and resuming a run that has children, and the budget that they spend from."""
 
 import pytest
+from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.usage import RequestUsage
 
@@ -11,7 +12,8 @@ from runs.control.operating import Resumption
 from runs.models import Run
 from sayso import Agent, Budget, workflow
 from tests.runs.engine.test_children import boss_of, mapper_of, team
-from tests.support.engine import ALLOW_ALL, Script, at, notices, output
+from tests.runs.pages.reading import words
+from tests.support.engine import ALLOW_ALL, Script, at, call, notices, output
 from tests.support.shop import Shop
 
 
@@ -133,3 +135,17 @@ def test_the_children_of_a_fork_spend_from_the_budget_that_it_copied(engine, cas
     operating.resume(cast.opal, run.id, Resumption({"steps": 5, "tokens": 5000}))
     assert engine.work(run).state == "completed"
     assert engine.work(fork(cast.opal, run.id, Forking(2))).state == "completed"
+
+
+def test_a_failed_child_that_is_resumed_counts_once_against_its_parent(engine, cast, signed_in):
+    shop, usage = Shop(), RequestUsage(input_tokens=900, output_tokens=90)
+    replies = [ModelResponse([call("get_order", order_id="A1")], usage=usage), ModelHTTPError(401, "scripted")]
+    script = Script(*replies, call("refund", order_id="A1", amount=5))
+    helper = Agent("helper", model=script.model, tools=shop.tools)
+    run = team(engine, boss_of(helper, budget=Budget(tokens=2500)), helper, input="Go.")
+    assert (run.state, run.input_tokens) == ("failed", 900)
+    operating.resume(cast.opal, run.id, Resumption())
+    child = engine.work(run.children.get())
+    assert child.reason == "approval"
+    used = child.input_tokens + child.output_tokens
+    assert f"Tokens {used:,} of 2,500" in words(signed_in("val").get(run.get_absolute_url()))

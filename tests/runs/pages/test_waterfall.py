@@ -3,7 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runs.pages.spans import Axis, Mark, Span, spans
+from sayso import Retry, Retryable
 from tests.runs.pages.reading import words
+from tests.support.engine import ALLOW_ALL
 from tests.support.shop import Shop
 
 ZERO = datetime.fromtimestamp(0, UTC)
@@ -42,3 +44,11 @@ def test_the_waterfall_says_where_the_time_went(engine, signed_in):
     seen = words(signed_in("val").get(f"{engine.work(run).get_absolute_url()}waterfall/"))
     assert "on a worker Waiting for a person × 1 3 hours" in seen
     assert "2. refund waiting for a person 3 hours" in seen
+
+
+def test_a_step_with_very_many_attempts_has_few_bars(engine, signed_in):
+    shop = Shop(retry=Retry(attempts=30, delay=0), breaker=None)
+    shop.faults = [Retryable()] * 29
+    run = engine.run(shop.goodwill, policies=ALLOW_ALL)
+    rows = signed_in("val").get(f"/runs/{run.id}/waterfall/").context["rows"]
+    assert (len(shop.keys), len(rows[1]["bars"])) == (30, 11)
