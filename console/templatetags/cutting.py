@@ -13,10 +13,11 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from console.templatetags.display import Shortened, fields, text
+from console.templatetags.display import fields, text
 from console.templatetags.markdown import markdown
 from runs.journal import Record
 from runs.models import Run
+from runs.reading.clipping import ITEM_CHARACTERS, shorten
 from sayso import codec
 
 register = template.Library()
@@ -27,7 +28,6 @@ VALUE_BYTES, LEAST_BYTES = 10_000, 160
 """The most that one value takes of that, and what it still gets once the allowance is used up."""
 PART_BYTES = 200_000
 """The HTML that one request for the rest of a value brings."""
-_ITEM_BYTES = 20
 _STYLES: dict[str, Callable[[Any], str]] = {
     "fields": fields,
     "markdown": markdown,
@@ -100,7 +100,7 @@ def cut_list(
 @register.simple_tag
 def value_part(value: Any, style: str, start: int, url: str) -> SafeString:
     """Show a whole value if one response can hold it, or else its text from `start` and a link to what follows."""
-    if not start and _shorten(value, PART_BYTES)[1] >= 0 and _bytes(shown := _STYLES[style](value)) <= PART_BYTES:
+    if not start and shorten(value, PART_BYTES)[1] >= 0 and _bytes(shown := _STYLES[style](value)) <= PART_BYTES:
         return SafeString(shown)
     whole, length = codec.as_text(value, indent=2), PART_BYTES
     plain = _STYLES["text" if isinstance(value, str) and style != "code" else "code"]
@@ -116,29 +116,12 @@ def _fit(value: Any, style: str, room: int) -> tuple[str, bool]:
     """Return the HTML of as much of a value as fits in `room` bytes, and whether that is all of it."""
     length = room
     while True:
-        start, left = _shorten(value, length)
+        start, left = shorten(value, length)
         if (size := _bytes(shown := _STYLES[style](start))) <= room:
             return shown, left >= 0
-        if length <= _ITEM_BYTES:
+        if length <= ITEM_CHARACTERS:
             return "", False
         length = (length - max(left, 0)) * room // size * 9 // 10
-
-
-def _shorten(value: Any, room: int) -> tuple[Any, int]:
-    """Return about the first `room` characters of a value, in its own shape, and the room left: negative if cut."""
-    if isinstance(value, dict | list | tuple):
-        kept: dict[Any, Any] = {}
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if room <= 0:
-                room = -1
-                break
-            if isinstance(value, dict):
-                name = codec.as_text(key)
-                key, room = key if len(name) <= room else f"{name[:room]}…", room - len(name)
-            kept[key], room = _shorten(item, room - _ITEM_BYTES)
-        return kept if isinstance(value, dict) else list(kept.values()), room
-    words = codec.as_text(value)
-    return value if len(words) <= max(room, 8) else Shortened(f"{words[: max(room, 0)]}…"), room - len(words)
 
 
 def _address(context: Context, run: Run | None, event: Record | int | None, field: str) -> str:

@@ -18,6 +18,7 @@ from people.numbers import write_number
 from runs import clock
 from runs.hiding.masking import leaves
 from runs.models import Run
+from runs.reading.clipping import Shortened
 from sayso import codec
 from sayso.words import counted
 
@@ -27,10 +28,6 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+")
 _AMOUNT = re.compile(r"\D{0,4}\d[\d.,' ]*\D{0,4}")
 _LAST_NUMBER = re.compile(r"(?<= )\S?\d[\d.,]{0,20}$")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
-
-
-class Shortened(str):
-    """The start of a longer text."""
 
 
 @register.filter

@@ -134,7 +134,7 @@ def _resume(journal: Journal, actor: Actor, how: Resumption) -> None:
         raise Invalid("Only the agent itself can give a result to an action of its thread.")
     history = History(journal.read())
     failed = history.step(history.stop.step or 0) if history.stop else None
-    supplied = _step_to_supply(history, how.supplied.step) if how.supplied else None
+    supplied = step_to_supply(history, how.supplied.step) if how.supplied else None
     cause = failed if supplied is None or supplied is failed else None
     data = {"budget": how.budget, "note": how.note.strip()}
     change = Change.of(Entry(Type.RESUMED, data, step=cause.number if cause else None, actor=actor.name))
@@ -220,7 +220,8 @@ def _lacks_its_result(step: Step) -> bool:
     return step.outcome.get("source") in ("person", "reconcile") and step.outcome["result"] is None
 
 
-def _step_to_supply(history: History, number: int | None) -> Step:
+def step_to_supply(history: History, number: int | None) -> Step:
+    """Return the call with this number, or the first, among those that can be given a result."""
     steps = suppliable(history)
     for step in steps:
         if number in (None, step.number):

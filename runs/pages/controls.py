@@ -7,10 +7,10 @@ from typing import Any
 from django.http import QueryDict
 
 from people.numbers import read_count, read_number
-from people.refusals import Invalid
+from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role
 from runs.control import operating
-from runs.control.typed import typed_value
+from runs.control.typed import typed_result
 from runs.engine import family
 from runs.hiding.masking import Mask, mask_of
 from runs.journal import Type
@@ -22,7 +22,6 @@ from runs.reading.excerpts import Excerpt
 from runs.reading.listing import one_of
 from runs.reading.outline import Outline
 from runs.states import LIVE, State
-from runs.steps import Step
 from sayso import Budget
 from sayso.words import counted
 
@@ -56,6 +55,8 @@ def operate(actor: Actor, run_id: str, posted: QueryDict) -> str:
     before = operating.stopped_by(run).count()
     if action == "pause":
         operating.pause(actor, run.id)
+    elif obstacle := operating.why_not_resumable(run):  # It matters more than any fault in the form.
+        raise Conflict(obstacle)
     else:
         operating.resume(actor, run.id, _resumption(run, posted))
     below = abs(operating.stopped_by(run).count() - before)
@@ -141,7 +142,7 @@ def _resumption(run: Run, posted: QueryDict) -> operating.Resumption:
         typed, shown = posted.get(limit.key, "").strip(), posted.get(f"was-{limit.key}", limit.shown)
         if typed != shown and _spelled(total := _total(limit.name, typed)) != shown:
             (shared[limit.ancestor.id] if limit.ancestor else own)[limit.name] = total
-    return operating.Resumption(own, posted.get("note", ""), _supplied(operating.suppliable(calls), posted), shared)
+    return operating.Resumption(own, posted.get("note", ""), _supplied(run, calls, posted), shared)
 
 
 def _total(name: str, typed: str) -> float | None:
@@ -157,8 +158,9 @@ def _total(name: str, typed: str) -> float | None:
     return int(total) if total == int(total) else float(total)
 
 
-def _supplied(steps: list[Step], posted: QueryDict) -> operating.Supplied | None:
+def _supplied(run: Run, calls: Excerpt, posted: QueryDict) -> operating.Supplied | None:
     if not (text := posted.get("result", "").strip()):
         return None
     number = whole_number("step", posted.get("step", "")) or None
-    return operating.Supplied(typed_value("The result", text), number)
+    step = operating.step_to_supply(calls, number)
+    return operating.Supplied(typed_result(run.agent, step.tool, text), step.number)

@@ -1,5 +1,6 @@
 """One run: where it stands, and its timeline as it grows."""
 
+from functools import partial
 from typing import Any
 
 from django.contrib import messages
@@ -18,6 +19,7 @@ from runs.pages.address import number_in
 from runs.pages.frame import frame, progress
 from runs.pages.writes import Writes, of_descendants
 from runs.reading.access import find_run
+from runs.reading.clipping import read_clipped
 from runs.reading.excerpts import Excerpt
 from runs.reading.outline import Outline
 from runs.states import State
@@ -53,9 +55,10 @@ def _jump(run: Run, step: int) -> HttpResponse:
 def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200) -> HttpResponse:
     context, outline, mask = frame(request, run, "timeline"), Outline(run), mask_of(run)
     window, writes = windows.window(request, outline), Writes.find(outline)
-    records = list(map(mask.record, window.read(run)))
+    records = window.read(run, mask)
     near = min([writes.earliest, *(record.seq for record in records)])
-    excerpt = Excerpt(outline, mask, [*(record.step for record in records), *writes.numbers], near)
+    numbers = [*(record.step for record in records), *writes.numbers]
+    excerpt = Excerpt(outline, mask, numbers, near, partial(read_clipped, run, mask))
     below = asks.pending_in(run.descendants) if context["child_count"] else []
     context |= {
         "lines": _WORDING.get(window.show, timeline.lines)(records, excerpt),

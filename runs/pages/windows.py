@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from django.http import HttpRequest
 
 from people.prepared import Prepared
+from runs.hiding.masking import Mask
 from runs.journal import Journal, Record, Type
 from runs.models import Event, Run
 from runs.pages.address import existing_step, number_in
+from runs.reading.clipping import clipped, read_clipped
 from runs.reading.listing import one_of
 from runs.reading.outline import Outline, about_writes
 from runs.states import Flag
@@ -52,18 +54,13 @@ class Window:
     def last(self) -> int:
         return self.among[self.stop - 1] if self.stop else 0
 
-    def read(self, run: Run) -> list[Record]:
-        if self.is_filtered or self.start == self.stop:
-            return Journal(run).select(seq__in=list(self.among[self.start : self.stop]))
-        return read_stretch(run, self.previous, self.last)
-
-
-def read_stretch(run: Run, after: int, last: int) -> list[Record]:
-    """One that reaches the head is also checked against the chain."""
-    if last < run.head_seq:
-        return Journal(run).select(seq__gt=after, seq__lte=last)
-    anchor = run.events.filter(seq=after).values_list("hash", flat=True).first() if after else b""
-    return Journal(run).read(since=Run(head_seq=after, head_hash=anchor or b""))
+    def read(self, run: Run, mask: Mask) -> list[Record]:
+        """Return its events, masked and clipped. A window that reaches the head is also checked against the chain."""
+        if self.is_filtered or self.start == self.stop or self.last < run.head_seq:
+            return read_clipped(run, mask, seq__in=list(self.among[self.start : self.stop]))
+        anchor = run.events.filter(seq=self.previous).values_list("hash", flat=True).first() if self.previous else b""
+        checked = Journal(run).stream(since=Run(head_seq=self.previous, head_hash=anchor or b""))
+        return [clipped(mask.record(record)) for record in checked]
 
 
 def window(request: HttpRequest, outline: Outline) -> Window:

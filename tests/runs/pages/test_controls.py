@@ -4,7 +4,7 @@ import pytest
 
 from runs.control import operating
 from runs.models import Run
-from sayso import Agent, Budget, Retry, Retryable, workflow
+from sayso import Agent, Budget, Retry, Retryable, ToolError, tool, workflow
 from tests.runs.control.test_retrying import Bank
 from tests.runs.control.test_trees import sleeping_tree, spending_tree
 from tests.runs.engine.test_children import mapper_of, team
@@ -92,6 +92,24 @@ def test_the_form_names_the_failed_step_and_what_was_done_after_it(engine, opal)
     assert "Resume from step 1, which failed After that step it also called tell , tell ." in page
     resume_form(opal, run).send("Resume", result="by cheque")
     assert output(engine.work(run)) == ["by cheque", False]
+
+
+@pytest.mark.parametrize("how", ["resume", "fork"])
+def test_a_corrected_result_has_the_type_that_the_tool_returns(engine, opal, how):
+    @tool(effect="read")
+    def reference() -> str:
+        raise ToolError("down")
+
+    @workflow
+    def lookup(ctx):
+        return ctx.call(reference)
+
+    run = engine.run(lookup)
+    if how == "resume":
+        resume_form(opal, run).send("Resume", result="48213.10")
+    else:
+        form_on(opal, f"/runs/{run.id}/fork/", "Start").send("Start", result="48213.10")
+    assert output(engine.work(Run.objects.latest("id"))) == "48213.10"
 
 
 def test_pausing_says_how_many_runs_it_stopped_and_a_child_points_to_its_ancestor(engine, opal):

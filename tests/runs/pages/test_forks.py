@@ -44,7 +44,7 @@ def test_the_fork_form_changes_only_what_was_changed_and_keeps_what_it_refuses(e
         ({"input": form["input"] + " please"}, "holds a hidden value"),
         ({"step": "9"}, "must be from 1 to 3"),
         ({"step": "two"}, "Write it in digits"),
-        ({"result": "{oops"}, "not valid JSON"),
+        ({"step": "1", "result": "Open."}, "step 1 is none"),
     ]:
         refused = client.post(address, form | {"instructions": "A long thought"} | change)
         assert (refused.status_code, cause in text_of(refused.text), "A long thought" in refused.text) == (
