@@ -5,7 +5,7 @@ Every `{% cut %}` on a page draws on one allowance of bytes. `runs.pages.values`
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from django import template
 from django.template import Context
@@ -44,8 +44,8 @@ class _Allowance:
     @staticmethod
     def of(context: Context) -> "_Allowance":
         """Return the page's allowance. The bottom of the render context is shared by every included template."""
-        allowance: _Allowance = context.render_context.dicts[0].setdefault("allowance", _Allowance())
-        return allowance
+        shared = cast(dict[str, _Allowance], context.render_context.dicts[0])
+        return shared.setdefault("allowance", _Allowance())
 
 
 @register.simple_tag(takes_context=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from django.db import migrations
 from django.db.models import Count, Exists, F, OuterRef, Q
@@ -11,13 +12,14 @@ EPOCH = datetime(2001, 1, 1, tzinfo=UTC)
 SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
 
 
-def correct(apps, schema_editor):
-    alias, changes = schema_editor.connection.alias, defaultdict(Counter)
+def correct(apps: Any, schema_editor: Any) -> None:
+    alias = schema_editor.connection.alias
+    changes: dict[tuple[str, datetime, int, str, str], Counter[str]] = defaultdict(Counter)
     events, runs, progress, tallies = (
         apps.get_model("runs", name).objects.using(alias) for name in ("Event", "Run", "Progress", "Tally")
     )
 
-    def add(moment, requester, agent, tool, counts):
+    def add(moment: datetime, requester: int, agent: str, tool: str, counts: dict[str, int]) -> None:
         for span, length in SPANS.items():
             changes[span, moment - (moment - EPOCH) % length, requester, agent, tool].update(counts)
 
