@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count, Sum
+from django.db.models import Count, Max, Sum
 from django.http import HttpRequest
 
 from people.prepared import Prepared
@@ -11,6 +11,7 @@ from people.signin import actor_of
 from people.tailored import Tailored
 from runs.engine import family
 from runs.journal import Journal, Type
+from runs.journal.events import COPIED
 from runs.models import PublishedAgent, Run
 from runs.reading.access import visible_runs
 from runs.reading.standing import standings
@@ -45,13 +46,25 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "standing": standing,
         "is_model": is_model,
         "child_count": sum(batches),
-        "budgeted_steps": run.steps - sum(batches) + len(batches),  # A map counts once.
+        "budgeted_steps": run.steps - sum(batches) + len(batches) - _copied_free_steps(run),  # A map counts once.
         "forks": forks,
         "is_conversation": may_converse and bool(is_model or run.continues_id or run.continuations.exists()),
         "may_fork": actor.has(Role.OPERATOR) and not run.outside and run.steps > 0,
         "may_continue": actor.has(Role.REQUESTER) and may_converse,
         "is_admin": actor.has(Role.ADMIN),
     }
+
+
+def _copied_free_steps(run: Run) -> int:
+    """Return how many of the steps that a fork copied are further children of a `map`, which no budget counts."""
+    free, last = 0, run.steps
+    while original := run.forked_from:
+        last = min(last, run.events.filter(type=COPIED).aggregate(last=Max("step"))["last"] or 0)
+        free += sum(
+            each.batch < each.parent_step <= last for each in original.children.only("parent", "batch", "lineage")
+        )
+        run = original
+    return free
 
 
 def progress(run: Run) -> str:

@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from runs.control.forking import Forking, fork
 from runs.pages import children
 from sayso import ToolError, tool, workflow
 from tests.runs.pages.reading import link, poll, words
@@ -76,3 +77,20 @@ def test_the_pages_of_a_parent_take_a_constant_number_of_queries(engine, signed_
         return len([query for query in made if "people_installation" not in query["sql"]])
 
     assert queries(6) == queries(15)
+
+
+def test_a_map_counts_once_in_a_fork_too(engine, signed_in, cast):
+    @workflow
+    def idle(ctx, input):
+        return input
+
+    @workflow
+    def batch(ctx, input):
+        ctx.map(idle, range(4))
+        ctx.sleep(0)
+
+    engine.load(batch, idle)
+    first = engine.work(engine.start(batch))
+    second = engine.work(fork(cast.opal, first.id, Forking(5)))
+    for run in (first, second, engine.work(fork(cast.opal, second.id, Forking(5)))):
+        assert "Steps 5, which count as 2 of 100" in words(signed_in("val").get(run.get_absolute_url()))
