@@ -12,7 +12,7 @@ from people.refusals import Conflict, Invalid
 from people.roles import Role
 from people.signin import actor_of
 from runs.control import forking, starting
-from runs.control.typed import typed_input, typed_value
+from runs.control.typed import typed_input, typed_result
 from runs.hiding.masking import Mask, mask_of
 from runs.hiding.redaction import MASK
 from runs.journal import Record
@@ -84,7 +84,8 @@ def _forking(
         if isinstance(changed.get(name), str):
             changed[name] = with_line_endings(changed[name], kept[name].strip())
     if "result" in changed:
-        changed["result"] = typed_value("The result", changed["result"])
+        step = _about(run, mask, posted.get("step", "")).get("step")
+        changed["result"] = typed_result(run.agent, step.asked_tool if step else "", changed["result"])
     return forking.Forking(whole_number("step", posted.get("step", "")), **changed)
 
 
