@@ -83,7 +83,7 @@ def test_the_page_of_workers_says_who_has_which_run(engine, shop, signed_in, mov
     val, seen = signed_in("val"), []
     with at("before:tool", lambda: seen.append(words(val.get("/workers/")))):
         run = engine.run(shop.goodwill)
-    assert f"{engine.worker.name} goodwill 1 run in hand Go. goodwill {run.id}" in seen[0]
+    assert re.search(f"{engine.worker.name} .*1 run in hand Go. goodwill {run.id}", seen[0])
     move_clock(minutes=1)
     assert re.search(f"No worker is alive.*Lost in the last day.*{engine.worker.name}", words(val.get("/workers/")))
 

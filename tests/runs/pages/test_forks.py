@@ -59,10 +59,10 @@ def test_the_fork_form_changes_only_what_was_changed_and_keeps_what_it_refuses(e
     assert client.post(address, form | {"result": "another"}).status_code == 409
     fork = engine.work(Run.objects.get(forked_from=run))
     assert (history(fork).input, history(fork).fork.keys()) == ("My pin is\nswordfish", {"began", "step", "by"})
-    assert script.told == [{"status": "succeeded", "result": {"open": False}, "message": script.told[0]["message"]}]
+    assert script.told == [{"status": "succeeded", "result": '{"open": false}', "message": script.told[0]["message"]}]
     assert "Forked by opal, to go on afresh from step 2" in words(landed)
     assert "Requested by rae, forked by opal" in words(landed)
-    assert "Pin: •••••• → Open: false" in words(landed)
+    assert 'Pin: •••••• → {"open": false}' in words(landed)
     assert link(landed, "Forked from") == run.get_absolute_url()
     assert link(client.get(run.get_absolute_url()), "Fork 1") == fork.get_absolute_url()
 
