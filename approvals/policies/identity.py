@@ -12,6 +12,7 @@ _SIGNS: tuple[Callable[[Rule], Hashable], ...] = (
     lambda rule: replace(rule, name="", id=""),
     lambda rule: rule.limit and (rule.then, rule.tools, rule.agents, rule.limit.sum, rule.limit.per),
     lambda rule: rule.limit and (rule.then, rule.limit),
+    lambda rule: rule.limit and (rule.limit.sum, rule.limit.per),
 )
 
 

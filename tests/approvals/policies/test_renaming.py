@@ -69,6 +69,11 @@ def test_totals_outlive_a_rename_in_a_file(pays, edit):
     assert (store.current().version, pays(95), pays(5)) == (2, False, True)
 
 
+def test_totals_outlive_a_rename_with_no_id_that_also_changes_the_tools_and_the_maximum(pays):
+    import_text(SMALL.replace("small", "tiny").replace("100", "101").replace("[refund]", "[ref*]"))
+    assert (store.current().version, pays(95), pays(5)) == (2, False, True)
+
+
 def test_totals_outlive_going_back_to_the_old_name(pays):
     rename("small", "tiny")
     form_on(browser_of("ada"), "/policies/versions/1/restore/", "Save as").send("Save as")
