@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
+from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer
 
 from approvals.api.routes import router as approvals
@@ -40,6 +41,13 @@ class Token(HttpBearer):
         return tokens.authenticate(token)
 
 
+class ExactRenderer(JSONRenderer):
+    """Writes every digit of a number, so that an outside agent is granted exactly what was approved."""
+
+    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> str:
+        return codec.dumps(data, cls=self.encoder_class)
+
+
 class Api(NinjaAPI):
     _document: OpenAPISchema | None = None
 
@@ -61,7 +69,15 @@ class Api(NinjaAPI):
         return str(operation.view_func.__name__)
 
 
-api = Api(title="Sayso", version="1", auth=Token(), parser=BodyParser(), docs_url=None, urls_namespace="api")
+api = Api(
+    title="Sayso",
+    version="1",
+    auth=Token(),
+    parser=BodyParser(),
+    renderer=ExactRenderer(),
+    docs_url=None,
+    urls_namespace="api",
+)
 refuse_unknown_parameters(api)
 api.add_router("", runs)
 api.add_router("", actions)

@@ -8,6 +8,7 @@ import base64
 import dataclasses
 import json
 import math
+import secrets
 from collections import deque
 from collections.abc import Callable, Mapping, MappingView, Set
 from datetime import date, datetime, time, timedelta
@@ -38,10 +39,6 @@ _MAX_PRINTABLE_BITS = 14_000
 _EXACT = frozenset({str, int, bool, type(None)})
 """Equal values of one of these types are spelled alike. Not so floats: 0.0 equals -0.0."""
 _SCALARS = _EXACT | {float}
-
-
-# `plain` leaves no lone surrogate in a text, so one can mark where `as_text` takes the quotes off a number.
-_UNQUOTE = "\ud800"
 
 
 class ExactFloat(float):
@@ -118,10 +115,29 @@ def fingerprint(value: object) -> bytes:
 
 def plain(value: Any, *, digits_as_text: bool = False) -> Any:
     """A decoded value as strict JSON data. An `ExactFloat` is rounded, unless it may become text."""
-    return _as_json(value, "" if digits_as_text else None)
+    return _as_json(value, repr if digits_as_text else float)
 
 
-def _as_json(value: Any, number_mark: str | None) -> Any:
+def exact(value: Any) -> Any:
+    """As `plain`, but an `ExactFloat` stays one, so that `dumps` can write all its digits."""
+    return _as_json(value, lambda number: number)
+
+
+def dumps(data: Any, **options: Any) -> str:
+    """Write JSON as `json.dumps` does, but without rounding an `ExactFloat`."""
+    mark = secrets.token_hex(16)  # `json` has no hook for numbers, so they go in as marked text and lose their quotes.
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: marked(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [marked(item) for item in value]
+        return f"{mark}{value}{mark}" if isinstance(value, ExactFloat) else value
+
+    return json.dumps(marked(data), **options).replace(f'"{mark}', "").replace(f'{mark}"', "")
+
+
+def _as_json(value: Any, long_number: Callable[[ExactFloat], Any]) -> Any:
     match value:
         case None | bool():
             return value
@@ -130,13 +146,13 @@ def _as_json(value: Any, number_mark: str | None) -> Any:
         case int():
             return value if value.bit_length() < _MAX_PRINTABLE_BITS else hex(value)
         case ExactFloat():
-            return float(value) if number_mark is None else f"{number_mark}{value}{number_mark}"
+            return long_number(value)
         case float():
             return value if math.isfinite(value) else json.dumps(value)
         case dict():
-            return {as_text(key): _as_json(item, number_mark) for key, item in value.items()}
+            return {as_text(key): _as_json(item, long_number) for key, item in value.items()}
         case list() | tuple():
-            return [_as_json(item, number_mark) for item in value]
+            return [_as_json(item, long_number) for item in value]
         case bytes():
             return "data:application/octet-stream;base64," + base64.b64encode(value).decode()
         case date() | time():
@@ -146,10 +162,8 @@ def _as_json(value: Any, number_mark: str | None) -> Any:
 
 def as_text(value: Any, indent: int | None = None) -> str:
     """Text as it is, and anything else as JSON."""
-    data = _as_json(value, _UNQUOTE)
-    if isinstance(data, str):
-        return data.strip(_UNQUOTE)
-    return json.dumps(data, ensure_ascii=False, indent=indent).replace(f'"{_UNQUOTE}', "").replace(f'{_UNQUOTE}"', "")
+    data = exact(value)
+    return data if isinstance(data, str) else dumps(data, ensure_ascii=False, indent=indent)
 
 
 def _in_order(lowered: Any) -> Any:

@@ -128,7 +128,7 @@ def _approval(dossier: Dossier, warnings: list[Caution]) -> dict[str, Any]:
     }
     return {
         **{name: getattr(approval, name) for name in columns},
-        **codec.plain(sealed),
+        **codec.exact(sealed),
         "run": approval.run_id,
         "agent": approval.run.agent,
         "policy": approval.policy or None,

@@ -2,7 +2,30 @@
 
 import hashlib
 import json
+import math
+from decimal import Decimal
 from typing import Any
+
+
+class ExactFloat(float):
+    """A JSON number with more digits than a float holds. It prints them all, and pydantic gives them to a `Decimal`."""
+
+    def __init__(self, digits: str) -> None:
+        self._digits = digits
+
+    def __repr__(self) -> str:
+        return self._digits
+
+
+def loads(text: bytes | str) -> Any:
+    """Parse Sayso's JSON as `json.loads` does, but without rounding a number."""
+    return json.loads(text, parse_float=_number)
+
+
+def _number(digits: str) -> float:
+    rounded = float(digits)
+    is_kept = not 0 < abs(rounded) < math.inf or Decimal(repr(rounded)) == Decimal(digits)
+    return rounded if is_kept else ExactFloat(digits)
 
 
 def plain(value: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from sayso_client.errors import Invalid, Refused, Unavailable
+from sayso_client.plain import loads
 from sayso_client.wires import Wire
 
 _PASSING = (408, 429)
@@ -48,7 +49,7 @@ class Server:
 
     def _read(self, response: httpx.Response) -> Any:
         try:
-            answer = response.json()
+            answer = loads(response.content)
         except (ValueError, RecursionError):
             answer = None
         if response.is_success and answer is not None:

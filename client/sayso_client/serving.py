@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from sayso_client.errors import ToolError
+from sayso_client.plain import loads
 
 __all__ = ["Answer", "Call", "Retryable", "ToolError", "Tools"]
 _CLOCK_SECONDS = 5
@@ -99,7 +100,8 @@ class Tools:
     def _verified(self, body: bytes, headers: dict[str, str]) -> Call:
         for verifier in self._verifiers:
             try:
-                request = verifier.verify(body, headers)
+                verifier.verify(body, headers)
+                request = loads(body)
                 call = Call(**{name: request[name] for name in Call.__dataclass_fields__})
             except (WebhookVerificationError, ValueError, KeyError, TypeError):
                 continue

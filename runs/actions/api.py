@@ -78,7 +78,7 @@ def _action(request: HttpRequest, standing: ActionStanding) -> dict[str, Any]:
     if standing.state not in reasons and step.edit:
         shown["reason"] = step.edit.data["reason"] or None
     return {
-        **codec.plain(shown),
+        **codec.exact(shown),
         "id": standing.id,
         "run": standing.run.id,
         "state": standing.state.value,

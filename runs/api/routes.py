@@ -91,7 +91,7 @@ def list_steps(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
 def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
     run = find_run(actor_of(request), id)
     events = [
-        {"seq": record.seq, "type": record.type, "at": record.at, "data": codec.plain(record.data)}
+        {"seq": record.seq, "type": record.type, "at": record.at, "data": codec.exact(record.data)}
         | {name: getattr(record, name) or None for name in ("step", "tool", "actor", "approval")}
         for record in map(mask_of(run).record, Journal(run).select(paging.limit, seq__gt=paging.after))
     ]
@@ -133,7 +133,7 @@ def get_state(request: HttpRequest, id: str, number: int) -> Any:
     state = state_at(find_run(actor_of(request), id), number).shown_to(actor_of(request))
     budget = {each.name: {"used": each.used, "limit": each.limit} for each in state.budget}
     messages = [stored(each) for each in state.messages]
-    return codec.plain({**vars(state), "budget": budget, "messages": messages})
+    return codec.exact({**vars(state), "budget": budget, "messages": messages})
 
 
 def require_json(values: dict[str, Any]) -> None:
@@ -156,7 +156,7 @@ def _run(standing: Standing) -> dict[str, Any]:
         **{name: getattr(run, name) for name in ("id", "agent", "state", "labels", "created_at", "updated_at")},
         "reason": run.reason if run.state == State.PAUSED else detail,
         "detail": detail,
-        "output": codec.plain(cause.get("output")),
+        "output": codec.exact(cause.get("output")),
         "flags": run.flag_list,
         "usage": {**counts, "tokens": run.input_tokens + run.output_tokens, "active_seconds": run.active_ms / 1000},
         "parent": run.parent_id,
@@ -181,4 +181,4 @@ def _step(step: Step) -> dict[str, Any]:
         "attempts": step.attempts,
         "error": outcome.get("error") or outcome.get("reason") or outcome.get("unverified"),
     }
-    return dict(codec.plain(shown))
+    return dict(codec.exact(shown))

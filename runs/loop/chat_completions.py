@@ -28,7 +28,7 @@ def _tolerant(original: type[OpenAIChatModel]) -> type[OpenAIChatModel]:
 
 
 class Tolerant(OpenAIChatModel):
-    """Overrides only the hooks that pydantic-ai offers to subclasses."""
+    """Two of the hooks that it overrides have private names, so pyproject.toml bounds pydantic-ai's version."""
 
     _demands_reasoning = False
 

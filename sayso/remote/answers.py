@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from http.client import responses
 from typing import Any, NoReturn
 
+from sayso import codec
 from sayso.calls import Happened, NotHappened
 from sayso.errors import Retryable, ToolError, Unanswered, Unverified, suggest
 from sayso.previews import File, Preview
@@ -45,7 +46,7 @@ class Answer:
             if self.body is None:
                 raise too_large(writes)
             with suppress(ValueError, RecursionError):
-                return json.loads(self.body) if self.body.strip() else None
+                return codec.loads(self.body) if self.body.strip() else None
             if self.media_type == "text/plain":
                 return self.body.decode(errors="replace")
         raise RemoteFailure(f"{self.host} answered {self.status} with something other than JSON or plain text.")

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import json
 import math
 import ssl
 from collections.abc import Mapping
@@ -91,7 +90,7 @@ class HttpTool(Tool):
             "requester": call.requester,
         }
         now = datetime.now(UTC)
-        body = json.dumps(codec.plain(request | {"expires": math.ceil(now.timestamp() + self.timeout)}))
+        body = codec.dumps(codec.exact(request | {"expires": math.ceil(now.timestamp() + self.timeout)}))
         message_id = call.key if purpose == "call" else f"{call.key}-{purpose}-{now.timestamp() * 1e6:.0f}"
         headers = httpx.Headers({"user-agent": "Sayso", "accept": "application/json"})
         headers.update(self._headers)

@@ -24,6 +24,7 @@ from sayso_client.plain import plain
 
 from runs.engine import sweeper
 from runs.models import Run
+from sayso import codec
 from tests.support.engine import ALLOW_ALL, in_thread, output
 
 
@@ -260,3 +261,14 @@ def test_a_restart_that_orders_a_set_differently_meets_the_same_action(client, e
         with client.thread("job"):
             cancel(batches)
     assert (len(ledger), plain(repeats[0])) == (1, plain(repeats[1]))
+
+
+def test_an_edited_number_reaches_a_decimal_with_every_digit(client, desk, ledger):
+    @client.guard
+    def pay(amount: Decimal, rate: float) -> None:
+        ledger.extend([amount, type(rate)])
+
+    number = codec.loads("2.123456789012345678")
+    desk.soon("edit", args={"amount": number, "rate": number})
+    pay(Decimal(9), 1.0)
+    assert ledger == [Decimal("2.123456789012345678"), float]

@@ -14,7 +14,7 @@ from people.tokens import add_token
 from runs import clock
 from runs.control import holds, operating
 from runs.models import Circuit
-from sayso import ToolError, workflow
+from sayso import Agent, ToolError, workflow
 from tests.support.api import problem
 from tests.support.fixtures import need
 from tests.support.shop import Shop, then_raise
@@ -39,6 +39,16 @@ def promtool(*arguments, input=""):
     path = need(shutil.which("promtool"), "promtool", "It is in Debian's and Homebrew's `prometheus`.")
     done = subprocess.run([path, *arguments], input=input, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_tokens_read_from_the_cache_are_counted(engine, stand_in):
+    server = stand_in("anthropic").script("Hello.", "Hello again.")
+    agent = Agent("chat", model=server.model(), instructions="Follow the policy. " * 1000)
+    engine.run(agent)
+    engine.run(agent)
+    engine.digest()
+    read = sum(usage["cache_read_input_tokens"] for usage in server.usages)
+    assert samples(scrape())['sayso_cached_tokens_total{agent="chat"}'] == read > 0
 
 
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)

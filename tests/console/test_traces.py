@@ -115,6 +115,18 @@ def test_one_trace_spans_a_wait_a_crash_and_the_caller_with_no_span_twice(engine
     assert b"Ana" not in collector.raw
 
 
+def test_a_model_span_has_the_tokens_read_from_the_cache_and_written_to_it(engine, tracing, stand_in):
+    stop, server = tracing(), stand_in("anthropic").script("Hello.", "Hello again.")
+    agent = Agent("chat", model=server.model(), instructions="Follow the policy. " * 1000)
+    engine.run(agent)
+    engine.run(agent)
+    engine.digest()
+
+    first, second = (each.has for each in stop() if each.name.startswith("chat "))
+    assert first["gen_ai.usage.cache_creation.input_tokens"] == server.usages[0]["cache_creation_input_tokens"] > 0
+    assert second["gen_ai.usage.cache_read.input_tokens"] == server.usages[1]["cache_read_input_tokens"] > 0
+
+
 def test_content_is_sent_when_asked_for_and_then_masked(engine, tracing, collector):
     stop = tracing(INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=" True", SERVICE_NAME="desk")
     run = start_under(engine, payer([]))

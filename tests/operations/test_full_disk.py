@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -12,11 +11,10 @@ from pathlib import Path
 import pytest
 
 from tests.support import services
+from tests.support.fixtures import need
 from tests.support.services import wait_for
 from tests.system.bank import Bank
 from tests.system.conftest import Site, _prepare
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="Mounting takes root on Linux.")
 
 
 class Disk:
@@ -35,12 +33,13 @@ class Disk:
 
 @pytest.fixture
 def disk():
+    as_root = ["sudo", "-n"] if os.environ.get("CI") and os.geteuid() != 0 else []
     with tempfile.TemporaryDirectory(prefix="sayso-disk-") as folder:
-        mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", folder], capture_output=True)
-        if mounted.returncode:
-            pytest.skip(f"This host allows no mount: {mounted.stderr.decode()}")
+        mount = [*as_root, "mount", "-t", "tmpfs", "-o", "size=128m", "tmpfs", folder]
+        mounted = subprocess.run(mount, capture_output=True, text=True)
+        need(mounted.returncode == 0, "A file system to fill", f"Mounting takes root on Linux. {mounted.stderr}")
         yield Disk(Path(folder))
-        subprocess.run(["umount", "--lazy", folder], check=True)
+        subprocess.run([*as_root, "umount", "--lazy", folder], check=True)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

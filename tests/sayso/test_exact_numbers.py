@@ -105,3 +105,28 @@ def test_an_edit_from_the_api_reaches_the_tool_whole(engine, api, pay, paid):
     body = {"decision": "edit", "args": {"amount": "NUMBER"}}
     assert post(api, "abe", f"/approvals/{pending.approval.id}/decisions", body).status_code < 300
     assert (output(engine.work(run)), paid) == ("Paid.", [DIGITS])
+
+
+def exactly(response):
+    return json.loads(response.content, parse_float=Decimal)
+
+
+def test_an_outside_agent_is_granted_every_digit_that_was_approved(engine, api):
+    args = {"amount": Decimal(DIGITS)}
+    body = {"agent": "clerk", "thread": "t", "key": "k", "tool": "pay", "args": {"amount": "NUMBER"}}
+    action = exactly(post(api, "rae", "/actions", body))
+    assert exactly(api("abe").get(f"/approvals/{action['approval']}"))["args"] == args
+    engine.decide("abe", "approve")
+    assert exactly(post(api, "rae", f"/actions/{action['id']}/claim", {"claim_key": "c"}))["args"] == args
+
+    reported = post(api, "rae", f"/actions/{action['id']}/result", {"claim_key": "c", "ok": True, "result": "NUMBER"})
+    finished = post(api, "rae", f"/runs/{action['run']}/finish", {"output": ["NUMBER"]})
+    assert (exactly(reported)["result"], exactly(finished)["output"]) == (Decimal(DIGITS), [Decimal(DIGITS)])
+    for listing in ("steps", "events"):
+        assert f'"amount": {DIGITS}' in api("ada").get(f"/runs/{action['run']}/{listing}").text
+
+
+def test_dumps_is_json_dumps_for_everything_else():
+    data = {"Zoë": ["\ud800", '"\ud800"', "\\ud800", "😀", 0.1, None]}
+    assert codec.dumps(data) == json.dumps(data)
+    assert codec.dumps([data, codec.loads(DIGITS)]) == f"[{json.dumps(data)}, {DIGITS}]"

@@ -37,7 +37,7 @@ settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 def need(found, what, how):
     """Skips where something is missing, except in CI, where that is a failure."""
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed. {how}")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available. {how}")
     return found
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import json
 import os
 import sqlite3
@@ -7,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +19,7 @@ from sayso_client import serving
 from standardwebhooks import Webhook
 
 from runs.engine.loading import load
-from sayso import Retry, Retryable, Tool, ToolCall, ToolError, Unverified, workflow
+from sayso import Retry, Retryable, Tool, ToolCall, ToolError, Unverified, codec, workflow
 from sayso.errors import DefinitionError, Unanswered
 from sayso.remote.answers import RemoteFailure
 from tests.support.engine import ALLOW_ALL, Hang, events, history, output
@@ -69,6 +71,15 @@ def paying(pay):
 
 def attempt(pay, number=1):
     return asyncio.run(pay({"amount": 5}, ToolCall(key="k-1", attempt=number, traceparent="00-a-b-01")))
+
+
+def test_a_number_keeps_every_digit_on_its_way_to_the_application_and_back(app):
+    digits, tools = "2.123456789012345678", serving.Tools(KEY)
+    app.replies = {"/call": [(200, digits.encode(), JSON)]}
+    result = asyncio.run(pay_at(app.url)({"amount": codec.loads(digits)}, ToolCall(key="k-1")))
+    tools.call("pay")(lambda call: Decimal(str(call.args["amount"])))
+    [request] = app.calls()
+    assert (str(result), json.loads(tools.answer(request.raw, request.headers).body)) == (digits, digits)
 
 
 def test_a_call_is_signed_and_carries_its_key_and_context(engine, app):
@@ -211,6 +222,7 @@ def test_the_django_example_refunds_once_though_the_worker_dies(engine, tmp_path
     monkeypatch.setenv("SHOP_SIGNING_KEY", "as `sayso keys generate` prints it")
     monkeypatch.setenv("SHOP_URL", f"http://127.0.0.1:{port}/sayso")
     monkeypatch.setattr(sys, "path", [*sys.path])
+    importlib.import_module("agents")  # OpenAI's, which later tests need. The example would otherwise take its name.
     env = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
     command = [sys.executable, "-u", EXAMPLE / "shop.py", str(port)]
     with subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True) as shop:
