@@ -29,9 +29,10 @@ class Signature(Protocol):
 
 
 class SchemaSignature:
-    """Arguments described by a JSON Schema."""
+    """Arguments described by a JSON Schema. `rounds` is for a tool that cannot be sent more digits than a float has."""
 
-    def __init__(self, schema: Any) -> None:
+    def __init__(self, schema: Any, *, rounds: bool = False) -> None:
+        self._rounds = rounds
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":
             raise DefinitionError('its schema must describe an object: {"type": "object", "properties": {...}}.')
         self._checker = Schema({"type": "object", **schema})
@@ -42,11 +43,21 @@ class SchemaSignature:
 
         check_arguments(raw)
         with suppress(ValueError):  # A workflow may pass dates and the like. The checker names whatever is left.
-            raw = to_jsonable_python(raw)
+            rounded = to_jsonable_python(raw)
+            raw = rounded if self._rounds else _with_digits(rounded, raw)
         return self._checker.validate(raw)
 
     def values(self, args: dict[str, Any]) -> dict[str, Any]:
         return copied(args)
+
+
+def _with_digits(data: Any, source: Any) -> Any:
+    """Return `data`, the JSON that pydantic made of `source`, with the long numbers that it rounded put back."""
+    if isinstance(data, dict) and isinstance(source, dict):
+        return {key: _with_digits(item, source.get(key)) for key, item in data.items()}
+    if isinstance(data, list) and isinstance(source, list | tuple):
+        return list(map(_with_digits, data, source))
+    return source if isinstance(source, codec.ExactFloat) else data
 
 
 class FunctionSignature:

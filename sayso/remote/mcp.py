@@ -101,6 +101,8 @@ def mcp_tools(
                     function=Caller(server, name, chosen.get("timeout", 60), writes, name in (atomic or ())).call,
                     **chosen,
                 )
+                # The SDK rounds a long number, so that is what the approver has to see.
+                tools[name].signature = SchemaSignature(tools[name].schema, rounds=True)
         except DefinitionError:
             close()
             raise

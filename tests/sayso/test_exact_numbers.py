@@ -38,7 +38,8 @@ def test_each_type_takes_such_a_number_in_its_own_way():
 
 def test_a_schema_takes_it_as_a_number():
     pay = Tool(name="pay", schema={"properties": {"n": {"type": "number", "maximum": 3}}}, function=lambda args: None)
-    assert pay.signature.validate(codec.loads(f'{{"n": {DIGITS}}}')) == {"n": float(DIGITS)}
+    text = f'{{"n": {DIGITS}, "more": [{DIGITS}]}}'
+    assert codec.as_text(pay.signature.validate(codec.loads(text))) == text
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from mcp.types import CallToolResult
 
-from sayso import Agent, Retryable, ToolCall, mcp_tools
+from sayso import Agent, Retryable, ToolCall, codec, mcp_tools
 from sayso.errors import DefinitionError
 from sayso.remote.mcp_results import value_of
 from tests.support.engine import ALLOW_ALL, Script, call, in_thread, output
@@ -124,3 +124,10 @@ def test_a_server_that_is_silent_during_a_read_is_not_restarted(tmp_path):
 def test_text_beside_structured_content_is_kept_unless_it_only_repeats_it(structured, texts, value):
     content = [{"type": "text", "text": text} for text in texts]
     assert value_of(CallToolResult.model_validate({"content": content, "structuredContent": structured})) == value
+
+
+def test_a_long_number_is_shown_as_the_server_gets_it(quirky, tmp_path):
+    [local] = (each for each in quirky if each.name == "local")
+    args = codec.loads('{"n": 2.123456789012345678}')
+    use(local, **args)
+    assert ledger_in(tmp_path)[-1] == f"local {codec.as_text(local.signature.validate(args))}"
