@@ -76,7 +76,8 @@ class _Loop:
 
 
 def _named_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
-    return asyncio.Task(coroutine, loop=loop, **options | {"name": options.get("name") or caller.get() or None})
+    options["name"] = options.get("name") or caller.get() or None
+    return asyncio.Task(coroutine, loop=loop, **options)
 
 
 def submit(name: str, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:

@@ -56,9 +56,9 @@ def add_tool(agent: str, tool: Tool) -> None:
 
 def tools_agree(catalog: Catalog, name: str) -> bool:
     """Return whether the published tools promise what this worker's tools of an agent do."""
-    own = {tool.name: _promises(tool) for tool in catalog.tools_of(name)}
+    own = {tool.name: {"name": tool.name, **_promises(tool)} for tool in catalog.tools_of(name)}
     rows = PublishedTool.objects.filter(name__in=own).values("name", "effect", "reversible", "untrusted", "secret")
-    return all(own[row.pop("name")] == row for row in map(dict, rows))
+    return all(own[row["name"]] == row for row in rows)
 
 
 def _promises(tool: Tool) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def library_messages(messages: Iterable[Message], instructions: str, model: str,
                     if is_own
                     else {}
                 )
-                converted.append(library.ModelResponse(parts, **origin))  # type: ignore[arg-type]
+                converted.append(library.ModelResponse(parts, **origin))
                 awaiting = [part for part, each in zip(parts, stored, strict=True) if each["kind"] == "call"]
                 for part in (part for part, each in zip(parts, stored, strict=True) if "call" in each):
                     answer(part, _RECEIVED)
