@@ -71,6 +71,13 @@ def test_no_page_overflows_overlaps_or_breaks_an_amount(engine, walk, site, open
     assert ({address: problems for address, problems in found.items() if problems}, len(found) > 50) == ({}, True)
 
 
+def test_audit_s_dates_fit_their_fields_at_the_usual_size_too(cast, site, open_as):
+    page = open_as(site, "ada", **PHONE)
+    for address in ("/audit/", "/audit/evidence/"):
+        page.goto(site + address)
+        assert (page.locator("[type=date]").count(), page.evaluate(LAYOUT_PROBLEMS)) == (2, [])
+
+
 def test_with_large_text_the_links_that_leave_the_header_are_in_its_menu(cast, site, open_as):
     page = with_text_of(open_as(f"{site}/approvals/", "ada", **PHONE), 32)
     expect(page.get_by_role("navigation", name="Main").get_by_role("link")).to_have_text(["Approvals"])

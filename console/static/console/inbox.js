@@ -80,7 +80,7 @@ pane.addEventListener("htmx:beforeRequest", (event) => panePage.inert && event.p
 function mark(place) {
   const current = rowOf(place);
   for (const row of queueRows()) row.querySelector(".row-link").ariaCurrent = row === current ? "true" : null;
-  current?.scrollIntoView({ block: "nearest" });
+  if (!current?.matches(":hover")) current?.scrollIntoView({ block: "nearest" }); // No row moves under the pointer.
 }
 
 function remember(place, how) {
