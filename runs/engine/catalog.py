@@ -14,7 +14,7 @@ from sayso.agents import Runnable, Workflow, by_name
 from sayso.delegation import Delegation
 from sayso.errors import DefinitionError
 from sayso.questions import NAME as QUESTION
-from sayso.reach import reach_of
+from sayso.reach import constants_of, reach_of
 from sayso.tools import BuiltIn
 
 FALLBACK_MARK = " (fallback)"
@@ -58,7 +58,10 @@ class Catalog:
         for tool in self.tools_of(agent.name):
             promises = [tool.untrusted, tool.reversible, tool.secret, tool.key is not None, tool.agent]
             parts += [[tool.name, *promises]] if any(promises) else []
-        parts += map(_source_of, reach_of(agent.function).helpers if isinstance(agent, Workflow) else [])
+            parts += [[spare.name, spare.effect, spare.schema]] if (spare := tool.fallback) else []
+        if isinstance(agent, Workflow):
+            helpers = reach_of(agent.function).helpers
+            parts += [*map(_source_of, helpers), *constants_of([agent.function, *helpers])]
         return hashlib.sha256(codec.fingerprint(parts)).hexdigest()[:12]
 
 

@@ -1,6 +1,9 @@
 """Two versions of an agent file side by side, as during an upgrade or a rollback."""
 
-from types import SimpleNamespace
+import sys
+import tempfile
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 
 import pytest
 
@@ -196,6 +199,41 @@ def test_a_version_changes_with_a_helper_or_with_what_a_tool_promises():
 
     assert version(once) == version(once)
     assert len({version(once), version(twice), version(once, untrusted=True)}) == 3
+
+
+def test_a_version_changes_with_the_effect_of_a_fallback():
+    def version(effect):
+        spare = tool(name="spare", effect=effect)(lambda: None)
+        pay = tool(name="pay", fallback=spare)(lambda: None)
+        return Catalog([workflow(name="job")(lambda ctx: ctx.call(pay))]).versions["job"]
+
+    assert version("idempotent") != version("write")
+
+
+@pytest.mark.parametrize(
+    ("top", "used"),
+    [
+        ("LIMIT: int = {}", "LIMIT"),
+        ("BASE = {}\nLIMIT = BASE * 2", "LIMIT"),
+        ("from limits import LIMIT as MOST", "MOST"),
+        ("import limits", "limits.LIMIT"),
+    ],
+)
+def test_a_version_changes_with_a_constant_that_a_workflow_uses(tmp_path, monkeypatch, top, used):
+    def version(limit, unused=0):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        sources = {
+            "limits": f"LIMIT = {limit}\nUNUSED = {unused}",
+            "jobs": f"import os\n{top.format(limit)}\nSEED = os.urandom(8)\ndef job(ctx):\n    return {used}, SEED",
+        }
+        for name, source in sources.items():
+            (file := folder / f"{name}.py").write_text(source)
+            monkeypatch.setitem(sys.modules, name, module := ModuleType(name))
+            module.__file__ = str(file)
+            exec(compile(source, file, "exec"), vars(module))
+        return Catalog([workflow(module.job)]).versions["job"]
+
+    assert version(100) == version(100, unused=1) != version(200)
 
 
 def test_a_run_that_newer_code_cannot_replay_is_finished_by_a_worker_of_its_own_version(engine, fleet):
