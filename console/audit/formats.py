@@ -27,7 +27,6 @@ _CHUNK = 1 << 16
 _HARMLESS = re.compile(r"\w[\w.:+-]{0,200}", re.ASCII)
 # Also after a semicolon or a tab, where a spreadsheet that is set to split at those begins a cell.
 _FORMULA = re.compile(r"""(^|[;\t])(?=[\s"]*[=+\-@＝＋－＠])""")
-_readable_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Format:
 
 
 def _json_line(row: dict[str, Any]) -> str:
-    return json.dumps({name: _plain(row.get(name)) for name in COLUMNS}, separators=(",", ":")) + "\n"
+    return codec.dumps({name: _plain(row.get(name)) for name in COLUMNS}, separators=(",", ":")) + "\n"
 
 
 def _csv_line(row: dict[str, Any]) -> str:
@@ -57,7 +56,7 @@ def _plain(value: Any) -> Any:
         return value or None
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat(timespec="microseconds")
-    return codec.plain(value)
+    return codec.exact(value)
 
 
 def _cell(value: Any) -> str:
@@ -69,7 +68,7 @@ def _cell(value: Any) -> str:
         return f'"{value}"'
     if isinstance(value, list):
         value = " ".join(map(str, value))
-    text = value if isinstance(value, str) else _readable_json(value)
+    text = value if isinstance(value, str) else codec.dumps(value, ensure_ascii=False)
     # Each pattern costs more than all the rest, so it is spared the text in which it cannot match.
     if not (text.isascii() and text.isprintable()):
         text = for_terminal(text.replace("\r\n", " ").replace("\n", " "))

@@ -29,7 +29,7 @@ class Content:
                 self._heard[-1].append(_message(message))
 
     def of(self, span: Span) -> dict[str, str]:
-        return {name: codec.as_text(codec.plain(value)) for name, value in self._values(span)}
+        return {name: codec.as_text(value) for name, value in self._values(span)}
 
     def _values(self, span: Span) -> Iterator[tuple[str, Any]]:
         ending, operation = span.ending, span.attributes.get("gen_ai.operation.name")

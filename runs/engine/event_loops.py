@@ -31,7 +31,7 @@ class _Loop:
     """An event loop on a thread of its own, which starts again whatever stops it."""
 
     def __init__(self, name: str) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._name, self._loop = name, asyncio.new_event_loop()
         self._loop.set_task_factory(_named_task)
         # The usual handful of threads would be used up by one tool that hangs in `asyncio.to_thread`.
         self._loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS, f"sayso-{name}"))
@@ -53,7 +53,7 @@ class _Loop:
     def blocker(self) -> str:
         if self.lag() < BLOCKED_SECONDS or (task := asyncio.current_task(self._loop)) is None:
             return ""
-        if not self._is_reported:
+        if self._name == "tools" and not self._is_reported:  # The others run no code of the user's.
             self._is_reported = True
             log.warning(
                 "%s is blocking the event loop, so other async calls wait. Make it a plain function, or move what "

@@ -20,7 +20,7 @@ from people.models import AdminEvent, User
 from people.refusals import Invalid
 from runs import clock
 from runs.models import Event, Run
-from sayso import Preview, tool, workflow
+from sayso import Preview, Tool, codec, tool, workflow
 from tests.support.engine import ALLOW_ALL
 from tests.support.fixtures import need
 
@@ -195,3 +195,11 @@ def test_a_run_whose_key_is_lost_stops_no_export_search_or_retention(engine, sho
     retention.set_period(cast.ada, "*", 86400)
     engine.move_clock(days=2)
     assert list(retention.erase_expired(cast.ada)) == [False, True]
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_a_long_number_keeps_every_digit(engine, sayso, format):
+    digits = "2.123456789012345678"
+    pay = Tool(name="pay", schema={"properties": {"amount": {"type": "number"}}}, function=lambda args: None)
+    engine.run(workflow(name="paying")(lambda ctx: ctx.call(pay, amount=codec.loads(digits))), policies=ALLOW_ALL)
+    assert digits in sayso("audit", "export", "--format", format).raw.decode()
