@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from django import template
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from console.templatetags.display import fields, host, text
@@ -17,6 +18,7 @@ register = template.Library()
 MAX_CHARACTERS, _MAX_NESTING = 30_000, 16
 """A longer or deeper text stays as it was written. Parsing takes time in proportion to both."""
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
+_TIMES = re.compile(r"(?<=[A-Za-z0-9)%])\*(?=[A-Za-z0-9($€£])|(?<=[0-9])\*\*(?=[0-9])")
 # Headings become bold paragraphs, so that a model's words cannot pass for a section of the page.
 _TAGS = {
     "heading_open": '<p class="heading">',
@@ -34,6 +36,21 @@ class _Parser(MarkdownIt):
             return urlsplit(url).scheme in ("http", "https") and bool(host(url))
         except ValueError:
             return False
+
+
+def _keep_times(state: StateInline, silent: bool) -> bool:
+    """Take the stars of `2*3*4` as text. As emphasis they would vanish, and it would read 234."""
+    if not (stars := _TIMES.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += stars[0]
+    state.pos = stars.end()
+    return True
+
+
+def _render_item(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    """A browser would count on from a list's first number, whichever numbers were written."""
+    return f'<li value="{int(number)}">' if (number := tokens[index].info) else "<li>"
 
 
 def _render_text(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
@@ -62,6 +79,8 @@ def _parser(*without: str) -> MarkdownIt:
     parser = _Parser("js-default", {"breaks": True, "maxNesting": _MAX_NESTING}).disable(
         ["image", "reference", *without]
     )
+    parser.inline.ruler.before("emphasis", "times", _keep_times)
+    parser.add_render_rule("list_item_open", _render_item)
     parser.add_render_rule("text", _render_text)
     for name in ("code_inline", "code_block", "fence"):
         parser.add_render_rule(name, _render_code)

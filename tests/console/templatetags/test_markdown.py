@@ -72,3 +72,18 @@ def test_invisible_characters_are_spelled_out(words):
 
 def test_structured_output_stays_literal():
     assert "**a**" in markdown({"note": "**a**"})
+
+
+@pytest.mark.parametrize("words", ["2*3*4", "3*$20*2", "(1+2)*3 and 4*(5+6)", "2**3**4", "price*count*rate"])
+def test_the_stars_of_a_calculation_stay(words):
+    assert words in markdown(words)
+
+
+def test_emphasis_beside_a_number_is_still_rendered():
+    assert "<em>5</em> for <strong>$20</strong>, <strong>Total:</strong> 100" in markdown(
+        "*5* for **$20**, **Total:** 100"
+    )
+
+
+def test_a_list_keeps_the_numbers_that_were_written():
+    assert re.findall(r'<li value="(\d+)">', markdown("1004. Refunded\n1007. Declined")) == ["1004", "1007"]
