@@ -118,8 +118,9 @@ def _read(typed: str, whole: bool, currency: str | None) -> Decimal:
     if len(set(readings.values())) > 1:
         mark = "," if "," in readings else "."
         if not (whole or _separates_thousands(mark, named, found)):
-            large, small = readings[mark], readings[""]
-            raise Invalid(f"“{text}” can mean {large:f} or {small.normalize():f}. Write {large:f}, or {small:f}0.")
+            large, small = f"{readings[mark]:f}", f"{readings[''].normalize():f}"
+            clear = f"{small}0" if len(_readings(small)) > 1 else small
+            raise Invalid(f"“{text}” can mean {large} or {small}. Write {large}, or {clear}.")
     number = max(readings.values())
     if whole and number != number.to_integral_value():
         raise Invalid(f"“{text}” is not a whole number. Write it with no decimals.")

@@ -35,7 +35,7 @@ def test_a_number_with_one_reading_is_read(typed, number):
 
 @pytest.mark.parametrize("typed", ["1,200", "1.200", "$1.200", "1,200 €", "€1.200", "R$ 1,200"])
 def test_a_number_with_two_readings_is_refused_with_both(typed):
-    with pytest.raises(Invalid, match=r"can mean 1200 or 1\.2\. Write 1200, or 1\.2000\."):
+    with pytest.raises(Invalid, match=r"can mean 1200 or 1\.2\. Write 1200, or 1\.2\."):
         read_number(typed)
 
 
@@ -80,3 +80,13 @@ def test_a_form_s_count_field_reads_and_refuses_in_the_same_way():
         ["“2.5” is not a whole number. Write it with no decimals."],
     ]
     assert 'type="text"' in str(Form()["days"])
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("1,000", "1"), ("1,250", "1.25"), ("10.000", "10"), ("1,234", "1.2340")]
+)
+def test_the_smaller_reading_is_offered_in_its_shortest_clear_spelling(typed, offered):
+    with pytest.raises(Invalid) as refusal:
+        read_number(typed)
+    assert str(refusal.value).endswith(f", or {offered}.")
+    assert read_number(offered) == Decimal(offered)

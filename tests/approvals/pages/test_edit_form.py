@@ -61,7 +61,7 @@ def edited(name, described, value, typed, **others):
         ("amount", "number", "45.50 €", {}, 45.5),
         ("seats", "integer", "1,000", {}, 1000),
         ("amount", "number", "1,000", {"currency": "usd"}, 1000),
-        ("amount", "number", "1,000", {}, "“1,000” can mean 1000 or 1. Write 1000, or 1.0000."),
+        ("amount", "number", "1,000", {}, "“1,000” can mean 1000 or 1. Write 1000, or 1."),
         ("seats", "integer", "2.5", {}, "“2.5” is not a whole number. Write it with no decimals."),
         ("amount", "number", "45 €", {"currency": "usd"}, "This amount is in USD, and “45 €” is not. Write it in USD."),
         ("amount_cents", "integer", "$45", {},
