@@ -30,6 +30,7 @@ CHOICES = {
     Kind.OUTCOME: (Choice.HAPPENED, Choice.NOT_HAPPENED),
     Kind.QUESTION: (Choice.ANSWER,),
 }
+_DECIDED = (ApprovalState.APPROVED, ApprovalState.REJECTED, ApprovalState.ANSWERED)
 _CHANGES_OF_MIND = (Choice.REJECT, Choice.RETRACT)
 _START_NOTHING = (*_CHANGES_OF_MIND, Choice.HAPPENED)
 """No warning stops one of these, since none of them lets anything run."""
@@ -107,6 +108,8 @@ def _refusal(actor: Actor, dossier: Dossier, word: str) -> Forbidden | Conflict 
     if has_approved and word in _CHANGES_OF_MIND:
         return None
     if dossier.closing:
+        if actor.name in dossier.voters and approval.state in _DECIDED:
+            return Conflict(f"This is already {approval.state}, by you. That decision stands, and nothing has changed.")
         why = dossier.closing.data.get("reason", "")
         return Conflict(f"This is already {approval.state}, so your decision was not recorded. {why}".strip())
     if has_approved:

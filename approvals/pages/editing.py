@@ -4,6 +4,7 @@ import json
 import time
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
@@ -11,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 from approvals.answering import drafts, edits
 from approvals.answering.deciding import Answer, UnseenWarnings, decide, refusal_for
 from approvals.evidence.warnings import warnings_for_edit
-from approvals.models import ApprovalState, Choice, Kind
+from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.pages import comparisons, receipts
 from approvals.pages.edit_form import EditForm, check_size, raw_args
 from approvals.queue.access import find_approval
@@ -35,7 +36,7 @@ def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResp
     approval, mask = dossier.approval, mask_of(dossier.approval.run)
     args, reason = Journal(approval.run).select(seq=approval.seq)[0].data["args"], ""
     if request.method != "POST" and (closed := refusal_for(actor, approval)):
-        raise closed
+        return _no_longer_editable(request, approval, closed)
     problem: Invalid | Conflict | Forbidden | None = None
     if draft_id:
         draft = drafts.find(actor, approval, draft_id)
@@ -68,7 +69,7 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
     dossier = _editable(actor, approval_id)
     approval = dossier.approval
     if refusal := refusal_for(actor, approval):
-        raise refusal
+        return _no_longer_editable(request, approval, refusal)
     draft = drafts.find(actor, approval, draft_id)
     stopped = None
     if request.method == "POST":
@@ -109,6 +110,15 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
         "problem": stopped and stopped.brief,
     }
     return render(request, "approvals/review.html", context, status=stopped.status if stopped else 200)
+
+
+def _no_longer_editable(request: HttpRequest, approval: Approval, refusal: Conflict | Forbidden) -> HttpResponse:
+    """Lead to the approval, which says how it stands. Back comes here after a confirmed edit, and that is no error."""
+    if isinstance(refusal, Forbidden):
+        raise refusal
+    if request.method == "POST":
+        messages.warning(request, str(refusal))
+    return redirect(approval)
 
 
 def _editable(actor: Actor, approval_id: str) -> Dossier:

@@ -16,7 +16,7 @@ from people.signin import actor_of
 _CONFIRMATIONS = {
     Choice.APPROVE: "You approved {tool}.",
     Choice.EDIT: "You approved {tool} with your changes.",
-    Choice.REJECT: "You rejected {tool}. It will not run, and the agent is told why.",
+    Choice.REJECT: "You rejected {tool}. It will not run, and the agent is told so.",
     Choice.RETRACT: "You took back your approval of {tool}.",
     Choice.HAPPENED: "Recorded: {tool} happened. It will not be repeated.",
     Choice.NOT_HAPPENED: "Recorded: {tool} did not happen.",

@@ -112,9 +112,14 @@ function keepUnsent() {
   unsent.set(shown.place, typed.map((box) => [box.id, box.value]));
 }
 
-function complain(words) {
-  paneNews.replaceChildren(element("p", { className: "note bad", textContent: words }));
+function complain(words, id = "") {
+  paneNews.replaceChildren(element("p", { id, className: "note bad", textContent: words }));
 }
+
+// Once the page has no decision left to offer, it says itself what became of one whose answer was lost.
+panePage.addEventListener("htmx:afterSettle", () => {
+  if (panePage.querySelector("#decision:not(.decision)")) document.getElementById("unanswered")?.remove();
+});
 
 // Returns whether it was shown. `history` is "push" or "replace".
 async function openPlace(place, { history = "push", address = `${location.pathname}${place}/`, news = [] } = {}) {
@@ -193,7 +198,8 @@ function receiptFor({ page, url }, title) {
   const said = page.querySelector("main > .note.good")?.textContent ?? "";
   const standing = element("strong");
   const receipt = element("p", { className: "receipt" });
-  receipt.append("Before this: ", element("a", { href: url, textContent: title.trim() }), `. ${said} `, standing);
+  const stop = /[.?!…]\s*$/.test(title) ? "" : ".";
+  receipt.append("Before this: ", element("a", { href: url, textContent: title.trim() }), `${stop} ${said} `, standing);
   const follow = async (page, wait) => {
     standing.textContent = page.querySelector("[data-call-state]")?.textContent ?? "";
     if (!page.querySelector("#poll[hx-get]") || wait > 16000) return;
@@ -249,7 +255,7 @@ async function send(form, button) {
     pane.focus({ preventScroll: true });
     document.getElementById("queue-poll")?.dispatchEvent(new Event("decided"));
   } catch (error) {
-    if (error.name !== "AbortError") complain("Sayso did not answer, so this may not be recorded. Sending it again is safe.");
+    if (error.name !== "AbortError") complain("Sayso did not answer, so this may not be recorded. Sending it again is safe.", decides ? "unanswered" : "");
   } finally {
     isSending = false;
     setBusy(false);

@@ -63,3 +63,39 @@ def test_the_review_marks_what_was_added_removed_and_changed_in_a_list(edit_page
 def test_a_schema_s_refusal_stands_under_its_field_in_plain_words(edit_page, signed_in):
     address = edit_page({"seats": 1}, seats={"type": "integer", "maximum": 9})
     assert "Seats This must be 9 or less." in words(signed_in("abe").post(address, {"arg-seats": "1,000"}))
+
+
+def test_back_from_a_confirmed_edit_shows_the_approval_and_no_error(edit_page, signed_in):
+    client, form = signed_in("abe"), edit_page({"seats": 1})
+    review = client.post(form, {"raw": '{"seats": 2}'})["Location"]
+    client.post(review)
+    for address in (review, review.replace("/review/", "/edit/"), form):
+        page = client.get(address, follow=True)
+        assert (page.status_code, "Approved with an edit by abe" in words(page)) == (200, True)
+        assert "not recorded" not in words(page)
+
+
+def test_an_edit_confirmed_from_a_second_page_says_that_the_first_stands(edit_page, signed_in):
+    client = signed_in("abe")
+    review = client.post(edit_page({"seats": 1}), {"raw": '{"seats": 2}'})["Location"]
+    client.post(review)
+    page = words(client.post(review, follow=True))
+    assert "already approved, by you. That decision stands" in page
+    assert "Approved with an edit by abe" in page
+
+
+@pytest.mark.parametrize(("decision", "state"), [("approve", "approved"), ("reject", "rejected")])
+def test_nobody_is_told_that_their_own_standing_decision_was_not_recorded(edit_page, signed_in, decision, state):
+    client, address = signed_in("abe"), edit_page({"seats": 1}).removesuffix("edit/")
+    client.post(address, {"decision": decision})
+    assert f"already {state}, by you. That decision stands" in words(client.post(address, {"decision": decision}))
+
+
+@pytest.mark.parametrize("step", [{"decision": "approve"}, {"decision": "reject", "confirmed": "1"}])
+def test_bulk_pages_tell_calls_without_a_preview_apart(engine, edit_page, signed_in, step):
+    for seats in (17, 23):
+        edit_page({"seats": seats})
+    ids = [each.approval.id for each in engine.pending()]
+    page = words(signed_in("abe").post("/approvals/together/", {"id": ids, **step}))
+    assert "Store · Seats: 17" in page
+    assert "Store · Seats: 23" in page

@@ -182,9 +182,13 @@ def test_a_decision_whose_answer_is_lost_says_so_and_the_list_shows_what_became_
     page.get_by_text("Reject…").click()
     page.get_by_label("Reason").fill("Too late")
     page.route("**/approvals/*/", lambda route: (route.fetch(max_redirects=0), route.abort()), times=1)
+    page.route("**/approvals/*/?seen=*", lambda route: route.abort())
     page.get_by_role("button", name="Reject, and tell the agent").click()
     expect(page.get_by_text("this may not be recorded")).to_be_visible()
     expect(row(page, 20)).to_contain_text("Rejected")
+    page.unroute("**/approvals/*/?seen=*")
+    expect(page.locator("#standing")).to_contain_text("Rejected by abe")
+    expect(page.get_by_text("this may not be recorded")).to_have_count(0)
     assert (output(engine.work(page.runs[0])), len(engine.pending())) == ("Rejected by abe: Too late", 1)
 
 
