@@ -1,20 +1,22 @@
 # What users can depend on. Nothing may leave this list. `python -m tests.release.surface` adds to it.
 api DELETE /api/v1/groups/{name}/members/{user} answers 200: [members, name]
 api DELETE /api/v1/groups/{name}/members/{user} takes: []
-api GET /api/v1/actions/{id} answers 200: [approval, args, edited, granted, id, reason, result, run, state, tool,
-  url]
+api GET /api/v1/actions/{id} answers 200: [approval, args, edited, effect, granted, id, reason, result, run, state,
+  tool, url]
 api GET /api/v1/actions/{id} takes: [until, wait]
 api GET /api/v1/approvals answers 200: [items, items.agent, items.approvers, items.args, items.bulk, items.created_at,
-  items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at, items.decisions.decision, items.decisions.reason,
-  items.decisions.user, items.decisions.warnings, items.expires_at, items.id, items.kind, items.notes, items.policy,
-  items.policy_version, items.preview, items.preview.attachments, items.preview.basis, items.preview.changes, items.preview.code,
-  items.preview.error, items.preview.links, items.preview.summary, items.quorum, items.run, items.state, items.step,
-  items.superseded_by, items.tool, items.warnings, next]
+  items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at, items.decisions.counts, items.decisions.decision,
+  items.decisions.reason, items.decisions.user, items.decisions.warnings, items.expires_at, items.id, items.kind,
+  items.later_messages, items.later_messages.at, items.later_messages.text, items.later_messages.user, items.notes,
+  items.policy, items.policy_version, items.preview, items.preview.attachments, items.preview.basis, items.preview.changes,
+  items.preview.code, items.preview.error, items.preview.links, items.preview.summary, items.quorum, items.run,
+  items.state, items.step, items.superseded_by, items.tool, items.warning_ids, items.warnings, next]
 api GET /api/v1/approvals takes: [agent, cursor, kind, limit, q, run, state, tool]
 api GET /api/v1/approvals/{id} answers 200: [agent, approvers, args, bulk, created_at, decisions, decisions.answer,
-  decisions.args, decisions.at, decisions.decision, decisions.reason, decisions.user, decisions.warnings, expires_at,
-  id, kind, notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code,
-  preview.error, preview.links, preview.summary, quorum, run, state, step, superseded_by, tool, warnings]
+  decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user, decisions.warnings,
+  expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy,
+  policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error, preview.links,
+  preview.summary, quorum, run, state, step, superseded_by, tool, warning_ids, warnings]
 api GET /api/v1/approvals/{id} takes: []
 api GET /api/v1/groups answers 200: [items, items.members, items.name, next]
 api GET /api/v1/groups takes: [cursor, limit]
@@ -25,8 +27,9 @@ api GET /api/v1/runs answers 200: [items, items.agent, items.continues, items.cr
   items.updated_at, items.usage, items.usage.active_seconds, items.usage.cost, items.usage.input_tokens, items.usage.output_tokens,
   items.usage.steps, items.usage.tokens, items.usage.tool_calls, items.waiting_on, items.waiting_on.id, items.waiting_on.kind,
   items.waiting_on.until, next]
-api GET /api/v1/runs takes: [agent, behaviour, calls_over, cursor, flag, forked_from, kind, label, limit, max_steps,
-  min_steps, min_waiting_ms, min_working_ms, parent, requester, since, state, time, tool, until, version, waiting_on]
+api GET /api/v1/runs takes: [agent, behaviour, calls_over, cursor, flag, forked_from, kind, label, limit, max_budgeted_steps,
+  max_steps, min_budgeted_steps, min_steps, min_waiting_ms, min_working_ms, parent, requester, since, state, time,
+  tool, until, version, waiting_on]
 api GET /api/v1/runs/{id} answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels, output,
   parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens,
   usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
@@ -40,37 +43,40 @@ api GET /api/v1/runs/{id}/steps takes: [cursor, limit]
 api GET /api/v1/runs/{id}/steps/{number}/state answers 200: [approvals, budget, instructions, messages, model, plan,
   scratchpad, trimmed, version]
 api GET /api/v1/runs/{id}/steps/{number}/state takes: []
-api POST /api/v1/actions answers 201: [approval, args, edited, granted, id, reason, result, run, state, tool, url]
+api POST /api/v1/actions answers 201: [approval, args, edited, effect, granted, id, reason, result, run, state,
+  tool, url]
 api POST /api/v1/actions takes: [agent, args, claim_key, context, description, effect, effect=idempotent, effect=read,
   effect=write, key, labels, messages, messages.content, messages.role, preview, preview.basis, preview.changes,
   preview.code, preview.links, preview.summary, reversible, schema, secret, thread, timeout, tool, untrusted]
-api POST /api/v1/actions/{id}/claim answers 200: [approval, args, edited, granted, id, reason, result, run, state,
-  tool, url]
+api POST /api/v1/actions/{id}/claim answers 200: [approval, args, edited, effect, granted, id, reason, result, run,
+  state, tool, url]
 api POST /api/v1/actions/{id}/claim takes: [basis, claim_key, preview, preview.basis, preview.changes, preview.code,
   preview.links, preview.summary, timeout]
-api POST /api/v1/actions/{id}/result answers 200: [approval, args, edited, granted, id, reason, result, run, state,
-  tool, url]
+api POST /api/v1/actions/{id}/result answers 200: [approval, args, edited, effect, granted, id, reason, result,
+  run, state, tool, url]
 api POST /api/v1/actions/{id}/result takes: [claim_key, error, ok, result, unknown]
-api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, edited, granted, id, reason, result, run, state,
-  tool, url]
+api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, edited, effect, granted, id, reason, result,
+  run, state, tool, url]
 api POST /api/v1/actions/{id}/withdraw takes: []
 api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.approval.agent, items.approval.approvers,
   items.approval.args, items.approval.bulk, items.approval.created_at, items.approval.decisions, items.approval.decisions.answer,
-  items.approval.decisions.args, items.approval.decisions.at, items.approval.decisions.decision, items.approval.decisions.reason,
-  items.approval.decisions.user, items.approval.decisions.warnings, items.approval.expires_at, items.approval.id,
-  items.approval.kind, items.approval.notes, items.approval.policy, items.approval.policy_version, items.approval.preview,
-  items.approval.preview.attachments, items.approval.preview.basis, items.approval.preview.changes, items.approval.preview.code,
-  items.approval.preview.error, items.approval.preview.links, items.approval.preview.summary, items.approval.quorum,
-  items.approval.run, items.approval.state, items.approval.step, items.approval.superseded_by, items.approval.tool,
-  items.approval.warnings, items.detail, items.id, items.status]
-api POST /api/v1/approvals/decisions takes: [decision, ids, reason]
+  items.approval.decisions.args, items.approval.decisions.at, items.approval.decisions.counts, items.approval.decisions.decision,
+  items.approval.decisions.reason, items.approval.decisions.user, items.approval.decisions.warnings, items.approval.expires_at,
+  items.approval.id, items.approval.kind, items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text,
+  items.approval.later_messages.user, items.approval.notes, items.approval.policy, items.approval.policy_version,
+  items.approval.preview, items.approval.preview.attachments, items.approval.preview.basis, items.approval.preview.changes,
+  items.approval.preview.code, items.approval.preview.error, items.approval.preview.links, items.approval.preview.summary,
+  items.approval.quorum, items.approval.run, items.approval.state, items.approval.step, items.approval.superseded_by,
+  items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail, items.id, items.status]
+api POST /api/v1/approvals/decisions takes: [decision, ids, reason, seen_warnings]
 api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
 api POST /api/v1/approvals/{id}/comments takes: [text]
 api POST /api/v1/approvals/{id}/decisions answers 200: [agent, approvers, args, bulk, created_at, decisions, decisions.answer,
-  decisions.args, decisions.at, decisions.decision, decisions.reason, decisions.user, decisions.warnings, expires_at,
-  id, kind, notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code,
-  preview.error, preview.links, preview.summary, quorum, run, state, step, superseded_by, tool, warnings]
-api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, reason, result]
+  decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user, decisions.warnings,
+  expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy,
+  policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error, preview.links,
+  preview.summary, quorum, run, state, step, superseded_by, tool, warning_ids, warnings]
+api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, reason, result, seen_warnings]
 api POST /api/v1/runs answers 201: [agent, continues, created_at, detail, flags, forked_from, id, labels, output,
   parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens,
   usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
@@ -81,7 +87,7 @@ api POST /api/v1/runs/bulk answers 200: [items, items.detail, items.id, items.ru
   items.run.usage, items.run.usage.active_seconds, items.run.usage.cost, items.run.usage.input_tokens, items.run.usage.output_tokens,
   items.run.usage.steps, items.run.usage.tokens, items.run.usage.tool_calls, items.run.waiting_on, items.run.waiting_on.id,
   items.run.waiting_on.kind, items.run.waiting_on.until, items.status]
-api POST /api/v1/runs/bulk takes: [action, action=cancel, action=resume, ids]
+api POST /api/v1/runs/bulk takes: [action, action=cancel, action=pause, action=resume, ids]
 api POST /api/v1/runs/{id}/cancel answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
   output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
   usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
@@ -113,7 +119,7 @@ api PUT /api/v1/groups/{name}/members/{user} answers 200: [members, name]
 api PUT /api/v1/groups/{name}/members/{user} takes: []
 api problem: [detail, errors, status, title, type]
 command sayso: [audit, backup, case, demo, doctor, drill, erase, eval, hold, init, keys, migrate, move, policy,
-  redact, release, restore, retention, run, serve, token, user, web, webhook, worker]
+  redact, release, restore, retention, run, serve, token, tool, user, web, webhook, worker]
 command sayso audit: [check, export, key, seal, verify]
 command sayso audit check: [--key, FILE]
 command sayso audit export: [--format, --format=csv, --format=jsonl, --no-content, --output, --since, --until, -o]
@@ -140,7 +146,7 @@ command sayso migrate: []
 command sayso move: [FOLDER]
 command sayso policy: [export, import, test]
 command sayso policy export: []
-command sayso policy import: [FILE]
+command sayso policy import: [--merge, --replace, FILE]
 command sayso policy test: [FILE]
 command sayso redact: [add, list, remove]
 command sayso redact add: [PATTERN]
@@ -151,14 +157,18 @@ command sayso restore: [FILE]
 command sayso retention: [apply, list, set, unset]
 command sayso retention apply: []
 command sayso retention list: []
-command sayso retention set: [--dry-run, AGENT, PERIOD]
-command sayso retention unset: [AGENT]
+command sayso retention set: [--dry-run, --yes, AGENT, PERIOD]
+command sayso retention unset: [--yes, AGENT]
 command sayso run: [--as, --context, --continues, --detach, --label, AGENT, INPUT]
 command sayso serve: [--concurrency, --host, --port, --reload, AGENTS]
 command sayso token: [add, list, revoke]
-command sayso token add: [--agent, --days, --note, --role, USER]
+command sayso token add: [--agent, --days, --new-agent, --note, --role, USER]
 command sayso token list: []
 command sayso token revoke: [TOKEN]
+command sayso tool: [list, loosen]
+command sayso tool list: []
+command sayso tool loosen: [--effect, --effect=idempotent, --effect=read, --not-secret, --reversible, --trusted,
+  TOOL]
 command sayso user: [add, disable, email, enable, list, password, reset-totp, set, sign-out]
 command sayso user add: [--email, --group, --password-stdin, --role, NAME]
 command sayso user disable: [NAME]
@@ -170,15 +180,16 @@ command sayso user reset-totp: [NAME]
 command sayso user set: [--group, --role, NAME]
 command sayso user sign-out: [NAME]
 command sayso web: [--host, --port]
-command sayso webhook: [add, list, remove]
-command sayso webhook add: [--event, URL]
+command sayso webhook: [add, list, remove, rename]
+command sayso webhook add: [--event, --name, URL]
 command sayso webhook list: []
 command sayso webhook remove: [ID]
+command sayso webhook rename: [ID, NAME]
 command sayso worker: [--concurrency, AGENTS]
 command sayso-client: [hook, mcp]
 command sayso-client hook: [--agent, --defer, --read, --settings, --url, --wait, PROGRAM, PROGRAM=claude-code]
-command sayso-client mcp: [--agent, --atomic, --header, --listen, --read, --thread, --timeout, --untrusted, --url,
-  --wait, URL | -- COMMAND]
+command sayso-client mcp: [--agent, --atomic, --header, --listen, --read, --thread, --timeout, --trusted, --untrusted,
+  --url, --wait, URL | -- COMMAND]
 keys of case: [about, agent, at, budget, children, children.agent, children.input, children.replies, children.replies.calls,
   children.replies.calls.args, children.replies.calls.tool, children.replies.cost, children.replies.say, children.replies.tokens,
   context, decisions, decisions.after, decisions.answer, decisions.args, decisions.decision, decisions.decision=answer,
@@ -190,8 +201,8 @@ keys of case: [about, agent, at, budget, children, children.agent, children.inpu
   kind=unanswerable, labels, name, replies, replies.calls, replies.calls.args, replies.calls.tool, replies.cost,
   replies.say, replies.tokens, results, results.args, results.error, results.preview, results.result, results.tool,
   results.unverified, source, source.run, source.version]
-keys of policy: [agents, allow_tainted, approvers, bulk, editable, escalate, limit, name, on_timeout, quorum, self_approval,
-  then, timeout, tools, when]
+keys of policy: [agents, allow_tainted, approvers, bulk, editable, escalate, id, limit, name, on_timeout, quorum,
+  self_approval, then, timeout, tools, when]
 keys of policy escalate: [after, to]
 keys of policy limit: [max, per, sum, window]
 keys of policy when: [agent, args, requester, requester.groups, requester.name, run, run.context, run.flags, run.labels,
@@ -204,9 +215,9 @@ pages: [/, /accounts/, /accounts/login/, /accounts/password/, /accounts/sso/call
 python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, NotHappened, Outcome, Preview, Rejected,
   Retry, Retryable, Tool, ToolCall, ToolError, Unverified, Write, ask_person, mcp_tools, tool, workflow]
 python sayso.Agent: [breaker, budget, description, fallback_model, instructions, max_tokens, model, name, output,
-  owner, retry, timeout, tools, window]
+  owner, retry, settings, timeout, tools, window]
 python sayso.Agent(): [1.name, breaker, budget, description, fallback_model, instructions, max_tokens, model, output,
-  owner, plan, retry, scratchpad, timeout, tools, window]
+  owner, plan, retry, scratchpad, settings, timeout, tools, window]
 python sayso.Breaker: [cooldown, failures]
 python sayso.Breaker(): [1.failures, 2.cooldown]
 python sayso.Budget: [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
@@ -234,9 +245,9 @@ python sayso.Retryable: [after]
 python sayso.Retryable(): [after]
 python sayso.Tool: [description, http, name, preview, reconcile, redact, schema, signature, verify]
 python sayso.Tool(): [agent, breaker, dedupe_window, description, effect, fallback, function, key, max_age, name,
-  retry, reversible, schema, secret, timeout, untrusted]
+  polls, retry, reversible, schema, secret, timeout, untrusted]
 python sayso.Tool.http(): [agent, breaker, dedupe_window, description, effect, fallback, headers, key, max_age,
-  name, preview_url, reconcile_url, retry, reversible, schema, secret, signing_key, timeout, untrusted, url]
+  name, polls, preview_url, reconcile_url, retry, reversible, schema, secret, signing_key, timeout, untrusted, url]
 python sayso.Tool.preview(): [1.function]
 python sayso.Tool.reconcile(): [1.function]
 python sayso.Tool.redact(): [1.function]
@@ -247,7 +258,7 @@ python sayso.Unverified: [result]
 python sayso.Write: [args, result, run_id, status, tool]
 python sayso.ask_person(): [timeout, to]
 python sayso.mcp_tools(): [1.command_or_url, 2.effects, agent, atomic, breaker, cwd, dedupe_window, effect, env,
-  fallback, headers, key, max_age, only, options, prefix, retry, reversible, secret, timeout, untrusted]
+  fallback, headers, key, max_age, only, options, polls, prefix, retry, reversible, secret, timeout, untrusted]
 python sayso.testing: [answer, approve, call, edit, happened, not_happened, reject, sandbox, score]
 python sayso.testing conversation: [calls, decide, error, flags, output, reply, scores, state, wait]
 python sayso.testing conversation.reply(): [1.input]
@@ -263,7 +274,7 @@ python sayso.testing.happened(): [1.result]
 python sayso.testing.reject(): [1.reason]
 python sayso.testing.score(): [1.function]
 python sayso.tool(): [1.function, agent, breaker, dedupe_window, description, effect, fallback, key, max_age, name,
-  retry, reversible, secret, timeout, untrusted]
+  polls, retry, reversible, secret, timeout, untrusted]
 python sayso.workflow(): [1.function, budget, name, owner]
 python sayso_client: [Action, BadSignature, Client, Failed, Invalid, Pending, Preview, Refused, Rejected, SaysoError,
   Thread, ToolError, Traits, Unavailable, Unknown, WebhookEvent, current_action, verify_webhook]
@@ -293,18 +304,18 @@ python sayso_client.claude: [sayso_hooks]
 python sayso_client.claude.sayso_hooks(): [1.client, 2.tools, defer, matcher, wait]
 python sayso_client.langgraph: [SaysoMiddleware, in_node]
 python sayso_client.langgraph.SaysoMiddleware: [awrap_tool_call, wrap_tool_call]
-python sayso_client.langgraph.SaysoMiddleware(): [1.client, 2.tools, wait]
+python sayso_client.langgraph.SaysoMiddleware(): [1.client, 2.tools, unguarded, wait]
 python sayso_client.langgraph.SaysoMiddleware.awrap_tool_call(): [1.request, 2.handler]
 python sayso_client.langgraph.SaysoMiddleware.wrap_tool_call(): [1.request, 2.handler]
 python sayso_client.langgraph.in_node(): [1.client]
 python sayso_client.openai_agents: [SaysoTools]
 python sayso_client.openai_agents.SaysoTools: [decide, guard]
-python sayso_client.openai_agents.SaysoTools(): [1.client, 2.tools, wait]
+python sayso_client.openai_agents.SaysoTools(): [1.client, 2.tools, unguarded, wait]
 python sayso_client.openai_agents.SaysoTools.decide(): [1.state, 2.wait]
 python sayso_client.openai_agents.SaysoTools.guard(): [1.tools]
 python sayso_client.pydantic_ai: [SaysoApprovals]
 python sayso_client.pydantic_ai.SaysoApprovals: [decide]
-python sayso_client.pydantic_ai.SaysoApprovals(): [1.client, 2.tools, wait]
+python sayso_client.pydantic_ai.SaysoApprovals(): [1.client, 2.tools, unguarded, wait]
 python sayso_client.pydantic_ai.SaysoApprovals.decide(): [1.requests, 2.wait]
 python sayso_client.serving: [Answer, Call, Retryable, ToolError, Tools]
 python sayso_client.serving.Answer: [body, headers, status]
@@ -327,7 +338,7 @@ settings: [SAYSO_AGENTS, SAYSO_DATA, SAYSO_DATABASE_URL, SAYSO_ENCRYPTION_KEYS, 
 values of action state: [allowed, claimed, denied, done, failed, pending, unknown, withdrawn]
 values of approval kind: [action, outcome, question]
 values of approval state: [answered, approved, expired, pending, rejected, superseded, withdrawn]
-values of decision: [answer, approve, edit, happened, not_happened, reject]
+values of decision: [answer, approve, edit, happened, not_happened, reject, retract]
 values of effect: [idempotent, read, write]
 values of event type: [approval.closed, approval.commented, approval.decided, approval.escalated, approval.opened,
   call.allowed, call.failed, call.fell_back, call.intended, call.late, call.masked, call.not_happened, call.progress,
@@ -341,6 +352,6 @@ values of role: [admin, approver, operator, requester, viewer]
 values of run flag: [degraded, edited, tainted, unverified, write_failed, write_rejected]
 values of run state: [cancelled, completed, failed, paused, queued, running, waiting]
 values of step state: [cancelled, done, failed, pending, rejected, running, unknown, waiting]
-values of wait: [approval, breaker, child, duplicate, hold, outside, slot, timer, turn]
+values of wait: [approval, attempt, breaker, child, duplicate, hold, outside, slot, timer, turn]
 values of webhook type: [action.decided, approval.closed, approval.escalated, approval.opened, audit.sealed, run.ended,
   run.paused]
