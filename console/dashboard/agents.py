@@ -13,7 +13,6 @@ from people.signin import actor_of
 from runs.engine.sweeper import attended_agents
 from runs.figures.reading import by_tool, figures
 from runs.models import PublishedAgent
-from runs.pages.listing import form_key
 
 
 @require_safe
@@ -42,7 +41,6 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
         "period": scope.period,
         "charts": charts.charts(charts.OF_RUNS, found, scope) if found.total else [],
         "steps": step_counts(found.total, budget["steps"], scope) if found.total and budget.get("steps") else None,
-        "key": form_key(),
     }
     if actor.sees_every_run:
         used = by_tool(actor, scope.period, agent=name)

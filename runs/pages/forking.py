@@ -20,7 +20,6 @@ from runs.models import AgentVersion, PublishedAgent, Run
 from runs.pages.address import whole_number
 from runs.pages.edited_text import with_line_endings
 from runs.pages.frame import frame
-from runs.pages.listing import form_key
 from runs.reading.access import find_run
 from runs.reading.excerpts import Excerpt
 from runs.reading.outline import Outline
@@ -42,14 +41,14 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     if request.method == "POST":
         try:
             how = _forking(agent, run, mask, request.POST, originals)
-            started = forking.fork(actor, run.id, how, idempotency_key=request.POST.get("key", ""))
+            started = forking.fork(actor, run.id, how)
             messages.success(request, "You forked the run. This is the fork, and the original is as it was.")
             return redirect(started)
         except (Invalid, Conflict) as refusal:
             problem = refusal
     step = typed.get("step", str(max(run.steps, 1)))
     context |= _about(run, mask, step) | {
-        "form": {"step": step, **inherited, **request.POST.dict(), "key": form_key()},
+        "form": {"step": step, **inherited, **request.POST.dict()},
         "inherited": inherited,
         "has_model": agent.kind == "model",
         "problem": problem and str(problem),

@@ -1,6 +1,5 @@
 """The list of runs, and the form that starts one."""
 
-import secrets
 from typing import Any
 from urllib.parse import urlencode
 
@@ -97,11 +96,6 @@ def _choices(asked: dict[str, str]) -> dict[str, list[tuple[str, str, bool]]]:
     return {name: [(*each, each[0] == asked.get(name)) for each in menu.items()] for name, menu in menus.items()}
 
 
-def form_key() -> str:
-    """A form's own idempotency key, which makes a double click start one run."""
-    return secrets.token_urlsafe(16)
-
-
 @require_http_methods(["GET", "HEAD", "POST"])
 def start(request: HttpRequest) -> HttpResponse:
     actor = actor_of(request)
@@ -117,7 +111,7 @@ def start(request: HttpRequest) -> HttpResponse:
                 context=typed_object("The context", typed.get("context", "")),
                 continues=earlier.id if earlier else None,
             )
-            return redirect(starting.start(actor, wanted, idempotency_key=typed.get("key", "")))
+            return redirect(starting.start(actor, wanted))
         except (Invalid, Conflict) as refusal:
             problem = refusal
     context = {
@@ -126,7 +120,6 @@ def start(request: HttpRequest) -> HttpResponse:
         "chosen": agent,
         "typed": typed,
         "earlier": earlier,
-        "key": form_key(),
         "problem": problem and str(problem),
     }
     return render(request, "runs/start.html", context, status=problem.status if problem else 200)

@@ -22,7 +22,6 @@ from runs.pages import asks
 from runs.pages.address import number_in
 from runs.pages.conversation import turns
 from runs.pages.frame import frame
-from runs.pages.listing import form_key
 from runs.reading.access import find_run, visible_runs
 
 TURNS_SHOWN = 50
@@ -41,11 +40,11 @@ def thread(request: HttpRequest, run_id: str) -> HttpResponse:
         raise Conflict(f"{whose}, so it is no conversation to read or continue here.")
     if request.method != "POST":
         return HttpResponse(status=204) if request.GET.get("seen") == _progress(run) else _page(request, run)
-    # The turn that the sender had last read. A double click then sends the same request, and starts one run.
+    # The turn that the sender had last read.
     last = find_run(actor, request.POST.get("continues") or run.id)
     try:
         wanted = starting.Request(last.agent, typed_input(last.agent, request.POST.get("input", "")), continues=last.id)
-        started = starting.start(actor, wanted, idempotency_key=request.POST.get("key", ""))
+        started = starting.start(actor, wanted)
     except (Invalid, Conflict) as refusal:
         return _page(request, run, {"problem": str(refusal), "posted": request.POST}, refusal.status)
     return redirect(reverse("run_conversation", args=[started.id], fragment="input"))
@@ -69,7 +68,6 @@ def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None
         "later": len(path) - stop,
         "last": path[-1],
         "seen": seen,
-        "key": form_key(),
     }
     return render(request, "runs/thread.html", context | (typed_in or {}), status=status)
 

@@ -70,11 +70,3 @@ document.addEventListener("keydown", ({ key }) => {
     menu.querySelector("summary").focus();
   }
 });
-
-// A form marked data-once is sent once, however often its button is clicked.
-const sent = new Set();
-addEventListener("pageshow", () => sent.clear());
-document.addEventListener("submit", (event) => {
-  if (sent.has(event.target)) event.preventDefault();
-  else if ("once" in event.target.dataset) sent.add(event.target);
-});

@@ -53,10 +53,9 @@ def test_the_fork_form_changes_only_what_was_changed_and_keeps_what_it_refuses(e
             True,
         )
 
-    form["result"] = '{"open": false}'
+    form |= {"result": '{"open": false}', "csrfmiddlewaretoken": str(page.context["csrf_token"])}
     clicked, landed = client.post(address, form), client.post(address, form, follow=True)
     assert clicked.url == landed.request["PATH_INFO"]
-    assert client.post(address, form | {"result": "another"}).status_code == 409
     fork = engine.work(Run.objects.get(forked_from=run))
     assert (history(fork).input, history(fork).fork.keys()) == ("My pin is\nswordfish", {"began", "step", "by"})
     assert script.told == [{"status": "succeeded", "result": '{"open": false}', "message": script.told[0]["message"]}]

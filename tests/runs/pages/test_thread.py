@@ -2,6 +2,7 @@ from runs.models import Run
 from sayso import Agent
 from tests.runs.pages.reading import link, poll, text_of, words
 from tests.support.engine import Script, call
+from tests.support.forms import Page
 from tests.support.shop import Shop
 
 
@@ -12,8 +13,7 @@ def test_a_conversation_is_read_and_continued_and_a_turn_waits_in_line(engine, s
     address = f"{first.get_absolute_url()}conversation/"
 
     def send(page, text):
-        form = {"input": text, "key": page.context["key"], "continues": page.context["last"].id}
-        return client.post(address, form, follow=True)
+        return Page(page).form("Send").send(input=text, follow=True)
 
     page = client.get(address)
     assert "is empty" in text_of(send(page, " \r\n").text)
