@@ -134,7 +134,7 @@ class History:
             case Type.RESUMED:
                 self.stop, self.resumed_after = None, sum(step.recorded for step in self.steps)
                 self.budget.update(record.data["budget"])
-                if step:
+                if step and step.number not in self.superseded:
                     self.superseded |= dict.fromkeys(range(step.number + 1, len(self.steps) + 1), step.number)
                 if record.data["note"]:
                     self.notes.setdefault(0, []).append(record)

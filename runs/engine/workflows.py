@@ -64,7 +64,8 @@ class ReplayContext:
         self._taken = 0
         self._now: datetime = lease.history.fork.get("began", lease.history.started.at)
         self._latch = Latch()
-        self._failures: list[tuple[Exception, Step]] = []
+        self._failures: list[tuple[Exception, Step, int]] = []
+        """Each with its step, and with how far the workflow had come by then."""
         self._reusable: list[Step] = []
         """What it did while it was failing at a step that has since been tried again. None of it is done twice."""
 
@@ -160,7 +161,7 @@ class ReplayContext:
         return step
 
     def _failure(self, error: Exception, step: Step) -> Exception:
-        self._failures.append((error, step))
+        self._failures.append((error, step, self._taken))
         return error
 
     def _delegation(self, agent: Runnable | str) -> Delegation:
@@ -196,9 +197,11 @@ class ReplayContext:
         history, named = self._lease.history, [error]
         while (cause := named[-1].__cause__) and len(named) < _MAX_CAUSES:
             named.append(cause)
-        for failure, step in reversed(self._failures):
+        for failure, step, taken in reversed(self._failures):
             is_handled = failure is error.__context__ and not any(map(_has_acted, history.steps[step.number :]))
-            if step.number not in history.superseded and (is_handled or any(failure is each for each in named)):
+            # A reused child has no place in the journal's order, so the steps taken since could not be passed over.
+            can_retry = step.number not in history.superseded or taken == self._taken
+            if can_retry and (is_handled or any(failure is each for each in named)):
                 return step
         return None
 

@@ -131,3 +131,28 @@ def test_a_child_that_failed_goes_on_although_its_parent_made_another_call(engin
 
     run = resume(engine, team(engine, boss, child, policies=ALLOW_ALL))
     assert (output(run), run.children.count(), bank.done) == ("paid", 1, ["sorry", "pay"])
+
+
+def test_each_of_several_failed_children_can_be_resumed_in_turn(engine):
+    bank = Bank(declines=2)
+
+    @workflow
+    def child(ctx, input):
+        return ctx.call(bank.pay)
+
+    @workflow
+    def boss(ctx, input):
+        failures = []
+        for each in (1, 2):
+            try:
+                ctx.delegate(child, each)
+            except ChildFailed as failure:
+                failures.append(failure)
+                continue
+            ctx.call(bank.tell, text=f"shipped {each}")
+        if failures:
+            raise failures[0]
+
+    run = team(engine, boss, child, policies=ALLOW_ALL)
+    assert [resume(engine, run).state for _ in range(2)] == ["failed", "completed"]
+    assert (run.children.count(), bank.done) == (2, ["pay", "shipped 1", "pay", "shipped 2"])
