@@ -56,6 +56,8 @@ class Step:
     effect: str = ""
     ordinal: int = 0
     """Which of the run's tool calls it is."""
+    site: str = ""
+    """For a step that a workflow took after a failure: its agent's version, and the place in the code that asked."""
     first: Record | None = None
     child: str = ""
     """The run that it delegated to."""
@@ -128,7 +130,7 @@ class Step:
         if record.type is not Type.COMMENTED:
             self.allowed = record if record.type is Type.ALLOWED else None
         self.args = data.get("args", self.args)
-        self.effect = data.get("effect", self.effect)
+        self.effect, self.site = data.get("effect", self.effect), data.get("site", self.site)
         self.business = data.get("business", self.business)
         if (attempt := data.get("attempt", 0)) > self.attempts:
             self.attempts, self.tries = attempt, self.tries + 1

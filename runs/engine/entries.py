@@ -32,6 +32,7 @@ def columns(step: Step, type: Type, tool: Tool | None, args: Any, data: dict[str
     """A step's first event also stores its proposal, which is how a read costs one row and one commit."""
     if not step.recorded:
         data["asked"] = step.asked
+        data |= {"site": step.site} if step.site else {}
     if args is not None and args != step.args:
         data["args"] = args
     if tool and tool.effect != step.effect:

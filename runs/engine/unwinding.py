@@ -4,6 +4,7 @@ Such a loop would keep its worker's thread for good. No call can raise its way o
 on the next line that runs, which is the `except` itself and so lies outside the `try`.
 """
 
+import hashlib
 import inspect
 import sys
 from collections.abc import Callable
@@ -26,16 +27,25 @@ def call_workflow(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def break_out() -> None:
     """Make the frames of the workflow on this thread raise `Suspended` at their next line."""
+    if frames := _workflow_frames():
+        for each in frames:
+            each.f_trace = _suspend
+        sys.settrace(lambda *_: None)
+
+
+def call_site() -> str:
+    """Return a name for the lines of the workflow's code that led to the present call."""
+    lines = [(each.f_code.co_name, each.f_lineno - each.f_code.co_firstlineno) for each in _workflow_frames()]
+    return hashlib.sha256(repr(lines).encode()).hexdigest()[:12]
+
+
+def _workflow_frames() -> list[FrameType]:
     frames, frame = [], inspect.currentframe()
     while frame is not None and frame.f_code is not call_workflow.__code__:
-        frames.append(frame)
+        if not str(frame.f_globals.get("__name__")).startswith(("runs.engine.", "sayso.context", "contextlib")):
+            frames.append(frame)
         frame = frame.f_back
-    if frame is None:
-        return
-    for each in frames:
-        if not str(each.f_globals.get("__name__")).startswith(("runs.engine.", "sayso.context", "contextlib")):
-            each.f_trace = _suspend
-    sys.settrace(lambda *_: None)
+    return frames if frame else []
 
 
 def _suspend(frame: FrameType, event: str, arg: Any) -> Any:

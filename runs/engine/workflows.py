@@ -214,9 +214,9 @@ class ReplayContext:
 
     def _next(self, kind: StepKind, tool: str = "", args: Any = None) -> Step:
         history = self._lease.history
-        for at, done in enumerate(self._reusable):
-            if done.asked_tool == tool and codec.same(done.asked, codec.as_stored(args)):
-                return self._reusable.pop(at)
+        site = f"{self._lease.run.version} {unwinding.call_site()}" if self._failures or self._reusable else ""
+        if self._reusable and (done := self._reused(tool, codec.as_stored(args), site)):
+            return done
         self._taken = self._following()
         if self._taken + 1 in history.superseded:
             passed = history.steps[self._taken : self._following() - 1]
@@ -227,10 +227,29 @@ class ReplayContext:
             return step
         asked = codec.as_stored(sizes.kept_arguments(args))
         if step is None:
-            return history.add(kind, tool, asked)
+            step = history.add(kind, tool, asked)
+            step.site = site
+            return step
         if not (is_alike and codec.same(step.asked, asked)):
             self._diverged(step, f"does {_spell(kind, tool, asked)}")
         return step
+
+    def _reused(self, tool: str, asked: Any, site: str) -> Step | None:
+        """Return the step that already made this call while the workflow was failing, if there is one.
+
+        A call from another line is another operation. Once the code has changed, lines can no longer tell, and an
+        identical call is taken to be the same unless the journal has it as a step of its own.
+        """
+
+        def is_alike(step: Step | None) -> bool:
+            return step is not None and step.asked_tool == tool and codec.same(step.asked, asked)
+
+        is_recorded = is_alike(self._lease.history.step(self._following()))
+        for at, done in enumerate(self._reusable):
+            is_of_other_code = not done.site.startswith(self._lease.run.version)
+            if is_alike(done) and (done.site == site or (is_of_other_code and not is_recorded)):
+                return self._reusable.pop(at)
+        return None
 
     def _diverged(self, step: Step, instead: str) -> NoReturn:
         recorded = _spell(step.kind, step.asked_tool, step.asked)

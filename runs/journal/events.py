@@ -16,7 +16,7 @@ UPGRADES: dict[int, Callable[[str, dict[str, Any]], dict[str, Any]]] = {}
 
 
 class Type(StrEnum):
-    """Any event may carry `flags` for its run. A tool step's first carries `asked`, and any may carry newer `args`."""
+    """Any event may carry `flags` for its run. A tool step's first has `asked` and `site`, and any newer `args`."""
 
     CREATED = "run.created"  # input, context, labels, budget, request; ceilings, originals, forkers, fork, earlier
     CLAIMED = "run.claimed"  # worker, until, recovered, version, budget

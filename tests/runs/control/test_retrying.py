@@ -156,3 +156,36 @@ def test_each_of_several_failed_children_can_be_resumed_in_turn(engine):
     run = team(engine, boss, child, policies=ALLOW_ALL)
     assert [resume(engine, run).state for _ in range(2)] == ["failed", "completed"]
     assert (run.children.count(), bank.done) == (2, ["pay", "shipped 1", "pay", "shipped 2"])
+
+
+def test_the_same_write_from_another_place_in_the_code_is_made(engine):
+    bank = Bank()
+
+    def announce(ctx, text):
+        ctx.call(bank.tell, text=text)
+
+    @workflow
+    def order(ctx):
+        try:
+            ctx.call(bank.pay)
+        except ToolError:
+            announce(ctx, "idle")
+            raise
+        announce(ctx, "busy")
+        announce(ctx, "idle")
+
+    resume(engine, engine.run(order, policies=ALLOW_ALL))
+    assert bank.done == ["idle", "pay", "busy", "idle"]
+
+
+def test_a_write_is_not_repeated_when_mended_code_has_moved_its_line(engine):
+    bank = Bank()
+    run = engine.run(bank.order, policies=ALLOW_ALL)
+
+    @workflow(name="order")
+    def mended(ctx):
+        ctx.call(bank.pay)
+        ctx.call(bank.tell, text="closed")
+
+    engine.load(mended)
+    assert (resume(engine, run).state, bank.done) == ("completed", ["sorry", "closed", "pay"])
