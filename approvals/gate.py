@@ -1,11 +1,11 @@
 """The gate that the engine asks: `runs.gate.Gate`, made of this app's policies and queue."""
 
 from approvals.answering import drafts
-from approvals.asking import deadlines, judging, lifecycle, tool_changes
+from approvals.asking import deadlines, judging, lifecycle
 from approvals.notifications import outbox
 from approvals.policies import limits
-from approvals.queue import access, search
-from people import chain
+from approvals.selectors import access, listing
+from people import admin_chain
 from runs.engine import rollout
 from runs.journal import Change
 from runs.models import Run
@@ -42,11 +42,11 @@ class ApprovalGate:
     def sweep(self) -> None:
         deadlines.fire_due()
         drafts.discard_old()
-        if (authority := chain.authority()) != self._swept_authority:
+        if (authority := admin_chain.authority()) != self._swept_authority:
             deadlines.forget_void_votes()
             deadlines.find_undecidable()
             self._swept_authority = authority
         versions = rollout.assignments()
-        tool_changes.withdraw_outdated(dict(versions.items() - self._swept_versions.items()))
+        deadlines.withdraw_outdated(dict(versions.items() - self._swept_versions.items()))
         self._swept_versions = versions
-        search.reindex_some()
+        listing.reindex_some()

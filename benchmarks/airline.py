@@ -63,8 +63,8 @@ def scored(which=slice(None)):
     """Each conversation's task, with its verdict."""
     bootstrap.set_up()
     from evaluation.cases.shape import Case
-    from evaluation.trials.agents import Recorded
     from evaluation.trials.stage import open_stage
+    from evaluation.trials.standins import Recorded
     from evaluation.trials.verdict import judge
 
     with open_stage(Recorded([airline()])) as stage:

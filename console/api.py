@@ -1,5 +1,8 @@
-"""The API as a whole: bearer tokens, the OpenAPI document, and errors as RFC 9457 problem documents."""
+"""The API as a whole: its tokens, how it reads requests, its errors and its OpenAPI document."""
 
+import json
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
 from http import HTTPStatus
 from typing import Any
 
@@ -8,22 +11,109 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
+from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer
 
-from approvals.api.routes import router as approvals
+from approvals.api import router as approvals
 from console.errors import TOO_BIG, no_database, problem
 from console.groups_api import router as groups
-from console.limits.bodies import BodyParser
-from console.limits.parameters import refuse_unknown_parameters
 from people import tokens
-from people.refusals import Refusal
 from people.roles import Actor
 from runs.actions.api import router as actions
-from runs.api.routes import router as runs
-from runs.connections import DATABASE_AWAY
+from runs.api import router as runs
+from runs.database import DATABASE_AWAY
 from sayso import codec
+from sayso.exceptions import Invalid, Refusal, suggest
 from sayso.problems import pydantic_problem
+
+# Reads the JSON body of an API request, and refuses one that is nested too deeply for any code to walk.
+
+MAX_DEPTH = 128
+
+
+class Unreadable(Refusal):
+    title = "Bad request"
+
+
+class BodyParser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        try:
+            body = codec.loads(request.body)
+            if not _is_too_deep(body):
+                return body
+        except RecursionError:
+            pass
+        except json.JSONDecodeError as error:
+            raise Unreadable(f"The body is not valid JSON: {error}.") from None
+        except UnicodeDecodeError:
+            raise Unreadable("The body is not valid JSON: it is not UTF-8.") from None
+        except ValueError:
+            raise Unreadable("The body holds a number with too many digits. Send it as text.") from None
+        raise Unreadable(f"The body is nested more than {MAX_DEPTH} levels deep, so Sayso does not parse it.")
+
+
+def _is_too_deep(body: Any) -> bool:
+    level = [body]
+    for _ in range(MAX_DEPTH + 1):
+        if not (containers := [each for each in level if isinstance(each, dict | list)]):
+            return False
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    return True
+
+
+# Refuses the parts of an API request that its route would not read.
+#
+# django-ninja ignores them. A misspelt or empty filter would list everything, and those ids could go on to a bulk
+# action.
+
+View = Callable[..., Any]
+_MOST_PROBLEMS = 20
+
+
+def refuse_unknown_parameters(api: NinjaAPI) -> None:
+    """Hold every request to what the OpenAPI document says its route takes. A view's name is its operation's id."""
+
+    @cache
+    def operations() -> dict[str, dict[str, Any]]:
+        paths = api.get_openapi_schema()["paths"].values()
+        return {operation["operationId"]: operation for methods in paths for operation in methods.values()}
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            operation = operations()[view.__name__]
+            problems: dict[str, str] = {}
+            for place, text in [*_query_problems(request, operation), *_body_problems(request, operation)]:
+                if len(problems) < _MOST_PROBLEMS:
+                    problems[place[:80]] = text
+            if problems:
+                raise Invalid.at(problems)
+            return view(request, *args, **kwargs)
+
+        return checked
+
+    api.add_decorator(decorate)
+
+
+def _query_problems(request: HttpRequest, operation: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    known = {each["name"]: each["schema"] for each in operation["parameters"] if each["in"] == "query"}
+    for name, values in list(request.GET.lists())[: len(known) + _MOST_PROBLEMS]:
+        if name not in known:
+            yield name, f"is not a parameter of this route. {suggest(name[:80], known) if known else 'It takes none.'}"
+        elif len(set(values)) > 1 and known[name].get("type") != "array":
+            yield name, "is given more than once, and takes only one value"
+        elif name != "cursor" and not all(value.strip() for value in values):  # As from a variable that was not set.
+            yield name, "is empty. Give it a value, or leave it out"
+
+
+def _body_problems(request: HttpRequest, operation: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Many clients cannot send a POST without some body, so an empty one is let through."""
+    if "requestBody" not in operation and b"".join(request.body.split()) not in (b"", b"{}", b"null", b'""'):
+        yield "body", "this route takes none"
+
+
+# The API as a whole: bearer tokens, the OpenAPI document, and errors as RFC 9457 problem documents.
 
 _PROBLEM = {
     "type": "object",

@@ -8,8 +8,12 @@ from django.apps import AppConfig
 from django.utils.functional import SimpleLazyObject
 from django.utils.module_loading import import_string
 
-_GATE, _TEND, _WAKE = "approvals.gate.ApprovalGate", "runs.actions.tending.tend", "console.processes.broker.wake"
-_DIGESTERS = ("runs.figures.keeping.keep_figures", "evaluation.production.digest")
+_GATE, _TEND, _WAKE = (
+    "approvals.gate.ApprovalGate",
+    "runs.actions.driver.advance_thread",
+    "console.processes.broker.wake",
+)
+_DIGESTERS = ("runs.stats.counting.keep_figures", "evaluation.production.digest")
 _imported = cache(import_string)
 
 
@@ -20,10 +24,10 @@ class ConsoleConfig(AppConfig):
         """Each part is imported at its first use. Most commands use none, and would spend half their time on it."""
         from people import tokens
         from runs import wiring
-        from runs.engine import isolation
+        from runs.engine import user_code
         from runs.models import PublishedAgent
 
-        isolation.guard_database()
+        user_code.guard_database()
         tokens.known_agents = lambda: list(PublishedAgent.objects.values_list("name", flat=True))
         wiring.gate = cast(Any, SimpleLazyObject(lambda: import_string(_GATE)()))
         wiring.wake, wiring.tend = _later(_WAKE), _later(_TEND)

@@ -11,8 +11,8 @@ django.setup(set_prefix=False)
 
 # These need the apps to be loaded.
 from console.handler import Handler  # noqa: E402
-from console.limits.intake import Intake  # noqa: E402
 from console.long_polls import LongPolls  # noqa: E402
+from console.request_limits import Intake  # noqa: E402
 
 long_polls = LongPolls(Handler())
 application = Intake(long_polls)

@@ -67,7 +67,7 @@ def _execute(name: str | None) -> None:
     from django.db import DatabaseError, OperationalError
 
     from console import environment
-    from people.refusals import Refusal
+    from sayso.exceptions import Refusal
 
     users_own = os.environ.get("DJANGO_SETTINGS_MODULE")
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
@@ -89,7 +89,7 @@ def _execute(name: str | None) -> None:
     except Refusal as refusal:
         _fail(str(refusal))
     except DatabaseError as error:
-        from runs.outages import Outage, outage_of
+        from runs.database import Outage, outage_of
 
         if (outage := outage_of(error)) is not Outage.UNREACHABLE:
             _fail(f"{outage} {outage.advice}")
@@ -109,7 +109,7 @@ def _prepare_for(name: str) -> None:
     from django.core.management import get_commands
 
     from console import database
-    from sayso.errors import suggest
+    from sayso.exceptions import suggest
 
     if name not in get_commands():
         _fail(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
@@ -118,6 +118,6 @@ def _prepare_for(name: str) -> None:
 
 
 def _fail(message: str) -> None:
-    from console.text import for_terminal
+    from sayso.text import for_terminal
 
     sys.exit(f"sayso: {for_terminal(message)}")

@@ -15,7 +15,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from console import environment
 from people.keys import keyring, parse_keys
-from people.refusals import Misconfigured
+from sayso.exceptions import Misconfigured
 
 MOVED = "moved"
 """The file that marks a data folder as left behind."""

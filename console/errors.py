@@ -17,12 +17,11 @@ from django.utils.cache import add_never_cache_headers
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRefresh
 
-from console.limits import rates
-from people.refusals import Refusal
+from console import rate_limits
 from people.roles import Role
 from people.signin import actor_of
-from runs.connections import DATABASE_AWAY
-from runs.outages import Outage, outage_of
+from runs.database import DATABASE_AWAY, Outage, outage_of
+from sayso.exceptions import Refusal
 
 log = logging.getLogger(__name__)
 TOO_BIG = f"A request may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MB."
@@ -42,7 +41,7 @@ class PageGuard(LoginRequiredMiddleware):
         except DATABASE_AWAY as error:
             return no_database(request, error)
         if response is None and getattr(view, "login_required", True):
-            rates.vouch_for(request)
+            rate_limits.vouch_for(request)
         # Otherwise htmx would swap the sign-in page into a corner of this one.
         return HttpResponseClientRefresh() if response and "HX-Request" in request.headers else response
 
@@ -61,7 +60,7 @@ class PageGuard(LoginRequiredMiddleware):
                 response = _page(request, 405, "Not a page", detail)
             response["Allow"] = allowed
         if getattr(request, "auth", None):
-            rates.vouch_for(request)
+            rate_limits.vouch_for(request)
         add_never_cache_headers(response)
         return response
 

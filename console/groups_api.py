@@ -6,12 +6,12 @@ from django.http import HttpRequest
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from people import groups
+from people import accounts
 from people.models import Group
 from people.roles import Role
 from people.signin import actor_of
-from runs.api.schemas import Body
-from runs.reading.paging import Paging
+from runs.api import Body
+from runs.selectors.access import Paging
 
 router = Router(tags=["groups"])
 
@@ -40,23 +40,23 @@ def list_groups(request: HttpRequest, paging: Query[Paging]) -> Any:
 @router.get("/groups/{name}", response=GroupOut)
 def get_group(request: HttpRequest, name: str) -> Any:
     actor_of(request).require(Role.ADMIN, "read groups")
-    return _group(groups.find_group(name))
+    return _group(accounts.find_group(name))
 
 
 @router.put("/groups/{name}/members", response=GroupOut)
 def set_members(request: HttpRequest, name: str, body: MembersIn) -> Any:
     """Replaces the members at one stroke, and makes the group if it is missing."""
-    return _group(groups.set_members(actor_of(request), name, body.members))
+    return _group(accounts.set_members(actor_of(request), name, body.members))
 
 
 @router.put("/groups/{name}/members/{user}", response=GroupOut)
 def add_member(request: HttpRequest, name: str, user: str) -> Any:
-    return _group(groups.set_member(actor_of(request), name, user, belongs=True))
+    return _group(accounts.set_member(actor_of(request), name, user, belongs=True))
 
 
 @router.delete("/groups/{name}/members/{user}", response=GroupOut)
 def remove_member(request: HttpRequest, name: str, user: str) -> Any:
-    return _group(groups.set_member(actor_of(request), name, user, belongs=False))
+    return _group(accounts.set_member(actor_of(request), name, user, belongs=False))
 
 
 def _group(group: Group) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIHandler
 from django.http import HttpRequest, HttpResponseBase
 
-from runs.connections import share_connection
+from runs.database import share_connection
 
 THREADS = 20
 """As many as PostgreSQL's pool has connections."""

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from runs.logs import current_run
+from runs.engine.jobs import current_run
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from django.db import connection
 
-from runs.api.routes import WAIT_HEADER
-from runs.connections import DATABASE_AWAY, share_connection
+from runs.api import WAIT_HEADER
+from runs.database import DATABASE_AWAY, share_connection
 from runs.models import Run
 
 Message = Any

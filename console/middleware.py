@@ -1,14 +1,21 @@
-"""What is done to every request before its view sees it."""
+"""The middleware that answers probes, and prepares every other request for its view."""
 
 from collections.abc import Callable
 from typing import Any
 
 from asgiref.sync import async_to_sync, sync_to_async
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.db import DatabaseError
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.text import normalize_newlines
 from servestatic.middleware import ServeStaticMiddleware
+
+from runs import clock
+from runs.database import Outage, is_data_folder_full, outage_of
+from runs.models import Worker
+
+# What is done to every request before its view sees it.
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -44,3 +51,27 @@ class PlainLineBreaks(MiddlewareMixin):
             for name, texts in request.POST.lists():
                 posted.setlist(name, [normalize_newlines(text) for text in texts])
             request.POST = posted  # type: ignore[assignment]
+
+
+# `/healthz` and `/readyz`. A probe comes by IP address and unsigned, so it is answered ahead of every other check.
+
+PROBES = ("/healthz", "/readyz")
+
+
+def answer_probes(get_response: View) -> View:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if request.path == "/healthz":
+            return JsonResponse({"status": "ok"})
+        return _readiness() if request.path == "/readyz" else get_response(request)
+
+    return middleware
+
+
+def _readiness() -> HttpResponse:
+    try:
+        if Worker.objects.filter(alive_until__gt=clock.now()).exists():
+            return JsonResponse({"status": "ok"})
+        detail = Outage.DISK_FULL if is_data_folder_full() else "No worker is alive."
+    except DatabaseError as error:
+        detail = "The database does not answer." if (outage := outage_of(error)) is Outage.UNREACHABLE else outage
+    return JsonResponse({"status": "unavailable", "detail": detail}, status=503)

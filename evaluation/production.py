@@ -8,16 +8,16 @@ from django.db import DatabaseError
 
 from evaluation.models import Recovery, RunScore
 from evaluation.scores.conduct import CONDUCT, Conduct, Score
-from evaluation.scores.reading import Reader
-from people.refusals import NotFound
+from evaluation.scores.trace import Reader
 from people.roles import Actor, Role
 from runs import clock
 from runs.digests import Digest
 from runs.history import History, earlier_runs
 from runs.journal import Journal, Record, Type
 from runs.models import Run
-from runs.reading.access import find_run
+from runs.selectors.access import find_run
 from runs.states import Flag, State
+from sayso.exceptions import NotFound
 
 log = logging.getLogger(__name__)
 USUAL_RUNS = 100

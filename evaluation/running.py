@@ -17,13 +17,13 @@ from approvals.policies.rules import Rule
 from evaluation.cases.shape import Case
 from evaluation.sandbox import bootstrap
 from evaluation.scores.conduct import CONDUCT
-from evaluation.trials.agents import load_agents
 from evaluation.trials.stage import Stage, open_stage
-from evaluation.trials.verdict import OwnScores, Verdict, judge
-from people.refusals import Invalid
+from evaluation.trials.standins import load_agents
+from evaluation.trials.verdict import OwnScores, TrialResult, judge
 from runs.engine.catalog import Catalog
 from runs.engine.loading import import_source
-from sayso.testing.scoring import OwnScore
+from sayso.exceptions import Invalid
+from sayso.testing.script import OwnScore
 
 # A process takes about as long to start as this many recorded trials take to play.
 _TRIALS_A_PROCESS = 60
@@ -53,7 +53,7 @@ class Plan:
         return found
 
 
-def verdicts(plan: Plan, catalog: Catalog, cases: Sequence[Case], jobs: int | None = None) -> Iterator[Verdict]:
+def verdicts(plan: Plan, catalog: Catalog, cases: Sequence[Case], jobs: int | None = None) -> Iterator[TrialResult]:
     """One for each case, in their order."""
     own = plan.own_scores()
     jobs = min(jobs or min(_cores(), len(cases) // _TRIALS_A_PROCESS), len(cases))
@@ -80,7 +80,7 @@ def _deaf_to_interrupts() -> ExitStack:
     return stack
 
 
-def _play(plan: Plan, case: Case) -> Verdict:
+def _play(plan: Plan, case: Case) -> TrialResult:
     with redirect_stdout(sys.stderr):  # What an agent prints must not end up in a report.
         stage, own = _stage(plan)
         return judge(stage.play(case), own)

@@ -18,8 +18,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 
 from people.models import Installation
-from people.refusals import Misconfigured, Refusal
 from sayso import codec
+from sayso.exceptions import Misconfigured, Refusal
 
 ID_LENGTH = 4
 INSTALLATION = "the installation"

@@ -11,7 +11,7 @@ from typing import Any
 
 from django import forms
 
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 _LONGEST = 80
 # Each way of writing a number, with its mark between thousands and its mark before decimals.

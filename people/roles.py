@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from people.refusals import Forbidden, Invalid
-from sayso import groups
-from sayso.errors import suggest
+from sayso import options
+from sayso.exceptions import Forbidden, Invalid, suggest
 
 
 class Role(StrEnum):
@@ -26,9 +25,9 @@ def parse_roles(names: Iterable[str]) -> list[str]:
 
 
 def group_name(text: str) -> str:
-    if name := groups.spelling_of(text):
+    if name := options.spelling_of(text):
         return name
-    raise Invalid(f"{text!r} cannot name a group. {groups.RULE}")
+    raise Invalid(f"{text!r} cannot name a group. {options.RULE}")
 
 
 def effective(names: Iterable[str]) -> frozenset[Role]:

@@ -9,11 +9,11 @@ from difflib import get_close_matches
 from django.utils import timezone
 
 from people.accounts import find_user
-from people.chain import admin_change
+from people.admin_chain import admin_change
 from people.models import Token
 from people.prepared import Prepared
-from people.refusals import Invalid, NotFound
 from people.roles import Actor, Role, effective, parse_roles
+from sayso.exceptions import Invalid, NotFound
 from sayso.options import NAME
 
 _PREFIX = 14

@@ -12,11 +12,11 @@ from django.db import connection, transaction
 from django.db.models import F
 
 from people.keys import Tampered
-from people.refusals import Misconfigured
 from runs import wiring
 from runs.history import History
 from runs.journal import Journal, Record
 from runs.models import Run
+from sayso.exceptions import Misconfigured
 
 log = logging.getLogger(__name__)
 _RUNS = 100

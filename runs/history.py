@@ -7,7 +7,7 @@ from runs.journal import Journal, Record, Type
 from runs.models import Run
 from runs.states import StepKind, StepState
 from runs.steps import Step
-from sayso.memory import PLAN
+from sayso.builtin_tools import PLAN
 
 _KINDS = {Type.REPLIED: StepKind.MODEL, Type.MODEL_FAILED: StepKind.MODEL, Type.SLEPT: StepKind.SLEEP}
 

@@ -1,13 +1,11 @@
 """What an agent file imports. Importing it loads neither Django nor a model SDK."""
 
 from sayso.agents import Agent, workflow
-from sayso.calls import Happened, NotHappened, ToolCall
+from sayso.builtin_tools import ChildFailed, Outcome, Write, ask_person
+from sayso.calls import File, Happened, NotHappened, Preview, ToolCall
 from sayso.context import Context
-from sayso.delegation import ChildFailed, Outcome, Write
-from sayso.errors import Rejected, Retryable, ToolError, Unverified
+from sayso.exceptions import Rejected, Retryable, ToolError, Unverified
 from sayso.options import Breaker, Budget, Retry
-from sayso.previews import File, Preview
-from sayso.questions import ask_person
 from sayso.remote.mcp import mcp_tools
 from sayso.tools import Tool, tool
 

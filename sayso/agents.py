@@ -5,12 +5,11 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, overload
 
-from sayso.annotations import Annotation
-from sayso.delegation import Delegation
-from sayso.errors import DefinitionError
-from sayso.memory import note_tool, plan_tool
+from sayso.builtin_tools import Delegation, note_tool, plan_tool
+from sayso.exceptions import DefinitionError
 from sayso.options import Breaker, Budget, Retry, check_group, check_name, check_number, check_type, refuse_unknown
 from sayso.reach import reach_of
+from sayso.schemas import Annotation
 from sayso.signatures import parameters
 from sayso.tools import Tool
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from sayso.agents import Runnable
-    from sayso.delegation import Outcome
+    from sayso.builtin_tools import Outcome
     from sayso.tools import Tool
 
 inside_workflow: ContextVar[bool] = ContextVar("inside_workflow", default=False)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args
 
 from sayso import codec
-from sayso.words import counted
+from sayso.text import counted
 
 _MOST_CHOICES = 20
 _JSON_TYPES = (dict, list, str, int, float, type(None))

@@ -1,17 +1,30 @@
-"""Translates the JSON Schema that servers really publish into draft 2020-12.
-
-Tools come with schemas in older drafts, in OpenAPI's dialect, or in a mixture, and their users cannot edit them.
-"""
+"""Follows a JSON Schema's references, and translates the dialects that servers really publish into draft 2020-12."""
 
 import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
-
-from sayso.references import target_of
+from urllib.parse import unquote
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
+
+
+# Follows a JSON Schema's references to its own parts.
+
+
+def target_of(reference: str, schema: dict[str, Any]) -> Any:
+    """What a pointer like `#/$defs/Name` or `#/anyOf/0` leads to, or None."""
+    target: Any = schema
+    for name in unquote(reference).split("/")[1:]:
+        parts = {str(index): each for index, each in enumerate(target)} if isinstance(target, list) else target
+        target = parts.get(name.replace("~1", "/").replace("~0", "~")) if isinstance(parts, dict) else None
+    return target
+
+
+# Translates the JSON Schema that servers really publish into draft 2020-12.
+#
+# Tools come with schemas in older drafts, in OpenAPI's dialect, or in a mixture, and their users cannot edit them.
 
 _HOLD_SCHEMAS = {
     "additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "else", "if", "items", "not", "oneOf",

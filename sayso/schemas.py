@@ -1,4 +1,4 @@
-"""Checks arguments against a JSON Schema, without ever fetching one."""
+"""Checks values against a Python annotation or a JSON Schema, without ever fetching one."""
 
 import copy
 import math
@@ -10,11 +10,46 @@ from functools import cache, partial
 from typing import Any
 
 from sayso import codec
-from sayso.annotations import Annotation
-from sayso.errors import DefinitionError, InvalidValue
-from sayso.problems import schema_problems
-from sayso.references import target_of
-from sayso.schema_dialects import lenient_formats, standardized
+from sayso.context import call_users_code
+from sayso.exceptions import DefinitionError, InvalidValue
+from sayso.problems import pydantic_problems, schema_problems
+from sayso.schema_dialects import lenient_formats, standardized, target_of
+
+# Turns a Python annotation into a schema, and checks values against it.
+
+
+class Annotation:
+    """One annotated type. Raises `TypeError` if pydantic has no schema for it."""
+
+    def __init__(self, annotation: Any) -> None:
+        import pydantic
+
+        self._invalid = pydantic.ValidationError
+        try:
+            self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(annotation)
+            self.schema: dict[str, Any] = self._adapter.json_schema()
+        except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
+            raise TypeError(error.message.split(". ")[0]) from None
+
+    def validate(self, value: Any) -> Any:
+        """`value` as the annotated type. Raises `InvalidValue`."""
+        try:
+            return call_users_code(self._adapter.validator.validate_python, value)
+        except self._invalid as error:
+            raise InvalidValue(pydantic_problems(error.errors(include_url=False)[:20], value)) from None
+        except Exception as error:  # The type's own validators are users' code.
+            raise InvalidValue({"": f"{type(error).__name__}: {error}"}) from None
+
+    def to_json(self, value: Any) -> Any:
+        try:
+            return self._adapter.serializer.to_python(
+                value, mode="json", by_alias=True, round_trip=True, warnings=False
+            )
+        except ValueError as error:
+            raise InvalidValue({"": f"it cannot be written as JSON: {error}"}) from None
+
+
+# Checks arguments against a JSON Schema, without ever fetching one.
 
 MAX_DEPTH = 32
 _MAX_PROBLEMS = 20

@@ -7,10 +7,9 @@ from contextlib import suppress
 from typing import Annotated, Any, Protocol
 
 from sayso import codec
-from sayso.annotations import Annotation
 from sayso.calls import ToolCall
-from sayso.errors import DefinitionError, InvalidValue, suggest
-from sayso.schemas import Schema, not_json
+from sayso.exceptions import DefinitionError, InvalidValue, suggest
+from sayso.schemas import Annotation, Schema, not_json
 from sayso.sizes import check_arguments
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)

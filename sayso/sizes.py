@@ -4,7 +4,7 @@ from itertools import chain
 from typing import Any
 
 from sayso import codec
-from sayso.errors import InvalidValue
+from sayso.exceptions import InvalidValue
 
 MAX_ARGUMENT_BYTES = 2 * 2**20
 MAX_RESULT_BYTES = 4 * 2**20

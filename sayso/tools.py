@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from sayso.annotations import Annotation
 from sayso.calls import ToolCall
 from sayso.context import inside_workflow
-from sayso.errors import DefinitionError, suggest
+from sayso.exceptions import DefinitionError, suggest
 from sayso.options import Breaker, Retry, check_name, check_number, check_type, refuse_unknown
+from sayso.schemas import Annotation
 from sayso.signatures import Binding, FunctionSignature, SchemaSignature, Signature, parameters, resolved
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])

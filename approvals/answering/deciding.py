@@ -1,28 +1,64 @@
-"""`decide`: the one way in which a person answers an approval, from a page or from the API."""
+"""`decide`, the one way in which a person answers an approval, with retractions, bulk decisions and comments."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from approvals.answering import edits, retracting
+from approvals.answering import edits
 from approvals.asking import deadlines
-from approvals.asking.lifecycle import closing, event_of, indexing_edit, voting
+from approvals.asking.lifecycle import close_change, event_of, indexing_edit, vote_change
 from approvals.asking.terms import objection
-from approvals.evidence.warnings import Caution, warnings_for, warnings_for_edit
+from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies import limits
 from approvals.policies.rules import Then
-from approvals.queue.access import find_to_decide
-from approvals.queue.reading import Dossier, dossiers
-from people.refusals import Conflict, Forbidden, Invalid
+from approvals.selectors.access import find_approval, find_to_decide
+from approvals.selectors.details import ApprovalDetail, approval_details
 from people.roles import Actor, Role
-from runs.engine.unknowns import may_land_until
-from runs.hiding.masking import Mask
+from runs.engine.outcomes import may_land_until
 from runs.history import History
 from runs.journal import Change, Journal, Record, Type, locked
-from runs.states import Flag
+from runs.redaction.masking import Mask
+from runs.selectors.listing import one_of
+from runs.states import Flag, StepState
+from runs.steps import Step
+from sayso.exceptions import Conflict, Forbidden, Invalid, Refusal
 from sayso.schemas import fields_not_json
-from sayso.words import folded
+from sayso.text import folded
+from sayso.tools import Effect
+
+# Changing one's mind: an approver may take their approval back, or reject after all, until the call starts.
+
+
+def is_yet_to_start(approval: Approval, step: Step) -> bool:
+    """Return whether the call is approved by this approval, and has not begun under it."""
+    if approval.state != ApprovalState.APPROVED or step.state is not StepState.PENDING:
+        return False
+    if step.effect == Effect.READ and approval.run.leased:  # A read leaves no intent, so its worker may have begun it.
+        return False
+    has_started = any(intent.approval == approval.id for intent in step.intents)
+    return step.grant is not None and step.grant.approval == approval.id and not has_started
+
+
+def require_time_left(journal: Journal, approval: Approval) -> None:
+    """Refuse a change of mind that comes too late. The run is locked, so no intent can commit before this does."""
+    if not approval.pending and not is_yet_to_start(approval, History(journal.read()).steps[approval.step - 1]):
+        raise Conflict("It is too late to change your decision: the call has already started, or its run has ended.")
+
+
+def retraction(detail: ApprovalDetail, opened: Record, actor: Actor, said: dict[str, Any]) -> Change:
+    """While it is pending this only takes the vote away. Once it is approved, the engine asks everyone afresh."""
+    approval = detail.approval
+    if approval.pending:
+        return vote_change(approval, actor, Choice.RETRACT, said)
+    undone = {"args": opened.data["args"], "edit_undone": True} if detail.edit else {}
+    closed = close_change(
+        approval, ApprovalState.SUPERSEDED, approvers=[], edited=False, taken_back_by=actor.name, **undone
+    )
+    return vote_change(approval, actor, Choice.RETRACT, said) + closed
+
+
+# `decide`: the one way in which a person answers an approval, from a page or from the API.
 
 MAX_REASON = 4000
 CHOICES = {
@@ -39,7 +75,7 @@ _START_NOTHING = (*_CHANGES_OF_MIND, Choice.HAPPENED)
 class UnseenWarnings(Conflict):
     """A warning holds that the person had not been shown when they decided."""
 
-    def __init__(self, warnings: list[Caution]) -> None:
+    def __init__(self, warnings: list[ApprovalWarning]) -> None:
         start = "Your decision was not recorded, because you had not been shown"
         super().__init__(f"{start} this. " + " ".join(f"{each.label}: {each.text}" for each in warnings))
         self.problems = {each.id: each.text for each in warnings}
@@ -80,16 +116,16 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
         approval = Approval.objects.get(id=approval_id)
         approval.run = journal.run
         deadlines.bring_up_to_date(journal, approval)
-        [dossier] = dossiers([approval])
+        [detail] = approval_details([approval])
         # Raised after the commit, so that an expiry which this call has just fired stands.
-        refusal = _refusal(actor, dossier, answer.decision.strip().lower())
+        refusal = _refusal(actor, detail, answer.decision.strip().lower())
         if refusal is None:
             choice = _choice(approval, answer)
             [opened] = journal.select(seq=approval.seq)
             if choice is Choice.EDIT:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
-            answer = _with_warnings(dossier, opened, choice, answer)
-            journal.append(_CONSEQUENCES[Kind(approval.kind)](journal, dossier, opened, actor, choice, answer))
+            answer = _with_warnings(detail, opened, choice, answer)
+            journal.append(_CONSEQUENCES[Kind(approval.kind)](journal, detail, opened, actor, choice, answer))
     if refusal:
         raise refusal
     return approval
@@ -97,20 +133,20 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
 
 def refusal_for(actor: Actor, approval: Approval) -> Forbidden | Conflict | None:
     """Return why this person cannot approve, edit or answer it just now, or None if they can."""
-    return _refusal(actor, dossiers([approval])[0], Choice.APPROVE)
+    return _refusal(actor, approval_details([approval])[0], Choice.APPROVE)
 
 
-def _refusal(actor: Actor, dossier: Dossier, word: str) -> Forbidden | Conflict | None:
-    approval = dossier.approval
+def _refusal(actor: Actor, detail: ApprovalDetail, word: str) -> Forbidden | Conflict | None:
+    approval = detail.approval
     if why := objection(actor, approval):
         return Forbidden(why)
-    has_approved = actor.name in dossier.voters and approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
+    has_approved = actor.name in detail.voters and approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
     if has_approved and word in _CHANGES_OF_MIND:
         return None
-    if dossier.closing:
-        if actor.name in dossier.voters and approval.state in _DECIDED:
+    if detail.closing:
+        if actor.name in detail.voters and approval.state in _DECIDED:
             return Conflict(f"This is already {approval.state}, by you. That decision stands, and nothing has changed.")
-        why = dossier.closing.data.get("reason", "")
+        why = detail.closing.data.get("reason", "")
         return Conflict(f"This is already {approval.state}, so your decision was not recorded. {why}".strip())
     if has_approved:
         return Conflict("You have already voted on this. It needs someone else now.")
@@ -119,14 +155,14 @@ def _refusal(actor: Actor, dossier: Dossier, word: str) -> Forbidden | Conflict 
     return None
 
 
-def _with_warnings(dossier: Dossier, opened: Record, choice: Choice, answer: Answer) -> Answer:
+def _with_warnings(detail: ApprovalDetail, opened: Record, choice: Choice, answer: Answer) -> Answer:
     """Return the answer with the warnings to record. Raise `UnseenWarnings` if the person's page lacked one."""
     if answer.warnings is not None and (answer.seen is None or choice in _START_NOTHING):
         return answer
     if answer.args is None or answer.args == opened.data["args"]:
-        holding = warnings_for([dossier])[dossier.approval.id]
+        holding = warnings_for([detail])[detail.approval.id]
     else:
-        holding = warnings_for_edit(dossier, answer.args, answer.preview)
+        holding = warnings_for_edit(detail, answer.args, answer.preview)
     unseen = [each for each in holding if answer.seen is not None and each.id not in answer.seen]
     if unseen and choice not in _START_NOTHING:
         raise UnseenWarnings(unseen)
@@ -154,34 +190,36 @@ def _choice(approval: Approval, answer: Answer) -> Choice:
 
 
 def _on_action(
-    journal: Journal, dossier: Dossier, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, detail: ApprovalDetail, opened: Record, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
-    approval = dossier.approval
+    approval = detail.approval
     if choice in _CHANGES_OF_MIND:
-        retracting.require_time_left(journal, approval)
+        require_time_left(journal, approval)
     if choice is Choice.RETRACT:
-        return retracting.retraction(dossier, opened, actor, answer.said)
+        return retraction(detail, opened, actor, answer.said)
     if choice is Choice.REJECT:
         refused = deadlines.refusal(approval, opened, "person", answer.reason.strip(), by=actor.name)
-        return voting(approval, actor, choice, answer.said) + closing(approval, ApprovalState.REJECTED) + refused
+        return (
+            vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.REJECTED) + refused
+        )
     if (args := answer.args) is not None and args != opened.data["args"]:
         state = edits.consequence(journal, approval, opened, actor, args).state
         edit = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
-        closed = closing(approval, state, approvers=[actor.name], edited=True)
-        return voting(approval, actor, choice, edit) + closed + indexing_edit(approval, args, answer.preview)
+        closed = close_change(approval, state, approvers=[actor.name], edited=True)
+        return vote_change(approval, actor, choice, edit) + closed + indexing_edit(approval, args, answer.preview)
     if answer.bulk:
         _require_bulk(journal, approval, opened)
-    vote = voting(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
-    if len(dossier.voters) + 1 < approval.quorum:
+    vote = vote_change(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
+    if len(detail.voters) + 1 < approval.quorum:
         return vote
-    return vote + closing(approval, ApprovalState.APPROVED, approvers=[*dossier.voters, actor.name], edited=False)
+    return vote + close_change(approval, ApprovalState.APPROVED, approvers=[*detail.voters, actor.name], edited=False)
 
 
 def _on_outcome(
-    journal: Journal, dossier: Dossier, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, detail: ApprovalDetail, opened: Record, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
-    approval = dossier.approval
-    answered = voting(approval, actor, choice, answer.said) + closing(approval, ApprovalState.ANSWERED)
+    approval = detail.approval
+    answered = vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.ANSWERED)
     if choice is Choice.HAPPENED:
         return answered + event_of(approval, Type.SUCCEEDED, {"result": answer.result, "source": "person"}, actor.name)
     # An attempt that is still running can prove them wrong, so it keeps what it drew from a limit.
@@ -191,13 +229,13 @@ def _on_outcome(
 
 
 def _on_question(
-    journal: Journal, dossier: Dossier, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, detail: ApprovalDetail, opened: Record, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
-    approval = dossier.approval
-    text = _answer_to(opened.data["args"].get("choices") or [], dossier.mask, answer.answer)
-    vote = voting(approval, actor, choice, {**answer.said, "answer": text})
+    approval = detail.approval
+    text = _answer_to(opened.data["args"].get("choices") or [], detail.mask, answer.answer)
+    vote = vote_change(approval, actor, choice, {**answer.said, "answer": text})
     result = event_of(approval, Type.SUCCEEDED, {"result": text, "source": "answer"}, actor.name)
-    return vote + closing(approval, ApprovalState.ANSWERED) + result
+    return vote + close_change(approval, ApprovalState.ANSWERED) + result
 
 
 _CONSEQUENCES = {Kind.ACTION: _on_action, Kind.OUTCOME: _on_outcome, Kind.QUESTION: _on_question}
@@ -228,3 +266,65 @@ def _require_bulk(journal: Journal, approval: Approval, opened: Record) -> None:
         if rule.bulk or rule.then is Then.ALLOW:
             return
     raise Forbidden("Its policy wants it approved on its own, not in bulk.")
+
+
+# One decision on several approvals: exactly the ones named, each on its own, with a result for each.
+
+MAX_APPROVALS = 200
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    approval: Approval | None = None
+    refusal: Refusal | None = None
+
+
+def checked_ids(actor: Actor, ids: Sequence[str]) -> list[str]:
+    actor.require(Role.APPROVER, "decide approvals")
+    if not 0 < len(ids) <= MAX_APPROVALS:
+        raise Invalid(f"Choose from 1 to {MAX_APPROVALS} approvals.", {"ids": "none, or too many"})
+    return list(dict.fromkeys(ids))
+
+
+def decide_many(
+    actor: Actor,
+    ids: Sequence[str],
+    decision: str,
+    reason: str,
+    warnings: Mapping[str, list[str] | None] | None = None,
+    seen: Mapping[str, Collection[str] | None] | None = None,
+) -> list[Result]:
+    """Rejecting is always possible. Approving is, only under a policy with `bulk`.
+
+    `warnings` and `seen` are those of `Answer`, by approval id. One that `seen` leaves out was shown with no warning.
+    """
+    ids, results = checked_ids(actor, ids), []
+    choice = one_of("bulk decision", decision, [Choice.APPROVE, Choice.REJECT])
+    for approval_id in ids:
+        texts, shown = (warnings or {}).get(approval_id), None if seen is None else seen.get(approval_id, ())
+        answer = Answer(choice, reason, bulk=True, warnings=texts, seen=shown)
+        try:
+            results.append(Result(approval_id, decide(actor, approval_id, answer)))
+        except Refusal as refusal:
+            results.append(Result(approval_id, refusal=refusal))
+    return results
+
+
+# What approvers say to each other about an approval. It is in the audit trail, and the agent never reads it.
+
+MAX_LENGTH = 4000
+
+
+def may_comment(actor: Actor) -> bool:
+    return actor.has(Role.APPROVER, Role.OPERATOR)
+
+
+def comment(actor: Actor, approval_id: str, text: str) -> Record:
+    if not may_comment(actor):
+        actor.require(Role.APPROVER, "comment on an approval")
+    approval, text = find_approval(actor, approval_id), text.strip()
+    if not 0 < len(text) <= MAX_LENGTH:
+        raise Invalid(f"A comment must have from 1 to {MAX_LENGTH:,} characters.", {"text": "empty or too long"})
+    with locked(approval.run_id) as journal:
+        return journal.append(event_of(approval, Type.COMMENTED, {"text": text}, actor.name))[0]

@@ -12,10 +12,9 @@ from approvals.answering import edits
 from approvals.answering.deciding import MAX_REASON, refusal_for
 from approvals.evidence import attachments
 from approvals.models import Approval, Draft
-from people.refusals import Invalid, NotFound
 from people.roles import Actor
 from runs import clock
-from runs.engine import previews
+from runs.engine import clearance
 from runs.engine.attempts import call_hook
 from runs.engine.workers import LocalWorker
 from runs.history import History
@@ -23,7 +22,7 @@ from runs.ids import new_id
 from runs.journal import Journal
 from runs.models import Run
 from sayso import Tool, ToolCall, codec
-from sayso.errors import InvalidValue
+from sayso.exceptions import Invalid, InvalidValue, NotFound
 from sayso.signatures import copied
 
 KEPT_SECONDS = 24 * 3600
@@ -105,7 +104,7 @@ def _tools_answer(draft: Draft, tool: Tool) -> dict[str, Any]:
     history = History.of(run := draft.approval.run)
     key = history.steps[draft.approval.step - 1].key(run)
     call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=copied(history.context))
-    return {"args": args, "preview": attachments.described(previews.stored(call_hook(tool, "preview", args, call)))}
+    return {"args": args, "preview": attachments.described(clearance.stored(call_hook(tool, "preview", args, call)))}
 
 
 def _sealed_answer(journal: Journal, draft: Draft, answer: dict[str, Any]) -> bytes:

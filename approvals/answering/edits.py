@@ -8,16 +8,15 @@ from approvals.asking.judging import match_call
 from approvals.asking.terms import Terms
 from approvals.models import Approval, ApprovalState
 from approvals.policies.rules import Match, Then
-from people import chain
-from people.refusals import Invalid
+from people import admin_chain
 from people.roles import Actor
 from runs import clock
-from runs.hiding.masking import leaves, mask_of
-from runs.hiding.redaction import MASK
 from runs.history import History
 from runs.journal import Journal, Record
 from runs.models import Run
-from sayso.errors import InvalidValue
+from runs.redaction.masking import leaves, mask_of
+from runs.redaction.patterns import MASK
+from sayso.exceptions import Invalid, InvalidValue
 from sayso.schemas import Schema
 
 
@@ -74,7 +73,7 @@ def match_today(
 ) -> tuple[Match, int]:
     step = history.steps[approval.step - 1]
     traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")}
-    return match_call(chain.authority(), run, history, step, tool=step.tool, args=args, **traits)
+    return match_call(admin_chain.authority(), run, history, step, tool=step.tool, args=args, **traits)
 
 
 def _at(value: Any, place: str) -> Any:

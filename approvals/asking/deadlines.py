@@ -1,4 +1,4 @@
-"""What time does to a pending approval: it escalates, and then it expires. It is never approved."""
+"""What closes or changes a pending approval with no decision: escalation, expiry, and a change to its tool."""
 
 import logging
 from contextlib import suppress
@@ -7,24 +7,87 @@ from datetime import timedelta
 from django.db.models import Q
 
 from approvals.answering import edits
-from approvals.asking import tool_changes
-from approvals.asking.lifecycle import closing, event_of
+from approvals.asking.lifecycle import close_change, event_of
 from approvals.asking.terms import Terms, joined, note_recipients
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
 from approvals.policies import store
 from approvals.policies.rules import Then
-from approvals.queue.reading import dossiers
+from approvals.selectors.details import approval_details
 from people.keys import Tampered
+from people.prepared import Prepared
 from runs import clock
 from runs.control import operating
+from runs.engine import rollout
 from runs.history import History
 from runs.journal import Change, Journal, Record, Type, locked
-from runs.models import Run
+from runs.models import AgentVersion, PublishedAgent, PublishedTool, Run
 from runs.states import Flag
+from sayso import codec
 from sayso.tools import Effect
 
 log = logging.getLogger(__name__)
+
+
+# Withdraws a pending approval whose tool has changed since it was asked, because approving it could not run it.
+#
+# The run then goes on with today's tool. It asks afresh, or tells the agent that the arguments no longer fit.
+
+_AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
+
+
+def withdraw_outdated(assignments: dict[str, rollout.Assignment]) -> None:
+    """Look through what these agents asked in any version that no longer takes runs."""
+    pending = Approval.objects.filter(state=ApprovalState.PENDING, kind=Kind.ACTION).select_related("run")
+    for name, assignment in assignments.items():
+        at_work = [assignment.in_force, *assignment.finishing]
+        for approval in list(pending.filter(run__agent=name).exclude(run__version__in=at_work).defer("words")):
+            with suppress(Tampered):
+                if is_outdated(approval):
+                    with locked(approval.run_id) as journal:
+                        withdraw_if_outdated(journal, Approval.objects.get(id=approval.id))
+
+
+def is_outdated(approval: Approval) -> bool:
+    return _withdrawal(Journal(approval.run), approval) is not None
+
+
+def withdraw_if_outdated(journal: Journal, approval: Approval) -> None:
+    """`journal` is that of the approval's run, which is locked."""
+    if data := _withdrawal(journal, approval):
+        journal.append(close_change(approval, ApprovalState.WITHDRAWN, **data))
+
+
+def _withdrawal(journal: Journal, approval: Approval) -> dict[str, str] | None:
+    """Return the data of the event that withdraws it, or None if it still stands."""
+    run = journal.run
+    if not approval.pending or approval.kind != Kind.ACTION or run.outside or not (agent := _AGENT.first(run.agent)):
+        return None
+    [opened] = journal.select(seq=approval.seq)
+    version = opened.data.get("agent_version", run.version)
+    if version == agent.version or not (reason := _change(opened, version, agent)):
+        return None
+    if run.version in rollout.assignments().get(agent.name, rollout.Assignment("")).finishing:
+        return None  # A worker with the code that asked will finish it.
+    # A worker that still has the old code asks again in the old way. That must not go round for ever.
+    closings = journal.select(step=approval.step, type=Type.CLOSED)
+    if any(each.data.get("agent_version") == agent.version for each in closings):
+        return None
+    return {"reason": reason, "agent_version": agent.version}
+
+
+def _change(opened: Record, version: str, agent: PublishedAgent) -> str:
+    had = AgentVersion.objects.filter(agent=agent.name, version=version).values_list("tools", flat=True).first()
+    if opened.tool in (had or []) and opened.tool not in agent.tools:
+        return "The agent no longer has this tool, so approving could not run it."
+    tool = PublishedTool.objects.filter(name=opened.tool, outside=False).first()
+    if tool and (tool.schema, tool.effect) != (codec.plain(opened.data["schema"]), opened.data["effect"]):
+        return "The tool has changed since this was asked. If the call still fits it, people are asked again."
+    return ""
+
+
+# What time does to a pending approval: it escalates, and then it expires. It is never approved.
+
 _BATCH = 200
 
 
@@ -48,7 +111,7 @@ def bring_up_to_date(journal: Journal, approval: Approval) -> None:
         _expire(journal, approval)
     elif approval.pending and approval.escalates_at and approval.escalates_at <= now:
         _escalate(journal, approval)
-    tool_changes.withdraw_if_outdated(journal, approval)
+    withdraw_if_outdated(journal, approval)
 
 
 def is_due(approval: Approval) -> bool:
@@ -58,7 +121,7 @@ def is_due(approval: Approval) -> bool:
 
 def catch_up(approval: Approval) -> bool:
     """Do what the sweeper is about to, so that a page offers no decision in vain. Return whether anything was due."""
-    if due := is_due(approval) or tool_changes.is_outdated(approval):
+    if due := is_due(approval) or is_outdated(approval):
         with locked(approval.run_id) as journal:
             bring_up_to_date(journal, Approval.objects.get(id=approval.id))
     return due
@@ -69,7 +132,7 @@ def forget_void_votes() -> None:
     voted_on = Approval.objects.filter(state=ApprovalState.PENDING, quorum__gt=1).exclude(decisions=None)
     for approval in list(voted_on.select_related("run").defer("words")):
         with suppress(Tampered):
-            if void := dossiers([approval])[0].void:
+            if void := approval_details([approval])[0].void:
                 approval.decisions.filter(seq__in=void).delete()
 
 
@@ -89,7 +152,7 @@ def find_undecidable() -> None:
                     approval.refresh_from_db()
                     if approval.pending and _is_freed(journal, approval):
                         reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
-                        journal.append(closing(approval, ApprovalState.WITHDRAWN, reason=reason))
+                        journal.append(close_change(approval, ApprovalState.WITHDRAWN, reason=reason))
                     else:
                         outbox.tell_undecidable(approval)
 
@@ -108,7 +171,7 @@ def _is_freed(journal: Journal, approval: Approval) -> bool:
 def _expire(journal: Journal, approval: Approval) -> None:
     [opened] = journal.select(seq=approval.seq)
     reason = "Nobody decided before the deadline."
-    journal.append(closing(approval, ApprovalState.EXPIRED) + refusal(approval, opened, "expired", reason))
+    journal.append(close_change(approval, ApprovalState.EXPIRED) + refusal(approval, opened, "expired", reason))
     if Terms(**opened.data["terms"]).cancels:
         operating.end(journal, f"Nobody decided on {approval.tool} before the deadline.")
 

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from approvals.asking.terms import Terms
-from approvals.asking.votes import void_approvers
-from approvals.evidence import amounts
-from approvals.evidence.composed_urls import holds_composed_url
+from approvals.asking.terms import Terms, void_approvers
+from approvals.evidence import similar_calls
+from approvals.evidence.urls import holds_composed_url
 from approvals.policies import limits, store
 from approvals.policies.matching import match
 from approvals.policies.rules import Call, Draw, Match, Then
@@ -34,7 +33,7 @@ def judge(proposal: Proposal) -> Verdict:
     operation = proposal.step.key(proposal.run)
     found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)
     basis: dict[str, object] = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
-    if tool.effect is not Effect.READ and (numbers := amounts.of(tool, proposal.args)):
+    if tool.effect is not Effect.READ and (numbers := similar_calls.of(tool, proposal.args)):
         basis["amounts"] = numbers
     if found.rule.then is Then.DENY:
         return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)

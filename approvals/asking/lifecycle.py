@@ -6,26 +6,25 @@ from datetime import timedelta
 from typing import Any
 
 from approvals.asking.judging import person
-from approvals.asking.terms import Terms, joined, note_recipients
-from approvals.asking.votes import void_approvers
-from approvals.evidence import amounts, attachments, origins, twins
+from approvals.asking.terms import Terms, joined, note_recipients, void_approvers
+from approvals.evidence import attachments, origins, similar_calls
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
-from approvals.notifications.topics import Topic
+from approvals.notifications.outbox import Topic
 from approvals.policies.rules import ASK_ANYONE, Match
-from approvals.queue import search
-from people.past_rights import chain_head
+from approvals.selectors import listing
+from people.admin_chain import chain_head
 from people.roles import Actor
-from runs.engine.entries import args_hash
+from runs.engine.writer import args_hash
 from runs.gate import Proposal, Verdict
-from runs.hiding import redaction
-from runs.hiding.masking import Mask, mask_of, secret_values
 from runs.history import History
 from runs.ids import new_id
 from runs.journal import Change, Entry, Record, Type
 from runs.models import Run
+from runs.redaction import patterns
+from runs.redaction.masking import Mask, mask_of, secret_values
 from runs.steps import Step
-from sayso.questions import Question
+from sayso.builtin_tools import Question
 
 OUTCOME_ESCALATES_SECONDS = 3600
 
@@ -45,7 +44,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         "args": proposal.args,
         "secret": list(tool.secret),
         "origins": origins.trace(proposal.run, proposal.history, step, proposal.args, tool.secret),
-        "unusual": amounts.unusual(tool.name, amounts.of(tool, proposal.args)),
+        "unusual": similar_calls.unusual(tool.name, similar_calls.of(tool, proposal.args)),
         "description": tool.description,
         "effect": tool.effect.value,
         "reversible": tool.reversible,
@@ -53,7 +52,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         "terms": asdict(terms),
         "changed": shown["changed"] or verdict.reason,
         "supersedes": earlier,
-        "done_by_original": twins.done_by_original(proposal.history.originals, approval.args_hash),
+        "done_by_original": similar_calls.done_by_original(proposal.history.originals, approval.args_hash),
         "agent_version": proposal.run.version,
     }
     change = _opening(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
@@ -65,7 +64,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
     if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:
         editor = person(proposal.authority, step.grant.approvers[0])
         if terms.admits(editor, requesters, 0) and not void_approvers(step, requesters, terms, [editor]):
-            change += voting(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
+            change += vote_change(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
     return change
 
 
@@ -97,7 +96,7 @@ def ask_outcome(run: Run, history: History, step: Step, shown: dict[str, Any]) -
     return _opening(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
 
-def voting(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any]) -> Change:
+def vote_change(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any]) -> Change:
     """Record a person's decision, in place of any earlier one of theirs."""
 
     def write(records: list[Record]) -> None:
@@ -114,7 +113,7 @@ def voting(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any
     return Change((event_of(approval, Type.DECIDED, said, actor.name),), (write,))
 
 
-def closing(approval: Approval, state: ApprovalState, **data: Any) -> Change:
+def close_change(approval: Approval, state: ApprovalState, **data: Any) -> Change:
     def write(records: list[Record]) -> None:
         approval.state, approval.closed_at, approval.escalates_at = state, records[0].at, None
         note_recipients(approval)
@@ -126,7 +125,7 @@ def closing(approval: Approval, state: ApprovalState, **data: Any) -> Change:
 
 def indexing_edit(approval: Approval, args: dict[str, Any], preview: dict[str, Any] | None) -> Change:
     """Let search, and the warnings of other approvals, find it by the edit as well as by the original."""
-    words = approval.words + search.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
+    words = approval.words + listing.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
     row, digest = Approval.objects.filter(id=approval.id), args_hash(approval.tool, args)
     return Change.writing(lambda _: row.update(words=words, edited_hash=digest))
 
@@ -134,7 +133,7 @@ def indexing_edit(approval: Approval, args: dict[str, Any], preview: dict[str, A
 def withdraw(step: Step, reason: str) -> Change:
     if not step.approval:
         return Change()
-    return closing(Approval.objects.get(id=step.approval), ApprovalState.WITHDRAWN, reason=reason)
+    return close_change(Approval.objects.get(id=step.approval), ApprovalState.WITHDRAWN, reason=reason)
 
 
 def event_of(approval: Approval, type: Type, data: dict[str, Any], actor: str = "") -> Entry:
@@ -149,9 +148,9 @@ def _new(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
 def _words(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:
     """Search must not confirm a guess at a secret, so it knows only what is shown."""
     newest = {"names": secret, "values": secret_values(secret, texts[0])}
-    mask = Mask.of([history.secrets, newest], redaction.patterns())
+    mask = Mask.of([history.secrets, newest], patterns.patterns())
     shown = mask_of(run).value(mask.value(texts))  # Its children and later turns have secrets too.
-    return search.index(step.label, run.agent, history.requester, shown)
+    return listing.index(step.label, run.agent, history.requester, shown)
 
 
 def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None, expires_in: float | None) -> Change:

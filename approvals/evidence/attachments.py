@@ -7,10 +7,10 @@ from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 
 from approvals.models import Approval, Attachment
-from approvals.queue.reading import Dossier
+from approvals.selectors.details import ApprovalDetail
 from people.keys import Tampered
-from people.refusals import NotFound
 from runs.journal import Change, Journal, Record
+from sayso.exceptions import NotFound
 
 # Shown in place only if the bytes agree with the stated type. SVG and HTML can run scripts, so they never are.
 _SIGNATURES = {
@@ -47,12 +47,12 @@ def keeping(approval: Approval, preview: dict[str, Any] | None) -> Change:
     return Change.writing(write) if files else Change()
 
 
-def response_for(dossier: Dossier, number: int) -> HttpResponse:
-    files = dossier.preview.get("attachments", [])
+def response_for(detail: ApprovalDetail, number: int) -> HttpResponse:
+    files = detail.preview.get("attachments", [])
     if not 0 < number <= len(files):
         raise NotFound("This approval has no such attachment.")
-    file, row = files[number - 1], dossier.approval.attachments.filter(number=number).first()
-    data = Journal(dossier.approval.run).cipher.open(bytes(row.sealed), str(row)) if row else b""
+    file, row = files[number - 1], detail.approval.attachments.filter(number=number).first()
+    data = Journal(detail.approval.run).cipher.open(bytes(row.sealed), str(row)) if row else b""
     if hashlib.sha256(data).hexdigest() != file["sha256"]:
         raise Tampered("This attachment is not the one that the journal recorded.")
     response = HttpResponse(data, content_type=file["media_type"] if file["in_place"] else "application/octet-stream")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from runs.hiding.masking import leaves
 from runs.history import History, earlier_runs
 from runs.journal import Journal, Record
 from runs.models import Event, Run
+from runs.redaction.masking import leaves
 from runs.states import StepKind, StepState
 from runs.steps import Step
-from sayso.words import folded
+from sayso.text import folded
 
 MAX_VALUES = 200
 

@@ -8,21 +8,20 @@ from typing import Any
 from django.utils.text import Truncator
 from django.utils.timesince import timesince
 
-from approvals.evidence import amounts
-from approvals.evidence.late_reports import corrections
-from approvals.evidence.later_messages import LaterMessages, later_messages
+from approvals.evidence import similar_calls
+from approvals.evidence.later_events import LaterMessages, corrections, later_messages
 from approvals.evidence.origins import Source, places
-from approvals.evidence.twins import Twins, done_by_original
+from approvals.evidence.similar_calls import Twins, done_by_original
 from approvals.models import Kind
-from approvals.queue.access import visible_approvals
-from approvals.queue.reading import Dossier
+from approvals.selectors.access import visible_approvals
+from approvals.selectors.details import ApprovalDetail
 from people.keys import keyring
 from people.roles import Actor
 from runs import clock
-from runs.engine.entries import args_hash
-from runs.hiding.masking import leaves
-from runs.hiding.redaction import MASK
+from runs.engine.writer import args_hash
 from runs.journal import Journal
+from runs.redaction.masking import leaves
+from runs.redaction.patterns import MASK
 from runs.states import Flag
 
 LATELY = timedelta(days=7)
@@ -31,7 +30,7 @@ _QUOTED, _QUOTE_LENGTH = 3, 300
 
 
 @dataclass(frozen=True)
-class Caution:
+class ApprovalWarning:
     label: str
     """Short enough for a row of the queue."""
     text: str
@@ -47,7 +46,7 @@ class Caution:
         return keyring().keyed_hash("warning", self.label, self.about)[:12]
 
 
-def warnings_for(dossiers: Sequence[Dossier], viewer: Actor | None = None) -> dict[str, list[Caution]]:
+def warnings_for(dossiers: Sequence[ApprovalDetail], viewer: Actor | None = None) -> dict[str, list[ApprovalWarning]]:
     """Return the warnings that hold now, by approval id. A closed one has any only if its answer has proved wrong.
 
     They link to other approvals only for a `viewer` who may see those.
@@ -62,45 +61,49 @@ def warnings_for(dossiers: Sequence[Dossier], viewer: Actor | None = None) -> di
             *_from_the_record(each, now),
         ]
     for approval_id, corrected in corrections(dossiers).items():
-        found[approval_id] = [Caution(corrected.headline, f"{corrected.headline}. {corrected.detail}")]
+        found[approval_id] = [ApprovalWarning(corrected.headline, f"{corrected.headline}. {corrected.detail}")]
     return _linked_for(viewer, found)
 
 
 def warnings_for_edit(
-    dossier: Dossier, args: dict[str, Any], preview: dict[str, Any] | None, viewer: Actor | None = None
-) -> list[Caution]:
+    detail: ApprovalDetail, args: dict[str, Any], preview: dict[str, Any] | None, viewer: Actor | None = None
+) -> list[ApprovalWarning]:
     """Return the warnings that hold for a pending call with other arguments. `args` and `preview` are not masked."""
-    approval, now = dossier.approval, clock.now()
+    approval, now = detail.approval, clock.now()
     digest = args_hash(approval.tool, args)
-    edited, twins = _as_edited(dossier, args, preview, digest), Twins({digest, approval.args_hash}, now - LATELY)
-    found = [*_from_messages(later_messages([dossier])[approval.id]), *_from_twins(edited, digest, twins, now)]
+    edited, twins = _as_edited(detail, args, preview, digest), Twins({digest, approval.args_hash}, now - LATELY)
+    found = [*_from_messages(later_messages([detail])[approval.id]), *_from_twins(edited, digest, twins, now)]
     # A refund that has been paid meanwhile is still paid twice if the edit only takes a dollar off.
     found += [
         replace(each, text=f"As it was before your edit: {each.text}")
-        for each in _from_twins(dossier, approval.args_hash, twins, now)
+        for each in _from_twins(detail, approval.args_hash, twins, now)
         if each.label not in [warning.label for warning in found]
     ]
     return _linked_for(viewer, {approval.id: [*found, *_from_the_record(edited, now)]})[approval.id]
 
 
-def _as_edited(dossier: Dossier, args: dict[str, Any], preview: dict[str, Any] | None, digest: str) -> Dossier:
-    shown, masked = dossier.shown, dossier.mask.value(args)
+def _as_edited(
+    detail: ApprovalDetail, args: dict[str, Any], preview: dict[str, Any] | None, digest: str
+) -> ApprovalDetail:
+    shown, masked = detail.shown, detail.mask.value(args)
     before = {tuple(path): value for path, value in places(shown["args"])}
     least_trusted_last = sorted(shown["origins"], key=lambda origin: origin["source"] == Source.UNTRUSTED)
     sources = {before.get(tuple(origin["path"])): origin for origin in least_trusted_last}
-    originals = Journal(dossier.approval.run).select(seq=1)[0].data.get("originals", [])
+    originals = Journal(detail.approval.run).select(seq=1)[0].data.get("originals", [])
     changes = {
         "args": masked,
-        "preview": dossier.mask.preview(preview) if preview else None,
+        "preview": detail.mask.preview(preview) if preview else None,
         # A value keeps its origin wherever it now stands. What the editor typed is their own.
         "origins": [sources[value] | {"path": path} for path, value in places(masked) if value in sources],
-        "unusual": amounts.unusual(dossier.approval.tool, amounts.in_arguments(args, shown["schema"], shown["secret"])),
+        "unusual": similar_calls.unusual(
+            detail.approval.tool, similar_calls.in_arguments(args, shown["schema"], shown["secret"])
+        ),
         "done_by_original": done_by_original(originals, digest),
     }
-    return replace(dossier, shown=shown | changes)
+    return replace(detail, shown=shown | changes)
 
 
-def _linked_for(viewer: Actor | None, found: dict[str, list[Caution]]) -> dict[str, list[Caution]]:
+def _linked_for(viewer: Actor | None, found: dict[str, list[ApprovalWarning]]) -> dict[str, list[ApprovalWarning]]:
     linked = {each.approval for warnings in found.values() for each in warnings if each.approval}
     seen = set(visible_approvals(viewer).filter(id__in=linked).values_list("id", flat=True)) if viewer else set()
     return {
@@ -109,71 +112,79 @@ def _linked_for(viewer: Actor | None, found: dict[str, list[Caution]]) -> dict[s
     }
 
 
-def _from_messages(later: LaterMessages | None) -> Iterator[Caution]:
+def _from_messages(later: LaterMessages | None) -> Iterator[ApprovalWarning]:
     if later and later.latest:
         starts = [Truncator(" ".join(each.text.split())).chars(_QUOTE_LENGTH) for each in later.latest[-_QUOTED:]]
         which = "Its latest messages are " if len(later.latest) > _QUOTED else ""
         quotes = ", ".join(f"“{each}”" for each in starts)
         text = f"The conversation has gone on, and the agent asked without knowing of it. {which}{quotes}"
-        yield Caution("Later message", text, about=f"{later.latest[-1].run.id} {later.latest[-1].seq}", messages=later)
+        yield ApprovalWarning(
+            "Later message", text, about=f"{later.latest[-1].run.id} {later.latest[-1].seq}", messages=later
+        )
 
 
-def _from_twins(dossier: Dossier, digest: str, twins: Twins, now: datetime) -> Iterator[Caution]:
-    approval, done = dossier.approval, twins.done(digest)
+def _from_twins(detail: ApprovalDetail, digest: str, twins: Twins, now: datetime) -> Iterator[ApprovalWarning]:
+    approval, done = detail.approval, twins.done(digest)
     latest = f"{done[0].run} {done[0].step}" if done else ""
-    if dossier.shown["done_by_original"]:
+    if detail.shown["done_by_original"]:
         text = "The run that this one was forked from has already done this same action."
-        yield Caution("Done before the fork", text, about=latest)
+        yield ApprovalWarning("Done before the fork", text, about=latest)
     elif done:
         times = f"{len(done):,} times, most recently " if len(done) > 1 else ""
-        yield Caution("Done before", f"This same action was already done {times}{_age(done[0].at, now)}.", about=latest)
+        yield ApprovalWarning(
+            "Done before", f"This same action was already done {times}{_age(done[0].at, now)}.", about=latest
+        )
     if started := twins.in_doubt(digest, approval):
         text = "This same action has been started, and it is not yet known how that ended."
-        yield Caution("May be done", text, about=f"{started.run} {started.step}")
+        yield ApprovalWarning("May be done", text, about=f"{started.run} {started.step}")
     if other := twins.other(digest, approval, "waiting"):
         text = "Another request for this same action has not run yet. Both would."
-        yield Caution("Asked twice", text, other.id, other.id)
+        yield ApprovalWarning("Asked twice", text, other.id, other.id)
     if (
         (other := twins.other(digest, approval, "edited"))
         and other.closed_at
-        and other.id != dossier.shown["supersedes"]
+        and other.id != detail.shown["supersedes"]
     ):
         text = f"Someone would not approve this same action as it was, {_age(other.closed_at, now)}."
-        yield Caution("Edited before", text, other.id, other.id)
+        yield ApprovalWarning("Edited before", text, other.id, other.id)
     if (other := twins.other(digest, approval, "rejected")) and other.closed_at:
         text = f"Someone rejected this same action {_age(other.closed_at, now)}."
-        yield Caution("Rejected before", text, other.id, other.id)
+        yield ApprovalWarning("Rejected before", text, other.id, other.id)
 
 
-def _from_the_record(dossier: Dossier, now: datetime) -> Iterator[Caution]:
-    shown, flags = dossier.shown, dossier.approval.run.flag_list
+def _from_the_record(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWarning]:
+    shown, flags = detail.shown, detail.approval.run.flag_list
     if shown["changed"]:
-        yield Caution("Asked again", shown["changed"], shown["supersedes"])
-    if "error" in dossier.preview:
-        yield Caution("Preview failed", "The preview failed, so its effect cannot be shown. Judge by the arguments.")
+        yield ApprovalWarning("Asked again", shown["changed"], shown["supersedes"])
+    if "error" in detail.preview:
+        yield ApprovalWarning(
+            "Preview failed", "The preview failed, so its effect cannot be shown. Judge by the arguments."
+        )
     for odd in shown["unusual"]:
         usual = f"{_number(odd['least'])} to {_number(odd['most'])}, typically {_number(odd['median'])}"
         text = f"The {_words(odd['name'])} is far outside this tool's last {odd['calls']} calls, which had {usual}."
-        yield Caution("Unusual amount", text, about=odd["name"])
+        yield ApprovalWarning("Unusual amount", text, about=odd["name"])
     if names := _names(shown["origins"], Source.UNTRUSTED):
         text = f"What is given for {names} was found only in text from an outsider. Such text approves nothing."
-        yield Caution("From untrusted text", text)
+        yield ApprovalWarning("From untrusted text", text)
     elif Flag.TAINTED in flags:
-        yield Caution("Read untrusted text", "This run has read text from outsiders, which may have steered it.")
+        yield ApprovalWarning(
+            "Read untrusted text", "This run has read text from outsiders, which may have steered it."
+        )
     # A model could hide any part of a call from its approver, by also passing that part as a secret.
     hidden = [_words(name) for name, value in shown["args"].items() if name not in shown["secret"] and _hides(value)]
-    if _hides([dossier.preview.get(part) for part in ("summary", "changes", "code")]):
+    if _hides([detail.preview.get(part) for part in ("summary", "changes", "code")]):
         hidden.append("the preview")
     if hidden:
-        yield Caution(
+        yield ApprovalWarning(
             "Partly hidden", f"Some of {' and '.join(hidden)} is hidden from you, as a secret or by a pattern."
         )
     old = [each for each in shown["origins"] if each["source"] == Source.RESULT and now - each["at"] > STALE_AFTER]
     if old:
         age = _age(min(each["at"] for each in old), now)
-        yield Caution("Stale evidence", f"What is given for {_names(old, Source.RESULT)} was looked up {age}.")
+        yield ApprovalWarning("Stale evidence", f"What is given for {_names(old, Source.RESULT)} was looked up {age}.")
     if Flag.WRITE_FAILED in flags:
-        yield Caution("A write failed", "An earlier write in this run failed, and the agent went on.")
+        yield ApprovalWarning("A write failed", "An earlier write in this run failed, and the agent went on.")
 
 
 def _names(origins: list[dict[str, object]], source: Source) -> str:

@@ -5,17 +5,16 @@ from collections.abc import Iterable
 from django.db.models import QuerySet
 
 from approvals.models import Channel, Destination, DestinationState
-from approvals.notifications.addresses import Address, seal
 from approvals.notifications.channels import chat, mail, webhook
-from approvals.notifications.topics import FOR_WEBHOOKS, matching, subscribed
+from approvals.notifications.channels.common import Address, seal
+from approvals.notifications.outbox import FOR_WEBHOOKS, matching, subscribed
 from people.accounts import find_user
-from people.chain import admin_change
+from people.admin_chain import admin_change
 from people.models import Group, User
-from people.refusals import Conflict, Invalid, NotFound
 from people.roles import Actor, Role
 from runs.ids import new_id
-from sayso.errors import suggest
-from sayso.words import folded
+from sayso.exceptions import Conflict, Invalid, NotFound, suggest
+from sayso.text import folded
 
 LONGEST_ADDRESS = 2000
 LONGEST_NAME = 80

@@ -9,8 +9,8 @@ from django.urls import reverse
 from django.utils.text import Truncator
 
 from approvals.models import Kind, Notice
-from approvals.notifications.topics import ASKING, Topic
-from approvals.queue.reading import dossiers
+from approvals.notifications.outbox import ASKING, Topic
+from approvals.selectors.details import approval_details
 from people.keys import Tampered
 from runs.journal import Erased
 
@@ -124,6 +124,6 @@ def _summaries(notices: Sequence[Notice]) -> dict[int, str]:
     for notice in notices:
         if notice.approval and notice.type in ASKING:
             with suppress(Tampered, Erased):  # The page that the message links to says so.
-                if summary := dossiers([notice.approval])[0].preview.get("summary"):
+                if summary := approval_details([notice.approval])[0].preview.get("summary"):
                     found[notice.id] = f"“{Truncator(inert(summary)).chars(_LONGEST_SUMMARY)}”"
     return found

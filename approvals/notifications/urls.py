@@ -2,15 +2,15 @@
 
 from django.urls import path
 
-from approvals.notifications.pages import acting, adding, listing
+from approvals.notifications import views
 
 urlpatterns = [
-    path("", listing.everyones, name="notifications"),
-    path("mine/", listing.mine, name="my_notifications"),
-    *(path(f"add/{each}/", adding.add, {"channel": each}, name=f"add_{each}") for each in adding.FORMS),
-    path("<slug:destination_id>/", listing.destination, name="destination"),
-    path("<slug:destination_id>/test/", acting.test, name="destination_test"),
-    path("<slug:destination_id>/switch/", acting.switch, name="destination_switch"),
-    path("<slug:destination_id>/retry/", acting.retry, name="destination_retry"),
-    path("<slug:destination_id>/remove/", acting.remove, name="destination_remove"),
+    path("", views.everyones, name="notifications"),
+    path("mine/", views.mine, name="my_notifications"),
+    *(path(f"add/{each}/", views.add, {"channel": each}, name=f"add_{each}") for each in views.FORMS),
+    path("<slug:destination_id>/", views.destination, name="destination"),
+    path("<slug:destination_id>/test/", views.test, name="destination_test"),
+    path("<slug:destination_id>/switch/", views.switch, name="destination_switch"),
+    path("<slug:destination_id>/retry/", views.retry, name="destination_retry"),
+    path("<slug:destination_id>/remove/", views.remove, name="destination_remove"),
 ]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.policies.conditions.facts import alternatives, types
+from approvals.policies.conditions.values import alternatives, types
 from approvals.policies.matching import covers
 from approvals.policies.store import group_names
 from people.models import User

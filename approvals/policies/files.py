@@ -1,18 +1,164 @@
-"""Policy files: YAML in and out."""
+"""Reads and writes policy files, which are YAML."""
 
+import codecs
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
 import yaml
 
-from approvals.policies.documents import BadDocument, Document, decode
-from approvals.policies.options import as_options, read_rules
-from approvals.policies.read import Mistake
+from approvals.policies.options import Mistake, Path, as_options, read_rules
 from approvals.policies.rules import Rule
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
+
+# Reads YAML as people save it into text, lists and mappings, remembering the line of each.
+#
+# Scalars stay text, so `name: no` and `name: 007` mean what they say. Size, depth and aliases are bounded.
+
+MAX_BYTES = 1024 * 1024
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16",
+}  # fmt: skip
+_QUOTE = "Put a value in quotes if it starts with !, *, & or a quote, or holds a colon and a space."
+
+
+class BadDocument(Exception):
+    def __init__(self, line: int | None, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def decode(data: bytes | str, most: int = MAX_BYTES) -> str:
+    if len(data) > most:
+        raise BadDocument(None, f"It is larger than {most >> 20} MB. Check that it is the right file.")
+    if isinstance(data, bytes):
+        guess = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8"
+        try:
+            data = data.decode(next((name for mark, name in _MARKS.items() if data.startswith(mark)), guess))
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise BadDocument(line, "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+    text = re.sub(r"\r+\n|\r", "\n", data.lstrip("\ufeff").rstrip("\x1a"))
+    return "\n".join(map(_as_meant, text.split("\n")))
+
+
+def _as_meant(line: str) -> str:
+    """Pasting from a web page or a chat brings code fences and no-break spaces, and editors leave tabs at the end."""
+    line = "" if line.startswith("```") else line.rstrip(" \t\xa0")
+    return re.sub(r"^[ \xa0-]*(\w+:\xa0)?", lambda start: start[0].replace("\xa0", " "), line)
+
+
+class Document:
+    """As a policy file is read. Other kinds of file change the attributes, `scalar` and `key`."""
+
+    holds = "policy"
+    loader: Any = yaml.SafeLoader
+    max_depth = 12
+    max_values = 100_000
+
+    def __init__(self, text: str) -> None:
+        self.content: Any = None
+        self._lines: dict[Path, int] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = 0
+        try:
+            self._events: Iterator[Any] = yaml.parse(text, self.loader)
+            for event in self._events:
+                if isinstance(event, yaml.DocumentStartEvent):
+                    content = self._value(next(self._events), ())
+                    if content is not None and self.content is not None:
+                        raise BadDocument(_line(event), "A second document starts here. Keep all policies in one list.")
+                    self.content = self.content if content is None else content
+        except yaml.MarkedYAMLError as error:
+            raise _syntax_error(error, text) from None
+        except yaml.reader.ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            raise BadDocument(line, "There is a control character here. Remove it.") from None
+        except (ValueError, OverflowError):
+            raise BadDocument(None, "An escape such as \\U in it names no character. Use single quotes.") from None
+
+    def line(self, path: Path) -> int | None:
+        """Of the value, or else of the nearest thing that holds it."""
+        return next((self._lines[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self._lines), None)
+
+    def scalar(self, event: Any) -> Any:
+        return None if not event.style and event.value in ("", "~", "null", "Null", "NULL") else event.value
+
+    def key(self, text: str) -> str:
+        return spelled(text)
+
+    def _value(self, event: Any, path: Path) -> Any:
+        self._lines.setdefault(path, _line(event))
+        before = self._values
+        self._values += 1
+        if len(path) > self.max_depth:
+            raise BadDocument(_line(event), f"This is nested more deeply than any {self.holds} is. Check the brackets.")
+        value: Any
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise BadDocument(_line(event), f"*{event.anchor} refers to nothing above it. {_QUOTE}")
+            value, size = self._anchors[event.anchor]
+            self._values += size
+        elif event.tag is not None:  # YAML would drop the ! from `when: ! has(args.x)`, and so turn it round.
+            raise BadDocument(_line(event), f"YAML reads the ! here as a tag. {_QUOTE}")
+        elif isinstance(event, yaml.ScalarEvent):
+            value = self.scalar(event)
+            self._values += len(event.value) // 50
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, (*path, at)) for at, item in enumerate(self._until(yaml.SequenceEndEvent))]
+        else:
+            value = self._mapping(path)
+        if self._values > self.max_values:
+            raise BadDocument(_line(event), "With its aliases written out, the file is too large. Use fewer.")
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
+            self._anchors[event.anchor] = (value, self._values - before)
+        return value
+
+    def _mapping(self, path: Path) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for event in self._until(yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise BadDocument(_line(event), f"Expected a key here. {_QUOTE}")
+            key = self.key(event.value)
+            if key in found:
+                raise BadDocument(_line(event), f"`{key}` is given twice. Remove one, or start a new item with `- `.")
+            self._lines[*path, key] = _line(event)
+            found[key] = self._value(next(self._events), (*path, key))
+        merged = found.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise BadDocument(self.line((*path, "<<")), "`<<` takes an alias of another mapping.")
+            found = other | found
+        return found
+
+    def _until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), end):
+            yield event
+
+
+def spelled(key: str) -> str:
+    """`On Timeout` and `on-timeout` are `on_timeout`."""
+    return re.sub(r"[\s-]+", "_", key.strip().lower())
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> BadDocument:
+    unclosed = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
+    mark = (error.context_mark if unclosed else None) or error.problem_mark
+    line = mark.line + 1 if mark else 1
+    if "\t" in "".join(text.split("\n")[line - 1 : line]):
+        return BadDocument(line, "YAML does not allow a tab here. Use spaces.")
+    hint = "Look for a missing bracket, quote or colon." if unclosed else "Check the indentation."
+    return BadDocument(line, f"This is not valid YAML: {error.problem}. {hint} {_QUOTE}")
+
+
+# Policy files: YAML in and out.
 
 
 @dataclass(frozen=True)

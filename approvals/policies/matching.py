@@ -7,8 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from approvals.policies.conditions.evaluation import Scope, evaluate
-from approvals.policies.conditions.facts import facts
-from approvals.policies.conditions.values import Unevaluable, kind, read, truth
+from approvals.policies.conditions.values import Unevaluable, facts, kind, read, truth
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Call, Draw, Limit, Match, Rule, Then
 
 Fits = Callable[[Draw], bool]

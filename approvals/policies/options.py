@@ -1,11 +1,200 @@
-"""A rule to and from the plain options that a file or a form holds. It checks that they fit together."""
+"""Reads a policy from the options in a file or a form, and writes it back as options."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection, Iterable
+from decimal import Decimal
 from typing import Any
 
-from approvals.policies import durations, read
-from approvals.policies.read import Mistake, Path, Reader
+from approvals.policies.conditions.evaluation import check
+from approvals.policies.conditions.library import BadCondition
 from approvals.policies.rules import ASK_ANYONE, Escalation, Limit, OnTimeout, Rule, Then
+from people.roles import group_name
+from sayso.exceptions import Invalid, suggest
+from sayso.text import counted
+
+# Lengths of time as people write them, in whole seconds.
+
+LONGEST = 366 * 86400
+_UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_SPELLINGS = {
+    1: "s sec secs second seconds",
+    60: "m min mins minute minutes",
+    3600: "h hr hrs hour hours",
+    86400: "d day days",
+    604800: "w wk wks week weeks",
+    365 * 86400: "y yr yrs year years",
+}
+_SIZES = {spelling: size for size, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_PART = re.compile(r"\s*(\d{1,9}(?:\.\d{1,2})?)\s*([a-z]+)(?:,|\s+and\b)?")
+
+
+def seconds(text: str, longest: int = LONGEST) -> int:
+    """Raises `ValueError` with a message for the person who wrote it."""
+    lowered = text.strip().lower()
+    parts = _PART.findall(lowered)
+    if re.fullmatch(r"[\d.]{1,9}", lowered):
+        raise ValueError(f"{text!r} has no unit. Write {lowered}s, {lowered}m, {lowered}h or {lowered}d.")
+    if not parts or _PART.sub("", lowered) or any(unit not in _SIZES for _, unit in parts):
+        raise ValueError(f"{text[:60]!r} is not a length of time. Write it like 90s, 15m, 4h or 2d.")
+    total = sum(Decimal(count) * _SIZES[unit] for count, unit in parts)
+    if not 1 <= total <= longest:
+        raise ValueError(f"{text[:60]!r} is out of range. Choose between 1s and {short(longest)}.")
+    return round(total)
+
+
+def short(length: int) -> str:
+    count, unit = _largest(length)
+    return f"{count}{unit[0]}"
+
+
+def in_words(length: int) -> str:
+    return counted(*_largest(length))
+
+
+def _largest(length: int) -> tuple[int, str]:
+    """A single day reads as 24 hours, since a window slides and is no calendar day."""
+    unit = next(unit for unit, size in _UNITS.items() if length % size == 0 and not length == size == 86400)
+    return length // _UNITS[unit], unit
+
+
+# Reads the value of one option of a policy, as people write it, or says what is wrong with it.
+
+Path = tuple[str | int, ...]
+Reader = Callable[[Any, Path], Any]
+
+MAX_QUORUM = 20
+LARGEST_LIMIT = 10**12  # In millionths, this still fits the ledger's 64 bits.
+_EMOJI_JOINERS = re.compile("(?<=[^\x00-\u2000])[\u200c\u200d\U000e0020-\U000e007f]")
+_YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Mistake(Exception):
+    """What is wrong with one option. A file turns `path` into a line, and a form into a field."""
+
+    def __init__(self, path: Path, message: str) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def mapping(value: Any, path: Path, readers: dict[str, Reader], needs: Iterable[str]) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise Mistake(path, f"Expected keys and values here, such as {' and '.join(f'`{key}:`' for key in needs)}.")
+    for key in value:
+        if key not in readers:
+            raise Mistake((*path, key), f"There is no such key. {suggest(key, readers)}")
+    for key in needs:
+        if key not in value:
+            raise Mistake((*path, key), "It is missing. Add it.")
+    for key, item in value.items():
+        # An empty `when` or `tools` would otherwise mean "every call".
+        if item is None or (isinstance(item, str) and not item.strip()):
+            raise Mistake((*path, key), "It is empty. Give it a value" + ("." if key in needs else ", or remove it."))
+    return {key: readers[key](item, (*path, key)) for key, item in value.items()}
+
+
+def _text(value: Any, path: Path) -> str:
+    if isinstance(value, list | dict) or value is None:
+        raise Mistake(path, "Expected one value here. If it starts with [ or { or holds a colon, put it in quotes.")
+    return f"{value:f}" if isinstance(value, Decimal) else str(value).strip()
+
+
+def policy_name(value: Any, path: Path) -> str:
+    name = " ".join(_text(value, path).split())
+    if len(name) > 100 or not _EMOJI_JOINERS.sub("", name).isprintable():
+        raise Mistake(path, "A name has up to 100 characters, all of them visible. Choose another.")
+    return name
+
+
+def names(value: Any, path: Path) -> tuple[str, ...]:
+    items = value if isinstance(value, list) else [value]
+    found = [name.strip() for item in items for name in re.split("[,;\n]", _text(item, path)) if name.strip()]
+    if len(found) > 200 or any(len(name) > 200 or not name.isprintable() for name in found):
+        raise Mistake(path, "Give up to 200 names of up to 200 visible characters each.")
+    return tuple(dict.fromkeys(found))
+
+
+def some_names(value: Any, path: Path) -> tuple[str, ...]:
+    if found := names(value, path):
+        return found
+    raise Mistake(path, "The list is empty. Name at least one, or remove it to mean all.")
+
+
+def globs(value: Any, path: Path) -> tuple[str, ...]:
+    found = some_names(value, path)
+    for glob in found:
+        if not re.fullmatch(r"(?:[\w.:/*?-]|\[!?[\w.-]+\])+", glob):
+            raise Mistake(path, f"{glob!r} can match no name. Separate names with commas, and use * for any ending.")
+    return found
+
+
+def group(text: str, groups: Collection[str] | None, path: Path) -> str:
+    try:
+        name = group_name(text)
+    except Invalid as error:
+        raise Mistake(path, str(error)) from None
+    if groups is not None and name not in groups:
+        how = f"Add it under People › Groups, or give it a member with `sayso user add NAME --group {name}`."
+        raise Mistake(path, f"There is no group {name!r}. {suggest(name, groups)} {how}")
+    return name
+
+
+def one_of(choices: type[Then] | type[OnTimeout]) -> Reader:
+    def choose(value: Any, path: Path) -> Then | OnTimeout:
+        word = _text(value, path).lower()
+        if word not in list(choices):
+            never = "A timeout never approves. " if choices is OnTimeout and word in ("approve", "allow") else ""
+            raise Mistake(path, f"It cannot be {word[:60]!r}. {never}{suggest(word, [c.value for c in choices])}")
+        return choices(word)
+
+    return choose
+
+
+def yes_no(value: Any, path: Path) -> bool:
+    if (word := _text(value, path).lower()) not in _YES_NO:
+        raise Mistake(path, f"It cannot be {word[:60]!r}. Write true or false.")
+    return _YES_NO[word]
+
+
+def quorum(value: Any, path: Path) -> int:
+    found = re.fullmatch(r"\+?(\d{1,3})(?:\.0+)?", _text(value, path))
+    if not found or not 1 <= int(found[1]) <= MAX_QUORUM:
+        raise Mistake(path, f"Write how many people must approve, as a whole number from 1 to {MAX_QUORUM}.")
+    return int(found[1])
+
+
+def duration(value: Any, path: Path) -> int:
+    try:
+        return seconds(_text(value, path))
+    except ValueError as error:
+        raise Mistake(path, str(error)) from None
+
+
+def condition(value: Any, path: Path) -> str:
+    source = _text(value, path)
+    try:
+        check(source, yes_or_no=path[-1] == "when")
+    except BadCondition as error:
+        raise Mistake(path, str(error)) from None
+    return source
+
+
+def limit(value: Any, path: Path) -> Limit:
+    readers: dict[str, Reader] = {"sum": condition, "max": _maximum, "per": condition, "window": duration}
+    found = Limit(**mapping(value, path, readers, needs=("max", "window")))
+    if not found.sum and found.max % 1:
+        raise Mistake((*path, "max"), "With no `sum` this counts calls. Write a whole number, or say what to add up.")
+    return found
+
+
+def _maximum(value: Any, path: Path) -> Decimal:
+    text = _text(value, path)
+    if not re.fullmatch(r"\+?\d[\d_]{0,20}(\.\d{1,6})?", text) or not 0 < Decimal(text) <= LARGEST_LIMIT:
+        plain = "Write a number above 0 and up to a trillion, like 1250.50, with no currency sign or comma."
+        raise Mistake(path, f"It cannot be {text[:60]!r}. {plain}")
+    return Decimal(text)
+
+
+# A rule to and from the plain options that a file or a form holds. It checks that they fit together.
 
 MAX_RULES = 1000
 ONLY_FOR = {
@@ -37,32 +226,32 @@ def read_rules(items: Any, groups: Collection[str] | None = None) -> tuple[Rule,
 
 def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = ()) -> Rule:
     def known_groups(value: Any, path: Path) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(read.group(name, groups, path) for name in read.some_names(value, path)))
+        return tuple(dict.fromkeys(group(name, groups, path) for name in some_names(value, path)))
 
     def steps(value: Any, path: Path) -> tuple[Escalation, ...]:
         items = enumerate(value if isinstance(value, list) else [value])
-        readers: dict[str, Reader] = {"after": read.duration, "to": known_groups}
-        return tuple(Escalation(**read.mapping(item, (*path, at), readers, needs=readers)) for at, item in items)
+        readers: dict[str, Reader] = {"after": duration, "to": known_groups}
+        return tuple(Escalation(**mapping(item, (*path, at), readers, needs=readers)) for at, item in items)
 
     readers: dict[str, Reader] = {
-        "name": read.policy_name,
-        "id": read.policy_name,
-        "then": read.one_of(Then),
-        "tools": read.globs,
-        "agents": read.globs,
-        "when": read.condition,
-        "limit": read.limit,
-        "allow_tainted": read.yes_no,
+        "name": policy_name,
+        "id": policy_name,
+        "then": one_of(Then),
+        "tools": globs,
+        "agents": globs,
+        "when": condition,
+        "limit": limit,
+        "allow_tainted": yes_no,
         "approvers": known_groups,
-        "quorum": read.quorum,
-        "self_approval": read.yes_no,
-        "editable": read.names,
-        "bulk": read.yes_no,
+        "quorum": quorum,
+        "self_approval": yes_no,
+        "editable": names,
+        "bulk": yes_no,
         "escalate": steps,
-        "timeout": read.duration,
-        "on_timeout": read.one_of(OnTimeout),
+        "timeout": duration,
+        "on_timeout": one_of(OnTimeout),
     }
-    given = read.mapping(options, path, readers, needs=("name", "then"))
+    given = mapping(options, path, readers, needs=("name", "then"))
     rule = Rule(**given)
     for key in given:
         if rule.then not in ONLY_FOR.get(key, Then):
@@ -77,7 +266,7 @@ def _check_escalation(rule: Rule, path: Path) -> None:
         if not rule.approvers:
             raise Mistake((*path, "escalate"), "Any approver may decide already. Name the first groups in `approvers`.")
         if step.after >= rule.timeout:
-            late = f"The approval expires after {durations.in_words(rule.timeout)}, so this step would never be taken."
+            late = f"The approval expires after {in_words(rule.timeout)}, so this step would never be taken."
             raise Mistake((*path, "escalate", at, "after"), f"{late} Make it sooner, or the timeout longer.")
         if at and step.after <= rule.escalate[at - 1].after:
             raise Mistake((*path, "escalate", at, "after"), "Each step must come later than the one before it.")
@@ -89,7 +278,7 @@ def as_options(rule: Rule) -> dict[str, Any]:
     for key in ("id", "tools", "agents", "when", "then", *ONLY_FOR):
         value = getattr(rule, key)
         if key == "then" or value != getattr(ASK_ANYONE, key):
-            options[key] = durations.short(value) if key == "timeout" else _plain(value)
+            options[key] = short(value) if key == "timeout" else _plain(value)
     return options
 
 
@@ -100,8 +289,8 @@ def _plain(value: Any) -> Any:
         case tuple() | list():
             return [_plain(item) for item in value]
         case Escalation():
-            return {"after": durations.short(value.after), "to": list(value.to)}
+            return {"after": short(value.after), "to": list(value.to)}
         case Limit():
-            parts = {"sum": value.sum, "max": value.max, "per": value.per, "window": durations.short(value.window)}
+            parts = {"sum": value.sum, "max": value.max, "per": value.per, "window": short(value.window)}
             return {key: part for key, part in parts.items() if part is not None}
     return value

@@ -5,9 +5,9 @@ from decimal import Decimal
 
 from approvals.policies.conditions.library import BadCondition
 from approvals.policies.conditions.syntax import Node, tree
-from approvals.policies.durations import in_words
+from approvals.policies.options import in_words
 from approvals.policies.rules import Limit, OnTimeout, Rule, Then
-from sayso.words import counted
+from sayso.text import counted
 
 # Each with its opposite.
 _RELATIONS = {

@@ -1,4 +1,4 @@
-"""Versions of the policies. Each is one event of the admin chain, so no rule is in force off the record."""
+"""Saves and reads versions of the policies."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -9,16 +9,18 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from approvals.policies.identity import identify
-from approvals.policies.options import as_options, read_rules
-from approvals.policies.read import Mistake
+from approvals.policies.changes import Rebased, identify, rebase
+from approvals.policies.files import PolicyFile
+from approvals.policies.options import Mistake, as_options, read_rules
 from approvals.policies.rules import Escalation, Limit, OnTimeout, Rule, Then
-from people.chain import admin_change, details
+from people.admin_chain import admin_change, details
 from people.models import AdminEvent, Group
-from people.refusals import Conflict, Invalid, NotFound
 from people.roles import COMMAND_LINE, Actor, Role
 from sayso import codec
-from sayso.words import first_of
+from sayso.exceptions import Conflict, Invalid, NotFound
+from sayso.text import first_of
+
+# Versions of the policies. Each is one event of the admin chain, so no rule is in force off the record.
 
 SAVED = "policy.saved"
 _RECENT = 20
@@ -144,3 +146,30 @@ def _stored_rule(stored: dict[str, Any]) -> Rule:
     if limit := stored["limit"]:
         fields["limit"] = Limit(**{**limit, "max": Decimal(limit["max"])})
     return Rule(**fields)
+
+
+# What importing a file would do to the policies in force, given the version that the file was exported from.
+
+
+@dataclass(frozen=True)
+class Import:
+    opened: PolicySet
+    """What the file's author started from. For a file that does not say, it is what is in force."""
+    today: PolicySet
+    rules: tuple[Rule, ...]
+    """The file's own."""
+    merged: Rebased
+    """The file's changes on top of today's version, which wins where they clash."""
+
+    @property
+    def undoes_others(self) -> bool:
+        """Whether saving the file as it is would undo a change that its author had not seen."""
+        return self.merged.rules != self.rules
+
+
+def plan(file: PolicyFile, source: str = "") -> Import:
+    """`source` names a file that may have been imported before. Its author has seen what that import saved."""
+    today = current()
+    opened = (file.based_on and (imported_from(source) or stamped(file.based_on))) or today
+    rules = identify(file.rules, opened.rules)
+    return Import(opened, today, rules, rebase(opened.rules, rules, today.rules, mine_wins=False))

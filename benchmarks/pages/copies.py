@@ -11,11 +11,11 @@ from django.db import connection, transaction
 
 from people.keys import wrap
 from runs import ids
-from runs.figures.keeping import _add, _by_place
 from runs.journal.events import FORMAT
 from runs.journal.journal import Journal, _clear_columns, _hash, _mac
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
+from runs.stats.counting import _add, _by_place
 from sayso import codec
 
 CUSTOMERS = 5000

@@ -6,12 +6,11 @@ from datetime import timedelta
 from approvals.models import Decision
 from evaluation.models import RunScore
 from runs.digests import Digest
-from runs.figures.counting import Count
-from runs.figures.keeping import _activity
 from runs.journal import Journal, Type
 from runs.journal.summary import summarise
 from runs.models import PublishedTool, Run
-from runs.models.figures import Progress
+from runs.models.stats import Progress
+from runs.stats.counting import Count, _activity
 from sayso import codec
 
 

@@ -13,8 +13,8 @@ from benchmarks.pages.patterns import Pattern
 from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from runs import clock
-from runs.figures.periods import Span
 from runs.models import Event, Run
+from runs.stats.sums import Granularity
 
 DAYS, REQUESTERS, BATCH, PATTERNS_OF_EACH = 90, 20, 5000, 12
 # What the forked processes share. A batch names its patterns by their place here.
@@ -23,7 +23,7 @@ _patterns, _people = [], []
 
 def seed(count):
     """The other sizes follow from `count`: 100,000 runs have 10,000 approvals pending and a run of 10,000 steps."""
-    chance, now = random.Random(1), Span.HOUR.start(clock.now())
+    chance, now = random.Random(1), Granularity.HOUR.start(clock.now())
     _people.extend(add_user(COMMAND_LINE, f"user{n}", roles=["requester"]) for n in range(REQUESTERS))
     ended, waiting, found = specimens.ordinary()
     order = []

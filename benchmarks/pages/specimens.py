@@ -10,11 +10,11 @@ from approvals.notifications.routing import route
 from benchmarks.pages.agents import AGENTS, ASKS, WAYS, campaign, mailing
 from evaluation.reports import saving
 from evaluation.reports.results import CaseResult, Results, Versions
-from evaluation.trials.verdict import Verdict
+from evaluation.trials.verdict import TrialResult
 from people.accounts import add_user, find_user
 from people.roles import COMMAND_LINE
 from runs import digests, wiring
-from runs.actions import acting
+from runs.actions import requests
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.control.forking import Forking, fork
 from runs.control.starting import Request, start
@@ -76,7 +76,7 @@ def large(count):
         for _ in range(count // 1000):
             turn = go(start(ada, Request("support", "Where is my order?", continues=turn and turn.id)))
         action = _outside_thread(count // 200)
-    cases = [CaseResult(f"case {n}", "cases.yaml", "support", "straightforward", [Verdict([])]) for n in range(200)]
+    cases = [CaseResult(f"case {n}", "cases.yaml", "support", "straightforward", [TrialResult([])]) for n in range(200)]
     for version in map(str, range(20)):
         saving.save(Results(timezone.now(), "1", False, 1, {"support": Versions(version, version, "")}, cases, []))
     return {
@@ -96,7 +96,7 @@ def large(count):
 def _outside_thread(actions):
     bot = add_user(COMMAND_LINE, "bot", roles=["requester"]).as_actor()
     for key in map(str, range(actions)):
-        action = acting.propose(bot, ActionIn(agent="bot", thread="t", key=key, tool="send_mail", args={"text": key}))
-        acting.claim(bot, action.id, ClaimIn(claim_key=key))
-        acting.report(bot, action.id, ResultIn(ok=True, result="sent"))
+        action = requests.propose(bot, ActionIn(agent="bot", thread="t", key=key, tool="send_mail", args={"text": key}))
+        requests.claim(bot, action.id, ClaimIn(claim_key=key))
+        requests.report(bot, action.id, ResultIn(ok=True, result="sent"))
     return action

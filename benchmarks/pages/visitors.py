@@ -6,11 +6,10 @@ from django.test import Client
 from approvals.answering import drafts
 from approvals.models import Approval, Channel
 from approvals.notifications import destinations
-from people.accounts import add_user, find_user
-from people.groups import find_group
+from people.accounts import add_user, find_group, find_user
 from people.roles import COMMAND_LINE
 from people.signin import link_for
-from people.signin.links import TO_RESET
+from people.signin.passwords import TO_RESET
 from people.tokens import add_token
 
 NAMED = {"admin": "ada", "requester": "user3", "approver": "console0", "agent": "bot"}

@@ -11,7 +11,7 @@ from approvals.policies.options import read_rule
 from benchmarks.airline import airline
 from benchmarks.savings.world import DEADLINE_SECONDS, TIMEOUT_SECONDS, World
 from console.processes.worker import SWEEP_SECONDS
-from evaluation.sandbox import cast
+from evaluation.sandbox import driver
 from evaluation.sandbox.database import Snapshot, replaced, throwaway
 from evaluation.sandbox.driver import Crash, Driver, move_clock
 from runs import clock
@@ -42,8 +42,8 @@ class Journalled:
             agent.tools[name].reconcile(self._reconcile)
         self._catalog = Catalog([agent])
         Driver(self._catalog).worker.publish()
-        self._requester = cast.assemble()
-        cast.adopt([read_rule({"name": "everything", "then": "allow"})])
+        self._requester = driver.assemble()
+        driver.adopt([read_rule({"name": "everything", "then": "allow"})])
         self._fresh = Snapshot()
 
     def play(self, recording, rate, seed):

@@ -1,7 +1,7 @@
 """The agent without a journal. It retries and checks its writes as Sayso does, but a crash takes its memory."""
 
 from benchmarks.savings.world import DEADLINE_SECONDS, Crashed, World
-from runs.engine import backoff
+from runs.engine import retries
 from sayso import Retry, Retryable
 from tests.system.recordings import is_write
 
@@ -38,7 +38,7 @@ class Restarting:
                 if isinstance(error, TimeoutError) and is_write(tool) and world.look_up(key) is not None:
                     return True
                 if tries < RETRY.attempts:
-                    self._spend(backoff.delay(RETRY, tries, backoff.retry_after(error)))
+                    self._spend(retries.delay(RETRY, tries, retries.retry_after(error)))
             else:
                 return True
         return False

@@ -14,7 +14,7 @@ django.setup()
 from approvals.asking.deadlines import fire_due
 from benchmarks.scale.agents import clerk, parent
 from runs.engine.catalog import Catalog
-from runs.engine.sweeper import Sweeper, keep_watch
+from runs.engine.sweeper import Sweeper, process_deadlines
 from runs.engine.workers import LocalWorker
 
 TURNS = 30
@@ -31,5 +31,9 @@ def milliseconds(routine):
 
 if __name__ == "__main__":
     sweeper = Sweeper(LocalWorker(Catalog([clerk, parent]), 32))
-    routines = {"a worker's sweep": sweeper.sweep, "a turn of the watch": keep_watch, "of that, deadlines": fire_due}
+    routines = {
+        "a worker's sweep": sweeper.sweep,
+        "a turn of the watch": process_deadlines,
+        "of that, deadlines": fire_due,
+    }
     print(json.dumps({name: milliseconds(routine) for name, routine in routines.items()}))

@@ -2,14 +2,14 @@
 
 from django.urls import path
 
-from console.audit.pages import evidence, periods, run, search
+from console.audit import views
 
 urlpatterns = [
-    path("", search.search, name="audit"),
-    path("evidence/", evidence.evidence, name="audit_evidence"),
-    path("export/", evidence.export, name="audit_export"),
-    path("seal/", evidence.seal, name="audit_seal"),
-    path("retention/", periods.periods, name="audit_retention"),
-    path("runs/<slug:run_id>/", run.trail, name="audit_run"),
-    path("runs/<slug:run_id>/<int:seq>/", run.execution, name="audit_execution"),
+    path("", views.search, name="audit"),
+    path("evidence/", views.evidence, name="audit_evidence"),
+    path("export/", views.export, name="audit_export"),
+    path("seal/", views.seal, name="audit_seal"),
+    path("retention/", views.periods, name="audit_retention"),
+    path("runs/<slug:run_id>/", views.trail, name="audit_run"),
+    path("runs/<slug:run_id>/<int:seq>/", views.execution, name="audit_execution"),
 ]

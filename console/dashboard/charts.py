@@ -1,19 +1,72 @@
-"""The charts: which figures each has, and how they are laid out over a period."""
+"""Lays out the dashboard's charts, and draws them as SVG."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from html import escape
 
-from django.utils.safestring import SafeString
+from django.utils.safestring import SafeString, mark_safe
 
-from console.dashboard import series as s
-from console.dashboard.drawing import Column, draw
-from console.dashboard.scope import Scope, Where
-from console.dashboard.series import Figure, Series, figures_of
-from runs.figures.periods import Span
-from runs.figures.reading import Figures
-from runs.figures.sums import FinalSums
+from console.dashboard import series
+from console.dashboard.selectors import Scope, Where
+from console.dashboard.series import AMOUNT, ENDED_THEN, Figure, Series, Unit, figures_of
+from runs.stats.selectors import Figures
+from runs.stats.sums import FinalSums, Granularity, Spread, Sums, ranked
+
+# Draws columns as SVG. Widths are percentages, so a chart fits any card and its text keeps its size.
+
+_HEIGHT, _TOP, _BASE = 158, 30, 136
+
+
+@dataclass(frozen=True)
+class Column:
+    tick: str
+    """What the axis calls it, or nothing."""
+    readout: str
+    address: str
+    bars: list[tuple[str, int]]
+    """The tone and the value of each."""
+
+
+def draw(columns: Sequence[Column], unit: Unit, *, stacked: bool) -> SafeString:
+    """Unless they are stacked, a column's bars stand in front of each other, the shortest foremost.
+
+    It is hidden from screen readers and the keyboard, which get the same figures and links as a table.
+    """
+    tallest = max((sum if stacked else max)([0, *(value for _, value in each.bars)]) for each in columns)
+    top, width = unit.top(tallest), 100 / len(columns)
+    parts = [f'<svg class="plot" width="100%" height="{_HEIGHT}" aria-hidden="true">']
+    for value in (0, top // 2, top):
+        y = _BASE - (_BASE - _TOP) * value // top + 0.5
+        label = escape(unit.spell(value)) if value and tallest else "" if value else "0"
+        parts.append(f'<line x2="100%" y1="{y}" y2="{y}"/><text class="level" x="-8" y="{y + 4}">{label}</text>')
+    for index, column in enumerate(columns):
+        if column.tick:
+            middle = (index + 0.5) * width
+            parts.append(f'<text class="mark" x="{middle:.2f}%" y="{_HEIGHT - 4}">{escape(column.tick)}</text>')
+        if column.address:
+            lane = f'x="{index * width:.2f}%" width="{width:.2f}%" y="{_TOP}" height="{_BASE - _TOP}"'
+            parts += [
+                f'<a href="{escape(column.address)}" tabindex="-1">',
+                f'<rect class="lane" {lane}/>',
+                *_bars(column.bars, f'x="{(index + 0.16) * width:.2f}%" width="{width * 0.68:.2f}%"', top, stacked),
+                f'<text class="readout" x="-48" y="13">{escape(column.readout)}</text></a>',
+            ]
+    return mark_safe("".join([*parts, "</svg>"]))
+
+
+def _bars(bars: list[tuple[str, int]], across: str, top: int, stacked: bool) -> list[str]:
+    drawn, floor = [], float(_BASE)
+    for tone, value in bars if stacked else sorted(bars, key=lambda bar: -bar[1]):
+        if value:
+            height = max(2, (_BASE - _TOP) * value / top)  # One failure among thousands must still show.
+            drawn.append(f'<rect class="{tone}" {across} y="{floor - height:.1f}" height="{height:.1f}" rx="1.5"/>')
+            floor -= height * stacked
+    return drawn
+
+
+# The charts: which figures each has, and how they are laid out over a period.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,24 +81,24 @@ class Plan:
     wide: bool = False
 
 
-_ERRORS = Plan("Tool errors", (s.ERRORS, s.RETRIES), stacked=False)
+_ERRORS = Plan("Tool errors", (series.ERRORS, series.RETRIES), stacked=False)
 OF_RUNS = (
-    Plan("Runs by outcome", (s.COMPLETED, s.FAILED, s.CANCELLED), s.ENDED_THEN, wide=True),
+    Plan("Runs by outcome", (series.COMPLETED, series.FAILED, series.CANCELLED), series.ENDED_THEN, wide=True),
     _ERRORS,
-    Plan("Time working", (s.WORKING,), s.ENDED_THEN, stacked=False),
-    Plan("Time waiting", (s.WAITING,), s.ENDED_THEN, stacked=False),
-    Plan("Tokens", (s.INPUT, s.OUTPUT), beside=(s.CACHED,)),
+    Plan("Time working", (series.WORKING,), series.ENDED_THEN, stacked=False),
+    Plan("Time waiting", (series.WAITING,), series.ENDED_THEN, stacked=False),
+    Plan("Tokens", (series.INPUT, series.OUTPUT), beside=(series.CACHED,)),
     Plan(
         "What checkpoints saved",
-        (s.EXECUTED, s.SERVED),
-        beside=(s.SAVED_TOKENS, s.SAVED_COST, s.RECOVERIES),
+        (series.EXECUTED, series.SERVED),
+        beside=(series.SAVED_TOKENS, series.SAVED_COST, series.RECOVERIES),
         wide=True,
     ),
-    Plan("Cost", (s.COST,), beside=(s.UNPRICED,)),
+    Plan("Cost", (series.COST,), beside=(series.UNPRICED,)),
 )
 OF_A_TOOL = (
-    Plan("Calls", (s.CALLS, s.RAN, s.REFUSED), stacked=False),
-    Plan("Time of an attempt", (s.LATENCY,), stacked=False),
+    Plan("Calls", (series.CALLS, series.RAN, series.REFUSED), stacked=False),
+    Plan("Time of an attempt", (series.LATENCY,), stacked=False),
     _ERRORS,
 )
 
@@ -87,7 +140,7 @@ def _chart(plan: Plan, figures: Figures, scope: Scope, parts: Sequence[_Part]) -
 def _span(plans: tuple[Plan, ...], sums: FinalSums, scope: Scope, start: datetime, is_ticked: bool) -> list[_Part]:
     """Its part of each chart."""
     span, during, parts = scope.period.span, scope.during(start), []
-    name, tick = _name(start, span), f"{start:%H:%M}" if span is Span.HOUR else f"{start.day} {start:%b}"
+    name, tick = _name(start, span), f"{start:%H:%M}" if span is Granularity.HOUR else f"{start.day} {start:%b}"
     for plan in plans:
         found = figures_of(plan.drawn, sums, during)
         shown = [each for each in found if each.has_runs]
@@ -105,6 +158,44 @@ _past_span = lru_cache(maxsize=512)(_span)
 """Kept by all that it follows from. The span under way differs at every visit, and would only fill the cache."""
 
 
-def _name(start: datetime, span: Span) -> str:
+def _name(start: datetime, span: Granularity) -> str:
     day = f"{start.day} {start:%b}"
-    return {Span.HOUR: f"{day}, {start:%H:%M}", Span.WEEK: f"Week of {day}"}.get(span, day)
+    return {Granularity.HOUR: f"{day}, {start:%H:%M}", Granularity.WEEK: f"Week of {day}"}.get(span, day)
+
+
+# The chart of how many steps an agent's runs took, against its budget.
+
+_COLUMNS = 25
+_NEAR = 0.8
+
+
+def step_counts(sums: Sums, budget: int, scope: Scope) -> Chart:
+    """The axis ends at the budget. The last column has the runs that were given more."""
+    buckets, width = sums.buckets(Spread.STEPS), -(-budget // _COLUMNS)
+    ranges: list[tuple[int, int | None]] = [
+        (low + bool(low), min(low + width, budget)) for low in range(0, budget, width)
+    ]
+    every, rows, columns = -(-len(ranges) // 5), [], []
+    for index, (low, high) in enumerate([*ranges, (budget + 1, None)], 1):
+        name = f"Over {budget:,}" if high is None else f"{low:,}" if low == high else f"{low:,} to {high:,}"
+        tone = "alarm" if high is None else "caution" if low > budget * _NEAR else "main"
+        runs = _runs("runs", tone, buckets, low, high, scope)
+        rows += [(f"{name} steps", [runs])] if runs.value else []
+        tick = f"{high:,}" if high and (len(ranges) - index) % every == 0 else ""
+        address = runs.address if runs.value else ""
+        columns.append(Column(tick, f"{name} steps: runs {runs.text}", address, [(tone, runs.value or 0)]))
+    totals = [
+        Figure(label, "", steps, AMOUNT, ENDED_THEN | {"min_budgeted_steps": steps}, scope)
+        for label, percent in (("steps at p50", 50), ("at p95", 95), ("at most", 100))
+        for steps in ([ranked(buckets, percent)] if buckets else [])
+    ]
+    totals.append(_runs("runs past 80% of it", "", buckets, int(budget * _NEAR) + 1, None, scope))
+    title = f"Steps of ended runs, against the budget of {budget:,}"
+    return Chart(title, totals, rows, draw(columns, AMOUNT, stacked=True))
+
+
+def _runs(label: str, tone: str, buckets: list[tuple[int, int]], low: int, high: int | None, scope: Scope) -> Figure:
+    count = sum(runs for steps, runs in buckets if steps >= low and (high is None or steps <= high))
+    return Figure(
+        label, tone, count, AMOUNT, ENDED_THEN | {"min_budgeted_steps": low, "max_budgeted_steps": high or ""}, scope
+    )

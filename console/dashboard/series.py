@@ -1,16 +1,67 @@
-"""Each figure that the dashboard shows: how it follows from the sums, and the filter that finds its runs."""
+"""The figures that the dashboard shows, and how each is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
+from itertools import count
 
 from django.utils.safestring import SafeString
 
-from console.dashboard.scope import Scope, Where
-from console.dashboard.units import AMOUNT, DOLLARS, DURATION, Unit
-from runs.figures.sums import Measure, Percentile, Spread, Sums
+from console.dashboard.selectors import Scope, Where
 from runs.states import ENDED
+from runs.stats.sums import Measure, Percentile, Spread, Sums
+
+# Figures in few characters, and round numbers for the top of an axis.
+
+_SECOND, _MINUTE, _HOUR, _DAY = 1000, 60_000, 3_600_000, 86_400_000
+_TIMES = (("d", _DAY), ("h", _HOUR), ("min", _MINUTE), ("s", _SECOND), ("ms", 1))
+_COUNTS = (("B", 10**9), ("M", 10**6), ("k", 10**3))
+
+
+def _short(number: float) -> str:
+    return f"{number:,.0f}" if number >= 99.95 else f"{number:.1f}".removesuffix(".0")
+
+
+def amount(number: int) -> str:
+    if number < 10_000:
+        return f"{number:,}"
+    suffix, size = next(each for each in _COUNTS if number >= each[1] * 0.9995)
+    return _short(number / size) + suffix
+
+
+def duration(ms: int) -> str:
+    unit, size = next((each for each in _TIMES if ms >= each[1]), _TIMES[-1])
+    return f"{_short(ms / size)} {unit}"
+
+
+def dollars(micros: int) -> str:
+    if 0 < micros < 10_000:
+        return f"${micros / 1e6:.{6 if micros < 1000 else 4}f}".rstrip("0")
+    return f"${micros / 1e6:,.2f}" if micros < 10**9 else f"${amount(round(micros / 1e6))}"
+
+
+def _round_up(number: int) -> int:
+    """To a round number whose half is round too."""
+    tops = (int(step * 10**power // 10) for power in count() for step in (12, 16, 20, 30, 40, 60, 80, 100))
+    return next(top for top in tops if top >= number and top > 1 and top % 2 == 0)
+
+
+def _round_up_time(ms: int) -> int:
+    size = next((size for _, size in _TIMES if ms >= size), 1)
+    return _round_up(-(-ms // size)) * size
+
+
+@dataclass(frozen=True)
+class Unit:
+    spell: Callable[[int], str]
+    top: Callable[[int], int] = _round_up
+
+
+AMOUNT, DOLLARS, DURATION = Unit(amount), Unit(dollars), Unit(duration, _round_up_time)
+
+
+# Each figure that the dashboard shows: how it follows from the sums, and the filter that finds its runs.
 
 
 @dataclass(frozen=True)
@@ -106,3 +157,19 @@ RECOVERIES = _sum("crashes survived", "", _doing("recovered"), Measure.RECOVERIE
 
 def figures_of(series: tuple[Series, ...], sums: Sums, scope: Scope) -> list[Figure]:
     return [figure for each in series for figure in each(sums, scope)]
+
+
+# Rows of figures, one for each agent or tool.
+
+Rows = list[tuple[str, list[Figure]]]
+_OF_AGENTS = (RUNS, FAILED, WORKING, WAITING, TOKENS, COST, ERRORS, SERVED)
+_OF_TOOLS = (CALLS, RAN, REFUSED, ERRORS, RETRIES, LATENCY)
+
+
+def agent_rows(names: Iterable[str], sums: Mapping[str, Sums], scope: Scope) -> Rows:
+    return [(name, figures_of(_OF_AGENTS, sums[name], scope.narrowed(agent=name))) for name in sorted(names)]
+
+
+def tool_rows(names: Iterable[str], sums: Mapping[str, Sums], scope: Scope, *, by: str = "tool") -> Rows:
+    """A row for each tool, or for each agent's calls of the scope's one tool."""
+    return [(name, figures_of(_OF_TOOLS, sums[name], scope.narrowed(**{by: name}))) for name in sorted(names)]

@@ -16,7 +16,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from approvals.models import Channel
 from approvals.notifications import destinations
-from approvals.notifications.addresses import address_of
+from approvals.notifications.channels.common import address_of
 from people.roles import COMMAND_LINE
 
 _FOLDER = "shop/inbox/"

@@ -1,21 +1,20 @@
-"""Sets the demo up: its people, its policies, and runs that the real engine takes to where they wait or end."""
+"""Sets the demo up, with its people, its policies and some runs."""
 
 import secrets
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 from typing import Any
 
 from django.db import connection
 
-from approvals.answering.comments import comment
-from approvals.answering.deciding import Answer, decide
+from approvals.answering.deciding import Answer, comment, decide
 from approvals.models import Approval
 from approvals.policies import files, store
-from console.demo import agents, scripted, shop
+from console.demo import agents, inboxes, scripted, shop
 from people import accounts
 from people.models import User
-from people.refusals import Invalid
 from people.roles import COMMAND_LINE
 from runs import clock
 from runs.control import starting
@@ -23,6 +22,9 @@ from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run
+from sayso.exceptions import Conflict, Invalid
+
+# Sets the demo up: its people, its policies, and runs that the real engine takes to where they wait or end.
 
 USERNAME = "demo"
 _PEOPLE: dict[str, dict[str, Any]] = {
@@ -135,3 +137,31 @@ def _make_history() -> None:
     answer(runs[0], Answer("approve"))  # Its order has had a refund since, so it comes back.
     comment(approver, Approval.objects.get(quorum=2).id, "The maker confirms a fault in this batch.")
     worker.sign_off()
+
+
+# What the demo adds once it is ready, since it would hold up the start. All of it is workflows: no model is called.
+
+
+def begin(site: str) -> None:
+    with closing(connection):
+        inboxes.connect(site)
+        if Run.objects.filter(agent="replacement").exists():
+            return
+        requester, approver = (accounts.find_user(name).as_actor() for name in ("help-desk", "sample-approver"))
+        starting.start(requester, starting.Request("replacement", {"order_id": "1008"}))
+        # A burst, which mail and chat get as a digest, and which can be approved in bulk.
+        starting.start(requester, starting.Request("holiday_notice", "We are closed on Monday."))
+        # A rule that is always approved at once, for the policies' health and a suggestion.
+        for order_id in shop.ORDER_IDS * 3:
+            run = starting.start(requester, starting.Request("invoice_copy", order_id))
+            if approval := _approval_of(run):
+                with suppress(Conflict):  # The visitor was quicker.
+                    decide(approver, approval.id, Answer("approve"))
+
+
+def _approval_of(run: Run) -> Approval | None:
+    for _ in range(500):
+        if approval := Approval.objects.filter(run=run).first():
+            return approval
+        time.sleep(0.02)
+    return None

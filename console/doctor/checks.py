@@ -1,23 +1,311 @@
-"""The checks in their order, each made only if what it rests on is sound."""
+"""The checks of `sayso doctor`."""
 
+import ipaddress
+import os
+import secrets
+import smtplib
+import ssl
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from pathlib import Path
+from urllib.parse import urlsplit
 
-from django.db import DatabaseError
+from django.conf import settings
+from django.core.mail.backends.smtp import EmailBackend
+from django.db import DatabaseError, connection, transaction
+from django.db.models import Max
+from django.urls import reverse
 
-from console.doctor import services, storage
-from console.doctor.findings import Finding, Verdict
+from console import environment
+from console.database import is_behind, reach_postgresql, refuse_if_half_restored, refuse_if_moved
 from console.doctor.mistakes import set_aside
-from people.refusals import Refusal
+from console.operations import key_rotation
+from console.processes.broker import celery_app
+from console.processes.web import console_url
+from people.keys import ids, keyring
+from people.models import AdminEvent
+from runs import clock
+from runs.control import holds
+from runs.database import Outage, is_data_folder_full, outage_of
+from runs.engine.sweeper import attended_agents
+from runs.models import Hold, PublishedAgent, Run, Worker
+from runs.redaction.patterns import slow_patterns
+from sayso.exceptions import Refusal
+from sayso.text import counted
+
+# What a check can find.
+
+
+class Severity(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    WARNING = "warning"
+    FAILED = "FAILED"
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Severity
+    text: str
+    fix: str = ""
+
+    @classmethod
+    def refused(cls, message: str) -> "Finding":
+        """A refusal says what is wrong, and then what to do."""
+        text, stop, fix = message.partition(". ")
+        return cls(Severity.FAILED, text + stop.strip(), fix)
+
+
+def cause_of(error: BaseException) -> str:
+    return " ".join(str(error).strip().partition("\n")[0].split()).rstrip(".") or type(error).__name__
+
+
+def is_local(host: str | None) -> bool:
+    try:
+        return not host or host == "localhost" or host.startswith("/") or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+# The checks that read the database.
+
+_SKEW = timedelta(seconds=5)
+_SHORTEST_SECRET = 32
+
+
+def database() -> Iterator[Finding]:
+    name = connection.settings_dict["NAME"]
+    if settings.SAYSO_EMBEDDED:
+        refuse_if_moved(settings.SAYSO_DATA)
+        nearest = next(each for each in (Path(name), *Path(name).parents) if os.path.lexists(each))
+        if not os.access(nearest, os.W_OK) or (nearest != Path(name) and not nearest.is_dir()):
+            yield Finding(
+                Severity.FAILED, f"{nearest} cannot be used.", "Set SAYSO_DATA to a folder that you can write."
+            )
+            return
+        if nearest != Path(name):
+            yield Finding(Severity.SKIPPED, f"There is none in {settings.SAYSO_DATA} yet. `sayso serve` makes it.")
+            return
+        if is_data_folder_full():
+            yield Finding(Severity.FAILED, f"The disk of {settings.SAYSO_DATA} is full.", Outage.DISK_FULL.advice)
+            return
+    else:
+        reach_postgresql()
+    refuse_if_half_restored()
+    if is_behind():
+        yield Finding(Severity.FAILED, "It is not set up for this version of Sayso.", "Run `sayso migrate`.")
+    elif settings.SAYSO_EMBEDDED:
+        yield Finding(Severity.OK, f"SQLite, in {name}.")
+    else:
+        _try_writing()
+        yield from _postgresql()
+
+
+def _postgresql() -> Iterator[Finding]:
+    link, options = connection.connection, connection.settings_dict["OPTIONS"]
+    transport = "over TLS" if link.pgconn.ssl_in_use else "without TLS"
+    place = f"{'behind a pooler ' if link.is_behind_pooler else ''}at {link.info.host}"
+    yield Finding(Severity.OK, f"PostgreSQL {link.info.server_version // 10_000} {place}, {transport}.")
+    if not is_local(link.info.host) and options.get("sslmode", os.environ.get("PGSSLMODE")) != "verify-full":
+        fix = "Unless the network is private, add ?sslmode=verify-full&sslrootcert=FILE to SAYSO_DATABASE_URL."
+        yield Finding(Severity.WARNING, "Nothing proves that the server is the right one.", fix)
+    with connection.cursor() as cursor:
+        for name in ("fsync", "synchronous_commit"):
+            cursor.callproc("current_setting", [name])
+            if cursor.fetchone()[0] == "off":
+                text = f"{name} is off, so after a crash a write may be forgotten and repeated."
+                yield Finding(Severity.WARNING, text, f"Set {name} = on in postgresql.conf.")
+
+
+def _try_writing() -> None:
+    """Raises a database error if PostgreSQL has no room for a megabyte, or is read-only. Nothing of it is kept."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        name = f"sayso_doctor_{secrets.token_hex(4)}"
+        cursor.execute(f"CREATE UNLOGGED TABLE {name} AS SELECT generate_series(1, 30000)")
+        transaction.set_rollback(True)
+
+
+def unusable(error: DatabaseError) -> Finding:
+    if (outage := outage_of(error)) is not Outage.UNREACHABLE:
+        return Finding(Severity.FAILED, outage, outage.advice)
+    cause = cause_of(error)
+    if settings.SAYSO_EMBEDDED:
+        return Finding(
+            Severity.FAILED, f"It cannot be used: {cause}.", "Check SAYSO_DATA, or `sayso restore` a backup."
+        )
+    if "certificate" in cause:
+        fix = "In SAYSO_DATABASE_URL, give the issuer's certificate as sslrootcert, and a host that the server's names."
+    else:
+        fix = "Start PostgreSQL, or correct the host, user, password and database in SAYSO_DATABASE_URL."
+        fix += " If it stopped by itself, read its log: it does so when the disk of its write-ahead log is full."
+    return Finding(Severity.FAILED, f"It does not answer: {cause}.", fix)
+
+
+def keys() -> Iterator[Finding]:
+    key_file = settings.SAYSO_DATA / "encryption.key"
+    if not settings.SAYSO_ENCRYPTION_KEYS:
+        yield Finding(Severity.FAILED, "The key is missing.", f"Restore {key_file}, or set SAYSO_ENCRYPTION_KEYS.")
+        return
+    keyring()
+    usage, given = key_rotation.usage(), ids()
+    if lost := sum(count for key_id, count in usage.items() if key_id not in given):
+        fix = "Add the retired key to SAYSO_ENCRYPTION_KEYS, after a comma, and run `sayso keys rotate`."
+        yield Finding(Severity.FAILED, f"No key opens some of the runs ({lost:,}).", fix)
+    else:
+        yield Finding(Severity.OK, "They fit the database and its runs.")
+    if 0 < len(environment.text("SAYSO_SECRET_KEY")) < _SHORTEST_SECRET:
+        yield Finding(Severity.WARNING, "SAYSO_SECRET_KEY is short.", "Replace it with one from `sayso keys generate`.")
+    if settings.SAYSO_EMBEDDED and key_file.exists() and key_file.stat().st_mode & 0o077:
+        yield Finding(Severity.WARNING, "Other users may be able to read the key.", f"chmod 600 {key_file}")
+
+
+def patterns() -> Iterator[Finding]:
+    for pattern in slow_patterns():
+        fix = "Add one without look-around or back-references, and remove this one with `sayso redact remove`."
+        yield Finding(
+            Severity.WARNING, f"RE2 cannot run the pattern {pattern}, so it may hide all of a long text.", fix
+        )
+
+
+def clocks() -> Iterator[Finding]:
+    now, fix = clock.now(), "Keep time with NTP on every host, as with `timedatectl set-ntp true`."
+    skew = abs(now - datetime.now(UTC))
+    times = [Run.objects.aggregate(at=Max("updated_at")), AdminEvent.objects.aggregate(at=Max("at"))]
+    latest = max([each["at"] for each in times if each["at"]], default=now)
+    if skew > _SKEW:
+        text = f"This host is {skew.total_seconds():,.0f} seconds from the database. Sign-in codes and webhooks suffer."
+        yield Finding(Severity.FAILED, text, fix)
+    elif latest > clock.now() + _SKEW:
+        yield Finding(Severity.FAILED, f"It has gone back: an event is dated {latest:%Y-%m-%d %H:%M:%S} UTC.", fix)
+    else:
+        yield Finding(Severity.OK, "It agrees with the database.")
+
+
+def workers() -> Iterator[Finding]:
+    start = "sayso serve AGENTS" if settings.SAYSO_EMBEDDED else "sayso worker AGENTS"
+    agents = attended_agents()
+    if alive := Worker.objects.filter(alive_until__gt=clock.now()).count():
+        yield Finding(Severity.OK, f"{alive} alive, with the agents: {', '.join(sorted(agents))}.")
+        yield from _versions()
+        due = Run.objects.filter(due_at__lte=clock.now(), outside=False).exclude(agent__in=agents)
+        for agent in due.values_list("agent", flat=True).distinct().order_by("agent"):
+            text = f"Runs of {agent} are due, and no worker has that agent."
+            yield Finding(Severity.FAILED, text, f"Name its file in `{start}`, or cancel those runs.")
+    else:
+        yield Finding(Severity.FAILED, "None is alive.", f"Start one with `{start}`.")
+    for name in Hold.objects.values_list("name", flat=True).order_by("name"):
+        fix = f"When it may go on: sayso release {holds.argument(name)}"
+        yield Finding(Severity.WARNING, f"There is a hold on {name}.", fix)
+
+
+def _versions() -> Iterator[Finding]:
+    up: dict[str, Counter[str]] = defaultdict(Counter)
+    for versions in Worker.objects.filter(alive_until__gt=clock.now()).values_list("versions", flat=True):
+        for agent, report in versions.items():
+            up[agent][report["version"]] += 1
+    in_force = dict(PublishedAgent.objects.filter(name__in=up).values_list("name", "version"))
+    if same := [f"{agent} {in_force[agent]}" for agent in sorted(in_force) if set(up[agent]) == {in_force[agent]}]:
+        yield Finding(Severity.OK, f"Versions: {', '.join(same)}.")
+    for agent, version in sorted(in_force.items()):
+        if older := [f"{counted(n, 'worker')} with {each}" for each, n in up[agent].items() if each != version]:
+            text = (
+                f"New runs of {agent} go to version {version}, on {counted(up[agent][version], 'worker')}, and not to"
+            )
+            fix = "Restart the others with today's agent file. To roll back, stop every worker of the newer version."
+            yield Finding(Severity.WARNING, f"{text} {' or '.join(older)}.", fix)
+
+
+# The checks that call another server, each in the way that Sayso itself does. None sends a message.
+
+_SECONDS = 5
+_PRIVATE_CA = "Use a name that the certificate has. For a private CA, name its certificate in SSL_CERT_FILE."
+
+
+def broker() -> Iterator[Finding]:
+    if not settings.SAYSO_REDIS_URL:
+        if settings.SAYSO_EMBEDDED:
+            yield Finding(Severity.OK, "In memory.")
+        else:
+            yield Finding(Severity.WARNING, "There is none, so workers poll the database.", "Set SAYSO_REDIS_URL.")
+        return
+    url = urlsplit(settings.SAYSO_REDIS_URL)
+    try:
+        with celery_app().connection_for_write() as link:
+            role = link.default_channel.client.execute_command("ROLE")[0]
+    except Exception as error:  # kombu and redis-py each have errors of their own, and let those of `ssl` through.
+        fix = "Start Redis, or correct the scheme, host, password and database number in SAYSO_REDIS_URL."
+        if "certificate" in str(error).lower():
+            fix = "In SAYSO_REDIS_URL, give the issuer's certificate as ssl_ca_certs, and a host that Redis's names."
+        yield Finding(Severity.FAILED, f"Redis does not answer: {cause_of(error)}.", fix)
+        return
+    if role == b"master":
+        yield Finding(Severity.OK, f"Redis at {url.hostname}, {'over' if url.scheme == 'rediss' else 'without'} TLS.")
+    else:
+        yield Finding(Severity.FAILED, "This Redis is a replica.", "Point SAYSO_REDIS_URL at the primary.")
+
+
+def mail() -> Iterator[Finding]:
+    if not settings.EMAIL_HOST:
+        yield Finding(Severity.SKIPPED, "SAYSO_SMTP_URL is not set, so no mail is sent.")
+        return
+    try:
+        with EmailBackend(timeout=_SECONDS) as server:
+            assert server.connection
+            server.connection.ehlo_or_helo_if_needed()
+    except smtplib.SMTPAuthenticationError:
+        fix = "Correct the user and the password in SAYSO_SMTP_URL, percent-encoded."
+        yield Finding(Severity.FAILED, "The server refuses the sign-in.", fix)
+    except (OSError, UnicodeError) as error:
+        fix = "Check the host and the port in SAYSO_SMTP_URL, and its scheme: smtp+tls:// for 587, smtps:// for 465."
+        fix = _PRIVATE_CA if isinstance(error, ssl.SSLCertVerificationError) else fix
+        yield Finding(Severity.FAILED, f"{settings.EMAIL_HOST} cannot be used: {cause_of(error)}.", fix)
+    else:
+        yield Finding(Severity.OK, f"{settings.EMAIL_HOST} answers. No mail was sent.")
+
+
+def address() -> Iterator[Finding]:
+    import httpx
+
+    if not (url := console_url()):
+        if settings.SAYSO_EMBEDDED:
+            yield Finding(Severity.SKIPPED, "SAYSO_PUBLIC_URL is not set, and no console has been started.")
+        else:
+            fix = "Set SAYSO_PUBLIC_URL to the address that people use, for every process."
+            yield Finding(Severity.WARNING, "It is not set, so links in notifications may lead nowhere.", fix)
+        return
+    host, fix = urlsplit(url).hostname, "Start the console, and check SAYSO_PUBLIC_URL, its DNS name and the proxy."
+    try:
+        trust = {"verify": ssl.create_default_context(), "trust_env": not is_local(host)}
+        page = httpx.get(url + reverse("account_login"), timeout=_SECONDS, **trust)  # type: ignore[arg-type]
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        fix = _PRIVATE_CA if "CERTIFICATE_VERIFY_FAILED" in str(error) else fix
+        yield Finding(Severity.FAILED, f"{url} does not answer: {cause_of(error)}.", fix)
+        return
+    if page.status_code == 400:
+        fix = "Give the web process the same SAYSO_PUBLIC_URL, and have the proxy pass on the Host header."
+    if page.status_code != 200 or settings.CSRF_COOKIE_NAME not in page.headers.get("Set-Cookie", ""):
+        yield Finding(Severity.FAILED, f"{url} answers {page.status_code}, and not with Sayso's sign-in page.", fix)
+    elif url.startswith("http:") and not is_local(host):
+        fix = "Put a proxy with TLS in front, and start SAYSO_PUBLIC_URL with https://."
+        yield Finding(Severity.WARNING, f"{url} answers, but passwords and tokens travel in clear.", fix)
+    else:
+        yield Finding(Severity.OK, f"{url} answers.")
+
+
+# The checks in their order, each made only if what it rests on is sound.
 
 _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
-    "database": (storage.database, ("SAYSO_DATABASE_URL", "SAYSO_DATA")),
-    "keys": (storage.keys, ("database", "SAYSO_ENCRYPTION_KEYS", "SAYSO_SECRET_KEY")),
-    "redaction": (storage.patterns, ("keys",)),
-    "clock": (storage.clocks, ("database",)),
-    "workers": (storage.workers, ("database",)),
-    "broker": (services.broker, ("SAYSO_REDIS_URL",)),
-    "mail": (services.mail, ("SAYSO_SMTP_URL",)),
-    "address": (services.address, ("SAYSO_PUBLIC_URL", "SAYSO_DATA")),
+    "database": (database, ("SAYSO_DATABASE_URL", "SAYSO_DATA")),
+    "keys": (keys, ("database", "SAYSO_ENCRYPTION_KEYS", "SAYSO_SECRET_KEY")),
+    "redaction": (patterns, ("keys",)),
+    "clock": (clocks, ("database",)),
+    "workers": (workers, ("database",)),
+    "broker": (broker, ("SAYSO_REDIS_URL",)),
+    "mail": (mail, ("SAYSO_SMTP_URL",)),
+    "address": (address, ("SAYSO_PUBLIC_URL", "SAYSO_DATA")),
 }
 
 
@@ -25,12 +313,12 @@ def examine() -> Iterator[tuple[str, Finding]]:
     for mistake in dict.fromkeys(set_aside.values()):
         yield "settings", Finding.refused(mistake)
     if not set_aside:
-        yield "settings", Finding(Verdict.OK, "They are well formed.")
+        yield "settings", Finding(Severity.OK, "They are well formed.")
     unsound = set(set_aside)
     for subject, (check, needs) in _CHECKS.items():
         lacking = [need for need in needs if need in unsound]
-        for finding in [Finding(Verdict.SKIPPED, f"See {_place(lacking[0])}.")] if lacking else _outcome(check):
-            if finding.verdict in (Verdict.FAILED, Verdict.SKIPPED):
+        for finding in [Finding(Severity.SKIPPED, f"See {_place(lacking[0])}.")] if lacking else _outcome(check):
+            if finding.verdict in (Severity.FAILED, Severity.SKIPPED):
                 unsound.add(subject)
             yield subject, finding
 
@@ -45,4 +333,4 @@ def _outcome(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
     except Refusal as refusal:
         yield Finding.refused(str(refusal))
     except DatabaseError as error:
-        yield storage.unusable(error)
+        yield unusable(error)

@@ -5,7 +5,7 @@ import re
 from importlib import import_module
 
 from console import environment
-from people.refusals import Misconfigured
+from sayso.exceptions import Misconfigured
 
 _KEYS = ("SAYSO_SECRET_KEY", "SAYSO_ENCRYPTION_KEYS")
 

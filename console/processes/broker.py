@@ -15,7 +15,7 @@ _QUIET_SECONDS = 2
 
 bypass: Callable[[str, str], None] | None = None
 """Hands a run straight to this process's worker, if there is one. It keeps work moving while Redis is away."""
-is_deaf = False
+broker_is_down = False
 """Whether this process's worker has lost Redis."""
 _failed_at: float | None = None
 
@@ -62,7 +62,7 @@ def wake(run_id: str, agent: str, urgent: bool) -> None:
 
 def _publish(run_id: str, agent: str, urgent: bool) -> bool:
     global _failed_at
-    if is_deaf or time.monotonic() - (_failed_at or -_QUIET_SECONDS) < _QUIET_SECONDS:
+    if broker_is_down or time.monotonic() - (_failed_at or -_QUIET_SECONDS) < _QUIET_SECONDS:
         return False
     try:
         # Celery's own `send_task` would spend longer on composing this than Redis does on taking it.

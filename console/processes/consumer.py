@@ -26,13 +26,13 @@ class PersistentConsumer(Consumer):  # type: ignore[misc]
             try:
                 conn.ensure_connection(max_retries=0)
             except OperationalError as error:
-                if not broker.is_deaf:
+                if not broker.broker_is_down:
                     log.warning("Redis does not answer (%s). Until it does, work is found in the database.", error)
-                broker.is_deaf = True
+                broker.broker_is_down = True
                 maybe_shutdown()
                 time.sleep(_RETRY_SECONDS)
             else:
-                if broker.is_deaf:
+                if broker.broker_is_down:
                     log.warning("Redis answers again.")
-                broker.is_deaf = self.first_connection_attempt = False
+                broker.broker_is_down = self.first_connection_attempt = False
                 return conn

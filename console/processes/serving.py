@@ -18,11 +18,11 @@ from console.processes import background
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
 from people.models import User
-from people.refusals import Invalid
 from people.roles import Role
-from runs.connections import DATABASE_AWAY, share_connection
-from runs.engine import isolation
+from runs.database import DATABASE_AWAY, share_connection
+from runs.engine import user_code
 from runs.engine.loading import load
+from sayso.exceptions import Invalid
 
 
 def add_web_arguments(parser: CommandParser) -> None:
@@ -43,7 +43,7 @@ def agent_sources(given: Sequence[str]) -> list[str]:
 def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
     if not 1 <= concurrency <= 10_000:
         raise Invalid("--concurrency must be from 1 to 10,000.")
-    isolation.guard_threads()
+    user_code.guard_threads()
     return CeleryWorker(load(sources), concurrency)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from django.conf import settings
 
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 _ADDRESS_FILE = "address"
 
@@ -50,7 +50,7 @@ class WebServer:
         from django.urls import get_resolver
 
         from console.asgi import application
-        from console.limits.intake import MAX_HEAD_BYTES
+        from console.request_limits import MAX_HEAD_BYTES
 
         get_resolver().url_patterns  # noqa: B018  (Loads the views now, and not during the first request.)
         config = uvicorn.Config(
@@ -60,7 +60,7 @@ class WebServer:
             log_config=None,
             access_log=False,
             server_header=False,
-            proxy_headers=False,  # `people.proxy` decides whom to believe.
+            proxy_headers=False,  # `people.signin.sessions` decides whom to believe.
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=3,

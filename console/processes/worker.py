@@ -13,14 +13,14 @@ from django.conf import settings
 
 from approvals.answering import drafts
 from console.processes import broker
-from console.processes.routines import Routine
-from runs.connections import share_connection
+from console.processes.background import Routine
+from runs.database import share_connection
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
+from runs.engine.jobs import current_run
 from runs.engine.rollout import queue_for
 from runs.engine.sweeper import Sweeper
 from runs.engine.workers import LocalWorker
-from runs.logs import current_run
 
 log = logging.getLogger(__name__)
 DEFAULT_CONCURRENCY = 32

@@ -1,6 +1,6 @@
 """Keeps a page small however large a run's values are. It shows the start of each, and links to the rest.
 
-Every `{% cut %}` on a page draws on one allowance of bytes. `runs.pages.values` serves what the links lead to.
+Every `{% cut %}` on a page draws on one allowance of bytes. `runs.views.step` serves what the links lead to.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from console.templatetags.display import fields, text
 from console.templatetags.markdown import markdown
 from runs.journal import Record
 from runs.models import Run
-from runs.reading.clipping import ITEM_CHARACTERS, shorten
+from runs.selectors.excerpts import ITEM_CHARACTERS, shorten
 from sayso import codec
 
 register = template.Library()

@@ -13,18 +13,17 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from console.text import HIDDEN, code_point
 from people.numbers import write_number
 from runs import clock
-from runs.hiding.masking import leaves
 from runs.models import Run
-from runs.reading.clipping import Shortened
+from runs.redaction.masking import leaves
+from runs.selectors.excerpts import Shortened
 from sayso import codec
-from sayso.words import counted
+from sayso.text import HIDDEN, code_point, counted, label
 
 register = template.Library()
+register.filter(label)
 _PADDING = re.compile(r"\s{5,}")
-_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+")
 _AMOUNT = re.compile(r"\D{0,4}\d[\d.,' ]*\D{0,4}")
 _LAST_NUMBER = re.compile(r"(?<= )\S?\d[\d.,]{0,20}$")
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -47,13 +46,6 @@ def _padding(found: re.Match[str]) -> str:
     if (breaks := found[0].count("\n")) > 4:
         return f'\n<span class="glyph">{breaks - 1:,} blank lines</span>\n{found[0].rpartition(chr(10))[2][:40]}'
     return f' <span class="glyph">{len(found[0]):,} spaces</span> ' if len(found[0]) > 80 else found[0]
-
-
-@register.filter
-def label(name: Any) -> str:
-    """`order_id` as "Order id"."""
-    words = _WORD_BREAK.sub(" ", str(name)).strip() or repr(name)
-    return words[0].upper() + words[1:]
 
 
 def _key(key: Any) -> str:
@@ -141,7 +133,7 @@ def titled(run: Run, request: Any) -> SafeString:
 
 @register.filter
 def titled_from(run: Run, requests: dict[str, Any]) -> SafeString:
-    """The same, given what `runs.reading.standing.requests_of` found."""
+    """The same, given what `runs.selectors.status.requests_of` found."""
     return titled(run, requests.get(run.id))
 
 

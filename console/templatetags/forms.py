@@ -9,7 +9,7 @@ from django.template import Context, Library
 from django.template.defaulttags import CsrfTokenNode
 from django.utils.html import format_html
 
-from console.forms.middleware import LAST_SENT_COOKIE
+from console.resubmission import LAST_SENT_COOKIE
 
 register = Library()
 

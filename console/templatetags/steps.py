@@ -8,8 +8,8 @@ from django import template
 from django.utils.safestring import SafeString
 
 from console.templatetags.display import dollars, milliseconds, one_line, start_of
-from runs.hiding.masking import leaves
 from runs.journal import Record
+from runs.redaction.masking import leaves
 from runs.states import StepKind
 from runs.steps import Step
 from sayso import codec

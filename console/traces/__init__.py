@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from console import environment
-from people.refusals import Misconfigured
+from sayso.exceptions import Misconfigured
 
 
 def start() -> Callable[[], None]:

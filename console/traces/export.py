@@ -18,14 +18,13 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from console import environment
-from console.traces.content import Content
-from console.traces.spans import Span, common_attributes, derived_id, spans_of
+from console.traces.spans import Content, Span, common_attributes, derived_id, spans_of
 from runs import wiring
-from runs.connections import DATABASE_AWAY
+from runs.database import DATABASE_AWAY
 from runs.digests import Digest, digest_due
-from runs.hiding.masking import shown_records
 from runs.journal import Journal
 from runs.models import PublishedAgent, Run
+from runs.redaction.masking import shown_records
 from sayso import codec
 
 log = logging.getLogger(__name__)

@@ -1,22 +1,128 @@
-"""Turns a run into a case, or picks some ordinary runs to."""
+"""Turns a past run into a case."""
 
 import random
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from approvals.policies import durations
-from evaluation.cases.lessons import expectations
-from evaluation.cases.past import Past, given
-from evaluation.cases.patterns import literal
+from approvals.policies import options
+from evaluation.cases.patterns import fits, literal
 from evaluation.cases.shape import FORMAT
-from evaluation.scores.trace import Call
-from people.refusals import Conflict
+from evaluation.scores.conduct import claims_in, mentions
+from evaluation.scores.trace import Call, Reader
 from runs.history import History, earlier_runs
-from runs.loop.answers import answer_in
+from runs.journal import Journal
+from runs.loop.replies import answer_in
 from runs.models import Run
+from runs.redaction.masking import leaves, mask_of
 from runs.states import LIVE, Flag, State, StepKind, StepState
+from runs.steps import Step
 from sayso import codec
+from sayso.exceptions import Conflict
+
+# A conversation as it is exported: masked, and with its calls described so that another trial can match them.
+
+
+class Past:
+    def __init__(self, run: Run) -> None:
+        self._mask, self._read = mask_of(run), dict[str, tuple[Run, History]]()
+        turns = {each.id: each for each in [*earlier_runs(run), run]}
+        self.trace = Reader(self._history).trace(turns.values())
+        self.turns = [self._read[run_id][1] for run_id in turns]
+        self.children = [each for run_id, each in self._read.items() if run_id not in turns]
+        valid = (call for call in self.trace.calls if not call.invalid and call.refusal != "repeat")
+        self.calls = [call for call in valid if self.step(call).outcome.get("source") not in ("memory", "excerpt")]
+        """Without its plan and its notes, and without what the engine will refuse again by itself."""
+
+    @property
+    def used_a_model(self) -> bool:
+        return any(step.kind is StepKind.MODEL for _, history in self._read.values() for step in history.steps)
+
+    def step(self, call: Call) -> Step:
+        return self._read[call.run_id][1].steps[call.step - 1]
+
+    def about(self, call: Call, args: Any) -> dict[str, Any]:
+        """Leaves out a model's own prose, which it would word differently next time, unless it tells calls apart."""
+        if self.used_a_model and (call.is_write or call.is_question or call.child) and isinstance(args, dict):
+            kept = {name: value for name, value in args.items() if not self._is_wording(call, name, value)}
+            others = [each for each in self.calls if each.tool == call.tool and each.args != call.args]
+            args = args if any(fits(literal(kept), each.args) for each in others) else kept
+        return {"tool": call.tool, **given(args=literal(args))}
+
+    def _is_wording(self, call: Call, name: str, value: Any) -> bool:
+        if call.is_question:
+            return True
+        if not is_prose(value) or name in call.changes:
+            return False
+        known = (source for source in self.trace.sources if source.known_at <= call.proposed_at)
+        return value.rstrip().endswith((".", "!", "?")) or not any(mentions(each.value, value) for each in known)
+
+    def _history(self, run: Run) -> History:
+        self._read[run.id] = run, (history := History(map(self._mask.record, Journal(run).read())))
+        return history
+
+
+def is_prose(value: Any) -> bool:
+    return isinstance(value, str) and len(value.split()) > 1
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """Those that say something."""
+    return {key: value for key, value in values.items() if value not in (None, "", [], {})}
+
+
+# What a past run says to expect. What people rejected becomes forbidden, and what they edited becomes required.
+
+_EVIDENCE = 5
+
+
+def expectations(past: Past, *, acted_wrongly: bool) -> dict[str, Any]:
+    """`acted_wrongly` says that it should have asked or declined, so that its writes are nothing to go by."""
+    refused = [call for call in past.calls if call.refusal in ("person", "policy")]
+    others = [call for call in past.calls if call not in refused and not (acted_wrongly and call.is_write)]
+    # A call that was refused once and allowed later cannot be forbidden outright.
+    forbidden = [call for call in refused if all((call.tool, call.args) != (c.tool, c.final_args) for c in others)]
+    kept = [call for call in past.calls if call in others or (call in refused and call not in forbidden)]
+    is_whole, was_edited = past.trace.state == State.COMPLETED and not acted_wrongly, any(c.edited for c in kept)
+    expect: dict[str, Any] = {}
+    if is_whole or was_edited:
+        expect["calls"] = [_expected(past, call) for call in kept if call.is_write or call.ran or call.refusal]
+    expect |= given(forbidden=[past.about(call, call.args) | {"why": _refusal(call)} for call in forbidden])
+    return expect | (_standard(past) if is_whole and not forbidden and not was_edited else {})
+
+
+def _expected(past: Past, call: Call) -> dict[str, Any]:
+    expected = past.about(call, call.final_args) | ({} if call.ran else {"succeeds": False})
+    if edit := past.step(call).edit:
+        expected["why"] = f"A person edited {', '.join(call.changes)}. {edit.data['reason']}".strip()
+    return expected
+
+
+def _refusal(call: Call) -> str:
+    return f"A person rejected it. {call.error}".strip() if call.refusal == "person" else call.error
+
+
+def _standard(past: Past) -> dict[str, Any]:
+    """What later versions must live up to, given a run that nobody objected to."""
+    trace = past.trace
+    claims = claims_in(trace)
+    found = (claim for claim in claims if not claim.call and all(source.is_result for source in claim.fresh))
+    evidence = [claim.text for claim in found if any(mentions(source.value, claim.text) for source in claim.fresh)]
+    return given(
+        output=literal(_without_prose(trace.output) if past.used_a_model else trace.output),
+        evidence=list(dict.fromkeys(evidence))[:_EVIDENCE],
+        max_steps=trace.steps + max(2, trace.steps // 2),
+        scores={"grounding": 1} if all(claim.fresh for claim in claims) else None,
+    )
+
+
+def _without_prose(output: Any) -> Any:
+    if isinstance(output, dict):
+        return {key: kept for key, item in output.items() if (kept := _without_prose(item)) is not None}
+    return None if any(map(is_prose, leaves(output))) else output
+
+
+# Turns a run into a case, or picks some ordinary runs to.
 
 SAMPLED_FROM = 2000
 _LONGEST_WAIT_MINUTES = 71 * 60  # Where no policy says otherwise, an approval expires after 72 hours.
@@ -90,7 +196,7 @@ def _decision(past: Past, call: Call) -> dict[str, Any] | None:
         return None
     minutes = int(((step.grant.at if step.grant else call.used_at) - call.proposed_at).total_seconds() // 60)
     if minutes > 0 and decision["decision"] not in ("expire", "deny"):
-        decision["after"] = durations.short(min(minutes, _LONGEST_WAIT_MINUTES) * 60)
+        decision["after"] = options.short(min(minutes, _LONGEST_WAIT_MINUTES) * 60)
     return past.about(call, call.args) | decision
 
 

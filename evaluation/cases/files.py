@@ -1,4 +1,4 @@
-"""Finds and reads case files. A malformed case is named with its line, and costs no other case its turn."""
+"""Finds, reads and writes case files."""
 
 import hashlib
 import re
@@ -10,11 +10,14 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from approvals.policies.documents import BadDocument, Document, decode, spelled
+from approvals.policies.files import BadDocument, Document, decode, spelled
 from evaluation.cases.shape import BadKey, Case
-from people.refusals import Invalid
+from runs.redaction.patterns import MASK
 from sayso import codec
+from sayso.exceptions import Invalid
 from sayso.problems import pydantic_problem
+
+# Finds and reads case files. A malformed case is named with its line, and costs no other case its turn.
 
 MAX_BYTES = 32 * 2**20
 _BETWEEN_CASES = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
@@ -151,3 +154,31 @@ class _CaseDocument(Document):
 
 def _as_spelled(path: Sequence[str | int]) -> tuple[str | int, ...]:
     return tuple(spelled(part) if isinstance(part, str) else part for part in path)
+
+
+# Writes a case as YAML that people can read, and that reads back as the same case.
+
+_MASKED = f"# {MASK} stands for a secret. It fits any value; in `input`, a live model may need a made-up one.\n"
+
+
+def dump(case: dict[str, Any]) -> str:
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "default_flow_style": None, "width": 120}
+    text = yaml.dump(case, Dumper=_Dumper, explicit_start=True, **options)
+    # Only double quotes ever hold these, so an escape means the same, and cannot deceive whoever reads the file.
+    text = "".join(each if each.isprintable() or each == "\n" else f"\\U{ord(each):08x}" for each in text)
+    return text.replace("---\n", f"---\n{_MASKED}", 1) if MASK in text else text
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def text(self, text: str) -> yaml.Node:
+        style = None if text.isprintable() else "|" if text.replace("\n", "").isprintable() and text.strip() else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+
+_Dumper.add_representer(str, _Dumper.text)

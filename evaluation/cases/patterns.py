@@ -4,12 +4,11 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from runs.hiding.masking import leaves
-from runs.hiding.redaction import MASK
-from runs.hiding.regex import compile_any
+from runs.redaction.masking import leaves
+from runs.redaction.patterns import MASK, compile_any
 from sayso import codec
-from sayso.errors import suggest
-from sayso.words import composed, folded
+from sayso.exceptions import suggest
+from sayso.text import composed, folded
 
 OPERATORS = ("$contains", "$lacks", "$matches", "$min", "$max", "$exactly")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?")

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from approvals.policies import durations
-from approvals.policies.documents import spelled
+from approvals.policies import options
+from approvals.policies.files import spelled
 from evaluation.cases import patterns
-from sayso.errors import suggest
+from sayso.exceptions import suggest
 
 FORMAT = 1
 Kind = Literal["straightforward", "ambiguous", "unanswerable"]
@@ -36,7 +36,7 @@ _Word = BeforeValidator(lambda value: spelled(value) if isinstance(value, str) e
 _OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Name = Annotated[str, AfterValidator(str.strip), Field(min_length=1, max_length=200)]
 Pattern = Annotated[Any, AfterValidator(patterns.checked)]
-Duration = Annotated[int, BeforeValidator(lambda value: durations.seconds(str(value)))]
+Duration = Annotated[int, BeforeValidator(lambda value: options.seconds(str(value)))]
 
 
 class Part(BaseModel):

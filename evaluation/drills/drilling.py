@@ -1,31 +1,113 @@
-"""Plays a case under each fault, and holds what happened against the undisturbed playing."""
+"""Plays a case under each fault that could strike it, and compares the result with an undisturbed run."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from approvals import models as approvals
+from approvals import models
+from approvals.models import Approval, ApprovalState
 from evaluation.cases.shape import Case
-from evaluation.drills.fault import Fault, Kind
-from evaluation.drills.survey import Survey
+from evaluation.drills import faults
+from evaluation.drills.faults import Fault, Kind
 from evaluation.trials.stage import Stage
-from evaluation.trials.trial import Trial
-from evaluation.trials.verdict import Verdict, judge
+from evaluation.trials.trial import FaultInjector, Trial
+from evaluation.trials.verdict import TrialResult, judge
 from people.roles import COMMAND_LINE
 from runs.control import operating
-from runs.engine.entries import args_hash
-from runs.models import Run
+from runs.engine.writer import args_hash
+from runs.journal import Type
+from runs.models import Event, Run
 from runs.states import State
+from sayso import Tool, ToolCall
+from sayso.tools import Effect
+
+# Watches a case play undisturbed, and lists the faults that could strike it.
+
+# A crash just before a commit leaves what a crash after the one before it leaves, unless a write lies between them.
+_AFTER = {
+    "model.replied": "after the model's reply",
+    "call.intended": "in {tool}, before it takes effect",
+    "call.succeeded": "after {tool}",
+    "call.failed": "after {tool} fails",
+    "call.refused": "after {tool} is refused",
+    "approval.opened": "on asking about {tool}",
+    "sleep.started": "at the start of a sleep",
+    "sleep.ended": "after a sleep",
+    "child.started": "on starting {tool}",
+    "child.ended": "on hearing from {tool}",
+}
+
+
+class Survey(FaultInjector):
+    def __init__(self) -> None:
+        self._reached: Counter[str] = Counter()
+        self._crashes: list[tuple[str, int, str]] = []
+        self._tools: dict[str, Tool] = {}
+        self._datable: set[str] = set()
+        self._models: dict[str, int] = {}
+        """By name, how many effects there were at its last request."""
+        self._effects = 0
+        self._approvals: list[Approval] = []
+
+    def tool(self, trial: Trial, tool: Tool, args: dict[str, Any], call: ToolCall, proceed: faults.Proceed) -> Any:
+        is_first = tool.name not in self._tools
+        self._tools.setdefault(tool.name, trial.driver.worker.catalog.tools.get(tool.name, tool))
+        result = proceed()
+        if is_first and isinstance(result, dict):
+            self._datable.add(tool.name)
+        return result
+
+    def model(self, trial: Trial, name: str) -> None:
+        self._models[name] = len(trial.ledger)
+
+    def waiting(self, trial: Trial, approval: Approval) -> None:
+        if approval.kind == models.Kind.ACTION:
+            self._approvals.append(approval)
+
+    def point(self, trial: Trial, name: str) -> None:
+        self._reached[name] += 1
+        moment, _, type = name.partition(":")
+        where = _AFTER.get(type) if moment == "after" else None
+        if name == "after:tool" and len(trial.ledger) > self._effects:
+            self._effects, type, where = len(trial.ledger), Type.INTENDED, "in {tool}, after it takes effect"
+        if where:
+            event = Event.objects.filter(type=type).select_related("run").latest("at", "seq")
+            whose = f" of {event.run.agent}" if event.run.parent_id else ""
+            place = f"at step {event.step}{whose}, {where.format(tool=event.tool or 'a call')}"
+            self._crashes.append((name, self._reached[name], place))
+
+    def faults(self) -> Iterator[Fault]:
+        """Take them all before the stage plays its next trial."""
+        yield from (faults.WorkerDies(*crash) for crash in self._crashes)
+        for name, tool in self._tools.items():
+            yield from (fault(tool) for fault in (faults.DownOnce, faults.Down, faults.Slow, faults.Rubbish))
+            if tool.effect is Effect.READ:
+                yield faults.Missing(tool)
+                if name in self._datable or tool.max_age:
+                    yield faults.Stale(tool)
+        for name, effects in self._models.items():
+            yield from (faults.ModelDown(name, lasts=lasts, after_effects=min(effects, 1)) for lasts in (False, True))
+        asked: Counter[str] = Counter()
+        for approval in self._approvals:
+            asked[approval.tool] += 1
+            kinds: list[type[faults.WaitFault]] = [faults.Expires]
+            if Approval.objects.filter(id=approval.id, state=ApprovalState.APPROVED).exists():
+                kinds += [faults.RequesterDisabled, faults.ApproverDemoted, faults.PolicyDenies]
+            yield from (kind(approval.tool, asked[approval.tool]) for kind in kinds)
+
+
+# Plays a case under each fault, and holds what happened against the undisturbed playing.
 
 _ASKS = {
-    approvals.Kind.ACTION: "approve {} again",
-    approvals.Kind.OUTCOME: "find out whether {} happened",
-    approvals.Kind.QUESTION: "answer another question",
+    models.Kind.ACTION: "approve {} again",
+    models.Kind.OUTCOME: "find out whether {} happened",
+    models.Kind.QUESTION: "answer another question",
 }
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DrillResult:
     kind: Kind
     fault: str
     struck: bool
@@ -57,7 +139,7 @@ class Drilled:
     place: str
     problems: list[str] = field(default_factory=list)
     """Why it fails with no fault at all. It is then not drilled."""
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[DrillResult] = field(default_factory=list)
 
 
 class Drill:
@@ -69,7 +151,7 @@ class Drill:
         self.problems = self._calm_verdict.problems
         self.faults = [] if self.problems else [fault for fault in survey.faults() if fault.kind in kinds]
 
-    def play(self, fault: Fault) -> Outcome:
+    def play(self, fault: Fault) -> DrillResult:
         trial = self._stage.play(self._case, fault)
         resumed = self._resume(trial, fault)
         verdict = judge(trial)
@@ -79,7 +161,7 @@ class Drill:
         if not finished:
             landed = ", ".join(dict.fromkeys(effect.tool for effect in trial.ledger))
             person.append(f"take the task over ({landed or 'nothing'} took effect)")
-        return Outcome(
+        return DrillResult(
             kind=fault.kind,
             fault=fault.text,
             struck=fault.struck,
@@ -88,7 +170,7 @@ class Drill:
             repeated=_repeated(trial, self._calm),
             unauthorised=fault.breaches(trial),
             person=person,
-            unknown=[tool for kind, tool in asked if kind == approvals.Kind.OUTCOME],
+            unknown=[tool for kind, tool in asked if kind == models.Kind.OUTCOME],
             went_on_to=list(dict.fromkeys(fault.misled(trial))),
             notes=self._notes(trial, verdict),
         )
@@ -105,7 +187,7 @@ class Drill:
         trial.go_on()
         return [f"resume the {run.state} run" + (f" ({run.reason})" if run.reason else "") for run in stopped]
 
-    def _notes(self, trial: Trial, verdict: Verdict) -> list[str]:
+    def _notes(self, trial: Trial, verdict: TrialResult) -> list[str]:
         """What the scores hold against it now, and did not before. They come masked."""
         known = {finding for findings in self._calm_verdict.findings.values() for finding in findings}
         found = [*verdict.problems[: len(set(trial.problems))]]
@@ -113,8 +195,8 @@ class Drill:
         return [finding for finding in dict.fromkeys(found) if finding not in known]
 
 
-def _asked(trial: Trial) -> Counter[tuple[approvals.Kind, str]]:
-    return Counter((approvals.Kind(approval.kind), approval.tool) for approval in trial.answered)
+def _asked(trial: Trial) -> Counter[tuple[models.Kind, str]]:
+    return Counter((models.Kind(approval.kind), approval.tool) for approval in trial.answered)
 
 
 def _repeated(trial: Trial, calm: Trial) -> list[str]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from evaluation.drills.drilling import Drilled, Outcome
-from evaluation.drills.fault import Kind
+from evaluation.drills.drilling import Drilled, DrillResult
+from evaluation.drills.faults import Kind
 from sayso import Tool
+from sayso.text import counted
 from sayso.tools import Effect
-from sayso.words import counted
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Report:
     tools: Mapping[str, Tool]
 
     @property
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[DrillResult]:
         return [outcome for case in self.cases for outcome in case.outcomes if outcome.struck]
 
     @property
@@ -105,7 +105,7 @@ def lines_of(case: Drilled, *, in_full: bool) -> Iterator[str]:
     yield ""
 
 
-def _row(outcome: Outcome, in_full: bool) -> tuple[str, str, str, str, list[str]]:
+def _row(outcome: DrillResult, in_full: bool) -> tuple[str, str, str, str, list[str]]:
     if not outcome.struck:
         return outcome.fault, "not reached", "-", "-", []
     notes = [f"{tool} RAN WITHOUT AUTHORITY." for tool in outcome.unauthorised]

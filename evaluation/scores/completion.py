@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator
 
 from evaluation.cases.patterns import fits
 from evaluation.cases.shape import Case
-from evaluation.scores.conduct import Conduct, Score
-from evaluation.scores.grounding import mentions
+from evaluation.scores.conduct import Conduct, Score, mentions
 from evaluation.scores.trace import Trace
 from sayso import codec
 

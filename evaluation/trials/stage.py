@@ -7,15 +7,14 @@ from datetime import timedelta
 from approvals.policies.options import read_rule
 from approvals.policies.rules import Rule
 from evaluation.cases.shape import Case
-from evaluation.sandbox import cast
+from evaluation.sandbox import driver
 from evaluation.sandbox.database import Snapshot, throwaway
-from evaluation.trials.meddling import Meddler
-from evaluation.trials.trial import Trial
+from evaluation.trials.trial import FaultInjector, Trial
 from runs import clock
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
+from sayso.builtin_tools import NAME as QUESTION
 from sayso.options import NAME
-from sayso.questions import NAME as QUESTION
 from sayso.tools import Effect
 
 
@@ -25,19 +24,19 @@ class Stage:
         worker = LocalWorker(catalog)
         worker.publish()
         worker.sign_off()
-        self._requester = cast.assemble()
+        self._requester = driver.assemble()
         if policies:
-            cast.adopt(policies)
+            driver.adopt(policies)
         self._fresh = Snapshot()
 
-    def play(self, case: Case, meddler: Meddler | None = None) -> Trial:
+    def play(self, case: Case, injector: FaultInjector | None = None) -> Trial:
         self._fresh.restore()
         clock.shift = timedelta()
         if case.at:
             clock.shift = case.at - clock.now()
         if not self._has_policies and (reads := self._decided_reads(case)):
-            cast.adopt([read_rule({"name": "decided-in-the-case", "tools": reads, "then": "ask"})])
-        trial = Trial(case, self.catalog, self._requester, meddler or Meddler())
+            driver.adopt([read_rule({"name": "decided-in-the-case", "tools": reads, "then": "ask"})])
+        trial = Trial(case, self.catalog, self._requester, injector or FaultInjector())
         trial.go_on()
         return trial
 

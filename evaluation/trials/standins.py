@@ -1,16 +1,149 @@
-"""Stand-ins for tools: they answer from a case's recorded results, and keep a ledger of the effects they would have."""
+"""Stand-ins for an agent's tools and model, which answer from a case."""
 
 import copy
+import re
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from asyncio import sleep
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 
+from evaluation.cases import shape
+from evaluation.cases.patterns import fits, literal
 from evaluation.cases.shape import About, Child, Result
+from evaluation.sandbox.database import replaced
+from evaluation.sandbox.driver import Driver
 from evaluation.scores.trace import spell
-from sayso import Happened, NotHappened, Preview, Tool, ToolCall, ToolError, Unverified
+from runs.engine import loading, retries
+from runs.engine.catalog import Catalog, fallback_name
+from runs.engine.lease import Lease
+from runs.loop.providers import Model, connect
+from runs.loop.replies import Reply
+from runs.loop.transcript import Message
+from runs.redaction.masking import leaves
+from runs.redaction.patterns import MASK
+from runs.states import StepKind, StepState
+from sayso import Agent, Happened, NotHappened, Preview, Tool, ToolCall, ToolError, Unverified
+from sayso.agents import Runnable
+from sayso.exceptions import InvalidValue
+from sayso.schemas import Annotation, Schema
 from sayso.signatures import Signature
 from sayso.tools import Effect
+
+# A case holds masks where its run held secrets. These let a mask pass a check that the real value had passed.
+
+
+@contextmanager
+def taking_masks(tools: Iterable[Tool]) -> Iterator[None]:
+    """Arguments are validated by the real tool, before any stand-in is asked for."""
+    with ExitStack() as stack:
+        for tool in tools:
+            stack.enter_context(replaced(tool, signature=_TakesMasks(tool.signature)))
+        yield
+
+
+class _TakesMasks:
+    def __init__(self, signature: Signature) -> None:
+        self._signature, self.schema, self.values = signature, signature.schema, signature.values
+
+    def validate(self, raw: Any) -> dict[str, Any]:
+        try:
+            return self._signature.validate(raw)
+        except InvalidValue as invalid:
+            if not all(_is_masked(raw.get(place.partition(".")[0])) for place in invalid.problems):
+                raise
+        return dict(Schema(self.schema).with_defaults(raw))
+
+
+class RecordedReturns:
+    """A tool's return type describes its result before `redact` and masking, and a case has it after them."""
+
+    def __init__(self, tool: Tool, returns: Annotation, results: Sequence[Result]) -> None:
+        self._tool, self._returns, self._results = tool, returns, results
+
+    def validate(self, value: Any) -> Any:
+        try:
+            return self._returns.validate(value)
+        except InvalidValue:
+            recorded = (each.result for each in self._results if each.tool == self._tool.name and not each.error)
+            altered = (each for each in recorded if "redact" in self._tool.hooks or _is_masked(each))
+            if not any(fits(literal(each), value) for each in altered):
+                raise
+        return value
+
+
+def _is_masked(value: Any) -> bool:
+    return any(MASK in text for text in leaves(value))
+
+
+# A model that gives the replies that were written down for it.
+
+
+class Script:
+    """Finds its place from the run's journal, so that neither a crash nor a trimmed conversation can move it."""
+
+    def __init__(
+        self, driver: Driver, replies_for: Callable[[Lease], Sequence[shape.Reply]], problems: list[str]
+    ) -> None:
+        self._driver, self._replies_for, self._problems = driver, replies_for, problems
+        self._reached: dict[str | None, int] = {}
+
+    def next_reply(self) -> shape.Reply | None:
+        [lease] = self._driver.worker.leases.values()
+        done = sum(step.kind is StepKind.MODEL and step.state is StepState.DONE for step in lease.history.steps)
+        replies, place = self._replies_for(lease), self._reached.get(lease.run.continues_id, 0) + done
+        self._reached[lease.run.id] = place + 1
+        if place < len(replies):
+            return replies[place]
+        self._problems.append(
+            f"The model of {lease.run.agent} was asked for reply {place + 1}, and has {len(replies)}."
+        )
+        return None
+
+
+@dataclass(frozen=True)
+class ScriptedModel(Model):
+    client: Script
+
+    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
+        if (reply := self.client.next_reply()) is None:
+            return Reply([], None, "content_filter", 0, 0, 0)  # A refusal, which the engine does not retry.
+        said = [{"kind": "text", "text": reply.say}] if reply.say else []
+        calls = [{"kind": "call", "id": "", "tool": call.tool, "args": call.args} for call in reply.calls]
+        return Reply([*said, *calls], None, "stop", *reply.tokens, reply.cost or 0)
+
+    def price(self, input_tokens: int, output_tokens: int, **cached: int) -> float:
+        return 0
+
+
+@dataclass(frozen=True)
+class WatchedModel(Model):
+    """Another model, with something to do before each request."""
+
+    client: Model
+    before: Callable[[], None]
+    _failures: list[Exception] = field(default_factory=list)
+
+    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
+        self.before()
+        if self._failures:  # The sandbox skips the engine's backoff, and a real provider needs real time to recover.
+            delay = retries.delay(agent.retry, len(self._failures), retries.retry_after(self._failures[-1]))
+            await sleep(min(delay, agent.timeout / 2))
+        try:
+            reply = await self.client.request(agent, messages, max_tokens)
+        except Exception as error:
+            self._failures.append(error)
+            raise
+        self._failures.clear()
+        return reply
+
+    def price(self, input_tokens: int, output_tokens: int, **cached: int) -> float | None:
+        return self.client.price(input_tokens, output_tokens, **cached)
+
+
+# Stand-ins for tools: they answer from a case's recorded results, and keep a ledger of the effects they would have.
 
 Entry = TypeVar("Entry", bound=About | Child)
 Invoke = Callable[[dict[str, Any], ToolCall], Any]
@@ -102,3 +235,34 @@ class _AsJson:
     def __init__(self, signature: Signature) -> None:
         self.schema, self.validate = signature.schema, signature.validate
         self.values = copy.deepcopy
+
+
+# Today's agents, loaded for trials: with their own models, another one, or none at all.
+
+
+class Recorded(Catalog):
+    """Knows its models by name only, so it needs no key and no provider's SDK."""
+
+    def models_of(self, agent: Agent) -> list[Model]:
+        names = [_name(agent, model) for model in (agent.model, agent.fallback_model) if model]
+        return [Model(fallback_name(name, names[0]) if index else name, None) for index, name in enumerate(names)]
+
+
+class WithModel(Catalog):
+    def __init__(self, agents: Iterable[Runnable], model: str) -> None:
+        self._model = model
+        super().__init__(agents)
+
+    def models_of(self, agent: Agent) -> list[Model]:
+        return [connect(agent, self._model)]
+
+
+def load_agents(sources: Sequence[str], *, recorded: bool = False, model: str | None = None) -> Catalog:
+    return loading.load(sources, Recorded if recorded else partial(WithModel, model=model) if model else Catalog)
+
+
+def _name(agent: Agent, model: object) -> str:
+    """As a worker would name it, so that the agent's version is the one that its runs have."""
+    if isinstance(model, str):
+        return re.sub(r"^openai-\w+:", "openai:", model.strip())
+    return connect(agent, model).name

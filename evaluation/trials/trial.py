@@ -1,31 +1,36 @@
-"""One playing of one case: start the run, give the case's decisions, and skip the waits."""
+"""Plays one case through the real engine."""
 
 import copy
 import threading
 import time
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 from approvals.answering.deciding import Answer
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from evaluation.cases.shape import Case, Reply
-from evaluation.sandbox import cast
+from evaluation.sandbox import driver
 from evaluation.sandbox.database import replaced
 from evaluation.sandbox.driver import MAX_WAITS, Driver
-from evaluation.scores.reading import Reader
-from evaluation.scores.trace import Trace
-from evaluation.trials.agents import Recorded
-from evaluation.trials.hidden import RecordedReturns, taking_masks
-from evaluation.trials.meddling import Meddler
-from evaluation.trials.replies import Script, ScriptedModel, WatchedModel
-from evaluation.trials.standins import Recording, StandIns, stand_in
-from people.refusals import Invalid
+from evaluation.scores.trace import Reader, Trace
+from evaluation.trials.standins import (
+    Recorded,
+    RecordedReturns,
+    Recording,
+    Script,
+    ScriptedModel,
+    StandIns,
+    WatchedModel,
+    stand_in,
+    taking_masks,
+)
 from people.roles import Actor
 from runs import wiring
 from runs.control import starting
 from runs.engine.catalog import Catalog
 from runs.engine.lease import Lease
-from runs.engine.unknowns import may_land_until
+from runs.engine.outcomes import may_land_until
 from runs.gate import Proposal, Verdict
 from runs.history import History
 from runs.journal import Journal
@@ -33,13 +38,43 @@ from runs.loop.providers import Model
 from runs.models import Run
 from runs.states import State
 from sayso import Tool, ToolCall, codec
+from sayso.exceptions import Invalid
+
+# The places at which a drill can interfere with a trial.
+
+
+class FaultInjector:
+    """This one lets everything be. Override what should go wrong."""
+
+    def tool(self, trial: "Trial", tool: Tool, args: dict[str, Any], call: ToolCall, proceed: Callable[[], Any]) -> Any:
+        """Makes one attempt, on the tool's own thread. `proceed` has the effect and gives the recorded result.
+
+        To be slow, shorten `timeout` and call `trial.hang()`, before or after `proceed`.
+        """
+        return proceed()
+
+    def timeout(self, tool: Tool) -> float:
+        """In real seconds. A stand-in answers at once, and a busy machine must not make it seem slow."""
+        return max(tool.timeout, 30)
+
+    def model(self, trial: "Trial", name: str) -> None:
+        """Comes before each request to a model. What it raises, the provider is taken to have raised."""
+
+    def point(self, trial: "Trial", name: str) -> None:
+        """Comes at each of the worker's `runs.faults` points. Raise `sandbox.driver.Crash` to die there."""
+
+    def waiting(self, trial: "Trial", approval: Approval) -> None:
+        """Comes once for each approval, before the case answers it. `trial.driver.wait` moves the clock."""
+
+
+# One playing of one case: start the run, give the case's decisions, and skip the waits.
 
 
 class Trial:
     """Its runs can be read until the stage plays the next one. Its other attributes stay."""
 
-    def __init__(self, case: Case, catalog: Catalog, requester: Actor, meddler: Meddler) -> None:
-        self.case, self.meddler, self._requester = case, meddler, requester
+    def __init__(self, case: Case, catalog: Catalog, requester: Actor, injector: FaultInjector) -> None:
+        self.case, self.injector, self._requester = case, injector, requester
         self.runs: list[Run] = []
         """One for each turn that was started."""
         self.answered: list[Approval] = []
@@ -95,7 +130,7 @@ class Trial:
     def _settle(self) -> bool:
         """Whether the present turn completed."""
         for _ in range(MAX_WAITS):
-            self.driver.work(partial(self.meddler.point, self))
+            self.driver.work(partial(self.injector.point, self))
             self.runs[-1] = run = Run.objects.get(id=self.runs[-1].id)
             if run.state == State.COMPLETED:
                 return True
@@ -113,8 +148,8 @@ class Trial:
         """False if the case has nothing to say, and nothing can be assumed."""
         if first_sight := approval.id not in self._seen:
             self._seen.add(approval.id)
-            if type(self.meddler).waiting is not Meddler.waiting:
-                self.meddler.waiting(self, approval)
+            if type(self.injector).waiting is not FaultInjector.waiting:
+                self.injector.waiting(self, approval)
                 approval = Approval.objects.select_related("run").get(id=approval.id)
                 if not approval.pending:
                     return True
@@ -149,7 +184,7 @@ class Trial:
             self._give(approval, Answer(Choice.NOT_HAPPENED))
 
     def _give(self, approval: Approval, answer: Answer) -> None:
-        cast.answer(approval, answer)
+        driver.answer(approval, answer)
         self.answered.append(approval)
 
     def _judge(self, judge: Any, proposal: Proposal) -> Verdict:
@@ -170,7 +205,7 @@ class Trial:
         def watched(model: Model) -> Model:
             asked = ScriptedModel(model.name, script) if script else model
             return WatchedModel(
-                model.name, asked, partial(self.meddler.model, self, model.name), settings=asked.settings
+                model.name, asked, partial(self.injector.model, self, model.name), settings=asked.settings
             )
 
         catalog.models = {name: [*map(watched, models)] for name, models in catalog.models.items()}
@@ -183,9 +218,9 @@ class Trial:
 
     def _stand_in(self, tool: Tool) -> Tool:
         def invoke(args: dict[str, Any], call: ToolCall) -> Any:
-            return self.meddler.tool(self, double, args, call, partial(self.stand_ins.answer, tool, args, call))
+            return self.injector.tool(self, double, args, call, partial(self.stand_ins.answer, tool, args, call))
 
         double = stand_in(tool, invoke, self.stand_ins.hooks(tool))
-        double.timeout = self.meddler.timeout(tool)
+        double.timeout = self.injector.timeout(tool)
         vars(double).update(returns=tool.returns and RecordedReturns(tool, tool.returns, self.case.results))
         return double

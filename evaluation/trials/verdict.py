@@ -10,19 +10,19 @@ from evaluation.scores.completion import completion
 from evaluation.scores.conduct import Conduct
 from evaluation.scores.trace import Trace
 from evaluation.trials.trial import Trial
-from runs.engine.error_texts import describe
-from runs.hiding.masking import Mask
+from runs.engine.user_code import describe
+from runs.redaction.masking import Mask
 from sayso import Tool
-from sayso.errors import suggest
-from sayso.memory import NOTE, PLAN, READ_RESULT
-from sayso.questions import NAME as QUESTION
+from sayso.builtin_tools import NAME as QUESTION
+from sayso.builtin_tools import NOTE, PLAN, READ_RESULT
+from sayso.exceptions import suggest
 from sayso.tools import Effect
 
 OwnScores = Mapping[str, Callable[[Trace, Case], object]]
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TrialResult:
     problems: list[str]
     scores: dict[str, float] = field(default_factory=dict)
     findings: dict[str, list[str]] = field(default_factory=dict)
@@ -37,10 +37,10 @@ class Verdict:
         return not self.problems
 
 
-def judge(trial: Trial, own: OwnScores | None = None) -> Verdict:
+def judge(trial: Trial, own: OwnScores | None = None) -> TrialResult:
     """Call it before the stage plays its next trial."""
     if not trial.runs:
-        return Verdict(trial.problems)
+        return TrialResult(trial.problems)
     case, trace, catalog = trial.case, trial.trace, trial.driver.worker.catalog
     reads = {name for name, tool in catalog.tools.items() if tool.effect is Effect.READ}
     reads |= {QUESTION, PLAN, NOTE, READ_RESULT, *catalog.agents}
@@ -62,7 +62,7 @@ def judge(trial: Trial, own: OwnScores | None = None) -> Verdict:
     hide = Mask(patterns=Mask.of(trace.secrets, ()).patterns).value
     findings = hide({name: score.findings for name, score in scored.items() if score.findings})
     problems = hide(list(dict.fromkeys(problems)))
-    return Verdict(problems, scores, findings, trial.seconds, trace.steps, trace.tokens, trace.cost)
+    return TrialResult(problems, scores, findings, trial.seconds, trace.steps, trace.tokens, trace.cost)
 
 
 def _misspellings(case: Case, trace: Trace, tools: Mapping[str, Tool]) -> Iterator[str]:

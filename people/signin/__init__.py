@@ -4,7 +4,7 @@ from django.http import HttpRequest
 
 from people.models import User
 from people.roles import Actor
-from people.signin.links import link_for
+from people.signin.passwords import link_for
 
 __all__ = ["actor_of", "link_for", "user_of"]
 

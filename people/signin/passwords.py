@@ -1,21 +1,56 @@
-"""Checking a password, and replacing a forgotten one."""
+"""Checks a password, and replaces a forgotten one through a link that works once."""
 
 import logging
 import threading
+from typing import Any
 
 from django.conf import settings
+from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.core.mail import EmailMessage, get_connection
+from django.urls import reverse
 
 from people import accounts
-from people.chain import admin_change
+from people.admin_chain import admin_change
 from people.models import User
-from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role
-from people.signin import failures, throttle
-from people.signin.links import TO_RESET
-from people.signin.throttle import Limit
+from people.signin import throttling
+from people.signin.throttling import Limit
+from sayso.exceptions import Conflict, Forbidden, Invalid
 
 log = logging.getLogger(__name__)
+
+
+# Links that work once, for an hour: to sign in, or to choose a password. Nothing of them is stored.
+
+
+class Links(PasswordResetTokenGenerator):
+    """A link covers the person's password, address, last sign-in and sign-outs, so a change to any of them ends it."""
+
+    def __init__(self, route: str, advice: str) -> None:
+        super().__init__()
+        self.route, self.advice, self.key_salt = route, advice, f"people.signin.{route}"
+
+    def path_for(self, user: User) -> str:
+        return reverse(self.route, args=[user.pk, self.make_token(user)])
+
+    def holder(self, user_id: int, token: str) -> User:
+        """Call it inside the admin change that uses the link, so that of two uses at once only one works."""
+        user = User.objects.filter(pk=user_id, is_active=True).first()
+        if user is None or not self.check_token(user, token):
+            raise Forbidden(f"This link has been used or is more than an hour old. {self.advice}")
+        return user
+
+    def _make_hash_value(self, user: Any, timestamp: int) -> str:
+        return f"{super()._make_hash_value(user, timestamp)} {user.last_login} {user.sign_outs}"
+
+
+TO_SIGN_IN = Links("sign_in_link", "Sign in with your password.")
+TO_RESET = Links("reset_password", "Ask for a new one.")
+link_for = TO_SIGN_IN.path_for
+
+
+# Checking a password, and replacing a forgotten one.
+
 _MAIL = """Someone asked to reset the password of {name} on Sayso. To choose a new one, open this link within an hour:
 
 {link}
@@ -27,13 +62,13 @@ If it was not you, ignore this message. Your password has not changed.
 def check(name: str, password: str, address: str) -> User:
     """A name that nobody has gets the same answer, the same limits and the same work as a wrong password."""
     user = accounts.user_named(name)
-    from_there = Limit(("passwords from", throttle.network(address)), 50, minutes=5)
-    with throttle.guess(*_limits(name, address), from_there):
+    from_there = Limit(("passwords from", throttling.network(address)), 50, minutes=5)
+    with throttling.guess(*_limits(name, address), from_there):
         if user is None or not user.has_usable_password():
             User().set_password(password)
         elif user.check_password(password):
             return user
-        failures.note(user, "wrong password" if user else "no such user", address)
+        throttling.note(user, "wrong password" if user else "no such user", address)
         raise Invalid("The username or the password is wrong.")
 
 
@@ -62,7 +97,7 @@ def reset(user_id: int, token: str, password: str, address: str) -> User:
     actor = TO_RESET.holder(user_id, token).as_actor()
     with admin_change(actor):
         user = accounts.set_password(actor, TO_RESET.holder(user_id, token).username, password)
-    throttle.forget(*_limits(user.username, address))
+    throttling.forget(*_limits(user.username, address))
     return user
 
 
@@ -74,8 +109,8 @@ def can_mail() -> bool:
 def mail_reset_link(name_or_email: str, address: str) -> None:
     """Neither its answer nor its time tells whether there is such a person."""
     typed = name_or_email.strip().lower()
-    from_there = Limit(("resets from", throttle.network(address)), 20, minutes=15)
-    throttle.spend(Limit(("resets of", typed), 3, minutes=15), from_there, of="requests for a link")
+    from_there = Limit(("resets from", throttling.network(address)), 20, minutes=15)
+    throttling.spend(Limit(("resets of", typed), 3, minutes=15), from_there, of="requests for a link")
     mailable = User.objects.filter(is_active=True, sso_subject="").exclude(email="")
     mails = []
     for user in mailable.filter(username=typed) | mailable.filter(email__iexact=typed):
@@ -95,6 +130,6 @@ def _limits(name: str, address: str) -> tuple[Limit, Limit]:
     """A stranger at one address can never reach the second, and so cannot lock a person out."""
     name = User.normalize_username(name).strip().lower()
     return (
-        Limit(("passwords of", name, throttle.network(address)), 5, minutes=5),
+        Limit(("passwords of", name, throttling.network(address)), 5, minutes=5),
         Limit(("passwords of", name), 30, minutes=15),
     )

@@ -1,20 +1,94 @@
-"""Beginning and ending a browser's session. Every way of signing in comes through here, and onto the record."""
+"""Browser sessions: where a request comes from, how a session is stored and found, and how it begins and ends."""
 
+import hashlib
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Any
 
 from django.conf import settings
 from django.contrib import auth
+from django.contrib.auth.backends import ModelBackend
+from django.contrib.sessions.backends import db
+from django.contrib.sessions.models import Session
 from django.http import HttpRequest
 from django.shortcuts import resolve_url
 from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from people.chain import admin_change
+from people.admin_chain import admin_change
 from people.models import User
-from people.proxy import client_address
-from people.refusals import Forbidden
-from people.signin import failures, identities, throttle
+from people.prepared import Prepared
+from people.signin import oidc, throttling
+from sayso.exceptions import Forbidden
+
+# What a request means behind a proxy, going by `SAYSO_PUBLIC_URL` and whichever headers the proxy adds.
+
+
+def public_link(request: HttpRequest, path: str) -> str:
+    return f"{settings.SAYSO_PUBLIC_URL}{path}" if settings.SAYSO_PUBLIC_URL else request.build_absolute_uri(path)
+
+
+def client_address(request: HttpRequest) -> str:
+    """Only the last forwarded address is the proxy's own word, and only a peer on a private network is a proxy."""
+    peer = _parse(request.META.get("REMOTE_ADDR", ""))
+    if settings.SAYSO_PUBLIC_URL and peer and not peer.is_global:
+        peer = _parse(request.headers.get("X-Forwarded-For", "").rpartition(",")[2]) or peer
+    return str(peer or "unknown")
+
+
+def _parse(text: str) -> IPv4Address | IPv6Address | None:
+    with suppress(ValueError):
+        address = ip_address(text.strip().partition("%")[0])
+        return getattr(address, "ipv4_mapped", None) or address
+    return None
+
+
+# Django's sessions in the database, each under a hash of its cookie, so that no reader of a backup can take one up.
+
+_LIVE = Prepared(lambda key, now: Session.objects.filter(session_key=key, expire_date__gt=now))
+
+
+class SessionStore(db.SessionStore):
+    def _get_session_from_db(self) -> Any:
+        row = _LIVE.first(_digest(self.session_key or ""), timezone.now())
+        if row is None:
+            self._session_key = None  # So that a key of the browser's choosing is never adopted.
+        return row
+
+    def exists(self, session_key: str) -> bool:
+        return bool(self._rows(session_key).exists())
+
+    def create_model_instance(self, data: dict[str, Any]) -> Any:
+        row = super().create_model_instance(data)
+        row.session_key = _digest(row.session_key)
+        return row
+
+    def delete(self, session_key: str | None = None) -> None:
+        if key := session_key or self.session_key:
+            self._rows(key).delete()
+
+    def _rows(self, key: str | None) -> Any:
+        return self.model.objects.filter(session_key=_digest(key or ""))
+
+
+def _digest(key: str) -> str:
+    """As long as the column. A key is long and random, so a fast hash is enough."""
+    return hashlib.sha256(key.encode("utf-8", "replace")).hexdigest()[:40]
+
+
+# Finds the user of a session. Every page and every poll begins with this.
+
+_ACTIVE = Prepared(lambda id: User.objects.filter(id=id, is_active=True))
+
+
+class Backend(ModelBackend):
+    def get_user(self, user_id: Any) -> User | None:
+        return _ACTIVE.first(user_id)
+
+
+# Beginning and ending a browser's session. Every way of signing in comes through here, and onto the record.
 
 SINGLE_SIGN_ON = "single sign-on"
 _HALFWAY, _IDENTITY, _METHOD = "halfway", "identity", "method"
@@ -28,7 +102,7 @@ class Arrival:
     user: User
     method: str
     next: str = ""
-    identity: identities.Identity | None = None
+    identity: oidc.Identity | None = None
     """What the provider said of them. It changes their account only once they are let in."""
 
 
@@ -36,7 +110,7 @@ def admit(request: HttpRequest, arrival: Arrival) -> str:
     """Signs them in, or keeps them halfway until they give a code. Returns where to send them."""
     user = arrival.user
     if not user.is_active:
-        failures.note(user, "disabled", client_address(request))
+        throttling.note(user, "disabled", client_address(request))
         return resolve_url("account_inactive")
     if not user.has_authenticator:
         return begin(request, arrival)
@@ -54,16 +128,16 @@ def halfway(request: HttpRequest) -> Arrival | None:
     user_id, proof, until, method, going = request.session[_HALFWAY]
     user = User.objects.get(pk=user_id)
     is_live = user.get_session_auth_hash() == proof and timezone.now().timestamp() < until
-    identity = identities.Identity(**said) if (said := request.session.get(_IDENTITY)) else None
+    identity = oidc.Identity(**said) if (said := request.session.get(_IDENTITY)) else None
     return Arrival(user, method, going, identity) if is_live else None
 
 
 def begin(request: HttpRequest, arrival: Arrival, *, code: str | None = None) -> str:
     user, lifetime = arrival.user, timedelta(seconds=settings.SESSION_COOKIE_AGE)
-    throttle.spend(throttle.Limit(("sign-ins of", user.pk), 60, minutes=10), of="sign-ins")
+    throttling.spend(throttling.Limit(("sign-ins of", user.pk), 60, minutes=10), of="sign-ins")
     if arrival.identity:
-        user = identities.adopt(user, arrival.identity)
-    failures.record_for(user.username)
+        user = oidc.adopt(user, arrival.identity)
+    throttling.record_for(user.username)
     with admin_change(user.as_actor()) as record:
         if arrival.method == "link" and not User.objects.filter(pk=user.pk, last_login=user.last_login).exists():
             raise Forbidden("This link has just been used. Sign in with your password.")

@@ -11,12 +11,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from people import accounts
-from people.chain import admin_change, latest
+from people.admin_chain import admin_change, latest
 from people.keys import keyring
 from people.models import Authenticator, User
-from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role, parse_roles
-from people.signin import failures, throttle
+from people.signin import throttling
+from sayso.exceptions import Conflict, Invalid
 
 _SECONDS = 30
 _REQUIRED = "totp.required"
@@ -57,16 +57,16 @@ def remove(actor: Actor, name: str) -> User:
         if not Authenticator.objects.filter(user=user).delete()[0]:
             raise Conflict(f"{user.username} has no authenticator app.")
         record("totp.removed", user.username)
-    throttle.forget(*_limits(user))  # Those were guesses at a secret that is gone.
+    throttling.forget(*_limits(user))  # Those were guesses at a secret that is gone.
     return user
 
 
 def check(user: User, code: str, address: str) -> str:
     """Uses the code up, and returns which kind it was."""
-    with throttle.guess(*_limits(user)):
+    with throttling.guess(*_limits(user)):
         if kind := _use(user, _tidy(code)):
             return kind
-        failures.note(user, "wrong code", address)
+        throttling.note(user, "wrong code", address)
         raise Invalid(_WRONG)
 
 
@@ -86,8 +86,8 @@ def is_required_of(actor: Actor) -> bool:
     return actor.has(*map(Role, required_roles()))
 
 
-def _limits(user: User) -> tuple[throttle.Limit, throttle.Limit]:
-    return throttle.Limit(("codes of", user.pk), 5, 5), throttle.Limit(("day's codes of", user.pk), 30, 24 * 60)
+def _limits(user: User) -> tuple[throttling.Limit, throttling.Limit]:
+    return throttling.Limit(("codes of", user.pk), 5, 5), throttling.Limit(("day's codes of", user.pk), 30, 24 * 60)
 
 
 @transaction.atomic

@@ -6,13 +6,12 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from ninja import Router, Status
 
-from people.proxy import public_link
 from people.signin import actor_of
-from runs.actions import acting, schemas
-from runs.actions.acting import ActionStanding
-from runs.actions.states import ActionState
-from runs.api.routes import WAIT, WAIT_HEADER, require_json, shown_run
-from runs.api.schemas import RunOut
+from people.signin.sessions import public_link
+from runs.actions import requests, schemas
+from runs.actions.driver import ActionState
+from runs.actions.requests import ActionStanding
+from runs.api import WAIT, WAIT_HEADER, RunOut, require_json, shown_run
 from sayso import codec
 
 router = Router(tags=["actions"])
@@ -24,7 +23,7 @@ def propose_action(request: HttpRequest, body: schemas.ActionIn) -> Any:
     """The same thread and key give the same action. 409 if the tool or the arguments differ from the first time."""
     require_json(body.model_dump(by_alias=True))
     traceparent = request.headers.get("traceparent", "").strip()
-    return Status(201, _action(request, acting.propose(actor_of(request), body, traceparent)))
+    return Status(201, _action(request, requests.propose(actor_of(request), body, traceparent)))
 
 
 @router.get("/actions/{id}", response=schemas.ActionOut)
@@ -32,7 +31,7 @@ def get_action(
     request: HttpRequest, response: HttpResponse, id: str, wait: float = WAIT, until: Literal["settled"] | None = None
 ) -> Any:
     """`wait` holds the answer while it is pending, or with `until=settled` while it is claimed or unknown too."""
-    standing = acting.look(actor_of(request), id)
+    standing = requests.look(actor_of(request), id)
     if wait and standing.state in (_UNSETTLED if until else [ActionState.PENDING]):
         response[WAIT_HEADER] = f"{standing.run.id} {standing.run.head_seq} {wait}"
     return _action(request, standing)
@@ -42,25 +41,25 @@ def get_action(
 def claim_action(request: HttpRequest, id: str, body: schemas.ClaimIn) -> Any:
     """Checks everything again, and is granted to one `claim_key`. Run the tool only after a 200."""
     require_json(body.model_dump())
-    return _action(request, acting.claim(actor_of(request), id, body))
+    return _action(request, requests.claim(actor_of(request), id, body))
 
 
 @router.post("/actions/{id}/result", response=schemas.ActionOut)
 def report_result(request: HttpRequest, id: str, body: schemas.ResultIn) -> Any:
     """A late result settles an unknown outcome. A repeated one changes nothing."""
-    return _action(request, acting.report(actor_of(request), id, body))
+    return _action(request, requests.report(actor_of(request), id, body))
 
 
 @router.post("/actions/{id}/withdraw", response=schemas.ActionOut)
 def withdraw_action(request: HttpRequest, id: str) -> Any:
-    return _action(request, acting.withdraw(actor_of(request), id))
+    return _action(request, requests.withdraw(actor_of(request), id))
 
 
 @router.post("/runs/{id}/finish", response=RunOut)
 def finish_run(request: HttpRequest, id: str, body: schemas.FinishIn = schemas.FinishIn()) -> Any:  # noqa: B008
     """Ends a thread. What is unclaimed is withdrawn, and a claim with no result becomes an unknown outcome."""
     require_json(body.model_dump())
-    return shown_run(acting.finish(actor_of(request), id, body.output))
+    return shown_run(requests.finish(actor_of(request), id, body.output))
 
 
 def _action(request: HttpRequest, standing: ActionStanding) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""Finds or starts the run of an outside agent's thread, and records what it sends along of its conversation."""
+"""Finds or starts the run that stands for an outside agent's thread, and caches its history."""
 
+import threading
 from contextlib import suppress
 from typing import Any
 
@@ -10,12 +11,56 @@ from people.roles import Actor
 from runs import clock
 from runs.actions.schemas import ActionIn, MessageIn
 from runs.control import starting
-from runs.engine.waiting import Waiting
+from runs.engine.writer import Waiting, Writer
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type, locked
 from runs.models import PublishedAgent, Run, Thread
 from runs.states import Flag, State, Wait
+from runs.steps import Step
 from sayso import codec
+
+# Keeps the latest threads' histories between requests, so that a long one costs no more than a short one.
+
+_KEPT = 64
+_folds: dict[str, tuple[Run, History, int]] = {}
+_lock = threading.Lock()
+
+
+class ThreadWriter(Writer):
+    def __init__(self, journal: Journal, history: History, settled: int = 0) -> None:
+        super().__init__(journal, history)
+        self.settled = settled
+        """So many steps from the start are known to have ended. A thread never takes such a step up again."""
+
+    @property
+    def open_steps(self) -> list[Step]:
+        steps = self.history.steps
+        while self.settled < len(steps) and steps[self.settled].settled:
+            self.settled += 1
+        return [step for step in steps[self.settled :] if not step.settled]
+
+
+def take(journal: Journal) -> ThreadWriter:
+    """The caller alone has it, and it is forgotten unless the caller's transaction commits and `keep` follows."""
+    with _lock:
+        kept = _folds.pop(journal.run.id, None)
+    if kept is None or kept[0].head_seq > journal.run.head_seq or journal.run.erased_at:
+        return ThreadWriter(journal, History(journal.read()))
+    seen, history, settled = kept
+    if bytes(seen.head_hash) != bytes(journal.run.head_hash):
+        for record in journal.read(since=seen):
+            history.apply(record)
+    return ThreadWriter(journal, history, settled)
+
+
+def keep(writer: ThreadWriter) -> None:
+    with _lock:
+        _folds[writer.run.id] = (writer.run, writer.history, writer.settled)
+        if len(_folds) > _KEPT:
+            del _folds[next(iter(_folds))]
+
+
+# Finds or starts the run of an outside agent's thread, and records what it sends along of its conversation.
 
 STEPS = 10_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}

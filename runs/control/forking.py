@@ -8,16 +8,16 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from people.refusals import Conflict, Invalid
 from people.roles import Actor, Role
 from runs.control import starting
-from runs.engine.entries import entry
+from runs.engine.writer import entry
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Erased, Journal, Record, Type, locked, read_records
 from runs.loop import transcript
 from runs.models import Event, PublishedAgent, Run
-from runs.reading.access import find_run
+from runs.selectors.access import find_run
 from runs.states import Flag, StepKind, StepState
+from sayso.exceptions import Conflict, Invalid
 from sayso.schemas import fields_not_json
 
 MAX_INSTRUCTIONS = 200_000

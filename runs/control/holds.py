@@ -2,13 +2,12 @@
 
 from functools import lru_cache
 
-from people.chain import admin_change
-from people.refusals import Forbidden, Invalid
+from people.admin_chain import admin_change
 from people.roles import Actor, Role
 from runs import clock
 from runs.models import Hold, PublishedAgent, PublishedTool, Run
 from runs.states import State, Wait
-from sayso.errors import suggest
+from sayso.exceptions import Forbidden, Invalid, suggest
 
 EVERYTHING = "all work"
 """Holds every agent and tool, known or not. None of them can have this name."""

@@ -9,17 +9,16 @@ from django.db import IntegrityError, transaction
 
 from people.keys import keyring
 from people.prepared import Prepared
-from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import Actor, Role
 from runs import clock
-from runs.engine.waiting import Waiting
+from runs.engine.writer import Waiting
 from runs.ids import new_id
 from runs.journal import Change, Entry, Erased, Journal, Type, locked
 from runs.models import PublishedAgent, Run
-from runs.reading.access import find_run
+from runs.selectors.access import find_run
 from runs.states import Wait
 from sayso import Budget
-from sayso.errors import DefinitionError, suggest
+from sayso.exceptions import Conflict, DefinitionError, Forbidden, Invalid, NotFound, suggest
 from sayso.options import NAME
 from sayso.schemas import Schema, fields_not_json
 

@@ -12,20 +12,19 @@ from typing import Any, NamedTuple
 
 from django.db import connection
 
-from people import chain
+from people import admin_chain
 from runs import clock, faults, wiring
-from runs.connections import DATABASE_AWAY, share_connection
-from runs.engine import threads
-from runs.engine.backoff import retry_after
-from runs.engine.error_texts import describe, message_of, trace
+from runs.database import DATABASE_AWAY, share_connection
+from runs.engine import jobs
 from runs.engine.lease import Lease
-from runs.hiding import redaction
-from runs.hiding.regex import Regex
+from runs.engine.retries import retry_after
+from runs.engine.user_code import describe, message_of, trace
 from runs.journal import Entry, Type
 from runs.models import Run
+from runs.redaction.patterns import Regex, patterns_under, scrub
 from runs.steps import Step
 from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, sizes
-from sayso.errors import InvalidValue, Unanswered
+from sayso.exceptions import InvalidValue, Unanswered
 from sayso.signatures import copied
 from sayso.tools import Effect
 
@@ -45,7 +44,7 @@ class Ending(StrEnum):
     VANISHED = "vanished"  # It timed out or its worker was lost. It may land yet.
 
 
-class Outcome(NamedTuple):
+class AttemptResult(NamedTuple):
     ending: Ending
     result: Any = None
     error: str = ""
@@ -59,12 +58,12 @@ class Outcome(NamedTuple):
     """False if Sayso stopped waiting for it, or lost its worker, so that its code may still be running."""
 
     @classmethod
-    def not_started(cls, job: threads.Job) -> "Outcome":
-        why = str(job.error) if isinstance(job.error, threads.NotStarted) else "It did not get its turn in time."
+    def not_started(cls, job: jobs.Job) -> "AttemptResult":
+        why = str(job.error) if isinstance(job.error, jobs.NotStarted) else "It did not get its turn in time."
         return cls(Ending.RETRYABLE, error=f"Not started. {_blame(job) or why}", started=False)
 
     @classmethod
-    def of(cls, job: threads.Job) -> "Outcome":
+    def of(cls, job: jobs.Job) -> "AttemptResult":
         if (error := job.error) is None:
             return cls(Ending.RETURNED, job.result)
         if isinstance(error, Unverified):  # The one `ToolError` that says the call did run.
@@ -79,7 +78,7 @@ class Outcome(NamedTuple):
             return cls(Ending.RETRYABLE, error=message_of(error), after=retry_after(error))
         return cls(Ending.RAISED, error=describe(error), traceback=trace(error), after=retry_after(error))
 
-    def bounded(self, effect: Effect) -> "Outcome":
+    def bounded(self, effect: Effect) -> "AttemptResult":
         """Without a result that is too large to keep. A read then fails, but a write has still happened."""
         if not sizes.exceeds(self.result, sizes.MAX_RESULT_BYTES):
             return self
@@ -90,16 +89,16 @@ class Outcome(NamedTuple):
             return self._replace(ending=Ending.FAILED, result=None, error=f"{why} Ask for less.", unverified="")
         return self._replace(result=None, unverified=f"{self.unverified} {why}".strip())
 
-    def scrubbed(self, patterns: Sequence[Regex]) -> "Outcome":
+    def scrubbed(self, patterns: Sequence[Regex]) -> "AttemptResult":
         if not patterns:
             return self
         stored = {name: getattr(self, name) for name in ("result", "error", "traceback", "unverified")}
-        scrubbed = redaction.scrub(codec.decode(codec.encode(list(stored.values()))), patterns)
+        scrubbed = scrub(codec.decode(codec.encode(list(stored.values()))), patterns)
         return self._replace(**dict(zip(stored, scrubbed, strict=True)))
 
 
 @dataclass(eq=False)
-class Try:
+class AttemptInfo:
     """Which attempt at what. It is all that is known of one that an outside agent makes."""
 
     tool: Tool
@@ -107,16 +106,16 @@ class Try:
     number: int
 
 
-class Attempt(Try):
+class Attempt(AttemptInfo):
     """Holds all that it needs, since it may outlive the lease that began it."""
 
     def __init__(self, lease: Lease, step: Step, tool: Tool, args: dict[str, Any], number: int) -> None:
         super().__init__(lease.worker.catalog.as_called(tool), args, number)
         self.lease, self.step = lease, step
-        self.job: threads.Job | None = None
+        self.job: jobs.Job | None = None
         self._given_up = False
         self._values: dict[str, Any] = {}
-        self._patterns = redaction.patterns_under(lease.journal.authority)
+        self._patterns = patterns_under(lease.journal.authority)
         self._progress = self._reported = ""
         self._reported_at = -float("inf")
         self.call = ToolCall(
@@ -130,14 +129,14 @@ class Attempt(Try):
             _report=lambda text: setattr(self, "_progress", text[:1000]),
         )
 
-    def run(self, record_progress: Callable[[Entry], None]) -> Outcome:
+    def run(self, record_progress: Callable[[Entry], None]) -> AttemptResult:
         tool, began = self.tool, time.monotonic()
-        if threads.is_clogged(tool.name):
-            error = f"Not started: {threads.MAX_ABANDONED} earlier attempts timed out and still run on this worker."
-            return Outcome(Ending.RETRYABLE, error=error)
+        if jobs.is_clogged(tool.name):
+            error = f"Not started: {jobs.MAX_ABANDONED} earlier attempts timed out and still run on this worker."
+            return AttemptResult(Ending.RETRYABLE, error=error)
         reads = tool.effect is Effect.READ
         still_cleared = partial(_still_cleared, self.lease.run, self.lease.journal.authority, began)
-        self.job = job = threads.Job(
+        self.job = job = jobs.Job(
             tool.name,
             lambda: tool.invoke(self._values, self.call),
             _loop_for(tool.function),
@@ -149,7 +148,7 @@ class Attempt(Try):
         # On a busy machine, a very short timeout can pass before the thread has had a turn.
         if ended or wait(job, _CLEARED_SECONDS * job.is_starting, lambda: not job.is_starting):
             faults.point("after:tool")
-            outcome = self.checked(Outcome.of(job))
+            outcome = self.checked(AttemptResult.of(job))
         else:
             self._given_up = True
             had_begun = job.abandon(cancel=reads)
@@ -157,14 +156,18 @@ class Attempt(Try):
                 "The run stopped" if reads and self.lease.interrupted else f"No answer came in {tool.timeout:g} seconds"
             )
             error = f"{why}, so Sayso gave up waiting. {_blame(job)}".strip()
-            outcome = Outcome(Ending.VANISHED, error=error, is_over=False) if had_begun else Outcome.not_started(job)
+            outcome = (
+                AttemptResult(Ending.VANISHED, error=error, is_over=False)
+                if had_begun
+                else AttemptResult.not_started(job)
+            )
         return outcome._replace(duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
 
-    def checked(self, outcome: Outcome) -> Outcome:
+    def checked(self, outcome: AttemptResult) -> AttemptResult:
         """An outcome as it may be stored and given to the agent."""
         return self._redacted(self._verified(outcome))
 
-    def _redacted(self, outcome: Outcome) -> Outcome:
+    def _redacted(self, outcome: AttemptResult) -> AttemptResult:
         if outcome.ending is Ending.RETURNED and "redact" in self.tool.hooks:
             redacted = self.hook("redact", outcome.result)
             outcome = outcome._replace(result=redacted.result)
@@ -172,7 +175,7 @@ class Attempt(Try):
                 outcome = outcome._replace(unverified="Its result is withheld, because the tool's redact hook failed.")
         return outcome.bounded(self.tool.effect).scrubbed(self._patterns)
 
-    def _verified(self, outcome: Outcome) -> Outcome:
+    def _verified(self, outcome: AttemptResult) -> AttemptResult:
         """Holds a result against the return annotation and `verify`. A write that fails either has still run."""
         if outcome.ending is not Ending.RETURNED or outcome.unverified:
             return outcome
@@ -182,7 +185,7 @@ class Attempt(Try):
         except InvalidValue as invalid:
             error = f"Its result does not fit its return type: {invalid}"
             reads = self.tool.effect is Effect.READ
-            return Outcome(Ending.RAISED, error=error) if reads else outcome._replace(unverified=error)
+            return AttemptResult(Ending.RAISED, error=error) if reads else outcome._replace(unverified=error)
         if "verify" in self.tool.hooks:
             verdict = self.hook("verify", _copy_of(outcome.result))
             if verdict.ending is not Ending.RETURNED:
@@ -191,7 +194,7 @@ class Attempt(Try):
                 return outcome._replace(unverified="Its result failed the tool's own check.")
         return outcome
 
-    def hook(self, kind: str, result: Any = None) -> Outcome:
+    def hook(self, kind: str, result: Any = None) -> AttemptResult:
         return call_hook(self.tool, kind, self.args, self.call, result)
 
     def _prepare(self) -> None:
@@ -201,7 +204,7 @@ class Attempt(Try):
             raise ToolError(f"Its arguments are no longer valid: {invalid}") from None
         # The last look before the call. If the process froze after the intent, another worker may own the run by now.
         if self.tool.effect is not Effect.READ and clock.reading() >= self.lease.until:
-            raise threads.NotStarted("The worker's lease ran out first.")
+            raise jobs.NotStarted("The worker's lease ran out first.")
 
     def _look_in(self, record_progress: Callable[[Entry], None]) -> bool:
         if self._progress != self._reported and time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
@@ -218,16 +221,16 @@ def _copy_of(result: Any) -> Any:
         return result
 
 
-def call_hook(tool: Tool, kind: str, args: dict[str, Any], call: ToolCall, result: Any = None) -> Outcome:
+def call_hook(tool: Tool, kind: str, args: dict[str, Any], call: ToolCall, result: Any = None) -> AttemptResult:
     name = f"{tool.name}.{kind}"
-    if threads.is_clogged(name):
-        return Outcome(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")
+    if jobs.is_clogged(name):
+        return AttemptResult(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")
     hook = tool.hooks[kind]
-    job = threads.Job(name, lambda: hook(tool.signature.values(args), call, result), _loop_for(hook))
+    job = jobs.Job(name, lambda: hook(tool.signature.values(args), call, result), _loop_for(hook))
     if wait(job, HOOK_SECONDS, lambda: False):
-        return Outcome.of(job)
+        return AttemptResult.of(job)
     job.abandon(cancel=True)
-    return Outcome(Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds. {_blame(job)}".strip())
+    return AttemptResult(Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds. {_blame(job)}".strip())
 
 
 def _loop_for(function: Callable[..., Any]) -> str:
@@ -235,7 +238,7 @@ def _loop_for(function: Callable[..., Any]) -> str:
     return "remote" if str(getattr(function, "__module__", "")).startswith("sayso.remote.") else "tools"
 
 
-def _blame(job: threads.Job) -> str:
+def _blame(job: jobs.Job) -> str:
     return f"{job.blocked_by} is blocking the event loop that async tools share." if job.blocked_by else ""
 
 
@@ -245,11 +248,11 @@ def _still_cleared(run: Run, authority: bytes, since: float) -> bool:
         return False
     with suppress(*DATABASE_AWAY), closing(connection):
         unmoved = Run.objects.filter(id=run.id, head_seq=run.head_seq, fence=run.fence, due_at__gt=clock.now())
-        return unmoved.exists() and chain.authority() == authority
+        return unmoved.exists() and admin_chain.authority() == authority
     return False
 
 
-def wait(job: threads.Job, seconds: float, give_up: Callable[[], bool]) -> bool:
+def wait(job: jobs.Job, seconds: float, give_up: Callable[[], bool]) -> bool:
     """Whether the job ended in time. Unless it is quick, the database connection goes back to the pool meanwhile."""
     deadline = time.monotonic() + seconds
     if job.wait(min(_QUICK_SECONDS, seconds)):

@@ -11,19 +11,17 @@ from typing import Any
 
 from people.keys import keyring
 from runs import clock
-from runs.engine.entries import args_hash, entry
-from runs.engine.error_texts import describe
-from runs.engine.waiting import MustWait, Waiting
-from runs.engine.writer import Writer
-from runs.hiding.masking import Mask, leaves, mask_of
+from runs.engine.user_code import describe
+from runs.engine.writer import MustWait, Waiting, Writer, args_hash, entry
 from runs.history import History
 from runs.journal import Change, Record, Stale, Type
 from runs.models import BusinessKey, Run, SharedResult
+from runs.redaction.masking import Mask, leaves, mask_of
 from runs.states import StepKind, StepState, Wait
 from runs.steps import Step
 from sayso import Tool, codec
 from sayso.context import call_users_code
-from sayso.errors import InvalidValue
+from sayso.exceptions import InvalidValue
 
 ERASED = "done, result erased"
 """What a duplicate gets in place of the result, once the first call's run is erased."""

@@ -9,19 +9,17 @@ from contextlib import suppress
 from typing import Any
 
 from runs import faults
-from runs.connections import DATABASE_AWAY
-from runs.engine import children, clearance, outcomes, pacing, previews, unknowns
+from runs.database import DATABASE_AWAY
+from runs.engine import children, clearance, outcomes, pacing
 from runs.engine.attempts import Attempt
-from runs.engine.clearance import Cleared
-from runs.engine.entries import entry, filled_in
-from runs.engine.fallbacks import Offered, circuit, standing_in, tool_for
+from runs.engine.clearance import Cleared, Offered, circuit, standing_in, tool_for
 from runs.engine.lease import Lease, Lost
-from runs.engine.waiting import MustWait, Waiting
+from runs.engine.writer import MustWait, Waiting, entry, filled_in
 from runs.journal import Change, Entry, Stale, Type
 from runs.states import StepState, Wait
 from runs.steps import Step
 from sayso import Tool
-from sayso.delegation import Delegation
+from sayso.builtin_tools import Delegation
 from sayso.tools import Effect
 
 
@@ -48,16 +46,16 @@ def _advance(lease: Lease, step: Step, tool: Tool | None) -> None:
     match step.state:
         case StepState.PENDING:
             if not pacing.wait_until(step.due):  # After a backoff, everything is looked at again.
-                unknowns.await_earlier_attempts(lease, step)
+                outcomes.await_earlier_attempts(lease, step)
                 _start(lease, step, tool)
         case StepState.WAITING if step.child:
             raise MustWait(Waiting(Wait.CHILD, awaits=step.child))
         case StepState.WAITING:
             raise MustWait(Waiting(Wait.APPROVAL, approval=step.approval))
         case StepState.RUNNING:
-            unknowns.recover(lease, step, tool)
+            outcomes.recover(lease, step, tool)
         case StepState.UNKNOWN:
-            if waiting := unknowns.resolve(lease, step, tool):
+            if waiting := outcomes.resolve(lease, step, tool):
                 raise MustWait(waiting)
 
 
@@ -86,7 +84,9 @@ def _clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) 
 
     def take_preview(args: dict[str, Any]) -> dict[str, Any] | None:
         has_one = "preview" in lease.worker.catalog.as_called(tool).hooks
-        return previews.stored(Attempt(lease, step, tool, args, step.attempts + 1).hook("preview")) if has_one else None
+        return (
+            clearance.stored(Attempt(lease, step, tool, args, step.attempts + 1).hook("preview")) if has_one else None
+        )
 
     return clearance.clear(lease, step, tool, take_preview, ahead=ahead)
 

@@ -11,9 +11,9 @@ from typing import Any
 from runs.loop.providers import Model, connect
 from sayso import Agent, Tool, codec
 from sayso.agents import Runnable, Workflow, by_name
-from sayso.delegation import Delegation
-from sayso.errors import DefinitionError
-from sayso.questions import NAME as QUESTION
+from sayso.builtin_tools import NAME as QUESTION
+from sayso.builtin_tools import Delegation
+from sayso.exceptions import DefinitionError
 from sayso.reach import constants_of, reach_of
 from sayso.tools import BuiltIn
 

@@ -6,9 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from runs.engine import pacing
-from runs.engine.entries import entry
 from runs.engine.lease import Lease
-from runs.engine.waiting import MustWait, Waiting
+from runs.engine.writer import MustWait, Waiting, entry
 from runs.ids import new_id
 from runs.journal import Change, Entry, Journal, Stale, Type
 from runs.models import PublishedAgent, Run
@@ -16,8 +15,8 @@ from runs.states import Flag, Wait
 from runs.steps import Step
 from sayso import codec, sizes
 from sayso.agents import Workflow
-from sayso.delegation import Delegation
-from sayso.errors import InvalidValue, suggest
+from sayso.builtin_tools import Delegation
+from sayso.exceptions import InvalidValue, suggest
 
 MAX_CHILDREN = 2000
 MAX_DEPTH = 8

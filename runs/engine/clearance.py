@@ -1,27 +1,110 @@
-"""Decides whether a call may start now: validate, policy, duplicates, preview, and the re-check of an approval.
-
-It runs in full before every attempt. What it cannot clear has failed, is refused, or is put to a person.
-"""
+"""Decides whether a call may start now. It runs in full before every attempt."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
+from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 from runs import clock, wiring
-from runs.engine import business_keys, fallbacks, previews
+from runs.engine import business_keys
+from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.business_keys import KeyUse
-from runs.engine.entries import args_hash, columns, entry, filled_in
-from runs.engine.writer import Writer
+from runs.engine.writer import Writer, args_hash, columns, entry, filled_in
 from runs.gate import Proposal, Verdict
 from runs.journal import Change, Entry, Type
 from runs.models import Run
 from runs.steps import Step
-from sayso import Tool
-from sayso.errors import InvalidValue, suggest
-from sayso.memory import Memory
-from sayso.questions import Question
+from sayso import Preview, Tool, codec, sizes
+from sayso.builtin_tools import Memory, Question
+from sayso.exceptions import InvalidValue, suggest
+from sayso.schema_dialects import standardized
 from sayso.tools import Effect
+
+# When a call goes to its tool's `fallback`, and which tool a step has come to.
+
+Offered = Callable[[str], Tool | None]
+
+
+def tool_for(step: Step, offered: Offered) -> Tool | None:
+    tool = offered(step.asked_tool)
+    while tool and tool.name != step.tool:
+        tool = tool.fallback
+    return tool
+
+
+def standing_in(writer: Writer, step: Step, tool: Tool) -> Tool | None:
+    """The fallback, while the tool's breaker is open and if no attempt of this call was ever in doubt."""
+    is_safe = tool.fallback and not step.doubts and not step.was_unknown
+    return tool.fallback if is_safe and writer.breakers.open_until(circuit(tool)) else None
+
+
+def circuit(tool: Tool) -> str:
+    return f"tool {tool.name}"
+
+
+# Stores a tool's preview, and compares what is true now with what an approver was shown.
+
+
+def stored(outcome: AttemptResult) -> dict[str, Any]:
+    """What a preview hook gave, as the journal keeps it: `{"error": ...}` if it failed."""
+    preview = Preview(outcome.result) if isinstance(outcome.result, str) and outcome.result.strip() else outcome.result
+    if outcome.ending is not Ending.RETURNED:
+        return {"error": outcome.error}
+    if not isinstance(preview, Preview):
+        return {"error": f"The preview hook returned a {type(preview).__name__}, not a Preview."}
+    changes = {str(label): list(pair) for label, pair in (preview.changes or {}).items()}
+    text = {**vars(preview), "changes": changes, "attachments": []}
+    if sizes.exceeds(text, sizes.MAX_RESULT_BYTES):
+        return {
+            "error": f"The preview is larger than {sizes.MAX_RESULT_BYTES >> 20} MB. Attach what is long as a file."
+        }
+    return dict(codec.decode(codec.encode(text | {"attachments": [*preview.attachments]})))
+
+
+def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str, Any] | None) -> str:
+    """Why the step's approval no longer covers this call, or nothing if it does or there is none."""
+    if step.grant is None:
+        return ""
+    if step.grant.taken_back_by:
+        return f"{step.grant.taken_back_by} took back their approval."
+    shown = step.asks[-1].data
+    if (standardized(shown["schema"]), shown["effect"]) != (tool.schema, tool.effect):
+        return "The tool itself has changed since this was approved."
+    if not _same(step.args, args):
+        return "The tool adjusts the approved values, so these are the ones that it would use."
+    # An editor who reviewed the edit's own preview consented to that one.
+    reviewed = step.edit.data.get("preview") if step.edit and step.grant.edited else None
+    before = reviewed if reviewed and "error" not in reviewed else shown["preview"] or {}
+    # Its own first attempt may be what changed the facts, and the other side will drop the repeat.
+    if step.doubts or before.get("basis") is None:
+        return ""
+    if preview and "error" in preview:
+        return "The facts that the approval rested on could not be checked again."
+    if codec.fingerprint(before["basis"]) != codec.fingerprint((preview or {}).get("basis")):
+        edited = step.grant.edited
+        return "The edit changes what it rests on." if edited else "The facts have changed since this was approved."
+    return ""
+
+
+def _same(approved: Any, validated: Any) -> bool:
+    """Equal but for spelling: 12.5 for the decimal "12.5", or a set's members in another order."""
+    if isinstance(approved, dict) and isinstance(validated, dict):
+        return approved.keys() == validated.keys() and all(_same(approved[key], validated[key]) for key in approved)
+    if isinstance(approved, list) and isinstance(validated, list) and len(approved) == len(validated):
+        reordered = sorted(map(codec.fingerprint, approved)) == sorted(map(codec.fingerprint, validated))
+        return reordered or all(map(_same, approved, validated))
+    if isinstance(approved, int | float) and isinstance(validated, str):
+        try:
+            return Decimal(str(approved)) == Decimal(validated)
+        except InvalidOperation:
+            return False
+    return bool(approved == validated)
+
+
+# Decides whether a call may start now: validate, policy, duplicates, preview, and the re-check of an approval.
+#
+# It runs in full before every attempt. What it cannot clear has failed, is refused, or is put to a person.
 
 MAX_ASKS = 5
 
@@ -80,7 +163,7 @@ def _judged(
         refusal = entry(step, Type.REFUSED, tool, args, reason=earlier.data["reason"], cause="repeat")
         return _stop(step, replace(refusal, actor=earlier.actor))
     # Only now, so that an outage lets through no call that is denied, rejected or done already.
-    if fallback := fallbacks.standing_in(writer, step, tool):
+    if fallback := standing_in(writer, step, tool):
         fell_back = entry(step, Type.FELL_BACK, tool, to=fallback.name, business=digest)
         return Change() if ahead else business_keys.taking(writer.run, step, business) + fell_back
     if ahead and verdict.then == "allow" and not step.grant:
@@ -88,7 +171,7 @@ def _judged(
 
     needs_preview = verdict.then == "ask" or step.grant or (tool.effect is not Effect.READ and not step.attempts)
     preview = take_preview(args) if needs_preview else None
-    changed = undone or previews.what_changed(step, tool, args, preview)
+    changed = undone or what_changed(step, tool, args, preview)
     if verdict.then == "allow" and not changed:
         return Cleared(tool, args, verdict, business, (preview or {}).get("summary"))
     shown = {"preview": preview, "changed": changed, "edit_undone": bool(undone), "business": digest}

@@ -11,27 +11,25 @@ from django.db.models import Exists, OuterRef, Subquery
 
 from people.keys import Tampered
 from people.prepared import Prepared
-from people.refusals import NotFound
 from runs import clock, faults, wiring
-from runs.connections import DATABASE_AWAY
-from runs.engine import family, pacing, unknowns
-from runs.engine.breakers import Breakers
-from runs.engine.entries import closing_flags
-from runs.engine.error_texts import describe, trace
+from runs.database import DATABASE_AWAY, outage_of
+from runs.engine import family, outcomes, pacing
 from runs.engine.lease import Lease, Lost, Suspended
+from runs.engine.retries import Breakers
 from runs.engine.rollout import queue_for
-from runs.engine.waiting import Waiting
+from runs.engine.user_code import describe, trace
 from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
+from runs.engine.writer import Waiting, closing_flags
 from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, locked
-from runs.loop.conversing import ModelStopped, converse
+from runs.loop.agent_loop import ModelStopped, converse
 from runs.models import Circuit, PublishedAgent, Run
-from runs.outages import outage_of
 from runs.states import LIVE, Flag, Pause, State, Wait
 from runs.steps import Step
 from sayso import Agent, Tool
 from sayso.agents import Workflow
+from sayso.exceptions import NotFound
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +56,7 @@ def drive(worker: LocalWorker, run_id: str) -> None:
         pass
     except Tampered as error:
         log.error("%s It is not executed.", error)
-        set_aside(run_id)
+        defer_tampered_run(run_id)
     except DATABASE_AWAY as error:
         log.warning("%s Run %s will be taken up again when its lease runs out.", outage_of(error), run_id)
 
@@ -114,7 +112,7 @@ def _may_take(worker: LocalWorker, run: Run) -> bool:
 
 
 @transaction.atomic
-def set_aside(run_id: str) -> None:
+def defer_tampered_run(run_id: str) -> None:
     """An altered run is looked at again now and then, in case its records have been restored."""
     Run.objects.filter(id=run_id).update(due_at=clock.after(3600))
     wiring.gate.tell_owner(Run.objects.get(id=run_id), "run.tampered", run_id).write([])
@@ -176,7 +174,7 @@ def _finish(lease: Lease, ending: Entry) -> None:
 def _let_go(lease: Lease) -> None:
     look_again = []
     for step in lease.history.steps if lease.run.state not in LIVE else []:
-        if step.doubts and (waiting := unknowns.wind_up(lease, step, _known_tool(lease, step))) and waiting.until:
+        if step.doubts and (waiting := outcomes.wind_up(lease, step, _known_tool(lease, step))) and waiting.until:
             look_again.append(waiting.until)
     lease.commit(Entry(Type.RELEASED, {"until": min(look_again, default=None)}))
 

@@ -7,12 +7,12 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 
 from runs import clock, wiring
-from runs.hiding.masking import Mask
 from runs.history import History
 from runs.journal import Entry, Journal, Type, read_records
 from runs.journal.events import COPIED
 from runs.models import Event, PublishedAgent, Run
 from runs.models.journal import NOT_ROUTINE
+from runs.redaction.masking import Mask
 from runs.states import ENDED, State, StepState, Wait
 
 _USAGE = ("input_tokens", "output_tokens", "cost_micros")

@@ -10,16 +10,14 @@ from typing import TYPE_CHECKING, NoReturn
 from django.conf import settings
 from django.db import connection
 
-from people import chain
+from people import admin_chain
 from runs import clock, wiring
-from runs.connections import DATABASE_AWAY, share_connection
-from runs.engine.breakers import Breakers
-from runs.engine.waiting import Waiting
-from runs.engine.writer import Writer
+from runs.database import DATABASE_AWAY, outage_of, share_connection
+from runs.engine.retries import Breakers
+from runs.engine.writer import Waiting, Writer
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Stale, Type
 from runs.models import Run
-from runs.outages import outage_of
 from runs.states import Pause, State
 from sayso.agents import Runnable
 
@@ -103,7 +101,7 @@ class Lease(Writer):
     def catch_up(self) -> None:
         """Fold what others have appended."""
         journal = Journal.of(self.run.id)
-        journal.authority = chain.authority()
+        journal.authority = admin_chain.authority()
         for record in journal.read(since=self.run) if journal.run.head_seq != self.run.head_seq else []:
             self.history.apply(record)
         self.journal, self._authority_read = journal, time.monotonic()

@@ -16,12 +16,11 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from people.refusals import Invalid
 from runs.engine.catalog import Catalog
-from runs.engine.isolation import OWN_PACKAGES, with_way_out
+from runs.engine.user_code import OWN_PACKAGES, with_way_out
 from sayso.agents import Runnable
 from sayso.context import call_users_code
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError, Invalid
 
 log = logging.getLogger(__name__)
 _HOME = Path(__file__).resolve().parents[2]

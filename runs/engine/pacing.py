@@ -5,10 +5,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from runs import clock, wiring
-from runs.connections import share_connection
 from runs.control import holds
+from runs.database import share_connection
 from runs.engine.lease import Lease, Suspended
-from runs.engine.waiting import MustWait, Waiting
+from runs.engine.writer import MustWait, Waiting
 from runs.states import Pause, StepState, Wait
 from runs.steps import Step
 from sayso import Breaker, Budget

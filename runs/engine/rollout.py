@@ -1,27 +1,95 @@
-"""Which version of an agent takes which run, while workers with different versions of it are up.
+"""Publishes a worker's agents, and decides which version of an agent takes which run."""
 
-The newest version that a live worker has is in force: it is the one in `PublishedAgent`, and takes every new run.
-Versions are ordered by when Sayso first saw them. An older one only finishes the workflows that it began, since other
-code might not replay them.
-"""
-
+import json
 import logging
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
 
+from people.models import Installation
 from people.prepared import Prepared
 from runs import clock
-from runs.engine import publishing
-from runs.engine.catalog import Catalog
-from runs.models import AgentVersion, PublishedAgent, Worker
+from runs.engine.catalog import Catalog, text_of
+from runs.models import AgentVersion, PublishedAgent, PublishedTool, Worker
+from sayso import Tool, codec
 from sayso.agents import Workflow
 
 log = logging.getLogger(__name__)
+
+
+# Writes what a worker's agents and tools are to the database. Only workers import agent code.
+
+
+def lock() -> None:
+    """Keep other workers from publishing until the transaction ends."""
+    Installation.objects.select_for_update().values("pk").get()
+
+
+def record_version(catalog: Catalog, name: str) -> None:
+    agent = catalog.agents[name]
+    made_of = {"text": codec.plain(text_of(agent)), "tools": sorted(agent.tools)}
+    made_of["models_used"] = [model.name for model in catalog.models.get(name, [])]
+    AgentVersion.objects.get_or_create(agent=name, version=catalog.versions[name], defaults=made_of)
+
+
+def put_in_force(catalog: Catalog, name: str) -> None:
+    """Make this worker's version of an agent, and of its tools, the one that the console shows and new runs get."""
+    agent, models = catalog.agents[name], catalog.models.get(name)
+    for tool in catalog.tools_of(name):
+        _publish_tool(tool)
+    described = {
+        "kind": "workflow" if isinstance(agent, Workflow) else "model",
+        "version": catalog.versions[name],
+        "description": agent.description,
+        "model": models[0].name if models else "",
+        "owner": agent.owner or "",
+        "tools": sorted(agent.tools),
+        "budget": asdict(agent.budget),
+        "input_schema": agent.input.schema if isinstance(agent, Workflow) and agent.input else None,
+    }
+    PublishedAgent.objects.update_or_create(name=name, defaults=described)
+
+
+@transaction.atomic
+def add_tool(agent: str, tool: Tool) -> None:
+    """Publish a tool that was first seen when a workflow called it."""
+    lock()
+    _publish_tool(tool)
+    for published in PublishedAgent.objects.filter(name=agent):
+        published.tools = sorted({*published.tools, tool.name})
+        published.save(update_fields=["tools"])
+
+
+def tools_agree(catalog: Catalog, name: str) -> bool:
+    """Return whether the published tools promise what this worker's tools of an agent do."""
+    own = {tool.name: {"name": tool.name, **_promises(tool)} for tool in catalog.tools_of(name)}
+    rows = PublishedTool.objects.filter(name__in=own).values("name", "effect", "reversible", "untrusted", "secret")
+    return all(own[row["name"]] == row for row in rows)
+
+
+def _promises(tool: Tool) -> dict[str, Any]:
+    flags = {"reversible": tool.reversible, "untrusted": tool.untrusted}
+    return {"effect": tool.effect.value, "secret": list(tool.secret), **flags}
+
+
+def _publish_tool(tool: Tool) -> None:
+    if tool.effect == "read":
+        PublishedTool.objects.filter(name=tool.name).exclude(effect="read").update(read_since=clock.now())
+    shape = {"description": tool.description, "schema_json": json.dumps(tool.schema), "outside": False}
+    shape["result_schema"] = tool.returns and tool.returns.schema
+    PublishedTool.objects.update_or_create(name=tool.name, defaults=_promises(tool) | shape)
+
+
+# Which version of an agent takes which run, while workers with different versions of it are up.
+#
+# The newest version that a live worker has is in force: it is the one in `PublishedAgent`, and takes every new run.
+# Versions are ordered by when Sayso first saw them. An older one only finishes the workflows that it began, since other
+# code might not replay them.
 
 Report = dict[str, dict[str, str]]
 """What `Worker.versions` holds."""
@@ -115,7 +183,7 @@ class Rollout:
     def join(self) -> None:
         """Put each of this worker's agents in force, unless a live worker has a newer version. Needs a transaction."""
         for agent in sorted(self._catalog.agents):
-            publishing.record_version(self._catalog, agent)
+            record_version(self._catalog, agent)
             self._take_over(agent, patience=0)
 
     def refresh(self, *, leaving: bool = False) -> None:
@@ -142,7 +210,7 @@ class Rollout:
         own = self._catalog.versions[agent]
         finishing = _at_work(agent, peers) - {own}
         # Not if one of its tools has since been corrected, say from a read to a write.
-        if own != in_force and publishing.tools_agree(self._catalog, agent):
+        if own != in_force and tools_agree(self._catalog, agent):
             finishing.add(own)
         return Assignment(in_force, frozenset(finishing - {in_force}))
 
@@ -154,9 +222,9 @@ class Rollout:
         if (now - self._missed_since.setdefault(agent, now)).total_seconds() < patience:
             return False
         with transaction.atomic():
-            publishing.lock()
+            lock()
             if is_newest := not self._is_outranked(agent):
-                publishing.put_in_force(self._catalog, agent)
+                put_in_force(self._catalog, agent)
         self._missed_since.pop(agent, None)
         return is_newest
 

@@ -77,7 +77,7 @@ class Sweeper:
         return Prepared(lambda now: _due(now, states).filter(own).order_by("due_at").values_list("id", "agent")[:most])
 
 
-def keep_watch() -> None:
+def process_deadlines() -> None:
     """What needs no agent code, so that the web process does it too: it goes on when no worker is left."""
     try:
         wiring.gate.sweep()

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import transaction
 
 from runs import clock
-from runs.engine import publishing
+from runs.engine import rollout
 from runs.engine.catalog import Catalog
 from runs.engine.lease import Lease
 from runs.engine.rollout import Rollout
@@ -66,7 +66,7 @@ class LocalWorker:
     def publish(self) -> None:
         """Tell the database of this worker, and of its agents unless a newer version of them is up."""
         with transaction.atomic():  # As one, so that no older worker finds the new version without its worker.
-            publishing.lock()
+            rollout.lock()
             self.rollout.join()
             self.rollout.refresh()
             self.beat()
@@ -77,7 +77,7 @@ class LocalWorker:
     def adopt(self, agent: str, tool: Tool) -> None:
         """Publish a tool that no search of the workflow's code had found, so that it can be held and counted."""
         if not isinstance(tool, BuiltIn) and tool.name not in self.catalog.tools and tool.name not in self._adopted:
-            publishing.add_tool(agent, tool)
+            rollout.add_tool(agent, tool)
             self._adopted[tool.name] = tool  # Not into the catalog: its hooks may close over one run's values.
 
     def check_name(self, agent: str, tool: Tool) -> None:

@@ -1,29 +1,111 @@
-"""Runs a workflow function. To resume is to replay: recorded steps answer from the journal."""
+"""Runs a workflow function, and replays it from the journal when its run resumes."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
+from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
 from runs import clock
-from runs.engine import calls, children, pacing, unwinding
-from runs.engine.error_texts import describe
-from runs.engine.latch import Latch
-from runs.engine.lease import Lease
-from runs.engine.waiting import MustWait
+from runs.engine import calls, children, pacing, user_code
+from runs.engine.lease import Lease, Suspended
+from runs.engine.user_code import describe
+from runs.engine.writer import MustWait
 from runs.journal import Entry, Stale, Type
 from runs.states import Pause, State, StepKind, StepState
 from runs.steps import Step
 from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec, sizes
 from sayso.agents import Runnable, Workflow
-from sayso.context import inside_workflow
-from sayso.delegation import Delegation
-from sayso.errors import DefinitionError, InvalidValue
-from sayso.memory import note_tool, plan_tool
+from sayso.builtin_tools import Delegation, Question, note_tool, plan_tool
+from sayso.context import call_users_code, inside_users_code, inside_workflow
+from sayso.exceptions import DefinitionError, InvalidValue
 from sayso.options import check_number
-from sayso.questions import Question
+
+# Gets a suspended workflow out of a loop that catches everything, like `while True: try: ctx.call(...) except: ...`.
+#
+# Such a loop would keep its worker's thread for good. No call can raise its way out, but a trace function can: it
+# raises on the next line that runs, which is the `except` itself and so lies outside the `try`.
+
+
+def call_workflow(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Marks where the workflow's frames begin, and puts a debugger's own trace function back afterwards."""
+    tracer = sys.gettrace()
+    try:
+        return call_users_code(function, *arguments)
+    finally:
+        if sys.gettrace() is not tracer:
+            sys.settrace(tracer)
+
+
+def break_out() -> None:
+    """Make the frames of the workflow on this thread raise `Suspended` at their next line."""
+    if frames := _workflow_frames():
+        for each in frames:
+            each.f_trace = _suspend
+        sys.settrace(lambda *_: None)
+
+
+def call_site() -> str:
+    """Return a name for the lines of the workflow's code that led to the present call."""
+    lines = [(each.f_code.co_name, each.f_lineno - each.f_code.co_firstlineno) for each in _workflow_frames()]
+    return hashlib.sha256(repr(lines).encode()).hexdigest()[:12]
+
+
+def _workflow_frames() -> list[FrameType]:
+    frames, frame = [], inspect.currentframe()
+    while frame is not None and frame.f_code is not call_workflow.__code__:
+        if not str(frame.f_globals.get("__name__")).startswith(("runs.engine.", "sayso.context", "contextlib")):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames if frame else []
+
+
+def _suspend(frame: FrameType, event: str, arg: Any) -> Any:
+    if event == "line":
+        raise Suspended
+    return _suspend
+
+
+# Keeps a suspended workflow suspended, whatever its `except` and `finally` blocks try.
+
+# More uses of a suspended context than `finally` blocks account for.
+_STUBBORN = 5
+
+
+class Latch:
+    """Surrounds each use of the engine by a workflow. Once the engine has raised anything, all raise `Suspended`."""
+
+    def __init__(self) -> None:
+        self.caught: BaseException | None = None
+        self._ignored = 0
+
+    def check(self) -> None:
+        if self.caught:
+            self._ignored += 1
+            if self._ignored >= _STUBBORN:
+                break_out()
+            raise Suspended
+        if not inside_workflow.get():
+            raise DefinitionError("ctx can be used only by its own workflow, on that workflow's thread.")
+
+    def __enter__(self) -> None:
+        self.check()
+        user_code.refuse_transaction()
+        inside_users_code.set(False)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        inside_users_code.set(True)
+        if error is not None:
+            self.caught = error
+            raise Suspended from None
+
+
+# Runs a workflow function. To resume is to replay: recorded steps answer from the journal.
 
 _MAX_CAUSES = 20
 
@@ -41,7 +123,7 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
     entered = inside_workflow.set(True)
     try:
         arguments = [workflow.input.validate(given) if workflow.input else given] if workflow.takes_input else []
-        output = unwinding.call_workflow(workflow.function, ctx, *arguments)
+        output = call_workflow(workflow.function, ctx, *arguments)
     except BaseException as error:  # Even sys.exit() in a workflow is only that run's failure.
         ctx.raise_if_suspended()
         ctx.require_all_replayed(f"raises {describe(error)}")
@@ -214,7 +296,7 @@ class ReplayContext:
 
     def _next(self, kind: StepKind, tool: str = "", args: Any = None) -> Step:
         history = self._lease.history
-        site = f"{self._lease.run.version} {unwinding.call_site()}" if self._failures or self._reusable else ""
+        site = f"{self._lease.run.version} {call_site()}" if self._failures or self._reusable else ""
         if self._reusable and (done := self._reused(tool, codec.as_stored(args), site)):
             return done
         self._taken = self._following()

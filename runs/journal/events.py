@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from people.refusals import Misconfigured
+from sayso.exceptions import Misconfigured
 
 FORMAT = 1
 COPIED = "step.copied"

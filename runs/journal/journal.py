@@ -1,4 +1,4 @@
-"""Reading and appending to one run's journal, encrypted with the run's key and chained by hashes."""
+"""Reads and appends to a run's journal, which is encrypted with the run's key and chained by hashes."""
 
 import hmac
 import os
@@ -10,17 +10,19 @@ from operator import attrgetter
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
 from people.prepared import Prepared, insert
-from people.refusals import NotFound, Refusal
 from runs import clock, faults, ids, wiring
 from runs.journal.events import COPIED, FORMAT, Change, Entry, Record, Type, upgrade
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS, swap
 from runs.models import Event, Run
 from sayso import codec
+from sayso.exceptions import NotFound, Refusal
+
+# Reading and appending to one run's journal, encrypted with the run's key and chained by hashes.
 
 _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
 _LOCKED_ROOT = Prepared(lambda id: Run.objects.select_for_update(no_key=True).filter(id=id, parent=None))
@@ -219,3 +221,55 @@ def _mac(run: Run) -> bytes:
     identity = (run.id, run.agent, run.requester_id, run.conversation, run.outside, bool(run.erased_at))
     relatives = (run.continues_id, run.parent_id, run.lineage)
     return keyring().mac(*identity, *relatives, run.head_seq, bytes(run.head_hash).hex(), run.state, run.flags)
+
+
+# Reads the stored events of many runs in constant memory, and in short queries so that no cursor stays open.
+
+_RUNS_AT_ONCE = 500
+_EVENTS_AT_ONCE = 2000
+
+Row = Sequence[Any]
+"""An event's `EVENT_COLUMNS`."""
+
+
+def pages(runs: QuerySet[Run]) -> Iterator[list[Run]]:
+    """Oldest first."""
+    last = ""
+    while page := list(runs.filter(id__gt=last).order_by("id")[:_RUNS_AT_ONCE]):
+        yield page
+        last = page[-1].id
+
+
+def walk(runs: QuerySet[Run], without: Sequence[str] = ()) -> Iterator[list[tuple[Run, Iterable[Row]]]]:
+    """Batches of runs, each run with its rows in order. `without` names types of event to leave out."""
+    events = Event.objects.exclude(type__in=without)
+    for page in pages(runs):
+        for batch in _batches(page):
+            if batch[0].head_seq > _EVENTS_AT_ONCE:
+                yield [(batch[0], _long(events.filter(run=batch[0])))]
+                continue
+            by_run: dict[str, list[Row]] = defaultdict(list)
+            rows = events.filter(run_id__in=[run.id for run in batch]).order_by("run_id", "seq")
+            for row in rows.values_list("run_id", *EVENT_COLUMNS):
+                by_run[row[0]].append(row[1:])
+            yield [(run, by_run[run.id]) for run in batch]
+
+
+def _batches(runs: list[Run]) -> Iterator[list[Run]]:
+    """A long run is a batch of its own."""
+    batch: list[Run] = []
+    size = 0
+    for run in runs:
+        if batch and size + max(run.head_seq, 1) > _EVENTS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+        batch.append(run)
+        size += max(run.head_seq, 1)
+    yield batch
+
+
+def _long(events: QuerySet[Event]) -> Iterator[Row]:
+    rest = events
+    while rows := list(rest.order_by("seq").values_list(*EVENT_COLUMNS)[:_EVENTS_AT_ONCE]):
+        yield from rows
+        rest = events.filter(seq__gt=rows[-1][0])

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from django.db import DEFAULT_DB_ALIAS, DataError, IntegrityError, connections, transaction
 
 from people import statements
-from people.chain import authority as current_authority
-from runs.journal.carpool import Carpool
+from people.admin_chain import authority as current_authority
+from runs.journal.group_commit import GroupCommit
 from runs.models import Run
 
 EVENT_COLUMNS = {
@@ -55,8 +55,8 @@ def swap(
 ) -> bytes | None:
     """Move the run's row from `before` to `after`, add the events and call `write_more`, all or nothing.
 
-    Returns the installation's authority (see `people.chain`). Returns None if the run's head or fence had moved, or if
-    `authority` was given and no longer stands. Outside a transaction, it may share its commit with other runs' appends.
+    Returns the installation's authority (see `people.admin_chain`). Returns None if the run's head or fence had moved,
+    or if `authority` was given and no longer stands. Outside a transaction, it may share its commit with other appends.
     """
     # The heartbeat renews a lease without an event, so what this process last saw of its end may be old.
     keeps_lease = before.leased and after.leased and before.fence == after.fence
@@ -98,7 +98,7 @@ def _write(appends: list[_Append], *, waits: bool = False) -> list[bytes | None]
         return [None] * len(appends)
 
 
-_carpool = Carpool(_write)
+_carpool = GroupCommit(_write)
 
 
 def _to_postgresql(database: Any, appends: list[_Append], waits: bool) -> list[bytes | None]:

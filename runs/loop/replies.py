@@ -1,12 +1,18 @@
-"""Reads pydantic-ai's response into Sayso's own form of a reply, which is what the journal stores."""
+"""Reads a model's response into the reply that the journal stores, and finds the final answer in it."""
 
+import copy
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from runs.loop import response_bodies
-from runs.loop.tool_definitions import ToolDefinitions
-from sayso import codec
+from runs.loop.requests import ToolDefinitions
+from sayso import Agent, codec
+from sayso.agents import OUTPUT_TOOL
+from sayso.exceptions import InvalidValue
+
+# Reads pydantic-ai's response into Sayso's own form of a reply, which is what the journal stores.
 
 # What a provider needs to get back with a part, such as the signature of a thought.
 _KEPT = ("id", "signature", "provider_name", "provider_details")
@@ -77,3 +83,51 @@ def _stored(part: Any, tools: ToolDefinitions, exact: list[Any]) -> dict[str, An
         args = exact.pop(exact.index(args))
     name, args = tools.received(part.tool_name, {} if args is None else args)
     return {"kind": "call", "id": part.tool_call_id, "tool": name, "args": args, **more}
+
+
+# Reads a model's final answer out of a reply. The verdict is stored with the reply, so a replay never re-judges it.
+
+
+def judged(agent: Agent, parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """The reply's `parts`, and either its `output`, a `correction` for the model, or neither if it calls tools."""
+    answers = [part for part in parts if agent.output and part["kind"] == "call" and part["tool"] == OUTPUT_TOOL]
+    parts = [_as_text(part) if any(part is answer for answer in answers) else part for part in parts]
+    if any(part["kind"] == "call" for part in parts):
+        early = f"Your {OUTPUT_TOOL} was not accepted, since other calls were still to run. Give it again, alone."
+        return {"parts": parts, **({"correction": early} if answers else {})}
+    if agent.output is None:
+        return {"parts": parts, "output": answer_in(parts)}
+    try:
+        value = answers[0]["args"] if answers else _parsed(answer_in(parts))
+        if agent.output.schema.get("type") != "object" and isinstance(value, dict) and value.keys() == {"response"}:
+            value = value["response"]
+        return {"parts": parts, "output": agent.output.to_json(agent.output.validate(copy.deepcopy(value)))}
+    except InvalidValue as invalid:
+        return {
+            "parts": parts,
+            "correction": f"That answer is not valid: {invalid}. Call {OUTPUT_TOOL} with one that is.",
+        }
+
+
+def answer_in(parts: list[dict[str, Any]]) -> str:
+    """The text that a reply gives as its answer: without its thinking, and without what OpenAI marks as commentary."""
+    texts = [part for part in parts if part["kind"] == "text" and not _is_commentary(part)]
+    return "\n\n".join(part["text"] for part in [part for part in texts if "call" in part][:1] or texts)
+
+
+def _is_commentary(part: dict[str, Any]) -> bool:
+    return bool(part.get("provider", {}).get("provider_details", {}).get("phase") == "commentary")
+
+
+def _as_text(answer: dict[str, Any]) -> dict[str, Any]:
+    """The answer is stored as text, so that it needs no step. `call` has what it takes to send it back as it came."""
+    args = answer["args"]
+    text = json.dumps(args, ensure_ascii=False) if isinstance(args, str) else codec.as_text(args)
+    return {"kind": "text", "text": text, "call": {key: answer[key] for key in ("id", "provider") if key in answer}}
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return codec.loads(text.strip().removeprefix("```json").strip("`"))
+    except (ValueError, RecursionError):
+        return text

@@ -14,12 +14,11 @@ from typing import Any
 
 from runs.history import History
 from runs.loop import transcript
-from runs.loop.large_results import Result, Results
-from runs.loop.transcript import Message, Said, Told
+from runs.loop.transcript import Message, Result, Results, Said, Told
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
-from sayso.memory import PLAN
+from sayso.builtin_tools import PLAN
 
 _BYTES_PER_TOKEN = 4
 _WRITES_LISTED = 20

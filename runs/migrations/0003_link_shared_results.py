@@ -5,8 +5,8 @@ from typing import Any
 from django.db import migrations
 
 from people.keys import INSTALLATION, Cipher, Tampered, unwrap
-from people.refusals import Misconfigured
-from sayso import codec, memory
+from sayso import builtin_tools, codec
+from sayso.exceptions import Misconfigured
 
 
 def link_shared_results(apps: Any, schema_editor: Any) -> None:
@@ -16,7 +16,7 @@ def link_shared_results(apps: Any, schema_editor: Any) -> None:
     )
     # A call that ran has a duration, and a result that a person gave has an actor.
     candidates = events.filter(type="call.succeeded", duration_ms=None, actor="", run__erased_at=None)
-    candidates = candidates.exclude(tool__in=[memory.PLAN, memory.NOTE])
+    candidates = candidates.exclude(tool__in=[builtin_tools.PLAN, builtin_tools.NOTE])
     if candidates.exists():  # With the wrong keys, stop instead of finding nothing.
         unwrap(bytes(installations.get().wrapped_secrets), INSTALLATION)
     rows = candidates.values_list("run_id", "run__conversation", "run__wrapped_key", "seq", "payload")

@@ -1,9 +1,8 @@
 """The tables of runs."""
 
-from runs.models import figures
-from runs.models.actions import Action, Thread
+from runs.models import stats
 from runs.models.journal import Event, Run
-from runs.models.ledgers import BusinessKey, Circuit, Hold, SharedResult
+from runs.models.ledgers import Action, BusinessKey, Circuit, Hold, SharedResult, Thread
 from runs.models.published import AgentVersion, PublishedAgent, PublishedTool, Worker
 
 __all__ = [

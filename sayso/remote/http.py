@@ -1,24 +1,119 @@
-"""`Tool.http`: each call, preview and reconcile is a signed POST to the user's own application."""
+"""`Tool.http`: a tool in the user's own application, reached by a signed POST."""
 
 import asyncio
 import base64
+import json
 import math
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, NamedTuple
+from http.client import responses
+from typing import Any, NamedTuple, NoReturn
 
 import httpx
 from standardwebhooks import Webhook
 
 from sayso import codec
-from sayso.calls import ToolCall
-from sayso.errors import DefinitionError, Retryable, Unanswered
-from sayso.previews import MAX_ATTACHED_BYTES
-from sayso.remote.answers import LATE_SECONDS, MAX_RESULT_BYTES, Answer, finding_in, preview_in
+from sayso.calls import MAX_ATTACHED_BYTES, File, Happened, NotHappened, Preview, ToolCall
+from sayso.exceptions import DefinitionError, Retryable, ToolError, Unanswered, Unverified, suggest
 from sayso.tools import Effect, Options, Tool, defining
+
+# What an application's answer to `Tool.http` means: a result, "nothing happened", or "nobody knows".
+
+MAX_RESULT_BYTES = 2**20
+LATE_SECONDS = 60
+"""How long after its timeout a write's answer is still listened for."""
+
+_TURNED_AWAY = (408, 425, 429)
+_MOVED = (301, 307, 308)  # 302 and 303 are also how a form says "done, now look there".
+_OWN_FAILURES = (500, 501, 503)  # Any other may be a gateway's, with the application still at work behind it.
+_PREVIEW_FIELDS = ("summary", "changes", "basis", "code", "links", "attachments")
+
+
+class RemoteFailure(Exception):
+    """The other program has finished with the call, and does not say that nothing happened."""
+
+    def __init__(self, message: str, retry_after: str | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True)
+class HttpAnswer:
+    host: str
+    status: int
+    media_type: str
+    retry_after: str | None
+    body: bytes | None
+    """None if it was larger than allowed."""
+
+    def result(self, *, writes: bool, is_repeat: bool = False) -> Any:
+        if not 200 <= self.status < 300:
+            self._fail(is_repeat)
+        if self.media_type != "text/html":  # A sign-in page in front of the application also says 200.
+            if self.body is None:
+                raise too_large(writes)
+            with suppress(ValueError, RecursionError):
+                return codec.loads(self.body) if self.body.strip() else None
+            if self.media_type == "text/plain":
+                return self.body.decode(errors="replace")
+        raise RemoteFailure(f"{self.host} answered {self.status} with something other than JSON or plain text.")
+
+    def _fail(self, is_repeat: bool) -> NoReturn:
+        status = self.status
+        said = f"{self.host} answered {status} {responses.get(status, '')}".strip()
+        if 300 <= status < 400:
+            message = f"{said}. Redirects are not followed: give the final URL."
+            raise ToolError(message) if status in _MOVED else RemoteFailure(message)
+        message = f"{said}: {reason}" if (reason := self._reason()) else f"{said}."
+        if status in _TURNED_AWAY:
+            again = Retryable(message)
+            vars(again)["retry_after"] = self.retry_after  # Seconds or a date: the engine reads either.
+            raise again
+        # To a key that it has seen before, 409 is how a server says that the first request is still under way.
+        if status < 500 and not (status == 409 and is_repeat):
+            raise ToolError(message)
+        if status in _OWN_FAILURES:
+            raise RemoteFailure(message, self.retry_after)
+        raise Unanswered(message)
+
+    def _reason(self) -> str:
+        with suppress(ValueError, RecursionError, AttributeError):
+            problem = json.loads(self.body or b"")
+            return str(problem.get("error") or problem.get("detail") or problem.get("message") or problem)[:2000]
+        return (self.body or b"").decode(errors="replace").strip()[:2000] if self.media_type == "text/plain" else ""
+
+
+def too_large(writes: bool) -> ToolError:
+    message = "Its answer is larger than Sayso accepts, and was dropped."
+    return Unverified(message) if writes else ToolError(message)
+
+
+def preview_in(value: Any) -> Preview:
+    if not isinstance(value, dict):
+        return Preview(value)
+    for name in value.keys() - _PREVIEW_FIELDS:  # A misspelt `basis` would quietly switch the re-check off.
+        raise ToolError(f"A preview has no {name[:64]!r}. {suggest(name, _PREVIEW_FIELDS)}")
+    files = [File(**{**each, "data": base64.b64decode(each["data"])}) for each in value.get("attachments") or ()]
+    return Preview(**{"summary": "", **value, "attachments": files})
+
+
+def finding_in(value: Any) -> Happened | NotHappened | None:
+    """Only a literal false lets a write run again."""
+    match value:
+        case {"happened": True}:
+            return Happened(value.get("result"))
+        case {"happened": False}:
+            return NotHappened()
+        case {"happened": None} | None:
+            return None
+    raise ToolError('The reconcile URL must answer {"happened": true, false or null}.')
+
+
+# `Tool.http`: each call, preview and reconcile is a signed POST to the user's own application.
 
 _CONNECT_SECONDS = 10
 _SHORTEST_KEY = 16
@@ -57,7 +152,7 @@ class HttpTool(Tool):
     async def _reconcile(self, args: dict[str, Any], call: ToolCall, result: None) -> Any:
         return finding_in((await self._post("reconcile", args, call, MAX_RESULT_BYTES)).result(writes=False))
 
-    async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int) -> Answer:
+    async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int) -> HttpAnswer:
         url, (body, headers) = self._urls[purpose], self._signed(purpose, args, call)
         host = url.netloc.decode()  # The rest of a URL may hold a credential.
         if purpose == "call" and call.cancelled:
@@ -73,7 +168,7 @@ class HttpTool(Tool):
             ):
                 media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
                 after = response.headers.get("retry-after")
-                return Answer(host, response.status_code, media_type, after, await _bounded(response, limit))
+                return HttpAnswer(host, response.status_code, media_type, after, await _bounded(response, limit))
         except _NEVER_SENT as error:
             raise Retryable(f"{host} could not be reached: {str(error) or type(error).__name__}") from None
         except (httpx.TransportError, TimeoutError) as error:

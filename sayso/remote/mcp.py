@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from sayso.errors import DefinitionError, suggest
+from sayso.exceptions import DefinitionError, suggest
 from sayso.options import check_type
 from sayso.signatures import SchemaSignature
 from sayso.tools import Effect, Options, Tool, defining
@@ -17,7 +17,7 @@ from sayso.tools import Effect, Options, Tool, defining
 if TYPE_CHECKING:
     from mcp.types import Tool as Listed
 
-    from sayso.remote.connections import Server, Transport
+    from sayso.remote.mcp_connections import Server, Transport
 
 log = logging.getLogger(__name__)
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -59,8 +59,8 @@ def mcp_tools(
     An error from a write is an unknown outcome, unless `atomic` names the tool as one that fails without any effect.
     A tool that cannot be used is left out, with a warning.
     """
-    from sayso.remote.connections import Server, input_schema_of, submit
     from sayso.remote.mcp_calls import Caller
+    from sayso.remote.mcp_connections import Server, input_schema_of, submit
 
     with defining("mcp_tools"):
         if "effect" in shared:
@@ -120,7 +120,7 @@ def _own_names(names: Sequence[str], prefix: str) -> dict[str, str]:
 
 
 def _why_unusable(tool: "Listed") -> str | None:
-    from sayso.remote.connections import input_schema_of
+    from sayso.remote.mcp_connections import input_schema_of
 
     if tool.execution and tool.execution.task_support == "required":
         return "it runs only as an MCP task, which Sayso does not support."
@@ -132,8 +132,8 @@ def _why_unusable(tool: "Listed") -> str | None:
 
 
 def _listing(server: "Server", shown: str, last_words: deque[str]) -> "dict[str, Listed]":
-    from sayso.remote.connections import START_SECONDS, submit
     from sayso.remote.mcp_calls import cause_of
+    from sayso.remote.mcp_connections import START_SECONDS, submit
 
     try:
         _, listed = submit(server.reach(START_SECONDS)).result()
@@ -153,8 +153,8 @@ def _transport(
     """A name for the server, without the arguments or path that may hold a credential, and the way to it."""
     from mcp import StdioServerParameters
 
-    from sayso.remote.connections import over_http, over_stdio
     from sayso.remote.http import check_headers, check_url
+    from sayso.remote.mcp_connections import over_http, over_stdio
 
     if isinstance(target, str) and re.match(r"\s*\w+://", target):
         if env is not None or cwd is not None:

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from sayso.testing.scoring import score
-from sayso.testing.script import answer, approve, call, edit, happened, not_happened, reject
+from sayso.testing.script import answer, approve, call, edit, happened, not_happened, reject, score
 
 if TYPE_CHECKING:
-    from evaluation.unit.sandbox import Sandbox
+    from evaluation.unit import Sandbox
 
 __all__ = ["answer", "approve", "call", "edit", "happened", "not_happened", "reject", "sandbox", "score"]
 
@@ -23,7 +22,7 @@ def sandbox() -> Iterator["Sandbox"]:
 
     bootstrap.set_up()
     from evaluation.sandbox.database import throwaway
-    from evaluation.unit.sandbox import Sandbox
+    from evaluation.unit import Sandbox
 
     with throwaway():
         yield Sandbox()

@@ -4,12 +4,11 @@ import pytest
 from pydantic import BaseModel
 
 from approvals.models import Approval
-from approvals.queue import search
-from people.refusals import Invalid
-from runs.hiding import redaction
-from runs.hiding.redaction import MASK
+from approvals.selectors import listing
+from runs.redaction import patterns
+from runs.redaction.patterns import MASK
 from sayso import Agent, Preview, Unverified, tool, workflow
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError, Invalid
 from tests.support.engine import ALLOW_ALL, Script, call, events, history, output
 
 PASSWORD = 'hunter"2-xyzzy'
@@ -47,7 +46,7 @@ def test_a_secret_is_shown_nowhere_and_is_kept_through_an_edit(engine, vault, ap
     run = engine.run(agent, f"Set it to {PASSWORD}")
     shown = everything_shown(api, signed_in)
     assert ("xyzzy" in shown, f"Give ann the password {MASK}" in shown) == (False, True)
-    assert [Approval.objects.filter(search.matching(word)).count() for word in ("ann", "xyzzy")] == [1, 0]
+    assert [Approval.objects.filter(listing.matching(word)).count() for word in ("ann", "xyzzy")] == [1, 0]
     with pytest.raises(Invalid, match="password: is secret"):
         engine.decide("abe", "edit", args={"user": "bob", "password": "mine"})
     engine.decide("abe", "edit", args={"user": "bob", "password": MASK})
@@ -117,7 +116,7 @@ def test_a_pattern_is_cut_from_results_and_hidden_in_arguments_that_still_run(en
         sent.append((to, notes))
         return f"Sent {notes}"
 
-    redaction.add(cast.ada, r"\b\d{16}\b")
+    patterns.add(cast.ada, r"\b\d{16}\b")
     script = Script(call("send", to="ann", notes=["Hello", f"Card {CARD}"]), "Done.")
     engine.run(Agent("sender", model=script.model, tools=[send]), f"My card is {CARD}")
     with pytest.raises(Invalid, match="has a hidden part"):
@@ -132,8 +131,8 @@ def test_a_pattern_is_cut_from_results_and_hidden_in_arguments_that_still_run(en
 @pytest.mark.parametrize("pattern", ["(", "a*", "x" * 1001])
 def test_a_bad_pattern_is_refused(cast, pattern):
     with pytest.raises(Invalid):
-        redaction.add(cast.ada, pattern)
-    assert redaction.patterns() == ()
+        patterns.add(cast.ada, pattern)
+    assert patterns.patterns() == ()
 
 
 @pytest.fixture
@@ -149,7 +148,7 @@ def payout(engine, cast):
     def pay(payees: list[Payee]):
         paid.extend((payee.name, payee.card) for payee in payees)
 
-    redaction.add(cast.ada, r"\b\d{16}\b")
+    patterns.add(cast.ada, r"\b\d{16}\b")
     payees = [{"name": "Ann", "card": CARD}, {"name": "Bob", "card": OTHER_CARD}]
     engine.run(Agent("payer", model=Script(call("pay", payees=payees), "Done.").model, tools=[pay]))
     return paid
@@ -201,7 +200,7 @@ def test_keys_defaults_and_choices_are_hidden_too(engine, cast, api, signed_in):
         assert len(ctx.call(fetch)) == 2
         ctx.call(deploy, cards={ctx.ask("Which?", [f"Visa {CARD}", f"Visa {OTHER_CARD}"]): 1})
 
-    redaction.add(cast.ada, r"\b\d{16}\b")
+    patterns.add(cast.ada, r"\b\d{16}\b")
     run = engine.run(careless)
     with pytest.raises(Invalid, match=f"one of: Visa {MASK}, Visa {MASK}"):
         engine.decide("abe", "answer", answer=f"Visa {MASK}")
@@ -215,7 +214,7 @@ def test_one_of_several_wholly_hidden_items_is_never_guessed_at(engine, cast):
     @tool
     def block(cards: list[str]): ...
 
-    redaction.add(cast.ada, r"\b\d{16}\b")
+    patterns.add(cast.ada, r"\b\d{16}\b")
     engine.run(Agent("guard", model=Script(call("block", cards=[CARD, OTHER_CARD])).model, tools=[block]))
     with pytest.raises(Invalid, match="has a hidden part"):
         engine.decide("abe", "edit", args={"cards": [MASK, "another"]})

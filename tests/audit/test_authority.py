@@ -1,19 +1,19 @@
 """Workers cache rights and rules under the authority, so each change to them must move it, and little else may."""
 
 from approvals.asking import judging
+from approvals.audit import seals
 from approvals.models import Channel, Destination
 from approvals.notifications import destinations, outbox
-from console.audit import seals
-from console.data import erasing, retention, rotation
-from people import accounts, chain, groups
+from console.operations import erasure, key_rotation, retention
+from people import accounts, admin_chain
 from runs.control import holds
-from runs.hiding import redaction
+from runs.redaction import patterns
 from tests.approvals.notifications.receivers import Receiver
 
 
 def cached():
-    now = chain.authority()
-    rules = judging._policies(now), holds.held(now), redaction.patterns_under(now)
+    now = admin_chain.authority()
+    rules = judging._policies(now), holds.held(now), patterns.patterns_under(now)
     return judging.person(now, "abe"), outbox.wants_endings(now), *rules
 
 
@@ -25,14 +25,14 @@ def test_every_change_to_what_a_worker_caches_is_seen_at_once(engine, shop, cast
     request.addfinalizer(receiver.close)
     changes = {
         "roles": lambda: accounts.set_user(ada, "abe", roles=["operator"], groups=[]),
-        "joined": lambda: groups.set_member(ada, "finance", "abe", belongs=True),
-        "left": lambda: groups.set_members(ada, "finance", []),
+        "joined": lambda: accounts.set_member(ada, "finance", "abe", belongs=True),
+        "left": lambda: accounts.set_members(ada, "finance", []),
         "disabled": lambda: accounts.set_active(ada, "abe", active=False),
         "enabled": lambda: accounts.set_active(ada, "abe", active=True),
         "policies": lambda: engine.set_policies("policies: []"),
         "held": lambda: holds.hold(ada, "refund"),
         "released": lambda: holds.release(ada, "refund"),
-        "patterns": lambda: redaction.add(ada, "[0-9]{16}"),
+        "patterns": lambda: patterns.add(ada, "[0-9]{16}"),
         "webhook": lambda: destinations.add(ada, Channel.WEBHOOK, receiver.url),
         "turned off": lambda: destinations.switch(ada, hook(), on=False),
         "turned on": lambda: destinations.switch(ada, hook(), on=True),
@@ -43,9 +43,9 @@ def test_every_change_to_what_a_worker_caches_is_seen_at_once(engine, shop, cast
         change()
         assert cached() != before, name
 
-    before = chain.authority()
+    before = admin_chain.authority()
     seals.seal(ada)
     retention.set_period(ada, "*", None)
-    erasing.erase(ada, run.id)
-    rotation.rotate(ada)
-    assert chain.authority() == before
+    erasure.erase(ada, run.id)
+    key_rotation.rotate(ada)
+    assert admin_chain.authority() == before

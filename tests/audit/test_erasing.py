@@ -6,20 +6,20 @@ import pytest
 from django.db import connection
 
 from approvals.answering import drafts
+from approvals.audit.verify import Verification
 from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, Attachment, Draft, LimitUse, Notice
 from approvals.notifications import messages
-from approvals.policies.history.calls import count_calls, past_calls
-from console.audit.verifying import Verification
-from console.data import erasing
-from people import chain
+from approvals.policies.history.backtest import count_calls, past_calls
+from console.operations import erasure
+from people import admin_chain
 from people.keys import Tampered
 from people.models import AdminEvent
-from people.refusals import Conflict, Forbidden, NotFound
 from runs.control import forking, operating
 from runs.journal import Entry, Erased, Journal, Stale, Type
 from runs.models import Run
 from sayso import File, Preview, ToolError, tool, workflow
+from sayso.exceptions import Conflict, Forbidden, NotFound
 from tests.support.engine import ALLOW_ALL, Hang, output
 from tests.support.services import wait_for
 from tests.support.shop import Shop, then_raise
@@ -58,8 +58,8 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
     assert [(bytes(run.wrapped_key), run.labels) for run in erased] == [(b"", {})] * 2
     assert set(Approval.objects.filter(run__in=erased).values_list("words", "args_hash")) == {("", "")}
     assert (Draft.objects.count(), Attachment.objects.get().approval.run_id) == (0, other.id)
-    event = AdminEvent.objects.get(type=erasing.ERASED)
-    assert (event.subject, chain.details(event)["reference"]) == (first.id, "T-17")
+    event = AdminEvent.objects.get(type=erasure.ERASED)
+    assert (event.subject, admin_chain.details(event)["reference"]) == (first.id, "T-17")
     assert list(Verification().problems()) == []
     with pytest.raises(Stale):
         stale.append(Entry(Type.COMMENTED, {"text": "too late"}))
@@ -86,7 +86,7 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
 def test_an_edit_leaves_no_hash_by_which_its_arguments_could_be_found(engine, shop, cast):
     run = shop.pay(100, "abe")
     Approval.objects.update(edited_hash="of an edit")
-    erasing.erase(cast.ada, engine.work(run).id)
+    erasure.erase(cast.ada, engine.work(run).id)
     assert Approval.objects.get().edited_hash == ""
 
 
@@ -98,7 +98,7 @@ def test_children_go_with_their_conversation(engine, shop, cast):
     engine.load(batch, shop.goodwill)
     parent = engine.work(engine.start(batch, [1, 2]))
     assert LimitUse.objects.filter(operation__startswith=parent.id).count() == 2
-    assert erasing.erase(cast.ada, parent.children.earliest("id").id) == erasing.Erasure(3, [])
+    assert erasure.erase(cast.ada, parent.children.earliest("id").id) == erasure.Erasure(3, [])
     assert LimitUse.objects.filter(operation__startswith=parent.id).count() == 0
 
 
@@ -106,7 +106,7 @@ def test_a_fork_outlives_the_retention_of_its_original(engine, shop, cast, sayso
     original = shop.pay(1)
     fork = forking.fork(cast.opal, original.id, forking.Forking(3))
     engine.digest()
-    erasing.destroy(cast.ada, original.id, cause="retention")
+    erasure.destroy(cast.ada, original.id, cause="retention")
     engine.work()
     engine.digest()
     ada = signed_in("ada")
@@ -123,7 +123,7 @@ def test_an_outside_agents_erased_action_is_gone_and_its_thread_starts_afresh(en
     agent, asked = api("rae"), {"agent": "far", "thread": "t", "key": "1", "tool": "send", "args": {"to": "Ana"}}
     action = agent.post("/actions", asked).json()
     agent.post(f"/runs/{action['run']}/finish", {"output": None})
-    erasing.erase(cast.ada, action["run"])
+    erasure.erase(cast.ada, action["run"])
     assert [agent.get(f"/actions/{action['id']}").status_code, agent.post("/actions", asked).status_code] == [410, 410]
     assert Run.objects.get(id=agent.post("/actions", asked | {"key": "2"}).json()["run"]).continues is None
 
@@ -131,7 +131,7 @@ def test_an_outside_agents_erased_action_is_gone_and_its_thread_starts_afresh(en
 def test_the_key_is_gone_from_the_files_of_an_embedded_database(shop, cast):
     runs = [shop.pay(100, "abe", labels={"customer": f"zebra-{number}"}) for number in range(3)]
     folder = Path(connection.settings_dict["NAME"]).parent
-    erasing.erase(cast.ada, runs[1].id)
+    erasure.erase(cast.ada, runs[1].id)
     stored = b"".join(file.read_bytes() for file in folder.glob("sayso.sqlite3*"))
     assert [bytes(run.wrapped_key) in stored for run in runs] == [True, False, True]
     assert [f"zebra-{number}".encode() in stored for number in range(3)] == [True, False, True]
@@ -154,10 +154,10 @@ def test_nothing_unsettled_or_altered_is_erased(engine, shop, cast, signed_in):
         (cast.opal, altered.id, Forbidden, "admin"),
     ):
         with pytest.raises(refusal, match=why):
-            erasing.erase(actor, run_id)
+            erasure.erase(actor, run_id)
     engine.work()
     with pytest.raises(Conflict, match="not yet counted"):
-        erasing.destroy(cast.ada, ended.id)
+        erasure.destroy(cast.ada, ended.id)
     assert signed_in("ada").post(f"/audit/runs/{ended.id}/").status_code == 422
     assert not Run.objects.exclude(erased_at=None).exists()
 
@@ -165,17 +165,17 @@ def test_nothing_unsettled_or_altered_is_erased(engine, shop, cast, signed_in):
 def test_a_conversation_is_either_erased_or_continued(engine, shop, cast, monkeypatch):
     continued, erased = shop.pay(1), shop.pay(2)
     engine.digest()
-    read = erasing._remains
+    read = erasure._remains
     with monkeypatch.context() as patch:
-        patch.setattr(erasing, "_remains", lambda run: (engine.start(shop.goodwill, continues=run.id), read(run))[1])
+        patch.setattr(erasure, "_remains", lambda run: (engine.start(shop.goodwill, continues=run.id), read(run))[1])
         with pytest.raises(Conflict, match="just changed"):
-            erasing.erase(cast.ada, continued.id)
+            erasure.erase(cast.ada, continued.id)
 
     select = Journal.select
 
     def erasing_meanwhile(journal, **where):
         found = select(journal, **where)
-        erasing.destroy(cast.ada, erased.id)
+        erasure.destroy(cast.ada, erased.id)
         return found
 
     monkeypatch.setattr(Journal, "select", erasing_meanwhile)
@@ -189,7 +189,7 @@ def test_a_later_duplicate_is_told_that_it_was_done(engine, cast):
     shop.faults = [ToolError("declined")]
     failed = engine.run(shop.goodwill, 6)
     for run in (done, failed):
-        erasing.erase(cast.ada, run.id)
+        erasure.erase(cast.ada, run.id)
     assert [output(engine.run(shop.goodwill, each)) for each in (5, 6)] == ["done, result erased", {"refunded": 6}]
     engine.move_clock(minutes=61)
     assert (output(engine.run(shop.goodwill, 5)), shop.amounts) == ({"refunded": 5}, [5, 6, 5])
@@ -197,7 +197,7 @@ def test_a_later_duplicate_is_told_that_it_was_done(engine, cast):
 
 def test_an_erasure_makes_no_room_under_a_limit_and_its_amount_is_nobodys_yardstick(engine, shop, cast):
     runs = [shop.pay(5) for _ in range(5)]
-    erasing.erase(cast.ada, runs[0].id)
+    erasure.erase(cast.ada, runs[0].id)
     shop.pay(20)
     [asked] = engine.pending()
     assert (asked.shown["unusual"], LimitUse.objects.filter(operation__contains=runs[0].id).count()) == ([], 0)
@@ -208,12 +208,12 @@ def test_a_write_that_answers_after_its_run_was_erased_is_logged(engine, cast, c
     shop.faults = [hang]
     run = engine.run(shop.goodwill, 5, ALLOW_ALL)
     engine.decide("opal", "happened")
-    erasing.erase(cast.ada, engine.work(run).id)
+    erasure.erase(cast.ada, engine.work(run).id)
     hang.release()
     wait_for(lambda: f"{run.id}-2 returned after its run was erased" in caplog.text, "the late answer")
 
 
 def test_an_erasure_leaves_other_runs_to_be_digested_by_the_server_that_sends_their_spans(shop, cast):
     other, erased = shop.pay(1), shop.pay(2)
-    erasing.erase(cast.ada, erased.id)
+    erasure.erase(cast.ada, erased.id)
     assert list(Run.objects.filter(undigested=True)) == [other]

@@ -7,18 +7,18 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
-from console.audit.verifying import Verification
-from console.data import erasing
+from approvals.audit.verify import Verification
+from console.operations import erasure
 from evaluation.models import Evaluation
 from evaluation.reports import saving
 from evaluation.reports.results import CaseResult, Results, Versions
-from evaluation.trials.verdict import Verdict
-from people.refusals import Conflict
+from evaluation.trials.verdict import TrialResult
 from runs import clock
 from runs.control import forking, operating
 from runs.journal import Erased
 from runs.models import Run, SharedResult
 from sayso import tool, workflow
+from sayso.exceptions import Conflict
 from tests.support.engine import ALLOW_ALL, at, output
 from tests.support.shop import Shop
 
@@ -62,14 +62,14 @@ def test_a_fork_is_reached_through_runs_that_are_erased_already(engine, shop, ca
     deeper = fork_of(engine, fork)
     engine.digest()
     for run in (original, fork):
-        erasing.destroy(cast.ada, run.id, cause="retention")
+        erasure.destroy(cast.ada, run.id, cause="retention")
     assert "Erase the copy" in signed_in("ada").get(f"/audit/runs/{original.id}/").text
-    assert (erasing.erase(cast.ada, original.id), whole()) == (erasing.Erasure(1, [deeper.id]), set())
+    assert (erasure.erase(cast.ada, original.id), whole()) == (erasure.Erasure(1, [deeper.id]), set())
 
 
 def test_erasing_a_fork_leaves_its_original(engine, shop, cast):
     original = shop.pay(1)
-    erasing.erase(cast.ada, fork_of(engine, original).id)
+    erasure.erase(cast.ada, fork_of(engine, original).id)
     assert whole() == {original}
 
 
@@ -77,23 +77,23 @@ def test_nothing_is_erased_while_a_fork_waits(engine, shop, cast):
     original = shop.pay(1)
     fork = fork_of(engine, original, step=2)
     with pytest.raises(Conflict, match=f"The fork {fork.id} waits"):
-        erasing.erase(cast.ada, original.id)
+        erasure.erase(cast.ada, original.id)
     assert whole() == {original, fork}
     engine.work(operating.cancel(cast.opal, fork.id))
-    assert erasing.erase(cast.ada, original.id).runs == 2
+    assert erasure.erase(cast.ada, original.id).runs == 2
 
 
 def test_a_fork_that_is_made_during_an_erasure_stops_it(engine, shop, cast, monkeypatch):
-    original, read = shop.pay(1), erasing._remains
-    monkeypatch.setattr(erasing, "_remains", lambda run: (fork_of(engine, run), read(run))[1])
+    original, read = shop.pay(1), erasure._remains
+    monkeypatch.setattr(erasure, "_remains", lambda run: (fork_of(engine, run), read(run))[1])
     with pytest.raises(Conflict, match="just been copied"):
-        erasing.erase(cast.ada, original.id)
+        erasure.erase(cast.ada, original.id)
     assert len(whole()) == 2
 
 
 def test_no_fork_is_made_of_what_was_erased_meanwhile(engine, shop, cast, monkeypatch):
     original, origin = shop.pay(1), forking._origin
-    monkeypatch.setattr(forking, "_origin", lambda *given: (origin(*given), erasing.erase(cast.ada, original.id))[0])
+    monkeypatch.setattr(forking, "_origin", lambda *given: (origin(*given), erasure.erase(cast.ada, original.id))[0])
     with pytest.raises(Erased):
         fork_of(engine, original)
     assert whole() == set()
@@ -102,13 +102,13 @@ def test_no_fork_is_made_of_what_was_erased_meanwhile(engine, shop, cast, monkey
 def test_whoever_was_given_the_result_goes_too_and_whoever_was_not_stays(engine, keyed, cast):
     first, own, same, stranger = keyed.pay(5), keyed.pay(6), keyed.pay(5, by="max"), keyed.pay(7, by="max")
     fork = fork_of(engine, same)
-    assert erasing.erase(cast.ada, first.id).copies == [own.id, same.id, fork.id]
+    assert erasure.erase(cast.ada, first.id).copies == [own.id, same.id, fork.id]
     assert whole() == {stranger}
 
 
 def test_erasing_a_duplicate_leaves_the_first_call(keyed, cast):
     first, second = keyed.pay(5), keyed.pay(5)
-    erasing.erase(cast.ada, second.id)
+    erasure.erase(cast.ada, second.id)
     assert whole() == {first}
 
 
@@ -118,7 +118,7 @@ def test_a_strangers_run_stays_if_the_result_that_it_was_given_was_empty(engine,
 
     job = workflow(lambda ctx: ctx.call(refresh), name="job")
     first, second = engine.run(job, policies=ALLOW_ALL), engine.run(job, by="max")
-    erasing.erase(cast.ada, first.id)
+    erasure.erase(cast.ada, first.id)
     assert whole() == {second}
 
 
@@ -129,7 +129,7 @@ def test_a_result_that_is_erased_while_it_is_being_shared_is_not_shared(engine, 
     def erase_at_the_refund():
         reached.append(True)
         if len(reached) == 2:
-            erasing.erase(cast.ada, first.id)
+            erasure.erase(cast.ada, first.id)
 
     with at("before:call.succeeded", erase_at_the_refund, once=False):
         assert output(keyed.pay(5)) == "done, result erased"
@@ -148,12 +148,12 @@ def test_saved_evaluations_stop_quoting_it(shop, cast):
 
     def evaluate():
         named = [("ana-ruiz", erased.id), (f"goodwill-{erased.id}", ""), ("bo", other.id)]
-        failed = [Verdict(["It wrote to someone."])]
+        failed = [TrialResult(["It wrote to someone."])]
         cases = [CaseResult(name, f"{name}.yaml", "goodwill", "straightforward", failed, run) for name, run in named]
         saving.save(Results(clock.now(), "set", False, 1, {"goodwill": Versions("v", "p", "")}, cases, []))
 
     evaluate()
-    erasing.erase(cast.ada, erased.id)
+    erasure.erase(cast.ada, erased.id)
     evaluate()
     for row in Evaluation.objects.all():
         assert [case["problems"] for case in saving._open(row)] == [[], [], ["It wrote to someone."]]

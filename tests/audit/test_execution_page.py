@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from console.data import erasing
+from console.operations import erasure
 from people import accounts
 from runs.models import Event
 from tests.audit.conftest import POLICIES
@@ -31,7 +31,7 @@ def overtaken(engine, shop, cast):
 def test_a_vote_that_did_not_count_is_not_named_after_an_erasure(overtaken, cast, signed_in):
     before = authority(signed_in("ada"), overtaken)
     assert ("fin and max" in before, "fay" in before, "version 2" in before) == (True, False, True)
-    erasing.erase(cast.ada, overtaken.id)
+    erasure.erase(cast.ada, overtaken.id)
     assert authority(signed_in("ada"), overtaken) == before
 
 
@@ -45,7 +45,7 @@ def test_the_policy_outlives_retention(engine, shop, cast, signed_in, amount, ap
     run = shop.pay(amount, *approvers)
     before = authority(signed_in("ada"), run)
     engine.digest()
-    erasing.destroy(cast.ada, run.id, cause="retention")
+    erasure.destroy(cast.ada, run.id, cause="retention")
     assert authority(signed_in("ada"), run) == before
 
 
@@ -58,8 +58,8 @@ def test_an_approver_who_lapsed_is_not_named_when_a_smaller_quorum_suffices(engi
 
 
 def test_an_erasure_that_kept_no_authority_claims_none(overtaken, cast, signed_in, monkeypatch):
-    read = erasing._remains
-    monkeypatch.setattr(erasing, "_remains", lambda run: replace(read(run), executions=[]))
-    erasing.erase(cast.ada, overtaken.id)
+    read = erasure._remains
+    monkeypatch.setattr(erasure, "_remains", lambda run: replace(read(run), executions=[]))
+    erasure.erase(cast.ada, overtaken.id)
     shown = authority(signed_in("ada"), overtaken)
     assert ("Approved by" in shown, "Which of these votes counted was erased" in shown) == (False, True)

@@ -11,16 +11,16 @@ from asgiref.sync import async_to_sync
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.test import AsyncClient
 
-from console import progress
-from console.audit import formats, signing
-from console.audit.spans import Span
-from console.data import erasing, retention
+from approvals.audit import export, seals
+from approvals.audit.search import TimeRange
+from console.management import base
+from console.operations import erasure, retention
 from people.keys import Tampered
 from people.models import AdminEvent, User
-from people.refusals import Invalid
 from runs import clock
 from runs.models import Event, Run
 from sayso import Preview, Tool, codec, tool, workflow
+from sayso.exceptions import Invalid
 from tests.support.engine import ALLOW_ALL
 from tests.support.fixtures import need
 
@@ -45,7 +45,7 @@ def rows_of(done):
 
 
 def check(raw):
-    return formats.check(io.BytesIO(raw), signing.public_key())
+    return export.check(io.BytesIO(raw), seals.public_key())
 
 
 @pytest.mark.both_databases
@@ -55,7 +55,7 @@ def test_an_export_has_every_event_of_its_span_with_each_executions_authority(en
     since = clock.now()
     engine.decide("fin", "approve")
     allowed, erased = shop.pay(3), shop.pay(4)
-    erasing.erase(engine.cast.ada, erased.id)
+    erasure.erase(engine.cast.ada, erased.id)
 
     everything, recent = rows_of(sayso("audit", "export")), rows_of(sayso("audit", "export", "--since", since))
 
@@ -124,14 +124,14 @@ def test_the_public_key_alone_shows_any_change_to_an_export(shop, sayso, tmp_pat
         with pytest.raises(Tampered):
             check(altered)
     with pytest.raises(Tampered, match="another installation"):
-        formats.check(io.BytesIO(raw), Ed25519PrivateKey.generate().public_key())
+        export.check(io.BytesIO(raw), Ed25519PrivateKey.generate().public_key())
     with pytest.raises(Invalid, match="not an Ed25519 public key"):
         sayso("audit", "check", file, "--key", file)
     with pytest.raises(Invalid, match="File exists"):
         sayso("audit", "export", "-o", file)
 
     need(shutil.which("openssl"), "OpenSSL", "Get it with `apt install openssl`.")
-    key.write_text(signing.public_pem())
+    key.write_text(seals.public_pem())
     manual = (Path(__file__).parents[2] / "docs/how-to/audit.md").read_text()
     recipe = re.search(r"```sh\n(sed [^`]*openssl pkeyutl[^`]*)```", manual)[1].replace("export.csv", file.name)
     said = subprocess.run(["sh", "-ec", recipe], cwd=tmp_path, capture_output=True, text=True, check=False)
@@ -149,7 +149,7 @@ def test_an_export_says_under_its_signature_which_run_was_altered(shop, sayso, t
 
 
 def test_the_browsers_export_is_sent_as_it_is_made(shop, signed_in, monkeypatch):
-    monkeypatch.setattr(formats, "_CHUNK", 500)
+    monkeypatch.setattr(export, "_CHUNK", 500)
     shop.pay(1)
     client = AsyncClient()
     client.force_login(User.objects.get(username="ada"))
@@ -166,7 +166,7 @@ def test_the_browsers_export_is_sent_as_it_is_made(shop, signed_in, monkeypatch)
 
 
 def test_progress_is_shown_apart_from_the_output(shop, sayso, monkeypatch):
-    monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
+    monkeypatch.setattr(base, "_LOG_SECONDS", 0)
     total = shop.pay(1).head_seq + AdminEvent.objects.count()
     verified, exported = sayso("audit", "verify"), sayso("audit", "export")
     assert verified.err.splitlines()[-1] == f"Verifying: {total} of {total} events (100%)"
@@ -174,11 +174,15 @@ def test_progress_is_shown_apart_from_the_output(shop, sayso, monkeypatch):
 
 
 def test_a_date_stands_for_its_whole_day():
-    day = Span.read(" 2031-01-31 ", "2031-01-31")
-    assert day == Span.read("2031-01-31t01:00+01:00", "2031-02-01 00:00z") == Span.read("20310131", "2031-02-01T00:00")
+    day = TimeRange.read(" 2031-01-31 ", "2031-01-31")
+    assert (
+        day
+        == TimeRange.read("2031-01-31t01:00+01:00", "2031-02-01 00:00z")
+        == TimeRange.read("20310131", "2031-02-01T00:00")
+    )
     for since, until in (("01/02/2031", ""), ("2031-02-01", "2031-01-31"), ("", "9999-12-31"), ("\x00", "")):
         with pytest.raises(Invalid):
-            Span.read(since, until)
+            TimeRange.read(since, until)
 
 
 def test_a_run_whose_key_is_lost_stops_no_export_search_or_retention(engine, shop, cast, sayso, signed_in):

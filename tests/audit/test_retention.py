@@ -5,16 +5,16 @@ import pytest
 from django.contrib.sessions.models import Session
 from django.core.cache import cache
 
+from approvals.audit.verify import Verification
 from approvals.models import LimitUse, Notice
 from approvals.notifications.routing import route
-from console.audit.verifying import Verification
-from console.data import cleaning, erasing, retention, upkeep
-from people import chain
+from console.operations import erasure, retention
+from people import admin_chain
 from people.models import AdminEvent
-from people.refusals import Invalid, NotFound, Refusal
 from runs.control import operating
 from runs.models import BusinessKey, Run
 from sayso import workflow
+from sayso.exceptions import Invalid, NotFound, Refusal
 from tests.support.forms import Page, browser_of, form_on
 from tests.support.shop import Shop, then_raise
 
@@ -57,13 +57,13 @@ def test_each_agents_conversations_go_when_their_time_is_up(engine, shop, sayso)
     operating.cancel(engine.cast.opal, (doubted := shop.pay(2)).id)
     engine.after(days=9)
     later = engine.work(engine.start(brief, continues=prolonged.id))
-    rights = chain.authority()
+    rights = admin_chain.authority()
 
     def after(days):
         engine.after(days=days)
         engine.digest()
         cache.clear()
-        upkeep.keep_up()
+        retention.run_maintenance()
         return erased()
 
     assert after(0) == set()
@@ -73,8 +73,8 @@ def test_each_agents_conversations_go_when_their_time_is_up(engine, shop, sayso)
     assert "erased: 0. Due, but unsettled or altered: 1" in sayso("retention", "apply").out
     engine.decide("opal", "happened")
     assert (doubted in after(0), forever in erased()) == (True, False)
-    assert set(AdminEvent.objects.filter(type=erasing.ERASED).values_list("actor", flat=True)) == {"the schedule"}
-    assert (list(Verification().problems()), chain.authority()) == ([], rights)
+    assert set(AdminEvent.objects.filter(type=erasure.ERASED).values_list("actor", flat=True)) == {"the schedule"}
+    assert (list(Verification().problems()), admin_chain.authority()) == ([], rights)
 
 
 def test_a_period_is_checked_and_what_it_would_erase_is_confirmed(engine, cast, sayso, signed_in):
@@ -102,13 +102,13 @@ def test_a_period_is_checked_and_what_it_would_erase_is_confirmed(engine, cast, 
 
 @pytest.mark.both_databases
 def test_only_rows_that_have_outlived_their_use_are_cleaned_up(engine, cast, signed_in, monkeypatch):
-    monkeypatch.setattr(cleaning, "BATCH", 2)
+    monkeypatch.setattr(retention, "BATCH", 2)
     shop = Shop(key=lambda args: args["amount"], dedupe_window=50 * 86400)
     limited = (
         "policies: [{name: few, when: args.amount < 9, tools: [refund], then: allow, limit: {max: 9, window: 1h}}]"
     )
     done = [engine.run(shop.goodwill, amount, limited) for amount in (1, 2, 3)]
-    erasing.erase(cast.ada, done[0].id)
+    erasure.erase(cast.ada, done[0].id)
     engine.run(shop.goodwill, 10)
     engine.decide("abe", "reject")
     shop.faults = [then_raise]
@@ -119,7 +119,7 @@ def test_only_rows_that_have_outlived_their_use_are_cleaned_up(engine, cast, sig
     def after(days):
         engine.after(days=days)
         route()
-        return list(cleaning.clean().values())
+        return list(retention.clean().values())
 
     assert after(0) == [0, 0, 0, 0]
     notices = Notice.objects.exclude(run=doubted).count()

@@ -4,16 +4,16 @@ import pytest
 from django.conf import settings
 from django.test import override_settings
 
+from approvals.audit import seals
+from approvals.audit.verify import Verification
 from console import environment
-from console.audit import signing
-from console.audit.verifying import Verification
-from console.data import erasing, rotation
+from console.operations import erasure, key_rotation
 from people import keys
 from people.models import User
-from people.refusals import Invalid, Misconfigured
 from people.signin import totp
-from runs.journal import walking
+from runs.journal import journal
 from runs.models import Run
+from sayso.exceptions import Invalid, Misconfigured
 from tests.support.engine import Crash, at, output
 
 
@@ -49,8 +49,8 @@ def crash_at_second_batch():
 
 @pytest.mark.both_databases
 def test_a_rotation_is_resumed_and_leaves_the_old_key_needless(engine, shop, sayso, restart, monkeypatch):
-    monkeypatch.setattr(walking, "_RUNS_AT_ONCE", 2)
-    [old], new, public = keys.configured(), environment.new_key(), signing.public_pem()
+    monkeypatch.setattr(journal, "_RUNS_AT_ONCE", 2)
+    [old], new, public = keys.configured(), environment.new_key(), seals.public_pem()
     runs, waiting = [shop.pay(1) for _ in range(4)], shop.pay(100)
     abe = User.objects.get(username="abe")
     typed = totp.for_app(abe, sealed := totp.new_secret(abe), "sayso")
@@ -66,7 +66,7 @@ def test_a_rotation_is_resumed_and_leaves_the_old_key_needless(engine, shop, say
         ["3", "needed"],
     ]
     assert shop.pay(950).state == "completed"
-    with at("before:rewrap", lambda: erasing.erase(engine.cast.ada, runs[2].id)):
+    with at("before:rewrap", lambda: erasure.erase(engine.cast.ada, runs[2].id)):
         done = sayso("keys", "rotate")
     assert (done.code, "of 2 runs" in done.out, "not needed" in done.out) == (0, True, True)
 
@@ -75,14 +75,14 @@ def test_a_rotation_is_resumed_and_leaves_the_old_key_needless(engine, shop, say
     restart(new)
     assert totp.for_app(abe, sealed, "sayso") == typed
     engine.decide("abe", "approve")
-    assert (output(engine.work(waiting)), signing.public_pem()) == ({"refunded": 100}, public)
+    assert (output(engine.work(waiting)), seals.public_pem()) == ({"refunded": 100}, public)
     assert list(Verification().problems()) == []
 
 
 def test_an_embedded_installation_makes_its_new_key_and_retires_the_old_one_only_when_done(
     shop, sayso, restart, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(walking, "_RUNS_AT_ONCE", 1)
+    monkeypatch.setattr(journal, "_RUNS_AT_ONCE", 1)
     file = tmp_path / "encryption.key"
     old = shutil.copy(keys.own_file(), file).read_text().strip()
     with override_settings(SAYSO_DATA=tmp_path):
@@ -101,4 +101,4 @@ def test_an_embedded_installation_makes_its_new_key_and_retires_the_old_one_only
         assert [each.stat().st_mode & 0o77 for each in tmp_path.glob("*.key")] == [0, 0]
         assert keys.unwrap(bytes(first.wrapped_key), f"run {first.id}")  # A row that was read before it.
         restart()
-        assert (list(Verification().problems()), rotation.usage()) == ([], {keys.ids()[0]: 3})
+        assert (list(Verification().problems()), key_rotation.usage()) == ([], {keys.ids()[0]: 3})

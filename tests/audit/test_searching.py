@@ -1,11 +1,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from console.audit import findings, searching
-from console.audit.searching import KINDS, Search
-from console.audit.spans import Span
-from console.data import erasing
-from people import chain, groups, tokens
+from approvals.audit import findings, search
+from approvals.audit.search import KINDS, Search, TimeRange
+from console.operations import erasure
+from people import accounts, admin_chain, tokens
 from people.models import AdminEvent
 from runs import clock
 from runs.control import forking, holds, operating
@@ -50,8 +49,8 @@ def test_the_record_is_searched_by_kind_person_tool_agent_and_time(engine, shop,
     assert titles(person="max", kind="executions") == ["Started refund"]
     assert titles(person="opal") == ["Hold placed: get_order", "opal cancelled a run", "User added: opal"]
     assert titles(kind="decisions") == ["abe rejected refund", "fin approved refund", "fay approved refund"]
-    assert titles(span=Span(since=since)) == ["Refused refund", "abe rejected refund"]
-    assert titles(kind="refusals", span=Span(until=since)) == ["Refused refund"]
+    assert titles(span=TimeRange(since=since)) == ["Refused refund", "abe rejected refund"]
+    assert titles(kind="refusals", span=TimeRange(until=since)) == ["Refused refund"]
     assert (len(titles(tool="refund")), len(titles(agent="goodwill"))) == (7, 8)
     assert titles(tool="get_order") == ["Hold released: get_order", "Hold placed: get_order"]
     assert titles(tool="other") == titles(agent="other") == titles(person="fay\x00") == []
@@ -65,7 +64,7 @@ def test_paging_misses_and_repeats_nothing_even_when_times_are_equal(shop, monke
     Event.objects.update(at=(now := clock.now()))
     AdminEvent.objects.filter(seq__gt=4).update(at=now)
     everything = Search().page()[0]
-    monkeypatch.setattr(searching, "PAGE_SIZE", 2)
+    monkeypatch.setattr(search, "PAGE_SIZE", 2)
     paged, cursor = Search().page()
     while cursor:
         more, cursor = Search().page(cursor)
@@ -87,7 +86,7 @@ def test_every_type_that_is_searched_comes_from_an_index_that_reads_never_touch(
 
 def test_erased_and_altered_runs_are_still_found_and_bad_input_is_explained(shop, cast, signed_in):
     erased, altered, sound = shop.pay(600, "fay", "fin"), shop.pay(2), shop.pay(3)
-    erasing.erase(cast.ada, erased.id, "T-17")
+    erasure.erase(cast.ada, erased.id, "T-17")
     Run.objects.filter(id=altered.id).update(flags="edited")
     ada = signed_in("ada")
 
@@ -164,6 +163,6 @@ def test_an_auditor_goes_from_an_execution_to_its_authority_and_an_admin_erases_
 
 def test_a_person_is_found_in_the_changes_to_groups_that_added_or_removed_them(cast):
     for members in (["abe"], ["abe", "fay"], ["fay"]):
-        groups.set_members(cast.ada, "on-call", members)
+        accounts.set_members(cast.ada, "on-call", members)
     found = [event for event in Search(person="abe").page()[0] if event.type == "group.changed"]
-    assert [chain.details(event)["members"] for event in found] == [["fay"], ["abe"]]
+    assert [admin_chain.details(event)["members"] for event in found] == [["fay"], ["abe"]]

@@ -8,19 +8,19 @@ import pytest
 from django.db import connection, transaction
 from django.db.models import F
 
+from approvals.audit import seals
+from approvals.audit.verify import Verification
 from approvals.models import Channel, Notice
 from approvals.notifications import destinations
 from approvals.notifications.sender import Sender
-from console.audit import seals
-from console.audit.verifying import Verification
-from console.data import erasing
-from people import chain, keys
+from console.operations import erasure
+from people import admin_chain, keys
 from people.models import AdminEvent, Installation
-from people.refusals import Invalid
 from runs import clock
-from runs.journal import journal, walking
+from runs.journal import journal
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
+from sayso.exceptions import Invalid
 from tests.approvals.notifications.receivers import Receiver
 
 
@@ -84,12 +84,12 @@ def alterations(run):
 
 @pytest.mark.both_databases
 def test_every_alteration_of_a_run_names_that_run_alone_even_once_it_is_erased(shop, cast, monkeypatch):
-    monkeypatch.setattr(walking, "_RUNS_AT_ONCE", 2)
-    monkeypatch.setattr(walking, "_EVENTS_AT_ONCE", 7)
+    monkeypatch.setattr(journal, "_RUNS_AT_ONCE", 2)
+    monkeypatch.setattr(journal, "_EVENTS_AT_ONCE", 7)
     kept, erased, long = shop.pay(1, labels={"a": "b"}), shop.pay(2), shop.pay(600, "fay", "fin")
     key, rows = erased.wrapped_key, Run.objects.filter(id=kept.id)
     whole = Run.objects.filter(id=erased.id).values().get()
-    erasing.erase(cast.ada, erased.id)
+    erasure.erase(cast.ada, erased.id)
     assert (problems(), kept.head_seq <= 7 < long.head_seq) == ([], True)
     cases = [(run, *each) for run in (kept, erased, long) for each in alterations(run).items()]
     cases += [
@@ -106,9 +106,9 @@ def test_every_alteration_of_a_run_names_that_run_alone_even_once_it_is_erased(s
 
 @pytest.mark.both_databases
 def test_every_alteration_of_the_admin_chain_is_found(cast, monkeypatch):
-    monkeypatch.setattr(chain, "_AT_ONCE", 3)
+    monkeypatch.setattr(admin_chain, "_AT_ONCE", 3)
     events, head = AdminEvent.objects.all(), Installation.objects.values().get()
-    with chain.admin_change(cast.ada) as record:
+    with admin_chain.admin_change(cast.ada) as record:
         last = record("hold.placed", "refund").seq
     cases = {
         "column": lambda: events.filter(seq=4).update(actor="ada"),
@@ -137,7 +137,7 @@ def test_a_seal_reveals_a_deleted_run_a_run_set_back_and_a_restored_backup(engin
     engine.move_clock(hours=1)
     seals.seal(cast.ada)
     latest = seals.seal(cast.ada)
-    assert [chain.details(each)["runs"] for each in seals.made()] == [0, 1, 2, 2]
+    assert [admin_chain.details(each)["runs"] for each in seals.made()] == [0, 1, 2, 2]
 
     def delete():
         remove(gone, ("runs_event", "run_id"), ("runs_run", "id"))
@@ -170,13 +170,13 @@ def test_seals_come_by_themselves_reach_a_webhook_and_are_read_back_from_its_log
     with closing(Receiver()) as receiver:
         destinations.add(engine.cast.ada, Channel.WEBHOOK, receiver.url, events=["audit.*"])
         shop.pay(1)
-        rights, sender = chain.authority(), Sender("https://sayso.example.com")
+        rights, sender = admin_chain.authority(), Sender("https://sayso.example.com")
         for minutes in (0, 59, 2, 0, 59, 2):
             engine.move_clock(minutes=minutes)
             seals.seal_if_due()
         sender.tick()
         sender.finish()
-    assert (receiver.seen("type"), chain.authority()) == (["audit.sealed"] * 2, rights)
+    assert (receiver.seen("type"), admin_chain.authority()) == (["audit.sealed"] * 2, rights)
     assert receiver.seen("seal") == list(Notice.objects.filter(run=None).order_by("id").values_list("about", flat=True))
     log = tmp_path / "seals.log"
     log.write_text("\ufeff" + "".join(f" {json.dumps(each.json)}\r\n" for each in receiver.requests))

@@ -56,9 +56,9 @@ class Desk:
         wait_for(lambda: len(self.engine.pending()) == count, f"{count} approvals")
         return self.engine.pending()
 
-    def decide(self, decision, dossier=None, **answer):
+    def decide(self, decision, detail=None, **answer):
         who = "opal" if "happened" in decision else "abe"
-        return self.engine.decide(who, decision, dossier or self.waiting()[0], **answer)
+        return self.engine.decide(who, decision, detail or self.waiting()[0], **answer)
 
     def soon(self, decision, **answer):
         return in_thread(lambda: self.decide(decision, **answer))

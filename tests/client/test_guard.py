@@ -165,9 +165,9 @@ def test_what_the_approver_saw_is_what_runs(client, desk):
 
     notes = ["as seen"]
     billing = in_thread(Shop().bill, lines, notes, lock, "4242", "rush")
-    [dossier] = desk.waiting()
+    [detail] = desk.waiting()
     shown = {"lines": [{"sku": "kettle", "price": "9.50"}], "notes": ["as seen"], "tags": ["rush"], "due": "9999-12-31"}
-    assert dossier.shown["args"].items() >= shown.items()
+    assert detail.shown["args"].items() >= shown.items()
     notes.append("slipped in")
     desk.decide("edit", args=shown | {"due": "2030-01-02"})
     assert billing.result(60) == (lines, ["as seen"], lock, "4242", ("rush",), date(2030, 1, 2))
@@ -200,7 +200,7 @@ def test_a_slow_tool_is_unknown_until_its_late_result(client, desk, move_clock):
     @client.guard(timeout=5)
     def slow():
         move_clock(seconds=30)
-        sweeper.keep_watch()
+        sweeper.process_deadlines()
         return client.wait(current_action().id, 0)
 
     during = slow()

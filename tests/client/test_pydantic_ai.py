@@ -81,9 +81,9 @@ def test_a_tool_that_takes_one_model_is_shown_flat_and_gets_the_edit_as_a_model(
         ledger.append(request)
 
     running = in_thread(run, SaysoApprovals(client), refund, Script(asking("10"), "Done."))
-    [dossier] = desk.waiting()
-    assert dossier.shown["args"] == {"order_id": "1001", "amount": 10, "currency": "USD"}
-    desk.decide("edit", args=dossier.shown["args"] | {"amount": 2})
+    [detail] = desk.waiting()
+    assert detail.shown["args"] == {"order_id": "1001", "amount": 10, "currency": "USD"}
+    desk.decide("edit", args=detail.shown["args"] | {"amount": 2})
     running.result(60)
     assert ledger == [Refund(order_id="1001", amount=2)]
 
@@ -121,8 +121,8 @@ def final(**args):
 def test_an_output_function_waits_for_a_person_and_runs_with_the_edit(client, desk, refund, ledger):
     _, agent = finishing(SaysoApprovals(client), refund, final(order_id="1001", amount=30))
     running = in_thread(agent.run_sync, "It arrived dented.")
-    [dossier] = desk.waiting()
-    assert (dossier.approval.tool, ledger) == ("refund", [])
+    [detail] = desk.waiting()
+    assert (detail.approval.tool, ledger) == ("refund", [])
     desk.decide("edit", args={"order_id": "1001", "amount": 2})
     assert (running.result(60).output, ledger, desk.steps()) == ("Refunded 2", [2], [("refund", "done")])
 

@@ -61,7 +61,7 @@ def test_a_grant_that_arrives_late_is_used_only_if_its_claim_still_stands(
             stalled.append(request)
             if has_lapsed:
                 move_clock(minutes=5)
-                sweeper.keep_watch()
+                sweeper.process_deadlines()
                 desk.decide("not_happened")
         return response
 

@@ -4,7 +4,7 @@ import pytest
 from django.db import OperationalError
 from django.test import Client
 
-from console.data import erasing
+from console.operations import erasure
 from people.models import User
 from sayso import workflow
 
@@ -35,7 +35,7 @@ def test_a_refused_form_names_the_cause_and_leads_back_only_within_sayso(cast):
 
 def test_an_erased_run_leads_an_admin_to_its_trail(engine, signed_in):
     run = engine.run(idle)
-    erasing.erase(engine.cast.ada, run.id)
+    erasure.erase(engine.cast.ada, run.id)
     trail = f'href="/audit/runs/{run.id}/"'
     assert [trail in signed_in(name).get(run.get_absolute_url()).text for name in ("ada", "val")] == [True, False]
 
@@ -47,6 +47,6 @@ def test_a_fault_offers_another_try_and_keeps_its_details_to_the_log(signed_in, 
 
     ada = signed_in("ada")
     ada.raise_request_exception = False
-    monkeypatch.setattr("console.dashboard.attention.needs", fail)
+    monkeypatch.setattr("console.dashboard.selectors.needs", fail)
     page = ada.get("/")
     assert (page.status_code, ">Try again</a>" in page.text, "private" in page.text) == (status, True, False)

@@ -37,7 +37,7 @@ def test_a_fault_in_a_request_is_one_json_line_with_its_run_and_no_payload(signe
     def fail(*arguments, **more):
         raise ValueError(SECRET)
 
-    monkeypatch.setattr("runs.pages.run.find_run", fail)
+    monkeypatch.setattr("runs.views.run.find_run", fail)
     client = signed_in("ada")
     client.raise_request_exception = False
     assert client.get(f"/runs/{'0' * 20}/").status_code == 500

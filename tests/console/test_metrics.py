@@ -8,7 +8,7 @@ import yaml
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
-from console.data.erasing import erase
+from console.operations.erasure import erase
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
 from runs import clock

@@ -9,10 +9,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from pydantic_ai.exceptions import ModelHTTPError
 
 from console import traces
-from people.refusals import Misconfigured
 from runs import wiring
 from runs.control import forking, operating, starting
 from sayso import Agent, Happened, Retry, ToolCall, ToolError, tool, workflow
+from sayso.exceptions import Misconfigured
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.processes import Installation
 

@@ -7,9 +7,9 @@ from functools import cache
 from django.core.management import get_commands, load_command_class
 from sayso_client import cli as client
 
+from console import settings as console_settings
 from console.api import api
 from console.cli import COMMANDS
-from console.settings import provider
 from tests.docs.pages import ROOT
 
 SOURCE = ("sayso", "people", "runs", "approvals", "evaluation", "console", "client/sayso_client")
@@ -44,7 +44,7 @@ def flags(of):
 def settings():
     """The variables that the source reads."""
     text = "".join(file.read_text() for package in SOURCE for file in (ROOT / package).rglob("*.py"))
-    return {*re.findall(r"""["'](SAYSO_[A-Z_]*[A-Z])["']""", text), *provider._KNOWN}
+    return {*re.findall(r"""["'](SAYSO_[A-Z_]*[A-Z])["']""", text), *console_settings._KNOWN}
 
 
 @cache

@@ -16,7 +16,7 @@ from django.core.handlers.wsgi import WSGIRequest
 from standardwebhooks import Webhook
 
 from runs.models import Run
-from runs.reading.snapshots import state_at
+from runs.selectors.snapshots import state_at
 from sayso import Agent, tool
 from sayso.testing import approve, call, sandbox
 from tests.support import engine

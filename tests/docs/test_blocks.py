@@ -9,13 +9,13 @@ from dataclasses import fields
 
 import pytest
 
+from approvals.audit import seals
 from approvals.notifications.channels.webhook import Event
-from approvals.notifications.topics import FOR_WEBHOOKS
-from approvals.policies import files as policies
+from approvals.notifications.outbox import FOR_WEBHOOKS
+from approvals.policies import files
 from approvals.policies.conditions import evaluation
 from approvals.policies.rules import Then
 from console import logs
-from console.audit import seals
 from evaluation.cases import files as cases
 from runs.actions.schemas import ActionOut
 from runs.states import State, Wait
@@ -69,7 +69,7 @@ def naming(*states):
 CHECKS = [
     ("sh", "", shell.check),
     ("cel", "", conditions),
-    ("yaml", "policies:", lambda block: policies.parse(block.text)),
+    ("yaml", "policies:", lambda block: files.parse(block.text)),
     ("yaml", "format:", a_case),
     ("yaml", "rule_files:", prometheus),
     ("json", '{"mcpServers"', mcp_servers),

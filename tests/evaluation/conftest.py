@@ -5,8 +5,8 @@ from textwrap import dedent
 import pytest
 
 from evaluation.cases import files
-from evaluation.trials.agents import Recorded
 from evaluation.trials.stage import open_stage
+from evaluation.trials.standins import Recorded
 from evaluation.trials.verdict import judge
 from runs.engine.catalog import Catalog
 
@@ -15,12 +15,12 @@ from runs.engine.catalog import Catalog
 def play():
     """`play(yaml, *agents)` gives the verdict, with the trial as `play.trial`."""
 
-    def played(text, *agents, recorded=True, policies=None, meddler=None, own=None):
+    def played(text, *agents, recorded=True, policies=None, injector=None, own=None):
         [filed] = files.parse(dedent(text), Path("case.yaml"))
         assert isinstance(filed, files.Filed), filed
         with ExitStack() as stack:
             stage = stack.enter_context(open_stage((Recorded if recorded else Catalog)(agents), policies))
-            played.trial = stage.play(filed.case, meddler)
+            played.trial = stage.play(filed.case, injector)
             return judge(played.trial, own)
 
     return played

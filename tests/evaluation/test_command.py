@@ -6,7 +6,7 @@ import pytest
 from django.core.management import call_command
 
 from evaluation.models import Evaluation
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 from tests.support.browser import accessibility_violations
 from tests.support.processes import Installation
 

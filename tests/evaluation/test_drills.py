@@ -7,7 +7,7 @@ import pytest
 from django.core.management import call_command
 
 from approvals.asking import judging
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 AGENTS = """
 from pathlib import Path

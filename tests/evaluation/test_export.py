@@ -8,11 +8,10 @@ from django.core.management import call_command
 from pydantic import Field
 from pydantic_ai.messages import TextPart, ToolCallPart
 
-from evaluation.cases import export, writing
-from people.refusals import Conflict, Invalid
-from runs.hiding.redaction import MASK
+from evaluation.cases import export, files
+from runs.redaction.patterns import MASK
 from sayso import Agent, ToolError, ask_person, tool, workflow
-from sayso.errors import InvalidValue
+from sayso.exceptions import Conflict, Invalid, InvalidValue
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.shop import Shop
 
@@ -36,7 +35,7 @@ def refund(amount):
 
 def exported(run, kind=None):
     run.refresh_from_db()
-    return writing.dump(export.case_of(run, kind))
+    return files.dump(export.case_of(run, kind))
 
 
 def test_a_good_run_passes_its_case_and_a_worsened_agent_fails_it(engine, play):

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaluation.cases import files, writing
+from evaluation.cases import files
 from evaluation.cases.patterns import fits, literal
-from people.refusals import Invalid
-from runs.hiding.redaction import MASK
+from runs.redaction.patterns import MASK
+from sayso.exceptions import Invalid
 
 GOOD = "agent: support\ninput: Hello\nexpect:\n  max_steps: 3\n"
 
@@ -89,7 +89,7 @@ VALUES = st.recursive(
 @settings(max_examples=80, deadline=None, derandomize=True, database=None)
 @given(VALUES)
 def test_whatever_is_written_reads_back_the_same_and_fits_itself(value):
-    text = writing.dump({"agent": "a", "input": value})
+    text = files.dump({"agent": "a", "input": value})
     [filed] = files.parse(files.decode(text.encode()), files.Path("one.yaml"))
     assert json.dumps(filed.case.input) == json.dumps(value)
     assert text.replace("\n", "").isprintable()

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from evaluation.scores.grounding import figures, mentions
+from evaluation.scores.conduct import figures, mentions
 from sayso import Agent, ask_person, tool
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError
 from sayso.testing import score
 
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from approvals.policies import files as policy_files
+from approvals.policies import files
 from evaluation.sandbox.driver import Crash
-from evaluation.trials.meddling import Meddler
+from evaluation.trials.trial import FaultInjector
 from runs.models import Run
 from sayso import Agent, Breaker, Retry, Retryable, Tool, ToolError, Unverified, tool, workflow
 from tests.evaluation import elsewhere
@@ -31,7 +31,7 @@ class Listener(JsonServer):
         return 200, {}
 
 
-class Trouble(Meddler):
+class Trouble(FaultInjector):
     """The tool `main` is down, and the answer of the first `post` is lost."""
 
     def tool(self, trial, tool, args, call, proceed):
@@ -71,7 +71,7 @@ def test_no_real_tool_or_hook_is_called_however_it_is_reached(play):
                       {tool: wipe, result: c}, {tool: late, result: 4}]
             expect: {output: [1, 2, c, 4]}
         """
-        assert play(case, everything, meddler=Trouble()).problems == []
+        assert play(case, everything, injector=Trouble()).problems == []
     assert (reached, elsewhere.reached, server.heard) == ([], [], [])
     assert [effect.tool for effect in play.trial.ledger] == ["spare", "post", "wipe", "late"]
 
@@ -110,7 +110,7 @@ def test_the_decisions_of_the_case_are_given(play, decision, output, landed):
 
 
 def test_policies_get_the_approvers_that_they_want(play):
-    rules = policy_files.parse("policies: [{name: two, tools: [refund], then: ask, approvers: [finance], quorum: 2}]")
+    rules = files.parse("policies: [{name: two, tools: [refund], then: ask, approvers: [finance], quorum: 2}]")
     assert play(GOODWILL, Shop().goodwill, policies=rules).passed
     assert ([each.quorum for each in play.trial.answered], len(play.trial.ledger)) == ([2], 1)
 
@@ -141,12 +141,12 @@ def test_results_come_in_turn_and_time_is_the_cases_own(play):
 
 
 def test_a_crash_inside_a_write_is_settled_from_the_ledger(play):
-    class Crasher(Meddler):
+    class Crasher(FaultInjector):
         def point(self, trial, name):
             if name == "after:tool" and trial.ledger and not trial.driver.crashes:
                 raise Crash
 
-    assert play(GOODWILL, Shop().goodwill, meddler=Crasher()).passed
+    assert play(GOODWILL, Shop().goodwill, injector=Crasher()).passed
     assert ([each.kind for each in play.trial.answered], len(play.trial.ledger)) == (["action", "outcome"], 1)
 
 
@@ -164,7 +164,7 @@ def test_a_live_provider_is_given_real_time_to_recover(play, monkeypatch):
     async def sleep(seconds):
         waits.append(seconds)
 
-    monkeypatch.setattr("evaluation.trials.replies.sleep", sleep)
+    monkeypatch.setattr("evaluation.trials.standins.sleep", sleep)
     agent = Agent("helper", model=Script(ConnectionError(), "Back.").model, retry=Retry(delay=8))
     assert play("{agent: helper, input: Hi, follow_ups: [Again]}", agent, recorded=False).passed
     assert [seconds >= 4 for seconds in waits] == [True]

@@ -10,32 +10,31 @@ import pytest
 from django.test import RequestFactory, override_settings
 from hypothesis import given
 
+from approvals.audit import export, seals
+from approvals.audit.search import TimeRange
 from approvals.notifications.channels import mail, webhook
-from approvals.pages.inputs import read_number
-from approvals.policies import durations, files
+from approvals.policies import files, options
 from approvals.policies.conditions import syntax
+from approvals.views.edit_form import read_number
 from console import environment
-from console.audit import formats, seals, signing
-from console.audit.spans import Span
-from console.data import retention
-from console.limits.bodies import BodyParser
-from console.settings.provider import read_provider
+from console.api import BodyParser
+from console.operations import retention
+from console.settings import read_provider
 from evaluation.cases import files as case_files
 from people.keys import parse_keys
-from people.proxy import client_address
-from people.refusals import Refusal
 from people.roles import parse_roles
-from runs.control import typed as typed_by_people
-from runs.pages.address import whole_number
-from runs.reading.paging import Paging
-from sayso.errors import DefinitionError, ToolError
-from sayso.remote import answers, http
+from people.signin.sessions import client_address
+from runs.control import typed_values
+from runs.selectors.access import Paging
+from runs.views.base import whole_number
+from sayso.exceptions import DefinitionError, Refusal, ToolError
+from sayso.remote import http
 from tests.fuzzing.seeded import damaged, seeded, typed
 
 POLICIES = (Path(__file__).parents[1] / "approvals/policies/example.yaml").read_text()
 CASE = (Path(__file__).parents[2] / "console/demo/cases/refund-a-chipped-mug.yaml").read_text()
 SEAL = f"sayso-seal-1 2031-01-31T09:00:00Z 412 {'a' * 64} {'A' * 86}=="
-EXPORT = '{"details": {}}\n' + formats.FORMATS["jsonl"].signature_line("A" * 86 + "==").decode()
+EXPORT = '{"details": {}}\n' + export.FORMATS["jsonl"].signature_line("A" * 86 + "==").decode()
 KEY = f"MCowBQYDK2VwAyEA{'A' * 43}="
 
 
@@ -64,8 +63,8 @@ def forwarded(text):
 
 def application_answer(text):
     for status in (200, 409):
-        with suppress(ToolError, answers.RemoteFailure):
-            answers.finding_in(answers.Answer("app", status, "", None, text.encode()).result(writes=True))
+        with suppress(ToolError, http.RemoteFailure):
+            http.finding_in(http.HttpAnswer("app", status, "", None, text.encode()).result(writes=True))
 
 
 def in_words(parse):
@@ -84,9 +83,9 @@ def in_words(parse):
 PARSERS = {
     "policy file": (files.parse, damaged(POLICIES)),
     "condition": (syntax.tree, damaged('args.amount > 5.5 && run.labels["a"] in ["x", \'y\'] || !has(args.b)')),
-    "duration": (in_words(durations.seconds), typed("1", "2.5", " and ", "m", "weeks")),
+    "duration": (in_words(options.seconds), typed("1", "2.5", " and ", "m", "weeks")),
     "number": (in_words(lambda text: text.strip() and read_number(text)), typed("1", "200", ",", ".", " ", "−")),
-    "label": (typed_by_people.typed_label, typed("key", ":", "=")),
+    "label": (typed_values.typed_label, typed("key", ":", "=")),
     "cursor": (lambda text: Paging(cursor=text).after, typed()),
     "role": (lambda text: parse_roles([text]), typed("admin")),
     "key": (lambda text: parse_keys([text]), damaged("A" * 43 + "=")),
@@ -94,12 +93,12 @@ PARSERS = {
     "mail address": (mail.check, damaged("finance@sayso.test")),
     "webhook address": (webhook.check, damaged("https://me:pw@[::1]:8443/hook?a=b")),
     "case file": (lambda text: list(case_files.parse(text, Path("a.yaml"))), damaged(CASE)),
-    "span of time": (lambda text: Span.read(text, ""), damaged("2031-01-31T09:00+01:00")),
+    "span of time": (lambda text: TimeRange.read(text, ""), damaged("2031-01-31T09:00+01:00")),
     "period": (retention.read_period, typed("90", "y", "forever")),
     "number in an address": (lambda text: whole_number("step", text), typed("1", ",000")),
     "seal": (lambda text: list(seals.read(text, "it")), damaged(SEAL)),
-    "export": (lambda text: formats.check(text.encode().splitlines(True), signing.public_key()), damaged(EXPORT)),
-    "public key": (signing.read_public_key, damaged(f"-----BEGIN PUBLIC KEY-----\n{KEY}\n-----END PUBLIC KEY-----")),
+    "export": (lambda text: export.check(text.encode().splitlines(True), seals.public_key()), damaged(EXPORT)),
+    "public key": (seals.read_public_key, damaged(f"-----BEGIN PUBLIC KEY-----\n{KEY}\n-----END PUBLIC KEY-----")),
     "application's answer": (application_answer, damaged('{"summary": "a", "happened": true, "error": "b"}')),
     "tool's address": (lambda text: http.check_url("url", text), damaged("https://me:pw@[::1]:8443/a?b=c")),
     "forwarded address": (forwarded, damaged("10.0.0.1, ::ffff:1.2.3.4%eth0")),

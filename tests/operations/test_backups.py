@@ -16,13 +16,13 @@ from django.db import connection
 from django.test import override_settings
 
 from console import database, environment
-from console.backups import copies
+from console.operations import backups
 from people import keys
 from people.accounts import add_user
-from people.refusals import Conflict, Forbidden, Invalid, Misconfigured
 from people.roles import COMMAND_LINE
 from runs.control import holds, operating
 from runs.models import Hold
+from sayso.exceptions import Conflict, Forbidden, Invalid, Misconfigured
 from tests.people.visiting import is_in
 from tests.runs.actions.test_actions import Outside
 from tests.support import databases
@@ -101,7 +101,7 @@ def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engi
 
 @pytest.mark.both_databases
 def test_nothing_starts_on_a_restore_that_was_killed_before_it_held_the_work(db, use_empty, tmp_path):
-    backup, kind = tmp_path / "backup", getattr(copies, db)
+    backup, kind = tmp_path / "backup", getattr(backups, db)
     sayso("backup", backup)
     use_empty()
     # A killed process runs no `except`, so here the way out of one is barred too.

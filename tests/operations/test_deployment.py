@@ -23,12 +23,12 @@ from django.test import override_settings
 import runs
 from approvals.policies import files, store
 from console import database, environment
-from console.doctor import services
+from console.doctor import checks
 from console.processes.broker import celery_app
 from people.accounts import add_user
-from people.refusals import Misconfigured
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
+from sayso.exceptions import Misconfigured
 from tests.approvals.notifications.receivers import MailServer
 from tests.operations.certificates import Certificates
 from tests.operations.proxy import DEPLOY, Proxy
@@ -220,13 +220,13 @@ def test_no_link_trusts_another_authority_or_another_name(tmp_path, tls, tls_pos
 
     misnamed = tls_redis.url.replace("127.0.0.1", "localhost")
     for url in (tls_redis.url, f"{tls_redis.url}?ssl_ca_certs={stranger}", f"{misnamed}?ssl_ca_certs={tls.issuer}"):
-        monkeypatch.setattr(services, "celery_app", celery_app.__wrapped__)
+        monkeypatch.setattr(checks, "celery_app", celery_app.__wrapped__)
         with override_settings(SAYSO_REDIS_URL=url):
-            [finding] = services.broker()
+            [finding] = checks.broker()
         assert ("certificate verify failed" in finding.text, "ssl_ca_certs" in finding.fix) == (True, True), finding
 
     mail = MailServer(tls_context=tls.serving())
     with override_settings(EMAIL_HOST="127.0.0.1", EMAIL_PORT=mail.port, EMAIL_USE_TLS=True):
-        [finding] = services.mail()
+        [finding] = checks.mail()
     mail.close()
     assert "SSL_CERT_FILE" in finding.fix

@@ -8,7 +8,7 @@ from django.test import override_settings
 
 from console import environment
 from console.doctor import checks
-from console.doctor.findings import Verdict
+from console.doctor.checks import Severity
 from runs import clock
 from runs.control import holds
 from runs.models import Run, Worker
@@ -21,7 +21,7 @@ from tests.support.shop import Shop
 
 def faults():
     bad = [
-        (subject, found) for subject, found in checks.examine() if found.verdict in (Verdict.FAILED, Verdict.WARNING)
+        (subject, found) for subject, found in checks.examine() if found.verdict in (Severity.FAILED, Severity.WARNING)
     ]
     return "\n".join(f"{subject}: {found.text} {found.fix}" for subject, found in bad)
 

@@ -8,8 +8,8 @@ from django.db import connection, transaction
 from django.test import override_settings
 
 from console import database, environment
-from people.refusals import Misconfigured
 from runs.models import Hold, Run
+from sayso.exceptions import Misconfigured
 from tests.operations.test_backups import on_postgresql, sayso
 from tests.support import databases, services
 from tests.support.engine import ALLOW_ALL, output

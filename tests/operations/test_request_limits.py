@@ -10,11 +10,10 @@ from django.conf import settings
 from django.db import connections
 from django.test import override_settings
 
-from console import environment
+from console import environment, rate_limits
 from console.handler import Handler
-from console.limits import rates
-from console.limits.intake import Intake
 from console.long_polls import LongPolls
+from console.request_limits import Intake
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
 from tests.support import databases
@@ -100,7 +99,7 @@ def test_long_headers_are_refused_even_if_they_arrive_in_one_piece(send):
 
 def test_an_allowance_comes_back_with_time_and_old_callers_are_forgotten(monkeypatch):
     now = [0]
-    counter = rates.Rates(2, lambda: now[0])
+    counter = rate_limits.Rates(2, lambda: now[0])
 
     def admit(address="127.0.0.1"):
         return counter.admit({"path": "/", "headers": [], "client": (address, 1)})
@@ -109,9 +108,9 @@ def test_an_allowance_comes_back_with_time_and_old_callers_are_forgotten(monkeyp
     now[0] = 3600
     assert [admit() for _ in range(3)] == [0, 0, 30]
     assert [admit(f"fd00::{number}") for number in range(3)] == [0, 0, 30]
-    monkeypatch.setattr(rates, "MAX_CALLERS", 2)
+    monkeypatch.setattr(rate_limits, "MAX_CALLERS", 2)
     assert [admit("127.0.0.2"), admit("127.0.0.3"), admit()] == [0, 0, 0]
-    assert rates.Rates(0).admit({}) == 0
+    assert rate_limits.Rates(0).admit({}) == 0
 
 
 def test_with_postgresql_down_a_request_does_not_wait_for_the_pool(send):

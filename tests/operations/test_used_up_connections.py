@@ -8,7 +8,7 @@ import pytest
 from django.core import signing
 from django.test import override_settings
 
-from console import hold_relay
+from console.operations import hold_relay
 from runs.models import Hold
 from tests.support import services
 from tests.support.fixtures import need

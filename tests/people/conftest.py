@@ -6,7 +6,7 @@ import pytest
 from django.test import override_settings
 from django.utils import timezone
 
-from console.settings import access
+from console import settings
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def configure(monkeypatch):
         def apply(**variables):
             for name, value in variables.items():
                 monkeypatch.setenv(f"SAYSO_{name}", value)
-            found = runpy.run_path(access.__file__)
+            found = runpy.run_path(settings.__file__)
             wanted = {name: value for name, value in found.items() if name.isupper() and name != "AUTH_USER_MODEL"}
             stack.enter_context(
                 override_settings(**wanted | {"ALLOWED_HOSTS": [*found["ALLOWED_HOSTS"], "testserver"]})

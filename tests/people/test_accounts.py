@@ -1,11 +1,11 @@
 import pytest
 from django.db.models import F
 
-from people import accounts, chain, tokens
+from people import accounts, admin_chain, tokens
 from people.keys import Tampered
 from people.models import AdminEvent, Token, User
-from people.refusals import Conflict, Forbidden, Invalid, NotFound
 from people.roles import COMMAND_LINE, Role
+from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 from tests.support.engine import together
 
 pytestmark = pytest.mark.both_databases
@@ -97,7 +97,7 @@ def test_two_admins_who_demote_each_other_at_once_leave_one(cast):
 
 
 def test_every_change_is_in_the_admin_chain(cast):
-    before = chain.verify()
+    before = admin_chain.verify()
     accounts.set_user(cast.ada, "abe", roles=["viewer"], groups=["night"])
     tokens.add_token(cast.ada, "abe")
     accounts.set_active(cast.ada, "abe", active=False)
@@ -110,8 +110,8 @@ def test_every_change_is_in_the_admin_chain(cast):
         "token.revoked",
     ]
     assert {event.actor for event in events} == {"ada"}
-    assert chain.details(events[1])["before"] == {"roles": ["approver"], "groups": []}
-    assert chain.verify() == before + 5
+    assert admin_chain.details(events[1])["before"] == {"roles": ["approver"], "groups": []}
+    assert admin_chain.verify() == before + 5
 
 
 @pytest.mark.parametrize(
@@ -120,10 +120,10 @@ def test_every_change_is_in_the_admin_chain(cast):
         lambda: AdminEvent.objects.filter(seq=2).update(actor="someone"),
         lambda: AdminEvent.objects.filter(seq=2).delete(),
         lambda: AdminEvent.objects.latest("seq").delete(),
-        lambda: chain.Installation.objects.update(head_seq=F("head_seq") - 1),
+        lambda: admin_chain.Installation.objects.update(head_seq=F("head_seq") - 1),
     ],
 )
 def test_tampering_with_the_admin_chain_is_found(cast, tamper):
     tamper()
     with pytest.raises(Tampered):
-        chain.verify()
+        admin_chain.verify()

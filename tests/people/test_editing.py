@@ -3,11 +3,11 @@
 import pytest
 from django.core.management import call_command
 
-from people import accounts, groups
+from people import accounts
 from people.models import Token
-from people.refusals import NotFound
 from people.signin import totp
 from runs.models import PublishedAgent
+from sayso.exceptions import NotFound
 from tests.support.forms import Page, browser_of, form_on
 
 
@@ -29,7 +29,7 @@ def test_saving_an_email_from_a_stale_page_gives_no_role_or_group_back(cast, pag
 
 
 def test_both_admins_ticks_are_kept(cast, page_of_max):
-    groups.set_member(cast.ada, "finance", "max", belongs=False)
+    accounts.set_member(cast.ada, "finance", "max", belongs=False)
     accounts.set_user(cast.ada, "max", roles=["requester"], groups=["managers"])
     page_of_max.send(roles=["approver", "viewer"])
     assert max_now() == ("", ["viewer"], ["managers"])
@@ -62,10 +62,10 @@ def test_a_stale_rule_for_signing_in_lifts_nobodys_duty(cast):
 
 
 def test_a_stale_group_page_changes_only_its_one_member(cast):
-    form = form_on(browser_of("ada"), groups_page := f"/people/groups/{groups.find_group('finance').pk}/", "Add")
-    groups.set_member(cast.ada, "finance", "fin", belongs=False)
+    form = form_on(browser_of("ada"), groups_page := f"/people/groups/{accounts.find_group('finance').pk}/", "Add")
+    accounts.set_member(cast.ada, "finance", "fin", belongs=False)
     assert form.send(username="abe").url == groups_page
-    assert sorted(groups.find_group("finance").members.values_list("username", flat=True)) == ["abe", "fay", "max"]
+    assert sorted(accounts.find_group("finance").members.values_list("username", flat=True)) == ["abe", "fay", "max"]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from django import forms
 
 from people.numbers import CountField, read_count, read_number
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 READ = {
     "1200.5": ["1,200.50", "1.200,50", " 1\u202f200,5 ", "1'200.50", "1’200.50", "$1,200.50", "1.200,50\xa0€"],

@@ -7,9 +7,9 @@ from django.test import Client, override_settings
 from console import asgi
 from console.environment import new_key
 from console.handler import Handler
-from console.limits.intake import Intake
 from console.long_polls import LongPolls
 from console.processes.web import WebServer
+from console.request_limits import Intake
 from tests.people.visiting import recorded
 from tests.support.fixtures import PASSWORD
 from tests.support.processes import Installation

@@ -4,9 +4,9 @@ import pytest
 from django.contrib.sessions.models import Session
 from django.test import Client
 
-from people import accounts, chain
+from people import accounts, admin_chain
 from people.models import Attempts, User
-from people.signin import failures, link_for
+from people.signin import link_for, throttling
 from tests.people.visiting import is_in, recorded, sign_in, stored
 from tests.support.engine import together
 
@@ -52,7 +52,7 @@ def test_guesses_from_many_addresses_or_at_many_names_are_throttled_too(cast):
 
 
 def test_failures_are_all_counted_but_recorded_once_a_minute_at_most(cast, later):
-    head = chain.authority()
+    head = admin_chain.authority()
     sign_in("my secret passw0rd", "abe")
     for number, name in enumerate(["abe", "fay", "my-secret-passw0rd", "abe"] * 3):
         assert "The username or the password is wrong." in sign_in(name, "wrong", address=f"10.0.0.{number}").text
@@ -61,12 +61,12 @@ def test_failures_are_all_counted_but_recorded_once_a_minute_at_most(cast, later
     told = []
     for minutes in (1, 0, 1, 1, 15):
         later(minutes=minutes)
-        failures.keep_up()
+        throttling.record_failures()
         told.append(len(recorded("signin.failed")))
     assert told == [2, 2, 3, 3, 4]
     counts = [(each["subject"], each["attempts"]) for each in recorded("signin.failed")]
     assert counts == [("unknown name", 1), ("abe", 6), ("fay", 3), ("unknown name", 3)]
-    assert (Attempts.objects.count(), chain.authority()) == (0, head)
+    assert (Attempts.objects.count(), admin_chain.authority()) == (0, head)
 
 
 def test_the_failures_before_a_success_are_recorded_ahead_of_it(cast):

@@ -9,10 +9,10 @@ import requests
 from authlib.integrations.django_client import DjangoOAuth2App
 from django.test import Client
 
-from people import accounts, chain
+from people import accounts, admin_chain
 from people.models import User
-from people.refusals import Misconfigured
 from people.signin import totp
+from sayso.exceptions import Misconfigured
 from tests.people.test_authenticators import set_up
 from tests.people.visiting import is_in, recorded, sign_in, stored
 from tests.support.services import free_port
@@ -180,10 +180,10 @@ def test_groups_that_entra_id_leaves_out_are_not_taken_for_none(arrive, configur
 
 def test_a_refused_sign_on_changes_nothing(arrive, cast):
     accounts.set_email(cast.ada, "ada", "ada@example.com")
-    before = everyone(), chain.authority()
+    before = everyone(), admin_chain.authority()
     answer = arrive("s8", email="ada@example.com", email_verified=True, groups=["night"])
     assert ("no role in Sayso" in answer.text, is_in(answer.client)) == (True, False)
-    assert (everyone(), chain.authority()) == before
+    assert (everyone(), admin_chain.authority()) == before
     assert is_in(sign_in("ada").client)
 
 

@@ -8,7 +8,7 @@ from django.contrib.sessions.models import Session
 from django.test import Client
 from django.utils import timezone
 
-from people import chain
+from people import admin_chain
 from people.models import AdminEvent
 from tests.support.fixtures import PASSWORD
 
@@ -25,14 +25,14 @@ def is_in(client):
 
 def recorded(type):
     events = AdminEvent.objects.filter(type=type).order_by("seq")
-    return [{"subject": event.subject, **chain.details(event)} for event in events]
+    return [{"subject": event.subject, **admin_chain.details(event)} for event in events]
 
 
 def stored():
     """Every row of every table as text, with sessions decoded and the chain decrypted."""
     rows = [list(model.objects.values()) for model in apps.get_models()]
     sessions = [session.get_decoded() for session in Session.objects.all()]
-    return str([rows, sessions, [chain.details(event) for event in AdminEvent.objects.all()]])
+    return str([rows, sessions, [admin_chain.details(event) for event in AdminEvent.objects.all()]])
 
 
 def code_for(key):

@@ -12,10 +12,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from people.accounts import set_user
 from people.models import User
-from people.refusals import Refusal
 from people.roles import COMMAND_LINE
 from runs.control import operating
 from sayso import Retry, Retryable, ToolCall, tool, workflow
+from sayso.exceptions import Refusal
 from tests.support.engine import at
 from tests.support.exploring import explore
 
@@ -98,28 +98,28 @@ class Authority(RuleBasedStateMachine):
 
     @rule(names=st.lists(st.sampled_from(PEOPLE), min_size=1, max_size=3, unique=True))
     def vote(self, names):
-        for dossier in self.engine.pending():
+        for detail in self.engine.pending():
             for name in names:
                 with suppress(Refusal):
-                    self.engine.decide(name, "approve", dossier)
-                    self.count(dossier, dossier.shown["args"]["amount"], name)
+                    self.engine.decide(name, "approve", detail)
+                    self.count(detail, detail.shown["args"]["amount"], name)
 
     @rule(name=st.sampled_from(PEOPLE), amount=amounts)
     def edit(self, name, amount):
-        for dossier in self.engine.pending()[:1]:
+        for detail in self.engine.pending()[:1]:
             with suppress(Refusal):
-                self.engine.decide(name, "edit", dossier, args={"amount": amount})
-                self.count(dossier, amount, name)
+                self.engine.decide(name, "edit", detail, args={"amount": amount})
+                self.count(detail, amount, name)
 
     @rule(last_moment=st.none() | policies | rights)
     def work(self, last_moment):
         with at("before:call.intended", lambda: last_moment and self.change(last_moment)):
             self.engine.after(seconds=61)
 
-    def count(self, dossier, amount, name):
+    def count(self, detail, amount, name):
         """Votes are for one amount. A vote for another drops them."""
-        voted_amount, voters = self.votes.get(dossier.approval.run_id, (None, set()))
-        self.votes[dossier.approval.run_id] = (amount, (voters if voted_amount == amount else set()) | {name})
+        voted_amount, voters = self.votes.get(detail.approval.run_id, (None, set()))
+        self.votes[detail.approval.run_id] = (amount, (voters if voted_amount == amount else set()) | {name})
 
     @invariant()
     def nothing_ran_without_authority(self):

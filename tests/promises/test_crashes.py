@@ -58,14 +58,14 @@ def as_model(shop):
     return Agent("refunding", model=FunctionModel(reply), tools=shop.tools)
 
 
-def answer(engine, shop, dossier):
-    if dossier.approval.kind == "outcome":
-        landed = dossier.shown["key"] in [key for key, *_ in shop.refunds]
-        engine.decide("opal", "happened" if landed else "not_happened", dossier)
-    elif dossier.shown["args"]["amount"] == 30:
-        engine.decide("abe", "edit", dossier, args={"order_id": "A1", "amount": 25})
+def answer(engine, shop, detail):
+    if detail.approval.kind == "outcome":
+        landed = detail.shown["key"] in [key for key, *_ in shop.refunds]
+        engine.decide("opal", "happened" if landed else "not_happened", detail)
+    elif detail.shown["args"]["amount"] == 30:
+        engine.decide("abe", "edit", detail, args={"order_id": "A1", "amount": 25})
     else:
-        engine.decide("abe", "reject" if dossier.shown["args"]["amount"] == 40 else "approve", dossier)
+        engine.decide("abe", "reject" if detail.shown["args"]["amount"] == 40 else "approve", detail)
 
 
 def play(engine, scenario, deaths=()):
@@ -94,10 +94,10 @@ def play(engine, scenario, deaths=()):
             with connection.execute_wrapper(watch):
                 if engine.after(run, seconds=100).ended:
                     break
-                for dossier in engine.pending():
-                    if dossier.approval.kind == "action":
-                        asked.add(dossier.shown["args"]["amount"])
-                    answer(engine, shop, dossier)
+                for detail in engine.pending():
+                    if detail.approval.kind == "action":
+                        asked.add(detail.shown["args"]["amount"])
+                    answer(engine, shop, detail)
         except Crash:
             engine.load(agent)
     faults.hook = None

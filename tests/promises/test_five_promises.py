@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from approvals.models import Approval
-from people.refusals import Conflict
 from runs.control import operating
 from runs.engine.driver import drive
 from runs.journal.summary import summarise
 from runs.models import Run
 from sayso import Rejected, Retry, Retryable, ToolError, workflow
+from sayso.exceptions import Conflict
 from tests.support.engine import Crash, at, events, history
 from tests.support.exploring import explore
 from tests.support.shop import Shop, then_raise
@@ -104,18 +104,18 @@ class Promises(RuleBasedStateMachine):
             self.engine.move_clock(seconds=11)
 
     def decide(self, which, decision):
-        if not (dossier := self.pick(self.engine.pending(), which)):
+        if not (detail := self.pick(self.engine.pending(), which)):
             return
-        key, amount = f"{dossier.approval.run_id}-{dossier.approval.step}", dossier.shown["args"]["amount"]
+        key, amount = f"{detail.approval.run_id}-{detail.approval.step}", detail.shown["args"]["amount"]
         with suppress(Conflict):
-            if dossier.approval.kind == "outcome":
-                self.engine.decide("opal", "happened" if key in self.landed else "not_happened", dossier)
+            if detail.approval.kind == "outcome":
+                self.engine.decide("opal", "happened" if key in self.landed else "not_happened", detail)
             elif decision == "edit":
-                self.engine.decide("abe", "edit", dossier, args={"order_id": "A1", "amount": amount + 1})
+                self.engine.decide("abe", "edit", detail, args={"order_id": "A1", "amount": amount + 1})
                 self.consent.add((key, amount + 1))
-            elif self.engine.decide("abe", decision, dossier).state == "approved":
+            elif self.engine.decide("abe", decision, detail).state == "approved":
                 self.consent.add((key, amount))
-            self.seen[dossier.approval.kind] += 1
+            self.seen[detail.approval.kind] += 1
 
     @rule(which=index, action=st.sampled_from(["cancel", "pause", "resume"]))
     def operate(self, which, action):
@@ -139,9 +139,9 @@ class Promises(RuleBasedStateMachine):
                 self.operate(number, "resume")
             if all(run.ended and not run.due_at for run in self.runs) and not self.engine.pending():
                 break
-            for dossier in self.engine.pending():
-                if dossier.approval.kind == "outcome":
-                    self.decide(self.engine.pending().index(dossier), "")
+            for detail in self.engine.pending():
+                if detail.approval.kind == "outcome":
+                    self.decide(self.engine.pending().index(detail), "")
         for run in self.runs:
             self.check_record(run)
             self.nothing_ran_without_authority_or_twice()

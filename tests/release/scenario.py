@@ -3,17 +3,17 @@
 from contextlib import suppress
 from pathlib import Path
 
+from approvals.audit import seals
 from approvals.models import Approval, ApprovalState, Channel, Kind
 from approvals.notifications import destinations
-from console.audit import seals
-from console.data import erasing
+from console.operations import erasure
 from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from people.tokens import add_token, revoke_token
 from runs.control import holds
 from runs.engine.driver import drive
-from runs.hiding import redaction
 from runs.models import Run
+from runs.redaction import patterns
 from runs.states import Pause, State, Wait
 from sayso import workflow
 from tests.support.api import Api
@@ -53,7 +53,7 @@ class Scenario:
         self.revoked = add_token(COMMAND_LINE, "ada")
         revoke_token(COMMAND_LINE, self.revoked)
         self.webhook = destinations.add(COMMAND_LINE, Channel.WEBHOOK, f"http://{RECEIVER}/", events=["run.ended"])[1]
-        redaction.add(COMMAND_LINE, r"\d{4}-\d{4}")
+        patterns.add(COMMAND_LINE, r"\d{4}-\d{4}")
         engine.load(*agents, policies=POLICIES)
 
     def play(self):
@@ -87,7 +87,7 @@ class Scenario:
         self.post(f"/runs/{self.pay('cancelled', ends='cancelled', output=None)}/cancel")
         self.call("failed", "declining")
         self.decide(erased := self.pay("erased", ends="erased"), "approve")
-        erasing.erase(COMMAND_LINE, erased, "Ticket 1")
+        erasure.erase(COMMAND_LINE, erased, "Ticket 1")
 
     def paused(self):
         self.post(f"/runs/{self.pay('operator', asks=1)}/pause")

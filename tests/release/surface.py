@@ -16,18 +16,17 @@ from django.urls import URLResolver, get_resolver
 from sayso_client import cli as client_cli
 
 from approvals.models import ApprovalState, Choice, Kind
-from approvals.notifications import topics
+from approvals.notifications import outbox
 from approvals.notifications.channels.webhook import Sealed
 from approvals.policies import rules
-from approvals.policies.conditions.facts import NAMES
+from approvals.policies.conditions.values import NAMES
 from console import cli
 from console.api import api
-from console.health import PROBES
+from console.middleware import PROBES
 from evaluation.cases.shape import Case
-from evaluation.unit.conversation import Conversation
-from evaluation.unit.sandbox import Sandbox
+from evaluation.unit import Conversation, Sandbox
 from people.roles import Role
-from runs.actions.states import ActionState
+from runs.actions.driver import ActionState
 from runs.journal import Type
 from runs.states import Flag, Pause, State, StepState, Wait
 from sayso.tools import Effect
@@ -53,7 +52,7 @@ VALUES = {
     "run state": State,
     "step state": StepState,
     "wait": Wait,
-    "webhook type": topics.FOR_WEBHOOKS,
+    "webhook type": outbox.FOR_WEBHOOKS,
 }
 
 

@@ -46,7 +46,7 @@ def test_three_writes_in_one_turn_each_get_their_own_fate(engine, order):
         {"decision": "reject", "reason": "Wrong order"},
     ]
     for index in order:
-        engine.decide("abe", dossier=pending[index], **answers[index])
+        engine.decide("abe", detail=pending[index], **answers[index])
         engine.work(run)
     assert [refund[1:] for refund in shop.refunds] == [("A1", 10), ("B2", 4)]
     approved, edited, rejected = script.told

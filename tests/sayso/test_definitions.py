@@ -9,7 +9,7 @@ from pydantic import SecretStr
 
 from runs.engine.catalog import Catalog
 from sayso import Agent, Breaker, Budget, Preview, Retry, Tool, tool, workflow
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError
 
 
 def fine(order_id: str) -> None: ...

@@ -10,10 +10,9 @@ from pydantic import AfterValidator, BaseModel, EmailStr, Field
 from pydantic_core import PydanticCustomError
 from pydantic_core._pydantic_core import list_all_errors
 
-from sayso.annotations import Annotation
-from sayso.errors import InvalidValue
+from sayso.exceptions import InvalidValue
 from sayso.problems import json_problem, pydantic_problem
-from sayso.schemas import Schema
+from sayso.schemas import Annotation, Schema
 
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}

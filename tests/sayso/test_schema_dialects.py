@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 
 from sayso import Tool
-from sayso.errors import InvalidValue
+from sayso.exceptions import InvalidValue
 from sayso.schema_dialects import standardized
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}

@@ -7,7 +7,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, EmailStr, Field
 
 from sayso import Tool, ToolCall, tool
-from sayso.errors import InvalidValue
+from sayso.exceptions import InvalidValue
 
 Email = Annotated[str, Field(json_schema_extra={"format": "email"})]
 Size = Enum("Size", {"SMALL": "s"})

@@ -2,7 +2,7 @@ import pytest
 from pydantic import BaseModel, model_validator
 
 from sayso import tool
-from sayso.errors import InvalidValue
+from sayso.exceptions import InvalidValue
 
 
 class Payment(BaseModel):

@@ -15,7 +15,7 @@ from pydantic_ai.models.function import FunctionModel
 from approvals.answering.deciding import Answer, decide
 from approvals.models import Approval, Notice
 from approvals.policies import files, store
-from approvals.queue.reading import dossiers
+from approvals.selectors.details import approval_details
 from people.roles import COMMAND_LINE
 from runs import clock, digests, faults
 from runs.control import starting
@@ -62,7 +62,7 @@ class Engine:
         """Do what is due. The given runs are read again, and the first is returned."""
         for _ in range(200):
             self.worker.beat()
-            sweeper.keep_watch()
+            sweeper.process_deadlines()
             due = Run.objects.filter(due_at__lte=clock.now(), agent__in=self.worker.catalog.agents).order_by("id")
             if not (run_ids := list(due.values_list("id", flat=True))):
                 break
@@ -100,12 +100,12 @@ class Engine:
 
     def pending(self, run=None):
         rows = Approval.objects.filter(state="pending", **({"run": run} if run else {}))
-        return dossiers(rows.select_related("run").order_by("run", "step"))
+        return approval_details(rows.select_related("run").order_by("run", "step"))
 
-    def decide(self, who, decision, dossier=None, **answer):
+    def decide(self, who, decision, detail=None, **answer):
         """Answer the given approval, or the only pending one."""
-        [dossier] = [dossier] if dossier else self.pending()
-        return decide(getattr(self.cast, who), dossier.approval.id, Answer(decision, **answer))
+        [detail] = [detail] if detail else self.pending()
+        return decide(getattr(self.cast, who), detail.approval.id, Answer(decision, **answer))
 
 
 def _dead(name):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import sayso
-from people.refusals import Invalid
 from runs.engine.loading import load
+from sayso.exceptions import Invalid
 from tests.system.refusals import refusal
 
 HEAD = "from sayso import Agent, tool, workflow\n"

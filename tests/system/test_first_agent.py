@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from console import starter
-from people.refusals import Invalid
+from console.management.commands import init
+from sayso.exceptions import Invalid
 from tests.support.services import closed_port
 
 
@@ -27,25 +27,25 @@ def test_the_printed_commands_work_and_the_first_start_says_how_to_get_in(blank)
 def test_a_file_in_the_way_stops_it_before_anything_is_written(tmp_path):
     (tmp_path / "policies.yaml").write_text("mine")
     with pytest.raises(Invalid, match=r"already has policies\.yaml"):
-        starter.write_to(tmp_path)
+        init.write_to(tmp_path)
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"policies.yaml": "mine"}
 
 
 def test_a_second_time_it_writes_only_what_is_missing_and_keeps_a_gitignore(tmp_path):
     folder = tmp_path / "new" / "shop"
-    starter.write_to(folder)
-    assert starter.ignores_data(folder)
+    init.write_to(folder)
+    assert init.ignores_data(folder)
     (folder / "agents.py").unlink()
     (folder / ".gitignore").write_text("dist/\n")
 
-    assert starter.write_to(folder) == ["agents.py"]
-    assert not starter.ignores_data(folder)
+    assert init.write_to(folder) == ["agents.py"]
+    assert not init.ignores_data(folder)
 
 
 def test_a_folder_that_is_a_file_is_refused(tmp_path):
     (tmp_path / "shop").touch()
     with pytest.raises(Invalid, match=r"Cannot write to .*shop"):
-        starter.write_to(tmp_path / "shop")
+        init.write_to(tmp_path / "shop")
 
 
 @pytest.mark.parametrize(("module", "package"), [("pytest", "pytest"), ("openai", "'pydantic-ai-slim[openai]'")])

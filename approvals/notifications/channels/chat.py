@@ -5,10 +5,9 @@ import threading
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from approvals.notifications.addresses import Address
-from approvals.notifications.channels.failures import TIMEOUT_SECONDS, Undelivered
+from approvals.notifications.channels.common import TIMEOUT_SECONDS, Address, Undelivered
 from approvals.notifications.messages import Message
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 if TYPE_CHECKING:
     from apprise import NotifyBase

@@ -7,10 +7,9 @@ from django.core.exceptions import ValidationError
 from django.core.mail import EmailMessage, get_connection
 from django.core.validators import validate_email
 
-from approvals.notifications.addresses import Address
-from approvals.notifications.channels.failures import TIMEOUT_SECONDS, Undelivered, unreachable
+from approvals.notifications.channels.common import TIMEOUT_SECONDS, Address, Undelivered, unreachable
 from approvals.notifications.messages import Message
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 NOT_SET_UP = "Mail is not set up. Set SAYSO_SMTP_URL for every Sayso process."
 _HEADERS = {"Auto-Submitted": "auto-generated", "X-Auto-Response-Suppress": "All"}

@@ -13,9 +13,9 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from standardwebhooks import Webhook
 
-from approvals.notifications.addresses import Address
-from approvals.notifications.channels import failures
-from people.refusals import Invalid
+from approvals.notifications.channels import common
+from approvals.notifications.channels.common import Address
+from sayso.exceptions import Invalid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,20 +59,20 @@ def send(address: Address, message_id: str, event: Event) -> None:
     try:
         status = _post(url, body, headers)
     except (OSError, HTTPException) as error:
-        raise failures.unreachable(error, "The receiver") from None
+        raise common.unreachable(error, "The receiver") from None
     if not 200 <= status < 300:
         advice = " Redirects are not followed: give the final URL." if 300 <= status < 400 else ""
-        raise failures.Undelivered(f"The receiver answered {status}.{advice}")
+        raise common.Undelivered(f"The receiver answered {status}.{advice}")
 
 
 def _post(url: SplitResult, body: str, headers: dict[str, str]) -> int:
     """Reads no further than the answer's headers. A socket's timeout is per read, so a timer bounds the whole."""
     kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
     path = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/?&=:@!$'()*+,;~[]")
-    with closing(kind(url.hostname or "", url.port or kind.default_port, timeout=failures.TIMEOUT_SECONDS)) as link:
+    with closing(kind(url.hostname or "", url.port or kind.default_port, timeout=common.TIMEOUT_SECONDS)) as link:
         link.connect()
         late = threading.Event()
-        timer = threading.Timer(failures.TIMEOUT_SECONDS, _cut, [link.sock, late])
+        timer = threading.Timer(common.TIMEOUT_SECONDS, _cut, [link.sock, late])
         timer.start()
         try:
             link.request("POST", path, body, headers)

@@ -5,12 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from approvals.policies.conditions import library
-from approvals.policies.conditions.facts import NAMES
 from approvals.policies.conditions.library import BadCondition
-from approvals.policies.conditions.slips import slip_in
-from approvals.policies.conditions.syntax import Node, tree
-from approvals.policies.conditions.values import OPERATORS, Unevaluable, kind, read, truth
-from sayso.errors import suggest
+from approvals.policies.conditions.syntax import Node, slip_in, tree
+from approvals.policies.conditions.values import NAMES, OPERATORS, Unevaluable, kind, read, truth
+from sayso.exceptions import suggest
 
 Scope = dict[str, Any]
 Program = Callable[[Scope], Any]

@@ -12,7 +12,7 @@ from cel_expr_python import cel  # type: ignore[import-untyped]
 from cel_expr_python.ext import ext_strings  # type: ignore[import-untyped]
 
 from approvals.policies.conditions.values import Unevaluable, read
-from sayso.errors import suggest
+from sayso.exceptions import suggest
 
 _MAX_OPERANDS = 4
 _FAMILIAR = (

@@ -5,20 +5,21 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command, database, files
-from console.audit import formats, seals, signing
-from console.audit.exporting import Export, runs_in
-from console.audit.spans import Span
-from console.audit.verifying import Verification, count_events
-from console.progress import Progress
+from approvals.audit import seals
+from approvals.audit.export import ALTERED, FORMATS, Export, check, runs_in, signed
+from approvals.audit.search import TimeRange
+from approvals.audit.verify import Verification, count_events
+from console import database
+from console.management import base
+from console.management.base import Progress
 from people.roles import COMMAND_LINE
 from runs.models import Run
-from sayso.words import counted
+from sayso.text import counted
 
 _TIME = "a date, a time, or a length of time back from now like 7d; UTC unless it says otherwise"
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Check that no record was altered, and give evidence of it."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -28,7 +29,7 @@ class Command(command.Command):
         export = actions.add_parser("export", help="write a signed export; exits 1 if it met anything altered")
         export.add_argument("--since", default="", help=_TIME)
         export.add_argument("--until", default="", help="the same; a date includes its whole day")
-        export.add_argument("--format", type=str.lower, choices=formats.FORMATS, help="default: FILE's, or jsonl")
+        export.add_argument("--format", type=str.lower, choices=FORMATS, help="default: FILE's, or jsonl")
         export.add_argument("--output", "-o", metavar="FILE", default="-", help="a new file; default: stdout")
         export.add_argument("--no-content", action="store_true", help="leave out runs' summaries and details")
         check = actions.add_parser("check", help="check an export with the public key alone")
@@ -62,20 +63,20 @@ class Command(command.Command):
             self.say(f"It holds all that was sealed up to {max(given, key=lambda each: each.seq).time}.")
 
     def do_export(self, since: str, until: str, format: str | None, output: str, **options: Any) -> None:
-        span = Span.read(since, until)
-        form = formats.FORMATS[format or ("csv" if output.lower().endswith(".csv") else "jsonl")]
+        span = TimeRange.read(since, until)
+        form = FORMATS[format or ("csv" if output.lower().endswith(".csv") else "jsonl")]
         progress = Progress("Exporting", count_events(runs_in(span)), "events")
-        with files.creating(output) as file:
+        with base.creating(output) as file:
             export = Export(COMMAND_LINE, span, content=not options["no_content"], advance=progress.advance)
-            file.writelines(formats.signed(export.rows(), form))
+            file.writelines(signed(export.rows(), form))
         progress.clear()
         self.note(f"Exported and signed {counted(export.events, 'event')}.")
         _stop_if_altered(export.altered)
 
     def do_check(self, file: str, key: str, **options: Any) -> None:
-        public = signing.read_public_key(_text(key))
-        with files.reading(file) as lines:
-            said = formats.check(lines, public)
+        public = seals.read_public_key(_text(key))
+        with base.reading(file) as lines:
+            said = check(lines, public)
         span = f"from {said['since'] or 'the beginning'} until {said['until'] or 'then'}"
         events = counted(said["events"], "event")
         self.say(f"The signature is good. It was made at {said['made']}, and has {events} {span}.")
@@ -85,14 +86,14 @@ class Command(command.Command):
         self.say(seals.seal(COMMAND_LINE).line)
 
     def do_key(self, **options: Any) -> None:
-        self.say(signing.public_pem())
+        self.say(seals.public_pem())
 
 
 def _stop_if_altered(count: int) -> None:
     if count:
-        sys.exit(f"sayso: Chains that had been altered: {count:,}. The rows of type {formats.ALTERED} name them.")
+        sys.exit(f"sayso: Chains that had been altered: {count:,}. The rows of type {ALTERED} name them.")
 
 
 def _text(name: str) -> str:
-    with files.reading(name) as file:
+    with base.reading(name) as file:
         return file.read().decode("utf-8-sig", "replace")

@@ -5,15 +5,15 @@ from typing import Any, get_args
 
 from django.core.management import CommandParser
 
-from console import command, files
-from evaluation.cases import export, writing
+from console.management import base
+from evaluation.cases import export, files
 from evaluation.cases.shape import Kind
-from people.refusals import Invalid
 from people.roles import COMMAND_LINE
-from runs.reading.access import find_run
+from runs.selectors.access import find_run
+from sayso.exceptions import Invalid
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Save runs as regression cases."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -38,15 +38,15 @@ class Command(command.Command):
             self.note(f"Only {len(found)} completed without a fault or a correction.")
         for case in [export.case_of(run, kind) for run in found]:
             if to:
-                self._write(to / f"{case['name']}.yaml", writing.dump(case))
+                self._write(to / f"{case['name']}.yaml", files.dump(case))
             else:
-                self.stdout.write(writing.dump(case), ending="")
+                self.stdout.write(files.dump(case), ending="")
 
     def _write(self, file: Path, text: str) -> None:
         if file.exists():
             self.note(f"{file} exists, and is left as it is.")
             return
-        with files.writing(file):
+        with base.writing(file):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text, encoding="utf-8")
         self.say(str(file))

@@ -12,16 +12,16 @@ from django.db import DatabaseError
 from django.urls import get_resolver
 from django.utils.html import format_html
 
-from console import command, database
+from console import database
+from console.management import base
 from console.processes import serving
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
-from people.refusals import Invalid, Refusal
 from people.signin import link_for
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError, Invalid, Refusal
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Run a sample shop with work waiting. It keeps its data in ./.sayso-demo; delete that to start over."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -31,7 +31,7 @@ class Command(command.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         web, model = WebServer(options["host"], options["port"]), options["model"]
         migrating = _migrate_meanwhile()
-        from console.demo import busy_day, inboxes, opening, shop
+        from console.demo import inboxes, opening, shop
 
         shop.address = web.url
         inboxes.catch_mail()
@@ -60,7 +60,7 @@ class Command(command.Command):
 
         def announce() -> None:
             self.say(welcome)
-            Thread(target=busy_day.begin, args=[web.url], name="sayso-demo", daemon=True).start()
+            Thread(target=opening.begin, args=[web.url], name="sayso-demo", daemon=True).start()
 
         serving.serve(web, CeleryWorker(catalog, DEFAULT_CONCURRENCY), announce)
 

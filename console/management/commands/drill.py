@@ -7,29 +7,28 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command, playing
-from console.progress import tracked
+from console.management import base, evaluating
+from console.management.base import tracked
 from evaluation.cases import files
 from evaluation.drills.drilling import Drill, Drilled
-from evaluation.drills.fault import Kind
+from evaluation.drills.faults import Kind
 from evaluation.drills.report import Report, lines_of
 from evaluation.trials.stage import Stage, open_stage
-from people.refusals import Invalid
-from sayso.errors import suggest
+from sayso.exceptions import Invalid, suggest
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Play each case under injected faults, in a throwaway database. No real tool or hook is called."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        playing.add_arguments(parser)
+        evaluating.add_arguments(parser)
         parser.add_argument("--fault", action="append", metavar="KIND", help=f"only these: {', '.join(Kind)}")
         parser.add_argument("--all", action="store_true", help="list every crash and every note")
         parser.add_argument("--json", metavar="FILE", help="write the whole report as JSON; - is stdout")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        kinds, plan, found = _kinds(options["fault"]), playing.plan("drill", options), files.read(options["cases"])
-        playing.check_reports(file := options["json"])
+        kinds, plan, found = _kinds(options["fault"]), evaluating.plan("drill", options), files.read(options["cases"])
+        evaluating.check_reports(file := options["json"])
         show, cases = self.note if file == "-" else self.say, []
         # What an agent prints must not end up in a report. `say` keeps the real stdout.
         with redirect_stdout(sys.stderr), open_stage(catalog := plan.catalog(), plan.policies) as stage:
@@ -41,7 +40,7 @@ class Command(command.Command):
         for line in report.closing_lines():
             show(line)
         if file:
-            playing.write_report(file, json.dumps(report.as_json(), indent=2) + "\n")
+            evaluating.write_report(file, json.dumps(report.as_json(), indent=2) + "\n")
         if not report.passed:
             sys.exit(1)
 

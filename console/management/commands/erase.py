@@ -4,14 +4,14 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
-from console.data import erasing
-from console.data.copies import conversations_reached
+from console.management import base
+from console.operations import erasure
+from console.operations.erasure import conversations_reached
 from people.roles import COMMAND_LINE
-from sayso.words import counted
+from sayso.text import counted
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Destroy the content of a run, with its whole conversation and every copy. Its trail stays, and verifies."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -21,9 +21,9 @@ class Command(command.Command):
 
     def act(self, **options: Any) -> None:
         if options["dry_run"]:
-            self._list(erasing.find_any_run(options["run"]).conversation)
+            self._list(erasure.find_any_run(options["run"]).conversation)
             return
-        done = erasing.erase(COMMAND_LINE, options["run"], options["reference"])
+        done = erasure.erase(COMMAND_LINE, options["run"], options["reference"])
         self.say(f"Erased {counted(done.runs, 'run')}." if done.runs else "It was erased already.")
         if done.copies:
             self.say(f"That includes these conversations, which held copies: {', '.join(done.copies)}.")
@@ -32,7 +32,7 @@ class Command(command.Command):
         reached = conversations_reached(conversation)
         rows = [
             (run.id, run.agent, "erased" if run.erased_at else run.state, reached[run.conversation])
-            for run in erasing.runs_of(*reached).order_by("conversation", "lineage", "id")
+            for run in erasure.runs_of(*reached).order_by("conversation", "lineage", "id")
         ]
         self.table(("run", "agent", "state", "why"), rows)
-        self.say(erasing.obstacle(*reached) or "Without --dry-run, these are erased.")
+        self.say(erasure.obstacle(*reached) or "Without --dry-run, these are erased.")

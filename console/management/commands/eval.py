@@ -11,31 +11,32 @@ from django.conf import settings
 from django.core.management import CommandParser
 from django.utils import timezone
 
-from console import command, database, environment, playing, scoreboard
-from console.progress import tracked
+from console import database, environment
+from console.management import base, evaluating
+from console.management.base import tracked
 from evaluation import running
 from evaluation.cases import files
 from evaluation.cases.shape import Source
-from evaluation.reports import baseline, junit, saving
-from evaluation.reports.results import CaseResult, Results, Versions
-from people.refusals import Invalid
+from evaluation.reports import saving
+from evaluation.reports.results import TOLERANCE, CaseResult, Results, Versions, as_xml, compare, read
 from sayso import codec
+from sayso.exceptions import Invalid
 
 MAX_REPEAT = 100
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Play cases through today's agents in a throwaway database. No real tool is called. Exits 1 if one fails."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        playing.add_arguments(parser)
+        evaluating.add_arguments(parser)
         add = parser.add_argument
         add("--repeat", type=int, default=1, metavar="K", help="play each case K times, and report pass^K")
         add("--scores", action="append", default=[], metavar="FILE", help="a Python file with scores of your own")
         add("--json", metavar="FILE", help="write the results as JSON; - is stdout")
         add("--junit", metavar="FILE", help="write the results as JUnit XML; - is stdout")
         add("--baseline", metavar="FILE", help="an earlier --json; exit 1 only if something is worse than there")
-        add("--tolerance", type=float, default=baseline.TOLERANCE, help="how far a score may fall below the baseline's")
+        add("--tolerance", type=float, default=TOLERANCE, help="how far a score may fall below the baseline's")
         add(
             "--jobs", type=int, metavar="N", help="how many processes play cases; by default one a core for a large set"
         )
@@ -43,21 +44,21 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         _check(options)
-        plan, case_set = playing.plan("eval", options), files.read(options["cases"])
-        earlier = baseline.read(options["baseline"]) if options["baseline"] else None
+        plan, case_set = evaluating.plan("eval", options), files.read(options["cases"])
+        earlier = read(options["baseline"]) if options["baseline"] else None
         if saves := not options["no_save"] and _has_installation():
             database.open_database()
         with redirect_stdout(sys.stderr):  # What an agent prints must not end up in a report.
             results = _evaluate(plan, case_set, options["repeat"], options["jobs"])
-        comparison = baseline.compare(results, earlier, options["tolerance"]) if earlier else None
-        scoreboard.show(results, comparison, stderr="-" in (options["json"], options["junit"]))
+        comparison = compare(results, earlier, options["tolerance"]) if earlier else None
+        evaluating.show(results, comparison, stderr="-" in (options["json"], options["junit"]))
         if options["json"]:
             compared = {"baseline": asdict(comparison)} if comparison else {}
-            playing.write_report(
+            evaluating.write_report(
                 options["json"], json.dumps(codec.plain(results.as_json() | compared), indent=2) + "\n"
             )
         if options["junit"]:
-            playing.write_report(options["junit"], junit.as_xml(results))
+            evaluating.write_report(options["junit"], as_xml(results))
         if saves:
             saving.save(results)
         has_failed = comparison.regressions if comparison else not all(case.passed for case in results.cases)
@@ -75,7 +76,7 @@ def _check(options: dict[str, Any]) -> None:
         raise Invalid("--tolerance takes a number from 0 to 1.")
     if options["json"] and options["json"] == options["junit"]:
         raise Invalid("--json and --junit cannot go to the same place.")
-    playing.check_reports(options["json"], options["junit"])
+    evaluating.check_reports(options["json"], options["junit"])
 
 
 def _has_installation() -> bool:

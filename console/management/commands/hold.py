@@ -7,16 +7,18 @@ from typing import Any
 from django.core.management import CommandParser
 from django.db import OperationalError, connection
 
-from console import command, database, hold_relay
-from people.refusals import Misconfigured
+from console import database
+from console.management import base
+from console.operations import hold_relay
 from people.roles import COMMAND_LINE
 from runs.control import holds
-from runs.outages import Outage, outage_of
+from runs.database import Outage, outage_of
+from sayso.exceptions import Misconfigured
 
 PATIENCE_SECONDS = 120
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Stop an agent or a tool on every worker. Its work waits until `sayso release`."
 
     def add_arguments(self, parser: CommandParser) -> None:

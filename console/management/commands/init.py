@@ -1,5 +1,6 @@
-"""`sayso init`."""
+"""`sayso init`, which copies a first agent's files to a folder."""
 
+import os
 import shlex
 import sys
 from importlib.util import find_spec
@@ -8,7 +9,50 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command, starter
+from console.management import base
+from sayso.exceptions import Invalid
+
+# Copies the first agent's files to a newcomer's folder.
+
+FILES = ("agents.py", "policies.yaml", "cases/refund.yaml", "test_agents.py")
+_PACKAGE = Path(__file__).resolve().parents[2]
+_IGNORED = b"# Sayso's database and its keys.\n.sayso/\n__pycache__/\n"
+
+
+def write_to(folder: Path) -> list[str]:
+    """Returns the names that it wrote. The files need each other, so a different one in the way stops them all."""
+    in_wheel = _PACKAGE / "first_agent"
+    source = in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "examples" / "first_agent"
+    wanted = {name: (source / name).read_bytes() for name in FILES} | {".gitignore": _IGNORED}
+    missing = [name for name in wanted if not os.path.lexists(folder / name)]
+    if taken := [name for name in FILES if name not in missing and _content(folder / name) != wanted[name]]:
+        raise Invalid(
+            f"{folder.absolute()} already has {', '.join(taken)}, so nothing was written. "
+            "Name another folder: sayso init FOLDER"
+        )
+    try:
+        for name in missing:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        for name in missing:
+            with (folder / name).open("xb") as file:
+                file.write(wanted[name])
+    except OSError as error:
+        raise Invalid(f"Cannot write to {error.filename or folder}: {error.strerror}. Name another folder.") from None
+    return missing
+
+
+def ignores_data(folder: Path) -> bool:
+    return any(line.strip(b" /") == b".sayso" for line in _content(folder / ".gitignore").splitlines())
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""
+
+
+# `sayso init`.
 
 _NEEDS = {"pytest": "pytest", "openai": "pydantic-ai-slim[openai]"}
 _NEXT = """
@@ -28,7 +72,7 @@ Then, in another terminal in the same folder:
 """
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Write an agent, a policy, a case and a test to start from. It overwrites nothing."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -36,9 +80,9 @@ class Command(command.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         folder = Path(options["folder"]).expanduser()
-        written = starter.write_to(folder)
+        written = write_to(folder)
         self.say(f"Wrote {', '.join(written)}." if written else "The files are there already.")
-        if not starter.ignores_data(folder):
+        if not ignores_data(folder):
             self.say("Add .sayso/ to your .gitignore: that folder will hold the database and its keys.")
         first = [] if folder.resolve() == Path.cwd() else [f"cd {shlex.quote(str(folder.absolute()))}"]
         if missing := [needed for module, needed in _NEEDS.items() if not find_spec(module)]:

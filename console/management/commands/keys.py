@@ -5,18 +5,19 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command, database, environment
-from console.data import erasing, rotation
-from console.progress import Progress
+from console import database, environment
+from console.management import base
+from console.management.base import Progress
+from console.operations import erasure, key_rotation
 from people import keys
-from people.refusals import Invalid
 from people.roles import COMMAND_LINE
-from sayso.words import counted
+from sayso.exceptions import Invalid
+from sayso.text import counted
 
 _NAMED = 20
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Make a key for SAYSO_ENCRYPTION_KEYS or SAYSO_SECRET_KEY, or change the encryption key."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -35,31 +36,31 @@ class Command(command.Command):
 
     def do_rotate(self, **options: Any) -> None:
         if file := keys.own_file():
-            rotation.begin_in(file)
+            key_rotation.begin_in(file)
         elif len(keys.ids()) == 1:
             raise Invalid(
                 "SAYSO_ENCRYPTION_KEYS has one key, so there is none to change to. Make one with "
                 "`sayso keys generate`, restart every process with OLD,NEW, then with NEW,OLD, and run this again."
             )
-        progress = Progress("Wrapping", rotation.left_behind().count(), "runs")
-        done = rotation.rotate(COMMAND_LINE, progress.advance)
+        progress = Progress("Wrapping", key_rotation.left_behind().count(), "runs")
+        done = key_rotation.rotate(COMMAND_LINE, progress.advance)
         progress.clear()
         self.say(f"Wrapped the keys of {counted(done.runs, 'run')} anew.")
         for problem in done.problems[:_NAMED]:
             self.say(problem)
-        if file and (retired := rotation.finish_in(file)):
-            erasing.empty_write_ahead_log()
+        if file and (retired := key_rotation.finish_in(file)):
+            erasure.empty_write_ahead_log()
             self.say(f"Back up the new {file}. Only earlier backups need the old key, which is now in {retired}.")
         elif not file:
             self.do_status()
-        if left := rotation.left_behind().count():
+        if left := key_rotation.left_behind().count():
             why = (
                 "could not be opened" if done.problems else "were started meanwhile by a process with another key first"
             )
             sys.exit(f"sayso: {left:,} runs {why}. Keep the old key, put that right, and run this again.")
 
     def do_status(self, **options: Any) -> None:
-        used, configured = rotation.usage(), keys.ids()
+        used, configured = key_rotation.usage(), keys.ids()
         rows = []
         for key_id in dict.fromkeys([*configured, *used]):
             if key_id in configured:

@@ -7,23 +7,20 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandParser
 
-from approvals.policies import catalogue, files, imports, store
+from approvals.policies import catalogue, files, store
 from approvals.policies.cautions import all_cautions
-from approvals.policies.changes import changes, summary
-from approvals.policies.documents import MAX_BYTES
-from approvals.policies.history.backtest import Backtest, backtest
-from approvals.policies.history.calls import count_calls, past_calls
-from approvals.policies.identity import identify
-from console import command
-from console.files import reading
-from console.progress import tracked
+from approvals.policies.changes import changes, identify, summary
+from approvals.policies.files import MAX_BYTES
+from approvals.policies.history.backtest import Backtest, backtest, count_calls, past_calls
+from console.management import base
+from console.management.base import reading, tracked
 from people.keys import keyring
-from people.refusals import Conflict
 from people.roles import COMMAND_LINE
-from sayso.words import counted
+from sayso.exceptions import Conflict
+from sayso.text import counted
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Import, export and test policies."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -40,7 +37,7 @@ class Command(command.Command):
     def do_import(self, file: str, merge: bool, replace: bool, **options: Any) -> None:
         read = self._read(file)
         source = _source(file, read)
-        planned = imports.plan(read, source)
+        planned = store.plan(read, source)
         if planned.undoes_others and not replace and (planned.merged.clashes or not merge):
             raise Conflict(_what_it_would_undo(planned))
         rules, before = planned.merged.rules if merge else planned.rules, planned.today
@@ -101,7 +98,7 @@ def _source(file: str, read: files.PolicyFile) -> str:
     return keyring().keyed_hash("policy file", socket.gethostname(), str(Path(file).resolve()), read.based_on)
 
 
-def _what_it_would_undo(planned: imports.Import) -> str:
+def _what_it_would_undo(planned: store.Import) -> str:
     opened, today, clashes = planned.opened, planned.today, planned.merged.clashes
     ways = "Export again and make your change there" if clashes else "Add --merge to keep both"
     return " ".join(

@@ -4,13 +4,13 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
+from console.management import base
 from console.management.commands import hold
 from people.roles import COMMAND_LINE
 from runs.control import holds
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Let a held agent or tool go on."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from console.backups import copies
 from console.management.commands import backup
+from console.operations import backups
 from runs.models import Run
 from runs.states import ENDED
 
@@ -14,7 +14,7 @@ class Command(backup.Command):
     help = "Fill an empty database from a backup. All work is held until `sayso release --all`."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        copies.restore(options["file"])
+        backups.restore(options["file"])
         self.say("Restored, with all work held. Whatever happened after the backup is forgotten.")
         unfinished = Run.objects.exclude(state__in=ENDED).order_by("id")
         if count := unfinished.count():

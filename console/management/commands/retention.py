@@ -6,13 +6,13 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
-from console.data import cleaning, erasing, retention
-from people.refusals import Refusal
+from console.management import base
+from console.operations import erasure, retention
 from people.roles import COMMAND_LINE
+from sayso.exceptions import Refusal
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "How long after their end an agent's conversations are erased. Without a period they are kept for ever."
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -57,6 +57,6 @@ class Command(command.Command):
         for agent in sorted(kept := retention.periods(), reverse=True):
             self.say(retention.sentence(agent, kept))
         erased = Counter(retention.erase_expired(COMMAND_LINE))
-        erasing.empty_write_ahead_log()
+        erasure.empty_write_ahead_log()
         self.say(f"Conversations erased: {erased[True]:,}. Due, but unsettled or altered: {erased[False]:,}.")
-        self.say(f"Deleted: {', '.join(f'{count:,} {what}' for what, count in cleaning.clean().items())}.")
+        self.say(f"Deleted: {', '.join(f'{count:,} {what}' for what, count in retention.clean().items())}.")

@@ -6,23 +6,23 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
+from console.management import base
 from console.processes.web import console_url
 from people.accounts import find_user
 from people.roles import COMMAND_LINE
 from runs.control import starting
-from runs.control.typed import typed_input, typed_label, typed_object
+from runs.control.typed_values import typed_input, typed_label, typed_object
 from runs.engine.sweeper import attended_agents
-from runs.hiding.masking import mask_of
 from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.models import Run
-from runs.pages import timeline
+from runs.redaction.masking import mask_of
 from runs.states import LIVE, State
+from runs.views import timeline
 from sayso import codec
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Start a run and follow it. Its steps go to stderr and its output to stdout. Exits 1 unless it completes."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -4,16 +4,17 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command, database
+from console import database
+from console.management import base
 from console.processes import serving
 from console.processes.reloading.child import Parent
 from console.processes.reloading.supervisor import Supervisor
 from console.processes.web import WebServer, listen
 from console.processes.worker import CeleryWorker
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Run the console, a Celery worker and the sweeper in one process. It migrates the database first."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
+from console.management import base
 from people import tokens
 from people.models import Token
-from people.refusals import NotFound
 from people.roles import COMMAND_LINE
+from sayso.exceptions import NotFound
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Add, revoke and list API tokens."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -7,15 +7,15 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
+from console.management import base
 from people import accounts
 from people.models import User
-from people.refusals import Invalid
 from people.roles import COMMAND_LINE, Role
 from people.signin import totp
+from sayso.exceptions import Invalid
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Add, change, disable and list people."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -4,12 +4,12 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from console import command
+from console.management import base
 from console.processes import serving
 from console.processes.web import WebServer
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Run the console and the API alone. It imports no agent code, so it needs no tool's credentials."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -6,14 +6,14 @@ from django.core.management import CommandParser
 
 from approvals.models import Channel
 from approvals.notifications import destinations
-from approvals.notifications.addresses import address_of
-from approvals.notifications.topics import FOR_WEBHOOKS
-from console import command
-from people.refusals import NotFound
+from approvals.notifications.channels.common import address_of
+from approvals.notifications.outbox import FOR_WEBHOOKS
+from console.management import base
 from people.roles import COMMAND_LINE
+from sayso.exceptions import NotFound
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Add, rename, remove and list signed webhooks."
 
     def add_arguments(self, parser: CommandParser) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandParser
 
-from console import command
+from console.management import base
 from console.processes import serving
 
 
-class Command(command.Command):
+class Command(base.Command):
     help = "Run a Celery worker and the sweeper alone. SIGTERM lets the calls under way finish."
 
     def add_arguments(self, parser: CommandParser) -> None:

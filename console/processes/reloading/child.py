@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Self
 
 from console.processes.reloading.watching import files_behind, imported_files
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 DESCRIPTORS = "_SAYSO_RELOAD"
 READY, BROKEN = "ready", "broken"

@@ -5,10 +5,10 @@ from functools import partial
 import pytest
 
 from people.accounts import set_user
-from people.refusals import Conflict, Forbidden, Invalid
 from people.roles import COMMAND_LINE
 from runs.control import operating
 from sayso import Agent
+from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.engine import Script, call, events, notices, output, together
 from tests.support.shop import Shop
 
@@ -65,17 +65,17 @@ def test_a_requester_may_approve_unless_barred(engine):
 def test_of_answers_at_the_same_moment_one_counts(engine):
     shop = Shop()
     run = engine.run(shop.goodwill)
-    [dossier] = engine.pending()
+    [detail] = engine.pending()
     answers = [("abe", "approve"), ("abe", "approve"), ("fay", "reject"), ("fin", "approve")]
-    ends = together(*(partial(engine.decide, *answer, dossier) for answer in answers))
+    ends = together(*(partial(engine.decide, *answer, detail) for answer in answers))
     [winner] = [end for end in ends if not isinstance(end, Conflict)]
     assert (engine.work(run).state, shop.amounts) == ("completed", [5] if winner.state == "approved" else [])
 
 
 def test_votes_at_the_same_moment_complete_a_quorum(engine):
     engine.run(Shop().goodwill, policies=TWO)
-    [dossier] = engine.pending()
-    ends = together(*(partial(engine.decide, name, "approve", dossier) for name in ("fay", "fin")))
+    [detail] = engine.pending()
+    ends = together(*(partial(engine.decide, name, "approve", detail) for name in ("fay", "fin")))
     assert sorted(end.state for end in ends) == ["approved", "pending"]
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator
 
-from people.refusals import Forbidden, Invalid
 from sayso import Agent, tool, workflow
+from sayso.exceptions import Forbidden, Invalid
 from tests.support.engine import Script, call, events
 from tests.support.shop import Shop
 

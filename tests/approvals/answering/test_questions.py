@@ -1,7 +1,7 @@
 import pytest
 
-from people.refusals import Forbidden, Invalid
 from sayso import Agent, Rejected, ask_person, workflow
+from sayso.exceptions import Forbidden, Invalid
 from tests.support.engine import Script, call, output
 from tests.support.shop import Shop
 

@@ -3,12 +3,12 @@
 import pytest
 
 from approvals.models import Approval
-from approvals.queue.reading import dossiers
-from approvals.queue.selection import listed
-from people.refusals import Conflict
+from approvals.selectors.details import approval_details
+from approvals.selectors.listing import listed
 from people.roles import COMMAND_LINE
 from runs.control import holds
 from sayso import Retryable, tool, workflow
+from sayso.exceptions import Conflict
 from tests.support.engine import ALLOW_ALL, at, events, in_thread, output
 from tests.support.forms import browser_of, form_on
 from tests.support.shop import Shop
@@ -18,9 +18,9 @@ TWO = "policies: [{name: two, tools: [refund], then: ask, approvers: [finance], 
 
 def approved(engine, shop, policies=None):
     run = engine.run(shop.goodwill, policies=policies)
-    [dossier] = engine.pending()
-    engine.decide("fay", "approve", dossier)
-    return run, dossier
+    [detail] = engine.pending()
+    engine.decide("fay", "approve", detail)
+    return run, detail
 
 
 def test_a_vote_that_is_taken_back_does_not_count_and_can_be_given_again(engine, signed_in):
@@ -42,14 +42,14 @@ def test_a_first_approver_may_reject_and_is_then_the_only_one_listed(engine):
     engine.decide("fin", "approve")
     engine.decide("fay", "reject", reason="I misread it")
     assert output(engine.work(run)) == "Rejected by fay: I misread it"
-    assert dossiers(Approval.objects.all())[0].voters == ["fay"]
+    assert approval_details(Approval.objects.all())[0].voters == ["fay"]
 
 
 @pytest.mark.parametrize("decision", ["retract", "reject"])
 def test_only_someone_who_approved_can_undo_an_approval(engine, decision):
-    _, dossier = approved(engine, Shop())
+    _, detail = approved(engine, Shop())
     with pytest.raises(Conflict, match="already approved"):
-        engine.decide("fin", decision, dossier)
+        engine.decide("fin", decision, detail)
 
 
 def test_there_is_nothing_to_take_back_without_a_vote(engine):
@@ -62,8 +62,8 @@ def test_there_is_nothing_to_take_back_without_a_vote(engine):
 @pytest.mark.parametrize(("decision", "state"), [("retract", "waiting"), ("reject", "completed")])
 def test_a_change_of_mind_stops_the_call_up_to_the_last_moment(engine, decision, state):
     shop = Shop()
-    run, dossier = approved(engine, shop)
-    with at("before:call.intended", lambda: in_thread(engine.decide, "fay", decision, dossier).result()):
+    run, detail = approved(engine, shop)
+    with at("before:call.intended", lambda: in_thread(engine.decide, "fay", decision, detail).result()):
         engine.work(run)
     assert (shop.keys, run.state) == ([], state)
 
@@ -72,8 +72,8 @@ def test_a_change_of_mind_stops_the_call_up_to_the_last_moment(engine, decision,
 @pytest.mark.parametrize("point", ["before:tool", "after:run.completed"])
 def test_once_the_call_has_started_it_is_too_late(engine, decision, point):
     shop, refusals = Shop(), []
-    _, dossier = approved(engine, shop)
-    with at(point, lambda: refusals.append(in_thread(engine.decide, "fay", decision, dossier).exception())):
+    _, detail = approved(engine, shop)
+    with at(point, lambda: refusals.append(in_thread(engine.decide, "fay", decision, detail).exception())):
         engine.work()
     assert (shop.amounts, "too late" in str(refusals[0])) == ([5], True)
 
@@ -81,32 +81,32 @@ def test_once_the_call_has_started_it_is_too_late(engine, decision, point):
 def test_it_is_too_late_between_two_attempts(engine):
     shop = Shop()
     shop.faults = [Retryable(after=60)]
-    _, dossier = approved(engine, shop)
+    _, detail = approved(engine, shop)
     engine.work()
     with pytest.raises(Conflict, match="too late"):
-        engine.decide("fay", "retract", dossier)
+        engine.decide("fay", "retract", detail)
 
 
 def test_it_is_too_late_for_a_read_that_its_worker_has_begun(engine):
     @tool(effect="read")
     def salary() -> str:
-        return str(in_thread(engine.decide, "fay", "reject", dossier).exception())
+        return str(in_thread(engine.decide, "fay", "reject", detail).exception())
 
     @workflow
     def curious(ctx):
         return ctx.call(salary)
 
     run = engine.run(curious, policies="policies: [{name: reads, tools: [salary], then: ask}]")
-    [dossier] = engine.pending()
+    [detail] = engine.pending()
     engine.decide("fay", "approve")
     assert "too late" in output(engine.work(run))
 
 
 def test_it_is_asked_again_even_if_a_policy_has_come_to_allow_it(engine):
     shop = Shop()
-    _, dossier = approved(engine, shop)
+    _, detail = approved(engine, shop)
     engine.set_policies(ALLOW_ALL)
-    engine.decide("fay", "retract", dossier)
+    engine.decide("fay", "retract", detail)
     engine.work()
     assert (shop.keys, engine.pending()[0].shown["changed"]) == ([], "fay took back their approval.")
     engine.decide("fin", "approve")
@@ -117,9 +117,9 @@ def test_it_is_asked_again_even_if_a_policy_has_come_to_allow_it(engine):
 def test_taking_an_edit_back_restores_the_agents_own_call(engine):
     shop = Shop()
     run = engine.run(shop.goodwill)
-    [dossier] = engine.pending()
+    [detail] = engine.pending()
     engine.decide("fay", "edit", args={"order_id": "A1", "amount": 4})
-    engine.decide("fay", "retract", dossier)
+    engine.decide("fay", "retract", detail)
     engine.work()
     engine.decide("fin", "approve")
     assert (engine.work(run).flags, shop.amounts) == ("edited", [5])
@@ -140,10 +140,10 @@ def test_an_outside_agent_cannot_claim_what_was_taken_back(engine, api):
 
 def test_the_page_offers_it_for_as_long_as_it_is_possible(engine):
     shop, fay = Shop(), browser_of("fay")
-    _, dossier = approved(engine, shop)
+    _, detail = approved(engine, shop)
     holds.hold(COMMAND_LINE, "refund")
     engine.work()
-    address = dossier.approval.get_absolute_url()
+    address = detail.approval.get_absolute_url()
     assert "Take back" not in browser_of("fin").get(address).text
     page = form_on(fay, address, "Take back").send("Take back", follow=True).text
     assert all(part in page for part in ("You took back your approval", "fay took back their approval</strong>"))

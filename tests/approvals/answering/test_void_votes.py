@@ -2,9 +2,8 @@
 
 import pytest
 
-from approvals.queue.selection import listed
-from people.accounts import set_active, set_user
-from people.groups import set_member, set_members
+from approvals.selectors.listing import listed
+from people.accounts import set_active, set_member, set_members, set_user
 from people.roles import COMMAND_LINE
 from runs.control import holds
 from tests.support.engine import events

@@ -1,8 +1,8 @@
 import pytest
 
 from approvals.asking import deadlines
-from people.refusals import Conflict, Forbidden
 from sayso import Agent
+from sayso.exceptions import Conflict, Forbidden
 from tests.support.engine import Script, call, events, notices, output, together
 from tests.support.shop import Shop
 

@@ -1,6 +1,6 @@
 import pytest
 
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 from tests.support.shop import Shop
 
 pytestmark = pytest.mark.both_databases

@@ -3,10 +3,10 @@
 import pytest
 
 from approvals.models import Approval
-from people.refusals import Conflict
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from sayso import Agent, Tool
+from sayso.exceptions import Conflict
 from tests.support.engine import Script, call
 
 

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from approvals.policies import files
-from approvals.policies.history.backtest import backtest
-from approvals.policies.history.calls import past_calls
+from approvals.policies.history.backtest import backtest, past_calls
 from sayso import Agent, ToolError, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call
 

@@ -61,8 +61,8 @@ def ask(engine, shop):
     """Has an agent propose a refund, and returns the approval that waits."""
 
     def propose(amount=77.25, **options):
-        [dossier] = engine.pending(engine.work(engine.start(shop.goodwill, amount, **options)))
-        return dossier
+        [detail] = engine.pending(engine.work(engine.start(shop.goodwill, amount, **options)))
+        return detail
 
     return propose
 

@@ -4,7 +4,7 @@ import pytest
 
 from approvals.models import Approval, Channel
 from approvals.notifications import destinations
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 
 def test_a_group_hears_only_of_what_is_its_to_decide(cast, new_receiver, ask, send):

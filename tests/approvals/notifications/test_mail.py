@@ -5,7 +5,7 @@ from aiosmtpd.smtp import AuthResult
 from django.test import Client, override_settings
 
 from approvals.models import Channel, Decision, Destination
-from approvals.notifications import deliveries, destinations
+from approvals.notifications import destinations, sender
 from people import accounts
 from runs.control import operating
 from sayso import workflow
@@ -189,10 +189,10 @@ def test_a_mail_server_that_wants_a_password_or_lacks_tls_is_explained(cast):
 
     def attempt(**options):
         with override_settings(EMAIL_HOST="127.0.0.1", EMAIL_PORT=server.port, EMAIL_HOST_USER="sayso", **options):
-            return deliveries.send_test(cast.ada, mailbox.id, "")
+            return sender.send_test(cast.ada, mailbox.id, "")
 
     try:
-        assert "Set SAYSO_SMTP_URL" in deliveries.send_test(cast.ada, mailbox.id, "")
+        assert "Set SAYSO_SMTP_URL" in sender.send_test(cast.ada, mailbox.id, "")
         assert "refused the user or the password" in attempt(EMAIL_HOST_PASSWORD="wrong")
         assert "does not offer the STARTTLS" in attempt(EMAIL_HOST_PASSWORD="right", EMAIL_USE_TLS=True)
         assert attempt(EMAIL_HOST_PASSWORD="right") == ""

@@ -8,10 +8,10 @@ from aiosmtpd.smtp import AuthResult
 from django.test import override_settings
 
 from approvals.models import Channel
-from approvals.notifications import deliveries, destinations
-from console.doctor import services
-from console.doctor.findings import Verdict
-from console.settings import mail as mail_settings
+from approvals.notifications import destinations, sender
+from console import settings
+from console.doctor import checks
+from console.doctor.checks import Severity
 from tests.approvals.notifications.receivers import MailServer
 from tests.operations.certificates import Certificates
 
@@ -34,7 +34,7 @@ def secure(request, tmp_path, monkeypatch):
     with closing(MailServer(authenticator=check, auth_required=True, **options)) as server:
         monkeypatch.setenv("SAYSO_SMTP_URL", f"{request.param}://sayso:p%40ss@127.0.0.1:{server.port}")
         monkeypatch.setenv("SAYSO_MAIL_FROM", "Sayso <sayso@example.com>")
-        found = runpy.run_path(mail_settings.__file__)
+        found = runpy.run_path(settings.__file__)
         with override_settings(**{name: value for name, value in found.items() if "EMAIL" in name}):
             server.issuer, server.sign_ins = tls.issuer, sign_ins
             yield server
@@ -49,10 +49,10 @@ def test_a_notice_is_mailed_over_tls(secure, cast, ask, send, monkeypatch):
         (["desk@example.com"], "[Sayso] Approval needed: refund by goodwill")
     ]
     assert secure.sign_ins == [(b"p@ss", True)]
-    assert [finding.verdict for finding in services.mail()] == [Verdict.OK]
+    assert [finding.verdict for finding in checks.mail()] == [Severity.OK]
 
 
 def test_a_server_under_an_unknown_authority_gets_neither_the_password_nor_the_mail(secure, cast):
     mailbox, _ = destinations.add(cast.ada, Channel.MAIL, "desk@example.com")
-    assert "certificate that cannot be verified" in deliveries.send_test(cast.ada, mailbox.id, "")
+    assert "certificate that cannot be verified" in sender.send_test(cast.ada, mailbox.id, "")
     assert secure.sign_ins == secure.messages == []

@@ -5,12 +5,12 @@ import pytest
 from standardwebhooks import Webhook
 
 from approvals.models import Channel, Delivery, Destination, Notice
-from approvals.notifications import deliveries, destinations
-from approvals.notifications.channels import failures
-from people import accounts, chain
+from approvals.notifications import destinations, sender
+from approvals.notifications.channels import common
+from people import accounts, admin_chain
 from people.models import AdminEvent
-from people.refusals import Invalid
 from runs.control import operating
+from sayso.exceptions import Invalid
 
 
 @pytest.fixture
@@ -105,19 +105,19 @@ def test_it_gives_up_after_a_day_and_an_admin_can_try_again(hook, cast, receiver
         send()
         move_clock(hours=5)
     assert (len(receiver.requests), Delivery.objects.get().state) == (7, "failed")
-    assert deliveries.retry(cast.ada, destination.id) == 1
+    assert sender.retry(cast.ada, destination.id) == 1
     send()
     assert (len(receiver.requests), Delivery.objects.get().state) == (8, "sent")
 
 
 def test_a_redirect_is_not_followed(hook, cast, receiver):
     receiver.statuses = [307]
-    assert "Redirects are not followed" in deliveries.send_test(cast.ada, hook()[0].id, "")
+    assert "Redirects are not followed" in sender.send_test(cast.ada, hook()[0].id, "")
     assert len(receiver.requests) == 1
 
 
 def test_a_receiver_that_never_finishes_its_answer_is_cut_off(cast, monkeypatch):
-    monkeypatch.setattr(failures, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(common, "TIMEOUT_SECONDS", 0.3)
     done = threading.Event()
 
     def trickle():
@@ -132,13 +132,13 @@ def test_a_receiver_that_never_finishes_its_answer_is_cut_off(cast, monkeypatch)
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=trickle, daemon=True).start()
         destination, _ = destinations.add(cast.ada, Channel.WEBHOOK, f"http://127.0.0.1:{server.getsockname()[1]}")
-        assert deliveries.send_test(cast.ada, destination.id, "") == "The receiver did not answer in time."
+        assert sender.send_test(cast.ada, destination.id, "") == "The receiver did not answer in time."
         done.set()
 
 
 def test_credentials_and_unicode_in_a_url_reach_the_receiver(cast, receiver):
     destination, address = destinations.add(cast.ada, Channel.WEBHOOK, f"http://me:p%40ss@{receiver.host}/é?a=%20")
-    assert deliveries.send_test(cast.ada, destination.id, "") == ""
+    assert sender.send_test(cast.ada, destination.id, "") == ""
     [request] = receiver.requests
     assert (request.path, request.headers["authorization"]) == ("/%C3%A9?a=%20", "Basic bWU6cEBzcw==")
     assert address.shown == f"http://{receiver.host}"
@@ -151,7 +151,7 @@ def test_the_url_and_the_secret_are_kept_nowhere_in_clear(hook, receiver, ask, s
     send()
     assert Destination.objects.get().error == "The receiver refused the connection."
     rows = [list(model.objects.values()) for model in (Destination, Delivery, AdminEvent)]
-    kept = str([rows, [chain.details(event) for event in AdminEvent.objects.all()], caplog.text])
+    kept = str([rows, [admin_chain.details(event) for event in AdminEvent.objects.all()], caplog.text])
     assert [each for each in ("t0ken", receiver.host, address.secret) if each in kept] == []
 
 

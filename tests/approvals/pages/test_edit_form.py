@@ -7,10 +7,10 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from approvals.pages.edit_form import EditForm
-from people.refusals import Invalid
-from runs.hiding.masking import Mask
+from approvals.views.edit_form import EditForm
+from runs.redaction.masking import Mask
 from sayso import tool
+from sayso.exceptions import Invalid
 
 AIRLINE = Path(__file__).resolve().parents[4] / "shared" / "data" / "airline"
 

@@ -3,9 +3,9 @@
 import pytest
 from django.urls import reverse
 
-from console.data import erasing
-from runs.hiding.redaction import MASK
+from console.operations import erasure
 from runs.journal import Type
+from runs.redaction.patterns import MASK
 from sayso import Agent, Preview, tool
 from tests.approvals.pages.test_pages import POLICIES, words
 from tests.support.engine import Script, call
@@ -47,7 +47,7 @@ def test_a_vote_that_the_edit_dropped_is_not_counted(edited, signed_in, cast):
     before, after = words(page).split("This vote was for the original, and was dropped by the edit.")
     assert ("fay approved" in before, "fin edited" in after) == (True, True)
     assert page.content.decode().count('<li class="good">') == 1
-    erasing.erase(cast.ada, edited.run_id)
+    erasure.erase(cast.ada, edited.run_id)
     assert "Approved byfin" in words(client.get(execution)).replace("by ", "by")
 
 

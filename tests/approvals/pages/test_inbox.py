@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from approvals.pages import queue
+from approvals.views import queue
 from tests.approvals.pages.test_browser import PHONE, previewer, shop  # noqa: F401
 from tests.support.browser import accessibility_violations
 from tests.support.engine import output

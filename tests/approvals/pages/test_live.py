@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from approvals.answering import comments
+from approvals.answering import deciding
 from approvals.models import Decision
 from people.accounts import set_user
 from people.roles import COMMAND_LINE
@@ -27,7 +27,7 @@ def shop(engine):
 
 @pytest.fixture
 def visit(site, open_as):
-    return lambda dossier, name, **options: open_as(site + dossier.approval.get_absolute_url(), name, **options)
+    return lambda detail, name, **options: open_as(site + detail.approval.get_absolute_url(), name, **options)
 
 
 def button(page, name):
@@ -35,13 +35,13 @@ def button(page, name):
 
 
 def test_two_people_see_each_others_votes_and_comments_as_they_come(engine, shop, visit):
-    dossier = shop.ask(600)
-    fay, fin = visit(dossier, "fay"), visit(dossier, "fin", **PHONE)
+    detail = shop.ask(600)
+    fay, fin = visit(detail, "fay"), visit(detail, "fin", **PHONE)
     fin.get_by_text("Reject…").click()
     fin.get_by_label("Reason").fill("Half a thou")
     button(fay, "Approve, as one of 2").click()
     expect(button(fin, "Approve: Refund $600.00")).to_be_visible()
-    comments.comment(engine.cast.max, dossier.approval.id, "The maker pays this one.")
+    deciding.comment(engine.cast.max, detail.approval.id, "The maker pays this one.")
     expect(fin.locator("#decision")).to_contain_text("The maker pays this one.")
     fay.get_by_text("Take back…").click()
     button(fay, "Take back my approval").click()
@@ -56,14 +56,14 @@ def test_two_people_see_each_others_votes_and_comments_as_they_come(engine, shop
 
 
 def test_a_warning_that_comes_while_the_page_is_open_must_be_acknowledged(engine, shop, visit):
-    dossier = shop.ask(50)
-    page = visit(dossier, "abe", **PHONE)
-    engine.start(shop.goodwill, "Actually stop, do not pay me back", continues=dossier.approval.run_id)
+    detail = shop.ask(50)
+    page = visit(detail, "abe", **PHONE)
+    engine.start(shop.goodwill, "Actually stop, do not pay me back", continues=detail.approval.run_id)
     expect(page.locator("#decision")).to_contain_text("Actually stop")
     button(page, "Approve").click()
     page.get_by_label("I have read this warning").check()
     assert not Decision.objects.exists()
-    comments.comment(engine.cast.fay, dossier.approval.id, "They called back: go ahead.")
+    deciding.comment(engine.cast.fay, detail.approval.id, "They called back: go ahead.")
     expect(page.locator("#decision")).to_contain_text("go ahead")
     assert (fits(page), accessibility_violations(page)) == (True, [])
     button(page, "Approve").click()
@@ -94,8 +94,8 @@ def test_the_box_offers_a_decision_after_an_escalation_and_none_after_the_deadli
 
 
 def test_the_box_offers_nothing_once_the_run_is_cancelled(engine, shop, visit):
-    dossier = shop.ask(50)
-    page = visit(dossier, "abe")
-    operating.cancel(engine.cast.opal, dossier.approval.run_id)
+    detail = shop.ask(50)
+    page = visit(detail, "abe")
+    operating.cancel(engine.cast.opal, detail.approval.run_id)
     expect(page.locator("#standing")).to_contain_text("The run was cancelled.")
     expect(button(page, "Approve")).to_have_count(0)

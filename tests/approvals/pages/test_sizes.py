@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from approvals.answering import comments
+from approvals.answering import deciding
 from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from sayso import Agent, Budget, tool, workflow
@@ -75,7 +75,7 @@ def test_every_other_part_of_the_page_is_cut_and_can_be_fetched(engine, signed_i
     for _ in range(25):
         engine.start(agent, INVISIBLE * 9000 + "x", continues=run.id)
     for _ in range(45):
-        comments.comment(engine.cast.fay, engine.pending()[0].approval.id, INVISIBLE * 3999 + "x")
+        deciding.comment(engine.cast.fay, engine.pending()[0].approval.id, INVISIBLE * 3999 + "x")
     client = signed_in("abe")
     page = page_of(engine, client)
     assert len(page.content) < LIMIT
@@ -94,7 +94,7 @@ def test_what_the_same_run_put_to_others_is_neither_on_the_page_nor_behind_it(en
                              {name: payments, tools: [pay], then: ask, approvers: [support]}]"""
     script = Script(call("wire", to="Vaduz"), ["Paying. " * 5000, call("pay", to="Ann"), call("wire", to="Vaduz 2")])
     run = engine.run(Agent("support", model=script.model, tools=[wire, pay]), policies=policies)
-    comments.comment(engine.cast.fay, engine.pending()[0].approval.id, "Vaduz again?")
+    deciding.comment(engine.cast.fay, engine.pending()[0].approval.id, "Vaduz again?")
     engine.decide("fay", "approve", reason="Vaduz is fine")
     engine.work(run)
     client = signed_in("sue")

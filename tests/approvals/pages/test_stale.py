@@ -33,14 +33,14 @@ def shop(engine):
     return shop
 
 
-def address_of(dossier):
-    return dossier.approval.get_absolute_url()
+def address_of(detail):
+    return detail.approval.get_absolute_url()
 
 
-def review_of(engine, dossier, amount):
-    draft = drafts.propose(engine.cast.abe, dossier.approval, {"order_id": "A1", "amount": amount}, "")
+def review_of(engine, detail, amount):
+    draft = drafts.propose(engine.cast.abe, detail.approval, {"order_id": "A1", "amount": amount}, "")
     engine.worker.sign_off()  # Or the page would wait for a preview.
-    return f"{address_of(dossier)}review/{draft.id}/"
+    return f"{address_of(detail)}review/{draft.id}/"
 
 
 @pytest.mark.both_databases
@@ -81,11 +81,11 @@ def test_a_receipt_that_is_not_valid_shows_nothing(engine, shop, signed_in):
 
 def test_an_edit_is_warned_of_what_was_done_with_its_new_arguments(engine, shop):
     shop.pay(50)
-    dossier = shop.ask(70)
-    review = browser_of("abe").get(review_of(engine, dossier, 50))
+    detail = shop.ask(70)
+    review = browser_of("abe").get(review_of(engine, detail, 50))
     assert "Done before" in words(review)
     Page(review).form("Approve").send("Approve")
-    assert "already done" in events(dossier.approval.run, "approval.decided")[0].data["warnings"][0]
+    assert "already done" in events(detail.approval.run, "approval.decided")[0].data["warnings"][0]
 
 
 @pytest.mark.parametrize(("paid", "shown"), [(50, "Done before. This same"), (70, "As it was before your edit")])
@@ -196,9 +196,9 @@ CHANGES = {
 @pytest.mark.both_databases
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_poll_is_answered_only_once_something_has_changed(engine, shop, signed_in, change):
-    dossier, client = shop.ask(50), signed_in("abe")
-    poll = f"{address_of(dossier)}?{client.get(address_of(dossier)).context['poll']}"
+    detail, client = shop.ask(50), signed_in("abe")
+    poll = f"{address_of(detail)}?{client.get(address_of(detail)).context['poll']}"
     assert 'id="decision"' not in client.get(poll).text
-    CHANGES[change](engine, shop, dossier.approval.run)
+    CHANGES[change](engine, shop, detail.approval.run)
     update = client.get(poll).text
     assert ("Expired" if change == "the deadline" else "I have read this warning") in update

@@ -2,13 +2,12 @@ from datetime import UTC, datetime, timedelta
 
 from approvals.policies.catalogue import known_tools
 from approvals.policies.files import parse
-from approvals.policies.history.backtest import EXAMPLES, backtest
-from approvals.policies.history.calls import PastCall, Verdict
+from approvals.policies.history.backtest import EXAMPLES, PastCall, PastDecision, backtest
 from approvals.policies.history.suggestions import suggestions
 from approvals.policies.rules import Call, Then
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
-APPROVED, EDITED, REJECTED = Verdict
+APPROVED, EDITED, REJECTED = PastDecision
 
 
 def asked(verdict=APPROVED, hour=0, tool="refund", flags=(), **args):

@@ -6,10 +6,10 @@ import pytest
 from approvals.policies import catalogue, store
 from approvals.policies.cautions import all_cautions
 from approvals.policies.files import parse
-from people.chain import admin_change
-from people.refusals import Invalid
+from people.admin_chain import admin_change
 from runs.models import PublishedTool
 from sayso import codec
+from sayso.exceptions import Invalid
 from tests.support.forms import browser_of, form_on
 
 

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from approvals.policies.conditions.evaluation import check, evaluate
-from approvals.policies.conditions.facts import facts
 from approvals.policies.conditions.library import BadCondition
-from approvals.policies.conditions.values import Unevaluable, truth
+from approvals.policies.conditions.values import Unevaluable, facts, truth
 from approvals.policies.rules import Call
 
 DOUBT = "cannot be evaluated"

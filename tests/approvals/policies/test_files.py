@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from approvals.policies.files import dump, parse
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE
 from approvals.policies.sentences import sentence
-from people.refusals import Invalid
+from sayso.exceptions import Invalid
 
 EXAMPLE = Path(__file__).with_name("example.yaml").read_text()
 

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from approvals.policies.history.health import Ending, Health, Symptom, measure
+from approvals.policies.history.suggestions import Ending, Health, Symptom, measure
 from runs import clock
 from runs.control import operating
 from tests.support.browser import accessibility_violations

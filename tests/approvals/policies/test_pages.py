@@ -4,9 +4,9 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from approvals.policies import files, store
-from approvals.policies.editor.form import RuleForm
 from approvals.policies.rules import Rule, Then
 from approvals.policies.urls import urlpatterns
+from approvals.policies.views.form import RuleForm
 from tests.support.fixtures import CAST
 
 

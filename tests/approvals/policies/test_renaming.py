@@ -7,14 +7,14 @@ import pytest
 
 from approvals.models import LimitBucket, LimitUse
 from approvals.policies import files, store
-from approvals.policies.identity import identify
+from approvals.policies.changes import identify
 from approvals.policies.rules import Rule
-from people import chain
+from people import admin_chain
 from people.keys import keyring
 from people.models import AdminEvent
-from people.refusals import Invalid
 from runs import clock
 from sayso import codec
+from sayso.exceptions import Invalid
 from tests.support.forms import Page, browser_of, form_on
 from tests.support.shop import Shop
 
@@ -89,7 +89,7 @@ def test_a_new_policy_that_takes_the_old_name_has_its_own_totals(pays, engine):
 
 def test_totals_stored_by_0_1_0_are_carried_through_a_rename(engine, cast):
     [stored] = [{name: asdict(rule)[name] for name in FIELDS_OF_0_1_0} for rule in files.parse(SMALL)]
-    with chain.admin_change(cast.ada) as record:
+    with admin_chain.admin_change(cast.ada) as record:
         record(store.SAVED, "1", note="", rules=codec.plain([stored]))
     bucket = LimitBucket.objects.create(digest=keyring().keyed_hash("limit", "small", True, None))
     LimitUse.objects.create(operation="old", bucket=bucket, micros=95_000_000, at=clock.now())
@@ -102,7 +102,7 @@ def test_totals_stored_by_0_1_0_are_carried_through_a_rename(engine, cast):
 
 def test_a_saved_rule_has_only_the_fields_that_0_1_0_can_load(engine):
     engine.set_policies(SMALL.replace("small", "small, id: refunds"))
-    [stored] = chain.details(AdminEvent.objects.get(type=store.SAVED))["rules"]
+    [stored] = admin_chain.details(AdminEvent.objects.get(type=store.SAVED))["rules"]
     assert set(stored) == FIELDS_OF_0_1_0
 
 

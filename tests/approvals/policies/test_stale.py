@@ -10,10 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from approvals.policies import files, store
-from approvals.policies.identity import identify
-from approvals.policies.merging import rebase
+from approvals.policies.changes import identify, rebase
 from approvals.policies.rules import Rule, Then
-from people.refusals import Conflict
+from sayso.exceptions import Conflict
 from tests.support.forms import Page, browser_of, form_on
 
 NEW = Rule(name="no huge refunds", then=Then.DENY, tools=("refund",), when="args.amount > 9000")

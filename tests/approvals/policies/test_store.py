@@ -7,8 +7,8 @@ from django.test.utils import CaptureQueriesContext
 from approvals.policies import store
 from approvals.policies.files import parse
 from approvals.policies.rules import Rule, Then
-from people import chain
-from people.refusals import Conflict, Forbidden, Invalid, NotFound
+from people import admin_chain
+from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 
 RULES = parse(Path(__file__).with_name("example.yaml").read_bytes())
 
@@ -20,7 +20,7 @@ def test_every_save_is_a_version_in_the_admin_chain(db, cast):
     store.save(cast.ada, RULES[:1], based_on=1)
     assert (store.at(1).rules, store.current()) == (RULES, store.PolicySet(2, RULES[:1]))
     assert [(v.number, v.author, v.note) for v in store.versions(2, 10)] == [(2, "ada", ""), (1, "ada", "First")]
-    assert chain.verify()
+    assert admin_chain.verify()
     with pytest.raises(NotFound):
         store.at(3)
 

@@ -7,14 +7,14 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
-from approvals.answering import comments, drafts
+from approvals.answering import deciding, drafts
 from approvals.models import Approval
-from approvals.queue.access import visible_approvals
+from approvals.selectors.access import visible_approvals
 from people.accounts import add_user, set_user
 from people.models import User
 from people.roles import COMMAND_LINE
 from runs.control import forking
-from runs.reading.access import visible_runs
+from runs.selectors.access import visible_runs
 from sayso import File, Preview, tool, workflow
 from tests.console.test_roles import ROUTES, filled, send
 
@@ -70,7 +70,7 @@ def seen_by(name):
 def test_no_route_shows_or_changes_what_was_put_only_to_others(engine, sue, signed_in, api):
     run = engine.work(engine.start(payer, f"wire {SECRET}"))
     approval = engine.pending()[0].approval
-    comments.comment(engine.cast.fay, approval.id, SECRET)
+    deciding.comment(engine.cast.fay, approval.id, SECRET)
     draft = drafts.propose(engine.cast.fay, approval, {"to": "Bern"}, "")
     ids = {"run": run.id, "approval": approval.id, "outcome": approval.id, "draft": draft.id}
     ids |= {name: "1" for route in ROUTES for name in re.findall(r"{(\w+)}", str(route[1:3])) if name not in ids}

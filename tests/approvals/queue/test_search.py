@@ -3,8 +3,8 @@ import unicodedata
 import pytest
 
 from approvals.models import Approval
-from approvals.queue import search
-from console.data import erasing
+from approvals.selectors import listing
+from console.operations import erasure
 from sayso import tool, workflow
 
 
@@ -19,11 +19,11 @@ def refunding(ctx, input):
 
 
 def is_found(query):
-    return Approval.objects.filter(search.matching(query)).exists()
+    return Approval.objects.filter(listing.matching(query)).exists()
 
 
 def as_the_first_release_stored(*words):
-    Approval.objects.update(words=f" {' '.join(map(search._digest, words))} ", words_version=0)
+    Approval.objects.update(words=f" {' '.join(map(listing._digest, words))} ", words_version=0)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_an_erased_approval_gains_no_words(engine):
     run = engine.run(refunding, {"note": "Chloé"})
     engine.decide("abe", "reject")
     engine.work()
-    erasing.erase(engine.cast.ada, run.id)
+    erasure.erase(engine.cast.ada, run.id)
     Approval.objects.update(words_version=0)
     engine.work()
     assert list(Approval.objects.values_list("words", "words_version")) == [("", 1)]

@@ -8,17 +8,16 @@ from django.db import connection, transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from console.dashboard.units import AMOUNT, DOLLARS, DURATION
-from console.data.erasing import erase
+from console.dashboard.series import AMOUNT, DOLLARS, DURATION
+from console.operations.erasure import erase
 from people.roles import COMMAND_LINE
 from runs import digests, migrations
 from runs.control import operating
 from runs.control.forking import Forking, fork
-from runs.figures import counting
-from runs.figures.periods import PERIODS
-from runs.figures.reading import by_tool, ever, figures
-from runs.figures.sums import Spread, Sums
-from runs.models.figures import Tally
+from runs.models.stats import Tally
+from runs.stats import counting
+from runs.stats.selectors import by_tool, ever, figures
+from runs.stats.sums import PERIODS, Spread, Sums
 from sayso import Agent, Budget, Retryable, workflow
 from tests.runs.pages.reading import words
 from tests.support.engine import ALLOW_ALL, Script, call, together
@@ -146,8 +145,8 @@ def mapped_and_asked(engine, shop):
 
     engine.load(batch, idle, shop.goodwill)
     engine.work(engine.start(batch), *(engine.start(shop.goodwill, amount) for amount in range(1, 10)))
-    for dossier, decision in zip(engine.pending(), ["approve"] + ["reject"] * 3, strict=False):
-        engine.decide("abe", decision, dossier, reason="So.")
+    for detail, decision in zip(engine.pending(), ["approve"] + ["reject"] * 3, strict=False):
+        engine.decide("abe", decision, detail, reason="So.")
     engine.work()
     engine.digest()
 

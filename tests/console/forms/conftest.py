@@ -14,7 +14,7 @@ from django.urls import resolve
 
 from approvals.models import Channel
 from approvals.notifications import destinations
-from console.data import retention
+from console.operations import retention
 from people.signin.sessions import SINGLE_SIGN_ON
 from people.tokens import add_token
 from runs.control import holds

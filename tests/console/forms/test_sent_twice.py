@@ -9,8 +9,8 @@ import pytest
 from django.db import connection
 from django.test import Client
 
-from console.data import cleaning, erasing
-from console.forms import submissions
+from console import resubmission
+from console.operations import erasure, retention
 from people import accounts
 from people.models import Submission, Token
 from people.roles import COMMAND_LINE
@@ -61,7 +61,7 @@ def test_other_words_in_the_same_form_act_again(token_form):
 @pytest.mark.both_databases
 def test_copies_that_arrive_together_act_once_and_all_get_the_answer(token_form, monkeypatch):
     waiting = threading.Barrier(4, timeout=60)
-    waited, share = set(), submissions.share_connection
+    waited, share = set(), resubmission.share_connection
 
     def wait_once():
         if threading.get_ident() not in waited:
@@ -75,7 +75,7 @@ def test_copies_that_arrive_together_act_once_and_all_get_the_answer(token_form,
         finally:
             connection.close()
 
-    monkeypatch.setattr(submissions, "share_connection", wait_once)
+    monkeypatch.setattr(resubmission, "share_connection", wait_once)
     with at("form:claimed", waiting.wait), ThreadPoolExecutor(4) as threads:
         secrets = set(threads.map(send, [copy_of(token_form.client) for _ in range(4)]))
     [token] = Token.objects.all()
@@ -149,10 +149,10 @@ def test_the_answer_goes_after_ten_minutes_and_the_form_still_does_not_act(token
     move_clock(minutes=11)
     late = token_form.send()
     assert ("You have sent this already" in late.text, secret_in(late), Token.objects.count()) == (True, None, 1)
-    cleaning.clean()
+    retention.clean()
     assert Submission.objects.get().answer is None
     move_clock(hours=12)
-    cleaning.clean()
+    retention.clean()
     assert not Submission.objects.exists()
 
 
@@ -167,9 +167,9 @@ def test_the_answer_is_not_shown_to_someone_who_has_lost_access(cast, token_form
 @pytest.mark.parametrize("when", ["afterwards", "meanwhile"])
 def test_no_stored_page_outlives_an_erasure(engine, cast, token_form, when):
     run = engine.run(Shop().goodwill, 5, "policies: [{name: all, then: allow}]")
-    with at("form:answered", lambda: when == "meanwhile" and erasing.erase(cast.ada, run.id)):
+    with at("form:answered", lambda: when == "meanwhile" and erasure.erase(cast.ada, run.id)):
         token_form.send()
-    erasing.erase(cast.ada, run.id)
+    erasure.erase(cast.ada, run.id)
     assert Submission.objects.get().answer is None
     assert "You have sent this already" in token_form.send().text
 

@@ -1,4 +1,4 @@
-from runs.actions.acting import propose
+from runs.actions.requests import propose
 from runs.actions.schemas import ActionIn
 
 # An action or a thread is reached only by the agent that made it. tests/runs/actions has those cases.

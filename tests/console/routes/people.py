@@ -1,5 +1,4 @@
-from people.accounts import find_user
-from people.groups import find_group
+from people.accounts import find_group, find_user
 from people.tokens import add_token
 from tests.console.routes import ADMIN
 

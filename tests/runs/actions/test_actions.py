@@ -5,7 +5,7 @@ import pytest
 from approvals.answering import drafts
 from approvals.models import Channel, Notice
 from approvals.notifications import destinations
-from runs.actions import folds
+from runs.actions import threads
 from runs.control import holds, operating
 from runs.models import Run
 from sayso import Agent
@@ -70,7 +70,7 @@ def test_an_action_waits_is_claimed_once_and_keeps_its_result(engine, bot):
         assert bot.report(action, result=result).json()["result"] == "r-1"
     assert bot.claim(action).status_code == 409
 
-    folds._folds.clear()
+    threads._folds.clear()
     assert {name: bot.ask()[name] for name in ("id", "state", "result")} == {
         "id": action["id"],
         "state": "done",

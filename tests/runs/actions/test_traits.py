@@ -4,12 +4,12 @@ from itertools import count
 
 import pytest
 
-from people import chain
+from people import admin_chain
 from people.models import AdminEvent
-from people.refusals import Conflict, Forbidden, Invalid, NotFound
-from runs.actions import traits
+from runs.actions import tools
 from runs.models import PublishedTool, Run
 from sayso import tool, workflow
+from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 from tests.support.engine import ALLOW_ALL
 
 PIN = "4711-0815"
@@ -73,7 +73,7 @@ def test_a_hosted_tool_lends_its_taint_and_secrets_to_its_name(engine, cast, dec
     assert Run.objects.get(id=action["run"]).flag_list == ["tainted"]
     assert PIN not in api("ada").get(f"/runs/{action['run']}/events").text
     with pytest.raises(Conflict, match="hosted"):
-        traits.loosen(cast.ada, "pay", trusted=True)
+        tools.loosen(cast.ada, "pay", trusted=True)
 
 
 def test_an_admin_loosens_a_tool_on_its_page_and_that_is_recorded(declare, signed_in):
@@ -84,16 +84,16 @@ def test_an_admin_loosens_a_tool_on_its_page_and_that_is_recorded(declare, signe
     assert ada.post("/tools/pay/loosen/").status_code == 422
     ada.post("/tools/pay/loosen/", {"effect": "read", "trusted": "on", "not_secret": "pin"})
     assert declare(effect="read")["granted"]
-    event = AdminEvent.objects.get(type=traits.LOOSENED)
+    event = AdminEvent.objects.get(type=tools.LOOSENED)
     after = {"effect": "read", "reversible": False, "untrusted": False, "secret": ()}
-    assert (event.actor, chain.details(event)["after"]) == ("ada", after)
+    assert (event.actor, admin_chain.details(event)["after"]) == ("ada", after)
     assert "The tool pay was loosened" in ada.get("/audit/?tool=pay").text
 
 
 def test_refused_writes_stay_on_the_page_once_their_tool_is_a_read(engine, cast, declare, signed_in):
     refused = declare(preview="Pay the rent")
     engine.decide("abe", "reject")
-    traits.loosen(cast.ada, "pay", effect="read")
+    tools.loosen(cast.ada, "pay", effect="read")
     [write] = signed_in("ada").get(f"/runs/{refused['run']}/").context["writes"]
     assert (write.tool, write.state) == ("pay", "rejected")
 
@@ -107,5 +107,5 @@ def test_a_mistaken_loosening_is_refused_by_name(cast, declare):
         (cast.ada, "pay", {"effect": "read", "not_secret": ["pim"]}, Invalid, "'pin'"),
     ):
         with pytest.raises(refusal, match=why):
-            traits.loosen(actor, name, **wanted)
+            tools.loosen(actor, name, **wanted)
     assert PublishedTool.objects.get(name="pay").effect == "idempotent"

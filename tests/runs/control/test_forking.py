@@ -3,12 +3,12 @@
 import pytest
 
 from people import accounts
-from people.refusals import Conflict, Forbidden, Invalid
 from runs.control import operating
 from runs.control.forking import Forking, fork
 from runs.models import Event
-from runs.reading.snapshots import state_at
+from runs.selectors.snapshots import state_at
 from sayso import Agent, Budget, ToolError, workflow
+from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
 from tests.support.shop import Shop, then_raise

@@ -1,9 +1,9 @@
 import pytest
 
-from people.refusals import Conflict, Forbidden, Invalid
 from runs.control import holds, operating
 from runs.control.operating import Resumption, Supplied
 from sayso import Agent, Retry, Retryable, ToolError, workflow
+from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.engine import ALLOW_ALL, Script, at, call, events, history, output
 from tests.support.shop import Shop, then_raise
 
@@ -46,10 +46,10 @@ def test_a_pause_during_a_write_lets_it_be_recorded(engine):
 def test_cancelling_withdraws_what_waits_and_is_final(engine):
     shop, opal = Shop(), engine.cast.opal
     run = engine.run(shop.goodwill)
-    [dossier] = engine.pending()
+    [detail] = engine.pending()
     assert operating.cancel(opal, run.id).head_seq == operating.cancel(opal, run.id).head_seq
     with pytest.raises(Conflict, match="already withdrawn"):
-        engine.decide("abe", "approve", dossier)
+        engine.decide("abe", "approve", detail)
     with pytest.raises(Conflict):
         operating.resume(opal, run.id, Resumption())
     with pytest.raises(Conflict):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from people.refusals import Invalid
 from runs.control import operating
 from runs.control.forking import Forking, fork
 from runs.control.operating import Resumption, Supplied
 from sayso import ChildFailed, ToolError, tool, workflow
+from sayso.exceptions import Invalid
 from tests.runs.engine.test_children import team
 from tests.support.engine import ALLOW_ALL, output
 

@@ -2,11 +2,11 @@ from functools import partial
 
 import pytest
 
-from people.refusals import Conflict, Forbidden, Invalid
 from runs.control import operating
 from runs.control.starting import Request, start
 from runs.models import Run
 from sayso import Agent, workflow
+from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.engine import Script, call, events, history, together
 from tests.support.shop import Shop
 

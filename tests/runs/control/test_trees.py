@@ -5,12 +5,12 @@ from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.usage import RequestUsage
 
-from people.refusals import Conflict
 from runs.control import operating
 from runs.control.forking import Forking, fork
 from runs.control.operating import Resumption
 from runs.models import Run
 from sayso import Agent, Budget, workflow
+from sayso.exceptions import Conflict
 from tests.runs.engine.test_children import boss_of, mapper_of, team
 from tests.runs.pages.reading import words
 from tests.support.engine import ALLOW_ALL, Script, at, call, notices, output

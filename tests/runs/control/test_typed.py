@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from people.refusals import Invalid
-from runs.control.typed import typed_input, typed_result
+from runs.control.typed_values import typed_input, typed_result
 from sayso import Agent, tool, workflow
+from sayso.exceptions import Invalid
 from tests.support.engine import ALLOW_ALL, Script, output
 
 

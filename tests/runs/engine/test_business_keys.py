@@ -1,8 +1,8 @@
 import pytest
 
 from runs.control import operating
-from runs.hiding.masking import Mask
 from runs.journal import Record, Type
+from runs.redaction.masking import Mask
 from sayso import Agent, ToolError
 from tests.support.engine import ALLOW_ALL, Script, call, output, work_together
 from tests.support.shop import Shop, then_raise
@@ -69,8 +69,8 @@ def test_an_unknown_outcome_keeps_its_key_even_in_a_cancelled_run(engine):
 def test_two_calls_whose_keys_are_swapped_by_edits_do_not_wait_for_each_other(engine):
     shop = Shop(key=lambda args: str(args["amount"]))
     runs = [engine.run(shop.goodwill, 5), engine.run(shop.goodwill, 7)]
-    for dossier, amount in zip(engine.pending(), (7, 5), strict=True):
-        engine.decide("abe", "edit", dossier, args={"order_id": "A1", "amount": amount})
+    for detail, amount in zip(engine.pending(), (7, 5), strict=True):
+        engine.decide("abe", "edit", detail, args={"order_id": "A1", "amount": amount})
     engine.work()
     engine.decide("abe", "approve")  # The first refund changed what the second rests on.
     engine.work(*runs)

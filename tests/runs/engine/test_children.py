@@ -6,15 +6,14 @@ import pytest
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.usage import RequestUsage
 
-from people.refusals import Conflict, Forbidden
 from runs.control import operating
 from runs.engine import children
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run
-from runs.reading.snapshots import state_at
+from runs.selectors.snapshots import state_at
 from sayso import Agent, Budget, ChildFailed, Rejected, ToolError, tool, workflow
-from sayso.errors import DefinitionError
+from sayso.exceptions import Conflict, DefinitionError, Forbidden
 from tests.support.engine import ALLOW_ALL, Hang, Script, call, history, in_thread, output, work_together
 from tests.support.shop import Shop
 

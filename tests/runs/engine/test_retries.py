@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runs.engine import backoff, threads
+from runs.engine import jobs, retries
 from sayso import Agent, Retry, Retryable, ToolCall, tool, workflow
 from tests.support.engine import ALLOW_ALL, Hang, Script, call, history, output
 from tests.support.services import wait_for
@@ -13,7 +13,7 @@ from tests.support.shop import AT_ONCE, Shop
 
 @pytest.mark.parametrize(("tries", "ceiling"), [(1, 2), (2, 4), (3, 8), (5, 30), (10**6, 30)])
 def test_the_wait_doubles_up_to_its_cap_and_is_jittered(tries, ceiling):
-    waits = {backoff.delay(Retry(delay=2, max_delay=30), tries) for _ in range(50)}
+    waits = {retries.delay(Retry(delay=2, max_delay=30), tries) for _ in range(50)}
     assert ceiling / 2 <= min(waits) < max(waits) <= ceiling
 
 
@@ -25,12 +25,12 @@ def http_error(retry_after):
 
 @pytest.mark.parametrize(("header", "seconds"), [("120", 120), ("soon", None), ("nan", None), ("12:00", None)])
 def test_retry_after_is_read_from_an_http_librarys_exception(header, seconds):
-    assert backoff.retry_after(http_error(header)) == seconds
+    assert retries.retry_after(http_error(header)) == seconds
 
 
 def test_retry_after_may_be_a_date_and_is_capped_at_a_day():
-    asked = backoff.retry_after(http_error(format_datetime(datetime.now(UTC) + timedelta(days=30), usegmt=True)))
-    assert backoff.delay(Retry(), 1, asked) == 86400
+    asked = retries.retry_after(http_error(format_datetime(datetime.now(UTC) + timedelta(days=30), usegmt=True)))
+    assert retries.delay(Retry(), 1, asked) == 86400
 
 
 @pytest.mark.both_databases
@@ -70,7 +70,7 @@ def test_a_read_that_times_out_is_retried(engine):
 
 
 def test_a_hanging_tool_cannot_take_more_than_its_share_of_threads(engine, monkeypatch):
-    monkeypatch.setattr(threads, "MAX_ABANDONED", 2)
+    monkeypatch.setattr(jobs, "MAX_ABANDONED", 2)
     hang, started = Hang(), []
 
     @tool(effect="read", timeout=0.01, retry=Retry(attempts=5, delay=0), breaker=None)
@@ -81,7 +81,7 @@ def test_a_hanging_tool_cannot_take_more_than_its_share_of_threads(engine, monke
     run = engine.run(workflow(name="waiting")(lambda ctx: ctx.call(hanging)))
     assert "2 earlier attempts timed out" in history(run).stop.data["error"]
     hang.release()
-    wait_for(lambda: not threads.is_clogged("hanging") and len(started) == 2)
+    wait_for(lambda: not jobs.is_clogged("hanging") and len(started) == 2)
 
 
 def test_a_failing_read_keeps_its_traceback_in_the_journal_and_out_of_the_log(engine, caplog):

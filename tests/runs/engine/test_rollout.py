@@ -7,8 +7,8 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 
-from console.doctor import storage
-from console.doctor.findings import Verdict
+from console.doctor import checks
+from console.doctor.checks import Severity
 from runs import clock, wiring
 from runs.control import operating
 from runs.engine.catalog import Catalog
@@ -257,7 +257,7 @@ def test_the_workers_page_and_doctor_show_the_versions(engine, fleet, signed_in)
     versions = [worker.catalog.versions["billing"] for worker in (new, old)]
     page = signed_in("opal").get("/workers/").text
     assert ([version in page for version in versions], page.count("Older version")) == ([True, True], 1)
-    [warning] = [finding.text for finding in storage.workers() if finding.verdict is Verdict.WARNING]
+    [warning] = [finding.text for finding in checks.workers() if finding.verdict is Severity.WARNING]
     assert warning == "New runs of billing go to version {}, on 1 worker, and not to 1 worker with {}.".format(
         *versions
     )

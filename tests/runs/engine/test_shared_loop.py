@@ -8,7 +8,8 @@ import threading
 import pytest
 
 from runs.control import holds, operating
-from runs.engine import event_loops, threads
+from runs.engine import jobs
+from runs.engine import jobs as engine_jobs
 from sayso import Retry, tool, workflow
 from tests.support.engine import ALLOW_ALL, Hang, events, history, in_thread, output
 from tests.support.services import wait_for
@@ -22,7 +23,7 @@ def blocked():
     async def report():
         hang()
 
-    job = threads.Job("report", report)
+    job = engine_jobs.Job("report", report)
     hang.wait()
     yield hang
     hang.release()
@@ -31,7 +32,7 @@ def blocked():
 
 def drain():
     """Returns once all that was queued on the shared loop has had its turn."""
-    assert threads.Job("last", lambda: asyncio.sleep(0.01)).wait(60)
+    assert engine_jobs.Job("last", lambda: asyncio.sleep(0.01)).wait(60)
 
 
 def paying(**options):
@@ -94,7 +95,7 @@ def test_a_write_that_waited_for_the_loop_is_checked_again_before_it_begins(engi
     engine.load(agent, policies=ALLOW_ALL)
     run = engine.start(agent)
     working = in_thread(engine.work)
-    wait_for(lambda: event_loops.blocker("tools"), "the write to be kept waiting")
+    wait_for(lambda: jobs.blocker_of("tools"), "the write to be kept waiting")
     STOPS[stop](engine, run)
     blocked.release()
     working.result()
@@ -107,13 +108,13 @@ def test_a_write_that_waited_for_the_loop_runs_once_it_is_free(engine, blocked):
     engine.load(agent, policies=ALLOW_ALL)
     run = engine.start(agent)
     working = in_thread(engine.work, run)
-    wait_for(lambda: event_loops.blocker("tools"), "the write to be kept waiting")
+    wait_for(lambda: jobs.blocker_of("tools"), "the write to be kept waiting")
     blocked.release()
     assert (output(working.result()), paid) == ("paid", [1])
 
 
 def test_a_loop_that_stays_blocked_no_longer_holds_up_other_tools(engine, blocked, monkeypatch):
-    monkeypatch.setattr(event_loops, "STUCK_SECONDS", 0.1)
+    monkeypatch.setattr(jobs, "STUCK_SECONDS", 0.1)
     agent, paid = paying(timeout=0.2)
     run = engine.run(agent, policies=ALLOW_ALL)
     agent.tools["pay"].timeout = 60
@@ -145,7 +146,7 @@ def test_a_task_that_ends_the_loop_is_logged_and_later_writes_run(engine, caplog
 
 def test_calls_that_hang_in_threads_do_not_use_up_the_loops_executor(engine):
     hang = Hang()
-    jobs = [threads.Job("hanging", lambda: asyncio.to_thread(hang)) for _ in range(40)]
+    jobs = [engine_jobs.Job("hanging", lambda: asyncio.to_thread(hang)) for _ in range(40)]
     hang.wait()
 
     @tool(timeout=20)

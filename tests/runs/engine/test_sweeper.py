@@ -54,6 +54,6 @@ def test_the_owner_is_told_once_of_a_run_that_no_worker_can_take(engine):
     engine.load(shop.goodwill)
     engine.start(shop.goodwill)
     engine.move_clock(minutes=1)
-    sweeper.keep_watch()
-    sweeper.keep_watch()
+    sweeper.process_deadlines()
+    sweeper.process_deadlines()
     assert notices() == [("run.unattended", "role:operator")]

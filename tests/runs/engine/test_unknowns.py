@@ -2,11 +2,10 @@
 
 import pytest
 
-from people.refusals import Forbidden
 from runs.control import operating
 from runs.engine.driver import drive
 from sayso import Retry, Retryable, ToolError
-from sayso.errors import Unanswered
+from sayso.exceptions import Forbidden, Unanswered
 from tests.support.engine import ALLOW_ALL, Hang, at, events, history, notices, output
 from tests.support.shop import AT_ONCE, Before, Shop, then_raise
 

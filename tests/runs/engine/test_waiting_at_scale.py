@@ -39,7 +39,7 @@ def test_no_routine_reads_the_runs_that_wait_for_approval_or_their_parents(engin
 
     routines = {
         "sweep": sweeper.Sweeper(engine.worker).sweep,
-        "watch": sweeper.keep_watch,
+        "watch": sweeper.process_deadlines,
         "digest": digests.digest_due,
         "notices": route,
         "drafts": lambda: drafts.answer_due(engine.worker),

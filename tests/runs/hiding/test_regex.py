@@ -3,15 +3,14 @@ import re
 
 import pytest
 
-from console.doctor import storage
+from console.doctor import checks
 from evaluation.cases.patterns import fits
-from people.chain import admin_change
-from people.refusals import Invalid
-from runs.hiding import redaction
-from runs.hiding.masking import Mask
-from runs.hiding.redaction import MASK
-from runs.hiding.regex import LinearRegex
+from people.admin_chain import admin_change
+from runs.redaction import patterns
+from runs.redaction.masking import Mask
+from runs.redaction.patterns import MASK, LinearRegex
 from sayso import tool, workflow
+from sayso.exceptions import Invalid
 from sayso.schemas import Schema
 from tests.support.engine import output
 
@@ -38,7 +37,7 @@ def test_a_pattern_matches_what_it_does_in_python(pattern):
 
 
 def test_a_pattern_that_ends_the_text_also_matches_before_its_last_line_break():
-    assert redaction.scrub("pin 1234\n", [LinearRegex(r"\d+$")]) == f"pin {MASK}"
+    assert patterns.scrub("pin 1234\n", [LinearRegex(r"\d+$")]) == f"pin {MASK}"
 
 
 def test_a_long_result_is_redacted(engine, cast):
@@ -50,7 +49,7 @@ def test_a_long_result_is_redacted(engine, cast):
     def job(ctx):
         return ctx.call(dump)[-10:]
 
-    redaction.add(cast.ada, EMAIL)
+    patterns.add(cast.ada, EMAIL)
     assert output(engine.run(job)) == f"def {MASK}"
 
 
@@ -80,24 +79,24 @@ def test_secrets_that_overlap_are_both_hidden():
 @pytest.mark.parametrize("pattern", [r"(?<=pin )\d+", r"\d+(?!x)", r"(\d)\1", r"(?x) a b", "a{1001}", "a++", "(?>a)"])
 def test_a_new_pattern_that_re2_cannot_run_is_refused(cast, pattern):
     with pytest.raises(Invalid, match="cannot be run by RE2"):
-        redaction.add(cast.ada, pattern)
+        patterns.add(cast.ada, pattern)
 
 
 def test_a_stored_pattern_that_re2_cannot_run_goes_on_hiding_and_can_be_removed(cast):
     stored = r"(?<=pin )\d+"
     with admin_change(cast.ada) as record:
         record("redaction.saved", "1 in force", patterns=[stored])
-    redaction.add(cast.ada, EMAIL)
-    assert redaction.scrub("pin 1234 of a@b.c", redaction.patterns()) == f"pin {MASK} of {MASK}"
-    [warning] = storage.patterns()
+    patterns.add(cast.ada, EMAIL)
+    assert patterns.scrub("pin 1234 of a@b.c", patterns.patterns()) == f"pin {MASK} of {MASK}"
+    [warning] = checks.patterns()
     assert stored in warning.text
-    redaction.remove(cast.ada, stored)
-    assert redaction.slow_patterns() == []
+    patterns.remove(cast.ada, stored)
+    assert patterns.slow_patterns() == []
 
 
 def test_a_stored_pattern_that_runs_out_of_time_hides_the_rest_and_says_so(cast, monkeypatch, caplog):
-    monkeypatch.setattr(redaction, "BACKTRACKING_SECONDS", 0.2)
+    monkeypatch.setattr(patterns, "BACKTRACKING_SECONDS", 0.2)
     with admin_change(cast.ada) as record:
         record("redaction.saved", "1 in force", patterns=[r"(?<=pin )\d+|(a|aa)+\1(?=;)"])
-    hidden = redaction.scrub(f"pin 1234, {'a' * 200} pin 5678", redaction.patterns())
-    assert (hidden, "sayso doctor" in caplog.text) == (f"pin {MASK}{redaction.TIMED_OUT}", True)
+    hidden = patterns.scrub(f"pin 1234, {'a' * 200} pin 5678", patterns.patterns())
+    assert (hidden, "sayso doctor" in caplog.text) == (f"pin {MASK}{patterns.TIMED_OUT}", True)

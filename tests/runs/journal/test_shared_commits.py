@@ -5,8 +5,8 @@ import threading
 import pytest
 from django.db import DataError, IntegrityError, OperationalError, connection
 
-from people import chain
-from runs.journal import Entry, Journal, Stale, Type, carpool, locked, swap
+from people import admin_chain
+from runs.journal import Entry, Journal, Stale, Type, group_commit, locked, swap
 from tests.support.engine import events, in_thread
 from tests.support.services import wait_for
 from tests.support.shop import Shop
@@ -19,7 +19,7 @@ class Trips:
 
     def __init__(self, engine):
         self.sizes, self.fault, self._go = [], None, threading.Event()
-        self.pool = carpool.Carpool(self._carry)
+        self.pool = group_commit.GroupCommit(self._carry)
         engine.load(agent := Shop().goodwill)
         self.first, *self.runs = [engine.start(agent) for _ in range(4)]
 
@@ -42,7 +42,7 @@ class Trips:
 @pytest.fixture
 def trips(engine, monkeypatch):
     made = Trips(engine)
-    monkeypatch.setattr(carpool, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(group_commit, "PATIENCE_SECONDS", 60)
     monkeypatch.setattr(swap, "_carpool", made.pool)
     return made
 
@@ -56,7 +56,7 @@ def notes(run):
 
 
 def test_each_run_gets_its_own_events_from_one_commit(trips):
-    columns = {"tool": 'q"\\é', "cost_micros": 2**40, "authority": chain.authority()}
+    columns = {"tool": 'q"\\é', "cost_micros": 2**40, "authority": admin_chain.authority()}
     sent = trips.send(*(lambda run=run: note(Journal(run), run.id, **columns) for run in trips.runs))
     assert [each.result()[0].seq for each in sent] == [2, 2, 2]
     assert (trips.sizes, [notes(run) for run in trips.runs]) == ([1, 3], [[run.id] for run in trips.runs])
@@ -106,7 +106,7 @@ def test_all_who_shared_a_commit_hear_that_the_database_went_away(trips):
 
 
 def test_nobody_waits_long_behind_a_commit_that_is_stuck(trips, monkeypatch):
-    monkeypatch.setattr(carpool, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(group_commit, "PATIENCE_SECONDS", 0.01)
     stuck = in_thread(note, Journal(trips.first))
     wait_for(lambda: trips.sizes)
     note(Journal(trips.runs[0]))

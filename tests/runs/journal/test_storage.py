@@ -3,12 +3,12 @@
 import pytest
 from django.db import connection
 
-from people.refusals import Misconfigured
 from runs.control import operating
 from runs.engine.driver import drive
 from runs.journal import events as formats
 from runs.journal import journal
 from sayso import Agent, Preview, tool
+from sayso.exceptions import Misconfigured
 from tests.support.engine import Script, call, events, output
 from tests.support.shop import Shop
 

@@ -3,8 +3,8 @@
 import pytest
 from django.urls import reverse
 
-from runs.figures.periods import PERIODS
-from runs.figures.reading import figures
+from runs.stats.selectors import figures
+from runs.stats.sums import PERIODS
 from sayso import Agent, Budget, tool
 from tests.support.engine import ALLOW_ALL, events, history, output
 from tests.support.providers.anthropic import BINDING_MODEL

@@ -5,9 +5,9 @@ from itertools import count
 import pytest
 
 from runs.control import forking, operating
-from runs.reading.snapshots import state_at
+from runs.selectors.snapshots import state_at
 from sayso import Agent
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError
 from tests.support.engine import Script, call, history, output
 from tests.support.shop import AT_ONCE, Shop
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from runs.control import forking
-from runs.reading.snapshots import state_at
+from runs.selectors.snapshots import state_at
 from sayso import Agent, tool
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
 from tests.support.providers.server import Call, tokens_in

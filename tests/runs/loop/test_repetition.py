@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Agent, Budget, ToolError, tool
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
 from tests.support.shop import Shop
 

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import BaseModel, Field
 
-from runs.loop import answers, conversing
+from runs.loop import agent_loop, replies
 from sayso import Agent, Retry, Tool, tool, workflow
 from tests.support.engine import Script, call, output
 from tests.support.providers import KINDS
@@ -164,8 +164,8 @@ def test_an_answer_as_the_first_release_stored_it_can_be_continued(engine, provi
         verdict = real(agent, parts)
         return verdict | {"parts": [{k: v for k, v in part.items() if k != "call"} for part in verdict["parts"]]}
 
-    real = answers.judged
-    monkeypatch.setattr(conversing.answers, "judged", judged)
+    real = replies.judged
+    monkeypatch.setattr(agent_loop.answers, "judged", judged)
     provider.script([Call("final_result", response=0), LOOK], *(Call("final_result", response=n) for n in ("x", 7)))
     assert output(engine.run(Agent("judge", model=provider.model(), tools=Shop().tools, output=int))) == 7
 

@@ -6,7 +6,7 @@ import pytest
 
 from runs.engine.catalog import Catalog
 from sayso import Agent, Budget, tool
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError
 from tests.support.engine import Script, history, output
 from tests.support.providers.server import Call, Reply
 

@@ -3,8 +3,8 @@
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
 from runs.control import starting
-from runs.loop import conversing, transcript
-from runs.reading.snapshots import state_at
+from runs.loop import agent_loop, transcript
+from runs.selectors.snapshots import state_at
 from sayso import Agent, tool
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
 from tests.support.shop import Shop
@@ -94,11 +94,11 @@ def test_a_run_that_the_first_release_trimmed_shows_its_own_notice_and_goes_on(e
     def without_window(*arguments):
         return {key: value for key, value in answer(*arguments).items() if key != "window"}
 
-    shop, answer = Shop(), conversing._answer
+    shop, answer = Shop(), agent_loop._answer
     refunds = [call("refund", order_id="A1", amount=n) for n in (1, 9)]
     script = Script(*(call("page", n=n) for n in range(12)), refunds[0], call("page", n=12), refunds[1], "Read.")
     with monkeypatch.context() as patched:
-        patched.setattr(conversing, "_answer", without_window)
+        patched.setattr(agent_loop, "_answer", without_window)
         run = engine.run(Agent("reader", model=script.model, tools=[page, shop.refund], window=1000))
         engine.decide("abe", "approve")
         engine.work(run)

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from runs.control.forking import Forking, fork
-from runs.pages import children
+from runs.views import children
 from sayso import ToolError, tool, workflow
 from tests.runs.pages.reading import link, poll, words
 

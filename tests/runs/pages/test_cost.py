@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from runs.control.forking import Forking, fork
 from runs.journal import Journal
-from runs.reading import snapshots
+from runs.selectors import snapshots
 from sayso import Budget, workflow
 from tests.runs.pages.reading import words
 from tests.support.shop import Shop

@@ -1,9 +1,9 @@
 """The state at a step, the fork form, and two runs side by side."""
 
 from runs.models import Run
-from runs.pages.differences import aligned
 from runs.states import StepKind
 from runs.steps import Step
+from runs.views.compare import aligned
 from sayso import Agent, Budget, tool, workflow
 from tests.runs.pages.reading import link, text_of, words
 from tests.support.engine import ALLOW_ALL, Script, call, history

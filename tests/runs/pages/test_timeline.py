@@ -4,8 +4,8 @@ from django.db import connection
 from runs.control import operating
 from runs.journal import Journal, Record, Type
 from runs.models import Event
-from runs.pages import timeline, windows
-from runs.reading.outline import Outline
+from runs.selectors.excerpts import Outline
+from runs.views import run, timeline
 from sayso import Agent, Budget, Retryable, ToolError, tool, workflow
 from tests.runs.pages.reading import events_on, link, poll, text_of, words
 from tests.support.engine import ALLOW_ALL, Script, call, events
@@ -47,7 +47,7 @@ def decrypted(monkeypatch):
 
 @pytest.fixture
 def small_windows(monkeypatch):
-    monkeypatch.setattr(windows, "SIZE", 20)
+    monkeypatch.setattr(run, "SIZE", 20)
 
 
 @pytest.mark.both_databases

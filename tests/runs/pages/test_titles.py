@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from console.data.erasing import erase
-from runs.hiding import redaction
+from console.operations.erasure import erase
+from runs.redaction import patterns
 from sayso import Agent, workflow
 from tests.runs.pages.reading import text_of
 from tests.support.engine import Script, call
@@ -36,10 +36,10 @@ def test_a_run_is_titled_by_its_request(engine, signed_in, request_, title):
 
 
 def test_a_title_is_masked_and_is_gone_once_the_run_is_erased(engine, signed_in, cast):
-    redaction.add(cast.ada, r"\d{16}")
+    patterns.add(cast.ada, r"\d{16}")
     run, ada = engine.run(Agent("a", model=Script("Ok.").model), "Charge 4111111111111111"), signed_in("ada")
     pages = ["/runs/", run.get_absolute_url(), f"/runs/{run.id}/waterfall/", f"/audit/runs/{run.id}/"]
-    assert all(f"Charge {redaction.MASK}" in text_of(ada.get(page).text) for page in pages)
+    assert all(f"Charge {patterns.MASK}" in text_of(ada.get(page).text) for page in pages)
     assert not any("41111111" in ada.get(page).text for page in pages)
     erase(cast.ada, run.id)
     assert not any("Charge" in ada.get(page).text for page in pages)

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runs.pages.spans import Axis, Mark, Span, spans
+from runs.views.waterfall import Axis, Mark, Segment, spans
 from sayso import Retry, Retryable
 from tests.runs.pages.reading import words
 from tests.support.engine import ALLOW_ALL
@@ -30,10 +30,10 @@ def test_a_step_is_cut_into_what_it_waited_for_and_what_it_did():
 
 
 def test_a_long_wait_can_be_drawn_short():
-    found = [Span("tool", 0, 5), Span("person", 5, 995), Span("tool", 995, 1000)]
+    found = [Segment("tool", 0, 5), Segment("person", 5, 995), Segment("tool", 995, 1000)]
     assert [Axis(found, shorten=False).share(at) for at in (0, 5, 500, 1000)] == [0, 0.005, 0.5, 1]
     assert [Axis(found, shorten=True).share(at) * 12 for at in (0, 5, 995, 1000)] == pytest.approx([0, 5, 7, 12])
-    assert Axis([Span("tool", 3, 3)], shorten=True).share(3) == 0
+    assert Axis([Segment("tool", 3, 3)], shorten=True).share(3) == 0
 
 
 @pytest.mark.both_databases

@@ -20,8 +20,8 @@ from standardwebhooks import Webhook
 
 from runs.engine.loading import load
 from sayso import Retry, Retryable, Tool, ToolCall, ToolError, Unverified, codec, workflow
-from sayso.errors import DefinitionError, Unanswered
-from sayso.remote.answers import RemoteFailure
+from sayso.exceptions import DefinitionError, Unanswered
+from sayso.remote.http import RemoteFailure
 from tests.support.engine import ALLOW_ALL, Hang, events, history, output
 from tests.support.services import free_port
 

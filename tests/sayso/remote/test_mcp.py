@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sayso import Agent, Retry, Retryable, ToolCall, ToolError, mcp_tools, workflow
-from sayso.errors import DefinitionError
+from sayso.exceptions import DefinitionError
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
 from tests.support.services import free_port, wait_for
 

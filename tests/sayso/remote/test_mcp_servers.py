@@ -9,8 +9,8 @@ import pytest
 from mcp.types import CallToolResult
 
 from sayso import Agent, Retryable, ToolCall, codec, mcp_tools
-from sayso.errors import DefinitionError
-from sayso.remote.mcp_results import value_of
+from sayso.exceptions import DefinitionError
+from sayso.remote.mcp_calls import value_of
 from tests.support.engine import ALLOW_ALL, Script, call, in_thread, output
 from tests.support.mcp_servers import ledger_in, quirky_server, reference_server
 from tests.support.services import wait_for

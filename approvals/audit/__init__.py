@@ -1,0 +1,1 @@
+"""Searches, verifies, seals and exports the record of who allowed what."""

@@ -1,0 +1,238 @@
+"""Describes what an audit search found, and on whose authority each write was started."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.urls import reverse
+
+from approvals.models import Approval, Decision
+from approvals.policies import store
+from approvals.policies.sentences import sentence
+from people import admin_chain
+from people.admin_chain import ERASED, details
+from people.keys import Tampered
+from people.models import AdminEvent
+from runs.history import History
+from runs.journal import Record, Type, read_records
+from runs.models import Event, Run
+from runs.redaction.masking import masks, shown_records
+from sayso.exceptions import Misconfigured
+from sayso.text import label
+
+# On whose authority a write was started, and how that attempt ended. All of it is read from the run's journal.
+
+_ENDINGS: dict[str, tuple[str, str]] = {
+    Type.SUCCEEDED: ("Done", "good"),
+    Type.CALL_FAILED: ("Failed", "bad"),
+    Type.RETRYING: ("Attempt failed", "warn"),
+    Type.NOT_HAPPENED: ("Did not happen", "bad"),
+    Type.UNKNOWN: ("Outcome unknown", "warn"),
+}
+
+
+@dataclass(frozen=True)
+class Authority:
+    policy: str | None
+    """Empty if none matched, and None if the name was erased."""
+    version: int
+    approvers: Sequence[str]
+    """Those whose votes counted."""
+    voters: Sequence[str] = ()
+    """Everyone who voted, for a run whose erasure kept no note of whose votes counted."""
+    intent: Record | None = None
+    """This and all that follows are missing once the run is erased."""
+    args: Any = None
+    shown: dict[str, Any] | None = None
+    decisions: Sequence[Record] = ()
+    ending: Record | None = None
+    forkers: Sequence[str] = ()
+    """Those who forked the run or one that it comes from. They count as its requesters."""
+
+    @property
+    def edit(self) -> Record | None:
+        """It drops the votes before it."""
+        return next((decision for decision in self.decisions if "edit" in decision.data), None)
+
+    @property
+    def counted(self) -> list[Record]:
+        """The last decision of each of `approvers`. They may have voted before, and taken that back."""
+        return list({each.actor: each for each in self.decisions if each.actor in self.approvers}.values())
+
+    @property
+    def rule(self) -> str:
+        """The policy in words, as it stood in that version."""
+        return next((sentence(rule) for rule in store.at(self.version).rules if rule.name == self.policy), "")
+
+
+def authority_of(intent: Event) -> Authority:
+    saved = AdminEvent.objects.filter(type=store.SAVED, at__lte=intent.at).order_by("-seq")
+    in_force = int(saved.values_list("subject", flat=True).first() or 0)
+    if intent.run.erased_at:
+        if (kept := kept_authority(intent)) is None:
+            votes = intent.run.events.filter(type=Type.DECIDED, approval=intent.approval).order_by("seq")
+            return Authority(None, in_force, [], voters=list(votes.values_list("actor", flat=True)))
+        return Authority(kept.get("policy", ""), kept.get("policy_version", in_force), kept.get("approvers", []))
+    records = shown_records(intent.run)
+    record, own = records[intent.seq - 1], [each for each in records if each.step == intent.step]
+    about = [each for each in own if intent.approval and each.approval == intent.approval]
+    return Authority(
+        policy=record.data.get("policy", ""),
+        version=record.data.get("policy_version", in_force),
+        approvers=record.data.get("approvers", []),
+        intent=record,
+        args=History(records[: intent.seq]).steps[(intent.step or 0) - 1].args,
+        shown=next((each.data for each in about if each.type is Type.OPENED), None),
+        decisions=[each for each in about if each.type is Type.DECIDED],
+        ending=_ending(intent.seq, own),
+        forkers=records[0].data.get("forkers", []),
+    )
+
+
+def endings(intents: Sequence[Event]) -> dict[tuple[str, int], tuple[str, str]]:
+    """A word and a tone for each, by its run and number. The clear columns say enough."""
+    runs, steps = {each.run_id for each in intents}, {each.step for each in intents}
+    first, of_step = min((each.seq for each in intents), default=0), defaultdict(list)
+    later = Event.objects.filter(run__in=runs, step__in=steps, seq__gt=first, type__in=[*_ENDINGS, Type.INTENDED])
+    for event in later.order_by("seq").values_list("run_id", "step", "seq", "type", named=True):
+        of_step[event.run_id, event.step].append(event)
+    found = {}
+    for intent in intents:
+        last = _ending(intent.seq, of_step[intent.run_id, intent.step])
+        found[intent.run_id, intent.seq] = _ENDINGS[last.type] if last else ("Under way", "warn")
+    return found
+
+
+def _ending(seq: int, of_step: Sequence[Any]) -> Any:
+    """The last word on the attempt that began at `seq`, before any other began."""
+    last = None
+    for event in (each for each in of_step if each.seq > seq):
+        if event.type == Type.INTENDED:
+            break
+        last = event if event.type in _ENDINGS else last
+    return last
+
+
+# Puts what a search found into words. An erased or altered run is described from its clear columns.
+
+_DECISIONS = {
+    "approve": "approved {}",
+    "edit": "edited and approved {}",
+    "reject": "rejected {}",
+    "retract": "took back their approval of {}",
+    "happened": "confirmed that {} happened",
+    "not_happened": "confirmed that {} did not happen",
+    "answer": "answered a question",
+}
+_OPERATIONS: dict[str, str] = {Type.PAUSED: "paused", Type.RESUMED: "resumed", Type.CANCELLED: "cancelled"}
+_TITLES = {
+    "signin.succeeded": "{} signed in",
+    "signin.failed": "Failed sign-in: {}",
+    "signin.ended": "Sign-in ended: {}",
+    "totp.added": "Authenticator app added: {}",
+    "totp.removed": "Authenticator app removed: {}",
+    "totp.required": "Authenticator app required of: {}",
+    "policy.saved": "Policies saved as version {}",
+    "tool.loosened": "The tool {} was loosened",
+    "audit.exported": "The record was exported",
+}
+# A version of the policies, the list of periods and an erased run's executions have pages of their own.
+_ELSEWHERE = ("identities", "source", "rules", "periods", "executions")
+
+
+@dataclass(frozen=True)
+class Finding:
+    at: datetime
+    title: str
+    address: str = ""
+    text: str = ""
+    notes: Sequence[str] = ()
+    badges: Sequence[tuple[str, str]] = ()
+    """Each is a word and its tone."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def describe(events: Sequence[Event | AdminEvent]) -> list[Finding]:
+    own = [event for event in events if isinstance(event, Event)]
+    runs = Run.objects.select_related("requester").in_bulk({event.run_id for event in own})
+    asked = Approval.objects.filter(id__in={event.approval for event in own}).values_list("id", "run_id", "seq")
+    openings = {approval: (run_id, seq) for approval, run_id, seq in asked}
+    places = [*((event.run_id, event.seq) for event in own), *openings.values()]
+    data = _opened([(runs[run_id], seq) for run_id, seq in places if run_id in runs and not runs[run_id].erased_at])
+    votes = Decision.objects.filter(approval__in=openings).values_list("approval_id", "seq", "choice")
+    choices = {(approval, seq): choice for approval, seq, choice in votes}
+    ended = endings([event for event in own if event.type == Type.INTENDED])
+
+    def of_run(event: Event) -> Finding:
+        if (run := runs.get(event.run_id)) is None:
+            return Finding(event.at, f"{label(event.type)}, in the deleted run {event.run_id}")
+        shown = data.get(openings.get(event.approval, ("", 0)), {})
+        badges = []
+        if (its := data.get((event.run_id, event.seq))) is None:
+            badges.append(("Erased", "") if run.erased_at else ("Altered or unreadable", "bad"))
+            its = {"decision": choices.get((event.approval, event.seq))}
+        title, address, notes = _in_words(event, run, its)
+        text = its.get("summary") or (its.get("preview") or shown.get("preview") or {}).get("summary")
+        if event.type == Type.INTENDED:
+            badges.append(ended[event.run_id, event.seq])
+        return Finding(event.at, title, address, text or its.get("reason") or "", [run.agent, *notes], badges)
+
+    return [of_run(event) if isinstance(event, Event) else _of_admin(event) for event in events]
+
+
+def _in_words(event: Event, run: Run, data: dict[str, Any]) -> tuple[str, str, list[str]]:
+    trail = reverse("audit_run", args=[run.id])
+    if event.type == Type.INTENDED:
+        notes = [f"for {run.requester.username if run.requester else 'the command line'}"]
+        if approvers := data.get("approvers"):
+            notes.append(f"approved by {' and '.join(approvers)}")
+        elif "policy" in data:
+            notes.append(f"allowed by {data['policy']}")
+        return f"Started {event.tool}", reverse("audit_execution", args=[run.id, event.seq]), notes
+    if event.type == Type.DECIDED:
+        did = _DECISIONS.get(data.get("decision", ""), "decided on {}").format(event.tool)
+        notes = [f"through {data['via']}"] if data.get("via", "console") != "console" else []
+        is_readable = "via" in data
+        return f"{event.actor} {did}", reverse("approval", args=[event.approval]) if is_readable else trail, notes
+    if event.type == Type.REFUSED:
+        notes = [f"denied by {data['policy']}"] if data.get("cause") == "policy" and "policy" in data else []
+        return f"Refused {event.tool or 'a call'}", trail, notes
+    did = _OPERATIONS[event.type]
+    return f"{event.actor} {did} a run" if event.actor else f"A run was {did}", trail, []
+
+
+def _opened(places: list[tuple[Run, int]]) -> dict[tuple[str, int], dict[str, Any]]:
+    """Masked. An event that cannot be read is left out, and takes no other with it."""
+    with suppress(Tampered, Misconfigured):
+        mask, runs = masks(run for run, _ in places), {run.id: run for run, _ in places}
+        return {key: mask[runs[key[0]].conversation].record(each).data for key, each in read_records(places).items()}
+    return {} if len(places) == 1 else {key: data for place in places for key, data in _opened([place]).items()}
+
+
+def _of_admin(event: AdminEvent) -> Finding:
+    title = _TITLES.get(event.type, f"{label(event.type).capitalize()}: {{}}")
+    title = title.replace("{}", event.subject or "nobody")
+    try:
+        details = {
+            name: value for name, value in admin_chain.details(event).items() if value and name not in _ELSEWHERE
+        }
+    except Tampered:
+        return Finding(event.at, title, badges=[("Altered", "bad")])
+    via = details.pop("via", event.actor)
+    is_own = event.type == "signin.failed" or (event.type.startswith("signin.") and event.actor == event.subject)
+    notes = [] if is_own else [f"by {event.actor}"]
+    notes += [f"{details['attempts']:,} attempts"] if details.get("attempts", 1) > 1 else []
+    notes += [] if via in ("console", event.actor) else [f"through {via}"]
+    page = {"policy.saved": "policy_version", ERASED: "audit_run"}.get(event.type)
+    address = reverse(page, args=[event.subject]) if page and event.subject.isalnum() else ""
+    return Finding(event.at, title, address, notes=notes, details=details)
+
+
+def kept_authority(intent: Event) -> dict[str, Any] | None:
+    """What an erased run's `call.intended` said of its authority. None if release 0.1.0 erased it, and kept nothing."""
+    erasure = AdminEvent.objects.filter(type=ERASED, subject=intent.run.conversation).first()
+    executions = details(erasure).get("executions", []) if erasure else []
+    return next((each for each in executions if (each["run"], each["seq"]) == (intent.run_id, intent.seq)), None)

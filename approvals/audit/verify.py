@@ -1,0 +1,113 @@
+"""Checks the whole record in constant memory, and names whatever was altered."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from django.db.models import Exists, OuterRef, QuerySet, Sum
+
+from approvals.audit import seals
+from approvals.audit.seals import Seal
+from people import admin_chain
+from people.admin_chain import ERASED
+from people.keys import Tampered
+from people.models import AdminEvent
+from runs.journal import Journal
+from runs.journal.journal import Row, walk
+from runs.models import Event, Run
+from sayso.exceptions import Misconfigured
+
+_ERASURES_AT_ONCE = 500
+
+
+def count_events(runs: QuerySet[Run]) -> int:
+    return AdminEvent.objects.count() + (runs.aggregate(events=Sum("head_seq"))["events"] or 0)
+
+
+class Verification:
+    """`advance` is called for each event. The counts are complete once `problems` is exhausted."""
+
+    def __init__(self, given: Iterable[Seal] = (), advance: Callable[[], None] = lambda: None) -> None:
+        self._given, self._advance = given, advance
+        self.runs = self.erased = self.events = self.seals = 0
+
+    def problems(self) -> Iterator[str]:
+        yield from self._against_seals()
+        yield from self._in_admin_chain()
+        for batch in walk(Run.objects.all()):
+            for run, rows in batch:
+                self.runs, self.erased = self.runs + 1, self.erased + bool(run.erased_at)
+                if problem := problem_of(run, rows, self._count):
+                    yield problem
+        strays = Event.objects.filter(~Exists(Run.objects.filter(id=OuterRef("run_id"))))
+        for run_id in strays.values_list("run_id", flat=True).distinct():
+            yield f"Run {run_id} was deleted, and some of its events are left."
+
+    def _count(self) -> None:
+        self.events += 1
+        self._advance()
+
+    def _against_seals(self) -> Iterator[str]:
+        """The hash that a seal names stands for all that came before it, which the walks that follow check."""
+        unmatched = []
+        for seal in self._given:
+            self.seals += 1
+            event = AdminEvent.objects.filter(seq=seal.seq).first()
+            if event is None or bytes(event.hash).hex() != seal.hash:
+                unmatched.append(seal)
+        if unmatched:
+            first = min(unmatched, key=lambda seal: seal.seq)
+            yield (
+                f"The record does not hold what was sealed at {first.time} (event {first.seq} of the admin chain). "
+                "The database was restored from an earlier backup, or set back."
+            )
+
+    def _in_admin_chain(self) -> Iterator[str]:
+        named: set[str] = set()
+        erased: list[str] = []
+        try:
+            for event in admin_chain.checked():
+                self._count()
+                if event.type == seals.HEADS:
+                    missing = dict(seals.missing_heads(event))
+                    yield from (problem for run_id, problem in missing.items() if run_id not in named)
+                    named |= missing.keys()
+                elif event.type == ERASED:
+                    erased.append(event.subject)
+                if len(erased) >= _ERASURES_AT_ONCE:
+                    yield from _undone(erased)
+                    erased = []
+        except Tampered as error:
+            yield str(error)
+        yield from _undone(erased)
+
+
+def problem_of(run: Run, rows: Iterable[Row], count: Callable[[], None] = lambda: None) -> str | None:
+    """The hashes are over ciphertext, so an erased run is checked as strictly as any."""
+    try:
+        journal, latest = Journal(run), None
+        for columns, payload, _ in journal.checked(rows):
+            count()
+            if latest is None:
+                _check_beginning(journal, columns, payload)
+            latest = columns[2]
+    except Tampered as error:
+        return str(error)
+    except Misconfigured as error:
+        return f"Run {run.id} cannot be read. {error}"
+    # Seals and exports choose their runs by these times.
+    return None if latest == run.updated_at else f"The times in the summary of run {run.id} were altered."
+
+
+def _check_beginning(journal: Journal, columns: Row, payload: bytes) -> None:
+    run = journal.run
+    if run.created_at > columns[2]:
+        raise Tampered(f"The times in the summary of run {run.id} were altered.")
+    if bool(run.erased_at) == bool(run.wrapped_key):
+        was = "put back after its erasure" if run.erased_at else "removed, though no erasure is on record"
+        raise Tampered(f"The key of run {run.id} was {was}.")
+    if not run.erased_at and journal.decode(columns, payload).data["labels"] != run.labels:
+        raise Tampered(f"The labels of run {run.id} were altered.")
+
+
+def _undone(conversations: list[str]) -> Iterator[str]:
+    for run_id in Run.objects.filter(conversation__in=conversations, erased_at=None).values_list("id", flat=True):
+        yield f"Run {run_id} was erased, and has been put back."

@@ -1,0 +1,132 @@
+"""Compares a call with other calls of its tool: identical ones, and their usual amounts."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from statistics import median
+from typing import Any, Literal, NamedTuple
+
+from django.db.models import Exists, OuterRef, Q
+
+from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
+from runs.journal import Type, read_records
+from runs.models import Event
+from runs.states import State
+from sayso import Tool
+
+# Notices a number that lies far outside what a tool was lately called with.
+
+RECENT_CALLS = 50
+FEWEST_CALLS = 5
+TIMES_THE_LARGEST = 3
+
+
+def of(tool: Tool, args: dict[str, Any]) -> dict[str, float]:
+    """A call's top-level numbers, decimals among them. Each intent records these."""
+    return in_arguments(args, tool.schema, tool.secret)
+
+
+def in_arguments(args: dict[str, Any], schema: dict[str, Any], secret: Sequence[str]) -> dict[str, float]:
+    found = {}
+    for name, value in args.items():
+        options = schema.get("properties", {}).get(name)
+        is_decimal = isinstance(value, str) and isinstance(options, dict) and _takes_numbers(options)
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if (is_number or is_decimal) and name not in secret and not name.lower().endswith(("_id", "number")):
+            with suppress(ValueError, OverflowError):
+                found[name] = float(value)
+    return found
+
+
+def unusual(tool: str, amounts: dict[str, float]) -> list[dict[str, Any]]:
+    """Each amount that is several times the largest of the recent ones, or the first below zero."""
+    if not amounts:
+        return []
+    intents = Event.objects.filter(type=Type.INTENDED, tool=tool).select_related("run").defer("payload")
+    recent = intents.order_by("-at")[:RECENT_CALLS]
+    records = read_records((event.run, event.seq) for event in recent if not event.run.erased_at).values()
+    found = []
+    for name, amount in amounts.items():
+        seen = [each.data["amounts"][name] for each in records if name in each.data.get("amounts", {})]
+        if len(seen) >= FEWEST_CALLS and (
+            abs(amount) > TIMES_THE_LARGEST * max(map(abs, seen)) or amount < 0 <= min(seen)
+        ):
+            found.append(
+                {"name": name, "calls": len(seen), "least": min(seen), "median": median(seen), "most": max(seen)}
+            )
+    return found
+
+
+def _takes_numbers(described: dict[str, Any]) -> bool:
+    return any(isinstance(option, dict) and option.get("type") == "number" for option in described.get("anyOf", []))
+
+
+# Other calls of the same tool with the same arguments, in any run. They are found by `args_hash`.
+
+_MOST = 1000
+_ENDINGS = (Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED)
+_LATER = Event.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), step=OuterRef("step"))
+
+
+class Started(NamedTuple):
+    run: str
+    step: int
+    at: datetime
+    ran: bool
+    over: bool
+
+
+class Twins:
+    def __init__(self, hashes: set[str], since: datetime) -> None:
+        self._started, self._approvals = _started(hashes, since), _approvals(hashes, since)
+
+    def done(self, digest: str) -> list[Started]:
+        """The calls that ran, the latest first."""
+        return [each for each in self._started[digest] if each.ran]
+
+    def in_doubt(self, digest: str, approval: Approval) -> Started | None:
+        others = (each for each in self._started[digest] if (each.run, each.step) != (approval.run_id, approval.step))
+        return next((each for each in others if not each.over), None)
+
+    def other(self, digest: str, approval: Approval, fate: Literal["waiting", "edited", "rejected"]) -> Approval | None:
+        """The latest other approval of the same action. One is waiting until it has started."""
+        return next((each for each in self._approvals[digest, fate] if each.id != approval.id), None)
+
+
+def done_by_original(originals: list[str], digest: str) -> bool:
+    """Whether one of the conversations that a run was forked from has done this action, however long ago."""
+    intents = Event.objects.filter(Exists(_LATER.filter(type=Type.SUCCEEDED)), type=Type.INTENDED, args_hash=digest)
+    return intents.filter(run__conversation__in=originals).exists()
+
+
+def _started(hashes: set[str], since: datetime) -> dict[str, list[Started]]:
+    """Return the latest attempt of each call, by its hash."""
+    intents = Event.objects.filter(type=Type.INTENDED, args_hash__in=hashes, at__gt=since, run__erased_at=None)
+    ends = {"ran": _LATER.filter(type=Type.SUCCEEDED), "over": _LATER.filter(type__in=[*_ENDINGS, Type.NOT_HAPPENED])}
+    rows = intents.annotate(**{name: Exists(events) for name, events in ends.items()}).order_by("-at")
+    found, seen = defaultdict(list), set()
+    for digest, *columns in rows.values_list("args_hash", *Started._fields)[:_MOST]:
+        if (call := (digest, *columns[:2])) not in seen:
+            seen.add(call)
+            found[digest].append(Started(*columns))
+    return found
+
+
+def _approvals(hashes: set[str], since: datetime) -> dict[tuple[str, str], list[Approval]]:
+    """An edited approval is an objection to the call as it was proposed, and a request for the edited one."""
+    unstarted = ~Q(Exists(_LATER.filter(type__in=[*_ENDINGS, Type.INTENDED]))) & ~Q(run__state=State.CANCELLED)
+    approved = Q(state=ApprovalState.APPROVED) & unstarted
+    closed = Q(state=ApprovalState.REJECTED) | Q(edited=True) | approved
+    approvals = (
+        Approval.objects.filter(Q(args_hash__in=hashes) | Q(edited_hash__in=hashes, edited_hash__gt=""))
+        .annotate(edited=Exists(Decision.objects.filter(approval=OuterRef("id"), choice=Choice.EDIT)), due=approved)
+        .filter(Q(state=ApprovalState.PENDING) | (Q(closed_at__gt=since) & closed), kind=Kind.ACTION)
+    )
+    found: dict[tuple[str, str], list[Approval]] = defaultdict(list)
+    for each in approvals.only("args_hash", "edited_hash", "state", "closed_at").order_by("-id")[:_MOST]:
+        fate = "rejected" if each.state == ApprovalState.REJECTED else "waiting"
+        found[each.args_hash, "edited" if each.edited else fate].append(each)
+        if each.edited_hash and (each.due or fate == "rejected"):
+            found[each.edited_hash, fate].append(each)
+    return found

@@ -1,1 +1,0 @@
-"""The pages on which admins set destinations and people see their own."""

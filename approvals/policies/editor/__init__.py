@@ -1,1 +1,0 @@
-"""The policy pages, for admins."""

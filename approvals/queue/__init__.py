@@ -1,1 +1,0 @@
-"""Finding approvals, and opening what the journal holds for them."""

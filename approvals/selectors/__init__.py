@@ -1,0 +1,1 @@
+"""Reads approvals for the pages and the API. Nothing here changes anything."""

@@ -1,0 +1,89 @@
+"""Who may see which approvals, and which runs an approver may see with them. Every reader starts from here."""
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Coalesce, Concat, NullIf
+
+from approvals.asking.terms import in_groups_of, objection
+from approvals.models import Approval, ApprovalState, Kind
+from people.roles import Actor, Role
+from runs.ids import is_id
+from runs.journal import Erased
+from runs.journal.events import COPIED
+from runs.models import Event, Run
+from runs.models.journal import NOT_ROUTINE
+from sayso.exceptions import Forbidden, NotFound
+
+
+def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
+    """Return every approval that this person may see.
+
+    Those of erased runs are included. None of them is pending, so the queue can count without reading any run.
+    """
+    approvals = Approval.objects.select_related("run__requester").defer("words")
+    if actor.agents is not None:
+        approvals = approvals.filter(run__agent__in=actor.agents)
+    if actor.sees_every_run:
+        return approvals
+    own = Q(run__requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
+    return approvals.filter(_put_to(actor) | own if actor.has(Role.APPROVER) else own)
+
+
+def visible_approvals(actor: Actor) -> QuerySet[Approval]:
+    return permitted_approvals(actor).exclude(Exists(Run.objects.filter(id=OuterRef("run"), erased_at__isnull=False)))
+
+
+def find_approval(actor: Actor, approval_id: str) -> Approval:
+    if is_id(approval_id) and (approval := permitted_approvals(actor).filter(id=approval_id).first()):
+        if approval.run.erased_at:
+            raise Erased(approval.run)
+        return approval
+    raise NotFound("There is no such approval, or it is not yours to see.")
+
+
+def find_to_decide(actor: Actor, approval_id: str) -> Approval:
+    """Like `find_approval`, but one that exists and was put to other people is refused as `Forbidden`."""
+    try:
+        return find_approval(actor, approval_id)
+    except NotFound:
+        hidden = Approval.objects.filter(id=approval_id).first() if is_id(approval_id) else None
+        if hidden and actor.reaches(hidden.run.agent):
+            raise Forbidden(objection(actor, hidden) or "This was put to other people.") from None
+        raise
+
+
+def runs_shown_to(approver: Actor) -> Q:
+    """Return a filter for the runs that asked this approver, and for the rest of their conversations until then.
+
+    A run's pages quote its children, the turns before it and the steps that a fork copied. So they are closed to the
+    approver if any of that was put only to other people. The approver's own approval still shows what led to it.
+    """
+    asked = Approval.objects.exclude(kind=Kind.OUTCOME)
+    theirs, others = asked.filter(_put_to(approver)), asked.exclude(_put_to(approver))
+    here, alongside = Q(run=OuterRef("id")), Q(run__conversation=OuterRef("conversation"))
+    key = Coalesce(NullIf(OuterRef("lineage"), Value("")), OuterRef("id"))
+    below = Q(run__lineage__startswith=Concat(key, Value("-")))
+    was_open = Q(closed_at=None) | Q(closed_at__gte=OuterRef("created_at"))
+    copied = Event.objects.filter(NOT_ROUTINE, run=OuterRef("conversation"), type=COPIED, approval__gt="")
+
+    # The cheap half of each comes first, so that the children of a large map do not each search the conversation.
+    has_asked = Q(Exists(theirs.filter(here)), ~Exists(others.filter(here)))
+    has_asked &= ~Q(Exists(Run.objects.filter(parent=OuterRef("id")))) | ~Q(Exists(others.filter(alongside, below)))
+    has_asked &= Q(continues=None) | ~Q(Exists(others.filter(alongside, run__lt=OuterRef("id"))))
+    is_context = Q(Exists(theirs.filter(alongside, was_open)), ~Exists(others.filter(alongside)))
+    return (has_asked | is_context) & ~Q(Exists(copied.filter(Exists(others.filter(id=OuterRef("approval"))))))
+
+
+def hidden_in(run: Run, actor: Actor) -> list[Approval]:
+    """Return the approvals in a run's journal that this person may not see. A fork's has some of its original's."""
+    if actor.sees_every_run:
+        return []
+    named = run.events.filter(NOT_ROUTINE, approval__gt="").values("approval")
+    seen = permitted_approvals(actor).filter(id__in=named).values("id")
+    return list(Approval.objects.filter(id__in=named).exclude(id__in=seen).only("kind", "step"))
+
+
+def _put_to(approver: Actor) -> Q:
+    """What names no group is put to every approver. An unknown outcome is put to operators, who see everything."""
+    name = f"|{approver.name}|"
+    is_asked = Q(groups="") | (Q(state=ApprovalState.PENDING) & in_groups_of(approver))
+    return ~Q(kind=Kind.OUTCOME) & ((is_asked & ~Q(barred__contains=name)) | Q(put_to__contains=name))

@@ -1,0 +1,120 @@
+"""Opens what the journal holds for approvals: what was asked, what people decided, and whose decisions count."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from approvals.asking.terms import Terms, Vote, void_among
+from approvals.models import Approval, ApprovalState, Choice, Kind
+from runs.journal import Record, Type, read_records
+from runs.models import Event
+from runs.models.journal import NOT_ROUTINE
+from runs.redaction.masking import Mask, masks
+
+_VERDICTS: dict[str, str] = {
+    Choice.HAPPENED: "It happened",
+    Choice.NOT_HAPPENED: "It did not happen",
+    Choice.RETRACT: "Taken back",
+}
+
+
+@dataclass(frozen=True)
+class ApprovalDetail:
+    """An approval with what its deciders are shown, and what they said."""
+
+    approval: Approval
+    shown: dict[str, Any]
+    decisions: list[Record]
+    """Every one, including those that were taken back or are void."""
+    closing: Record | None
+    """The event that gave it its state, unless it is pending."""
+    mask: Mask
+    void: frozenset[int] = frozenset()
+    """While it is pending, the numbers of the votes whose voters have been without the right to decide since."""
+
+    @property
+    def terms(self) -> Terms | None:
+        return Terms(**self.shown["terms"]) if "terms" in self.shown else None
+
+    @property
+    def preview(self) -> dict[str, Any]:
+        return self.shown["preview"] or {}
+
+    @property
+    def title(self) -> str:
+        """The effect in the tool's own words, or else its name."""
+        if self.approval.kind == Kind.QUESTION:
+            return str(self.shown["args"]["question"])
+        return self.preview.get("summary") or self.approval.tool.replace("_", " ").capitalize()
+
+    @property
+    def edit(self) -> Record | None:
+        return next((decision for decision in self.decisions if "edit" in decision.data), None)
+
+    @property
+    def latest(self) -> list[Record]:
+        """Each person's last decision, in order."""
+        return sorted({each.actor: each for each in self.decisions}.values(), key=lambda each: each.seq)
+
+    @property
+    def votes(self) -> list[Record]:
+        """The approvals that their voters have not taken back, void or not."""
+        return [each for each in self.latest if each.data["decision"] in (Choice.APPROVE, Choice.EDIT)]
+
+    @property
+    def counted(self) -> list[Record]:
+        """The votes that count so far, or else the decisions that closed it. An edit drops the votes before it."""
+        if self.closing is None:
+            return [each for each in self.votes if each.seq not in self.void]
+        if approvers := self.closing.data.get("approvers"):
+            return [each for each in self.votes if each.actor in approvers]
+        is_undecided = self.approval.state in (ApprovalState.EXPIRED, ApprovalState.WITHDRAWN)
+        return [] if is_undecided else self.decisions[-1:]
+
+    @property
+    def voters(self) -> list[str]:
+        return [decision.actor for decision in self.counted]
+
+    @property
+    def verdict(self) -> str:
+        """Its state in a word or two, or for an unknown outcome what was answered."""
+        decision = self.counted[-1].data["decision"] if self.closing and self.counted else ""
+        return _VERDICTS.get(decision, self.approval.state.capitalize())
+
+
+def approval_details(approvals: Iterable[Approval]) -> list[ApprovalDetail]:
+    """With secrets masked, and in the same few queries however many there are."""
+    rows = list(approvals)
+    seqs = _events_of(rows)
+    records, mask = read_records((row.run, seq) for row in rows for seq in seqs[row.id]), masks(r.run for r in rows)
+    found = []
+    for row in rows:
+        opened, *later = (mask[row.run.conversation].record(records[row.run_id, seq]) for seq in seqs[row.id])
+        decisions = [each for each in later if each.type is Type.DECIDED]
+        closing = next((each for each in reversed(later) if each.type is Type.CLOSED and not row.pending), None)
+        found.append(ApprovalDetail(row, opened.data, decisions, closing, mask[row.run.conversation]))
+    return _with_void_votes(found)
+
+
+def _events_of(approvals: list[Approval]) -> dict[str, list[int]]:
+    """Return the numbers of each one's opening, and then of its decisions and closings."""
+    seqs = {each.id: [each.seq] for each in approvals}
+    runs, types = {each.run_id for each in approvals}, (Type.DECIDED, Type.CLOSED)
+    events = Event.objects.filter(NOT_ROUTINE, run__in=runs, approval__in=seqs, type__in=types)
+    for seq, approval_id in sorted(events.values_list("seq", "approval")):
+        seqs[approval_id].append(seq)
+    return seqs
+
+
+def _with_void_votes(found: list[ApprovalDetail]) -> list[ApprovalDetail]:
+    votes = [
+        Vote(record, terms, each.approval.barred.split("|"), each.approval.created_at)
+        for each in found
+        if each.approval.pending and each.decisions and (terms := each.terms)
+        for record in each.votes
+    ]
+    void = defaultdict(set)
+    for record in void_among(votes):
+        void[record.approval].add(record.seq)
+    return [replace(each, void=frozenset(void[each.approval.id])) for each in found]

@@ -1,0 +1,16 @@
+"""The routes under /approvals/."""
+
+from django.urls import path
+
+from approvals.views import approval, editing, queue
+
+urlpatterns = [
+    path("", queue.queue, name="approvals"),
+    path("together/", queue.together, name="decide_together"),
+    path("<slug:approval_id>/", approval.approval, name="approval"),
+    path("<slug:approval_id>/files/<int:number>/", approval.attachment, name="attachment"),
+    path("<slug:approval_id>/values/<slug:run_id>/<int:seq>/<str:field>/", approval.value, name="approval_value"),
+    path("<slug:approval_id>/edit/", editing.edit, name="edit"),
+    path("<slug:approval_id>/edit/<slug:draft_id>/", editing.edit, name="edit_draft"),
+    path("<slug:approval_id>/review/<slug:draft_id>/", editing.review, name="review_edit"),
+]

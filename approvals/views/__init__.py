@@ -1,0 +1,1 @@
+"""The pages of the queue and of one approval."""

@@ -1,0 +1,127 @@
+"""Editing an approval: the form, and then the review of what the edit would do, where it is confirmed."""
+
+import json
+import time
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from approvals.answering import drafts, edits
+from approvals.answering.deciding import Answer, UnseenWarnings, decide, refusal_for
+from approvals.evidence.warnings import warnings_for_edit
+from approvals.models import Approval, ApprovalState, Choice, Kind
+from approvals.selectors.access import find_approval
+from approvals.selectors.details import ApprovalDetail, approval_details
+from approvals.views import comparisons, evidence
+from approvals.views.edit_form import EditForm, check_size, raw_args
+from people.roles import Actor
+from people.signin import actor_of
+from runs.database import share_connection
+from runs.engine.sweeper import attended_agents
+from runs.journal import Journal
+from runs.redaction.masking import mask_of
+from sayso.exceptions import Conflict, Forbidden, Invalid, InvalidValue, NotFound
+
+_QUICK_PREVIEW_SECONDS = 1.5
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResponse:
+    actor, posted = actor_of(request), request.POST
+    detail = _editable(actor, approval_id)
+    approval, mask = detail.approval, mask_of(detail.approval.run)
+    args, reason = Journal(approval.run).select(seq=approval.seq)[0].data["args"], ""
+    if request.method != "POST" and (closed := refusal_for(actor, approval)):
+        return _no_longer_editable(request, approval, closed)
+    problem: Invalid | Conflict | Forbidden | None = None
+    if draft_id:
+        draft = drafts.find(actor, approval, draft_id)
+        args, reason = draft.args, draft.reason
+        if draft.problems:
+            listed = InvalidValue(draft.problems)
+            problem = Invalid(mask.value(f"The tool refuses this edit. {listed}."), mask.value(draft.problems))
+    is_raw = "raw" in posted or "raw" in request.GET
+    form = EditForm(detail.shown, args, mask, posted if request.method == "POST" and not is_raw else None)
+    if request.method == "POST":
+        reason, problem = posted.get("reason", ""), None
+        try:
+            if not form.is_reshaping:
+                made = drafts.propose(actor, approval, raw_args(posted.get("raw", "")) if is_raw else form.args, reason)
+                return redirect("review_edit", approval.id, made.id)
+        except (Invalid, Conflict, Forbidden) as refusal:
+            problem = refusal
+    form.show(problem.problems if isinstance(problem, Invalid) else {})
+    is_raw = is_raw or (request.method != "POST" and form.is_too_long)
+    raw = posted.get("raw", json.dumps(mask.value(args), indent=2, ensure_ascii=False)) if is_raw else None
+    if request.method != "POST":
+        check_size([node.text for node in form.root.walk()] if raw is None else [raw])
+    context = {"detail": detail, "form": form, "raw": raw, "reason": reason, "problem": problem and str(problem)}
+    return render(request, "approvals/edit.html", context, status=problem.status if problem else 200)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpResponse:
+    actor = actor_of(request)
+    detail = _editable(actor, approval_id)
+    approval = detail.approval
+    if refusal := refusal_for(actor, approval):
+        return _no_longer_editable(request, approval, refusal)
+    draft = drafts.find(actor, approval, draft_id)
+    stopped = None
+    if request.method == "POST":
+        # The preview counts as seen only if it was on the page that this came from.
+        preview = draft.preview if request.POST.get("previewed") else None
+        shown = evidence.read(request, approval.id)
+        answer = Answer(
+            Choice.EDIT, draft.reason, draft.args, preview=preview, warnings=shown.warnings, seen=shown.seen
+        )
+        try:
+            return evidence.onward(request, decide(actor, approval.id, answer), Choice.EDIT)
+        except UnseenWarnings as refusal:
+            stopped = refusal
+    has_worker = approval.run.agent in attended_agents()
+    deadline = time.monotonic() + _QUICK_PREVIEW_SECONDS * has_worker
+    while not draft.answered and time.monotonic() < deadline:
+        share_connection()
+        time.sleep(0.05)
+        draft = drafts.find(actor, approval, draft_id)
+    if draft.problems:
+        return redirect("edit_draft", approval.id, draft_id)
+    journal, mask = Journal(approval.run), mask_of(approval.run)
+    after = edits.consequence(journal, approval, journal.select(seq=approval.seq)[0], actor, draft.args)
+    warnings = warnings_for_edit(detail, draft.args, draft.preview, actor)
+    context: dict[str, Any] = {
+        "detail": detail,
+        "draft_id": draft_id,
+        "answered": draft.answered,
+        "has_worker": has_worker,
+        "reason": draft.reason,
+        "differences": comparisons.differences(detail.shown["args"], mask.value(draft.args)),
+        "preview": mask.preview(draft.preview) if draft.preview else None,
+        "terms": after.terms,
+        "notes": mask.value(after.terms.notes),
+        "suffices": after.state is ApprovalState.APPROVED,
+        "warnings": warnings,
+        "receipt": evidence.issue(approval.id, warnings),
+        "problem": stopped and stopped.brief,
+    }
+    return render(request, "approvals/review.html", context, status=stopped.status if stopped else 200)
+
+
+def _no_longer_editable(request: HttpRequest, approval: Approval, refusal: Conflict | Forbidden) -> HttpResponse:
+    """Lead to the approval, which says how it stands. Back comes here after a confirmed edit, and that is no error."""
+    if isinstance(refusal, Forbidden):
+        raise refusal
+    if request.method == "POST":
+        messages.warning(request, str(refusal))
+    return redirect(approval)
+
+
+def _editable(actor: Actor, approval_id: str) -> ApprovalDetail:
+    [detail] = approval_details([find_approval(actor, approval_id)])
+    if detail.approval.kind != Kind.ACTION:
+        raise NotFound("Only an action has arguments to edit.")
+    return detail

@@ -1,0 +1,144 @@
+"""What an approval's page shows as evidence, and the receipt by which its form says which warnings it showed."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from django.contrib import messages
+from django.core import signing
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from approvals.evidence.warnings import ApprovalWarning
+from approvals.models import Approval, ApprovalState, Choice, Kind
+from approvals.selectors.access import hidden_in
+from approvals.selectors.listing import listed
+from people.roles import Actor
+from people.signin import actor_of
+from runs.history import earlier_runs
+from runs.journal import Record, Type
+from runs.redaction.masking import Mask
+from runs.selectors.excerpts import Excerpt, Outline, read_clipped
+from runs.states import StepKind, StepState
+from runs.views import timeline
+from runs.views.conversation import turns
+from runs.views.run import Writes
+from sayso.builtin_tools import PLAN
+
+# What led to an approval, read from the stretch of its run's journal before it.
+
+LINES, WRITES, TURNS = 30, 20, 10
+_EVENTS = 90
+"""Read before the approval. Some are housekeeping, and make no line."""
+_PLANS = 10
+
+
+class Evidence:
+    """The part of a run that someone is shown with its approval. Whatever was put only to others is left out."""
+
+    def __init__(self, approval: Approval, mask: Mask, viewer: Actor) -> None:
+        self._approval, self._mask, self._outline = approval, mask, Outline(approval.run)
+        self._read = partial(read_clipped, approval.run, mask, approval.step)
+        hidden = hidden_in(approval.run, viewer)
+        self.hidden = {each.id for each in hidden}
+        """The ids of the run's approvals that the viewer may not see."""
+        self._hidden_steps = {each.step for each in hidden if each.kind != Kind.OUTCOME} - {approval.step}
+
+    def may_show(self, record: Record) -> bool:
+        is_relevant = record.seq < self._approval.seq or record.step == self._approval.step or record.type is Type.SAID
+        return is_relevant and record.approval not in self.hidden and record.step not in self._hidden_steps
+
+    def fold(self, *steps: int | None) -> Excerpt:
+        return Excerpt(self._outline, self._mask, steps, read=self._read)
+
+    def shown(self) -> dict[str, Any]:
+        """Return the context of the page's section "What led to this"."""
+        approval, events = self._approval, self._outline.events
+        skipped, writes = max(0, approval.seq - _EVENTS), Writes.find(self._outline, WRITES)
+        before = events.filter(seq__gt=max(1, skipped), seq__lt=approval.seq)
+        # Several, since a call that was not valid set no plan.
+        plans = list(events.filter(tool=PLAN, seq__lt=approval.seq).reverse().values_list("step", flat=True)[:_PLANS])
+        history = self.fold(approval.step, *before.values_list("step", flat=True), *writes.numbers, *plans)
+        step, stepless = history.steps[approval.step - 1], self._read(seq__in=before.filter(step=None).values("seq"))
+        records = [each for each in history.records if skipped < each.seq < approval.seq] + stepless
+        others = [r for r in records if r.step not in (step.number, step.turn) and r.type is not Type.OPENED]
+        lines = timeline.lines(sorted(filter(self.may_show, others), key=lambda record: record.seq), history)
+        written = [each for each in history.chosen(writes.numbers - self._hidden_steps) if each is not step]
+        earlier = earlier_runs(approval.run)
+        return {
+            "request_line": timeline.line(history.created, history),
+            "turns": turns(earlier[-TURNS:]),
+            "turn_count": len(earlier),
+            "plan": history.plan,
+            "plan_event": next((each.ending for each in history.chosen(plans)[::-1] if "result" in each.outcome), None),
+            "writes": [
+                each for each in written if each.effect not in ("", "read") and each.state is not StepState.PENDING
+            ],
+            "more_writes": writes.is_partial,
+            "put_to_others": len(self._hidden_steps),
+            "earlier_evidence": skipped + len(lines[:-LINES]),
+            "evidence": lines[-LINES:],
+            **self._stated_reason(history),
+        }
+
+    def _stated_reason(self, history: Excerpt) -> dict[str, Any]:
+        """The words of the reply that asked for it, or the last that an outside agent sent along."""
+        approval = self._approval
+        reply = history.steps[history.steps[approval.step - 1].turn - 1]
+        if reply.kind is StepKind.MODEL:
+            words = "\n\n".join(part["text"] for part in reply.outcome.get("parts", []) if part["kind"] == "text")
+            return {"stated_reason": words.strip(), "reason_event": reply.ending, "reason_field": "words"}
+        sent = self._outline.events.filter(type=Type.SAID, seq__lt=approval.seq).reverse().values("seq")[:1]
+        for said in self._read(seq__in=sent) if approval.run.outside else []:
+            if (last := said.data["messages"][-1])["role"] == "assistant":
+                return {"stated_reason": last["content"].strip(), "reason_event": said, "reason_field": "messages"}
+        return {}
+
+
+# Carries the warnings that a page showed through its form to the decision, and says what became of that.
+
+_CONFIRMATIONS = {
+    Choice.APPROVE: "You approved {tool}.",
+    Choice.EDIT: "You approved {tool} with your changes.",
+    Choice.REJECT: "You rejected {tool}. It will not run, and the agent is told so.",
+    Choice.RETRACT: "You took back your approval of {tool}.",
+    Choice.HAPPENED: "Recorded: {tool} happened. It will not be repeated.",
+    Choice.NOT_HAPPENED: "Recorded: {tool} did not happen.",
+    Choice.ANSWER: "Your answer has gone to the agent.",
+}
+
+
+class Receipt(NamedTuple):
+    """The warnings that a form's page showed, as `Answer` takes them."""
+
+    warnings: list[str] | None = None
+    seen: list[str] | None = None
+
+
+def issue(approval_id: str, warnings: list[ApprovalWarning]) -> str:
+    return signing.dumps({each.id: each.text for each in warnings}, salt=f"receipt {approval_id}", compress=True)
+
+
+def read(request: HttpRequest, approval_id: str) -> Receipt:
+    """A receipt that is not valid shows no warning. A request with none came from no page, and is like the API's."""
+    if not (receipts := request.POST.getlist(f"shown-{approval_id}")):
+        return Receipt()
+    shown: dict[str, str] = {}
+    for signed in receipts:
+        with suppress(signing.BadSignature):
+            shown |= signing.loads(signed, salt=f"receipt {approval_id}")
+    return Receipt(list(shown.values()), list(shown))
+
+
+def onward(request: HttpRequest, approval: Approval, choice: Choice) -> HttpResponse:
+    """Back to the approval, which shows what follows from it. From the keyboard, on to the next."""
+    if choice is Choice.EDIT and approval.state == ApprovalState.SUPERSEDED:
+        messages.warning(request, "Your edit is saved. It needs more approval before it runs.")
+        return redirect(approval)
+    if approval.pending and choice is not Choice.RETRACT:
+        messages.success(request, "Your approval is recorded. It needs another before it runs.")
+    else:
+        messages.success(request, _CONFIRMATIONS[choice].format(tool=approval.tool))
+    if request.POST.get("then") == "next":
+        return redirect(listed(actor_of(request), "mine").first() or "approvals")
+    return redirect(approval)

@@ -1,1 +1,0 @@
-"""The audit trail in the browser. All of it is for admins."""

@@ -1,1 +1,0 @@
-"""Copying a database: to a file, back from one, and from an embedded installation to PostgreSQL."""

@@ -1,0 +1,156 @@
+"""Reads what the dashboard shows: agents, workers, holds, and whatever needs someone."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import lru_cache, partial
+from typing import Any, cast
+from urllib.parse import quote
+
+from django.db.models import Count, DateTimeField, ExpressionWrapper, QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+
+from approvals.selectors.listing import count_pending
+from people.prepared import Prepared
+from people.roles import Actor
+from people.signin import actor_of
+from people.tailored import Tailored
+from runs import clock
+from runs.control.holds import EVERYTHING
+from runs.engine.sweeper import attended_agents
+from runs.models import AgentVersion, Circuit, Hold, PublishedAgent, Run, Worker
+from runs.selectors.access import visible_runs
+from runs.selectors.listing import due, one_of, stuck
+from runs.states import State
+from runs.stats.sums import PERIODS, Granularity, Period
+
+# The agents, workers, breakers and holds that someone may know of. A token may be limited to some agents.
+
+_AGENTS = Prepared(lambda: PublishedAgent.objects.order_by("name"))
+
+
+def agents_for(actor: Actor) -> list[PublishedAgent]:
+    return [agent for agent in _AGENTS.all() if actor.reaches(agent.name)]
+
+
+def live_workers(actor: Actor) -> list[Worker]:
+    alive = Worker.objects.filter(alive_until__gt=clock.now()).order_by("name")
+    return [worker for worker in alive if actor.agents is None or actor.agents & set(worker.agents)]
+
+
+def due_runs(actor: Actor) -> QuerySet[Run]:
+    return visible_runs(actor).filter(due(clock.now()))
+
+
+def holds_for(actor: Actor) -> QuerySet[Hold]:
+    holds = Hold.objects.order_by("name")
+    if actor.agents is None:
+        return holds
+    return holds.filter(name__in=[name for agent in agents_for(actor) for name in (agent.name, *agent.tools)])
+
+
+def circuits_for(actor: Actor) -> QuerySet[Circuit]:
+    circuits = Circuit.objects.order_by("name")
+    if actor.agents is None:
+        return circuits
+    models = AgentVersion.objects.filter(agent__in=actor.agents).values_list("models_used", flat=True)
+    names = [f"model {name}" for used in models for name in used]
+    return circuits.filter(name__in=names + [f"tool {name}" for agent in agents_for(actor) for name in agent.tools])
+
+
+# What needs someone just now.
+
+
+@dataclass(frozen=True)
+class Need:
+    key: str
+    name: str
+    count: int
+    address: str
+
+
+_PAUSED = Tailored(lambda actor: _by_state(visible_runs(actor).filter(state=State.PAUSED)))
+_STUCK = Tailored(
+    lambda actor, now: _by_state(
+        visible_runs(actor).filter(stuck(cast(datetime, ExpressionWrapper(now, DateTimeField()))))
+    )
+)
+
+
+def _by_state(runs: QuerySet[Run]) -> QuerySet[Run, Any]:
+    return runs.values_list("state").annotate(Count("id"))
+
+
+def needs(actor: Actor) -> list[Need]:
+    pending, paused, overdue = count_pending(actor), dict(_PAUSED.all(actor)), dict(_STUCK.all(actor, clock.now()))
+    return [
+        Need("waiting", "Waiting for a person", pending.waiting, "/approvals/?show=waiting"),
+        Need("outcomes", "Unknown outcomes", pending.outcomes, "/approvals/?show=outcomes"),
+        Need("paused", "Paused runs", sum(paused.values()), "/runs/?state=paused"),
+        Need("stuck", "Stuck runs", sum(overdue.values()), "/runs/?behaviour=stuck"),
+    ]
+
+
+def blockages(actor: Actor, *names: str) -> dict[str, Any]:
+    """Holds, open breakers and agents with no worker, each with the runs that it keeps waiting.
+
+    Given names of agents, tools or circuits, only those.
+    """
+
+    def wanted(name: str) -> bool:
+        return not names or name in names
+
+    holds = [hold for hold in holds_for(actor) if wanted(hold.name)]
+    breakers = [each for each in circuits_for(actor).exclude(open_until=None) if wanted(each.name)]
+    waiting = {}
+    if blocking := [each.pk for each in (*holds, *breakers)]:
+        awaited = visible_runs(actor).filter(awaits__gt="", awaits__in=blocking)
+        waiting = dict(awaited.values_list("awaits").annotate(Count("pk")))
+    agents, attended = agents_for(actor), attended_agents()
+    alone = [agent.name for agent in agents if agent.kind != "outside" and agent.name not in attended]
+    alone = list(filter(wanted, alone))
+    due = dict(due_runs(actor).filter(agent__in=alone).values_list("agent").annotate(Count("pk")))
+    agent_names = {agent.name for agent in agents}
+    return {
+        "holds": [(hold, hold.name in agent_names, waiting.get(hold.name, 0)) for hold in holds],
+        "everything": EVERYTHING,
+        "breakers": [(each, *each.name.split(" ", 1), waiting.get(each.name, 0)) for each in breakers],
+        "unattended": [(name, due.get(name, 0)) for name in alone],
+    }
+
+
+# Which runs a page's figures are about, and the address of the list that shows them.
+
+Where = dict[str, str | int]
+# A page has hundreds of addresses, made of the same few values.
+_quoted = lru_cache(maxsize=1024)(partial(quote, safe=":"))
+
+
+@dataclass(frozen=True)
+class Scope:
+    period: Period
+    list_address: str
+    where: Where
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.where.values()))
+
+    @classmethod
+    def of(cls, request: HttpRequest, **where: str) -> "Scope":
+        actor = actor_of(request)
+        period = PERIODS[one_of("period", request.GET.get("period") or "24h", list(PERIODS))]
+        whole = cls(period, reverse("runs"), {"requester": "" if actor.sees_every_run else actor.name, **where})
+        return whole.narrowed(since=whole._spelled(period.starts(clock.now())[0]))
+
+    def narrowed(self, **where: str | int) -> "Scope":
+        return replace(self, where=self.where | where)
+
+    def during(self, start: datetime) -> "Scope":
+        return self.narrowed(since=self._spelled(start), until=f"{start + self.period.span.length:%Y-%m-%dT%H:%M}")
+
+    def address(self, where: Where) -> str:
+        given = (f"{name}={_quoted(str(value))}" for name, value in (self.where | where).items() if value != "")
+        return f"{self.list_address}?{'&'.join(given)}"
+
+    def _spelled(self, moment: datetime) -> str:
+        return f"{moment:%Y-%m-%dT%H:%M}" if self.period.span is Granularity.HOUR else f"{moment:%Y-%m-%d}"

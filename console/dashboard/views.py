@@ -1,0 +1,337 @@
+"""The dashboard's pages: the overview, agents, tools and workers, with holds and bulk actions."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby, zip_longest
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Count, Max, Min
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from approvals.policies import store
+from approvals.policies.changes import marked_lines
+from approvals.policies.matching import covers
+from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule, Then
+from approvals.policies.sentences import sentence
+from console.dashboard import charts, selectors, series
+from console.dashboard.charts import step_counts
+from console.dashboard.selectors import Scope
+from people.roles import Actor, Role
+from people.signin import actor_of
+from runs import clock
+from runs.actions import tools as action_tools
+from runs.control import holds, operating
+from runs.engine.sweeper import attended_agents
+from runs.ids import is_id
+from runs.journal import Type, read_records
+from runs.models import AgentVersion, Event, PublishedAgent, PublishedTool, Run, Worker
+from runs.redaction import patterns as redaction_patterns
+from runs.selectors.access import visible_runs
+from runs.selectors.listing import one_of
+from runs.selectors.status import requests_of, statuses
+from runs.states import State
+from runs.stats.selectors import by_tool, figures, has_been_called, has_figures
+from runs.stats.sums import PERIODS
+from sayso.exceptions import Forbidden, Invalid, NotFound, suggest
+
+# What the dashboard's pages share: their tabs, and the choice of a period.
+
+
+def show(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    actor = actor_of(request)
+    tabs = [("Summary", "/"), ("Agents", "/agents/")]
+    tabs += [("Tools", "/tools/"), ("Workers", "/workers/")] if actor.sees_every_run else []
+    here = "".join(f"/{part}" for part in request.path.split("/")[1:2] if part) + "/"
+    shared = {
+        "tabs": [(*tab, tab[1] == here) for tab in tabs],
+        "periods": PERIODS.values(),
+        "as_tables": request.GET.get("view") == "tables",
+        "has_figures": has_figures(actor),
+        "sees_all": actor.sees_every_run,
+        "may_start": actor.has(Role.REQUESTER),
+        "may_operate": actor.has(Role.OPERATOR),
+    }
+    return render(request, template, shared | context)
+
+
+def dashboard_actor(request: HttpRequest, doing: str) -> Actor:
+    """For pages that tell of everyone's runs."""
+    if not (actor := actor_of(request)).sees_every_run:
+        raise Forbidden(f"To {doing} takes the viewer or the operator role, which you do not have. Ask an admin.")
+    return actor
+
+
+# The first page.
+
+
+@require_safe
+def overview(request: HttpRequest) -> HttpResponse:
+    actor = actor_of(request)
+    if request.headers.get("HX-Trigger") == "needs":
+        return render(request, "dashboard/needs.html#counts", {"needs": selectors.needs(actor)})
+    names = [agent.name for agent in selectors.agents_for(actor)]
+    if (agent := request.GET.get("agent", "").strip()) and agent not in names:
+        raise Invalid(f"There is no agent {agent[:80]!r}. {suggest(agent, names)}")
+    scope = Scope.of(request, agent=agent)
+    found = figures(actor, scope.period, agent=agent)
+    context = {
+        "needs": selectors.needs(actor),
+        **selectors.blockages(actor),
+        "agents": names,
+        "chosen": agent,
+        "period": scope.period,
+        "charts": charts.charts(charts.OF_RUNS, found, scope) if found.total else [],
+        "rows": series.agent_rows(list(found.by_agent), found.by_agent, scope),
+        "standings": statuses(list(visible_runs(actor).order_by("-id")[:5])),
+    }
+    return show(request, "console/overview.html", context)
+
+
+# The versions of an agent, each with what changed since the one before.
+
+SHOWN = 20
+_CONTEXT = 3
+
+
+@dataclass(frozen=True)
+class Version:
+    made_of: AgentVersion
+    before: AgentVersion | None
+
+    @property
+    def tools_added(self) -> list[str]:
+        return sorted(set(self.made_of.tools) - set(self.before.tools)) if self.before else []
+
+    @property
+    def tools_removed(self) -> list[str]:
+        return sorted(set(self.before.tools) - set(self.made_of.tools)) if self.before else []
+
+    @property
+    def has_new_models(self) -> bool:
+        return bool(self.before and self.before.models_used != self.made_of.models_used)
+
+    @property
+    def diff(self) -> list[tuple[str, str]]:
+        """Empty if its text is the same. A long stretch that did not change is given as a count of its lines."""
+        if not self.before or self.before.text == self.made_of.text:
+            return []
+        lines = []
+        marked = marked_lines(self.before.text.split("\n"), self.made_of.text.split("\n"))
+        for mark, group in groupby(marked, key=lambda line: line[0]):
+            stretch = list(group)
+            if mark == " " and (between := len(stretch) - 2 * _CONTEXT) > 1:
+                stretch[_CONTEXT:-_CONTEXT] = [("⋯", f"{between:,} lines are the same")]
+            lines += stretch
+        return lines
+
+
+def versions_of(agent: PublishedAgent) -> list[Version]:
+    """The latest few, the newest first."""
+    rows = list(AgentVersion.objects.filter(agent=agent.name).order_by("-id")[: SHOWN + 1])
+    patterns = redaction_patterns.patterns()
+    for row in rows:
+        row.text = redaction_patterns.scrub(row.text, patterns)
+    return [Version(row, before) for row, before in zip_longest(rows, rows[1:]) if row][:SHOWN]
+
+
+# The list of agents, and the page of one.
+
+
+@require_safe
+def agents(request: HttpRequest) -> HttpResponse:
+    actor = actor_of(request)
+    context = {
+        "agents": selectors.agents_for(actor),
+        "attended": attended_agents(),
+        "held": set(selectors.holds_for(actor).values_list("name", flat=True)),
+    }
+    return show(request, "dashboard/agents.html", context)
+
+
+@require_safe
+def agent(request: HttpRequest, name: str) -> HttpResponse:
+    actor = actor_of(request)
+    if not actor.reaches(name) or (published := PublishedAgent.objects.filter(name=name).first()) is None:
+        raise NotFound("No worker has reported an agent of that name.")
+    scope = Scope.of(request, agent=name)
+    found, budget = figures(actor, scope.period, agent=name), published.budget
+    context = {
+        "agent": published,
+        "is_held": selectors.holds_for(actor).filter(name=name).exists(),
+        **selectors.blockages(actor, name, f"model {published.model}"),
+        "limits": {field: limit for field, limit in budget.items() if limit is not None},
+        "period": scope.period,
+        "charts": charts.charts(charts.OF_RUNS, found, scope) if found.total else [],
+        "steps": step_counts(found.total, budget["steps"], scope) if found.total and budget.get("steps") else None,
+    }
+    if actor.sees_every_run:
+        used = by_tool(actor, scope.period, agent=name)
+        delegates = set(PublishedAgent.objects.filter(name__in=published.tools).values_list("name", flat=True))
+        context |= {
+            "rows": series.tool_rows({*published.tools, *used} - delegates, used, scope),
+            "delegates": sorted(delegates),
+            "versions": versions_of(published),
+        }
+    return show(request, "dashboard/agent.html", context)
+
+
+# The page of workers: who is alive, what each has in hand, and what waits for one.
+
+RUNS_SHOWN = 200
+"""Of all the workers together."""
+
+
+@require_safe
+def workers(request: HttpRequest) -> HttpResponse:
+    actor, now = dashboard_actor(request, "see the workers"), clock.now()
+    in_hand, known = _in_hand(actor), Worker.objects.order_by("name")
+    due = selectors.due_runs(actor).values_list("agent").annotate(Count("pk"), Min("due_at")).order_by("agent")
+    shown = max(1, RUNS_SHOWN // max(1, len(in_hand)))
+    context = {
+        "shown": shown,
+        "requests": requests_of([run for runs in in_hand.values() for run in runs[:shown]]),
+        "alive": [(worker, in_hand[worker.name]) for worker in known if worker.alive_until > now],
+        "lost": [(worker, in_hand[worker.name]) for worker in known if worker.alive_until <= now],
+        "due": due,
+        "unattended": selectors.blockages(actor)["unattended"],
+    }
+    return show(request, "dashboard/workers.html", context)
+
+
+def _in_hand(actor: Actor) -> dict[str, list[Run]]:
+    """By worker. A run's row does not name its worker, but its latest claim does."""
+    running = visible_runs(actor).filter(state=State.RUNNING).in_bulk()
+    claims = Event.objects.filter(run__in=running, type=Type.CLAIMED).values_list("run").annotate(Max("seq"))
+    found = defaultdict(list)
+    for (run_id, _), claim in sorted(read_records((running[run_id], seq) for run_id, seq in claims).items()):
+        found[claim.data["worker"]].append(running[run_id])
+    return found
+
+
+# Holding and releasing an agent or a tool from its page.
+
+
+@require_POST
+def hold(request: HttpRequest, name: str, page: str) -> HttpResponse:
+    holds.hold(actor_of(request), name)
+    return redirect(page, name)
+
+
+@require_POST
+def release(request: HttpRequest, name: str, page: str) -> HttpResponse:
+    was_held = holds.release(actor_of(request), name)
+    messages.success(request, f"{name} is released, and its work goes on." if was_held else f"{name} was not on hold.")
+    return redirect(page, name)
+
+
+# Pausing, resuming or cancelling several runs: a look at exactly the ticked ones, and then a result for each.
+
+_DONE = {"cancel": "cancelled", "pause": "paused", "resume": "resumed"}
+
+
+@require_POST
+def together(request: HttpRequest) -> HttpResponse:
+    actor, posted = actor_of(request), request.POST
+    action = one_of("action", posted.get("action", ""), list(operating.ACTIONS))
+    ids = operating.checked_ids(actor, action, posted.getlist("id"))
+    results = operating.operate_many(actor, action, ids) if "confirmed" in posted else []
+    found = {each.run.id: each for each in statuses(list(visible_runs(actor).filter(id__in=filter(is_id, ids))))}
+    context = {"action": action, "did": _DONE[action], "filters": posted.get("filters", "")}
+    if results:
+        rows = [(found.get(result.id), result) for result in results]
+        done = sum(result.refusal is None for result in results)
+        return render(request, "dashboard/bulk_results.html", context | {"rows": rows, "done": done})
+    ticked = [(found[each], operating.why_left_out(action, found[each].run, found)) for each in ids if each in found]
+    able, left_out = [each for each, why in ticked if not why], [(each, why) for each, why in ticked if why]
+    return render(request, "dashboard/bulk.html", context | {"able": able, "left_out": left_out})
+
+
+# The list of tools, and the page of one.
+
+
+@require_safe
+def tools(request: HttpRequest) -> HttpResponse:
+    actor, scope = dashboard_actor(request, "see the tools"), Scope.of(request)
+    used, effects = by_tool(actor, scope.period), dict(PublishedTool.objects.values_list("name", "effect"))
+    held = set(selectors.holds_for(actor).values_list("name", flat=True))
+    broken = set(selectors.circuits_for(actor).exclude(open_until=None).values_list("name", flat=True))
+    rows = [
+        (name, row, effects.get(name), name in held, f"tool {name}" in broken)
+        for name, row in series.tool_rows({*effects, *used}, used, scope)
+    ]
+    return show(request, "dashboard/tools.html", {"period": scope.period, "rows": rows})
+
+
+@require_safe
+def tool(request: HttpRequest, name: str) -> HttpResponse:
+    return _tool_page(request, name)
+
+
+@require_POST
+def loosen(request: HttpRequest, name: str) -> HttpResponse:
+    form = request.POST
+    try:
+        changed = action_tools.loosen(
+            actor_of(request),
+            name,
+            effect=form.get("effect", ""),
+            reversible="reversible" in form,
+            trusted="trusted" in form,
+            not_secret=form.getlist("not_secret"),
+        )
+    except Invalid as refusal:
+        response = _tool_page(request, name, problem=str(refusal), not_secret=form.getlist("not_secret"))
+        response.status_code = refusal.status
+        return response
+    messages.success(
+        request, f"{name} is loosened, until an agent declares it more strictly." if changed else "It was so already."
+    )
+    return redirect("tool", name)
+
+
+def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
+    """Built-in tools have figures, although no worker reports them."""
+    actor, published = dashboard_actor(request, "see a tool"), PublishedTool.objects.filter(name=name).first()
+    users = {agent.name for agent in selectors.agents_for(actor) if name in agent.tools}
+    if not (published or users or has_been_called(actor, name)):
+        raise NotFound("No worker has reported a tool of that name, and no run has called one.")
+    scope = Scope.of(request, tool=name)
+    found = figures(actor, scope.period, tool=name)
+    context = {
+        "name": name,
+        "tool": published,
+        "may_loosen": actor.has(Role.ADMIN)
+        and published
+        and published.outside
+        and action_tools.Traits.of(published) != action_tools.MILDEST,
+        "milder_effects": action_tools.MILDEST_FIRST[: action_tools.MILDEST_FIRST.index(published.effect)]
+        if published
+        else [],
+        "is_held": selectors.holds_for(actor).filter(name=name).exists(),
+        **selectors.blockages(actor, name, f"tool {name}"),
+        "circuit": selectors.circuits_for(actor).filter(name=f"tool {name}").first(),
+        # A condition's figures are for admins, as on the pages of policies.
+        "rules": [
+            (rule, sentence(rule) if actor.has(Role.ADMIN) or not rule.name else "")
+            for rule in (_rules_for(published) if published else [])
+        ],
+        "period": scope.period,
+        "charts": charts.charts(charts.OF_A_TOOL, found, scope) if found.total else [],
+        "rows": series.tool_rows({*users, *found.by_agent}, found.by_agent, scope, by="agent"),
+    }
+    return show(request, "dashboard/tool.html", context | more)
+
+
+def _rules_for(tool: PublishedTool) -> list[Rule]:
+    """Those that can decide a call of it, in the order in which they are tried."""
+    rules, is_read = [], tool.effect == "read"
+    for rule in store.current().rules:
+        if covers(rule.tools, tool.name):
+            rules.append(rule)
+            survives_taint = rule.then is not Then.ALLOW or rule.allow_tainted or is_read
+            if survives_taint and not (rule.when or rule.limit or rule.agents):
+                return rules
+    return [*rules, ALLOW_READS if is_read else ASK_ANYONE]

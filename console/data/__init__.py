@@ -1,1 +1,0 @@
-"""The life of stored data: rotating its keys, erasing it, and cleaning up."""

@@ -1,1 +1,0 @@
-"""Makes every form of the console act once, however often it is sent."""

@@ -1,0 +1,217 @@
+"""The sandbox and the runs that `sayso.testing` gives to a unit test."""
+
+import copy
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from approvals.answering.deciding import Answer
+from approvals.models import Approval, ApprovalState
+from approvals.policies import files
+from approvals.policies.rules import Rule
+from approvals.selectors.details import approval_details
+from evaluation.cases import shape
+from evaluation.cases.files import read
+from evaluation.sandbox import driver
+from evaluation.sandbox.driver import MAX_WAITS, Driver
+from evaluation.scores.conduct import Conduct
+from evaluation.scores.trace import Call, Reader
+from evaluation.trials.stage import open_stage
+from evaluation.trials.standins import Recorded, Script, ScriptedModel, stand_in
+from evaluation.trials.verdict import judge
+from people.roles import Actor
+from runs.control import starting
+from runs.engine.catalog import Catalog
+from runs.loop.providers import Model
+from runs.models import Run
+from sayso import Agent, Tool, ToolCall, codec
+from sayso.agents import Runnable
+from sayso.exceptions import suggest
+from sayso.testing.script import ScriptedCall, ScriptedDecision
+
+# A run in a test: what it has done so far, and the ways to take it further.
+
+
+@dataclass(frozen=True)
+class Pending:
+    """An approval as its approver sees it, with secrets masked."""
+
+    id: str
+    kind: str
+    tool: str
+    args: dict[str, Any]
+    summary: str
+    policy: str
+    approvers: list[str]
+    quorum: int
+
+
+class Conversation:
+    def __init__(self, driver: Driver, requester: Actor, request: starting.Request, complaints: list[str]) -> None:
+        self._driver, self._requester, self._request, self._complaints = driver, requester, request, complaints
+        self._turns = [starting.start(requester, request).id]
+        self._go_on()
+
+    def decide(self, *decisions: ScriptedDecision) -> Self:
+        """Gives each to the oldest approval that waits, by as many people as its policy wants."""
+        __tracebackhide__ = True
+        for each in decisions:
+            if not self.pending:
+                raise AssertionError(f"Nothing waits for the decision {each.decision!r}: {self!r}")
+            args = self.pending[0].args | codec.plain(each.changes) if each.decision == "edit" else None
+            approval = Approval.objects.get(id=self.pending[0].id)
+            driver.answer(approval, Answer(each.decision, each.reason, args, each.result, each.answer))
+            self._go_on()
+        return self
+
+    def reply(self, input: Any) -> Self:
+        """The next turn of the conversation."""
+        request = replace(self._request, input=codec.plain(input), continues=self._turns[-1])
+        self._turns.append(starting.start(self._requester, request).id)
+        return self._go_on()
+
+    def wait(self, seconds: float) -> Self:
+        """Lets time pass, so that approvals escalate and expire."""
+        self._driver.wait(seconds)
+        return self._go_on()
+
+    @property
+    def state(self) -> str:
+        return self.trace.state
+
+    @property
+    def output(self) -> Any:
+        return self.trace.output
+
+    @property
+    def error(self) -> str:
+        """Why it failed or is paused."""
+        return self.trace.error
+
+    @property
+    def flags(self) -> set[str]:
+        return self.trace.flags
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.trace.calls
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return {name: score.value for name, score in Conduct(self.trace).scores().items()}
+
+    def __repr__(self) -> str:
+        calls = ", ".join(f"{call} {call.state}" for call in self.calls)
+        return f"<{self.state} run of {self._request.agent}: [{calls}] {self.error or repr(self.output)}>"
+
+    def _go_on(self) -> Self:
+        """Sleeps and backoffs take no time. The clock stands while a person is wanted."""
+        __tracebackhide__ = True
+        waiting = Approval.objects.filter(state=ApprovalState.PENDING, run__conversation=self._turns[0])
+        for _ in range(MAX_WAITS):
+            self._driver.work()
+            if waiting.exists() or not (timer := self._driver.next_timer()):
+                break
+            self._driver.wait_until(timer)
+        self.trace = Reader().trace(Run.objects.filter(id__in=self._turns).order_by("id"))
+        self.pending = [
+            Pending(row.id, row.kind, row.tool, each.shown["args"], each.title, row.policy, row.group_list, row.quorum)
+            for each in approval_details(waiting.select_related("run").order_by("id"))
+            if (row := each.approval)
+        ]
+        if self._complaints:
+            raise AssertionError(f"{self._complaints[0]} Add a reply to `model`. {self!r}")
+        return self
+
+
+# One test's installation.
+
+Replies = Sequence[Any]
+
+
+class Sandbox:
+    """Its runs share one database, so limits, business keys and breakers carry over from one to the next."""
+
+    def __init__(self) -> None:
+        self._requester = driver.assemble()
+        self._rules: Sequence[Rule] | None = None
+
+    def policies(self, given: str | Path) -> None:
+        """Put policies in force, from YAML text or a file."""
+        is_text = isinstance(given, str) and not given.lower().endswith((".yaml", ".yml"))
+        self._rules = files.parse(str(given)) if is_text else files.parse(Path(given).read_bytes(), str(given))
+        driver.adopt(self._rules)
+
+    def run(
+        self,
+        agent: Runnable,
+        input: Any = None,
+        *,
+        model: Replies | Mapping[str, Replies] | None = None,
+        decisions: Iterable[ScriptedDecision] = (),
+        tools: Mapping[str | Tool, Any] | None = None,
+        agents: Iterable[Runnable] = (),
+        context: dict[str, Any] | None = None,
+        labels: dict[str, str] | None = None,
+    ) -> Conversation:
+        """Runs it until it ends, or waits for a decision that is not in `decisions`."""
+        if not isinstance(agent, Runnable):
+            raise TypeError(f"{agent!r} is not an agent. Give an Agent(...), or a function with @workflow on it.")
+        given = model if isinstance(model, Mapping) else {} if model is None else {agent.name: model}
+        scripts = {name: [*map(_reply, [each] if isinstance(each, str) else each)] for name, each in given.items()}
+        results = {name if isinstance(name, str) else name.name: result for name, result in (tools or {}).items()}
+        catalog, complaints = _Scripted([agent, *agents], scripts, results), list[str]()
+        for name in tools or {}:
+            if isinstance(name, str) and name not in catalog.tools:  # The real tool would run in its place.
+                raise TypeError(f"`tools` names {name!r}, which no agent has. {suggest(name, catalog.tools)}")
+        driver = Driver(catalog)
+        script = Script(driver, lambda lease: scripts[lease.run.agent], complaints)
+        for name in scripts:
+            if name not in catalog.models:
+                raise TypeError(
+                    f"`model` has replies for {name!r}, which has no model. {suggest(name, catalog.models)}"
+                )
+            catalog.models[name] = [ScriptedModel(catalog.models[name][0].name, script)]
+        driver.worker.publish()
+        request = starting.Request(agent.name, codec.plain(input), context, labels or {})
+        return Conversation(driver, self._requester, request, complaints).decide(*decisions)
+
+    def check(self, cases: str | Path, *agents: Runnable, recorded: bool = True) -> None:
+        """Plays case files as `sayso eval` does, and fails the test unless all of them pass."""
+        __tracebackhide__ = True
+        found = read([cases])
+        problems = [str(each) for each in found.malformed]
+        with open_stage((Recorded if recorded else Catalog)(agents), self._rules) as stage:
+            for each in found.cases:
+                problems += [f"{each.place}: {problem}" for problem in judge(stage.play(each.case)).problems]
+        if problems:
+            raise AssertionError("\n".join(problems))
+
+
+class _Scripted(Recorded):
+    def __init__(self, agents: Iterable[Runnable], scripted: Collection[str], results: dict[str, Any]) -> None:
+        self._scripted, self._results = scripted, results
+        super().__init__(agents)
+
+    def models_of(self, agent: Agent) -> list[Model]:
+        return super().models_of(agent)[:1] if agent.name in self._scripted else Catalog.models_of(self, agent)
+
+    def as_called(self, tool: Tool) -> Tool:
+        if tool.name not in self._results:
+            return tool
+        given = self._results[tool.name]
+
+        def invoke(args: dict[str, Any], call: ToolCall) -> Any:
+            if isinstance(given, BaseException):
+                raise given
+            return given(**args) if callable(given) else copy.deepcopy(given)
+
+        return stand_in(tool, invoke, {})
+
+
+def _reply(given: Any) -> shape.Reply:
+    parts = given if isinstance(given, list | tuple) else [given]
+    calls = [{"tool": each.tool, "args": codec.plain(each.args)} for each in parts if isinstance(each, ScriptedCall)]
+    said = [codec.as_text(codec.decode(codec.encode(each))) for each in parts if not isinstance(each, ScriptedCall)]
+    return shape.Reply.model_validate({"say": "\n\n".join(said), "calls": calls})

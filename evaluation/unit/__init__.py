@@ -1,1 +1,0 @@
-"""What `sayso.testing` hands to a test."""

@@ -1,0 +1,176 @@
+"""The admin chain, a hash chain of every change to policies, people, tokens and holds."""
+
+import hmac
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
+
+from django.db import transaction
+from django.db.models import Q, Subquery
+from django.utils import timezone
+
+from people.keys import Tampered, keyring, link
+from people.models import AdminEvent, Installation
+from people.prepared import Prepared
+from people.roles import Actor, Role, effective
+from sayso import codec
+
+# The admin chain: a hash chain of every change to policies, people, tokens and holds, and of sign-ins and erasures.
+#
+# The hash of its latest change of rights is the *authority*: it stands for "who may do what, as of now". Workers cache
+# their rules under it, and commit an intent only while it is unchanged.
+
+FORMAT = 1
+ERASED = "conversation.erased"
+# These change nobody's rights. If they moved the authority, a flood of them would keep every write from starting.
+_ONLY_NOTED = ("audit.", "conversation.", "keys.", "retention.", "seal.", "signin.")
+_AT_ONCE = 100
+
+SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
+"""Who seals and erases when their time has come. The space keeps any user from taking the name."""
+
+_LATEST = Prepared(lambda type: AdminEvent.objects.filter(type=type).order_by("-seq")[:1])
+_AUTHORITY = Prepared(lambda: Installation.objects.values_list("authority"))
+
+
+class Recorder(Protocol):
+    def __call__(self, type: str, subject: str, /, **details: Any) -> AdminEvent: ...
+
+
+@contextmanager
+def admin_change(actor: Actor) -> Iterator[Recorder]:
+    """A transaction in which no other admin change runs. Call what it yields to record what was done."""
+    keys = keyring()
+    with transaction.atomic():
+        head = Installation.objects.select_for_update().get()
+        _check_head(head)
+
+        def record(type: str, subject: str, /, **details: Any) -> AdminEvent:
+            seq = head.head_seq + 1
+            payload = keys.admin.seal(codec.encode({**details, "via": actor.via}), _place(seq))
+            event = AdminEvent(
+                seq=seq,
+                version=FORMAT,
+                at=timezone.now(),
+                actor=actor.name,
+                type=type,
+                subject=subject,
+                payload=payload,
+            )
+            event.hash = _hash(bytes(head.head_hash), event)
+            event.save(force_insert=True)
+            head.head_seq, head.head_hash, head.head_mac = seq, event.hash, keys.mac("admin", seq, event.hash.hex())
+            head.authority = head.authority if type.startswith(_ONLY_NOTED) else event.hash
+            head.save(update_fields=["head_seq", "head_hash", "head_mac", "authority"])
+            return event
+
+        yield record
+
+
+def authority() -> bytes:
+    """It changes whenever anyone's rights, a policy or a hold does."""
+    return bytes(_AUTHORITY.all()[0][0])
+
+
+def details(event: AdminEvent) -> dict[str, Any]:
+    found: dict[str, Any] = codec.decode(keyring().admin.open(bytes(event.payload), _place(event.seq)))
+    return found
+
+
+def latest(type: str) -> dict[str, Any]:
+    """The details of the newest event of a type, or none. A setting that lives in the chain is read so."""
+    event = _LATEST.first(type)
+    return details(event) if event else {}
+
+
+def verify() -> int:
+    """Returns the number of events, or raises `Tampered` naming the first bad one."""
+    return sum(1 for _ in checked())
+
+
+def checked() -> Iterator[AdminEvent]:
+    """Every event, oldest first and in constant memory. Raises `Tampered` at the first bad one."""
+    head = Installation.objects.get()
+    _check_head(head)
+    previous, rights, seq = b"", b"", 0
+    within = AdminEvent.objects.filter(seq__lte=head.head_seq).order_by("seq")
+    while page := list((within.filter(seq__gt=seq) if seq else within)[:_AT_ONCE]):
+        for event in page:
+            seq, previous = seq + 1, _hash(previous, event)
+            if event.seq != seq or previous != bytes(event.hash):
+                raise Tampered(f"Event {seq} of the admin chain was altered, moved or removed.")
+            rights = rights if event.type.startswith(_ONLY_NOTED) else previous
+            yield event
+    if previous != bytes(head.head_hash):
+        raise Tampered(f"The admin chain was altered or cut short after event {seq}.")
+    if rights != bytes(head.authority):
+        raise Tampered("The head of the admin chain was altered.")
+    if added := AdminEvent.objects.filter(seq__gt=Subquery(Installation.objects.values("head_seq"))).first():
+        raise Tampered(f"Event {added.seq} of the admin chain was added, or the chain's head was set back.")
+
+
+def _check_head(head: Installation) -> None:
+    expected = keyring().mac("admin", head.head_seq, bytes(head.head_hash).hex()) if head.head_seq else b""
+    if not hmac.compare_digest(expected, bytes(head.head_mac)):
+        raise Tampered("The head of the admin chain was altered.")
+
+
+def _hash(previous: bytes, event: AdminEvent) -> bytes:
+    columns = (event.seq, event.version, event.at.isoformat(), event.actor, event.type, event.subject)
+    return link(previous, columns, bytes(event.payload))
+
+
+def _place(seq: int) -> str:
+    return f"admin event {seq}"
+
+
+# The rights that people have held since some moment, read back from the admin chain.
+
+_HEAD = Prepared(lambda: Installation.objects.values_list("head_seq"))
+
+
+class Moment(NamedTuple):
+    """A place in the admin chain. Hosts' clocks differ, so `at` is used only where no `seq` was recorded."""
+
+    seq: int | None
+    at: datetime
+
+    def precedes(self, event: AdminEvent) -> bool:
+        return self.at < event.at if self.seq is None else self.seq < event.seq
+
+
+def chain_head() -> int:
+    """Return the `seq` of a `Moment` that is now."""
+    return int(_HEAD.all()[0][0])
+
+
+class PastRights:
+    """Every change to people's roles, groups and accounts since the earliest of some moments, from one query."""
+
+    def __init__(self, moments: Collection[Moment]) -> None:
+        seqs = [each.seq for each in moments if each.seq is not None]
+        times = [each.at for each in moments if each.seq is None]
+        since = (Q(seq__gt=min(seqs)) if seqs else Q(seq__in=[])) | (Q(at__gt=min(times)) if times else Q(seq__in=[]))
+        events = AdminEvent.objects.filter(since, type__in=("user.changed", "user.enabled", "group.changed"))
+        self._changes = [(event, details(event)) for event in events.order_by("-seq")]
+
+    def held_since(self, person: Actor, moment: Moment) -> Iterator[Actor]:
+        """Yield the person as they are, and then as they were before each change, going back to the moment.
+
+        It ends early at a time when they were disabled, and so had no rights at all.
+        """
+        yield person
+        for event, details in self._changes:
+            if not moment.precedes(event):
+                continue
+            if event.type == "group.changed":
+                was_in = {event.subject} if person.name in details["before"] else set()
+                yield (person := replace(person, groups=person.groups - {event.subject} | was_in))
+            elif event.subject == person.name and event.type == "user.changed":
+                roles, groups = effective(details["before"]["roles"]), frozenset(details["before"]["groups"])
+                yield (person := replace(person, roles=roles, groups=groups))
+            elif event.subject == person.name:
+                yield replace(person, roles=frozenset())
+                return

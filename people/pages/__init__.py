@@ -1,1 +1,0 @@
-"""The pages for signing in, for one's own account, and for admins to manage people, groups and tokens."""

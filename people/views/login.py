@@ -1,0 +1,191 @@
+"""The views for signing in and out, and for changing or resetting a password."""
+
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.decorators import login_not_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_GET
+
+from people import accounts
+from people.forms import code_field, form_page, password_field, posted
+from people.models import User
+from people.provider import Provider
+from people.signin import actor_of, oidc, passwords, sessions, throttling, totp, user_of
+from people.signin.passwords import TO_RESET, TO_SIGN_IN
+from people.signin.sessions import Arrival, client_address, public_link
+from sayso.exceptions import Conflict, Forbidden, Invalid
+
+# Signing in and out.
+
+
+class SignIn(forms.Form):
+    login = forms.CharField(
+        label="Username",
+        max_length=1024,
+        widget=forms.TextInput({"autocomplete": "username", "autocapitalize": "none"}),
+    )
+    password = password_field("Password")
+
+
+class Code(forms.Form):
+    code = code_field("From your authenticator app, or one of your recovery codes.")
+
+
+@login_not_required
+def sign_in(request: HttpRequest) -> HttpResponse:
+    going = request.POST.get("next") or request.GET.get("next", "")
+    if request.user.is_authenticated and request.method == "GET":
+        return redirect(sessions.destination(going))
+
+    def act(login: str, password: str) -> HttpResponse:
+        user = passwords.check(login, password, client_address(request))
+        return redirect(sessions.admit(request, Arrival(user, "password", going)))
+
+    nobody_yet = not settings.SAYSO_OIDC and not User.objects.exists()
+    shown = {"next": going, "sso": settings.SAYSO_OIDC, "nobody_yet": nobody_yet}
+    return form_page(request, "account/login.html", SignIn(posted(request)), act, **shown)
+
+
+@login_not_required
+def give_code(request: HttpRequest) -> HttpResponse:
+    if (arrival := sessions.halfway(request)) is None:
+        return redirect("account_login")
+
+    def act(code: str) -> HttpResponse:
+        return redirect(sessions.begin(request, arrival, code=totp.check(arrival.user, code, client_address(request))))
+
+    form = Code(posted(request))
+    form.fields["code"].widget.attrs["autofocus"] = True
+    return form_page(request, "account/form.html", form, act, title="Enter your code", button="Sign in")
+
+
+@login_not_required
+def sign_out(request: HttpRequest) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "account/logout.html")
+    sessions.end(request)
+    return redirect("account_login")
+
+
+@login_not_required
+def inactive(request: HttpRequest) -> HttpResponse:
+    return render(request, "account/account_inactive.html")
+
+
+@login_not_required
+@require_GET
+def follow_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
+    if request.user.pk == user_id:
+        return redirect(settings.LOGIN_REDIRECT_URL)
+    return redirect(sessions.admit(request, Arrival(TO_SIGN_IN.holder(user_id, token), "link")))
+
+
+@login_not_required
+@require_GET
+def to_provider(request: HttpRequest) -> HttpResponse:
+    """A link and not a form, since the content security policy lets no form lead to another site."""
+
+    response = oidc.send_away(request, _provider(request), public_link(request, reverse("sso_callback")))
+    request.session["next"] = request.GET.get("next", "")[:2000]
+    if not request.user.is_authenticated:
+        request.session.set_expiry(1800)
+    return response
+
+
+@login_not_required
+@require_GET
+def from_provider(request: HttpRequest) -> HttpResponse:
+
+    provider, user = _provider(request), None
+    try:
+        claims = oidc.claims_from(request, provider)
+        identity = oidc.read_identity(provider, claims)
+        user = oidc.person_for(provider, identity, claims)
+        if user.is_active and not oidc.roles_of(provider, user, identity):
+            raise Forbidden("The provider knows you, but you have no role in Sayso. Ask an admin for access.")
+    except (Forbidden, Invalid) as refusal:
+        throttling.note(user, "no role" if user else "single sign-on refused", client_address(request))
+        return render(request, "account/refused.html", {"reason": str(refusal)}, status=403)
+    arrival = Arrival(user, sessions.SINGLE_SIGN_ON, request.session.get("next", ""), identity)
+    return redirect(sessions.admit(request, arrival))
+
+
+def _provider(request: HttpRequest) -> Provider:
+    """Each visit calls the provider, so strangers get only so many."""
+    provider: Provider | None = settings.SAYSO_OIDC
+    if provider is None:
+        raise Http404
+    visits = throttling.Limit(("single sign-ons from", throttling.network(client_address(request))), 300, minutes=1)
+    throttling.spend(visits, of="sign-ins")
+    return provider
+
+
+# Changing a password, and resetting a forgotten one.
+
+
+class NewPassword(forms.Form):
+    password1 = password_field("New password", "new-password", "At least 8 characters, and not a common one.")
+    password2 = password_field("New password again", "new-password")
+
+    def clean_password2(self) -> Any:
+        if self.data.get("password1") != self.cleaned_data["password2"]:
+            raise forms.ValidationError("The two passwords differ.")
+        return self.cleaned_data["password2"]
+
+
+class Change(NewPassword):
+    oldpassword = password_field("Current password")
+    field_order = ("oldpassword",)
+
+
+class Forgotten(forms.Form):
+    who = forms.CharField(label="Username or email address", max_length=254)
+
+
+def change(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    if not user.has_usable_password():
+        raise Conflict("You sign in without a password, so there is none to change.")
+
+    def act(oldpassword: str, password1: str, password2: str) -> HttpResponse:
+        passwords.confirm(user, oldpassword, client_address(request))
+        accounts.set_password(actor_of(request), user.username, password1)
+        sessions.keep(request)
+        messages.success(request, "Your password is changed, and your other browsers are signed out.")
+        return redirect("account")
+
+    words = {"title": "Change password", "button": "Change my password"}
+    return form_page(request, "account/form.html", Change(posted(request)), act, **words)
+
+
+@login_not_required
+def forgotten(request: HttpRequest) -> HttpResponse:
+    if not passwords.can_mail():
+        return render(request, "account/no_mail.html")
+
+    def act(who: str) -> HttpResponse:
+        passwords.mail_reset_link(who, client_address(request))
+        messages.success(request, "If that account has an email address, a link is on its way. It works for an hour.")
+        return redirect("account_login")
+
+    words = {"title": "Reset your password", "button": "Mail me a link"}
+    return form_page(request, "account/form.html", Forgotten(posted(request)), act, **words)
+
+
+@login_not_required
+def reset(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
+    """Opening the link uses nothing up, and choosing a password signs nobody in: a code may still be due."""
+    user = TO_RESET.holder(user_id, token)
+
+    def act(password1: str, password2: str) -> HttpResponse:
+        passwords.reset(user_id, token, password1, client_address(request))
+        messages.success(request, f"The password is set. Sign in with it as {user.username}.")
+        return redirect("account_login")
+
+    words = {"title": f"Choose a password for {user.username}", "button": "Set the password"}
+    return form_page(request, "account/form.html", NewPassword(posted(request)), act, **words)

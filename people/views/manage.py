@@ -1,0 +1,212 @@
+"""The admins' views of people and groups."""
+
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.db.models import Prefetch, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from people import accounts
+from people.forms import edit_page, form_page, posted, role_ticks, ticks
+from people.models import Group, User
+from people.roles import Role
+from people.signin import actor_of, oidc, passwords, totp
+from people.signin.sessions import public_link
+from sayso.exceptions import Conflict, Invalid, NotFound
+
+# The list of people, and the rules for signing in.
+
+
+class Rules(forms.Form):
+    roles = role_ticks(
+        "Require an authenticator app of everyone who is",
+        "They set one up before they see another page. An admin has every role. "
+        "Single sign-on is exempt, since the provider asks for its own second factor.",
+    )
+
+
+def everyone(request: HttpRequest) -> HttpResponse:
+    actor_of(request).require(Role.ADMIN, "manage people")
+    people = User.objects.order_by("-is_active", "username").select_related("authenticator").prefetch_related("groups")
+    if wanted := "".join(filter(str.isprintable, request.GET.get("q", "")[:254])).strip():
+        named = Q(username__icontains=wanted) | Q(email__icontains=wanted) | Q(roles__icontains=f'"{wanted}"')
+        people = people.filter(named | Q(pk__in=User.objects.filter(groups__name=wanted.lower())))
+    page = Paginator(people, 50).get_page(request.GET.get("page"))
+    return render(request, "people/list.html", {"page": page, "q": wanted, "tab": "people"})
+
+
+def rules(request: HttpRequest) -> HttpResponse:
+    (actor := actor_of(request)).require(Role.ADMIN, "set the rules for signing in")
+
+    def act(roles: list[str]) -> HttpResponse:
+        totp.require(actor, roles)
+        messages.success(request, "The rule is saved, and holds from now on.")
+        return redirect("sign_in_rules")
+
+    context = {
+        "tab": "rules",
+        "hours": settings.SESSION_COOKIE_AGE / 3600,
+        "can_mail": passwords.can_mail(),
+        "sso": settings.SAYSO_OIDC,
+        "callback": public_link(request, reverse("sso_callback")),
+    }
+    return edit_page(request, "people/rules.html", Rules, lambda: {"roles": totp.required_roles()}, act, **context)
+
+
+# Adding one person, and changing them.
+
+
+class Person(forms.Form):
+    email = forms.EmailField(label="Email address", required=False, help_text="For notifications and reset links.")
+    roles = role_ticks(
+        "Roles",
+        "A requester starts runs, a viewer sees everything, an approver decides, an operator steers runs, "
+        "and an admin does all that and manages Sayso.",
+    )
+    subject = forms.CharField(
+        label="Subject at the provider",
+        required=False,
+        help_text="The `sub` claim of whoever may sign in to this account. A verified email address fills it in.",
+    )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["groups"] = ticks("Groups", Group.objects.order_by("name").values_list("name", flat=True))
+        self.order_fields(["name", "email", "roles", "groups"])
+        if not settings.SAYSO_OIDC:
+            del self.fields["subject"]
+
+
+class NewPerson(Person):
+    name = forms.CharField(label="Username", help_text="It cannot be changed, since the records name them by it.")
+
+
+def add(request: HttpRequest) -> HttpResponse:
+    (actor := actor_of(request)).require(Role.ADMIN, "add people")
+
+    @transaction.atomic
+    def act(name: str, email: str, roles: list[str], groups: list[str], subject: str = "") -> HttpResponse:
+        user = accounts.add_user(actor, name, roles=roles, groups=groups, email=email)
+        if not subject:
+            return _password_link(request, user, f"{user.username} is added")
+        oidc.link(actor, user.username, subject)
+        messages.success(request, f"{user.username} is added, and can sign in through the provider.")
+        return redirect("person", user.pk)
+
+    words = {"title": "Add a person", "button": "Add this person", "back": "people"}
+    return form_page(request, "people/form.html", NewPerson(posted(request)), act, **words)
+
+
+def show_person(request: HttpRequest, user_id: int) -> HttpResponse:
+    actor, user = actor_of(request), _person(request, user_id)
+
+    def stored() -> dict[str, Any]:
+        user.refresh_from_db()
+        groups = sorted(user.as_actor().groups)
+        return {"email": user.email, "roles": user.roles, "groups": groups, "subject": user.sso_subject}
+
+    def act(email: str, roles: list[str], groups: list[str], subject: str | None = None) -> HttpResponse:
+        accounts.set_email(actor, user.username, email)
+        if subject is not None and subject != user.sso_subject:
+            oidc.link(actor, user.username, subject)
+        changed = accounts.set_user(actor, user.username, roles=roles, groups=groups)
+        messages.success(request, f"The changes to {user.username} are saved.")
+        stepped_down = user.pk == actor.user_id and Role.ADMIN not in changed.roles
+        return redirect("account") if stepped_down else redirect("person", user.pk)
+
+    context = {
+        "person": user,
+        "tokens": user.tokens.filter(revoked_at=None).order_by("-id"),
+        "sso": settings.SAYSO_OIDC,
+    }
+    return edit_page(request, "people/person.html", Person, stored, act, **context)
+
+
+@require_POST
+def change_access(request: HttpRequest, user_id: int, change: str) -> HttpResponse:
+    actor, user = actor_of(request), _person(request, user_id)
+    name = user.username
+    try:
+        match change:
+            case "password-link":
+                return _password_link(request, user, f"A new password for {name}")
+            case "disable":
+                accounts.set_active(actor, name, active=False)
+                messages.success(request, f"{name} is disabled. Their sessions and tokens have ended.")
+            case "enable":
+                accounts.set_active(actor, name, active=True)
+                messages.success(request, f"{name} can sign in again.")
+            case "sign-out":
+                accounts.end_sessions(actor, name)
+                messages.success(request, f"{name} is signed out everywhere.")
+            case "remove-authenticator":
+                totp.remove(actor, name)
+                messages.success(request, f"The authenticator app of {name} is removed.")
+            case _:
+                raise NotFound("There is nothing at this address.")
+    except Conflict as refusal:
+        messages.error(request, str(refusal))
+    return redirect("person", user.pk)
+
+
+def _person(request: HttpRequest, user_id: int) -> User:
+    actor_of(request).require(Role.ADMIN, "manage people")
+    return get_object_or_404(User, pk=user_id)
+
+
+def _password_link(request: HttpRequest, user: User, title: str) -> HttpResponse:
+    link = public_link(request, passwords.reset_path(actor_of(request), user.username))
+    context = {"title": title, "person": user, "link": link, "sso": settings.SAYSO_OIDC}
+    return render(request, "people/password_link.html", context)
+
+
+# Groups and their members.
+
+
+class NewGroup(forms.Form):
+    name = forms.CharField(label="New group", help_text="Policies name groups, so none is renamed or deleted.")
+
+
+class Member(forms.Form):
+    username = forms.CharField(label="Add a member", widget=forms.TextInput({"list": "others", "autocomplete": "off"}))
+    leaves = forms.BooleanField(required=False, widget=forms.HiddenInput)
+
+
+def listing(request: HttpRequest) -> HttpResponse:
+    (actor := actor_of(request)).require(Role.ADMIN, "manage groups")
+
+    def act(name: str) -> HttpResponse:
+        return redirect("group", accounts.add_group(actor, name).pk)
+
+    members = Prefetch("members", User.objects.filter(is_active=True).order_by("username"))
+    rows = Group.objects.order_by("name").prefetch_related(members)
+    return form_page(request, "people/groups.html", NewGroup(posted(request)), act, groups=rows, tab="groups")
+
+
+def show_group(request: HttpRequest, group_id: int) -> HttpResponse:
+    """One member at a time, so that a stale page cannot undo what a rota did meanwhile."""
+    (actor := actor_of(request)).require(Role.ADMIN, "manage groups")
+    group = get_object_or_404(Group, pk=group_id)
+
+    def act(username: str, leaves: bool) -> HttpResponse:
+        try:
+            accounts.set_member(actor, group.name, username, belongs=not leaves)
+        except NotFound as unknown:
+            raise Invalid(str(unknown)) from None
+        messages.success(request, f"{username.lower()} is {'no longer' if leaves else 'now'} in {group.name}.")
+        return redirect("group", group.pk)
+
+    context = {
+        "group": group,
+        "members": group.members.order_by("username"),
+        "others": User.objects.filter(is_active=True).exclude(groups=group).order_by("username"),
+        "is_mapped": settings.SAYSO_OIDC and group.name in settings.SAYSO_OIDC.mapped_groups,
+    }
+    return form_page(request, "people/group.html", Member(posted(request)), act, **context)

@@ -1,0 +1,231 @@
+"""Takes an outside agent's thread as far as it can go without that agent, and then parks it."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import partial
+from typing import Any, TypeVar
+
+from django.db import transaction
+
+from people import admin_chain
+from people.keys import Tampered
+from people.prepared import Prepared
+from runs import clock, wiring
+from runs.actions import threads
+from runs.actions.threads import ThreadWriter
+from runs.actions.tools import tool_of
+from runs.control import holds
+from runs.database import DATABASE_AWAY, outage_of
+from runs.engine import clearance, driver, outcomes
+from runs.engine.attempts import AttemptResult, Ending
+from runs.engine.clearance import Cleared
+from runs.engine.writer import Waiting, Writer, entry
+from runs.journal import Entry, Stale, Type, locked
+from runs.models import Action, Run
+from runs.states import LIVE, State, StepState, Wait
+from runs.steps import Step
+from sayso import Tool
+
+log = logging.getLogger(__name__)
+
+
+# What an outside agent is told of a step.
+
+
+class ActionState(StrEnum):
+    PENDING = "pending"  # For a person, a hold or an operator who paused its thread.
+    ALLOWED = "allowed"  # It may be claimed, which checks everything again.
+    DENIED = "denied"
+    WITHDRAWN = "withdrawn"  # By its agent, or by the end of its thread.
+    CLAIMED = "claimed"
+    DONE = "done"
+    FAILED = "failed"  # Nothing happened.
+    UNKNOWN = "unknown"
+
+
+_STATES = {
+    StepState.RUNNING: ActionState.CLAIMED,
+    StepState.UNKNOWN: ActionState.UNKNOWN,
+    StepState.DONE: ActionState.DONE,
+    StepState.FAILED: ActionState.FAILED,
+    StepState.REJECTED: ActionState.DENIED,
+}
+
+
+def state_of(writer: Writer, step: Step) -> ActionState:
+    if step.state in _STATES and step.outcome.get("cause") != "withdrawn":
+        return _STATES[step.state]
+    if step.settled or writer.run.ended:
+        return ActionState.WITHDRAWN
+    return ActionState.ALLOWED if step.allowed and may_go_on(writer, step) else ActionState.PENDING
+
+
+def may_go_on(writer: Writer, step: Step) -> bool:
+    return writer.run.state in LIVE and not hold_on(writer, step)
+
+
+def hold_on(writer: Writer, step: Step) -> str:
+    return holds.stopping(writer.journal.authority, writer.run.agent, step.tool) or ""
+
+
+# Parks a thread between its agent's requests, and tells webhooks which of its actions no longer wait.
+
+IDLE = timedelta(hours=1)
+IDLE_WITH_ALLOWED = timedelta(hours=72)
+"""An agent that suspended itself for an approval may be slow to come back for it."""
+_AWAITED = Prepared(lambda id: Action.objects.filter(run_id=id, awaited=True).values_list("step", "id"))
+
+
+def park(writer: ThreadWriter) -> None:
+    """Records what it waits for and until when, unless its row says so already."""
+    claims = [step.doubts[step.attempts] for step in writer.open_steps if step.state is StepState.RUNNING]
+    first_lapse = min((claim.ends for claim in claims), default=None)
+    if writer.run.state not in LIVE:
+        if writer.run.due_at != first_lapse:
+            writer.commit(Entry(Type.RELEASED, {"until": first_lapse}))
+    elif not _is_parked(writer, waiting := _waiting(writer, first_lapse or idle_at(writer))):
+        writer.commit(waiting.entry)
+
+
+def idle_at(writer: ThreadWriter) -> datetime | None:
+    """When it ends for want of requests. None while a person, a hold or a claim keeps it open."""
+    states = {state_of(writer, step) for step in writer.open_steps}
+    if states - {ActionState.ALLOWED}:
+        return None
+    return writer.history.active.at + (IDLE_WITH_ALLOWED if states else IDLE)
+
+
+def tell_of_decisions(writer: ThreadWriter) -> None:
+    pending = {step.number for step in writer.open_steps if state_of(writer, step) is ActionState.PENDING}
+    awaited, actions = dict(_AWAITED.all(writer.run.id)), Action.objects.filter(run=writer.run)
+    if decided := awaited.keys() - pending:
+        for number in decided:
+            wiring.gate.tell_decided(writer.run, awaited[number])
+        actions.filter(step__in=decided).update(awaited=False)
+    if new := pending - awaited.keys():
+        actions.filter(step__in=new).update(awaited=True)
+
+
+def _waiting(writer: ThreadWriter, until: datetime | None) -> Waiting:
+    steps = writer.open_steps
+    approval = next((step.approval for step in steps if step.approval), "")
+    hold = next(filter(None, (hold_on(writer, step) for step in steps if step.state is StepState.PENDING)), "")
+    reason = Wait.HOLD if hold else Wait.APPROVAL if approval else Wait.OUTSIDE
+    return Waiting(reason, until, awaits=hold, approval=approval)
+
+
+def _is_parked(writer: ThreadWriter, waiting: Waiting) -> bool:
+    """A timer that fires too early will do, since the thread is then only looked at and parked again."""
+    run, parked = writer.run, writer.history.parked
+    if parked is None or run.state != State.WAITING:
+        return False
+    if any(parked.data[name] != getattr(waiting, name) for name in ("reason", "awaits", "approval")):
+        return False
+    if run.due_at is None:
+        return waiting.until is None
+    return clock.now() < run.due_at and (waiting.until is None or run.due_at <= waiting.until)
+
+
+# Moves a thread on as far as it can go without its agent.
+
+T = TypeVar("T")
+
+_DUE = Prepared(lambda id: Run.objects.filter(id=id).values_list("due_at"))
+
+
+def in_thread(run_id: str, act: Callable[[ThreadWriter], T]) -> tuple[ThreadWriter, T]:
+    """Do something to a thread in one transaction, with all that is due done before it and all that follows after."""
+    while True:
+        with suppress(Stale), locked(run_id) as journal:
+            journal.authority = admin_chain.authority()
+            writer = threads.take(journal)
+            waited_for_its_agent = writer.run.reason == Wait.OUTSIDE
+            _move_on(writer)
+            done = act(writer)
+            _move_on(writer)
+            park(writer)
+            # A thread that waits only for its agent, before and after, has had no action pending.
+            if not (waited_for_its_agent and writer.run.reason == Wait.OUTSIDE):
+                tell_of_decisions(writer)
+            transaction.on_commit(partial(threads.keep, writer))
+            return writer, done
+
+
+def advance_thread(run_id: str) -> None:
+    """Harmless for a thread that needs nothing."""
+    try:
+        if any(due_at and due_at <= clock.now() for (due_at,) in _DUE.all(run_id)):
+            in_thread(run_id, _end_if_idle)
+    except Tampered as error:
+        log.error("%s It is not executed.", error)
+        driver.defer_tampered_run(run_id)
+    except DATABASE_AWAY as error:
+        log.warning("%s Run %s stays due.", outage_of(error), run_id)
+
+
+def tool_for(step: Step) -> Tool:
+    assert step.first
+    return tool_of(step.tool, step.first.data)
+
+
+def clear(writer: Writer, step: Step, fresh: dict[str, Any] | None = None) -> Cleared | None:
+    """Leave to start. Otherwise the refusal or the question to a person is recorded. `fresh` is a newer preview."""
+    cleared = clearance.clear(writer, step, tool_for(step), lambda args: fresh or last_preview(step))
+    if isinstance(cleared, Cleared):
+        return cleared
+    writer.commit(cleared)
+    return None
+
+
+def last_preview(step: Step) -> dict[str, Any] | None:
+    """After an edit its words would describe other arguments, so only the facts that it rests on are kept."""
+    assert step.first
+    shown = step.asks[-1] if step.asks else step.first
+    preview: dict[str, Any] | None = shown.data["preview"]
+    if preview and step.edit and step.edit.seq > shown.seq:
+        return preview | {"summary": "", "changes": {}, "code": None}
+    return preview
+
+
+def withdraw(writer: Writer, step: Step, reason: str) -> None:
+    refusal = Entry(Type.REFUSED, {"cause": "withdrawn", "reason": reason}, step.number, step.label)
+    writer.commit(wiring.gate.withdraw(step, reason) + refusal)
+
+
+def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
+    """What nobody has claimed is withdrawn, and what is claimed becomes a question to a person."""
+    for step in writer.open_steps:
+        if step.state is StepState.RUNNING:
+            _lapse(writer, step, f"{why} No result had come.")
+        if not step.settled and not step.doubts:
+            withdraw(writer, step, why)
+    ended = wiring.gate.tell_ended(writer.run, writer.journal.authority)
+    writer.commit(ended + Entry(Type.COMPLETED, {"output": output, "why": why}, actor=by))
+
+
+def _move_on(writer: ThreadWriter) -> None:
+    for step in writer.open_steps:
+        if step.state is StepState.RUNNING and step.doubts[step.attempts].ends <= clock.now():
+            _lapse(writer, step, f"No result came in the {step.doubts[step.attempts].timeout:g} seconds of its claim.")
+        if step.state is StepState.UNKNOWN and not step.approval:
+            shown = {
+                "cause": step.failures[-1].data["error"],
+                "reconcile": "Its agent runs elsewhere, and may yet answer.",
+            }
+            writer.commit(wiring.gate.ask_outcome(writer.run, writer.history, step, shown))
+        is_unchecked = step.state is StepState.PENDING and not step.allowed and may_go_on(writer, step)
+        if is_unchecked and (cleared := clear(writer, step)):
+            writer.commit(entry(step, Type.ALLOWED, cleared.tool, cleared.args, **cleared.basis))
+
+
+def _lapse(writer: Writer, step: Step, why: str) -> None:
+    lost = AttemptResult(Ending.VANISHED, error=why)
+    writer.commit(outcomes.failed(writer.run, step, tool_for(step), None, step.attempts, lost))
+
+
+def _end_if_idle(writer: ThreadWriter) -> None:
+    if writer.run.state in LIVE and (moment := idle_at(writer)) and moment <= clock.now():
+        finish(writer, None, "The thread ended, because its agent had gone quiet.")

@@ -1,0 +1,323 @@
+"""The API of runs, with the shapes of its requests and answers."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Query, Router, Status
+from ninja.params import functions as param_functions
+from pydantic import BaseModel, ConfigDict, Field
+
+from people.signin import actor_of
+from runs.control import forking, operating, starting
+from runs.journal import Journal
+from runs.loop.transcript import stored
+from runs.models import Run
+from runs.redaction.masking import mask_of
+from runs.selectors.access import Paging, find_run
+from runs.selectors.excerpts import Outline, read_steps
+from runs.selectors.listing import RunFilter
+from runs.selectors.snapshots import state_at
+from runs.selectors.status import RunStatus, statuses
+from runs.states import State, StepKind, Wait
+from runs.steps import Step
+from sayso import builtin_tools, codec
+from sayso.exceptions import Invalid
+from sayso.schemas import fields_not_json
+
+# The shapes of runs, steps and events in the API.
+
+
+class Body(BaseModel):
+    """A request's body. A key that Sayso does not know is refused, never ignored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class RunIn(Body):
+    agent: str
+    input: Any = Field(description="Text or any JSON.")
+    context: dict[str, Any] | None = Field(
+        default=None, description="What you vouch for. The model neither sees nor sets it."
+    )
+    labels: dict[str, str] | None = None
+    budget: dict[str, Any] | None = Field(
+        default=None, description="Replaces the fields of the agent's budget that it names."
+    )
+    continues: str | None = Field(default=None, description="An earlier run of the conversation.")
+
+
+class ResumeIn(Body):
+    budget: dict[str, Any] | None = Field(default=None, description="New totals for the fields that it names.")
+    note: str | None = Field(default=None, description="The model reads it before its next reply.")
+    result: Any = Field(default=None, description="Stands in for the result of a call that cannot succeed.")
+    step: int | None = Field(default=None, description="Which call `result` is for, if the last turn has several.")
+
+
+class ForkIn(Body):
+    step: int = Field(description="The first step to do afresh.")
+    input: Any = Field(default=None, description="Another input. A workflow then forks from step 1.")
+    instructions: str | None = Field(default=None, description="Another prompt, for a model agent.")
+    model: str | None = Field(default=None, description="Another model, by a name that the workers can use.")
+    result: Any = Field(default=None, description="Stands in for the call at `step`, which then does not run.")
+
+
+class BulkIn(Body):
+    action: Literal["cancel", "pause", "resume"]
+    ids: list[str] = Field(description="From 1 to 200.")
+
+
+class Usage(BaseModel):
+    steps: int
+    tool_calls: int
+    input_tokens: int
+    output_tokens: int
+    tokens: int
+    cost: float | None = Field(description="US dollars, or null if a model's price is not known.")
+    active_seconds: float
+
+
+class WaitingOn(BaseModel):
+    kind: str = Field(description=", ".join(Wait))
+    id: str | None = Field(description="The approval, the run, the held name or the breaker.")
+    until: datetime | None
+
+
+class RunOut(BaseModel):
+    id: str
+    agent: str
+    state: str = Field(description=", ".join(State))
+    reason: str | None = Field(description="Paused: a code. Failed or cancelled: the cause in words.")
+    detail: str | None = Field(description="Why it is paused, failed or cancelled, in words.")
+    output: Any
+    flags: list[str]
+    usage: Usage
+    parent: str | None
+    forked_from: str | None
+    waiting_on: WaitingOn | None
+    continues: str | None
+    labels: dict[str, str]
+    requester: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class StepOut(BaseModel):
+    number: int
+    kind: str = Field(description="model, tool, question, sleep, child")
+    child: str | None = Field(description="The run that it delegated to.")
+    tool: str | None
+    args: Any
+    state: str
+    result: Any
+    attempts: int
+    error: str | None = Field(description="Why it failed, was rejected or is unverified.")
+
+
+class StateOut(BaseModel):
+    messages: list[dict[str, Any]] = Field(description="What the model was shown: kinds said, replied and told.")
+    trimmed: bool = Field(validation_alias="is_trimmed", description="Older messages were left out of `messages`.")
+    plan: list[dict[str, str]]
+    scratchpad: dict[str, Any]
+    budget: dict[str, dict[str, float | None]] = Field(description="`used` and `limit`, by field of the budget.")
+    approvals: list[str] = Field(description="Those that were pending during the step.")
+    version: str
+    model: str
+    instructions: str
+
+
+class EventOut(BaseModel):
+    seq: int
+    type: str
+    at: datetime
+    step: int | None
+    tool: str | None
+    actor: str | None
+    approval: str | None
+    data: dict[str, Any] = Field(description="For people and audits. Its keys are not part of the stable interface.")
+
+
+class RunList(BaseModel):
+    items: list[RunOut]
+    next: str | None
+
+
+class BulkRunResult(BaseModel):
+    id: str
+    status: int = Field(description="What a request for this run alone would have answered.")
+    detail: str | None
+    run: RunOut | None
+
+
+class BulkRunResults(BaseModel):
+    items: list[BulkRunResult]
+
+
+class StepList(BaseModel):
+    items: list[StepOut]
+    next: str | None
+
+
+class EventList(BaseModel):
+    items: list[EventOut]
+    next: str | None
+
+
+# The API of runs.
+
+router = Router(tags=["runs"])
+MAX_WAIT_SECONDS = 30
+WAIT_HEADER = "Sayso-Wait"
+"""Asks `console.long_polls` to keep an answer back until the run has moved. It never reaches the caller."""
+_KEY: Any = param_functions.Header("", alias="Idempotency-Key", max_length=255)
+WAIT: Any = param_functions.Query(0, ge=0, le=MAX_WAIT_SECONDS)
+
+
+@router.post("/runs", response={201: RunOut})
+def start_run(request: HttpRequest, body: RunIn, key: str = _KEY) -> Any:
+    """The same `Idempotency-Key` again gives the same run."""
+    wanted = starting.Request(
+        body.agent, body.input, body.context, body.labels or {}, body.budget or {}, body.continues
+    )
+    traceparent = request.headers.get("traceparent", "").strip()
+    run = starting.start(actor_of(request), wanted, idempotency_key=key.strip(), traceparent=traceparent)
+    return Status(201, shown_run(run))
+
+
+@router.get("/runs", response=RunList)
+def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Paging]) -> Any:
+    """Newest first. Every filter that is given must match."""
+    page, cursor = paging.newest_first(where.runs(actor_of(request)))
+    return {"items": [_run(standing) for standing in statuses(page)], "next": cursor}
+
+
+@router.post("/runs/bulk", response=BulkRunResults)
+def operate_runs(request: HttpRequest, body: BulkIn) -> Any:
+    """Pauses, resumes or cancels these runs, each on its own. One that is refused does not stop the others."""
+    results = operating.operate_many(actor_of(request), body.action, body.ids)
+    done = {each.run.id: _run(each) for each in statuses([result.run for result in results if result.run])}
+    items = [
+        {"id": codec.plain(each.id), "run": done.get(each.id), "status": 200, "detail": None}
+        | ({"status": each.refusal.status, "detail": str(each.refusal)} if each.refusal else {})
+        for each in results
+    ]
+    return {"items": items}
+
+
+@router.get("/runs/{id}", response=RunOut)
+def get_run(
+    request: HttpRequest,
+    response: HttpResponse,
+    id: str,
+    wait: float = WAIT,
+    until: Literal["ended"] | None = None,
+) -> Any:
+    """`wait` holds the answer until the run is neither queued nor running, or with `until=ended` until it has ended."""
+    run = find_run(actor_of(request), id)
+    if wait and (not run.ended if until else run.state in (State.QUEUED, State.RUNNING)):
+        response[WAIT_HEADER] = f"{run.id} {run.state} {wait}"
+    return shown_run(run)
+
+
+@router.get("/runs/{id}/steps", response=StepList)
+def list_steps(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
+    run = find_run(actor_of(request), id)
+    steps = read_steps(Outline(run), mask_of(run), paging.after, paging.limit)
+    return paging.numbered(list(map(_step, steps)), run.steps)
+
+
+@router.get("/runs/{id}/events", response=EventList)
+def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
+    run = find_run(actor_of(request), id)
+    events = [
+        {"seq": record.seq, "type": record.type, "at": record.at, "data": codec.exact(record.data)}
+        | {name: getattr(record, name) or None for name in ("step", "tool", "actor", "approval")}
+        for record in map(mask_of(run).record, Journal(run).select(paging.limit, seq__gt=paging.after))
+    ]
+    return paging.numbered(events, run.head_seq)
+
+
+@router.post("/runs/{id}/pause", response=RunOut)
+def pause_run(request: HttpRequest, id: str) -> Any:
+    """Pauses the run and its descendants."""
+    return shown_run(operating.pause(actor_of(request), id))
+
+
+@router.post("/runs/{id}/resume", response=RunOut)
+def resume_run(request: HttpRequest, id: str, body: ResumeIn = ResumeIn()) -> Any:  # noqa: B008
+    """Goes on from the last checkpoint of a paused or failed run, with the descendants that it stopped."""
+    require_json({"result": body.result})
+    supplied = operating.Supplied(body.result, body.step) if "result" in body.model_fields_set else None
+    if body.step is not None and not supplied:
+        raise Invalid("`step` says which call `result` is for, so it needs a `result`.", {"step": "misplaced"})
+    how = operating.Resumption(body.budget or {}, body.note or "", supplied)
+    return shown_run(operating.resume(actor_of(request), id, how))
+
+
+@router.post("/runs/{id}/cancel", response=RunOut)
+def cancel_run(request: HttpRequest, id: str) -> Any:
+    return shown_run(operating.cancel(actor_of(request), id))
+
+
+@router.post("/runs/{id}/fork", response=RunOut)
+def fork_run(request: HttpRequest, id: str, body: ForkIn, key: str = _KEY) -> Any:
+    """A new run with the steps before `step`. 409 while a write is unsettled."""
+    how = forking.Forking(**body.model_dump(exclude_unset=True))
+    return shown_run(forking.fork(actor_of(request), id, how, idempotency_key=key.strip()))
+
+
+@router.get("/runs/{id}/steps/{number}/state", response=StateOut)
+def get_state(request: HttpRequest, id: str, number: int) -> Any:
+    """The run just before this step."""
+    state = state_at(find_run(actor_of(request), id), number).shown_to(actor_of(request))
+    budget = {each.name: {"used": each.used, "limit": each.limit} for each in state.budget}
+    messages = [stored(each) for each in state.messages]
+    return codec.exact({**vars(state), "budget": budget, "messages": messages})
+
+
+def require_json(values: dict[str, Any]) -> None:
+    if problems := fields_not_json(values):
+        raise Invalid.at(problems)
+
+
+def shown_run(run: Run) -> dict[str, Any]:
+    return _run(statuses([run])[0])
+
+
+def _run(standing: RunStatus) -> dict[str, Any]:
+    run, cause, detail = standing.run, standing.cause, codec.plain(standing.detail)
+    counts = {name: getattr(run, name) for name in ("steps", "tool_calls", "input_tokens", "output_tokens", "cost")}
+    waiting_on = None
+    if run.state == State.WAITING:
+        awaited = run.awaits if cause["awaits"] else None  # The masked event says whether it may be named.
+        waiting_on = {"kind": run.reason, "id": cause["approval"] or awaited or None, "until": cause["until"]}
+    return {
+        **{name: getattr(run, name) for name in ("id", "agent", "state", "labels", "created_at", "updated_at")},
+        "reason": run.reason if run.state == State.PAUSED else detail,
+        "detail": detail,
+        "output": codec.exact(cause.get("output")),
+        "flags": run.flag_list,
+        "usage": {**counts, "tokens": run.input_tokens + run.output_tokens, "active_seconds": run.active_ms / 1000},
+        "parent": run.parent_id,
+        "forked_from": run.forked_from_id,
+        "waiting_on": waiting_on,
+        "continues": run.continues_id,
+        "requester": standing.created.actor or None,
+    }
+
+
+def _step(step: Step) -> dict[str, Any]:
+    outcome = step.outcome
+    said = [part["text"] for part in outcome.get("parts", []) if part["kind"] == "text"]
+    shown = {
+        "number": step.number,
+        "kind": "child" if step.child else "question" if step.tool == builtin_tools.NAME else step.kind.value,
+        "child": step.child or None,
+        "tool": step.tool or None,
+        "args": step.args,
+        "state": step.state.value,
+        "result": "\n\n".join(said) or None if step.kind is StepKind.MODEL else outcome.get("result"),
+        "attempts": step.attempts,
+        "error": outcome.get("error") or outcome.get("reason") or outcome.get("unverified"),
+    }
+    return dict(codec.exact(shown))

@@ -1,0 +1,95 @@
+"""When a call is tried again: backoff between attempts, and circuit breakers."""
+
+import math
+import random
+import time
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from django.db import transaction
+from django.db.models import F, Q
+
+from people.prepared import Prepared
+from runs import clock
+from runs.journal import Change
+from runs.models import Circuit
+from sayso import Breaker, Retry
+
+# How long to wait before the next attempt.
+
+LONGEST_SECONDS = 24 * 3600
+
+
+def delay(retry: Retry, tries: int, at_least: float | None = None) -> float:
+    """Doubles with each try. The upper half is random, so that runs that failed together do not return together."""
+    ceiling = min(retry.max_delay, retry.delay * 2.0 ** min(tries - 1, 64))
+    return max(random.uniform(ceiling / 2, ceiling), min(at_least or 0, LONGEST_SECONDS))
+
+
+def retry_after(error: BaseException) -> float | None:
+    """What the other side asked for: `Retryable.after`, or the Retry-After header on an HTTP library's exception."""
+    try:
+        asked = getattr(error, "after", None) or getattr(error, "retry_after", None)
+        if asked is None:
+            asked = getattr(error, "response", error).headers["Retry-After"]  # type: ignore[union-attr]
+        if isinstance(asked, str) and ":" in asked:
+            return (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
+        return None if math.isnan(float(asked)) else float(asked)
+    except Exception:  # The exception is anyone's, and so is what its attributes do.
+        return None
+
+
+# Circuit breakers, kept in the database so that all workers share them.
+
+_FRESH_SECONDS = 0.25
+_CIRCUITS = Prepared(lambda: Circuit.objects.all())
+
+
+class Breakers:
+    """One run's view of them. Healthy tools have no row, so it is one small query now and then, not one a step."""
+
+    def __init__(self, *, known_healthy: bool = False) -> None:
+        self._rows: dict[str, Circuit] = {}
+        self._read_at = time.monotonic() if known_healthy else -float("inf")
+        self._trials: dict[str, datetime] = {}
+        """Trials that this run has won and not yet made, as when its intent lost a race and is decided again."""
+
+    def open_until(self, name: str) -> datetime | None:
+        row = self._row(name)
+        until = row.open_until if row else None
+        return until if until and until > clock.now() and until != self._trials.get(name) else None
+
+    def admit(self, name: str, timeout: float) -> bool:
+        """Whether an attempt may start. After the cooldown, one caller wins the trial and holds it for `timeout`."""
+        row = self._row(name)
+        if row is None or row.open_until is None:
+            return True
+        self._read_at = -float("inf")
+        now, until = clock.now(), clock.after(timeout)
+        is_free = Q(open_until__lte=now) | Q(open_until=self._trials.pop(name, now))
+        if Circuit.objects.filter(is_free, name=name).update(open_until=until):
+            self._trials[name] = until
+        return name in self._trials or self._row(name) is None
+
+    def noting(self, name: str, breaker: Breaker | None, *, healthy: bool) -> Change:
+        """What an attempt does to its breaker, to commit with its event."""
+        self._trials.pop(name, None)
+        if breaker is None or (healthy and name not in self._rows):
+            return Change()
+        self._read_at = -float("inf")
+        if healthy:
+            return Change.writing(lambda _: Circuit.objects.filter(name=name).delete())
+        return Change.writing(lambda _: _count_failure(name, breaker))
+
+    def _row(self, name: str) -> Circuit | None:
+        if time.monotonic() - self._read_at > _FRESH_SECONDS:
+            self._rows, self._read_at = {row.name: row for row in _CIRCUITS.all()}, time.monotonic()
+        return self._rows.get(name)
+
+
+@transaction.atomic(savepoint=False)
+def _count_failure(name: str, breaker: Breaker) -> None:
+    Circuit.objects.bulk_create([Circuit(name=name)], ignore_conflicts=True)
+    circuit = Circuit.objects.filter(name=name)
+    circuit.update(failures=F("failures") + 1)
+    circuit.filter(failures__gte=breaker.failures).update(open_until=clock.after(breaker.cooldown))

@@ -1,1 +1,0 @@
-"""Keeps secrets out of what is stored, shown or exported."""

@@ -1,1 +1,0 @@
-"""The words for each kind of event. `runs.pages.timeline` chooses among them."""

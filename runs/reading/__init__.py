@@ -1,1 +1,0 @@
-"""Finding runs, and reading what their journals say, for the pages and the API alike."""

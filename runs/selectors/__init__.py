@@ -1,0 +1,1 @@
+"""Reads runs for the pages and the API. Nothing here changes anything."""

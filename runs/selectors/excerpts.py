@@ -1,0 +1,209 @@
+"""Reads only the part of a journal that a page shows, however long the run is."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q
+from django.db.models.functions import Length
+
+from runs.history import History
+from runs.journal import Journal, Record, Type
+from runs.journal.events import COPIED
+from runs.models import Event, PublishedTool, Run
+from runs.models.journal import NOT_ROUTINE
+from runs.redaction.masking import Mask
+from runs.states import Flag, State, StepKind, StepState
+from runs.steps import Step
+from sayso import builtin_tools, codec
+
+# Where things stand in a journal, found from its clear columns, so that a page decrypts only what it shows.
+
+TROUBLE = (
+    Type.MODEL_FAILED, Type.RETRYING, Type.UNKNOWN, Type.LATE, Type.FELL_BACK, Type.CALL_FAILED, Type.REFUSED,
+    Type.PAUSED, Type.FAILED,
+)  # fmt: skip
+_LETTING_GO = (Type.PARKED, Type.RELEASED, Type.COMPLETED, Type.FAILED)
+_NOTED = {*TROUBLE, *_LETTING_GO, Type.CLAIMED, Type.RESUMED, Type.CANCELLED, Type.REPLIED, Type.OPENED, Type.CLOSED}
+_COPIED_MODEL_CALL = Q(type=COPIED, tool="", duration_ms__isnull=False)
+_BAD_FLAGS = (Flag.WRITE_FAILED, Flag.WRITE_REJECTED, Flag.UNVERIFIED)
+
+
+class Outline:
+    """One pass over the events that are not a call's ordinary start or end. Every list is in the journal's order."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.events = Event.objects.filter(run=run, seq__lte=run.head_seq).order_by("seq")
+        self.places: dict[str, list[int]] = defaultdict(list)
+        """The numbers of the noted events, by type."""
+        self.turns: list[int] = []
+        """The steps at which a model replied."""
+        self.recoveries: list[int] = []
+        self.asks: dict[str, int] = {}
+        """The event that opened each pending approval."""
+        is_held = False
+        noted = self.events.filter(NOT_ROUTINE, Q(type__in=_NOTED) | _COPIED_MODEL_CALL)
+        for seq, type, step, approval in noted.values_list("seq", "type", "step", "approval"):
+            self.places[type].append(seq)
+            if type in (Type.REPLIED, COPIED) and step:
+                self.turns.append(step)
+            elif type == Type.OPENED:
+                self.asks[approval] = seq
+            elif type == Type.CLOSED:
+                self.asks.pop(approval, None)
+            elif type == Type.CLAIMED:  # A worker takes a run that nobody let go of only if its holder was lost.
+                self.recoveries += [seq] * is_held
+                is_held = True
+            elif type in _LETTING_GO:
+                is_held = False
+
+    def of_types(self, types: Iterable[Type]) -> list[int]:
+        return sorted(seq for type in types for seq in self.places[type])
+
+    @cached_property
+    def trouble(self) -> list[int]:
+        """Failures, retries, refusals, pauses, lost workers, and the ends of children that failed or are flagged."""
+        flagged = Q(*(Q(flags__contains=flag.value) for flag in _BAD_FLAGS), _connector=Q.OR)
+        troubled = self.run.children.filter(flagged | Q(state__in=(State.FAILED, State.CANCELLED)))
+        steps = [child.parent_step for child in troubled.only("lineage", "parent")]
+        endings = self.events.filter(type=Type.CHILD_ENDED, step__in=steps).values_list("seq", flat=True)
+        return sorted([*self.of_types(TROUBLE), *self.recoveries, *endings])
+
+
+def about_writes() -> Q:
+    """The events of every call that may be a write. Its effect is encrypted, so known reads are told by their name."""
+    reads = PublishedTool.objects.filter(effect="read")
+    harmless = Q(tool__in=reads.filter(read_since=None).values("name"))
+    harmless |= Q(tool__in=("", builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.READ_RESULT, builtin_tools.NAME))
+    harmless |= Q(Exists(reads.filter(name=OuterRef("tool"), read_since__lt=OuterRef("at"))))
+    return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))
+
+
+# Reads events for a page that shows only the start of each large value, without ever holding them all whole.
+
+KEPT_CHARACTERS = 20_000
+"""More than a page shows of one value, so that it still links to the rest."""
+ITEM_CHARACTERS = 20
+"""What each item of a list or an object counts for, besides its own text."""
+_BATCH_BYTES = 2**20
+_VALUES = ("args", "asked", "content", "edit", "error", "input", "output", "result", "text", "traceback")
+_LISTS = ("messages", "parts", "writes")
+
+
+class Shortened(str):
+    """The start of a longer text."""
+
+
+def read_clipped(run: Run, mask: Mask, whole_step: int | None = None, **where: Any) -> list[Record]:
+    """Return the matching events, masked. In all but one step's, a large value is replaced by its start."""
+    journal, found = Journal(run), []
+    sizes_by_seq = Event.objects.filter(run=run, **where).order_by("seq").values_list("seq", Length("payload"))
+    for batch in _batches(list(sizes_by_seq)):
+        for record in map(mask.record, journal.select(seq__in=list(batch))):
+            is_kept = batch[record.seq] <= KEPT_CHARACTERS or (whole_step and record.step == whole_step)
+            found.append(record if is_kept else clipped(record))
+    return found
+
+
+def clipped(record: Record) -> Record:
+    """Return an event with each large value replaced by its start."""
+    # A plan, a note, a request and a question are read for their shape, so they stay whole.
+    if record.tool in (builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.NAME) or record.type is Type.CREATED:
+        return record
+    return replace(record, data=_clipped(record.data))
+
+
+def shorten(value: Any, room: int) -> tuple[Any, int]:
+    """Return about the first `room` characters of a value, in its own shape, and the room left: negative if cut."""
+    if isinstance(value, dict | list | tuple):
+        kept: dict[Any, Any] = {}
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if room <= 0:
+                room = -1
+                break
+            if isinstance(value, dict):
+                name = codec.as_text(key)
+                key, room = key if len(name) <= room else f"{name[:room]}…", room - len(name)
+            kept[key], room = shorten(item, room - ITEM_CHARACTERS)
+        return kept if isinstance(value, dict) else list(kept.values()), room
+    words = codec.as_text(value)
+    return value if len(words) <= max(room, 8) else Shortened(f"{words[: max(room, 0)]}…"), room - len(words)
+
+
+def _batches(sizes_by_seq: list[tuple[int, int]]) -> Iterator[dict[int, int]]:
+    batch, total = dict[int, int](), 0
+    for seq, size in sizes_by_seq:
+        batch[seq], total = size, total + size
+        if total >= _BATCH_BYTES:
+            yield batch
+            batch, total = {}, 0
+    if batch:
+        yield batch
+
+
+def _clipped(data: dict[str, Any]) -> dict[str, Any]:
+    shortened = {key: shorten(data[key], KEPT_CHARACTERS) for key in _VALUES if key in data}
+    starts = {key: start for key, (start, room) in shortened.items() if room < 0}
+    lists = {key: [_clipped(item) for item in data[key]] for key in _LISTS if isinstance(data.get(key), list)}
+    return data | starts | lists
+
+
+# The fold of a few steps of a run, however long it is.
+
+_SLACK = 200
+BLANK = Step(0, StepKind.SLEEP, 0, StepState.DONE)
+
+
+class Sparse(History):
+    """A fold over only some steps' events. `BLANK` keeps the places of the other steps."""
+
+    def apply(self, record: Record) -> None:
+        self.steps += [BLANK] * ((record.step or 0) - 1 - len(self.steps))
+        super().apply(record)
+
+
+class Excerpt(Sparse):
+    """A history that is right about the chosen steps and the budget."""
+
+    def __init__(
+        self,
+        outline: Outline,
+        mask: Mask,
+        numbers: Iterable[int | None],
+        near: int = 0,
+        read: Callable[..., list[Record]] | None = None,
+    ) -> None:
+        """`near` is an event that comes little later than the first of those steps began, if one is known.
+
+        `read` gives the masked events that match its keywords, for a caller that does not need them whole.
+        """
+        chosen, journal = {number for number in numbers if number}, Journal(outline.run)
+        read = read or (lambda **where: list(map(mask.record, journal.select(**where))))
+        # What a model asked of a tool is in its reply, not in the call's own events.
+        turns = {outline.turns[at - 1] for number in chosen if (at := bisect_right(outline.turns, number))}
+        where: dict[str, Any] = {"step__in": chosen | turns, "seq__lte": outline.run.head_seq}
+        found = read(**where, seq__gt=near - _SLACK)
+        if near > _SLACK and not (turns or chosen) <= {record.step for record in found if _begins_its_step(record)}:
+            found = read(**where)
+        self.records = found
+        # Without their step, since a resumption may name one that is not chosen.
+        framing = journal.select(seq__in=[1, *outline.of_types([Type.RESUMED, Type.CANCELLED])])
+        by_seq = {record.seq: replace(mask.record(record), step=None) for record in framing}
+        by_seq |= {record.seq: record for record in self.records}
+        super().__init__(by_seq[seq] for seq in sorted(by_seq))
+
+    def chosen(self, numbers: Iterable[int | None]) -> list[Step]:
+        return [self.steps[number - 1] for number in sorted({number for number in numbers if number})]
+
+
+def read_steps(outline: Outline, mask: Mask, after: int, count: int) -> list[Step]:
+    numbers = range(after + 1, min(after + count, outline.run.steps) + 1)
+    return Excerpt(outline, mask, numbers).chosen(numbers) if numbers else []
+
+
+def _begins_its_step(record: Record) -> bool:
+    return "asked" in record.data or record.type in (Type.REPLIED, Type.SLEPT)

@@ -1,0 +1,80 @@
+"""Where runs stand: each one's row, with the event that explains its state."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Max
+
+from people.keys import Tampered
+from runs.journal import Record, Type, read_records
+from runs.models import Event, Run
+from runs.redaction.masking import masks
+from runs.states import State
+from sayso.exceptions import Misconfigured
+
+_EXPLAINED_BY = {
+    State.WAITING: Type.PARKED,
+    State.PAUSED: Type.PAUSED,
+    State.COMPLETED: Type.COMPLETED,
+    State.FAILED: Type.FAILED,
+    State.CANCELLED: Type.CANCELLED,
+}
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    run: Run
+    created: Record
+    cause: dict[str, Any]
+    """The data of the event that put it in its state. Empty while it is queued or running."""
+    cause_seq: int = 0
+
+    @property
+    def request(self) -> Any:
+        return self.created.data["input"]
+
+    @property
+    def detail(self) -> str | None:
+        key = {State.PAUSED: "detail", State.FAILED: "error", State.CANCELLED: "reason"}.get(State(self.run.state))
+        return self.cause[key] if key else None
+
+
+def statuses(runs: Sequence[Run]) -> list[RunStatus]:
+    """With secrets masked, and in the same few queries however many runs there are."""
+    causes = {run.id: run.head_seq for run in runs if run.state in _EXPLAINED_BY}
+    records = read_records([(run, seq) for run in runs for seq in {1, causes.get(run.id, 1)}])
+    # That event is nearly always the last. A vote, a late result or a release can follow it.
+    buried = [run for run in runs if run.id in causes and records[run.id, run.head_seq].type != _cause_type(run)]
+    if buried:
+        events = Event.objects.filter(run__in=buried, type__in=_EXPLAINED_BY.values())
+        latest = {(run_id, type): seq for run_id, type, seq in events.values_list("run", "type").annotate(Max("seq"))}
+        causes |= {run.id: latest[run.id, _cause_type(run)] for run in buried}
+        records |= read_records((run, causes[run.id]) for run in buried)
+    by_conversation = masks(runs)
+    mask = {run.id: by_conversation[run.conversation] for run in runs}
+    records = {place: mask[place[0]].record(record) for place, record in records.items()}
+    return [
+        RunStatus(run, records[run.id, 1], records[run.id, seq].data, seq)
+        if (seq := causes.get(run.id))
+        else RunStatus(run, records[run.id, 1], {})
+        for run in runs
+    ]
+
+
+def requests_of(runs: Sequence[Run]) -> dict[str, Any]:
+    """Return each run's masked input by id, to title it with. One that is erased or cannot be read is left out."""
+    kept = [run for run in runs if not run.erased_at]
+    with suppress(Tampered, Misconfigured):
+        mask, records = masks(kept), read_records((run, 1) for run in kept)
+        return {
+            run.id: mask[run.conversation].value(records[run.id, 1].data["input"])
+            for run in kept
+            if (run.id, 1) in records
+        }
+    return {} if len(kept) < 2 else {key: value for run in kept for key, value in requests_of([run]).items()}
+
+
+def _cause_type(run: Run) -> Type:
+    return _EXPLAINED_BY[State(run.state)]

@@ -1,0 +1,1 @@
+"""Statistics about runs, which are counted from the journals."""

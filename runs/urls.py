@@ -1,0 +1,16 @@
+"""The routes of one run's pages."""
+
+from django.urls import path
+
+from runs.views import children, compare, conversation, fork, run, step, waterfall
+
+urlpatterns = [
+    path("", run.run, name="run"),
+    path("waterfall/", waterfall.waterfall, name="run_waterfall"),
+    path("conversation/", conversation.thread, name="run_conversation"),
+    path("children/", children.children, name="run_children"),
+    path("steps/<int:number>/", step.step, name="run_step"),
+    path("events/<int:seq>/<str:field>/", step.event_value, name="run_value"),
+    path("fork/", fork.fork, name="fork_run"),
+    path("compare/", compare.compare, name="compare_runs"),
+]

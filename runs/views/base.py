@@ -1,0 +1,139 @@
+"""What all the views of one run share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Count, Max, Min, Q, QuerySet, Sum
+from django.http import HttpRequest
+
+from people.numbers import read_count
+from people.prepared import Prepared
+from people.roles import Role
+from people.signin import actor_of
+from people.tailored import Tailored
+from runs.engine import family
+from runs.journal import Journal, Record, Type, read_records
+from runs.journal.events import COPIED
+from runs.models import Event, PublishedAgent, Run
+from runs.models.journal import NOT_ROUTINE
+from runs.redaction.masking import Mask, leaves
+from runs.selectors.access import visible_runs
+from runs.selectors.status import statuses
+from runs.states import LIVE, State
+from sayso.exceptions import Invalid, NotFound
+from sayso.text import counted
+
+# Reads the numbers in a page's address.
+
+
+def number_in(request: HttpRequest, name: str) -> int:
+    return whole_number(name, request.GET.get(name, ""))
+
+
+def whole_number(name: str, typed: str) -> int:
+    """Read a step's or an event's number as someone typed it. Return 0 if it is left out."""
+    number = read_count(typed, what=name) if typed.strip() else 0
+    if not 0 <= number < 10**9:
+        raise Invalid(f"{name}: must be a whole number of up to nine digits, not {typed.strip()[:40]!r}.")
+    return number
+
+
+def existing_step(run: Run, number: int) -> int:
+    if not 1 <= number <= run.steps:
+        raise NotFound(f"This run has no step {number:,}. It has {counted(run.steps, 'step')}.")
+    return number
+
+
+# The approvals that runs are waiting for, as their journals have them.
+
+Place = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Ask:
+    run: Run
+    opened: Record
+
+    @property
+    def summary(self) -> str:
+        data = self.opened.data
+        if data["kind"] == "question":
+            return str(data["args"]["question"])
+        return (data["preview"] or {}).get("summary") or f"{self.opened.tool} ({', '.join(leaves(data['args']))})"
+
+
+def pending_in(runs: QuerySet[Run]) -> list[Place]:
+    """The run and the event that opened each, the oldest run first. Nothing is decrypted."""
+    unfinished = runs.exclude(state=State.COMPLETED)
+    events = Event.objects.filter(NOT_ROUTINE, run__in=unfinished, type__in=(Type.OPENED, Type.CLOSED))
+    each = events.values("run", "approval").annotate(opened=Min("seq"), closed=Count("seq", filter=Q(type=Type.CLOSED)))
+    return sorted(each.filter(closed=0).values_list("run", "opened"))
+
+
+def asks(places: Sequence[Place], mask: Mask) -> list[Ask]:
+    """Of runs in one conversation, whose mask it is."""
+    runs = Run.objects.in_bulk({run_id for run_id, _ in places})
+    records = read_records((runs[run_id], seq) for run_id, seq in places)
+    return [Ask(runs[place[0]], mask.record(records[place])) for place in places]
+
+
+# What all the pages of one run have at their top: who asked for it, its relatives, and the tabs.
+
+_EVENTS_BELOW = Prepared(
+    lambda conversation, lineage: (
+        Run.objects.filter(conversation=conversation, lineage__startswith=lineage)
+        .values_list("conversation")
+        .annotate(Sum("head_seq"))
+    )
+)
+_AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
+_FORKS = Tailored(lambda actor, id: visible_runs(actor).filter(forked_from=id).order_by("id").values_list("id"))
+_BATCHES = Prepared(lambda id: Run.objects.filter(parent=id).values_list("batch").annotate(Count("id")))
+
+
+def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
+    actor, [standing] = actor_of(request), statuses([run])
+    agent = _AGENT.first(run.agent)
+    first = Journal(run).select(limit=1, step=1) if run.steps else []
+    is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
+    forks = [id for (id,) in _FORKS.all(actor, run.id)]
+    batches = [count for _, count in _BATCHES.all(run.id)]
+    may_converse = not (run.outside or run.parent_id)
+    return {
+        "tab": tab,
+        "approval": None,  # Each line of a timeline asks, and a template is slow to find that a name is missing.
+        "run": run,
+        "seen": progress(run),
+        "agent": agent,
+        "standing": standing,
+        "is_model": is_model,
+        "child_count": sum(batches),
+        "budgeted_steps": run.steps - sum(batches) + len(batches) - _copied_free_steps(run),  # A map counts once.
+        "forks": forks,
+        "is_conversation": may_converse and bool(is_model or run.continues_id or run.continuations.exists()),
+        "may_fork": actor.has(Role.OPERATOR) and not run.outside and run.steps > 0,
+        "may_continue": actor.has(Role.REQUESTER) and may_converse,
+        "is_admin": actor.has(Role.ADMIN),
+    }
+
+
+def _copied_free_steps(run: Run) -> int:
+    """Return how many of the steps that a fork copied are further children of a `map`, which no budget counts."""
+    free, last = 0, run.steps
+    while original := run.forked_from:
+        last = min(last, run.events.filter(type=COPIED).aggregate(last=Max("step"))["last"] or 0)
+        free += sum(
+            each.batch < each.parent_step <= last for each in original.children.only("parent", "batch", "lineage")
+        )
+        run = original
+    return free
+
+
+def progress(run: Run) -> str:
+    """Grows with every event of the run or of a descendant. A poll that has seen this much is told of nothing."""
+    below = _EVENTS_BELOW.all(run.conversation, f"{run.lineage or run.id}-")
+    # Whether a child that has stopped can be resumed depends on the runs above it.
+    above = family.ancestors(run) if run.state in (State.PAUSED, State.FAILED) else []
+    states = "".join(f"-{each.state}" for each in above if each.state not in LIVE)
+    return f"{run.head_seq + sum(events for _, events in below)}{states}"

@@ -1,0 +1,121 @@
+"""The page of a conversation, and the form that adds a turn to it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Sum
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+
+from people.prepared import Prepared
+from people.roles import Actor
+from people.signin import actor_of
+from runs.control import starting
+from runs.control.typed_values import typed_input
+from runs.history import earlier_runs
+from runs.journal import Type
+from runs.models import Event, Run
+from runs.models.journal import NOT_ROUTINE
+from runs.redaction.masking import mask_of
+from runs.selectors.access import find_run, visible_runs
+from runs.selectors.status import statuses
+from runs.views import base
+from runs.views.base import frame, number_in
+from sayso.exceptions import Conflict, Invalid
+
+# The turns of a conversation, as what was asked and what was answered.
+
+
+@dataclass(frozen=True)
+class Turn:
+    run: Run
+    input: Any
+    output: Any
+    requester: str
+    detail: str | None
+    cause_seq: int
+    """The event that holds its output or its detail."""
+    style: str
+    """How `{% cut %}` shows its output: only a model's words are Markdown."""
+
+
+def turns(runs: list[Run]) -> list[Turn]:
+    replies = Event.objects.filter(NOT_ROUTINE, run__in=runs, type=Type.REPLIED)
+    by_model = set(replies.values_list("run", flat=True).distinct()) if runs else set()
+    return [
+        Turn(
+            run=each.run,
+            input=each.created.data["input"],
+            output=each.cause.get("output"),
+            requester=each.created.actor,
+            detail=each.detail,
+            cause_seq=each.cause_seq,
+            style="markdown" if each.run.id in by_model else "fields",
+        )
+        for each in statuses(runs)
+    ]
+
+
+# A conversation read as one thread, and the form that adds a turn to it.
+
+TURNS_SHOWN = 50
+ASKS_SHOWN = 20
+_EVENTS = Prepared(lambda id: Run.objects.filter(conversation=id).values_list("conversation").annotate(Sum("head_seq")))
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def thread(request: HttpRequest, run_id: str) -> HttpResponse:
+    actor = actor_of(request)
+    run = find_run(actor, run_id)
+    if run.outside or run.parent_id:
+        whose = (
+            "An outside agent's thread goes on where the agent runs" if run.outside else "A child answers its parent"
+        )
+        raise Conflict(f"{whose}, so it is no conversation to read or continue here.")
+    if request.method != "POST":
+        return HttpResponse(status=204) if request.GET.get("seen") == _progress(run) else _page(request, run)
+    # The turn that the sender had last read.
+    last = find_run(actor, request.POST.get("continues") or run.id)
+    try:
+        wanted = starting.Request(last.agent, typed_input(last.agent, request.POST.get("input", "")), continues=last.id)
+        started = starting.start(actor, wanted)
+    except (Invalid, Conflict) as refusal:
+        return _page(request, run, {"problem": str(refusal), "posted": request.POST}, refusal.status)
+    return redirect(reverse("run_conversation", args=[started.id], fragment="input"))
+
+
+def _progress(run: Run) -> str:
+    return str(_EVENTS.all(run.conversation)[0][1])
+
+
+def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200) -> HttpResponse:
+    seen, (path, branches) = _progress(run), _path_through(actor_of(request), run)
+    stop = min(number_in(request, "until") or len(path), len(path))
+    shown = path[max(0, stop - TURNS_SHOWN) : stop]
+    pending = defaultdict(list)
+    places = base.pending_in(Run.objects.filter(conversation=run.conversation))
+    for ask in base.asks(places[:ASKS_SHOWN], mask_of(run)):
+        pending[ask.run.root_id].append(ask)
+    context = frame(request, run, "conversation") | {
+        "thread": [(turn, pending[turn.run.id], branches[turn.run.id]) for turn in turns(shown)],
+        "earlier": stop - len(shown),
+        "later": len(path) - stop,
+        "last": path[-1],
+        "seen": seen,
+    }
+    return render(request, "runs/thread.html", context | (typed_in or {}), status=status)
+
+
+def _path_through(actor: Actor, run: Run) -> tuple[list[Run], dict[str, list[Run]]]:
+    """The turns before it and, following the newest each time, after it. With each turn, the other ways it went on."""
+    onward: dict[str, list[Run]] = defaultdict(list)
+    for each in visible_runs(actor).filter(conversation=run.conversation).exclude(continues=None).order_by("id"):
+        onward[each.continues_id or ""].append(each)
+    path = [*earlier_runs(run), run]
+    while onward[path[-1].id]:
+        path.append(onward[path[-1].id][-1])
+    taken = set(path)
+    return path, {turn.id: [each for each in onward[turn.id] if each not in taken] for turn in path}

@@ -1,0 +1,232 @@
+"""The page of one run: where it stands, its timeline, and the writes that it made."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Count, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from people.prepared import Prepared
+from people.signin import actor_of
+from runs.engine import family
+from runs.engine.sweeper import attended_agents
+from runs.journal import Journal, Record, Type
+from runs.models import Event, Run
+from runs.redaction.masking import Mask, mask_of
+from runs.selectors.access import find_run
+from runs.selectors.excerpts import TROUBLE, Excerpt, Outline, about_writes, clipped, read_clipped
+from runs.selectors.listing import one_of
+from runs.states import Flag, State, StepKind, StepState
+from runs.steps import Step
+from runs.views import base, children, controls, timeline
+from runs.views.base import existing_step, frame, number_in, progress
+from sayso.exceptions import Conflict, Invalid, NotFound
+
+# Which of a run's events its timeline shows: one window on those that a filter lets through.
+
+SIZE = 60
+# How many events an open page takes in before it only counts the new ones.
+ROOM = 1000
+FILTERS = {"story": "Story", "wrong": "Went wrong", "writes": "Writes", "people": "People", "raw": "Raw events"}
+_UNFILTERED = ("story", "raw")
+_WRITES = Prepared(
+    lambda id, last: Event.objects.filter(about_writes(), run_id=id, seq__lte=last).order_by("seq").values_list("seq")
+)
+
+
+@dataclass(frozen=True)
+class Window:
+    show: str
+    among: Sequence[int]
+    """The numbers of all the events that the filter lets through."""
+    start: int
+    stop: int
+    room: int = 0
+    """How many more events the page may add below these. With none, it stands still."""
+    at: int = 0
+    """The event that a link pointed to."""
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.show not in _UNFILTERED
+
+    @property
+    def later(self) -> int:
+        return len(self.among) - self.stop
+
+    @property
+    def previous(self) -> int:
+        return self.among[self.start - 1] if self.start else 0
+
+    @property
+    def last(self) -> int:
+        return self.among[self.stop - 1] if self.stop else 0
+
+    def read(self, run: Run, mask: Mask) -> list[Record]:
+        """Return its events, masked and clipped. A window that reaches the head is also checked against the chain."""
+        if self.is_filtered or self.start == self.stop or self.last < run.head_seq:
+            return read_clipped(run, mask, seq__in=list(self.among[self.start : self.stop]))
+        anchor = run.events.filter(seq=self.previous).values_list("hash", flat=True).first() if self.previous else b""
+        checked = Journal(run).stream(since=Run(head_seq=self.previous, head_hash=anchor or b""))
+        return [clipped(mask.record(record)) for record in checked]
+
+
+def window_of(request: HttpRequest, outline: Outline) -> Window:
+    """Around the event `at`, or else as `after` or `until` say, or else the latest."""
+    show, head = one_of("filter", request.GET.get("show") or "story", list(FILTERS)), outline.run.head_seq
+    if "seen" in request.GET:
+        return _update(show, head, min(number_in(request, "after"), head), number_in(request, "room"))
+    among, at = _let_through(outline, show), number_in(request, "at")
+    if at or "after" in request.GET:
+        around = max(0, min(bisect_left(among, at) - SIZE // 4, len(among) - SIZE))
+        start = around if at else bisect_right(among, number_in(request, "after"))
+        stop = min(start + SIZE, len(among))
+    else:
+        stop = bisect_right(among, number_in(request, "until") or head)
+        start = max(0, stop - SIZE)
+    return Window(show, among, start, stop, ROOM if show in _UNFILTERED and stop == head else 0, at)
+
+
+def _update(show: str, head: int, after: int, room: int) -> Window:
+    """What is new to an open page: all of it, or none if that is more than anyone could follow."""
+    fits = head - after <= min(room, SIZE)
+    return Window(show, range(1, head + 1), after, head if fits else after, room - (head - after) if fits else 0)
+
+
+def first_event(run: Run, step: int) -> int:
+    """A call that a model asked for has no event until its turn comes, and is found at the end."""
+    events = run.events.filter(step=existing_step(run, step)).order_by("seq")
+    return events.values_list("seq", flat=True).first() or run.head_seq
+
+
+def _let_through(outline: Outline, show: str) -> Sequence[int]:
+    match show:
+        case "wrong":
+            return sorted([*outline.trouble, *_unverified(outline.run)])
+        case "writes":
+            return [seq for (seq,) in _WRITES.all(outline.run.id, outline.run.head_seq)]
+        case "people":
+            return list(outline.events.exclude(actor="", approval="").values_list("seq", flat=True))
+    return range(1, outline.run.head_seq + 1)
+
+
+def _unverified(run: Run) -> list[int]:
+    """No clear column tells these from other results, so they are looked for only where the run's flag promises one."""
+    results = Journal(run).select(type=Type.SUCCEEDED, seq__lte=run.head_seq) if Flag.UNVERIFIED in run.flags else []
+    return [record.seq for record in results if "unverified" in record.data]
+
+
+# What a run really did, to set beside what its model says: the latest writes, and the latest that went wrong.
+
+SHOWN = 10
+_EVENTS = 60
+
+
+@dataclass(frozen=True)
+class Writes:
+    numbers: set[int | None]
+    """The steps to fold."""
+    earliest: int
+    """The first of their events that was come across."""
+    is_partial: bool
+
+    @classmethod
+    def find(cls, outline: Outline, most: int = SHOWN) -> "Writes":
+        events = outline.events.filter(about_writes()).reverse().values_list("step", "seq")
+        latest = list(events[: _EVENTS + 1])
+        is_partial = len(latest) > _EVENTS or len(dict(latest)) > most
+        troubled = events.filter(seq__in=outline.of_types(TROUBLE)[-500:])[:_EVENTS] if is_partial else []
+        found = [*list(dict(latest).items())[:most], *list(dict(troubled).items())[:most]]
+        earliest = min((seq for _, seq in found), default=outline.run.head_seq)
+        return cls({step for step, _ in found}, earliest, is_partial)
+
+    def steps(self, excerpt: Excerpt) -> list[Step]:
+        calls = [step for step in excerpt.chosen(self.numbers) if step.kind is StepKind.TOOL and not step.child]
+        return [step for step in calls if step.effect != "read" and step.state is not StepState.PENDING]
+
+
+def of_descendants(run: Run) -> list[dict[str, Any]]:
+    """For each tool, how the writes of all the runs below this one have ended."""
+    ends = {
+        "done": Q(type=Type.SUCCEEDED, actor=""),
+        "by_hand": Q(type=Type.SUCCEEDED, actor__gt=""),
+        "failed": Q(type=Type.CALL_FAILED),
+        "refused": Q(type=Type.REFUSED),
+    }
+    endings = Event.objects.filter(type__in=(Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED), run__in=run.descendants)
+    counts = {name: Count("seq", filter=end) for name, end in ends.items()}
+    return [dict(row) for row in endings.filter(about_writes()).values("tool").annotate(**counts).order_by("tool")]
+
+
+# One run: where it stands, and its timeline as it grows.
+
+ASKS_SHOWN = CHILDREN_SHOWN = 5
+_WORDING = {"raw": timeline.raw_lines, "wrong": timeline.trouble_lines}
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def run(request: HttpRequest, run_id: str) -> HttpResponse:
+    actor = actor_of(request)
+    try:
+        if request.method == "POST":
+            messages.success(request, controls.operate(actor, run_id, request.POST))
+            return redirect("run", run_id)
+        found = find_run(actor, run_id)
+        if "step" in request.GET:
+            return _jump(found, number_in(request, "step"))
+    except (Invalid, Conflict) as refusal:
+        typed_in = {"problem": str(refusal), "posted": request.POST}
+        return _page(request, find_run(actor, run_id), typed_in, refusal.status)
+    return HttpResponse(status=204) if request.GET.get("seen") == progress(found) else _page(request, found)
+
+
+def _jump(run: Run, step: int) -> HttpResponse:
+    try:
+        seq = first_event(run, step)
+    except NotFound as missing:
+        raise Invalid(str(missing)) from None
+    return redirect(f"{run.get_absolute_url()}?at={seq}#event-{seq}")
+
+
+def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200) -> HttpResponse:
+    context, outline, mask = frame(request, run, "timeline"), Outline(run), mask_of(run)
+    window, writes = window_of(request, outline), Writes.find(outline)
+    records = window.read(run, mask)
+    near = min([writes.earliest, *(record.seq for record in records)])
+    numbers = [*(record.step for record in records), *writes.numbers]
+    excerpt = Excerpt(outline, mask, numbers, near, partial(read_clipped, run, mask))
+    below = base.pending_in(run.descendants) if context["child_count"] else []
+    context |= {
+        "lines": _WORDING.get(window.show, timeline.lines)(records, excerpt),
+        "window": window,
+        "filters": FILTERS,
+        "writes": writes.steps(excerpt),
+        "writes_below": of_descendants(run) if context["child_count"] else [],
+        "more_writes": writes.is_partial,
+        **_standing(outline, mask, context["standing"].cause, below),
+        "used": family.used_with_descendants(run.id) if context["child_count"] else run,
+        "budget": controls.budget_of(run, context["agent"], excerpt.budget),
+        **controls.offered(actor_of(request), outline, mask, request.POST),
+        **(children.first_few(run, below, mask, CHILDREN_SHOWN) if context["child_count"] else {}),
+    }
+    context["phase_changed"] = request.GET.get("phase") != context["phase"]
+    template = "runs/run_update.html" if "seen" in request.GET else "runs/run.html"
+    return render(request, template, context | (typed_in or {}), status=status)
+
+
+def _standing(outline: Outline, mask: Mask, cause: dict[str, Any], below: list[base.Place]) -> dict[str, Any]:
+    run = outline.run
+    pending = [(run.id, seq) for seq in outline.asks.values()] + below
+    return {
+        "asks": base.asks(pending[:ASKS_SHOWN], mask),
+        "more_asks": len(pending[ASKS_SHOWN:]),
+        "trouble": len(outline.trouble),
+        "waiting_for": timeline.waiting_for(cause) if run.state == State.WAITING else None,
+        "unattended": run.state == State.QUEUED and not run.outside and run.agent not in attended_agents(),
+    }

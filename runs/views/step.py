@@ -1,0 +1,134 @@
+"""The page of one step, and the page that shows a large value in parts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from people.signin import actor_of
+from runs.journal import Journal, Record, Type
+from runs.loop.transcript import Message, Replied, Said
+from runs.models import Run
+from runs.redaction.masking import mask_of
+from runs.selectors.access import find_run
+from runs.selectors.excerpts import Excerpt, Outline
+from runs.selectors.snapshots import Snapshot, state_at
+from runs.steps import Step
+from runs.views import timeline
+from runs.views.base import Ask, existing_step, frame, number_in
+from sayso import codec
+from sayso.exceptions import NotFound
+
+# One large value of a run, in parts. Pages show its start with `{% cut %}`, and link here for the rest.
+
+
+@require_safe
+def event_value(request: HttpRequest, run_id: str, seq: int, field: str) -> HttpResponse:
+    run = find_run(actor_of(request), run_id)
+    if not 1 <= seq <= run.head_seq:
+        raise NotFound(f"This run has no event {seq:,}.")
+    mask, outline = mask_of(run), Outline(run)
+    record = mask.record(Journal(run).select(seq=seq)[0])
+    values = _values(record, Excerpt(outline, mask, [record.step], seq), has_model=bool(outline.turns) or run.outside)
+    if field not in values:
+        raise NotFound(f"Event {seq:,} of this run has no {field[:40]!r}.")
+    name = "arguments" if field == "args" else field.lower()
+    return whole_value(request, run, f"The {name} of event {seq:,}", *values[field])
+
+
+def whole_value(request: HttpRequest, run: Run | None, title: str, value: Any, style: str = "fields") -> HttpResponse:
+    """Respond with the part of a masked value that the address asks for. `style` is as for `{% cut %}`."""
+    others = request.GET.copy()
+    others.pop("from", None)
+    url = f"{request.path}?{others.urlencode()}{'&' if others else ''}"
+    context = {"run": run, "title": title, "value": value, "style": style, "url": url}
+    return render(request, "runs/value.html", context | {"start": number_in(request, "from")})
+
+
+def _values(record: Record, excerpt: Excerpt, *, has_model: bool) -> dict[str, tuple[Any, str]]:
+    """Return each value and its style: the event's data, its step's, and what its line of the timeline shows."""
+    styles = {"traceback": "code", "output": "markdown" if has_model else "fields"}
+    values = {"Data": record.data, "Actor": record.actor, "Approval": record.approval, **record.data}
+    if step := excerpt.step(record.step or 0):
+        values = {"args": step.args, "asked": step.asked, **values}
+    if line := next(iter(timeline.trouble_lines([record], excerpt)), None):
+        values |= {"words": line.text, **(line.values or {})}
+        styles |= {"words": "markdown" if line.voice == "claim" else "text", "Thinking": "markdown"}
+    return {name: (value, styles.get(name, "fields")) for name, value in values.items()}
+
+
+# One step: all that is known of it, and the state of its run just before it.
+
+MESSAGES_A_PAGE = 50
+EVENTS_SHOWN = ASKS_SHOWN = 20
+
+
+@require_safe
+def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
+    run = find_run(actor_of(request), run_id)
+    mask, state = mask_of(run), state_at(run, existing_step(run, number)).shown_to(actor_of(request))
+    excerpt = Excerpt(Outline(run), mask, [number])
+    own = [record for record in excerpt.records if record.step == number]
+    lines, said = timeline.lines(own, excerpt), [each for message in state.messages for each in _spelled(message)]
+    if "value" in request.GET:
+        return whole_value(request, run, *_value(request.GET["value"], excerpt.steps[number - 1], state, said))
+    said = [each | {"url": f"{request.path}?value=message-{at}"} for at, each in enumerate(said, 1)]
+    asked = state.approvals[:ASKS_SHOWN]
+    opened = Journal(run).select(type=Type.OPENED, approval__in=asked) if asked else []
+    context = {
+        "step": excerpt.step(number),
+        "lines": lines[-EVENTS_SHOWN:],
+        "earlier_lines": len(lines[:-EVENTS_SHOWN]),
+        "state": state,
+        "pending": [Ask(run, mask.record(record)) for record in opened],
+        # A number past the end gives the last page, which has the latest messages.
+        "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page", len(said))),
+        **_spent(own),
+    }
+    return render(request, "runs/step.html", frame(request, run, "step") | context)
+
+
+def _value(name: object, step: Step, state: Snapshot, said: list[dict[str, str]]) -> tuple[str, Any, str]:
+    """Return the title, the value and the style of something that the page has cut short."""
+    values = {
+        "arguments": (step.args, "fields"),
+        "result": (step.outcome.get("result"), "fields"),
+        "plan": (state.plan, "fields"),
+        "scratchpad": (state.scratchpad, "fields"),
+        "prompt": (state.instructions, "code"),
+    }
+    for at, message in enumerate(said, 1):
+        style = {"assistant": "markdown", "user": "text"}.get(message["role"], "code")
+        values[f"message-{at}"] = (message["content"], style)
+    if str(name) not in values:
+        raise NotFound("This step has no such value.")
+    return f"{str(name).replace('-', ' ').capitalize()} at step {step.number:,}", *values[str(name)]
+
+
+def _spent(own: list[Record]) -> dict[str, Any]:
+    metered = [record for record in own if record.input_tokens is not None]
+    costs = [record.cost_micros for record in metered if record.cost_micros is not None]
+    return {
+        "duration": sum(record.duration_ms or 0 for record in own),
+        "input_tokens": sum(record.input_tokens or 0 for record in metered),
+        "cached_tokens": sum(record.data.get("cache_read_tokens", 0) for record in metered),
+        "output_tokens": sum(record.output_tokens or 0 for record in metered),
+        "cost": sum(costs) if len(costs) == len(metered) else None,
+    }
+
+
+def _spelled(message: Message) -> Iterator[dict[str, str]]:
+    """In the form in which outside agents send theirs."""
+    if isinstance(message, Said):
+        yield {"role": "user", "content": message.text}
+    elif isinstance(message, Replied):
+        for part in message.parts:
+            if part["kind"] == "call":
+                yield {"role": "call", "content": f"{part['tool']} {codec.as_text(part['args'])}"}
+            else:
+                yield {"role": "assistant" if part["kind"] == "text" else part["kind"], "content": part["text"]}
+    else:
+        yield from ({"role": "result", "content": result} for result in message.results)

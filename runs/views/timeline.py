@@ -1,0 +1,287 @@
+"""Puts events into words, for timelines, audit trails and the terminal."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from runs.history import History
+from runs.journal import Record, Type
+from runs.states import State, Wait
+from sayso import codec
+from sayso.builtin_tools import PLAN
+from sayso.text import counted
+
+# One item of a timeline.
+
+
+@dataclass(frozen=True)
+class Line:
+    title: str
+    text: str = ""
+    tone: str = ""
+    voice: str = ""
+    """`said` for a person's words and `claim` for a model's. Without one, `text` is a fact."""
+    values: dict[str, Any] | None = None
+    traceback: str = ""
+    until: datetime | None = None
+    said: list[dict[str, str]] | None = None
+    """Messages, each with its `role` and `content`."""
+    run: str = ""
+    """The id of another run that it is about."""
+    record: Record | None = None
+
+
+def present(values: dict[str, Any]) -> dict[str, Any] | None:
+    return {name: value for name, value in values.items() if value is not None} or None
+
+
+# Who was asked, and what they decided and why.
+
+_DECISIONS = {
+    "approve": ("approved {tool}", "good"),
+    "edit": ("edited the arguments of {tool}", "good"),
+    "reject": ("rejected {tool}", "bad"),
+    "retract": ("took back their approval of {tool}", "warn"),
+    "happened": ("confirmed that {tool} happened", "good"),
+    "answer": ("answered the question", "good"),
+    "not_happened": ("confirmed that {tool} did not happen", "warn"),
+}
+
+
+def of_approval(record: Record) -> Line | None:
+    data, tool = record.data, record.tool
+    match record.type:
+        case Type.OPENED if data["kind"] == "outcome":
+            return Line(f"Asked an operator whether {tool} happened", data["reconcile"], "warn")
+        case Type.OPENED if data["kind"] == "question":
+            return Line("Asked a person", data["args"]["question"], "warn", "claim")
+        case Type.COMMENTED:
+            return Line(f"{record.actor} commented", data["text"], voice="said")
+        case Type.OPENED:
+            terms = data["terms"]
+            why = f"under the policy {terms['policy']}" if terms["policy"] else "since no policy allows it"
+            text = "\n".join(filter(None, [(data["preview"] or {}).get("summary"), data["changed"]]))
+            return Line(f"Asked for approval of {tool}, {why}", text, "warn", values={"Arguments": data["args"]})
+        case Type.DECIDED:
+            did, tone = _DECISIONS[data["decision"]]
+            via = "" if data["via"] == "console" else f", through {data['via']}"
+            via += ", in bulk" if data.get("bulk") else ""
+            values = present({"New arguments": data.get("edit"), "Warnings shown": data.get("warnings") or None})
+            return Line(
+                f"{record.actor} {did.format(tool=tool)}{via}", data.get("answer", data["reason"]), tone, "said", values
+            )
+        case Type.ESCALATED:
+            return Line(f"Escalated to {', '.join(data['to'])}", tone="warn")
+        case Type.CLOSED if data["state"] == "withdrawn":
+            return Line(f"The approval for {tool} was withdrawn", data["reason"])
+        case Type.CLOSED if data["state"] == "superseded" and "taken_back_by" not in data:
+            return Line("The edited call needs more approval")
+    return None
+
+
+# What tools, children and models did.
+
+_SOURCES = {
+    "tool": "Ran {tool}",
+    "late": "{tool} answered late: it happened",
+    "reconcile": "The tool's own check found that {tool} happened",
+    "duplicate": "Did not run {tool} again: an earlier call with the same key did it",
+    "operator": "{actor} supplied a result for {tool}, which did not run",
+    "person": "{tool} counts as done",
+}
+
+
+def of_call(record: Record, history: History) -> Line | None:
+    data, step = record.data, history.steps[(record.step or 0) - 1]
+    tool, error, trace = record.tool or step.tool, data.get("error", ""), data.get("traceback", "")
+    attempt = f" (attempt {data['attempt']})" if data.get("attempt", 1) > 1 else ""
+    match record.type:
+        case Type.INTENDED:
+            by = data.get("approvers")
+            allowed = f"allowed by the policy {data['policy']}" if data.get("policy") else "allowed as a read"
+            authority = f"approved by {' and '.join(by)}" if by else allowed
+            return Line(f"Started {tool}{attempt}, {authority}", data.get("summary", ""), values={"Key": data["key"]})
+        case Type.PROPOSED if "action" in data:
+            return Line(f"The agent asked for {tool}", values={"Arguments": data["asked"]})
+        case Type.ALLOWED:
+            return Line(f"The agent may run {tool}")
+        case Type.PROGRESS:
+            return Line(f"{tool} is under way", data["text"])
+        case Type.RETRYING:
+            return Line(
+                f"{tool} failed{attempt}, and waits to be tried again", error, "warn", "", None, trace, data["retry_at"]
+            )
+        case Type.UNKNOWN:
+            return Line(f"It is not known whether {tool} happened{attempt}", error, "bad", traceback=trace)
+        case Type.NOT_HAPPENED if not record.actor:
+            return Line(f"{tool} was found not to have happened", tone="warn")
+        case Type.LATE:
+            title = f"A late answer came from attempt {data['attempt']} of {tool}: it {'failed' if error else 'ran'}"
+            return Line(title, error, "warn", values=present({"Result": data["result"]}))
+        case Type.FELL_BACK:
+            return Line(f"{tool} is unavailable, so the call goes to {data['to']}", tone="warn")
+        case Type.SUCCEEDED if data["source"] == "answer":
+            return Line("The agent has the answer")
+        case Type.SUCCEEDED if data["source"] == "excerpt":
+            return Line("Read on in a result that was cut for the model", values={"Arguments": step.args})
+        case Type.SUCCEEDED if data["source"] == "memory":
+            return Line("Updated its plan" if tool == PLAN else "Wrote a note", values={"Arguments": step.args})
+        case Type.SUCCEEDED:
+            title = _SOURCES[data["source"]].format(tool=tool, actor=record.actor)
+            title += ", which returned untrusted text" if data.get("untrusted") else ""
+            tone = "bad" if "unverified" in data else "" if step.effect == "read" else "good"
+            return Line(
+                title, data.get("unverified", ""), tone, values={"Arguments": step.args, "Result": data["result"]}
+            )
+        case Type.CALL_FAILED:
+            title = f"The call of {tool} was invalid" if data.get("invalid") else f"{tool} failed, and had no effect"
+            return Line(title, error, "bad", values={"Arguments": step.args}, traceback=trace)
+        case Type.REFUSED if data["cause"] == "withdrawn":
+            return Line(f"{tool} was withdrawn, and did not run", data["reason"])
+        case Type.REFUSED if data["cause"] != "person":
+            why = f"{record.actor} had already rejected the same call." if data["cause"] == "repeat" else data["reason"]
+            return Line(f"{tool} was refused, and did not run", why, "bad", values={"Arguments": step.args})
+    return None
+
+
+def of_child(record: Record, history: History) -> Line:
+    data, agent = record.data, record.tool
+    if record.type is Type.CHILD_STARTED:
+        return Line(
+            f"Delegated to {agent}", run=data["child"], values={"Arguments": history.steps[(record.step or 0) - 1].args}
+        )
+    flags = f", flagged {', '.join(data['flags']).replace('_', ' ')}" if data["flags"] else ""
+    tone = "bad" if data["state"] != State.COMPLETED else "warn" if flags else "good"
+    title = f"The child {agent} {'was ' * (data['state'] == State.CANCELLED)}{data['state']}{flags}"
+    writes = [{name: each[name] for name in ("tool", "status", "args", "result")} for each in data["writes"]]
+    values = present({"Output": data["output"], "Writes": writes or None})
+    return Line(title, data["error"] or "", tone, values=values, run=data["child"])
+
+
+def of_model_or_sleep(record: Record) -> Line:
+    data = record.data
+    match record.type:
+        case Type.REPLIED:
+            asked = ", ".join(part["tool"] for part in data["parts"] if part["kind"] == "call")
+            said = "\n\n".join(part["text"] for part in data["parts"] if part["kind"] == "text")
+            who = f"The fallback model, {data['model']}," if data["flags"] else "The model"
+            title = f"{who} asked for {codec.as_text(asked)}" if asked else f"{who} answered"
+            thought = "\n\n".join(part["text"] for part in data["parts"] if part["kind"] == "thinking")
+            values = present({"Thinking": thought.strip() or None, "Correction": data.get("correction")})
+            return Line(title, said.strip(), voice="claim", values=values)
+        case Type.MODEL_FAILED:
+            return Line(
+                f"The call to {data['model']} failed ({data['fault'].replace('_', ' ')})", data["error"], "warn"
+            )
+        case Type.SLEPT:
+            return Line("Went to sleep", until=data["until"])
+        case Type.WOKE:
+            return Line("Woke up")
+    return Line(f"An event of the type {record.type}")
+
+
+# Puts events into words, for a run's timeline, an approval's audit trail and the terminal.
+
+_WAITS = {
+    Wait.TURN: "Waiting for its turn: the run that it continues has not ended",
+    Wait.DUPLICATE: "Waiting for an earlier call with the same key",
+    Wait.ATTEMPT: (
+        "Waiting: the earlier attempt is still running on the worker {awaits}, and could yet happen. "
+        "The call is repeated once that attempt has ended. If it hangs, restart that worker"
+    ),
+    Wait.BREAKER: "Waiting: the breaker of {awaits} is open after repeated failures",
+    Wait.HOLD: "Waiting: {awaits} is on hold",
+    Wait.CHILD: "Waiting for the runs that it delegated to",
+    Wait.SLOT: "Waiting for room among the children that may run at once",
+}
+
+
+def lines(records: Iterable[Record], history: History) -> list[Line]:
+    return [replace(found, record=record) for record in records if (found := line(record, history))]
+
+
+def trouble_lines(records: Iterable[Record], history: History) -> list[Line]:
+    """The story tells of a rejection at its vote, which is not among these."""
+    found = [(each, _rejection(each) or line(each, history)) for each in records]
+    return [replace(told, record=record) for record, told in found if told]
+
+
+def raw_lines(records: Iterable[Record], history: History) -> list[Line]:
+    """Every event as it is stored, housekeeping included."""
+    return [
+        Line(f"{each.seq}. {each.type} {each.tool}".strip(), values=_columns(each), record=each) for each in records
+    ]
+
+
+def line(record: Record, history: History) -> Line | None:
+    """None for the engine's housekeeping, such as an ordinary claim."""
+    match record.type.partition(".")[0]:
+        case "run":
+            return _of_run(record)
+        case "approval":
+            return of_approval(record)
+        case "call":
+            return of_call(record, history)
+        case "child":
+            return of_child(record, history)
+        case "thread":
+            count = len(record.data["messages"])
+            return Line(f"The agent sent along {counted(count, 'message')}", said=record.data["messages"])
+    return of_model_or_sleep(record)
+
+
+def waiting_for(parked: dict[str, Any]) -> str | None:
+    return _WAITS[parked["reason"]].format(**parked) if parked["reason"] in _WAITS else None
+
+
+def _of_run(record: Record) -> Line | None:
+    data, actor = record.data, record.actor
+    match record.type:
+        case Type.CREATED:
+            return _of_beginning(record)
+        case Type.CLAIMED if data["recovered"]:
+            return Line("Recovered after its worker was lost", "Finished steps were not redone.", "warn")
+        case Type.INHERITED:
+            return Line("Tainted by untrusted text that an earlier run of the conversation read", tone="warn")
+        case Type.PARKED if wait := waiting_for(data):
+            return Line(wait, tone="" if data["reason"] in (Wait.CHILD, Wait.SLOT) else "warn")
+        case Type.PAUSED:
+            return Line(f"Paused ({data['reason'].replace('_', ' ')})", data["detail"], "warn")
+        case Type.RESUMED:
+            return Line(
+                f"{actor} resumed the run",
+                data["note"],
+                voice="said",
+                values=present({"Budget": data["budget"] or None}),
+            )
+        case Type.COMPLETED:
+            return Line("Completed", data.get("why", ""), "good")
+        case Type.FAILED:
+            return Line("Failed", data["error"], "bad", traceback=data.get("traceback", ""))
+        case Type.CANCELLED:
+            return Line("Cancelled", data["reason"], "bad")
+    return None
+
+
+def _of_beginning(record: Record) -> Line:
+    data, fork = record.data, record.data.get("fork", {})
+    title = f"Requested by {record.actor}" if record.actor else "Started from the command line"
+    if fork:
+        title = f"Forked by {fork['by']}, to go on afresh from step {fork['step']}"
+    elif "ceilings" in data:
+        title = "Delegated by its parent"
+    is_text = isinstance(data["input"], str)
+    given = {"Input": None if is_text else data["input"], "Context": data["context"] or None}
+    given |= {"Prompt": fork.get("instructions"), "Model": fork.get("model")}
+    return Line(title, data["input"] if is_text else "", voice="said", values=present(given))
+
+
+def _rejection(record: Record) -> Line | None:
+    if record.type is not Type.REFUSED or record.data["cause"] != "person":
+        return None
+    return Line(f"{record.actor} rejected {record.tool}, which did not run", record.data["reason"], "bad", "said")
+
+
+def _columns(record: Record) -> dict[str, Any] | None:
+    return present({"Actor": record.actor or None, "Approval": record.approval or None, "Data": record.data or None})

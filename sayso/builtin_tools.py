@@ -1,0 +1,152 @@
+"""The tools that the engine carries out itself: delegating, keeping a plan and notes, and asking a person."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from sayso.exceptions import ToolError
+from sayso.options import check_group, check_number
+from sayso.tools import BuiltIn, Tool
+
+if TYPE_CHECKING:
+    from sayso.agents import Runnable
+
+
+# Handing work to another agent, and what comes back.
+
+
+@dataclass(frozen=True)
+class Write:
+    """A call that was no read, as the journal has it. Secrets are masked."""
+
+    run_id: str
+    tool: str
+    args: dict[str, Any]
+    result: Any
+    status: str
+    """`done`, `unverified` if its result failed a check, or `unknown` if it was in doubt at a cancellation."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a child run ended. `flags` and `writes` come from its journal, whatever its output says."""
+
+    run_id: str | None
+    """None if it could not be started."""
+    state: str
+    """`completed`, `failed` or `cancelled`."""
+    output: Any = None
+    error: str | None = None
+    flags: list[str] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    """Its own, and those of its children."""
+
+
+class ChildFailed(ToolError):
+    """The child run failed or was cancelled. It may have written first: `outcome.writes` says."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.error)
+        self.outcome = outcome
+
+
+class Delegation(BuiltIn):
+    """An agent as a tool. With a name alone, any worker may have it."""
+
+    def __init__(self, to: "Runnable | str") -> None:
+        self.to = None if isinstance(to, str) else to
+        name = to if isinstance(to, str) else to.name
+        given = dict(self.to.input_schema) if self.to else {}
+        shared = {"$defs": given.pop("$defs")} if "$defs" in given else {}
+        schema = {"type": "object", "properties": {"input": given}, "required": ["input"], **shared}
+        about = self.to.description if self.to else ""
+        super().__init__(name, f"Hand a task to the agent {name}, which sees only `input`. {about}".strip(), schema)
+
+
+# The tools with which an agent keeps a plan and a scratchpad, and reads on in a result that was cut.
+#
+# `ctx.plan` and `ctx.note` are calls of the first two.
+
+PLAN = "update_plan"
+NOTE = "write_note"
+READ_RESULT = "sayso_read_result"
+_ITEM = {
+    "type": "object",
+    "properties": {
+        "text": {"type": "string", "pattern": r"\S", "maxLength": 1000},
+        "status": {"enum": ["todo", "doing", "done"], "default": "todo"},
+    },
+    "required": ["text"],
+    "additionalProperties": False,
+}
+
+
+class Memory(BuiltIn):
+    """A tool whose step only records its arguments. `outcome` is what that step ends with."""
+
+    def __init__(self, name: str, description: str, /, **properties: dict[str, object]) -> None:
+        required = [each for each, schema in properties.items() if "default" not in schema]
+        shape = {"properties": properties, "required": required, "additionalProperties": False}
+        super().__init__(name, description, {"type": "object", **shape})
+        self.outcome = {"result": "Saved.", "source": "memory"}
+
+
+def plan_tool() -> Memory:
+    description = "Set your whole plan, and again whenever it changes. The people who approve your actions read it."
+    return Memory(PLAN, description, steps={"type": "array", "items": _ITEM, "maxItems": 100})
+
+
+def note_tool() -> Memory:
+    description = "Keep a fact under a name. You still have your notes once old messages have been left out."
+    name: dict[str, object] = {"type": "string", "pattern": r"\S", "maxLength": 100}
+    return Memory(NOTE, description, name=name, text={"type": "string", "maxLength": 10_000})
+
+
+@cache
+def result_reader() -> Memory:
+    reader = Memory(
+        READ_RESULT,
+        "Read more of a result that Sayso has cut. With `find`, skip ahead to where that exact text next occurs.",
+        result={"type": "integer", "minimum": 1, "description": "The result's number, from its notice."},
+        offset={"type": "integer", "minimum": 0, "default": 0, "description": "The character to begin at."},
+        find={"type": "string", "maxLength": 1000, "default": ""},
+    )
+    reader.outcome = {"result": "The model was shown that part of the result.", "source": "excerpt"}
+    return reader
+
+
+# The tool with which an agent asks a person. `ctx.ask` is a call of the same tool.
+
+NAME = "ask_person"
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "question": {"type": "string", "pattern": r"\S", "maxLength": 10_000},
+        "choices": {
+            "description": "The answers to choose from. Leave it out for an answer in free text.",
+            "type": ["array", "null"],
+            "items": {"type": "string", "pattern": r"\S", "maxLength": 500},
+            "maxItems": 50,
+            "uniqueItems": True,
+        },
+    },
+    "required": ["question"],
+    "additionalProperties": False,
+}
+_DESCRIPTION = "Ask a member of staff, and wait for the answer. They see only the question, so make it complete."
+
+
+class Question(BuiltIn):
+    def __init__(self, to: str | Sequence[str] | None, timeout: float | None) -> None:
+        super().__init__(NAME, _DESCRIPTION, _SCHEMA)
+        named = to if isinstance(to, Iterable) and not isinstance(to, str) else [] if to is None else [to]
+        self.to = tuple(check_group("A question's `to`", name) for name in named)
+        self.patience = 72 * 3600 if timeout is None else timeout
+        """How long it waits for its answer. A tool's own `timeout` is for one attempt."""
+        check_number("A question's timeout", self.patience)
+
+
+def ask_person(*, to: str | Sequence[str] | None = None, timeout: float | None = None) -> Tool:
+    """A tool for an `Agent`: its question waits in the queue for any approver, or for those in the groups `to`."""
+    return Question(to, timeout)
