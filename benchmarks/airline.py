@@ -10,7 +10,7 @@ import json
 from benchmarks.stage import print_table
 from evaluation.sandbox import bootstrap
 from sayso import Agent, Budget, Tool
-from tests.system.recordings import DATA, Recording, is_write
+from tests.support.recordings import DATA, Recording, is_write
 
 
 def conversations():

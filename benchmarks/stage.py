@@ -3,9 +3,9 @@
 import tempfile
 from contextlib import ExitStack, closing, contextmanager
 
+from tests.support.caller import Caller
 from tests.support.processes import Installation
 from tests.support.services import Postgres, Redis
-from tests.system.caller import Caller
 
 
 @contextmanager

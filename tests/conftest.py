@@ -24,6 +24,8 @@ pytest_plugins = [
     "tests.support.engine",
     "tests.support.api",
     "tests.support.providers",
+    "tests.support.installations",
+    "tests.support.refunds",
 ]
 
 

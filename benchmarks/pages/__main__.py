@@ -13,7 +13,7 @@ from benchmarks.pages.addresses import PAGES, REPORTS, listed
 from benchmarks.pages.consoles import Visitor, polling
 from benchmarks.pages.installation import ROOT, inside, seeded
 from benchmarks.stage import percentile, print_table
-from tests.system.caller import Caller
+from tests.support.caller import Caller
 
 CONSOLES, LIMIT_MS = 50, 100
 

@@ -20,7 +20,7 @@ from runs.engine.catalog import Catalog
 from runs.history import History
 from runs.states import State
 from sayso import Happened, NotHappened
-from tests.system.recordings import is_write
+from tests.support.recordings import is_write
 
 
 @contextmanager

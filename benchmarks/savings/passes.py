@@ -5,7 +5,7 @@ import random
 from benchmarks.airline import conversations
 from benchmarks.savings.restarting import Restarting
 from evaluation.sandbox import bootstrap
-from tests.system.recordings import Recording
+from tests.support.recordings import Recording
 
 
 def play_all(rate, seed, which=slice(None)):

@@ -3,7 +3,7 @@
 from benchmarks.savings.world import DEADLINE_SECONDS, Crashed, World
 from runs.engine import retries
 from sayso import Retry, Retryable
-from tests.system.recordings import is_write
+from tests.support.recordings import is_write
 
 RESTART_SECONDS = 1
 RETRY = Retry()

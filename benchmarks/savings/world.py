@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sayso import Retryable
-from tests.system.recordings import is_write
+from tests.support.recordings import is_write
 
 MODEL_SECONDS, TOOL_SECONDS, TIMEOUT_SECONDS, RETRY_AFTER_SECONDS, DEADLINE_SECONDS = 1.5, 0.3, 5, 2, 600
 

@@ -6,8 +6,8 @@ import time
 from collections import defaultdict
 from typing import NamedTuple
 
+from tests.support.recordings import chat_completion
 from tests.support.services import JsonServer
-from tests.system.recordings import chat_completion
 
 
 class Request(NamedTuple):

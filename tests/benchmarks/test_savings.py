@@ -5,7 +5,7 @@ import math
 import pytest
 
 from benchmarks.savings.passes import play_all
-from tests.system.recordings import DATA
+from tests.support.recordings import DATA
 
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason=f"τ-bench's airline conversations are not in {DATA}.")
 

@@ -11,8 +11,8 @@ from runs.control.forking import Forking, fork
 from runs.models import Event
 from sayso import Agent, Budget, ToolError, tool, workflow
 from tests.console.test_roles import ROUTES, world  # noqa: F401
-from tests.runs.pages.reading import link, text_of
 from tests.support.engine import Script, call
+from tests.support.pages import link, text_of
 
 MOST_BYTES = 300_000
 # A file that is saved is no page, and the API gives programs each value whole.

@@ -11,8 +11,8 @@ import httpx
 from tests.docs import shell
 from tests.docs.pages import BLOCKS, ROOT, TUTORIAL
 from tests.support.processes import Installation
+from tests.support.recordings import chat_completion
 from tests.support.services import JsonServer, wait_for
-from tests.system.recordings import chat_completion
 
 CALLS = [("get_order", {"order_id": "1001"}), ("refund", {"order_id": "1001", "amount": 480})]
 

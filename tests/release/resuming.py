@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 import httpx
 from standardwebhooks import Webhook
 
-from tests.approvals.notifications.receivers import Receiver
+from tests.support.caller import Caller
+from tests.support.receivers import Receiver
 from tests.support.services import wait_for
-from tests.system.caller import Caller
 
 SOON, YEARS_LATER = timedelta(hours=2), timedelta(days=3650)
 """After every sleep and backoff but before any deadline or key window ends, and after those too."""

@@ -14,9 +14,9 @@ import pytest
 
 from tests.release.resuming import SOON, Resumed, sign_in
 from tests.release.snapshots import VERSIONS, Snapshot
+from tests.support.caller import Caller
 from tests.support.processes import Installation
 from tests.support.services import wait_for
-from tests.system.caller import Caller
 
 ROOT = Path(__file__).resolve().parents[2]
 pytestmark = [

@@ -6,7 +6,7 @@ from django.test import override_settings
 from approvals.notifications.sender import Sender
 from people.models import User
 from sayso import Preview, tool, workflow
-from tests.approvals.notifications.receivers import MailServer, Receiver
+from tests.support.receivers import MailServer, Receiver
 from tests.support.shop import Shop
 
 POLICIES = """

@@ -2,8 +2,8 @@ from contextlib import closing
 
 from standardwebhooks import Webhook
 
-from tests.approvals.notifications.receivers import MailServer
 from tests.support.processes import Installation
+from tests.support.receivers import MailServer
 from tests.support.services import wait_for
 
 AGENTS = """

@@ -12,8 +12,8 @@ from runs.models import Run
 from sayso import Agent, Budget, workflow
 from sayso.exceptions import Conflict
 from tests.runs.engine.test_children import boss_of, mapper_of, team
-from tests.runs.pages.reading import words
 from tests.support.engine import ALLOW_ALL, Script, at, call, notices, output
+from tests.support.pages import words
 from tests.support.shop import Shop
 
 

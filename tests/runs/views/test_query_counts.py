@@ -1,0 +1,87 @@
+"""What keeps pages quick however much is stored: few queries for a poll, and few events decrypted for a page."""
+
+import html
+import re
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from runs.control.forking import Forking, fork
+from runs.journal import Journal
+from runs.selectors import snapshots
+from sayso import Budget, workflow
+from tests.support.pages import words
+from tests.support.shop import Shop
+
+
+def test_a_poll_with_no_news_makes_few_queries_and_reads_no_event(engine, signed_in):
+    shop, client = Shop(), signed_in("fay")
+    run = engine.run(shop.goodwill, 600)
+    for page, most in {
+        "/": 7,
+        "/approvals/": 6,
+        f"/runs/{run.id}/": 6,
+        f"/approvals/{run.approvals.get()}/": 5,
+    }.items():
+        address = html.unescape(re.search(r'hx-get="([^"]*)" hx-trigger="every', client.get(page).text)[1])
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(address, headers={"HX-Trigger": "needs"}).status_code in (200, 204)
+        made = [query["sql"] for query in queries if "people_installation" not in query["sql"]]
+        assert len(made) <= most, made
+        assert not [sql for sql in made if '"runs_event"."payload"' in sql]
+
+
+def test_no_page_of_a_long_run_decrypts_all_of_it(engine, signed_in, api, cast, monkeypatch):
+    shop, decode, decrypted = Shop(), Journal.decode, []
+
+    @workflow(budget=Budget(steps=1000))
+    def audit(ctx, input):
+        ctx.plan(["Read every order"])
+        for _ in range(298):
+            ctx.call(shop.get_order, order_id="A1")
+        ctx.call(shop.refund, order_id="A1", amount=5)
+
+    run, client = engine.run(audit), signed_in("ada")
+    other = engine.work(fork(cast.ada, run.id, Forking(299, result="Another.")))
+    monkeypatch.setattr(Journal, "decode", lambda *given: decrypted.append(given[1][0]) or decode(*given))
+    pages = {
+        f"/runs/{run.id}/steps/150/": "Read every order",
+        f"/runs/{run.id}/compare/?with={other.id}": "at step 299",
+        f"/approvals/{run.approvals.get()}/": "Read every order",
+    }
+    for page, expected in pages.items():
+        decrypted.clear()
+        assert expected in words(client.get(page))
+        assert len(set(decrypted)) < 110, page
+    decrypted.clear()
+    steps = api("ada").get(f"/runs/{run.id}/steps?cursor=100&limit=20").json()
+    assert ([step["number"] for step in steps["items"]], steps["next"]) == ([*range(101, 121)], "120")
+    assert len(decrypted) < 30
+
+
+def test_the_state_at_a_step_is_what_the_whole_journal_gives(engine, monkeypatch):
+    shop = Shop()
+
+    @workflow(budget=Budget(tool_calls=50, active_seconds=600))
+    def varied(ctx, input):
+        for number in range(16):
+            ctx.call(shop.get_order, order_id="A1")
+            if number == 2:
+                ctx.plan(["Look", "Refund"])
+            elif number == 5:
+                ctx.sleep(0)
+            elif number == 9:
+                ctx.note("seen", number)
+            elif number == 12:
+                ctx.call(shop.refund, order_id="A1", amount=5)
+
+    engine.load(varied)
+    run = engine.start(varied)
+    engine.crash("after:call.succeeded", times=10)
+    engine.work()
+    engine.decide("fay", "approve")
+    run = engine.work(run)
+    states = [snapshots.state_at(run, number) for number in range(1, run.steps + 2)]
+    monkeypatch.setattr(snapshots, "_telling", lambda outline, number: Journal(run).read())
+    assert (run.state, len(states)) == ("completed", 21)
+    assert states == [snapshots.state_at(run, number) for number in range(1, run.steps + 2)]
