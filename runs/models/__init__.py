@@ -18,5 +18,5 @@ __all__ = [
     "SharedResult",
     "Thread",
     "Worker",
-    "figures",
+    "stats",
 ]
