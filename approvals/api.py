@@ -28,8 +28,6 @@ from runs.selectors.listing import one_of
 from runs.states import State
 from sayso import codec
 
-# The shapes of approvals and decisions in the API.
-
 
 class DecisionIn(Body):
     decision: str = Field(description=", ".join(Choice))
@@ -129,7 +127,7 @@ class BulkResults(BaseModel):
     items: list[BulkResult]
 
 
-# The API of approvals.
+# Routes.
 
 router = Router(tags=["approvals"])
 _SUCCESSOR_SECONDS = 3
@@ -154,7 +152,7 @@ def list_approvals(
         top = Run.objects.filter(id=run).first() if is_id(run) else None
         approvals = approvals.filter(Q(run=top) | Q(run__in=top.descendants)) if top else approvals.none()
     page, cursor = paging.newest_first(approvals)
-    return {"items": _approvals(page), "next": cursor}
+    return {"items": _serialize_all(page), "next": cursor}
 
 
 @router.post("/approvals/decisions", response=BulkResults)
@@ -163,7 +161,7 @@ def post_decisions(request: HttpRequest, body: DecisionsIn) -> Any:
     results = deciding.decide_many(
         actor_of(request), body.ids, body.decision, body.reason or "", seen=body.seen_warnings
     )
-    decided = {each["id"]: each for each in _approvals([result.approval for result in results if result.approval])}
+    decided = {each["id"]: each for each in _serialize_all([result.approval for result in results if result.approval])}
     items = [
         {"id": codec.plain(result.id), "approval": decided.get(result.id)}
         | (
@@ -178,7 +176,7 @@ def post_decisions(request: HttpRequest, body: DecisionsIn) -> Any:
 
 @router.get("/approvals/{id}", response=ApprovalOut)
 def get_approval(request: HttpRequest, id: str) -> Any:
-    return _approvals([find_approval(actor_of(request), id)])[0]
+    return _serialize_all([find_approval(actor_of(request), id)])[0]
 
 
 @router.post("/approvals/{id}/decisions", response=ApprovalOut)
@@ -188,7 +186,7 @@ def post_decision(request: HttpRequest, id: str, body: DecisionIn) -> Any:
     approval = decide(actor_of(request), id, answer)
     if approval.state == ApprovalState.SUPERSEDED:
         _await_successor(approval)
-    return _approvals([approval])[0]
+    return _serialize_all([approval])[0]
 
 
 @router.post("/approvals/{id}/comments", response={201: CommentOut})
@@ -199,7 +197,10 @@ def post_comment(request: HttpRequest, id: str, body: CommentIn) -> Any:
 
 
 def _await_successor(approval: Approval) -> None:
-    """The new approval needs a worker for its preview. That takes moments, and the caller would like its id."""
+    """Wait briefly for the approval that supersedes this one.
+
+    The new approval needs a worker for its preview. That takes moments, and the caller would like its id.
+    """
     deadline = time.monotonic() + _SUCCESSOR_SECONDS * (approval.run.agent in attended_agents())
     moving = Run.objects.filter(id=approval.run_id, state__in=[State.QUEUED, State.RUNNING])
     while time.monotonic() < deadline and moving.exists():
@@ -208,13 +209,13 @@ def _await_successor(approval: Approval) -> None:
     approval.refresh_from_db(fields=["superseded_by"])
 
 
-def _approvals(rows: list[Approval]) -> list[dict[str, Any]]:
+def _serialize_all(rows: list[Approval]) -> list[dict[str, Any]]:
     found = approval_details(rows)
     warnings = warnings_for(found)
-    return [_approval(detail, warnings[detail.approval.id]) for detail in found]
+    return [_serialize(detail, warnings[detail.approval.id]) for detail in found]
 
 
-def _approval(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[str, Any]:
+def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[str, Any]:
     approval, shown = detail.approval, detail.shown
     columns = ("id", "kind", "state", "step", "tool", "policy_version", "quorum", "created_at", "expires_at")
     notes = [shown.get(name) for name in ("cause", "reconcile")] + (detail.terms.notes if detail.terms else [])

@@ -127,7 +127,7 @@ class Decision(models.Model):
         return f"{self.approval_id} {self.choice}"
 
 
-# What stands beside an approval and is too large or too fleeting for the journal. Both use its run's key.
+# Attachments and drafts are too large or too short-lived for the journal. Both are encrypted with the run's key.
 
 
 class Attachment(models.Model):
@@ -186,7 +186,7 @@ class LimitUse(models.Model):
         return self.operation
 
 
-# Who must be told of what, where they are reached, and what became of each message.
+# Notifications.
 
 
 class Channel(StrEnum):

@@ -6,7 +6,7 @@ from approvals.views import approval, editing, queue
 
 urlpatterns = [
     path("", queue.queue, name="approvals"),
-    path("together/", queue.together, name="decide_together"),
+    path("together/", queue.bulk_decide, name="decide_together"),
     path("<slug:approval_id>/", approval.approval, name="approval"),
     path("<slug:approval_id>/files/<int:number>/", approval.attachment, name="attachment"),
     path("<slug:approval_id>/values/<slug:run_id>/<int:seq>/<str:field>/", approval.value, name="approval_value"),

@@ -1,4 +1,4 @@
-"""An edit before it is confirmed. The page stores it, and a worker answers with the tool's own verdict and preview."""
+"""Drafts: edits that are not confirmed yet. A page stores one, and a worker validates and previews it with the tool."""
 
 import threading
 from contextlib import closing
@@ -41,7 +41,10 @@ class Edit:
 
 
 def propose(actor: Actor, approval: Approval, args: Any, reason: str) -> Draft:
-    """Refuses all that `decide` would, so that the editor hears of it while the form is still in front of them."""
+    """Save an edit as a draft.
+
+    It refuses all that `decide` would, so that the editor hears of it while the form is still in front of them.
+    """
     if refusal := refusal_for(actor, approval):
         raise refusal
     journal = Journal(approval.run)
@@ -62,6 +65,7 @@ def propose(actor: Actor, approval: Approval, args: Any, reason: str) -> Draft:
 
 
 def find(actor: Actor, approval: Approval, draft_id: str) -> Edit:
+    """Return one of this person's own drafts, decrypted."""
     draft = approval.drafts.filter(id=draft_id, user__username=actor.name).first()
     if draft is None:
         raise NotFound("There is no such draft of yours. Drafts are kept for a day.")
@@ -69,32 +73,33 @@ def find(actor: Actor, approval: Approval, draft_id: str) -> Edit:
 
 
 def answer_due(worker: LocalWorker) -> None:
-    """Answer the drafts of the runs that this worker would take."""
+    """Validate and preview the waiting drafts of the runs that this worker would take."""
     own_runs = Run.objects.filter(worker.rollout.runs(), id=OuterRef("approval__run"))
     for draft in Draft.objects.filter(Exists(own_runs), taken=False).select_related("approval__run")[:10]:
         if Draft.objects.filter(id=draft.id, taken=False).update(taken=True):
             tool = worker.catalog.tools.get(draft.approval.tool)
-            threading.Thread(target=_answer_apart, args=[draft, tool], name="sayso-draft", daemon=True).start()
+            threading.Thread(target=_answer_in_thread, args=[draft, tool], name="sayso-draft", daemon=True).start()
 
 
 def discard_old() -> None:
+    """Delete the drafts that are older than `KEPT_SECONDS`."""
     old = Draft.objects.filter(created_at__lt=clock.after(-KEPT_SECONDS))
     if old.exists():
         old.delete()
 
 
-def _answer_apart(draft: Draft, tool: Tool | None) -> None:
-    """A preview is users' code and may be slow, so it has a thread of its own.
+def _answer_in_thread(draft: Draft, tool: Tool | None) -> None:
+    """Store the tool's answer to a draft. It has a thread of its own, since a preview is users' code and may be slow.
 
     A tool that exists only while its workflow runs gives none, and checks the edit when it is about to be called.
     """
     with closing(connection):
-        answer = _tools_answer(draft, tool) if tool else {}
+        answer = _validate_and_preview(draft, tool) if tool else {}
         sealed = _sealed_answer(Journal(draft.approval.run), draft, answer)
         Draft.objects.filter(id=draft.id).update(sealed_answer=sealed)
 
 
-def _tools_answer(draft: Draft, tool: Tool) -> dict[str, Any]:
+def _validate_and_preview(draft: Draft, tool: Tool) -> dict[str, Any]:
     try:
         args = tool.signature.validate(_read(draft).args)
     except InvalidValue as invalid:
@@ -104,7 +109,10 @@ def _tools_answer(draft: Draft, tool: Tool) -> dict[str, Any]:
     history = History.of(run := draft.approval.run)
     key = history.steps[draft.approval.step - 1].key(run)
     call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=copied(history.context))
-    return {"args": args, "preview": attachments.described(clearance.stored(call_hook(tool, "preview", args, call)))}
+    return {
+        "args": args,
+        "preview": attachments.without_file_data(clearance.stored(call_hook(tool, "preview", args, call))),
+    }
 
 
 def _sealed_answer(journal: Journal, draft: Draft, answer: dict[str, Any]) -> bytes:

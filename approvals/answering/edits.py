@@ -1,4 +1,4 @@
-"""An edit is a new proposal: it is validated, and it meets the policies afresh."""
+"""Validates an approver's edit, and checks the edited call against the policies as if it were a new proposal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,13 +22,18 @@ from sayso.schemas import Schema
 
 @dataclass(frozen=True)
 class Consequence:
+    """What confirming an edit would do."""
+
     state: ApprovalState
     """Approved if the editor's word is enough under the policy that the new arguments match; otherwise superseded."""
     terms: Terms
 
 
 def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
-    """The new arguments with secrets and defaults filled in. The worker holds them to the tool's validators later."""
+    """Return the new arguments with secrets and defaults filled in.
+
+    The worker holds them to the tool's validators later.
+    """
     schema, before, mask = Schema(opened.data["schema"]), opened.data["args"], mask_of(run)
     if not isinstance(args, dict):
         raise Invalid("The edit was not saved. The arguments must be a JSON object.")
@@ -36,12 +41,16 @@ def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
     args = _unmasked(args, before, mask.value(before)) | kept
     # What the tool accepted stays acceptable, even where its schema is stricter, as about a time with no zone.
     tolerated = {
-        place: text for place, text in schema.problems(before).items() if _at(args, place) == _at(before, place)
+        place: text
+        for place, text in schema.problems(before).items()
+        if _value_at(args, place) == _value_at(before, place)
     }
     problems = {place: text for place, text in schema.problems(args).items() if tolerated.get(place) != text}
     if not problems:
         args = schema.with_defaults(args)
-        problems = {name: text for name in sorted(args.keys() | before.keys()) if (text := _bar(opened, args, name))}
+        problems = {
+            name: text for name in sorted(args.keys() | before.keys()) if (text := _edit_problem(opened, args, name))
+        }
     if problems:
         problems = {place: mask.value(text) for place, text in problems.items()}
         raise Invalid(f"The edit was not saved. {InvalidValue(problems)}.", problems)
@@ -51,6 +60,7 @@ def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
 def consequence(
     journal: Journal, approval: Approval, opened: Record, editor: Actor, args: dict[str, Any]
 ) -> Consequence:
+    """Return what confirming this edit would do. Raise `Invalid` if today's policies forbid it."""
     history, before = History(journal.read()), opened.data["args"]
     editable = match_today(journal.run, history, approval, opened, before)[0].rule.editable
     if barred := {
@@ -71,13 +81,14 @@ def consequence(
 def match_today(
     run: Run, history: History, approval: Approval, opened: Record, args: dict[str, Any]
 ) -> tuple[Match, int]:
+    """Return today's rule for the approval's call with these arguments, and the version of the policies."""
     step = history.steps[approval.step - 1]
     traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")}
     return match_call(admin_chain.authority(), run, history, step, tool=step.tool, args=args, **traits)
 
 
-def _at(value: Any, place: str) -> Any:
-    """What is at a place such as `legs.0.day`, or at as much of it as exists."""
+def _value_at(value: Any, place: str) -> Any:
+    """Return the value at a path such as `legs.0.day`, or at as much of the path as exists."""
     for part in place.split("."):
         inside = {str(n): item for n, item in enumerate(value)} if isinstance(value, list) else value
         if not (isinstance(inside, dict) and part in inside):
@@ -86,7 +97,8 @@ def _at(value: Any, place: str) -> Any:
     return value
 
 
-def _bar(opened: Record, args: dict[str, Any], name: str) -> str | None:
+def _edit_problem(opened: Record, args: dict[str, Any], name: str) -> str | None:
+    """Return why the edit of one argument is refused, or None."""
     schema, before, editable = opened.data["schema"], opened.data["args"], opened.data["terms"]["editable"]
     named = schema.get("properties", {}).keys() | before.keys()
     if named and name not in named and "additionalProperties" not in schema:
@@ -109,7 +121,7 @@ def _not_editable(editable: Sequence[str] | None, name: str) -> str | None:
 
 
 def _unmasked(edited: Any, original: Any, shown: Any) -> Any:
-    """What the editor left as they saw it is what it was before it was masked."""
+    """Return `edited` with the real value put back wherever the editor left a masked one as it was shown."""
     if edited == shown and shown != original:
         return original
     if isinstance(edited, dict) and isinstance(original, dict) and isinstance(shown, dict):

@@ -1,1 +1,1 @@
-"""The engine's side of the queue: judging a call, opening its approval, and what time does to that."""
+"""The engine's side of approvals: checking a call against the policies, opening an approval, and its deadlines."""

@@ -1,4 +1,4 @@
-"""Holds a call against today's policies, and an approval against today's rights."""
+"""Checks a call against today's policies, and its approval against people's rights today."""
 
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -23,6 +23,7 @@ _IN_A_FORK = "The policy would allow this, but the run is a fork, in which every
 
 
 def judge(proposal: Proposal) -> Verdict:
+    """Return whether a proposed call is allowed, is denied or needs approval."""
     history, tool, authority = proposal.history, proposal.tool, proposal.authority
     if history.requester and not person(authority, history.requester).has(Role.REQUESTER):
         return Verdict("deny", f"The run's requester, {history.requester}, is disabled or may no longer start runs.")
@@ -33,21 +34,21 @@ def judge(proposal: Proposal) -> Verdict:
     operation = proposal.step.key(proposal.run)
     found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)
     basis: dict[str, object] = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
-    if tool.effect is not Effect.READ and (numbers := similar_calls.of(tool, proposal.args)):
+    if tool.effect is not Effect.READ and (numbers := similar_calls.amounts_of(tool, proposal.args)):
         basis["amounts"] = numbers
     if found.rule.then is Then.DENY:
         return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
     if found.rule.then is Then.ASK:
         terms = Terms.of(found, version)
-        shortfall = _shortfall(proposal, terms)
+        shortfall = _why_insufficient(proposal, terms)
         if shortfall is not None:
             return Verdict("ask", shortfall, basis, terms=terms)
-        return _allowed(found, operation, {**basis, "approvers": _still_counting(proposal, terms)}, terms)
+        return _allowed(found, operation, {**basis, "approvers": _valid_approvers(proposal, terms)}, terms)
     return _allowed(found, operation, basis, None)
 
 
 def match_call(authority: bytes, run: Run, history: History, step: Step, **call: object) -> tuple[Match, int]:
-    """The deciding rule and the version of the policies, for a call that `call` describes, made by this run."""
+    """Return the rule that decides a call, and the version of the policies. `call` holds fields of `Call`."""
     policies = _policies(authority)
     groups = person(authority, history.requester).groups if history.requester else ()
     facts = Call(
@@ -69,7 +70,7 @@ def match_call(authority: bytes, run: Run, history: History, step: Step, **call:
 
 @lru_cache(maxsize=1024)
 def person(authority: bytes, name: str) -> Actor:
-    """Someone's rights. Every change to them moves the authority, so the answer stands as long as it does."""
+    """Return a user's roles and groups, cached by `authority`, which changes whenever anyone's rights do."""
     user = User.objects.filter(username=name).first()
     return user.as_actor() if user else Actor(name, frozenset())
 
@@ -79,12 +80,15 @@ def _policies(authority: bytes) -> store.PolicySet:
     return store.current()
 
 
-def _shortfall(proposal: Proposal, terms: Terms) -> str | None:
-    """None if the step's approval meets these terms. Otherwise why not, which is empty if nobody has approved yet."""
+def _why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
+    """Return why the step's approval does not meet these terms, or None if it does.
+
+    The reason is empty if nobody has approved yet.
+    """
     grant = proposal.step.grant
     if grant is None or grant.taken_back_by:
         return ""
-    counting = _still_counting(proposal, terms)
+    counting = _valid_approvers(proposal, terms)
     lapsed = [name for name in grant.approvers if name not in counting]
     if len(counting) >= terms.quorum:
         is_stale = (clock.now() - grant.at).total_seconds() > terms.timeout
@@ -96,8 +100,8 @@ def _shortfall(proposal: Proposal, terms: Terms) -> str | None:
     return f"The policies have changed since it was approved: it now needs {terms.quorum} approvals."
 
 
-def _still_counting(proposal: Proposal, terms: Terms) -> list[str]:
-    """Those of the step's approvers who may decide it under these terms today, and whose votes are not void."""
+def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
+    """Return the step's approvers who may decide it under these terms today, and whose votes are not void."""
     grant, asked = proposal.step.grant, proposal.step.asks[-1]
     assert grant
     waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0

@@ -1,4 +1,4 @@
-"""Opening, voting on and closing an approval: each as its event together with its rows."""
+"""Builds the changes that open, vote on and close an approval. Each holds an event and the rows that go with it."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -30,21 +30,22 @@ OUTCOME_ESCALATES_SECONDS = 3600
 
 
 def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
+    """Build the change that opens an approval for a call, superseding any earlier one."""
     step, tool, requesters = proposal.step, proposal.tool, proposal.history.requesters
     # Today's policy may allow the call outright. People consented to other facts, so the same ones are asked again.
     terms: Terms = verdict.terms or Terms(**step.asks[-1].data["terms"])
-    approval = _new(proposal.run, step, Kind.ACTION, proposal.args)
+    approval = _new_approval(proposal.run, step, Kind.ACTION, proposal.args)
     approval.policy, approval.policy_version, approval.quorum = terms.policy, terms.version, terms.quorum
     approval.groups = joined(terms.approvers)
     approval.barred = terms.barred(requesters)
     earlier, summary = step.grant.approval if step.grant else None, (shown["preview"] or {}).get("summary")
     data = {
         **shown,
-        "preview": attachments.described(shown["preview"]),
+        "preview": attachments.without_file_data(shown["preview"]),
         "args": proposal.args,
         "secret": list(tool.secret),
         "origins": origins.trace(proposal.run, proposal.history, step, proposal.args, tool.secret),
-        "unusual": similar_calls.unusual(tool.name, similar_calls.of(tool, proposal.args)),
+        "unusual": similar_calls.unusual_amounts(tool.name, similar_calls.amounts_of(tool, proposal.args)),
         "description": tool.description,
         "effect": tool.effect.value,
         "reversible": tool.reversible,
@@ -55,9 +56,9 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         "done_by_original": similar_calls.done_by_original(proposal.history.originals, approval.args_hash),
         "agent_version": proposal.run.version,
     }
-    change = _opening(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
-    approval.words = _words(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
-    change += attachments.keeping(approval, shown["preview"])
+    change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
+    approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
+    change += attachments.store_change(approval, shown["preview"])
     if earlier:
         row = Approval.objects.filter(id=earlier)
         change += Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
@@ -69,18 +70,22 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
 
 
 def ask_question(proposal: Proposal) -> Change:
-    """No policy applies: a question changes nothing, and its answer approves nothing."""
+    """Build the change that puts an agent's question to people.
+
+    No policy applies: a question changes nothing, and its answer approves nothing.
+    """
     step, tool = proposal.step, proposal.tool
     assert isinstance(tool, Question)
     terms = replace(Terms.of(Match(replace(ASK_ANYONE, approvers=tool.to)), 0), timeout=tool.patience, sentence="")
-    approval = _new(proposal.run, step, Kind.QUESTION, proposal.args)
+    approval = _new_approval(proposal.run, step, Kind.QUESTION, proposal.args)
     approval.groups = joined(terms.approvers)
-    approval.words = _words(proposal.run, proposal.history, step, [proposal.args])
+    approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args])
     data = {"args": proposal.args, "effect": tool.effect.value, "preview": None, "terms": asdict(terms)}
-    return _opening(approval, data, None, terms.timeout)
+    return _open_change(approval, data, None, terms.timeout)
 
 
 def ask_outcome(run: Run, history: History, step: Step, shown: dict[str, Any]) -> Change:
+    """Build the change that asks an operator whether a write with an unknown outcome happened."""
     assert step.intent
     previewed = (step.asks[-1].data["preview"] or {}).get("summary") if step.asks and not step.edit else None
     summary = step.intent.data.get("summary") or previewed
@@ -91,13 +96,13 @@ def ask_outcome(run: Run, history: History, step: Step, shown: dict[str, Any]) -
         "key": step.key(run),
         "preview": {"summary": summary, "changes": {}, "basis": None, "code": None} if summary else None,
     }
-    approval = _new(run, step, Kind.OUTCOME, step.args)
-    approval.words = _words(run, history, step, [step.args, summary, data["key"]])
-    return _opening(approval, data, OUTCOME_ESCALATES_SECONDS, None)
+    approval = _new_approval(run, step, Kind.OUTCOME, step.args)
+    approval.words = _search_index(run, history, step, [step.args, summary, data["key"]])
+    return _open_change(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
 
 def vote_change(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any]) -> Change:
-    """Record a person's decision, in place of any earlier one of theirs."""
+    """Build the change that records a person's decision, in place of any earlier one of theirs."""
 
     def write(records: list[Record]) -> None:
         record, user_id = next(each for each in records if each.type is Type.DECIDED), actor.user_id
@@ -114,6 +119,8 @@ def vote_change(approval: Approval, actor: Actor, choice: Choice, data: dict[str
 
 
 def close_change(approval: Approval, state: ApprovalState, **data: Any) -> Change:
+    """Build the change that closes an approval in `state` and notifies webhooks."""
+
     def write(records: list[Record]) -> None:
         approval.state, approval.closed_at, approval.escalates_at = state, records[0].at, None
         note_recipients(approval)
@@ -124,36 +131,42 @@ def close_change(approval: Approval, state: ApprovalState, **data: Any) -> Chang
 
 
 def indexing_edit(approval: Approval, args: dict[str, Any], preview: dict[str, Any] | None) -> Change:
-    """Let search, and the warnings of other approvals, find it by the edit as well as by the original."""
+    """Build the change that lets search, and other approvals' warnings, find an approval by its edit too."""
     words = approval.words + listing.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
     row, digest = Approval.objects.filter(id=approval.id), args_hash(approval.tool, args)
     return Change.writing(lambda _: row.update(words=words, edited_hash=digest))
 
 
 def withdraw(step: Step, reason: str) -> Change:
+    """Build the change that withdraws the step's open approval, if it has one."""
     if not step.approval:
         return Change()
     return close_change(Approval.objects.get(id=step.approval), ApprovalState.WITHDRAWN, reason=reason)
 
 
 def event_of(approval: Approval, type: Type, data: dict[str, Any], actor: str = "") -> Entry:
+    """Return a journal entry about this approval."""
     return Entry(type, data, approval.step, approval.tool, actor, approval.id, approval.args_hash)
 
 
-def _new(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
+def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
     digest = args_hash(step.tool, args)
     return Approval(id=new_id(), run=run, step=step.number, kind=kind, tool=step.label, args_hash=digest)
 
 
-def _words(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:
-    """Search must not confirm a guess at a secret, so it knows only what is shown."""
+def _search_index(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:
+    """Return the approval's search index. It holds only what is shown, so search cannot confirm a guessed secret."""
     newest = {"names": secret, "values": secret_values(secret, texts[0])}
     mask = Mask.of([history.secrets, newest], patterns.patterns())
     shown = mask_of(run).value(mask.value(texts))  # Its children and later turns have secrets too.
     return listing.index(step.label, run.agent, history.requester, shown)
 
 
-def _opening(approval: Approval, data: dict[str, Any], escalates_in: int | None, expires_in: float | None) -> Change:
+def _open_change(
+    approval: Approval, data: dict[str, Any], escalates_in: int | None, expires_in: float | None
+) -> Change:
+    """Build the change that saves a new approval with its deadlines and notifies its deciders."""
+
     def write(records: list[Record]) -> None:
         opened = next(each for each in records if each.type is Type.OPENED)
         approval.seq, approval.created_at = opened.seq, opened.at

@@ -1,4 +1,8 @@
-"""The terms on which people are asked, who may decide under them, and which votes count."""
+"""The terms on which people are asked, who may decide under them, and which votes count.
+
+A vote counts only if its voter has had the right to cast it at every moment since. Otherwise it is void. This is worked
+out from the admin chain whenever it is needed, so no way of losing and regaining a right can revive one.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -15,8 +19,6 @@ from people.models import User
 from people.roles import Actor, Role, effective
 from runs.journal import Record
 from runs.steps import Step
-
-# The terms on which people are asked, and who may decide under them.
 
 ROLES = {Kind.ACTION: Role.APPROVER, Kind.OUTCOME: Role.OPERATOR, Kind.QUESTION: Role.APPROVER}
 
@@ -61,30 +63,36 @@ class Terms:
         return self.on_timeout == OnTimeout.CANCEL
 
     def groups_after(self, seconds: float) -> list[str]:
-        """Who may decide once it has waited so long. Empty is any approver, which no escalation narrows."""
+        """Return the groups that may decide after this long a wait.
+
+        Empty is any approver, which no escalation narrows.
+        """
         added = [group for step in self.escalate if step["after"] <= seconds for group in step["to"]]
         return list(dict.fromkeys(self.approvers + added)) if self.approvers else []
 
     def admits(self, actor: Actor, requesters: list[str], waited: float) -> bool:
-        return _objection(actor, Role.APPROVER, self.groups_after(waited), self.barred(requesters)) is None
+        """Return whether this person may decide after a wait of `waited` seconds."""
+        return _why_cannot_decide(actor, Role.APPROVER, self.groups_after(waited), self.barred(requesters)) is None
 
     def barred(self, requesters: list[str]) -> str:
+        """Return the requesters who may not decide, as `Approval.barred` stores them."""
         return "" if self.self_approval else joined(requesters)
 
 
 def joined(names: list[str]) -> str:
+    """Return names in the form that the columns of `Approval` store: `|a|b|`."""
     return f"|{'|'.join(names)}|" if names else ""
 
 
 def objection(actor: Actor, approval: Approval) -> str | None:
-    """Why this person may not decide the approval, or None if they may."""
+    """Return why this person may not decide the approval, or None if they may."""
     if not actor.reaches(approval.run.agent):
         return "This token is limited to other agents."
-    return _objection(actor, ROLES[Kind(approval.kind)], approval.group_list, approval.barred)
+    return _why_cannot_decide(actor, ROLES[Kind(approval.kind)], approval.group_list, approval.barred)
 
 
 def decidable_by(actor: Actor) -> Q:
-    """`objection` as a filter, leaving out what they have already voted on."""
+    """Return a filter for the approvals that this person may decide and has not voted on. It mirrors `objection`."""
     # Only one that needs several people is still pending after a vote, and those few have an index.
     votes = Decision.objects.filter(approval__state=ApprovalState.PENDING, approval__quorum__gt=1)
     voted = votes.filter(user__username=actor.name).values("approval")
@@ -104,17 +112,17 @@ def note_recipients(approval: Approval) -> None:
 
 
 def deciders(approval: Approval) -> list[str]:
-    """The names of everyone who may decide it just now."""
+    """Return the names of everyone who may decide it just now."""
     users = User.objects.filter(is_active=True).order_by("username")
     if approval.groups:
         users = users.filter(groups__name__in=approval.group_list).distinct()
     role, groups = ROLES[Kind(approval.kind)], approval.group_list
     found = users.values_list("username", "roles", "id")  # Each is in one of the groups, and it does not matter which.
     actors = [Actor(name, effective(roles), frozenset(groups), id) for name, roles, id in found]
-    return [actor.name for actor in actors if not _objection(actor, role, groups, approval.barred)]
+    return [actor.name for actor in actors if not _why_cannot_decide(actor, role, groups, approval.barred)]
 
 
-def _objection(actor: Actor, role: Role, groups: list[str], barred: str) -> str | None:
+def _why_cannot_decide(actor: Actor, role: Role, groups: list[str], barred: str) -> str | None:
     if actor.user_id is None or not actor.has(role):
         return f"Deciding this takes the {role} role."
     if f"|{actor.name}|" in barred:
@@ -124,10 +132,7 @@ def _objection(actor: Actor, role: Role, groups: list[str], barred: str) -> str 
     return None
 
 
-# Which votes are void. A vote counts only if its voter has had the right to cast it at every moment since.
-#
-# This is worked out from the admin chain whenever it is needed, so no way of losing and regaining a right can revive
-# one.
+# Void votes.
 
 
 class Vote(NamedTuple):

@@ -1,4 +1,8 @@
-"""Exports the record as a signed file of CSV or JSON Lines."""
+"""Exports the record as a signed file of CSV or JSON Lines.
+
+The file's last line is a signature of the SHA-256 of every byte before it. Every chain is checked on the way, so that
+nothing altered is vouched for.
+"""
 
 import csv
 import hashlib
@@ -27,7 +31,7 @@ from sayso import codec
 from sayso.exceptions import Misconfigured
 from sayso.text import for_terminal
 
-# An export's file: CSV or JSON Lines, whose last line is a signature of the SHA-256 of every byte before it.
+# The file formats.
 
 COLUMNS = (
     "at", "type", "actor", "agent", "tool", "subject", "decision", "policy", "policy_version", "approvers", "summary",
@@ -51,7 +55,10 @@ class Format:
     """The JSON in the `details` of a line."""
 
     def signature_line(self, signature: str) -> bytes:
-        """With a prefix, or a signature that starts with a plus sign would be taken for a formula."""
+        """Return the last line.
+
+        The prefix keeps a signature that starts with a plus sign from being read as a formula.
+        """
         return self.line({"type": SIGNED, "summary": f"ed25519:{signature}"}).encode()
 
 
@@ -60,7 +67,10 @@ def _json_line(row: dict[str, Any]) -> str:
 
 
 def _csv_line(row: dict[str, Any]) -> str:
-    """Always one line. Every cell is quoted, which the `csv` module would do only into a file."""
+    """Return a row as exactly one line of CSV.
+
+    Every cell is quoted, which the `csv` module would do only into a file.
+    """
     return ",".join([_cell(_plain(row.get(name))) for name in COLUMNS]) + "\r\n"
 
 
@@ -104,6 +114,7 @@ FORMATS = {
 
 
 def signed(rows: Iterable[dict[str, Any]], format: Format) -> Iterator[bytes]:
+    """Yield the file in chunks, ending with its signature."""
     digest, chunk = hashlib.sha256(), bytearray(format.header.encode())
     for row in rows:
         chunk += format.line(row).encode()
@@ -116,7 +127,10 @@ def signed(rows: Iterable[dict[str, Any]], format: Format) -> Iterator[bytes]:
 
 
 def check(lines: Iterable[bytes], key: Ed25519PublicKey) -> dict[str, Any]:
-    """What a signed export says of itself in its `export.ended` row. It needs neither a database nor a secret."""
+    """Verify an export's signature, and return the details of its `export.ended` row.
+
+    It needs neither a database nor a secret.
+    """
     digest, before, last = hashlib.sha256(), b"", b""
     for line in lines:
         digest.update(last)
@@ -134,7 +148,7 @@ def check(lines: Iterable[bytes], key: Ed25519PublicKey) -> dict[str, Any]:
     return dict(json.loads(format.details(before.decode())))
 
 
-# The record as a stream of flat rows. Every chain is checked on the way, so that nothing altered is vouched for.
+# The rows.
 
 _CLEAR = ("seq", "at", "type", "step", "tool", "actor", "approval")
 _AUTHORITY = ("decision", "policy", "policy_version", "approvers")
@@ -145,7 +159,10 @@ def runs_in(span: TimeRange) -> QuerySet[Run]:
 
 
 class Export:
-    """Making one is itself recorded. `advance` is called for each event that is checked, inside the span or not."""
+    """The record in a range of time, as a stream of flat rows.
+
+    Making one is itself recorded. `advance` is called for each event that is checked, inside the span or not.
+    """
 
     def __init__(
         self, actor: Actor, span: TimeRange, *, content: bool, advance: Callable[[], None] = lambda: None
@@ -158,7 +175,7 @@ class Export:
         self.events = self.altered = 0
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """The admin chain, and then each run, oldest first."""
+        """Yield the rows of the admin chain, and then of each run, oldest first."""
         yield {"at": self._made.at, "type": "export.began", "actor": self._made.actor, "details": self._terms}
         yield from self._counted(self._of_admin_chain(), None)
         for batch in walk(runs_in(self._span)):

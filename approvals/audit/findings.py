@@ -23,8 +23,6 @@ from runs.redaction.masking import masks, shown_records
 from sayso.exceptions import Misconfigured
 from sayso.text import label
 
-# On whose authority a write was started, and how that attempt ended. All of it is read from the run's journal.
-
 _ENDINGS: dict[str, tuple[str, str]] = {
     Type.SUCCEEDED: ("Done", "good"),
     Type.CALL_FAILED: ("Failed", "bad"),
@@ -36,6 +34,8 @@ _ENDINGS: dict[str, tuple[str, str]] = {
 
 @dataclass(frozen=True)
 class Authority:
+    """The policy and the people that allowed one attempt at a write."""
+
     policy: str | None
     """Empty if none matched, and None if the name was erased."""
     version: int
@@ -54,7 +54,7 @@ class Authority:
 
     @property
     def edit(self) -> Record | None:
-        """It drops the votes before it."""
+        """The decision that edited the call, if any. It drops the votes before it."""
         return next((decision for decision in self.decisions if "edit" in decision.data), None)
 
     @property
@@ -69,6 +69,7 @@ class Authority:
 
 
 def authority_of(intent: Event) -> Authority:
+    """Return on whose authority a write was started and how that attempt ended, from its run's journal."""
     saved = AdminEvent.objects.filter(type=store.SAVED, at__lte=intent.at).order_by("-seq")
     in_force = int(saved.values_list("subject", flat=True).first() or 0)
     if intent.run.erased_at:
@@ -93,7 +94,7 @@ def authority_of(intent: Event) -> Authority:
 
 
 def endings(intents: Sequence[Event]) -> dict[tuple[str, int], tuple[str, str]]:
-    """A word and a tone for each, by its run and number. The clear columns say enough."""
+    """Return a label and a tone for how each attempt ended, by its run and `seq`. Nothing is decrypted."""
     runs, steps = {each.run_id for each in intents}, {each.step for each in intents}
     first, of_step = min((each.seq for each in intents), default=0), defaultdict(list)
     later = Event.objects.filter(run__in=runs, step__in=steps, seq__gt=first, type__in=[*_ENDINGS, Type.INTENDED])
@@ -107,7 +108,7 @@ def endings(intents: Sequence[Event]) -> dict[tuple[str, int], tuple[str, str]]:
 
 
 def _ending(seq: int, of_step: Sequence[Any]) -> Any:
-    """The last word on the attempt that began at `seq`, before any other began."""
+    """Return the last event that says how the attempt begun at `seq` ended, before any other began."""
     last = None
     for event in (each for each in of_step if each.seq > seq):
         if event.type == Type.INTENDED:
@@ -116,7 +117,7 @@ def _ending(seq: int, of_step: Sequence[Any]) -> Any:
     return last
 
 
-# Puts what a search found into words. An erased or altered run is described from its clear columns.
+# Search results in words.
 
 _DECISIONS = {
     "approve": "approved {}",
@@ -144,7 +145,9 @@ _ELSEWHERE = ("identities", "source", "rules", "periods", "executions")
 
 
 @dataclass(frozen=True)
-class Finding:
+class SearchResult:
+    """One row of the audit search's results."""
+
     at: datetime
     title: str
     address: str = ""
@@ -155,35 +158,39 @@ class Finding:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def describe(events: Sequence[Event | AdminEvent]) -> list[Finding]:
+def describe(events: Sequence[Event | AdminEvent]) -> list[SearchResult]:
+    """Put events into words. An erased or altered run is described from its unencrypted columns."""
     own = [event for event in events if isinstance(event, Event)]
     runs = Run.objects.select_related("requester").in_bulk({event.run_id for event in own})
     asked = Approval.objects.filter(id__in={event.approval for event in own}).values_list("id", "run_id", "seq")
     openings = {approval: (run_id, seq) for approval, run_id, seq in asked}
     places = [*((event.run_id, event.seq) for event in own), *openings.values()]
-    data = _opened([(runs[run_id], seq) for run_id, seq in places if run_id in runs and not runs[run_id].erased_at])
+    data = _read_masked(
+        [(runs[run_id], seq) for run_id, seq in places if run_id in runs and not runs[run_id].erased_at]
+    )
     votes = Decision.objects.filter(approval__in=openings).values_list("approval_id", "seq", "choice")
     choices = {(approval, seq): choice for approval, seq, choice in votes}
     ended = endings([event for event in own if event.type == Type.INTENDED])
 
-    def of_run(event: Event) -> Finding:
+    def of_run(event: Event) -> SearchResult:
         if (run := runs.get(event.run_id)) is None:
-            return Finding(event.at, f"{label(event.type)}, in the deleted run {event.run_id}")
+            return SearchResult(event.at, f"{label(event.type)}, in the deleted run {event.run_id}")
         shown = data.get(openings.get(event.approval, ("", 0)), {})
         badges = []
         if (its := data.get((event.run_id, event.seq))) is None:
             badges.append(("Erased", "") if run.erased_at else ("Altered or unreadable", "bad"))
             its = {"decision": choices.get((event.approval, event.seq))}
-        title, address, notes = _in_words(event, run, its)
+        title, address, notes = _describe_event(event, run, its)
         text = its.get("summary") or (its.get("preview") or shown.get("preview") or {}).get("summary")
         if event.type == Type.INTENDED:
             badges.append(ended[event.run_id, event.seq])
-        return Finding(event.at, title, address, text or its.get("reason") or "", [run.agent, *notes], badges)
+        return SearchResult(event.at, title, address, text or its.get("reason") or "", [run.agent, *notes], badges)
 
-    return [of_run(event) if isinstance(event, Event) else _of_admin(event) for event in events]
+    return [of_run(event) if isinstance(event, Event) else _describe_admin_event(event) for event in events]
 
 
-def _in_words(event: Event, run: Run, data: dict[str, Any]) -> tuple[str, str, list[str]]:
+def _describe_event(event: Event, run: Run, data: dict[str, Any]) -> tuple[str, str, list[str]]:
+    """Return the title, the URL and the notes for a run's event."""
     trail = reverse("audit_run", args=[run.id])
     if event.type == Type.INTENDED:
         notes = [f"for {run.requester.username if run.requester else 'the command line'}"]
@@ -204,15 +211,15 @@ def _in_words(event: Event, run: Run, data: dict[str, Any]) -> tuple[str, str, l
     return f"{event.actor} {did} a run" if event.actor else f"A run was {did}", trail, []
 
 
-def _opened(places: list[tuple[Run, int]]) -> dict[tuple[str, int], dict[str, Any]]:
-    """Masked. An event that cannot be read is left out, and takes no other with it."""
+def _read_masked(places: list[tuple[Run, int]]) -> dict[tuple[str, int], dict[str, Any]]:
+    """Return the masked data of these events. An event that cannot be read is left out, and takes no other with it."""
     with suppress(Tampered, Misconfigured):
         mask, runs = masks(run for run, _ in places), {run.id: run for run, _ in places}
         return {key: mask[runs[key[0]].conversation].record(each).data for key, each in read_records(places).items()}
-    return {} if len(places) == 1 else {key: data for place in places for key, data in _opened([place]).items()}
+    return {} if len(places) == 1 else {key: data for place in places for key, data in _read_masked([place]).items()}
 
 
-def _of_admin(event: AdminEvent) -> Finding:
+def _describe_admin_event(event: AdminEvent) -> SearchResult:
     title = _TITLES.get(event.type, f"{label(event.type).capitalize()}: {{}}")
     title = title.replace("{}", event.subject or "nobody")
     try:
@@ -220,7 +227,7 @@ def _of_admin(event: AdminEvent) -> Finding:
             name: value for name, value in admin_chain.details(event).items() if value and name not in _ELSEWHERE
         }
     except Tampered:
-        return Finding(event.at, title, badges=[("Altered", "bad")])
+        return SearchResult(event.at, title, badges=[("Altered", "bad")])
     via = details.pop("via", event.actor)
     is_own = event.type == "signin.failed" or (event.type.startswith("signin.") and event.actor == event.subject)
     notes = [] if is_own else [f"by {event.actor}"]
@@ -228,11 +235,14 @@ def _of_admin(event: AdminEvent) -> Finding:
     notes += [] if via in ("console", event.actor) else [f"through {via}"]
     page = {"policy.saved": "policy_version", ERASED: "audit_run"}.get(event.type)
     address = reverse(page, args=[event.subject]) if page and event.subject.isalnum() else ""
-    return Finding(event.at, title, address, notes=notes, details=details)
+    return SearchResult(event.at, title, address, notes=notes, details=details)
 
 
 def kept_authority(intent: Event) -> dict[str, Any] | None:
-    """What an erased run's `call.intended` said of its authority. None if release 0.1.0 erased it, and kept nothing."""
+    """Return what an erased run's `call.intended` said of its authority.
+
+    None if release 0.1.0 erased it, and kept nothing.
+    """
     erasure = AdminEvent.objects.filter(type=ERASED, subject=intent.run.conversation).first()
     executions = details(erasure).get("executions", []) if erasure else []
     return next((each for each in executions if (each["run"], each["seq"]) == (intent.run_id, intent.seq)), None)

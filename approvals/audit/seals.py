@@ -1,4 +1,8 @@
-"""Seals, each a signed line that stands for the whole record at a moment, and the key that signs them."""
+"""Seals, each a signed line that stands for the whole record at a moment, and the key that signs them.
+
+A seal is kept somewhere else. The head of every run that has moved is first written to the admin chain. So that chain's
+own head, which is what a seal signs, covers every journal as well, and a run that goes missing later can be named.
+"""
 
 import base64
 import re
@@ -62,14 +66,11 @@ def read_public_key(pem: str) -> Ed25519PublicKey:
 
 
 def _private_key() -> Ed25519PrivateKey:
-    """Derived from a permanent key, so that it outlasts a rotation and an auditor need fetch it only once."""
+    """Derive the signing key from a permanent key, so that it outlasts a rotation and an auditor fetches it once."""
     return Ed25519PrivateKey.from_private_bytes(keyring().mac("signing key"))
 
 
-# Seals: one signed line that stands for the whole record at a moment, to be kept somewhere else.
-#
-# The head of every run that has moved is first written to the admin chain. So that chain's own head, which is what a
-# seal signs, covers every journal as well, and a run that goes missing later can be named.
+# Seals.
 
 MADE, HEADS = "seal.made", "seal.heads"
 # An event is timed just before it commits, so each seal looks back a little past the start of the one before.
@@ -96,11 +97,12 @@ class Seal:
 
 
 def made() -> QuerySet[AdminEvent]:
-    """Newest first."""
+    """Return the events that recorded seals, the newest first."""
     return AdminEvent.objects.filter(type=MADE).order_by("-seq")
 
 
 def seal(actor: Actor) -> Seal:
+    """Record the head of each run that has changed since the last seal, and return a new seal."""
     actor.require(Role.ADMIN, "seal the record")
     began, last, moved, count = clock.now(), made().first(), Run.objects.all(), 0
     if last:
@@ -117,14 +119,17 @@ def seal(actor: Actor) -> Seal:
 
 
 def seal_if_due() -> None:
-    """Every process asks, and the first to do so seals. If it dies, another takes over ten minutes later."""
+    """Make a seal if the last one is old enough.
+
+    Every process calls this, and the first to do so seals. If it dies, another takes over ten minutes later.
+    """
     last = made().first() or AdminEvent.objects.order_by("seq").first()
     if last and _began(last) <= clock.after(-settings.SAYSO_SEAL_SECONDS) and cache.add(f"seal-{last.seq}", True, 600):
         seal(SCHEDULE)
 
 
 def read(text: str, source: str) -> Iterator[Seal]:
-    """The seals in any text, such as a file of them or a log of webhooks. Each must be this installation's."""
+    """Yield the seals in any text, such as a file of them or a log of webhooks. Each must be this installation's."""
     found, key = _LINE.findall(text.replace("\\/", "/")), public_key()
     if not found:
         raise Invalid(f"There is no seal in {source}. A seal is one line that starts with sayso-seal-1.")
@@ -137,7 +142,7 @@ def read(text: str, source: str) -> Iterator[Seal]:
 
 
 def missing_heads(event: AdminEvent) -> Iterator[tuple[str, str]]:
-    """The runs that no longer hold what a `seal.heads` event recorded, each with what is wrong."""
+    """Yield the runs that no longer hold what a `seal.heads` event recorded, each with what is wrong."""
     heads: dict[str, list[object]] = details(event)["heads"]
     found = Event.objects.filter(pk__in=[(run_id, seq) for run_id, (seq, _) in heads.items()])
     stored = {run_id: bytes(hash).hex() for run_id, hash in found.values_list("run_id", "hash")}

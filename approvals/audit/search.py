@@ -1,4 +1,4 @@
-"""Searches the journals and the admin chain over a range of time."""
+"""Searches the journals and the admin chain themselves, newest first, so that no copy stands between."""
 
 import re
 from contextlib import suppress
@@ -19,8 +19,6 @@ from runs.models import Event
 from runs.models.journal import APPROVED_INTENT
 from sayso.exceptions import Invalid
 
-# The stretch of time that a search or an export covers.
-
 
 @dataclass(frozen=True)
 class TimeRange:
@@ -31,7 +29,7 @@ class TimeRange:
 
     @classmethod
     def read(cls, since: str, until: str) -> "TimeRange":
-        span = cls(_moment("since", since, days_later=0), _moment("until", until, days_later=1))
+        span = cls(_parse_time("since", since, days_later=0), _parse_time("until", until, days_later=1))
         if span.since and span.until and span.since >= span.until:
             raise Invalid("The start must come before the end.", {"since": "too late"})
         return span
@@ -40,13 +38,16 @@ class TimeRange:
         return (self.since is None or self.since <= moment) and (self.until is None or moment < self.until)
 
     def overlaps(self, first: str, last: str) -> Q:
-        """For rows that begin at the time in the column `first` and end at that in `last`."""
+        """Return a filter for rows whose time, from the column `first` to the column `last`, overlaps this range."""
         bounds = ((f"{last}__gte", self.since), (f"{first}__lt", self.until))
         return Q(*(bound for bound in bounds if bound[1]))
 
 
-def _moment(name: str, text: str, *, days_later: int) -> datetime | None:
-    """A bare date stands for its whole day, in UTC. A length of time is counted back from now."""
+def _parse_time(name: str, text: str, *, days_later: int) -> datetime | None:
+    """Parse one end of a range.
+
+    A bare date stands for its whole day, in UTC. A length of time is counted back from now.
+    """
     if not (text := text.strip()):
         return None
     with suppress(ValueError, OverflowError):
@@ -63,15 +64,15 @@ def _moment(name: str, text: str, *, days_later: int) -> datetime | None:
     )
 
 
-# Searches the journals and the admin chain themselves, newest first, so that no copy stands between.
-
 PAGE_SIZE = 50
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
-class Kind:
+class Category:
+    """A category of events that the search can be narrowed to."""
+
     title: str
     types: tuple[Type, ...] = ()
     """Of runs' events. Each has an index by time: see `runs.models.journal.AUDITED`."""
@@ -80,17 +81,17 @@ class Kind:
 
 
 KINDS = {
-    "decisions": Kind("Decisions", (Type.DECIDED,)),
-    "executions": Kind("Executions", (Type.INTENDED,)),
-    "refusals": Kind("Refused calls", (Type.REFUSED,)),
-    "operating": Kind("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),
-    "policies": Kind("Policies and tools", prefixes=("policy.", "tool.")),
-    "people": Kind("People and groups", prefixes=("user.", "group.", "totp.")),
-    "tokens": Kind("Tokens", prefixes=("token.",)),
-    "holds": Kind("Holds", prefixes=("hold.",)),
-    "signins": Kind("Sign-ins", prefixes=("signin.",)),
-    "settings": Kind("Notifications, redaction", prefixes=("destination.", "redaction.")),
-    "data": Kind("Erasures, keys, exports", prefixes=("conversation.", "retention.", "keys.", "audit.")),
+    "decisions": Category("Decisions", (Type.DECIDED,)),
+    "executions": Category("Executions", (Type.INTENDED,)),
+    "refusals": Category("Refused calls", (Type.REFUSED,)),
+    "operating": Category("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),
+    "policies": Category("Policies and tools", prefixes=("policy.", "tool.")),
+    "people": Category("People and groups", prefixes=("user.", "group.", "totp.")),
+    "tokens": Category("Tokens", prefixes=("token.",)),
+    "holds": Category("Holds", prefixes=("hold.",)),
+    "signins": Category("Sign-ins", prefixes=("signin.",)),
+    "settings": Category("Notifications, redaction", prefixes=("destination.", "redaction.")),
+    "data": Category("Erasures, keys, exports", prefixes=("conversation.", "retention.", "keys.", "audit.")),
 }
 
 
@@ -103,22 +104,22 @@ class Search:
     span: TimeRange = field(default_factory=TimeRange)
 
     def page(self, cursor: str = "") -> tuple[list[Event | AdminEvent], str | None]:
-        """With the cursor of the next page, if there is one."""
+        """Return a page of events, and the cursor of the next page if there is one."""
         if self.kind and self.kind not in KINDS:
             raise Invalid(f"There is no kind {self.kind[:40]!r}. There are: {', '.join(KINDS)}.")
         if not f"{self.person}{self.tool}{self.agent}".isprintable():  # No name is, and a database may refuse it.
             return [], None
         found: list[Event | AdminEvent] = []
         kinds = [KINDS[self.kind]] if self.kind else KINDS.values()
-        before = _place_in(cursor) if cursor else None
+        before = _parse_cursor(cursor) if cursor else None
         for type in (type for kind in kinds for type in kind.types):  # One query each, which the index then sorts.
             found += {event for events in self._in_journals(type) for event in _newest(events, before, "run_id")}
         if any(kind.prefixes for kind in kinds):
             found += _newest(self._in_admin_chain(), before)
-        found.sort(key=_place_of, reverse=True)
+        found.sort(key=_position_of, reverse=True)
         if len(found) <= PAGE_SIZE:
             return found, None
-        at, run_id, seq = _place_of(found[PAGE_SIZE - 1])
+        at, run_id, seq = _position_of(found[PAGE_SIZE - 1])
         return found[:PAGE_SIZE], f"{(at - _EPOCH) // _MICROSECOND}.{run_id}.{seq}"
 
     def _in_journals(self, type: Type) -> list[QuerySet[Event]]:
@@ -138,18 +139,22 @@ class Search:
     def _in_admin_chain(self) -> QuerySet[AdminEvent]:
         events = AdminEvent.objects.filter(self.span.overlaps("at", "at")).exclude(type__in=[seals.MADE, seals.HEADS])
         if self.kind:
-            events = events.filter(_typed(*KINDS[self.kind].prefixes))
+            events = events.filter(_type_starts_with(*KINDS[self.kind].prefixes))
         if self.person:
-            about_them = Q(subject=self.person) & _typed("user.", "token.", "totp.", "signin.")
-            moved = [each.seq for each in events.filter(type="group.changed").iterator() if _moves(each, self.person)]
+            about_them = Q(subject=self.person) & _type_starts_with("user.", "token.", "totp.", "signin.")
+            moved = [
+                each.seq
+                for each in events.filter(type="group.changed").iterator()
+                if _changes_membership(each, self.person)
+            ]
             events = events.filter(Q(actor=self.person) | about_them | Q(seq__in=moved))
         for name in filter(None, (self.tool, self.agent)):
-            events = events.filter(_typed("hold.", "retention.", "tool."), subject=name)
+            events = events.filter(_type_starts_with("hold.", "retention.", "tool."), subject=name)
         return events
 
 
-def _moves(event: AdminEvent, person: str) -> bool:
-    """Whether a change to a group added or removed the person. One that was altered may have, so it is shown."""
+def _changes_membership(event: AdminEvent, person: str) -> bool:
+    """Return whether a change to a group added or removed the person. One that was altered may have, so it is shown."""
     try:
         change = admin_chain.details(event)
     except Tampered:
@@ -157,12 +162,12 @@ def _moves(event: AdminEvent, person: str) -> bool:
     return (person in change["members"]) != (person in change["before"])
 
 
-def _typed(*prefixes: str) -> Q:
+def _type_starts_with(*prefixes: str) -> Q:
     return Q(*(("type__startswith", prefix) for prefix in prefixes), _connector=Q.OR)
 
 
 def _newest(events: QuerySet[Any], before: tuple[datetime, str, int] | None, *run_column: str) -> list[Any]:
-    """The admin chain has no run, and sorts as if its id were empty."""
+    """Return the newest events before a position. The admin chain has no run, and sorts as if its id were empty."""
     if before:
         at, run_id, seq = before
         same_run = Q(seq__lt=seq)
@@ -171,11 +176,11 @@ def _newest(events: QuerySet[Any], before: tuple[datetime, str, int] | None, *ru
     return list(events.order_by(*(f"-{column}" for column in ("at", *run_column, "seq")))[: PAGE_SIZE + 1])
 
 
-def _place_of(event: Event | AdminEvent) -> tuple[datetime, str, int]:
+def _position_of(event: Event | AdminEvent) -> tuple[datetime, str, int]:
     return event.at, event.run_id if isinstance(event, Event) else "", event.seq
 
 
-def _place_in(cursor: str) -> tuple[datetime, str, int]:
+def _parse_cursor(cursor: str) -> tuple[datetime, str, int]:
     if not (parts := re.fullmatch(r"([0-9]{1,17})\.([0-9a-z]{20}|)\.([0-9]{1,9})", cursor)):
         raise Invalid("That is not a page of this search. Search again.", {"cursor": "invalid"})
     return _EPOCH + int(parts[1]) * _MICROSECOND, parts[2], int(parts[3])

@@ -23,13 +23,17 @@ def count_events(runs: QuerySet[Run]) -> int:
 
 
 class Verification:
-    """`advance` is called for each event. The counts are complete once `problems` is exhausted."""
+    """One check of the whole record.
+
+    `advance` is called for each event. The counts are complete once `problems` is exhausted.
+    """
 
     def __init__(self, given: Iterable[Seal] = (), advance: Callable[[], None] = lambda: None) -> None:
         self._given, self._advance = given, advance
         self.runs = self.erased = self.events = self.seals = 0
 
     def problems(self) -> Iterator[str]:
+        """Yield a sentence for each thing that was altered."""
         yield from self._against_seals()
         yield from self._in_admin_chain()
         for batch in walk(Run.objects.all()):
@@ -46,7 +50,10 @@ class Verification:
         self._advance()
 
     def _against_seals(self) -> Iterator[str]:
-        """The hash that a seal names stands for all that came before it, which the walks that follow check."""
+        """Yield a problem if the admin chain lacks what a seal names.
+
+        The hash that a seal names stands for all that came before it, which the walks that follow check.
+        """
         unmatched = []
         for seal in self._given:
             self.seals += 1
@@ -73,15 +80,18 @@ class Verification:
                 elif event.type == ERASED:
                     erased.append(event.subject)
                 if len(erased) >= _ERASURES_AT_ONCE:
-                    yield from _undone(erased)
+                    yield from _undone_erasures(erased)
                     erased = []
         except Tampered as error:
             yield str(error)
-        yield from _undone(erased)
+        yield from _undone_erasures(erased)
 
 
 def problem_of(run: Run, rows: Iterable[Row], count: Callable[[], None] = lambda: None) -> str | None:
-    """The hashes are over ciphertext, so an erased run is checked as strictly as any."""
+    """Return what is wrong with a run's journal, or None.
+
+    The hashes are over ciphertext, so an erased run is checked as strictly as any.
+    """
     try:
         journal, latest = Journal(run), None
         for columns, payload, _ in journal.checked(rows):
@@ -108,6 +118,6 @@ def _check_beginning(journal: Journal, columns: Row, payload: bytes) -> None:
         raise Tampered(f"The labels of run {run.id} were altered.")
 
 
-def _undone(conversations: list[str]) -> Iterator[str]:
+def _undone_erasures(conversations: list[str]) -> Iterator[str]:
     for run_id in Run.objects.filter(conversation__in=conversations, erased_at=None).values_list("id", flat=True):
         yield f"Run {run_id} was erased, and has been put back."

@@ -1,4 +1,4 @@
-"""Keeps a preview's files, and hands them to a browser in a way that lets none of them act."""
+"""Stores a preview's files, and serves them so that none can run a script in the browser."""
 
 import hashlib
 from typing import Any
@@ -22,8 +22,8 @@ _SIGNATURES = {
 }
 
 
-def described(preview: dict[str, Any] | None) -> dict[str, Any] | None:
-    """The preview with each file's bytes replaced by what the journal keeps of them."""
+def without_file_data(preview: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Return the preview with each file's bytes replaced by its size and hash, which the journal keeps."""
     if not preview or "attachments" not in preview:
         return preview
     files = []
@@ -35,7 +35,9 @@ def described(preview: dict[str, Any] | None) -> dict[str, Any] | None:
     return {**preview, "attachments": files}
 
 
-def keeping(approval: Approval, preview: dict[str, Any] | None) -> Change:
+def store_change(approval: Approval, preview: dict[str, Any] | None) -> Change:
+    """Build the change that stores a preview's files, encrypted."""
+
     def write(_: list[Record]) -> None:
         cipher = Journal(approval.run).cipher
         for number, file in enumerate(files, 1):
@@ -48,6 +50,7 @@ def keeping(approval: Approval, preview: dict[str, Any] | None) -> Change:
 
 
 def response_for(detail: ApprovalDetail, number: int) -> HttpResponse:
+    """Return the response that serves one attachment, after checking it against the journal's hash."""
     files = detail.preview.get("attachments", [])
     if not 0 < number <= len(files):
         raise NotFound("This approval has no such attachment.")

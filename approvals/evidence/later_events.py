@@ -20,18 +20,21 @@ from runs.steps import Step
 from sayso import codec
 from sayso.tools import Effect
 
-# Notices that an attempt's late report has proved someone's answer about its outcome wrong.
-
 
 class Correction(NamedTuple):
+    """A notice that an attempt's late report has proved someone's answer about its outcome wrong."""
+
     headline: str
     detail: str
     tone: str
 
 
-def corrections(dossiers: Sequence[ApprovalDetail]) -> dict[str, Correction]:
-    """Return those of settled unknown outcomes, by approval id. Only a step that had a late report is read."""
-    settled = [each for each in dossiers if each.approval.kind == Kind.OUTCOME and not each.approval.pending]
+def corrections(details: Sequence[ApprovalDetail]) -> dict[str, Correction]:
+    """Return the corrections to settled unknown outcomes, by approval id.
+
+    Only a step that had a late report is read.
+    """
+    settled = [each for each in details if each.approval.kind == Kind.OUTCOME and not each.approval.pending]
     late = Event.objects.filter(NOT_ROUTINE, type=Type.LATE, run__in=[each.approval.run_id for each in settled])
     places, found = set(late.values_list("run", "step")), {}
     for detail in (each for each in settled if (each.approval.run_id, each.approval.step) in places):
@@ -78,16 +81,16 @@ def _repeated(step: Step, landed: set[int], first: int, detail: str) -> Correcti
     return Correction("It did happen after all, once", detail, "warn")
 
 
-# What people have written in a conversation since the turn that asked for an approval.
-#
-# A later turn waits until this one has ended, so the agent has not read it. It may well say "stop".
+# Later messages. A later turn waits until this one has ended, so the agent has not read it. It may well say "stop".
 
 MOST = 20
 LONGEST = 20_000
 
 
 @dataclass(frozen=True)
-class Message:
+class LaterMessage:
+    """Something that a person wrote in the conversation after the turn that asked for an approval."""
+
     text: str
     """Masked. Past `LONGEST` characters it ends in an ellipsis."""
     by: str
@@ -100,31 +103,34 @@ class Message:
 
 @dataclass(frozen=True)
 class LaterMessages:
-    latest: Sequence[Message] = ()
+    latest: Sequence[LaterMessage] = ()
     """Up to `MOST`, the oldest first."""
     has_more: bool = False
 
 
-def later_messages(dossiers: Sequence[ApprovalDetail]) -> dict[str, LaterMessages]:
-    """Return them by approval id. It takes one query, and then one for each message."""
-    hosted = [each.approval.run for each in dossiers if not each.approval.run.outside]
+def later_messages(details: Sequence[ApprovalDetail]) -> dict[str, LaterMessages]:
+    """Return the messages written since each approval was opened, by approval id.
+
+    It takes one query, and then one for each message.
+    """
+    hosted = [each.approval.run for each in details if not each.approval.run.outside]
     turns = Run.objects.filter(conversation__in={run.conversation for run in hosted}, continues__isnull=False)
     by_conversation = defaultdict(list)
     for turn in turns.filter(id__gt=min((run.root_id for run in hosted), default="")).order_by("-id"):
         by_conversation[turn.conversation].append(turn)
-    sent, found = _sent_along(dossiers), {}
-    for each in dossiers:
+    sent, found = _thread_message_seqs(details), {}
+    for each in details:
         approval, run = each.approval, each.approval.run
         later = [turn for turn in by_conversation[run.conversation] if turn.id > run.root_id]
         seqs = [seq for seq in sent[run.id] if seq > approval.seq]
-        newest = list(islice(_of_thread(each, seqs) if run.outside else _of_turns(each, later), MOST + 1))
+        newest = list(islice(_thread_messages(each, seqs) if run.outside else _turn_messages(each, later), MOST + 1))
         found[approval.id] = LaterMessages(newest[:MOST][::-1], has_more=len(newest) > MOST)
     return found
 
 
-def _sent_along(dossiers: Sequence[ApprovalDetail]) -> dict[str, list[int]]:
+def _thread_message_seqs(details: Sequence[ApprovalDetail]) -> dict[str, list[int]]:
     """Return, for each outside agent's thread, the events with messages that followed an approval, the newest first."""
-    after = [Q(run=each.approval.run_id, seq__gt=each.approval.seq) for each in dossiers if each.approval.run.outside]
+    after = [Q(run=each.approval.run_id, seq__gt=each.approval.seq) for each in details if each.approval.run.outside]
     events = Event.objects.filter(NOT_ROUTINE, Q(*after, _connector=Q.OR), type=Type.SAID).order_by("-seq")
     found = defaultdict(list)
     for run_id, seq in events.values_list("run", "seq") if after else []:
@@ -132,22 +138,22 @@ def _sent_along(dossiers: Sequence[ApprovalDetail]) -> dict[str, list[int]]:
     return found
 
 
-def _of_turns(detail: ApprovalDetail, turns: list[Run]) -> Iterator[Message]:
+def _turn_messages(detail: ApprovalDetail, turns: list[Run]) -> Iterator[LaterMessage]:
     for turn in turns:
         [created] = Journal(turn).select(seq=1)
-        yield Message(_shown(detail, created.data["input"]), created.actor, created.at, turn, 1, "input")
+        yield LaterMessage(_masked_text(detail, created.data["input"]), created.actor, created.at, turn, 1, "input")
 
 
-def _of_thread(detail: ApprovalDetail, seqs: list[int]) -> Iterator[Message]:
+def _thread_messages(detail: ApprovalDetail, seqs: list[int]) -> Iterator[LaterMessage]:
     run = detail.approval.run
     journal = Journal(run)
     for seq in seqs:
         [said] = journal.select(seq=seq)
         for message in reversed(said.data["messages"]):
             if message["role"] == "user" and said.data["heard_person"]:
-                yield Message(_shown(detail, message["content"]), "", said.at, run, seq, "messages")
+                yield LaterMessage(_masked_text(detail, message["content"]), "", said.at, run, seq, "messages")
 
 
-def _shown(detail: ApprovalDetail, value: object) -> str:
+def _masked_text(detail: ApprovalDetail, value: object) -> str:
     text = codec.as_text(detail.mask.value(value))
     return text if len(text) <= LONGEST else f"{text[:LONGEST]}…"

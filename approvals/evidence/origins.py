@@ -1,4 +1,4 @@
-"""Where each value in a call's arguments came from. It is a match of text over the journal, not a proof."""
+"""Traces where each value in a call's arguments came from. It is a match of text over the journal, not a proof."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ MAX_VALUES = 200
 
 
 class Source(StrEnum):
-    """In order of precedence: a value that the requester gave is theirs, wherever else it stands."""
+    """Where a value came from, in order of precedence: what the requester gave is theirs, wherever else it is."""
 
     REQUEST = "request"
     CONTEXT = "context"
@@ -40,23 +40,24 @@ class _Text:
 
 
 def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[dict[str, Any]]:
-    """An origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
+    """Return an origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
     read = [text for behind in histories_behind(run, history, step.turn) for text in _texts(*behind)]
     read.sort(key=lambda text: (list(Source).index(text.source), -text.record.at.timestamp()))
     origins = []
     for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:
         origin: dict[str, Any] = {"path": path, "source": Source.NOWHERE}
         if step.edit and _is_edited(step.asks[0], step.edit, path, value):
-            origin |= _pointing(Source.PERSON, run.id, step.edit)
-        elif _at(step.asked, path) is None:
+            origin |= _origin(Source.PERSON, run.id, step.edit)
+        elif _value_at(step.asked, path) is None:
             origin["source"] = Source.DEFAULT
         elif found := _find(next(leaves(value)), read):
-            origin |= _pointing(found.source, found.run_id, found.record)
+            origin |= _origin(found.source, found.run_id, found.record)
         origins.append(origin)
     return origins
 
 
 def places(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[list[str | int], Any]]:
+    """Yield the path and the value of each text and number in a nested value."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from places(item, (*path, key))
@@ -65,11 +66,11 @@ def places(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[list[
 
 
 def _is_edited(first_asked: Record, edit: Record, path: list[str | int], value: Any) -> bool:
-    return bool(value != _at(first_asked.data["args"], path)) and _at(edit.data["edit"], path) is not None
+    return bool(value != _value_at(first_asked.data["args"], path)) and _value_at(edit.data["edit"], path) is not None
 
 
 def histories_behind(run: Run, history: History, before: int) -> Iterator[tuple[Run, History, int | None]]:
-    """The run, its conversation's earlier turns, and its ancestors as they stood when they delegated.
+    """Yield the run, its conversation's earlier turns, and its ancestors as they stood when they delegated.
 
     Each comes with the number of its first step that had no bearing on this one. They are read only when asked for.
     """
@@ -77,39 +78,49 @@ def histories_behind(run: Run, history: History, before: int) -> Iterator[tuple[
     for each in reversed(earlier_runs(run)):
         yield each, History.of(each), None
     if run.parent:
-        yield from histories_behind(run.parent, History(Journal(run.parent).select(seq__lt=_handoff(run))), run.batch)
+        yield from histories_behind(
+            run.parent, History(Journal(run.parent).select(seq__lt=_batch_start(run))), run.batch
+        )
 
 
-def _handoff(child: Run) -> int:
-    """The parent's first event of this batch. Those after it grow with the batch, and the child read none."""
+def _batch_start(child: Run) -> int:
+    """Return the number of the parent's first event of this child's batch.
+
+    Those after it grow with the batch, and the child read none.
+    """
     return Event.objects.filter(run_id=child.parent_id, step=child.batch).values_list("seq", flat=True).earliest("seq")
 
 
 def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
-    """A child's input is its parent's words, so it vouches for nothing: what counts is what the parent had read."""
+    """Yield each text that the run was given or has read, with its source.
+
+    A child's input is its parent's words, so it vouches for nothing: what counts is what the parent had read.
+    """
     run_id = run.id
     if not run.parent_id:
-        yield _Text(Source.REQUEST, run_id, history.created, _spelled(history.input))
-    yield _Text(Source.CONTEXT, run_id, history.created, _spelled(history.context))
+        yield _Text(Source.REQUEST, run_id, history.created, _normalised(history.input))
+    yield _Text(Source.CONTEXT, run_id, history.created, _normalised(history.context))
     for said in history.said:
         for role, source in (("user", Source.REQUEST), ("tool", Source.RESULT)):
             yield _Text(
-                source, run_id, said, _spelled([m["content"] for m in said.data["messages"] if m["role"] == role])
+                source, run_id, said, _normalised([m["content"] for m in said.data["messages"] if m["role"] == role])
             )
     for note in (note for notes in history.notes.values() for note in notes):
-        yield _Text(Source.PERSON, run_id, note, _spelled(note.data["note"]))
+        yield _Text(Source.PERSON, run_id, note, _normalised(note.data["note"]))
     for step in history.steps[: None if before is None else before - 1]:
         if step.kind is StepKind.TOOL and step.state is StepState.DONE and step.ending:
-            result = _spelled(step.outcome["result"])
+            result = _normalised(step.outcome["result"])
             if step.ending.actor:
                 yield _Text(Source.PERSON, run_id, step.ending, result)
             else:
                 source = Source.UNTRUSTED if step.outcome.get("untrusted") else Source.RESULT
-                yield _Text(source, run_id, step.ending, result, _spelled(step.args) if source is Source.RESULT else "")
+                yield _Text(
+                    source, run_id, step.ending, result, _normalised(step.args) if source is Source.RESULT else ""
+                )
 
 
 def _find(value: str, read: list[_Text]) -> _Text | None:
-    wanted = _spelled(value)
+    wanted = _normalised(value)
     # `one_way` is "one-way" too. A piece of a date, an address, a path or an id is not that value.
     body = r"[_\s-]".join(map(re.escape, re.split(r"[_\s]", wanted))) if len(wanted) < 200 else re.escape(wanted)
     pattern = re.compile(rf"(?<!\w)(?<!\w[-./@+])(?<!\d:){body}(?!\w)(?![-./@+]\w|:\d)")
@@ -118,14 +129,14 @@ def _find(value: str, read: list[_Text]) -> _Text | None:
     return next((each for each in matches if not pattern.search(each.echoed)), None)
 
 
-def _spelled(value: Any) -> str:
-    """Case, spacing and the spelling of numbers set aside: 1480, 1480.0 and "$1,480.00" all hold "1480"."""
+def _normalised(value: Any) -> str:
+    """Normalise case, spacing and numbers, so that 1480, 1480.0 and "$1,480.00" all hold "1480"."""
     text = "\0".join(map(folded, leaves(value)))
     text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
     return re.sub(r"(?<![\d.])\d++\.\d++(?!\.\d)", lambda number: number[0].rstrip("0").rstrip("."), text)
 
 
-def _at(value: Any, path: list[str | int]) -> Any:
+def _value_at(value: Any, path: list[str | int]) -> Any:
     try:
         for key in path:
             value = value[key]
@@ -134,7 +145,7 @@ def _at(value: Any, path: list[str | int]) -> Any:
     return value
 
 
-def _pointing(source: Source, run_id: str, record: Record) -> dict[str, Any]:
+def _origin(source: Source, run_id: str, record: Record) -> dict[str, Any]:
     return {
         "source": source,
         "run": run_id,

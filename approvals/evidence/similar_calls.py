@@ -15,19 +15,20 @@ from runs.models import Event
 from runs.states import State
 from sayso import Tool
 
-# Notices a number that lies far outside what a tool was lately called with.
+# Amounts that lie far outside what the tool was lately called with.
 
 RECENT_CALLS = 50
 FEWEST_CALLS = 5
 TIMES_THE_LARGEST = 3
 
 
-def of(tool: Tool, args: dict[str, Any]) -> dict[str, float]:
-    """A call's top-level numbers, decimals among them. Each intent records these."""
-    return in_arguments(args, tool.schema, tool.secret)
+def amounts_of(tool: Tool, args: dict[str, Any]) -> dict[str, float]:
+    """Return a call's top-level numbers, decimals among them. Each intent records these."""
+    return amounts_in(args, tool.schema, tool.secret)
 
 
-def in_arguments(args: dict[str, Any], schema: dict[str, Any], secret: Sequence[str]) -> dict[str, float]:
+def amounts_in(args: dict[str, Any], schema: dict[str, Any], secret: Sequence[str]) -> dict[str, float]:
+    """Return the top-level numbers in these arguments, except ids and secrets."""
     found = {}
     for name, value in args.items():
         options = schema.get("properties", {}).get(name)
@@ -39,8 +40,8 @@ def in_arguments(args: dict[str, Any], schema: dict[str, Any], secret: Sequence[
     return found
 
 
-def unusual(tool: str, amounts: dict[str, float]) -> list[dict[str, Any]]:
-    """Each amount that is several times the largest of the recent ones, or the first below zero."""
+def unusual_amounts(tool: str, amounts: dict[str, float]) -> list[dict[str, Any]]:
+    """Return each amount that is several times the largest of the recent ones, or the first below zero."""
     if not amounts:
         return []
     intents = Event.objects.filter(type=Type.INTENDED, tool=tool).select_related("run").defer("payload")
@@ -62,14 +63,14 @@ def _takes_numbers(described: dict[str, Any]) -> bool:
     return any(isinstance(option, dict) and option.get("type") == "number" for option in described.get("anyOf", []))
 
 
-# Other calls of the same tool with the same arguments, in any run. They are found by `args_hash`.
+# Identical calls: the same tool with the same arguments, in any run. They are found by `args_hash`.
 
 _MOST = 1000
 _ENDINGS = (Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED)
 _LATER = Event.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), step=OuterRef("step"))
 
 
-class Started(NamedTuple):
+class StartedCall(NamedTuple):
     run: str
     step: int
     at: datetime
@@ -77,39 +78,42 @@ class Started(NamedTuple):
     over: bool
 
 
-class Twins:
+class IdenticalCalls:
+    """The recent calls and approvals that have one of these argument hashes."""
+
     def __init__(self, hashes: set[str], since: datetime) -> None:
         self._started, self._approvals = _started(hashes, since), _approvals(hashes, since)
 
-    def done(self, digest: str) -> list[Started]:
-        """The calls that ran, the latest first."""
+    def done(self, digest: str) -> list[StartedCall]:
+        """Return the calls that ran, the latest first."""
         return [each for each in self._started[digest] if each.ran]
 
-    def in_doubt(self, digest: str, approval: Approval) -> Started | None:
+    def in_doubt(self, digest: str, approval: Approval) -> StartedCall | None:
+        """Return the latest other call of the same action that has started and not ended."""
         others = (each for each in self._started[digest] if (each.run, each.step) != (approval.run_id, approval.step))
         return next((each for each in others if not each.over), None)
 
     def other(self, digest: str, approval: Approval, fate: Literal["waiting", "edited", "rejected"]) -> Approval | None:
-        """The latest other approval of the same action. One is waiting until it has started."""
+        """Return the latest other approval of the same action. One is waiting until it has started."""
         return next((each for each in self._approvals[digest, fate] if each.id != approval.id), None)
 
 
 def done_by_original(originals: list[str], digest: str) -> bool:
-    """Whether one of the conversations that a run was forked from has done this action, however long ago."""
+    """Return whether one of the conversations that a run was forked from has done this action, however long ago."""
     intents = Event.objects.filter(Exists(_LATER.filter(type=Type.SUCCEEDED)), type=Type.INTENDED, args_hash=digest)
     return intents.filter(run__conversation__in=originals).exists()
 
 
-def _started(hashes: set[str], since: datetime) -> dict[str, list[Started]]:
+def _started(hashes: set[str], since: datetime) -> dict[str, list[StartedCall]]:
     """Return the latest attempt of each call, by its hash."""
     intents = Event.objects.filter(type=Type.INTENDED, args_hash__in=hashes, at__gt=since, run__erased_at=None)
     ends = {"ran": _LATER.filter(type=Type.SUCCEEDED), "over": _LATER.filter(type__in=[*_ENDINGS, Type.NOT_HAPPENED])}
     rows = intents.annotate(**{name: Exists(events) for name, events in ends.items()}).order_by("-at")
     found, seen = defaultdict(list), set()
-    for digest, *columns in rows.values_list("args_hash", *Started._fields)[:_MOST]:
+    for digest, *columns in rows.values_list("args_hash", *StartedCall._fields)[:_MOST]:
         if (call := (digest, *columns[:2])) not in seen:
             seen.add(call)
-            found[digest].append(Started(*columns))
+            found[digest].append(StartedCall(*columns))
     return found
 
 

@@ -1,4 +1,7 @@
-"""Finds the URLs in a call's arguments, and says whether the agent composed one itself."""
+"""Finds the URLs in a call's arguments, and says whether the agent composed one itself.
+
+A tool may fetch whatever it is given, so anything that could be an address counts, with a scheme or without.
+"""
 
 import re
 from collections.abc import Iterator
@@ -15,10 +18,6 @@ from runs.redaction.masking import leaves
 from runs.states import Flag, StepKind, StepState
 from runs.steps import Step
 from sayso.tools import Effect
-
-# Finds the URLs in a call's arguments, and says whether one stands whole in a text.
-#
-# A tool may fetch whatever it is given, so anything that could be an address counts, with a scheme or without.
 
 MAX_URLS = 100
 MAX_LENGTH = 4000
@@ -52,7 +51,10 @@ _END = r"""/?(?:\#[^\s"'<>]*)?(?:[.,;:!?*_]{0,3}(?:[\s"'<>`)\]}|“”’»]|\\[
 
 
 def urls_in(args: dict[str, Any], schema: dict[str, Any]) -> list[str]:
-    """Each URL in the arguments, up to one more than `MAX_URLS`. One that is split over several is put together."""
+    """Return each URL in the arguments, up to one more than `MAX_URLS`.
+
+    One that is split over several is put together.
+    """
     described = schema.get("properties", {})
     embedded: list[str] = []
     whole, path, query = [], "", []
@@ -66,7 +68,7 @@ def urls_in(args: dict[str, Any], schema: dict[str, Any]) -> list[str]:
                 whole.append(text)
                 continue
             if len(embedded) <= MAX_URLS:
-                embedded += islice(_embedded(text), MAX_URLS + 1)
+                embedded += islice(_embedded_urls(text), MAX_URLS + 1)
             if words & _PATH_KEYS or text.startswith("/"):
                 path += f"/{text.lstrip('/')}"
             elif words & _QUERY_KEYS or text.startswith(("?", "&")):
@@ -77,8 +79,8 @@ def urls_in(args: dict[str, Any], schema: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys([*whole, *embedded]))[: MAX_URLS + 1]
 
 
-def stands_in(url: str, text: str) -> bool:
-    """Whether the text has this URL, and not merely a longer one that begins or ends with it.
+def appears_whole_in(url: str, text: str) -> bool:
+    """Return whether the text has this URL, and not merely a longer one that begins or ends with it.
 
     `http://` or `https://`, the case of the host and a final slash make no difference. The case of the path does, since
     it could carry data.
@@ -93,7 +95,7 @@ def stands_in(url: str, text: str) -> bool:
 
 
 def is_quoted_in(url: str, text: str) -> bool:
-    """Whether the text has it at all, whole or not."""
+    """Return whether the text has it at all, whole or not."""
     return "".join(_host_and_rest(url)).casefold() in text.casefold()
 
 
@@ -104,7 +106,7 @@ def _host_and_rest(url: str) -> tuple[str, str]:
 
 
 def _texts(value: Any, words: set[str], key: str) -> Iterator[tuple[set[str], str, str]]:
-    """Every text and number in a value, with the words of the keys that lead to it, and the last of those keys."""
+    """Yield every text and number in a value, with the words of the keys that lead to it and the last of those keys."""
     if isinstance(value, dict):
         for name, item in value.items():
             is_bare_parameter = words & _QUERY_KEYS and not any(leaves(item))
@@ -119,7 +121,10 @@ def _texts(value: Any, words: set[str], key: str) -> Iterator[tuple[set[str], st
 
 
 def _is_one_url(text: str, words: set[str]) -> bool:
-    """Such a value counts to its very end, since a client sends spaces and quotation marks along too."""
+    """Return whether a whole value is a URL.
+
+    Such a value counts to its very end, since a client sends spaces and quotation marks along too.
+    """
     if words & _URL_KEYS and not re.match(r"/(?![/\\])", text):
         return True
     if (start := _START.match(text)) is None:
@@ -127,8 +132,11 @@ def _is_one_url(text: str, words: set[str]) -> bool:
     return bool(words & _HOST_KEYS) or _is_address(start, alone=start.end() == len(text))
 
 
-def _embedded(text: str) -> Iterator[str]:
-    """The URLs inside a longer text. One in quotation marks runs to the closing mark, and any other to a space."""
+def _embedded_urls(text: str) -> Iterator[str]:
+    """Yield the URLs inside a longer text.
+
+    One in quotation marks runs to the closing mark, and any other to a space.
+    """
     position = 0
     while start := _START.search(text, position):
         position, before = start.end(), text[max(start.start() - 1, 0) : start.start()]
@@ -161,18 +169,18 @@ def _is_address(start: re.Match[str], *, alone: bool) -> bool:
     return is_domain and len(labels) > 2
 
 
-# Whether a call holds a URL that the agent composed itself, and so one that could carry data out of the run.
+# Composed URLs, which could carry data out of the run.
 
 
 def holds_composed_url(run: Run, history: History, step: Step, call: Call) -> bool:
-    """True for a read of a tainted run with a URL that stands nowhere, whole, in what the run was given or has read."""
+    """Return whether a read in a tainted run has a URL that appears whole in nothing that the run was given or read."""
     if call.effect != Effect.READ or Flag.TAINTED not in call.flags:
         return False
     if not (found := urls_in(call.args, call.schema)):
         return False
     if len(found) > MAX_URLS or max(map(len, found)) > MAX_LENGTH:
         return True
-    search = _Search(call, found, step)
+    search = _UrlSearch(call, found, step)
     search.look_in(call.schema)
     for each, its_history, _ in histories_behind(run, history, step.turn):
         if search.through(each, its_history):
@@ -180,8 +188,11 @@ def holds_composed_url(run: Run, history: History, step: Step, call: Call) -> bo
     return True
 
 
-class _Search:
-    """Crosses URLs off as it comes upon them. The agent's own words vouch for nothing, whoever repeats them."""
+class _UrlSearch:
+    """A search for the call's URLs in what the run has read.
+
+    The agent's own words vouch for nothing, whoever repeats them.
+    """
 
     def __init__(self, call: Call, found: list[str], step: Step) -> None:
         self._call, self._found, self._step = call, found, step
@@ -208,19 +219,25 @@ class _Search:
         return not self._missing
 
     def look_in(self, value: Any, echoes: list[Step] | None = None) -> None:
-        """`echoes` are the calls whose arguments the value may merely repeat."""
+        """Cross off the URLs that appear in a value.
+
+        `echoes` are the calls whose arguments the value may merely repeat.
+        """
         text = _as_lines(value)
-        if here := {url for url in self._missing if stands_in(url, text)}:
+        if here := {url for url in self._missing if appears_whole_in(url, text)}:
             own = _as_lines([step.asked for step in echoes or () if not self._has_fetched_the_same(step)])
             self._missing -= {url for url in here if not is_quoted_in(url, own)}
 
     def _has_fetched_the_same(self, step: Step) -> bool:
-        """To ask the same tool for the same URLs again, as for a page's next part, tells nobody anything new."""
+        """Return whether a step has already fetched these URLs.
+
+        To ask the same tool for the same URLs again, as for a page's next part, tells nobody anything new.
+        """
         has_run = step.tool == self._call.tool and step.state is StepState.DONE
         return has_run and urls_in(step.args, self._call.schema) == self._found
 
     def _through_child(self, step: Step) -> None:
-        """A child's output is a model's words. What counts is what the child had read."""
+        """Search what a child had read, if its output has a missing URL. The output itself is only a model's words."""
         output = _as_lines(step.outcome.get("result"))
         if any(is_quoted_in(url, output) for url in self._missing):
             for child in Run.objects.filter(id=step.child, erased_at=None):
@@ -228,7 +245,7 @@ class _Search:
 
 
 def _given(run: Run, history: History) -> Iterator[Any]:
-    """What people and the agent's code have put before it. A child's input is its parent's words, and is left out."""
+    """Yield what people and the agent's code gave the run. A child's input is its parent's words, and is left out."""
     yield None if run.parent_id else history.input
     yield history.context
     yield [note.data["note"] for notes in history.notes.values() for note in notes]

@@ -1,4 +1,7 @@
-"""What an approver should notice before deciding. The ones that a person was shown are stored with their decision."""
+"""Computes the warnings that an approver should see before deciding.
+
+The ones that a person was shown are stored with their decision.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +14,7 @@ from django.utils.timesince import timesince
 from approvals.evidence import similar_calls
 from approvals.evidence.later_events import LaterMessages, corrections, later_messages
 from approvals.evidence.origins import Source, places
-from approvals.evidence.similar_calls import Twins, done_by_original
+from approvals.evidence.similar_calls import IdenticalCalls, done_by_original
 from approvals.models import Kind
 from approvals.selectors.access import visible_approvals
 from approvals.selectors.details import ApprovalDetail
@@ -46,21 +49,24 @@ class ApprovalWarning:
         return keyring().keyed_hash("warning", self.label, self.about)[:12]
 
 
-def warnings_for(dossiers: Sequence[ApprovalDetail], viewer: Actor | None = None) -> dict[str, list[ApprovalWarning]]:
+def warnings_for(details: Sequence[ApprovalDetail], viewer: Actor | None = None) -> dict[str, list[ApprovalWarning]]:
     """Return the warnings that hold now, by approval id. A closed one has any only if its answer has proved wrong.
 
     They link to other approvals only for a `viewer` who may see those.
     """
-    now, pending = clock.now(), [each for each in dossiers if each.approval.pending]
+    now, pending = clock.now(), [each for each in details if each.approval.pending]
     actions = [each for each in pending if each.approval.kind == Kind.ACTION]
-    twins, later = Twins({each.approval.args_hash for each in actions}, now - LATELY), later_messages(pending)
-    found = {each.approval.id: list(_from_messages(later.get(each.approval.id))) for each in dossiers}
+    identical, later = (
+        IdenticalCalls({each.approval.args_hash for each in actions}, now - LATELY),
+        later_messages(pending),
+    )
+    found = {each.approval.id: list(_from_messages(later.get(each.approval.id))) for each in details}
     for each in actions:
         found[each.approval.id] += [
-            *_from_twins(each, each.approval.args_hash, twins, now),
-            *_from_the_record(each, now),
+            *_from_identical_calls(each, each.approval.args_hash, identical, now),
+            *_from_own_run(each, now),
         ]
-    for approval_id, corrected in corrections(dossiers).items():
+    for approval_id, corrected in corrections(details).items():
         found[approval_id] = [ApprovalWarning(corrected.headline, f"{corrected.headline}. {corrected.detail}")]
     return _linked_for(viewer, found)
 
@@ -71,20 +77,27 @@ def warnings_for_edit(
     """Return the warnings that hold for a pending call with other arguments. `args` and `preview` are not masked."""
     approval, now = detail.approval, clock.now()
     digest = args_hash(approval.tool, args)
-    edited, twins = _as_edited(detail, args, preview, digest), Twins({digest, approval.args_hash}, now - LATELY)
-    found = [*_from_messages(later_messages([detail])[approval.id]), *_from_twins(edited, digest, twins, now)]
+    edited, identical = (
+        _as_edited(detail, args, preview, digest),
+        IdenticalCalls({digest, approval.args_hash}, now - LATELY),
+    )
+    found = [
+        *_from_messages(later_messages([detail])[approval.id]),
+        *_from_identical_calls(edited, digest, identical, now),
+    ]
     # A refund that has been paid meanwhile is still paid twice if the edit only takes a dollar off.
     found += [
         replace(each, text=f"As it was before your edit: {each.text}")
-        for each in _from_twins(detail, approval.args_hash, twins, now)
+        for each in _from_identical_calls(detail, approval.args_hash, identical, now)
         if each.label not in [warning.label for warning in found]
     ]
-    return _linked_for(viewer, {approval.id: [*found, *_from_the_record(edited, now)]})[approval.id]
+    return _linked_for(viewer, {approval.id: [*found, *_from_own_run(edited, now)]})[approval.id]
 
 
 def _as_edited(
     detail: ApprovalDetail, args: dict[str, Any], preview: dict[str, Any] | None, digest: str
 ) -> ApprovalDetail:
+    """Return the detail as it would be had the agent proposed the edited arguments."""
     shown, masked = detail.shown, detail.mask.value(args)
     before = {tuple(path): value for path, value in places(shown["args"])}
     least_trusted_last = sorted(shown["origins"], key=lambda origin: origin["source"] == Source.UNTRUSTED)
@@ -95,8 +108,8 @@ def _as_edited(
         "preview": detail.mask.preview(preview) if preview else None,
         # A value keeps its origin wherever it now stands. What the editor typed is their own.
         "origins": [sources[value] | {"path": path} for path, value in places(masked) if value in sources],
-        "unusual": similar_calls.unusual(
-            detail.approval.tool, similar_calls.in_arguments(args, shown["schema"], shown["secret"])
+        "unusual": similar_calls.unusual_amounts(
+            detail.approval.tool, similar_calls.amounts_in(args, shown["schema"], shown["secret"])
         ),
         "done_by_original": done_by_original(originals, digest),
     }
@@ -104,6 +117,7 @@ def _as_edited(
 
 
 def _linked_for(viewer: Actor | None, found: dict[str, list[ApprovalWarning]]) -> dict[str, list[ApprovalWarning]]:
+    """Return the warnings without their links to approvals that the viewer may not see."""
     linked = {each.approval for warnings in found.values() for each in warnings if each.approval}
     seen = set(visible_approvals(viewer).filter(id__in=linked).values_list("id", flat=True)) if viewer else set()
     return {
@@ -123,8 +137,10 @@ def _from_messages(later: LaterMessages | None) -> Iterator[ApprovalWarning]:
         )
 
 
-def _from_twins(detail: ApprovalDetail, digest: str, twins: Twins, now: datetime) -> Iterator[ApprovalWarning]:
-    approval, done = detail.approval, twins.done(digest)
+def _from_identical_calls(
+    detail: ApprovalDetail, digest: str, identical: IdenticalCalls, now: datetime
+) -> Iterator[ApprovalWarning]:
+    approval, done = detail.approval, identical.done(digest)
     latest = f"{done[0].run} {done[0].step}" if done else ""
     if detail.shown["done_by_original"]:
         text = "The run that this one was forked from has already done this same action."
@@ -134,25 +150,25 @@ def _from_twins(detail: ApprovalDetail, digest: str, twins: Twins, now: datetime
         yield ApprovalWarning(
             "Done before", f"This same action was already done {times}{_age(done[0].at, now)}.", about=latest
         )
-    if started := twins.in_doubt(digest, approval):
+    if started := identical.in_doubt(digest, approval):
         text = "This same action has been started, and it is not yet known how that ended."
         yield ApprovalWarning("May be done", text, about=f"{started.run} {started.step}")
-    if other := twins.other(digest, approval, "waiting"):
+    if other := identical.other(digest, approval, "waiting"):
         text = "Another request for this same action has not run yet. Both would."
         yield ApprovalWarning("Asked twice", text, other.id, other.id)
     if (
-        (other := twins.other(digest, approval, "edited"))
+        (other := identical.other(digest, approval, "edited"))
         and other.closed_at
         and other.id != detail.shown["supersedes"]
     ):
         text = f"Someone would not approve this same action as it was, {_age(other.closed_at, now)}."
         yield ApprovalWarning("Edited before", text, other.id, other.id)
-    if (other := twins.other(digest, approval, "rejected")) and other.closed_at:
+    if (other := identical.other(digest, approval, "rejected")) and other.closed_at:
         text = f"Someone rejected this same action {_age(other.closed_at, now)}."
         yield ApprovalWarning("Rejected before", text, other.id, other.id)
 
 
-def _from_the_record(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWarning]:
+def _from_own_run(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWarning]:
     shown, flags = detail.shown, detail.approval.run.flag_list
     if shown["changed"]:
         yield ApprovalWarning("Asked again", shown["changed"], shown["supersedes"])
@@ -162,7 +178,9 @@ def _from_the_record(detail: ApprovalDetail, now: datetime) -> Iterator[Approval
         )
     for odd in shown["unusual"]:
         usual = f"{_number(odd['least'])} to {_number(odd['most'])}, typically {_number(odd['median'])}"
-        text = f"The {_words(odd['name'])} is far outside this tool's last {odd['calls']} calls, which had {usual}."
+        text = (
+            f"The {_quoted_name(odd['name'])} is far outside this tool's last {odd['calls']} calls, which had {usual}."
+        )
         yield ApprovalWarning("Unusual amount", text, about=odd["name"])
     if names := _names(shown["origins"], Source.UNTRUSTED):
         text = f"What is given for {names} was found only in text from an outsider. Such text approves nothing."
@@ -172,8 +190,12 @@ def _from_the_record(detail: ApprovalDetail, now: datetime) -> Iterator[Approval
             "Read untrusted text", "This run has read text from outsiders, which may have steered it."
         )
     # A model could hide any part of a call from its approver, by also passing that part as a secret.
-    hidden = [_words(name) for name, value in shown["args"].items() if name not in shown["secret"] and _hides(value)]
-    if _hides([detail.preview.get(part) for part in ("summary", "changes", "code")]):
+    hidden = [
+        _quoted_name(name)
+        for name, value in shown["args"].items()
+        if name not in shown["secret"] and _is_partly_masked(value)
+    ]
+    if _is_partly_masked([detail.preview.get(part) for part in ("summary", "changes", "code")]):
         hidden.append("the preview")
     if hidden:
         yield ApprovalWarning(
@@ -189,14 +211,14 @@ def _from_the_record(detail: ApprovalDetail, now: datetime) -> Iterator[Approval
 
 def _names(origins: list[dict[str, object]], source: Source) -> str:
     paths = [each["path"] for each in origins if each["source"] == source]
-    return " and ".join(dict.fromkeys(_words(str(path[0])) for path in paths if isinstance(path, list)))
+    return " and ".join(dict.fromkeys(_quoted_name(str(path[0])) for path in paths if isinstance(path, list)))
 
 
-def _hides(value: object) -> bool:
+def _is_partly_masked(value: object) -> bool:
     return any(MASK in text for text in leaves(value))
 
 
-def _words(name: str) -> str:
+def _quoted_name(name: str) -> str:
     return f"“{name.replace('_', ' ')}”"
 
 

@@ -22,16 +22,19 @@ _CHECKS = {Channel.MAIL: mail.check, Channel.CHAT: chat.check, Channel.WEBHOOK: 
 
 
 def existing() -> QuerySet[Destination]:
+    """Return the destinations that have not been removed."""
     return Destination.objects.exclude(state=DestinationState.REMOVED).order_by("id")
 
 
-def listening() -> QuerySet[Destination]:
+def enabled() -> QuerySet[Destination]:
+    """Return the destinations that are turned on and can be sent to."""
     on = Destination.objects.filter(state=DestinationState.ON)
     return on if mail.is_set_up() else on.filter(of_account=False)
 
 
 def failing() -> QuerySet[Destination]:
-    return listening().exclude(error="")
+    """Return the enabled destinations whose latest attempt failed."""
+    return enabled().exclude(error="")
 
 
 def find(actor: Actor, destination_id: str) -> Destination:
@@ -51,6 +54,7 @@ def add(
     events: Iterable[str] = (),
     with_summary: bool = False,
 ) -> tuple[Destination, Address]:
+    """Validate and save a destination. Return it with its address, which holds a webhook's secret."""
     actor.require(Role.ADMIN, "add a destination")
     if len(target := target.strip()) > LONGEST_ADDRESS or not target.isprintable() or " " in target:
         raise Invalid(f"An address is one line of at most {LONGEST_ADDRESS:,} characters, with no spaces.")
@@ -60,7 +64,7 @@ def add(
         raise Invalid("Those events are addressed to no person or group. Choose others, or a webhook for everything.")
     new.sealed, new.with_summary = seal(address, new.id), with_summary and channel is not Channel.WEBHOOK
     with admin_change(actor) as record:
-        new.name = _free_name(name, new)
+        new.name = _unique_name(name, new)
         new.save(force_insert=True)
         terms = {"told_of": new.whose, "events": new.events, "with_summary": new.with_summary}
         record("destination.added", str(new), name=new.name, **terms)
@@ -71,7 +75,7 @@ def rename(actor: Actor, destination_id: str, name: str) -> Destination:
     actor.require(Role.ADMIN, "rename a destination")
     with admin_change(actor) as record:
         destination = find(actor, destination_id)
-        if (name := _free_name(name, destination)) != (before := destination.name):
+        if (name := _unique_name(name, destination)) != (before := destination.name):
             destination.name = name
             destination.save(update_fields=["name"])
             record("destination.renamed", str(destination), name=name, before=before)
@@ -79,7 +83,7 @@ def rename(actor: Actor, destination_id: str, name: str) -> Destination:
 
 
 def switch(actor: Actor, destination_id: str, *, on: bool) -> Destination:
-    """People may turn their own mail off and on. The rest is for admins."""
+    """Turn a destination on or off. People may turn their own mail off and on. The rest is for admins."""
     with admin_change(actor) as record:
         destination = find(actor, destination_id)
         if destination.channel != Channel.MAIL:
@@ -107,8 +111,8 @@ def remove(actor: Actor, destination_id: str) -> None:
         record("destination.removed", str(destination), name=destination.name, told_of=destination.whose)
 
 
-def open_account_mailboxes() -> None:
-    """Whoever has an email address is mailed without anyone having to ask for it."""
+def create_account_mailboxes() -> None:
+    """Create a mail destination for each active user with an email address, so that nobody has to ask for one."""
     names = User.objects.filter(is_active=True).exclude(email="").values_list("username", flat=True)
     opened = Destination.objects.filter(of_account=True).values_list("audience", flat=True)
     missing = sorted({f"user:{name}" for name in names} - set(opened))
@@ -116,7 +120,7 @@ def open_account_mailboxes() -> None:
     Destination.objects.bulk_create(rows, ignore_conflicts=True)
 
 
-def _free_name(typed: str, destination: Destination) -> str:
+def _unique_name(typed: str, destination: Destination) -> str:
     if len(name := " ".join(typed.split())) > LONGEST_NAME or not name.isprintable():
         problem = f"A name has up to {LONGEST_NAME} characters, all of them visible."
     elif name and folded(name) in map(folded, existing().exclude(id=destination.id).values_list("name", flat=True)):

@@ -1,4 +1,4 @@
-"""What a person is sent: one notice or a digest, in plain text, with no argument values."""
+"""Composes what a person is sent: one notice or a digest, in plain text, with no argument values."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -58,6 +58,7 @@ class Message:
 
 
 def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> Message:
+    """Return the message for one notice, or a digest of several."""
     summaries = _summaries(notices[:LISTED]) if with_summary else {}
     if len(notices) == 1:
         [notice] = notices
@@ -80,24 +81,25 @@ def _digest(notices: Sequence[Notice], listed: int, summaries: dict[int, str], s
     return "\n\n".join(parts)
 
 
-def trial(by: str, site: str) -> Message:
-    return Message("A test from Sayso", f"{inert(by)} asked for this test. Nothing needs doing.\n\n{site}/")
+def compose_test(by: str, site: str) -> Message:
+    """Return the message that tests a destination."""
+    return Message("A test from Sayso", f"{sanitise(by)} asked for this test. Nothing needs doing.\n\n{site}/")
 
 
 def headline(notice: Notice) -> str:
     agent = notice.run.agent if notice.run else ""
     tool = notice.approval.tool if notice.approval and notice.approval.kind in (Kind.ACTION, Kind.OUTCOME) else ""
-    return f"{_heading(notice)}: {inert(f'{tool} by {agent}' if tool else agent)}"
+    return f"{_heading(notice)}: {sanitise(f'{tool} by {agent}' if tool else agent)}"
 
 
 def link(notice: Notice, site: str) -> str:
-    """The page itself, with no token: opening it takes a sign-in and decides nothing."""
+    """Return the URL of the notice's page. It has no token: opening it takes a sign-in and decides nothing."""
     subject = notice.approval or notice.run
     return site + (subject.get_absolute_url() if subject else "/")
 
 
-def inert(text: str) -> str:
-    """Someone else's words on one line, unable to mention anyone, make a link or hide anything."""
+def sanitise(text: str) -> str:
+    """Return someone else's words on one line, unable to mention anyone, make a link or hide anything."""
     line = " ".join(text.split()).translate(_INERT).replace("://", ":∕∕")
     return "".join(each if each.isprintable() else f"(U+{ord(each):04X})" for each in line)
 
@@ -119,11 +121,14 @@ def _deadline(notice: Notice) -> str:
 
 
 def _summaries(notices: Sequence[Notice]) -> dict[int, str]:
-    """Only for those who are asked to decide, since others who are told may have no right to see it."""
+    """Return preview summaries by notice id, only for notices that ask for a decision.
+
+    Others who are told may have no right to see them.
+    """
     found = {}
     for notice in notices:
         if notice.approval and notice.type in ASKING:
             with suppress(Tampered, Erased):  # The page that the message links to says so.
                 if summary := approval_details([notice.approval])[0].preview.get("summary"):
-                    found[notice.id] = f"“{Truncator(inert(summary)).chars(_LONGEST_SUMMARY)}”"
+                    found[notice.id] = f"“{Truncator(sanitise(summary)).chars(_LONGEST_SUMMARY)}”"
     return found

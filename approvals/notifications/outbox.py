@@ -11,8 +11,6 @@ from people.roles import Role
 from runs import clock
 from runs.models import PublishedAgent, Run
 
-# The types of notice, and which of them go to people and which to programs.
-
 
 class Topic(StrEnum):
     OPENED = "approval.opened"
@@ -38,30 +36,36 @@ _NOT_FOR_PEOPLE = (Topic.CLOSED, Topic.DECIDED, Topic.ENDED, Topic.SEALED)
 
 
 def matching(globs: list[str]) -> list[Topic]:
+    """Return the webhook topics that match any of these globs, or all of them if there are none."""
     return [topic for topic in FOR_WEBHOOKS if any(fnmatchcase(topic, glob) for glob in globs or ["*"])]
 
 
 def subscribed(webhook: Destination) -> list[Topic]:
-    """An ending is addressed to nobody, so only a webhook for everything gets it."""
+    """Return the topics that a webhook receives.
+
+    An ending is addressed to nobody, so only a webhook for everything gets it.
+    """
     return [topic for topic in matching(webhook.events) if not (webhook.audience and topic in _NOT_FOR_PEOPLE)]
 
 
 def takes(destination: Destination, type: str) -> bool:
+    """Return whether a destination receives notices of this type."""
     if destination.channel == Channel.WEBHOOK:
         return type in subscribed(destination)
     return type not in _NOT_FOR_PEOPLE
 
 
-# Records who must be told of what, in the transaction of the event itself.
+# Writing to the outbox.
 
 
 def tell_owner(run: Run, type: str, about: str) -> None:
-    """The agent's owner is a group, or else the operators."""
+    """Notify the group that owns the run's agent, or else the operators."""
     owner = PublishedAgent.objects.filter(name=run.agent).values_list("owner", flat=True).first()
     _write(type, about, [f"group:{owner}" if owner else f"role:{Role.OPERATOR}"], run.id)
 
 
 def tell_deciders(approval: Approval, type: str, groups: Iterable[str]) -> None:
+    """Notify these groups, or else everyone with the role that decides this kind of approval."""
     audiences = [f"group:{group}" for group in groups] or [f"role:{ROLES[Kind(approval.kind)]}"]
     _write(type, approval.id, audiences, approval.run_id, approval.id)
 
@@ -71,6 +75,7 @@ def tell_admins(approval: Approval, type: str) -> None:
 
 
 def is_undecidable(approval: Approval) -> bool:
+    """Return whether fewer people may decide an approval than its quorum needs."""
     return len(deciders(approval)) < approval.quorum
 
 
@@ -80,19 +85,28 @@ def tell_undecidable(approval: Approval) -> None:
 
 
 def tell_closed(approval: Approval) -> None:
-    """An approved one closes again if an approver changes their mind, so the state says which time this is."""
+    """Notify webhooks that an approval has closed.
+
+    An approved one closes again if an approver changes their mind, so the state says which time this is.
+    """
     if _has_webhooks():
         _write(Topic.CLOSED, f"{approval.id} {approval.state}", ["webhooks"], approval.run_id, approval.id)
 
 
 def tell_decided(run: Run, action_id: str) -> None:
-    """An action can become pending again, so the run's head says which time this is."""
+    """Notify webhooks that an action was decided.
+
+    An action can become pending again, so the run's head says which time this is.
+    """
     if _has_webhooks():
         _write(Topic.DECIDED, f"{action_id} {run.head_seq}", ["webhooks"], run.id)
 
 
 def tell_ended(run_id: str, seq: int) -> None:
-    """A failed run can be resumed and end again, so `seq` says which ending this is."""
+    """Notify webhooks that a run has ended.
+
+    A failed run can be resumed and end again, so `seq` says which ending this is.
+    """
     _write(Topic.ENDED, f"{run_id} {seq}", ["webhooks"], run_id)
 
 
@@ -102,7 +116,7 @@ def tell_sealed(seal: str) -> None:
 
 @lru_cache(maxsize=4)
 def wants_endings(authority: bytes) -> bool:
-    """Every change to a destination moves the authority, so the answer stands for as long as that does."""
+    """Return whether any webhook takes every event. It is cached by `authority`, which any change to one moves."""
     return _has_webhooks()
 
 

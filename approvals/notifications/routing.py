@@ -7,7 +7,7 @@ from datetime import timedelta
 from approvals.asking.terms import objection
 from approvals.models import Channel, Decision, Delivery, Destination, Notice
 from approvals.notifications.channels import mail
-from approvals.notifications.destinations import listening, open_account_mailboxes
+from approvals.notifications.destinations import create_account_mailboxes, enabled
 from approvals.notifications.outbox import ASKING, Topic, takes
 from people.models import User
 from people.roles import Actor
@@ -15,14 +15,15 @@ from runs import clock
 from runs.ids import new_id
 from runs.states import State
 
-# Who should hear of a notice, going by people's rights and the state of things just now.
-
 DECIDERS = "deciders"
 """Whoever may decide the approval when the notice comes due, escalations included."""
 
 
 class Audiences:
-    """Answers for a batch of notices, which come with their runs and approvals, from three queries."""
+    """Works out who should hear of each notice in a batch, by people's rights just now, in three queries.
+
+    The notices come with their runs and approvals.
+    """
 
     def __init__(self, notices: Sequence[Notice]) -> None:
         users = User.objects.filter(is_active=True).prefetch_related("groups")
@@ -34,15 +35,18 @@ class Audiences:
         self._reached: dict[int, set[str]] = {}
 
     def reaches(self, notice: Notice, destination: Destination) -> bool:
-        """A webhook follows events, so unlike a person it hears of what is already over."""
+        """Return whether a notice should go to a destination.
+
+        A webhook follows events, so unlike a person it hears of what is already over.
+        """
         if not (destination.on and takes(destination, notice.type)):
             return False
-        if destination.channel != Channel.WEBHOOK and _is_over(notice):
+        if destination.channel != Channel.WEBHOOK and _is_obsolete(notice):
             return False
         return not destination.audience or destination.audience in self.of(notice)
 
     def of(self, notice: Notice) -> set[str]:
-        """The people and groups to tell, as a destination names them."""
+        """Return the people and groups to tell, as a destination names them."""
         if notice.id not in self._reached:
             self._reached[notice.id] = self._find(notice)
         return self._reached[notice.id]
@@ -68,7 +72,7 @@ class Audiences:
         return person.user_id not in self._voters[notice.approval_id] and not objection(person, notice.approval)
 
 
-def _is_over(notice: Notice) -> bool:
+def _is_obsolete(notice: Notice) -> bool:
     if notice.approval:
         return not notice.approval.pending
     if notice.run and notice.type == Topic.PAUSED:
@@ -76,21 +80,22 @@ def _is_over(notice: Notice) -> bool:
     return bool(notice.run and notice.type == Topic.UNATTENDED and notice.run.ended)
 
 
-# Turns due notices into deliveries, one for each destination that should hear.
-
 BATCH = 500
 _EARLIEST_REMINDER = timedelta(days=1)
 
 
 def route() -> int:
-    """Returns how many notices it took. Every step can be repeated, so processes may race here or die midway."""
+    """Turn a batch of due notices into deliveries, and return how many notices it took.
+
+    Every step can be repeated, so processes may race here or die midway.
+    """
     due = Notice.objects.filter(due_at__lte=clock.now()).select_related("run", "approval__run")
     if not (notices := list(due.order_by("due_at")[:BATCH])):
         return 0
     Notice.objects.bulk_create(_reminders(notices), ignore_conflicts=True)
     if mail.is_set_up():
-        open_account_mailboxes()
-    if destinations := list(listening()):
+        create_account_mailboxes()
+    if destinations := list(enabled()):
         Delivery.objects.bulk_create(_deliveries(notices, destinations), batch_size=500, ignore_conflicts=True)
     Notice.objects.filter(id__in=[notice.id for notice in notices]).update(due_at=None)
     return len(notices)
@@ -99,7 +104,9 @@ def route() -> int:
 def _deliveries(notices: list[Notice], destinations: list[Destination]) -> list[Delivery]:
     audiences, now = Audiences(notices), clock.now()
     deliveries = [
-        Delivery(id=new_id(), destination=to, notice=notice, occasion=_occasion(notice), created_at=now, due_at=now)
+        Delivery(
+            id=new_id(), destination=to, notice=notice, occasion=_deduplication_key(notice), created_at=now, due_at=now
+        )
         for notice in notices
         for to in destinations
         if audiences.reaches(notice, to)
@@ -108,14 +115,17 @@ def _deliveries(notices: list[Notice], destinations: list[Destination]) -> list[
     return sorted(deliveries, key=lambda each: (each.destination_id, each.occasion))
 
 
-def _occasion(notice: Notice) -> str:
-    """One approval can escalate several times. The notices of each time were written at the same moment."""
+def _deduplication_key(notice: Notice) -> str:
+    """Return the key that keeps one event from being delivered twice.
+
+    One approval can escalate several times. The notices of each time were written at the same moment.
+    """
     moment = notice.created_at.isoformat() if notice.type == Topic.ESCALATED else ""
     return f"{notice.type} {notice.about} {moment}".strip()
 
 
 def _reminders(notices: list[Notice]) -> list[Notice]:
-    """One for each new approval, due when a quarter of its time is left."""
+    """Return a reminder for each new approval, due when a quarter of its time is left."""
     now, reminders = clock.now(), []
     for notice in notices:
         if notice.type == Topic.OPENED and (approval := notice.approval) and approval.pending and approval.expires_at:

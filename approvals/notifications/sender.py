@@ -27,8 +27,6 @@ from sayso.exceptions import Refusal
 log = logging.getLogger(__name__)
 
 
-# Sending what is due to one destination, and recording how it went.
-
 RETRY_SECONDS = (5, 30, 120, 600, 1800, 3600)
 GIVE_UP_AFTER = timedelta(days=1)
 LARGEST_DIGEST = 1000
@@ -36,7 +34,10 @@ _FOR_PEOPLE = {Channel.MAIL: mail, Channel.CHAT: chat}
 
 
 def send_next(destination: Destination, site: str) -> bool:
-    """One webhook, or one message with all that waits. The caller holds the destination. Returns whether it tried."""
+    """Send one webhook, or one message with all that waits, and return whether it tried.
+
+    The caller holds the destination's lease.
+    """
     waiting = destination.deliveries.filter(due_at__isnull=False).order_by("due_at", "id")
     waiting = waiting.select_related("notice__run", "notice__approval__run")
     if destination.channel == Channel.WEBHOOK and destination.on:
@@ -53,21 +54,21 @@ def send_next(destination: Destination, site: str) -> bool:
 
 
 def send_test(actor: Actor, destination_id: str, site: str) -> str:
-    """Sends at once, past the outbox. Returns why it failed, or nothing."""
+    """Send a test at once, bypassing the outbox. Return why it failed, or an empty string."""
     destination = destinations.find(actor, destination_id)
     address = address_of(destination)
     if destination.channel == Channel.WEBHOOK:
         send = partial(webhook.send, address, new_id(), webhook.Event(type="test", url=f"{site}/"))
     else:
-        send = partial(_FOR_PEOPLE[Channel(destination.channel)].send, address, messages.trial(actor.name, site))
+        send = partial(_FOR_PEOPLE[Channel(destination.channel)].send, address, messages.compose_test(actor.name, site))
     share_connection()
     error = _attempt(destination, send)
-    _note(destination, error)
+    _update_status(destination, error)
     return error
 
 
 def retry(actor: Actor, destination_id: str) -> int:
-    """Makes due whatever has failed for a destination, given up or not. Returns how many."""
+    """Make a destination's failed deliveries due again, given up or not, and return how many there are."""
     actor.require(Role.ADMIN, "send deliveries again")
     unsent = destinations.find(actor, destination_id).deliveries.exclude(error="")
     unsent = unsent.filter(state__in=[DeliveryState.PENDING, DeliveryState.FAILED])
@@ -101,6 +102,7 @@ def _event_of(notice: Notice, site: str) -> webhook.Event:
 
 
 def _attempt(destination: Destination, send: Callable[[], None]) -> str:
+    """Call `send`, and return why it failed or an empty string."""
     try:
         send()
     except (Undelivered, Refusal) as error:
@@ -114,6 +116,7 @@ def _attempt(destination: Destination, send: Callable[[], None]) -> str:
 
 
 def _record(destination: Destination, batch: list[Delivery], error: str) -> None:
+    """Record an attempt on each delivery, and schedule its retry or give it up."""
     now = clock.now()
     for delivery in batch:
         delivery.attempts += 1
@@ -131,17 +134,17 @@ def _record(destination: Destination, batch: list[Delivery], error: str) -> None
     with transaction.atomic():
         for (state, attempts, due_at), ids in fates.items():
             Delivery.objects.filter(id__in=ids).update(state=state, attempts=attempts, due_at=due_at, error=error)
-        _note(destination, error)
+        _update_status(destination, error)
 
 
-def _note(destination: Destination, error: str) -> None:
+def _update_status(destination: Destination, error: str) -> None:
     if error and error != destination.error:
         log.warning("Nothing reaches %s. %s", destination, error)
     destination.error = error
     Destination.objects.filter(id=destination.id).update(error=error, **({} if error else {"sent_at": clock.now()}))
 
 
-# Gives each destination with something due a thread of its own, under a lease that keeps other senders off it.
+# The sender's threads and leases.
 
 SEND_SECONDS = 0.5
 LEASE_SECONDS = 30
@@ -150,60 +153,63 @@ BURST, BURST_LENGTH = 3, timedelta(minutes=1)
 KEEP_DELIVERIES = timedelta(days=30)
 # Counted apart, since every mailbox is behind the same server and all of them are slow when it is.
 _AT_ONCE: dict[str, int] = {Channel.MAIL: 4, Channel.CHAT: 16, Channel.WEBHOOK: 16}
-_WEBHOOKS_A_TURN = 100
+_WEBHOOKS_PER_LEASE = 100
 
 
 @dataclass(frozen=True)
-class _Turn:
+class _SendingThread:
     channel: str
     holder: str
     thread: threading.Thread
 
 
 class Sender:
-    """Any number may run at once. `site` is the address that links start with."""
+    """Gives each destination with something due a thread, under a lease that keeps other senders off it.
+
+    Any number may run at once. `site` is the address that links start with.
+    """
 
     def __init__(self, site: str) -> None:
         self.site = site
-        self._turns: dict[str, _Turn] = {}
+        self._sending: dict[str, _SendingThread] = {}
         self._pruned_at: datetime | None = None
 
     def tick(self) -> None:
-        """Waits for no destination."""
+        """Route new notices and start a thread for each destination that is ready, without waiting for any."""
         self._renew()
         routing.route()
-        busy = Counter(turn.channel for turn in self._turns.values())
+        busy = Counter(turn.channel for turn in self._sending.values())
         due = Delivery.objects.filter(destination=OuterRef("id"), due_at__lte=clock.now())
-        ready = _free().filter(Exists(due)).exclude(id__in=self._turns).order_by("busy_until")
+        ready = _unleased().filter(Exists(due)).exclude(id__in=self._sending).order_by("busy_until")
         for destination_id, channel in ready.values_list("id", "channel"):
             if busy[channel] < _AT_ONCE[channel] and self._begin(destination_id, channel):
                 busy[channel] += 1
         self._prune()
 
     def finish(self) -> None:
-        """Returns once the sending that is under way has ended."""
-        for turn in self._turns.values():
+        """Wait until the sending that is under way has ended."""
+        for turn in self._sending.values():
             turn.thread.join()
 
     def _renew(self) -> None:
-        self._turns = {key: turn for key, turn in self._turns.items() if turn.thread.is_alive()}
-        if holders := [turn.holder for turn in self._turns.values()]:
+        self._sending = {key: turn for key, turn in self._sending.items() if turn.thread.is_alive()}
+        if holders := [turn.holder for turn in self._sending.values()]:
             short = Destination.objects.filter(holder__in=holders, busy_until__lt=clock.after(LEASE_SECONDS * 2 / 3))
             if short.exists():
                 short.update(busy_until=clock.after(LEASE_SECONDS))
 
     def _begin(self, destination_id: str, channel: str) -> bool:
         holder = new_id()
-        if not _free().filter(id=destination_id).update(holder=holder, busy_until=clock.after(LEASE_SECONDS)):
+        if not _unleased().filter(id=destination_id).update(holder=holder, busy_until=clock.after(LEASE_SECONDS)):
             return False
         thread = threading.Thread(target=self._run, args=[destination_id, holder], name="sayso-send", daemon=True)
-        self._turns[destination_id] = _Turn(channel, holder, thread)
+        self._sending[destination_id] = _SendingThread(channel, holder, thread)
         thread.start()
         return True
 
     def _run(self, destination_id: str, holder: str) -> None:
         try:
-            _take_turn(Destination.objects.filter(id=destination_id, holder=holder), self.site)
+            _send_due(Destination.objects.filter(id=destination_id, holder=holder), self.site)
         except DATABASE_AWAY as error:
             log.warning("%s Destination %s is taken up again when its lease ends.", outage_of(error), destination_id)
         finally:
@@ -218,22 +224,26 @@ class Sender:
                 old.filter(id__in=ids).delete()
 
 
-def _free() -> QuerySet[Destination]:
+def _unleased() -> QuerySet[Destination]:
     return Destination.objects.filter(Q(busy_until=None) | Q(busy_until__lte=clock.now()))
 
 
-def _take_turn(held: QuerySet[Destination], site: str) -> None:
-    """`held` is read before every message, and is empty once another sender has taken over."""
-    for _ in range(_WEBHOOKS_A_TURN):
+def _send_due(held: QuerySet[Destination], site: str) -> None:
+    """Send what is due to a leased destination, and release it.
+
+    `held` is read before every message, and is empty once another sender has taken over.
+    """
+    for _ in range(_WEBHOOKS_PER_LEASE):
         if (destination := held.first()) is None or not send_next(destination, site):
             break
         if destination.channel != Channel.WEBHOOK:
-            return _rest(held, destination)
+            return _release_throttled(held, destination)
     held.update(holder="", busy_until=clock.now())
     return None
 
 
-def _rest(held: QuerySet[Destination], destination: Destination) -> None:
+def _release_throttled(held: QuerySet[Destination], destination: Destination) -> None:
+    """Release a mailbox or a chat, and keep it idle for a while if it has had a burst of messages."""
     now, began, size = clock.now(), destination.burst_began, destination.burst_size + 1
     if began is None or now - began >= BURST_LENGTH:
         began, size = now, 1

@@ -26,8 +26,6 @@ from people.roles import Role
 from people.signin import actor_of
 from sayso.exceptions import Invalid
 
-# The form that adds a destination.
-
 FORMS = {
     Channel.CHAT: (
         "Add a chat",
@@ -102,11 +100,8 @@ def add(request: HttpRequest, channel: Channel) -> HttpResponse:
     return render(request, "notifications/add.html", context, status=422 if form.is_bound else 200)
 
 
-# Everyone's destinations, one's own, and one destination with its deliveries.
-
-
 @dataclass(frozen=True)
-class Row:
+class DestinationRow:
     destination: Destination
     shown: str
     carries: str
@@ -119,7 +114,8 @@ class Row:
 
 
 @require_safe
-def everyones(request: HttpRequest) -> HttpResponse:
+def all_destinations(request: HttpRequest) -> HttpResponse:
+    """List every destination, for admins."""
     actor_of(request).require(Role.ADMIN, "see or change where notifications go")
     rows = sorted(_rows(destinations.existing()), key=lambda row: not (row.destination.on and row.destination.error))
     unmailed = User.objects.filter(is_active=True, email="").order_by("username")
@@ -128,13 +124,14 @@ def everyones(request: HttpRequest) -> HttpResponse:
         "added": [row for row in rows if not row.destination.of_account],
         "accounts": [row for row in rows if row.destination.of_account],
         "mail_is_set_up": mail.is_set_up(),
-        "unreached": [user for user in unmailed if f"user:{user.username}" not in reached and _decides(user)],
+        "unreached": [user for user in unmailed if f"user:{user.username}" not in reached and _may_decide(user)],
     }
     return render(request, "notifications/everyones.html", context)
 
 
 @require_safe
-def mine(request: HttpRequest) -> HttpResponse:
+def my_destinations(request: HttpRequest) -> HttpResponse:
+    """List the destinations that reach the person who is signed in."""
     actor = actor_of(request)
     shared = destinations.existing().filter(audience__in=[f"group:{group}" for group in actor.groups])
     context = {
@@ -147,6 +144,7 @@ def mine(request: HttpRequest) -> HttpResponse:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def destination(request: HttpRequest, destination_id: str) -> HttpResponse:
+    """Show a destination with its deliveries, or rename it."""
     actor = actor_of(request)
     actor.require(Role.ADMIN, "see a destination's deliveries")
     found = destinations.find(actor, destination_id)
@@ -170,24 +168,24 @@ def destination(request: HttpRequest, destination_id: str) -> HttpResponse:
     return edit_page(request, "notifications/destination.html", NameForm, stored, rename, **context)
 
 
-def _rows(found: QuerySet[Destination]) -> list[Row]:
+def _rows(found: QuerySet[Destination]) -> list[DestinationRow]:
     if mail.is_set_up():
-        destinations.open_account_mailboxes()
+        destinations.create_account_mailboxes()
     return [_row(each) for each in found if mail.is_set_up() or not each.of_account]
 
 
-def _row(destination: Destination) -> Row:
+def _row(destination: Destination) -> DestinationRow:
     try:
         shown = address_of(destination).shown
     except Tampered:
         shown = "An address that was altered"
     if destination.channel == Channel.WEBHOOK:
-        return Row(destination, shown, ", ".join(outbox.subscribed(destination)))
+        return DestinationRow(destination, shown, ", ".join(outbox.subscribed(destination)))
     with_summary = settings.SAYSO_MAIL_SUMMARY if destination.of_account else destination.with_summary
-    return Row(destination, shown, "with summaries" if with_summary else "without summaries")
+    return DestinationRow(destination, shown, "with summaries" if with_summary else "without summaries")
 
 
-def _decides(user: User) -> bool:
+def _may_decide(user: User) -> bool:
     return not {Role.APPROVER, Role.OPERATOR, Role.ADMIN}.isdisjoint(user.roles)
 
 
@@ -195,7 +193,7 @@ def _decides(user: User) -> bool:
 
 
 @require_POST
-def test(request: HttpRequest, destination_id: str) -> HttpResponse:
+def send_test(request: HttpRequest, destination_id: str) -> HttpResponse:
     site = settings.SAYSO_PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
     if error := sender.send_test(actor_of(request), destination_id, site):
         messages.error(request, f"The test was not delivered. {error}")

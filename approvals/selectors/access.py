@@ -29,10 +29,12 @@ def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
 
 
 def visible_approvals(actor: Actor) -> QuerySet[Approval]:
+    """Return the approvals that this person may see, without those of erased runs."""
     return permitted_approvals(actor).exclude(Exists(Run.objects.filter(id=OuterRef("run"), erased_at__isnull=False)))
 
 
 def find_approval(actor: Actor, approval_id: str) -> Approval:
+    """Return an approval that this person may see, or raise `NotFound` or `Erased`."""
     if is_id(approval_id) and (approval := permitted_approvals(actor).filter(id=approval_id).first()):
         if approval.run.erased_at:
             raise Erased(approval.run)
@@ -41,7 +43,7 @@ def find_approval(actor: Actor, approval_id: str) -> Approval:
 
 
 def find_to_decide(actor: Actor, approval_id: str) -> Approval:
-    """Like `find_approval`, but one that exists and was put to other people is refused as `Forbidden`."""
+    """Return an approval as `find_approval` does, but raise `Forbidden` for one that was put to other people."""
     try:
         return find_approval(actor, approval_id)
     except NotFound:
@@ -83,7 +85,10 @@ def hidden_in(run: Run, actor: Actor) -> list[Approval]:
 
 
 def _put_to(approver: Actor) -> Q:
-    """What names no group is put to every approver. An unknown outcome is put to operators, who see everything."""
+    """Return a filter for the approvals that were put to this approver.
+
+    What names no group is put to every approver. An unknown outcome is put to operators, who see everything.
+    """
     name = f"|{approver.name}|"
     is_asked = Q(groups="") | (Q(state=ApprovalState.PENDING) & in_groups_of(approver))
     return ~Q(kind=Kind.OUTCOME) & ((is_asked & ~Q(barred__contains=name)) | Q(put_to__contains=name))

@@ -1,4 +1,4 @@
-"""Opens what the journal holds for approvals: what was asked, what people decided, and whose decisions count."""
+"""Reads from the journal what each approval asked, what people decided, and whose decisions count."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -84,7 +84,7 @@ class ApprovalDetail:
 
 
 def approval_details(approvals: Iterable[Approval]) -> list[ApprovalDetail]:
-    """With secrets masked, and in the same few queries however many there are."""
+    """Return the details of each approval with secrets masked, in the same few queries however many there are."""
     rows = list(approvals)
     seqs = _events_of(rows)
     records, mask = read_records((row.run, seq) for row in rows for seq in seqs[row.id]), masks(r.run for r in rows)

@@ -1,4 +1,4 @@
-"""What was added, removed, changed or moved between two forms of one request. What is the same is left out."""
+"""Computes what was added, removed, changed or moved between two versions of a call's arguments or preview."""
 
 import json
 import re
@@ -79,16 +79,19 @@ class Differences(list[Difference]):
 
 
 def differences(then: Any, now: Any) -> Differences:
-    """Each innermost place that differs."""
+    """Return each innermost place that differs."""
     return Differences(_compare(then, now, ()))
 
 
 def since_superseded(detail: ApprovalDetail, step: Step) -> Differences:
+    """Return how an approval's arguments and preview differ from those of the one that it superseded."""
     earlier = next((ask.data for ask in step.asks if ask.approval == detail.shown.get("supersedes")), None)
     if earlier is None:
         return Differences()
     now = detail.shown
-    return Differences(differences(earlier["args"], now["args"]) + differences(_facts(earlier), _facts(now)))
+    return Differences(
+        differences(earlier["args"], now["args"]) + differences(_preview_facts(earlier), _preview_facts(now))
+    )
 
 
 def _compare(then: Any, now: Any, path: tuple[str | int, ...]) -> Iterator[Difference]:
@@ -127,24 +130,27 @@ def _compare_lists(then: list[Any], now: list[Any], path: tuple[str | int, ...])
 
 
 def _pair_edited(removed: dict[int, Any], added: dict[int, Any]) -> dict[int, int]:
-    """Which of the new items in one stretch are old ones that were edited, as their new and old positions."""
+    """Match the added items of a block to the removed ones that they are edits of, as `{new index: old index}`."""
     if len(removed) == len(added):
         pairs = dict(zip(added, removed, strict=True))
-        if all(_likeness(removed[old], added[new]) >= 0.5 for new, old in pairs.items()):
+        if all(_similarity(removed[old], added[new]) >= 0.5 for new, old in pairs.items()):
             return pairs
     if max(len(removed), len(added)) > _MOST_PAIRED:
         return {}
     pairs = {}
     for new, item in added.items():
         later = [n for n in removed if n > max(pairs.values(), default=-1) and isinstance(item, dict | list)]
-        best = max(later, key=lambda n: _likeness(removed[n], item), default=None)
-        if best is not None and _likeness(removed[best], item) >= 0.5:
+        best = max(later, key=lambda n: _similarity(removed[n], item), default=None)
+        if best is not None and _similarity(removed[best], item) >= 0.5:
             pairs[new] = best
     return pairs
 
 
-def _likeness(old: Any, new: Any) -> float:
-    """The share of their parts that two items have in common. One plain value in another's place is an edit of it."""
+def _similarity(old: Any, new: Any) -> float:
+    """Return the share of their parts that two items have in common.
+
+    One plain value in another's place is an edit of it.
+    """
     if isinstance(old, dict) and isinstance(new, dict):
         names = old.keys() | new.keys()
         return sum(old.get(name) == new.get(name) for name in names) / len(names) if len(names) > 1 else 1
@@ -152,16 +158,16 @@ def _likeness(old: Any, new: Any) -> float:
 
 
 def _identity(item: Any) -> str:
-    """The same for items that differ only in the order of their keys, or as 5 does from 5.0."""
-    return json.dumps(json.loads(json.dumps(codec.plain(item)), parse_float=_whole_if_so), sort_keys=True)
+    """Return a key that is equal for items that differ only in the order of their keys, or as 5 does from 5.0."""
+    return json.dumps(json.loads(json.dumps(codec.plain(item)), parse_float=_int_if_whole), sort_keys=True)
 
 
-def _whole_if_so(digits: str) -> int | float:
+def _int_if_whole(digits: str) -> int | float:
     return int(number) if (number := float(digits)).is_integer() else number
 
 
 def _context(same: Sequence[str], *, is_first: bool, is_last: bool) -> list[tuple[str, str]]:
-    """Unchanged lines, less those that are not next to a change."""
+    """Return the unchanged lines next to a change, with a count in place of the others."""
     head, tail = _CONTEXT_LINES * (not is_first), _CONTEXT_LINES * (not is_last)
     lines = [(" ", line) for line in same]
     if (skipped := len(same) - head - tail) > 1:
@@ -169,7 +175,7 @@ def _context(same: Sequence[str], *, is_first: bool, is_last: bool) -> list[tupl
     return lines
 
 
-def _facts(shown: dict[str, Any]) -> dict[str, Any]:
+def _preview_facts(shown: dict[str, Any]) -> dict[str, Any]:
     preview = shown["preview"] or {}
     basis = preview.get("basis")
     return {"Summary": preview.get("summary"), **(basis if isinstance(basis, dict) else {"Rests on": basis})}

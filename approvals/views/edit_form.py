@@ -1,4 +1,8 @@
-"""The form in which an approver edits a call's arguments."""
+"""The form in which an approver edits a call's arguments: a tree of fields, made from the tool's schema.
+
+A field that is left as it was keeps its value exactly, however it had to be spelled. Lists grow and shrink by
+submitting the form, so it needs no script. A value with too many parts for a field each is one box of JSON.
+"""
 
 import json
 import re
@@ -18,7 +22,7 @@ from sayso.exceptions import Invalid
 from sayso.problems import json_problem
 from sayso.schemas import Schema
 
-# One value as a field: how it is offered, and how what a person typed is read back.
+# A single field.
 
 ABSENT: Any = object()
 _PHONE_COLUMNS = 30
@@ -29,6 +33,8 @@ _SMALL_UNITS = re.compile(r"\b(cents?|pence|minor|micros|smallest)\b", re.IGNORE
 
 @dataclass(frozen=True)
 class Input:
+    """The widget for one value: how it is offered, and how what a person typed is read back."""
+
     kind: str
     """choice, integer, number, decimal, date, text or json."""
     initial: str
@@ -73,13 +79,14 @@ class Input:
 
 
 def input_for(declared: Any, part: dict[str, Any], value: Any, name: str) -> Input:
+    """Choose the widget for a value from its schema."""
     options = [part, *(declared.get("anyOf", []) if isinstance(declared, dict) else [])]
     stated = [each.get("type", []) for each in options if isinstance(each, dict)]
     kinds = {kind for each in stated for kind in ([each] if isinstance(each, str) else each)}
     kinds = kinds or {_KINDS.get(type(value), "any")}
     nullable, unset, kinds = "null" in kinds, value is ABSENT or value is None, kinds - {"null"}
     if choices := part.get("enum") or ([True, False] if kinds == {"boolean"} else None):
-        offered = [(json.dumps(each), _named(each)) for each in choices if each is not None]
+        offered = [(json.dumps(each), _choice_label(each)) for each in choices if each is not None]
         blank = [("", "Not set")] * (unset or nullable)
         return Input("choice", "" if unset else json.dumps(value), nullable, (*blank, *offered))
     if kinds and kinds <= {"integer", "number"}:
@@ -95,7 +102,7 @@ def input_for(declared: Any, part: dict[str, Any], value: Any, name: str) -> Inp
 
 
 def currency_of(name: str, description: str, siblings: dict[str, Any]) -> str | None:
-    """What `read_number` needs to know of a field's currency, as far as its name and its neighbours say."""
+    """Return a field's currency for `read_number`, as far as its name and its neighbours tell it."""
     words, stated = words_of(name), str(siblings.get("currency"))
     if _SMALL_UNITS.search(f"{' '.join(words)} {description}"):
         return ""  # Here "$45" is not 45.
@@ -113,14 +120,11 @@ def _is_date(value: Any, part: dict[str, Any]) -> bool:
         return False
 
 
-def _named(choice: Any) -> str:
+def _choice_label(choice: Any) -> str:
     return ("Yes" if choice else "No") if isinstance(choice, bool) else codec.as_text(choice)
 
 
-# The form in which an approver edits a call's arguments: a tree of fields, made from the tool's schema.
-#
-# A field that is left as it was keeps its value exactly, however it had to be spelled. Lists grow and shrink by
-# submitting the form, so it needs no script. A value with too many parts for a field each is one box of JSON.
+# The tree of fields.
 
 MAX_DEPTH = 6
 MAX_ITEMS = 100
@@ -132,7 +136,9 @@ MAX_BYTES = 4 * 2**20
 
 
 @dataclass
-class Node:
+class FieldNode:
+    """A field of the form, or an object or a list of fields."""
+
     key: str
     """Its name in the form. A list's items keep theirs when others are removed."""
     label: str
@@ -143,7 +149,7 @@ class Node:
     input: Input | None = None
     text: str = ""
     locked: str = ""
-    children: list["Node"] = field(default_factory=list)
+    children: list["FieldNode"] = field(default_factory=list)
     item_ids: str = ""
     value: Any = ABSENT
     shown: Any = ABSENT
@@ -155,14 +161,17 @@ class Node:
     def is_set(self) -> bool:
         return self.value is not ABSENT
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["FieldNode"]:
         yield self
         for child in self.children:
             yield from child.walk()
 
 
 class EditForm:
-    """It holds the real arguments, so that hidden parts stay with their items, and shows them only through `mask`."""
+    """The form for a call's arguments.
+
+    It holds the real arguments, so that hidden parts stay with their items, and shows them only through `mask`.
+    """
 
     def __init__(
         self, shown: dict[str, Any], args: dict[str, Any], mask: Mask, posted: Mapping[str, Any] | None = None
@@ -174,7 +183,7 @@ class EditForm:
         for name in self._schema.document.get("properties", {}).keys() | args.keys() if editable is not None else ():
             if name not in editable:
                 self._locks[name] = "The policy does not allow editing this."
-        self.root = self._object(Node("arg", "", ""), self._schema.resolve(self._schema.document), args, 0)
+        self.root = self._object(FieldNode("arg", "", ""), self._schema.resolve(self._schema.document), args, 0)
         self.is_reshaping = "add" in self._posted or "remove" in self._posted
         for node in self.root.walk() if self.is_reshaping else ():
             node.error = ""
@@ -197,9 +206,9 @@ class EditForm:
             if holders:
                 holders[-1].error = _sentence(place.removeprefix(holders[-1].path).lstrip("."), text)
 
-    def _node(self, node: Node, declared: Any, value: Any, required: bool, depth: int) -> Node:
+    def _node(self, node: FieldNode, declared: Any, value: Any, required: bool, depth: int) -> FieldNode:
         part = self._schema.resolve(declared)
-        node.help, nests = part.get("description", ""), depth < MAX_DEPTH and _has_room(value)
+        node.help, nests = part.get("description", ""), depth < MAX_DEPTH and _fits_in_fields(value)
         name, node.label = node.label, self._mask.value(node.label)
         [node.shown] = [value] if value is ABSENT else self._mask.value({name: value}).values()
         is_hidden = node.shown != value and (name in self._mask.names or "enum" in part)
@@ -222,11 +231,13 @@ class EditForm:
             node.error = str(error)
         return node
 
-    def _object(self, node: Node, part: dict[str, Any], value: dict[str, Any], depth: int) -> Node:
+    def _object(self, node: FieldNode, part: dict[str, Any], value: dict[str, Any], depth: int) -> FieldNode:
         node.kind, described = "object", part.get("properties", {})
         for index, name in enumerate(names := list({**described, **value})):
             segment = name if name in described and re.fullmatch(r"\w+", name, re.ASCII) else f"~{index}"
-            child = Node(f"{node.key}-{segment}", name, f"{node.path}.{name}" if node.path else name, siblings=value)
+            child = FieldNode(
+                f"{node.key}-{segment}", name, f"{node.path}.{name}" if node.path else name, siblings=value
+            )
             required = name in part.get("required", [])
             node.children.append(
                 self._node(child, described.get(name, {}), value.get(name, ABSENT), required, depth + 1)
@@ -236,7 +247,7 @@ class EditForm:
         }
         return node
 
-    def _list(self, node: Node, part: dict[str, Any], value: Any, required: bool, depth: int) -> Node:
+    def _list(self, node: FieldNode, part: dict[str, Any], value: Any, required: bool, depth: int) -> FieldNode:
         node.kind, items = "list", value if isinstance(value, list) else []
         listed = self._posted.get(node.key)
         ids = list(range(len(items))) if listed is None else list(map(int, re.findall(r"[0-9]{1,4}", listed)))
@@ -244,7 +255,7 @@ class EditForm:
         if self._posted.get("add") == node.key and len(ids) < MAX_ITEMS:
             ids.append(max([len(items) - 1, *ids]) + 1)
         for index, each in enumerate(ids):
-            child = Node(f"{node.key}-{each}", f"{node.label} {index + 1}", f"{node.path}.{index}")
+            child = FieldNode(f"{node.key}-{each}", f"{node.label} {index + 1}", f"{node.path}.{index}")
             item = items[each] if each < len(items) else ABSENT
             node.children.append(self._node(child, part.get("items", {}), item, True, depth + 1))
         node.item_ids = ",".join(map(str, ids))
@@ -254,7 +265,7 @@ class EditForm:
 
 
 def raw_args(text: str) -> Any:
-    """The last resort: all the arguments as JSON."""
+    """Parse all the arguments from one box of JSON, which is the form's last resort."""
     try:
         return codec.loads(text.strip().removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
@@ -271,13 +282,13 @@ def check_size(texts: Iterable[str]) -> None:
         )
 
 
-def _has_room(value: Any) -> bool:
-    """Whether a value has few enough parts to give each a field."""
+def _fits_in_fields(value: Any) -> bool:
+    """Return whether a value has few enough parts to give each a field."""
     return not (value and isinstance(value, dict | list)) or _count_fields(value) > 1
 
 
 def _count_fields(value: Any) -> int:
-    """How many fields a value takes. One with too many parts is a single box."""
+    """Count the fields that a value takes. One with too many parts is a single box."""
     if not isinstance(value, dict | list) or len(value) > MAX_ITEMS:
         return 1
     count = 1 + sum(map(_count_fields, value.values() if isinstance(value, dict) else value))
@@ -285,7 +296,7 @@ def _count_fields(value: Any) -> int:
 
 
 def _sentence(inner_place: str, problem: str) -> str:
-    """A problem as it stands under its field: "must be text" as "This must be text."."""
+    """Return a problem as a sentence to stand under its field, so that "must be text" reads "This must be text"."""
     has_subject = not re.match(r"(must|may|cannot|is|has|fits)\b", problem)
     subject = f"{inner_place}:" if inner_place else "" if has_subject else "This"
     return f"{subject} {problem}{'' if problem.endswith(('.', '!', '?')) else '.'}".strip()

@@ -30,6 +30,7 @@ _QUICK_PREVIEW_SECONDS = 1.5
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResponse:
+    """Show the edit form, or save what was posted as a draft and go on to its review."""
     actor, posted = actor_of(request), request.POST
     detail = _editable(actor, approval_id)
     approval, mask = detail.approval, mask_of(detail.approval.run)
@@ -64,6 +65,7 @@ def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResp
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpResponse:
+    """Show what a draft would change, or confirm it as the person's decision."""
     actor = actor_of(request)
     detail = _editable(actor, approval_id)
     approval = detail.approval
@@ -112,7 +114,7 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
 
 
 def _no_longer_editable(request: HttpRequest, approval: Approval, refusal: Conflict | Forbidden) -> HttpResponse:
-    """Lead to the approval, which says how it stands. Back comes here after a confirmed edit, and that is no error."""
+    """Redirect to the approval, which shows its state. Back comes here after a confirmed edit, and that is no error."""
     if isinstance(refusal, Forbidden):
         raise refusal
     if request.method == "POST":

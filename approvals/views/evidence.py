@@ -25,8 +25,6 @@ from runs.views.conversation import turns
 from runs.views.run import Writes
 from sayso.builtin_tools import PLAN
 
-# What led to an approval, read from the stretch of its run's journal before it.
-
 LINES, WRITES, TURNS = 30, 20, 10
 _EVENTS = 90
 """Read before the approval. Some are housekeeping, and make no line."""
@@ -49,6 +47,7 @@ class Evidence:
         return is_relevant and record.approval not in self.hidden and record.step not in self._hidden_steps
 
     def fold(self, *steps: int | None) -> Excerpt:
+        """Return the state of these steps, read from their events alone."""
         return Excerpt(self._outline, self._mask, steps, read=self._read)
 
     def shown(self) -> dict[str, Any]:
@@ -82,7 +81,7 @@ class Evidence:
         }
 
     def _stated_reason(self, history: Excerpt) -> dict[str, Any]:
-        """The words of the reply that asked for it, or the last that an outside agent sent along."""
+        """Return the words of the reply that asked for it, or the last that an outside agent sent along."""
         approval = self._approval
         reply = history.steps[history.steps[approval.step - 1].turn - 1]
         if reply.kind is StepKind.MODEL:
@@ -95,7 +94,7 @@ class Evidence:
         return {}
 
 
-# Carries the warnings that a page showed through its form to the decision, and says what became of that.
+# Receipts: a form carries the warnings that its page showed, signed, to the decision.
 
 _CONFIRMATIONS = {
     Choice.APPROVE: "You approved {tool}.",
@@ -116,11 +115,15 @@ class Receipt(NamedTuple):
 
 
 def issue(approval_id: str, warnings: list[ApprovalWarning]) -> str:
+    """Return the signed receipt for the warnings that a page shows."""
     return signing.dumps({each.id: each.text for each in warnings}, salt=f"receipt {approval_id}", compress=True)
 
 
 def read(request: HttpRequest, approval_id: str) -> Receipt:
-    """A receipt that is not valid shows no warning. A request with none came from no page, and is like the API's."""
+    """Return the warnings that the posted receipts say were shown.
+
+    A receipt that is not valid shows no warning. A request with none came from no page, and is like the API's.
+    """
     if not (receipts := request.POST.getlist(f"shown-{approval_id}")):
         return Receipt()
     shown: dict[str, str] = {}
@@ -131,7 +134,7 @@ def read(request: HttpRequest, approval_id: str) -> Receipt:
 
 
 def onward(request: HttpRequest, approval: Approval, choice: Choice) -> HttpResponse:
-    """Back to the approval, which shows what follows from it. From the keyboard, on to the next."""
+    """Confirm a decision and redirect to its approval, or to the next one if it was made from the keyboard."""
     if choice is Choice.EDIT and approval.state == ApprovalState.SUPERSEDED:
         messages.warning(request, "Your edit is saved. It needs more approval before it runs.")
         return redirect(approval)

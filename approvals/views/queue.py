@@ -29,7 +29,7 @@ from runs.ids import is_id
 from runs.models import PublishedAgent, PublishedTool
 from runs.selectors.listing import one_of
 
-# Groups a page of the queue by what is alike. What all of a group's rows share is said once, in its heading.
+# Rows are grouped by what is alike. What a whole group shares is said once, in its heading.
 
 _T = TypeVar("_T")
 _SAME_DEADLINE = 0.05
@@ -37,7 +37,9 @@ _SAME_DEADLINE = 0.05
 
 
 @dataclass(frozen=True)
-class Row:
+class QueueRow:
+    """One approval in the queue."""
+
     detail: ApprovalDetail
     warnings: list[str]
     """Their labels."""
@@ -66,13 +68,13 @@ class Row:
 
 
 @dataclass
-class Group:
+class RowGroup:
     """Approvals of one kind, tool and agent. Each property is what they all have, or empty if they differ."""
 
     kind: str
     tool: str
     agent: str
-    rows: list[Row] = field(default_factory=list)
+    rows: list[QueueRow] = field(default_factory=list)
 
     @cached_property
     def requester(self) -> str | None:
@@ -104,31 +106,35 @@ class Group:
     def ticks(self) -> int:
         return sum(row.is_tickable for row in self.rows)
 
-    def _shared(self, trait: Callable[[Row], _T]) -> _T | None:
+    def _shared(self, trait: Callable[[QueueRow], _T]) -> _T | None:
         first, *others = map(trait, self.rows)
         return first if all(each == first for each in others) else None
 
 
-def grouped(rows: Iterable[Row]) -> list[Group]:
-    """Rows keep their order within a group, and each group stands where its first row did."""
-    groups: dict[tuple[str, str, str], Group] = {}
+def grouped(rows: Iterable[QueueRow]) -> list[RowGroup]:
+    """Group rows by kind, tool and agent.
+
+    Rows keep their order within a group, and each group stands where its first row did.
+    """
+    groups: dict[tuple[str, str, str], RowGroup] = {}
     for row in rows:
-        groups.setdefault(row.likeness, Group(*row.likeness)).rows.append(row)
+        groups.setdefault(row.likeness, RowGroup(*row.likeness)).rows.append(row)
     return list(groups.values())
 
 
-def grouped_in_order(rows: Iterable[Row]) -> list[Group]:
-    """For a history, in which only neighbours may be grouped."""
+def grouped_in_order(rows: Iterable[QueueRow]) -> list[RowGroup]:
+    """Group only neighbouring rows, so that a history keeps its order."""
     return [group for _, alike in groupby(rows, lambda row: row.likeness) for group in grouped(alike)]
 
 
-# The queue: what waits for a person, most urgent first, and the poll that says what has changed since.
+# The views.
 
 PAGE_SIZE = 25
 
 
 @require_safe
 def queue(request: HttpRequest) -> HttpResponse:
+    """Show what waits for a person, the most urgent first, or answer the poll for what has changed since."""
     actor, asked = actor_of(request), request.GET.copy()
     # Only the script shows what is open beside the list, so the links that are made from the address leave it out.
     opened = asked.pop("open", [""])[-1].partition("/")[0]
@@ -139,7 +145,7 @@ def queue(request: HttpRequest) -> HttpResponse:
     counts = count_pending(actor)._asdict()
     count = None if tab not in counts else count_listed(actor, tab, where) if where.is_set else counts[tab]
     if "had" in asked and count is not None:
-        return _news(
+        return _poll_response(
             request, tab, where, count, {"counts": counts, "for_me": counts[usual], "has_own_tab": usual == "mine"}
         )
     approvals = where.narrow(listed(actor, tab))
@@ -172,45 +178,48 @@ def queue(request: HttpRequest) -> HttpResponse:
     return render(request, "approvals/queue.html", context)
 
 
-def _rows(actor: Actor, ids: list[str]) -> list[Row]:
+def _rows(actor: Actor, ids: list[str]) -> list[QueueRow]:
     approvals = visible_approvals(actor).in_bulk(ids)
     found = approval_details(approvals[each] for each in ids if each in approvals)
     warnings = warnings_for(found)
     labels = {id: list(dict.fromkeys(warning.label for warning in each)) for id, each in warnings.items()}
-    return [Row(each, labels[each.approval.id], _is_tickable(actor, each.approval)) for each in found]
+    return [QueueRow(each, labels[each.approval.id], _is_selectable(actor, each.approval)) for each in found]
 
 
-def _is_tickable(actor: Actor, approval: Approval) -> bool:
+def _is_selectable(actor: Actor, approval: Approval) -> bool:
     return approval.pending and approval.kind == Kind.ACTION and not objection(actor, approval)
 
 
-def _news(request: HttpRequest, tab: str, where: ApprovalFilter, count: int, context: dict[str, Any]) -> HttpResponse:
-    """Rows never move under the pointer: a list that has changed says so, and waits to be asked."""
+def _poll_response(
+    request: HttpRequest, tab: str, where: ApprovalFilter, count: int, context: dict[str, Any]
+) -> HttpResponse:
+    """Answer the queue's poll with what has come and gone.
+
+    The list is not redrawn, so no row moves under the pointer.
+    """
     had, newest = request.GET["had"], request.GET.get("newest", "")
     had_count = int(had[:9]) if isinstance(had, str) and had.isdecimal() else 0
     new = count_listed(actor_of(request), tab, where, newest if newest.isalnum() else "")
     if count and not had_count and "typing" not in request.GET:
         return HttpResponseClientRefresh()
     gone = had_count + new - count  # Below zero if an older one has come in, as by an escalation.
-    settled = _settled(actor_of(request), tab, request.GET.get("shown", "")) if gone > 0 else []
+    settled = _departed_rows(actor_of(request), tab, request.GET.get("shown", "")) if gone > 0 else []
     by_others = gone - sum(each.is_own for each in settled)
     news = {"new": new - min(0, gone), "gone": max(0, by_others), "settled": settled}
     return render(request, "approvals/news.html", context | news)
 
 
-def _settled(actor: Actor, tab: str, shown: str) -> list[Any]:
-    """Those of the rows on the page that have left the tab, each with `is_own` if this person decided it."""
+def _departed_rows(actor: Actor, tab: str, shown: str) -> list[Any]:
+    """Return the rows on the page that have left the tab, each with `is_own` if this person decided it."""
     ids = [each for each in shown.split(".")[:PAGE_SIZE] if is_id(each)]
     left = set(ids) - set(listed(actor, tab).filter(id__in=ids).values_list("id", flat=True))
     own = Exists(Decision.objects.filter(approval=OuterRef("id"), user_id=actor.user_id or 0))
     return list(permitted_approvals(actor).filter(id__in=left).select_related(None).only("state").annotate(is_own=own))
 
 
-# Deciding several approvals at once: a look at exactly the ticked ones, and then a result for each.
-
-
 @require_POST
-def together(request: HttpRequest) -> HttpResponse:
+def bulk_decide(request: HttpRequest) -> HttpResponse:
+    """Show exactly the ticked approvals for confirmation, and then decide them and show a result for each."""
     actor, posted = actor_of(request), request.POST
     ids = deciding.checked_ids(actor, posted.getlist("id"))
     decision = one_of("bulk decision", posted.get("decision", ""), [Choice.APPROVE, Choice.REJECT])

@@ -180,7 +180,7 @@ def _page(request: HttpRequest, problem: Invalid | None = None) -> HttpResponse:
         "latest": latest,
         "seal": seals.Seal.of(latest).line if latest else "",
         "every": settings.SAYSO_SEAL_SECONDS,
-        "receivers": sum(takes(each, Topic.SEALED) for each in destinations.listening()),
+        "receivers": sum(takes(each, Topic.SEALED) for each in destinations.enabled()),
         "key": seals.public_pem().strip(),
     }
     return render(request, "audit/evidence.html", context, status=problem.status if problem else 200)

@@ -1,1 +1,1 @@
-"""The ways out: each checks an address and sends to it, or raises `Undelivered`."""
+"""The delivery channels. Each has `check`, which validates an address, and `send`, which may raise `Undelivered`."""

@@ -22,6 +22,7 @@ _loading = threading.Lock()
 
 
 def check(target: str) -> Address:
+    """Validate an apprise URL and return its address."""
     if _LOCAL.search(unquote(target)):
         raise Invalid("This URL would use the server's own desktop, log or files. Give that of a chat service.")
     if (service := _service(target)) is None:
@@ -32,6 +33,7 @@ def check(target: str) -> Address:
 
 
 def send(address: Address, message: Message) -> None:
+    """Send the longest form of the message that the service takes, or raise `Undelivered`."""
     import apprise
 
     if (service := _service(address.target)) is None:
@@ -48,7 +50,10 @@ def send(address: Address, message: Message) -> None:
 
 
 def _fits(service: "NotifyBase", title: str, body: str) -> bool:
-    """Whether the service takes this as one message. Many count the title too, and an emoji as two characters."""
+    """Return whether the service takes this as one message.
+
+    Many count the title too, and an emoji as two characters.
+    """
     from apprise import NotifyFormat
     from apprise.conversion import convert_between
 

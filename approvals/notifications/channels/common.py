@@ -9,11 +9,11 @@ from people.keys import keyring
 from people.models import User
 from sayso import codec
 
-# A destination's address and signing secret. Either may be a credential, so both are stored encrypted.
-
 
 @dataclass(frozen=True)
 class Address:
+    """A destination's address and signing secret. Either may be a credential, so both are stored encrypted."""
+
     target: str = field(repr=False)
     """A mail address or a URL."""
     shown: str
@@ -22,26 +22,27 @@ class Address:
 
 
 def seal(address: Address, destination_id: str) -> bytes:
+    """Encrypt an address for `Destination.sealed`."""
     return keyring().admin.seal(codec.encode(asdict(address)), f"destination {destination_id}")
 
 
 def address_of(destination: Destination) -> Address:
+    """Return a destination's decrypted address, or the current one of the account that it follows."""
     if destination.of_account:
         email = User.objects.get(username=destination.audience.removeprefix("user:")).email
         return Address(email, email)
     return Address(**codec.decode(keyring().admin.open(bytes(destination.sealed), f"destination {destination.id}")))
 
 
-# Why something was not delivered, in Sayso's own words: an exception's or a server's could repeat the address.
-
 TIMEOUT_SECONDS = 10
 
 
 class Undelivered(Exception):
-    """The message is shown to admins, and holds no part of the address."""
+    """A delivery failed. The message is shown to admins, and holds no part of the address."""
 
 
 def unreachable(error: Exception, what: str) -> Undelivered:
+    """Describe a network error in Sayso's own words, since the exception's or the server's could repeat the address."""
     causes = {
         TimeoutError: "did not answer in time",
         ConnectionRefusedError: "refused the connection",

@@ -36,6 +36,7 @@ class Sealed(Event):
 
 
 def check(target: str) -> Address:
+    """Validate a webhook's URL, and return its address with a new signing secret."""
     with suppress(ValueError):
         url = urlsplit(target)
         if url.scheme in ("http", "https") and url.hostname and url.hostname.encode("idna") and url.port != 0:
@@ -45,6 +46,7 @@ def check(target: str) -> Address:
 
 
 def send(address: Address, message_id: str, event: Event) -> None:
+    """Sign and post an event. Raise `Undelivered` unless the answer is 2xx."""
     url, body, now = urlsplit(address.target), json.dumps(asdict(event)), datetime.now(UTC)
     headers = {
         "content-type": "application/json",
@@ -66,13 +68,16 @@ def send(address: Address, message_id: str, event: Event) -> None:
 
 
 def _post(url: SplitResult, body: str, headers: dict[str, str]) -> int:
-    """Reads no further than the answer's headers. A socket's timeout is per read, so a timer bounds the whole."""
+    """Post the body and return the status, reading no further than the headers.
+
+    A socket's timeout is per read, so a timer bounds the whole.
+    """
     kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
     path = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/?&=:@!$'()*+,;~[]")
     with closing(kind(url.hostname or "", url.port or kind.default_port, timeout=common.TIMEOUT_SECONDS)) as link:
         link.connect()
         late = threading.Event()
-        timer = threading.Timer(common.TIMEOUT_SECONDS, _cut, [link.sock, late])
+        timer = threading.Timer(common.TIMEOUT_SECONDS, _abort, [link.sock, late])
         timer.start()
         try:
             link.request("POST", path, body, headers)
@@ -84,7 +89,7 @@ def _post(url: SplitResult, body: str, headers: dict[str, str]) -> int:
                 raise TimeoutError
 
 
-def _cut(connection: socket.socket, late: threading.Event) -> None:
+def _abort(connection: socket.socket, late: threading.Event) -> None:
     late.set()
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)

@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.evidence.urls import MAX_URLS, stands_in, urls_in
+from approvals.evidence.urls import MAX_URLS, appears_whole_in, urls_in
 
 URL = "https://evil.example/c?d=secret"
 
@@ -71,7 +71,7 @@ def test_a_default_is_the_tools_own():
     ],
 )  # fmt: skip
 def test_a_url_stands_whole_in_the_ways_that_pages_spell_it(text):
-    assert stands_in("https://a.example/Doc?x=1&y=2", text)
+    assert appears_whole_in("https://a.example/Doc?x=1&y=2", text)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_url_stands_whole_in_the_ways_that_pages_spell_it(text):
     ],
 )  # fmt: skip
 def test_a_part_of_another_url_does_not_stand_whole(text):
-    assert not stands_in("https://a.example/Doc", text)
+    assert not appears_whole_in("https://a.example/Doc", text)
 
 
 @pytest.mark.parametrize("piece", ["a", "a.", "a-", "[", "[a", "'a.b/ ", "https://a ", "@a.b/ ", "a.b/.", "a.b:1"])

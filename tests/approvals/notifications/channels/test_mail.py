@@ -165,7 +165,7 @@ def test_a_paused_run_tells_the_operators_unless_it_has_resumed(smtp, cast, shop
 
 
 def test_a_person_who_turned_mail_off_gets_none(smtp, cast, ask, send):
-    destinations.open_account_mailboxes()
+    destinations.create_account_mailboxes()
     destinations.switch(cast.fin, Destination.objects.get(audience="user:fin").id, on=False)
     ask()
     send()
