@@ -15,7 +15,7 @@ from runs.journal.events import FORMAT
 from runs.journal.journal import Journal, _clear_columns, _hash, _mac
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
-from runs.stats.counting import _add, _by_place
+from runs.stats.counting import _add, _sums_by_key
 from sayso import codec
 
 CUSTOMERS = 5000
@@ -38,7 +38,7 @@ def store(wanted, chance):
         for model, rows in tables.items():
             insert(model, [field.column for field in _fields(model)], rows)
         insert(Event, ["run_id", *EVENT_COLUMNS], events)
-    places = _by_place(counts)
+    places = _sums_by_key(counts)
     with transaction.atomic():
         _add(places)
 

@@ -10,7 +10,7 @@ from runs.journal import Journal, Type
 from runs.journal.summary import summarise
 from runs.models import PublishedTool, Run
 from runs.models.stats import Progress
-from runs.stats.counting import Count, _activity
+from runs.stats.counting import RunCount, _activity
 from sayso import codec
 
 
@@ -25,7 +25,9 @@ class Pattern:
             summarise(run, record, record.at)
         run.undigested, run.digested_seq = False, 0
         progress = Progress(run_id=run.id)
-        self.count = Count(Digest(run, self.records), progress, {*PublishedTool.objects.values_list("name", flat=True)})
+        self.count = RunCount(
+            Digest(run, self.records), progress, {*PublishedTool.objects.values_list("name", flat=True)}
+        )
         run.digested_seq = run.head_seq
         self.approvals, decisions = list(original.approvals.all()), Decision.objects.filter(approval__run=original)
         self.rows = [progress, *_activity(self.count), *RunScore.objects.filter(run=original), *self.approvals]

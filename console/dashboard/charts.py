@@ -11,8 +11,8 @@ from django.utils.safestring import SafeString, mark_safe
 from console.dashboard import series
 from console.dashboard.selectors import Scope, Where
 from console.dashboard.series import AMOUNT, ENDED_THEN, Figure, Series, Unit, figures_of
-from runs.stats.selectors import Figures
-from runs.stats.sums import FinalSums, Granularity, Spread, Sums, ranked
+from runs.stats.selectors import PeriodStats
+from runs.stats.sums import FinalSums, Granularity, Spread, Sums, percentile_bucket
 
 # Draws columns as SVG. Widths are percentages, so a chart fits any card and its text keeps its size.
 
@@ -120,7 +120,7 @@ class _Part:
     column: Column
 
 
-def charts(plans: tuple[Plan, ...], figures: Figures, scope: Scope) -> list[Chart]:
+def charts(plans: tuple[Plan, ...], figures: PeriodStats, scope: Scope) -> list[Chart]:
     every, last = -(-len(figures.by_time) // 4), len(figures.by_time) - 1
     spans = [
         (_span if index == last else _past_span)(plans, sums, scope, start, (last - index) % every == every // 2)
@@ -129,7 +129,7 @@ def charts(plans: tuple[Plan, ...], figures: Figures, scope: Scope) -> list[Char
     return [_chart(plan, figures, scope, parts) for plan, *parts in zip(plans, *spans, strict=True)]
 
 
-def _chart(plan: Plan, figures: Figures, scope: Scope, parts: Sequence[_Part]) -> Chart:
+def _chart(plan: Plan, figures: PeriodStats, scope: Scope, parts: Sequence[_Part]) -> Chart:
     totals = figures_of(plan.drawn, figures.total, scope)
     beside = [each for each in figures_of(plan.beside, figures.total, scope) if each.value]
     rows = [(part.name, part.figures) for part in parts if part.column.bars]
@@ -187,7 +187,7 @@ def step_counts(sums: Sums, budget: int, scope: Scope) -> Chart:
     totals = [
         Figure(label, "", steps, AMOUNT, ENDED_THEN | {"min_budgeted_steps": steps}, scope)
         for label, percent in (("steps at p50", 50), ("at p95", 95), ("at most", 100))
-        for steps in ([ranked(buckets, percent)] if buckets else [])
+        for steps in ([percentile_bucket(buckets, percent)] if buckets else [])
     ]
     totals.append(_runs("runs past 80% of it", "", buckets, int(budget * _NEAR) + 1, None, scope))
     title = f"Steps of ended runs, against the budget of {budget:,}"

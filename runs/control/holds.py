@@ -14,16 +14,19 @@ EVERYTHING = "all work"
 
 
 def hold(actor: Actor, name: str) -> None:
-    """No further write of it is cleared. One whose intent is on record finishes."""
-    name = _known(actor, name)
+    """Put an agent, a tool or everything on hold.
+
+    No further write of it is cleared. One whose intent is on record finishes.
+    """
+    name = _checked_name(actor, name)
     with admin_change(actor) as record:
         if Hold.objects.get_or_create(name=name, defaults={"by": actor.name, "since": clock.now()})[1]:
             record("hold.placed", name)
 
 
 def release(actor: Actor, name: str) -> bool:
-    """Returns whether it was held."""
-    name = _known(actor, name)
+    """Release a hold, and return whether there was one."""
+    name = _checked_name(actor, name)
     with admin_change(actor) as record:
         if released := bool(Hold.objects.filter(name=name).delete()[0]):
             record("hold.released", name)
@@ -33,22 +36,23 @@ def release(actor: Actor, name: str) -> bool:
 
 
 def stopping(authority: bytes, agent: str, tool: str) -> str | None:
-    """The hold that keeps this agent from calling this tool, if there is one."""
+    """Return the hold that keeps this agent from calling this tool, if there is one."""
     return min(held(authority) & {EVERYTHING, agent, tool}, default=None)
 
 
 def argument(name: str) -> str:
-    """What `sayso release` takes for this hold."""
+    """Return what `sayso release` takes for this hold."""
     return "--all" if name == EVERYTHING else name
 
 
 @lru_cache(maxsize=4)
 def held(authority: bytes) -> frozenset[str]:
-    """The held names. Every change to them moves the authority, so the answer stands for as long as that does."""
+    """Return the names that are on hold, cached by `authority`, which changes whenever they do."""
     return frozenset(Hold.objects.values_list("name", flat=True))
 
 
-def _known(actor: Actor, name: str) -> str:
+def _checked_name(actor: Actor, name: str) -> str:
+    """Check the person's right and that the name exists, and return the name."""
     actor.require(Role.OPERATOR, "hold or release an agent or a tool")
     if name == EVERYTHING:
         if actor.agents is not None:

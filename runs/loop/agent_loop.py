@@ -15,7 +15,15 @@ from runs.engine.writer import MustWait
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Record, Stale, Type
 from runs.loop import replies, spending
-from runs.loop.failures import BAD_REPLY, EXPLANATIONS, UNAVAILABLE, Fault, fault_of, flaw_in, providers_account
+from runs.loop.failures import (
+    BAD_REPLY,
+    EXPLANATIONS,
+    UNAVAILABLE,
+    FailureKind,
+    classify_error,
+    classify_reply,
+    finish_description,
+)
 from runs.loop.providers import Model, connect
 from runs.loop.replies import Reply
 from runs.loop.window import View, Window
@@ -25,80 +33,6 @@ from sayso import Agent, Tool, codec
 from sayso.builtin_tools import READ_RESULT, result_reader
 from sayso.exceptions import DefinitionError
 from sayso.tools import Effect
-
-# Notices a model that goes round in circles, long before its budget would.
-
-# For each length of cycle in turns, how many rounds of it make a loop.
-_ROUNDS = {1: 4, 2: 3, 3: 3, 4: 3}
-_LOOK_BACK = max(length * rounds for length, rounds in _ROUNDS.items())
-
-
-def loop_in(history: History, tools: Mapping[str, Tool]) -> str | None:
-    """Describe the loop that the latest turns form, if they do. Calls whose results change are no loop."""
-    prints: list[bytes] = []
-    turns: list[list[Step]] = []
-    for step in reversed(history.steps):
-        if step.number <= history.resumed_after or len(turns) == _LOOK_BACK:
-            break
-        if step.kind is StepKind.MODEL and step.settled:
-            calls = history.calls_of(step)
-            seen = [[c.asked_tool, c.asked, c.state, c.outcome.get("result"), c.outcome.get("error")] for c in calls]
-            prints.append(codec.fingerprint(seen))
-            turns.append(calls)
-    for length, rounds in _ROUNDS.items():
-        cycle = [call for turn in reversed(turns[:length]) for call in turn]
-        if not cycle or len(turns) < length * rounds or prints[: length * rounds] != prints[:length] * rounds:
-            continue
-        only_reads = all(call.effect == Effect.READ and call.state is StepState.DONE for call in cycle)
-        if only_reads and any((tool := tools.get(call.asked_tool)) and tool.polls for call in cycle):
-            return None
-        names = ", ".join(call.label or "an unknown tool" for call in cycle)
-        advice = " If it is waiting for something to change, give the tool polls=True." if only_reads else ""
-        return f"The model has called {names} {rounds} times in a row, with the same arguments and results.{advice}"
-    return None
-
-
-# Instructions that are a function of the run's context. It is called once for a run, and what it gave is journalled.
-#
-# The same text at every step keeps the provider's cache, even if the function reads the clock. A new version of the
-# agent is asked again, so that a waiting run picks up a mended prompt as it does with plain text.
-
-SECONDS = 60
-
-
-class NoInstructions(Exception):
-    """The function gave no text."""
-
-
-def for_next_call(lease: Lease, function: Callable[[dict[str, Any]], Any]) -> tuple[str, dict[str, str]]:
-    """Return the run's instructions, and what to add to the call's event if the journal does not have them yet."""
-    version = lease.worker.catalog.versions[lease.agent.name]
-    calls = (record for step in lease.history.steps for record in (*step.failures, step.ending) if record)
-    if (text := _first_of(version, calls)) is not None:
-        return text, {}
-    text = _call(lease, function)
-    return text, {"instructions": text, "instructions_version": version}
-
-
-def _first_of(version: str, records: Iterable[Record]) -> str | None:
-    found = (record.data["instructions"] for record in records if record.data.get("instructions_version") == version)
-    return next(found, None)
-
-
-def _call(lease: Lease, function: Callable[[dict[str, Any]], Any]) -> str:
-    context = copy.deepcopy(lease.history.context)
-    job = jobs.Job(f"instructions of {lease.agent.name}", lambda: function(context))
-    if not attempts.wait(job, SECONDS, lambda: lease.interrupted):
-        job.abandon(cancel=True)
-        raise NoInstructions(f"The agent's instructions function gave no answer in {SECONDS} seconds.")
-    if job.error:
-        raise NoInstructions(f"The agent's instructions function raised {describe(job.error)}.")
-    if not isinstance(job.result, str):
-        raise NoInstructions(f"The agent's instructions function must return text, not {type(job.result).__name__}.")
-    return job.result
-
-
-# The loop itself: ask the model, settle its calls, and repeat until it answers.
 
 MAX_BAD_REPLIES = 3
 
@@ -112,7 +46,10 @@ class ModelStopped(Exception):
 
 
 def converse(lease: Lease, agent: Agent) -> Any:
-    """Everything follows from the journal, so today's prompt and tools pick up where yesterday's left off."""
+    """Run a model agent until it answers, and return its output.
+
+    Everything follows from the journal, so today's prompt and tools pick up where yesterday's left off.
+    """
     history = lease.history
     if history.steps and history.steps[0].kind is not StepKind.MODEL:
         lease.pause(Pause.CODE_CHANGED, "At step 1 the journal has a workflow's step, but the agent is now a model.")
@@ -144,7 +81,7 @@ def _tool_named(agent: Agent, name: str) -> Tool | None:
 
 
 def _as_forked(lease: Lease, agent: Agent) -> tuple[Agent, list[Model]]:
-    """The agent and its models, with whatever a fork has put in their place."""
+    """Return the agent and its models, with whatever a fork has put in their place."""
     fork, agent = lease.history.fork, copy.copy(agent)
     if "instructions" in fork:
         agent.instructions, agent.instructions_function = fork["instructions"], None
@@ -155,23 +92,24 @@ def _as_forked(lease: Lease, agent: Agent) -> tuple[Agent, list[Model]]:
 
 
 def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window: Window) -> None:
+    """Make one attempt at a model step, and record the reply or the failure."""
     pacing.before_acting(lease, step)
     candidates = _candidates(agent, models, step)
     if pacing.wait_until(step.due):
         return
-    if loop := loop_in(lease.history, agent.tools):
+    if loop := detect_loop(lease.history, agent.tools):
         lease.pause(Pause.LOOP, loop)
     data: dict[str, Any] = {}
     if agent.instructions_function:
-        agent.instructions, data = for_next_call(lease, agent.instructions_function)
+        agent.instructions, data = instructions_for_next_call(lease, agent.instructions_function)
     model, view = _admitted(lease, agent, candidates), window.trimmed_view()
     # Offered only when it is of use, since most conversations never have a result cut.
     agent = agent.with_tool(result_reader()) if view.has_cut_results else agent
-    cut_off = sum(failure.data["fault"] == Fault.CUT_OFF for failure in step.failures)
-    max_tokens = spending.allowance(lease, agent, model, view.tokens, model.settings.max_tokens * 2**cut_off)
+    cut_off = sum(failure.data["fault"] == FailureKind.CUT_OFF for failure in step.failures)
+    max_tokens = spending.reply_token_limit(lease, agent, model, view.tokens, model.settings.max_tokens * 2**cut_off)
     notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
-    reply, error = _ask(lease, agent, model, view, max_tokens)
-    fault = fault_of(error) if error else flaw_in(reply) if reply else None
+    reply, error = _request_reply(lease, agent, model, view, max_tokens)
+    fault = classify_error(error) if error else classify_reply(reply) if reply else None
     data |= {"model": model.name, "attempt": step.attempts + 1, **spending.cached_tokens(reply)}
     if reply and not fault:
         for part in reply.parts:
@@ -180,14 +118,14 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
         event = Entry(Type.REPLIED, data | {"flags": [] if model is models[0] else [Flag.DEGRADED]}, step.number)
     else:
         _hide_quoted_call(lease, agent, reply.explanation if reply else "")
-        event = Entry(Type.MODEL_FAILED, data | _failure(agent, model, step, fault, error or reply), step.number)
+        event = Entry(Type.MODEL_FAILED, data | _failure_data(agent, model, step, fault, error or reply), step.number)
     event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(reply))
-    noted = lease.breakers.noting(_circuit(model), agent.breaker, healthy=fault not in UNAVAILABLE)
+    noted = lease.breakers.noting(_breaker_name(model), agent.breaker, healthy=fault not in UNAVAILABLE)
     lease.report(lambda: (Change() if lease.interrupted else noted) + event)
 
 
 def _answer(agent: Agent, reply: Reply, view: View) -> dict[str, Any]:
-    """The reply as it is stored, with what it takes to work out again what the model was shown."""
+    """Return the data of a reply's event, with what it takes to work out again what the model was shown."""
     optional = {
         "left_out": view.left_out,
         "window": agent.window if view.left_out or view.has_cut_results else None,
@@ -198,16 +136,19 @@ def _answer(agent: Agent, reply: Reply, view: View) -> dict[str, Any]:
 
 
 def _hide_quoted_call(lease: Lease, agent: Agent, explanation: str) -> None:
-    """Gemini's account of a malformed call quotes it. If the tool has secret arguments, any part of that may be one."""
+    """Mask the provider's explanation of a failure if it may quote a secret argument.
+
+    Gemini's account of a malformed call quotes it. If the tool has secret arguments, any part of that may be one.
+    """
     for tool in agent.tools.values():
         if tool.name in explanation:
             lease.hide(tool, explanation)
 
 
-def _ask(
+def _request_reply(
     lease: Lease, agent: Agent, model: Model, view: View, max_tokens: int
 ) -> tuple[Reply | None, BaseException | None]:
-    """The model's reply, or else what went wrong."""
+    """Return the model's reply, or else what went wrong."""
     began = time.monotonic()
     job = jobs.Job(model.name, lambda: model.request(agent, view.messages, max_tokens), loop="models")
     if not attempts.wait(job, agent.timeout, lambda: lease.interrupted):
@@ -216,25 +157,28 @@ def _ask(
     return job.result, job.error
 
 
-def _failure(
-    agent: Agent, model: Model, step: Step, fault: Fault | None, cause: BaseException | Reply | None
+def _failure_data(
+    agent: Agent, model: Model, step: Step, fault: FailureKind | None, cause: BaseException | Reply | None
 ) -> dict[str, Any]:
-    """Only a model that is unavailable is given time to recover. A bad reply is asked for again at once."""
+    """Return the data of a failed attempt's event.
+
+    Only a model that is unavailable is given time to recover. A bad reply is asked for again at once.
+    """
     asked_for = retries.retry_after(cause) if isinstance(cause, BaseException) else None
     wait = retries.delay(agent.retry, step.tries + 1, asked_for) if fault in UNAVAILABLE else 0
     where = f" (at {model.address})" if model.address else ""
-    said = describe(cause) + where if isinstance(cause, BaseException) else providers_account(cause) if cause else ""
+    said = describe(cause) + where if isinstance(cause, BaseException) else finish_description(cause) if cause else ""
     return {"fault": fault, "error": said, "retry_at": clock.after(wait)}
 
 
 def _candidates(agent: Agent, models: list[Model], step: Step) -> list[Model]:
-    """The models that have attempts left at this step. With none, the run stops at once."""
-    faults = [Fault(failure.data["fault"]) for failure in step.failures]
+    """Return the models that have attempts left at this step. With none, the run stops at once."""
+    faults = [FailureKind(failure.data["fault"]) for failure in step.failures]
     gave_up = faults and faults[-1] not in (*UNAVAILABLE, *BAD_REPLY)
     models = (
         []
         if gave_up or sum(fault in BAD_REPLY for fault in faults) >= MAX_BAD_REPLIES
-        else _untired(agent, models, step)
+        else _with_attempts_left(agent, models, step)
     )
     if not models:
         last = step.failures[-1].data
@@ -244,16 +188,91 @@ def _candidates(agent: Agent, models: list[Model], step: Step) -> list[Model]:
 
 
 def _admitted(lease: Lease, agent: Agent, models: list[Model]) -> Model:
+    """Return the first model whose breaker lets a call through, or raise `MustWait`."""
     for model in models:
-        if lease.breakers.admit(_circuit(model), agent.timeout):
+        if lease.breakers.admit(_breaker_name(model), agent.timeout):
             return model
-    raise pacing.breaker_wait(lease, _circuit(models[0]), agent.breaker)
+    raise pacing.breaker_wait(lease, _breaker_name(models[0]), agent.breaker)
 
 
-def _untired(agent: Agent, models: list[Model], step: Step) -> list[Model]:
+def _with_attempts_left(agent: Agent, models: list[Model], step: Step) -> list[Model]:
     tried = [failure.data["model"] for failure in step.failures]
     return [each for each in models if tried.count(each.name) < agent.retry.attempts]
 
 
-def _circuit(model: Model) -> str:
+def _breaker_name(model: Model) -> str:
     return f"model {model.name}"
+
+
+# Loop detection notices a model that goes round in circles, long before its budget would.
+
+# For each length of cycle in turns, how many rounds of it make a loop.
+_ROUNDS = {1: 4, 2: 3, 3: 3, 4: 3}
+_LOOK_BACK = max(length * rounds for length, rounds in _ROUNDS.items())
+
+
+def detect_loop(history: History, tools: Mapping[str, Tool]) -> str | None:
+    """Describe the loop that the latest turns form, if they do. Calls whose results change are no loop."""
+    prints: list[bytes] = []
+    turns: list[list[Step]] = []
+    for step in reversed(history.steps):
+        if step.number <= history.resumed_after or len(turns) == _LOOK_BACK:
+            break
+        if step.kind is StepKind.MODEL and step.settled:
+            calls = history.calls_of(step)
+            seen = [[c.asked_tool, c.asked, c.state, c.outcome.get("result"), c.outcome.get("error")] for c in calls]
+            prints.append(codec.fingerprint(seen))
+            turns.append(calls)
+    for length, rounds in _ROUNDS.items():
+        cycle = [call for turn in reversed(turns[:length]) for call in turn]
+        if not cycle or len(turns) < length * rounds or prints[: length * rounds] != prints[:length] * rounds:
+            continue
+        only_reads = all(call.effect == Effect.READ and call.state is StepState.DONE for call in cycle)
+        if only_reads and any((tool := tools.get(call.asked_tool)) and tool.polls for call in cycle):
+            return None
+        names = ", ".join(call.label or "an unknown tool" for call in cycle)
+        advice = " If it is waiting for something to change, give the tool polls=True." if only_reads else ""
+        return f"The model has called {names} {rounds} times in a row, with the same arguments and results.{advice}"
+    return None
+
+
+# Instructions that are a function of the run's context.
+
+SECONDS = 60
+
+
+class NoInstructions(Exception):
+    """The function gave no text."""
+
+
+def instructions_for_next_call(lease: Lease, function: Callable[[dict[str, Any]], Any]) -> tuple[str, dict[str, str]]:
+    """Return the run's instructions, and what to add to the call's event if the journal does not have them yet.
+
+    The function is called once for a run. The same text at every step keeps the provider's cache, even if the function
+    reads the clock. A new version of the agent is asked again, so that a waiting run picks up a mended prompt as it
+    does with plain text.
+    """
+    version = lease.worker.catalog.versions[lease.agent.name]
+    calls = (record for step in lease.history.steps for record in (*step.failures, step.ending) if record)
+    if (text := _first_of(version, calls)) is not None:
+        return text, {}
+    text = _call_instructions_function(lease, function)
+    return text, {"instructions": text, "instructions_version": version}
+
+
+def _first_of(version: str, records: Iterable[Record]) -> str | None:
+    found = (record.data["instructions"] for record in records if record.data.get("instructions_version") == version)
+    return next(found, None)
+
+
+def _call_instructions_function(lease: Lease, function: Callable[[dict[str, Any]], Any]) -> str:
+    context = copy.deepcopy(lease.history.context)
+    job = jobs.Job(f"instructions of {lease.agent.name}", lambda: function(context))
+    if not attempts.wait(job, SECONDS, lambda: lease.interrupted):
+        job.abandon(cancel=True)
+        raise NoInstructions(f"The agent's instructions function gave no answer in {SECONDS} seconds.")
+    if job.error:
+        raise NoInstructions(f"The agent's instructions function raised {describe(job.error)}.")
+    if not isinstance(job.result, str):
+        raise NoInstructions(f"The agent's instructions function must return text, not {type(job.result).__name__}.")
+    return job.result

@@ -28,12 +28,17 @@ def _tolerant(original: type[OpenAIChatModel]) -> type[OpenAIChatModel]:
 
 
 class Tolerant(OpenAIChatModel):
-    """Two of the hooks that it overrides have private names, so pyproject.toml bounds pydantic-ai's version."""
+    """A mixin that accepts the quirks of OpenAI-compatible servers.
+
+    Two of the hooks that it overrides have private names, so pyproject.toml bounds pydantic-ai's version.
+    """
 
     _demands_reasoning = False
 
     async def request(self, *args: Any, **options: Any) -> ModelResponse:
-        """DeepSeek and Kimi want `reasoning_content` with every call, even one that another model made.
+        """Make a request, and repeat it with `reasoning_content` if the server demands that.
+
+        DeepSeek and Kimi want `reasoning_content` with every call, even one that another model made.
 
         Other servers refuse that field, and nothing tells the two apart but the refusal itself.
         """

@@ -1,4 +1,7 @@
-"""Connects to a model through pydantic-ai, and asks it for a reply."""
+"""Connects to a model through pydantic-ai, and asks it for a reply.
+
+Only this package speaks pydantic-ai, and imports it only when it must: web processes read journals without it.
+"""
 
 import importlib
 import os
@@ -14,8 +17,6 @@ from runs.loop.transcript import Message
 from sayso import Agent
 from sayso.exceptions import DefinitionError, suggest
 
-# The settings of a model's requests: the agent's own, then the model object's, then Sayso's defaults.
-
 ANSWER_TOKENS = 4096
 """The default length of a reply, not counting what the settings ask it to think."""
 _EFFORTS = ("anthropic_effort", "openai_reasoning_effort", "thinking")
@@ -24,6 +25,8 @@ _NO_THINKING = {"thinking": False, "anthropic_thinking": {"type": "disabled"}}
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings of a model's requests: the agent's own, then the model object's, then Sayso's defaults."""
+
     values: Mapping[str, Any] = field(default_factory=dict)
     """What to send. pydantic-ai puts the model object's own beneath them."""
     max_tokens: int = ANSWER_TOKENS
@@ -55,7 +58,10 @@ def settings_for(agent: Agent, model: Any) -> Settings:
 
 
 def _room_to_think(settings: Mapping[str, Any]) -> int:
-    """Providers count thinking as part of the reply. A level of effort gets what Claude's budget for it would be."""
+    """Return how many tokens to add to a reply's limit for thinking.
+
+    Providers count thinking as part of the reply. A level of effort gets what Claude's budget for it would be.
+    """
     from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
 
     budgets = [
@@ -86,7 +92,10 @@ def _turn_began_without_thinking(history: Sequence[Any]) -> bool:
 
 
 def _check_name(agent: Agent, name: str) -> None:
-    """pydantic-ai ignores a setting that it does not know, so a misspelt one would silently do nothing."""
+    """Raise `DefinitionError` for a setting that does not exist.
+
+    pydantic-ai ignores a setting that it does not know, so a misspelt one would silently do nothing.
+    """
     from pydantic_ai.settings import ModelSettings
 
     known = {*ModelSettings.__annotations__}
@@ -105,9 +114,7 @@ def _check_name(agent: Agent, name: str) -> None:
         raise DefinitionError(f"Agent {agent.name!r}: {name!r} is not a model setting. {suggest(name, known)}")
 
 
-# Connects to a model through pydantic-ai, asks it for a reply, and prices what it used.
-#
-# Only this package speaks pydantic-ai, and imports it only when it must: web processes read journals without it.
+# Connecting and asking.
 
 os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
 _EXTRAS = ("openai", "anthropic", "google")
@@ -115,6 +122,8 @@ _EXTRAS = ("openai", "anthropic", "google")
 
 @dataclass(frozen=True)
 class Model:
+    """A connected pydantic-ai model, with its settings and its prices."""
+
     name: str
     client: Any
     settings: Settings = field(default_factory=Settings, kw_only=True)
@@ -141,7 +150,7 @@ class Model:
         return replies.read(response, captured.body, tools, self._cost_of(response))
 
     def price(self, input_tokens: int, output_tokens: int, **cached: int) -> float | None:
-        """In US dollars, or None for a model whose price is not known. `cached` counts parts of the input."""
+        """Return a call's price in US dollars, or None if that is not known. `cached` counts parts of the input."""
         from genai_prices import Usage, calc_price
 
         usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens, **cached)
@@ -151,7 +160,7 @@ class Model:
             return None
 
     def highest_price(self, input_tokens: int, output_tokens: int) -> float | None:
-        """What a call costs if none of its input is in the cache, and all of it has to be written there."""
+        """Return what a call costs if none of its input is in the cache, and all of it has to be written there."""
         return self.price(input_tokens, output_tokens, **dict.fromkeys(self.settings.cache_writes, input_tokens))
 
     def _cost_of(self, response: Any) -> float | None:
@@ -167,7 +176,10 @@ class Model:
 
 
 def connect(agent: Agent, model: Any) -> Model:
-    """Done at start-up, so that a missing extra or key stops the worker and not the first run."""
+    """Return a connected model.
+
+    This is done at start-up, so that a missing extra or key stops the worker and not the first run.
+    """
     client = _client_for(agent, model)
     members = list(_members(client))
     for member in members:
@@ -202,7 +214,7 @@ def _client_for(agent: Agent, model: Any) -> Any:
 
 
 def _members(client: Any) -> Iterator[Any]:
-    """The models that really make its requests: itself, or those inside a `WrapperModel` or a `FallbackModel`."""
+    """Yield the models that make a client's requests: itself, or those inside a `WrapperModel` or a `FallbackModel`."""
     inner = [client.wrapped] if hasattr(client, "wrapped") else getattr(client, "models", [])
     if not inner:
         yield client

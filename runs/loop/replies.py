@@ -12,14 +12,14 @@ from sayso import Agent, codec
 from sayso.agents import OUTPUT_TOOL
 from sayso.exceptions import InvalidValue
 
-# Reads pydantic-ai's response into Sayso's own form of a reply, which is what the journal stores.
-
 # What a provider needs to get back with a part, such as the signature of a thought.
 _KEPT = ("id", "signature", "provider_name", "provider_details")
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's response in Sayso's own form."""
+
     parts: list[dict[str, Any]]
     provider: str | None
     finish: str | None
@@ -39,7 +39,10 @@ class Reply:
 
 
 def read(response: Any, body: dict[str, Any], tools: ToolDefinitions, cost: float | None) -> Reply:
-    """`body` is the JSON that the response was made from, or empty if that is not known."""
+    """Convert pydantic-ai's response into a `Reply`.
+
+    `body` is the JSON that the response was made from, or empty if that is not known.
+    """
     usage, details = response.usage, response.provider_details or {}
     exact = response_bodies.arguments_in(body)
     parts = [stored for part in response.parts if (stored := _stored(part, tools, exact))]
@@ -64,7 +67,10 @@ def read(response: Any, body: dict[str, Any], tools: ToolDefinitions, cost: floa
 
 
 def _details_to_keep(details: dict[str, Any]) -> dict[str, Any]:
-    """Once Claude has dropped thinking from before a change of the prompt, later requests must let it do so again."""
+    """Return the provider's details that later requests need.
+
+    Once Claude has dropped thinking from before a change of the prompt, later requests must let it do so again.
+    """
     reasons = {(each.get("type"), each.get("reason")): None for each in details.get("input_transformations", [])}
     return {"input_transformations": [{"type": kind, "reason": reason} for kind, reason in reasons]} if reasons else {}
 
@@ -85,11 +91,11 @@ def _stored(part: Any, tools: ToolDefinitions, exact: list[Any]) -> dict[str, An
     return {"kind": "call", "id": part.tool_call_id, "tool": name, "args": args, **more}
 
 
-# Reads a model's final answer out of a reply. The verdict is stored with the reply, so a replay never re-judges it.
+# The final answer. The verdict on it is stored with the reply, so a replay never judges it again.
 
 
 def judged(agent: Agent, parts: list[dict[str, Any]]) -> dict[str, Any]:
-    """The reply's `parts`, and either its `output`, a `correction` for the model, or neither if it calls tools."""
+    """Return the reply's `parts` with its `output`, or a `correction` for the model, or neither if it calls tools."""
     answers = [part for part in parts if agent.output and part["kind"] == "call" and part["tool"] == OUTPUT_TOOL]
     parts = [_as_text(part) if any(part is answer for answer in answers) else part for part in parts]
     if any(part["kind"] == "call" for part in parts):
@@ -110,7 +116,7 @@ def judged(agent: Agent, parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def answer_in(parts: list[dict[str, Any]]) -> str:
-    """The text that a reply gives as its answer: without its thinking, and without what OpenAI marks as commentary."""
+    """Return the text of a reply's answer, without its thinking or what OpenAI marks as commentary."""
     texts = [part for part in parts if part["kind"] == "text" and not _is_commentary(part)]
     return "\n\n".join(part["text"] for part in [part for part in texts if "call" in part][:1] or texts)
 
@@ -120,7 +126,10 @@ def _is_commentary(part: dict[str, Any]) -> bool:
 
 
 def _as_text(answer: dict[str, Any]) -> dict[str, Any]:
-    """The answer is stored as text, so that it needs no step. `call` has what it takes to send it back as it came."""
+    """Return a final answer as a text part, so that it needs no step.
+
+    `call` has what it takes to send it back as it came.
+    """
     args = answer["args"]
     text = json.dumps(args, ensure_ascii=False) if isinstance(args, str) else codec.as_text(args)
     return {"kind": "text", "text": text, "call": {key: answer[key] for key in ("id", "provider") if key in answer}}

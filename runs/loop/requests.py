@@ -1,4 +1,8 @@
-"""Turns an agent's tools and its conversation into a request that any provider accepts."""
+"""Turns an agent's tools and its conversation into a request that any provider accepts.
+
+A provider that refuses one message refuses every later request too, which would block the run for good. So nothing that
+a model once said goes back unchecked. The same conversation always gives the same messages, as caches need.
+"""
 
 import hashlib
 import re
@@ -14,7 +18,7 @@ from sayso import Agent, codec
 from sayso.agents import OUTPUT_TOOL
 from sayso.schema_dialects import target_of
 
-# Describes an agent's tools and output to a model, with names and schemas that every provider accepts.
+# Tools and output.
 
 # OpenAI and Anthropic limit a tool's name in its characters and length, and Gemini also in its first character.
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
@@ -83,13 +87,16 @@ class ToolDefinitions:
         return replace(parameters, output_tools=[answer], output_mode="tool", allow_text_output=False)
 
     def sent(self, name: str, args: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        """A call in the history. Providers check names there too, even one that a model made up."""
+        """Return a past call's name and arguments as they are sent to the provider.
+
+        Providers check names there too, even one that a model made up.
+        """
         if renaming := self._arguments.get(name):
             args = {renaming.sent(key): value for key, value in args.items()}
         return self._names.sent(name), args
 
     def received(self, name: str, args: Any) -> tuple[str, Any]:
-        """A call in a reply. Its arguments may be malformed."""
+        """Return the real name and arguments of a call in a reply. Its arguments may be malformed."""
         name = self._names.received(name)
         if (renaming := self._arguments.get(name)) and isinstance(args, dict):
             args = {renaming.received(key): value for key, value in args.items()}
@@ -111,7 +118,10 @@ class ToolDefinitions:
 
 
 def output_schema(agent: Agent) -> dict[str, Any]:
-    """Providers take only an object as a tool's arguments, so any other output is wrapped in one."""
+    """Return the schema of the tool through which the model gives its final answer.
+
+    Providers take only an object as a tool's arguments, so any other output is wrapped in one.
+    """
     assert agent.output
     schema = dict(agent.output.schema)
     if schema.get("type") == "object":
@@ -171,10 +181,7 @@ def _with_items(schema: Any) -> Any:
     return copy
 
 
-# Turns a conversation into pydantic-ai's messages, in a form that any provider accepts.
-#
-# A provider that refuses one message refuses every later request too, which would block the run for good. So nothing
-# that a model once said goes back unchecked. The same conversation always gives the same messages, as caches need.
+# Messages.
 
 # Anthropic limits the characters of a call's id, and OpenAI its length.
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -183,7 +190,10 @@ _RECEIVED = "Received. If it cannot be accepted, the next message says why."
 
 
 def library_messages(messages: Iterable[Message], instructions: str, model: str, tools: ToolDefinitions) -> list[Any]:
-    """`model` is the name of the one that will be asked. It alone gets back its own thinking and signatures."""
+    """Convert a conversation into pydantic-ai's messages.
+
+    `model` is the name of the one that will be asked. It alone gets back its own thinking and signatures.
+    """
     from pydantic_ai import messages as library
 
     converted: list[Any] = []
@@ -222,13 +232,19 @@ def library_messages(messages: Iterable[Message], instructions: str, model: str,
 
 
 def _is_replayable(parts: list[dict[str, Any]]) -> bool:
-    """OpenAI takes a reasoning item only with the items that followed it. Sayso 0.1.0 kept no id of a final answer."""
+    """Return whether a reply can go back with its provider's data.
+
+    OpenAI takes a reasoning item only with the items that followed it. Sayso 0.1.0 kept no id of a final answer.
+    """
     ids = [(part.get("call", part).get("provider") or {}).get("id", "") for part in parts]
     return all(ids) or not any(each.startswith("rs_") for each in ids)
 
 
 def _without_provider_data(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Another model's words and calls. Its thinking, signatures and item ids mean nothing here, and may be refused."""
+    """Return only the words and calls of another model's reply.
+
+    Its thinking, signatures and item ids mean nothing here, and may be refused.
+    """
     bare = [{key: value for key, value in part.items() if key != "provider"} for part in parts]
     return [
         part | {"call": {"id": part["call"]["id"]}} if "call" in part else part
@@ -253,7 +269,10 @@ def _sendable(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _is_wanted_back(provider: dict[str, Any]) -> bool:
-    """OpenAI needs the item that follows its reasoning, and Gemini a part that it signed, however blank they are."""
+    """Return whether a blank part must still be sent.
+
+    OpenAI needs the item that follows its reasoning, and Gemini a part that it signed, however blank they are.
+    """
     return "id" in provider or "thought_signature" in provider.get("provider_details", {})
 
 

@@ -52,7 +52,10 @@ async def _capture(response: Any) -> None:
 
 
 def _raise_if_only_an_error(body: dict[str, Any]) -> None:
-    """Gateways answer 200 before they know how the call will go. The status that they mean is the error's `code`."""
+    """Raise `ModelHTTPError` for a 200 whose body holds nothing but an error.
+
+    Gateways answer 200 before they know how the call will go. The status that they mean is the error's `code`.
+    """
     from pydantic_ai.exceptions import ModelHTTPError
 
     if (error := body.get("error")) and not any(body.get(key) for key in _REPLY_KEYS) and "status" not in body:

@@ -1,4 +1,4 @@
-"""Holds a model call against the run's budget of tokens and cost, before it is made."""
+"""Checks a model call against the run's budget of tokens and cost, before it is made."""
 
 from typing import Any
 
@@ -13,8 +13,11 @@ from sayso import Agent
 _SHORTEST_REPLY = 16
 
 
-def allowance(lease: Lease, agent: Agent, model: Model, size: int, wanted: int) -> int:
-    """How many tokens the reply to `size` tokens of messages may have. Pauses the run if a short one would not fit."""
+def reply_token_limit(lease: Lease, agent: Agent, model: Model, size: int, wanted: int) -> int:
+    """Return how many tokens the reply to `size` tokens of messages may have.
+
+    Pauses the run if a short one would not fit.
+    """
     budget = pacing.budget_of(lease)
     limits = [(lease.run, budget.tokens, budget.cost)] if (budget.tokens, budget.cost) != (None, None) else []
     limits += [(each.run, each.tokens, each.cost) for each in family.ceilings(lease.run, lease.history)]
@@ -46,25 +49,28 @@ def allowance(lease: Lease, agent: Agent, model: Model, size: int, wanted: int) 
 
 
 def usage_of(reply: Reply | None) -> dict[str, Any]:
-    """An event's clear columns. A server may report anything, and they must still fit."""
+    """Return a reply's usage as an event's columns. A server may report anything, and they must still fit."""
     if reply is None:
         return {}
-    tokens = {name: _fitted(getattr(reply, name)) for name in ("input_tokens", "output_tokens")}
+    tokens = {name: _clamped(getattr(reply, name)) for name in ("input_tokens", "output_tokens")}
     return {**tokens, "cost_micros": None if reply.cost is None else min(round(reply.cost * 1e6), 2**50)}
 
 
 def cached_tokens(reply: Reply | None) -> dict[str, int]:
-    """For an event's data: how many of its input tokens came from the provider's cache, and how many went into it."""
+    """Return how many input tokens came from the provider's cache and how many went into it, for an event's data."""
     names = ("cache_read_tokens", "cache_write_tokens") if reply else ()
-    return {name: count for name in names if (count := _fitted(getattr(reply, name)))}
+    return {name: count for name in names if (count := _clamped(getattr(reply, name)))}
 
 
-def _fitted(count: int) -> int:
+def _clamped(count: int) -> int:
     return max(0, min(count, 2**31 - 1))
 
 
 def _prompt_tokens(lease: Lease, agent: Agent, size: int) -> int:
-    """An estimate: only the provider can count. The next prompt holds at least the last prompt and its reply."""
+    """Estimate the size of the next prompt, which only the provider can count.
+
+    The next prompt holds at least the last prompt and its reply.
+    """
     size += tokens_in(
         [agent.instructions, [[each.name, each.description, each.schema] for each in agent.tools.values()]]
     )

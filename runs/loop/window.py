@@ -14,7 +14,7 @@ from typing import Any
 
 from runs.history import History
 from runs.loop import transcript
-from runs.loop.transcript import Message, Result, Results, Said, Told
+from runs.loop.transcript import Message, Result, ResultCutter, Said, Told
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
@@ -26,11 +26,14 @@ _LISTED_CHARACTERS = 500
 
 
 def tokens_in(value: object) -> int:
+    """Estimate a value's size in tokens."""
     return len(codec.encode(value)) // _BYTES_PER_TOKEN
 
 
 @dataclass(frozen=True)
 class View:
+    """What the model is shown for one reply."""
+
     messages: list[Message]
     left_out: int
     """Where in the whole conversation the messages that follow the notice begin; 0 if nothing is left out."""
@@ -70,19 +73,22 @@ class _Facts:
 
 
 def _listed(write: dict[str, object]) -> dict[str, object]:
-    """A write in the notice, which must not bring back what was left out to save room."""
+    """Return a write as the notice lists it: short, so as not to bring back what was left out to save room."""
     text = codec.as_text(write["args"])
     args = write["args"] if len(text) <= _LISTED_CHARACTERS else f"{text[:_LISTED_CHARACTERS]}…"
     return {"tool": write["tool"], "args": args}
 
 
 class Window:
-    """Follows a run as it grows, so that a step costs the same however many came before it."""
+    """The part of a conversation that fits the model's context.
+
+    It follows a run as it grows, so that a step costs the same however many came before it.
+    """
 
     def __init__(self, earlier: Sequence[History], history: History, size: int | None, left_out: int) -> None:
         """`earlier` are the runs that it continues. `size` is in tokens, and `left_out` is the cut so far."""
         self._history, self._size, self._left_out = history, size, left_out
-        self._results = Results(size and size * _BYTES_PER_TOKEN // 2)
+        self._results = ResultCutter(size and size * _BYTES_PER_TOKEN // 2)
         self._messages: list[Message] = []
         self._totals = [0]
         self._requests: list[int] = []
@@ -107,14 +113,17 @@ class Window:
 
     @classmethod
     def resuming(cls, earlier: Sequence[History], history: History, size: int) -> "Window":
-        """With the cut of the run's latest reply, or before its first, that of an earlier run with the same window."""
+        """Return a window with the cut of the run's latest reply, or else that of an earlier run with the same size."""
         outcomes = [replies[-1].outcome for each in earlier if (replies := transcript.replies(each))]
         outcomes = [each for each in outcomes[-1:] if each.get("window") == size]
         outcomes += [reply.outcome for reply in transcript.replies(history)[-1:]]
         return cls(earlier, history, size, outcomes[-1].get("left_out", 0) if outcomes else 0)
 
     def trimmed_view(self) -> View:
-        """What to show the model next, after a further cut if one is needed. What is left out never comes back."""
+        """Return what to show the model next, after a further cut if one is needed.
+
+        What is left out never comes back.
+        """
         assert self._size
         latest, is_cut = self._catch_up()
         size = tokens_in(latest)
@@ -127,7 +136,7 @@ class Window:
         return self._view(latest, is_cut)
 
     def recorded_view(self) -> View:
-        """Exactly what was shown for the reply that recorded this size and cut."""
+        """Return exactly what was shown for the reply that recorded this size and cut."""
         return self._view(*self._catch_up())
 
     def _view(self, latest: list[Message], is_cut: bool) -> View:
@@ -141,7 +150,7 @@ class Window:
         )
 
     def _head_at(self, left_out: int) -> list[Message]:
-        """The requests that stay, and the notice. Empty if those requests are all that it would leave out."""
+        """Return the requests that stay, and the notice. Empty if those requests are all that it would leave out."""
         # Sayso 0.1.0 recorded no size. Its notice told of the whole run so far, and the record must show that one.
         is_as_of_now = self._size is None
         begun = [index for index in self._requests if index <= left_out or is_as_of_now]
@@ -197,7 +206,10 @@ class Window:
                 self._add(message)
 
     def _add_results(self, results: Sequence[Result]) -> None:
-        """Those that are left out already are only counted, so a resumed run does not word them all again."""
+        """Add the results of one reply's calls.
+
+        Those that are left out already are only counted, so a resumed run does not word them all again.
+        """
         texts, is_cut = self._results.shown(results) if len(self._messages) >= self._left_out else ([], False)
         self._last_cut_result = len(self._messages) if is_cut else self._last_cut_result
         self._results.keep(results)

@@ -5,8 +5,6 @@ from django.db.models import Q
 
 from runs.models.journal import Run
 
-# What all workers share: holds, breakers, business keys and the results that those have shared.
-
 
 class Hold(models.Model):
     """An agent or a tool that is stopped everywhere."""
@@ -65,6 +63,8 @@ class SharedResult(models.Model):
 
 
 class Thread(models.Model):
+    """An outside agent's name for a conversation, and the run that records it."""
+
     digest = models.CharField(primary_key=True, max_length=32, help_text="Keyed, over the user, agent and thread.")
     run = models.ForeignKey(Run, models.PROTECT, related_name="+", help_text="Its latest.")
 

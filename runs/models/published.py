@@ -7,6 +7,8 @@ from django.db import models
 
 
 class PublishedAgent(models.Model):
+    """An agent as a worker last reported it."""
+
     name = models.CharField(primary_key=True, max_length=64)
     kind = models.CharField(max_length=12, help_text="model, workflow or outside.")
     version = models.CharField(max_length=12)
@@ -40,6 +42,8 @@ class AgentVersion(models.Model):
 
 
 class PublishedTool(models.Model):
+    """A tool as a worker, or an outside agent, last reported it."""
+
     name = models.CharField(primary_key=True, max_length=64)
     description = models.TextField(default="")
     effect = models.CharField(max_length=12)

@@ -1,4 +1,4 @@
-"""Sums of what the journals hold, for the dashboard, the filters and the metrics. Only `runs.figures` writes them.
+"""Sums of what the journals hold, for the dashboard, the filters and the metrics. Only `runs.stats` writes them.
 
 They hold names, counts and times and nothing of a run's content, so they outlive its erasure.
 """

@@ -20,20 +20,22 @@ from runs.states import Flag, State, StepKind, StepState
 from runs.steps import Step
 from sayso import builtin_tools, codec
 
-# Where things stand in a journal, found from its clear columns, so that a page decrypts only what it shows.
-
 TROUBLE = (
     Type.MODEL_FAILED, Type.RETRYING, Type.UNKNOWN, Type.LATE, Type.FELL_BACK, Type.CALL_FAILED, Type.REFUSED,
     Type.PAUSED, Type.FAILED,
 )  # fmt: skip
-_LETTING_GO = (Type.PARKED, Type.RELEASED, Type.COMPLETED, Type.FAILED)
-_NOTED = {*TROUBLE, *_LETTING_GO, Type.CLAIMED, Type.RESUMED, Type.CANCELLED, Type.REPLIED, Type.OPENED, Type.CLOSED}
+_RELEASING = (Type.PARKED, Type.RELEASED, Type.COMPLETED, Type.FAILED)
+_NOTED = {*TROUBLE, *_RELEASING, Type.CLAIMED, Type.RESUMED, Type.CANCELLED, Type.REPLIED, Type.OPENED, Type.CLOSED}
 _COPIED_MODEL_CALL = Q(type=COPIED, tool="", duration_ms__isnull=False)
 _BAD_FLAGS = (Flag.WRITE_FAILED, Flag.WRITE_REJECTED, Flag.UNVERIFIED)
 
 
 class Outline:
-    """One pass over the events that are not a call's ordinary start or end. Every list is in the journal's order."""
+    """Where the notable events of a journal are, found from its unencrypted columns in one pass.
+
+    It skips a call's ordinary start and end, and lets a page decrypt only what it shows. Every list is in the journal's
+    order.
+    """
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -58,7 +60,7 @@ class Outline:
             elif type == Type.CLAIMED:  # A worker takes a run that nobody let go of only if its holder was lost.
                 self.recoveries += [seq] * is_held
                 is_held = True
-            elif type in _LETTING_GO:
+            elif type in _RELEASING:
                 is_held = False
 
     def of_types(self, types: Iterable[Type]) -> list[int]:
@@ -75,7 +77,10 @@ class Outline:
 
 
 def about_writes() -> Q:
-    """The events of every call that may be a write. Its effect is encrypted, so known reads are told by their name."""
+    """Return a filter for the events of every call that may be a write.
+
+    Its effect is encrypted, so known reads are told by their name.
+    """
     reads = PublishedTool.objects.filter(effect="read")
     harmless = Q(tool__in=reads.filter(read_since=None).values("name"))
     harmless |= Q(tool__in=("", builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.READ_RESULT, builtin_tools.NAME))
@@ -83,7 +88,7 @@ def about_writes() -> Q:
     return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))
 
 
-# Reads events for a page that shows only the start of each large value, without ever holding them all whole.
+# Clipping: a page shows only the start of each large value, and never holds them all whole.
 
 KEPT_CHARACTERS = 20_000
 """More than a page shows of one value, so that it still links to the rest."""
@@ -152,22 +157,22 @@ def _clipped(data: dict[str, Any]) -> dict[str, Any]:
     return data | starts | lists
 
 
-# The fold of a few steps of a run, however long it is.
+# Histories of a few steps.
 
 _SLACK = 200
 BLANK = Step(0, StepKind.SLEEP, 0, StepState.DONE)
 
 
-class Sparse(History):
-    """A fold over only some steps' events. `BLANK` keeps the places of the other steps."""
+class SparseHistory(History):
+    """A history built from the events of only some steps. `BLANK` keeps the places of the other steps."""
 
     def apply(self, record: Record) -> None:
         self.steps += [BLANK] * ((record.step or 0) - 1 - len(self.steps))
         super().apply(record)
 
 
-class Excerpt(Sparse):
-    """A history that is right about the chosen steps and the budget."""
+class Excerpt(SparseHistory):
+    """A masked history of the chosen steps and the budget, which is all of the journal that it reads."""
 
     def __init__(
         self,
@@ -201,6 +206,7 @@ class Excerpt(Sparse):
 
 
 def read_steps(outline: Outline, mask: Mask, after: int, count: int) -> list[Step]:
+    """Return up to `count` steps that follow step `after`, masked."""
     numbers = range(after + 1, min(after + count, outline.run.steps) + 1)
     return Excerpt(outline, mask, numbers).chosen(numbers) if numbers else []
 

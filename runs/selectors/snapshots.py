@@ -18,7 +18,7 @@ from runs.loop.window import Window
 from runs.models import AgentVersion, Event, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask, mask_of
-from runs.selectors.excerpts import BLANK, Outline, Sparse
+from runs.selectors.excerpts import BLANK, Outline, SparseHistory
 from runs.states import StepKind
 from sayso import builtin_tools
 from sayso.exceptions import NotFound
@@ -27,7 +27,9 @@ _OF_WORKERS = (Type.CLAIMED, Type.PARKED, Type.RELEASED)
 
 
 @dataclass(frozen=True)
-class Allowance:
+class BudgetUse:
+    """One limit of a budget, and how much of it is used."""
+
     name: str
     """A field of `Budget`."""
     used: float | None
@@ -41,13 +43,15 @@ class Allowance:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The state of a run just before one of its steps."""
+
     number: int
     messages: list[Message]
     """What the model was shown for the reply that is this step, or that asked for it. Empty for a workflow."""
     is_trimmed: bool
     plan: list[dict[str, str]]
     scratchpad: dict[str, Any]
-    budget: list[Allowance]
+    budget: list[BudgetUse]
     approvals: list[str]
     """The ids of those that were pending at any time during the step."""
     version: str
@@ -56,25 +60,25 @@ class Snapshot:
     """The prompt, or a workflow's source."""
 
     def shown_to(self, actor: Actor) -> "Snapshot":
-        """An agent's code is not for those who see only some of its runs."""
+        """Return it as this person may see it. An agent's code is not for those who see only some of its runs."""
         return self if actor.sees_every_run else replace(self, instructions="")
 
 
 def state_at(run: Run, number: int) -> Snapshot:
-    """`number` may be one past the last step, for the state now."""
+    """Return the run's state just before step `number`. `number` may be one past the last step, for the state now."""
     if not 1 <= number <= run.steps + 1:
         raise NotFound(f"This run has no step {number}.")
     mask = mask_of(run)
     unmasked = _telling(Outline(run), number)
     records = list(map(mask.record, unmasked))
-    whole = Sparse(records)
+    whole = SparseHistory(records)
     step = whole.step(number)
     is_copy = bool(step and step.ending and step.ending.copied)
     if is_copy and run.forked_from and not run.forked_from.erased_at:  # A fork may have another input and prompt.
         return state_at(run.forked_from, number)
     own = {} if is_copy else whole.fork
     before = _before(records, number)
-    history = Sparse(before)
+    history = SparseHistory(before)
     reply = whole.steps[step.turn - 1] if step else None
     claim = next((each.data for each in reversed(before) if each.type is Type.CLAIMED), {})
     version = AgentVersion.objects.filter(agent=run.agent, version=claim.get("version", "")).first()
@@ -105,7 +109,7 @@ def state_at(run: Run, number: int) -> Snapshot:
         is_trimmed=bool(left_out),
         plan=history.plan,
         scratchpad=history.scratchpad,
-        budget=_allowances(before, history, number, claim.get("budget", {}) | history.budget),
+        budget=_budget_uses(before, history, number, claim.get("budget", {}) | history.budget),
         approvals=[each.approval for each in opened if each.approval not in closed],
         version=claim.get("version", ""),
         model=next(filter(None, models), ""),
@@ -114,7 +118,10 @@ def state_at(run: Run, number: int) -> Snapshot:
 
 
 def _telling(outline: Outline, number: int) -> list[Record]:
-    """The events behind the state at a step. A model is shown every call, but a workflow's plain ones only count."""
+    """Return the events behind the state at a step.
+
+    A model is shown every call, but a workflow's plain ones only count.
+    """
     journal, events = Journal(outline.run), outline.events.order_by()
     if outline.turns:
         return journal.read()
@@ -132,7 +139,7 @@ def _telling(outline: Outline, number: int) -> list[Record]:
 
 
 def _histories(turns: list[Run], mask: Mask) -> list[History]:
-    """Of one conversation, whose mask it is, in one query."""
+    """Read the masked histories of one conversation's turns in one query."""
     journals, records = {turn.id: Journal(turn) for turn in turns}, defaultdict(list)
     events = Event.objects.filter(run__in=journals).exclude(type__in=_OF_WORKERS).order_by("run", "seq")
     for run_id, *columns, payload, _ in events.values_list("run", *EVENT_COLUMNS):
@@ -141,7 +148,7 @@ def _histories(turns: list[Run], mask: Mask) -> list[History]:
 
 
 def _before(records: list[Record], number: int, ending: Record | None = None) -> list[Record]:
-    """Up to `ending`, or else up to the step's own first event once the steps before it have ended."""
+    """Return the events before `ending`, or else before the step's first event once the earlier steps have ended."""
     if ending:
         return [each for each in records if each.seq < ending.seq]
     earlier = max(
@@ -155,7 +162,7 @@ def _before(records: list[Record], number: int, ending: Record | None = None) ->
     return list(takewhile(lambda each: each.seq <= earlier or (each.step or 0) < number, records))
 
 
-def _allowances(records: list[Record], history: History, number: int, limits: dict[str, Any]) -> list[Allowance]:
+def _budget_uses(records: list[Record], history: History, number: int, limits: dict[str, Any]) -> list[BudgetUse]:
     run = Run(updated_at=history.created.at)
     for record in records:
         summarise(run, record, record.at)
@@ -168,4 +175,4 @@ def _allowances(records: list[Record], history: History, number: int, limits: di
         "active_seconds": run.active_ms / 1000,
         "deadline_seconds": max(0, (records[-1].at - history.created.at).total_seconds()),
     }
-    return [Allowance(name, spent, limits[name]) for name, spent in used.items() if limits.get(name) is not None]
+    return [BudgetUse(name, spent, limits[name]) for name, spent in used.items() if limits.get(name) is not None]

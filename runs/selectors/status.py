@@ -25,6 +25,8 @@ _EXPLAINED_BY = {
 
 @dataclass(frozen=True)
 class RunStatus:
+    """A run with its first event and the event that explains its state."""
+
     run: Run
     created: Record
     cause: dict[str, Any]
@@ -42,7 +44,7 @@ class RunStatus:
 
 
 def statuses(runs: Sequence[Run]) -> list[RunStatus]:
-    """With secrets masked, and in the same few queries however many runs there are."""
+    """Return the status of each run with secrets masked, in the same few queries however many there are."""
     causes = {run.id: run.head_seq for run in runs if run.state in _EXPLAINED_BY}
     records = read_records([(run, seq) for run in runs for seq in {1, causes.get(run.id, 1)}])
     # That event is nearly always the last. A vote, a late result or a release can follow it.

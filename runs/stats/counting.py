@@ -20,15 +20,15 @@ from runs.states import State
 from runs.stats.sums import DECIDING_BOUNDS, EPOCH, HOURS_KEPT, Granularity, Measure, Spread, Sums
 from sayso.exceptions import Misconfigured
 
-# What one run's new events add to the sums.
-
 _SETTLING = {Type.REPLIED, Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED, Type.WOKE, Type.CHILD_ENDED}
 _ENDINGS = {Type.COMPLETED: State.COMPLETED, Type.FAILED: State.FAILED, Type.CANCELLED: State.CANCELLED}
 _MS = timedelta(milliseconds=1)
 
 
 @dataclass
-class Memory:
+class CountingState:
+    """What `Progress.memory` keeps of a run between one count and the next."""
+
     settled: set[int] = field(default_factory=set)
     calls: dict[str, set[int]] = field(default_factory=dict)
     """The steps that called each tool."""
@@ -40,8 +40,8 @@ class Memory:
     """When each pending approval opened."""
 
 
-class Count:
-    """Folds a digest, and moves the run's `Progress` past it."""
+class RunCount:
+    """What one run's new events add to the sums. Making one moves the run's `Progress` past them."""
 
     def __init__(self, digest: Digest, progress: Progress, known_tools: Container[str]) -> None:
         self.run, self._known_tools = digest.run, known_tools
@@ -51,7 +51,7 @@ class Count:
         """By hour. A failed run that goes on again is taken back out, so these may be negative."""
         self.ended = Sums()
         """Every time that it ended. Never taken back."""
-        self.memory = memory = Memory(**progress.memory)
+        self.memory = memory = CountingState(**progress.memory)
         memory.settled, memory.calls = set(memory.settled), {tool: set(steps) for tool, steps in memory.calls.items()}
         if self.run.forked_from_id and not progress.memory:
             self._inherit(digest)
@@ -64,7 +64,7 @@ class Count:
         self._count_ending(progress, +1)
 
     def _inherit(self, digest: Digest) -> None:
-        """A fork is served the steps that it copied. Their usage stayed with the run that took them."""
+        """Count the steps that a fork copied as served. Their usage stayed with the run that took them."""
         with suppress(Tampered):
             self.memory.settled = {step.number for step in digest.history.steps if step.ending and step.ending.copied}
         usage: dict[int | None, tuple[int, int]] = {}
@@ -125,7 +125,7 @@ class Count:
             sums.time(Spread.LATENCY, record.duration_ms)
 
     def _settle(self, record: Record) -> bool:
-        """Whether its step was still open."""
+        """Mark the event's step as settled, and return whether it was still open."""
         if record.step is None or record.step in self.memory.settled:
             return False
         self.memory.settled.add(record.step)
@@ -175,14 +175,16 @@ def _count_model_call(record: Record, sums: Sums) -> None:
     sums[Measure.UNPRICED] += record.input_tokens is not None and record.cost_micros is None
 
 
-# The digester that keeps the figures: it adds each batch of events to the tables.
+# Adding each batch of counts to the tables.
 
 EVERYONE = 0
 _OF_TOOLS = (Measure.ERRORS, Measure.RETRIES, Measure.REFUSED)
 _IN_ACTIVITY = (*_OF_TOOLS, Measure.MODEL_CALLS, Measure.MODEL_ERRORS, Measure.SERVED, Measure.RECOVERIES)
 
 
-class Place(NamedTuple):
+class TallyKey(NamedTuple):
+    """The key of one `Tally` row."""
+
     span: str
     start: datetime
     requester: int
@@ -191,38 +193,39 @@ class Place(NamedTuple):
 
 
 def keep_figures(digests: list[Digest]) -> None:
+    """Add a batch of runs' new events to the stored statistics."""
     if not digests:
         return
     seen = Progress.objects.in_bulk([each.run.id for each in digests if each.run.digested_seq])
     progress = [seen.get(each.run.id) or Progress(run_id=each.run.id) for each in digests]
     tools = set(PublishedTool.objects.values_list("name", flat=True))
-    counts = [Count(digest, so_far, tools) for digest, so_far in zip(digests, progress, strict=True)]
+    counts = [RunCount(digest, so_far, tools) for digest, so_far in zip(digests, progress, strict=True)]
     changing = ["memory", "outcome", "ended_at", "steps", "working_ms", "waiting_ms"]
     Progress.objects.bulk_create(progress, update_conflicts=True, unique_fields=["run"], update_fields=changing)
     Activity.objects.bulk_create(row for count in counts for row in _activity(count))
-    _add(_by_place(counts))
+    _add(_sums_by_key(counts))
 
 
-def _activity(count: Count) -> Iterator[Activity]:
+def _activity(count: RunCount) -> Iterator[Activity]:
     for (hour, tool), sums in count.events.items():
         columns = {measure.value: sums[measure] for measure in _IN_ACTIVITY}
         calls = len(count.memory.calls.get(tool, ()))
         yield Activity(run_id=count.run.id, hour=hour, tool=tool, calls_so_far=calls, **columns)
 
 
-def _by_place(counts: list[Count]) -> dict[Place, Sums]:
+def _sums_by_key(counts: list[RunCount]) -> dict[TallyKey, Sums]:
     hourly: dict[tuple[datetime, int | None, str, str], Sums] = defaultdict(Sums)
-    places: dict[Place, Sums] = defaultdict(Sums)
+    places: dict[TallyKey, Sums] = defaultdict(Sums)
     for count in counts:
         requester, agent = count.run.requester_id, count.run.agent
         parts = [(hour, tool, sums) for (hour, tool), sums in count.events.items()]
         parts += [(hour, "", Sums({name: sums[name] for name in _OF_TOOLS})) for hour, tool, sums in parts if tool]
         for hour, tool, sums in parts:
             hourly[hour, requester, agent, tool].add(sums)
-            places[Place(Granularity.EVER, EPOCH, EVERYONE, agent, tool)].add(sums)
+            places[TallyKey(Granularity.EVER, EPOCH, EVERYONE, agent, tool)].add(sums)
         for hour, sums in count.endings.items():
             hourly[hour, requester, agent, ""].add(sums)
-        places[Place(Granularity.EVER, EPOCH, EVERYONE, agent, "")].add(count.ended)
+        places[TallyKey(Granularity.EVER, EPOCH, EVERYONE, agent, "")].add(count.ended)
     first_hour = clock.now() - HOURS_KEPT
     for (hour, requester, agent, tool), sums in hourly.items():
         for span in (
@@ -232,24 +235,27 @@ def _by_place(counts: list[Count]) -> dict[Place, Sums]:
         ):
             # Only those who see every run see figures by tool, so a requester needs none of their own.
             for audience in (EVERYONE, requester) if requester and not tool else (EVERYONE,):
-                places[Place(span, span.start(hour), audience, agent, tool)].add(sums)
+                places[TallyKey(span, span.start(hour), audience, agent, tool)].add(sums)
     return places
 
 
-def _add(places: dict[Place, Sums]) -> None:
-    """Other processes digest other runs into the same rows. All make them first and then lock them, each in order."""
+def _add(places: dict[TallyKey, Sums]) -> None:
+    """Add sums to their `Tally` rows.
+
+    Other processes digest other runs into the same rows. All make them first and then lock them, each in order.
+    """
     Tally.objects.bulk_create([Tally(**place._asdict()) for place in sorted(places)], ignore_conflicts=True)
     spans = {place.span for place in places}
     times = (Q(span=span, start__in={each.start for each in places if each.span == span}) for span in spans)
     near = Tally.objects.filter(Q(*times, _connector=Q.OR), agent__in={place.agent for place in places})
     near = near.filter(requester__in={place.requester for place in places}, tool__in={place.tool for place in places})
     changed, is_new_hour = [], False
-    for *columns, stored in near.select_for_update().order_by("id").values_list(*Place._fields, "sums"):
-        if sums := places.get(place := Place(*columns)):
+    for *columns, stored in near.select_for_update().order_by("id").values_list(*TallyKey._fields, "sums"):
+        if sums := places.get(place := TallyKey(*columns)):
             is_new_hour |= place.span == Granularity.HOUR and not stored
             sums.add(stored)
             changed.append(Tally(**place._asdict(), sums={key: count for key, count in sums.items() if count}))
-    Tally.objects.bulk_create(changed, update_conflicts=True, unique_fields=Place._fields, update_fields=["sums"])
+    Tally.objects.bulk_create(changed, update_conflicts=True, unique_fields=TallyKey._fields, update_fields=["sums"])
     if is_new_hour:
         Tally.objects.filter(
             span=Granularity.HOUR, start__lt=clock.now() - HOURS_KEPT - Granularity.DAY.length

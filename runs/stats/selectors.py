@@ -20,7 +20,9 @@ _summed = lru_cache(maxsize=512)(FinalSums)
 
 
 @dataclass(frozen=True)
-class Figures:
+class PeriodStats:
+    """The sums over one period: by time, by agent and in all."""
+
     period: Period
     by_time: dict[datetime, FinalSums]
     """Every span of the period, in order."""
@@ -29,11 +31,15 @@ class Figures:
 
 
 def has_figures(actor: Actor) -> bool:
-    """Whoever sees every run has the figures of all, and a requester those of their own."""
+    """Return whether this person may see statistics.
+
+    Whoever sees every run has the figures of all, and a requester those of their own.
+    """
     return actor.sees_every_run or actor.has(Role.REQUESTER)
 
 
-def figures(actor: Actor, period: Period, *, agent: str = "", tool: str = "") -> Figures:
+def figures(actor: Actor, period: Period, *, agent: str = "", tool: str = "") -> PeriodStats:
+    """Return the statistics that this person may see for a period, narrowed to an agent or a tool if one is given."""
     starts = period.starts(clock.now())
     rows = _tallies(actor, period.span, agent).filter(tool=tool, start__gte=starts[0], start__lte=starts[-1])
     by_time: dict[datetime, list[str]] = {start: [] for start in starts}
@@ -51,7 +57,7 @@ def figures(actor: Actor, period: Period, *, agent: str = "", tool: str = "") ->
     for sums in by_agent.values():
         total.add(sums)
     spans = {start: (FinalSums if start == starts[-1] else _summed)(tuple(texts)) for start, texts in by_time.items()}
-    return Figures(period, spans, defaultdict(Sums, sorted(by_agent.items())), total)
+    return PeriodStats(period, spans, defaultdict(Sums, sorted(by_agent.items())), total)
 
 
 def by_tool(actor: Actor, period: Period, *, agent: str = "") -> dict[str, Sums]:
@@ -63,7 +69,7 @@ def by_tool(actor: Actor, period: Period, *, agent: str = "") -> dict[str, Sums]
 
 
 def ever(actor: Actor) -> dict[tuple[str, str], Sums]:
-    """By agent and tool, since the installation began. None of these ever falls."""
+    """Return the sums since the installation began, by agent and tool. None of these ever falls."""
     rows = _tallies(actor, Granularity.EVER).values_list("agent", "tool", "sums")
     return {(agent, tool): Sums(sums) for agent, tool, sums in rows}
 

@@ -1,4 +1,7 @@
-"""Counts and distributions that can be added together, and the periods that they are kept for."""
+"""Counts and distributions that can be added together, and the periods that they are kept for.
+
+All periods are in UTC, and a week starts on Monday.
+"""
 
 import json
 import math
@@ -7,8 +10,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import cache
-
-# The stretches of time that sums are kept for and shown over. All are in UTC, and a week starts on Monday.
 
 EPOCH = datetime(2001, 1, 1, tzinfo=UTC)  # A Monday.
 HOURS_KEPT = timedelta(days=2)
@@ -38,6 +39,8 @@ _LENGTHS = {
 
 @dataclass(frozen=True)
 class Period:
+    """The latest few hours, days or weeks, as the dashboard shows them."""
+
     name: str
     span: Granularity
     count: int
@@ -46,7 +49,7 @@ class Period:
         return f"{self.count} {self.span}s"
 
     def starts(self, now: datetime) -> list[datetime]:
-        """The last is that of the span which is under way."""
+        """Return the start of each of its spans. The last is that of the span which is under way."""
         return [self.span.start(now) - self.span.length * back for back in reversed(range(self.count))]
 
 
@@ -61,14 +64,14 @@ PERIODS = {
 }
 
 
-# Counts that can be added together, and distributions that can be too.
+# Counts and distributions.
 
 # A time is kept to within 6%: this many buckets lie between any time and its double.
 _PER_DOUBLING = 6
 
 
 class Measure(StrEnum):
-    """Beside these, each state that a run can end in is a measure."""
+    """A thing that is counted. Beside these, each state that a run can end in is a measure."""
 
     CALLS = "calls"  # That an agent asked for, whatever became of them.
     RAN = "ran"  # Calls that ran and succeeded.
@@ -91,6 +94,8 @@ class Measure(StrEnum):
 
 
 class Spread(StrEnum):
+    """A thing whose distribution is kept, as a histogram."""
+
     WORKING = "work"  # Of an ended run, the time that a worker had it.
     WAITING = "wait"  # The rest of its life.
     LATENCY = "call"  # Of an attempt at a tool.
@@ -110,7 +115,7 @@ class Percentile:
 
 
 class Sums(dict[str, int]):
-    """By measure, and for a spread by `name:bucket`."""
+    """Counts by measure, and for a distribution by `name:bucket`."""
 
     def __missing__(self, key: str) -> int:
         return 0
@@ -127,16 +132,16 @@ class Sums(dict[str, int]):
         self.observe(spread, 1 + math.floor(math.log2(ms) * _PER_DOUBLING) if ms > 0 else 0, count)
 
     def buckets(self, spread: Spread) -> list[tuple[int, int]]:
-        """Each bucket that is not empty with its count, in order."""
+        """Return each bucket that is not empty with its count, in order."""
         prefix = f"{spread}:"
         return sorted(
             (int(key[len(prefix) :]), count) for key, count in self.items() if count and key.startswith(prefix)
         )
 
     def percentiles(self, spread: Spread) -> tuple[Percentile, Percentile] | None:
-        """p50 and p95 of a spread of times, if it has any."""
+        """Return p50 and p95 of a distribution of times, or None if it is empty."""
         buckets = self.buckets(spread)
-        return (_time_of(ranked(buckets, 50)), _time_of(ranked(buckets, 95))) if buckets else None
+        return (_time_of(percentile_bucket(buckets, 50)), _time_of(percentile_bucket(buckets, 95))) if buckets else None
 
 
 class FinalSums(Sums):
@@ -154,8 +159,8 @@ class FinalSums(Sums):
         return self._percentiles(spread)
 
 
-def ranked(buckets: list[tuple[int, int]], percent: int) -> int:
-    """The bucket that holds a percentile, by nearest rank."""
+def percentile_bucket(buckets: list[tuple[int, int]], percent: int) -> int:
+    """Return the bucket that holds a percentile, by nearest rank."""
     left = math.ceil(sum(count for _, count in buckets) * percent / 100)
     return next(bucket for bucket, count in buckets if (left := left - count) <= 0)
 

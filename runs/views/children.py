@@ -31,16 +31,19 @@ _BY_STEP = (Length("lineage").asc(), F("lineage").asc(), F("id").asc())
 
 
 @dataclass
-class Node:
+class ChildNode:
+    """One run in the tree."""
+
     standing: RunStatus
     asks: list[base.Ask]
     count: int = 0
     """Of all its children."""
-    nodes: list["Node"] = field(default_factory=list)
+    nodes: list["ChildNode"] = field(default_factory=list)
 
 
 @require_safe
 def children(request: HttpRequest, run_id: str) -> HttpResponse:
+    """Show a page of a run's children, or answer a poll for it."""
     run = find_run(actor_of(request), run_id)
     if request.GET.get("seen") == progress(run):
         return HttpResponse(status=204)
@@ -63,11 +66,13 @@ def _kept_in_place(run: Run, shown: list[str], matching: list[Run]) -> list[Run]
 
 
 def first_few(run: Run, pending: Sequence[base.Place], mask: Mask, count: int) -> dict[str, Any]:
+    """Return the context for the first few children, which the run's own page shows."""
     nodes = _tree(list(run.children.order_by(*_BY_STEP)[:count]), pending, mask, most=2 * count)
     return {"tally": _tally(run, _subsets(run, pending)), "nodes": nodes}
 
 
 def _subsets(run: Run, pending: Sequence[base.Place]) -> dict[str, Q]:
+    """Return the condition for each of the page's filters, by name."""
     lineages = Run.objects.filter(id__in={run_id for run_id, _ in pending}).values_list("lineage", flat=True)
     # A child is asking if it or any run below it is.
     asking = {"-".join(lineage.split("-")[: run.depth + 2]) for lineage in lineages}
@@ -76,6 +81,7 @@ def _subsets(run: Run, pending: Sequence[base.Place]) -> dict[str, Q]:
 
 
 def _tally(run: Run, subsets: dict[str, Q]) -> list[tuple[str, int]]:
+    """Count the children under each filter that has any."""
     counts = {name: Count("id", filter=subsets[name] or None) for name in ("all", "asking", "flagged")}
     total = Counter[str]()
     for state, *found in run.children.values("state").annotate(**counts).values_list("state", *counts):
@@ -87,7 +93,7 @@ def _counts(parents: list[Run]) -> dict[str | None, int]:
     return dict(Run.objects.filter(parent__in=[run.id for run in parents]).values_list("parent").annotate(Count("id")))
 
 
-def _tree(top: list[Run], pending: Sequence[base.Place], mask: Mask, most: int = MOST_ROWS) -> list[Node]:
+def _tree(top: list[Run], pending: Sequence[base.Place], mask: Mask, most: int = MOST_ROWS) -> list[ChildNode]:
     runs, level = list(top), top
     counts = _counts(level)
     while (parents := [run.id for run in level if run.id in counts]) and len(runs) < most:
@@ -98,7 +104,7 @@ def _tree(top: list[Run], pending: Sequence[base.Place], mask: Mask, most: int =
     shown, waiting = {run.id for run in runs}, defaultdict(list)
     for ask in base.asks([place for place in pending if place[0] in shown][:MOST_ASKS], mask):
         waiting[ask.run.id].append(ask)
-    nodes = {each.run.id: Node(each, waiting[each.run.id], counts.get(each.run.id, 0)) for each in statuses(runs)}
+    nodes = {each.run.id: ChildNode(each, waiting[each.run.id], counts.get(each.run.id, 0)) for each in statuses(runs)}
     for run in runs[len(top) :]:
         nodes[run.parent_id or ""].nodes.append(nodes[run.id])
     return [nodes[run.id] for run in top]

@@ -28,11 +28,11 @@ from runs.views.base import frame, number_in
 from sayso import codec
 from sayso.exceptions import Invalid, NotFound
 
-# Lines up the steps of two runs, and finds where they part.
-
 
 @dataclass(frozen=True)
 class Pair:
+    """One row of the comparison: a step of either run, or of both."""
+
     left: Step | None
     right: Step | None
 
@@ -53,20 +53,26 @@ class Pair:
 
 
 def shared_steps(left: Sequence[Step], right: Sequence[Step]) -> int:
-    """How many steps they begin with that are the same in what was asked and in what came of it."""
+    """Count the leading steps that are the same in both runs, in what was asked and in what came of it."""
     parted = (index for index, pair in enumerate(zip(left, right, strict=False)) if Pair(*pair).differs_in)
     return next(parted, min(len(left), len(right)))
 
 
 def aligned(left: Sequence[Step], right: Sequence[Step]) -> list[Pair]:
-    """A step that only one run took stands alone, so that those after it are still set beside their like."""
+    """Pair up the steps of two runs.
+
+    A step that only one run took stands alone, so that those after it are still set beside their like.
+    """
     ours, theirs = ([(step.kind, step.tool) for step in steps] for steps in (left, right))
     blocks = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
     return [Pair(*pair) for _, a, b, c, d in blocks for pair in zip_longest(left[a:b], right[c:d])]
 
 
 def _aspects(step: Step) -> dict[str, object]:
-    """Without times, keys and a model's call ids, which differ between any two runs."""
+    """Return what is compared of a step.
+
+    Times, keys and a model's call ids differ in any two runs, and are left out.
+    """
     outcome = step.outcome
     parts = [part for part in outcome.get("parts", []) if part["kind"] != "thinking"]
     result = [outcome.get(name) for name in ("result", "output", "error", "reason", "unverified")]
@@ -79,29 +85,28 @@ def _aspects(step: Step) -> dict[str, object]:
     }
 
 
-# Two runs side by side, from where they part.
-
 PAGE = 30
 OFFERED = 20
 
 
 @require_safe
 def compare(request: HttpRequest, run_id: str) -> HttpResponse:
+    """Show two runs side by side from where they diverge, or offer runs to compare with."""
     actor, typed = actor_of(request), request.GET.get("with", "").strip()
     run = find_run(actor, run_id)
     context = frame(request, run, "compare") | {"typed": typed}
     try:
         other = _other(actor, run, typed) if typed else None
     except (Invalid, NotFound, Erased) as refusal:
-        context |= {"problem": str(refusal), "offered": _offered(actor, run)}
+        context |= {"problem": str(refusal), "offered": _candidates(actor, run)}
         return render(request, "runs/choose.html", context, status=refusal.status)
     if other is None:
-        return render(request, "runs/choose.html", context | {"offered": _offered(actor, run)})
+        return render(request, "runs/choose.html", context | {"offered": _candidates(actor, run)})
     return render(request, "runs/compare.html", context | _comparison(run, other, number_in(request, "skip")))
 
 
 def _other(actor: Actor, run: Run, typed: str) -> Run:
-    """By its id, or by the address of any of its pages."""
+    """Find the run to compare with, by its id or by the URL of any of its pages."""
     address = re.search(rf"/runs/({ids.PATTERN})\b", typed.lower())
     other = find_run(actor, address[1] if address else typed.lower())
     if other == run:
@@ -109,7 +114,7 @@ def _other(actor: Actor, run: Run, typed: str) -> Run:
     return other
 
 
-def _offered(actor: Actor, run: Run) -> dict[str, Any]:
+def _candidates(actor: Actor, run: Run) -> dict[str, Any]:
     runs = visible_runs(actor).exclude(id=run.id).order_by("-id")
     groups = {
         "Its original": runs.filter(id=run.forked_from_id or ""),
@@ -129,7 +134,7 @@ class Side:
         self._read: dict[int, Step] = {}
 
     def steps(self, after: int) -> list[Step]:
-        """A page of them."""
+        """Return a page of the steps that follow step `after`."""
         numbers = range(after + 1, min(after + PAGE, self.run.steps) + 1)
         if any(number not in self._read for number in numbers):
             self._read = {step.number: step for step in read_steps(self._outline, self._mask, after, PAGE)}
@@ -137,7 +142,7 @@ class Side:
 
     @cached_property
     def models(self) -> str:
-        """Those of its first and its latest replies."""
+        """The names of the models that gave its first and its latest replies."""
         replies = sorted(self._outline.places[Type.REPLIED] + self._outline.places[COPIED])
         records = Journal(self.run).select(seq__in=replies[:PAGE] + replies[-PAGE:])
         return ", ".join(dict.fromkeys(each.data["model"] for each in records if each.type is Type.REPLIED))

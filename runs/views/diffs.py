@@ -51,7 +51,7 @@ def differing_blocks(old: Sequence[str], new: Sequence[str]) -> list[Block]:
 
 
 def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """The longest run, in the same order on both sides, of the items that each side has once."""
+    """Return the longest run, in the same order on both sides, of the items that each side has once."""
     in_old, in_new = Counter(old), Counter(new)
     places = {item: n for n, item in enumerate(new) if in_old[item] == in_new[item] == 1}
     ends: list[tuple[int, int]] = []  # For each length of run, the pair that ends one soonest.

@@ -22,11 +22,88 @@ from runs.views.base import Ask, existing_step, frame, number_in
 from sayso import codec
 from sayso.exceptions import NotFound
 
-# One large value of a run, in parts. Pages show its start with `{% cut %}`, and link here for the rest.
+MESSAGES_A_PAGE = 50
+EVENTS_SHOWN = ASKS_SHOWN = 20
+
+
+@require_safe
+def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
+    """Show all that is known of a step, and the state of its run just before it."""
+    run = find_run(actor_of(request), run_id)
+    mask, state = mask_of(run), state_at(run, existing_step(run, number)).shown_to(actor_of(request))
+    excerpt = Excerpt(Outline(run), mask, [number])
+    own = [record for record in excerpt.records if record.step == number]
+    lines, said = (
+        timeline.lines(own, excerpt),
+        [each for message in state.messages for each in _as_chat_messages(message)],
+    )
+    if "value" in request.GET:
+        return whole_value(request, run, *_value(request.GET["value"], excerpt.steps[number - 1], state, said))
+    said = [each | {"url": f"{request.path}?value=message-{at}"} for at, each in enumerate(said, 1)]
+    asked = state.approvals[:ASKS_SHOWN]
+    opened = Journal(run).select(type=Type.OPENED, approval__in=asked) if asked else []
+    context = {
+        "step": excerpt.step(number),
+        "lines": lines[-EVENTS_SHOWN:],
+        "earlier_lines": len(lines[:-EVENTS_SHOWN]),
+        "state": state,
+        "pending": [Ask(run, mask.record(record)) for record in opened],
+        # A number past the end gives the last page, which has the latest messages.
+        "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page", len(said))),
+        **_usage(own),
+    }
+    return render(request, "runs/step.html", frame(request, run, "step") | context)
+
+
+def _value(name: object, step: Step, state: Snapshot, said: list[dict[str, str]]) -> tuple[str, Any, str]:
+    """Return the title, the value and the style of something that the page has cut short."""
+    values = {
+        "arguments": (step.args, "fields"),
+        "result": (step.outcome.get("result"), "fields"),
+        "plan": (state.plan, "fields"),
+        "scratchpad": (state.scratchpad, "fields"),
+        "prompt": (state.instructions, "code"),
+    }
+    for at, message in enumerate(said, 1):
+        style = {"assistant": "markdown", "user": "text"}.get(message["role"], "code")
+        values[f"message-{at}"] = (message["content"], style)
+    if str(name) not in values:
+        raise NotFound("This step has no such value.")
+    return f"{str(name).replace('-', ' ').capitalize()} at step {step.number:,}", *values[str(name)]
+
+
+def _usage(own: list[Record]) -> dict[str, Any]:
+    metered = [record for record in own if record.input_tokens is not None]
+    costs = [record.cost_micros for record in metered if record.cost_micros is not None]
+    return {
+        "duration": sum(record.duration_ms or 0 for record in own),
+        "input_tokens": sum(record.input_tokens or 0 for record in metered),
+        "cached_tokens": sum(record.data.get("cache_read_tokens", 0) for record in metered),
+        "output_tokens": sum(record.output_tokens or 0 for record in metered),
+        "cost": sum(costs) if len(costs) == len(metered) else None,
+    }
+
+
+def _as_chat_messages(message: Message) -> Iterator[dict[str, str]]:
+    """Yield a message as `role` and `content`, the form in which outside agents send theirs."""
+    if isinstance(message, Said):
+        yield {"role": "user", "content": message.text}
+    elif isinstance(message, Replied):
+        for part in message.parts:
+            if part["kind"] == "call":
+                yield {"role": "call", "content": f"{part['tool']} {codec.as_text(part['args'])}"}
+            else:
+                yield {"role": "assistant" if part["kind"] == "text" else part["kind"], "content": part["text"]}
+    else:
+        yield from ({"role": "result", "content": result} for result in message.results)
+
+
+# Large values. Pages show the start of one with `{% cut %}`, and link here for the rest.
 
 
 @require_safe
 def event_value(request: HttpRequest, run_id: str, seq: int, field: str) -> HttpResponse:
+    """Show one value of an event, a part at a time."""
     run = find_run(actor_of(request), run_id)
     if not 1 <= seq <= run.head_seq:
         raise NotFound(f"This run has no event {seq:,}.")
@@ -58,77 +135,3 @@ def _values(record: Record, excerpt: Excerpt, *, has_model: bool) -> dict[str, t
         values |= {"words": line.text, **(line.values or {})}
         styles |= {"words": "markdown" if line.voice == "claim" else "text", "Thinking": "markdown"}
     return {name: (value, styles.get(name, "fields")) for name, value in values.items()}
-
-
-# One step: all that is known of it, and the state of its run just before it.
-
-MESSAGES_A_PAGE = 50
-EVENTS_SHOWN = ASKS_SHOWN = 20
-
-
-@require_safe
-def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
-    run = find_run(actor_of(request), run_id)
-    mask, state = mask_of(run), state_at(run, existing_step(run, number)).shown_to(actor_of(request))
-    excerpt = Excerpt(Outline(run), mask, [number])
-    own = [record for record in excerpt.records if record.step == number]
-    lines, said = timeline.lines(own, excerpt), [each for message in state.messages for each in _spelled(message)]
-    if "value" in request.GET:
-        return whole_value(request, run, *_value(request.GET["value"], excerpt.steps[number - 1], state, said))
-    said = [each | {"url": f"{request.path}?value=message-{at}"} for at, each in enumerate(said, 1)]
-    asked = state.approvals[:ASKS_SHOWN]
-    opened = Journal(run).select(type=Type.OPENED, approval__in=asked) if asked else []
-    context = {
-        "step": excerpt.step(number),
-        "lines": lines[-EVENTS_SHOWN:],
-        "earlier_lines": len(lines[:-EVENTS_SHOWN]),
-        "state": state,
-        "pending": [Ask(run, mask.record(record)) for record in opened],
-        # A number past the end gives the last page, which has the latest messages.
-        "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page", len(said))),
-        **_spent(own),
-    }
-    return render(request, "runs/step.html", frame(request, run, "step") | context)
-
-
-def _value(name: object, step: Step, state: Snapshot, said: list[dict[str, str]]) -> tuple[str, Any, str]:
-    """Return the title, the value and the style of something that the page has cut short."""
-    values = {
-        "arguments": (step.args, "fields"),
-        "result": (step.outcome.get("result"), "fields"),
-        "plan": (state.plan, "fields"),
-        "scratchpad": (state.scratchpad, "fields"),
-        "prompt": (state.instructions, "code"),
-    }
-    for at, message in enumerate(said, 1):
-        style = {"assistant": "markdown", "user": "text"}.get(message["role"], "code")
-        values[f"message-{at}"] = (message["content"], style)
-    if str(name) not in values:
-        raise NotFound("This step has no such value.")
-    return f"{str(name).replace('-', ' ').capitalize()} at step {step.number:,}", *values[str(name)]
-
-
-def _spent(own: list[Record]) -> dict[str, Any]:
-    metered = [record for record in own if record.input_tokens is not None]
-    costs = [record.cost_micros for record in metered if record.cost_micros is not None]
-    return {
-        "duration": sum(record.duration_ms or 0 for record in own),
-        "input_tokens": sum(record.input_tokens or 0 for record in metered),
-        "cached_tokens": sum(record.data.get("cache_read_tokens", 0) for record in metered),
-        "output_tokens": sum(record.output_tokens or 0 for record in metered),
-        "cost": sum(costs) if len(costs) == len(metered) else None,
-    }
-
-
-def _spelled(message: Message) -> Iterator[dict[str, str]]:
-    """In the form in which outside agents send theirs."""
-    if isinstance(message, Said):
-        yield {"role": "user", "content": message.text}
-    elif isinstance(message, Replied):
-        for part in message.parts:
-            if part["kind"] == "call":
-                yield {"role": "call", "content": f"{part['tool']} {codec.as_text(part['args'])}"}
-            else:
-                yield {"role": "assistant" if part["kind"] == "text" else part["kind"], "content": part["text"]}
-    else:
-        yield from ({"role": "result", "content": result} for result in message.results)

@@ -12,11 +12,11 @@ from sayso import codec
 from sayso.builtin_tools import PLAN
 from sayso.text import counted
 
-# One item of a timeline.
-
 
 @dataclass(frozen=True)
 class Line:
+    """One item of a timeline."""
+
     title: str
     text: str = ""
     tone: str = ""
@@ -32,11 +32,10 @@ class Line:
     record: Record | None = None
 
 
-def present(values: dict[str, Any]) -> dict[str, Any] | None:
+def without_nones(values: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the values that are not None, or None if there are none."""
     return {name: value for name, value in values.items() if value is not None} or None
 
-
-# Who was asked, and what they decided and why.
 
 _DECISIONS = {
     "approve": ("approved {tool}", "good"),
@@ -50,6 +49,7 @@ _DECISIONS = {
 
 
 def of_approval(record: Record) -> Line | None:
+    """Describe an approval's event: who was asked, and what they decided and why."""
     data, tool = record.data, record.tool
     match record.type:
         case Type.OPENED if data["kind"] == "outcome":
@@ -67,7 +67,7 @@ def of_approval(record: Record) -> Line | None:
             did, tone = _DECISIONS[data["decision"]]
             via = "" if data["via"] == "console" else f", through {data['via']}"
             via += ", in bulk" if data.get("bulk") else ""
-            values = present({"New arguments": data.get("edit"), "Warnings shown": data.get("warnings") or None})
+            values = without_nones({"New arguments": data.get("edit"), "Warnings shown": data.get("warnings") or None})
             return Line(
                 f"{record.actor} {did.format(tool=tool)}{via}", data.get("answer", data["reason"]), tone, "said", values
             )
@@ -80,8 +80,6 @@ def of_approval(record: Record) -> Line | None:
     return None
 
 
-# What tools, children and models did.
-
 _SOURCES = {
     "tool": "Ran {tool}",
     "late": "{tool} answered late: it happened",
@@ -93,6 +91,7 @@ _SOURCES = {
 
 
 def of_call(record: Record, history: History) -> Line | None:
+    """Describe a tool call's event."""
     data, step = record.data, history.steps[(record.step or 0) - 1]
     tool, error, trace = record.tool or step.tool, data.get("error", ""), data.get("traceback", "")
     attempt = f" (attempt {data['attempt']})" if data.get("attempt", 1) > 1 else ""
@@ -118,7 +117,7 @@ def of_call(record: Record, history: History) -> Line | None:
             return Line(f"{tool} was found not to have happened", tone="warn")
         case Type.LATE:
             title = f"A late answer came from attempt {data['attempt']} of {tool}: it {'failed' if error else 'ran'}"
-            return Line(title, error, "warn", values=present({"Result": data["result"]}))
+            return Line(title, error, "warn", values=without_nones({"Result": data["result"]}))
         case Type.FELL_BACK:
             return Line(f"{tool} is unavailable, so the call goes to {data['to']}", tone="warn")
         case Type.SUCCEEDED if data["source"] == "answer":
@@ -155,7 +154,7 @@ def of_child(record: Record, history: History) -> Line:
     tone = "bad" if data["state"] != State.COMPLETED else "warn" if flags else "good"
     title = f"The child {agent} {'was ' * (data['state'] == State.CANCELLED)}{data['state']}{flags}"
     writes = [{name: each[name] for name in ("tool", "status", "args", "result")} for each in data["writes"]]
-    values = present({"Output": data["output"], "Writes": writes or None})
+    values = without_nones({"Output": data["output"], "Writes": writes or None})
     return Line(title, data["error"] or "", tone, values=values, run=data["child"])
 
 
@@ -168,7 +167,7 @@ def of_model_or_sleep(record: Record) -> Line:
             who = f"The fallback model, {data['model']}," if data["flags"] else "The model"
             title = f"{who} asked for {codec.as_text(asked)}" if asked else f"{who} answered"
             thought = "\n\n".join(part["text"] for part in data["parts"] if part["kind"] == "thinking")
-            values = present({"Thinking": thought.strip() or None, "Correction": data.get("correction")})
+            values = without_nones({"Thinking": thought.strip() or None, "Correction": data.get("correction")})
             return Line(title, said.strip(), voice="claim", values=values)
         case Type.MODEL_FAILED:
             return Line(
@@ -180,8 +179,6 @@ def of_model_or_sleep(record: Record) -> Line:
             return Line("Woke up")
     return Line(f"An event of the type {record.type}")
 
-
-# Puts events into words, for a run's timeline, an approval's audit trail and the terminal.
 
 _WAITS = {
     Wait.TURN: "Waiting for its turn: the run that it continues has not ended",
@@ -198,24 +195,28 @@ _WAITS = {
 
 
 def lines(records: Iterable[Record], history: History) -> list[Line]:
+    """Return a line for each event that is not housekeeping."""
     return [replace(found, record=record) for record in records if (found := line(record, history))]
 
 
 def trouble_lines(records: Iterable[Record], history: History) -> list[Line]:
-    """The story tells of a rejection at its vote, which is not among these."""
+    """Return the lines for the filter "Went wrong", with a line of its own for each rejection.
+
+    The full timeline tells of a rejection at its vote, which is not among these events.
+    """
     found = [(each, _rejection(each) or line(each, history)) for each in records]
     return [replace(told, record=record) for record, told in found if told]
 
 
 def raw_lines(records: Iterable[Record], history: History) -> list[Line]:
-    """Every event as it is stored, housekeeping included."""
+    """Return a line for every event as it is stored, housekeeping included."""
     return [
         Line(f"{each.seq}. {each.type} {each.tool}".strip(), values=_columns(each), record=each) for each in records
     ]
 
 
 def line(record: Record, history: History) -> Line | None:
-    """None for the engine's housekeeping, such as an ordinary claim."""
+    """Describe one event. Return None for the engine's housekeeping, such as an ordinary claim."""
     match record.type.partition(".")[0]:
         case "run":
             return _of_run(record)
@@ -232,6 +233,7 @@ def line(record: Record, history: History) -> Line | None:
 
 
 def waiting_for(parked: dict[str, Any]) -> str | None:
+    """Say what a parked run waits for, from the data of its `run.parked` event."""
     return _WAITS[parked["reason"]].format(**parked) if parked["reason"] in _WAITS else None
 
 
@@ -253,7 +255,7 @@ def _of_run(record: Record) -> Line | None:
                 f"{actor} resumed the run",
                 data["note"],
                 voice="said",
-                values=present({"Budget": data["budget"] or None}),
+                values=without_nones({"Budget": data["budget"] or None}),
             )
         case Type.COMPLETED:
             return Line("Completed", data.get("why", ""), "good")
@@ -274,7 +276,7 @@ def _of_beginning(record: Record) -> Line:
     is_text = isinstance(data["input"], str)
     given = {"Input": None if is_text else data["input"], "Context": data["context"] or None}
     given |= {"Prompt": fork.get("instructions"), "Model": fork.get("model")}
-    return Line(title, data["input"] if is_text else "", voice="said", values=present(given))
+    return Line(title, data["input"] if is_text else "", voice="said", values=without_nones(given))
 
 
 def _rejection(record: Record) -> Line | None:
@@ -284,4 +286,6 @@ def _rejection(record: Record) -> Line | None:
 
 
 def _columns(record: Record) -> dict[str, Any] | None:
-    return present({"Actor": record.actor or None, "Approval": record.approval or None, "Data": record.data or None})
+    return without_nones(
+        {"Actor": record.actor or None, "Approval": record.approval or None, "Data": record.data or None}
+    )

@@ -1,4 +1,7 @@
-"""Shows where a run's time went, in all and step by step."""
+"""Shows where a run's time went, in all and step by step.
+
+All of it follows from the events' unencrypted columns.
+"""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -23,8 +26,6 @@ from runs.models.journal import NOT_ROUTINE
 from runs.selectors.access import find_run
 from runs.views.base import frame
 
-# What each step was doing, from when until when. All of it follows from the events' clear columns.
-
 KINDS = {
     "model": "Model", "tool": "Tool", "failed": "Failed attempt", "child": "Child run",
     "person": "Waiting for a person", "timer": "Sleep or backoff", "doubt": "Outcome unknown",
@@ -41,7 +42,7 @@ _MEASURES: dict[str, str] = {Type.REPLIED: "model", Type.SUCCEEDED: "tool"}
 _SHORTEST_WAIT = 0.05
 
 
-class Mark(NamedTuple):
+class EventTiming(NamedTuple):
     """The clear columns of one event."""
 
     seq: int
@@ -54,6 +55,8 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Segment:
+    """A stretch of time in which a step did one kind of thing."""
+
     kind: str
     began: float
     ended: float
@@ -63,8 +66,8 @@ class Segment:
         return round((self.ended - self.began) * 1000)
 
 
-def spans(marks: Iterable[Mark], now: datetime) -> list[Segment]:
-    """Of one step. What it has not finished lasts until `now`."""
+def segments_of(marks: Iterable[EventTiming], now: datetime) -> list[Segment]:
+    """Return the segments of one step. What it has not finished lasts until `now`."""
     found, doing, since = [], None, 0.0
     for mark in marks:
         if mark.type in _INTERRUPT_NOTHING:
@@ -82,7 +85,7 @@ def spans(marks: Iterable[Mark], now: datetime) -> list[Segment]:
 
 
 def merged(found: Iterable[Segment]) -> list[tuple[float, float]]:
-    """The stretches of time that they cover."""
+    """Return the stretches of time that these segments cover."""
     stretches: list[tuple[float, float]] = []
     for span in sorted(found, key=lambda span: span.began):
         if stretches and span.began <= stretches[-1][1]:
@@ -111,7 +114,7 @@ class Axis:
         return place / self._places[-1] if self._places[-1] else 0
 
 
-# Where a run's time went: in all, and step by step.
+# The page.
 
 PAGE = 100
 TOTALS_SHOWN = 10
@@ -130,12 +133,13 @@ class Total:
 
 @require_safe
 def waterfall(request: HttpRequest, run_id: str) -> HttpResponse:
+    """Show a run's total times, and a bar for each step."""
     run = find_run(actor_of(request), run_id)
     now, shorten = run.ended_at or clock.now(), "shorten" in request.GET
     page = Paginator(range(1, run.steps + 1), PAGE).get_page(request.GET.get("page"))
     events = run.events.exclude(type=COPIED).order_by("seq")
     marks = _by_step(events.filter(step__range=(page.start_index(), page.end_index())))
-    found = {number: spans(own, now) for number, own in marks.items()}
+    found = {number: segments_of(own, now) for number, own in marks.items()}
     every = [span for own in found.values() for span in own]
     axis = Axis(every, shorten=shorten) if every else None
     totals, elapsed = _totals(events, now), round((now - run.created_at).total_seconds() * 1000)
@@ -154,16 +158,16 @@ def waterfall(request: HttpRequest, run_id: str) -> HttpResponse:
     return render(request, "runs/waterfall.html", frame(request, run, "waterfall") | context)
 
 
-def _by_step(events: QuerySet[Event]) -> dict[int, list[Mark]]:
+def _by_step(events: QuerySet[Event]) -> dict[int, list[EventTiming]]:
     marks = defaultdict(list)
-    for mark in map(Mark._make, events.values_list(*Mark._fields)):
+    for mark in map(EventTiming._make, events.values_list(*EventTiming._fields)):
         marks[mark.step].append(mark)
     return marks
 
 
-def _row(marks: list[Mark], found: list[Segment], axis: Axis) -> dict[str, Any]:
+def _row(marks: list[EventTiming], found: list[Segment], axis: Axis) -> dict[str, Any]:
     first, bars = marks[0], []
-    for span in _few(found):
+    for span in _bars_to_draw(found):
         left = min(100 * axis.share(span.began), 100 - _THINNEST)
         bars.append(
             (span, KINDS[span.kind], f"{left:.2f}", f"{max(_THINNEST, 100 * axis.share(span.ended) - left):.2f}")
@@ -181,7 +185,7 @@ def _row(marks: list[Mark], found: list[Segment], axis: Axis) -> dict[str, Any]:
     }
 
 
-def _few(found: list[Segment]) -> list[Segment]:
+def _bars_to_draw(found: list[Segment]) -> list[Segment]:
     """Return the bars to draw. Of a step with very many attempts, those in the middle are drawn as one."""
     if len(found) <= _BARS_A_ROW:
         return found
@@ -197,7 +201,9 @@ def _totals(events: QuerySet[Event], now: datetime) -> list[Total]:
         Total(tool or "Model", "tool" if tool else "model", milliseconds, count)
         for tool, milliseconds, count in measured.values_list("tool").annotate(Sum("duration_ms"), Count("seq"))
     ]
-    waits = [span for own in _by_step(events.filter(NOT_ROUTINE, type__in=_WAITS)).values() for span in spans(own, now)]
+    waits = [
+        span for own in _by_step(events.filter(NOT_ROUTINE, type__in=_WAITS)).values() for span in segments_of(own, now)
+    ]
     for kind in {span.kind for span in waits}:
         own = [span for span in waits if span.kind == kind]
         totals.append(Total("Sleep" if kind == "timer" else KINDS[kind], kind, _length(own), len(own)))

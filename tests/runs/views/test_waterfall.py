@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runs.views.waterfall import Axis, Mark, Segment, spans
+from runs.views.waterfall import Axis, EventTiming, Segment, segments_of
 from sayso import Retry, Retryable
 from tests.support.engine import ALLOW_ALL
 from tests.support.pages import words
@@ -12,8 +12,8 @@ ZERO = datetime.fromtimestamp(0, UTC)
 
 
 def spans_of(*marks, now=100):
-    rows = [Mark(1, 1, type, "refund", ZERO + timedelta(seconds=at), ms) for type, at, ms in marks]
-    return [(span.kind, span.began, span.ended) for span in spans(rows, ZERO + timedelta(seconds=now))]
+    rows = [EventTiming(1, 1, type, "refund", ZERO + timedelta(seconds=at), ms) for type, at, ms in marks]
+    return [(span.kind, span.began, span.ended) for span in segments_of(rows, ZERO + timedelta(seconds=now))]
 
 
 def test_a_step_is_cut_into_what_it_waited_for_and_what_it_did():
