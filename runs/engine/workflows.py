@@ -1,19 +1,16 @@
-"""Runs a workflow function, and replays it from the journal when its run resumes."""
+"""Runs a workflow function. To resume its run is to replay it: recorded steps answer from the journal."""
 
 import copy
-import hashlib
-import inspect
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
-from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
 from runs import clock
-from runs.engine import calls, children, pacing, user_code
-from runs.engine.lease import Lease, Suspended
+from runs.engine import calls, children, pacing
+from runs.engine.lease import Lease
+from runs.engine.suspension import Latch, call_site
 from runs.engine.user_code import describe
 from runs.engine.writer import MustWait
 from runs.journal import Entry, Stale, Type
@@ -22,90 +19,9 @@ from runs.steps import Step
 from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec, sizes
 from sayso.agents import Runnable, Workflow
 from sayso.builtin_tools import Delegation, Question, note_tool, plan_tool
-from sayso.context import call_users_code, inside_users_code, inside_workflow
+from sayso.context import inside_workflow
 from sayso.exceptions import DefinitionError, InvalidValue
 from sayso.options import check_number
-
-# Gets a suspended workflow out of a loop that catches everything, like `while True: try: ctx.call(...) except: ...`.
-#
-# Such a loop would keep its worker's thread for good. No call can raise its way out, but a trace function can: it
-# raises on the next line that runs, which is the `except` itself and so lies outside the `try`.
-
-
-def call_workflow(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Marks where the workflow's frames begin, and puts a debugger's own trace function back afterwards."""
-    tracer = sys.gettrace()
-    try:
-        return call_users_code(function, *arguments)
-    finally:
-        if sys.gettrace() is not tracer:
-            sys.settrace(tracer)
-
-
-def break_out() -> None:
-    """Make the frames of the workflow on this thread raise `Suspended` at their next line."""
-    if frames := _workflow_frames():
-        for each in frames:
-            each.f_trace = _suspend
-        sys.settrace(lambda *_: None)
-
-
-def call_site() -> str:
-    """Return a name for the lines of the workflow's code that led to the present call."""
-    lines = [(each.f_code.co_name, each.f_lineno - each.f_code.co_firstlineno) for each in _workflow_frames()]
-    return hashlib.sha256(repr(lines).encode()).hexdigest()[:12]
-
-
-def _workflow_frames() -> list[FrameType]:
-    frames, frame = [], inspect.currentframe()
-    while frame is not None and frame.f_code is not call_workflow.__code__:
-        if not str(frame.f_globals.get("__name__")).startswith(("runs.engine.", "sayso.context", "contextlib")):
-            frames.append(frame)
-        frame = frame.f_back
-    return frames if frame else []
-
-
-def _suspend(frame: FrameType, event: str, arg: Any) -> Any:
-    if event == "line":
-        raise Suspended
-    return _suspend
-
-
-# Keeps a suspended workflow suspended, whatever its `except` and `finally` blocks try.
-
-# More uses of a suspended context than `finally` blocks account for.
-_STUBBORN = 5
-
-
-class Latch:
-    """Surrounds each use of the engine by a workflow. Once the engine has raised anything, all raise `Suspended`."""
-
-    def __init__(self) -> None:
-        self.caught: BaseException | None = None
-        self._ignored = 0
-
-    def check(self) -> None:
-        if self.caught:
-            self._ignored += 1
-            if self._ignored >= _STUBBORN:
-                break_out()
-            raise Suspended
-        if not inside_workflow.get():
-            raise DefinitionError("ctx can be used only by its own workflow, on that workflow's thread.")
-
-    def __enter__(self) -> None:
-        self.check()
-        user_code.refuse_transaction()
-        inside_users_code.set(False)
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        inside_users_code.set(True)
-        if error is not None:
-            self.caught = error
-            raise Suspended from None
-
-
-# Runs a workflow function. To resume is to replay: recorded steps answer from the journal.
 
 _MAX_CAUSES = 20
 
@@ -118,12 +34,14 @@ class WorkflowFailed(Exception):
 
 
 def run_workflow(lease: Lease, workflow: Workflow) -> Any:
-    ctx = ReplayContext(lease)
+    """Run a workflow from its top and return its output. Raises `WorkflowFailed`, or `Suspended` if it must wait."""
+    latch = Latch()
+    ctx = ReplayContext(lease, latch)
     given = copy.deepcopy(lease.history.input)
     entered = inside_workflow.set(True)
     try:
         arguments = [workflow.input.validate(given) if workflow.input else given] if workflow.takes_input else []
-        output = call_workflow(workflow.function, ctx, *arguments)
+        output = latch.run(workflow.function, ctx, *arguments)
     except BaseException as error:  # Even sys.exit() in a workflow is only that run's failure.
         ctx.raise_if_suspended()
         ctx.require_all_replayed(f"raises {describe(error)}")
@@ -141,11 +59,11 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
 class ReplayContext:
     """The `sayso.Context` that a workflow is given."""
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, latch: Latch) -> None:
         self._lease = lease
         self._taken = 0
         self._now: datetime = lease.history.fork.get("began", lease.history.started.at)
-        self._latch = Latch()
+        self._latch = latch
         self._failures: list[tuple[Exception, Step, int]] = []
         """Each with its step, and with how far the workflow had come by then."""
         self._reusable: list[Step] = []

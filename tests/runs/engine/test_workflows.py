@@ -1,6 +1,7 @@
 """Replay: finished steps answer from the journal, and a waiting workflow cannot act."""
 
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
@@ -111,6 +112,40 @@ def test_a_loop_that_catches_everything_does_not_keep_its_worker(engine):
     assert (run.state, shop.reads < 10, sys.gettrace()) == ("waiting", True, tracer)
     engine.decide("abe", "approve")
     assert (output(engine.work(run)), shop.amounts) == ({"refunded": 50}, [50])
+
+
+@pytest.mark.both_databases
+def test_an_endless_loop_that_catches_everything_is_left_behind_and_cannot_act(engine, caplog):
+    shop, test_is_over = Shop(), threading.Event()
+
+    def endless(ctx):
+        amount = 50
+        while not test_is_over.is_set():
+            try:
+                return ctx.call(shop.refund, order_id="A1", amount=amount)
+            except:  # noqa: E722
+                amount = 1  # Which the policy would allow.
+        return None
+
+    run = engine.run(agent(endless), policies=SMALL)
+    assert (run.state, engine.worker.leases, engine.worker.is_busy, shop.amounts) == ("waiting", {}, False, [])
+    assert "Write `except Exception:`" in caplog.text
+    engine.decide("abe", "approve")
+    assert output(engine.work(run)) == {"refunded": 50}
+    test_is_over.set()
+    assert shop.amounts == [50]
+
+
+def test_a_workflow_that_gives_up_when_suspended_leaves_no_thread_behind(engine):
+    shop, threads = Shop(), []
+
+    def plain(ctx):
+        threads.append(threading.current_thread())
+        ctx.call(shop.refund, order_id="A1", amount=50)
+
+    assert engine.run(agent(plain)).state == "waiting"
+    threads[0].join(60)
+    assert not threads[0].is_alive()
 
 
 @pytest.mark.parametrize(
