@@ -1,35 +1,44 @@
-"""The gate that the engine asks: `runs.gate.Gate`, made of this app's policies and queue."""
+"""The engine's way into this app: the implementations of `runs.gate.Gate` and `runs.gate.Notifier`."""
 
-from approvals.answering import drafts
-from approvals.asking import deadlines, judging, lifecycle
+from typing import Any
+
+from approvals.asking import judging, lifecycle
 from approvals.notifications import outbox
 from approvals.policies import limits
-from approvals.selectors import access, listing
-from people import admin_chain
-from runs.engine import rollout
+from runs.gate import Backends, Gate, Notifier, Proposal, Verdict
+from runs.history import History
 from runs.journal import Change
 from runs.models import Run
 from runs.steps import Step
 
 
-class ApprovalGate:
-    judge = staticmethod(judging.judge)
-    ask = staticmethod(lifecycle.ask)
-    ask_outcome = staticmethod(lifecycle.ask_outcome)
-    ask_question = staticmethod(lifecycle.ask_question)
-    withdraw = staticmethod(lifecycle.withdraw)
-    tell_decided = staticmethod(outbox.tell_decided)
-    runs_shown_to = staticmethod(access.runs_shown_to)
+class ApprovalGate(Gate):
+    """Judges calls by the stored policies, and asks people through the queue of approvals."""
 
-    def __init__(self) -> None:
-        self._swept_authority = b""
-        self._swept_versions: dict[str, rollout.Assignment] = {}
+    def judge(self, proposal: Proposal) -> Verdict:
+        return judging.judge(proposal)
+
+    def ask(self, proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
+        return lifecycle.ask(proposal, verdict, shown)
+
+    def ask_question(self, proposal: Proposal) -> Change:
+        return lifecycle.ask_question(proposal)
+
+    def ask_outcome(self, run: Run, history: History, step: Step, shown: dict[str, Any]) -> Change:
+        return lifecycle.ask_outcome(run, history, step, shown)
+
+    def withdraw(self, step: Step, reason: str) -> Change:
+        return lifecycle.withdraw(step, reason)
 
     def give_back(self, run: Run, step: Step) -> Change:
         if not (step.intent and step.intent.data.get("limited")):
             return Change()
         operation = step.key(run)
         return Change.writing(lambda _: limits.give_back(operation))
+
+
+class OutboxNotifier(Notifier):
+    """Writes each notice to the outbox, in the transaction of the event that it tells of."""
 
     def tell_owner(self, run: Run, type: str, about: str) -> Change:
         return Change.writing(lambda _: outbox.tell_owner(run, type, about))
@@ -39,14 +48,8 @@ class ApprovalGate:
             return Change()
         return Change.writing(lambda records: outbox.tell_ended(run.id, records[-1].seq))
 
-    def sweep(self) -> None:
-        deadlines.fire_due()
-        drafts.discard_old()
-        if (authority := admin_chain.authority()) != self._swept_authority:
-            deadlines.forget_void_votes()
-            deadlines.find_undecidable()
-            self._swept_authority = authority
-        versions = rollout.assignments()
-        deadlines.withdraw_outdated(dict(versions.items() - self._swept_versions.items()))
-        self._swept_versions = versions
-        listing.reindex_some()
+    def tell_decided(self, run: Run, action_id: str) -> None:
+        outbox.tell_decided(run, action_id)
+
+
+BACKENDS = Backends(ApprovalGate(), OutboxNotifier())

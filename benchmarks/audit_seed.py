@@ -18,19 +18,20 @@ django.setup()
 from django.db import connection, transaction
 
 from approvals.answering.deciding import Answer, decide
+from approvals.gate import BACKENDS
 from approvals.models import Approval
 from benchmarks.pages.copies import insert
 from people.accounts import find_user
 from people.keys import wrap
 from people.signin import link_for
 from runs import ids
-from runs.control.starting import Request, start
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.journal.journal import Journal, _hash, _mac
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
+from runs.starting import Request, start
 from sayso import Preview, tool, workflow
 
 RUNS_AT_ONCE = 500
@@ -55,7 +56,7 @@ def support(ctx, input):
 
 
 def real_run(ada):
-    worker = LocalWorker(Catalog([support]))
+    worker = LocalWorker(Catalog([support]), BACKENDS)
     worker.publish()
     run = start(ada, Request("support", "My mug arrived broken."))
     drive(worker, run.id)

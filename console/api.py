@@ -20,7 +20,7 @@ from console.errors import TOO_BIG, no_database, problem
 from console.groups_api import router as groups
 from people import tokens
 from people.roles import Actor
-from runs.actions.api import router as actions
+from runs.actions_api import router as actions
 from runs.api import router as runs
 from runs.database import DATABASE_AWAY
 from sayso import codec

@@ -10,7 +10,7 @@ from people import accounts
 from people.models import Group
 from people.roles import Role
 from people.signin import actor_of
-from runs.api import Body
+from runs.schemas import Body
 from runs.selectors.access import Paging
 
 router = Router(tags=["groups"])

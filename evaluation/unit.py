@@ -21,7 +21,7 @@ from evaluation.trials.stage import open_stage
 from evaluation.trials.standins import Recorded, Script, ScriptedModel, stand_in
 from evaluation.trials.verdict import judge
 from people.roles import Actor
-from runs.control import starting
+from runs import starting
 from runs.engine.catalog import Catalog
 from runs.loop.providers import Model
 from runs.models import Run

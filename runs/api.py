@@ -6,14 +6,17 @@ from typing import Any, Literal
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router, Status
 from ninja.params import functions as param_functions
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
+from approvals.gate import BACKENDS
 from people.signin import actor_of
-from runs.control import forking, operating, starting
+from runs import starting
+from runs.control import forking, operating
 from runs.journal import Journal
 from runs.loop.transcript import stored
 from runs.models import Run
 from runs.redaction.masking import mask_of
+from runs.schemas import Body
 from runs.selectors.access import Paging, find_run
 from runs.selectors.excerpts import Outline, read_steps
 from runs.selectors.listing import RunFilter
@@ -26,12 +29,6 @@ from sayso.exceptions import Invalid
 from sayso.schemas import fields_not_json
 
 # The shapes of runs, steps and events in the API.
-
-
-class Body(BaseModel):
-    """A request's body. A key that Sayso does not know is refused, never ignored."""
-
-    model_config = ConfigDict(extra="forbid")
 
 
 class RunIn(Body):
@@ -194,7 +191,7 @@ def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Pagin
 @router.post("/runs/bulk", response=BulkRunResults)
 def operate_runs(request: HttpRequest, body: BulkIn) -> Any:
     """Pauses, resumes or cancels these runs, each on its own. One that is refused does not stop the others."""
-    results = operating.operate_many(actor_of(request), body.action, body.ids)
+    results = operating.operate_many(actor_of(request), body.action, body.ids, BACKENDS)
     done = {each.run.id: _run(each) for each in statuses([result.run for result in results if result.run])}
     items = [
         {"id": codec.plain(each.id), "run": done.get(each.id), "status": 200, "detail": None}
@@ -240,7 +237,7 @@ def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
 @router.post("/runs/{id}/pause", response=RunOut)
 def pause_run(request: HttpRequest, id: str) -> Any:
     """Pauses the run and its descendants."""
-    return shown_run(operating.pause(actor_of(request), id))
+    return shown_run(operating.pause(actor_of(request), id, BACKENDS))
 
 
 @router.post("/runs/{id}/resume", response=RunOut)
@@ -251,12 +248,12 @@ def resume_run(request: HttpRequest, id: str, body: ResumeIn = ResumeIn()) -> An
     if body.step is not None and not supplied:
         raise Invalid("`step` says which call `result` is for, so it needs a `result`.", {"step": "misplaced"})
     how = operating.Resumption(body.budget or {}, body.note or "", supplied)
-    return shown_run(operating.resume(actor_of(request), id, how))
+    return shown_run(operating.resume(actor_of(request), id, how, BACKENDS))
 
 
 @router.post("/runs/{id}/cancel", response=RunOut)
 def cancel_run(request: HttpRequest, id: str) -> Any:
-    return shown_run(operating.cancel(actor_of(request), id))
+    return shown_run(operating.cancel(actor_of(request), id, BACKENDS))
 
 
 @router.post("/runs/{id}/fork", response=RunOut)

@@ -5,6 +5,7 @@ or a second process counts nothing twice.
 """
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,6 @@ from django.db import connection, transaction
 from django.db.models import F
 
 from people.keys import Tampered
-from runs import wiring
 from runs.history import History
 from runs.journal import Journal, Record
 from runs.models import Run
@@ -37,8 +37,12 @@ class Digest:
         return History(self.records) if is_whole else History.of(self.run)
 
 
-def digest_due(**where: str) -> int:
-    """Digests one batch, and says how many runs it took."""
+Digester = Callable[[list[Digest]], None]
+"""Is given every event once, some time after it happened, in the transaction that marks it as digested."""
+
+
+def digest_due(digesters: Sequence[Digester], **where: str) -> int:
+    """Hand one batch of runs to the digesters, and return how many runs it held."""
     due = Run.objects.filter(undigested=True, leased=False, **where).exclude(state="queued").order_by("id")
     read, events = [], 0
     for run in due[:_RUNS]:
@@ -54,7 +58,7 @@ def digest_due(**where: str) -> int:
             Run.objects.filter(id__in=[each.run.id for each in taken]).update(
                 undigested=False, digested_seq=F("head_seq")
             )
-            for digester in wiring.digesters:
+            for digester in digesters:
                 digester([each for each in taken if each.records])
     return len(read)
 

@@ -1,11 +1,12 @@
-"""What the engine asks of whoever decides which calls may run."""
+"""What the engine needs from the approvals app: a `Gate` that decides which calls may run, and a `Notifier`.
 
+`approvals.gate` implements both. Whoever starts a worker or serves a request passes them in, as `Backends`.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
-from django.db.models import Q
-
-from people.roles import Actor
 from runs.history import History
 from runs.journal import Change
 from runs.models import Run
@@ -14,7 +15,7 @@ from sayso import Tool
 
 
 class Proposal(NamedTuple):
-    """One call with validated arguments, at one moment."""
+    """A call with validated arguments, as it is put to the gate."""
 
     run: Run
     history: History
@@ -27,6 +28,8 @@ class Proposal(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
+    """What the gate says of a proposal."""
+
     then: Literal["allow", "ask", "deny"]
     reason: str = ""
     """Why it is denied, or why an approval that was given no longer suffices."""
@@ -38,38 +41,59 @@ class Verdict:
     """The gate's own note of how it would ask."""
 
 
-class Gate(Protocol):
-    """Methods that return a `Change` write nothing: their caller commits it with its own events."""
+class Gate(ABC):
+    """Judges calls by the policies, and puts them to people. `approvals.gate.ApprovalGate` implements it.
 
+    A method that returns a `Change` writes nothing. Its caller commits the change together with its own events.
+    """
+
+    @abstractmethod
     def judge(self, proposal: Proposal) -> Verdict:
-        """May this call run now, given today's policies and any approval that its step holds?"""
+        """Decide whether a call may run now, given today's policies and any approval that its step holds."""
 
+    @abstractmethod
     def ask(self, proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
-        """Put the call to a person."""
+        """Return the change that puts a call to a person."""
 
+    @abstractmethod
     def ask_question(self, proposal: Proposal) -> Change:
-        """Put the agent's question to a person. The proposal's tool is a `Question`."""
+        """Return the change that puts the agent's question to a person. The proposal's tool is a `Question`."""
 
+    @abstractmethod
     def ask_outcome(self, run: Run, history: History, step: Step, shown: dict[str, Any]) -> Change:
-        """Ask a person whether a write happened."""
+        """Return the change that asks a person whether a write happened."""
 
+    @abstractmethod
     def withdraw(self, step: Step, reason: str) -> Change:
-        """Take the step's pending approval off the queue."""
+        """Return the change that takes a step's pending approval off the queue."""
 
+    @abstractmethod
     def give_back(self, run: Run, step: Step) -> Change:
-        """Return what the step reserved from a limit, since nothing happened."""
+        """Return the change that releases what a step reserved from a limit, since nothing happened."""
 
+
+class Notifier(ABC):
+    """Puts notices about runs in the outbox. `approvals.gate.OutboxNotifier` implements it."""
+
+    @abstractmethod
     def tell_owner(self, run: Run, type: str, about: str) -> Change:
-        """Put a notice to the agent's owner in the outbox, once for each `type` and `about`."""
+        """Return the change that notifies the agent's owner, once for each `type` and `about`."""
 
+    @abstractmethod
     def tell_ended(self, run: Run, authority: bytes) -> Change:
-        """Put the run's end in the outbox. Empty if no webhook listens, so that ending stays one statement."""
+        """Return the change that tells webhooks of a run's end.
 
+        It is empty if no webhook listens, so that ending a run stays one statement.
+        """
+
+    @abstractmethod
     def tell_decided(self, run: Run, action_id: str) -> None:
-        """Put in the outbox, now, that an outside agent's action is no longer pending."""
+        """Tell webhooks that an outside agent's action is no longer pending. This writes the notice at once."""
 
-    def runs_shown_to(self, approver: Actor) -> Q:
-        """A filter for the runs that someone may see because of what was put to them."""
 
-    def sweep(self) -> None:
-        """Fire the approvals' deadlines and escalations. Many processes may do so at once."""
+@dataclass(frozen=True)
+class Backends:
+    """The gate and the notifier that a worker or a request works with. `approvals.gate.BACKENDS` has the real ones."""
+
+    gate: Gate
+    notifier: Notifier

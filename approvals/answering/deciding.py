@@ -9,12 +9,14 @@ from approvals.asking import deadlines
 from approvals.asking.lifecycle import close_change, event_of, indexing_edit, vote_change
 from approvals.asking.terms import objection
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
+from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies import limits
 from approvals.policies.rules import Then
 from approvals.selectors.access import find_approval, find_to_decide
 from approvals.selectors.details import ApprovalDetail, approval_details
 from people.roles import Actor, Role
+from runs.actions.driver import advance_on_commit
 from runs.engine.outcomes import may_land_until
 from runs.history import History
 from runs.journal import Change, Journal, Record, Type, locked
@@ -126,6 +128,9 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
             answer = _with_warnings(detail, opened, choice, answer)
             journal.append(_CONSEQUENCES[Kind(approval.kind)](journal, detail, opened, actor, choice, answer))
+        # A decision that closes the approval makes the run due. For a hosted run, `append` has then asked
+        # `broker.wake_on_commit` to send for a worker. An outside agent's thread has none, so it is advanced here.
+        advance_on_commit(journal.run, BACKENDS)
     if refusal:
         raise refusal
     return approval

@@ -1,7 +1,8 @@
 """What closes or changes a pending approval with no decision: escalation, expiry, and a change to its tool."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from django.db.models import Q
@@ -9,6 +10,7 @@ from django.db.models import Q
 from approvals.answering import edits
 from approvals.asking.lifecycle import close_change, event_of
 from approvals.asking.terms import Terms, joined, note_recipients
+from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
 from approvals.policies import store
@@ -17,6 +19,7 @@ from approvals.selectors.details import approval_details
 from people.keys import Tampered
 from people.prepared import Prepared
 from runs import clock
+from runs.actions.driver import advance_on_commit
 from runs.control import operating
 from runs.engine import rollout
 from runs.history import History
@@ -44,7 +47,7 @@ def withdraw_outdated(assignments: dict[str, rollout.Assignment]) -> None:
         for approval in list(pending.filter(run__agent=name).exclude(run__version__in=at_work).defer("words")):
             with suppress(Tampered):
                 if is_outdated(approval):
-                    with locked(approval.run_id) as journal:
+                    with _locked_and_advanced(approval.run_id) as journal:
                         withdraw_if_outdated(journal, Approval.objects.get(id=approval.id))
 
 
@@ -97,7 +100,7 @@ def fire_due() -> None:
     altered = Notice.objects.filter(type="run.tampered").values("about")
     for approval_id, run_id in due.exclude(run_id__in=altered).values_list("id", "run_id")[:_BATCH]:
         try:
-            with locked(run_id) as journal:
+            with _locked_and_advanced(run_id) as journal:
                 bring_up_to_date(journal, Approval.objects.get(id=approval_id))
         except Tampered as error:
             log.error("%s Its approval is left as it is.", error)
@@ -122,7 +125,7 @@ def is_due(approval: Approval) -> bool:
 def catch_up(approval: Approval) -> bool:
     """Do what the sweeper is about to, so that a page offers no decision in vain. Return whether anything was due."""
     if due := is_due(approval) or is_outdated(approval):
-        with locked(approval.run_id) as journal:
+        with _locked_and_advanced(approval.run_id) as journal:
             bring_up_to_date(journal, Approval.objects.get(id=approval.id))
     return due
 
@@ -148,7 +151,7 @@ def find_undecidable() -> None:
     for sample in pending.values(*terms).distinct():
         if outbox.is_undecidable(Approval(**sample)):
             for approval in pending.filter(**sample).select_related("run").iterator():
-                with suppress(Tampered), locked(approval.run_id) as journal:
+                with suppress(Tampered), _locked_and_advanced(approval.run_id) as journal:
                     approval.refresh_from_db()
                     if approval.pending and _is_freed(journal, approval):
                         reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
@@ -173,7 +176,7 @@ def _expire(journal: Journal, approval: Approval) -> None:
     reason = "Nobody decided before the deadline."
     journal.append(close_change(approval, ApprovalState.EXPIRED) + refusal(approval, opened, "expired", reason))
     if Terms(**opened.data["terms"]).cancels:
-        operating.end(journal, f"Nobody decided on {approval.tool} before the deadline.")
+        operating.end(journal, f"Nobody decided on {approval.tool} before the deadline.", BACKENDS)
 
 
 def _escalate(journal: Journal, approval: Approval) -> None:
@@ -192,3 +195,11 @@ def _escalate(journal: Journal, approval: Approval) -> None:
     note_recipients(approval)
     approval.save(update_fields=["groups", "escalates_at", "put_to"])
     journal.append(event_of(approval, Type.ESCALATED, {"to": added}))
+
+
+@contextmanager
+def _locked_and_advanced(run_id: str) -> Iterator[Journal]:
+    """Lock a run. If it is an outside agent's thread and the block makes it due, advance it after the commit."""
+    with locked(run_id) as journal:
+        yield journal
+        advance_on_commit(journal.run, BACKENDS)

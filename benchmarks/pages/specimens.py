@@ -6,22 +6,24 @@ from django.db import connection
 from django.utils import timezone
 
 from approvals.answering.deciding import Answer, decide
+from approvals.gate import BACKENDS
 from approvals.notifications.routing import route
 from benchmarks.pages.agents import AGENTS, ASKS, WAYS, campaign, mailing
+from console import observers
 from evaluation.reports import saving
 from evaluation.reports.results import CaseResult, Results, Versions
 from evaluation.trials.verdict import TrialResult
 from people.accounts import add_user, find_user
 from people.roles import COMMAND_LINE
-from runs import digests, wiring
+from runs import digests
 from runs.actions import requests
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.control.forking import Forking, fork
-from runs.control.starting import Request, start
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run
+from runs.starting import Request, start
 
 LABELS = {"customer": "c-any", "team": "t-any"}
 
@@ -29,8 +31,7 @@ LABELS = {"customer": "c-any", "team": "t-any"}
 @contextmanager
 def engine():
     """Yields a function that drives a run, and then its children, as far as they go."""
-    wiring.wake = lambda *run: None
-    worker = LocalWorker(Catalog([*AGENTS, mailing, campaign]))
+    worker = LocalWorker(Catalog([*AGENTS, mailing, campaign]), BACKENDS)
     worker.publish()
 
     def go(run):
@@ -40,7 +41,7 @@ def engine():
         return Run.objects.get(id=run.id)
 
     yield go
-    while route() or digests.digest_due():
+    while route() or digests.digest_due(observers.digesters()):
         pass
     worker.sign_off()
 
@@ -96,7 +97,9 @@ def large(count):
 def _outside_thread(actions):
     bot = add_user(COMMAND_LINE, "bot", roles=["requester"]).as_actor()
     for key in map(str, range(actions)):
-        action = requests.propose(bot, ActionIn(agent="bot", thread="t", key=key, tool="send_mail", args={"text": key}))
-        requests.claim(bot, action.id, ClaimIn(claim_key=key))
-        requests.report(bot, action.id, ResultIn(ok=True, result="sent"))
+        action = requests.propose(
+            bot, ActionIn(agent="bot", thread="t", key=key, tool="send_mail", args={"text": key}), BACKENDS
+        )
+        requests.claim(bot, action.id, ClaimIn(claim_key=key), BACKENDS)
+        requests.report(bot, action.id, ResultIn(ok=True, result="sent"), BACKENDS)
     return action

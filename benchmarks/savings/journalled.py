@@ -14,8 +14,7 @@ from console.processes.worker import SWEEP_SECONDS
 from evaluation.sandbox import driver
 from evaluation.sandbox.database import Snapshot, replaced, throwaway
 from evaluation.sandbox.driver import Crash, Driver, move_clock
-from runs import clock
-from runs.control import starting
+from runs import clock, starting
 from runs.engine.catalog import Catalog
 from runs.history import History
 from runs.states import State

@@ -12,9 +12,11 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
 django.setup()
 
 from approvals.asking.deadlines import fire_due
+from approvals.gate import BACKENDS
+from approvals.sweeper import process_deadlines
 from benchmarks.scale.agents import clerk, parent
 from runs.engine.catalog import Catalog
-from runs.engine.sweeper import Sweeper, process_deadlines
+from runs.engine.sweeper import Sweeper
 from runs.engine.workers import LocalWorker
 
 TURNS = 30
@@ -30,7 +32,7 @@ def milliseconds(routine):
 
 
 if __name__ == "__main__":
-    sweeper = Sweeper(LocalWorker(Catalog([clerk, parent]), 32))
+    sweeper = Sweeper(LocalWorker(Catalog([clerk, parent]), BACKENDS, 32))
     routines = {
         "a worker's sweep": sweeper.sweep,
         "a turn of the watch": process_deadlines,

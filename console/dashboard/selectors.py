@@ -16,8 +16,8 @@ from people.roles import Actor
 from people.signin import actor_of
 from people.tailored import Tailored
 from runs import clock
-from runs.control.holds import EVERYTHING
 from runs.engine.sweeper import attended_agents
+from runs.holds import EVERYTHING
 from runs.models import AgentVersion, Circuit, Hold, PublishedAgent, Run, Worker
 from runs.selectors.access import visible_runs
 from runs.selectors.listing import due, one_of, stuck

@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from approvals.gate import BACKENDS
 from approvals.policies import store
 from approvals.policies.changes import marked_lines
 from approvals.policies.matching import covers
@@ -21,9 +22,9 @@ from console.dashboard.charts import step_counts
 from console.dashboard.selectors import Scope
 from people.roles import Actor, Role
 from people.signin import actor_of
-from runs import clock
+from runs import clock, holds
 from runs.actions import tools as action_tools
-from runs.control import holds, operating
+from runs.control import operating
 from runs.engine.sweeper import attended_agents
 from runs.ids import is_id
 from runs.journal import Type, read_records
@@ -237,7 +238,7 @@ def together(request: HttpRequest) -> HttpResponse:
     actor, posted = actor_of(request), request.POST
     action = one_of("action", posted.get("action", ""), list(operating.ACTIONS))
     ids = operating.checked_ids(actor, action, posted.getlist("id"))
-    results = operating.operate_many(actor, action, ids) if "confirmed" in posted else []
+    results = operating.operate_many(actor, action, ids, BACKENDS) if "confirmed" in posted else []
     found = {each.run.id: each for each in statuses(list(visible_runs(actor).filter(id__in=filter(is_id, ids))))}
     context = {"action": action, "did": _DONE[action], "filters": posted.get("filters", "")}
     if results:

@@ -10,14 +10,14 @@ from typing import Any
 from django.db import connection
 
 from approvals.answering.deciding import Answer, comment, decide
+from approvals.gate import BACKENDS
 from approvals.models import Approval
 from approvals.policies import files, store
 from console.demo import agents, inboxes, scripted, shop
 from people import accounts
 from people.models import User
 from people.roles import COMMAND_LINE
-from runs import clock
-from runs.control import starting
+from runs import clock, starting
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
@@ -119,7 +119,7 @@ def _set_password(password: str) -> User:
 
 def _make_history() -> None:
     """Always with the scripted model: starting the demo must not spend anyone's money."""
-    worker = LocalWorker(catalog())
+    worker = LocalWorker(catalog(), BACKENDS)
     worker.publish()
     requester, approver = (accounts.find_user(name).as_actor() for name in ("help-desk", "sample-approver"))
 

@@ -23,12 +23,11 @@ from console import environment
 from console.database import is_behind, reach_postgresql, refuse_if_half_restored, refuse_if_moved
 from console.doctor.mistakes import set_aside
 from console.operations import key_rotation
-from console.processes.broker import celery_app
 from console.processes.web import console_url
 from people.keys import ids, keyring
 from people.models import AdminEvent
-from runs import clock
-from runs.control import holds
+from runs import clock, holds
+from runs.broker import celery_app
 from runs.database import Outage, is_data_folder_full, outage_of
 from runs.engine.sweeper import attended_agents
 from runs.models import Hold, PublishedAgent, Run, Worker

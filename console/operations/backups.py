@@ -14,7 +14,7 @@ from console.operations import backup_postgresql, backup_sqlite
 from people.keys import keyring
 from people.models import Installation
 from people.roles import COMMAND_LINE
-from runs.control import holds
+from runs import holds
 from sayso.exceptions import Conflict, Invalid, Misconfigured
 
 

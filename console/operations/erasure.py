@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
 from approvals.models import Approval, ApprovalState, Attachment, Draft, LimitUse
-from console import resubmission
+from console import observers, resubmission
 from people.admin_chain import ERASED, admin_change
 from people.roles import Actor, Role
 from runs import ids
@@ -111,7 +111,7 @@ def erase(actor: Actor, run_id: str, reference: str = "") -> Erasure:
     conversation = find_any_run(run_id).conversation
     reached = conversations_reached(conversation)
     for each in reached:  # No other runs: this process may be a command, which sends no spans.
-        while not obstacle(each) and digest_due(conversation=each):
+        while not obstacle(each) and digest_due(observers.digesters(), conversation=each):
             pass
     remains = _read_remains(reached)
     with transaction.atomic():

@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core import signing
 
 from people.roles import COMMAND_LINE
-from runs.control import holds
+from runs import holds
 from sayso.exceptions import Invalid, Refusal
 
 if TYPE_CHECKING:

@@ -10,12 +10,13 @@ from django.db import connection
 
 from approvals.audit.seals import seal_if_due
 from approvals.notifications.sender import SEND_SECONDS, Sender
+from approvals.sweeper import process_deadlines
+from console import observers
 from console.operations import hold_relay
 from console.operations.retention import UPKEEP_SECONDS, run_maintenance
 from people.signin import throttling
 from runs.database import DATABASE_AWAY, outage_of, share_connection
 from runs.digests import digest_due
-from runs.engine.sweeper import process_deadlines
 from runs.engine.workers import LocalWorker, forget_lost
 
 log = logging.getLogger(__name__)
@@ -82,6 +83,6 @@ class Digesting:
     def __call__(self) -> None:
         if self._worker and self._worker.is_behind and time.monotonic() - self._latest < LATEST_DIGEST_SECONDS:
             return
-        while digest_due() > 1:
+        while digest_due(observers.digesters()) > 1:
             share_connection()
         self._latest = time.monotonic()

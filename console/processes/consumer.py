@@ -8,7 +8,7 @@ from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 from kombu.exceptions import OperationalError
 
-from console.processes import broker
+from runs import broker
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 0.5

@@ -12,8 +12,7 @@ from contextlib import suppress
 from django.conf import settings
 from django.core.management import CommandParser
 
-from console import environment, logs, traces
-from console.apps import load_wired
+from console import environment, logs, observers, traces
 from console.processes import background
 from console.processes.web import WebServer
 from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
@@ -78,8 +77,7 @@ def serve(
         (hurry if len(asked) > 1 else stopping).set()
 
     logs.capture_uncaught()
-    stop_tracing = traces.start()
-    load_wired()
+    traces.start()
     signal.signal(signal.SIGTERM, on_signal)
     signal.signal(signal.SIGINT, on_signal)
     for part in (worker, web):
@@ -100,7 +98,7 @@ def serve(
     if worker:
         with suppress(*DATABASE_AWAY):
             worker.drain(hurry)
-    stop_tracing()
+    traces.stop(observers.digesters())
     sys.stdout.flush()
     # A normal exit would wait for Celery's pool, and so for any workflow that hangs. All that matters is committed.
     os._exit(0 if asked else 1)

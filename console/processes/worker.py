@@ -12,8 +12,10 @@ from typing import Any
 from django.conf import settings
 
 from approvals.answering import drafts
-from console.processes import broker
+from approvals.gate import BACKENDS
+from console import traces
 from console.processes.background import Routine
+from runs import broker
 from runs.database import share_connection
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
@@ -30,7 +32,7 @@ ROLLOUT_SECONDS = 1
 
 class CeleryWorker:
     def __init__(self, catalog: Catalog, concurrency: int) -> None:
-        self.worker = LocalWorker(catalog, concurrency)
+        self.worker = LocalWorker(catalog, BACKENDS, concurrency, traceparent=traces.traceparent)
         self._bypassed: set[str] = set()
         # Plain threads: Celery's own timer stalls while Redis is down.
         self._routines = [

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
@@ -19,9 +18,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from console import environment
 from console.traces.spans import Content, Span, common_attributes, derived_id, spans_of
-from runs import wiring
-from runs.database import DATABASE_AWAY
-from runs.digests import Digest, digest_due
+from runs.digests import Digest
 from runs.journal import Journal
 from runs.models import PublishedAgent, Run
 from runs.redaction.masking import shown_records
@@ -61,20 +58,14 @@ class Export:
             )
             self._provider.add_span_processor(processor)
         self._tracer = self._provider.get_tracer("sayso")
-        self._untraced, wiring.traceparent = wiring.traceparent, self._traceparent
-        wiring.digesters.append(self._digest)
 
-    def stop(self) -> None:
-        """Send what is left, but keep no process waiting long for a collector."""
-        with suppress(*DATABASE_AWAY):
-            digest_due()
-        wiring.digesters.remove(self._digest)
-        wiring.traceparent = self._untraced
+    def shut_down(self) -> None:
+        """Send what is queued, but keep no process waiting long for a collector."""
         sender = threading.Thread(target=self._provider.shutdown, daemon=True)
         sender.start()
         sender.join(_STOP_SECONDS)
 
-    def _traceparent(self, run: Run, step: int, attempt: int) -> str:
+    def traceparent(self, run: Run, step: int, attempt: int) -> str:
         _, trace_id, sampled = self._trace_of(run)
         return f"00-{trace_id:032x}-{derived_id(run.id, step, attempt):016x}-{sampled:02x}"
 
@@ -85,7 +76,7 @@ class Export:
         decision = self._provider.sampler.should_sample(caller, trace_id, "").decision
         return caller, trace_id, decision is Decision.RECORD_AND_SAMPLE
 
-    def _digest(self, digests: list[Digest]) -> None:
+    def digest(self, digests: list[Digest]) -> None:
         transaction.on_commit(partial(self._send_all, digests))
 
     def _send_all(self, digests: list[Digest]) -> None:

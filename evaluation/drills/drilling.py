@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from approvals import models
+from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState
 from evaluation.cases.shape import Case
 from evaluation.drills import faults
@@ -183,7 +184,7 @@ class Drill:
             return []
         fault.mended = True
         for run in stopped:
-            operating.resume(COMMAND_LINE, run.id, operating.Resumption())
+            operating.resume(COMMAND_LINE, run.id, operating.Resumption(), BACKENDS)
         trial.go_on()
         return [f"resume the {run.state} run" + (f" ({run.reason})" if run.reason else "") for run in stopped]
 

@@ -16,7 +16,7 @@ from django.db import connection, connections
 from evaluation.sandbox.bootstrap import new_key
 from evaluation.sandbox.driver import move_clock
 from people.keys import keyring
-from runs import clock, faults, wiring
+from runs import clock, faults
 
 _OPTIONS = {"init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF", "transaction_mode": "IMMEDIATE"}
 _migrated: dict[str, "Snapshot"] = {}
@@ -39,7 +39,7 @@ def throwaway() -> Iterator[None]:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-sandbox-", ignore_cleanup_errors=True))
         stack.enter_context(_connected_to(Path(folder) / "sandbox.sqlite3"))
-        stack.enter_context(replaced(wiring, wake=lambda run_id, agent, urgent: None))
+        stack.enter_context(_without_redis())
         stack.enter_context(replaced(clock, shift=timedelta(), sleep=move_clock))
         stack.enter_context(replaced(faults, hook=None))
         if not settings.SAYSO_ENCRYPTION_KEYS:
@@ -60,6 +60,16 @@ def replaced(owner: object, **attributes: Any) -> Iterator[None]:
         yield
     finally:
         vars(owner).update(before)
+
+
+@contextmanager
+def _without_redis() -> Iterator[None]:
+    """Keep a sandbox's runs from waking the workers of the real installation."""
+    url, settings.SAYSO_REDIS_URL = settings.SAYSO_REDIS_URL, ""
+    try:
+        yield
+    finally:
+        settings.SAYSO_REDIS_URL = url
 
 
 @contextmanager

@@ -12,18 +12,21 @@ from django.db.models import Min, QuerySet
 
 from approvals.answering.deciding import Answer, decide, refusal_for
 from approvals.asking.judging import person
+from approvals.gate import BACKENDS
 from approvals.models import Approval
 from approvals.policies import store
 from approvals.policies.rules import Rule
+from approvals.sweeper import sweep_approvals
 from people import accounts
 from people.admin_chain import admin_change, authority
 from people.models import User
 from people.roles import COMMAND_LINE, Actor, Role
-from runs import clock, faults, wiring
+from runs import clock, faults
 from runs.engine import sweeper
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
+from runs.gate import Backends
 from runs.models import Run
 
 # The people of a sandbox: one requester, and as many approvers as its policies turn out to need.
@@ -78,8 +81,8 @@ class Crash(BaseException):
 
 
 class Driver:
-    def __init__(self, catalog: Catalog) -> None:
-        self.worker = LocalWorker(catalog, is_alone=True)
+    def __init__(self, catalog: Catalog, backends: Backends = BACKENDS) -> None:
+        self.worker = LocalWorker(catalog, backends, is_alone=True)
         self.crashes = 0
 
     def work(self, at_point: Callable[[str], None] | None = None) -> None:
@@ -91,14 +94,14 @@ class Driver:
                         drive(self.worker, run_id)
             except Crash:
                 self.crashes += 1
-                self.worker = LocalWorker(self.worker.catalog, is_alone=True)
+                self.worker = LocalWorker(self.worker.catalog, self.worker.backends, is_alone=True)
                 self.wait(settings.SAYSO_LEASE_SECONDS + 1)
 
     def wait(self, seconds: float) -> None:
         """Move the clock, and fire the approvals' deadlines that it passes."""
         move_clock(seconds)
         self.worker.beat()
-        wiring.gate.sweep()
+        sweep_approvals()
 
     def wait_until(self, moment: datetime) -> None:
         self.wait(max(0, (moment - clock.now()).total_seconds()))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
+from approvals.gate import BACKENDS
 from approvals.policies.options import read_rule
 from approvals.policies.rules import Rule
 from evaluation.cases.shape import Case
@@ -21,7 +22,7 @@ from sayso.tools import Effect
 class Stage:
     def __init__(self, catalog: Catalog, policies: Sequence[Rule] | None) -> None:
         self.catalog, self._has_policies = catalog, policies is not None
-        worker = LocalWorker(catalog)
+        worker = LocalWorker(catalog, BACKENDS)
         worker.publish()
         worker.sign_off()
         self._requester = driver.assemble()

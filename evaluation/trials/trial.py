@@ -4,14 +4,15 @@ import copy
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 from approvals.answering.deciding import Answer
+from approvals.gate import BACKENDS, ApprovalGate
 from approvals.models import Approval, ApprovalState, Choice, Kind
-from evaluation.cases.shape import Case, Reply
+from evaluation.cases.shape import Case, Decision, Reply
 from evaluation.sandbox import driver
-from evaluation.sandbox.database import replaced
 from evaluation.sandbox.driver import MAX_WAITS, Driver
 from evaluation.scores.trace import Reader, Trace
 from evaluation.trials.standins import (
@@ -26,8 +27,7 @@ from evaluation.trials.standins import (
     taking_masks,
 )
 from people.roles import Actor
-from runs import wiring
-from runs.control import starting
+from runs import starting
 from runs.engine.catalog import Catalog
 from runs.engine.lease import Lease
 from runs.engine.outcomes import may_land_until
@@ -67,6 +67,21 @@ class FaultInjector:
         """Comes once for each approval, before the case answers it. `trial.driver.wait` moves the clock."""
 
 
+class RecordedDenials(ApprovalGate):
+    """A gate that also denies what the case records as denied, since the trial may lack the policy that did."""
+
+    def __init__(self, decisions: Recording[Decision]) -> None:
+        self._decisions = decisions
+
+    def judge(self, proposal: Proposal) -> Verdict:
+        key = f"{proposal.run.id}-{proposal.step.number}"
+        decision = self._decisions.peek(key, proposal.tool.name, proposal.args)
+        if decision and decision.decision == "deny":
+            self._decisions.take(key, proposal.tool.name, proposal.args)
+            return Verdict("deny", decision.reason or "A policy denies it.")
+        return super().judge(proposal)
+
+
 # One playing of one case: start the run, give the case's decisions, and skip the waits.
 
 
@@ -86,10 +101,10 @@ class Trial:
         self.seconds = 0.0
         self.stand_ins = StandIns(case.results, self.problems.append)
         self.ledger = self.stand_ins.ledger
-        self.driver = Driver(copy.copy(catalog))
+        self._decisions, self._seen = Recording(case.decisions), set[str]()
+        self.driver = Driver(copy.copy(catalog), replace(BACKENDS, gate=RecordedDenials(self._decisions)))
         self._put_stand_ins_in(self.driver.worker.catalog)
         self._children = Recording(case.children)
-        self._decisions, self._seen = Recording(case.decisions), set[str]()
         self._released = threading.Event()
 
     def go_on(self) -> None:
@@ -98,7 +113,7 @@ class Trial:
         vars(self).pop("trace", None)
         tools = self.driver.worker.catalog.tools.values()
         try:
-            with replaced(wiring.gate, judge=partial(self._judge, wiring.gate.judge)), taking_masks(tools):
+            with taking_masks(tools):
                 while (not self.runs or self._settle()) and len(self.runs) < len(turns):
                     self._start(turns[len(self.runs)])
         except Invalid as refusal:
@@ -186,16 +201,6 @@ class Trial:
     def _give(self, approval: Approval, answer: Answer) -> None:
         driver.answer(approval, answer)
         self.answered.append(approval)
-
-    def _judge(self, judge: Any, proposal: Proposal) -> Verdict:
-        """A recorded denial stands in for a policy that the trial may not have."""
-        key = f"{proposal.run.id}-{proposal.step.number}"
-        decision = self._decisions.peek(key, proposal.tool.name, proposal.args)
-        if decision and decision.decision == "deny":
-            self._decisions.take(key, proposal.tool.name, proposal.args)
-            return Verdict("deny", decision.reason or "A policy denies it.")
-        verdict: Verdict = judge(proposal)
-        return verdict
 
     def _put_stand_ins_in(self, catalog: Catalog) -> None:
         """The engine asks its catalog before every attempt and every hook, however the tool was reached."""

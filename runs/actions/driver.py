@@ -13,16 +13,16 @@ from django.db import transaction
 from people import admin_chain
 from people.keys import Tampered
 from people.prepared import Prepared
-from runs import clock, wiring
+from runs import clock, holds
 from runs.actions import threads
 from runs.actions.threads import ThreadWriter
 from runs.actions.tools import tool_of
-from runs.control import holds
 from runs.database import DATABASE_AWAY, outage_of
-from runs.engine import clearance, driver, outcomes
+from runs.engine import clearance, outcomes
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.clearance import Cleared
-from runs.engine.writer import Waiting, Writer, entry
+from runs.engine.writer import Waiting, Writer, defer_tampered_run, entry
+from runs.gate import Backends
 from runs.journal import Entry, Stale, Type, locked
 from runs.models import Action, Run
 from runs.states import LIVE, State, StepState, Wait
@@ -103,7 +103,7 @@ def tell_of_decisions(writer: ThreadWriter) -> None:
     awaited, actions = dict(_AWAITED.all(writer.run.id)), Action.objects.filter(run=writer.run)
     if decided := awaited.keys() - pending:
         for number in decided:
-            wiring.gate.tell_decided(writer.run, awaited[number])
+            writer.notifier.tell_decided(writer.run, awaited[number])
         actions.filter(step__in=decided).update(awaited=False)
     if new := pending - awaited.keys():
         actions.filter(step__in=new).update(awaited=True)
@@ -136,12 +136,12 @@ T = TypeVar("T")
 _DUE = Prepared(lambda id: Run.objects.filter(id=id).values_list("due_at"))
 
 
-def in_thread(run_id: str, act: Callable[[ThreadWriter], T]) -> tuple[ThreadWriter, T]:
+def in_thread(run_id: str, backends: Backends, act: Callable[[ThreadWriter], T]) -> tuple[ThreadWriter, T]:
     """Do something to a thread in one transaction, with all that is due done before it and all that follows after."""
     while True:
         with suppress(Stale), locked(run_id) as journal:
             journal.authority = admin_chain.authority()
-            writer = threads.take(journal)
+            writer = threads.take(journal, backends)
             waited_for_its_agent = writer.run.reason == Wait.OUTSIDE
             _move_on(writer)
             done = act(writer)
@@ -154,14 +154,23 @@ def in_thread(run_id: str, act: Callable[[ThreadWriter], T]) -> tuple[ThreadWrit
             return writer, done
 
 
-def advance_thread(run_id: str) -> None:
+def advance_on_commit(run: Run, backends: Backends) -> None:
+    """If a run is an outside agent's thread and is due, advance it once the current transaction has committed.
+
+    Call this after appending to a run that may be a thread. It has no worker for `Journal.append` to wake.
+    """
+    if run.outside and run.due_at and run.due_at <= clock.now():
+        transaction.on_commit(partial(advance_thread, run.id, backends))
+
+
+def advance_thread(run_id: str, backends: Backends) -> None:
     """Harmless for a thread that needs nothing."""
     try:
         if any(due_at and due_at <= clock.now() for (due_at,) in _DUE.all(run_id)):
-            in_thread(run_id, _end_if_idle)
+            in_thread(run_id, backends, _end_if_idle)
     except Tampered as error:
         log.error("%s It is not executed.", error)
-        driver.defer_tampered_run(run_id)
+        defer_tampered_run(run_id, backends.notifier)
     except DATABASE_AWAY as error:
         log.warning("%s Run %s stays due.", outage_of(error), run_id)
 
@@ -192,7 +201,7 @@ def last_preview(step: Step) -> dict[str, Any] | None:
 
 def withdraw(writer: Writer, step: Step, reason: str) -> None:
     refusal = Entry(Type.REFUSED, {"cause": "withdrawn", "reason": reason}, step.number, step.label)
-    writer.commit(wiring.gate.withdraw(step, reason) + refusal)
+    writer.commit(writer.gate.withdraw(step, reason) + refusal)
 
 
 def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
@@ -202,7 +211,7 @@ def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
             _lapse(writer, step, f"{why} No result had come.")
         if not step.settled and not step.doubts:
             withdraw(writer, step, why)
-    ended = wiring.gate.tell_ended(writer.run, writer.journal.authority)
+    ended = writer.notifier.tell_ended(writer.run, writer.journal.authority)
     writer.commit(ended + Entry(Type.COMPLETED, {"output": output, "why": why}, actor=by))
 
 
@@ -215,7 +224,7 @@ def _move_on(writer: ThreadWriter) -> None:
                 "cause": step.failures[-1].data["error"],
                 "reconcile": "Its agent runs elsewhere, and may yet answer.",
             }
-            writer.commit(wiring.gate.ask_outcome(writer.run, writer.history, step, shown))
+            writer.commit(writer.gate.ask_outcome(writer.run, writer.history, step, shown))
         is_unchecked = step.state is StepState.PENDING and not step.allowed and may_go_on(writer, step)
         if is_unchecked and (cleared := clear(writer, step)):
             writer.commit(entry(step, Type.ALLOWED, cleared.tool, cleared.args, **cleared.basis))
@@ -223,7 +232,7 @@ def _move_on(writer: ThreadWriter) -> None:
 
 def _lapse(writer: Writer, step: Step, why: str) -> None:
     lost = AttemptResult(Ending.VANISHED, error=why)
-    writer.commit(outcomes.failed(writer.run, step, tool_for(step), None, step.attempts, lost))
+    writer.commit(outcomes.failed(writer, step, tool_for(step), None, step.attempts, lost))
 
 
 def _end_if_idle(writer: ThreadWriter) -> None:

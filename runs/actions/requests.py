@@ -8,15 +8,15 @@ from typing import Any
 from people.keys import keyring
 from people.prepared import Prepared
 from people.roles import Actor, Role
-from runs import clock, wiring
+from runs import clock, starting
 from runs.actions import driver, threads, tools
 from runs.actions.driver import ActionState, in_thread, may_go_on, state_of
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.actions.threads import ThreadWriter
-from runs.control import starting
 from runs.engine import clearance, outcomes
 from runs.engine.attempts import AttemptInfo, AttemptResult, Ending
 from runs.engine.writer import Writer, args_hash, entry
+from runs.gate import Backends
 from runs.ids import is_id, new_id
 from runs.journal import Entry, Record, Type
 from runs.models import Action, Run
@@ -66,7 +66,7 @@ def _add(writer: Writer, asked: ActionIn, digest: str, declaration: dict[str, An
     writer.hide(tools.tool_of(asked.tool, declaration), asked.args)
     change = threads.news(history, asked.messages) + entry(step, Type.PROPOSED, action=action.id, **declaration)
     if step.number > (most := history.budget.get("steps", threads.STEPS)):
-        change += wiring.gate.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
+        change += writer.notifier.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
         change += Entry(Type.PAUSED, {"reason": Pause.BUDGET, "detail": f"It has used its budget of {most:,} steps."})
     writer.commit(change)
     action.save(force_insert=True)
@@ -102,7 +102,7 @@ def _record_report(writer: Writer, step: Step, given: ResultIn) -> None:
     error = "" if given.ok else codec.as_text(given.error or "Its agent gave no reason.")[:10_000]
     outcome = AttemptResult(ending, given.result, error, duration_ms=took).bounded(tried.tool.effect)
     patterns = patterns_under(writer.journal.authority)
-    writer.commit(outcomes.conclude(writer.run, step, tried, outcome.scrubbed(patterns)))
+    writer.commit(outcomes.conclude(writer, step, tried, outcome.scrubbed(patterns)))
 
 
 def _intent_answered(step: Step, claim_key: str | None) -> Record:
@@ -133,7 +133,7 @@ class ActionStanding:
     granted: bool = False
 
 
-def propose(actor: Actor, asked: ActionIn, traceparent: str = "") -> ActionStanding:
+def propose(actor: Actor, asked: ActionIn, backends: Backends, traceparent: str = "") -> ActionStanding:
     """The same thread and key give the same action, for ever."""
     _require_agent(actor)
     starting.require_reach(actor, asked.agent)
@@ -143,41 +143,41 @@ def propose(actor: Actor, asked: ActionIn, traceparent: str = "") -> ActionStand
         action = BY_DIGEST.first(digest)
         declaration = {} if action else tools.declaration(asked)
         run_id = action.run_id if action else threads.run_of(actor, thread, asked, traceparent).id
-        writer, found = in_thread(run_id, partial(_record_proposal, asked, digest, declaration))
+        writer, found = in_thread(run_id, backends, partial(_record_proposal, asked, digest, declaration))
         if found:
             return _standing(writer, *found)
 
 
-def look(actor: Actor, action_id: str) -> ActionStanding:
-    return _act(actor, action_id, lambda writer, step: None)
+def look(actor: Actor, action_id: str, backends: Backends) -> ActionStanding:
+    return _act(actor, action_id, backends, lambda writer, step: None)
 
 
-def claim(actor: Actor, action_id: str, wanted: ClaimIn) -> ActionStanding:
+def claim(actor: Actor, action_id: str, wanted: ClaimIn, backends: Backends) -> ActionStanding:
     """Raises `Conflict` unless it is granted. What the re-check found is recorded even so."""
-    standing = _act(actor, action_id, lambda writer, step: _record_claim(writer, step, wanted))
+    standing = _act(actor, action_id, backends, lambda writer, step: _record_claim(writer, step, wanted))
     if not standing.granted:
         why = "under another claim_key" if standing.state is ActionState.CLAIMED else "and not allowed"
         raise Conflict(f"Do not run this action: it is {standing.state}, {why}.")
     return standing
 
 
-def report(actor: Actor, action_id: str, given: ResultIn) -> ActionStanding:
+def report(actor: Actor, action_id: str, given: ResultIn, backends: Backends) -> ActionStanding:
     if given.ok and (given.unknown or given.error):
         raise Invalid("`error` and `unknown` go with `ok: false`.", {"ok": "contradicted"})
-    return _act(actor, action_id, lambda writer, step: _record_report(writer, step, given))
+    return _act(actor, action_id, backends, lambda writer, step: _record_report(writer, step, given))
 
 
-def withdraw(actor: Actor, action_id: str) -> ActionStanding:
+def withdraw(actor: Actor, action_id: str, backends: Backends) -> ActionStanding:
     def act(writer: Writer, step: Step) -> None:
         if (state := state_of(writer, step)) in (ActionState.PENDING, ActionState.ALLOWED):
             driver.withdraw(writer, step, "Its agent withdrew it.")
         elif state is not ActionState.WITHDRAWN:
             raise Conflict(f"This action cannot be withdrawn: it is {state}.")
 
-    return _act(actor, action_id, act)
+    return _act(actor, action_id, backends, act)
 
 
-def finish(actor: Actor, run_id: str, output: Any) -> Run:
+def finish(actor: Actor, run_id: str, output: Any, backends: Backends) -> Run:
     run = find_run(actor, run_id)
     if run.requester_id != actor.user_id or not actor.has(Role.REQUESTER):
         raise Forbidden("Only its own agent can finish a thread. An operator can cancel it.")
@@ -190,7 +190,7 @@ def finish(actor: Actor, run_id: str, output: Any) -> Run:
         elif writer.run.state != State.COMPLETED:
             raise Conflict(f"This thread cannot be finished: it is {writer.run.state}.")
 
-    return in_thread(run.id, act)[0].run
+    return in_thread(run.id, backends, act)[0].run
 
 
 def _require_agent(actor: Actor) -> None:
@@ -202,11 +202,13 @@ def _require_agent(actor: Actor) -> None:
         )
 
 
-def _act(actor: Actor, action_id: str, act: Callable[[Writer, Step], bool | None]) -> ActionStanding:
+def _act(
+    actor: Actor, action_id: str, backends: Backends, act: Callable[[Writer, Step], bool | None]
+) -> ActionStanding:
     """`act` returns True if it granted a claim."""
     _require_agent(actor)
     run_id, number = _place_of(actor, action_id)
-    writer, granted = in_thread(run_id, lambda writer: act(writer, writer.history.steps[number - 1]))
+    writer, granted = in_thread(run_id, backends, lambda writer: act(writer, writer.history.steps[number - 1]))
     return _standing(writer, action_id, number, bool(granted))
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
-from runs.api import Body
+from runs.schemas import Body
 from sayso.options import NAME
 
 MAX_CLAIM_SECONDS = 7 * 86400

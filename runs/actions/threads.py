@@ -8,10 +8,10 @@ from django.db import IntegrityError, transaction
 
 from people.prepared import Prepared
 from people.roles import Actor
-from runs import clock
+from runs import clock, starting
 from runs.actions.schemas import ActionIn, MessageIn
-from runs.control import starting
 from runs.engine.writer import Waiting, Writer
+from runs.gate import Backends
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type, locked
 from runs.models import PublishedAgent, Run, Thread
@@ -27,8 +27,8 @@ _lock = threading.Lock()
 
 
 class ThreadWriter(Writer):
-    def __init__(self, journal: Journal, history: History, settled: int = 0) -> None:
-        super().__init__(journal, history)
+    def __init__(self, journal: Journal, history: History, backends: Backends, settled: int = 0) -> None:
+        super().__init__(journal, history, backends)
         self.settled = settled
         """So many steps from the start are known to have ended. A thread never takes such a step up again."""
 
@@ -40,17 +40,17 @@ class ThreadWriter(Writer):
         return [step for step in steps[self.settled :] if not step.settled]
 
 
-def take(journal: Journal) -> ThreadWriter:
+def take(journal: Journal, backends: Backends) -> ThreadWriter:
     """The caller alone has it, and it is forgotten unless the caller's transaction commits and `keep` follows."""
     with _lock:
         kept = _folds.pop(journal.run.id, None)
     if kept is None or kept[0].head_seq > journal.run.head_seq or journal.run.erased_at:
-        return ThreadWriter(journal, History(journal.read()))
+        return ThreadWriter(journal, History(journal.read()), backends)
     seen, history, settled = kept
     if bytes(seen.head_hash) != bytes(journal.run.head_hash):
         for record in journal.read(since=seen):
             history.apply(record)
-    return ThreadWriter(journal, history, settled)
+    return ThreadWriter(journal, history, backends, settled)
 
 
 def keep(writer: ThreadWriter) -> None:

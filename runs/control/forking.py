@@ -9,7 +9,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from people.roles import Actor, Role
-from runs.control import starting
+from runs import starting
 from runs.engine.writer import entry
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Erased, Journal, Record, Type, locked, read_records

@@ -9,14 +9,15 @@ from django.db.models import QuerySet
 
 from people import admin_chain
 from people.roles import Actor, Role
-from runs import wiring
-from runs.control.starting import check_budget
+from runs.actions.driver import advance_on_commit
 from runs.engine import family
+from runs.gate import Backends
 from runs.history import History
 from runs.ids import is_id
 from runs.journal import Change, Entry, Journal, Type, locked
 from runs.models import Run
 from runs.selectors.access import find_run, visible_runs
+from runs.starting import check_budget
 from runs.states import ENDED, LIVE, Pause, State, StepKind, StepState
 from runs.steps import Step
 from sayso.exceptions import Conflict, Invalid, Refusal
@@ -44,7 +45,7 @@ class Resumption:
     """New totals for the budgets that it spends from, by the id of the ancestor that has each."""
 
 
-def pause(actor: Actor, run_id: str) -> Run:
+def pause(actor: Actor, run_id: str, backends: Backends) -> Run:
     """Pause a run and its descendants. A call that is under way finishes and is recorded; nothing more starts."""
     actor.require(Role.OPERATOR, "pause a run")
     with locked(find_run(actor, run_id).id) as journal:
@@ -52,8 +53,9 @@ def pause(actor: Actor, run_id: str) -> Run:
         if run.ended:
             raise Conflict(f"This run cannot be paused: it is {run.state}.")
         if run.state in LIVE:
-            told = wiring.gate.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
+            told = backends.notifier.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
             journal.append(told + _pausing(journal, actor, f"{actor.name} paused it."))
+            advance_on_commit(journal.run, backends)
         # A worker may start more children until its run's row is locked here, so look again until none is left.
         at_work = run.descendants.filter(state__in=LIVE).select_for_update(no_key=True).order_by("id")
         while below := list(at_work.all()):
@@ -73,7 +75,7 @@ def _pausing(journal: Journal, actor: Actor, detail: str, awaits: str = "") -> E
     return Entry(Type.PAUSED, data, actor=actor.name)
 
 
-def resume(actor: Actor, run_id: str, how: Resumption) -> Run:
+def resume(actor: Actor, run_id: str, how: Resumption, backends: Backends) -> Run:
     """Let a run go on from its last checkpoint, with the descendants that its pause or its budget stopped.
 
     In a failed run, the step that failed it is tried afresh.
@@ -89,6 +91,7 @@ def resume(actor: Actor, run_id: str, how: Resumption) -> Run:
         if journal.run.parent_id and journal.run.ended:
             _await_again(journal.run)
         _resume(journal, actor, how)
+        advance_on_commit(journal.run, backends)
         for ancestor_id, budget in how.shared.items():
             with locked(find_run(actor, ancestor_id).id) as ancestor:
                 if ancestor.run.ended or ancestor.run not in family.ancestors(journal.run):
@@ -173,36 +176,37 @@ def _retry_child(parent: Journal, step: Step, actor: Actor, how: Resumption) -> 
             family.report_ending(parent, child.run, History(child.read()))
 
 
-def cancel(actor: Actor, run_id: str) -> Run:
+def cancel(actor: Actor, run_id: str, backends: Backends) -> Run:
     actor.require(Role.OPERATOR, "cancel a run")
     with locked(find_run(actor, run_id).id) as journal:
         if journal.run.state == State.COMPLETED:
             raise Conflict("This run cannot be cancelled: it is completed.")
         if journal.run.state != State.CANCELLED:
-            end(journal, f"{actor.name} cancelled it.", by=actor.name)
+            end(journal, f"{actor.name} cancelled it.", backends, by=actor.name)
     return journal.run
 
 
-def end(journal: Journal, reason: str, by: str = "") -> None:
+def end(journal: Journal, reason: str, backends: Backends, by: str = "") -> None:
     """Cancel a locked run and its descendants."""
     with locked(journal.run.parent_id) if journal.run.parent_id else nullcontext() as parent:
-        _cancel(journal, parent, reason, by)
+        _cancel(journal, parent, reason, by, backends)
+    advance_on_commit(journal.run, backends)
     # One that an operator resumed may be at work below a run that has ended.
     while stray := journal.run.descendants.exclude(state__in=ENDED).order_by("lineage").first():
         with locked(stray.id) as below:
-            end(below, f"Run {journal.run.id}, which it descends from, was cancelled.", by)
+            end(below, f"Run {journal.run.id}, which it descends from, was cancelled.", backends, by)
 
 
-def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str) -> None:
+def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str, backends: Backends) -> None:
     """Its pending actions are withdrawn; a question about an unknown outcome stays."""
     for child in journal.run.children.select_for_update(no_key=True).exclude(state__in=ENDED).order_by("id"):
-        _cancel(Journal(child), journal, f"Run {journal.run.id}, which delegated to it, was cancelled.", by)
+        _cancel(Journal(child), journal, f"Run {journal.run.id}, which delegated to it, was cancelled.", by, backends)
     history, change = History(journal.read()), Change()
     for step in history.steps:
         if step.approval and step.state is StepState.WAITING:
-            change += wiring.gate.withdraw(step, "The run was cancelled.")
+            change += backends.gate.withdraw(step, "The run was cancelled.")
     unsettled = any(step.doubts for step in history.steps)
-    change += wiring.gate.tell_ended(journal.run, admin_chain.authority())
+    change += backends.notifier.tell_ended(journal.run, admin_chain.authority())
     for record in journal.append(change + Entry(Type.CANCELLED, {"reason": reason, "unsettled": unsettled}, actor=by)):
         history.apply(record)
     if parent:
@@ -237,10 +241,10 @@ def step_to_supply(history: History, number: int | None) -> Step:
 # Pausing, resuming or cancelling several runs: exactly the ones named, each on its own, with a result for each.
 
 MAX_RUNS = 200
-ACTIONS: dict[str, Callable[[Actor, str], Run]] = {
+ACTIONS: dict[str, Callable[[Actor, str, Backends], Run]] = {
     "cancel": cancel,
     "pause": pause,
-    "resume": lambda actor, run_id: resume(actor, run_id, Resumption()),
+    "resume": lambda actor, run_id, backends: resume(actor, run_id, Resumption(), backends),
 }
 TICKABLE = (*LIVE, State.PAUSED, State.FAILED)
 """The states in which at least one of the actions does something."""
@@ -268,7 +272,7 @@ def why_left_out(action: str, run: Run, chosen: Container[str]) -> str | None:
     return None if is_possible else f"It is already {run.state}."
 
 
-def operate_many(actor: Actor, action: str, ids: Sequence[str]) -> list[Result]:
+def operate_many(actor: Actor, action: str, ids: Sequence[str], backends: Backends) -> list[Result]:
     """Act on each run, ancestors first since they take their descendants along. The results are in the given order."""
     ids = checked_ids(actor, action, ids)
     before = visible_runs(actor).in_bulk(filter(is_id, ids))
@@ -278,7 +282,7 @@ def operate_many(actor: Actor, action: str, ids: Sequence[str]) -> list[Result]:
         try:
             run = find_run(actor, run_id)
             if not (action == "resume" and run.state in LIVE and _resumes_with(before.get(run_id, run), done)):
-                run = ACTIONS[action](actor, run_id)
+                run = ACTIONS[action](actor, run_id, backends)
             results[run_id] = Result(run_id, run)
             done.add(run_id)
         except Refusal as refusal:

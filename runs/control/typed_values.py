@@ -4,8 +4,8 @@ from contextlib import suppress
 from typing import Any
 
 from people.numbers import read_number
-from runs.control.starting import LABEL_KEY, LABEL_VALUE
 from runs.models import PublishedAgent, PublishedTool
+from runs.starting import LABEL_KEY, LABEL_VALUE
 from sayso import codec
 from sayso.exceptions import Invalid, InvalidValue
 from sayso.options import NAME

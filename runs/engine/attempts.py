@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from django.db import connection
 
 from people import admin_chain
-from runs import clock, faults, wiring
+from runs import clock, faults
 from runs.database import DATABASE_AWAY, share_connection
 from runs.engine import jobs
 from runs.engine.lease import Lease
@@ -124,7 +124,7 @@ class Attempt(AttemptInfo):
             run_id=lease.run.id,
             requester=lease.history.requester,
             context=copied(lease.history.context),
-            traceparent=wiring.traceparent(lease.run, step.number, number),
+            traceparent=lease.worker.traceparent(lease.run, step.number, number),
             _is_cancelled=lambda: self._given_up or lease.interrupted,
             _report=lambda text: setattr(self, "_progress", text[:1000]),
         )

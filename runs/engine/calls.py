@@ -110,7 +110,7 @@ def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
     breaker = tool.breaker if outcome.started and not lease.interrupted else None
     noted = lease.breakers.noting(circuit(tool), breaker, healthy=outcomes.is_healthy(outcome))
     try:
-        lease.report(lambda: outcomes.conclude(lease.run, step, attempt, outcome) + noted)
+        lease.report(lambda: outcomes.conclude(lease, step, attempt, outcome) + noted)
     except Lost:
         outcomes.report_without_lease(attempt, outcome)
         raise

@@ -6,7 +6,7 @@ from datetime import timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
-from runs import clock, wiring
+from runs import clock
 from runs.engine import business_keys
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.business_keys import KeyUse
@@ -141,7 +141,7 @@ def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ah
     writer.hide(tool, args)
     proposal = Proposal(writer.run, writer.history, step, tool, args, writer.journal.authority)
     if isinstance(tool, Question):
-        return _opened(wiring.gate.ask_question(proposal), proposal)
+        return _opened(writer.gate.ask_question(proposal), proposal)
     if isinstance(tool, Memory):
         return Change() if ahead else Change.of(entry(step, Type.SUCCEEDED, tool, args=args, **tool.outcome))
     return _judged(writer, proposal, digest, undone, take_preview, ahead)
@@ -151,7 +151,7 @@ def _judged(
     writer: Writer, proposal: Proposal, digest: str, undone: str, take_preview: Previewer, ahead: bool
 ) -> Cleared | Change:
     step, tool, args = proposal.step, proposal.tool, proposal.args
-    verdict = _not_its_own(writer, tool) or wiring.gate.judge(proposal)
+    verdict = _not_its_own(writer, tool) or writer.gate.judge(proposal)
     if verdict.then == "deny":
         refusal = entry(step, Type.REFUSED, tool, args, reason=verdict.reason, cause="policy", **verdict.basis)
         return _stop(step, refusal)
@@ -210,7 +210,7 @@ def _ask(
         reason = f"{why or 'It now needs an approval.'} " + ("" if step.doubts else f"It was asked {MAX_ASKS} times.")
         return _stop(step, entry(step, Type.REFUSED, tool, args, reason=reason.strip(), cause="unstable"))
     return business_keys.taking(writer.run, step, business) + _opened(
-        wiring.gate.ask(proposal, verdict, shown), proposal
+        writer.gate.ask(proposal, verdict, shown), proposal
     )
 
 

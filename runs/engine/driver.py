@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import Exists, OuterRef, Subquery
 
 from people.keys import Tampered
 from people.prepared import Prepared
-from runs import clock, faults, wiring
+from runs import broker, clock, faults
 from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import family, outcomes, pacing
 from runs.engine.lease import Lease, Lost, Suspended
@@ -20,7 +19,7 @@ from runs.engine.rollout import queue_for
 from runs.engine.user_code import describe, trace
 from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
-from runs.engine.writer import Waiting, closing_flags
+from runs.engine.writer import Waiting, closing_flags, defer_tampered_run
 from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, locked
 from runs.loop.agent_loop import ModelStopped, converse
@@ -56,7 +55,7 @@ def drive(worker: LocalWorker, run_id: str) -> None:
         pass
     except Tampered as error:
         log.error("%s It is not executed.", error)
-        defer_tampered_run(run_id)
+        defer_tampered_run(run_id, worker.backends.notifier)
     except DATABASE_AWAY as error:
         log.warning("%s Run %s will be taken up again when its lease runs out.", outage_of(error), run_id)
 
@@ -67,7 +66,7 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
     worker.rollout.catch_up(seen.agent, seen.in_force)
     if not worker.rollout.takes(seen.agent, seen.version):
         version = worker.rollout.assignments[seen.agent].version_for(seen.version)
-        wiring.wake(run_id, queue_for(seen.agent, version), True)
+        broker.wake(run_id, queue_for(seen.agent, version), True)
         return None
     journal, breakers = Journal(seen), Breakers(known_healthy=not seen.has_circuits)
     # Read first: a long journal must not use up the lease, and one that cannot be read must not be added to.
@@ -109,13 +108,6 @@ def _may_take(worker: LocalWorker, run: Run) -> bool:
     is_own = run.leased and own and own.fence == run.fence  # It looks lapsed only because the heartbeat is behind.
     is_hosted = run.agent in worker.catalog.agents and not run.outside
     return is_due and is_hosted and not is_own and not worker.draining
-
-
-@transaction.atomic
-def defer_tampered_run(run_id: str) -> None:
-    """An altered run is looked at again now and then, in case its records have been restored."""
-    Run.objects.filter(id=run_id).update(due_at=clock.after(3600))
-    wiring.gate.tell_owner(Run.objects.get(id=run_id), "run.tampered", run_id).write([])
 
 
 def _take_turn(lease: Lease) -> None:
@@ -166,7 +158,7 @@ def _execute(lease: Lease) -> Entry:
 def _finish(lease: Lease, ending: Entry) -> None:
     lease.require_running()
     with locked(lease.run.parent_id) if lease.run.parent_id else nullcontext() as parent:
-        lease.commit(wiring.gate.tell_ended(lease.run, lease.journal.authority) + ending)
+        lease.commit(lease.notifier.tell_ended(lease.run, lease.journal.authority) + ending)
         if parent:
             family.report_ending(parent, lease.run, lease.history)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 
-from runs import clock, wiring
+from runs import broker, clock
 from runs.history import History
 from runs.journal import Entry, Journal, Type, read_records
 from runs.journal.events import COPIED
@@ -62,7 +62,7 @@ def offer_slots(child: Run) -> None:
     in_line = _batch(child).filter(state=State.WAITING, reason=Wait.SLOT, due_at=None)
     for run_id in in_line.order_by("id").values_list("id", flat=True)[: max(room, 0)]:
         if in_line.filter(id=run_id).update(due_at=now):
-            wiring.wake(run_id, child.agent, False)
+            broker.wake(run_id, child.agent, False)
 
 
 def ancestors(run: Run) -> list[Run]:

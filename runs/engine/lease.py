@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import connection
 
 from people import admin_chain
-from runs import clock, wiring
+from runs import clock
 from runs.database import DATABASE_AWAY, outage_of, share_connection
 from runs.engine.retries import Breakers
 from runs.engine.writer import Waiting, Writer
@@ -41,7 +41,7 @@ class Lease(Writer):
     def __init__(
         self, worker: "LocalWorker", agent: Runnable, journal: Journal, history: History, breakers: Breakers
     ) -> None:
-        super().__init__(journal, history, breakers)
+        super().__init__(journal, history, worker.backends, breakers)
         self.worker, self.agent = worker, agent
         self.fence = journal.run.fence
         self.until = journal.run.due_at or clock.now()
@@ -126,7 +126,7 @@ class Lease(Writer):
 
     def pause(self, reason: Pause, detail: str, awaits: str = "") -> NoReturn:
         """Pause the run. `awaits` names an ancestor whose resumption also resumes this run."""
-        told = wiring.gate.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
+        told = self.notifier.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
         data = {"reason": reason, "detail": detail, "awaits": awaits}
         if reason is Pause.CODE_CHANGED and self.history.stepped_under:
             data["version"] = self.history.stepped_under  # So that a worker of that version can still finish it.

@@ -10,15 +10,15 @@ from typing import Any
 
 from django.db import connection
 
-from runs import clock, wiring
+from runs import clock
 from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import retries
 from runs.engine.attempts import Attempt, AttemptInfo, AttemptResult, Ending
 from runs.engine.lease import Lease
-from runs.engine.writer import MustWait, Waiting, columns, entry
+from runs.engine.writer import MustWait, Waiting, Writer, columns, entry
 from runs.history import History
 from runs.journal import Change, Entry, Erased, Type, locked
-from runs.models import Run, Worker
+from runs.models import Worker
 from runs.states import StepState, Wait
 from runs.steps import Step
 from sayso import Happened, NotHappened, Tool
@@ -39,14 +39,14 @@ def is_healthy(outcome: AttemptResult) -> bool:
     return outcome.ending in (Ending.RETURNED, Ending.FAILED)
 
 
-def conclude(run: Run, step: Step, attempt: AttemptInfo, outcome: AttemptResult) -> Change:
+def conclude(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResult) -> Change:
     tool = attempt.tool
     awaited = step.state is StepState.RUNNING and step.attempts == attempt.number
     if not awaited and (tool.effect is not Effect.READ or step.settled):
-        return _late(run, step, attempt, outcome)
+        return _late(writer, step, attempt, outcome)
     if outcome.ending is Ending.RETURNED:
         return Change((succeeded(step, tool, attempt.args, outcome, "tool", attempt=attempt.number),))
-    return failed(run, step, tool, attempt.args, attempt.number, outcome)
+    return failed(writer, step, tool, attempt.args, attempt.number, outcome)
 
 
 def succeeded(step: Step, tool: Tool, args: Any, outcome: AttemptResult, source: str, **more: Any) -> Entry:
@@ -56,7 +56,7 @@ def succeeded(step: Step, tool: Tool, args: Any, outcome: AttemptResult, source:
     return Entry(Type.SUCCEEDED, duration_ms=took, **columns(step, Type.SUCCEEDED, tool, args, data))
 
 
-def failed(run: Run, step: Step, tool: Tool | None, args: Any, number: int, outcome: AttemptResult) -> Change:
+def failed(writer: Writer, step: Step, tool: Tool | None, args: Any, number: int, outcome: AttemptResult) -> Change:
     """The table of effects: retry, fail, or admit that nobody knows."""
     effect = step.effect if step.intent else Effect.READ
     doubt = None if effect == Effect.READ else _DOUBTS.get(outcome.ending)
@@ -75,7 +75,7 @@ def failed(run: Run, step: Step, tool: Tool | None, args: Any, number: int, outc
         ending = entry(step, Type.UNKNOWN, tool, args, **data, retry_at=retry_at)
     else:
         ending = _call_failed(step, tool, args, **data)
-    returned = Change() if in_doubt else wiring.gate.give_back(run, step)
+    returned = Change() if in_doubt else writer.gate.give_back(writer.run, step)
     return returned + replace(ending, duration_ms=outcome.duration_ms)
 
 
@@ -86,7 +86,7 @@ def _call_failed(step: Step, tool: Tool | None, args: Any, **data: Any) -> Entry
     )
 
 
-def _late(run: Run, step: Step, attempt: AttemptInfo, outcome: AttemptResult) -> Change:
+def _late(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResult) -> Change:
     """The question has moved on without this attempt. What it knows is evidence, and settles it if it can."""
     data = {"attempt": attempt.number, "ending": outcome.ending, "result": outcome.result, "error": outcome.error}
     change = Change.of(entry(step, Type.LATE, attempt.tool, **data, doubt=_DOUBTS.get(outcome.ending)))
@@ -95,13 +95,13 @@ def _late(run: Run, step: Step, attempt: AttemptInfo, outcome: AttemptResult) ->
     if outcome.ending is Ending.RETURNED:
         believed_undone = attempt.number not in step.doubts and step.state is not StepState.DONE
         if believed_undone or (step.attempts > attempt.number and attempt.tool.effect is Effect.WRITE):
-            change += wiring.gate.tell_owner(run, "write.late", f"{step.key(run)} {attempt.number}")
+            change += writer.notifier.tell_owner(writer.run, "write.late", f"{step.key(writer.run)} {attempt.number}")
         if not step.settled or step.state is StepState.CANCELLED:
-            change += wiring.gate.withdraw(step, "The attempt answered after all: it happened.")
+            change += writer.gate.withdraw(step, "The attempt answered after all: it happened.")
             change += succeeded(step, attempt.tool, attempt.args, outcome, "late")
     elif outcome.ending not in _DOUBTS and step.state is StepState.UNKNOWN and step.doubts.keys() == {attempt.number}:
-        change += wiring.gate.withdraw(step, "The attempt answered after all: it did not happen.")
-        change += wiring.gate.give_back(run, step)
+        change += writer.gate.withdraw(step, "The attempt answered after all: it did not happen.")
+        change += writer.gate.give_back(writer.run, step)
         if outcome.ending is Ending.FAILED:
             return change + _call_failed(step, attempt.tool, None, error=outcome.error)
         change += entry(step, Type.NOT_HAPPENED, source="late")
@@ -126,10 +126,11 @@ def report_without_lease(attempt: Attempt, outcome: AttemptResult) -> None:
     while True:
         try:
             with locked(attempt.call.run_id) as journal:
-                step = History(journal.read()).step(attempt.step.number)
+                writer = Writer(journal, History(journal.read()), attempt.lease.worker.backends)
+                step = writer.history.step(attempt.step.number)
                 assert step
                 if step.outcome.get("attempt") != attempt.number:  # Or else it was recorded as the lease went.
-                    journal.append(conclude(journal.run, step, attempt, outcome))
+                    journal.append(conclude(writer, step, attempt, outcome))
             return
         except Erased:
             log.error("The write %s %s after its run was erased.", attempt.call.key, outcome.ending)
@@ -146,7 +147,7 @@ def report_without_lease(attempt: Attempt, outcome: AttemptResult) -> None:
 def recover(lease: Lease, step: Step, tool: Tool | None) -> None:
     """Record that an intent of an earlier worker has no result."""
     lost = AttemptResult(Ending.VANISHED, error="Its worker was lost while the call was under way.", is_over=False)
-    lease.commit(failed(lease.run, step, tool, None, step.attempts, lost))
+    lease.commit(failed(lease, step, tool, None, step.attempts, lost))
 
 
 def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
@@ -160,14 +161,14 @@ def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
         if isinstance(answer.result, Happened):
             outcome = AttemptResult(Ending.RETURNED, answer.result.result)
             outcome = outcome if outcome.result is None else attempt.checked(outcome)
-            withdrawn = wiring.gate.withdraw(step, "The tool checked for itself: it happened.")
+            withdrawn = lease.gate.withdraw(step, "The tool checked for itself: it happened.")
             lease.commit(withdrawn + succeeded(step, tool, step.args, outcome, "reconcile"))
             return None
         denies = isinstance(answer.result, NotHappened)
         if denies and landing_until is None:
-            withdrawn = wiring.gate.withdraw(step, "The tool checked for itself: it did not happen.")
+            withdrawn = lease.gate.withdraw(step, "The tool checked for itself: it did not happen.")
             undone = entry(step, Type.NOT_HAPPENED, source="reconcile")
-            lease.commit(withdrawn + wiring.gate.give_back(lease.run, step) + undone)
+            lease.commit(withdrawn + lease.gate.give_back(lease.run, step) + undone)
             return None
         said = f"The tool's own check failed: {answer.error}" if answer.error else "The tool's own check cannot tell."
         if denies:
@@ -177,7 +178,7 @@ def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
             look_again = landing_until if still_in_time or not step.approval else None
     if not step.approval:
         shown = {"cause": step.failures[-1].data["error"], "reconcile": said}
-        lease.commit(wiring.gate.ask_outcome(lease.run, lease.history, step, shown))
+        lease.commit(lease.gate.ask_outcome(lease.run, lease.history, step, shown))
     return Waiting(Wait.APPROVAL, look_again, approval=step.approval)
 
 
@@ -186,7 +187,7 @@ def await_earlier_attempts(lease: Lease, step: Step) -> None:
     if step.effect != Effect.WRITE or not step.under_way:
         return
     if worker := Worker.objects.filter(name__in=step.under_way.values(), alive_until__gt=clock.now()).first():
-        told = wiring.gate.tell_owner(lease.run, "write.stuck", f"{step.key(lease.run)} {step.attempts}")
+        told = lease.notifier.tell_owner(lease.run, "write.stuck", f"{step.key(lease.run)} {step.attempts}")
         raise MustWait(Waiting(Wait.ATTEMPT, awaits=worker.name), told)
 
 

@@ -4,8 +4,7 @@ import time
 from dataclasses import replace
 from datetime import datetime
 
-from runs import clock, wiring
-from runs.control import holds
+from runs import clock, holds
 from runs.database import share_connection
 from runs.engine.lease import Lease, Suspended
 from runs.engine.writer import MustWait, Waiting
@@ -76,5 +75,5 @@ def breaker_wait(lease: Lease, name: str, breaker: Breaker) -> MustWait:
     """The sweeper wakes it sooner if the breaker closes. The owner hears of it once for each run."""
     latest = clock.after(breaker.cooldown)
     until = min(lease.breakers.open_until(name) or latest, latest)
-    told = wiring.gate.tell_owner(lease.run, "breaker.open", f"{lease.run.id} {name}")
+    told = lease.notifier.tell_owner(lease.run, "breaker.open", f"{lease.run.id} {name}")
     return MustWait(Waiting(Wait.BREAKER, until, awaits=name), told)

@@ -10,9 +10,11 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet, Value
 
 from people.prepared import Prepared
-from runs import clock, wiring
+from runs import broker, clock
+from runs.actions.driver import advance_thread
 from runs.engine import family
 from runs.engine.workers import LocalWorker
+from runs.gate import Backends, Notifier
 from runs.models import Circuit, Hold, PublishedAgent, Run, Worker
 from runs.states import ENDED, State, Wait
 
@@ -66,7 +68,7 @@ class Sweeper:
         for runs, most, urgent in ((lapsed, room + 16, True), (queued, room, False)):
             for run_id, agent in [run for run in runs if run[0] not in self._sent][:most]:
                 self._sent[run_id] = now
-                wiring.wake(run_id, agent, urgent)
+                broker.wake(run_id, agent, urgent)
 
     def _prepare(self) -> None:
         self._assignments = self.worker.rollout.assignments
@@ -77,15 +79,10 @@ class Sweeper:
         return Prepared(lambda now: _due(now, states).filter(own).order_by("due_at").values_list("id", "agent")[:most])
 
 
-def process_deadlines() -> None:
-    """What needs no agent code, so that the web process does it too: it goes on when no worker is left."""
-    try:
-        wiring.gate.sweep()
-    finally:  # A lasting fault among the approvals must not keep runs waiting that need none.
-        unblock()
+def advance_due_threads(backends: Backends) -> None:
+    """Do what has come due in the threads of outside agents, which no worker takes."""
     for (run_id,) in _THREADS.all(clock.now()):
-        wiring.tend(run_id)
-    _tell_of_unattended()
+        advance_thread(run_id, backends)
 
 
 def unblock() -> None:
@@ -108,11 +105,12 @@ def attended_agents() -> set[str]:
     return {name for (agents,) in _WORKERS.all(clock.now()) for name in agents}
 
 
-def _tell_of_unattended() -> None:
+def notify_of_unattended(notifier: Notifier) -> None:
+    """Tell the owner of each agent whose runs are overdue because no live worker has it."""
     if not (unattended := {name for (name,) in _HOSTED.all()} - attended_agents()):
         return
     overdue = _due(clock.after(-UNATTENDED_SECONDS), list(State))
     for agent in overdue.filter(agent__in=unattended).values_list("agent", flat=True).distinct():
         if oldest := overdue.filter(agent=agent).order_by("due_at").first():
             with transaction.atomic():
-                wiring.gate.tell_owner(oldest, "run.unattended", f"{oldest.id} {oldest.head_seq}").write([])
+                notifier.tell_owner(oldest, "run.unattended", f"{oldest.id} {oldest.head_seq}").write([])

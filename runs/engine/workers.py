@@ -4,7 +4,7 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -16,16 +16,34 @@ from runs.engine import rollout
 from runs.engine.catalog import Catalog
 from runs.engine.lease import Lease
 from runs.engine.rollout import Rollout
+from runs.gate import Backends
 from runs.models import Run, Worker
 from runs.states import State
 from sayso import Tool
 from sayso.agents import by_name
 from sayso.tools import BuiltIn
 
+Traceparent = Callable[[Run, int, int], str]
+"""Returns the trace context that an attempt passes on, given its run, its step's number and its own."""
+
+
+def callers_traceparent(run: Run, step: int, attempt: int) -> str:
+    """Return the trace context that the run was started with, which is all there is unless spans are exported."""
+    return run.traceparent
+
 
 class LocalWorker:
-    def __init__(self, catalog: Catalog, concurrency: int = 1, *, is_alone: bool = False) -> None:
-        self.catalog, self.concurrency = catalog, concurrency
+    def __init__(
+        self,
+        catalog: Catalog,
+        backends: Backends,
+        concurrency: int = 1,
+        *,
+        traceparent: Traceparent = callers_traceparent,
+        is_alone: bool = False,
+    ) -> None:
+        self.catalog, self.backends, self.concurrency = catalog, backends, concurrency
+        self.traceparent = traceparent
         self.name = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(3)}"
         self.rollout = Rollout(self.name, catalog, is_alone=is_alone)
         self._adopted: dict[str, Tool] = {}

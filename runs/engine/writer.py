@@ -5,8 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from django.db import transaction
+
 from people.keys import keyring
+from runs import clock
 from runs.engine.retries import Breakers
+from runs.gate import Backends, Notifier
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type
 from runs.models import Run
@@ -110,8 +114,11 @@ def _whole(value: Any) -> Any:
 class Writer:
     """A worker writes under a `Lease`. An outside agent's request writes under the lock on its run's row."""
 
-    def __init__(self, journal: Journal, history: History, breakers: Breakers | None = None) -> None:
+    def __init__(
+        self, journal: Journal, history: History, backends: Backends, breakers: Breakers | None = None
+    ) -> None:
         self.journal, self.history = journal, history
+        self.gate, self.notifier = backends.gate, backends.notifier
         self.breakers = breakers or Breakers()
         self._secrets: dict[str, set[str]] = {"names": set(), "values": set()}
 
@@ -138,3 +145,10 @@ class Writer:
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:
         for record in self.journal.append(change, authority=authority):
             self.history.apply(record)
+
+
+@transaction.atomic
+def defer_tampered_run(run_id: str, notifier: Notifier) -> None:
+    """Tell the owner of an altered run, and look at it again in an hour, in case its records have been restored."""
+    Run.objects.filter(id=run_id).update(due_at=clock.after(3600))
+    notifier.tell_owner(Run.objects.get(id=run_id), "run.tampered", run_id).write([])

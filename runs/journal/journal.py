@@ -14,7 +14,7 @@ from django.db.models import Q, QuerySet
 
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
 from people.prepared import Prepared, insert
-from runs import clock, faults, ids, wiring
+from runs import broker, clock, faults, ids
 from runs.journal.events import COPIED, FORMAT, Change, Entry, Record, Type, upgrade
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS, swap
@@ -104,12 +104,9 @@ class Journal:
         self.run, self.authority = after, current
         if faults.hook:
             transaction.on_commit(partial(faults.point, f"after:{name}"))
-        if after.due_at == now and after.outside:
-            transaction.on_commit(partial(wiring.tend, after.id))
-        elif after.due_at == now:
+        if after.due_at == now and not after.outside:  # No worker takes an outside agent's thread.
             # Someone has just waited for this run, unless it is new or has only used up its time slice.
-            urgent = name not in (Type.CREATED, Type.RELEASED)
-            transaction.on_commit(partial(wiring.wake, after.id, after.agent, urgent))
+            broker.wake_on_commit(after, urgent=name not in (Type.CREATED, Type.RELEASED))
         return records
 
     def read(self, since: Run | None = None) -> list[Record]:

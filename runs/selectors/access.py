@@ -8,7 +8,7 @@ from ninja import Field, Schema
 
 from people.roles import Actor, Role
 from people.tailored import Tailored
-from runs import ids, wiring
+from runs import ids
 from runs.journal import Erased
 from runs.models import Run
 from sayso.exceptions import Invalid, NotFound
@@ -26,7 +26,10 @@ def _permitted(actor: Actor) -> QuerySet[Run]:
         return runs
     allowed = Q(requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
     if actor.has(Role.APPROVER):
-        allowed |= wiring.gate.runs_shown_to(actor)
+        # The rule is a query over the approvals. Most commands never need it, and would only wait for its imports.
+        from approvals.selectors.access import runs_shown_to
+
+        allowed |= runs_shown_to(actor)
     return runs.filter(allowed)
 
 

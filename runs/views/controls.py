@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import QueryDict
 
+from approvals.gate import BACKENDS
 from people.numbers import read_count, read_number
 from people.roles import Actor, Role
 from runs.control import operating
@@ -49,15 +50,15 @@ def operate(actor: Actor, run_id: str, posted: QueryDict) -> str:
     actor.require(Role.OPERATOR, f"{action} a run")
     run = find_run(actor, run_id)
     if action == "cancel":
-        operating.cancel(actor, run.id)
+        operating.cancel(actor, run.id, BACKENDS)
         return "You cancelled the run."
     before = operating.stopped_by(run).count()
     if action == "pause":
-        operating.pause(actor, run.id)
+        operating.pause(actor, run.id, BACKENDS)
     elif obstacle := operating.why_not_resumable(run):  # It matters more than any fault in the form.
         raise Conflict(obstacle)
     else:
-        operating.resume(actor, run.id, _resumption(run, posted))
+        operating.resume(actor, run.id, _resumption(run, posted), BACKENDS)
     below = abs(operating.stopped_by(run).count() - before)
     return f"You {action}d the run" + (f" and {counted(below, 'run')} below it." if below > 0 else ".")
 

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_http_methods
 from people.prepared import Prepared
 from people.roles import Actor
 from people.signin import actor_of
-from runs.control import starting
+from runs import starting
 from runs.control.typed_values import typed_input
 from runs.history import earlier_runs
 from runs.journal import Type

@@ -10,7 +10,8 @@ from django.views.decorators.http import require_http_methods
 
 from people.roles import Role
 from people.signin import actor_of
-from runs.control import forking, starting
+from runs import starting
+from runs.control import forking
 from runs.control.typed_values import typed_input, typed_result
 from runs.journal import Record
 from runs.models import AgentVersion, PublishedAgent, Run

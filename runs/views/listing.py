@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from people.numbers import read_count
 from people.roles import Role
 from people.signin import actor_of
-from runs import clock
-from runs.control import operating, starting
+from runs import clock, starting
+from runs.control import operating
 from runs.control.typed_values import typed_input, typed_object
 from runs.engine.sweeper import attended_agents
 from runs.models import PublishedAgent, Run

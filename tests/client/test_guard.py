@@ -22,7 +22,7 @@ from sayso_client import (
 )
 from sayso_client.plain import plain
 
-from runs.engine import sweeper
+from approvals.sweeper import process_deadlines
 from runs.models import Run
 from sayso import codec
 from tests.support.engine import ALLOW_ALL, in_thread, output
@@ -200,7 +200,7 @@ def test_a_slow_tool_is_unknown_until_its_late_result(client, desk, move_clock):
     @client.guard(timeout=5)
     def slow():
         move_clock(seconds=30)
-        sweeper.process_deadlines()
+        process_deadlines()
         return client.wait(current_action().id, 0)
 
     during = slow()

@@ -15,7 +15,7 @@ from langgraph.types import Command
 from sayso_client import SaysoError
 from sayso_client.langgraph import SaysoMiddleware, in_node
 
-from runs.engine import sweeper
+from approvals.sweeper import process_deadlines
 from tests.client.graphs import HELLO, Scripted, config, durable
 from tests.support.engine import ALLOW_ALL
 
@@ -97,7 +97,7 @@ def test_a_process_killed_after_the_effect_does_not_repeat_it(client, desk, tmp_
 
     assert resumed.invoke(None, config("before-the-report"))["__interrupt__"][0].value["state"] == "claimed"
     move_clock(minutes=5)
-    sweeper.process_deadlines()
+    process_deadlines()
     assert resumed.invoke(None, config("before-the-report"))["__interrupt__"][0].value["state"] == "unknown"
     desk.decide("happened", result="Seen at the bank")
     assert told(resumed.invoke(None, config("before-the-report"))) == {"c30": ("success", "Seen at the bank")}

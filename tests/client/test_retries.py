@@ -8,7 +8,7 @@ import pytest
 from sayso_client import Client, Failed, Preview, Unknown, performing
 from sayso_client.wires import BlockingWire
 
-from runs.engine import sweeper
+from approvals.sweeper import process_deadlines
 from tests.support.engine import ALLOW_ALL
 
 
@@ -61,7 +61,7 @@ def test_a_grant_that_arrives_late_is_used_only_if_its_claim_still_stands(
             stalled.append(request)
             if has_lapsed:
                 move_clock(minutes=5)
-                sweeper.process_deadlines()
+                process_deadlines()
                 desk.decide("not_happened")
         return response
 

@@ -8,11 +8,12 @@ import yaml
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
+from approvals.gate import BACKENDS
 from console.operations.erasure import erase
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
-from runs import clock
-from runs.control import holds, operating
+from runs import clock, holds
+from runs.control import operating
 from runs.models import Circuit
 from sayso import Agent, ToolError, workflow
 from tests.support.api import problem
@@ -106,7 +107,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_fire_on_real_trouble(engine,
     shop.faults = [*[ToolError("closed")] * 6, then_raise]
     engine.work(*(engine.start(fragile) for _ in range(7)), engine.start(shop.goodwill))
     engine.digest()
-    operating.pause(engine.cast.opal, engine.start(shop.goodwill).id)
+    operating.pause(engine.cast.opal, engine.start(shop.goodwill).id, BACKENDS)
     engine.start(shop.goodwill)
     holds.hold(COMMAND_LINE, "refund")
     Circuit.objects.create(name='model a "b"\\', failures=5, open_until=clock.after(60))

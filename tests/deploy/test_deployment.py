@@ -24,10 +24,10 @@ import runs
 from approvals.policies import files, store
 from console import database, environment
 from console.doctor import checks
-from console.processes.broker import celery_app
 from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
+from runs.broker import celery_app
 from sayso.exceptions import Misconfigured
 from tests.deploy.proxy import DEPLOY, Proxy
 from tests.support import databases

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from approvals.gate import BACKENDS
 from people.accounts import set_user
 from people.models import User
 from people.roles import COMMAND_LINE
@@ -129,7 +130,7 @@ class Authority(RuleBasedStateMachine):
         self.engine.after(seconds=61)
         for run in self.runs:
             with suppress(Refusal):
-                operating.cancel(self.engine.cast.opal, run.id)
+                operating.cancel(self.engine.cast.opal, run.id, BACKENDS)
         self.nothing_ran_without_authority()
 
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from approvals.gate import BACKENDS
 from approvals.models import Approval
 from runs.control import operating
 from runs.engine.driver import drive
@@ -121,7 +122,9 @@ class Promises(RuleBasedStateMachine):
     def operate(self, which, action):
         run = self.pick(self.runs, which)
         with suppress(Conflict):
-            getattr(operating, action)(self.engine.cast.opal, run.id, *[operating.Resumption()] * (action == "resume"))
+            getattr(operating, action)(
+                self.engine.cast.opal, run.id, *[operating.Resumption()] * (action == "resume"), BACKENDS
+            )
             if action == "cancel":
                 self.at_cancellation.setdefault(run.id, self.attempts_of(run.id))
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from celery import Celery
 
-from console.processes import broker
+from runs import broker
 from tests.support.services import wait_for
 
 

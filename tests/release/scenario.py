@@ -10,7 +10,7 @@ from console.operations import erasure
 from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from people.tokens import add_token, revoke_token
-from runs.control import holds
+from runs import holds
 from runs.engine.driver import drive
 from runs.models import Run
 from runs.redaction import patterns

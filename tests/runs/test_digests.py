@@ -1,7 +1,7 @@
 import pytest
 from django.db import connection
 
-from runs import digests, wiring
+from runs import digests
 from tests.support.engine import ALLOW_ALL
 from tests.support.shop import Shop
 
@@ -17,9 +17,8 @@ def test_a_long_run_may_keep_its_digest_thinking_for_longer(engine, monkeypatch)
             return cursor.fetchone()[0]
 
     usual, seen = limit(), []
-    monkeypatch.setattr(wiring, "digesters", [lambda _: seen.append(limit())])
     monkeypatch.setattr(digests, "_LONG", 2)
     monkeypatch.setattr(digests, "_IDLE_MS_AN_EVENT", 100_000)
     run = engine.run(Shop().goodwill, policies=ALLOW_ALL)
-    engine.digest()
+    digests.digest_due([lambda _: seen.append(limit())])
     assert (seen, limit()) == ([run.head_seq * 100_000], usual)

@@ -13,13 +13,14 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolRetu
 from pydantic_ai.models.function import FunctionModel
 
 from approvals.answering.deciding import Answer, decide
+from approvals.gate import BACKENDS
 from approvals.models import Approval, Notice
 from approvals.policies import files, store
 from approvals.selectors.details import approval_details
+from approvals.sweeper import process_deadlines
+from console import observers, traces
 from people.roles import COMMAND_LINE
-from runs import clock, digests, faults
-from runs.control import starting
-from runs.engine import sweeper
+from runs import clock, digests, faults, starting
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
@@ -42,7 +43,7 @@ class Engine:
     def load(self, *agents, policies=None):
         """Replace the worker by one with these agents."""
         Worker.objects.update(versions={})
-        self.worker = LocalWorker(Catalog(agents))
+        self.worker = LocalWorker(Catalog(agents), BACKENDS, traceparent=traces.traceparent)
         self.worker.publish()
         if policies:
             self.set_policies(policies)
@@ -62,7 +63,7 @@ class Engine:
         """Do what is due. The given runs are read again, and the first is returned."""
         for _ in range(200):
             self.worker.beat()
-            sweeper.process_deadlines()
+            process_deadlines()
             due = Run.objects.filter(due_at__lte=clock.now(), agent__in=self.worker.catalog.agents).order_by("id")
             if not (run_ids := list(due.values_list("id", flat=True))):
                 break
@@ -76,7 +77,7 @@ class Engine:
 
     def digest(self):
         """Bring the figures up to date, as a routine of every process does."""
-        while digests.digest_due():
+        while digests.digest_due(observers.digesters()):
             pass
 
     def after(self, *runs, **length):
@@ -225,7 +226,7 @@ def work_together(engine, runs, point):
             barrier.wait(60)
 
     with at(point, meet, once=False):
-        ends = together(*(partial(drive, LocalWorker(engine.worker.catalog), run.id) for run in runs))
+        ends = together(*(partial(drive, LocalWorker(engine.worker.catalog, BACKENDS), run.id) for run in runs))
     assert ends == [None] * len(runs)
 
 

@@ -11,7 +11,7 @@ from console import database
 from console.management import base
 from console.operations import hold_relay
 from people.roles import COMMAND_LINE
-from runs.control import holds
+from runs import holds
 from runs.database import Outage, outage_of
 from sayso.exceptions import Misconfigured
 

@@ -7,7 +7,7 @@ from django.core.management import CommandParser
 from console.management import base
 from console.management.commands import hold
 from people.roles import COMMAND_LINE
-from runs.control import holds
+from runs import holds
 
 
 class Command(base.Command):

@@ -10,7 +10,7 @@ from console.management import base
 from console.processes.web import console_url
 from people.accounts import find_user
 from people.roles import COMMAND_LINE
-from runs.control import starting
+from runs import starting
 from runs.control.typed_values import typed_input, typed_label, typed_object
 from runs.engine.sweeper import attended_agents
 from runs.history import History

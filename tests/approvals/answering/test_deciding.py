@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from approvals.gate import BACKENDS
 from people.accounts import set_user
 from people.roles import COMMAND_LINE
 from runs.control import operating
@@ -107,7 +108,7 @@ def test_an_operators_note_is_new_input_too(engine):
     run = engine.run(Agent("support", model=Script(REFUND).model, tools=Shop().tools))
     engine.decide("abe", "reject")
     assert (engine.work(run).reason, engine.pending()) == ("loop", [])
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(note="Ask once more."))
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(note="Ask once more."), BACKENDS)
     assert engine.work(run).reason == "approval"
 
 

@@ -6,7 +6,7 @@ from approvals.models import Approval
 from approvals.selectors.details import approval_details
 from approvals.selectors.listing import listed
 from people.roles import COMMAND_LINE
-from runs.control import holds
+from runs import holds
 from sayso import Retryable, tool, workflow
 from sayso.exceptions import Conflict
 from tests.support.engine import ALLOW_ALL, at, events, in_thread, output

@@ -5,7 +5,7 @@ import pytest
 from approvals.selectors.listing import listed
 from people.accounts import set_active, set_member, set_members, set_user
 from people.roles import COMMAND_LINE
-from runs.control import holds
+from runs import holds
 from tests.support.engine import events
 from tests.support.shop import Shop
 

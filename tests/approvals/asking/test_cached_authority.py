@@ -6,7 +6,7 @@ from approvals.models import Channel, Destination
 from approvals.notifications import destinations, outbox
 from console.operations import erasure, key_rotation, retention
 from people import accounts, admin_chain
-from runs.control import holds
+from runs import holds
 from runs.redaction import patterns
 from tests.support.receivers import Receiver
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.gate import BACKENDS
 from approvals.models import Approval
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
@@ -62,7 +63,7 @@ def test_a_change_to_another_part_of_the_agent_leaves_it_alone(engine, script):
 
 
 def test_a_worker_with_the_old_tool_does_not_make_it_go_round(engine, script):
-    newer = LocalWorker(Catalog([agent_with(script, ["why"], why={"type": "string"})]))
+    newer = LocalWorker(Catalog([agent_with(script, ["why"], why={"type": "string"})]), BACKENDS)
     newer.publish()
     newer.sign_off()
     engine.work()

@@ -3,11 +3,12 @@ from playwright.sync_api import expect
 
 from approvals.audit import findings, search
 from approvals.audit.search import KINDS, Search, TimeRange
+from approvals.gate import BACKENDS
 from console.operations import erasure
 from people import accounts, admin_chain, tokens
 from people.models import AdminEvent
-from runs import clock
-from runs.control import forking, holds, operating
+from runs import clock, holds
+from runs.control import forking, operating
 from runs.models import Event, Run
 from runs.models.journal import AUDITED
 from sayso import workflow
@@ -26,7 +27,7 @@ def test_the_record_is_searched_by_kind_person_tool_agent_and_time(engine, shop,
     shop.pay(600, "fay", "fin")
     shop.pay(1, by="max")
     shop.pay(950)
-    operating.cancel(cast.opal, shop.pay(100).id)
+    operating.cancel(cast.opal, shop.pay(100).id, BACKENDS)
     holds.hold(cast.opal, "get_order")
     holds.release(cast.ada, "get_order")
     tokens.add_token(cast.ada, "fay")

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from approvals.answering import deciding
+from approvals.gate import BACKENDS
 from approvals.models import Decision
 from people.accounts import set_user
 from people.roles import COMMAND_LINE
@@ -96,6 +97,6 @@ def test_the_box_offers_a_decision_after_an_escalation_and_none_after_the_deadli
 def test_the_box_offers_nothing_once_the_run_is_cancelled(engine, shop, visit):
     detail = shop.ask(50)
     page = visit(detail, "abe")
-    operating.cancel(engine.cast.opal, detail.approval.run_id)
+    operating.cancel(engine.cast.opal, detail.approval.run_id, BACKENDS)
     expect(page.locator("#standing")).to_contain_text("The run was cancelled.")
     expect(button(page, "Approve")).to_have_count(0)

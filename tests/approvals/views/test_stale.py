@@ -3,6 +3,7 @@
 import pytest
 
 from approvals.answering import drafts
+from approvals.gate import BACKENDS
 from approvals.models import Decision
 from runs.control import operating
 from sayso import Agent, ask_person
@@ -67,7 +68,7 @@ def test_a_warning_that_has_only_aged_or_gone_stops_nothing(engine, shop):
     shop.pay(50)
     mine, twin = shop.ask(50), shop.ask(50)
     form = form_on(browser_of("abe"), address_of(mine), "Approve")
-    operating.cancel(engine.cast.opal, twin.approval.run_id)
+    operating.cancel(engine.cast.opal, twin.approval.run_id, BACKENDS)
     engine.move_clock(minutes=10)
     assert form.send("Approve").status_code == 302
 

@@ -3,8 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from runs import clock
-from runs.control import holds, operating
+from approvals.gate import BACKENDS
+from runs import clock, holds
+from runs.control import operating
 from runs.control.forking import Forking, fork
 from runs.models import Run
 from sayso import Retryable, ToolError, workflow
@@ -110,7 +111,7 @@ def test_a_bad_filter_is_explained_and_the_form_keeps_what_was_typed(api, signed
 def test_bulk_actions_give_a_result_for_each_run(engine, shop, api, signed_in):
     engine.load(shop.goodwill)
     paused, waiting, other = (engine.work(engine.start(shop.goodwill)).id for _ in range(3))
-    operating.pause(engine.cast.opal, paused)
+    operating.pause(engine.cast.opal, paused, BACKENDS)
     body = {"action": "resume", "ids": [paused, waiting, "nothing\x00", paused]}
     items = api("opal").post("/runs/bulk", body).json()["items"]
     assert [(each["status"], each["run"] and each["run"]["state"]) for each in items] == [

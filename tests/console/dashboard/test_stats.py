@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from approvals.gate import BACKENDS
 from console.dashboard.series import AMOUNT, DOLLARS, DURATION
 from console.operations.erasure import erase
 from people.roles import COMMAND_LINE
@@ -69,7 +70,7 @@ def test_a_failed_run_that_goes_on_leaves_the_charts_failures_and_stays_in_the_c
     assert some(total(engine), "failed completed") == [1, 0]
     broken.clear()
     move_clock(days=4)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption())
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
     engine.work()
     assert some(total(engine), "failed completed steps:0") == [0, 1, 1]
     assert some(ever(COMMAND_LINE)["fragile", ""], "failed completed") == [1, 1]

@@ -3,6 +3,7 @@ import re
 
 from playwright.sync_api import expect
 
+from approvals.gate import BACKENDS
 from runs import clock
 from runs.control import operating
 from runs.models import Circuit, Hold, Run
@@ -27,7 +28,7 @@ def test_every_figure_leads_to_its_runs(engine, support, shop, signed_in, move_c
     move_clock(days=2)
     shop.faults = [Retryable("busy")]
     retried, answered = engine.work(engine.start(shop.goodwill, by="max")).id, engine.work(engine.start(support)).id
-    cancelled = operating.cancel(engine.cast.opal, engine.start(support).id).id
+    cancelled = operating.cancel(engine.cast.opal, engine.start(support).id, BACKENDS).id
     engine.digest()
     val, rae = signed_in("val"), signed_in("rae")
     page = val.get("/").text
@@ -52,7 +53,7 @@ def test_what_needs_someone_comes_first_and_a_hold_is_placed_and_released(engine
     opal = signed_in("opal")
     assert "No agents yet" in words(opal.get("/"))
     engine.run(shop.goodwill)
-    operating.pause(engine.cast.opal, engine.start(shop.goodwill).id)
+    operating.pause(engine.cast.opal, engine.start(shop.goodwill).id, BACKENDS)
     opal.post("/agents/goodwill/hold/")
     held = engine.work(engine.start(shop.goodwill))
     Circuit.objects.create(name="tool refund", failures=5, open_until=clock.after(60))
@@ -96,7 +97,7 @@ def test_an_operator_goes_from_a_chart_to_cancelling_runs(engine, support, shop,
     engine.digest()
     page = open_as(f"{site}/", "ada", color_scheme="dark")
     assert accessibility_violations(page) == []
-    operating.pause(engine.cast.opal, engine.start(shop.goodwill).id)
+    operating.pause(engine.cast.opal, engine.start(shop.goodwill).id, BACKENDS)
     expect(page.get_by_role("link", name="Paused runs")).to_contain_text("1", timeout=60_000)
     column = page.locator(".plot a").first
     column.hover()

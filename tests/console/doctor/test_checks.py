@@ -9,8 +9,7 @@ from django.test import override_settings
 from console import environment
 from console.doctor import checks
 from console.doctor.checks import Severity
-from runs import clock
-from runs.control import holds
+from runs import clock, holds
 from runs.models import Run, Worker
 from tests.support import databases
 from tests.support.api import problem

@@ -17,7 +17,7 @@ from approvals.notifications import destinations
 from console.operations import retention
 from people.signin.sessions import SINGLE_SIGN_ON
 from people.tokens import add_token
-from runs.control import holds
+from runs import holds
 from sayso import ToolError, workflow
 from tests.console.routes import evaluation
 from tests.support.fixtures import PASSWORD

@@ -15,12 +15,14 @@ from django.core.management import call_command
 from django.db import connection
 from django.test import override_settings
 
+from approvals.gate import BACKENDS
 from console import database, environment
 from console.operations import backups
 from people import keys
 from people.accounts import add_user
 from people.roles import COMMAND_LINE
-from runs.control import holds, operating
+from runs import holds
+from runs.control import operating
 from runs.models import Hold
 from sayso.exceptions import Conflict, Forbidden, Invalid, Misconfigured
 from tests.runs.actions.test_actions import Outside
@@ -91,7 +93,7 @@ def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engi
     assert [(run.reason, run.awaits) for run in (new, went_on)] == [("hold", holds.EVERYTHING)] * 2
     assert (shop.amounts, shop.reads) == ([5], 1)
 
-    operating.cancel(engine.cast.opal, went_on.id)
+    operating.cancel(engine.cast.opal, went_on.id, BACKENDS)
     sayso("release", "--all")
     engine.work()
     engine.decide("abe", "approve")

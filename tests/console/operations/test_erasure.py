@@ -8,6 +8,7 @@ from django.db import connection
 from approvals.answering import drafts
 from approvals.audit.verify import Verification
 from approvals.evidence.warnings import warnings_for
+from approvals.gate import BACKENDS
 from approvals.models import Approval, Attachment, Draft, LimitUse, Notice
 from approvals.notifications import messages
 from approvals.policies.history.backtest import count_calls, past_calls
@@ -141,7 +142,7 @@ def test_nothing_unsettled_or_altered_is_erased(engine, shop, cast, signed_in):
     waiting, altered = shop.pay(100), shop.pay(1)
     shop.faults = [then_raise]
     doubted = shop.pay(2)
-    operating.cancel(cast.opal, doubted.id)
+    operating.cancel(cast.opal, doubted.id, BACKENDS)
     ended = shop.pay(3)
     engine.start(shop.goodwill, continues=ended.id)
     altered.events.filter(seq=3).update(actor="fay")

@@ -8,6 +8,7 @@ from django.apps import apps
 from django.db import connection
 
 from approvals.audit.verify import Verification
+from approvals.gate import BACKENDS
 from console.operations import erasure
 from evaluation.models import Evaluation
 from evaluation.reports import saving
@@ -79,7 +80,7 @@ def test_nothing_is_erased_while_a_fork_waits(engine, shop, cast):
     with pytest.raises(Conflict, match=f"The fork {fork.id} waits"):
         erasure.erase(cast.ada, original.id)
     assert whole() == {original, fork}
-    engine.work(operating.cancel(cast.opal, fork.id))
+    engine.work(operating.cancel(cast.opal, fork.id, BACKENDS))
     assert erasure.erase(cast.ada, original.id).runs == 2
 
 

@@ -6,6 +6,7 @@ from django.contrib.sessions.models import Session
 from django.core.cache import cache
 
 from approvals.audit.verify import Verification
+from approvals.gate import BACKENDS
 from approvals.models import LimitUse, Notice
 from approvals.notifications.routing import route
 from console.operations import erasure, retention
@@ -54,7 +55,7 @@ def test_each_agents_conversations_go_when_their_time_is_up(engine, shop, sayso)
     engine.start(ledger, continues=mixed.id)
     shop.faults = [None, then_raise]
     engine.work()
-    operating.cancel(engine.cast.opal, (doubted := shop.pay(2)).id)
+    operating.cancel(engine.cast.opal, (doubted := shop.pay(2)).id, BACKENDS)
     engine.after(days=9)
     later = engine.work(engine.start(brief, continues=prolonged.id))
     rights = admin_chain.authority()
@@ -112,7 +113,7 @@ def test_only_rows_that_have_outlived_their_use_are_cleaned_up(engine, cast, sig
     engine.run(shop.goodwill, 10)
     engine.decide("abe", "reject")
     shop.faults = [then_raise]
-    operating.cancel(cast.opal, (doubted := engine.run(shop.goodwill, 4)).id)
+    operating.cancel(cast.opal, (doubted := engine.run(shop.goodwill, 4)).id, BACKENDS)
     for name in ("ada", "abe", "val"):
         signed_in(name)
 

@@ -1,3 +1,4 @@
+from approvals.gate import BACKENDS
 from runs.actions.requests import propose
 from runs.actions.schemas import ActionIn
 
@@ -13,5 +14,5 @@ ROUTES = [
 
 
 def ids(engine, cast, run):
-    standing = propose(cast.rae, ActionIn(agent="bot", thread=run, key="k", tool="mail", args={}))
+    standing = propose(cast.rae, ActionIn(agent="bot", thread=run, key="k", tool="mail", args={}), BACKENDS)
     return {"action": standing.id, "thread": standing.run.id}

@@ -8,9 +8,10 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from pydantic_ai.exceptions import ModelHTTPError
 
+from approvals.gate import BACKENDS
 from console import traces
-from runs import wiring
-from runs.control import forking, operating, starting
+from runs import starting
+from runs.control import forking, operating
 from sayso import Agent, Happened, Retry, ToolCall, ToolError, tool, workflow
 from sayso.exceptions import Misconfigured
 from tests.support.engine import ALLOW_ALL, Script, call
@@ -55,16 +56,15 @@ def collector():
 @pytest.fixture
 def tracing(engine, collector, monkeypatch):
     """`tracing(**settings)` starts to export, and returns the function that stops and gives the spans."""
-    monkeypatch.setattr(wiring, "digesters", [])
-    monkeypatch.setattr(wiring, "traceparent", wiring.traceparent)
 
     def start(**settings):
         for name, value in {"EXPORTER_OTLP_ENDPOINT": collector.url, **settings}.items():
             monkeypatch.setenv(f"OTEL_{name}", value)
-        stop = traces.start()
-        return lambda: (stop(), collector.spans)[1]
+        traces.start()
+        return lambda: (traces.stop(traces.digesters()), collector.spans)[1]
 
-    return start
+    yield start
+    traces.stop([])
 
 
 def payer(passed_on):
@@ -196,7 +196,7 @@ def test_a_resumed_run_goes_on_beneath_its_failed_span(engine, tracing):
 
     run = engine.run(workflow(lambda ctx: ctx.call(look), name="looker"))
     engine.digest()
-    operating.resume(engine.cast.opal, run.id, operating.Resumption())
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
     engine.work(run)
     first, failed, second, completed = spans = stop()
     assert (first.has["sayso.attempt"], second.has["sayso.attempt"], len({each.id for each in spans})) == (1, 2, 4)
@@ -207,9 +207,9 @@ def test_a_resumed_run_goes_on_beneath_its_failed_span(engine, tracing):
 @pytest.mark.parametrize(
     "setting", [{"SDK_DISABLED": "TRUE"}, {"TRACES_EXPORTER": "none"}, {"EXPORTER_OTLP_ENDPOINT": ""}]
 )
-def test_with_no_exporter_nothing_is_wired(tracing, setting):
+def test_with_no_exporter_nothing_is_digested(tracing, setting):
     tracing(**setting)
-    assert wiring.digesters == []
+    assert traces.digesters() == []
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,12 @@
 import pytest
 
 from approvals.answering import drafts
+from approvals.gate import BACKENDS
 from approvals.models import Channel, Notice
 from approvals.notifications import destinations
+from runs import holds
 from runs.actions import threads
-from runs.control import holds, operating
+from runs.control import operating
 from runs.models import Run
 from sayso import Agent
 from tests.support.api import problem
@@ -127,8 +129,8 @@ def test_a_claim_checks_again(engine, bot, cast, change, state):
         "basis": lambda: None,
         "policy": lambda: engine.set_policies("policies: [{name: none, then: deny}]"),
         "hold": lambda: holds.hold(cast.opal, "pay_back"),
-        "pause": lambda: operating.pause(cast.opal, action["run"]),
-        "cancel": lambda: operating.cancel(cast.opal, action["run"]),
+        "pause": lambda: operating.pause(cast.opal, action["run"], BACKENDS),
+        "cancel": lambda: operating.cancel(cast.opal, action["run"], BACKENDS),
     }[change]()
     assert bot.claim(action, basis={"paid": 8 if change == "basis" else 9}).status_code == 409
     assert bot.get(action)["state"] == state
@@ -178,7 +180,7 @@ def test_a_claim_outlives_its_thread_as_a_question(engine, bot, cast, claimed, s
     if stop == "finish":
         assert bot.api.post(f"/runs/{claimed['run']}/finish", {"output": "Bye"}).json()["output"] == "Bye"
     else:
-        operating.cancel(cast.opal, claimed["run"])
+        operating.cancel(cast.opal, claimed["run"], BACKENDS)
         engine.after(seconds=31)
     assert [each.approval.kind for each in engine.pending()] == ["outcome"]
     assert (bot.get(unclaimed)["state"], bot.report(claimed).json()["state"]) == ("withdrawn", "done")
@@ -271,11 +273,11 @@ def test_webhooks_hear_of_it_in_a_thread_that_has_stopped(engine, bot, cast, how
     engine.set_policies("policies: [{name: all, then: ask, timeout: 1h, on_timeout: cancel}]")
     action = bot.ask()
     if how == "cancelled":
-        operating.cancel(cast.opal, action["run"])
+        operating.cancel(cast.opal, action["run"], BACKENDS)
     elif how == "expired":
         engine.after(hours=2)
     else:
-        operating.pause(cast.opal, action["run"])
+        operating.pause(cast.opal, action["run"], BACKENDS)
         engine.decide("abe", "reject")
     assert [notice.about.split()[0] for notice in Notice.objects.filter(type="action.decided")] == [action["id"]]
     assert Run.objects.get().due_at is None

@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.control.forking import Forking, fork
 from runs.control.operating import Resumption, Supplied
@@ -50,7 +51,7 @@ class Bank:
 
 
 def resume(engine, run, **how):
-    operating.resume(engine.cast.opal, run.id, Resumption(**how))
+    operating.resume(engine.cast.opal, run.id, Resumption(**how), BACKENDS)
     return engine.work(run)
 
 

@@ -2,9 +2,10 @@ from functools import partial
 
 import pytest
 
+from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.control.starting import Request, start
 from runs.models import Run
+from runs.starting import Request, start
 from sayso import Agent, workflow
 from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.engine import Script, call, events, history, together
@@ -64,7 +65,7 @@ def test_continuing_a_cancelled_run_tells_the_model_that_its_call_did_not_run(en
     script = Script(REFUND, "Sorry.")
     agent = Agent("support", model=script.model, tools=Shop().tools)
     first = engine.run(agent)
-    operating.cancel(engine.cast.opal, first.id)
+    operating.cancel(engine.cast.opal, first.id, BACKENDS)
     assert (engine.run(agent, continues=first.id).state, script.told[0]["status"]) == ("completed", "not_run")
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from sayso import Agent, Budget, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call, history, notices
@@ -7,7 +8,7 @@ from tests.support.shop import Shop
 
 
 def resume(engine, run, **budget):
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(budget))
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(budget), BACKENDS)
     return engine.work(run)
 
 

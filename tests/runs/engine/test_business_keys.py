@@ -1,5 +1,6 @@
 import pytest
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.journal import Record, Type
 from runs.redaction.masking import Mask
@@ -49,7 +50,7 @@ def test_a_duplicate_waits_for_the_first_and_nobody_is_asked_twice(engine):
 def test_a_first_call_that_never_ran_passes_the_key_on(engine, ending):
     shop = by_order()
     first, second = engine.run(shop.goodwill), engine.run(shop.goodwill, 7)
-    engine.decide("abe", "reject") if ending == "reject" else operating.cancel(engine.cast.opal, first.id)
+    engine.decide("abe", "reject") if ending == "reject" else operating.cancel(engine.cast.opal, first.id, BACKENDS)
     engine.work()
     engine.decide("abe", "approve")
     assert (engine.work(second).state, shop.amounts) == ("completed", [7])
@@ -59,7 +60,7 @@ def test_an_unknown_outcome_keeps_its_key_even_in_a_cancelled_run(engine):
     shop = by_order()
     shop.faults = [then_raise]
     first = engine.run(shop.goodwill, policies=ALLOW_ALL)
-    operating.cancel(engine.cast.opal, first.id)
+    operating.cancel(engine.cast.opal, first.id, BACKENDS)
     second = engine.run(shop.goodwill)
     assert engine.after(second, days=9).reason == "duplicate"
     engine.decide("opal", "happened", result="found it")

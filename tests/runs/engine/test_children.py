@@ -6,6 +6,7 @@ import pytest
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.usage import RequestUsage
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.engine import children
 from runs.engine.driver import drive
@@ -81,7 +82,7 @@ def test_a_retried_delegation_goes_on_with_the_same_child(engine, cast):
     run = team(engine, boss_of(clerk), clerk, policies=ALLOW_ALL)
     assert "ChildFailed: IndexError" in history(run).stop.data["error"]
     mended.append("done")
-    operating.resume(cast.opal, run.id, operating.Resumption())
+    operating.resume(cast.opal, run.id, operating.Resumption(), BACKENDS)
     assert (output(engine.work(run)), run.children.count(), shop.amounts) == ("done", 1, [5])
 
 
@@ -158,7 +159,7 @@ def test_no_more_children_run_at_once_than_asked(engine):
     for asked in engine.pending():
         engine.decide("abe", "approve", asked)
     first, second = run.children.order_by("id")
-    running = in_thread(drive, LocalWorker(engine.worker.catalog), first.id)
+    running = in_thread(drive, LocalWorker(engine.worker.catalog, BACKENDS), first.id)
     hang.wait()
     drive(engine.worker, second.id)
     assert Run.objects.get(id=second.id).reason == "slot"
@@ -184,12 +185,12 @@ def test_cancelling_goes_down_the_tree_and_is_told_up_it(engine, cast):
     shop = Shop()
     mapper = mapper_of(shop.goodwill)
     run = team(engine, boss_of(mapper), mapper, shop.goodwill, input=[1, 2])
-    operating.cancel(cast.opal, engine.pending()[0].approval.run_id)
+    operating.cancel(cast.opal, engine.pending()[0].approval.run_id, BACKENDS)
     engine.decide("abe", "approve")
     assert output(engine.work(run)) == [["cancelled", "opal cancelled it."], ["completed", {"refunded": 2}]]
 
     run = engine.work(engine.start(boss_of(mapper), [3, 4]))
-    operating.cancel(cast.opal, run.id)
+    operating.cancel(cast.opal, run.id, BACKENDS)
     assert ([each.state for each in run.descendants], engine.pending()) == (["cancelled"] * 3, [])
 
 
@@ -199,9 +200,9 @@ def test_a_failed_child_of_a_cancelled_run_stays_down(engine, cast):
         ctx.sleep(60 / n)
 
     run = team(engine, mapper_of(child), child, input=[0, 1])
-    operating.cancel(cast.opal, run.id)
+    operating.cancel(cast.opal, run.id, BACKENDS)
     with pytest.raises(Conflict, match="was cancelled"):
-        operating.resume(cast.opal, run.children.get(state="failed").id, operating.Resumption())
+        operating.resume(cast.opal, run.children.get(state="failed").id, operating.Resumption(), BACKENDS)
 
 
 def test_a_childs_tokens_count_against_its_ancestors(engine, cast):
@@ -211,7 +212,7 @@ def test_a_childs_tokens_count_against_its_ancestors(engine, cast):
     run = team(engine, boss_of(mapper, budget=Budget(tokens=1000)), mapper, helper, input=["a", "b"])
     paused = Run.objects.get(state="paused")
     assert f"Run {run.id}" in history(paused).stop.data["detail"]
-    operating.resume(cast.opal, paused.id, operating.Resumption({"tokens": 5000}))
+    operating.resume(cast.opal, paused.id, operating.Resumption({"tokens": 5000}), BACKENDS)
     assert (engine.work(run).input_tokens, run.output_tokens) == (1800, 180)
 
 
@@ -256,7 +257,7 @@ def test_a_failed_child_can_be_made_good_only_while_its_map_waits(engine, cast):
     run = team(engine, mapper_of(child), child, input=[0, 1, 2])
     for n, failed in enumerate(run.children.filter(state="failed").order_by("id"), 1):
         mended.add(n)
-        operating.resume(cast.opal, failed.id, operating.Resumption())
+        operating.resume(cast.opal, failed.id, operating.Resumption(), BACKENDS)
         engine.after(minutes=2)
     assert [state for state, _ in output(engine.work(run))] == ["completed", "completed", "failed"]
     assert [each.state for each in run.children.all()] == ["completed"] * 3
@@ -275,8 +276,8 @@ def test_cancelling_reaches_a_run_that_was_resumed_below_a_failed_one(engine, ca
         return ctx.delegate("boss", input)
 
     run = team(engine, head, boss_of(clerk), clerk, policies=ALLOW_ALL)
-    lowest = operating.resume(cast.opal, run.descendants.get(agent="clerk").id, operating.Resumption())
-    operating.cancel(cast.opal, run.id)
+    lowest = operating.resume(cast.opal, run.descendants.get(agent="clerk").id, operating.Resumption(), BACKENDS)
+    operating.cancel(cast.opal, run.id, BACKENDS)
     assert (engine.work(lowest).state, shop.refunds) == ("cancelled", [])
 
 

@@ -5,7 +5,7 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 from approvals.answering import drafts
-from runs.control import holds
+from runs import holds
 from runs.models import PublishedAgent
 from sayso import tool, workflow
 from tests.support.engine import ALLOW_ALL, history

@@ -3,6 +3,7 @@
 import pytest
 from django.db import OperationalError
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.engine.driver import MAX_CRASHES, drive
 from runs.engine.workers import LocalWorker
@@ -27,7 +28,7 @@ def under_way(engine, shop, hang):
 def test_no_second_worker_starts_a_tool_that_takes_twenty_minutes(engine):
     shop, hang = Shop(timeout=1800), Hang()
     run, turn = under_way(engine, shop, hang)
-    other = LocalWorker(engine.worker.catalog)
+    other = LocalWorker(engine.worker.catalog, BACKENDS)
     for _ in range(10):
         engine.move_clock(minutes=2)
         drive(engine.worker, run.id)
@@ -54,7 +55,7 @@ def test_quick_steps_keep_their_lease_though_the_heartbeat_never_gets_at_the_row
 
     monkeypatch.setattr("runs.engine.lease._CONNECTION_SECONDS", -1)
     engine.load(leaf)
-    run, other = engine.start(leaf), LocalWorker(engine.worker.catalog)
+    run, other = engine.start(leaf), LocalWorker(engine.worker.catalog, BACKENDS)
     with at("after:tool", two_seconds_pass, once=False):
         drive(engine.worker, run.id)
     assert (output(run), len(events(run, "run.claimed"))) == (list(range(12)), 1)
@@ -126,7 +127,7 @@ def test_no_intent_commits_after_the_run_was_stopped(engine, stop):
     shop = Shop()
     engine.load(shop.goodwill, policies=ALLOW_ALL)
     run = engine.start(shop.goodwill)
-    with at("before:call.intended", lambda: stop(engine.cast.opal, run.id)):
+    with at("before:call.intended", lambda: stop(engine.cast.opal, run.id, BACKENDS)):
         engine.work(run)
     assert (shop.keys, run.leased, run.due_at) == ([], False, None)
 
@@ -136,7 +137,7 @@ def test_a_write_under_way_is_told_of_a_cancellation_and_still_recorded(engine):
     run, turn = under_way(engine, shop, hang)
     hang.call.progress("Half way")
     wait_for(lambda: [each.data["text"] for each in events(run, "call.progress")] == ["Half way"])
-    operating.cancel(engine.cast.opal, run.id)
+    operating.cancel(engine.cast.opal, run.id, BACKENDS)
     engine.worker.beat()
     assert hang.call.cancelled
     hang.release()
@@ -155,7 +156,7 @@ def test_a_cancelled_run_does_not_wait_for_its_read(engine):
     run = engine.start(searching)
     turn = in_thread(drive, engine.worker, run.id)
     hang.wait()
-    operating.cancel(engine.cast.opal, run.id)
+    operating.cancel(engine.cast.opal, run.id, BACKENDS)
     engine.worker.beat()
     turn.result()
     hang.release()
@@ -199,5 +200,5 @@ def test_a_run_that_keeps_killing_its_worker_pauses(engine):
     engine.work(run)
     assert (run.state, run.reason, shop.reads) == ("paused", "crash_loop", MAX_CRASHES)
     assert notices() == [("run.paused", "role:operator")]
-    operating.resume(engine.cast.opal, run.id, operating.Resumption())
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
     assert engine.work(run).state == "completed"

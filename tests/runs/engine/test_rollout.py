@@ -7,9 +7,10 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 
+from approvals.gate import BACKENDS
 from console.doctor import checks
 from console.doctor.checks import Severity
-from runs import clock, wiring
+from runs import broker, clock
 from runs.control import operating
 from runs.engine.catalog import Catalog
 from runs.engine.driver import drive
@@ -63,7 +64,7 @@ def fleet(engine):
     done = []
 
     def up(agent):
-        worker = LocalWorker(Catalog([agent]))
+        worker = LocalWorker(Catalog([agent]), BACKENDS)
         worker.publish()
         return worker
 
@@ -177,7 +178,7 @@ def test_a_message_for_another_version_is_passed_on_and_not_swept(engine, fleet,
     old, new = fleet.up(first_version(fleet.done)), fleet.up(second_version(fleet.done))
     fleet.beat(old, new)
     run, sent = engine.start(fleet.agent), []
-    monkeypatch.setattr(wiring, "wake", lambda run_id, queue, urgent: sent.append((run_id, queue)))
+    monkeypatch.setattr(broker, "wake", lambda run_id, queue, urgent: sent.append((run_id, queue)))
     Sweeper(old).sweep()
     assert sent == []
     fleet.work(old)
@@ -246,7 +247,7 @@ def test_a_run_that_newer_code_cannot_replay_is_finished_by_a_worker_of_its_own_
     fleet.work(new)
     assert Run.objects.get().reason == "code_changed"
     fleet.beat(back := fleet.up(first_version(fleet.done)), new)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption())
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
     fleet.work(new, back)
     assert output(run) == "old"
 

@@ -7,7 +7,9 @@ import threading
 
 import pytest
 
-from runs.control import holds, operating
+from approvals.gate import BACKENDS
+from runs import holds
+from runs.control import operating
 from runs.engine import jobs
 from runs.engine import jobs as engine_jobs
 from sayso import Retry, tool, workflow
@@ -82,7 +84,7 @@ def test_a_write_that_can_never_begin_fails_in_the_end(engine, blocked):
 
 
 STOPS = {
-    "cancel": lambda engine, run: operating.cancel(engine.cast.opal, run.id),
+    "cancel": lambda engine, run: operating.cancel(engine.cast.opal, run.id, BACKENDS),
     "deny": lambda engine, run: engine.set_policies("policies: [{name: never, then: deny}]"),
     "hold": lambda engine, run: holds.hold(engine.cast.opal, holds.EVERYTHING),
 }

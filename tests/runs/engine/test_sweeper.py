@@ -1,6 +1,7 @@
 import pytest
 
-from runs import wiring
+from approvals.sweeper import process_deadlines
+from runs import broker
 from runs.engine import sweeper
 from runs.engine.driver import drive
 from sayso import workflow
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.both_databases
 @pytest.fixture
 def sent(monkeypatch):
     messages = []
-    monkeypatch.setattr(wiring, "wake", lambda run_id, agent, urgent: messages.append(run_id))
+    monkeypatch.setattr(broker, "wake", lambda run_id, agent, urgent: messages.append(run_id))
     return messages
 
 
@@ -54,6 +55,6 @@ def test_the_owner_is_told_once_of_a_run_that_no_worker_can_take(engine):
     engine.load(shop.goodwill)
     engine.start(shop.goodwill)
     engine.move_clock(minutes=1)
-    sweeper.process_deadlines()
-    sweeper.process_deadlines()
+    process_deadlines()
+    process_deadlines()
     assert notices() == [("run.unattended", "role:operator")]

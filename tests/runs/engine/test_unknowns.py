@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.engine.driver import drive
 from sayso import Retry, Retryable, ToolError
@@ -164,7 +165,7 @@ def test_an_intent_in_a_cancelled_run_still_ends_in_a_question(engine, effect):
     engine.load(shop.goodwill, policies=ALLOW_ALL)
     run = engine.start(shop.goodwill)
     engine.crash("after:tool", times=2)
-    operating.cancel(engine.cast.opal, run.id)
+    operating.cancel(engine.cast.opal, run.id, BACKENDS)
     engine.work()
     engine.decide("opal", "not_happened")
     engine.work(run)
@@ -186,6 +187,6 @@ def test_a_run_that_is_paused_between_two_workers_still_asks(engine):
     run = engine.start(shop.goodwill)
     with at("after:call.unknown", lambda: setattr(engine.worker, "draining", True)):
         drive(engine.worker, run.id)
-    operating.pause(engine.cast.opal, run.id)
+    operating.pause(engine.cast.opal, run.id, BACKENDS)
     engine.load(shop.goodwill)
     assert (engine.work(run).state, run.due_at, len(engine.pending())) == ("paused", None, 1)

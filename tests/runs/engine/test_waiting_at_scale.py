@@ -5,7 +5,9 @@ from django.db import connection, transaction
 
 from approvals.answering import drafts
 from approvals.notifications.routing import route
+from approvals.sweeper import process_deadlines
 from benchmarks.scale.copies import multiply
+from console import observers
 from runs import digests
 from runs.engine import sweeper
 from runs.models import Run
@@ -39,8 +41,8 @@ def test_no_routine_reads_the_runs_that_wait_for_approval_or_their_parents(engin
 
     routines = {
         "sweep": sweeper.Sweeper(engine.worker).sweep,
-        "watch": sweeper.process_deadlines,
-        "digest": digests.digest_due,
+        "watch": process_deadlines,
+        "digest": lambda: digests.digest_due(observers.digesters()),
         "notices": route,
         "drafts": lambda: drafts.answer_due(engine.worker),
     }

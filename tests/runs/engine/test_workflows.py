@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 from django.db import OperationalError
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from sayso import Rejected, ToolError, workflow
 from tests.support.engine import ALLOW_ALL, at, history, output
@@ -26,7 +27,7 @@ def refunding(shop, *amounts):
 
 
 def resume(engine, run):
-    operating.resume(engine.cast.opal, run.id, operating.Resumption())
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
     return engine.work(run)
 
 

@@ -7,8 +7,7 @@ from django.db import connection, transaction
 
 from people.accounts import set_user
 from people.roles import COMMAND_LINE
-from runs import faults
-from runs.control import holds
+from runs import faults, holds
 from runs.engine.driver import drive
 from runs.models import Run
 from tests.support.engine import Hang, at, events, in_thread

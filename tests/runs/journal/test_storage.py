@@ -3,6 +3,7 @@
 import pytest
 from django.db import connection
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.engine.driver import drive
 from runs.journal import events as formats
@@ -35,8 +36,8 @@ def test_no_table_and_no_log_holds_a_payload_in_clear(engine, caplog):
     run = engine.run(Agent("poster", model=script.model, tools=[post]), SECRET, policies, context={SECRET: SECRET})
     engine.decide("abe", "edit", args={"text": f"{SECRET}!"}, reason=SECRET)
     engine.work()
-    operating.pause(engine.cast.opal, run.id)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(note=SECRET))
+    operating.pause(engine.cast.opal, run.id, BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(note=SECRET), BACKENDS)
     engine.decide("opal", "happened", result=SECRET, reason=SECRET)
     assert output(engine.work(run)) == SECRET
     stored = b" ".join(everything_stored())

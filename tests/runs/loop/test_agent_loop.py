@@ -3,6 +3,7 @@
 import pytest
 from pydantic import BaseModel
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from sayso import Agent, ToolError, tool
 from tests.support.engine import ALLOW_ALL, Script, at, call, history, output
@@ -58,7 +59,7 @@ def test_an_output_that_stays_invalid_fails_the_run_and_a_resume_tries_again(eng
     script = Script("No.", "No.", "No.", call("final_result", score=1))
     run = engine.run(Agent("judge", model=script.model, output=Verdict))
     assert (run.state, len(script.requests)) == ("failed", 3)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption())
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
     assert output(engine.work(run)) == {"score": 1}
 
 
@@ -72,7 +73,7 @@ def test_calls_in_a_reply_that_arrives_after_a_cancellation_never_run(engine):
     shop = Shop()
     engine.load(agent := Agent("support", model=Script(REFUND).model, tools=shop.tools), policies=ALLOW_ALL)
     run = engine.start(agent)
-    with at("before:model.replied", lambda: operating.cancel(engine.cast.opal, run.id)):
+    with at("before:model.replied", lambda: operating.cancel(engine.cast.opal, run.id, BACKENDS)):
         engine.work()
     assert ([step.state for step in history(run).steps], shop.keys) == (["done", "cancelled"], [])
 
@@ -83,7 +84,7 @@ def test_a_loop_pauses_the_run_early_and_a_note_reaches_the_model(engine, orders
     run = engine.run(Agent("support", model=script.model, tools=shop.tools))
     assert (run.state, run.reason, shop.reads) == ("paused", "loop", reads)
     script.replies = ["Sorry."]
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(note="Stop looking."))
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(note="Stop looking."), BACKENDS)
     assert (output(engine.work(run)), script.parts[-1].content) == (
         "Sorry.",
         "A note from an operator, opal: Stop looking.",

@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.engine.driver import drive
 from sayso import Agent, Breaker, Retry
@@ -69,7 +70,7 @@ def test_a_lasting_fault_stops_the_run_at_once_and_it_resumes_once_fixed(engine,
     run = engine.run(Agent("chat", model=provider.model(), retry=AT_ONCE))
     assert (run.state, len(provider.requests)) == ("failed", len(replies))
     assert advice in history(run).stop.data["error"]
-    operating.resume(engine.cast.opal, run.id, operating.Resumption())
+    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
     assert output(engine.work(run)) == "Hello."
 
 
@@ -125,7 +126,7 @@ def test_a_cancelled_run_does_not_wait_for_its_model(engine):
     run = engine.start(agent)
     turn = in_thread(drive, engine.worker, run.id)
     wait_for(lambda: script.requests)
-    operating.cancel(engine.cast.opal, run.id)
+    operating.cancel(engine.cast.opal, run.id, BACKENDS)
     engine.worker.beat()
     turn.result()
     assert (engine.work(run).state, run.leased) == ("cancelled", False)

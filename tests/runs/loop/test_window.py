@@ -2,7 +2,7 @@
 
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
-from runs.control import starting
+from runs import starting
 from runs.loop import agent_loop, transcript
 from runs.selectors.snapshots import state_at
 from sayso import Agent, tool

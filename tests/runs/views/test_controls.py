@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.models import Run
 from sayso import Agent, Budget, Retry, Retryable, ToolError, tool, workflow
@@ -59,7 +60,7 @@ def test_a_stale_form_leaves_a_colleagues_grant_alone(engine, opal, cast):
     run = engine.run(Shop().goodwill, budget={"steps": 1, "cost": 0.125})
     stale = resume_form(opal, run)
     resume_form(browser_of("ada"), run).send("Resume", **{"budget-steps": "1,000"})
-    operating.pause(cast.ada, run.id)
+    operating.pause(cast.ada, run.id, BACKENDS)
     stale.send("Resume", **{"budget-cost": "$2.50"})
     assert history(run).budget == {"steps": 1000, "cost": 2.5}
 
@@ -69,7 +70,7 @@ def test_a_refused_form_keeps_its_call_and_all_else_that_was_entered(engine, opa
     shop.faults = [Retryable()]
     refunds = [call("refund", order_id="A1", amount=amount) for amount in (1, 2)]
     run = engine.run(Agent("support", model=Script(refunds, "Done.").model, tools=shop.tools), policies=ALLOW_ALL)
-    operating.pause(cast.opal, run.id)
+    operating.pause(cast.opal, run.id, BACKENDS)
     entered = {"step": ["3"], "result": ['{"by": "cheque"}'], "note": ["\nGo on."], "budget-steps": ["many"]}
     refused = resume_form(opal, run).send("Resume", **entered)
     again = Page(refused).form("Resume")
@@ -129,7 +130,7 @@ def test_resume_is_withdrawn_from_a_failed_child_when_its_parent_is_cancelled(en
     failed = run.children.get(state="failed")
     page = opal.get(failed.get_absolute_url())
     assert "Resume the run" in page.text
-    operating.cancel(cast.opal, run.id)
+    operating.cancel(cast.opal, run.id, BACKENDS)
     update = poll(opal, page).text
     assert ("innerHTML:#controls" in update, "Resume the run" in update) == (True, False)
     review = form_on(opal, "/runs/", "Resume the ticked").send("Resume the ticked", id=failed.id)

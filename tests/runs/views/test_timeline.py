@@ -1,6 +1,7 @@
 import pytest
 from django.db import connection
 
+from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.journal import Journal, Record, Type
 from runs.models import Event
@@ -193,7 +194,7 @@ def test_a_failed_run_offers_its_last_call_and_shows_its_new_budget(engine, cast
     assert engine.work(run).state == "completed"
 
     waiting = engine.run(Shop().goodwill, policies="policies: []")
-    operating.cancel(cast.opal, waiting.id)
+    operating.cancel(cast.opal, waiting.id, BACKENDS)
     seen = words(client.get(waiting.get_absolute_url()))
     assert ("on order A1 step 2 Cancelled" in seen, "Review it" in seen) == (True, False)
 

@@ -4,6 +4,7 @@ import pytest
 from aiosmtpd.smtp import AuthResult
 from django.test import Client, override_settings
 
+from approvals.gate import BACKENDS
 from approvals.models import Channel, Decision, Destination
 from approvals.notifications import destinations, sender
 from people import accounts
@@ -156,8 +157,8 @@ def test_a_question_tells_the_group_that_is_asked_without_quoting_it(smtp, send,
 
 
 def test_a_paused_run_tells_the_operators_unless_it_has_resumed(smtp, cast, shop, send, engine):
-    paused, resumed = (operating.pause(cast.ada, engine.start(shop.goodwill).id) for _ in range(2))
-    operating.resume(cast.ada, resumed.id, operating.Resumption())
+    paused, resumed = (operating.pause(cast.ada, engine.start(shop.goodwill).id, BACKENDS) for _ in range(2))
+    operating.resume(cast.ada, resumed.id, operating.Resumption(), BACKENDS)
     send()
     assert smtp.messages[0].subject == "[Sayso] Run paused: goodwill"
     assert f"/runs/{paused.id}/" in smtp.messages[0].body

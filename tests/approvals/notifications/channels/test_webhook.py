@@ -4,6 +4,7 @@ import threading
 import pytest
 from standardwebhooks import Webhook
 
+from approvals.gate import BACKENDS
 from approvals.models import Channel, Delivery, Destination, Notice
 from approvals.notifications import destinations, sender
 from approvals.notifications.channels import common
@@ -53,12 +54,12 @@ def test_a_webhook_follows_a_run_to_its_end(hook, receiver, ask, send, engine):
 def test_every_way_of_ending_is_told(hook, receiver, cast, shop, ask, send, engine):
     hook("run.*")
     cancelled = ask().approval.run
-    operating.pause(cast.opal, cancelled.id)
-    operating.cancel(cast.opal, cancelled.id)
+    operating.pause(cast.opal, cancelled.id, BACKENDS)
+    operating.cancel(cast.opal, cancelled.id, BACKENDS)
     engine.set_policies("policies: [{name: none, then: deny}]")
     failed = engine.work(engine.start(shop.goodwill))
     assert failed.state == "failed"
-    operating.cancel(cast.opal, failed.id)
+    operating.cancel(cast.opal, failed.id, BACKENDS)
     send()
     told = list(zip(receiver.seen("type"), receiver.seen("run"), strict=True))
     assert told == [("run.paused", cancelled.id), ("run.ended", cancelled.id), *[("run.ended", failed.id)] * 2]

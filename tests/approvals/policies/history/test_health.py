@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from approvals.gate import BACKENDS
 from approvals.policies.history.suggestions import Ending, Health, Symptom, measure
 from runs import clock
 from runs.control import operating
@@ -38,7 +39,7 @@ def answered(engine, cast):
     ask(50, "edit", 20, args={"order_id": "A1", "amount": 40, "notify": True})
     ask(50, "reject", 30)
     ask(50, None, 61)
-    operating.cancel(cast.opal, ask(50).id)
+    operating.cancel(cast.opal, ask(50).id, BACKENDS)
     ask(50)
 
 

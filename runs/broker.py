@@ -8,6 +8,9 @@ from functools import cache
 from typing import Any
 
 from django.conf import settings
+from django.db import transaction
+
+from runs.models import Run
 
 log = logging.getLogger(__name__)
 TASK = "sayso.look"
@@ -52,6 +55,11 @@ def celery_app() -> Any:
 def queue_of(agent: str) -> str:
     """A queue for each agent, so that a worker gets only runs that it can take."""
     return f"sayso.{agent}"
+
+
+def wake_on_commit(run: Run, *, urgent: bool) -> None:
+    """Wake a worker for a run that the current transaction makes due, once that has committed."""
+    transaction.on_commit(lambda: wake(run.id, run.agent, urgent))
 
 
 def wake(run_id: str, agent: str, urgent: bool) -> None:

@@ -1,0 +1,38 @@
+"""The periodic sweep that needs no agent's code, so that every process runs it and it goes on with no worker left."""
+
+from approvals.answering import drafts
+from approvals.asking import deadlines
+from approvals.gate import BACKENDS
+from approvals.selectors import listing
+from people import admin_chain
+from runs.engine import rollout
+from runs.engine.sweeper import advance_due_threads, notify_of_unattended, unblock
+
+# What this process last swept under. They only save work: with any other value, the sweep looks again.
+_swept_authority = b""
+_swept_versions: dict[str, rollout.Assignment] = {}
+
+
+def process_deadlines() -> None:
+    """Do whatever has come due for approvals, blocked runs and outside agents. Many processes may do so at once."""
+    try:
+        sweep_approvals()
+    finally:  # A lasting fault among the approvals must not keep runs waiting that need none.
+        unblock()
+    advance_due_threads(BACKENDS)
+    notify_of_unattended(BACKENDS.notifier)
+
+
+def sweep_approvals() -> None:
+    """Expire and escalate approvals, and look at the pending ones again if rights, policies or tools have changed."""
+    global _swept_authority, _swept_versions
+    deadlines.fire_due()
+    drafts.discard_old()
+    if (authority := admin_chain.authority()) != _swept_authority:
+        deadlines.forget_void_votes()
+        deadlines.find_undecidable()
+        _swept_authority = authority
+    versions = rollout.assignments()
+    deadlines.withdraw_outdated(dict(versions.items() - _swept_versions.items()))
+    _swept_versions = versions
+    listing.reindex_some()
