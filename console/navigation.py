@@ -6,12 +6,8 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from approvals.notifications import destinations
-from approvals.notifications.channels import mail
 from people.roles import Role
 from people.signin import actor_of
-from people.tailored import Tailored
-
-_FAILING = Tailored(lambda has_mail: destinations.failing().values_list("id"))
 
 
 def frame(request: HttpRequest) -> dict[str, Any]:
@@ -21,7 +17,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     links = [("Overview", "/"), ("Approvals", "/approvals/"), ("Runs", "/runs/")]
     if actor.sees_every_run:
         links.append(("Evaluation", "/evaluation/"))
-    failing = len(_FAILING.all(mail.is_set_up())) if actor.has(Role.ADMIN) else 0
+    failing = destinations.failing().count() if actor.has(Role.ADMIN) else 0
     if actor.has(Role.ADMIN):
         told = f"Notifications ({failing} failing)" if failing else "Notifications"
         links += [("Policies", "/policies/"), (told, "/notifications/"), ("Audit", "/audit/")]

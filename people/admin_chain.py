@@ -13,7 +13,6 @@ from django.utils import timezone
 
 from people.keys import Tampered, keyring, link
 from people.models import AdminEvent, Installation
-from people.prepared import Prepared
 from people.roles import Actor, Role, effective
 from sayso import codec
 
@@ -30,9 +29,6 @@ _AT_ONCE = 100
 
 SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
 """Who seals and erases when their time has come. The space keeps any user from taking the name."""
-
-_LATEST = Prepared(lambda type: AdminEvent.objects.filter(type=type).order_by("-seq")[:1])
-_AUTHORITY = Prepared(lambda: Installation.objects.values_list("authority"))
 
 
 class Recorder(Protocol):
@@ -71,7 +67,7 @@ def admin_change(actor: Actor) -> Iterator[Recorder]:
 
 def authority() -> bytes:
     """It changes whenever anyone's rights, a policy or a hold does."""
-    return bytes(_AUTHORITY.all()[0][0])
+    return bytes(Installation.objects.values_list("authority", flat=True).get())
 
 
 def details(event: AdminEvent) -> dict[str, Any]:
@@ -81,7 +77,7 @@ def details(event: AdminEvent) -> dict[str, Any]:
 
 def latest(type: str) -> dict[str, Any]:
     """The details of the newest event of a type, or none. A setting that lives in the chain is read so."""
-    event = _LATEST.first(type)
+    event = AdminEvent.objects.filter(type=type).order_by("-seq").first()
     return details(event) if event else {}
 
 
@@ -128,8 +124,6 @@ def _place(seq: int) -> str:
 
 # The rights that people have held since some moment, read back from the admin chain.
 
-_HEAD = Prepared(lambda: Installation.objects.values_list("head_seq"))
-
 
 class Moment(NamedTuple):
     """A place in the admin chain. Hosts' clocks differ, so `at` is used only where no `seq` was recorded."""
@@ -143,7 +137,7 @@ class Moment(NamedTuple):
 
 def chain_head() -> int:
     """Return the `seq` of a `Moment` that is now."""
-    return int(_HEAD.all()[0][0])
+    return Installation.objects.values_list("head_seq", flat=True).get()
 
 
 class PastRights:

@@ -6,7 +6,6 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.utils import timezone
 
-from people.prepared import Prepared
 from people.roles import COMMAND_LINE, Actor, Role, effective
 
 
@@ -15,9 +14,6 @@ class Group(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-
-_GROUPS = Prepared(lambda user_id: Group.objects.filter(members=user_id))
 
 
 class Users(BaseUserManager["User"]):
@@ -63,11 +59,10 @@ class User(AbstractBaseUser):
         return hasattr(self, "authenticator")
 
     def as_actor(self) -> Actor:
-        is_fetched = "groups" in getattr(self, "_prefetched_objects_cache", ())
         return Actor(
             name=self.username,
             roles=effective(self.roles if self.is_active else []),
-            groups=frozenset(group.name for group in (self.groups.all() if is_fetched else _GROUPS.all(self.pk))),
+            groups=frozenset(group.name for group in self.groups.all()),
             user_id=self.pk,
         )
 

@@ -11,7 +11,6 @@ from django.utils import timezone
 from people.accounts import find_user
 from people.admin_chain import admin_change
 from people.models import Token
-from people.prepared import Prepared
 from people.roles import Actor, Role, effective, parse_roles
 from sayso.exceptions import Invalid, NotFound
 from sayso.options import NAME
@@ -19,21 +18,6 @@ from sayso.options import NAME
 _PREFIX = 14
 _MOST_DAYS = 3650
 _USE_NOTED_EVERY = timedelta(minutes=1)
-_HOLDER = Prepared(
-    lambda digest: Token.objects.filter(digest=digest, revoked_at=None, user__is_active=True).values_list(
-        "id",
-        "prefix",
-        "roles",
-        "agents",
-        "expires_at",
-        "last_used_at",
-        "user",
-        "user__username",
-        "user__roles",
-        "user__groups__name",
-    )
-)
-"""A row for each of the holder's groups."""
 
 known_agents: Callable[[], list[str]] = list
 """The names of the agents that Sayso has seen. `console.apps` sets it, since this package knows nothing of runs."""
@@ -98,7 +82,11 @@ def revoke_token(actor: Actor, prefix: str) -> Token:
 
 
 def authenticate(secret: str) -> Actor | None:
-    rows, now = _HOLDER.all(_digest(secret.strip())), timezone.now()
+    live = Token.objects.filter(digest=_digest(secret.strip()), revoked_at=None, user__is_active=True)
+    of_token = ("id", "prefix", "roles", "agents", "expires_at", "last_used_at")
+    # A row for each of the holder's groups.
+    rows = list(live.values_list(*of_token, "user", "user__username", "user__roles", "user__groups__name"))
+    now = timezone.now()
     if not rows:
         return None
     token_id, prefix, narrowed, agents, expires_at, last_used_at, user_id, name, roles, _ = rows[0]

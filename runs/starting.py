@@ -8,7 +8,6 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from people.keys import keyring
-from people.prepared import Prepared
 from people.roles import Actor, Role
 from runs import clock
 from runs.engine.writer import Waiting
@@ -26,7 +25,6 @@ MAX_LABELS = 32
 LABEL_KEY = re.compile(r"[A-Za-z_][\w./-]{0,63}", re.ASCII)
 LABEL_VALUE = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{0,256}")
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
-_AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
 
 
 @dataclass(frozen=True)
@@ -104,7 +102,7 @@ def require_reach(actor: Actor, name: str) -> None:
 
 def find_agent(actor: Actor, name: str) -> PublishedAgent:
     require_reach(actor, name)
-    if NAME.fullmatch(name) and (agent := _AGENT.first(name)):
+    if NAME.fullmatch(name) and (agent := PublishedAgent.objects.filter(name=name).first()):
         if agent.kind == "outside":
             raise Invalid(f"The agent {name!r} runs elsewhere, so Sayso cannot start it.", {"agent": "runs elsewhere"})
         return agent

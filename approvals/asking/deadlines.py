@@ -17,7 +17,6 @@ from approvals.policies import store
 from approvals.policies.rules import Then
 from approvals.selectors.details import approval_details
 from people.keys import Tampered
-from people.prepared import Prepared
 from runs import clock
 from runs.actions.driver import advance_on_commit
 from runs.control import operating
@@ -35,8 +34,6 @@ log = logging.getLogger(__name__)
 # Withdraws a pending approval whose tool has changed since it was asked, because approving it could not run it.
 #
 # The run then goes on with today's tool. It asks afresh, or tells the agent that the arguments no longer fit.
-
-_AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
 
 
 def withdraw_outdated(assignments: dict[str, rollout.Assignment]) -> None:
@@ -64,7 +61,8 @@ def withdraw_if_outdated(journal: Journal, approval: Approval) -> None:
 def _withdrawal(journal: Journal, approval: Approval) -> dict[str, str] | None:
     """Return the data of the event that withdraws it, or None if it still stands."""
     run = journal.run
-    if not approval.pending or approval.kind != Kind.ACTION or run.outside or not (agent := _AGENT.first(run.agent)):
+    is_hosted_action = approval.pending and approval.kind == Kind.ACTION and not run.outside
+    if not is_hosted_action or not (agent := PublishedAgent.objects.filter(name=run.agent).first()):
         return None
     [opened] = journal.select(seq=approval.seq)
     version = opened.data.get("agent_version", run.version)

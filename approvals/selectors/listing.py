@@ -15,7 +15,6 @@ from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.details import approval_details
 from people.keys import Tampered, keyring
 from people.roles import Actor
-from people.tailored import Tailored
 from runs.journal import Erased
 from runs.redaction.masking import leaves
 from sayso.options import NAME
@@ -130,21 +129,12 @@ class Pending(NamedTuple):
 
 
 def count_pending(actor: Actor) -> Pending:
-    return Pending(*_PENDING.first(actor) or ())
+    counts = listed(actor, "waiting").aggregate(
+        all=Count("id"), mine=Count("id", filter=decidable_by(actor)), outcomes=Count("id", filter=Q(kind=Kind.OUTCOME))
+    )
+    return Pending(counts["all"], counts["mine"], counts["outcomes"])
 
 
 def count_listed(actor: Actor, tab: str, where: ApprovalFilter, after: str = "") -> int:
     """How many of the pending approvals in a tab came after the one with this id."""
-    return sum(count for (count,) in _LISTED.all((actor, tab, where), after))
-
-
-def _counted(pending: QuerySet[Approval], **conditions: Q | None) -> QuerySet[Approval, Any]:
-    """One row, unless there are none to count: they all have the same state."""
-    counts = {name: Count("id", filter=condition) for name, condition in conditions.items()}
-    return pending.order_by().values("state").annotate(**counts).values_list(*counts)
-
-
-_PENDING = Tailored(
-    lambda actor: _counted(listed(actor, "waiting"), all=None, mine=decidable_by(actor), outcomes=Q(kind=Kind.OUTCOME))
-)
-_LISTED = Tailored(lambda shape, after: _counted(shape[2].narrow(listed(*shape[:2])).filter(id__gt=after), all=None))
+    return where.narrow(listed(actor, tab)).filter(id__gt=after).count()

@@ -27,7 +27,6 @@ from approvals.views.evidence import Evidence, issue
 from people import admin_chain
 from people.roles import Actor, Role
 from people.signin import actor_of
-from people.tailored import Tailored
 from runs import clock
 from runs.control.typed_values import typed_result
 from runs.history import earlier_runs
@@ -49,7 +48,6 @@ from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 TRAIL_LINES, COMMENTS = 40, 10
 _REFRESH_SECONDS = 60
 """How soon a pending approval's page gains what time alone brings, such as a warning of stale evidence."""
-_NEXT = Tailored(lambda actor, id: listed(actor, "mine").exclude(id=id).values_list("id")[:1])
 
 
 def _sum(rows: QuerySet[Any], column: str) -> Subquery:
@@ -71,15 +69,12 @@ def _signs_of_change(actor: Actor, approval_id: str) -> QuerySet[Approval, Any]:
     return row.values_list("state", "expires_at", "escalates_at", "run__head_seq", *signs)
 
 
-_SIGNS = Tailored(_signs_of_change)
-
-
 def pulse_of(actor: Actor, approval_id: str, seen: str = "") -> str:
     """Return `seen` if a page that was drawn with it is still true, or else a new text. Nothing is decrypted.
 
     Read it before the page's own data, so that whatever happens in between makes it differ from the next one.
     """
-    if (row := _SIGNS.first(actor, approval_id)) is None:
+    if (row := _signs_of_change(actor, approval_id).first()) is None:
         return ""
     (state, expires_at, escalates_at, *signs), now = row, clock.now()
     due = [moment <= now for moment in (expires_at, escalates_at) if moment]
@@ -123,7 +118,7 @@ def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence,
         "earlier_comments": len(said[:-COMMENTS]),
         "trail": trail[-TRAIL_LINES:],
         "earlier_trail": len(trail[:-TRAIL_LINES]),
-        "next": next(iter(_NEXT.first(actor, approval.id) or ()), None),
+        "next": listed(actor, "mine").exclude(id=approval.id).values_list("id", flat=True).first(),
     }
 
 

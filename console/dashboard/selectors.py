@@ -3,18 +3,16 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache, partial
-from typing import Any, cast
+from typing import Any
 from urllib.parse import quote
 
-from django.db.models import Count, DateTimeField, ExpressionWrapper, QuerySet
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
 from approvals.selectors.listing import count_pending
-from people.prepared import Prepared
 from people.roles import Actor
 from people.signin import actor_of
-from people.tailored import Tailored
 from runs import clock
 from runs.engine.sweeper import attended_agents
 from runs.holds import EVERYTHING
@@ -26,11 +24,9 @@ from runs.stats.sums import PERIODS, Granularity, Period
 
 # The agents, workers, breakers and holds that someone may know of. A token may be limited to some agents.
 
-_AGENTS = Prepared(lambda: PublishedAgent.objects.order_by("name"))
-
 
 def agents_for(actor: Actor) -> list[PublishedAgent]:
-    return [agent for agent in _AGENTS.all() if actor.reaches(agent.name)]
+    return [agent for agent in PublishedAgent.objects.order_by("name") if actor.reaches(agent.name)]
 
 
 def live_workers(actor: Actor) -> list[Worker]:
@@ -69,25 +65,13 @@ class Need:
     address: str
 
 
-_PAUSED = Tailored(lambda actor: _by_state(visible_runs(actor).filter(state=State.PAUSED)))
-_STUCK = Tailored(
-    lambda actor, now: _by_state(
-        visible_runs(actor).filter(stuck(cast(datetime, ExpressionWrapper(now, DateTimeField()))))
-    )
-)
-
-
-def _by_state(runs: QuerySet[Run]) -> QuerySet[Run, Any]:
-    return runs.values_list("state").annotate(Count("id"))
-
-
 def needs(actor: Actor) -> list[Need]:
-    pending, paused, overdue = count_pending(actor), dict(_PAUSED.all(actor)), dict(_STUCK.all(actor, clock.now()))
+    pending, runs = count_pending(actor), visible_runs(actor)
     return [
         Need("waiting", "Waiting for a person", pending.waiting, "/approvals/?show=waiting"),
         Need("outcomes", "Unknown outcomes", pending.outcomes, "/approvals/?show=outcomes"),
-        Need("paused", "Paused runs", sum(paused.values()), "/runs/?state=paused"),
-        Need("stuck", "Stuck runs", sum(overdue.values()), "/runs/?behaviour=stuck"),
+        Need("paused", "Paused runs", runs.filter(state=State.PAUSED).count(), "/runs/?state=paused"),
+        Need("stuck", "Stuck runs", runs.filter(stuck(clock.now())).count(), "/runs/?behaviour=stuck"),
     ]
 
 

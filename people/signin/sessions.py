@@ -19,7 +19,6 @@ from django.utils.http import url_has_allowed_host_and_scheme
 
 from people.admin_chain import admin_change
 from people.models import User
-from people.prepared import Prepared
 from people.signin import oidc, throttling
 from sayso.exceptions import Forbidden
 
@@ -47,12 +46,10 @@ def _parse(text: str) -> IPv4Address | IPv6Address | None:
 
 # Django's sessions in the database, each under a hash of its cookie, so that no reader of a backup can take one up.
 
-_LIVE = Prepared(lambda key, now: Session.objects.filter(session_key=key, expire_date__gt=now))
-
 
 class SessionStore(db.SessionStore):
     def _get_session_from_db(self) -> Any:
-        row = _LIVE.first(_digest(self.session_key or ""), timezone.now())
+        row = Session.objects.filter(pk=_digest(self.session_key or ""), expire_date__gt=timezone.now()).first()
         if row is None:
             self._session_key = None  # So that a key of the browser's choosing is never adopted.
         return row
@@ -80,12 +77,10 @@ def _digest(key: str) -> str:
 
 # Finds the user of a session. Every page and every poll begins with this.
 
-_ACTIVE = Prepared(lambda id: User.objects.filter(id=id, is_active=True))
-
 
 class Backend(ModelBackend):
     def get_user(self, user_id: Any) -> User | None:
-        return _ACTIVE.first(user_id)
+        return User.objects.filter(id=user_id, is_active=True).first()
 
 
 # Beginning and ending a browser's session. Every way of signing in comes through here, and onto the record.

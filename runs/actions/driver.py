@@ -12,7 +12,6 @@ from django.db import transaction
 
 from people import admin_chain
 from people.keys import Tampered
-from people.prepared import Prepared
 from runs import clock, holds
 from runs.actions import threads
 from runs.actions.threads import ThreadWriter
@@ -76,7 +75,6 @@ def hold_on(writer: Writer, step: Step) -> str:
 IDLE = timedelta(hours=1)
 IDLE_WITH_ALLOWED = timedelta(hours=72)
 """An agent that suspended itself for an approval may be slow to come back for it."""
-_AWAITED = Prepared(lambda id: Action.objects.filter(run_id=id, awaited=True).values_list("step", "id"))
 
 
 def park(writer: ThreadWriter) -> None:
@@ -100,7 +98,8 @@ def idle_at(writer: ThreadWriter) -> datetime | None:
 
 def tell_of_decisions(writer: ThreadWriter) -> None:
     pending = {step.number for step in writer.open_steps if state_of(writer, step) is ActionState.PENDING}
-    awaited, actions = dict(_AWAITED.all(writer.run.id)), Action.objects.filter(run=writer.run)
+    actions = Action.objects.filter(run=writer.run)
+    awaited = dict(actions.filter(awaited=True).values_list("step", "id"))
     if decided := awaited.keys() - pending:
         for number in decided:
             writer.notifier.tell_decided(writer.run, awaited[number])
@@ -133,8 +132,6 @@ def _is_parked(writer: ThreadWriter, waiting: Waiting) -> bool:
 
 T = TypeVar("T")
 
-_DUE = Prepared(lambda id: Run.objects.filter(id=id).values_list("due_at"))
-
 
 def in_thread(run_id: str, backends: Backends, act: Callable[[ThreadWriter], T]) -> tuple[ThreadWriter, T]:
     """Do something to a thread in one transaction, with all that is due done before it and all that follows after."""
@@ -166,7 +163,7 @@ def advance_on_commit(run: Run, backends: Backends) -> None:
 def advance_thread(run_id: str, backends: Backends) -> None:
     """Harmless for a thread that needs nothing."""
     try:
-        if any(due_at and due_at <= clock.now() for (due_at,) in _DUE.all(run_id)):
+        if Run.objects.filter(id=run_id, due_at__lte=clock.now()).exists():
             in_thread(run_id, backends, _end_if_idle)
     except Tampered as error:
         log.error("%s It is not executed.", error)

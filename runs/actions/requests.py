@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from people.keys import keyring
-from people.prepared import Prepared
 from people.roles import Actor, Role
 from runs import clock, starting
 from runs.actions import driver, threads, tools
@@ -30,14 +29,12 @@ from sayso.tools import Effect
 
 # What an agent's proposal, claim and report each append to its locked thread.
 
-BY_DIGEST = Prepared(lambda digest: Action.objects.filter(digest=digest))
-
 
 def _record_proposal(
     asked: ActionIn, digest: str, declaration: dict[str, Any], writer: Writer
 ) -> tuple[str, int, bool] | None:
     """The action's id, its step and whether it is granted. None if the thread has moved to another run meanwhile."""
-    action = BY_DIGEST.first(digest)
+    action = Action.objects.filter(digest=digest).first()
     has_moved = action.run_id != writer.run.id if action else writer.run.state == State.COMPLETED
     if has_moved:
         return None
@@ -119,8 +116,6 @@ def _digest_of(claim_key: str) -> str:
 
 # What an outside agent does: propose an action, claim it, report on it or withdraw it, and finish its thread.
 
-_PLACE = Prepared(lambda id: Action.objects.filter(id=id).values_list("run", "step", "run__agent", "run__requester"))
-
 
 @dataclass(frozen=True)
 class ActionStanding:
@@ -140,7 +135,7 @@ def propose(actor: Actor, asked: ActionIn, backends: Backends, traceparent: str 
     thread = keyring().keyed_hash("thread", actor.user_id, asked.agent, asked.thread)
     digest = keyring().keyed_hash("action", thread, asked.key)
     while True:
-        action = BY_DIGEST.first(digest)
+        action = Action.objects.filter(digest=digest).first()
         declaration = {} if action else tools.declaration(asked)
         run_id = action.run_id if action else threads.run_of(actor, thread, asked, traceparent).id
         writer, found = in_thread(run_id, backends, partial(_record_proposal, asked, digest, declaration))
@@ -213,7 +208,8 @@ def _act(
 
 
 def _place_of(actor: Actor, action_id: str) -> tuple[str, int]:
-    if is_id(action_id) and (place := _PLACE.first(action_id)):
+    places = Action.objects.values_list("run", "step", "run__agent", "run__requester")
+    if is_id(action_id) and (place := places.filter(id=action_id).first()):
         run_id, number, agent, requester_id = place
         if requester_id == actor.user_id and actor.reaches(agent):
             return run_id, number

@@ -6,7 +6,6 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from people.prepared import Prepared
 from people.roles import Actor
 from runs import clock, starting
 from runs.actions.schemas import ActionIn, MessageIn
@@ -64,13 +63,12 @@ def keep(writer: ThreadWriter) -> None:
 
 STEPS = 10_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
-_LATEST = Prepared(lambda digest: Run.objects.filter(id__in=Thread.objects.filter(digest=digest).values("run")))
 
 
 def run_of(actor: Actor, digest: str, action: ActionIn, traceparent: str) -> Run:
     """Its open run. After one that has finished, a new one that continues it."""
     while True:
-        latest = _LATEST.first(digest)
+        latest = Run.objects.filter(id__in=Thread.objects.filter(digest=digest).values("run")).first()
         if latest and latest.state != State.COMPLETED and not latest.erased_at:
             return latest
         with suppress(IntegrityError), transaction.atomic():

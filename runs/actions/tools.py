@@ -9,7 +9,6 @@ from typing import Any
 from django.db import transaction
 
 from people.admin_chain import admin_change
-from people.prepared import Prepared
 from people.roles import Actor, Role
 from runs import clock
 from runs.actions.schemas import ActionIn, PreviewIn
@@ -170,20 +169,18 @@ def _outside_tool(name: str) -> PublishedTool:
 
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", ExactFloat: "number"}
 _ANY_OBJECT = {"type": "object"}
-_HOSTED = Prepared(lambda name: PublishedAgent.objects.filter(name=name).exclude(kind="outside").values_list("kind"))
-_PUBLISHED = Prepared(lambda name: PublishedTool.objects.filter(name=name))
 _LARGEST_KEPT = 50_000
 
 
 def declaration(action: ActionIn) -> dict[str, Any]:
     """What the step's first event stores. A tool cannot be passed off as milder than it is known to be."""
-    if _HOSTED.first(action.agent):
+    if PublishedAgent.objects.filter(name=action.agent).exclude(kind="outside").exists():
         raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
     if action.tool == builtin_tools.NAME:
         raise Invalid(f"tool: The name {builtin_tools.NAME!r} is Sayso's own.", {"tool": "reserved"})
     schema = standardized(action.schema_) if action.schema_ else _inferred(action.args)
     claimed = Traits(str(action.effect), action.reversible, action.untrusted, tuple(sorted({*action.secret})))
-    known = _PUBLISHED.first(action.tool)
+    known = PublishedTool.objects.filter(name=action.tool).first()
     traits = claimed.strictest(Traits.of(known)) if known else claimed
     require_checkable(schema, action.args)
     hidden = [name for name in traits.secret if name in action.args and name not in action.secret]

@@ -9,7 +9,6 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Subquery
 
 from people.keys import Tampered
-from people.prepared import Prepared
 from runs import broker, clock, faults
 from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import family, outcomes, pacing
@@ -35,12 +34,6 @@ log = logging.getLogger(__name__)
 MAX_CRASHES = 4
 # From here on a run is tried beside no other suspect, so that one which kills workers does not take others with it.
 SUSPECT_CRASHES = 2
-_RUN = Prepared(
-    lambda id: Run.objects.filter(id=id).annotate(
-        has_circuits=Exists(Circuit.objects.all()),
-        in_force=Subquery(PublishedAgent.objects.filter(name=OuterRef("agent")).values("version")),
-    )
-)
 
 
 def drive(worker: LocalWorker, run_id: str) -> None:
@@ -61,7 +54,11 @@ def drive(worker: LocalWorker, run_id: str) -> None:
 
 
 def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:
-    if (seen := _RUN.first(run_id)) is None or not _may_take(worker, seen):
+    runs = Run.objects.annotate(
+        has_circuits=Exists(Circuit.objects.all()),
+        in_force=Subquery(PublishedAgent.objects.filter(name=OuterRef("agent")).values("version")),
+    )
+    if (seen := runs.filter(id=run_id).first()) is None or not _may_take(worker, seen):
         return None
     worker.rollout.catch_up(seen.agent, seen.in_force)
     if not worker.rollout.takes(seen.agent, seen.version):

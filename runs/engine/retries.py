@@ -9,7 +9,6 @@ from email.utils import parsedate_to_datetime
 from django.db import transaction
 from django.db.models import F, Q
 
-from people.prepared import Prepared
 from runs import clock
 from runs.journal import Change
 from runs.models import Circuit
@@ -42,7 +41,6 @@ def retry_after(error: BaseException) -> float | None:
 # Circuit breakers, kept in the database so that all workers share them.
 
 _FRESH_SECONDS = 0.25
-_CIRCUITS = Prepared(lambda: Circuit.objects.all())
 
 
 class Breakers:
@@ -83,7 +81,7 @@ class Breakers:
 
     def _row(self, name: str) -> Circuit | None:
         if time.monotonic() - self._read_at > _FRESH_SECONDS:
-            self._rows, self._read_at = {row.name: row for row in _CIRCUITS.all()}, time.monotonic()
+            self._rows, self._read_at = {row.name: row for row in Circuit.objects.all()}, time.monotonic()
         return self._rows.get(name)
 
 

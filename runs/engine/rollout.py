@@ -12,7 +12,6 @@ from django.db import transaction
 from django.db.models import Q
 
 from people.models import Installation
-from people.prepared import Prepared
 from runs import clock
 from runs.engine.catalog import Catalog, text_of
 from runs.models import AgentVersion, PublishedAgent, PublishedTool, Worker
@@ -93,8 +92,6 @@ def _publish_tool(tool: Tool) -> None:
 
 Report = dict[str, dict[str, str]]
 """What `Worker.versions` holds."""
-_REPORTS = Prepared(lambda now: Worker.objects.filter(alive_until__gt=now).values_list("versions"))
-_HOSTED = Prepared(lambda: PublishedAgent.objects.exclude(kind="outside").values_list("name", "version", "kind"))
 
 
 class Duty(StrEnum):
@@ -121,10 +118,11 @@ class Assignment:
 
 def assignments() -> dict[str, Assignment]:
     """Return how each hosted agent's runs are shared out, as its live workers last reported."""
-    reports = [versions for (versions,) in _REPORTS.all(clock.now())]
+    reports = list(Worker.objects.filter(alive_until__gt=clock.now()).values_list("versions", flat=True))
+    hosted = PublishedAgent.objects.exclude(kind="outside").values_list("name", "version", "kind")
     return {
         agent: Assignment(version, frozenset(_at_work(agent, reports) - {version} if kind == "workflow" else ()))
-        for agent, version, kind in _HOSTED.all()
+        for agent, version, kind in hosted
     }
 
 

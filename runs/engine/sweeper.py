@@ -1,15 +1,14 @@
 """Finds in the database whatever is due, so that no message, timer or process has to be relied on.
 
-Every process asks several times a second, so each question is prepared, and reads no row of a run that merely waits.
+Every process asks several times a second, so no query reads the row of a run that merely waits.
 """
 
 import time
-from typing import Any
+from datetime import datetime
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet, Value
 
-from people.prepared import Prepared
 from runs import broker, clock
 from runs.actions.driver import advance_thread
 from runs.engine import family
@@ -24,11 +23,11 @@ _BATCH = 200
 _NOT_QUEUED: list[State] = [state for state in State if state is not State.QUEUED]
 
 
-def _due(now: Any, states: list[State], *, outside: bool = False) -> QuerySet[Run]:
+def _due(now: datetime, states: list[State], *, outside: bool = False) -> QuerySet[Run]:
     return Run.objects.filter(outside=outside, state__in=[state.value for state in states], due_at__lte=now)
 
 
-def _blocked(now: Any, *reasons: Wait) -> QuerySet[Run]:
+def _blocked(now: datetime, *reasons: Wait) -> QuerySet[Run]:
     return Run.objects.filter(reason__in=[reason.value for reason in reasons], awaits__gt="").exclude(due_at__lte=now)
 
 
@@ -40,10 +39,6 @@ _IS_OVER = {
     Wait.ATTEMPT: ~Exists(Worker.objects.filter(name=OuterRef("awaits"), alive_until__gt=OuterRef("now"))),
     Wait.BREAKER: ~Exists(Circuit.objects.filter(name=OuterRef("awaits"))),
 }
-_REASONS = Prepared(lambda now: _blocked(now, *_IS_OVER, Wait.SLOT).values_list("reason").distinct())
-_THREADS = Prepared(lambda now: _due(now, list(State), outside=True).values_list("id")[:_BATCH])
-_WORKERS = Prepared(lambda now: Worker.objects.filter(alive_until__gt=now).values_list("agents"))
-_HOSTED = Prepared(lambda: PublishedAgent.objects.exclude(kind="outside").values_list("name"))
 
 
 class Sweeper:
@@ -52,16 +47,13 @@ class Sweeper:
     def __init__(self, worker: LocalWorker) -> None:
         self.worker = worker
         self._sent: dict[str, float] = {}
-        self._prepare()
 
     def sweep(self) -> None:
         worker, now, moment = self.worker, time.monotonic(), clock.now()
         if worker.draining or not worker.catalog.agents:
             return
-        if worker.rollout.assignments != self._assignments:
-            self._prepare()
         self._sent = {run_id: at for run_id, at in self._sent.items() if now - at < RESEND_SECONDS}
-        lapsed, queued = self._lapsed.all(moment), self._queued.all(moment)
+        lapsed, queued = self._oldest(moment, _NOT_QUEUED), self._oldest(moment, [State.QUEUED])
         worker.is_behind = bool(lapsed or queued)
         # Only as many as this worker has room for, and one more: behind a backlog, the messages are not lost at all.
         room = max(0, worker.concurrency - len(worker.leases)) + 1
@@ -70,25 +62,21 @@ class Sweeper:
                 self._sent[run_id] = now
                 broker.wake(run_id, agent, urgent)
 
-    def _prepare(self) -> None:
-        self._assignments = self.worker.rollout.assignments
-        self._lapsed, self._queued = self._oldest(_NOT_QUEUED), self._oldest([State.QUEUED])
-
-    def _oldest(self, states: list[State]) -> Prepared[tuple[str, str]]:
+    def _oldest(self, now: datetime, states: list[State]) -> list[tuple[str, str]]:
         own, most = self.worker.rollout.runs(), self.worker.concurrency + _BATCH
-        return Prepared(lambda now: _due(now, states).filter(own).order_by("due_at").values_list("id", "agent")[:most])
+        return list(_due(now, states).filter(own).order_by("due_at").values_list("id", "agent")[:most])
 
 
 def advance_due_threads(backends: Backends) -> None:
     """Do what has come due in the threads of outside agents, which no worker takes."""
-    for (run_id,) in _THREADS.all(clock.now()):
+    for run_id in _due(clock.now(), list(State), outside=True).values_list("id", flat=True)[:_BATCH]:
         advance_thread(run_id, backends)
 
 
 def unblock() -> None:
     """Makes due the runs whose wait for another run, a slot, a worker, a hold or a breaker is over."""
     now = clock.now()
-    for (name,) in _REASONS.all(now):
+    for name in _blocked(now, *_IS_OVER, Wait.SLOT).values_list("reason", flat=True).distinct():
         blocked = _blocked(now, reason := Wait(name))
         if reason is Wait.SLOT:
             for batch in blocked.values("parent_id", "batch", "slots", "agent").distinct():
@@ -102,12 +90,14 @@ def unblock() -> None:
 
 def attended_agents() -> set[str]:
     """The agents that some live worker has."""
-    return {name for (agents,) in _WORKERS.all(clock.now()) for name in agents}
+    alive = Worker.objects.filter(alive_until__gt=clock.now())
+    return {name for agents in alive.values_list("agents", flat=True) for name in agents}
 
 
 def notify_of_unattended(notifier: Notifier) -> None:
     """Tell the owner of each agent whose runs are overdue because no live worker has it."""
-    if not (unattended := {name for (name,) in _HOSTED.all()} - attended_agents()):
+    hosted = PublishedAgent.objects.exclude(kind="outside").values_list("name", flat=True)
+    if not (unattended := set(hosted) - attended_agents()):
         return
     overdue = _due(clock.after(-UNATTENDED_SECONDS), list(State))
     for agent in overdue.filter(agent__in=unattended).values_list("agent", flat=True).distinct():

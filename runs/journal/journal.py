@@ -13,7 +13,6 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
-from people.prepared import Prepared, insert
 from runs import broker, clock, faults, ids
 from runs.journal.events import COPIED, FORMAT, Change, Entry, Record, Type, upgrade
 from runs.journal.summary import summarise
@@ -25,13 +24,6 @@ from sayso.exceptions import NotFound, Refusal
 # Reading and appending to one run's journal, encrypted with the run's key and chained by hashes.
 
 _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
-_LOCKED_ROOT = Prepared(lambda id: Run.objects.select_for_update(no_key=True).filter(id=id, parent=None))
-_RUN = Prepared(lambda id: Run.objects.filter(id=id))
-_BETWEEN = Prepared(
-    lambda id, after, last: (
-        Event.objects.filter(run_id=id, seq__gt=after, seq__lte=last).order_by("seq").values_list(*EVENT_COLUMNS)
-    )
-)
 _TYPES = {type.value: type for type in Type}
 
 
@@ -60,13 +52,13 @@ class Journal:
         """Give a new run its key and its row. Append its first event in the same transaction."""
         run.wrapped_key = wrap(os.urandom(32), f"run {run.id}")
         run.created_at = run.updated_at = run.due_at = clock.now()
-        insert(run)
+        run.save(force_insert=True)
         return cls(run)
 
     @classmethod
     def of(cls, run_id: str) -> "Journal":
         """As the run stands now, with no lock."""
-        if (run := _RUN.first(run_id)) is None:
+        if (run := Run.objects.filter(id=run_id).first()) is None:
             raise NotFound("There is no such run.")
         return cls(run)
 
@@ -114,7 +106,7 @@ class Journal:
         return list(self.stream(since))
 
     def stream(self, since: Run | None = None) -> Iterator[Record]:
-        rows = _BETWEEN.all(self.run.id, since.head_seq if since else 0, self.run.head_seq + 1)
+        rows = self._rows(since.head_seq if since else 0, self.run.head_seq + 1)
         for columns, payload, _ in self.checked(rows, since):
             yield self.decode(columns, payload)
 
@@ -142,8 +134,8 @@ class Journal:
         return [self.decode(columns, bytes(payload)) for *columns, payload, _ in events[:limit]]
 
     def between(self, after: int, last: int) -> list[Record]:
-        """The events that follow `after`, up to `last`. Checked like those of `select`, and quicker to ask for."""
-        return [self.decode(row[:-2], bytes(row[-2])) for row in _BETWEEN.all(self.run.id, after, last)]
+        """The events that follow `after`, up to `last`. Checked like those of `select`."""
+        return [self.decode(row[:-2], bytes(row[-2])) for row in self._rows(after, last)]
 
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
         return _record(columns, self.cipher.open(payload, self._place(columns[0])))
@@ -154,6 +146,10 @@ class Journal:
         run.erased_at, run.wrapped_key, run.labels, run.traceparent = clock.now(), b"", {}, ""
         run.fence, run.head_mac = run.fence + 1, _mac(run)
         run.save(update_fields=["erased_at", "wrapped_key", "labels", "traceparent", "fence", "head_mac"])
+
+    def _rows(self, after: int, last: int) -> Iterable[Sequence[Any]]:
+        events = Event.objects.filter(run_id=self.run.id, seq__gt=after, seq__lte=last)
+        return events.order_by("seq").values_list(*EVENT_COLUMNS)
 
     def _place(self, seq: int) -> str:
         return f"event {seq} of run {self.run.id}"
@@ -167,7 +163,7 @@ def locked(run_id: str) -> Iterator[Journal]:
     """
     with transaction.atomic():
         run_id, locking = run_id if ids.is_id(run_id) else "", Run.objects.select_for_update(no_key=True)
-        if (run := _LOCKED_ROOT.first(run_id)) is None:
+        if (run := locking.filter(id=run_id, parent=None).first()) is None:
             if (child := Run.objects.filter(id=run_id).first()) is None:
                 raise NotFound("There is no such run.")
             locking.values("id").get(id=child.root_id)

@@ -9,9 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db.models import QuerySet
-
-from people.prepared import Prepared
 from runs.journal import Journal, Record, Type, read_records
 from runs.models import Event, Run
 from runs.redaction import patterns as redaction_patterns
@@ -139,17 +136,11 @@ def _without_others_data(record: Record) -> Record:
     return record
 
 
-def _secrets(**where: object) -> QuerySet[Event, tuple[str, int]]:
-    return Event.objects.filter(type=Type.MASKED, run__erased_at=None, **where).values_list("run", "seq")
-
-
-_SECRETS = Prepared(lambda conversation: _secrets(run__conversation=conversation))
-
-
 def masks(runs: Iterable[Run]) -> dict[str, Mask]:
     """By conversation, in a constant number of queries."""
     conversations = {run.conversation for run in runs}
-    found = _SECRETS.all(*conversations) if len(conversations) == 1 else _secrets(run__conversation__in=conversations)
+    events = Event.objects.filter(type=Type.MASKED, run__erased_at=None, run__conversation__in=conversations)
+    found = list(events.values_list("run", "seq"))
     holders = Run.objects.filter(erased_at=None).in_bulk({run_id for run_id, _ in found}) if found else {}
     places = [(holders[run_id], seq) for run_id, seq in found if run_id in holders]
     records, secrets = read_records(places), defaultdict(list)

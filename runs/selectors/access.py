@@ -7,7 +7,6 @@ from django.db.models import Model, Q, QuerySet
 from ninja import Field, Schema
 
 from people.roles import Actor, Role
-from people.tailored import Tailored
 from runs import ids
 from runs.journal import Erased
 from runs.models import Run
@@ -33,11 +32,8 @@ def _permitted(actor: Actor) -> QuerySet[Run]:
     return runs.filter(allowed)
 
 
-_BY_ID = Tailored(lambda actor, id: _permitted(actor).filter(id=id))
-
-
 def find_run(actor: Actor, run_id: str) -> Run:
-    if ids.is_id(run_id) and (run := _BY_ID.first(actor, run_id)):
+    if ids.is_id(run_id) and (run := _permitted(actor).filter(id=run_id).first()):
         if run.erased_at:
             raise Erased(run)
         return run

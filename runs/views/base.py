@@ -8,10 +8,8 @@ from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.http import HttpRequest
 
 from people.numbers import read_count
-from people.prepared import Prepared
 from people.roles import Role
 from people.signin import actor_of
-from people.tailored import Tailored
 from runs.engine import family
 from runs.journal import Journal, Record, Type, read_records
 from runs.journal.events import COPIED
@@ -80,25 +78,14 @@ def asks(places: Sequence[Place], mask: Mask) -> list[Ask]:
 
 # What all the pages of one run have at their top: who asked for it, its relatives, and the tabs.
 
-_EVENTS_BELOW = Prepared(
-    lambda conversation, lineage: (
-        Run.objects.filter(conversation=conversation, lineage__startswith=lineage)
-        .values_list("conversation")
-        .annotate(Sum("head_seq"))
-    )
-)
-_AGENT = Prepared(lambda name: PublishedAgent.objects.filter(name=name))
-_FORKS = Tailored(lambda actor, id: visible_runs(actor).filter(forked_from=id).order_by("id").values_list("id"))
-_BATCHES = Prepared(lambda id: Run.objects.filter(parent=id).values_list("batch").annotate(Count("id")))
-
 
 def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     actor, [standing] = actor_of(request), statuses([run])
-    agent = _AGENT.first(run.agent)
+    agent = PublishedAgent.objects.filter(name=run.agent).first()
     first = Journal(run).select(limit=1, step=1) if run.steps else []
     is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
-    forks = [id for (id,) in _FORKS.all(actor, run.id)]
-    batches = [count for _, count in _BATCHES.all(run.id)]
+    forks = list(visible_runs(actor).filter(forked_from=run.id).order_by("id").values_list("id", flat=True))
+    batches = [count for _, count in Run.objects.filter(parent=run.id).values_list("batch").annotate(Count("id"))]
     may_converse = not (run.outside or run.parent_id)
     return {
         "tab": tab,
@@ -132,7 +119,8 @@ def _copied_free_steps(run: Run) -> int:
 
 def progress(run: Run) -> str:
     """Grows with every event of the run or of a descendant. A poll that has seen this much is told of nothing."""
-    below = _EVENTS_BELOW.all(run.conversation, f"{run.lineage or run.id}-")
+    descendants = Run.objects.filter(conversation=run.conversation, lineage__startswith=f"{run.lineage or run.id}-")
+    below = list(descendants.values_list("conversation").annotate(Sum("head_seq")))
     # Whether a child that has stopped can be resumed depends on the runs above it.
     above = family.ancestors(run) if run.state in (State.PAUSED, State.FAILED) else []
     states = "".join(f"-{each.state}" for each in above if each.state not in LIVE)

@@ -10,7 +10,6 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
-from people.prepared import Prepared
 from people.roles import Actor
 from people.signin import actor_of
 from runs import starting
@@ -63,7 +62,6 @@ def turns(runs: list[Run]) -> list[Turn]:
 
 TURNS_SHOWN = 50
 ASKS_SHOWN = 20
-_EVENTS = Prepared(lambda id: Run.objects.filter(conversation=id).values_list("conversation").annotate(Sum("head_seq")))
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -88,7 +86,7 @@ def thread(request: HttpRequest, run_id: str) -> HttpResponse:
 
 
 def _progress(run: Run) -> str:
-    return str(_EVENTS.all(run.conversation)[0][1])
+    return str(Run.objects.filter(conversation=run.conversation).aggregate(events=Sum("head_seq"))["events"])
 
 
 def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200) -> HttpResponse:

@@ -12,7 +12,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from people.prepared import Prepared
 from people.signin import actor_of
 from runs.engine import family
 from runs.engine.sweeper import attended_agents
@@ -35,9 +34,6 @@ SIZE = 60
 ROOM = 1000
 FILTERS = {"story": "Story", "wrong": "Went wrong", "writes": "Writes", "people": "People", "raw": "Raw events"}
 _UNFILTERED = ("story", "raw")
-_WRITES = Prepared(
-    lambda id, last: Event.objects.filter(about_writes(), run_id=id, seq__lte=last).order_by("seq").values_list("seq")
-)
 
 
 @dataclass(frozen=True)
@@ -110,7 +106,8 @@ def _let_through(outline: Outline, show: str) -> Sequence[int]:
         case "wrong":
             return sorted([*outline.trouble, *_unverified(outline.run)])
         case "writes":
-            return [seq for (seq,) in _WRITES.all(outline.run.id, outline.run.head_seq)]
+            writes = Event.objects.filter(about_writes(), run_id=outline.run.id, seq__lte=outline.run.head_seq)
+            return list(writes.order_by("seq").values_list("seq", flat=True))
         case "people":
             return list(outline.events.exclude(actor="", approval="").values_list("seq", flat=True))
     return range(1, outline.run.head_seq + 1)
