@@ -20,7 +20,7 @@ from benchmarks.stage import percentile, print_table, stage
 POLICIES = "policies: [{name: small, tools: [refund], when: args.amount <= 20, then: allow}]"
 WARM_UP = 10
 SERVING_THREADS = 20
-"""As many as `console.handler` may keep, however many polls wait."""
+"""As many as `console.long_polls` may use at once, however many polls wait."""
 
 
 def refund(order_id: str, amount: float) -> dict:

@@ -1,18 +1,17 @@
-"""The ASGI application: Django, behind the parts that limit requests and hold long polls."""
+"""The ASGI application: Django, behind the middleware that limits requests and holds long polls."""
 
 import os
 
-import django
 from django.conf import settings
+from django.core.asgi import get_asgi_application
 
 if not settings.configured:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
-django.setup(set_prefix=False)
+django_application = get_asgi_application()
 
 # These need the apps to be loaded.
-from console.handler import Handler  # noqa: E402
 from console.long_polls import LongPolls  # noqa: E402
-from console.request_limits import Intake  # noqa: E402
+from console.request_limits import RequestLimits  # noqa: E402
 
-long_polls = LongPolls(Handler())
-application = Intake(long_polls)
+long_polls = LongPolls(django_application)
+application = RequestLimits(long_polls)

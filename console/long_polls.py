@@ -22,14 +22,19 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 _HEADER = WAIT_HEADER.lower().encode()
 _POLL_SECONDS = 0.03
+MAX_THREADS = 20
+"""Django starts a thread for each request, and many polls can wake at once. PostgreSQL's pool is of this size."""
 
 
 class LongPolls:
+    """ASGI middleware that holds back the response to a `?wait=` request until its run changes."""
+
     def __init__(self, application: Callable[[Any, Receive, Send], Awaitable[None]]) -> None:
         self._application = application
         self._waiting: dict[asyncio.Event, tuple[str, str]] = {}
         self._watcher: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "sayso-long-polls")
+        self._thread_limit = asyncio.Semaphore(MAX_THREADS)
         self.stopping = False
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
@@ -37,14 +42,14 @@ class LongPolls:
             return await self._application(scope, receive, send)
         began = time.monotonic()
         while True:
-            answer = await self._ask(scope)
-            wish = next((value for name, value in answer[0]["headers"] if name.lower() == _HEADER), None)
-            if wish is None:
+            answer = await self._get_response(scope)
+            wait_header = next((value for name, value in answer[0]["headers"] if name.lower() == _HEADER), None)
+            if wait_header is None:
                 break
-            run_id, state, seconds = wish.decode().split()
+            run_id, state, seconds = wait_header.decode().split()
             if (left := began + float(seconds) - time.monotonic()) <= 0:
                 break
-            await self._wait((run_id, state), left)
+            await self._wait_for_change((run_id, state), left)
             if self.stopping:  # There may be no time left to put every request again.
                 break
         answer[0]["headers"] = [(name, value) for name, value in answer[0]["headers"] if name.lower() != _HEADER]
@@ -52,14 +57,16 @@ class LongPolls:
             await send(message)
         return None
 
-    async def _ask(self, scope: Any) -> list[Message]:
+    async def _get_response(self, scope: Any) -> list[Message]:
+        """Put the request to Django, and return the messages of its response without sending them."""
         request: asyncio.Queue[Message] = asyncio.Queue()
         request.put_nowait({"type": "http.request"})
         answer: asyncio.Queue[Message] = asyncio.Queue()
-        await self._application(dict(scope), request.get, answer.put)
+        async with self._thread_limit:
+            await self._application(dict(scope), request.get, answer.put)
         return [answer.get_nowait() for _ in range(answer.qsize())]
 
-    async def _wait(self, seen: tuple[str, str], seconds: float) -> None:
+    async def _wait_for_change(self, seen: tuple[str, str], seconds: float) -> None:
         moved = asyncio.Event()
         self._waiting[moved] = seen
         if self._watcher is None or self._watcher.done():
@@ -82,6 +89,7 @@ class LongPolls:
 
 
 def _states(run_ids: set[str]) -> dict[str, list[str]]:
+    """Return each run's state and head, since a poll may wait on either."""
     try:
         rows = Run.objects.filter(id__in=run_ids).values_list("id", "state", "head_seq")
         return {run_id: [state, str(head)] for run_id, state, head in rows}

@@ -1,5 +1,6 @@
 """Refuses a request that is too large or too frequent before Django, which reads every body whole, sees it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -15,7 +16,9 @@ MAX_HEAD_BYTES = 64 * 1024
 _STATIC = str(settings.STATIC_URL)
 
 
-class Intake:
+class RequestLimits:
+    """ASGI middleware that limits the size of a request and the rate of each caller."""
+
     def __init__(self, application: Callable[[Any, Receive, Send], Awaitable[None]]) -> None:
         self._application = application
         self._rates = Rates(settings.SAYSO_REQUESTS_PER_MINUTE)
@@ -35,14 +38,25 @@ class Intake:
         if int(dict(scope["headers"]).get(b"content-length", 0)) > most:
             return await _answer(errors.too_large(path), send)
 
-        async def counted() -> Message:
-            """A chunked body does not say how long it is. Django drops a request whose sender seems to have gone."""
-            nonlocal read
+        has_body, responding = False, asyncio.Event()
+
+        async def receive_within_limit() -> Message:
+            nonlocal read, has_body
+            # Django cancels a request whose client hangs up, and skips the rest of its middleware. A browser hangs up
+            # on a double tap, when the view has acted and its response has yet to be stored for the second copy.
+            if has_body:
+                await responding.wait()
             message = await receive()
             read += len(message.get("body", b""))
+            has_body = not message.get("more_body")
+            # A chunked body does not say how long it is. Django drops a request whose sender seems to have gone.
             return {"type": "http.disconnect"} if read > most else message
 
-        await self._application(scope, counted, send)
+        async def send_response(message: Message) -> None:
+            responding.set()
+            await send(message)
+
+        await self._application(scope, receive_within_limit, send_response)
         if read > most:
             await _answer(errors.too_large(path), send)
         return None

@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from console.handler import THREADS
+from console.long_polls import MAX_THREADS
 from tests.support.services import wait_for
 
 
@@ -54,9 +54,9 @@ def test_long_polls_hold_no_thread_or_connection_and_are_answered_at_shutdown(pr
     ada.await_approval(run)
     answers = [poll(production, f"/runs/{run}?wait=30&until=ended") for _ in range(100)]
 
-    ada.get(f"/runs/{run}", wait=1, until="ended")
+    poll(production, f"/runs/{run}?wait=1&until=ended")()  # On a new connection, so it queues behind the others.
     threads = Path(f"/proc/{web.pid}/task")
-    wait_for(lambda: len(list(threads.iterdir())) < 30 + THREADS, "the requests to give up their threads", 25)
+    wait_for(lambda: len(list(threads.iterdir())) < 30 + MAX_THREADS, "the requests to give up their threads", 25)
     with psycopg.connect(production.env["SAYSO_DATABASE_URL"]) as database:
         assert database.execute("SELECT count(*) FROM pg_stat_activity").fetchone()[0] < 60
 

@@ -7,13 +7,13 @@ import tracemalloc
 import httpx
 import pytest
 from django.conf import settings
+from django.core.asgi import get_asgi_application
 from django.db import connections
 from django.test import override_settings
 
 from console import environment, rate_limits
-from console.handler import Handler
 from console.long_polls import LongPolls
-from console.request_limits import Intake
+from console.request_limits import RequestLimits
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
 from tests.support import databases
@@ -27,7 +27,7 @@ MB = 2**20
 @pytest.fixture
 def send():
     with override_settings(SAYSO_REQUESTS_PER_MINUTE=3):
-        transport = httpx.ASGITransport(Intake(LongPolls(Handler())))  # A kept thread keeps its database.
+        transport = httpx.ASGITransport(RequestLimits(LongPolls(get_asgi_application())))
 
     def request(path, token=None, method="GET", headers=None, **options):
         sent = {"Authorization": f"Bearer {token}"} if token else {}

@@ -1,15 +1,18 @@
 """A form that is sent twice acts once, and shows the first answer."""
 
+import asyncio
 import re
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
 
 import pytest
 from django.db import connection
+from django.db.models.signals import post_save
 from django.test import Client
 
-from console import resubmission
+from console import asgi, resubmission
 from console.operations import erasure, retention
 from people import accounts
 from people.models import Submission, Token
@@ -80,6 +83,40 @@ def test_copies_that_arrive_together_act_once_and_all_get_the_answer(token_form,
         secrets = set(threads.map(send, [copy_of(token_form.client) for _ in range(4)]))
     [token] = Token.objects.all()
     assert [secret.startswith(token.prefix) for secret in secrets] == [True]
+
+
+def test_a_browser_that_hangs_up_on_its_first_copy_gets_the_answer_with_its_second(token_form, monkeypatch):
+    monkeypatch.setattr(resubmission, "WAIT_SECONDS", 0)
+    path, _, query = token_form.action.partition("?")
+    headers = {
+        b"host": b"localhost",
+        b"content-type": b"application/x-www-form-urlencoded",
+        b"cookie": "; ".join(f"{name}={each.value}" for name, each in token_form.client.cookies.items()).encode(),
+    }
+    scope = {"type": "http", "method": "POST", "path": path, "query_string": query.encode(), "headers": headers.items()}
+
+    async def send_and_hang_up():
+        loop, sent, answer = asyncio.get_running_loop(), asyncio.Queue(), asyncio.Queue()
+        sent.put_nowait({"type": "http.request", "body": urlencode(token_form.values, doseq=True).encode()})
+
+        async def hang_up():
+            sent.put_nowait({"type": "http.disconnect"})
+            for _ in range(50):  # Enough turns of the loop for a cancellation to reach the view.
+                await asyncio.sleep(0)
+
+        def inside_the_view(**signal):
+            asyncio.run_coroutine_threadsafe(hang_up(), loop).result()
+
+        post_save.connect(inside_the_view, Token)
+        try:
+            await asgi.application(scope, sent.get, answer.put)
+        finally:
+            post_save.disconnect(inside_the_view, Token)
+
+    asyncio.run(send_and_hang_up())
+    second = token_form.send()
+    [token] = Token.objects.all()
+    assert secret_in(second).startswith(token.prefix)
 
 
 def test_a_form_whose_process_died_is_not_started_again(token_form, move_clock):

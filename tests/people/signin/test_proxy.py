@@ -6,10 +6,9 @@ from django.test import Client, override_settings
 
 from console import asgi
 from console.environment import new_key
-from console.handler import Handler
 from console.long_polls import LongPolls
 from console.processes.web import WebServer
-from console.request_limits import Intake
+from console.request_limits import RequestLimits
 from tests.support.fixtures import PASSWORD
 from tests.support.processes import Installation
 from tests.support.visiting import recorded
@@ -52,10 +51,10 @@ def test_the_public_address_alone_sets_up_any_proxy(cast, configure, added):
 
 def test_without_a_public_address_forwarding_headers_are_not_believed(cast):
     """Through the real server, which has its own ideas about them."""
-    fresh = LongPolls(Handler())  # A kept thread keeps its database.
+    fresh = LongPolls(asgi.django_application)  # Stopping the server stops this for good.
     with (
         override_settings(ALLOWED_HOSTS=[], SAYSO_EMBEDDED=False),
-        patch.multiple(asgi, long_polls=fresh, application=Intake(fresh)),
+        patch.multiple(asgi, long_polls=fresh, application=RequestLimits(fresh)),
     ):
         server = WebServer("127.0.0.1", 0)
         server.start(lambda: None)
