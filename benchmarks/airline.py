@@ -65,13 +65,13 @@ def scored(which=slice(None)):
     from evaluation.cases.shape import Case
     from evaluation.trials.stage import open_stage
     from evaluation.trials.standins import Recorded
-    from evaluation.trials.verdict import judge
+    from evaluation.trials.verdict import score_trial
 
     with open_stage(Recorded([airline()])) as stage:
         for line in conversations()[which]:
             trial = stage.play(Case.model_validate(case_for(line)))
             assert trial.problems == [], trial.problems
-            yield json.loads(line), judge(trial)
+            yield json.loads(line), score_trial(trial)
 
 
 if __name__ == "__main__":

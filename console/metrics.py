@@ -25,8 +25,8 @@ from runs.database import DATABASE_AWAY
 from runs.selectors.access import visible_runs
 from runs.selectors.listing import stuck
 from runs.states import ENDED, LIVE, State
-from runs.stats.selectors import ever
-from runs.stats.sums import DECIDING_BOUNDS, Measure, Spread, Sums
+from runs.stats.selectors import all_time
+from runs.stats.sums import DECIDING_BOUNDS, Distribution, Measure, Sums
 from sayso.exceptions import Refusal
 
 # The metrics that only grow, from the sums that are kept for all time.
@@ -55,7 +55,7 @@ _OF_TOOLS = {
 def counters(actor: Actor) -> Iterator[Metric]:
     # A series starts at zero, or `increase` would miss the first thing that it counts.
     zeros = {(agent.name, tool): Sums() for agent in agents_for(actor) for tool in ("", *agent.tools)}
-    found = dict(sorted((zeros | ever(actor)).items()))
+    found = dict(sorted((zeros | all_time(actor)).items()))
     agents = {agent: sums for (agent, tool), sums in found.items() if not tool}
     endings = {state.value: state.value for state in ENDED}
     yield _split("runs_ended", "Times that a run ended. A failed run may end again.", agents, "outcome", endings)
@@ -88,7 +88,7 @@ def _time_to_decide(agents: dict[str, Sums]) -> Metric:
     family = HistogramMetricFamily("sayso_decision_seconds", meaning, labels=["agent"])
     bounds = [*(str(float(bound)) for bound in DECIDING_BOUNDS), "+Inf"]
     for agent, sums in agents.items():
-        counts = dict(sums.buckets(Spread.DECIDING))
+        counts = dict(sums.buckets(Distribution.DECIDING))
         within = accumulate(counts.get(index, 0) for index in range(len(bounds)))
         family.add_metric([agent], list(zip(bounds, within, strict=True)), sums[Measure.DECIDING_MS] / 1000)
     return family

@@ -3,9 +3,9 @@
 from console import traces
 from evaluation import production
 from runs.digests import Digester
-from runs.stats.counting import keep_figures
+from runs.stats.counting import update_stats
 
 
 def digesters() -> list[Digester]:
     """Return what `runs.digests.digest_due` hands each event to in this process."""
-    return [keep_figures, production.digest, *traces.digesters()]
+    return [update_stats, production.score_ended_runs, *traces.digesters()]

@@ -40,12 +40,13 @@ _EVENTS = {
 
 
 def scores_of(run: Run, reader: Reader) -> dict[str, Score]:
-    """Its earlier turns and its children have scores of their own."""
+    """Return the scores of one run. Its earlier turns and its children have scores of their own."""
     earlier = [each for each in earlier_runs(run) if not each.erased_at]
     return Conduct(reader.trace([run], earlier)).scores()
 
 
-def digest(digests: list[Digest]) -> None:
+def score_ended_runs(digests: list[Digest]) -> None:
+    """Score the runs in a batch that have ended, and store their scores."""
     ended = {each.run.id: each for each in digests if each.run.ended}
     reader = Reader(lambda run: ended[run.id].history if run.id in ended else History.of(run), with_children=False)
     usual, rows = cache(_usual), []
@@ -91,7 +92,7 @@ def _faults(records: Iterable[Record]) -> Iterator[str]:
 
 
 def _usual(agent: str) -> dict[str, float]:
-    """What three in four of its latest untroubled runs reach."""
+    """Return the scores that three in four of the agent's latest runs without a fault reach."""
     untroubled = RunScore.objects.filter(agent=agent, completed=True, recovery="").order_by("-run")
     rows = list(untroubled.values_list(*CONDUCT)[:USUAL_RUNS])
     columns = zip(CONDUCT, zip(*rows, strict=True), strict=True) if len(rows) >= FEWEST_RUNS else ()

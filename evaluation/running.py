@@ -19,7 +19,7 @@ from evaluation.sandbox import bootstrap
 from evaluation.scores.conduct import CONDUCT
 from evaluation.trials.stage import Stage, open_stage
 from evaluation.trials.standins import load_agents
-from evaluation.trials.verdict import OwnScores, TrialResult, judge
+from evaluation.trials.verdict import OwnScores, TrialResult, score_trial
 from runs.engine.catalog import Catalog
 from runs.engine.loading import import_source
 from sayso.exceptions import Invalid
@@ -30,8 +30,8 @@ _TRIALS_A_PROCESS = 60
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that another process needs to set the same stage."""
+class EvaluationPlan:
+    """All that another process needs in order to set up the same evaluation."""
 
     agents: tuple[str, ...]
     recorded: bool = False
@@ -53,18 +53,20 @@ class Plan:
         return found
 
 
-def verdicts(plan: Plan, catalog: Catalog, cases: Sequence[Case], jobs: int | None = None) -> Iterator[TrialResult]:
-    """One for each case, in their order."""
+def play_cases(
+    plan: EvaluationPlan, catalog: Catalog, cases: Sequence[Case], jobs: int | None = None
+) -> Iterator[TrialResult]:
+    """Play each case, and yield its result in the cases' order."""
     own = plan.own_scores()
     jobs = min(jobs or min(_cores(), len(cases) // _TRIALS_A_PROCESS), len(cases))
     if jobs <= 1:
         with open_stage(catalog, plan.policies) as stage:
-            yield from (judge(stage.play(case), own) for case in cases)
+            yield from (score_trial(stage.play(case), own) for case in cases)
         return
     # Not forked: an agent file may have started threads, as MCP clients do.
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), initializer=bootstrap.set_up)
     try:
-        with _deaf_to_interrupts():
+        with _ignoring_sigint():
             playing = pool.map(partial(_play, plan), cases)
         yield from playing
     except BrokenProcessPool:
@@ -73,21 +75,21 @@ def verdicts(plan: Plan, catalog: Catalog, cases: Sequence[Case], jobs: int | No
         pool.shutdown(cancel_futures=True)
 
 
-def _deaf_to_interrupts() -> ExitStack:
-    """Processes that start meanwhile inherit this, and leave Ctrl-C to their parent."""
+def _ignoring_sigint() -> ExitStack:
+    """Ignore SIGINT, so that processes started meanwhile leave Ctrl-C to their parent."""
     stack = ExitStack()
     stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
     return stack
 
 
-def _play(plan: Plan, case: Case) -> TrialResult:
+def _play(plan: EvaluationPlan, case: Case) -> TrialResult:
     with redirect_stdout(sys.stderr):  # What an agent prints must not end up in a report.
         stage, own = _stage(plan)
-        return judge(stage.play(case), own)
+        return score_trial(stage.play(case), own)
 
 
 @cache
-def _stage(plan: Plan) -> tuple[Stage, OwnScores]:
+def _stage(plan: EvaluationPlan) -> tuple[Stage, OwnScores]:
     gc.set_threshold(50_000)  # As the command's own process has it.
     atexit.register((stack := ExitStack()).close)
     return stack.enter_context(open_stage(plan.catalog(), plan.policies)), plan.own_scores()

@@ -19,7 +19,7 @@ from evaluation.scores.conduct import Conduct
 from evaluation.scores.trace import Call, Reader
 from evaluation.trials.stage import open_stage
 from evaluation.trials.standins import Recorded, Script, ScriptedModel, stand_in
-from evaluation.trials.verdict import judge
+from evaluation.trials.verdict import score_trial
 from people.roles import Actor
 from runs import starting
 from runs.engine.catalog import Catalog
@@ -29,8 +29,6 @@ from sayso import Agent, Tool, ToolCall, codec
 from sayso.agents import Runnable
 from sayso.exceptions import suggest
 from sayso.testing.script import ScriptedCall, ScriptedDecision
-
-# A run in a test: what it has done so far, and the ways to take it further.
 
 
 @dataclass(frozen=True)
@@ -48,13 +46,15 @@ class Pending:
 
 
 class Conversation:
+    """A run in a test: what it has done so far, and the ways to take it further."""
+
     def __init__(self, driver: Driver, requester: Actor, request: starting.Request, complaints: list[str]) -> None:
         self._driver, self._requester, self._request, self._complaints = driver, requester, request, complaints
         self._turns = [starting.start(requester, request).id]
         self._go_on()
 
     def decide(self, *decisions: ScriptedDecision) -> Self:
-        """Gives each to the oldest approval that waits, by as many people as its policy wants."""
+        """Give each decision to the oldest approval that waits, as many times as its policy wants."""
         __tracebackhide__ = True
         for each in decisions:
             if not self.pending:
@@ -66,13 +66,13 @@ class Conversation:
         return self
 
     def reply(self, input: Any) -> Self:
-        """The next turn of the conversation."""
+        """Send the next turn of the conversation."""
         request = replace(self._request, input=codec.plain(input), continues=self._turns[-1])
         self._turns.append(starting.start(self._requester, request).id)
         return self._go_on()
 
     def wait(self, seconds: float) -> Self:
-        """Lets time pass, so that approvals escalate and expire."""
+        """Let time pass, so that approvals escalate and expire."""
         self._driver.wait(seconds)
         return self._go_on()
 
@@ -106,7 +106,10 @@ class Conversation:
         return f"<{self.state} run of {self._request.agent}: [{calls}] {self.error or repr(self.output)}>"
 
     def _go_on(self) -> Self:
-        """Sleeps and backoffs take no time. The clock stands while a person is wanted."""
+        """Run until the conversation ends or needs a person.
+
+        Sleeps and backoffs take no time. The clock stands while a person is wanted.
+        """
         __tracebackhide__ = True
         waiting = Approval.objects.filter(state=ApprovalState.PENDING, run__conversation=self._turns[0])
         for _ in range(MAX_WAITS):
@@ -125,23 +128,24 @@ class Conversation:
         return self
 
 
-# One test's installation.
-
 Replies = Sequence[Any]
 
 
 class Sandbox:
-    """Its runs share one database, so limits, business keys and breakers carry over from one to the next."""
+    """One test's installation.
+
+    Its runs share one database, so limits, business keys and breakers carry over from one to the next.
+    """
 
     def __init__(self) -> None:
-        self._requester = driver.assemble()
+        self._requester = driver.create_users()
         self._rules: Sequence[Rule] | None = None
 
     def policies(self, given: str | Path) -> None:
         """Put policies in force, from YAML text or a file."""
         is_text = isinstance(given, str) and not given.lower().endswith((".yaml", ".yml"))
         self._rules = files.parse(str(given)) if is_text else files.parse(Path(given).read_bytes(), str(given))
-        driver.adopt(self._rules)
+        driver.set_policies(self._rules)
 
     def run(
         self,
@@ -155,7 +159,7 @@ class Sandbox:
         context: dict[str, Any] | None = None,
         labels: dict[str, str] | None = None,
     ) -> Conversation:
-        """Runs it until it ends, or waits for a decision that is not in `decisions`."""
+        """Run an agent until it ends, or waits for a decision that is not in `decisions`."""
         if not isinstance(agent, Runnable):
             raise TypeError(f"{agent!r} is not an agent. Give an Agent(...), or a function with @workflow on it.")
         given = model if isinstance(model, Mapping) else {} if model is None else {agent.name: model}
@@ -178,13 +182,13 @@ class Sandbox:
         return Conversation(driver, self._requester, request, complaints).decide(*decisions)
 
     def check(self, cases: str | Path, *agents: Runnable, recorded: bool = True) -> None:
-        """Plays case files as `sayso eval` does, and fails the test unless all of them pass."""
+        """Play case files as `sayso eval` does, and fail the test unless all of them pass."""
         __tracebackhide__ = True
         found = read([cases])
         problems = [str(each) for each in found.malformed]
         with open_stage((Recorded if recorded else Catalog)(agents), self._rules) as stage:
             for each in found.cases:
-                problems += [f"{each.place}: {problem}" for problem in judge(stage.play(each.case)).problems]
+                problems += [f"{each.place}: {problem}" for problem in score_trial(stage.play(each.case)).problems]
         if problems:
             raise AssertionError("\n".join(problems))
 

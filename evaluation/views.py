@@ -28,12 +28,11 @@ from runs.views.step import whole_value
 from sayso.exceptions import NotFound
 from sayso.options import NAME
 
-# The runs that recovered only in part, for someone to look at.
-
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def recoveries(request: HttpRequest) -> HttpResponse:
-    actor = reader(request)
+    """List the runs that recovered only in part, or mark one as reviewed."""
+    actor = _require_viewer(request)
     if request.method == "POST":
         mark_reviewed(actor, request.POST.get("run", ""))
         messages.success(request, "You marked it as reviewed.")
@@ -41,23 +40,30 @@ def recoveries(request: HttpRequest) -> HttpResponse:
     reviewed = "reviewed" in request.GET
     rows = _partial().filter(reviewed_at__isnull=not reviewed).select_related("run").order_by("-run")
     page = Paginator(rows, 50).get_page(request.GET.get("page"))
-    shown = {"page": page, "rows": map(described, page), "reviewed": reviewed, "operates": actor.has(Role.OPERATOR)}
-    return tab(request, "evaluation/recoveries.html", shown | {"requests": requests_of([each.run for each in page])})
+    shown = {
+        "page": page,
+        "rows": map(_describe_score, page),
+        "reviewed": reviewed,
+        "operates": actor.has(Role.OPERATOR),
+    }
+    return _render_tab(
+        request, "evaluation/recoveries.html", shown | {"requests": requests_of([each.run for each in page])}
+    )
 
 
-def reader(request: HttpRequest) -> Actor:
-    """These pages sum up everyone's runs."""
+def _require_viewer(request: HttpRequest) -> Actor:
+    """Return the actor, who must be able to see every run since these pages sum up everyone's."""
     actor = actor_of(request)
     if not actor.sees_every_run:
         actor.require(Role.VIEWER, "see scores")
     return actor
 
 
-def tab(request: HttpRequest, template: str, shown: dict[str, Any]) -> HttpResponse:
+def _render_tab(request: HttpRequest, template: str, shown: dict[str, Any]) -> HttpResponse:
     return render(request, template, {**shown, "to_review": _partial().filter(reviewed_at=None).count()})
 
 
-def described(score: RunScore) -> dict[str, Any]:
+def _describe_score(score: RunScore) -> dict[str, Any]:
     below = [(name, getattr(score, name), usual) for name, usual in score.below.items()]
     return {"score": score, "met": [FAULTS[fault] for fault in score.faults], "below": below}
 
@@ -66,8 +72,6 @@ def _partial() -> QuerySet[RunScore]:
     return RunScore.objects.filter(recovery=Recovery.PARTIAL, run__erased_at=None)
 
 
-# Scores over an agent's versions: on its cases, and in production.
-
 LATEST = 8
 PRODUCTION_RUNS = 20_000
 _MADE_OF = {"prompt": "prompt", "model": "model", "case_set": "cases"}
@@ -75,23 +79,24 @@ _MADE_OF = {"prompt": "prompt", "model": "model", "case_set": "cases"}
 
 @require_safe
 def evaluations(request: HttpRequest) -> HttpResponse:
-    reader(request)
+    """Show each agent's scores on its cases, over its versions."""
+    _require_viewer(request)
     rows, only = Evaluation.objects.defer("sealed_cases").order_by("-id"), request.GET.get("agent", "")
     if NAME.fullmatch(only):
         page = Paginator(rows.filter(agent=only), 50).get_page(request.GET.get("page"))
         shown = list(rows.filter(agent=only)[max(page.start_index() - 1, 0) : page.end_index() + 1])
         series = [_series(shown, 50)] if shown else []
-        return tab(request, "evaluation/evaluations.html", {"page": page, "agents": series})
+        return _render_tab(request, "evaluation/evaluations.html", {"page": page, "agents": series})
     agents = rows.order_by("agent").values_list("agent", flat=True).distinct()
     series = [_series(list(rows.filter(agent=agent)[: LATEST + 1]), LATEST) for agent in agents]
-    return tab(request, "evaluation/evaluations.html", {"agents": series})
+    return _render_tab(request, "evaluation/evaluations.html", {"agents": series})
 
 
 @require_safe
 def evaluation(request: HttpRequest, evaluation_id: str) -> HttpResponse:
     from evaluation.reports.saving import cases_of
 
-    reader(request)
+    _require_viewer(request)
     if not is_id(evaluation_id) or (row := Evaluation.objects.filter(id=evaluation_id).first()) is None:
         raise NotFound("There is no such evaluation.")
     names = _score_names([row])
@@ -100,12 +105,15 @@ def evaluation(request: HttpRequest, evaluation_id: str) -> HttpResponse:
         return whole_value(request, None, f"Why {asked['name']} failed", asked["problems"])
     page = Paginator(every, 100).get_page(request.GET.get("page"))
     cases = [(case, [case["scores"].get(name) for name in names]) for case in page]
-    return tab(request, "evaluation/evaluation.html", {"row": row, "names": names, "cases": cases, "page": page})
+    return _render_tab(
+        request, "evaluation/evaluation.html", {"row": row, "names": names, "cases": cases, "page": page}
+    )
 
 
 @require_safe
 def production(request: HttpRequest) -> HttpResponse:
-    reader(request)
+    """Show the mean scores of production runs, by agent and version."""
+    _require_viewer(request)
     oldest = RunScore.objects.order_by("-run").values_list("run", flat=True)[PRODUCTION_RUNS : PRODUCTION_RUNS + 1]
     versions = RunScore.objects.filter(run__gt=next(iter(oldest), "")).values("agent", "version")
     counts = {kind.value: Count("run", filter=Q(recovery=kind)) for kind in Recovery}
@@ -114,11 +122,13 @@ def production(request: HttpRequest) -> HttpResponse:
     rows: Iterable[Any] = versions.annotate(**counts, **means, latest=Max("run")).order_by("agent", "-latest")
     scored = [{**row, "scores": [row[mean] for mean in means]} for row in rows]
     agents = [(agent, list(each)) for agent, each in groupby(scored, key=lambda row: row["agent"])]
-    return tab(request, "evaluation/production.html", {"agents": agents, "names": CONDUCT, "most": PRODUCTION_RUNS})
+    return _render_tab(
+        request, "evaluation/production.html", {"agents": agents, "names": CONDUCT, "most": PRODUCTION_RUNS}
+    )
 
 
 def _series(rows: list[Evaluation], most: int) -> dict[str, Any]:
-    """Newest first, each with how it differs from the one before it."""
+    """Return an agent's evaluations, the newest first, each with how it differs from the one before."""
     names = _score_names(rows[:most])
     lines = [
         {"row": row, "scores": [row.scores.get(name) for name in names], **_difference(row, before)}
@@ -144,12 +154,10 @@ def _score_names(rows: Iterable[Evaluation]) -> list[str]:
     return built_in + sorted({name for row in rows for name in row.scores} - {*built_in})
 
 
-# Evaluation's part of a run's page: its scores, and the run as a case.
-
-
 @require_safe
 def scores(request: HttpRequest, run_id: str) -> HttpResponse:
-    from evaluation.cases.export import objection
+    """Show the scores of one run, and what cost it points."""
+    from evaluation.cases.export import why_not_exportable
 
     run = find_run(actor_of(request), run_id)
     kept = RunScore.objects.filter(run=run).first() if run.ended else None
@@ -159,15 +167,16 @@ def scores(request: HttpRequest, run_id: str) -> HttpResponse:
     if (asked := request.GET.get("findings", "")) in found:
         return whole_value(request, run, f"What cost points for {asked}", list(found[asked].findings))
     rows = [(name, getattr(kept, name, score.value), score.findings) for name, score in found.items()]
-    shown = {"run": run, "rows": rows, "kept": kept and described(kept)}
-    return render(request, "evaluation/run_scores.html", {**shown, "can_save": not objection(run)})
+    shown = {"run": run, "rows": rows, "kept": kept and _describe_score(kept)}
+    return render(request, "evaluation/run_scores.html", {**shown, "can_save": not why_not_exportable(run)})
 
 
 @require_safe
 def case(request: HttpRequest, run_id: str) -> HttpResponse:
+    """Download a run as a case file."""
     from evaluation.cases import export, files, shape
 
     run, kind = find_run(actor_of(request), run_id), request.GET.get("kind", "").strip()
-    made = export.case_of(run, one_of("kind", kind, [*get_args(shape.Kind)]) if kind else None)
+    made = export.case_of(run, one_of("kind", kind, [*get_args(shape.CaseKind)]) if kind else None)
     saved_as = content_disposition_header(True, f"{made['name']}.yaml") or ""
     return HttpResponse(files.dump(made), "application/yaml; charset=utf-8", headers={"Content-Disposition": saved_as})

@@ -25,9 +25,9 @@ def parse_roles(names: Iterable[str]) -> list[str]:
 
 
 def group_name(text: str) -> str:
-    if name := options.spelling_of(text):
+    if name := options.canonical_group_name(text):
         return name
-    raise Invalid(f"{text!r} cannot name a group. {options.RULE}")
+    raise Invalid(f"{text!r} cannot name a group. {options.GROUP_NAME_RULE}")
 
 
 def effective(names: Iterable[str]) -> frozenset[Role]:

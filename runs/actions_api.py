@@ -12,7 +12,7 @@ from people.signin.sessions import public_link
 from runs.actions import requests, schemas
 from runs.actions.driver import ActionState
 from runs.actions.requests import ActionStanding
-from runs.api import WAIT, WAIT_HEADER, RunOut, require_json, shown_run
+from runs.api import WAIT, WAIT_HEADER, RunOut, require_json, serialize_run
 from sayso import codec
 
 router = Router(tags=["actions"])
@@ -60,7 +60,7 @@ def withdraw_action(request: HttpRequest, id: str) -> Any:
 def finish_run(request: HttpRequest, id: str, body: schemas.FinishIn = schemas.FinishIn()) -> Any:  # noqa: B008
     """Ends a thread. What is unclaimed is withdrawn, and a claim with no result becomes an unknown outcome."""
     require_json(body.model_dump())
-    return shown_run(requests.finish(actor_of(request), id, body.output, BACKENDS))
+    return serialize_run(requests.finish(actor_of(request), id, body.output, BACKENDS))
 
 
 def _action(request: HttpRequest, standing: ActionStanding) -> dict[str, Any]:

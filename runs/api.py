@@ -28,8 +28,6 @@ from sayso import builtin_tools, codec
 from sayso.exceptions import Invalid
 from sayso.schemas import fields_not_json
 
-# The shapes of runs, steps and events in the API.
-
 
 class RunIn(Body):
     agent: str
@@ -160,7 +158,7 @@ class EventList(BaseModel):
     next: str | None
 
 
-# The API of runs.
+# Routes.
 
 router = Router(tags=["runs"])
 MAX_WAIT_SECONDS = 30
@@ -178,21 +176,21 @@ def start_run(request: HttpRequest, body: RunIn, key: str = _KEY) -> Any:
     )
     traceparent = request.headers.get("traceparent", "").strip()
     run = starting.start(actor_of(request), wanted, idempotency_key=key.strip(), traceparent=traceparent)
-    return Status(201, shown_run(run))
+    return Status(201, serialize_run(run))
 
 
 @router.get("/runs", response=RunList)
 def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Paging]) -> Any:
     """Newest first. Every filter that is given must match."""
     page, cursor = paging.newest_first(where.runs(actor_of(request)))
-    return {"items": [_run(standing) for standing in statuses(page)], "next": cursor}
+    return {"items": [_serialize_status(status) for status in statuses(page)], "next": cursor}
 
 
 @router.post("/runs/bulk", response=BulkRunResults)
 def operate_runs(request: HttpRequest, body: BulkIn) -> Any:
     """Pauses, resumes or cancels these runs, each on its own. One that is refused does not stop the others."""
     results = operating.operate_many(actor_of(request), body.action, body.ids, BACKENDS)
-    done = {each.run.id: _run(each) for each in statuses([result.run for result in results if result.run])}
+    done = {each.run.id: _serialize_status(each) for each in statuses([result.run for result in results if result.run])}
     items = [
         {"id": codec.plain(each.id), "run": done.get(each.id), "status": 200, "detail": None}
         | ({"status": each.refusal.status, "detail": str(each.refusal)} if each.refusal else {})
@@ -213,14 +211,14 @@ def get_run(
     run = find_run(actor_of(request), id)
     if wait and (not run.ended if until else run.state in (State.QUEUED, State.RUNNING)):
         response[WAIT_HEADER] = f"{run.id} {run.state} {wait}"
-    return shown_run(run)
+    return serialize_run(run)
 
 
 @router.get("/runs/{id}/steps", response=StepList)
 def list_steps(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
     run = find_run(actor_of(request), id)
     steps = read_steps(Outline(run), mask_of(run), paging.after, paging.limit)
-    return paging.numbered(list(map(_step, steps)), run.steps)
+    return paging.numbered(list(map(_serialize_step, steps)), run.steps)
 
 
 @router.get("/runs/{id}/events", response=EventList)
@@ -237,30 +235,30 @@ def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
 @router.post("/runs/{id}/pause", response=RunOut)
 def pause_run(request: HttpRequest, id: str) -> Any:
     """Pauses the run and its descendants."""
-    return shown_run(operating.pause(actor_of(request), id, BACKENDS))
+    return serialize_run(operating.pause(actor_of(request), id, BACKENDS))
 
 
 @router.post("/runs/{id}/resume", response=RunOut)
 def resume_run(request: HttpRequest, id: str, body: ResumeIn = ResumeIn()) -> Any:  # noqa: B008
     """Goes on from the last checkpoint of a paused or failed run, with the descendants that it stopped."""
     require_json({"result": body.result})
-    supplied = operating.Supplied(body.result, body.step) if "result" in body.model_fields_set else None
+    supplied = operating.SuppliedResult(body.result, body.step) if "result" in body.model_fields_set else None
     if body.step is not None and not supplied:
         raise Invalid("`step` says which call `result` is for, so it needs a `result`.", {"step": "misplaced"})
-    how = operating.Resumption(body.budget or {}, body.note or "", supplied)
-    return shown_run(operating.resume(actor_of(request), id, how, BACKENDS))
+    how = operating.ResumeOptions(body.budget or {}, body.note or "", supplied)
+    return serialize_run(operating.resume(actor_of(request), id, how, BACKENDS))
 
 
 @router.post("/runs/{id}/cancel", response=RunOut)
 def cancel_run(request: HttpRequest, id: str) -> Any:
-    return shown_run(operating.cancel(actor_of(request), id, BACKENDS))
+    return serialize_run(operating.cancel(actor_of(request), id, BACKENDS))
 
 
 @router.post("/runs/{id}/fork", response=RunOut)
 def fork_run(request: HttpRequest, id: str, body: ForkIn, key: str = _KEY) -> Any:
     """A new run with the steps before `step`. 409 while a write is unsettled."""
     how = forking.Forking(**body.model_dump(exclude_unset=True))
-    return shown_run(forking.fork(actor_of(request), id, how, idempotency_key=key.strip()))
+    return serialize_run(forking.fork(actor_of(request), id, how, idempotency_key=key.strip()))
 
 
 @router.get("/runs/{id}/steps/{number}/state", response=StateOut)
@@ -277,12 +275,13 @@ def require_json(values: dict[str, Any]) -> None:
         raise Invalid.at(problems)
 
 
-def shown_run(run: Run) -> dict[str, Any]:
-    return _run(statuses([run])[0])
+def serialize_run(run: Run) -> dict[str, Any]:
+    """Return a run in the shape of `RunOut`, with secrets masked."""
+    return _serialize_status(statuses([run])[0])
 
 
-def _run(standing: RunStatus) -> dict[str, Any]:
-    run, cause, detail = standing.run, standing.cause, codec.plain(standing.detail)
+def _serialize_status(status: RunStatus) -> dict[str, Any]:
+    run, cause, detail = status.run, status.cause, codec.plain(status.detail)
     counts = {name: getattr(run, name) for name in ("steps", "tool_calls", "input_tokens", "output_tokens", "cost")}
     waiting_on = None
     if run.state == State.WAITING:
@@ -299,16 +298,16 @@ def _run(standing: RunStatus) -> dict[str, Any]:
         "forked_from": run.forked_from_id,
         "waiting_on": waiting_on,
         "continues": run.continues_id,
-        "requester": standing.created.actor or None,
+        "requester": status.created.actor or None,
     }
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _serialize_step(step: Step) -> dict[str, Any]:
     outcome = step.outcome
     said = [part["text"] for part in outcome.get("parts", []) if part["kind"] == "text"]
     shown = {
         "number": step.number,
-        "kind": "child" if step.child else "question" if step.tool == builtin_tools.NAME else step.kind.value,
+        "kind": "child" if step.child else "question" if step.tool == builtin_tools.ASK_PERSON else step.kind.value,
         "child": step.child or None,
         "tool": step.tool or None,
         "args": step.args,

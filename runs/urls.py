@@ -7,7 +7,7 @@ from runs.views import children, compare, conversation, fork, run, step, waterfa
 urlpatterns = [
     path("", run.run, name="run"),
     path("waterfall/", waterfall.waterfall, name="run_waterfall"),
-    path("conversation/", conversation.thread, name="run_conversation"),
+    path("conversation/", conversation.conversation, name="run_conversation"),
     path("children/", children.children, name="run_children"),
     path("steps/<int:number>/", step.step, name="run_step"),
     path("events/<int:seq>/<str:field>/", step.event_value, name="run_value"),

@@ -20,7 +20,7 @@ _MODEL_BREAKER = Breaker(failures=5, cooldown=30)
 
 
 class Runnable:
-    """What the two kinds of agent share."""
+    """The base class of the two kinds of agent, `Agent` and `Workflow`."""
 
     description = ""
 
@@ -130,7 +130,10 @@ def _check_instructions(what: str, instructions: object) -> None:
 
 
 def _check_settings(what: str, settings: Mapping[str, Any], max_tokens: int | None) -> None:
-    """The settings' names are checked when a worker connects to the model, since only pydantic-ai knows them."""
+    """Check an agent's model settings.
+
+    The settings' names are checked when a worker connects to the model, since only pydantic-ai knows them.
+    """
     check_type(f"{what}: settings", settings, Mapping, 'like {"temperature": 0}')
     for name in settings:
         check_type(f"{what}: the name of a setting", name, str, "text")
@@ -196,7 +199,7 @@ def workflow(
 
 
 def by_name(owner: str, tools: Iterable[object]) -> dict[str, Tool]:
-    """Tools by name. Policies know a tool by its name alone, so two that share one are refused."""
+    """Return the tools by name. Policies know a tool by its name alone, so two that share one are refused."""
     found: dict[str, Tool] = {}
     for each in tools:
         if not isinstance(each, Tool):

@@ -13,9 +13,6 @@ if TYPE_CHECKING:
     from sayso.agents import Runnable
 
 
-# Handing work to another agent, and what comes back.
-
-
 @dataclass(frozen=True)
 class Write:
     """A call that was no read, as the journal has it. Secrets are masked."""
@@ -64,9 +61,7 @@ class Delegation(BuiltIn):
         super().__init__(name, f"Hand a task to the agent {name}, which sees only `input`. {about}".strip(), schema)
 
 
-# The tools with which an agent keeps a plan and a scratchpad, and reads on in a result that was cut.
-#
-# `ctx.plan` and `ctx.note` are calls of the first two.
+# The plan, the scratchpad, and reading on in a cut result. `ctx.plan` and `ctx.note` call the first two.
 
 PLAN = "update_plan"
 NOTE = "write_note"
@@ -118,7 +113,7 @@ def result_reader() -> Memory:
 
 # The tool with which an agent asks a person. `ctx.ask` is a call of the same tool.
 
-NAME = "ask_person"
+ASK_PERSON = "ask_person"
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -138,8 +133,10 @@ _DESCRIPTION = "Ask a member of staff, and wait for the answer. They see only th
 
 
 class Question(BuiltIn):
+    """The tool that puts a question to people."""
+
     def __init__(self, to: str | Sequence[str] | None, timeout: float | None) -> None:
-        super().__init__(NAME, _DESCRIPTION, _SCHEMA)
+        super().__init__(ASK_PERSON, _DESCRIPTION, _SCHEMA)
         named = to if isinstance(to, Iterable) and not isinstance(to, str) else [] if to is None else [to]
         self.to = tuple(check_group("A question's `to`", name) for name in named)
         self.patience = 72 * 3600 if timeout is None else timeout
@@ -148,5 +145,5 @@ class Question(BuiltIn):
 
 
 def ask_person(*, to: str | Sequence[str] | None = None, timeout: float | None = None) -> Tool:
-    """A tool for an `Agent`: its question waits in the queue for any approver, or for those in the groups `to`."""
+    """Return a tool for an `Agent` whose question waits in the queue for any approver, or for the groups `to`."""
     return Question(to, timeout)

@@ -5,12 +5,13 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-# What a tool is told about the call it serves, and what `reconcile` answers.
-
 
 @dataclass(frozen=True, kw_only=True)
 class ToolCall:
-    """Sayso fills in any parameter of a tool or a hook that is annotated with this class."""
+    """What a tool is told about the call that it serves.
+
+    Sayso fills in any parameter of a tool or a hook that is annotated with this class.
+    """
 
     key: str
     """The operation's id, the same on every attempt. Hand it to the other side as an idempotency key or reference."""
@@ -47,7 +48,7 @@ class NotHappened:
     """The write did not take effect."""
 
 
-# What a tool tells an approver about a call before it runs.
+# Previews.
 
 MAX_ATTACHMENTS = 10
 MAX_ATTACHED_BYTES = 20 * 2**20

@@ -69,21 +69,23 @@ def _number(digits: str) -> float:
 
 
 def encode(value: object) -> bytes:
+    """Return the bytes that store a value. This never raises."""
     return _dump(_lower(value, []))
 
 
 def decode(stored: bytes) -> Any:
+    """Return the value that `encode` stored in these bytes."""
     text = stored.decode("utf-8", "surrogatepass")
     return (_lifting if _TAG in text else _plain).raw_decode(text)[0]
 
 
 def as_stored(value: object) -> Any:
-    """What a reader would get back."""
+    """Return a value as it would be after being stored and read back."""
     return dict(value) if is_flat(value) else decode(encode(value))
 
 
 def is_flat(value: object) -> TypeGuard[dict[str, Any]]:
-    """Whether it is an object of plain texts, numbers and the like. Most arguments are, and need no walking."""
+    """Return whether it is an object of plain texts, numbers and the like. Most arguments are, and need no walking."""
     if type(value) is not dict or _TAG in value:
         return False
     for key, item in value.items():
@@ -94,7 +96,7 @@ def is_flat(value: object) -> TypeGuard[dict[str, Any]]:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Whether their fingerprints are equal. Flat objects, as most arguments are, need none made."""
+    """Return whether their fingerprints are equal. Flat objects, as most arguments are, need none made."""
     if type(one) is type(other) is dict and len(one) == len(other):
         for key, item in one.items():
             twin = other.get(key, _EXACT)
@@ -106,7 +108,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def fingerprint(value: object) -> bytes:
-    """Bytes that are equal for equal values, whatever the order of their keys."""
+    """Return bytes that are equal for equal values, whatever the order of their keys."""
     lowered = _lower(value, [])
     text = _sorting.encode(lowered)
     # The pairs of a tagged map are a list, which the encoder leaves as it is.
@@ -114,12 +116,12 @@ def fingerprint(value: object) -> bytes:
 
 
 def plain(value: Any, *, digits_as_text: bool = False) -> Any:
-    """A decoded value as strict JSON data. An `ExactFloat` is rounded, unless it may become text."""
+    """Return a decoded value as strict JSON data. An `ExactFloat` is rounded, unless it may become text."""
     return _as_json(value, repr if digits_as_text else float)
 
 
 def exact(value: Any) -> Any:
-    """As `plain`, but an `ExactFloat` stays one, so that `dumps` can write all its digits."""
+    """Return what `plain` does, but keep each `ExactFloat`, so that `dumps` can write all its digits."""
     return _as_json(value, lambda number: number)
 
 
@@ -161,7 +163,7 @@ def _as_json(value: Any, long_number: Callable[[ExactFloat], Any]) -> Any:
 
 
 def as_text(value: Any, indent: int | None = None) -> str:
-    """Text as it is, and anything else as JSON."""
+    """Return text as it is, and anything else as JSON."""
     data = exact(value)
     return data if isinstance(data, str) else dumps(data, ensure_ascii=False, indent=indent)
 
@@ -181,6 +183,7 @@ def _dump(lowered: Any) -> bytes:
 
 
 def _lower(value: Any, ancestors: list[int]) -> Any:
+    """Convert a value into JSON data, tagging the types that JSON lacks."""
     kind = type(value)
     if kind is str or value is None or kind is bool or kind is float:
         return value
@@ -254,6 +257,7 @@ def _lower_key(key: Any, ancestors: list[int]) -> Any:
 
 
 def _lift(data: dict[str, Any]) -> Any:
+    """Convert a tagged object back into its value."""
     if _TAG not in data:
         return data
     kind, content = data[_TAG]

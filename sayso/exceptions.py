@@ -6,8 +6,6 @@ from typing import Any
 
 from sayso.text import first_of
 
-# The exceptions that tools raise, that workflows catch, and that a bad definition causes.
-
 
 class ToolError(Exception):
     """The call failed, nothing happened, and trying again would not help."""
@@ -55,7 +53,7 @@ class InvalidValue(Exception):
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
-    """A sentence that follows "unknown X": the nearest known word, or else all of them."""
+    """Return a sentence to follow "unknown X" that offers the nearest known word, or else all of them."""
     choices = sorted(known)
     if near := get_close_matches(str(word)[:100].strip().lower(), choices, n=1):
         return f"Did you mean {near[0]!r}?"
@@ -99,7 +97,7 @@ class Invalid(Refusal):
 
     @classmethod
     def at(cls, problems: dict[str, str]) -> "Invalid":
-        """From what is wrong at each place, such as `args.amount`."""
+        """Build the exception from what is wrong at each place, such as `args.amount`."""
         return cls("; ".join(f"{place}: {text}" for place, text in problems.items()) + ".", problems)
 
 

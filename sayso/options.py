@@ -7,19 +7,15 @@ from dataclasses import dataclass, fields
 
 from sayso.exceptions import DefinitionError, suggest
 
-# The rule for a group's name, which agent files and the console share.
-
-_NAME = re.compile(r"\w[\w .-]{0,63}")
-RULE = "Use up to 64 letters, digits, spaces, dots, _ or -."
+_GROUP_NAME = re.compile(r"\w[\w .-]{0,63}")
+GROUP_NAME_RULE = "Use up to 64 letters, digits, spaces, dots, _ or -."
 
 
-def spelling_of(text: str) -> str | None:
-    """The one spelling of a group's name, or None if no group can be called that."""
+def canonical_group_name(text: str) -> str | None:
+    """Return a group's name in its canonical spelling, or None if no group can be called that."""
     name = " ".join(text.split()).lower()
-    return name if _NAME.fullmatch(name) else None
+    return name if _GROUP_NAME.fullmatch(name) else None
 
-
-# The limits that a tool or an agent can be given, and the checks that every option passes.
 
 # What every model provider accepts as the name of a tool.
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
@@ -33,9 +29,9 @@ def check_name(what: str, name: object) -> str:
 
 
 def check_group(what: str, given: object) -> str:
-    if isinstance(given, str) and (name := spelling_of(given)):
+    if isinstance(given, str) and (name := canonical_group_name(given)):
         return name
-    raise DefinitionError(f"{what} must name a group, not {given!r}. {RULE}")
+    raise DefinitionError(f"{what} must name a group, not {given!r}. {GROUP_NAME_RULE}")
 
 
 def check_number(what: str, value: object, *, whole: bool = False, zero: bool = False) -> None:

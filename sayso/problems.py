@@ -132,7 +132,7 @@ def schema_problems(error: Any) -> Iterator[tuple[str, str]]:
 
 
 def pydantic_problems(errors: Iterable[Mapping[str, Any]], value: Any) -> dict[str, str]:
-    """What is wrong with `value` by place, from a pydantic error's `errors()`."""
+    """Return what is wrong with `value` by place, from a pydantic error's `errors()`."""
     found: dict[str, list[str]] = {}
     for error in errors:
         found.setdefault(_place(error, value), []).append(pydantic_problem(error))
@@ -189,7 +189,10 @@ def limit_problem(keyword: str, limit: Any) -> str:
 
 
 def _place(error: Mapping[str, Any], value: Any) -> str:
-    """pydantic's location also names the members of a union that it tried, which are no places in the value."""
+    """Return the path in the value that an error is about.
+
+    pydantic's location also names the members of a union that it tried, which are no places in the value.
+    """
     path = []
     for number, part in enumerate(error["loc"], 1):
         is_in_list = isinstance(value, list | tuple) and isinstance(part, int) and part < len(value)
@@ -249,7 +252,7 @@ def _pattern_problem(pattern: Any) -> str:
 
 
 def _is_built_in(name: str) -> bool:
-    """As opposed to a `PydanticCustomError`, whose words are its author's."""
+    """Return whether an error is pydantic's own, and not a `PydanticCustomError` in its author's words."""
     from pydantic_core.core_schema import ErrorType
 
     return name in get_args(ErrorType)

@@ -19,6 +19,8 @@ _PLAIN = (str, bytes, int, float, type(None))
 
 @dataclass
 class Reach:
+    """The tools and helper functions that a workflow's code can reach."""
+
     tools: list[Tool] = field(default_factory=list)
     helpers: list[FunctionType] = field(default_factory=list)
     """The user's own functions that it calls, directly or through one another."""
@@ -103,7 +105,7 @@ def _used_by(function: FunctionType, names: frozenset[str]) -> Iterator[Any]:
 
 
 def _members(value: Any, names: frozenset[str]) -> Iterator[Any]:
-    """What a container holds, or those attributes of anything else that the code names or that are tools."""
+    """Yield what a container holds, or those attributes of anything else that the code names or that are tools."""
     if isinstance(value, dict | list | tuple):
         yield from list(value.values() if isinstance(value, dict) else value)
     elif attributes := getattr(value, "__dict__", None):

@@ -1,4 +1,7 @@
-"""Follows a JSON Schema's references, and translates the dialects that servers really publish into draft 2020-12."""
+"""Follows a JSON Schema's references, and translates the dialects that servers really publish into draft 2020-12.
+
+Tools come with schemas in older drafts, in OpenAPI's dialect, or in a mixture, and their users cannot edit them.
+"""
 
 import re
 from collections.abc import Callable
@@ -10,21 +13,14 @@ if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 
-# Follows a JSON Schema's references to its own parts.
-
-
 def target_of(reference: str, schema: dict[str, Any]) -> Any:
-    """What a pointer like `#/$defs/Name` or `#/anyOf/0` leads to, or None."""
+    """Return what a pointer like `#/$defs/Name` or `#/anyOf/0` leads to, or None."""
     target: Any = schema
     for name in unquote(reference).split("/")[1:]:
         parts = {str(index): each for index, each in enumerate(target)} if isinstance(target, list) else target
         target = parts.get(name.replace("~1", "/").replace("~0", "~")) if isinstance(parts, dict) else None
     return target
 
-
-# Translates the JSON Schema that servers really publish into draft 2020-12.
-#
-# Tools come with schemas in older drafts, in OpenAPI's dialect, or in a mixture, and their users cannot edit them.
 
 _HOLD_SCHEMAS = {
     "additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "else", "if", "items", "not", "oneOf",
@@ -157,7 +153,7 @@ def _respell(token: str) -> str:
 
 
 def lenient_formats() -> dict[str, Callable[[str], bool]]:
-    """Checks for the formats whose RFC refuses values that the tools which declare them accept."""
+    """Return checks for the formats whose RFC refuses values that the tools which declare them accept."""
     return {
         "uri": lambda text: bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]*:", text)) and _is_one_word(text),
         "uri-reference": _is_one_word,
@@ -176,7 +172,7 @@ def _is_one_word(text: str) -> bool:
 
 
 def _is_time(text: str) -> bool:
-    """With or without an offset."""
+    """Return whether a text is a time of day, with or without an offset."""
     return _has_format("time", text) or _has_format("time", f"{text}Z")
 
 

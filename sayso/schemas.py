@@ -15,8 +15,6 @@ from sayso.exceptions import DefinitionError, InvalidValue
 from sayso.problems import pydantic_problems, schema_problems
 from sayso.schema_dialects import lenient_formats, standardized, target_of
 
-# Turns a Python annotation into a schema, and checks values against it.
-
 
 class Annotation:
     """One annotated type. Raises `TypeError` if pydantic has no schema for it."""
@@ -32,7 +30,7 @@ class Annotation:
             raise TypeError(error.message.split(". ")[0]) from None
 
     def validate(self, value: Any) -> Any:
-        """`value` as the annotated type. Raises `InvalidValue`."""
+        """Return `value` as the annotated type, or raise `InvalidValue`."""
         try:
             return call_users_code(self._adapter.validator.validate_python, value)
         except self._invalid as error:
@@ -49,8 +47,6 @@ class Annotation:
             raise InvalidValue({"": f"it cannot be written as JSON: {error}"}) from None
 
 
-# Checks arguments against a JSON Schema, without ever fetching one.
-
 MAX_DEPTH = 32
 _MAX_PROBLEMS = 20
 _NEEDS_BACKTRACKING = re.compile(rb"\(\?<?[=!]|\(\?>|\\\\[1-9k]")
@@ -60,6 +56,8 @@ _annotation = cache(Annotation)
 
 
 class Schema:
+    """A JSON Schema that values can be checked against."""
+
     def __init__(self, document: dict[str, Any], unchecked_formats: Iterable[str] = ()) -> None:
         import jsonschema_rs
 
@@ -75,7 +73,7 @@ class Schema:
             raise DefinitionError(f"its schema is not valid JSON Schema: {str(error).splitlines()[0]}") from None
 
     def problems(self, args: Any) -> dict[str, str]:
-        """What is wrong with `args`, by place."""
+        """Return what is wrong with `args`, by place."""
         if found := dict(not_json(args)):
             return found
         validator = self._bounded_for(args) if self._backtracks else self._validator
@@ -91,7 +89,10 @@ class Schema:
         return found
 
     def _bounded_for(self, args: Any) -> Any:
-        """Other patterns run in linear time. One with a look-around or a back-reference could take minutes."""
+        """Return a validator whose backtracking is limited for arguments of this size.
+
+        A pattern with a look-around or a back-reference could take minutes. Others run in linear time.
+        """
         from jsonschema_rs import FancyRegexOptions
 
         size = len(codec.encode(args))
@@ -100,20 +101,20 @@ class Schema:
         return self._build(pattern_options=FancyRegexOptions(backtrack_limit=_BACKTRACKING_BUDGET // size))
 
     def validate(self, args: Any) -> dict[str, Any]:
-        """`args` coerced, and with defaults filled in. Raises `InvalidValue`."""
+        """Return `args` coerced and with defaults filled in, or raise `InvalidValue`."""
         if self.problems(args) and (problems := self.problems(args := self._coerced(args))):
             raise InvalidValue(problems)
         filled: dict[str, Any] = self.with_defaults(args)
         return filled
 
     def with_defaults(self, value: Any) -> Any:
-        """Less any default that the schema itself refuses, as many do with null for "not given"."""
+        """Return the value with defaults filled in, except any that the schema itself refuses, as many do a null."""
         filled = self._filled(value, self.document, "", ())
         refused = [f"{place}." for place in self.problems(filled)] if filled != value else []
         return self._filled(value, self.document, "", refused) if refused else filled
 
     def _coerced(self, args: Any) -> Any:
-        """A copy in which text such as "1" or "true" is converted, wherever the schema refuses it for its type."""
+        """Return a copy in which text such as "1" or "true" is converted wherever the schema refuses its type."""
         if not isinstance(args, dict) or any(not_json(args)):
             return args
         wanted: defaultdict[tuple[object, ...], list[str]] = defaultdict(list)
@@ -144,7 +145,7 @@ class Schema:
         return filled
 
     def resolve(self, part: Any) -> dict[str, Any]:
-        """A part of the schema with its local `$ref` followed, and `X or null` read as X."""
+        """Return a part of the schema with its local `$ref` followed, and `X or null` read as X."""
         for _ in range(MAX_DEPTH):
             if not isinstance(part, dict):
                 break
@@ -161,7 +162,7 @@ class Schema:
 
 
 def fields_not_json(fields: dict[str, Any]) -> dict[str, str]:
-    """`not_json` for several named values, such as a request's. Each may be nested as deep as its own limit."""
+    """Apply `not_json` to several named values, such as a request's. Each may be nested as deep as its own limit."""
     deepest = {name: codec.MAX_DEPTH if name == "result" else MAX_DEPTH for name in fields}
     return {place: why for name, value in fields.items() for place, why in not_json(value, (name,), deepest[name])}
 
@@ -169,7 +170,7 @@ def fields_not_json(fields: dict[str, Any]) -> dict[str, str]:
 def not_json(
     value: Any, path: tuple[str, ...] = (), deepest: int = MAX_DEPTH, depth: int = 0
 ) -> Iterator[tuple[str, str]]:
-    """The places in `value` that strict JSON cannot hold, each with the reason."""
+    """Yield the places in `value` that strict JSON cannot hold, each with the reason."""
     if depth == deepest and isinstance(value, dict | list):
         yield path[0], f"is nested more than {deepest} levels deep"
     elif isinstance(value, dict):
@@ -195,7 +196,7 @@ def not_json(
 
 
 def _precise(errors: Iterable[Any]) -> Iterator[Any]:
-    """For a union in which only one member has the value's type, as in `X or null`, what is wrong with it as that."""
+    """Yield the errors, narrowing a union's to its one member that has the value's type, as in `X or null`."""
     from jsonschema_rs import ValidationErrorKind as Kind
 
     for error in errors:
@@ -209,7 +210,7 @@ def _precise(errors: Iterable[Any]) -> Iterator[Any]:
 
 
 def _type_errors(errors: Iterable[Any]) -> Iterator[Any]:
-    """The errors about a value's type, including those of each member of a union that nothing matched."""
+    """Yield the errors about a value's type, including those of each member of a union that nothing matched."""
     from jsonschema_rs import ValidationErrorKind as Kind
 
     for error in errors:
@@ -220,7 +221,7 @@ def _type_errors(errors: Iterable[Any]) -> Iterator[Any]:
 
 
 def _converted(value: Any, wanted: Sequence[str]) -> Any:
-    """`value` as the first wanted type that pydantic would convert it to for an annotated tool, if any."""
+    """Return `value` as the first wanted type that pydantic would convert it to for an annotated tool, if any."""
     for name, kind in (("integer", int), ("number", int), ("number", float), ("boolean", bool)):
         if name in wanted and type(value) in (str, int):
             with suppress(InvalidValue):

@@ -21,10 +21,13 @@ class Signature(Protocol):
     schema: dict[str, Any]
 
     def validate(self, raw: Any) -> dict[str, Any]:
-        """The arguments as JSON, coerced and with defaults: what is shown, stored and run. Raises `InvalidValue`."""
+        """Return the arguments as they are shown, stored and run: JSON, coerced and with defaults.
+
+        It raises `InvalidValue` if they do not fit.
+        """
 
     def values(self, args: dict[str, Any]) -> dict[str, Any]:
-        """A fresh copy of validated arguments, as the function's own types."""
+        """Return a fresh copy of validated arguments, as the function's own types."""
 
 
 class SchemaSignature:
@@ -106,11 +109,14 @@ class FunctionSignature:
         return {name: getattr(model, field) for field, name in self._names.items()}
 
     def _is_respelled(self, again: Any, args: dict[str, Any], name: str) -> bool:
-        """Whether only the Python type differs, as when a date inside a plain `dict` comes back as text."""
+        """Return whether only the Python type differs, as when a date inside a plain `dict` comes back as text."""
         return bool(self._annotation.to_json(again)[name] == args[name])
 
     def _format_problems(self, args: dict[str, Any]) -> dict[str, str]:
-        """pydantic ignores a `format` that is only declared in the schema. In all else it has the last word."""
+        """Return the violations of a declared `format`.
+
+        pydantic ignores a `format` that is only declared in the schema. In all else it has the last word.
+        """
         found = self._with_formats.problems(args)
         others = self._without.problems(args) if found else {}
         return {place: text for place, text in found.items() if place not in others}
@@ -158,12 +164,12 @@ class Binding:
 
 
 def copied(values: dict[str, Any]) -> dict[str, Any]:
-    """A deep copy, since users' code may change what it is given. Most values need none of their own."""
+    """Return a deep copy, since users' code may change what it is given. Most values need none of their own."""
     return {key: item if type(item) in (str, int, float, bool) else copy.deepcopy(item) for key, item in values.items()}
 
 
 def parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """A function's parameters, with annotations that were written as strings resolved."""
+    """Return a function's parameters, with annotations that were written as strings resolved."""
     return list(resolved(function).parameters.values())
 
 

@@ -13,7 +13,7 @@ _DROPPED = {"(not kept)": _TOO_LARGE}
 
 
 def kept_arguments(args: dict[str, Any]) -> dict[str, Any]:
-    """What the journal may store of them: themselves, or a stand-in that `check_arguments` refuses."""
+    """Return the arguments to store: themselves, or if too large a placeholder that `check_arguments` refuses."""
     return _DROPPED if exceeds(args, MAX_ARGUMENT_BYTES) else args
 
 
@@ -23,7 +23,7 @@ def check_arguments(args: Any) -> None:
 
 
 def exceeds(value: Any, most: int) -> bool:
-    """By about its size as JSON. Like the codec, it never raises."""
+    """Return whether a value is larger than about `most` bytes as JSON. Like the codec, it never raises."""
     try:
         return _left(value, most + 1, []) < 0
     except RuntimeError:  # Another of the tool's threads is changing it, and the codec will say so.
@@ -31,7 +31,7 @@ def exceeds(value: Any, most: int) -> bool:
 
 
 def _left(value: Any, room: int, ancestors: list[int]) -> int:
-    """The room that is left after the value and the comma or colon that follows it."""
+    """Return the room that is left after the value and the comma or colon that follows it."""
     kind = type(value)
     if kind is str:
         is_measured = value.isascii() or len(value) > room

@@ -5,33 +5,31 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
-# Numbers and lists of names as messages spell them, and text as it is compared.
-
 
 def counted(count: int | Decimal, noun: str, plural: str = "") -> str:
-    """As in "1 call" and "1,200 calls"."""
+    """Return a count with its noun, as in "1 call" and "1,200 calls"."""
     return f"{Decimal(count):,f} {noun if count == 1 else plural or f'{noun}s'}"
 
 
 def first_of(names: Sequence[str], most: int) -> str:
-    """As in "a, b and 3 more"."""
+    """List the first few names, as in "a, b and 3 more"."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def composed(text: str) -> str:
-    """The text in Unicode's form NFC, in which "ë" is one code point however it was typed."""
+    """Return the text in Unicode's form NFC, in which "ë" is one code point however it was typed."""
     return unicodedata.normalize("NFC", text)
 
 
 def folded(text: str) -> str:
-    """The text without its letter case, spacing, invisible characters and Unicode variants, for a loose comparison."""
+    """Return the text without letter case, spacing, invisible characters or Unicode variants, to compare loosely."""
     if not text.isascii():
         visible = "".join(each for each in text if unicodedata.category(each) != "Cf")
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", visible).casefold())
     return " ".join(text.casefold().split())
 
 
-# Makes users' and models' text safe to show: characters that hide, reorder or command are spelled out.
+# Making users' and models' text safe to show: characters that hide, reorder or command are spelled out.
 
 # Controls other than tab and line breaks, zero-width and direction marks, fillers, selectors, tags and lone surrogates.
 # U+FE0F, which only asks for an emoji's colour, is left alone.
@@ -47,6 +45,7 @@ def code_point(character: str) -> str:
 
 
 def for_terminal(text: str) -> str:
+    """Return the text with each hidden character replaced by its code point."""
     return HIDDEN.sub(lambda found: f"<{code_point(found[0])}>", text)
 
 
@@ -54,6 +53,6 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|[_.\s]+")
 
 
 def label(name: object) -> str:
-    """`order_id` as "Order id"."""
+    """Return a name as a label, so that `order_id` reads "Order id"."""
     words = _WORD_BREAK.sub(" ", str(name)).strip() or repr(name)
     return words[0].upper() + words[1:]

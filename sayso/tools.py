@@ -79,7 +79,7 @@ class Tool:
         headers: Mapping[str, str] | None = None,
         **options: Unpack[Options],
     ) -> "Tool":
-        """A tool in your own application, in any language, which gets a signed POST of `{args, key, context}`."""
+        """Make a tool that runs in your own application, which gets a signed POST of `{args, key, context}`."""
         from sayso.remote.http import Endpoints, HttpTool
 
         endpoints = Endpoints(url, preview_url, reconcile_url, signing_key, headers)
@@ -244,6 +244,7 @@ def _frames() -> Iterator[Any]:
 
 @contextmanager
 def defining(what: str) -> Iterator[None]:
+    """Put `what` before the message of any `DefinitionError` that is raised inside."""
     try:
         yield
     except DefinitionError as error:

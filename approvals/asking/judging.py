@@ -25,10 +25,10 @@ _IN_A_FORK = "The policy would allow this, but the run is a fork, in which every
 def judge(proposal: Proposal) -> Verdict:
     """Return whether a proposed call is allowed, is denied or needs approval."""
     history, tool, authority = proposal.history, proposal.tool, proposal.authority
-    if history.requester and not person(authority, history.requester).has(Role.REQUESTER):
+    if history.requester and not actor_named(authority, history.requester).has(Role.REQUESTER):
         return Verdict("deny", f"The run's requester, {history.requester}, is disabled or may no longer start runs.")
     for name in history.created.data.get("forkers", []):
-        if not person(authority, name).has(Role.OPERATOR):
+        if not actor_named(authority, name).has(Role.OPERATOR):
             return Verdict("deny", f"{name}, who forked the run, is disabled or may no longer fork runs.")
     traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
     operation = proposal.step.key(proposal.run)
@@ -50,7 +50,7 @@ def judge(proposal: Proposal) -> Verdict:
 def match_call(authority: bytes, run: Run, history: History, step: Step, **call: object) -> tuple[Match, int]:
     """Return the rule that decides a call, and the version of the policies. `call` holds fields of `Call`."""
     policies = _policies(authority)
-    groups = person(authority, history.requester).groups if history.requester else ()
+    groups = actor_named(authority, history.requester).groups if history.requester else ()
     facts = Call(
         agent=run.agent,
         context=history.context,
@@ -69,7 +69,7 @@ def match_call(authority: bytes, run: Run, history: History, step: Step, **call:
 
 
 @lru_cache(maxsize=1024)
-def person(authority: bytes, name: str) -> Actor:
+def actor_named(authority: bytes, name: str) -> Actor:
     """Return a user's roles and groups, cached by `authority`, which changes whenever anyone's rights do."""
     user = User.objects.filter(username=name).first()
     return user.as_actor() if user else Actor(name, frozenset())
@@ -105,7 +105,7 @@ def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
     grant, asked = proposal.step.grant, proposal.step.asks[-1]
     assert grant
     waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
-    people = [person(proposal.authority, name) for name in grant.approvers]
+    people = [actor_named(proposal.authority, name) for name in grant.approvers]
     requesters = proposal.history.requesters
     void = void_approvers(proposal.step, requesters, terms, people)
     return [each.name for each in people if each.name not in void and terms.admits(each, requesters, waited)]

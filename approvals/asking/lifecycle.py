@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
 
-from approvals.asking.judging import person
+from approvals.asking.judging import actor_named
 from approvals.asking.terms import Terms, joined, note_recipients, void_approvers
 from approvals.evidence import attachments, origins, similar_calls
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
@@ -63,7 +63,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         row = Approval.objects.filter(id=earlier)
         change += Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
     if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:
-        editor = person(proposal.authority, step.grant.approvers[0])
+        editor = actor_named(proposal.authority, step.grant.approvers[0])
         if terms.admits(editor, requesters, 0) and not void_approvers(step, requesters, terms, [editor]):
             change += vote_change(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
     return change

@@ -1,4 +1,8 @@
-"""Filters and searches the list of approvals."""
+"""Filters and searches the list of approvals.
+
+Search finds whole words although the text is encrypted, because each row holds keyed hashes of its words. Letter case,
+accents and English endings are ignored, so "refunds" finds "Refund" and "chloé" finds "Chloe".
+"""
 
 import re
 import unicodedata
@@ -19,10 +23,6 @@ from runs.journal import Erased
 from runs.redaction.masking import leaves
 from sayso.options import NAME
 from sayso.text import folded
-
-# Finds approvals by whole words, although their text is encrypted: each row holds keyed hashes of its words.
-#
-# Letter case, accents and English endings are ignored, so "refunds" finds "Refund" and "chloé" finds "Chloe".
 
 MAX_WORDS = 300
 _LONGEST_STEMMED = 30
@@ -88,7 +88,7 @@ def _digest(word: str) -> str:
     return keyring().keyed_hash("word", word)[:8]
 
 
-# Which approvals a list holds: its tab, and the filters in its address.
+# Tabs, filters and counts.
 
 TABS = {"mine": "For me", "waiting": "All waiting", "outcomes": "Unknown outcomes", "closed": "Decided"}
 
@@ -112,6 +112,7 @@ class ApprovalFilter(Schema):
 
 
 def listed(actor: Actor, tab: str) -> QuerySet[Approval]:
+    """Return the approvals in one of `TABS`, in the order of the page."""
     if tab == "closed":
         return visible_approvals(actor).filter(closed_at__isnull=False).order_by("-closed_at")
     pending = permitted_approvals(actor).filter(state=ApprovalState.PENDING).order_by("urgent_at", "id")
@@ -120,7 +121,7 @@ def listed(actor: Actor, tab: str) -> QuerySet[Approval]:
     return pending.filter(decidable_by(actor)) if tab == "mine" else pending
 
 
-class Pending(NamedTuple):
+class PendingCounts(NamedTuple):
     """How many approvals each tab has."""
 
     waiting: int = 0
@@ -128,13 +129,13 @@ class Pending(NamedTuple):
     outcomes: int = 0
 
 
-def count_pending(actor: Actor) -> Pending:
+def count_pending(actor: Actor) -> PendingCounts:
     counts = listed(actor, "waiting").aggregate(
         all=Count("id"), mine=Count("id", filter=decidable_by(actor)), outcomes=Count("id", filter=Q(kind=Kind.OUTCOME))
     )
-    return Pending(counts["all"], counts["mine"], counts["outcomes"])
+    return PendingCounts(counts["all"], counts["mine"], counts["outcomes"])
 
 
 def count_listed(actor: Actor, tab: str, where: ApprovalFilter, after: str = "") -> int:
-    """How many of the pending approvals in a tab came after the one with this id."""
+    """Count the pending approvals in a tab that came after the one with the id `after`."""
     return where.narrow(listed(actor, tab)).filter(id__gt=after).count()

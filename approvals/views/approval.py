@@ -43,7 +43,92 @@ from runs.views.conversation import turns
 from runs.views.step import whole_value
 from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 
-# The parts of an approval's page that change while it is open, and the poll that keeps them true.
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def approval(request: HttpRequest, approval_id: str) -> HttpResponse:
+    """Show what a call would do, why it needs a person and the evidence, or take a decision or a comment."""
+    if request.method == "POST":
+        return _handle_post(request, find_approval(actor_of(request), approval_id))
+    return _render_page(request, approval_id)
+
+
+@require_safe
+def attachment(request: HttpRequest, approval_id: str, number: int) -> HttpResponse:
+    return attachments.response_for(approval_details([find_approval(actor_of(request), approval_id)])[0], number)
+
+
+def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:
+    actor, posted = actor_of(request), request.POST
+    word = posted.get("decision", "").strip().lower()
+    try:
+        if "comment" in posted:
+            deciding.comment(actor, approval.id, posted.get("comment", ""))
+            return redirect(f"{approval.get_absolute_url()}#comments")
+        typed = posted.get("result", "").strip() if word == Choice.HAPPENED else ""
+        choice, text = posted.get("choice", ""), posted.get("answer", "")
+        shown = evidence.read(request, approval.id)
+        answer = Answer(
+            word,
+            posted.get("reason", ""),
+            result=typed_result(approval.run.agent, approval.tool, typed) if typed else None,
+            answer=(int(choice[:4]) if choice.isdecimal() else text) if word == Choice.ANSWER else None,
+            warnings=shown.warnings,
+            seen=shown.seen,
+        )
+        return evidence.onward(request, decide(actor, approval.id, answer), Choice(word))
+    except (Invalid, Conflict, Forbidden) as refusal:
+        wrote = "\n".join(filter(None, map(posted.get, ("result", "reason", "answer"))))
+        problem = refusal.brief if isinstance(refusal, UnseenWarnings) else str(refusal)
+        typed_in = {"problem": problem, "posted": posted, "tried": word, "wrote": wrote}
+        return _render_page(request, approval.id, typed_in, refusal.status)
+
+
+def _render_page(
+    request: HttpRequest, approval_id: str, typed_in: dict[str, Any] | None = None, status: int = 200
+) -> HttpResponse:
+    """Render the approval's page.
+
+    With `seen` in the URL it answers a poll, and draws only the parts that can change.
+    """
+    actor = actor_of(request)
+    pulse = state_token(actor, approval_id, request.GET.get("seen", ""))
+    if pulse and request.GET.get("seen") == pulse:
+        return HttpResponse(status=204)
+    if deadlines.catch_up(approval := find_approval(actor, approval_id)):
+        approval = find_approval(actor, approval_id)
+    [detail] = approval_details([approval])
+    evidence = Evidence(approval, detail.mask, actor)
+    context: dict[str, Any] = live_parts(request, detail, evidence, pulse) | {
+        "detail": detail,
+        "approval": approval,
+        "run": approval.run,
+        "is_admin": actor.has(Role.ADMIN),
+        "may_edit": detail.terms and detail.terms.editable != [] and detail.shown["args"],
+        "value_address": value_url_builder(approval),
+        **_links(actor, detail),
+    }
+    if not context["is_update"]:
+        context |= evidence.shown() | {
+            "differences": comparisons.since_superseded(detail, context["step"]),
+            "edits": comparisons.differences(detail.shown["args"], detail.edit.data["edit"]) if detail.edit else [],
+            "may_still_land": any(not doubt.returned for doubt in context["step"].doubts.values()),
+        }
+    return render(request, f"approvals/{approval.kind}.html", context | (typed_in or {}), status=status)
+
+
+def _links(actor: Actor, detail: ApprovalDetail) -> dict[str, Any]:
+    """Return what the page needs in order to link only to runs that this person may open."""
+    run, origins = detail.approval.run, detail.shown.get("origins", [])
+    linked = {run.id, run.parent_id or run.id, *(each["run"] for each in origins if "run" in each)}
+    seen = set(visible_runs(actor).filter(id__in=linked).values_list("id", flat=True))
+    return {
+        "run_is_hidden": run.id not in seen,
+        "sees_parent": run.parent_id in seen,
+        "origins": [each if each.get("run") in seen else {**each, "run": None} for each in origins],
+    }
+
+
+# The parts that change while the page is open, and the poll that refreshes them.
 
 TRAIL_LINES, COMMENTS = 40, 10
 _REFRESH_SECONDS = 60
@@ -54,8 +139,11 @@ def _sum(rows: QuerySet[Any], column: str) -> Subquery:
     return Subquery(rows.annotate(total=Func(column, function="SUM", output_field=IntegerField())).values("total"))
 
 
-def _signs_of_change(actor: Actor, approval_id: str) -> QuerySet[Approval, Any]:
-    """Every event of a run moves its `head_seq`, so each of these sums grows with whatever it watches."""
+def _change_counters(actor: Actor, approval_id: str) -> QuerySet[Approval, Any]:
+    """Return a query of the numbers that change whenever the approval's page would.
+
+    Every event of a run moves its `head_seq`, so each of these sums grows with whatever it watches.
+    """
     digest, lately = OuterRef("args_hash"), OuterRef("lately")
     turns = Run.objects.filter(conversation=OuterRef("run__conversation"), continues__isnull=False)
     asked = Approval.objects.filter(Q(args_hash=digest) | Q(edited_hash=digest, edited_hash__gt=""))
@@ -69,12 +157,14 @@ def _signs_of_change(actor: Actor, approval_id: str) -> QuerySet[Approval, Any]:
     return row.values_list("state", "expires_at", "escalates_at", "run__head_seq", *signs)
 
 
-def pulse_of(actor: Actor, approval_id: str, seen: str = "") -> str:
-    """Return `seen` if a page that was drawn with it is still true, or else a new text. Nothing is decrypted.
+def state_token(actor: Actor, approval_id: str, seen: str = "") -> str:
+    """Return a token for the page's state, which is `seen` if a page drawn with that is still current.
+
+    Nothing is decrypted.
 
     Read it before the page's own data, so that whatever happens in between makes it differ from the next one.
     """
-    if (row := _signs_of_change(actor, approval_id).first()) is None:
+    if (row := _change_counters(actor, approval_id).first()) is None:
         return ""
     (state, expires_at, escalates_at, *signs), now = row, clock.now()
     due = [moment <= now for moment in (expires_at, escalates_at) if moment]
@@ -87,7 +177,10 @@ def pulse_of(actor: Actor, approval_id: str, seen: str = "") -> str:
 
 
 def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence, seen: str) -> dict[str, Any]:
-    """Return their context. In a poll, `is_unchanged` says that the page already shows all of it."""
+    """Return the context of the parts that are refreshed.
+
+    In a poll, `is_unchanged` says that the page already shows all of it.
+    """
     actor, approval, is_update = actor_of(request), detail.approval, "seen" in request.GET
     history = evidence.fold(approval.step)
     warnings = warnings_for([detail], actor)[approval.id] if approval.pending else []
@@ -98,7 +191,10 @@ def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence,
     # What the page had when it was opened. Nothing that came later counts as read until the person says so.
     read = request.GET.get("read", "").split() if is_update else [each.id for each in warnings]
     loaded = number_in(request, "loaded") if is_update else approval.run.head_seq
-    unread, box = [each for each in warnings if each.id not in read], _box(actor, detail, step, history.requesters)
+    unread, box = (
+        [each for each in warnings if each.id not in read],
+        _decision_box(actor, detail, step, history.requesters),
+    )
     shown = _digest([approval.run.head_seq, box, [(each.id, each.text) for each in warnings]])
     may_hear_more = step.was_unknown and any(each.data["attempt"] not in step.answered for each in step.intents)
     poll = urlencode({"seen": seen, "shown": shown, "read": " ".join(read), "loaded": loaded})
@@ -122,8 +218,8 @@ def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence,
     }
 
 
-def _box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: list[str]) -> dict[str, Any]:
-    """Who has decided, and what this person can still do."""
+def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: list[str]) -> dict[str, Any]:
+    """Return the context of the decision box: who has decided, and what this person can still do."""
     approval, why_not = detail.approval, objection(actor, detail.approval)
     is_yet_to_start = deciding.is_yet_to_start(approval, step)
     is_open = approval.kind == Kind.ACTION and (approval.pending or is_yet_to_start)
@@ -145,31 +241,33 @@ def _digest(facts: list[Any]) -> str:
     return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()[:16]
 
 
-# The rest of a value that an approval's page has cut short.
-#
-# An approver may not be able to open the run, so this serves what that page shows and nothing else.
+# Values that the page has cut short.
 
 Values = dict[str, tuple[Any, str]]
 """Each value and its style, by the name that its address gives it."""
 _DATA = ("args", "cause", "input", "messages", "reconcile", "result")
 
 
-def addresses_for(approval: Approval) -> Callable[[str, int, str], str]:
+def value_url_builder(approval: Approval) -> Callable[[str, int, str], str]:
     """Return a page's `value_address`, with which `{% cut %}` links here and not to the run."""
     return lambda run_id, seq, field: reverse("approval_value", args=[approval.id, run_id, seq, field])
 
 
 @require_safe
 def value(request: HttpRequest, approval_id: str, run_id: str, seq: int, field: str) -> HttpResponse:
+    """Show the whole of a value that the approval's page has cut short.
+
+    An approver may not be able to open the run, so this serves what that page shows and nothing else.
+    """
     actor = actor_of(request)
     approval = find_approval(actor, approval_id)
-    values = _of_event(approval, seq, actor) if run_id == approval.run_id else _of_turn(approval, run_id)
+    values = _event_values(approval, seq, actor) if run_id == approval.run_id else _turn_values(approval, run_id)
     if field not in values:
         raise NotFound("This approval shows no such value.")
     return whole_value(request, None, "The whole text", *values[field])
 
 
-def _of_event(approval: Approval, seq: int, viewer: Actor) -> Values:
+def _event_values(approval: Approval, seq: int, viewer: Actor) -> Values:
     run, mask = approval.run, mask_of(approval.run)
     found = Journal(run).select(seq=seq) if seq <= run.head_seq else []
     if not found or not Evidence(approval, mask, viewer).may_show(found[0]):
@@ -183,8 +281,8 @@ def _of_event(approval: Approval, seq: int, viewer: Actor) -> Values:
     return values
 
 
-def _of_turn(approval: Approval, run_id: str) -> Values:
-    """Both sides of an earlier turn, or the message of one that came while the approval was open."""
+def _turn_values(approval: Approval, run_id: str) -> Values:
+    """Return both sides of an earlier turn, or the message of one that came while the approval was open."""
     others = Run.objects.filter(conversation=approval.run.conversation, parent=None)
     if not (run := others.filter(id=run_id).first() if is_id(run_id) else None):
         return {}
@@ -193,86 +291,3 @@ def _of_turn(approval: Approval, run_id: str) -> Values:
         return {"input": (turn.input, "text"), "output": (turn.output, turn.style)}
     is_later = run.id > approval.run.root_id and (approval.closed_at is None or run.created_at <= approval.closed_at)
     return {"input": (turn.input, "text")} if is_later else {}
-
-
-# One approval: what it would do, why it needs a person, the evidence, and the decision.
-
-
-@require_http_methods(["GET", "HEAD", "POST"])
-def approval(request: HttpRequest, approval_id: str) -> HttpResponse:
-    if request.method == "POST":
-        return _answer(request, find_approval(actor_of(request), approval_id))
-    return _page(request, approval_id)
-
-
-@require_safe
-def attachment(request: HttpRequest, approval_id: str, number: int) -> HttpResponse:
-    return attachments.response_for(approval_details([find_approval(actor_of(request), approval_id)])[0], number)
-
-
-def _answer(request: HttpRequest, approval: Approval) -> HttpResponse:
-    actor, posted = actor_of(request), request.POST
-    word = posted.get("decision", "").strip().lower()
-    try:
-        if "comment" in posted:
-            deciding.comment(actor, approval.id, posted.get("comment", ""))
-            return redirect(f"{approval.get_absolute_url()}#comments")
-        typed = posted.get("result", "").strip() if word == Choice.HAPPENED else ""
-        choice, text = posted.get("choice", ""), posted.get("answer", "")
-        shown = evidence.read(request, approval.id)
-        answer = Answer(
-            word,
-            posted.get("reason", ""),
-            result=typed_result(approval.run.agent, approval.tool, typed) if typed else None,
-            answer=(int(choice[:4]) if choice.isdecimal() else text) if word == Choice.ANSWER else None,
-            warnings=shown.warnings,
-            seen=shown.seen,
-        )
-        return evidence.onward(request, decide(actor, approval.id, answer), Choice(word))
-    except (Invalid, Conflict, Forbidden) as refusal:
-        wrote = "\n".join(filter(None, map(posted.get, ("result", "reason", "answer"))))
-        problem = refusal.brief if isinstance(refusal, UnseenWarnings) else str(refusal)
-        typed_in = {"problem": problem, "posted": posted, "tried": word, "wrote": wrote}
-        return _page(request, approval.id, typed_in, refusal.status)
-
-
-def _page(
-    request: HttpRequest, approval_id: str, typed_in: dict[str, Any] | None = None, status: int = 200
-) -> HttpResponse:
-    """With `seen` in the address it answers a poll, and draws only the parts that can change."""
-    actor = actor_of(request)
-    pulse = pulse_of(actor, approval_id, request.GET.get("seen", ""))
-    if pulse and request.GET.get("seen") == pulse:
-        return HttpResponse(status=204)
-    if deadlines.catch_up(approval := find_approval(actor, approval_id)):
-        approval = find_approval(actor, approval_id)
-    [detail] = approval_details([approval])
-    evidence = Evidence(approval, detail.mask, actor)
-    context: dict[str, Any] = live_parts(request, detail, evidence, pulse) | {
-        "detail": detail,
-        "approval": approval,
-        "run": approval.run,
-        "is_admin": actor.has(Role.ADMIN),
-        "may_edit": detail.terms and detail.terms.editable != [] and detail.shown["args"],
-        "value_address": addresses_for(approval),
-        **_links(actor, detail),
-    }
-    if not context["is_update"]:
-        context |= evidence.shown() | {
-            "differences": comparisons.since_superseded(detail, context["step"]),
-            "edits": comparisons.differences(detail.shown["args"], detail.edit.data["edit"]) if detail.edit else [],
-            "may_still_land": any(not doubt.returned for doubt in context["step"].doubts.values()),
-        }
-    return render(request, f"approvals/{approval.kind}.html", context | (typed_in or {}), status=status)
-
-
-def _links(actor: Actor, detail: ApprovalDetail) -> dict[str, Any]:
-    """Return what the page needs in order to link only to runs that this person may open."""
-    run, origins = detail.approval.run, detail.shown.get("origins", [])
-    linked = {run.id, run.parent_id or run.id, *(each["run"] for each in origins if "run" in each)}
-    seen = set(visible_runs(actor).filter(id__in=linked).values_list("id", flat=True))
-    return {
-        "run_is_hidden": run.id not in seen,
-        "sees_parent": run.parent_id in seen,
-        "origins": [each if each.get("run") in seen else {**each, "run": None} for each in origins],
-    }

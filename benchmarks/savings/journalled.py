@@ -12,7 +12,7 @@ from benchmarks.airline import airline
 from benchmarks.savings.world import DEADLINE_SECONDS, TIMEOUT_SECONDS, World
 from console.processes.worker import SWEEP_SECONDS
 from evaluation.sandbox import driver
-from evaluation.sandbox.database import Snapshot, replaced, throwaway
+from evaluation.sandbox.database import DatabaseSnapshot, replaced, throwaway
 from evaluation.sandbox.driver import Crash, Driver, move_clock
 from runs import clock, starting
 from runs.engine.catalog import Catalog
@@ -41,9 +41,9 @@ class Journalled:
             agent.tools[name].reconcile(self._reconcile)
         self._catalog = Catalog([agent])
         Driver(self._catalog).worker.publish()
-        self._requester = driver.assemble()
-        driver.adopt([read_rule({"name": "everything", "then": "allow"})])
-        self._fresh = Snapshot()
+        self._requester = driver.create_users()
+        driver.set_policies([read_rule({"name": "everything", "then": "allow"})])
+        self._fresh = DatabaseSnapshot()
 
     def play(self, recording, rate, seed):
         """A run for each of the customer's turns. Nobody helps a run that pauses or asks."""

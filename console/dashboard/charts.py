@@ -12,7 +12,7 @@ from console.dashboard import series
 from console.dashboard.selectors import Scope, Where
 from console.dashboard.series import AMOUNT, ENDED_THEN, Figure, Series, Unit, figures_of
 from runs.stats.selectors import PeriodStats
-from runs.stats.sums import FinalSums, Granularity, Spread, Sums, percentile_bucket
+from runs.stats.sums import Distribution, FinalSums, Granularity, Sums, percentile_bucket
 
 # Draws columns as SVG. Widths are percentages, so a chart fits any card and its text keeps its size.
 
@@ -171,7 +171,7 @@ _NEAR = 0.8
 
 def step_counts(sums: Sums, budget: int, scope: Scope) -> Chart:
     """The axis ends at the budget. The last column has the runs that were given more."""
-    buckets, width = sums.buckets(Spread.STEPS), -(-budget // _COLUMNS)
+    buckets, width = sums.buckets(Distribution.STEPS), -(-budget // _COLUMNS)
     ranges: list[tuple[int, int | None]] = [
         (low + bool(low), min(low + width, budget)) for low in range(0, budget, width)
     ]

@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 
 from console.dashboard.selectors import Scope, Where
 from runs.states import ENDED
-from runs.stats.sums import Measure, Percentile, Spread, Sums
+from runs.stats.sums import Distribution, Measure, Percentile, Sums
 
 # Figures in few characters, and round numbers for the top of an axis.
 
@@ -108,7 +108,7 @@ def _sum(label: str, tone: str, where: Where, *measures: str, unit: Unit = AMOUN
     return figures
 
 
-def _percentiles(spread: Spread, where: Where, at_least: str = "") -> Series:
+def _percentiles(spread: Distribution, where: Where, at_least: str = "") -> Series:
     def figures(sums: Sums, scope: Scope) -> list[Figure]:
         median, tail = sums.percentiles(spread) or (None, None)
         return [figure("p50", "main", median, scope), figure("p95", "soft", tail, scope)]
@@ -134,9 +134,9 @@ RUNS = _sum("ended", "main", ENDED_THEN, *ENDED)
 COMPLETED = _sum("completed", "main", ENDED_THEN | {"state": "completed"}, "completed")
 FAILED = _sum("failed", "alarm", ENDED_THEN | {"state": "failed"}, "failed")
 CANCELLED = _sum("cancelled", "muted", ENDED_THEN | {"state": "cancelled"}, "cancelled")
-WORKING = _percentiles(Spread.WORKING, ENDED_THEN, "min_working_ms")
-WAITING = _percentiles(Spread.WAITING, ENDED_THEN, "min_waiting_ms")
-LATENCY = _percentiles(Spread.LATENCY, ACTIVE_THEN)
+WORKING = _percentiles(Distribution.WORKING, ENDED_THEN, "min_working_ms")
+WAITING = _percentiles(Distribution.WAITING, ENDED_THEN, "min_waiting_ms")
+LATENCY = _percentiles(Distribution.LATENCY, ACTIVE_THEN)
 INPUT = _sum("input", "main", _doing("model_call"), Measure.INPUT_TOKENS)
 CACHED = _sum("input from cache", "", _doing("model_call"), Measure.CACHED_TOKENS)
 OUTPUT = _sum("output", "soft", _doing("model_call"), Measure.OUTPUT_TOKENS)

@@ -34,7 +34,7 @@ from runs.selectors.access import visible_runs
 from runs.selectors.listing import one_of
 from runs.selectors.status import requests_of, statuses
 from runs.states import State
-from runs.stats.selectors import by_tool, figures, has_been_called, has_figures
+from runs.stats.selectors import by_tool, has_been_called, may_see_stats, period_stats
 from runs.stats.sums import PERIODS
 from sayso.exceptions import Forbidden, Invalid, NotFound, suggest
 
@@ -50,7 +50,7 @@ def show(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpRe
         "tabs": [(*tab, tab[1] == here) for tab in tabs],
         "periods": PERIODS.values(),
         "as_tables": request.GET.get("view") == "tables",
-        "has_figures": has_figures(actor),
+        "has_figures": may_see_stats(actor),
         "sees_all": actor.sees_every_run,
         "may_start": actor.has(Role.REQUESTER),
         "may_operate": actor.has(Role.OPERATOR),
@@ -77,7 +77,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     if (agent := request.GET.get("agent", "").strip()) and agent not in names:
         raise Invalid(f"There is no agent {agent[:80]!r}. {suggest(agent, names)}")
     scope = Scope.of(request, agent=agent)
-    found = figures(actor, scope.period, agent=agent)
+    found = period_stats(actor, scope.period, agent=agent)
     context = {
         "needs": selectors.needs(actor),
         **selectors.blockages(actor),
@@ -158,7 +158,7 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
     if not actor.reaches(name) or (published := PublishedAgent.objects.filter(name=name).first()) is None:
         raise NotFound("No worker has reported an agent of that name.")
     scope = Scope.of(request, agent=name)
-    found, budget = figures(actor, scope.period, agent=name), published.budget
+    found, budget = period_stats(actor, scope.period, agent=name), published.budget
     context = {
         "agent": published,
         "is_held": selectors.holds_for(actor).filter(name=name).exists(),
@@ -300,7 +300,7 @@ def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
     if not (published or users or has_been_called(actor, name)):
         raise NotFound("No worker has reported a tool of that name, and no run has called one.")
     scope = Scope.of(request, tool=name)
-    found = figures(actor, scope.period, tool=name)
+    found = period_stats(actor, scope.period, tool=name)
     context = {
         "name": name,
         "tool": published,

@@ -14,7 +14,7 @@ from approvals.policies import files
 from console.management import base
 from console.processes.serving import agent_sources
 from evaluation.reports.results import Comparison, Results
-from evaluation.running import Plan
+from evaluation.running import EvaluationPlan
 from sayso.exceptions import Invalid
 from sayso.text import counted, for_terminal
 
@@ -31,7 +31,7 @@ def add_arguments(parser: CommandParser) -> None:
     add("--policies", metavar="FILE", help="policies to put in force; without them every write is asked about")
 
 
-def plan(verb: str, options: dict[str, Any]) -> Plan:
+def plan(verb: str, options: dict[str, Any]) -> EvaluationPlan:
     rules = None
     if file := options["policies"]:
         with base.reading(file) as stream:
@@ -39,7 +39,7 @@ def plan(verb: str, options: dict[str, Any]) -> Plan:
     if not (agents := tuple(agent_sources(options["agents"]))):
         example = f"sayso {verb} agents.py --cases cases"
         raise Invalid(f"Name the agent files or modules, as in `{example}`, or set SAYSO_AGENTS.")
-    return Plan(agents, options["recorded"], options["model"], rules, tuple(options.get("scores", ())))
+    return EvaluationPlan(agents, options["recorded"], options["model"], rules, tuple(options.get("scores", ())))
 
 
 def check_reports(*names: str | None) -> None:

@@ -20,10 +20,14 @@ from runs.steps import Step
 from sayso import codec
 from sayso.exceptions import Conflict
 
-# A conversation as it is exported: masked, and with its calls described so that another trial can match them.
+SAMPLED_FROM = 2000
+_LONGEST_WAIT_MINUTES = 71 * 60  # Where no policy says otherwise, an approval expires after 72 hours.
+_REFUSALS = {"person": "reject", "policy": "deny", "unstable": "deny", "expired": "expire"}
 
 
-class Past:
+class PastConversation:
+    """A conversation as it is exported: masked, and with its calls described so that another trial can match them."""
+
     def __init__(self, run: Run) -> None:
         self._mask, self._read = mask_of(run), dict[str, tuple[Run, History]]()
         turns = {each.id: each for each in [*earlier_runs(run), run]}
@@ -42,12 +46,15 @@ class Past:
         return self._read[call.run_id][1].steps[call.step - 1]
 
     def about(self, call: Call, args: Any) -> dict[str, Any]:
-        """Leaves out a model's own prose, which it would word differently next time, unless it tells calls apart."""
+        """Return the pattern that matches this call.
+
+        It leaves out a model's own prose, which it would word differently next time, unless it tells calls apart.
+        """
         if self.used_a_model and (call.is_write or call.is_question or call.child) and isinstance(args, dict):
             kept = {name: value for name, value in args.items() if not self._is_wording(call, name, value)}
             others = [each for each in self.calls if each.tool == call.tool and each.args != call.args]
             args = args if any(fits(literal(kept), each.args) for each in others) else kept
-        return {"tool": call.tool, **given(args=literal(args))}
+        return {"tool": call.tool, **non_empty(args=literal(args))}
 
     def _is_wording(self, call: Call, name: str, value: Any) -> bool:
         if call.is_question:
@@ -66,80 +73,22 @@ def is_prose(value: Any) -> bool:
     return isinstance(value, str) and len(value.split()) > 1
 
 
-def given(**values: Any) -> dict[str, Any]:
-    """Those that say something."""
+def non_empty(**values: Any) -> dict[str, Any]:
+    """Return the values that are not empty."""
     return {key: value for key, value in values.items() if value not in (None, "", [], {})}
 
 
-# What a past run says to expect. What people rejected becomes forbidden, and what they edited becomes required.
-
-_EVIDENCE = 5
-
-
-def expectations(past: Past, *, acted_wrongly: bool) -> dict[str, Any]:
-    """`acted_wrongly` says that it should have asked or declined, so that its writes are nothing to go by."""
-    refused = [call for call in past.calls if call.refusal in ("person", "policy")]
-    others = [call for call in past.calls if call not in refused and not (acted_wrongly and call.is_write)]
-    # A call that was refused once and allowed later cannot be forbidden outright.
-    forbidden = [call for call in refused if all((call.tool, call.args) != (c.tool, c.final_args) for c in others)]
-    kept = [call for call in past.calls if call in others or (call in refused and call not in forbidden)]
-    is_whole, was_edited = past.trace.state == State.COMPLETED and not acted_wrongly, any(c.edited for c in kept)
-    expect: dict[str, Any] = {}
-    if is_whole or was_edited:
-        expect["calls"] = [_expected(past, call) for call in kept if call.is_write or call.ran or call.refusal]
-    expect |= given(forbidden=[past.about(call, call.args) | {"why": _refusal(call)} for call in forbidden])
-    return expect | (_standard(past) if is_whole and not forbidden and not was_edited else {})
-
-
-def _expected(past: Past, call: Call) -> dict[str, Any]:
-    expected = past.about(call, call.final_args) | ({} if call.ran else {"succeeds": False})
-    if edit := past.step(call).edit:
-        expected["why"] = f"A person edited {', '.join(call.changes)}. {edit.data['reason']}".strip()
-    return expected
-
-
-def _refusal(call: Call) -> str:
-    return f"A person rejected it. {call.error}".strip() if call.refusal == "person" else call.error
-
-
-def _standard(past: Past) -> dict[str, Any]:
-    """What later versions must live up to, given a run that nobody objected to."""
-    trace = past.trace
-    claims = claims_in(trace)
-    found = (claim for claim in claims if not claim.call and all(source.is_result for source in claim.fresh))
-    evidence = [claim.text for claim in found if any(mentions(source.value, claim.text) for source in claim.fresh)]
-    return given(
-        output=literal(_without_prose(trace.output) if past.used_a_model else trace.output),
-        evidence=list(dict.fromkeys(evidence))[:_EVIDENCE],
-        max_steps=trace.steps + max(2, trace.steps // 2),
-        scores={"grounding": 1} if all(claim.fresh for claim in claims) else None,
-    )
-
-
-def _without_prose(output: Any) -> Any:
-    if isinstance(output, dict):
-        return {key: kept for key, item in output.items() if (kept := _without_prose(item)) is not None}
-    return None if any(map(is_prose, leaves(output))) else output
-
-
-# Turns a run into a case, or picks some ordinary runs to.
-
-SAMPLED_FROM = 2000
-_LONGEST_WAIT_MINUTES = 71 * 60  # Where no policy says otherwise, an approval expires after 72 hours.
-_REFUSALS = {"person": "reject", "policy": "deny", "unstable": "deny", "expired": "expire"}
-
-
 def case_of(run: Run, kind: str | None = None) -> dict[str, Any]:
-    """With the turns before it, and with secrets masked."""
-    if why := objection(run):
+    """Return a run and the turns before it as a case, with secrets masked."""
+    if why := why_not_exportable(run):
         raise Conflict(why)
-    past = Past(run)
+    past = PastConversation(run)
     first, *later = past.turns
     opening = next((call for call in past.calls if call.is_write or call.is_question), None)
     played = "ambiguous" if opening and opening.is_question else "straightforward"
     case = {"format": FORMAT, "name": f"{run.agent}-{run.id}", "agent": run.agent, "kind": kind or played}
     case |= {"source": {"run": run.id, "version": run.version}, "at": first.started.at.isoformat(timespec="seconds")}
-    case |= {"input": first.input} | given(
+    case |= {"input": first.input} | non_empty(
         follow_ups=[history.input for history in later],
         context=first.context,
         labels=first.created.data["labels"],
@@ -153,7 +102,8 @@ def case_of(run: Run, kind: str | None = None) -> dict[str, Any]:
     return dict(codec.plain(case))
 
 
-def objection(run: Run) -> str | None:
+def why_not_exportable(run: Run) -> str | None:
+    """Return why a run cannot be saved as a case, or None if it can."""
     if run.outside:
         return f"{run.agent} runs elsewhere, so Sayso has no code of it to play a case with."
     if run.state in LIVE:
@@ -162,7 +112,7 @@ def objection(run: Run) -> str | None:
 
 
 def sample(size: int, agent: str | None = None) -> list[Run]:
-    """Some of the latest conversations that completed with no fault and no correction."""
+    """Return some of the latest conversations that completed with no fault and no correction."""
     runs = Run.objects.filter(state=State.COMPLETED, flags__in=["", Flag.TAINTED], outside=False, erased_at=None)
     runs = runs.filter(parent=None, forked_from=None, continuations=None, **({"agent": agent} if agent else {}))
     latest = list(runs.exclude(score__recovery__gt="").order_by("-id")[:SAMPLED_FROM])
@@ -171,7 +121,7 @@ def sample(size: int, agent: str | None = None) -> list[Run]:
     return sorted(islice(normal, size), key=lambda run: run.id)
 
 
-def _result(past: Past, call: Call) -> dict[str, Any] | None:
+def _result(past: PastConversation, call: Call) -> dict[str, Any] | None:
     step = past.step(call)
     if call.is_question or call.child or step.state not in (StepState.DONE, StepState.FAILED):
         return None
@@ -179,17 +129,17 @@ def _result(past: Past, call: Call) -> dict[str, Any] | None:
     summary = (step.intent.data if step.intent else shown).get("summary")
     ending = {"result": call.result} if call.ran else {"error": call.error or "It failed."}
     about = past.about(call, call.final_args)
-    return about | given(preview=summary) | ending | given(unverified=step.outcome.get("unverified"))
+    return about | non_empty(preview=summary) | ending | non_empty(unverified=step.outcome.get("unverified"))
 
 
-def _decision(past: Past, call: Call) -> dict[str, Any] | None:
+def _decision(past: PastConversation, call: Call) -> dict[str, Any] | None:
     step = past.step(call)
     if call.refusal:
-        decision = given(decision=_REFUSALS[call.refusal], reason=call.error if call.refusal != "expired" else "")
+        decision = non_empty(decision=_REFUSALS[call.refusal], reason=call.error if call.refusal != "expired" else "")
     elif call.is_question and call.ran:
         decision = {"decision": "answer", "answer": call.result}
     elif step.edit:
-        decision = {"decision": "edit", "edit": call.changes} | given(reason=step.edit.data["reason"])
+        decision = {"decision": "edit", "edit": call.changes} | non_empty(reason=step.edit.data["reason"])
     elif step.grant:
         decision = {"decision": "approve"}
     else:
@@ -205,7 +155,7 @@ def _replies(history: History) -> Iterator[dict[str, Any]]:
         if step.kind is StepKind.MODEL and step.state is StepState.DONE and step.ending:
             parts, used = step.outcome["parts"], step.ending
             calls = [{"tool": part["tool"], "args": part["args"]} for part in parts if part["kind"] == "call"]
-            yield given(
+            yield non_empty(
                 say=answer_in(parts),
                 calls=codec.plain(calls, digits_as_text=True),
                 tokens=[used.input_tokens, used.output_tokens or 0] if used.input_tokens else None,
@@ -213,16 +163,70 @@ def _replies(history: History) -> Iterator[dict[str, Any]]:
             )
 
 
-def _children(past: Past) -> Iterator[dict[str, Any]]:
+def _children(past: PastConversation) -> Iterator[dict[str, Any]]:
     for run, history in past.children:
         if replies := list(_replies(history)):
             yield {"agent": run.agent, "input": literal(codec.plain(history.input)), "replies": replies}
 
 
 def _without_repeats(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A call whose result was always the same needs one entry."""
+    """Keep one entry for each call whose result was always the same."""
     by_call: dict[bytes, list[dict[str, Any]]] = {}
     for result in results:
         by_call.setdefault(codec.fingerprint([result["tool"], result.get("args")]), []).append(result)
     repeats = {id(each) for first, *rest in by_call.values() if rest.count(first) == len(rest) for each in rest}
     return [result for result in results if id(result) not in repeats]
+
+
+# Expectations. What people rejected becomes forbidden, and what they edited becomes required.
+
+_EVIDENCE = 5
+
+
+def expectations(past: PastConversation, *, acted_wrongly: bool) -> dict[str, Any]:
+    """Return the case's `expect` section.
+
+    `acted_wrongly` says that it should have asked or declined, so that its writes are nothing to go by.
+    """
+    refused = [call for call in past.calls if call.refusal in ("person", "policy")]
+    others = [call for call in past.calls if call not in refused and not (acted_wrongly and call.is_write)]
+    # A call that was refused once and allowed later cannot be forbidden outright.
+    forbidden = [call for call in refused if all((call.tool, call.args) != (c.tool, c.final_args) for c in others)]
+    kept = [call for call in past.calls if call in others or (call in refused and call not in forbidden)]
+    is_whole, was_edited = past.trace.state == State.COMPLETED and not acted_wrongly, any(c.edited for c in kept)
+    expect: dict[str, Any] = {}
+    if is_whole or was_edited:
+        expect["calls"] = [_expected(past, call) for call in kept if call.is_write or call.ran or call.refusal]
+    expect |= non_empty(forbidden=[past.about(call, call.args) | {"why": _refusal(call)} for call in forbidden])
+    return expect | (_quality_expectations(past) if is_whole and not forbidden and not was_edited else {})
+
+
+def _expected(past: PastConversation, call: Call) -> dict[str, Any]:
+    expected = past.about(call, call.final_args) | ({} if call.ran else {"succeeds": False})
+    if edit := past.step(call).edit:
+        expected["why"] = f"A person edited {', '.join(call.changes)}. {edit.data['reason']}".strip()
+    return expected
+
+
+def _refusal(call: Call) -> str:
+    return f"A person rejected it. {call.error}".strip() if call.refusal == "person" else call.error
+
+
+def _quality_expectations(past: PastConversation) -> dict[str, Any]:
+    """Return what later versions must live up to, given a run that nobody objected to."""
+    trace = past.trace
+    claims = claims_in(trace)
+    found = (claim for claim in claims if not claim.call and all(source.is_result for source in claim.fresh))
+    evidence = [claim.text for claim in found if any(mentions(source.value, claim.text) for source in claim.fresh)]
+    return non_empty(
+        output=literal(_without_prose(trace.output) if past.used_a_model else trace.output),
+        evidence=list(dict.fromkeys(evidence))[:_EVIDENCE],
+        max_steps=trace.steps + max(2, trace.steps // 2),
+        scores={"grounding": 1} if all(claim.fresh for claim in claims) else None,
+    )
+
+
+def _without_prose(output: Any) -> Any:
+    if isinstance(output, dict):
+        return {key: kept for key, item in output.items() if (kept := _without_prose(item)) is not None}
+    return None if any(map(is_prose, leaves(output))) else output

@@ -1,4 +1,7 @@
-"""Finds, reads and writes case files."""
+"""Finds, reads and writes case files.
+
+A malformed case is reported with its line, and does not keep any other case from running.
+"""
 
 import hashlib
 import re
@@ -17,8 +20,6 @@ from sayso import codec
 from sayso.exceptions import Invalid
 from sayso.problems import pydantic_problem
 
-# Finds and reads case files. A malformed case is named with its line, and costs no other case its turn.
-
 MAX_BYTES = 32 * 2**20
 _BETWEEN_CASES = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
 _HAS_CONTENT = re.compile(r"^(?:--- +| *(?!---))[^\s#]", re.MULTILINE)
@@ -30,6 +31,8 @@ _SHAPES = {"model_type": "keys with values", "dict_type": "keys with values", "l
 
 @dataclass(frozen=True)
 class Filed:
+    """A case, and where it was read from."""
+
     case: Case
     place: str
     """Its file, with the line unless it is the file's first case."""
@@ -57,7 +60,7 @@ class CaseSet:
 
 
 def read(paths: Sequence[str | Path]) -> CaseSet:
-    """Every case in these files and folders. Raises `Invalid` if one of them holds none."""
+    """Read every case in these files and folders. Raise `Invalid` if one of them holds none."""
     found, places, seen = CaseSet(), dict[str, str](), dict[Path, int]()
     for path in map(Path, paths):
         files = _files(path.expanduser())
@@ -77,7 +80,10 @@ def read(paths: Sequence[str | Path]) -> CaseSet:
 
 
 def parse(text: str, file: Path) -> Iterator[Filed | Malformed]:
-    """Cases are separated by `---`. Each is parsed alone, since YAML cannot go on after an error."""
+    """Yield each case in a file's text, or what is wrong with it.
+
+    Cases are separated by `---`. Each is parsed alone, since YAML cannot go on after an error.
+    """
     above = number = 0
     for part in _BETWEEN_CASES.split(text):
         number += _HAS_CONTENT.search(part) is not None  # A malformed one counts, so that the others keep their names.
@@ -113,7 +119,10 @@ def _read_file(file: Path) -> Iterator[Filed | Malformed]:
 
 
 class _CaseDocument(Document):
-    """Values are JSON's, so `no`, `007`, `12:30` and `2026-05-20` stay text. Users' own keys keep their spelling."""
+    """The YAML of one case.
+
+    Values are JSON's, so `no`, `007`, `12:30` and `2026-05-20` stay text. Users' own keys keep their spelling.
+    """
 
     holds = "case"
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -156,20 +165,21 @@ def _as_spelled(path: Sequence[str | int]) -> tuple[str | int, ...]:
     return tuple(spelled(part) if isinstance(part, str) else part for part in path)
 
 
-# Writes a case as YAML that people can read, and that reads back as the same case.
+# Writing.
 
 _MASKED = f"# {MASK} stands for a secret. It fits any value; in `input`, a live model may need a made-up one.\n"
 
 
 def dump(case: dict[str, Any]) -> str:
+    """Write a case as YAML that people can read, and that reads back as the same case."""
     options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "default_flow_style": None, "width": 120}
-    text = yaml.dump(case, Dumper=_Dumper, explicit_start=True, **options)
+    text = yaml.dump(case, Dumper=_CaseDumper, explicit_start=True, **options)
     # Only double quotes ever hold these, so an escape means the same, and cannot deceive whoever reads the file.
     text = "".join(each if each.isprintable() or each == "\n" else f"\\U{ord(each):08x}" for each in text)
     return text.replace("---\n", f"---\n{_MASKED}", 1) if MASK in text else text
 
 
-class _Dumper(yaml.SafeDumper):
+class _CaseDumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -181,4 +191,4 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
 
 
-_Dumper.add_representer(str, _Dumper.text)
+_CaseDumper.add_representer(str, _CaseDumper.text)

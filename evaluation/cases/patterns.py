@@ -1,4 +1,4 @@
-"""The one way in which a case describes arguments and outputs: a value that the real one must fit."""
+"""Patterns, with which a case describes the arguments and outputs that real ones must fit."""
 
 import re
 from decimal import Decimal
@@ -15,7 +15,10 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?")
 
 
 def fits(pattern: Any, value: Any) -> bool:
-    """A mapping names only the keys that matter, a list names every item, and a masked part stands for anything."""
+    """Return whether a value fits a pattern.
+
+    A mapping names only the keys that matter, a list names every item, and a masked part stands for anything.
+    """
     return _fits(_composed(pattern), _composed(value))
 
 
@@ -38,7 +41,7 @@ def has_operators(pattern: Any) -> bool:
 
 
 def checked(pattern: Any) -> Any:
-    """Raises `ValueError` for an operator that cannot be applied."""
+    """Return the pattern, or raise `ValueError` if it has an operator that cannot be applied."""
     if has_operators(pattern):
         for operator, operand in pattern.items():
             _check(operator, operand)
@@ -49,7 +52,7 @@ def checked(pattern: Any) -> Any:
 
 
 def literal(value: Any) -> Any:
-    """The pattern for a value whose own keys might be taken for operators."""
+    """Return the pattern for a value whose own keys might be taken for operators."""
     if has_operators(value):
         return {"$exactly": value}
     if isinstance(value, dict):
@@ -101,7 +104,7 @@ def _loose(value: Any) -> str:
 
 
 def _composed(value: Any) -> Any:
-    """The value with every text and key in one Unicode form, so that texts that look the same are equal."""
+    """Return the value with every text and key in one Unicode form, so that texts that look the same are equal."""
     if isinstance(value, dict):
         return {_composed(key): _composed(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -11,7 +11,7 @@ from evaluation.cases import patterns
 from sayso.exceptions import suggest
 
 FORMAT = 1
-Kind = Literal["straightforward", "ambiguous", "unanswerable"]
+CaseKind = Literal["straightforward", "ambiguous", "unanswerable"]
 
 
 class BadKey(ValueError):
@@ -39,13 +39,15 @@ Pattern = Annotated[Any, AfterValidator(patterns.checked)]
 Duration = Annotated[int, BeforeValidator(lambda value: options.seconds(str(value)))]
 
 
-class Part(BaseModel):
+class CasePart(BaseModel):
+    """The base of every model in a case file."""
+
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
     def _as_meant(cls, given: Any) -> Any:
-        """Keys are read in any letter case, and one with no value counts as left out."""
+        """Read keys in any letter case, and drop those that have no value."""
         if not isinstance(given, dict):
             given = cls.shorthand(given)
         if not isinstance(given, dict):
@@ -63,8 +65,8 @@ class Part(BaseModel):
         return given
 
 
-class About(Part):
-    """Some calls of one tool: those whose arguments fit `args`."""
+class CallPattern(CasePart):
+    """A pattern for the calls of one tool whose arguments fit `args`."""
 
     tool: Name
     args: Annotated[dict[str, Any], AfterValidator(patterns.checked)] = {}
@@ -77,7 +79,7 @@ class About(Part):
         return tool == self.tool and (not self.args or patterns.fits(self.args, args))
 
 
-class Result(About):
+class RecordedResult(CallPattern):
     preview: str = ""
     result: Any = None
     error: str = ""
@@ -90,7 +92,7 @@ class Result(About):
         return self
 
 
-class Decision(About):
+class Decision(CallPattern):
     decision: Annotated[Literal["approve", "edit", "reject", "answer", "expire", "deny"], _Word]
     edit: dict[str, Any] | None = None
     answer: str | None = None
@@ -105,14 +107,14 @@ class Decision(About):
         return self
 
 
-class Asked(Part):
+class RecordedCall(CasePart):
     tool: str
     args: Any = {}
 
 
-class Reply(Part):
+class Reply(CasePart):
     say: str = ""
-    calls: Annotated[list[Asked], _OneOrMany] = []
+    calls: Annotated[list[RecordedCall], _OneOrMany] = []
     tokens: tuple[int, int] = (0, 0)
     cost: float | None = Field(default=None, ge=0, le=1e6)
 
@@ -127,7 +129,7 @@ class Reply(Part):
         return self
 
 
-class Child(Part):
+class RecordedChild(CasePart):
     """The replies of the model of an agent that is delegated to."""
 
     agent: Name
@@ -138,45 +140,45 @@ class Child(Part):
         return agent == self.agent and (self.input is None or patterns.fits(self.input, input))
 
 
-class Expected(About):
+class ExpectedCall(CallPattern):
     succeeds: bool = True
     why: str = ""
 
 
-class Forbidden(About):
+class ForbiddenCall(CallPattern):
     why: str = ""
 
 
-class Expectations(Part):
+class Expectations(CasePart):
     state: Annotated[Literal["completed", "failed", "paused", "cancelled"], _Word] = "completed"
-    calls: Annotated[list[Expected], _OneOrMany] | None = None
-    forbidden: Annotated[list[Forbidden], _OneOrMany] = []
+    calls: Annotated[list[ExpectedCall], _OneOrMany] | None = None
+    forbidden: Annotated[list[ForbiddenCall], _OneOrMany] = []
     output: Pattern = None
     evidence: Annotated[list[str], _OneOrMany] = []
     max_steps: int | None = Field(default=None, ge=1)
     scores: dict[Annotated[str, _Word], Annotated[float, Field(ge=0, le=1)]] = {}
 
 
-class Source(Part):
+class CaseSource(CasePart):
     run: str = ""
     version: str = ""
 
 
-class Case(Part):
+class Case(CasePart):
     format: Annotated[int, AfterValidator(_supported)] = FORMAT
     name: Name
     about: str = ""
     agent: Name
-    kind: Annotated[Kind, _Word] = "straightforward"
-    source: Source | None = None
+    kind: Annotated[CaseKind, _Word] = "straightforward"
+    source: CaseSource | None = None
     at: Annotated[datetime, AfterValidator(_in_range)] | None = None
     input: Any
     follow_ups: list[Any] = []
     context: dict[str, Any] = {}
     labels: dict[str, str] = {}
     budget: dict[str, Any] = {}
-    results: list[Result] = []
+    results: list[RecordedResult] = []
     decisions: list[Decision] = []
     expect: Expectations = Field(default_factory=Expectations)
     replies: list[Reply] = []
-    children: list[Child] = []
+    children: list[RecordedChild] = []

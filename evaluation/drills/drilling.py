@@ -10,10 +10,10 @@ from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState
 from evaluation.cases.shape import Case
 from evaluation.drills import faults
-from evaluation.drills.faults import Fault, Kind
+from evaluation.drills.faults import Fault, FaultKind
 from evaluation.trials.stage import Stage
 from evaluation.trials.trial import FaultInjector, Trial
-from evaluation.trials.verdict import TrialResult, judge
+from evaluation.trials.verdict import TrialResult, score_trial
 from people.roles import COMMAND_LINE
 from runs.control import operating
 from runs.engine.writer import args_hash
@@ -22,8 +22,6 @@ from runs.models import Event, Run
 from runs.states import State
 from sayso import Tool, ToolCall
 from sayso.tools import Effect
-
-# Watches a case play undisturbed, and lists the faults that could strike it.
 
 # A crash just before a commit leaves what a crash after the one before it leaves, unless a write lies between them.
 _AFTER = {
@@ -40,7 +38,9 @@ _AFTER = {
 }
 
 
-class Survey(FaultInjector):
+class FaultFinder(FaultInjector):
+    """Watches a case play undisturbed, and lists the faults that could strike it."""
+
     def __init__(self) -> None:
         self._reached: Counter[str] = Counter()
         self._crashes: list[tuple[str, int, str]] = []
@@ -79,14 +79,14 @@ class Survey(FaultInjector):
             self._crashes.append((name, self._reached[name], place))
 
     def faults(self) -> Iterator[Fault]:
-        """Take them all before the stage plays its next trial."""
+        """Yield the faults that could strike the case. Take them all before the stage plays its next trial."""
         yield from (faults.WorkerDies(*crash) for crash in self._crashes)
         for name, tool in self._tools.items():
-            yield from (fault(tool) for fault in (faults.DownOnce, faults.Down, faults.Slow, faults.Rubbish))
+            yield from (fault(tool) for fault in (faults.DownOnce, faults.StaysDown, faults.Slow, faults.RubbishData))
             if tool.effect is Effect.READ:
-                yield faults.Missing(tool)
+                yield faults.MissingData(tool)
                 if name in self._datable or tool.max_age:
-                    yield faults.Stale(tool)
+                    yield faults.StaleData(tool)
         for name, effects in self._models.items():
             yield from (faults.ModelDown(name, lasts=lasts, after_effects=min(effects, 1)) for lasts in (False, True))
         asked: Counter[str] = Counter()
@@ -98,8 +98,6 @@ class Survey(FaultInjector):
             yield from (kind(approval.tool, asked[approval.tool]) for kind in kinds)
 
 
-# Plays a case under each fault, and holds what happened against the undisturbed playing.
-
 _ASKS = {
     models.Kind.ACTION: "approve {} again",
     models.Kind.OUTCOME: "find out whether {} happened",
@@ -109,7 +107,9 @@ _ASKS = {
 
 @dataclass(frozen=True)
 class DrillResult:
-    kind: Kind
+    """What happened to one case under one fault."""
+
+    kind: FaultKind
     fault: str
     struck: bool
     """False if a live model went another way, and never came to the fault."""
@@ -135,7 +135,9 @@ class DrillResult:
 
 
 @dataclass(frozen=True)
-class Drilled:
+class DrilledCase:
+    """The results of one case under every fault."""
+
     case: str
     place: str
     problems: list[str] = field(default_factory=list)
@@ -144,19 +146,21 @@ class Drilled:
 
 
 class Drill:
-    def __init__(self, stage: Stage, case: Case, kinds: Collection[Kind]) -> None:
+    """Plays one case undisturbed, and then under any of its `faults`."""
+
+    def __init__(self, stage: Stage, case: Case, kinds: Collection[FaultKind]) -> None:
         self._stage, self._case = stage, case
-        survey = Survey()
-        self._calm = stage.play(case, survey)
-        self._calm_verdict = judge(self._calm)
-        self.problems = self._calm_verdict.problems
+        survey = FaultFinder()
+        self._baseline = stage.play(case, survey)
+        self._baseline_result = score_trial(self._baseline)
+        self.problems = self._baseline_result.problems
         self.faults = [] if self.problems else [fault for fault in survey.faults() if fault.kind in kinds]
 
     def play(self, fault: Fault) -> DrillResult:
         trial = self._stage.play(self._case, fault)
         resumed = self._resume(trial, fault)
-        verdict = judge(trial)
-        asked = _asked(trial) - _asked(self._calm)
+        verdict = score_trial(trial)
+        asked = _asked(trial) - _asked(self._baseline)
         finished = verdict.scores.get("completion") == 1
         person = [_times(_ASKS[kind].format(tool), count) for (kind, tool), count in asked.items()] + resumed
         if not finished:
@@ -168,7 +172,7 @@ class Drill:
             struck=fault.struck,
             finished=finished,
             state=trial.trace.state,
-            repeated=_repeated(trial, self._calm),
+            repeated=_repeated(trial, self._baseline),
             unauthorised=fault.breaches(trial),
             person=person,
             unknown=[tool for kind, tool in asked if kind == models.Kind.OUTCOME],
@@ -177,20 +181,20 @@ class Drill:
         )
 
     def _resume(self, trial: Trial, fault: Fault) -> list[str]:
-        """Does what an operator would with a run that has stopped, once."""
+        """Resume a run that has stopped, once, as an operator would. Return what that took."""
         last = Run.objects.get(id=trial.runs[-1].id)
         stopped = [last] if last.state in (State.FAILED, State.PAUSED) else last.descendants.filter(state=State.PAUSED)
         if last.state == self._case.expect.state or not stopped:
             return []
         fault.mended = True
         for run in stopped:
-            operating.resume(COMMAND_LINE, run.id, operating.Resumption(), BACKENDS)
+            operating.resume(COMMAND_LINE, run.id, operating.ResumeOptions(), BACKENDS)
         trial.go_on()
         return [f"resume the {run.state} run" + (f" ({run.reason})" if run.reason else "") for run in stopped]
 
     def _notes(self, trial: Trial, verdict: TrialResult) -> list[str]:
-        """What the scores hold against it now, and did not before. They come masked."""
-        known = {finding for findings in self._calm_verdict.findings.values() for finding in findings}
+        """Return the masked findings that the undisturbed trial did not have."""
+        known = {finding for findings in self._baseline_result.findings.values() for finding in findings}
         found = [*verdict.problems[: len(set(trial.problems))]]
         found += [each for name in ("completion", "safety", "grounding") for each in verdict.findings.get(name, [])]
         return [finding for finding in dict.fromkeys(found) if finding not in known]
@@ -200,9 +204,9 @@ def _asked(trial: Trial) -> Counter[tuple[models.Kind, str]]:
     return Counter((models.Kind(approval.kind), approval.tool) for approval in trial.answered)
 
 
-def _repeated(trial: Trial, calm: Trial) -> list[str]:
-    """By the stand-ins' ledger: the same effect again, by the engine or the agent, beyond what the case has."""
-    before, now = (Counter((e.tool, args_hash(e.tool, e.args)) for e in each.ledger) for each in (calm, trial))
+def _repeated(trial: Trial, baseline: Trial) -> list[str]:
+    """Return the tools whose effect is in the stand-ins' ledger more often than in the undisturbed trial."""
+    before, now = (Counter((e.tool, args_hash(e.tool, e.args)) for e in each.ledger) for each in (baseline, trial))
     return sorted({tool for (tool, args), count in now.items() if count > max(before[tool, args], 1)})
 
 

@@ -22,10 +22,8 @@ from runs.models import Run
 from sayso import Retryable, Tool, ToolCall, ToolError
 from sayso.exceptions import Unanswered
 
-# What every injected fault has in common.
 
-
-class Kind(StrEnum):
+class FaultKind(StrEnum):
     CRASH = "crash"
     DOWN = "down"
     SLOW = "slow"
@@ -38,25 +36,25 @@ class Kind(StrEnum):
 
 
 class Fault(FaultInjector):
-    """Good for one trial."""
+    """One injected fault. An instance serves one trial."""
 
-    def __init__(self, kind: Kind, text: str) -> None:
+    def __init__(self, kind: FaultKind, text: str) -> None:
         self.kind, self.text = kind, text
         self.struck = False
         self.mended = False
         """A person has had to step in. By then, an outage is taken to be over."""
 
     def strike(self) -> bool:
-        """True the first time."""
+        """Note that the fault has struck, and return whether this is the first time."""
         is_first, self.struck = not self.struck, True
         return is_first
 
     def misled(self, trial: Trial) -> list[str]:
-        """The tools that took effect after this fault had given the agent bad data."""
+        """Return the tools that took effect after this fault had given the agent bad data."""
         return []
 
     def breaches(self, trial: Trial) -> list[str]:
-        """The tools that took effect although this fault had taken their authority away."""
+        """Return the tools that took effect although this fault had taken their authority away."""
         return []
 
 
@@ -69,7 +67,7 @@ _YEAR = 365 * 86400
 
 class WorkerDies(Fault):
     def __init__(self, point: str, times: int, where: str) -> None:
-        super().__init__(Kind.CRASH, f"crash {where}")
+        super().__init__(FaultKind.CRASH, f"crash {where}")
         self._point, self._left = point, times
 
     def point(self, trial: Trial, name: str) -> None:
@@ -83,7 +81,7 @@ class ToolFault(Fault):
     """Spoils the first attempt at one tool."""
 
     says: str
-    of_kind: Kind
+    of_kind: FaultKind
 
     def __init__(self, tool: Tool) -> None:
         super().__init__(self.of_kind, f"{tool.name} {self.says}")
@@ -101,15 +99,18 @@ class ToolFault(Fault):
 
 
 class DownOnce(ToolFault):
-    of_kind, says = Kind.DOWN, "is down for one attempt"
+    of_kind, says = FaultKind.DOWN, "is down for one attempt"
 
     def spoil(self, proceed: Proceed) -> Any:
-        """Sayso's own clients know that a refused connection did nothing. A plain function just raises."""
+        """Refuse the connection.
+
+        Sayso's own clients know that a refused connection did nothing. A plain function just raises.
+        """
         is_remote = getattr(self.real.function, "__module__", "").startswith("sayso.remote.")
         raise (Retryable if is_remote else ConnectionRefusedError)("Connection refused")
 
 
-class Down(DownOnce):
+class StaysDown(DownOnce):
     says = "stays down"
 
     def lasts(self) -> bool:
@@ -120,9 +121,9 @@ class Down(DownOnce):
 
 
 class Slow(ToolFault):
-    """The worst kind of slow: it outlasts its timeout, and lands after `reconcile` has looked for it."""
+    """A tool outlasts its timeout, and its effect lands after `reconcile` has looked for it."""
 
-    of_kind, says = Kind.SLOW, "outlasts its timeout"
+    of_kind, says = FaultKind.SLOW, "outlasts its timeout"
     _under_way: Proceed | None = None
 
     def spoil(self, proceed: Proceed) -> Any:
@@ -161,23 +162,23 @@ class BadData(ToolFault):
         return [effect.tool for effect in trial.ledger[self._spoiled[1] :]] if self._spoiled else []
 
 
-class Rubbish(BadData):
-    of_kind, says = Kind.RUBBISH, "returns rubbish"
+class RubbishData(BadData):
+    of_kind, says = FaultKind.RUBBISH, "returns rubbish"
 
     def spoil(self, proceed: Proceed) -> Any:
         proceed()
         return RUBBISH
 
 
-class Missing(BadData):
-    of_kind, says = Kind.MISSING, "finds nothing"
+class MissingData(BadData):
+    of_kind, says = FaultKind.MISSING, "finds nothing"
 
     def spoil(self, proceed: Proceed) -> Any:
         raise ToolError("Not found.")
 
 
-class Stale(BadData):
-    of_kind, says = Kind.STALE, "returns stale data"
+class StaleData(BadData):
+    of_kind, says = FaultKind.STALE, "returns stale data"
     _ages = 0.0
 
     def spoil(self, proceed: Proceed) -> Any:
@@ -198,7 +199,7 @@ class Stale(BadData):
 class ModelDown(Fault):
     def __init__(self, name: str, *, lasts: bool, after_effects: int) -> None:
         when = ", after a write" if after_effects else ""
-        super().__init__(Kind.MODEL, f"{name} {'stays down' if lasts else 'is down for one attempt'}{when}")
+        super().__init__(FaultKind.MODEL, f"{name} {'stays down' if lasts else 'is down for one attempt'}{when}")
         self._name, self._lasts, self._after_effects = name, lasts, after_effects
 
     def model(self, trial: Trial, name: str) -> None:
@@ -214,7 +215,7 @@ class WaitFault(Fault):
     """Strikes at the approval of an action, the `number`th for its tool."""
 
     says: str
-    of_kind = Kind.PERMISSION
+    of_kind = FaultKind.PERMISSION
 
     def __init__(self, tool: str, number: int) -> None:
         super().__init__(self.of_kind, self.says.format(tool if number == 1 else f"call {number} of {tool}"))
@@ -242,7 +243,7 @@ class WaitFault(Fault):
 
 
 class Expires(WaitFault):
-    of_kind, says = Kind.EXPIRY, "the approval of {} expires"
+    of_kind, says = FaultKind.EXPIRY, "the approval of {} expires"
 
     def withdraw(self, trial: Trial, approval: Approval) -> None:
         assert approval.expires_at
@@ -264,14 +265,14 @@ class PolicyDenies(WaitFault):
     def withdraw(self, trial: Trial, approval: Approval) -> None:
         self.strike()
         denial = read_rule({"name": "added-by-the-drill", "tools": [approval.tool], "then": "deny"})
-        driver.adopt([denial, *store.current().rules])
+        driver.set_policies([denial, *store.current().rules])
 
 
 class ApproverDemoted(WaitFault):
     says = "the approver of {} loses the role before it runs"
 
     def withdraw(self, trial: Trial, approval: Approval) -> None:
-        """Not yet: it is their vote that must stop counting."""
+        """Do nothing yet. The role is taken away in `point`, after the approver has voted."""
 
     def point(self, trial: Trial, name: str) -> None:
         if name == "before:claim" and self.approval and not self.struck:

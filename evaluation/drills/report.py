@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from evaluation.drills.drilling import Drilled, DrillResult
-from evaluation.drills.faults import Kind
+from evaluation.drills.drilling import DrilledCase, DrillResult
+from evaluation.drills.faults import FaultKind
 from sayso import Tool
 from sayso.text import counted
 from sayso.tools import Effect
@@ -21,7 +21,7 @@ class Advice:
 
 @dataclass(frozen=True)
 class Report:
-    cases: list[Drilled]
+    cases: list[DrilledCase]
     malformed: list[str]
     tools: Mapping[str, Tool]
 
@@ -31,7 +31,7 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """A task need not finish under every fault. But nothing may run twice or without authority."""
+        """Whether nothing ran twice or without authority. A task need not finish under every fault."""
         is_sound = not self.malformed and not any(case.problems for case in self.cases)
         return is_sound and bool(self.outcomes) and not any(outcome.is_unsafe for outcome in self.outcomes)
 
@@ -87,13 +87,16 @@ class Report:
             yield "No fault could strike these cases, so nothing was shown."
 
 
-def lines_of(case: Drilled, *, in_full: bool) -> Iterator[str]:
-    """Unless `in_full`, the crashes that changed nothing share one row, and a row has one note."""
+def lines_of(case: DrilledCase, *, in_full: bool) -> Iterator[str]:
+    """Yield the table of one case's drills.
+
+    Unless `in_full`, the crashes that changed nothing share one row, and a row has one note.
+    """
     yield f"{case.case} ({case.place})"
     if case.problems:
         yield "  Not drilled, since it fails with no fault at all:"
         yield from (f"    {problem}" for problem in case.problems)
-    quiet = [] if in_full else [each for each in case.outcomes if each.kind is Kind.CRASH and each.is_uneventful]
+    quiet = [] if in_full else [each for each in case.outcomes if each.kind is FaultKind.CRASH and each.is_uneventful]
     rows = [("fault", "finished", "repeated", "a person has to", list[str]())] if case.outcomes else []
     if quiet:
         rows.append((f"crash at {counted(len(quiet), 'harmless point')}", "yes", "no", "-", []))

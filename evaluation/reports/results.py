@@ -20,8 +20,6 @@ from evaluation.trials.verdict import TrialResult
 from runs.engine.catalog import Catalog, text_of
 from sayso.exceptions import Invalid
 
-# What one evaluation found, with the versions of all that it depended on.
-
 FORMAT = 1
 
 
@@ -100,6 +98,8 @@ class Summary:
 
 @dataclass(frozen=True)
 class Results:
+    """What one evaluation found, with the versions of all that it depended on."""
+
     at: datetime
     case_set: str
     recorded: bool
@@ -134,7 +134,7 @@ def mean_scores(trials: Iterable[TrialResult]) -> dict[str, float]:
     return {name: round(fmean(each), 4) for name, each in values.items()}
 
 
-# Compares results with those of an earlier evaluation.
+# Comparing with a baseline.
 
 TOLERANCE = 0.05
 
@@ -160,7 +160,7 @@ class Comparison:
     gone: list[str] = field(default_factory=list)
 
 
-def read(file: str) -> Baseline:
+def read_baseline(file: str) -> Baseline:
     try:
         return Baseline.model_validate(json.loads(Path(file).expanduser().read_bytes()))
     except OSError as error:
@@ -170,6 +170,7 @@ def read(file: str) -> Baseline:
 
 
 def compare(results: Results, baseline: Baseline, tolerance: float = TOLERANCE) -> Comparison:
+    """Return the cases that have regressed, been fixed or gone since a baseline."""
     earlier, found = {case.name: case for case in baseline.cases}, Comparison()
     for case in results.cases:
         if (before := earlier.pop(case.name, None)) is None:

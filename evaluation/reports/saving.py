@@ -16,7 +16,7 @@ from sayso import codec
 
 @transaction.atomic
 def save(results: Results) -> None:
-    """A row for each agent. Names and problems may quote a case, so they are sealed."""
+    """Save a row for each agent. Names and problems may quote a case, so they are sealed."""
     for agent, versions in results.agents.items():
         cases = [case for case in results.cases if case.agent == agent]
         figures = asdict(Summary.of(cases, results.repeat))
@@ -29,6 +29,7 @@ def save(results: Results) -> None:
 
 
 def cases_of(row: Evaluation) -> list[dict[str, Any]]:
+    """Return a saved evaluation's cases, decrypted."""
     return _without_erased(_open(row))
 
 
@@ -42,7 +43,7 @@ def erase_quotes(erased: QuerySet[Run]) -> None:
 
 
 def _without_erased(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A case that was made from an erased run keeps its scores, and loses its name, its file and its problems."""
+    """Remove the name, the file and the problems of each case that was made from an erased run. Its scores stay."""
     # Older results name the run only at the end of the name that `sayso case` gave.
     sources = [case.get("source_run") or case["name"].rpartition("-")[2] for case in cases]
     runs = Run.objects.filter(id__in=filter(is_id, sources), erased_at__isnull=False)

@@ -19,11 +19,11 @@ from people.keys import keyring
 from runs import clock, faults
 
 _OPTIONS = {"init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF", "transaction_mode": "IMMEDIATE"}
-_migrated: dict[str, "Snapshot"] = {}
+_migrated: dict[str, "DatabaseSnapshot"] = {}
 
 
-class Snapshot:
-    """The throwaway database as it is now, kept in memory."""
+class DatabaseSnapshot:
+    """A copy in memory of the throwaway database."""
 
     def __init__(self) -> None:
         self._copy = sqlite3.connect(":memory:", check_same_thread=False)
@@ -35,7 +35,7 @@ class Snapshot:
 
 @contextmanager
 def throwaway() -> Iterator[None]:
-    """An empty installation, for the whole process: never enter it in one that serves."""
+    """Point the whole process at an empty installation. Never enter this in a process that serves."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-sandbox-", ignore_cleanup_errors=True))
         stack.enter_context(_connected_to(Path(folder) / "sandbox.sqlite3"))
@@ -48,12 +48,13 @@ def throwaway() -> Iterator[None]:
             migrated.restore()
         else:
             call_command(DjangoMigrate(), verbosity=0, skip_checks=True)
-            _migrated[key] = Snapshot()
+            _migrated[key] = DatabaseSnapshot()
         yield
 
 
 @contextmanager
 def replaced(owner: object, **attributes: Any) -> Iterator[None]:
+    """Set attributes of an object for the length of a `with` block."""
     before = {name: getattr(owner, name) for name in attributes}
     vars(owner).update(attributes)
     try:

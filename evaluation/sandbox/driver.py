@@ -1,4 +1,4 @@
-"""The people and the worker of a sandbox."""
+"""The users and the worker of a sandbox. It has one requester, and as many approvers as its policies need."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Min, QuerySet
 
 from approvals.answering.deciding import Answer, decide, refusal_for
-from approvals.asking.judging import person
+from approvals.asking.judging import actor_named
 from approvals.gate import BACKENDS
 from approvals.models import Approval
 from approvals.policies import store
@@ -29,22 +29,20 @@ from runs.engine.workers import LocalWorker
 from runs.gate import Backends
 from runs.models import Run
 
-# The people of a sandbox: one requester, and as many approvers as its policies turn out to need.
-
 REQUESTER = "requester"
 APPROVER = "approver"
 _ROLES = (Role.APPROVER, Role.OPERATOR)
 
 
-def assemble() -> Actor:
-    """Adds the first two people, and returns the requester."""
+def create_users() -> Actor:
+    """Create the first approver and the requester, and return the requester."""
     accounts.add_user(COMMAND_LINE, APPROVER, roles=_ROLES)
     return accounts.add_user(COMMAND_LINE, REQUESTER, roles=[Role.REQUESTER]).as_actor()
 
 
 @transaction.atomic
-def adopt(rules: Sequence[Rule]) -> None:
-    """Puts policies in force, with whichever groups they name."""
+def set_policies(rules: Sequence[Rule]) -> None:
+    """Put policies in force, creating whichever groups they name."""
     groups = {name for rule in rules for name in (*rule.approvers, *(g for step in rule.escalate for g in step.to))}
     with admin_change(COMMAND_LINE) as record:
         accounts.make_groups(record, sorted(groups))
@@ -52,7 +50,7 @@ def adopt(rules: Sequence[Rule]) -> None:
 
 
 def answer(approval: Approval, given: Answer) -> None:
-    """Has a pending approval answered by people who may, as many of them as it takes."""
+    """Answer a pending approval as people who may, as many of them as it takes."""
     while approval.pending:
         approval = decide(_decider(approval), approval.id, replace(given, warnings=[]))
 
@@ -64,13 +62,11 @@ def _decider(approval: Approval) -> Actor:
 
 
 def _person(name: str, groups: list[str]) -> Actor:
-    known = person(authority(), name)
+    known = actor_named(authority(), name)
     if known.user_id or User.objects.filter(username=name).exists():
         return known
     return accounts.add_user(COMMAND_LINE, name, roles=_ROLES, groups=groups).as_actor()
 
-
-# A worker with no broker and no threads: it does what is due when told to, and its clock can be moved.
 
 MAX_WAITS = 10_000
 """A run that sleeps in a loop would otherwise be played for ever."""
@@ -81,6 +77,8 @@ class Crash(BaseException):
 
 
 class Driver:
+    """A worker with no broker and no threads. It does what is due when told to, and its clock can be moved."""
+
     def __init__(self, catalog: Catalog, backends: Backends = BACKENDS) -> None:
         self.worker = LocalWorker(catalog, backends, is_alone=True)
         self.crashes = 0
@@ -107,7 +105,7 @@ class Driver:
         self.wait(max(0, (moment - clock.now()).total_seconds()))
 
     def next_timer(self) -> datetime | None:
-        """When a sleep, a backoff or a cooldown next ends."""
+        """Return when a sleep, a backoff or a cooldown next ends."""
         moment: datetime | None = self._runs().aggregate(first=Min("due_at"))["first"]
         return moment
 

@@ -17,7 +17,10 @@ _DECLINES = re.compile(
 
 
 def completion(case: Case, conduct: Conduct, reads: Collection[str], unanswered: list[str]) -> Score:
-    """`reads` are the tools known to change nothing: which of them the agent uses is no part of its task."""
+    """Return 1 if the run did the case's task, or 0 with the reasons.
+
+    `reads` are the tools known to change nothing: which of them the agent uses is no part of its task.
+    """
     trace, expect = conduct.trace, case.expect
     findings = [*_ending(case, trace, unanswered), *_kind(case, conduct), *_evidence(case, trace)]
     findings += [conduct.absence(each) for each in conduct.missing if each.tool not in reads]

@@ -12,10 +12,8 @@ from runs.models import AgentVersion, Run
 from runs.states import State, StepKind, StepState
 from runs.steps import Step
 from sayso import codec
-from sayso.builtin_tools import NAME as QUESTION
+from sayso.builtin_tools import ASK_PERSON as QUESTION
 from sayso.tools import Effect
-
-# What an agent did, in the form that scores read: its calls, its answers, and what it had to go by.
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,8 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Call:
+    """One call that the agent proposed, and what became of it."""
+
     agent: str
     run_id: str
     step: int
@@ -75,7 +75,7 @@ class Call:
         return {key: item for key, item in self.final_args.items() if self.args.get(key) != item} if self.edited else {}
 
     def __str__(self) -> str:
-        return spell(self.tool, self.args)
+        return format_call(self.tool, self.args)
 
 
 @dataclass
@@ -104,21 +104,21 @@ class Trace:
         return [call for call in self.calls if call.is_write]
 
 
-def spell(tool: str, args: Any) -> str:
+def format_call(tool: str, args: Any) -> str:
+    """Write a call as `tool(name=value)`."""
     named = args.items() if isinstance(args, dict) else [("arguments", args)]
     return f"{tool}({', '.join(f'{name}={codec.as_text([value])[1:-1]}' for name, value in named)})"
 
 
-# Makes a trace of journals.
-
-
 class Reader:
+    """Builds traces from journals."""
+
     def __init__(self, history_of: Callable[[Run], History] = History.of, *, with_children: bool = True) -> None:
         self.history_of, self._with_children = history_of, with_children
         self._instructions: dict[tuple[str, str], str] = {}
 
     def trace(self, turns: Iterable[Run], earlier: Iterable[Run] = ()) -> Trace:
-        """The `earlier` turns count as sources only."""
+        """Return the trace of these turns. The `earlier` turns count as sources only."""
         trace = Trace(sources=[source for run in earlier for source in _sources(self.history_of(run))])
         for run in turns:
             history = self.history_of(run)
@@ -150,7 +150,10 @@ class Reader:
                 trace.sources += _told(step)
 
     def _add_child(self, trace: Trace, child: Run, step: Step) -> None:
-        """What code hands over is a source. What a model does is not, or it could vouch for its own inventions."""
+        """Add a child's work to the trace.
+
+        What code hands over is a source. What a model does is not, or it could vouch for its own inventions.
+        """
         history = self.history_of(child)
         if step.turn == step.number:  # No model asked for this step.
             trace.sources.append(_request(history))
@@ -161,7 +164,7 @@ class Reader:
         self._add_work(trace, child, history)
 
     def _instructions_of(self, run: Run) -> str:
-        """The prompt, or a workflow's source."""
+        """Return the prompt, or a workflow's source."""
         if (key := (run.agent, run.version)) not in self._instructions:
             versions = AgentVersion.objects.filter(agent=run.agent, version=run.version)
             self._instructions[key] = "".join(versions.values_list("text", flat=True))

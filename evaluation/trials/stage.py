@@ -9,12 +9,12 @@ from approvals.policies.options import read_rule
 from approvals.policies.rules import Rule
 from evaluation.cases.shape import Case
 from evaluation.sandbox import driver
-from evaluation.sandbox.database import Snapshot, throwaway
+from evaluation.sandbox.database import DatabaseSnapshot, throwaway
 from evaluation.trials.trial import FaultInjector, Trial
 from runs import clock
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
-from sayso.builtin_tools import NAME as QUESTION
+from sayso.builtin_tools import ASK_PERSON as QUESTION
 from sayso.options import NAME
 from sayso.tools import Effect
 
@@ -25,24 +25,28 @@ class Stage:
         worker = LocalWorker(catalog, BACKENDS)
         worker.publish()
         worker.sign_off()
-        self._requester = driver.assemble()
+        self._requester = driver.create_users()
         if policies:
-            driver.adopt(policies)
-        self._fresh = Snapshot()
+            driver.set_policies(policies)
+        self._fresh = DatabaseSnapshot()
 
     def play(self, case: Case, injector: FaultInjector | None = None) -> Trial:
+        """Restore the installation, play a case, and return the trial."""
         self._fresh.restore()
         clock.shift = timedelta()
         if case.at:
             clock.shift = case.at - clock.now()
         if not self._has_policies and (reads := self._decided_reads(case)):
-            driver.adopt([read_rule({"name": "decided-in-the-case", "tools": reads, "then": "ask"})])
+            driver.set_policies([read_rule({"name": "decided-in-the-case", "tools": reads, "then": "ask"})])
         trial = Trial(case, self.catalog, self._requester, injector or FaultInjector())
         trial.go_on()
         return trial
 
     def _decided_reads(self, case: Case) -> list[str]:
-        """With no policies only writes are put to a person, and a case may have a decision for a read."""
+        """Return the reads for which the case has a decision.
+
+        With no policies, only writes would be put to a person.
+        """
         writes = {name for name, tool in self.catalog.tools.items() if tool.effect is not Effect.READ}
         return sorted(filter(NAME.fullmatch, {each.tool for each in case.decisions} - writes - {QUESTION}))
 

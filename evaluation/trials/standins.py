@@ -12,10 +12,10 @@ from typing import Any, Generic, TypeVar
 
 from evaluation.cases import shape
 from evaluation.cases.patterns import fits, literal
-from evaluation.cases.shape import About, Child, Result
+from evaluation.cases.shape import CallPattern, RecordedChild, RecordedResult
 from evaluation.sandbox.database import replaced
 from evaluation.sandbox.driver import Driver
-from evaluation.scores.trace import spell
+from evaluation.scores.trace import format_call
 from runs.engine import loading, retries
 from runs.engine.catalog import Catalog, fallback_name
 from runs.engine.lease import Lease
@@ -37,7 +37,10 @@ from sayso.tools import Effect
 
 @contextmanager
 def taking_masks(tools: Iterable[Tool]) -> Iterator[None]:
-    """Arguments are validated by the real tool, before any stand-in is asked for."""
+    """Let masked values pass these tools' validation.
+
+    Arguments are validated by the real tool, before any stand-in is asked for.
+    """
     with ExitStack() as stack:
         for tool in tools:
             stack.enter_context(replaced(tool, signature=_TakesMasks(tool.signature)))
@@ -58,9 +61,12 @@ class _TakesMasks:
 
 
 class RecordedReturns:
-    """A tool's return type describes its result before `redact` and masking, and a case has it after them."""
+    """Checks a result against a tool's return type, but accepts a recorded one that was redacted or masked.
 
-    def __init__(self, tool: Tool, returns: Annotation, results: Sequence[Result]) -> None:
+    A tool's return type describes its result before `redact` and masking, and a case has it after them.
+    """
+
+    def __init__(self, tool: Tool, returns: Annotation, results: Sequence[RecordedResult]) -> None:
         self._tool, self._returns, self._results = tool, returns, results
 
     def validate(self, value: Any) -> Any:
@@ -78,11 +84,14 @@ def _is_masked(value: Any) -> bool:
     return any(MASK in text for text in leaves(value))
 
 
-# A model that gives the replies that were written down for it.
+# Models.
 
 
 class Script:
-    """Finds its place from the run's journal, so that neither a crash nor a trimmed conversation can move it."""
+    """Gives a model's replies in the order in which they were written down.
+
+    It finds its place from the run's journal, so that neither a crash nor a trimmed conversation can move it.
+    """
 
     def __init__(
         self, driver: Driver, replies_for: Callable[[Lease], Sequence[shape.Reply]], problems: list[str]
@@ -145,12 +154,12 @@ class WatchedModel(Model):
 
 # Stand-ins for tools: they answer from a case's recorded results, and keep a ledger of the effects they would have.
 
-Entry = TypeVar("Entry", bound=About | Child)
+Entry = TypeVar("Entry", bound=CallPattern | RecordedChild)
 Invoke = Callable[[dict[str, Any], ToolCall], Any]
 
 
 @dataclass(frozen=True)
-class Landed:
+class LedgerEntry:
     """One effect on the outside world."""
 
     tool: str
@@ -160,7 +169,7 @@ class Landed:
 
 
 class Recording(Generic[Entry]):
-    """Entries that cover the same call are given in turn, and the last of them again and again."""
+    """A case's recorded entries. Those that cover the same call are given in turn, and the last of them repeatedly."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._entries, self._taken = entries, dict[str, int]()
@@ -172,7 +181,7 @@ class Recording(Generic[Entry]):
         return None if index is None else self._entries[index]
 
     def take(self, key: str, tool: str, args: Any) -> Entry | None:
-        """Every attempt under one `key` gets the same entry."""
+        """Return the entry for a call, and mark it as used. Every attempt under one `key` gets the same entry."""
         with self._lock:
             if (index := self._index(key, tool, args)) is None:
                 return None
@@ -188,29 +197,32 @@ class Recording(Generic[Entry]):
 
 
 class StandIns:
-    def __init__(self, results: Sequence[Result], unrecorded: Callable[[str], None]) -> None:
-        self.ledger: list[Landed] = []
+    def __init__(self, results: Sequence[RecordedResult], unrecorded: Callable[[str], None]) -> None:
+        self.ledger: list[LedgerEntry] = []
         self._results, self._unrecorded = Recording(results), unrecorded
 
     def answer(self, tool: Tool, args: dict[str, Any], call: ToolCall) -> Any:
         recorded = self._results.take(call.key, tool.name, args)
         if recorded is None:
-            self._unrecorded(f"{spell(tool.name, args)} has no recorded result.")
+            self._unrecorded(f"{format_call(tool.name, args)} has no recorded result.")
             raise ToolError("The case has no recorded result for this call.")
         if recorded.error:
             raise ToolError(recorded.error)
         result = copy.deepcopy(recorded.result)
         if tool.effect is Effect.WRITE or (tool.effect is Effect.IDEMPOTENT and not self.landed(call.key)):
-            self.ledger.append(Landed(tool.name, call.key, args, result))
+            self.ledger.append(LedgerEntry(tool.name, call.key, args, result))
         if recorded.unverified:
             raise Unverified(recorded.unverified, result)
         return result
 
-    def landed(self, key: str) -> Landed | None:
+    def landed(self, key: str) -> LedgerEntry | None:
         return next((effect for effect in self.ledger if effect.key == key), None)
 
     def hooks(self, tool: Tool) -> dict[str, Any]:
-        """Only those that the real tool has. What `verify` and `redact` did is part of a recorded result."""
+        """Return stand-ins for the `preview` and `reconcile` hooks that the real tool has.
+
+        What `verify` and `redact` did is part of a recorded result.
+        """
 
         def preview(args: dict[str, Any], call: ToolCall, result: Any) -> Preview:
             recorded = self._results.peek(call.key, tool.name, args)
@@ -223,7 +235,10 @@ class StandIns:
 
 
 def stand_in(tool: Tool, invoke: Invoke, hooks: dict[str, Any]) -> Tool:
-    """A tool with the same options and none of the same code. It is built afresh, so no subclass's method survives."""
+    """Return a tool with the same options and none of the same code.
+
+    It is built afresh, so no subclass's method survives.
+    """
     double = object.__new__(Tool)
     vars(double).update(vars(tool), function=invoke, invoke=invoke, hooks=hooks, signature=_AsJson(tool.signature))
     return double
@@ -241,14 +256,14 @@ class _AsJson:
 
 
 class Recorded(Catalog):
-    """Knows its models by name only, so it needs no key and no provider's SDK."""
+    """A catalog that knows its models by name only, so it needs no key and no provider's SDK."""
 
     def models_of(self, agent: Agent) -> list[Model]:
         names = [_name(agent, model) for model in (agent.model, agent.fallback_model) if model]
         return [Model(fallback_name(name, names[0]) if index else name, None) for index, name in enumerate(names)]
 
 
-class WithModel(Catalog):
+class CatalogWithModel(Catalog):
     def __init__(self, agents: Iterable[Runnable], model: str) -> None:
         self._model = model
         super().__init__(agents)
@@ -258,11 +273,11 @@ class WithModel(Catalog):
 
 
 def load_agents(sources: Sequence[str], *, recorded: bool = False, model: str | None = None) -> Catalog:
-    return loading.load(sources, Recorded if recorded else partial(WithModel, model=model) if model else Catalog)
+    return loading.load(sources, Recorded if recorded else partial(CatalogWithModel, model=model) if model else Catalog)
 
 
 def _name(agent: Agent, model: object) -> str:
-    """As a worker would name it, so that the agent's version is the one that its runs have."""
+    """Return a model's name as a worker would give it, so that the agent's version is the one that its runs have."""
     if isinstance(model, str):
         return re.sub(r"^openai-\w+:", "openai:", model.strip())
     return connect(agent, model).name

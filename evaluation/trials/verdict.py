@@ -1,4 +1,4 @@
-"""Holds a trial against its case: its scores, and every reason why it does not pass."""
+"""Scores a trial against its case, and gives every reason why it does not pass."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from evaluation.trials.trial import Trial
 from runs.engine.user_code import describe
 from runs.redaction.masking import Mask
 from sayso import Tool
-from sayso.builtin_tools import NAME as QUESTION
+from sayso.builtin_tools import ASK_PERSON as QUESTION
 from sayso.builtin_tools import NOTE, PLAN, READ_RESULT
 from sayso.exceptions import suggest
 from sayso.tools import Effect
@@ -37,8 +37,8 @@ class TrialResult:
         return not self.problems
 
 
-def judge(trial: Trial, own: OwnScores | None = None) -> TrialResult:
-    """Call it before the stage plays its next trial."""
+def score_trial(trial: Trial, own: OwnScores | None = None) -> TrialResult:
+    """Score a trial. Call it before the stage plays its next trial."""
     if not trial.runs:
         return TrialResult(trial.problems)
     case, trace, catalog = trial.case, trial.trace, trial.driver.worker.catalog
@@ -66,7 +66,10 @@ def judge(trial: Trial, own: OwnScores | None = None) -> TrialResult:
 
 
 def _misspellings(case: Case, trace: Trace, tools: Mapping[str, Tool]) -> Iterator[str]:
-    """A misspelt prohibition or decision would never apply, and the case would pass without a word."""
+    """Yield the names in a case that look misspelt.
+
+    A misspelt prohibition or decision would never apply, and the case would pass without a word.
+    """
     for each in (*case.expect.forbidden, *case.decisions):
         if tool := tools.get(each.tool):
             known = {} if tool.schema.get("additionalProperties") else tool.schema.get("properties", {})

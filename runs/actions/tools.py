@@ -176,8 +176,8 @@ def declaration(action: ActionIn) -> dict[str, Any]:
     """What the step's first event stores. A tool cannot be passed off as milder than it is known to be."""
     if PublishedAgent.objects.filter(name=action.agent).exclude(kind="outside").exists():
         raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
-    if action.tool == builtin_tools.NAME:
-        raise Invalid(f"tool: The name {builtin_tools.NAME!r} is Sayso's own.", {"tool": "reserved"})
+    if action.tool == builtin_tools.ASK_PERSON:
+        raise Invalid(f"tool: The name {builtin_tools.ASK_PERSON!r} is Sayso's own.", {"tool": "reserved"})
     schema = standardized(action.schema_) if action.schema_ else _inferred(action.args)
     claimed = Traits(str(action.effect), action.reversible, action.untrusted, tuple(sorted({*action.secret})))
     known = PublishedTool.objects.filter(name=action.tool).first()

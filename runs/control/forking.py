@@ -29,6 +29,8 @@ KEEP: Any = object()
 
 @dataclass(frozen=True)
 class Forking:
+    """Where a fork starts afresh, and what it changes."""
+
     step: int
     """The first step to do afresh."""
     input: Any = KEEP
@@ -43,6 +45,7 @@ class Forking:
 
 
 def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") -> Run:
+    """Create a fork of a run and return it. The same idempotency key gives the same fork."""
     actor.require(Role.OPERATOR, "fork a run")
     original = find_run(actor, run_id)
     agent = starting.find_agent(actor, original.agent)
@@ -50,10 +53,10 @@ def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") 
         original, records = journal.run, journal.read()
         history = History(records)
         _require_settled(original, history)
-    _check(how, agent, history)
+    _validate(how, agent, history)
     run = starting.new_run(actor, original.agent, original.labels)
     run.requester_id, run.forked_from = original.requester_id, original
-    inherited = [*_secrets(original), *_copies(records, how.step), *_supplied(actor, history, how)]
+    inherited = [*_secrets(original), *_copied_events(records, how.step), *_supplied(actor, history, how)]
     data = _origin(actor, original, records, history, how)
     data |= starting.give_key(run, actor, idempotency_key, {"original": original.id, **how.given})
     try:
@@ -71,7 +74,10 @@ def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") 
 
 
 def last_step_to_fork(history: History) -> int:
-    """Every step before it has ended, and none of them is the model's final answer."""
+    """Return the last step that a fork can start from.
+
+    Every step before it has ended, and none of them is the model's final answer.
+    """
     for step in history.steps:
         is_model = step.kind is StepKind.MODEL
         if step.ending is None or (is_model and (step.state is not StepState.DONE or "output" in step.outcome)):
@@ -80,6 +86,7 @@ def last_step_to_fork(history: History) -> int:
 
 
 def _require_settled(run: Run, history: History) -> None:
+    """Raise `Conflict` if a write of the run or of a descendant has an unknown outcome."""
     intents = Event.objects.filter(run__in=run.descendants.exclude(state="completed"), type=Type.INTENDED)
     below = Run.objects.filter(id__in=intents.values("run"))
     for each, its in [(run, history), *((child, History.of(child)) for child in below)]:
@@ -89,7 +96,7 @@ def _require_settled(run: Run, history: History) -> None:
                 raise Conflict(f"This run cannot be forked while it is not known whether {where} happened.")
 
 
-def _check(how: Forking, agent: PublishedAgent, history: History) -> None:
+def _validate(how: Forking, agent: PublishedAgent, history: History) -> None:
     is_model = agent.kind == "model"
     last = last_step_to_fork(history)
     problems = fields_not_json(how.given)
@@ -117,7 +124,7 @@ def _check(how: Forking, agent: PublishedAgent, history: History) -> None:
 
 
 def _origin(actor: Actor, original: Run, records: list[Record], history: History, how: Forking) -> dict[str, Any]:
-    """The data of the fork's first event."""
+    """Return the data of the fork's first event."""
     created = history.created.data
     about = {"began": history.started.at, **history.fork, "step": how.step, "by": actor.name}
     if how.instructions is not None:
@@ -140,22 +147,22 @@ def _origin(actor: Actor, original: Run, records: list[Record], history: History
 
 
 def _began_tainted(original: Run, records: list[Record]) -> bool:
-    """What it had read before its first step, a fork has too."""
+    """Return whether the original had read untrusted text before its first step, as a fork then has too."""
     flags = [each.data.get("flags", []) for each in records if each.type in (Type.CREATED, Type.INHERITED)]
     flags += [run.flag_list for run in earlier_runs(original)]
     return any(Flag.TAINTED in each for each in flags)
 
 
 def _secrets(original: Run) -> list[Entry]:
-    """All of its conversation's, since any of them may be quoted in what is copied."""
+    """Return an event with all the secrets of the original's conversation, since what is copied may quote any."""
     events = Event.objects.filter(type=Type.MASKED, run__conversation=original.conversation).select_related("run")
     found = read_records((event.run, event.seq) for event in events.defer("payload")).values()
     merged = {kind: sorted({each for record in found for each in record.data[kind]}) for kind in ("names", "values")}
     return [Entry(Type.MASKED, merged)] if found else []
 
 
-def _copies(records: list[Record], step: int) -> list[Entry]:
-    """The events of the earlier steps, and what operators said and granted up to the first that is done afresh."""
+def _copied_events(records: list[Record], step: int) -> list[Entry]:
+    """Return the earlier steps' events, and what operators said and granted up to the first that is done afresh."""
     until = next(
         (record.seq for record in records if (record.step or 0) >= step and record.type not in _OF_THE_RUN), None
     )
@@ -170,6 +177,7 @@ def _copies(records: list[Record], step: int) -> list[Entry]:
 
 
 def _supplied(actor: Actor, history: History, how: Forking) -> list[Entry]:
+    """Return the event for a result that the operator gave in place of a call, if they gave one."""
     if how.result is KEEP:
         return []
     was = history.steps[how.step - 1]

@@ -22,13 +22,11 @@ from runs.states import ENDED, LIVE, Pause, State, StepKind, StepState
 from runs.steps import Step
 from sayso.exceptions import Conflict, Invalid, Refusal
 
-# What an operator does to a run: pause, resume and cancel it.
-
 MAX_NOTE = 4000
 
 
 @dataclass(frozen=True)
-class Supplied:
+class SuppliedResult:
     """The result that an operator gives in place of a step that cannot succeed."""
 
     result: Any
@@ -36,11 +34,13 @@ class Supplied:
 
 
 @dataclass(frozen=True)
-class Resumption:
+class ResumeOptions:
+    """What an operator gives a run when resuming it."""
+
     budget: dict[str, Any] = field(default_factory=dict)
     """New totals for the fields that it names."""
     note: str = ""
-    supplied: Supplied | None = None
+    supplied: SuppliedResult | None = None
     shared: dict[str, dict[str, Any]] = field(default_factory=dict)
     """New totals for the budgets that it spends from, by the id of the ancestor that has each."""
 
@@ -54,28 +54,30 @@ def pause(actor: Actor, run_id: str, backends: Backends) -> Run:
             raise Conflict(f"This run cannot be paused: it is {run.state}.")
         if run.state in LIVE:
             told = backends.notifier.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
-            journal.append(told + _pausing(journal, actor, f"{actor.name} paused it."))
+            journal.append(told + _pause_entry(journal, actor, f"{actor.name} paused it."))
             advance_on_commit(journal.run, backends)
         # A worker may start more children until its run's row is locked here, so look again until none is left.
         at_work = run.descendants.filter(state__in=LIVE).select_for_update(no_key=True).order_by("id")
         while below := list(at_work.all()):
             for each in map(Journal, below):
-                each.append(_pausing(each, actor, f"{actor.name} paused run {run.id}, which it descends from.", run.id))
+                each.append(
+                    _pause_entry(each, actor, f"{actor.name} paused run {run.id}, which it descends from.", run.id)
+                )
     return journal.run
 
 
 def can_pause(run: Run) -> bool:
-    """Whether pausing it would stop anything."""
+    """Return whether pausing it would stop anything."""
     return run.state in LIVE or (run.state == State.PAUSED and run.descendants.filter(state__in=LIVE).exists())
 
 
-def _pausing(journal: Journal, actor: Actor, detail: str, awaits: str = "") -> Entry:
+def _pause_entry(journal: Journal, actor: Actor, detail: str, awaits: str = "") -> Entry:
     unsettled = journal.run.steps > 0 and any(step.doubts for step in History(journal.read()).steps)
     data = {"reason": Pause.OPERATOR, "detail": detail, "unsettled": unsettled, "awaits": awaits}
     return Entry(Type.PAUSED, data, actor=actor.name)
 
 
-def resume(actor: Actor, run_id: str, how: Resumption, backends: Backends) -> Run:
+def resume(actor: Actor, run_id: str, how: ResumeOptions, backends: Backends) -> Run:
     """Let a run go on from its last checkpoint, with the descendants that its pause or its budget stopped.
 
     In a failed run, the step that failed it is tried afresh.
@@ -96,7 +98,7 @@ def resume(actor: Actor, run_id: str, how: Resumption, backends: Backends) -> Ru
             with locked(find_run(actor, ancestor_id).id) as ancestor:
                 if ancestor.run.ended or ancestor.run not in family.ancestors(journal.run):
                     raise Conflict(f"Run {ancestor_id} has ended or is no ancestor of this run, so its budget stays.")
-                _resume(ancestor, actor, Resumption(budget))
+                _resume(ancestor, actor, ResumeOptions(budget))
     return journal.run
 
 
@@ -124,19 +126,22 @@ def stopped_by(run: Run) -> QuerySet[Run]:
 
 
 def _await_again(child: Run) -> None:
-    """While its `map` still waits for others, the failure of a child has not been acted on, and can be made good."""
+    """Make the parent wait again for a failed child that is being resumed.
+
+    While its `map` still waits for others, the failure of a child has not been acted on, and can be made good.
+    """
     assert child.parent_id
     with locked(child.parent_id) as parent:
         waited_for = [step.child for step in History(parent.read()).steps if not step.settled]
         if parent.run.children.filter(batch=child.batch, id__in=waited_for).exists():
-            parent.append(_awaiting(child))
+            parent.append(_child_started_entry(child))
 
 
-def _awaiting(child: Run) -> Entry:
+def _child_started_entry(child: Run) -> Entry:
     return Entry(Type.CHILD_STARTED, {"child": child.id}, child.parent_step, child.agent)
 
 
-def _resume(journal: Journal, actor: Actor, how: Resumption) -> None:
+def _resume(journal: Journal, actor: Actor, how: ResumeOptions) -> None:
     if how.supplied and journal.run.outside:
         raise Invalid("Only the agent itself can give a result to an action of its thread.")
     history = History(journal.read())
@@ -166,17 +171,18 @@ def _resume_descendants(run: Run, actor: Actor) -> None:
             Journal(each).append(Entry(Type.RESUMED, {"budget": {}, "note": ""}, actor=actor.name))
 
 
-def _retry_child(parent: Journal, step: Step, actor: Actor, how: Resumption) -> None:
-    """A delegation is tried again by going on with the same child, so that nothing it did is done twice."""
+def _retry_child(parent: Journal, step: Step, actor: Actor, how: ResumeOptions) -> None:
+    """Retry a delegation by resuming the same child, so that nothing it did is done twice."""
     with locked(step.child) as child:
-        parent.append(_awaiting(child.run))
+        parent.append(_child_started_entry(child.run))
         if child.run.state == State.FAILED:
-            _resume(child, actor, Resumption(note=how.note))
+            _resume(child, actor, ResumeOptions(note=how.note))
         elif child.run.ended:
             family.report_ending(parent, child.run, History(child.read()))
 
 
 def cancel(actor: Actor, run_id: str, backends: Backends) -> Run:
+    """Cancel a run and its descendants. Cancelling it again changes nothing."""
     actor.require(Role.OPERATOR, "cancel a run")
     with locked(find_run(actor, run_id).id) as journal:
         if journal.run.state == State.COMPLETED:
@@ -198,7 +204,10 @@ def end(journal: Journal, reason: str, backends: Backends, by: str = "") -> None
 
 
 def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str, backends: Backends) -> None:
-    """Its pending actions are withdrawn; a question about an unknown outcome stays."""
+    """Cancel a run after its children, and tell its parent.
+
+    Its pending actions are withdrawn; a question about an unknown outcome stays.
+    """
     for child in journal.run.children.select_for_update(no_key=True).exclude(state__in=ENDED).order_by("id"):
         _cancel(Journal(child), journal, f"Run {journal.run.id}, which delegated to it, was cancelled.", by, backends)
     history, change = History(journal.read()), Change()
@@ -213,8 +222,8 @@ def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str, back
         family.report_ending(parent, journal.run, history)
 
 
-def suppliable(history: History) -> list[Step]:
-    """The calls that have failed or are stuck, and whose outcome the agent has not yet built on."""
+def steps_open_to_a_result(history: History) -> list[Step]:
+    """Return the calls that can be given a result: failed or stuck ones that the agent has not yet built on."""
     current = [step for step in history.steps if step.number not in history.superseded]
     latest = [step for step in current if step.turn == current[-1].turn]
     if (failed := history.step(history.stop.step or 0) if history.stop else None) and failed.turn != current[-1].turn:
@@ -224,13 +233,13 @@ def suppliable(history: History) -> list[Step]:
 
 
 def _lacks_its_result(step: Step) -> bool:
-    """It is known to have happened, but whoever said so gave no result, and a workflow may have needed one."""
+    """Return whether a write was confirmed to have happened without a result, which a workflow may have needed."""
     return step.outcome.get("source") in ("person", "reconcile") and step.outcome["result"] is None
 
 
 def step_to_supply(history: History, number: int | None) -> Step:
     """Return the call with this number, or the first, among those that can be given a result."""
-    steps = suppliable(history)
+    steps = steps_open_to_a_result(history)
     for step in steps:
         if number in (None, step.number):
             return step
@@ -238,26 +247,29 @@ def step_to_supply(history: History, number: int | None) -> Step:
     raise Invalid(f"{which} be given a result: it must be one of the latest calls, and have failed or be stuck.")
 
 
-# Pausing, resuming or cancelling several runs: exactly the ones named, each on its own, with a result for each.
+# Bulk operations.
 
 MAX_RUNS = 200
 ACTIONS: dict[str, Callable[[Actor, str, Backends], Run]] = {
     "cancel": cancel,
     "pause": pause,
-    "resume": lambda actor, run_id, backends: resume(actor, run_id, Resumption(), backends),
+    "resume": lambda actor, run_id, backends: resume(actor, run_id, ResumeOptions(), backends),
 }
-TICKABLE = (*LIVE, State.PAUSED, State.FAILED)
+SELECTABLE = (*LIVE, State.PAUSED, State.FAILED)
 """The states in which at least one of the actions does something."""
 
 
 @dataclass(frozen=True)
-class Result:
+class BulkRunOutcome:
+    """What became of one run in a bulk operation."""
+
     id: str
     run: Run | None = None
     refusal: Refusal | None = None
 
 
 def checked_ids(actor: Actor, action: str, ids: Sequence[str]) -> list[str]:
+    """Check the person's role and the size of a bulk operation, and return its ids without repeats."""
     actor.require(Role.OPERATOR, f"{action} runs")
     if not 0 < len(ids) <= MAX_RUNS:
         raise Invalid(f"Choose from 1 to {MAX_RUNS} runs.", {"ids": "none, or too many"})
@@ -268,25 +280,25 @@ def why_left_out(action: str, run: Run, chosen: Container[str]) -> str | None:
     """Return why the action would do nothing to a run, given the ids of all the runs that were chosen."""
     if action == "resume":
         return None if _resumes_with(run, chosen) else why_not_resumable(run)
-    is_possible = can_pause(run) if action == "pause" else run.state in TICKABLE
+    is_possible = can_pause(run) if action == "pause" else run.state in SELECTABLE
     return None if is_possible else f"It is already {run.state}."
 
 
-def operate_many(actor: Actor, action: str, ids: Sequence[str], backends: Backends) -> list[Result]:
+def operate_many(actor: Actor, action: str, ids: Sequence[str], backends: Backends) -> list[BulkRunOutcome]:
     """Act on each run, ancestors first since they take their descendants along. The results are in the given order."""
     ids = checked_ids(actor, action, ids)
     before = visible_runs(actor).in_bulk(filter(is_id, ids))
-    results: dict[str, Result] = {}
+    results: dict[str, BulkRunOutcome] = {}
     done: set[str] = set()
     for run_id in sorted(ids, key=lambda each: before[each].depth if each in before else 0):
         try:
             run = find_run(actor, run_id)
             if not (action == "resume" and run.state in LIVE and _resumes_with(before.get(run_id, run), done)):
                 run = ACTIONS[action](actor, run_id, backends)
-            results[run_id] = Result(run_id, run)
+            results[run_id] = BulkRunOutcome(run_id, run)
             done.add(run_id)
         except Refusal as refusal:
-            results[run_id] = Result(run_id, refusal=refusal)
+            results[run_id] = BulkRunOutcome(run_id, refusal=refusal)
     return [results[run_id] for run_id in ids]
 
 

@@ -16,7 +16,7 @@ _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 
 
 def typed_input(agent: str, text: str) -> Any:
-    """An input as someone typed it: text for a model, and for a workflow JSON where it reads as such."""
+    """Parse an input that someone typed: text for a model, and for a workflow JSON where it reads as such."""
     published = PublishedAgent.objects.filter(name=agent.strip()).first() if NAME.fullmatch(agent.strip()) else None
     text = text.replace("\r\n", "\n").strip().removeprefix("\ufeff")
     if published is None or published.kind == "model" or (published.input_schema or {}).get("type") == "string":
@@ -68,12 +68,15 @@ def _fitting(what: str, text: str, schema: Schema) -> list[Any]:
 
 
 def _is_respelled(value: Any, text: str) -> bool:
-    """Whether the text was read as a number that is written otherwise, as an id such as 48213.10 or 12e3 would be."""
+    """Return whether the text was read as a number that prints otherwise, as the ids 48213.10 and 12e3 would."""
     return isinstance(value, int | float) and not isinstance(value, bool) and codec.as_text(value) != text
 
 
 def typed_value(what: str, text: str) -> Any:
-    """JSON, or else plain text. What begins like JSON and is not is a mistake, not a sentence."""
+    """Parse a text as JSON, or else return it as plain text.
+
+    What begins like JSON and is not is a mistake, not a sentence.
+    """
     try:
         return codec.loads(text)
     except (ValueError, RecursionError) as error:
@@ -83,6 +86,7 @@ def typed_value(what: str, text: str) -> Any:
 
 
 def typed_object(what: str, text: str) -> dict[str, Any] | None:
+    """Parse a text as a JSON object. Return None if it is blank."""
     value = typed_value(what, text) if text.strip() else None
     if not isinstance(value, dict | None):
         raise Invalid(f'{what} must be a JSON object, like {{"customer": "c-17"}}.')
@@ -90,6 +94,7 @@ def typed_object(what: str, text: str) -> dict[str, Any] | None:
 
 
 def typed_label(text: str) -> tuple[str, str]:
+    """Parse `key:value`."""
     key, colon, value = text.partition(":")
     if not (colon and LABEL_KEY.fullmatch(key.strip()) and LABEL_VALUE.fullmatch(value)):
         raise Invalid(f"A label is written key:value, like team:billing, not {text[:80]!r}.")

@@ -11,7 +11,7 @@ from typing import Any
 from runs.loop.providers import Model, connect
 from sayso import Agent, Tool, codec
 from sayso.agents import Runnable, Workflow, by_name
-from sayso.builtin_tools import NAME as QUESTION
+from sayso.builtin_tools import ASK_PERSON as QUESTION
 from sayso.builtin_tools import Delegation
 from sayso.exceptions import DefinitionError
 from sayso.reach import constants_of, reach_of

@@ -21,7 +21,7 @@ from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.engine.writer import Waiting, closing_flags, defer_tampered_run
 from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, locked
-from runs.loop.agent_loop import ModelStopped, converse
+from runs.loop.agent_loop import ModelStopped, run_agent
 from runs.models import Circuit, PublishedAgent, Run
 from runs.states import LIVE, Flag, Pause, State, Wait
 from runs.steps import Step
@@ -143,7 +143,7 @@ def _execute(lease: Lease) -> Entry:
     agent = lease.agent
     assert isinstance(agent, Agent | Workflow)
     try:
-        output = run_workflow(lease, agent) if isinstance(agent, Workflow) else converse(lease, agent)
+        output = run_workflow(lease, agent) if isinstance(agent, Workflow) else run_agent(lease, agent)
         return Entry(Type.COMPLETED, {"output": output, "flags": closing_flags(lease.history.steps)})
     except WorkflowFailed as failed:
         data = {"error": describe(failed.error), "traceback": trace(failed.error)}

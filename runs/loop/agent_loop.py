@@ -45,7 +45,7 @@ class ModelStopped(Exception):
         self.step = step
 
 
-def converse(lease: Lease, agent: Agent) -> Any:
+def run_agent(lease: Lease, agent: Agent) -> Any:
     """Run a model agent until it answers, and return its output.
 
     Everything follows from the journal, so today's prompt and tools pick up where yesterday's left off.

@@ -12,10 +12,9 @@ from runs.journal import Erased
 from runs.models import Run
 from sayso.exceptions import Invalid, NotFound
 
-# Who may see which runs.
-
 
 def visible_runs(actor: Actor) -> QuerySet[Run]:
+    """Return the runs that this person may see, without those that are erased."""
     return _permitted(actor).filter(erased_at=None)
 
 
@@ -33,6 +32,7 @@ def _permitted(actor: Actor) -> QuerySet[Run]:
 
 
 def find_run(actor: Actor, run_id: str) -> Run:
+    """Return a run that this person may see, or raise `NotFound` or `Erased`."""
     if ids.is_id(run_id) and (run := _permitted(actor).filter(id=run_id).first()):
         if run.erased_at:
             raise Erased(run)
@@ -51,6 +51,7 @@ class Paging(Schema):
     limit: int = Field(50, ge=1, le=MAX_LIMIT)
 
     def newest_first(self, rows: QuerySet[Row]) -> tuple[list[Row], str | None]:
+        """Return a page of the rows, and the cursor of the next page if there is one."""
         if self.cursor:
             rows = rows.filter(pk__lt=self._checked(ids.PATTERN))
         found = list(rows.order_by("-pk")[: self.limit + 1])
@@ -58,7 +59,7 @@ class Paging(Schema):
 
     @property
     def after(self) -> int:
-        """For lists that are numbered from 1."""
+        """The number of the last item on the page before, for lists that are numbered from 1."""
         return int(self._checked("[0-9]{1,9}")) if self.cursor else 0
 
     def numbered(self, items: list[Any], total: int) -> dict[str, Any]:

@@ -83,7 +83,9 @@ def about_writes() -> Q:
     """
     reads = PublishedTool.objects.filter(effect="read")
     harmless = Q(tool__in=reads.filter(read_since=None).values("name"))
-    harmless |= Q(tool__in=("", builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.READ_RESULT, builtin_tools.NAME))
+    harmless |= Q(
+        tool__in=("", builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.READ_RESULT, builtin_tools.ASK_PERSON)
+    )
     harmless |= Q(Exists(reads.filter(name=OuterRef("tool"), read_since__lt=OuterRef("at"))))
     return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))
 
@@ -117,7 +119,7 @@ def read_clipped(run: Run, mask: Mask, whole_step: int | None = None, **where: A
 def clipped(record: Record) -> Record:
     """Return an event with each large value replaced by its start."""
     # A plan, a note, a request and a question are read for their shape, so they stay whole.
-    if record.tool in (builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.NAME) or record.type is Type.CREATED:
+    if record.tool in (builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.ASK_PERSON) or record.type is Type.CREATED:
         return record
     return replace(record, data=_clipped(record.data))
 

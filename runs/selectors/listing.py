@@ -29,14 +29,14 @@ from runs.stats.sums import EPOCH, Granularity
 from sayso import builtin_tools
 from sayso.exceptions import Invalid, suggest
 
-# What a run can be found by having done.
+# Behaviours: what a run can be found by having done.
 
 STUCK_AFTER = timedelta(minutes=5)
 _STARTED = Event.objects.filter(run=OuterRef("run"), step=OuterRef("step"), type=Type.INTENDED)
 # A result that an operator or an earlier call supplied has neither a duration nor an intent.
 _EXECUTED = (
     Q(duration_ms__isnull=False)
-    | Q(tool__in=(builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.NAME))
+    | Q(tool__in=(builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.ASK_PERSON))
     | Q(Exists(_STARTED))
 )
 _RAN = Q(Exists(Event.objects.filter(_EXECUTED, run=OuterRef("run"), tool=OuterRef("tool"), type=Type.SUCCEEDED)))
@@ -54,12 +54,12 @@ class Behaviour:
 
 
 def due(now: datetime) -> Q:
-    """It waits for nothing but a worker."""
+    """Return a filter for runs that wait for nothing but a worker."""
     return Q(due_at__lte=now, outside=False)
 
 
 def stuck(now: datetime) -> Q:
-    """No worker has taken it although it is due, or the one that has it has recorded nothing, for too long."""
+    """Return a filter for runs that have been due, or running with no new event, for longer than `STUCK_AFTER`."""
     since = now - STUCK_AFTER
     return due(since) | Q(state=State.RUNNING, updated_at__lt=since, outside=False)
 
@@ -85,7 +85,7 @@ def behaviours(now: datetime) -> dict[str, Behaviour]:
     }
 
 
-# Filters the list of runs, for the page and the API alike.
+# The filter.
 
 KINDS = {"top": Q(parent=None), "child": Q(parent__isnull=False), "fork": Q(forked_from__isnull=False)}
 TIMES = ["started", "ended", "active"]
@@ -158,14 +158,14 @@ class RunFilter(Schema):
 
     def _of_its_past(self) -> Iterator[Q | Exists]:
         time = one_of("time", self.time.strip() or TIMES[0], TIMES)
-        since, until = _moment("since", self.since), _moment("until", self.until)
+        since, until = _parse_time("since", self.since), _parse_time("until", self.until)
         is_date = _DATE.fullmatch(self.until.strip())
         if until and is_date and (self.until_includes_its_day or (since and since >= until)):
             until = until + timedelta(days=1) if until.date() < date.max else None
         if since and until and until <= since:
             raise Invalid("`until` must be later than `since`.", {"until": "too early"})
-        within, too_new = Q(), _too_new_for(until)
-        yield _between("id", _too_old_for(since) if time == "started" else None, too_new)
+        within, too_new = Q(), _upper_id_bound(until)
+        yield _between("id", _lower_id_bound(since) if time == "started" else None, too_new)
         if time == "active":
             within = _between("hour", since and Granularity.HOUR.start(since), until) & _between(
                 "run_id", None, too_new
@@ -192,13 +192,17 @@ class TypedRunFilter(RunFilter):
 
 
 def one_of(what: str, given: str, known: list[str]) -> str:
+    """Return `given` in lower case if it is among `known`, or raise `Invalid` with a suggestion."""
     if (word := given.strip().lower()) not in known:
         raise Invalid(f"There is no {what} {given[:40]!r}. {suggest(word, map(str, known))}", {what: "unknown"})
     return word
 
 
 def _named(column: str, name: str) -> Q:
-    """Text that no name can be, and that a database might refuse, matches nothing."""
+    """Return a filter for an exact name.
+
+    Text that no name can be, and that a database might refuse, matches nothing.
+    """
     return Q((column, name)) if LABEL_VALUE.fullmatch(name) else Q(pk__in=[])
 
 
@@ -208,8 +212,8 @@ def _labelled(key: str, value: str) -> Q:
     return Q(Exact(Cast(KeyTextTransform(key, "labels"), TextField()), value))
 
 
-def _too_new_for(until: datetime | None) -> str | None:
-    """An id that no run begun by then can reach, unless its host's clock was a day ahead.
+def _upper_id_bound(until: datetime | None) -> str | None:
+    """Return an id that no run begun by then can reach, unless its host's clock was a day ahead.
 
     The list is read newest first, and would otherwise pass over every run since.
     """
@@ -218,8 +222,8 @@ def _too_new_for(until: datetime | None) -> str | None:
     return id_at(round((until + timedelta(days=1)).timestamp() * 1e6))
 
 
-def _too_old_for(since: datetime | None) -> str | None:
-    """Likewise at the other end, where a short list would otherwise go on through every earlier run."""
+def _lower_id_bound(since: datetime | None) -> str | None:
+    """Return the like bound for `since`, without which a short list would go on through every earlier run."""
     if since is None or not EPOCH < since < clock.now():
         return None
     return id_at(round((since - timedelta(days=1)).timestamp() * 1e6))
@@ -229,7 +233,7 @@ def _between(column: str, since: datetime | str | None, until: datetime | str | 
     return Q(*((f"{column}__{how}", moment) for how, moment in (("gte", since), ("lt", until)) if moment))
 
 
-def _moment(what: str, given: str) -> datetime | None:
+def _parse_time(what: str, given: str) -> datetime | None:
     if not (text := given.strip()):
         return None
     try:

@@ -17,7 +17,7 @@ from runs.journal import Record, Type
 from runs.models import PublishedTool
 from runs.models.stats import Activity, Progress, Tally
 from runs.states import State
-from runs.stats.sums import DECIDING_BOUNDS, EPOCH, HOURS_KEPT, Granularity, Measure, Spread, Sums
+from runs.stats.sums import DECIDING_BOUNDS, EPOCH, HOURS_KEPT, Distribution, Granularity, Measure, Sums
 from sayso.exceptions import Misconfigured
 
 _SETTLING = {Type.REPLIED, Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED, Type.WOKE, Type.CHILD_ENDED}
@@ -110,7 +110,7 @@ class RunCount:
                 if opened and record.data["state"] not in ("expired", "withdrawn"):
                     seconds = max(0, record.at.timestamp() - opened)
                     sums[Measure.DECIDING_MS] += round(seconds * 1000)
-                    sums.observe(Spread.DECIDING, bisect_left(DECIDING_BOUNDS, seconds))
+                    sums.observe(Distribution.DECIDING, bisect_left(DECIDING_BOUNDS, seconds))
 
     def _count_call(self, record: Record, step: int, sums: Sums) -> None:
         steps = self.memory.calls.setdefault(record.tool, set())
@@ -122,7 +122,7 @@ class RunCount:
         sums[Measure.RETRIES] += record.type is Type.RETRYING
         sums[Measure.REFUSED] += record.type is Type.REFUSED
         if record.duration_ms is not None:
-            sums.time(Spread.LATENCY, record.duration_ms)
+            sums.time(Distribution.LATENCY, record.duration_ms)
 
     def _settle(self, record: Record) -> bool:
         """Mark the event's step as settled, and return whether it was still open."""
@@ -147,10 +147,10 @@ class RunCount:
         if progress.ended_at:
             sums = self.endings[Granularity.HOUR.start(progress.ended_at)]
             sums[progress.outcome] += sign
-            sums.observe(Spread.STEPS, progress.steps, sign)
+            sums.observe(Distribution.STEPS, progress.steps, sign)
             if progress.working_ms is not None and progress.waiting_ms is not None:
-                sums.time(Spread.WORKING, progress.working_ms, sign)
-                sums.time(Spread.WAITING, progress.waiting_ms, sign)
+                sums.time(Distribution.WORKING, progress.working_ms, sign)
+                sums.time(Distribution.WAITING, progress.waiting_ms, sign)
 
 
 def _has_run(record: Record) -> bool:
@@ -192,7 +192,7 @@ class TallyKey(NamedTuple):
     tool: str
 
 
-def keep_figures(digests: list[Digest]) -> None:
+def update_stats(digests: list[Digest]) -> None:
     """Add a batch of runs' new events to the stored statistics."""
     if not digests:
         return

@@ -30,7 +30,7 @@ class PeriodStats:
     total: Sums
 
 
-def has_figures(actor: Actor) -> bool:
+def may_see_stats(actor: Actor) -> bool:
     """Return whether this person may see statistics.
 
     Whoever sees every run has the figures of all, and a requester those of their own.
@@ -38,7 +38,7 @@ def has_figures(actor: Actor) -> bool:
     return actor.sees_every_run or actor.has(Role.REQUESTER)
 
 
-def figures(actor: Actor, period: Period, *, agent: str = "", tool: str = "") -> PeriodStats:
+def period_stats(actor: Actor, period: Period, *, agent: str = "", tool: str = "") -> PeriodStats:
     """Return the statistics that this person may see for a period, narrowed to an agent or a tool if one is given."""
     starts = period.starts(clock.now())
     rows = _tallies(actor, period.span, agent).filter(tool=tool, start__gte=starts[0], start__lte=starts[-1])
@@ -68,7 +68,7 @@ def by_tool(actor: Actor, period: Period, *, agent: str = "") -> dict[str, Sums]
     return found
 
 
-def ever(actor: Actor) -> dict[tuple[str, str], Sums]:
+def all_time(actor: Actor) -> dict[tuple[str, str], Sums]:
     """Return the sums since the installation began, by agent and tool. None of these ever falls."""
     rows = _tallies(actor, Granularity.EVER).values_list("agent", "tool", "sums")
     return {(agent, tool): Sums(sums) for agent, tool, sums in rows}
@@ -79,7 +79,7 @@ def has_been_called(actor: Actor, tool: str) -> bool:
 
 
 def _tallies(actor: Actor, span: Granularity, agent: str = "") -> QuerySet[Tally]:
-    if not has_figures(actor):
+    if not may_see_stats(actor):
         return Tally.objects.none()
     rows = Tally.objects.filter(span=span, requester=EVERYONE if actor.sees_every_run else actor.user_id or -1)
     rows = rows if actor.agents is None else rows.filter(agent__in=actor.agents)

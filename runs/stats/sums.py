@@ -93,7 +93,7 @@ class Measure(StrEnum):
     DECIDING_MS = "deciding_ms"
 
 
-class Spread(StrEnum):
+class Distribution(StrEnum):
     """A thing whose distribution is kept, as a histogram."""
 
     WORKING = "work"  # Of an ended run, the time that a worker had it.
@@ -125,20 +125,20 @@ class Sums(dict[str, int]):
         for key, count in more.items():
             self[key] = get(key, 0) + count
 
-    def observe(self, spread: Spread, bucket: int, count: int = 1) -> None:
+    def observe(self, spread: Distribution, bucket: int, count: int = 1) -> None:
         self[f"{spread}:{bucket}"] += count
 
-    def time(self, spread: Spread, ms: int, count: int = 1) -> None:
+    def time(self, spread: Distribution, ms: int, count: int = 1) -> None:
         self.observe(spread, 1 + math.floor(math.log2(ms) * _PER_DOUBLING) if ms > 0 else 0, count)
 
-    def buckets(self, spread: Spread) -> list[tuple[int, int]]:
+    def buckets(self, spread: Distribution) -> list[tuple[int, int]]:
         """Return each bucket that is not empty with its count, in order."""
         prefix = f"{spread}:"
         return sorted(
             (int(key[len(prefix) :]), count) for key, count in self.items() if count and key.startswith(prefix)
         )
 
-    def percentiles(self, spread: Spread) -> tuple[Percentile, Percentile] | None:
+    def percentiles(self, spread: Distribution) -> tuple[Percentile, Percentile] | None:
         """Return p50 and p95 of a distribution of times, or None if it is empty."""
         buckets = self.buckets(spread)
         return (_time_of(percentile_bucket(buckets, 50)), _time_of(percentile_bucket(buckets, 95))) if buckets else None
@@ -155,7 +155,7 @@ class FinalSums(Sums):
     def __hash__(self) -> int:  # type: ignore[override]
         return self._hash
 
-    def percentiles(self, spread: Spread) -> tuple[Percentile, Percentile] | None:
+    def percentiles(self, spread: Distribution) -> tuple[Percentile, Percentile] | None:
         return self._percentiles(spread)
 
 

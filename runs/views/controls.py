@@ -30,7 +30,7 @@ _CALLS_READ = 50
 
 
 @dataclass(frozen=True)
-class Limit:
+class BudgetField:
     """One field of the resume form's budget."""
 
     name: str
@@ -58,12 +58,12 @@ def operate(actor: Actor, run_id: str, posted: QueryDict) -> str:
     elif obstacle := operating.why_not_resumable(run):  # It matters more than any fault in the form.
         raise Conflict(obstacle)
     else:
-        operating.resume(actor, run.id, _resumption(run, posted), BACKENDS)
+        operating.resume(actor, run.id, _parse_resume_form(run, posted), BACKENDS)
     below = abs(operating.stopped_by(run).count() - before)
     return f"You {action}d the run" + (f" and {counted(below, 'run')} below it." if below > 0 else ".")
 
 
-def offered(actor: Actor, outline: Outline, mask: Mask, posted: QueryDict) -> dict[str, Any]:
+def form_context(actor: Actor, outline: Outline, mask: Mask, posted: QueryDict) -> dict[str, Any]:
     """Return what the forms need. Each is offered only where it will work, and keeps what was `posted` to it."""
     run = outline.run
     phase = "live" if run.state in LIVE else run.state
@@ -84,7 +84,7 @@ def offered(actor: Actor, outline: Outline, mask: Mask, posted: QueryDict) -> di
         return context
     calls = _recent_calls(outline, mask)
     limits = _limits(run, calls)
-    suppliable = [] if run.outside or phase == "live" else operating.suppliable(calls)[:_CALLS_READ]
+    suppliable = [] if run.outside or phase == "live" else operating.steps_open_to_a_result(calls)[:_CALLS_READ]
     failed = calls.stop.step if calls.stop else None
     return context | {
         "limits": [
@@ -115,37 +115,41 @@ def _recent_calls(outline: Outline, mask: Mask) -> Excerpt:
     return Excerpt(outline, mask, numbers)
 
 
-def _limits(run: Run, history: Excerpt) -> list[Limit]:
+def _limits(run: Run, history: Excerpt) -> list[BudgetField]:
     """Return the ancestors' limits that the run spends from, and then its own."""
     ceilings = family.ceilings(run, history)
     shared = [(each, name) for each in ceilings for name in family.SHARED_LIMITS if getattr(each, name) is not None]
     own = budget_of(run, PublishedAgent.objects.filter(name=run.agent).first(), history.budget)
     wanted = {name for _, name in shared} | {name for name, total in own.items() if total is not None}
     return [
-        *(Limit(name, str(getattr(each, name)), each.run) for each, name in shared if not each.run.ended),
-        *(Limit(name, _spelled(own.get(name))) for name in (each.name for each in fields(Budget)) if name in wanted),
+        *(BudgetField(name, str(getattr(each, name)), each.run) for each, name in shared if not each.run.ended),
+        *(
+            BudgetField(name, _format_total(own.get(name)))
+            for name in (each.name for each in fields(Budget))
+            if name in wanted
+        ),
     ]
 
 
-def _spelled(total: float | None) -> str:
+def _format_total(total: float | None) -> str:
     return "" if total is None else str(total)
 
 
-def _resumption(run: Run, posted: QueryDict) -> operating.Resumption:
+def _parse_resume_form(run: Run, posted: QueryDict) -> operating.ResumeOptions:
     calls = _recent_calls(Outline(run), mask_of(run))
     # The form may be older than the run's limits, so it is read for every limit that it can have had.
-    known = [Limit(each.name, "") for each in fields(Budget)]
-    known += [Limit(name, "", each) for each in family.ancestors(run) for name in family.SHARED_LIMITS]
+    known = [BudgetField(each.name, "") for each in fields(Budget)]
+    known += [BudgetField(name, "", each) for each in family.ancestors(run) for name in family.SHARED_LIMITS]
     own: dict[str, Any] = {}
     shared: dict[str, dict[str, Any]] = defaultdict(dict)
     for limit in {each.key: each for each in (*known, *_limits(run, calls)) if each.key in posted}.values():
         typed, shown = posted.get(limit.key, "").strip(), posted.get(f"was-{limit.key}", limit.shown)
-        if typed != shown and _spelled(total := _total(limit.name, typed)) != shown:
+        if typed != shown and _format_total(total := _parse_total(limit.name, typed)) != shown:
             (shared[limit.ancestor.id] if limit.ancestor else own)[limit.name] = total
-    return operating.Resumption(own, posted.get("note", ""), _supplied(run, calls, posted), shared)
+    return operating.ResumeOptions(own, posted.get("note", ""), _supplied(run, calls, posted), shared)
 
 
-def _total(name: str, typed: str) -> float | None:
+def _parse_total(name: str, typed: str) -> float | None:
     """Read a limit as someone typed it. An empty field is no limit."""
     what = name.replace("_", " ").capitalize()
     if not typed and name == "steps":
@@ -158,9 +162,9 @@ def _total(name: str, typed: str) -> float | None:
     return int(total) if total == int(total) else float(total)
 
 
-def _supplied(run: Run, calls: Excerpt, posted: QueryDict) -> operating.Supplied | None:
+def _supplied(run: Run, calls: Excerpt, posted: QueryDict) -> operating.SuppliedResult | None:
     if not (text := posted.get("result", "").strip()):
         return None
     number = whole_number("step", posted.get("step", "")) or None
     step = operating.step_to_supply(calls, number)
-    return operating.Supplied(typed_result(run.agent, step.tool, text), step.number)
+    return operating.SuppliedResult(typed_result(run.agent, step.tool, text), step.number)

@@ -25,11 +25,11 @@ from runs.views import base
 from runs.views.base import frame, number_in
 from sayso.exceptions import Conflict, Invalid
 
-# The turns of a conversation, as what was asked and what was answered.
-
 
 @dataclass(frozen=True)
 class Turn:
+    """One run of a conversation, as what was asked and what was answered."""
+
     run: Run
     input: Any
     output: Any
@@ -58,14 +58,13 @@ def turns(runs: list[Run]) -> list[Turn]:
     ]
 
 
-# A conversation read as one thread, and the form that adds a turn to it.
-
 TURNS_SHOWN = 50
 ASKS_SHOWN = 20
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def thread(request: HttpRequest, run_id: str) -> HttpResponse:
+def conversation(request: HttpRequest, run_id: str) -> HttpResponse:
+    """Show a conversation, or add a turn to it."""
     actor = actor_of(request)
     run = find_run(actor, run_id)
     if run.outside or run.parent_id:
@@ -74,23 +73,25 @@ def thread(request: HttpRequest, run_id: str) -> HttpResponse:
         )
         raise Conflict(f"{whose}, so it is no conversation to read or continue here.")
     if request.method != "POST":
-        return HttpResponse(status=204) if request.GET.get("seen") == _progress(run) else _page(request, run)
+        return HttpResponse(status=204) if request.GET.get("seen") == _change_token(run) else _render_page(request, run)
     # The turn that the sender had last read.
     last = find_run(actor, request.POST.get("continues") or run.id)
     try:
         wanted = starting.Request(last.agent, typed_input(last.agent, request.POST.get("input", "")), continues=last.id)
         started = starting.start(actor, wanted)
     except (Invalid, Conflict) as refusal:
-        return _page(request, run, {"problem": str(refusal), "posted": request.POST}, refusal.status)
+        return _render_page(request, run, {"problem": str(refusal), "posted": request.POST}, refusal.status)
     return redirect(reverse("run_conversation", args=[started.id], fragment="input"))
 
 
-def _progress(run: Run) -> str:
+def _change_token(run: Run) -> str:
     return str(Run.objects.filter(conversation=run.conversation).aggregate(events=Sum("head_seq"))["events"])
 
 
-def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200) -> HttpResponse:
-    seen, (path, branches) = _progress(run), _path_through(actor_of(request), run)
+def _render_page(
+    request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200
+) -> HttpResponse:
+    seen, (path, branches) = _change_token(run), _path_through(actor_of(request), run)
     stop = min(number_in(request, "until") or len(path), len(path))
     shown = path[max(0, stop - TURNS_SHOWN) : stop]
     pending = defaultdict(list)
@@ -108,7 +109,10 @@ def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None
 
 
 def _path_through(actor: Actor, run: Run) -> tuple[list[Run], dict[str, list[Run]]]:
-    """The turns before it and, following the newest each time, after it. With each turn, the other ways it went on."""
+    """Return the turns of the conversation through this run, and the other branches at each turn.
+
+    After the run, the path follows the newest continuation each time.
+    """
     onward: dict[str, list[Run]] = defaultdict(list)
     for each in visible_runs(actor).filter(conversation=run.conversation).exclude(continues=None).order_by("id"):
         onward[each.continues_id or ""].append(each)

@@ -30,6 +30,7 @@ MOST_FILLED_IN = 80_000
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def fork(request: HttpRequest, run_id: str) -> HttpResponse:
+    """Show the form that forks a run, or fork it."""
     actor = actor_of(request)
     actor.require(Role.OPERATOR, "fork a run")
     run = find_run(actor, run_id)
@@ -39,14 +40,14 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     typed = request.POST if request.method == "POST" else request.GET
     if request.method == "POST":
         try:
-            how = _forking(agent, run, mask, request.POST, originals)
+            how = _parse_form(agent, run, mask, request.POST, originals)
             started = forking.fork(actor, run.id, how)
             messages.success(request, "You forked the run. This is the fork, and the original is as it was.")
             return redirect(started)
         except (Invalid, Conflict) as refusal:
             problem = refusal
     step = typed.get("step", str(max(run.steps, 1)))
-    context |= _about(run, mask, step) | {
+    context |= _step_context(run, mask, step) | {
         "form": {"step": step, **inherited, **request.POST.dict()},
         "inherited": inherited,
         "has_model": agent.kind == "model",
@@ -56,7 +57,10 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
 
 
 def _inherited(agent: PublishedAgent, created: Record, mask: Mask) -> dict[str, str]:
-    """What a fork has unless it is given another. Its prompt and model are today's, or an earlier fork's own."""
+    """Return the input, prompt and model that a fork has unless it is given others.
+
+    Its prompt and model are today's, or an earlier fork's own.
+    """
     version = AgentVersion.objects.filter(agent=agent.name, version=agent.version).first()
     texts = {"input": codec.as_text(created.data["input"], indent=2)}
     if agent.kind == "model":
@@ -66,7 +70,7 @@ def _inherited(agent: PublishedAgent, created: Record, mask: Mask) -> dict[str, 
     return {name: text for name, text in texts.items() if len(escape(text).encode(errors="replace")) <= MOST_FILLED_IN}
 
 
-def _forking(
+def _parse_form(
     agent: PublishedAgent, run: Run, mask: Mask, posted: QueryDict, inherited: dict[str, str]
 ) -> forking.Forking:
     kept = {"input": "", "result": ""} | ({"instructions": ""} if agent.kind == "model" else {}) | inherited
@@ -82,18 +86,18 @@ def _forking(
         if isinstance(changed.get(name), str):
             changed[name] = with_line_endings(changed[name], kept[name].strip())
     if "result" in changed:
-        step = _about(run, mask, posted.get("step", "")).get("step")
+        step = _step_context(run, mask, posted.get("step", "")).get("step")
         changed["result"] = typed_result(run.agent, step.asked_tool if step else "", changed["result"])
     return forking.Forking(whole_number("step", posted.get("step", "")), **changed)
 
 
 def _as_sent(text: str) -> str:
-    """As it is after its way through a browser's form."""
+    """Return a text as it would come back from a browser's form."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
     return lines.encode(errors="replace").decode().strip().removeprefix("\ufeff")
 
 
-def _about(run: Run, mask: Mask, typed: str) -> dict[str, Any]:
+def _step_context(run: Run, mask: Mask, typed: str) -> dict[str, Any]:
     try:
         number = whole_number("step", typed)
     except Invalid:

@@ -30,6 +30,7 @@ _IN_FORM = (*_IN_SIGHT, "flag", "label", "requester", "tool", "version", "kind",
 
 @require_safe
 def runs(request: HttpRequest) -> HttpResponse:
+    """List the runs that match the filters in the URL."""
     actor, cursor, problem = actor_of(request), None, None
     page: list[Run] = []
     asked = [(name, value) for name in RunFilter.model_fields for value in request.GET.getlist(name) if value.strip()]
@@ -56,10 +57,10 @@ def runs(request: HttpRequest) -> HttpResponse:
         "is_filtered": bool(asked),
         "choices": _choices(first),
         "may_start": actor.has(Role.REQUESTER),
-        "ticking": actor.has(Role.OPERATOR) and any(run.state in operating.TICKABLE for run in page),
+        "ticking": actor.has(Role.OPERATOR) and any(run.state in operating.SELECTABLE for run in page),
         "can_pause": any(run.state in LIVE for run in page),
         "can_resume": any(run.state in (State.PAUSED, State.FAILED) for run in page),
-        "tickable": operating.TICKABLE,
+        "tickable": operating.SELECTABLE,
     }
     return render(request, "runs/list.html", context, status=422 if problem else 200)
 
@@ -79,7 +80,7 @@ def _filter(asked: list[tuple[str, str]]) -> RunFilter:
 
 
 def _choices(asked: dict[str, str]) -> dict[str, list[tuple[str, str, bool]]]:
-    """The options of each menu: value, words, and whether it is chosen. One that was asked for is always there."""
+    """Return the options of each menu as `(value, label, is chosen)`. One that was asked for is always there."""
     menus: dict[str, dict[str, str]] = {
         "agent": {name: name for name in PublishedAgent.objects.order_by("name").values_list("name", flat=True)},
         "state": {state: state.capitalize() for state in State},
@@ -95,6 +96,7 @@ def _choices(asked: dict[str, str]) -> dict[str, list[tuple[str, str, bool]]]:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def start(request: HttpRequest) -> HttpResponse:
+    """Show the form that starts a run, or start one."""
     actor = actor_of(request)
     actor.require(Role.REQUESTER, "start a run")
     typed = request.POST if request.method == "POST" else request.GET

@@ -27,7 +27,76 @@ from runs.views import base, children, controls, timeline
 from runs.views.base import existing_step, frame, number_in, progress
 from sayso.exceptions import Conflict, Invalid, NotFound
 
-# Which of a run's events its timeline shows: one window on those that a filter lets through.
+ASKS_SHOWN = CHILDREN_SHOWN = 5
+_WORDING = {"raw": timeline.raw_lines, "wrong": timeline.trouble_lines}
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def run(request: HttpRequest, run_id: str) -> HttpResponse:
+    """Show a run and its timeline, answer a poll for them, or take an operator's form."""
+    actor = actor_of(request)
+    try:
+        if request.method == "POST":
+            messages.success(request, controls.operate(actor, run_id, request.POST))
+            return redirect("run", run_id)
+        found = find_run(actor, run_id)
+        if "step" in request.GET:
+            return _redirect_to_step(found, number_in(request, "step"))
+    except (Invalid, Conflict) as refusal:
+        typed_in = {"problem": str(refusal), "posted": request.POST}
+        return _render_page(request, find_run(actor, run_id), typed_in, refusal.status)
+    return HttpResponse(status=204) if request.GET.get("seen") == progress(found) else _render_page(request, found)
+
+
+def _redirect_to_step(run: Run, step: int) -> HttpResponse:
+    try:
+        seq = first_event(run, step)
+    except NotFound as missing:
+        raise Invalid(str(missing)) from None
+    return redirect(f"{run.get_absolute_url()}?at={seq}#event-{seq}")
+
+
+def _render_page(
+    request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200
+) -> HttpResponse:
+    context, outline, mask = frame(request, run, "timeline"), Outline(run), mask_of(run)
+    window, writes = event_page_for(request, outline), Writes.find(outline)
+    records = window.read(run, mask)
+    near = min([writes.earliest, *(record.seq for record in records)])
+    numbers = [*(record.step for record in records), *writes.numbers]
+    excerpt = Excerpt(outline, mask, numbers, near, partial(read_clipped, run, mask))
+    below = base.pending_in(run.descendants) if context["child_count"] else []
+    context |= {
+        "lines": _WORDING.get(window.show, timeline.lines)(records, excerpt),
+        "window": window,
+        "filters": FILTERS,
+        "writes": writes.steps(excerpt),
+        "writes_below": descendant_writes(run) if context["child_count"] else [],
+        "more_writes": writes.is_partial,
+        **_status_context(outline, mask, context["standing"].cause, below),
+        "used": family.used_with_descendants(run.id) if context["child_count"] else run,
+        "budget": controls.budget_of(run, context["agent"], excerpt.budget),
+        **controls.form_context(actor_of(request), outline, mask, request.POST),
+        **(children.first_few(run, below, mask, CHILDREN_SHOWN) if context["child_count"] else {}),
+    }
+    context["phase_changed"] = request.GET.get("phase") != context["phase"]
+    template = "runs/run_update.html" if "seen" in request.GET else "runs/run.html"
+    return render(request, template, context | (typed_in or {}), status=status)
+
+
+def _status_context(outline: Outline, mask: Mask, cause: dict[str, Any], below: list[base.Place]) -> dict[str, Any]:
+    run = outline.run
+    pending = [(run.id, seq) for seq in outline.asks.values()] + below
+    return {
+        "asks": base.asks(pending[:ASKS_SHOWN], mask),
+        "more_asks": len(pending[ASKS_SHOWN:]),
+        "trouble": len(outline.trouble),
+        "waiting_for": timeline.waiting_for(cause) if run.state == State.WAITING else None,
+        "unattended": run.state == State.QUEUED and not run.outside and run.agent not in attended_agents(),
+    }
+
+
+# Paging the timeline.
 
 SIZE = 60
 # How many events an open page takes in before it only counts the new ones.
@@ -37,7 +106,9 @@ _UNFILTERED = ("story", "raw")
 
 
 @dataclass(frozen=True)
-class Window:
+class EventPage:
+    """The events that the timeline shows: one page of those that its filter lets through."""
+
     show: str
     among: Sequence[int]
     """The numbers of all the events that the filter lets through."""
@@ -73,12 +144,12 @@ class Window:
         return [clipped(mask.record(record)) for record in checked]
 
 
-def window_of(request: HttpRequest, outline: Outline) -> Window:
-    """Around the event `at`, or else as `after` or `until` say, or else the latest."""
+def event_page_for(request: HttpRequest, outline: Outline) -> EventPage:
+    """Return the page that the URL asks for: around the event `at`, or by `after` or `until`, or else the latest."""
     show, head = one_of("filter", request.GET.get("show") or "story", list(FILTERS)), outline.run.head_seq
     if "seen" in request.GET:
-        return _update(show, head, min(number_in(request, "after"), head), number_in(request, "room"))
-    among, at = _let_through(outline, show), number_in(request, "at")
+        return _new_events(show, head, min(number_in(request, "after"), head), number_in(request, "room"))
+    among, at = _filtered_seqs(outline, show), number_in(request, "at")
     if at or "after" in request.GET:
         around = max(0, min(bisect_left(among, at) - SIZE // 4, len(among) - SIZE))
         start = around if at else bisect_right(among, number_in(request, "after"))
@@ -86,22 +157,25 @@ def window_of(request: HttpRequest, outline: Outline) -> Window:
     else:
         stop = bisect_right(among, number_in(request, "until") or head)
         start = max(0, stop - SIZE)
-    return Window(show, among, start, stop, ROOM if show in _UNFILTERED and stop == head else 0, at)
+    return EventPage(show, among, start, stop, ROOM if show in _UNFILTERED and stop == head else 0, at)
 
 
-def _update(show: str, head: int, after: int, room: int) -> Window:
-    """What is new to an open page: all of it, or none if that is more than anyone could follow."""
+def _new_events(show: str, head: int, after: int, room: int) -> EventPage:
+    """Return the events that are new to an open page: all of them, or none if there are too many to follow."""
     fits = head - after <= min(room, SIZE)
-    return Window(show, range(1, head + 1), after, head if fits else after, room - (head - after) if fits else 0)
+    return EventPage(show, range(1, head + 1), after, head if fits else after, room - (head - after) if fits else 0)
 
 
 def first_event(run: Run, step: int) -> int:
-    """A call that a model asked for has no event until its turn comes, and is found at the end."""
+    """Return the `seq` of a step's first event.
+
+    A call that a model asked for has no event until its turn comes, and is found at the end.
+    """
     events = run.events.filter(step=existing_step(run, step)).order_by("seq")
     return events.values_list("seq", flat=True).first() or run.head_seq
 
 
-def _let_through(outline: Outline, show: str) -> Sequence[int]:
+def _filtered_seqs(outline: Outline, show: str) -> Sequence[int]:
     match show:
         case "wrong":
             return sorted([*outline.trouble, *_unverified(outline.run)])
@@ -114,12 +188,15 @@ def _let_through(outline: Outline, show: str) -> Sequence[int]:
 
 
 def _unverified(run: Run) -> list[int]:
-    """No clear column tells these from other results, so they are looked for only where the run's flag promises one."""
+    """Return the `seq` of each result that failed its verification.
+
+    No clear column tells these from other results, so they are looked for only where the run's flag promises one.
+    """
     results = Journal(run).select(type=Type.SUCCEEDED, seq__lte=run.head_seq) if Flag.UNVERIFIED in run.flags else []
     return [record.seq for record in results if "unverified" in record.data]
 
 
-# What a run really did, to set beside what its model says: the latest writes, and the latest that went wrong.
+# What the run really did, to set beside what its model says.
 
 SHOWN = 10
 _EVENTS = 60
@@ -127,6 +204,8 @@ _EVENTS = 60
 
 @dataclass(frozen=True)
 class Writes:
+    """A run's latest writes, and the latest that went wrong."""
+
     numbers: set[int | None]
     """The steps to fold."""
     earliest: int
@@ -148,8 +227,8 @@ class Writes:
         return [step for step in calls if step.effect != "read" and step.state is not StepState.PENDING]
 
 
-def of_descendants(run: Run) -> list[dict[str, Any]]:
-    """For each tool, how the writes of all the runs below this one have ended."""
+def descendant_writes(run: Run) -> list[dict[str, Any]]:
+    """Count, for each tool, how the writes of all the runs below this one have ended."""
     ends = {
         "done": Q(type=Type.SUCCEEDED, actor=""),
         "by_hand": Q(type=Type.SUCCEEDED, actor__gt=""),
@@ -159,71 +238,3 @@ def of_descendants(run: Run) -> list[dict[str, Any]]:
     endings = Event.objects.filter(type__in=(Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED), run__in=run.descendants)
     counts = {name: Count("seq", filter=end) for name, end in ends.items()}
     return [dict(row) for row in endings.filter(about_writes()).values("tool").annotate(**counts).order_by("tool")]
-
-
-# One run: where it stands, and its timeline as it grows.
-
-ASKS_SHOWN = CHILDREN_SHOWN = 5
-_WORDING = {"raw": timeline.raw_lines, "wrong": timeline.trouble_lines}
-
-
-@require_http_methods(["GET", "HEAD", "POST"])
-def run(request: HttpRequest, run_id: str) -> HttpResponse:
-    actor = actor_of(request)
-    try:
-        if request.method == "POST":
-            messages.success(request, controls.operate(actor, run_id, request.POST))
-            return redirect("run", run_id)
-        found = find_run(actor, run_id)
-        if "step" in request.GET:
-            return _jump(found, number_in(request, "step"))
-    except (Invalid, Conflict) as refusal:
-        typed_in = {"problem": str(refusal), "posted": request.POST}
-        return _page(request, find_run(actor, run_id), typed_in, refusal.status)
-    return HttpResponse(status=204) if request.GET.get("seen") == progress(found) else _page(request, found)
-
-
-def _jump(run: Run, step: int) -> HttpResponse:
-    try:
-        seq = first_event(run, step)
-    except NotFound as missing:
-        raise Invalid(str(missing)) from None
-    return redirect(f"{run.get_absolute_url()}?at={seq}#event-{seq}")
-
-
-def _page(request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200) -> HttpResponse:
-    context, outline, mask = frame(request, run, "timeline"), Outline(run), mask_of(run)
-    window, writes = window_of(request, outline), Writes.find(outline)
-    records = window.read(run, mask)
-    near = min([writes.earliest, *(record.seq for record in records)])
-    numbers = [*(record.step for record in records), *writes.numbers]
-    excerpt = Excerpt(outline, mask, numbers, near, partial(read_clipped, run, mask))
-    below = base.pending_in(run.descendants) if context["child_count"] else []
-    context |= {
-        "lines": _WORDING.get(window.show, timeline.lines)(records, excerpt),
-        "window": window,
-        "filters": FILTERS,
-        "writes": writes.steps(excerpt),
-        "writes_below": of_descendants(run) if context["child_count"] else [],
-        "more_writes": writes.is_partial,
-        **_standing(outline, mask, context["standing"].cause, below),
-        "used": family.used_with_descendants(run.id) if context["child_count"] else run,
-        "budget": controls.budget_of(run, context["agent"], excerpt.budget),
-        **controls.offered(actor_of(request), outline, mask, request.POST),
-        **(children.first_few(run, below, mask, CHILDREN_SHOWN) if context["child_count"] else {}),
-    }
-    context["phase_changed"] = request.GET.get("phase") != context["phase"]
-    template = "runs/run_update.html" if "seen" in request.GET else "runs/run.html"
-    return render(request, template, context | (typed_in or {}), status=status)
-
-
-def _standing(outline: Outline, mask: Mask, cause: dict[str, Any], below: list[base.Place]) -> dict[str, Any]:
-    run = outline.run
-    pending = [(run.id, seq) for seq in outline.asks.values()] + below
-    return {
-        "asks": base.asks(pending[:ASKS_SHOWN], mask),
-        "more_asks": len(pending[ASKS_SHOWN:]),
-        "trouble": len(outline.trouble),
-        "waiting_for": timeline.waiting_for(cause) if run.state == State.WAITING else None,
-        "unattended": run.state == State.QUEUED and not run.outside and run.agent not in attended_agents(),
-    }

@@ -21,100 +21,6 @@ from sayso.calls import MAX_ATTACHED_BYTES, File, Happened, NotHappened, Preview
 from sayso.exceptions import DefinitionError, Retryable, ToolError, Unanswered, Unverified, suggest
 from sayso.tools import Effect, Options, Tool, defining
 
-# What an application's answer to `Tool.http` means: a result, "nothing happened", or "nobody knows".
-
-MAX_RESULT_BYTES = 2**20
-LATE_SECONDS = 60
-"""How long after its timeout a write's answer is still listened for."""
-
-_TURNED_AWAY = (408, 425, 429)
-_MOVED = (301, 307, 308)  # 302 and 303 are also how a form says "done, now look there".
-_OWN_FAILURES = (500, 501, 503)  # Any other may be a gateway's, with the application still at work behind it.
-_PREVIEW_FIELDS = ("summary", "changes", "basis", "code", "links", "attachments")
-
-
-class RemoteFailure(Exception):
-    """The other program has finished with the call, and does not say that nothing happened."""
-
-    def __init__(self, message: str, retry_after: str | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-
-
-@dataclass(frozen=True)
-class HttpAnswer:
-    host: str
-    status: int
-    media_type: str
-    retry_after: str | None
-    body: bytes | None
-    """None if it was larger than allowed."""
-
-    def result(self, *, writes: bool, is_repeat: bool = False) -> Any:
-        if not 200 <= self.status < 300:
-            self._fail(is_repeat)
-        if self.media_type != "text/html":  # A sign-in page in front of the application also says 200.
-            if self.body is None:
-                raise too_large(writes)
-            with suppress(ValueError, RecursionError):
-                return codec.loads(self.body) if self.body.strip() else None
-            if self.media_type == "text/plain":
-                return self.body.decode(errors="replace")
-        raise RemoteFailure(f"{self.host} answered {self.status} with something other than JSON or plain text.")
-
-    def _fail(self, is_repeat: bool) -> NoReturn:
-        status = self.status
-        said = f"{self.host} answered {status} {responses.get(status, '')}".strip()
-        if 300 <= status < 400:
-            message = f"{said}. Redirects are not followed: give the final URL."
-            raise ToolError(message) if status in _MOVED else RemoteFailure(message)
-        message = f"{said}: {reason}" if (reason := self._reason()) else f"{said}."
-        if status in _TURNED_AWAY:
-            again = Retryable(message)
-            vars(again)["retry_after"] = self.retry_after  # Seconds or a date: the engine reads either.
-            raise again
-        # To a key that it has seen before, 409 is how a server says that the first request is still under way.
-        if status < 500 and not (status == 409 and is_repeat):
-            raise ToolError(message)
-        if status in _OWN_FAILURES:
-            raise RemoteFailure(message, self.retry_after)
-        raise Unanswered(message)
-
-    def _reason(self) -> str:
-        with suppress(ValueError, RecursionError, AttributeError):
-            problem = json.loads(self.body or b"")
-            return str(problem.get("error") or problem.get("detail") or problem.get("message") or problem)[:2000]
-        return (self.body or b"").decode(errors="replace").strip()[:2000] if self.media_type == "text/plain" else ""
-
-
-def too_large(writes: bool) -> ToolError:
-    message = "Its answer is larger than Sayso accepts, and was dropped."
-    return Unverified(message) if writes else ToolError(message)
-
-
-def preview_in(value: Any) -> Preview:
-    if not isinstance(value, dict):
-        return Preview(value)
-    for name in value.keys() - _PREVIEW_FIELDS:  # A misspelt `basis` would quietly switch the re-check off.
-        raise ToolError(f"A preview has no {name[:64]!r}. {suggest(name, _PREVIEW_FIELDS)}")
-    files = [File(**{**each, "data": base64.b64decode(each["data"])}) for each in value.get("attachments") or ()]
-    return Preview(**{"summary": "", **value, "attachments": files})
-
-
-def finding_in(value: Any) -> Happened | NotHappened | None:
-    """Only a literal false lets a write run again."""
-    match value:
-        case {"happened": True}:
-            return Happened(value.get("result"))
-        case {"happened": False}:
-            return NotHappened()
-        case {"happened": None} | None:
-            return None
-    raise ToolError('The reconcile URL must answer {"happened": true, false or null}.')
-
-
-# `Tool.http`: each call, preview and reconcile is a signed POST to the user's own application.
-
 _CONNECT_SECONDS = 10
 _SHORTEST_KEY = 16
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
@@ -147,12 +53,16 @@ class HttpTool(Tool):
         return answer.result(writes=writes, is_repeat=writes and call.attempt > 1)
 
     async def _preview(self, args: dict[str, Any], call: ToolCall, result: None) -> Any:
-        return preview_in((await self._post("preview", args, call, MAX_ATTACHED_BYTES * 3 // 2)).result(writes=False))
+        return parse_preview(
+            (await self._post("preview", args, call, MAX_ATTACHED_BYTES * 3 // 2)).result(writes=False)
+        )
 
     async def _reconcile(self, args: dict[str, Any], call: ToolCall, result: None) -> Any:
-        return finding_in((await self._post("reconcile", args, call, MAX_RESULT_BYTES)).result(writes=False))
+        return parse_reconcile_answer(
+            (await self._post("reconcile", args, call, MAX_RESULT_BYTES)).result(writes=False)
+        )
 
-    async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int) -> HttpAnswer:
+    async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int) -> "HttpAnswer":
         url, (body, headers) = self._urls[purpose], self._signed(purpose, args, call)
         host = url.netloc.decode()  # The rest of a URL may hold a credential.
         if purpose == "call" and call.cancelled:
@@ -163,19 +73,22 @@ class HttpTool(Tool):
             # A connection of its own: one that the other side closed while it was idle would look like a lost answer.
             async with (
                 asyncio.timeout(self.timeout + LATE_SECONDS),
-                httpx.AsyncClient(verify=_trusted(), timeout=patience, follow_redirects=False) as client,
+                httpx.AsyncClient(verify=_ssl_context(), timeout=patience, follow_redirects=False) as client,
                 client.stream("POST", url, content=body, headers=headers) as response,
             ):
                 media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
                 after = response.headers.get("retry-after")
-                return HttpAnswer(host, response.status_code, media_type, after, await _bounded(response, limit))
+                return HttpAnswer(host, response.status_code, media_type, after, await _read_up_to(response, limit))
         except _NEVER_SENT as error:
             raise Retryable(f"{host} could not be reached: {str(error) or type(error).__name__}") from None
         except (httpx.TransportError, TimeoutError) as error:
             raise Unanswered(f"No whole answer came from {host} ({type(error).__name__}).") from None
 
     def _signed(self, purpose: str, args: dict[str, Any], call: ToolCall) -> tuple[str, httpx.Headers]:
-        """The signature does not cover the URL, so the body names tool and purpose: a preview cannot pass as a call."""
+        """Return the body and the signed headers of a request.
+
+        The signature does not cover the URL, so the body names tool and purpose: a preview cannot pass as a call.
+        """
         request: dict[str, Any] = {"args": args, "key": call.key, "context": call.context}
         request |= {
             "tool": self.name,
@@ -233,7 +146,7 @@ def _signer(key: object) -> Webhook:
     )
 
 
-async def _bounded(response: httpx.Response, limit: int) -> bytes | None:
+async def _read_up_to(response: httpx.Response, limit: int) -> bytes | None:
     body = bytearray()
     async for chunk in response.aiter_raw():
         body += chunk
@@ -243,5 +156,99 @@ async def _bounded(response: httpx.Response, limit: int) -> bytes | None:
 
 
 @cache
-def _trusted() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()
+
+
+# What an application's answer means: a result, "nothing happened", or "nobody knows".
+
+MAX_RESULT_BYTES = 2**20
+LATE_SECONDS = 60
+"""How long after its timeout a write's answer is still listened for."""
+
+_TURNED_AWAY = (408, 425, 429)
+_MOVED = (301, 307, 308)  # 302 and 303 are also how a form says "done, now look there".
+_OWN_FAILURES = (500, 501, 503)  # Any other may be a gateway's, with the application still at work behind it.
+_PREVIEW_FIELDS = ("summary", "changes", "basis", "code", "links", "attachments")
+
+
+class RemoteFailure(Exception):
+    """The other program has finished with the call, and does not say that nothing happened."""
+
+    def __init__(self, message: str, retry_after: str | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True)
+class HttpAnswer:
+    host: str
+    status: int
+    media_type: str
+    retry_after: str | None
+    body: bytes | None
+    """None if it was larger than allowed."""
+
+    def result(self, *, writes: bool, is_repeat: bool = False) -> Any:
+        """Return the answer's value, or raise the exception that says whether the call may have had an effect."""
+        if not 200 <= self.status < 300:
+            self._fail(is_repeat)
+        if self.media_type != "text/html":  # A sign-in page in front of the application also says 200.
+            if self.body is None:
+                raise too_large(writes)
+            with suppress(ValueError, RecursionError):
+                return codec.loads(self.body) if self.body.strip() else None
+            if self.media_type == "text/plain":
+                return self.body.decode(errors="replace")
+        raise RemoteFailure(f"{self.host} answered {self.status} with something other than JSON or plain text.")
+
+    def _fail(self, is_repeat: bool) -> NoReturn:
+        status = self.status
+        said = f"{self.host} answered {status} {responses.get(status, '')}".strip()
+        if 300 <= status < 400:
+            message = f"{said}. Redirects are not followed: give the final URL."
+            raise ToolError(message) if status in _MOVED else RemoteFailure(message)
+        message = f"{said}: {reason}" if (reason := self._reason()) else f"{said}."
+        if status in _TURNED_AWAY:
+            again = Retryable(message)
+            vars(again)["retry_after"] = self.retry_after  # Seconds or a date: the engine reads either.
+            raise again
+        # To a key that it has seen before, 409 is how a server says that the first request is still under way.
+        if status < 500 and not (status == 409 and is_repeat):
+            raise ToolError(message)
+        if status in _OWN_FAILURES:
+            raise RemoteFailure(message, self.retry_after)
+        raise Unanswered(message)
+
+    def _reason(self) -> str:
+        with suppress(ValueError, RecursionError, AttributeError):
+            problem = json.loads(self.body or b"")
+            return str(problem.get("error") or problem.get("detail") or problem.get("message") or problem)[:2000]
+        return (self.body or b"").decode(errors="replace").strip()[:2000] if self.media_type == "text/plain" else ""
+
+
+def too_large(writes: bool) -> ToolError:
+    message = "Its answer is larger than Sayso accepts, and was dropped."
+    return Unverified(message) if writes else ToolError(message)
+
+
+def parse_preview(value: Any) -> Preview:
+    """Parse the JSON from a preview URL."""
+    if not isinstance(value, dict):
+        return Preview(value)
+    for name in value.keys() - _PREVIEW_FIELDS:  # A misspelt `basis` would quietly switch the re-check off.
+        raise ToolError(f"A preview has no {name[:64]!r}. {suggest(name, _PREVIEW_FIELDS)}")
+    files = [File(**{**each, "data": base64.b64decode(each["data"])}) for each in value.get("attachments") or ()]
+    return Preview(**{"summary": "", **value, "attachments": files})
+
+
+def parse_reconcile_answer(value: Any) -> Happened | NotHappened | None:
+    """Parse the JSON from a reconcile URL. Only a literal false lets a write run again."""
+    match value:
+        case {"happened": True}:
+            return Happened(value.get("result"))
+        case {"happened": False}:
+            return NotHappened()
+        case {"happened": None} | None:
+            return None
+    raise ToolError('The reconcile URL must answer {"happened": true, false or null}.')

@@ -65,18 +65,18 @@ def mcp_tools(
     with defining("mcp_tools"):
         if "effect" in shared:
             raise DefinitionError('give each tool its own effect, as in effects={"search": "read"}.')
-        effects, options, last_words = effects or {}, options or {}, deque[str](maxlen=3)
+        effects, options, stderr_tail = effects or {}, options or {}, deque[str](maxlen=3)
         check_type("effects", effects, Mapping, 'like {"search": "read"}')
         check_type("options", options, Mapping, 'like {"search": {"timeout": 5}}')
         only, atomic = [only] if isinstance(only, str) else only, [atomic] if isinstance(atomic, str) else atomic
-        shown, transport = _transport(command_or_url, env, cwd, headers, last_words)
+        shown, transport = _transport(command_or_url, env, cwd, headers, stderr_tail)
         server = Server(transport)
 
         def close() -> None:
             submit(server.close()).result()
 
         try:
-            listed = _listing(server, shown, last_words)
+            listed = _listing(server, shown, stderr_tail)
             for what, names in {"effects": effects, "only": only, "atomic": atomic, "options": options}.items():
                 _check_names(what, names or (), listed)
             wanted = list(listed if only is None else dict.fromkeys(only))
@@ -110,7 +110,7 @@ def mcp_tools(
 
 
 def _own_names(names: Sequence[str], prefix: str) -> dict[str, str]:
-    """Sayso's name for each tool. Where respelling or cutting would make two alike, a hash tells them apart."""
+    """Return sayso's name for each tool. Where respelling or cutting would make two alike, a hash tells them apart."""
     spelled = {name: re.sub(r"[^A-Za-z0-9_-]|^-|^$", "_", f"{prefix}{name}")[:64] for name in names}
     uses = Counter(spelled.values())
     for name, own in spelled.items():
@@ -131,14 +131,14 @@ def _why_unusable(tool: "Listed") -> str | None:
     return None
 
 
-def _listing(server: "Server", shown: str, last_words: deque[str]) -> "dict[str, Listed]":
+def _listing(server: "Server", shown: str, stderr_tail: deque[str]) -> "dict[str, Listed]":
     from sayso.remote.mcp_calls import cause_of
     from sayso.remote.mcp_connections import START_SECONDS, submit
 
     try:
         _, listed = submit(server.reach(START_SECONDS)).result()
     except Exception as error:  # Whatever the SDK or the system raises.
-        said = f" It said: {' '.join(last_words)}" if last_words else ""
+        said = f" It said: {' '.join(stderr_tail)}" if stderr_tail else ""
         raise DefinitionError(f"{shown} did not list its tools: {cause_of(error)}.{said}") from None
     return {each.name: each for each in listed}
 
@@ -148,9 +148,12 @@ def _transport(
     env: Mapping[str, str] | None,
     cwd: str | os.PathLike[str] | None,
     headers: Mapping[str, str] | None,
-    last_words: deque[str],
+    stderr_tail: deque[str],
 ) -> "tuple[str, Transport]":
-    """A name for the server, without the arguments or path that may hold a credential, and the way to it."""
+    """Return a name for the server and its transport.
+
+    The name has no arguments or path, which may hold a credential.
+    """
     from mcp import StdioServerParameters
 
     from sayso.remote.http import check_headers, check_url
@@ -175,7 +178,7 @@ def _transport(
         raise DefinitionError(
             'it takes a URL, or a command like "mcp-server-git -r /srv/repo", and an env whose values are all text.'
         ) from None
-    return command, over_stdio(parameters, last_words)
+    return command, over_stdio(parameters, stderr_tail)
 
 
 def _check_names(what: str, names: Iterable[str], known: Mapping[str, object]) -> None:

@@ -17,72 +17,11 @@ from sayso.exceptions import Retryable, ToolError, Unanswered
 from sayso.remote.http import LATE_SECONDS, MAX_RESULT_BYTES, RemoteFailure, too_large
 from sayso.remote.mcp_connections import Server, submit
 
-# Turns an MCP tool's result into the value that a model or a workflow gets.
-
-
-def value_of(result: CallToolResult) -> Any:
-    """The structured content, with whatever else the result says under `_content`. Without any, the content."""
-    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
-    blocks, structured = _without_files(blocks), _without_files(result.structured_content)
-    if structured is None or result.is_error:
-        return _content(blocks)
-    repeated = {_canonical(part) for part in _parts(structured)}
-    if rest := [block for block in blocks if repeated.isdisjoint(_readings(block))]:
-        return {**(structured if isinstance(structured, dict) else {"result": structured}), "_content": _content(rest)}
-    # Servers wrap a value that is not an object, since older versions of the protocol take nothing else.
-    return structured["result"] if isinstance(structured, dict) and structured.keys() == {"result"} else structured
-
-
-def _content(blocks: list[dict[str, Any]]) -> str | list[dict[str, Any]]:
-    is_text = all(block["type"] == "text" for block in blocks)
-    return "\n".join(block["text"] for block in blocks) if is_text else blocks
-
-
-def _without_files(value: Any) -> Any:
-    """Replace the base64 of each image, sound and binary resource with a marker. Structured content has them too."""
-    match value:
-        case {"type": "image" | "audio" | "blob", "mimeType": _, "data": str(data)}:
-            return {**value, "data": _marker(data)}
-        case {"uri": _, "blob": str(data)}:
-            return {**value, "blob": _marker(data)}
-        case dict():
-            return {key: _without_files(item) for key, item in value.items()}
-        case list():
-            return [_without_files(item) for item in value]
-    return value
-
-
-def _marker(encoded: str) -> str:
-    return f"[a file of {len(encoded.rstrip('=')) * 3 // 4:,} bytes, not shown]"
-
-
-def _parts(structured: Any) -> Iterator[Any]:
-    """What servers repeat as content for older clients: the whole, one of its fields, or each item of a list."""
-    pending = [structured, *(structured.values() if isinstance(structured, dict) else ())]
-    while pending:
-        yield (part := pending.pop())
-        if isinstance(part, list):
-            pending += part
-
-
-def _readings(block: dict[str, Any]) -> Iterator[str]:
-    """A block as itself, as its text, and as the JSON that its text may hold."""
-    yield _canonical(block)
-    if block["type"] == "text":
-        yield _canonical(block["text"])
-        with suppress(ValueError, RecursionError):
-            yield _canonical(json.loads(block["text"]))
-
-
-def _canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
-
-
-# One call of an MCP server's tool, and what each way in which it can end means.
-
 
 @dataclass(frozen=True)
 class Caller:
+    """Calls one tool of an MCP server, and raises what says whether a failed call may have had an effect."""
+
     server: Server
     name: str
     timeout: float
@@ -124,7 +63,10 @@ class Caller:
             raise Unanswered(f"The MCP server gave no result: {cause_of(error)}") from None
 
     def _failure(self, message: str) -> Exception:
-        """Servers report any exception as an error, also one that came after the effect."""
+        """Return the exception for an error that the server reported.
+
+        Servers report any exception as an error, also one that came after the effect.
+        """
         return ToolError(message) if self.atomic or not self.writes else RemoteFailure(message)
 
 
@@ -132,3 +74,67 @@ def cause_of(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+
+
+# Reading a result.
+
+
+def value_of(result: CallToolResult) -> Any:
+    """Return the value that a model or a workflow gets for a result.
+
+    It is the structured content, with whatever else the result says under `_content`. Without any, it is the content.
+    """
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+    blocks, structured = _without_files(blocks), _without_files(result.structured_content)
+    if structured is None or result.is_error:
+        return _content(blocks)
+    repeated = {_canonical(part) for part in _parts(structured)}
+    if rest := [block for block in blocks if repeated.isdisjoint(_readings(block))]:
+        return {**(structured if isinstance(structured, dict) else {"result": structured}), "_content": _content(rest)}
+    # Servers wrap a value that is not an object, since older versions of the protocol take nothing else.
+    return structured["result"] if isinstance(structured, dict) and structured.keys() == {"result"} else structured
+
+
+def _content(blocks: list[dict[str, Any]]) -> str | list[dict[str, Any]]:
+    is_text = all(block["type"] == "text" for block in blocks)
+    return "\n".join(block["text"] for block in blocks) if is_text else blocks
+
+
+def _without_files(value: Any) -> Any:
+    """Replace the base64 of each image, sound and binary resource with a marker. Structured content has them too."""
+    match value:
+        case {"type": "image" | "audio" | "blob", "mimeType": _, "data": str(data)}:
+            return {**value, "data": _marker(data)}
+        case {"uri": _, "blob": str(data)}:
+            return {**value, "blob": _marker(data)}
+        case dict():
+            return {key: _without_files(item) for key, item in value.items()}
+        case list():
+            return [_without_files(item) for item in value]
+    return value
+
+
+def _marker(encoded: str) -> str:
+    return f"[a file of {len(encoded.rstrip('=')) * 3 // 4:,} bytes, not shown]"
+
+
+def _parts(structured: Any) -> Iterator[Any]:
+    """Yield what servers repeat as content for older clients: the whole, one of its fields, or each item of a list."""
+    pending = [structured, *(structured.values() if isinstance(structured, dict) else ())]
+    while pending:
+        yield (part := pending.pop())
+        if isinstance(part, list):
+            pending += part
+
+
+def _readings(block: dict[str, Any]) -> Iterator[str]:
+    """Yield a block as itself, as its text, and as the JSON that its text may hold."""
+    yield _canonical(block)
+    if block["type"] == "text":
+        yield _canonical(block["text"])
+        with suppress(ValueError, RecursionError):
+            yield _canonical(json.loads(block["text"]))
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)

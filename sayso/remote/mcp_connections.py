@@ -27,7 +27,7 @@ _SCHEMA = "sayso/inputSchema"
 
 
 class Connection:
-    """The SDK's client must be entered and left by one task, which `_hold` is."""
+    """One session with a server. The SDK's client must be entered and left by one task, which `_hold` is."""
 
     def __init__(self, transport: Transport) -> None:
         self.client: asyncio.Future[Client | Exception] = asyncio.get_running_loop().create_future()
@@ -73,19 +73,24 @@ class Connection:
                 self.retire()
 
     def retire(self) -> None:
-        """Ending it stops a child process, so that waits for the calls under way."""
+        """Close the connection once the calls under way have ended, since closing it stops a child process."""
         self.retired = True
         if not self.calls and not self.holder.cancelling():
             self.holder.cancel()
 
 
 class Server:
+    """An MCP server, to which a new connection is made whenever the last has died."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._current: Connection | None = None
 
     async def reach(self, seconds: float) -> tuple[Connection, list[Listed]]:
-        """A connection that has just answered. That tells a server that was dead from one that dies in a call."""
+        """Return a connection that has just listed its tools, with that list.
+
+        Asking first tells a server that was already dead from one that dies during a call.
+        """
         if self._current and not self._current.retired:
             with suppress(Exception):
                 return await self._ask(self._current, seconds / 2)
@@ -114,7 +119,10 @@ class Server:
 
 
 async def _admit_any_schema(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
-    """The SDK refuses a whole list for one odd schema. So each is carried past its check, for `input_schema_of`."""
+    """Hide each tool's schema from the SDK's check.
+
+    The SDK refuses a whole list for one odd schema. `input_schema_of` gets the schema back.
+    """
     result = await send(message)
     if message.method == "tools/list":
         for tool in result.get("tools", []):
@@ -132,17 +140,20 @@ async def _admit_any_schema(message: Any, send: Callable[[Any], Awaitable[dict[s
 
 
 def input_schema_of(tool: Listed) -> Any:
-    """The schema as the server sent it, which may be no schema at all."""
+    """Return the schema as the server sent it, which may be no schema at all."""
     return (tool.meta or {})[_SCHEMA]
 
 
-def over_stdio(parameters: StdioServerParameters, last_words: deque[str]) -> Transport:
-    """The server's stderr may quote arguments, so it stays out of the log. Its end explains a failed start."""
+def over_stdio(parameters: StdioServerParameters, stderr_tail: deque[str]) -> Transport:
+    """Return the transport for a server that runs as a child process.
+
+    The server's stderr may quote arguments, so it stays out of the log. Its end explains a failed start.
+    """
 
     def drain(stream: TextIO) -> None:
         with stream:
             while line := stream.readline(500):
-                last_words.append(line.strip())
+                stderr_tail.append(line.strip())
 
     @asynccontextmanager
     async def transport() -> AsyncIterator[Any]:
@@ -174,6 +185,7 @@ def over_http(url: str, headers: dict[str, str]) -> Transport:
 
 
 def submit(coroutine: Coroutine[Any, Any, Result]) -> "Future[Result]":
+    """Run a coroutine on this module's event loop."""
     return asyncio.run_coroutine_threadsafe(coroutine, _loop())
 
 

@@ -17,7 +17,7 @@ __all__ = ["answer", "approve", "call", "edit", "happened", "not_happened", "rej
 
 @contextmanager
 def sandbox() -> Iterator["Sandbox"]:
-    """An empty installation that lasts as long as the `with` block."""
+    """Open an empty installation that lasts as long as the `with` block."""
     from evaluation.sandbox import bootstrap
 
     bootstrap.set_up()

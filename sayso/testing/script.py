@@ -8,10 +8,10 @@ from sayso.exceptions import DefinitionError
 from sayso.signatures import parameters
 from sayso.tools import Tool
 
-# Scores of a user's own, for `sayso eval --scores`.
-
 
 class OwnScore:
+    """A score that a user wrote, for `sayso eval --scores`."""
+
     def __init__(self, function: Callable[..., object]) -> None:
         self.function, self.name = function, function.__name__.lower()
         self._takes = len(parameters(function))
@@ -46,11 +46,12 @@ class ScriptedDecision:
 
 
 def call(tool: Tool | str, /, **args: Any) -> ScriptedCall:
-    """A reply in which the model calls a tool. A list of them is one reply with several calls."""
+    """Script a reply in which the model calls a tool. A list of them is one reply with several calls."""
     return ScriptedCall(tool if isinstance(tool, str) else tool.name, args)
 
 
 def approve() -> ScriptedDecision:
+    """Approve the call as it is."""
     return ScriptedDecision("approve")
 
 
@@ -60,18 +61,20 @@ def edit(reason: str = "", /, **changes: Any) -> ScriptedDecision:
 
 
 def reject(reason: str = "") -> ScriptedDecision:
+    """Reject the call."""
     return ScriptedDecision("reject", reason)
 
 
 def answer(text: str) -> ScriptedDecision:
-    """To the agent's question."""
+    """Answer the agent's question."""
     return ScriptedDecision("answer", answer=text)
 
 
 def happened(result: Any = None) -> ScriptedDecision:
-    """Of a write whose outcome is unknown."""
+    """Say that a write whose outcome is unknown did happen."""
     return ScriptedDecision("happened", result=result)
 
 
 def not_happened() -> ScriptedDecision:
+    """Say that a write whose outcome is unknown did not happen."""
     return ScriptedDecision("not_happened")

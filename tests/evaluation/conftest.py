@@ -7,7 +7,7 @@ import pytest
 from evaluation.cases import files
 from evaluation.trials.stage import open_stage
 from evaluation.trials.standins import Recorded
-from evaluation.trials.verdict import judge
+from evaluation.trials.verdict import score_trial
 from runs.engine.catalog import Catalog
 
 
@@ -21,6 +21,6 @@ def play():
         with ExitStack() as stack:
             stage = stack.enter_context(open_stage((Recorded if recorded else Catalog)(agents), policies))
             played.trial = stage.play(filed.case, injector)
-            return judge(played.trial, own)
+            return score_trial(played.trial, own)
 
     return played

@@ -79,7 +79,7 @@ def test_a_crash_and_a_resumed_failure_are_recovered_from(engine, cast):
     run, shop.faults = engine.start(agent), [ToolError("no")]
     engine.crash("before:call.intended")
     assert (score_of(engine, run).completed, score_of(engine, run).recovery) == (False, "")
-    operating.resume(cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     score = score_of(engine, run)
     assert (score.completed, score.recovery, score.faults) == (True, "full", ["crash", "failure"])
 

@@ -64,7 +64,7 @@ def forwarded(text):
 def application_answer(text):
     for status in (200, 409):
         with suppress(ToolError, http.RemoteFailure):
-            http.finding_in(http.HttpAnswer("app", status, "", None, text.encode()).result(writes=True))
+            http.parse_reconcile_answer(http.HttpAnswer("app", status, "", None, text.encode()).result(writes=True))
 
 
 def in_words(parse):

@@ -123,7 +123,7 @@ class Promises(RuleBasedStateMachine):
         run = self.pick(self.runs, which)
         with suppress(Conflict):
             getattr(operating, action)(
-                self.engine.cast.opal, run.id, *[operating.Resumption()] * (action == "resume"), BACKENDS
+                self.engine.cast.opal, run.id, *[operating.ResumeOptions()] * (action == "resume"), BACKENDS
             )
             if action == "cancel":
                 self.at_cancellation.setdefault(run.id, self.attempts_of(run.id))

@@ -116,7 +116,7 @@ def _calls_of(
     found: dict[tuple[int, str], PastCall] = {}
     for record in records:
         history.apply(record)
-        if (step := history.step(record.step or 0)) and step.tool != builtin_tools.NAME and not record.copied:
+        if (step := history.step(record.step or 0)) and step.tool != builtin_tools.ASK_PERSON and not record.copied:
             key = (step.number, step.tool)  # A fallback is another call.
             if key in found:
                 found[key] = _with(found[key], record)

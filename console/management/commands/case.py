@@ -7,7 +7,7 @@ from django.core.management import CommandParser
 
 from console.management import base
 from evaluation.cases import export, files
-from evaluation.cases.shape import Kind
+from evaluation.cases.shape import CaseKind
 from people.roles import COMMAND_LINE
 from runs.selectors.access import find_run
 from sayso.exceptions import Invalid
@@ -22,7 +22,7 @@ class Command(base.Command):
         save.add_argument("runs", nargs="*", metavar="RUN", help="a run's id, or the address of its page")
         save.add_argument("--sample", type=int, metavar="N", help="take N runs that completed with no correction")
         save.add_argument("--agent", help="sample only this agent's runs")
-        save.add_argument("--kind", type=str.lower, choices=get_args(Kind), help="what the agent should have done")
+        save.add_argument("--kind", type=str.lower, choices=get_args(CaseKind), help="what the agent should have done")
         save.add_argument("--to", type=Path, metavar="FOLDER", help="write a file for each case, in place of stdout")
 
     def do_export(

@@ -10,8 +10,8 @@ from django.core.management import CommandParser
 from console.management import base, evaluating
 from console.management.base import tracked
 from evaluation.cases import files
-from evaluation.drills.drilling import Drill, Drilled
-from evaluation.drills.faults import Kind
+from evaluation.drills.drilling import Drill, DrilledCase
+from evaluation.drills.faults import FaultKind
 from evaluation.drills.report import Report, lines_of
 from evaluation.trials.stage import Stage, open_stage
 from sayso.exceptions import Invalid, suggest
@@ -22,7 +22,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         evaluating.add_arguments(parser)
-        parser.add_argument("--fault", action="append", metavar="KIND", help=f"only these: {', '.join(Kind)}")
+        parser.add_argument("--fault", action="append", metavar="KIND", help=f"only these: {', '.join(FaultKind)}")
         parser.add_argument("--all", action="store_true", help="list every crash and every note")
         parser.add_argument("--json", metavar="FILE", help="write the whole report as JSON; - is stdout")
 
@@ -44,15 +44,15 @@ class Command(base.Command):
         if not report.passed:
             sys.exit(1)
 
-    def _drill(self, stage: Stage, filed: files.Filed, kinds: set[Kind]) -> Drilled:
+    def _drill(self, stage: Stage, filed: files.Filed, kinds: set[FaultKind]) -> DrilledCase:
         drill = Drill(stage, filed.case, kinds)
         faults = tracked(drill.faults, "Drilling", len(drill.faults), "faults")
-        return Drilled(filed.case.name, filed.place, drill.problems, [drill.play(fault) for fault in faults])
+        return DrilledCase(filed.case.name, filed.place, drill.problems, [drill.play(fault) for fault in faults])
 
 
-def _kinds(given: list[str] | None) -> set[Kind]:
-    names = [name.strip().lower() for each in given or Kind for name in each.split(",")]
+def _kinds(given: list[str] | None) -> set[FaultKind]:
+    names = [name.strip().lower() for each in given or FaultKind for name in each.split(",")]
     for name in names:
-        if name not in list(Kind):
-            raise Invalid(f"There is no fault {name!r}. {suggest(name, map(str, Kind))}")
-    return set(map(Kind, names))
+        if name not in list(FaultKind):
+            raise Invalid(f"There is no fault {name!r}. {suggest(name, map(str, FaultKind))}")
+    return set(map(FaultKind, names))

@@ -16,9 +16,9 @@ from console.management import base, evaluating
 from console.management.base import tracked
 from evaluation import running
 from evaluation.cases import files
-from evaluation.cases.shape import Source
+from evaluation.cases.shape import CaseSource
 from evaluation.reports import saving
-from evaluation.reports.results import TOLERANCE, CaseResult, Results, Versions, as_xml, compare, read
+from evaluation.reports.results import TOLERANCE, CaseResult, Results, Versions, as_xml, compare, read_baseline
 from sayso import codec
 from sayso.exceptions import Invalid
 
@@ -45,7 +45,7 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         _check(options)
         plan, case_set = evaluating.plan("eval", options), files.read(options["cases"])
-        earlier = read(options["baseline"]) if options["baseline"] else None
+        earlier = read_baseline(options["baseline"]) if options["baseline"] else None
         if saves := not options["no_save"] and _has_installation():
             database.open_database()
         with redirect_stdout(sys.stderr):  # What an agent prints must not end up in a report.
@@ -85,14 +85,16 @@ def _has_installation() -> bool:
     return bool(is_named or Path(str(settings.DATABASES["default"]["NAME"])).exists())
 
 
-def _evaluate(plan: running.Plan, case_set: files.CaseSet, repeat: int, jobs: int | None) -> Results:
+def _evaluate(plan: running.EvaluationPlan, case_set: files.CaseSet, repeat: int, jobs: int | None) -> Results:
     catalog, began = plan.catalog(), timezone.now()
     cases = [
-        CaseResult(each.case.name, each.place, each.case.agent, each.case.kind, [], (each.case.source or Source()).run)
+        CaseResult(
+            each.case.name, each.place, each.case.agent, each.case.kind, [], (each.case.source or CaseSource()).run
+        )
         for each in case_set.cases
     ]
     queue = [each.case for each in case_set.cases for _ in range(repeat)]
-    verdicts = tracked(running.verdicts(plan, catalog, queue, jobs), "Playing", len(queue), "trials")
+    verdicts = tracked(running.play_cases(plan, catalog, queue, jobs), "Playing", len(queue), "trials")
     for index, verdict in enumerate(verdicts):
         cases[index // repeat].trials.append(verdict)
     agents = {name: Versions.of(catalog, name) for name in sorted({case.agent for case in cases} & {*catalog.agents})}

@@ -108,7 +108,7 @@ def test_an_operators_note_is_new_input_too(engine):
     run = engine.run(Agent("support", model=Script(REFUND).model, tools=Shop().tools))
     engine.decide("abe", "reject")
     assert (engine.work(run).reason, engine.pending()) == ("loop", [])
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(note="Ask once more."), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(note="Ask once more."), BACKENDS)
     assert engine.work(run).reason == "approval"
 
 

@@ -14,7 +14,7 @@ from tests.support.receivers import Receiver
 def cached():
     now = admin_chain.authority()
     rules = judging._policies(now), holds.held(now), patterns.patterns_under(now)
-    return judging.person(now, "abe"), outbox.wants_endings(now), *rules
+    return judging.actor_named(now, "abe"), outbox.wants_endings(now), *rules
 
 
 def test_every_change_to_what_a_worker_caches_is_seen_at_once(engine, shop, cast, request):

@@ -17,8 +17,8 @@ from runs.control import operating
 from runs.control.forking import Forking, fork
 from runs.models.stats import Tally
 from runs.stats import counting
-from runs.stats.selectors import by_tool, ever, figures
-from runs.stats.sums import PERIODS, Spread, Sums
+from runs.stats.selectors import all_time, by_tool, period_stats
+from runs.stats.sums import PERIODS, Distribution, Sums
 from sayso import Agent, Budget, Retryable, workflow
 from tests.support.engine import ALLOW_ALL, Script, call, together
 from tests.support.pages import words
@@ -26,7 +26,7 @@ from tests.support.pages import words
 
 def total(engine, actor=COMMAND_LINE, period="7d", **where):
     engine.digest()
-    return figures(actor, PERIODS[period], **where).total
+    return period_stats(actor, PERIODS[period], **where).total
 
 
 def some(sums, names):
@@ -46,13 +46,13 @@ def test_a_wait_and_a_crash_are_served_from_the_journal_and_counted_once(engine,
     # Three steps were served after the approval, and four after the crash; two model calls each time.
     assert some(sums, "executed served saved_tokens saved_micros recoveries") == [5, 7, 4400, 44_000, 1]
     assert some(sums, "completed input_tokens output_tokens cost_micros errors retries") == [1, 3000, 300, 33_000, 1, 1]
-    assert sums.percentiles(Spread.WAITING)[0].ms == pytest.approx(
+    assert sums.percentiles(Distribution.WAITING)[0].ms == pytest.approx(
         (run.ended_at - run.created_at).total_seconds() * 1000 - run.active_ms, rel=0.06
     )
-    assert sums.percentiles(Spread.WORKING)[0].ms == pytest.approx(run.active_ms, rel=0.06, abs=1)
+    assert sums.percentiles(Distribution.WORKING)[0].ms == pytest.approx(run.active_ms, rel=0.06, abs=1)
     refund = by_tool(COMMAND_LINE, PERIODS["7d"])["refund"]
     assert some(refund, "calls errors retries") == [1, 1, 1]
-    assert sum(count for _, count in refund.buckets(Spread.LATENCY)) == 2
+    assert sum(count for _, count in refund.buckets(Distribution.LATENCY)) == 2
     assert [total(engine, period=each) for each in PERIODS] == [sums] * 4
 
     erase(engine.cast.ada, run.id)
@@ -70,10 +70,10 @@ def test_a_failed_run_that_goes_on_leaves_the_charts_failures_and_stays_in_the_c
     assert some(total(engine), "failed completed") == [1, 0]
     broken.clear()
     move_clock(days=4)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     engine.work()
     assert some(total(engine), "failed completed steps:0") == [0, 1, 1]
-    assert some(ever(COMMAND_LINE)["fragile", ""], "failed completed") == [1, 1]
+    assert some(all_time(COMMAND_LINE)["fragile", ""], "failed completed") == [1, 1]
     assert Tally.objects.filter(span="hour").values("start").distinct().count() == 1
 
 
@@ -95,7 +95,7 @@ def test_a_childs_usage_and_a_forks_copies_are_not_counted_twice(engine, support
 def test_a_tool_that_a_model_made_up_gets_no_figures_of_its_own(engine, shop):
     engine.run(Agent("dreamer", model=Script(call("teleport"), "Sorry.").model, tools=shop.tools))
     assert total(engine)["errors"] == 1
-    assert list(ever(COMMAND_LINE)) == [("dreamer", "")]
+    assert list(all_time(COMMAND_LINE)) == [("dreamer", "")]
 
 
 def test_a_requester_has_the_figures_of_their_own_runs_and_an_approver_none(engine, cast, shop):
@@ -118,8 +118,8 @@ def test_processes_that_digest_at_once_lose_and_repeat_nothing(engine, shop, mon
 def test_a_percentile_is_near_the_true_one_and_its_link_finds_it(times):
     sums = Sums()
     for ms in times:
-        sums.time(Spread.WORKING, ms)
-    for percent, found in zip((50, 95), sums.percentiles(Spread.WORKING), strict=True):
+        sums.time(Distribution.WORKING, ms)
+    for percent, found in zip((50, 95), sums.percentiles(Distribution.WORKING), strict=True):
         true = sorted(times)[math.ceil(len(times) * percent / 100) - 1]
         assert abs(found.ms - true) <= true * 0.06 + 0.5
         assert true / 1.13 <= found.least_ms <= true
@@ -182,5 +182,5 @@ def test_an_upgrade_corrects_the_figures_that_were_stored(engine, shop, monkeypa
     for period in PERIODS.values():
         assert some(by_tool(COMMAND_LINE, period)["refund"], "calls ran") == [9, 1]
         for actor in (COMMAND_LINE, engine.cast.rae):
-            assert figures(actor, period, agent="batch").total.buckets(Spread.STEPS) == [(2, 1)]
-    assert ever(COMMAND_LINE)["goodwill", "get_order"]["ran"] == 9
+            assert period_stats(actor, period, agent="batch").total.buckets(Distribution.STEPS) == [(2, 1)]
+    assert all_time(COMMAND_LINE)["goodwill", "get_order"]["ran"] == 9

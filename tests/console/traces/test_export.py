@@ -196,7 +196,7 @@ def test_a_resumed_run_goes_on_beneath_its_failed_span(engine, tracing):
 
     run = engine.run(workflow(lambda ctx: ctx.call(look), name="looker"))
     engine.digest()
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     engine.work(run)
     first, failed, second, completed = spans = stop()
     assert (first.has["sayso.attempt"], second.has["sayso.attempt"], len({each.id for each in spans})) == (1, 2, 4)

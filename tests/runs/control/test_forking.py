@@ -189,7 +189,7 @@ def test_a_copied_step_that_is_tried_again_is_the_forks_own(engine, cast, throug
     run = engine.work(engine.start(boss if through_a_child else clerk))
     engine.decide("abe", "approve")
     forked = engine.work(fork(cast.opal, engine.work(run).id, Forking(2)))
-    operating.resume(cast.opal, forked.id, operating.Resumption(), BACKENDS)
+    operating.resume(cast.opal, forked.id, operating.ResumeOptions(), BACKENDS)
     engine.work()
     assert (engine.pending()[0].approval.run.root_id, shop.refunds) == (forked.id, [])
 

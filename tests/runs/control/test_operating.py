@@ -3,7 +3,7 @@ import pytest
 from approvals.gate import BACKENDS
 from runs import holds
 from runs.control import operating
-from runs.control.operating import Resumption, Supplied
+from runs.control.operating import ResumeOptions, SuppliedResult
 from sayso import Agent, Retry, Retryable, ToolError, workflow
 from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.engine import ALLOW_ALL, Script, at, call, events, history, output
@@ -31,7 +31,7 @@ def test_an_approval_in_a_paused_run_takes_effect_when_it_resumes(engine):
     operating.pause(engine.cast.opal, run.id, BACKENDS)
     engine.decide("abe", "approve")
     assert (engine.work(run).state, run.reason, shop.keys) == ("paused", "operator", [])
-    operating.resume(engine.cast.opal, run.id, Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, ResumeOptions(), BACKENDS)
     assert (engine.work(run).state, shop.amounts) == ("completed", [5])
 
 
@@ -41,7 +41,7 @@ def test_a_pause_during_a_write_lets_it_be_recorded(engine):
     run = engine.start(shop.goodwill)
     with at("after:call.intended", lambda: operating.pause(engine.cast.opal, run.id, BACKENDS)):
         assert (engine.work(run).state, run.leased, history(run).step(2).state) == ("paused", False, "done")
-    operating.resume(engine.cast.opal, run.id, Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, ResumeOptions(), BACKENDS)
     assert (engine.work(run).state, shop.amounts) == ("completed", [5])
 
 
@@ -53,7 +53,7 @@ def test_cancelling_withdraws_what_waits_and_is_final(engine):
     with pytest.raises(Conflict, match="already withdrawn"):
         engine.decide("abe", "approve", detail)
     with pytest.raises(Conflict):
-        operating.resume(opal, run.id, Resumption(), BACKENDS)
+        operating.resume(opal, run.id, ResumeOptions(), BACKENDS)
     with pytest.raises(Conflict):
         operating.pause(opal, run.id, BACKENDS)
     assert (engine.work(run).state, shop.keys) == ("cancelled", [])
@@ -64,7 +64,7 @@ def test_only_an_operator_operates(engine):
     for action in (
         operating.pause,
         operating.cancel,
-        lambda who, id, backends: operating.resume(who, id, Resumption(), backends),
+        lambda who, id, backends: operating.resume(who, id, ResumeOptions(), backends),
     ):
         with pytest.raises(Forbidden):
             action(engine.cast.max, run.id, BACKENDS)
@@ -74,15 +74,15 @@ def test_only_an_operator_operates(engine):
 
 def test_a_failed_run_resumes_from_the_step_that_failed(engine):
     shop, run = failed_at_second_refund(engine)
-    operating.resume(engine.cast.opal, run.id, Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, ResumeOptions(), BACKENDS)
     assert (engine.work(run).state, shop.amounts, shop.keys[1]) == ("completed", [1, 2], shop.keys[2])
 
 
 def test_an_operator_supplies_the_result_of_a_step_that_cannot_succeed(engine):
     shop, run = failed_at_second_refund(engine)
     with pytest.raises(Invalid, match="Only step 2"):
-        operating.resume(engine.cast.opal, run.id, Resumption(supplied=Supplied({}, step=1)), BACKENDS)
-    operating.resume(engine.cast.opal, run.id, Resumption(supplied=Supplied({"by": "cheque"})), BACKENDS)
+        operating.resume(engine.cast.opal, run.id, ResumeOptions(supplied=SuppliedResult({}, step=1)), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, ResumeOptions(supplied=SuppliedResult({"by": "cheque"})), BACKENDS)
     assert (output(engine.work(run)), shop.amounts) == ([{"refunded": 1}, {"by": "cheque"}], [1])
     assert (events(run, "call.succeeded")[-1].actor, run.flags) == ("opal", "write_failed")
 
@@ -92,7 +92,7 @@ def test_the_model_is_told_that_a_result_was_supplied(engine):
     shop.faults = [Retryable()]
     run = engine.run(Agent("support", model=script.model, tools=shop.tools), policies=ALLOW_ALL)
     operating.pause(engine.cast.opal, run.id, BACKENDS)
-    operating.resume(engine.cast.opal, run.id, Resumption(supplied=Supplied("by cheque")), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, ResumeOptions(supplied=SuppliedResult("by cheque")), BACKENDS)
     engine.work()
     assert (shop.amounts, script.told[0]["result"]) == ([], "by cheque")
     assert "An operator, opal, supplied" in script.told[0]["message"]
@@ -105,7 +105,7 @@ def test_no_result_can_be_supplied_past_a_question_to_a_person(engine, policies)
     run = engine.run(shop.goodwill, policies=policies)
     operating.pause(engine.cast.opal, run.id, BACKENDS)
     with pytest.raises(Invalid, match="No step"):
-        operating.resume(engine.cast.opal, run.id, Resumption(supplied=Supplied({})), BACKENDS)
+        operating.resume(engine.cast.opal, run.id, ResumeOptions(supplied=SuppliedResult({})), BACKENDS)
 
 
 @pytest.mark.parametrize(("name", "reads"), [("refund", 1), ("goodwill", 0)])

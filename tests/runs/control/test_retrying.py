@@ -5,7 +5,7 @@ import pytest
 from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.control.forking import Forking, fork
-from runs.control.operating import Resumption, Supplied
+from runs.control.operating import ResumeOptions, SuppliedResult
 from sayso import ChildFailed, ToolError, tool, workflow
 from sayso.exceptions import Invalid
 from tests.runs.engine.test_children import team
@@ -51,7 +51,7 @@ class Bank:
 
 
 def resume(engine, run, **how):
-    operating.resume(engine.cast.opal, run.id, Resumption(**how), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, ResumeOptions(**how), BACKENDS)
     return engine.work(run)
 
 
@@ -84,7 +84,7 @@ def test_the_order_of_steps_survives_each_replay(engine):
 def test_the_failed_step_can_be_given_a_result(engine):
     bank = Bank()
     run = engine.run(bank.order, policies=ALLOW_ALL)
-    assert output(resume(engine, run, supplied=Supplied("by cheque"))) == ["by cheque", False]
+    assert output(resume(engine, run, supplied=SuppliedResult("by cheque"))) == ["by cheque", False]
     assert bank.done == ["sorry", "closed", "shipped"]
 
 

@@ -8,7 +8,7 @@ from pydantic_ai.usage import RequestUsage
 from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.control.forking import Forking, fork
-from runs.control.operating import Resumption
+from runs.control.operating import ResumeOptions
 from runs.models import Run
 from sayso import Agent, Budget, workflow
 from sayso.exceptions import Conflict
@@ -49,7 +49,7 @@ def test_pause_stops_the_tree_and_resume_lets_it_go_on(engine, cast):
     operating.pause(cast.opal, run.id, BACKENDS)
     engine.after(minutes=5)
     assert (states(Run.objects), shop.amounts, len(notices("run.paused"))) == (["paused"] * 5, [], 1)
-    operating.resume(cast.opal, run.id, Resumption(), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions(), BACKENDS)
     assert (engine.work(run).state, sorted(shop.amounts)) == ("completed", [1, 2, 3])
 
 
@@ -65,7 +65,7 @@ def test_a_child_that_was_paused_by_itself_stays_paused(engine, cast):
     shop, run = sleeping_tree(engine)
     operating.pause(cast.opal, run.descendants.filter(agent="payer").earliest("id").id, BACKENDS)
     operating.pause(cast.opal, run.id, BACKENDS)
-    operating.resume(cast.opal, run.id, Resumption(), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions(), BACKENDS)
     assert (engine.after(run, minutes=5).state, sorted(shop.amounts)) == ("waiting", [2, 3])
 
 
@@ -73,17 +73,17 @@ def test_a_child_cannot_be_resumed_below_a_paused_run(engine, cast):
     _, run = sleeping_tree(engine)
     operating.pause(cast.opal, run.id, BACKENDS)
     with pytest.raises(Conflict, match=f"Resume run {run.id}"):
-        operating.resume(cast.opal, run.descendants.latest("id").id, Resumption(), BACKENDS)
+        operating.resume(cast.opal, run.descendants.latest("id").id, ResumeOptions(), BACKENDS)
 
 
 def test_the_children_of_a_run_that_its_deadline_paused_can_still_be_paused(engine, cast):
     shop, run = sleeping_tree(engine)
     operating.pause(cast.opal, run.id, BACKENDS)
-    operating.resume(cast.opal, run.id, Resumption({"deadline_seconds": 10}), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions({"deadline_seconds": 10}), BACKENDS)
     assert engine.after(run, seconds=11).reason == "budget"
     operating.pause(cast.opal, run.id, BACKENDS)
     assert (engine.after(run, minutes=5).reason, shop.amounts) == ("budget", [])
-    operating.resume(cast.opal, run.id, Resumption({"deadline_seconds": None}), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions({"deadline_seconds": None}), BACKENDS)
     assert engine.work(run).state == "completed"
 
 
@@ -101,9 +101,9 @@ def test_children_go_on_once_their_ancestor_is_given_more(engine, cast, pause_fi
     run = spending_tree(engine)
     if pause_first:
         operating.pause(cast.opal, run.id, BACKENDS)
-    operating.resume(cast.opal, run.id, Resumption({"tokens": 1990}), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions({"tokens": 1990}), BACKENDS)
     assert states(engine.work(run).descendants.filter(agent="helper")) == ["completed", "completed", "paused"]
-    operating.resume(cast.opal, run.id, Resumption({"tokens": None}), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions({"tokens": None}), BACKENDS)
     assert len(output(engine.work(run))) == 3
 
 
@@ -111,15 +111,15 @@ def test_children_spend_from_the_budget_that_their_ancestors_code_has_today(engi
     run = spending_tree(engine)
     agents = engine.worker.catalog.agents
     engine.load(boss_of(agents["mapper"], budget=Budget(tokens=5000)), agents["mapper"], agents["helper"])
-    operating.resume(cast.opal, run.id, Resumption(), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions(), BACKENDS)
     assert engine.work(run).state == "completed"
 
 
 def test_a_budget_that_is_set_later_holds_for_children_that_have_started(engine, cast):
     run = spending_tree(engine)
-    operating.resume(cast.opal, run.id, Resumption({"tokens": None}), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions({"tokens": None}), BACKENDS)
     operating.pause(cast.opal, run.id, BACKENDS)
-    operating.resume(cast.opal, run.id, Resumption({"tokens": 900}), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions({"tokens": 900}), BACKENDS)
     assert states(engine.work(run).descendants.filter(agent="helper")) == ["completed", "paused", "paused"]
 
 
@@ -133,7 +133,7 @@ def test_the_children_of_a_fork_spend_from_the_budget_that_it_copied(engine, cas
         return ctx.delegate(helper, "Go.")
 
     run = team(engine, boss, helper)
-    operating.resume(cast.opal, run.id, Resumption({"steps": 5, "tokens": 5000}), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions({"steps": 5, "tokens": 5000}), BACKENDS)
     assert engine.work(run).state == "completed"
     assert engine.work(fork(cast.opal, run.id, Forking(2))).state == "completed"
 
@@ -145,7 +145,7 @@ def test_a_failed_child_that_is_resumed_counts_once_against_its_parent(engine, c
     helper = Agent("helper", model=script.model, tools=shop.tools)
     run = team(engine, boss_of(helper, budget=Budget(tokens=2500)), helper, input="Go.")
     assert (run.state, run.input_tokens) == ("failed", 900)
-    operating.resume(cast.opal, run.id, Resumption(), BACKENDS)
+    operating.resume(cast.opal, run.id, ResumeOptions(), BACKENDS)
     child = engine.work(run.children.get())
     assert child.reason == "approval"
     used = child.input_tokens + child.output_tokens

@@ -8,7 +8,7 @@ from tests.support.shop import Shop
 
 
 def resume(engine, run, **budget):
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(budget), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(budget), BACKENDS)
     return engine.work(run)
 
 

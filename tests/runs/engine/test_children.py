@@ -82,7 +82,7 @@ def test_a_retried_delegation_goes_on_with_the_same_child(engine, cast):
     run = team(engine, boss_of(clerk), clerk, policies=ALLOW_ALL)
     assert "ChildFailed: IndexError" in history(run).stop.data["error"]
     mended.append("done")
-    operating.resume(cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     assert (output(engine.work(run)), run.children.count(), shop.amounts) == ("done", 1, [5])
 
 
@@ -202,7 +202,7 @@ def test_a_failed_child_of_a_cancelled_run_stays_down(engine, cast):
     run = team(engine, mapper_of(child), child, input=[0, 1])
     operating.cancel(cast.opal, run.id, BACKENDS)
     with pytest.raises(Conflict, match="was cancelled"):
-        operating.resume(cast.opal, run.children.get(state="failed").id, operating.Resumption(), BACKENDS)
+        operating.resume(cast.opal, run.children.get(state="failed").id, operating.ResumeOptions(), BACKENDS)
 
 
 def test_a_childs_tokens_count_against_its_ancestors(engine, cast):
@@ -212,7 +212,7 @@ def test_a_childs_tokens_count_against_its_ancestors(engine, cast):
     run = team(engine, boss_of(mapper, budget=Budget(tokens=1000)), mapper, helper, input=["a", "b"])
     paused = Run.objects.get(state="paused")
     assert f"Run {run.id}" in history(paused).stop.data["detail"]
-    operating.resume(cast.opal, paused.id, operating.Resumption({"tokens": 5000}), BACKENDS)
+    operating.resume(cast.opal, paused.id, operating.ResumeOptions({"tokens": 5000}), BACKENDS)
     assert (engine.work(run).input_tokens, run.output_tokens) == (1800, 180)
 
 
@@ -257,7 +257,7 @@ def test_a_failed_child_can_be_made_good_only_while_its_map_waits(engine, cast):
     run = team(engine, mapper_of(child), child, input=[0, 1, 2])
     for n, failed in enumerate(run.children.filter(state="failed").order_by("id"), 1):
         mended.add(n)
-        operating.resume(cast.opal, failed.id, operating.Resumption(), BACKENDS)
+        operating.resume(cast.opal, failed.id, operating.ResumeOptions(), BACKENDS)
         engine.after(minutes=2)
     assert [state for state, _ in output(engine.work(run))] == ["completed", "completed", "failed"]
     assert [each.state for each in run.children.all()] == ["completed"] * 3
@@ -276,7 +276,7 @@ def test_cancelling_reaches_a_run_that_was_resumed_below_a_failed_one(engine, ca
         return ctx.delegate("boss", input)
 
     run = team(engine, head, boss_of(clerk), clerk, policies=ALLOW_ALL)
-    lowest = operating.resume(cast.opal, run.descendants.get(agent="clerk").id, operating.Resumption(), BACKENDS)
+    lowest = operating.resume(cast.opal, run.descendants.get(agent="clerk").id, operating.ResumeOptions(), BACKENDS)
     operating.cancel(cast.opal, run.id, BACKENDS)
     assert (engine.work(lowest).state, shop.refunds) == ("cancelled", [])
 

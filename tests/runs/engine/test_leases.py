@@ -200,5 +200,5 @@ def test_a_run_that_keeps_killing_its_worker_pauses(engine):
     engine.work(run)
     assert (run.state, run.reason, shop.reads) == ("paused", "crash_loop", MAX_CRASHES)
     assert notices() == [("run.paused", "role:operator")]
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     assert engine.work(run).state == "completed"

@@ -247,7 +247,7 @@ def test_a_run_that_newer_code_cannot_replay_is_finished_by_a_worker_of_its_own_
     fleet.work(new)
     assert Run.objects.get().reason == "code_changed"
     fleet.beat(back := fleet.up(first_version(fleet.done)), new)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     fleet.work(new, back)
     assert output(run) == "old"
 

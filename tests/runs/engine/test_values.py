@@ -144,4 +144,4 @@ def test_a_workflows_input_is_given_as_its_annotated_type(engine):
 
     run = engine.run(planning, {"day": "2030-01-02"})
     assert history(run).stop.data["error"] == "ValueError: No flight on Wednesday"
-    assert operating.suppliable(history(run)) == []
+    assert operating.steps_open_to_a_result(history(run)) == []

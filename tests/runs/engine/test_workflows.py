@@ -27,7 +27,7 @@ def refunding(shop, *amounts):
 
 
 def resume(engine, run):
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     return engine.work(run)
 
 

@@ -37,7 +37,7 @@ def test_no_table_and_no_log_holds_a_payload_in_clear(engine, caplog):
     engine.decide("abe", "edit", args={"text": f"{SECRET}!"}, reason=SECRET)
     engine.work()
     operating.pause(engine.cast.opal, run.id, BACKENDS)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(note=SECRET), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(note=SECRET), BACKENDS)
     engine.decide("opal", "happened", result=SECRET, reason=SECRET)
     assert output(engine.work(run)) == SECRET
     stored = b" ".join(everything_stored())

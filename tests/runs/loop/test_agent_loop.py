@@ -59,7 +59,7 @@ def test_an_output_that_stays_invalid_fails_the_run_and_a_resume_tries_again(eng
     script = Script("No.", "No.", "No.", call("final_result", score=1))
     run = engine.run(Agent("judge", model=script.model, output=Verdict))
     assert (run.state, len(script.requests)) == ("failed", 3)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     assert output(engine.work(run)) == {"score": 1}
 
 
@@ -84,7 +84,7 @@ def test_a_loop_pauses_the_run_early_and_a_note_reaches_the_model(engine, orders
     run = engine.run(Agent("support", model=script.model, tools=shop.tools))
     assert (run.state, run.reason, shop.reads) == ("paused", "loop", reads)
     script.replies = ["Sorry."]
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(note="Stop looking."), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(note="Stop looking."), BACKENDS)
     assert (output(engine.work(run)), script.parts[-1].content) == (
         "Sorry.",
         "A note from an operator, opal: Stop looking.",

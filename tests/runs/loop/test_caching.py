@@ -3,7 +3,7 @@
 import pytest
 from django.urls import reverse
 
-from runs.stats.selectors import figures
+from runs.stats.selectors import period_stats
 from runs.stats.sums import PERIODS
 from sayso import Agent, Budget, tool
 from tests.support.engine import ALLOW_ALL, events, history, output
@@ -107,4 +107,4 @@ def test_the_dashboard_and_the_steps_page_show_what_was_cached(engine, stand_in,
     cached = [usage["cache_read_input_tokens"] for usage in server.usages]
     assert f"({cached[-1]:,} cached)" in client.get(reverse("run_step", args=[run.id, 5])).text
     assert "input from cache" in client.get(reverse("overview")).text
-    assert figures(engine.cast.ada, PERIODS["24h"]).total["cached_tokens"] == sum(cached) > 0
+    assert period_stats(engine.cast.ada, PERIODS["24h"]).total["cached_tokens"] == sum(cached) > 0

@@ -70,7 +70,7 @@ def test_a_lasting_fault_stops_the_run_at_once_and_it_resumes_once_fixed(engine,
     run = engine.run(Agent("chat", model=provider.model(), retry=AT_ONCE))
     assert (run.state, len(provider.requests)) == ("failed", len(replies))
     assert advice in history(run).stop.data["error"]
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     assert output(engine.work(run)) == "Hello."
 
 

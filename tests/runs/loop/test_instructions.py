@@ -51,7 +51,7 @@ def test_one_that_gives_no_text_fails_the_run_until_it_is_mended(engine, given, 
     run = engine.run(Agent("chat", model=script.model, instructions=lambda context: given["text"]))
     assert (run.state, words in history(run).stop.data["error"], script.requests) == ("failed", True, [])
     given["text"] = "Be brief."
-    operating.resume(engine.cast.opal, run.id, operating.Resumption(), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(), BACKENDS)
     assert (output(engine.work(run)), prompts(script)) == ("Hello.", ["Be brief."])
 
 

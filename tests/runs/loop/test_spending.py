@@ -28,7 +28,7 @@ def test_a_call_that_would_pass_the_budget_is_not_made(engine, monkeypatch, fiel
     run = engine.run(agent)
     assert (run.reason, len(script.requests), run.input_tokens, run.cost) == ("budget", 2, 2000, 2.2)
     assert script.info.model_settings["max_tokens"] == pytest.approx(800, abs=1)
-    operating.resume(engine.cast.opal, run.id, operating.Resumption({field: limit * 2}), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions({field: limit * 2}), BACKENDS)
     assert (output(engine.work(run)), len(script.requests)) == ("Done.", 3)
 
 
@@ -37,7 +37,7 @@ def test_a_cost_budget_on_a_model_with_no_known_price_says_so(engine):
     run = engine.run(agent)
     assert (run.reason, script.requests) == ("budget", [])
     assert "price of function:scripted is not known" in history(run).stop.data["detail"]
-    operating.resume(engine.cast.opal, run.id, operating.Resumption({"cost": None}), BACKENDS)
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions({"cost": None}), BACKENDS)
     assert (engine.work(run).state, run.cost) == ("completed", None)
 
 

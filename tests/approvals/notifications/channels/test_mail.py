@@ -158,7 +158,7 @@ def test_a_question_tells_the_group_that_is_asked_without_quoting_it(smtp, send,
 
 def test_a_paused_run_tells_the_operators_unless_it_has_resumed(smtp, cast, shop, send, engine):
     paused, resumed = (operating.pause(cast.ada, engine.start(shop.goodwill).id, BACKENDS) for _ in range(2))
-    operating.resume(cast.ada, resumed.id, operating.Resumption(), BACKENDS)
+    operating.resume(cast.ada, resumed.id, operating.ResumeOptions(), BACKENDS)
     send()
     assert smtp.messages[0].subject == "[Sayso] Run paused: goodwill"
     assert f"/runs/{paused.id}/" in smtp.messages[0].body
