@@ -9,8 +9,8 @@ from itertools import takewhile
 from urllib.parse import parse_qs, urlsplit
 
 from sayso.schemas import Schema
-from tests.docs import product
 from tests.docs.pages import ROOT
+from tests.support import product
 
 _SPELLINGS = {
     r"docker compose exec web |docker run --rm |/opt/sayso/bin/|\S*\.venv/bin/": "",

@@ -19,8 +19,9 @@ from console import logs
 from evaluation.cases import files as cases
 from runs.actions.schemas import ActionOut
 from runs.states import State, Wait
-from tests.docs import product, shell
+from tests.docs import shell
 from tests.docs.pages import BLOCKS, ROOT, TUTORIAL, Block
+from tests.support import product
 from tests.support.fixtures import need
 
 

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from tests.docs import product, shell
+from tests.docs import shell
 from tests.docs.pages import PAGES, ROOT
+from tests.support import product
 
 NOT_THE_SERVERS = {"SAYSO_IMAGE", "SAYSO_CHROMIUM"}  # Compose and the tests read these.
 

@@ -9,18 +9,13 @@ from django.core.management.commands import migrate
 
 import sayso
 from sayso.tools import Options
-from tests.docs import product
 from tests.docs.pages import PAGES, ROOT
+from tests.support import product
 
-MODULES = {
-    "sayso": ["python", "remote-tools"],
-    "sayso.testing": ["testing"],
-    "sayso_client": ["client"],
-    "sayso_client.claude": ["client"],
-    "sayso_client.langgraph": ["client"],
-    "sayso_client.openai_agents": ["client"],
-    "sayso_client.pydantic_ai": ["client"],
-    "sayso_client.serving": ["remote-tools"],
+PAGES_OF = dict.fromkeys(product.MODULES, ("client",)) | {
+    "sayso": ("python", "remote-tools"),
+    "sayso.testing": ("testing",),
+    "sayso_client.serving": ("remote-tools",),
 }
 
 
@@ -34,9 +29,9 @@ def words(*names):
     return set(re.findall(r"\w+", " ".join(code)))
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", product.MODULES)
 def test_every_python_name(module):
-    assert set(importlib.import_module(module).__all__) - words(*MODULES[module]) == set()
+    assert set(importlib.import_module(module).__all__) - words(*PAGES_OF[module]) == set()
 
 
 def test_every_option_of_a_definition():
@@ -45,7 +40,7 @@ def test_every_option_of_a_definition():
     taken = [each for taker in takers for each in inspect.signature(taker).parameters.values()]
     names = {*(each.name for each in taken if each.kind is not each.VAR_KEYWORD), *Options.__annotations__}
     public = {name for name in (*names, *vars(sayso.Context)) if not name.startswith("_")}
-    assert public - words(*MODULES["sayso"]) == set()
+    assert public - words(*PAGES_OF["sayso"]) == set()
 
 
 @pytest.mark.parametrize(("name", "parser"), product.commands().items(), ids=product.commands())

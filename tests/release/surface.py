@@ -11,9 +11,7 @@ from pathlib import Path
 
 import tests.conftest  # noqa: F401  # isort: skip  # It sets Django up.
 import yaml
-from django.core.management import get_commands, load_command_class
 from django.urls import URLResolver, get_resolver
-from sayso_client import cli as client_cli
 
 from approvals.models import ApprovalState, Choice, Kind
 from approvals.notifications import outbox
@@ -21,7 +19,6 @@ from approvals.notifications.channels.webhook import Sealed
 from approvals.policies import rules
 from approvals.policies.conditions.values import NAMES
 from console import cli
-from console.api import api
 from console.middleware import PROBES
 from evaluation.cases.shape import Case
 from evaluation.unit import Conversation, Sandbox
@@ -30,13 +27,11 @@ from runs.actions.driver import ActionState
 from runs.journal import Type
 from runs.states import Flag, Pause, State, StepState, Wait
 from sayso.tools import Effect
+from tests.support import product
+from tests.support.product import ROOT
 
-ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("public.yaml")
 HEADER = "# What users can depend on. Nothing may leave this list. `python -m tests.release.surface` adds to it.\n"
-ADAPTERS = ("claude", "langgraph", "openai_agents", "pydantic_ai", "serving")
-MODULES = ("sayso", "sayso.testing", "sayso_client", *(f"sayso_client.{name}" for name in ADAPTERS))
-SOURCES = ("approvals", "client/sayso_client", "console", "evaluation", "people", "runs", "sayso")
 VALUES = {
     "action state": ActionState,
     "approval kind": Kind,
@@ -58,7 +53,7 @@ VALUES = {
 
 def surface(is_public=lambda name: True):
     """Names by heading. `is_public` picks among attributes, constructors and pages: many are for Sayso's own use."""
-    found = [*_python(is_public), *_commands(), *_api(), *_formats(), ("settings", _settings())]
+    found = [*_python(is_public), *_commands(), *_api(), *_formats(), ("settings", product.settings())]
     found.append(("pages", filter(is_public, [*PROBES, *_pages(get_resolver().url_patterns)])))
     return {heading: set(map(str, names)) for heading, names in found}
 
@@ -76,7 +71,7 @@ def recorded():
 
 def _python(is_public):
     things = {"sayso.testing sandbox": Sandbox, "sayso.testing conversation": Conversation}
-    for module in map(import_module, MODULES):
+    for module in map(import_module, product.MODULES):
         yield f"python {module.__name__}", module.__all__
         things |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     for path, thing in things.items():
@@ -114,35 +109,31 @@ def _commands():
     for name in cli.COMMANDS:
         parser = argparse.ArgumentParser()
         if name != "migrate":  # Its flags are Django's.
-            load_command_class(get_commands()[name], name).add_arguments(parser)
+            product.command(name).add_arguments(parser)
         yield from _arguments(f"command sayso {name}", parser)
-    yield from _arguments("command sayso-client", client_cli._parser())
+    yield from _arguments("command sayso-client", product.parser("sayso-client"))
 
 
 def _arguments(heading, parser):
-    names = []
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            names += action.choices
-            for name, inner in action.choices.items():
-                yield from _arguments(f"{heading} {name}", inner)
-        elif action.dest != "help":
+    names = [*product.subcommands(parser)]
+    for name, inner in product.subcommands(parser).items():
+        yield from _arguments(f"{heading} {name}", inner)
+    for action in product.arguments(parser):
+        if action.nargs != argparse.PARSER and action.dest != "help":
             spellings = action.option_strings or [action.metavar or action.dest.upper()]
             names += [*spellings, *(f"{spellings[0]}={choice}" for choice in action.choices or ())]
     yield heading, names
 
 
 def _api():
-    document = api.get_openapi_schema(path_prefix="/api/v1")
-    known = document["components"]["schemas"]
-    for path, methods in document["paths"].items():
-        for method, operation in methods.items():
-            heading = f"api {method.upper()} {path}"
-            names = [each["name"] for each in operation.get("parameters", ()) if each["in"] != "path"]
-            yield f"{heading} takes", [*names, *_fields(operation.get("requestBody", {}), known)]
-            for status, answer in operation["responses"].items():
-                if status != "default":
-                    yield f"{heading} answers {status}", _fields(answer, known)
+    known = product.openapi()["components"]["schemas"]
+    for route, operation in product.operations().items():
+        heading = f"api {route.replace(' ', ' /api/v1', 1)}"
+        names = [each["name"] for each in operation.get("parameters", ()) if each["in"] != "path"]
+        yield f"{heading} takes", [*names, *_fields(operation.get("requestBody", {}), known)]
+        for status, answer in operation["responses"].items():
+            if status != "default":
+                yield f"{heading} answers {status}", _fields(answer, known)
     yield "api problem", _fields(known["Problem"], known)
 
 
@@ -172,12 +163,6 @@ def _formats():
     yield "keys of policy when", [*NAMES, *(f"{name}.{part}" for name, parts in NAMES.items() for part in parts or ())]
     case = Case.model_json_schema()
     yield "keys of case", _fields(case, case["$defs"])
-
-
-def _settings():
-    """A variable is read by its name in quotes. A message that only mentions one has more between its quotes."""
-    code = "".join(file.read_text() for folder in SOURCES for file in (ROOT / folder).rglob("*.py"))
-    return re.findall(r'"(SAYSO_[A-Z_]*[A-Z])"', code)
 
 
 def _pages(patterns, prefix="/"):

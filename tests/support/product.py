@@ -1,8 +1,12 @@
-"""What the product really has, read from its parsers, its routes and its source."""
+"""What the product really has, read from its parsers, its routes and its source.
+
+The docs are checked against it, and so is the list of what has been released.
+"""
 
 import argparse
 import re
 from functools import cache
+from pathlib import Path
 
 from django.core.management import get_commands, load_command_class
 from sayso_client import cli as client
@@ -10,21 +14,31 @@ from sayso_client import cli as client
 from console import settings as console_settings
 from console.api import api
 from console.cli import COMMANDS
-from tests.docs.pages import ROOT
 
+ROOT = Path(__file__).parents[2]
 SOURCE = ("sayso", "people", "runs", "approvals", "evaluation", "console", "client/sayso_client")
+ADAPTERS = ("claude", "langgraph", "openai_agents", "pydantic_ai", "serving")
+MODULES = ("sayso", "sayso.testing", "sayso_client", *(f"sayso_client.{name}" for name in ADAPTERS))
+"""Those that users import."""
+
+
+def command(name):
+    assert name in get_commands(), f"There is no command `sayso {name}`."
+    return load_command_class(get_commands()[name], name)
 
 
 @cache
 def parser(name):
-    if name == "sayso-client":
-        return client._parser()
-    assert name in get_commands(), f"There is no command `sayso {name}`."
-    return load_command_class(get_commands()[name], name).create_parser("sayso", name)
+    return client._parser() if name == "sayso-client" else command(name).create_parser("sayso", name)
+
+
+def arguments(of):
+    """Return a parser's actions, which argparse has no public way to list."""
+    return of._actions
 
 
 def subcommands(of):
-    return next((each.choices for each in of._actions if isinstance(each, argparse._SubParsersAction)), {})
+    return next((each.choices for each in arguments(of) if each.nargs == argparse.PARSER), {})
 
 
 def commands():
@@ -37,12 +51,12 @@ def commands():
 
 
 def flags(of):
-    return set(of._option_string_actions)
+    return {flag for each in arguments(of) for flag in each.option_strings}
 
 
 @cache
 def settings():
-    """The variables that the source reads."""
+    """Return the variables that the source reads, each by its name in quotes. A message has more between its quotes."""
     text = "".join(file.read_text() for package in SOURCE for file in (ROOT / package).rglob("*.py"))
     return {*re.findall(r"""["'](SAYSO_[A-Z_]*[A-Z])["']""", text), *console_settings._KNOWN}
 
