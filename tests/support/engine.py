@@ -153,9 +153,9 @@ class Script:
 
     def __init__(self, *replies, name="scripted", silent=False):
         self.replies, self.requests, self.silent = replies, [], silent
-        self.model = FunctionModel(self._reply, model_name=name)
+        self.model = FunctionModel(self.reply, model_name=name)
 
-    async def _reply(self, messages, info):
+    async def reply(self, messages, info):
         self.requests.append(messages)
         self.info = info
         if self.silent:

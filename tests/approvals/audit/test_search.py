@@ -1,4 +1,5 @@
 import pytest
+from django.db import connection
 from playwright.sync_api import expect
 
 from approvals.audit import findings, search
@@ -73,13 +74,32 @@ def test_paging_misses_and_repeats_nothing_even_when_times_are_equal(shop, monke
     assert (paged, len(paged)) == (everything, 6 + AdminEvent.objects.count())
 
 
+def plans_of(search):
+    """Return SQLite's plan for each query that the search makes of the journals, by the type that it looks for."""
+    sent = []
+
+    def note(execute, sql, params, *rest):
+        sent.append((sql, params))
+        return execute(sql, params, *rest)
+
+    with connection.execute_wrapper(note):
+        search.page()
+    plans = {}
+    with connection.cursor() as cursor:
+        for sql, params in sent:
+            if sql.startswith(f'SELECT "{Event._meta.db_table}"'):
+                cursor.execute(f"EXPLAIN QUERY PLAN {sql}", params)
+                plans[params[0]] = str(cursor.fetchall())
+    return plans
+
+
 def test_every_type_that_is_searched_comes_from_an_index_that_reads_never_touch(shop):
     shop.pay(1)
     assert sorted(type for kind in KINDS.values() for type in kind.types) == sorted([*AUDITED, "call.intended"])
-    for type in AUDITED:
-        plan = Search(person="fay")._in_journals(type)[0].order_by("-at").explain()
+    plans = plans_of(Search(person="fay"))
+    for plan in (plans[type] for type in AUDITED):
         assert ("audited_by_time" in plan, "CORRELATED" in plan) == (True, False), plan
-    assert "intents_by_time" in Search()._in_journals("call.intended")[0].order_by("-at").explain()
+    assert "intents_by_time" in plans_of(Search())["call.intended"]
     for others in ({"run_id": "a"}, {"args_hash__in": ["a", "b"], "at__gt": clock.now()}):
         assert "_by_time" not in Event.objects.filter(type="call.intended", **others).explain()
     assert not Event.objects.filter(tool="get_order", type__in=AUDITED).exists()

@@ -15,6 +15,7 @@ from approvals.notifications import destinations
 from approvals.notifications.sender import Sender
 from console.operations import erasure
 from people import admin_chain, keys
+from people.keys import link
 from people.models import AdminEvent, Installation
 from runs import clock
 from runs.journal import journal
@@ -49,9 +50,9 @@ def rehash(run):
     """The hashes take no key, so anyone can make them fit again."""
     run.events.filter(seq=2).update(actor="fay")
     previous = b""
-    for *columns, payload, _ in run.events.order_by("seq").values_list(*EVENT_COLUMNS):
-        previous = journal._hash(run.id, previous, columns, bytes(payload))
-        run.events.filter(seq=columns[0]).update(hash=previous)
+    for seq, version, at, *columns, payload, _ in run.events.order_by("seq").values_list(*EVENT_COLUMNS):
+        previous = link(previous, (run.id, seq, version, at.isoformat(), *columns), bytes(payload))
+        run.events.filter(seq=seq).update(hash=previous)
     Run.objects.filter(id=run.id).update(head_hash=previous)
 
 

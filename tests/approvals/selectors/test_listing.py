@@ -5,6 +5,7 @@ import pytest
 from approvals.models import Approval
 from approvals.selectors import listing
 from console.operations import erasure
+from people.keys import keyring
 from sayso import tool, workflow
 
 
@@ -23,7 +24,8 @@ def is_found(query):
 
 
 def as_the_first_release_stored(*words):
-    Approval.objects.update(words=f" {' '.join(map(listing._digest, words))} ", words_version=0)
+    digests = [keyring().keyed_hash("word", word)[:8] for word in words]
+    Approval.objects.update(words=f" {' '.join(digests)} ", words_version=0)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """An execution's page names the same authority after an erasure as before it."""
 
 import re
-from dataclasses import replace
+from contextlib import contextmanager
 
 import pytest
 
 from console.operations import erasure
 from people import accounts
+from people.admin_chain import admin_change
 from runs.models import Event
 from tests.support.refunds import POLICIES
 
@@ -58,8 +59,12 @@ def test_an_approver_who_lapsed_is_not_named_when_a_smaller_quorum_suffices(engi
 
 
 def test_an_erasure_that_kept_no_authority_claims_none(overtaken, cast, signed_in, monkeypatch):
-    read = erasure._remains
-    monkeypatch.setattr(erasure, "_remains", lambda run: replace(read(run), executions=[]))
+    @contextmanager
+    def keeping_none(actor):
+        with admin_change(actor) as record:
+            yield lambda *event, **details: record(*event, **details | {"executions": []})
+
+    monkeypatch.setattr(erasure, "admin_change", keeping_none)
     erasure.erase(cast.ada, overtaken.id)
     shown = authority(signed_in("ada"), overtaken)
     assert ("Approved by" in shown, "Which of these votes counted was erased" in shown) == (False, True)

@@ -1,5 +1,6 @@
 """An erasure on request reaches every copy of a conversation inside Sayso."""
 
+import json
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from evaluation.models import Evaluation
 from evaluation.reports import saving
 from evaluation.reports.results import CaseResult, Results, Versions
 from evaluation.trials.verdict import TrialResult
+from people.keys import keyring
 from runs import clock
 from runs.control import forking, operating
 from runs.journal import Erased
@@ -157,6 +159,7 @@ def test_saved_evaluations_stop_quoting_it(shop, cast):
     erasure.erase(cast.ada, erased.id)
     evaluate()
     for row in Evaluation.objects.all():
-        assert [case["problems"] for case in saving._open(row)] == [[], [], ["It wrote to someone."]]
-        assert "ana-ruiz" not in str(saving._open(row))
+        stored = json.loads(keyring().admin.open(bytes(row.sealed_cases), f"evaluation {row.id}"))
+        assert [case["problems"] for case in stored] == [[], [], ["It wrote to someone."]]
+        assert "ana-ruiz" not in str(stored)
     assert Evaluation.objects.count() == 2

@@ -9,6 +9,7 @@ from approvals.notifications import destinations
 from runs import holds
 from runs.actions import threads
 from runs.control import operating
+from runs.journal import Journal
 from runs.models import Run
 from sayso import Agent
 from tests.support.api import problem
@@ -72,7 +73,7 @@ def test_an_action_waits_is_claimed_once_and_keeps_its_result(engine, bot):
         assert bot.report(action, result=result).json()["result"] == "r-1"
     assert bot.claim(action).status_code == 409
 
-    threads._folds.clear()
+    threads.take(Journal(Run.objects.get(id=action["run"])))  # Out of the cache, as if another process answered.
     assert {name: bot.ask()[name] for name in ("id", "state", "result")} == {
         "id": action["id"],
         "state": "done",

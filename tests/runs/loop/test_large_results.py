@@ -40,12 +40,12 @@ def test_a_read_of_760_kb_fits_the_window_and_the_model_can_find_its_line(engine
 @pytest.mark.parametrize("text", [LOG[:9000], "Zoë 日本語 🎉 " * 400], ids=["ascii", "wide"])
 def test_following_the_notices_gives_all_of_it_even_once_the_result_is_trimmed_away(engine, text):
     class Reader(Script):
-        async def _reply(self, messages, info):
+        async def reply(self, messages, info):
             if len(messages) > 1:
                 parts.append(excerpt(told := messages[-1].parts[-1].content))
                 offset = re.search(r"offset=(\d+)", told)
                 self.replies = [call(READ, result=1, offset=int(offset[1])) if offset else "Read."]
-            return await super()._reply(messages, info)
+            return await super().reply(messages, info)
 
     parts = []
     run = engine.run(Agent("reader", model=Reader(call("read")).model, tools=[reader(text)], window=1000))

@@ -165,18 +165,18 @@ def test_an_answer_as_the_first_release_stored_it_can_be_continued(engine, provi
         return verdict | {"parts": [{k: v for k, v in part.items() if k != "call"} for part in verdict["parts"]]}
 
     real = replies.judged
-    monkeypatch.setattr(agent_loop.answers, "judged", judged)
+    monkeypatch.setattr(agent_loop.replies, "judged", judged)
     provider.script([Call("final_result", response=0), LOOK], *(Call("final_result", response=n) for n in ("x", 7)))
     assert output(engine.run(Agent("judge", model=provider.model(), tools=Shop().tools, output=int))) == 7
 
 
 def test_a_model_that_changes_its_messages_changes_nothing_of_the_run(engine):
     class Meddling(Script):
-        async def _reply(self, messages, info):
+        async def reply(self, messages, info):
             for message in messages[1:2]:
                 seen.append(list(message.parts[0].args["ids"]))
                 message.parts[0].args["ids"].append(9)
-            return await super()._reply(messages, info)
+            return await super().reply(messages, info)
 
     seen, script = [], Meddling(call("find", ids=[1]), call("find", ids=[2]), "Found.")
     engine.run(Agent("chat", model=script.model, tools=[reader("find")]))

@@ -3,7 +3,8 @@
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
 from runs import starting
-from runs.loop import agent_loop, transcript
+from runs.journal import Change, Journal
+from runs.loop import transcript
 from runs.selectors.snapshots import state_at
 from sayso import Agent, tool
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
@@ -91,14 +92,16 @@ def test_the_line_holds_when_a_turn_with_an_earlier_id_arrives_later(engine, mon
 def test_a_run_that_the_first_release_trimmed_shows_its_own_notice_and_goes_on(engine, monkeypatch):
     """It recorded no `window`, and its notice told of every write so far, even one that was still in view."""
 
-    def without_window(*arguments):
-        return {key: value for key, value in answer(*arguments).items() if key != "window"}
+    def without_window(journal, change, *rest, **options):
+        for entry in change.entries if isinstance(change, Change) else [change]:
+            entry.data.pop("window", None)
+        return append(journal, change, *rest, **options)
 
-    shop, answer = Shop(), agent_loop._answer
+    shop, append = Shop(), Journal.append
     refunds = [call("refund", order_id="A1", amount=n) for n in (1, 9)]
     script = Script(*(call("page", n=n) for n in range(12)), refunds[0], call("page", n=12), refunds[1], "Read.")
     with monkeypatch.context() as patched:
-        patched.setattr(agent_loop, "_answer", without_window)
+        patched.setattr(Journal, "append", without_window)
         run = engine.run(Agent("reader", model=script.model, tools=[page, shop.refund], window=1000))
         engine.decide("abe", "approve")
         engine.work(run)

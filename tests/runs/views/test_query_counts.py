@@ -4,6 +4,7 @@ import html
 import re
 
 from django.db import connection
+from django.db.models import Q
 from django.test.utils import CaptureQueriesContext
 
 from runs.control.forking import Forking, fork
@@ -82,6 +83,6 @@ def test_the_state_at_a_step_is_what_the_whole_journal_gives(engine, monkeypatch
     engine.decide("fay", "approve")
     run = engine.work(run)
     states = [snapshots.state_at(run, number) for number in range(1, run.steps + 2)]
-    monkeypatch.setattr(snapshots, "_telling", lambda outline, number: Journal(run).read())
+    monkeypatch.setattr(snapshots, "NOT_ROUTINE", Q(seq__gt=0))  # So that the whole journal is read.
     assert (run.state, len(states)) == ("completed", 21)
     assert states == [snapshots.state_at(run, number) for number in range(1, run.steps + 2)]
