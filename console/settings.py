@@ -39,8 +39,14 @@ SAYSO_ENCRYPTION_KEYS = _keys.replace(",", " ").split()
 # Reads the `SAYSO_OIDC_*` variables.
 
 _KNOWN = [
-    f"SAYSO_OIDC_{name}"
-    for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "NAME", "SCOPES", "CLAIMS", "ROLES", "GROUPS")
+    "SAYSO_OIDC_ISSUER",
+    "SAYSO_OIDC_CLIENT_ID",
+    "SAYSO_OIDC_CLIENT_SECRET",
+    "SAYSO_OIDC_NAME",
+    "SAYSO_OIDC_SCOPES",
+    "SAYSO_OIDC_CLAIMS",
+    "SAYSO_OIDC_ROLES",
+    "SAYSO_OIDC_GROUPS",
 ]
 
 

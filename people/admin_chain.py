@@ -25,7 +25,7 @@ FORMAT = 1
 ERASED = "conversation.erased"
 # These change nobody's rights. If they moved the authority, a flood of them would keep every write from starting.
 _ONLY_NOTED = ("audit.", "conversation.", "keys.", "retention.", "seal.", "signin.")
-_AT_ONCE = 100
+EVENTS_AT_ONCE = 100
 
 SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
 """Who seals and erases when their time has come. The space keeps any user from taking the name."""
@@ -92,7 +92,7 @@ def checked() -> Iterator[AdminEvent]:
     _check_head(head)
     previous, rights, seq = b"", b"", 0
     within = AdminEvent.objects.filter(seq__lte=head.head_seq).order_by("seq")
-    while page := list((within.filter(seq__gt=seq) if seq else within)[:_AT_ONCE]):
+    while page := list((within.filter(seq__gt=seq) if seq else within)[:EVENTS_AT_ONCE]):
         for event in page:
             seq, previous = seq + 1, _hash(previous, event)
             if event.seq != seq or previous != bytes(event.hash):

@@ -152,6 +152,13 @@ def keyring() -> Keyring:
     return Keyring(unwrap(bytes(Installation.objects.get().wrapped_secrets), INSTALLATION))
 
 
+def forget() -> None:
+    """Drop every key that this process has read, so that it starts again from the configured ones."""
+    _wrappers.clear()
+    _load.cache_clear()
+    keyring.cache_clear()
+
+
 def link(previous: bytes, columns: Sequence[object], payload: bytes) -> bytes:
     """An event's hash: over the one before, its clear columns and its ciphertext as stored."""
     return hashlib.sha256(_join([previous.hex(), *columns, len(payload)]) + payload).digest()

@@ -19,9 +19,9 @@ from runs.models import Run
 from sayso.exceptions import Misconfigured
 
 log = logging.getLogger(__name__)
-_RUNS = 100
+RUNS_AT_ONCE = 100
 _EVENTS = 5000
-_LONG, _IDLE_MS_AN_EVENT = 1000, 5
+LONG_RUN_EVENTS, IDLE_MS_AN_EVENT = 1000, 5
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def digest_due(digesters: Sequence[Digester], **where: str) -> int:
     """Hand one batch of runs to the digesters, and return how many runs it held."""
     due = Run.objects.filter(undigested=True, leased=False, **where).exclude(state="queued").order_by("id")
     read, events = [], 0
-    for run in due[:_RUNS]:
+    for run in due[:RUNS_AT_ONCE]:
         read.append(_read(run))
         if (events := events + run.head_seq - run.digested_seq) > _EVENTS:
             break
@@ -65,9 +65,9 @@ def digest_due(digesters: Sequence[Digester], **where: str) -> int:
 
 def _allow_for(events: int) -> None:
     """A digester may think about a whole run, and the usual limit on idling would stop a long one for good."""
-    if connection.vendor == "postgresql" and events > _LONG:
+    if connection.vendor == "postgresql" and events > LONG_RUN_EVENTS:
         with connection.cursor() as cursor:
-            cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {events * _IDLE_MS_AN_EVENT}")
+            cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {events * IDLE_MS_AN_EVENT}")
 
 
 def _read(run: Run) -> Digest:

@@ -40,7 +40,7 @@ def judge(proposal: Proposal) -> Verdict:
         return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
     if found.rule.then is Then.ASK:
         terms = Terms.of(found, version)
-        shortfall = _why_insufficient(proposal, terms)
+        shortfall = why_insufficient(proposal, terms)
         if shortfall is not None:
             return Verdict("ask", shortfall, basis, terms=terms)
         return _allowed(found, operation, {**basis, "approvers": _valid_approvers(proposal, terms)}, terms)
@@ -49,7 +49,7 @@ def judge(proposal: Proposal) -> Verdict:
 
 def match_call(authority: bytes, run: Run, history: History, step: Step, **call: object) -> tuple[Match, int]:
     """Return the rule that decides a call, and the version of the policies. `call` holds fields of `Call`."""
-    policies = _policies(authority)
+    policies = policies_under(authority)
     groups = actor_named(authority, history.requester).groups if history.requester else ()
     facts = Call(
         agent=run.agent,
@@ -76,11 +76,11 @@ def actor_named(authority: bytes, name: str) -> Actor:
 
 
 @lru_cache(maxsize=4)
-def _policies(authority: bytes) -> store.PolicySet:
+def policies_under(authority: bytes) -> store.PolicySet:
     return store.current()
 
 
-def _why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
+def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
     """Return why the step's approval does not meet these terms, or None if it does.
 
     The reason is empty if nobody has approved yet.

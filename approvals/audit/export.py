@@ -40,7 +40,7 @@ COLUMNS = (
 ALTERED, ENDED, SIGNED = "export.altered", "export.ended", "export.signed"
 LONGEST_CELL = 32_000
 """Excel holds 32,767 characters in a cell, and reads what is over as the start of another row."""
-_CHUNK = 1 << 16
+CHUNK_BYTES = 1 << 16
 _HARMLESS = re.compile(r"\w[\w.:+-]{0,200}", re.ASCII)
 # Also after a semicolon or a tab, where a spreadsheet that is set to split at those begins a cell.
 _FORMULA = re.compile(r"""(^|[;\t])(?=[\s"]*[=+\-@＝＋－＠])""")
@@ -118,7 +118,7 @@ def signed(rows: Iterable[dict[str, Any]], format: Format) -> Iterator[bytes]:
     digest, chunk = hashlib.sha256(), bytearray(format.header.encode())
     for row in rows:
         chunk += format.line(row).encode()
-        if len(chunk) >= _CHUNK:
+        if len(chunk) >= CHUNK_BYTES:
             digest.update(chunk)
             yield bytes(chunk)
             chunk.clear()

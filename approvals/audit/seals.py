@@ -75,7 +75,7 @@ def _private_key() -> Ed25519PrivateKey:
 MADE, HEADS = "seal.made", "seal.heads"
 # An event is timed just before it commits, so each seal looks back a little past the start of the one before.
 _OVERLAP = timedelta(minutes=5)
-_LINE = re.compile(rf"(sayso-seal-1 (\S{{20}}) ([0-9]{{1,9}}) ([0-9a-f]{{64}})) ({SIGNATURE})")
+SEAL_PATTERN = re.compile(rf"(sayso-seal-1 (\S{{20}}) ([0-9]{{1,9}}) ([0-9a-f]{{64}})) ({SIGNATURE})")
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def seal_if_due() -> None:
 
 def read(text: str, source: str) -> Iterator[Seal]:
     """Yield the seals in any text, such as a file of them or a log of webhooks. Each must be this installation's."""
-    found, key = _LINE.findall(text.replace("\\/", "/")), public_key()
+    found, key = SEAL_PATTERN.findall(text.replace("\\/", "/")), public_key()
     if not found:
         raise Invalid(f"There is no seal in {source}. A seal is one line that starts with sayso-seal-1.")
     if len(found) < text.count("sayso-seal-"):

@@ -19,7 +19,7 @@ from approvals.notifications.channels.common import Undelivered, address_of
 from approvals.notifications.outbox import Topic
 from approvals.notifications.routing import Audiences
 from people.roles import Actor, Role
-from runs import clock
+from runs import clock, faults
 from runs.database import DATABASE_AWAY, outage_of, share_connection
 from runs.ids import new_id
 from sayso.exceptions import Refusal
@@ -182,6 +182,7 @@ class Sender:
         due = Delivery.objects.filter(destination=OuterRef("id"), due_at__lte=clock.now())
         ready = _unleased().filter(Exists(due)).exclude(id__in=self._sending).order_by("busy_until")
         for destination_id, channel in ready.values_list("id", "channel"):
+            faults.point("destination:found")
             if busy[channel] < _AT_ONCE[channel] and self._begin(destination_id, channel):
                 busy[channel] += 1
         self._prune()

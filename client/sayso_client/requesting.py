@@ -14,7 +14,7 @@ from sayso_client.plain import loads
 from sayso_client.wires import Wire
 
 _PASSING = (408, 429)
-_ANSWER_SECONDS = 10
+ANSWER_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Server:
             f"{self.url}/api/v1{path}",
             content=None if body is None else json.dumps(body, allow_nan=False),
             headers={"Authorization": f"Bearer {self.token}", "Content-Type": "application/json", **_trace()},
-            extensions={"timeout": httpx.Timeout(_ANSWER_SECONDS, read=_ANSWER_SECONDS + held).as_dict()},
+            extensions={"timeout": httpx.Timeout(ANSWER_SECONDS, read=ANSWER_SECONDS + held).as_dict()},
         )
         deadline, delay = time.monotonic() + (0 if once else self.patience), 0.05
         while True:

@@ -118,7 +118,7 @@ def _private(name: str) -> Iterator[BinaryIO]:
 
 Item = TypeVar("Item")
 _TERMINAL_SECONDS = 0.2
-_LOG_SECONDS = 5
+LOG_SECONDS = 5
 
 
 class Progress:
@@ -127,7 +127,7 @@ class Progress:
     def __init__(self, doing: str, total: int, unit: str) -> None:
         self._doing, self._total, self._unit, self._done = doing, total, unit, 0
         self._redraws, self._drawn = sys.stderr.isatty(), False
-        self._every = _TERMINAL_SECONDS if self._redraws else _LOG_SECONDS
+        self._every = _TERMINAL_SECONDS if self._redraws else LOG_SECONDS
         self._next = time.monotonic() + self._every
 
     def advance(self, count: int = 1) -> None:

@@ -14,7 +14,7 @@ from approvals.models import Approval, ApprovalState, Attachment, Draft, LimitUs
 from console import observers, resubmission
 from people.admin_chain import ERASED, admin_change
 from people.roles import Actor, Role
-from runs import ids
+from runs import faults, ids
 from runs.digests import digest_due
 from runs.engine import business_keys
 from runs.history import History
@@ -114,6 +114,7 @@ def erase(actor: Actor, run_id: str, reference: str = "") -> Erasure:
         while not obstacle(each) and digest_due(observers.digesters(), conversation=each):
             pass
     remains = _read_remains(reached)
+    faults.point("erasure:read")
     with transaction.atomic():
         erased = _destroy_keys(reached, remains)
         if conversations_reached(conversation) != reached:

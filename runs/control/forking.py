@@ -9,7 +9,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from people.roles import Actor, Role
-from runs import starting
+from runs import faults, starting
 from runs.engine.writer import entry
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Erased, Journal, Record, Type, locked, read_records
@@ -58,6 +58,7 @@ def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") 
     run.requester_id, run.forked_from = original.requester_id, original
     inherited = [*_secrets(original), *_copied_events(records, how.step), *_supplied(actor, history, how)]
     data = _origin(actor, original, records, history, how)
+    faults.point("fork:read")
     data |= starting.give_key(run, actor, idempotency_key, {"original": original.id, **how.given})
     try:
         with transaction.atomic():

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _AUTHORITY_SECONDS = 1
-_CONNECTION_SECONDS = 0.25
+CONNECTION_SECONDS = 0.25
 
 
 class Suspended(BaseException):
@@ -59,7 +59,7 @@ class Lease(Writer):
         now = time.monotonic()
         if now - self._authority_read > _AUTHORITY_SECONDS:
             self.catch_up()
-        if now - self._connection_shared > _CONNECTION_SECONDS:
+        if now - self._connection_shared > CONNECTION_SECONDS:
             self._connection_shared = now
             self.renew_if_short()  # The heartbeat skips a locked row, and quick steps keep it locked much of the time.
             share_connection()

@@ -13,7 +13,7 @@ from runs.steps import Step
 from sayso import Breaker, Budget
 
 SLICE_SECONDS = 2
-_SLICE_SECONDS_AN_EVENT = 0.001
+SLICE_SECONDS_AN_EVENT = 0.001
 """About twenty times what it takes to replay one."""
 _SHORT_WAIT_SECONDS = 1
 
@@ -41,7 +41,7 @@ def _must_make_room(lease: Lease) -> bool:
     """Its next turn begins with a replay, so a long run's slice is longer, or its cost would grow with its square."""
     if not (lease.worker.is_behind and lease.worker.is_full and lease.run.head_seq > lease.claimed_seq):
         return False
-    return time.monotonic() - lease.began > max(SLICE_SECONDS, lease.claimed_seq * _SLICE_SECONDS_AN_EVENT)
+    return time.monotonic() - lease.began > max(SLICE_SECONDS, lease.claimed_seq * SLICE_SECONDS_AN_EVENT)
 
 
 def exceeded(lease: Lease, step: Step | None) -> str | None:

@@ -218,8 +218,8 @@ def _mac(run: Run) -> bytes:
 
 # Reads the stored events of many runs in constant memory, and in short queries so that no cursor stays open.
 
-_RUNS_AT_ONCE = 500
-_EVENTS_AT_ONCE = 2000
+RUNS_AT_ONCE = 500
+EVENTS_AT_ONCE = 2000
 
 Row = Sequence[Any]
 """An event's `EVENT_COLUMNS`."""
@@ -228,7 +228,7 @@ Row = Sequence[Any]
 def pages(runs: QuerySet[Run]) -> Iterator[list[Run]]:
     """Oldest first."""
     last = ""
-    while page := list(runs.filter(id__gt=last).order_by("id")[:_RUNS_AT_ONCE]):
+    while page := list(runs.filter(id__gt=last).order_by("id")[:RUNS_AT_ONCE]):
         yield page
         last = page[-1].id
 
@@ -238,7 +238,7 @@ def walk(runs: QuerySet[Run], without: Sequence[str] = ()) -> Iterator[list[tupl
     events = Event.objects.exclude(type__in=without)
     for page in pages(runs):
         for batch in _batches(page):
-            if batch[0].head_seq > _EVENTS_AT_ONCE:
+            if batch[0].head_seq > EVENTS_AT_ONCE:
                 yield [(batch[0], _long(events.filter(run=batch[0])))]
                 continue
             by_run: dict[str, list[Row]] = defaultdict(list)
@@ -253,7 +253,7 @@ def _batches(runs: list[Run]) -> Iterator[list[Run]]:
     batch: list[Run] = []
     size = 0
     for run in runs:
-        if batch and size + max(run.head_seq, 1) > _EVENTS_AT_ONCE:
+        if batch and size + max(run.head_seq, 1) > EVENTS_AT_ONCE:
             yield batch
             batch, size = [], 0
         batch.append(run)
@@ -263,6 +263,6 @@ def _batches(runs: list[Run]) -> Iterator[list[Run]]:
 
 def _long(events: QuerySet[Event]) -> Iterator[Row]:
     rest = events
-    while rows := list(rest.order_by("seq").values_list(*EVENT_COLUMNS)[:_EVENTS_AT_ONCE]):
+    while rows := list(rest.order_by("seq").values_list(*EVENT_COLUMNS)[:EVENTS_AT_ONCE]):
         yield from rows
         rest = events.filter(seq__gt=rows[-1][0])

@@ -116,7 +116,7 @@ class RunCount:
         steps = self.memory.calls.setdefault(record.tool, set())
         sums[Measure.CALLS] += step not in steps
         steps.add(step)
-        sums[Measure.RAN] += _has_run(record)
+        sums[Measure.RAN] += has_run(record)
         is_failed_attempt = record.type in (Type.RETRYING, Type.UNKNOWN) and "attempt" in record.data
         sums[Measure.ERRORS] += is_failed_attempt or record.type is Type.CALL_FAILED
         sums[Measure.RETRIES] += record.type is Type.RETRYING
@@ -137,7 +137,7 @@ class RunCount:
     def _note_ending(self, progress: Progress, digest: Digest) -> None:
         run = self.run
         progress.outcome, progress.ended_at = run.state if run.ended else "", run.ended_at
-        progress.steps = _budgeted_steps(digest) if run.ended else run.steps
+        progress.steps = budgeted_steps(digest) if run.ended else run.steps
         progress.working_ms = progress.waiting_ms = None
         if run.ended_at and not run.outside:
             progress.working_ms = run.active_ms
@@ -153,11 +153,11 @@ class RunCount:
                 sums.time(Distribution.WAITING, progress.waiting_ms, sign)
 
 
-def _has_run(record: Record) -> bool:
+def has_run(record: Record) -> bool:
     return record.type is Type.SUCCEEDED and record.data["source"] not in ("operator", "duplicate")
 
 
-def _budgeted_steps(digest: Digest) -> int:
+def budgeted_steps(digest: Digest) -> int:
     """Return an ended run's steps as its budget counts them: a `map` is one, however many children it has."""
     run = digest.run
     with suppress(Tampered, Misconfigured):

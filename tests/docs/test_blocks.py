@@ -57,7 +57,7 @@ def a_log_line(block):
 
 
 def a_seal(block):
-    assert seals._LINE.fullmatch(block.text.strip())
+    assert seals.SEAL_PATTERN.fullmatch(block.text.strip())
 
 
 def naming(*states):

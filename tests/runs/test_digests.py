@@ -17,8 +17,8 @@ def test_a_long_run_may_keep_its_digest_thinking_for_longer(engine, monkeypatch)
             return cursor.fetchone()[0]
 
     usual, seen = limit(), []
-    monkeypatch.setattr(digests, "_LONG", 2)
-    monkeypatch.setattr(digests, "_IDLE_MS_AN_EVENT", 100_000)
+    monkeypatch.setattr(digests, "LONG_RUN_EVENTS", 2)
+    monkeypatch.setattr(digests, "IDLE_MS_AN_EVENT", 100_000)
     run = engine.run(Shop().goodwill, policies=ALLOW_ALL)
     digests.digest_due([lambda _: seen.append(limit())])
     assert (seen, limit()) == ([run.head_seq * 100_000], usual)

@@ -11,7 +11,6 @@ from pathlib import Path
 from django.core.management import get_commands, load_command_class
 from sayso_client import cli as client
 
-from console import settings as console_settings
 from console.api import api
 from console.cli import COMMANDS
 
@@ -29,7 +28,7 @@ def command(name):
 
 @cache
 def parser(name):
-    return client._parser() if name == "sayso-client" else command(name).create_parser("sayso", name)
+    return client.build_parser() if name == "sayso-client" else command(name).create_parser("sayso", name)
 
 
 def arguments(of):
@@ -58,7 +57,7 @@ def flags(of):
 def settings():
     """Return the variables that the source reads, each by its name in quotes. A message has more between its quotes."""
     text = "".join(file.read_text() for package in SOURCE for file in (ROOT / package).rglob("*.py"))
-    return {*re.findall(r"""["'](SAYSO_[A-Z_]*[A-Z])["']""", text), *console_settings._KNOWN}
+    return set(re.findall(r"""["'](SAYSO_[A-Z_]*[A-Z])["']""", text))
 
 
 @cache

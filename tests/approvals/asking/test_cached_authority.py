@@ -13,7 +13,7 @@ from tests.support.receivers import Receiver
 
 def cached():
     now = admin_chain.authority()
-    rules = judging._policies(now), holds.held(now), patterns.patterns_under(now)
+    rules = judging.policies_under(now), holds.held(now), patterns.patterns_under(now)
     return judging.actor_named(now, "abe"), outbox.wants_endings(now), *rules
 
 

@@ -149,7 +149,7 @@ def test_an_export_says_under_its_signature_which_run_was_altered(shop, sayso, t
 
 
 def test_the_browsers_export_is_sent_as_it_is_made(shop, signed_in, monkeypatch):
-    monkeypatch.setattr(export, "_CHUNK", 500)
+    monkeypatch.setattr(export, "CHUNK_BYTES", 500)
     shop.pay(1)
     client = AsyncClient()
     client.force_login(User.objects.get(username="ada"))
@@ -166,7 +166,7 @@ def test_the_browsers_export_is_sent_as_it_is_made(shop, signed_in, monkeypatch)
 
 
 def test_progress_is_shown_apart_from_the_output(shop, sayso, monkeypatch):
-    monkeypatch.setattr(base, "_LOG_SECONDS", 0)
+    monkeypatch.setattr(base, "LOG_SECONDS", 0)
     total = shop.pay(1).head_seq + AdminEvent.objects.count()
     verified, exported = sayso("audit", "verify"), sayso("audit", "export")
     assert verified.err.splitlines()[-1] == f"Verifying: {total} of {total} events (100%)"

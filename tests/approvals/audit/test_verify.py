@@ -85,8 +85,8 @@ def alterations(run):
 
 @pytest.mark.both_databases
 def test_every_alteration_of_a_run_names_that_run_alone_even_once_it_is_erased(shop, cast, monkeypatch):
-    monkeypatch.setattr(journal, "_RUNS_AT_ONCE", 2)
-    monkeypatch.setattr(journal, "_EVENTS_AT_ONCE", 7)
+    monkeypatch.setattr(journal, "RUNS_AT_ONCE", 2)
+    monkeypatch.setattr(journal, "EVENTS_AT_ONCE", 7)
     kept, erased, long = shop.pay(1, labels={"a": "b"}), shop.pay(2), shop.pay(600, "fay", "fin")
     key, rows = erased.wrapped_key, Run.objects.filter(id=kept.id)
     whole = Run.objects.filter(id=erased.id).values().get()
@@ -107,7 +107,7 @@ def test_every_alteration_of_a_run_names_that_run_alone_even_once_it_is_erased(s
 
 @pytest.mark.both_databases
 def test_every_alteration_of_the_admin_chain_is_found(cast, monkeypatch):
-    monkeypatch.setattr(admin_chain, "_AT_ONCE", 3)
+    monkeypatch.setattr(admin_chain, "EVENTS_AT_ONCE", 3)
     events, head = AdminEvent.objects.all(), Installation.objects.values().get()
     with admin_chain.admin_change(cast.ada) as record:
         last = record("hold.placed", "refund").seq

@@ -9,6 +9,7 @@ from approvals.models import Channel, Delivery, Destination, Notice
 from approvals.notifications import destinations
 from approvals.notifications.sender import LEASE_SECONDS, Sender
 from runs import clock
+from tests.support.engine import at
 from tests.support.services import wait_for
 
 
@@ -76,20 +77,19 @@ def test_a_hanging_destination_stays_held_and_holds_up_nothing(cast, new_receive
     assert hanging.seen("approval") == healthy.seen("approval")
 
 
-def test_a_sender_that_is_beaten_to_a_destination_leaves_it(cast, receiver, ask, monkeypatch):
+def test_a_sender_that_is_beaten_to_a_destination_leaves_it(cast, receiver, ask):
     destinations.add(cast.ada, Channel.WEBHOOK, receiver.url)
     ask()
     receiver.open.clear()
     late, early = Sender(""), Sender("")
-    begin = late._begin
 
-    def begin_late(*found_free):
+    def get_there_first():
         early.tick()
         wait_for(lambda: receiver.requests)
-        return begin(*found_free)
 
-    monkeypatch.setattr(late, "_begin", begin_late)
-    late.tick()
+    with at("destination:found", get_there_first):
+        late.tick()
+    assert len(receiver.requests) == 1
     late.finish()
     receiver.open.set()
     early.finish()

@@ -106,7 +106,7 @@ def test_a_requester_has_the_figures_of_their_own_runs_and_an_approver_none(engi
 
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)
 def test_processes_that_digest_at_once_lose_and_repeat_nothing(engine, shop, monkeypatch):
-    monkeypatch.setattr(digests, "_RUNS", 2)
+    monkeypatch.setattr(digests, "RUNS_AT_ONCE", 2)
     engine.load(shop.goodwill, policies=ALLOW_ALL)
     engine.work(*(engine.start(shop.goodwill) for _ in range(12)))
     assert together(*[engine.digest] * 4) == [None] * 4
@@ -173,8 +173,8 @@ def test_calls_that_ran_are_told_from_those_that_were_asked_for(engine, shop, si
 @pytest.mark.both_databases
 def test_an_upgrade_corrects_the_figures_that_were_stored(engine, shop, monkeypatch):
     with monkeypatch.context() as as_it_was:
-        as_it_was.setattr(counting, "_budgeted_steps", lambda digest: digest.run.steps)
-        as_it_was.setattr(counting, "_has_run", lambda record: False)
+        as_it_was.setattr(counting, "budgeted_steps", lambda digest: digest.run.steps)
+        as_it_was.setattr(counting, "has_run", lambda record: False)
         mapped_and_asked(engine, shop)
     [name] = [each.name for each in iter_modules(migrations.__path__) if each.name.endswith("correct_figures")]
     with transaction.atomic():

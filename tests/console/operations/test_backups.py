@@ -55,12 +55,12 @@ def use_empty(db, request, tmp_path):
 
 
 def wrong_key(*arguments):
-    with patch.multiple(keys, configured=partial(tuple, [environment.new_key()]), _wrappers={}):
+    keys.forget()
+    with patch.object(keys, "configured", partial(tuple, [environment.new_key()])):
         try:
             sayso(*arguments)
         finally:
-            keys.keyring.cache_clear()
-            keys._load.cache_clear()
+            keys.forget()
 
 
 @pytest.mark.both_databases

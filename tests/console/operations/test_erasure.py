@@ -21,7 +21,7 @@ from runs.journal import Entry, Erased, Journal, Stale, Type
 from runs.models import Run
 from sayso import File, Preview, ToolError, tool, workflow
 from sayso.exceptions import Conflict, Forbidden, NotFound
-from tests.support.engine import ALLOW_ALL, Hang, output
+from tests.support.engine import ALLOW_ALL, Hang, at, output
 from tests.support.services import wait_for
 from tests.support.shop import Shop, then_raise
 
@@ -166,11 +166,9 @@ def test_nothing_unsettled_or_altered_is_erased(engine, shop, cast, signed_in):
 def test_a_conversation_is_either_erased_or_continued(engine, shop, cast, monkeypatch):
     continued, erased = shop.pay(1), shop.pay(2)
     engine.digest()
-    read = erasure._remains
-    with monkeypatch.context() as patch:
-        patch.setattr(erasure, "_remains", lambda run: (engine.start(shop.goodwill, continues=run.id), read(run))[1])
-        with pytest.raises(Conflict, match="just changed"):
-            erasure.erase(cast.ada, continued.id)
+    continuing = at("erasure:read", lambda: engine.start(shop.goodwill, continues=continued.id))
+    with continuing, pytest.raises(Conflict, match="just changed"):
+        erasure.erase(cast.ada, continued.id)
 
     select = Journal.select
 

@@ -86,18 +86,16 @@ def test_nothing_is_erased_while_a_fork_waits(engine, shop, cast):
     assert erasure.erase(cast.ada, original.id).runs == 2
 
 
-def test_a_fork_that_is_made_during_an_erasure_stops_it(engine, shop, cast, monkeypatch):
-    original, read = shop.pay(1), erasure._remains
-    monkeypatch.setattr(erasure, "_remains", lambda run: (fork_of(engine, run), read(run))[1])
-    with pytest.raises(Conflict, match="just been copied"):
+def test_a_fork_that_is_made_during_an_erasure_stops_it(engine, shop, cast):
+    original = shop.pay(1)
+    with at("erasure:read", lambda: fork_of(engine, original)), pytest.raises(Conflict, match="just been copied"):
         erasure.erase(cast.ada, original.id)
     assert len(whole()) == 2
 
 
-def test_no_fork_is_made_of_what_was_erased_meanwhile(engine, shop, cast, monkeypatch):
-    original, origin = shop.pay(1), forking._origin
-    monkeypatch.setattr(forking, "_origin", lambda *given: (origin(*given), erasure.erase(cast.ada, original.id))[0])
-    with pytest.raises(Erased):
+def test_no_fork_is_made_of_what_was_erased_meanwhile(engine, shop, cast):
+    original = shop.pay(1)
+    with at("fork:read", lambda: erasure.erase(cast.ada, original.id)), pytest.raises(Erased):
         fork_of(engine, original)
     assert whole() == set()
 

@@ -53,7 +53,7 @@ def test_quick_steps_keep_their_lease_though_the_heartbeat_never_gets_at_the_row
         engine.move_clock(seconds=2)
         in_thread(drive, other, run.id).result()
 
-    monkeypatch.setattr("runs.engine.lease._CONNECTION_SECONDS", -1)
+    monkeypatch.setattr("runs.engine.lease.CONNECTION_SECONDS", -1)
     engine.load(leaf)
     run, other = engine.start(leaf), LocalWorker(engine.worker.catalog, BACKENDS)
     with at("after:tool", two_seconds_pass, once=False):

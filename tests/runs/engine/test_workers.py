@@ -12,7 +12,7 @@ def test_a_full_worker_hands_back_a_run_that_has_had_its_slice_and_each_turn_get
     monkeypatch.setattr(pacing, "SLICE_SECONDS", -1)
     shop = Shop()
     engine.load(shop.goodwill, policies=ALLOW_ALL)
-    monkeypatch.setattr(pacing, "_SLICE_SECONDS_AN_EVENT", -1)
+    monkeypatch.setattr(pacing, "SLICE_SECONDS_AN_EVENT", -1)
     monkeypatch.setattr(type(engine.worker), "is_full", True)
     assert not events(engine.work(engine.start(shop.goodwill)), "run.released"), "Nobody else waited."
     engine.worker.is_behind = True

@@ -32,7 +32,7 @@ def decided(engine, shop, *answers):
 
 @pytest.mark.both_databases
 def test_past_calls_hold_what_was_proposed_and_what_people_said(db, engine, monkeypatch):
-    monkeypatch.setattr(journal, "_RUNS_AT_ONCE", 2)
+    monkeypatch.setattr(journal, "RUNS_AT_ONCE", 2)
     shop = Shop()
     decided(engine, shop, (5, "approve"), (6, "edit"), (7, "reject"))
     engine.set_policies("- {name: no, tools: refund, when: args.amount == 8, then: deny}\n" + SMALL)
