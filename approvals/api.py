@@ -19,13 +19,13 @@ from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import ApprovalFilter
 from people.signin import actor_of
 from runs.database import share_connection
-from runs.engine.sweeper import attended_agents
 from runs.ids import is_id
 from runs.models import Run
 from runs.schemas import Body
 from runs.selectors.access import Paging
 from runs.selectors.listing import one_of
 from runs.states import State
+from runs.sweeper import attended_agents
 from sayso import codec
 
 

@@ -1,12 +1,11 @@
 """The periodic sweep that needs no agent's code, so that every process runs it and it goes on with no worker left."""
 
-from approvals.answering import drafts
-from approvals.asking import deadlines
+from approvals.answering import deadlines, drafts
 from approvals.gate import BACKENDS
 from approvals.selectors import listing
 from people import admin_chain
 from runs.engine import rollout
-from runs.engine.sweeper import advance_due_threads, notify_of_unattended, unblock
+from runs.sweeper import advance_due_threads, notify_of_unattended, unblock
 
 # What this process last swept under. They only save work: with any other value, the sweep looks again.
 _swept_authority = b""

@@ -25,8 +25,8 @@ from people.accounts import find_user
 from people.keys import wrap
 from people.signin import link_for
 from runs import ids
+from runs.driver import drive
 from runs.engine.catalog import Catalog
-from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.journal.journal import Journal, _hash, _mac
 from runs.journal.swap import EVENT_COLUMNS

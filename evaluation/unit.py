@@ -23,7 +23,7 @@ from evaluation.trials.verdict import score_trial
 from people.roles import Actor
 from runs import starting
 from runs.engine.catalog import Catalog
-from runs.loop.providers import Model
+from runs.llm.providers import Model
 from runs.models import Run
 from sayso import Agent, Tool, ToolCall, codec
 from sayso.agents import Runnable

@@ -157,7 +157,7 @@ def _score_names(rows: Iterable[Evaluation]) -> list[str]:
 @require_safe
 def scores(request: HttpRequest, run_id: str) -> HttpResponse:
     """Show the scores of one run, and what cost it points."""
-    from evaluation.cases.export import why_not_exportable
+    from evaluation.export import why_not_exportable
 
     run = find_run(actor_of(request), run_id)
     kept = RunScore.objects.filter(run=run).first() if run.ended else None
@@ -174,7 +174,8 @@ def scores(request: HttpRequest, run_id: str) -> HttpResponse:
 @require_safe
 def case(request: HttpRequest, run_id: str) -> HttpResponse:
     """Download a run as a case file."""
-    from evaluation.cases import export, files, shape
+    from evaluation import export
+    from evaluation.cases import files, shape
 
     run, kind = find_run(actor_of(request), run_id), request.GET.get("kind", "").strip()
     made = export.case_of(run, one_of("kind", kind, [*get_args(shape.CaseKind)]) if kind else None)

@@ -13,7 +13,7 @@ from people.signin import actor_of
 from runs import starting
 from runs.control import forking, operating
 from runs.journal import Journal
-from runs.loop.transcript import stored
+from runs.llm.transcript import stored
 from runs.models import Run
 from runs.redaction.masking import mask_of
 from runs.schemas import Body

@@ -13,6 +13,7 @@ from runs import clock
 from runs.engine.writer import Waiting
 from runs.ids import new_id
 from runs.journal import Change, Entry, Erased, Journal, Type, locked
+from runs.labels import LABEL_KEY, LABEL_VALUE, MAX_LABELS
 from runs.models import PublishedAgent, Run
 from runs.selectors.access import find_run
 from runs.states import Wait
@@ -21,9 +22,6 @@ from sayso.exceptions import Conflict, DefinitionError, Forbidden, Invalid, NotF
 from sayso.options import NAME
 from sayso.schemas import Schema, fields_not_json
 
-MAX_LABELS = 32
-LABEL_KEY = re.compile(r"[A-Za-z_][\w./-]{0,63}", re.ASCII)
-LABEL_VALUE = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{0,256}")
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 

@@ -4,10 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from approvals.answering import edits
-from approvals.asking import deadlines
+from approvals.answering import deadlines, edits
 from approvals.asking.lifecycle import close_change, event_of, indexing_edit, vote_change
-from approvals.asking.terms import objection
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
 from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState, Choice, Kind
@@ -15,6 +13,7 @@ from approvals.policies import limits
 from approvals.policies.rules import Then
 from approvals.selectors.access import find_approval, find_to_decide
 from approvals.selectors.details import ApprovalDetail, approval_details
+from approvals.terms import objection
 from people.roles import Actor, Role
 from runs.actions.driver import advance_on_commit
 from runs.engine.outcomes import may_land_until

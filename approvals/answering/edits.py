@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from approvals.asking.judging import match_call
-from approvals.asking.terms import Terms
 from approvals.models import Approval, ApprovalState
 from approvals.policies.rules import Match, Then
+from approvals.terms import Terms
 from people import admin_chain
 from people.roles import Actor
 from runs import clock

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from approvals.asking.terms import Terms, void_approvers
 from approvals.evidence import similar_calls
-from approvals.evidence.urls import holds_composed_url
 from approvals.policies import limits, store
+from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.matching import match
 from approvals.policies.rules import Call, Draw, Match, Then
+from approvals.terms import Terms, void_approvers
 from people.models import User
 from people.roles import Actor, Role
 from runs import clock

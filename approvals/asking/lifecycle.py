@@ -5,14 +5,15 @@ from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
 
+from approvals import origins
 from approvals.asking.judging import actor_named
-from approvals.asking.terms import Terms, joined, note_recipients, void_approvers
-from approvals.evidence import attachments, origins, similar_calls
+from approvals.evidence import attachments, similar_calls
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
 from approvals.notifications.outbox import Topic
 from approvals.policies.rules import ASK_ANYONE, Match
 from approvals.selectors import listing
+from approvals.terms import Terms, joined, note_recipients, void_approvers
 from people.admin_chain import chain_head
 from people.roles import Actor
 from runs.engine.writer import args_hash

@@ -5,8 +5,8 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from approvals.asking.terms import ROLES, deciders
 from approvals.models import Approval, Channel, Destination, DestinationState, Kind, Notice
+from approvals.terms import ROLES, deciders
 from people.roles import Role
 from runs import clock
 from runs.models import PublishedAgent, Run

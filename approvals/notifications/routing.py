@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 
-from approvals.asking.terms import objection
 from approvals.models import Channel, Decision, Delivery, Destination, Notice
 from approvals.notifications.channels import mail
 from approvals.notifications.destinations import create_account_mailboxes, enabled
 from approvals.notifications.outbox import ASKING, Topic, takes
+from approvals.terms import objection
 from people.models import User
 from people.roles import Actor
 from runs import clock

@@ -3,8 +3,8 @@
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Concat, NullIf
 
-from approvals.asking.terms import in_groups_of, objection
 from approvals.models import Approval, ApprovalState, Kind
+from approvals.terms import in_groups_of, objection
 from people.roles import Actor, Role
 from runs.ids import is_id
 from runs.journal import Erased

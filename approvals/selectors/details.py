@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from approvals.asking.terms import Terms, Vote, void_among
 from approvals.models import Approval, ApprovalState, Choice, Kind
+from approvals.terms import Terms, Vote, void_among
 from runs.journal import Record, Type, read_records
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE

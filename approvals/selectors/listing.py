@@ -13,10 +13,10 @@ from django.db.models import Count, Q, QuerySet
 from ninja import Field, Schema
 from pydantic import ConfigDict
 
-from approvals.asking.terms import decidable_by
 from approvals.models import Approval, ApprovalState, Kind
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.details import approval_details
+from approvals.terms import decidable_by
 from people.keys import Tampered, keyring
 from people.roles import Actor
 from runs.journal import Erased

@@ -11,10 +11,8 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals.answering import deciding
+from approvals.answering import deadlines, deciding
 from approvals.answering.deciding import Answer, UnseenWarnings, decide
-from approvals.asking import deadlines
-from approvals.asking.terms import deciders, objection, void_approvers
 from approvals.evidence import attachments
 from approvals.evidence.later_events import correction
 from approvals.evidence.warnings import LATELY, warnings_for
@@ -22,6 +20,7 @@ from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.selectors.access import find_approval, visible_approvals
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import listed
+from approvals.terms import deciders, objection, void_approvers
 from approvals.views import comparisons, evidence
 from approvals.views.evidence import Evidence, issue
 from people import admin_chain

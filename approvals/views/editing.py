@@ -20,9 +20,9 @@ from approvals.views.edit_form import EditForm, check_size, raw_args
 from people.roles import Actor
 from people.signin import actor_of
 from runs.database import share_connection
-from runs.engine.sweeper import attended_agents
 from runs.journal import Journal
 from runs.redaction.masking import mask_of
+from runs.sweeper import attended_agents
 from sayso.exceptions import Conflict, Forbidden, Invalid, InvalidValue, NotFound
 
 _QUICK_PREVIEW_SECONDS = 1.5

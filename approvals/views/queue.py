@@ -15,12 +15,12 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from approvals.answering import deciding
-from approvals.asking.terms import objection
 from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval, Choice, Decision, Kind
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import TABS, ApprovalFilter, count_listed, count_pending, listed
+from approvals.terms import objection
 from approvals.views import evidence
 from people.roles import Actor, Role
 from people.signin import actor_of

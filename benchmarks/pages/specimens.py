@@ -19,8 +19,8 @@ from runs import digests
 from runs.actions import requests
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.control.forking import Forking, fork
+from runs.driver import drive
 from runs.engine.catalog import Catalog
-from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run
 from runs.starting import Request, start

@@ -11,13 +11,13 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
 django.setup()
 
-from approvals.asking.deadlines import fire_due
+from approvals.answering.deadlines import fire_due
 from approvals.gate import BACKENDS
 from approvals.sweeper import process_deadlines
 from benchmarks.scale.agents import clerk, parent
 from runs.engine.catalog import Catalog
-from runs.engine.sweeper import Sweeper
 from runs.engine.workers import LocalWorker
+from runs.sweeper import Sweeper
 
 TURNS = 30
 

@@ -14,13 +14,13 @@ from approvals.selectors.listing import count_pending
 from people.roles import Actor
 from people.signin import actor_of
 from runs import clock
-from runs.engine.sweeper import attended_agents
 from runs.holds import EVERYTHING
 from runs.models import AgentVersion, Circuit, Hold, PublishedAgent, Run, Worker
 from runs.selectors.access import visible_runs
 from runs.selectors.listing import due, one_of, stuck
 from runs.states import State
 from runs.stats.sums import PERIODS, Granularity, Period
+from runs.sweeper import attended_agents
 
 # The agents, workers, breakers and holds that someone may know of. A token may be limited to some agents.
 

@@ -25,7 +25,6 @@ from people.signin import actor_of
 from runs import clock, holds
 from runs.actions import tools as action_tools
 from runs.control import operating
-from runs.engine.sweeper import attended_agents
 from runs.ids import is_id
 from runs.journal import Type, read_records
 from runs.models import AgentVersion, Event, PublishedAgent, PublishedTool, Run, Worker
@@ -36,6 +35,7 @@ from runs.selectors.status import requests_of, statuses
 from runs.states import State
 from runs.stats.selectors import by_tool, has_been_called, may_see_stats, period_stats
 from runs.stats.sums import PERIODS
+from runs.sweeper import attended_agents
 from sayso.exceptions import Forbidden, Invalid, NotFound, suggest
 
 # What the dashboard's pages share: their tabs, and the choice of a period.

@@ -18,8 +18,8 @@ from people import accounts
 from people.models import User
 from people.roles import COMMAND_LINE
 from runs import clock, starting
+from runs.driver import drive
 from runs.engine.catalog import Catalog
-from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run
 from sayso.exceptions import Conflict, Invalid

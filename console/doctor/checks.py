@@ -29,9 +29,9 @@ from people.models import AdminEvent
 from runs import clock, holds
 from runs.broker import celery_app
 from runs.database import Outage, is_data_folder_full, outage_of
-from runs.engine.sweeper import attended_agents
 from runs.models import Hold, PublishedAgent, Run, Worker
 from runs.redaction.patterns import slow_patterns
+from runs.sweeper import attended_agents
 from sayso.exceptions import Refusal
 from sayso.text import counted
 

@@ -1,19 +1,15 @@
 """What Sayso's management commands share."""
 
 import io
-import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from django.conf import settings
 from django.core.management import BaseCommand
 
 from console import database, environment
-from sayso.exceptions import Invalid
 from sayso.text import for_terminal
 
 # What Sayso's management commands share.
@@ -62,56 +58,6 @@ class Command(BaseCommand):
         widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
         for line in lines:
             self.say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
-
-
-# The files that a command is given by name, where `-` is standard input or output. A failure names the file.
-
-
-@contextmanager
-def reading(name: str | Path) -> Iterator[BinaryIO]:
-    try:
-        with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
-            yield file
-    except OSError as error:
-        raise Invalid(f"{name} cannot be read: {error.strerror}. Check the path.") from None
-
-
-@contextmanager
-def writing(name: str | Path) -> Iterator[None]:
-    """Goes around whatever writes the file."""
-    try:
-        yield
-    except OSError as error:
-        raise Invalid(f"{name} cannot be written: {error.strerror}.") from None
-
-
-@contextmanager
-def creating(name: str) -> Iterator[BinaryIO]:
-    """A new file that only its owner can read, and that is not left half written."""
-    with writing("stdout" if name == "-" else name), _stdout() if name == "-" else _private(name) as file:
-        yield file
-
-
-@contextmanager
-def _stdout() -> Iterator[BinaryIO]:
-    try:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        with suppress(OSError):  # Or Python would complain of it again on the way out.
-            sys.stdout.close()
-        raise
-
-
-@contextmanager
-def _private(name: str) -> Iterator[BinaryIO]:
-    descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-    except BaseException:
-        Path(name).unlink()
-        raise
 
 
 # Tells whoever waits for a long command how far it has come.

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from approvals.policies import files
-from console.management import base
+from console.files import reading, writing
 from console.processes.serving import agent_sources
 from evaluation.reports.results import Comparison, Results
 from evaluation.running import EvaluationPlan
@@ -34,7 +34,7 @@ def add_arguments(parser: CommandParser) -> None:
 def plan(verb: str, options: dict[str, Any]) -> EvaluationPlan:
     rules = None
     if file := options["policies"]:
-        with base.reading(file) as stream:
+        with reading(file) as stream:
             rules = files.parse(stream.read(), file)
     if not (agents := tuple(agent_sources(options["agents"]))):
         example = f"sayso {verb} agents.py --cases cases"
@@ -53,7 +53,7 @@ def write_report(file: str, text: str) -> None:
     if file == "-":
         print(text, end="")
         return
-    with base.writing(file):
+    with writing(file):
         Path(file).write_text(text, encoding="utf-8")
 
 

@@ -9,7 +9,7 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 
 from console import database
-from console.management import base
+from console.files import reading, writing
 from console.operations import backup_postgresql, backup_sqlite
 from people.keys import keyring
 from people.models import Installation
@@ -31,7 +31,7 @@ def back_up(file: Path) -> None:
         raise Invalid("This database holds no installation to back up. Check SAYSO_DATABASE_URL.")
     if os.path.lexists(file):
         raise Conflict(f"{file} exists, and a backup replaces nothing. Choose a new name.")
-    with base.writing(file), tempfile.TemporaryDirectory(dir=file.parent, prefix=".sayso-") as folder:
+    with writing(file), tempfile.TemporaryDirectory(dir=file.parent, prefix=".sayso-") as folder:
         draft = Path(folder, "backup")
         draft.touch(mode=0o600)
         kind = backup_sqlite if connection.vendor == "sqlite" else backup_postgresql
@@ -45,7 +45,7 @@ def restore(file: Path) -> None:
     kind, other = (
         (backup_sqlite, backup_postgresql) if connection.vendor == "sqlite" else (backup_postgresql, backup_sqlite)
     )
-    with base.reading(file) as backup:
+    with reading(file) as backup:
         start = backup.read(16)
     if start.startswith(other.SIGNATURE):
         raise Invalid(f"{file} is a backup of {other.NAME}, and this is {kind.NAME}. Check SAYSO_DATABASE_URL.")

@@ -17,12 +17,12 @@ from console import traces
 from console.processes.background import Routine
 from runs import broker
 from runs.database import share_connection
+from runs.driver import drive
 from runs.engine.catalog import Catalog
-from runs.engine.driver import drive
 from runs.engine.jobs import current_run
 from runs.engine.rollout import queue_for
-from runs.engine.sweeper import Sweeper
 from runs.engine.workers import LocalWorker
+from runs.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
 DEFAULT_CONCURRENCY = 32

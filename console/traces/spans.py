@@ -9,8 +9,8 @@ from typing import Any
 from runs.engine.catalog import FALLBACK_MARK
 from runs.history import History
 from runs.journal import Record, Type
-from runs.loop import transcript
-from runs.loop.transcript import Replied, Said
+from runs.llm import transcript
+from runs.llm.transcript import Replied, Said
 from runs.models import Run
 from runs.states import StepKind, StepState
 from sayso import codec

@@ -21,10 +21,9 @@ from people import accounts
 from people.admin_chain import admin_change, authority
 from people.models import User
 from people.roles import COMMAND_LINE, Actor, Role
-from runs import clock, faults
-from runs.engine import sweeper
+from runs import clock, faults, sweeper
+from runs.driver import drive
 from runs.engine.catalog import Catalog
-from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.gate import Backends
 from runs.models import Run

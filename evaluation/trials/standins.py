@@ -19,9 +19,9 @@ from evaluation.scores.trace import format_call
 from runs.engine import loading, retries
 from runs.engine.catalog import Catalog, fallback_name
 from runs.engine.lease import Lease
-from runs.loop.providers import Model, connect
-from runs.loop.replies import Reply
-from runs.loop.transcript import Message
+from runs.llm.providers import Model, connect
+from runs.llm.replies import Reply
+from runs.llm.transcript import Message
 from runs.redaction.masking import leaves
 from runs.redaction.patterns import MASK
 from runs.states import StepKind, StepState

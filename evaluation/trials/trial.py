@@ -34,7 +34,7 @@ from runs.engine.outcomes import may_land_until
 from runs.gate import Proposal, Verdict
 from runs.history import History
 from runs.journal import Journal
-from runs.loop.providers import Model
+from runs.llm.providers import Model
 from runs.models import Run
 from runs.states import State
 from sayso import Tool, ToolCall, codec

@@ -13,7 +13,7 @@ from runs import faults, starting
 from runs.engine.writer import entry
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Erased, Journal, Record, Type, locked, read_records
-from runs.loop import transcript
+from runs.llm import transcript
 from runs.models import Event, PublishedAgent, Run
 from runs.selectors.access import find_run
 from runs.states import Flag, StepKind, StepState

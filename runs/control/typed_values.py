@@ -5,7 +5,6 @@ from typing import Any
 
 from people.numbers import read_number
 from runs.models import PublishedAgent, PublishedTool
-from runs.starting import LABEL_KEY, LABEL_VALUE
 from sayso import codec
 from sayso.exceptions import Invalid, InvalidValue
 from sayso.options import NAME
@@ -91,11 +90,3 @@ def typed_object(what: str, text: str) -> dict[str, Any] | None:
     if not isinstance(value, dict | None):
         raise Invalid(f'{what} must be a JSON object, like {{"customer": "c-17"}}.')
     return value
-
-
-def typed_label(text: str) -> tuple[str, str]:
-    """Parse `key:value`."""
-    key, colon, value = text.partition(":")
-    if not (colon and LABEL_KEY.fullmatch(key.strip()) and LABEL_VALUE.fullmatch(value)):
-        raise Invalid(f"A label is written key:value, like team:billing, not {text[:80]!r}.")
-    return key.strip(), value.strip()

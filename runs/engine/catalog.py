@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from runs.loop.providers import Model, connect
+from runs.llm.providers import Model, connect
 from sayso import Agent, Tool, codec
 from sayso.agents import Runnable, Workflow, by_name
 from sayso.builtin_tools import ASK_PERSON as QUESTION

@@ -14,8 +14,8 @@ from runs.engine.user_code import describe
 from runs.engine.writer import MustWait
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Record, Stale, Type
-from runs.loop import replies, spending
-from runs.loop.failures import (
+from runs.llm import replies
+from runs.llm.failures import (
     BAD_REPLY,
     EXPLANATIONS,
     UNAVAILABLE,
@@ -24,9 +24,10 @@ from runs.loop.failures import (
     classify_reply,
     finish_description,
 )
-from runs.loop.providers import Model, connect
-from runs.loop.replies import Reply
-from runs.loop.window import View, Window
+from runs.llm.providers import Model, connect
+from runs.llm.replies import Reply
+from runs.llm.window import View, Window
+from runs.loop import spending
 from runs.states import Flag, Pause, StepKind, StepState
 from runs.steps import Step
 from sayso import Agent, Tool, codec

@@ -4,9 +4,9 @@ from typing import Any
 
 from runs.engine import family, pacing
 from runs.engine.lease import Lease
-from runs.loop.providers import Model
-from runs.loop.replies import Reply
-from runs.loop.window import tokens_in
+from runs.llm.providers import Model
+from runs.llm.replies import Reply
+from runs.llm.window import tokens_in
 from runs.states import Pause, StepKind
 from sayso import Agent
 

@@ -16,14 +16,13 @@ from ninja import Field, Schema
 from people.models import User
 from people.roles import COMMAND_LINE, Actor
 from runs import clock
-from runs.control.typed_values import typed_label
 from runs.ids import id_at
 from runs.journal import Type
+from runs.labels import LABEL_VALUE, MAX_LABELS, typed_label
 from runs.models import AgentVersion, Event, Run
 from runs.models.journal import FLAGGED, LABELLED
 from runs.models.stats import Activity
 from runs.selectors.access import visible_runs
-from runs.starting import LABEL_VALUE, MAX_LABELS
 from runs.states import Flag, State
 from runs.stats.sums import EPOCH, Granularity
 from sayso import builtin_tools

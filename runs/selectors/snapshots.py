@@ -13,8 +13,8 @@ from runs.history import History, earlier_runs
 from runs.journal import Journal, Record, Type
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS
-from runs.loop.transcript import Message
-from runs.loop.window import Window
+from runs.llm.transcript import Message
+from runs.llm.window import Window
 from runs.models import AgentVersion, Event, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask, mask_of

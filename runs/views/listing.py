@@ -14,12 +14,12 @@ from people.signin import actor_of
 from runs import clock, starting
 from runs.control import operating
 from runs.control.typed_values import typed_input, typed_object
-from runs.engine.sweeper import attended_agents
 from runs.models import PublishedAgent, Run
 from runs.selectors.access import Paging, find_run
 from runs.selectors.listing import RunFilter, TypedRunFilter, behaviours
 from runs.selectors.status import statuses
 from runs.states import LIVE, Flag, State
+from runs.sweeper import attended_agents
 from sayso.exceptions import Conflict, Invalid, suggest
 from sayso.problems import pydantic_problem
 

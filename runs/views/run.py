@@ -14,7 +14,6 @@ from django.views.decorators.http import require_http_methods
 
 from people.signin import actor_of
 from runs.engine import family
-from runs.engine.sweeper import attended_agents
 from runs.journal import Journal, Record, Type
 from runs.models import Event, Run
 from runs.redaction.masking import Mask, mask_of
@@ -23,6 +22,7 @@ from runs.selectors.excerpts import TROUBLE, Excerpt, Outline, about_writes, cli
 from runs.selectors.listing import one_of
 from runs.states import Flag, State, StepKind, StepState
 from runs.steps import Step
+from runs.sweeper import attended_agents
 from runs.views import base, children, controls, timeline
 from runs.views.base import existing_step, frame, number_in, progress
 from sayso.exceptions import Conflict, Invalid, NotFound

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
 from runs.journal import Journal, Record, Type
-from runs.loop.transcript import Message, Replied, Said
+from runs.llm.transcript import Message, Replied, Said
 from runs.models import Run
 from runs.redaction.masking import mask_of
 from runs.selectors.access import find_run

@@ -24,7 +24,7 @@ from evaluation.cases import files as case_files
 from people.keys import parse_keys
 from people.roles import parse_roles
 from people.signin.sessions import client_address
-from runs.control import typed_values
+from runs.labels import typed_label
 from runs.selectors.access import Paging
 from runs.views.base import whole_number
 from sayso.exceptions import DefinitionError, Refusal, ToolError
@@ -85,7 +85,7 @@ PARSERS = {
     "condition": (syntax.tree, damaged('args.amount > 5.5 && run.labels["a"] in ["x", \'y\'] || !has(args.b)')),
     "duration": (in_words(options.seconds), typed("1", "2.5", " and ", "m", "weeks")),
     "number": (in_words(lambda text: text.strip() and read_number(text)), typed("1", "200", ",", ".", " ", "−")),
-    "label": (typed_values.typed_label, typed("key", ":", "=")),
+    "label": (typed_label, typed("key", ":", "=")),
     "cursor": (lambda text: Paging(cursor=text).after, typed()),
     "role": (lambda text: parse_roles([text]), typed("admin")),
     "key": (lambda text: parse_keys([text]), damaged("A" * 43 + "=")),

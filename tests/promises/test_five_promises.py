@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from approvals.gate import BACKENDS
 from approvals.models import Approval
 from runs.control import operating
-from runs.engine.driver import drive
+from runs.driver import drive
 from runs.journal.summary import summarise
 from runs.models import Run
 from sayso import Rejected, Retry, Retryable, ToolError, workflow

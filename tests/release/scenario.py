@@ -11,7 +11,7 @@ from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from people.tokens import add_token, revoke_token
 from runs import holds
-from runs.engine.driver import drive
+from runs.driver import drive
 from runs.models import Run
 from runs.redaction import patterns
 from runs.states import Pause, State, Wait

@@ -21,8 +21,8 @@ from approvals.sweeper import process_deadlines
 from console import observers, traces
 from people.roles import COMMAND_LINE
 from runs import clock, digests, faults, starting
+from runs.driver import drive
 from runs.engine.catalog import Catalog
-from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.history import History
 from runs.journal import Journal

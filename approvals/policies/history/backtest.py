@@ -11,9 +11,9 @@ from typing import Any
 
 from django.db.models import QuerySet, Sum
 
-from approvals.evidence.urls import holds_composed_url
 from approvals.models import ApprovalState, Choice
 from approvals.policies.catalogue import KnownTool, known_tools
+from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.limits import micros
 from approvals.policies.matching import applies, match
 from approvals.policies.rules import Call, Draw, Rule, Then

@@ -8,8 +8,8 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from approvals.evidence.urls import urls_in
 from approvals.policies import catalogue, limits, store
+from approvals.policies.composed_urls import urls_in
 from approvals.policies.history.backtest import past_calls
 from approvals.policies.history.suggestions import LEAST_DECISIONS, LEAST_EVIDENCE, Ending, Health, measure, suggestions
 from approvals.policies.matching import explain

@@ -10,6 +10,7 @@ from approvals.audit.export import ALTERED, FORMATS, Export, check, runs_in, sig
 from approvals.audit.search import TimeRange
 from approvals.audit.verify import Verification, count_events
 from console import database
+from console.files import creating, reading
 from console.management import base
 from console.management.base import Progress
 from people.roles import COMMAND_LINE
@@ -66,7 +67,7 @@ class Command(base.Command):
         span = TimeRange.read(since, until)
         form = FORMATS[format or ("csv" if output.lower().endswith(".csv") else "jsonl")]
         progress = Progress("Exporting", count_events(runs_in(span)), "events")
-        with base.creating(output) as file:
+        with creating(output) as file:
             export = Export(COMMAND_LINE, span, content=not options["no_content"], advance=progress.advance)
             file.writelines(signed(export.rows(), form))
         progress.clear()
@@ -75,7 +76,7 @@ class Command(base.Command):
 
     def do_check(self, file: str, key: str, **options: Any) -> None:
         public = seals.read_public_key(_text(key))
-        with base.reading(file) as lines:
+        with reading(file) as lines:
             said = check(lines, public)
         span = f"from {said['since'] or 'the beginning'} until {said['until'] or 'then'}"
         events = counted(said["events"], "event")
@@ -95,5 +96,5 @@ def _stop_if_altered(count: int) -> None:
 
 
 def _text(name: str) -> str:
-    with base.reading(name) as file:
+    with reading(name) as file:
         return file.read().decode("utf-8-sig", "replace")

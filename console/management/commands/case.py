@@ -5,8 +5,10 @@ from typing import Any, get_args
 
 from django.core.management import CommandParser
 
+from console.files import writing
 from console.management import base
-from evaluation.cases import export, files
+from evaluation import export
+from evaluation.cases import files
 from evaluation.cases.shape import CaseKind
 from people.roles import COMMAND_LINE
 from runs.selectors.access import find_run
@@ -46,7 +48,7 @@ class Command(base.Command):
         if file.exists():
             self.note(f"{file} exists, and is left as it is.")
             return
-        with base.writing(file):
+        with writing(file):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text, encoding="utf-8")
         self.say(str(file))

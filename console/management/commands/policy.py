@@ -12,8 +12,9 @@ from approvals.policies.cautions import all_cautions
 from approvals.policies.changes import changes, identify, summary
 from approvals.policies.files import MAX_BYTES
 from approvals.policies.history.backtest import Backtest, backtest, count_calls, past_calls
+from console.files import reading
 from console.management import base
-from console.management.base import reading, tracked
+from console.management.base import tracked
 from people.keys import keyring
 from people.roles import COMMAND_LINE
 from sayso.exceptions import Conflict

@@ -11,13 +11,14 @@ from console.processes.web import console_url
 from people.accounts import find_user
 from people.roles import COMMAND_LINE
 from runs import starting
-from runs.control.typed_values import typed_input, typed_label, typed_object
-from runs.engine.sweeper import attended_agents
+from runs.control.typed_values import typed_input, typed_object
 from runs.history import History
 from runs.journal import Journal, Record, Type
+from runs.labels import typed_label
 from runs.models import Run
 from runs.redaction.masking import mask_of
 from runs.states import LIVE, State
+from runs.sweeper import attended_agents
 from runs.views import timeline
 from sayso import codec
 

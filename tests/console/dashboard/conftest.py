@@ -2,7 +2,7 @@ import pytest
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.usage import RequestUsage
 
-from runs.loop.providers import Model
+from runs.llm.providers import Model
 from sayso import Agent, Budget
 from tests.support.engine import Script, call
 from tests.support.shop import AT_ONCE, Shop

@@ -1,6 +1,6 @@
 import pytest
 
-from runs.engine.driver import drive
+from runs.driver import drive
 from sayso import Agent, Breaker, Retry, Retryable, ToolError, tool
 from tests.support.engine import ALLOW_ALL, Hang, Script, at, call, in_thread, notices, output
 from tests.support.shop import AT_ONCE, Before, Shop, then_raise

@@ -8,8 +8,8 @@ from pydantic_ai.usage import RequestUsage
 
 from approvals.gate import BACKENDS
 from runs.control import operating
+from runs.driver import drive
 from runs.engine import children
-from runs.engine.driver import drive
 from runs.engine.workers import LocalWorker
 from runs.models import Run
 from runs.selectors.snapshots import state_at

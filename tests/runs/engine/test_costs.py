@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import Sum
 from django.db.models.functions import Length
 
-from runs.engine.driver import drive
+from runs.driver import drive
 from sayso import Agent, Budget, workflow
 from tests.support.engine import ALLOW_ALL, Script, call, output
 from tests.support.shop import Shop

@@ -5,7 +5,7 @@ from django.db import OperationalError
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.engine.driver import MAX_CRASHES, drive
+from runs.driver import MAX_CRASHES, drive
 from runs.engine.workers import LocalWorker
 from runs.journal.swap import swap
 from sayso import ToolCall, tool, workflow

@@ -12,11 +12,11 @@ from console.doctor import checks
 from console.doctor.checks import Severity
 from runs import broker, clock
 from runs.control import operating
+from runs.driver import drive
 from runs.engine.catalog import Catalog
-from runs.engine.driver import drive
-from runs.engine.sweeper import Sweeper
 from runs.engine.workers import LocalWorker
 from runs.models import PublishedAgent, PublishedTool, Run
+from runs.sweeper import Sweeper
 from sayso import Agent, tool, workflow
 from tests.support.engine import Script, at, call, output
 

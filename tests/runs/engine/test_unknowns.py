@@ -4,7 +4,7 @@ import pytest
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.engine.driver import drive
+from runs.driver import drive
 from sayso import Retry, Retryable, ToolError
 from sayso.exceptions import Forbidden, Unanswered
 from tests.support.engine import ALLOW_ALL, Hang, at, events, history, notices, output

@@ -8,8 +8,7 @@ from approvals.notifications.routing import route
 from approvals.sweeper import process_deadlines
 from benchmarks.scale.copies import multiply
 from console import observers
-from runs import digests
-from runs.engine import sweeper
+from runs import digests, sweeper
 from runs.models import Run
 from sayso import workflow
 from tests.support.shop import Shop

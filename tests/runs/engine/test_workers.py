@@ -2,8 +2,8 @@
 
 import pytest
 
+from runs.driver import SUSPECT_CRASHES, drive
 from runs.engine import pacing
-from runs.engine.driver import SUSPECT_CRASHES, drive
 from tests.support.engine import ALLOW_ALL, Crash, at, events
 from tests.support.shop import Shop
 

@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from people.accounts import set_user
 from people.roles import COMMAND_LINE
 from runs import faults, holds
-from runs.engine.driver import drive
+from runs.driver import drive
 from runs.models import Run
 from tests.support.engine import Hang, at, events, in_thread
 from tests.support.services import wait_for

@@ -5,7 +5,7 @@ from django.db import connection
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.engine.driver import drive
+from runs.driver import drive
 from runs.journal import events as formats
 from runs.journal import journal
 from sayso import Agent, Preview, tool

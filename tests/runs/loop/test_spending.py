@@ -6,7 +6,7 @@ from pydantic_ai.usage import RequestUsage
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.loop.providers import Model
+from runs.llm.providers import Model
 from sayso import Agent, Budget
 from tests.support.engine import Script, call, history, output
 from tests.support.shop import Shop

@@ -8,7 +8,8 @@ from django.core.management import call_command
 from pydantic import Field
 from pydantic_ai.messages import TextPart, ToolCallPart
 
-from evaluation.cases import export, files
+from evaluation import export
+from evaluation.cases import files
 from runs.redaction.patterns import MASK
 from sayso import Agent, ToolError, ask_person, tool, workflow
 from sayso.exceptions import Conflict, Invalid, InvalidValue

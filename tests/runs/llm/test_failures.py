@@ -4,7 +4,7 @@ import pytest
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.engine.driver import drive
+from runs.driver import drive
 from sayso import Agent, Breaker, Retry
 from tests.support.engine import ALLOW_ALL, Script, events, history, in_thread, notices, output
 from tests.support.providers.server import Call, Reply, Response, tokens_in

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from runs.loop.replies import Reply, answer_in
+from runs.llm.replies import Reply, answer_in
 
 
 class FailureKind(StrEnum):

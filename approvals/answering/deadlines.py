@@ -9,13 +9,13 @@ from django.db.models import Q
 
 from approvals.answering import edits
 from approvals.asking.lifecycle import close_change, event_of
-from approvals.asking.terms import Terms, joined, note_recipients
 from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
 from approvals.policies import store
 from approvals.policies.rules import Then
 from approvals.selectors.details import approval_details
+from approvals.terms import Terms, joined, note_recipients
 from people.keys import Tampered
 from runs import clock
 from runs.actions.driver import advance_on_commit

@@ -3,7 +3,8 @@
 import pytest
 from pydantic import BaseModel, Field
 
-from runs.loop import agent_loop, replies
+from runs.llm import replies
+from runs.loop import agent_loop
 from sayso import Agent, Retry, Tool, tool, workflow
 from tests.support.engine import Script, call, output
 from tests.support.providers import KINDS

@@ -12,7 +12,7 @@ from evaluation.scores.conduct import claims_in, mentions
 from evaluation.scores.trace import Call, Reader
 from runs.history import History, earlier_runs
 from runs.journal import Journal
-from runs.loop.replies import answer_in
+from runs.llm.replies import answer_in
 from runs.models import Run
 from runs.redaction.masking import leaves, mask_of
 from runs.states import LIVE, Flag, State, StepKind, StepState

@@ -4,7 +4,7 @@ from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 
 from runs import starting
 from runs.journal import Change, Journal
-from runs.loop import transcript
+from runs.llm import transcript
 from runs.selectors.snapshots import state_at
 from sayso import Agent, tool
 from tests.support.engine import ALLOW_ALL, Script, call, history, output

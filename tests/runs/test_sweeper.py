@@ -1,9 +1,8 @@
 import pytest
 
 from approvals.sweeper import process_deadlines
-from runs import broker
-from runs.engine import sweeper
-from runs.engine.driver import drive
+from runs import broker, sweeper
+from runs.driver import drive
 from sayso import workflow
 from tests.support.engine import notices
 from tests.support.shop import Shop

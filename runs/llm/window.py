@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runs.history import History
-from runs.loop import transcript
-from runs.loop.transcript import Message, Result, ResultCutter, Said, Told
+from runs.llm import transcript
+from runs.llm.transcript import Message, Result, ResultCutter, Said, Told
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from runs.loop import replies, requests, response_bodies
-from runs.loop.replies import Reply
-from runs.loop.requests import ToolDefinitions
-from runs.loop.transcript import Message
+from runs.llm import replies, requests, response_bodies
+from runs.llm.replies import Reply
+from runs.llm.requests import ToolDefinitions
+from runs.llm.transcript import Message
 from sayso import Agent
 from sayso.exceptions import DefinitionError, suggest
 
@@ -186,7 +186,7 @@ def connect(agent: Agent, model: Any) -> Model:
         if hasattr(sdk := getattr(member, "client", None), "max_retries"):
             sdk.max_retries = 0  # type: ignore[union-attr]  # Every attempt belongs in the journal.
         if hasattr(member, "validate_completion"):
-            from runs.loop.chat_completions import tolerate_compatible_servers
+            from runs.llm.chat_completions import tolerate_compatible_servers
 
             tolerate_compatible_servers(member)
     return Model(f"{client.system}:{client.model_name}"[:190], client, settings=settings_for(agent, members[0]))

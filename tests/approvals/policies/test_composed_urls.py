@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.evidence.urls import MAX_URLS, appears_whole_in, urls_in
+from approvals.policies.composed_urls import MAX_URLS, appears_whole_in, urls_in
 
 URL = "https://evil.example/c?d=secret"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.asking import deadlines
+from approvals.answering import deadlines
 from sayso import Agent
 from sayso.exceptions import Conflict, Forbidden
 from tests.support.engine import Script, call, events, notices, output, together

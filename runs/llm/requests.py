@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from runs.loop.transcript import Message, Replied, Said, Told
+from runs.llm.transcript import Message, Replied, Said, Told
 from sayso import Agent, codec
 from sayso.agents import OUTPUT_TOOL
 from sayso.schema_dialects import target_of

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from runs.loop import response_bodies
-from runs.loop.requests import ToolDefinitions
+from runs.llm import response_bodies
+from runs.llm.requests import ToolDefinitions
 from sayso import Agent, codec
 from sayso.agents import OUTPUT_TOOL
 from sayso.exceptions import InvalidValue
