@@ -27,7 +27,7 @@ from sayso import codec
 from sayso.exceptions import Invalid, Refusal, suggest
 from sayso.problems import pydantic_problem
 
-# Reads the JSON body of an API request, and refuses one that is nested too deeply for any code to walk.
+# Reading a body.
 
 MAX_DEPTH = 128
 
@@ -37,6 +37,8 @@ class Unreadable(Refusal):
 
 
 class BodyParser(Parser):
+    """Parses a JSON body, and refuses one that is nested too deeply for any code to walk."""
+
     def parse_body(self, request: HttpRequest) -> Any:
         try:
             body = codec.loads(request.body)
@@ -62,17 +64,18 @@ def _is_too_deep(body: Any) -> bool:
     return True
 
 
-# Refuses the parts of an API request that its route would not read.
-#
-# django-ninja ignores them. A misspelt or empty filter would list everything, and those ids could go on to a bulk
-# action.
+# Unknown parameters.
 
 View = Callable[..., Any]
 _MOST_PROBLEMS = 20
 
 
 def refuse_unknown_parameters(api: NinjaAPI) -> None:
-    """Hold every request to what the OpenAPI document says its route takes. A view's name is its operation's id."""
+    """Hold every request to what the OpenAPI document says its route takes. A view's name is its operation's id.
+
+    django-ninja ignores them. A misspelt or empty filter would list everything, and those ids could go on to a bulk
+    action.
+    """
 
     @cache
     def operations() -> dict[str, dict[str, Any]]:
@@ -108,12 +111,15 @@ def _query_problems(request: HttpRequest, operation: dict[str, Any]) -> Iterator
 
 
 def _body_problems(request: HttpRequest, operation: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Many clients cannot send a POST without some body, so an empty one is let through."""
+    """Yield a problem if a body was sent to a route that takes none.
+
+    Many clients cannot send a POST without some body, so an empty one is let through.
+    """
     if "requestBody" not in operation and b"".join(request.body.split()) not in (b"", b"{}", b"null", b'""'):
         yield "body", "this route takes none"
 
 
-# The API as a whole: bearer tokens, the OpenAPI document, and errors as RFC 9457 problem documents.
+# Bearer tokens, the OpenAPI document, and errors as RFC 9457 problem documents.
 
 _PROBLEM = {
     "type": "object",
@@ -126,7 +132,7 @@ _PROBLEM = {
 }
 
 
-class Token(HttpBearer):
+class BearerTokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
         return tokens.authenticate(token)
 
@@ -142,7 +148,7 @@ class Api(NinjaAPI):
     _document: OpenAPISchema | None = None
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
-        """Made once: it is slow to make, and anyone may ask for it."""
+        """Return the OpenAPI document. It is cached, since it is slow to make and anyone may ask for it."""
         self._document = self._document or self._describe(**options)
         return self._document
 
@@ -162,7 +168,7 @@ class Api(NinjaAPI):
 api = Api(
     title="Sayso",
     version="1",
-    auth=Token(),
+    auth=BearerTokenAuth(),
     parser=BodyParser(),
     renderer=ExactRenderer(),
     docs_url=None,

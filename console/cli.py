@@ -104,7 +104,7 @@ def _execute(name: str | None) -> None:
 
 
 def _prepare_for(name: str) -> None:
-    """Django's own commands know nothing of the data folder."""
+    """Make the data folder ready for one of Django's own commands, which know nothing of it."""
     from django.conf import settings
     from django.core.management import get_commands
 

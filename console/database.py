@@ -25,6 +25,7 @@ _MIGRATION_LOCK = int.from_bytes(b"sayso")
 
 
 def reach_database() -> None:
+    """Check the keys and the connection, or for an embedded installation make the data folder."""
     if settings.SAYSO_EMBEDDED:
         make_data_folder()
         return
@@ -33,7 +34,7 @@ def reach_database() -> None:
 
 
 def reach_postgresql() -> None:
-    """Outside the pool, which would hide the cause of a failure behind its own timeout."""
+    """Connect once outside the pool, which would hide the cause of a failure behind its own timeout."""
     if connection.pool is None:  # type: ignore[attr-defined]
         connection.ensure_connection()
     elif connection.connection is None:
@@ -42,13 +43,13 @@ def reach_postgresql() -> None:
 
 
 def connect_to_postgresql() -> Any:
-    """A new psycopg connection, outside the pool."""
+    """Return a new psycopg connection, outside the pool."""
     parameters = connection.get_connection_params()
     return connection.Database.connect(**parameters, autocommit=True)  # type: ignore[attr-defined]
 
 
 def make_data_folder() -> None:
-    """Makes the keys that the settings were told to wait with."""
+    """Create the data folder, with any keys whose creation `environment.keys_can_wait` has put off."""
     key_file, database = settings.SAYSO_DATA / "encryption.key", Path(connection.settings_dict["NAME"])
     refuse_if_moved(settings.SAYSO_DATA)
     if settings.SAYSO_ENCRYPTION_KEYS:
@@ -73,6 +74,7 @@ def refuse_if_moved(folder: Path) -> None:
 
 
 def open_database(*, migrate: bool = False) -> None:
+    """Get the database ready for use: reach it, migrate it or check its version, and check the keys."""
     reach_database()
     if migrate or settings.SAYSO_EMBEDDED:
         with migration_lock():
@@ -85,6 +87,7 @@ def open_database(*, migrate: bool = False) -> None:
 
 
 def catch_up() -> None:
+    """Apply any migrations that are missing."""
     if is_behind():
         call_command(DjangoMigrate(), verbosity=0, skip_checks=True)
 
@@ -105,7 +108,10 @@ def refuse_if_half_restored() -> None:
 
 @contextmanager
 def migration_lock() -> Iterator[None]:
-    """Processes migrate one after another, and none starts during a restore or on what a killed one has left."""
+    """Hold the migration lock, and refuse a database that is half restored.
+
+    Processes migrate one after another, and none starts during a restore or on what a killed one has left.
+    """
     with exclusively():
         refuse_if_half_restored()
         yield
@@ -113,7 +119,7 @@ def migration_lock() -> Iterator[None]:
 
 @contextmanager
 def exclusively() -> Iterator[None]:
-    """The lock itself. A process that dies gives it back."""
+    """Hold the migration lock, whatever state the database is in. A process that dies gives it back."""
     if settings.SAYSO_EMBEDDED:
         with (settings.SAYSO_DATA / "migrate.lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -131,7 +137,7 @@ def exclusively() -> Iterator[None]:
 
 
 def _lock_in_transaction(link: Any) -> None:
-    """Begins a transaction on a psycopg connection, and returns once it holds the migration lock.
+    """Begin a transaction on a psycopg connection, and return once it holds the migration lock.
 
     A session's lock would leak through a pooler. Waiting in the server would take connections that the holder needs.
     """
@@ -146,7 +152,10 @@ def _lock_in_transaction(link: Any) -> None:
 
 @contextmanager
 def _while_nobody_migrates() -> Iterator[None]:
-    """The lock for a process on PostgreSQL that only looks. It takes no second connection, which there may not be."""
+    """Hold the migration lock on PostgreSQL, for a process that only checks the version.
+
+    It takes no second connection, which there may not be.
+    """
     connection.ensure_connection()
     link = connection.connection
     try:
@@ -164,7 +173,10 @@ def _unlock(link: Any) -> None:
 
 
 def is_behind(alias: str = "default") -> bool:
-    """Refuses a database that is ahead: this version could not know what it would break there."""
+    """Return whether any migration is missing.
+
+    It refuses a database that is ahead, since this version could not know what it would break there.
+    """
     executor = MigrationExecutor(connections[alias])
     loader = executor.loader
     known = {*loader.disk_migrations, *(key for each in loader.disk_migrations.values() for key in each.replaces)}

@@ -25,6 +25,7 @@ withheld: dict[str, str] = {}
 
 
 def text(name: str, default: str = "") -> str:
+    """Return a variable without the space around it, or the default if it is empty."""
     return (withheld.get(name) or os.environ.get(name, "")).strip() or default
 
 
@@ -66,7 +67,10 @@ def url(name: str, *schemes: str) -> SplitResult | None:
 
 
 def redis_url(name: str) -> str:
-    """Checked here, since kombu passes on any option that it is given and Redis's absence stops no process."""
+    """Return a Redis URL, or raise `Misconfigured`.
+
+    It is checked here, since kombu passes on any option that it is given and Redis's absence stops no process.
+    """
     if (parts := url(name, "redis", "rediss")) is None:
         return ""
     if not re.fullmatch(r"/?[0-9]*", parts.path):
@@ -84,7 +88,10 @@ def new_key() -> str:
 
 
 def kept_key(file: Path) -> str:
-    """The key in `file`, made on first use. Linking a finished file keeps two first starts from making two keys."""
+    """Return the key in `file`, made on first use.
+
+    Linking a finished file keeps two first starts from making two keys.
+    """
     try:
         if not file.exists():
             if keys_can_wait:
@@ -103,6 +110,7 @@ def kept_key(file: Path) -> str:
 
 
 def sqlite(file: Path) -> dict[str, Any]:
+    """Return Django's database settings for an embedded installation."""
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": file,
@@ -115,6 +123,7 @@ def sqlite(file: Path) -> dict[str, Any]:
 
 
 def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
+    """Return Django's database settings for a PostgreSQL URL."""
     from psycopg import ProgrammingError
     from psycopg.conninfo import conninfo_to_dict
 
@@ -150,7 +159,7 @@ def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
 
 
 def _system_certificates() -> str:
-    """The file of authorities that this host trusts. psycopg's own OpenSSL looks in a folder that no host has."""
+    """Return this host's file of trusted authorities. psycopg's own OpenSSL looks in a folder that no host has."""
     import ssl
 
     usual = (file for file in (ssl.get_default_verify_paths().cafile, *_BUNDLES) if file and Path(file).is_file())

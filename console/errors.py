@@ -1,4 +1,4 @@
-"""What a page answers when it cannot be shown: a sign-in, or an error page that says what to do next."""
+"""The sign-in check for pages, and the error pages, which say what to do next."""
 
 import logging
 import sys
@@ -66,7 +66,7 @@ class PageGuard(LoginRequiredMiddleware):
 
 
 def problem(status: int, title: str, detail: str, **more: Any) -> HttpResponse:
-    """An RFC 9457 problem document."""
+    """Return an RFC 9457 problem document."""
     body = {"type": "about:blank", "title": title, "status": status, "detail": detail, **more}
     return JsonResponse(body, status=status, content_type="application/problem+json")
 
@@ -74,10 +74,10 @@ def problem(status: int, title: str, detail: str, **more: Any) -> HttpResponse:
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     if isinstance(exception, DisallowedHost):
         detail = "Sayso does not know itself by this name. Set SAYSO_PUBLIC_URL to the address that people use."
-        return bare(request.path, 400, "Unknown address", detail)
+        return bare_error(request.path, 400, "Unknown address", detail)
     if isinstance(exception, RequestDataTooBig):
         return too_large(request.path)
-    return bare(request.path, 400, "Bad request", "Sayso could not read this request.")
+    return bare_error(request.path, 400, "Bad request", "Sayso could not read this request.")
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -85,6 +85,7 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    """Explain why a form failed the CSRF check."""
     title, advice = "This form is out of date", "You may have signed in again since it was opened. Open it afresh."
     if reason == REASON_NO_CSRF_COOKIE:
         title, advice = "A cookie is missing", "Allow cookies for this address, and open the form afresh."
@@ -96,21 +97,21 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 def too_large(path: str) -> HttpResponse:
     advice = " Report the action again without its `result`." if path.endswith("/result") else ""
-    return bare(path, 413, "Too large", TOO_BIG + advice)
+    return bare_error(path, 413, "Too large", TOO_BIG + advice)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
     if isinstance(error := sys.exception(), DATABASE_AWAY):  # Raised by a middleware, out of `PageGuard`'s sight.
         return no_database(request, error)
-    return bare(request.path, 500, "Something went wrong", "The fault is Sayso's, and its log has the details.")
+    return bare_error(request.path, 500, "Something went wrong", "The fault is Sayso's, and its log has the details.")
 
 
 def no_database(request: HttpRequest, error: BaseException) -> HttpResponse:
-    return bare(request.path, 503, "Unavailable", explain_outage(error))
+    return bare_error(request.path, 503, "Unavailable", explain_outage(error))
 
 
 def explain_outage(error: BaseException) -> str:
-    """Logs why a request could not use the database, and returns that for its caller."""
+    """Log why a request could not use the database, and return the explanation for its caller."""
     log.warning("%s A request was refused.", outage := outage_of(error))
     return f"{outage} {outage.advice if outage is Outage.UNREACHABLE else 'Try again once an operator has seen to it.'}"
 
@@ -128,8 +129,8 @@ def _page(request: HttpRequest, status: int, title: str, detail: str) -> HttpRes
     return render(request, "console/error.html", context, status=status)
 
 
-def bare(path: str, status: int, title: str, detail: str) -> HttpResponse:
-    """Touches neither the database nor the request's host."""
+def bare_error(path: str, status: int, title: str, detail: str) -> HttpResponse:
+    """Return an error response that needs neither the database nor the request's host."""
     if path.startswith(_API):
         return problem(status, title, detail)
     return HttpResponse(render_to_string("console/error.html", _notice(path, status, title, detail)), status=status)

@@ -43,7 +43,7 @@ class Json(Lines):
 
 
 def capture_uncaught() -> None:
-    """Python would print these itself, in full and in its own form."""
+    """Send warnings and uncaught exceptions to the log. Python would print them in full and in its own form."""
     logging.captureWarnings(True)
     sys.excepthook = lambda kind, error, _: log.critical("The process failed.", exc_info=error)
     threading.excepthook = _thread_failed
@@ -67,7 +67,7 @@ def _frames(error: BaseException, seen: set[int]) -> Iterator[str]:
 
 
 def _kind(error: BaseException) -> str:
-    """Its type, and the code that the system or the database gave it."""
+    """Return an exception's type, with the code that the system or the database gave it."""
     name = f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
     code = getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorname", None)
     if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:

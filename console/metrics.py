@@ -29,8 +29,6 @@ from runs.stats.selectors import all_time
 from runs.stats.sums import DECIDING_BOUNDS, Distribution, Measure, Sums
 from sayso.exceptions import Refusal
 
-# The metrics that only grow, from the sums that are kept for all time.
-
 _OF_AGENTS = {
     "model_calls": (Measure.MODEL_CALLS, "Attempts at a model."),
     "model_errors": (Measure.MODEL_ERRORS, "Attempts at a model that failed."),
@@ -53,6 +51,7 @@ _OF_TOOLS = {
 
 
 def counters(actor: Actor) -> Iterator[Metric]:
+    """Yield the metrics that only grow, from the sums that are kept for all time."""
     # A series starts at zero, or `increase` would miss the first thing that it counts.
     zeros = {(agent.name, tool): Sums() for agent in agents_for(actor) for tool in ("", *agent.tools)}
     found = dict(sorted((zeros | all_time(actor)).items()))
@@ -94,12 +93,11 @@ def _time_to_decide(agents: dict[str, Sums]) -> Metric:
     return family
 
 
-# The metrics of how things stand just now.
-
 Series = Mapping[tuple[str, ...], float]
 
 
 def gauges(actor: Actor) -> Iterator[Metric]:
+    """Yield the metrics of how things stand just now."""
     now, runs, agents = clock.now(), visible_runs(actor), selectors.agents_for(actor)
     names, states = [agent.name for agent in agents], [state.value for state in (*LIVE, State.PAUSED)]
     by_agent = _zeros(names)
@@ -145,7 +143,7 @@ def _counts(rows: QuerySet[Any], *by: str) -> Series:
 
 
 def _backlog(rows: QuerySet[Any], now: datetime, since: str, *by: str) -> tuple[Series, Series]:
-    """How many there are, and the age of the oldest."""
+    """Return the number of rows and the age of the oldest, each by these columns."""
     found = list(rows.order_by().values_list(*by).annotate(Count("pk"), Min(since)))
     counts = {tuple(labels): count for *labels, count, _ in found}
     return counts, {tuple(labels): _age(oldest, now) for *labels, _, oldest in found}
@@ -156,14 +154,12 @@ def _age(moment: datetime | None, now: datetime) -> float:
 
 
 def _gauge(name: str, meaning: str, labels: str, *layers: Series) -> Metric:
-    """A later layer's value takes the place of an earlier one's."""
+    """Build a gauge from layers of values. A later layer's value takes the place of an earlier one's."""
     family = GaugeMetricFamily(f"sayso_{name}", meaning, labels=labels.split())
     for values, number in sorted({key: value for layer in layers for key, value in layer.items()}.items()):
         family.add_metric(values, number)
     return family
 
-
-# Writes the metrics in Prometheus's text format.
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -180,10 +176,9 @@ def exposition(actor: Actor) -> bytes:
     return generate_latest(_Collector(actor))
 
 
-# Answers a scrape. Prometheus comes by IP address, so this goes ahead of the check of the host's name.
-
-
 def answer_scrapes(get_response: View) -> View:
+    """Serve `/metrics`. Prometheus comes by IP address, so this middleware goes ahead of the check of the host."""
+
     def middleware(request: HttpRequest) -> HttpResponse:
         if request.path != "/metrics":
             return get_response(request)

@@ -15,13 +15,11 @@ from runs import clock
 from runs.database import Outage, is_data_folder_full, outage_of
 from runs.models import Worker
 
-# What is done to every request before its view sees it.
-
 View = Callable[[HttpRequest], HttpResponse]
 
 
 def behind_proxy(get_response: View) -> View:
-    """Under an HTTPS address, a request came by HTTPS unless the proxy says otherwise."""
+    """Take a request to an HTTPS address as having come by HTTPS, unless the proxy says otherwise."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if settings.SECURE_PROXY_SSL_HEADER:
@@ -32,7 +30,10 @@ def behind_proxy(get_response: View) -> View:
 
 
 def serve_static_files(get_response: View) -> View:
-    """ServeStatic's middleware is async only, so no other request is made to pass through it."""
+    """Serve the static files.
+
+    ServeStatic's middleware is async only, so no other request is made to pass through it.
+    """
     files = ServeStaticMiddleware(sync_to_async(get_response))
 
     def middleware(request: HttpRequest) -> HttpResponse:
@@ -53,12 +54,12 @@ class PlainLineBreaks(MiddlewareMixin):
             request.POST = posted  # type: ignore[assignment]
 
 
-# `/healthz` and `/readyz`. A probe comes by IP address and unsigned, so it is answered ahead of every other check.
-
 PROBES = ("/healthz", "/readyz")
 
 
 def answer_probes(get_response: View) -> View:
+    """Answer `/healthz` and `/readyz` ahead of every other check, since a probe comes by IP address and unsigned."""
+
     def middleware(request: HttpRequest) -> HttpResponse:
         if request.path == "/healthz":
             return JsonResponse({"status": "ok"})

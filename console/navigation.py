@@ -1,4 +1,4 @@
-"""What the frame around every page shows."""
+"""The context processor for the navigation around every page."""
 
 from typing import Any
 

@@ -21,14 +21,16 @@ MAX_CALLERS = 20_000
 _PROOF = "sayso.proof"
 
 
-class Rates:
+class RateLimiter:
+    """A token bucket for each caller."""
+
     def __init__(self, per_minute: int, now: Callable[[], float] = time.monotonic) -> None:
         self.per_minute, self._now = per_minute, now
         self._left: OrderedDict[str, tuple[float, float]] = OrderedDict()
         self._proved: set[str] = set()
 
     def admit(self, scope: Any) -> int:
-        """0 if the request may go on, and otherwise the seconds until one may. Called only on the event loop."""
+        """Return 0 if the request may go on, and otherwise the seconds until one may. Called only on the event loop."""
         if not self.per_minute:
             return 0
         while self._proved:
@@ -50,7 +52,7 @@ class Rates:
 
 
 def vouch_for(request: HttpRequest) -> None:
-    """Says that the request's token or sign-in is good."""
+    """Note that the request's token or sign-in is good, which gives it an allowance of its own."""
     if proof := getattr(request, "scope", {}).get(_PROOF):
         proof()
 

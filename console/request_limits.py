@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from console import errors, middleware
 from console.long_polls import Message, Receive, Send
 from console.postgresql import someone_waits
-from console.rate_limits import Rates
+from console.rate_limits import RateLimiter
 
 MAX_HEAD_BYTES = 64 * 1024
 _STATIC = str(settings.STATIC_URL)
@@ -21,18 +21,18 @@ class RequestLimits:
 
     def __init__(self, application: Callable[[Any, Receive, Send], Awaitable[None]]) -> None:
         self._application = application
-        self._rates = Rates(settings.SAYSO_REQUESTS_PER_MINUTE)
+        self._rates = RateLimiter(settings.SAYSO_REQUESTS_PER_MINUTE)
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         path, most, read = scope["path"], settings.DATA_UPLOAD_MAX_MEMORY_SIZE, 0
         someone_waits.set(True)
         if _head_bytes(scope) > MAX_HEAD_BYTES:  # The server refuses only a head that is still arriving.
             detail = f"A request's address and headers may be at most {MAX_HEAD_BYTES >> 10} kB."
-            return await _answer(errors.bare(path, 400, "Bad request", detail), send)
+            return await _answer(errors.bare_error(path, 400, "Bad request", detail), send)
         is_free = path in middleware.PROBES or path.startswith(_STATIC)
         if not is_free and (seconds := self._rates.admit(scope)):
             detail = f"One caller may make {self._rates.per_minute:,} requests a minute. Try again in {seconds} s."
-            response = errors.bare(path, 429, "Too many requests", detail)
+            response = errors.bare_error(path, 429, "Too many requests", detail)
             response["Retry-After"] = str(seconds)
             return await _answer(response, send)
         if int(dict(scope["headers"]).get(b"content-length", 0)) > most:
@@ -67,7 +67,10 @@ def _head_bytes(scope: Any) -> int:
 
 
 async def _answer(response: HttpResponse, send: Send) -> None:
-    """The connection stays open and uvicorn discards the rest. Closed, many clients would never read the answer."""
+    """Send a response before the request has been read.
+
+    The connection stays open and uvicorn discards the rest. Closed, many clients would never read the answer.
+    """
     response["Content-Length"], response["Cache-Control"] = str(len(response.content)), "no-store"
     headers = [(name.encode(), value.encode()) for name, value in response.items()]
     await send({"type": "http.response.start", "status": response.status_code, "headers": headers})

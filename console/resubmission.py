@@ -1,4 +1,9 @@
-"""Makes every form of the console act once, however often it is sent."""
+"""Makes every form of the console act once, however often it is sent.
+
+A row is inserted before its view runs, so of several copies that arrive together exactly one is let through. The answer
+is encrypted under a key made from the form's own token, which only the browser has. So neither the database nor a
+backup can give it up, even to someone who holds the installation's keys.
+"""
 
 import hashlib
 import json
@@ -26,12 +31,6 @@ from people.keys import Cipher, keyring
 from people.models import Submission
 from runs import clock, faults
 from runs.database import DATABASE_AWAY, share_connection
-
-# The record of which forms have been sent, and of the first answer to each.
-#
-# A row is inserted before its view runs, so of several copies that arrive together exactly one is let through. The
-# answer is encrypted under a key made from the form's own token, which only the browser has. So neither the database
-# nor a backup can give it up, even to someone who holds the installation's keys.
 
 KEEP_ANSWERS = timedelta(minutes=10)
 WAIT_SECONDS = 30
@@ -107,7 +106,10 @@ def erase_answers() -> None:
 
 
 def forget_old() -> None:
-    """A row outlasts its answer, for as long as any sign-in: the next changes the CSRF secret, and voids the form."""
+    """Delete old submissions and old answers.
+
+    A row outlasts its answer, for as long as any sign-in: the next changes the CSRF secret, and voids the form.
+    """
     Submission.objects.filter(sent_at__lt=clock.after(-settings.SESSION_COOKIE_AGE)).delete()
     Submission.objects.filter(answer__isnull=False, sent_at__lt=clock.now() - KEEP_ANSWERS).update(answer=None)
 
@@ -127,7 +129,7 @@ LAST_SENT_COOKIE = "sayso_sent"
 
 
 @dataclass
-class _Passage:
+class _SubmissionState:
     """What the two middlewares tell each other about one request."""
 
     earlier: Submission | None = None
@@ -153,16 +155,16 @@ class ReplayFirstAnswer:
         if not SentForm.is_in(request) or _is_repeatable(request):
             return self.get_response(request)
         form = SentForm(request)
-        passage = request.form_passage = _Passage(earlier=form.claim())  # type: ignore[attr-defined]
-        if passage.earlier:
-            answer = form.answer_in(passage.earlier)
+        state = request.form_submission = _SubmissionState(earlier=form.claim())  # type: ignore[attr-defined]
+        if state.earlier:
+            answer = form.answer_in(state.earlier)
             return _replayed(answer) if answer and _may_see(request, answer) else self.get_response(request)
         faults.point("form:claimed")
-        with connection.execute_wrapper(passage.watch):
+        with connection.execute_wrapper(state.watch):
             response = self.get_response(request)
         with suppress(*DATABASE_AWAY):  # The person must still be told what happened. The claim keeps copies out.
-            if passage.reached_view and isinstance(response, HttpResponse) and _may_have_acted(request, response):
-                if passage.wrote or "Location" in response:  # A page that only asks for confirmation has done neither.
+            if state.reached_view and isinstance(response, HttpResponse) and _may_have_acted(request, response):
+                if state.wrote or "Location" in response:  # A page that only asks for confirmation has done neither.
                     _mark_as_sent(response)
                 faults.point("form:answered")
                 form.finish(_recorded(request, response))
@@ -175,12 +177,12 @@ class StopRepeatedForm(MiddlewareMixin):
     """Keeps a copy whose first answer cannot be replayed from its view. It must be the last middleware."""
 
     def process_view(self, request: HttpRequest, *view: Any) -> HttpResponse | None:
-        passage: _Passage | None = getattr(request, "form_passage", None)
-        if passage and (earlier := passage.earlier):
+        state: _SubmissionState | None = getattr(request, "form_submission", None)
+        if state and (earlier := state.earlier):
             context = {"earlier": earlier, "back": f"/{request.path.split('/')[1]}/"}
             return render(request, "console/sent.html", context, status=200 if earlier.finished else 409)
-        if passage:
-            passage.reached_view = True
+        if state:
+            state.reached_view = True
         return None
 
 
@@ -190,7 +192,10 @@ def _is_repeatable(request: HttpRequest) -> bool:
 
 
 def _may_have_acted(request: HttpRequest, response: HttpResponse) -> bool:
-    """A refusal changed nothing, and nor did a form that came back to a stranger. A server error may have."""
+    """Return whether a form may have changed anything.
+
+    A refusal changed nothing, and nor did a form that came back to a stranger. A server error may have.
+    """
     if 400 <= response.status_code < 500:
         return False
     return "Location" in response or request.user.is_authenticated
@@ -218,7 +223,10 @@ def _recorded(request: HttpRequest, response: HttpResponse) -> StoredResponse:
 
 
 def _may_see(request: HttpRequest, answer: StoredResponse) -> bool:
-    """Only the same browser may. A page also needs its sign-in to be alive, and all rights and masks as they were."""
+    """Return whether a stored response may be replayed to this request.
+
+    Only the same browser may. A page also needs its sign-in to be alive, and all rights and masks as they were.
+    """
     if any(request.COOKIES.get(name, "") not in values for name, values in answer.browser.items()):
         return False
     if not answer.body:

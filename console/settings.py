@@ -36,7 +36,7 @@ else:
 SAYSO_ENCRYPTION_KEYS = _keys.replace(",", " ").split()
 
 
-# Reads the `SAYSO_OIDC_*` variables.
+# Single sign-on.
 
 _KNOWN = [
     "SAYSO_OIDC_ISSUER",
@@ -78,7 +78,7 @@ def _words(name: str, default: str) -> tuple[str, ...]:
 
 
 def _mapping(name: str, parse: Callable[[list[str]], list[str]]) -> dict[str, set[str]]:
-    """`theirs=ours,ours; theirs=ours`. Theirs may hold commas and equals signs, as an LDAP name does."""
+    """Parse `theirs=ours,ours; theirs=ours`. Theirs may hold commas and equals signs, as an LDAP name does."""
     mapping: dict[str, set[str]] = {}
     for pair in filter(str.strip, re.split(r"[;\n]", environment.text(name))):
         theirs, _, ours = pair.rpartition("=")
@@ -95,7 +95,7 @@ def _mapping(name: str, parse: Callable[[list[str]], list[str]]) -> dict[str, se
 
 
 def _origin(url: SplitResult) -> tuple[str, str]:
-    """The host and the origin, spelled as a browser sends them."""
+    """Return the host and the origin, spelled as a browser sends them."""
     try:
         name = (url.hostname or "").encode("idna").decode()
     except UnicodeError:
@@ -223,7 +223,7 @@ if (_summary := environment.text("SAYSO_MAIL_SUMMARY", "no").lower()) not in ("y
 SAYSO_MAIL_SUMMARY = _summary in ("yes", "true", "1")
 
 
-# Django's settings, all derived from the `SAYSO_*` variables that `docs/reference/settings.md` lists.
+# Apps, middleware and templates.
 
 _PACKAGE = Path(__file__).resolve().parent
 

@@ -1,1 +1,1 @@
-"""Evidence for an auditor."""
+"""The audit pages. The work behind them is in `approvals.audit`."""

@@ -39,13 +39,12 @@ from runs.selectors.status import requests_of
 from sayso.exceptions import Conflict, Invalid, NotFound
 from sayso.text import counted
 
-# The search over decisions, executions and the admin chain.
-
 _FIELDS = ("kind", "person", "tool", "agent", "since", "until")
 
 
 @require_safe
 def search(request: HttpRequest) -> HttpResponse:
+    """Search the decisions, the executions and the admin chain."""
     actor_of(request).require(Role.ADMIN, "search the audit trail")
     asked = {name: request.GET.get(name, "").strip()[:200] for name in _FIELDS}
     agents = list(PublishedAgent.objects.order_by("name").values_list("name", flat=True))
@@ -64,8 +63,8 @@ def search(request: HttpRequest) -> HttpResponse:
         wanted = Search(
             kind=asked["kind"].lower(),
             person=asked["person"].lower(),
-            tool=_spelled(asked["tool"], tools),
-            agent=_spelled(asked["agent"], agents),
+            tool=_match_case(asked["tool"], tools),
+            agent=_match_case(asked["agent"], agents),
             span=TimeRange.read(asked["since"], asked["until"]),
         )
         events, cursor = wanted.page(request.GET.get("cursor", ""))
@@ -74,12 +73,13 @@ def search(request: HttpRequest) -> HttpResponse:
     return render(request, "audit/search.html", context | {"findings": findings.describe(events), "cursor": cursor})
 
 
-def _spelled(name: str, known: list[str]) -> str:
-    """Any name may be searched for, since a tool that is long gone is still in the record."""
+def _match_case(name: str, known: list[str]) -> str:
+    """Return a typed name in the letter case of a known one that matches it, if any does.
+
+    Any name may be searched for, since a tool that is long gone is still in the record.
+    """
     return name if name in known else next((each for each in known if each.lower() == name.lower()), name)
 
-
-# One run as an auditor sees it, erased or not: its trail, each execution's authority, and its erasure.
 
 _EVENTS_A_PAGE = 100
 _RUNS_LISTED = 20
@@ -87,6 +87,7 @@ _RUNS_LISTED = 20
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def trail(request: HttpRequest, run_id: str) -> HttpResponse:
+    """Show a run's audit trail, erased or not, or erase its conversation."""
     actor = actor_of(request)
     actor.require(Role.ADMIN, "audit or erase a run")
     run, refusal = find_any_run(run_id), None
@@ -130,6 +131,7 @@ def trail(request: HttpRequest, run_id: str) -> HttpResponse:
 
 @require_safe
 def execution(request: HttpRequest, run_id: str, seq: int) -> HttpResponse:
+    """Show on whose authority one write was started."""
     actor_of(request).require(Role.ADMIN, "audit an execution")
     run = find_any_run(run_id)
     if (intent := run.events.filter(seq=seq, type=Type.INTENDED).first()) is None:
@@ -138,26 +140,28 @@ def execution(request: HttpRequest, run_id: str, seq: int) -> HttpResponse:
     return render(request, "audit/execution.html", context)
 
 
-# What an auditor takes away: an export, a seal and the public key.
+# Exports and seals.
 
 
 @require_safe
 def evidence(request: HttpRequest) -> HttpResponse:
-    return _page(request)
+    """Show what an auditor takes away: the export form, the latest seal and the public key."""
+    return _evidence_page(request)
 
 
 @require_POST
 def export(request: HttpRequest) -> HttpResponseBase:
+    """Stream a signed export of the record."""
     actor, asked = actor_of(request), request.POST
     try:
         span = TimeRange.read(asked.get("since", ""), asked.get("until", ""))
         if (ending := asked.get("format", "csv")) not in FORMATS:
             raise Invalid(f"The format must be {' or '.join(FORMATS)}.")
     except Invalid as problem:
-        return _page(request, problem)
+        return _evidence_page(request, problem)
     chunks = signed(Export(actor, span, content="content" in asked).rows(), FORMATS[ending])
     # Under ASGI, Django would read a plain iterator to its end before it sent anything.
-    stream = _one_by_one(chunks) if isinstance(request, ASGIRequest) else chunks
+    stream = _as_async_stream(chunks) if isinstance(request, ASGIRequest) else chunks
     response = StreamingHttpResponse(stream, content_type=FORMATS[ending].media_type)
     name = f"sayso-audit-{clock.now():%Y-%m-%d}.{ending}"
     response["Content-Disposition"] = content_disposition_header(True, name) or ""
@@ -171,7 +175,7 @@ def seal(request: HttpRequest) -> HttpResponse:
     return redirect("audit_evidence")
 
 
-def _page(request: HttpRequest, problem: Invalid | None = None) -> HttpResponse:
+def _evidence_page(request: HttpRequest, problem: Invalid | None = None) -> HttpResponse:
     actor_of(request).require(Role.ADMIN, "export or seal the record")
     latest = seals.made().first()
     context = {
@@ -186,7 +190,7 @@ def _page(request: HttpRequest, problem: Invalid | None = None) -> HttpResponse:
     return render(request, "audit/evidence.html", context, status=problem.status if problem else 200)
 
 
-async def _one_by_one(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+async def _as_async_stream(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
     def take() -> bytes:
         try:
             return next(chunks, b"")
@@ -197,22 +201,24 @@ async def _one_by_one(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
         yield chunk
 
 
-# How long each agent's runs are kept. A period that would erase anything at once is stated and confirmed first.
+# Retention.
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def periods(request: HttpRequest) -> HttpResponse:
+    """Show or change how long each agent's runs are kept."""
     actor = actor_of(request)
     actor.require(Role.ADMIN, "see or change how long runs are kept")
     if request.method != "POST":
         return _retention_page(request)
     try:
-        return _change(request, actor)
+        return _change_period(request, actor)
     except (Invalid, NotFound) as problem:
         return _retention_page(request, status=422, problem=str(problem), opened=request.POST.get("opened", ""))
 
 
-def _change(request: HttpRequest, actor: Actor) -> HttpResponse:
+def _change_period(request: HttpRequest, actor: Actor) -> HttpResponse:
+    """Save a retention period. One that would erase anything at once is stated and confirmed first."""
     asked, kept = request.POST, retention.periods()
     opened, agent = opened_with(request, _in_words(kept)), retention.known_agent(asked.get("agent", ""))
     if "unset" in asked:

@@ -1,1 +1,1 @@
-"""What needs someone, and how the agents are doing."""
+"""The dashboard: what needs a person, and how the agents are doing."""

@@ -30,7 +30,9 @@ class Column:
 
 
 def draw(columns: Sequence[Column], unit: Unit, *, stacked: bool) -> SafeString:
-    """Unless they are stacked, a column's bars stand in front of each other, the shortest foremost.
+    """Draw columns as SVG.
+
+    Unless they are stacked, a column's bars stand in front of each other, the shortest foremost.
 
     It is hidden from screen readers and the keyboard, which get the same figures and links as a table.
     """
@@ -70,7 +72,9 @@ def _bars(bars: list[tuple[str, int]], across: str, top: int, stacked: bool) -> 
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ChartSpec:
+    """Which figures a chart has, and how they are drawn."""
+
     title: str
     drawn: tuple[Series, ...]
     where: Where | None = None
@@ -81,24 +85,24 @@ class Plan:
     wide: bool = False
 
 
-_ERRORS = Plan("Tool errors", (series.ERRORS, series.RETRIES), stacked=False)
+_ERRORS = ChartSpec("Tool errors", (series.ERRORS, series.RETRIES), stacked=False)
 OF_RUNS = (
-    Plan("Runs by outcome", (series.COMPLETED, series.FAILED, series.CANCELLED), series.ENDED_THEN, wide=True),
+    ChartSpec("Runs by outcome", (series.COMPLETED, series.FAILED, series.CANCELLED), series.ENDED_THEN, wide=True),
     _ERRORS,
-    Plan("Time working", (series.WORKING,), series.ENDED_THEN, stacked=False),
-    Plan("Time waiting", (series.WAITING,), series.ENDED_THEN, stacked=False),
-    Plan("Tokens", (series.INPUT, series.OUTPUT), beside=(series.CACHED,)),
-    Plan(
+    ChartSpec("Time working", (series.WORKING,), series.ENDED_THEN, stacked=False),
+    ChartSpec("Time waiting", (series.WAITING,), series.ENDED_THEN, stacked=False),
+    ChartSpec("Tokens", (series.INPUT, series.OUTPUT), beside=(series.CACHED,)),
+    ChartSpec(
         "What checkpoints saved",
         (series.EXECUTED, series.SERVED),
         beside=(series.SAVED_TOKENS, series.SAVED_COST, series.RECOVERIES),
         wide=True,
     ),
-    Plan("Cost", (series.COST,), beside=(series.UNPRICED,)),
+    ChartSpec("Cost", (series.COST,), beside=(series.UNPRICED,)),
 )
 OF_A_TOOL = (
-    Plan("Calls", (series.CALLS, series.RAN, series.REFUSED), stacked=False),
-    Plan("Time of an attempt", (series.LATENCY,), stacked=False),
+    ChartSpec("Calls", (series.CALLS, series.RAN, series.REFUSED), stacked=False),
+    ChartSpec("Time of an attempt", (series.LATENCY,), stacked=False),
     _ERRORS,
 )
 
@@ -114,13 +118,14 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _SpanColumn:
     name: str
     figures: list[Figure]
     column: Column
 
 
-def charts(plans: tuple[Plan, ...], figures: PeriodStats, scope: Scope) -> list[Chart]:
+def charts(plans: tuple[ChartSpec, ...], figures: PeriodStats, scope: Scope) -> list[Chart]:
+    """Draw each of these charts over a period."""
     every, last = -(-len(figures.by_time) // 4), len(figures.by_time) - 1
     spans = [
         (_span if index == last else _past_span)(plans, sums, scope, start, (last - index) % every == every // 2)
@@ -129,7 +134,7 @@ def charts(plans: tuple[Plan, ...], figures: PeriodStats, scope: Scope) -> list[
     return [_chart(plan, figures, scope, parts) for plan, *parts in zip(plans, *spans, strict=True)]
 
 
-def _chart(plan: Plan, figures: PeriodStats, scope: Scope, parts: Sequence[_Part]) -> Chart:
+def _chart(plan: ChartSpec, figures: PeriodStats, scope: Scope, parts: Sequence[_SpanColumn]) -> Chart:
     totals = figures_of(plan.drawn, figures.total, scope)
     beside = [each for each in figures_of(plan.beside, figures.total, scope) if each.value]
     rows = [(part.name, part.figures) for part in parts if part.column.bars]
@@ -137,8 +142,10 @@ def _chart(plan: Plan, figures: PeriodStats, scope: Scope, parts: Sequence[_Part
     return Chart(plan.title, totals + beside, rows, picture, plan.wide)
 
 
-def _span(plans: tuple[Plan, ...], sums: FinalSums, scope: Scope, start: datetime, is_ticked: bool) -> list[_Part]:
-    """Its part of each chart."""
+def _span(
+    plans: tuple[ChartSpec, ...], sums: FinalSums, scope: Scope, start: datetime, is_ticked: bool
+) -> list[_SpanColumn]:
+    """Return each chart's column for one span of time."""
     span, during, parts = scope.period.span, scope.during(start), []
     name, tick = _name(start, span), f"{start:%H:%M}" if span is Granularity.HOUR else f"{start.day} {start:%b}"
     for plan in plans:
@@ -150,7 +157,7 @@ def _span(plans: tuple[Plan, ...], sums: FinalSums, scope: Scope, start: datetim
             during.address(plan.where or found[0].where) if shown else "",
             [(each.tone, each.value or 0) for each in shown],
         )
-        parts.append(_Part(name, found, column))
+        parts.append(_SpanColumn(name, found, column))
     return parts
 
 
@@ -163,14 +170,15 @@ def _name(start: datetime, span: Granularity) -> str:
     return {Granularity.HOUR: f"{day}, {start:%H:%M}", Granularity.WEEK: f"Week of {day}"}.get(span, day)
 
 
-# The chart of how many steps an agent's runs took, against its budget.
-
 _COLUMNS = 25
 _NEAR = 0.8
 
 
 def step_counts(sums: Sums, budget: int, scope: Scope) -> Chart:
-    """The axis ends at the budget. The last column has the runs that were given more."""
+    """Draw how many steps an agent's runs took, against its budget.
+
+    The axis ends at the budget. The last column has the runs that were given more.
+    """
     buckets, width = sums.buckets(Distribution.STEPS), -(-budget // _COLUMNS)
     ranges: list[tuple[int, int | None]] = [
         (low + bool(low), min(low + width, budget)) for low in range(0, budget, width)

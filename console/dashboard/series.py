@@ -42,7 +42,7 @@ def dollars(micros: int) -> str:
 
 
 def _round_up(number: int) -> int:
-    """To a round number whose half is round too."""
+    """Round up to a round number whose half is round too."""
     tops = (int(step * 10**power // 10) for power in count() for step in (12, 16, 20, 30, 40, 60, 80, 100))
     return next(top for top in tops if top >= number and top > 1 and top % 2 == 0)
 
@@ -66,6 +66,8 @@ AMOUNT, DOLLARS, DURATION = Unit(amount), Unit(dollars), Unit(duration, _round_u
 
 @dataclass(frozen=True)
 class Figure:
+    """One number on the dashboard, with the filter that finds the runs behind it."""
+
     label: str
     tone: str
     value: int | None
@@ -125,7 +127,7 @@ def _doing(behaviour: str) -> Where:
 
 
 def _cost(sums: Sums, scope: Scope) -> list[Figure]:
-    """Where no call had a known price, $0.00 would say that they were free."""
+    """Return the cost, or no value if no call had a known price. There $0.00 would say that they were free."""
     spent = sums[Measure.COST] or (None if sums[Measure.UNPRICED] else 0)
     return [Figure("spent", "main", spent, DOLLARS, _doing("model_call"), scope)]
 
@@ -159,8 +161,6 @@ def figures_of(series: tuple[Series, ...], sums: Sums, scope: Scope) -> list[Fig
     return [figure for each in series for figure in each(sums, scope)]
 
 
-# Rows of figures, one for each agent or tool.
-
 Rows = list[tuple[str, list[Figure]]]
 _OF_AGENTS = (RUNS, FAILED, WORKING, WAITING, TOKENS, COST, ERRORS, SERVED)
 _OF_TOOLS = (CALLS, RAN, REFUSED, ERRORS, RETRIES, LATENCY)
@@ -171,5 +171,5 @@ def agent_rows(names: Iterable[str], sums: Mapping[str, Sums], scope: Scope) -> 
 
 
 def tool_rows(names: Iterable[str], sums: Mapping[str, Sums], scope: Scope, *, by: str = "tool") -> Rows:
-    """A row for each tool, or for each agent's calls of the scope's one tool."""
+    """Return a row for each tool, or for each agent's calls of the scope's one tool."""
     return [(name, figures_of(_OF_TOOLS, sums[name], scope.narrowed(**{by: name}))) for name in sorted(names)]

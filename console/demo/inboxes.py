@@ -54,12 +54,15 @@ def webhook(request: HttpRequest) -> HttpResponse:
 
 
 def catch_mail() -> None:
-    """Whatever SMTP server is set, the demo mails nobody."""
+    """Send all mail to the demo's own mailbox, whatever SMTP server is set."""
     settings.SAYSO_MAIL_BACKEND, settings.EMAIL_HOST = f"{__name__}.Mailbox", "demo"
 
 
 def connect(site: str) -> None:
-    """Slow, since it loads apprise. The route is new at every start, so the last start's destinations go."""
+    """Add the demo's chat and webhook as destinations.
+
+    This is slow, since it loads apprise. The route is new at every start, so the last start's destinations go.
+    """
     for old in destinations.existing().exclude(channel=Channel.MAIL):
         if f"/{_FOLDER}" in address_of(old).target:
             destinations.remove(COMMAND_LINE, old.id)

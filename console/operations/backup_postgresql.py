@@ -28,7 +28,7 @@ def dump(file: Path) -> None:
 
 
 def check(file: Path) -> None:
-    """Reads the whole archive with the program that would restore it."""
+    """Read the whole archive with the program that would restore it."""
     try:
         _run("pg_restore", f"--file={os.devnull}", str(file))
     except Invalid as error:
@@ -39,7 +39,7 @@ def check(file: Path) -> None:
 
 
 def load(file: Path) -> None:
-    """Goes through a script and `psql`, so that a pg_restore that is newer than the server works too."""
+    """Restore an archive through a script and `psql`, so that a pg_restore newer than the server works too."""
     _require_programs("pg_restore", "psql")
     _require_sessions("restore")
     unpack = ["pg_restore", "--file=-", "--single-transaction", f"--schema={_schema()}", str(file.resolve())]
@@ -75,7 +75,7 @@ def end_restore() -> None:
 
 
 def _pass_on(script: IO[bytes], psql: IO[bytes]) -> None:
-    """Copies the script, less those of its opening settings that this server is too old to know."""
+    """Copy the script to psql, without those of its opening settings that this server is too old to know."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT lower(name) FROM pg_settings")
         known = {name.encode() for [name] in cursor.fetchall()}
@@ -93,7 +93,10 @@ def _require_programs(*programs: str) -> None:
 
 
 def _require_sessions(command: str) -> None:
-    """PostgreSQL's programs empty their session's `search_path`. A pooler would hand that session to a worker next."""
+    """Refuse an address that is a pooler's in transaction mode.
+
+    PostgreSQL's programs empty their session's `search_path`. A pooler would hand that session to a worker next.
+    """
     connection.ensure_connection()
     if not connection.connection.is_behind_pooler:
         return

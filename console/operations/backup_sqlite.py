@@ -31,9 +31,9 @@ def dump(file: Path) -> None:
 
 
 def check(file: Path) -> None:
-    """SQLite copies a damaged page as it is, and a restore would refuse it."""
+    """Raise `Invalid` if a backup is damaged. SQLite copies a damaged page as it is, and a restore would refuse it."""
     try:
-        with _sound(file):
+        with _open_checked(file):
             pass
     except sqlite3.DatabaseError as error:
         raise Invalid(
@@ -44,7 +44,7 @@ def check(file: Path) -> None:
 def load(file: Path) -> None:
     connection.ensure_connection()
     try:
-        with _sound(file) as backup:
+        with _open_checked(file) as backup:
             backup.backup(connection.connection)
     except sqlite3.DatabaseError as error:
         raise Invalid(f"{file} cannot be restored: {error}.") from None
@@ -57,7 +57,7 @@ def empty() -> None:
 
 
 def begin_restore() -> None:
-    """The mark is a file, since loading replaces every table."""
+    """Mark the data folder as being restored. The mark is a file, since loading replaces every table."""
     with (settings.SAYSO_DATA / RESTORING).open("w") as mark:
         os.fsync(mark.fileno())
 
@@ -67,8 +67,8 @@ def end_restore() -> None:
 
 
 @contextmanager
-def _sound(file: Path) -> Iterator[sqlite3.Connection]:
-    """Opens a backup for reading, and raises `sqlite3.DatabaseError` if it is damaged."""
+def _open_checked(file: Path) -> Iterator[sqlite3.Connection]:
+    """Open a backup for reading, and raise `sqlite3.DatabaseError` if it is damaged."""
     with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as backup:
         if (verdict := backup.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(" ".join(verdict.split()))

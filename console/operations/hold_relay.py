@@ -26,14 +26,14 @@ _REQUESTS = "sayso.holds"
 _VALID_SECONDS = 30
 
 
-class Request:
+class HoldRequest:
     """One command's request for a hold. Without Redis, or while it is away, it is simply never answered."""
 
     def __init__(self, name: str) -> None:
         self._name, self._id, self._posted = name, secrets.token_hex(16), ""
 
     def is_placed(self) -> bool:
-        """Whether a process has placed the hold. If none has, it asks again. Raises a refusal that one met."""
+        """Return whether a process has placed the hold. If none has, it asks again. Raises a refusal that one met."""
         from redis import RedisError
 
         if not settings.SAYSO_REDIS_URL:
@@ -58,7 +58,10 @@ class Request:
 
 
 def answer_requests() -> None:
-    """Every process does this now and then. It takes a database connection only when there is a request."""
+    """Place a hold that another process has asked for, if there is one.
+
+    Every process does this now and then. It takes a database connection only when there is a request.
+    """
     from redis import RedisError
 
     with suppress(RedisError):  # The broker's own code logs that Redis is away.

@@ -33,17 +33,19 @@ class Rotation:
 
 
 def usage() -> dict[bytes, int]:
-    """How many runs each key wraps, by its id. The installation's own secrets count as one."""
+    """Count the runs that each key wraps, by the key's id. The installation's own secrets count as one."""
     counts = Counter(map(bytes, Run.objects.filter(erased_at=None).values_list(_KEY_ID, flat=True).iterator()))
     own = bytes(Installation.objects.get().wrapped_secrets)[: keys.ID_LENGTH]
     return counts + Counter([own])
 
 
 def left_behind() -> QuerySet[Run]:
+    """Return the runs whose key is not yet wrapped with the current key."""
     return Run.objects.filter(erased_at=None).exclude(Exact(_KEY_ID, keys.ids()[0]))
 
 
 def rotate(actor: Actor, advance: Callable[[int], None] = lambda count: None) -> Rotation:
+    """Wrap the installation's secrets and every run's key with the current key."""
     actor.require(Role.ADMIN, "rotate keys")
     done, current = Rotation(), keys.ids()[0]
     # First, so that from here on no process starts without the new key.
@@ -86,7 +88,10 @@ def finish_in(file: Path) -> Path | None:
 
 
 def _rewrap(run_ids: set[str], done: Rotation, *, skip_locked: bool) -> set[str]:
-    """Returns those that it locked. Without the lock, it could bring back a key that was just destroyed."""
+    """Wrap these runs' keys anew, and return the ids of those that it locked.
+
+    Without the lock, it could bring back a key that was just destroyed.
+    """
     runs = left_behind().filter(id__in=run_ids).select_for_update(no_key=True, skip_locked=skip_locked)
     with transaction.atomic():
         wrapped = dict(runs.values_list("id", "wrapped_key"))
@@ -100,7 +105,7 @@ def _rewrap(run_ids: set[str], done: Rotation, *, skip_locked: bool) -> set[str]
 
 
 def _replace(file: Path, text: str) -> None:
-    """Whole and on disk before anything relies on it."""
+    """Replace a file atomically, and sync it to disk before anything relies on it."""
     try:
         with tempfile.NamedTemporaryFile("w", dir=file.resolve().parent, delete=False) as draft:
             draft.write(text)

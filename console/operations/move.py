@@ -41,7 +41,10 @@ def move(folder: Path, on_copied: Callable[[str, int], None]) -> None:
 
 @contextmanager
 def _alone_with(file: Path) -> Iterator[None]:
-    """SQLite grants this lock only while no other process has the file open."""
+    """Open an SQLite file with an exclusive lock.
+
+    SQLite grants this lock only while no other process has the file open.
+    """
     described = environment.sqlite(file)
     described["OPTIONS"] |= {"init_command": "PRAGMA locking_mode=EXCLUSIVE", "timeout": 1}
     connections.settings[_SOURCE] = connections.configure_settings({"default": described})["default"]
@@ -87,7 +90,7 @@ def _copy_all(folder: Path, on_copied: Callable[[str, int], None]) -> None:
 
 
 def _copy(model: type[Model], cursor: Any) -> int:
-    """Not through `bulk_create`, which would set every `auto_now` column to the present."""
+    """Copy a model's rows, and return how many. `bulk_create` would set every `auto_now` column to the present."""
     fields = [field for field in model._meta.local_concrete_fields if not field.generated]
     table, quoted, count = model._meta.db_table, connection.ops.quote_name, 0
     rows = model._base_manager.using(_SOURCE).order_by().values_list(*(field.attname for field in fields))

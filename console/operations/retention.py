@@ -1,4 +1,7 @@
-"""How long runs are kept, and the regular clean-up of what has outlived its use."""
+"""How long runs are kept, and the regular clean-up of what has outlived its use.
+
+The periods live in the admin chain, so every process has the same ones.
+"""
 
 import logging
 import re
@@ -30,57 +33,6 @@ from sayso.text import counted
 log = logging.getLogger(__name__)
 
 
-# Deletes the rows that have outlived their use, a batch at a time, so that no writer is kept waiting.
-
-BATCH = 500
-KEEP_NOTICES = timedelta(days=30)
-
-
-def clean() -> dict[str, int]:
-    """How many rows of each kind went."""
-    resubmission.forget_old()
-    return {
-        "sign-in sessions": _delete(Session.objects.filter(expire_date__lt=clock.now())),
-        "outbox rows": _delete(_old_notices()),
-        "business keys": _delete(_expired_keys(), unless_changed="run_id"),
-        "uses of limits": _delete(_spent_uses(), unless_changed="at"),
-    }
-
-
-def _old_notices() -> QuerySet[Notice]:
-    """One about something that is still open stays, since it is what keeps anyone from being told twice."""
-    old = Notice.objects.filter(created_at__lt=clock.now() - KEEP_NOTICES, due_at=None)
-    over = old.filter(Q(run=None) | Q(run__ended_at__isnull=False)).exclude(approval__state=ApprovalState.PENDING)
-    return over.filter(~Exists(Delivery.objects.filter(notice=OuterRef("id"))))
-
-
-def _expired_keys() -> QuerySet[BusinessKey]:
-    """A failed run can be resumed, and a cancelled one may have a write in doubt. Both keep their keys."""
-    asking = Approval.objects.filter(run=OuterRef("run"), state=ApprovalState.PENDING)
-    over = Q(run__state__in=[State.COMPLETED, State.CANCELLED], run__due_at=None) & ~Exists(asking)
-    keys = BusinessKey.objects.alias(expires_at=F("run__updated_at") + F("window"))
-    return keys.filter(over | Q(run__erased_at__isnull=False), expires_at__lt=clock.now())
-
-
-def _spent_uses() -> QuerySet[LimitUse]:
-    """An erased run's go once no present limit counts them, and the others once no limit could."""
-    longest = max((rule.limit.window for rule in store.current().rules if rule.limit), default=0)
-    erased = Q(operation__startswith=UNLINKED, at__lt=clock.after(-longest))
-    return LimitUse.objects.filter(erased | Q(at__lt=clock.after(-options.LONGEST)))
-
-
-def _delete(rows: QuerySet[Any], unless_changed: str = "pk") -> int:
-    """`unless_changed` is a column by which a row that was put to new use since it was chosen is told and spared."""
-    count, rest = 0, rows
-    while batch := list(rest.order_by("pk").values_list("pk", unless_changed)[:BATCH]):
-        keys, marks = zip(*batch, strict=True)
-        count += rows.model.objects.filter(pk__in=keys).filter(**{f"{unless_changed}__in": set(marks)}).delete()[0]
-        rest = rows.filter(pk__gt=keys[-1])
-    return count
-
-
-# How long each agent's runs are kept. The periods live in the admin chain, so every process has the same ones.
-
 DEFAULT = "*"
 """In place of an agent's name: every agent that has no period of its own."""
 _SAVED = "retention.saved"
@@ -101,6 +53,7 @@ def periods() -> Periods:
 
 
 def read_period(typed: str) -> int | None:
+    """Parse a period as someone typed it. Return its seconds, or None for "forever"."""
     text = " ".join(typed.split())[:80]
     lowered = re.sub(r"(?<=\d),(?=\d{3}\s*(?:d|days?)\b)", "", text.lower())
     if lowered.replace(" ", "") == "forever":
@@ -137,14 +90,17 @@ def whose(agent: str) -> str:
 
 
 def sentence(agent: str, kept: Periods, verb: str = "are") -> str:
-    """The period that applies to an agent, which may be the one for every other agent."""
+    """Say which period applies to an agent. It may be the one for every other agent."""
     period = kept.get(agent, kept.get(DEFAULT))
     how_long = "for ever" if period is None else f"for {in_words(period)} after they end, and then erased for good"
     return f"Runs of {whose(agent)} {verb} kept {how_long}."
 
 
 def known_agent(name: str) -> str:
-    """A misspelt name is refused, since its runs would be kept for ever while someone believes otherwise."""
+    """Return an agent's name, or raise `NotFound`.
+
+    A misspelt name is refused, since its runs would be kept for ever while someone believes otherwise.
+    """
     known = list(PublishedAgent.objects.values_list("name", flat=True))
     if (name := name.strip()) in (DEFAULT, *known):
         return name
@@ -168,7 +124,7 @@ def unset_period(actor: Actor, agent: str) -> None:
 
 
 def expired(kept: Periods) -> Iterator[str]:
-    """The conversations whose time is up, oldest first."""
+    """Yield the conversations whose time is up, oldest first."""
     now, may_be_due = clock.now(), Q(id__in=[])
     for agent, period in kept.items():
         if period is not None:
@@ -187,7 +143,10 @@ def count_due(kept: Periods) -> int:
 
 
 def erase_expired(actor: Actor) -> Iterator[bool]:
-    """For each conversation whose time is up, whether it could be erased. The rest are tried again the next time."""
+    """Erase each conversation whose time is up, and yield whether that could be done.
+
+    The rest are tried again the next time.
+    """
     actor.require(Role.ADMIN, "erase conversations")
     kept = periods()
     for conversation in expired(kept):
@@ -203,7 +162,10 @@ def erase_expired(actor: Actor) -> Iterator[bool]:
 
 
 def period_of(runs: Sequence[Run], kept: Periods) -> int | None:
-    """A conversation's is the longest of its runs'. A child's agent has a say only with a period of its own."""
+    """Return a conversation's period, which is the longest of its runs'.
+
+    A child's agent has a say only with a period of its own.
+    """
     lengths = [kept.get(run.agent, 0 if run.parent_id else kept.get(DEFAULT)) for run in runs]
     return None if None in lengths else max(length or 0 for length in lengths)
 
@@ -213,14 +175,76 @@ def _is_due(runs: Sequence[Run], kept: Periods) -> bool:
     return period is not None and all(run.ended_at and run.ended_at <= clock.after(-period) for run in runs)
 
 
-# What some process does to the stored data every ten minutes.
+# Clean-up deletes the rows that have outlived their use, a batch at a time, so that no writer is kept waiting.
+
+BATCH = 500
+KEEP_NOTICES = timedelta(days=30)
+
+
+def clean() -> dict[str, int]:
+    """Delete the rows that have outlived their use, and return how many of each kind went."""
+    resubmission.forget_old()
+    return {
+        "sign-in sessions": _delete(Session.objects.filter(expire_date__lt=clock.now())),
+        "outbox rows": _delete(_old_notices()),
+        "business keys": _delete(_expired_keys(), unless_changed="run_id"),
+        "uses of limits": _delete(_spent_uses(), unless_changed="at"),
+    }
+
+
+def _old_notices() -> QuerySet[Notice]:
+    """Return the notices that can be deleted.
+
+    One about something that is still open stays, since it is what keeps anyone from being told twice.
+    """
+    old = Notice.objects.filter(created_at__lt=clock.now() - KEEP_NOTICES, due_at=None)
+    over = old.filter(Q(run=None) | Q(run__ended_at__isnull=False)).exclude(approval__state=ApprovalState.PENDING)
+    return over.filter(~Exists(Delivery.objects.filter(notice=OuterRef("id"))))
+
+
+def _expired_keys() -> QuerySet[BusinessKey]:
+    """Return the business keys that can be deleted.
+
+    A failed run can be resumed, and a cancelled one may have a write in doubt. Both keep their keys.
+    """
+    asking = Approval.objects.filter(run=OuterRef("run"), state=ApprovalState.PENDING)
+    over = Q(run__state__in=[State.COMPLETED, State.CANCELLED], run__due_at=None) & ~Exists(asking)
+    keys = BusinessKey.objects.alias(expires_at=F("run__updated_at") + F("window"))
+    return keys.filter(over | Q(run__erased_at__isnull=False), expires_at__lt=clock.now())
+
+
+def _spent_uses() -> QuerySet[LimitUse]:
+    """Return the uses of limits that can be deleted.
+
+    An erased run's go once no present limit counts them, and the others once no limit could.
+    """
+    longest = max((rule.limit.window for rule in store.current().rules if rule.limit), default=0)
+    erased = Q(operation__startswith=UNLINKED, at__lt=clock.after(-longest))
+    return LimitUse.objects.filter(erased | Q(at__lt=clock.after(-options.LONGEST)))
+
+
+def _delete(rows: QuerySet[Any], unless_changed: str = "pk") -> int:
+    """Delete rows in batches, and return how many.
+
+    `unless_changed` is a column by which a row that was put to new use since it was chosen is told and spared.
+    """
+    count, rest = 0, rows
+    while batch := list(rest.order_by("pk").values_list("pk", unless_changed)[:BATCH]):
+        keys, marks = zip(*batch, strict=True)
+        count += rows.model.objects.filter(pk__in=keys).filter(**{f"{unless_changed}__in": set(marks)}).delete()[0]
+        rest = rows.filter(pk__gt=keys[-1])
+    return count
+
 
 UPKEEP_SECONDS = 60
 _TURN_SECONDS = 600
 
 
 def run_maintenance() -> None:
-    """Every process asks, and the first to do so takes the turn. Two at once would only waste some effort."""
+    """Erase what has expired and clean up, once every ten minutes.
+
+    Every process asks, and the first to do so takes the turn. Two at once would only waste some effort.
+    """
     if cache.add("upkeep", True, _TURN_SECONDS):
         if sum(erase_expired(SCHEDULE)):
             erasure.empty_write_ahead_log()

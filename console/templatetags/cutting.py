@@ -125,7 +125,10 @@ def _fit(value: Any, style: str, room: int) -> tuple[str, bool]:
 
 
 def _address(context: Context, run: Run | None, event: Record | int | None, field: str) -> str:
-    """A page for people who may not be able to open the run gives a `value_address` of its own."""
+    """Return the URL of the rest of a value.
+
+    A page for people who may not be able to open the run gives a `value_address` of its own.
+    """
     assert run, "A value that may be cut needs a `url`, or else its run, event and field."
     place = [run.id, event.seq if isinstance(event, Record) else event, field]
     address: Callable[..., str] | None = context.get("value_address")

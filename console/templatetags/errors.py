@@ -17,7 +17,10 @@ _LIMITS = {"min_value": "minimum", "max_value": "maximum", "min_length": "minLen
 
 @register.filter
 def plain_errors(field: BoundField) -> list[str]:
-    """Each of a field's errors as a sentence. Those that Sayso raised itself have no code, and are left as they are."""
+    """Return each of a field's errors as a sentence.
+
+    Those that Sayso raised itself have no code, and are left as they are.
+    """
     return list(dict.fromkeys(_sentence(field, error) for error in field.errors.as_data()))
 
 

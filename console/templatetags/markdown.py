@@ -49,7 +49,10 @@ def _keep_times(state: StateInline, silent: bool) -> bool:
 
 
 def _render_item(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
-    """A browser would count on from a list's first number, whichever numbers were written."""
+    """Render a list's item with its own number.
+
+    A browser would count on from a list's first number, whichever numbers were written.
+    """
     return f'<li value="{int(number)}">' if (number := tokens[index].info) else "<li>"
 
 
@@ -112,7 +115,7 @@ def markdown(words: Any) -> SafeString:
 
 
 def _drops_cells(tokens: list[Token], lines: list[str]) -> bool:
-    """Whether a table has a row with more cells than its header. The parser leaves those cells out."""
+    """Return whether a table has a row with more cells than its header. The parser leaves those cells out."""
     for token in tokens:
         if token.type == "table_open" and token.map:
             rows = (

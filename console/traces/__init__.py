@@ -11,9 +11,9 @@ from runs.models import Run
 from sayso.exceptions import Misconfigured
 
 if TYPE_CHECKING:
-    from console.traces.export import Export
+    from console.traces.export import TraceExporter
 
-_export: "Export | None" = None
+_export: "TraceExporter | None" = None
 """This process's exporter, between `start` and `stop`."""
 
 
@@ -22,11 +22,11 @@ def start() -> None:
     global _export
     if not (exporters := _exporters()):
         return
-    from console.traces.export import Export
+    from console.traces.export import TraceExporter
 
     wanted = _word("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in ("true", "span_only", "span_and_event")
     try:
-        _export = Export(exporters, with_content=wanted)
+        _export = TraceExporter(exporters, with_content=wanted)
     except (ValueError, OSError) as error:
         raise Misconfigured(f"An OTEL_* setting cannot be used: {error}") from None
 

@@ -29,8 +29,8 @@ _STOP_SECONDS = 5
 _LONGEST_TEXT = 64_000
 
 
-class _Chosen(IdGenerator, threading.local):
-    """The SDK takes no id from its caller, so it is told here what to generate next."""
+class _PresetIdGenerator(IdGenerator, threading.local):
+    """An id generator that gives the ids which it is told to. The SDK takes no id from its caller."""
 
     trace_id = span_id = 0
 
@@ -41,11 +41,14 @@ class _Chosen(IdGenerator, threading.local):
         return self.span_id
 
 
-class Export:
-    """Its provider is not made the global one, which stays free for the instrumentation of users' own code."""
+class TraceExporter:
+    """Exports the spans of each batch of digested events.
+
+    Its provider is not made the global one, which stays free for the instrumentation of users' own code.
+    """
 
     def __init__(self, exporters: set[str], *, with_content: bool) -> None:
-        self._with_content, self._next = with_content, _Chosen()
+        self._with_content, self._next = with_content, _PresetIdGenerator()
         resource = Resource.create({"service.name": "sayso"}).merge(OTELResourceDetector().detect())
         limits = SpanLimits(max_attribute_length=_unless_set("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", _LONGEST_TEXT))
         self._provider = TracerProvider(None, resource, False, id_generator=self._next, span_limits=limits)
@@ -70,7 +73,7 @@ class Export:
         return f"00-{trace_id:032x}-{derived_id(run.id, step, attempt):016x}-{sampled:02x}"
 
     def _trace_of(self, run: Run) -> tuple[Context, int, bool]:
-        """The caller's context, the trace's id, and whether it is sampled: the same in every process."""
+        """Return the caller's context, the trace's id, and whether it is sampled: the same in every process."""
         caller = TraceContextTextMapPropagator().extract({"traceparent": run.traceparent}, Context())
         trace_id = trace.get_current_span(caller).get_span_context().trace_id or derived_id(run.root_id, size=16)
         decision = self._provider.sampler.should_sample(caller, trace_id, "").decision
@@ -121,7 +124,7 @@ class Export:
 
 
 def _unless_set(name: str, default: int) -> int | None:
-    """None leaves it to the SDK, which reads the variable."""
+    """Return the default, or None if the variable is set. None leaves it to the SDK, which reads the variable."""
     return None if environment.text(name) else default
 
 

@@ -30,7 +30,7 @@ _SHAPES = {"model_type": "keys with values", "dict_type": "keys with values", "l
 
 
 @dataclass(frozen=True)
-class Filed:
+class LoadedCase:
     """A case, and where it was read from."""
 
     case: Case
@@ -49,7 +49,7 @@ class Malformed:
 
 @dataclass
 class CaseSet:
-    cases: list[Filed] = field(default_factory=list)
+    cases: list[LoadedCase] = field(default_factory=list)
     malformed: list[Malformed] = field(default_factory=list)
 
     @property
@@ -79,7 +79,7 @@ def read(paths: Sequence[str | Path]) -> CaseSet:
     return found
 
 
-def parse(text: str, file: Path) -> Iterator[Filed | Malformed]:
+def parse(text: str, file: Path) -> Iterator[LoadedCase | Malformed]:
     """Yield each case in a file's text, or what is wrong with it.
 
     Cases are separated by `---`. Each is parsed alone, since YAML cannot go on after an error.
@@ -90,7 +90,7 @@ def parse(text: str, file: Path) -> Iterator[Filed | Malformed]:
         try:
             if (document := _CaseDocument(part)).content is not None:
                 case = document.case(f"{file.stem}-{number}" if number > 1 else file.stem)
-                yield Filed(case, f"{file}, line {above + 1}" if number > 1 else str(file))
+                yield LoadedCase(case, f"{file}, line {above + 1}" if number > 1 else str(file))
         except BadDocument as error:
             line = min(error.line or 1, part.rstrip().count("\n") + 1)  # YAML misses a bracket only past the end.
             yield Malformed(f"{file}, line {above + line}", str(error))
@@ -106,7 +106,7 @@ def _files(path: Path) -> list[Path]:
     return sorted(file for file in inside if not any(part[0] == "." for part in file.relative_to(path).parts))
 
 
-def _read_file(file: Path) -> Iterator[Filed | Malformed]:
+def _read_file(file: Path) -> Iterator[LoadedCase | Malformed]:
     try:
         with file.open("rb") as stream:
             text = decode(stream.read(MAX_BYTES + 1), MAX_BYTES)

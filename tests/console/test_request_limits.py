@@ -99,7 +99,7 @@ def test_long_headers_are_refused_even_if_they_arrive_in_one_piece(send):
 
 def test_an_allowance_comes_back_with_time_and_old_callers_are_forgotten(monkeypatch):
     now = [0]
-    counter = rate_limits.Rates(2, lambda: now[0])
+    counter = rate_limits.RateLimiter(2, lambda: now[0])
 
     def admit(address="127.0.0.1"):
         return counter.admit({"path": "/", "headers": [], "client": (address, 1)})
@@ -110,7 +110,7 @@ def test_an_allowance_comes_back_with_time_and_old_callers_are_forgotten(monkeyp
     assert [admit(f"fd00::{number}") for number in range(3)] == [0, 0, 30]
     monkeypatch.setattr(rate_limits, "MAX_CALLERS", 2)
     assert [admit("127.0.0.2"), admit("127.0.0.3"), admit()] == [0, 0, 0]
-    assert rate_limits.Rates(0).admit({}) == 0
+    assert rate_limits.RateLimiter(0).admit({}) == 0
 
 
 def test_with_postgresql_down_a_request_does_not_wait_for_the_pool(send):

@@ -27,7 +27,7 @@ from tests.support.fixtures import need
 
 def a_case(block):
     [read] = cases.parse(block.text, ROOT / block.page)
-    assert isinstance(read, cases.Filed), str(read)
+    assert isinstance(read, cases.LoadedCase), str(read)
 
 
 def conditions(block):

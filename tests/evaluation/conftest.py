@@ -17,7 +17,7 @@ def play():
 
     def played(text, *agents, recorded=True, policies=None, injector=None, own=None):
         [filed] = files.parse(dedent(text), Path("case.yaml"))
-        assert isinstance(filed, files.Filed), filed
+        assert isinstance(filed, files.LoadedCase), filed
         with ExitStack() as stack:
             stage = stack.enter_context(open_stage((Recorded if recorded else Catalog)(agents), policies))
             played.trial = stage.play(filed.case, injector)

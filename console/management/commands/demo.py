@@ -66,7 +66,7 @@ class Command(base.Command):
 
 
 def _migrate_meanwhile() -> BaseProcess:
-    """A new database takes as long as the imports, so a second process makes it. This one reports any fault."""
+    """Migrate in a second process, since a new database takes as long as the imports. This one reports any fault."""
 
     def migrate() -> None:
         with suppress(Refusal, DatabaseError):

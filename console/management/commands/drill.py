@@ -44,7 +44,7 @@ class Command(base.Command):
         if not report.passed:
             sys.exit(1)
 
-    def _drill(self, stage: Stage, filed: files.Filed, kinds: set[FaultKind]) -> DrilledCase:
+    def _drill(self, stage: Stage, filed: files.LoadedCase, kinds: set[FaultKind]) -> DrilledCase:
         drill = Drill(stage, filed.case, kinds)
         faults = tracked(drill.faults, "Drilling", len(drill.faults), "faults")
         return DrilledCase(filed.case.name, filed.place, drill.problems, [drill.play(fault) for fault in faults])

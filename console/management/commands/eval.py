@@ -67,7 +67,7 @@ class Command(base.Command):
 
 
 def _check(options: dict[str, Any]) -> None:
-    """Before anything is spent on a model."""
+    """Check the options before anything is spent on a model."""
     if not 1 <= options["repeat"] <= MAX_REPEAT:
         raise Invalid(f"--repeat takes a number from 1 to {MAX_REPEAT}.")
     if options["jobs"] is not None and not 1 <= options["jobs"] <= 64:
@@ -80,7 +80,10 @@ def _check(options: dict[str, Any]) -> None:
 
 
 def _has_installation() -> bool:
-    """On a CI runner there is none, and an evaluation leaves none behind."""
+    """Return whether there is an installation to save results in.
+
+    On a CI runner there is none, and an evaluation leaves none behind.
+    """
     is_named = environment.text("SAYSO_DATA") or not settings.SAYSO_EMBEDDED
     return bool(is_named or Path(str(settings.DATABASES["default"]["NAME"])).exists())
 

@@ -39,7 +39,7 @@ def add_subject(parser: CommandParser) -> None:
 
 
 def _try_to_hold(name: str) -> bool:
-    """Takes a single connection, and returns False if there is none to be had."""
+    """Place the hold over a single connection. Return False if there is none to be had."""
     try:
         with getattr(connection, "without_pool", nullcontext)():
             database.open_database()
@@ -52,8 +52,11 @@ def _try_to_hold(name: str) -> bool:
 
 
 def _insist(name: str) -> None:
-    """This is the emergency stop, so it takes the first connection that comes free, or the help of any process."""
-    request, deadline = hold_relay.Request(name), time.monotonic() + PATIENCE_SECONDS
+    """Keep trying to place the hold.
+
+    This is the emergency stop, so it takes the first connection that comes free, or the help of any process.
+    """
+    request, deadline = hold_relay.HoldRequest(name), time.monotonic() + PATIENCE_SECONDS
     try:
         while not (request.is_placed() or _try_to_hold(name)):
             if time.monotonic() > deadline:

@@ -12,15 +12,16 @@ from django.core.management import CommandParser
 from console.management import base
 from sayso.exceptions import Invalid
 
-# Copies the first agent's files to a newcomer's folder.
-
 FILES = ("agents.py", "policies.yaml", "cases/refund.yaml", "test_agents.py")
 _PACKAGE = Path(__file__).resolve().parents[2]
 _IGNORED = b"# Sayso's database and its keys.\n.sayso/\n__pycache__/\n"
 
 
 def write_to(folder: Path) -> list[str]:
-    """Returns the names that it wrote. The files need each other, so a different one in the way stops them all."""
+    """Copy the first agent's files to a folder, and return the names that were written.
+
+    The files need each other, so a different one in the way stops them all.
+    """
     in_wheel = _PACKAGE / "first_agent"
     source = in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "examples" / "first_agent"
     wanted = {name: (source / name).read_bytes() for name in FILES} | {".gitignore": _IGNORED}
@@ -51,8 +52,6 @@ def _content(file: Path) -> bytes:
     except OSError:
         return b""
 
-
-# `sayso init`.
 
 _NEEDS = {"pytest": "pytest", "openai": "pydantic-ai-slim[openai]"}
 _NEXT = """

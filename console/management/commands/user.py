@@ -86,7 +86,7 @@ def _describe(user: User) -> str:
 
 
 def _password(from_stdin: bool) -> tuple[str, bool]:
-    """The password, and whether it was made up here and so must be shown."""
+    """Return the password, and whether it was made up here and so must be shown."""
     if from_stdin:
         try:
             return sys.stdin.buffer.readline(1024).decode("utf-8-sig").strip(), False

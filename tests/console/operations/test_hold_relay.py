@@ -76,7 +76,7 @@ def test_with_no_process_to_ask_it_takes_the_first_connection_that_comes_free(cr
 
 def test_a_writer_of_redis_can_neither_place_a_hold_nor_report_one_as_placed(cast, redis_server):
     with override_settings(SAYSO_REDIS_URL=redis_server.url):
-        request = hold_relay.Request("all work")
+        request = hold_relay.HoldRequest("all work")
         assert not request.is_placed()
         genuine = redis_server.client.spop("sayso.holds")
         content = signing.loads(genuine.decode(), salt="sayso.holds")
