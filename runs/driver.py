@@ -11,7 +11,7 @@ from django.db.models import Exists, OuterRef, Subquery
 from people.keys import Tampered
 from runs import broker, clock, faults
 from runs.database import DATABASE_AWAY, outage_of
-from runs.engine import family, outcomes, pacing
+from runs.engine import calls, family, pacing
 from runs.engine.lease import Lease, Lost, Suspended
 from runs.engine.retries import Breakers
 from runs.engine.rollout import queue_for
@@ -163,7 +163,7 @@ def _finish(lease: Lease, ending: Entry) -> None:
 def _let_go(lease: Lease) -> None:
     look_again = []
     for step in lease.history.steps if lease.run.state not in LIVE else []:
-        if step.doubts and (waiting := outcomes.wind_up(lease, step, _known_tool(lease, step))) and waiting.until:
+        if step.doubts and (waiting := calls.wind_up(lease, step, _known_tool(lease, step))) and waiting.until:
             look_again.append(waiting.until)
     lease.commit(Entry(Type.RELEASED, {"until": min(look_again, default=None)}))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import StrEnum
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from django.db import transaction
@@ -17,10 +17,10 @@ from runs.actions import threads
 from runs.actions.threads import ThreadWriter
 from runs.actions.tools import tool_of
 from runs.database import DATABASE_AWAY, outage_of
-from runs.engine import clearance, outcomes
+from runs.engine import calls, clearance, outcomes
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.clearance import Cleared
-from runs.engine.writer import Waiting, Writer, defer_tampered_run, entry
+from runs.engine.writer import MustWait, Waiting, Writer, defer_tampered_run, entry
 from runs.gate import Backends
 from runs.journal import Entry, Stale, Type, locked
 from runs.models import Action, Run
@@ -140,9 +140,9 @@ def in_thread(run_id: str, backends: Backends, act: Callable[[ThreadWriter], T])
             journal.authority = admin_chain.authority()
             writer = threads.take(journal, backends)
             waited_for_its_agent = writer.run.reason == Wait.OUTSIDE
-            _move_on(writer)
+            _advance_steps(writer)
             done = act(writer)
-            _move_on(writer)
+            _advance_steps(writer)
             park(writer)
             # A thread that waits only for its agent, before and after, has had no action pending.
             if not (waited_for_its_agent and writer.run.reason == Wait.OUTSIDE):
@@ -172,18 +172,57 @@ def advance_thread(run_id: str, backends: Backends) -> None:
         log.warning("%s Run %s stays due.", outage_of(error), run_id)
 
 
+class OutsideCallHandler(calls.ToolCallHandler[Writer]):
+    """A call of a tool that an outside agent runs. Once it is cleared, the agent is told that it may claim it."""
+
+    def __init__(self, writer: Writer, step: Step) -> None:
+        self.writer, self.step = writer, step
+
+    @cached_property
+    def tool(self) -> Tool:  # type: ignore[override]
+        """The tool as it was declared. Every request looks at every open step, and most need only wait on."""
+        return tool_for(self.step)
+
+    def start(self) -> None:
+        if self.step.allowed or not may_go_on(self.writer, self.step):
+            raise MustWait(Waiting(Wait.OUTSIDE))
+        super().start()
+
+    def preview(self, args: dict[str, Any]) -> dict[str, Any] | None:
+        return last_preview(self.step)
+
+    def execute(self, cleared: Cleared) -> None:
+        self.writer.commit(entry(self.step, Type.ALLOWED, cleared.tool, cleared.args, **cleared.basis))
+
+    def lapse(self) -> AttemptResult:
+        claim = self.step.doubts[self.step.attempts]
+        if claim.ends > clock.now():
+            raise MustWait(Waiting(Wait.OUTSIDE, claim.ends))
+        return AttemptResult(Ending.VANISHED, error=f"No result came in the {claim.timeout:g} seconds of its claim.")
+
+    def reconcile(self) -> outcomes.Inconclusive:
+        return outcomes.Inconclusive("Its agent runs elsewhere, and may yet answer.")
+
+
+class ClaimHandler(calls.ToolCallHandler[Writer]):
+    """An outside agent's claim of a pending call. It is cleared once more, and the claim is then its intent."""
+
+    def __init__(self, writer: Writer, step: Step, digest: str, timeout: float, fresh: dict[str, Any] | None) -> None:
+        """`digest` is that of the claim's key, and `fresh` is a newer preview if the agent sent one."""
+        super().__init__(writer, step, tool_for(step))
+        self._digest, self._timeout, self._fresh = digest, timeout, fresh
+
+    def preview(self, args: dict[str, Any]) -> dict[str, Any] | None:
+        return self._fresh or last_preview(self.step)
+
+    def execute(self, cleared: Cleared) -> None:
+        run, step = self.writer.run, self.step
+        self.writer.commit(clearance.intent(run, step, cleared, worker="", timeout=self._timeout, claim=self._digest))
+
+
 def tool_for(step: Step) -> Tool:
     assert step.first
     return tool_of(step.tool, step.first.data)
-
-
-def clear(writer: Writer, step: Step, fresh: dict[str, Any] | None = None) -> Cleared | None:
-    """Leave to start. Otherwise the refusal or the question to a person is recorded. `fresh` is a newer preview."""
-    cleared = clearance.clear(writer, step, tool_for(step), lambda args: fresh or last_preview(step))
-    if isinstance(cleared, Cleared):
-        return cleared
-    writer.commit(cleared)
-    return None
 
 
 def last_preview(step: Step) -> dict[str, Any] | None:
@@ -205,31 +244,21 @@ def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
     """What nobody has claimed is withdrawn, and what is claimed becomes a question to a person."""
     for step in writer.open_steps:
         if step.state is StepState.RUNNING:
-            _lapse(writer, step, f"{why} No result had come.")
+            lapse = AttemptResult(Ending.VANISHED, error=f"{why} No result had come.")
+            outcomes.recover(writer, step, tool_for(step), lapse)
         if not step.settled and not step.doubts:
             withdraw(writer, step, why)
     ended = writer.notifier.tell_ended(writer.run, writer.journal.authority)
     writer.commit(ended + Entry(Type.COMPLETED, {"output": output, "why": why}, actor=by))
 
 
-def _move_on(writer: ThreadWriter) -> None:
+def _advance_steps(writer: ThreadWriter) -> None:
+    """Advance each open step until it has settled or must wait. `park` then records what the thread waits for."""
     for step in writer.open_steps:
-        if step.state is StepState.RUNNING and step.doubts[step.attempts].ends <= clock.now():
-            _lapse(writer, step, f"No result came in the {step.doubts[step.attempts].timeout:g} seconds of its claim.")
-        if step.state is StepState.UNKNOWN and not step.approval:
-            shown = {
-                "cause": step.failures[-1].data["error"],
-                "reconcile": "Its agent runs elsewhere, and may yet answer.",
-            }
-            writer.commit(writer.gate.ask_outcome(writer.run, writer.history, step, shown))
-        is_unchecked = step.state is StepState.PENDING and not step.allowed and may_go_on(writer, step)
-        if is_unchecked and (cleared := clear(writer, step)):
-            writer.commit(entry(step, Type.ALLOWED, cleared.tool, cleared.args, **cleared.basis))
-
-
-def _lapse(writer: Writer, step: Step, why: str) -> None:
-    lost = AttemptResult(Ending.VANISHED, error=why)
-    writer.commit(outcomes.failed(writer, step, tool_for(step), None, step.attempts, lost))
+        handler = OutsideCallHandler(writer, step)
+        with suppress(MustWait):
+            while not step.settled:
+                calls.advance(handler)
 
 
 def _end_if_idle(writer: ThreadWriter) -> None:

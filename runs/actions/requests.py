@@ -12,7 +12,7 @@ from runs.actions import driver, threads, tools
 from runs.actions.driver import ActionState, in_thread, may_go_on, state_of
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.actions.threads import ThreadWriter
-from runs.engine import clearance, outcomes
+from runs.engine import calls, outcomes
 from runs.engine.attempts import AttemptInfo, AttemptResult, Ending
 from runs.engine.writer import Writer, args_hash, entry
 from runs.gate import Backends
@@ -80,9 +80,9 @@ def _record_claim(writer: Writer, step: Step, wanted: ClaimIn) -> bool:
     fresh = tools.stated(wanted.preview)
     if wanted.basis is not None and (preview := fresh or driver.last_preview(step)):
         fresh = preview | {"basis": wanted.basis}
-    if cleared := driver.clear(writer, step, fresh):
-        writer.commit(clearance.intent(writer.run, step, cleared, worker="", timeout=wanted.timeout, claim=digest))
-    return cleared is not None
+    intents = len(step.intents)
+    calls.advance(driver.ClaimHandler(writer, step, digest, wanted.timeout, fresh))
+    return len(step.intents) > intents
 
 
 def _record_report(writer: Writer, step: Step, given: ResultIn) -> None:

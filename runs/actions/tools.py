@@ -231,7 +231,7 @@ def stated(given: PreviewIn | str | None) -> dict[str, Any] | None:
         preview = Preview(given) if isinstance(given, str) else Preview(**dict(given))
     except (TypeError, ValueError) as error:
         raise Invalid(f"preview: {error}", {"preview": "invalid"}) from None
-    return clearance.stored(AttemptResult(Ending.RETURNED, preview))
+    return clearance.stored_preview(AttemptResult(Ending.RETURNED, preview))
 
 
 def _inferred(args: dict[str, Any]) -> dict[str, Any]:

@@ -1,121 +1,181 @@
-"""The path of a call: cleared, intended, attempted, recorded. Start reading the engine here.
+"""The path of a call, from its proposal to its result. Start reading the engine here.
 
-Three exceptions leave it. `Stale`: someone else appended first, so look at the step again. `MustWait`: the step cannot
-go on yet, so `settle` parks the run. `Suspended`: the run is parked, paused or no longer ours, so unwind its workflow.
+1. A workflow or a model proposes a step, and a worker hands it to `settle`.
+2. `advance` moves the step on by one state. It is the only step driver: an outside agent's actions go through it too.
+3. `ToolCallHandler.start` asks `clearance` whether the call may start. If it needs an approval, the run is parked.
+   The decision makes the run due, a worker replays it, and the call is cleared again from the top.
+4. `HostedCallHandler.execute` commits the intent, runs the tool (`attempts`) and records the result (`outcomes`).
+
+Three exceptions steer this. `Stale` means that someone else appended first, so the step is looked at again. `MustWait`
+means that the step cannot go on yet, so the run is parked. `Suspended` means that the run is parked, paused or another
+worker's now, and unwinds its workflow. Other kinds of step are in `handlers`.
 """
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from runs import faults
 from runs.database import DATABASE_AWAY
-from runs.engine import children, clearance, outcomes, pacing
+from runs.engine import clearance, outcomes, pacing
 from runs.engine.attempts import Attempt
-from runs.engine.clearance import Cleared, Offered, circuit, standing_in, tool_for
+from runs.engine.clearance import Cleared
+from runs.engine.handlers import HANDLERS, SleepHandler, StepHandler, W
 from runs.engine.lease import Lease, Lost
 from runs.engine.writer import MustWait, Waiting, entry, filled_in
 from runs.journal import Change, Entry, Stale, Type
-from runs.states import StepState, Wait
+from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import Tool
-from sayso.builtin_tools import Delegation
 from sayso.tools import Effect
 
+FindTool = Callable[[str], Tool | None]
+"""Returns the agent's tool of that name, if it has one."""
 
-def settle(lease: Lease, steps: Sequence[Step], offered: Offered) -> None:
-    """Take one turn's calls to their ends, in order. Raises `Suspended` if the run must wait first."""
+
+def settle(lease: Lease, steps: Sequence[Step], find_tool: FindTool) -> None:
+    """Take the steps of one turn to their ends, in order. Raises `Suspended` if the run must wait first."""
     for index, step in enumerate(steps):
-        lease.hide(offered(step.asked_tool), step.asked)
+        lease.hide(find_tool(step.asked_tool), step.asked)
         while not step.settled:
             try:
-                _advance(lease, step, tool_for(step, offered))
+                if pacing.is_ready(lease, step):
+                    advance(handler_for(lease, step, _current_tool(step, find_tool)))
             except Stale:
                 continue
             except MustWait as must:
                 with suppress(Stale):
-                    _ask_about(lease, steps[index + 1 :], offered)
-                    proposal = Change() if step.recorded else Change.of(entry(step, Type.PROPOSED))
-                    lease.park(must.waiting, proposal + must.change)
+                    _start_early(lease, steps[index + 1 :], find_tool)
+                    lease.park(must.waiting, _proposal(step) + must.change)
         if step.state is StepState.CANCELLED:
             lease.require_running()
 
 
-def _advance(lease: Lease, step: Step, tool: Tool | None) -> None:
-    pacing.before_acting(lease, step)
+def advance(handler: StepHandler[Any, Any]) -> None:
+    """Move a step on from the state that it is in. Raises `MustWait` if it cannot move yet."""
+    writer, step = handler.writer, handler.step
     match step.state:
         case StepState.PENDING:
-            if not pacing.wait_until(step.due):  # After a backoff, everything is looked at again.
-                outcomes.await_earlier_attempts(lease, step)
-                _start(lease, step, tool)
-        case StepState.WAITING if step.child:
-            raise MustWait(Waiting(Wait.CHILD, awaits=step.child))
+            handler.start()
         case StepState.WAITING:
-            raise MustWait(Waiting(Wait.APPROVAL, approval=step.approval))
+            handler.resume()
         case StepState.RUNNING:
-            outcomes.recover(lease, step, tool)
+            lapse = handler.lapse()
+            outcomes.recover(writer, step, handler.tool, lapse)
         case StepState.UNKNOWN:
-            if waiting := outcomes.resolve(lease, step, tool):
-                raise MustWait(waiting)
+            if inconclusive := handler.reconcile():
+                raise MustWait(outcomes.ask_person(writer, step, inconclusive))
 
 
-def _start(lease: Lease, step: Step, tool: Tool | None) -> None:
-    answer = children.delegating(lease, step, tool) if isinstance(tool, Delegation) else _clear(lease, step, tool)
-    if isinstance(answer, Cleared):
-        _execute(lease, step, answer)
-    else:
-        lease.commit(answer)
+def handler_for(lease: Lease, step: Step, tool: Tool | None) -> StepHandler[Lease, Any]:
+    """Return the handler with which a worker takes a step. `tool` is None if the agent has none of that name."""
+    handler = SleepHandler if step.kind is StepKind.SLEEP else HANDLERS.get(type(tool), HostedCallHandler)
+    return handler(lease, step, tool)
 
 
-def _ask_about(lease: Lease, later: Sequence[Step], offered: Offered) -> None:
-    """Before the run waits, its turn's other calls are put to people too, so that they are decided together."""
-    for step in later:
-        unasked = step.state is StepState.PENDING and not (step.grant and step.grant.complete)
-        tool = tool_for(step, offered)
-        if unasked and not isinstance(tool, Delegation) and not pacing.exceeded(lease, step):
-            change = _clear(lease, step, tool, ahead=True)
-            if isinstance(change, Change) and change.entries:
-                lease.commit(change)
+class ToolCallHandler(StepHandler[W, Tool]):
+    """A call of a user's tool, wherever that runs. It is cleared afresh before every attempt."""
+
+    def start(self) -> None:
+        if cleared := clearance.clear(self.writer, self.step, self.tool, self.preview):
+            self.execute(cleared)
+
+    @abstractmethod
+    def preview(self, args: dict[str, Any]) -> dict[str, Any] | None:
+        """Return what the call would do with these arguments, in its stored form, or None if the tool does not say."""
+
+    @abstractmethod
+    def execute(self, cleared: Cleared) -> None:
+        """Make an attempt at a call that has just been cleared, or let whoever runs the tool make one."""
 
 
-def _clear(lease: Lease, step: Step, tool: Tool | None, *, ahead: bool = False) -> Cleared | Change:
-    if tool is None:
-        return clearance.no_such_tool(step, lease.agent.tools)
+class HostedCallHandler(ToolCallHandler[Lease]):
+    """A call of a tool that this worker runs itself."""
 
-    def take_preview(args: dict[str, Any]) -> dict[str, Any] | None:
-        has_one = "preview" in lease.worker.catalog.as_called(tool).hooks
-        return (
-            clearance.stored(Attempt(lease, step, tool, args, step.attempts + 1).hook("preview")) if has_one else None
-        )
+    def start_early(self) -> None:
+        clearance.clear(self.writer, self.step, self.tool, self.preview, early=True)
 
-    return clearance.clear(lease, step, tool, take_preview, ahead=ahead)
+    def preview(self, args: dict[str, Any]) -> dict[str, Any] | None:
+        if "preview" not in self.writer.worker.catalog.as_called(self.tool).hooks:
+            return None
+        return clearance.stored_preview(self._next_attempt(args).hook("preview"))
+
+    def execute(self, cleared: Cleared) -> None:
+        lease, step, tool = self.writer, self.step, self.tool
+        circuit = clearance.circuit_of(tool)
+        if tool.breaker and not lease.breakers.admit(circuit, tool.timeout):
+            if clearance.fallback_for(lease, step, tool):
+                return  # The next clearance hands the call to the fallback.
+            raise pacing.breaker_wait(lease, circuit, tool.breaker)
+        attempt = self._next_attempt(cleared.args)
+        self._commit_intent(cleared)
+        faults.point("before:tool")
+        result = attempt.run(lambda progress: _record_progress(attempt, progress))
+        # A call that never started, or was told to stop, says nothing of the service.
+        breaker = tool.breaker if result.started and not lease.interrupted else None
+        noted = lease.breakers.noting(circuit, breaker, healthy=outcomes.is_healthy(result))
+        try:
+            lease.report(lambda: outcomes.conclude(lease, step, attempt, result) + noted)
+        except Lost:
+            outcomes.report_without_lease(attempt, result)
+            raise
+        finally:
+            outcomes.await_late_result(attempt, result)
+
+    def reconcile(self) -> outcomes.Inconclusive | None:
+        if "reconcile" not in self.tool.hooks:
+            return super().reconcile()
+        return outcomes.reconcile(self.writer, self.step, self.tool)
+
+    def _next_attempt(self, args: dict[str, Any]) -> Attempt:
+        return Attempt(self.writer, self.step, self.tool, args, self.step.attempts + 1)
+
+    def _commit_intent(self, cleared: Cleared) -> None:
+        """Record that a write is about to happen. A read commits first only if it takes a limit or a business key."""
+        lease, step, tool = self.writer, self.step, self.tool
+        if tool.effect is not Effect.READ:
+            lease.renew_if_short()
+            lease.commit(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
+        elif cleared.verdict.reserve.writes or cleared.business:
+            reserved = clearance.reservations(lease.run, step, cleared)
+            lease.commit(reserved + entry(step, Type.PROPOSED, tool, cleared.args, **cleared.basis))
 
 
-def _execute(lease: Lease, step: Step, cleared: Cleared) -> None:
-    tool, args = cleared.tool, cleared.args
-    if tool.breaker and not lease.breakers.admit(circuit(tool), tool.timeout):
-        if standing_in(lease, step, tool):
-            return
-        raise pacing.breaker_wait(lease, circuit(tool), tool.breaker)
-    attempt = Attempt(lease, step, tool, args, step.attempts + 1)
-    if tool.effect is not Effect.READ:
-        lease.renew_if_short()
-        lease.commit(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
-    elif cleared.verdict.reserve.writes or cleared.business:
-        reserved = clearance.reservations(lease.run, step, cleared)
-        lease.commit(reserved + entry(step, Type.PROPOSED, tool, args, **cleared.basis))
-    faults.point("before:tool")
-    outcome = attempt.run(lambda progress: _record_progress(attempt, progress))
-    # A call that never started, or was told to stop, says nothing of the service.
-    breaker = tool.breaker if outcome.started and not lease.interrupted else None
-    noted = lease.breakers.noting(circuit(tool), breaker, healthy=outcomes.is_healthy(outcome))
+def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
+    """End a stopped run's write that is in doubt, with a result or a question. Return what is then waited for."""
+    handler = handler_for(lease, step, tool)
     try:
-        lease.report(lambda: outcomes.conclude(lease, step, attempt, outcome) + noted)
-    except Lost:
-        outcomes.report_without_lease(attempt, outcome)
-        raise
-    finally:
-        outcomes.await_late_result(attempt, outcome)
+        if step.state is StepState.RUNNING:
+            advance(handler)
+        if step.state is StepState.PENDING and lease.run.ended:
+            lease.commit(entry(step, Type.UNKNOWN, error="The run ended while an earlier attempt was still in doubt."))
+        if step.state is StepState.UNKNOWN:
+            advance(handler)
+    except MustWait as must:
+        return must.waiting
+    return None
+
+
+def _current_tool(step: Step, find_tool: FindTool) -> Tool | None:
+    """Return the tool that was asked for, or the fallback that the step has passed to."""
+    tool = find_tool(step.asked_tool)
+    while tool and tool.name != step.tool:
+        tool = tool.fallback
+    return tool
+
+
+def _start_early(lease: Lease, later: Sequence[Step], find_tool: FindTool) -> None:
+    """Put the turn's later calls to people before the run waits, so that they are decided together."""
+    for step in later:
+        is_unasked = step.state is StepState.PENDING and not (step.grant and step.grant.complete)
+        if is_unasked and not pacing.exceeded(lease, step):
+            handler_for(lease, step, _current_tool(step, find_tool)).start_early()
+
+
+def _proposal(step: Step) -> Change:
+    """Return the event that shows what a parked run is about to call, unless the journal has that already."""
+    return Change.of(entry(step, Type.PROPOSED)) if step.kind is StepKind.TOOL and not step.recorded else Change()
 
 
 def _record_progress(attempt: Attempt, progress: Entry) -> None:

@@ -23,7 +23,8 @@ MAX_DEPTH = 8
 _PER_COMMIT = 25
 
 
-def delegating(lease: Lease, step: Step, to: Delegation) -> Change:
+def start_child(lease: Lease, step: Step, to: Delegation) -> Change:
+    """Return the change that starts a step's child run, or that fails the step if none can be started."""
     if problem := obstacle(lease, to, 1) or _misfit(to, step.asked):
         return Change.of(entry(step, Type.CALL_FAILED, error=problem, invalid=True))
     return _starting(lease, step, batch=step.number, slots=0)

@@ -1,4 +1,9 @@
-"""Decides whether a call may start now. It runs in full before every attempt."""
+"""Decides whether a call may start now.
+
+It validates the arguments, asks the policies, looks for a duplicate, takes a preview, and checks that an approval still
+covers the call. All of that is done again before every attempt. A call that is not cleared fails, is refused, takes a
+duplicate's result, passes to its fallback or is put to a person.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -16,38 +21,194 @@ from runs.journal import Change, Entry, Type
 from runs.models import Run
 from runs.steps import Step
 from sayso import Preview, Tool, codec, sizes
-from sayso.builtin_tools import Memory, Question
 from sayso.exceptions import InvalidValue, suggest
 from sayso.schema_dialects import standardized
 from sayso.tools import Effect
 
-# When a call goes to its tool's `fallback`, and which tool a step has come to.
+MAX_ASKS = 5
 
-Offered = Callable[[str], Tool | None]
-
-
-def tool_for(step: Step, offered: Offered) -> Tool | None:
-    tool = offered(step.asked_tool)
-    while tool and tool.name != step.tool:
-        tool = tool.fallback
-    return tool
+Previewer = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 
-def standing_in(writer: Writer, step: Step, tool: Tool) -> Tool | None:
-    """The fallback, while the tool's breaker is open and if no attempt of this call was ever in doubt."""
+class Cleared(NamedTuple):
+    """A call that may start now."""
+
+    tool: Tool
+    args: dict[str, Any]
+    verdict: Verdict
+    business: KeyUse | None
+    summary: str | None
+
+    @property
+    def basis(self) -> dict[str, Any]:
+        """What the journal records of why the call was allowed."""
+        more = {"summary": self.summary, "business": self.business and self.business.digest}
+        return {**self.verdict.basis, **{name: value for name, value in more.items() if value}}
+
+
+class ValidCall(NamedTuple):
+    """A call whose arguments fit its tool."""
+
+    proposal: Proposal
+    business_key: str
+    """The digest of its business key. Empty if the tool has none."""
+    edit_undone: str
+    """Why an approver's edit could not be used, if it could not."""
+
+
+def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, early: bool = False) -> Cleared | None:
+    """Check whether a call may start now. Return `Cleared`, or else commit what happens to it and return None.
+
+    `early` is for a call whose turn has not come. It may be refused or put to a person, but it takes no business key,
+    and nothing else is committed for it.
+    """
+    if (call := validate(writer, step, tool)) is None:
+        return None
+    answer = _judge(writer, call, take_preview, early)
+    if isinstance(answer, Cleared):
+        return answer
+    if answer.entries:
+        writer.commit(answer)
+    return None
+
+
+def validate(writer: Writer, step: Step, tool: Tool) -> ValidCall | None:
+    """Return the call if it has an attempt left and valid arguments. Otherwise commit its failure and return None."""
+    if spent := _out_of_attempts(step, tool):
+        writer.commit(_stop(step, entry(step, Type.CALL_FAILED, tool, error=spent)))
+        return None
+    try:
+        args, undone = _validated(step, tool)
+        digest = business_keys.digest(tool, args)
+    except InvalidValue as invalid:
+        writer.commit(_stop(step, entry(step, Type.CALL_FAILED, tool, error=str(invalid), invalid=True)))
+        return None
+    writer.hide(tool, args)
+    return ValidCall(Proposal(writer.run, writer.history, step, tool, args, writer.journal.authority), digest, undone)
+
+
+def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool) -> Cleared | Change:
+    """Return `Cleared`, or the events to record in place of an attempt."""
+    proposal, digest, undone = call
+    step, tool, args = proposal.step, proposal.tool, proposal.args
+    verdict = _not_its_own(writer, tool) or writer.gate.judge(proposal)
+    if verdict.then == "deny":
+        refusal = entry(step, Type.REFUSED, tool, args, reason=verdict.reason, cause="policy", **verdict.basis)
+        return _stop(step, refusal)
+
+    business = business_keys.look_up(writer.run, step, tool, digest) if digest else None
+    if business and business.first:
+        return Change() if early else business_keys.follow(writer, step, tool, args, business)
+    if verdict.then == "ask" and (earlier := writer.history.rejections.get(args_hash(tool.name, args))):
+        refusal = entry(step, Type.REFUSED, tool, args, reason=earlier.data["reason"], cause="repeat")
+        return _stop(step, replace(refusal, actor=earlier.actor))
+    # Only now, so that an outage lets through no call that is denied, rejected or done already.
+    if fallback := fallback_for(writer, step, tool):
+        fell_back = entry(step, Type.FELL_BACK, tool, to=fallback.name, business=digest)
+        return Change() if early else business_keys.taking(writer.run, step, business) + fell_back
+    if early and verdict.then == "allow" and not step.grant:
+        return Change()
+
+    needs_preview = verdict.then == "ask" or step.grant or (tool.effect is not Effect.READ and not step.attempts)
+    preview = take_preview(args) if needs_preview else None
+    changed = undone or _what_changed(step, tool, args, preview)
+    if verdict.then == "allow" and not changed:
+        return Cleared(tool, args, verdict, business, (preview or {}).get("summary"))
+    shown = {"preview": preview, "changed": changed, "edit_undone": bool(undone), "business": digest}
+    return _ask(writer, proposal, verdict, shown, None if early else business)
+
+
+def no_such_tool(step: Step, known: Iterable[str]) -> Change:
+    """Return the failure of a call to a tool that is not among the `known` ones."""
+    error = f"There is no tool {step.tool[:80]!r}. {suggest(step.tool, known)}"
+    return _stop(step, entry(step, Type.CALL_FAILED, error=error, invalid=True))
+
+
+def intent(run: Run, step: Step, cleared: Cleared, **data: Any) -> Change:
+    """Return the event that says a call is about to be made. It commits only if the run and the rules are unchanged."""
+    data |= {"attempt": step.attempts + 1, "key": step.key(run), **cleared.basis}
+    intended = columns(step, Type.INTENDED, cleared.tool, cleared.args, data)
+    approval = step.grant.approval if step.grant else ""
+    return reservations(run, step, cleared) + Entry(Type.INTENDED, approval=approval, **intended)
+
+
+def reservations(run: Run, step: Step, cleared: Cleared) -> Change:
+    """Return the change that takes the call's business key and its share of any limit."""
+    return business_keys.taking(run, step, cleared.business) + cleared.verdict.reserve
+
+
+def _not_its_own(writer: Writer, tool: Tool) -> Verdict | None:
+    if tool.agent in (None, writer.run.agent):
+        return None
+    return Verdict("deny", f"Only the agent {tool.agent!r} may call {tool.name}. Delegate to it.")
+
+
+def _ask(
+    writer: Writer, proposal: Proposal, verdict: Verdict, shown: dict[str, Any], business: KeyUse | None
+) -> Change:
+    """Return the change that puts a call to a person, or refuses one that is in doubt or was asked too often."""
+    step, tool, args = proposal.step, proposal.tool, proposal.args
+    why = shown["changed"] or verdict.reason
+    if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.grant and step.grant.edited)):
+        reason = f"{why or 'It now needs an approval.'} " + ("" if step.doubts else f"It was asked {MAX_ASKS} times.")
+        return _stop(step, entry(step, Type.REFUSED, tool, args, reason=reason.strip(), cause="unstable"))
+    return business_keys.taking(writer.run, step, business) + opened(
+        writer.gate.ask(proposal, verdict, shown), proposal
+    )
+
+
+def opened(asking: Change, proposal: Proposal) -> Change:
+    """Return the gate's change that opens an approval, with the step's own details added to its first event."""
+    first = filled_in(asking.entries[0], proposal.step, proposal.tool, proposal.args)
+    return Change((first, *asking.entries[1:]), asking.writes)
+
+
+def _stop(step: Step, ending: Entry) -> Change:
+    """End a step that will not be tried again. If an earlier attempt may have landed, "it did not run" is unproven."""
+    if step.doubts:
+        why = ending.data.get("error") or ending.data["reason"]
+        ending = entry(step, Type.UNKNOWN, error=f"An earlier attempt may have landed, and it is not retried. {why}")
+    return Change.of(ending)
+
+
+def _out_of_attempts(step: Step, tool: Tool) -> str | None:
+    """Return why the call may not be attempted again, or None if it may."""
+    if step.doubts:
+        first = min(doubt.began for doubt in step.doubts.values())
+        if tool.effect is not Effect.IDEMPOTENT or clock.now() > first + timedelta(seconds=tool.dedupe_window):
+            return "The other side may no longer drop a repeat."
+    if step.tries >= tool.retry.attempts:
+        return f"It did not happen, and it has had all {tool.retry.attempts} of its attempts."
+    return None
+
+
+def _validated(step: Step, tool: Tool) -> tuple[dict[str, Any], str]:
+    """Return the arguments to go on with, and why an edit had to be undone, if it had."""
+    try:
+        if not isinstance(step.args, dict):
+            raise InvalidValue({"": "the arguments are not a well-formed JSON object"})
+        return tool.signature.validate(step.args), ""
+    except InvalidValue as invalid:
+        if not (step.edit and step.grant and step.grant.edited):
+            raise
+        # The console can check an edit only against the schema. The tool's own validators have the last word.
+        undone = f"The edit by {step.edit.actor} was not used, because the tool refuses it ({invalid})."
+        return tool.signature.validate(step.asks[-1].data["args"]), undone
+
+
+def fallback_for(writer: Writer, step: Step, tool: Tool) -> Tool | None:
+    """Return the tool's fallback, while its breaker is open and if no attempt of this call was ever in doubt."""
     is_safe = tool.fallback and not step.doubts and not step.was_unknown
-    return tool.fallback if is_safe and writer.breakers.open_until(circuit(tool)) else None
+    return tool.fallback if is_safe and writer.breakers.open_until(circuit_of(tool)) else None
 
 
-def circuit(tool: Tool) -> str:
+def circuit_of(tool: Tool) -> str:
+    """Return the name under which the state of a tool's breaker is stored."""
     return f"tool {tool.name}"
 
 
-# Stores a tool's preview, and compares what is true now with what an approver was shown.
-
-
-def stored(outcome: AttemptResult) -> dict[str, Any]:
-    """What a preview hook gave, as the journal keeps it: `{"error": ...}` if it failed."""
+def stored_preview(outcome: AttemptResult) -> dict[str, Any]:
+    """Return what a preview hook gave, as the journal keeps it: `{"error": ...}` if it failed."""
     preview = Preview(outcome.result) if isinstance(outcome.result, str) and outcome.result.strip() else outcome.result
     if outcome.ending is not Ending.RETURNED:
         return {"error": outcome.error}
@@ -62,8 +223,8 @@ def stored(outcome: AttemptResult) -> dict[str, Any]:
     return dict(codec.decode(codec.encode(text | {"attachments": [*preview.attachments]})))
 
 
-def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str, Any] | None) -> str:
-    """Why the step's approval no longer covers this call, or nothing if it does or there is none."""
+def _what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str, Any] | None) -> str:
+    """Return why the step's approval no longer covers this call. Empty if it does, or if there is no approval."""
     if step.grant is None:
         return ""
     if step.grant.taken_back_by:
@@ -88,7 +249,7 @@ def what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str
 
 
 def _same(approved: Any, validated: Any) -> bool:
-    """Equal but for spelling: 12.5 for the decimal "12.5", or a set's members in another order."""
+    """Check whether two values differ at most in spelling, as 12.5 and "12.5" do, or a set in another order."""
     if isinstance(approved, dict) and isinstance(validated, dict):
         return approved.keys() == validated.keys() and all(_same(approved[key], validated[key]) for key in approved)
     if isinstance(approved, list) and isinstance(validated, list) and len(approved) == len(validated):
@@ -100,152 +261,3 @@ def _same(approved: Any, validated: Any) -> bool:
         except InvalidOperation:
             return False
     return bool(approved == validated)
-
-
-# Decides whether a call may start now: validate, policy, duplicates, preview, and the re-check of an approval.
-#
-# It runs in full before every attempt. What it cannot clear has failed, is refused, or is put to a person.
-
-MAX_ASKS = 5
-
-Previewer = Callable[[dict[str, Any]], dict[str, Any] | None]
-
-
-class Cleared(NamedTuple):
-    tool: Tool
-    args: dict[str, Any]
-    verdict: Verdict
-    business: KeyUse | None
-    summary: str | None
-
-    @property
-    def basis(self) -> dict[str, Any]:
-        more = {"summary": self.summary, "business": self.business and self.business.digest}
-        return {**self.verdict.basis, **{name: value for name, value in more.items() if value}}
-
-
-def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ahead: bool = False) -> Cleared | Change:
-    """Leave to start, or else what to record.
-
-    `ahead` is for a call whose turn has not come. It may be refused or put to a person, but it takes no business key,
-    and for all else the answer is an empty change.
-    """
-    if spent := _out_of_attempts(step, tool):
-        return _stop(step, entry(step, Type.CALL_FAILED, tool, error=spent))
-    try:
-        args, undone = _validated(step, tool)
-        digest = business_keys.digest(tool, args)
-    except InvalidValue as invalid:
-        return _stop(step, entry(step, Type.CALL_FAILED, tool, error=str(invalid), invalid=True))
-
-    writer.hide(tool, args)
-    proposal = Proposal(writer.run, writer.history, step, tool, args, writer.journal.authority)
-    if isinstance(tool, Question):
-        return _opened(writer.gate.ask_question(proposal), proposal)
-    if isinstance(tool, Memory):
-        return Change() if ahead else Change.of(entry(step, Type.SUCCEEDED, tool, args=args, **tool.outcome))
-    return _judged(writer, proposal, digest, undone, take_preview, ahead)
-
-
-def _judged(
-    writer: Writer, proposal: Proposal, digest: str, undone: str, take_preview: Previewer, ahead: bool
-) -> Cleared | Change:
-    step, tool, args = proposal.step, proposal.tool, proposal.args
-    verdict = _not_its_own(writer, tool) or writer.gate.judge(proposal)
-    if verdict.then == "deny":
-        refusal = entry(step, Type.REFUSED, tool, args, reason=verdict.reason, cause="policy", **verdict.basis)
-        return _stop(step, refusal)
-
-    business = business_keys.look_up(writer.run, step, tool, digest) if digest else None
-    if business and business.first:
-        return Change() if ahead else business_keys.follow(writer, step, tool, args, business)
-    if verdict.then == "ask" and (earlier := writer.history.rejections.get(args_hash(tool.name, args))):
-        refusal = entry(step, Type.REFUSED, tool, args, reason=earlier.data["reason"], cause="repeat")
-        return _stop(step, replace(refusal, actor=earlier.actor))
-    # Only now, so that an outage lets through no call that is denied, rejected or done already.
-    if fallback := standing_in(writer, step, tool):
-        fell_back = entry(step, Type.FELL_BACK, tool, to=fallback.name, business=digest)
-        return Change() if ahead else business_keys.taking(writer.run, step, business) + fell_back
-    if ahead and verdict.then == "allow" and not step.grant:
-        return Change()
-
-    needs_preview = verdict.then == "ask" or step.grant or (tool.effect is not Effect.READ and not step.attempts)
-    preview = take_preview(args) if needs_preview else None
-    changed = undone or what_changed(step, tool, args, preview)
-    if verdict.then == "allow" and not changed:
-        return Cleared(tool, args, verdict, business, (preview or {}).get("summary"))
-    shown = {"preview": preview, "changed": changed, "edit_undone": bool(undone), "business": digest}
-    return _ask(writer, proposal, verdict, shown, None if ahead else business)
-
-
-def no_such_tool(step: Step, known: Iterable[str]) -> Change:
-    error = f"There is no tool {step.tool[:80]!r}. {suggest(step.tool, known)}"
-    return _stop(step, entry(step, Type.CALL_FAILED, error=error, invalid=True))
-
-
-def intent(run: Run, step: Step, cleared: Cleared, **data: Any) -> Change:
-    """The promise that a call may be about to happen. It commits only while the run and the rules are unchanged."""
-    data |= {"attempt": step.attempts + 1, "key": step.key(run), **cleared.basis}
-    intended = columns(step, Type.INTENDED, cleared.tool, cleared.args, data)
-    approval = step.grant.approval if step.grant else ""
-    return reservations(run, step, cleared) + Entry(Type.INTENDED, approval=approval, **intended)
-
-
-def reservations(run: Run, step: Step, cleared: Cleared) -> Change:
-    return business_keys.taking(run, step, cleared.business) + cleared.verdict.reserve
-
-
-def _not_its_own(writer: Writer, tool: Tool) -> Verdict | None:
-    if tool.agent in (None, writer.run.agent):
-        return None
-    return Verdict("deny", f"Only the agent {tool.agent!r} may call {tool.name}. Delegate to it.")
-
-
-def _ask(
-    writer: Writer, proposal: Proposal, verdict: Verdict, shown: dict[str, Any], business: KeyUse | None
-) -> Change:
-    step, tool, args = proposal.step, proposal.tool, proposal.args
-    why = shown["changed"] or verdict.reason
-    if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.grant and step.grant.edited)):
-        reason = f"{why or 'It now needs an approval.'} " + ("" if step.doubts else f"It was asked {MAX_ASKS} times.")
-        return _stop(step, entry(step, Type.REFUSED, tool, args, reason=reason.strip(), cause="unstable"))
-    return business_keys.taking(writer.run, step, business) + _opened(
-        writer.gate.ask(proposal, verdict, shown), proposal
-    )
-
-
-def _opened(asking: Change, proposal: Proposal) -> Change:
-    opened = filled_in(asking.entries[0], proposal.step, proposal.tool, proposal.args)
-    return Change((opened, *asking.entries[1:]), asking.writes)
-
-
-def _stop(step: Step, ending: Entry) -> Change:
-    """End a step that will not be tried again. If an earlier attempt may have landed, "it did not run" is unproven."""
-    if step.doubts:
-        why = ending.data.get("error") or ending.data["reason"]
-        ending = entry(step, Type.UNKNOWN, error=f"An earlier attempt may have landed, and it is not retried. {why}")
-    return Change.of(ending)
-
-
-def _out_of_attempts(step: Step, tool: Tool) -> str | None:
-    if step.doubts:
-        first = min(doubt.began for doubt in step.doubts.values())
-        if tool.effect is not Effect.IDEMPOTENT or clock.now() > first + timedelta(seconds=tool.dedupe_window):
-            return "The other side may no longer drop a repeat."
-    if step.tries >= tool.retry.attempts:
-        return f"It did not happen, and it has had all {tool.retry.attempts} of its attempts."
-    return None
-
-
-def _validated(step: Step, tool: Tool) -> tuple[dict[str, Any], str]:
-    """The arguments to go on with, and why an edit had to be undone, if it had."""
-    try:
-        if not isinstance(step.args, dict):
-            raise InvalidValue({"": "the arguments are not a well-formed JSON object"})
-        return tool.signature.validate(step.args), ""
-    except InvalidValue as invalid:
-        if not (step.edit and step.grant and step.grant.edited):
-            raise
-        # The console can check an edit only against the schema. The tool's own validators have the last word.
-        undone = f"The edit by {step.edit.actor} was not used, because the tool refuses it ({invalid})."
-        return tool.signature.validate(step.asks[-1].data["args"]), undone

@@ -1,4 +1,8 @@
-"""Records how an attempt ended, and settles the writes whose outcome nobody knows."""
+"""Records how an attempt ended, whether its result comes on time, late or never.
+
+A write without a result may still have happened, so its step becomes unknown. The tool's `reconcile` hook is then
+asked, and failing that a person.
+"""
 
 import logging
 import threading
@@ -6,7 +10,7 @@ import time
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connection
 
@@ -15,7 +19,7 @@ from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import retries
 from runs.engine.attempts import Attempt, AttemptInfo, AttemptResult, Ending
 from runs.engine.lease import Lease
-from runs.engine.writer import MustWait, Waiting, Writer, columns, entry
+from runs.engine.writer import Waiting, Writer, columns, entry
 from runs.history import History
 from runs.journal import Change, Entry, Erased, Type, locked
 from runs.models import Worker
@@ -27,37 +31,36 @@ from sayso.tools import Effect
 log = logging.getLogger(__name__)
 
 
-# Turns the end of an attempt into events, whether it comes on time, late, or after the lease was lost.
-
 FREE_TRIES = 10
 """How many attempts at a call may fail to start before they count against its `Retry`."""
 _DOUBTS = {Ending.RAISED: "returned", Ending.VANISHED: "running"}
 
 
 def is_healthy(outcome: AttemptResult) -> bool:
-    """For its breaker. A `ToolError` is an answer from a service that works."""
+    """Check whether an attempt counts as a success for its breaker. A `ToolError` comes from a service that works."""
     return outcome.ending in (Ending.RETURNED, Ending.FAILED)
 
 
 def conclude(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResult) -> Change:
+    """Return the events that record an attempt's result."""
     tool = attempt.tool
     awaited = step.state is StepState.RUNNING and step.attempts == attempt.number
     if not awaited and (tool.effect is not Effect.READ or step.settled):
         return _late(writer, step, attempt, outcome)
     if outcome.ending is Ending.RETURNED:
-        return Change((succeeded(step, tool, attempt.args, outcome, "tool", attempt=attempt.number),))
-    return failed(writer, step, tool, attempt.args, attempt.number, outcome)
+        return Change((_succeeded(step, tool, attempt.args, outcome, "tool", attempt=attempt.number),))
+    return _failed(writer, step, tool, attempt.args, attempt.number, outcome)
 
 
-def succeeded(step: Step, tool: Tool, args: Any, outcome: AttemptResult, source: str, **more: Any) -> Entry:
+def _succeeded(step: Step, tool: Tool, args: Any, outcome: AttemptResult, source: str, **more: Any) -> Entry:
     marks = {"unverified": outcome.unverified, "untrusted": tool.untrusted, "max_age": tool.max_age}
     data = {"result": outcome.result, "source": source, **{name: mark for name, mark in marks.items() if mark}, **more}
     took = outcome.duration_ms if source == "tool" else None
     return Entry(Type.SUCCEEDED, duration_ms=took, **columns(step, Type.SUCCEEDED, tool, args, data))
 
 
-def failed(writer: Writer, step: Step, tool: Tool | None, args: Any, number: int, outcome: AttemptResult) -> Change:
-    """The table of effects: retry, fail, or admit that nobody knows."""
+def _failed(writer: Writer, step: Step, tool: Tool | None, args: Any, number: int, outcome: AttemptResult) -> Change:
+    """Return the events for an attempt that did not return. By the tool's effect, it is retried, failed or unknown."""
     effect = step.effect if step.intent else Effect.READ
     doubt = None if effect == Effect.READ else _DOUBTS.get(outcome.ending)
     in_doubt = bool(doubt or step.doubts.keys() - {number})
@@ -80,14 +83,14 @@ def failed(writer: Writer, step: Step, tool: Tool | None, args: Any, number: int
 
 
 def _call_failed(step: Step, tool: Tool | None, args: Any, **data: Any) -> Entry:
-    """The agent reads the error, and an untrusted tool's may quote an outsider as well as its result can."""
+    """Return the event that fails a step. An untrusted tool's error taints the run, since the agent reads it too."""
     return entry(
         step, Type.CALL_FAILED, tool, args, **data, **{"untrusted_error": True} if tool and tool.untrusted else {}
     )
 
 
 def _late(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResult) -> Change:
-    """The question has moved on without this attempt. What it knows is evidence, and settles it if it can."""
+    """Return the events for a result that is no longer waited for. It is evidence, and settles the step if it can."""
     data = {"attempt": attempt.number, "ending": outcome.ending, "result": outcome.result, "error": outcome.error}
     change = Change.of(entry(step, Type.LATE, attempt.tool, **data, doubt=_DOUBTS.get(outcome.ending)))
     if attempt.tool.effect is Effect.READ:
@@ -98,7 +101,7 @@ def _late(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResu
             change += writer.notifier.tell_owner(writer.run, "write.late", f"{step.key(writer.run)} {attempt.number}")
         if not step.settled or step.state is StepState.CANCELLED:
             change += writer.gate.withdraw(step, "The attempt answered after all: it happened.")
-            change += succeeded(step, attempt.tool, attempt.args, outcome, "late")
+            change += _succeeded(step, attempt.tool, attempt.args, outcome, "late")
     elif outcome.ending not in _DOUBTS and step.state is StepState.UNKNOWN and step.doubts.keys() == {attempt.number}:
         change += writer.gate.withdraw(step, "The attempt answered after all: it did not happen.")
         change += writer.gate.give_back(writer.run, step)
@@ -109,7 +112,7 @@ def _late(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResu
 
 
 def await_late_result(attempt: Attempt, outcome: AttemptResult) -> None:
-    """A write that timed out may land yet. Whenever it ends, that is journalled, by a thread of its own."""
+    """Have a new thread record the result of a write that timed out, whenever the write ends."""
     if outcome.is_over or attempt.tool.effect is Effect.READ or (job := attempt.job) is None:
         return
 
@@ -121,6 +124,7 @@ def await_late_result(attempt: Attempt, outcome: AttemptResult) -> None:
 
 
 def report_without_lease(attempt: Attempt, outcome: AttemptResult) -> None:
+    """Record a write's result under the lock on its run's row, however long the database is away."""
     if attempt.tool.effect is Effect.READ or not outcome.is_over:
         return
     while True:
@@ -141,67 +145,60 @@ def report_without_lease(attempt: Attempt, outcome: AttemptResult) -> None:
             time.sleep(0.5)
 
 
-# Writes whose outcome nobody knows: ask the tool's `reconcile`, and failing that a person.
+def recover(writer: Writer, step: Step, tool: Tool | None, lapse: AttemptResult) -> None:
+    """Record that the step's latest attempt has lapsed without a result: its worker was lost, or its claim ran out."""
+    writer.commit(_failed(writer, step, tool, None, step.attempts, lapse))
 
 
-def recover(lease: Lease, step: Step, tool: Tool | None) -> None:
-    """Record that an intent of an earlier worker has no result."""
-    lost = AttemptResult(Ending.VANISHED, error="Its worker was lost while the call was under way.", is_over=False)
-    lease.commit(failed(lease, step, tool, None, step.attempts, lost))
+class Inconclusive(NamedTuple):
+    """The check of an unknown outcome could not settle it."""
+
+    explanation: str
+    """What the person who is asked is told about the check."""
+    look_again: datetime | None = None
 
 
-def resolve(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
-    """Settle an unknown outcome if the tool can tell. Otherwise make sure that a person is asked, and say what for."""
-    said, look_again = "This tool has no way to check for itself.", None
-    if tool and "reconcile" in tool.hooks:
-        attempt = Attempt(lease, step, tool, step.args, step.attempts)
-        # Read before the hook runs: its "no" must have been found after the last attempt could land.
-        landing_until = may_land_until(step)
-        answer = attempt.hook("reconcile")
-        if isinstance(answer.result, Happened):
-            outcome = AttemptResult(Ending.RETURNED, answer.result.result)
-            outcome = outcome if outcome.result is None else attempt.checked(outcome)
-            withdrawn = lease.gate.withdraw(step, "The tool checked for itself: it happened.")
-            lease.commit(withdrawn + succeeded(step, tool, step.args, outcome, "reconcile"))
-            return None
-        denies = isinstance(answer.result, NotHappened)
-        if denies and landing_until is None:
-            withdrawn = lease.gate.withdraw(step, "The tool checked for itself: it did not happen.")
-            undone = entry(step, Type.NOT_HAPPENED, source="reconcile")
-            lease.commit(withdrawn + lease.gate.give_back(lease.run, step) + undone)
-            return None
-        said = f"The tool's own check failed: {answer.error}" if answer.error else "The tool's own check cannot tell."
-        if denies:
-            said = "The tool's own check finds no trace of it so far, but the attempt may still land."
-            # A live worker keeps pushing that moment out, so it is waited for only once.
-            still_in_time = any(doubt.ends > clock.now() for doubt in step.doubts.values())
-            look_again = landing_until if still_in_time or not step.approval else None
+def reconcile(lease: Lease, step: Step, tool: Tool) -> Inconclusive | None:
+    """Ask the tool's `reconcile` hook whether a write happened, and commit its answer if that settles it."""
+    attempt = Attempt(lease, step, tool, step.args, step.attempts)
+    # Read before the hook runs: its "no" must have been found after the last attempt could land.
+    landing_until = may_land_until(step)
+    answer = attempt.hook("reconcile")
+    if isinstance(answer.result, Happened):
+        outcome = AttemptResult(Ending.RETURNED, answer.result.result)
+        outcome = outcome if outcome.result is None else attempt.checked(outcome)
+        withdrawn = lease.gate.withdraw(step, "The tool checked for itself: it happened.")
+        lease.commit(withdrawn + _succeeded(step, tool, step.args, outcome, "reconcile"))
+        return None
+    if not isinstance(answer.result, NotHappened):
+        failed = f"The tool's own check failed: {answer.error}"
+        return Inconclusive(failed if answer.error else "The tool's own check cannot tell.")
+    if landing_until is None:
+        withdrawn = lease.gate.withdraw(step, "The tool checked for itself: it did not happen.")
+        undone = entry(step, Type.NOT_HAPPENED, source="reconcile")
+        lease.commit(withdrawn + lease.gate.give_back(lease.run, step) + undone)
+        return None
+    # A live worker keeps pushing that moment out, so it is waited for only once.
+    still_in_time = any(doubt.ends > clock.now() for doubt in step.doubts.values())
+    return Inconclusive(
+        "The tool's own check finds no trace of it so far, but the attempt may still land.",
+        landing_until if still_in_time or not step.approval else None,
+    )
+
+
+def ask_person(writer: Writer, step: Step, check: Inconclusive) -> Waiting:
+    """Ask a person whether a write happened, unless one has been asked already. Return what the run then waits for."""
     if not step.approval:
-        shown = {"cause": step.failures[-1].data["error"], "reconcile": said}
-        lease.commit(lease.gate.ask_outcome(lease.run, lease.history, step, shown))
-    return Waiting(Wait.APPROVAL, look_again, approval=step.approval)
-
-
-def await_earlier_attempts(lease: Lease, step: Step) -> None:
-    """Keep a write from being repeated, whoever said that it did not happen, while a live worker still runs it."""
-    if step.effect != Effect.WRITE or not step.under_way:
-        return
-    if worker := Worker.objects.filter(name__in=step.under_way.values(), alive_until__gt=clock.now()).first():
-        told = lease.notifier.tell_owner(lease.run, "write.stuck", f"{step.key(lease.run)} {step.attempts}")
-        raise MustWait(Waiting(Wait.ATTEMPT, awaits=worker.name), told)
-
-
-def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
-    """In a run that has stopped, every intent must still end in a result or a question to a person."""
-    if step.state is StepState.RUNNING:
-        recover(lease, step, tool)
-    if step.state is StepState.PENDING and lease.run.ended:
-        lease.commit(entry(step, Type.UNKNOWN, error="The run ended while an earlier attempt was still in doubt."))
-    return resolve(lease, step, tool) if step.state is StepState.UNKNOWN else None
+        shown = {"cause": step.failures[-1].data["error"], "reconcile": check.explanation}
+        writer.commit(writer.gate.ask_outcome(writer.run, writer.history, step, shown))
+    return Waiting(Wait.APPROVAL, check.look_again, approval=step.approval)
 
 
 def may_land_until(step: Step) -> datetime | None:
-    """None once every attempt has returned, or has lost its worker and outlived its timeout."""
+    """Return until when an attempt at the step may still take effect.
+
+    That is None once every attempt has returned, or has lost its worker and outlived its timeout.
+    """
     out = [doubt for doubt in step.doubts.values() if not doubt.returned]
     workers = Worker.objects.filter(name__in=[doubt.worker for doubt in out])
     latest = max([*(doubt.ends for doubt in out), *workers.values_list("alive_until", flat=True)], default=None)

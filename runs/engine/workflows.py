@@ -7,13 +7,11 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, NoReturn
 
-from runs import clock
-from runs.engine import calls, children, pacing
+from runs.engine import calls, children
 from runs.engine.lease import Lease
 from runs.engine.suspension import Latch, call_site
 from runs.engine.user_code import describe
-from runs.engine.writer import MustWait
-from runs.journal import Entry, Stale, Type
+from runs.journal import Stale
 from runs.states import Pause, State, StepKind, StepState
 from runs.steps import Step
 from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec, sizes
@@ -141,9 +139,9 @@ class ReplayContext:
             check_number("The length of ctx.sleep", seconds, zero=True)
         with self._latch:
             step = self._next(StepKind.SLEEP)
-            while step.state is not StepState.DONE:
-                with suppress(Stale):
-                    self._sleep(step, seconds)
+            if not step.recorded:
+                step.args = {"seconds": seconds}
+            calls.settle(self._lease, [step], lambda name: None)
         assert step.ending
         self._now = step.ending.at
 
@@ -169,16 +167,6 @@ class ReplayContext:
         if not isinstance(agent, Runnable | str):
             raise DefinitionError(f"{agent!r} is not an agent. Give an Agent, a @workflow or the name of one.")
         return Delegation(agent)
-
-    def _sleep(self, step: Step, seconds: float) -> None:
-        try:
-            pacing.before_acting(self._lease, step)
-            if not step.recorded:
-                self._lease.commit(Entry(Type.SLEPT, {"seconds": seconds, "until": clock.after(seconds)}, step.number))
-            if not pacing.wait_until(step.due):
-                self._lease.commit(Entry(Type.WOKE, step=step.number))
-        except MustWait as must:
-            self._lease.park(must.waiting)
 
     def raise_if_suspended(self) -> None:
         if self._latch.caught:
