@@ -37,6 +37,8 @@ _CLEARED_SECONDS = 2
 
 
 class Ending(StrEnum):
+    """How an attempt ended."""
+
     RETURNED = "returned"
     FAILED = "failed"  # ToolError: nothing happened.
     RETRYABLE = "retryable"  # Nothing happened.
@@ -45,6 +47,8 @@ class Ending(StrEnum):
 
 
 class AttemptResult(NamedTuple):
+    """What one attempt at a tool, or one call of a hook, came to."""
+
     ending: Ending
     result: Any = None
     error: str = ""
@@ -59,11 +63,13 @@ class AttemptResult(NamedTuple):
 
     @classmethod
     def not_started(cls, job: jobs.Job) -> "AttemptResult":
+        """Return the result of a job that never began."""
         why = str(job.error) if isinstance(job.error, jobs.NotStarted) else "It did not get its turn in time."
-        return cls(Ending.RETRYABLE, error=f"Not started. {_blame(job) or why}", started=False)
+        return cls(Ending.RETRYABLE, error=f"Not started. {_blocker_note(job) or why}", started=False)
 
     @classmethod
     def of(cls, job: jobs.Job) -> "AttemptResult":
+        """Return the result of a job that has ended, by what it returned or raised."""
         if (error := job.error) is None:
             return cls(Ending.RETURNED, job.result)
         if isinstance(error, Unverified):  # The one `ToolError` that says the call did run.
@@ -79,7 +85,7 @@ class AttemptResult(NamedTuple):
         return cls(Ending.RAISED, error=describe(error), traceback=trace(error), after=retry_after(error))
 
     def bounded(self, effect: Effect) -> "AttemptResult":
-        """Without a result that is too large to keep. A read then fails, but a write has still happened."""
+        """Drop a result that is too large to keep. A read then fails, but a write has still happened."""
         if not sizes.exceeds(self.result, sizes.MAX_RESULT_BYTES):
             return self
         why = f"Its result is larger than {sizes.MAX_RESULT_BYTES >> 20} MB, and was dropped."
@@ -90,6 +96,7 @@ class AttemptResult(NamedTuple):
         return self._replace(result=None, unverified=f"{self.unverified} {why}".strip())
 
     def scrubbed(self, patterns: Sequence[Regex]) -> "AttemptResult":
+        """Return a copy with the installation's redaction patterns applied."""
         if not patterns:
             return self
         stored = {name: getattr(self, name) for name in ("result", "error", "traceback", "unverified")}
@@ -99,7 +106,7 @@ class AttemptResult(NamedTuple):
 
 @dataclass(eq=False)
 class AttemptInfo:
-    """Which attempt at what. It is all that is known of one that an outside agent makes."""
+    """The tool, arguments and number of an attempt. It is all that is known of one that an outside agent makes."""
 
     tool: Tool
     args: dict[str, Any]
@@ -107,7 +114,7 @@ class AttemptInfo:
 
 
 class Attempt(AttemptInfo):
-    """Holds all that it needs, since it may outlive the lease that began it."""
+    """One attempt by this worker. It holds all that it needs, since it may outlive the lease that began it."""
 
     def __init__(self, lease: Lease, step: Step, tool: Tool, args: dict[str, Any], number: int) -> None:
         super().__init__(lease.worker.catalog.as_called(tool), args, number)
@@ -130,8 +137,9 @@ class Attempt(AttemptInfo):
         )
 
     def run(self, record_progress: Callable[[Entry], None]) -> AttemptResult:
+        """Call the tool on another thread, and wait for it until its timeout."""
         tool, began = self.tool, time.monotonic()
-        if jobs.is_clogged(tool.name):
+        if jobs.has_too_many_abandoned(tool.name):
             error = f"Not started: {jobs.MAX_ABANDONED} earlier attempts timed out and still run on this worker."
             return AttemptResult(Ending.RETRYABLE, error=error)
         reads = tool.effect is Effect.READ
@@ -144,7 +152,9 @@ class Attempt(AttemptInfo):
             is_async=inspect.iscoroutinefunction(inspect.unwrap(tool.function)),
             may_begin=None if reads else still_cleared,
         )
-        ended = wait(job, tool.timeout, lambda: self._look_in(record_progress) or (reads and self.lease.interrupted))
+        ended = wait(
+            job, tool.timeout, lambda: self._poll_progress(record_progress) or (reads and self.lease.interrupted)
+        )
         # On a busy machine, a very short timeout can pass before the thread has had a turn.
         if ended or wait(job, _CLEARED_SECONDS * job.is_starting, lambda: not job.is_starting):
             faults.point("after:tool")
@@ -155,7 +165,7 @@ class Attempt(AttemptInfo):
             why = (
                 "The run stopped" if reads and self.lease.interrupted else f"No answer came in {tool.timeout:g} seconds"
             )
-            error = f"{why}, so Sayso gave up waiting. {_blame(job)}".strip()
+            error = f"{why}, so Sayso gave up waiting. {_blocker_note(job)}".strip()
             outcome = (
                 AttemptResult(Ending.VANISHED, error=error, is_over=False)
                 if had_begun
@@ -164,7 +174,7 @@ class Attempt(AttemptInfo):
         return outcome._replace(duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
 
     def checked(self, outcome: AttemptResult) -> AttemptResult:
-        """An outcome as it may be stored and given to the agent."""
+        """Verify and redact a result, so that it can be stored and given to the agent."""
         return self._redacted(self._verified(outcome))
 
     def _redacted(self, outcome: AttemptResult) -> AttemptResult:
@@ -176,7 +186,7 @@ class Attempt(AttemptInfo):
         return outcome.bounded(self.tool.effect).scrubbed(self._patterns)
 
     def _verified(self, outcome: AttemptResult) -> AttemptResult:
-        """Holds a result against the return annotation and `verify`. A write that fails either has still run."""
+        """Check a result against the return annotation and `verify`. A write that fails either has still run."""
         if outcome.ending is not Ending.RETURNED or outcome.unverified:
             return outcome
         try:
@@ -195,6 +205,7 @@ class Attempt(AttemptInfo):
         return outcome
 
     def hook(self, kind: str, result: Any = None) -> AttemptResult:
+        """Call one of the tool's hooks with this attempt's arguments."""
         return call_hook(self.tool, kind, self.args, self.call, result)
 
     def _prepare(self) -> None:
@@ -206,7 +217,8 @@ class Attempt(AttemptInfo):
         if self.tool.effect is not Effect.READ and clock.reading() >= self.lease.until:
             raise jobs.NotStarted("The worker's lease ran out first.")
 
-    def _look_in(self, record_progress: Callable[[Entry], None]) -> bool:
+    def _poll_progress(self, record_progress: Callable[[Entry], None]) -> bool:
+        """Record the tool's progress now and then. Returns False, which tells `wait` to go on waiting."""
         if self._progress != self._reported and time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
             self._reported, self._reported_at = self._progress, time.monotonic()
             record_progress(Entry(Type.PROGRESS, {"text": self._reported}))
@@ -214,7 +226,7 @@ class Attempt(AttemptInfo):
 
 
 def _copy_of(result: Any) -> Any:
-    """For a hook that only looks. What it changes must not be recorded as what the tool returned."""
+    """Copy a result for a hook, so that what the hook changes is not recorded as what the tool returned."""
     try:
         return copy.deepcopy(result)
     except Exception:  # A result may be any object, such as an open cursor.
@@ -222,23 +234,27 @@ def _copy_of(result: Any) -> Any:
 
 
 def call_hook(tool: Tool, kind: str, args: dict[str, Any], call: ToolCall, result: Any = None) -> AttemptResult:
+    """Call a tool's hook on another thread, and wait up to `HOOK_SECONDS` for it."""
     name = f"{tool.name}.{kind}"
-    if jobs.is_clogged(name):
+    if jobs.has_too_many_abandoned(name):
         return AttemptResult(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")
     hook = tool.hooks[kind]
     job = jobs.Job(name, lambda: hook(tool.signature.values(args), call, result), _loop_for(hook))
     if wait(job, HOOK_SECONDS, lambda: False):
         return AttemptResult.of(job)
     job.abandon(cancel=True)
-    return AttemptResult(Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds. {_blame(job)}".strip())
+    return AttemptResult(
+        Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds. {_blocker_note(job)}".strip()
+    )
 
 
 def _loop_for(function: Callable[..., Any]) -> str:
-    """Sayso's own clients for HTTP and MCP tools stay off the loop that the user's async code can block."""
+    """Return the event loop for a function. HTTP and MCP tools stay off the one that users' code can block."""
     return "remote" if str(getattr(function, "__module__", "")).startswith("sayso.remote.") else "tools"
 
 
-def _blame(job: jobs.Job) -> str:
+def _blocker_note(job: jobs.Job) -> str:
+    """Return a sentence that names the call which blocked the job's event loop, if one did."""
     return f"{job.blocked_by} is blocking the event loop that async tools share." if job.blocked_by else ""
 
 
@@ -253,7 +269,7 @@ def _still_cleared(run: Run, authority: bytes, since: float) -> bool:
 
 
 def wait(job: jobs.Job, seconds: float, give_up: Callable[[], bool]) -> bool:
-    """Whether the job ended in time. Unless it is quick, the database connection goes back to the pool meanwhile."""
+    """Wait for a job, and return whether it ended in time. During a slow one, no database connection is held."""
     deadline = time.monotonic() + seconds
     if job.wait(min(_QUICK_SECONDS, seconds)):
         return True

@@ -22,6 +22,8 @@ FALLBACK_MARK = " (fallback)"
 
 
 class Catalog:
+    """A worker's agents by name, with their tools, models and versions."""
+
     def __init__(self, agents: Iterable[Runnable]) -> None:
         self.agents: dict[str, Runnable] = {}
         for agent in _with_delegates(agents):
@@ -44,14 +46,14 @@ class Catalog:
         return self._tools_of[agent]
 
     def as_called(self, tool: Tool) -> Tool:
-        """Every attempt and every hook of a run is made on what this returns. An evaluation returns a stand-in."""
+        """Return the tool on which attempts and hooks are really called. An evaluation returns a stand-in."""
         return tool
 
     def models_of(self, agent: Agent) -> list[Model]:
         return _models(agent)
 
     def _version(self, agent: Runnable) -> str:
-        """Changes with the prompt, the model, its settings, a tool's schema or promises, or a workflow's source."""
+        """Return a hash of the prompt, the model, its settings, the tools' definitions and a workflow's source."""
         parts: list[object] = [[name, tool.effect, tool.description, tool.schema] for name, tool in agent.tools.items()]
         parts += [text_of(agent), [model.name for model in self.models.get(agent.name, [])]]
         parts += [agent.settings] if isinstance(agent, Agent) and agent.settings else []
@@ -66,7 +68,7 @@ class Catalog:
 
 
 def text_of(agent: Runnable) -> str:
-    """A model's instructions, or the source of the function that gives them or of a workflow, if it can be found."""
+    """Return a model's instructions, or else the source of its instructions function or of a workflow."""
     function = agent.function if isinstance(agent, Workflow) else getattr(agent, "instructions_function", None)
     return _source_of(function) if function else getattr(agent, "instructions", "")
 

@@ -1,4 +1,8 @@
-"""Runs users' code on other threads and on event loops, so that the engine can stop waiting for it."""
+"""Runs users' code on other threads and on event loops, so that the engine can stop waiting for it.
+
+An async client belongs to the loop that first used it, so all of the user's async tools share one loop. Models and
+remote tools have loops of their own, which no tool of the user's can block.
+"""
 
 import asyncio
 import contextvars
@@ -18,15 +22,9 @@ from sayso.context import inside_users_code
 log = logging.getLogger(__name__)
 
 
-# Which run a thread is working for, so that whatever it logs can say so.
-
 current_run: ContextVar[str] = ContextVar("current_run", default="")
+"""The run that this thread works for, so that whatever it logs can name it."""
 
-
-# The event loops on which async code runs, and what happens when one call blocks or stops a loop.
-#
-# An async client belongs to the loop that first used it, so all of the user's async tools share one loop. Models and
-# remote tools have loops of their own, which no tool of the user's can block.
 
 BLOCKED_SECONDS = 0.5
 STUCK_SECONDS = 60
@@ -64,6 +62,7 @@ class _Loop:
         return 0
 
     def blocker(self) -> str:
+        """Return the name of the task that is blocking the loop, and log it once. Empty if there is none."""
         if self.lag() < BLOCKED_SECONDS or (task := asyncio.current_task(self._loop)) is None:
             return ""
         if self._name == "tools" and not self._is_reported:  # The others run no code of the user's.
@@ -109,8 +108,6 @@ def blocker_of(name: str) -> str:
     """Return the name of the call that is blocking this loop, and log it once. Empty if there is none."""
     return loop.blocker() if (loop := _loops.get(name)) else ""
 
-
-# Runs users' code away from the thread that owns the run, so that the engine can stop waiting for it.
 
 MAX_ABANDONED = 20
 _PROMPT_SECONDS = 0.02
@@ -175,6 +172,7 @@ class Job:
         return not (self.begun or self.done or self._coroutine)
 
     def when_done(self, callback: Callable[[], None]) -> None:
+        """Call back when the job ends, or at once if it has ended."""
         with _lock:
             if not self.done:
                 return self._callbacks.append(callback)
@@ -246,6 +244,6 @@ class Job:
             raise RuntimeError(f"it raised {error!r}") from error
 
 
-def is_clogged(name: str) -> bool:
+def has_too_many_abandoned(name: str) -> bool:
     """Return whether so many abandoned calls of this name still run that no more may start in this process."""
     return _abandoned.get(name, 0) >= MAX_ABANDONED

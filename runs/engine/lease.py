@@ -38,6 +38,8 @@ class Lost(Suspended):
 
 
 class Lease(Writer):
+    """The writer of the one worker that owns a run. Its fence tells it when another worker has taken over."""
+
     def __init__(
         self, worker: "LocalWorker", agent: Runnable, journal: Journal, history: History, breakers: Breakers
     ) -> None:
@@ -52,10 +54,11 @@ class Lease(Writer):
 
     @property
     def held(self) -> bool:
+        """Whether the run was still this worker's when it was last read."""
         return self.run.leased and self.run.fence == self.fence
 
-    def freshen(self) -> None:
-        """Between steps. Every append brings the run and the authority up to date, so this rarely queries."""
+    def refresh(self) -> None:
+        """Catch up and renew the lease if either is due. Every append catches up too, so this rarely queries."""
         now = time.monotonic()
         if now - self._authority_read > _AUTHORITY_SECONDS:
             self.catch_up()
@@ -65,10 +68,12 @@ class Lease(Writer):
             share_connection()
 
     def require_running(self) -> None:
+        """Raise `Suspended` unless the run is running and still this worker's."""
         if not self.held or self.run.state != State.RUNNING:
             raise Suspended
 
     def commit(self, change: Change | Entry) -> None:
+        """Append a change. If someone else appended first, catch up with them and raise `Stale`."""
         try:
             super().commit(change)
         except Stale:
@@ -99,7 +104,7 @@ class Lease(Writer):
             behind = True
 
     def catch_up(self) -> None:
-        """Fold what others have appended."""
+        """Apply the events that others have appended. Raises `Lost` if another worker has claimed the run."""
         journal = Journal.of(self.run.id)
         journal.authority = admin_chain.authority()
         for record in journal.read(since=self.run) if journal.run.head_seq != self.run.head_seq else []:
@@ -109,7 +114,7 @@ class Lease(Writer):
             raise Lost
 
     def renew_if_short(self) -> None:
-        """The heartbeat does this for every lease. It may have fallen behind, and a write must not start on a guess."""
+        """Renew the lease if little of it is left. A write must not start in the hope of a heartbeat that is late."""
         if clock.after(settings.SAYSO_LEASE_SECONDS / 3) > self.until:
             until = clock.after(settings.SAYSO_LEASE_SECONDS)
             if Run.objects.filter(id=self.run.id, fence=self.fence, leased=True).update(due_at=until):
@@ -138,6 +143,7 @@ class Lease(Writer):
         self._authority_read = time.monotonic()
 
     def _landed(self, seq: int, entries: tuple[Entry, ...]) -> bool:
+        """Check whether an append that was cut off by an outage did commit."""
         first = entries[0]
         found = self.journal.select(seq=seq, type=first.type, step=first.step, actor="")
         return bool(found) and found[0].data.get("attempt") == first.data.get("attempt")

@@ -40,7 +40,7 @@ def budget_of(lease: Lease) -> Budget:
 
 def before_acting(lease: Lease, step: Step) -> None:
     """Raise `MustWait` or `Suspended` unless the run may spend on this step now."""
-    lease.freshen()
+    lease.refresh()
     lease.require_running()
     is_superseded = not lease.worker.rollout.takes(lease.agent.name, lease.run.version)
     if lease.worker.draining or is_superseded or _must_make_room(lease):

@@ -14,19 +14,20 @@ from runs.journal import Change
 from runs.models import Circuit
 from sayso import Breaker, Retry
 
-# How long to wait before the next attempt.
-
 LONGEST_SECONDS = 24 * 3600
 
 
 def delay(retry: Retry, tries: int, at_least: float | None = None) -> float:
-    """Doubles with each try. The upper half is random, so that runs that failed together do not return together."""
+    """Return the seconds to wait before the next attempt, which double with each try.
+
+    The upper half is random, so that runs that failed together do not return together.
+    """
     ceiling = min(retry.max_delay, retry.delay * 2.0 ** min(tries - 1, 64))
     return max(random.uniform(ceiling / 2, ceiling), min(at_least or 0, LONGEST_SECONDS))
 
 
 def retry_after(error: BaseException) -> float | None:
-    """What the other side asked for: `Retryable.after`, or the Retry-After header on an HTTP library's exception."""
+    """Return the wait that an error asks for: `Retryable.after`, or the Retry-After header of its response."""
     try:
         asked = getattr(error, "after", None) or getattr(error, "retry_after", None)
         if asked is None:
@@ -38,13 +39,14 @@ def retry_after(error: BaseException) -> float | None:
         return None
 
 
-# Circuit breakers, kept in the database so that all workers share them.
-
 _FRESH_SECONDS = 0.25
 
 
 class Breakers:
-    """One run's view of them. Healthy tools have no row, so it is one small query now and then, not one a step."""
+    """One run's view of the circuit breakers, which are kept in the database so that all workers share them.
+
+    Healthy tools have no row, so this takes one small query now and then, and not one for each step.
+    """
 
     def __init__(self, *, known_healthy: bool = False) -> None:
         self._rows: dict[str, Circuit] = {}
@@ -53,12 +55,13 @@ class Breakers:
         """Trials that this run has won and not yet made, as when its intent lost a race and is decided again."""
 
     def open_until(self, name: str) -> datetime | None:
+        """Return until when a breaker is open, or None if this run may call through it."""
         row = self._row(name)
         until = row.open_until if row else None
         return until if until and until > clock.now() and until != self._trials.get(name) else None
 
     def admit(self, name: str, timeout: float) -> bool:
-        """Whether an attempt may start. After the cooldown, one caller wins the trial and holds it for `timeout`."""
+        """Check whether an attempt may start. After the cooldown, one caller wins the trial for `timeout` seconds."""
         row = self._row(name)
         if row is None or row.open_until is None:
             return True
@@ -70,7 +73,7 @@ class Breakers:
         return name in self._trials or self._row(name) is None
 
     def noting(self, name: str, breaker: Breaker | None, *, healthy: bool) -> Change:
-        """What an attempt does to its breaker, to commit with its event."""
+        """Return the change that counts an attempt for or against its breaker, to commit with its event."""
         self._trials.pop(name, None)
         if breaker is None or (healthy and name not in self._rows):
             return Change()

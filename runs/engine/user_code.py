@@ -1,4 +1,8 @@
-"""Keeps users' code away from Sayso's database, and puts its exceptions into words."""
+"""Keeps users' code away from Sayso's database, and describes its exceptions for the journal.
+
+A process has one Django, and it is Sayso's. So `get_user_model()` or a model of the user's own would silently work on
+Sayso's tables. This is a guard against mistakes, and no sandbox.
+"""
 
 import inspect
 import traceback
@@ -14,11 +18,6 @@ import runs
 import sayso
 from sayso.context import inside_users_code
 from sayso.exceptions import DefinitionError
-
-# Keeps users' code from reaching Sayso's database by accident.
-#
-# A process has one Django, and it is Sayso's. So `get_user_model()` or a model of the user's own would silently work on
-# Sayso's tables. This is a guard against mistakes, and no sandbox.
 
 OWN_PACKAGES = ("approvals", "console", "evaluation", "people", "runs", "sayso")
 WAY_OUT = (
@@ -85,12 +84,11 @@ def _refusal() -> DefinitionError:
     return DefinitionError(f"This code tried to use Sayso's database. {WAY_OUT}")
 
 
-# Puts an exception of users' code into words for the journal.
-
 _OWN_CODE = tuple(f"{Path(package.__file__ or '').parent}/" for package in (runs, sayso))
 
 
 def message_of(error: BaseException) -> str:
+    """Return an exception's message, or its class's name if it has none."""
     try:
         return str(error)[:10_000] or type(error).__name__
     except Exception:  # Printing an exception runs its author's code.
@@ -98,11 +96,12 @@ def message_of(error: BaseException) -> str:
 
 
 def describe(error: BaseException) -> str:
+    """Return an exception's class and message."""
     name, message = type(error).__name__, message_of(error)
     return name if message == name else with_way_out(f"{name}: {message}")
 
 
 def trace(error: BaseException) -> str:
-    """The traceback, without the engine's own frames."""
+    """Return an exception's traceback, without the engine's own frames."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OWN_CODE)]
     return "".join(traceback.format_list(frames[-30:])) + describe(error)

@@ -81,7 +81,7 @@ def test_a_hanging_tool_cannot_take_more_than_its_share_of_threads(engine, monke
     run = engine.run(workflow(name="waiting")(lambda ctx: ctx.call(hanging)))
     assert "2 earlier attempts timed out" in history(run).stop.data["error"]
     hang.release()
-    wait_for(lambda: not jobs.is_clogged("hanging") and len(started) == 2)
+    wait_for(lambda: not jobs.has_too_many_abandoned("hanging") and len(started) == 2)
 
 
 def test_a_failing_read_keeps_its_traceback_in_the_journal_and_out_of_the_log(engine, caplog):
