@@ -1,1 +1,1 @@
-"""The Django project: settings, URLs, the Celery app, the command line and the demo."""
+"""The Django project: settings, URLs, the command line and the demo."""

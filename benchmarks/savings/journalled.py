@@ -10,7 +10,6 @@ from pydantic_ai.models.function import FunctionModel
 from approvals.policies.options import read_rule
 from benchmarks.airline import airline
 from benchmarks.savings.world import DEADLINE_SECONDS, TIMEOUT_SECONDS, World
-from console.processes.worker import SWEEP_SECONDS
 from evaluation.sandbox import driver
 from evaluation.sandbox.database import DatabaseSnapshot, replaced, throwaway
 from evaluation.sandbox.driver import Crash, Driver, move_clock
@@ -18,6 +17,7 @@ from runs import clock, starting
 from runs.engine.catalog import Catalog
 from runs.history import History
 from runs.states import State
+from runs.worker import SWEEP_SECONDS
 from sayso import Happened, NotHappened
 from tests.support.recordings import is_write
 

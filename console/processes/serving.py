@@ -8,19 +8,24 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from django.conf import settings
 from django.core.management import CommandParser
 
+from approvals.answering import drafts
+from approvals.gate import BACKENDS
 from console import environment, logs, observers, traces
 from console.processes import background
 from console.processes.web import WebServer
-from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
 from people.models import User
 from people.roles import Role
 from runs.database import DATABASE_AWAY, share_connection
 from runs.engine import user_code
+from runs.engine.catalog import Catalog
 from runs.engine.loading import load
+from runs.engine.workers import LocalWorker
+from runs.worker import DEFAULT_CONCURRENCY, SWEEP_SECONDS, CeleryWorker, Routine
 from sayso.exceptions import Invalid
 
 
@@ -43,7 +48,13 @@ def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
     if not 1 <= concurrency <= 10_000:
         raise Invalid("--concurrency must be from 1 to 10,000.")
     user_code.guard_threads()
-    return CeleryWorker(load(sources), concurrency)
+    return build_worker(load(sources), concurrency)
+
+
+def build_worker(catalog: Catalog, concurrency: int) -> CeleryWorker:
+    """Put a worker together from the engine and what it needs of the other apps: the gate, traces and edit previews."""
+    worker = LocalWorker(catalog, BACKENDS, concurrency, traceparent=traces.traceparent)
+    return CeleryWorker(worker, [Routine("drafts", partial(drafts.answer_due, worker), SWEEP_SECONDS)])
 
 
 def serves(worker: CeleryWorker) -> str:

@@ -16,8 +16,8 @@ from console import database
 from console.management import base
 from console.processes import serving
 from console.processes.web import WebServer
-from console.processes.worker import DEFAULT_CONCURRENCY, CeleryWorker
 from people.signin import link_for
+from runs.worker import DEFAULT_CONCURRENCY
 from sayso.exceptions import DefinitionError, Invalid, Refusal
 
 
@@ -62,7 +62,7 @@ class Command(base.Command):
             self.say(welcome)
             Thread(target=opening.begin, args=[web.url], name="sayso-demo", daemon=True).start()
 
-        serving.serve(web, CeleryWorker(catalog, DEFAULT_CONCURRENCY), announce)
+        serving.serve(web, serving.build_worker(catalog, DEFAULT_CONCURRENCY), announce)
 
 
 def _migrate_meanwhile() -> BaseProcess:

@@ -10,7 +10,7 @@ from console.processes import serving
 from console.processes.reloading.child import Parent
 from console.processes.reloading.supervisor import Supervisor
 from console.processes.web import WebServer, listen
-from console.processes.worker import CeleryWorker
+from runs.worker import CeleryWorker
 from sayso.exceptions import Invalid
 
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from pydantic import AfterValidator, BaseModel
 
 from approvals.answering import drafts
-from console.processes.background import Routine
+from runs.worker import Routine
 from sayso import Agent, File, Preview, ask_person, tool, workflow
 from tests.support.browser import accessibility_violations
 from tests.support.engine import Script, call, output
