@@ -78,7 +78,7 @@ def open_database(*, migrate: bool = False) -> None:
     reach_database()
     if migrate or settings.SAYSO_EMBEDDED:
         with migration_lock():
-            catch_up()
+            apply_migrations()
     else:
         with _while_nobody_migrates():
             if is_behind():
@@ -86,7 +86,7 @@ def open_database(*, migrate: bool = False) -> None:
     keyring()
 
 
-def catch_up() -> None:
+def apply_migrations() -> None:
     """Apply any migrations that are missing."""
     if is_behind():
         call_command(DjangoMigrate(), verbosity=0, skip_checks=True)

@@ -12,6 +12,7 @@ from sayso.exceptions import Invalid
 
 @contextmanager
 def reading(name: str | Path) -> Iterator[BinaryIO]:
+    """Open a file for reading, where `-` is standard input. A failure names the file."""
     try:
         with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
             yield file
@@ -21,7 +22,7 @@ def reading(name: str | Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def writing(name: str | Path) -> Iterator[None]:
-    """Goes around whatever writes the file."""
+    """Turn an `OSError` from the code that writes a file into `Invalid`, naming the file."""
     try:
         yield
     except OSError as error:
@@ -30,7 +31,7 @@ def writing(name: str | Path) -> Iterator[None]:
 
 @contextmanager
 def creating(name: str) -> Iterator[BinaryIO]:
-    """A new file that only its owner can read, and that is not left half written."""
+    """Open a new file that only its owner can read, and delete it if the writing fails."""
     with writing("stdout" if name == "-" else name), _stdout() if name == "-" else _private(name) as file:
         yield file
 

@@ -40,7 +40,7 @@ def stopping(authority: bytes, agent: str, tool: str) -> str | None:
     return min(held(authority) & {EVERYTHING, agent, tool}, default=None)
 
 
-def argument(name: str) -> str:
+def release_argument(name: str) -> str:
     """Return what `sayso release` takes for this hold."""
     return "--all" if name == EVERYTHING else name
 

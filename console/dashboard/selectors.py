@@ -1,4 +1,7 @@
-"""Reads what the dashboard shows: agents, workers, holds, and whatever needs someone."""
+"""Reads what the dashboard shows: agents, workers, holds, and whatever needs someone.
+
+A token may be limited to some agents, and then learns only of those.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -21,8 +24,6 @@ from runs.selectors.listing import due, one_of, stuck
 from runs.states import State
 from runs.stats.sums import PERIODS, Granularity, Period
 from runs.sweeper import attended_agents
-
-# The agents, workers, breakers and holds that someone may know of. A token may be limited to some agents.
 
 
 def agents_for(actor: Actor) -> list[PublishedAgent]:
@@ -54,11 +55,10 @@ def circuits_for(actor: Actor) -> QuerySet[Circuit]:
     return circuits.filter(name__in=names + [f"tool {name}" for agent in agents_for(actor) for name in agent.tools])
 
 
-# What needs someone just now.
-
-
 @dataclass(frozen=True)
 class Need:
+    """A count of things that need a person, with the URL of their list."""
+
     key: str
     name: str
     count: int
@@ -76,7 +76,7 @@ def needs(actor: Actor) -> list[Need]:
 
 
 def blockages(actor: Actor, *names: str) -> dict[str, Any]:
-    """Holds, open breakers and agents with no worker, each with the runs that it keeps waiting.
+    """Return the holds, open breakers and agents with no worker, each with the runs that it keeps waiting.
 
     Given names of agents, tools or circuits, only those.
     """
@@ -103,8 +103,6 @@ def blockages(actor: Actor, *names: str) -> dict[str, Any]:
     }
 
 
-# Which runs a page's figures are about, and the address of the list that shows them.
-
 Where = dict[str, str | int]
 # A page has hundreds of addresses, made of the same few values.
 _quoted = lru_cache(maxsize=1024)(partial(quote, safe=":"))
@@ -112,6 +110,8 @@ _quoted = lru_cache(maxsize=1024)(partial(quote, safe=":"))
 
 @dataclass(frozen=True)
 class Scope:
+    """Which runs a page's figures are about, and the URL of the list that shows them."""
+
     period: Period
     list_address: str
     where: Where

@@ -24,8 +24,6 @@ from runs.engine.workers import LocalWorker
 from runs.models import Run
 from sayso.exceptions import Conflict, Invalid
 
-# Sets the demo up: its people, its policies, and runs that the real engine takes to where they wait or end.
-
 USERNAME = "demo"
 _PEOPLE: dict[str, dict[str, Any]] = {
     USERNAME: {"roles": ["admin"], "groups": ["finance"], "email": "you@example.com"},
@@ -97,7 +95,7 @@ def catalog(model: object = None) -> Catalog:
 
 
 def open_shop() -> tuple[User, str]:
-    """Returns the visitor's account and a new password. What an earlier visit left is kept."""
+    """Set the demo up, and return the visitor's account with a new password. What an earlier visit left is kept."""
     if User.objects.exists() and not shop.file().exists():
         raise Invalid(f"{shop.file().parent} holds a real installation. Give the demo another folder in SAYSO_DATA.")
     shop.stock()
@@ -118,7 +116,7 @@ def _set_password(password: str) -> User:
 
 
 def _make_history() -> None:
-    """Always with the scripted model: starting the demo must not spend anyone's money."""
+    """Make the sample runs, always with the scripted model: starting the demo must not spend anyone's money."""
     worker = LocalWorker(catalog(), BACKENDS)
     worker.publish()
     requester, approver = (accounts.find_user(name).as_actor() for name in ("help-desk", "sample-approver"))
@@ -139,10 +137,8 @@ def _make_history() -> None:
     worker.sign_off()
 
 
-# What the demo adds once it is ready, since it would hold up the start. All of it is workflows: no model is called.
-
-
 def begin(site: str) -> None:
+    """Add what would have held up the demo's start. All of it is workflows, so no model is called."""
     with closing(connection):
         inboxes.connect(site)
         if Run.objects.filter(agent="replacement").exists():

@@ -196,7 +196,7 @@ def workers() -> Iterator[Finding]:
     else:
         yield Finding(Severity.FAILED, "None is alive.", f"Start one with `{start}`.")
     for name in Hold.objects.values_list("name", flat=True).order_by("name"):
-        fix = f"When it may go on: sayso release {holds.argument(name)}"
+        fix = f"When it may go on: sayso release {holds.release_argument(name)}"
         yield Finding(Severity.WARNING, f"There is a hold on {name}.", fix)
 
 

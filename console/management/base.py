@@ -12,8 +12,6 @@ from django.core.management import BaseCommand
 from console import database, environment
 from sayso.text import for_terminal
 
-# What Sayso's management commands share.
-
 
 class Command(BaseCommand):
     """A command that needs the database: an embedded one is made or upgraded first, and any must fit the keys."""
@@ -42,15 +40,16 @@ class Command(BaseCommand):
         self.act(**options)
 
     def act(self, **options: Any) -> None:
-        """Runs the method named after the chosen sub-command, such as `do_add`."""
+        """Run the method named after the chosen sub-command, such as `do_add`."""
         getattr(self, f"do_{options['action']}")(**options)
 
     def say(self, text: str) -> None:
+        """Print a line on stdout."""
         self.stdout.write(for_terminal(text))
         self.stdout.flush()
 
     def note(self, text: str) -> None:
-        """For people, so not on stdout, where a script may be reading."""
+        """Print a line on stderr, for people. A script may be reading stdout."""
         self.stderr.write(for_terminal(text), style_func=str)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -60,15 +59,16 @@ class Command(BaseCommand):
             self.say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-# Tells whoever waits for a long command how far it has come.
-
 Item = TypeVar("Item")
 _TERMINAL_SECONDS = 0.2
 LOG_SECONDS = 5
 
 
-class Progress:
-    """On stderr: one line that is redrawn on a terminal, and elsewhere a new one every few seconds."""
+class ProgressLine:
+    """Shows how far a long command has come.
+
+    On stderr it writes one line that is redrawn on a terminal, and elsewhere a new one every few seconds.
+    """
 
     def __init__(self, doing: str, total: int, unit: str) -> None:
         self._doing, self._total, self._unit, self._done = doing, total, unit, 0
@@ -84,21 +84,24 @@ class Progress:
             print(line, end="\r" if self._redraws else "\n", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
-        """Before anything else is printed."""
+        """Erase the line on the terminal. Call this before printing anything else."""
         if self._drawn:
             print("\x1b[K", end="", file=sys.stderr, flush=True)
         self._drawn = False
 
 
 def tracked(items: Iterable[Item], doing: str, total: int, unit: str) -> Iterator[Item]:
-    """For a loop that prints nothing itself. On a terminal it gets a bar, with the time that is left."""
+    """Yield the items and show the progress, for a loop that prints nothing itself.
+
+    On a terminal it gets a bar, with the time that is left.
+    """
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import track
 
         yield from track(items, doing, total, console=Console(stderr=True), transient=True)
         return
-    progress = Progress(doing, total, unit)
+    progress = ProgressLine(doing, total, unit)
     for item in items:
         yield item
         progress.advance()

@@ -18,8 +18,6 @@ from evaluation.running import EvaluationPlan
 from sayso.exceptions import Invalid
 from sayso.text import counted, for_terminal
 
-# The options that `sayso eval` and `sayso drill` share.
-
 
 def add_arguments(parser: CommandParser) -> None:
     add = parser.add_argument
@@ -43,7 +41,7 @@ def plan(verb: str, options: dict[str, Any]) -> EvaluationPlan:
 
 
 def check_reports(*names: str | None) -> None:
-    """Before anything is spent on a model."""
+    """Check that the reports can be written, before anything is spent on a model."""
     for file in (Path(name) for name in names if name and name != "-"):
         if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
             raise Invalid(f"{file} cannot be written. Name a file in a folder that exists.")
@@ -57,13 +55,12 @@ def write_report(file: str, text: str) -> None:
         Path(file).write_text(text, encoding="utf-8")
 
 
-# An evaluation in the terminal: its table, and why each case failed.
-
 MAX_ROWS = 50
 _HEADINGS = {"completion": "COMPL", "accuracy": "ACCUR", "efficiency": "EFFIC", "safety": "SAFE", "grounding": "GROUND"}
 
 
 def show(results: Results, comparison: Comparison | None, *, stderr: bool) -> None:
+    """Print an evaluation: its table, and why each case failed."""
     console = Console(stderr=stderr, highlight=False)
     if not console.is_terminal:
         console.width = 1000  # A log is searched, so its lines stay whole.

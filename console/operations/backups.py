@@ -19,7 +19,7 @@ from sayso.exceptions import Conflict, Invalid, Misconfigured
 
 
 def back_up(file: Path) -> None:
-    """Writes `file`, which appears only once it is whole and has been read back.
+    """Write a backup to `file`, which appears only once it is whole and has been read back.
 
     It never migrates, so that a new version can back up what it is about to upgrade.
     """
@@ -41,7 +41,10 @@ def back_up(file: Path) -> None:
 
 
 def restore(file: Path) -> None:
-    """Leaves the database restored, upgraded and held, or else empty. If it is killed, only another restore gets in."""
+    """Restore a backup into an empty database, upgrade it and hold all work. A failure leaves the database empty.
+
+    If the process is killed, only another restore can use the database.
+    """
     kind, other = (
         (backup_sqlite, backup_postgresql) if connection.vendor == "sqlite" else (backup_postgresql, backup_sqlite)
     )
@@ -67,7 +70,7 @@ def restore(file: Path) -> None:
             kind.load(file)
             if not _is_installed():
                 raise Invalid(f"{file} is a database, but not one of Sayso's.")
-            database.catch_up()
+            database.apply_migrations()
             keyring()
             holds.hold(COMMAND_LINE, holds.EVERYTHING)
             Session.objects.all().delete()  # Some may have been ended since.

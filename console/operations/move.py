@@ -30,7 +30,7 @@ def move(folder: Path, on_copied: Callable[[str, int], None]) -> None:
     with _alone_with(file), database.migration_lock():
         if database.is_behind(_SOURCE):
             raise Invalid(f"Upgrade it first: SAYSO_DATABASE_URL= SAYSO_DATA={folder} sayso migrate")
-        database.catch_up()
+        database.apply_migrations()
         if Installation.objects.get().head_seq or Run.objects.exists():
             raise Conflict("This PostgreSQL database is in use. Set SAYSO_DATABASE_URL to a new one.")
         with transaction.atomic():

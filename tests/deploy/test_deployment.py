@@ -77,7 +77,7 @@ def test_every_deployed_command_is_one_that_sayso_takes():
 def deployed(tmp_path, tls, tls_postgres, tls_redis):
     url = f"{tls_postgres.create_database()}?sslmode=verify-full&sslrootcert={tls.issuer}"
     databases.use(environment.postgresql(url, 60))
-    database.catch_up()
+    database.apply_migrations()
     user = add_user(COMMAND_LINE, "ada", roles=["admin"])
     user.password = PBKDF2PasswordHasher().encode(PASSWORD, "s" * 22, iterations=1)
     user.save()

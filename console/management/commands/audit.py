@@ -12,7 +12,7 @@ from approvals.audit.verify import Verification, count_events
 from console import database
 from console.files import creating, reading
 from console.management import base
-from console.management.base import Progress
+from console.management.base import ProgressLine
 from people.roles import COMMAND_LINE
 from runs.models import Run
 from sayso.text import counted
@@ -47,7 +47,7 @@ class Command(base.Command):
     def do_verify(self, seal: list[str], **options: Any) -> None:
         texts = [(each, "--seal") if "sayso-seal-" in each and " " in each else (_text(each), each) for each in seal]
         given = [found for text, source in texts for found in seals.read(text, source)]
-        progress = Progress("Verifying", count_events(Run.objects.all()), "events")
+        progress = ProgressLine("Verifying", count_events(Run.objects.all()), "events")
         checked, problems = Verification(given, progress.advance), 0
         for problem in checked.problems():
             progress.clear()
@@ -66,7 +66,7 @@ class Command(base.Command):
     def do_export(self, since: str, until: str, format: str | None, output: str, **options: Any) -> None:
         span = TimeRange.read(since, until)
         form = FORMATS[format or ("csv" if output.lower().endswith(".csv") else "jsonl")]
-        progress = Progress("Exporting", count_events(runs_in(span)), "events")
+        progress = ProgressLine("Exporting", count_events(runs_in(span)), "events")
         with creating(output) as file:
             export = Export(COMMAND_LINE, span, content=not options["no_content"], advance=progress.advance)
             file.writelines(signed(export.rows(), form))

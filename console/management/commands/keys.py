@@ -7,7 +7,7 @@ from django.core.management import CommandParser
 
 from console import database, environment
 from console.management import base
-from console.management.base import Progress
+from console.management.base import ProgressLine
 from console.operations import erasure, key_rotation
 from people import keys
 from people.roles import COMMAND_LINE
@@ -42,7 +42,7 @@ class Command(base.Command):
                 "SAYSO_ENCRYPTION_KEYS has one key, so there is none to change to. Make one with "
                 "`sayso keys generate`, restart every process with OLD,NEW, then with NEW,OLD, and run this again."
             )
-        progress = Progress("Wrapping", key_rotation.left_behind().count(), "runs")
+        progress = ProgressLine("Wrapping", key_rotation.left_behind().count(), "runs")
         done = key_rotation.rotate(COMMAND_LINE, progress.advance)
         progress.clear()
         self.say(f"Wrapped the keys of {counted(done.runs, 'run')} anew.")

@@ -93,7 +93,7 @@ class Command(base.Command):
 
 
 def _source(file: str, read: files.PolicyFile) -> str:
-    """Tells this copy of an export from anyone else's, so that it can be edited and imported again and again."""
+    """Return a key that tells this copy of an export from anyone else's, so that it can be imported repeatedly."""
     if file == "-" or not read.based_on:
         return ""
     return keyring().keyed_hash("policy file", socket.gethostname(), str(Path(file).resolve()), read.based_on)
