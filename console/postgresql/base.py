@@ -8,10 +8,11 @@ import select
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import psycopg
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, operations
+from django.db.backends.utils import CursorWrapper
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from console.postgresql import someone_waits
@@ -53,7 +54,32 @@ class _Connection(psycopg.Connection[Any]):
         return True
 
 
+class _PreparingCursor(psycopg.RawCursor[Any]):
+    """A cursor that has the server prepare each statement once for each connection, unless there is a pooler."""
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        connection = cast(_Connection, self.connection)
+        # Django leaves preparing off. While it is on, psycopg keeps the text of every query, values and all.
+        connection.prepare_threshold = None if connection.is_behind_pooler else 0
+        try:
+            return super().execute(query, params, **options)
+        except psycopg.errors.InvalidSqlStatementName:  # A proxy has reset the session.
+            if not connection.autocommit:  # The rollback makes psycopg forget its statements.
+                raise
+            connection.execute("DEALLOCATE ALL", prepare=False)  # And so does this.
+            return super().execute(query, params, **options)
+        finally:
+            connection.prepare_threshold = None
+
+
+class DatabaseOperations(operations.DatabaseOperations):
+    def last_executed_query(self, cursor: Any, sql: Any, params: Any) -> Any:
+        """Return the text for Django's query log. psycopg does not keep that of a prepared statement."""
+        return super().last_executed_query(cursor, sql, params) or sql
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = DatabaseOperations
     _skips_pool = False
 
     @property
@@ -105,6 +131,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
             except BaseException:  # `atomic` has not begun, so nothing else would end the transaction.
                 self.close()
                 raise
+
+    def prepared_cursor(self) -> CursorWrapper:
+        """Return a cursor for a statement that is run very often. Its placeholders are `$1`, `$2` and so on."""
+        self.ensure_connection()
+        with self.wrap_database_errors:
+            cursor = _PreparingCursor(self.connection)
+        return self.make_debug_cursor(cursor) if self.queries_logged else self.make_cursor(cursor)
 
     def chunked_cursor(self) -> Any:
         """Outside a transaction, a server-side cursor belongs to the session."""

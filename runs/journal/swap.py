@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, DataError, IntegrityError, connections, transaction
 
-from people import statements
 from people.admin_chain import authority as current_authority
 from runs.journal.group_commit import GroupCommit
 from runs.models import Run
@@ -105,13 +104,22 @@ def _to_postgresql(database: Any, appends: list[_Append], waits: bool) -> list[b
     if len(appends) == 1:
         [(run_id, move, events)] = appends
         values = [*move, *([] if waits else [run_id]), *chain.from_iterable(events)]
-        rows = statements.run(database, _for_one(len(events), waits), values)
+        rows = _run_prepared(database, _for_one(len(events), waits), values)
         return [rows[0][0] if rows else None]
     taken = {each.run_id: each for each in appends}  # A statement can move a row only once.
     moves = _json([each.move for each in taken.values()])
     added = _json([(*event, each.run_id) for each in taken.values() for event in each.events])
-    moved = dict(statements.run(database, _for_many(), [moves, added]))
+    moved = dict(_run_prepared(database, _for_many(), [moves, added]))
     return [moved.get(each.run_id) if taken[each.run_id] is each else None for each in appends]
+
+
+def _run_prepared(database: Any, sql: str, values: list[Any]) -> list[Any]:
+    with database.prepared_cursor() as cursor:
+        return list(cursor.execute(sql, values).fetchall())
+
+
+def _numbered(sql: str) -> str:
+    return sql % tuple(f"${number + 1}" for number in range(sql.count("%s")))
 
 
 def _to_sqlite(cursor: Any, append: _Append, moment: Any) -> bytes | None:
@@ -143,7 +151,7 @@ def _unless_locked(run_id: str) -> str:
 @cache
 def _for_one(events: int, waits: bool) -> str:
     row = f"({', '.join(f'%s::{kind}' for kind in EVENT_COLUMNS.values())})"
-    return (
+    return _numbered(
         f"WITH moved AS ({_UPDATE}{'' if waits else _unless_locked('%s')} RETURNING id)"
         f" {_INSERT} SELECT moved.id, new.* FROM moved, (VALUES {', '.join([row] * events)}) AS new"
         f" RETURNING {_AUTHORITY}"
@@ -156,7 +164,7 @@ def _for_many() -> str:
     new = {name: f"(move->>{index})::{kind}" for index, (name, kind) in enumerate(_MOVE.items())}
     event = ", ".join(f"(event->>{index})::{kind}" for index, kind in enumerate(EVENT_COLUMNS.values()))
     owner = f"event->>{len(EVENT_COLUMNS)}"
-    return (
+    return _numbered(
         f"WITH moved AS ({_update(new, 'FROM jsonb_array_elements(%s::jsonb) AS move')}"
         f"{_unless_locked(new['id'])} RETURNING id),"
         f" added AS ({_INSERT} SELECT {owner}, {event} FROM jsonb_array_elements(%s::jsonb) AS event"
