@@ -2,6 +2,9 @@
 
 A pooler such as PgBouncer in transaction mode gives each transaction whichever server connection is free. Whatever a
 session keeps (a setting, a prepared statement, a held cursor or lock) would be lost, or be found by another client.
+
+Subclassing a backend is documented, but the methods that are overridden here may change with any feature release of
+Django. That is one reason why pyproject.toml allows only one such release.
 """
 
 import select
@@ -19,13 +22,13 @@ from console.postgresql import someone_waits
 
 _FIRST_WAIT_SECONDS = 0.3
 _TRUSTED_SECONDS = 30
-_IDLE_LIMIT = "idle_in_transaction_session_timeout"
+_IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 
 
 class _Connection(psycopg.Connection[Any]):
-    """The pool connects on threads of its own, and tells nobody when it cannot."""
+    """A connection that remembers why connecting failed. The pool connects on its own threads, and tells nobody."""
 
-    refusal: psycopg.OperationalError | None = None
+    last_error: psycopg.OperationalError | None = None
     """Why the latest attempt to connect failed, if it did."""
     checked_at = -float("inf")
     is_behind_pooler: bool | None = None
@@ -36,13 +39,16 @@ class _Connection(psycopg.Connection[Any]):
         try:
             made = super().connect(*args, **options)
         except psycopg.OperationalError as error:
-            cls.refusal = error
+            cls.last_error = error
             raise
-        cls.refusal = None
+        cls.last_error = None
         return made
 
-    def answers(self) -> bool:
-        """A server that ends a connection makes it readable, so the server itself need be asked only now and then."""
+    def is_alive(self) -> bool:
+        """Check whether the connection still works.
+
+        A server that ends a connection makes its socket readable, so the server itself need be asked only now and then.
+        """
         unread = select.poll()
         unread.register(self.fileno(), select.POLLIN)
         if time.monotonic() - self.checked_at > _TRUSTED_SECONDS or unread.poll(0):
@@ -82,13 +88,18 @@ class DatabaseWrapper(base.DatabaseWrapper):
     ops_class = DatabaseOperations
     _skips_pool = False
 
+    def __init__(self, settings_dict: dict[str, Any], *args: Any, **options: Any) -> None:
+        if pool_options := settings_dict["OPTIONS"].get("pool"):
+            pool_options["connection_class"] = _Connection
+        super().__init__(settings_dict, *args, **options)
+
     @property
     def pool(self) -> Any:
         return None if self._skips_pool else super().pool
 
     @contextmanager
     def without_pool(self) -> Iterator[None]:
-        """This thread opens just one connection meanwhile, and hears at once why it cannot."""
+        """Have this thread use a single direct connection, so that it learns at once why it cannot connect."""
         self.close()
         self._skips_pool = True
         try:
@@ -101,25 +112,24 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         if (pool := self.pool) is None:
             return _Connection.connect(**conn_params)
-        pool.connection_class = _Connection
         if pool.closed:
             pool.open()
-        while not (taken := _take(pool)).answers():
-            taken.close()
-            pool.putconn(taken)
+        while not (connection := _get_connection(pool)).is_alive():
+            connection.close()
+            pool.putconn(connection)
             pool.check()  # The others are most likely dead too.
-        _Connection.refusal = None  # A server that is only full still answers on the connections that it has.
-        return taken
+        _Connection.last_error = None  # A server that is only full still answers on the connections that it has.
+        return connection
 
     def init_connection_state(self) -> None:
-        link = self.connection
-        if link.is_behind_pooler is None:
+        connection = self.connection
+        if connection.is_behind_pooler is None:
             with self.wrap_database_errors:
                 # A pooler makes up the process id that it tells its client, since it has no one backend to name.
-                [backend] = link.execute("SELECT pg_backend_pid()").fetchone()
-                if backend == link.info.backend_pid:
-                    self._limit_idling("SESSION")
-                link.is_behind_pooler = backend != link.info.backend_pid
+                [backend] = connection.execute("SELECT pg_backend_pid()").fetchone()
+                if backend == connection.info.backend_pid:
+                    self._set_idle_timeout("SESSION")
+                connection.is_behind_pooler = backend != connection.info.backend_pid
         super().init_connection_state()
 
     def set_autocommit(self, autocommit: bool, *args: Any, **options: Any) -> None:
@@ -127,7 +137,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if not autocommit and self.connection.is_behind_pooler:
             try:
                 with self.wrap_database_errors:
-                    self._limit_idling("LOCAL")
+                    self._set_idle_timeout("LOCAL")
             except BaseException:  # `atomic` has not begun, so nothing else would end the transaction.
                 self.close()
                 raise
@@ -140,24 +150,25 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return self.make_debug_cursor(cursor) if self.queries_logged else self.make_cursor(cursor)
 
     def chunked_cursor(self) -> Any:
-        """Outside a transaction, a server-side cursor belongs to the session."""
+        """Return a server-side cursor, unless it would belong to a session that the pooler may swap."""
         self.ensure_connection()
         is_lost = self.connection.is_behind_pooler and not self.in_atomic_block
         return self.cursor() if is_lost else super().chunked_cursor()
 
-    def _limit_idling(self, scope: str) -> None:
-        """A process that freezes inside a transaction must lose its locks before its leases run out."""
-        if _IDLE_LIMIT not in self.settings_dict["OPTIONS"].get("options", ""):
-            self.connection.execute(f"SET {scope} {_IDLE_LIMIT} = {self.settings_dict['IDLE_MILLISECONDS']:d}")
+    def _set_idle_timeout(self, scope: str) -> None:
+        """Limit idling in a transaction, so that a frozen process loses its locks before its leases run out."""
+        if _IDLE_TIMEOUT not in self.settings_dict["OPTIONS"].get("options", ""):
+            self.connection.execute(f"SET {scope} {_IDLE_TIMEOUT} = {self.settings_dict['IDLE_MILLISECONDS']:d}")
 
 
-def _take(pool: ConnectionPool[_Connection]) -> _Connection:
+def _get_connection(pool: ConnectionPool[_Connection]) -> _Connection:
+    """Take a connection from the pool. While a request waits and the server is down, give up almost at once."""
     try:
         try:
             return pool.getconn(_FIRST_WAIT_SECONDS)
         except PoolTimeout:
-            if _Connection.refusal and someone_waits.get():
+            if _Connection.last_error and someone_waits.get():
                 raise
             return pool.getconn()
     except PoolTimeout as timeout:
-        raise timeout from _Connection.refusal
+        raise timeout from _Connection.last_error
