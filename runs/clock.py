@@ -21,7 +21,7 @@ _synced = (-float("inf"), 0.0)
 
 
 def now() -> datetime:
-    """Costs a query only now and then, or after this host's own clock has jumped."""
+    """Return the time by the database's clock. It costs a query only now and then, or after this host's clock jumps."""
     steady, wall = time.monotonic() - _synced[0], time.time() - _synced[1]
     if steady > _RESYNC_SECONDS or abs(steady - wall) > 0.5:
         _sync()
@@ -29,11 +29,12 @@ def now() -> datetime:
 
 
 def reading() -> datetime:
-    """The same without ever asking the database, for threads that must hold no connection."""
+    """Return the time without ever asking the database, for threads that must hold no connection."""
     return datetime.now(UTC) + _ahead + shift
 
 
 def after(seconds: float) -> datetime:
+    """Return the time this many seconds from now."""
     return now() + timedelta(seconds=seconds)
 
 

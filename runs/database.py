@@ -10,8 +10,6 @@ from enum import StrEnum
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connection
 
-# How a thread shares its database connection, and how it knows that the database is away.
-
 # PostgreSQL ends a transaction that idled too long with an InternalError.
 DATABASE_AWAY = (OperationalError, InterfaceError, InternalError)
 
@@ -22,12 +20,12 @@ def share_connection() -> None:
         connection.close()
 
 
-# Says why the database cannot be used, in words for the log, the API, the pages and `sayso doctor` alike.
-
 _PROBE_BYTES = 2**18
 
 
 class Outage(StrEnum):
+    """Why the database cannot be used, in words for the log, the API, the pages and `sayso doctor` alike."""
+
     DISK_FULL = "The database's disk is full."
     CONNECTIONS_USED_UP = "The database's connections are all in use."
     READ_ONLY = "The database is read-only."
@@ -60,7 +58,10 @@ _WORDS = {
 
 
 def outage_of(error: BaseException) -> Outage:
-    """The cause behind one of Django's database errors. It quotes nothing of the error, which may hold a payload."""
+    """Return the cause behind one of Django's database errors.
+
+    It quotes nothing of the error, which may hold a payload.
+    """
     for each in _with_causes(error):
         if named := _CODES.get(getattr(each, "sqlstate", None) or getattr(each, "sqlite_errorname", "")):
             return named
@@ -71,7 +72,7 @@ def outage_of(error: BaseException) -> Outage:
 
 
 def is_data_folder_full() -> bool:
-    """Whether an embedded installation's disk refuses a small file. Only a write finds a quota."""
+    """Return whether an embedded installation's disk refuses a small file. Only a write finds a quota."""
     if connection.vendor != "sqlite":
         return False
     try:
@@ -83,7 +84,10 @@ def is_data_folder_full() -> bool:
 
 
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
-    """A rollback that fails on a connection that the server has just ended hides the error that came first."""
+    """Yield an error and each that led to it.
+
+    A rollback that fails on a connection that the server has just ended hides the error that came first.
+    """
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

@@ -13,7 +13,7 @@ def new_id() -> str:
 
 
 def id_at(microseconds: int, chance: int = 0) -> str:
-    """Without `chance`, the first id that a host can make at that time by its own clock."""
+    """Return an id for this time. Without `chance`, it is the first that a host can make then by its own clock."""
     number = microseconds << 45 | chance
     return "".join(_DIGITS[number >> shift & 31] for shift in range(95, -5, -5))
 

@@ -85,14 +85,20 @@ def _translate_required(part: dict[str, Any], given: dict[str, Any]) -> None:
 
 
 def _translate_bounds(part: dict[str, Any]) -> None:
-    """In draft 4 and OpenAPI 3.0, `exclusiveMinimum` is a flag on `minimum`."""
+    """Turn an exclusive bound from a flag into a number.
+
+    In draft 4 and OpenAPI 3.0, `exclusiveMinimum` is a flag on `minimum`.
+    """
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if isinstance(part.get(exclusive), bool) and part.pop(exclusive) and bound in part:
             part[exclusive] = part.pop(bound)
 
 
 def _translate_tuple(part: dict[str, Any], root: dict[str, Any]) -> None:
-    """Before draft 2020-12, a list under `items` describes each position. References into it must follow the move."""
+    """Move a list under `items` to `prefixItems`.
+
+    Before draft 2020-12, a list under `items` describes each position. References into it must follow the move.
+    """
     if isinstance(part.get("items"), list):
         if positions := part.pop("items"):
             part["prefixItems"] = positions

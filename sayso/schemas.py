@@ -230,7 +230,7 @@ def _converted(value: Any, wanted: Sequence[str]) -> Any:
 
 
 def _as_in_path(key: str) -> str | int:
-    """In an error's path, the validator gives a key that looks like a number as that number."""
+    """Return a key as it appears in an error's path, where one that looks like a number is that number."""
     return int(key) if key.isascii() and key.isdigit() and len(key) < 20 else key
 
 

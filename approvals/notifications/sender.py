@@ -58,7 +58,7 @@ def send_test(actor: Actor, destination_id: str, site: str) -> str:
     destination = destinations.find(actor, destination_id)
     address = address_of(destination)
     if destination.channel == Channel.WEBHOOK:
-        send = partial(webhook.send, address, new_id(), webhook.Event(type="test", url=f"{site}/"))
+        send = partial(webhook.send, address, new_id(), webhook.WebhookEvent(type="test", url=f"{site}/"))
     else:
         send = partial(_FOR_PEOPLE[Channel(destination.channel)].send, address, messages.compose_test(actor.name, site))
     share_connection()
@@ -87,11 +87,11 @@ def _send(destination: Destination, batch: list[Delivery], site: str) -> None:
     send()
 
 
-def _event_of(notice: Notice, site: str) -> webhook.Event:
+def _event_of(notice: Notice, site: str) -> webhook.WebhookEvent:
     url = messages.link(notice, site)
     if notice.type == Topic.SEALED:
         return webhook.Sealed(type=notice.type, url=url, seal=notice.about)
-    return webhook.Event(
+    return webhook.WebhookEvent(
         type=notice.type,
         run=notice.run_id,
         approval=notice.approval_id,

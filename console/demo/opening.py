@@ -137,7 +137,7 @@ def _make_history() -> None:
     worker.sign_off()
 
 
-def begin(site: str) -> None:
+def add_background_runs(site: str) -> None:
     """Add what would have held up the demo's start. All of it is workflows, so no model is called."""
     with closing(connection):
         inboxes.connect(site)

@@ -189,7 +189,10 @@ class StaleData(BadData):
         return result
 
     def point(self, trial: Trial, name: str) -> None:
-        """A result that cannot carry a date grows old while the run is held up, which its lease does not survive."""
+        """Age a result that cannot carry a date, by moving the clock and crashing the worker.
+
+        It grows old while the run is held up, which the lease does not survive.
+        """
         if self._ages and name == f"after:{Type.SUCCEEDED}":
             move_clock(self._ages)
             self._ages = 0

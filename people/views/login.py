@@ -138,7 +138,7 @@ class NewPassword(forms.Form):
         return self.cleaned_data["password2"]
 
 
-class Change(NewPassword):
+class ChangePasswordForm(NewPassword):
     oldpassword = password_field("Current password")
     field_order = ("oldpassword",)
 
@@ -160,7 +160,7 @@ def change(request: HttpRequest) -> HttpResponse:
         return redirect("account")
 
     words = {"title": "Change password", "button": "Change my password"}
-    return form_page(request, "account/form.html", Change(posted(request)), act, **words)
+    return form_page(request, "account/form.html", ChangePasswordForm(posted(request)), act, **words)
 
 
 @login_not_required

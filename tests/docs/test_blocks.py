@@ -10,7 +10,7 @@ from dataclasses import fields
 import pytest
 
 from approvals.audit import seals
-from approvals.notifications.channels.webhook import Event
+from approvals.notifications.channels.webhook import WebhookEvent
 from approvals.notifications.outbox import FOR_WEBHOOKS
 from approvals.policies import files
 from approvals.policies.conditions import evaluation
@@ -47,7 +47,7 @@ def mcp_servers(block):
 
 def a_webhook(block):
     body = json.loads(block.text)
-    assert list(body) == [each.name for each in fields(Event)]
+    assert list(body) == [each.name for each in fields(WebhookEvent)]
     assert body["type"] in FOR_WEBHOOKS
 
 

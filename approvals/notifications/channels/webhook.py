@@ -19,7 +19,7 @@ from sayso.exceptions import Invalid
 
 
 @dataclass(frozen=True, kw_only=True)
-class Event:
+class WebhookEvent:
     """The body of a webhook: ids to look up with a token, and no payload."""
 
     type: str
@@ -31,7 +31,7 @@ class Event:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sealed(Event):
+class Sealed(WebhookEvent):
     seal: str
 
 
@@ -45,7 +45,7 @@ def check(target: str) -> Address:
     raise Invalid("A webhook's URL starts with https:// or http:// and names a host, like https://example.com/hook.")
 
 
-def send(address: Address, message_id: str, event: Event) -> None:
+def send(address: Address, message_id: str, event: WebhookEvent) -> None:
     """Sign and post an event. Raise `Undelivered` unless the answer is 2xx."""
     url, body, now = urlsplit(address.target), json.dumps(asdict(event)), datetime.now(UTC)
     headers = {

@@ -28,7 +28,7 @@ QUICK_SECONDS = 30
 _UNDECIDED = (ApprovalState.PENDING, ApprovalState.EXPIRED, ApprovalState.WITHDRAWN)
 
 
-class Ending(StrEnum):
+class ApprovalEnding(StrEnum):
     APPROVED = "approved"  # Unchanged.
     EDITED = "edited"
     REJECTED = "rejected"
@@ -47,7 +47,7 @@ class Health:
     """Empty for the calls that no policy matched."""
     asked: int = 0
     waiting: int = 0
-    endings: Counter[Ending] = field(default_factory=Counter)
+    endings: Counter[ApprovalEnding] = field(default_factory=Counter)
     """A withdrawn approval has none: it says nothing about its approvers."""
     seconds: list[float] = field(default_factory=list)
     """From opening to the last vote, for each that people decided."""
@@ -60,17 +60,20 @@ class Health:
     def nine_in_ten(self) -> float | None:
         return self._within(0.9)
 
-    def share(self, ending: Ending) -> float | None:
+    def share(self, ending: ApprovalEnding) -> float | None:
         return self.endings[ending] / self.endings.total() if self.endings.total() else None
 
     @property
     def symptom(self) -> Symptom | None:
-        ended, objected = self.endings.total(), self.endings[Ending.EDITED] + self.endings[Ending.REJECTED]
+        ended, objected = (
+            self.endings.total(),
+            self.endings[ApprovalEnding.EDITED] + self.endings[ApprovalEnding.REJECTED],
+        )
         if len(self.seconds) >= LEAST_DECISIONS and not objected and (self.nine_in_ten or 0) <= QUICK_SECONDS:
             return Symptom.RUBBER_STAMPED
         if ended < LEAST_DECISIONS:
             return None
-        if self.endings[Ending.EXPIRED] >= ended / 4:
+        if self.endings[ApprovalEnding.EXPIRED] >= ended / 4:
             return Symptom.UNANSWERED
         return Symptom.OPPOSED if objected >= ended / 2 else None
 
@@ -79,11 +82,11 @@ class Health:
         if state == ApprovalState.PENDING:
             self.waiting += count
         elif state == ApprovalState.EXPIRED:
-            self.endings[Ending.EXPIRED] += count
+            self.endings[ApprovalEnding.EXPIRED] += count
         elif state != ApprovalState.WITHDRAWN:
             # One that is superseded without an edit was approved, and then the facts changed.
-            agreed = Ending.EDITED if edited else Ending.APPROVED
-            self.endings[Ending.REJECTED if state == ApprovalState.REJECTED else agreed] += count
+            agreed = ApprovalEnding.EDITED if edited else ApprovalEnding.APPROVED
+            self.endings[ApprovalEnding.REJECTED if state == ApprovalState.REJECTED else agreed] += count
 
     def _within(self, share: float) -> float | None:
         self.seconds.sort()

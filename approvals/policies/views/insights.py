@@ -11,7 +11,14 @@ from django.shortcuts import render
 from approvals.policies import catalogue, limits, store
 from approvals.policies.composed_urls import urls_in
 from approvals.policies.history.backtest import past_calls
-from approvals.policies.history.suggestions import LEAST_DECISIONS, LEAST_EVIDENCE, Ending, Health, measure, suggestions
+from approvals.policies.history.suggestions import (
+    LEAST_DECISIONS,
+    LEAST_EVIDENCE,
+    ApprovalEnding,
+    Health,
+    measure,
+    suggestions,
+)
 from approvals.policies.matching import explain
 from approvals.policies.rules import Call, Then
 from approvals.policies.sentences import sentence
@@ -138,7 +145,7 @@ def health(request: HttpRequest) -> HttpResponse:
 
 
 def _shares(health: Health) -> list[tuple[str, str]]:
-    return [(ending.value, _percent(health.share(ending))) for ending in Ending]
+    return [(ending.value, _percent(health.share(ending))) for ending in ApprovalEnding]
 
 
 def _percent(share: float | None) -> str:

@@ -60,7 +60,7 @@ class Command(base.Command):
 
         def announce() -> None:
             self.say(welcome)
-            Thread(target=opening.begin, args=[web.url], name="sayso-demo", daemon=True).start()
+            Thread(target=opening.add_background_runs, args=[web.url], name="sayso-demo", daemon=True).start()
 
         serving.serve(web, serving.build_worker(catalog, DEFAULT_CONCURRENCY), announce)
 

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.gate import BACKENDS
-from approvals.policies.history.suggestions import Ending, Health, Symptom, measure
+from approvals.policies.history.suggestions import ApprovalEnding, Health, Symptom, measure
 from runs import clock
 from runs.control import operating
 from tests.support.browser import accessibility_violations
@@ -47,7 +47,7 @@ def answered(engine, cast):
 def test_each_policy_has_its_volume_times_and_shares(answered):
     overall, (small, large, idle) = measure(clock.now() - timedelta(days=1), ["idle"])
     assert (overall.asked, small.asked, large.asked, large.waiting, idle.asked) == (16, 10, 6, 1, 0)
-    assert [large.share(ending) for ending in Ending] == [0.25] * 4
+    assert [large.share(ending) for ending in ApprovalEnding] == [0.25] * 4
     assert (large.median // 600, large.nine_in_ten // 600) == (2, 3)
     assert (small.symptom, large.symptom, idle.symptom) == (Symptom.RUBBER_STAMPED, None, None)
 
