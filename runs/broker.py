@@ -73,11 +73,9 @@ def _publish(run_id: str, agent: str, urgent: bool) -> bool:
     if broker_is_down or time.monotonic() - (_failed_at or -_QUIET_SECONDS) < _QUIET_SECONDS:
         return False
     try:
-        # Celery's own `send_task` would spend longer on composing this than Redis does on taking it.
-        with celery_app().producer_pool.acquire(block=True) as producer:
-            headers = {"task": TASK, "id": f"{run_id}-{time.monotonic_ns()}", "ignore_result": True}
-            priority = 0 if urgent else 6
-            producer.publish([[run_id], {}, None], queue_of(agent), priority=priority, headers=headers, exchange="")
+        celery_app().send_task(
+            TASK, [run_id], queue=queue_of(agent), priority=0 if urgent else 6, ignore_result=True, add_to_parent=False
+        )
     except Exception as error:  # Whatever the broker's trouble, the run is stored and a sweeper will find it.
         if _failed_at is None:
             log.warning("Redis takes no messages (%s). Workers will find their runs in the database.", error)
