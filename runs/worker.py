@@ -1,11 +1,13 @@
-"""Runs a worker: Celery's consumer on the threads pool, with the heartbeat and the sweeper beside it."""
+"""Runs a worker: Celery's consumer on the threads pool, with the heartbeat and the sweeper beside it.
+
+With no Redis there is nothing to consume, and `broker.LocalQueue` hands the same task to a plain pool of threads.
+"""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from contextlib import suppress
+from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import starmap
 from typing import Any
 
@@ -36,7 +38,6 @@ class CeleryWorker:
 
     def __init__(self, worker: LocalWorker, routines: Sequence["Routine"]) -> None:
         self.worker, self._task = worker, LookAtRun(worker)
-        self._bypassed: set[str] = set()
         # Plain threads: Celery's own timer stalls while Redis is down.
         self._routines = [
             Routine("heartbeat", worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
@@ -49,8 +50,12 @@ class CeleryWorker:
         """Publish the worker's agents and begin to take their runs. `on_exit` is called if Celery stops."""
         self.worker.publish()
         versions = self.worker.catalog.versions
-        self._threads = self._start_celery([*versions, *starmap(queue_for, versions.items())], on_exit)
-        broker.bypass = self._bypass
+        names = [*versions, *starmap(queue_for, versions.items())]
+        if settings.SAYSO_REDIS_URL:
+            pool = self._start_celery(names, on_exit)
+        else:
+            pool = ThreadPoolExecutor(self.worker.concurrency)
+        broker.local_queue = broker.LocalQueue(names, pool, self._task.run)
         for routine in self._routines:
             routine.start()
 
@@ -91,16 +96,6 @@ class CeleryWorker:
         pool: Executor = controller.pool.executor
         threading.Thread(target=consume, name="sayso-celery", daemon=True).start()
         return pool
-
-    def _bypass(self, run_id: str, agent: str) -> None:
-        if agent in self.worker.catalog.agents and run_id not in self._bypassed:
-            self._bypassed.add(run_id)
-            with suppress(RuntimeError):  # The pool has shut down.
-                self._threads.submit(self._look, run_id)
-
-    def _look(self, run_id: str) -> None:
-        self._bypassed.discard(run_id)
-        self._task.run(run_id)
 
 
 class PersistentConsumer(Consumer):  # type: ignore[misc]

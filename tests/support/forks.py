@@ -23,7 +23,7 @@ LIBRARIES = """
     django.contrib.humanize.templatetags.humanize django.core.asgi django.core.mail.backends.smtp
     django.core.management.commands.migrate django.core.paginator django.db.backends.postgresql.base
     django.db.backends.sqlite3.base django.db.migrations.executor django.shortcuts django.template.loader_tags
-    django.test environ httpx jsonschema_rs kombu.transport.memory kombu.transport.redis openai.resources.chat
+    django.test environ httpx jsonschema_rs kombu.transport.redis openai.resources.chat
     psycopg_pool pydantic_ai.direct pydantic_ai.models.function pydantic_ai.models.openai pydantic_ai.providers.openai
     redis rich.console servestatic.middleware standardwebhooks uvicorn uvicorn.protocols.http.auto yaml
 """.split()  # noqa: SIM905
