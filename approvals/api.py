@@ -193,7 +193,7 @@ def post_decision(request: HttpRequest, id: str, body: DecisionIn) -> Any:
 def post_comment(request: HttpRequest, id: str, body: CommentIn) -> Any:
     """For other people. It is an `approval.commented` event of the run, and the agent never reads it."""
     record = deciding.comment(actor_of(request), id, body.text)
-    return Status(201, {"user": record.actor, "text": codec.plain(record.data["text"]), "at": record.at})
+    return Status(201, {"user": record.actor, "text": codec.plain(record.data.get("text")), "at": record.at})
 
 
 def _await_successor(approval: Approval) -> None:

@@ -1,11 +1,9 @@
 """The engine's way into this app: the implementations of `runs.gate.Gate` and `runs.gate.Notifier`."""
 
-from typing import Any
-
 from approvals.asking import judging, lifecycle
 from approvals.notifications import outbox
 from approvals.policies import limits
-from runs.gate import Backends, Gate, Notifier, Proposal, Verdict
+from runs.gate import ActionFacts, Backends, Gate, Notifier, OutcomeFacts, Proposal, Verdict
 from runs.history import History
 from runs.journal import Change
 from runs.models import Run
@@ -18,13 +16,13 @@ class ApprovalGate(Gate):
     def judge(self, proposal: Proposal) -> Verdict:
         return judging.judge(proposal)
 
-    def ask(self, proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
+    def ask(self, proposal: Proposal, verdict: Verdict, shown: ActionFacts) -> Change:
         return lifecycle.ask(proposal, verdict, shown)
 
     def ask_question(self, proposal: Proposal) -> Change:
         return lifecycle.ask_question(proposal)
 
-    def ask_outcome(self, run: Run, history: History, step: Step, shown: dict[str, Any]) -> Change:
+    def ask_outcome(self, run: Run, history: History, step: Step, shown: OutcomeFacts) -> Change:
         return lifecycle.ask_outcome(run, history, step, shown)
 
     def withdraw(self, step: Step, reason: str) -> Change:

@@ -8,6 +8,8 @@ from typing import Any
 
 from runs.history import History, earlier_runs
 from runs.journal import Journal, Record
+from runs.journal.records import DecidedRecord, OpenedRecord
+from runs.journal.values import Origin
 from runs.models import Event, Run
 from runs.redaction.masking import leaves
 from runs.states import StepKind, StepState
@@ -39,19 +41,19 @@ class _Text:
     """The arguments of the call that returned it. A tool that repeats what it was given vouches for nothing."""
 
 
-def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[dict[str, Any]]:
+def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[Origin]:
     """Return an origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
     read = [text for behind in histories_behind(run, history, step.turn) for text in _texts(*behind)]
     read.sort(key=lambda text: (list(Source).index(text.source), -text.record.at.timestamp()))
     origins = []
     for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:
-        origin: dict[str, Any] = {"path": path, "source": Source.NOWHERE}
+        origin: Origin = {"path": path, "source": Source.NOWHERE}
         if step.edit and _is_edited(step.asks[0], step.edit, path, value):
-            origin |= _origin(Source.PERSON, run.id, step.edit)
+            origin = _origin(path, Source.PERSON, run.id, step.edit)
         elif _value_at(step.asked, path) is None:
             origin["source"] = Source.DEFAULT
         elif found := _find(next(leaves(value)), read):
-            origin |= _origin(found.source, found.run_id, found.record)
+            origin = _origin(path, found.source, found.run_id, found.record)
         origins.append(origin)
     return origins
 
@@ -65,7 +67,7 @@ def places(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[list[
         yield list(path), value
 
 
-def _is_edited(first_asked: Record, edit: Record, path: list[str | int], value: Any) -> bool:
+def _is_edited(first_asked: OpenedRecord, edit: DecidedRecord, path: list[str | int], value: Any) -> bool:
     return bool(value != _value_at(first_asked.data["args"], path)) and _value_at(edit.data["edit"], path) is not None
 
 
@@ -145,8 +147,9 @@ def _value_at(value: Any, path: list[str | int]) -> Any:
     return value
 
 
-def _origin(source: Source, run_id: str, record: Record) -> dict[str, Any]:
+def _origin(path: list[str | int], source: Source, run_id: str, record: Record) -> Origin:
     return {
+        "path": path,
         "source": source,
         "run": run_id,
         "seq": record.seq,

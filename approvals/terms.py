@@ -18,6 +18,7 @@ from people.admin_chain import Moment, PastRights
 from people.models import User
 from people.roles import Actor, Role, effective
 from runs.journal import Record
+from runs.journal.values import StoredTerms
 from runs.steps import Step
 
 ROLES = {Kind.ACTION: Role.APPROVER, Kind.OUTCOME: Role.OPERATOR, Kind.QUESTION: Role.APPROVER}
@@ -39,6 +40,24 @@ class Terms:
     escalate: list[dict[str, Any]]
     timeout: float
     on_timeout: str
+
+    @property
+    def stored(self) -> StoredTerms:
+        """The terms as an approval's first event holds them."""
+        return StoredTerms(
+            policy=self.policy,
+            version=self.version,
+            sentence=self.sentence,
+            notes=self.notes,
+            approvers=self.approvers,
+            quorum=self.quorum,
+            self_approval=self.self_approval,
+            editable=self.editable,
+            bulk=self.bulk,
+            escalate=self.escalate,
+            timeout=self.timeout,
+            on_timeout=self.on_timeout,
+        )
 
     @classmethod
     def of(cls, match: Match, version: int) -> "Terms":

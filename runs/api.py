@@ -281,17 +281,17 @@ def serialize_run(run: Run) -> dict[str, Any]:
 
 
 def _serialize_status(status: RunStatus) -> dict[str, Any]:
-    run, cause, detail = status.run, status.cause, codec.plain(status.detail)
+    run, parked, detail = status.run, status.parked, codec.plain(status.detail)
     counts = {name: getattr(run, name) for name in ("steps", "tool_calls", "input_tokens", "output_tokens", "cost")}
     waiting_on = None
-    if run.state == State.WAITING:
-        awaited = run.awaits if cause["awaits"] else None  # The masked event says whether it may be named.
-        waiting_on = {"kind": run.reason, "id": cause["approval"] or awaited or None, "until": cause["until"]}
+    if parked:
+        awaited = run.awaits if parked["awaits"] else None  # The masked event says whether it may be named.
+        waiting_on = {"kind": run.reason, "id": parked["approval"] or awaited or None, "until": parked["until"]}
     return {
         **{name: getattr(run, name) for name in ("id", "agent", "state", "labels", "created_at", "updated_at")},
         "reason": run.reason if run.state == State.PAUSED else detail,
         "detail": detail,
-        "output": codec.exact(cause.get("output")),
+        "output": codec.exact(status.output),
         "flags": run.flag_list,
         "usage": {**counts, "tokens": run.input_tokens + run.output_tokens, "active_seconds": run.active_ms / 1000},
         "parent": run.parent_id,

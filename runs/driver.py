@@ -20,7 +20,7 @@ from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.engine.writer import Waiting, closing_flags, defer_tampered_run
 from runs.history import History, earlier_runs
-from runs.journal import Entry, Journal, Stale, Type, locked
+from runs.journal import Entry, Journal, Stale, Type, events, locked
 from runs.loop.agent_loop import ModelStopped, run_agent
 from runs.models import Circuit, PublishedAgent, Run
 from runs.states import LIVE, Flag, Pause, State, Wait
@@ -92,9 +92,13 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
 def _take(worker: LocalWorker, journal: Journal, history: History, breakers: Breakers) -> Lease:
     run = journal.run
     agent = worker.catalog.agents[run.agent]
-    data = {"worker": worker.name, "until": clock.after(settings.SAYSO_LEASE_SECONDS), "recovered": run.leased}
-    budget = {name: limit for name, limit in vars(agent.budget).items() if limit is not None}
-    data |= {"version": worker.catalog.versions[run.agent], "budget": budget}
+    data: events.Claimed = {
+        "worker": worker.name,
+        "until": clock.after(settings.SAYSO_LEASE_SECONDS),
+        "recovered": run.leased,
+        "version": worker.catalog.versions[run.agent],
+        "budget": {name: limit for name, limit in vars(agent.budget).items() if limit is not None},
+    }
     history.apply(*journal.append(Entry(Type.CLAIMED, data)))
     return Lease(worker, agent, journal, history, breakers)
 
@@ -146,7 +150,7 @@ def _execute(lease: Lease) -> Entry:
         output = run_workflow(lease, agent) if isinstance(agent, Workflow) else run_agent(lease, agent)
         return Entry(Type.COMPLETED, {"output": output, "flags": closing_flags(lease.history.steps)})
     except WorkflowFailed as failed:
-        data = {"error": describe(failed.error), "traceback": trace(failed.error)}
+        data: events.Failed = {"error": describe(failed.error), "traceback": trace(failed.error)}
         return Entry(Type.FAILED, data, step=failed.step.number if failed.step else None)
     except ModelStopped as stopped:
         return Entry(Type.FAILED, {"error": str(stopped)}, step=stopped.step)

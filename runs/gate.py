@@ -7,8 +7,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from typing_extensions import TypedDict
+
 from runs.history import History
-from runs.journal import Change
+from runs.journal import Change, events
+from runs.journal.values import StoredPreview
 from runs.models import Run
 from runs.steps import Step
 from sayso import Tool
@@ -33,12 +36,28 @@ class Verdict:
     then: Literal["allow", "ask", "deny"]
     reason: str = ""
     """Why it is denied, or why an approval that was given no longer suffices."""
-    basis: dict[str, Any] = field(default_factory=dict)
+    basis: events.Authority = field(default_factory=events.Authority)
     """What the journal records of the authority for this verdict."""
     reserve: Change = field(default_factory=Change)
     """Commits with the intent, and raises `Stale` if a limit filled up in between."""
     terms: Any = None
     """The gate's own note of how it would ask."""
+
+
+class ActionFacts(TypedDict, closed=True):
+    """The fields of `events.Opened` that the engine gives when it asks for an approval."""
+
+    preview: StoredPreview | None
+    changed: str
+    edit_undone: bool
+    business: str
+
+
+class OutcomeFacts(TypedDict, closed=True):
+    """The fields of `events.Opened` that the engine gives when it asks whether a write happened."""
+
+    cause: str
+    reconcile: str
 
 
 class Gate(ABC):
@@ -52,7 +71,7 @@ class Gate(ABC):
         """Decide whether a call may run now, given today's policies and any approval that its step holds."""
 
     @abstractmethod
-    def ask(self, proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
+    def ask(self, proposal: Proposal, verdict: Verdict, shown: ActionFacts) -> Change:
         """Return the change that puts a call to a person."""
 
     @abstractmethod
@@ -60,7 +79,7 @@ class Gate(ABC):
         """Return the change that puts the agent's question to a person. The proposal's tool is a `Question`."""
 
     @abstractmethod
-    def ask_outcome(self, run: Run, history: History, step: Step, shown: dict[str, Any]) -> Change:
+    def ask_outcome(self, run: Run, history: History, step: Step, shown: OutcomeFacts) -> Change:
         """Return the change that asks a person whether a write happened."""
 
     @abstractmethod

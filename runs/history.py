@@ -1,9 +1,11 @@
-"""A run's whole state, as a fold over its journal."""
+"""The whole state of a run, rebuilt from its journal."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from runs.journal import Journal, Record, Type
+from runs.journal import Journal, Record, Type, events
+from runs.journal.records import CreatedRecord, ParkedRecord, RefusedRecord, ResumedRecord, SaidRecord
+from runs.journal.values import Fork
 from runs.models import Run
 from runs.states import StepKind, StepState
 from runs.steps import Step
@@ -13,33 +15,39 @@ _KINDS = {Type.REPLIED: StepKind.MODEL, Type.MODEL_FAILED: StepKind.MODEL, Type.
 
 
 class History:
+    """A run's steps and all else that its events say. `apply` brings it up to date with each new event."""
+
     def __init__(self, records: Iterable[Record]) -> None:
         self.steps: list[Step] = []
         self.budget: dict[str, Any] = {}
         """What the run's caller and its operators set in place of the agent's own limits."""
         self.stop: Record | None = None
         """The event that paused or ended it, while that holds."""
-        self.notes: dict[int, list[Record]] = {}
+        self.notes: dict[int, list[ResumedRecord]] = {}
         """Operators' notes, by the model step that first read them; under 0 until one has."""
         self.resumed_after = 0
         """How many steps it had when an operator last resumed it."""
         self.superseded: dict[int, int] = {}
         """The steps that a workflow took while it was failing, each with the failed step that it was resumed from."""
-        self.rejections: dict[str, Record] = {}
+        self.rejections: dict[str, RefusedRecord] = {}
         """People's rejections by `args_hash`, since the agent last had input from one."""
-        self.secrets: dict[str, set[str]] = {"names": set(), "values": set()}
+        self.secret_names: set[str] = set()
+        self.secret_values: set[str] = set()
         self.plan: list[dict[str, str]] = []
         self.scratchpad: dict[str, Any] = {}
-        self.said: list[Record] = []
+        self.said: list[SaidRecord] = []
         """What an outside agent has sent along of its conversation."""
-        self.parked: Record | None = None
+        self.parked: ParkedRecord | None = None
         self.stepped_under = self._version = ""
         """The version of its agent that took its latest step."""
         self.tool_calls = 0
         self.free_steps = 0
         """The steps that its budget does not count: a `map` counts once, however many children it has."""
-        self.created, *rest = records
-        self.started = self.active = self.created
+        created, *rest = records
+        assert created.type is Type.CREATED
+        self.created: CreatedRecord = created
+        self.started: Record = created
+        self.active: Record = created
         self.budget.update(self.created.data["budget"])
         for record in rest:
             self.apply(record)
@@ -62,13 +70,13 @@ class History:
 
     @property
     def requesters(self) -> list[str]:
-        """With whoever forked it, or a run that it descends from."""
+        """Its requester, and whoever forked it or a run that it descends from."""
         return [name for name in (self.created.actor, *self.created.data.get("forkers", [])) if name]
 
     @property
-    def fork(self) -> dict[str, Any]:
-        """For a fork: its `step`, when the original `began`, and any `instructions` and `model` of its own."""
-        return dict(self.created.data.get("fork", {}))
+    def fork(self) -> Fork:
+        """How it differs from the run that it was forked from. Empty if it is no fork."""
+        return self.created.data.get("fork", {}).copy()
 
     @property
     def originals(self) -> list[str]:
@@ -81,6 +89,11 @@ class History:
         lifted = dict.fromkeys(self.budget.keys() & {"tokens", "cost"})
         return [each | lifted for each in self.created.data.get("ceilings", [])]
 
+    @property
+    def secrets(self) -> events.Masked:
+        """All that its `call.masked` events hold."""
+        return {"names": list(self.secret_names), "values": list(self.secret_values)}
+
     def step(self, number: int) -> Step | None:
         return self.steps[number - 1] if 0 < number <= len(self.steps) else None
 
@@ -89,7 +102,7 @@ class History:
         return self.steps[reply.number : reply.number + count]
 
     def add(self, kind: StepKind, tool: str = "", asked: Any = None, turn: int | None = None) -> Step:
-        """The next step. Nothing is stored until its first event."""
+        """Add the next step and return it. Nothing is stored until its first event."""
         number = len(self.steps) + 1
         step = Step(number, kind, turn or number, asked_tool=tool, tool=tool, asked=asked, args=asked, recorded=False)
         if kind is StepKind.TOOL:
@@ -113,7 +126,7 @@ class History:
             case Type.CLAIMED if self.started is self.created:
                 self.started = record
             case Type.REPLIED:
-                self._apply_reply(record)
+                self._apply_reply(record.step, record.data)
             case Type.REFUSED if step and record.data["cause"] == "person":
                 # Every form that it took, or the agent could ask again for what an edit had replaced.
                 self.rejections |= {asked.args_hash: record for asked in step.asks}
@@ -128,7 +141,8 @@ class History:
                 if record.data["heard_person"]:
                     self.rejections.clear()
             case Type.MASKED:
-                self.secrets = {kind: known | set(record.data[kind]) for kind, known in self.secrets.items()}
+                self.secret_names.update(record.data["names"])
+                self.secret_values.update(record.data["values"])
             case Type.PAUSED | Type.COMPLETED | Type.FAILED | Type.CANCELLED:
                 self.stop = record
             case Type.RESUMED:
@@ -150,17 +164,17 @@ class History:
         else:
             self.scratchpad = {**self.scratchpad, step.args["name"]: step.args["text"]}
 
-    def _apply_reply(self, record: Record) -> None:
-        assert record.step is not None
-        if read := record.data.get("notes_read"):
-            self.notes[record.step], self.notes[0] = self.notes[0][:read], self.notes[0][read:]
-        for part in record.data["parts"]:
+    def _apply_reply(self, number: int | None, reply: events.Replied) -> None:
+        assert number is not None
+        if read := reply.get("notes_read"):
+            self.notes[number], self.notes[0] = self.notes[0][:read], self.notes[0][read:]
+        for part in reply["parts"]:
             if part["kind"] == "call":
-                self.add(StepKind.TOOL, part["tool"], part["args"], turn=record.step).recorded = True
+                self.add(StepKind.TOOL, part["tool"], part["args"], turn=number).recorded = True
 
 
 def earlier_runs(run: Run) -> list[Run]:
-    """The runs that this one continues, the first of the conversation first."""
+    """Return the runs that this one continues, the first of the conversation first."""
     if run.continues_id is None:
         return []
     conversation = Run.objects.filter(conversation=run.conversation, parent=None).in_bulk()

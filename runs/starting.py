@@ -12,7 +12,7 @@ from people.roles import Actor, Role
 from runs import clock
 from runs.engine.writer import Waiting
 from runs.ids import new_id
-from runs.journal import Change, Entry, Erased, Journal, Type, locked
+from runs.journal import Change, Entry, Erased, Journal, Type, events, locked
 from runs.labels import LABEL_KEY, LABEL_VALUE, MAX_LABELS
 from runs.models import PublishedAgent, Run
 from runs.selectors.access import find_run
@@ -41,12 +41,15 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "", tracepar
     agent = find_agent(actor, request.agent.strip())
     check(request, agent)
     run = new_run(actor, agent.name, request.labels, traceparent)
-    data = {"input": request.input, "context": request.context or {}, "labels": request.labels}
-    data["budget"] = request.budget
+    data = events.Created(
+        input=request.input, context=request.context or {}, labels=request.labels, budget=request.budget
+    )
     if request.continues is not None:
         run.continues, inherited = _continued(actor, request.continues.strip(), request.context)
-        run.conversation, data = run.continues.conversation, data | inherited
-    data |= give_key(run, actor, idempotency_key, vars(request))
+        run.conversation, data["context"] = run.continues.conversation, inherited["context"]
+        if "originals" in inherited:
+            data["originals"] = inherited["originals"]
+    give_key(run, data, actor, idempotency_key, vars(request))
     try:
         with transaction.atomic():
             in_line = _line_up(actor, run, (agent.budget | request.budget).get("deadline_seconds"))
@@ -57,17 +60,16 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "", tracepar
     return journal.run
 
 
-def give_key(run: Run, actor: Actor, idempotency_key: str, request: dict[str, Any]) -> dict[str, str]:
-    """Returns what the run's first event must hold, so that a repeat can be told from another request."""
-    if not idempotency_key:
-        return {}
-    run.idempotency_key = keyring().keyed_hash("idempotency", actor.name, idempotency_key)
-    return {"request": keyring().keyed_hash(request)}
+def give_key(run: Run, created: events.Created, actor: Actor, idempotency_key: str, request: dict[str, Any]) -> None:
+    """Give a new run its idempotency key, and its first event the hash that tells a repeat from another request."""
+    if idempotency_key:
+        run.idempotency_key = keyring().keyed_hash("idempotency", actor.name, idempotency_key)
+        created["request"] = keyring().keyed_hash(request)
 
 
-def first_with_key(repeat: Run, created: dict[str, Any]) -> Run:
+def first_with_key(repeat: Run, created: events.Created) -> Run:
     first = Run.objects.get(idempotency_key=repeat.idempotency_key, idempotency_key__gt="")
-    if Journal(first).select(seq=1)[0].data["request"] != created["request"]:
+    if Journal(first).created().data["request"] != created["request"]:
         raise Conflict(f"This Idempotency-Key was used for a different request, run {first.id}.") from None
     return first
 
@@ -79,7 +81,7 @@ def new_run(actor: Actor, agent: str, labels: dict[str, str], traceparent: str =
     return run
 
 
-def created_by(actor: Actor, data: dict[str, Any]) -> Change:
+def created_by(actor: Actor, data: events.Created) -> Change:
     return Change.of(Entry(Type.CREATED, {**data, "via": actor.via}, actor=actor.name if actor.user_id else ""))
 
 
@@ -128,7 +130,7 @@ def check(request: Request, agent: PublishedAgent) -> None:
     check_budget(request.budget)
 
 
-def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple[Run, dict[str, Any]]:
+def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple[Run, events.Created]:
     """That run, and what passes on from it. A fork's later turns know no more of its original's writes than it does."""
     try:
         earlier = find_run(actor, run_id)
@@ -137,10 +139,10 @@ def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple
     if earlier.parent_id or earlier.outside:
         kind = f"a child of run {earlier.parent_id}; continue that one" if earlier.parent_id else "an outside agent's"
         raise Invalid(f"continues: This run is {kind}.", {"continues": "not a turn of a conversation"})
-    created = Journal(earlier).select(seq=1)[0].data
+    created = Journal(earlier).created().data
     if given and given != created["context"]:
         raise Invalid("A run that continues another has that run's context. Leave `context` out, or send the same.")
-    return earlier, {name: created[name] for name in ("context", "originals") if name in created}
+    return earlier, created
 
 
 def _line_up(actor: Actor, run: Run, deadline: float | None) -> Change:

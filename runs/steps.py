@@ -1,10 +1,15 @@
-"""One step of a run, as a fold over its events."""
+"""The state of one step of a run, rebuilt from its events."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from runs.journal import Record, Type
+from typing_extensions import ReadOnly, TypedDict
+
+from runs.journal import Record, Type, events
+from runs.journal.records import ClosedRecord, DecidedRecord, EndingRecord, FailureRecord, IntendedRecord, OpenedRecord
+from runs.journal.values import ChildWrite, FirstCall, Part
 from runs.models import Run
 from runs.states import SETTLED, Flag, State, StepKind, StepState
 from sayso.options import NAME
@@ -39,8 +44,47 @@ class Doubt:
         return self.began + timedelta(seconds=self.timeout)
 
 
+class StepOutcome(TypedDict, total=False):
+    """The fields that the event which settles a step may have. Each is documented on its own event's type."""
+
+    result: ReadOnly[Any]
+    source: ReadOnly[str]
+    attempt: ReadOnly[int]
+    unverified: ReadOnly[str]
+    untrusted: ReadOnly[bool]
+    max_age: ReadOnly[float]
+    first: ReadOnly[FirstCall]
+    withheld: ReadOnly[bool]
+    error: ReadOnly[str | None]
+    invalid: ReadOnly[bool]
+    untrusted_error: ReadOnly[bool]
+    cause: ReadOnly[str]
+    reason: ReadOnly[str]
+    policy: ReadOnly[str]
+    # Of a child:
+    child: ReadOnly[str]
+    state: ReadOnly[str]
+    output: ReadOnly[Any]
+    flags: ReadOnly[Sequence[str]]
+    writes: ReadOnly[list[ChildWrite]]
+    last: ReadOnly[bool]
+    next: ReadOnly[str | None]
+    # Of a model, which may have an `output` too:
+    model: ReadOnly[str]
+    parts: ReadOnly[list[Part]]
+    correction: ReadOnly[str]
+    provider: ReadOnly[str | None]
+    provider_details: ReadOnly[dict[str, Any]]
+    instructions: ReadOnly[str]
+    left_out: ReadOnly[int]
+    window: ReadOnly[int]
+    notes_read: ReadOnly[int]
+
+
 @dataclass(slots=True)
 class Step:
+    """A call to a model or a tool, or a sleep. `apply` brings it up to date with each of its events."""
+
     number: int
     kind: StepKind
     turn: int
@@ -74,20 +118,20 @@ class Step:
     was_unknown: bool = False
     allowed: Record | None = None
     """An outside agent was told that it may claim the call, and has not yet."""
-    intents: list[Record] = field(default_factory=list)
+    intents: list[IntendedRecord] = field(default_factory=list)
     business: str = ""
     kept_keys: list[str] = field(default_factory=list)
     """The business keys of the tools that it fell back from: it is still the call that does their work."""
-    failures: list[Record] = field(default_factory=list)
+    failures: list[FailureRecord] = field(default_factory=list)
 
     approval: str = ""
     """The id of its pending approval."""
-    asks: list[Record] = field(default_factory=list)
-    votes: tuple[Record, ...] = ()
+    asks: list[OpenedRecord] = field(default_factory=list)
+    votes: tuple[DecidedRecord, ...] = ()
     """The decisions on the last of its `asks`."""
     grant: Grant | None = None
-    edits: list[Record] = field(default_factory=list)
-    ending: Record | None = None
+    edits: list[DecidedRecord] = field(default_factory=list)
+    ending: EndingRecord | None = None
 
     @property
     def settled(self) -> bool:
@@ -95,20 +139,20 @@ class Step:
 
     @property
     def copied(self) -> bool:
-        """It was done by the run that this one was forked from."""
+        """Whether it was done by the run that this one was forked from."""
         return bool(self.first and self.first.copied)
 
     @property
-    def intent(self) -> Record | None:
+    def intent(self) -> IntendedRecord | None:
         return self.intents[-1] if self.intents else None
 
     @property
-    def edit(self) -> Record | None:
+    def edit(self) -> DecidedRecord | None:
         """The edit that its arguments come from."""
         return self.edits[-1] if self.edits else None
 
     @property
-    def outcome(self) -> dict[str, Any]:
+    def outcome(self) -> StepOutcome:
         """The data of the event that settled it."""
         if self.ending and self.ending.type is Type.CHILD_ENDED:
             data = self.ending.data
@@ -121,24 +165,23 @@ class Step:
         return self.tool if NAME.fullmatch(self.tool) else ""
 
     def key(self, run: Run) -> str:
-        """The operation key. A child's begin with that of its parent's step. A fallback is another operation."""
+        """Return the operation key. A child's keys begin with its parent step's, and a fallback has its own."""
         return f"{run.lineage or run.id}-{self.number}" + ("" if self.tool == self.asked_tool else f"-{self.tool}")
 
     def apply(self, record: Record) -> None:
-        data = record.data
         self.recorded, self.first = True, self.first or record
         if record.type is not Type.COMMENTED:
             self.allowed = record if record.type is Type.ALLOWED else None
-        self.args = data.get("args", self.args)
-        self.effect, self.site = data.get("effect", self.effect), data.get("site", self.site)
-        self.business = data.get("business", self.business)
-        if (attempt := data.get("attempt", 0)) > self.attempts:
+        self.args = record.data.get("args", self.args)
+        self.effect, self.site = record.data.get("effect", self.effect), record.data.get("site", self.site)
+        self.business = record.data.get("business", self.business)
+        if (attempt := record.data.get("attempt", 0)) > self.attempts:
             self.attempts, self.tries = attempt, self.tries + 1
         if attempt in self.doubts:
-            self._update_doubt(attempt, data.get("doubt"))
-        if data.get("doubt") != "running" or "over" in data or record.type is Type.LATE:
+            self._update_doubt(attempt, record.data.get("doubt"))
+        if record.data.get("doubt") != "running" or "over" in record.data or record.type is Type.LATE:
             self.under_way.pop(attempt, None)
-        if record.type in _ANSWERS and not data.get("doubt"):
+        if record.type in _ANSWERS and not record.data.get("doubt"):
             self.answered.add(attempt)
         match record.type:
             case Type.SUCCEEDED | Type.REPLIED | Type.WOKE:
@@ -146,21 +189,21 @@ class Step:
             case Type.INTENDED:
                 self.state, self.due = StepState.RUNNING, None
                 self.intents.append(record)
-                self.doubts[attempt] = Doubt(record.at, data["timeout"], data["worker"])
-                self.under_way[attempt] = data["worker"]
+                self.doubts[attempt] = Doubt(record.at, record.data["timeout"], record.data["worker"])
+                self.under_way[attempt] = record.data["worker"]
             case Type.RETRYING | Type.MODEL_FAILED:
-                self.state, self.due = StepState.PENDING, data["retry_at"]
-                self.tries -= "uncounted" in data
+                self.state, self.due = StepState.PENDING, record.data["retry_at"]
+                self.tries -= "uncounted" in record.data
                 self.failures.append(record)
             case Type.UNKNOWN:
-                self.state, self.was_unknown, self.due = StepState.UNKNOWN, True, data.get("retry_at")
+                self.state, self.was_unknown, self.due = StepState.UNKNOWN, True, record.data.get("retry_at")
                 self.failures.append(record)
             case Type.NOT_HAPPENED:
                 self.state, self.doubts = StepState.PENDING, {}
                 self.tries, self.due = (0, None) if record.actor else (self.tries, self.due)
             case Type.FELL_BACK:
                 self.kept_keys.append(self.business)
-                self.tool, self.grant, self.asks, self.business = data["to"], None, [], ""
+                self.tool, self.grant, self.asks, self.business = record.data["to"], None, [], ""
                 # Without the first tool's defaults, which the second may not take.
                 self.args = self.edit.data["edit"] if self.edit else self.asked
                 self._start_afresh()
@@ -173,40 +216,43 @@ class Step:
             case Type.REFUSED:
                 self._settle(StepState.REJECTED, record)
             case Type.CHILD_STARTED:
-                self.state, self.child, self.ending = StepState.WAITING, data["child"], None
+                self.state, self.child, self.ending = StepState.WAITING, record.data["child"], None
             case Type.CHILD_ENDED if not self.settled:  # A failed child can be resumed after its parent has gone on.
-                self._settle(StepState.DONE if data["state"] == State.COMPLETED else StepState.FAILED, record)
+                self._settle(StepState.DONE if record.data["state"] == State.COMPLETED else StepState.FAILED, record)
             case Type.SLEPT:
-                self.state, self.due, self.args = StepState.WAITING, data["until"], {"seconds": data["seconds"]}
+                self.state, self.due, self.args = (
+                    StepState.WAITING,
+                    record.data["until"],
+                    {"seconds": record.data["seconds"]},
+                )
             case Type.OPENED | Type.DECIDED | Type.CLOSED:
                 self._apply_approval(record)
 
-    def _apply_approval(self, record: Record) -> None:
-        data = record.data
+    def _apply_approval(self, record: OpenedRecord | DecidedRecord | ClosedRecord) -> None:
         if record.type is Type.OPENED:
             self.approval = record.approval
-            if data["kind"] == "question":
+            if record.data["kind"] == "question":
                 self.state = StepState.WAITING
-            elif data["kind"] == "action":
+            elif record.data["kind"] == "action":
                 self.state, self.grant, self.votes = StepState.WAITING, None, ()
                 self.asks.append(record)
         elif record.type is Type.DECIDED:
             self.votes += (record,)
-            if "edit" in data:
-                self.args = data["edit"]
+            if "edit" in record.data:
+                self.args = record.data["edit"]
                 self.edits.append(record)
         elif record.type is Type.CLOSED:
             self.approval = ""
             self.state = StepState.PENDING if self.state is StepState.WAITING else self.state
-            if "approvers" in data and not record.copied:  # A fork inherits no approval.
-                approvers, complete = tuple(data["approvers"]), data["state"] == "approved"
-                by = data.get("taken_back_by", "")
-                self.grant = Grant(record.approval, approvers, record.at, data["edited"], complete, by)
-        if data.get("edit_undone"):
+            if "approvers" in record.data and not record.copied:  # A fork inherits no approval.
+                approvers, complete = tuple(record.data["approvers"]), record.data["state"] == "approved"
+                by = record.data.get("taken_back_by", "")
+                self.grant = Grant(record.approval, approvers, record.at, record.data["edited"], complete, by)
+        if record.data.get("edit_undone"):
             self.edits = self.edits[:-1]
 
-    def _update_doubt(self, attempt: int, doubt: str | None) -> None:
-        """`doubt` is "returned" or "running" for an attempt that may have landed, and absent once that is known."""
+    def _update_doubt(self, attempt: int, doubt: events.Doubt | None) -> None:
+        """Record the latest word on an attempt in doubt. `doubt` is None once it is known whether it landed."""
         if doubt is None:
             del self.doubts[attempt]
         elif doubt == "returned":
@@ -215,5 +261,5 @@ class Step:
     def _start_afresh(self) -> None:
         self.state, self.tries, self.due, self.ending, self.failures = StepState.PENDING, 0, None, None, []
 
-    def _settle(self, state: StepState, record: Record) -> None:
+    def _settle(self, state: StepState, record: EndingRecord) -> None:
         self.state, self.ending, self.doubts = state, record, {}

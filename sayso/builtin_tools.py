@@ -84,7 +84,7 @@ class Memory(BuiltIn):
         required = [each for each, schema in properties.items() if "default" not in schema]
         shape = {"properties": properties, "required": required, "additionalProperties": False}
         super().__init__(name, description, {"type": "object", **shape})
-        self.outcome = {"result": "Saved.", "source": "memory"}
+        self.result, self.source = "Saved.", "memory"
 
 
 def plan_tool() -> Memory:
@@ -107,7 +107,7 @@ def result_reader() -> Memory:
         offset={"type": "integer", "minimum": 0, "default": 0, "description": "The character to begin at."},
         find={"type": "string", "maxLength": 1000, "default": ""},
     )
-    reader.outcome = {"result": "The model was shown that part of the result.", "source": "excerpt"}
+    reader.result, reader.source = "The model was shown that part of the result.", "excerpt"
     return reader
 
 

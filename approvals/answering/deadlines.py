@@ -4,11 +4,12 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from typing import Literal
 
 from django.db.models import Q
 
 from approvals.answering import edits
-from approvals.asking.lifecycle import close_change, event_of
+from approvals.asking.lifecycle import close_change, columns_of
 from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
@@ -22,7 +23,8 @@ from runs.actions.driver import advance_on_commit
 from runs.control import operating
 from runs.engine import rollout
 from runs.history import History
-from runs.journal import Change, Journal, Record, Type, locked
+from runs.journal import Change, Entry, Journal, Type, events, locked
+from runs.journal.records import OpenedRecord
 from runs.models import AgentVersion, PublishedAgent, PublishedTool, Run
 from runs.states import Flag
 from sayso import codec
@@ -55,16 +57,16 @@ def is_outdated(approval: Approval) -> bool:
 def withdraw_if_outdated(journal: Journal, approval: Approval) -> None:
     """`journal` is that of the approval's run, which is locked."""
     if data := _withdrawal(journal, approval):
-        journal.append(close_change(approval, ApprovalState.WITHDRAWN, **data))
+        journal.append(close_change(approval, ApprovalState.WITHDRAWN, data))
 
 
-def _withdrawal(journal: Journal, approval: Approval) -> dict[str, str] | None:
+def _withdrawal(journal: Journal, approval: Approval) -> events.Closing | None:
     """Return the data of the event that withdraws it, or None if it still stands."""
     run = journal.run
     is_hosted_action = approval.pending and approval.kind == Kind.ACTION and not run.outside
     if not is_hosted_action or not (agent := PublishedAgent.objects.filter(name=run.agent).first()):
         return None
-    [opened] = journal.select(seq=approval.seq)
+    opened = journal.opened(approval.seq)
     version = opened.data.get("agent_version", run.version)
     if version == agent.version or not (reason := _change(opened, version, agent)):
         return None
@@ -77,7 +79,7 @@ def _withdrawal(journal: Journal, approval: Approval) -> dict[str, str] | None:
     return {"reason": reason, "agent_version": agent.version}
 
 
-def _change(opened: Record, version: str, agent: PublishedAgent) -> str:
+def _change(opened: OpenedRecord, version: str, agent: PublishedAgent) -> str:
     had = AgentVersion.objects.filter(agent=agent.name, version=version).values_list("tools", flat=True).first()
     if opened.tool in (had or []) and opened.tool not in agent.tools:
         return "The agent no longer has this tool, so approving could not run it."
@@ -137,9 +139,13 @@ def forget_void_votes() -> None:
                 approval.decisions.filter(seq__in=void).delete()
 
 
-def refusal(approval: Approval, opened: Record, cause: str, reason: str, by: str = "") -> Change:
+def refusal(
+    approval: Approval, opened: OpenedRecord, cause: Literal["person", "expired"], reason: str, by: str = ""
+) -> Change:
     flags = [] if opened.data["effect"] == Effect.READ else [Flag.WRITE_REJECTED]
-    return Change.of(event_of(approval, Type.REFUSED, {"cause": cause, "reason": reason, "flags": flags}, by))
+    return Change.of(
+        Entry(Type.REFUSED, {"cause": cause, "reason": reason, "flags": flags}, **columns_of(approval, by))
+    )
 
 
 def find_undecidable() -> None:
@@ -153,7 +159,7 @@ def find_undecidable() -> None:
                     approval.refresh_from_db()
                     if approval.pending and _is_freed(journal, approval):
                         reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
-                        journal.append(close_change(approval, ApprovalState.WITHDRAWN, reason=reason))
+                        journal.append(close_change(approval, ApprovalState.WITHDRAWN, {"reason": reason}))
                     else:
                         outbox.tell_undecidable(approval)
 
@@ -162,7 +168,7 @@ def _is_freed(journal: Journal, approval: Approval) -> bool:
     """Whether today's policies would ask other people, fewer, or nobody."""
     if approval.kind != Kind.ACTION or approval.policy_version == store.current().version:
         return False
-    [opened] = journal.select(seq=approval.seq)
+    opened = journal.opened(approval.seq)
     rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
     asked = Terms(**opened.data["terms"])
     today = (rule.then, list(rule.approvers), rule.quorum, rule.self_approval)
@@ -170,7 +176,7 @@ def _is_freed(journal: Journal, approval: Approval) -> bool:
 
 
 def _expire(journal: Journal, approval: Approval) -> None:
-    [opened] = journal.select(seq=approval.seq)
+    opened = journal.opened(approval.seq)
     reason = "Nobody decided before the deadline."
     journal.append(close_change(approval, ApprovalState.EXPIRED) + refusal(approval, opened, "expired", reason))
     if Terms(**opened.data["terms"]).cancels:
@@ -183,7 +189,7 @@ def _escalate(journal: Journal, approval: Approval) -> None:
         added = ["admins"]
         outbox.tell_admins(approval, "approval.escalated")
     else:
-        terms = Terms(**journal.select(seq=approval.seq)[0].data["terms"])
+        terms = Terms(**journal.opened(approval.seq).data["terms"])
         waited = (clock.now() - approval.created_at).total_seconds()
         added = list(dict.fromkeys(name for step in terms.escalate if step["after"] <= waited for name in step["to"]))
         approval.groups = joined(terms.groups_after(waited))
@@ -192,7 +198,7 @@ def _escalate(journal: Journal, approval: Approval) -> None:
         outbox.tell_deciders(approval, "approval.escalated", added)
     note_recipients(approval)
     approval.save(update_fields=["groups", "escalates_at", "put_to"])
-    journal.append(event_of(approval, Type.ESCALATED, {"to": added}))
+    journal.append(Entry(Type.ESCALATED, {"to": added}, **columns_of(approval)))
 
 
 @contextmanager

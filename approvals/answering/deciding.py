@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from approvals.answering import deadlines, edits
-from approvals.asking.lifecycle import close_change, event_of, indexing_edit, vote_change
+from approvals.asking.lifecycle import close_change, columns_of, indexing_edit, vote_change
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
 from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState, Choice, Kind
@@ -18,7 +18,9 @@ from people.roles import Actor, Role
 from runs.actions.driver import advance_on_commit
 from runs.engine.outcomes import may_land_until
 from runs.history import History
-from runs.journal import Change, Journal, Record, Type, locked
+from runs.journal import Change, Entry, Journal, Record, Type, events, locked
+from runs.journal.records import OpenedRecord
+from runs.journal.values import StoredPreview
 from runs.redaction.masking import Mask
 from runs.selectors.listing import one_of
 from runs.states import Flag, StepState
@@ -47,15 +49,15 @@ def require_time_left(journal: Journal, approval: Approval) -> None:
         raise Conflict("It is too late to change your decision: the call has already started, or its run has ended.")
 
 
-def retraction(detail: ApprovalDetail, opened: Record, actor: Actor, said: dict[str, Any]) -> Change:
+def retraction(detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, said: events.Vote) -> Change:
     """While it is pending this only takes the vote away. Once it is approved, the engine asks everyone afresh."""
     approval = detail.approval
     if approval.pending:
         return vote_change(approval, actor, Choice.RETRACT, said)
-    undone = {"args": opened.data["args"], "edit_undone": True} if detail.edit else {}
-    closed = close_change(
-        approval, ApprovalState.SUPERSEDED, approvers=[], edited=False, taken_back_by=actor.name, **undone
-    )
+    why: events.Closing = {"approvers": [], "edited": False, "taken_back_by": actor.name}
+    if detail.edit:
+        why["args"], why["edit_undone"] = opened.data["args"], True
+    closed = close_change(approval, ApprovalState.SUPERSEDED, why)
     return vote_change(approval, actor, Choice.RETRACT, said) + closed
 
 
@@ -100,12 +102,12 @@ class Answer:
     """The ones that the page showed. Without a page, those that stand just now are recorded."""
     seen: Collection[str] | None = None
     """The ids of the warnings that the person was shown. If this is given, any other that holds stops the decision."""
-    preview: dict[str, Any] | None = None
+    preview: StoredPreview | None = None
     """With `edit`: the preview of the new arguments, if the editor saw one."""
     bulk: bool = False
 
     @property
-    def said(self) -> dict[str, Any]:
+    def said(self) -> events.Vote:
         """What the journal records of every decision."""
         return {"reason": self.reason.strip(), "warnings": self.warnings, "bulk": self.bulk}
 
@@ -122,7 +124,7 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
         refusal = _refusal(actor, detail, answer.decision.strip().lower())
         if refusal is None:
             choice = _choice(approval, answer)
-            [opened] = journal.select(seq=approval.seq)
+            opened = journal.opened(approval.seq)
             if choice is Choice.EDIT:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
             answer = _with_warnings(detail, opened, choice, answer)
@@ -159,7 +161,7 @@ def _refusal(actor: Actor, detail: ApprovalDetail, word: str) -> Forbidden | Con
     return None
 
 
-def _with_warnings(detail: ApprovalDetail, opened: Record, choice: Choice, answer: Answer) -> Answer:
+def _with_warnings(detail: ApprovalDetail, opened: OpenedRecord, choice: Choice, answer: Answer) -> Answer:
     """Return the answer with the warnings to record. Raise `UnseenWarnings` if the person's page lacked one."""
     if answer.warnings is not None and (answer.seen is None or choice in _START_NOTHING):
         return answer
@@ -194,7 +196,7 @@ def _choice(approval: Approval, answer: Answer) -> Choice:
 
 
 def _on_action(
-    journal: Journal, detail: ApprovalDetail, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
     approval = detail.approval
     if choice in _CHANGES_OF_MIND:
@@ -208,37 +210,41 @@ def _on_action(
         )
     if (args := answer.args) is not None and args != opened.data["args"]:
         state = edits.consequence(journal, approval, opened, actor, args).state
-        edit = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
-        closed = close_change(approval, state, approvers=[actor.name], edited=True)
+        edit: events.Vote = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
+        closed = close_change(approval, state, {"approvers": [actor.name], "edited": True})
         return vote_change(approval, actor, choice, edit) + closed + indexing_edit(approval, args, answer.preview)
     if answer.bulk:
         _require_bulk(journal, approval, opened)
     vote = vote_change(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
     if len(detail.voters) + 1 < approval.quorum:
         return vote
-    return vote + close_change(approval, ApprovalState.APPROVED, approvers=[*detail.voters, actor.name], edited=False)
+    return vote + close_change(
+        approval, ApprovalState.APPROVED, {"approvers": [*detail.voters, actor.name], "edited": False}
+    )
 
 
 def _on_outcome(
-    journal: Journal, detail: ApprovalDetail, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
     approval = detail.approval
     answered = vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.ANSWERED)
     if choice is Choice.HAPPENED:
-        return answered + event_of(approval, Type.SUCCEEDED, {"result": answer.result, "source": "person"}, actor.name)
+        return answered + Entry(
+            Type.SUCCEEDED, {"result": answer.result, "source": "person"}, **columns_of(approval, actor.name)
+        )
     # An attempt that is still running can prove them wrong, so it keeps what it drew from a limit.
     may_land = may_land_until(History(journal.read()).steps[approval.step - 1])
     returned = Change() if may_land else Change.writing(lambda _: limits.give_back(opened.data["key"]))
-    return answered + returned + event_of(approval, Type.NOT_HAPPENED, {"source": "person"}, actor.name)
+    return answered + returned + Entry(Type.NOT_HAPPENED, {"source": "person"}, **columns_of(approval, actor.name))
 
 
 def _on_question(
-    journal: Journal, detail: ApprovalDetail, opened: Record, actor: Actor, choice: Choice, answer: Answer
+    journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
     approval = detail.approval
     text = _answer_to(opened.data["args"].get("choices") or [], detail.mask, answer.answer)
     vote = vote_change(approval, actor, choice, {**answer.said, "answer": text})
-    result = event_of(approval, Type.SUCCEEDED, {"result": text, "source": "answer"}, actor.name)
+    result = Entry(Type.SUCCEEDED, {"result": text, "source": "answer"}, **columns_of(approval, actor.name))
     return vote + close_change(approval, ApprovalState.ANSWERED) + result
 
 
@@ -263,7 +269,7 @@ def _answer_to(choices: list[str], mask: Mask, given: str | int | None) -> str:
     return alike[0]
 
 
-def _require_bulk(journal: Journal, approval: Approval, opened: Record) -> None:
+def _require_bulk(journal: Journal, approval: Approval, opened: OpenedRecord) -> None:
     """Both the policy that asked and today's must allow it."""
     if opened.data["terms"]["bulk"]:
         rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
@@ -331,4 +337,4 @@ def comment(actor: Actor, approval_id: str, text: str) -> Record:
     if not 0 < len(text) <= MAX_LENGTH:
         raise Invalid(f"A comment must have from 1 to {MAX_LENGTH:,} characters.", {"text": "empty or too long"})
     with locked(approval.run_id) as journal:
-        return journal.append(event_of(approval, Type.COMMENTED, {"text": text}, actor.name))[0]
+        return journal.append(Entry(Type.COMMENTED, {"text": text}, **columns_of(approval, actor.name)))[0]

@@ -20,6 +20,7 @@ from runs.engine.workers import LocalWorker
 from runs.history import History
 from runs.ids import new_id
 from runs.journal import Journal
+from runs.journal.values import StoredPreview
 from runs.models import Run
 from sayso import Tool, ToolCall, codec
 from sayso.exceptions import Invalid, InvalidValue, NotFound
@@ -35,7 +36,7 @@ class Edit:
     args: dict[str, Any]
     reason: str
     answered: bool
-    preview: dict[str, Any] | None = None
+    preview: StoredPreview | None = None
     problems: dict[str, str] | None = None
     """What the tool's own validators refuse."""
 
@@ -48,7 +49,7 @@ def propose(actor: Actor, approval: Approval, args: Any, reason: str) -> Draft:
     if refusal := refusal_for(actor, approval):
         raise refusal
     journal = Journal(approval.run)
-    [opened] = journal.select(seq=approval.seq)
+    opened = journal.opened(approval.seq)
     args = edits.validated(approval.run, opened, args)
     if args == opened.data["args"]:
         raise Invalid("You have not changed anything.")

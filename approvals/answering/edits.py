@@ -12,7 +12,8 @@ from people import admin_chain
 from people.roles import Actor
 from runs import clock
 from runs.history import History
-from runs.journal import Journal, Record
+from runs.journal import Journal
+from runs.journal.records import OpenedRecord
 from runs.models import Run
 from runs.redaction.masking import leaves, mask_of
 from runs.redaction.patterns import MASK
@@ -29,7 +30,7 @@ class Consequence:
     terms: Terms
 
 
-def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
+def validated(run: Run, opened: OpenedRecord, args: Any) -> dict[str, Any]:
     """Return the new arguments with secrets and defaults filled in.
 
     The worker holds them to the tool's validators later.
@@ -58,7 +59,7 @@ def validated(run: Run, opened: Record, args: Any) -> dict[str, Any]:
 
 
 def consequence(
-    journal: Journal, approval: Approval, opened: Record, editor: Actor, args: dict[str, Any]
+    journal: Journal, approval: Approval, opened: OpenedRecord, editor: Actor, args: dict[str, Any]
 ) -> Consequence:
     """Return what confirming this edit would do. Raise `Invalid` if today's policies forbid it."""
     history, before = History(journal.read()), opened.data["args"]
@@ -79,7 +80,7 @@ def consequence(
 
 
 def match_today(
-    run: Run, history: History, approval: Approval, opened: Record, args: dict[str, Any]
+    run: Run, history: History, approval: Approval, opened: OpenedRecord, args: dict[str, Any]
 ) -> tuple[Match, int]:
     """Return today's rule for the approval's call with these arguments, and the version of the policies."""
     step = history.steps[approval.step - 1]
@@ -97,7 +98,7 @@ def _value_at(value: Any, place: str) -> Any:
     return value
 
 
-def _edit_problem(opened: Record, args: dict[str, Any], name: str) -> str | None:
+def _edit_problem(opened: OpenedRecord, args: dict[str, Any], name: str) -> str | None:
     """Return why the edit of one argument is refused, or None."""
     schema, before, editable = opened.data["schema"], opened.data["args"], opened.data["terms"]["editable"]
     named = schema.get("properties", {}).keys() | before.keys()

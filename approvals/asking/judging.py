@@ -14,7 +14,7 @@ from people.roles import Actor, Role
 from runs import clock
 from runs.gate import Proposal, Verdict
 from runs.history import History
-from runs.journal import Change, Record, Stale
+from runs.journal import Change, Record, Stale, events
 from runs.models import Run
 from runs.steps import Step
 from sayso.tools import Effect
@@ -33,7 +33,7 @@ def judge(proposal: Proposal) -> Verdict:
     traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
     operation = proposal.step.key(proposal.run)
     found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)
-    basis: dict[str, object] = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
+    basis: events.Authority = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
     if tool.effect is not Effect.READ and (numbers := similar_calls.amounts_of(tool, proposal.args)):
         basis["amounts"] = numbers
     if found.rule.then is Then.DENY:
@@ -111,7 +111,7 @@ def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
     return [each.name for each in people if each.name not in void and terms.admits(each, requesters, waited)]
 
 
-def _allowed(found: Match, operation: str, basis: dict[str, object], terms: Terms | None) -> Verdict:
+def _allowed(found: Match, operation: str, basis: events.Authority, terms: Terms | None) -> Verdict:
     if found.draw is None:
         return Verdict("allow", basis=basis, terms=terms)
     reserve = Change.writing(partial(_reserve, found.draw, operation))

@@ -1,7 +1,7 @@
 """Builds the changes that open, vote on and close an approval. Each holds an event and the rows that go with it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -17,10 +17,12 @@ from approvals.terms import Terms, joined, note_recipients, void_approvers
 from people.admin_chain import chain_head
 from people.roles import Actor
 from runs.engine.writer import args_hash
-from runs.gate import Proposal, Verdict
+from runs.gate import ActionFacts, OutcomeFacts, Proposal, Verdict
 from runs.history import History
 from runs.ids import new_id
-from runs.journal import Change, Entry, Record, Type
+from runs.journal import Change, Entry, Record, Type, events
+from runs.journal.records import Columns
+from runs.journal.values import StoredPreview
 from runs.models import Run
 from runs.redaction import patterns
 from runs.redaction.masking import Mask, mask_of, secret_values
@@ -30,7 +32,7 @@ from sayso.builtin_tools import Question
 OUTCOME_ESCALATES_SECONDS = 3600
 
 
-def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
+def ask(proposal: Proposal, verdict: Verdict, shown: ActionFacts) -> Change:
     """Build the change that opens an approval for a call, superseding any earlier one."""
     step, tool, requesters = proposal.step, proposal.tool, proposal.history.requesters
     # Today's policy may allow the call outright. People consented to other facts, so the same ones are asked again.
@@ -40,7 +42,8 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
     approval.groups = joined(terms.approvers)
     approval.barred = terms.barred(requesters)
     earlier, summary = step.grant.approval if step.grant else None, (shown["preview"] or {}).get("summary")
-    data = {
+    data: events.Opened = {
+        "kind": approval.kind,
         **shown,
         "preview": attachments.without_file_data(shown["preview"]),
         "args": proposal.args,
@@ -51,7 +54,7 @@ def ask(proposal: Proposal, verdict: Verdict, shown: dict[str, Any]) -> Change:
         "effect": tool.effect.value,
         "reversible": tool.reversible,
         "schema": tool.schema,
-        "terms": asdict(terms),
+        "terms": terms.stored,
         "changed": shown["changed"] or verdict.reason,
         "supersedes": earlier,
         "done_by_original": similar_calls.done_by_original(proposal.history.originals, approval.args_hash),
@@ -81,28 +84,35 @@ def ask_question(proposal: Proposal) -> Change:
     approval = _new_approval(proposal.run, step, Kind.QUESTION, proposal.args)
     approval.groups = joined(terms.approvers)
     approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args])
-    data = {"args": proposal.args, "effect": tool.effect.value, "preview": None, "terms": asdict(terms)}
+    data: events.Opened = {
+        "kind": approval.kind,
+        "args": proposal.args,
+        "effect": tool.effect.value,
+        "preview": None,
+        "terms": terms.stored,
+    }
     return _open_change(approval, data, None, terms.timeout)
 
 
-def ask_outcome(run: Run, history: History, step: Step, shown: dict[str, Any]) -> Change:
+def ask_outcome(run: Run, history: History, step: Step, shown: OutcomeFacts) -> Change:
     """Build the change that asks an operator whether a write with an unknown outcome happened."""
     assert step.intent
     previewed = (step.asks[-1].data["preview"] or {}).get("summary") if step.asks and not step.edit else None
     summary = step.intent.data.get("summary") or previewed
-    data = {
+    approval = _new_approval(run, step, Kind.OUTCOME, step.args)
+    data: events.Opened = {
+        "kind": approval.kind,
         **shown,
         "args": step.args,
         "effect": step.effect,
         "key": step.key(run),
         "preview": {"summary": summary, "changes": {}, "basis": None, "code": None} if summary else None,
     }
-    approval = _new_approval(run, step, Kind.OUTCOME, step.args)
     approval.words = _search_index(run, history, step, [step.args, summary, data["key"]])
     return _open_change(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
 
-def vote_change(approval: Approval, actor: Actor, choice: Choice, data: dict[str, Any]) -> Change:
+def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.Vote) -> Change:
     """Build the change that records a person's decision, in place of any earlier one of theirs."""
 
     def write(records: list[Record]) -> None:
@@ -115,11 +125,11 @@ def vote_change(approval: Approval, actor: Actor, choice: Choice, data: dict[str
             note_recipients(approval)
             approval.save(update_fields=["put_to"])
 
-    said = {"decision": choice, "via": actor.via, "chain_seq": chain_head(), **data}
-    return Change((event_of(approval, Type.DECIDED, said, actor.name),), (write,))
+    said: events.Decided = {"decision": choice, "via": actor.via, "chain_seq": chain_head(), **data}
+    return Change((Entry(Type.DECIDED, said, **columns_of(approval, actor.name)),), (write,))
 
 
-def close_change(approval: Approval, state: ApprovalState, **data: Any) -> Change:
+def close_change(approval: Approval, state: ApprovalState, why: events.Closing | None = None) -> Change:
     """Build the change that closes an approval in `state` and notifies webhooks."""
 
     def write(records: list[Record]) -> None:
@@ -128,10 +138,11 @@ def close_change(approval: Approval, state: ApprovalState, **data: Any) -> Chang
         approval.save(update_fields=["state", "closed_at", "escalates_at", "put_to"])
         outbox.tell_closed(approval)
 
-    return Change((event_of(approval, Type.CLOSED, {"state": state, **data}),), (write,))
+    data: events.Closed = {"state": state, **why} if why else {"state": state}
+    return Change((Entry(Type.CLOSED, data, **columns_of(approval)),), (write,))
 
 
-def indexing_edit(approval: Approval, args: dict[str, Any], preview: dict[str, Any] | None) -> Change:
+def indexing_edit(approval: Approval, args: dict[str, Any], preview: StoredPreview | None) -> Change:
     """Build the change that lets search, and other approvals' warnings, find an approval by its edit too."""
     words = approval.words + listing.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
     row, digest = Approval.objects.filter(id=approval.id), args_hash(approval.tool, args)
@@ -142,12 +153,14 @@ def withdraw(step: Step, reason: str) -> Change:
     """Build the change that withdraws the step's open approval, if it has one."""
     if not step.approval:
         return Change()
-    return close_change(Approval.objects.get(id=step.approval), ApprovalState.WITHDRAWN, reason=reason)
+    return close_change(Approval.objects.get(id=step.approval), ApprovalState.WITHDRAWN, {"reason": reason})
 
 
-def event_of(approval: Approval, type: Type, data: dict[str, Any], actor: str = "") -> Entry:
+def columns_of(approval: Approval, actor: str = "") -> Columns:
     """Return a journal entry about this approval."""
-    return Entry(type, data, approval.step, approval.tool, actor, approval.id, approval.args_hash)
+    return Columns(
+        step=approval.step, tool=approval.tool, actor=actor, approval=approval.id, args_hash=approval.args_hash
+    )
 
 
 def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
@@ -157,15 +170,13 @@ def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> App
 
 def _search_index(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:
     """Return the approval's search index. It holds only what is shown, so search cannot confirm a guessed secret."""
-    newest = {"names": secret, "values": secret_values(secret, texts[0])}
+    newest: events.Masked = {"names": list(secret), "values": list(secret_values(secret, texts[0]))}
     mask = Mask.of([history.secrets, newest], patterns.patterns())
     shown = mask_of(run).value(mask.value(texts))  # Its children and later turns have secrets too.
     return listing.index(step.label, run.agent, history.requester, shown)
 
 
-def _open_change(
-    approval: Approval, data: dict[str, Any], escalates_in: int | None, expires_in: float | None
-) -> Change:
+def _open_change(approval: Approval, data: events.Opened, escalates_in: int | None, expires_in: float | None) -> Change:
     """Build the change that saves a new approval with its deadlines and notifies its deciders."""
 
     def write(records: list[Record]) -> None:
@@ -180,4 +191,4 @@ def _open_change(
         if outbox.is_undecidable(approval):
             outbox.tell_undecidable(approval)
 
-    return Change((event_of(approval, Type.OPENED, {"kind": approval.kind, **data}),), (write,))
+    return Change((Entry(Type.OPENED, data, **columns_of(approval)),), (write,))

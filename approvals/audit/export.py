@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Final
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.db.models import QuerySet
@@ -151,7 +151,7 @@ def check(lines: Iterable[bytes], key: Ed25519PublicKey) -> dict[str, Any]:
 # The rows.
 
 _CLEAR = ("seq", "at", "type", "step", "tool", "actor", "approval")
-_AUTHORITY = ("decision", "policy", "policy_version", "approvers")
+_AUTHORITY: Final = ("decision", "policy", "policy_version", "approvers")
 
 
 def runs_in(span: TimeRange) -> QuerySet[Run]:
@@ -219,7 +219,7 @@ class Export:
         data = record.data
         if record.copied:  # Nothing was decided or done in this run.
             return {"details": {**data, "original": [record.type, record.at]}} if self._content else {}
-        found = {name: data[name] for name in _AUTHORITY if name in data}
+        found: dict[str, Any] = {name: data.get(name) for name in _AUTHORITY if name in data}
         if terms := data.get("terms"):
             found |= {"policy": terms["policy"], "policy_version": terms["version"]}
         if self._content:

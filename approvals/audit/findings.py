@@ -17,7 +17,7 @@ from people.admin_chain import ERASED, details
 from people.keys import Tampered
 from people.models import AdminEvent
 from runs.history import History
-from runs.journal import Record, Type, read_records
+from runs.journal import Record, Type, events, read_records
 from runs.models import Event, Run
 from runs.redaction.masking import masks, shown_records
 from sayso.exceptions import Misconfigured
@@ -46,7 +46,7 @@ class Authority:
     intent: Record | None = None
     """This and all that follows are missing once the run is erased."""
     args: Any = None
-    shown: dict[str, Any] | None = None
+    shown: events.Opened | None = None
     decisions: Sequence[Record] = ()
     ending: Record | None = None
     forkers: Sequence[str] = ()
@@ -165,7 +165,7 @@ def describe(events: Sequence[Event | AdminEvent]) -> list[SearchResult]:
     asked = Approval.objects.filter(id__in={event.approval for event in own}).values_list("id", "run_id", "seq")
     openings = {approval: (run_id, seq) for approval, run_id, seq in asked}
     places = [*((event.run_id, event.seq) for event in own), *openings.values()]
-    data = _read_masked(
+    records = _read_masked(
         [(runs[run_id], seq) for run_id, seq in places if run_id in runs and not runs[run_id].erased_at]
     )
     votes = Decision.objects.filter(approval__in=openings).values_list("approval_id", "seq", "choice")
@@ -175,48 +175,54 @@ def describe(events: Sequence[Event | AdminEvent]) -> list[SearchResult]:
     def of_run(event: Event) -> SearchResult:
         if (run := runs.get(event.run_id)) is None:
             return SearchResult(event.at, f"{label(event.type)}, in the deleted run {event.run_id}")
-        shown = data.get(openings.get(event.approval, ("", 0)), {})
         badges = []
-        if (its := data.get((event.run_id, event.seq))) is None:
+        if (record := records.get((event.run_id, event.seq))) is None:
             badges.append(("Erased", "") if run.erased_at else ("Altered or unreadable", "bad"))
-            its = {"decision": choices.get((event.approval, event.seq))}
-        title, address, notes = _describe_event(event, run, its)
-        text = its.get("summary") or (its.get("preview") or shown.get("preview") or {}).get("summary")
+        title, address, notes = _describe_event(event, run, record, choices.get((event.approval, event.seq), ""))
+        text = _summary(record, records.get(openings.get(event.approval, ("", 0))))
         if event.type == Type.INTENDED:
             badges.append(ended[event.run_id, event.seq])
-        return SearchResult(event.at, title, address, text or its.get("reason") or "", [run.agent, *notes], badges)
+        return SearchResult(event.at, title, address, text, [run.agent, *notes], badges)
 
     return [of_run(event) if isinstance(event, Event) else _describe_admin_event(event) for event in events]
 
 
-def _describe_event(event: Event, run: Run, data: dict[str, Any]) -> tuple[str, str, list[str]]:
-    """Return the title, the URL and the notes for a run's event."""
+def _summary(record: Record | None, opened: Record | None) -> str:
+    """Return what a call does in its preview's words, or else the reason that the event gives."""
+    preview = next(filter(None, [each.data.get("preview") for each in (record, opened) if each]), None)
+    own, reason = (record.data.get("summary"), record.data.get("reason")) if record else (None, None)
+    return own or (preview or {}).get("summary") or reason or ""
+
+
+def _describe_event(event: Event, run: Run, record: Record | None, choice: str) -> tuple[str, str, list[str]]:
+    """Return the title, the URL and the notes for a run's event. A vote that cannot be read has only its `choice`."""
     trail = reverse("audit_run", args=[run.id])
     if event.type == Type.INTENDED:
         notes = [f"for {run.requester.username if run.requester else 'the command line'}"]
-        if approvers := data.get("approvers"):
+        if record and (approvers := record.data.get("approvers")):
             notes.append(f"approved by {' and '.join(approvers)}")
-        elif "policy" in data:
-            notes.append(f"allowed by {data['policy']}")
+        elif record and "policy" in record.data:
+            notes.append(f"allowed by {record.data['policy']}")
         return f"Started {event.tool}", reverse("audit_execution", args=[run.id, event.seq]), notes
     if event.type == Type.DECIDED:
-        did = _DECISIONS.get(data.get("decision", ""), "decided on {}").format(event.tool)
-        notes = [f"through {data['via']}"] if data.get("via", "console") != "console" else []
-        is_readable = "via" in data
-        return f"{event.actor} {did}", reverse("approval", args=[event.approval]) if is_readable else trail, notes
+        vote = record.data if record and record.type is Type.DECIDED else None
+        did = _DECISIONS.get(vote["decision"] if vote else choice, "decided on {}").format(event.tool)
+        notes = [f"through {vote['via']}"] if vote and vote["via"] != "console" else []
+        return f"{event.actor} {did}", reverse("approval", args=[event.approval]) if vote else trail, notes
     if event.type == Type.REFUSED:
-        notes = [f"denied by {data['policy']}"] if data.get("cause") == "policy" and "policy" in data else []
+        policy = record.data.get("policy") if record and record.data.get("cause") == "policy" else None
+        notes = [f"denied by {policy}"] if policy else []
         return f"Refused {event.tool or 'a call'}", trail, notes
     did = _OPERATIONS[event.type]
     return f"{event.actor} {did} a run" if event.actor else f"A run was {did}", trail, []
 
 
-def _read_masked(places: list[tuple[Run, int]]) -> dict[tuple[str, int], dict[str, Any]]:
-    """Return the masked data of these events. An event that cannot be read is left out, and takes no other with it."""
+def _read_masked(places: list[tuple[Run, int]]) -> dict[tuple[str, int], Record]:
+    """Return these events, masked. An event that cannot be read is left out, and takes no other with it."""
     with suppress(Tampered, Misconfigured):
         mask, runs = masks(run for run, _ in places), {run.id: run for run, _ in places}
-        return {key: mask[runs[key[0]].conversation].record(each).data for key, each in read_records(places).items()}
-    return {} if len(places) == 1 else {key: data for place in places for key, data in _read_masked([place]).items()}
+        return {key: mask[runs[key[0]].conversation].record(each) for key, each in read_records(places).items()}
+    return {} if len(places) == 1 else {key: each for place in places for key, each in _read_masked([place]).items()}
 
 
 def _describe_admin_event(event: AdminEvent) -> SearchResult:

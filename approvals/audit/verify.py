@@ -11,7 +11,7 @@ from people.admin_chain import ERASED
 from people.keys import Tampered
 from people.models import AdminEvent
 from runs.journal import Journal
-from runs.journal.journal import Row, walk
+from runs.journal.journal import Row, as_created, walk
 from runs.models import Event, Run
 from sayso.exceptions import Misconfigured
 
@@ -114,7 +114,7 @@ def _check_beginning(journal: Journal, columns: Row, payload: bytes) -> None:
     if bool(run.erased_at) == bool(run.wrapped_key):
         was = "put back after its erasure" if run.erased_at else "removed, though no erasure is on record"
         raise Tampered(f"The key of run {run.id} was {was}.")
-    if not run.erased_at and journal.decode(columns, payload).data["labels"] != run.labels:
+    if not run.erased_at and as_created(run.id, journal.decode(columns, payload)).data["labels"] != run.labels:
         raise Tampered(f"The labels of run {run.id} were altered.")
 
 

@@ -1,7 +1,6 @@
 """Stores a preview's files, and serves them so that none can run a script in the browser."""
 
 import hashlib
-from typing import Any
 
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
@@ -10,6 +9,7 @@ from approvals.models import Approval, Attachment
 from approvals.selectors.details import ApprovalDetail
 from people.keys import Tampered
 from runs.journal import Change, Journal, Record
+from runs.journal.values import PreviewFile, StoredPreview
 from sayso.exceptions import NotFound
 
 # Shown in place only if the bytes agree with the stated type. SVG and HTML can run scripts, so they never are.
@@ -22,20 +22,22 @@ _SIGNATURES = {
 }
 
 
-def without_file_data(preview: dict[str, Any] | None) -> dict[str, Any] | None:
+def without_file_data(preview: StoredPreview | None) -> StoredPreview | None:
     """Return the preview with each file's bytes replaced by its size and hash, which the journal keeps."""
     if not preview or "attachments" not in preview:
         return preview
-    files = []
+    files: list[PreviewFile] = []
     for file in preview["attachments"]:
         data, kind = file["data"], file["media_type"].partition(";")[0].strip().lower()
         in_place = data.startswith(_SIGNATURES.get(kind, ()))
-        facts = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "in_place": in_place}
-        files.append({"name": file["name"], "media_type": kind, **facts})
+        digest = hashlib.sha256(data).hexdigest()
+        files.append(
+            {"name": file["name"], "media_type": kind, "size": len(data), "sha256": digest, "in_place": in_place}
+        )
     return {**preview, "attachments": files}
 
 
-def store_change(approval: Approval, preview: dict[str, Any] | None) -> Change:
+def store_change(approval: Approval, preview: StoredPreview | None) -> Change:
     """Build the change that stores a preview's files, encrypted."""
 
     def write(_: list[Record]) -> None:

@@ -51,16 +51,16 @@ def correction(step: Step, records: Sequence[Record]) -> Correction | None:
     attempt, landed, failed = 0, set[int](), set[int]()
     denied, affirmed = dict[int, str](), dict[int, str]()
     for record in records:
-        data, who = record.data, record.actor or "The tool's own check"
+        who = record.actor or "The tool's own check"
         if record.type is Type.INTENDED:
-            attempt = data["attempt"]
+            attempt = record.data["attempt"]
         elif record.type is Type.NOT_HAPPENED:
             denied[attempt] = who
-        elif record.type is Type.LATE and not data.get("doubt"):
-            (landed if data["ending"] == Ending.RETURNED else failed).add(data["attempt"])
-        elif record.type is Type.SUCCEEDED and data["source"] == "tool":
+        elif record.type is Type.LATE and not record.data.get("doubt"):
+            (landed if record.data["ending"] == Ending.RETURNED else failed).add(record.data["attempt"])
+        elif record.type is Type.SUCCEEDED and record.data["source"] == "tool":
             landed.add(attempt)
-        elif record.type is Type.SUCCEEDED and data["source"] in ("person", "reconcile"):
+        elif record.type is Type.SUCCEEDED and record.data["source"] in ("person", "reconcile"):
             affirmed.setdefault(attempt, who)
     if wrong := sorted(landed & denied.keys()):
         detail = f"{denied[wrong[0]]} said that attempt {wrong[0]} had not happened, but it later reported that it had."
@@ -140,7 +140,7 @@ def _thread_message_seqs(details: Sequence[ApprovalDetail]) -> dict[str, list[in
 
 def _turn_messages(detail: ApprovalDetail, turns: list[Run]) -> Iterator[LaterMessage]:
     for turn in turns:
-        [created] = Journal(turn).select(seq=1)
+        created = Journal(turn).created()
         yield LaterMessage(_masked_text(detail, created.data["input"]), created.actor, created.at, turn, 1, "input")
 
 
@@ -149,8 +149,10 @@ def _thread_messages(detail: ApprovalDetail, seqs: list[int]) -> Iterator[LaterM
     journal = Journal(run)
     for seq in seqs:
         [said] = journal.select(seq=seq)
+        if said.type is not Type.SAID or not said.data["heard_person"]:
+            continue
         for message in reversed(said.data["messages"]):
-            if message["role"] == "user" and said.data["heard_person"]:
+            if message["role"] == "user":
                 yield LaterMessage(_masked_text(detail, message["content"]), "", said.at, run, seq, "messages")
 
 

@@ -49,7 +49,9 @@ def unusual_amounts(tool: str, amounts: dict[str, float]) -> list[dict[str, Any]
     records = read_records((event.run, event.seq) for event in recent if not event.run.erased_at).values()
     found = []
     for name, amount in amounts.items():
-        seen = [each.data["amounts"][name] for each in records if name in each.data.get("amounts", {})]
+        seen = [
+            each.data["amounts"][name] for each in records if "amounts" in each.data and name in each.data["amounts"]
+        ]
         if len(seen) >= FEWEST_CALLS and (
             abs(amount) > TIMES_THE_LARGEST * max(map(abs, seen)) or amount < 0 <= min(seen)
         ):

@@ -22,7 +22,8 @@ from people.keys import keyring
 from people.roles import Actor
 from runs import clock
 from runs.engine.writer import args_hash
-from runs.journal import Journal
+from runs.journal import Journal, events
+from runs.journal.values import Origin, StoredPreview
 from runs.redaction.masking import leaves
 from runs.redaction.patterns import MASK
 from runs.states import Flag
@@ -72,7 +73,7 @@ def warnings_for(details: Sequence[ApprovalDetail], viewer: Actor | None = None)
 
 
 def warnings_for_edit(
-    detail: ApprovalDetail, args: dict[str, Any], preview: dict[str, Any] | None, viewer: Actor | None = None
+    detail: ApprovalDetail, args: dict[str, Any], preview: StoredPreview | None, viewer: Actor | None = None
 ) -> list[ApprovalWarning]:
     """Return the warnings that hold for a pending call with other arguments. `args` and `preview` are not masked."""
     approval, now = detail.approval, clock.now()
@@ -95,15 +96,16 @@ def warnings_for_edit(
 
 
 def _as_edited(
-    detail: ApprovalDetail, args: dict[str, Any], preview: dict[str, Any] | None, digest: str
+    detail: ApprovalDetail, args: dict[str, Any], preview: StoredPreview | None, digest: str
 ) -> ApprovalDetail:
     """Return the detail as it would be had the agent proposed the edited arguments."""
     shown, masked = detail.shown, detail.mask.value(args)
     before = {tuple(path): value for path, value in places(shown["args"])}
     least_trusted_last = sorted(shown["origins"], key=lambda origin: origin["source"] == Source.UNTRUSTED)
     sources = {before.get(tuple(origin["path"])): origin for origin in least_trusted_last}
-    originals = Journal(detail.approval.run).select(seq=1)[0].data.get("originals", [])
-    changes = {
+    originals = Journal(detail.approval.run).created().data.get("originals", [])
+    edited: events.Opened = {
+        **shown,
         "args": masked,
         "preview": detail.mask.preview(preview) if preview else None,
         # A value keeps its origin wherever it now stands. What the editor typed is their own.
@@ -113,7 +115,7 @@ def _as_edited(
         ),
         "done_by_original": done_by_original(originals, digest),
     }
-    return replace(detail, shown=shown | changes)
+    return replace(detail, shown=edited)
 
 
 def _linked_for(viewer: Actor | None, found: dict[str, list[ApprovalWarning]]) -> dict[str, list[ApprovalWarning]]:
@@ -209,9 +211,9 @@ def _from_own_run(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWar
         yield ApprovalWarning("A write failed", "An earlier write in this run failed, and the agent went on.")
 
 
-def _names(origins: list[dict[str, object]], source: Source) -> str:
+def _names(origins: list[Origin], source: Source) -> str:
     paths = [each["path"] for each in origins if each["source"] == source]
-    return " and ".join(dict.fromkeys(_quoted_name(str(path[0])) for path in paths if isinstance(path, list)))
+    return " and ".join(dict.fromkeys(_quoted_name(str(path[0])) for path in paths))
 
 
 def _is_partly_masked(value: object) -> bool:

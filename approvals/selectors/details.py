@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.terms import Terms, Vote, void_among
-from runs.journal import Record, Type, read_records
+from runs.journal import Type, events, read_records
+from runs.journal.journal import as_opened
+from runs.journal.records import ClosedRecord, DecidedRecord
+from runs.journal.values import StoredPreview
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask, masks
@@ -24,10 +26,10 @@ class ApprovalDetail:
     """An approval with what its deciders are shown, and what they said."""
 
     approval: Approval
-    shown: dict[str, Any]
-    decisions: list[Record]
+    shown: events.Opened
+    decisions: list[DecidedRecord]
     """Every one, including those that were taken back or are void."""
-    closing: Record | None
+    closing: ClosedRecord | None
     """The event that gave it its state, unless it is pending."""
     mask: Mask
     void: frozenset[int] = frozenset()
@@ -38,7 +40,7 @@ class ApprovalDetail:
         return Terms(**self.shown["terms"]) if "terms" in self.shown else None
 
     @property
-    def preview(self) -> dict[str, Any]:
+    def preview(self) -> StoredPreview:
         return self.shown["preview"] or {}
 
     @property
@@ -49,21 +51,21 @@ class ApprovalDetail:
         return self.preview.get("summary") or self.approval.tool.replace("_", " ").capitalize()
 
     @property
-    def edit(self) -> Record | None:
+    def edit(self) -> DecidedRecord | None:
         return next((decision for decision in self.decisions if "edit" in decision.data), None)
 
     @property
-    def latest(self) -> list[Record]:
+    def latest(self) -> list[DecidedRecord]:
         """Each person's last decision, in order."""
         return sorted({each.actor: each for each in self.decisions}.values(), key=lambda each: each.seq)
 
     @property
-    def votes(self) -> list[Record]:
+    def votes(self) -> list[DecidedRecord]:
         """The approvals that their voters have not taken back, void or not."""
         return [each for each in self.latest if each.data["decision"] in (Choice.APPROVE, Choice.EDIT)]
 
     @property
-    def counted(self) -> list[Record]:
+    def counted(self) -> list[DecidedRecord]:
         """The votes that count so far, or else the decisions that closed it. An edit drops the votes before it."""
         if self.closing is None:
             return [each for each in self.votes if each.seq not in self.void]
@@ -93,7 +95,8 @@ def approval_details(approvals: Iterable[Approval]) -> list[ApprovalDetail]:
         opened, *later = (mask[row.run.conversation].record(records[row.run_id, seq]) for seq in seqs[row.id])
         decisions = [each for each in later if each.type is Type.DECIDED]
         closing = next((each for each in reversed(later) if each.type is Type.CLOSED and not row.pending), None)
-        found.append(ApprovalDetail(row, opened.data, decisions, closing, mask[row.run.conversation]))
+        shown = as_opened(row.run_id, opened).data
+        found.append(ApprovalDetail(row, shown, decisions, closing, mask[row.run.conversation]))
     return _with_void_votes(found)
 
 

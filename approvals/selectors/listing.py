@@ -52,8 +52,8 @@ def reindex_some() -> None:
         words = approval.words
         with suppress(Erased, Tampered):
             [detail], run = approval_details([approval]), approval.run
-            edit = detail.edit.data if detail.edit else {}
-            edited = [edit.get("edit"), (edit.get("preview") or {}).get("summary")]
+            edit = detail.edit
+            edited = [edit.data["edit"], (edit.data.get("preview") or {}).get("summary")] if edit else []
             shown = [detail.shown["args"], detail.preview.get("summary"), detail.shown.get("key")]
             words = index(approval.tool, run.agent, run.requester and run.requester.username, shown) + index(edited)
         # Not if an edit or an erasure has changed its words meanwhile.

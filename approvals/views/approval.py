@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 from urllib.parse import urlencode
 
 from django.db.models import F, Func, IntegerField, OuterRef, Q, QuerySet, Subquery
@@ -244,7 +244,7 @@ def _digest(facts: list[Any]) -> str:
 
 Values = dict[str, tuple[Any, str]]
 """Each value and its style, by the name that its address gives it."""
-_DATA = ("args", "cause", "input", "messages", "reconcile", "result")
+_DATA: Final = ("args", "cause", "input", "messages", "reconcile", "result")
 
 
 def value_url_builder(approval: Approval) -> Callable[[str, int, str], str]:
@@ -272,7 +272,7 @@ def _event_values(approval: Approval, seq: int, viewer: Actor) -> Values:
     if not found or not Evidence(approval, mask, viewer).may_show(found[0]):
         return {}
     record = mask.record(found[0])
-    values: Values = {name: (record.data[name], "fields") for name in _DATA if name in record.data}
+    values: Values = {name: (record.data.get(name), "fields") for name in _DATA if name in record.data}
     if line := timeline.line(record, Excerpt(Outline(run), mask, [record.step], seq)):
         values |= {name: (each, "fields") for name, each in (line.values or {}).items()}
         values["words"] = (line.text, "markdown" if line.voice == "claim" else "text")

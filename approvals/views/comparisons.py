@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from approvals.selectors.details import ApprovalDetail
+from runs.journal import events
 from runs.steps import Step
 from runs.views.diffs import differing_blocks
 from sayso import codec
@@ -175,7 +176,7 @@ def _context(same: Sequence[str], *, is_first: bool, is_last: bool) -> list[tupl
     return lines
 
 
-def _preview_facts(shown: dict[str, Any]) -> dict[str, Any]:
+def _preview_facts(shown: events.Opened) -> dict[str, Any]:
     preview = shown["preview"] or {}
     basis = preview.get("basis")
     return {"Summary": preview.get("summary"), **(basis if isinstance(basis, dict) else {"Rests on": basis})}

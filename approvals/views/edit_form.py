@@ -15,6 +15,7 @@ from typing import Any
 from django.utils.text import normalize_newlines
 
 from people.numbers import is_money, read_number, words_of, write_number
+from runs.journal import events
 from runs.redaction.masking import Mask
 from runs.views.diffs import with_line_endings
 from sayso import codec
@@ -174,14 +175,14 @@ class EditForm:
     """
 
     def __init__(
-        self, shown: dict[str, Any], args: dict[str, Any], mask: Mask, posted: Mapping[str, Any] | None = None
+        self, shown: events.Opened, args: dict[str, Any], mask: Mask, posted: Mapping[str, Any] | None = None
     ) -> None:
         self._mask = mask
         self._schema, self._posted = Schema(shown["schema"]), posted or {}
         editable = shown["terms"]["editable"]
         self._locks = dict.fromkeys(shown["secret"], "It is secret, and is kept as it is.")
-        for name in self._schema.document.get("properties", {}).keys() | args.keys() if editable is not None else ():
-            if name not in editable:
+        for name in self._schema.document.get("properties", {}).keys() | args.keys():
+            if editable is not None and name not in editable:
                 self._locks[name] = "The policy does not allow editing this."
         self.root = self._object(FieldNode("arg", "", ""), self._schema.resolve(self._schema.document), args, 0)
         self.is_reshaping = "add" in self._posted or "remove" in self._posted

@@ -34,7 +34,7 @@ def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResp
     actor, posted = actor_of(request), request.POST
     detail = _editable(actor, approval_id)
     approval, mask = detail.approval, mask_of(detail.approval.run)
-    args, reason = Journal(approval.run).select(seq=approval.seq)[0].data["args"], ""
+    args, reason = Journal(approval.run).opened(approval.seq).data["args"], ""
     if request.method != "POST" and (closed := refusal_for(actor, approval)):
         return _no_longer_editable(request, approval, closed)
     problem: Invalid | Conflict | Forbidden | None = None
@@ -93,7 +93,7 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
     if draft.problems:
         return redirect("edit_draft", approval.id, draft_id)
     journal, mask = Journal(approval.run), mask_of(approval.run)
-    after = edits.consequence(journal, approval, journal.select(seq=approval.seq)[0], actor, draft.args)
+    after = edits.consequence(journal, approval, journal.opened(approval.seq), actor, draft.args)
     warnings = warnings_for_edit(detail, draft.args, draft.preview, actor)
     context: dict[str, Any] = {
         "detail": detail,

@@ -89,7 +89,7 @@ class Evidence:
             return {"stated_reason": words.strip(), "reason_event": reply.ending, "reason_field": "words"}
         sent = self._outline.events.filter(type=Type.SAID, seq__lt=approval.seq).reverse().values("seq")[:1]
         for said in self._read(seq__in=sent) if approval.run.outside else []:
-            if (last := said.data["messages"][-1])["role"] == "assistant":
+            if said.type is Type.SAID and (last := said.data["messages"][-1])["role"] == "assistant":
                 return {"stated_reason": last["content"].strip(), "reason_event": said, "reason_field": "messages"}
         return {}
 

@@ -208,7 +208,8 @@ def _in_hand(actor: Actor) -> dict[str, list[Run]]:
     claims = Event.objects.filter(run__in=running, type=Type.CLAIMED).values_list("run").annotate(Max("seq"))
     found = defaultdict(list)
     for (run_id, _), claim in sorted(read_records((running[run_id], seq) for run_id, seq in claims).items()):
-        found[claim.data["worker"]].append(running[run_id])
+        if claim.type is Type.CLAIMED:
+            found[claim.data["worker"]].append(running[run_id])
     return found
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, Final
 
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
@@ -63,7 +63,7 @@ def _forks_of(conversations: Collection[str]) -> list[str]:
 UNLINKED = "erased-"
 """How the key of a limit's use starts once it no longer names its run."""
 MAX_REFERENCE = 200
-_AUTHORITY = ("policy", "policy_version", "approvers")
+_AUTHORITY: Final = ("policy", "policy_version", "approvers")
 
 
 @dataclass(frozen=True)

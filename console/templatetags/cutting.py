@@ -16,6 +16,7 @@ from django.utils.safestring import SafeString
 from console.templatetags.display import fields, text
 from console.templatetags.markdown import markdown
 from runs.journal import Record
+from runs.journal.records import RecordOf
 from runs.models import Run
 from runs.selectors.excerpts import ITEM_CHARACTERS, shorten
 from sayso import codec
@@ -130,7 +131,7 @@ def _address(context: Context, run: Run | None, event: Record | int | None, fiel
     A page for people who may not be able to open the run gives a `value_address` of its own.
     """
     assert run, "A value that may be cut needs a `url`, or else its run, event and field."
-    place = [run.id, event.seq if isinstance(event, Record) else event, field]
+    place = [run.id, event.seq if isinstance(event, RecordOf) else event, field]
     address: Callable[..., str] | None = context.get("value_address")
     return address(*place) if address else reverse("run_value", args=place)
 

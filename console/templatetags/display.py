@@ -15,6 +15,7 @@ from django.utils.safestring import SafeString
 
 from people.numbers import write_number
 from runs import clock
+from runs.journal.values import Origin
 from runs.models import Run
 from runs.redaction.masking import leaves
 from runs.selectors.excerpts import Shortened
@@ -67,7 +68,7 @@ def fields(value: Any, name: Any = "") -> SafeString:
 
 
 @register.filter
-def sourced(args: dict[str, Any], origins: list[dict[str, Any]]) -> SafeString:
+def sourced(args: dict[str, Any], origins: list[Origin]) -> SafeString:
     """The same, with each value's origin beside it."""
     notes = {tuple(origin["path"]): render_to_string("approvals/origin.html", origin) for origin in origins}
     return SafeString(_fields(args, (), notes))

@@ -25,7 +25,8 @@ def step_name(step: Step) -> str:
 @register.filter
 def mishap(step: Step) -> str:
     """Why it failed, was refused or is unverified. Empty if it went well."""
-    return next(filter(None, map(step.outcome.get, ("unverified", "error", "reason"))), "")
+    outcome = step.outcome
+    return outcome.get("unverified") or outcome.get("error") or outcome.get("reason", "")
 
 
 @register.filter

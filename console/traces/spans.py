@@ -9,6 +9,8 @@ from typing import Any
 from runs.engine.catalog import FALLBACK_MARK
 from runs.history import History
 from runs.journal import Record, Type
+from runs.journal.records import ClosedRecord, ModelCallRecord, OpenedRecord
+from runs.journal.values import Part
 from runs.llm import transcript
 from runs.llm.transcript import Replied, Said
 from runs.models import Run
@@ -54,7 +56,7 @@ def derived_id(*parts: object, size: int = 8) -> int:
 
 def spans_of(run: Run, records: list[Record], *, is_workflow: bool) -> Iterator[Span]:
     intents: dict[int | None, Record] = {}
-    openings: dict[str, Record] = {}
+    openings: dict[str, OpenedRecord] = {}
     attempted: set[tuple[int | None, int]] = set()
     began, has_ended = run.created_at, False
     for record in (each for each in records if not each.copied):
@@ -104,7 +106,7 @@ def _run(run: Run, began: datetime, ending: Record, *, is_workflow: bool, is_seq
     return Span(f"{operation} {run.agent}", own, parent, began, ending, attributes, error)
 
 
-def _model_call(run: Run, record: Record) -> Span:
+def _model_call(run: Run, record: ModelCallRecord) -> Span:
     provider, _, model = record.data["model"].removesuffix(FALLBACK_MARK).partition(":")
     attributes = {
         "gen_ai.operation.name": "chat",
@@ -138,7 +140,7 @@ def _attempt(run: Run, intent: Record | None, ending: Record, number: int) -> Sp
     return Span(f"execute_tool {ending.tool}", own, derived_id(run.id), began, ending, attributes, error)
 
 
-def _wait(run: Run, opened: Record, closed: Record) -> Span:
+def _wait(run: Run, opened: OpenedRecord, closed: ClosedRecord) -> Span:
     attributes = {
         "gen_ai.tool.name": opened.tool,
         "sayso.approval.id": opened.approval,
@@ -214,7 +216,7 @@ def _answer(parts: list[dict[str, Any]]) -> dict[str, Any]:
     return {"role": "assistant", "parts": parts, "finish_reason": "tool_call" if calls else "stop"}
 
 
-def _part(stored: dict[str, Any]) -> dict[str, Any]:
+def _part(stored: Part) -> dict[str, Any]:
     if stored["kind"] == "call":
         return {"type": "tool_call", "name": stored["tool"], "arguments": stored["args"]}
     return _text(stored["text"]) | ({"type": "reasoning"} if stored["kind"] == "thinking" else {})

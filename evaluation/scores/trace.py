@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from runs.history import History
-from runs.journal import Record, Type
+from runs.journal import Record, Type, events
 from runs.models import AgentVersion, Run
 from runs.states import State, StepKind, StepState
 from runs.steps import Step
@@ -93,7 +93,7 @@ class Trace:
     """Replies that the model had to give again, because its output was not valid."""
     tokens: int = 0
     cost: float | None = 0
-    secrets: list[dict[str, Any]] = field(default_factory=list)
+    secrets: list[events.Masked] = field(default_factory=list)
 
     @property
     def output(self) -> Any:

@@ -19,6 +19,7 @@ from evaluation.scores.trace import format_call
 from runs.engine import loading, retries
 from runs.engine.catalog import Catalog, fallback_name
 from runs.engine.lease import Lease
+from runs.journal.values import Part
 from runs.llm.providers import Model, connect
 from runs.llm.replies import Reply
 from runs.llm.transcript import Message
@@ -119,8 +120,8 @@ class ScriptedModel(Model):
     async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
         if (reply := self.client.next_reply()) is None:
             return Reply([], None, "content_filter", 0, 0, 0)  # A refusal, which the engine does not retry.
-        said = [{"kind": "text", "text": reply.say}] if reply.say else []
-        calls = [{"kind": "call", "id": "", "tool": call.tool, "args": call.args} for call in reply.calls]
+        said: list[Part] = [{"kind": "text", "text": reply.say}] if reply.say else []
+        calls: list[Part] = [{"kind": "call", "id": "", "tool": call.tool, "args": call.args} for call in reply.calls]
         return Reply([*said, *calls], None, "stop", *reply.tokens, reply.cost or 0)
 
     def price(self, input_tokens: int, output_tokens: int, **cached: int) -> float:

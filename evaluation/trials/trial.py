@@ -168,7 +168,7 @@ class Trial:
                 approval = Approval.objects.select_related("run").get(id=approval.id)
                 if not approval.pending:
                     return True
-        shown = Journal(approval.run).select(seq=approval.seq)[0].data
+        shown = Journal(approval.run).opened(approval.seq).data
         if approval.kind == Kind.OUTCOME:
             self._find_out(approval, shown["key"], first_sight=first_sight)
             return True

@@ -20,9 +20,10 @@ from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import calls, clearance, outcomes
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.clearance import Cleared
-from runs.engine.writer import MustWait, Waiting, Writer, defer_tampered_run, entry
+from runs.engine.writer import MustWait, Waiting, Writer, defer_tampered_run, for_step
 from runs.gate import Backends
 from runs.journal import Entry, Stale, Type, locked
+from runs.journal.values import StoredPreview
 from runs.models import Action, Run
 from runs.states import LIVE, State, StepState, Wait
 from runs.steps import Step
@@ -188,11 +189,11 @@ class OutsideCallHandler(calls.ToolCallHandler[Writer]):
             raise MustWait(Waiting(Wait.OUTSIDE))
         super().start()
 
-    def preview(self, args: dict[str, Any]) -> dict[str, Any] | None:
+    def preview(self, args: dict[str, Any]) -> StoredPreview | None:
         return last_preview(self.step)
 
     def execute(self, cleared: Cleared) -> None:
-        self.writer.commit(entry(self.step, Type.ALLOWED, cleared.tool, cleared.args, **cleared.basis))
+        self.writer.commit(for_step(self.step, Entry(Type.ALLOWED, {**cleared.basis}), cleared.tool, cleared.args))
 
     def lapse(self) -> AttemptResult:
         claim = self.step.doubts[self.step.attempts]
@@ -207,12 +208,12 @@ class OutsideCallHandler(calls.ToolCallHandler[Writer]):
 class ClaimHandler(calls.ToolCallHandler[Writer]):
     """An outside agent's claim of a pending call. It is cleared once more, and the claim is then its intent."""
 
-    def __init__(self, writer: Writer, step: Step, digest: str, timeout: float, fresh: dict[str, Any] | None) -> None:
+    def __init__(self, writer: Writer, step: Step, digest: str, timeout: float, fresh: StoredPreview | None) -> None:
         """`digest` is that of the claim's key, and `fresh` is a newer preview if the agent sent one."""
         super().__init__(writer, step, tool_for(step))
         self._digest, self._timeout, self._fresh = digest, timeout, fresh
 
-    def preview(self, args: dict[str, Any]) -> dict[str, Any] | None:
+    def preview(self, args: dict[str, Any]) -> StoredPreview | None:
         return self._fresh or last_preview(self.step)
 
     def execute(self, cleared: Cleared) -> None:
@@ -222,21 +223,22 @@ class ClaimHandler(calls.ToolCallHandler[Writer]):
 
 def tool_for(step: Step) -> Tool:
     assert step.first
+    assert step.first.type is Type.PROPOSED
     return tool_of(step.tool, step.first.data)
 
 
-def last_preview(step: Step) -> dict[str, Any] | None:
+def last_preview(step: Step) -> StoredPreview | None:
     """After an edit its words would describe other arguments, so only the facts that it rests on are kept."""
     assert step.first
     shown = step.asks[-1] if step.asks else step.first
-    preview: dict[str, Any] | None = shown.data["preview"]
+    preview = shown.data.get("preview")
     if preview and step.edit and step.edit.seq > shown.seq:
         return preview | {"summary": "", "changes": {}, "code": None}
     return preview
 
 
 def withdraw(writer: Writer, step: Step, reason: str) -> None:
-    refusal = Entry(Type.REFUSED, {"cause": "withdrawn", "reason": reason}, step.number, step.label)
+    refusal = Entry(Type.REFUSED, {"cause": "withdrawn", "reason": reason}, step=step.number, tool=step.label)
     writer.commit(writer.gate.withdraw(step, reason) + refusal)
 
 

@@ -14,10 +14,11 @@ from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.actions.threads import ThreadWriter
 from runs.engine import calls, outcomes
 from runs.engine.attempts import AttemptInfo, AttemptResult, Ending
-from runs.engine.writer import Writer, args_hash, entry
+from runs.engine.writer import Writer, args_hash, for_step
 from runs.gate import Backends
 from runs.ids import is_id, new_id
-from runs.journal import Entry, Record, Type
+from runs.journal import Entry, Type, events
+from runs.journal.records import IntendedRecord
 from runs.models import Action, Run
 from runs.redaction.patterns import patterns_under
 from runs.selectors.access import find_run
@@ -31,14 +32,16 @@ from sayso.tools import Effect
 
 
 def _record_proposal(
-    asked: ActionIn, digest: str, declaration: dict[str, Any], writer: Writer
+    asked: ActionIn, digest: str, declaration: events.Declaration | None, writer: Writer
 ) -> tuple[str, int, bool] | None:
     """The action's id, its step and whether it is granted. None if the thread has moved to another run meanwhile."""
     action = Action.objects.filter(digest=digest).first()
     has_moved = action.run_id != writer.run.id if action else writer.run.state == State.COMPLETED
     if has_moved:
         return None
-    action = action or _add(writer, asked, digest, declaration)
+    if action is None:
+        assert declaration  # It is left out only for an action that was on record already.
+        action = _add(writer, asked, digest, declaration)
     step = writer.history.steps[action.step - 1]
     if args_hash(step.tool, step.asked) != args_hash(asked.tool, asked.args):
         raise Conflict(f"This key was used for another tool or other arguments, in action {action.id}.")
@@ -52,7 +55,7 @@ def _record_proposal(
     )
 
 
-def _add(writer: Writer, asked: ActionIn, digest: str, declaration: dict[str, Any]) -> Action:
+def _add(writer: Writer, asked: ActionIn, digest: str, declaration: events.Declaration) -> Action:
     run, history = writer.run, writer.history
     if run.ended or run.reason == Pause.BUDGET:
         raise Conflict(f"This thread takes no more actions: run {run.id} is {run.state}.")
@@ -61,7 +64,9 @@ def _add(writer: Writer, asked: ActionIn, digest: str, declaration: dict[str, An
     step = history.add(StepKind.TOOL, asked.tool, asked.args)
     action = Action(id=new_id(), digest=digest, run_id=run.id, step=step.number)
     writer.hide(tools.tool_of(asked.tool, declaration), asked.args)
-    change = threads.news(history, asked.messages) + entry(step, Type.PROPOSED, action=action.id, **declaration)
+    change = threads.news(history, asked.messages) + for_step(
+        step, Entry(Type.PROPOSED, {"action": action.id, **declaration})
+    )
     if step.number > (most := history.budget.get("steps", threads.STEPS)):
         change += writer.notifier.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
         change += Entry(Type.PAUSED, {"reason": Pause.BUDGET, "detail": f"It has used its budget of {most:,} steps."})
@@ -102,9 +107,9 @@ def _record_report(writer: Writer, step: Step, given: ResultIn) -> None:
     writer.commit(outcomes.conclude(writer, step, tried, outcome.scrubbed(patterns)))
 
 
-def _intent_answered(step: Step, claim_key: str | None) -> Record:
+def _intent_answered(step: Step, claim_key: str | None) -> IntendedRecord:
     """The claim that has this key, or with no key the latest."""
-    for intent in reversed(step.intents):
+    for intent in step.intents[::-1]:
         if claim_key is None or intent.data["claim"] == _digest_of(claim_key):
             return intent
     raise Conflict("This action takes no result, since it was not claimed, or not under that claim_key.")
@@ -136,7 +141,7 @@ def propose(actor: Actor, asked: ActionIn, backends: Backends, traceparent: str 
     digest = keyring().keyed_hash("action", thread, asked.key)
     while True:
         action = Action.objects.filter(digest=digest).first()
-        declaration = {} if action else tools.declaration(asked)
+        declaration = None if action else tools.declaration(asked)
         run_id = action.run_id if action else threads.run_of(actor, thread, asked, traceparent).id
         writer, found = in_thread(run_id, backends, partial(_record_proposal, asked, digest, declaration))
         if found:

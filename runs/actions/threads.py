@@ -12,7 +12,8 @@ from runs.actions.schemas import ActionIn, MessageIn
 from runs.engine.writer import Waiting, Writer
 from runs.gate import Backends
 from runs.history import History
-from runs.journal import Change, Entry, Journal, Type, locked
+from runs.journal import Change, Entry, Journal, Type, events, locked
+from runs.journal.values import Message
 from runs.models import PublishedAgent, Run, Thread
 from runs.states import Flag, State, Wait
 from runs.steps import Step
@@ -92,7 +93,7 @@ def news(history: History, given: list[MessageIn] | None) -> Change:
     return Change.of(Entry(Type.SAID, {"messages": new, "heard_person": heard}))
 
 
-def _overlap(known: list[dict[str, str]], sent: list[dict[str, str]]) -> int:
+def _overlap(known: list[Message], sent: list[Message]) -> int:
     """How many messages at the end of those on record are the first of those sent."""
     lengths = range(min(len(known), len(sent)), 0, -1)
     return next((n for n in lengths if known[-n] == sent[0] and known[-n:] == sent[:n]), 0)
@@ -106,20 +107,20 @@ def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None
     run = starting.new_run(actor, agent.name, labels, traceparent)
     run.outside = True
     request = next((each["content"] for each in reversed(_plain(action.messages)) if each["role"] == "user"), None)
-    data: dict[str, Any] = {"input": request, "context": action.context or {}, "labels": labels, "budget": {}}
+    data: events.Created = {"input": request, "context": action.context or {}, "labels": labels, "budget": {}}
     if earlier:
         with locked(earlier.conversation) as first:
             if first.run.erased_at:
                 raise IntegrityError  # It has just been erased, so the thread starts afresh.
         run.continues, run.conversation = earlier, earlier.conversation
-        data["context"] = action.context or Journal(earlier).select(seq=1)[0].data["context"]
+        data["context"] = action.context or Journal(earlier).created().data["context"]
         data["flags"] = [Flag.TAINTED] if Flag.TAINTED in earlier.flag_list else []
     journal = Journal.create(run)
     journal.append(starting.created_by(actor, data) + Waiting(Wait.OUTSIDE, clock.after(60)).entry)
     return journal.run
 
 
-def _plain(messages: list[MessageIn] | None) -> list[dict[str, str]]:
+def _plain(messages: list[MessageIn] | None) -> list[Message]:
     roles = [each.role.strip().lower() for each in messages or []]
     return [
         {"role": _ROLES.get(role, role), "content": _text(each.content)}

@@ -14,6 +14,8 @@ from runs import clock
 from runs.actions.schemas import ActionIn, PreviewIn
 from runs.engine import clearance
 from runs.engine.attempts import AttemptResult, Ending
+from runs.journal import events
+from runs.journal.values import StoredPreview
 from runs.models import PublishedAgent, PublishedTool
 from sayso import Preview, Retry, Tool, builtin_tools, codec
 from sayso.codec import ExactFloat
@@ -172,7 +174,7 @@ _ANY_OBJECT = {"type": "object"}
 _LARGEST_KEPT = 50_000
 
 
-def declaration(action: ActionIn) -> dict[str, Any]:
+def declaration(action: ActionIn) -> events.Declaration:
     """What the step's first event stores. A tool cannot be passed off as milder than it is known to be."""
     if PublishedAgent.objects.filter(name=action.agent).exclude(kind="outside").exists():
         raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
@@ -184,7 +186,7 @@ def declaration(action: ActionIn) -> dict[str, Any]:
     traits = claimed.strictest(Traits.of(known)) if known else claimed
     require_checkable(schema, action.args)
     hidden = [name for name in traits.secret if name in action.args and name not in action.secret]
-    declared = {
+    declared: events.Declaration = {
         "effect": traits.effect,
         "reversible": traits.reversible,
         "taints": traits.untrusted,  # Under its own name it would taint the thread before there is any result.
@@ -207,7 +209,7 @@ def declaration(action: ActionIn) -> dict[str, Any]:
     return declared
 
 
-def tool_of(name: str, declared: dict[str, Any]) -> Tool:
+def tool_of(name: str, declared: events.Declaration | events.Proposed) -> Tool:
     traits = {trait: declared[trait] for trait in ("effect", "reversible", "description", "schema", "secret")}
     stored = codec.encode({**traits, "untrusted": declared["taints"]})
     return (_build if len(stored) > _LARGEST_KEPT else _kept)(name, stored)
@@ -223,7 +225,7 @@ def _build(name: str, stored: bytes) -> Tool:
 _kept = lru_cache(maxsize=256)(_build)
 
 
-def stated(given: PreviewIn | str | None) -> dict[str, Any] | None:
+def stated(given: PreviewIn | str | None) -> StoredPreview | None:
     """A preview in the form that a hosted tool's is stored in."""
     if given is None:
         return None

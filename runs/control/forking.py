@@ -10,9 +10,10 @@ from django.db import IntegrityError, transaction
 
 from people.roles import Actor, Role
 from runs import faults, starting
-from runs.engine.writer import entry
+from runs.engine.writer import for_step
 from runs.history import History, earlier_runs
-from runs.journal import Change, Entry, Erased, Journal, Record, Type, locked, read_records
+from runs.journal import Change, Entry, Erased, Journal, Record, Type, events, locked, read_records
+from runs.journal.values import Fork
 from runs.llm import transcript
 from runs.models import Event, PublishedAgent, Run
 from runs.selectors.access import find_run
@@ -59,7 +60,7 @@ def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") 
     inherited = [*_secrets(original), *_copied_events(records, how.step), *_supplied(actor, history, how)]
     data = _origin(actor, original, records, history, how)
     faults.point("fork:read")
-    data |= starting.give_key(run, actor, idempotency_key, {"original": original.id, **how.given})
+    starting.give_key(run, data, actor, idempotency_key, {"original": original.id, **how.given})
     try:
         with transaction.atomic():
             journal = Journal.create(run)
@@ -124,10 +125,10 @@ def _validate(how: Forking, agent: PublishedAgent, history: History) -> None:
         starting.check(starting.Request(agent.name, how.input), agent)
 
 
-def _origin(actor: Actor, original: Run, records: list[Record], history: History, how: Forking) -> dict[str, Any]:
+def _origin(actor: Actor, original: Run, records: list[Record], history: History, how: Forking) -> events.Created:
     """Return the data of the fork's first event."""
     created = history.created.data
-    about = {"began": history.started.at, **history.fork, "step": how.step, "by": actor.name}
+    about: Fork = {"began": history.started.at, **history.fork, "step": how.step, "by": actor.name}
     if how.instructions is not None:
         about["instructions"] = how.instructions
     if how.model is not None:
@@ -136,7 +137,9 @@ def _origin(actor: Actor, original: Run, records: list[Record], history: History
     if actor.user_id and actor.name not in forkers:
         forkers.append(actor.name)
     return {
-        **{name: created[name] for name in ("context", "labels", "budget")},
+        "context": created["context"],
+        "labels": created["labels"],
+        "budget": created["budget"],
         "input": history.input if how.input is KEEP else how.input,
         "via": actor.via,
         "flags": [Flag.TAINTED] if _began_tainted(original, records) else [],
@@ -156,9 +159,13 @@ def _began_tainted(original: Run, records: list[Record]) -> bool:
 
 def _secrets(original: Run) -> list[Entry]:
     """Return an event with all the secrets of the original's conversation, since what is copied may quote any."""
-    events = Event.objects.filter(type=Type.MASKED, run__conversation=original.conversation).select_related("run")
-    found = read_records((event.run, event.seq) for event in events.defer("payload")).values()
-    merged = {kind: sorted({each for record in found for each in record.data[kind]}) for kind in ("names", "values")}
+    rows = Event.objects.filter(type=Type.MASKED, run__conversation=original.conversation).select_related("run")
+    found = read_records((event.run, event.seq) for event in rows.defer("payload")).values()
+    secrets = [record.data for record in found if record.type is Type.MASKED]
+    merged: events.Masked = {
+        "names": sorted({name for each in secrets for name in each["names"]}),
+        "values": sorted({value for each in secrets for value in each["values"]}),
+    }
     return [Entry(Type.MASKED, merged)] if found else []
 
 
@@ -183,4 +190,6 @@ def _supplied(actor: Actor, history: History, how: Forking) -> list[Entry]:
         return []
     was = history.steps[how.step - 1]
     step = replace(was, tool=was.asked_tool, recorded=was.turn != was.number)
-    return [replace(entry(step, Type.SUCCEEDED, result=how.result, source="operator"), actor=actor.name)]
+    return [
+        replace(for_step(step, Entry(Type.SUCCEEDED, {"result": how.result, "source": "operator"})), actor=actor.name)
+    ]

@@ -14,7 +14,7 @@ from runs.engine import family
 from runs.gate import Backends
 from runs.history import History
 from runs.ids import is_id
-from runs.journal import Change, Entry, Journal, Type, locked
+from runs.journal import Change, Entry, Journal, Type, events, locked
 from runs.models import Run
 from runs.selectors.access import find_run, visible_runs
 from runs.starting import check_budget
@@ -73,7 +73,7 @@ def can_pause(run: Run) -> bool:
 
 def _pause_entry(journal: Journal, actor: Actor, detail: str, awaits: str = "") -> Entry:
     unsettled = journal.run.steps > 0 and any(step.doubts for step in History(journal.read()).steps)
-    data = {"reason": Pause.OPERATOR, "detail": detail, "unsettled": unsettled, "awaits": awaits}
+    data: events.Paused = {"reason": Pause.OPERATOR, "detail": detail, "unsettled": unsettled, "awaits": awaits}
     return Entry(Type.PAUSED, data, actor=actor.name)
 
 
@@ -138,7 +138,7 @@ def _await_again(child: Run) -> None:
 
 
 def _child_started_entry(child: Run) -> Entry:
-    return Entry(Type.CHILD_STARTED, {"child": child.id}, child.parent_step, child.agent)
+    return Entry(Type.CHILD_STARTED, {"child": child.id}, step=child.parent_step, tool=child.agent)
 
 
 def _resume(journal: Journal, actor: Actor, how: ResumeOptions) -> None:
@@ -148,11 +148,14 @@ def _resume(journal: Journal, actor: Actor, how: ResumeOptions) -> None:
     failed = history.step(history.stop.step or 0) if history.stop else None
     supplied = step_to_supply(history, how.supplied.step) if how.supplied else None
     cause = failed if supplied is None or supplied is failed else None
-    data = {"budget": how.budget, "note": how.note.strip()}
+    data: events.Resumed = {"budget": how.budget, "note": how.note.strip()}
     change = Change.of(Entry(Type.RESUMED, data, step=cause.number if cause else None, actor=actor.name))
     if how.supplied and supplied:
-        data = {"result": how.supplied.result, "source": "person" if _lacks_its_result(supplied) else "operator"}
-        change += Entry(Type.SUCCEEDED, data, step=supplied.number, tool=supplied.label, actor=actor.name)
+        given: events.Succeeded = {
+            "result": how.supplied.result,
+            "source": "person" if _lacks_its_result(supplied) else "operator",
+        }
+        change += Entry(Type.SUCCEEDED, given, step=supplied.number, tool=supplied.label, actor=actor.name)
     journal.append(change)
     # A fork's copy of a step names a child of the original, so the fork starts one of its own.
     if cause and not supplied and journal.run.children.filter(id=cause.child).exists():

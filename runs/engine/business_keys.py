@@ -7,14 +7,18 @@ import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from people.keys import keyring
 from runs import clock
 from runs.engine.user_code import describe
-from runs.engine.writer import MustWait, Waiting, Writer, args_hash, entry
+from runs.engine.writer import MustWait, Waiting, Writer, args_hash, for_step
 from runs.history import History
-from runs.journal import Change, Record, Stale, Type
+from runs.journal import Change, Entry, Record, Stale, Type, events
+from runs.journal.records import EndingRecord, RecordOf
+from runs.journal.values import FirstCall
 from runs.models import BusinessKey, Run, SharedResult
 from runs.redaction.masking import Mask, leaves, mask_of
 from runs.states import StepKind, StepState, Wait
@@ -27,7 +31,17 @@ ERASED = "done, result erased"
 """What a duplicate gets in place of the result, once the first call's run is erased."""
 WITHHELD = "already done"
 """What a duplicate gets in place of a result that is not its to see."""
-_SHARED = ("result", "unverified", "untrusted")
+
+
+class _Shared(TypedDict, closed=True):
+    """What a duplicate takes of the first call's outcome."""
+
+    result: Any
+    unverified: NotRequired[str]
+    untrusted: NotRequired[bool]
+    first: NotRequired[FirstCall]
+
+
 _LONGEST_WINDOW = 100 * 365 * 86400
 
 Done = dict[tuple[str, int], datetime]
@@ -105,7 +119,9 @@ def _done_at(step: Step) -> datetime | None:
 def _remembered(holder: BusinessKey) -> Step | None:
     if holder.done_at is None:
         return None
-    ending = Record(Type.SUCCEEDED, {"result": ERASED, "source": "tool"}, seq=0, at=holder.done_at)
+    ending: EndingRecord = RecordOf[Literal[Type.SUCCEEDED], events.Succeeded](
+        Type.SUCCEEDED, {"result": ERASED, "source": "tool"}, seq=0, at=holder.done_at
+    )
     return Step(holder.step, StepKind.TOOL, holder.step, StepState.DONE, ending=ending)
 
 
@@ -117,15 +133,19 @@ def follow(writer: Writer, step: Step, tool: Tool, args: dict[str, Any], use: Ke
     is_own = use.caller is not None and codec.same(use.caller, _caller(writer.history))
     if not first.settled:
         # It lets go of any key from before an edit. Two calls that swapped keys would wait for each other otherwise.
-        letting_go = Change.of(entry(step, Type.PROPOSED, business="")) if step.business else None
+        letting_go = Change.of(for_step(step, Entry(Type.PROPOSED, {"business": ""}))) if step.business else None
         raise MustWait(Waiting(Wait.DUPLICATE, awaits=run.id, awaits_seq=run.head_seq, foreign=not is_own), letting_go)
     if run.erased_at or not (is_own or args_hash(tool.name, first.args) == args_hash(tool.name, args)):
-        told = {"result": ERASED if run.erased_at else WITHHELD, "withheld": True}
-        return Change.of(entry(step, Type.SUCCEEDED, tool, args, **told, source="duplicate"))
-    taken = {name: use.mask.value(value) for name, value in first.outcome.items() if name in _SHARED}
+        told = events.Succeeded(result=ERASED if run.erased_at else WITHHELD, withheld=True, source="duplicate")
+        return Change.of(for_step(step, Entry(Type.SUCCEEDED, told), tool, args))
+    taken: _Shared = {"result": use.mask.value(first.outcome.get("result"))}
+    if "unverified" in first.outcome:
+        taken["unverified"] = use.mask.value(first.outcome["unverified"])
+    if "untrusted" in first.outcome:
+        taken["untrusted"] = first.outcome["untrusted"]
     if is_own:
         taken["first"] = {"run": run.id, "step": first.number, "args": use.mask.value(first.args), "own": True}
-    change = Change.of(entry(step, Type.SUCCEEDED, tool, args, **taken, source="duplicate"))
+    change = Change.of(for_step(step, Entry(Type.SUCCEEDED, {**taken, "source": "duplicate"}), tool, args))
     is_copy = run.conversation != writer.run.conversation and (is_own or any(leaves(taken)))
     return change + Change.writing(partial(_record_copy, use.holder, writer.run)) if is_copy else change
 

@@ -23,8 +23,9 @@ from runs.engine.attempts import Attempt
 from runs.engine.clearance import Cleared
 from runs.engine.handlers import HANDLERS, SleepHandler, StepHandler, W
 from runs.engine.lease import Lease, Lost
-from runs.engine.writer import MustWait, Waiting, entry, filled_in
+from runs.engine.writer import MustWait, Waiting, for_step
 from runs.journal import Change, Entry, Stale, Type
+from runs.journal.values import StoredPreview
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import Tool
@@ -82,7 +83,7 @@ class ToolCallHandler(StepHandler[W, Tool]):
             self.execute(cleared)
 
     @abstractmethod
-    def preview(self, args: dict[str, Any]) -> dict[str, Any] | None:
+    def preview(self, args: dict[str, Any]) -> StoredPreview | None:
         """Return what the call would do with these arguments, in its stored form, or None if the tool does not say."""
 
     @abstractmethod
@@ -96,7 +97,7 @@ class HostedCallHandler(ToolCallHandler[Lease]):
     def start_early(self) -> None:
         clearance.clear(self.writer, self.step, self.tool, self.preview, early=True)
 
-    def preview(self, args: dict[str, Any]) -> dict[str, Any] | None:
+    def preview(self, args: dict[str, Any]) -> StoredPreview | None:
         if "preview" not in self.writer.worker.catalog.as_called(self.tool).hooks:
             return None
         return clearance.stored_preview(self._next_attempt(args).hook("preview"))
@@ -139,7 +140,7 @@ class HostedCallHandler(ToolCallHandler[Lease]):
             lease.commit(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
         elif cleared.verdict.reserve.writes or cleared.business:
             reserved = clearance.reservations(lease.run, step, cleared)
-            lease.commit(reserved + entry(step, Type.PROPOSED, tool, cleared.args, **cleared.basis))
+            lease.commit(reserved + for_step(step, Entry(Type.PROPOSED, {**cleared.basis}), tool, cleared.args))
 
 
 def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
@@ -149,7 +150,11 @@ def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
         if step.state is StepState.RUNNING:
             advance(handler)
         if step.state is StepState.PENDING and lease.run.ended:
-            lease.commit(entry(step, Type.UNKNOWN, error="The run ended while an earlier attempt was still in doubt."))
+            lease.commit(
+                for_step(
+                    step, Entry(Type.UNKNOWN, {"error": "The run ended while an earlier attempt was still in doubt."})
+                )
+            )
         if step.state is StepState.UNKNOWN:
             advance(handler)
     except MustWait as must:
@@ -175,10 +180,14 @@ def _start_early(lease: Lease, later: Sequence[Step], find_tool: FindTool) -> No
 
 def _proposal(step: Step) -> Change:
     """Return the event that shows what a parked run is about to call, unless the journal has that already."""
-    return Change.of(entry(step, Type.PROPOSED)) if step.kind is StepKind.TOOL and not step.recorded else Change()
+    return (
+        Change.of(for_step(step, Entry(Type.PROPOSED, {})))
+        if step.kind is StepKind.TOOL and not step.recorded
+        else Change()
+    )
 
 
 def _record_progress(attempt: Attempt, progress: Entry) -> None:
     with suppress(Stale, Lost, *DATABASE_AWAY):  # It is only a courtesy, and must not cost the call its result.
         if attempt.lease.held:
-            attempt.lease.commit(filled_in(progress, attempt.step, attempt.tool, attempt.args))
+            attempt.lease.commit(for_step(attempt.step, progress, attempt.tool, attempt.args))

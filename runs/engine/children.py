@@ -3,13 +3,15 @@
 import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
 
 from runs.engine import pacing
 from runs.engine.lease import Lease
-from runs.engine.writer import MustWait, Waiting, entry
+from runs.engine.writer import MustWait, Waiting, for_step
 from runs.ids import new_id
-from runs.journal import Change, Entry, Journal, Stale, Type
+from runs.journal import Change, Entry, Journal, Stale, Type, events
 from runs.models import PublishedAgent, Run
 from runs.states import Flag, Wait
 from runs.steps import Step
@@ -26,7 +28,7 @@ _PER_COMMIT = 25
 def start_child(lease: Lease, step: Step, to: Delegation) -> Change:
     """Return the change that starts a step's child run, or that fails the step if none can be started."""
     if problem := obstacle(lease, to, 1) or _misfit(to, step.asked):
-        return Change.of(entry(step, Type.CALL_FAILED, error=problem, invalid=True))
+        return Change.of(for_step(step, Entry(Type.CALL_FAILED, {"error": problem, "invalid": True})))
     return _starting(lease, step, batch=step.number, slots=0)
 
 
@@ -60,9 +62,11 @@ def _advance_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int
         raise MustWait(Waiting(Wait.CHILD, awaits=live.child))
     change, problem = Change(), obstacle(lease, to, len(unstarted))
     for step in unstarted[:_PER_COMMIT]:
-        free = step is not steps[0]
-        refused = entry(step, Type.CALL_FAILED, error=problem, invalid=True, free=free)
-        change += refused if problem else _starting(lease, step, steps[0].number, slots)
+        if problem:
+            refused: events.CallFailed = {"error": problem, "invalid": True, "free": step is not steps[0]}
+            change += for_step(step, Entry(Type.CALL_FAILED, refused))
+        else:
+            change += _starting(lease, step, steps[0].number, slots)
     if change.entries:
         lease.commit(change)
 
@@ -85,15 +89,26 @@ def _misfit(to: Delegation, asked: Any) -> str | None:
     return None
 
 
+class _Inherited(TypedDict, closed=True):
+    """What a child's first event takes from its parent's."""
+
+    context: dict[str, Any]
+    labels: dict[str, str]
+    forkers: NotRequired[list[str]]
+    originals: NotRequired[list[str]]
+
+
 def _starting(lease: Lease, step: Step, batch: int, slots: int) -> Change:
     parent, created = lease.run, lease.history.created
     child = Run(id=new_id(), agent=step.tool, parent_id=parent.id, lineage=step.key(parent), batch=batch, slots=slots)
     for name in ("requester_id", "conversation", "labels", "traceparent"):
         setattr(child, name, getattr(parent, name))
-    inherited: dict[str, Any] = {
-        name: created.data[name] for name in ("context", "labels", "forkers", "originals") if name in created.data
-    }
-    data: dict[str, Any] = {
+    inherited: _Inherited = {"context": created.data["context"], "labels": created.data["labels"]}
+    if "forkers" in created.data:
+        inherited["forkers"] = created.data["forkers"]
+    if "originals" in created.data:
+        inherited["originals"] = created.data["originals"]
+    data: events.Created = {
         **inherited,
         "input": step.asked["input"],
         "budget": {},
@@ -104,7 +119,7 @@ def _starting(lease: Lease, step: Step, batch: int, slots: int) -> Change:
     birth = Change.of(Entry(Type.CREATED, data, actor=created.actor))
     if 0 < slots <= step.number - batch:
         birth += Waiting(Wait.SLOT, awaits=parent.id).entry
-    started = entry(step, Type.CHILD_STARTED, child=child.id, free=step.number != batch)
+    started = for_step(step, Entry(Type.CHILD_STARTED, {"child": child.id, "free": step.number != batch}))
     return Change((started,), (lambda _: Journal.create(child).append(birth),))
 
 

@@ -11,13 +11,16 @@ from datetime import timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
+from typing_extensions import TypedDict
+
 from runs import clock
 from runs.engine import business_keys
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.business_keys import KeyUse
-from runs.engine.writer import Writer, args_hash, columns, entry, filled_in
-from runs.gate import Proposal, Verdict
-from runs.journal import Change, Entry, Type
+from runs.engine.writer import Writer, args_hash, for_step
+from runs.gate import ActionFacts, Proposal, Verdict
+from runs.journal import Change, Entry, Type, events
+from runs.journal.values import StoredPreview
 from runs.models import Run
 from runs.steps import Step
 from sayso import Preview, Tool, codec, sizes
@@ -27,7 +30,7 @@ from sayso.tools import Effect
 
 MAX_ASKS = 5
 
-Previewer = Callable[[dict[str, Any]], dict[str, Any] | None]
+Previewer = Callable[[dict[str, Any]], StoredPreview | None]
 
 
 class Cleared(NamedTuple):
@@ -40,10 +43,14 @@ class Cleared(NamedTuple):
     summary: str | None
 
     @property
-    def basis(self) -> dict[str, Any]:
+    def basis(self) -> events.Clearance:
         """What the journal records of why the call was allowed."""
-        more = {"summary": self.summary, "business": self.business and self.business.digest}
-        return {**self.verdict.basis, **{name: value for name, value in more.items() if value}}
+        basis: events.Clearance = {**self.verdict.basis}
+        if self.summary:
+            basis["summary"] = self.summary
+        if self.business:
+            basis["business"] = self.business.digest
+        return basis
 
 
 class ValidCall(NamedTuple):
@@ -75,13 +82,15 @@ def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ea
 def validate(writer: Writer, step: Step, tool: Tool) -> ValidCall | None:
     """Return the call if it has an attempt left and valid arguments. Otherwise commit its failure and return None."""
     if spent := _out_of_attempts(step, tool):
-        writer.commit(_stop(step, entry(step, Type.CALL_FAILED, tool, error=spent)))
+        writer.commit(_stop(step, for_step(step, Entry(Type.CALL_FAILED, {"error": spent}), tool)))
         return None
     try:
         args, undone = _validated(step, tool)
         digest = business_keys.digest(tool, args)
     except InvalidValue as invalid:
-        writer.commit(_stop(step, entry(step, Type.CALL_FAILED, tool, error=str(invalid), invalid=True)))
+        writer.commit(
+            _stop(step, for_step(step, Entry(Type.CALL_FAILED, {"error": str(invalid), "invalid": True}), tool))
+        )
         return None
     writer.hide(tool, args)
     return ValidCall(Proposal(writer.run, writer.history, step, tool, args, writer.journal.authority), digest, undone)
@@ -93,18 +102,20 @@ def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool
     step, tool, args = proposal.step, proposal.tool, proposal.args
     verdict = _not_its_own(writer, tool) or writer.gate.judge(proposal)
     if verdict.then == "deny":
-        refusal = entry(step, Type.REFUSED, tool, args, reason=verdict.reason, cause="policy", **verdict.basis)
+        refusal = for_step(
+            step, Entry(Type.REFUSED, {"reason": verdict.reason, "cause": "policy", **verdict.basis}), tool, args
+        )
         return _stop(step, refusal)
 
     business = business_keys.look_up(writer.run, step, tool, digest) if digest else None
     if business and business.first:
         return Change() if early else business_keys.follow(writer, step, tool, args, business)
     if verdict.then == "ask" and (earlier := writer.history.rejections.get(args_hash(tool.name, args))):
-        refusal = entry(step, Type.REFUSED, tool, args, reason=earlier.data["reason"], cause="repeat")
+        refusal = for_step(step, Entry(Type.REFUSED, {"reason": earlier.data["reason"], "cause": "repeat"}), tool, args)
         return _stop(step, replace(refusal, actor=earlier.actor))
     # Only now, so that an outage lets through no call that is denied, rejected or done already.
     if fallback := fallback_for(writer, step, tool):
-        fell_back = entry(step, Type.FELL_BACK, tool, to=fallback.name, business=digest)
+        fell_back = for_step(step, Entry(Type.FELL_BACK, {"to": fallback.name, "business": digest}), tool)
         return Change() if early else business_keys.taking(writer.run, step, business) + fell_back
     if early and verdict.then == "allow" and not step.grant:
         return Change()
@@ -114,22 +125,33 @@ def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool
     changed = undone or _what_changed(step, tool, args, preview)
     if verdict.then == "allow" and not changed:
         return Cleared(tool, args, verdict, business, (preview or {}).get("summary"))
-    shown = {"preview": preview, "changed": changed, "edit_undone": bool(undone), "business": digest}
+    shown: ActionFacts = {"preview": preview, "changed": changed, "edit_undone": bool(undone), "business": digest}
     return _ask(writer, proposal, verdict, shown, None if early else business)
 
 
 def no_such_tool(step: Step, known: Iterable[str]) -> Change:
     """Return the failure of a call to a tool that is not among the `known` ones."""
     error = f"There is no tool {step.tool[:80]!r}. {suggest(step.tool, known)}"
-    return _stop(step, entry(step, Type.CALL_FAILED, error=error, invalid=True))
+    return _stop(step, for_step(step, Entry(Type.CALL_FAILED, {"error": error, "invalid": True})))
 
 
-def intent(run: Run, step: Step, cleared: Cleared, **data: Any) -> Change:
+def intent(run: Run, step: Step, cleared: Cleared, *, worker: str, timeout: float, claim: str | None = None) -> Change:
     """Return the event that says a call is about to be made. It commits only if the run and the rules are unchanged."""
-    data |= {"attempt": step.attempts + 1, "key": step.key(run), **cleared.basis}
-    intended = columns(step, Type.INTENDED, cleared.tool, cleared.args, data)
-    approval = step.grant.approval if step.grant else ""
-    return reservations(run, step, cleared) + Entry(Type.INTENDED, approval=approval, **intended)
+    claimed: _Claim = {} if claim is None else {"claim": claim}
+    data: events.Intended = {
+        "worker": worker,
+        "timeout": timeout,
+        **claimed,
+        "attempt": step.attempts + 1,
+        "key": step.key(run),
+        **cleared.basis,
+    }
+    intended = Entry(Type.INTENDED, data, approval=step.grant.approval if step.grant else "")
+    return reservations(run, step, cleared) + for_step(step, intended, cleared.tool, cleared.args)
+
+
+class _Claim(TypedDict, total=False, closed=True):
+    claim: str
 
 
 def reservations(run: Run, step: Step, cleared: Cleared) -> Change:
@@ -143,15 +165,15 @@ def _not_its_own(writer: Writer, tool: Tool) -> Verdict | None:
     return Verdict("deny", f"Only the agent {tool.agent!r} may call {tool.name}. Delegate to it.")
 
 
-def _ask(
-    writer: Writer, proposal: Proposal, verdict: Verdict, shown: dict[str, Any], business: KeyUse | None
-) -> Change:
+def _ask(writer: Writer, proposal: Proposal, verdict: Verdict, shown: ActionFacts, business: KeyUse | None) -> Change:
     """Return the change that puts a call to a person, or refuses one that is in doubt or was asked too often."""
     step, tool, args = proposal.step, proposal.tool, proposal.args
     why = shown["changed"] or verdict.reason
     if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.grant and step.grant.edited)):
         reason = f"{why or 'It now needs an approval.'} " + ("" if step.doubts else f"It was asked {MAX_ASKS} times.")
-        return _stop(step, entry(step, Type.REFUSED, tool, args, reason=reason.strip(), cause="unstable"))
+        return _stop(
+            step, for_step(step, Entry(Type.REFUSED, {"reason": reason.strip(), "cause": "unstable"}), tool, args)
+        )
     return business_keys.taking(writer.run, step, business) + opened(
         writer.gate.ask(proposal, verdict, shown), proposal
     )
@@ -159,15 +181,17 @@ def _ask(
 
 def opened(asking: Change, proposal: Proposal) -> Change:
     """Return the gate's change that opens an approval, with the step's own details added to its first event."""
-    first = filled_in(asking.entries[0], proposal.step, proposal.tool, proposal.args)
+    first = for_step(proposal.step, asking.entries[0], proposal.tool, proposal.args)
     return Change((first, *asking.entries[1:]), asking.writes)
 
 
 def _stop(step: Step, ending: Entry) -> Change:
     """End a step that will not be tried again. If an earlier attempt may have landed, "it did not run" is unproven."""
     if step.doubts:
-        why = ending.data.get("error") or ending.data["reason"]
-        ending = entry(step, Type.UNKNOWN, error=f"An earlier attempt may have landed, and it is not retried. {why}")
+        why = ending.data.get("error") or ending.data.get("reason")
+        ending = for_step(
+            step, Entry(Type.UNKNOWN, {"error": f"An earlier attempt may have landed, and it is not retried. {why}"})
+        )
     return Change.of(ending)
 
 
@@ -207,7 +231,7 @@ def circuit_of(tool: Tool) -> str:
     return f"tool {tool.name}"
 
 
-def stored_preview(outcome: AttemptResult) -> dict[str, Any]:
+def stored_preview(outcome: AttemptResult) -> StoredPreview:
     """Return what a preview hook gave, as the journal keeps it: `{"error": ...}` if it failed."""
     preview = Preview(outcome.result) if isinstance(outcome.result, str) and outcome.result.strip() else outcome.result
     if outcome.ending is not Ending.RETURNED:
@@ -220,10 +244,11 @@ def stored_preview(outcome: AttemptResult) -> dict[str, Any]:
         return {
             "error": f"The preview is larger than {sizes.MAX_RESULT_BYTES >> 20} MB. Attach what is long as a file."
         }
-    return dict(codec.decode(codec.encode(text | {"attachments": [*preview.attachments]})))
+    stored: StoredPreview = codec.decode(codec.encode(text | {"attachments": [*preview.attachments]}))
+    return stored
 
 
-def _what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: dict[str, Any] | None) -> str:
+def _what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: StoredPreview | None) -> str:
     """Return why the step's approval no longer covers this call. Empty if it does, or if there is no approval."""
     if step.grant is None:
         return ""

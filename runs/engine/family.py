@@ -8,8 +8,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 
 from runs import broker, clock
 from runs.history import History
-from runs.journal import Entry, Journal, Type, read_records
+from runs.journal import Entry, Journal, Type, events, read_records
 from runs.journal.events import COPIED
+from runs.journal.records import Columns
+from runs.journal.values import ChildWrite
 from runs.models import Event, PublishedAgent, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask
@@ -35,7 +37,7 @@ def report_ending(parent: Journal, child: Run, history: History) -> None:
     assert history.stop
     step, stop = child.parent_step, history.stop.data
     live = _batch(child).exclude(state__in=ENDED).order_by("id").values_list("id", flat=True).first()
-    data = {
+    data: events.ChildEnded = {
         "child": child.id,
         "state": child.state,
         "output": stop.get("output"),
@@ -45,7 +47,8 @@ def report_ending(parent: Journal, child: Run, history: History) -> None:
         "last": live is None,
         "next": live,
     }
-    parent.append(Entry(Type.CHILD_ENDED, data, step, child.agent, **_unreported_usage(parent.run, step, child)))
+    columns: Columns = {"step": step, "tool": child.agent, **_unreported_usage(parent.run, step, child)}
+    parent.append(Entry(Type.CHILD_ENDED, data, **columns))
 
 
 def has_no_slot(child: Run) -> bool:
@@ -116,7 +119,8 @@ def used_with_descendants(run_id: str) -> Run:
     for child_id, is_resumed, tokens_in, tokens_out, cost in at_work.values_list("id", has_failed, *_USAGE):
         if is_resumed and (child := at_work.select_related("parent").filter(id=child_id).first()) and child.parent:
             unreported = _unreported_usage(child.parent, child.parent_step, child)
-            tokens_in, tokens_out, cost = (unreported.get(name, 0) for name in _USAGE)
+            tokens_in, tokens_out = unreported.get("input_tokens") or 0, unreported.get("output_tokens") or 0
+            cost = unreported.get("cost_micros", 0)
         run.input_tokens, run.output_tokens = run.input_tokens + tokens_in, run.output_tokens + tokens_out
         run.cost_micros = None if cost is None or run.cost_micros is None else run.cost_micros + cost
     return run
@@ -126,23 +130,26 @@ def _batch(child: Run) -> QuerySet[Run]:
     return Run.objects.filter(parent_id=child.parent_id, batch=child.batch)
 
 
-def _writes(run: Run, history: History) -> list[dict[str, Any]]:
+def _writes(run: Run, history: History) -> list[ChildWrite]:
     mask, writes = Mask.of([history.secrets], ()), []
     for step in history.steps:
         writes += step.outcome.get("writes", [])
         ran = step.state is StepState.DONE and step.outcome.get("source") != "operator"
         if step.intent and (ran or step.doubts):
             status = "unknown" if step.doubts else "unverified" if "unverified" in step.outcome else "done"
-            shown = {"args": mask.value(step.args), "result": mask.value(step.outcome.get("result"))}
-            writes.append({"run_id": run.id, "tool": step.tool, **shown, "status": status})
+            args, result = mask.value(step.args), mask.value(step.outcome.get("result"))
+            writes.append({"run_id": run.id, "tool": step.tool, "args": args, "result": result, "status": status})
     return writes
 
 
-def _unreported_usage(parent: Run, step: int, child: Run) -> dict[str, Any]:
+def _unreported_usage(parent: Run, step: int, child: Run) -> Columns:
     """A failed child can be resumed, and then ends a second time."""
     if not (child.input_tokens or child.output_tokens) and child.cost_micros == 0:
         return {}
     earlier = parent.events.filter(type=Type.CHILD_ENDED, step=step).aggregate(*(Sum(name) for name in _USAGE))
     usage = {name: (getattr(child, name) or 0) - (earlier[f"{name}__sum"] or 0) for name in _USAGE}
-    tokens = {name: min(usage[name], 2**31 - 1) for name in _USAGE[:2]}
-    return {**tokens, "cost_micros": None if child.cost_micros is None else usage["cost_micros"]}
+    return Columns(
+        input_tokens=min(usage["input_tokens"], 2**31 - 1),
+        output_tokens=min(usage["output_tokens"], 2**31 - 1),
+        cost_micros=None if child.cost_micros is None else usage["cost_micros"],
+    )

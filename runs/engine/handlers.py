@@ -16,8 +16,8 @@ from runs.engine import children, clearance, pacing
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.lease import Lease
 from runs.engine.outcomes import Inconclusive
-from runs.engine.writer import MustWait, Waiting, Writer, entry
-from runs.journal import Entry, Type
+from runs.engine.writer import MustWait, Waiting, Writer, for_step
+from runs.journal import Entry, Type, events
 from runs.states import Wait
 from runs.steps import Step
 from sayso import Tool
@@ -81,8 +81,8 @@ class MemoryHandler(StepHandler[Lease, Memory]):
 
     def start(self) -> None:
         if call := clearance.validate(self.writer, self.step, self.tool):
-            args = call.proposal.args
-            self.writer.commit(entry(self.step, Type.SUCCEEDED, self.tool, args=args, **self.tool.outcome))
+            data = events.Succeeded(args=call.proposal.args, result=self.tool.result, source=self.tool.source)
+            self.writer.commit(for_step(self.step, Entry(Type.SUCCEEDED, data), self.tool))
 
     def start_early(self) -> None:
         clearance.validate(self.writer, self.step, self.tool)
@@ -101,12 +101,14 @@ class SleepHandler(StepHandler[Lease, Any]):
     def start(self) -> None:
         if not self.step.recorded:
             seconds = self.step.args["seconds"]
-            self.writer.commit(Entry(Type.SLEPT, {"seconds": seconds, "until": clock.after(seconds)}, self.step.number))
+            self.writer.commit(
+                Entry(Type.SLEPT, {"seconds": seconds, "until": clock.after(seconds)}, step=self.step.number)
+            )
         self.resume()
 
     def resume(self) -> None:
         if not pacing.wait_until(self.step.due):
-            self.writer.commit(Entry(Type.WOKE, step=self.step.number))
+            self.writer.commit(Entry(Type.WOKE, {}, step=self.step.number))
 
 
 class MissingToolHandler(StepHandler[Lease, None]):

@@ -16,7 +16,7 @@ from runs.database import DATABASE_AWAY, outage_of, share_connection
 from runs.engine.retries import Breakers
 from runs.engine.writer import Waiting, Writer
 from runs.history import History
-from runs.journal import Change, Entry, Journal, Stale, Type
+from runs.journal import Change, Entry, Journal, Stale, Type, events
 from runs.models import Run
 from runs.states import Pause, State
 from sayso.agents import Runnable
@@ -132,7 +132,7 @@ class Lease(Writer):
     def pause(self, reason: Pause, detail: str, awaits: str = "") -> NoReturn:
         """Pause the run. `awaits` names an ancestor whose resumption also resumes this run."""
         told = self.notifier.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
-        data = {"reason": reason, "detail": detail, "awaits": awaits}
+        data: events.Paused = {"reason": reason, "detail": detail, "awaits": awaits}
         if reason is Pause.CODE_CHANGED and self.history.stepped_under:
             data["version"] = self.history.stepped_under  # So that a worker of that version can still finish it.
         self.commit(told + Entry(Type.PAUSED, data))

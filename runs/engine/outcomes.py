@@ -19,9 +19,10 @@ from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import retries
 from runs.engine.attempts import Attempt, AttemptInfo, AttemptResult, Ending
 from runs.engine.lease import Lease
-from runs.engine.writer import Waiting, Writer, columns, entry
+from runs.engine.writer import Waiting, Writer, for_step
+from runs.gate import OutcomeFacts
 from runs.history import History
-from runs.journal import Change, Entry, Erased, Type, locked
+from runs.journal import Change, Entry, Erased, Type, events, locked
 from runs.models import Worker
 from runs.states import StepState, Wait
 from runs.steps import Step
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 
 FREE_TRIES = 10
 """How many attempts at a call may fail to start before they count against its `Retry`."""
-_DOUBTS = {Ending.RAISED: "returned", Ending.VANISHED: "running"}
+_DOUBTS: dict[Ending, events.Doubt] = {Ending.RAISED: "returned", Ending.VANISHED: "running"}
 
 
 def is_healthy(outcome: AttemptResult) -> bool:
@@ -52,11 +53,18 @@ def conclude(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptR
     return _failed(writer, step, tool, attempt.args, attempt.number, outcome)
 
 
-def _succeeded(step: Step, tool: Tool, args: Any, outcome: AttemptResult, source: str, **more: Any) -> Entry:
-    marks = {"unverified": outcome.unverified, "untrusted": tool.untrusted, "max_age": tool.max_age}
-    data = {"result": outcome.result, "source": source, **{name: mark for name, mark in marks.items() if mark}, **more}
+def _succeeded(step: Step, tool: Tool, args: Any, outcome: AttemptResult, source: str, attempt: int = 0) -> Entry:
+    data: events.Succeeded = {"result": outcome.result, "source": source}
+    if outcome.unverified:
+        data["unverified"] = outcome.unverified
+    if tool.untrusted:
+        data["untrusted"] = tool.untrusted
+    if tool.max_age:
+        data["max_age"] = tool.max_age
+    if attempt:
+        data["attempt"] = attempt
     took = outcome.duration_ms if source == "tool" else None
-    return Entry(Type.SUCCEEDED, duration_ms=took, **columns(step, Type.SUCCEEDED, tool, args, data))
+    return for_step(step, Entry(Type.SUCCEEDED, data, duration_ms=took), tool, args)
 
 
 def _failed(writer: Writer, step: Step, tool: Tool | None, args: Any, number: int, outcome: AttemptResult) -> Change:
@@ -65,34 +73,41 @@ def _failed(writer: Writer, step: Step, tool: Tool | None, args: Any, number: in
     doubt = None if effect == Effect.READ else _DOUBTS.get(outcome.ending)
     in_doubt = bool(doubt or step.doubts.keys() - {number})
     tries = step.tries + (number > step.attempts)
-    data = {"attempt": number, "error": outcome.error, "traceback": outcome.traceback, "doubt": doubt}
-    data |= {"over": True} if doubt == "running" and outcome.is_over else {}
+    data = events.FailedAttempt(attempt=number, error=outcome.error, traceback=outcome.traceback, doubt=doubt)
+    if doubt == "running" and outcome.is_over:
+        data["over"] = True
     retry_at, uncounted = None, sum("uncounted" in failure.data for failure in step.failures)
     if tool and not outcome.started and uncounted < FREE_TRIES:
         data["uncounted"], retry_at = True, clock.after(retries.delay(tool.retry, uncounted + 1))
     elif tool and outcome.ending is not Ending.FAILED and tries < tool.retry.attempts:
         retry_at = clock.after(retries.delay(tool.retry, tries, outcome.after))
     if retry_at and (not in_doubt or effect == Effect.IDEMPOTENT):
-        ending = entry(step, Type.RETRYING, tool, args, **data, retry_at=retry_at)
+        ending = for_step(step, Entry(Type.RETRYING, {**data, "retry_at": retry_at}), tool, args)
     elif in_doubt:  # The backoff still holds if `reconcile` finds that it did not happen.
-        ending = entry(step, Type.UNKNOWN, tool, args, **data, retry_at=retry_at)
+        ending = for_step(step, Entry(Type.UNKNOWN, {**data, "retry_at": retry_at}), tool, args)
     else:
-        ending = _call_failed(step, tool, args, **data)
+        ending = _call_failed(step, tool, args, {**data})
     returned = Change() if in_doubt else writer.gate.give_back(writer.run, step)
     return returned + replace(ending, duration_ms=outcome.duration_ms)
 
 
-def _call_failed(step: Step, tool: Tool | None, args: Any, **data: Any) -> Entry:
+def _call_failed(step: Step, tool: Tool | None, args: Any, data: events.CallFailed) -> Entry:
     """Return the event that fails a step. An untrusted tool's error taints the run, since the agent reads it too."""
-    return entry(
-        step, Type.CALL_FAILED, tool, args, **data, **{"untrusted_error": True} if tool and tool.untrusted else {}
-    )
+    if tool and tool.untrusted:
+        data = {**data, "untrusted_error": True}
+    return for_step(step, Entry(Type.CALL_FAILED, data), tool, args)
 
 
 def _late(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResult) -> Change:
     """Return the events for a result that is no longer waited for. It is evidence, and settles the step if it can."""
-    data = {"attempt": attempt.number, "ending": outcome.ending, "result": outcome.result, "error": outcome.error}
-    change = Change.of(entry(step, Type.LATE, attempt.tool, **data, doubt=_DOUBTS.get(outcome.ending)))
+    data: events.Late = {
+        "attempt": attempt.number,
+        "ending": outcome.ending,
+        "result": outcome.result,
+        "error": outcome.error,
+        "doubt": _DOUBTS.get(outcome.ending),
+    }
+    change = Change.of(for_step(step, Entry(Type.LATE, data), attempt.tool))
     if attempt.tool.effect is Effect.READ:
         return change
     if outcome.ending is Ending.RETURNED:
@@ -106,8 +121,8 @@ def _late(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResu
         change += writer.gate.withdraw(step, "The attempt answered after all: it did not happen.")
         change += writer.gate.give_back(writer.run, step)
         if outcome.ending is Ending.FAILED:
-            return change + _call_failed(step, attempt.tool, None, error=outcome.error)
-        change += entry(step, Type.NOT_HAPPENED, source="late")
+            return change + _call_failed(step, attempt.tool, None, {"error": outcome.error})
+        change += for_step(step, Entry(Type.NOT_HAPPENED, {"source": "late"}))
     return change
 
 
@@ -175,7 +190,7 @@ def reconcile(lease: Lease, step: Step, tool: Tool) -> Inconclusive | None:
         return Inconclusive(failed if answer.error else "The tool's own check cannot tell.")
     if landing_until is None:
         withdrawn = lease.gate.withdraw(step, "The tool checked for itself: it did not happen.")
-        undone = entry(step, Type.NOT_HAPPENED, source="reconcile")
+        undone = for_step(step, Entry(Type.NOT_HAPPENED, {"source": "reconcile"}))
         lease.commit(withdrawn + lease.gate.give_back(lease.run, step) + undone)
         return None
     # A live worker keeps pushing that moment out, so it is waited for only once.
@@ -189,7 +204,7 @@ def reconcile(lease: Lease, step: Step, tool: Tool) -> Inconclusive | None:
 def ask_person(writer: Writer, step: Step, check: Inconclusive) -> Waiting:
     """Ask a person whether a write happened, unless one has been asked already. Return what the run then waits for."""
     if not step.approval:
-        shown = {"cause": step.failures[-1].data["error"], "reconcile": check.explanation}
+        shown: OutcomeFacts = {"cause": step.failures[-1].data["error"], "reconcile": check.explanation}
         writer.commit(writer.gate.ask_outcome(writer.run, writer.history, step, shown))
     return Waiting(Wait.APPROVAL, check.look_again, approval=step.approval)
 

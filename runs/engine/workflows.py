@@ -257,7 +257,9 @@ def _outcome(step: Step) -> Outcome:
     ended = copy.deepcopy(step.outcome)
     state = ended.get("state") or (State.COMPLETED if step.state is StepState.DONE else State.FAILED).value
     writes = [Write(**each) for each in ended.get("writes", [])]
-    return Outcome(step.child or None, state, ended.get("result"), ended.get("error"), ended.get("flags", []), writes)
+    return Outcome(
+        step.child or None, state, ended.get("result"), ended.get("error"), [*ended.get("flags", [])], writes
+    )
 
 
 def _spell(kind: StepKind, tool: str, asked: Any) -> str:

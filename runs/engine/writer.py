@@ -12,7 +12,7 @@ from runs import clock
 from runs.engine.retries import Breakers
 from runs.gate import Backends, Notifier
 from runs.history import History
-from runs.journal import Change, Entry, Journal, Type
+from runs.journal import Change, Entry, Journal, Type, events
 from runs.models import Run
 from runs.redaction.masking import secret_values
 from runs.states import Flag, Wait
@@ -36,7 +36,15 @@ class Waiting:
 
     @property
     def entry(self) -> Entry:
-        return Entry(Type.PARKED, dict(vars(self)))
+        data = events.Parked(
+            reason=self.reason,
+            until=self.until,
+            awaits=self.awaits,
+            awaits_seq=self.awaits_seq,
+            approval=self.approval,
+            foreign=self.foreign,
+        )
+        return Entry(Type.PARKED, data)
 
 
 class MustWait(Exception):
@@ -55,29 +63,25 @@ def args_hash(tool: str, args: Any) -> str:
     return keyring().keyed_hash("args", tool, _whole(args))
 
 
-def entry(step: Step, type: Type, tool: Tool | None = None, args: Any = None, /, **data: Any) -> Entry:
-    """An event of `step`. `args` are its validated arguments, where the caller has them."""
-    return Entry(type, **columns(step, type, tool, args, data))
+def for_step(step: Step, entry: Entry, tool: Tool | None = None, args: Any = None) -> Entry:
+    """Return `entry` as an event of a tool step. `args` are the validated arguments, where the caller has them.
 
-
-def filled_in(bare: Entry, step: Step, tool: Tool | None = None, args: Any = None) -> Entry:
-    """The same for an entry that someone else began."""
-    return replace(bare, **columns(step, bare.type, tool, args, dict(bare.data)))
-
-
-def columns(step: Step, type: Type, tool: Tool | None, args: Any, data: dict[str, Any]) -> dict[str, Any]:
-    """A step's first event also stores its proposal, which is how a read costs one row and one commit."""
+    A step's first event also stores its proposal, which is how a read costs one row and one commit.
+    """
+    added: events.StepFields = {}
     if not step.recorded:
-        data["asked"] = step.asked
-        data |= {"site": step.site} if step.site else {}
+        added["asked"] = step.asked
+        if step.site:
+            added["site"] = step.site
     if args is not None and args != step.args:
-        data["args"] = args
+        added["args"] = args
     if tool and tool.effect != step.effect:
-        data["effect"] = tool.effect
-    if flags := _flags(type, data, tool.effect if tool else step.effect):
-        data["flags"] = flags
-    found = {"data": data, "step": step.number, "tool": step.label}
-    return found if args is None else {**found, "args_hash": args_hash(step.tool, args)}
+        added["effect"] = tool.effect
+    if flags := _flags(entry.type, entry.data, tool.effect if tool else step.effect):
+        added["flags"] = flags
+    data: Any = {**entry.data, **added}  # The type of every tool step's event declares these fields.
+    digest = entry.args_hash if args is None else args_hash(step.tool, args)
+    return replace(entry, data=data, step=step.number, tool=step.label, args_hash=digest)
 
 
 def closing_flags(steps: Sequence[Step]) -> list[Flag]:
@@ -86,7 +90,7 @@ def closing_flags(steps: Sequence[Step]) -> list[Flag]:
     return [Flag.WRITE_FAILED] if any(step.outcome.get("invalid") for step in last_calls.values()) else []
 
 
-def _flags(type: Type, data: dict[str, Any], effect: str) -> list[Flag]:
+def _flags(type: Type, data: events.Data, effect: str) -> list[Flag]:
     flags = []
     if type in _WRITE_FLAGS and effect not in (Effect.READ, "") and not data.get("invalid"):
         flags.append(_WRITE_FLAGS[type])
@@ -120,7 +124,8 @@ class Writer:
         self.journal, self.history = journal, history
         self.gate, self.notifier = backends.gate, backends.notifier
         self.breakers = breakers or Breakers()
-        self._secrets: dict[str, set[str]] = {"names": set(), "values": set()}
+        self._secret_names: set[str] = set()
+        self._secret_values: set[str] = set()
 
     @property
     def run(self) -> Run:
@@ -129,17 +134,20 @@ class Writer:
     def hide(self, tool: Tool | None, args: Any) -> None:
         """Note a call's secrets. They are recorded with the next append, so no event ever holds one unmasked."""
         if tool and tool.secret:
-            self._secrets["names"] |= set(tool.secret)
-            self._secrets["values"] |= secret_values(tool.secret, args)
+            self._secret_names |= set(tool.secret)
+            self._secret_values |= secret_values(tool.secret, args)
 
     def commit(self, change: Change | Entry) -> None:
         """Append what follows from the state and the rules as they were just read. Raises `Stale` if they moved."""
         self._append(self._masked(change), self.journal.authority)
 
     def _masked(self, change: Change | Entry) -> Change:
-        if not self._secrets["names"]:
+        if not self._secret_names:
             return Change.of(change)
-        new = {kind: sorted(found - self.history.secrets[kind]) for kind, found in self._secrets.items()}
+        new: events.Masked = {
+            "names": sorted(self._secret_names - self.history.secret_names),
+            "values": sorted(self._secret_values - self.history.secret_values),
+        }
         return Change.of(Entry(Type.MASKED, new)) + change if any(new.values()) else Change.of(change)
 
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:

@@ -1,125 +1,553 @@
-"""The kinds of event, with what each one's encrypted `data` holds."""
+"""The kinds of event, and the type of each one's encrypted `data`.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+The data of `Type.CHILD_ENDED` is a `ChildEnded`, and so on. A field is masked when it is shown unless it is marked
+`Safe`. Stored events are never rewritten, so a field that is added later must be `NotRequired`.
+"""
+
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal, NotRequired
 
+from typing_extensions import TypedDict
+
+from runs.journal.values import (
+    ChildWrite,
+    CopiedMessage,
+    FirstCall,
+    Fork,
+    Message,
+    Origin,
+    Part,
+    Safe,
+    StoredPreview,
+    StoredTerms,
+)
 from sayso.exceptions import Misconfigured
 
 FORMAT = 1
 COPIED = "step.copied"
 """The stored type of a fork's copy of an event, so that no query takes it for something that happened."""
-# For each past format, the function that turns its data into the next one's. Stored events are never rewritten.
 UPGRADES: dict[int, Callable[[str, dict[str, Any]], dict[str, Any]]] = {}
+"""For each past format, the function that turns its data into the next one's."""
+
+Doubt = Literal["returned", "running"]
+"""Why an attempt may have landed: it ended without a clear answer, or it has not been seen to end."""
 
 
 class Type(StrEnum):
-    """Any event may carry `flags` for its run. A tool step's first has `asked` and `site`, and any newer `args`."""
+    CREATED = "run.created"
+    CLAIMED = "run.claimed"
+    INHERITED = "run.inherited"
+    PARKED = "run.parked"
+    RELEASED = "run.released"
+    PAUSED = "run.paused"
+    RESUMED = "run.resumed"
+    COMPLETED = "run.completed"
+    FAILED = "run.failed"
+    CANCELLED = "run.cancelled"
 
-    CREATED = "run.created"  # input, context, labels, budget, request; ceilings, originals, forkers, fork, earlier
-    CLAIMED = "run.claimed"  # worker, until, recovered, version, budget
-    INHERITED = "run.inherited"  # run, flags
-    PARKED = "run.parked"  # reason, until, awaits, awaits_seq, approval
-    RELEASED = "run.released"  # until
-    PAUSED = "run.paused"  # reason, detail, unsettled
-    RESUMED = "run.resumed"  # budget, note; its step, if any, is tried afresh
-    COMPLETED = "run.completed"  # output
-    FAILED = "run.failed"  # error, traceback; its step, if any, was the cause
-    CANCELLED = "run.cancelled"  # reason, unsettled
+    REPLIED = "model.replied"
+    MODEL_FAILED = "model.failed"
 
-    # Either may carry cache_read_tokens, cache_write_tokens, and instructions with instructions_version.
-    REPLIED = "model.replied"  # model, parts, left_out, window, and then output or correction
-    MODEL_FAILED = "model.failed"  # model, fault, error, retry_at
+    PROPOSED = "call.proposed"
+    ALLOWED = "call.allowed"
+    INTENDED = "call.intended"
+    PROGRESS = "call.progress"
+    RETRYING = "call.retrying"
+    UNKNOWN = "call.unknown"
+    NOT_HAPPENED = "call.not_happened"
+    LATE = "call.late"
+    MASKED = "call.masked"
+    FELL_BACK = "call.fell_back"
+    SUCCEEDED = "call.succeeded"
+    CALL_FAILED = "call.failed"
+    REFUSED = "call.refused"
 
-    # For a step that must wait before anything else is known of it. An outside agent's declares its tool as well:
-    # action, effect, reversible, taints, description, schema, secret, preview.
-    PROPOSED = "call.proposed"  # business
-    ALLOWED = "call.allowed"  # policy, policy_version: an outside agent may claim it
-    # With the authority for it: policy, policy_version, approvers, amounts, limited. An outside agent's has its claim.
-    INTENDED = "call.intended"  # attempt, key, worker, timeout, business, summary
-    PROGRESS = "call.progress"  # text
-    RETRYING = "call.retrying"  # attempt, error, traceback, retry_at, doubt; uncounted if it never started
-    UNKNOWN = "call.unknown"  # attempt, error, traceback, retry_at, doubt; over if only the other side can go on
-    NOT_HAPPENED = "call.not_happened"  # source
-    LATE = "call.late"  # attempt, ending, result or error
-    MASKED = "call.masked"  # names, values: secrets to hide wherever the conversation is shown
-    FELL_BACK = "call.fell_back"  # to, business
-    SUCCEEDED = "call.succeeded"  # attempt, result, source, unverified, untrusted, max_age
-    CALL_FAILED = "call.failed"  # attempt, error, traceback, invalid, untrusted_error
-    REFUSED = "call.refused"  # reason, cause
+    CHILD_STARTED = "child.started"
+    CHILD_ENDED = "child.ended"
+    SAID = "thread.said"
 
-    CHILD_STARTED = "child.started"  # child, free
-    CHILD_ENDED = "child.ended"  # child, state, output, error, writes, last, next; its usage counts for this run too
-    SAID = "thread.said"  # messages: what an outside agent sent along of its conversation
-
-    SLEPT = "sleep.started"  # until
+    SLEPT = "sleep.started"
     WOKE = "sleep.ended"
 
-    OPENED = "approval.opened"  # kind, and all that the approver is shown
-    DECIDED = "approval.decided"  # decision, reason, via, warnings, chain_seq; edit, preview, answer or bulk
-    COMMENTED = "approval.commented"  # text
-    ESCALATED = "approval.escalated"  # to
-    # An approved one is closed a second time if an approver changes their mind before the call starts.
-    CLOSED = "approval.closed"  # state, reason, approvers, edited, taken_back_by, edit_undone, agent_version
+    OPENED = "approval.opened"
+    DECIDED = "approval.decided"
+    COMMENTED = "approval.commented"
+    ESCALATED = "approval.escalated"
+    CLOSED = "approval.closed"
 
 
-@dataclass(slots=True)
-class Entry:
-    """An event that is yet to be appended. All but `data` is stored in clear.
+class _Event(TypedDict, total=False):
+    flags: Safe[Sequence[str]]
+    """Flags that the run gains with this event."""
 
-    Never change one. It is not frozen only because that makes it several times as slow to build.
+
+# Runs
+
+
+class Created(_Event, closed=True):
+    """A run was asked for. This is always its first event."""
+
+    input: Any
+    context: dict[str, Any]
+    labels: Safe[dict[str, str]]
+    budget: Safe[dict[str, Any]]
+    """The limits that its caller set in place of the agent's own."""
+    via: NotRequired[Safe[str]]
+    request: NotRequired[Safe[str]]
+    """A hash of a request that had an idempotency key, which tells a repeat from another request."""
+    ceilings: NotRequired[Safe[list[dict[str, Any]]]]
+    """For a child: the `tokens` and `cost` that each ancestor's budget allowed."""
+    fork: NotRequired[Fork]
+    forkers: NotRequired[Safe[list[str]]]
+    originals: NotRequired[Safe[list[str]]]
+    """The conversations that it, or a run that it descends from, was forked from."""
+    earlier: NotRequired[list[CopiedMessage]]
+
+
+class Claimed(_Event, closed=True):
+    """A worker took the run's lease."""
+
+    worker: Safe[str]
+    until: Safe[datetime]
+    recovered: Safe[bool]
+    """The lease was taken over from a worker that was lost."""
+    version: Safe[str]
+    budget: Safe[dict[str, Any]]
+
+
+class Inherited(_Event, closed=True):
+    """The run took on the flags of an earlier run of its conversation."""
+
+    run: Safe[str]
+
+
+class Parked(_Event, closed=True):
+    """The run gave up its lease to wait. The fields are those of `Waiting`."""
+
+    reason: Safe[str]
+    until: Safe[datetime | None]
+    awaits: Safe[str]
+    awaits_seq: Safe[int]
+    approval: Safe[str]
+    foreign: NotRequired[Safe[bool]]
+
+
+class Released(_Event, closed=True):
+    """The run gave up its lease, and is next due at `until`."""
+
+    until: Safe[datetime | None]
+
+
+class Paused(_Event, closed=True):
+    """The run stopped until an operator resumes it."""
+
+    reason: Safe[str]
+    detail: str
+    unsettled: NotRequired[Safe[bool]]
+    """A write may have landed, and a worker must still find out."""
+    awaits: NotRequired[Safe[str]]
+    """The ancestor whose resumption also resumes this run."""
+    version: NotRequired[Safe[str]]
+    """The version of its agent that can still finish it."""
+
+
+class Resumed(_Event, closed=True):
+    """An operator resumed the run. The event's step, if it has one, is tried afresh."""
+
+    budget: Safe[dict[str, Any]]
+    note: str
+
+
+class Completed(_Event, closed=True):
+    """The run ended with an output."""
+
+    output: Any
+    why: NotRequired[Safe[str]]
+    """Why an outside agent's thread ended, in Sayso's own words."""
+
+
+class Failed(_Event, closed=True):
+    """The run ended with an error. The event's step, if it has one, was the cause."""
+
+    error: str
+    traceback: NotRequired[str]
+
+
+class Cancelled(_Event, closed=True):
+    """The run was cancelled."""
+
+    reason: str
+    unsettled: Safe[bool]
+
+
+# Calls to models
+
+
+class _ModelCall(_Event):
+    model: Safe[str]
+    attempt: Safe[int]
+    cache_read_tokens: NotRequired[Safe[int]]
+    cache_write_tokens: NotRequired[Safe[int]]
+    instructions: NotRequired[str]
+    """What the agent's instructions function returned, stored once for each version of the agent."""
+    instructions_version: NotRequired[Safe[str]]
+
+
+class _Reply(TypedDict):
+    parts: list[Part]
+    output: NotRequired[Any]
+    correction: NotRequired[str]
+
+
+class ModelCall(_ModelCall, closed=True):
+    """What is recorded of a call to a model, however it ended."""
+
+
+class JudgedReply(_Reply, closed=True):
+    """A reply with its `output`, a `correction` for the model, or neither if it calls tools."""
+
+
+class Replied(_ModelCall, _Reply, closed=True):
+    """A model replied."""
+
+    provider: Safe[str | None]
+    provider_details: NotRequired[Safe[dict[str, Any]]]
+    left_out: NotRequired[Safe[int]]
+    """How much of the conversation the model was not shown, to fit its `window`."""
+    window: NotRequired[Safe[int]]
+    notes_read: Safe[int]
+    """How many operators' notes the model was shown for the first time."""
+
+
+class ModelFailed(_ModelCall, closed=True):
+    """A call to a model failed, or its reply could not be used."""
+
+    fault: Safe[str]
+    error: str
+    retry_at: Safe[datetime]
+
+
+# Calls to tools
+
+
+class _ToolStep(_Event, total=False):
+    asked: Any
+    """On a step's first event: the arguments as the agent gave them."""
+    site: Safe[str]
+    """On the first event of a step that a workflow took after a failure: the place in the code that asked."""
+    args: Any
+    """The validated arguments, if they differ from those that the step had."""
+    effect: Safe[str]
+
+
+class StepFields(_ToolStep, closed=True):
+    """What any event of a tool step may carry."""
+
+
+class _Authority(TypedDict, total=False):
+    policy: Safe[str]
+    policy_version: Safe[int]
+    amounts: dict[str, float]
+    """The numbers among the call's arguments, to compare later calls with."""
+    approvers: Safe[list[str]]
+    limited: Safe[bool]
+    """The call draws on a policy's limit."""
+
+
+class _Clearance(_Authority, total=False):
+    summary: str
+    business: Safe[str]
+    """The digest of the business key that the step holds from now on."""
+
+
+class _Declaration(TypedDict, total=False):
+    reversible: Safe[bool]
+    taints: Safe[bool]
+    """The tool returns untrusted text."""
+    description: Safe[str]
+    schema: Safe[dict[str, Any]]
+    secret: Safe[list[str]]
+    preview: StoredPreview | None
+
+
+class Declaration(_Declaration, closed=True):
+    """What an outside agent declares of a tool that runs in its own process."""
+
+    effect: Safe[str]
+
+
+class Authority(_Authority, closed=True):
+    """What is recorded of a policy's verdict on a call."""
+
+
+class Clearance(_Clearance, closed=True):
+    """What is recorded of a call that may start."""
+
+
+class Proposed(_ToolStep, _Clearance, _Declaration, closed=True):
+    """A call was asked for, and there is nothing else to record of it yet. An outside agent's declares its tool."""
+
+    action: NotRequired[Safe[str]]
+
+
+class Allowed(_ToolStep, _Clearance, closed=True):
+    """An outside agent may claim the call."""
+
+
+class Intended(_ToolStep, _Clearance, closed=True):
+    """An attempt at a write is about to start. It is committed first, so that a crash cannot hide the attempt."""
+
+    attempt: Safe[int]
+    key: Safe[str]
+    worker: Safe[str]
+    timeout: Safe[float]
+    claim: NotRequired[Safe[str]]
+    """The digest of an outside agent's claim key."""
+
+
+class Progress(_ToolStep, closed=True):
+    """A running tool reported its progress."""
+
+    text: str
+
+
+class _FailedAttempt(_ToolStep):
+    error: str
+    attempt: NotRequired[Safe[int]]
+    traceback: NotRequired[str]
+    doubt: NotRequired[Safe[Doubt | None]]
+    over: NotRequired[Safe[bool]]
+    """Only the other side can still be working on it."""
+    uncounted: NotRequired[Safe[bool]]
+    """It never started, so it does not count against the tool's attempts."""
+
+
+class FailedAttempt(_FailedAttempt, closed=True):
+    """What is recorded of an attempt that failed, whatever follows from it."""
+
+
+class Retrying(_FailedAttempt, closed=True):
+    """An attempt failed, and the call will be tried again."""
+
+    retry_at: Safe[datetime]
+
+
+class Unknown(_FailedAttempt, closed=True):
+    """An attempt may have landed, and nobody knows whether it did."""
+
+    retry_at: NotRequired[Safe[datetime | None]]
+
+
+class CallFailed(_FailedAttempt, closed=True):
+    """The call failed for good, and had no effect."""
+
+    invalid: NotRequired[Safe[bool]]
+    """The tool does not exist, or does not take these arguments."""
+    untrusted_error: NotRequired[Safe[bool]]
+    free: NotRequired[Safe[bool]]
+
+
+class NotHappened(_ToolStep, closed=True):
+    """An attempt that was in doubt is now known not to have landed."""
+
+    source: Safe[Literal["person", "reconcile", "late"]]
+
+
+class Late(_ToolStep, closed=True):
+    """An attempt answered after the run had stopped waiting for it."""
+
+    attempt: Safe[int]
+    ending: Safe[str]
+    result: Any
+    error: str
+    doubt: Safe[Doubt | None]
+
+
+class Masked(_Event, closed=True):
+    """Secrets to hide wherever the conversation is shown: the names of secret arguments, and their values."""
+
+    names: Safe[list[str]]
+    values: list[str]
+
+
+class FellBack(_ToolStep, closed=True):
+    """The tool is unavailable, so the call goes to its fallback."""
+
+    to: Safe[str]
+    business: Safe[str]
+
+
+class Succeeded(_ToolStep, closed=True):
+    """The call has a result."""
+
+    result: Any
+    source: Safe[str]
+    """Who gave it: tool, late, reconcile, person, operator, duplicate, answer, memory or excerpt."""
+    attempt: NotRequired[Safe[int]]
+    unverified: NotRequired[str]
+    """Why the result cannot be relied on, although the call ran."""
+    untrusted: NotRequired[Safe[bool]]
+    max_age: NotRequired[Safe[float]]
+    first: NotRequired[FirstCall]
+    withheld: NotRequired[Safe[bool]]
+    """The call is a duplicate of one whose result it may not know."""
+
+
+class Refused(_ToolStep, _Authority, closed=True):
+    """The call was refused, and did not run."""
+
+    cause: Safe[Literal["person", "repeat", "policy", "expired", "unstable", "withdrawn"]]
+    reason: str
+
+
+# Children, outside agents and sleeps
+
+
+class ChildStarted(_ToolStep, closed=True):
+    """The step delegated to a child run, or that child was resumed."""
+
+    child: Safe[str]
+    free: NotRequired[Safe[bool]]
+    """The step is not the first of its `map`, so the run's budget does not count it."""
+
+
+class ChildEnded(TypedDict, closed=True):
+    """A child run ended. Its usage and its flags count for this run too."""
+
+    child: Safe[str]
+    state: Safe[str]
+    output: Any
+    error: str | None
+    flags: Safe[Sequence[str]]
+    writes: list[ChildWrite]
+    last: Safe[bool]
+    """No child of its batch is still live. Otherwise `next` is one that is."""
+    next: Safe[str | None]
+
+
+class Said(_Event, closed=True):
+    """An outside agent sent along new messages of its conversation."""
+
+    messages: list[Message]
+    heard_person: Safe[bool]
+
+
+class Slept(_Event, closed=True):
+    """A workflow began to sleep."""
+
+    seconds: Safe[float]
+    until: Safe[datetime]
+
+
+class Woke(_Event, closed=True):
+    """A workflow's sleep ended."""
+
+
+# Approvals
+
+
+class Opened(_ToolStep, _Declaration, closed=True):
+    """A person was asked to approve an action, to answer a question, or to say whether a call happened.
+
+    It holds all that they are shown. Every kind has `args`, `effect` and `preview`.
     """
 
-    type: Type
-    data: dict[str, Any] = field(default_factory=dict)
-    step: int | None = None
-    tool: str = ""
-    actor: str = ""
-    approval: str = ""
-    args_hash: str = ""
-    duration_ms: int | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost_micros: int | None = None
+    kind: Safe[str]
+    terms: NotRequired[StoredTerms]
+    """For an action or a question."""
+
+    # For an action:
+    changed: NotRequired[str]
+    """Why an earlier approval, the one that this `supersedes`, no longer covers the call."""
+    supersedes: NotRequired[Safe[str | None]]
+    edit_undone: NotRequired[Safe[bool]]
+    business: NotRequired[Safe[str]]
+    origins: NotRequired[list[Origin]]
+    unusual: NotRequired[Safe[list[dict[str, Any]]]]
+    """How each unusual amount compares with those of the tool's recent calls."""
+    done_by_original: NotRequired[Safe[bool]]
+    agent_version: NotRequired[Safe[str]]
+
+    # For an unknown outcome:
+    cause: NotRequired[str]
+    reconcile: NotRequired[str]
+    """What the tool's own check found."""
+    key: NotRequired[Safe[str]]
 
 
-@dataclass(slots=True, kw_only=True)
-class Record(Entry):
-    """An event as the journal holds it."""
+class _Vote(_Event):
+    reason: str
+    warnings: NotRequired[list[str] | None]
+    bulk: NotRequired[Safe[bool]]
+    edit: NotRequired[dict[str, Any]]
+    """The complete new arguments, with their `preview` if the editor saw one."""
+    preview: NotRequired[StoredPreview | None]
+    answer: NotRequired[str]
 
-    seq: int
-    at: datetime
-    copied: bool = False
-    """A fork's copy of an event of its original. Nothing happened in this run."""
+
+class Vote(_Vote, closed=True):
+    """What a person gave with their decision."""
+
+    via: NotRequired[Safe[str]]
 
 
-@dataclass(slots=True)
-class Change:
-    """Events, and the rows that must commit with them. Each of `writes` is given the events once they are appended."""
+class Decided(_Vote, closed=True):
+    """A person decided on an approval, in place of any earlier decision of theirs."""
 
-    entries: tuple[Entry, ...] = ()
-    writes: tuple[Callable[[list[Record]], object], ...] = ()
+    decision: Safe[str]
+    via: Safe[str]
+    chain_seq: NotRequired[Safe[int]]
+    """The head of the admin chain, which fixes the rights that they held."""
 
-    def __add__(self, other: "Change | Entry") -> "Change":
-        other = Change.of(other)
-        return Change(self.entries + other.entries, self.writes + other.writes)
 
-    def write(self, records: list[Record]) -> None:
-        for write in self.writes:
-            write(records)
+class Commented(_Event, closed=True):
+    """A person commented on an approval."""
 
-    @staticmethod
-    def of(change: "Change | Entry") -> "Change":
-        return change if isinstance(change, Change) else Change((change,))
+    text: str
 
-    @staticmethod
-    def writing(write: Callable[[list[Record]], object]) -> "Change":
-        return Change(writes=(write,))
+
+class Escalated(_Event, closed=True):
+    """More people may now decide an approval."""
+
+    to: Safe[list[str]]
+
+
+class _Closing(_Event, total=False):
+    reason: str
+    approvers: Safe[list[str]]
+    """Those who consent to the step's present arguments. `edited` comes with it."""
+    edited: Safe[bool]
+    taken_back_by: Safe[str]
+    args: Any
+    """The arguments from before an edit that is undone."""
+    edit_undone: Safe[bool]
+    agent_version: Safe[str]
+    """The new version of the agent, for which it was withdrawn."""
+
+
+class Closing(_Closing, closed=True):
+    """What is recorded of why an approval closed."""
+
+
+class Closed(_Closing, closed=True):
+    """An approval closed. An approved one closes again if an approver changes their mind before the call starts."""
+
+    state: Safe[str]
+
+
+Data = (
+    Created | Claimed | Inherited | Parked | Released | Paused | Resumed | Completed | Failed | Cancelled | Replied
+    | ModelFailed | Proposed | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late | Masked
+    | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened
+    | Decided | Commented | Escalated | Closed
+)  # fmt: skip
+"""The data of any event."""
 
 
 def upgrade(version: int, type: str, data: dict[str, Any]) -> dict[str, Any]:
+    """Return the data of an event that was stored in an older format, as today's format has it."""
     if version > FORMAT:
         raise Misconfigured(f"This run was written by a newer Sayso (event format {version}). Upgrade this process.")
     for old in range(version, FORMAT):

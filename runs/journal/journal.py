@@ -3,7 +3,7 @@
 import hmac
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from operator import attrgetter
@@ -14,7 +14,8 @@ from django.db.models import Q, QuerySet
 
 from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
 from runs import broker, clock, faults, ids
-from runs.journal.events import COPIED, FORMAT, Change, Entry, Record, Type, upgrade
+from runs.journal.events import COPIED, FORMAT, Type, upgrade
+from runs.journal.records import Change, CreatedRecord, Entry, OpenedRecord, Record, RecordOf
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS, swap
 from runs.models import Event, Run
@@ -57,7 +58,7 @@ class Journal:
 
     @classmethod
     def of(cls, run_id: str) -> "Journal":
-        """As the run stands now, with no lock."""
+        """Return the journal of a run as it stands now, without locking it."""
         if (run := Run.objects.filter(id=run_id).first()) is None:
             raise NotFound("There is no such run.")
         return cls(run)
@@ -76,8 +77,9 @@ class Journal:
         change, before, after, now = Change.of(change), self.run, _copy(self.run), clock.now()
         records, rows = [], []
         for entry in change.entries:
-            type, data = entry.type.value, entry.data
-            if isinstance(entry, Record):
+            type = entry.type.value
+            data: Mapping[str, object] = entry.data
+            if isinstance(entry, RecordOf):
                 type, data = COPIED, {**data, "original": [type, entry.at]}
             seq, stored = after.head_seq + 1, codec.encode(data)
             payload = self.cipher.seal(stored, self._place(seq))
@@ -102,7 +104,7 @@ class Journal:
         return records
 
     def read(self, since: Run | None = None) -> list[Record]:
-        """Every event up to the head, or those that follow an earlier state of the row. Checks the chain."""
+        """Return every event, or those that follow an earlier state of the run's row, and check their chain."""
         return list(self.stream(since))
 
     def stream(self, since: Run | None = None) -> Iterator[Record]:
@@ -111,7 +113,7 @@ class Journal:
             yield self.decode(columns, payload)
 
     def checked(self, rows: Iterable[Sequence[Any]], since: Run | None = None) -> Iterator[tuple[Any, bytes, bytes]]:
-        """The clear columns, ciphertext and hash of each row that is in the chain. It needs no key of the run's."""
+        """Check the rows' chain, and yield each one's clear columns, ciphertext and hash. It needs no run key."""
         seq, previous = (since.head_seq, bytes(since.head_hash)) if since else (0, b"")
         run_id, head = self.run.id, self.run.head_seq
         for row in rows:
@@ -123,18 +125,28 @@ class Journal:
                 raise Tampered(f"Event {seq + 1} of run {self.run.id} was added, or the run's summary was set back.")
             seq, previous = seq + 1, _hash(run_id, previous, columns, payload)
             if previous != row[-1]:
-                raise Tampered(f"Event {seq} of run {self.run.id} was altered, moved or removed.")
+                raise _altered(run_id, seq)
             yield columns, payload, previous
         if previous != bytes(self.run.head_hash) or not previous:
             raise Tampered(f"Event {seq + 1} of run {self.run.id} is missing: its journal was cut short.")
 
     def select(self, limit: int | None = None, **where: Any) -> list[Record]:
-        """Some of the events. Each is checked by its encryption, but the chain is not."""
+        """Return the events that match a filter. Each is checked by its encryption, but the chain is not."""
         events = Event.objects.filter(run_id=self.run.id, **where).order_by("seq").values_list(*EVENT_COLUMNS)
         return [self.decode(columns, bytes(payload)) for *columns, payload, _ in events[:limit]]
 
+    def created(self) -> CreatedRecord:
+        """Return the run's first event. It is checked like those of `select`."""
+        [record] = self.select(seq=1)
+        return as_created(self.run.id, record)
+
+    def opened(self, seq: int) -> OpenedRecord:
+        """Return the event that opened an approval, given the approval's `seq`."""
+        [record] = self.select(seq=seq)
+        return as_opened(self.run.id, record)
+
     def between(self, after: int, last: int) -> list[Record]:
-        """The events that follow `after`, up to `last`. Checked like those of `select`."""
+        """Return the events that follow `after`, up to `last`. They are checked like those of `select`."""
         return [self.decode(row[:-2], bytes(row[-2])) for row in self._rows(after, last)]
 
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
@@ -157,7 +169,7 @@ class Journal:
 
 @contextmanager
 def locked(run_id: str) -> Iterator[Journal]:
-    """A run's journal, in a transaction in which nobody else appends to it. No user code or network call inside.
+    """Lock a run in a transaction, and yield its journal. Run no user code and make no network call inside.
 
     For a child the root of its tree is locked first, so that relatives can then be locked in any order.
     """
@@ -172,7 +184,7 @@ def locked(run_id: str) -> Iterator[Journal]:
 
 
 def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Record]:
-    """Events of many runs in one query, by run id and number."""
+    """Return events of many runs, by run id and number, in one query."""
     journals: dict[str, Journal] = {}
     by_seq: dict[int, list[str]] = defaultdict(list)
     for run, seq in places:
@@ -188,6 +200,20 @@ def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Rec
     }
 
 
+def as_created(run_id: str, record: Record) -> CreatedRecord:
+    """Return a run's first event as the `run.created` that it must be. Raises `Tampered` if it is not."""
+    if record.type is not Type.CREATED:
+        raise _altered(run_id, record.seq)
+    return record
+
+
+def as_opened(run_id: str, record: Record) -> OpenedRecord:
+    """Return an approval's first event as the `approval.opened` that it must be. Raises `Tampered` if it is not."""
+    if record.type is not Type.OPENED:
+        raise _altered(run_id, record.seq)
+    return record
+
+
 def _record(columns: Sequence[Any], stored: bytes) -> Record:
     seq, version, at, type, *clear = columns
     data = codec.decode(stored)
@@ -195,11 +221,16 @@ def _record(columns: Sequence[Any], stored: bytes) -> Record:
         type, at = data.pop("original")
     if version != FORMAT:
         data = upgrade(version, type, data)
-    return Record(_TYPES.get(type) or Type(type), data, *clear, seq=seq, at=at, copied=copied)
+    record: Record = RecordOf(_TYPES.get(type) or Type(type), data, *clear, seq=seq, at=at, copied=copied)  # type: ignore[assignment]
+    return record
+
+
+def _altered(run_id: str, seq: int) -> Tampered:
+    return Tampered(f"Event {seq} of run {run_id} was altered, moved or removed.")
 
 
 def _copy(run: Run) -> Run:
-    """`copy.copy` takes a model through pickling, which costs as much as encrypting and chaining an event."""
+    """Copy a run's row. `copy.copy` would pickle it, which costs as much as encrypting and chaining an event."""
     twin = Run.__new__(Run)
     vars(twin).update(vars(run))
     return twin

@@ -1,8 +1,9 @@
-"""What each event does to its run's row. The row is this fold and nothing else, apart from a lease's renewals."""
+"""Applies each event to its run's row. Apart from a lease's renewals, nothing else changes that row's state."""
 
 from datetime import datetime
 
-from runs.journal.events import Record, Type
+from runs.journal.events import Type
+from runs.journal.records import Record
 from runs.models import Run
 from runs.states import State, Wait
 
@@ -16,6 +17,7 @@ _PROGRESS = {
 
 
 def summarise(run: Run, record: Record, now: datetime) -> None:
+    """Update a run's counters and state, in memory, for an event that is being appended."""
     _count(run, record)
     if not record.copied and not (run.leased and record.type in _STEPPING):
         _move(run, record)
@@ -24,48 +26,48 @@ def summarise(run: Run, record: Record, now: datetime) -> None:
 
 
 def _count(run: Run, record: Record) -> None:
-    data = record.data
     if run.leased and record.type is not Type.CLAIMED:
         run.active_ms += max(0, _milliseconds(record.at) - _milliseconds(run.updated_at))
-    calls = sum(part["kind"] == "call" for part in data["parts"]) if record.type is Type.REPLIED else 0
+    calls = sum(part["kind"] == "call" for part in record.data["parts"]) if record.type is Type.REPLIED else 0
     run.steps = max(run.steps, (record.step or 0) + calls)
-    run.tool_calls += calls + ("asked" in data)
+    run.tool_calls += calls + ("asked" in record.data)
     if record.input_tokens is not None:
         run.input_tokens += record.input_tokens
         run.output_tokens += record.output_tokens or 0
         priced = run.cost_micros is not None and record.cost_micros is not None
         run.cost_micros = (run.cost_micros or 0) + (record.cost_micros or 0) if priced else None
-    if flags := data.get("flags"):
+    if flags := record.data.get("flags"):
         run.flags = " ".join(sorted({*run.flag_list, *flags}))
     if record.type in _PROGRESS:
         run.crashes = 0
 
 
 def _move(run: Run, record: Record) -> None:
-    data = record.data
     match record.type:
         case Type.CREATED:
             _make_ready(run, record.at)
         case Type.CLAIMED:
-            run.crashes, run.version = run.crashes + data["recovered"], data["version"]
-            run.leased, run.fence, run.due_at = True, run.fence + 1, data["until"]
+            run.crashes, run.version = run.crashes + record.data["recovered"], record.data["version"]
+            run.leased, run.fence, run.due_at = True, run.fence + 1, record.data["until"]
             if run.state in (State.QUEUED, State.WAITING):
                 _enter(run, State.RUNNING)
         case Type.PARKED:
-            _enter(run, State.WAITING, data["reason"])
-            run.leased, run.due_at = False, data["until"]
-            run.awaits, run.awaits_seq = data["awaits"], data["awaits_seq"]
+            _enter(run, State.WAITING, record.data["reason"])
+            run.leased, run.due_at = False, record.data["until"]
+            run.awaits, run.awaits_seq = record.data["awaits"], record.data["awaits_seq"]
         case Type.RELEASED:
-            run.leased, run.due_at = False, data["until"]
+            run.leased, run.due_at = False, record.data["until"]
             if run.state == State.RUNNING:
                 _make_ready(run, record.at)
         case Type.PAUSED | Type.CANCELLED:
             is_paused = record.type is Type.PAUSED
-            _enter(run, State.PAUSED if is_paused else State.CANCELLED, data["reason"] if is_paused else "")
-            run.awaits, run.version = data.get("awaits", ""), data.get("version", run.version)
+            _enter(run, State.PAUSED if is_paused else State.CANCELLED, record.data["reason"] if is_paused else "")
+            run.awaits, run.version = record.data.get("awaits", ""), record.data.get("version", run.version)
             # A write that may have landed still needs a worker, to reconcile it or to ask a person. A thread's
             # agent is still to be told what became of its actions.
-            run.due_at = run.due_at if run.leased else record.at if data.get("unsettled") or run.outside else None
+            run.due_at = (
+                run.due_at if run.leased else record.at if record.data.get("unsettled") or run.outside else None
+            )
         case Type.CLOSED if run.outside and run.state == State.PAUSED:
             run.due_at = record.at
         case Type.RESUMED:
@@ -73,10 +75,14 @@ def _move(run: Run, record: Record) -> None:
         case Type.COMPLETED | Type.FAILED:
             _enter(run, State.COMPLETED if record.type is Type.COMPLETED else State.FAILED)
             run.leased, run.due_at = False, None
-        case type if run.state == State.WAITING and (type in _WAKING or (type is Type.CHILD_ENDED and data["last"])):
+        case _ if run.state == State.WAITING and _ends_a_wait(record):
             _make_ready(run, record.at)
-        case Type.CHILD_ENDED if (run.reason, run.awaits) == (Wait.CHILD, data["child"]):
-            run.awaits = data["next"]
+        case Type.CHILD_ENDED if (run.reason, run.awaits) == (Wait.CHILD, record.data["child"]):
+            run.awaits = record.data["next"] or ""
+
+
+def _ends_a_wait(record: Record) -> bool:
+    return record.type in _WAKING or (record.type is Type.CHILD_ENDED and record.data["last"])
 
 
 def _make_ready(run: Run, now: datetime) -> None:

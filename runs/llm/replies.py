@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from runs.journal import events
+from runs.journal.values import AnswerCall, Part
 from runs.llm import response_bodies
 from runs.llm.requests import ToolDefinitions
 from sayso import Agent, codec
@@ -20,7 +22,7 @@ _KEPT = ("id", "signature", "provider_name", "provider_details")
 class Reply:
     """A model's response in Sayso's own form."""
 
-    parts: list[dict[str, Any]]
+    parts: list[Part]
     provider: str | None
     finish: str | None
     """How it ended, in pydantic-ai's word. None if that has no word for it, or if the provider did not say."""
@@ -75,11 +77,10 @@ def _details_to_keep(details: dict[str, Any]) -> dict[str, Any]:
     return {"input_transformations": [{"type": kind, "reason": reason} for kind, reason in reasons]} if reasons else {}
 
 
-def _stored(part: Any, tools: ToolDefinitions, exact: list[Any]) -> dict[str, Any] | None:
+def _stored(part: Any, tools: ToolDefinitions, exact: list[Any]) -> Part | None:
     kept = {name: value for name in _KEPT if (value := getattr(part, name, None))}
-    more = {"provider": kept} if kept else {}
     if part.part_kind in ("text", "thinking"):
-        return {"kind": part.part_kind, "text": part.content, **more}
+        return _with_provider({"kind": part.part_kind, "text": part.content}, kept)
     if part.part_kind != "tool-call":
         return None
     args = part.args
@@ -88,19 +89,23 @@ def _stored(part: Any, tools: ToolDefinitions, exact: list[Any]) -> dict[str, An
     if args in exact:  # The SDK parsed them, and rounded their numbers.
         args = exact.pop(exact.index(args))
     name, args = tools.received(part.tool_name, {} if args is None else args)
-    return {"kind": "call", "id": part.tool_call_id, "tool": name, "args": args, **more}
+    return _with_provider({"kind": "call", "id": part.tool_call_id, "tool": name, "args": args}, kept)
+
+
+def _with_provider(part: Part, provider: dict[str, Any]) -> Part:
+    return {**part, "provider": provider} if provider else part
 
 
 # The final answer. The verdict on it is stored with the reply, so a replay never judges it again.
 
 
-def judged(agent: Agent, parts: list[dict[str, Any]]) -> dict[str, Any]:
+def judged(agent: Agent, parts: list[Part]) -> events.JudgedReply:
     """Return the reply's `parts` with its `output`, or a `correction` for the model, or neither if it calls tools."""
     answers = [part for part in parts if agent.output and part["kind"] == "call" and part["tool"] == OUTPUT_TOOL]
     parts = [_as_text(part) if any(part is answer for answer in answers) else part for part in parts]
     if any(part["kind"] == "call" for part in parts):
         early = f"Your {OUTPUT_TOOL} was not accepted, since other calls were still to run. Give it again, alone."
-        return {"parts": parts, **({"correction": early} if answers else {})}
+        return {"parts": parts, "correction": early} if answers else {"parts": parts}
     if agent.output is None:
         return {"parts": parts, "output": answer_in(parts)}
     try:
@@ -115,24 +120,27 @@ def judged(agent: Agent, parts: list[dict[str, Any]]) -> dict[str, Any]:
         }
 
 
-def answer_in(parts: list[dict[str, Any]]) -> str:
+def answer_in(parts: list[Part]) -> str:
     """Return the text of a reply's answer, without its thinking or what OpenAI marks as commentary."""
     texts = [part for part in parts if part["kind"] == "text" and not _is_commentary(part)]
     return "\n\n".join(part["text"] for part in [part for part in texts if "call" in part][:1] or texts)
 
 
-def _is_commentary(part: dict[str, Any]) -> bool:
+def _is_commentary(part: Part) -> bool:
     return bool(part.get("provider", {}).get("provider_details", {}).get("phase") == "commentary")
 
 
-def _as_text(answer: dict[str, Any]) -> dict[str, Any]:
+def _as_text(answer: Part) -> Part:
     """Return a final answer as a text part, so that it needs no step.
 
     `call` has what it takes to send it back as it came.
     """
     args = answer["args"]
     text = json.dumps(args, ensure_ascii=False) if isinstance(args, str) else codec.as_text(args)
-    return {"kind": "text", "text": text, "call": {key: answer[key] for key in ("id", "provider") if key in answer}}
+    call: AnswerCall = {"id": answer["id"]}
+    if "provider" in answer:
+        call["provider"] = answer["provider"]
+    return {"kind": "text", "text": text, "call": call}
 
 
 def _parsed(text: str) -> Any:

@@ -13,6 +13,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from runs.journal.values import Part
 from runs.llm.transcript import Message, Replied, Said, Told
 from sayso import Agent, codec
 from sayso.agents import OUTPUT_TOOL
@@ -231,7 +232,7 @@ def library_messages(messages: Iterable[Message], instructions: str, model: str,
     return converted
 
 
-def _is_replayable(parts: list[dict[str, Any]]) -> bool:
+def _is_replayable(parts: list[Part]) -> bool:
     """Return whether a reply can go back with its provider's data.
 
     OpenAI takes a reasoning item only with the items that followed it. Sayso 0.1.0 kept no id of a final answer.
@@ -240,22 +241,22 @@ def _is_replayable(parts: list[dict[str, Any]]) -> bool:
     return all(ids) or not any(each.startswith("rs_") for each in ids)
 
 
-def _without_provider_data(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _without_provider_data(parts: list[Part]) -> list[Part]:
     """Return only the words and calls of another model's reply.
 
     Its thinking, signatures and item ids mean nothing here, and may be refused.
     """
-    bare = [{key: value for key, value in part.items() if key != "provider"} for part in parts]
-    return [
-        part | {"call": {"id": part["call"]["id"]}} if "call" in part else part
-        for part in bare
-        if part["kind"] != "thinking"
-    ]
+    bare = [part.copy() for part in parts if part["kind"] != "thinking"]
+    for part in bare:
+        part.pop("provider", None)
+        if "call" in part:
+            part["call"] = {"id": part["call"]["id"]}
+    return bare
 
 
-def _sendable(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _sendable(parts: list[Part]) -> list[Part]:
     """Leave out blank text, which Anthropic refuses, and thinking that would then be out of place."""
-    kept: list[dict[str, Any]] = []
+    kept: list[Part] = []
     after_gap = False
     for part in parts:
         if part["kind"] == "text" and not part["text"].strip() and not _is_wanted_back(part.get("provider", {})):
@@ -276,7 +277,7 @@ def _is_wanted_back(provider: dict[str, Any]) -> bool:
     return "id" in provider or "thought_signature" in provider.get("provider_details", {})
 
 
-def _part(stored: dict[str, Any], tools: ToolDefinitions, used_ids: set[str], *, keeps_id: bool) -> Any:
+def _part(stored: Part, tools: ToolDefinitions, used_ids: set[str], *, keeps_id: bool) -> Any:
     from pydantic_ai import messages as library
 
     stored = codec.plain(stored)  # Also a copy, since a model object may be the user's and change what it is given.
@@ -284,7 +285,14 @@ def _part(stored: dict[str, Any], tools: ToolDefinitions, used_ids: set[str], *,
         args = stored["text"]
         with suppress(ValueError, RecursionError):
             args = codec.plain(codec.loads(args))
-        stored = {"kind": "call", "tool": OUTPUT_TOOL, "args": args, **stored["call"]}
+        call = stored["call"]
+        stored = {
+            "kind": "call",
+            "tool": OUTPUT_TOOL,
+            "args": args,
+            "id": call["id"],
+            "provider": call.get("provider", {}),
+        }
     kept = stored.get("provider", {})
     if stored["kind"] != "call":
         return (library.TextPart if stored["kind"] == "text" else library.ThinkingPart)(stored["text"], **kept)

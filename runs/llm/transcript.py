@@ -4,16 +4,17 @@ The model gets one truthful result for each call.
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from runs.history import History, earlier_runs
 from runs.journal import Type
+from runs.journal.values import CopiedMessage, Part
 from runs.models import Run
 from runs.states import StepKind, StepState
-from runs.steps import Step
+from runs.steps import Step, StepOutcome
 from sayso import codec
 from sayso.builtin_tools import READ_RESULT
 
@@ -50,7 +51,7 @@ class Said:
 class Replied:
     """A reply of the model."""
 
-    parts: list[dict[str, Any]]
+    parts: list[Part]
     """As stored: each has a `kind` of text, thinking or call."""
     provider: str | None = None
     model: str | None = None
@@ -66,8 +67,6 @@ class Told:
 
 
 Message = Said | Replied | Told
-# A fork stores messages under these names, and the API shows them.
-_KINDS: dict[str, Callable[..., Message]] = {"said": Said, "replied": Replied, "told": Told}
 
 
 def messages(history: History) -> Iterator[Message]:
@@ -98,15 +97,22 @@ def earlier_messages(run: Run, history: History) -> list[Message]:
 
 def copied_messages(history: History) -> list[Message]:
     """Return what a fork has copied of the runs that its original continued."""
-    copied = [dict(each) for each in history.created.data.get("earlier", [])]
-    return [_KINDS[each.pop("kind")](**each) for each in copied]
+    return [_restored(each) for each in history.created.data.get("earlier", [])]
 
 
-def stored(message: Message) -> dict[str, Any]:
+def stored(message: Message) -> CopiedMessage:
     """Return a message as JSON. A reply is stored without its model, so it goes to any model as another's words do."""
-    [kind] = [name for name, each in _KINDS.items() if each is type(message)]
-    fields = {"parts": message.parts, "provider": message.provider} if isinstance(message, Replied) else vars(message)
-    return {"kind": kind, **fields}
+    if isinstance(message, Said):
+        return {"kind": "said", "text": message.text}
+    if isinstance(message, Replied):
+        return {"kind": "replied", "parts": message.parts, "provider": message.provider}
+    return {"kind": "told", "results": message.results}
+
+
+def _restored(copied: CopiedMessage) -> Message:
+    if copied["kind"] == "said":
+        return Said(copied["text"])
+    return Replied(copied["parts"], copied["provider"]) if copied["kind"] == "replied" else Told(copied["results"])
 
 
 def turn(reply: Step, results: list[str]) -> Iterator[Message]:
@@ -143,7 +149,7 @@ def told(step: Step) -> str:
     return codec.as_text(report["result"] if report.keys() == {"status", "result"} else report)
 
 
-def _child_report(outcome: dict[str, Any]) -> dict[str, Any]:
+def _child_report(outcome: StepOutcome) -> dict[str, Any]:
     message = "`flags` and `writes` are Sayso's record of what the agent did. Where its words differ, they are right."
     said = {"output": outcome["output"]} if outcome["error"] is None else {"error": outcome["error"]}
     report = {"status": outcome["state"], "message": message, **said, "flags": outcome["flags"]}

@@ -8,7 +8,7 @@ Providers cache a prompt by its start, so the start must change only at a cut. T
 messages that it replaces, and a run takes over the cut of the run that it continues.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +45,7 @@ class View:
 class _Facts:
     """What the notice keeps of the messages that it replaces."""
 
-    writes: list[dict[str, Any]] = field(default_factory=list)
+    writes: list[Mapping[str, Any]] = field(default_factory=list)
     plan: list[dict[str, str]] = field(default_factory=list)
     scratchpad: dict[str, Any] = field(default_factory=dict)
     operators_notes: list[str] = field(default_factory=list)
@@ -72,7 +72,7 @@ class _Facts:
         )
 
 
-def _listed(write: dict[str, object]) -> dict[str, object]:
+def _listed(write: Mapping[str, object]) -> dict[str, object]:
     """Return a write as the notice lists it: short, so as not to bring back what was left out to save room."""
     text = codec.as_text(write["args"])
     args = write["args"] if len(text) <= _LISTED_CHARACTERS else f"{text[:_LISTED_CHARACTERS]}…"

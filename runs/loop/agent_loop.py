@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from runs import clock
 from runs.engine import attempts, calls, jobs, pacing, retries
 from runs.engine.lease import Lease
 from runs.engine.user_code import describe
 from runs.engine.writer import MustWait
 from runs.history import History, earlier_runs
-from runs.journal import Change, Entry, Record, Stale, Type
+from runs.journal import Change, Entry, Record, Stale, Type, events
 from runs.llm import replies
 from runs.llm.failures import (
     BAD_REPLY,
@@ -100,40 +102,52 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
         return
     if loop := detect_loop(lease.history, agent.tools):
         lease.pause(Pause.LOOP, loop)
-    data: dict[str, Any] = {}
+    new: NewInstructions = {}
     if agent.instructions_function:
-        agent.instructions, data = instructions_for_next_call(lease, agent.instructions_function)
+        agent.instructions, new = instructions_for_next_call(lease, agent.instructions_function)
     model, view = _admitted(lease, agent, candidates), window.trimmed_view()
     # Offered only when it is of use, since most conversations never have a result cut.
     agent = agent.with_tool(result_reader()) if view.has_cut_results else agent
-    cut_off = sum(failure.data["fault"] == FailureKind.CUT_OFF for failure in step.failures)
+    cut_off = sum(failure["fault"] == FailureKind.CUT_OFF for failure in _failures(step))
     max_tokens = spending.reply_token_limit(lease, agent, model, view.tokens, model.settings.max_tokens * 2**cut_off)
     notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
     reply, error = _request_reply(lease, agent, model, view, max_tokens)
     fault = classify_error(error) if error else classify_reply(reply) if reply else None
-    data |= {"model": model.name, "attempt": step.attempts + 1, **spending.cached_tokens(reply)}
+    call: events.ModelCall = {**new, "model": model.name, "attempt": step.attempts + 1, **spending.cached_tokens(reply)}
     if reply and not fault:
         for part in reply.parts:
             lease.hide(agent.tools.get(part.get("tool", "")), part.get("args"))
-        data |= _answer(agent, reply, view) | {"notes_read": notes}
-        event = Entry(Type.REPLIED, data | {"flags": [] if model is models[0] else [Flag.DEGRADED]}, step.number)
+        data = _answer(call, agent, reply, view, notes)
+        data["flags"] = [] if model is models[0] else [Flag.DEGRADED]
+        event = Entry(Type.REPLIED, data, step=step.number)
     else:
+        assert fault
         _hide_quoted_call(lease, agent, reply.explanation if reply else "")
-        event = Entry(Type.MODEL_FAILED, data | _failure_data(agent, model, step, fault, error or reply), step.number)
+        event = Entry(
+            Type.MODEL_FAILED, _failure_data(call, agent, model, step, fault, error or reply), step=step.number
+        )
     event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(reply))
     noted = lease.breakers.noting(_breaker_name(model), agent.breaker, healthy=fault not in UNAVAILABLE)
     lease.report(lambda: (Change() if lease.interrupted else noted) + event)
 
 
-def _answer(agent: Agent, reply: Reply, view: View) -> dict[str, Any]:
+def _answer(call: events.ModelCall, agent: Agent, reply: Reply, view: View, notes_read: int) -> events.Replied:
     """Return the data of a reply's event, with what it takes to work out again what the model was shown."""
-    optional = {
-        "left_out": view.left_out,
-        "window": agent.window if view.left_out or view.has_cut_results else None,
-        "provider_details": reply.details,
-    }
-    present = {name: value for name, value in optional.items() if value}
-    return replies.judged(agent, reply.parts) | {"provider": reply.provider, **present}
+    optional: _ReplyOptions = {}
+    if view.left_out:
+        optional["left_out"] = view.left_out
+    if agent.window and (view.left_out or view.has_cut_results):
+        optional["window"] = agent.window
+    if reply.details:
+        optional["provider_details"] = reply.details
+    judged = replies.judged(agent, reply.parts)
+    return {**call, **judged, "provider": reply.provider, **optional, "notes_read": notes_read}
+
+
+class _ReplyOptions(TypedDict, total=False, closed=True):
+    left_out: int
+    window: int
+    provider_details: dict[str, Any]
 
 
 def _hide_quoted_call(lease: Lease, agent: Agent, explanation: str) -> None:
@@ -159,8 +173,13 @@ def _request_reply(
 
 
 def _failure_data(
-    agent: Agent, model: Model, step: Step, fault: FailureKind | None, cause: BaseException | Reply | None
-) -> dict[str, Any]:
+    call: events.ModelCall,
+    agent: Agent,
+    model: Model,
+    step: Step,
+    fault: FailureKind,
+    cause: BaseException | Reply | None,
+) -> events.ModelFailed:
     """Return the data of a failed attempt's event.
 
     Only a model that is unavailable is given time to recover. A bad reply is asked for again at once.
@@ -169,12 +188,16 @@ def _failure_data(
     wait = retries.delay(agent.retry, step.tries + 1, asked_for) if fault in UNAVAILABLE else 0
     where = f" (at {model.address})" if model.address else ""
     said = describe(cause) + where if isinstance(cause, BaseException) else finish_description(cause) if cause else ""
-    return {"fault": fault, "error": said, "retry_at": clock.after(wait)}
+    return {**call, "fault": fault, "error": said, "retry_at": clock.after(wait)}
+
+
+def _failures(step: Step) -> list[events.ModelFailed]:
+    return [failure.data for failure in step.failures if failure.type is Type.MODEL_FAILED]
 
 
 def _candidates(agent: Agent, models: list[Model], step: Step) -> list[Model]:
     """Return the models that have attempts left at this step. With none, the run stops at once."""
-    faults = [FailureKind(failure.data["fault"]) for failure in step.failures]
+    faults = [FailureKind(failure["fault"]) for failure in _failures(step)]
     gave_up = faults and faults[-1] not in (*UNAVAILABLE, *BAD_REPLY)
     models = (
         []
@@ -182,7 +205,7 @@ def _candidates(agent: Agent, models: list[Model], step: Step) -> list[Model]:
         else _with_attempts_left(agent, models, step)
     )
     if not models:
-        last = step.failures[-1].data
+        last = _failures(step)[-1]
         said = f" It said: {last['error']}" if last["error"] else ""
         raise ModelStopped(f"{EXPLANATIONS[faults[-1]]} ({last['model']}, attempt {step.tries}.{said})", step.number)
     return models
@@ -197,7 +220,7 @@ def _admitted(lease: Lease, agent: Agent, models: list[Model]) -> Model:
 
 
 def _with_attempts_left(agent: Agent, models: list[Model], step: Step) -> list[Model]:
-    tried = [failure.data["model"] for failure in step.failures]
+    tried = [failure["model"] for failure in _failures(step)]
     return [each for each in models if tried.count(each.name) < agent.retry.attempts]
 
 
@@ -246,7 +269,12 @@ class NoInstructions(Exception):
     """The function gave no text."""
 
 
-def instructions_for_next_call(lease: Lease, function: Callable[[dict[str, Any]], Any]) -> tuple[str, dict[str, str]]:
+class NewInstructions(TypedDict, total=False, closed=True):
+    instructions: str
+    instructions_version: str
+
+
+def instructions_for_next_call(lease: Lease, function: Callable[[dict[str, Any]], Any]) -> tuple[str, NewInstructions]:
     """Return the run's instructions, and what to add to the call's event if the journal does not have them yet.
 
     The function is called once for a run. The same text at every step keeps the provider's cache, even if the function
@@ -262,7 +290,11 @@ def instructions_for_next_call(lease: Lease, function: Callable[[dict[str, Any]]
 
 
 def _first_of(version: str, records: Iterable[Record]) -> str | None:
-    found = (record.data["instructions"] for record in records if record.data.get("instructions_version") == version)
+    found = (
+        record.data["instructions"]
+        for record in records
+        if "instructions" in record.data and record.data["instructions_version"] == version
+    )
     return next(found, None)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from runs.engine import family, pacing
 from runs.engine.lease import Lease
 from runs.llm.providers import Model
@@ -56,10 +58,19 @@ def usage_of(reply: Reply | None) -> dict[str, Any]:
     return {**tokens, "cost_micros": None if reply.cost is None else min(round(reply.cost * 1e6), 2**50)}
 
 
-def cached_tokens(reply: Reply | None) -> dict[str, int]:
+class CachedTokens(TypedDict, total=False, closed=True):
+    cache_read_tokens: int
+    cache_write_tokens: int
+
+
+def cached_tokens(reply: Reply | None) -> CachedTokens:
     """Return how many input tokens came from the provider's cache and how many went into it, for an event's data."""
-    names = ("cache_read_tokens", "cache_write_tokens") if reply else ()
-    return {name: count for name in names if (count := _clamped(getattr(reply, name)))}
+    found: CachedTokens = {}
+    if reply and (read := _clamped(reply.cache_read_tokens)):
+        found["cache_read_tokens"] = read
+    if reply and (written := _clamped(reply.cache_write_tokens)):
+        found["cache_write_tokens"] = written
+    return found
 
 
 def _clamped(count: int) -> int:

@@ -7,24 +7,22 @@ request, a preview, a result or an error. The installation's redaction patterns 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, NotRequired, TypeVar, get_args, get_origin, get_type_hints
 
-from runs.journal import Journal, Record, Type, read_records
+from typing_extensions import is_typeddict
+
+from runs.journal import Journal, Record, Type, events, read_records
+from runs.journal.records import DATA_TYPES
+from runs.journal.values import SAFE, Origin, StoredPreview
 from runs.models import Event, Run
 from runs.redaction import patterns as redaction_patterns
 from runs.redaction.patterns import MASK, Regex
 from runs.states import Wait
 from sayso import codec
 
-# The keys of an event's data that hold users' values, and those that hold text which may quote one.
-_VALUES = ("args", "asked", "context", "edit", "input", "output", "result")
-_TEXTS = (
-    "amounts", "answer", "cause", "changed", "correction", "detail", "error", "note", "reason", "reconcile", "summary",
-    "text", "traceback", "unverified", "warnings",
-)  # fmt: skip
-# Where `cause` and `reason` are the engine's own codes.
-_CODES = {(Type.PARKED, "reason"), (Type.PAUSED, "reason"), (Type.REFUSED, "cause")}
 _SHORTEST = 3
+_Record = TypeVar("_Record", bound=Record)
 
 
 class _SecretValues:
@@ -50,7 +48,7 @@ class _SecretValues:
 
     @staticmethod
     def _places(value: str, text: str) -> Iterator[tuple[int, int]]:
-        """A short value, such as a PIN, counts only where it stands alone."""
+        """Yield the span of each occurrence. A short value, such as a PIN, counts only where it stands alone."""
         start = text.find(value)
         while start >= 0:
             end = start + len(value)
@@ -63,12 +61,14 @@ class _SecretValues:
 
 @dataclass(frozen=True)
 class Mask:
+    """Hides the values of the arguments in `names`, and whatever matches one of `patterns`."""
+
     names: frozenset[str] = frozenset()
     patterns: tuple[Regex, ...] = ()
 
     @classmethod
-    def of(cls, secrets: Iterable[dict[str, Any]], patterns: Sequence[Regex]) -> "Mask":
-        """From the data of `call.masked` events."""
+    def of(cls, secrets: Iterable[events.Masked], patterns: Sequence[Regex]) -> "Mask":
+        """Build a mask from the data of `call.masked` events and the installation's patterns."""
         found = list(secrets)
         values = {value for each in found for value in each["values"]}
         own = [_SecretValues(values)] if values else []
@@ -77,75 +77,82 @@ class Mask:
     def value(self, value: Any) -> Any:
         return redaction_patterns.scrub(value, self.patterns, self.names)
 
-    def record(self, record: Record) -> Record:
-        record = _without_others_data(record)
-        if not (self.names or self.patterns):
-            return record
-        data = dict(record.data)
-        for key in data.keys() & {*_VALUES, *_TEXTS}:
-            data[key] = data[key] if (record.type, key) in _CODES else self.value(data[key])
-        if record.type is Type.MASKED:
-            data["values"] = [MASK]
-        if data.get("preview"):
-            data["preview"] = self.preview(data["preview"])
-        if "parts" in data:
-            data["parts"] = self._within(data["parts"], "text", "args", "provider")
-        if "messages" in data:
-            data["messages"] = self._within(data["messages"], "content")
-        if "writes" in data:
-            data["writes"] = self._within(data["writes"], "args", "result")
-        if "earlier" in data:
-            data["earlier"] = [
-                each | ({"parts": self._within(each["parts"], "text", "args", "provider")} if "parts" in each else {})
-                for each in self._within(data["earlier"], "text", "results")
-            ]
-        if "fork" in data:
-            [data["fork"]] = self._within([data["fork"]], "instructions")
-        if "origins" in data:
-            data["origins"] = [{**each, "path": [self._key(key) for key in each["path"]]} for each in data["origins"]]
-        if "first" in data:
-            data["first"] = {**data["first"], "args": self.value(data["first"]["args"])}
-        if data.get("secret"):  # A default or an example would give a secret away.
-            described = data["schema"].get("properties", {})
-            data["schema"] = {**data["schema"], "properties": described | {name: {} for name in data["secret"]}}
-        if "terms" in data:
-            data["terms"] = {**data["terms"], "notes": self.value(data["terms"]["notes"])}
-        return replace(record, data=data)
+    def record(self, record: _Record) -> _Record:
+        """Return an event as people may see it: each field is masked unless its type marks it `Safe`."""
+        data = _without_others_data(record)
+        if self.names or self.patterns:
+            data = self._fields(DATA_TYPES[record.type], data)
+            if record.type is Type.MASKED:
+                data["values"] = [MASK]
+            if secret := record.data.get("secret"):  # A default or an example would give a secret away.
+                described = data["schema"].get("properties", {})
+                data["schema"] = {**data["schema"], "properties": described | {name: {} for name in secret}}
+        return record if data is record.data else replace(record, data=data)
 
-    def _within(self, items: list[dict[str, Any]], *keys: str) -> list[dict[str, Any]]:
-        return [{key: self.value(value) if key in keys else value for key, value in item.items()} for item in items]
+    def preview(self, preview: StoredPreview) -> StoredPreview:
+        """Return a preview as people may see it."""
+        shown: StoredPreview = self._fields(StoredPreview, preview)
+        return shown
+
+    def _fields(self, shape: type, stored: Any) -> Any:
+        """Mask a dict of the type `shape`, or a list of them. A key that the type does not declare is masked too."""
+        if isinstance(stored, list):
+            return [self._fields(shape, each) for each in stored]
+        if not stored:
+            return stored
+        safe, nested = _marks(shape)
+        shown = {
+            key: value if key in safe else self._fields(nested[key], value) if key in nested else self.value(value)
+            for key, value in stored.items()
+        }
+        if shape is StoredPreview:  # A label is masked as text, and does not hide its values as a secret's name would.
+            shown["changes"] = {
+                self.value(label): self.value(pair) for label, pair in stored.get("changes", {}).items()
+            }
+            shown.setdefault("attachments", [])
+        elif shape is Origin:  # The path must still lead to its value among the masked arguments.
+            shown["path"] = [self._key(key) for key in stored["path"]]
+        return shown
 
     def _key(self, key: str | int) -> str | int:
         return key if isinstance(key, int) or key in self.names else str(self.value(key))
 
-    def preview(self, preview: dict[str, Any]) -> dict[str, Any]:
-        changes = {self.value(label): self.value(pair) for label, pair in preview.get("changes", {}).items()}
-        files = [{**each, "name": self.value(each["name"])} for each in preview.get("attachments", [])]
-        return {**{key: self.value(item) for key, item in preview.items()}, "changes": changes, "attachments": files}
+
+@cache
+def _marks(shape: type) -> tuple[set[str], dict[str, type]]:
+    """Return the fields of a `TypedDict` that are `Safe`, and those that hold another `TypedDict`, with its type."""
+    safe, nested = set(), {}
+    for name, hint in get_type_hints(shape, include_extras=True).items():
+        hint = get_args(hint)[0] if get_origin(hint) is NotRequired else hint
+        if get_origin(hint) is Annotated and SAFE in get_args(hint):
+            safe.add(name)
+        elif inner := next(filter(is_typeddict, (hint, *get_args(hint)[:1])), None):  # X, list[X] or X | None
+            nested[name] = inner
+    return safe, nested
 
 
-def _without_others_data(record: Record) -> Record:
-    """Leave out what an event holds of the agent's code, or of a run that may be another requester's."""
-    data = record.data
-    if record.type is Type.PARKED and data.get("foreign", data["reason"] == Wait.DUPLICATE):
-        return replace(record, data={**data, "awaits": "", "awaits_seq": 0})
-    if "first" in data and not data["first"].get("own"):
-        return replace(record, data={key: value for key, value in data.items() if key != "first"})
-    if "instructions" in data:
-        return replace(record, data={key: value for key, value in data.items() if key != "instructions"})
-    return record
+def _without_others_data(record: Record) -> Any:
+    """Return an event's data less what it holds of the agent's code, or of a run that may be another requester's."""
+    if record.type is Type.PARKED and record.data.get("foreign", record.data["reason"] == Wait.DUPLICATE):
+        return {**record.data, "awaits": "", "awaits_seq": 0}
+    if "first" in record.data and not record.data["first"].get("own"):
+        return {key: value for key, value in record.data.items() if key != "first"}
+    if "instructions" in record.data:
+        return {key: value for key, value in record.data.items() if key != "instructions"}
+    return record.data
 
 
 def masks(runs: Iterable[Run]) -> dict[str, Mask]:
-    """By conversation, in a constant number of queries."""
+    """Return the mask of each run's conversation, by its id, in a constant number of queries."""
     conversations = {run.conversation for run in runs}
-    events = Event.objects.filter(type=Type.MASKED, run__erased_at=None, run__conversation__in=conversations)
-    found = list(events.values_list("run", "seq"))
+    rows = Event.objects.filter(type=Type.MASKED, run__erased_at=None, run__conversation__in=conversations)
+    found = list(rows.values_list("run", "seq"))
     holders = Run.objects.filter(erased_at=None).in_bulk({run_id for run_id, _ in found}) if found else {}
     places = [(holders[run_id], seq) for run_id, seq in found if run_id in holders]
     records, secrets = read_records(places), defaultdict(list)
     for run, seq in places:
-        secrets[run.conversation].append(records[run.id, seq].data)
+        if (record := records[run.id, seq]).type is Type.MASKED:
+            secrets[run.conversation].append(record.data)
     patterns = redaction_patterns.patterns() if conversations else ()
     return {conversation: Mask.of(secrets[conversation], patterns) for conversation in conversations}
 
@@ -155,12 +162,12 @@ def mask_of(run: Run) -> Mask:
 
 
 def shown_records(run: Run) -> list[Record]:
-    """The run's whole journal, checked, as people may see it."""
+    """Return the run's whole journal, checked, as people may see it."""
     return list(map(mask_of(run).record, Journal(run).read()))
 
 
 def secret_values(names: Sequence[str], args: Any) -> set[str]:
-    """The texts to hide, given a call's arguments. If those are malformed, any part of them may be a secret."""
+    """Return the texts to hide for a call. If its arguments are malformed, any part of them may be a secret."""
     values = [args.get(name) for name in names] if isinstance(args, dict) else [args] if names else []
     texts = {text for text in leaves(values) if len(text) >= _SHORTEST}
     # Errors and results often quote a value, which changes how its quotes and backslashes are spelled.
@@ -168,7 +175,7 @@ def secret_values(names: Sequence[str], args: Any) -> set[str]:
 
 
 def leaves(value: Any) -> Iterator[str]:
-    """Every text and number in a value, as text."""
+    """Yield every text and number in a value, as text."""
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)

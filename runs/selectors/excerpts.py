@@ -152,7 +152,8 @@ def _batches(sizes_by_seq: list[tuple[int, int]]) -> Iterator[dict[int, int]]:
         yield batch
 
 
-def _clipped(data: dict[str, Any]) -> dict[str, Any]:
+def _clipped(data: Any) -> Any:
+    """Return the data of any event, or a dict within it, with the same keys and its large values cut."""
     shortened = {key: shorten(data[key], KEPT_CHARACTERS) for key in _VALUES if key in data}
     starts = {key: start for key, (start, room) in shortened.items() if room < 0}
     lists = {key: [_clipped(item) for item in data[key]] for key in _LISTS if isinstance(data.get(key), list)}

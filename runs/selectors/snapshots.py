@@ -80,8 +80,8 @@ def state_at(run: Run, number: int) -> Snapshot:
     before = _before(records, number)
     history = SparseHistory(before)
     reply = whole.steps[step.turn - 1] if step else None
-    claim = next((each.data for each in reversed(before) if each.type is Type.CLAIMED), {})
-    version = AgentVersion.objects.filter(agent=run.agent, version=claim.get("version", "")).first()
+    claim = next((each.data for each in reversed(before) if each.type is Type.CLAIMED), None)
+    version = AgentVersion.objects.filter(agent=run.agent, version=claim["version"] if claim else "").first()
     messages: list[Message] = []
     left_out = reply.outcome.get("left_out", 0) if reply else 0
     if whole.steps[0].kind is StepKind.MODEL if whole.steps else version and version.models_used:
@@ -101,7 +101,10 @@ def state_at(run: Run, number: int) -> Snapshot:
     given = [
         each.data["instructions"]
         for each in unmasked
-        if each.data.get("instructions_version", "") == claim.get("version") and (each.step or 0) <= number
+        if claim
+        and "instructions" in each.data
+        and each.data["instructions_version"] == claim["version"]
+        and (each.step or 0) <= number
     ]
     return Snapshot(
         number=number,
@@ -109,9 +112,9 @@ def state_at(run: Run, number: int) -> Snapshot:
         is_trimmed=bool(left_out),
         plan=history.plan,
         scratchpad=history.scratchpad,
-        budget=_budget_uses(before, history, number, claim.get("budget", {}) | history.budget),
+        budget=_budget_uses(before, history, number, (claim["budget"] if claim else {}) | history.budget),
         approvals=[each.approval for each in opened if each.approval not in closed],
-        version=claim.get("version", ""),
+        version=claim["version"] if claim else "",
         model=next(filter(None, models), ""),
         instructions=own.get("instructions", mask.value(given[-1] if given else version.text if version else "")),
     )

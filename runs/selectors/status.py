@@ -8,7 +8,9 @@ from typing import Any
 from django.db.models import Max
 
 from people.keys import Tampered
-from runs.journal import Record, Type, read_records
+from runs.journal import Record, Type, events, read_records
+from runs.journal.journal import as_created
+from runs.journal.records import CreatedRecord
 from runs.models import Event, Run
 from runs.redaction.masking import masks
 from runs.states import State
@@ -28,10 +30,9 @@ class RunStatus:
     """A run with its first event and the event that explains its state."""
 
     run: Run
-    created: Record
-    cause: dict[str, Any]
-    """The data of the event that put it in its state. Empty while it is queued or running."""
-    cause_seq: int = 0
+    created: CreatedRecord
+    cause: Record | None
+    """The event that put it in its state. None while it is queued or running."""
 
     @property
     def request(self) -> Any:
@@ -39,8 +40,30 @@ class RunStatus:
 
     @property
     def detail(self) -> str | None:
-        key = {State.PAUSED: "detail", State.FAILED: "error", State.CANCELLED: "reason"}.get(State(self.run.state))
-        return self.cause[key] if key else None
+        """Why it is paused, failed or was cancelled."""
+        if self.cause is None:
+            return None
+        match self.cause.type:
+            case Type.PAUSED:
+                return self.cause.data["detail"]
+            case Type.FAILED:
+                return self.cause.data["error"]
+            case Type.CANCELLED:
+                return self.cause.data["reason"]
+        return None
+
+    @property
+    def output(self) -> Any:
+        return self.cause.data.get("output") if self.cause else None
+
+    @property
+    def parked(self) -> events.Parked | None:
+        """What it waits for, if it is waiting."""
+        return self.cause.data if self.cause and self.cause.type is Type.PARKED else None
+
+    @property
+    def cause_seq(self) -> int:
+        return self.cause.seq if self.cause else 0
 
 
 def statuses(runs: Sequence[Run]) -> list[RunStatus]:
@@ -58,9 +81,9 @@ def statuses(runs: Sequence[Run]) -> list[RunStatus]:
     mask = {run.id: by_conversation[run.conversation] for run in runs}
     records = {place: mask[place[0]].record(record) for place, record in records.items()}
     return [
-        RunStatus(run, records[run.id, 1], records[run.id, seq].data, seq)
-        if (seq := causes.get(run.id))
-        else RunStatus(run, records[run.id, 1], {})
+        RunStatus(
+            run, as_created(run.id, records[run.id, 1]), records[run.id, causes[run.id]] if run.id in causes else None
+        )
         for run in runs
     ]
 
@@ -71,7 +94,7 @@ def requests_of(runs: Sequence[Run]) -> dict[str, Any]:
     with suppress(Tampered, Misconfigured):
         mask, records = masks(kept), read_records((run, 1) for run in kept)
         return {
-            run.id: mask[run.conversation].value(records[run.id, 1].data["input"])
+            run.id: mask[run.conversation].value(as_created(run.id, records[run.id, 1]).data["input"])
             for run in kept
             if (run.id, 1) in records
         }

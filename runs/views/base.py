@@ -11,8 +11,10 @@ from people.numbers import read_count
 from people.roles import Role
 from people.signin import actor_of
 from runs.engine import family
-from runs.journal import Journal, Record, Type, read_records
+from runs.journal import Journal, Type, read_records
 from runs.journal.events import COPIED
+from runs.journal.journal import as_opened
+from runs.journal.records import OpenedRecord
 from runs.models import Event, PublishedAgent, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask, leaves
@@ -51,7 +53,7 @@ Place = tuple[str, int]
 @dataclass(frozen=True)
 class Ask:
     run: Run
-    opened: Record
+    opened: OpenedRecord
 
     @property
     def summary(self) -> str:
@@ -73,7 +75,7 @@ def asks(places: Sequence[Place], mask: Mask) -> list[Ask]:
     """Of runs in one conversation, whose mask it is."""
     runs = Run.objects.in_bulk({run_id for run_id, _ in places})
     records = read_records((runs[run_id], seq) for run_id, seq in places)
-    return [Ask(runs[place[0]], mask.record(records[place])) for place in places]
+    return [Ask(runs[place[0]], mask.record(as_opened(place[0], records[place]))) for place in places]
 
 
 # What all the pages of one run have at their top: who asked for it, its relatives, and the tabs.

@@ -48,7 +48,7 @@ def turns(runs: list[Run]) -> list[Turn]:
         Turn(
             run=each.run,
             input=each.created.data["input"],
-            output=each.cause.get("output"),
+            output=each.output,
             requester=each.created.actor,
             detail=each.detail,
             cause_seq=each.cause_seq,

@@ -13,7 +13,7 @@ from people.signin import actor_of
 from runs import starting
 from runs.control import forking
 from runs.control.typed_values import typed_input, typed_result
-from runs.journal import Record
+from runs.journal.records import CreatedRecord
 from runs.models import AgentVersion, PublishedAgent, Run
 from runs.redaction.masking import Mask, mask_of
 from runs.redaction.patterns import MASK
@@ -56,7 +56,7 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     return render(request, "runs/fork.html", context, status=problem.status if problem else 200)
 
 
-def _inherited(agent: PublishedAgent, created: Record, mask: Mask) -> dict[str, str]:
+def _inherited(agent: PublishedAgent, created: CreatedRecord, mask: Mask) -> dict[str, str]:
     """Return the input, prompt and model that a fork has unless it is given others.
 
     Its prompt and model are today's, or an earlier fork's own.

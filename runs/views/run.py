@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods
 
 from people.signin import actor_of
 from runs.engine import family
-from runs.journal import Journal, Record, Type
+from runs.journal import Journal, Record, Type, events
 from runs.models import Event, Run
 from runs.redaction.masking import Mask, mask_of
 from runs.selectors.access import find_run
@@ -73,7 +73,7 @@ def _render_page(
         "writes": writes.steps(excerpt),
         "writes_below": descendant_writes(run) if context["child_count"] else [],
         "more_writes": writes.is_partial,
-        **_status_context(outline, mask, context["standing"].cause, below),
+        **_status_context(outline, mask, context["standing"].parked, below),
         "used": family.used_with_descendants(run.id) if context["child_count"] else run,
         "budget": controls.budget_of(run, context["agent"], excerpt.budget),
         **controls.form_context(actor_of(request), outline, mask, request.POST),
@@ -84,14 +84,16 @@ def _render_page(
     return render(request, template, context | (typed_in or {}), status=status)
 
 
-def _status_context(outline: Outline, mask: Mask, cause: dict[str, Any], below: list[base.Place]) -> dict[str, Any]:
+def _status_context(
+    outline: Outline, mask: Mask, parked: events.Parked | None, below: list[base.Place]
+) -> dict[str, Any]:
     run = outline.run
     pending = [(run.id, seq) for seq in outline.asks.values()] + below
     return {
         "asks": base.asks(pending[:ASKS_SHOWN], mask),
         "more_asks": len(pending[ASKS_SHOWN:]),
         "trouble": len(outline.trouble),
-        "waiting_for": timeline.waiting_for(cause) if run.state == State.WAITING else None,
+        "waiting_for": timeline.waiting_for(parked) if parked else None,
         "unattended": run.state == State.QUEUED and not run.outside and run.agent not in attended_agents(),
     }
 

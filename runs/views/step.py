@@ -47,7 +47,7 @@ def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
         "lines": lines[-EVENTS_SHOWN:],
         "earlier_lines": len(lines[:-EVENTS_SHOWN]),
         "state": state,
-        "pending": [Ask(run, mask.record(record)) for record in opened],
+        "pending": [Ask(run, mask.record(record)) for record in opened if record.type is Type.OPENED],
         # A number past the end gives the last page, which has the latest messages.
         "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page", len(said))),
         **_usage(own),

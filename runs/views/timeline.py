@@ -6,7 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from runs.history import History
-from runs.journal import Record, Type
+from runs.journal import Record, Type, events
+from runs.journal.records import CreatedRecord
+from runs.journal.values import Message
 from runs.states import State, Wait
 from sayso import codec
 from sayso.builtin_tools import PLAN
@@ -25,8 +27,7 @@ class Line:
     values: dict[str, Any] | None = None
     traceback: str = ""
     until: datetime | None = None
-    said: list[dict[str, str]] | None = None
-    """Messages, each with its `role` and `content`."""
+    said: list[Message] | None = None
     run: str = ""
     """The id of another run that it is about."""
     record: Record | None = None
@@ -50,32 +51,38 @@ _DECISIONS = {
 
 def of_approval(record: Record) -> Line | None:
     """Describe an approval's event: who was asked, and what they decided and why."""
-    data, tool = record.data, record.tool
+    tool = record.tool
     match record.type:
-        case Type.OPENED if data["kind"] == "outcome":
-            return Line(f"Asked an operator whether {tool} happened", data["reconcile"], "warn")
-        case Type.OPENED if data["kind"] == "question":
-            return Line("Asked a person", data["args"]["question"], "warn", "claim")
+        case Type.OPENED if record.data["kind"] == "outcome":
+            return Line(f"Asked an operator whether {tool} happened", record.data["reconcile"], "warn")
+        case Type.OPENED if record.data["kind"] == "question":
+            return Line("Asked a person", record.data["args"]["question"], "warn", "claim")
         case Type.COMMENTED:
-            return Line(f"{record.actor} commented", data["text"], voice="said")
+            return Line(f"{record.actor} commented", record.data["text"], voice="said")
         case Type.OPENED:
-            terms = data["terms"]
+            terms = record.data["terms"]
             why = f"under the policy {terms['policy']}" if terms["policy"] else "since no policy allows it"
-            text = "\n".join(filter(None, [(data["preview"] or {}).get("summary"), data["changed"]]))
-            return Line(f"Asked for approval of {tool}, {why}", text, "warn", values={"Arguments": data["args"]})
+            text = "\n".join(filter(None, [(record.data["preview"] or {}).get("summary"), record.data["changed"]]))
+            return Line(f"Asked for approval of {tool}, {why}", text, "warn", values={"Arguments": record.data["args"]})
         case Type.DECIDED:
-            did, tone = _DECISIONS[data["decision"]]
-            via = "" if data["via"] == "console" else f", through {data['via']}"
-            via += ", in bulk" if data.get("bulk") else ""
-            values = without_nones({"New arguments": data.get("edit"), "Warnings shown": data.get("warnings") or None})
+            did, tone = _DECISIONS[record.data["decision"]]
+            via = "" if record.data["via"] == "console" else f", through {record.data['via']}"
+            via += ", in bulk" if record.data.get("bulk") else ""
+            values = without_nones(
+                {"New arguments": record.data.get("edit"), "Warnings shown": record.data.get("warnings") or None}
+            )
             return Line(
-                f"{record.actor} {did.format(tool=tool)}{via}", data.get("answer", data["reason"]), tone, "said", values
+                f"{record.actor} {did.format(tool=tool)}{via}",
+                record.data.get("answer", record.data["reason"]),
+                tone,
+                "said",
+                values,
             )
         case Type.ESCALATED:
-            return Line(f"Escalated to {', '.join(data['to'])}", tone="warn")
-        case Type.CLOSED if data["state"] == "withdrawn":
-            return Line(f"The approval for {tool} was withdrawn", data["reason"])
-        case Type.CLOSED if data["state"] == "superseded" and "taken_back_by" not in data:
+            return Line(f"Escalated to {', '.join(record.data['to'])}", tone="warn")
+        case Type.CLOSED if record.data["state"] == "withdrawn":
+            return Line(f"The approval for {tool} was withdrawn", record.data["reason"])
+        case Type.CLOSED if record.data["state"] == "superseded" and "taken_back_by" not in record.data:
             return Line("The edited call needs more approval")
     return None
 
@@ -92,64 +99,82 @@ _SOURCES = {
 
 def of_call(record: Record, history: History) -> Line | None:
     """Describe a tool call's event."""
-    data, step = record.data, history.steps[(record.step or 0) - 1]
-    tool, error, trace = record.tool or step.tool, data.get("error", ""), data.get("traceback", "")
-    attempt = f" (attempt {data['attempt']})" if data.get("attempt", 1) > 1 else ""
+    step = history.steps[(record.step or 0) - 1]
+    tool, error, trace = record.tool or step.tool, record.data.get("error") or "", record.data.get("traceback", "")
+    attempt = f" (attempt {number})" if (number := record.data.get("attempt", 1)) > 1 else ""
     match record.type:
         case Type.INTENDED:
-            by = data.get("approvers")
-            allowed = f"allowed by the policy {data['policy']}" if data.get("policy") else "allowed as a read"
+            by = record.data.get("approvers")
+            allowed = (
+                f"allowed by the policy {record.data['policy']}" if record.data.get("policy") else "allowed as a read"
+            )
             authority = f"approved by {' and '.join(by)}" if by else allowed
-            return Line(f"Started {tool}{attempt}, {authority}", data.get("summary", ""), values={"Key": data["key"]})
-        case Type.PROPOSED if "action" in data:
-            return Line(f"The agent asked for {tool}", values={"Arguments": data["asked"]})
+            return Line(
+                f"Started {tool}{attempt}, {authority}",
+                record.data.get("summary", ""),
+                values={"Key": record.data["key"]},
+            )
+        case Type.PROPOSED if "action" in record.data:
+            return Line(f"The agent asked for {tool}", values={"Arguments": record.data["asked"]})
         case Type.ALLOWED:
             return Line(f"The agent may run {tool}")
         case Type.PROGRESS:
-            return Line(f"{tool} is under way", data["text"])
+            return Line(f"{tool} is under way", record.data["text"])
         case Type.RETRYING:
             return Line(
-                f"{tool} failed{attempt}, and waits to be tried again", error, "warn", "", None, trace, data["retry_at"]
+                f"{tool} failed{attempt}, and waits to be tried again",
+                error,
+                "warn",
+                "",
+                None,
+                trace,
+                record.data["retry_at"],
             )
         case Type.UNKNOWN:
             return Line(f"It is not known whether {tool} happened{attempt}", error, "bad", traceback=trace)
         case Type.NOT_HAPPENED if not record.actor:
             return Line(f"{tool} was found not to have happened", tone="warn")
         case Type.LATE:
-            title = f"A late answer came from attempt {data['attempt']} of {tool}: it {'failed' if error else 'ran'}"
-            return Line(title, error, "warn", values=without_nones({"Result": data["result"]}))
+            title = (
+                f"A late answer came from attempt {record.data['attempt']} of {tool}: it {'failed' if error else 'ran'}"
+            )
+            return Line(title, error, "warn", values=without_nones({"Result": record.data["result"]}))
         case Type.FELL_BACK:
-            return Line(f"{tool} is unavailable, so the call goes to {data['to']}", tone="warn")
-        case Type.SUCCEEDED if data["source"] == "answer":
+            return Line(f"{tool} is unavailable, so the call goes to {record.data['to']}", tone="warn")
+        case Type.SUCCEEDED if record.data["source"] == "answer":
             return Line("The agent has the answer")
-        case Type.SUCCEEDED if data["source"] == "excerpt":
+        case Type.SUCCEEDED if record.data["source"] == "excerpt":
             return Line("Read on in a result that was cut for the model", values={"Arguments": step.args})
-        case Type.SUCCEEDED if data["source"] == "memory":
+        case Type.SUCCEEDED if record.data["source"] == "memory":
             return Line("Updated its plan" if tool == PLAN else "Wrote a note", values={"Arguments": step.args})
         case Type.SUCCEEDED:
-            title = _SOURCES[data["source"]].format(tool=tool, actor=record.actor)
-            title += ", which returned untrusted text" if data.get("untrusted") else ""
-            tone = "bad" if "unverified" in data else "" if step.effect == "read" else "good"
+            title = _SOURCES[record.data["source"]].format(tool=tool, actor=record.actor)
+            title += ", which returned untrusted text" if record.data.get("untrusted") else ""
+            tone = "bad" if "unverified" in record.data else "" if step.effect == "read" else "good"
             return Line(
-                title, data.get("unverified", ""), tone, values={"Arguments": step.args, "Result": data["result"]}
+                title,
+                record.data.get("unverified", ""),
+                tone,
+                values={"Arguments": step.args, "Result": record.data["result"]},
             )
         case Type.CALL_FAILED:
-            title = f"The call of {tool} was invalid" if data.get("invalid") else f"{tool} failed, and had no effect"
+            title = (
+                f"The call of {tool} was invalid" if record.data.get("invalid") else f"{tool} failed, and had no effect"
+            )
             return Line(title, error, "bad", values={"Arguments": step.args}, traceback=trace)
-        case Type.REFUSED if data["cause"] == "withdrawn":
-            return Line(f"{tool} was withdrawn, and did not run", data["reason"])
-        case Type.REFUSED if data["cause"] != "person":
-            why = f"{record.actor} had already rejected the same call." if data["cause"] == "repeat" else data["reason"]
+        case Type.REFUSED if record.data["cause"] == "withdrawn":
+            return Line(f"{tool} was withdrawn, and did not run", record.data["reason"])
+        case Type.REFUSED if record.data["cause"] != "person":
+            why = (
+                f"{record.actor} had already rejected the same call."
+                if record.data["cause"] == "repeat"
+                else record.data["reason"]
+            )
             return Line(f"{tool} was refused, and did not run", why, "bad", values={"Arguments": step.args})
     return None
 
 
-def of_child(record: Record, history: History) -> Line:
-    data, agent = record.data, record.tool
-    if record.type is Type.CHILD_STARTED:
-        return Line(
-            f"Delegated to {agent}", run=data["child"], values={"Arguments": history.steps[(record.step or 0) - 1].args}
-        )
+def of_child(data: events.ChildEnded, agent: str) -> Line:
     flags = f", flagged {', '.join(data['flags']).replace('_', ' ')}" if data["flags"] else ""
     tone = "bad" if data["state"] != State.COMPLETED else "warn" if flags else "good"
     title = f"The child {agent} {'was ' * (data['state'] == State.CANCELLED)}{data['state']}{flags}"
@@ -159,28 +184,29 @@ def of_child(record: Record, history: History) -> Line:
 
 
 def of_model_or_sleep(record: Record) -> Line:
-    data = record.data
     match record.type:
         case Type.REPLIED:
-            asked = ", ".join(part["tool"] for part in data["parts"] if part["kind"] == "call")
-            said = "\n\n".join(part["text"] for part in data["parts"] if part["kind"] == "text")
-            who = f"The fallback model, {data['model']}," if data["flags"] else "The model"
+            asked = ", ".join(part["tool"] for part in record.data["parts"] if part["kind"] == "call")
+            said = "\n\n".join(part["text"] for part in record.data["parts"] if part["kind"] == "text")
+            who = f"The fallback model, {record.data['model']}," if record.data["flags"] else "The model"
             title = f"{who} asked for {codec.as_text(asked)}" if asked else f"{who} answered"
-            thought = "\n\n".join(part["text"] for part in data["parts"] if part["kind"] == "thinking")
-            values = without_nones({"Thinking": thought.strip() or None, "Correction": data.get("correction")})
+            thought = "\n\n".join(part["text"] for part in record.data["parts"] if part["kind"] == "thinking")
+            values = without_nones({"Thinking": thought.strip() or None, "Correction": record.data.get("correction")})
             return Line(title, said.strip(), voice="claim", values=values)
         case Type.MODEL_FAILED:
             return Line(
-                f"The call to {data['model']} failed ({data['fault'].replace('_', ' ')})", data["error"], "warn"
+                f"The call to {record.data['model']} failed ({record.data['fault'].replace('_', ' ')})",
+                record.data["error"],
+                "warn",
             )
         case Type.SLEPT:
-            return Line("Went to sleep", until=data["until"])
+            return Line("Went to sleep", until=record.data["until"])
         case Type.WOKE:
             return Line("Woke up")
     return Line(f"An event of the type {record.type}")
 
 
-_WAITS = {
+_WAITS: dict[str, str] = {
     Wait.TURN: "Waiting for its turn: the run that it continues has not ended",
     Wait.DUPLICATE: "Waiting for an earlier call with the same key",
     Wait.ATTEMPT: (
@@ -217,6 +243,15 @@ def raw_lines(records: Iterable[Record], history: History) -> list[Line]:
 
 def line(record: Record, history: History) -> Line | None:
     """Describe one event. Return None for the engine's housekeeping, such as an ordinary claim."""
+    match record.type:
+        case Type.CHILD_STARTED:
+            args = history.steps[(record.step or 0) - 1].args
+            return Line(f"Delegated to {record.tool}", run=record.data["child"], values={"Arguments": args})
+        case Type.CHILD_ENDED:
+            return of_child(record.data, record.tool)
+        case Type.SAID:
+            count = len(record.data["messages"])
+            return Line(f"The agent sent along {counted(count, 'message')}", said=record.data["messages"])
     match record.type.partition(".")[0]:
         case "run":
             return _of_run(record)
@@ -224,49 +259,44 @@ def line(record: Record, history: History) -> Line | None:
             return of_approval(record)
         case "call":
             return of_call(record, history)
-        case "child":
-            return of_child(record, history)
-        case "thread":
-            count = len(record.data["messages"])
-            return Line(f"The agent sent along {counted(count, 'message')}", said=record.data["messages"])
     return of_model_or_sleep(record)
 
 
-def waiting_for(parked: dict[str, Any]) -> str | None:
+def waiting_for(parked: events.Parked) -> str | None:
     """Say what a parked run waits for, from the data of its `run.parked` event."""
     return _WAITS[parked["reason"]].format(**parked) if parked["reason"] in _WAITS else None
 
 
 def _of_run(record: Record) -> Line | None:
-    data, actor = record.data, record.actor
+    actor = record.actor
     match record.type:
         case Type.CREATED:
             return _of_beginning(record)
-        case Type.CLAIMED if data["recovered"]:
+        case Type.CLAIMED if record.data["recovered"]:
             return Line("Recovered after its worker was lost", "Finished steps were not redone.", "warn")
         case Type.INHERITED:
             return Line("Tainted by untrusted text that an earlier run of the conversation read", tone="warn")
-        case Type.PARKED if wait := waiting_for(data):
-            return Line(wait, tone="" if data["reason"] in (Wait.CHILD, Wait.SLOT) else "warn")
+        case Type.PARKED if wait := waiting_for(record.data):
+            return Line(wait, tone="" if record.data["reason"] in (Wait.CHILD, Wait.SLOT) else "warn")
         case Type.PAUSED:
-            return Line(f"Paused ({data['reason'].replace('_', ' ')})", data["detail"], "warn")
+            return Line(f"Paused ({record.data['reason'].replace('_', ' ')})", record.data["detail"], "warn")
         case Type.RESUMED:
             return Line(
                 f"{actor} resumed the run",
-                data["note"],
+                record.data["note"],
                 voice="said",
-                values=without_nones({"Budget": data["budget"] or None}),
+                values=without_nones({"Budget": record.data["budget"] or None}),
             )
         case Type.COMPLETED:
-            return Line("Completed", data.get("why", ""), "good")
+            return Line("Completed", record.data.get("why", ""), "good")
         case Type.FAILED:
-            return Line("Failed", data["error"], "bad", traceback=data.get("traceback", ""))
+            return Line("Failed", record.data["error"], "bad", traceback=record.data.get("traceback", ""))
         case Type.CANCELLED:
-            return Line("Cancelled", data["reason"], "bad")
+            return Line("Cancelled", record.data["reason"], "bad")
     return None
 
 
-def _of_beginning(record: Record) -> Line:
+def _of_beginning(record: CreatedRecord) -> Line:
     data, fork = record.data, record.data.get("fork", {})
     title = f"Requested by {record.actor}" if record.actor else "Started from the command line"
     if fork:

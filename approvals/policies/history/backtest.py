@@ -38,7 +38,7 @@ class PastDecision(StrEnum):
     REJECTED = "rejected"
 
 
-_OBJECTIONS = {Choice.EDIT: PastDecision.EDITED, Choice.REJECT: PastDecision.REJECTED}
+_OBJECTIONS: dict[str, PastDecision] = {Choice.EDIT: PastDecision.EDITED, Choice.REJECT: PastDecision.REJECTED}
 
 
 @dataclass(frozen=True)

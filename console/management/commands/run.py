@@ -72,7 +72,7 @@ class Command(base.Command):
             sys.exit(1)
         if run.flags:
             self.note(f"Flags: {', '.join(run.flag_list)}")
-        self.say(codec.as_text(history.stop.data["output"], indent=2))
+        self.say(codec.as_text(history.stop.data.get("output"), indent=2))
 
     def _show(self, record: Record, history: History) -> None:
         if line := timeline.line(record, history):

@@ -2,7 +2,8 @@ import pytest
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.journal import Record, Type
+from runs.journal import Type
+from runs.journal.records import RecordOf
 from runs.redaction.masking import Mask
 from sayso import Agent, ToolError
 from tests.support.engine import ALLOW_ALL, Script, call, output, work_together
@@ -134,4 +135,4 @@ def test_a_model_is_not_told_that_anothers_call_was_its_own(engine):
 
 def test_a_duplicate_that_was_stored_without_saying_whose_the_first_call_was_does_not_show_it():
     data = {"result": 1, "source": "duplicate", "first": {"run": "other", "step": 2, "args": {"amount": 5}}}
-    assert Mask().record(Record(Type.SUCCEEDED, data, seq=3, at=None)).data == {"result": 1, "source": "duplicate"}
+    assert Mask().record(RecordOf(Type.SUCCEEDED, data, seq=3, at=None)).data == {"result": 1, "source": "duplicate"}

@@ -7,8 +7,8 @@ import pytest
 from runs import clock
 from runs.engine import clearance
 from runs.engine.handlers import HANDLERS, StepHandler
-from runs.engine.writer import MustWait, Waiting, entry
-from runs.journal import Type
+from runs.engine.writer import MustWait, Waiting, for_step
+from runs.journal import Entry, Type
 from runs.states import Wait
 from sayso import Agent, workflow
 from sayso.tools import BuiltIn
@@ -30,9 +30,9 @@ class MailboxHandler(StepHandler):
         if not (valid := clearance.validate(writer, step, tool)):
             return
         if letter := tool.letters.get(valid.proposal.args["key"]):
-            writer.commit(entry(step, Type.SUCCEEDED, tool, result=letter, source="tool"))
+            writer.commit(for_step(step, Entry(Type.SUCCEEDED, {"result": letter, "source": "tool"}), tool))
         elif step.first and clock.now() > step.first.at + timedelta(hours=1):
-            writer.commit(entry(step, Type.CALL_FAILED, tool, error="No letter came."))
+            writer.commit(for_step(step, Entry(Type.CALL_FAILED, {"error": "No letter came."}), tool))
         else:
             raise MustWait(Waiting(Wait.TIMER, clock.after(60)))
 

@@ -3,7 +3,8 @@ from django.db import connection
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.journal import Journal, Record, Type
+from runs.journal import Journal, Type
+from runs.journal.records import RecordOf
 from runs.models import Event
 from runs.selectors.excerpts import Outline
 from runs.views import run, timeline
@@ -215,9 +216,9 @@ def test_a_rejection_is_told_once_in_the_story_and_is_among_what_went_wrong(engi
 
 
 def test_an_event_that_has_no_words_is_told_by_its_type():
-    record = Record("weather.changed", {"to": "rain"}, seq=2, at=None)
+    record = RecordOf("weather.changed", {"to": "rain"}, seq=2, at=None)
     assert timeline.line(record, None).title == "An event of the type weather.changed"
-    assert timeline.line(Record(Type.WOKE, seq=3, at=None), None).title == "Woke up"
+    assert timeline.line(RecordOf(Type.WOKE, {}, seq=3, at=None), None).title == "Woke up"
 
 
 def test_the_outline_passes_over_routine_events_by_its_index(engine):

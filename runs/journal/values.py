@@ -1,0 +1,138 @@
+"""The types of the values inside events' data, and the mark for a field that is safe to show."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
+
+from typing_extensions import TypedDict
+
+_T = TypeVar("_T")
+SAFE = "safe to show"
+Safe = Annotated[_T, SAFE]
+"""Marks a field that is shown as it is stored, such as an id, a code, a count or a name from the agent's code.
+
+Every other field has secrets and redaction patterns hidden in it before anyone sees it. A field whose type is one of
+this module's, or a list of them, is masked by the marks on that type's own fields.
+"""
+
+
+class AnswerCall(TypedDict, total=False, closed=True):
+    """What it takes to send a final answer back to the model as the tool call that it came as."""
+
+    id: Safe[str]
+    provider: Safe[dict[str, Any]]
+
+
+class Part(TypedDict, closed=True):
+    """A piece of a model's reply. A call has `id`, `tool` and `args`, and the other kinds have `text`."""
+
+    kind: Safe[Literal["text", "thinking", "call"]]
+    text: NotRequired[str]
+    id: NotRequired[Safe[str]]
+    tool: NotRequired[Safe[str]]
+    args: NotRequired[Any]
+    provider: NotRequired[dict[str, Any]]
+    """What the provider needs to be sent back with this part, such as a signature of its reasoning."""
+    call: NotRequired[AnswerCall]
+
+
+class CopiedMessage(TypedDict, closed=True):
+    """A message that a fork copied from the runs that its original continued."""
+
+    kind: Safe[str]
+    text: NotRequired[str]
+    parts: NotRequired[list[Part]]
+    provider: NotRequired[Safe[str | None]]
+    results: NotRequired[list[str]]
+
+
+class Message(TypedDict, closed=True):
+    """A message of an outside agent's own conversation."""
+
+    role: Safe[str]
+    content: str
+
+
+class Fork(TypedDict, total=False, closed=True):
+    """How a fork differs from its original."""
+
+    step: Safe[int]
+    """The first step that it does afresh."""
+    began: Safe[datetime]
+    """When the original began."""
+    by: Safe[str]
+    instructions: str
+    model: Safe[str]
+
+
+class ChildWrite(TypedDict, closed=True):
+    """A write that a child run, or one of its descendants, made or may have made."""
+
+    run_id: Safe[str]
+    tool: Safe[str]
+    args: Any
+    result: Any
+    status: Safe[str]
+    """done, unverified or unknown."""
+
+
+class FirstCall(TypedDict, closed=True):
+    """The earlier call with the same business key, whose result a duplicate takes."""
+
+    run: Safe[str]
+    step: Safe[int]
+    args: Any
+    own: NotRequired[Safe[bool]]
+    """It was made for the same requester and context. Otherwise none of this is shown."""
+
+
+class PreviewFile(TypedDict, closed=True):
+    """A file attached to a preview. An approval stores the bytes in a table, and here only the facts about them."""
+
+    name: str
+    media_type: Safe[str]
+    data: NotRequired[bytes]
+    size: NotRequired[Safe[int]]
+    sha256: NotRequired[Safe[str]]
+    in_place: NotRequired[Safe[bool]]
+    """Its bytes match its media type, so a page may display it."""
+
+
+class StoredPreview(TypedDict, total=False, closed=True):
+    """The fields of a `sayso.Preview`, or only `error` if the tool's preview hook failed."""
+
+    summary: str
+    changes: dict[str, list[Any]]
+    basis: Any
+    code: Any
+    links: Any
+    attachments: list[PreviewFile]
+    error: str
+
+
+class Origin(TypedDict, closed=True):
+    """Where the agent got one value of a call's arguments. All but `path` and `source` describe the event found."""
+
+    path: list[str | int]
+    source: Safe[str]
+    run: NotRequired[Safe[str]]
+    seq: NotRequired[Safe[int]]
+    tool: NotRequired[Safe[str]]
+    by: NotRequired[Safe[str]]
+    at: NotRequired[Safe[datetime]]
+
+
+class StoredTerms(TypedDict, closed=True):
+    """What a policy demanded when it asked for an approval: the fields of `approvals.asking.terms.Terms`."""
+
+    policy: Safe[str]
+    version: Safe[int]
+    sentence: Safe[str]
+    notes: list[str]
+    approvers: Safe[list[str]]
+    quorum: Safe[int]
+    self_approval: Safe[bool]
+    editable: Safe[list[str] | None]
+    bulk: Safe[bool]
+    escalate: Safe[list[dict[str, Any]]]
+    timeout: Safe[float]
+    on_timeout: Safe[str]
