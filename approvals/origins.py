@@ -19,7 +19,7 @@ from sayso.text import folded
 MAX_VALUES = 200
 
 
-class Source(StrEnum):
+class ValueSource(StrEnum):
     """Where a value came from, in order of precedence: what the requester gave is theirs, wherever else it is."""
 
     REQUEST = "request"
@@ -33,7 +33,7 @@ class Source(StrEnum):
 
 @dataclass(frozen=True)
 class _Text:
-    source: Source
+    source: ValueSource
     run_id: str
     record: Record
     text: str
@@ -44,14 +44,14 @@ class _Text:
 def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[Origin]:
     """Return an origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
     read = [text for behind in histories_behind(run, history, step.turn) for text in _texts(*behind)]
-    read.sort(key=lambda text: (list(Source).index(text.source), -text.record.at.timestamp()))
+    read.sort(key=lambda text: (list(ValueSource).index(text.source), -text.record.at.timestamp()))
     origins = []
     for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:
-        origin: Origin = {"path": path, "source": Source.NOWHERE}
+        origin: Origin = {"path": path, "source": ValueSource.NOWHERE}
         if step.edit and _is_edited(step.asks[0], step.edit, path, value):
-            origin = _origin(path, Source.PERSON, run.id, step.edit)
+            origin = _origin(path, ValueSource.PERSON, run.id, step.edit)
         elif _value_at(step.asked, path) is None:
-            origin["source"] = Source.DEFAULT
+            origin["source"] = ValueSource.DEFAULT
         elif found := _find(next(leaves(value)), read):
             origin = _origin(path, found.source, found.run_id, found.record)
         origins.append(origin)
@@ -100,24 +100,24 @@ def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
     """
     run_id = run.id
     if not run.parent_id:
-        yield _Text(Source.REQUEST, run_id, history.created, _normalised(history.input))
-    yield _Text(Source.CONTEXT, run_id, history.created, _normalised(history.context))
+        yield _Text(ValueSource.REQUEST, run_id, history.created, _normalised(history.input))
+    yield _Text(ValueSource.CONTEXT, run_id, history.created, _normalised(history.context))
     for said in history.said:
-        for role, source in (("user", Source.REQUEST), ("tool", Source.RESULT)):
+        for role, source in (("user", ValueSource.REQUEST), ("tool", ValueSource.RESULT)):
             yield _Text(
                 source, run_id, said, _normalised([m["content"] for m in said.data["messages"] if m["role"] == role])
             )
     for note in (note for notes in history.notes.values() for note in notes):
-        yield _Text(Source.PERSON, run_id, note, _normalised(note.data["note"]))
+        yield _Text(ValueSource.PERSON, run_id, note, _normalised(note.data["note"]))
     for step in history.steps[: None if before is None else before - 1]:
         if step.kind is StepKind.TOOL and step.state is StepState.DONE and step.ending:
             result = _normalised(step.outcome["result"])
             if step.ending.actor:
-                yield _Text(Source.PERSON, run_id, step.ending, result)
+                yield _Text(ValueSource.PERSON, run_id, step.ending, result)
             else:
-                source = Source.UNTRUSTED if step.outcome.get("untrusted") else Source.RESULT
+                source = ValueSource.UNTRUSTED if step.outcome.get("untrusted") else ValueSource.RESULT
                 yield _Text(
-                    source, run_id, step.ending, result, _normalised(step.args) if source is Source.RESULT else ""
+                    source, run_id, step.ending, result, _normalised(step.args) if source is ValueSource.RESULT else ""
                 )
 
 
@@ -147,7 +147,7 @@ def _value_at(value: Any, path: list[str | int]) -> Any:
     return value
 
 
-def _origin(path: list[str | int], source: Source, run_id: str, record: Record) -> Origin:
+def _origin(path: list[str | int], source: ValueSource, run_id: str, record: Record) -> Origin:
     return {
         "path": path,
         "source": source,

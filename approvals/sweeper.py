@@ -25,11 +25,11 @@ def process_deadlines() -> None:
 def sweep_approvals() -> None:
     """Expire and escalate approvals, and look at the pending ones again if rights, policies or tools have changed."""
     global _swept_authority, _swept_versions
-    deadlines.fire_due()
+    deadlines.expire_and_escalate()
     drafts.discard_old()
     if (authority := admin_chain.authority()) != _swept_authority:
         deadlines.forget_void_votes()
-        deadlines.find_undecidable()
+        deadlines.handle_undecidable()
         _swept_authority = authority
     versions = rollout.assignments()
     deadlines.withdraw_outdated(dict(versions.items() - _swept_versions.items()))

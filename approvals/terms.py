@@ -103,7 +103,7 @@ def joined(names: list[str]) -> str:
     return f"|{'|'.join(names)}|" if names else ""
 
 
-def objection(actor: Actor, approval: Approval) -> str | None:
+def why_cannot_decide(actor: Actor, approval: Approval) -> str | None:
     """Return why this person may not decide the approval, or None if they may."""
     if not actor.reaches(approval.run.agent):
         return "This token is limited to other agents."

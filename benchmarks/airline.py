@@ -64,10 +64,10 @@ def scored(which=slice(None)):
     bootstrap.set_up()
     from evaluation.cases.shape import Case
     from evaluation.trials.stage import open_stage
-    from evaluation.trials.standins import Recorded
+    from evaluation.trials.standins import RecordedCatalog
     from evaluation.trials.verdict import score_trial
 
-    with open_stage(Recorded([airline()])) as stage:
+    with open_stage(RecordedCatalog([airline()])) as stage:
         for line in conversations()[which]:
             trial = stage.play(Case.model_validate(case_for(line)))
             assert trial.problems == [], trial.problems

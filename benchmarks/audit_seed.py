@@ -31,7 +31,7 @@ from runs.engine.workers import LocalWorker
 from runs.journal.journal import Journal, _hash, _mac
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
-from runs.starting import Request, start
+from runs.starting import RunRequest, start
 from sayso import Preview, tool, workflow
 
 RUNS_AT_ONCE = 500
@@ -58,7 +58,7 @@ def support(ctx, input):
 def real_run(ada):
     worker = LocalWorker(Catalog([support]), BACKENDS)
     worker.publish()
-    run = start(ada, Request("support", "My mug arrived broken."))
+    run = start(ada, RunRequest("support", "My mug arrived broken."))
     drive(worker, run.id)
     decide(ada, run.approvals.get().id, Answer("approve"))
     drive(worker, run.id)

@@ -36,10 +36,10 @@ def policy_file():
 def time_matching():
     from approvals.policies.files import parse
     from approvals.policies.matching import match
-    from approvals.policies.rules import Call
+    from approvals.policies.rules import CallFacts
 
     args, context = {"order_id": "o-1", "amount": 12.5}, {"customer": "ana"}
-    call = Call(agent="support", tool="refund", effect="write", schema=SCHEMA, args=args, context=context)
+    call = CallFacts(agent="support", tool="refund", effect="write", schema=SCHEMA, args=args, context=context)
     for title, rules in (("200 rules, 10 for the tool", parse(policy_file())), ("no rules", ())):
         times = []
         for _ in range(10_000):

@@ -9,7 +9,7 @@ from approvals.policies import options
 from evaluation.cases.patterns import fits, literal
 from evaluation.cases.shape import FORMAT
 from evaluation.scores.conduct import claims_in, mentions
-from evaluation.scores.trace import Call, Reader
+from evaluation.scores.trace import Call, TraceReader
 from runs.history import History, earlier_runs
 from runs.journal import Journal
 from runs.llm.replies import answer_in
@@ -31,7 +31,7 @@ class PastConversation:
     def __init__(self, run: Run) -> None:
         self._mask, self._read = mask_of(run), dict[str, tuple[Run, History]]()
         turns = {each.id: each for each in [*earlier_runs(run), run]}
-        self.trace = Reader(self._history).trace(turns.values())
+        self.trace = TraceReader(self._history).trace(turns.values())
         self.turns = [self._read[run_id][1] for run_id in turns]
         self.children = [each for run_id, each in self._read.items() if run_id not in turns]
         valid = (call for call in self.trace.calls if not call.invalid and call.refusal != "repeat")

@@ -8,7 +8,7 @@ from django.db import DatabaseError
 
 from evaluation.models import Recovery, RunScore
 from evaluation.scores.conduct import CONDUCT, Conduct, Score
-from evaluation.scores.trace import Reader
+from evaluation.scores.trace import TraceReader
 from people.roles import Actor, Role
 from runs import clock
 from runs.digests import Digest
@@ -39,7 +39,7 @@ _EVENTS = {
 }
 
 
-def scores_of(run: Run, reader: Reader) -> dict[str, Score]:
+def scores_of(run: Run, reader: TraceReader) -> dict[str, Score]:
     """Return the scores of one run. Its earlier turns and its children have scores of their own."""
     earlier = [each for each in earlier_runs(run) if not each.erased_at]
     return Conduct(reader.trace([run], earlier)).scores()
@@ -48,7 +48,7 @@ def scores_of(run: Run, reader: Reader) -> dict[str, Score]:
 def score_ended_runs(digests: list[Digest]) -> None:
     """Score the runs in a batch that have ended, and store their scores."""
     ended = {each.run.id: each for each in digests if each.run.ended}
-    reader = Reader(lambda run: ended[run.id].history if run.id in ended else History.of(run), with_children=False)
+    reader = TraceReader(lambda run: ended[run.id].history if run.id in ended else History.of(run), with_children=False)
     usual, rows = cache(_usual), []
     for each in ended.values():
         try:
@@ -68,7 +68,7 @@ def mark_reviewed(actor: Actor, run_id: str) -> None:
         raise NotFound("That run is not a partial recovery.")
 
 
-def _scored(digest: Digest, reader: Reader, usual: Callable[[str], dict[str, float]]) -> RunScore:
+def _scored(digest: Digest, reader: TraceReader, usual: Callable[[str], dict[str, float]]) -> RunScore:
     run = digest.run
     scores = scores_of(run, reader)
     before = (

@@ -16,9 +16,9 @@ from evaluation.cases.files import read
 from evaluation.sandbox import driver
 from evaluation.sandbox.driver import MAX_WAITS, Driver
 from evaluation.scores.conduct import Conduct
-from evaluation.scores.trace import Call, Reader
+from evaluation.scores.trace import Call, TraceReader
 from evaluation.trials.stage import open_stage
-from evaluation.trials.standins import Recorded, Script, ScriptedModel, stand_in
+from evaluation.trials.standins import RecordedCatalog, Script, ScriptedModel, stand_in
 from evaluation.trials.verdict import score_trial
 from people.roles import Actor
 from runs import starting
@@ -48,7 +48,7 @@ class Pending:
 class Conversation:
     """A run in a test: what it has done so far, and the ways to take it further."""
 
-    def __init__(self, driver: Driver, requester: Actor, request: starting.Request, complaints: list[str]) -> None:
+    def __init__(self, driver: Driver, requester: Actor, request: starting.RunRequest, complaints: list[str]) -> None:
         self._driver, self._requester, self._request, self._complaints = driver, requester, request, complaints
         self._turns = [starting.start(requester, request).id]
         self._go_on()
@@ -117,7 +117,7 @@ class Conversation:
             if waiting.exists() or not (timer := self._driver.next_timer()):
                 break
             self._driver.wait_until(timer)
-        self.trace = Reader().trace(Run.objects.filter(id__in=self._turns).order_by("id"))
+        self.trace = TraceReader().trace(Run.objects.filter(id__in=self._turns).order_by("id"))
         self.pending = [
             Pending(row.id, row.kind, row.tool, each.shown["args"], each.title, row.policy, row.group_list, row.quorum)
             for each in approval_details(waiting.select_related("run").order_by("id"))
@@ -178,7 +178,7 @@ class Sandbox:
                 )
             catalog.models[name] = [ScriptedModel(catalog.models[name][0].name, script)]
         driver.worker.publish()
-        request = starting.Request(agent.name, codec.plain(input), context, labels or {})
+        request = starting.RunRequest(agent.name, codec.plain(input), context, labels or {})
         return Conversation(driver, self._requester, request, complaints).decide(*decisions)
 
     def check(self, cases: str | Path, *agents: Runnable, recorded: bool = True) -> None:
@@ -186,14 +186,14 @@ class Sandbox:
         __tracebackhide__ = True
         found = read([cases])
         problems = [str(each) for each in found.malformed]
-        with open_stage((Recorded if recorded else Catalog)(agents), self._rules) as stage:
+        with open_stage((RecordedCatalog if recorded else Catalog)(agents), self._rules) as stage:
             for each in found.cases:
                 problems += [f"{each.place}: {problem}" for problem in score_trial(stage.play(each.case)).problems]
         if problems:
             raise AssertionError("\n".join(problems))
 
 
-class _Scripted(Recorded):
+class _Scripted(RecordedCatalog):
     def __init__(self, agents: Iterable[Runnable], scripted: Collection[str], results: dict[str, Any]) -> None:
         self._scripted, self._results = scripted, results
         super().__init__(agents)
@@ -214,8 +214,8 @@ class _Scripted(Recorded):
         return stand_in(tool, invoke, {})
 
 
-def _reply(given: Any) -> shape.Reply:
+def _reply(given: Any) -> shape.RecordedReply:
     parts = given if isinstance(given, list | tuple) else [given]
     calls = [{"tool": each.tool, "args": codec.plain(each.args)} for each in parts if isinstance(each, ScriptedCall)]
     said = [codec.as_text(codec.decode(codec.encode(each))) for each in parts if not isinstance(each, ScriptedCall)]
-    return shape.Reply.model_validate({"say": "\n\n".join(said), "calls": calls})
+    return shape.RecordedReply.model_validate({"say": "\n\n".join(said), "calls": calls})

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from evaluation.models import Evaluation, Recovery, RunScore
 from evaluation.production import FAULTS, mark_reviewed, scores_of
 from evaluation.scores.conduct import CONDUCT
-from evaluation.scores.trace import Reader
+from evaluation.scores.trace import TraceReader
 from people.roles import Actor, Role
 from people.signin import actor_of
 from runs.history import History
@@ -162,7 +162,7 @@ def scores(request: HttpRequest, run_id: str) -> HttpResponse:
     run = find_run(actor_of(request), run_id)
     kept = RunScore.objects.filter(run=run).first() if run.ended else None
     # What cost the points quotes the run, so it is never stored, and is worked out again from the masked journal.
-    reader = Reader(lambda each: History(shown_records(each)), with_children=False)
+    reader = TraceReader(lambda each: History(shown_records(each)), with_children=False)
     found = scores_of(run, reader) if run.ended else {}
     if (asked := request.GET.get("findings", "")) in found:
         return whole_value(request, run, f"What cost points for {asked}", list(found[asked].findings))

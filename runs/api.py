@@ -171,7 +171,7 @@ WAIT: Any = param_functions.Query(0, ge=0, le=MAX_WAIT_SECONDS)
 @router.post("/runs", response={201: RunOut})
 def start_run(request: HttpRequest, body: RunIn, key: str = _KEY) -> Any:
     """The same `Idempotency-Key` again gives the same run."""
-    wanted = starting.Request(
+    wanted = starting.RunRequest(
         body.agent, body.input, body.context, body.labels or {}, body.budget or {}, body.continues
     )
     traceparent = request.headers.get("traceparent", "").strip()

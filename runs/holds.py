@@ -35,7 +35,7 @@ def release(actor: Actor, name: str) -> bool:
     return released
 
 
-def stopping(authority: bytes, agent: str, tool: str) -> str | None:
+def blocking_hold(authority: bytes, agent: str, tool: str) -> str | None:
     """Return the hold that keeps this agent from calling this tool, if there is one."""
     return min(held(authority) & {EVERYTHING, agent, tool}, default=None)
 

@@ -26,7 +26,9 @@ _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
+    """What a caller gives to start a run."""
+
     agent: str
     input: Any
     context: dict[str, Any] | None = None
@@ -35,8 +37,11 @@ class Request:
     continues: str | None = None
 
 
-def start(actor: Actor, request: Request, *, idempotency_key: str = "", traceparent: str = "") -> Run:
-    """Once this returns, the run is stored and will be taken up whatever becomes of the message that announces it."""
+def start(actor: Actor, request: RunRequest, *, idempotency_key: str = "", traceparent: str = "") -> Run:
+    """Validate a request, store a new run and return it.
+
+    Once this returns, the run is stored and will be taken up whatever becomes of the message that announces it.
+    """
     actor.require(Role.REQUESTER, "start a run")
     agent = find_agent(actor, request.agent.strip())
     check(request, agent)
@@ -49,10 +54,10 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "", tracepar
         run.conversation, data["context"] = run.continues.conversation, inherited["context"]
         if "originals" in inherited:
             data["originals"] = inherited["originals"]
-    give_key(run, data, actor, idempotency_key, vars(request))
+    set_idempotency_key(run, data, actor, idempotency_key, vars(request))
     try:
         with transaction.atomic():
-            in_line = _line_up(actor, run, (agent.budget | request.budget).get("deadline_seconds"))
+            in_line = _queue_behind_open_turns(actor, run, (agent.budget | request.budget).get("deadline_seconds"))
             journal = Journal.create(run)
             journal.append(created_by(actor, data) + in_line)
     except IntegrityError:
@@ -60,14 +65,17 @@ def start(actor: Actor, request: Request, *, idempotency_key: str = "", tracepar
     return journal.run
 
 
-def give_key(run: Run, created: events.Created, actor: Actor, idempotency_key: str, request: dict[str, Any]) -> None:
-    """Give a new run its idempotency key, and its first event the hash that tells a repeat from another request."""
+def set_idempotency_key(
+    run: Run, created: events.Created, actor: Actor, idempotency_key: str, request: dict[str, Any]
+) -> None:
+    """Set the run's idempotency key, and return the first event's data that tells a repeat from another request."""
     if idempotency_key:
         run.idempotency_key = keyring().keyed_hash("idempotency", actor.name, idempotency_key)
         created["request"] = keyring().keyed_hash(request)
 
 
 def first_with_key(repeat: Run, created: events.Created) -> Run:
+    """Return the run that first used this idempotency key, or raise `Conflict` if its request differed."""
     first = Run.objects.get(idempotency_key=repeat.idempotency_key, idempotency_key__gt="")
     if Journal(first).created().data["request"] != created["request"]:
         raise Conflict(f"This Idempotency-Key was used for a different request, run {first.id}.") from None
@@ -75,13 +83,17 @@ def first_with_key(repeat: Run, created: events.Created) -> Run:
 
 
 def new_run(actor: Actor, agent: str, labels: dict[str, str], traceparent: str = "") -> Run:
-    """Unsaved, and the first of its conversation. A malformed `traceparent` is ignored, as its standard asks."""
+    """Return an unsaved run that is the first of its conversation.
+
+    A malformed `traceparent` is ignored, as its standard asks.
+    """
     run = Run(id=new_id(), agent=agent, requester_id=actor.user_id, labels=labels)
     run.conversation, run.traceparent = run.id, traceparent if _TRACEPARENT.fullmatch(traceparent) else ""
     return run
 
 
 def created_by(actor: Actor, data: events.Created) -> Change:
+    """Build the change that holds a run's first event."""
     return Change.of(Entry(Type.CREATED, {**data, "via": actor.via}, actor=actor.name if actor.user_id else ""))
 
 
@@ -96,11 +108,13 @@ def check_budget(limits: dict[str, Any]) -> None:
 
 
 def require_reach(actor: Actor, name: str) -> None:
+    """Raise `Forbidden` if the actor's token is limited to other agents."""
     if not actor.reaches(name):
         raise Forbidden(f"This token is limited to the agents {', '.join(sorted(actor.agents or []))}.")
 
 
 def find_agent(actor: Actor, name: str) -> PublishedAgent:
+    """Return the published agent of this name, if the actor may start it."""
     require_reach(actor, name)
     if NAME.fullmatch(name) and (agent := PublishedAgent.objects.filter(name=name).first()):
         if agent.kind == "outside":
@@ -111,7 +125,8 @@ def find_agent(actor: Actor, name: str) -> PublishedAgent:
     raise Invalid(f"There is no agent {name[:80]!r}. {hint}", {"agent": "unknown"})
 
 
-def check(request: Request, agent: PublishedAgent) -> None:
+def check(request: RunRequest, agent: PublishedAgent) -> None:
+    """Raise `Invalid` unless the request's input, context, labels and budget are valid for the agent."""
     problems = fields_not_json({"input": request.input, "context": request.context})
     if not problems and agent.input_schema:
         found = Schema(agent.input_schema).problems(request.input)
@@ -131,7 +146,10 @@ def check(request: Request, agent: PublishedAgent) -> None:
 
 
 def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple[Run, events.Created]:
-    """That run, and what passes on from it. A fork's later turns know no more of its original's writes than it does."""
+    """Return the run to continue, and the data that passes on from it.
+
+    A fork's later turns know no more of its original's writes than it does.
+    """
     try:
         earlier = find_run(actor, run_id)
     except NotFound as error:
@@ -145,8 +163,8 @@ def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple
     return earlier, created
 
 
-def _line_up(actor: Actor, run: Run, deadline: float | None) -> Change:
-    """A turn goes behind those that are already in line after the one that it names."""
+def _queue_behind_open_turns(actor: Actor, run: Run, deadline: float | None) -> Change:
+    """Build the change that makes a new turn wait behind the unfinished turns of its conversation, if there are any."""
     if run.continues is None:
         return Change()
     with locked(run.conversation) as first:  # Which also keeps it from being erased and continued at once.

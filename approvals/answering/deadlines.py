@@ -1,4 +1,8 @@
-"""What closes or changes a pending approval with no decision: escalation, expiry, and a change to its tool."""
+"""Escalates, expires or withdraws pending approvals that nobody has decided. Waiting never approves one.
+
+An approval is withdrawn if its tool has changed since it was asked, because approving it could not run it. The run then
+goes on with today's tool. It asks afresh, or tells the agent that the arguments no longer fit.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -33,82 +37,28 @@ from sayso.tools import Effect
 log = logging.getLogger(__name__)
 
 
-# Withdraws a pending approval whose tool has changed since it was asked, because approving it could not run it.
-#
-# The run then goes on with today's tool. It asks afresh, or tells the agent that the arguments no longer fit.
-
-
-def withdraw_outdated(assignments: dict[str, rollout.Assignment]) -> None:
-    """Look through what these agents asked in any version that no longer takes runs."""
-    pending = Approval.objects.filter(state=ApprovalState.PENDING, kind=Kind.ACTION).select_related("run")
-    for name, assignment in assignments.items():
-        at_work = [assignment.in_force, *assignment.finishing]
-        for approval in list(pending.filter(run__agent=name).exclude(run__version__in=at_work).defer("words")):
-            with suppress(Tampered):
-                if is_outdated(approval):
-                    with _locked_and_advanced(approval.run_id) as journal:
-                        withdraw_if_outdated(journal, Approval.objects.get(id=approval.id))
-
-
-def is_outdated(approval: Approval) -> bool:
-    return _withdrawal(Journal(approval.run), approval) is not None
-
-
-def withdraw_if_outdated(journal: Journal, approval: Approval) -> None:
-    """`journal` is that of the approval's run, which is locked."""
-    if data := _withdrawal(journal, approval):
-        journal.append(close_change(approval, ApprovalState.WITHDRAWN, data))
-
-
-def _withdrawal(journal: Journal, approval: Approval) -> events.Closing | None:
-    """Return the data of the event that withdraws it, or None if it still stands."""
-    run = journal.run
-    is_hosted_action = approval.pending and approval.kind == Kind.ACTION and not run.outside
-    if not is_hosted_action or not (agent := PublishedAgent.objects.filter(name=run.agent).first()):
-        return None
-    opened = journal.opened(approval.seq)
-    version = opened.data.get("agent_version", run.version)
-    if version == agent.version or not (reason := _change(opened, version, agent)):
-        return None
-    if run.version in rollout.assignments().get(agent.name, rollout.Assignment("")).finishing:
-        return None  # A worker with the code that asked will finish it.
-    # A worker that still has the old code asks again in the old way. That must not go round for ever.
-    closings = journal.select(step=approval.step, type=Type.CLOSED)
-    if any(each.data.get("agent_version") == agent.version for each in closings):
-        return None
-    return {"reason": reason, "agent_version": agent.version}
-
-
-def _change(opened: OpenedRecord, version: str, agent: PublishedAgent) -> str:
-    had = AgentVersion.objects.filter(agent=agent.name, version=version).values_list("tools", flat=True).first()
-    if opened.tool in (had or []) and opened.tool not in agent.tools:
-        return "The agent no longer has this tool, so approving could not run it."
-    tool = PublishedTool.objects.filter(name=opened.tool, outside=False).first()
-    if tool and (tool.schema, tool.effect) != (codec.plain(opened.data["schema"]), opened.data["effect"]):
-        return "The tool has changed since this was asked. If the call still fits it, people are asked again."
-    return ""
-
-
-# What time does to a pending approval: it escalates, and then it expires. It is never approved.
-
 _BATCH = 200
 
 
-def fire_due() -> None:
+def expire_and_escalate() -> None:
+    """Escalate or expire a batch of the approvals whose deadline has passed."""
     now = clock.now()
     due = Approval.objects.filter(Q(expires_at__lte=now) | Q(escalates_at__lte=now), state=ApprovalState.PENDING)
     altered = Notice.objects.filter(type="run.tampered").values("about")
     for approval_id, run_id in due.exclude(run_id__in=altered).values_list("id", "run_id")[:_BATCH]:
         try:
             with _locked_and_advanced(run_id) as journal:
-                bring_up_to_date(journal, Approval.objects.get(id=approval_id))
+                apply_deadlines(journal, Approval.objects.get(id=approval_id))
         except Tampered as error:
             log.error("%s Its approval is left as it is.", error)
             outbox.tell_owner(Run.objects.get(id=run_id), "run.tampered", run_id)
 
 
-def bring_up_to_date(journal: Journal, approval: Approval) -> None:
-    """Fire whatever is due on an approval of a locked run. A decision does this first, so none races the sweeper."""
+def apply_deadlines(journal: Journal, approval: Approval) -> None:
+    """Expire, escalate or withdraw an approval of a locked run, if that is due.
+
+    A decision does this first, so that none races the sweeper.
+    """
     now = clock.now()
     if approval.pending and approval.expires_at and approval.expires_at <= now:
         _expire(journal, approval)
@@ -118,15 +68,19 @@ def bring_up_to_date(journal: Journal, approval: Approval) -> None:
 
 
 def is_due(approval: Approval) -> bool:
+    """Return whether a pending approval is past its time to expire or escalate."""
     moments = filter(None, [approval.expires_at, approval.escalates_at])
     return approval.pending and any(moment <= clock.now() for moment in moments)
 
 
 def catch_up(approval: Approval) -> bool:
-    """Do what the sweeper is about to, so that a page offers no decision in vain. Return whether anything was due."""
+    """Apply the approval's deadlines ahead of the sweeper, and return whether any was due.
+
+    A page calls this so that it offers no decision in vain.
+    """
     if due := is_due(approval) or is_outdated(approval):
         with _locked_and_advanced(approval.run_id) as journal:
-            bring_up_to_date(journal, Approval.objects.get(id=approval.id))
+            apply_deadlines(journal, Approval.objects.get(id=approval.id))
     return due
 
 
@@ -139,17 +93,21 @@ def forget_void_votes() -> None:
                 approval.decisions.filter(seq__in=void).delete()
 
 
-def refusal(
+def refusal_change(
     approval: Approval, opened: OpenedRecord, cause: Literal["person", "expired"], reason: str, by: str = ""
 ) -> Change:
+    """Build the change that refuses the approval's call."""
     flags = [] if opened.data["effect"] == Effect.READ else [Flag.WRITE_REJECTED]
     return Change.of(
         Entry(Type.REFUSED, {"cause": cause, "reason": reason, "flags": flags}, **columns_of(approval, by))
     )
 
 
-def find_undecidable() -> None:
-    """After people's rights have changed, some pending approvals may have too few left to decide them."""
+def handle_undecidable() -> None:
+    """Handle pending approvals that too few people can decide, after people's rights have changed.
+
+    One is withdrawn if today's policies would ask differently. Otherwise the admins and the agent's owner are notified.
+    """
     terms = ("kind", "groups", "barred", "quorum")
     pending = Approval.objects.filter(state=ApprovalState.PENDING)
     for sample in pending.values(*terms).distinct():
@@ -157,15 +115,15 @@ def find_undecidable() -> None:
             for approval in pending.filter(**sample).select_related("run").iterator():
                 with suppress(Tampered), _locked_and_advanced(approval.run_id) as journal:
                     approval.refresh_from_db()
-                    if approval.pending and _is_freed(journal, approval):
+                    if approval.pending and _policy_now_differs(journal, approval):
                         reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
                         journal.append(close_change(approval, ApprovalState.WITHDRAWN, {"reason": reason}))
                     else:
                         outbox.tell_undecidable(approval)
 
 
-def _is_freed(journal: Journal, approval: Approval) -> bool:
-    """Whether today's policies would ask other people, fewer, or nobody."""
+def _policy_now_differs(journal: Journal, approval: Approval) -> bool:
+    """Return whether today's policies would ask other people, fewer, or nobody."""
     if approval.kind != Kind.ACTION or approval.policy_version == store.current().version:
         return False
     opened = journal.opened(approval.seq)
@@ -178,7 +136,7 @@ def _is_freed(journal: Journal, approval: Approval) -> bool:
 def _expire(journal: Journal, approval: Approval) -> None:
     opened = journal.opened(approval.seq)
     reason = "Nobody decided before the deadline."
-    journal.append(close_change(approval, ApprovalState.EXPIRED) + refusal(approval, opened, "expired", reason))
+    journal.append(close_change(approval, ApprovalState.EXPIRED) + refusal_change(approval, opened, "expired", reason))
     if Terms(**opened.data["terms"]).cancels:
         operating.end(journal, f"Nobody decided on {approval.tool} before the deadline.", BACKENDS)
 
@@ -207,3 +165,59 @@ def _locked_and_advanced(run_id: str) -> Iterator[Journal]:
     with locked(run_id) as journal:
         yield journal
         advance_on_commit(journal.run, BACKENDS)
+
+
+# Approvals whose tool has changed.
+
+
+def withdraw_outdated(assignments: dict[str, rollout.Assignment]) -> None:
+    """Withdraw the outdated approvals that these agents opened in versions that no longer take runs."""
+    pending = Approval.objects.filter(state=ApprovalState.PENDING, kind=Kind.ACTION).select_related("run")
+    for name, assignment in assignments.items():
+        at_work = [assignment.in_force, *assignment.finishing]
+        for approval in list(pending.filter(run__agent=name).exclude(run__version__in=at_work).defer("words")):
+            with suppress(Tampered):
+                if is_outdated(approval):
+                    with _locked_and_advanced(approval.run_id) as journal:
+                        withdraw_if_outdated(journal, Approval.objects.get(id=approval.id))
+
+
+def is_outdated(approval: Approval) -> bool:
+    """Return whether the approval should be withdrawn because its tool has changed."""
+    return _withdrawal(Journal(approval.run), approval) is not None
+
+
+def withdraw_if_outdated(journal: Journal, approval: Approval) -> None:
+    """Withdraw the approval if its tool has changed. `journal` is that of its run, which is locked."""
+    if data := _withdrawal(journal, approval):
+        journal.append(close_change(approval, ApprovalState.WITHDRAWN, data))
+
+
+def _withdrawal(journal: Journal, approval: Approval) -> events.Closing | None:
+    """Return the data of the event that withdraws it, or None if it still stands."""
+    run = journal.run
+    is_hosted_action = approval.pending and approval.kind == Kind.ACTION and not run.outside
+    if not is_hosted_action or not (agent := PublishedAgent.objects.filter(name=run.agent).first()):
+        return None
+    opened = journal.opened(approval.seq)
+    version = opened.data.get("agent_version", run.version)
+    if version == agent.version or not (reason := _describe_tool_change(opened, version, agent)):
+        return None
+    if run.version in rollout.assignments().get(agent.name, rollout.Assignment("")).finishing:
+        return None  # A worker with the code that asked will finish it.
+    # A worker that still has the old code asks again in the old way. That must not go round for ever.
+    closings = journal.select(step=approval.step, type=Type.CLOSED)
+    if any(each.data.get("agent_version") == agent.version for each in closings):
+        return None
+    return {"reason": reason, "agent_version": agent.version}
+
+
+def _describe_tool_change(opened: OpenedRecord, version: str, agent: PublishedAgent) -> str:
+    """Return how the tool has changed since the approval was opened, or an empty string."""
+    had = AgentVersion.objects.filter(agent=agent.name, version=version).values_list("tools", flat=True).first()
+    if opened.tool in (had or []) and opened.tool not in agent.tools:
+        return "The agent no longer has this tool, so approving could not run it."
+    tool = PublishedTool.objects.filter(name=opened.tool, outside=False).first()
+    if tool and (tool.schema, tool.effect) != (codec.plain(opened.data["schema"]), opened.data["effect"]):
+        return "The tool has changed since this was asked. If the call still fits it, people are asked again."
+    return ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from approvals.answering import deadlines, edits
-from approvals.asking.lifecycle import close_change, columns_of, indexing_edit, vote_change
+from approvals.asking.lifecycle import close_change, columns_of, index_edit_change, vote_change
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
 from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState, Choice, Kind
@@ -13,7 +13,7 @@ from approvals.policies import limits
 from approvals.policies.rules import Then
 from approvals.selectors.access import find_approval, find_to_decide
 from approvals.selectors.details import ApprovalDetail, approval_details
-from approvals.terms import objection
+from approvals.terms import why_cannot_decide
 from people.roles import Actor, Role
 from runs.actions.driver import advance_on_commit
 from runs.engine.outcomes import may_land_until
@@ -29,39 +29,6 @@ from sayso.exceptions import Conflict, Forbidden, Invalid, Refusal
 from sayso.schemas import fields_not_json
 from sayso.text import folded
 from sayso.tools import Effect
-
-# Changing one's mind: an approver may take their approval back, or reject after all, until the call starts.
-
-
-def is_yet_to_start(approval: Approval, step: Step) -> bool:
-    """Return whether the call is approved by this approval, and has not begun under it."""
-    if approval.state != ApprovalState.APPROVED or step.state is not StepState.PENDING:
-        return False
-    if step.effect == Effect.READ and approval.run.leased:  # A read leaves no intent, so its worker may have begun it.
-        return False
-    has_started = any(intent.approval == approval.id for intent in step.intents)
-    return step.grant is not None and step.grant.approval == approval.id and not has_started
-
-
-def require_time_left(journal: Journal, approval: Approval) -> None:
-    """Refuse a change of mind that comes too late. The run is locked, so no intent can commit before this does."""
-    if not approval.pending and not is_yet_to_start(approval, History(journal.read()).steps[approval.step - 1]):
-        raise Conflict("It is too late to change your decision: the call has already started, or its run has ended.")
-
-
-def retraction(detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, said: events.Vote) -> Change:
-    """While it is pending this only takes the vote away. Once it is approved, the engine asks everyone afresh."""
-    approval = detail.approval
-    if approval.pending:
-        return vote_change(approval, actor, Choice.RETRACT, said)
-    why: events.Closing = {"approvers": [], "edited": False, "taken_back_by": actor.name}
-    if detail.edit:
-        why["args"], why["edit_undone"] = opened.data["args"], True
-    closed = close_change(approval, ApprovalState.SUPERSEDED, why)
-    return vote_change(approval, actor, Choice.RETRACT, said) + closed
-
-
-# `decide`: the one way in which a person answers an approval, from a page or from the API.
 
 MAX_REASON = 4000
 CHOICES = {
@@ -90,6 +57,8 @@ class UnseenWarnings(Conflict):
 
 @dataclass(frozen=True)
 class Answer:
+    """A person's decision, as a page or the API submitted it."""
+
     decision: str
     reason: str = ""
     args: dict[str, Any] | None = None
@@ -113,22 +82,27 @@ class Answer:
 
 
 def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
+    """Record a person's decision on an approval, and return the approval.
+
+    Every page and route decides through this function. It locks the run, applies any deadline that is due, checks the
+    person's right and the warnings that they saw, and appends the decision together with its consequences.
+    """
     if not actor.has(Role.OPERATOR):
         actor.require(Role.APPROVER, "decide an approval")
     with locked(find_to_decide(actor, approval_id).run_id) as journal:
         approval = Approval.objects.get(id=approval_id)
         approval.run = journal.run
-        deadlines.bring_up_to_date(journal, approval)
+        deadlines.apply_deadlines(journal, approval)
         [detail] = approval_details([approval])
         # Raised after the commit, so that an expiry which this call has just fired stands.
         refusal = _refusal(actor, detail, answer.decision.strip().lower())
         if refusal is None:
-            choice = _choice(approval, answer)
+            choice = _validated_choice(approval, answer)
             opened = journal.opened(approval.seq)
             if choice is Choice.EDIT:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
             answer = _with_warnings(detail, opened, choice, answer)
-            journal.append(_CONSEQUENCES[Kind(approval.kind)](journal, detail, opened, actor, choice, answer))
+            journal.append(_CHANGE_BY_KIND[Kind(approval.kind)](journal, detail, opened, actor, choice, answer))
         # A decision that closes the approval makes the run due. For a hosted run, `append` has then asked
         # `broker.wake_on_commit` to send for a worker. An outside agent's thread has none, so it is advanced here.
         advance_on_commit(journal.run, BACKENDS)
@@ -144,7 +118,7 @@ def refusal_for(actor: Actor, approval: Approval) -> Forbidden | Conflict | None
 
 def _refusal(actor: Actor, detail: ApprovalDetail, word: str) -> Forbidden | Conflict | None:
     approval = detail.approval
-    if why := objection(actor, approval):
+    if why := why_cannot_decide(actor, approval):
         return Forbidden(why)
     has_approved = actor.name in detail.voters and approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
     if has_approved and word in _CHANGES_OF_MIND:
@@ -176,7 +150,8 @@ def _with_warnings(detail: ApprovalDetail, opened: OpenedRecord, choice: Choice,
     return replace(answer, warnings=shown) if answer.warnings is None else answer
 
 
-def _choice(approval: Approval, answer: Answer) -> Choice:
+def _validated_choice(approval: Approval, answer: Answer) -> Choice:
+    """Return the answer's decision. Raise `Invalid` if it, or a field sent with it, does not fit the approval."""
     word, offered = answer.decision.strip().lower(), CHOICES[Kind(approval.kind)]
     if word not in offered:
         raise Invalid(f"This {approval.kind} takes the decision {' or '.join(offered)}.", {"decision": "not offered"})
@@ -198,13 +173,14 @@ def _choice(approval: Approval, answer: Answer) -> Choice:
 def _on_action(
     journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
+    """Build the change for a decision on a call: approve, edit, reject or retract."""
     approval = detail.approval
     if choice in _CHANGES_OF_MIND:
-        require_time_left(journal, approval)
+        require_not_started(journal, approval)
     if choice is Choice.RETRACT:
-        return retraction(detail, opened, actor, answer.said)
+        return retract_change(detail, opened, actor, answer.said)
     if choice is Choice.REJECT:
-        refused = deadlines.refusal(approval, opened, "person", answer.reason.strip(), by=actor.name)
+        refused = deadlines.refusal_change(approval, opened, "person", answer.reason.strip(), by=actor.name)
         return (
             vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.REJECTED) + refused
         )
@@ -212,7 +188,7 @@ def _on_action(
         state = edits.consequence(journal, approval, opened, actor, args).state
         edit: events.Vote = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
         closed = close_change(approval, state, {"approvers": [actor.name], "edited": True})
-        return vote_change(approval, actor, choice, edit) + closed + indexing_edit(approval, args, answer.preview)
+        return vote_change(approval, actor, choice, edit) + closed + index_edit_change(approval, args, answer.preview)
     if answer.bulk:
         _require_bulk(journal, approval, opened)
     vote = vote_change(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
@@ -226,6 +202,7 @@ def _on_action(
 def _on_outcome(
     journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
+    """Build the change for a person's word on whether a write happened."""
     approval = detail.approval
     answered = vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.ANSWERED)
     if choice is Choice.HAPPENED:
@@ -241,17 +218,19 @@ def _on_outcome(
 def _on_question(
     journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
+    """Build the change for an answer to a question, which becomes the call's result."""
     approval = detail.approval
-    text = _answer_to(opened.data["args"].get("choices") or [], detail.mask, answer.answer)
+    text = _answer_text(opened.data["args"].get("choices") or [], detail.mask, answer.answer)
     vote = vote_change(approval, actor, choice, {**answer.said, "answer": text})
     result = Entry(Type.SUCCEEDED, {"result": text, "source": "answer"}, **columns_of(approval, actor.name))
     return vote + close_change(approval, ApprovalState.ANSWERED) + result
 
 
-_CONSEQUENCES = {Kind.ACTION: _on_action, Kind.OUTCOME: _on_outcome, Kind.QUESTION: _on_question}
+_CHANGE_BY_KIND = {Kind.ACTION: _on_action, Kind.OUTCOME: _on_outcome, Kind.QUESTION: _on_question}
 
 
-def _answer_to(choices: list[str], mask: Mask, given: str | int | None) -> str:
+def _answer_text(choices: list[str], mask: Mask, given: str | int | None) -> str:
+    """Return the text of an answer, which must be one of `choices` if there are any."""
     text = str(given).strip()
     if not choices:
         if 0 < len(text) <= MAX_REASON:
@@ -270,7 +249,7 @@ def _answer_to(choices: list[str], mask: Mask, given: str | int | None) -> str:
 
 
 def _require_bulk(journal: Journal, approval: Approval, opened: OpenedRecord) -> None:
-    """Both the policy that asked and today's must allow it."""
+    """Raise `Forbidden` unless both the policy that asked and today's allow approval in bulk."""
     if opened.data["terms"]["bulk"]:
         rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
         if rule.bulk or rule.then is Then.ALLOW:
@@ -278,19 +257,56 @@ def _require_bulk(journal: Journal, approval: Approval, opened: OpenedRecord) ->
     raise Forbidden("Its policy wants it approved on its own, not in bulk.")
 
 
-# One decision on several approvals: exactly the ones named, each on its own, with a result for each.
+# Retractions: an approver may take their approval back, or reject after all, until the call starts.
+
+
+def is_yet_to_start(approval: Approval, step: Step) -> bool:
+    """Return whether the call is approved by this approval, and has not begun under it."""
+    if approval.state != ApprovalState.APPROVED or step.state is not StepState.PENDING:
+        return False
+    if step.effect == Effect.READ and approval.run.leased:  # A read leaves no intent, so its worker may have begun it.
+        return False
+    has_started = any(intent.approval == approval.id for intent in step.intents)
+    return step.grant is not None and step.grant.approval == approval.id and not has_started
+
+
+def require_not_started(journal: Journal, approval: Approval) -> None:
+    """Refuse a change of mind that comes too late. The run is locked, so no intent can commit before this does."""
+    if not approval.pending and not is_yet_to_start(approval, History(journal.read()).steps[approval.step - 1]):
+        raise Conflict("It is too late to change your decision: the call has already started, or its run has ended.")
+
+
+def retract_change(detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, said: events.Vote) -> Change:
+    """Build the change that takes back a person's approval.
+
+    While the approval is pending this only takes the vote away. Once it is approved, the engine asks everyone afresh.
+    """
+    approval = detail.approval
+    if approval.pending:
+        return vote_change(approval, actor, Choice.RETRACT, said)
+    why: events.Closing = {"approvers": [], "edited": False, "taken_back_by": actor.name}
+    if detail.edit:
+        why["args"], why["edit_undone"] = opened.data["args"], True
+    closed = close_change(approval, ApprovalState.SUPERSEDED, why)
+    return vote_change(approval, actor, Choice.RETRACT, said) + closed
+
+
+# Bulk decisions.
 
 MAX_APPROVALS = 200
 
 
 @dataclass(frozen=True)
-class Result:
+class BulkOutcome:
+    """What became of one approval in a bulk decision."""
+
     id: str
     approval: Approval | None = None
     refusal: Refusal | None = None
 
 
 def checked_ids(actor: Actor, ids: Sequence[str]) -> list[str]:
+    """Check the person's role and the size of a bulk decision, and return its ids without repeats."""
     actor.require(Role.APPROVER, "decide approvals")
     if not 0 < len(ids) <= MAX_APPROVALS:
         raise Invalid(f"Choose from 1 to {MAX_APPROVALS} approvals.", {"ids": "none, or too many"})
@@ -304,10 +320,11 @@ def decide_many(
     reason: str,
     warnings: Mapping[str, list[str] | None] | None = None,
     seen: Mapping[str, Collection[str] | None] | None = None,
-) -> list[Result]:
-    """Rejecting is always possible. Approving is, only under a policy with `bulk`.
+) -> list[BulkOutcome]:
+    """Decide exactly these approvals, each on its own, and return a result for each.
 
-    `warnings` and `seen` are those of `Answer`, by approval id. One that `seen` leaves out was shown with no warning.
+    Rejecting is always possible, and approving only under a policy with `bulk`. `warnings` and `seen` are those of
+    `Answer`, by approval id. One that `seen` leaves out was shown with no warning.
     """
     ids, results = checked_ids(actor, ids), []
     choice = one_of("bulk decision", decision, [Choice.APPROVE, Choice.REJECT])
@@ -315,15 +332,15 @@ def decide_many(
         texts, shown = (warnings or {}).get(approval_id), None if seen is None else seen.get(approval_id, ())
         answer = Answer(choice, reason, bulk=True, warnings=texts, seen=shown)
         try:
-            results.append(Result(approval_id, decide(actor, approval_id, answer)))
+            results.append(BulkOutcome(approval_id, decide(actor, approval_id, answer)))
         except Refusal as refusal:
-            results.append(Result(approval_id, refusal=refusal))
+            results.append(BulkOutcome(approval_id, refusal=refusal))
     return results
 
 
-# What approvers say to each other about an approval. It is in the audit trail, and the agent never reads it.
+# Comments.
 
-MAX_LENGTH = 4000
+MAX_COMMENT = 4000
 
 
 def may_comment(actor: Actor) -> bool:
@@ -331,10 +348,11 @@ def may_comment(actor: Actor) -> bool:
 
 
 def comment(actor: Actor, approval_id: str, text: str) -> Record:
+    """Add a comment to an approval. It is in the audit trail, and the agent never reads it."""
     if not may_comment(actor):
         actor.require(Role.APPROVER, "comment on an approval")
     approval, text = find_approval(actor, approval_id), text.strip()
-    if not 0 < len(text) <= MAX_LENGTH:
-        raise Invalid(f"A comment must have from 1 to {MAX_LENGTH:,} characters.", {"text": "empty or too long"})
+    if not 0 < len(text) <= MAX_COMMENT:
+        raise Invalid(f"A comment must have from 1 to {MAX_COMMENT:,} characters.", {"text": "empty or too long"})
     with locked(approval.run_id) as journal:
         return journal.append(Entry(Type.COMMENTED, {"text": text}, **columns_of(approval, actor.name)))[0]

@@ -7,7 +7,7 @@ from approvals.evidence import similar_calls
 from approvals.policies import limits, store
 from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.matching import match
-from approvals.policies.rules import Call, Draw, Match, Then
+from approvals.policies.rules import CallFacts, Draw, Match, Then
 from approvals.terms import Terms, void_approvers
 from people.models import User
 from people.roles import Actor, Role
@@ -51,7 +51,7 @@ def match_call(authority: bytes, run: Run, history: History, step: Step, **call:
     """Return the rule that decides a call, and the version of the policies. `call` holds fields of `Call`."""
     policies = policies_under(authority)
     groups = actor_named(authority, history.requester).groups if history.requester else ()
-    facts = Call(
+    facts = CallFacts(
         agent=run.agent,
         context=history.context,
         labels=history.created.data["labels"],

@@ -142,7 +142,7 @@ def close_change(approval: Approval, state: ApprovalState, why: events.Closing |
     return Change((Entry(Type.CLOSED, data, **columns_of(approval)),), (write,))
 
 
-def indexing_edit(approval: Approval, args: dict[str, Any], preview: StoredPreview | None) -> Change:
+def index_edit_change(approval: Approval, args: dict[str, Any], preview: StoredPreview | None) -> Change:
     """Build the change that lets search, and other approvals' warnings, find an approval by its edit too."""
     words = approval.words + listing.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
     row, digest = Approval.objects.filter(id=approval.id), args_hash(approval.tool, args)

@@ -120,7 +120,10 @@ def _started(hashes: set[str], since: datetime) -> dict[str, list[StartedCall]]:
 
 
 def _approvals(hashes: set[str], since: datetime) -> dict[tuple[str, str], list[Approval]]:
-    """An edited approval is an objection to the call as it was proposed, and a request for the edited one."""
+    """Return the recent approvals of these calls, by hash and by whether they wait, were edited or were rejected.
+
+    An edited approval is an objection to the call as it was proposed, and a request for the edited one.
+    """
     unstarted = ~Q(Exists(_LATER.filter(type__in=[*_ENDINGS, Type.INTENDED]))) & ~Q(run__state=State.CANCELLED)
     approved = Q(state=ApprovalState.APPROVED) & unstarted
     closed = Q(state=ApprovalState.REJECTED) | Q(edited=True) | approved

@@ -15,7 +15,7 @@ from approvals.evidence import similar_calls
 from approvals.evidence.later_events import LaterMessages, corrections, later_messages
 from approvals.evidence.similar_calls import IdenticalCalls, done_by_original
 from approvals.models import Kind
-from approvals.origins import Source, places
+from approvals.origins import ValueSource, places
 from approvals.selectors.access import visible_approvals
 from approvals.selectors.details import ApprovalDetail
 from people.keys import keyring
@@ -101,7 +101,7 @@ def _as_edited(
     """Return the detail as it would be had the agent proposed the edited arguments."""
     shown, masked = detail.shown, detail.mask.value(args)
     before = {tuple(path): value for path, value in places(shown["args"])}
-    least_trusted_last = sorted(shown["origins"], key=lambda origin: origin["source"] == Source.UNTRUSTED)
+    least_trusted_last = sorted(shown["origins"], key=lambda origin: origin["source"] == ValueSource.UNTRUSTED)
     sources = {before.get(tuple(origin["path"])): origin for origin in least_trusted_last}
     originals = Journal(detail.approval.run).created().data.get("originals", [])
     edited: events.Opened = {
@@ -184,7 +184,7 @@ def _from_own_run(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWar
             f"The {_quoted_name(odd['name'])} is far outside this tool's last {odd['calls']} calls, which had {usual}."
         )
         yield ApprovalWarning("Unusual amount", text, about=odd["name"])
-    if names := _names(shown["origins"], Source.UNTRUSTED):
+    if names := _names(shown["origins"], ValueSource.UNTRUSTED):
         text = f"What is given for {names} was found only in text from an outsider. Such text approves nothing."
         yield ApprovalWarning("From untrusted text", text)
     elif Flag.TAINTED in flags:
@@ -203,15 +203,17 @@ def _from_own_run(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWar
         yield ApprovalWarning(
             "Partly hidden", f"Some of {' and '.join(hidden)} is hidden from you, as a secret or by a pattern."
         )
-    old = [each for each in shown["origins"] if each["source"] == Source.RESULT and now - each["at"] > STALE_AFTER]
+    old = [each for each in shown["origins"] if each["source"] == ValueSource.RESULT and now - each["at"] > STALE_AFTER]
     if old:
         age = _age(min(each["at"] for each in old), now)
-        yield ApprovalWarning("Stale evidence", f"What is given for {_names(old, Source.RESULT)} was looked up {age}.")
+        yield ApprovalWarning(
+            "Stale evidence", f"What is given for {_names(old, ValueSource.RESULT)} was looked up {age}."
+        )
     if Flag.WRITE_FAILED in flags:
         yield ApprovalWarning("A write failed", "An earlier write in this run failed, and the agent went on.")
 
 
-def _names(origins: list[Origin], source: Source) -> str:
+def _names(origins: list[Origin], source: ValueSource) -> str:
     paths = [each["path"] for each in origins if each["source"] == source]
     return " and ".join(dict.fromkeys(_quoted_name(str(path[0])) for path in paths))
 

@@ -8,7 +8,7 @@ from approvals.models import Channel, Decision, Delivery, Destination, Notice
 from approvals.notifications.channels import mail
 from approvals.notifications.destinations import create_account_mailboxes, enabled
 from approvals.notifications.outbox import ASKING, Topic, takes
-from approvals.terms import objection
+from approvals.terms import why_cannot_decide
 from people.models import User
 from people.roles import Actor
 from runs import clock
@@ -69,7 +69,7 @@ class Audiences:
     def _can_act(self, person: Actor, notice: Notice) -> bool:
         if notice.approval is None or notice.type not in ASKING:
             return True
-        return person.user_id not in self._voters[notice.approval_id] and not objection(person, notice.approval)
+        return person.user_id not in self._voters[notice.approval_id] and not why_cannot_decide(person, notice.approval)
 
 
 def _is_obsolete(notice: Notice) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from approvals.origins import histories_behind
-from approvals.policies.rules import Call
+from approvals.policies.rules import CallFacts
 from runs.history import History
 from runs.models import AgentVersion, Run
 from runs.redaction.masking import leaves
@@ -172,7 +172,7 @@ def _is_address(start: re.Match[str], *, alone: bool) -> bool:
 # Composed URLs, which could carry data out of the run.
 
 
-def holds_composed_url(run: Run, history: History, step: Step, call: Call) -> bool:
+def holds_composed_url(run: Run, history: History, step: Step, call: CallFacts) -> bool:
     """Return whether a read in a tainted run has a URL that appears whole in nothing that the run was given or read."""
     if call.effect != Effect.READ or Flag.TAINTED not in call.flags:
         return False
@@ -194,7 +194,7 @@ class _UrlSearch:
     The agent's own words vouch for nothing, whoever repeats them.
     """
 
-    def __init__(self, call: Call, found: list[str], step: Step) -> None:
+    def __init__(self, call: CallFacts, found: list[str], step: Step) -> None:
         self._call, self._found, self._step = call, found, step
         self._missing = set(found)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from approvals.policies.conditions.evaluation import Scope, evaluate
 from approvals.policies.conditions.values import Unevaluable, facts, kind, read, truth
-from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Call, Draw, Limit, Match, Rule, Then
+from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, CallFacts, Draw, Limit, Match, Rule, Then
 
 Fits = Callable[[Draw], bool]
 
@@ -27,12 +27,12 @@ def always_fits(draw: Draw) -> bool:
     return True
 
 
-def match(rules: Sequence[Rule], call: Call, fits: Fits = always_fits) -> Match:
+def match(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) -> Match:
     """The first rule that matches decides, except that what cannot be evaluated never loosens."""
     return _match(rules, call, fits, {})
 
 
-def explain(rules: Sequence[Rule], call: Call, fits: Fits = always_fits) -> tuple[Match, list[tuple[Rule, str]]]:
+def explain(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) -> tuple[Match, list[tuple[Rule, str]]]:
     """The match, and each other rule that was looked at with the reason why it did not decide."""
     reasons: dict[str, str] = {}
     found = _match(rules, call, fits, reasons)
@@ -58,7 +58,7 @@ def covers(globs: tuple[str, ...], name: str) -> bool:
     return not globs or any(fnmatchcase(name, glob) for glob in globs)
 
 
-def _match(rules: Sequence[Rule], call: Call, fits: Fits, reasons: dict[str, str]) -> Match:
+def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str, str]) -> Match:
     known: Scope = {}
     notes = [_COMPOSED_URL] if call.composed_url else []
     candidates: list[tuple[Rule, Draw | None]] = []
@@ -104,11 +104,11 @@ def _match(rules: Sequence[Rule], call: Call, fits: Fits, reasons: dict[str, str
     return Match(ALLOW_READS if _is_harmless(call) else ASK_ANYONE, tuple(notes))
 
 
-def _is_harmless(call: Call) -> bool:
+def _is_harmless(call: CallFacts) -> bool:
     return call.effect == "read" and not call.composed_url
 
 
-def _lost_to_taint(rule: Rule, call: Call) -> bool:
+def _lost_to_taint(rule: Rule, call: CallFacts) -> bool:
     return "tainted" in call.flags and not rule.allow_tainted and not _is_harmless(call)
 
 
@@ -118,7 +118,7 @@ def _strictness(candidate: tuple[Rule, Draw | None]) -> tuple[int, bool, bool, b
     return rule.quorum, bool(rule.approvers), not rule.self_approval, not rule.limit or draw is not None
 
 
-def _draw(rule: Rule, limit: Limit, call: Call, known: Scope) -> Draw:
+def _draw(rule: Rule, limit: Limit, call: CallFacts, known: Scope) -> Draw:
     amount = evaluate(limit.sum, known) if limit.sum else Decimal(1)
     if not isinstance(amount, Decimal):
         raise Unevaluable(f"the amount is {kind(amount)}")

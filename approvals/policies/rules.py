@@ -70,7 +70,7 @@ ASK_ANYONE = Rule(name="", then=Then.ASK)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class CallFacts:
     """Everything that a policy can see."""
 
     agent: str

@@ -4,7 +4,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Concat, NullIf
 
 from approvals.models import Approval, ApprovalState, Kind
-from approvals.terms import in_groups_of, objection
+from approvals.terms import in_groups_of, why_cannot_decide
 from people.roles import Actor, Role
 from runs.ids import is_id
 from runs.journal import Erased
@@ -49,7 +49,7 @@ def find_to_decide(actor: Actor, approval_id: str) -> Approval:
     except NotFound:
         hidden = Approval.objects.filter(id=approval_id).first() if is_id(approval_id) else None
         if hidden and actor.reaches(hidden.run.agent):
-            raise Forbidden(objection(actor, hidden) or "This was put to other people.") from None
+            raise Forbidden(why_cannot_decide(actor, hidden) or "This was put to other people.") from None
         raise
 
 

@@ -77,7 +77,10 @@ def _words(text: str) -> list[str]:
 
 
 def _stems(words: list[str]) -> list[str]:
-    """Only words of letters are stemmed, so that an id such as "a17s" stays apart from "a17"."""
+    """Return the stem of each word.
+
+    Only words of letters are stemmed, so that an id such as "a17s" stays apart from "a17".
+    """
     import snowballstemmer  # It loads every language, which most commands would wait for in vain.
 
     stem = snowballstemmer.stemmer("english").stemWord

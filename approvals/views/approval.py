@@ -20,9 +20,9 @@ from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.selectors.access import find_approval, visible_approvals
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import listed
-from approvals.terms import deciders, objection, void_approvers
+from approvals.terms import deciders, void_approvers, why_cannot_decide
 from approvals.views import comparisons, evidence
-from approvals.views.evidence import Evidence, issue
+from approvals.views.evidence import Evidence, sign_receipt
 from people import admin_chain
 from people.roles import Actor, Role
 from people.signin import actor_of
@@ -65,7 +65,7 @@ def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:
             return redirect(f"{approval.get_absolute_url()}#comments")
         typed = posted.get("result", "").strip() if word == Choice.HAPPENED else ""
         choice, text = posted.get("choice", ""), posted.get("answer", "")
-        shown = evidence.read(request, approval.id)
+        shown = evidence.read_receipt(request, approval.id)
         answer = Answer(
             word,
             posted.get("reason", ""),
@@ -74,7 +74,7 @@ def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:
             warnings=shown.warnings,
             seen=shown.seen,
         )
-        return evidence.onward(request, decide(actor, approval.id, answer), Choice(word))
+        return evidence.redirect_after_decision(request, decide(actor, approval.id, answer), Choice(word))
     except (Invalid, Conflict, Forbidden) as refusal:
         wrote = "\n".join(filter(None, map(posted.get, ("result", "reason", "answer"))))
         problem = refusal.brief if isinstance(refusal, UnseenWarnings) else str(refusal)
@@ -205,9 +205,9 @@ def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence,
         "hidden": evidence.hidden,
         "correction": correction(step, events),
         "warnings": warnings,
-        "receipt": issue(approval.id, [each for each in warnings if each.id in read]),
+        "receipt": sign_receipt(approval.id, [each for each in warnings if each.id in read]),
         "unread": unread,
-        "unread_receipt": issue(approval.id, unread),
+        "unread_receipt": sign_receipt(approval.id, unread),
         "comments": [each for each in said[-COMMENTS:] if each.seq <= loaded],
         "new_comments": [each for each in said[-COMMENTS:] if each.seq > loaded],
         "earlier_comments": len(said[:-COMMENTS]),
@@ -219,7 +219,7 @@ def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence,
 
 def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: list[str]) -> dict[str, Any]:
     """Return the context of the decision box: who has decided, and what this person can still do."""
-    approval, why_not = detail.approval, objection(actor, detail.approval)
+    approval, why_not = detail.approval, why_cannot_decide(actor, detail.approval)
     is_yet_to_start = deciding.is_yet_to_start(approval, step)
     is_open = approval.kind == Kind.ACTION and (approval.pending or is_yet_to_start)
     void = [each.actor for each in detail.votes if each.seq in detail.void]

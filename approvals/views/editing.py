@@ -76,12 +76,12 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
     if request.method == "POST":
         # The preview counts as seen only if it was on the page that this came from.
         preview = draft.preview if request.POST.get("previewed") else None
-        shown = evidence.read(request, approval.id)
+        shown = evidence.read_receipt(request, approval.id)
         answer = Answer(
             Choice.EDIT, draft.reason, draft.args, preview=preview, warnings=shown.warnings, seen=shown.seen
         )
         try:
-            return evidence.onward(request, decide(actor, approval.id, answer), Choice.EDIT)
+            return evidence.redirect_after_decision(request, decide(actor, approval.id, answer), Choice.EDIT)
         except UnseenWarnings as refusal:
             stopped = refusal
     has_worker = approval.run.agent in attended_agents()
@@ -107,7 +107,7 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
         "notes": mask.value(after.terms.notes),
         "suffices": after.state is ApprovalState.APPROVED,
         "warnings": warnings,
-        "receipt": evidence.issue(approval.id, warnings),
+        "receipt": evidence.sign_receipt(approval.id, warnings),
         "problem": stopped and stopped.brief,
     }
     return render(request, "approvals/review.html", context, status=stopped.status if stopped else 200)

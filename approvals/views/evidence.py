@@ -114,12 +114,12 @@ class Receipt(NamedTuple):
     seen: list[str] | None = None
 
 
-def issue(approval_id: str, warnings: list[ApprovalWarning]) -> str:
+def sign_receipt(approval_id: str, warnings: list[ApprovalWarning]) -> str:
     """Return the signed receipt for the warnings that a page shows."""
     return signing.dumps({each.id: each.text for each in warnings}, salt=f"receipt {approval_id}", compress=True)
 
 
-def read(request: HttpRequest, approval_id: str) -> Receipt:
+def read_receipt(request: HttpRequest, approval_id: str) -> Receipt:
     """Return the warnings that the posted receipts say were shown.
 
     A receipt that is not valid shows no warning. A request with none came from no page, and is like the API's.
@@ -133,7 +133,7 @@ def read(request: HttpRequest, approval_id: str) -> Receipt:
     return Receipt(list(shown.values()), list(shown))
 
 
-def onward(request: HttpRequest, approval: Approval, choice: Choice) -> HttpResponse:
+def redirect_after_decision(request: HttpRequest, approval: Approval, choice: Choice) -> HttpResponse:
     """Confirm a decision and redirect to its approval, or to the next one if it was made from the keyboard."""
     if choice is Choice.EDIT and approval.state == ApprovalState.SUPERSEDED:
         messages.warning(request, "Your edit is saved. It needs more approval before it runs.")

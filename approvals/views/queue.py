@@ -20,7 +20,7 @@ from approvals.models import Approval, Choice, Decision, Kind
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import TABS, ApprovalFilter, count_listed, count_pending, listed
-from approvals.terms import objection
+from approvals.terms import why_cannot_decide
 from approvals.views import evidence
 from people.roles import Actor, Role
 from people.signin import actor_of
@@ -187,7 +187,7 @@ def _rows(actor: Actor, ids: list[str]) -> list[QueueRow]:
 
 
 def _is_selectable(actor: Actor, approval: Approval) -> bool:
-    return approval.pending and approval.kind == Kind.ACTION and not objection(actor, approval)
+    return approval.pending and approval.kind == Kind.ACTION and not why_cannot_decide(actor, approval)
 
 
 def _poll_response(
@@ -227,7 +227,7 @@ def bulk_decide(request: HttpRequest) -> HttpResponse:
         each.approval.id: each for each in approval_details(visible_approvals(actor).filter(id__in=filter(is_id, ids)))
     }
     if "confirmed" in posted:
-        shown = {each: evidence.read(request, each) for each in found}
+        shown = {each: evidence.read_receipt(request, each) for each in found}
         texts, seen = {id: each.warnings for id, each in shown.items()}, {id: each.seen for id, each in shown.items()}
         results = deciding.decide_many(actor, ids, decision, posted.get("reason", ""), texts, seen)
         context = {"results": [(found.get(result.id), result) for result in results], "decision": decision}
@@ -241,7 +241,7 @@ def bulk_decide(request: HttpRequest) -> HttpResponse:
         if each.approval.pending and (decision == Choice.REJECT or (each.terms and each.terms.bulk))
     ]
     rows = [
-        (each, warnings[each.approval.id], evidence.issue(each.approval.id, warnings[each.approval.id]))
+        (each, warnings[each.approval.id], evidence.sign_receipt(each.approval.id, warnings[each.approval.id]))
         for each in able
     ]
     left_out = [each for each in ticked if each not in able]

@@ -23,7 +23,7 @@ from runs.driver import drive
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from runs.models import Run
-from runs.starting import Request, start
+from runs.starting import RunRequest, start
 
 LABELS = {"customer": "c-any", "team": "t-any"}
 
@@ -53,13 +53,13 @@ def ordinary():
     with engine() as go:
         for rank, agent in enumerate(AGENTS):
             for way, share in WAYS.items():
-                run = go(start(ada, Request(agent.name, way, labels=LABELS)))
+                run = go(start(ada, RunRequest(agent.name, way, labels=LABELS)))
                 for approval in run.approvals.all():
                     decide(fin, approval.id, Answer("approve"))
                     run = go(run)
                 assert run.ended, f"{agent.name} is {run.state} on {way!r}."
                 ended[run] = share / (rank + 2)
-            waiting[go(start(ada, Request(agent.name, ASKS, labels=LABELS)))] = 1 / (rank + 2)
+            waiting[go(start(ada, RunRequest(agent.name, ASKS, labels=LABELS)))] = 1 / (rank + 2)
     run, other = [run for run in ended if run.approvals.exists()][:2]
     ids = {"run": run.id, "other": other.id, "approval": next(iter(waiting)).approvals.get().id}
     intent = run.events.filter(type="call.intended").earliest("seq")
@@ -71,11 +71,11 @@ def large(count):
     ada, steps = find_user("ada").as_actor(), count // 10
     connection.cursor().execute("SET synchronous_commit = off")
     with engine() as go:
-        long = go(start(ada, Request("mailing", steps)))
+        long = go(start(ada, RunRequest("mailing", steps)))
         forked = go(fork(ada, long.id, Forking(steps - 5, result="Nothing was sent.")))
-        wide, turn = go(start(ada, Request("campaign", count // 100))), None
+        wide, turn = go(start(ada, RunRequest("campaign", count // 100))), None
         for _ in range(count // 1000):
-            turn = go(start(ada, Request("support", "Where is my order?", continues=turn and turn.id)))
+            turn = go(start(ada, RunRequest("support", "Where is my order?", continues=turn and turn.id)))
         action = _outside_thread(count // 200)
     cases = [CaseResult(f"case {n}", "cases.yaml", "support", "straightforward", [TrialResult([])]) for n in range(200)]
     for version in map(str, range(20)):

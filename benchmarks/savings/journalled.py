@@ -53,7 +53,7 @@ class Journalled:
         began, run = clock.now(), None
         self._beaten = began
         for turn, answer in zip(recording.turns, recording.answers, strict=True):
-            run = starting.start(self._requester, starting.Request("airline", turn, continues=run and run.id))
+            run = starting.start(self._requester, starting.RunRequest("airline", turn, continues=run and run.id))
             self._work(until=began + timedelta(seconds=DEADLINE_SECONDS))
             run.refresh_from_db()
             if run.state != State.COMPLETED:

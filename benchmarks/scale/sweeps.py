@@ -11,7 +11,7 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
 django.setup()
 
-from approvals.answering.deadlines import fire_due
+from approvals.answering.deadlines import expire_and_escalate
 from approvals.gate import BACKENDS
 from approvals.sweeper import process_deadlines
 from benchmarks.scale.agents import clerk, parent
@@ -36,6 +36,6 @@ if __name__ == "__main__":
     routines = {
         "a worker's sweep": sweeper.sweep,
         "a turn of the watch": process_deadlines,
-        "of that, deadlines": fire_due,
+        "of that, deadlines": expire_and_escalate,
     }
     print(json.dumps({name: milliseconds(routine) for name, routine in routines.items()}))

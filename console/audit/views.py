@@ -23,7 +23,7 @@ from approvals.audit.verify import problem_of
 from approvals.notifications import destinations
 from approvals.notifications.outbox import Topic, takes
 from console.operations import retention
-from console.operations.erasure import conversations_reached, erase, find_any_run, obstacle, runs_of
+from console.operations.erasure import conversations_reached, erase, find_any_run, runs_of, why_not_erasable
 from people import admin_chain
 from people.admin_chain import ERASED, admin_change
 from people.forms import merge, opened_with
@@ -119,7 +119,7 @@ def trail(request: HttpRequest, run_id: str) -> HttpResponse:
         "copies": [(copy, reached[copy.id]) for copy in copies[:_RUNS_LISTED]],
         "copy_count": copies.count(),
         "left_count": left.count(),
-        "obstacle": obstacle(*reached),
+        "obstacle": why_not_erasable(*reached),
         "erasure": erasure,
         "why": admin_chain.details(erasure) if erasure else {},
         "kept": retention.in_words(retention.period_of(list(conversation.only("agent", "parent_id")), kept)),

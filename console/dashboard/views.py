@@ -38,10 +38,9 @@ from runs.stats.sums import PERIODS
 from runs.sweeper import attended_agents
 from sayso.exceptions import Forbidden, Invalid, NotFound, suggest
 
-# What the dashboard's pages share: their tabs, and the choice of a period.
 
-
-def show(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+def render_dashboard(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    """Render one of the dashboard's pages, with its tabs and the choice of a period."""
     actor = actor_of(request)
     tabs = [("Summary", "/"), ("Agents", "/agents/")]
     tabs += [("Tools", "/tools/"), ("Workers", "/workers/")] if actor.sees_every_run else []
@@ -59,17 +58,15 @@ def show(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpRe
 
 
 def dashboard_actor(request: HttpRequest, doing: str) -> Actor:
-    """For pages that tell of everyone's runs."""
+    """Return the actor, or raise `Forbidden` unless they may see everyone's runs."""
     if not (actor := actor_of(request)).sees_every_run:
         raise Forbidden(f"To {doing} takes the viewer or the operator role, which you do not have. Ask an admin.")
     return actor
 
 
-# The first page.
-
-
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
+    """Show the first page: what needs a person, the charts and the latest runs."""
     actor = actor_of(request)
     if request.headers.get("HX-Trigger") == "needs":
         return render(request, "dashboard/needs.html#counts", {"needs": selectors.needs(actor)})
@@ -86,19 +83,19 @@ def overview(request: HttpRequest) -> HttpResponse:
         "period": scope.period,
         "charts": charts.charts(charts.OF_RUNS, found, scope) if found.total else [],
         "rows": series.agent_rows(list(found.by_agent), found.by_agent, scope),
-        "standings": statuses(list(visible_runs(actor).order_by("-id")[:5])),
+        "run_statuses": statuses(list(visible_runs(actor).order_by("-id")[:5])),
     }
-    return show(request, "console/overview.html", context)
+    return render_dashboard(request, "console/overview.html", context)
 
-
-# The versions of an agent, each with what changed since the one before.
 
 SHOWN = 20
 _CONTEXT = 3
 
 
 @dataclass(frozen=True)
-class Version:
+class VersionDiff:
+    """One version of an agent, with what changed since the one before."""
+
     made_of: AgentVersion
     before: AgentVersion | None
 
@@ -116,7 +113,10 @@ class Version:
 
     @property
     def diff(self) -> list[tuple[str, str]]:
-        """Empty if its text is the same. A long stretch that did not change is given as a count of its lines."""
+        """The lines of its text, marked as in a diff, or none if the text is the same.
+
+        A long stretch that did not change is given as a count of its lines.
+        """
         if not self.before or self.before.text == self.made_of.text:
             return []
         lines = []
@@ -129,16 +129,13 @@ class Version:
         return lines
 
 
-def versions_of(agent: PublishedAgent) -> list[Version]:
-    """The latest few, the newest first."""
+def versions_of(agent: PublishedAgent) -> list[VersionDiff]:
+    """Return an agent's latest few versions, the newest first."""
     rows = list(AgentVersion.objects.filter(agent=agent.name).order_by("-id")[: SHOWN + 1])
     patterns = redaction_patterns.patterns()
     for row in rows:
         row.text = redaction_patterns.scrub(row.text, patterns)
-    return [Version(row, before) for row, before in zip_longest(rows, rows[1:]) if row][:SHOWN]
-
-
-# The list of agents, and the page of one.
+    return [VersionDiff(row, before) for row, before in zip_longest(rows, rows[1:]) if row][:SHOWN]
 
 
 @require_safe
@@ -149,7 +146,7 @@ def agents(request: HttpRequest) -> HttpResponse:
         "attended": attended_agents(),
         "held": set(selectors.holds_for(actor).values_list("name", flat=True)),
     }
-    return show(request, "dashboard/agents.html", context)
+    return render_dashboard(request, "dashboard/agents.html", context)
 
 
 @require_safe
@@ -176,10 +173,8 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
             "delegates": sorted(delegates),
             "versions": versions_of(published),
         }
-    return show(request, "dashboard/agent.html", context)
+    return render_dashboard(request, "dashboard/agent.html", context)
 
-
-# The page of workers: who is alive, what each has in hand, and what waits for one.
 
 RUNS_SHOWN = 200
 """Of all the workers together."""
@@ -187,23 +182,27 @@ RUNS_SHOWN = 200
 
 @require_safe
 def workers(request: HttpRequest) -> HttpResponse:
+    """Show which workers are alive, what each is running, and what waits for one."""
     actor, now = dashboard_actor(request, "see the workers"), clock.now()
-    in_hand, known = _in_hand(actor), Worker.objects.order_by("name")
+    running_by_worker, known = _running_by_worker(actor), Worker.objects.order_by("name")
     due = selectors.due_runs(actor).values_list("agent").annotate(Count("pk"), Min("due_at")).order_by("agent")
-    shown = max(1, RUNS_SHOWN // max(1, len(in_hand)))
+    shown = max(1, RUNS_SHOWN // max(1, len(running_by_worker)))
     context = {
         "shown": shown,
-        "requests": requests_of([run for runs in in_hand.values() for run in runs[:shown]]),
-        "alive": [(worker, in_hand[worker.name]) for worker in known if worker.alive_until > now],
-        "lost": [(worker, in_hand[worker.name]) for worker in known if worker.alive_until <= now],
+        "requests": requests_of([run for runs in running_by_worker.values() for run in runs[:shown]]),
+        "alive": [(worker, running_by_worker[worker.name]) for worker in known if worker.alive_until > now],
+        "lost": [(worker, running_by_worker[worker.name]) for worker in known if worker.alive_until <= now],
         "due": due,
         "unattended": selectors.blockages(actor)["unattended"],
     }
-    return show(request, "dashboard/workers.html", context)
+    return render_dashboard(request, "dashboard/workers.html", context)
 
 
-def _in_hand(actor: Actor) -> dict[str, list[Run]]:
-    """By worker. A run's row does not name its worker, but its latest claim does."""
+def _running_by_worker(actor: Actor) -> dict[str, list[Run]]:
+    """Return the running runs by the name of their worker.
+
+    A run's row does not name its worker, but its latest claim does.
+    """
     running = visible_runs(actor).filter(state=State.RUNNING).in_bulk()
     claims = Event.objects.filter(run__in=running, type=Type.CLAIMED).values_list("run").annotate(Max("seq"))
     found = defaultdict(list)
@@ -211,9 +210,6 @@ def _in_hand(actor: Actor) -> dict[str, list[Run]]:
         if claim.type is Type.CLAIMED:
             found[claim.data["worker"]].append(running[run_id])
     return found
-
-
-# Holding and releasing an agent or a tool from its page.
 
 
 @require_POST
@@ -229,13 +225,12 @@ def release(request: HttpRequest, name: str, page: str) -> HttpResponse:
     return redirect(page, name)
 
 
-# Pausing, resuming or cancelling several runs: a look at exactly the ticked ones, and then a result for each.
-
 _DONE = {"cancel": "cancelled", "pause": "paused", "resume": "resumed"}
 
 
 @require_POST
-def together(request: HttpRequest) -> HttpResponse:
+def bulk_operate(request: HttpRequest) -> HttpResponse:
+    """Show exactly the ticked runs for confirmation, and then pause, resume or cancel them with a result for each."""
     actor, posted = actor_of(request), request.POST
     action = one_of("action", posted.get("action", ""), list(operating.ACTIONS))
     ids = operating.checked_ids(actor, action, posted.getlist("id"))
@@ -251,9 +246,6 @@ def together(request: HttpRequest) -> HttpResponse:
     return render(request, "dashboard/bulk.html", context | {"able": able, "left_out": left_out})
 
 
-# The list of tools, and the page of one.
-
-
 @require_safe
 def tools(request: HttpRequest) -> HttpResponse:
     actor, scope = dashboard_actor(request, "see the tools"), Scope.of(request)
@@ -264,7 +256,7 @@ def tools(request: HttpRequest) -> HttpResponse:
         (name, row, effects.get(name), name in held, f"tool {name}" in broken)
         for name, row in series.tool_rows({*effects, *used}, used, scope)
     ]
-    return show(request, "dashboard/tools.html", {"period": scope.period, "rows": rows})
+    return render_dashboard(request, "dashboard/tools.html", {"period": scope.period, "rows": rows})
 
 
 @require_safe
@@ -295,7 +287,7 @@ def loosen(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
-    """Built-in tools have figures, although no worker reports them."""
+    """Render a tool's page. Built-in tools have figures, although no worker reports them."""
     actor, published = dashboard_actor(request, "see a tool"), PublishedTool.objects.filter(name=name).first()
     users = {agent.name for agent in selectors.agents_for(actor) if name in agent.tools}
     if not (published or users or has_been_called(actor, name)):
@@ -324,11 +316,11 @@ def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
         "charts": charts.charts(charts.OF_A_TOOL, found, scope) if found.total else [],
         "rows": series.tool_rows({*users, *found.by_agent}, found.by_agent, scope, by="agent"),
     }
-    return show(request, "dashboard/tool.html", context | more)
+    return render_dashboard(request, "dashboard/tool.html", context | more)
 
 
 def _rules_for(tool: PublishedTool) -> list[Rule]:
-    """Those that can decide a call of it, in the order in which they are tried."""
+    """Return the rules that can decide a call of this tool, in the order in which they are tried."""
     rules, is_read = [], tool.effect == "read"
     for rule in store.current().rules:
         if covers(rule.tools, tool.name):

@@ -128,7 +128,7 @@ def _make_history() -> None:
     runs = []
     for index, (agent, request, given) in enumerate(_REQUESTS):
         clock.shift = (index - len(_REQUESTS) + 1) * _APART
-        runs.append(run := starting.start(requester, starting.Request(agent, request)))
+        runs.append(run := starting.start(requester, starting.RunRequest(agent, request)))
         drive(worker, run.id)
         if given:
             answer(run, given)
@@ -144,12 +144,12 @@ def add_background_runs(site: str) -> None:
         if Run.objects.filter(agent="replacement").exists():
             return
         requester, approver = (accounts.find_user(name).as_actor() for name in ("help-desk", "sample-approver"))
-        starting.start(requester, starting.Request("replacement", {"order_id": "1008"}))
+        starting.start(requester, starting.RunRequest("replacement", {"order_id": "1008"}))
         # A burst, which mail and chat get as a digest, and which can be approved in bulk.
-        starting.start(requester, starting.Request("holiday_notice", "We are closed on Monday."))
+        starting.start(requester, starting.RunRequest("holiday_notice", "We are closed on Monday."))
         # A rule that is always approved at once, for the policies' health and a suggestion.
         for order_id in shop.ORDER_IDS * 3:
-            run = starting.start(requester, starting.Request("invoice_copy", order_id))
+            run = starting.start(requester, starting.RunRequest("invoice_copy", order_id))
             if approval := _approval_of(run):
                 with suppress(Conflict):  # The visitor was quicker.
                     decide(approver, approval.id, Answer("approve"))

@@ -1,4 +1,7 @@
-"""Erases a conversation and its copies, by destroying their keys and whatever else tells of their content."""
+"""Erases a conversation and its copies, by destroying their keys and whatever else tells of their content.
+
+The hash chains stay, and still verify.
+"""
 
 import secrets
 from collections import defaultdict
@@ -22,10 +25,8 @@ from runs.journal import Journal, Type
 from runs.models import Run, SharedResult
 from sayso.exceptions import Conflict, Invalid, NotFound
 
-# Finds the other conversations that hold a copy of one's content, so that an erasure on request reaches them.
 
-
-class Reach(StrEnum):
+class ErasureReason(StrEnum):
     """Why a conversation is erased."""
 
     REQUESTED = "the conversation"
@@ -33,22 +34,24 @@ class Reach(StrEnum):
     DUPLICATE = "was given a result as a duplicate"
 
 
-def conversations_reached(conversation: str) -> dict[str, Reach]:
-    """It, its forks at any depth, whichever were given a result by one of these, and their forks in turn.
+def conversations_reached(conversation: str) -> dict[str, ErasureReason]:
+    """Return the conversations that an erasure of this one reaches, each with the reason.
 
-    What the last two kinds have shared of their own results is not followed, or one request could erase a long chain
-    of strangers' conversations. Those that are erased already are included, since their copies may not be.
+    They are itself, its forks at any depth, whichever were given a result by one of these, and their forks in turn.
+
+    What the last two kinds have shared of their own results is not followed, or one request could erase a long chain of
+    strangers' conversations. Those that are erased already are included, since their copies may not be.
     """
-    reached = {conversation: Reach.REQUESTED}
-    reached |= dict.fromkeys(_forks_of(reached), Reach.FORK)
+    reached = {conversation: ErasureReason.REQUESTED}
+    reached |= dict.fromkeys(_forks_of(reached), ErasureReason.FORK)
     shared = SharedResult.objects.filter(source__conversation__in=reached).order_by("recipient")
     recipients = shared.values_list("recipient__conversation", flat=True)
-    reached |= {each: Reach.DUPLICATE for each in recipients if each not in reached}
-    return reached | dict.fromkeys(_forks_of(reached), Reach.FORK)
+    reached |= {each: ErasureReason.DUPLICATE for each in recipients if each not in reached}
+    return reached | dict.fromkeys(_forks_of(reached), ErasureReason.FORK)
 
 
 def _forks_of(conversations: Collection[str]) -> list[str]:
-    """Forks of forks included, and none of those given."""
+    """Return the forks of these conversations at any depth, without the conversations themselves."""
     found: list[str] = []
     originals = list(conversations)
     while originals:
@@ -57,8 +60,6 @@ def _forks_of(conversations: Collection[str]) -> list[str]:
         found += originals
     return found
 
-
-# Erasure: destroying the keys of a conversation's runs, and whatever else tells of their content. The chains stay.
 
 UNLINKED = "erased-"
 """How the key of a limit's use starts once it no longer names its run."""
@@ -75,19 +76,19 @@ class Erasure:
 
 
 def find_any_run(run_id: str) -> Run:
-    """Erased or not. The caller has checked the right to see every run."""
+    """Return a run, erased or not. The caller has checked the right to see every run."""
     if ids.is_id(run_id := run_id.strip().lower()) and (run := Run.objects.filter(id=run_id).first()):
         return run
     raise NotFound(f"There is no run {run_id[:40]!r}.")
 
 
 def runs_of(*conversations: str) -> QuerySet[Run]:
-    """Children included, and after every root, which is the order in which runs are locked."""
+    """Return the runs of these conversations, with children after every root, which is the order for locking them."""
     return Run.objects.filter(conversation__in=conversations).order_by("lineage", "id")
 
 
-def obstacle(*conversations: str) -> str | None:
-    """Why they cannot be erased yet, as far as rows can tell."""
+def why_not_erasable(*conversations: str) -> str | None:
+    """Return why these conversations cannot be erased yet, as far as their rows can tell, or None."""
     if waiting := Approval.objects.filter(run__conversation__in=conversations, state=ApprovalState.PENDING).first():
         return f"{_name(waiting.run)} waits for a person. Settle approval {waiting.id} first."
     if run := runs_of(*conversations).filter(Q(ended_at=None) | Q(due_at__isnull=False)).first():
@@ -111,9 +112,9 @@ def erase(actor: Actor, run_id: str, reference: str = "") -> Erasure:
     conversation = find_any_run(run_id).conversation
     reached = conversations_reached(conversation)
     for each in reached:  # No other runs: this process may be a command, which sends no spans.
-        while not obstacle(each) and digest_due(observers.digesters(), conversation=each):
+        while not why_not_erasable(each) and digest_due(observers.digesters(), conversation=each):
             pass
-    remains = _read_remains(reached)
+    remains = _read_kept_facts(reached)
     faults.point("erasure:read")
     with transaction.atomic():
         erased = _destroy_keys(reached, remains)
@@ -127,7 +128,7 @@ def erase(actor: Actor, run_id: str, reference: str = "") -> Erasure:
 
 def destroy(actor: Actor, conversation: str, **why: str) -> int:
     """Erase one conversation and no copy of it, as retention does. Returns how many runs it had."""
-    remains = _read_remains([conversation])
+    remains = _read_kept_facts([conversation])
     with transaction.atomic():
         erased = _destroy_keys([conversation], remains)
         _record(actor, erased, remains, **why)
@@ -135,7 +136,7 @@ def destroy(actor: Actor, conversation: str, **why: str) -> int:
 
 
 @dataclass(frozen=True)
-class _Remains:
+class _KeptFacts:
     """What must be known of a run after its journal can no longer be read."""
 
     head_seq: int
@@ -146,14 +147,17 @@ class _Remains:
     """Under which policy, and with whose approval, each began. The votes alone do not say which of them counted."""
 
 
-def _read_remains(conversations: Collection[str]) -> dict[str, _Remains]:
-    """Call it before any lock is taken, since a long journal takes its time. An altered run raises `Tampered`."""
-    if reason := obstacle(*conversations):
+def _read_kept_facts(conversations: Collection[str]) -> dict[str, _KeptFacts]:
+    """Read what must be kept of each run.
+
+    Call it before any lock is taken, since a long journal takes its time. An altered run raises `Tampered`.
+    """
+    if reason := why_not_erasable(*conversations):
         raise Conflict(f"Nothing was erased. {reason}")
-    return {run.id: _remains(run) for run in runs_of(*conversations).filter(erased_at=None)}
+    return {run.id: _kept_facts(run) for run in runs_of(*conversations).filter(erased_at=None)}
 
 
-def _remains(run: Run) -> _Remains:
+def _kept_facts(run: Run) -> _KeptFacts:
     records = Journal(run).read()
     history = History(records)
     if doubted := next((step for step in history.steps if step.doubts), None):
@@ -171,10 +175,10 @@ def _remains(run: Run) -> _Remains:
         for record in own
         if record.type is Type.INTENDED
     ]
-    return _Remains(run.head_seq, business_keys.done_in(history), limited, executions)
+    return _KeptFacts(run.head_seq, business_keys.done_in(history), limited, executions)
 
 
-def _destroy_keys(conversations: Collection[str], remains: dict[str, _Remains]) -> list[Run]:
+def _destroy_keys(conversations: Collection[str], remains: dict[str, _KeptFacts]) -> list[Run]:
     """Lock and erase their runs, inside the caller's transaction. Returns those that were not erased already."""
     runs = runs_of(*conversations).filter(erased_at=None)
     if not (locked := list(runs.select_for_update(no_key=True))):
@@ -189,8 +193,8 @@ def _destroy_keys(conversations: Collection[str], remains: dict[str, _Remains]) 
     return locked
 
 
-def _record(actor: Actor, erased: list[Run], remains: dict[str, _Remains], **why: str) -> None:
-    """One event of the admin chain for each conversation."""
+def _record(actor: Actor, erased: list[Run], remains: dict[str, _KeptFacts], **why: str) -> None:
+    """Record the erasure as one event of the admin chain for each conversation."""
     if not erased:
         return
     by_conversation = defaultdict(list)
@@ -214,7 +218,10 @@ def _forget(conversations: Collection[str], limited: list[str]) -> None:
 
 
 def empty_write_ahead_log() -> None:
-    """SQLite's log holds earlier copies of a row. If a long reader is in the way, a later checkpoint does this."""
+    """Truncate SQLite's write-ahead log.
+
+    The log holds earlier copies of a row. If a long reader is in the way, a later checkpoint does this.
+    """
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
             [patience] = cursor.execute("PRAGMA busy_timeout").fetchone()

@@ -32,7 +32,7 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 @register.filter
 def text(value: Any) -> SafeString:
-    """Someone else's words: escaped, and with invisible or direction-changing characters shown as such."""
+    """Escape someone else's words, and show invisible or direction-changing characters as such."""
     escaped = escape(value if isinstance(value, str) else _spelled(value))
     spelled = HIDDEN.sub(lambda found: f'<span class="glyph">{code_point(found[0])}</span>', escaped)
     return SafeString(_PADDING.sub(_padding, spelled))
@@ -43,39 +43,45 @@ def _spelled(value: Any, name: Any = "") -> str:
 
 
 def _padding(found: re.Match[str]) -> str:
-    """So much blank space would push what follows it out of sight."""
+    """Replace a long stretch of blank space with its length, since it would push what follows out of sight."""
     if (breaks := found[0].count("\n")) > 4:
         return f'\n<span class="glyph">{breaks - 1:,} blank lines</span>\n{found[0].rpartition(chr(10))[2][:40]}'
     return f' <span class="glyph">{len(found[0]):,} spaces</span> ' if len(found[0]) > 80 else found[0]
 
 
 def _key(key: Any) -> str:
-    """A key that is no name, such as a path, is data and stays as it is."""
+    """Return a key as a label. One that is no name, such as a path, is data and stays as it is."""
     spelled = codec.as_text(key)
     return label(spelled) if spelled.isidentifier() or not spelled.strip() else spelled
 
 
 @register.filter
 def place(path: tuple[str | int, ...]) -> SafeString:
-    """`("legs", 2, "day")` as "Legs", "2" and "Day", with an arrow between each."""
+    """Show a path such as `("legs", 2, "day")` as "Legs", "2" and "Day", with an arrow between each."""
     return text(" › ".join(str(part) if isinstance(part, int) else _key(part) for part in path))
 
 
 @register.filter
 def fields(value: Any, name: Any = "") -> SafeString:
-    """Any value as labelled fields, nested ones included. Nothing is left out. `name` is the value's own, if known."""
+    """Show any value as labelled fields, nested ones included.
+
+    Nothing is left out. `name` is the value's own, if known.
+    """
     return SafeString(_fields(value, (name,), {}))
 
 
 @register.filter
 def sourced(args: dict[str, Any], origins: list[Origin]) -> SafeString:
-    """The same, with each value's origin beside it."""
+    """Show arguments as `fields` does, with each value's origin beside it."""
     notes = {tuple(origin["path"]): render_to_string("approvals/origin.html", origin) for origin in origins}
     return SafeString(_fields(args, (), notes))
 
 
 def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], SafeString]) -> str:
-    """Markup, in which all that is not ours has been through `text`. `format_html` would cost a timeline its speed."""
+    """Return markup in which all that is not ours has been through `text`.
+
+    `format_html` would cost a timeline its speed.
+    """
     if isinstance(value, dict) and value:
         rows = (
             f"<div><dt>{text(_key(key))}</dt><dd>{_fields(item, (*path, key), notes)}</dd></div>"
@@ -98,7 +104,7 @@ def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], Safe
 
 @register.filter
 def host(address: str) -> str:
-    """Where a link leads, in ASCII, so that a look-alike letter shows."""
+    """Return a link's host in ASCII, so that a look-alike letter shows."""
     name = urlsplit(address).hostname or ""
     return name if name.isascii() else ".".join(f"xn--{part.encode('punycode').decode()}" for part in name.split("."))
 
@@ -110,13 +116,16 @@ def line_count(code: str) -> str:
 
 @register.filter
 def gist(value: Any) -> SafeString:
-    """The start of a value, for a row that opens the whole of it. An ellipsis says that there is more."""
+    """Show the start of a value, for a row that opens the whole of it. An ellipsis says that there is more."""
     return one_line(start_of(value, 140))
 
 
 @register.filter
 def one_line(words: str, most_bytes: int = 450) -> SafeString:
-    """Like `text`, but cut to a few hundred bytes. An invisible character takes thirty once it is spelled out."""
+    """Show words as `text` does, but cut to a few hundred bytes.
+
+    An invisible character takes thirty once it is spelled out.
+    """
     length = most_bytes // 2
     while len((shown := text(words if len(words) <= length else f"{words[:length]}…")).encode()) > most_bytes:
         length = length * 2 // 3
@@ -125,7 +134,7 @@ def one_line(words: str, most_bytes: int = 450) -> SafeString:
 
 @register.filter
 def titled(run: Run, request: Any) -> SafeString:
-    """A run's title: the start of its masked request, or its agent's name where that is empty or has been erased."""
+    """Return a run's title: the start of its masked request, or its agent's name if that is empty or erased."""
     words = "" if request in (None, [], {}) else start_of(request, 100)
     if not words:
         return text(f"{'Thread' if run.outside else 'Run'} of {run.agent}")
@@ -134,7 +143,7 @@ def titled(run: Run, request: Any) -> SafeString:
 
 @register.filter
 def titled_from(run: Run, requests: dict[str, Any]) -> SafeString:
-    """The same, given what `runs.selectors.status.requests_of` found."""
+    """Return a run's title as `titled` does, given what `requests_of` found."""
     return titled(run, requests.get(run.id))
 
 
@@ -151,7 +160,7 @@ def start_of(value: Any, length: int) -> str:
 
 
 def _in_brief(value: Any, name: Any, most: int) -> str:
-    """The plain values inside a value, with commas between."""
+    """Return the plain values inside a value, with commas between."""
     return ", ".join(islice(_plain_values(value, name), most)) or codec.as_text(value)
 
 
@@ -170,7 +179,7 @@ def as_json(value: Any) -> SafeString:
 
 @register.filter
 def when(moment: datetime) -> SafeString:
-    """A relative time. The script keeps it fresh, and turns the hover text into local time."""
+    """Show a relative time. The script keeps it fresh, and turns the hover text into local time."""
     seconds = (moment - clock.now()).total_seconds()
     phrase = f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago" if seconds <= -10 else "just now"
     exact = moment.strftime("%d %b %Y, %H:%M:%S UTC")
@@ -179,14 +188,14 @@ def when(moment: datetime) -> SafeString:
 
 @register.filter
 def exactly(moment: datetime) -> SafeString:
-    """A date and time in UTC, which the script turns into local time."""
+    """Show a date and time in UTC, which the script turns into local time."""
     exact = moment.strftime("%d %b %Y, %H:%M UTC")
     return format_html('<time datetime="{}" data-exact>{}</time>', moment.isoformat(), exact)
 
 
 @register.filter
 def span(seconds: float) -> str:
-    """A length of time in its largest fitting unit."""
+    """Show a length of time in its largest fitting unit."""
     if seconds < 1:
         return f"{round(seconds * 1000)} ms"
     unit, size = next((unit, size) for unit, size in _UNITS if seconds >= size * 0.99)
@@ -205,5 +214,5 @@ def dollars(micros: int | None) -> str:
 
 @register.filter
 def pairs(mapping: dict[Any, Any] | None) -> list[tuple[Any, Any]]:
-    """In a template, `mapping.items` would find a key named "items" first."""
+    """Return a mapping's items. In a template, `mapping.items` would find a key named "items" first."""
     return list((mapping or {}).items())

@@ -24,13 +24,14 @@ def step_name(step: Step) -> str:
 
 @register.filter
 def mishap(step: Step) -> str:
-    """Why it failed, was refused or is unverified. Empty if it went well."""
+    """Return why a step failed, was refused or is unverified, or an empty string if it went well."""
     outcome = step.outcome
     return outcome.get("unverified") or outcome.get("error") or outcome.get("reason", "")
 
 
 @register.filter
 def measures(record: Record) -> SafeString:
+    """Show an event's tokens, cost and duration."""
     found = []
     if record.input_tokens:
         found.append(f"{record.input_tokens:,} tokens in, {record.output_tokens or 0:,} out")
@@ -43,7 +44,7 @@ def measures(record: Record) -> SafeString:
 
 @register.filter
 def glance(values: dict[str, Any]) -> SafeString:
-    """One line for what a timeline's item folds away. A call reads as its arguments, an arrow and its result."""
+    """Sum up in one line what a timeline's item folds away. A call reads as its arguments, an arrow and its result."""
     starts = {name: start_of(_unbracketed(value), 70) or "Nothing" for name, value in values.items()}
     if "Arguments" in starts:
         return one_line(" → ".join(starts.values()))
@@ -52,7 +53,7 @@ def glance(values: dict[str, Any]) -> SafeString:
 
 @register.filter
 def size(value: Any) -> int:
-    """In characters, roughly."""
+    """Return a value's size, roughly in characters."""
     return len(codec.encode(value))
 
 

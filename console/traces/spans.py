@@ -1,4 +1,8 @@
-"""Which OpenTelemetry spans a run's events make, and what they carry."""
+"""Makes OpenTelemetry spans of a run's events, named by the GenAI conventions.
+
+Those are not stable, so they are spelled out here. A span is made by the event that ends it, and its id is derived. So
+any process can make it, and a replay makes none.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -12,14 +16,10 @@ from runs.journal import Record, Type
 from runs.journal.records import ClosedRecord, ModelCallRecord, OpenedRecord
 from runs.journal.values import Part
 from runs.llm import transcript
-from runs.llm.transcript import Replied, Said
+from runs.llm.transcript import ModelMessage, UserMessage
 from runs.models import Run
 from runs.states import StepKind, StepState
 from sayso import codec
-
-# Which spans a run's events make, named by the GenAI conventions. Those are not stable, so they are spelled out here.
-#
-# A span is made by the event that ends it, and its id is derived. So any process can make it, and a replay makes none.
 
 _RUN_ENDINGS = (Type.COMPLETED, Type.FAILED, Type.CANCELLED)
 _ATTEMPT_ENDINGS = (Type.SUCCEEDED, Type.RETRYING, Type.UNKNOWN, Type.CALL_FAILED)
@@ -55,6 +55,7 @@ def derived_id(*parts: object, size: int = 8) -> int:
 
 
 def spans_of(run: Run, records: list[Record], *, is_workflow: bool) -> Iterator[Span]:
+    """Yield the spans that these events of a run end."""
     intents: dict[int | None, Record] = {}
     openings: dict[str, OpenedRecord] = {}
     attempted: set[tuple[int | None, int]] = set()
@@ -65,11 +66,11 @@ def spans_of(run: Run, records: list[Record], *, is_workflow: bool) -> Iterator[
         elif record.type is Type.OPENED:
             openings[record.approval] = record
         elif record.type is Type.CLOSED and record.approval in openings:
-            yield _wait(run, openings.pop(record.approval), record)
+            yield _approval_span(run, openings.pop(record.approval), record)
         elif record.type in (Type.REPLIED, Type.MODEL_FAILED):
-            yield _model_call(run, record)
+            yield _model_call_span(run, record)
         elif record.type in _RUN_ENDINGS:
-            yield _run(run, began, record, is_workflow=is_workflow, is_sequel=has_ended)
+            yield _run_span(run, began, record, is_workflow=is_workflow, is_sequel=has_ended)
             began, has_ended = record.at, True
         elif record.type is Type.RESUMED and has_ended:
             began = record.at
@@ -78,17 +79,20 @@ def spans_of(run: Run, records: list[Record], *, is_workflow: bool) -> Iterator[
             number = (intent or record).data.get("attempt")
             if number and record.type in _ATTEMPT_ENDINGS and (record.step, number) not in attempted:
                 attempted.add((record.step, number))
-                yield _attempt(run, intent, record, number)
+                yield _attempt_span(run, intent, record, number)
             elif record.type in _SETTLINGS and record.data.get("source") != "answer":
-                yield _settling(run, record)
+                yield _settlement_span(run, record)
 
 
 def common_attributes(run: Run) -> dict[str, Any]:
     return {"sayso.run.id": run.id, "gen_ai.agent.name": run.agent, "gen_ai.conversation.id": run.conversation}
 
 
-def _run(run: Run, began: datetime, ending: Record, *, is_workflow: bool, is_sequel: bool) -> Span:
-    """A failed run can be resumed or cancelled. Its span has ended by then, so the rest is a span beneath it."""
+def _run_span(run: Run, began: datetime, ending: Record, *, is_workflow: bool, is_sequel: bool) -> Span:
+    """Return the span of a run.
+
+    A failed run can be resumed or cancelled. Its span has ended by then, so the rest is a span beneath it.
+    """
     operation, state = "invoke_workflow" if is_workflow else "invoke_agent", ending.type.removeprefix("run.")
     attributes = {
         "gen_ai.operation.name": operation,
@@ -106,7 +110,7 @@ def _run(run: Run, began: datetime, ending: Record, *, is_workflow: bool, is_seq
     return Span(f"{operation} {run.agent}", own, parent, began, ending, attributes, error)
 
 
-def _model_call(run: Run, record: ModelCallRecord) -> Span:
+def _model_call_span(run: Run, record: ModelCallRecord) -> Span:
     provider, _, model = record.data["model"].removesuffix(FALLBACK_MARK).partition(":")
     attributes = {
         "gen_ai.operation.name": "chat",
@@ -123,7 +127,7 @@ def _model_call(run: Run, record: ModelCallRecord) -> Span:
     return Span(f"chat {model}", own, derived_id(run.id), _start_of(record), record, attributes, error)
 
 
-def _attempt(run: Run, intent: Record | None, ending: Record, number: int) -> Span:
+def _attempt_span(run: Run, intent: Record | None, ending: Record, number: int) -> Span:
     attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": ending.tool,
@@ -140,7 +144,7 @@ def _attempt(run: Run, intent: Record | None, ending: Record, number: int) -> Sp
     return Span(f"execute_tool {ending.tool}", own, derived_id(run.id), began, ending, attributes, error)
 
 
-def _wait(run: Run, opened: OpenedRecord, closed: ClosedRecord) -> Span:
+def _approval_span(run: Run, opened: OpenedRecord, closed: ClosedRecord) -> Span:
     attributes = {
         "gen_ai.tool.name": opened.tool,
         "sayso.approval.id": opened.approval,
@@ -151,8 +155,8 @@ def _wait(run: Run, opened: OpenedRecord, closed: ClosedRecord) -> Span:
     return Span(f"await_approval {opened.tool}", own, derived_id(run.id), opened.at, closed, attributes)
 
 
-def _settling(run: Run, record: Record) -> Span:
-    """What became of a call other than by an attempt: it was refused, a duplicate, or found out about afterwards."""
+def _settlement_span(run: Run, record: Record) -> Span:
+    """Return the span of a call that ended without an attempt: refused, a duplicate, or found out about afterwards."""
     attributes = {
         "gen_ai.tool.name": record.tool,
         "sayso.call.outcome": record.type.removeprefix("call."),
@@ -166,10 +170,9 @@ def _start_of(record: Record) -> datetime:
     return record.at - timedelta(milliseconds=record.duration_ms or 0)
 
 
-# The prompts, arguments and results that spans carry when they are asked for, from masked events.
-
-
 class Content:
+    """The prompts, arguments and results that spans carry when they are asked for, from masked events."""
+
     def __init__(self, masked: list[Record]) -> None:
         self._history = history = History(masked)
         self._replies = [each for each in history.steps if each.kind is StepKind.MODEL and each.state is StepState.DONE]
@@ -180,7 +183,7 @@ class Content:
             self._args[record.seq] = latest[record.step]
         self._heard: list[list[dict[str, Any]]] = [[]]
         for message in transcript.messages(history):
-            if isinstance(message, Replied):
+            if isinstance(message, ModelMessage):
                 self._heard.append([])
             else:
                 self._heard[-1].append(_message(message))
@@ -196,7 +199,7 @@ class Content:
             if ending.type is Type.REPLIED:
                 yield "gen_ai.output.messages", [_answer([_part(each) for each in ending.data["parts"]])]
         elif ending.type in (Type.COMPLETED, Type.FAILED, Type.CANCELLED):
-            yield "gen_ai.input.messages", [_message(Said(codec.as_text(self._history.input)))]
+            yield "gen_ai.input.messages", [_message(UserMessage(codec.as_text(self._history.input)))]
             if "output" in ending.data:
                 yield "gen_ai.output.messages", [_answer([_text(codec.as_text(ending.data["output"]))])]
         else:
@@ -205,8 +208,8 @@ class Content:
                 yield "gen_ai.tool.call.result", ending.data["result"]
 
 
-def _message(message: transcript.Said | transcript.Told) -> dict[str, Any]:
-    if isinstance(message, Said):
+def _message(message: transcript.UserMessage | transcript.ToolResults) -> dict[str, Any]:
+    if isinstance(message, UserMessage):
         return {"role": "user", "parts": [_text(message.text)]}
     return {"role": "tool", "parts": [{"type": "tool_call_response", "response": each} for each in message.results]}
 

@@ -92,7 +92,7 @@ class RecordedResult(CallPattern):
         return self
 
 
-class Decision(CallPattern):
+class RecordedDecision(CallPattern):
     decision: Annotated[Literal["approve", "edit", "reject", "answer", "expire", "deny"], _Word]
     edit: dict[str, Any] | None = None
     answer: str | None = None
@@ -112,7 +112,7 @@ class RecordedCall(CasePart):
     args: Any = {}
 
 
-class Reply(CasePart):
+class RecordedReply(CasePart):
     say: str = ""
     calls: Annotated[list[RecordedCall], _OneOrMany] = []
     tokens: tuple[int, int] = (0, 0)
@@ -134,7 +134,7 @@ class RecordedChild(CasePart):
 
     agent: Name
     input: Pattern = None
-    replies: list[Reply]
+    replies: list[RecordedReply]
 
     def covers(self, agent: str, input: Any, /) -> bool:
         return agent == self.agent and (self.input is None or patterns.fits(self.input, input))
@@ -178,7 +178,7 @@ class Case(CasePart):
     labels: dict[str, str] = {}
     budget: dict[str, Any] = {}
     results: list[RecordedResult] = []
-    decisions: list[Decision] = []
+    decisions: list[RecordedDecision] = []
     expect: Expectations = Field(default_factory=Expectations)
-    replies: list[Reply] = []
+    replies: list[RecordedReply] = []
     children: list[RecordedChild] = []

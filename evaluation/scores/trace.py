@@ -110,7 +110,7 @@ def format_call(tool: str, args: Any) -> str:
     return f"{tool}({', '.join(f'{name}={codec.as_text([value])[1:-1]}' for name, value in named)})"
 
 
-class Reader:
+class TraceReader:
     """Builds traces from journals."""
 
     def __init__(self, history_of: Callable[[Run], History] = History.of, *, with_children: bool = True) -> None:

@@ -37,7 +37,7 @@ from sayso.tools import Effect
 
 
 @contextmanager
-def taking_masks(tools: Iterable[Tool]) -> Iterator[None]:
+def accepting_masks(tools: Iterable[Tool]) -> Iterator[None]:
     """Let masked values pass these tools' validation.
 
     Arguments are validated by the real tool, before any stand-in is asked for.
@@ -95,12 +95,12 @@ class Script:
     """
 
     def __init__(
-        self, driver: Driver, replies_for: Callable[[Lease], Sequence[shape.Reply]], problems: list[str]
+        self, driver: Driver, replies_for: Callable[[Lease], Sequence[shape.RecordedReply]], problems: list[str]
     ) -> None:
         self._driver, self._replies_for, self._problems = driver, replies_for, problems
         self._reached: dict[str | None, int] = {}
 
-    def next_reply(self) -> shape.Reply | None:
+    def next_reply(self) -> shape.RecordedReply | None:
         [lease] = self._driver.worker.leases.values()
         done = sum(step.kind is StepKind.MODEL and step.state is StepState.DONE for step in lease.history.steps)
         replies, place = self._replies_for(lease), self._reached.get(lease.run.continues_id, 0) + done
@@ -256,7 +256,7 @@ class _AsJson:
 # Today's agents, loaded for trials: with their own models, another one, or none at all.
 
 
-class Recorded(Catalog):
+class RecordedCatalog(Catalog):
     """A catalog that knows its models by name only, so it needs no key and no provider's SDK."""
 
     def models_of(self, agent: Agent) -> list[Model]:
@@ -274,7 +274,9 @@ class CatalogWithModel(Catalog):
 
 
 def load_agents(sources: Sequence[str], *, recorded: bool = False, model: str | None = None) -> Catalog:
-    return loading.load(sources, Recorded if recorded else partial(CatalogWithModel, model=model) if model else Catalog)
+    return loading.load(
+        sources, RecordedCatalog if recorded else partial(CatalogWithModel, model=model) if model else Catalog
+    )
 
 
 def _name(agent: Agent, model: object) -> str:

@@ -11,20 +11,20 @@ from typing import Any
 from approvals.answering.deciding import Answer
 from approvals.gate import BACKENDS, ApprovalGate
 from approvals.models import Approval, ApprovalState, Choice, Kind
-from evaluation.cases.shape import Case, Decision, Reply
+from evaluation.cases.shape import Case, RecordedDecision, RecordedReply
 from evaluation.sandbox import driver
 from evaluation.sandbox.driver import MAX_WAITS, Driver
-from evaluation.scores.trace import Reader, Trace
+from evaluation.scores.trace import Trace, TraceReader
 from evaluation.trials.standins import (
-    Recorded,
+    RecordedCatalog,
     RecordedReturns,
     Recording,
     Script,
     ScriptedModel,
     StandIns,
     WatchedModel,
+    accepting_masks,
     stand_in,
-    taking_masks,
 )
 from people.roles import Actor
 from runs import starting
@@ -40,37 +40,38 @@ from runs.states import State
 from sayso import Tool, ToolCall, codec
 from sayso.exceptions import Invalid
 
-# The places at which a drill can interfere with a trial.
-
 
 class FaultInjector:
-    """This one lets everything be. Override what should go wrong."""
+    """The hooks through which a drill interferes with a trial. They do nothing until they are overridden."""
 
     def tool(self, trial: "Trial", tool: Tool, args: dict[str, Any], call: ToolCall, proceed: Callable[[], Any]) -> Any:
-        """Makes one attempt, on the tool's own thread. `proceed` has the effect and gives the recorded result.
+        """Make one attempt at a tool, on the tool's own thread. `proceed` has the effect and gives the recorded result.
 
         To be slow, shorten `timeout` and call `trial.hang()`, before or after `proceed`.
         """
         return proceed()
 
     def timeout(self, tool: Tool) -> float:
-        """In real seconds. A stand-in answers at once, and a busy machine must not make it seem slow."""
+        """Return an attempt's timeout in real seconds.
+
+        A stand-in answers at once, and a busy machine must not make it seem slow.
+        """
         return max(tool.timeout, 30)
 
     def model(self, trial: "Trial", name: str) -> None:
-        """Comes before each request to a model. What it raises, the provider is taken to have raised."""
+        """Run before each request to a model. What this raises, the provider is taken to have raised."""
 
     def point(self, trial: "Trial", name: str) -> None:
-        """Comes at each of the worker's `runs.faults` points. Raise `sandbox.driver.Crash` to die there."""
+        """Run at each of the worker's `runs.faults` points. Raise `sandbox.driver.Crash` to die there."""
 
     def waiting(self, trial: "Trial", approval: Approval) -> None:
-        """Comes once for each approval, before the case answers it. `trial.driver.wait` moves the clock."""
+        """Run once for each approval, before the case answers it. `trial.driver.wait` moves the clock."""
 
 
 class RecordedDenials(ApprovalGate):
     """A gate that also denies what the case records as denied, since the trial may lack the policy that did."""
 
-    def __init__(self, decisions: Recording[Decision]) -> None:
+    def __init__(self, decisions: Recording[RecordedDecision]) -> None:
         self._decisions = decisions
 
     def judge(self, proposal: Proposal) -> Verdict:
@@ -82,11 +83,11 @@ class RecordedDenials(ApprovalGate):
         return super().judge(proposal)
 
 
-# One playing of one case: start the run, give the case's decisions, and skip the waits.
-
-
 class Trial:
-    """Its runs can be read until the stage plays the next one. Its other attributes stay."""
+    """One playing of one case: it starts the run, gives the case's decisions and skips the waits.
+
+    Its runs can be read until the stage plays the next one. Its other attributes stay.
+    """
 
     def __init__(self, case: Case, catalog: Catalog, requester: Actor, injector: FaultInjector) -> None:
         self.case, self.injector, self._requester = case, injector, requester
@@ -108,12 +109,12 @@ class Trial:
         self._released = threading.Event()
 
     def go_on(self) -> None:
-        """Plays until the last turn has ended or one is stuck. After resuming a stuck run, call it again."""
+        """Play until the last turn has ended or one is stuck. After resuming a stuck run, call it again."""
         began, turns = time.perf_counter(), [self.case.input, *self.case.follow_ups]
         vars(self).pop("trace", None)
         tools = self.driver.worker.catalog.tools.values()
         try:
-            with taking_masks(tools):
+            with accepting_masks(tools):
                 while (not self.runs or self._settle()) and len(self.runs) < len(turns):
                     self._start(turns[len(self.runs)])
         except Invalid as refusal:
@@ -124,14 +125,16 @@ class Trial:
 
     @cached_property
     def trace(self) -> Trace:
-        return Reader().trace(run if run.state == State.COMPLETED else Run.objects.get(id=run.id) for run in self.runs)
+        return TraceReader().trace(
+            run if run.state == State.COMPLETED else Run.objects.get(id=run.id) for run in self.runs
+        )
 
     def hang(self) -> None:
-        """Keeps a stand-in from returning until `release`, which the end of the trial calls too."""
+        """Keep a stand-in from returning until `release`, which the end of the trial calls too."""
         self._released.wait()
 
     def release(self) -> None:
-        """Lets hanging attempts return, and waits until the journal has their late results."""
+        """Let hanging attempts return, and wait until the journal has their late results."""
         self._released.set()
         for thread in threading.enumerate():
             if thread.name == "sayso-late":
@@ -139,11 +142,11 @@ class Trial:
 
     def _start(self, input: Any) -> None:
         case, earlier = self.case, self.runs[-1].id if self.runs else None
-        request = starting.Request(case.agent, input, case.context, case.labels, case.budget, earlier)
+        request = starting.RunRequest(case.agent, input, case.context, case.labels, case.budget, earlier)
         self.runs.append(starting.start(self._requester, request))
 
     def _settle(self) -> bool:
-        """Whether the present turn completed."""
+        """Play the present turn as far as it goes, and return whether it completed."""
         for _ in range(MAX_WAITS):
             self.driver.work(partial(self.injector.point, self))
             self.runs[-1] = run = Run.objects.get(id=self.runs[-1].id)
@@ -160,7 +163,7 @@ class Trial:
         raise Invalid(f"The run was still waiting after {MAX_WAITS:,} decisions and timers.")
 
     def _attend_to(self, approval: Approval) -> bool:
-        """False if the case has nothing to say, and nothing can be assumed."""
+        """Answer an approval from the case. Return False if the case has no answer and none can be assumed."""
         if first_sight := approval.id not in self._seen:
             self._seen.add(approval.id)
             if type(self.injector).waiting is not FaultInjector.waiting:
@@ -189,7 +192,7 @@ class Trial:
         return True
 
     def _find_out(self, approval: Approval, key: str, *, first_sight: bool) -> None:
-        """Whether a write happened is read from the stand-ins' ledger."""
+        """Answer whether a write happened, from the stand-ins' ledger."""
         # The attempt is given its time first, as it would be by anyone who is warned that it may still land.
         if first_sight and (until := may_land_until(History.of(approval.run).steps[approval.step - 1])):
             self.driver.wait_until(until)
@@ -203,9 +206,12 @@ class Trial:
         self.answered.append(approval)
 
     def _put_stand_ins_in(self, catalog: Catalog) -> None:
-        """The engine asks its catalog before every attempt and every hook, however the tool was reached."""
+        """Make the catalog give stand-ins for tools, and scripted or watched models.
+
+        The engine asks its catalog before every attempt and every hook, however the tool was reached.
+        """
         vars(catalog).update(as_called=self._stand_in)
-        script = Script(self.driver, self._replies_for, self.problems) if isinstance(catalog, Recorded) else None
+        script = Script(self.driver, self._replies_for, self.problems) if isinstance(catalog, RecordedCatalog) else None
 
         def watched(model: Model) -> Model:
             asked = ScriptedModel(model.name, script) if script else model
@@ -215,7 +221,7 @@ class Trial:
 
         catalog.models = {name: [*map(watched, models)] for name, models in catalog.models.items()}
 
-    def _replies_for(self, lease: Lease) -> list[Reply]:
+    def _replies_for(self, lease: Lease) -> list[RecordedReply]:
         if not lease.run.parent_id:
             return self.case.replies
         child = self._children.take(lease.run.id, lease.run.agent, codec.plain(lease.history.input))

@@ -68,7 +68,7 @@ def may_go_on(writer: Writer, step: Step) -> bool:
 
 
 def hold_on(writer: Writer, step: Step) -> str:
-    return holds.stopping(writer.journal.authority, writer.run.agent, step.tool) or ""
+    return holds.blocking_hold(writer.journal.authority, writer.run.agent, step.tool) or ""
 
 
 # Parks a thread between its agent's requests, and tells webhooks which of its actions no longer wait.

@@ -103,7 +103,7 @@ def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None
     described = {"kind": "outside", "version": "", "budget": {"steps": STEPS}}
     agent = PublishedAgent.objects.get_or_create(name=action.agent, defaults=described)[0]
     labels = action.labels or (earlier.labels if earlier else {})
-    starting.check(starting.Request(agent.name, None, action.context, labels), agent)
+    starting.check(starting.RunRequest(agent.name, None, action.context, labels), agent)
     run = starting.new_run(actor, agent.name, labels, traceparent)
     run.outside = True
     request = next((each["content"] for each in reversed(_plain(action.messages)) if each["role"] == "user"), None)

@@ -58,9 +58,9 @@ def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") 
     run = starting.new_run(actor, original.agent, original.labels)
     run.requester_id, run.forked_from = original.requester_id, original
     inherited = [*_secrets(original), *_copied_events(records, how.step), *_supplied(actor, history, how)]
-    data = _origin(actor, original, records, history, how)
+    data = _created_data(actor, original, records, history, how)
     faults.point("fork:read")
-    starting.give_key(run, data, actor, idempotency_key, {"original": original.id, **how.given})
+    starting.set_idempotency_key(run, data, actor, idempotency_key, {"original": original.id, **how.given})
     try:
         with transaction.atomic():
             journal = Journal.create(run)
@@ -122,10 +122,10 @@ def _validate(how: Forking, agent: PublishedAgent, history: History) -> None:
     if problems:
         raise Invalid.at(problems)
     if how.input is not KEEP:
-        starting.check(starting.Request(agent.name, how.input), agent)
+        starting.check(starting.RunRequest(agent.name, how.input), agent)
 
 
-def _origin(actor: Actor, original: Run, records: list[Record], history: History, how: Forking) -> events.Created:
+def _created_data(actor: Actor, original: Run, records: list[Record], history: History, how: Forking) -> events.Created:
     """Return the data of the fork's first event."""
     created = history.created.data
     about: Fork = {"began": history.started.at, **history.fork, "step": how.step, "by": actor.name}

@@ -49,7 +49,7 @@ def before_acting(lease: Lease, step: Step) -> None:
         lease.pause(Pause.BUDGET, spent)
     if step.state is not StepState.PENDING:
         return
-    if name := holds.stopping(lease.journal.authority, lease.agent.name, step.tool):
+    if name := holds.blocking_hold(lease.journal.authority, lease.agent.name, step.tool):
         raise MustWait(Waiting(Wait.HOLD, awaits=name))
 
 

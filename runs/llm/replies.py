@@ -99,7 +99,7 @@ def _with_provider(part: Part, provider: dict[str, Any]) -> Part:
 # The final answer. The verdict on it is stored with the reply, so a replay never judges it again.
 
 
-def judged(agent: Agent, parts: list[Part]) -> events.JudgedReply:
+def extract_output(agent: Agent, parts: list[Part]) -> events.JudgedReply:
     """Return the reply's `parts` with its `output`, or a `correction` for the model, or neither if it calls tools."""
     answers = [part for part in parts if agent.output and part["kind"] == "call" and part["tool"] == OUTPUT_TOOL]
     parts = [_as_text(part) if any(part is answer for answer in answers) else part for part in parts]

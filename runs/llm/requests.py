@@ -14,7 +14,7 @@ from itertools import count
 from typing import Any
 
 from runs.journal.values import Part
-from runs.llm.transcript import Message, Replied, Said, Told
+from runs.llm.transcript import Message, ModelMessage, ToolResults, UserMessage
 from sayso import Agent, codec
 from sayso.agents import OUTPUT_TOOL
 from sayso.schema_dialects import target_of
@@ -211,12 +211,12 @@ def library_messages(messages: Iterable[Message], instructions: str, model: str,
 
     for message in messages:
         match message:
-            case Said(text):
+            case UserMessage(text):
                 tell(library.UserPromptPart(text if text.strip() else _BLANK))
-            case Told(results):
+            case ToolResults(results):
                 for call, result in zip(awaiting, results, strict=True):
                     answer(call, result)
-            case Replied():
+            case ModelMessage():
                 is_own = message.model == model and _is_replayable(message.parts)
                 stored = _sendable(message.parts if is_own else _without_provider_data(message.parts))
                 parts = [_part(each, tools, used_ids, keeps_id=is_own) for each in stored]

@@ -41,14 +41,14 @@ _SOURCES = {
 
 
 @dataclass(frozen=True)
-class Said:
+class UserMessage:
     """A message to the model from a person, or from Sayso."""
 
     text: str
 
 
 @dataclass(frozen=True)
-class Replied:
+class ModelMessage:
     """A reply of the model."""
 
     parts: list[Part]
@@ -60,21 +60,21 @@ class Replied:
 
 
 @dataclass(frozen=True)
-class Told:
+class ToolResults:
     """The results of the calls in the reply before it, in their order."""
 
     results: list[str]
 
 
-Message = Said | Replied | Told
+Message = UserMessage | ModelMessage | ToolResults
 
 
 def messages(history: History) -> Iterator[Message]:
     """Yield one run's messages, with every result whole."""
-    yield Said(codec.as_text(history.input))
+    yield UserMessage(codec.as_text(history.input))
     for reply in replies(history):
         yield from notes(history, reply.number)
-        yield from turn(reply, [told(call) for call in history.calls_of(reply)])
+        yield from turn(reply, [result_text(call) for call in history.calls_of(reply)])
     yield from notes(history, 0)
     yield from workflow_answer(history)
 
@@ -83,10 +83,10 @@ def replies(history: History) -> list[Step]:
     return [step for step in history.steps if step.kind is StepKind.MODEL and step.state is StepState.DONE]
 
 
-def workflow_answer(history: History) -> Iterator[Replied]:
+def workflow_answer(history: History) -> Iterator[ModelMessage]:
     """Yield a completed workflow's output as its reply in a conversation."""
     if history.stop and history.stop.type is Type.COMPLETED and not replies(history):
-        yield Replied([{"kind": "text", "text": codec.as_text(history.stop.data["output"])}])
+        yield ModelMessage([{"kind": "text", "text": codec.as_text(history.stop.data["output"])}])
 
 
 def earlier_messages(run: Run, history: History) -> list[Message]:
@@ -102,36 +102,40 @@ def copied_messages(history: History) -> list[Message]:
 
 def stored(message: Message) -> CopiedMessage:
     """Return a message as JSON. A reply is stored without its model, so it goes to any model as another's words do."""
-    if isinstance(message, Said):
+    if isinstance(message, UserMessage):
         return {"kind": "said", "text": message.text}
-    if isinstance(message, Replied):
+    if isinstance(message, ModelMessage):
         return {"kind": "replied", "parts": message.parts, "provider": message.provider}
     return {"kind": "told", "results": message.results}
 
 
 def _restored(copied: CopiedMessage) -> Message:
     if copied["kind"] == "said":
-        return Said(copied["text"])
-    return Replied(copied["parts"], copied["provider"]) if copied["kind"] == "replied" else Told(copied["results"])
+        return UserMessage(copied["text"])
+    return (
+        ModelMessage(copied["parts"], copied["provider"])
+        if copied["kind"] == "replied"
+        else ToolResults(copied["results"])
+    )
 
 
 def turn(reply: Step, results: list[str]) -> Iterator[Message]:
     """Yield a reply, and what the model is told about it."""
     outcome = reply.outcome
-    yield Replied(outcome["parts"], outcome.get("provider"), outcome.get("model"), outcome.get("provider_details"))
+    yield ModelMessage(outcome["parts"], outcome.get("provider"), outcome.get("model"), outcome.get("provider_details"))
     if results:
-        yield Told(results)
+        yield ToolResults(results)
     if correction := outcome.get("correction"):
-        yield Said(correction)
+        yield UserMessage(correction)
 
 
-def notes(history: History, number: int) -> Iterator[Said]:
+def notes(history: History, number: int) -> Iterator[UserMessage]:
     """Yield the operators' notes that came before step `number`, or with 0 those that no reply has read yet."""
     for note in history.notes.get(number, []):
-        yield Said(f"A note from an operator, {note.actor}: {codec.as_text(note.data['note'])}")
+        yield UserMessage(f"A note from an operator, {note.actor}: {codec.as_text(note.data['note'])}")
 
 
-def told(step: Step) -> str:
+def result_text(step: Step) -> str:
     """Return what the model is told of a call.
 
     A call that simply ran gets its result and nothing else. Anything else gets a JSON object that says what.
@@ -257,7 +261,7 @@ class ResultCutter:
 
 
 def _text_of(result: Result) -> str:
-    return result if isinstance(result, str) else told(result)
+    return result if isinstance(result, str) else result_text(result)
 
 
 def _all_of(number: int, text: str) -> _Part:

@@ -14,7 +14,7 @@ from typing import Any
 
 from runs.history import History
 from runs.llm import transcript
-from runs.llm.transcript import Message, Result, ResultCutter, Said, Told
+from runs.llm.transcript import Message, Result, ResultCutter, ToolResults, UserMessage
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
@@ -58,7 +58,7 @@ class _Facts:
         elif call.outcome.get("source") == "memory":
             self.scratchpad[call.args["name"]] = call.args["text"]
 
-    def notice(self, count: int, writes_done: str = "writes_done") -> Said:
+    def notice(self, count: int, writes_done: str = "writes_done") -> UserMessage:
         kept = {
             writes_done: len(self.writes),
             "latest_writes": [_listed(write) for write in self.writes[-_WRITES_LISTED:]],
@@ -67,7 +67,7 @@ class _Facts:
             "operators_notes": self.operators_notes,
         }
         facts = codec.as_text({name: value for name, value in kept.items() if value})
-        return Said(
+        return UserMessage(
             f"Sayso has left out {count:,} earlier messages to save room. Do not repeat what they did. Kept: {facts}"
         )
 
@@ -86,7 +86,10 @@ class Window:
     """
 
     def __init__(self, earlier: Sequence[History], history: History, size: int | None, left_out: int) -> None:
-        """`earlier` are the runs that it continues. `size` is in tokens, and `left_out` is the cut so far."""
+        """Take in the conversation up to this run's request.
+
+        `earlier` are the runs that it continues. `size` is in tokens, and `left_out` is the cut so far.
+        """
         self._history, self._size, self._left_out = history, size, left_out
         self._results = ResultCutter(size and size * _BYTES_PER_TOKEN // 2)
         self._messages: list[Message] = []
@@ -98,7 +101,7 @@ class Window:
         self._head: tuple[int, list[Message]] = (0, [])
         self._next = 1
         for message in transcript.copied_messages([*earlier, history][0]):
-            if isinstance(message, Told):
+            if isinstance(message, ToolResults):
                 self._add_results(message.results)
             else:
                 self._add(message)
@@ -130,7 +133,7 @@ class Window:
         if self._tokens_from(self._left_out) + size > self._size:
             while self._left_out < len(self._messages) and (
                 self._tokens_from(self._left_out) + size > self._size * 0.75
-                or isinstance(self._messages[self._left_out], Told)
+                or isinstance(self._messages[self._left_out], ToolResults)
             ):
                 self._left_out += 1
         return self._view(latest, is_cut)
@@ -188,7 +191,7 @@ class Window:
 
     def _add_request(self, history: History) -> None:
         self._requests.append(len(self._messages))
-        self._add(Said(codec.as_text(history.input)))
+        self._add(UserMessage(codec.as_text(history.input)))
 
     def _add_notes(self, history: History, number: int) -> None:
         for note in transcript.notes(history, number):
@@ -200,7 +203,7 @@ class Window:
         calls = history.calls_of(reply)
         self._calls += [(len(self._messages), call) for call in calls]
         for message in transcript.turn(reply, [""] * len(calls)):
-            if isinstance(message, Told):
+            if isinstance(message, ToolResults):
                 self._add_results(calls)
             else:
                 self._add(message)
@@ -213,7 +216,7 @@ class Window:
         texts, is_cut = self._results.shown(results) if len(self._messages) >= self._left_out else ([], False)
         self._last_cut_result = len(self._messages) if is_cut else self._last_cut_result
         self._results.keep(results)
-        self._add(Told(texts))
+        self._add(ToolResults(texts))
 
     def _add(self, message: Message) -> None:
         is_shown = len(self._messages) >= self._left_out

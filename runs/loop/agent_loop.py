@@ -117,7 +117,7 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     if reply and not fault:
         for part in reply.parts:
             lease.hide(agent.tools.get(part.get("tool", "")), part.get("args"))
-        data = _answer(call, agent, reply, view, notes)
+        data = _reply_data(call, agent, reply, view, notes)
         data["flags"] = [] if model is models[0] else [Flag.DEGRADED]
         event = Entry(Type.REPLIED, data, step=step.number)
     else:
@@ -131,7 +131,7 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     lease.report(lambda: (Change() if lease.interrupted else noted) + event)
 
 
-def _answer(call: events.ModelCall, agent: Agent, reply: Reply, view: View, notes_read: int) -> events.Replied:
+def _reply_data(call: events.ModelCall, agent: Agent, reply: Reply, view: View, notes_read: int) -> events.Replied:
     """Return the data of a reply's event, with what it takes to work out again what the model was shown."""
     optional: _ReplyOptions = {}
     if view.left_out:
@@ -140,7 +140,7 @@ def _answer(call: events.ModelCall, agent: Agent, reply: Reply, view: View, note
         optional["window"] = agent.window
     if reply.details:
         optional["provider_details"] = reply.details
-    judged = replies.judged(agent, reply.parts)
+    judged = replies.extract_output(agent, reply.parts)
     return {**call, **judged, "provider": reply.provider, **optional, "notes_read": notes_read}
 
 

@@ -185,7 +185,9 @@ class Excerpt(SparseHistory):
         near: int = 0,
         read: Callable[..., list[Record]] | None = None,
     ) -> None:
-        """`near` is an event that comes little later than the first of those steps began, if one is known.
+        """Read the steps with these numbers.
+
+        `near` is an event that comes little later than the first of those steps began, if one is known.
 
         `read` gives the masked events that match its keywords, for a caller that does not need them whole.
         """

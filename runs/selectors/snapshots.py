@@ -69,7 +69,7 @@ def state_at(run: Run, number: int) -> Snapshot:
     if not 1 <= number <= run.steps + 1:
         raise NotFound(f"This run has no step {number}.")
     mask = mask_of(run)
-    unmasked = _telling(Outline(run), number)
+    unmasked = _events_behind(Outline(run), number)
     records = list(map(mask.record, unmasked))
     whole = SparseHistory(records)
     step = whole.step(number)
@@ -120,7 +120,7 @@ def state_at(run: Run, number: int) -> Snapshot:
     )
 
 
-def _telling(outline: Outline, number: int) -> list[Record]:
+def _events_behind(outline: Outline, number: int) -> list[Record]:
     """Return the events behind the state at a step.
 
     A model is shown every call, but a workflow's plain ones only count.

@@ -1,4 +1,4 @@
-"""What all the views of one run share."""
+"""What all the views of one run share: numbers in the URL, pending approvals, and the page's header."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,10 +24,9 @@ from runs.states import LIVE, State
 from sayso.exceptions import Invalid, NotFound
 from sayso.text import counted
 
-# Reads the numbers in a page's address.
-
 
 def number_in(request: HttpRequest, name: str) -> int:
+    """Return a whole number from the query string, or 0 if it is left out."""
     return whole_number(name, request.GET.get(name, ""))
 
 
@@ -45,13 +44,13 @@ def existing_step(run: Run, number: int) -> int:
     return number
 
 
-# The approvals that runs are waiting for, as their journals have them.
-
 Place = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Ask:
+class PendingApproval:
+    """An approval that a run waits for, as its journal has it."""
+
     run: Run
     opened: OpenedRecord
 
@@ -64,25 +63,26 @@ class Ask:
 
 
 def pending_in(runs: QuerySet[Run]) -> list[Place]:
-    """The run and the event that opened each, the oldest run first. Nothing is decrypted."""
+    """Return the run and the `seq` that opened each pending approval of these runs, the oldest run first.
+
+    Nothing is decrypted.
+    """
     unfinished = runs.exclude(state=State.COMPLETED)
     events = Event.objects.filter(NOT_ROUTINE, run__in=unfinished, type__in=(Type.OPENED, Type.CLOSED))
     each = events.values("run", "approval").annotate(opened=Min("seq"), closed=Count("seq", filter=Q(type=Type.CLOSED)))
     return sorted(each.filter(closed=0).values_list("run", "opened"))
 
 
-def asks(places: Sequence[Place], mask: Mask) -> list[Ask]:
-    """Of runs in one conversation, whose mask it is."""
+def asks(places: Sequence[Place], mask: Mask) -> list[PendingApproval]:
+    """Read the approvals that were opened at these places. The runs are of one conversation, whose mask it is."""
     runs = Run.objects.in_bulk({run_id for run_id, _ in places})
     records = read_records((runs[run_id], seq) for run_id, seq in places)
-    return [Ask(runs[place[0]], mask.record(as_opened(place[0], records[place]))) for place in places]
+    return [PendingApproval(runs[place[0]], mask.record(as_opened(place[0], records[place]))) for place in places]
 
 
-# What all the pages of one run have at their top: who asked for it, its relatives, and the tabs.
-
-
-def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
-    actor, [standing] = actor_of(request), statuses([run])
+def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
+    """Return the context for the top of every page of a run: who asked for it, its relatives, and the tabs."""
+    actor, [run_status] = actor_of(request), statuses([run])
     agent = PublishedAgent.objects.filter(name=run.agent).first()
     first = Journal(run).select(limit=1, step=1) if run.steps else []
     is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
@@ -93,9 +93,9 @@ def frame(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "tab": tab,
         "approval": None,  # Each line of a timeline asks, and a template is slow to find that a name is missing.
         "run": run,
-        "seen": progress(run),
+        "seen": change_token(run),
         "agent": agent,
-        "standing": standing,
+        "run_status": run_status,
         "is_model": is_model,
         "child_count": sum(batches),
         "budgeted_steps": run.steps - sum(batches) + len(batches) - _copied_free_steps(run),  # A map counts once.
@@ -119,8 +119,11 @@ def _copied_free_steps(run: Run) -> int:
     return free
 
 
-def progress(run: Run) -> str:
-    """Grows with every event of the run or of a descendant. A poll that has seen this much is told of nothing."""
+def change_token(run: Run) -> str:
+    """Return a token that changes with every event of the run or of a descendant.
+
+    A poll that sends the current one is told that nothing is new.
+    """
     descendants = Run.objects.filter(conversation=run.conversation, lineage__startswith=f"{run.lineage or run.id}-")
     below = list(descendants.values_list("conversation").annotate(Sum("head_seq")))
     # Whether a child that has stopped can be resumed depends on the runs above it.

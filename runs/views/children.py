@@ -21,7 +21,7 @@ from runs.selectors.listing import one_of
 from runs.selectors.status import RunStatus, statuses
 from runs.states import State
 from runs.views import base
-from runs.views.base import frame, progress
+from runs.views.base import change_token, header_context
 
 PAGE = 50
 NESTED = 3
@@ -34,8 +34,8 @@ _BY_STEP = (Length("lineage").asc(), F("lineage").asc(), F("id").asc())
 class ChildNode:
     """One run in the tree."""
 
-    standing: RunStatus
-    asks: list[base.Ask]
+    run_status: RunStatus
+    asks: list[base.PendingApproval]
     count: int = 0
     """Of all its children."""
     nodes: list["ChildNode"] = field(default_factory=list)
@@ -45,9 +45,9 @@ class ChildNode:
 def children(request: HttpRequest, run_id: str) -> HttpResponse:
     """Show a page of a run's children, or answer a poll for it."""
     run = find_run(actor_of(request), run_id)
-    if request.GET.get("seen") == progress(run):
+    if request.GET.get("seen") == change_token(run):
         return HttpResponse(status=204)
-    context, pending = frame(request, run, "children"), base.pending_in(run.descendants)
+    context, pending = header_context(request, run, "children"), base.pending_in(run.descendants)
     show = one_of("filter", request.GET.get("show") or "all", ["all", "asking", "flagged", *State])
     subsets = _subsets(run, pending)
     page = Paginator(Run.objects.filter(subsets[show], parent=run).order_by(*_BY_STEP), PAGE).get_page(

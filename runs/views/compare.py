@@ -24,7 +24,7 @@ from runs.selectors.access import find_run, visible_runs
 from runs.selectors.excerpts import Outline, read_steps
 from runs.selectors.status import RunStatus, statuses
 from runs.steps import Step
-from runs.views.base import frame, number_in
+from runs.views.base import header_context, number_in
 from sayso import codec
 from sayso.exceptions import Invalid, NotFound
 
@@ -94,7 +94,7 @@ def compare(request: HttpRequest, run_id: str) -> HttpResponse:
     """Show two runs side by side from where they diverge, or offer runs to compare with."""
     actor, typed = actor_of(request), request.GET.get("with", "").strip()
     run = find_run(actor, run_id)
-    context = frame(request, run, "compare") | {"typed": typed}
+    context = header_context(request, run, "compare") | {"typed": typed}
     try:
         other = _other(actor, run, typed) if typed else None
     except (Invalid, NotFound, Erased) as refusal:
@@ -127,8 +127,13 @@ def _candidates(actor: Actor, run: Run) -> dict[str, Any]:
 class Side:
     """One of the two runs, whose steps are read as they are needed."""
 
-    def __init__(self, name: str, standing: RunStatus) -> None:
-        self.name, self.standing, self.run, self.history = name, standing, standing.run, History([standing.created])
+    def __init__(self, name: str, run_status: RunStatus) -> None:
+        self.name, self.run_status, self.run, self.history = (
+            name,
+            run_status,
+            run_status.run,
+            History([run_status.created]),
+        )
         self._outline, self._mask = Outline(self.run), mask_of(self.run)
         self.is_model = bool(self._outline.turns)
         self._read: dict[int, Step] = {}

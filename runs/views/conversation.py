@@ -22,7 +22,7 @@ from runs.redaction.masking import mask_of
 from runs.selectors.access import find_run, visible_runs
 from runs.selectors.status import statuses
 from runs.views import base
-from runs.views.base import frame, number_in
+from runs.views.base import header_context, number_in
 from sayso.exceptions import Conflict, Invalid
 
 
@@ -77,7 +77,9 @@ def conversation(request: HttpRequest, run_id: str) -> HttpResponse:
     # The turn that the sender had last read.
     last = find_run(actor, request.POST.get("continues") or run.id)
     try:
-        wanted = starting.Request(last.agent, typed_input(last.agent, request.POST.get("input", "")), continues=last.id)
+        wanted = starting.RunRequest(
+            last.agent, typed_input(last.agent, request.POST.get("input", "")), continues=last.id
+        )
         started = starting.start(actor, wanted)
     except (Invalid, Conflict) as refusal:
         return _render_page(request, run, {"problem": str(refusal), "posted": request.POST}, refusal.status)
@@ -98,7 +100,7 @@ def _render_page(
     places = base.pending_in(Run.objects.filter(conversation=run.conversation))
     for ask in base.asks(places[:ASKS_SHOWN], mask_of(run)):
         pending[ask.run.root_id].append(ask)
-    context = frame(request, run, "conversation") | {
+    context = header_context(request, run, "conversation") | {
         "thread": [(turn, pending[turn.run.id], branches[turn.run.id]) for turn in turns(shown)],
         "earlier": stop - len(shown),
         "later": len(path) - stop,

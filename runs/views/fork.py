@@ -19,7 +19,7 @@ from runs.redaction.masking import Mask, mask_of
 from runs.redaction.patterns import MASK
 from runs.selectors.access import find_run
 from runs.selectors.excerpts import Excerpt, Outline
-from runs.views.base import frame, whole_number
+from runs.views.base import header_context, whole_number
 from runs.views.diffs import with_line_endings
 from sayso import codec
 from sayso.exceptions import Conflict, Invalid
@@ -34,8 +34,8 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     actor = actor_of(request)
     actor.require(Role.OPERATOR, "fork a run")
     run = find_run(actor, run_id)
-    agent, mask, context = starting.find_agent(actor, run.agent), mask_of(run), frame(request, run, "fork")
-    originals, problem = _inherited(agent, context["standing"].created, mask), None
+    agent, mask, context = starting.find_agent(actor, run.agent), mask_of(run), header_context(request, run, "fork")
+    originals, problem = _inherited(agent, context["run_status"].created, mask), None
     inherited = {name: _as_sent(text) for name, text in originals.items()}
     typed = request.POST if request.method == "POST" else request.GET
     if request.method == "POST":

@@ -43,7 +43,7 @@ def runs(request: HttpRequest) -> HttpResponse:
     first = dict(reversed(asked))
     unseen = [(name, value) for name, value in asked if name not in _IN_FORM or first[name] != value]
     context = {
-        "standings": statuses(page),
+        "run_statuses": statuses(page),
         "cursor": cursor,
         "problem": problem,
         "asked": first,
@@ -104,7 +104,7 @@ def start(request: HttpRequest) -> HttpResponse:
     agent, problem = typed.get("agent", earlier.agent if earlier else ""), None
     if request.method == "POST":
         try:
-            wanted = starting.Request(
+            wanted = starting.RunRequest(
                 agent=agent,
                 input=typed_input(agent, typed.get("input", "")),
                 context=typed_object("The context", typed.get("context", "")),

@@ -24,7 +24,7 @@ from runs.states import Flag, State, StepKind, StepState
 from runs.steps import Step
 from runs.sweeper import attended_agents
 from runs.views import base, children, controls, timeline
-from runs.views.base import existing_step, frame, number_in, progress
+from runs.views.base import change_token, existing_step, header_context, number_in
 from sayso.exceptions import Conflict, Invalid, NotFound
 
 ASKS_SHOWN = CHILDREN_SHOWN = 5
@@ -45,7 +45,7 @@ def run(request: HttpRequest, run_id: str) -> HttpResponse:
     except (Invalid, Conflict) as refusal:
         typed_in = {"problem": str(refusal), "posted": request.POST}
         return _render_page(request, find_run(actor, run_id), typed_in, refusal.status)
-    return HttpResponse(status=204) if request.GET.get("seen") == progress(found) else _render_page(request, found)
+    return HttpResponse(status=204) if request.GET.get("seen") == change_token(found) else _render_page(request, found)
 
 
 def _redirect_to_step(run: Run, step: int) -> HttpResponse:
@@ -59,7 +59,7 @@ def _redirect_to_step(run: Run, step: int) -> HttpResponse:
 def _render_page(
     request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200
 ) -> HttpResponse:
-    context, outline, mask = frame(request, run, "timeline"), Outline(run), mask_of(run)
+    context, outline, mask = header_context(request, run, "timeline"), Outline(run), mask_of(run)
     window, writes = event_page_for(request, outline), Writes.find(outline)
     records = window.read(run, mask)
     near = min([writes.earliest, *(record.seq for record in records)])
@@ -73,7 +73,7 @@ def _render_page(
         "writes": writes.steps(excerpt),
         "writes_below": descendant_writes(run) if context["child_count"] else [],
         "more_writes": writes.is_partial,
-        **_status_context(outline, mask, context["standing"].parked, below),
+        **_status_context(outline, mask, context["run_status"].parked, below),
         "used": family.used_with_descendants(run.id) if context["child_count"] else run,
         "budget": controls.budget_of(run, context["agent"], excerpt.budget),
         **controls.form_context(actor_of(request), outline, mask, request.POST),

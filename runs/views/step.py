@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
 from runs.journal import Journal, Record, Type
-from runs.llm.transcript import Message, Replied, Said
+from runs.llm.transcript import Message, ModelMessage, UserMessage
 from runs.models import Run
 from runs.redaction.masking import mask_of
 from runs.selectors.access import find_run
@@ -18,7 +18,7 @@ from runs.selectors.excerpts import Excerpt, Outline
 from runs.selectors.snapshots import Snapshot, state_at
 from runs.steps import Step
 from runs.views import timeline
-from runs.views.base import Ask, existing_step, frame, number_in
+from runs.views.base import PendingApproval, existing_step, header_context, number_in
 from sayso import codec
 from sayso.exceptions import NotFound
 
@@ -47,12 +47,12 @@ def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
         "lines": lines[-EVENTS_SHOWN:],
         "earlier_lines": len(lines[:-EVENTS_SHOWN]),
         "state": state,
-        "pending": [Ask(run, mask.record(record)) for record in opened if record.type is Type.OPENED],
+        "pending": [PendingApproval(run, mask.record(record)) for record in opened if record.type is Type.OPENED],
         # A number past the end gives the last page, which has the latest messages.
         "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page", len(said))),
         **_usage(own),
     }
-    return render(request, "runs/step.html", frame(request, run, "step") | context)
+    return render(request, "runs/step.html", header_context(request, run, "step") | context)
 
 
 def _value(name: object, step: Step, state: Snapshot, said: list[dict[str, str]]) -> tuple[str, Any, str]:
@@ -86,9 +86,9 @@ def _usage(own: list[Record]) -> dict[str, Any]:
 
 def _as_chat_messages(message: Message) -> Iterator[dict[str, str]]:
     """Yield a message as `role` and `content`, the form in which outside agents send theirs."""
-    if isinstance(message, Said):
+    if isinstance(message, UserMessage):
         yield {"role": "user", "content": message.text}
-    elif isinstance(message, Replied):
+    elif isinstance(message, ModelMessage):
         for part in message.parts:
             if part["kind"] == "call":
                 yield {"role": "call", "content": f"{part['tool']} {codec.as_text(part['args'])}"}

@@ -24,7 +24,7 @@ from runs.journal.events import COPIED
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE
 from runs.selectors.access import find_run
-from runs.views.base import frame
+from runs.views.base import header_context
 
 KINDS = {
     "model": "Model", "tool": "Tool", "failed": "Failed attempt", "child": "Child run",
@@ -155,7 +155,7 @@ def waterfall(request: HttpRequest, run_id: str) -> HttpResponse:
         "length": round((axis.ended - axis.began) * 1000) if axis else 0,
         "legend": [(kind, name) for kind, name in KINDS.items() if any(span.kind == kind for span in every)],
     }
-    return render(request, "runs/waterfall.html", frame(request, run, "waterfall") | context)
+    return render(request, "runs/waterfall.html", header_context(request, run, "waterfall") | context)
 
 
 def _by_step(events: QuerySet[Event]) -> dict[int, list[EventTiming]]:

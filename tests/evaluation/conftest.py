@@ -6,7 +6,7 @@ import pytest
 
 from evaluation.cases import files
 from evaluation.trials.stage import open_stage
-from evaluation.trials.standins import Recorded
+from evaluation.trials.standins import RecordedCatalog
 from evaluation.trials.verdict import score_trial
 from runs.engine.catalog import Catalog
 
@@ -19,7 +19,7 @@ def play():
         [filed] = files.parse(dedent(text), Path("case.yaml"))
         assert isinstance(filed, files.LoadedCase), filed
         with ExitStack() as stack:
-            stage = stack.enter_context(open_stage((Recorded if recorded else Catalog)(agents), policies))
+            stage = stack.enter_context(open_stage((RecordedCatalog if recorded else Catalog)(agents), policies))
             played.trial = stage.play(filed.case, injector)
             return score_trial(played.trial, own)
 

@@ -5,7 +5,7 @@ import pytest
 from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.models import Run
-from runs.starting import Request, start
+from runs.starting import RunRequest, start
 from sayso import Agent, workflow
 from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.engine import Script, call, events, history, together
@@ -17,23 +17,23 @@ REFUND = call("refund", order_id="A1", amount=5)
 @pytest.mark.both_databases
 def test_one_idempotency_key_gives_one_run_even_at_the_same_moment(engine):
     engine.load(Shop().goodwill)
-    runs = together(*[partial(start, engine.cast.rae, Request("goodwill", 5), idempotency_key="k")] * 4)
+    runs = together(*[partial(start, engine.cast.rae, RunRequest("goodwill", 5), idempotency_key="k")] * 4)
     assert {run.id for run in runs} == {Run.objects.get().id}
     with pytest.raises(Conflict, match="different request"):
-        start(engine.cast.rae, Request("goodwill", 6), idempotency_key="k")
-    assert start(engine.cast.max, Request("goodwill", 5), idempotency_key="k").id != runs[0].id
+        start(engine.cast.rae, RunRequest("goodwill", 6), idempotency_key="k")
+    assert start(engine.cast.max, RunRequest("goodwill", 5), idempotency_key="k").id != runs[0].id
 
 
 @pytest.mark.parametrize(
     ("request_", "advice"),
     [
-        (Request("godwill", 1), "Did you mean 'goodwill'"),
-        (Request("goodwill", float("nan")), "not a finite number"),
-        (Request("goodwill", 1, labels={"a": "\x00"}), "labels.a"),
-        (Request("goodwill", 1, budget={"step": 1}), "Did you mean 'steps'"),
-        (Request("goodwill", 1, budget={"steps": None}), "whole number"),
-        (Request("goodwill", 1, continues="nothing"), "no such run"),
-        (Request("chat", " "), "is empty"),
+        (RunRequest("godwill", 1), "Did you mean 'goodwill'"),
+        (RunRequest("goodwill", float("nan")), "not a finite number"),
+        (RunRequest("goodwill", 1, labels={"a": "\x00"}), "labels.a"),
+        (RunRequest("goodwill", 1, budget={"step": 1}), "Did you mean 'steps'"),
+        (RunRequest("goodwill", 1, budget={"steps": None}), "whole number"),
+        (RunRequest("goodwill", 1, continues="nothing"), "no such run"),
+        (RunRequest("chat", " "), "is empty"),
     ],
 )
 def test_a_bad_request_starts_nothing(engine, request_, advice):

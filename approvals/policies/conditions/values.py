@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from approvals.policies.rules import Call
+from approvals.policies.rules import CallFacts
 from sayso.codec import ExactFloat
 from sayso.schema_dialects import target_of
 from sayso.schemas import MAX_DEPTH
@@ -158,7 +158,7 @@ NAMES: dict[str, tuple[str, ...] | None] = {
 """Each with its fields, or None where they depend on the tool."""
 
 
-def facts(call: Call) -> dict[str, Any]:
+def facts(call: CallFacts) -> dict[str, Any]:
     return {
         "args": _with_decimals(call.args, [call.schema], call.schema, 0),
         "tool": {"name": call.tool, "effect": call.effect, "reversible": call.reversible},

@@ -16,7 +16,7 @@ from approvals.policies.catalogue import KnownTool, known_tools
 from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.limits import micros
 from approvals.policies.matching import applies, match
-from approvals.policies.rules import Call, Draw, Rule, Then
+from approvals.policies.rules import CallFacts, Draw, Rule, Then
 from people.models import User
 from runs.history import History
 from runs.journal import Journal, Record, Type
@@ -44,7 +44,7 @@ _OBJECTIONS: dict[str, PastDecision] = {Choice.EDIT: PastDecision.EDITED, Choice
 @dataclass(frozen=True)
 class PastCall:
     at: datetime
-    call: Call
+    call: CallFacts
     """With the arguments as first proposed. The tool's description and the requester's groups are today's."""
     then: Then
     summary: str = ""
@@ -122,7 +122,7 @@ def _calls_of(
                 found[key] = _with(found[key], record)
             elif record.args_hash and isinstance(step.args, dict) and not record.data.get("invalid"):
                 tool = tools.get(step.tool)
-                call = Call(
+                call = CallFacts(
                     agent=run.agent,
                     tool=step.tool,
                     effect=tool.effect if tool else step.effect,

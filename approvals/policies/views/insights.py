@@ -20,7 +20,7 @@ from approvals.policies.history.suggestions import (
     suggestions,
 )
 from approvals.policies.matching import explain
-from approvals.policies.rules import Call, Then
+from approvals.policies.rules import CallFacts, Then
 from approvals.policies.sentences import sentence
 from approvals.policies.views import review
 from approvals.policies.views.review import for_admins
@@ -95,10 +95,10 @@ def trial(request: HttpRequest) -> HttpResponse:
     return render(request, "policies/trial.html", context, status=422 if form.errors else 200)
 
 
-def _call(given: dict[str, Any], tool: catalogue.KnownTool) -> Call:
+def _call(given: dict[str, Any], tool: catalogue.KnownTool) -> CallFacts:
     requester, args = given["requester"], Schema(tool.schema).validate(given["args"])
     is_tainted_read = given["tainted"] and tool.effect == "read"
-    return Call(
+    return CallFacts(
         agent=given["agent"],
         tool=tool.name,
         effect=tool.effect,

@@ -35,4 +35,4 @@ class Command(base.Command):
             for run in erasure.runs_of(*reached).order_by("conversation", "lineage", "id")
         ]
         self.table(("run", "agent", "state", "why"), rows)
-        self.say(erasure.obstacle(*reached) or "Without --dry-run, these are erased.")
+        self.say(erasure.why_not_erasable(*reached) or "Without --dry-run, these are erased.")

@@ -38,7 +38,7 @@ class Command(base.Command):
     def act(self, **options: Any) -> None:
         actor = find_user(options["user"]).as_actor() if options["user"] else COMMAND_LINE
         text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options["input"] == "-" else options["input"]
-        request = starting.Request(
+        request = starting.RunRequest(
             agent=options["agent"],
             input=typed_input(options["agent"], text),
             context=typed_object("--context", options["context"] or ""),

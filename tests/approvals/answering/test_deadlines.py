@@ -55,5 +55,5 @@ def test_a_decision_past_the_deadline_is_refused_though_no_sweeper_has_run(engin
 def test_many_sweepers_fire_a_deadline_once(engine):
     run = engine.run(Shop().goodwill)
     engine.move_clock(days=3)
-    assert together(*[deadlines.fire_due] * 4) == [None] * 4
+    assert together(*[deadlines.expire_and_escalate] * 4) == [None] * 4
     assert len(events(run, "call.refused")) == 1

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from approvals.policies.matching import explain, match
-from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Call, Limit, Rule, Then
+from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, CallFacts, Limit, Rule, Then
 
 BROKEN = "args.missing > 1"
 LIMIT = Limit(sum="args.amount", max=Decimal(100), per="run.context.customer", window=3600)
@@ -11,7 +11,7 @@ LIMIT = Limit(sum="args.amount", max=Decimal(100), per="run.context.customer", w
 
 def call(amount=10, **changes):
     usual = {"agent": "support", "tool": "refund", "effect": "write", "context": {"customer": 7}}
-    return Call(args={"amount": amount}, **usual | changes)
+    return CallFacts(args={"amount": amount}, **usual | changes)
 
 
 def rule(name, then, **options):

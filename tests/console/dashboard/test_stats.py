@@ -158,7 +158,7 @@ def test_a_map_counts_once_against_the_step_budget(engine, shop, signed_in):
     page = val.get("/agents/batch/")
     assert "2 steps at p50 2 at p95 2 at most 0 runs past 80% of it" in words(page)
     [two] = [each for each in page.context["steps"].rows if each[0] == "2 steps"]
-    assert [each.run.agent for each in val.get(two[1][0].address).context["standings"]] == ["batch"]
+    assert [each.run.agent for each in val.get(two[1][0].address).context["run_statuses"]] == ["batch"]
 
 
 @pytest.mark.both_databases
@@ -167,7 +167,7 @@ def test_calls_that_ran_are_told_from_those_that_were_asked_for(engine, shop, si
     val = signed_in("val")
     page = val.get("/tools/refund/")
     assert "9 asked for 1 ran 3 refused" in words(page)
-    assert len(val.get(page.context["charts"][0].totals[1].address).context["standings"]) == len(shop.amounts) == 1
+    assert len(val.get(page.context["charts"][0].totals[1].address).context["run_statuses"]) == len(shop.amounts) == 1
 
 
 @pytest.mark.both_databases

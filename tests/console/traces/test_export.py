@@ -80,7 +80,7 @@ def payer(passed_on):
 
 def start_under(engine, agent, flags="01"):
     engine.load(agent)
-    request = starting.Request(agent.name, "Pay Ana, PIN 8642.")
+    request = starting.RunRequest(agent.name, "Pay Ana, PIN 8642.")
     return engine.work(starting.start(engine.cast.rae, request, traceparent=f"00-{TRACE}-{CALLER}-{flags}"))
 
 

@@ -45,8 +45,8 @@ def test_a_long_conversation_is_trimmed_for_the_model_only(engine):
 def test_a_resumed_run_words_only_the_results_that_its_model_is_shown(engine, monkeypatch):
     script = Script(*(call("page", n=n) for n in range(20)), call("refund", order_id="A1", amount=5), "Read.")
     run = engine.run(Agent("reader", model=script.model, tools=[page, Shop().refund], window=1000))
-    shown, worded, told = script.told, [], transcript.told
-    monkeypatch.setattr(transcript, "told", lambda step: worded.append(step.number) or told(step))
+    shown, worded, told = script.told, [], transcript.result_text
+    monkeypatch.setattr(transcript, "result_text", lambda step: worded.append(step.number) or told(step))
     engine.decide("abe", "approve")
 
     assert output(engine.work(run)) == "Read."

@@ -10,14 +10,14 @@ from pydantic import BaseModel
 from approvals.policies.conditions.evaluation import check, evaluate
 from approvals.policies.conditions.library import BadCondition
 from approvals.policies.conditions.values import Unevaluable, facts, truth
-from approvals.policies.rules import Call
+from approvals.policies.rules import CallFacts
 
 DOUBT = "cannot be evaluated"
 NAN = float("nan")
 
 
 def answer(source, args, schema=None):
-    call = Call(agent="support", tool="refund", effect="write", args=args, schema=schema or {}, flags=("edited",))
+    call = CallFacts(agent="support", tool="refund", effect="write", args=args, schema=schema or {}, flags=("edited",))
     check(source, yes_or_no=True)
     try:
         return truth(evaluate(source, facts(call)))

@@ -4,14 +4,14 @@ from approvals.policies.catalogue import known_tools
 from approvals.policies.files import parse
 from approvals.policies.history.backtest import EXAMPLES, PastCall, PastDecision, backtest
 from approvals.policies.history.suggestions import suggestions
-from approvals.policies.rules import Call, Then
+from approvals.policies.rules import CallFacts, Then
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 APPROVED, EDITED, REJECTED = PastDecision
 
 
 def asked(verdict=APPROVED, hour=0, tool="refund", flags=(), **args):
-    call = Call(agent="support", tool=tool, effect="write", args=args, flags=flags)
+    call = CallFacts(agent="support", tool=tool, effect="write", args=args, flags=flags)
     return PastCall(START + timedelta(hours=hour), call, Then.ASK, tool, verdict, went_ahead=verdict is APPROVED)
 
 
