@@ -10,14 +10,17 @@ import threading
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 from wsgiref.simple_server import make_server
 
 from django.core.handlers.wsgi import WSGIRequest
 from standardwebhooks import Webhook
 
+from runs import clock
+from runs.engine.handlers import HANDLERS
 from runs.models import Run
 from runs.selectors.snapshots import state_at
-from sayso import Agent, tool
+from sayso import Agent, tool, workflow
 from sayso.testing import approve, call, sandbox
 from tests.support import engine
 
@@ -145,3 +148,16 @@ def frameworks(run, ledger, client, desk, refund):
 
     assert ledger == [1, 2, 3]
     assert "PreToolUse" in run().options.hooks
+
+
+@of("docs/architecture.md")
+def new_kind_of_step(run):
+    with patch.dict(HANDLERS), sandbox() as sayso:
+        alarm, at = run().Alarm(), clock.now().timestamp() + 3600
+
+        @workflow
+        def nap(ctx, input):
+            return ctx.call(alarm, at=at)
+
+        assert sayso.run(nap, "").output == "It is time."
+        assert clock.now().timestamp() >= at
