@@ -1,4 +1,6 @@
-"""Hands every event to those who keep figures about runs: once, in batches, and off the path of a step.
+"""Hands every event to the digesters that observe runs: once, in batches, and off the path of a step.
+
+`console.observers` lists the digesters: statistics, scores and traces.
 
 A run is digested while no worker holds it. Its mark moves in the transaction that the digesters write in, so a crash
 or a second process counts nothing twice.
@@ -26,13 +28,15 @@ LONG_RUN_EVENTS, IDLE_MS_AN_EVENT = 1000, 5
 
 @dataclass(frozen=True)
 class Digest:
+    """A run with its new events."""
+
     run: Run
     records: list[Record]
     """The events since `run.digested_seq`, unmasked, without those that a fork copied."""
 
     @cached_property
     def history(self) -> History:
-        """The whole run. Unless it is digested for the first time, this reads its whole journal."""
+        """The history of the whole run. Unless it is digested for the first time, this reads its whole journal."""
         is_whole = len(self.records) == self.run.head_seq
         return History(self.records) if is_whole else History.of(self.run)
 
@@ -51,7 +55,7 @@ def digest_due(digesters: Sequence[Digester], **where: str) -> int:
             break
     if read:
         with transaction.atomic():
-            _allow_for(max(each.run.head_seq for each in read))
+            _extend_idle_timeout(max(each.run.head_seq for each in read))
             unmoved = due.select_for_update(skip_locked=True, no_key=True).filter(id__in=[each.run.id for each in read])
             marks = set(unmoved.values_list("id", "head_seq", "digested_seq"))
             taken = [each for each in read if (each.run.id, each.run.head_seq, each.run.digested_seq) in marks]
@@ -63,8 +67,11 @@ def digest_due(digesters: Sequence[Digester], **where: str) -> int:
     return len(read)
 
 
-def _allow_for(events: int) -> None:
-    """A digester may think about a whole run, and the usual limit on idling would stop a long one for good."""
+def _extend_idle_timeout(events: int) -> None:
+    """Let this transaction idle for longer, in proportion to a run's events.
+
+    A digester may work through a whole run, and the usual limit would stop a long one for good.
+    """
     if connection.vendor == "postgresql" and events > LONG_RUN_EVENTS:
         with connection.cursor() as cursor:
             cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {events * IDLE_MS_AN_EVENT}")

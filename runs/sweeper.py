@@ -28,6 +28,7 @@ def _due(now: datetime, states: list[State], *, outside: bool = False) -> QueryS
 
 
 def _blocked(now: datetime, *reasons: Wait) -> QuerySet[Run]:
+    """Return the runs that wait for one of these reasons, and are not due yet."""
     return Run.objects.filter(reason__in=[reason.value for reason in reasons], awaits__gt="").exclude(due_at__lte=now)
 
 
@@ -42,13 +43,14 @@ _IS_OVER = {
 
 
 class Sweeper:
-    """Sends its worker's due runs again. Any number may run at once: a repeated message is harmless."""
+    """Wakes a worker's due runs, in case their messages were lost. Any number may run at once."""
 
     def __init__(self, worker: LocalWorker) -> None:
         self.worker = worker
         self._sent: dict[str, float] = {}
 
     def sweep(self) -> None:
+        """Send a message for the runs that have been due longest, unless it has just sent one."""
         worker, now, moment = self.worker, time.monotonic(), clock.now()
         if worker.draining or not worker.catalog.agents:
             return
@@ -74,7 +76,7 @@ def advance_due_threads(backends: Backends) -> None:
 
 
 def unblock() -> None:
-    """Makes due the runs whose wait for another run, a slot, a worker, a hold or a breaker is over."""
+    """Make due the runs whose wait for another run, a slot, a worker, a hold or a breaker is over."""
     now = clock.now()
     for name in _blocked(now, *_IS_OVER, Wait.SLOT).values_list("reason", flat=True).distinct():
         blocked = _blocked(now, reason := Wait(name))
@@ -89,7 +91,7 @@ def unblock() -> None:
 
 
 def attended_agents() -> set[str]:
-    """The agents that some live worker has."""
+    """Return the agents that some live worker has."""
     alive = Worker.objects.filter(alive_until__gt=clock.now())
     return {name for agents in alive.values_list("agents", flat=True) for name in agents}
 

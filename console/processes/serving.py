@@ -40,11 +40,13 @@ def add_worker_arguments(parser: CommandParser) -> None:
 
 
 def agent_sources(given: Sequence[str]) -> list[str]:
+    """Return the files and modules that hold the agents: those given, or else those in `SAYSO_AGENTS`."""
     listed = environment.text("SAYSO_AGENTS")
     return list(given) or ([listed] if os.path.isfile(listed) else re.findall(r"[^\s,]+", listed))  # noqa: PTH113
 
 
 def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
+    """Import the agents, and return a worker for them."""
     if not 1 <= concurrency <= 10_000:
         raise Invalid("--concurrency must be from 1 to 10,000.")
     user_code.guard_threads()
@@ -58,14 +60,14 @@ def build_worker(catalog: Catalog, concurrency: int) -> CeleryWorker:
 
 
 def serves(worker: CeleryWorker) -> str:
-    """With no agents of its own, a worker still keeps the deadlines of outside agents."""
+    """Say which agents a worker has. With none, it still keeps the deadlines of outside agents."""
     if names := ", ".join(worker.worker.catalog.agents):
         return f"with the agents: {names}"
     return "for outside agents only. To run agents here, name their files or set SAYSO_AGENTS."
 
 
 def how_to_get_in() -> str:
-    """What to add to the first line, on an installation that has no admin."""
+    """Return how to add the first admin, or nothing if there is one."""
     if User.objects.filter(is_active=True, roles__icontains=Role.ADMIN).exists():
         return ""
     where = (
@@ -80,7 +82,10 @@ def serve(
     on_ready: Callable[[], None],
     stop: threading.Event | None = None,
 ) -> None:
-    """Never returns. `stop`, or the first SIGTERM or Ctrl-C, drains the worker. A second ends the process at once."""
+    """Run the web server, the worker and the background jobs, and then end the process.
+
+    `stop`, or the first SIGTERM or Ctrl-C, drains the worker. A second signal ends the process at once.
+    """
     stopping, hurry, asked = stop or threading.Event(), threading.Event(), []
 
     def on_signal(number: int, frame: object) -> None:

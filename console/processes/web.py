@@ -15,7 +15,7 @@ _ADDRESS_FILE = "address"
 
 
 def console_url() -> str:
-    """Where people find the console, as far as a process that does not serve it can know. Empty if it cannot."""
+    """Return the console's address, for a process that does not serve it. It is empty if that cannot be known."""
     file = settings.SAYSO_DATA / _ADDRESS_FILE
     return settings.SAYSO_PUBLIC_URL or (file.read_text() if settings.SAYSO_EMBEDDED and file.exists() else "")
 

@@ -1,4 +1,11 @@
-"""Publishes a worker's agents, and decides which version of an agent takes which run."""
+"""Publishes a worker's agents, and decides which version of an agent takes which run.
+
+Only workers import agents' code, so they write to the database what the console needs to know of it.
+
+While workers with different versions of an agent are up, the newest version that a live worker has is in force. It is
+the one in `PublishedAgent`, and takes every new run. Versions are ordered by when Sayso first saw them. An older one
+only finishes the workflows that it began, since other code might not replay them.
+"""
 
 import json
 import logging
@@ -21,15 +28,13 @@ from sayso.agents import Workflow
 log = logging.getLogger(__name__)
 
 
-# Writes what a worker's agents and tools are to the database. Only workers import agent code.
-
-
 def lock() -> None:
     """Keep other workers from publishing until the transaction ends."""
     Installation.objects.select_for_update().values("pk").get()
 
 
 def record_version(catalog: Catalog, name: str) -> None:
+    """Store what this worker's version of an agent is made of, unless that version is known already."""
     agent = catalog.agents[name]
     made_of = {"text": codec.plain(text_of(agent)), "tools": sorted(agent.tools)}
     made_of["models_used"] = [model.name for model in catalog.models.get(name, [])]
@@ -84,12 +89,6 @@ def _publish_tool(tool: Tool) -> None:
     PublishedTool.objects.update_or_create(name=tool.name, defaults=_promises(tool) | shape)
 
 
-# Which version of an agent takes which run, while workers with different versions of it are up.
-#
-# The newest version that a live worker has is in force: it is the one in `PublishedAgent`, and takes every new run.
-# Versions are ordered by when Sayso first saw them. An older one only finishes the workflows that it began, since other
-# code might not replay them.
-
 Report = dict[str, dict[str, str]]
 """What `Worker.versions` holds."""
 
@@ -137,7 +136,7 @@ def queue_for(agent: str, version: str) -> str:
 
 
 class Rollout:
-    """One worker's view of that, which its heartbeat renews. One that `is_alone` takes no notice of other workers."""
+    """One worker's view of which version takes which run. One that `is_alone` takes no notice of other workers."""
 
     def __init__(self, worker: str, catalog: Catalog, *, is_alone: bool) -> None:
         self._worker, self._catalog, self._is_alone = worker, catalog, is_alone
@@ -150,11 +149,12 @@ class Rollout:
             self.refresh()
 
     def takes(self, agent: str, run_version: str) -> bool:
+        """Check whether this worker should take a run, given the version that last claimed it."""
         assignment = self.assignments.get(agent)
         return assignment is not None and assignment.version_for(run_version) == self._catalog.versions[agent]
 
     def runs(self) -> Q:
-        """Return the condition that `takes` is, for a query."""
+        """Return a filter for the runs that this worker `takes`."""
         plain, mixed = [], Q()
         for agent, assignment in self.assignments.items():
             own = self._catalog.versions[agent]
@@ -167,6 +167,7 @@ class Rollout:
         return Q(agent__in=plain or [""]) | mixed
 
     def report(self, *, leaving: bool) -> Report:
+        """Return this worker's version of each agent and its duty, for the heartbeat to store."""
         return {
             agent: {"version": version, "duty": Duty.LEAVING if leaving else self.duty(agent)}
             for agent, version in self._catalog.versions.items()
@@ -213,6 +214,7 @@ class Rollout:
         return Assignment(in_force, frozenset(finishing - {in_force}))
 
     def _take_over(self, agent: str, patience: float) -> bool:
+        """Put this worker's version in force if no newer one has been up for `patience` seconds. Return whether so."""
         if self._is_outranked(agent):  # The usual answer while two versions are up, and it needs no lock.
             self._missed_since.pop(agent, None)
             return False
@@ -227,6 +229,7 @@ class Rollout:
         return is_newest
 
     def _is_outranked(self, agent: str) -> bool:
+        """Check whether another live worker has a newer version of an agent."""
         own, reports = self._catalog.versions[agent], [peer[agent] for peer in self._peers() if agent in peer]
         others = {each["version"] for each in reports if each["duty"] != Duty.LEAVING} - {own}
         if not others:

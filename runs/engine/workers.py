@@ -1,4 +1,4 @@
-"""This process as a worker: what it tells the database about itself, and the heartbeat that keeps its leases."""
+"""The state of this process's worker: its agents, its leases, and the heartbeat that renews them."""
 
 import os
 import secrets
@@ -33,6 +33,11 @@ def callers_traceparent(run: Run, step: int, attempt: int) -> str:
 
 
 class LocalWorker:
+    """What the engine knows of the worker that it runs in. It has no threads: `runs.worker` starts those.
+
+    `backends` are the gate and the notifier that its runs use. A worker that `is_alone` ignores all others.
+    """
+
     def __init__(
         self,
         catalog: Catalog,
@@ -53,6 +58,7 @@ class LocalWorker:
         self.is_behind = False
         """Whether the latest sweep found runs of its agents that were due."""
         self.quarantine = threading.Lock()
+        """Held while it tries a run that is suspected of killing workers, so that it tries one at a time."""
         self._tasks: set[object] = set()
 
     @property
@@ -65,7 +71,7 @@ class LocalWorker:
 
     @contextmanager
     def busy(self) -> Iterator[None]:
-        """Marks work that a drain waits for: a turn at a run from before its claim, or the report of a late result."""
+        """Mark work that a drain waits for: driving a run, from before its claim, or reporting a late result."""
         self._tasks.add(task := object())
         try:
             yield
@@ -74,6 +80,7 @@ class LocalWorker:
 
     @contextmanager
     def holding(self, lease: Lease) -> Iterator[None]:
+        """Have the heartbeat renew a lease until the block ends."""
         self.leases[lease.run.id] = lease
         try:
             yield
@@ -90,6 +97,7 @@ class LocalWorker:
             self.beat()
 
     def follow_rollout(self) -> None:
+        """Find out which version of each of its agents is in force now."""
         self.rollout.refresh(leaving=self.draining)
 
     def adopt(self, agent: str, tool: Tool) -> None:
@@ -126,9 +134,10 @@ class LocalWorker:
             lease.until = until
 
     def sign_off(self) -> None:
+        """Take this worker off the list of workers."""
         Worker.objects.filter(name=self.name).delete()
 
 
 def forget_lost() -> None:
-    """A worker that died is listed for a day."""
+    """Delete the rows of workers that died more than a day ago."""
     Worker.objects.filter(alive_until__lt=clock.now() - timedelta(days=1)).delete()
