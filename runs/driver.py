@@ -1,4 +1,4 @@
-"""One turn of a worker at a run: claim it, go on until it waits or ends, and let go of it."""
+"""Drives a hosted run: a worker claims it, executes it until it waits or ends, and releases it."""
 
 import contextvars
 import logging
@@ -37,12 +37,12 @@ SUSPECT_CRASHES = 2
 
 
 def drive(worker: LocalWorker, run_id: str) -> None:
-    """Harmless for a run that needs nothing: a message says only "look"."""
+    """Claim a run and take it as far as it can go. This does nothing if the run is not due, or is another worker's."""
     try:
         with worker.busy(), ExitStack() as cleanup:
             if lease := _claim(worker, run_id, cleanup):
                 cleanup.enter_context(worker.holding(lease))
-                contextvars.copy_context().run(_take_turn, lease)  # What a workflow sets there must not outlast it.
+                contextvars.copy_context().run(_run_claimed, lease)  # What a workflow sets there must not outlast it.
                 family.offer_slots(lease.run)
     except (Lost, NotFound):
         pass
@@ -54,6 +54,7 @@ def drive(worker: LocalWorker, run_id: str) -> None:
 
 
 def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:
+    """Return a lease on a run, or None if this worker may not take it now."""
     runs = Run.objects.annotate(
         has_circuits=Exists(Circuit.objects.all()),
         in_force=Subquery(PublishedAgent.objects.filter(name=OuterRef("agent")).values("version")),
@@ -72,7 +73,7 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
     # The swap alone settles a race, unless the claim rests on more than the head: a lease's end, or siblings' slots.
     if not seen.leased and not seen.slots and not worker.draining:
         with suppress(Stale):
-            return _take(worker, journal, history, breakers)
+            return _record_claim(worker, journal, history, breakers)
     with locked(run_id) as journal:
         run = journal.run
         if not (_may_take(worker, run) and worker.rollout.takes(run.agent, run.version)):
@@ -86,10 +87,11 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
             return None
         for record in journal.read(since=seen) if run.head_seq != seen.head_seq else []:
             history.apply(record)
-        return _take(worker, journal, history, breakers)
+        return _record_claim(worker, journal, history, breakers)
 
 
-def _take(worker: LocalWorker, journal: Journal, history: History, breakers: Breakers) -> Lease:
+def _record_claim(worker: LocalWorker, journal: Journal, history: History, breakers: Breakers) -> Lease:
+    """Record the claim, which moves the fence, and return the lease."""
     run = journal.run
     agent = worker.catalog.agents[run.agent]
     data: events.Claimed = {
@@ -111,26 +113,28 @@ def _may_take(worker: LocalWorker, run: Run) -> bool:
     return is_due and is_hosted and not is_own and not worker.draining
 
 
-def _take_turn(lease: Lease) -> None:
+def _run_claimed(lease: Lease) -> None:
+    """Execute a claimed run, and record its end or else release it."""
     try:
-        _persist(lambda: _check_in(lease))
+        _retry_if_stale(lambda: _check_start(lease))
         ending = _execute(lease)
-        _persist(lambda: _finish(lease, ending))
+        _retry_if_stale(lambda: _finish(lease, ending))
     except Lost:
         raise
     except Suspended:
         if lease.held:
-            _persist(lambda: _let_go(lease))
+            _retry_if_stale(lambda: _release(lease))
 
 
-def _persist(action: Callable[[], None]) -> None:
-    """Repeats a decision for as long as someone else's event gets in ahead of it."""
+def _retry_if_stale(action: Callable[[], None]) -> None:
+    """Repeat an action for as long as someone else's event gets in ahead of its own."""
     while True:
         with suppress(Stale):
             return action()
 
 
-def _check_in(lease: Lease) -> None:
+def _check_start(lease: Lease) -> None:
+    """Stop a run that is in a crash loop or must wait for an earlier turn, and pass on the taint of earlier turns."""
     lease.require_running()
     if lease.run.crashes >= MAX_CRASHES:
         lease.pause(Pause.CRASH_LOOP, f"Its worker was lost {MAX_CRASHES} times in a row at the same place.")
@@ -144,6 +148,7 @@ def _check_in(lease: Lease) -> None:
 
 
 def _execute(lease: Lease) -> Entry:
+    """Run the workflow or the model loop, and return the event that ends the run."""
     agent = lease.agent
     assert isinstance(agent, Agent | Workflow)
     try:
@@ -157,6 +162,7 @@ def _execute(lease: Lease) -> Entry:
 
 
 def _finish(lease: Lease, ending: Entry) -> None:
+    """Record the end of a run, and report it to its parent in the same transaction."""
     lease.require_running()
     with locked(lease.run.parent_id) if lease.run.parent_id else nullcontext() as parent:
         lease.commit(lease.notifier.tell_ended(lease.run, lease.journal.authority) + ending)
@@ -164,7 +170,8 @@ def _finish(lease: Lease, ending: Entry) -> None:
             family.report_ending(parent, lease.run, lease.history)
 
 
-def _let_go(lease: Lease) -> None:
+def _release(lease: Lease) -> None:
+    """Give up the lease. If the run has stopped, first settle its writes that are still in doubt."""
     look_again = []
     for step in lease.history.steps if lease.run.state not in LIVE else []:
         if step.doubts and (waiting := calls.wind_up(lease, step, _known_tool(lease, step))) and waiting.until:
@@ -173,5 +180,5 @@ def _let_go(lease: Lease) -> None:
 
 
 def _known_tool(lease: Lease, step: Step) -> Tool | None:
-    """None in a crash loop, since its hooks may be what kills the worker."""
+    """Return a step's tool, or None in a crash loop, since its hooks may be what kills the worker."""
     return lease.worker.catalog.tools.get(step.tool) if lease.run.crashes < MAX_CRASHES else None
