@@ -1,6 +1,5 @@
 """Reads and writes policy files, which are YAML."""
 
-import codecs
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -18,10 +17,7 @@ from sayso.exceptions import Invalid
 # Scalars stay text, so `name: no` and `name: 007` mean what they say. Size, depth and aliases are bounded.
 
 MAX_BYTES = 1024 * 1024
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16",
-}  # fmt: skip
+_NOT_TEXT = "This is not UTF-8 or UTF-16 text. Save the file as UTF-8."
 _QUOTE = "Put a value in quotes if it starts with !, *, & or a quote, or holds a colon and a space."
 
 
@@ -32,17 +28,25 @@ class BadDocument(Exception):
 
 
 def decode(data: bytes | str, most: int = MAX_BYTES) -> str:
+    """Return a file's text, without the debris that editors and pasting leave. Raise `BadDocument` if it is no text."""
     if len(data) > most:
         raise BadDocument(None, f"It is larger than {most >> 20} MB. Check that it is the right file.")
     if isinstance(data, bytes):
-        guess = "utf-16-le" if data[1:2] == b"\0" else "utf-16-be" if data[:1] == b"\0" else "utf-8"
         try:
-            data = data.decode(next((name for mark, name in _MARKS.items() if data.startswith(mark)), guess))
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise BadDocument(line, "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+            data = data.decode(_Reader(data).encoding)
+        except yaml.reader.ReaderError as error:
+            raise BadDocument(data.count(b"\n", 0, error.position) + 1, _NOT_TEXT) from None
     text = re.sub(r"\r+\n|\r", "\n", data.lstrip("\ufeff").rstrip("\x1a"))
     return "\n".join(map(_as_meant, text.split("\n")))
+
+
+class _Reader(yaml.reader.Reader):
+    """PyYAML's reader of bytes, which takes UTF-8, or UTF-16 with a byte order mark."""
+
+    def check_printable(self, data: str) -> None:
+        """Leave control characters to the parser, which sees the tidied text. A NUL this early is another encoding."""
+        if "\0" in data[:2]:
+            raise BadDocument(1, _NOT_TEXT)
 
 
 def _as_meant(line: str) -> str:

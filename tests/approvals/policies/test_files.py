@@ -22,10 +22,16 @@ def test_awkward_text_survives_an_export():
     assert parse(dump(rules)) == rules
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", " \t\n"])
 def test_files_import_however_they_were_saved(encoding, ending):
-    assert parse(EXAMPLE.replace("\n", ending).encode(encoding)) == parse(EXAMPLE)
+    assert parse(("\ufeff" + EXAMPLE.replace("\n", ending)).encode(encoding)) == parse(EXAMPLE)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+def test_an_encoding_that_would_have_to_be_guessed_is_refused(encoding):
+    with pytest.raises(Invalid, match="Save the file as UTF-8"):
+        parse(EXAMPLE.encode(encoding))
 
 
 @pytest.mark.parametrize(
