@@ -1,19 +1,17 @@
 """Reads a condition into a tree, and finds the slips that CEL accepts."""
 
 import re
-import struct
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
 
-from approvals.policies.conditions import library
+from google.protobuf.any_pb2 import Any as AnyMessage
+
+from approvals.policies.conditions import library, syntax_pb2
 from approvals.policies.conditions.library import BadCondition
 from approvals.policies.conditions.values import BROKEN_TEXT
-
-# A condition as a tree, read from the protocol buffer that is the library's only way to show one.
 
 MAX_LENGTH = 4000
 _MAX_DEPTH = 60
@@ -68,73 +66,56 @@ def tree(source: str) -> Node:
         unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", "", source)
         hints = [hint for slip, hint in _SLIPS.items() if re.search(slip, unquoted)]
         raise BadCondition(" ".join([str(error), *hints])) from None
-    return _node(_fields(_fields(serialised)[2][0])[2][0], 0)
+    # A protocol buffer, wrapped in an `Any`, is the library's only way to show a tree.
+    return _node(syntax_pb2.ParsedExpr.FromString(AnyMessage.FromString(serialised).value).expr, 0)
 
 
-def _node(message: bytes, depth: int) -> Node:
-    """The field numbers are those of `cel.expr.Expr`, in the CEL specification's syntax.proto."""
+def _node(serialised: bytes, depth: int) -> Node:
     if depth > _MAX_DEPTH:
         raise BadCondition("It is too deeply nested. Split it into several policies.")
-    number, content = next((number, found[0]) for number, found in _fields(message).items() if number != 2)
-    fields = _fields(content)
+    expr = syntax_pb2.Expr.FromString(serialised)
 
-    def parts(*numbers: int, of: dict[int, list[Any]] = fields) -> tuple[Node, ...]:
-        return tuple(_node(part, depth + 1) for each in numbers for part in of[each])
+    def parts(*inner: bytes) -> tuple[Node, ...]:
+        return tuple(_node(part, depth + 1) for part in inner)
 
-    match number:
-        case 3:
-            return Node("literal", _constant(fields))
-        case 4:
-            return Node("name", fields[1][0].decode())
-        case 5:
-            return Node("has" if any(fields[3]) else "field", fields[2][0].decode(), parts(1))
-        case 6:
-            return Node("method" if fields[1] else "call", fields[2][0].decode(), parts(1, 3))
-        case 7:
-            return Node("list", None, parts(1))
-        case 8 if not any(fields[1]):
-            return Node("map", None, tuple(part for entry in fields[2] for part in parts(3, 4, of=_fields(entry))))
-        case 9:
-            return Node("loop", (fields[1][0].decode(), fields[3][0].decode()), parts(2, 4, 5, 6, 7))
+    match expr.WhichOneof("kind"):
+        case "constant":
+            return Node("literal", _constant(expr.constant))
+        case "identifier":
+            return Node("name", expr.identifier.name)
+        case "select":
+            select = expr.select
+            return Node("has" if select.is_presence_test else "field", select.field, parts(select.operand))
+        case "call" if expr.call.receiver:
+            return Node("method", expr.call.function, parts(expr.call.receiver, *expr.call.arguments))
+        case "call":
+            return Node("call", expr.call.function, parts(*expr.call.arguments))
+        case "list":
+            return Node("list", None, parts(*expr.list.items))
+        case "struct" if not expr.struct.message_name:
+            return Node("map", None, parts(*(part for each in expr.struct.entries for part in (each.key, each.value))))
+        case "comprehension":
+            loop = expr.comprehension
+            names = (loop.item_name, loop.result_name)
+            return Node("loop", names, parts(loop.range, loop.start, loop.test, loop.step, loop.result))
     raise BadCondition("It builds a message with Name{...}, which a condition has no use for.")
 
 
-def _constant(fields: dict[int, list[Any]]) -> Any:
-    [(number, [raw])] = fields.items()
-    match number:
-        case 1:
-            return None
-        case 2:
-            return bool(raw)
-        case 3 | 4:
-            return Decimal(raw - 2**64 if number == 3 and raw >= 2**63 else raw)
-        case 5:
-            return Decimal(repr(struct.unpack("<d", raw)[0]))
-    return raw.decode(errors="replace") if number == 6 else raw
-
-
-def _fields(message: bytes) -> dict[int, list[Any]]:
-    fields: dict[int, list[Any]] = defaultdict(list)
-    at = 0
-    while at < len(message):
-        tag, at = _varint(message, at)
-        value: Any
-        if tag & 7 == 0:
-            value, at = _varint(message, at)
-        else:
-            size, at = _varint(message, at) if tag & 7 == 2 else (8, at)
-            value, at = message[at : at + size], at + size
-        fields[tag >> 3].append(value)
-    return fields
-
-
-def _varint(message: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        value |= (message[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if message[at - 1] < 0x80:
-            return value, at
+def _constant(constant: syntax_pb2.Constant) -> Any:
+    match constant.WhichOneof("kind"):
+        case "bool_value":
+            return constant.bool_value
+        case "int_value":
+            return Decimal(constant.int_value)
+        case "uint_value":
+            return Decimal(constant.uint_value)
+        case "double_value":
+            return Decimal(repr(constant.double_value))
+        case "string_value":
+            return constant.string_value.decode(errors="replace")
+        case "bytes_value":
+            return constant.bytes_value
+    return None
 
 
 # Conditions that CEL accepts and that cannot mean what their author meant, such as `300 < args.amount < 400`.
