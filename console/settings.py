@@ -135,7 +135,7 @@ _secret = environment.text("SAYSO_SECRET_KEY") or environment.new_key()
 SILENCED_SYSTEM_CHECKS = ["security.W009"] if len(_secret) >= 43 and len(set(_secret)) >= 16 else []
 
 AUTH_USER_MODEL = "people.User"
-AUTHENTICATION_BACKENDS = ["people.signin.sessions.Backend"]
+AUTHENTICATION_BACKENDS = ["people.signin.backend.Backend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"} for name in ("MinimumLength", "CommonPassword")
 ]

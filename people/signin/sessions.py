@@ -9,9 +9,9 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib import auth
-from django.contrib.auth.backends import ModelBackend
 from django.contrib.sessions.backends import db
 from django.contrib.sessions.models import Session
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import resolve_url
 from django.utils import timezone
@@ -44,18 +44,17 @@ def _parse(text: str) -> IPv4Address | IPv6Address | None:
     return None
 
 
-# Django's sessions in the database, each under a hash of its cookie, so that no reader of a backup can take one up.
-
-
 class SessionStore(db.SessionStore):
-    def _get_session_from_db(self) -> Any:
-        row = Session.objects.filter(pk=_digest(self.session_key or ""), expire_date__gt=timezone.now()).first()
-        if row is None:
-            self._session_key = None  # So that a key of the browser's choosing is never adopted.
-        return row
+    """Django's database sessions, each stored under a hash of its cookie, so that a backup gives none away."""
+
+    def load(self) -> dict[str, Any]:
+        if row := self._rows(self.session_key).filter(expire_date__gt=timezone.now()).first():
+            return self.decode(row.session_data)
+        self.flush()  # This drops the key, so that one of the browser's choosing is never adopted.
+        return {}
 
     def exists(self, session_key: str) -> bool:
-        return bool(self._rows(session_key).exists())
+        return self._rows(session_key).exists()
 
     def create_model_instance(self, data: dict[str, Any]) -> Any:
         row = super().create_model_instance(data)
@@ -63,24 +62,17 @@ class SessionStore(db.SessionStore):
         return row
 
     def delete(self, session_key: str | None = None) -> None:
-        if key := session_key or self.session_key:
+        key = session_key or self.session_key
+        if key and self.exists(key):  # A made-up cookie must not cause a write.
             self._rows(key).delete()
 
-    def _rows(self, key: str | None) -> Any:
-        return self.model.objects.filter(session_key=_digest(key or ""))
+    def _rows(self, key: str | None) -> QuerySet[Session]:
+        return Session.objects.filter(session_key=_digest(key or ""))
 
 
 def _digest(key: str) -> str:
-    """As long as the column. A key is long and random, so a fast hash is enough."""
+    """Hash a session key to the column's length. A key is long and random, so a fast hash is enough."""
     return hashlib.sha256(key.encode("utf-8", "replace")).hexdigest()[:40]
-
-
-# Finds the user of a session. Every page and every poll begins with this.
-
-
-class Backend(ModelBackend):
-    def get_user(self, user_id: Any) -> User | None:
-        return User.objects.filter(id=user_id, is_active=True).first()
 
 
 # Beginning and ending a browser's session. Every way of signing in comes through here, and onto the record.

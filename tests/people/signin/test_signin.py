@@ -7,6 +7,7 @@ from django.test import Client
 from people import accounts, admin_chain
 from people.models import Attempts, User
 from people.signin import link_for, throttling
+from people.signin.sessions import SessionStore
 from tests.support.engine import together
 from tests.support.visiting import is_in, recorded, sign_in, stored
 
@@ -94,6 +95,19 @@ def test_the_database_holds_nothing_that_works_as_a_cookie(cast):
     client.post("/accounts/logout/")
     copied.cookies["sayso_sign_in"] = cookie
     assert (is_in(copied), Session.objects.exists()) == (False, False)
+
+
+def test_a_session_that_release_0_1_0_stored_is_still_signed_in(cast):
+    client = Client()
+    client.force_login(User.objects.get(username="abe"), backend="people.signin.backend.Backend")
+    assert is_in(client)
+
+
+def test_a_session_key_of_the_browsers_choosing_is_not_adopted(cast):
+    session = SessionStore("chosen-by-the-browser")
+    session["anything"] = 1
+    session.save()
+    assert session.session_key != "chosen-by-the-browser"
 
 
 def test_a_link_works_once(cast):
