@@ -1,4 +1,8 @@
-"""Lets the threads that want a commit at the same time share one. A thread that comes alone waits for nobody."""
+"""Group commit: threads that want to commit at the same time share one transaction.
+
+One thread at a time is the leader. It writes its own item with all those that were submitted during the previous
+commit, and then makes the next waiting thread the leader. A thread that comes alone waits for nobody.
+"""
 
 import threading
 import time
@@ -7,72 +11,77 @@ from typing import Generic, TypeVar
 
 from django.db import OperationalError
 
-Load = TypeVar("Load")
-Answer = TypeVar("Answer")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
-SEATS = 64
-PATIENCE_SECONDS = 0.1
+MAX_FOLLOWERS = 64
+MAX_WAIT_SECONDS = 0.1
 
 
-class _Rider(Generic[Load, Answer]):
-    def __init__(self, load: Load) -> None:
-        self.load = load
-        self.answer: Answer | None = None
+class _Request(Generic[Item, Result]):
+    def __init__(self, item: Item) -> None:
+        self.item = item
+        self.result: Result | None = None
         self.error: BaseException | None = None
-        self.drives = False
-        self.called = threading.Lock()
-        self.called.acquire()
+        self.is_leader = False
+        self.wakeup = threading.Lock()
+        """Released when the request has been written, or has become the leader."""
+        self.wakeup.acquire()
 
 
-class GroupCommit(Generic[Load, Answer]):
-    """One thread at a time drives: it calls `carry` with its own load and all that came during the trip before."""
+class GroupCommit(Generic[Item, Result]):
+    """Collects items into batches for `write`, which commits a batch and returns a result for each of its items."""
 
-    def __init__(self, carry: Callable[[list[Load]], list[Answer | None]]) -> None:
-        self._carry = carry
+    def __init__(self, write: Callable[[list[Item]], list[Result | None]]) -> None:
+        self._write = write
         self._lock = threading.Lock()
-        self._waiting: list[_Rider[Load, Answer]] = []
-        self._is_out = False
-        self._left_at = 0.0
+        self._waiting: list[_Request[Item, Result]] = []
+        self._has_leader = False
+        self._led_since = 0.0
 
-    def ride(self, load: Load) -> Answer | None:
-        """What `carry` answered for this load. None if it was not taken, because the trip before took too long."""
-        rider: _Rider[Load, Answer] = _Rider(load)
+    def submit(self, item: Item) -> Result | None:
+        """Commit an item and return its result. Return None, with nothing written, if the commit ahead is too slow."""
+        request: _Request[Item, Result] = _Request(item)
         with self._lock:
-            if not self._is_out:
-                rider.drives, self._is_out, self._left_at = True, True, time.monotonic()
-            elif time.monotonic() - self._left_at > PATIENCE_SECONDS:
+            if not self._has_leader:
+                request.is_leader, self._has_leader, self._led_since = True, True, time.monotonic()
+            elif time.monotonic() - self._led_since > MAX_WAIT_SECONDS:
                 return None
             else:
-                self._waiting.append(rider)
-        if not rider.drives and not rider.called.acquire(timeout=PATIENCE_SECONDS):
+                self._waiting.append(request)
+        if not request.is_leader and not request.wakeup.acquire(timeout=MAX_WAIT_SECONDS):
             with self._lock:
-                if rider in self._waiting:
-                    self._waiting.remove(rider)
+                if request in self._waiting:
+                    self._waiting.remove(request)
                     return None
-            rider.called.acquire()
-        if rider.drives:
-            self._drive(rider)
-        elif rider.error:
-            raise OperationalError("A shared commit failed, and may or may not have gone through.") from rider.error
-        return rider.answer
+            request.wakeup.acquire()  # A leader has taken it, so only the outcome of that commit can be reported.
+        if request.is_leader:
+            self._lead(request)
+        elif request.error:
+            raise OperationalError("A shared commit failed, and may or may not have gone through.") from request.error
+        return request.result
 
-    def _drive(self, driver: _Rider[Load, Answer]) -> None:
+    def count_waiting(self) -> int:
+        """Return how many items wait for the next commit."""
+        return len(self._waiting)
+
+    def _lead(self, leader: _Request[Item, Result]) -> None:
         with self._lock:
-            passengers, self._waiting = self._waiting[:SEATS], self._waiting[SEATS:]
-        riders = [driver, *passengers]
+            followers, self._waiting = self._waiting[:MAX_FOLLOWERS], self._waiting[MAX_FOLLOWERS:]
+        batch = [leader, *followers]
         try:
-            for rider, answer in zip(riders, self._carry([each.load for each in riders]), strict=True):
-                rider.answer = answer
+            for request, result in zip(batch, self._write([each.item for each in batch]), strict=True):
+                request.result = result
         except BaseException as error:
-            for rider in passengers:
-                rider.error = error
+            for request in followers:
+                request.error = error
             raise
         finally:
-            for rider in passengers:
-                rider.called.release()
+            for request in followers:
+                request.wakeup.release()
             with self._lock:
-                self._is_out = bool(self._waiting)
+                self._has_leader = bool(self._waiting)
                 if self._waiting:
-                    next_driver = self._waiting.pop(0)
-                    next_driver.drives, self._left_at = True, time.monotonic()
-                    next_driver.called.release()
+                    successor = self._waiting.pop(0)
+                    successor.is_leader, self._led_since = True, time.monotonic()
+                    successor.wakeup.release()

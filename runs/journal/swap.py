@@ -1,6 +1,7 @@
 """The compare-and-swap behind every append, and the engine's only hand-written SQL.
 
-Through the ORM the same append costs three to six times as much, and it is paid at every step.
+On PostgreSQL an append is one prepared statement. Through the ORM it costs three to six times as much, and it is paid
+at every step.
 """
 
 import json
@@ -28,20 +29,22 @@ _SUMMARY = {
     "tool_calls": "int", "input_tokens": "bigint", "output_tokens": "bigint", "cost_micros": "bigint",
     "active_ms": "bigint", "version": "text", "updated_at": "timestamptz", "ended_at": "timestamptz",
 }  # fmt: skip
-_MOVE = _SUMMARY | {
+_UPDATE_VALUES = _SUMMARY | {
     "keeps_lease": "bool", "due_at": "timestamptz", "id": "text", "old_seq": "int", "old_fence": "int",
     "authority": "bytea",
 }  # fmt: skip
-_MOST_SHARED_BYTES = 2**16
+_MAX_SHARED_BYTES = 2**16
 _summary_of = attrgetter(*_SUMMARY)
 _AUTHORITY = "(SELECT authority FROM people_installation)"
 _INSERT = f"INSERT INTO runs_event (run_id, {', '.join(EVENT_COLUMNS)})"
 
 
-class _Append(NamedTuple):
+class Append(NamedTuple):
+    """An update of a run's row, and the events to insert if that succeeds."""
+
     run_id: str
-    move: Sequence[Any]
-    """The values of `_MOVE`."""
+    update: Sequence[Any]
+    """The values of `_UPDATE_VALUES`."""
     events: Sequence[Sequence[Any]]
 
 
@@ -59,19 +62,19 @@ def swap(
     """
     # The heartbeat renews a lease without an event, so what this process last saw of its end may be old.
     keeps_lease = before.leased and after.leased and before.fence == after.fence
-    move = (*_summary_of(after), keeps_lease, after.due_at, before.id, before.head_seq, before.fence, authority)
-    append, database = _Append(before.id, move, events), connections[DEFAULT_DB_ALIAS]
-    if database.connection is None:  # Before others, who hold theirs, come to wait for this thread.
+    update = (*_summary_of(after), keeps_lease, after.due_at, before.id, before.head_seq, before.fence, authority)
+    append, database = Append(before.id, update, events), connections[DEFAULT_DB_ALIAS]
+    if database.connection is None:  # A leader must not wait for the pool while its followers hold connections.
         database.ensure_connection()
     if write_more is None:
         if database.in_atomic_block:  # The caller holds the locks already.
-            return _write([append], waits=True)[0]
-        is_small = sum([len(payload) for *_, payload, _ in events]) <= _MOST_SHARED_BYTES
-        if is_small and (shared := _carpool.ride(append)) is not None:
+            return write_appends([append], waits=True)[0]
+        is_small = sum([len(payload) for *_, payload, _ in events]) <= _MAX_SHARED_BYTES
+        if is_small and (shared := shared_commits.submit(append)) is not None:
             return shared
     # What a shared commit leaves out is tried alone, where it can hold up or fail no other.
     with transaction.atomic():
-        [current] = _write([append], waits=True)
+        [current] = write_appends([append], waits=True)
         if current is None:
             return None
         if write_more:
@@ -83,33 +86,37 @@ def swap(
     return current
 
 
-def _write(appends: list[_Append], *, waits: bool = False) -> list[bytes | None]:
-    """Make the appends in one commit. Unless it `waits`, one whose row is locked is left out."""
+def write_appends(appends: list[Append], *, waits: bool = False) -> list[bytes | None]:
+    """Write appends in one commit. Return the authority for each that was written, and None for the others.
+
+    Unless it `waits`, an append whose row is locked is left out. That statement therefore never compares an authority
+    that it read before a wait.
+    """
     database = connections[DEFAULT_DB_ALIAS]
     try:
         if database.vendor == "postgresql":
-            return _to_postgresql(database, appends, waits)
+            return _write_postgresql(database, appends, waits)
         with transaction.atomic(savepoint=False), database.cursor() as cursor:
-            return [_to_sqlite(cursor, each, database.ops.adapt_datetimefield_value) for each in appends]
+            return [_write_sqlite(cursor, each, database.ops.adapt_datetimefield_value) for each in appends]
     except (DataError, IntegrityError):
         if len(appends) == 1:
             raise
         return [None] * len(appends)
 
 
-_carpool = GroupCommit(_write)
+shared_commits = GroupCommit(write_appends)
 
 
-def _to_postgresql(database: Any, appends: list[_Append], waits: bool) -> list[bytes | None]:
+def _write_postgresql(database: Any, appends: list[Append], waits: bool) -> list[bytes | None]:
     if len(appends) == 1:
-        [(run_id, move, events)] = appends
-        values = [*move, *([] if waits else [run_id]), *chain.from_iterable(events)]
-        rows = _run_prepared(database, _for_one(len(events), waits), values)
+        [(run_id, update, events)] = appends
+        values = [*update, *([] if waits else [run_id]), *chain.from_iterable(events)]
+        rows = _run_prepared(database, _single_sql(len(events), waits), values)
         return [rows[0][0] if rows else None]
     taken = {each.run_id: each for each in appends}  # A statement can move a row only once.
-    moves = _json([each.move for each in taken.values()])
+    updates = _json([each.update for each in taken.values()])
     added = _json([(*event, each.run_id) for each in taken.values() for event in each.events])
-    moved = dict(_run_prepared(database, _for_many(), [moves, added]))
+    moved = dict(_run_prepared(database, _batch_sql(), [updates, added]))
     return [moved.get(each.run_id) if taken[each.run_id] is each else None for each in appends]
 
 
@@ -119,20 +126,21 @@ def _run_prepared(database: Any, sql: str, values: list[Any]) -> list[Any]:
 
 
 def _numbered(sql: str) -> str:
+    """Turn each `%s` into one of PostgreSQL's own placeholders, `$1`, `$2` and so on."""
     return sql % tuple(f"${number + 1}" for number in range(sql.count("%s")))
 
 
-def _to_sqlite(cursor: Any, append: _Append, moment: Any) -> bytes | None:
-    move = [moment(value) if isinstance(value, datetime) else value for value in append.move]
-    if cursor.execute(_UPDATE, move).rowcount == 0:
+def _write_sqlite(cursor: Any, append: Append, adapt_time: Any) -> bytes | None:
+    values = [adapt_time(value) if isinstance(value, datetime) else value for value in append.update]
+    if cursor.execute(_UPDATE, values).rowcount == 0:
         return None
-    rows = [(append.run_id, seq, version, moment(at), *rest) for seq, version, at, *rest in append.events]
+    rows = [(append.run_id, seq, version, adapt_time(at), *rest) for seq, version, at, *rest in append.events]
     cursor.executemany(f"{_INSERT} VALUES (%s{', %s' * len(EVENT_COLUMNS)})", rows)
     return bytes(cursor.execute(f"SELECT {_AUTHORITY}").fetchone()[0])
 
 
-def _update(new: dict[str, str], source: str = "") -> str:
-    """`new` spells each value of `_MOVE`."""
+def _update_sql(new: dict[str, str], source: str = "") -> str:
+    """Return the UPDATE that compares and swaps. `new` has the SQL for each of `_UPDATE_VALUES`."""
     return (
         f"UPDATE runs_run SET {', '.join(f'{column} = {new[column]}' for column in _SUMMARY)}, undigested = TRUE,"
         f" due_at = CASE WHEN {new['keeps_lease']} THEN due_at ELSE {new['due_at']} END {source}"
@@ -141,7 +149,7 @@ def _update(new: dict[str, str], source: str = "") -> str:
     )
 
 
-_UPDATE = _update(dict.fromkeys(_MOVE, "%s"))
+_UPDATE = _update_sql(dict.fromkeys(_UPDATE_VALUES, "%s"))
 
 
 def _unless_locked(run_id: str) -> str:
@@ -149,7 +157,8 @@ def _unless_locked(run_id: str) -> str:
 
 
 @cache
-def _for_one(events: int, waits: bool) -> str:
+def _single_sql(events: int, waits: bool) -> str:
+    """Return the statement for one append of this many events."""
     row = f"({', '.join(f'%s::{kind}' for kind in EVENT_COLUMNS.values())})"
     return _numbered(
         f"WITH moved AS ({_UPDATE}{'' if waits else _unless_locked('%s')} RETURNING id)"
@@ -159,13 +168,16 @@ def _for_one(events: int, waits: bool) -> str:
 
 
 @cache
-def _for_many() -> str:
-    """Moves and events come as JSON. A locked row is skipped, since waiting while holding others could deadlock."""
-    new = {name: f"(move->>{index})::{kind}" for index, (name, kind) in enumerate(_MOVE.items())}
+def _batch_sql() -> str:
+    """Return the statement for many appends, whose updates and events are two JSON parameters.
+
+    A locked row is skipped, since waiting for it while holding others could deadlock.
+    """
+    new = {name: f"(move->>{index})::{kind}" for index, (name, kind) in enumerate(_UPDATE_VALUES.items())}
     event = ", ".join(f"(event->>{index})::{kind}" for index, kind in enumerate(EVENT_COLUMNS.values()))
     owner = f"event->>{len(EVENT_COLUMNS)}"
     return _numbered(
-        f"WITH moved AS ({_update(new, 'FROM jsonb_array_elements(%s::jsonb) AS move')}"
+        f"WITH moved AS ({_update_sql(new, 'FROM jsonb_array_elements(%s::jsonb) AS move')}"
         f"{_unless_locked(new['id'])} RETURNING id),"
         f" added AS ({_INSERT} SELECT {owner}, {event} FROM jsonb_array_elements(%s::jsonb) AS event"
         f" WHERE {owner} IN (SELECT id FROM moved))"
