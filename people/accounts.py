@@ -14,17 +14,17 @@ from people.models import Group, User
 from people.roles import Actor, Role, group_name, parse_roles
 from sayso.exceptions import Conflict, Invalid, NotFound, suggest
 
-# Adding, changing and disabling people.
-
 _USERNAME = re.compile(r"\w[\w.@+-]{0,149}")
 
 
 def user_named(name: str) -> User | None:
+    """Return the user with this name, however it is capitalised, or None."""
     name = User.normalize_username(name).strip().lower()
     return User.objects.filter(username=name).first() if _USERNAME.fullmatch(name) else None
 
 
 def find_user(name: str) -> User:
+    """Return the user with this name, or raise `NotFound` and suggest a similar name."""
     if user := user_named(name):
         return user
     name = name.strip().lower()
@@ -42,7 +42,9 @@ def add_user(
 ) -> User:
     """Add a person, and any group that is missing. Without a password they can use only tokens and sign-in links."""
     actor.require(Role.ADMIN, "add people")
-    user = User(username=User.normalize_username(name).strip().lower(), roles=parse_roles(roles), email=_email(email))
+    user = User(
+        username=User.normalize_username(name).strip().lower(), roles=parse_roles(roles), email=_clean_email(email)
+    )
     if not _USERNAME.fullmatch(user.username):
         raise Invalid(f"{name!r} cannot name a user. Use up to 150 letters, digits and . @ + - _, with no spaces.")
     names = sorted({group_name(group) for group in groups})
@@ -51,7 +53,7 @@ def add_user(
         if User.objects.filter(username=user.username).exists():
             raise Conflict(f"The user {user.username!r} exists already. Open their page, or use `sayso user set`.")
         user.save()
-        user.groups.set(make_groups(record, names))
+        user.groups.set(get_or_create_groups(record, names))
         record("user.added", user.username, roles=user.roles, groups=names, email=user.email)
     return user
 
@@ -65,17 +67,20 @@ def set_user(actor: Actor, name: str, *, roles: Iterable[str], groups: Iterable[
         before = {"roles": user.roles, "groups": sorted(user.as_actor().groups)}
         user.roles = new_roles
         user.save(update_fields=["roles"])
-        user.groups.set(make_groups(record, names))
-        keep_an_admin(actor, user)
+        user.groups.set(get_or_create_groups(record, names))
+        require_remaining_admin(actor, user)
         if before != {"roles": new_roles, "groups": names}:
             record("user.changed", user.username, roles=new_roles, groups=names, before=before)
     return user
 
 
 def set_email(actor: Actor, name: str, email: str) -> User:
-    """Only an admin may, since an address receives reset links and can claim a single sign-on identity."""
+    """Change a person's email address.
+
+    Only an admin may, since an address receives reset links and can claim a single sign-on identity.
+    """
     actor.require(Role.ADMIN, "change an email address")
-    email = _email(email)
+    email = _clean_email(email)
     with admin_change(actor) as record:
         user = find_user(name)
         if (before := user.email) != email:
@@ -86,7 +91,10 @@ def set_email(actor: Actor, name: str, email: str) -> User:
 
 
 def set_active(actor: Actor, name: str, *, active: bool) -> User:
-    """A disabled person's approvals no longer count. Their sessions and tokens end, and enabling revives none."""
+    """Disable or enable a person.
+
+    A disabled person's approvals no longer count. Their sessions and tokens end, and enabling them revives none.
+    """
     actor.require(Role.ADMIN, "disable or enable people")
     with admin_change(actor) as record:
         user = find_user(name)
@@ -95,7 +103,7 @@ def set_active(actor: Actor, name: str, *, active: bool) -> User:
             user.save(update_fields=["is_active"])
             record("user.enabled" if active else "user.disabled", user.username)
             if not active:
-                keep_an_admin(actor, user)
+                require_remaining_admin(actor, user)
                 for token in user.tokens.filter(revoked_at=None):
                     record("token.revoked", user.username, token=token.prefix, reason="disabled")
                 user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
@@ -104,6 +112,7 @@ def set_active(actor: Actor, name: str, *, active: bool) -> User:
 
 
 def end_sessions(actor: Actor, name: str, *, reason: str = "signed out everywhere") -> None:
+    """Sign a person out of every browser, and invalidate their unused links."""
     user = find_user(name)
     if actor.user_id != user.pk:
         actor.require(Role.ADMIN, "sign someone else out")
@@ -113,8 +122,8 @@ def end_sessions(actor: Actor, name: str, *, reason: str = "signed out everywher
             record("signin.ended", user.username, reason=reason)
 
 
-def keep_an_admin(actor: Actor, changed: User) -> None:
-    """Undoes the change under way if it leaves no admin who can sign in.
+def require_remaining_admin(actor: Actor, changed: User) -> None:
+    """Raise `Conflict`, which rolls back the current change, if no admin is left who can sign in.
 
     Only a person is held to this. The command line can always add an admin, and the provider's word is final.
     """
@@ -126,7 +135,7 @@ def keep_an_admin(actor: Actor, changed: User) -> None:
 
 
 def set_password(actor: Actor, name: str, password: str) -> User:
-    """It ends their sessions, which are tied to the old one."""
+    """Set a person's password. That ends their sessions, which are tied to the old one."""
     user = find_user(name)
     if actor.user_id != user.pk:
         actor.require(Role.ADMIN, "set someone else's password")
@@ -137,7 +146,8 @@ def set_password(actor: Actor, name: str, password: str) -> User:
     return user
 
 
-def make_groups(record: Recorder, names: list[str]) -> list[Group]:
+def get_or_create_groups(record: Recorder, names: list[str]) -> list[Group]:
+    """Return the groups with these names, creating and recording those that are missing."""
     groups = []
     for name in names:
         group, created = Group.objects.get_or_create(name=name)
@@ -147,7 +157,7 @@ def make_groups(record: Recorder, names: list[str]) -> list[Group]:
     return groups
 
 
-def _email(text: str) -> str:
+def _clean_email(text: str) -> str:
     if text := text.strip():
         try:
             validate_email(text)
@@ -177,7 +187,7 @@ def find_group(name: str) -> Group:
 
 def add_group(actor: Actor, name: str) -> Group:
     actor.require(Role.ADMIN, "add a group")
-    return _change(actor, name, lambda members: members)
+    return _change_members(actor, name, lambda members: members)
 
 
 def set_members(actor: Actor, name: str, usernames: Iterable[str]) -> Group:
@@ -187,18 +197,20 @@ def set_members(actor: Actor, name: str, usernames: Iterable[str]) -> Group:
         wanted = {find_user(username).pk for username in usernames}
     except NotFound as unknown:
         raise Invalid(str(unknown), {"members": "unknown user"}) from None
-    return _change(actor, name, lambda members: wanted)
+    return _change_members(actor, name, lambda members: wanted)
 
 
 def set_member(actor: Actor, name: str, username: str, *, belongs: bool) -> Group:
+    """Add one person to a group, or remove them from it."""
     actor.require(Role.ADMIN, "change a group")
     group, one = find_group(name), {find_user(username).pk}
-    return _change(actor, group.name, lambda members: members | one if belongs else members - one)
+    return _change_members(actor, group.name, lambda members: members | one if belongs else members - one)
 
 
-def _change(actor: Actor, name: str, revise: Callable[[set[int]], set[int]]) -> Group:
+def _change_members(actor: Actor, name: str, revise: Callable[[set[int]], set[int]]) -> Group:
+    """Create the group if it is missing, and replace its members' ids with what `revise` returns for them."""
     with admin_change(actor) as record:
-        [group] = make_groups(record, [group_name(name)])
+        [group] = get_or_create_groups(record, [group_name(name)])
         before = dict(group.members.values_list("pk", "username"))
         if (after := revise(set(before))) != before.keys():
             group.members.set(after)

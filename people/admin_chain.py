@@ -1,4 +1,8 @@
-"""The admin chain, a hash chain of every change to policies, people, tokens and holds."""
+"""The admin chain: a hash chain of changes to policies, people, tokens and holds, and of sign-ins and erasures.
+
+The hash of its latest change of rights is the *authority*, which stands for "who may do what, as of now". Workers cache
+their rules under it, and commit an intent only while it is unchanged.
+"""
 
 import hmac
 from collections.abc import Collection, Iterator
@@ -16,15 +20,10 @@ from people.models import AdminEvent, Installation
 from people.roles import Actor, Role, effective
 from sayso import codec
 
-# The admin chain: a hash chain of every change to policies, people, tokens and holds, and of sign-ins and erasures.
-#
-# The hash of its latest change of rights is the *authority*: it stands for "who may do what, as of now". Workers cache
-# their rules under it, and commit an intent only while it is unchanged.
-
 FORMAT = 1
 ERASED = "conversation.erased"
 # These change nobody's rights. If they moved the authority, a flood of them would keep every write from starting.
-_ONLY_NOTED = ("audit.", "conversation.", "keys.", "retention.", "seal.", "signin.")
+_RIGHTS_UNCHANGED = ("audit.", "conversation.", "keys.", "retention.", "seal.", "signin.")
 EVENTS_AT_ONCE = 100
 
 SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
@@ -32,12 +31,14 @@ SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
 
 
 class Recorder(Protocol):
+    """The function that `admin_change` yields. It appends one event to the chain."""
+
     def __call__(self, type: str, subject: str, /, **details: Any) -> AdminEvent: ...
 
 
 @contextmanager
 def admin_change(actor: Actor) -> Iterator[Recorder]:
-    """A transaction in which no other admin change runs. Call what it yields to record what was done."""
+    """Open a transaction in which no other admin change runs, and yield a function that records what was done."""
     keys = keyring()
     with transaction.atomic():
         head = Installation.objects.select_for_update().get()
@@ -58,7 +59,7 @@ def admin_change(actor: Actor) -> Iterator[Recorder]:
             event.hash = _hash(bytes(head.head_hash), event)
             event.save(force_insert=True)
             head.head_seq, head.head_hash, head.head_mac = seq, event.hash, keys.mac("admin", seq, event.hash.hex())
-            head.authority = head.authority if type.startswith(_ONLY_NOTED) else event.hash
+            head.authority = head.authority if type.startswith(_RIGHTS_UNCHANGED) else event.hash
             head.save(update_fields=["head_seq", "head_hash", "head_mac", "authority"])
             return event
 
@@ -66,28 +67,29 @@ def admin_change(actor: Actor) -> Iterator[Recorder]:
 
 
 def authority() -> bytes:
-    """It changes whenever anyone's rights, a policy or a hold does."""
+    """Return the current authority, a hash that changes whenever anyone's rights, a policy or a hold does."""
     return bytes(Installation.objects.values_list("authority", flat=True).get())
 
 
 def details(event: AdminEvent) -> dict[str, Any]:
+    """Decrypt and return an event's details."""
     found: dict[str, Any] = codec.decode(keyring().admin.open(bytes(event.payload), _place(event.seq)))
     return found
 
 
 def latest(type: str) -> dict[str, Any]:
-    """The details of the newest event of a type, or none. A setting that lives in the chain is read so."""
+    """Return the details of the newest event of a type, or `{}`. This reads a setting that is kept in the chain."""
     event = AdminEvent.objects.filter(type=type).order_by("-seq").first()
     return details(event) if event else {}
 
 
 def verify() -> int:
-    """Returns the number of events, or raises `Tampered` naming the first bad one."""
+    """Check the whole chain and return its number of events. Raise `Tampered` at the first bad one."""
     return sum(1 for _ in checked())
 
 
 def checked() -> Iterator[AdminEvent]:
-    """Every event, oldest first and in constant memory. Raises `Tampered` at the first bad one."""
+    """Yield every event, oldest first and in constant memory. Raise `Tampered` at the first bad one."""
     head = Installation.objects.get()
     _check_head(head)
     previous, rights, seq = b"", b"", 0
@@ -97,7 +99,7 @@ def checked() -> Iterator[AdminEvent]:
             seq, previous = seq + 1, _hash(previous, event)
             if event.seq != seq or previous != bytes(event.hash):
                 raise Tampered(f"Event {seq} of the admin chain was altered, moved or removed.")
-            rights = rights if event.type.startswith(_ONLY_NOTED) else previous
+            rights = rights if event.type.startswith(_RIGHTS_UNCHANGED) else previous
             yield event
     if previous != bytes(head.head_hash):
         raise Tampered(f"The admin chain was altered or cut short after event {seq}.")
@@ -122,7 +124,7 @@ def _place(seq: int) -> str:
     return f"admin event {seq}"
 
 
-# The rights that people have held since some moment, read back from the admin chain.
+# Past rights, read back from the chain.
 
 
 class Moment(NamedTuple):

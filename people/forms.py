@@ -1,4 +1,8 @@
-"""What the console's forms share, including the merge of a stale form with what is stored now."""
+"""What the console's forms share: their fields, the view logic around them, and the merge of a stale form.
+
+A form sends all its fields, including those that its user never touched. Comparing them with what the form was opened
+with tells the user's changes from values that have merely gone stale.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -13,11 +17,6 @@ from people.admin_chain import admin_change
 from people.roles import Role
 from people.signin import actor_of
 from sayso.exceptions import Conflict, Invalid, Throttled
-
-# The three-way merge behind every form that edits stored state.
-#
-# A form sends all its fields, including those that its user never touched. Comparing them with what the form was opened
-# with tells the user's changes from values that have merely gone stale.
 
 
 @dataclass(frozen=True)
@@ -45,19 +44,20 @@ def merge(opened: Mapping[str, Any], mine: Mapping[str, Any], theirs: Mapping[st
     return Merged(values, conflicts)
 
 
-# What these pages' forms share.
-
 View = TypeVar("View", bound=Callable[..., HttpResponse])
 
 
 def form_page(
-    request: HttpRequest, template: str, form: forms.Form, act: Callable[..., HttpResponse], **context: Any
+    request: HttpRequest, template: str, form: forms.Form, on_valid: Callable[..., HttpResponse], **context: Any
 ) -> HttpResponse:
-    """Calls `act` with the fields of a valid form. If it is refused, the form comes back as typed, with the reason."""
+    """Show a form, or call `on_valid` with its fields if it is valid.
+
+    If `on_valid` refuses, the form comes back as it was typed, with the reason.
+    """
     status = 200
     if form.is_valid():
         try:
-            return act(**form.cleaned_data)
+            return on_valid(**form.cleaned_data)
         except (Conflict, Invalid, Throttled) as refusal:
             form.add_error(None, str(refusal))
             status = refusal.status if isinstance(refusal, Throttled) else status
@@ -69,24 +69,24 @@ def edit_page(
     template: str,
     form_class: Callable[..., forms.Form],
     stored: Callable[[], dict[str, Any]],
-    act: Callable[..., HttpResponse],
+    on_valid: Callable[..., HttpResponse],
     **context: Any,
 ) -> HttpResponse:
-    """Like `form_page`, for a form that edits what `stored` reads. A field that is a set of ticks is a list there.
+    """Do as `form_page` does, for a form that edits the values that `stored` returns. Checkboxes are a list there.
 
-    `act` gets the stored values with only the user's own changes on top, and no other admin can change them meanwhile.
-    If someone else has changed a field that the user changed too, the form comes back and says so.
+    `on_valid` gets the stored values with only the user's own changes on top, and no other admin can change them
+    meanwhile. If someone else has changed a field that the user changed too, the form comes back and says so.
     """
-    form = form_class(posted(request), initial=stored())
+    form = form_class(post_data(request), initial=stored())
     opened = opened_with(request, dict(form.initial))
 
-    def act_on_merged(**typed: Any) -> HttpResponse:
+    def save_merged(**typed: Any) -> HttpResponse:
         with admin_change(actor_of(request)):
             now = stored()
             merged = merge(*(_comparable(values, typed) for values in (now | opened, typed, now)))
             values = {name: sorted(value) if isinstance(value, set) else value for name, value in merged.values.items()}
             if not merged.conflicts:
-                return act(**values)
+                return on_valid(**values)
         again = form_class(values)
         for name in merged.conflicts:
             theirs = f"changed this to “{now[name]}”" if now[name] else "emptied this"
@@ -94,11 +94,11 @@ def edit_page(
         again.add_error(None, "Nothing was saved, because your change conflicts with someone else's.")
         return render(request, template, {"form": again, "opened": json.dumps(now), **context}, status=409)
 
-    return form_page(request, template, form, act_on_merged, opened=json.dumps(opened), **context)
+    return form_page(request, template, form, save_merged, opened=json.dumps(opened), **context)
 
 
 def opened_with(request: HttpRequest, stored: dict[str, Any]) -> dict[str, Any]:
-    """The stored values as they were when the form was opened, which it carries in the hidden field `opened`."""
+    """Return the values that were stored when the form was opened, which it carries in the hidden field `opened`."""
     try:
         opened = json.loads(request.POST.get("opened") or json.dumps(stored))
         if all(isinstance(each, str) for value in opened.values() for each in value):
@@ -113,24 +113,25 @@ def _comparable(values: dict[str, Any], typed: dict[str, Any]) -> dict[str, Any]
 
 
 def repeatable(view: View) -> View:
-    """Marks a view that changes nothing, so that a form sent to it twice is answered afresh each time."""
+    """Mark a view that changes nothing, so that a form sent to it twice is answered afresh each time."""
     view.repeatable = True  # type: ignore[attr-defined]
     return view
 
 
-def posted(request: HttpRequest) -> Any:
+def post_data(request: HttpRequest) -> Any:
+    """Return the data to bind a form to, or None if the request is not a POST."""
     return request.POST if request.method == "POST" else None
 
 
-def ticks(label: str, names: Iterable[str] = (), help_text: str = "") -> forms.MultipleChoiceField:
+def checkboxes(label: str, names: Iterable[str] = (), help_text: str = "") -> forms.MultipleChoiceField:
     choices = [(name, name) for name in names]
     return forms.MultipleChoiceField(
         label=label, choices=choices, required=False, widget=forms.CheckboxSelectMultiple, help_text=help_text
     )
 
 
-def role_ticks(label: str, help_text: str) -> forms.MultipleChoiceField:
-    return ticks(label, [role.value for role in Role], help_text)
+def role_checkboxes(label: str, help_text: str) -> forms.MultipleChoiceField:
+    return checkboxes(label, [role.value for role in Role], help_text)
 
 
 def password_field(label: str, autocomplete: str = "current-password", help_text: str = "") -> forms.CharField:

@@ -21,14 +21,14 @@ class Users(BaseUserManager["User"]):
         return self.get(username=(username or "").strip().lower())
 
     def create_superuser(self, username: str, password: str | None = None, **fields: Any) -> "User":
-        """Makes `manage.py createsuperuser` add an admin, on the record like any other."""
+        """Add an admin for `manage.py createsuperuser`, and record that like any other new user."""
         from people.accounts import add_user
 
         return add_user(COMMAND_LINE, username, roles=[Role.ADMIN], email=fields.get("email", ""), password=password)
 
 
 class User(AbstractBaseUser):
-    """Never renamed or deleted, so that a name in the journal means one person for good."""
+    """A person. None is ever renamed or deleted, so that a name in the journal means one person for good."""
 
     username = models.CharField(max_length=150, unique=True)
     email = models.EmailField(blank=True)
@@ -59,6 +59,7 @@ class User(AbstractBaseUser):
         return hasattr(self, "authenticator")
 
     def as_actor(self) -> Actor:
+        """Return the person with the rights that they hold now."""
         return Actor(
             name=self.username,
             roles=effective(self.roles if self.is_active else []),
@@ -91,7 +92,7 @@ class Attempts(models.Model):
 
 
 class FailedSignIns(models.Model):
-    """Those under one name that the admin chain has yet to be told of."""
+    """A tally of the failed sign-ins under one name that are not yet recorded in the admin chain."""
 
     subject = models.CharField(max_length=150, primary_key=True)
     reasons = models.JSONField(default=dict, help_text="How many failed for each.")
@@ -121,6 +122,8 @@ class Tokens(models.QuerySet["Token"]):
 
 
 class Token(models.Model):
+    """An API token. Only its hash is stored."""
+
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
     digest = models.CharField(max_length=64, unique=True)
     prefix = models.CharField(max_length=16, unique=True, help_text="Its first characters, which name it in records.")

@@ -1,4 +1,7 @@
-"""The OpenID Connect provider, and what its claims mean here."""
+"""The settings of the OpenID Connect provider, and how its claims map to roles and groups.
+
+Django's settings import this, so it must not import any model.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,16 +28,17 @@ class Provider:
         return set().union(*self.groups.values())
 
     def values_in(self, claims: Mapping[str, Any]) -> set[str]:
+        """Return the person's groups and roles at the provider, in lower case."""
         found = [_claim(claims, name) for name in self.claims]
         values = [value for each in found for value in (each if isinstance(each, list) else [each])]
         return {str(value).strip().lower() for value in values if isinstance(value, str | int)}
 
     def absent(self, claims: Mapping[str, Any]) -> list[str]:
-        """The names in `self.claims` that these claims lack."""
+        """Return the names in `self.claims` that these claims lack."""
         return [name for name in self.claims if _claim(claims, name) is None]
 
     def withheld(self, claims: Mapping[str, Any]) -> str | None:
-        """A claim that rights depend on, and that the provider says it has but did not send.
+        """Return the name of a claim that rights depend on, and that the provider says it has but did not send.
 
         OpenID Connect names those in `_claim_names`. Entra ID does that for `groups`, or else sends `hasgroups`.
         """
@@ -54,7 +58,7 @@ class Provider:
 
 
 def _claim(claims: Any, name: str) -> Any:
-    """A dot leads into a nested claim, as in `realm_access.roles`, unless a claim has that very name."""
+    """Return a claim's value. A dot leads into a nested one, as in `realm_access.roles`, unless one has that name."""
     if not isinstance(claims, Mapping):
         return None
     outer, _, inner = name.partition(".")

@@ -17,6 +17,7 @@ class Role(StrEnum):
 
 
 def parse_roles(names: Iterable[str]) -> list[str]:
+    """Return the roles with these names, in their standard order. Raise `Invalid` for an unknown one."""
     known = [role.value for role in Role]
     wanted = {name.strip().lower() for name in names}
     for name in sorted(wanted - set(known)):
@@ -25,12 +26,14 @@ def parse_roles(names: Iterable[str]) -> list[str]:
 
 
 def group_name(text: str) -> str:
+    """Return the standard spelling of a group's name, or raise `Invalid`."""
     if name := options.canonical_group_name(text):
         return name
     raise Invalid(f"{text!r} cannot name a group. {options.GROUP_NAME_RULE}")
 
 
 def effective(names: Iterable[str]) -> frozenset[Role]:
+    """Return the roles that these names give. An admin has every role."""
     roles = frozenset(map(Role, names))
     return frozenset(Role) if Role.ADMIN in roles else roles
 
@@ -48,18 +51,20 @@ class Actor:
     via: str = "console"
 
     def has(self, *roles: Role) -> bool:
-        """Whether they hold any of the roles."""
+        """Check whether they hold any of the roles."""
         return not self.roles.isdisjoint(roles)
 
     @property
     def sees_every_run(self) -> bool:
-        """Of the agents that they reach, and with it the agents' code and everyone's figures."""
+        """Whether they see every run of the agents that they reach, and with it the agents' code and all statistics."""
         return self.has(Role.VIEWER, Role.OPERATOR)
 
     def reaches(self, agent: str) -> bool:
+        """Check whether their token, if it is limited to some agents, includes this one."""
         return self.agents is None or agent in self.agents
 
     def require(self, role: Role, doing: str) -> None:
+        """Raise `Forbidden` unless they hold the role. `doing` completes the message, as in "To add people ..."."""
         if role not in self.roles:
             holder = "this token does not have" if self.via.startswith("token") else "you do not have"
             raise Forbidden(f"To {doing} takes the {role} role, which {holder}. Ask an admin.")

@@ -15,16 +15,16 @@ from people.roles import Actor, Role, effective, parse_roles
 from sayso.exceptions import Invalid, NotFound
 from sayso.options import NAME
 
-_PREFIX = 14
-_MOST_DAYS = 3650
-_USE_NOTED_EVERY = timedelta(minutes=1)
+_PREFIX_LENGTH = 14
+_MAX_DAYS = 3650
+_LAST_USED_PRECISION = timedelta(minutes=1)
 
 known_agents: Callable[[], list[str]] = list
 """The names of the agents that Sayso has seen. `console.apps` sets it, since this package knows nothing of runs."""
 
 
 def unseen_agents(names: Iterable[str]) -> dict[str, str | None]:
-    """Those of the names that no agent has had so far, each with the name that it may be a misspelling of."""
+    """Return the names that no agent has had so far, each with the name that it may be a misspelling of."""
     known = known_agents()
     lowered = {name.lower(): name for name in known}
     near = {name: get_close_matches(name[:100].lower(), lowered, 1, 0.75) for name in names if name not in known}
@@ -40,15 +40,15 @@ def add_token(
     days: int | None = None,
     note: str = "",
 ) -> str:
-    """Make a token that acts as its user. `roles` and `agents` can only narrow what it may do."""
+    """Create a token that acts as its user, and return its secret. `roles` and `agents` can only narrow its rights."""
     actor.require(Role.ADMIN, "make tokens")
     narrowed = parse_roles(roles) or None
     reached = sorted({agent.strip() for agent in agents}) or None
     for agent in reached or []:
         if not NAME.fullmatch(agent):
             raise Invalid(f"{agent!r} cannot be the name of an agent.")
-    if days is not None and not 1 <= days <= _MOST_DAYS:
-        raise Invalid(f"A token can last from 1 to {_MOST_DAYS:,} days, or have no expiry.")
+    if days is not None and not 1 <= days <= _MAX_DAYS:
+        raise Invalid(f"A token can last from 1 to {_MAX_DAYS:,} days, or have no expiry.")
     note = " ".join(note.split())
     if len(note) > 100 or not note.isprintable():
         raise Invalid("A token's note is up to 100 printable characters.")
@@ -61,14 +61,16 @@ def add_token(
             raise Invalid(f"{user.username} is disabled. Enable them first, on their page or with `sayso user enable`.")
         if extra := sorted(set(narrowed or []) - effective(user.roles)):
             raise Invalid(f"{user.username} does not have the {extra[0]} role, so their token cannot have it.")
-        Token.objects.create(user=user, digest=_digest(secret), prefix=secret[:_PREFIX], expires_at=expiry, **terms)
-        record("token.added", user.username, token=secret[:_PREFIX], days=days, **terms)
+        Token.objects.create(
+            user=user, digest=_digest(secret), prefix=secret[:_PREFIX_LENGTH], expires_at=expiry, **terms
+        )
+        record("token.added", user.username, token=secret[:_PREFIX_LENGTH], days=days, **terms)
     return secret
 
 
 def revoke_token(actor: Actor, prefix: str) -> Token:
-    """People may revoke their own."""
-    prefix = prefix.strip()[:_PREFIX]
+    """Revoke the token that starts with `prefix`. People may revoke their own, and an admin anyone's."""
+    prefix = prefix.strip()[:_PREFIX_LENGTH]
     with admin_change(actor) as record:
         token = Token.objects.filter(prefix=prefix, revoked_at=None).first() if prefix.isprintable() else None
         if token is None or token.user_id != actor.user_id:
@@ -82,6 +84,7 @@ def revoke_token(actor: Actor, prefix: str) -> Token:
 
 
 def authenticate(secret: str) -> Actor | None:
+    """Return the actor that a token stands for, or None if it is unknown, expired or revoked, or its user disabled."""
     live = Token.objects.filter(digest=_digest(secret.strip()), revoked_at=None, user__is_active=True)
     of_token = ("id", "prefix", "roles", "agents", "expires_at", "last_used_at")
     # A row for each of the holder's groups.
@@ -92,7 +95,7 @@ def authenticate(secret: str) -> Actor | None:
     token_id, prefix, narrowed, agents, expires_at, last_used_at, user_id, name, roles, _ = rows[0]
     if expires_at and expires_at <= now:
         return None
-    if last_used_at is None or now - last_used_at > _USE_NOTED_EVERY:  # Or each read would cost a commit.
+    if last_used_at is None or now - last_used_at > _LAST_USED_PRECISION:  # Or each read would cost a commit.
         Token.objects.filter(pk=token_id).update(last_used_at=now)
     return Actor(
         name=name,

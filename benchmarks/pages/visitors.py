@@ -9,7 +9,7 @@ from approvals.notifications import destinations
 from people.accounts import add_user, find_group, find_user
 from people.roles import COMMAND_LINE
 from people.signin import link_for
-from people.signin.passwords import TO_RESET
+from people.signin.passwords import RESET_LINKS
 from people.tokens import add_token
 
 NAMED = {"admin": "ada", "requester": "user3", "approver": "console0", "agent": "bot"}
@@ -29,7 +29,7 @@ def invite(consoles, approval, address):
     webhook, _ = destinations.add(COMMAND_LINE, Channel.WEBHOOK, f"{address}/healthz", events=["run.paused"])
     pending = Approval.objects.filter(state="pending").order_by("urgent_at")[:consoles]
     ids = {"draft": edit.id, "destination": webhook.id, "person": ada.pk, "group": find_group("finance").pk}
-    ids |= {"reset": TO_RESET.path_for(find_user("user0")), "watched": list(pending.values_list("id", "run"))}
+    ids |= {"reset": RESET_LINKS.path_for(find_user("user0")), "watched": list(pending.values_list("id", "run"))}
     return headers | {"stranger": {}}, ids
 
 

@@ -28,7 +28,7 @@ def start(site: str, worker: LocalWorker | None) -> None:
     """
     Routine("watch", process_deadlines, WATCH_SECONDS).start()
     Routine("digest", Digesting(worker), DIGEST_SECONDS).start()
-    Routine("sign-ins", throttling.record_failures, throttling.APART.total_seconds()).start()
+    Routine("sign-ins", throttling.record_failures, throttling.RECORD_INTERVAL.total_seconds()).start()
     Routine("seal", seal_if_due, min(UPKEEP_SECONDS, settings.SAYSO_SEAL_SECONDS)).start()
     Routine("upkeep", run_maintenance, UPKEEP_SECONDS).start()
     Routine("workers", forget_lost, UPKEEP_SECONDS).start()

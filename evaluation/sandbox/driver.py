@@ -44,7 +44,7 @@ def set_policies(rules: Sequence[Rule]) -> None:
     """Put policies in force, creating whichever groups they name."""
     groups = {name for rule in rules for name in (*rule.approvers, *(g for step in rule.escalate for g in step.to))}
     with admin_change(COMMAND_LINE) as record:
-        accounts.make_groups(record, sorted(groups))
+        accounts.get_or_create_groups(record, sorted(groups))
     store.save(COMMAND_LINE, rules)
 
 

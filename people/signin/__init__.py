@@ -10,12 +10,13 @@ __all__ = ["actor_of", "link_for", "user_of"]
 
 
 def user_of(request: HttpRequest) -> User:
+    """Return the signed-in user of a page request."""
     assert isinstance(request.user, User)
     return request.user
 
 
 def actor_of(request: HttpRequest) -> Actor:
-    """Who is behind a page request or an API request."""
+    """Return the actor behind a page request or an API request."""
     if not hasattr(request, "auth"):
         request.auth = user_of(request).as_actor()  # type: ignore[attr-defined]
     actor: Actor = request.auth  # type: ignore[attr-defined]

@@ -23,7 +23,7 @@ from sayso.exceptions import Conflict, Forbidden, Invalid, Misconfigured
 log = logging.getLogger(__name__)
 
 
-# Which person a provider's identity is, and the rights that its claims give them.
+# Matching the provider's identities to accounts.
 
 # The space keeps any user from taking the name.
 _PROVIDER = Actor("single sign-on", frozenset(Role), via="single sign-on")
@@ -41,7 +41,10 @@ class Identity:
 
 
 def read_identity(provider: Provider, claims: Mapping[str, Any]) -> Identity:
-    """Refuses claims that lack the person's groups because there are too many, rather than take them for none."""
+    """Return the identity in the provider's claims.
+
+    Claims that leave out the person's groups because there are too many are refused, not read as having none.
+    """
     if withheld := provider.withheld(claims):
         raise Forbidden(
             f"The provider left out your `{withheld}`, as Entra ID does for someone in more than 200 groups, so your "
@@ -49,35 +52,35 @@ def read_identity(provider: Provider, claims: Mapping[str, Any]) -> Identity:
             "assigned to the application."
         )
     roles, groups = sorted(provider.roles_for(claims)), sorted(provider.groups_for(claims))
-    return Identity(_subject(claims["sub"]), _verified_email(claims), roles, groups)
+    return Identity(_clean_subject(claims["sub"]), _verified_email(claims), roles, groups)
 
 
-def person_for(provider: Provider, identity: Identity, claims: Mapping[str, Any]) -> User:
-    """Finds the person, or adds a newcomer. An existing account is left as it is until `adopt`."""
+def find_or_add_user(provider: Provider, identity: Identity, claims: Mapping[str, Any]) -> User:
+    """Return the user with this identity, or add one. An existing account is left as it is for `sync_account`."""
     with admin_change(_PROVIDER):
-        return _account_of(provider, identity) or _adopted(provider, _newcomer(claims, identity), identity)
+        return _account_of(provider, identity) or _apply_identity(provider, _add_user(claims, identity), identity)
 
 
 def roles_of(provider: Provider, user: User, identity: Identity) -> list[str]:
-    """The roles that the person would have once signed in."""
+    """Return the roles that the person would have once signed in."""
     return identity.roles if provider.roles else list(user.roles)
 
 
-def adopt(user: User, identity: Identity) -> User:
-    """Links the account and brings it into line with the provider. Call it once nothing can refuse the sign-in."""
+def sync_account(user: User, identity: Identity) -> User:
+    """Link the account and bring it into line with the provider. Call this once nothing can refuse the sign-in."""
     provider = settings.SAYSO_OIDC
     with admin_change(_PROVIDER):
         if not provider or (found := _account_of(provider, identity)) is None or found.pk != user.pk:
             raise Forbidden("Your account was changed while you were signing in. Start again.")
-        return _adopted(provider, found, identity)
+        return _apply_identity(provider, found, identity)
 
 
 def _account_of(provider: Provider, identity: Identity) -> User | None:
-    return known(provider, identity.subject) or _with_email(provider, identity.email)
+    return user_with_subject(provider, identity.subject) or _with_email(provider, identity.email)
 
 
-def _adopted(provider: Provider, user: User, identity: Identity) -> User:
-    name = link(_PROVIDER, user.username, identity.subject).username
+def _apply_identity(provider: Provider, user: User, identity: Identity) -> User:
+    name = link_identity(_PROVIDER, user.username, identity.subject).username
     groups = (user.as_actor().groups - provider.mapped_groups) | set(identity.groups)
     accounts.set_user(_PROVIDER, name, roles=roles_of(provider, user, identity), groups=groups)
     with suppress(Invalid):
@@ -86,23 +89,24 @@ def _adopted(provider: Provider, user: User, identity: Identity) -> User:
     return accounts.find_user(name)
 
 
-def known(provider: Provider, subject: str) -> User | None:
+def user_with_subject(provider: Provider, subject: str) -> User | None:
+    """Return the user who is linked to this subject at the provider, or None."""
     return User.objects.filter(sso_issuer=_issuer(provider), sso_subject=subject).first()
 
 
-def link(actor: Actor, name: str, subject: str) -> User:
-    """Says who a person is at the provider. An empty subject unlinks them."""
+def link_identity(actor: Actor, name: str, subject: str) -> User:
+    """Link a person to their subject at the provider. An empty subject unlinks them."""
     actor.require(Role.ADMIN, "link someone to the provider")
-    provider, subject = settings.SAYSO_OIDC, subject and _subject(subject)
+    provider, subject = settings.SAYSO_OIDC, subject and _clean_subject(subject)
     issuer = _issuer(provider) if provider and subject else ""
     with admin_change(actor) as record:
         user = accounts.find_user(name)
         if (user.sso_issuer, before := user.sso_subject) != (issuer, subject):
-            if provider and subject and (other := known(provider, subject)):
+            if provider and subject and (other := user_with_subject(provider, subject)):
                 raise Conflict(f"That subject is linked to {other.username} already.")
             user.sso_issuer, user.sso_subject = issuer, subject
             user.save(update_fields=["sso_issuer", "sso_subject"])
-            accounts.keep_an_admin(actor, user)
+            accounts.require_remaining_admin(actor, user)
             record("user.linked" if subject else "user.unlinked", user.username, issuer=issuer, sub=subject or before)
             if before:
                 accounts.end_sessions(actor, name, reason="no longer linked to that identity")
@@ -110,14 +114,15 @@ def link(actor: Actor, name: str, subject: str) -> User:
 
 
 def _with_email(provider: Provider, email: str) -> User | None:
-    """An account that an admin gave this address, if there is just one and it is nobody else at this provider."""
+    """Return the account that an admin gave this address, if there is just one and it has no other subject here."""
     # Compared here, since a database may fold letters that only look alike.
     candidates = User.objects.filter(email__iexact=email).exclude(sso_issuer=_issuer(provider)) if email else []
     found = [user for user in candidates if user.email.encode().lower() == email.encode().lower()]
     return found[0] if len(found) == 1 else None
 
 
-def _newcomer(claims: Mapping[str, Any], identity: Identity) -> User:
+def _add_user(claims: Mapping[str, Any], identity: Identity) -> User:
+    """Add an account for someone who signs in for the first time, or raise `Forbidden`."""
     ask = f"Ask an admin for access, and tell them that your subject at the provider is {claims['sub']}."
     if not identity.roles:
         raise Forbidden(f"The provider knows you, but you have no role in Sayso. {ask}")
@@ -131,7 +136,7 @@ def _newcomer(claims: Mapping[str, Any], identity: Identity) -> User:
 
 
 def _remove_password(user: User) -> None:
-    """Or it would let them in after the provider has stopped doing so."""
+    """Remove the user's password, which would let them in after the provider has stopped doing so."""
     if user.has_usable_password():
         with admin_change(_PROVIDER) as record:
             user.set_unusable_password()
@@ -140,13 +145,16 @@ def _remove_password(user: User) -> None:
 
 
 def _verified_email(claims: Mapping[str, Any]) -> str:
-    """Entra ID has no `email_verified`. Its `xms_edov` says that the address's domain is verified as the tenant's."""
+    """Return the email address if the provider has verified it, or else an empty string.
+
+    Entra ID has no `email_verified`. Its `xms_edov` says that the address's domain is verified as the tenant's.
+    """
     email, verdict = claims.get("email"), claims.get("email_verified", claims.get("xms_edov"))
     is_verified = str(verdict).lower() in ("true", "1")
     return email.strip() if is_verified and isinstance(email, str) and email.isprintable() else ""
 
 
-def _subject(value: object) -> str:
+def _clean_subject(value: object) -> str:
     if not (0 < len(subject := str(value)) <= 255 and subject.isprintable()):
         raise Invalid("A subject is from 1 to 255 printable characters.")
     return subject
@@ -166,14 +174,14 @@ _ADVICE = {
 }
 
 
-def send_away(request: HttpRequest, provider: Provider, callback: str) -> HttpResponse:
+def redirect_to_provider(request: HttpRequest, provider: Provider, callback: str) -> HttpResponse:
     with _client(provider) as client:
         response: HttpResponse = client.authorize_redirect(request, callback)
         return response
 
 
 def claims_from(request: HttpRequest, provider: Provider) -> dict[str, Any]:
-    """What the provider vouches for. Its tokens go no further than this function."""
+    """Finish the code flow and return the verified claims. The provider's tokens go no further than this function."""
     with _client(provider) as client:
         expected = {"iss": client.server_metadata["issuer"], "aud": provider.client_id}
         checks = {claim: {"essential": True, "values": [value]} for claim, value in expected.items()}
@@ -208,7 +216,10 @@ def _with_userinfo(client: DjangoOAuth2App, token: Any, claims: dict[str, Any]) 
 
 @contextmanager
 def _client(provider: Provider) -> Iterator[DjangoOAuth2App]:
-    """Made afresh for each request, so that a change of the provider's keys or endpoints needs no restart."""
+    """Yield a client of the provider, and turn its errors into refusals.
+
+    It is made afresh for each request, so that a change of the provider's keys or endpoints needs no restart.
+    """
     try:
         client = OAuth().register(
             "provider",

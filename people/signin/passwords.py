@@ -20,11 +20,12 @@ from sayso.exceptions import Conflict, Forbidden, Invalid
 log = logging.getLogger(__name__)
 
 
-# Links that work once, for an hour: to sign in, or to choose a password. Nothing of them is stored.
+class OneTimeLinks(PasswordResetTokenGenerator):
+    """Links that work once, for an hour: to sign in, or to choose a password. Nothing of them is stored.
 
-
-class Links(PasswordResetTokenGenerator):
-    """A link covers the person's password, address, last sign-in and sign-outs, so a change to any of them ends it."""
+    A link's signature covers the person's password, address, last sign-in and sign-outs, so a change to any of them
+    ends it.
+    """
 
     def __init__(self, route: str, advice: str) -> None:
         super().__init__()
@@ -33,8 +34,11 @@ class Links(PasswordResetTokenGenerator):
     def path_for(self, user: User) -> str:
         return reverse(self.route, args=[user.pk, self.make_token(user)])
 
-    def holder(self, user_id: int, token: str) -> User:
-        """Call it inside the admin change that uses the link, so that of two uses at once only one works."""
+    def user_for(self, user_id: int, token: str) -> User:
+        """Return the user whom a link is for, or raise `Forbidden`.
+
+        Call it inside the admin change that uses the link, so that of two uses at once only one works.
+        """
         user = User.objects.filter(pk=user_id, is_active=True).first()
         if user is None or not self.check_token(user, token):
             raise Forbidden(f"This link has been used or is more than an hour old. {self.advice}")
@@ -44,12 +48,10 @@ class Links(PasswordResetTokenGenerator):
         return f"{super()._make_hash_value(user, timestamp)} {user.last_login} {user.sign_outs}"
 
 
-TO_SIGN_IN = Links("sign_in_link", "Sign in with your password.")
-TO_RESET = Links("reset_password", "Ask for a new one.")
-link_for = TO_SIGN_IN.path_for
+SIGN_IN_LINKS = OneTimeLinks("sign_in_link", "Sign in with your password.")
+RESET_LINKS = OneTimeLinks("reset_password", "Ask for a new one.")
+link_for = SIGN_IN_LINKS.path_for
 
-
-# Checking a password, and replacing a forgotten one.
 
 _MAIL = """Someone asked to reset the password of {name} on Sayso. To choose a new one, open this link within an hour:
 
@@ -60,20 +62,23 @@ If it was not you, ignore this message. Your password has not changed.
 
 
 def check(name: str, password: str, address: str) -> User:
-    """A name that nobody has gets the same answer, the same limits and the same work as a wrong password."""
+    """Return the user with this name and password, or raise `Invalid` or `Throttled`.
+
+    A name that nobody has gets the same answer, the same limits and the same work as a wrong password.
+    """
     user = accounts.user_named(name)
-    from_there = Limit(("passwords from", throttling.network(address)), 50, minutes=5)
-    with throttling.guess(*_limits(name, address), from_there):
+    per_address = Limit(("passwords from", throttling.network(address)), 50, minutes=5)
+    with throttling.limit_guesses(*_limits(name, address), per_address):
         if user is None or not user.has_usable_password():
             User().set_password(password)
         elif user.check_password(password):
             return user
-        throttling.note(user, "wrong password" if user else "no such user", address)
+        throttling.count_failure(user, "wrong password" if user else "no such user", address)
         raise Invalid("The username or the password is wrong.")
 
 
 def confirm(user: User, password: str, address: str) -> None:
-    """Before a change to how they sign in, in case someone else has found their browser open."""
+    """Check a signed-in user's password before they change how they sign in, in case someone found the browser open."""
     try:
         check(user.username, password, address)
     except Invalid:
@@ -81,7 +86,7 @@ def confirm(user: User, password: str, address: str) -> None:
 
 
 def reset_path(actor: Actor, name: str) -> str:
-    """A link for an admin to hand over."""
+    """Return the path of a password reset link, for an admin to hand over."""
     actor.require(Role.ADMIN, "reset a password")
     with admin_change(actor) as record:
         user = accounts.find_user(name)
@@ -90,31 +95,35 @@ def reset_path(actor: Actor, name: str) -> str:
         if user.sso_subject:
             raise Conflict(f"{user.username} signs in through the provider. Clear their subject to give a password.")
         record("user.reset_link_made", user.username)
-    return TO_RESET.path_for(user)
+    return RESET_LINKS.path_for(user)
 
 
 def reset(user_id: int, token: str, password: str, address: str) -> User:
-    actor = TO_RESET.holder(user_id, token).as_actor()
+    """Set the password of the user whom a reset link is for."""
+    actor = RESET_LINKS.user_for(user_id, token).as_actor()
     with admin_change(actor):
-        user = accounts.set_password(actor, TO_RESET.holder(user_id, token).username, password)
-    throttling.forget(*_limits(user.username, address))
+        user = accounts.set_password(actor, RESET_LINKS.user_for(user_id, token).username, password)
+    throttling.reset(*_limits(user.username, address))
     return user
 
 
 def can_mail() -> bool:
-    """A mailed link is never built from the request's Host header, which a stranger chooses."""
+    """Check whether reset links can be mailed.
+
+    That takes a public URL, since a link is never built from the request's Host header, which a stranger chooses.
+    """
     return bool(settings.EMAIL_HOST and settings.SAYSO_PUBLIC_URL)
 
 
 def mail_reset_link(name_or_email: str, address: str) -> None:
-    """Neither its answer nor its time tells whether there is such a person."""
+    """Mail a reset link in the background. Neither the answer nor its timing tells whether there is such a person."""
     typed = name_or_email.strip().lower()
-    from_there = Limit(("resets from", throttling.network(address)), 20, minutes=15)
-    throttling.spend(Limit(("resets of", typed), 3, minutes=15), from_there, of="requests for a link")
+    per_address = Limit(("resets from", throttling.network(address)), 20, minutes=15)
+    throttling.count_attempt(Limit(("resets of", typed), 3, minutes=15), per_address, of="requests for a link")
     mailable = User.objects.filter(is_active=True, sso_subject="").exclude(email="")
     mails = []
     for user in mailable.filter(username=typed) | mailable.filter(email__iexact=typed):
-        body = _MAIL.format(name=user.username, link=settings.SAYSO_PUBLIC_URL + TO_RESET.path_for(user))
+        body = _MAIL.format(name=user.username, link=settings.SAYSO_PUBLIC_URL + RESET_LINKS.path_for(user))
         mails.append(EmailMessage("[Sayso] Reset your password", body, to=[user.email]))
     threading.Thread(target=_send, args=[mails], name="sayso-reset-mail", daemon=True).start()
 
@@ -127,7 +136,10 @@ def _send(mails: list[EmailMessage]) -> None:
 
 
 def _limits(name: str, address: str) -> tuple[Limit, Limit]:
-    """A stranger at one address can never reach the second, and so cannot lock a person out."""
+    """Return the limits on guessing a person's password, from this address and from anywhere.
+
+    A stranger at one address can never reach the second, and so cannot lock a person out.
+    """
     name = User.normalize_username(name).strip().lower()
     return (
         Limit(("passwords of", name, throttling.network(address)), 5, minutes=5),

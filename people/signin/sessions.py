@@ -26,18 +26,22 @@ from sayso.exceptions import Forbidden
 
 
 def public_link(request: HttpRequest, path: str) -> str:
+    """Return the absolute URL of a path, as people outside the proxy reach it."""
     return f"{settings.SAYSO_PUBLIC_URL}{path}" if settings.SAYSO_PUBLIC_URL else request.build_absolute_uri(path)
 
 
 def client_address(request: HttpRequest) -> str:
-    """Only the last forwarded address is the proxy's own word, and only a peer on a private network is a proxy."""
-    peer = _parse(request.META.get("REMOTE_ADDR", ""))
+    """Return the client's IP address.
+
+    Only the last forwarded address is the proxy's own word, and only a peer on a private network is a proxy.
+    """
+    peer = _parse_address(request.META.get("REMOTE_ADDR", ""))
     if settings.SAYSO_PUBLIC_URL and peer and not peer.is_global:
-        peer = _parse(request.headers.get("X-Forwarded-For", "").rpartition(",")[2]) or peer
+        peer = _parse_address(request.headers.get("X-Forwarded-For", "").rpartition(",")[2]) or peer
     return str(peer or "unknown")
 
 
-def _parse(text: str) -> IPv4Address | IPv6Address | None:
+def _parse_address(text: str) -> IPv4Address | IPv6Address | None:
     with suppress(ValueError):
         address = ip_address(text.strip().partition("%")[0])
         return getattr(address, "ipv4_mapped", None) or address
@@ -75,16 +79,16 @@ def _digest(key: str) -> str:
     return hashlib.sha256(key.encode("utf-8", "replace")).hexdigest()[:40]
 
 
-# Beginning and ending a browser's session. Every way of signing in comes through here, and onto the record.
+# Beginning and ending a browser's session. Every way of signing in comes through here, and is recorded.
 
 SINGLE_SIGN_ON = "single sign-on"
-_HALFWAY, _IDENTITY, _METHOD = "halfway", "identity", "method"
-_TIME_FOR_A_CODE = 600
+_AWAITING_CODE, _IDENTITY, _METHOD = "halfway", "identity", "method"
+_CODE_WAIT_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Arrival:
-    """Someone who has proved who they are in one way, and where they were going."""
+class PendingSignIn:
+    """A sign-in under way: someone who has proved who they are in one way, and where they were going."""
 
     user: User
     method: str
@@ -93,58 +97,60 @@ class Arrival:
     """What the provider said of them. It changes their account only once they are let in."""
 
 
-def admit(request: HttpRequest, arrival: Arrival) -> str:
-    """Signs them in, or keeps them halfway until they give a code. Returns where to send them."""
-    user = arrival.user
+def start_sign_in(request: HttpRequest, pending: PendingSignIn) -> str:
+    """Sign someone in, or ask for their authenticator's code first. Return where to redirect them."""
+    user = pending.user
     if not user.is_active:
-        throttling.note(user, "disabled", client_address(request))
+        throttling.count_failure(user, "disabled", client_address(request))
         return resolve_url("account_inactive")
     if not user.has_authenticator:
-        return begin(request, arrival)
+        return complete_sign_in(request, pending)
     request.session.cycle_key()
-    until = timezone.now().timestamp() + _TIME_FOR_A_CODE
-    request.session[_HALFWAY] = [user.pk, user.get_session_auth_hash(), until, arrival.method, arrival.next]
-    request.session[_IDENTITY] = arrival.identity and asdict(arrival.identity)
+    until = timezone.now().timestamp() + _CODE_WAIT_SECONDS
+    request.session[_AWAITING_CODE] = [user.pk, user.get_session_auth_hash(), until, pending.method, pending.next]
+    request.session[_IDENTITY] = pending.identity and asdict(pending.identity)
     return resolve_url("account_code")
 
 
-def halfway(request: HttpRequest) -> Arrival | None:
-    """Whatever would have ended their session ends this too."""
-    if _HALFWAY not in request.session:
+def awaiting_code(request: HttpRequest) -> PendingSignIn | None:
+    """Return the sign-in that waits for a code, or None. Whatever would have ended a session ends this too."""
+    if _AWAITING_CODE not in request.session:
         return None
-    user_id, proof, until, method, going = request.session[_HALFWAY]
+    user_id, proof, until, method, next_path = request.session[_AWAITING_CODE]
     user = User.objects.get(pk=user_id)
     is_live = user.get_session_auth_hash() == proof and timezone.now().timestamp() < until
     identity = oidc.Identity(**said) if (said := request.session.get(_IDENTITY)) else None
-    return Arrival(user, method, going, identity) if is_live else None
+    return PendingSignIn(user, method, next_path, identity) if is_live else None
 
 
-def begin(request: HttpRequest, arrival: Arrival, *, code: str | None = None) -> str:
-    user, lifetime = arrival.user, timedelta(seconds=settings.SESSION_COOKIE_AGE)
-    throttling.spend(throttling.Limit(("sign-ins of", user.pk), 60, minutes=10), of="sign-ins")
-    if arrival.identity:
-        user = oidc.adopt(user, arrival.identity)
-    throttling.record_for(user.username)
+def complete_sign_in(request: HttpRequest, pending: PendingSignIn, *, code: str | None = None) -> str:
+    """Start the user's session, record the sign-in, and return where to redirect them."""
+    user, lifetime = pending.user, timedelta(seconds=settings.SESSION_COOKIE_AGE)
+    throttling.count_attempt(throttling.Limit(("sign-ins of", user.pk), 60, minutes=10), of="sign-ins")
+    if pending.identity:
+        user = oidc.sync_account(user, pending.identity)
+    throttling.record_failures_of(user.username)
     with admin_change(user.as_actor()) as record:
-        if arrival.method == "link" and not User.objects.filter(pk=user.pk, last_login=user.last_login).exists():
+        if pending.method == "link" and not User.objects.filter(pk=user.pk, last_login=user.last_login).exists():
             raise Forbidden("This link has just been used. Sign in with your password.")
         request.session.flush()
         auth.login(request, user)
         # A moment and not a length, which Django would count afresh from each change to the session.
         request.session.set_expiry(until := timezone.now() + lifetime)
-        request.session[_METHOD] = arrival.method
-        how = {"method": arrival.method} | ({"code": code} if code else {})
+        request.session[_METHOD] = pending.method
+        how = {"method": pending.method} | ({"code": code} if code else {})
         record("signin.succeeded", user.username, **how, address=client_address(request), until=until.isoformat())
-    return destination(arrival.next)
+    return safe_next_path(pending.next)
 
 
-def destination(wanted: str) -> str:
-    """Only ever a path of this site."""
+def safe_next_path(wanted: str) -> str:
+    """Return `wanted` if it is a path of this site, or else the page that follows a sign-in by default."""
     is_ours = wanted.startswith("/") and wanted.isprintable() and url_has_allowed_host_and_scheme(wanted, None)
     return wanted if is_ours else resolve_url(settings.LOGIN_REDIRECT_URL)
 
 
-def end(request: HttpRequest) -> None:
+def sign_out(request: HttpRequest) -> None:
+    """End the request's session, and record that."""
     user = request.user
     auth.logout(request)  # First, so that nothing that is wrong with the chain can keep them signed in.
     if isinstance(user, User):
@@ -152,8 +158,8 @@ def end(request: HttpRequest) -> None:
             record("signin.ended", user.username, reason="signed out", address=client_address(request))
 
 
-def keep(request: HttpRequest) -> None:
-    """After a change that ends a person's sessions, keeps the one in which they made it."""
+def keep_signed_in(request: HttpRequest) -> None:
+    """Keep this request's session after a change that ended all of its user's sessions."""
     assert isinstance(request.user, User)
     request.user.refresh_from_db()
     auth.update_session_auth_hash(request, request.user)

@@ -1,4 +1,7 @@
-"""Limits on guessing passwords and codes, and the record of failed sign-ins."""
+"""Limits on guessing passwords and codes, and the record of failed sign-ins.
+
+Attempts are counted in the database, so that every web process shares the counts and no flood evicts them.
+"""
 
 import math
 from collections.abc import Iterator
@@ -18,31 +21,31 @@ from people.roles import Actor
 from sayso.exceptions import Throttled
 from sayso.text import counted
 
-# Limits on guessing, counted in the database so that every web process shares them and no flood evicts them.
-
 
 @dataclass(frozen=True)
 class Limit:
-    about: tuple[object, ...]
-    most: int
+    """How many attempts are allowed within some minutes. `scope` says what is counted, such as one name's passwords."""
+
+    scope: tuple[object, ...]
+    max_attempts: int
     minutes: int
 
     @property
     def key(self) -> str:
-        return keyring().keyed_hash("attempts", *self.about)
+        return keyring().keyed_hash("attempts", *self.scope)
 
 
 def network(address: str) -> str:
-    """One IPv6 subscriber has a whole /64 to send from."""
+    """Return what to count an address under. One IPv6 subscriber has a whole /64 to send from."""
     return str(ip_network(f"{address}/64", strict=False)) if ":" in address else address
 
 
-def spend(*limits: Limit, of: str) -> None:
-    """Counts one attempt against every limit, or against none if one is used up."""
+def count_attempt(*limits: Limit, of: str) -> None:
+    """Count one attempt against every limit. If one is used up, count nothing and raise `Throttled`."""
     now, by_key = timezone.now(), {limit.key: limit for limit in limits}
 
     def check(row: Attempts) -> None:
-        if row.until > now and row.count >= by_key[row.key].most:
+        if row.until > now and row.count >= by_key[row.key].max_attempts:
             wait = math.ceil((row.until - now).total_seconds() / 60)
             raise Throttled(f"Too many {of}. Try again in {counted(wait, 'minute')}.")
 
@@ -59,20 +62,23 @@ def spend(*limits: Limit, of: str) -> None:
 
 
 @contextmanager
-def guess(*limits: Limit) -> Iterator[None]:
-    """Counts first, so that guesses sent together cannot pass the limit, and takes it back if nothing is raised."""
-    spend(*limits, of="failed attempts")
+def limit_guesses(*limits: Limit) -> Iterator[None]:
+    """Count an attempt, and take it back if the block raises nothing.
+
+    Counting first means that guesses which are sent together cannot pass the limit.
+    """
+    count_attempt(*limits, of="failed attempts")
     yield
     for limit in limits:
         Attempts.objects.filter(key=limit.key, count__gt=0).update(count=F("count") - 1)
 
 
-def forget(*limits: Limit) -> None:
+def reset(*limits: Limit) -> None:
     for limit in limits:
         Attempts.objects.filter(key=limit.key).delete()
 
 
-def forget_old() -> None:
+def _delete_expired() -> None:
     old = Attempts.objects.filter(until__lt=timezone.now() - timedelta(minutes=1))
     if keys := list(old.values_list("key", flat=True)[:10_000]):
         old.filter(key__in=keys).delete()
@@ -80,33 +86,40 @@ def forget_old() -> None:
 
 # Failed sign-ins, tallied and then written to the admin chain at a pace that no stranger can raise.
 
-APART = timedelta(minutes=1)
-_APART_FOR_A_NAME = timedelta(minutes=15)
-_MOST_ADDRESSES = 10
+RECORD_INTERVAL = timedelta(minutes=1)
+_RECORD_INTERVAL_PER_NAME = timedelta(minutes=15)
+_MAX_ADDRESSES = 10
 _FAILED = "signin.failed"
 # The spaces keep any user from taking these names.
-_STRANGER = Actor("not signed in", frozenset())
+_ANONYMOUS = Actor("not signed in", frozenset())
 _UNKNOWN = "unknown name"
 
 
-def note(user: User | None, reason: str, address: str) -> None:
-    """It takes a user and never what was typed, which may be a password in the wrong field."""
+def count_failure(user: User | None, reason: str, address: str) -> None:
+    """Add a failed sign-in to its tally.
+
+    This takes a user and never the name that was typed, which may be a password in the wrong field.
+    """
     with transaction.atomic():
         tally, _ = FailedSignIns.objects.select_for_update().get_or_create(subject=user.username if user else _UNKNOWN)
         tally.reasons[reason] = tally.reasons.get(reason, 0) + 1
-        tally.addresses = list(dict.fromkeys([*tally.addresses, address]))[:_MOST_ADDRESSES]
+        tally.addresses = list(dict.fromkeys([*tally.addresses, address]))[:_MAX_ADDRESSES]
         tally.save()
     _record_due()
 
 
 def record_failures() -> None:
-    """Every process does this now and then, so that the end of a burst is recorded too."""
+    """Record a tally that is due, and delete expired counts.
+
+    Every process does this now and then, so that the end of a burst is recorded too.
+    """
     _record_due()
-    forget_old()
+    _delete_expired()
 
 
-def record_for(subject: str) -> None:
-    with admin_change(_STRANGER) as record:
+def record_failures_of(subject: str) -> None:
+    """Move the tally of one name into the admin chain now."""
+    with admin_change(_ANONYMOUS) as record:
         if tally := FailedSignIns.objects.select_for_update().filter(subject=subject).first():
             details = {"reasons": tally.reasons, "addresses": tally.addresses, "since": tally.since.isoformat()}
             record(_FAILED, subject, attempts=sum(tally.reasons.values()), **details)
@@ -114,17 +127,18 @@ def record_for(subject: str) -> None:
 
 
 def _record_due() -> None:
-    if _due():
-        with admin_change(_STRANGER):
-            if subject := _due():  # Another process may have had its turn meanwhile.
-                record_for(subject)
+    if _next_subject():
+        with admin_change(_ANONYMOUS):
+            if subject := _next_subject():  # Another process may have had its turn meanwhile.
+                record_failures_of(subject)
 
 
-def _due() -> str | None:
+def _next_subject() -> str | None:
+    """Return the name whose tally may be recorded next, or None if it is too soon."""
     now = timezone.now()
     latest = AdminEvent.objects.filter(type=_FAILED).order_by("-seq").values_list("subject", "at")[:100]
-    recent = [(subject, now - at) for subject, at in latest if now - at < _APART_FOR_A_NAME]
-    if any(age < APART for _, age in recent):
+    recent = [(subject, now - at) for subject, at in latest if now - at < _RECORD_INTERVAL_PER_NAME]
+    if any(age < RECORD_INTERVAL for _, age in recent):
         return None
     waiting = FailedSignIns.objects.exclude(subject__in=[subject for subject, _ in recent])
     return waiting.order_by("since").values_list("subject", flat=True).first()

@@ -18,28 +18,28 @@ from people.roles import Actor, Role, parse_roles
 from people.signin import throttling
 from sayso.exceptions import Conflict, Invalid
 
-_SECONDS = 30
+_PERIOD_SECONDS = 30
 _REQUIRED = "totp.required"
 _WRONG = "That code is wrong or has been used. Try the next one, and check the clock on your phone."
 
 
 def new_secret(user: User) -> bytes:
-    """Sealed from the start, under a permanent key that a rotation only wraps anew."""
+    """Return a new secret, already encrypted under a permanent key that a rotation only wraps anew."""
     return keyring().admin.seal(secrets.token_bytes(20), f"authenticator {user.pk}")
 
 
 def for_app(user: User, sealed: bytes, site: str) -> tuple[str, str]:
-    """The secret as someone would type it, and as a QR code carries it."""
-    secret = _open(user, sealed)
+    """Return the secret as someone would type it, and as the URI that a QR code carries."""
+    secret = _decrypt(user, sealed)
     return base64.b32encode(secret).decode(), _totp(secret).get_provisioning_uri(f"{user.username}@{site}", "Sayso")
 
 
 def add(user: User, sealed: bytes, code: str) -> list[str]:
-    """Returns the recovery codes. Sessions that began without a code end."""
-    if (period := _period_of(_open(user, sealed), _tidy(code))) is None:
+    """Add an authenticator app if the code fits, and return the recovery codes. Sessions begun without a code end."""
+    if (period := _period_of(_decrypt(user, sealed), _normalise(code))) is None:
         raise Invalid(_WRONG)
     codes = ["-".join(secrets.token_hex(2) for _ in range(4)) for _ in range(10)]
-    hashes = [_hash(user, _tidy(each)) for each in codes]
+    hashes = [_hash(user, _normalise(each)) for each in codes]
     with admin_change(actor := user.as_actor()) as record:
         if Authenticator.objects.filter(user=user).exists():
             raise Conflict("You have an authenticator app already. Remove it first.")
@@ -57,24 +57,26 @@ def remove(actor: Actor, name: str) -> User:
         if not Authenticator.objects.filter(user=user).delete()[0]:
             raise Conflict(f"{user.username} has no authenticator app.")
         record("totp.removed", user.username)
-    throttling.forget(*_limits(user))  # Those were guesses at a secret that is gone.
+    throttling.reset(*_limits(user))  # Those were guesses at a secret that is gone.
     return user
 
 
 def check(user: User, code: str, address: str) -> str:
-    """Uses the code up, and returns which kind it was."""
-    with throttling.guess(*_limits(user)):
-        if kind := _use(user, _tidy(code)):
+    """Use a code up and return which kind it was, or raise `Invalid` or `Throttled`."""
+    with throttling.limit_guesses(*_limits(user)):
+        if kind := _use_code(user, _normalise(code)):
             return kind
-        throttling.note(user, "wrong code", address)
+        throttling.count_failure(user, "wrong code", address)
         raise Invalid(_WRONG)
 
 
 def required_roles() -> list[str]:
+    """Return the roles whose holders must have an authenticator app."""
     return list(latest(_REQUIRED).get("roles", []))
 
 
 def require(actor: Actor, roles: Iterable[str]) -> None:
+    """Set the roles whose holders must have an authenticator app."""
     actor.require(Role.ADMIN, "require authenticator apps")
     wanted = parse_roles(roles)
     with admin_change(actor) as record:
@@ -91,10 +93,10 @@ def _limits(user: User) -> tuple[throttling.Limit, throttling.Limit]:
 
 
 @transaction.atomic
-def _use(user: User, code: str) -> str | None:
+def _use_code(user: User, code: str) -> str | None:
     if (app := Authenticator.objects.select_for_update().filter(user=user).first()) is None:
         return None
-    if (period := _period_of(_open(user, bytes(app.sealed_secret)), code) or 0) > app.last_period:
+    if (period := _period_of(_decrypt(user, bytes(app.sealed_secret)), code) or 0) > app.last_period:
         app.last_period, kind = period, "authenticator app"
     elif (hashed := _hash(user, code)) in app.recovery_codes:
         app.recovery_codes.remove(hashed)
@@ -106,17 +108,17 @@ def _use(user: User, code: str) -> str | None:
 
 
 def _period_of(secret: bytes, code: str) -> int | None:
-    """A phone's clock may be one period out, either way."""
-    now = int(timezone.now().timestamp()) // _SECONDS
-    codes = {period: _totp(secret).generate(period * _SECONDS) for period in (now - 1, now, now + 1)}
+    """Return the time step that a code is for, or None. A phone's clock may be one step out, either way."""
+    now = int(timezone.now().timestamp()) // _PERIOD_SECONDS
+    codes = {period: _totp(secret).generate(period * _PERIOD_SECONDS) for period in (now - 1, now, now + 1)}
     return next((period for period in codes if hmac.compare_digest(codes[period], code.encode())), None)
 
 
 def _totp(secret: bytes) -> TOTP:
-    return TOTP(secret, 6, SHA1(), _SECONDS)
+    return TOTP(secret, 6, SHA1(), _PERIOD_SECONDS)
 
 
-def _open(user: User, sealed: bytes) -> bytes:
+def _decrypt(user: User, sealed: bytes) -> bytes:
     return keyring().admin.open(sealed, f"authenticator {user.pk}")
 
 
@@ -124,5 +126,5 @@ def _hash(user: User, code: str) -> str:
     return keyring().keyed_hash("recovery code", user.pk, code)
 
 
-def _tidy(code: str) -> str:
+def _normalise(code: str) -> str:
     return "".join(filter(str.isalnum, code.lower()))

@@ -17,79 +17,79 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from people import accounts, tokens
-from people.forms import code_field, form_page, password_field, posted, role_ticks
+from people.forms import code_field, form_page, password_field, post_data, role_checkboxes
 from people.models import Token, User
 from people.numbers import CountField
 from people.roles import Role
 from people.signin import actor_of, passwords, sessions, totp, user_of
 from people.signin.sessions import client_address, public_link
-from people.views.login import Code
+from people.views.login import CodeForm
 
 # Setting up and removing one's authenticator app, and the guard that sends people to set one up.
 
 _UNCONFIRMED = "authenticator"
 
 
-class SetUp(forms.Form):
+class AuthenticatorForm(forms.Form):
     code = code_field("The six digits that the app then shows.")
     password = password_field("Your password")
 
 
 class RequireAuthenticator(MiddlewareMixin):
-    """Whoever must have an authenticator app and has none can only set one up, or sign out."""
+    """Middleware that lets someone who must have an authenticator app, and has none, only set one up or sign out."""
 
     def process_view(self, request: HttpRequest, view: Callable[..., Any], *rest: Any) -> HttpResponse | None:
-        if view is set_up or not getattr(view, "login_required", True) or request.path.startswith("/api/"):
+        if view is set_up_authenticator or not getattr(view, "login_required", True):
             return None
-        if not _is_overdue(request):
+        if request.path.startswith("/api/") or not _needs_authenticator(request):
             return None
         return HttpResponseClientRefresh() if "HX-Request" in request.headers else redirect("set_up_authenticator")
 
 
-def set_up(request: HttpRequest) -> HttpResponse:
-    user, form = user_of(request), SetUp(posted(request))
+def set_up_authenticator(request: HttpRequest) -> HttpResponse:
+    user, form = user_of(request), AuthenticatorForm(post_data(request))
     if user.has_authenticator:
         return redirect("account")
     if not user.has_usable_password():
         del form.fields["password"]
     sealed = bytes.fromhex(request.session.setdefault(_UNCONFIRMED, totp.new_secret(user).hex()))
 
-    def act(code: str, password: str = "") -> HttpResponse:
+    def on_valid(code: str, password: str = "") -> HttpResponse:
         if user.has_usable_password():
             passwords.confirm(user, password, client_address(request))
         codes = totp.add(user, sealed, code)
         del request.session[_UNCONFIRMED]
-        sessions.keep(request)
+        sessions.keep_signed_in(request)
         return render(request, "account/recovery_codes.html", {"codes": codes})
 
     key, uri = totp.for_app(user, sealed, urlsplit(public_link(request, "/")).hostname or "")
-    shown = {"key": key, "uri": uri, "qr": _qr(uri), "overdue": _is_overdue(request)}
-    return form_page(request, "account/authenticator.html", form, act, **shown)
+    shown = {"key": key, "uri": uri, "qr": _qr_code_svg(uri), "overdue": _needs_authenticator(request)}
+    return form_page(request, "account/authenticator.html", form, on_valid, **shown)
 
 
-def remove(request: HttpRequest) -> HttpResponse:
+def remove_authenticator(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     if not user.has_authenticator:
         return redirect("account")
 
-    def act(code: str) -> HttpResponse:
+    def on_valid(code: str) -> HttpResponse:
         totp.check(user, code, client_address(request))
         totp.remove(actor_of(request), user.username)
         messages.success(request, "Your authenticator app and its recovery codes are removed.")
         return redirect("account")
 
     words = {"title": "Remove your authenticator app", "button": "Remove it"}
-    return form_page(request, "account/form.html", Code(posted(request)), act, **words)
+    return form_page(request, "account/form.html", CodeForm(post_data(request)), on_valid, **words)
 
 
-def _is_overdue(request: HttpRequest) -> bool:
-    """A provider asks for its own second factor."""
+def _needs_authenticator(request: HttpRequest) -> bool:
+    """Check whether the user must set up an authenticator app now. A provider asks for its own second factor."""
     if not request.user.is_authenticated or sessions.came_through_provider(request):
         return False
     return totp.is_required_of(actor_of(request)) and not user_of(request).has_authenticator
 
 
-def _qr(uri: str) -> str:
+def _qr_code_svg(uri: str) -> str:
     import qrcode
     from qrcode.image.svg import SvgPathFillImage
 
@@ -98,16 +98,16 @@ def _qr(uri: str) -> str:
 
 # Making, listing and revoking API tokens.
 
-_MOST_CHECKED = 200
+_MAX_CHECKED_AGENTS = 200
 
 
-class NewToken(forms.Form):
+class TokenForm(forms.Form):
     user = forms.ModelChoiceField(
         User.objects.filter(is_active=True).order_by("username"), to_field_name="username", label="Acts as"
     )
     note = forms.CharField(label="What it is for", required=False, max_length=100)
     days = CountField(label="Days until it expires", required=False, initial=90, help_text="Empty for never.")
-    roles = role_ticks("Only these roles", "With none ticked, it may do whatever its person may.")
+    roles = role_checkboxes("Only these roles", "With none ticked, it may do whatever its person may.")
     agents = forms.CharField(label="Only these agents", required=False, help_text="With commas between. Empty for all.")
     new_agents = forms.BooleanField(
         label="Some of these agents are new",
@@ -118,41 +118,41 @@ class NewToken(forms.Form):
     def clean(self) -> None:
         self.cleaned_data["agents"] = names = re.findall(r"[^\s,;]+", self.cleaned_data.get("agents", ""))
         if not self.cleaned_data.pop("new_agents"):
-            for name, meant in tokens.unseen_agents(names[:_MOST_CHECKED]).items():
+            for name, meant in tokens.unseen_agents(names[:_MAX_CHECKED_AGENTS]).items():
                 advice = f"Did you mean “{meant}”? If it is" if meant else "Check its spelling. If it is"
                 self.add_error(
                     "agents", f"Sayso has seen no agent called “{name[:80]}”. {advice} new, tick the box below."
                 )
 
 
-def listing(request: HttpRequest) -> HttpResponse:
+def list_tokens(request: HttpRequest) -> HttpResponse:
     actor_of(request).require(Role.ADMIN, "manage tokens")
     rows = Token.objects.filter(revoked_at=None).select_related("user").order_by("-id")
     page = Paginator(rows, 50).get_page(request.GET.get("page"))
     return render(request, "people/tokens.html", {"page": page, "tab": "tokens"})
 
 
-def add(request: HttpRequest) -> HttpResponse:
+def add_token(request: HttpRequest) -> HttpResponse:
     (actor := actor_of(request)).require(Role.ADMIN, "make tokens")
 
-    def act(user: User, **terms: Any) -> HttpResponse:
+    def on_valid(user: User, **terms: Any) -> HttpResponse:
         secret = tokens.add_token(actor, user.username, **terms)
         return render(request, "people/new_token.html", {"secret": secret, "person": user})
 
-    form = NewToken(posted(request), initial={"user": request.GET.get("user")})
-    return form_page(request, "people/form.html", form, act, title="Make a token", button="Make it", back="tokens")
+    form = TokenForm(post_data(request), initial={"user": request.GET.get("user")})
+    return form_page(request, "people/form.html", form, on_valid, title="Make a token", button="Make it", back="tokens")
 
 
 @require_POST
-def revoke(request: HttpRequest, prefix: str) -> HttpResponse:
+def revoke_token(request: HttpRequest, prefix: str) -> HttpResponse:
     messages.success(request, f"The token {tokens.revoke_token(actor_of(request), prefix).prefix} is revoked.")
-    return redirect(sessions.destination(request.POST.get("next", "")))
+    return redirect(sessions.safe_next_path(request.POST.get("next", "")))
 
 
 # One's own account.
 
 
-def mine(request: HttpRequest) -> HttpResponse:
+def show_account(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     context = {
         "person": user,
@@ -167,6 +167,6 @@ def mine(request: HttpRequest) -> HttpResponse:
 def sign_out_elsewhere(request: HttpRequest) -> HttpResponse:
     actor = actor_of(request)
     accounts.end_sessions(actor, actor.name, reason="signed out of other browsers")
-    sessions.keep(request)
+    sessions.keep_signed_in(request)
     messages.success(request, "Your other browsers are signed out.")
     return redirect("account")

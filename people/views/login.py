@@ -12,18 +12,18 @@ from django.urls import reverse
 from django.views.decorators.http import require_GET
 
 from people import accounts
-from people.forms import code_field, form_page, password_field, posted
+from people.forms import code_field, form_page, password_field, post_data
 from people.models import User
 from people.provider import Provider
 from people.signin import actor_of, oidc, passwords, sessions, throttling, totp, user_of
-from people.signin.passwords import TO_RESET, TO_SIGN_IN
-from people.signin.sessions import Arrival, client_address, public_link
+from people.signin.passwords import RESET_LINKS, SIGN_IN_LINKS
+from people.signin.sessions import PendingSignIn, client_address, public_link
 from sayso.exceptions import Conflict, Forbidden, Invalid
 
 # Signing in and out.
 
 
-class SignIn(forms.Form):
+class SignInForm(forms.Form):
     login = forms.CharField(
         label="Username",
         max_length=1024,
@@ -32,43 +32,44 @@ class SignIn(forms.Form):
     password = password_field("Password")
 
 
-class Code(forms.Form):
+class CodeForm(forms.Form):
     code = code_field("From your authenticator app, or one of your recovery codes.")
 
 
 @login_not_required
 def sign_in(request: HttpRequest) -> HttpResponse:
-    going = request.POST.get("next") or request.GET.get("next", "")
+    next_path = request.POST.get("next") or request.GET.get("next", "")
     if request.user.is_authenticated and request.method == "GET":
-        return redirect(sessions.destination(going))
+        return redirect(sessions.safe_next_path(next_path))
 
-    def act(login: str, password: str) -> HttpResponse:
+    def on_valid(login: str, password: str) -> HttpResponse:
         user = passwords.check(login, password, client_address(request))
-        return redirect(sessions.admit(request, Arrival(user, "password", going)))
+        return redirect(sessions.start_sign_in(request, PendingSignIn(user, "password", next_path)))
 
     nobody_yet = not settings.SAYSO_OIDC and not User.objects.exists()
-    shown = {"next": going, "sso": settings.SAYSO_OIDC, "nobody_yet": nobody_yet}
-    return form_page(request, "account/login.html", SignIn(posted(request)), act, **shown)
+    shown = {"next": next_path, "sso": settings.SAYSO_OIDC, "nobody_yet": nobody_yet}
+    return form_page(request, "account/login.html", SignInForm(post_data(request)), on_valid, **shown)
 
 
 @login_not_required
-def give_code(request: HttpRequest) -> HttpResponse:
-    if (arrival := sessions.halfway(request)) is None:
+def enter_code(request: HttpRequest) -> HttpResponse:
+    if (pending := sessions.awaiting_code(request)) is None:
         return redirect("account_login")
 
-    def act(code: str) -> HttpResponse:
-        return redirect(sessions.begin(request, arrival, code=totp.check(arrival.user, code, client_address(request))))
+    def on_valid(code: str) -> HttpResponse:
+        kind = totp.check(pending.user, code, client_address(request))
+        return redirect(sessions.complete_sign_in(request, pending, code=kind))
 
-    form = Code(posted(request))
+    form = CodeForm(post_data(request))
     form.fields["code"].widget.attrs["autofocus"] = True
-    return form_page(request, "account/form.html", form, act, title="Enter your code", button="Sign in")
+    return form_page(request, "account/form.html", form, on_valid, title="Enter your code", button="Sign in")
 
 
 @login_not_required
 def sign_out(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "account/logout.html")
-    sessions.end(request)
+    sessions.sign_out(request)
     return redirect("account_login")
 
 
@@ -79,18 +80,17 @@ def inactive(request: HttpRequest) -> HttpResponse:
 
 @login_not_required
 @require_GET
-def follow_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
+def sign_in_by_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
     if request.user.pk == user_id:
         return redirect(settings.LOGIN_REDIRECT_URL)
-    return redirect(sessions.admit(request, Arrival(TO_SIGN_IN.holder(user_id, token), "link")))
+    return redirect(sessions.start_sign_in(request, PendingSignIn(SIGN_IN_LINKS.user_for(user_id, token), "link")))
 
 
 @login_not_required
 @require_GET
-def to_provider(request: HttpRequest) -> HttpResponse:
-    """A link and not a form, since the content security policy lets no form lead to another site."""
-
-    response = oidc.send_away(request, _provider(request), public_link(request, reverse("sso_callback")))
+def sso_start(request: HttpRequest) -> HttpResponse:
+    """Redirect to the provider. This is a GET, since the content security policy lets no form lead to another site."""
+    response = oidc.redirect_to_provider(request, _provider(request), public_link(request, reverse("sso_callback")))
     request.session["next"] = request.GET.get("next", "")[:2000]
     if not request.user.is_authenticated:
         request.session.set_expiry(1800)
@@ -99,36 +99,37 @@ def to_provider(request: HttpRequest) -> HttpResponse:
 
 @login_not_required
 @require_GET
-def from_provider(request: HttpRequest) -> HttpResponse:
+def sso_callback(request: HttpRequest) -> HttpResponse:
+    """Sign in whoever the provider has sent back."""
 
     provider, user = _provider(request), None
     try:
         claims = oidc.claims_from(request, provider)
         identity = oidc.read_identity(provider, claims)
-        user = oidc.person_for(provider, identity, claims)
+        user = oidc.find_or_add_user(provider, identity, claims)
         if user.is_active and not oidc.roles_of(provider, user, identity):
             raise Forbidden("The provider knows you, but you have no role in Sayso. Ask an admin for access.")
     except (Forbidden, Invalid) as refusal:
-        throttling.note(user, "no role" if user else "single sign-on refused", client_address(request))
+        throttling.count_failure(user, "no role" if user else "single sign-on refused", client_address(request))
         return render(request, "account/refused.html", {"reason": str(refusal)}, status=403)
-    arrival = Arrival(user, sessions.SINGLE_SIGN_ON, request.session.get("next", ""), identity)
-    return redirect(sessions.admit(request, arrival))
+    pending = PendingSignIn(user, sessions.SINGLE_SIGN_ON, request.session.get("next", ""), identity)
+    return redirect(sessions.start_sign_in(request, pending))
 
 
 def _provider(request: HttpRequest) -> Provider:
-    """Each visit calls the provider, so strangers get only so many."""
+    """Return the provider, and count the visit. Each visit calls the provider, so strangers get only so many."""
     provider: Provider | None = settings.SAYSO_OIDC
     if provider is None:
         raise Http404
     visits = throttling.Limit(("single sign-ons from", throttling.network(client_address(request))), 300, minutes=1)
-    throttling.spend(visits, of="sign-ins")
+    throttling.count_attempt(visits, of="sign-ins")
     return provider
 
 
 # Changing a password, and resetting a forgotten one.
 
 
-class NewPassword(forms.Form):
+class NewPasswordForm(forms.Form):
     password1 = password_field("New password", "new-password", "At least 8 characters, and not a common one.")
     password2 = password_field("New password again", "new-password")
 
@@ -138,54 +139,57 @@ class NewPassword(forms.Form):
         return self.cleaned_data["password2"]
 
 
-class ChangePasswordForm(NewPassword):
+class ChangePasswordForm(NewPasswordForm):
     oldpassword = password_field("Current password")
     field_order = ("oldpassword",)
 
 
-class Forgotten(forms.Form):
+class ForgottenPasswordForm(forms.Form):
     who = forms.CharField(label="Username or email address", max_length=254)
 
 
-def change(request: HttpRequest) -> HttpResponse:
+def change_password(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     if not user.has_usable_password():
         raise Conflict("You sign in without a password, so there is none to change.")
 
-    def act(oldpassword: str, password1: str, password2: str) -> HttpResponse:
+    def on_valid(oldpassword: str, password1: str, password2: str) -> HttpResponse:
         passwords.confirm(user, oldpassword, client_address(request))
         accounts.set_password(actor_of(request), user.username, password1)
-        sessions.keep(request)
+        sessions.keep_signed_in(request)
         messages.success(request, "Your password is changed, and your other browsers are signed out.")
         return redirect("account")
 
     words = {"title": "Change password", "button": "Change my password"}
-    return form_page(request, "account/form.html", ChangePasswordForm(posted(request)), act, **words)
+    return form_page(request, "account/form.html", ChangePasswordForm(post_data(request)), on_valid, **words)
 
 
 @login_not_required
-def forgotten(request: HttpRequest) -> HttpResponse:
+def forgotten_password(request: HttpRequest) -> HttpResponse:
     if not passwords.can_mail():
         return render(request, "account/no_mail.html")
 
-    def act(who: str) -> HttpResponse:
+    def on_valid(who: str) -> HttpResponse:
         passwords.mail_reset_link(who, client_address(request))
         messages.success(request, "If that account has an email address, a link is on its way. It works for an hour.")
         return redirect("account_login")
 
     words = {"title": "Reset your password", "button": "Mail me a link"}
-    return form_page(request, "account/form.html", Forgotten(posted(request)), act, **words)
+    return form_page(request, "account/form.html", ForgottenPasswordForm(post_data(request)), on_valid, **words)
 
 
 @login_not_required
-def reset(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
-    """Opening the link uses nothing up, and choosing a password signs nobody in: a code may still be due."""
-    user = TO_RESET.holder(user_id, token)
+def reset_password(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
+    """Let the holder of a reset link choose a password.
 
-    def act(password1: str, password2: str) -> HttpResponse:
+    Opening the link uses nothing up, and choosing a password signs nobody in, since a code may still be due.
+    """
+    user = RESET_LINKS.user_for(user_id, token)
+
+    def on_valid(password1: str, password2: str) -> HttpResponse:
         passwords.reset(user_id, token, password1, client_address(request))
         messages.success(request, f"The password is set. Sign in with it as {user.username}.")
         return redirect("account_login")
 
     words = {"title": f"Choose a password for {user.username}", "button": "Set the password"}
-    return form_page(request, "account/form.html", NewPassword(posted(request)), act, **words)
+    return form_page(request, "account/form.html", NewPasswordForm(post_data(request)), on_valid, **words)

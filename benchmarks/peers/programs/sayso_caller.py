@@ -13,7 +13,7 @@ from django.contrib.auth import get_user_model  # noqa: E402
 
 from approvals.answering.deciding import Answer, decide  # noqa: E402
 from approvals.models import Approval  # noqa: E402
-from runs.control import starting  # noqa: E402
+from runs import starting  # noqa: E402
 from runs.models import Run  # noqa: E402
 
 ada, ben = (get_user_model().objects.get(username=name).as_actor() for name in ("ada", "ben"))
