@@ -154,7 +154,7 @@ def _why_cannot_decide(actor: Actor, role: Role, groups: list[str], barred: str)
 # Void votes.
 
 
-class Vote(NamedTuple):
+class VoteWithTerms(NamedTuple):
     """A person's approval, with the terms that it must go on meeting."""
 
     record: Record
@@ -163,7 +163,7 @@ class Vote(NamedTuple):
     opened_at: datetime
 
 
-def void_among(votes: Sequence[Vote], voters: Iterable[Actor] | None = None) -> list[Record]:
+def void_among(votes: Sequence[VoteWithTerms], voters: Iterable[Actor] | None = None) -> list[Record]:
     """Return the events of the votes that are void. `voters` saves two queries if the caller has them."""
     if not votes:
         return []
@@ -172,7 +172,7 @@ def void_among(votes: Sequence[Vote], voters: Iterable[Actor] | None = None) -> 
         voters = [user.as_actor() for user in users]
     people, past = {each.name: each for each in voters}, PastRights([_moment(vote.record) for vote in votes])
 
-    def has_held(vote: Vote) -> bool:
+    def has_held(vote: VoteWithTerms) -> bool:
         # By the groups that were asked at the time, or an escalation would give a lost right back.
         waited = (vote.record.at - vote.opened_at).total_seconds()
         rights = past.held_since(people[vote.record.actor], _moment(vote.record))
@@ -190,10 +190,10 @@ def void_approvers(
     asked, latest = step.asks[-1], {vote.actor: vote for vote in step.votes}
     then = Terms(**asked.data["terms"])
     records = [latest[name] for name in step.grant.approvers if name in latest]
-    votes = [Vote(record, then, requesters, asked.at) for record in records]
+    votes = [VoteWithTerms(record, then, requesters, asked.at) for record in records]
     if today and today != then:
         is_same_policy = today.policy == then.policy  # Time spent waiting under another policy escalates nothing.
-        votes += [Vote(each, today, requesters, asked.at if is_same_policy else each.at) for each in records]
+        votes += [VoteWithTerms(each, today, requesters, asked.at if is_same_policy else each.at) for each in records]
     return list(dict.fromkeys(record.actor for record in void_among(votes, voters)))
 
 

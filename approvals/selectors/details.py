@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from approvals.models import Approval, ApprovalState, Choice, Kind
-from approvals.terms import Terms, Vote, void_among
+from approvals.terms import Terms, VoteWithTerms, void_among
 from runs.journal import Type, events, read_records
 from runs.journal.journal import as_opened
 from runs.journal.records import ClosedRecord, DecidedRecord
@@ -112,7 +112,7 @@ def _events_of(approvals: list[Approval]) -> dict[str, list[int]]:
 
 def _with_void_votes(found: list[ApprovalDetail]) -> list[ApprovalDetail]:
     votes = [
-        Vote(record, terms, each.approval.barred.split("|"), each.approval.created_at)
+        VoteWithTerms(record, terms, each.approval.barred.split("|"), each.approval.created_at)
         for each in found
         if each.approval.pending and each.decisions and (terms := each.terms)
         for record in each.votes

@@ -14,7 +14,7 @@ from people.admin_chain import admin_change
 from people.models import User
 from people.roles import Actor, Role
 from people.signin import throttling
-from people.signin.throttling import Limit
+from people.signin.throttling import AttemptLimit
 from sayso.exceptions import Conflict, Forbidden, Invalid
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def check(name: str, password: str, address: str) -> User:
     A name that nobody has gets the same answer, the same limits and the same work as a wrong password.
     """
     user = accounts.user_named(name)
-    per_address = Limit(("passwords from", throttling.network(address)), 50, minutes=5)
+    per_address = AttemptLimit(("passwords from", throttling.network(address)), 50, minutes=5)
     with throttling.limit_guesses(*_limits(name, address), per_address):
         if user is None or not user.has_usable_password():
             User().set_password(password)
@@ -118,8 +118,8 @@ def can_mail() -> bool:
 def mail_reset_link(name_or_email: str, address: str) -> None:
     """Mail a reset link in the background. Neither the answer nor its timing tells whether there is such a person."""
     typed = name_or_email.strip().lower()
-    per_address = Limit(("resets from", throttling.network(address)), 20, minutes=15)
-    throttling.count_attempt(Limit(("resets of", typed), 3, minutes=15), per_address, of="requests for a link")
+    per_address = AttemptLimit(("resets from", throttling.network(address)), 20, minutes=15)
+    throttling.count_attempt(AttemptLimit(("resets of", typed), 3, minutes=15), per_address, of="requests for a link")
     mailable = User.objects.filter(is_active=True, sso_subject="").exclude(email="")
     mails = []
     for user in mailable.filter(username=typed) | mailable.filter(email__iexact=typed):
@@ -135,13 +135,13 @@ def _send(mails: list[EmailMessage]) -> None:
         log.warning("A password reset could not be mailed (%s). Check SAYSO_SMTP_URL.", type(error).__name__)
 
 
-def _limits(name: str, address: str) -> tuple[Limit, Limit]:
+def _limits(name: str, address: str) -> tuple[AttemptLimit, AttemptLimit]:
     """Return the limits on guessing a person's password, from this address and from anywhere.
 
     A stranger at one address can never reach the second, and so cannot lock a person out.
     """
     name = User.normalize_username(name).strip().lower()
     return (
-        Limit(("passwords of", name, throttling.network(address)), 5, minutes=5),
-        Limit(("passwords of", name), 30, minutes=15),
+        AttemptLimit(("passwords of", name, throttling.network(address)), 5, minutes=5),
+        AttemptLimit(("passwords of", name), 30, minutes=15),
     )

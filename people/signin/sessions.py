@@ -126,7 +126,7 @@ def awaiting_code(request: HttpRequest) -> PendingSignIn | None:
 def complete_sign_in(request: HttpRequest, pending: PendingSignIn, *, code: str | None = None) -> str:
     """Start the user's session, record the sign-in, and return where to redirect them."""
     user, lifetime = pending.user, timedelta(seconds=settings.SESSION_COOKIE_AGE)
-    throttling.count_attempt(throttling.Limit(("sign-ins of", user.pk), 60, minutes=10), of="sign-ins")
+    throttling.count_attempt(throttling.AttemptLimit(("sign-ins of", user.pk), 60, minutes=10), of="sign-ins")
     if pending.identity:
         user = oidc.sync_account(user, pending.identity)
     throttling.record_failures_of(user.username)

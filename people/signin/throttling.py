@@ -23,7 +23,7 @@ from sayso.text import counted
 
 
 @dataclass(frozen=True)
-class Limit:
+class AttemptLimit:
     """How many attempts are allowed within some minutes. `scope` says what is counted, such as one name's passwords."""
 
     scope: tuple[object, ...]
@@ -40,7 +40,7 @@ def network(address: str) -> str:
     return str(ip_network(f"{address}/64", strict=False)) if ":" in address else address
 
 
-def count_attempt(*limits: Limit, of: str) -> None:
+def count_attempt(*limits: AttemptLimit, of: str) -> None:
     """Count one attempt against every limit. If one is used up, count nothing and raise `Throttled`."""
     now, by_key = timezone.now(), {limit.key: limit for limit in limits}
 
@@ -62,7 +62,7 @@ def count_attempt(*limits: Limit, of: str) -> None:
 
 
 @contextmanager
-def limit_guesses(*limits: Limit) -> Iterator[None]:
+def limit_guesses(*limits: AttemptLimit) -> Iterator[None]:
     """Count an attempt, and take it back if the block raises nothing.
 
     Counting first means that guesses which are sent together cannot pass the limit.
@@ -73,7 +73,7 @@ def limit_guesses(*limits: Limit) -> Iterator[None]:
         Attempts.objects.filter(key=limit.key, count__gt=0).update(count=F("count") - 1)
 
 
-def reset(*limits: Limit) -> None:
+def reset(*limits: AttemptLimit) -> None:
     for limit in limits:
         Attempts.objects.filter(key=limit.key).delete()
 

@@ -88,8 +88,10 @@ def is_required_of(actor: Actor) -> bool:
     return actor.has(*map(Role, required_roles()))
 
 
-def _limits(user: User) -> tuple[throttling.Limit, throttling.Limit]:
-    return throttling.Limit(("codes of", user.pk), 5, 5), throttling.Limit(("day's codes of", user.pk), 30, 24 * 60)
+def _limits(user: User) -> tuple[throttling.AttemptLimit, throttling.AttemptLimit]:
+    return throttling.AttemptLimit(("codes of", user.pk), 5, 5), throttling.AttemptLimit(
+        ("day's codes of", user.pk), 30, 24 * 60
+    )
 
 
 @transaction.atomic

@@ -121,7 +121,9 @@ def _provider(request: HttpRequest) -> Provider:
     provider: Provider | None = settings.SAYSO_OIDC
     if provider is None:
         raise Http404
-    visits = throttling.Limit(("single sign-ons from", throttling.network(client_address(request))), 300, minutes=1)
+    visits = throttling.AttemptLimit(
+        ("single sign-ons from", throttling.network(client_address(request))), 300, minutes=1
+    )
     throttling.count_attempt(visits, of="sign-ins")
     return provider
 
