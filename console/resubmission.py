@@ -27,10 +27,11 @@ from django.urls import is_valid_path
 from django.utils.deprecation import MiddlewareMixin
 
 from people.admin_chain import authority
-from people.keys import Cipher, keyring
+from people.keys import keyring
 from people.models import Submission
 from runs import clock, faults
 from runs.database import DATABASE_AWAY, share_connection
+from sayso.crypto import Cipher
 
 KEEP_ANSWERS = timedelta(minutes=10)
 WAIT_SECONDS = 30

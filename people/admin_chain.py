@@ -15,10 +15,12 @@ from django.db import transaction
 from django.db.models import Q, Subquery
 from django.utils import timezone
 
-from people.keys import Tampered, keyring, link
+from people.keys import keyring
 from people.models import AdminEvent, Installation
 from people.roles import Actor, Role, effective
 from sayso import codec
+from sayso.crypto import chain_hash
+from sayso.exceptions import Tampered
 
 FORMAT = 1
 ERASED = "conversation.erased"
@@ -117,7 +119,7 @@ def _check_head(head: Installation) -> None:
 
 def _hash(previous: bytes, event: AdminEvent) -> bytes:
     columns = (event.seq, event.version, event.at.isoformat(), event.actor, event.type, event.subject)
-    return link(previous, columns, bytes(event.payload))
+    return chain_hash(previous, columns, bytes(event.payload))
 
 
 def _place(seq: int) -> str:

@@ -17,6 +17,7 @@ from people.admin_chain import admin_change
 from people.roles import Role
 from people.signin import actor_of
 from sayso.exceptions import Conflict, Invalid, Throttled
+from sayso.numbers import read_count
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,20 @@ def repeatable(view: View) -> View:
 def post_data(request: HttpRequest) -> Any:
     """Return the data to bind a form to, or None if the request is not a POST."""
     return request.POST if request.method == "POST" else None
+
+
+class CountField(forms.IntegerField):
+    """A form's field for a whole number, read by `read_count`. A browser's own number box would drop `1,000`."""
+
+    widget = forms.TextInput(attrs={"inputmode": "numeric"})
+
+    def to_python(self, value: Any) -> int | None:
+        if value is None or not str(value).strip():
+            return None
+        try:
+            return read_count(str(value))
+        except Invalid as refusal:
+            raise forms.ValidationError(str(refusal)) from None
 
 
 def checkboxes(label: str, names: Iterable[str] = (), help_text: str = "") -> forms.MultipleChoiceField:

@@ -14,11 +14,10 @@ from functools import cached_property
 from django.db import connection, transaction
 from django.db.models import F
 
-from people.keys import Tampered
 from runs.history import History
 from runs.journal import Journal, Record
 from runs.models import Run
-from sayso.exceptions import Misconfigured
+from sayso.exceptions import Misconfigured, Tampered
 
 log = logging.getLogger(__name__)
 RUNS_AT_ONCE = 100

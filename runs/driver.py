@@ -8,7 +8,6 @@ from contextlib import ExitStack, nullcontext, suppress
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Subquery
 
-from people.keys import Tampered
 from runs import broker, clock, faults
 from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import calls, family, pacing
@@ -27,7 +26,7 @@ from runs.states import LIVE, Flag, Pause, State, Wait
 from runs.steps import Step
 from sayso import Agent, Tool
 from sayso.agents import Workflow
-from sayso.exceptions import NotFound
+from sayso.exceptions import NotFound, Tampered
 
 log = logging.getLogger(__name__)
 

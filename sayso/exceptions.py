@@ -101,6 +101,13 @@ class Invalid(Refusal):
         return cls("; ".join(f"{place}: {text}" for place, text in problems.items()) + ".", problems)
 
 
+class Tampered(Refusal):
+    """Stored records do not match their hashes, so nothing is built on them."""
+
+    status = 409
+    title = "The record was altered"
+
+
 class Throttled(Refusal):
     status = 429
     title = "Too many attempts"

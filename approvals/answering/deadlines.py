@@ -21,7 +21,6 @@ from approvals.policies import store
 from approvals.policies.rules import Then
 from approvals.selectors.details import approval_details
 from approvals.terms import Terms, joined, note_recipients
-from people.keys import Tampered
 from runs import clock
 from runs.actions.driver import advance_on_commit
 from runs.control import operating
@@ -32,6 +31,7 @@ from runs.journal.records import OpenedRecord
 from runs.models import AgentVersion, PublishedAgent, PublishedTool, Run
 from runs.states import Flag
 from sayso import codec
+from sayso.exceptions import Tampered
 from sayso.tools import Effect
 
 log = logging.getLogger(__name__)

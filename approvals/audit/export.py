@@ -20,7 +20,6 @@ from django.db.models import QuerySet
 from approvals.audit import seals
 from approvals.audit.search import TimeRange
 from people import admin_chain
-from people.keys import Tampered
 from people.roles import Actor, Role
 from runs.journal import Journal, Record
 from runs.journal.journal import Row, walk
@@ -28,7 +27,7 @@ from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Run
 from runs.redaction.masking import Mask, mask_of, masks
 from sayso import codec
-from sayso.exceptions import Misconfigured
+from sayso.exceptions import Misconfigured, Tampered
 from sayso.text import for_terminal
 
 # The file formats.

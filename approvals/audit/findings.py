@@ -14,13 +14,12 @@ from approvals.policies import store
 from approvals.policies.sentences import sentence
 from people import admin_chain
 from people.admin_chain import ERASED, details
-from people.keys import Tampered
 from people.models import AdminEvent
 from runs.history import History
 from runs.journal import Record, Type, events, read_records
 from runs.models import Event, Run
 from runs.redaction.masking import masks, shown_records
-from sayso.exceptions import Misconfigured
+from sayso.exceptions import Misconfigured, Tampered
 from sayso.text import label
 
 _ENDINGS: dict[str, tuple[str, str]] = {

@@ -19,13 +19,13 @@ from django.db.models import QuerySet
 
 from approvals.notifications import outbox
 from people.admin_chain import SCHEDULE, admin_change, details
-from people.keys import Tampered, keyring
+from people.keys import keyring
 from people.models import AdminEvent
 from people.roles import Actor, Role
 from runs import clock
 from runs.journal.journal import pages
 from runs.models import Event, Run
-from sayso.exceptions import Invalid
+from sayso.exceptions import Invalid, Tampered
 
 # The installation's Ed25519 key, which signs seals and exports. Checking a signature needs only its public half.
 

@@ -11,13 +11,12 @@ from django.db.models import Case, Q, QuerySet, When
 from approvals.audit import seals
 from approvals.policies import options
 from people import admin_chain
-from people.keys import Tampered
 from people.models import AdminEvent, User
 from runs import clock
 from runs.journal import Type
 from runs.models import Event
 from runs.models.journal import APPROVED_INTENT
-from sayso.exceptions import Invalid
+from sayso.exceptions import Invalid, Tampered
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from approvals.audit import seals
 from approvals.audit.seals import Seal
 from people import admin_chain
 from people.admin_chain import ERASED
-from people.keys import Tampered
 from people.models import AdminEvent
 from runs.journal import Journal
 from runs.journal.journal import Row, as_created, walk
 from runs.models import Event, Run
-from sayso.exceptions import Misconfigured
+from sayso.exceptions import Misconfigured, Tampered
 
 _ERASURES_AT_ONCE = 500
 

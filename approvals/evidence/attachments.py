@@ -7,10 +7,9 @@ from django.utils.http import content_disposition_header
 
 from approvals.models import Approval, Attachment
 from approvals.selectors.details import ApprovalDetail
-from people.keys import Tampered
 from runs.journal import Change, Journal, Record
 from runs.journal.values import PreviewFile, StoredPreview
-from sayso.exceptions import NotFound
+from sayso.exceptions import NotFound, Tampered
 
 # Shown in place only if the bytes agree with the stated type. SVG and HTML can run scripts, so they never are.
 _SIGNATURES = {

@@ -11,8 +11,8 @@ from django.utils.text import Truncator
 from approvals.models import Kind, Notice
 from approvals.notifications.outbox import ASKING, Topic
 from approvals.selectors.details import approval_details
-from people.keys import Tampered
 from runs.journal import Erased
+from sayso.exceptions import Tampered
 
 LISTED = 10
 _LONGEST_SUMMARY = 300

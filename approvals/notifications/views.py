@@ -20,11 +20,10 @@ from approvals.notifications.channels.common import address_of
 from approvals.notifications.messages import headline, link
 from approvals.notifications.outbox import FOR_WEBHOOKS
 from people.forms import edit_page
-from people.keys import Tampered
 from people.models import Group, User
 from people.roles import Role
 from people.signin import actor_of
-from sayso.exceptions import Invalid
+from sayso.exceptions import Invalid, Tampered
 
 FORMS = {
     Channel.CHAT: (

@@ -17,10 +17,11 @@ from approvals.models import Approval, ApprovalState, Kind
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.details import approval_details
 from approvals.terms import decidable_by
-from people.keys import Tampered, keyring
+from people.keys import keyring
 from people.roles import Actor
 from runs.journal import Erased
 from runs.redaction.masking import leaves
+from sayso.exceptions import Tampered
 from sayso.options import NAME
 from sayso.text import folded
 

@@ -20,14 +20,13 @@ from console import resubmission
 from console.operations import erasure
 from console.operations.erasure import UNLINKED
 from people.admin_chain import SCHEDULE, admin_change, latest
-from people.keys import Tampered
 from people.roles import Actor, Role
 from runs import clock
 from runs.journal import Erased
 from runs.journal.journal import pages
 from runs.models import BusinessKey, PublishedAgent, Run
 from runs.states import State
-from sayso.exceptions import Conflict, Invalid, Misconfigured, NotFound, suggest
+from sayso.exceptions import Conflict, Invalid, Misconfigured, NotFound, Tampered, suggest
 from sayso.text import counted
 
 log = logging.getLogger(__name__)

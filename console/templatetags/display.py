@@ -13,13 +13,13 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from people.numbers import write_number
 from runs import clock
 from runs.journal.values import Origin
 from runs.models import Run
 from runs.redaction.masking import leaves
 from runs.selectors.excerpts import Shortened
 from sayso import codec
+from sayso.numbers import write_number
 from sayso.text import HIDDEN, code_point, counted, label
 
 register = template.Library()

@@ -17,9 +17,8 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from people import accounts, tokens
-from people.forms import code_field, form_page, password_field, post_data, role_checkboxes
+from people.forms import CountField, code_field, form_page, password_field, post_data, role_checkboxes
 from people.models import Token, User
-from people.numbers import CountField
 from people.roles import Role
 from people.signin import actor_of, passwords, sessions, totp, user_of
 from people.signin.sessions import client_address, public_link

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from django.db import transaction
 
 from people import admin_chain
-from people.keys import Tampered
 from runs import clock, holds
 from runs.actions import threads
 from runs.actions.threads import ThreadWriter
@@ -28,6 +27,7 @@ from runs.models import Action, Run
 from runs.states import LIVE, State, StepState, Wait
 from runs.steps import Step
 from sayso import Tool
+from sayso.exceptions import Tampered
 
 log = logging.getLogger(__name__)
 

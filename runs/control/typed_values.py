@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from people.numbers import read_number
 from runs.models import PublishedAgent, PublishedTool
 from sayso import codec
 from sayso.exceptions import Invalid, InvalidValue
+from sayso.numbers import read_number
 from sayso.options import NAME
 from sayso.problems import json_problem
 from sayso.schemas import Schema

@@ -12,7 +12,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from people.keys import Cipher, Tampered, keyring, link, unwrap, wrap
+from people.keys import keyring, unwrap, wrap
 from runs import broker, clock, faults, ids
 from runs.journal.events import COPIED, FORMAT, Type, upgrade
 from runs.journal.records import Change, CreatedRecord, Entry, OpenedRecord, Record, RecordOf
@@ -20,7 +20,8 @@ from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS, swap
 from runs.models import Event, Run
 from sayso import codec
-from sayso.exceptions import NotFound, Refusal
+from sayso.crypto import Cipher, chain_hash
+from sayso.exceptions import NotFound, Refusal, Tampered
 
 # Reading and appending to one run's journal, encrypted with the run's key and chained by hashes.
 
@@ -238,7 +239,7 @@ def _copy(run: Run) -> Run:
 
 def _hash(run_id: str, previous: bytes, columns: Sequence[Any], payload: bytes) -> bytes:
     seq, version, at, *rest = columns
-    return link(previous, (run_id, seq, version, at.isoformat(), *rest), payload)
+    return chain_hash(previous, (run_id, seq, version, at.isoformat(), *rest), payload)
 
 
 def _mac(run: Run) -> bytes:

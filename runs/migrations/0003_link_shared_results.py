@@ -4,9 +4,10 @@ from typing import Any
 
 from django.db import migrations
 
-from people.keys import INSTALLATION, Cipher, Tampered, unwrap
+from people.keys import INSTALLATION, unwrap
 from sayso import builtin_tools, codec
-from sayso.exceptions import Misconfigured
+from sayso.crypto import Cipher
+from sayso.exceptions import Misconfigured, Tampered
 
 
 def link_shared_results(apps: Any, schema_editor: Any) -> None:

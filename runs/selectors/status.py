@@ -7,14 +7,13 @@ from typing import Any
 
 from django.db.models import Max
 
-from people.keys import Tampered
 from runs.journal import Record, Type, events, read_records
 from runs.journal.journal import as_created
 from runs.journal.records import CreatedRecord
 from runs.models import Event, Run
 from runs.redaction.masking import masks
 from runs.states import State
-from sayso.exceptions import Misconfigured
+from sayso.exceptions import Misconfigured, Tampered
 
 _EXPLAINED_BY = {
     State.WAITING: Type.PARKED,

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from people.keys import Tampered
 from runs import clock
 from runs.digests import Digest
 from runs.journal import Record, Type
@@ -18,7 +17,7 @@ from runs.models import PublishedTool
 from runs.models.stats import Activity, Progress, Tally
 from runs.states import State
 from runs.stats.sums import DECIDING_BOUNDS, EPOCH, HOURS_KEPT, Distribution, Granularity, Measure, Sums
-from sayso.exceptions import Misconfigured
+from sayso.exceptions import Misconfigured, Tampered
 
 _SETTLING = {Type.REPLIED, Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED, Type.WOKE, Type.CHILD_ENDED}
 _ENDINGS = {Type.COMPLETED: State.COMPLETED, Type.FAILED: State.FAILED, Type.CANCELLED: State.CANCELLED}

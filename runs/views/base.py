@@ -7,7 +7,6 @@ from typing import Any
 from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.http import HttpRequest
 
-from people.numbers import read_count
 from people.roles import Role
 from people.signin import actor_of
 from runs.engine import family
@@ -22,6 +21,7 @@ from runs.selectors.access import visible_runs
 from runs.selectors.status import statuses
 from runs.states import LIVE, State
 from sayso.exceptions import Invalid, NotFound
+from sayso.numbers import read_count
 from sayso.text import counted
 
 

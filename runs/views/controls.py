@@ -7,7 +7,6 @@ from typing import Any
 from django.http import QueryDict
 
 from approvals.gate import BACKENDS
-from people.numbers import read_count, read_number
 from people.roles import Actor, Role
 from runs.control import operating
 from runs.control.typed_values import typed_result
@@ -23,6 +22,7 @@ from runs.states import LIVE, State
 from runs.views.base import whole_number
 from sayso import Budget
 from sayso.exceptions import Conflict, Invalid
+from sayso.numbers import read_count, read_number
 from sayso.text import counted
 
 _COUNTS = ("steps", "tool_calls", "tokens")

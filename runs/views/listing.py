@@ -8,7 +8,6 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 from pydantic import ValidationError
 
-from people.numbers import read_count
 from people.roles import Role
 from people.signin import actor_of
 from runs import clock, starting
@@ -21,6 +20,7 @@ from runs.selectors.status import statuses
 from runs.states import LIVE, Flag, State
 from runs.sweeper import attended_agents
 from sayso.exceptions import Conflict, Invalid, suggest
+from sayso.numbers import read_count
 from sayso.problems import pydantic_problem
 
 _IN_SIGHT = ("agent", "state", "behaviour")

@@ -2,10 +2,9 @@ import pytest
 from django.db.models import F
 
 from people import accounts, admin_chain, tokens
-from people.keys import Tampered
 from people.models import AdminEvent, Token, User
 from people.roles import COMMAND_LINE, Role
-from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
+from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound, Tampered
 from tests.support.engine import together
 
 pytestmark = pytest.mark.both_databases

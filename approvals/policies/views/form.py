@@ -11,8 +11,8 @@ from django.http import QueryDict
 from approvals.policies.catalogue import Catalogue
 from approvals.policies.options import MAX_RULES, Mistake, as_options, read_rule
 from approvals.policies.rules import Rule
-from people.numbers import read_number
 from sayso.exceptions import Invalid
+from sayso.numbers import read_number
 
 LAST = "last"
 _LIMIT = ("sum", "max", "per", "window")

@@ -15,12 +15,11 @@ from approvals.audit import export, seals
 from approvals.audit.search import TimeRange
 from console.management import base
 from console.operations import erasure, retention
-from people.keys import Tampered
 from people.models import AdminEvent, User
 from runs import clock
 from runs.models import Event, Run
 from sayso import Preview, Tool, codec, tool, workflow
-from sayso.exceptions import Invalid
+from sayso.exceptions import Invalid, Tampered
 from tests.support.engine import ALLOW_ALL
 from tests.support.fixtures import need
 

@@ -15,13 +15,13 @@ from approvals.notifications import destinations
 from approvals.notifications.sender import Sender
 from console.operations import erasure
 from people import admin_chain, keys
-from people.keys import link
 from people.models import AdminEvent, Installation
 from runs import clock
 from runs.journal import journal
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
-from sayso.exceptions import Invalid
+from sayso.crypto import chain_hash
+from sayso.exceptions import Invalid, Tampered
 from tests.support.receivers import Receiver
 
 
@@ -51,7 +51,7 @@ def rehash(run):
     run.events.filter(seq=2).update(actor="fay")
     previous = b""
     for seq, version, at, *columns, payload, _ in run.events.order_by("seq").values_list(*EVENT_COLUMNS):
-        previous = link(previous, (run.id, seq, version, at.isoformat(), *columns), bytes(payload))
+        previous = chain_hash(previous, (run.id, seq, version, at.isoformat(), *columns), bytes(payload))
         run.events.filter(seq=seq).update(hash=previous)
     Run.objects.filter(id=run.id).update(head_hash=previous)
 
@@ -186,7 +186,7 @@ def test_seals_come_by_themselves_reach_a_webhook_and_are_read_back_from_its_log
     assert (done.code, "It holds all that was sealed" in done.out) == (0, True)
 
     seq = line.split()[2]
-    with pytest.raises(keys.Tampered, match="was altered"):
+    with pytest.raises(Tampered, match="was altered"):
         sayso("audit", "verify", "--seal", line.replace(f" {seq} ", " 1 "))
     for text, why in (("", "no seal"), (line + line[:100], "cut short")):
         log.write_text(text)

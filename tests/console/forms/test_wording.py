@@ -6,7 +6,7 @@ from itertools import product
 
 from django import forms
 
-from people.numbers import CountField
+from people.forms import CountField
 from tests.console.forms.conftest import kind_of
 
 # Django's, pydantic's, JSON Schema's and Python's own ways of saying that something is wrong.

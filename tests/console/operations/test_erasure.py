@@ -14,13 +14,12 @@ from approvals.notifications import messages
 from approvals.policies.history.backtest import count_calls, past_calls
 from console.operations import erasure
 from people import admin_chain
-from people.keys import Tampered
 from people.models import AdminEvent
 from runs.control import forking, operating
 from runs.journal import Entry, Erased, Journal, Stale, Type
 from runs.models import Run
 from sayso import File, Preview, ToolError, tool, workflow
-from sayso.exceptions import Conflict, Forbidden, NotFound
+from sayso.exceptions import Conflict, Forbidden, NotFound, Tampered
 from tests.support.engine import ALLOW_ALL, Hang, at, output
 from tests.support.services import wait_for
 from tests.support.shop import Shop, then_raise

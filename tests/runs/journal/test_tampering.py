@@ -4,10 +4,10 @@ import pytest
 from django.db.models import F
 
 from approvals.models import Approval
-from people.keys import Tampered
 from runs.history import History
 from runs.journal import Entry, Journal, Stale, Type
 from runs.models import Event, Run
+from sayso.exceptions import Tampered
 from tests.support.engine import notices
 from tests.support.shop import Shop
 

@@ -3,8 +3,9 @@ from decimal import Decimal
 import pytest
 from django import forms
 
-from people.numbers import CountField, read_count, read_number
+from people.forms import CountField
 from sayso.exceptions import Invalid
+from sayso.numbers import read_count, read_number
 
 READ = {
     "1200.5": ["1,200.50", "1.200,50", " 1\u202f200,5 ", "1'200.50", "1’200.50", "$1,200.50", "1.200,50\xa0€"],

@@ -7,9 +7,6 @@ decimals are allowed, is refused with both readings, and never guessed.
 import re
 import unicodedata
 from decimal import Decimal
-from typing import Any
-
-from django import forms
 
 from sayso.exceptions import Invalid
 
@@ -82,27 +79,13 @@ def write_number(number: float, name: object = "") -> str:
 
 
 def is_money(name: object) -> bool:
-    """Whether a field's name says that it holds an amount of money."""
+    """Check whether a field's name says that it holds an amount of money."""
     return not _MONEY.isdisjoint(words_of(name))
 
 
 def words_of(name: object) -> list[str]:
-    """The words of `unit_price` or `unitPrice`, in lower case."""
+    """Return the words of `unit_price` or `unitPrice`, in lower case."""
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name)[:200])]
-
-
-class CountField(forms.IntegerField):
-    """A form's field for a whole number, read by `read_count`. A browser's own number box would drop `1,000`."""
-
-    widget = forms.TextInput(attrs={"inputmode": "numeric"})
-
-    def to_python(self, value: Any) -> int | None:
-        if value is None or not str(value).strip():
-            return None
-        try:
-            return read_count(str(value))
-        except Invalid as refusal:
-            raise forms.ValidationError(str(refusal)) from None
 
 
 def _read(typed: str, whole: bool, currency: str | None) -> Decimal:
@@ -128,14 +111,14 @@ def _read(typed: str, whole: bool, currency: str | None) -> Decimal:
 
 
 def _plain(text: str) -> str:
-    """Full-width digits, typographic minus signs and Swiss apostrophes as their plain forms, less invisible marks."""
+    """Replace full-width digits, typographic minus signs and Swiss apostrophes, and drop invisible marks."""
     wide = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
     text = "".join(each for each in text.translate(wide) if unicodedata.category(each) != "Cf")
     return re.sub(r"(?<=\d)['’](?=\d)", " ", re.sub("[−–]", "-", text)).strip().upper()
 
 
 def _readings(digits: str) -> dict[str, Decimal]:
-    """Each number that the digits can mean, by the mark that is taken to stand between thousands."""
+    """Return each number that the digits can mean, by the mark that is taken to stand between thousands."""
     return {
         thousands: Decimal(digits.replace(thousands or "_", "").replace(point, "."))
         for pattern, thousands, point in _SPELLINGS
@@ -144,7 +127,7 @@ def _readings(digits: str) -> dict[str, Decimal]:
 
 
 def _currencies(text: str, signs: list[str], expected: str | None) -> frozenset[str]:
-    """The currencies that an amount can be in. It is refused if the field's own is not among them."""
+    """Return the currencies that an amount can be in. Refuse it if the field's own is not among them."""
     if signs and expected == "":
         raise Invalid(f"“{text}” has a currency, and this is not an amount in one. Write the number alone.")
     options = [frozenset(_SIGNS.get(sign, [sign])) for sign in signs]
@@ -156,7 +139,7 @@ def _currencies(text: str, signs: list[str], expected: str | None) -> frozenset[
 
 
 def _separates_thousands(mark: str, currencies: frozenset[str], amount: re.Match[str]) -> bool:
-    """Whether a currency settles what the mark before three digits means, as in `$1,000` and `1.000 €`."""
+    """Check whether a currency settles what the mark before three digits means, as in `$1,000` and `1.000 €`."""
     if currencies == {"EUR"}:
         return bool(amount["before" if mark == "," else "after"])
     return mark == "," and bool(currencies & _COMMA_THOUSANDS)
