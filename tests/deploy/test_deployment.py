@@ -34,11 +34,11 @@ from tests.support import databases
 from tests.support.bank import Bank
 from tests.support.caller import Caller
 from tests.support.certificates import Certificates
-from tests.support.fixtures import PASSWORD
 from tests.support.installations import AGENTS, POLICIES
 from tests.support.processes import Installation, await_ready
 from tests.support.receivers import MailServer
 from tests.support.services import free_port, wait_for
+from tests.support.visiting import PASSWORD
 
 NEXT_MIGRATION = """
 from django.db import migrations

@@ -12,7 +12,7 @@ from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from tests.support.browser import accessibility_violations
 from tests.support.engine import Script, call
-from tests.support.fixtures import PASSWORD
+from tests.support.visiting import PASSWORD
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "on_call"
 CLEAR = call("run_command", command="rm cache/*.tmp")

@@ -1,5 +1,6 @@
 """Takes a stored installation to the end of all its runs, with nothing but `sayso` commands, the API and the pages."""
 
+import html
 import re
 from collections import Counter
 from contextlib import closing
@@ -11,6 +12,7 @@ from standardwebhooks import Webhook
 from tests.support.caller import Caller
 from tests.support.receivers import Receiver
 from tests.support.services import wait_for
+from tests.support.visiting import code_for
 
 SOON, YEARS_LATER = timedelta(hours=2), timedelta(days=3650)
 """After every sleep and backoff but before any deadline or key window ends, and after those too."""
@@ -32,15 +34,20 @@ socket.getaddrinfo = lambda host, port, *rest, **options: resolve(
 
 def sign_in(site, name, password):
     browser = httpx.Client(base_url=site.url, trust_env=False, timeout=60)
-    form = {"csrfmiddlewaretoken": browser.get("/accounts/login/").cookies["sayso_csrf"]}
-    assert browser.post("/accounts/login/", data=form | {"login": name, "password": password}).is_redirect
+    assert send_form(browser, "/accounts/login/", login=name, password=password).is_redirect
     return browser
+
+
+def send_form(browser, path, **fields):
+    browser.get(path)
+    return browser.post(path, data={"csrfmiddlewaretoken": browser.cookies["sayso_csrf"], **fields})
 
 
 class Resumed:
     def __init__(self, site, snapshot, after):
         self.site, self.facts, self.asked = site, snapshot.facts, {}
         self.runs = {name: run for name, run in self.facts["runs"].items() if run["ends"] != "erased"}
+        self.erased = {run["id"] for run in self.facts["runs"].values() if run["ends"] == "erased"}
         self.people = {name: Caller(site.api(token)) for name, token in self.facts["tokens"].items()}
         self.ada = self.people["ada"]
         snapshot.install(site)
@@ -64,9 +71,18 @@ class Resumed:
         assert [ref for ref, times in Counter(self.ledger).items() if times > 1] == []
         assert {name: self.ended[run["id"]]["state"] for name, run in self.runs.items()} == self._expected("ends")
         assert self.site.sayso("audit", "verify", "--seal", self.facts["seal"]).startswith("Intact")
-        assert Webhook(self.facts["webhook_secret"]).verify(self.webhook.raw, self.webhook.headers)["run"] in self.ended
+        told = Webhook(self.facts["webhook_secret"]).verify(self.webhook.raw, self.webhook.headers)
+        assert told["run"] in {*self.ended, *self.erased}
         assert self.site.api(self.facts["revoked"]).get("/runs").status_code == 401
         assert self.ada.client.get(f"/runs/{self.facts['runs']['erased']['id']}/steps").status_code == 410
+        checks = {
+            "authenticator": self._check_authenticator,
+            "retention": self._check_retention,
+            "evaluation": self._check_evaluation,
+        }
+        for name, check in checks.items():
+            if name in self.facts:  # 0.1.0 stored none of them.
+                check(**self.facts[name])
         assert "Traceback" not in self.server.log.read_text()
 
     def check_the_endings(self):
@@ -88,12 +104,29 @@ class Resumed:
         pages += {(each["kind"], each["state"]): f"/approvals/{each['id']}/" for each in approvals}.values()
         with closing(sign_in(self.site, "ada", self.facts["password"])) as browser:
             shown = {page: browser.get(page) for page in pages}
-        assert {page for page, answer in shown.items() if not answer.is_success} <= {self._erased_page}
+        assert {page for page, answer in shown.items() if not answer.is_success} <= {
+            f"/runs/{run}/" for run in self.erased
+        }
         assert "Pay approved" in shown[f"/runs/{self.runs['approved']['id']}/"].text
 
-    @property
-    def _erased_page(self):
-        return f"/runs/{self.facts['runs']['erased']['id']}/"
+    def _check_authenticator(self, user, key, used_code, unused_code):
+        def lets_in(code):
+            with closing(sign_in(self.site, user, self.facts["password"])) as browser:
+                assert not browser.get("/accounts/").is_success, "The password alone was enough."
+                send_form(browser, "/accounts/code/", code=code)
+                return browser.get("/accounts/").is_success
+
+        assert [lets_in(code_for(key)), lets_in(used_code), lets_in(unused_code)] == [True, False, True]
+
+    def _check_retention(self, agent, kept, outlived):
+        assert re.search(rf"(?m)^{agent} +{kept}$", self.site.sayso("retention", "list"))
+        steps = f"/runs/{outlived}/steps"
+        wait_for(lambda: self.ada.client.get(steps).status_code == 410, "the server to erase what has been outlived")
+
+    def _check_evaluation(self, id, shows):
+        with closing(sign_in(self.site, "ada", self.facts["password"])) as browser:
+            page = html.unescape(browser.get(f"/evaluation/{id}/").text)
+        assert [text for text in shows if text not in page] == []
 
     def _expected(self, what):
         return {name: run[what] for name, run in self.runs.items()}

@@ -1,14 +1,27 @@
-"""Fills an installation with a run in every state, wait and pause, and says how each must end."""
+"""Fills an installation with a run in every state, wait and pause, and says how each must end.
 
-from contextlib import suppress
+It also leaves what is stored outside the journals: an authenticator app, a retention period and a saved evaluation.
+"""
+
+import threading
+from contextlib import redirect_stdout, suppress
+from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
+
+from django.core.management import call_command
 
 from approvals.audit import seals
 from approvals.models import Approval, ApprovalState, Channel, Kind
 from approvals.notifications import destinations
-from console.operations import erasure
+from console import database
+from console.operations import erasure, retention
+from evaluation.models import Evaluation
+from evaluation.reports.saving import cases_of
 from people.accounts import add_user
+from people.models import Authenticator
 from people.roles import COMMAND_LINE
+from people.signin import totp
 from people.tokens import add_token, revoke_token
 from runs import holds
 from runs.driver import drive
@@ -18,6 +31,7 @@ from runs.states import Pause, State, Wait
 from sayso import workflow
 from tests.support.api import Api
 from tests.support.engine import Crash, at
+from tests.support.visiting import code_for
 
 PASSWORD = "a throwaway password"
 RECEIVER = "receiver.invalid"
@@ -41,6 +55,8 @@ policies:
     escalate: [{after: 1m, to: [managers]}]
   - {name: routine, tools: [busy, fragile, declining, ship], then: allow}
 """
+CASE = "{format: 1, agent: held, input: Go, results: [{tool: look, result: {}}], expect: {calls: [{tool: TOOL}]}}"
+CASES = {"looks-once": CASE.replace("TOOL", "look"), "never-pays": CASE.replace("TOOL", "pay")}
 
 
 class Scenario:
@@ -58,10 +74,12 @@ class Scenario:
 
     def play(self):
         """Returns what a later version needs to know to check it."""
+        extras = {"authenticator": self.authenticator(), "retention": self.retention(), "evaluation": self.evaluation()}
         Path("outage").touch()
         self.ended()
         self.paused()
         self.waiting()
+        self.stuck()
         self.outside()
         self.under_way()
         Path("outage").unlink()
@@ -73,7 +91,31 @@ class Scenario:
             run["steps"] = [[each["tool"], each["args"], each["result"]] for each in steps if each["state"] == "done"]
         people = {"password": PASSWORD, "tokens": self.tokens, "revoked": self.revoked}
         told = {"receiver": RECEIVER, "webhook_secret": self.webhook.secret, "seal": seals.seal(COMMAND_LINE).line}
-        return people | told | {"ledger": Path("ledger.txt").read_text(), "runs": self.runs}
+        return people | told | extras | {"ledger": Path("ledger.txt").read_text(), "runs": self.runs}
+
+    def authenticator(self):
+        user = add_user(COMMAND_LINE, "tess", roles=["viewer"], password=PASSWORD)
+        key = totp.for_app(user, sealed := totp.new_secret(user), "site")[0]
+        used, unused, *_ = totp.add(user, sealed, code_for(key))
+        totp.check(user, used, "127.0.0.1")
+        Authenticator.objects.update(last_period=0)  # So that a code is new, whatever the clock of a later test says.
+        return {"user": "tess", "key": key, "used_code": used, "unused_code": unused}
+
+    def retention(self):
+        """Set a period that one run will have outlived by the time that the installation is opened again."""
+        retention.set_period(COMMAND_LINE, "held", 3600)
+        run = self.start("outlived", "held", output="released", ends="erased")
+        return {"agent": "held", "kept": "1 hour", "outlived": run}
+
+    def evaluation(self):
+        Path("cases").mkdir()
+        for name, text in CASES.items():
+            Path("cases", f"{name}.yaml").write_text(text)
+        with patch.object(database, "open_database"), redirect_stdout(StringIO()), suppress(SystemExit):
+            call_command("eval", "agents.py", "--cases=cases", "--jobs=1")  # It exits 1: one case fails.
+        row = Evaluation.objects.get()
+        [problem] = next(case for case in cases_of(row) if case["name"] == "never-pays")["problems"]
+        return {"id": row.id, "shows": ["held passed 1 of 2 cases", *CASES, problem]}
 
     def ended(self):
         self.pay("allowed", 5)
@@ -94,7 +136,8 @@ class Scenario:
         self.pay("budget", asks=1, budget={"steps": 1})
         self.start("loop", "circling", output="unstuck")
         changed = self.pay("code_changed")
-        self.engine.load(workflow(name="payout")(lambda ctx: ctx.sleep(1)))
+        pay = self.engine.worker.catalog.agents["payout"].tools["pay"]  # Without it, the approval would be withdrawn.
+        self.engine.load(workflow(name="payout")(lambda ctx: [ctx.sleep(1), ctx.call(pay)]))
         self.decide(changed, "approve")
         self.engine.load(*self.agents)
         self.pay("crash_loop", asks=1, work=False)
@@ -121,6 +164,19 @@ class Scenario:
         self.expect("fork", fork["id"], output="paid rejected", asks=1)
         holds.hold(COMMAND_LINE, "held")
         self.start("hold", "held", output="released")
+
+    def stuck(self):
+        """A write times out and hangs for good, so that its repeat waits for that attempt."""
+        tool, entered = self.engine.worker.catalog.agents["calling"].tools["declining"], threading.Event()
+
+        def hang(error):
+            entered.set()
+            threading.Event().wait()
+
+        with patch.dict(tool.function.__globals__, fail_in_outage=hang), patch.object(tool, "timeout", 0.01):
+            run = self.call("stuck", "declining")
+            assert entered.wait(60)
+        self.decide(run, "not_happened")
 
     def outside(self):
         def act(key, tool, **more):

@@ -19,9 +19,9 @@ VERSIONS = sorted(
 
 
 class Snapshot:
-    def __init__(self, version, vendor):
-        self.agents, self.vendor = STORED / version / "agents.py", vendor
-        self._dump, self._facts = (STORED / version / f"{vendor}.{ending}" for ending in ("sql.gz", "json"))
+    def __init__(self, version, vendor, under=STORED):
+        self.agents, self.vendor = under / version / "agents.py", vendor
+        self._dump, self._facts = (under / version / f"{vendor}.{ending}" for ending in ("sql.gz", "json"))
 
     @property
     def facts(self):

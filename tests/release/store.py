@@ -1,6 +1,10 @@
-"""`python -m tests.release.store` writes this version's stored data. Run it last before a release, and never after."""
+"""`python -m tests.release.store` writes this version's stored data. Run it last before a release, and never after.
+
+Given a folder, it writes a trial there, from SQLite alone, and leaves the checkout as it is.
+"""
 
 import shutil
+import sys
 import tempfile
 import tomllib
 from contextlib import chdir, closing
@@ -43,18 +47,27 @@ def store(snapshot, described, database):
     print(f"Stored {len(facts['runs'])} cases from {snapshot.vendor} in {snapshot.agents.parent}.")
 
 
-def main():
+def store_sqlite(snapshot):
+    file = Path(settings.SAYSO_DATA, "stored.sqlite3")
+    store(snapshot, environment.sqlite(file), file)
+
+
+def store_trial(folder):
+    shutil.copy(STORED / VERSIONS[-1] / "agents.py", folder)
+    store_sqlite(Snapshot(folder.name, "sqlite", folder.parent))
+
+
+def store_release():
     version = tomllib.loads((STORED.parents[2] / "pyproject.toml").read_text())["project"]["version"]
     if version not in VERSIONS:
         (STORED / version).mkdir()
         shutil.copy(STORED / VERSIONS[-1] / "agents.py", STORED / version)
-    setup_test_environment(debug=False)
-    file = Path(settings.SAYSO_DATA, "stored.sqlite3")
-    store(Snapshot(version, "sqlite"), environment.sqlite(file), file)
+    store_sqlite(Snapshot(version, "sqlite"))
     with closing(Postgres()) as server:
         url = server.create_database()
         store(Snapshot(version, "postgresql"), environment.postgresql(url, 60), url)
 
 
 if __name__ == "__main__":
-    main()
+    setup_test_environment(debug=False)
+    store_trial(Path(sys.argv[1]).resolve()) if sys.argv[1:] else store_release()

@@ -10,7 +10,8 @@ from django.core.handlers.wsgi import WSGIHandler
 from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 from playwright.sync_api import sync_playwright
 
-from tests.support.fixtures import PASSWORD, need
+from tests.support.fixtures import need
+from tests.support.visiting import PASSWORD
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 AXE = "axe.run({resultTypes: ['violations']}).then(all => all.violations.map(v => [v.id, v.nodes.map(n => n.html)]))"

@@ -15,8 +15,8 @@ from people.models import User
 from people.roles import COMMAND_LINE
 from runs import clock
 from tests.support import databases, forks, processes, services
+from tests.support.visiting import PASSWORD
 
-PASSWORD = "correct horse"
 CAST = {
     "rae": (["requester"], []),
     "val": (["viewer"], []),

@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from people import admin_chain
 from people.models import AdminEvent
-from tests.support.fixtures import PASSWORD
+
+PASSWORD = "correct horse"
 
 
 def sign_in(name, password=PASSWORD, client=None, address="127.0.0.1", **fields):

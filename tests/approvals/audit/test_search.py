@@ -15,8 +15,7 @@ from runs.models.journal import AUDITED
 from sayso import workflow
 from tests.support.browser import accessibility_violations
 from tests.support.engine import ALLOW_ALL
-from tests.support.fixtures import PASSWORD
-from tests.support.visiting import sign_in
+from tests.support.visiting import PASSWORD, sign_in
 
 
 def titles(**where):

@@ -20,9 +20,9 @@ from people.tokens import add_token
 from runs import holds
 from sayso import ToolError, workflow
 from tests.console.routes import evaluation
-from tests.support.fixtures import PASSWORD
 from tests.support.forms import Page, browser_of, copy_of
 from tests.support.shop import Shop, then_raise
+from tests.support.visiting import PASSWORD
 
 POLICIES = """
 policies:

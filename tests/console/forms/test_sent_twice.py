@@ -18,10 +18,9 @@ from people import accounts
 from people.models import Submission, Token
 from people.roles import COMMAND_LINE
 from tests.support.engine import Crash, at, events
-from tests.support.fixtures import PASSWORD
 from tests.support.forms import Page, browser_of, copy_of, form_on
 from tests.support.shop import Shop
-from tests.support.visiting import code_for, is_in, recorded, stored
+from tests.support.visiting import PASSWORD, code_for, is_in, recorded, stored
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from tests.support.fixtures import PASSWORD
 from tests.support.processes import Installation, await_ready
+from tests.support.visiting import PASSWORD
 
 
 def test_copies_sent_together_to_two_web_processes_make_one_token(production, tmp_path):

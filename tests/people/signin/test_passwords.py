@@ -4,10 +4,9 @@ from contextlib import closing
 from django.test import Client, override_settings
 
 from people import accounts
-from tests.support.fixtures import PASSWORD
 from tests.support.receivers import MailServer
 from tests.support.services import wait_for
-from tests.support.visiting import is_in, recorded, sign_in
+from tests.support.visiting import PASSWORD, is_in, recorded, sign_in
 
 NEW = {"password1": "a new secret", "password2": "a new secret"}
 

@@ -9,9 +9,8 @@ from console.environment import new_key
 from console.long_polls import LongPolls
 from console.processes.web import WebServer
 from console.request_limits import RequestLimits
-from tests.support.fixtures import PASSWORD
 from tests.support.processes import Installation
-from tests.support.visiting import recorded
+from tests.support.visiting import PASSWORD, recorded
 
 PUBLIC = "https://sayso.example.com"
 

@@ -5,8 +5,7 @@ from django.test import Client
 
 from people import accounts
 from people.signin import link_for, totp
-from tests.support.fixtures import PASSWORD
-from tests.support.visiting import code_for, is_in, recorded, sign_in, stored
+from tests.support.visiting import PASSWORD, code_for, is_in, recorded, sign_in, stored
 
 SET_UP = "/accounts/authenticator/"
 

@@ -5,8 +5,7 @@ from playwright.sync_api import expect
 
 from people import accounts, tokens
 from tests.support.browser import accessibility_violations
-from tests.support.fixtures import PASSWORD
-from tests.support.visiting import code_for, is_in, recorded, sign_in
+from tests.support.visiting import PASSWORD, code_for, is_in, recorded, sign_in
 
 
 def test_the_last_admin_cannot_lock_everyone_out(cast, signed_in):
