@@ -90,4 +90,4 @@ def _become_sayso(arguments, cwd, env, files):
     try:
         main()
     finally:
-        atexit._run_exitfuncs()
+        atexit._run_exitfuncs()  # noqa: SLF001

@@ -33,7 +33,7 @@ def parser(name):
 
 def arguments(of):
     """Return a parser's actions, which argparse has no public way to list."""
-    return of._actions
+    return of._actions  # noqa: SLF001
 
 
 def subcommands(of):
