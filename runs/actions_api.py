@@ -11,7 +11,7 @@ from people.signin import actor_of
 from people.signin.sessions import public_link
 from runs.actions import requests, schemas
 from runs.actions.driver import ActionState
-from runs.actions.requests import ActionStanding
+from runs.actions.requests import ActionStatus
 from runs.api import WAIT, WAIT_HEADER, RunOut, require_json, serialize_run
 from sayso import codec
 
@@ -63,7 +63,7 @@ def finish_run(request: HttpRequest, id: str, body: schemas.FinishIn = schemas.F
     return serialize_run(requests.finish(actor_of(request), id, body.output, BACKENDS))
 
 
-def _action(request: HttpRequest, standing: ActionStanding) -> dict[str, Any]:
+def _action(request: HttpRequest, standing: ActionStatus) -> dict[str, Any]:
     """Unmasked: only the agent that sent the arguments gets this, and it has to run them."""
     step, outcome = standing.step, standing.step.outcome
     approval = step.approval or (step.asks[-1].approval if step.asks else None)
@@ -91,6 +91,6 @@ def _action(request: HttpRequest, standing: ActionStanding) -> dict[str, Any]:
     }
 
 
-def _refusal(standing: ActionStanding) -> str | None:
+def _refusal(standing: ActionStatus) -> str | None:
     ending = standing.step.ending
     return ending.data.get("reason") or f"{ending.actor} rejected it." if ending else None

@@ -187,7 +187,7 @@ def _destroy_keys(conversations: Collection[str], remains: dict[str, _KeptFacts]
     if dict(runs.values_list("id", "head_seq")) != {run_id: each.head_seq for run_id, each in remains.items()}:
         raise Conflict("Nothing was erased, because the conversation has just changed. Look at it again.")
     for run in locked:
-        business_keys.outlive(run, remains[run.id].done)
+        business_keys.keep_after_erasure(run, remains[run.id].done)
         Journal(run).erase()
     _forget(conversations, [key for each in remains.values() for key in each.limited])
     return locked

@@ -1,4 +1,7 @@
-"""Takes an outside agent's thread as far as it can go without that agent, and then parks it."""
+"""Takes an outside agent's thread as far as it can go without that agent, and then parks it.
+
+It does for a thread what a worker's turn does for a hosted run. The steps go through the same `calls.advance`.
+"""
 
 import logging
 from collections.abc import Callable
@@ -31,115 +34,19 @@ from sayso.exceptions import Tampered
 
 log = logging.getLogger(__name__)
 
-
-# What an outside agent is told of a step.
-
-
-class ActionState(StrEnum):
-    PENDING = "pending"  # For a person, a hold or an operator who paused its thread.
-    ALLOWED = "allowed"  # It may be claimed, which checks everything again.
-    DENIED = "denied"
-    WITHDRAWN = "withdrawn"  # By its agent, or by the end of its thread.
-    CLAIMED = "claimed"
-    DONE = "done"
-    FAILED = "failed"  # Nothing happened.
-    UNKNOWN = "unknown"
-
-
-_STATES = {
-    StepState.RUNNING: ActionState.CLAIMED,
-    StepState.UNKNOWN: ActionState.UNKNOWN,
-    StepState.DONE: ActionState.DONE,
-    StepState.FAILED: ActionState.FAILED,
-    StepState.REJECTED: ActionState.DENIED,
-}
-
-
-def state_of(writer: Writer, step: Step) -> ActionState:
-    if step.state in _STATES and step.outcome.get("cause") != "withdrawn":
-        return _STATES[step.state]
-    if step.settled or writer.run.ended:
-        return ActionState.WITHDRAWN
-    return ActionState.ALLOWED if step.allowed and may_go_on(writer, step) else ActionState.PENDING
-
-
-def may_go_on(writer: Writer, step: Step) -> bool:
-    return writer.run.state in LIVE and not hold_on(writer, step)
-
-
-def hold_on(writer: Writer, step: Step) -> str:
-    return holds.blocking_hold(writer.journal.authority, writer.run.agent, step.tool) or ""
-
-
-# Parks a thread between its agent's requests, and tells webhooks which of its actions no longer wait.
-
 IDLE = timedelta(hours=1)
 IDLE_WITH_ALLOWED = timedelta(hours=72)
 """An agent that suspended itself for an approval may be slow to come back for it."""
 
-
-def park(writer: ThreadWriter) -> None:
-    """Records what it waits for and until when, unless its row says so already."""
-    claims = [step.doubts[step.attempts] for step in writer.open_steps if step.state is StepState.RUNNING]
-    first_lapse = min((claim.ends for claim in claims), default=None)
-    if writer.run.state not in LIVE:
-        if writer.run.due_at != first_lapse:
-            writer.commit(Entry(Type.RELEASED, {"until": first_lapse}))
-    elif not _is_parked(writer, waiting := _waiting(writer, first_lapse or idle_at(writer))):
-        writer.commit(waiting.entry)
-
-
-def idle_at(writer: ThreadWriter) -> datetime | None:
-    """When it ends for want of requests. None while a person, a hold or a claim keeps it open."""
-    states = {state_of(writer, step) for step in writer.open_steps}
-    if states - {ActionState.ALLOWED}:
-        return None
-    return writer.history.active.at + (IDLE_WITH_ALLOWED if states else IDLE)
-
-
-def tell_of_decisions(writer: ThreadWriter) -> None:
-    pending = {step.number for step in writer.open_steps if state_of(writer, step) is ActionState.PENDING}
-    actions = Action.objects.filter(run=writer.run)
-    awaited = dict(actions.filter(awaited=True).values_list("step", "id"))
-    if decided := awaited.keys() - pending:
-        for number in decided:
-            writer.notifier.tell_decided(writer.run, awaited[number])
-        actions.filter(step__in=decided).update(awaited=False)
-    if new := pending - awaited.keys():
-        actions.filter(step__in=new).update(awaited=True)
-
-
-def _waiting(writer: ThreadWriter, until: datetime | None) -> Waiting:
-    steps = writer.open_steps
-    approval = next((step.approval for step in steps if step.approval), "")
-    hold = next(filter(None, (hold_on(writer, step) for step in steps if step.state is StepState.PENDING)), "")
-    reason = Wait.HOLD if hold else Wait.APPROVAL if approval else Wait.OUTSIDE
-    return Waiting(reason, until, awaits=hold, approval=approval)
-
-
-def _is_parked(writer: ThreadWriter, waiting: Waiting) -> bool:
-    """A timer that fires too early will do, since the thread is then only looked at and parked again."""
-    run, parked = writer.run, writer.history.parked
-    if parked is None or run.state != State.WAITING:
-        return False
-    if any(parked.data[name] != getattr(waiting, name) for name in ("reason", "awaits", "approval")):
-        return False
-    if run.due_at is None:
-        return waiting.until is None
-    return clock.now() < run.due_at and (waiting.until is None or run.due_at <= waiting.until)
-
-
-# Moves a thread on as far as it can go without its agent.
-
 T = TypeVar("T")
 
 
-def in_thread(run_id: str, backends: Backends, act: Callable[[ThreadWriter], T]) -> tuple[ThreadWriter, T]:
-    """Do something to a thread in one transaction, with all that is due done before it and all that follows after."""
+def with_locked_thread(run_id: str, backends: Backends, act: Callable[[ThreadWriter], T]) -> tuple[ThreadWriter, T]:
+    """Call `act` on a locked thread in one transaction. Its steps are advanced before and after, and it is parked."""
     while True:
         with suppress(Stale), locked(run_id) as journal:
             journal.authority = admin_chain.authority()
-            writer = threads.take(journal, backends)
+            writer = threads.writer_for(journal, backends)
             waited_for_its_agent = writer.run.reason == Wait.OUTSIDE
             _advance_steps(writer)
             done = act(writer)
@@ -147,8 +54,8 @@ def in_thread(run_id: str, backends: Backends, act: Callable[[ThreadWriter], T])
             park(writer)
             # A thread that waits only for its agent, before and after, has had no action pending.
             if not (waited_for_its_agent and writer.run.reason == Wait.OUTSIDE):
-                tell_of_decisions(writer)
-            transaction.on_commit(partial(threads.keep, writer))
+                notify_of_decisions(writer)
+            transaction.on_commit(partial(threads.cache_history, writer))
             return writer, done
 
 
@@ -162,10 +69,10 @@ def advance_on_commit(run: Run, backends: Backends) -> None:
 
 
 def advance_thread(run_id: str, backends: Backends) -> None:
-    """Harmless for a thread that needs nothing."""
+    """Advance a thread whose timer is due, and end it if it is idle. This is harmless for one that needs nothing."""
     try:
         if Run.objects.filter(id=run_id, due_at__lte=clock.now()).exists():
-            in_thread(run_id, backends, _end_if_idle)
+            with_locked_thread(run_id, backends, _end_if_idle)
     except Tampered as error:
         log.error("%s It is not executed.", error)
         defer_tampered_run(run_id, backends.notifier)
@@ -222,13 +129,17 @@ class ClaimHandler(calls.ToolCallHandler[Writer]):
 
 
 def tool_for(step: Step) -> Tool:
+    """Return a step's tool, as the agent declared it with that action."""
     assert step.first
     assert step.first.type is Type.PROPOSED
     return tool_of(step.tool, step.first.data)
 
 
 def last_preview(step: Step) -> StoredPreview | None:
-    """After an edit its words would describe other arguments, so only the facts that it rests on are kept."""
+    """Return the latest preview of a step.
+
+    After an edit its words would describe other arguments, so only the facts that it rests on are kept.
+    """
     assert step.first
     shown = step.asks[-1] if step.asks else step.first
     preview = shown.data.get("preview")
@@ -238,12 +149,13 @@ def last_preview(step: Step) -> StoredPreview | None:
 
 
 def withdraw(writer: Writer, step: Step, reason: str) -> None:
+    """Refuse a step that nobody has claimed, and take its approval off the queue."""
     refusal = Entry(Type.REFUSED, {"cause": "withdrawn", "reason": reason}, step=step.number, tool=step.label)
     writer.commit(writer.gate.withdraw(step, reason) + refusal)
 
 
 def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
-    """What nobody has claimed is withdrawn, and what is claimed becomes a question to a person."""
+    """End a thread. What nobody has claimed is withdrawn, and what is claimed becomes a question to a person."""
     for step in writer.open_steps:
         if step.state is StepState.RUNNING:
             lapse = AttemptResult(Ending.VANISHED, error=f"{why} No result had come.")
@@ -266,3 +178,102 @@ def _advance_steps(writer: ThreadWriter) -> None:
 def _end_if_idle(writer: ThreadWriter) -> None:
     if writer.run.state in LIVE and (moment := idle_at(writer)) and moment <= clock.now():
         finish(writer, None, "The thread ended, because its agent had gone quiet.")
+
+
+# What an outside agent is told of a step.
+
+
+class ActionState(StrEnum):
+    """A step's state, as its outside agent is told it."""
+
+    PENDING = "pending"  # For a person, a hold or an operator who paused its thread.
+    ALLOWED = "allowed"  # It may be claimed, which checks everything again.
+    DENIED = "denied"
+    WITHDRAWN = "withdrawn"  # By its agent, or by the end of its thread.
+    CLAIMED = "claimed"
+    DONE = "done"
+    FAILED = "failed"  # Nothing happened.
+    UNKNOWN = "unknown"
+
+
+_STATES = {
+    StepState.RUNNING: ActionState.CLAIMED,
+    StepState.UNKNOWN: ActionState.UNKNOWN,
+    StepState.DONE: ActionState.DONE,
+    StepState.FAILED: ActionState.FAILED,
+    StepState.REJECTED: ActionState.DENIED,
+}
+
+
+def state_of(writer: Writer, step: Step) -> ActionState:
+    """Return the state that an outside agent is told a step is in."""
+    if step.state in _STATES and step.outcome.get("cause") != "withdrawn":
+        return _STATES[step.state]
+    if step.settled or writer.run.ended:
+        return ActionState.WITHDRAWN
+    return ActionState.ALLOWED if step.allowed and may_go_on(writer, step) else ActionState.PENDING
+
+
+def may_go_on(writer: Writer, step: Step) -> bool:
+    """Check whether a step is free of any pause, ending or hold."""
+    return writer.run.state in LIVE and not hold_on(writer, step)
+
+
+def hold_on(writer: Writer, step: Step) -> str:
+    """Return the name of the hold that stops a step. Empty if there is none."""
+    return holds.blocking_hold(writer.journal.authority, writer.run.agent, step.tool) or ""
+
+
+# Parks a thread between its agent's requests, and tells webhooks which of its actions no longer wait.
+
+
+def park(writer: ThreadWriter) -> None:
+    """Record what a thread waits for and until when, unless its row says so already."""
+    claims = [step.doubts[step.attempts] for step in writer.open_steps if step.state is StepState.RUNNING]
+    first_lapse = min((claim.ends for claim in claims), default=None)
+    if writer.run.state not in LIVE:
+        if writer.run.due_at != first_lapse:
+            writer.commit(Entry(Type.RELEASED, {"until": first_lapse}))
+    elif not _is_parked(writer, waiting := _waiting(writer, first_lapse or idle_at(writer))):
+        writer.commit(waiting.entry)
+
+
+def idle_at(writer: ThreadWriter) -> datetime | None:
+    """Return when a thread ends for want of requests. None while a person, a hold or a claim keeps it open."""
+    states = {state_of(writer, step) for step in writer.open_steps}
+    if states - {ActionState.ALLOWED}:
+        return None
+    return writer.history.active.at + (IDLE_WITH_ALLOWED if states else IDLE)
+
+
+def notify_of_decisions(writer: ThreadWriter) -> None:
+    """Tell webhooks of the actions that were pending and no longer are."""
+    pending = {step.number for step in writer.open_steps if state_of(writer, step) is ActionState.PENDING}
+    actions = Action.objects.filter(run=writer.run)
+    awaited = dict(actions.filter(awaited=True).values_list("step", "id"))
+    if decided := awaited.keys() - pending:
+        for number in decided:
+            writer.notifier.tell_decided(writer.run, awaited[number])
+        actions.filter(step__in=decided).update(awaited=False)
+    if new := pending - awaited.keys():
+        actions.filter(step__in=new).update(awaited=True)
+
+
+def _waiting(writer: ThreadWriter, until: datetime | None) -> Waiting:
+    steps = writer.open_steps
+    approval = next((step.approval for step in steps if step.approval), "")
+    hold = next(filter(None, (hold_on(writer, step) for step in steps if step.state is StepState.PENDING)), "")
+    reason = Wait.HOLD if hold else Wait.APPROVAL if approval else Wait.OUTSIDE
+    return Waiting(reason, until, awaits=hold, approval=approval)
+
+
+def _is_parked(writer: ThreadWriter, waiting: Waiting) -> bool:
+    """Check whether the row already says this. A timer that fires early will do: the thread is only parked again."""
+    run, parked = writer.run, writer.history.parked
+    if parked is None or run.state != State.WAITING:
+        return False
+    if any(parked.data[name] != getattr(waiting, name) for name in ("reason", "awaits", "approval")):
+        return False
+    if run.due_at is None:
+        return waiting.until is None
+    return clock.now() < run.due_at and (waiting.until is None or run.due_at <= waiting.until)

@@ -9,7 +9,7 @@ from people.keys import keyring
 from people.roles import Actor, Role
 from runs import clock, starting
 from runs.actions import driver, threads, tools
-from runs.actions.driver import ActionState, in_thread, may_go_on, state_of
+from runs.actions.driver import ActionState, may_go_on, state_of, with_locked_thread
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.actions.threads import ThreadWriter
 from runs.engine import calls, outcomes
@@ -28,13 +28,122 @@ from sayso import codec
 from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 from sayso.tools import Effect
 
-# What an agent's proposal, claim and report each append to its locked thread.
+
+@dataclass(frozen=True)
+class ActionStatus:
+    """An action as one request left it."""
+
+    id: str
+    run: Run
+    step: Step
+    state: ActionState
+    granted: bool = False
+
+
+def propose(actor: Actor, asked: ActionIn, backends: Backends, traceparent: str = "") -> ActionStatus:
+    """Record a proposed action and clear it. The same thread and key give the same action, for ever."""
+    _require_agent(actor)
+    starting.require_reach(actor, asked.agent)
+    thread = keyring().keyed_hash("thread", actor.user_id, asked.agent, asked.thread)
+    digest = keyring().keyed_hash("action", thread, asked.key)
+    while True:
+        action = Action.objects.filter(digest=digest).first()
+        declaration = None if action else tools.declaration(asked)
+        run_id = action.run_id if action else threads.run_of(actor, thread, asked, traceparent).id
+        writer, found = with_locked_thread(run_id, backends, partial(_record_proposal, asked, digest, declaration))
+        if found:
+            return _status(writer, *found)
+
+
+def look(actor: Actor, action_id: str, backends: Backends) -> ActionStatus:
+    """Return an action as it stands now."""
+    return _act(actor, action_id, backends, lambda writer, step: None)
+
+
+def claim(actor: Actor, action_id: str, wanted: ClaimIn, backends: Backends) -> ActionStatus:
+    """Claim an action in order to run it. Raises `Conflict` unless granted, and records the re-check even then."""
+    status = _act(actor, action_id, backends, lambda writer, step: _record_claim(writer, step, wanted))
+    if not status.granted:
+        why = "under another claim_key" if status.state is ActionState.CLAIMED else "and not allowed"
+        raise Conflict(f"Do not run this action: it is {status.state}, {why}.")
+    return status
+
+
+def report(actor: Actor, action_id: str, given: ResultIn, backends: Backends) -> ActionStatus:
+    """Record the result of a claimed action."""
+    if given.ok and (given.unknown or given.error):
+        raise Invalid("`error` and `unknown` go with `ok: false`.", {"ok": "contradicted"})
+    return _act(actor, action_id, backends, lambda writer, step: _record_report(writer, step, given))
+
+
+def withdraw(actor: Actor, action_id: str, backends: Backends) -> ActionStatus:
+    """Withdraw an action that has not been claimed."""
+
+    def act(writer: Writer, step: Step) -> None:
+        if (state := state_of(writer, step)) in (ActionState.PENDING, ActionState.ALLOWED):
+            driver.withdraw(writer, step, "Its agent withdrew it.")
+        elif state is not ActionState.WITHDRAWN:
+            raise Conflict(f"This action cannot be withdrawn: it is {state}.")
+
+    return _act(actor, action_id, backends, act)
+
+
+def finish(actor: Actor, run_id: str, output: Any, backends: Backends) -> Run:
+    """End a thread at its agent's request."""
+    run = find_run(actor, run_id)
+    if run.requester_id != actor.user_id or not actor.has(Role.REQUESTER):
+        raise Forbidden("Only its own agent can finish a thread. An operator can cancel it.")
+    if not run.outside:
+        raise Conflict("Only the thread of an outside agent can be finished. This run ends by itself.")
+
+    def act(writer: ThreadWriter) -> None:
+        if writer.run.state in LIVE:
+            driver.finish(writer, output, "Its agent finished the thread.", actor.name)
+        elif writer.run.state != State.COMPLETED:
+            raise Conflict(f"This thread cannot be finished: it is {writer.run.state}.")
+
+    return with_locked_thread(run.id, backends, act)[0].run
+
+
+def _require_agent(actor: Actor) -> None:
+    actor.require(Role.REQUESTER, "ask for an action")
+    if actor.has(Role.APPROVER, Role.OPERATOR):
+        raise Forbidden(
+            "This token could also decide, and so approve its own actions. "
+            "Give the agent one made with `sayso token add USER --role requester`."
+        )
+
+
+def _act(actor: Actor, action_id: str, backends: Backends, act: Callable[[Writer, Step], bool | None]) -> ActionStatus:
+    """Call `act` on an action's step in its locked thread. `act` returns True if it granted a claim."""
+    _require_agent(actor)
+    run_id, number = _place_of(actor, action_id)
+    writer, granted = with_locked_thread(run_id, backends, lambda writer: act(writer, writer.history.steps[number - 1]))
+    return _status(writer, action_id, number, bool(granted))
+
+
+def _place_of(actor: Actor, action_id: str) -> tuple[str, int]:
+    """Return the run and the step of one of the actor's own actions."""
+    places = Action.objects.values_list("run", "step", "run__agent", "run__requester")
+    if is_id(action_id) and (place := places.filter(id=action_id).first()):
+        run_id, number, agent, requester_id = place
+        if requester_id == actor.user_id and actor.reaches(agent):
+            return run_id, number
+    raise NotFound("There is no such action, or it is not yours.")
+
+
+def _status(writer: Writer, action_id: str, number: int, granted: bool) -> ActionStatus:
+    step = writer.history.steps[number - 1]
+    return ActionStatus(action_id, writer.run, step, state_of(writer, step), granted)
+
+
+# What each request appends to its locked thread.
 
 
 def _record_proposal(
     asked: ActionIn, digest: str, declaration: events.Declaration | None, writer: Writer
 ) -> tuple[str, int, bool] | None:
-    """The action's id, its step and whether it is granted. None if the thread has moved to another run meanwhile."""
+    """Return the action's id, its step and whether it is granted. None if the thread has moved to another run."""
     action = Action.objects.filter(digest=digest).first()
     has_moved = action.run_id != writer.run.id if action else writer.run.state == State.COMPLETED
     if has_moved:
@@ -56,6 +165,7 @@ def _record_proposal(
 
 
 def _add(writer: Writer, asked: ActionIn, digest: str, declaration: events.Declaration) -> Action:
+    """Append a new action's proposal, and pause the thread if that uses up its budget."""
     run, history = writer.run, writer.history
     if run.ended or run.reason == Pause.BUDGET:
         raise Conflict(f"This thread takes no more actions: run {run.id} is {run.state}.")
@@ -64,7 +174,7 @@ def _add(writer: Writer, asked: ActionIn, digest: str, declaration: events.Decla
     step = history.add(StepKind.TOOL, asked.tool, asked.args)
     action = Action(id=new_id(), digest=digest, run_id=run.id, step=step.number)
     writer.hide(tools.tool_of(asked.tool, declaration), asked.args)
-    change = threads.news(history, asked.messages) + for_step(
+    change = threads.new_messages(history, asked.messages) + for_step(
         step, Entry(Type.PROPOSED, {"action": action.id, **declaration})
     )
     if step.number > (most := history.budget.get("steps", threads.STEPS)):
@@ -76,13 +186,13 @@ def _add(writer: Writer, asked: ActionIn, digest: str, declaration: events.Decla
 
 
 def _record_claim(writer: Writer, step: Step, wanted: ClaimIn) -> bool:
-    """Whether it is granted. A retry under the same key is granted again."""
+    """Claim a step, and return whether that is granted. A retry under the same key is granted again."""
     digest = _digest_of(wanted.claim_key)
     if step.state is StepState.RUNNING and step.intent:
         return bool(step.intent.data["claim"] == digest) and not writer.run.ended
     if step.state is not StepState.PENDING or not may_go_on(writer, step):
         return False
-    fresh = tools.stated(wanted.preview)
+    fresh = tools.stored_preview(wanted.preview)
     if wanted.basis is not None and (preview := fresh or driver.last_preview(step)):
         fresh = preview | {"basis": wanted.basis}
     intents = len(step.intents)
@@ -108,7 +218,7 @@ def _record_report(writer: Writer, step: Step, given: ResultIn) -> None:
 
 
 def _intent_answered(step: Step, claim_key: str | None) -> IntendedRecord:
-    """The claim that has this key, or with no key the latest."""
+    """Return the claim that has this key, or the latest if there is no key."""
     for intent in step.intents[::-1]:
         if claim_key is None or intent.data["claim"] == _digest_of(claim_key):
             return intent
@@ -117,110 +227,3 @@ def _intent_answered(step: Step, claim_key: str | None) -> IntendedRecord:
 
 def _digest_of(claim_key: str) -> str:
     return keyring().keyed_hash("claim", claim_key)
-
-
-# What an outside agent does: propose an action, claim it, report on it or withdraw it, and finish its thread.
-
-
-@dataclass(frozen=True)
-class ActionStanding:
-    """An action as one request left it."""
-
-    id: str
-    run: Run
-    step: Step
-    state: ActionState
-    granted: bool = False
-
-
-def propose(actor: Actor, asked: ActionIn, backends: Backends, traceparent: str = "") -> ActionStanding:
-    """The same thread and key give the same action, for ever."""
-    _require_agent(actor)
-    starting.require_reach(actor, asked.agent)
-    thread = keyring().keyed_hash("thread", actor.user_id, asked.agent, asked.thread)
-    digest = keyring().keyed_hash("action", thread, asked.key)
-    while True:
-        action = Action.objects.filter(digest=digest).first()
-        declaration = None if action else tools.declaration(asked)
-        run_id = action.run_id if action else threads.run_of(actor, thread, asked, traceparent).id
-        writer, found = in_thread(run_id, backends, partial(_record_proposal, asked, digest, declaration))
-        if found:
-            return _standing(writer, *found)
-
-
-def look(actor: Actor, action_id: str, backends: Backends) -> ActionStanding:
-    return _act(actor, action_id, backends, lambda writer, step: None)
-
-
-def claim(actor: Actor, action_id: str, wanted: ClaimIn, backends: Backends) -> ActionStanding:
-    """Raises `Conflict` unless it is granted. What the re-check found is recorded even so."""
-    standing = _act(actor, action_id, backends, lambda writer, step: _record_claim(writer, step, wanted))
-    if not standing.granted:
-        why = "under another claim_key" if standing.state is ActionState.CLAIMED else "and not allowed"
-        raise Conflict(f"Do not run this action: it is {standing.state}, {why}.")
-    return standing
-
-
-def report(actor: Actor, action_id: str, given: ResultIn, backends: Backends) -> ActionStanding:
-    if given.ok and (given.unknown or given.error):
-        raise Invalid("`error` and `unknown` go with `ok: false`.", {"ok": "contradicted"})
-    return _act(actor, action_id, backends, lambda writer, step: _record_report(writer, step, given))
-
-
-def withdraw(actor: Actor, action_id: str, backends: Backends) -> ActionStanding:
-    def act(writer: Writer, step: Step) -> None:
-        if (state := state_of(writer, step)) in (ActionState.PENDING, ActionState.ALLOWED):
-            driver.withdraw(writer, step, "Its agent withdrew it.")
-        elif state is not ActionState.WITHDRAWN:
-            raise Conflict(f"This action cannot be withdrawn: it is {state}.")
-
-    return _act(actor, action_id, backends, act)
-
-
-def finish(actor: Actor, run_id: str, output: Any, backends: Backends) -> Run:
-    run = find_run(actor, run_id)
-    if run.requester_id != actor.user_id or not actor.has(Role.REQUESTER):
-        raise Forbidden("Only its own agent can finish a thread. An operator can cancel it.")
-    if not run.outside:
-        raise Conflict("Only the thread of an outside agent can be finished. This run ends by itself.")
-
-    def act(writer: ThreadWriter) -> None:
-        if writer.run.state in LIVE:
-            driver.finish(writer, output, "Its agent finished the thread.", actor.name)
-        elif writer.run.state != State.COMPLETED:
-            raise Conflict(f"This thread cannot be finished: it is {writer.run.state}.")
-
-    return in_thread(run.id, backends, act)[0].run
-
-
-def _require_agent(actor: Actor) -> None:
-    actor.require(Role.REQUESTER, "ask for an action")
-    if actor.has(Role.APPROVER, Role.OPERATOR):
-        raise Forbidden(
-            "This token could also decide, and so approve its own actions. "
-            "Give the agent one made with `sayso token add USER --role requester`."
-        )
-
-
-def _act(
-    actor: Actor, action_id: str, backends: Backends, act: Callable[[Writer, Step], bool | None]
-) -> ActionStanding:
-    """`act` returns True if it granted a claim."""
-    _require_agent(actor)
-    run_id, number = _place_of(actor, action_id)
-    writer, granted = in_thread(run_id, backends, lambda writer: act(writer, writer.history.steps[number - 1]))
-    return _standing(writer, action_id, number, bool(granted))
-
-
-def _place_of(actor: Actor, action_id: str) -> tuple[str, int]:
-    places = Action.objects.values_list("run", "step", "run__agent", "run__requester")
-    if is_id(action_id) and (place := places.filter(id=action_id).first()):
-        run_id, number, agent, requester_id = place
-        if requester_id == actor.user_id and actor.reaches(agent):
-            return run_id, number
-    raise NotFound("There is no such action, or it is not yours.")
-
-
-def _standing(writer: Writer, action_id: str, number: int, granted: bool) -> ActionStanding:
-    step = writer.history.steps[number - 1]
-    return ActionStanding(action_id, writer.run, step, state_of(writer, step), granted)

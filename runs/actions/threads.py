@@ -1,4 +1,7 @@
-"""Finds or starts the run that stands for an outside agent's thread, and caches its history."""
+"""Finds or starts the run that stands for an outside agent's thread, and records the messages that it sends.
+
+The histories of the latest threads are cached between requests, so that a long one costs no more than a short one.
+"""
 
 import threading
 from contextlib import suppress
@@ -19,14 +22,14 @@ from runs.states import Flag, State, Wait
 from runs.steps import Step
 from sayso import codec
 
-# Keeps the latest threads' histories between requests, so that a long one costs no more than a short one.
-
 _KEPT = 64
-_folds: dict[str, tuple[Run, History, int]] = {}
+_histories: dict[str, tuple[Run, History, int]] = {}
 _lock = threading.Lock()
 
 
 class ThreadWriter(Writer):
+    """The writer of a request that has locked a thread's row."""
+
     def __init__(self, journal: Journal, history: History, backends: Backends, settled: int = 0) -> None:
         super().__init__(journal, history, backends)
         self.settled = settled
@@ -40,10 +43,10 @@ class ThreadWriter(Writer):
         return [step for step in steps[self.settled :] if not step.settled]
 
 
-def take(journal: Journal, backends: Backends) -> ThreadWriter:
-    """The caller alone has it, and it is forgotten unless the caller's transaction commits and `keep` follows."""
+def writer_for(journal: Journal, backends: Backends) -> ThreadWriter:
+    """Return a writer for a locked thread. Its history leaves the cache until `cache_history` follows a commit."""
     with _lock:
-        kept = _folds.pop(journal.run.id, None)
+        kept = _histories.pop(journal.run.id, None)
     if kept is None or kept[0].head_seq > journal.run.head_seq or journal.run.erased_at:
         return ThreadWriter(journal, History(journal.read()), backends)
     seen, history, settled = kept
@@ -53,21 +56,20 @@ def take(journal: Journal, backends: Backends) -> ThreadWriter:
     return ThreadWriter(journal, history, backends, settled)
 
 
-def keep(writer: ThreadWriter) -> None:
+def cache_history(writer: ThreadWriter) -> None:
+    """Cache a thread's history for its next request."""
     with _lock:
-        _folds[writer.run.id] = (writer.run, writer.history, writer.settled)
-        if len(_folds) > _KEPT:
-            del _folds[next(iter(_folds))]
+        _histories[writer.run.id] = (writer.run, writer.history, writer.settled)
+        if len(_histories) > _KEPT:
+            del _histories[next(iter(_histories))]
 
-
-# Finds or starts the run of an outside agent's thread, and records what it sends along of its conversation.
 
 STEPS = 10_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 
 
 def run_of(actor: Actor, digest: str, action: ActionIn, traceparent: str) -> Run:
-    """Its open run. After one that has finished, a new one that continues it."""
+    """Return a thread's open run. If the last has finished, start a new one that continues it."""
     while True:
         latest = Run.objects.filter(id__in=Thread.objects.filter(digest=digest).values("run")).first()
         if latest and latest.state != State.COMPLETED and not latest.erased_at:
@@ -80,8 +82,8 @@ def run_of(actor: Actor, digest: str, action: ActionIn, traceparent: str) -> Run
                 raise IntegrityError  # Another request has just continued it.
 
 
-def news(history: History, given: list[MessageIn] | None) -> Change:
-    """The messages that follow those on record. An agent may send all of them each time, or only the latest."""
+def new_messages(history: History, given: list[MessageIn] | None) -> Change:
+    """Return the event for messages that are not yet on record. An agent may send all each time, or only the latest."""
     if not (messages := _plain(given)):
         return Change()
     known = [message for record in history.said for message in record.data["messages"]]
@@ -94,7 +96,7 @@ def news(history: History, given: list[MessageIn] | None) -> Change:
 
 
 def _overlap(known: list[Message], sent: list[Message]) -> int:
-    """How many messages at the end of those on record are the first of those sent."""
+    """Return how many messages at the end of those on record are the first of those sent."""
     lengths = range(min(len(known), len(sent)), 0, -1)
     return next((n for n in lengths if known[-n] == sent[0] and known[-n:] == sent[:n]), 0)
 
@@ -129,7 +131,7 @@ def _plain(messages: list[MessageIn] | None) -> list[Message]:
 
 
 def _text(content: Any) -> str:
-    """Providers also give content as a list of parts."""
+    """Return a message's content as text. Providers also give it as a list of parts."""
     if isinstance(content, list):
         return "\n".join(_text(part.get("text", part) if isinstance(part, dict) else part) for part in content)
     return "" if content is None else codec.as_text(content)

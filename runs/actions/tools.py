@@ -24,61 +24,89 @@ from sayso.options import NAME
 from sayso.schema_dialects import standardized, target_of
 from sayso.tools import Effect
 
-# Bounds what a caller's schema may cost. A few references that each name the next twice would take hours to check.
-
-MAX_CHECKS = 100_000
-_OF_THE_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
-_OF_ITS_PARTS = (
-    "additionalItems", "additionalProperties", "contains", "items", "prefixItems", "propertyNames", "unevaluatedItems",
-    "unevaluatedProperties",
-)  # fmt: skip
+_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", ExactFloat: "number"}
+_ANY_OBJECT = {"type": "object"}
+_LARGEST_KEPT = 50_000
 
 
-def require_checkable(schema: dict[str, Any], args: Any) -> None:
-    """Counts, from above, how many subschemas any one value in `args` can be held against."""
-    counted: dict[tuple[int, int], int] = {}
-
-    def checks(part: Any, depth: int) -> int:
-        if not isinstance(part, dict) or depth < 0:
-            return 0
-        if (place := (id(part), depth)) not in counted:
-            counted[place] = MAX_CHECKS  # Only a reference that leads back to itself finds this.
-            here = [*_listed(part, _OF_THE_VALUE), *_named(part, "dependentSchemas", "dependencies")]
-            below = [*_listed(part, _OF_ITS_PARTS), *_named(part, "patternProperties")]
-            total = sum(checks(each, depth) for each in [*here, _target(schema, part)])
-            total += sum(checks(each, depth - 1) for each in below)
-            total += max((checks(each, depth - 1) for each in _named(part, "properties")), default=0)
-            counted[place] = 1 + total
-        return counted[place]
-
+def declaration(action: ActionIn) -> events.Declaration:
+    """Return the tool's declaration, as the step's first event stores it. It is never milder than is on record."""
+    if PublishedAgent.objects.filter(name=action.agent).exclude(kind="outside").exists():
+        raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
+    if action.tool == builtin_tools.ASK_PERSON:
+        raise Invalid(f"tool: The name {builtin_tools.ASK_PERSON!r} is Sayso's own.", {"tool": "reserved"})
+    schema = standardized(action.schema_) if action.schema_ else _inferred_schema(action.args)
+    claimed = Traits(str(action.effect), action.reversible, action.untrusted, tuple(sorted({*action.secret})))
+    known = PublishedTool.objects.filter(name=action.tool).first()
+    traits = claimed.strictest(Traits.of(known)) if known else claimed
+    require_checkable(schema, action.args)
+    hidden = [name for name in traits.secret if name in action.args and name not in action.secret]
+    declared: events.Declaration = {
+        "effect": traits.effect,
+        "reversible": traits.reversible,
+        "taints": traits.untrusted,  # Under its own name it would taint the thread before there is any result.
+        "description": action.description,
+        "schema": _with_properties(schema, hidden),
+        "secret": [name for name in action.secret if action.schema_ or name in action.args] + hidden,
+        "preview": stored_preview(action.preview),
+    }
     try:
-        is_checkable = checks(schema, _depth(args)) <= MAX_CHECKS
-    except RecursionError:
-        is_checkable = False
-    if not is_checkable:
-        raise Invalid("schema: Its references branch or repeat too often to be checked.", {"schema": "too complex"})
+        tool_of(action.tool, declared).signature.validate(action.args)
+    except DefinitionError as error:
+        raise Invalid(str(error), {"schema": "invalid"}) from None
+    except InvalidValue as invalid:
+        problems = {f"args.{place}".rstrip("."): text for place, text in invalid.problems.items()}
+        raise Invalid.at(problems) from None
+    if known is None or (known.outside and traits != Traits.of(known)):
+        # So that policies can be tried on it, it can be held, and later declarations are held to this one.
+        description = codec.plain(action.description).replace("\0", "")
+        remember(action.tool, claimed, description=description, schema_json=json.dumps(action.schema_ or _ANY_OBJECT))
+    return declared
 
 
-def _listed(part: dict[str, Any], keys: tuple[str, ...]) -> list[Any]:
-    return [each for key in keys if key in part for each in (part[key] if isinstance(part[key], list) else [part[key]])]
+def tool_of(name: str, declared: events.Declaration | events.Proposed) -> Tool:
+    """Return the `Tool` for a stored declaration."""
+    traits = {trait: declared[trait] for trait in ("effect", "reversible", "description", "schema", "secret")}
+    stored = codec.encode({**traits, "untrusted": declared["taints"]})
+    return (_build if len(stored) > _LARGEST_KEPT else _kept)(name, stored)
 
 
-def _named(part: dict[str, Any], *keys: str) -> list[Any]:
-    return [each for key in keys if isinstance(part.get(key), dict) for each in part[key].values()]
+def _build(name: str, stored: bytes) -> Tool:
+    """Build a tool. Only a read may be claimed again after a lapse: nothing says that the caller hands a key on."""
+    traits = codec.decode(stored)
+    retry = Retry(attempts=3 if traits["effect"] == Effect.READ else 1, delay=0)
+    return Tool(name=name, function=_elsewhere, retry=retry, breaker=None, **traits)
 
 
-def _target(schema: dict[str, Any], part: dict[str, Any]) -> Any:
-    reference = part.get("$ref")
-    is_pointer = reference is None or f"{reference}/".startswith("#/")
-    leads_elsewhere = "$dynamicRef" in part or "$recursiveRef" in part or ("$id" in part and part is not schema)
-    if not is_pointer or leads_elsewhere:
-        raise Invalid('schema: It may refer only within itself, as in "#/$defs/Name".', {"schema": "invalid"})
-    return target_of(reference, schema) if reference else None
+_kept = lru_cache(maxsize=256)(_build)
 
 
-def _depth(value: Any) -> int:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return max((1 + _depth(each) for each in parts), default=0)
+def stored_preview(given: PreviewIn | str | None) -> StoredPreview | None:
+    """Return an agent's preview in the form that a hosted tool's is stored in."""
+    if given is None:
+        return None
+    try:
+        preview = Preview(given) if isinstance(given, str) else Preview(**dict(given))
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"preview: {error}", {"preview": "invalid"}) from None
+    return clearance.stored_preview(AttemptResult(Ending.RETURNED, preview))
+
+
+def _inferred_schema(args: dict[str, Any]) -> dict[str, Any]:
+    """Return enough of a schema for the approver to get a form, and for an edit to keep each value's type."""
+    properties = {name: {"type": _TYPES[type(value)]} if type(value) in _TYPES else {} for name, value in args.items()}
+    return {"type": "object", "properties": properties, "required": list(args)}
+
+
+def _with_properties(schema: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """Add names to a schema's properties. Only a named argument can be a secret, so none may be left out."""
+    properties = schema.get("properties", {})
+    missing: dict[str, Any] = {name: {} for name in names if isinstance(properties, dict) and name not in properties}
+    return {**schema, "properties": properties | missing} if missing else schema
+
+
+def _elsewhere(args: dict[str, Any]) -> None:
+    raise DefinitionError("An outside agent runs its own tools.")
 
 
 # The traits of a tool that protect people: its effect, whether it can be undone, its taint and its secrets.
@@ -167,87 +195,58 @@ def _outside_tool(name: str) -> PublishedTool:
     return tool
 
 
-# An outside agent's tool, as it declares it with each action.
+# What a caller's schema may cost. A few references that each name the next twice would take hours to check.
 
-_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", ExactFloat: "number"}
-_ANY_OBJECT = {"type": "object"}
-_LARGEST_KEPT = 50_000
+MAX_CHECKS = 100_000
+_OF_THE_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+_OF_ITS_PARTS = (
+    "additionalItems", "additionalProperties", "contains", "items", "prefixItems", "propertyNames", "unevaluatedItems",
+    "unevaluatedProperties",
+)  # fmt: skip
 
 
-def declaration(action: ActionIn) -> events.Declaration:
-    """What the step's first event stores. A tool cannot be passed off as milder than it is known to be."""
-    if PublishedAgent.objects.filter(name=action.agent).exclude(kind="outside").exists():
-        raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
-    if action.tool == builtin_tools.ASK_PERSON:
-        raise Invalid(f"tool: The name {builtin_tools.ASK_PERSON!r} is Sayso's own.", {"tool": "reserved"})
-    schema = standardized(action.schema_) if action.schema_ else _inferred(action.args)
-    claimed = Traits(str(action.effect), action.reversible, action.untrusted, tuple(sorted({*action.secret})))
-    known = PublishedTool.objects.filter(name=action.tool).first()
-    traits = claimed.strictest(Traits.of(known)) if known else claimed
-    require_checkable(schema, action.args)
-    hidden = [name for name in traits.secret if name in action.args and name not in action.secret]
-    declared: events.Declaration = {
-        "effect": traits.effect,
-        "reversible": traits.reversible,
-        "taints": traits.untrusted,  # Under its own name it would taint the thread before there is any result.
-        "description": action.description,
-        "schema": _with_properties(schema, hidden),
-        "secret": [name for name in action.secret if action.schema_ or name in action.args] + hidden,
-        "preview": stated(action.preview),
-    }
+def require_checkable(schema: dict[str, Any], args: Any) -> None:
+    """Raise `Invalid` if any one value in `args` could be checked against more than `MAX_CHECKS` subschemas."""
+    counted: dict[tuple[int, int], int] = {}
+
+    def checks(part: Any, depth: int) -> int:
+        if not isinstance(part, dict) or depth < 0:
+            return 0
+        if (place := (id(part), depth)) not in counted:
+            counted[place] = MAX_CHECKS  # Only a reference that leads back to itself finds this.
+            here = [*_listed(part, _OF_THE_VALUE), *_named(part, "dependentSchemas", "dependencies")]
+            below = [*_listed(part, _OF_ITS_PARTS), *_named(part, "patternProperties")]
+            total = sum(checks(each, depth) for each in [*here, _target(schema, part)])
+            total += sum(checks(each, depth - 1) for each in below)
+            total += max((checks(each, depth - 1) for each in _named(part, "properties")), default=0)
+            counted[place] = 1 + total
+        return counted[place]
+
     try:
-        tool_of(action.tool, declared).signature.validate(action.args)
-    except DefinitionError as error:
-        raise Invalid(str(error), {"schema": "invalid"}) from None
-    except InvalidValue as invalid:
-        problems = {f"args.{place}".rstrip("."): text for place, text in invalid.problems.items()}
-        raise Invalid.at(problems) from None
-    if known is None or (known.outside and traits != Traits.of(known)):
-        # So that policies can be tried on it, it can be held, and later declarations are held to this one.
-        description = codec.plain(action.description).replace("\0", "")
-        remember(action.tool, claimed, description=description, schema_json=json.dumps(action.schema_ or _ANY_OBJECT))
-    return declared
+        is_checkable = checks(schema, _depth(args)) <= MAX_CHECKS
+    except RecursionError:
+        is_checkable = False
+    if not is_checkable:
+        raise Invalid("schema: Its references branch or repeat too often to be checked.", {"schema": "too complex"})
 
 
-def tool_of(name: str, declared: events.Declaration | events.Proposed) -> Tool:
-    traits = {trait: declared[trait] for trait in ("effect", "reversible", "description", "schema", "secret")}
-    stored = codec.encode({**traits, "untrusted": declared["taints"]})
-    return (_build if len(stored) > _LARGEST_KEPT else _kept)(name, stored)
+def _listed(part: dict[str, Any], keys: tuple[str, ...]) -> list[Any]:
+    return [each for key in keys if key in part for each in (part[key] if isinstance(part[key], list) else [part[key]])]
 
 
-def _build(name: str, stored: bytes) -> Tool:
-    """Only a read may be claimed again after its claim lapses: nothing says that the caller hands a key on."""
-    traits = codec.decode(stored)
-    retry = Retry(attempts=3 if traits["effect"] == Effect.READ else 1, delay=0)
-    return Tool(name=name, function=_elsewhere, retry=retry, breaker=None, **traits)
+def _named(part: dict[str, Any], *keys: str) -> list[Any]:
+    return [each for key in keys if isinstance(part.get(key), dict) for each in part[key].values()]
 
 
-_kept = lru_cache(maxsize=256)(_build)
+def _target(schema: dict[str, Any], part: dict[str, Any]) -> Any:
+    reference = part.get("$ref")
+    is_pointer = reference is None or f"{reference}/".startswith("#/")
+    leads_elsewhere = "$dynamicRef" in part or "$recursiveRef" in part or ("$id" in part and part is not schema)
+    if not is_pointer or leads_elsewhere:
+        raise Invalid('schema: It may refer only within itself, as in "#/$defs/Name".', {"schema": "invalid"})
+    return target_of(reference, schema) if reference else None
 
 
-def stated(given: PreviewIn | str | None) -> StoredPreview | None:
-    """A preview in the form that a hosted tool's is stored in."""
-    if given is None:
-        return None
-    try:
-        preview = Preview(given) if isinstance(given, str) else Preview(**dict(given))
-    except (TypeError, ValueError) as error:
-        raise Invalid(f"preview: {error}", {"preview": "invalid"}) from None
-    return clearance.stored_preview(AttemptResult(Ending.RETURNED, preview))
-
-
-def _inferred(args: dict[str, Any]) -> dict[str, Any]:
-    """Enough of a schema for the approver to get a form, and for an edit to keep each value's type."""
-    properties = {name: {"type": _TYPES[type(value)]} if type(value) in _TYPES else {} for name, value in args.items()}
-    return {"type": "object", "properties": properties, "required": list(args)}
-
-
-def _with_properties(schema: dict[str, Any], names: list[str]) -> dict[str, Any]:
-    """Only an argument that the schema names can be a secret, so leaving one out of it must not uncover that one."""
-    properties = schema.get("properties", {})
-    missing: dict[str, Any] = {name: {} for name in names if isinstance(properties, dict) and name not in properties}
-    return {**schema, "properties": properties | missing} if missing else schema
-
-
-def _elsewhere(args: dict[str, Any]) -> None:
-    raise DefinitionError("An outside agent runs its own tools.")
+def _depth(value: Any) -> int:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return max((1 + _depth(each) for each in parts), default=0)

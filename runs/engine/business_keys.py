@@ -50,6 +50,8 @@ Done = dict[tuple[str, int], datetime]
 
 @dataclass(frozen=True)
 class KeyUse:
+    """What is known of a business key at the moment when a call wants it."""
+
     digest: str
     window: timedelta
     holder: BusinessKey | None
@@ -63,6 +65,7 @@ class KeyUse:
 
 
 def digest(tool: Tool, args: dict[str, Any]) -> str:
+    """Return the keyed hash of a call's business key. Empty if its tool has none."""
     if tool.key is None:
         return ""
     try:
@@ -75,6 +78,7 @@ def digest(tool: Tool, args: dict[str, Any]) -> str:
 
 
 def look_up(run: Run, step: Step, tool: Tool, digest: str) -> KeyUse:
+    """Find out whether another call has used a key within its window, or still may."""
     holder = BusinessKey.objects.select_related("run").filter(digest=digest).first()
     free = KeyUse(digest, timedelta(seconds=min(tool.dedupe_window, _LONGEST_WINDOW)), holder)
     if holder is None or (holder.run_id, holder.step) == (run.id, step.number):
@@ -91,12 +95,13 @@ def look_up(run: Run, step: Step, tool: Tool, digest: str) -> KeyUse:
 
 
 def done_in(history: History) -> Done:
+    """Return when each of a run's calls that had a key was done."""
     ran = [(step, done) for step in history.steps if (done := _done_at(step))]
     return {(key, step.number): done for step, done in ran for key in (step.business, *step.kept_keys) if key}
 
 
-def outlive(run: Run, done: Done) -> None:
-    """As a run is erased, its keys take over what its journal said of them. Those of calls that never ran are freed."""
+def keep_after_erasure(run: Run, done: Done) -> None:
+    """Copy to its keys what an erased run's journal said of them. The keys of calls that never ran are freed."""
     for key in BusinessKey.objects.filter(run=run):
         row = BusinessKey.objects.filter(digest=key.digest, run=run)
         if done_at := done.get((key.digest, key.step)):
@@ -106,7 +111,7 @@ def outlive(run: Run, done: Done) -> None:
 
 
 def _step_of(holder: BusinessKey, history: History) -> Step | None:
-    """None if an edit has given the step another key."""
+    """Return the step that holds a key, or None if an edit has given that step another."""
     step = history.step(holder.step)
     return step if step and holder.digest in (step.business, *step.kept_keys) else None
 
@@ -117,6 +122,7 @@ def _done_at(step: Step) -> datetime | None:
 
 
 def _remembered(holder: BusinessKey) -> Step | None:
+    """Return a stand-in for the step that used a key, after its run was erased."""
     if holder.done_at is None:
         return None
     ending: EndingRecord = RecordOf[Literal[Type.SUCCEEDED], events.Succeeded](
@@ -125,7 +131,7 @@ def _remembered(holder: BusinessKey) -> Step | None:
     return Step(holder.step, StepKind.TOOL, holder.step, StepState.DONE, ending=ending)
 
 
-def follow(writer: Writer, step: Step, tool: Tool, args: dict[str, Any], use: KeyUse) -> Change:
+def settle_duplicate(writer: Writer, step: Step, tool: Tool, args: dict[str, Any], use: KeyUse) -> Change:
     """Wait for the first call with this key, then take as much of its outcome as this call may know."""
     assert use.holder
     assert use.first
@@ -161,8 +167,8 @@ def _record_copy(holder: BusinessKey, recipient: Run, _: list[Record]) -> None:
     SharedResult.objects.get_or_create(source_id=holder.run_id, recipient_id=recipient.id)
 
 
-def taking(run: Run, step: Step, use: KeyUse | None) -> Change:
-    """Makes the step the key's holder. Raises `Stale` on commit if another got there first."""
+def reserve(run: Run, step: Step, use: KeyUse | None) -> Change:
+    """Return the change that gives a step the key. It raises `Stale` on commit if another got there first."""
     if use is None:
         return Change()
 

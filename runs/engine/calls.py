@@ -115,7 +115,7 @@ class HostedCallHandler(ToolCallHandler[Lease]):
         result = attempt.run(lambda progress: _record_progress(attempt, progress))
         # A call that never started, or was told to stop, says nothing of the service.
         breaker = tool.breaker if result.started and not lease.interrupted else None
-        noted = lease.breakers.noting(circuit, breaker, healthy=outcomes.is_healthy(result))
+        noted = lease.breakers.count_attempt(circuit, breaker, healthy=outcomes.is_healthy(result))
         try:
             lease.report(lambda: outcomes.conclude(lease, step, attempt, result) + noted)
         except Lost:

@@ -27,9 +27,9 @@ _PER_COMMIT = 25
 
 def start_child(lease: Lease, step: Step, to: Delegation) -> Change:
     """Return the change that starts a step's child run, or that fails the step if none can be started."""
-    if problem := obstacle(lease, to, 1) or _misfit(to, step.asked):
+    if problem := _why_not_startable(lease, to, 1) or _input_problem(to, step.asked):
         return Change.of(for_step(step, Entry(Type.CALL_FAILED, {"error": problem, "invalid": True})))
-    return _starting(lease, step, batch=step.number, slots=0)
+    return _create_child(lease, step, batch=step.number, slots=0)
 
 
 def settle_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int) -> None:
@@ -44,8 +44,8 @@ def settle_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int) 
     lease.require_running()
 
 
-def obstacle(lease: Lease, to: Delegation, wanted: int) -> str | None:
-    """Why so many children cannot be started."""
+def _why_not_startable(lease: Lease, to: Delegation, wanted: int) -> str | None:
+    """Return why so many more children cannot be started, or None if they can."""
     hosted = PublishedAgent.objects.exclude(kind="outside").values_list("name", flat=True)
     if to.name not in lease.worker.catalog.agents and to.name not in hosted:
         return f"No worker has reported an agent {to.name!r}. {suggest(to.name, hosted)}"
@@ -57,21 +57,23 @@ def obstacle(lease: Lease, to: Delegation, wanted: int) -> str | None:
 
 
 def _advance_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int) -> None:
+    """Start the next few children in one commit. Raises `MustWait` once all have been started."""
     unstarted = [step for step in steps if not step.child and not step.settled]
     if not unstarted and (live := next((step for step in steps if not step.settled), None)):
         raise MustWait(Waiting(Wait.CHILD, awaits=live.child))
-    change, problem = Change(), obstacle(lease, to, len(unstarted))
+    change, problem = Change(), _why_not_startable(lease, to, len(unstarted))
     for step in unstarted[:_PER_COMMIT]:
         if problem:
             refused: events.CallFailed = {"error": problem, "invalid": True, "free": step is not steps[0]}
             change += for_step(step, Entry(Type.CALL_FAILED, refused))
         else:
-            change += _starting(lease, step, steps[0].number, slots)
+            change += _create_child(lease, step, steps[0].number, slots)
     if change.entries:
         lease.commit(change)
 
 
-def _misfit(to: Delegation, asked: Any) -> str | None:
+def _input_problem(to: Delegation, asked: Any) -> str | None:
+    """Return why the arguments do not fit the child agent, or None if they do."""
     try:
         sizes.check_arguments(asked)
     except InvalidValue as invalid:
@@ -98,7 +100,8 @@ class _Inherited(TypedDict, closed=True):
     originals: NotRequired[list[str]]
 
 
-def _starting(lease: Lease, step: Step, batch: int, slots: int) -> Change:
+def _create_child(lease: Lease, step: Step, batch: int, slots: int) -> Change:
+    """Return the change that records a delegation and creates its child run."""
     parent, created = lease.run, lease.history.created
     child = Run(id=new_id(), agent=step.tool, parent_id=parent.id, lineage=step.key(parent), batch=batch, slots=slots)
     for name in ("requester_id", "conversation", "labels", "traceparent"):
@@ -124,7 +127,7 @@ def _starting(lease: Lease, step: Step, batch: int, slots: int) -> Change:
 
 
 def _ceilings(lease: Lease) -> list[dict[str, Any]]:
-    """The budgets of tokens and cost that a child spends from besides its own."""
+    """Return the budgets of tokens and cost that a child spends from besides its own."""
     budget = pacing.budget_of(lease)
     own = {"run": lease.run.id, "tokens": budget.tokens, "cost": budget.cost}
     return [each for each in (*lease.history.ceilings, own) if each["tokens"] is not None or each["cost"] is not None]

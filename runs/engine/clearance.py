@@ -109,14 +109,14 @@ def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool
 
     business = business_keys.look_up(writer.run, step, tool, digest) if digest else None
     if business and business.first:
-        return Change() if early else business_keys.follow(writer, step, tool, args, business)
+        return Change() if early else business_keys.settle_duplicate(writer, step, tool, args, business)
     if verdict.then == "ask" and (earlier := writer.history.rejections.get(args_hash(tool.name, args))):
         refusal = for_step(step, Entry(Type.REFUSED, {"reason": earlier.data["reason"], "cause": "repeat"}), tool, args)
         return _stop(step, replace(refusal, actor=earlier.actor))
     # Only now, so that an outage lets through no call that is denied, rejected or done already.
     if fallback := fallback_for(writer, step, tool):
         fell_back = for_step(step, Entry(Type.FELL_BACK, {"to": fallback.name, "business": digest}), tool)
-        return Change() if early else business_keys.taking(writer.run, step, business) + fell_back
+        return Change() if early else business_keys.reserve(writer.run, step, business) + fell_back
     if early and verdict.then == "allow" and not step.grant:
         return Change()
 
@@ -156,7 +156,7 @@ class _Claim(TypedDict, total=False, closed=True):
 
 def reservations(run: Run, step: Step, cleared: Cleared) -> Change:
     """Return the change that takes the call's business key and its share of any limit."""
-    return business_keys.taking(run, step, cleared.business) + cleared.verdict.reserve
+    return business_keys.reserve(run, step, cleared.business) + cleared.verdict.reserve
 
 
 def _not_its_own(writer: Writer, tool: Tool) -> Verdict | None:
@@ -174,7 +174,7 @@ def _ask(writer: Writer, proposal: Proposal, verdict: Verdict, shown: ActionFact
         return _stop(
             step, for_step(step, Entry(Type.REFUSED, {"reason": reason.strip(), "cause": "unstable"}), tool, args)
         )
-    return business_keys.taking(writer.run, step, business) + opened(
+    return business_keys.reserve(writer.run, step, business) + opened(
         writer.gate.ask(proposal, verdict, shown), proposal
     )
 

@@ -33,7 +33,7 @@ class Ceiling:
 
 
 def report_ending(parent: Journal, child: Run, history: History) -> None:
-    """Tell a locked parent, in the transaction that ends its child."""
+    """Append a child's ending to its locked parent, in the transaction that ends the child."""
     assert history.stop
     step, stop = child.parent_step, history.stop.data
     live = _batch(child).exclude(state__in=ENDED).order_by("id").values_list("id", flat=True).first()
@@ -52,7 +52,7 @@ def report_ending(parent: Journal, child: Run, history: History) -> None:
 
 
 def has_no_slot(child: Run) -> bool:
-    """Ask under its lock, which no sibling can have at the same time."""
+    """Check whether a child's `map` is at its concurrency. Call this under its lock, which excludes its siblings."""
     return 0 < child.slots <= _batch(child).filter(leased=True).count()
 
 
@@ -112,7 +112,7 @@ def granted_budgets(runs: list[Run]) -> dict[str, dict[str, Any]]:
 
 
 def used_with_descendants(run_id: str) -> Run:
-    """The run, with the usage of those descendants added that have not yet ended and so reported theirs."""
+    """Return the run, with the usage added of those descendants that have not yet ended and reported theirs."""
     run = Run.objects.get(id=run_id)
     has_failed = Exists(Event.objects.filter(NOT_ROUTINE, run=OuterRef("id"), type=Type.FAILED))
     at_work = run.descendants.exclude(state__in=ENDED).filter(steps__gt=0)
@@ -127,10 +127,12 @@ def used_with_descendants(run_id: str) -> Run:
 
 
 def _batch(child: Run) -> QuerySet[Run]:
+    """Return the children of the same `map` or delegation, this one included."""
     return Run.objects.filter(parent_id=child.parent_id, batch=child.batch)
 
 
 def _writes(run: Run, history: History) -> list[ChildWrite]:
+    """Return the writes of a run and its children that happened or may have, with secrets masked."""
     mask, writes = Mask.of([history.secrets], ()), []
     for step in history.steps:
         writes += step.outcome.get("writes", [])
@@ -143,7 +145,7 @@ def _writes(run: Run, history: History) -> list[ChildWrite]:
 
 
 def _unreported_usage(parent: Run, step: int, child: Run) -> Columns:
-    """A failed child can be resumed, and then ends a second time."""
+    """Return the usage that a child has not told its parent of. A failed child can be resumed and end again."""
     if not (child.input_tokens or child.output_tokens) and child.cost_micros == 0:
         return {}
     earlier = parent.events.filter(type=Type.CHILD_ENDED, step=step).aggregate(*(Sum(name) for name in _USAGE))

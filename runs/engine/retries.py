@@ -72,7 +72,7 @@ class Breakers:
             self._trials[name] = until
         return name in self._trials or self._row(name) is None
 
-    def noting(self, name: str, breaker: Breaker | None, *, healthy: bool) -> Change:
+    def count_attempt(self, name: str, breaker: Breaker | None, *, healthy: bool) -> Change:
         """Return the change that counts an attempt for or against its breaker, to commit with its event."""
         self._trials.pop(name, None)
         if breaker is None or (healthy and name not in self._rows):

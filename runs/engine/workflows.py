@@ -169,10 +169,12 @@ class ReplayContext:
         return Delegation(agent)
 
     def raise_if_suspended(self) -> None:
+        """Raise again whatever the engine raised, even if the workflow caught it."""
         if self._latch.caught:
             raise self._latch.caught
 
     def require_all_replayed(self, instead: str) -> None:
+        """Pause the run if the workflow has ended short of a recorded step."""
         if (step := self._lease.history.step(self._following())) and step.recorded:
             self._diverged(step, instead)
 
@@ -201,6 +203,7 @@ class ReplayContext:
         return number
 
     def _next(self, kind: StepKind, tool: str = "", args: Any = None) -> Step:
+        """Return the workflow's next step: the recorded one if it matches, or else a new one."""
         history = self._lease.history
         site = f"{self._lease.run.version} {call_site()}" if self._failures or self._reusable else ""
         if self._reusable and (done := self._reused(tool, codec.as_stored(args), site)):
@@ -240,6 +243,7 @@ class ReplayContext:
         return None
 
     def _diverged(self, step: Step, instead: str) -> NoReturn:
+        """Pause the run, because the code no longer does what the journal has."""
         recorded = _spell(step.kind, step.asked_tool, step.asked)
         detail = f"At step {step.number} the journal has {recorded}, but the code now {instead}"
         while True:
@@ -249,7 +253,7 @@ class ReplayContext:
 
 
 def _has_acted(step: Step) -> bool:
-    """Whether the step changed the world, or started a child that may have."""
+    """Check whether the step changed the world, or started a child that may have."""
     return bool(step.child or (step.intent and step.state is StepState.DONE))
 
 
@@ -263,6 +267,7 @@ def _outcome(step: Step) -> Outcome:
 
 
 def _spell(kind: StepKind, tool: str, asked: Any) -> str:
+    """Return a step in words, for the message that says where the code and the journal differ."""
     if kind is not StepKind.TOOL:
         return "a sleep" if kind is StepKind.SLEEP else "a model call"
     return f"{tool}({', '.join(f'{name}={value!r}' for name, value in codec.plain(asked).items())})"

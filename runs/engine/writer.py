@@ -20,103 +20,14 @@ from runs.steps import Step
 from sayso import Tool
 from sayso.tools import Effect
 
-# What a run waits for, and how a step says that it must.
-
-
-@dataclass(frozen=True)
-class Waiting:
-    reason: Wait
-    until: datetime | None = None
-    awaits: str = ""
-    """The run, hold or breaker that the sweeper watches on its behalf."""
-    awaits_seq: int = 0
-    approval: str = ""
-    foreign: bool = False
-    """The awaited run is another requester's, or for another context, so its id is not shown."""
-
-    @property
-    def entry(self) -> Entry:
-        data = events.Parked(
-            reason=self.reason,
-            until=self.until,
-            awaits=self.awaits,
-            awaits_seq=self.awaits_seq,
-            approval=self.approval,
-            foreign=self.foreign,
-        )
-        return Entry(Type.PARKED, data)
-
-
-class MustWait(Exception):
-    """The step cannot go on yet. Whoever drives it parks the run, and commits `change` with that."""
-
-    def __init__(self, waiting: Waiting, change: Change | None = None) -> None:
-        self.waiting, self.change = waiting, change or Change()
-
-
-# Builds the events of a tool step, so that each carries what the fold and the run's flags need.
-
 _WRITE_FLAGS = {Type.CALL_FAILED: Flag.WRITE_FAILED, Type.REFUSED: Flag.WRITE_REJECTED}
 
 
-def args_hash(tool: str, args: Any) -> str:
-    return keyring().keyed_hash("args", tool, _whole(args))
-
-
-def for_step(step: Step, entry: Entry, tool: Tool | None = None, args: Any = None) -> Entry:
-    """Return `entry` as an event of a tool step. `args` are the validated arguments, where the caller has them.
-
-    A step's first event also stores its proposal, which is how a read costs one row and one commit.
-    """
-    added: events.StepFields = {}
-    if not step.recorded:
-        added["asked"] = step.asked
-        if step.site:
-            added["site"] = step.site
-    if args is not None and args != step.args:
-        added["args"] = args
-    if tool and tool.effect != step.effect:
-        added["effect"] = tool.effect
-    if flags := _flags(entry.type, entry.data, tool.effect if tool else step.effect):
-        added["flags"] = flags
-    data: Any = {**entry.data, **added}  # The type of every tool step's event declares these fields.
-    digest = entry.args_hash if args is None else args_hash(step.tool, args)
-    return replace(entry, data=data, step=step.number, tool=step.label, args_hash=digest)
-
-
-def closing_flags(steps: Sequence[Step]) -> list[Flag]:
-    """An invalid write counts as failed only at the end, if the agent never sent that tool a valid call after it."""
-    last_calls = {step.tool: step for step in steps if step.effect not in (Effect.READ, "")}
-    return [Flag.WRITE_FAILED] if any(step.outcome.get("invalid") for step in last_calls.values()) else []
-
-
-def _flags(type: Type, data: events.Data, effect: str) -> list[Flag]:
-    flags = []
-    if type in _WRITE_FLAGS and effect not in (Effect.READ, "") and not data.get("invalid"):
-        flags.append(_WRITE_FLAGS[type])
-    if data.get("unverified"):
-        flags.append(Flag.UNVERIFIED)
-    if data.get("untrusted") or data.get("untrusted_error"):
-        flags.append(Flag.TAINTED)
-    if type is Type.FELL_BACK:
-        flags.append(Flag.DEGRADED)
-    return flags
-
-
-def _whole(value: Any) -> Any:
-    """5 and 5.0 are the same request."""
-    if isinstance(value, dict):
-        return {key: _whole(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-# Appends to one run's journal, and keeps the fold over it up to date.
-
-
 class Writer:
-    """A worker writes under a `Lease`. An outside agent's request writes under the lock on its run's row."""
+    """Appends to one run's journal, and keeps its history up to date.
+
+    A worker writes under a `Lease`. An outside agent's request writes under the lock on its run's row.
+    """
 
     def __init__(
         self, journal: Journal, history: History, backends: Backends, breakers: Breakers | None = None
@@ -153,6 +64,93 @@ class Writer:
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:
         for record in self.journal.append(change, authority=authority):
             self.history.apply(record)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """What a parked run waits for."""
+
+    reason: Wait
+    until: datetime | None = None
+    awaits: str = ""
+    """The run, hold or breaker that the sweeper watches on its behalf."""
+    awaits_seq: int = 0
+    approval: str = ""
+    foreign: bool = False
+    """The awaited run is another requester's, or for another context, so its id is not shown."""
+
+    @property
+    def entry(self) -> Entry:
+        data = events.Parked(
+            reason=self.reason,
+            until=self.until,
+            awaits=self.awaits,
+            awaits_seq=self.awaits_seq,
+            approval=self.approval,
+            foreign=self.foreign,
+        )
+        return Entry(Type.PARKED, data)
+
+
+class MustWait(Exception):
+    """The step cannot go on yet. Whoever drives it parks the run, and commits `change` with that."""
+
+    def __init__(self, waiting: Waiting, change: Change | None = None) -> None:
+        self.waiting, self.change = waiting, change or Change()
+
+
+def args_hash(tool: str, args: Any) -> str:
+    """Return a keyed hash that is equal for calls of one tool with the same arguments."""
+    return keyring().keyed_hash("args", tool, _whole(args))
+
+
+def for_step(step: Step, entry: Entry, tool: Tool | None = None, args: Any = None) -> Entry:
+    """Return `entry` as an event of a tool step. `args` are the validated arguments, where the caller has them.
+
+    A step's first event also stores its proposal, which is how a read costs one row and one commit.
+    """
+    added: events.StepFields = {}
+    if not step.recorded:
+        added["asked"] = step.asked
+        if step.site:
+            added["site"] = step.site
+    if args is not None and args != step.args:
+        added["args"] = args
+    if tool and tool.effect != step.effect:
+        added["effect"] = tool.effect
+    if flags := _flags(entry.type, entry.data, tool.effect if tool else step.effect):
+        added["flags"] = flags
+    data: Any = {**entry.data, **added}  # The type of every tool step's event declares these fields.
+    digest = entry.args_hash if args is None else args_hash(step.tool, args)
+    return replace(entry, data=data, step=step.number, tool=step.label, args_hash=digest)
+
+
+def closing_flags(steps: Sequence[Step]) -> list[Flag]:
+    """Return the flags that a run gets as it ends. An invalid write counts as failed if no valid call followed."""
+    last_calls = {step.tool: step for step in steps if step.effect not in (Effect.READ, "")}
+    return [Flag.WRITE_FAILED] if any(step.outcome.get("invalid") for step in last_calls.values()) else []
+
+
+def _flags(type: Type, data: events.Data, effect: str) -> list[Flag]:
+    flags = []
+    if type in _WRITE_FLAGS and effect not in (Effect.READ, "") and not data.get("invalid"):
+        flags.append(_WRITE_FLAGS[type])
+    if data.get("unverified"):
+        flags.append(Flag.UNVERIFIED)
+    if data.get("untrusted") or data.get("untrusted_error"):
+        flags.append(Flag.TAINTED)
+    if type is Type.FELL_BACK:
+        flags.append(Flag.DEGRADED)
+    return flags
+
+
+def _whole(value: Any) -> Any:
+    """Return a value with whole floats as integers, since 5 and 5.0 are the same request."""
+    if isinstance(value, dict):
+        return {key: _whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 @transaction.atomic

@@ -127,7 +127,7 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
             Type.MODEL_FAILED, _failure_data(call, agent, model, step, fault, error or reply), step=step.number
         )
     event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(reply))
-    noted = lease.breakers.noting(_breaker_name(model), agent.breaker, healthy=fault not in UNAVAILABLE)
+    noted = lease.breakers.count_attempt(_breaker_name(model), agent.breaker, healthy=fault not in UNAVAILABLE)
     lease.report(lambda: (Change() if lease.interrupted else noted) + event)
 
 

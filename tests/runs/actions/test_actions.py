@@ -73,7 +73,8 @@ def test_an_action_waits_is_claimed_once_and_keeps_its_result(engine, bot):
         assert bot.report(action, result=result).json()["result"] == "r-1"
     assert bot.claim(action).status_code == 409
 
-    threads.take(Journal(Run.objects.get(id=action["run"])))  # Out of the cache, as if another process answered.
+    # Out of the cache, as if another process answered.
+    threads.writer_for(Journal(Run.objects.get(id=action["run"])), BACKENDS)
     assert {name: bot.ask()[name] for name in ("id", "state", "result")} == {
         "id": action["id"],
         "state": "done",
