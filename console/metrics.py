@@ -121,7 +121,7 @@ def gauges(actor: Actor) -> Iterator[Metric]:
 
     workers = selectors.live_workers(actor)
     yield _gauge("workers", "Workers that are alive.", "", {(): len(workers)})
-    hosted = [agent.name for agent in agents if agent.kind != "outside"]
+    hosted = [agent.name for agent in agents if agent.is_hosted]
     counts = {(name,): sum(name in worker.agents for worker in workers) for name in hosted}
     yield _gauge("agent_workers", "Live workers that have this agent.", "agent", counts)
     breakers = {tuple(each.name.split(" ", 1)): each.open_until is not None for each in selectors.circuits_for(actor)}

@@ -117,7 +117,7 @@ def find_agent(actor: Actor, name: str) -> PublishedAgent:
     """Return the published agent of this name, if the actor may start it."""
     require_reach(actor, name)
     if NAME.fullmatch(name) and (agent := PublishedAgent.objects.filter(name=name).first()):
-        if agent.kind == "outside":
+        if not agent.is_hosted:
             raise Invalid(f"The agent {name!r} runs elsewhere, so Sayso cannot start it.", {"agent": "runs elsewhere"})
         return agent
     known = [each for each in PublishedAgent.objects.values_list("name", flat=True) if actor.reaches(each)]
@@ -154,7 +154,7 @@ def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple
         earlier = find_run(actor, run_id)
     except NotFound as error:
         raise Invalid(f"continues: {error}", {"continues": "unknown"}) from None
-    if earlier.parent_id or earlier.outside:
+    if not earlier.is_turn:
         kind = f"a child of run {earlier.parent_id}; continue that one" if earlier.parent_id else "an outside agent's"
         raise Invalid(f"continues: This run is {kind}.", {"continues": "not a turn of a conversation"})
     created = Journal(earlier).created().data

@@ -98,7 +98,7 @@ def attended_agents() -> set[str]:
 
 def notify_of_unattended(notifier: Notifier) -> None:
     """Tell the owner of each agent whose runs are overdue because no live worker has it."""
-    hosted = PublishedAgent.objects.exclude(kind="outside").values_list("name", flat=True)
+    hosted = PublishedAgent.objects.hosted().values_list("name", flat=True)
     if not (unattended := set(hosted) - attended_agents()):
         return
     overdue = _due(clock.after(-UNATTENDED_SECONDS), list(State))

@@ -91,7 +91,7 @@ def blockages(actor: Actor, *names: str) -> dict[str, Any]:
         awaited = visible_runs(actor).filter(awaits__gt="", awaits__in=blocking)
         waiting = dict(awaited.values_list("awaits").annotate(Count("pk")))
     agents, attended = agents_for(actor), attended_agents()
-    alone = [agent.name for agent in agents if agent.kind != "outside" and agent.name not in attended]
+    alone = [agent.name for agent in agents if agent.is_hosted and agent.name not in attended]
     alone = list(filter(wanted, alone))
     due = dict(due_runs(actor).filter(agent__in=alone).values_list("agent").annotate(Count("pk")))
     agent_names = {agent.name for agent in agents}

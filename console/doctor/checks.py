@@ -31,6 +31,7 @@ from runs.broker import celery_app
 from runs.database import Outage, is_data_folder_full, outage_of
 from runs.models import Hold, PublishedAgent, Run, Worker
 from runs.redaction.patterns import slow_patterns
+from runs.selectors import listing
 from runs.sweeper import attended_agents
 from sayso.exceptions import Refusal
 from sayso.text import counted
@@ -189,7 +190,7 @@ def workers() -> Iterator[Finding]:
     if alive := Worker.objects.filter(alive_until__gt=clock.now()).count():
         yield Finding(Severity.OK, f"{alive} alive, with the agents: {', '.join(sorted(agents))}.")
         yield from _versions()
-        due = Run.objects.filter(due_at__lte=clock.now(), outside=False).exclude(agent__in=agents)
+        due = Run.objects.filter(listing.due(clock.now())).exclude(agent__in=agents)
         for agent in due.values_list("agent", flat=True).distinct().order_by("agent"):
             text = f"Runs of {agent} are due, and no worker has that agent."
             yield Finding(Severity.FAILED, text, f"Name its file in `{start}`, or cancel those runs.")

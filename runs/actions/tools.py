@@ -31,7 +31,7 @@ _LARGEST_KEPT = 50_000
 
 def declaration(action: ActionIn) -> events.Declaration:
     """Return the tool's declaration, as the step's first event stores it. It is never milder than is on record."""
-    if PublishedAgent.objects.filter(name=action.agent).exclude(kind="outside").exists():
+    if PublishedAgent.objects.hosted().filter(name=action.agent).exists():
         raise Forbidden(f"{action.agent!r} is the name of an agent that Sayso runs itself. Choose another.")
     if action.tool == builtin_tools.ASK_PERSON:
         raise Invalid(f"tool: The name {builtin_tools.ASK_PERSON!r} is Sayso's own.", {"tool": "reserved"})

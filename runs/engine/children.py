@@ -46,7 +46,7 @@ def settle_map(lease: Lease, steps: Sequence[Step], to: Delegation, slots: int) 
 
 def _why_not_startable(lease: Lease, to: Delegation, wanted: int) -> str | None:
     """Return why so many more children cannot be started, or None if they can."""
-    hosted = PublishedAgent.objects.exclude(kind="outside").values_list("name", flat=True)
+    hosted = PublishedAgent.objects.hosted().values_list("name", flat=True)
     if to.name not in lease.worker.catalog.agents and to.name not in hosted:
         return f"No worker has reported an agent {to.name!r}. {suggest(to.name, hosted)}"
     if lease.run.depth >= MAX_DEPTH:

@@ -118,7 +118,7 @@ class Assignment:
 def assignments() -> dict[str, Assignment]:
     """Return how each hosted agent's runs are shared out, as its live workers last reported."""
     reports = list(Worker.objects.filter(alive_until__gt=clock.now()).values_list("versions", flat=True))
-    hosted = PublishedAgent.objects.exclude(kind="outside").values_list("name", "version", "kind")
+    hosted = PublishedAgent.objects.hosted().values_list("name", "version", "kind")
     return {
         agent: Assignment(version, frozenset(_at_work(agent, reports) - {version} if kind == "workflow" else ()))
         for agent, version, kind in hosted

@@ -109,6 +109,11 @@ class Run(models.Model):
         return self.state in ENDED
 
     @property
+    def is_turn(self) -> bool:
+        """Whether it is a turn of a conversation that can go on here. A child or an outside agent's thread is not."""
+        return not (self.parent_id or self.outside)
+
+    @property
     def root_id(self) -> str:
         """The run at the top of its tree of children."""
         return self.lineage.partition("-")[0] or self.id

@@ -6,6 +6,12 @@ from typing import Any
 from django.db import models
 
 
+class PublishedAgentManager(models.Manager["PublishedAgent"]):
+    def hosted(self) -> "models.QuerySet[PublishedAgent]":
+        """Return the agents that Sayso's workers run."""
+        return self.exclude(kind="outside")
+
+
 class PublishedAgent(models.Model):
     """An agent as a worker last reported it."""
 
@@ -20,8 +26,15 @@ class PublishedAgent(models.Model):
     input_schema = models.JSONField(null=True)
     seen_at = models.DateTimeField(auto_now=True, help_text="When a worker last published it.")
 
+    objects = PublishedAgentManager()
+
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether Sayso's workers run it. Any other agent runs elsewhere, and only asks about its calls."""
+        return self.kind != "outside"
 
 
 class AgentVersion(models.Model):

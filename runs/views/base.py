@@ -88,7 +88,6 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
     forks = list(visible_runs(actor).filter(forked_from=run.id).order_by("id").values_list("id", flat=True))
     batches = [count for _, count in Run.objects.filter(parent=run.id).values_list("batch").annotate(Count("id"))]
-    may_converse = not (run.outside or run.parent_id)
     return {
         "tab": tab,
         "approval": None,  # Each line of a timeline asks, and a template is slow to find that a name is missing.
@@ -100,9 +99,9 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "child_count": sum(batches),
         "budgeted_steps": run.steps - sum(batches) + len(batches) - _copied_free_steps(run),  # A map counts once.
         "forks": forks,
-        "is_conversation": may_converse and bool(is_model or run.continues_id or run.continuations.exists()),
+        "is_conversation": run.is_turn and bool(is_model or run.continues_id or run.continuations.exists()),
         "may_fork": actor.has(Role.OPERATOR) and not run.outside and run.steps > 0,
-        "may_continue": actor.has(Role.REQUESTER) and may_converse,
+        "may_continue": actor.has(Role.REQUESTER) and run.is_turn,
         "is_admin": actor.has(Role.ADMIN),
     }
 

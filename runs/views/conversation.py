@@ -67,9 +67,9 @@ def conversation(request: HttpRequest, run_id: str) -> HttpResponse:
     """Show a conversation, or add a turn to it."""
     actor = actor_of(request)
     run = find_run(actor, run_id)
-    if run.outside or run.parent_id:
+    if not run.is_turn:
         whose = (
-            "An outside agent's thread goes on where the agent runs" if run.outside else "A child answers its parent"
+            "A child answers its parent" if run.parent_id else "An outside agent's thread goes on where the agent runs"
         )
         raise Conflict(f"{whose}, so it is no conversation to read or continue here.")
     if request.method != "POST":

@@ -114,7 +114,7 @@ def start(request: HttpRequest) -> HttpResponse:
         except (Invalid, Conflict) as refusal:
             problem = refusal
     context = {
-        "agents": PublishedAgent.objects.exclude(kind="outside").order_by("name"),
+        "agents": PublishedAgent.objects.hosted().order_by("name"),
         "attended": attended_agents(),
         "chosen": agent,
         "typed": typed,
