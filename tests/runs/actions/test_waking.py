@@ -27,7 +27,7 @@ def test_a_decision_advances_its_thread(engine, pending):
 
 def test_an_expiry_advances_its_thread(engine, pending):
     engine.move_clock(hours=2)
-    deadlines.fire_due()
+    deadlines.expire_and_escalate()
     assert state(pending) == ("waiting", "outside")
 
 
