@@ -111,7 +111,7 @@ def why_cannot_decide(actor: Actor, approval: Approval) -> str | None:
 
 
 def decidable_by(actor: Actor) -> Q:
-    """Return a filter for the approvals that this person may decide and has not voted on. It mirrors `objection`."""
+    """Return `why_cannot_decide` as a filter: the approvals that this person may decide and has not voted on."""
     # Only one that needs several people is still pending after a vote, and those few have an index.
     votes = Decision.objects.filter(approval__state=ApprovalState.PENDING, approval__quorum__gt=1)
     voted = votes.filter(user__username=actor.name).values("approval")

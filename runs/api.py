@@ -257,7 +257,7 @@ def cancel_run(request: HttpRequest, id: str) -> Any:
 @router.post("/runs/{id}/fork", response=RunOut)
 def fork_run(request: HttpRequest, id: str, body: ForkIn, key: str = _KEY) -> Any:
     """A new run with the steps before `step`. 409 while a write is unsettled."""
-    how = forking.Forking(**body.model_dump(exclude_unset=True))
+    how = forking.ForkOptions(**body.model_dump(exclude_unset=True))
     return serialize_run(forking.fork(actor_of(request), id, how, idempotency_key=key.strip()))
 
 

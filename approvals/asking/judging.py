@@ -48,7 +48,7 @@ def judge(proposal: Proposal) -> Verdict:
 
 
 def match_call(authority: bytes, run: Run, history: History, step: Step, **call: object) -> tuple[Match, int]:
-    """Return the rule that decides a call, and the version of the policies. `call` holds fields of `Call`."""
+    """Return the rule that decides a call, and the version of the policies. `call` holds fields of `CallFacts`."""
     policies = policies_under(authority)
     groups = actor_named(authority, history.requester).groups if history.requester else ()
     facts = CallFacts(

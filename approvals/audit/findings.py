@@ -32,7 +32,7 @@ _ENDINGS: dict[str, tuple[str, str]] = {
 
 
 @dataclass(frozen=True)
-class Authority:
+class WriteAuthority:
     """The policy and the people that allowed one attempt at a write."""
 
     policy: str | None
@@ -67,19 +67,19 @@ class Authority:
         return next((sentence(rule) for rule in store.at(self.version).rules if rule.name == self.policy), "")
 
 
-def authority_of(intent: Event) -> Authority:
+def authority_of(intent: Event) -> WriteAuthority:
     """Return on whose authority a write was started and how that attempt ended, from its run's journal."""
     saved = AdminEvent.objects.filter(type=store.SAVED, at__lte=intent.at).order_by("-seq")
     in_force = int(saved.values_list("subject", flat=True).first() or 0)
     if intent.run.erased_at:
         if (kept := kept_authority(intent)) is None:
             votes = intent.run.events.filter(type=Type.DECIDED, approval=intent.approval).order_by("seq")
-            return Authority(None, in_force, [], voters=list(votes.values_list("actor", flat=True)))
-        return Authority(kept.get("policy", ""), kept.get("policy_version", in_force), kept.get("approvers", []))
+            return WriteAuthority(None, in_force, [], voters=list(votes.values_list("actor", flat=True)))
+        return WriteAuthority(kept.get("policy", ""), kept.get("policy_version", in_force), kept.get("approvers", []))
     records = shown_records(intent.run)
     record, own = records[intent.seq - 1], [each for each in records if each.step == intent.step]
     about = [each for each in own if intent.approval and each.approval == intent.approval]
-    return Authority(
+    return WriteAuthority(
         policy=record.data.get("policy", ""),
         version=record.data.get("policy_version", in_force),
         approvers=record.data.get("approvers", []),

@@ -50,14 +50,14 @@ _INERT = str.maketrans("<>@[]`", "‹›＠［］ˋ")
 
 
 @dataclass(frozen=True)
-class Message:
+class OutgoingMessage:
     title: str
     body: str
     briefer: tuple[str, ...] = ()
     """Ever shorter bodies, for a service that cannot take the whole. Each keeps a link to what it leaves out."""
 
 
-def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> Message:
+def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> OutgoingMessage:
     """Return the message for one notice, or a digest of several."""
     summaries = _summaries(notices[:LISTED]) if with_summary else {}
     if len(notices) == 1:
@@ -65,9 +65,9 @@ def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> Mess
         _, explained = _words(notice)
         lines = [summaries.get(notice.id, ""), f"{explained} {_deadline(notice)}".strip(), link(notice, site)]
         body, *briefer = ("\n\n".join(filter(None, lines[start:])) for start in range(len(lines)))
-        return Message(headline(notice), body, tuple(briefer))
+        return OutgoingMessage(headline(notice), body, tuple(briefer))
     body, *briefer = (_digest(notices, listed, summaries, site) for listed in range(min(LISTED, len(notices)), -1, -1))
-    return Message(f"{len(notices):,} things need your attention", body, tuple(briefer))
+    return OutgoingMessage(f"{len(notices):,} things need your attention", body, tuple(briefer))
 
 
 def _digest(notices: Sequence[Notice], listed: int, summaries: dict[int, str], site: str) -> str:
@@ -81,9 +81,9 @@ def _digest(notices: Sequence[Notice], listed: int, summaries: dict[int, str], s
     return "\n\n".join(parts)
 
 
-def compose_test(by: str, site: str) -> Message:
+def compose_test(by: str, site: str) -> OutgoingMessage:
     """Return the message that tests a destination."""
-    return Message("A test from Sayso", f"{sanitise(by)} asked for this test. Nothing needs doing.\n\n{site}/")
+    return OutgoingMessage("A test from Sayso", f"{sanitise(by)} asked for this test. Nothing needs doing.\n\n{site}/")
 
 
 def headline(notice: Notice) -> str:

@@ -18,7 +18,7 @@ from people.roles import COMMAND_LINE
 from runs import digests
 from runs.actions import requests
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.driver import drive
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
@@ -72,7 +72,7 @@ def large(count):
     connection.cursor().execute("SET synchronous_commit = off")
     with engine() as go:
         long = go(start(ada, RunRequest("mailing", steps)))
-        forked = go(fork(ada, long.id, Forking(steps - 5, result="Nothing was sent.")))
+        forked = go(fork(ada, long.id, ForkOptions(steps - 5, result="Nothing was sent.")))
         wide, turn = go(start(ada, RunRequest("campaign", count // 100))), None
         for _ in range(count // 1000):
             turn = go(start(ada, RunRequest("support", "Where is my order?", continues=turn and turn.id)))

@@ -29,7 +29,7 @@ KEEP: Any = object()
 
 
 @dataclass(frozen=True)
-class Forking:
+class ForkOptions:
     """Where a fork starts afresh, and what it changes."""
 
     step: int
@@ -45,7 +45,7 @@ class Forking:
         return {name: value for name, value in vars(self).items() if value is not KEEP}
 
 
-def fork(actor: Actor, run_id: str, how: Forking, *, idempotency_key: str = "") -> Run:
+def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = "") -> Run:
     """Create a fork of a run and return it. The same idempotency key gives the same fork."""
     actor.require(Role.OPERATOR, "fork a run")
     original = find_run(actor, run_id)
@@ -98,7 +98,7 @@ def _require_settled(run: Run, history: History) -> None:
                 raise Conflict(f"This run cannot be forked while it is not known whether {where} happened.")
 
 
-def _validate(how: Forking, agent: PublishedAgent, history: History) -> None:
+def _validate(how: ForkOptions, agent: PublishedAgent, history: History) -> None:
     is_model = agent.kind == "model"
     last = last_step_to_fork(history)
     problems = fields_not_json(how.given)
@@ -125,7 +125,9 @@ def _validate(how: Forking, agent: PublishedAgent, history: History) -> None:
         starting.check(starting.RunRequest(agent.name, how.input), agent)
 
 
-def _created_data(actor: Actor, original: Run, records: list[Record], history: History, how: Forking) -> events.Created:
+def _created_data(
+    actor: Actor, original: Run, records: list[Record], history: History, how: ForkOptions
+) -> events.Created:
     """Return the data of the fork's first event."""
     created = history.created.data
     about: Fork = {"began": history.started.at, **history.fork, "step": how.step, "by": actor.name}
@@ -184,7 +186,7 @@ def _copied_events(records: list[Record], step: int) -> list[Entry]:
     return copies
 
 
-def _supplied(actor: Actor, history: History, how: Forking) -> list[Entry]:
+def _supplied(actor: Actor, history: History, how: ForkOptions) -> list[Entry]:
     """Return the event for a result that the operator gave in place of a call, if they gave one."""
     if how.result is KEEP:
         return []

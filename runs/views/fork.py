@@ -72,7 +72,7 @@ def _inherited(agent: PublishedAgent, created: CreatedRecord, mask: Mask) -> dic
 
 def _parse_form(
     agent: PublishedAgent, run: Run, mask: Mask, posted: QueryDict, inherited: dict[str, str]
-) -> forking.Forking:
+) -> forking.ForkOptions:
     kept = {"input": "", "result": ""} | ({"instructions": ""} if agent.kind == "model" else {}) | inherited
     changed: dict[str, Any] = {
         name: text for name in kept if (text := _as_sent(posted.get(name, kept[name]))) != _as_sent(kept[name])
@@ -88,7 +88,7 @@ def _parse_form(
     if "result" in changed:
         step = _step_context(run, mask, posted.get("step", "")).get("step")
         changed["result"] = typed_result(run.agent, step.asked_tool if step else "", changed["result"])
-    return forking.Forking(whole_number("step", posted.get("step", "")), **changed)
+    return forking.ForkOptions(whole_number("step", posted.get("step", "")), **changed)
 
 
 def _as_sent(text: str) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 import pytest
 from pydantic_ai.messages import TextPart, ThinkingPart
 
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.models import Event
 from sayso import Agent, Budget, ToolError, tool, workflow
 from tests.console.test_roles import ROUTES, world  # noqa: F401
@@ -78,7 +78,7 @@ def huge(engine, cast, api):
     first = engine.work(engine.start(agent, TEXT * 20, context={"rows": ROWS}))
     engine.decide("abe", "approve", engine.pending(first)[0])
     second = engine.work(engine.start(agent, TEXT * 20, continues=first.id), first)
-    forked = engine.work(fork(cast.ada, first.id, Forking(3, instructions=TEXT * 9, input=TEXT)))
+    forked = engine.work(fork(cast.ada, first.id, ForkOptions(3, instructions=TEXT * 9, input=TEXT)))
     said = [{"role": role, "content": TEXT[:100]} for role in ("user", "assistant", "tool")] * 1000
     asked = {"agent": "bot", "thread": "huge", "key": "k", "tool": "publish", "args": {}, "messages": said}
     thread = type(first).objects.get(id=api("rae").post("/actions", asked).json()["run"])

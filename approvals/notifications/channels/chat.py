@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from approvals.notifications.channels.common import TIMEOUT_SECONDS, Address, Undelivered
-from approvals.notifications.messages import Message
+from approvals.notifications.messages import OutgoingMessage
 from sayso.exceptions import Invalid
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def check(target: str) -> Address:
     return Address(target, str(service.service_name))
 
 
-def send(address: Address, message: Message) -> None:
+def send(address: Address, message: OutgoingMessage) -> None:
     """Send the longest form of the message that the service takes, or raise `Undelivered`."""
     import apprise
 

@@ -8,7 +8,7 @@ from django.core.mail import EmailMessage, get_connection
 from django.core.validators import validate_email
 
 from approvals.notifications.channels.common import TIMEOUT_SECONDS, Address, Undelivered, unreachable
-from approvals.notifications.messages import Message
+from approvals.notifications.messages import OutgoingMessage
 from sayso.exceptions import Invalid
 
 NOT_SET_UP = "Mail is not set up. Set SAYSO_SMTP_URL for every Sayso process."
@@ -27,7 +27,7 @@ def check(target: str) -> Address:
     return Address(target, target)
 
 
-def send(address: Address, message: Message) -> None:
+def send(address: Address, message: OutgoingMessage) -> None:
     if not is_set_up():
         raise Undelivered(NOT_SET_UP)
     if not address.target:

@@ -139,7 +139,7 @@ def test_an_execution_says_who_forked_or_delegated_it_and_where_its_arguments_ca
     engine.load(batch, shop.goodwill)
     parent = engine.work(engine.start(batch, 1))
     child = parent.children.get()
-    fork = engine.work(forking.fork(cast.opal, child.id, forking.Forking(2)))
+    fork = engine.work(forking.fork(cast.opal, child.id, forking.ForkOptions(2)))
     engine.decide("abe", "approve")
     engine.work()
     engine.set_policies(ALLOW_ALL)

@@ -150,7 +150,7 @@ def test_a_fork_does_not_show_what_its_original_put_to_others(engine, sue, signe
     engine.work()
     engine.decide("sue", "approve")
     engine.work()
-    engine.work(forking.fork(engine.cast.opal, original.id, forking.Forking(2)))
+    engine.work(forking.fork(engine.cast.opal, original.id, forking.ForkOptions(2)))
     page = signed_in("sue").get(engine.pending()[0].approval.get_absolute_url()).text
     assert (seen_by("sue"), SECRET in page) == ((["note", "note"], set()), False)
 

@@ -6,7 +6,7 @@ import pytest
 from approvals.gate import BACKENDS
 from runs import clock, holds
 from runs.control import operating
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.models import Run
 from sayso import Retryable, ToolError, workflow
 from tests.support.api import problem
@@ -40,7 +40,7 @@ def test_each_filter_finds_the_same_runs_on_the_page_and_in_the_api(engine, shop
     move_clock(days=2)
     runs["parent"] = engine.work(engine.start(lead))
     runs["child"] = runs["parent"].children.get()
-    runs["fork"] = engine.work(fork(engine.cast.opal, runs["child"].id, Forking(1)))
+    runs["fork"] = engine.work(fork(engine.cast.opal, runs["child"].id, ForkOptions(1)))
     shop.faults = [ToolError("closed"), Retryable("busy")]
     runs |= {name: engine.work(engine.start(shop.goodwill)) for name in ("failed_write", "retried")}
     holds.hold(engine.cast.opal, "refund")

@@ -14,7 +14,7 @@ from console.operations.erasure import erase
 from people.roles import COMMAND_LINE
 from runs import digests, migrations
 from runs.control import operating
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.models.stats import Tally
 from runs.stats import counting
 from runs.stats.selectors import all_time, by_tool, period_stats
@@ -87,7 +87,7 @@ def test_a_childs_usage_and_a_forks_copies_are_not_counted_twice(engine, support
     assert parent.input_tokens == 3000
     assert some(total(engine), "completed input_tokens") == [2, 3000]
     assert set(by_tool(COMMAND_LINE, PERIODS["7d"])) == {"get_order", "refund"}
-    engine.work(fork(engine.cast.opal, parent.children.get().id, Forking(5)))
+    engine.work(fork(engine.cast.opal, parent.children.get().id, ForkOptions(5)))
     assert some(total(engine, agent="support"), "completed input_tokens served saved_tokens") == [2, 4000, 4, 2200]
     assert total(engine, tool="refund")["calls"] == 1
 

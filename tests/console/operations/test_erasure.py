@@ -104,7 +104,7 @@ def test_children_go_with_their_conversation(engine, shop, cast):
 
 def test_a_fork_outlives_the_retention_of_its_original(engine, shop, cast, sayso, signed_in):
     original = shop.pay(1)
-    fork = forking.fork(cast.opal, original.id, forking.Forking(3))
+    fork = forking.fork(cast.opal, original.id, forking.ForkOptions(3))
     engine.digest()
     erasure.destroy(cast.ada, original.id, cause="retention")
     engine.work()

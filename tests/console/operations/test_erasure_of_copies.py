@@ -31,7 +31,7 @@ def whole():
 
 
 def fork_of(engine, run, step=3):
-    return engine.work(forking.fork(engine.cast.opal, run.id, forking.Forking(step)))
+    return engine.work(forking.fork(engine.cast.opal, run.id, forking.ForkOptions(step)))
 
 
 @pytest.fixture

@@ -157,7 +157,7 @@ def test_children_join_their_parents_trace_and_a_fork_sends_nothing_that_it_copi
     parent = workflow(lambda ctx: [ctx.call(look), *ctx.map(child, [1, 2])], name="parent")
     engine.load(parent, child)
     run = engine.work(engine.start(parent))
-    fork = engine.work(forking.fork(engine.cast.opal, run.id, forking.Forking(2)))
+    fork = engine.work(forking.fork(engine.cast.opal, run.id, forking.ForkOptions(2)))
 
     spans = {each.id: each for each in stop()}
 

@@ -5,7 +5,7 @@ import pytest
 from approvals.gate import BACKENDS
 from people import accounts
 from runs.control import operating
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.models import Event
 from runs.selectors.snapshots import state_at
 from sayso import Agent, Budget, ToolError, workflow
@@ -44,13 +44,13 @@ def test_copied_writes_are_no_executions_and_no_approval_is_inherited(engine, ca
     run = engine.run(agent)
     engine.decide("abe", "edit", args={"order_id": "A1", "amount": 3})
     engine.work()
-    later = engine.work(fork(cast.opal, run.id, Forking(3, input="Be quick.", instructions="Be dear.")))
+    later = engine.work(fork(cast.opal, run.id, ForkOptions(3, input="Be quick.", instructions="Be dear.")))
     assert (output(later), later.flag_list, later.steps, shop.amounts) == ("Refunded, dear.", ["edited"], 3, [3])
     assert (script.told[0]["arguments"]["amount"], script.info.instructions) == (3, "Be dear.")
     assert script.parts[0].content == "Be quick."
     assert Event.objects.filter(type="call.intended").count() == 1
 
-    earlier = engine.work(fork(cast.opal, run.id, Forking(2)))
+    earlier = engine.work(fork(cast.opal, run.id, ForkOptions(2)))
     assert (earlier.flag_list, engine.pending(earlier)[0].shown["args"]["amount"]) == ([], 5)
 
 
@@ -58,11 +58,11 @@ def test_a_fork_can_have_another_result_or_model(engine, cast):
     shop = Shop()
     script, agent = supporting(shop, call("get_order", order_id="A1"), "Paid.")
     run = engine.run(agent)
-    engine.work(fork(cast.opal, run.id, Forking(2, result={"paid": 0})))
+    engine.work(fork(cast.opal, run.id, ForkOptions(2, result={"paid": 0})))
     assert (script.told[0]["result"], shop.reads) == ({"paid": 0}, 1)
-    other = engine.work(fork(cast.opal, run.id, Forking(3, model="test")))
+    other = engine.work(fork(cast.opal, run.id, ForkOptions(3, model="test")))
     assert history(other).steps[2].outcome["model"] == "test:test"
-    unknown = engine.work(fork(cast.opal, run.id, Forking(3, model="nobody:nothing")))
+    unknown = engine.work(fork(cast.opal, run.id, ForkOptions(3, model="nobody:nothing")))
     assert "cannot use the model" in history(unknown).stop.data["error"]
 
 
@@ -78,10 +78,10 @@ def test_a_workflow_replays_its_times_and_takes_a_result(engine, cast):
 
     run = engine.after(engine.run(timed, "A1"), minutes=5)
     engine.move_clock(hours=1)
-    forked = engine.work(fork(cast.opal, run.id, Forking(3, result={"paid": 1})))
+    forked = engine.work(fork(cast.opal, run.id, ForkOptions(3, result={"paid": 1})))
     assert (output(forked), history(forked).scratchpad) == (1, history(run).scratchpad)
-    assert output(engine.work(fork(cast.opal, forked.id, Forking(3)))) == 1000
-    assert output(engine.after(engine.work(fork(cast.opal, run.id, Forking(1, input="B2"))), minutes=5)) == 50
+    assert output(engine.work(fork(cast.opal, forked.id, ForkOptions(3)))) == 1000
+    assert output(engine.after(engine.work(fork(cast.opal, run.id, ForkOptions(1, input="B2"))), minutes=5)) == 50
 
 
 def test_both_requesters_are_barred_also_in_a_child(engine, cast):
@@ -95,7 +95,7 @@ def test_both_requesters_are_barred_also_in_a_child(engine, cast):
         boss, shop.goodwill, policies="policies: [{name: others, tools: [refund], then: ask, self_approval: false}]"
     )
     run = engine.work(engine.start(boss, 5, by="max"))
-    [asked] = engine.pending(engine.work(fork(cast.ada, run.id, Forking(1))).children.get())
+    [asked] = engine.pending(engine.work(fork(cast.ada, run.id, ForkOptions(1))).children.get())
     for name in ("max", "ada"):
         with pytest.raises(Forbidden):
             engine.decide(name, "approve", asked)
@@ -105,7 +105,7 @@ def test_both_requesters_are_barred_also_in_a_child(engine, cast):
 
 def test_a_fork_stops_once_its_forker_is_disabled(engine, cast):
     shop = Shop()
-    forked = engine.work(fork(cast.opal, engine.run(shop.goodwill, policies=ALLOW_ALL).id, Forking(2)))
+    forked = engine.work(fork(cast.opal, engine.run(shop.goodwill, policies=ALLOW_ALL).id, ForkOptions(2)))
     engine.decide("abe", "approve")
     accounts.set_active(cast.ada, "opal", active=False)
     assert "who forked the run" in output(engine.work(forked))
@@ -123,7 +123,7 @@ def test_a_fork_is_refused_while_a_write_is_unsettled(engine, cast):
     run = engine.work(engine.start(boss, 5))
     for each in (run, run.children.get()):
         with pytest.raises(Conflict, match="not known whether step 2"):
-            fork(cast.opal, each.id, Forking(1))
+            fork(cast.opal, each.id, ForkOptions(1))
 
 
 def test_a_fork_that_cannot_be_names_the_cause(engine, cast, api):
@@ -131,7 +131,7 @@ def test_a_fork_that_cannot_be_names_the_cause(engine, cast, api):
     assert "from 1 to 2" in problem(api("opal").post(f"/runs/{run.id}/fork", {"step": 3}), 422)
     for how, cause in (({"input": 1}, "must be 1"), ({"model": "test"}, "is a workflow")):
         with pytest.raises(Invalid, match=cause):
-            fork(cast.opal, run.id, Forking(2, **how))
+            fork(cast.opal, run.id, ForkOptions(2, **how))
 
 
 def test_a_fork_copies_its_conversation_and_its_masks(engine, cast, api):
@@ -141,7 +141,7 @@ def test_a_fork_copies_its_conversation_and_its_masks(engine, cast, api):
     first = engine.run(agent, "Refund SECRET-1.", policies=ALLOW_ALL)
     second = engine.work(engine.start(agent, "Thanks.", continues=first.id))
     seen = script.requests[-1]
-    forked = engine.work(fork(cast.opal, second.id, Forking(1)))
+    forked = engine.work(fork(cast.opal, second.id, ForkOptions(1)))
     assert [[vars(part).get("content") for part in each.parts] for each in script.requests[-1]] == [
         [vars(part).get("content") for part in each.parts] for each in seen
     ]
@@ -188,7 +188,7 @@ def test_a_copied_step_that_is_tried_again_is_the_forks_own(engine, cast, throug
     engine.load(boss, clerk)
     run = engine.work(engine.start(boss if through_a_child else clerk))
     engine.decide("abe", "approve")
-    forked = engine.work(fork(cast.opal, engine.work(run).id, Forking(2)))
+    forked = engine.work(fork(cast.opal, engine.work(run).id, ForkOptions(2)))
     operating.resume(cast.opal, forked.id, operating.ResumeOptions(), BACKENDS)
     engine.work()
     assert (engine.pending()[0].approval.run.root_id, shop.refunds) == (forked.id, [])
@@ -197,7 +197,7 @@ def test_a_copied_step_that_is_tried_again_is_the_forks_own(engine, cast, throug
 def test_a_turn_that_continues_a_fork_asks_before_it_writes(engine, cast):
     shop = Shop()
     _, agent = supporting(shop, REFUND, "Refunded.", "Shall I?", REFUND)
-    forked = engine.work(fork(cast.opal, engine.run(agent, policies=ALLOW_ALL).id, Forking(1)))
+    forked = engine.work(fork(cast.opal, engine.run(agent, policies=ALLOW_ALL).id, ForkOptions(1)))
     [asked] = engine.pending(engine.work(engine.start(agent, "Yes.", continues=forked.id)))
     assert (shop.amounts, asked.shown["done_by_original"]) == ([5], True)
 
@@ -205,11 +205,11 @@ def test_a_turn_that_continues_a_fork_asks_before_it_writes(engine, cast):
 def test_a_models_name_is_printable(engine, cast):
     run = engine.run(supporting(Shop(), "Hello.")[1])
     with pytest.raises(Invalid, match="model"):
-        fork(cast.opal, run.id, Forking(1, model="openai:a\0b"))
+        fork(cast.opal, run.id, ForkOptions(1, model="openai:a\0b"))
 
 
 def test_a_copied_step_is_not_shown_with_the_forks_prompt(engine, cast):
     run = engine.run(supporting(Shop(), call("get_order", order_id="A1"), "Paid.")[1])
-    forked = engine.work(fork(cast.opal, run.id, Forking(3, instructions="Be dear.")))
-    again = engine.work(fork(cast.opal, forked.id, Forking(3, instructions="Be brief.")))
+    forked = engine.work(fork(cast.opal, run.id, ForkOptions(3, instructions="Be dear.")))
+    again = engine.work(fork(cast.opal, forked.id, ForkOptions(3, instructions="Be brief.")))
     assert [state_at(again, number).instructions for number in (1, 2, 3)] == ["Be kind.", "Be kind.", "Be brief."]

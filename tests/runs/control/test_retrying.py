@@ -4,7 +4,7 @@ import pytest
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.control.operating import ResumeOptions, SuppliedResult
 from sayso import ChildFailed, ToolError, tool, workflow
 from sayso.exceptions import Invalid
@@ -91,9 +91,9 @@ def test_the_failed_step_can_be_given_a_result(engine):
 def test_a_fork_keeps_the_order_of_its_original(engine, cast):
     bank = Bank()
     run = resume(engine, engine.run(bank.order, policies=ALLOW_ALL))
-    assert output(engine.work(fork(cast.opal, run.id, Forking(6)))) == ["paid", True]
+    assert output(engine.work(fork(cast.opal, run.id, ForkOptions(6)))) == ["paid", True]
     with pytest.raises(Invalid, match="while the run was failing"):
-        fork(cast.opal, run.id, Forking(3, result=None))
+        fork(cast.opal, run.id, ForkOptions(3, result=None))
 
 
 @pytest.mark.parametrize("chained", [True, False], ids=["raise from", "another error"])

@@ -7,7 +7,7 @@ from pydantic_ai.usage import RequestUsage
 
 from approvals.gate import BACKENDS
 from runs.control import operating
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.control.operating import ResumeOptions
 from runs.models import Run
 from sayso import Agent, Budget, workflow
@@ -135,7 +135,7 @@ def test_the_children_of_a_fork_spend_from_the_budget_that_it_copied(engine, cas
     run = team(engine, boss, helper)
     operating.resume(cast.opal, run.id, ResumeOptions({"steps": 5, "tokens": 5000}), BACKENDS)
     assert engine.work(run).state == "completed"
-    assert engine.work(fork(cast.opal, run.id, Forking(2))).state == "completed"
+    assert engine.work(fork(cast.opal, run.id, ForkOptions(2))).state == "completed"
 
 
 def test_a_failed_child_that_is_resumed_counts_once_against_its_parent(engine, cast, signed_in):

@@ -85,7 +85,7 @@ def test_a_later_turn_and_its_fork_can_read_on(engine):
     first = engine.run(agent := Agent("reader", model=script.model, tools=[reader(LOG)], window=10_000))
     second = engine.work(engine.start(agent, "More.", continues=first.id))
     told = script.told
-    engine.work(forking.fork(engine.cast.opal, second.id, forking.Forking(step=3)))
+    engine.work(forking.fork(engine.cast.opal, second.id, forking.ForkOptions(step=3)))
     assert (excerpt(told[1]), script.told, len(script.requests)) == (LOG[700_000:710_000], told, 5)
 
 

@@ -85,5 +85,5 @@ def test_a_fork_of_a_second_turn(engine, provider):
     provider.script(LOOK, Call("final_result", score=1), LOOK, *(Call("final_result", score=n) for n in (2, 3)))
     agent = Agent("judge", model=provider.model(), tools=Shop().tools, output=Verdict, settings=THINKING)
     second = engine.work(engine.start(agent, "Again.", continues=engine.run(agent).id))
-    fork = forking.fork(engine.cast.opal, second.id, forking.Forking(step=3))
+    fork = forking.fork(engine.cast.opal, second.id, forking.ForkOptions(step=3))
     assert output(engine.work(fork)) == {"score": 3}

@@ -58,7 +58,7 @@ def test_one_that_gives_no_text_fails_the_run_until_it_is_mended(engine, given, 
 def test_a_forks_own_prompt_replaces_it(engine):
     script = Script("Hello.")
     run = engine.run(Agent("chat", model=script.model, instructions=lambda context: "Be brief."))
-    fork = engine.work(forking.fork(engine.cast.opal, run.id, forking.Forking(step=1, instructions="Be kind.")))
+    fork = engine.work(forking.fork(engine.cast.opal, run.id, forking.ForkOptions(step=1, instructions="Be kind.")))
     assert (prompts(script), state_at(fork, 1).instructions) == (["Be brief.", "Be kind."], "Be kind.")
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.views import children
 from sayso import ToolError, tool, workflow
 from tests.support.pages import link, poll, words
@@ -91,6 +91,6 @@ def test_a_map_counts_once_in_a_fork_too(engine, signed_in, cast):
 
     engine.load(batch, idle)
     first = engine.work(engine.start(batch))
-    second = engine.work(fork(cast.opal, first.id, Forking(5)))
-    for run in (first, second, engine.work(fork(cast.opal, second.id, Forking(5)))):
+    second = engine.work(fork(cast.opal, first.id, ForkOptions(5)))
+    for run in (first, second, engine.work(fork(cast.opal, second.id, ForkOptions(5)))):
         assert "Steps 5, which count as 2 of 100" in words(signed_in("val").get(run.get_absolute_url()))

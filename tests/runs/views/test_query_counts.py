@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import Q
 from django.test.utils import CaptureQueriesContext
 
-from runs.control.forking import Forking, fork
+from runs.control.forking import ForkOptions, fork
 from runs.journal import Journal
 from runs.selectors import snapshots
 from sayso import Budget, workflow
@@ -43,7 +43,7 @@ def test_no_page_of_a_long_run_decrypts_all_of_it(engine, signed_in, api, cast, 
         ctx.call(shop.refund, order_id="A1", amount=5)
 
     run, client = engine.run(audit), signed_in("ada")
-    other = engine.work(fork(cast.ada, run.id, Forking(299, result="Another.")))
+    other = engine.work(fork(cast.ada, run.id, ForkOptions(299, result="Another.")))
     monkeypatch.setattr(Journal, "decode", lambda *given: decrypted.append(given[1][0]) or decode(*given))
     pages = {
         f"/runs/{run.id}/steps/150/": "Read every order",
