@@ -5,8 +5,12 @@ from django.core.management import call_command
 from django.core.management.commands import migrate
 from django.db import connection
 from django.test import override_settings
+from pydantic import TypeAdapter
 
 from console import environment
+from runs.journal import Journal
+from runs.journal.records import DATA_TYPES
+from runs.models import Run
 from tests.release.resuming import SOON, YEARS_LATER, Resumed
 from tests.release.snapshots import VERSIONS, Snapshot
 from tests.support import databases
@@ -80,3 +84,20 @@ def test_a_migrated_database_has_the_schema_of_a_new_one(version, db, request, t
         call_command(migrate.Command(), verbosity=0, skip_checks=True)
 
     assert schema() == new, "Add a migration. If this version is not released yet: python -m tests.release.store"
+
+
+def test_every_stored_event_has_the_fields_that_its_type_declares(version, db, tmp_path):
+    """This fails if a field that a release did not store is made required, or one that it stored is dropped."""
+    snapshot, database = Snapshot(version, "sqlite"), tmp_path / "stored.sqlite3"
+    databases.use(environment.sqlite(database))
+    snapshot.load(database)
+    with override_settings(
+        SAYSO_ENCRYPTION_KEYS=[snapshot.facts["keys"]["SAYSO_ENCRYPTION_KEYS"]], SAYSO_EMBEDDED=False
+    ):
+        call_command(migrate.Command(), verbosity=0, skip_checks=True)
+        records = [record for run in Run.objects.filter(erased_at=None) for record in Journal(run).read()]
+
+    checks = {type: TypeAdapter(data) for type, data in DATA_TYPES.items()}
+    assert len({record.type for record in records}) > 20
+    for record in records:
+        checks[record.type].validate_python(record.data, strict=True)
