@@ -42,6 +42,8 @@ class Erased(Refusal):
 
 
 class Journal:
+    """One run's events, as of the state of its row in `run`."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.authority = b""

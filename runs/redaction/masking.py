@@ -1,7 +1,8 @@
 """Hides secrets in whatever is shown or exported. The journal keeps them, encrypted, because the call needs them.
 
 A tool's `secret` arguments are hidden by name, and their values wherever else in the conversation they turn up: in the
-request, a preview, a result or an error. The installation's redaction patterns are hidden in the same places.
+request, a preview, a result or an error. The installation's redaction patterns are hidden in the same places. Those
+are all the fields of an event but the ones that `runs.journal.events` marks `Safe`.
 """
 
 from collections import defaultdict
@@ -75,6 +76,7 @@ class Mask:
         return cls(frozenset(name for each in found for name in each["names"]), (*own, *patterns))
 
     def value(self, value: Any) -> Any:
+        """Return any value as people may see it."""
         return redaction_patterns.scrub(value, self.patterns, self.names)
 
     def record(self, record: _Record) -> _Record:
@@ -158,6 +160,7 @@ def masks(runs: Iterable[Run]) -> dict[str, Mask]:
 
 
 def mask_of(run: Run) -> Mask:
+    """Return the mask of a run's conversation."""
     return masks([run])[run.conversation]
 
 

@@ -1,4 +1,10 @@
-"""The installation's redaction patterns, and the linear-time engine that runs users' regular expressions."""
+r"""Stores the installation's redaction patterns, and hides what they match.
+
+The patterns live in the admin chain, so every process has the same ones. They run on RE2, so a search takes time in
+proportion to the text. Users write Python's syntax and expect its meaning, in which `\w`, `\d`, `\s` and `\b` know
+every alphabet. RE2's know only ASCII, and would leave half of `josé@example.com` showing, so each pattern is
+translated first.
+"""
 
 import logging
 import re
@@ -15,11 +21,6 @@ from people.admin_chain import admin_change, latest
 from people.roles import Actor, Role
 from sayso import codec
 from sayso.exceptions import Invalid, NotFound
-
-# Runs users' regular expressions on RE2, so that a search takes time in proportion to the text.
-#
-# Users write Python's syntax and expect its meaning, in which `\w`, `\d`, `\s` and `\b` know every alphabet. RE2's know
-# only ASCII, and would leave half of `josé@example.com` showing. So each pattern is translated first.
 
 _TOKEN = re.compile(
     r"""(?P<syntax> \(\?P<\w+> | \(\?[a-zA-Z-]*[:)] | \(\?. | [()|*+?^$] | \{\d+\} | \{\d*,\d*\} | \\[bBAZz]
@@ -38,13 +39,13 @@ class Regex(Protocol):
     def pattern(self) -> str: ...
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """The start and end of each match, from left to right. May raise `TimeoutError` after some of them."""
+        """Yield the start and end of each match, from left to right. May raise `TimeoutError` after some of them."""
 
     def fullmatch(self, text: str) -> bool: ...
 
 
 class LinearRegex:
-    """Raises `ValueError` for what is no regular expression, or one that RE2 cannot run."""
+    """Runs a pattern on RE2. Raises `ValueError` for what is no regular expression, or one that RE2 cannot run."""
 
     def __init__(self, pattern: str) -> None:
         self.pattern = _checked(pattern)
@@ -87,7 +88,7 @@ class BacktrackingRegex:
 
 @lru_cache(maxsize=256)
 def compile_any(pattern: str, seconds: float | None = None) -> Regex:
-    """Use RE2 if it can run the pattern, and otherwise backtrack. Raises `ValueError` if it is no pattern."""
+    """Compile a pattern for RE2 if that can run it, and else for backtracking. Raises `ValueError` if it is invalid."""
     try:
         return LinearRegex(pattern)
     except ValueError:
@@ -123,7 +124,7 @@ def _pad(character: str) -> str:
 
 
 def _translate(pattern: str, around: str) -> str:
-    """The pattern in RE2's syntax. Each part that matches one character is put into the template `around`."""
+    """Return the pattern in RE2's syntax. Each part that matches one character is put into the template `around`."""
 
     def translate(token: re.Match[str]) -> str:
         if token["syntax"]:
@@ -139,7 +140,7 @@ def _translate(pattern: str, around: str) -> str:
 
 @lru_cache(maxsize=256)
 def _as_ranges(characters: str) -> str:
-    """A class or an escape, spelled as the ranges of code points that Python takes it to mean."""
+    """Return a class or an escape, spelled as the ranges of code points that Python takes it to mean."""
     negated = characters.startswith("[^") and not characters.startswith("[^^")
     positive = "[" + characters[2:] if negated else characters
     everything = array("I", range(sys.maxunicode + 1)).tobytes().decode(f"utf-32-{sys.byteorder[0]}e", "surrogatepass")
@@ -148,7 +149,7 @@ def _as_ranges(characters: str) -> str:
     return f"[{'^' * negated}{ranges}]"
 
 
-# The installation's redaction patterns. They live in the admin chain, so every process has the same ones.
+# The installation's patterns
 
 MASK = "••••••"
 TIMED_OUT = " [The rest is hidden, because a redaction pattern ran out of time.]"
@@ -160,18 +161,18 @@ logger = logging.getLogger(__name__)
 
 
 def patterns() -> tuple[Regex, ...]:
-    """Those in force. One that was stored before RE2, and that RE2 cannot run, goes on hiding under a time limit."""
+    """Return the patterns in force. An old one that RE2 cannot run goes on hiding, under a time limit."""
     return tuple(compile_any(each, BACKTRACKING_SECONDS) for each in latest(_SAVED).get("patterns", []))
 
 
 @lru_cache(maxsize=4)
 def patterns_under(authority: bytes) -> tuple[Regex, ...]:
-    """The same for a worker, which knows the authority and so need not ask at every step."""
+    """Return the patterns in force, cached by the authority, so that a worker need not ask at every step."""
     return patterns()
 
 
 def slow_patterns() -> list[str]:
-    """The stored patterns that RE2 cannot run. Each can run out of time on long text, which is then hidden."""
+    """Return the stored patterns that RE2 cannot run. Each can run out of time on long text, which is then hidden."""
     return [each.pattern for each in patterns() if not isinstance(each, LinearRegex)]
 
 
@@ -192,7 +193,7 @@ def remove(actor: Actor, pattern: str) -> None:
 
 
 def scrub(value: Any, found: Sequence[Regex], names: Collection[str] = ()) -> Any:
-    """A decoded value with every match hidden, and every item whose key is one of `names`."""
+    """Return a decoded value with every match hidden, and every item whose key is one of `names`."""
     if isinstance(value, str):
         for pattern in found:
             value = _hide_matches(pattern, value)
