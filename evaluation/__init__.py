@@ -1,1 +1,3 @@
 """Cases, scores and drills."""
+
+# This line tells sayso.name_clashes that the package is Sayso's.

@@ -34,6 +34,7 @@ from runs.redaction.patterns import slow_patterns
 from runs.selectors import listing
 from runs.sweeper import attended_agents
 from sayso.exceptions import Refusal
+from sayso.name_clashes import possible_clashes
 from sayso.text import counted
 
 # What a check can find.
@@ -74,6 +75,12 @@ def is_local(host: str | None) -> bool:
 
 _SKEW = timedelta(seconds=5)
 _SHORTEST_SECRET = 32
+
+
+def packages() -> Iterator[Finding]:
+    """Warn of name clashes. One that stops Sayso from loading has been reported by `sayso.launcher`."""
+    for clash in possible_clashes(Path.cwd()):
+        yield Finding(Severity.WARNING, clash.cause, clash.fix)
 
 
 def database() -> Iterator[Finding]:
@@ -298,6 +305,7 @@ def address() -> Iterator[Finding]:
 # The checks in their order, each made only if what it rests on is sound.
 
 _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
+    "packages": (packages, ()),
     "database": (database, ("SAYSO_DATABASE_URL", "SAYSO_DATA")),
     "keys": (keys, ("database", "SAYSO_ENCRYPTION_KEYS", "SAYSO_SECRET_KEY")),
     "redaction": (patterns, ("keys",)),

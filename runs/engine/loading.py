@@ -17,16 +17,17 @@ from pathlib import Path
 from types import ModuleType
 
 from runs.engine.catalog import Catalog
-from runs.engine.user_code import OWN_PACKAGES, with_way_out
+from runs.engine.user_code import with_way_out
 from sayso.agents import Runnable
 from sayso.context import call_users_code
 from sayso.exceptions import DefinitionError, Invalid
+from sayso.name_clashes import HOME, OWN_PACKAGES, module_in
 
 log = logging.getLogger(__name__)
-_HOME = Path(__file__).resolve().parents[2]
 
 
 def load(sources: Sequence[str], make: Callable[[list[Runnable]], Catalog] = Catalog) -> Catalog:
+    """Import each file or module, and return a catalog of their agents. Raise `Invalid` if one has a mistake."""
     agents: list[Runnable] = []
     for source in sources:
         found = list(_agents_in(import_source(source)))
@@ -46,6 +47,7 @@ def _agents_in(module: ModuleType) -> Iterator[Runnable]:
 
 
 def import_source(source: str) -> ModuleType:
+    """Import a file by its path or a module by its name. Raise `Invalid`, naming the line, if that fails."""
     path = Path(source).expanduser().resolve()
     is_file = source.endswith(".py") or source.startswith(".") or "/" in source or path.is_file()
     if is_file and not path.is_file():
@@ -55,7 +57,7 @@ def import_source(source: str) -> ModuleType:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))  # Last, so that its neighbours can be imported but hide nothing.
     try:
-        with _own_agents(folder):
+        with _prefer_users_agents(folder):
             module = (
                 call_users_code(_import_file, path) if is_file else call_users_code(importlib.import_module, source)
             )
@@ -64,15 +66,15 @@ def import_source(source: str) -> ModuleType:
             raise Invalid(f"There is no file or module {source!r}. Name a Python file, like agents.py.") from None
         blamed = (clash for name, clash in clashes.items() if f"'{name}" in str(error))
         clash = next(blamed, _hidden(error, folder)) if isinstance(error, ImportError | AttributeError) else None
-        raise Invalid(f"{_place(error, folder) or source}: {clash or _explain(error)}") from None
+        raise Invalid(f"{_file_and_line(error, folder) or source}: {clash or _explain(error)}") from None
     for clash in clashes.values():
         log.warning("%s", clash)
     return module
 
 
 @contextmanager
-def _own_agents(folder: Path) -> Iterator[None]:
-    """`agents` is the usual name for an agent file. OpenAI's SDK installs it too, but Sayso has no need of that."""
+def _prefer_users_agents(folder: Path) -> Iterator[None]:
+    """Let the user's `agents.py` win over the `agents` that OpenAI's SDK installs, which Sayso does not need."""
 
     class Finder(MetaPathFinder):
         def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -106,11 +108,11 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _clashes(folder: Path, file: Path, *, by_name: bool) -> dict[str, str]:
-    """What to say of each neighbour that is named like a package of Sayso's. Raises if `file` needs one."""
+    """Return a warning for each module in `folder` that is named like one of Sayso's. Raise if `file` needs one."""
     found = {}
     text = file.read_text(errors="replace") if file.is_file() else ""
-    for name in OWN_PACKAGES if folder != _HOME else ():
-        theirs = _neighbour(folder, name)
+    for name in OWN_PACKAGES if folder != HOME else ():
+        theirs = module_in(folder, name)
         if theirs is None or (theirs == file and not by_name):
             continue
         clash = f"{theirs} has the name of Sayso's own package {name!r}, so `import {name}` cannot reach it. Rename it."
@@ -122,27 +124,25 @@ def _clashes(folder: Path, file: Path, *, by_name: bool) -> dict[str, str]:
 
 
 def _hidden(error: ImportError | AttributeError, folder: Path) -> str | None:
-    """What to say if a name was sought in an installed module, and a neighbour is called the same."""
+    """Return the explanation if the error came from an installed module that hides one of the user's in `folder`."""
     sought = error.name if isinstance(error, ImportError) else isinstance(error.obj, ModuleType) and error.obj.__name__
     name = (sought or "").partition(".")[0]
-    theirs = _neighbour(folder, name)
+    theirs = module_in(folder, name)
+    if theirs is None and name in OWN_PACKAGES and folder != HOME and any((folder / name).glob("*.py")):
+        theirs = folder / name  # A package needs no `__init__.py`.
     if theirs is None or name not in sys.modules or getattr(sys.modules[name], "__file__", None) == str(theirs):
         return None
     return f"{theirs} has the name of the installed module {name!r}, so `import {name}` cannot reach it. Rename it."
 
 
-def _neighbour(folder: Path, name: str) -> Path | None:
-    return next((each for each in (folder / f"{name}.py", folder / name / "__init__.py") if each.exists()), None)
-
-
 @cache
 def library_folders() -> tuple[str, ...]:
-    """Where Python, installed packages and Sayso are. No file there is the user's, even inside their folder."""
+    """Return the folders of Python, installed packages and Sayso. No file there is the user's, wherever they are."""
     folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    return tuple(f"{folder}/" for folder in (*folders, *(_HOME / name for name in OWN_PACKAGES)))
+    return tuple(f"{folder}/" for folder in (*folders, *(HOME / name for name in OWN_PACKAGES)))
 
 
-def _place(error: BaseException, folder: Path) -> str | None:
+def _file_and_line(error: BaseException, folder: Path) -> str | None:
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}, line {error.lineno}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):

@@ -18,8 +18,8 @@ import runs
 import sayso
 from sayso.context import inside_users_code
 from sayso.exceptions import DefinitionError
+from sayso.name_clashes import OWN_PACKAGES
 
-OWN_PACKAGES = ("approvals", "console", "evaluation", "people", "runs", "sayso")
 WAY_OUT = (
     "The Django in this process is Sayso's own, so agents and tools cannot use it. "
     "Keep the code that needs your models in your application, and reach it over HTTP with Tool.http."

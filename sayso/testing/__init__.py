@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from sayso.exceptions import Misconfigured
+from sayso.name_clashes import blocking_clashes
 from sayso.testing.script import answer, approve, call, edit, happened, not_happened, reject, score
 
 if TYPE_CHECKING:
@@ -18,6 +20,8 @@ __all__ = ["answer", "approve", "call", "edit", "happened", "not_happened", "rej
 @contextmanager
 def sandbox() -> Iterator["Sandbox"]:
     """Open an empty installation that lasts as long as the `with` block."""
+    if clashes := list(blocking_clashes()):
+        raise Misconfigured(" ".join(map(str, clashes)))
     from evaluation.sandbox import bootstrap
 
     bootstrap.set_up()

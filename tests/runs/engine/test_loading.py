@@ -63,6 +63,14 @@ def test_neighbour_with_the_name_of_one_of_saysos_packages_is_named(blank):
         assert "people.py has the name of Sayso's own package 'people'" in refusal(blank, "serve", source, "--port=0")
 
 
+def test_neighbour_with_such_a_name_and_no_init_file_is_named(blank):
+    (blank.folder / "people").mkdir()
+    (blank.folder / "people/staff.py").write_text("STAFF = []\n")
+    (blank.folder / "agents.py").write_text("from people.staff import STAFF\n")
+
+    assert "people has the name of the installed module 'people'" in refusal(blank, "serve", "agents.py", "--port=0")
+
+
 @pytest.mark.parametrize("inside", [sayso, os], ids=["sayso", "python"])
 def test_sayso_or_python_inside_the_folder_is_not_taken_for_the_users_code(inside, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(Path(inside.__file__).parent.parent)
