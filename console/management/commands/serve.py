@@ -7,8 +7,7 @@ from django.core.management import CommandParser
 from console import database
 from console.management import base
 from console.processes import serving
-from console.processes.reloading.child import Parent
-from console.processes.reloading.supervisor import Supervisor
+from console.processes.reloading import Parent, Supervisor
 from console.processes.web import WebServer, listen
 from runs.worker import CeleryWorker
 from sayso.exceptions import Invalid

@@ -6,7 +6,7 @@ import signal
 import socket
 from pathlib import Path
 
-from console.processes.reloading.watching import Watch, files_behind, imported_files
+from console.processes.reloading import FileWatcher, files_behind, imported_files
 from tests.support.installations import AGENTS
 from tests.support.services import wait_for
 
@@ -74,18 +74,31 @@ def test_edits_are_picked_up_and_no_work_is_lost(embedded, bank):
 
 def test_an_edit_of_the_same_size_a_deletion_and_a_new_file_each_count_once(tmp_path):
     (file := tmp_path / "rates.py").write_text("RATE = 1")
-    watch = Watch()
-    watch.add([file])
-    assert watch.edited() == []
+    watcher = FileWatcher()
+    watcher.files.add(file)
+    assert watcher.poll() == []
 
     (draft := tmp_path / "draft").write_text("RATE = 2")
     for change in (lambda: draft.replace(file), file.unlink, file.touch):
         change()
-        assert (watch.edited(), watch.edited()) == ([file], [])
+        assert (wait_for(watcher.poll, "the change"), watcher.poll()) == ([file], [])
+
+
+def test_a_file_behind_a_link_and_one_written_before_it_was_watched_count(tmp_path):
+    watcher = FileWatcher()
+    assert watcher.poll() == []
+    (tmp_path / "shared").mkdir()
+    (target := tmp_path / "shared/rates.py").write_text("RATE = 1")
+    (link := tmp_path / "rates.py").symlink_to(target)
+    watcher.files.add(link)
+    assert (watcher.poll(), watcher.poll()) == ([link], [])
+
+    target.write_text("RATE = 2")
+    assert wait_for(watcher.poll, "the change") == [link]
 
 
 def test_only_the_users_files_are_watched():
     names = {Path(file).name for file in imported_files()}
     assert "bank.py" in names
-    assert names.isdisjoint({"watching.py", "socket.py", "_hooks.py"})
+    assert names.isdisjoint({"reloading.py", "socket.py", "_hooks.py"})
     assert files_behind(SyntaxError("invalid", ("/shop/rates.py", 1, 1, ""))) == {"/shop/rates.py"}
