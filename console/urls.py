@@ -3,11 +3,14 @@
 from django.urls import include, path
 
 from console.api import api
+from people.views.account import add_token
+from runs.models.published import known_agents
 
 urlpatterns = [
     path("api/v1/", api.urls),
     path("", include("console.dashboard.urls")),
     path("", include("people.urls")),
+    path("people/tokens/add/", add_token, {"known_agents": known_agents}, name="add_token"),
     path("", include("evaluation.urls")),
     path("approvals/", include("approvals.urls")),
     path("runs/<slug:run_id>/", include("runs.urls")),

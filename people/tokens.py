@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
 
@@ -19,13 +19,9 @@ _PREFIX_LENGTH = 14
 _MAX_DAYS = 3650
 _LAST_USED_PRECISION = timedelta(minutes=1)
 
-known_agents: Callable[[], list[str]] = list
-"""The names of the agents that Sayso has seen. `console.apps` sets it, since this package knows nothing of runs."""
 
-
-def unseen_agents(names: Iterable[str]) -> dict[str, str | None]:
-    """Return the names that no agent has had so far, each with the name that it may be a misspelling of."""
-    known = known_agents()
+def unseen_agents(names: Iterable[str], known: Collection[str]) -> dict[str, str | None]:
+    """Return the names that are not among the known agents', each with the name that it may be a misspelling of."""
     lowered = {name.lower(): name for name in known}
     near = {name: get_close_matches(name[:100].lower(), lowered, 1, 0.75) for name in names if name not in known}
     return {name: lowered[found[0]] if found else None for name, found in near.items()}

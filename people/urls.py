@@ -26,7 +26,6 @@ urlpatterns = [
     path("people/groups/", manage.list_groups, name="groups"),
     path("people/groups/<int:group_id>/", manage.show_group, name="group"),
     path("people/tokens/", account.list_tokens, name="tokens"),
-    path("people/tokens/add/", account.add_token, name="add_token"),
     path("people/tokens/<slug:prefix>/revoke/", account.revoke_token, name="revoke_token"),
     path("people/sign-in/", manage.sign_in_rules, name="sign_in_rules"),
 ]

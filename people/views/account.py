@@ -114,10 +114,14 @@ class TokenForm(forms.Form):
         help_text="Such as an outside agent that has yet to make its first call.",
     )
 
+    def __init__(self, *args: Any, known_agents: Callable[[], list[str]], **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._known_agents = known_agents
+
     def clean(self) -> None:
         self.cleaned_data["agents"] = names = re.findall(r"[^\s,;]+", self.cleaned_data.get("agents", ""))
         if not self.cleaned_data.pop("new_agents"):
-            for name, meant in tokens.unseen_agents(names[:_MAX_CHECKED_AGENTS]).items():
+            for name, meant in tokens.unseen_agents(names[:_MAX_CHECKED_AGENTS], self._known_agents()).items():
                 advice = f"Did you mean “{meant}”? If it is" if meant else "Check its spelling. If it is"
                 self.add_error(
                     "agents", f"Sayso has seen no agent called “{name[:80]}”. {advice} new, tick the box below."
@@ -131,14 +135,15 @@ def list_tokens(request: HttpRequest) -> HttpResponse:
     return render(request, "people/tokens.html", {"page": page, "tab": "tokens"})
 
 
-def add_token(request: HttpRequest) -> HttpResponse:
+def add_token(request: HttpRequest, known_agents: Callable[[], list[str]]) -> HttpResponse:
+    """Make a token. `console.urls` passes in `known_agents`, since this app knows nothing of runs."""
     (actor := actor_of(request)).require(Role.ADMIN, "make tokens")
 
     def on_valid(user: User, **terms: Any) -> HttpResponse:
         secret = tokens.add_token(actor, user.username, **terms)
         return render(request, "people/new_token.html", {"secret": secret, "person": user})
 
-    form = TokenForm(post_data(request), initial={"user": request.GET.get("user")})
+    form = TokenForm(post_data(request), known_agents=known_agents, initial={"user": request.GET.get("user")})
     return form_page(request, "people/form.html", form, on_valid, title="Make a token", button="Make it", back="tokens")
 
 

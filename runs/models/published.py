@@ -91,3 +91,8 @@ class Worker(models.Model):
     def reports(self) -> list[tuple[str, dict[str, str]]]:
         """Each of its agents, with what `versions` says of it."""
         return [(agent, self.versions.get(agent, {})) for agent in self.agents]
+
+
+def known_agents() -> list[str]:
+    """Return the names of all the agents that Sayso has seen, hosted or outside."""
+    return list(PublishedAgent.objects.values_list("name", flat=True))

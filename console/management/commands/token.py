@@ -9,6 +9,7 @@ from console.management import base
 from people import tokens
 from people.models import Token
 from people.roles import COMMAND_LINE
+from runs.models.published import known_agents
 from sayso.exceptions import NotFound
 
 
@@ -29,7 +30,7 @@ class Command(base.Command):
         actions.add_parser("list", help="list the live tokens")
 
     def do_add(self, user: str, role: list[str], agent: list[str], new_agent: list[str], **options: Any) -> None:
-        unseen = tokens.unseen_agents(name.strip() for name in agent)
+        unseen = tokens.unseen_agents([name.strip() for name in agent], known_agents())
         for name, meant in unseen.items():
             if meant:
                 advice = f"Did you mean {meant!r}? If it is a new agent, give it as --new-agent."
