@@ -146,7 +146,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         """Return a cursor for a statement that is run very often. Its placeholders are `$1`, `$2` and so on."""
         self.ensure_connection()
         with self.wrap_database_errors:
-            cursor = _PreparingCursor(self.connection)
+            cursor: Any = _PreparingCursor(self.connection)
         return self.make_debug_cursor(cursor) if self.queries_logged else self.make_cursor(cursor)
 
     def chunked_cursor(self) -> Any:

@@ -25,6 +25,7 @@ def test_every_save_is_a_version_in_the_admin_chain(db, cast):
         store.at(3)
 
 
+@pytest.mark.both_databases
 def test_reading_the_rules_again_costs_one_query(cast):
     store.save(cast.ada, RULES)
     first = store.current()

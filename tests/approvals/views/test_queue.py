@@ -90,6 +90,7 @@ def test_the_poll_marks_decided_rows_and_announces_only_other_people_s_decisions
     assert (marks, "1 decided" in poll()) == ({own.approval.id: "Approved", other.approval.id: "Rejected"}, True)
 
 
+@pytest.mark.both_databases
 def test_the_page_takes_no_more_bytes_or_queries_as_more_approvals_wait(ask, signed_in):
     client = signed_in("abe")
 

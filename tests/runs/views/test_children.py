@@ -65,6 +65,7 @@ def test_the_tree_leads_to_every_descendant_and_its_approval(engine, signed_in, 
     assert "Review it" not in words(poll(client, page))
 
 
+@pytest.mark.both_databases
 def test_the_pages_of_a_parent_take_a_constant_number_of_queries(engine, signed_in):
     engine.load(supplier, invoice)
     client = signed_in("val")

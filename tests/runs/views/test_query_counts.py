@@ -3,6 +3,7 @@
 import html
 import re
 
+import pytest
 from django.db import connection
 from django.db.models import Q
 from django.test.utils import CaptureQueriesContext
@@ -15,6 +16,7 @@ from tests.support.pages import words
 from tests.support.shop import Shop
 
 
+@pytest.mark.both_databases
 def test_a_poll_with_no_news_makes_few_queries_and_reads_no_event(engine, signed_in):
     shop, client = Shop(), signed_in("fay")
     run = engine.run(shop.goodwill, 600)
