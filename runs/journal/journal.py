@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
@@ -77,7 +78,7 @@ class Journal:
 
         An entry that is a `Record` of another run is stored as a copy.
         """
-        change, before, after, now = Change.of(change), self.run, _copy(self.run), clock.now()
+        change, before, after, now = Change.of(change), self.run, copy(self.run), clock.now()
         records, rows = [], []
         for entry in change.entries:
             type = entry.type.value
@@ -230,13 +231,6 @@ def _record(columns: Sequence[Any], stored: bytes) -> Record:
 
 def _altered(run_id: str, seq: int) -> Tampered:
     return Tampered(f"Event {seq} of run {run_id} was altered, moved or removed.")
-
-
-def _copy(run: Run) -> Run:
-    """Copy a run's row. `copy.copy` would pickle it, which costs as much as encrypting and chaining an event."""
-    twin = Run.__new__(Run)
-    vars(twin).update(vars(run))
-    return twin
 
 
 def _hash(run_id: str, previous: bytes, columns: Sequence[Any], payload: bytes) -> bytes:
