@@ -166,7 +166,7 @@ def test_an_answer_as_the_first_release_stored_it_can_be_continued(engine, provi
         return verdict | {"parts": [{k: v for k, v in part.items() if k != "call"} for part in verdict["parts"]]}
 
     real = replies.extract_output
-    monkeypatch.setattr(agent_loop.replies, "judged", judged)
+    monkeypatch.setattr(agent_loop.replies, "extract_output", judged)
     provider.script([Call("final_result", response=0), LOOK], *(Call("final_result", response=n) for n in ("x", 7)))
     assert output(engine.run(Agent("judge", model=provider.model(), tools=Shop().tools, output=int))) == 7
 
