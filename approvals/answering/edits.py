@@ -101,8 +101,8 @@ def _value_at(value: Any, place: str) -> Any:
 def _edit_problem(opened: OpenedRecord, args: dict[str, Any], name: str) -> str | None:
     """Return why the edit of one argument is refused, or None."""
     schema, before, editable = opened.data["schema"], opened.data["args"], opened.data["terms"]["editable"]
-    named = schema.get("properties", {}).keys() | before.keys()
-    if named and name not in named and "additionalProperties" not in schema:
+    declared = schema.get("properties", {})
+    if (declared or before) and name not in declared and name not in before and "additionalProperties" not in schema:
         return "is not an argument of this tool"
     if args.get(name, ...) == before.get(name, ...):
         return None
