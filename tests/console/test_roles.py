@@ -57,7 +57,7 @@ def world(engine, cast, site):
     made = {}
 
     def ids_for(actor, area):
-        """A request that changed something is followed by fresh things to ask about."""
+        """A request that changed one of these things is followed by fresh ones to ask about."""
         if "ids" not in made:
             made["ids"] = fresh(actor)
         if area not in made:
@@ -92,7 +92,7 @@ def test_each_role_reaches_exactly_its_routes(world, role):
         status = send(method, filled(path, ids), filled(body, ids), client, api).status_code
         if (status in (403, 404)) == (role in allowed.split()) or status in (401, 405) or status >= 500:
             wrong.append((method, path, body, status))
-        if method != "get" and status < 400:
+        if method != "get" and status < 400 and filled([path, body], ids) != [path, body]:
             world.renew()
     assert wrong == []
 

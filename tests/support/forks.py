@@ -17,15 +17,16 @@ from contextlib import suppress
 
 # None of them may read Django's settings as it is imported.
 LIBRARIES = """
-    cel_expr_python.cel cel_expr_python.ext.ext_strings celery.app.amqp celery.app.base celery.app.control
-    celery.app.log celery.app.trace celery.concurrency.thread celery.fixups.django celery.worker.components
-    celery.worker.consumer celery.worker.worker cryptography.hazmat.primitives.ciphers.aead django.contrib.auth.hashers
-    django.contrib.humanize.templatetags.humanize django.core.asgi django.core.mail.backends.smtp
-    django.core.management.commands.migrate django.core.paginator django.db.backends.postgresql.base
-    django.db.backends.sqlite3.base django.db.migrations.executor django.shortcuts django.template.loader_tags
-    django.test environ httpx jsonschema_rs kombu.transport.redis openai.resources.chat
-    psycopg_pool pydantic_ai.direct pydantic_ai.models.function pydantic_ai.models.openai pydantic_ai.providers.openai
-    redis rich.console servestatic.middleware standardwebhooks uvicorn uvicorn.protocols.http.auto yaml
+    authlib.integrations.requests_client cel_expr_python.cel cel_expr_python.ext.ext_strings celery.app.amqp
+    celery.app.base celery.app.control celery.app.log celery.app.trace celery.concurrency.thread celery.fixups.django
+    celery.worker.components celery.worker.consumer celery.worker.worker cryptography.hazmat.primitives.ciphers.aead
+    cryptography.x509 django.contrib.auth.hashers django.contrib.humanize.templatetags.humanize django.core.asgi
+    django.core.mail.backends.smtp django.core.management.commands.migrate django.core.paginator
+    django.db.backends.postgresql.base django.db.backends.sqlite3.base django.db.migrations.executor django.shortcuts
+    django.template.loader_tags django.test google.protobuf.any_pb2 httpx joserfc.jwt jsonschema_rs
+    kombu.transport.redis openai.resources.chat prometheus_client.core psycopg_pool pydantic_ai.direct
+    pydantic_ai.models.function pydantic_ai.models.openai pydantic_ai.providers.openai re2 redis regex rich.console
+    servestatic.middleware standardwebhooks uvicorn uvicorn.protocols.http.auto yaml
 """.split()  # noqa: SIM905
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "COVERAGE")
 _context = multiprocessing.get_context("forkserver")
