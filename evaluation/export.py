@@ -146,7 +146,7 @@ def _decision(past: PastConversation, call: Call) -> dict[str, Any] | None:
         return None
     minutes = int(((step.grant.at if step.grant else call.used_at) - call.proposed_at).total_seconds() // 60)
     if minutes > 0 and decision["decision"] not in ("expire", "deny"):
-        decision["after"] = options.short(min(minutes, _LONGEST_WAIT_MINUTES) * 60)
+        decision["after"] = options.format_duration(min(minutes, _LONGEST_WAIT_MINUTES) * 60)
     return past.about(call, call.args) | decision
 
 

@@ -64,7 +64,7 @@ class WriteAuthority:
     @property
     def rule(self) -> str:
         """The policy in words, as it stood in that version."""
-        return next((sentence(rule) for rule in store.at(self.version).rules if rule.name == self.policy), "")
+        return next((sentence(rule) for rule in store.get_version(self.version).rules if rule.name == self.policy), "")
 
 
 def authority_of(intent: Event) -> WriteAuthority:

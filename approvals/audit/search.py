@@ -55,7 +55,7 @@ def _parse_time(name: str, text: str, *, days_later: int) -> datetime | None:
         if re.match(r"\d{4}-\d\d-\d\d[ Tt]", text):
             moment = datetime.fromisoformat(text.upper())
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        return clock.after(-options.seconds(text, longest=100 * 365 * 86400))
+        return clock.after(-options.parse_duration(text, longest=100 * 365 * 86400))
     raise Invalid(
         f"`{name}` must be a date like 2031-01-31, a time like 2031-01-31T09:00+01:00, or a length of time back from "
         f"now like 7d, not {text[:60]!r}.",

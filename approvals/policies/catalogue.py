@@ -1,4 +1,4 @@
-"""What exists for a rule to name: tools and their arguments, agents, and groups with their approvers."""
+"""Lists what a rule can name: tools and their arguments, agents, and groups with their approvers."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -6,88 +6,19 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from approvals.policies.catalogue import Catalogue, KnownTool
-from approvals.policies.conditions.library import BadCondition
-from approvals.policies.conditions.syntax import ORDERINGS, Node, slip_in, tree
+from approvals.policies.conditions.library import InvalidCondition
+from approvals.policies.conditions.syntax import ORDERINGS, Node, explain_slip, tree
 from approvals.policies.conditions.values import alternatives, types
 from approvals.policies.rules import Rule, Then
 from sayso.exceptions import suggest
 from sayso.text import counted, first_of
-
-# Finds the amounts that an `allow` bounds from above only, so that it also lets negative ones through.
-#
-# The conditions are worked out with one amount far below zero and then far above it, and all else unknown.
-
-Path = tuple[str, ...]
-_ITEM = "[]"
-"""In a path, any item of a list."""
-
-
-def open_below(allowing: Node | None, stopping: Sequence[Node], tools: Sequence[KnownTool]) -> Iterator[Path]:
-    """The amounts, each as it is written. `stopping` are the conditions of earlier rules that take calls away."""
-    conditions = [*stopping, *([allowing] if allowing else [])]
-    for written, whole in dict.fromkeys(found for each in conditions for found in _compared(each, {})):
-        passes = [
-            not any(_holds(each, written, is_high) for each in stopping)
-            and (allowing is None or _holds(allowing, written, is_high) is not False)
-            for is_high in (False, True)
-        ]
-        if passes == [True, False] and (not tools or any(_may_be_negative(whole, tool.schema) for tool in tools)):
-            yield written
-
-
-def _compared(node: Node, items: dict[str, Path]) -> Iterator[tuple[Path, Path]]:
-    """Each argument that is compared by size, as it is written and as a path from `args`."""
-
-    def from_args(path: Path) -> Path:
-        return (*items[path[0]], *path[1:]) if path and path[0] in items else path
-
-    if node.kind == "loop":
-        items = items | {node.value[0]: (*from_args(node.parts[0].path), _ITEM)}
-    if node.kind == "call" and node.value in ORDERINGS and not any(map(_is_text, node.parts)):
-        yield from ((part.path, whole) for part in node.parts if (whole := from_args(part.path))[:1] == ("args",))
-    for part in node.parts:
-        yield from _compared(part, items)
-
-
-def _is_text(node: Node) -> bool:
-    return node.kind == "literal" and not isinstance(node.value, Decimal)
-
-
-def _holds(node: Node, amount: Path, is_high: bool) -> bool | None:
-    """None if it depends on something else."""
-    if node.kind == "loop":
-        return _holds(node.parts[3], amount, is_high)
-    if node.kind == "has" and node.path == amount[: len(node.path)]:
-        return True
-    if node.kind != "call":
-        return None
-    if node.value in ("_&&_", "_||_"):
-        results, settles = [_holds(part, amount, is_high) for part in node.parts], node.value == "_||_"
-        return settles if settles in results else None if None in results else not settles
-    if node.value == "!_":
-        return None if (inner := _holds(node.parts[0], amount, is_high)) is None else not inner
-    sides = [part.path == amount for part in node.parts]
-    if node.value in ORDERINGS and any(sides):
-        return (">" in node.value) == (is_high == sides[0])
-    return {"_==_": False, "@in": False, "_!=_": True}.get(node.value) if any(sides) else None
-
-
-def _may_be_negative(path: Path, schema: dict[str, Any]) -> bool:
-    options = alternatives([schema], schema)
-    for name in path[1:]:
-        parts = [each.get("items") if name == _ITEM else each.get("properties", {}).get(name) for each in options]
-        options = alternatives(parts, schema)
-    lowest = [each[key] for each in options for key in ("minimum", "exclusiveMinimum") if key in each]
-    return bool(types(options) & {"number", "integer"}) and not any(bound >= 0 for bound in lowest)
-
-
-# Warnings about rules that are valid but probably do not do what their author means.
 
 _COMPARISONS = ("_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in")
 _LITERALS = {Decimal: "number", str: "text", bool: "true or false"}
 
 
 def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue) -> list[str]:
+    """Return the warnings about one rule, given the rules above it and what exists."""
     tools = known.tools_for(rule.tools)
     found = [*shadowed(rule, earlier), *_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
     found += [*_slips(rule), *_negatives(rule, earlier, tools)]
@@ -102,6 +33,7 @@ def all_cautions(rules: Sequence[Rule], known: Catalogue) -> list[tuple[Rule, st
 
 
 def shadowed(rule: Rule, earlier: Sequence[Rule]) -> Iterator[str]:
+    """Yield a warning if an earlier rule takes every call that this one would."""
     for other in earlier:
         takes_all = not other.limit and other.when in (None, "true", rule.when)
         if takes_all and _includes(other.tools, rule.tools) and _includes(other.agents, rule.agents):
@@ -114,7 +46,10 @@ def shadowed(rule: Rule, earlier: Sequence[Rule]) -> Iterator[str]:
 
 
 def _includes(wider: tuple[str, ...], narrower: tuple[str, ...]) -> bool:
-    """A glob whose only wildcard is * includes any glob whose own text it matches."""
+    """Check whether `wider` matches all that `narrower` does.
+
+    A glob whose only wildcard is * includes any glob whose own text it matches.
+    """
     return not wider or all(
         any(
             glob == other or (fnmatchcase(glob, other) and not (set(other) & set("?[") and set(glob) & set("*?[")))
@@ -125,7 +60,7 @@ def _includes(wider: tuple[str, ...], narrower: tuple[str, ...]) -> bool:
 
 
 def _unmatched(rule: Rule, known: Catalogue) -> Iterator[str]:
-    """Until a worker has published something, nothing can be said."""
+    """Yield a warning for each glob that matches no name. There is none until a worker has published something."""
     for what, globs, names in (
         ("tool", rule.tools, [t.name for t in known.tools]),
         ("agent", rule.agents, known.agents),
@@ -166,8 +101,8 @@ def _mismatches(subject: Node, other: Node, tools: list[KnownTool]) -> Iterator[
 
 
 def _slips(rule: Rule) -> Iterator[str]:
-    """Such a condition can no longer be saved, but one that an earlier release saved stays in force."""
-    if rule.when and _nodes(rule.when) and (slip := slip_in(rule.when)):
+    """Warn of a slip in a condition. It can no longer be saved, but one that an earlier release saved is in force."""
+    if rule.when and _nodes(rule.when) and (slip := explain_slip(rule.when)):
         yield f"Its condition does not mean what it seems to. {slip}"
 
 
@@ -181,7 +116,7 @@ def _negatives(rule: Rule, earlier: Sequence[Rule], tools: list[KnownTool]) -> I
         if other.then is not Then.ALLOW and _includes(other.tools, rule.tools) and _includes(other.agents, rule.agents)
     ]
     summed = _roots(rule.limit.sum if rule.limit else None)  # A limit refuses a negative amount by itself.
-    for path in open_below(next(iter(_roots(rule.when)), None), _roots(*stopping), changing):
+    for path in unbounded_below(next(iter(_roots(rule.when)), None), _roots(*stopping), changing):
         if path not in [node.path for node in summed]:
             name = ".".join(path)
             yield f"It also allows a negative {name}, of any size. Add {name} > 0 to its condition."
@@ -194,7 +129,7 @@ def _roots(*sources: str | None) -> list[Node]:
 def _nodes(*sources: str | None) -> list[Node]:
     try:
         return [node for source in sources if source for node in tree(source).walk()]
-    except BadCondition:
+    except InvalidCondition:
         return []
 
 
@@ -204,3 +139,73 @@ def _people(rule: Rule, known: Catalogue) -> Iterator[str]:
         who = "nobody" if not able else f"only {counted(able, 'person', 'people')}"
         where = f" in {' or '.join(rule.approvers)}" if rule.approvers else ""
         yield f"It needs {rule.quorum} to approve, and {who}{where} may. Add approvers with `sayso user`."
+
+
+# Amounts that an `allow` bounds from above only, so that it also lets negative ones through.
+
+Path = tuple[str, ...]
+_ITEM = "[]"
+"""In a path, any item of a list."""
+
+
+def unbounded_below(allowing: Node | None, stopping: Sequence[Node], tools: Sequence[KnownTool]) -> Iterator[Path]:
+    """Yield the path of each amount that is allowed however negative it is.
+
+    The conditions are worked out with the amount far below zero and then far above it, and all else unknown.
+    `stopping` are the conditions of earlier rules that take calls away.
+    """
+    conditions = [*stopping, *([allowing] if allowing else [])]
+    for written, whole in dict.fromkeys(found for each in conditions for found in _compared(each, {})):
+        passes = [
+            not any(_holds(each, written, is_high) for each in stopping)
+            and (allowing is None or _holds(allowing, written, is_high) is not False)
+            for is_high in (False, True)
+        ]
+        if passes == [True, False] and (not tools or any(_may_be_negative(whole, tool.schema) for tool in tools)):
+            yield written
+
+
+def _compared(node: Node, items: dict[str, Path]) -> Iterator[tuple[Path, Path]]:
+    """Yield each argument that is compared by size, as it is written and as a path from `args`."""
+
+    def from_args(path: Path) -> Path:
+        return (*items[path[0]], *path[1:]) if path and path[0] in items else path
+
+    if node.kind == "loop":
+        items = items | {node.value[0]: (*from_args(node.parts[0].path), _ITEM)}
+    if node.kind == "call" and node.value in ORDERINGS and not any(map(_is_text, node.parts)):
+        yield from ((part.path, whole) for part in node.parts if (whole := from_args(part.path))[:1] == ("args",))
+    for part in node.parts:
+        yield from _compared(part, items)
+
+
+def _is_text(node: Node) -> bool:
+    return node.kind == "literal" and not isinstance(node.value, Decimal)
+
+
+def _holds(node: Node, amount: Path, is_high: bool) -> bool | None:
+    """Return whether a condition holds for a very high or very low amount, or None if it depends on something else."""
+    if node.kind == "loop":
+        return _holds(node.parts[3], amount, is_high)
+    if node.kind == "has" and node.path == amount[: len(node.path)]:
+        return True
+    if node.kind != "call":
+        return None
+    if node.value in ("_&&_", "_||_"):
+        results, settles = [_holds(part, amount, is_high) for part in node.parts], node.value == "_||_"
+        return settles if settles in results else None if None in results else not settles
+    if node.value == "!_":
+        return None if (inner := _holds(node.parts[0], amount, is_high)) is None else not inner
+    sides = [part.path == amount for part in node.parts]
+    if node.value in ORDERINGS and any(sides):
+        return (">" in node.value) == (is_high == sides[0])
+    return {"_==_": False, "@in": False, "_!=_": True}.get(node.value) if any(sides) else None
+
+
+def _may_be_negative(path: Path, schema: dict[str, Any]) -> bool:
+    options = alternatives([schema], schema)
+    for name in path[1:]:
+        parts = [each.get("items") if name == _ITEM else each.get("properties", {}).get(name) for each in options]
+        options = alternatives(parts, schema)
+    lowest = [each[key] for each in options for key in ("minimum", "exclusiveMinimum") if key in each]
+    return bool(types(options) & {"number", "integer"}) and not any(bound >= 0 for bound in lowest)

@@ -6,13 +6,13 @@ from difflib import SequenceMatcher
 from itertools import count
 
 from approvals.policies.files import dump_rule
-from approvals.policies.options import Mistake, as_options, read_rule
+from approvals.policies.options import OptionError, as_options, read_rule
 from approvals.policies.rules import Limit, Rule
 from approvals.policies.sentences import sentence
 from people.forms import merge
 from sayso.text import first_of
 
-# Tells which policy of a new list is which of the list before, so that a limit's totals follow it through a rename.
+# Identity: which policy of a new list is which of the old, so that a limit's totals follow a rename.
 
 # From the surest sign that two policies are the same one, to the weakest. None is no sign.
 _SIGNS: tuple[Callable[[Rule], Hashable], ...] = (
@@ -38,14 +38,14 @@ def identify(rules: Sequence[Rule], before: Sequence[Rule]) -> tuple[Rule, ...]:
         if at in earlier:
             id, key = rule.id or earlier[at].public_id, earlier[at].key
         else:
-            id = rule.id or _take(rule.name, ids)
-            key = _take(rule.key or id, keys)
+            id = rule.id or _unique_name(rule.name, ids)
+            key = _unique_name(rule.key or id, keys)
         identified.append(replace(rule, id="" if id == rule.name else id, key=key))
     return tuple(identified)
 
 
 def _predecessors(rules: Sequence[Rule], before: Sequence[Rule]) -> dict[int, Rule]:
-    """By each rule's place in `rules`."""
+    """Return the old rule that each new one continues, by the new one's position."""
     found: dict[int, Rule] = {}
     unclaimed = {rule.key: rule for rule in before}
 
@@ -67,17 +67,18 @@ def _predecessors(rules: Sequence[Rule], before: Sequence[Rule]) -> dict[int, Ru
 
 
 def _are_distinct(new: Rule, old: Rule) -> bool:
-    """Whether each was given an id of its own. An id that equals the name may have been replaced along with it."""
+    """Check whether each was given an id of its own. An id that equals the name may have been replaced with it."""
     return bool(old.id) and new.id not in ("", new.name)
 
 
-def _take(wanted: str, taken: set[str]) -> str:
+def _unique_name(wanted: str, taken: set[str]) -> str:
+    """Return a name that is not taken, by numbering it if need be, and add it to `taken`."""
     free = next(name for n in count(1) if (name := wanted if n == 1 else f"{wanted[:95]}-{n}") not in taken)
     taken.add(free)
     return free
 
 
-# The difference between two lists of rules.
+# The difference between two lists.
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,11 @@ class RuleChange:
     def lines(self) -> list[tuple[str, str]]:
         """The rule as YAML, each line marked with a minus, a plus or a space."""
         old, new = (dump_rule(rule).split("\n") if rule else [] for rule in (self.before, self.after))
-        return [(mark, line[2:]) for mark, line in marked_lines(old, new)]
+        return [(mark, line[2:]) for mark, line in diff_lines(old, new)]
 
 
-def marked_lines(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]]:
+def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]]:
+    """Return a diff, with each line marked by a minus, a plus or a space."""
     marked = []
     for tag, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         marked += [(" " if tag == "equal" else "-", line) for line in old[a:b]]
@@ -130,7 +132,7 @@ def marked_lines(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]
 
 
 def moved(before: Sequence[str], after: Sequence[str]) -> set[str]:
-    """Of the keys in both lists, the few whose moving explains the new order."""
+    """Return the few keys, of those in both lists, whose moving explains the new order."""
     shared = set(before) & set(after)
     old, new = ([key for key in keys if key in shared] for keys in (before, after))
     blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
@@ -138,7 +140,7 @@ def moved(before: Sequence[str], after: Sequence[str]) -> set[str]:
 
 
 def changes(before: Sequence[Rule], after: Sequence[Rule]) -> list[RuleChange]:
-    """`before` is a saved version."""
+    """Return what was added, changed, moved or removed. `before` must be a saved version."""
     old, new = (
         {rule.key: (at, rule) for at, rule in enumerate(rules, 1)} for rules in (before, identify(after, before))
     )
@@ -152,15 +154,16 @@ def changes(before: Sequence[Rule], after: Sequence[Rule]) -> list[RuleChange]:
 
 
 def summary(before: Sequence[Rule], after: Sequence[Rule]) -> str:
+    """Describe the changes in one line."""
     listed = first_of([f"{change.verb.lower()} {change.subject}" for change in changes(before, after)], 4)
     return listed[0].upper() + listed[1:] if listed else "No changes"
 
 
-# Carries a change to the policies over to a version that someone else has saved since it was begun.
+# Three-way merging, for when someone else has saved a version since a change was begun.
 
 
 @dataclass(frozen=True)
-class Clash:
+class MergeConflict:
     """Something that both people changed, in different ways."""
 
     key: str
@@ -169,12 +172,12 @@ class Clash:
 
 
 @dataclass(frozen=True)
-class Rebased:
+class MergeResult:
     rules: tuple[Rule, ...]
-    clashes: tuple[Clash, ...]
+    clashes: tuple[MergeConflict, ...]
 
 
-def rebase(opened: Sequence[Rule], mine: Sequence[Rule], theirs: Sequence[Rule], *, mine_wins: bool) -> Rebased:
+def rebase(opened: Sequence[Rule], mine: Sequence[Rule], theirs: Sequence[Rule], *, mine_wins: bool) -> MergeResult:
     """Apply the changes from `opened` to `mine` on top of `theirs`. Every rule must have its key."""
     before, own, now = ({rule.key: rule for rule in rules} for rules in (opened, mine, theirs))
     kept: dict[str, Rule] = {}
@@ -182,23 +185,23 @@ def rebase(opened: Sequence[Rule], mine: Sequence[Rule], theirs: Sequence[Rule],
     for key in own | now:
         rule, clash = _merged_rule(before.get(key), own.get(key), now.get(key), mine_wins)
         kept |= {key: rule} if rule else {}
-        clashes += [Clash(key, clash)] if clash else []
+        clashes += [MergeConflict(key, clash)] if clash else []
     for what in ("name", "id"):
         holders: dict[str, Rule] = {}
         for rule in list(kept.values()):
             label = rule.name.casefold() if what == "name" else rule.public_id
             if (first := holders.setdefault(label, rule)) is not rule:  # The user's own rules come first.
-                clashes.append(Clash(first.key, f"Another policy now has the same {what} as “{first.name}”."))
+                clashes.append(MergeConflict(first.key, f"Another policy now has the same {what} as “{first.name}”."))
                 loser, side = (rule, own) if mine_wins else (first, now)
                 kept.pop(loser.key, None)
                 kept |= {loser.key: side[loser.key]} if loser.key in side else {}
     order, is_disputed = _merged_order(list(before), list(own), list(now), mine_wins)
-    clashes += [Clash("", "You both changed the order of the policies.")] if is_disputed else []
-    return Rebased(tuple(kept[key] for key in order if key in kept), tuple(clashes))
+    clashes += [MergeConflict("", "You both changed the order of the policies.")] if is_disputed else []
+    return MergeResult(tuple(kept[key] for key in order if key in kept), tuple(clashes))
 
 
 def merged_options(opened: Rule, mine: Rule, theirs: Rule) -> tuple[Rule, list[str]]:
-    """One rule with both people's changes, which may not fit together, and the options that both changed.
+    """Return a rule with both people's changes, which may not fit together, and the options that both changed.
 
     A list is taken whole. Two people who each take one name out of it could leave it empty, which means all.
     """
@@ -216,7 +219,7 @@ def merged_options(opened: Rule, mine: Rule, theirs: Rule) -> tuple[Rule, list[s
 def _merged_rule(
     opened: Rule | None, mine: Rule | None, theirs: Rule | None, mine_wins: bool
 ) -> tuple[Rule | None, str]:
-    """The rule, or None if it is removed, and what clashes in it."""
+    """Return the merged rule, or None if it is removed, and a sentence about any conflict in it."""
     if mine in (opened, theirs):
         return theirs, ""
     if theirs == opened:
@@ -231,13 +234,13 @@ def _merged_rule(
     rule, conflicts = merged_options(opened, *((mine, theirs) if mine_wins else (theirs, mine)))
     try:
         read_rule(as_options(rule))
-    except Mistake as mistake:
+    except OptionError as mistake:
         return winner, f"Your changes to “{name}” do not fit with theirs, at `{mistake.path[0]}`."
     return rule, f"You both changed {', '.join(f'`{each}`' for each in conflicts)} in “{name}”." if conflicts else ""
 
 
 def _merged_order(opened: list[str], mine: list[str], theirs: list[str], mine_wins: bool) -> tuple[list[str], bool]:
-    """Every key of either list, and whether the two orders contradict each other."""
+    """Return every key of either list in order, and whether the two orders contradict each other."""
     is_reordered = bool(moved(opened, mine))
     is_disputed = is_reordered and bool(moved(opened, theirs)) and bool(moved(mine, theirs))
     if is_reordered and (mine_wins or not is_disputed):
@@ -246,7 +249,7 @@ def _merged_order(opened: list[str], mine: list[str], theirs: list[str], mine_wi
 
 
 def _with_additions(order: list[str], other: list[str], *, after_others: bool) -> list[str]:
-    """Put what only `other` has beside its neighbour there. Added in one place, the saved policy stays above."""
+    """Insert what only `other` has beside its neighbour there. If both add in one place, the saved one is first."""
     order = list(order)
     at = len(order) if after_others else 0
     for key in reversed(other) if after_others else other:

@@ -169,9 +169,6 @@ def _is_address(start: re.Match[str], *, alone: bool) -> bool:
     return is_domain and len(labels) > 2
 
 
-# Composed URLs, which could carry data out of the run.
-
-
 def holds_composed_url(run: Run, history: History, step: Step, call: CallFacts) -> bool:
     """Return whether a read in a tainted run has a URL that appears whole in nothing that the run was given or read."""
     if call.effect != Effect.READ or Flag.TAINTED not in call.flags:

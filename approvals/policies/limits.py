@@ -1,4 +1,4 @@
-"""The ledger behind `limit`: what each operation took, under a hash of the rule and its key."""
+"""The ledger behind a rule's `limit`. It records what each operation took, under a hash of the rule and its key."""
 
 from decimal import ROUND_CEILING, Decimal
 
@@ -12,12 +12,12 @@ from runs import clock
 
 
 def fits(draw: Draw, operation: str) -> bool:
-    """Takes no lock, so the answer may be stale by the time of `reserve`."""
+    """Check whether the amount fits the limit. This takes no lock, so the answer may be stale by `reserve`."""
     if draw.amount > draw.limit.max:
         return False
     uses = LimitUse.objects.filter(bucket_id=_digest(draw), at__gt=clock.after(-draw.limit.window))
     used: int = uses.exclude(operation=operation).aggregate(total=Sum("micros"))["total"] or 0
-    return used + micros(draw.amount) <= micros(draw.limit.max)
+    return used + to_micros(draw.amount) <= to_micros(draw.limit.max)
 
 
 def reserve(draw: Draw, operation: str) -> bool:
@@ -28,7 +28,7 @@ def reserve(draw: Draw, operation: str) -> bool:
         LimitBucket.objects.select_for_update().get(digest=digest)
         if not fits(draw, operation):
             return False
-        use = LimitUse(operation=operation, bucket_id=digest, micros=micros(draw.amount), at=clock.now())
+        use = LimitUse(operation=operation, bucket_id=digest, micros=to_micros(draw.amount), at=clock.now())
         LimitUse.objects.bulk_create(
             [use], update_conflicts=True, unique_fields=["operation"], update_fields=["bucket", "micros", "at"]
         )
@@ -36,12 +36,12 @@ def reserve(draw: Draw, operation: str) -> bool:
 
 
 def give_back(operation: str) -> None:
-    """Only for an operation that is known not to have happened."""
+    """Give back what an operation took. Call it only if the operation is known not to have happened."""
     LimitUse.objects.filter(operation=operation).delete()
 
 
-def micros(amount: Decimal) -> int:
-    """Rounded up, so that no amount is too small to count."""
+def to_micros(amount: Decimal) -> int:
+    """Return an amount in millionths, rounded up so that none is too small to count."""
     return int(amount.quantize(Decimal("0.000001"), ROUND_CEILING).scaleb(6))
 
 

@@ -1,4 +1,4 @@
-"""Which rule decides a call. Pure: what has been used of a limit comes in through `fits`."""
+"""Finds the rule that decides a call. It reads no database: the use of a limit is passed in as `fits`."""
 
 from collections.abc import Callable, Sequence
 from decimal import Context, Decimal
@@ -28,12 +28,12 @@ def always_fits(draw: Draw) -> bool:
 
 
 def match(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) -> Match:
-    """The first rule that matches decides, except that what cannot be evaluated never loosens."""
+    """Return the first rule that matches. A rule that cannot be evaluated never makes the result looser."""
     return _match(rules, call, fits, {})
 
 
 def explain(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) -> tuple[Match, list[tuple[Rule, str]]]:
-    """The match, and each other rule that was looked at with the reason why it did not decide."""
+    """Return the match, and each other rule that was looked at with the reason why it did not decide."""
     reasons: dict[str, str] = {}
     found = _match(rules, call, fits, reasons)
     passed = []
@@ -113,7 +113,7 @@ def _lost_to_taint(rule: Rule, call: CallFacts) -> bool:
 
 
 def _strictness(candidate: tuple[Rule, Draw | None]) -> tuple[int, bool, bool, bool]:
-    """The largest quorum. Among equals, the one that fewer people may decide, then one whose limit is kept."""
+    """Rank a rule by its quorum, then by how few people may decide, then by whether its limit is kept."""
     rule, draw = candidate
     return rule.quorum, bool(rule.approvers), not rule.self_approval, not rule.limit or draw is not None
 
@@ -129,7 +129,7 @@ def _draw(rule: Rule, limit: Limit, call: CallFacts, known: Scope) -> Draw:
 
 
 def _key(value: Any, nested: bool = False) -> Any:
-    """7, 7.0 and "7" share a total, so that spelling a key another way gains nothing."""
+    """Normalise a limit's key. 7, 7.0 and "7" share a total, so that spelling it another way gains nothing."""
     if isinstance(value, list) and not nested:
         return tuple(_key(read(item), nested=True) for item in value)
     if isinstance(value, Decimal) and abs(value.adjusted()) < 400:

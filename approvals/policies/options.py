@@ -1,4 +1,4 @@
-"""Reads a policy from the options in a file or a form, and writes it back as options."""
+"""Reads a policy from the options in a file or a form, as people write them, and writes it back as options."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -6,196 +6,14 @@ from decimal import Decimal
 from typing import Any
 
 from approvals.policies.conditions.evaluation import check
-from approvals.policies.conditions.library import BadCondition
+from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.rules import ASK_ANYONE, Escalation, Limit, OnTimeout, Rule, Then
 from people.roles import group_name
 from sayso.exceptions import Invalid, suggest
 from sayso.text import counted
 
-# Lengths of time as people write them, in whole seconds.
-
-LONGEST = 366 * 86400
-_UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
-_SPELLINGS = {
-    1: "s sec secs second seconds",
-    60: "m min mins minute minutes",
-    3600: "h hr hrs hour hours",
-    86400: "d day days",
-    604800: "w wk wks week weeks",
-    365 * 86400: "y yr yrs year years",
-}
-_SIZES = {spelling: size for size, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_PART = re.compile(r"\s*(\d{1,9}(?:\.\d{1,2})?)\s*([a-z]+)(?:,|\s+and\b)?")
-
-
-def seconds(text: str, longest: int = LONGEST) -> int:
-    """Raises `ValueError` with a message for the person who wrote it."""
-    lowered = text.strip().lower()
-    parts = _PART.findall(lowered)
-    if re.fullmatch(r"[\d.]{1,9}", lowered):
-        raise ValueError(f"{text!r} has no unit. Write {lowered}s, {lowered}m, {lowered}h or {lowered}d.")
-    if not parts or _PART.sub("", lowered) or any(unit not in _SIZES for _, unit in parts):
-        raise ValueError(f"{text[:60]!r} is not a length of time. Write it like 90s, 15m, 4h or 2d.")
-    total = sum(Decimal(count) * _SIZES[unit] for count, unit in parts)
-    if not 1 <= total <= longest:
-        raise ValueError(f"{text[:60]!r} is out of range. Choose between 1s and {short(longest)}.")
-    return round(total)
-
-
-def short(length: int) -> str:
-    count, unit = _largest(length)
-    return f"{count}{unit[0]}"
-
-
-def in_words(length: int) -> str:
-    return counted(*_largest(length))
-
-
-def _largest(length: int) -> tuple[int, str]:
-    """A single day reads as 24 hours, since a window slides and is no calendar day."""
-    unit = next(unit for unit, size in _UNITS.items() if length % size == 0 and not length == size == 86400)
-    return length // _UNITS[unit], unit
-
-
-# Reads the value of one option of a policy, as people write it, or says what is wrong with it.
-
 Path = tuple[str | int, ...]
 Reader = Callable[[Any, Path], Any]
-
-MAX_QUORUM = 20
-LARGEST_LIMIT = 10**12  # In millionths, this still fits the ledger's 64 bits.
-_EMOJI_JOINERS = re.compile("(?<=[^\x00-\u2000])[\u200c\u200d\U000e0020-\U000e007f]")
-_YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-
-
-class Mistake(Exception):
-    """What is wrong with one option. A file turns `path` into a line, and a form into a field."""
-
-    def __init__(self, path: Path, message: str) -> None:
-        super().__init__(message)
-        self.path = path
-
-
-def mapping(value: Any, path: Path, readers: dict[str, Reader], needs: Iterable[str]) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise Mistake(path, f"Expected keys and values here, such as {' and '.join(f'`{key}:`' for key in needs)}.")
-    for key in value:
-        if key not in readers:
-            raise Mistake((*path, key), f"There is no such key. {suggest(key, readers)}")
-    for key in needs:
-        if key not in value:
-            raise Mistake((*path, key), "It is missing. Add it.")
-    for key, item in value.items():
-        # An empty `when` or `tools` would otherwise mean "every call".
-        if item is None or (isinstance(item, str) and not item.strip()):
-            raise Mistake((*path, key), "It is empty. Give it a value" + ("." if key in needs else ", or remove it."))
-    return {key: readers[key](item, (*path, key)) for key, item in value.items()}
-
-
-def _text(value: Any, path: Path) -> str:
-    if isinstance(value, list | dict) or value is None:
-        raise Mistake(path, "Expected one value here. If it starts with [ or { or holds a colon, put it in quotes.")
-    return f"{value:f}" if isinstance(value, Decimal) else str(value).strip()
-
-
-def policy_name(value: Any, path: Path) -> str:
-    name = " ".join(_text(value, path).split())
-    if len(name) > 100 or not _EMOJI_JOINERS.sub("", name).isprintable():
-        raise Mistake(path, "A name has up to 100 characters, all of them visible. Choose another.")
-    return name
-
-
-def names(value: Any, path: Path) -> tuple[str, ...]:
-    items = value if isinstance(value, list) else [value]
-    found = [name.strip() for item in items for name in re.split("[,;\n]", _text(item, path)) if name.strip()]
-    if len(found) > 200 or any(len(name) > 200 or not name.isprintable() for name in found):
-        raise Mistake(path, "Give up to 200 names of up to 200 visible characters each.")
-    return tuple(dict.fromkeys(found))
-
-
-def some_names(value: Any, path: Path) -> tuple[str, ...]:
-    if found := names(value, path):
-        return found
-    raise Mistake(path, "The list is empty. Name at least one, or remove it to mean all.")
-
-
-def globs(value: Any, path: Path) -> tuple[str, ...]:
-    found = some_names(value, path)
-    for glob in found:
-        if not re.fullmatch(r"(?:[\w.:/*?-]|\[!?[\w.-]+\])+", glob):
-            raise Mistake(path, f"{glob!r} can match no name. Separate names with commas, and use * for any ending.")
-    return found
-
-
-def group(text: str, groups: Collection[str] | None, path: Path) -> str:
-    try:
-        name = group_name(text)
-    except Invalid as error:
-        raise Mistake(path, str(error)) from None
-    if groups is not None and name not in groups:
-        how = f"Add it under People › Groups, or give it a member with `sayso user add NAME --group {name}`."
-        raise Mistake(path, f"There is no group {name!r}. {suggest(name, groups)} {how}")
-    return name
-
-
-def one_of(choices: type[Then] | type[OnTimeout]) -> Reader:
-    def choose(value: Any, path: Path) -> Then | OnTimeout:
-        word = _text(value, path).lower()
-        if word not in list(choices):
-            never = "A timeout never approves. " if choices is OnTimeout and word in ("approve", "allow") else ""
-            raise Mistake(path, f"It cannot be {word[:60]!r}. {never}{suggest(word, [c.value for c in choices])}")
-        return choices(word)
-
-    return choose
-
-
-def yes_no(value: Any, path: Path) -> bool:
-    if (word := _text(value, path).lower()) not in _YES_NO:
-        raise Mistake(path, f"It cannot be {word[:60]!r}. Write true or false.")
-    return _YES_NO[word]
-
-
-def quorum(value: Any, path: Path) -> int:
-    found = re.fullmatch(r"\+?(\d{1,3})(?:\.0+)?", _text(value, path))
-    if not found or not 1 <= int(found[1]) <= MAX_QUORUM:
-        raise Mistake(path, f"Write how many people must approve, as a whole number from 1 to {MAX_QUORUM}.")
-    return int(found[1])
-
-
-def duration(value: Any, path: Path) -> int:
-    try:
-        return seconds(_text(value, path))
-    except ValueError as error:
-        raise Mistake(path, str(error)) from None
-
-
-def condition(value: Any, path: Path) -> str:
-    source = _text(value, path)
-    try:
-        check(source, yes_or_no=path[-1] == "when")
-    except BadCondition as error:
-        raise Mistake(path, str(error)) from None
-    return source
-
-
-def limit(value: Any, path: Path) -> Limit:
-    readers: dict[str, Reader] = {"sum": condition, "max": _maximum, "per": condition, "window": duration}
-    found = Limit(**mapping(value, path, readers, needs=("max", "window")))
-    if not found.sum and found.max % 1:
-        raise Mistake((*path, "max"), "With no `sum` this counts calls. Write a whole number, or say what to add up.")
-    return found
-
-
-def _maximum(value: Any, path: Path) -> Decimal:
-    text = _text(value, path)
-    if not re.fullmatch(r"\+?\d[\d_]{0,20}(\.\d{1,6})?", text) or not 0 < Decimal(text) <= LARGEST_LIMIT:
-        plain = "Write a number above 0 and up to a trillion, like 1250.50, with no currency sign or comma."
-        raise Mistake(path, f"It cannot be {text[:60]!r}. {plain}")
-    return Decimal(text)
-
-
-# A rule to and from the plain options that a file or a form holds. It checks that they fit together.
-
 MAX_RULES = 1000
 ONLY_FOR = {
     "limit": (Then.ALLOW, Then.ASK),
@@ -207,24 +25,29 @@ ONLY_FOR = {
 
 
 def read_rules(items: Any, groups: Collection[str] | None = None) -> tuple[Rule, ...]:
-    """`groups` are those that exist, or None to accept any. An item that is a rule already is not checked again."""
+    """Validate a list of options, and return its rules. An item that is a `Rule` already is not checked again.
+
+    `groups` are those that exist, or None to accept any.
+    """
     if not isinstance(items, list):
-        raise Mistake((), "Expected a list of policies, each starting with `- name:`.")
+        raise OptionError((), "Expected a list of policies, each starting with `- name:`.")
     if len(items) > MAX_RULES:
-        raise Mistake((MAX_RULES,), f"There may be at most {MAX_RULES:,} policies. Merge some with globs.")
+        raise OptionError((MAX_RULES,), f"There may be at most {MAX_RULES:,} policies. Merge some with globs.")
     rules: dict[str, Rule] = {}
     ids: set[str] = set()
     for at, item in enumerate(items):
         rule = item if isinstance(item, Rule) else read_rule(item, groups, (at,))
         if rule.id in ids:
-            raise Mistake((at, "id"), f"An earlier policy also has the id {rule.id!r}. Remove it from the copy.")
+            raise OptionError((at, "id"), f"An earlier policy also has the id {rule.id!r}. Remove it from the copy.")
         ids |= {rule.id} - {""}
         if rules.setdefault(rule.name.casefold(), rule) is not rule:
-            raise Mistake((at, "name"), f"An earlier policy is also called {rule.name!r}. Rename one of them.")
+            raise OptionError((at, "name"), f"An earlier policy is also called {rule.name!r}. Rename one of them.")
     return tuple(rules.values())
 
 
 def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = ()) -> Rule:
+    """Validate one policy's options, check that they fit together, and return the rule."""
+
     def known_groups(value: Any, path: Path) -> tuple[str, ...]:
         return tuple(dict.fromkeys(group(name, groups, path) for name in some_names(value, path)))
 
@@ -256,7 +79,9 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
     for key in given:
         if rule.then not in ONLY_FOR.get(key, Then):
             fitting = " or ".join(ONLY_FOR[key])
-            raise Mistake((*path, key), f"It has no effect with `then: {rule.then}`, only with {fitting}. Remove it.")
+            raise OptionError(
+                (*path, key), f"It has no effect with `then: {rule.then}`, only with {fitting}. Remove it."
+            )
     _check_escalation(rule, path)
     return rule
 
@@ -264,21 +89,23 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
 def _check_escalation(rule: Rule, path: Path) -> None:
     for at, step in enumerate(rule.escalate):
         if not rule.approvers:
-            raise Mistake((*path, "escalate"), "Any approver may decide already. Name the first groups in `approvers`.")
+            raise OptionError(
+                (*path, "escalate"), "Any approver may decide already. Name the first groups in `approvers`."
+            )
         if step.after >= rule.timeout:
-            late = f"The approval expires after {in_words(rule.timeout)}, so this step would never be taken."
-            raise Mistake((*path, "escalate", at, "after"), f"{late} Make it sooner, or the timeout longer.")
+            late = f"The approval expires after {describe_duration(rule.timeout)}, so this step would never be taken."
+            raise OptionError((*path, "escalate", at, "after"), f"{late} Make it sooner, or the timeout longer.")
         if at and step.after <= rule.escalate[at - 1].after:
-            raise Mistake((*path, "escalate", at, "after"), "Each step must come later than the one before it.")
+            raise OptionError((*path, "escalate", at, "after"), "Each step must come later than the one before it.")
 
 
 def as_options(rule: Rule) -> dict[str, Any]:
-    """What differs from the defaults, in the order in which people read it."""
+    """Return the options that differ from the defaults, in the order in which people read them."""
     options: dict[str, Any] = {"name": rule.name}
     for key in ("id", "tools", "agents", "when", "then", *ONLY_FOR):
         value = getattr(rule, key)
         if key == "then" or value != getattr(ASK_ANYONE, key):
-            options[key] = short(value) if key == "timeout" else _plain(value)
+            options[key] = format_duration(value) if key == "timeout" else _plain(value)
     return options
 
 
@@ -289,8 +116,197 @@ def _plain(value: Any) -> Any:
         case tuple() | list():
             return [_plain(item) for item in value]
         case Escalation():
-            return {"after": short(value.after), "to": list(value.to)}
+            return {"after": format_duration(value.after), "to": list(value.to)}
         case Limit():
-            parts = {"sum": value.sum, "max": value.max, "per": value.per, "window": short(value.window)}
+            parts = {"sum": value.sum, "max": value.max, "per": value.per, "window": format_duration(value.window)}
             return {key: part for key, part in parts.items() if part is not None}
     return value
+
+
+# Durations, in whole seconds.
+
+LONGEST = 366 * 86400
+_UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_SPELLINGS = {
+    1: "s sec secs second seconds",
+    60: "m min mins minute minutes",
+    3600: "h hr hrs hour hours",
+    86400: "d day days",
+    604800: "w wk wks week weeks",
+    365 * 86400: "y yr yrs year years",
+}
+_SIZES = {spelling: size for size, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_PART = re.compile(r"\s*(\d{1,9}(?:\.\d{1,2})?)\s*([a-z]+)(?:,|\s+and\b)?")
+
+
+def parse_duration(text: str, longest: int = LONGEST) -> int:
+    """Parse a duration such as `15m` into seconds. Raise `ValueError` with a message for the person who wrote it."""
+    lowered = text.strip().lower()
+    parts = _PART.findall(lowered)
+    if re.fullmatch(r"[\d.]{1,9}", lowered):
+        raise ValueError(f"{text!r} has no unit. Write {lowered}s, {lowered}m, {lowered}h or {lowered}d.")
+    if not parts or _PART.sub("", lowered) or any(unit not in _SIZES for _, unit in parts):
+        raise ValueError(f"{text[:60]!r} is not a length of time. Write it like 90s, 15m, 4h or 2d.")
+    total = sum(Decimal(count) * _SIZES[unit] for count, unit in parts)
+    if not 1 <= total <= longest:
+        raise ValueError(f"{text[:60]!r} is out of range. Choose between 1s and {format_duration(longest)}.")
+    return round(total)
+
+
+def format_duration(length: int) -> str:
+    """Format seconds as a policy file has them, such as `15m`."""
+    count, unit = _in_largest_unit(length)
+    return f"{count}{unit[0]}"
+
+
+def describe_duration(length: int) -> str:
+    """Format seconds for a sentence, such as `15 minutes`."""
+    return counted(*_in_largest_unit(length))
+
+
+def _in_largest_unit(length: int) -> tuple[int, str]:
+    """Return the count in the largest unit that fits. One day is 24 hours, since a window is no calendar day."""
+    unit = next(unit for unit, size in _UNITS.items() if length % size == 0 and not length == size == 86400)
+    return length // _UNITS[unit], unit
+
+
+# A reader for each kind of option. It returns the value, or raises `OptionError`.
+
+
+MAX_QUORUM = 20
+LARGEST_LIMIT = 10**12  # In millionths, this still fits the ledger's 64 bits.
+_EMOJI_JOINERS = re.compile("(?<=[^\x00-\u2000])[\u200c\u200d\U000e0020-\U000e007f]")
+_YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class OptionError(Exception):
+    """An option is invalid. A file turns `path` into a line, and a form turns it into a field."""
+
+    def __init__(self, path: Path, message: str) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def mapping(value: Any, path: Path, readers: dict[str, Reader], needs: Iterable[str]) -> dict[str, Any]:
+    """Read a mapping with a reader for each key. Refuse a key that is unknown, missing or empty."""
+    if not isinstance(value, dict):
+        raise OptionError(path, f"Expected keys and values here, such as {' and '.join(f'`{key}:`' for key in needs)}.")
+    for key in value:
+        if key not in readers:
+            raise OptionError((*path, key), f"There is no such key. {suggest(key, readers)}")
+    for key in needs:
+        if key not in value:
+            raise OptionError((*path, key), "It is missing. Add it.")
+    for key, item in value.items():
+        # An empty `when` or `tools` would otherwise mean "every call".
+        if item is None or (isinstance(item, str) and not item.strip()):
+            raise OptionError(
+                (*path, key), "It is empty. Give it a value" + ("." if key in needs else ", or remove it.")
+            )
+    return {key: readers[key](item, (*path, key)) for key, item in value.items()}
+
+
+def _text(value: Any, path: Path) -> str:
+    if isinstance(value, list | dict) or value is None:
+        raise OptionError(path, "Expected one value here. If it starts with [ or { or holds a colon, put it in quotes.")
+    return f"{value:f}" if isinstance(value, Decimal) else str(value).strip()
+
+
+def policy_name(value: Any, path: Path) -> str:
+    name = " ".join(_text(value, path).split())
+    if len(name) > 100 or not _EMOJI_JOINERS.sub("", name).isprintable():
+        raise OptionError(path, "A name has up to 100 characters, all of them visible. Choose another.")
+    return name
+
+
+def names(value: Any, path: Path) -> tuple[str, ...]:
+    items = value if isinstance(value, list) else [value]
+    found = [name.strip() for item in items for name in re.split("[,;\n]", _text(item, path)) if name.strip()]
+    if len(found) > 200 or any(len(name) > 200 or not name.isprintable() for name in found):
+        raise OptionError(path, "Give up to 200 names of up to 200 visible characters each.")
+    return tuple(dict.fromkeys(found))
+
+
+def some_names(value: Any, path: Path) -> tuple[str, ...]:
+    if found := names(value, path):
+        return found
+    raise OptionError(path, "The list is empty. Name at least one, or remove it to mean all.")
+
+
+def globs(value: Any, path: Path) -> tuple[str, ...]:
+    found = some_names(value, path)
+    for glob in found:
+        if not re.fullmatch(r"(?:[\w.:/*?-]|\[!?[\w.-]+\])+", glob):
+            raise OptionError(
+                path, f"{glob!r} can match no name. Separate names with commas, and use * for any ending."
+            )
+    return found
+
+
+def group(text: str, groups: Collection[str] | None, path: Path) -> str:
+    try:
+        name = group_name(text)
+    except Invalid as error:
+        raise OptionError(path, str(error)) from None
+    if groups is not None and name not in groups:
+        how = f"Add it under People › Groups, or give it a member with `sayso user add NAME --group {name}`."
+        raise OptionError(path, f"There is no group {name!r}. {suggest(name, groups)} {how}")
+    return name
+
+
+def one_of(choices: type[Then] | type[OnTimeout]) -> Reader:
+    def choose(value: Any, path: Path) -> Then | OnTimeout:
+        word = _text(value, path).lower()
+        if word not in list(choices):
+            never = "A timeout never approves. " if choices is OnTimeout and word in ("approve", "allow") else ""
+            raise OptionError(path, f"It cannot be {word[:60]!r}. {never}{suggest(word, [c.value for c in choices])}")
+        return choices(word)
+
+    return choose
+
+
+def yes_no(value: Any, path: Path) -> bool:
+    if (word := _text(value, path).lower()) not in _YES_NO:
+        raise OptionError(path, f"It cannot be {word[:60]!r}. Write true or false.")
+    return _YES_NO[word]
+
+
+def quorum(value: Any, path: Path) -> int:
+    found = re.fullmatch(r"\+?(\d{1,3})(?:\.0+)?", _text(value, path))
+    if not found or not 1 <= int(found[1]) <= MAX_QUORUM:
+        raise OptionError(path, f"Write how many people must approve, as a whole number from 1 to {MAX_QUORUM}.")
+    return int(found[1])
+
+
+def duration(value: Any, path: Path) -> int:
+    try:
+        return parse_duration(_text(value, path))
+    except ValueError as error:
+        raise OptionError(path, str(error)) from None
+
+
+def condition(value: Any, path: Path) -> str:
+    source = _text(value, path)
+    try:
+        check(source, yes_or_no=path[-1] == "when")
+    except InvalidCondition as error:
+        raise OptionError(path, str(error)) from None
+    return source
+
+
+def limit(value: Any, path: Path) -> Limit:
+    readers: dict[str, Reader] = {"sum": condition, "max": _maximum, "per": condition, "window": duration}
+    found = Limit(**mapping(value, path, readers, needs=("max", "window")))
+    if not found.sum and found.max % 1:
+        raise OptionError(
+            (*path, "max"), "With no `sum` this counts calls. Write a whole number, or say what to add up."
+        )
+    return found
+
+
+def _maximum(value: Any, path: Path) -> Decimal:
+    text = _text(value, path)
+    if not re.fullmatch(r"\+?\d[\d_]{0,20}(\.\d{1,6})?", text) or not 0 < Decimal(text) <= LARGEST_LIMIT:
+        plain = "Write a number above 0 and up to a trillion, like 1250.50, with no currency sign or comma."
+        raise OptionError(path, f"It cannot be {text[:60]!r}. {plain}")
+    return Decimal(text)

@@ -1,4 +1,4 @@
-"""What a policy says, what it is asked about, and what it answers."""
+"""The types of a policy: the rule, the facts of a call that it is matched against, and the result."""
 
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -26,7 +26,7 @@ class Escalation:
 
 @dataclass(frozen=True, kw_only=True)
 class Limit:
-    """A running total, or with no `sum` a count. Past it, the rule stops matching."""
+    """A cap on a running total, or on a count if there is no `sum`. Past it, the rule stops matching."""
 
     max: Decimal
     window: int
@@ -71,7 +71,7 @@ ASK_ANYONE = Rule(name="", then=Then.ASK)
 
 @dataclass(frozen=True, kw_only=True)
 class CallFacts:
-    """Everything that a policy can see."""
+    """Everything that a policy can see of a call."""
 
     agent: str
     tool: str
@@ -91,7 +91,7 @@ class CallFacts:
 
 @dataclass(frozen=True)
 class Draw:
-    """What one call takes from a rule's limit."""
+    """The amount that one call takes from a rule's limit."""
 
     rule: str
     """The rule's key."""
@@ -103,6 +103,8 @@ class Draw:
 
 @dataclass(frozen=True)
 class Match:
+    """The rule that decides a call."""
+
     rule: Rule
     notes: tuple[str, ...] = ()
     """Sentences for the approver: a condition that could not be evaluated, a limit reached, an allow lost to taint."""

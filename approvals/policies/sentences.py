@@ -1,11 +1,11 @@
-"""A rule in plain words, for people who do not read conditions."""
+"""Puts a rule into plain words, for people who do not read conditions."""
 
 from collections.abc import Iterable
 from decimal import Decimal
 
-from approvals.policies.conditions.library import BadCondition
+from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.syntax import Node, tree
-from approvals.policies.options import in_words
+from approvals.policies.options import describe_duration
 from approvals.policies.rules import Limit, OnTimeout, Rule, Then
 from sayso.text import counted
 
@@ -34,10 +34,11 @@ _SUBJECTS = {
 
 
 class _NoPlainWords(Exception):
-    """The condition is then quoted whole, since half a translation could mislead."""
+    """Part of a condition has no wording. It is then quoted whole, since half a translation could mislead."""
 
 
 def sentence(rule: Rule) -> str:
+    """Describe a whole rule in a sentence or a few."""
     if not rule.name:
         if rule.then is Then.ALLOW:
             return "With no policy that matches, a call that only reads is allowed."
@@ -68,9 +69,9 @@ def _terms(rule: Rule) -> Iterable[str]:
     if rule.editable is not None:
         yield f"Only {_listed(rule.editable, 'and')} may be edited." if rule.editable else "Nothing may be edited."
     for step in rule.escalate:
-        yield f"After {in_words(step.after)}, {_listed(step.to, 'and')} may decide too."
+        yield f"After {describe_duration(step.after)}, {_listed(step.to, 'and')} may decide too."
     end = "the run is cancelled" if rule.on_timeout is OnTimeout.CANCEL else "it is rejected"
-    yield f"With no answer in {in_words(rule.timeout)}, {end}."
+    yield f"With no answer in {describe_duration(rule.timeout)}, {end}."
 
 
 def _limit(limit: Limit) -> str:
@@ -78,13 +79,13 @@ def _limit(limit: Limit) -> str:
     if limit.sum:
         size = f"a total {_words(limit.sum).removeprefix('the ')} of {limit.max:,f}"
     per = f" per {_words(limit.per).removeprefix('the ').removeprefix('run’s ')}" if limit.per else ""
-    return f"up to {size}{per} in {in_words(limit.window)}"
+    return f"up to {size}{per} in {describe_duration(limit.window)}"
 
 
 def _words(source: str, claim: bool = False) -> str:
     try:
         return _claim(tree(source)) if claim else _thing(tree(source))
-    except (_NoPlainWords, BadCondition):
+    except (_NoPlainWords, InvalidCondition):
         return f"`{source}` holds" if claim else f"`{source}`"
 
 

@@ -1,4 +1,7 @@
-"""Saves and reads versions of the policies."""
+"""Saves and reads versions of the policies.
+
+Each version is one event of the admin chain, so no rule is in force off the record.
+"""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -9,9 +12,9 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from approvals.policies.changes import Rebased, identify, rebase
+from approvals.policies.changes import MergeResult, identify, rebase
 from approvals.policies.files import PolicyFile
-from approvals.policies.options import Mistake, as_options, read_rules
+from approvals.policies.options import OptionError, as_options, read_rules
 from approvals.policies.rules import Escalation, Limit, OnTimeout, Rule, Then
 from people.admin_chain import admin_change, details
 from people.models import AdminEvent, Group
@@ -28,6 +31,8 @@ _RECENT = 20
 
 @dataclass(frozen=True)
 class PolicySet:
+    """One version of the whole list of rules."""
+
     version: int
     rules: tuple[Rule, ...]
     stamp: str = field(default="0-00000000", compare=False)
@@ -48,36 +53,38 @@ NO_POLICIES = PolicySet(0, ())
 
 
 def current() -> PolicySet:
+    """Return the version that is in force."""
     return _first(_saves()) or NO_POLICIES
 
 
-def at(version: int) -> PolicySet:
+def get_version(version: int) -> PolicySet:
+    """Return a version by its number, or raise `NotFound`."""
     if found := _first(_saves().filter(subject=str(version))) if version else NO_POLICIES:
         return found
     raise NotFound(f"There is no version {version} of the policies.")
 
 
-def stamped(stamp: str) -> PolicySet | None:
-    """The version that an export was made from, unless that was in another installation."""
+def find_by_stamp(stamp: str) -> PolicySet | None:
+    """Return the version that an export was made from, or None if that was in another installation."""
     version = int(stamp.partition("-")[0])
     found = _first(_saves().filter(subject=str(version))) if version else NO_POLICIES
     return found if found and found.stamp == stamp else None
 
 
 def imported_from(source: str) -> PolicySet | None:
-    """The newest of the recent versions that was saved from this source."""
+    """Return the newest of the recent versions that was saved from this source."""
     recent = _saves()[:_RECENT] if source else []
-    return next((at(int(event.subject)) for event in recent if details(event).get("source") == source), None)
+    return next((get_version(int(event.subject)) for event in recent if details(event).get("source") == source), None)
 
 
 def versions(newest: int, count: int) -> list[Version]:
-    """From `newest` backwards."""
+    """Return who saved each of `count` versions, from `newest` backwards."""
     events = _saves().filter(subject__in=[str(number) for number in range(max(newest - count, 0) + 1, newest + 1)])
     return [Version(int(event.subject), event.actor, event.at, details(event)["note"]) for event in events]
 
 
 def authors_since(opened: PolicySet, today: PolicySet) -> str:
-    """Who saved the versions after `opened`, in words."""
+    """Name the people who saved the versions after `opened`."""
     later = _saves().values_list("actor", flat=True)[: max(today.version - opened.version, 0)]
     return first_of(list(dict.fromkeys(f"the {name}" if name == COMMAND_LINE.name else name for name in later)), 3)
 
@@ -99,7 +106,7 @@ def save(
                 f"The policies have changed since you opened them: {author} saved version {before.version}. "
                 "Nothing of yours was saved. Look at that version, then make your change again."
             )
-        checked = _checked(identify(list(rules), before.rules), before)
+        checked = _validate(identify(list(rules), before.rules), before)
         stored = [asdict(rule) for rule in checked]
         # Beside the rules and not in them, since release 0.1.0 cannot load a rule with a field that it does not know.
         identities = [{name: rule.pop(name) for name in ("id", "key")} for rule in stored]
@@ -109,12 +116,12 @@ def save(
         return current()
 
 
-def _checked(rules: tuple[Rule, ...], before: PolicySet) -> tuple[Rule, ...]:
-    """A rule that is in force passes as it is, so that a stricter check never blocks a change to another."""
+def _validate(rules: tuple[Rule, ...], before: PolicySet) -> tuple[Rule, ...]:
+    """Validate the rules. One that is in force passes as it is, so a stricter check never blocks other changes."""
     in_force = set(before.rules)
     try:
         checked = read_rules([rule if rule in in_force else as_options(rule) for rule in rules], group_names())
-    except Mistake as mistake:
+    except OptionError as mistake:
         place, key = mistake.path[0], ".".join(part for part in mistake.path if isinstance(part, str))
         raise Invalid(f"Policy {rules[int(place)].name!r}, `{key}`: {mistake}") from None
     return tuple(replace(each, key=rule.key) for each, rule in zip(checked, rules, strict=True))
@@ -139,7 +146,7 @@ def _load(seq: int, hash: bytes) -> PolicySet:
 
 
 def _stored_rule(stored: dict[str, Any]) -> Rule:
-    """Not checked again: a stricter check in a later release must not take a saved rule out of force."""
+    """Load a rule without validating it, since a later release's stricter check must not take it out of force."""
     fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
     fields["then"], fields["on_timeout"] = Then(stored["then"]), OnTimeout(stored["on_timeout"])
     fields["escalate"] = tuple(Escalation(step["after"], tuple(step["to"])) for step in stored["escalate"])
@@ -152,13 +159,15 @@ def _stored_rule(stored: dict[str, Any]) -> Rule:
 
 
 @dataclass(frozen=True)
-class Import:
+class ImportPlan:
+    """What importing a file would do to the policies in force."""
+
     opened: PolicySet
     """What the file's author started from. For a file that does not say, it is what is in force."""
     today: PolicySet
     rules: tuple[Rule, ...]
     """The file's own."""
-    merged: Rebased
+    merged: MergeResult
     """The file's changes on top of today's version, which wins where they clash."""
 
     @property
@@ -167,9 +176,12 @@ class Import:
         return self.merged.rules != self.rules
 
 
-def plan(file: PolicyFile, source: str = "") -> Import:
-    """`source` names a file that may have been imported before. Its author has seen what that import saved."""
+def plan_import(file: PolicyFile, source: str = "") -> ImportPlan:
+    """Work out what importing a file would do, given the version that it was exported from.
+
+    `source` names a file that may have been imported before. Its author has seen what that import saved.
+    """
     today = current()
-    opened = (file.based_on and (imported_from(source) or stamped(file.based_on))) or today
+    opened = (file.based_on and (imported_from(source) or find_by_stamp(file.based_on))) or today
     rules = identify(file.rules, opened.rules)
-    return Import(opened, today, rules, rebase(opened.rules, rules, today.rules, mine_wins=False))
+    return ImportPlan(opened, today, rules, rebase(opened.rules, rules, today.rules, mine_wins=False))

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from approvals.gate import BACKENDS
 from approvals.policies import store
-from approvals.policies.changes import marked_lines
+from approvals.policies.changes import diff_lines
 from approvals.policies.matching import covers
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule, Then
 from approvals.policies.sentences import sentence
@@ -120,7 +120,7 @@ class VersionDiff:
         if not self.before or self.before.text == self.made_of.text:
             return []
         lines = []
-        marked = marked_lines(self.before.text.split("\n"), self.made_of.text.split("\n"))
+        marked = diff_lines(self.before.text.split("\n"), self.made_of.text.split("\n"))
         for mark, group in groupby(marked, key=lambda line: line[0]):
             stretch = list(group)
             if mark == " " and (between := len(stretch) - 2 * _CONTEXT) > 1:

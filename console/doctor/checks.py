@@ -1,4 +1,7 @@
-"""The checks of `sayso doctor`."""
+"""The checks of `sayso doctor`.
+
+Each check yields findings. One that calls another server does so as Sayso itself does, and sends no message.
+"""
 
 import ipaddress
 import os
@@ -37,8 +40,6 @@ from sayso.exceptions import Refusal
 from sayso.name_clashes import possible_clashes
 from sayso.text import counted
 
-# What a check can find.
-
 
 class Severity(StrEnum):
     OK = "ok"
@@ -49,13 +50,13 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    verdict: Severity
+    severity: Severity
     text: str
     fix: str = ""
 
     @classmethod
     def refused(cls, message: str) -> "Finding":
-        """A refusal says what is wrong, and then what to do."""
+        """Split an error's message into what is wrong, which is its first sentence, and what to do."""
         text, stop, fix = message.partition(". ")
         return cls(Severity.FAILED, text + stop.strip(), fix)
 
@@ -71,19 +72,17 @@ def is_local(host: str | None) -> bool:
         return False
 
 
-# The checks that read the database.
-
 _SKEW = timedelta(seconds=5)
 _SHORTEST_SECRET = 32
 
 
-def packages() -> Iterator[Finding]:
+def check_packages() -> Iterator[Finding]:
     """Warn of name clashes. One that stops Sayso from loading has been reported by `sayso.launcher`."""
     for clash in possible_clashes(Path.cwd()):
         yield Finding(Severity.WARNING, clash.cause, clash.fix)
 
 
-def database() -> Iterator[Finding]:
+def check_database() -> Iterator[Finding]:
     name = connection.settings_dict["NAME"]
     if settings.SAYSO_EMBEDDED:
         refuse_if_moved(settings.SAYSO_DATA)
@@ -108,10 +107,10 @@ def database() -> Iterator[Finding]:
         yield Finding(Severity.OK, f"SQLite, in {name}.")
     else:
         _try_writing()
-        yield from _postgresql()
+        yield from _check_postgresql()
 
 
-def _postgresql() -> Iterator[Finding]:
+def _check_postgresql() -> Iterator[Finding]:
     link, options = connection.connection, connection.settings_dict["OPTIONS"]
     transport = "over TLS" if link.pgconn.ssl_in_use else "without TLS"
     place = f"{'behind a pooler ' if link.is_behind_pooler else ''}at {link.info.host}"
@@ -128,14 +127,15 @@ def _postgresql() -> Iterator[Finding]:
 
 
 def _try_writing() -> None:
-    """Raises a database error if PostgreSQL has no room for a megabyte, or is read-only. Nothing of it is kept."""
+    """Raise a database error if PostgreSQL has no room for a megabyte, or is read-only. Nothing is kept."""
     with transaction.atomic(), connection.cursor() as cursor:
         name = f"sayso_doctor_{secrets.token_hex(4)}"
         cursor.execute(f"CREATE UNLOGGED TABLE {name} AS SELECT generate_series(1, 30000)")
         transaction.set_rollback(True)
 
 
-def unusable(error: DatabaseError) -> Finding:
+def explain_database_error(error: DatabaseError) -> Finding:
+    """Explain a database error."""
     if (outage := outage_of(error)) is not Outage.UNREACHABLE:
         return Finding(Severity.FAILED, outage, outage.advice)
     cause = cause_of(error)
@@ -151,7 +151,7 @@ def unusable(error: DatabaseError) -> Finding:
     return Finding(Severity.FAILED, f"It does not answer: {cause}.", fix)
 
 
-def keys() -> Iterator[Finding]:
+def check_keys() -> Iterator[Finding]:
     key_file = settings.SAYSO_DATA / "encryption.key"
     if not settings.SAYSO_ENCRYPTION_KEYS:
         yield Finding(Severity.FAILED, "The key is missing.", f"Restore {key_file}, or set SAYSO_ENCRYPTION_KEYS.")
@@ -169,7 +169,7 @@ def keys() -> Iterator[Finding]:
         yield Finding(Severity.WARNING, "Other users may be able to read the key.", f"chmod 600 {key_file}")
 
 
-def patterns() -> Iterator[Finding]:
+def check_redaction() -> Iterator[Finding]:
     for pattern in slow_patterns():
         fix = "Add one without look-around or back-references, and remove this one with `sayso redact remove`."
         yield Finding(
@@ -177,7 +177,7 @@ def patterns() -> Iterator[Finding]:
         )
 
 
-def clocks() -> Iterator[Finding]:
+def check_clock() -> Iterator[Finding]:
     now, fix = clock.now(), "Keep time with NTP on every host, as with `timedatectl set-ntp true`."
     skew = abs(now - datetime.now(UTC))
     times = [Run.objects.aggregate(at=Max("updated_at")), AdminEvent.objects.aggregate(at=Max("at"))]
@@ -191,12 +191,12 @@ def clocks() -> Iterator[Finding]:
         yield Finding(Severity.OK, "It agrees with the database.")
 
 
-def workers() -> Iterator[Finding]:
+def check_workers() -> Iterator[Finding]:
     start = "sayso serve AGENTS" if settings.SAYSO_EMBEDDED else "sayso worker AGENTS"
     agents = attended_agents()
     if alive := Worker.objects.filter(alive_until__gt=clock.now()).count():
         yield Finding(Severity.OK, f"{alive} alive, with the agents: {', '.join(sorted(agents))}.")
-        yield from _versions()
+        yield from _check_versions()
         due = Run.objects.filter(listing.due(clock.now())).exclude(agent__in=agents)
         for agent in due.values_list("agent", flat=True).distinct().order_by("agent"):
             text = f"Runs of {agent} are due, and no worker has that agent."
@@ -208,7 +208,7 @@ def workers() -> Iterator[Finding]:
         yield Finding(Severity.WARNING, f"There is a hold on {name}.", fix)
 
 
-def _versions() -> Iterator[Finding]:
+def _check_versions() -> Iterator[Finding]:
     up: dict[str, Counter[str]] = defaultdict(Counter)
     for versions in Worker.objects.filter(alive_until__gt=clock.now()).values_list("versions", flat=True):
         for agent, report in versions.items():
@@ -225,13 +225,11 @@ def _versions() -> Iterator[Finding]:
             yield Finding(Severity.WARNING, f"{text} {' or '.join(older)}.", fix)
 
 
-# The checks that call another server, each in the way that Sayso itself does. None sends a message.
-
 _SECONDS = 5
 _PRIVATE_CA = "Use a name that the certificate has. For a private CA, name its certificate in SSL_CERT_FILE."
 
 
-def broker() -> Iterator[Finding]:
+def check_broker() -> Iterator[Finding]:
     if not settings.SAYSO_REDIS_URL:
         if settings.SAYSO_EMBEDDED:
             yield Finding(Severity.OK, "In memory.")
@@ -254,7 +252,7 @@ def broker() -> Iterator[Finding]:
         yield Finding(Severity.FAILED, "This Redis is a replica.", "Point SAYSO_REDIS_URL at the primary.")
 
 
-def mail() -> Iterator[Finding]:
+def check_mail() -> Iterator[Finding]:
     if not settings.EMAIL_HOST:
         yield Finding(Severity.SKIPPED, "SAYSO_SMTP_URL is not set, so no mail is sent.")
         return
@@ -273,7 +271,7 @@ def mail() -> Iterator[Finding]:
         yield Finding(Severity.OK, f"{settings.EMAIL_HOST} answers. No mail was sent.")
 
 
-def address() -> Iterator[Finding]:
+def check_address() -> Iterator[Finding]:
     import httpx
 
     if not (url := console_url()):
@@ -302,22 +300,21 @@ def address() -> Iterator[Finding]:
         yield Finding(Severity.OK, f"{url} answers.")
 
 
-# The checks in their order, each made only if what it rests on is sound.
-
 _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
-    "packages": (packages, ()),
-    "database": (database, ("SAYSO_DATABASE_URL", "SAYSO_DATA")),
-    "keys": (keys, ("database", "SAYSO_ENCRYPTION_KEYS", "SAYSO_SECRET_KEY")),
-    "redaction": (patterns, ("keys",)),
-    "clock": (clocks, ("database",)),
-    "workers": (workers, ("database",)),
-    "broker": (broker, ("SAYSO_REDIS_URL",)),
-    "mail": (mail, ("SAYSO_SMTP_URL",)),
-    "address": (address, ("SAYSO_PUBLIC_URL", "SAYSO_DATA")),
+    "packages": (check_packages, ()),
+    "database": (check_database, ("SAYSO_DATABASE_URL", "SAYSO_DATA")),
+    "keys": (check_keys, ("database", "SAYSO_ENCRYPTION_KEYS", "SAYSO_SECRET_KEY")),
+    "redaction": (check_redaction, ("keys",)),
+    "clock": (check_clock, ("database",)),
+    "workers": (check_workers, ("database",)),
+    "broker": (check_broker, ("SAYSO_REDIS_URL",)),
+    "mail": (check_mail, ("SAYSO_SMTP_URL",)),
+    "address": (check_address, ("SAYSO_PUBLIC_URL", "SAYSO_DATA")),
 }
 
 
-def examine() -> Iterator[tuple[str, Finding]]:
+def run_checks() -> Iterator[tuple[str, Finding]]:
+    """Run the checks in order, and yield each finding with its subject. Skip a check if what it needs is unsound."""
     for mistake in dict.fromkeys(set_aside.values()):
         yield "settings", Finding.refused(mistake)
     if not set_aside:
@@ -325,8 +322,8 @@ def examine() -> Iterator[tuple[str, Finding]]:
     unsound = set(set_aside)
     for subject, (check, needs) in _CHECKS.items():
         lacking = [need for need in needs if need in unsound]
-        for finding in [Finding(Severity.SKIPPED, f"See {_place(lacking[0])}.")] if lacking else _outcome(check):
-            if finding.verdict in (Severity.FAILED, Severity.SKIPPED):
+        for finding in [Finding(Severity.SKIPPED, f"See {_place(lacking[0])}.")] if lacking else _run_check(check):
+            if finding.severity in (Severity.FAILED, Severity.SKIPPED):
                 unsound.add(subject)
             yield subject, finding
 
@@ -335,10 +332,11 @@ def _place(need: str) -> str:
     return f"the {need} above" if need in _CHECKS else f"{need} above"
 
 
-def _outcome(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+def _run_check(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    """Run one check, and turn an error that it raises into a finding."""
     try:
         yield from check()
     except Refusal as refusal:
         yield Finding.refused(str(refusal))
     except DatabaseError as error:
-        yield unusable(error)
+        yield explain_database_error(error)

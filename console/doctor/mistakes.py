@@ -14,6 +14,7 @@ set_aside: dict[str, str] = {}
 
 
 def set_aside_mistakes() -> None:
+    """Import the settings, dropping or replacing one wrong variable at a time until they load."""
     while True:
         try:
             import_module("console.settings")

@@ -62,7 +62,7 @@ def read_period(typed: str) -> int | None:
     if re.fullmatch(r"[\d.]+", lowered):
         raise Invalid(f"“{text}” has no unit. Write {text} days, {text} months or {text} years.")
     try:
-        return options.seconds(_MONTHS.sub(lambda months: f"{_days_in(int(months[1]))}d", lowered), _LONGEST)
+        return options.parse_duration(_MONTHS.sub(lambda months: f"{_days_in(int(months[1]))}d", lowered), _LONGEST)
     except ValueError:
         advice = "Write it like 90 days, 6 months or 7 years, up to 100 years, or write forever."
         raise Invalid(f"“{text}” is not a period that runs can be kept for. {advice}") from None
@@ -76,8 +76,8 @@ def in_words(period: int | None) -> str:
         return counted(years, "year")
     if rest % _DAY == 0 and rest // _DAY in _DAYS_IN_MONTHS:
         months = 12 * years + _DAYS_IN_MONTHS.index(rest // _DAY)
-        return f"{counted(months, 'month')} ({options.in_words(period)})"
-    return options.in_words(period)
+        return f"{counted(months, 'month')} ({options.describe_duration(period)})"
+    return options.describe_duration(period)
 
 
 def _days_in(months: int) -> int:

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from approvals.policies.files import BadDocument, Document, decode, spelled
+from approvals.policies.files import Document, DocumentError, decode, normalize_key
 from evaluation.cases.shape import BadKey, Case
 from runs.redaction.patterns import MASK
 from sayso import codec
@@ -91,7 +91,7 @@ def parse(text: str, file: Path) -> Iterator[LoadedCase | Malformed]:
             if (document := _CaseDocument(part)).content is not None:
                 case = document.case(f"{file.stem}-{number}" if number > 1 else file.stem)
                 yield LoadedCase(case, f"{file}, line {above + 1}" if number > 1 else str(file))
-        except BadDocument as error:
+        except DocumentError as error:
             line = min(error.line or 1, part.rstrip().count("\n") + 1)  # YAML misses a bracket only past the end.
             yield Malformed(f"{file}, line {above + line}", str(error))
         above += part.count("\n")
@@ -112,7 +112,7 @@ def _read_file(file: Path) -> Iterator[LoadedCase | Malformed]:
             text = decode(stream.read(MAX_BYTES + 1), MAX_BYTES)
     except OSError as error:
         yield Malformed(str(file), f"It cannot be read: {error.strerror}.")
-    except BadDocument as error:
+    except DocumentError as error:
         yield Malformed(f"{file}, line {error.line or 1}", str(error))
     else:
         yield from parse(text, file)
@@ -140,14 +140,14 @@ class _CaseDocument(Document):
 
     def case(self, default_name: str) -> Case:
         if not isinstance(self.content, dict):
-            raise BadDocument(self.line(()), "A case is keys with values, beginning with `agent:` and `input:`.")
-        named = any(spelled(key) == "name" and value is not None for key, value in self.content.items())
+            raise DocumentError(self.line(()), "A case is keys with values, beginning with `agent:` and `input:`.")
+        named = any(normalize_key(key) == "name" and value is not None for key, value in self.content.items())
         try:
             return Case.model_validate(self.content if named else {**self.content, "name": default_name})
         except ValidationError as invalid:
             raise self._located(invalid.errors()[0]) from None
 
-    def _located(self, error: Any) -> BadDocument:
+    def _located(self, error: Any) -> DocumentError:
         cause = error.get("ctx", {}).get("error")
         path = (*error["loc"], *([cause.key] if isinstance(cause, BadKey) else []))
         self._lines = {_as_spelled(at): line for at, line in self._lines.items()}
@@ -158,11 +158,11 @@ class _CaseDocument(Document):
         else:
             problem = str(cause) if isinstance(cause, ValueError) else f"It {pydantic_problem(error)}."
         keys = ".".join(part[:60] for part in path if isinstance(part, str))
-        return BadDocument(self.line(_as_spelled(path)), f"`{keys}`: {problem}" if keys else problem)
+        return DocumentError(self.line(_as_spelled(path)), f"`{keys}`: {problem}" if keys else problem)
 
 
 def _as_spelled(path: Sequence[str | int]) -> tuple[str | int, ...]:
-    return tuple(spelled(part) if isinstance(part, str) else part for part in path)
+    return tuple(normalize_key(part) if isinstance(part, str) else part for part in path)
 
 
 # Writing.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from approvals.policies import options
-from approvals.policies.files import spelled
+from approvals.policies.files import normalize_key
 from evaluation.cases import patterns
 from sayso.exceptions import suggest
 
@@ -32,11 +32,11 @@ def _in_range(at: datetime) -> datetime:
     return at if at.tzinfo else at.replace(tzinfo=UTC)
 
 
-_Word = BeforeValidator(lambda value: spelled(value) if isinstance(value, str) else value)
+_Word = BeforeValidator(lambda value: normalize_key(value) if isinstance(value, str) else value)
 _OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Name = Annotated[str, AfterValidator(str.strip), Field(min_length=1, max_length=200)]
 Pattern = Annotated[Any, AfterValidator(patterns.checked)]
-Duration = Annotated[int, BeforeValidator(lambda value: options.seconds(str(value)))]
+Duration = Annotated[int, BeforeValidator(lambda value: options.parse_duration(str(value)))]
 
 
 class CasePart(BaseModel):
@@ -53,9 +53,9 @@ class CasePart(BaseModel):
         if not isinstance(given, dict):
             return given
         known = cls.model_fields
-        if (key := next((key for key in given if spelled(key) not in known), None)) is not None:
+        if (key := next((key for key in given if normalize_key(key) not in known), None)) is not None:
             raise BadKey(key, f"There is no such key here. {suggest(key, known)}")
-        meant = {spelled(key): value for key, value in given.items()}
+        meant = {normalize_key(key): value for key, value in given.items()}
         if len(meant) < len(given):
             raise ValueError("A key is given twice, in two spellings. Remove one.")
         return {key: value for key, value in meant.items() if value is not None or key in ("input", "result")}

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from approvals.policies.options import in_words
+from approvals.policies.options import describe_duration
 from evaluation.scores.trace import Call, Source, Trace, format_call
 from runs.redaction.masking import leaves
 from sayso import codec
@@ -253,4 +253,4 @@ def _canonical(token: str) -> str:
 
 
 def _age(source: Source) -> str:
-    return in_words(max(1, round(source.max_age or 0)))
+    return describe_duration(max(1, round(source.max_age or 0)))

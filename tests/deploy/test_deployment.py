@@ -222,11 +222,11 @@ def test_no_link_trusts_another_authority_or_another_name(tmp_path, tls, tls_pos
     for url in (tls_redis.url, f"{tls_redis.url}?ssl_ca_certs={stranger}", f"{misnamed}?ssl_ca_certs={tls.issuer}"):
         monkeypatch.setattr(checks, "celery_app", celery_app.__wrapped__)
         with override_settings(SAYSO_REDIS_URL=url):
-            [finding] = checks.broker()
+            [finding] = checks.check_broker()
         assert ("certificate verify failed" in finding.text, "ssl_ca_certs" in finding.fix) == (True, True), finding
 
     mail = MailServer(tls_context=tls.serving())
     with override_settings(EMAIL_HOST="127.0.0.1", EMAIL_PORT=mail.port, EMAIL_USE_TLS=True):
-        [finding] = checks.mail()
+        [finding] = checks.check_mail()
     mail.close()
     assert "SSL_CERT_FILE" in finding.fix

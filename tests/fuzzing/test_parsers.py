@@ -83,7 +83,7 @@ def in_words(parse):
 PARSERS = {
     "policy file": (files.parse, damaged(POLICIES)),
     "condition": (syntax.tree, damaged('args.amount > 5.5 && run.labels["a"] in ["x", \'y\'] || !has(args.b)')),
-    "duration": (in_words(options.seconds), typed("1", "2.5", " and ", "m", "weeks")),
+    "duration": (in_words(options.parse_duration), typed("1", "2.5", " and ", "m", "weeks")),
     "number": (in_words(lambda text: text.strip() and read_number(text)), typed("1", "200", ",", ".", " ", "−")),
     "label": (typed_label, typed("key", ":", "=")),
     "cursor": (lambda text: Paging(cursor=text).after, typed()),
@@ -117,7 +117,7 @@ def test_text_is_read_or_refused_in_words(db, name):
     @seeded(25)
     @given(texts)
     def attempt(text):
-        with suppress(Refusal, syntax.BadCondition, DefinitionError):
+        with suppress(Refusal, syntax.InvalidCondition, DefinitionError):
             parse(text)
 
     attempt()

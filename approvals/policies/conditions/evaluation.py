@@ -1,12 +1,12 @@
-"""Turns a condition's tree into a function of a call's facts."""
+"""Compiles a condition's tree into a function of a call's facts, and evaluates it."""
 
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from approvals.policies.conditions import library
-from approvals.policies.conditions.library import BadCondition
-from approvals.policies.conditions.syntax import Node, slip_in, tree
+from approvals.policies.conditions.library import InvalidCondition
+from approvals.policies.conditions.syntax import Node, explain_slip, tree
 from approvals.policies.conditions.values import NAMES, OPERATORS, Unevaluable, kind, read, truth
 from sayso.exceptions import suggest
 
@@ -23,20 +23,20 @@ class _TooMuchWork(Exception):
 
 
 def evaluate(source: str, facts: Scope) -> Any:
-    """Raises `Unevaluable`, and nothing else."""
+    """Return the value of a condition. The only exception that this raises is `Unevaluable`."""
     try:
         return _compiled(source)({**facts, _WORK: [0]})
-    except BadCondition:
+    except InvalidCondition:
         raise Unevaluable("it is not a valid condition") from None
     except (_TooMuchWork, RecursionError):
         raise Unevaluable("there is too much to go through") from None
 
 
 def check(source: str, *, yes_or_no: bool) -> None:
-    """Raises `BadCondition` for what could not be evaluated for any call."""
+    """Raise `InvalidCondition` if the source could not be evaluated for any call."""
     _compiled(source)
-    if slip := slip_in(source):
-        raise BadCondition(slip)
+    if slip := explain_slip(source):
+        raise InvalidCondition(slip)
     top = tree(source)
     if yes_or_no and (
         top.kind in ("list", "map")
@@ -44,7 +44,7 @@ def check(source: str, *, yes_or_no: bool) -> None:
         or (top.kind in ("call", "method") and top.value in _NOT_YES_OR_NO)
         or (top.kind != "has" and top.path and top.path[-1] != "reversible" and _is_built_in(top.path))
     ):
-        raise BadCondition("It must come out as true or false. Compare it with something, as in args.amount <= 20.")
+        raise InvalidCondition("It must come out as true or false. Compare it with something, as in args.amount <= 20.")
 
 
 def _is_built_in(path: tuple[str, ...]) -> bool:
@@ -65,7 +65,7 @@ def _program(node: Node, local: frozenset[str]) -> Program:
         case "literal", value:
             return lambda scope: read(value)
         case "name", name:
-            return lambda scope: _unless_doubt(scope[name])
+            return lambda scope: _raise_if_error(scope[name])
         case "field" | "has", _:
             return _field(node, parts[0])
         case "list", _:
@@ -77,7 +77,7 @@ def _program(node: Node, local: frozenset[str]) -> Program:
         case "call", "_?_:_":
             return lambda scope: parts[1 if truth(parts[0](scope)) else 2](scope)
         case "call", "@not_strictly_false":
-            return lambda scope: _or_doubt(parts[0], scope) is not False
+            return lambda scope: _value_or_error(parts[0], scope) is not False
     apply = OPERATORS.get(node.value) or library.function(node.value, len(parts), node.kind == "method")
     _check_literals(node, apply)
 
@@ -107,7 +107,7 @@ def _field(node: Node, holder_of: Program) -> Program:
 
 
 def _logic(parts: list[Program], *, settles: bool) -> Program:
-    """As in CEL, `false && doubt` is false and `true || doubt` is true, in either order."""
+    """Compile `&&` or `||`. As in CEL, `false && error` is false and `true || error` is true, in either order."""
 
     def logic(scope: Scope) -> bool:
         doubt = None
@@ -125,7 +125,7 @@ def _logic(parts: list[Program], *, settles: bool) -> Program:
 
 
 def _loop(node: Node, local: frozenset[str]) -> Program:
-    """What the parser makes of `all`, `exists`, `exists_one`, `map` and `filter`."""
+    """Compile the loop that the parser makes of `all`, `exists`, `exists_one`, `map` and `filter`."""
     item_name, result_name = node.value
     items_of, start = (_program(part, local) for part in node.parts[:2])
     goes_on, step, result = (_program(part, local | {item_name, result_name}) for part in node.parts[2:])
@@ -139,21 +139,21 @@ def _loop(node: Node, local: frozenset[str]) -> Program:
             _spend(scope, 1)
             if not goes_on(scope):
                 break
-            scope[item_name] = _or_doubt(read, item)
-            scope[result_name] = _or_doubt(step, scope)
+            scope[item_name] = _value_or_error(read, item)
+            scope[result_name] = _value_or_error(step, scope)
         return result(scope)
 
     return loop
 
 
-def _or_doubt(function: Callable[[Any], Any], given: Any) -> Any:
+def _value_or_error(function: Callable[[Any], Any], given: Any) -> Any:
     try:
         return function(given)
     except Unevaluable as doubt:
         return doubt
 
 
-def _unless_doubt(value: Any) -> Any:
+def _raise_if_error(value: Any) -> Any:
     if isinstance(value, Unevaluable):
         raise Unevaluable(*value.args)
     return value
@@ -177,17 +177,17 @@ def _check_names(node: Node, local: frozenset[str]) -> None:
         return
     if path[0] not in NAMES:
         if path[0].lower() in ("true", "false", "null"):
-            raise BadCondition(f"Write {path[0].lower()} in small letters.")
-        raise BadCondition(
+            raise InvalidCondition(f"Write {path[0].lower()} in small letters.")
+        raise InvalidCondition(
             f"There is nothing called {path[0]!r}. For an argument write args.{path[0]}, and put text in quotes. "
             f"{suggest(path[0], NAMES)}"
         )
     if len(path) == 2 and (known := NAMES[path[0]]) is not None and path[1] not in known:
-        raise BadCondition(f"There is no {'.'.join(path)}. {suggest(path[1], known) if known else 'It is a name.'}")
+        raise InvalidCondition(f"There is no {'.'.join(path)}. {suggest(path[1], known) if known else 'It is a name.'}")
 
 
 def _check_literals(node: Node, apply: Callable[..., Any]) -> None:
-    """A pattern or a time that is wrong as written is wrong for every call."""
+    """Refuse a pattern or a time that is wrong as written, and so for every call."""
     if node.value in ("matches", "timestamp", "duration") and node.parts[-1].kind == "literal":
         written = node.parts[-1].value
         others = [""] * (len(node.parts) - 1)
@@ -195,4 +195,4 @@ def _check_literals(node: Node, apply: Callable[..., Any]) -> None:
             apply(*others, read(written))
         except Unevaluable:
             what = "regular expression (RE2)" if node.value == "matches" else node.value
-            raise BadCondition(f"{str(written)!r} is not a valid {what}.") from None
+            raise InvalidCondition(f"{str(written)!r} is not a valid {what}.") from None

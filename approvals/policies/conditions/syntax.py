@@ -1,4 +1,4 @@
-"""Reads a condition into a tree, and finds the slips that CEL accepts."""
+"""Parses a condition into a tree, and finds the slips that CEL accepts, such as `300 < args.amount < 400`."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from typing import Any, Literal
 from google.protobuf.any_pb2 import Any as AnyMessage
 
 from approvals.policies.conditions import library, syntax_pb2
-from approvals.policies.conditions.library import BadCondition
+from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.values import BROKEN_TEXT
 
 MAX_LENGTH = 4000
@@ -55,24 +55,24 @@ class Node:
 
 @lru_cache(maxsize=4096)
 def tree(source: str) -> Node:
-    """Raises `BadCondition`."""
+    """Parse a condition, or raise `InvalidCondition`."""
     if len(source) > MAX_LENGTH:
-        raise BadCondition(f"It is longer than {MAX_LENGTH:,} characters. Split it into several policies.")
+        raise InvalidCondition(f"It is longer than {MAX_LENGTH:,} characters. Split it into several policies.")
     if BROKEN_TEXT.search(source):
-        raise BadCondition("It holds a NUL or half of a character. Type it again.")
+        raise InvalidCondition("It holds a NUL or half of a character. Type it again.")
     try:
-        serialised = library.parsed(source)
-    except BadCondition as error:
+        serialised = library.parse(source)
+    except InvalidCondition as error:
         unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", "", source)
         hints = [hint for slip, hint in _SLIPS.items() if re.search(slip, unquoted)]
-        raise BadCondition(" ".join([str(error), *hints])) from None
+        raise InvalidCondition(" ".join([str(error), *hints])) from None
     # A protocol buffer, wrapped in an `Any`, is the library's only way to show a tree.
     return _node(syntax_pb2.ParsedExpr.FromString(AnyMessage.FromString(serialised).value).expr, 0)
 
 
 def _node(serialised: bytes, depth: int) -> Node:
     if depth > _MAX_DEPTH:
-        raise BadCondition("It is too deeply nested. Split it into several policies.")
+        raise InvalidCondition("It is too deeply nested. Split it into several policies.")
     expr = syntax_pb2.Expr.FromString(serialised)
 
     def parts(*inner: bytes) -> tuple[Node, ...]:
@@ -98,7 +98,7 @@ def _node(serialised: bytes, depth: int) -> Node:
             loop = expr.comprehension
             names = (loop.item_name, loop.result_name)
             return Node("loop", names, parts(loop.range, loop.start, loop.test, loop.step, loop.result))
-    raise BadCondition("It builds a message with Name{...}, which a condition has no use for.")
+    raise InvalidCondition("It builds a message with Name{...}, which a condition has no use for.")
 
 
 def _constant(constant: syntax_pb2.Constant) -> Any:
@@ -118,14 +118,12 @@ def _constant(constant: syntax_pb2.Constant) -> Any:
     return None
 
 
-# Conditions that CEL accepts and that cannot mean what their author meant, such as `300 < args.amount < 400`.
-
 ORDERINGS = {"_<_": "<", "_<=_": "<=", "_>_": ">", "_>=_": ">="}
 _SIGNS = ORDERINGS | {"_==_": "==", "_!=_": "!=", "@in": "in"}
 
 
-def slip_in(source: str) -> str:
-    """What to write instead, or nothing if the condition has no such slip."""
+def explain_slip(source: str) -> str:
+    """Say what to write instead if a condition cannot mean what its author meant. Otherwise return ""."""
     return next(filter(None, (_slip(node, source) for node in tree(source).walk() if node.kind == "call")), "")
 
 

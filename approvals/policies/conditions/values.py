@@ -1,4 +1,7 @@
-"""The names that a condition can use, and what their values mean."""
+"""The names that a condition can use, and what their values mean.
+
+Every number is a decimal, and whatever is in doubt cannot be evaluated.
+"""
 
 import decimal
 import operator
@@ -13,8 +16,6 @@ from sayso.codec import ExactFloat
 from sayso.schema_dialects import target_of
 from sayso.schemas import MAX_DEPTH
 
-# What values mean in a condition. Every number is a decimal, and whatever is in doubt cannot be evaluated.
-
 _KINDS = {
     Decimal: "a number", str: "text", bool: "true or false", type(None): "null", list: "a list", dict: "an object",
     bytes: "bytes", datetime: "a time", timedelta: "a duration",
@@ -28,7 +29,7 @@ class Unevaluable(Exception):
 
 
 def read(value: Any) -> Any:
-    """One value as a condition sees it. What a list or an object holds is read only when it is reached."""
+    """Convert one value to what a condition sees. The items of a list or an object are converted when reached."""
     exact = type(value)
     if exact is str:
         # The tool may well see other text than is compared here.
@@ -46,6 +47,7 @@ def read(value: Any) -> Any:
 
 
 def kind(value: Any) -> str:
+    """Name a value's type for a message."""
     return _KINDS[type(value)]
 
 
@@ -74,7 +76,7 @@ def among(value: Any, items: Any) -> bool:
 
 
 def _some_pair(pairs: Iterable[tuple[Any, Any]], *, are_equal: bool) -> bool:
-    """One clear answer settles it, whatever doubt there is about other pairs."""
+    """Check whether any pair is equal, or unequal. One clear answer settles it, even if others cannot be compared."""
     doubt = None
     for left, right in pairs:
         try:
@@ -146,7 +148,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-# The names that a condition can use, and their values for one call.
+# The names, and their values for one call.
 
 NAMES: dict[str, tuple[str, ...] | None] = {
     "args": None,
@@ -159,6 +161,7 @@ NAMES: dict[str, tuple[str, ...] | None] = {
 
 
 def facts(call: CallFacts) -> dict[str, Any]:
+    """Return the value of each name for one call."""
     return {
         "args": _with_decimals(call.args, [call.schema], call.schema, 0),
         "tool": {"name": call.tool, "effect": call.effect, "reversible": call.reversible},
@@ -169,7 +172,7 @@ def facts(call: CallFacts) -> dict[str, Any]:
 
 
 def alternatives(parts: list[Any], root: dict[str, Any]) -> list[dict[str, Any]]:
-    """Every part of a schema that may describe a value, with references and unions opened."""
+    """Return every part of a schema that may describe a value, following references and unions."""
     found: dict[int, dict[str, Any]] = {}
     waiting = list(parts)
     while waiting:
@@ -184,7 +187,7 @@ def alternatives(parts: list[Any], root: dict[str, Any]) -> list[dict[str, Any]]
 
 
 def types(options: list[dict[str, Any]]) -> set[str]:
-    """The JSON types that the options name. A decimal is a number, though it may travel as text."""
+    """Return the JSON types that the options name. A decimal is a number, though it may travel as text."""
     found = set()
     for option in options:
         named = "number" if option.get("format") == "decimal" else option.get("type", ())
@@ -193,6 +196,7 @@ def types(options: list[dict[str, Any]]) -> set[str]:
 
 
 def _with_decimals(value: Any, parts: list[Any], root: dict[str, Any], depth: int) -> Any:
+    """Turn each text that the schema calls a number into a decimal."""
     if not isinstance(value, str | list | dict) or depth > MAX_DEPTH or not (options := alternatives(parts, root)):
         return value
     if isinstance(value, str):

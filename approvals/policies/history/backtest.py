@@ -14,7 +14,7 @@ from django.db.models import QuerySet, Sum
 from approvals.models import ApprovalState, Choice
 from approvals.policies.catalogue import KnownTool, known_tools
 from approvals.policies.composed_urls import holds_composed_url
-from approvals.policies.limits import micros
+from approvals.policies.limits import to_micros
 from approvals.policies.matching import applies, match
 from approvals.policies.rules import CallFacts, Draw, Rule, Then
 from people.models import User
@@ -26,8 +26,6 @@ from runs.redaction import patterns as redaction_patterns
 from runs.redaction.masking import Mask
 from sayso import builtin_tools
 from sayso.text import counted
-
-# Past calls, read back from the journals as the policies saw them, with what people then said.
 
 _ONLY_ABOUT_WORKERS = (Type.CLAIMED, Type.PARKED, Type.RELEASED)
 
@@ -43,6 +41,8 @@ _OBJECTIONS: dict[str, PastDecision] = {Choice.EDIT: PastDecision.EDITED, Choice
 
 @dataclass(frozen=True)
 class PastCall:
+    """A call as the policies saw it, with what people then said."""
+
     at: datetime
     call: CallFacts
     """With the arguments as first proposed. The tool's description and the requester's groups are today's."""
@@ -61,12 +61,12 @@ class PastCall:
 
 
 def count_calls() -> int:
-    """At most: a call with invalid arguments is counted here, but never met a policy."""
+    """Return an upper bound on the past calls. One with invalid arguments is counted, but never met a policy."""
     return Run.objects.filter(erased_at=None).aggregate(calls=Sum("tool_calls"))["calls"] or 0
 
 
 def past_calls(latest: int | None = None) -> Iterator[PastCall]:
-    """Oldest first. With `latest`, only from as many of the newest runs as hold that many calls.
+    """Yield past calls, oldest first. With `latest`, read only as many of the newest runs as hold that many calls.
 
     No call is older than its run, so only calls of runs that overlap in time wait in memory for their turn.
     """
@@ -98,7 +98,7 @@ def _runs(latest: int | None) -> QuerySet[Run]:
 
 
 def _journals(runs: QuerySet[Run]) -> Iterator[tuple[Run, Iterator[Record]]]:
-    """Encryption vouches for each event; the chain is not checked."""
+    """Yield each run with its events. Encryption vouches for each event, and the chain is not checked."""
     for batch in walk(runs, without=_ONLY_ABOUT_WORKERS):
         for run, rows in batch:
             journal = Journal(run)
@@ -119,7 +119,7 @@ def _calls_of(
         if (step := history.step(record.step or 0)) and step.tool != builtin_tools.ASK_PERSON and not record.copied:
             key = (step.number, step.tool)  # A fallback is another call.
             if key in found:
-                found[key] = _with(found[key], record)
+                found[key] = _apply_event(found[key], record)
             elif record.args_hash and isinstance(step.args, dict) and not record.data.get("invalid"):
                 tool = tools.get(step.tool)
                 call = CallFacts(
@@ -139,13 +139,13 @@ def _calls_of(
                     call = replace(call, composed_url=True)
                 then = {Type.OPENED: Then.ASK, Type.REFUSED: Then.DENY}.get(record.type, Then.ALLOW)
                 summary = (record.data.get("preview") or {}).get("summary") or step.tool
-                found[key] = _with(PastCall(record.at, call, then, summary), record)
+                found[key] = _apply_event(PastCall(record.at, call, then, summary), record)
         flags.update(record.data.get("flags", ()))
     yield from found.values()
 
 
-def _with(past: PastCall, record: Record) -> PastCall:
-    """The first objection stands: whatever is approved after an edit is no longer the call as proposed."""
+def _apply_event(past: PastCall, record: Record) -> PastCall:
+    """Update a call with a later event. The first objection stands: what is approved after an edit is another call."""
     if record.type in (Type.INTENDED, Type.SUCCEEDED) and not past.went_ahead:
         return replace(past, went_ahead=True)
     if record.type is Type.DECIDED and not past.objected and record.data["decision"] in _OBJECTIONS:
@@ -157,13 +157,13 @@ def _with(past: PastCall, record: Record) -> PastCall:
     return past
 
 
-# What a list of rules would have done with past calls. Pure, and fed one call at a time, oldest first.
+# The backtest. It reads no database, and is fed one call at a time, oldest first.
 
 EXAMPLES = 50
 
 
 @dataclass(frozen=True)
-class Miss:
+class MissedObjection:
     """A call that a person rejected or edited, and that nobody would see now."""
 
     past: PastCall
@@ -185,8 +185,8 @@ class Replay:
             self._applicable[names] = [rule for rule in self._rules if applies(rule, *names)]
         found = match(self._applicable[names], past.call, lambda draw: self._fits(draw, past.at))
         if (draw := found.draw) and draw.amount and (found.rule.then is Then.ALLOW or past.went_ahead):
-            self._uses[draw.rule].append((past.at, draw.per, micros(draw.amount)))
-            self._totals[draw.rule, draw.per] += micros(draw.amount)
+            self._uses[draw.rule].append((past.at, draw.per, to_micros(draw.amount)))
+            self._totals[draw.rule, draw.per] += to_micros(draw.amount)
         return found.rule
 
     def _fits(self, draw: Draw, now: datetime) -> bool:
@@ -196,7 +196,7 @@ class Replay:
             self._totals[draw.rule, per] -= amount
             if not self._totals[draw.rule, per]:
                 del self._totals[draw.rule, per]
-        return self._totals[draw.rule, draw.per] + micros(draw.amount) <= micros(draw.limit.max)
+        return self._totals[draw.rule, draw.per] + to_micros(draw.amount) <= to_micros(draw.limit.max)
 
 
 class Backtest:
@@ -211,7 +211,7 @@ class Backtest:
         self.since: datetime | None = None
         self.objections = 0
         self.missed = 0
-        self.misses: deque[Miss] = deque(maxlen=EXAMPLES)
+        self.misses: deque[MissedObjection] = deque(maxlen=EXAMPLES)
         """The latest, newest first."""
         self.approved_but_denied = 0
         self.denied_but_allowed = 0
@@ -226,7 +226,7 @@ class Backtest:
         self.objections += past.objected
         if past.objected and rule.then is Then.ALLOW:
             self.missed += 1
-            self.misses.appendleft(Miss(past, rule.name))
+            self.misses.appendleft(MissedObjection(past, rule.name))
         self.approved_but_denied += past.verdict is PastDecision.APPROVED and rule.then is Then.DENY
         self.denied_but_allowed += past.then is Then.DENY and rule.then is Then.ALLOW
 

@@ -1,4 +1,4 @@
-"""How people have answered each policy, and the policies that would spare them approvals."""
+"""Measures how people have answered each policy, and suggests policies that would spare them approvals."""
 
 import json
 import math
@@ -18,10 +18,8 @@ from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.policies.catalogue import Argument, KnownTool
 from approvals.policies.conditions.values import Unevaluable, facts, read
 from approvals.policies.history.backtest import Backtest, PastCall, PastDecision, Replay
-from approvals.policies.options import Mistake, as_options, read_rule
+from approvals.policies.options import OptionError, as_options, read_rule
 from approvals.policies.rules import Limit, Rule, Then
-
-# How people have answered each policy: how much it asks, how fast they decide, and how often they object.
 
 LEAST_DECISIONS = 10
 QUICK_SECONDS = 30
@@ -42,7 +40,9 @@ class Symptom(StrEnum):
 
 
 @dataclass
-class Health:
+class PolicyHealth:
+    """How much one policy asks, how fast people decide, and how often they object."""
+
     policy: str
     """Empty for the calls that no policy matched."""
     asked: int = 0
@@ -93,14 +93,17 @@ class Health:
         return self.seconds[math.ceil(share * len(self.seconds)) - 1] if self.seconds else None
 
 
-def measure(since: datetime, asking: Iterable[str]) -> tuple[Health, list[Health]]:
-    """All together, and each policy with the busiest first. Those in `asking` are listed even if they never asked."""
+def measure_health(since: datetime, asking: Iterable[str]) -> tuple[PolicyHealth, list[PolicyHealth]]:
+    """Return the health of all policies together, and of each, the busiest first.
+
+    Those in `asking` are listed even if they never asked.
+    """
     approvals = Approval.objects.filter(kind=Kind.ACTION, created_at__gte=since)
     edits = Q(id__in=Decision.objects.filter(choice=Choice.EDIT).values("approval"))
-    overall, policies = Health(""), {name: Health(name) for name in asking}
+    overall, policies = PolicyHealth(""), {name: PolicyHealth(name) for name in asking}
     counted = approvals.values_list("policy", "state").annotate(all=Count("id"), edited=Count("id", filter=edits))
     for name, state, total, edited in counted:
-        for health in (overall, policies.setdefault(name, Health(name))):
+        for health in (overall, policies.setdefault(name, PolicyHealth(name))):
             health.add(state, False, total - edited)
             health.add(state, True, edited)
     decided = approvals.filter(policy__in=list(policies)).exclude(state__in=_UNDECIDED)
@@ -110,7 +113,7 @@ def measure(since: datetime, asking: Iterable[str]) -> tuple[Health, list[Health
     return overall, sorted(policies.values(), key=lambda each: -each.asked)
 
 
-# Rules that would spare people the approvals that they have always given unchanged.
+# Suggestions: rules for the calls that people have always approved unchanged.
 
 LEAST_EVIDENCE = 20
 MOST_SUGGESTIONS = 10
@@ -149,7 +152,7 @@ class _Pattern:
 def suggestions(
     today: Sequence[Rule], tools: Iterable[KnownTool], history: Callable[[], Iterable[PastCall]]
 ) -> list[Suggestion]:
-    """Reads the history twice: to find patterns, and to backtest them."""
+    """Return the best rules to add. This reads the history twice: to find patterns, and to backtest them."""
     known = {tool.name: tool for tool in tools}
     answers: dict[tuple[str, Rule], list[_Answer]] = defaultdict(list)
     replay = Replay(today)
@@ -186,7 +189,7 @@ def _values(past: PastCall, tool: KnownTool) -> dict[str, Any]:
 
 
 def _patterns(tool: KnownTool, answers: list[_Answer]) -> Iterator[_Pattern]:
-    """Each covers no call that a person objected to. Where there is an amount, it is always bounded."""
+    """Yield patterns that cover no call that a person objected to. Where there is an amount, it is always bounded."""
     amounts = [a for a in tool.arguments.values() if a.kind == "number" and not _IDENTIFIER.search(a.name)]
     for argument in amounts:
         yield from _up_to(tool, argument, answers)
@@ -215,7 +218,7 @@ def _up_to(tool: KnownTool, argument: Argument, answers: list[_Answer]) -> Itera
 
 
 def _suggestion(pattern: _Pattern, tool: str, asking: Rule, today: Sequence[Rule]) -> Iterator[Suggestion]:
-    """Carved out of the rule that asks today, and put just above it, so that it overrides no other."""
+    """Yield a rule that narrows the one that asks today, placed just above it so that it overrides no other."""
     days: Counter[Any] = Counter()
     for answer in pattern.answers:
         days[answer.at.date()] += answer.values[pattern.total.name] if pattern.total else 1
@@ -234,7 +237,7 @@ def _suggestion(pattern: _Pattern, tool: str, asking: Rule, today: Sequence[Rule
         rule = replace(rule, when=f"({asking.when}) && {pattern.when}")
     try:
         read_rule(as_options(rule))
-    except Mistake:  # The two conditions together are too long, or the first ends in a comment.
+    except OptionError:  # The two conditions together are too long, or the first ends in a comment.
         return
     at = today.index(asking) if asking.name else len(today)
     rules = (*today[:at], rule, *today[at:])

@@ -21,11 +21,10 @@ from people.forms import repeatable
 from sayso.exceptions import Conflict, Invalid
 from sayso.options import NAME
 
-# The list of policies in force, and moving or removing one.
-
 
 @for_admins("GET")
 def policies(request: HttpRequest) -> HttpResponse:
+    """Show the policies in force."""
     today, known = store.current(), catalogue.load()
     context = {
         "today": today,
@@ -40,19 +39,20 @@ def policies(request: HttpRequest) -> HttpResponse:
 
 @for_admins("POST")
 def move(request: HttpRequest) -> HttpResponse:
-    seen = store.at(based_on(request))
+    """Move a policy up or down. If that could change a result, show the review first."""
+    seen = store.get_version(based_on(request))
     rule = rule_named(seen, request.POST.get("up") or request.POST.get("down", ""))
     rules = [other for other in seen.rules if other is not rule]
     rules.insert(max(seen.rules.index(rule) + (-1 if request.POST.get("up") else 1), 0), rule)
     swapped = [new for new, old in zip(rules, seen.rules, strict=True) if new is not old]
     if not (swapped and _may_overlap(*swapped)):
         with suppress(Conflict):
-            return review.commit(request, rules)
-    return review.show(request, rules, seen, "")
+            return review.save_and_redirect(request, rules)
+    return review.render_review(request, rules, seen, "")
 
 
 def _may_overlap(first: Rule, second: Rule) -> bool:
-    """Two policies that name different tools can change places without changing any verdict."""
+    """Check whether two policies could match the same call. If not, their order makes no difference."""
     named = first.tools + second.tools
     return not (first.tools and second.tools) or len(set(named)) < len(named) or not all(map(NAME.fullmatch, named))
 
@@ -61,10 +61,8 @@ def _may_overlap(first: Rule, second: Rule) -> bool:
 def remove(request: HttpRequest) -> HttpResponse:
     today = store.current()
     rule = rule_named(today, request.GET.get("name", ""))
-    return review.show(request, [other for other in today.rules if other is not rule], today, "")
+    return review.render_review(request, [other for other in today.rules if other is not rule], today, "")
 
-
-# Adding or changing one rule, with its sentence and warnings kept up to date as it is typed.
 
 _BUILT_IN = [
     f"{name}.{field}" if field else name
@@ -76,38 +74,42 @@ _BUILT_IN = [
 
 @for_admins("GET", "POST")
 def edit(request: HttpRequest) -> HttpResponse:
-    """The form is read against the version that it was opened with, so that only what its user changed is a change."""
+    """Add or change one rule.
+
+    The form is read against the version that it was opened with, so that only what its user changed is a change.
+    """
     known, posted = catalogue.load(), request.method == "POST"
-    opened = store.at(based_on(request)) if posted else store.current()
-    form = RuleForm(request.POST if posted else None, _editing(request, opened), opened.rules, known)
+    opened = store.get_version(based_on(request)) if posted else store.current()
+    form = RuleForm(request.POST if posted else None, _edited_rule(request, opened), opened.rules, known)
     if not form.is_valid():
         return _page(request, form, opened, known, status=422 if posted else 200)
     if request.POST.get("do", "save") == "save":
         with suppress(Conflict):
-            return review.commit(request, form.placed())
+            return review.save_and_redirect(request, form.placed())
     if (today := store.current()).version != opened.version:
-        return _carried_over(request, form, opened, today, known)
-    return _page(request, form, opened, known, review.evidence(request, form.placed(), today))
+        return _render_merged_form(request, form, opened, today, known)
+    return _page(request, form, opened, known, review.backtest_context(request, form.placed(), today))
 
 
 @repeatable
 @for_admins("POST")
 def check(request: HttpRequest) -> HttpResponse:
-    opened, known = store.at(based_on(request)), catalogue.load()
+    """Render the sentence and the warnings for a rule as it is typed."""
+    opened, known = store.get_version(based_on(request)), catalogue.load()
     data = request.POST.copy()
     data["name"] = data.get("name", "").strip() or "this policy"  # The rest is worth checking before it has a name.
-    form = RuleForm(data, _editing(request, opened), opened.rules, known)
-    return render(request, "policies/edit.html#checked", _reading(form, opened, known) | {"live": True})
+    form = RuleForm(data, _edited_rule(request, opened), opened.rules, known)
+    return render(request, "policies/edit.html#checked", _rule_context(form, opened, known) | {"live": True})
 
 
-def _carried_over(
+def _render_merged_form(
     request: HttpRequest, form: RuleForm, opened: store.PolicySet, today: store.PolicySet, known: catalogue.Catalogue
 ) -> HttpResponse:
     """Save nothing, and show the form again with the user's changes on top of the version that is in force now."""
     placed = identify(form.placed(), opened.rules)
     mine = next(rule for rule in placed if rule.name == form.rule.name)
     rebased = rebase(opened.rules, placed, today.rules, mine_wins=True)
-    context = review.meanwhile(opened, today) | {"clashes": rebased.clashes, "latest": today}
+    context = review.newer_versions_context(opened, today) | {"clashes": rebased.clashes, "latest": today}
     theirs = next((rule for rule in today.rules if form.editing and rule.key == mine.key), None)
     if form.editing and not theirs and request.POST.get("do") != "add_again":
         return _page(request, form, opened, known, context | {"is_removed": True}, status=409)
@@ -119,7 +121,7 @@ def _carried_over(
         position = next((f"before {rule.name}" for rule in today.rules if rule.key in later), LAST)
     carried = RuleForm.showing(mine, position, theirs, today.rules, known)
     if request.POST.get("do") == "add_again" and carried.is_valid():
-        return review.show(request, carried.placed(), today, "")
+        return review.render_review(request, carried.placed(), today, "")
     return _page(request, carried, today, known, context, status=409)
 
 
@@ -131,17 +133,18 @@ def _page(
     more: dict[str, Any] | None = None,
     status: int = 200,
 ) -> HttpResponse:
-    context = {"editing": form.editing, "known": known, "today": opened, **_reading(form, opened, known)}
+    context = {"editing": form.editing, "known": known, "today": opened, **_rule_context(form, opened, known)}
     return render(request, "policies/edit.html", context | (more or {}), status=status)
 
 
-def _editing(request: HttpRequest, opened: store.PolicySet) -> Rule | None:
-    """None for a new rule."""
+def _edited_rule(request: HttpRequest, opened: store.PolicySet) -> Rule | None:
+    """Return the rule that is being edited, or None for a new one."""
     name = request.POST.get("editing", "") if request.method == "POST" else request.GET.get("name", "")
     return rule_named(opened, name) if name else None
 
 
-def _reading(form: RuleForm, today: store.PolicySet, known: catalogue.Catalogue) -> dict[str, Any]:
+def _rule_context(form: RuleForm, today: store.PolicySet, known: catalogue.Catalogue) -> dict[str, Any]:
+    """Return the template context that describes the form's rule: its sentence, warnings and arguments."""
     editing = form.editing
     rule, rules = (form.rule, form.placed()) if form.is_valid() else (None if form.is_bound else editing, today.rules)
     typed = [*(form["tools"].value() or ()), *(form["more_tools"].value() or "").replace(",", " ").split()]
@@ -162,12 +165,10 @@ def _reading(form: RuleForm, today: store.PolicySet, known: catalogue.Catalogue)
     return reading
 
 
-# Importing and exporting the whole list.
-
-
 @repeatable
 @for_admins("GET", "POST")
 def import_file(request: HttpRequest) -> HttpResponse:
+    """Read an uploaded or pasted file, and show its review."""
     if request.method == "GET":
         return render(request, "policies/import.html")
     upload, pasted = request.FILES.get("file"), request.POST.get("text", "")
@@ -175,47 +176,49 @@ def import_file(request: HttpRequest) -> HttpResponse:
         if bool(upload) == bool(pasted.strip()):
             raise Invalid("Choose a file or paste its text" + (", not both." if upload else "."))
         data, source = (upload.read(MAX_BYTES + 1), str(upload.name)) if upload else (pasted, "The text")
-        planned = store.plan(files.parse_file(data, source, store.group_names()))
+        planned = store.plan_import(files.parse_file(data, source, store.group_names()))
     except Invalid as error:
         return render(request, "policies/import.html", {"error": str(error), "pasted": pasted}, status=422)
-    return review.show(
+    return review.render_review(
         request, planned.rules, planned.opened, f"Imported {source}" if upload else "Imported", is_file=True
     )
 
 
 @for_admins("GET")
 def export(request: HttpRequest, number: int | None = None) -> HttpResponse:
-    """An earlier version is stamped with today's too, so that importing it goes back to it."""
+    """Download a version. An earlier one carries today's stamp too, so that importing it goes back to it."""
     today = store.current()
-    chosen = today if number is None else store.at(number)
+    chosen = today if number is None else store.get_version(number)
     headers = {"Content-Disposition": f'attachment; filename="policies-v{chosen.version}.yaml"'}
     return HttpResponse(
         files.export(chosen.rules, today.stamp), content_type="application/yaml; charset=utf-8", headers=headers
     )
 
 
-# Earlier versions: who changed what, and going back to one.
-
 _PER_PAGE = 20
 
 
 @for_admins("GET")
 def versions(request: HttpRequest) -> HttpResponse:
+    """List the versions, with who changed what."""
     today = store.current()
     page = Paginator(range(today.version, 0, -1), _PER_PAGE).get_page(request.GET.get("page"))
     saves = store.versions(page[0], _PER_PAGE) if today.version else []
-    rows = [(saved, summary(store.at(saved.number - 1).rules, store.at(saved.number).rules)) for saved in saves]
+    rows = [
+        (saved, summary(store.get_version(saved.number - 1).rules, store.get_version(saved.number).rules))
+        for saved in saves
+    ]
     return render(request, "policies/versions.html", {"today": today, "rows": rows, "page": page})
 
 
 @for_admins("GET")
 def version(request: HttpRequest, number: int) -> HttpResponse:
-    shown = store.at(number)
+    shown = store.get_version(number)
     context = {
         "today": store.current(),
         "shown": shown,
         "saved": next(iter(store.versions(number, 1)), None),
-        "changes": changes(store.at(max(number - 1, 0)).rules, shown.rules),
+        "changes": changes(store.get_version(max(number - 1, 0)).rules, shown.rules),
         "rows": [(rule, sentence(rule)) for rule in shown.rules],
         "defaults": [sentence(ALLOW_READS), sentence(ASK_ANYONE)],
     }
@@ -224,4 +227,5 @@ def version(request: HttpRequest, number: int) -> HttpResponse:
 
 @for_admins("GET")
 def restore(request: HttpRequest, number: int) -> HttpResponse:
-    return review.show(request, store.at(number).rules, store.current(), f"Restored version {number}")
+    """Show the review for going back to a version."""
+    return review.render_review(request, store.get_version(number).rules, store.current(), f"Restored version {number}")

@@ -9,7 +9,7 @@ from django import forms
 from django.http import QueryDict
 
 from approvals.policies.catalogue import Catalogue
-from approvals.policies.options import MAX_RULES, Mistake, as_options, read_rule
+from approvals.policies.options import MAX_RULES, OptionError, as_options, read_rule
 from approvals.policies.rules import Rule
 from sayso.exceptions import Invalid
 from sayso.numbers import read_number
@@ -87,7 +87,7 @@ class RuleForm(forms.Form):
     def showing(
         cls, rule: Rule, position: str, editing: Rule | None, rules: Sequence[Rule], known: Catalogue
     ) -> "RuleForm":
-        """The form as it would be sent with `rule` typed into it."""
+        """Return a bound form, as it would be sent with `rule` typed into it."""
         data, offered = QueryDict(mutable=True), _offered(known)
         for name, value in (_initial(rule, offered) | {"position": position}).items():
             if name in offered:
@@ -101,7 +101,7 @@ class RuleForm(forms.Form):
         return [(self[f"after_{n}"], self[f"to_{n}"]) for n in range(self._steps)]
 
     def placed(self) -> list[Rule]:
-        """The whole list, with this rule in it."""
+        """Return the whole list, with this rule in its place."""
         names, position = [rule.name for rule in self._others], self.cleaned_data.get("position", "")
         at = len(names)
         if position.startswith("before ") and position[7:] in names:
@@ -120,22 +120,22 @@ class RuleForm(forms.Form):
                 id = self.editing.public_id
                 self.rule = replace(self.rule, id="" if id == self.rule.name else id, key=self.editing.key)
             if any(other.name.casefold() == self.rule.name.casefold() for other in self._others):
-                raise Mistake(("name",), "Another policy has this name. Choose a different one.")
+                raise OptionError(("name",), "Another policy has this name. Choose a different one.")
             if len(self._others) >= MAX_RULES:
-                raise Mistake(("name",), f"There may be at most {MAX_RULES:,} policies. Remove one first.")
-        except Mistake as mistake:
+                raise OptionError(("name",), f"There may be at most {MAX_RULES:,} policies. Remove one first.")
+        except OptionError as mistake:
             self.add_error(_field_at(mistake, steps), str(mistake))
 
     def _options(self, steps: list[int]) -> dict[str, Any]:
         given = self.cleaned_data
         if given["editable"] and given["not_editable"]:
-            raise Mistake(("editable",), "Name some arguments or tick that none may be edited, not both.")
+            raise OptionError(("editable",), "Name some arguments or tick that none may be edited, not both.")
         for key, whole in (("quorum", True), ("limit_max", not given["limit_sum"])):
             try:
                 if given[key] and given[key] != str(self.initial.get(key)):  # A saved 1.125 is not ambiguous.
                     given[key] = f"{read_number(given[key], whole=whole):f}"
             except Invalid as refusal:
-                raise Mistake(tuple(key.split("_")), str(refusal)) from None
+                raise OptionError(tuple(key.split("_")), str(refusal)) from None
         options = {key: given[key] for key in ("name", "when", "then", "allow_tainted", "quorum", "timeout")}
         for key in ("tools", "agents", "approvers"):
             names = given[key] + [name.strip() for name in given.get(f"more_{key}", "").split(",") if name.strip()]
@@ -161,7 +161,7 @@ def _filled(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value}
 
 
-def _field_at(mistake: Mistake, steps: list[int]) -> str:
+def _field_at(mistake: OptionError, steps: list[int]) -> str:
     match mistake.path:
         case ("escalate", int(step), str(key)):
             return f"{key}_{steps[step]}"

@@ -15,8 +15,8 @@ from approvals.policies.history.suggestions import (
     LEAST_DECISIONS,
     LEAST_EVIDENCE,
     ApprovalEnding,
-    Health,
-    measure,
+    PolicyHealth,
+    measure_health,
     suggestions,
 )
 from approvals.policies.matching import explain
@@ -32,12 +32,10 @@ from sayso.exceptions import InvalidValue, NotFound
 from sayso.problems import json_problem
 from sayso.schemas import Schema
 
-# Trying a call: which rule decides it, and why the earlier ones do not. Nothing runs and nothing is reserved.
-
 _BLANKS = {"number": 0, "text": "", "true or false": False, "list": [], "object": {}}
 
 
-class _Object(forms.CharField):
+class _JsonObjectField(forms.CharField):
     def __init__(self, label: str, rows: int, hint: str = "") -> None:
         widget = forms.Textarea({"rows": rows, "class": "mono", "spellcheck": "false", "autocapitalize": "none"})
         super().__init__(label=label, help_text=hint, required=False, widget=widget)
@@ -57,9 +55,9 @@ class TrialForm(forms.Form):
         widget=forms.Select({"hx-get": "", "hx-target": "#args", "hx-select": "#args", "hx-swap": "outerHTML"})
     )
     agent = forms.ChoiceField(required=False)
-    args = _Object("Arguments", 6, "As JSON.")
-    context = _Object("The run’s context", 2, 'Such as {"customer": "c-17"}.')
-    labels = _Object("The run’s labels", 1)
+    args = _JsonObjectField("Arguments", 6, "As JSON.")
+    context = _JsonObjectField("The run’s context", 2, 'Such as {"customer": "c-17"}.')
+    labels = _JsonObjectField("The run’s labels", 1)
     requester = forms.CharField(required=False, help_text="A username.")
     tainted = forms.BooleanField(
         label="The run has read untrusted text",
@@ -77,6 +75,7 @@ class TrialForm(forms.Form):
 @repeatable
 @for_admins("GET", "POST")
 def trial(request: HttpRequest) -> HttpResponse:
+    """Show which rule decides a call, and why the earlier ones do not. Nothing runs and nothing is reserved."""
     today, known = store.current(), catalogue.load()
     tools = {tool.name: tool for tool in sorted(known.tools, key=lambda tool: tool.effect == "read")}
     if not tools:
@@ -120,17 +119,16 @@ def _blank_arguments(tool: catalogue.KnownTool) -> str:
     return json.dumps(Schema(tool.schema).with_defaults(blank), indent=2, ensure_ascii=False)
 
 
-# The page that says whether the gate is healthy.
-
 PERIODS = {"1": "24 hours", "7": "7 days", "30": "30 days", "90": "90 days"}
 
 
 @for_admins("GET")
 def health(request: HttpRequest) -> HttpResponse:
+    """Show how people have answered each policy."""
     days = given if (given := request.GET.get("days", "")) in PERIODS else "30"
     rules = store.current().rules
     asking = [rule.name for rule in rules if rule.then is Then.ASK]
-    overall, policies = measure(clock.now() - timedelta(days=int(days)), asking)
+    overall, policies = measure_health(clock.now() - timedelta(days=int(days)), asking)
     in_force = {rule.name for rule in rules}
     context = {
         "days": days,
@@ -144,27 +142,25 @@ def health(request: HttpRequest) -> HttpResponse:
     return render(request, "policies/health.html", context)
 
 
-def _shares(health: Health) -> list[tuple[str, str]]:
+def _shares(health: PolicyHealth) -> list[tuple[str, str]]:
     return [(ending.value, _percent(health.share(ending))) for ending in ApprovalEnding]
 
 
 def _percent(share: float | None) -> str:
-    """Never rounds to none or all, since one rejection in a thousand is what the reader is looking for."""
+    """Format a share, never as none or all by rounding: one rejection in a thousand is what the reader looks for."""
     if share is None:
         return "–"
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-# The page of suggestions. Nothing on it takes effect until an admin has reviewed and saved it.
-
-
 @for_admins("GET")
 def suggested(request: HttpRequest) -> HttpResponse:
+    """Show suggested policies. None takes effect until an admin has reviewed and saved it."""
     today = store.current()
     found = suggestions(today.rules, catalogue.load().tools, lambda: past_calls(review.RECENT_CALLS))
     context = {
         "today": today,
-        "rows": [(each, sentence(each.rule), review.draft(each.rules, today)) for each in found],
+        "rows": [(each, sentence(each.rule), review.encode_draft(each.rules, today)) for each in found],
         "least": LEAST_EVIDENCE,
         "recent": review.RECENT_CALLS,
     }

@@ -1,4 +1,4 @@
-"""Who may open the policy pages, and the review of a new list before it is saved."""
+"""The review of a new list of policies before it is saved, and the guard and lookups that all policy views share."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -15,19 +15,19 @@ from approvals.policies import catalogue, store
 from approvals.policies.cautions import all_cautions
 from approvals.policies.changes import changes, identify, rebase, summary
 from approvals.policies.history.backtest import backtest, count_calls, past_calls
-from approvals.policies.options import Mistake, as_options, read_rules
+from approvals.policies.options import OptionError, as_options, read_rules
 from approvals.policies.rules import Rule
 from approvals.policies.store import PolicySet
 from people.roles import Role
 from people.signin import actor_of
 from sayso.exceptions import Conflict, Invalid, NotFound
 
-# Who may open the policy pages, and how a page says which version it was drawn from.
-
 View = Callable[..., HttpResponse]
 
 
 def for_admins(*methods: str) -> Callable[[View], View]:
+    """Decorate a view so that it takes only admins, and only these HTTP methods."""
+
     def guard(view: View) -> View:
         @wraps(view)
         def guarded(request: HttpRequest, **parts: Any) -> HttpResponse:
@@ -40,6 +40,7 @@ def for_admins(*methods: str) -> Callable[[View], View]:
 
 
 def based_on(request: HttpRequest) -> int:
+    """Return the version that the submitted form was drawn from."""
     text = request.POST.get("based_on", "")
     if not (text.isdecimal() and len(text) < 10):
         raise Invalid("This form does not say which version it changes. Reload the page and try again.")
@@ -53,28 +54,27 @@ def rule_named(policies: PolicySet, name: str) -> Rule:
     raise NotFound(f"There is no policy called {name[:100]!r}. It may have been renamed or removed.")
 
 
-# The look at a whole new list before it is saved: what changes, what to watch for, and the backtest.
-
 RECENT_CALLS = 10_000
 """A page reads no more than this unless asked to, so that it opens in seconds."""
 
 
-def evidence(request: HttpRequest, rules: Sequence[Rule], today: store.PolicySet) -> dict[str, Any]:
+def backtest_context(request: HttpRequest, rules: Sequence[Rule], today: store.PolicySet) -> dict[str, Any]:
+    """Return the template context of a backtest of `rules`."""
     latest = None if request.POST.get("do") == "test_all" else RECENT_CALLS
     total = count_calls()
     result = backtest(rules, today.rules, past_calls(latest))
     return {"backtest": result, "all_calls": total if latest and total > latest else None}
 
 
-def meanwhile(opened: store.PolicySet, today: store.PolicySet) -> dict[str, Any]:
-    """What `policies/meanwhile.html` shows of the versions that were saved after `opened`."""
+def newer_versions_context(opened: store.PolicySet, today: store.PolicySet) -> dict[str, Any]:
+    """Return the context for `policies/meanwhile.html`, which shows the versions that were saved after `opened`."""
     return {"authors": store.authors_since(opened, today), "their_changes": changes(opened.rules, today.rules)}
 
 
-def draft(rules: Sequence[Rule], today: store.PolicySet) -> str:
-    """The rules for a hidden field, with only its key for one that is in force as it is.
+def encode_draft(rules: Sequence[Rule], today: store.PolicySet) -> str:
+    """Encode the rules for a hidden field. One that is in force unchanged is only its key.
 
-    It is ASCII on one line, since a browser rewrites line breaks.
+    The result is ASCII on one line, since a browser rewrites line breaks.
     """
     in_force = {rule.key: rule for rule in today.rules}
     items = [
@@ -84,7 +84,7 @@ def draft(rules: Sequence[Rule], today: store.PolicySet) -> str:
     return json.dumps(items, default="{:f}".format)
 
 
-def show(
+def render_review(
     request: HttpRequest, rules: Sequence[Rule], opened: store.PolicySet, note: str, *, is_file: bool = False
 ) -> HttpResponse:
     """Review `rules`, which were made from `opened`. Whatever has been saved since then is kept, and pointed out."""
@@ -94,23 +94,23 @@ def show(
     if is_stale:
         merged = rebase(opened.rules, rules, today.rules, mine_wins=False)
         insisting = rebase(opened.rules, rules, today.rules, mine_wins=True).rules
-        context |= meanwhile(opened, today) | {
+        context |= newer_versions_context(opened, today) | {
             "clashes": merged.clashes,
-            "insisting": draft(insisting, today) if merged.clashes else "",
-            "whole_file": draft(rules, today) if is_file and rules != merged.rules else "",
+            "insisting": encode_draft(insisting, today) if merged.clashes else "",
+            "whole_file": encode_draft(rules, today) if is_file and rules != merged.rules else "",
         }
         rules = merged.rules
     context |= {
-        "draft": draft(rules, today),
+        "draft": encode_draft(rules, today),
         "changes": changes(today.rules, rules),
         "cautions": all_cautions(rules, catalogue.load()),
-        **evidence(request, rules, today),
+        **backtest_context(request, rules, today),
     }
     return render(request, "policies/review.html", context, status=409 if is_stale and not is_file else 200)
 
 
-def commit(request: HttpRequest, rules: Sequence[Rule], note: str = "") -> HttpResponse:
-    """Raises `Conflict` if someone else has saved since the page was drawn."""
+def save_and_redirect(request: HttpRequest, rules: Sequence[Rule], note: str = "") -> HttpResponse:
+    """Save the rules and redirect. Raise `Conflict` if someone else has saved since the page was drawn."""
     before = store.current()
     if before.version == based_on(request) and before.rules == identify(rules, before.rules):
         messages.info(request, "Nothing has changed, so no new version was saved.")
@@ -122,14 +122,17 @@ def commit(request: HttpRequest, rules: Sequence[Rule], note: str = "") -> HttpR
 
 @for_admins("POST")
 def review(request: HttpRequest) -> HttpResponse:
-    """The buttons that put the user's own version before a colleague's each carry another draft, as `instead`."""
-    opened = store.at(based_on(request))
+    """Save a draft, or show its review again.
+
+    The buttons that put the user's own version before a colleague's each carry another draft, as `instead`.
+    """
+    opened = store.get_version(based_on(request))
     rules = _read_draft(request.POST.get("instead") or request.POST.get("draft", ""), opened)
     note = " ".join(request.POST.get("note", "").split())[:200]
     if request.POST.get("do") == "save":
         with suppress(Conflict):
-            return commit(request, rules, note)
-    return show(request, rules, opened, note)
+            return save_and_redirect(request, rules, note)
+    return render_review(request, rules, opened, note)
 
 
 def _read_draft(text: str, opened: store.PolicySet) -> tuple[Rule, ...]:
@@ -139,5 +142,5 @@ def _read_draft(text: str, opened: store.PolicySet) -> tuple[Rule, ...]:
         if isinstance(items, list):
             items = [in_force.get(item) if isinstance(item, str) else item for item in items]
         return read_rules(items, store.group_names())
-    except (ValueError, RecursionError, Mistake) as error:
+    except (ValueError, RecursionError, OptionError) as error:
         raise Invalid(f"These policies cannot be saved. {error} Go back, reload and try again.") from None

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from console.doctor.checks import Severity, examine
+from console.doctor.checks import Severity, run_checks
 from console.management import base
 
 
@@ -12,9 +12,9 @@ class Command(base.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         failed = False
-        for subject, finding in examine():
-            failed |= finding.verdict is Severity.FAILED
-            self.say(f"{finding.verdict:<9}{subject:<10}{finding.text}")
+        for subject, finding in run_checks():
+            failed |= finding.severity is Severity.FAILED
+            self.say(f"{finding.severity:<9}{subject:<10}{finding.text}")
             if finding.fix:
                 self.say(f"{'':<19}Fix: {finding.fix}")
         if failed:

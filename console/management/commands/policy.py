@@ -38,7 +38,7 @@ class Command(base.Command):
     def do_import(self, file: str, merge: bool, replace: bool, **options: Any) -> None:
         read = self._read(file)
         source = _source(file, read)
-        planned = store.plan(read, source)
+        planned = store.plan_import(read, source)
         if planned.undoes_others and not replace and (planned.merged.clashes or not merge):
             raise Conflict(_what_it_would_undo(planned))
         rules, before = planned.merged.rules if merge else planned.rules, planned.today
@@ -99,7 +99,7 @@ def _source(file: str, read: files.PolicyFile) -> str:
     return keyring().keyed_hash("policy file", socket.gethostname(), str(Path(file).resolve()), read.based_on)
 
 
-def _what_it_would_undo(planned: store.Import) -> str:
+def _what_it_would_undo(planned: store.ImportPlan) -> str:
     opened, today, clashes = planned.opened, planned.today, planned.merged.clashes
     ways = "Export again and make your change there" if clashes else "Add --merge to keep both"
     return " ".join(

@@ -15,14 +15,14 @@ RULES = parse(Path(__file__).with_name("example.yaml").read_bytes())
 
 @pytest.mark.both_databases
 def test_every_save_is_a_version_in_the_admin_chain(db, cast):
-    assert store.current() == store.at(0) == store.PolicySet(0, ())
+    assert store.current() == store.get_version(0) == store.PolicySet(0, ())
     store.save(cast.ada, RULES, note="First")
     store.save(cast.ada, RULES[:1], based_on=1)
-    assert (store.at(1).rules, store.current()) == (RULES, store.PolicySet(2, RULES[:1]))
+    assert (store.get_version(1).rules, store.current()) == (RULES, store.PolicySet(2, RULES[:1]))
     assert [(v.number, v.author, v.note) for v in store.versions(2, 10)] == [(2, "ada", ""), (1, "ada", "First")]
     assert admin_chain.verify()
     with pytest.raises(NotFound):
-        store.at(3)
+        store.get_version(3)
 
 
 @pytest.mark.both_databases

@@ -20,7 +20,9 @@ from tests.support.shop import Shop
 
 def faults():
     bad = [
-        (subject, found) for subject, found in checks.examine() if found.verdict in (Severity.FAILED, Severity.WARNING)
+        (subject, found)
+        for subject, found in checks.run_checks()
+        if found.severity in (Severity.FAILED, Severity.WARNING)
     ]
     return "\n".join(f"{subject}: {found.text} {found.fix}" for subject, found in bad)
 

@@ -258,7 +258,7 @@ def test_the_workers_page_and_doctor_show_the_versions(engine, fleet, signed_in)
     versions = [worker.catalog.versions["billing"] for worker in (new, old)]
     page = signed_in("opal").get("/workers/").text
     assert ([version in page for version in versions], page.count("Older version")) == ([True, True], 1)
-    [warning] = [finding.text for finding in checks.workers() if finding.verdict is Severity.WARNING]
+    [warning] = [finding.text for finding in checks.check_workers() if finding.severity is Severity.WARNING]
     assert warning == "New runs of billing go to version {}, on 1 worker, and not to 1 worker with {}.".format(
         *versions
     )

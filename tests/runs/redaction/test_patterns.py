@@ -88,7 +88,7 @@ def test_a_stored_pattern_that_re2_cannot_run_goes_on_hiding_and_can_be_removed(
         record("redaction.saved", "1 in force", patterns=[stored])
     patterns.add(cast.ada, EMAIL)
     assert patterns.scrub("pin 1234 of a@b.c", patterns.patterns()) == f"pin {MASK} of {MASK}"
-    [warning] = checks.patterns()
+    [warning] = checks.check_redaction()
     assert stored in warning.text
     patterns.remove(cast.ada, stored)
     assert patterns.slow_patterns() == []

@@ -49,7 +49,7 @@ def test_a_notice_is_mailed_over_tls(secure, cast, ask, send, monkeypatch):
         (["desk@example.com"], "[Sayso] Approval needed: refund by goodwill")
     ]
     assert secure.sign_ins == [(b"p@ss", True)]
-    assert [finding.verdict for finding in checks.mail()] == [Severity.OK]
+    assert [finding.severity for finding in checks.check_mail()] == [Severity.OK]
 
 
 def test_a_server_under_an_unknown_authority_gets_neither_the_password_nor_the_mail(secure, cast):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from approvals.policies.conditions.evaluation import check, evaluate
-from approvals.policies.conditions.library import BadCondition
+from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.values import Unevaluable, facts, truth
 from approvals.policies.rules import CallFacts
 
@@ -158,7 +158,7 @@ def test_a_reference_may_be_escaped_or_lead_into_a_list(reference):
     ],
 )
 def test_a_bad_condition_is_refused_with_advice(source, advice):
-    with pytest.raises(BadCondition, match=advice):
+    with pytest.raises(InvalidCondition, match=advice):
         check(source, yes_or_no=True)
 
 
@@ -209,5 +209,5 @@ PIECES += ["has", ".all(v,", "v", ".matches", "timestamp", "duration", "//", "`a
 @settings(max_examples=1000, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
 def test_whatever_is_typed_is_refused_or_answered(source):
-    with suppress(BadCondition):
+    with suppress(InvalidCondition):
         assert answer(source, {"x": [1]}) in (True, False, DOUBT)

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.gate import BACKENDS
-from approvals.policies.history.suggestions import ApprovalEnding, Health, Symptom, measure
+from approvals.policies.history.suggestions import ApprovalEnding, PolicyHealth, Symptom, measure_health
 from runs import clock
 from runs.control import operating
 from tests.support.browser import accessibility_violations
@@ -45,7 +45,7 @@ def answered(engine, cast):
 
 @pytest.mark.both_databases
 def test_each_policy_has_its_volume_times_and_shares(answered):
-    overall, (small, large, idle) = measure(clock.now() - timedelta(days=1), ["idle"])
+    overall, (small, large, idle) = measure_health(clock.now() - timedelta(days=1), ["idle"])
     assert (overall.asked, small.asked, large.asked, large.waiting, idle.asked) == (16, 10, 6, 1, 0)
     assert [large.share(ending) for ending in ApprovalEnding] == [0.25] * 4
     assert (large.median // 600, large.nine_in_ten // 600) == (2, 3)
@@ -65,7 +65,7 @@ def test_each_policy_has_its_volume_times_and_shares(answered):
     ],
 )
 def test_a_warning_needs_evidence(history, symptom):
-    health = Health("p")
+    health = PolicyHealth("p")
     for state, seconds in history:
         health.add(state, False, 1)
         health.seconds += [seconds] * (state not in ("pending", "expired", "withdrawn"))
