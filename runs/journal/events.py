@@ -213,7 +213,7 @@ class Replied(_ModelCall, _Reply, closed=True):
     """A model replied."""
 
     provider: Safe[str | None]
-    provider_details: NotRequired[Safe[dict[str, Any]]]
+    provider_details: NotRequired[dict[str, Any]]
     left_out: NotRequired[Safe[int]]
     """How much of the conversation the model was not shown, to fit its `window`."""
     window: NotRequired[Safe[int]]

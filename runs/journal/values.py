@@ -19,7 +19,7 @@ class AnswerCall(TypedDict, total=False, closed=True):
     """What it takes to send a final answer back to the model as the tool call that it came as."""
 
     id: Safe[str]
-    provider: Safe[dict[str, Any]]
+    provider: dict[str, Any]
 
 
 class Part(TypedDict, closed=True):

@@ -44,3 +44,10 @@ def test_a_field_that_no_type_declares_is_masked(type):
 def test_an_undeclared_field_within_a_value_is_masked():
     part = {"kind": "call", "tool": SECRET, "novel": SECRET}
     assert shown(Type.REPLIED, {"parts": [part]}) == {"parts": [part | {"novel": MASK}]}
+
+
+def test_what_a_provider_wants_sent_back_is_masked():
+    def reply(text):
+        return {"provider_details": {"said": text}, "parts": [{"call": {"id": "1", "provider": {"reasoning": text}}}]}
+
+    assert shown(Type.REPLIED, reply(SECRET)) == reply(MASK)
