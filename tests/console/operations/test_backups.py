@@ -103,7 +103,7 @@ def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engi
 
 @pytest.mark.both_databases
 def test_nothing_starts_on_a_restore_that_was_killed_before_it_held_the_work(db, use_empty, tmp_path):
-    backup, kind = tmp_path / "backup", getattr(backups, db)
+    backup, kind = tmp_path / "backup", getattr(backups, f"backup_{db}")
     sayso("backup", backup)
     use_empty()
     # A killed process runs no `except`, so here the way out of one is barred too.
