@@ -21,7 +21,7 @@ started, payments = [], {}
 
 
 def begin(agent, input):
-    return starting.start(ada, starting.Request(agent, input)).id
+    return starting.start(ada, starting.RunRequest(agent, input)).id
 
 
 def start(effect, runs, steps):
