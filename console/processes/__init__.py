@@ -1,1 +1,1 @@
-"""The long-running parts of a process: the Celery worker with its heartbeat and sweeper, and the web server."""
+"""The long-running parts of a process: the worker with its heartbeat and sweeper, and the web server."""

@@ -14,7 +14,7 @@ from sayso.exceptions import Invalid
 
 
 class Command(base.Command):
-    help = "Run the console, a Celery worker and the sweeper in one process. It migrates the database first."
+    help = "Run the console, a worker and the sweeper in one process. It migrates the database first."
 
     def add_arguments(self, parser: CommandParser) -> None:
         serving.add_worker_arguments(parser)

@@ -10,7 +10,7 @@ from console.processes import serving
 
 
 class Command(base.Command):
-    help = "Run a Celery worker and the sweeper alone. SIGTERM lets the calls under way finish."
+    help = "Run a worker and the sweeper alone. SIGTERM lets the calls under way finish."
 
     def add_arguments(self, parser: CommandParser) -> None:
         serving.add_worker_arguments(parser)
