@@ -1,7 +1,7 @@
 """The kinds of event, and the type of each one's encrypted `data`.
 
-The data of `Type.CHILD_ENDED` is a `ChildEnded`, and so on. A field is masked when it is shown unless it is marked
-`Safe`. Stored events are never rewritten, so a field that is added later must be `NotRequired`.
+The data of `Type.CHILD_ENDED` is a `ChildEnded`, and so on. Secrets are masked in every field that is shown, unless
+it is marked `Safe`. Stored events are never rewritten, so a field that is added later must be `NotRequired`.
 """
 
 from collections.abc import Callable, Sequence

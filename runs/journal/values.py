@@ -122,7 +122,7 @@ class Origin(TypedDict, closed=True):
 
 
 class StoredTerms(TypedDict, closed=True):
-    """What a policy demanded when it asked for an approval: the fields of `approvals.asking.terms.Terms`."""
+    """What a policy demanded when it asked for an approval: the fields of `approvals.terms.Terms`."""
 
     policy: Safe[str]
     version: Safe[int]
