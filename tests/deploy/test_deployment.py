@@ -7,7 +7,6 @@ import socket
 import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unittest.mock import patch
 
 import httpx
@@ -20,7 +19,6 @@ from django.db import OperationalError, connection
 from django.db.migrations.loader import MigrationLoader
 from django.test import override_settings
 
-import runs
 from approvals.policies import files, store
 from console import database, environment
 from console.doctor import checks
@@ -29,6 +27,7 @@ from people.roles import COMMAND_LINE
 from people.tokens import add_token
 from runs.broker import celery_app
 from sayso.exceptions import Misconfigured
+from sayso.name_clashes import OWN_PACKAGES
 from tests.deploy.proxy import DEPLOY, Proxy
 from tests.support import databases
 from tests.support.bank import Bank
@@ -56,10 +55,11 @@ def started_by(unit, port=""):
 
 def next_version(site):
     """The variables under which a process is a Sayso with one migration more."""
-    package = shutil.copytree(Path(runs.__file__).parent, site.folder / "next/runs")
+    for name in (*OWN_PACKAGES, "templates"):
+        shutil.copytree(DEPLOY.parent / name, site.folder / "next" / name)
     leaves = MigrationLoader(None).graph.leaf_nodes("runs")
-    (package / "migrations/9000_next.py").write_text(NEXT_MIGRATION.format(leaves=leaves))
-    return {"PYTHONPATH": f"{package.parent}:{DEPLOY.parent}"}
+    (site.folder / "next/runs/migrations/9000_next.py").write_text(NEXT_MIGRATION.format(leaves=leaves))
+    return {"PYTHONPATH": str(site.folder / "next")}
 
 
 def test_every_deployed_command_is_one_that_sayso_takes():
