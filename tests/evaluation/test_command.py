@@ -92,7 +92,7 @@ def test_a_malformed_case_fails_the_command_and_the_others_still_run(evaluate):
         ("--json=missing/out.json", "cannot be written"),
         ("--baseline=cases.yaml", "is not a baseline"),
         ("--policies=cases.yaml", "cases.yaml, line 3"),
-        ("--scores=console.demo.receipt", "defines no score"),
+        ("--scores=console.demo.tools", "defines no score"),
     ],
 )
 def test_a_bad_option_is_refused_before_anything_is_played(evaluate, argument, problem):
