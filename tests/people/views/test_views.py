@@ -22,7 +22,7 @@ def test_mistakes_come_back_on_the_form_and_people_are_found(signed_in):
     for path, form, advice in [
         ("add/", {"name": "ABE "}, "exists already"),
         ("add/", {"name": "<b>"}, "&lt;b&gt;&#x27; cannot name a user"),
-        ("add/", {"name": "ana", "email": "nowhere"}, "valid email"),
+        ("add/", {"name": "ana", "email": "nowhere"}, "must be an email address"),
         ("groups/", {"name": "a|b"}, "cannot name a group"),
         ("groups/1/", {"username": "faye"}, "Did you mean"),
         ("tokens/add/", {"user": "abe", "roles": ["admin"]}, "does not have the admin role"),
