@@ -99,7 +99,8 @@ def test_an_outside_action_meets_the_same_limits(engine, api):
     assert "larger than 2 MB" in problem(bot.send(args={"text": "x" * 3 * MB}), 422)
 
     for effect, state in (("write", "done"), ("read", "failed")):
-        reported = bot.report(bot.ask(effect, effect=effect, claim_key="mine"), result="x" * (4 * MB + 1)).json()
+        action = bot.ask(effect, tool=f"a_{effect}", effect=effect, claim_key="mine")
+        reported = bot.report(action, result="x" * (4 * MB + 1)).json()
         assert (reported["state"], reported["result"]) == (state, None)
     assert largest_event() < 10_000
 
