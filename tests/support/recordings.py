@@ -85,4 +85,6 @@ def _gist(message):
     text = (message.get("content") or "").strip()
     if message["role"] == "tool" and text.startswith('{"status": "failed"'):  # The tool raised it as a ToolError.
         text = json.loads(text)["error"]
+    if message["role"] == "tool" and not text:  # Some providers refuse a blank result.
+        text = "(empty)"
     return message["role"], text, _calls(message)
