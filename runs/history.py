@@ -39,7 +39,7 @@ class History:
         """What an outside agent has sent along of its conversation."""
         self.parked: ParkedRecord | None = None
         self.stepped_under = self._version = ""
-        """The version of its agent that took its latest step."""
+        """The version of its agent whose code asked for its latest step."""
         self.tool_calls = 0
         self.free_steps = 0
         """The steps that its budget does not count: a `map` counts once, however many children it has."""
@@ -115,10 +115,10 @@ class History:
         if record.step is not None:
             kind = _KINDS.get(record.type, StepKind.TOOL)
             step = self.step(record.step) or self.add(kind, record.tool, record.data.get("asked"))
+            self.stepped_under = self.stepped_under if step.first else self._version
             step.apply(record)
-            self.stepped_under = self.stepped_under if record.actor else self._version
-        elif record.type in (Type.CLAIMED, Type.PAUSED):
-            self._version = record.data.get("version", self._version)
+        elif record.type is Type.CLAIMED:
+            self._version = record.data["version"]
         self.parked, self.active = (record, self.active) if record.type is Type.PARKED else (self.parked, record)
         match record.type:
             case Type.SUCCEEDED if record.data["source"] == "tool":

@@ -133,8 +133,11 @@ class Lease(Writer):
         """Pause the run. `awaits` names an ancestor whose resumption also resumes this run."""
         told = self.notifier.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
         data: events.Paused = {"reason": reason, "detail": detail, "awaits": awaits}
-        if reason is Pause.CODE_CHANGED and self.history.stepped_under:
-            data["version"] = self.history.stepped_under  # So that a worker of that version can still finish it.
+        if reason is Pause.CODE_CHANGED:
+            # The version that took its steps can still finish it, unless that is the very one that has just failed to.
+            in_force = self.worker.rollout.assignments[self.agent.name].in_force
+            is_other = self.history.stepped_under not in ("", self.run.version)
+            data["version"] = self.history.stepped_under if is_other else in_force
         self.commit(told + Entry(Type.PAUSED, data))
         raise Suspended
 

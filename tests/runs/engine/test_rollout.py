@@ -7,6 +7,7 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 
+from approvals.answering.deciding import Answer, decide
 from approvals.gate import BACKENDS
 from console.doctor import checks
 from console.doctor.checks import Severity
@@ -262,3 +263,34 @@ def test_the_workers_page_and_doctor_show_the_versions(engine, fleet, signed_in)
     assert warning == "New runs of billing go to version {}, on 1 worker, and not to 1 worker with {}.".format(
         *versions
     )
+
+
+def test_a_decision_during_another_versions_claim_does_not_give_that_version_the_run(engine, fleet):
+    """An older worker that could not replay the run would otherwise keep it, and pause it at every resume."""
+    old, new = fleet.up(first_version(fleet.done)), fleet.up(second_version(fleet.done))
+    run = engine.start(fleet.agent)
+    fleet.work(new)
+    engine.decide("abe", "approve")
+    new.sign_off()
+    fleet.beat(old)
+    with at("after:run.claimed", lambda: decide(engine.cast.abe, run.approvals.get().id, Answer("retract"))):
+        fleet.work(old)
+    assert Run.objects.values_list("reason", "version").get() == ("code_changed", new.catalog.versions["billing"])
+
+
+def test_a_run_that_its_own_version_cannot_replay_goes_to_the_version_in_force(engine, fleet):
+    replays = iter([1, 2])
+    pay = tool(name="pay", effect="write")(lambda: None)
+
+    @workflow(name="billing")
+    def unsteady(ctx):
+        return ctx.call(pay) if next(replays) == 1 else None
+
+    old = fleet.up(unsteady)
+    engine.start(fleet.agent)
+    fleet.work(old)
+    new = fleet.up(second_version(fleet.done))
+    fleet.beat(old, new)
+    engine.decide("abe", "approve")
+    fleet.work(old)
+    assert Run.objects.values_list("reason", "version").get() == ("code_changed", new.catalog.versions["billing"])
