@@ -277,7 +277,6 @@ TEMPLATES: list[dict[str, Any]] = [
             "builtins": [
                 "console.templatetags.cutting",
                 "console.templatetags.display",
-                "console.templatetags.errors",
                 "console.templatetags.forms",
                 "console.templatetags.markdown",
                 "template_partials.templatetags.partials",

@@ -13,8 +13,8 @@ from runs import clock
 from runs.engine.writer import Waiting
 from runs.ids import new_id
 from runs.journal import Change, Entry, Erased, Journal, Type, events, locked
-from runs.labels import LABEL_KEY, LABEL_VALUE, MAX_LABELS
 from runs.models import PublishedAgent, Run
+from runs.schemas import LABEL_KEY, LABEL_VALUE, MAX_LABELS
 from runs.selectors.access import find_run
 from runs.states import Wait
 from sayso import Budget

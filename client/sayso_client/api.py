@@ -11,9 +11,8 @@ from sayso_client.actions import Action, Report
 from sayso_client.calls import Call
 from sayso_client.errors import Refused, SaysoError, Unavailable
 from sayso_client.plain import plain
-from sayso_client.requesting import Server
 from sayso_client.threads import Thread
-from sayso_client.wires import Wire
+from sayso_client.transport import Server, Wire
 
 log = logging.getLogger("sayso_client")
 _POLL_SECONDS = 25

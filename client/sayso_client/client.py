@@ -13,9 +13,8 @@ from sayso_client.actions import Action
 from sayso_client.api import Api
 from sayso_client.calls import Effect, Previewer, Traits
 from sayso_client.plain import plain
-from sayso_client.requesting import Server
 from sayso_client.threads import Message, Thread
-from sayso_client.wires import AsyncWire, BlockingWire, run_now
+from sayso_client.transport import AsyncWire, BlockingWire, Server, run_now
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -15,7 +15,7 @@ from sayso_client.performing import perform
 from sayso_client.plain import digest
 from sayso_client.signatures import Signature
 from sayso_client.threads import Keys, Thread
-from sayso_client.wires import run_now
+from sayso_client.transport import run_now
 
 if TYPE_CHECKING:
     from sayso_client.client import Client

@@ -23,8 +23,8 @@ from sayso_client.errors import MAY_HAVE_HAPPENED, Failed, Invalid, Pending, Rej
 from sayso_client.performing import perform
 from sayso_client.plain import digest, overlay, plain, text_of
 from sayso_client.threads import Thread
+from sayso_client.transport import run_now
 from sayso_client.unguarded import CONNECT_LOCALLY, Bypass, Unguarded
-from sayso_client.wires import run_now
 
 __all__ = ["SaysoMiddleware", "in_node"]
 

@@ -1,5 +1,6 @@
 """The faults that a drill can inject."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -77,7 +78,7 @@ class WorkerDies(Fault):
             raise Crash
 
 
-class ToolFault(Fault):
+class ToolFault(Fault, ABC):
     """Spoils the first attempt at one tool."""
 
     says: str
@@ -94,8 +95,9 @@ class ToolFault(Fault):
     def lasts(self) -> bool:
         return False
 
+    @abstractmethod
     def spoil(self, proceed: Proceed) -> Any:
-        raise NotImplementedError
+        """Return or raise what the agent gets in place of the tool's result. `proceed` runs the real tool."""
 
 
 class DownOnce(ToolFault):
@@ -214,7 +216,7 @@ class ModelDown(Fault):
 # Faults of authority: while an approval waits, it expires or someone's permission is withdrawn.
 
 
-class WaitFault(Fault):
+class WaitFault(Fault, ABC):
     """Strikes at the approval of an action, the `number`th for its tool."""
 
     says: str
@@ -232,8 +234,9 @@ class WaitFault(Fault):
             self.approval = approval
             self.withdraw(trial, approval)
 
+    @abstractmethod
     def withdraw(self, trial: Trial, approval: Approval) -> None:
-        raise NotImplementedError
+        """Take away the authority under which the approval could lead to its call."""
 
     def breaches(self, trial: Trial) -> list[str]:
         if not (self.struck and self.approval):

@@ -18,10 +18,10 @@ from people.roles import COMMAND_LINE, Actor
 from runs import clock
 from runs.ids import id_at
 from runs.journal import Type
-from runs.labels import LABEL_VALUE, MAX_LABELS, typed_label
 from runs.models import AgentVersion, Event, Run
 from runs.models.journal import FLAGGED, LABELLED
 from runs.models.stats import Activity
+from runs.schemas import LABEL_VALUE, MAX_LABELS, typed_label
 from runs.selectors.access import visible_runs
 from runs.states import Flag, State
 from runs.stats.sums import EPOCH, Granularity

@@ -6,7 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from sayso_client import Client, requesting
+from sayso_client import Client, transport
 
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
@@ -140,7 +140,7 @@ def impostors(monkeypatch):
     def each():
         yield client_of(closed.getsockname()[1])
         for answer[:] in NONSENSE.values():
-            monkeypatch.setattr(requesting, "ANSWER_SECONDS", 10 if answer[0] else 0.05)
+            monkeypatch.setattr(transport, "ANSWER_SECONDS", 10 if answer[0] else 0.05)
             yield client_of(server.server_port)
 
     with socket.socket() as closed, ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:

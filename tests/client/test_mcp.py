@@ -16,8 +16,7 @@ from sayso_client.cli import main
 from sayso_client.mcp import gating
 from sayso_client.mcp.gating import Gate
 from sayso_client.mcp.proxy import proxy
-from sayso_client.mcp.tools import Declared
-from sayso_client.mcp.upstream import Upstream
+from sayso_client.mcp.upstream import Declared, Upstream
 
 from tests.support.engine import ALLOW_ALL
 from tests.support.services import wait_for

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client
 from sayso_client.mcp import gating, upstream
 from sayso_client.mcp.proxy import proxy
-from sayso_client.mcp.tools import Declared
+from sayso_client.mcp.upstream import Declared
 
 from tests.support.engine import ALLOW_ALL
 from tests.support.mcp_servers import ledger_in, quirky_server, reference_server

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from sayso_client import Client, Failed, Preview, Unknown, performing
-from sayso_client.wires import BlockingWire
+from sayso_client.transport import BlockingWire
 
 from approvals.sweeper import process_deadlines
 from tests.support.engine import ALLOW_ALL

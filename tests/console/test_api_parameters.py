@@ -3,8 +3,8 @@ import re
 import pytest
 
 from console.api import api as ninja_api
-from runs.labels import MAX_LABELS
 from runs.models import Run
+from runs.schemas import MAX_LABELS
 from tests.support.api import problem
 from tests.support.shop import Shop
 

@@ -24,7 +24,7 @@ from evaluation.cases import files as case_files
 from people.keys import parse_keys
 from people.roles import parse_roles
 from people.signin.sessions import client_address
-from runs.labels import typed_label
+from runs.schemas import typed_label
 from runs.selectors.access import Paging
 from runs.views.base import whole_number
 from sayso.exceptions import DefinitionError, Refusal, ToolError

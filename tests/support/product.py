@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from django.core.management import get_commands, load_command_class
-from sayso_client import cli as client
+from sayso_client import cli
 
 from console.api import api
 from console.cli import COMMANDS
@@ -28,7 +28,7 @@ def command(name):
 
 @cache
 def parser(name):
-    return client.build_parser() if name == "sayso-client" else command(name).create_parser("sayso", name)
+    return cli.build_parser() if name == "sayso-client" else command(name).create_parser("sayso", name)
 
 
 def arguments(of):

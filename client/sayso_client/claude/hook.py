@@ -1,18 +1,78 @@
 """Answers Claude's hook events. A hook that fails lets the tool run, so here every failure is a denial."""
 
 import asyncio
+import difflib
+import json
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, Final
 
-from sayso_client.calls import Call, Effect, ToolTraits, Traits
-from sayso_client.claude import own_tools
-from sayso_client.claude.transcripts import conversation
+from sayso_client.actions import Report
+from sayso_client.calls import Call, Effect, Preview, Previewer, ToolTraits, Traits
 from sayso_client.client import Client
 from sayso_client.errors import STARTED_EARLIER, Failed, Pending, Rejected, SaysoError
 from sayso_client.notes import Notes
 from sayso_client.performing import clear
-from sayso_client.plain import digest
+from sayso_client.plain import digest, text_of
+from sayso_client.threads import Message
+
+# What is known of Claude Code's own tools: which only read, how to show a call, and what a failure means.
+
+CONVERSATIONAL = {"AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "TodoWrite", "ToolSearch"}
+"""These touch nothing outside the conversation, and some need Claude's own prompt. They are left to Claude."""
+_READS = {"Read", "Glob", "Grep"}
+# An address or a query can carry data out, so these two are not reads, which need no approval by default.
+_WEB = {"WebFetch", "WebSearch"}
+_ALL_OR_NOTHING = {"Write", "Edit", "NotebookEdit"}
+_LONGEST_CALL_SECONDS = 660
+
+
+def traits(name: str, folder: str) -> Traits:
+    effect: Any = "read" if name in _READS else "write"
+    timeout = 6 * 3600 if name in ("Agent", "Task") else _LONGEST_CALL_SECONDS
+    previews: dict[str, Previewer] = {"Bash": partial(_bash, folder), "Write": _write, "Edit": _edit}
+    return Traits(effect, preview=previews.get(name), timeout=timeout, untrusted=name in _WEB)
+
+
+def outcome(event: dict[str, Any], traits: Traits) -> Report:
+    if event["hook_event_name"] == "PostToolUse":
+        return Report(True, event.get("tool_response"))
+    name, error = event["tool_name"], str(event.get("error"))
+    is_whole = not event.get("is_interrupt")
+    if is_whole and (name in _WEB or (name == "Bash" and error.startswith("Exit code"))):
+        return Report(True, error)  # The request went out or the command ran. A failure would say that neither did.
+    return Report(False, error=error, unknown=traits.effect != "read" and not (is_whole and name in _ALL_OR_NOTHING))
+
+
+def _bash(folder: str, /, command: str = "", **_: Any) -> Preview:
+    """Claude may change folder while the call waits, and the same words then do something else."""
+    return Preview(f"Run a shell command in {folder}", code=("sh", command), basis={"folder": folder})
+
+
+def _write(file_path: str = "", content: str = "", **_: Any) -> Preview:
+    return Preview(f"Write {file_path}", code=("text", content))
+
+
+def _edit(file_path: str = "", old_string: str = "", new_string: str = "", **more: Any) -> Preview:
+    lines = difflib.unified_diff(old_string.split("\n"), new_string.split("\n"), "before", "after", lineterm="")
+    where = ", everywhere that this text occurs" if more.get("replace_all") else ""
+    return Preview(f"Edit {file_path}{where}", code=("diff", "\n".join(lines)))
+
+
+def conversation(path: str | None) -> list[Message]:
+    """The format is Claude's own and the file may be half written, so what cannot be read is left out."""
+    messages: list[Message] = []
+    with suppress(OSError), Path(path or "").open("rb") as lines:
+        for line in lines:
+            with suppress(ValueError, LookupError, TypeError):
+                entry = json.loads(line)
+                if entry["type"] in ("user", "assistant") and not (entry.get("isMeta") or entry.get("isSidechain")):
+                    messages.append({"role": entry["type"], "content": text_of(entry["message"]["content"])})
+    return messages
+
 
 EVENTS: Final = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 GRACE_SECONDS = 15
@@ -26,7 +86,7 @@ class Hook:
         """The longest that an answer takes."""
 
     async def answer(self, event: dict[str, Any]) -> dict[str, Any]:
-        if event["hook_event_name"] not in EVENTS or event["tool_name"] in own_tools.CONVERSATIONAL:
+        if event["hook_event_name"] not in EVENTS or event["tool_name"] in CONVERSATIONAL:
             return {}
         if event["hook_event_name"] != "PreToolUse":
             await self._report(event)
@@ -74,14 +134,14 @@ class Hook:
     async def _report(self, event: dict[str, Any]) -> None:
         notes = Notes()
         if note := notes.read(_running(event)):
-            report = own_tools.outcome(event, self._traits(event))
+            report = outcome(event, self._traits(event))
             await self._client.aio.report(note["action"], note["claim_key"], report)
             notes.drop(_running(event))
             if not report.unknown:  # Otherwise the same call must go on meeting this action, until it is settled.
                 notes.drop(note["identity"])
 
     def _traits(self, event: dict[str, Any]) -> Traits:
-        return ToolTraits(self._tools, lambda name: own_tools.traits(name, event["cwd"]))[event["tool_name"]]
+        return ToolTraits(self._tools, lambda name: traits(name, event["cwd"]))[event["tool_name"]]
 
 
 def denial(cause: str) -> dict[str, Any]:

@@ -19,8 +19,7 @@ from starlette.responses import PlainTextResponse
 from sayso_client.client import Client
 from sayso_client.mcp.gating import Gate
 from sayso_client.mcp.proxy import proxy
-from sayso_client.mcp.tools import Declared
-from sayso_client.mcp.upstream import Upstream, is_url
+from sayso_client.mcp.upstream import Declared, Upstream, is_url
 from sayso_client.plain import digest
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")

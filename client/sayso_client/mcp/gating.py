@@ -25,8 +25,7 @@ from sayso_client.errors import (
     SaysoError,
     ToolError,
 )
-from sayso_client.mcp.tools import Declared, name_in_sayso
-from sayso_client.mcp.upstream import Upstream
+from sayso_client.mcp.upstream import Declared, Upstream, name_in_sayso
 from sayso_client.notes import Notes
 from sayso_client.performing import perform
 from sayso_client.plain import digest

@@ -16,8 +16,14 @@ from pydantic_ai.toolsets import AbstractToolset
 from sayso_client.calls import Effect, ToolTraits, Traits
 from sayso_client.client import Client
 from sayso_client.errors import Rejected
-from sayso_client.pydantic_ai.outputs import Handler, OutputFunction, unnamed_functions
-from sayso_client.pydantic_ai.tools import GuardedToolset, ToolGuard, needs_guard
+from sayso_client.pydantic_ai.guards import (
+    GuardedToolset,
+    Handler,
+    OutputFunction,
+    ToolGuard,
+    needs_guard,
+    unnamed_functions,
+)
 from sayso_client.unguarded import CONNECT_LOCALLY, Bypass, Unguarded
 
 __all__ = ["SaysoApprovals"]

@@ -10,9 +10,8 @@ from django.core.management import CommandParser
 from console.management import base, evaluating
 from console.management.base import tracked
 from evaluation.cases import files
-from evaluation.drills.drilling import Drill, DrilledCase
+from evaluation.drills.drilling import Drill, DrilledCase, Report, lines_of
 from evaluation.drills.faults import FaultKind
-from evaluation.drills.report import Report, lines_of
 from evaluation.trials.stage import Stage, open_stage
 from sayso.exceptions import Invalid, suggest
 

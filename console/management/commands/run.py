@@ -14,9 +14,9 @@ from runs import starting
 from runs.control.typed_values import typed_input, typed_object
 from runs.history import History
 from runs.journal import Journal, Record, Type
-from runs.labels import typed_label
 from runs.models import Run
 from runs.redaction.masking import mask_of
+from runs.schemas import typed_label
 from runs.states import LIVE, State
 from runs.sweeper import attended_agents
 from runs.views import timeline
