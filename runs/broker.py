@@ -16,9 +16,6 @@ from functools import cache
 from typing import Any
 
 from django.conf import settings
-from django.db import transaction
-
-from runs.models import Run
 
 log = logging.getLogger(__name__)
 TASK = "sayso.look"
@@ -30,11 +27,6 @@ local_queue: "LocalQueue | None" = None
 broker_is_down = False
 """Whether this process's worker has lost Redis."""
 _failed_at: float | None = None
-
-
-def wake_on_commit(run: Run, *, urgent: bool) -> None:
-    """Wake a worker for a run that the current transaction makes due, once that has committed."""
-    transaction.on_commit(lambda: wake(run.id, run.agent, urgent))
 
 
 def wake(run_id: str, agent: str, urgent: bool) -> None:

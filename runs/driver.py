@@ -22,7 +22,7 @@ from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, events, locked
 from runs.loop.agent_loop import ModelStopped, run_agent
 from runs.models import Circuit, PublishedAgent, Run
-from runs.states import LIVE, Flag, Pause, State, Wait
+from runs.states import LIVE, Flag, Pause, Wait
 from runs.steps import Step
 from sayso import Agent, Tool
 from sayso.agents import Workflow
@@ -105,11 +105,9 @@ def _record_claim(worker: LocalWorker, journal: Journal, history: History, break
 
 
 def _may_take(worker: LocalWorker, run: Run) -> bool:
-    is_due = run.state == State.QUEUED or (run.due_at is not None and run.due_at <= clock.now())
     own = worker.leases.get(run.id)
     is_own = run.leased and own and own.fence == run.fence  # It looks lapsed only because the heartbeat is behind.
-    is_hosted = run.agent in worker.catalog.agents and not run.outside
-    return is_due and is_hosted and not is_own and not worker.draining
+    return run.needs_worker(clock.now()) and run.agent in worker.catalog.agents and not is_own and not worker.draining
 
 
 def _run_claimed(lease: Lease) -> None:

@@ -22,7 +22,7 @@ from approvals.policies.rules import Then
 from approvals.selectors.details import approval_details
 from approvals.terms import Terms, joined, note_recipients
 from runs import clock
-from runs.actions.driver import advance_on_commit
+from runs.actions.driver import advance_thread_if_due
 from runs.control import operating
 from runs.engine import rollout
 from runs.history import History
@@ -164,7 +164,7 @@ def _locked_and_advanced(run_id: str) -> Iterator[Journal]:
     """Lock a run. If it is an outside agent's thread and the block makes it due, advance it after the commit."""
     with locked(run_id) as journal:
         yield journal
-        advance_on_commit(journal.run, BACKENDS)
+        advance_thread_if_due(journal.run, BACKENDS)
 
 
 # Approvals whose tool has changed.

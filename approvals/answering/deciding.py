@@ -15,7 +15,7 @@ from approvals.selectors.access import find_approval, find_to_decide
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.terms import why_cannot_decide
 from people.roles import Actor, Role
-from runs.actions.driver import advance_on_commit
+from runs.actions.driver import advance_thread_if_due
 from runs.engine.outcomes import may_land_until
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Record, Type, events, locked
@@ -102,10 +102,9 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
             if choice is Choice.EDIT:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
             answer = _with_warnings(detail, opened, choice, answer)
-            journal.append(_CHANGE_BY_KIND[Kind(approval.kind)](journal, detail, opened, actor, choice, answer))
-        # A decision that closes the approval makes the run due. For a hosted run, `append` has then asked
-        # `broker.wake_on_commit` to send for a worker. An outside agent's thread has none, so it is advanced here.
-        advance_on_commit(journal.run, BACKENDS)
+            change = _CHANGE_BY_KIND[Kind(approval.kind)](journal, detail, opened, actor, choice, answer)
+            journal.append(change)  # Closing the approval makes the run due, and `wake_worker_if_due` then wakes it.
+        advance_thread_if_due(journal.run, BACKENDS)
     if refusal:
         raise refusal
     return approval

@@ -59,7 +59,7 @@ def with_locked_thread(run_id: str, backends: Backends, act: Callable[[ThreadWri
             return writer, done
 
 
-def advance_on_commit(run: Run, backends: Backends) -> None:
+def advance_thread_if_due(run: Run, backends: Backends) -> None:
     """If a run is an outside agent's thread and is due, advance it once the current transaction has committed.
 
     Call this after appending to a run that may be a thread. It has no worker for `Journal.append` to wake.

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from people import admin_chain
 from people.roles import Actor, Role
-from runs.actions.driver import advance_on_commit
+from runs.actions.driver import advance_thread_if_due
 from runs.engine import family
 from runs.gate import Backends
 from runs.history import History
@@ -55,7 +55,7 @@ def pause(actor: Actor, run_id: str, backends: Backends) -> Run:
         if run.state in LIVE:
             told = backends.notifier.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
             journal.append(told + _pause_entry(journal, actor, f"{actor.name} paused it."))
-            advance_on_commit(journal.run, backends)
+            advance_thread_if_due(journal.run, backends)
         # A worker may start more children until its run's row is locked here, so look again until none is left.
         at_work = run.descendants.filter(state__in=LIVE).select_for_update(no_key=True).order_by("id")
         while below := list(at_work.all()):
@@ -93,7 +93,7 @@ def resume(actor: Actor, run_id: str, how: ResumeOptions, backends: Backends) ->
         if journal.run.parent_id and journal.run.ended:
             _await_again(journal.run)
         _resume(journal, actor, how)
-        advance_on_commit(journal.run, backends)
+        advance_thread_if_due(journal.run, backends)
         for ancestor_id, budget in how.shared.items():
             with locked(find_run(actor, ancestor_id).id) as ancestor:
                 if ancestor.run.ended or ancestor.run not in family.ancestors(journal.run):
@@ -199,7 +199,7 @@ def end(journal: Journal, reason: str, backends: Backends, by: str = "") -> None
     """Cancel a locked run and its descendants."""
     with locked(journal.run.parent_id) if journal.run.parent_id else nullcontext() as parent:
         _cancel(journal, parent, reason, by, backends)
-    advance_on_commit(journal.run, backends)
+    advance_thread_if_due(journal.run, backends)
     # One that an operator resumed may be at work below a run that has ended.
     while stray := journal.run.descendants.exclude(state__in=ENDED).order_by("lineage").first():
         with locked(stray.id) as below:

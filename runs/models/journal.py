@@ -1,5 +1,6 @@
 """A run's journal, and the row that sums it up."""
 
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
@@ -107,6 +108,10 @@ class Run(models.Model):
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    def needs_worker(self, now: datetime) -> bool:
+        """Check whether a worker should look at it now. No worker takes an outside agent's thread."""
+        return not self.outside and (self.state == State.QUEUED or (self.due_at is not None and self.due_at <= now))
 
     @property
     def is_turn(self) -> bool:
