@@ -1,32 +1,158 @@
-"""The engine's way into this app: the implementations of `runs.gate.Gate` and `runs.gate.Notifier`."""
+"""The engine's way into this app: it judges calls by today's policies, and opens, votes on and closes approvals.
 
-from approvals.asking import judging, lifecycle
+`ApprovalGate` and `OutboxNotifier` implement the interfaces of `runs.gate`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import lru_cache, partial
+from typing import Any
+
+from approvals import origins
+from approvals.evidence import attachments, similar_calls
+from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
-from approvals.policies import limits
+from approvals.notifications.outbox import Topic
+from approvals.policies import limits, store
+from approvals.policies.composed_urls import holds_composed_url
+from approvals.policies.matching import match
+from approvals.policies.rules import ASK_ANYONE, CallFacts, Draw, Match, Then
+from approvals.selectors import listing
+from approvals.terms import Terms, joined, note_recipients, void_approvers
+from people.admin_chain import chain_head
+from people.models import User
+from people.roles import Actor, Role
+from runs import clock
+from runs.engine.writer import args_hash
 from runs.gate import ActionFacts, Backends, Gate, Notifier, OutcomeFacts, Proposal, Verdict
 from runs.history import History
-from runs.journal import Change
+from runs.ids import new_id
+from runs.journal import Change, Entry, Record, Stale, Type, events
+from runs.journal.records import Columns
+from runs.journal.values import StoredPreview
 from runs.models import Run
+from runs.redaction import patterns
+from runs.redaction.masking import Mask, mask_of, secret_values
 from runs.steps import Step
+from sayso.builtin_tools import Question
+from sayso.tools import Effect
+
+OUTCOME_ESCALATES_SECONDS = 3600
+_IN_A_FORK = "The policy would allow this, but the run is a fork, in which every write needs a person."
 
 
 class ApprovalGate(Gate):
     """Judges calls by the stored policies, and asks people through the queue of approvals."""
 
     def judge(self, proposal: Proposal) -> Verdict:
-        return judging.judge(proposal)
+        """Return whether a proposed call is allowed, is denied or needs approval."""
+        history, tool, authority = proposal.history, proposal.tool, proposal.authority
+        if history.requester and not actor_named(authority, history.requester).has(Role.REQUESTER):
+            return Verdict(
+                "deny", f"The run's requester, {history.requester}, is disabled or may no longer start runs."
+            )
+        for name in history.created.data.get("forkers", []):
+            if not actor_named(authority, name).has(Role.OPERATOR):
+                return Verdict("deny", f"{name}, who forked the run, is disabled or may no longer fork runs.")
+        traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
+        operation = proposal.step.key(proposal.run)
+        found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)
+        basis: events.Authority = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
+        if tool.effect is not Effect.READ and (numbers := similar_calls.amounts_of(tool, proposal.args)):
+            basis["amounts"] = numbers
+        if found.rule.then is Then.DENY:
+            return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
+        if found.rule.then is Then.ASK:
+            terms = Terms.of(found, version)
+            shortfall = why_insufficient(proposal, terms)
+            if shortfall is not None:
+                return Verdict("ask", shortfall, basis, terms=terms)
+            return _allowed(found, operation, {**basis, "approvers": _valid_approvers(proposal, terms)}, terms)
+        return _allowed(found, operation, basis, None)
 
     def ask(self, proposal: Proposal, verdict: Verdict, shown: ActionFacts) -> Change:
-        return lifecycle.ask(proposal, verdict, shown)
+        """Build the change that opens an approval for a call, superseding any earlier one."""
+        step, tool, requesters = proposal.step, proposal.tool, proposal.history.requesters
+        # Today's policy may allow the call outright. People consented to other facts, so the same ones are asked again.
+        terms: Terms = verdict.terms or Terms(**step.asks[-1].data["terms"])
+        approval = _new_approval(proposal.run, step, Kind.ACTION, proposal.args)
+        approval.policy, approval.policy_version, approval.quorum = terms.policy, terms.version, terms.quorum
+        approval.groups = joined(terms.approvers)
+        approval.barred = terms.barred(requesters)
+        earlier, summary = step.grant.approval if step.grant else None, (shown["preview"] or {}).get("summary")
+        data: events.Opened = {
+            "kind": approval.kind,
+            **shown,
+            "preview": attachments.without_file_data(shown["preview"]),
+            "args": proposal.args,
+            "secret": list(tool.secret),
+            "origins": origins.trace(proposal.run, proposal.history, step, proposal.args, tool.secret),
+            "unusual": similar_calls.unusual_amounts(tool.name, similar_calls.amounts_of(tool, proposal.args)),
+            "description": tool.description,
+            "effect": tool.effect.value,
+            "reversible": tool.reversible,
+            "schema": tool.schema,
+            "terms": terms.stored,
+            "changed": shown["changed"] or verdict.reason,
+            "supersedes": earlier,
+            "done_by_original": similar_calls.done_by_original(proposal.history.originals, approval.args_hash),
+            "agent_version": proposal.run.version,
+        }
+        change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
+        approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
+        change += attachments.store_change(approval, shown["preview"])
+        if earlier:
+            row = Approval.objects.filter(id=earlier)
+            change += Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
+        if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:
+            editor = actor_named(proposal.authority, step.grant.approvers[0])
+            if terms.admits(editor, requesters, 0) and not void_approvers(step, requesters, terms, [editor]):
+                change += vote_change(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
+        return change
 
     def ask_question(self, proposal: Proposal) -> Change:
-        return lifecycle.ask_question(proposal)
+        """Build the change that puts an agent's question to people.
+
+        No policy applies: a question changes nothing, and its answer approves nothing.
+        """
+        step, tool = proposal.step, proposal.tool
+        assert isinstance(tool, Question)
+        terms = replace(Terms.of(Match(replace(ASK_ANYONE, approvers=tool.to)), 0), timeout=tool.patience, sentence="")
+        approval = _new_approval(proposal.run, step, Kind.QUESTION, proposal.args)
+        approval.groups = joined(terms.approvers)
+        approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args])
+        data: events.Opened = {
+            "kind": approval.kind,
+            "args": proposal.args,
+            "effect": tool.effect.value,
+            "preview": None,
+            "terms": terms.stored,
+        }
+        return _open_change(approval, data, None, terms.timeout)
 
     def ask_outcome(self, run: Run, history: History, step: Step, shown: OutcomeFacts) -> Change:
-        return lifecycle.ask_outcome(run, history, step, shown)
+        """Build the change that asks an operator whether a write with an unknown outcome happened."""
+        assert step.intent
+        previewed = (step.asks[-1].data["preview"] or {}).get("summary") if step.asks and not step.edit else None
+        summary = step.intent.data.get("summary") or previewed
+        approval = _new_approval(run, step, Kind.OUTCOME, step.args)
+        data: events.Opened = {
+            "kind": approval.kind,
+            **shown,
+            "args": step.args,
+            "effect": step.effect,
+            "key": step.key(run),
+            "preview": {"summary": summary, "changes": {}, "basis": None, "code": None} if summary else None,
+        }
+        approval.words = _search_index(run, history, step, [step.args, summary, data["key"]])
+        return _open_change(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
     def withdraw(self, step: Step, reason: str) -> Change:
-        return lifecycle.withdraw(step, reason)
+        """Build the change that withdraws the step's open approval, if it has one."""
+        if not step.approval:
+            return Change()
+        return close_change(Approval.objects.get(id=step.approval), ApprovalState.WITHDRAWN, {"reason": reason})
 
     def give_back(self, run: Run, step: Step) -> Change:
         if not (step.intent and step.intent.data.get("limited")):
@@ -51,3 +177,160 @@ class OutboxNotifier(Notifier):
 
 
 BACKENDS = Backends(ApprovalGate(), OutboxNotifier())
+
+
+# Checks a call against today's policies, and its approval against people's rights today.
+
+
+def match_call(authority: bytes, run: Run, history: History, step: Step, **call: object) -> tuple[Match, int]:
+    """Return the rule that decides a call, and the version of the policies. `call` holds fields of `CallFacts`."""
+    policies = policies_under(authority)
+    groups = actor_named(authority, history.requester).groups if history.requester else ()
+    facts = CallFacts(
+        agent=run.agent,
+        context=history.context,
+        labels=history.created.data["labels"],
+        flags=tuple(run.flag_list),
+        requester=history.requester,
+        requester_groups=tuple(sorted(groups)),
+        **call,  # type: ignore[arg-type]
+    )
+    if holds_composed_url(run, history, step, facts):
+        facts = replace(facts, composed_url=True)
+    found = match(policies.rules, facts, partial(limits.fits, operation=step.key(run)))
+    if history.originals and found.rule.then is Then.ALLOW and facts.effect != Effect.READ:
+        found = Match(replace(found.rule, then=Then.ASK, limit=None), (*found.notes, _IN_A_FORK))
+    return found, policies.version
+
+
+@lru_cache(maxsize=1024)
+def actor_named(authority: bytes, name: str) -> Actor:
+    """Return a user's roles and groups, cached by `authority`, which changes whenever anyone's rights do."""
+    user = User.objects.filter(username=name).first()
+    return user.as_actor() if user else Actor(name, frozenset())
+
+
+@lru_cache(maxsize=4)
+def policies_under(authority: bytes) -> store.PolicySet:
+    return store.current()
+
+
+def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
+    """Return why the step's approval does not meet these terms, or None if it does.
+
+    The reason is empty if nobody has approved yet.
+    """
+    grant = proposal.step.grant
+    if grant is None or grant.taken_back_by:
+        return ""
+    counting = _valid_approvers(proposal, terms)
+    lapsed = [name for name in grant.approvers if name not in counting]
+    if len(counting) >= terms.quorum:
+        is_stale = (clock.now() - grant.at).total_seconds() > terms.timeout
+        return "The earlier approval is older than the policy's timeout, and no longer counts." if is_stale else None
+    if not grant.complete:
+        return f"{grant.approvers[0]} edited it, and the edited call needs more approval."
+    if lapsed:
+        return f"It was approved by {' and '.join(lapsed)}, who may no longer decide it, or for a time could not."
+    return f"The policies have changed since it was approved: it now needs {terms.quorum} approvals."
+
+
+def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
+    """Return the step's approvers who may decide it under these terms today, and whose votes are not void."""
+    grant, asked = proposal.step.grant, proposal.step.asks[-1]
+    assert grant
+    waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
+    people = [actor_named(proposal.authority, name) for name in grant.approvers]
+    requesters = proposal.history.requesters
+    void = void_approvers(proposal.step, requesters, terms, people)
+    return [each.name for each in people if each.name not in void and terms.admits(each, requesters, waited)]
+
+
+def _allowed(found: Match, operation: str, basis: events.Authority, terms: Terms | None) -> Verdict:
+    if found.draw is None:
+        return Verdict("allow", basis=basis, terms=terms)
+    reserve = Change.writing(partial(_reserve, found.draw, operation))
+    return Verdict("allow", basis={**basis, "limited": True}, reserve=reserve, terms=terms)
+
+
+def _reserve(draw: Draw, operation: str, records: list[Record]) -> None:
+    if not limits.reserve(draw, operation):
+        raise Stale
+
+
+# The changes that open, vote on and close an approval. Each holds an event and the rows that go with it.
+
+
+def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.Vote) -> Change:
+    """Build the change that records a person's decision, in place of any earlier one of theirs."""
+
+    def write(records: list[Record]) -> None:
+        record, user_id = next(each for each in records if each.type is Type.DECIDED), actor.user_id
+        assert user_id
+        Decision.objects.filter(approval=approval, user_id=user_id).delete()
+        if choice is not Choice.RETRACT:
+            Decision.objects.create(approval=approval, user_id=user_id, choice=choice, seq=record.seq, at=record.at)
+        if approval.groups and f"|{actor.name}|" not in approval.put_to:
+            note_recipients(approval)
+            approval.save(update_fields=["put_to"])
+
+    said: events.Decided = {"decision": choice, "via": actor.via, "chain_seq": chain_head(), **data}
+    return Change((Entry(Type.DECIDED, said, **columns_of(approval, actor.name)),), (write,))
+
+
+def close_change(approval: Approval, state: ApprovalState, why: events.Closing | None = None) -> Change:
+    """Build the change that closes an approval in `state` and notifies webhooks."""
+
+    def write(records: list[Record]) -> None:
+        approval.state, approval.closed_at, approval.escalates_at = state, records[0].at, None
+        note_recipients(approval)
+        approval.save(update_fields=["state", "closed_at", "escalates_at", "put_to"])
+        outbox.tell_closed(approval)
+
+    data: events.Closed = {"state": state, **why} if why else {"state": state}
+    return Change((Entry(Type.CLOSED, data, **columns_of(approval)),), (write,))
+
+
+def index_edit_change(approval: Approval, args: dict[str, Any], preview: StoredPreview | None) -> Change:
+    """Build the change that lets search, and other approvals' warnings, find an approval by its edit too."""
+    words = approval.words + listing.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
+    row, digest = Approval.objects.filter(id=approval.id), args_hash(approval.tool, args)
+    return Change.writing(lambda _: row.update(words=words, edited_hash=digest))
+
+
+def columns_of(approval: Approval, actor: str = "") -> Columns:
+    """Return a journal entry about this approval."""
+    return Columns(
+        step=approval.step, tool=approval.tool, actor=actor, approval=approval.id, args_hash=approval.args_hash
+    )
+
+
+def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
+    digest = args_hash(step.tool, args)
+    return Approval(id=new_id(), run=run, step=step.number, kind=kind, tool=step.label, args_hash=digest)
+
+
+def _search_index(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:
+    """Return the approval's search index. It holds only what is shown, so search cannot confirm a guessed secret."""
+    newest: events.Masked = {"names": list(secret), "values": list(secret_values(secret, texts[0]))}
+    mask = Mask.of([history.secrets, newest], patterns.patterns())
+    shown = mask_of(run).value(mask.value(texts))  # Its children and later turns have secrets too.
+    return listing.index(step.label, run.agent, history.requester, shown)
+
+
+def _open_change(approval: Approval, data: events.Opened, escalates_in: int | None, expires_in: float | None) -> Change:
+    """Build the change that saves a new approval with its deadlines and notifies its deciders."""
+
+    def write(records: list[Record]) -> None:
+        opened = next(each for each in records if each.type is Type.OPENED)
+        approval.seq, approval.created_at = opened.seq, opened.at
+        approval.escalates_at = None if escalates_in is None else opened.at + timedelta(seconds=escalates_in)
+        approval.expires_at = None if expires_in is None else opened.at + timedelta(seconds=expires_in)
+        approval.urgent_at = approval.expires_at or opened.at
+        note_recipients(approval)
+        approval.save(force_insert=True)
+        outbox.tell_deciders(approval, Topic.OPENED, approval.group_list)
+        if outbox.is_undecidable(approval):
+            outbox.tell_undecidable(approval)
+
+    return Change((Entry(Type.OPENED, data, **columns_of(approval)),), (write,))

@@ -13,8 +13,7 @@ from typing import Literal
 from django.db.models import Q
 
 from approvals.answering import edits
-from approvals.asking.lifecycle import close_change, columns_of
-from approvals.gate import BACKENDS
+from approvals.gate import BACKENDS, close_change, columns_of
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
 from approvals.policies import store

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from approvals.answering import deadlines, edits
-from approvals.asking.lifecycle import close_change, columns_of, index_edit_change, vote_change
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
-from approvals.gate import BACKENDS
+from approvals.gate import BACKENDS, close_change, columns_of, index_edit_change, vote_change
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies import limits
 from approvals.policies.rules import Then

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.asking.judging import match_call
+from approvals.gate import match_call
 from approvals.models import Approval, ApprovalState
 from approvals.policies.rules import Match, Then
 from approvals.terms import Terms

@@ -11,8 +11,7 @@ from django.db import transaction
 from django.db.models import Min, QuerySet
 
 from approvals.answering.deciding import Answer, decide, refusal_for
-from approvals.asking.judging import actor_named
-from approvals.gate import BACKENDS
+from approvals.gate import BACKENDS, actor_named
 from approvals.models import Approval
 from approvals.policies import store
 from approvals.policies.rules import Rule

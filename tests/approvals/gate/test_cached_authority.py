@@ -1,6 +1,6 @@
 """Workers cache rights and rules under the authority, so each change to them must move it, and little else may."""
 
-from approvals.asking import judging
+from approvals import gate
 from approvals.audit import seals
 from approvals.models import Channel, Destination
 from approvals.notifications import destinations, outbox
@@ -13,8 +13,8 @@ from tests.support.receivers import Receiver
 
 def cached():
     now = admin_chain.authority()
-    rules = judging.policies_under(now), holds.held(now), patterns.patterns_under(now)
-    return judging.actor_named(now, "abe"), outbox.wants_endings(now), *rules
+    rules = gate.policies_under(now), holds.held(now), patterns.patterns_under(now)
+    return gate.actor_named(now, "abe"), outbox.wants_endings(now), *rules
 
 
 def test_every_change_to_what_a_worker_caches_is_seen_at_once(engine, shop, cast, request):

@@ -1,1 +1,0 @@
-"""The engine's side of approvals: checking a call against the policies, opening an approval, and its deadlines."""
