@@ -16,11 +16,13 @@ from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer
 
 from approvals.api import router as approvals
+from approvals.gate import BACKENDS
 from console.errors import TOO_BIG, no_database, problem
 from console.groups_api import router as groups
 from people import tokens
 from people.roles import Actor
-from runs.actions_api import router as actions
+from runs.actions_api import actions_router
+from runs.api import controls_router
 from runs.api import router as runs
 from runs.database import DATABASE_AWAY
 from sayso import codec
@@ -175,8 +177,9 @@ api = Api(
     urls_namespace="api",
 )
 refuse_unknown_parameters(api)
+api.add_router("", controls_router(BACKENDS))
 api.add_router("", runs)
-api.add_router("", actions)
+api.add_router("", actions_router(BACKENDS))
 api.add_router("", approvals)
 api.add_router("", groups)
 

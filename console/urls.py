@@ -2,9 +2,11 @@
 
 from django.urls import include, path
 
+from approvals.gate import BACKENDS
 from console.api import api
 from people.views.account import add_token
 from runs.models.published import known_agents
+from runs.views.run import run
 
 urlpatterns = [
     path("api/v1/", api.urls),
@@ -13,6 +15,7 @@ urlpatterns = [
     path("people/tokens/add/", add_token, {"known_agents": known_agents}, name="add_token"),
     path("", include("evaluation.urls")),
     path("approvals/", include("approvals.urls")),
+    path("runs/<slug:run_id>/", run, {"backends": BACKENDS}, name="run"),
     path("runs/<slug:run_id>/", include("runs.urls")),
     path("audit/", include("console.audit.urls")),
     path("policies/", include("approvals.policies.urls")),

@@ -8,10 +8,10 @@ from ninja import Query, Router, Status
 from ninja.params import functions as param_functions
 from pydantic import BaseModel, Field
 
-from approvals.gate import BACKENDS
 from people.signin import actor_of
 from runs import starting
 from runs.control import forking, operating
+from runs.gate import Backends
 from runs.journal import Journal
 from runs.llm.transcript import stored
 from runs.models import Run
@@ -186,19 +186,6 @@ def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Pagin
     return {"items": [_serialize_status(status) for status in statuses(page)], "next": cursor}
 
 
-@router.post("/runs/bulk", response=BulkRunResults)
-def operate_runs(request: HttpRequest, body: BulkIn) -> Any:
-    """Pauses, resumes or cancels these runs, each on its own. One that is refused does not stop the others."""
-    results = operating.operate_many(actor_of(request), body.action, body.ids, BACKENDS)
-    done = {each.run.id: _serialize_status(each) for each in statuses([result.run for result in results if result.run])}
-    items = [
-        {"id": codec.plain(each.id), "run": done.get(each.id), "status": 200, "detail": None}
-        | ({"status": each.refusal.status, "detail": str(each.refusal)} if each.refusal else {})
-        for each in results
-    ]
-    return {"items": items}
-
-
 @router.get("/runs/{id}", response=RunOut)
 def get_run(
     request: HttpRequest,
@@ -232,26 +219,44 @@ def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
     return paging.numbered(events, run.head_seq)
 
 
-@router.post("/runs/{id}/pause", response=RunOut)
-def pause_run(request: HttpRequest, id: str) -> Any:
-    """Pauses the run and its descendants."""
-    return serialize_run(operating.pause(actor_of(request), id, BACKENDS))
+def controls_router(backends: Backends) -> Router:
+    """Return the routes that pause, resume and cancel runs. Mount them first, or `/runs/{id}` takes `/runs/bulk`."""
+    router = Router(tags=["runs"])
 
+    @router.post("/runs/bulk", response=BulkRunResults)
+    def operate_runs(request: HttpRequest, body: BulkIn) -> Any:
+        """Pauses, resumes or cancels these runs, each on its own. One that is refused does not stop the others."""
+        results = operating.operate_many(actor_of(request), body.action, body.ids, backends)
+        done = {
+            each.run.id: _serialize_status(each) for each in statuses([result.run for result in results if result.run])
+        }
+        items = [
+            {"id": codec.plain(each.id), "run": done.get(each.id), "status": 200, "detail": None}
+            | ({"status": each.refusal.status, "detail": str(each.refusal)} if each.refusal else {})
+            for each in results
+        ]
+        return {"items": items}
 
-@router.post("/runs/{id}/resume", response=RunOut)
-def resume_run(request: HttpRequest, id: str, body: ResumeIn = ResumeIn()) -> Any:  # noqa: B008
-    """Goes on from the last checkpoint of a paused or failed run, with the descendants that it stopped."""
-    require_json({"result": body.result})
-    supplied = operating.SuppliedResult(body.result, body.step) if "result" in body.model_fields_set else None
-    if body.step is not None and not supplied:
-        raise Invalid("`step` says which call `result` is for, so it needs a `result`.", {"step": "misplaced"})
-    how = operating.ResumeOptions(body.budget or {}, body.note or "", supplied)
-    return serialize_run(operating.resume(actor_of(request), id, how, BACKENDS))
+    @router.post("/runs/{id}/pause", response=RunOut)
+    def pause_run(request: HttpRequest, id: str) -> Any:
+        """Pauses the run and its descendants."""
+        return serialize_run(operating.pause(actor_of(request), id, backends))
 
+    @router.post("/runs/{id}/resume", response=RunOut)
+    def resume_run(request: HttpRequest, id: str, body: ResumeIn = ResumeIn()) -> Any:  # noqa: B008
+        """Goes on from the last checkpoint of a paused or failed run, with the descendants that it stopped."""
+        require_json({"result": body.result})
+        supplied = operating.SuppliedResult(body.result, body.step) if "result" in body.model_fields_set else None
+        if body.step is not None and not supplied:
+            raise Invalid("`step` says which call `result` is for, so it needs a `result`.", {"step": "misplaced"})
+        how = operating.ResumeOptions(body.budget or {}, body.note or "", supplied)
+        return serialize_run(operating.resume(actor_of(request), id, how, backends))
 
-@router.post("/runs/{id}/cancel", response=RunOut)
-def cancel_run(request: HttpRequest, id: str) -> Any:
-    return serialize_run(operating.cancel(actor_of(request), id, BACKENDS))
+    @router.post("/runs/{id}/cancel", response=RunOut)
+    def cancel_run(request: HttpRequest, id: str) -> Any:
+        return serialize_run(operating.cancel(actor_of(request), id, backends))
+
+    return router
 
 
 @router.post("/runs/{id}/fork", response=RunOut)

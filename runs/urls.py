@@ -1,11 +1,10 @@
-"""The routes of one run's pages."""
+"""The routes of one run's pages. `console.urls` has its main page, which it gives the gate."""
 
 from django.urls import path
 
-from runs.views import children, compare, conversation, fork, run, step, waterfall
+from runs.views import children, compare, conversation, fork, step, waterfall
 
 urlpatterns = [
-    path("", run.run, name="run"),
     path("waterfall/", waterfall.waterfall, name="run_waterfall"),
     path("conversation/", conversation.conversation, name="run_conversation"),
     path("children/", children.children, name="run_children"),

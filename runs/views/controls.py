@@ -6,11 +6,11 @@ from typing import Any
 
 from django.http import QueryDict
 
-from approvals.gate import BACKENDS
 from people.roles import Actor, Role
 from runs.control import operating
 from runs.control.typed_values import typed_result
 from runs.engine import family
+from runs.gate import Backends
 from runs.journal import Type
 from runs.models import PublishedAgent, Run
 from runs.models.journal import NOT_ROUTINE
@@ -44,21 +44,21 @@ class BudgetField:
         return f"shared-{self.ancestor.id}-{self.name}" if self.ancestor else f"budget-{self.name}"
 
 
-def operate(actor: Actor, run_id: str, posted: QueryDict) -> str:
+def operate(actor: Actor, run_id: str, posted: QueryDict, backends: Backends) -> str:
     """Do what the form asks, and return a sentence that says what was done."""
     action = one_of("action", posted.get("action", ""), ["pause", "resume", "cancel"])
     actor.require(Role.OPERATOR, f"{action} a run")
     run = find_run(actor, run_id)
     if action == "cancel":
-        operating.cancel(actor, run.id, BACKENDS)
+        operating.cancel(actor, run.id, backends)
         return "You cancelled the run."
     before = operating.stopped_by(run).count()
     if action == "pause":
-        operating.pause(actor, run.id, BACKENDS)
+        operating.pause(actor, run.id, backends)
     elif obstacle := operating.why_not_resumable(run):  # It matters more than any fault in the form.
         raise Conflict(obstacle)
     else:
-        operating.resume(actor, run.id, _parse_resume_form(run, posted), BACKENDS)
+        operating.resume(actor, run.id, _parse_resume_form(run, posted), backends)
     below = abs(operating.stopped_by(run).count() - before)
     return f"You {action}d the run" + (f" and {counted(below, 'run')} below it." if below > 0 else ".")
 

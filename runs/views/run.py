@@ -14,6 +14,7 @@ from django.views.decorators.http import require_http_methods
 
 from people.signin import actor_of
 from runs.engine import family
+from runs.gate import Backends
 from runs.journal import Journal, Record, Type, events
 from runs.models import Event, Run
 from runs.redaction.masking import Mask, mask_of
@@ -32,12 +33,12 @@ _WORDING = {"raw": timeline.raw_lines, "wrong": timeline.trouble_lines}
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def run(request: HttpRequest, run_id: str) -> HttpResponse:
+def run(request: HttpRequest, run_id: str, backends: Backends) -> HttpResponse:
     """Show a run and its timeline, answer a poll for them, or take an operator's form."""
     actor = actor_of(request)
     try:
         if request.method == "POST":
-            messages.success(request, controls.operate(actor, run_id, request.POST))
+            messages.success(request, controls.operate(actor, run_id, request.POST, backends))
             return redirect("run", run_id)
         found = find_run(actor, run_id)
         if "step" in request.GET:
