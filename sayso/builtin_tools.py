@@ -1,4 +1,4 @@
-"""The tools that the engine carries out itself: delegating, keeping a plan and notes, and asking a person."""
+"""The tools that the engine carries out itself: delegating, sleeping, keeping a plan and notes, and asking a person."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -59,6 +59,18 @@ class Delegation(BuiltIn):
         schema = {"type": "object", "properties": {"input": given}, "required": ["input"], **shared}
         about = self.to.description if self.to else ""
         super().__init__(name, f"Hand a task to the agent {name}, which sees only `input`. {about}".strip(), schema)
+
+
+class Sleep(BuiltIn):
+    """`ctx.sleep`. Its events name no tool, and it does not count as a tool call."""
+
+    def __init__(self) -> None:
+        super().__init__("sleep", "Wait.", {"type": "object", "properties": {"seconds": {"type": "number"}}})
+
+
+@cache
+def sleep_tool() -> Sleep:
+    return Sleep()
 
 
 # The plan, the scratchpad, and reading on in a cut result. `ctx.plan` and `ctx.note` call the first two.

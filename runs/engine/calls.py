@@ -21,7 +21,7 @@ from runs.database import DATABASE_AWAY
 from runs.engine import clearance, outcomes, pacing
 from runs.engine.attempts import Attempt
 from runs.engine.clearance import Cleared
-from runs.engine.handlers import HANDLERS, SleepHandler, StepHandler, W
+from runs.engine.handlers import HANDLERS, StepHandler, W
 from runs.engine.lease import Lease, Lost
 from runs.engine.writer import MustWait, Waiting, for_step
 from runs.journal import Change, Entry, Stale, Type
@@ -36,7 +36,7 @@ FindTool = Callable[[str], Tool | None]
 
 
 def settle(lease: Lease, steps: Sequence[Step], find_tool: FindTool) -> None:
-    """Take the steps of one turn to their ends, in order. Raises `Suspended` if the run must wait first."""
+    """Take steps that were proposed together to their ends, in order. Raises `Suspended` if the run must wait."""
     for index, step in enumerate(steps):
         lease.hide(find_tool(step.asked_tool), step.asked)
         while not step.settled:
@@ -71,8 +71,7 @@ def advance(handler: StepHandler[Any, Any]) -> None:
 
 def handler_for(lease: Lease, step: Step, tool: Tool | None) -> StepHandler[Lease, Any]:
     """Return the handler with which a worker takes a step. `tool` is None if the agent has none of that name."""
-    handler = SleepHandler if step.kind is StepKind.SLEEP else HANDLERS.get(type(tool), HostedCallHandler)
-    return handler(lease, step, tool)
+    return HANDLERS.get(type(tool), HostedCallHandler)(lease, step, tool)
 
 
 class ToolCallHandler(StepHandler[W, Tool]):
@@ -165,13 +164,13 @@ def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
 def _current_tool(step: Step, find_tool: FindTool) -> Tool | None:
     """Return the tool that was asked for, or the fallback that the step has passed to."""
     tool = find_tool(step.asked_tool)
-    while tool and tool.name != step.tool:
+    while tool and step.tool not in (step.asked_tool, tool.name):
         tool = tool.fallback
     return tool
 
 
 def _start_early(lease: Lease, later: Sequence[Step], find_tool: FindTool) -> None:
-    """Put the turn's later calls to people before the run waits, so that they are decided together."""
+    """Put a reply's later calls to people before the run waits, so that they are decided together."""
     for step in later:
         is_unasked = step.state is StepState.PENDING and not (step.grant and step.grant.complete)
         if is_unasked and not pacing.exceeded(lease, step):

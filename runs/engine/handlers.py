@@ -2,7 +2,7 @@
 
 To add a kind, declare a `sayso.tools.BuiltIn` with its name and the schema of its arguments, write a handler, and list
 the two in `HANDLERS`. A workflow can then pass it to `ctx.call`, and an `Agent` can have it among its tools. Replay,
-budgets, holds, parking and cancellation come from the driver.
+budgets, holds, parking and cancellation come from the driver, and a fork copies the step's events like any others.
 
 The handlers for users' own tools are `calls.HostedCallHandler` and `runs.actions.driver.OutsideCallHandler`.
 """
@@ -21,7 +21,7 @@ from runs.journal import Entry, Type, events
 from runs.states import Wait
 from runs.steps import Step
 from sayso import Tool
-from sayso.builtin_tools import Delegation, Memory, Question
+from sayso.builtin_tools import Delegation, Memory, Question, Sleep
 
 W = TypeVar("W", bound=Writer)
 T = TypeVar("T", bound=Tool | None)
@@ -42,7 +42,7 @@ class StepHandler(ABC, Generic[W, T]):
         """Start a pending step."""
 
     def start_early(self) -> None:
-        """Ask or refuse now, while an earlier step of the same turn waits. This must change nothing in the world."""
+        """Ask or refuse now, while an earlier step of the same reply waits. This must change nothing in the world."""
 
     def resume(self) -> None:
         """Go on with a waiting step. By default it waits on, since a child or a decision ends the wait by an event.
@@ -95,8 +95,8 @@ class DelegationHandler(StepHandler[Lease, Delegation]):
         self.writer.commit(children.start_child(self.writer, self.step, self.tool))
 
 
-class SleepHandler(StepHandler[Lease, Any]):
-    """`ctx.sleep`. It is the one kind here that has no tool."""
+class SleepHandler(StepHandler[Lease, Sleep]):
+    """`ctx.sleep`. The step records when it will end, and waits until then."""
 
     def start(self) -> None:
         if not self.step.recorded:
@@ -125,6 +125,7 @@ HANDLERS: dict[type, type[StepHandler[Lease, Any]]] = {
     Question: QuestionHandler,
     Memory: MemoryHandler,
     Delegation: DelegationHandler,
+    Sleep: SleepHandler,
     NoneType: MissingToolHandler,
 }
 """The handler for each class of tool. A tool of any other class is a user's own."""

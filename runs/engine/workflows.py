@@ -16,7 +16,7 @@ from runs.states import Pause, State, StepKind, StepState
 from runs.steps import Step
 from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec, sizes
 from sayso.agents import Runnable, Workflow
-from sayso.builtin_tools import Delegation, Question, note_tool, plan_tool
+from sayso.builtin_tools import Delegation, Question, note_tool, plan_tool, sleep_tool
 from sayso.context import inside_workflow
 from sayso.exceptions import DefinitionError, InvalidValue
 from sayso.options import check_number
@@ -141,7 +141,7 @@ class ReplayContext:
             step = self._next(StepKind.SLEEP)
             if not step.recorded:
                 step.args = {"seconds": seconds}
-            calls.settle(self._lease, [step], lambda name: None)
+            calls.settle(self._lease, [step], lambda name: sleep_tool())
         assert step.ending
         self._now = step.ending.at
 

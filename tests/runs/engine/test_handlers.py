@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from runs import clock
+from runs.control import forking
 from runs.engine import clearance
 from runs.engine.handlers import HANDLERS, StepHandler
 from runs.engine.writer import MustWait, Waiting, for_step
@@ -70,6 +71,15 @@ def test_a_new_kind_survives_the_death_of_its_worker(engine, mailbox):
     engine.crash(f"before:{Type.SUCCEEDED}")
     engine.work()
     assert output(engine.after(run, seconds=601)) == "Paid."
+
+
+def test_a_fork_inherits_a_finished_step_of_a_new_kind_and_takes_a_later_one_afresh(engine, mailbox):
+    mailbox.letters["A1"] = "Paid."
+    run = engine.after(engine.run(reader(mailbox)), seconds=601)
+    mailbox.letters["A1"] = "Overdue."
+    forks = [forking.fork(engine.cast.opal, run.id, forking.ForkOptions(step)) for step in (2, 1)]
+    engine.work()
+    assert [output(engine.after(each, seconds=601)) for each in forks] == ["Paid.", "Overdue."]
 
 
 def test_a_new_kind_can_fail_its_step(engine, mailbox):
