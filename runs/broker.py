@@ -23,7 +23,7 @@ _QUIET_SECONDS = 2
 """How long Redis is left alone after it has failed to take a message."""
 
 local_queue: "LocalQueue | None" = None
-"""The queue of this process's worker, once `runs.worker.CeleryWorker` has started."""
+"""The queue of this process's worker, once `runs.worker.WorkerService` has started."""
 broker_is_down = False
 """Whether this process's worker has lost Redis."""
 _failed_at: float | None = None

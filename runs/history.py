@@ -101,10 +101,12 @@ class History:
         count = sum(part["kind"] == "call" for part in reply.outcome.get("parts", []))
         return self.steps[reply.number : reply.number + count]
 
-    def add(self, kind: StepKind, tool: str = "", asked: Any = None, turn: int | None = None) -> Step:
+    def add(self, kind: StepKind, tool: str = "", asked: Any = None, proposed_in: int | None = None) -> Step:
         """Add the next step and return it. Nothing is stored until its first event."""
         number = len(self.steps) + 1
-        step = Step(number, kind, turn or number, asked_tool=tool, tool=tool, asked=asked, args=asked, recorded=False)
+        step = Step(
+            number, kind, proposed_in or number, asked_tool=tool, tool=tool, asked=asked, args=asked, recorded=False
+        )
         if kind is StepKind.TOOL:
             step.ordinal = self.tool_calls = self.tool_calls + 1
         self.steps.append(step)
@@ -170,7 +172,7 @@ class History:
             self.notes[number], self.notes[0] = self.notes[0][:read], self.notes[0][read:]
         for part in reply["parts"]:
             if part["kind"] == "call":
-                self.add(StepKind.TOOL, part["tool"], part["args"], turn=number).recorded = True
+                self.add(StepKind.TOOL, part["tool"], part["args"], proposed_in=number).recorded = True
 
 
 def earlier_runs(run: Run) -> list[Run]:

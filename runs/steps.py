@@ -87,8 +87,8 @@ class Step:
 
     number: int
     kind: StepKind
-    turn: int
-    """The model step that asked for it; otherwise its own number."""
+    proposed_in: int
+    """The number of the model step whose reply asked for it; otherwise its own number."""
     state: StepState = StepState.PENDING
     recorded: bool = True
 

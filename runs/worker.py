@@ -33,7 +33,7 @@ _PREFETCH = 2
 """What lies in the broker can be overtaken by an urgent message, or go to a free worker. What is fetched cannot."""
 
 
-class CeleryWorker:
+class WorkerService:
     """Starts and stops the threads that give a `LocalWorker` its runs. `routines` are further jobs to run with them."""
 
     def __init__(self, worker: LocalWorker, routines: Sequence["Routine"]) -> None:

@@ -60,7 +60,7 @@ class Evidence:
         history = self.fold(approval.step, *before.values_list("step", flat=True), *writes.numbers, *plans)
         step, stepless = history.steps[approval.step - 1], self._read(seq__in=before.filter(step=None).values("seq"))
         records = [each for each in history.records if skipped < each.seq < approval.seq] + stepless
-        others = [r for r in records if r.step not in (step.number, step.turn) and r.type is not Type.OPENED]
+        others = [r for r in records if r.step not in (step.number, step.proposed_in) and r.type is not Type.OPENED]
         lines = timeline.lines(sorted(filter(self.may_show, others), key=lambda record: record.seq), history)
         written = [each for each in history.chosen(writes.numbers - self._hidden_steps) if each is not step]
         earlier = earlier_runs(approval.run)
@@ -83,7 +83,7 @@ class Evidence:
     def _stated_reason(self, history: Excerpt) -> dict[str, Any]:
         """Return the words of the reply that asked for it, or the last that an outside agent sent along."""
         approval = self._approval
-        reply = history.steps[history.steps[approval.step - 1].turn - 1]
+        reply = history.steps[history.steps[approval.step - 1].proposed_in - 1]
         if reply.kind is StepKind.MODEL:
             words = "\n\n".join(part["text"] for part in reply.outcome.get("parts", []) if part["kind"] == "text")
             return {"stated_reason": words.strip(), "reason_event": reply.ending, "reason_field": "words"}

@@ -25,7 +25,7 @@ from runs.engine import user_code
 from runs.engine.catalog import Catalog
 from runs.engine.loading import load
 from runs.engine.workers import LocalWorker
-from runs.worker import DEFAULT_CONCURRENCY, SWEEP_SECONDS, CeleryWorker, Routine
+from runs.worker import DEFAULT_CONCURRENCY, SWEEP_SECONDS, Routine, WorkerService
 from sayso.exceptions import Invalid
 
 
@@ -45,7 +45,7 @@ def agent_sources(given: Sequence[str]) -> list[str]:
     return list(given) or ([listed] if os.path.isfile(listed) else re.findall(r"[^\s,]+", listed))  # noqa: PTH113
 
 
-def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
+def worker_for(sources: Sequence[str], concurrency: int) -> WorkerService:
     """Import the agents, and return a worker for them."""
     if not 1 <= concurrency <= 10_000:
         raise Invalid("--concurrency must be from 1 to 10,000.")
@@ -53,13 +53,13 @@ def worker_for(sources: Sequence[str], concurrency: int) -> CeleryWorker:
     return build_worker(load(sources), concurrency)
 
 
-def build_worker(catalog: Catalog, concurrency: int) -> CeleryWorker:
+def build_worker(catalog: Catalog, concurrency: int) -> WorkerService:
     """Put a worker together from the engine and what it needs of the other apps: the gate, traces and edit previews."""
     worker = LocalWorker(catalog, BACKENDS, concurrency, traceparent=traces.traceparent)
-    return CeleryWorker(worker, [Routine("drafts", partial(drafts.answer_due, worker), SWEEP_SECONDS)])
+    return WorkerService(worker, [Routine("drafts", partial(drafts.answer_due, worker), SWEEP_SECONDS)])
 
 
-def serves(worker: CeleryWorker) -> str:
+def serves(worker: WorkerService) -> str:
     """Say which agents a worker has. With none, it still keeps the deadlines of outside agents."""
     if names := ", ".join(worker.worker.catalog.agents):
         return f"with the agents: {names}"
@@ -78,7 +78,7 @@ def how_to_get_in() -> str:
 
 def serve(
     web: WebServer | None,
-    worker: CeleryWorker | None,
+    worker: WorkerService | None,
     on_ready: Callable[[], None],
     stop: threading.Event | None = None,
 ) -> None:

@@ -155,7 +155,7 @@ class TraceReader:
         What code hands over is a source. What a model does is not, or it could vouch for its own inventions.
         """
         history = self.history_of(child)
-        if step.turn == step.number:  # No model asked for this step.
+        if step.proposed_in == step.number:  # No model asked for this step.
             trace.sources.append(_request(history))
         if not any(each.kind is StepKind.MODEL for each in history.steps):
             trace.sources += _told(step)
@@ -217,7 +217,7 @@ def _call(run: Run, history: History, step: Step) -> Call:
         proposed, final = step.asks[0].data["args"] if step.asks else step.args, step.args
     else:  # It fell back, and the step's own arguments have the other tool's defaults.
         proposed, final = step.asked, step.edit.data["edit"] if step.edit else step.asked
-    asked: Record | None = history.steps[step.turn - 1].ending if step.turn != step.number else step.first
+    asked: Record | None = history.steps[step.proposed_in - 1].ending if step.proposed_in != step.number else step.first
     proposed_at = (asked or history.created).at
     return Call(
         agent=run.agent,

@@ -1,6 +1,6 @@
 """Takes an outside agent's thread as far as it can go without that agent, and then parks it.
 
-It does for a thread what a worker's turn does for a hosted run. The steps go through the same `calls.advance`.
+It does for a thread what `runs.driver` does for a hosted run. The steps go through the same `calls.advance`.
 """
 
 import logging

@@ -191,7 +191,7 @@ def _supplied(actor: Actor, history: History, how: ForkOptions) -> list[Entry]:
     if how.result is KEEP:
         return []
     was = history.steps[how.step - 1]
-    step = replace(was, tool=was.asked_tool, recorded=was.turn != was.number)
+    step = replace(was, tool=was.asked_tool, recorded=was.proposed_in != was.number)
     return [
         replace(for_step(step, Entry(Type.SUCCEEDED, {"result": how.result, "source": "operator"})), actor=actor.name)
     ]

@@ -228,8 +228,10 @@ def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str, back
 def steps_open_to_a_result(history: History) -> list[Step]:
     """Return the calls that can be given a result: failed or stuck ones that the agent has not yet built on."""
     current = [step for step in history.steps if step.number not in history.superseded]
-    latest = [step for step in current if step.turn == current[-1].turn]
-    if (failed := history.step(history.stop.step or 0) if history.stop else None) and failed.turn != current[-1].turn:
+    latest = [step for step in current if step.proposed_in == current[-1].proposed_in]
+    if (failed := history.step(history.stop.step or 0) if history.stop else None) and failed.proposed_in != current[
+        -1
+    ].proposed_in:
         latest.insert(0, failed)
     calls = [step for step in latest if step.kind is StepKind.TOOL and not step.doubts]
     return [step for step in calls if step.state in (StepState.FAILED, StepState.PENDING) or _lacks_its_result(step)]

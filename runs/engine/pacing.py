@@ -65,7 +65,7 @@ def _await_earlier_attempts(lease: Lease, step: Step) -> None:
 def _must_make_room(lease: Lease) -> bool:
     """Check whether the run has had its time slice on a full worker that other runs wait for.
 
-    Its next turn begins with a replay, so a long run's slice is longer, or its cost would grow with its square.
+    Its next claim begins with a replay, so a long run's slice is longer, or its cost would grow with its square.
     """
     if not (lease.worker.is_behind and lease.worker.is_full and lease.run.head_seq > lease.claimed_seq):
         return False

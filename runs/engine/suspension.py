@@ -44,7 +44,7 @@ class Latch:
         """Call a workflow's function on a new thread, wait for it, and return or raise what it does.
 
         The thread borrows the caller's database connection, as Django's live test server does, and takes the steps
-        itself. So it costs one thread for each turn of a worker at the run, and nothing for each step.
+        itself. So it costs one thread for each claim of the run, and nothing for each step.
         """
         connection = connections[DEFAULT_DB_ALIAS]
         given = (self._call, connection, workflow, *arguments)

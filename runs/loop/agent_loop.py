@@ -58,7 +58,7 @@ def run_agent(lease: Lease, agent: Agent) -> Any:
         lease.pause(Pause.CODE_CHANGED, "At step 1 the journal has a workflow's step, but the agent is now a model.")
     window: Window | None = None
     agent, models = _as_forked(lease, agent)
-    step = history.steps[history.steps[-1].turn - 1] if history.steps else history.add(StepKind.MODEL)
+    step = history.steps[history.steps[-1].proposed_in - 1] if history.steps else history.add(StepKind.MODEL)
     while True:
         while step.state is not StepState.DONE:
             window = window or Window.resuming([*map(History.of, earlier_runs(lease.run))], history, agent.window)

@@ -42,7 +42,7 @@ class Outline:
         self.events = Event.objects.filter(run=run, seq__lte=run.head_seq).order_by("seq")
         self.places: dict[str, list[int]] = defaultdict(list)
         """The numbers of the noted events, by type."""
-        self.turns: list[int] = []
+        self.replies: list[int] = []
         """The steps at which a model replied."""
         self.recoveries: list[int] = []
         self.asks: dict[str, int] = {}
@@ -52,7 +52,7 @@ class Outline:
         for seq, type, step, approval in noted.values_list("seq", "type", "step", "approval"):
             self.places[type].append(seq)
             if type in (Type.REPLIED, COPIED) and step:
-                self.turns.append(step)
+                self.replies.append(step)
             elif type == Type.OPENED:
                 self.asks[approval] = seq
             elif type == Type.CLOSED:
@@ -194,10 +194,10 @@ class Excerpt(SparseHistory):
         chosen, journal = {number for number in numbers if number}, Journal(outline.run)
         read = read or (lambda **where: list(map(mask.record, journal.select(**where))))
         # What a model asked of a tool is in its reply, not in the call's own events.
-        turns = {outline.turns[at - 1] for number in chosen if (at := bisect_right(outline.turns, number))}
-        where: dict[str, Any] = {"step__in": chosen | turns, "seq__lte": outline.run.head_seq}
+        replies = {outline.replies[at - 1] for number in chosen if (at := bisect_right(outline.replies, number))}
+        where: dict[str, Any] = {"step__in": chosen | replies, "seq__lte": outline.run.head_seq}
         found = read(**where, seq__gt=near - _SLACK)
-        if near > _SLACK and not (turns or chosen) <= {record.step for record in found if _begins_its_step(record)}:
+        if near > _SLACK and not (replies or chosen) <= {record.step for record in found if _begins_its_step(record)}:
             found = read(**where)
         self.records = found
         # Without their step, since a resumption may name one that is not chosen.

@@ -79,7 +79,7 @@ def state_at(run: Run, number: int) -> Snapshot:
     own = {} if is_copy else whole.fork
     before = _before(records, number)
     history = SparseHistory(before)
-    reply = whole.steps[step.turn - 1] if step else None
+    reply = whole.steps[step.proposed_in - 1] if step else None
     claim = next((each.data for each in reversed(before) if each.type is Type.CLAIMED), None)
     version = AgentVersion.objects.filter(agent=run.agent, version=claim["version"] if claim else "").first()
     messages: list[Message] = []
@@ -126,7 +126,7 @@ def _events_behind(outline: Outline, number: int) -> list[Record]:
     A model is shown every call, but a workflow's plain ones only count.
     """
     journal, events = Journal(outline.run), outline.events.order_by()
-    if outline.turns:
+    if outline.replies:
         return journal.read()
     # The event before a recovery says how long the lost worker had been active.
     notable = (

@@ -135,7 +135,7 @@ class Side:
             History([run_status.created]),
         )
         self._outline, self._mask = Outline(self.run), mask_of(self.run)
-        self.is_model = bool(self._outline.turns)
+        self.is_model = bool(self._outline.replies)
         self._read: dict[int, Step] = {}
 
     def steps(self, after: int) -> list[Step]:

@@ -109,7 +109,7 @@ def _recent_calls(outline: Outline, mask: Mask) -> Excerpt:
     """Fold the latest turn, and the step that the run last failed at or was resumed from, with those that follow it."""
     last = outline.run.steps
     naming = outline.events.filter(NOT_ROUTINE, type__in=(Type.FAILED, Type.RESUMED), step__isnull=False)
-    numbers = {last, *range(outline.turns[-1] if outline.turns else last, last)}
+    numbers = {last, *range(outline.replies[-1] if outline.replies else last, last)}
     for number in naming.reverse().values_list("step", flat=True)[:2]:
         numbers |= set(range(number or last, last + 1)[:_CALLS_READ])
     return Excerpt(outline, mask, numbers)

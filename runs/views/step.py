@@ -109,7 +109,7 @@ def event_value(request: HttpRequest, run_id: str, seq: int, field: str) -> Http
         raise NotFound(f"This run has no event {seq:,}.")
     mask, outline = mask_of(run), Outline(run)
     record = mask.record(Journal(run).select(seq=seq)[0])
-    values = _values(record, Excerpt(outline, mask, [record.step], seq), has_model=bool(outline.turns) or run.outside)
+    values = _values(record, Excerpt(outline, mask, [record.step], seq), has_model=bool(outline.replies) or run.outside)
     if field not in values:
         raise NotFound(f"Event {seq:,} of this run has no {field[:40]!r}.")
     name = "arguments" if field == "args" else field.lower()

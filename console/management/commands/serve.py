@@ -9,7 +9,7 @@ from console.management import base
 from console.processes import serving
 from console.processes.reloading import Parent, Supervisor
 from console.processes.web import WebServer, listen
-from runs.worker import CeleryWorker
+from runs.worker import WorkerService
 from sayso.exceptions import Invalid
 
 
@@ -34,7 +34,7 @@ class Command(base.Command):
         else:
             Supervisor(listen(host, port), sources, self.note).run()
 
-    def _serve(self, web: WebServer, worker: CeleryWorker, parent: Parent | None = None) -> None:
+    def _serve(self, web: WebServer, worker: WorkerService, parent: Parent | None = None) -> None:
         database.open_database(migrate=True)
 
         def announce() -> None:
