@@ -26,12 +26,12 @@ class Catalog:
 
     def __init__(self, agents: Iterable[Runnable]) -> None:
         self.agents: dict[str, Runnable] = {}
-        for agent in _with_delegates(agents):
-            if self.agents.setdefault(agent.name, agent) is not agent:
-                raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
+        self._offered: dict[str, dict[str, Tool]] = {}
+        for agent in agents:
+            self._add(agent)
         self._tools_of = {
-            name: list(_with_fallbacks(tool for tool in agent.tools.values() if not isinstance(tool, BuiltIn)))
-            for name, agent in self.agents.items()
+            name: list(_with_fallbacks(tool for tool in offered.values() if not isinstance(tool, BuiltIn)))
+            for name, offered in self._offered.items()
         }
         self.tools = by_name("This worker", chain.from_iterable(self._tools_of.values()))
         if QUESTION in self.tools:
@@ -40,6 +40,20 @@ class Catalog:
             )
         self.models = {name: self.models_of(agent) for name, agent in self.agents.items() if isinstance(agent, Agent)}
         self.versions = {name: self._version(agent) for name, agent in self.agents.items()}
+
+    def _add(self, agent: Runnable) -> None:
+        """Add an agent and those that it delegates to. A workflow's code is searched for its tools only here."""
+        if self.agents.setdefault(agent.name, agent) is not agent:
+            raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
+        if agent.name not in self._offered:
+            self._offered[agent.name] = agent.tools
+            for tool in self._offered[agent.name].values():
+                if isinstance(tool, Delegation) and tool.to:
+                    self._add(tool.to)
+
+    def offered_to(self, agent: str) -> dict[str, Tool]:
+        """Return all the tools that an agent can ask for, built-in ones included, by name."""
+        return self._offered[agent]
 
     def tools_of(self, agent: str) -> list[Tool]:
         """Return an agent's own tools, with their fallbacks."""
@@ -54,7 +68,8 @@ class Catalog:
 
     def _version(self, agent: Runnable) -> str:
         """Return a hash of the prompt, the model, its settings, the tools' definitions and a workflow's source."""
-        parts: list[object] = [[name, tool.effect, tool.description, tool.schema] for name, tool in agent.tools.items()]
+        offered = self.offered_to(agent.name)
+        parts: list[object] = [[name, tool.effect, tool.description, tool.schema] for name, tool in offered.items()]
         parts += [text_of(agent), [model.name for model in self.models.get(agent.name, [])]]
         parts += [agent.settings] if isinstance(agent, Agent) and agent.settings else []
         for tool in self.tools_of(agent.name):
@@ -89,12 +104,6 @@ def _models(agent: Agent) -> list[Model]:
         return [first]
     second = connect(agent, agent.fallback_model)
     return [first, replace(second, name=fallback_name(second.name, first.name))]
-
-
-def _with_delegates(agents: Iterable[Runnable]) -> Iterator[Runnable]:
-    for agent in agents:
-        yield agent
-        yield from _with_delegates(each.to for each in agent.tools.values() if isinstance(each, Delegation) and each.to)
 
 
 def _with_fallbacks(tools: Iterable[Tool]) -> Iterator[Tool]:

@@ -36,7 +36,7 @@ def lock() -> None:
 def record_version(catalog: Catalog, name: str) -> None:
     """Store what this worker's version of an agent is made of, unless that version is known already."""
     agent = catalog.agents[name]
-    made_of = {"text": codec.plain(text_of(agent)), "tools": sorted(agent.tools)}
+    made_of = {"text": codec.plain(text_of(agent)), "tools": sorted(catalog.offered_to(name))}
     made_of["models_used"] = [model.name for model in catalog.models.get(name, [])]
     AgentVersion.objects.get_or_create(agent=name, version=catalog.versions[name], defaults=made_of)
 
@@ -52,7 +52,7 @@ def put_in_force(catalog: Catalog, name: str) -> None:
         "description": agent.description,
         "model": models[0].name if models else "",
         "owner": agent.owner or "",
-        "tools": sorted(agent.tools),
+        "tools": sorted(catalog.offered_to(name)),
         "budget": asdict(agent.budget),
         "input_schema": agent.input.schema if isinstance(agent, Workflow) and agent.input else None,
     }
@@ -110,6 +110,11 @@ class Assignment:
     finishing: frozenset[str] = frozenset()
     """The older versions that keep their own runs."""
 
+    @classmethod
+    def among(cls, in_force: str, at_work: set[str], *, is_workflow: bool) -> "Assignment":
+        """Share an agent's runs among the versions that are at work. Only a workflow's runs stay with an older one."""
+        return cls(in_force, frozenset(at_work - {in_force} if is_workflow else ()))
+
     def version_for(self, run_version: str) -> str:
         """Return the version that takes a run, given the one that last claimed it."""
         return run_version if run_version in self.finishing else self.in_force
@@ -117,12 +122,18 @@ class Assignment:
 
 def assignments() -> dict[str, Assignment]:
     """Return how each hosted agent's runs are shared out, as its live workers last reported."""
-    reports = list(Worker.objects.filter(alive_until__gt=clock.now()).values_list("versions", flat=True))
+    reports = _live_reports()
     hosted = PublishedAgent.objects.hosted().values_list("name", "version", "kind")
     return {
-        agent: Assignment(version, frozenset(_at_work(agent, reports) - {version} if kind == "workflow" else ()))
+        agent: Assignment.among(version, _at_work(agent, reports), is_workflow=kind == "workflow")
         for agent, version, kind in hosted
     }
+
+
+def _live_reports(without: str = "") -> list[Report]:
+    """Return what each live worker last reported, apart from the one named `without`."""
+    alive = Worker.objects.filter(alive_until__gt=clock.now()).exclude(name=without)
+    return list(alive.values_list("versions", flat=True))
 
 
 def _at_work(agent: str, reports: list[Report]) -> set[str]:
@@ -157,13 +168,13 @@ class Rollout:
         """Return a filter for the runs that this worker `takes`."""
         plain, mixed = [], Q()
         for agent, assignment in self.assignments.items():
-            own = self._catalog.versions[agent]
-            if assignment == Assignment(own):
-                plain.append(agent)
-            elif assignment.in_force == own:
-                mixed |= Q(agent=agent) & ~Q(version__in=sorted(assignment.finishing))
-            elif own in assignment.finishing:
-                mixed |= Q(agent=agent, version=own)
+            match self.duty(agent):
+                case Duty.CURRENT if not assignment.finishing:
+                    plain.append(agent)
+                case Duty.CURRENT:
+                    mixed |= Q(agent=agent) & ~Q(version__in=sorted(assignment.finishing))
+                case Duty.FINISHING:
+                    mixed |= Q(agent=agent, version=self._catalog.versions[agent])
         return Q(agent__in=plain or [""]) | mixed
 
     def report(self, *, leaving: bool) -> Report:
@@ -181,9 +192,10 @@ class Rollout:
 
     def join(self) -> None:
         """Put each of this worker's agents in force, unless a live worker has a newer version. Needs a transaction."""
+        peers = self._peers()
         for agent in sorted(self._catalog.agents):
             record_version(self._catalog, agent)
-            self._take_over(agent, patience=0)
+            self._take_over(agent, peers, patience=0)
 
     def refresh(self, *, leaving: bool = False) -> None:
         """Read who is up. Take over each agent whose newer version has been gone for long enough."""
@@ -191,10 +203,10 @@ class Rollout:
         published = dict(PublishedAgent.objects.filter(name__in=versions).values_list("name", "version"))
         # A newer worker that is only restarting, or was cut off from the database as long as this one, gets a lease.
         patience = 0 if settings.SAYSO_EMBEDDED else settings.SAYSO_LEASE_SECONDS
-        for agent, own in sorted(versions.items()):
-            if published.setdefault(agent, own) != own and not leaving and self._take_over(agent, patience):
-                published[agent] = own
         peers = self._peers()
+        for agent, own in sorted(versions.items()):
+            if published.setdefault(agent, own) != own and not leaving and self._take_over(agent, peers, patience):
+                published[agent] = own
         before, after = (
             self.assignments,
             {agent: self._assignment(agent, published[agent], peers) for agent in versions},
@@ -204,18 +216,17 @@ class Rollout:
             log.warning("Version %s of %s is in force. This worker has %s.", published[agent], agent, versions[agent])
 
     def _assignment(self, agent: str, in_force: str, peers: list[Report]) -> Assignment:
-        if not isinstance(self._catalog.agents[agent], Workflow):
-            return Assignment(in_force)
-        own = self._catalog.versions[agent]
-        finishing = _at_work(agent, peers) - {own}
+        """Share out an agent's runs as `assignments` does, but by what this worker knows of itself, not its report."""
+        own, is_workflow = self._catalog.versions[agent], isinstance(self._catalog.agents[agent], Workflow)
+        at_work = _at_work(agent, peers) - {own}
         # Not if one of its tools has since been corrected, say from a read to a write.
-        if own != in_force and tools_agree(self._catalog, agent):
-            finishing.add(own)
-        return Assignment(in_force, frozenset(finishing - {in_force}))
+        if is_workflow and own != in_force and tools_agree(self._catalog, agent):
+            at_work.add(own)
+        return Assignment.among(in_force, at_work, is_workflow=is_workflow)
 
-    def _take_over(self, agent: str, patience: float) -> bool:
+    def _take_over(self, agent: str, peers: list[Report], patience: float) -> bool:
         """Put this worker's version in force if no newer one has been up for `patience` seconds. Return whether so."""
-        if self._is_outranked(agent):  # The usual answer while two versions are up, and it needs no lock.
+        if self._is_outranked(agent, peers):  # The usual answer while two versions are up, and it needs no lock.
             self._missed_since.pop(agent, None)
             return False
         now = clock.now()
@@ -223,14 +234,14 @@ class Rollout:
             return False
         with transaction.atomic():
             lock()
-            if is_newest := not self._is_outranked(agent):
+            if is_newest := not self._is_outranked(agent, self._peers()):
                 put_in_force(self._catalog, agent)
         self._missed_since.pop(agent, None)
         return is_newest
 
-    def _is_outranked(self, agent: str) -> bool:
+    def _is_outranked(self, agent: str, peers: list[Report]) -> bool:
         """Check whether another live worker has a newer version of an agent."""
-        own, reports = self._catalog.versions[agent], [peer[agent] for peer in self._peers() if agent in peer]
+        own, reports = self._catalog.versions[agent], [peer[agent] for peer in peers if agent in peer]
         others = {each["version"] for each in reports if each["duty"] != Duty.LEAVING} - {own}
         if not others:
             return False
@@ -238,5 +249,4 @@ class Rollout:
         return known.order_by("-id").values_list("version", flat=True).first() != own
 
     def _peers(self) -> list[Report]:
-        alive = Worker.objects.filter(alive_until__gt=clock.now()).exclude(name=self._worker)
-        return [] if self._is_alone else list(alive.values_list("versions", flat=True))
+        return [] if self._is_alone else _live_reports(without=self._worker)
