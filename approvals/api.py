@@ -91,6 +91,7 @@ class ApprovalOut(BaseModel):
     run: str
     agent: str
     step: int
+    batch: str | None = Field(description="Shared by the calls of one `call_all`, `map` or reply of a model.")
     tool: str
     args: dict[str, Any]
     preview: PreviewOut | None
@@ -240,6 +241,7 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
         **codec.exact(sealed),
         "run": approval.run_id,
         "agent": approval.run.agent,
+        "batch": approval.batch or None,
         "policy": approval.policy or None,
         "bulk": bool(detail.terms and detail.terms.bulk),
         "approvers": approval.group_list,

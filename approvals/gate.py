@@ -34,6 +34,7 @@ from runs.journal.values import StoredPreview
 from runs.models import Run
 from runs.redaction import patterns
 from runs.redaction.masking import Mask, mask_of, secret_values
+from runs.states import StepKind
 from runs.steps import Step
 from sayso.builtin_tools import Question
 from sayso.tools import Effect
@@ -80,6 +81,7 @@ class ApprovalGate(Gate):
         approval.policy, approval.policy_version, approval.quorum = terms.policy, terms.version, terms.quorum
         approval.groups = joined(terms.approvers)
         approval.barred = terms.barred(requesters)
+        approval.batch = batch_of(proposal.run, proposal.history, step)
         earlier, summary = step.grant.approval if step.grant else None, (shown["preview"] or {}).get("summary")
         data: events.Opened = {
             "kind": approval.kind,
@@ -303,6 +305,18 @@ def columns_of(approval: Approval, actor: str = "") -> Columns:
     return Columns(
         step=approval.step, tool=approval.tool, actor=actor, approval=approval.id, args_hash=approval.args_hash
     )
+
+
+def batch_of(run: Run, history: History, step: Step) -> str:
+    """Return the id of the batch that a call belongs to, or an empty string if it was proposed alone.
+
+    The id names the run and the step at which the batch began. All that a map's children ask is one batch.
+    """
+    if run.parent_id and run.slots:
+        return f"{run.parent_id}-{run.batch}"
+    beside = [each for each in history.steps[max(0, step.number - 2) : step.number + 1] if each.number != step.number]
+    has_company = any(each.kind is StepKind.TOOL and each.proposed_in == step.proposed_in for each in beside)
+    return f"{run.id}-{step.proposed_in}" if has_company else ""
 
 
 def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:

@@ -46,6 +46,7 @@ class Approval(models.Model):
     run = models.ForeignKey(Run, models.PROTECT, related_name="approvals")
     seq = models.IntegerField()
     step = models.IntegerField()
+    batch = models.CharField(max_length=32, db_default="", default="", help_text="Shared by calls proposed together.")
     kind = models.CharField(max_length=12)
     state = models.CharField(max_length=12, default=ApprovalState.PENDING.value)
     tool = models.CharField(max_length=64)
@@ -72,6 +73,7 @@ class Approval(models.Model):
             # Holds all that the queue's counts and order need, so that they read no row.
             models.Index(fields=["state", "urgent_at", "id", "kind", "groups", "barred"], name="approvals_queue"),
             models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="approvals_closed"),
+            models.Index(fields=["state", "batch", "id"], condition=Q(batch__gt=""), name="approvals_by_batch"),
             models.Index(fields=["args_hash"], name="approvals_by_args"),
             models.Index(fields=["edited_hash"], condition=Q(edited_hash__gt=""), name="approvals_by_edit"),
             models.Index(fields=["id"], condition=Q(words_version=0), name="approvals_to_index"),

@@ -102,17 +102,27 @@ class ApprovalFilter(Schema):
 
     agent: str = ""
     tool: str = ""
+    batch: str = Field("", description="The `batch` of an approval, to list those that were proposed with it.")
     q: str = Field("", description="Whole words, all of which must be in the summary, the arguments or the names.")
 
     @property
     def is_set(self) -> bool:
-        return bool(self.agent or self.tool or self.q.strip())
+        return bool(self.agent or self.tool or self.batch or self.q.strip())
 
     def narrow(self, approvals: QuerySet[Approval]) -> QuerySet[Approval]:
         for column, name in (("run__agent", self.agent.strip()), ("tool", self.tool.strip())):
             if name:
                 approvals = approvals.filter(**{column: name}) if NAME.fullmatch(name) else approvals.none()
+        if self.batch:
+            approvals = approvals.filter(in_batch(self.batch.strip()))
         return approvals.filter(matching(self.q)) if self.q.strip() else approvals
+
+
+def in_batch(batch: str) -> Q:
+    """Return a filter for the approvals of a batch. It spells out what the database needs to use the batches' index."""
+    if not re.fullmatch(r"[0-9A-Za-z]{1,20}-[0-9]{1,10}", batch):
+        return Q(id__in=[])
+    return Q(state__in=list(ApprovalState), batch=batch, batch__gt="")
 
 
 def listed(actor: Actor, tab: str) -> QuerySet[Approval]:

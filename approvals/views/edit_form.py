@@ -175,7 +175,12 @@ class EditForm:
     """
 
     def __init__(
-        self, shown: events.Opened, args: dict[str, Any], mask: Mask, posted: Mapping[str, Any] | None = None
+        self,
+        shown: events.Opened,
+        args: dict[str, Any],
+        mask: Mask,
+        posted: Mapping[str, Any] | None = None,
+        prefix: str = "arg",
     ) -> None:
         self._mask = mask
         self._schema, self._posted = Schema(shown["schema"]), posted or {}
@@ -184,7 +189,7 @@ class EditForm:
         for name in self._schema.document.get("properties", {}).keys() | args.keys():
             if editable is not None and name not in editable:
                 self._locks[name] = "The policy does not allow editing this."
-        self.root = self._object(FieldNode("arg", "", ""), self._schema.resolve(self._schema.document), args, 0)
+        self.root = self._object(FieldNode(prefix, "", ""), self._schema.resolve(self._schema.document), args, 0)
         self.is_reshaping = "add" in self._posted or "remove" in self._posted
         for node in self.root.walk() if self.is_reshaping else ():
             node.error = ""

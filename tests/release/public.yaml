@@ -4,15 +4,15 @@ api DELETE /api/v1/groups/{name}/members/{user} takes: []
 api GET /api/v1/actions/{id} answers 200: [approval, args, edited, effect, granted, id, reason, result, run, state,
   tool, url]
 api GET /api/v1/actions/{id} takes: [until, wait]
-api GET /api/v1/approvals answers 200: [items, items.agent, items.approvers, items.args, items.bulk, items.created_at,
-  items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at, items.decisions.counts, items.decisions.decision,
-  items.decisions.reason, items.decisions.user, items.decisions.warnings, items.expires_at, items.id, items.kind,
-  items.later_messages, items.later_messages.at, items.later_messages.text, items.later_messages.user, items.notes,
-  items.policy, items.policy_version, items.preview, items.preview.attachments, items.preview.basis, items.preview.changes,
-  items.preview.code, items.preview.error, items.preview.links, items.preview.summary, items.quorum, items.run,
-  items.state, items.step, items.superseded_by, items.tool, items.warning_ids, items.warnings, next]
-api GET /api/v1/approvals takes: [agent, cursor, kind, limit, q, run, state, tool]
-api GET /api/v1/approvals/{id} answers 200: [agent, approvers, args, bulk, created_at, decisions, decisions.answer,
+api GET /api/v1/approvals answers 200: [items, items.agent, items.approvers, items.args, items.batch, items.bulk,
+  items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at, items.decisions.counts,
+  items.decisions.decision, items.decisions.reason, items.decisions.user, items.decisions.warnings, items.expires_at,
+  items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text, items.later_messages.user,
+  items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments, items.preview.basis,
+  items.preview.changes, items.preview.code, items.preview.error, items.preview.links, items.preview.summary, items.quorum,
+  items.run, items.state, items.step, items.superseded_by, items.tool, items.warning_ids, items.warnings, next]
+api GET /api/v1/approvals takes: [agent, batch, cursor, kind, limit, q, run, state, tool]
+api GET /api/v1/approvals/{id} answers 200: [agent, approvers, args, batch, bulk, created_at, decisions, decisions.answer,
   decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user, decisions.warnings,
   expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy,
   policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error, preview.links,
@@ -59,23 +59,24 @@ api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, edited, eff
   run, state, tool, url]
 api POST /api/v1/actions/{id}/withdraw takes: []
 api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.approval.agent, items.approval.approvers,
-  items.approval.args, items.approval.bulk, items.approval.created_at, items.approval.decisions, items.approval.decisions.answer,
-  items.approval.decisions.args, items.approval.decisions.at, items.approval.decisions.counts, items.approval.decisions.decision,
-  items.approval.decisions.reason, items.approval.decisions.user, items.approval.decisions.warnings, items.approval.expires_at,
-  items.approval.id, items.approval.kind, items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text,
-  items.approval.later_messages.user, items.approval.notes, items.approval.policy, items.approval.policy_version,
-  items.approval.preview, items.approval.preview.attachments, items.approval.preview.basis, items.approval.preview.changes,
-  items.approval.preview.code, items.approval.preview.error, items.approval.preview.links, items.approval.preview.summary,
-  items.approval.quorum, items.approval.run, items.approval.state, items.approval.step, items.approval.superseded_by,
-  items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail, items.id, items.status]
+  items.approval.args, items.approval.batch, items.approval.bulk, items.approval.created_at, items.approval.decisions,
+  items.approval.decisions.answer, items.approval.decisions.args, items.approval.decisions.at, items.approval.decisions.counts,
+  items.approval.decisions.decision, items.approval.decisions.reason, items.approval.decisions.user, items.approval.decisions.warnings,
+  items.approval.expires_at, items.approval.id, items.approval.kind, items.approval.later_messages, items.approval.later_messages.at,
+  items.approval.later_messages.text, items.approval.later_messages.user, items.approval.notes, items.approval.policy,
+  items.approval.policy_version, items.approval.preview, items.approval.preview.attachments, items.approval.preview.basis,
+  items.approval.preview.changes, items.approval.preview.code, items.approval.preview.error, items.approval.preview.links,
+  items.approval.preview.summary, items.approval.quorum, items.approval.run, items.approval.state, items.approval.step,
+  items.approval.superseded_by, items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail,
+  items.id, items.status]
 api POST /api/v1/approvals/decisions takes: [decision, ids, reason, seen_warnings]
 api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
 api POST /api/v1/approvals/{id}/comments takes: [text]
-api POST /api/v1/approvals/{id}/decisions answers 200: [agent, approvers, args, bulk, created_at, decisions, decisions.answer,
-  decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user, decisions.warnings,
-  expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy,
-  policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error, preview.links,
-  preview.summary, quorum, run, state, step, superseded_by, tool, warning_ids, warnings]
+api POST /api/v1/approvals/{id}/decisions answers 200: [agent, approvers, args, batch, bulk, created_at, decisions,
+  decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user,
+  decisions.warnings, expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user,
+  notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error,
+  preview.links, preview.summary, quorum, run, state, step, superseded_by, tool, warning_ids, warnings]
 api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, reason, result, seen_warnings]
 api POST /api/v1/runs answers 201: [agent, continues, created_at, detail, flags, forked_from, id, labels, output,
   parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens,
