@@ -1,6 +1,7 @@
 """The middleware that answers probes, and prepares every other request for its view."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from asgiref.sync import async_to_sync, sync_to_async
@@ -32,13 +33,14 @@ def behind_proxy(get_response: View) -> View:
 def serve_static_files(get_response: View) -> View:
     """Serve the static files.
 
-    ServeStatic's middleware is async only, so no other request is made to pass through it.
+    ServeStatic's middleware is async only, so no other request is made to pass through it. It lists every file as it
+    is made, which is put off until one is asked for.
     """
-    files = ServeStaticMiddleware(sync_to_async(get_response))
+    files = cache(lambda: ServeStaticMiddleware(sync_to_async(get_response)))
 
     def middleware(request: HttpRequest) -> HttpResponse:
         is_static = request.path.startswith(settings.STATIC_URL)
-        return async_to_sync(files.__call__)(request) if is_static else get_response(request)
+        return async_to_sync(files().__call__)(request) if is_static else get_response(request)
 
     return middleware
 
