@@ -1,8 +1,10 @@
 """Chromium, and this process's Django served on loopback for it."""
 
 import os
+import re
 import shutil
 import threading
+from urllib.parse import urljoin
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -51,25 +53,41 @@ def site(db):
 
 @pytest.fixture
 def open_as(browser):
-    """`open_as(address, "ada")` signs in through the form and returns the page. Script and CSP errors fail."""
+    """`open_as(address, "ada")` signs in and returns the page at that address. Script and CSP errors fail.
+
+    With `typing=True` the sign-in form is filled in on its page, which costs more than posting it.
+    """
     contexts, errors = [], []
 
-    def open_page(address, name, password=PASSWORD, **options):
+    def open_page(address, name, password=PASSWORD, *, typing=False, **options):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda line: "Content Security" in line.text and errors.append(line.text))
-        page.goto(address)
-        page.get_by_label("Username").fill(name)
-        page.get_by_label("Password").fill(password)
-        page.get_by_role("button", name="Sign in").click()
-        page.wait_for_url(lambda url: "/accounts/login/" not in url)
+        (_sign_in_on_page if typing else _sign_in_by_request)(page, address, name, password)
         return page
 
     yield open_page
     for context in contexts:
         context.close()
     assert errors == []
+
+
+def _sign_in_on_page(page, address, name, password):
+    page.goto(address)
+    page.get_by_label("Username").fill(name)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+    page.wait_for_url(lambda url: "/accounts/login/" not in url)
+
+
+def _sign_in_by_request(page, address, name, password):
+    """Post the real form with the browser's cookies, without drawing it."""
+    login = urljoin(address, "/accounts/login/")
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', page.request.get(login).text())[1]
+    form = {"csrfmiddlewaretoken": token, "login": name, "password": password}
+    assert page.request.post(login, form=form, max_redirects=0).status == 302, f"{name} cannot sign in."
+    page.goto(address)
 
 
 def accessibility_violations(page):

@@ -44,9 +44,15 @@ def need(found, what, how):
 @pytest.fixture(scope="session")
 def postgres():
     need(services.postgres_folder(), "PostgreSQL", "Get it with `apt install postgresql` or `brew install postgresql`.")
-    server = services.Postgres()
+    server = services.Postgres(under=_folder_in_memory(), full_page_writes="off", jit="off", max_wal_size="128MB")
     yield server
     server.close()
+
+
+def _folder_in_memory():
+    """Each test copies hundreds of files for its database, which is quicker there. A container has too little."""
+    folder = "/dev/shm"
+    return folder if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > 4 * 2**30 else None
 
 
 @pytest.fixture

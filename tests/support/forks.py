@@ -86,8 +86,11 @@ def _become_sayso(arguments, cwd, env, files):
     os.environ.clear()
     os.environ.update(env)
     sys.argv, sys.stdin, sys.dont_write_bytecode, tempfile.tempdir = arguments, os.fdopen(0), False, None
+    from django.contrib.auth.hashers import PBKDF2PasswordHasher
+
     from console.cli import main
 
+    PBKDF2PasswordHasher.iterations = 1000  # A million take half a second for each user who is added or signs in.
     try:
         main()
     finally:

@@ -16,7 +16,7 @@ def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open
     with Installation(tmp_path) as site:
         demo = site.launch("demo")
         password = re.search(r"Password: (\S+)", demo.log.read_text())[1]
-        page = open_as(f"{site.url}/approvals/", "demo", password, viewport={"width": 900, "height": 700})
+        page = open_as(f"{site.url}/approvals/", "demo", password, typing=True, viewport={"width": 900, "height": 700})
         expect(page.get_by_text("The model is scripted")).to_be_visible()
 
         def shows(address, text):

@@ -12,7 +12,7 @@ from tests.support.shop import Shop
 
 @pytest.fixture
 def token_page(cast, site, open_as):
-    page = open_as(f"{site}/people/tokens/add/", "ada", java_script_enabled=False)
+    page = open_as(f"{site}/people/tokens/add/", "ada", typing=True, java_script_enabled=False)
     page.get_by_label("Acts as").select_option("rae")
     page.get_by_label("What it is for").fill("Billing")
     return page

@@ -55,7 +55,7 @@ def test_the_command_line_does_the_same(cast):
 
 def test_an_admin_on_a_phone_brings_someone_in_and_shuts_them_out(cast, site, open_as):
     phone = {"viewport": {"width": 375, "height": 700}}
-    ada = open_as(f"{site}/people/groups/", "ada", **phone)
+    ada = open_as(f"{site}/people/groups/", "ada", typing=True, **phone)
 
     def press(page, name, role="button"):
         with page.expect_navigation():
