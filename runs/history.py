@@ -1,6 +1,7 @@
 """The whole state of a run, rebuilt from its journal."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 from runs.journal import Journal, Record, Type, events
@@ -42,7 +43,9 @@ class History:
         """The version of its agent whose code asked for its latest step."""
         self.tool_calls = 0
         self.free_steps = 0
-        """The steps that its budget does not count: a `map` counts once, however many children it has."""
+        """The steps that its budget does not count: a `map` or a `call_all` counts once, however large it is."""
+        self.free_calls = 0
+        """Those of them that do not count as tool calls either: the further children of a `map`."""
         created, *rest = records
         assert created.type is Type.CREATED
         self.created: CreatedRecord = created
@@ -101,6 +104,16 @@ class History:
         count = sum(part["kind"] == "call" for part in reply.outcome.get("parts", []))
         return self.steps[reply.number : reply.number + count]
 
+    def batch_of(self, step: Step) -> list[Step]:
+        """Return the calls of the `ctx.call_all` that a step belongs to, without any that are superseded."""
+        later = self.steps[step.batch - 1 :]
+        rest = takewhile(lambda each: each.batch == step.batch or each.number in self.superseded, later)
+        return [each for each in rest if each.number not in self.superseded]
+
+    def steps_after(self, step: Step) -> list[Step]:
+        """Return the steps that were taken once this one had ended, which the rest of its batch was not."""
+        return [each for each in self.steps[step.number :] if not (step.batch and each.batch == step.batch)]
+
     def add(self, kind: StepKind, tool: str = "", asked: Any = None, proposed_in: int | None = None) -> Step:
         """Add the next step and return it. Nothing is stored until its first event."""
         number = len(self.steps) + 1
@@ -138,6 +151,9 @@ class History:
                 self._remember(step)
             case Type.CHILD_STARTED | Type.CALL_FAILED:
                 self.free_steps += record.data.get("free", 0)
+                self.free_calls += record.data.get("free", 0)
+            case Type.BATCHED:
+                self.free_steps += 1
             case Type.SAID:
                 self.said.append(record)
                 if record.data["heard_person"]:
@@ -151,7 +167,7 @@ class History:
                 self.stop, self.resumed_after = None, sum(step.recorded for step in self.steps)
                 self.budget.update(record.data["budget"])
                 if step and step.number not in self.superseded:
-                    self.superseded |= dict.fromkeys(range(step.number + 1, len(self.steps) + 1), step.number)
+                    self.superseded |= {each.number: step.number for each in self.steps_after(step)}
                 if record.data["note"]:
                     self.notes.setdefault(0, []).append(record)
                     self.rejections.clear()

@@ -102,7 +102,12 @@ class Step:
     """Which of the run's tool calls it is."""
     site: str = ""
     """For a step that a workflow took after a failure: its agent's version, and the place in the code that asked."""
+    batch: int = 0
+    """For a call of `ctx.call_all`: the number of its batch's first step."""
+    patches: Sequence[str] = ()
+    """The names for which `ctx.patched` was true just before it."""
     first: Record | None = None
+    last_seq: int = 0
     child: str = ""
     """The run that it delegated to."""
 
@@ -169,7 +174,9 @@ class Step:
         return f"{run.lineage or run.id}-{self.number}" + ("" if self.tool == self.asked_tool else f"-{self.tool}")
 
     def apply(self, record: Record) -> None:
-        self.recorded, self.first = True, self.first or record
+        if self.first is None:
+            self.first, self.batch, self.patches = record, record.data.get("batch", 0), record.data.get("patches", ())
+        self.recorded, self.last_seq = True, record.seq
         if record.type is not Type.COMMENTED:
             self.allowed = record if record.type is Type.ALLOWED else None
         self.args = record.data.get("args", self.args)

@@ -1,6 +1,6 @@
 """What a workflow can ask of the engine."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -40,6 +40,12 @@ class Context(Protocol):
     def call(self, tool: "Tool", /, **args: Any) -> Any:
         """Run a tool as one step and return its result. Raises `Rejected` or `ToolError`."""
 
+    def call_all(self, tool: "Tool", items: Iterable[Mapping[str, Any]], /) -> list[Any]:
+        """Propose a call for each dict of arguments, so that people review them together, and return all the results.
+
+        They are in the order of `items`, with a `Rejected` or a `ToolError` in place of each call that gave none.
+        """
+
     def delegate(self, agent: "Runnable | str", input: Any) -> Any:
         """Run another agent as a child, and return its output. Raises `ChildFailed`."""
 
@@ -63,6 +69,9 @@ class Context(Protocol):
 
     def sleep(self, seconds: float) -> None:
         """Wait as one step, through restarts and without holding a worker."""
+
+    def patched(self, name: str) -> bool:
+        """Return False while replaying steps that were taken before this call was added, and otherwise True."""
 
     def now(self) -> datetime:
         """When the latest step ended, or the run began, in UTC. It is the same on every replay."""

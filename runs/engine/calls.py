@@ -42,7 +42,7 @@ def settle(lease: Lease, steps: Sequence[Step], find_tool: FindTool) -> None:
         while not step.settled:
             try:
                 if pacing.is_ready(lease, step):
-                    advance(handler_for(lease, step, _current_tool(step, find_tool)))
+                    advance(handler_for(lease, step, current_tool(step, find_tool)))
             except Stale:
                 continue
             except MustWait as must:
@@ -161,7 +161,7 @@ def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
     return None
 
 
-def _current_tool(step: Step, find_tool: FindTool) -> Tool | None:
+def current_tool(step: Step, find_tool: FindTool) -> Tool | None:
     """Return the tool that was asked for, or the fallback that the step has passed to."""
     tool = find_tool(step.asked_tool)
     while tool and step.tool not in (step.asked_tool, tool.name):
@@ -174,7 +174,7 @@ def _start_early(lease: Lease, later: Sequence[Step], find_tool: FindTool) -> No
     for step in later:
         is_unasked = step.state is StepState.PENDING and not (step.grant and step.grant.complete)
         if is_unasked and not pacing.exceeded(lease, step):
-            handler_for(lease, step, _current_tool(step, find_tool)).start_early()
+            handler_for(lease, step, current_tool(step, find_tool)).start_early()
 
 
 def _proposal(step: Step) -> Change:

@@ -101,9 +101,10 @@ class SleepHandler(StepHandler[Lease, Sleep]):
     def start(self) -> None:
         if not self.step.recorded:
             seconds = self.step.args["seconds"]
-            self.writer.commit(
-                Entry(Type.SLEPT, {"seconds": seconds, "until": clock.after(seconds)}, step=self.step.number)
-            )
+            slept: events.Slept = {"seconds": seconds, "until": clock.after(seconds)}
+            if self.step.patches:
+                slept["patches"] = self.step.patches
+            self.writer.commit(Entry(Type.SLEPT, slept, step=self.step.number))
         self.resume()
 
     def resume(self) -> None:

@@ -77,7 +77,7 @@ def exceeded(lease: Lease, step: Step | None) -> str | None:
     budget, run, free = budget_of(lease), lease.run, lease.history.free_steps
     if step and step.number - free > budget.steps:
         return f"It has used its budget of {budget.steps:,} steps."
-    if step and budget.tool_calls is not None and step.ordinal - free > budget.tool_calls:
+    if step and budget.tool_calls is not None and step.ordinal - lease.history.free_calls > budget.tool_calls:
         return f"It has used its budget of {budget.tool_calls:,} tool calls."
     if budget.active_seconds is not None and run.active_ms / 1000 >= budget.active_seconds:
         return f"It has used its budget of {budget.active_seconds:g} active seconds."

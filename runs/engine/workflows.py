@@ -2,17 +2,16 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any
 
-from runs.engine import calls, children
+from runs.engine import batches, calls, children
 from runs.engine.lease import Lease
-from runs.engine.suspension import Latch, call_site
+from runs.engine.replay import Replay, has_acted
+from runs.engine.suspension import Latch
 from runs.engine.user_code import describe
-from runs.journal import Stale
-from runs.states import Pause, State, StepKind, StepState
+from runs.states import State, StepKind, StepState
 from runs.steps import Step
 from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec, sizes
 from sayso.agents import Runnable, Workflow
@@ -20,7 +19,9 @@ from sayso.builtin_tools import Delegation, Question, note_tool, plan_tool, slee
 from sayso.context import inside_workflow
 from sayso.exceptions import DefinitionError, InvalidValue
 from sayso.options import check_number
+from sayso.tools import BuiltIn
 
+MAX_PATCH_NAME = 100
 _MAX_CAUSES = 20
 
 
@@ -42,12 +43,12 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
         output = latch.run(workflow.function, ctx, *arguments)
     except BaseException as error:  # Even sys.exit() in a workflow is only that run's failure.
         ctx.raise_if_suspended()
-        ctx.require_all_replayed(f"raises {describe(error)}")
+        ctx.replay.require_all_replayed(f"raises {describe(error)}")
         raise WorkflowFailed(error, ctx.step_that_raised(error)) from None
     finally:
         inside_workflow.reset(entered)
     ctx.raise_if_suspended()
-    ctx.require_all_replayed("returns")
+    ctx.replay.require_all_replayed("returns")
     if sizes.exceeds(output, sizes.MAX_RESULT_BYTES):
         why = f"The workflow's output is larger than {sizes.MAX_RESULT_BYTES >> 20} MB. Return a reference to the data."
         raise WorkflowFailed(ValueError(why), None)
@@ -59,13 +60,11 @@ class ReplayContext:
 
     def __init__(self, lease: Lease, latch: Latch) -> None:
         self._lease = lease
-        self._taken = 0
+        self.replay = Replay(lease)
         self._now: datetime = lease.history.fork.get("began", lease.history.started.at)
         self._latch = latch
         self._failures: list[tuple[Exception, Step, int]] = []
         """Each with its step, and with how far the workflow had come by then."""
-        self._reusable: list[Step] = []
-        """What it did while it was failing at a step that has since been tried again. None of it is done twice."""
 
     @property
     def context(self) -> dict[str, Any]:
@@ -79,19 +78,26 @@ class ReplayContext:
         if not isinstance(tool, Tool) and not self._latch.caught:
             raise DefinitionError(f"ctx.call takes a tool, and {tool!r} is not one. Put @tool above its function.")
         step = self._call(tool, args)
-        assert step.ending
-        outcome = step.outcome
-        if step.state is StepState.REJECTED:
-            raise Rejected(outcome["reason"], step.ending.actor or None)
-        if step.state is StepState.FAILED:
-            raise self._failure(ToolError(outcome["error"]), step)
-        result = copy.deepcopy(outcome["result"])  # The workflow may change it, and the history's must stay as it was.
-        if "unverified" in outcome:
-            raise Unverified(f"{step.tool} ran. {outcome['unverified']}", result)
-        try:  # Gives back the tool's own type, such as a dataclass, where today's still fits.
-            return tool.returns.validate(result) if tool.returns else result
-        except InvalidValue:
-            return result
+        result = self._result(step, tool)
+        if step.state is not StepState.DONE or "unverified" in step.outcome:
+            raise result
+        return result
+
+    def call_all(self, tool: Tool, items: Iterable[Mapping[str, Any]], /) -> list[Any]:
+        self._latch.check()
+        if not isinstance(tool, Tool) or isinstance(tool, BuiltIn):
+            raise DefinitionError(
+                f"ctx.call_all takes a tool of your own, not {tool!r}. For agents, use ctx.map."
+            )
+        self._lease.worker.check_name(self._lease.agent.name, tool)
+        arguments = _batch_arguments(items)
+        with self._latch:
+            self._lease.worker.adopt(self._lease.agent.name, tool)
+            steps = self.replay.next_batch(tool.name, arguments)
+            fresh = [step for step in steps if step.number not in self._lease.history.superseded]
+            batches.settle_batch(self._lease, fresh, tool)
+        self._now = max((step.ending.at for step in fresh if step.ending), default=self._now)
+        return [self._result(step, tool) for step in steps]
 
     def delegate(self, agent: Runnable | str, input: Any) -> Any:
         step = self._call(self._delegation(agent), {"input": input})
@@ -109,7 +115,7 @@ class ReplayContext:
         if any(sizes.exceeds(each, sizes.MAX_ARGUMENT_BYTES) for each in inputs):
             raise DefinitionError(f"An input of ctx.map may be at most {sizes.MAX_ARGUMENT_BYTES >> 20} MB.")
         with self._latch:
-            steps = [self._next(StepKind.TOOL, to.name, {"input": each}) for each in inputs]
+            steps = [self.replay.next(StepKind.TOOL, to.name, {"input": each}) for each in inputs]
             fresh = [step for step in steps if step.number not in self._lease.history.superseded]
             children.settle_map(self._lease, fresh, to, min(concurrency, children.MAX_CHILDREN))
         self._now = max((step.ending.at for step in fresh if step.ending), default=self._now)
@@ -138,19 +144,25 @@ class ReplayContext:
         if not self._latch.caught:
             check_number("The length of ctx.sleep", seconds, zero=True)
         with self._latch:
-            step = self._next(StepKind.SLEEP)
+            step = self.replay.next(StepKind.SLEEP)
             if not step.recorded:
                 step.args = {"seconds": seconds}
             calls.settle(self._lease, [step], lambda name: sleep_tool())
         assert step.ending
         self._now = step.ending.at
 
+    def patched(self, name: str) -> bool:
+        self._latch.check()
+        if not (isinstance(name, str) and 0 < len(name.strip()) <= len(name) <= MAX_PATCH_NAME):
+            raise DefinitionError(f"ctx.patched takes a name for the change: text of 1 to {MAX_PATCH_NAME} characters.")
+        return self.replay.patched(name)
+
     def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
         if not self._latch.caught:
             self._lease.worker.check_name(self._lease.agent.name, tool)
         with self._latch:
             self._lease.worker.adopt(self._lease.agent.name, tool)
-            step = self._next(StepKind.TOOL, tool.name, args)
+            step = self.replay.next(StepKind.TOOL, tool.name, args)
             if step.state is not StepState.DONE or tool.secret:
                 calls.settle(self._lease, [step], lambda name: tool)
         assert step.ending
@@ -158,8 +170,13 @@ class ReplayContext:
             self._now = step.ending.at
         return step
 
+    def _result(self, step: Step, tool: Tool) -> Any:
+        result = _result(step, tool)
+        return self._failure(result, step) if step.state is StepState.FAILED else result
+
     def _failure(self, error: Exception, step: Step) -> Exception:
-        self._failures.append((error, step, self._taken))
+        self.replay.has_failed = True
+        self._failures.append((error, step, self.replay.taken))
         return error
 
     def _delegation(self, agent: Runnable | str) -> Delegation:
@@ -173,11 +190,6 @@ class ReplayContext:
         if self._latch.caught:
             raise self._latch.caught
 
-    def require_all_replayed(self, instead: str) -> None:
-        """Pause the run if the workflow has ended short of a recorded step."""
-        if (step := self._lease.history.step(self._following())) and step.recorded:
-            self._diverged(step, instead)
-
     def step_that_raised(self, error: BaseException) -> Step | None:
         """Return the step whose failure ended the workflow, which resuming the run tries again.
 
@@ -188,73 +200,49 @@ class ReplayContext:
         while (cause := named[-1].__cause__) and len(named) < _MAX_CAUSES:
             named.append(cause)
         for failure, step, taken in reversed(self._failures):
-            is_handled = failure is error.__context__ and not any(map(_has_acted, history.steps[step.number :]))
+            is_handled = failure is error.__context__ and not any(map(has_acted, history.steps_after(step)))
             # A reused child has no place in the journal's order, so the steps taken since could not be passed over.
-            can_retry = step.number not in history.superseded or taken == self._taken
+            can_retry = step.number not in history.superseded or taken == self.replay.taken
             if can_retry and (is_handled or any(failure is each for each in named)):
                 return step
         return None
 
-    def _following(self) -> int:
-        """Return the number of the next step in the workflow's own order, which passes over superseded steps."""
-        number = self._taken + 1
-        while number in self._lease.history.superseded:
-            number += 1
-        return number
 
-    def _next(self, kind: StepKind, tool: str = "", args: Any = None) -> Step:
-        """Return the workflow's next step: the recorded one if it matches, or else a new one."""
-        history = self._lease.history
-        site = f"{self._lease.run.version} {call_site()}" if self._failures or self._reusable else ""
-        if self._reusable and (done := self._reused(tool, codec.as_stored(args), site)):
-            return done
-        self._taken = self._following()
-        if self._taken + 1 in history.superseded:
-            passed = history.steps[self._taken : self._following() - 1]
-            self._reusable += filter(_has_acted, passed)
-        step = history.step(self._taken)
-        is_alike = step and step.kind is kind and step.asked_tool == tool
-        if step and is_alike and codec.same(step.asked, args):
-            return step
-        asked = codec.as_stored(sizes.kept_arguments(args))
-        if step is None:
-            step = history.add(kind, tool, asked)
-            step.site = site
-            return step
-        if not (is_alike and codec.same(step.asked, asked)):
-            self._diverged(step, f"does {_spell(kind, tool, asked)}")
-        return step
-
-    def _reused(self, tool: str, asked: Any, site: str) -> Step | None:
-        """Return the step that already made this call while the workflow was failing, if there is one.
-
-        A call from another line is another operation. Once the code has changed, lines can no longer tell, and an
-        identical call is taken to be the same unless the journal has it as a step of its own.
-        """
-
-        def is_alike(step: Step | None) -> bool:
-            return step is not None and step.asked_tool == tool and codec.same(step.asked, asked)
-
-        is_recorded = is_alike(self._lease.history.step(self._following()))
-        for at, done in enumerate(self._reusable):
-            is_of_other_code = not done.site.startswith(self._lease.run.version)
-            if is_alike(done) and (done.site == site or (is_of_other_code and not is_recorded)):
-                return self._reusable.pop(at)
-        return None
-
-    def _diverged(self, step: Step, instead: str) -> NoReturn:
-        """Pause the run, because the code no longer does what the journal has."""
-        recorded = _spell(step.kind, step.asked_tool, step.asked)
-        detail = f"At step {step.number} the journal has {recorded}, but the code now {instead}"
-        while True:
-            self._lease.require_running()
-            with suppress(Stale):
-                self._lease.pause(Pause.CODE_CHANGED, f"{detail}. Resume the run once the code fits again.")
+def _result(step: Step, tool: Tool) -> Any:
+    """Return a settled call's result, or the exception that says why it has none."""
+    assert step.ending
+    outcome = step.outcome
+    if step.state is StepState.REJECTED:
+        return Rejected(outcome["reason"], step.ending.actor or None)
+    if step.state is StepState.FAILED:
+        return ToolError(outcome["error"])
+    result = copy.deepcopy(outcome["result"])  # The workflow may change it, and the history's must stay as it was.
+    if "unverified" in outcome:
+        return Unverified(f"{step.tool} ran. {outcome['unverified']}", result)
+    try:  # Gives back the tool's own type, such as a dataclass, where today's still fits.
+        return tool.returns.validate(result) if tool.returns else result
+    except InvalidValue:
+        return result
 
 
-def _has_acted(step: Step) -> bool:
-    """Check whether the step changed the world, or started a child that may have."""
-    return bool(step.child or (step.intent and step.state is StepState.DONE))
+def _batch_arguments(items: Any) -> list[dict[str, Any]]:
+    """Return the items of `ctx.call_all` as a list. Raises `DefinitionError` unless all of them can be proposed."""
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise DefinitionError(
+            "ctx.call_all takes a list of dicts of arguments. For a single call, use ctx.call."
+        )
+    found = []
+    for number, item in enumerate(items, 1):
+        if number > batches.MAX_CALLS:
+            raise DefinitionError(f"ctx.call_all takes at most {batches.MAX_CALLS:,} calls. Split them into batches.")
+        if not (isinstance(item, Mapping) and all(isinstance(name, str) for name in item)):
+            kind = type(item).__name__
+            raise DefinitionError(f"Item {number} of ctx.call_all ({kind}) must be a dict of arguments by their names.")
+        found.append(codec.as_stored(sizes.kept_arguments(dict(item))))  # A generator may go on to change it.
+    if sizes.exceeds(found, batches.MAX_BYTES):
+        most = batches.MAX_BYTES >> 20
+        raise DefinitionError(f"The arguments of one ctx.call_all may be at most {most} MB. Split them into batches.")
+    return found
 
 
 def _outcome(step: Step) -> Outcome:
@@ -264,10 +252,3 @@ def _outcome(step: Step) -> Outcome:
     return Outcome(
         step.child or None, state, ended.get("result"), ended.get("error"), [*ended.get("flags", [])], writes
     )
-
-
-def _spell(kind: StepKind, tool: str, asked: Any) -> str:
-    """Return a step in words, for the message that says where the code and the journal differ."""
-    if kind is not StepKind.TOOL:
-        return "a sleep" if kind is StepKind.SLEEP else "a model call"
-    return f"{tool}({', '.join(f'{name}={value!r}' for name, value in codec.plain(asked).items())})"

@@ -114,6 +114,10 @@ def for_step(step: Step, entry: Entry, tool: Tool | None = None, args: Any = Non
         added["asked"] = step.asked
         if step.site:
             added["site"] = step.site
+        if step.batch:
+            added["batch"] = step.batch
+        if step.patches:
+            added["patches"] = step.patches
     if args is not None and args != step.args:
         added["args"] = args
     if tool and tool.effect != step.effect:

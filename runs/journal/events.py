@@ -51,6 +51,7 @@ class Type(StrEnum):
     MODEL_FAILED = "model.failed"
 
     PROPOSED = "call.proposed"
+    BATCHED = "call.batched"
     ALLOWED = "call.allowed"
     INTENDED = "call.intended"
     PROGRESS = "call.progress"
@@ -237,6 +238,10 @@ class _ToolStep(_Event, total=False):
     """On a step's first event: the arguments as the agent gave them."""
     site: Safe[str]
     """On the first event of a step that a workflow took after a failure: the place in the code that asked."""
+    batch: Safe[int]
+    """On the first event of a call of `ctx.call_all`: the number of its batch's first step."""
+    patches: Safe[Sequence[str]]
+    """On a step's first event: the names for which `ctx.patched` was true since the step before it."""
     args: Any
     """The validated arguments, if they differ from those that the step had."""
     effect: Safe[str]
@@ -290,6 +295,10 @@ class Proposed(_ToolStep, _Clearance, _Declaration, closed=True):
     """A call was asked for, and there is nothing else to record of it yet. An outside agent's declares its tool."""
 
     action: NotRequired[Safe[str]]
+
+
+class Batched(_ToolStep, closed=True):
+    """A call was asked for together with the one before it. The run's budget of steps counts only a batch's first."""
 
 
 class Allowed(_ToolStep, _Clearance, closed=True):
@@ -439,6 +448,7 @@ class Slept(_Event, closed=True):
 
     seconds: Safe[float]
     until: Safe[datetime]
+    patches: NotRequired[Safe[Sequence[str]]]
 
 
 class Woke(_Event, closed=True):
@@ -539,8 +549,8 @@ class Closed(_Closing, closed=True):
 
 Data = (
     Created | Claimed | Inherited | Parked | Released | Paused | Resumed | Completed | Failed | Cancelled | Replied
-    | ModelFailed | Proposed | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late | Masked
-    | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened
+    | ModelFailed | Proposed | Batched | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late
+    | Masked | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened
     | Decided | Commented | Escalated | Closed
 )  # fmt: skip
 """The data of any event."""

@@ -82,6 +82,8 @@ class Entry:
         @overload
         def __init__(self, type: Literal[Type.PROPOSED], data: events.Proposed, **kw: Unpack[Columns]) -> None: ...
         @overload
+        def __init__(self, type: Literal[Type.BATCHED], data: events.Batched, **kw: Unpack[Columns]) -> None: ...
+        @overload
         def __init__(self, type: Literal[Type.ALLOWED], data: events.Allowed, **kw: Unpack[Columns]) -> None: ...
         @overload
         def __init__(self, type: Literal[Type.INTENDED], data: events.Intended, **kw: Unpack[Columns]) -> None: ...
@@ -191,6 +193,7 @@ Record = (
     | RecordOf[Literal[Type.COMPLETED], events.Completed]
     | RecordOf[Literal[Type.CANCELLED], events.Cancelled]
     | RecordOf[Literal[Type.PROPOSED], events.Proposed]
+    | RecordOf[Literal[Type.BATCHED], events.Batched]
     | RecordOf[Literal[Type.ALLOWED], events.Allowed]
     | RecordOf[Literal[Type.PROGRESS], events.Progress]
     | RecordOf[Literal[Type.NOT_HAPPENED], events.NotHappened]
