@@ -314,6 +314,8 @@ def batch_of(run: Run, history: History, step: Step) -> str:
     """
     if run.parent_id and run.slots:
         return f"{run.parent_id}-{run.batch}"
+    if step.batch:
+        return f"{run.id}-{step.batch}"
     beside = [each for each in history.steps[max(0, step.number - 2) : step.number + 1] if each.number != step.number]
     has_company = any(each.kind is StepKind.TOOL and each.proposed_in == step.proposed_in for each in beside)
     return f"{run.id}-{step.proposed_in}" if has_company else ""

@@ -86,9 +86,7 @@ class ReplayContext:
     def call_all(self, tool: Tool, items: Iterable[Mapping[str, Any]], /) -> list[Any]:
         self._latch.check()
         if not isinstance(tool, Tool) or isinstance(tool, BuiltIn):
-            raise DefinitionError(
-                f"ctx.call_all takes a tool of your own, not {tool!r}. For agents, use ctx.map."
-            )
+            raise DefinitionError(f"ctx.call_all takes a tool of your own, not {tool!r}. For agents, use ctx.map.")
         self._lease.worker.check_name(self._lease.agent.name, tool)
         arguments = _batch_arguments(items)
         with self._latch:
@@ -228,9 +226,7 @@ def _result(step: Step, tool: Tool) -> Any:
 def _batch_arguments(items: Any) -> list[dict[str, Any]]:
     """Return the items of `ctx.call_all` as a list. Raises `DefinitionError` unless all of them can be proposed."""
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-        raise DefinitionError(
-            "ctx.call_all takes a list of dicts of arguments. For a single call, use ctx.call."
-        )
+        raise DefinitionError("ctx.call_all takes a list of dicts of arguments. For a single call, use ctx.call.")
     found = []
     for number, item in enumerate(items, 1):
         if number > batches.MAX_CALLS:

@@ -224,12 +224,14 @@ python sayso.Breaker(): [1.failures, 2.cooldown]
 python sayso.Budget: [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
 python sayso.Budget(): [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
 python sayso.ChildFailed: [outcome]
-python sayso.Context: [ask, call, context, delegate, map, note, now, plan, sleep]
+python sayso.Context: [ask, call, call_all, context, delegate, map, note, now, patched, plan, sleep]
 python sayso.Context.ask(): [1.question, 2.choices, 3.to, 4.timeout]
 python sayso.Context.call(): [1.tool]
+python sayso.Context.call_all(): [1.tool, 2.items]
 python sayso.Context.delegate(): [1.agent, 2.input]
 python sayso.Context.map(): [1.agent, 2.inputs, 3.concurrency]
 python sayso.Context.note(): [1.name, 2.value]
+python sayso.Context.patched(): [1.name]
 python sayso.Context.plan(): [1.steps]
 python sayso.Context.sleep(): [1.seconds]
 python sayso.File: [data, media_type, name]
@@ -342,10 +344,10 @@ values of approval state: [answered, approved, expired, pending, rejected, super
 values of decision: [answer, approve, edit, happened, not_happened, reject, retract]
 values of effect: [idempotent, read, write]
 values of event type: [approval.closed, approval.commented, approval.decided, approval.escalated, approval.opened,
-  call.allowed, call.failed, call.fell_back, call.intended, call.late, call.masked, call.not_happened, call.progress,
-  call.proposed, call.refused, call.retrying, call.succeeded, call.unknown, child.ended, child.started, model.failed,
-  model.replied, run.cancelled, run.claimed, run.completed, run.created, run.failed, run.inherited, run.parked,
-  run.paused, run.released, run.resumed, sleep.ended, sleep.started, thread.said]
+  call.allowed, call.batched, call.failed, call.fell_back, call.intended, call.late, call.masked, call.not_happened,
+  call.progress, call.proposed, call.refused, call.retrying, call.succeeded, call.unknown, child.ended, child.started,
+  model.failed, model.replied, run.cancelled, run.claimed, run.completed, run.created, run.failed, run.inherited,
+  run.parked, run.paused, run.released, run.resumed, sleep.ended, sleep.started, thread.said]
 values of policy on_timeout: [cancel, reject]
 values of policy then: [allow, ask, deny]
 values of reason for a pause: [budget, code_changed, crash_loop, loop, operator]
