@@ -169,6 +169,9 @@ class OutboxNotifier(Notifier):
     def tell_owner(self, run: Run, type: str, about: str) -> Change:
         return Change.writing(lambda _: outbox.tell_owner(run, type, about))
 
+    def tell_of_schedule(self, agent: str, type: str, about: str) -> None:
+        outbox.tell_of_schedule(agent, type, about)
+
     def tell_ended(self, run: Run, authority: bytes) -> Change:
         if not outbox.wants_endings(authority):
             return Change()

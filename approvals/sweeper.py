@@ -5,6 +5,7 @@ from approvals.gate import BACKENDS
 from approvals.selectors import listing
 from people import admin_chain
 from runs.engine import rollout
+from runs.schedules.sweeper import notify_of_overdue
 from runs.sweeper import advance_due_threads, notify_of_unattended, unblock
 
 # What this process last swept under. They only save work: with any other value, the sweep looks again.
@@ -20,6 +21,7 @@ def process_deadlines() -> None:
         unblock()
     advance_due_threads(BACKENDS)
     notify_of_unattended(BACKENDS.notifier)
+    notify_of_overdue(BACKENDS.notifier)
 
 
 def sweep_approvals() -> None:

@@ -99,6 +99,10 @@ class Notifier(ABC):
         """Return the change that notifies the agent's owner, once for each `type` and `about`."""
 
     @abstractmethod
+    def tell_of_schedule(self, agent: str, type: str, about: str) -> None:
+        """Tell an agent's owner that a tick did not run, once for each `type` and `about`. It writes at once."""
+
+    @abstractmethod
     def tell_ended(self, run: Run, authority: bytes) -> Change:
         """Return the change that tells webhooks of a run's end.
 

@@ -73,7 +73,7 @@ class History:
 
     @property
     def requesters(self) -> list[str]:
-        """Its requester, and whoever forked it or a run that it descends from."""
+        """Its requester, and whoever forked it or a run that it descends from, or pressed Run now for one."""
         return [name for name in (self.created.actor, *self.created.data.get("forkers", [])) if name]
 
     @property

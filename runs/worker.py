@@ -21,6 +21,7 @@ from runs import broker
 from runs.database import DATABASE_AWAY, outage_of, share_connection
 from runs.engine.rollout import queue_for
 from runs.engine.workers import LocalWorker
+from runs.schedules.sweeper import ScheduleSweeper
 from runs.sweeper import Sweeper
 from runs.tasks import LookAtRun
 
@@ -43,6 +44,7 @@ class WorkerService:
             Routine("heartbeat", worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
             Routine("rollout", worker.follow_rollout, ROLLOUT_SECONDS),
             Routine("sweeper", Sweeper(worker).sweep, SWEEP_SECONDS),
+            Routine("schedules", ScheduleSweeper(worker).sweep, SWEEP_SECONDS),
             *routines,
         ]
 

@@ -7,6 +7,7 @@ from sayso.context import Context
 from sayso.exceptions import Rejected, Retryable, ToolError, Unverified
 from sayso.options import Breaker, Budget, Retry
 from sayso.remote.mcp import mcp_tools
+from sayso.schedules import Schedule
 from sayso.tools import Tool, tool
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Rejected",
     "Retry",
     "Retryable",
+    "Schedule",
     "Tool",
     "ToolCall",
     "ToolError",

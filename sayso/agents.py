@@ -2,14 +2,15 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 from sayso.builtin_tools import Delegation, note_tool, plan_tool
-from sayso.exceptions import DefinitionError
+from sayso.exceptions import DefinitionError, InvalidValue
 from sayso.options import Breaker, Budget, Retry, check_group, check_name, check_number, check_type, refuse_unknown
 from sayso.reach import reach_of
-from sayso.schemas import Annotation
+from sayso.schedules import Schedule, check_schedules
+from sayso.schemas import Annotation, Schema
 from sayso.signatures import parameters
 from sayso.tools import Tool
 
@@ -23,6 +24,7 @@ class Runnable:
     """The base class of the two kinds of agent, `Agent` and `Workflow`."""
 
     description = ""
+    schedules: tuple[Schedule, ...] = ()
 
     def __init__(self, name: str, budget: Budget, owner: str | None) -> None:
         self.name = check_name("an agent", name)
@@ -57,6 +59,7 @@ class Agent(Runnable):
         output: Any = None,
         budget: Budget = _DEFAULT_BUDGET,
         owner: str | None = None,
+        schedule: Schedule | Sequence[Schedule] | None = None,
         fallback_model: Any = None,
         settings: Mapping[str, Any] | None = None,
         max_tokens: int | None = None,
@@ -80,6 +83,7 @@ class Agent(Runnable):
         check_type(f"{what}: plan", plan, bool, "True or False")
         check_type(f"{what}: scratchpad", scratchpad, bool, "True or False")
         self.description = description
+        self.schedules = check_schedules(what, schedule, _prompt_problems)
         self.window = window
         self.model = model
         self.fallback_model = fallback_model
@@ -119,6 +123,11 @@ class Agent(Runnable):
         return agent
 
 
+def _prompt_problems(input: Any) -> dict[str, str]:
+    is_empty = input is None or not str(input).strip()
+    return {"": "is empty, so the model would have nothing to answer"} if is_empty else {}
+
+
 def _check_instructions(what: str, instructions: object) -> None:
     if not callable(instructions):
         return check_type(f"{what}: instructions", instructions, str, "text, or a function of the run's context")
@@ -147,7 +156,14 @@ def _check_settings(what: str, settings: Mapping[str, Any], max_tokens: int | No
 class Workflow(Runnable):
     """A function `(ctx, input)` whose calls through `ctx` are durable steps."""
 
-    def __init__(self, function: Callable[..., Any], name: str, budget: Budget, owner: str | None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        budget: Budget,
+        owner: str | None,
+        schedule: Schedule | Sequence[Schedule] | None = None,
+    ) -> None:
         super().__init__(name, budget, owner)
         what = f"Workflow {name!r}"
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
@@ -163,6 +179,17 @@ class Workflow(Runnable):
             self.input = Annotation(taken[1].annotation) if annotated else None
         except TypeError as error:
             raise DefinitionError(f"{what}: the type of its input has no JSON schema ({error}).") from None
+        self.schedules = check_schedules(what, schedule, self._input_problems)
+
+    def _input_problems(self, input: Any) -> dict[str, str]:
+        if self.input is None:
+            return {} if self.takes_input or input is None else {"": "is given, but the workflow takes none"}
+        try:
+            if not (problems := Schema(self.input.schema).problems(input)):
+                self.input.validate(copy.deepcopy(input))
+        except InvalidValue as error:
+            return error.problems
+        return problems
 
     @property
     def input_schema(self) -> dict[str, Any]:
@@ -178,7 +205,11 @@ class Workflow(Runnable):
 def workflow(function: Callable[..., Any], /) -> Workflow: ...
 @overload
 def workflow(
-    *, name: str | None = None, budget: Budget = ..., owner: str | None = None
+    *,
+    name: str | None = None,
+    budget: Budget = ...,
+    owner: str | None = None,
+    schedule: Schedule | Sequence[Schedule] | None = None,
 ) -> Callable[[Callable[..., Any]], Workflow]: ...
 def workflow(
     function: Callable[..., Any] | None = None,
@@ -187,13 +218,14 @@ def workflow(
     name: str | None = None,
     budget: Budget = _DEFAULT_BUDGET,
     owner: str | None = None,
+    schedule: Schedule | Sequence[Schedule] | None = None,
     **unknown: Any,
 ) -> Workflow | Callable[[Callable[..., Any]], Workflow]:
     """Make an agent of a function. The function's name is the agent's."""
-    refuse_unknown("@workflow", unknown, ["name", "budget", "owner"])
+    refuse_unknown("@workflow", unknown, ["name", "budget", "owner", "schedule"])
 
     def decorate(function: Callable[..., Any]) -> Workflow:
-        return Workflow(function, name or getattr(function, "__name__", ""), budget, owner)
+        return Workflow(function, name or getattr(function, "__name__", ""), budget, owner, schedule)
 
     return decorate if function is None else decorate(function)
 

@@ -88,6 +88,7 @@ KINDS = {
     "people": Category("People and groups", prefixes=("user.", "group.", "totp.")),
     "tokens": Category("Tokens", prefixes=("token.",)),
     "holds": Category("Holds", prefixes=("hold.",)),
+    "schedules": Category("Schedules", prefixes=("schedule.",)),
     "signins": Category("Sign-ins", prefixes=("signin.",)),
     "settings": Category("Notifications, redaction", prefixes=("destination.", "redaction.")),
     "data": Category("Erasures, keys, exports", prefixes=("conversation.", "retention.", "keys.", "audit.")),
@@ -148,7 +149,7 @@ class Search:
             ]
             events = events.filter(Q(actor=self.person) | about_them | Q(seq__in=moved))
         for name in filter(None, (self.tool, self.agent)):
-            events = events.filter(_type_starts_with("hold.", "retention.", "tool."), subject=name)
+            events = events.filter(_type_starts_with("hold.", "retention.", "schedule.", "tool."), subject=name)
         return events
 
 

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.text import Truncator
 
 from approvals.models import Kind, Notice
-from approvals.notifications.outbox import ASKING, Topic
+from approvals.notifications.outbox import ASKING, Topic, scheduled_agent
 from approvals.selectors.details import approval_details
 from runs.journal import Erased
 from sayso.exceptions import Tampered
@@ -32,6 +32,15 @@ _WORDS: dict[str, tuple[str, str]] = {
         "Write still running",
         "It is not repeated while its earlier attempt runs. If that hangs, restart the worker that the run names.",
     ),
+    Topic.MISSED: (
+        "Schedule missed",
+        "It did not start on time, as when no worker has the agent or it is on hold. The agent's page says what ran.",
+    ),
+    Topic.BLOCKED: (
+        "Schedule held up",
+        "It starts no new run until its earlier run ends. See what that run waits for, or cancel it.",
+    ),
+    Topic.REFUSED: ("Schedule cannot start", "Its run was refused. The agent's page says why, and what to do."),
     Topic.TAMPERED: (
         "Record altered",
         "The record of this run fails its check, so none of it is executed. Run `sayso audit verify`.",
@@ -87,13 +96,15 @@ def compose_test(by: str, site: str) -> OutgoingMessage:
 
 
 def headline(notice: Notice) -> str:
-    agent = notice.run.agent if notice.run else ""
+    agent = notice.run.agent if notice.run else scheduled_agent(notice)
     tool = notice.approval.tool if notice.approval and notice.approval.kind in (Kind.ACTION, Kind.OUTCOME) else ""
     return f"{_heading(notice)}: {sanitise(f'{tool} by {agent}' if tool else agent)}"
 
 
 def link(notice: Notice, site: str) -> str:
     """Return the URL of the notice's page. It has no token: opening it takes a sign-in and decides nothing."""
+    if agent := scheduled_agent(notice):
+        return site + reverse("agent", args=[agent])
     subject = notice.approval or notice.run
     return site + (subject.get_absolute_url() if subject else "/")
 

@@ -26,6 +26,9 @@ class Topic(StrEnum):
     TAMPERED = "run.tampered"
     LATE = "write.late"
     STUCK = "write.stuck"
+    MISSED = "schedule.missed"
+    BLOCKED = "schedule.blocked"
+    REFUSED = "schedule.refused"
     SEALED = "audit.sealed"
 
 
@@ -60,8 +63,22 @@ def takes(destination: Destination, type: str) -> bool:
 
 def tell_owner(run: Run, type: str, about: str) -> None:
     """Notify the group that owns the run's agent, or else the operators."""
-    owner = PublishedAgent.objects.filter(name=run.agent).values_list("owner", flat=True).first()
-    _write(type, about, [f"group:{owner}" if owner else f"role:{Role.OPERATOR}"], run.id)
+    _write(type, about, [_owner_of(run.agent)], run.id)
+
+
+def tell_of_schedule(agent: str, type: str, about: str) -> None:
+    """Notify an agent's owner of a tick. It has no run, so `about` starts with the agent's name."""
+    _write(type, f"{agent} {about}", [_owner_of(agent)], None)
+
+
+def scheduled_agent(notice: Notice) -> str:
+    """Return the agent whose schedule a notice is about, or nothing if it is about something else."""
+    return notice.about.partition(" ")[0] if notice.type.startswith("schedule.") else ""
+
+
+def _owner_of(agent: str) -> str:
+    owner = PublishedAgent.objects.filter(name=agent).values_list("owner", flat=True).first()
+    return f"group:{owner}" if owner else f"role:{Role.OPERATOR}"
 
 
 def tell_deciders(approval: Approval, type: str, groups: Iterable[str]) -> None:

@@ -15,6 +15,7 @@ from people.keys import keyring
 from people.models import Installation
 from people.roles import COMMAND_LINE
 from runs import holds
+from runs.schedules.operating import pass_over_restored
 from sayso.exceptions import Conflict, Invalid, Misconfigured
 
 
@@ -73,6 +74,7 @@ def restore(file: Path) -> None:
             database.apply_migrations()
             keyring()
             holds.hold(COMMAND_LINE, holds.EVERYTHING)
+            pass_over_restored()
             Session.objects.all().delete()  # Some may have been ended since.
         except BaseException:
             kind.empty()

@@ -56,7 +56,7 @@ def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = 
         _require_settled(original, history)
     _validate(how, agent, history)
     run = starting.new_run(actor, original.agent, original.labels)
-    run.requester_id, run.forked_from = original.requester_id, original
+    run.requester_id, run.scheduled, run.forked_from = original.requester_id, original.scheduled, original
     inherited = [*_secrets(original), *_copied_events(records, how.step), *_supplied(actor, history, how)]
     data = _created_data(actor, original, records, history, how)
     faults.point("fork:read")

@@ -104,7 +104,7 @@ def _create_child(lease: Lease, step: Step, batch: int, slots: int) -> Change:
     """Return the change that records a delegation and creates its child run."""
     parent, created = lease.run, lease.history.created
     child = Run(id=new_id(), agent=step.tool, parent_id=parent.id, lineage=step.key(parent), batch=batch, slots=slots)
-    for name in ("requester_id", "conversation", "labels", "traceparent"):
+    for name in ("requester_id", "conversation", "labels", "traceparent", "scheduled"):
         setattr(child, name, getattr(parent, name))
     inherited: _Inherited = {"context": created.data["context"], "labels": created.data["labels"]}
     if "forkers" in created.data:

@@ -87,6 +87,17 @@ class _Event(TypedDict, total=False):
 # Runs
 
 
+class ScheduledBy(TypedDict, closed=True):
+    """The schedule that started a run, as it was then, and the tick."""
+
+    id: str
+    cron: str
+    tz: str
+    tick: str
+    by: str
+    """The operator who pressed Run now, or nothing."""
+
+
 class Created(_Event, closed=True):
     """A run was asked for. This is always its first event."""
 
@@ -100,6 +111,7 @@ class Created(_Event, closed=True):
     """A hash of a request that had an idempotency key, which tells a repeat from another request."""
     ceilings: NotRequired[Safe[list[dict[str, Any]]]]
     """For a child: the `tokens` and `cost` that each ancestor's budget allowed."""
+    schedule: NotRequired[Safe[ScheduledBy]]
     fork: NotRequired[Fork]
     forkers: NotRequired[Safe[list[str]]]
     originals: NotRequired[Safe[list[str]]]

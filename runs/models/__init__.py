@@ -4,6 +4,7 @@ from runs.models import stats
 from runs.models.journal import Event, Run
 from runs.models.ledgers import Action, BusinessKey, Circuit, Hold, SharedResult, Thread
 from runs.models.published import AgentVersion, PublishedAgent, PublishedTool, Worker
+from runs.models.schedules import PublishedSchedule, Tick
 
 __all__ = [
     "Action",
@@ -13,10 +14,12 @@ __all__ = [
     "Event",
     "Hold",
     "PublishedAgent",
+    "PublishedSchedule",
     "PublishedTool",
     "Run",
     "SharedResult",
     "Thread",
+    "Tick",
     "Worker",
     "stats",
 ]

@@ -41,6 +41,7 @@ class Run(models.Model):
     slots = models.IntegerField(default=0, help_text="How many of its batch may run at once; 0 is any.")
     forked_from = models.ForeignKey("self", models.PROTECT, null=True, related_name="forks", db_index=False)
     outside = models.BooleanField(default=False, help_text="The thread of an agent that runs elsewhere.")
+    scheduled = models.BooleanField(default=False, db_default=False, help_text="A schedule began it or its root.")
     traceparent = models.CharField(max_length=55, default="", help_text="The caller's W3C trace context.")
     labels = models.JSONField(default=dict)
     idempotency_key = models.CharField(max_length=32, default="", help_text="A keyed hash.")
@@ -104,6 +105,13 @@ class Run(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.id])
+
+    @property
+    def requested_for(self) -> str:
+        """Its requester's name, or else what started it, in words that follow "for"."""
+        if self.requester:
+            return f"{self.requester.username}, on a schedule" if self.scheduled else self.requester.username
+        return "a schedule" if self.scheduled else "the command line"
 
     @property
     def ended(self) -> bool:
