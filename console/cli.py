@@ -10,6 +10,7 @@ COMMANDS = {
     "init": "write an agent, a policy, a case and a test to start from",
     "serve": "run the console and a worker in one process",
     "run": "start a run and follow it",
+    "signal": "send a signal to the runs that wait for it",
     "web": "run the console alone (PostgreSQL and Redis)",
     "worker": "run a worker alone (PostgreSQL and Redis)",
     "migrate": "create or upgrade the database",

@@ -6,11 +6,11 @@ from typing import Any, Literal
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router, Status
 from ninja.params import functions as param_functions
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictInt, StrictStr
 
 from people.signin import actor_of
 from runs import starting
-from runs.control import forking, operating
+from runs.control import forking, operating, signalling
 from runs.gate import Backends
 from runs.journal import Journal
 from runs.llm.transcript import stored
@@ -62,6 +62,18 @@ class BulkIn(Body):
     ids: list[str] = Field(description="From 1 to 200.")
 
 
+class SignalIn(Body):
+    agent: str
+    key: StrictStr | StrictInt = Field(description="What runs wait for. A number is the same key as its digits.")
+    data: Any = Field(default=None, description="Any JSON, which the wait returns.")
+
+
+class SignalOut(BaseModel):
+    id: str
+    agent: str
+    sent_at: datetime
+
+
 class Usage(BaseModel):
     steps: int
     tool_calls: int
@@ -99,7 +111,7 @@ class RunOut(BaseModel):
 
 class StepOut(BaseModel):
     number: int
-    kind: str = Field(description="model, tool, question, sleep, child")
+    kind: str = Field(description="model, tool, question, sleep, signal, child")
     child: str | None = Field(description="The run that it delegated to.")
     tool: str | None
     args: Any
@@ -177,6 +189,13 @@ def start_run(request: HttpRequest, body: RunIn, key: str = _KEY) -> Any:
     traceparent = request.headers.get("traceparent", "").strip()
     run = starting.start(actor_of(request), wanted, idempotency_key=key.strip(), traceparent=traceparent)
     return Status(201, serialize_run(run))
+
+
+@router.post("/signals", response={202: SignalOut})
+def send_signal(request: HttpRequest, body: SignalIn, key: str = _KEY) -> Any:
+    """It is kept whether or not a run waits yet. The same `Idempotency-Key` again sends nothing more."""
+    signal = signalling.send(actor_of(request), body.agent, body.key, body.data, idempotency_key=key.strip())
+    return Status(202, {"id": signal.id, "agent": signal.agent, "sent_at": signal.sent_at})
 
 
 @router.get("/runs", response=RunList)
@@ -307,12 +326,15 @@ def _serialize_status(status: RunStatus) -> dict[str, Any]:
     }
 
 
+_STEP_KINDS = {builtin_tools.ASK_PERSON: "question", builtin_tools.WAIT_FOR_SIGNAL: "signal"}
+
+
 def _serialize_step(step: Step) -> dict[str, Any]:
     outcome = step.outcome
     said = [part["text"] for part in outcome.get("parts", []) if part["kind"] == "text"]
     shown = {
         "number": step.number,
-        "kind": "child" if step.child else "question" if step.tool == builtin_tools.ASK_PERSON else step.kind.value,
+        "kind": "child" if step.child else _STEP_KINDS.get(step.tool, step.kind.value),
         "child": step.child or None,
         "tool": step.tool or None,
         "args": step.args,

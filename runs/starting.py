@@ -113,12 +113,12 @@ def require_reach(actor: Actor, name: str) -> None:
         raise Forbidden(f"This token is limited to the agents {', '.join(sorted(actor.agents or []))}.")
 
 
-def find_agent(actor: Actor, name: str) -> PublishedAgent:
-    """Return the published agent of this name, if the actor may start it."""
+def find_agent(actor: Actor, name: str, doing: str = "start it") -> PublishedAgent:
+    """Return the published agent of this name, if Sayso runs it and the actor reaches it."""
     require_reach(actor, name)
     if NAME.fullmatch(name) and (agent := PublishedAgent.objects.filter(name=name).first()):
         if not agent.is_hosted:
-            raise Invalid(f"The agent {name!r} runs elsewhere, so Sayso cannot start it.", {"agent": "runs elsewhere"})
+            raise Invalid(f"The agent {name!r} runs elsewhere, so Sayso cannot {doing}.", {"agent": "runs elsewhere"})
         return agent
     known = [each for each in PublishedAgent.objects.values_list("name", flat=True) if actor.reaches(each)]
     hint = suggest(name, known) if known else "No worker has reported one yet: start one with `sayso serve AGENTS`."

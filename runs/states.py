@@ -20,6 +20,7 @@ ENDED = (State.COMPLETED, State.FAILED, State.CANCELLED)
 class Wait(StrEnum):
     APPROVAL = "approval"  # A person's decision on an action or an unknown outcome.
     TIMER = "timer"  # A sleep or a backoff.
+    SIGNAL = "signal"  # A message from outside, or its timeout.
     TURN = "turn"  # The end of the run that it continues.
     DUPLICATE = "duplicate"  # Another call with the same business key.
     ATTEMPT = "attempt"  # The end of an earlier attempt at a write, which still runs on a worker.
@@ -57,7 +58,7 @@ class StepKind(StrEnum):
 
 class StepState(StrEnum):
     PENDING = "pending"  # Its next attempt is due: it is new, just approved, or between retries.
-    WAITING = "waiting"  # For an approval, or for a sleep to end.
+    WAITING = "waiting"  # For an approval or a signal, or for a sleep to end.
     RUNNING = "running"  # Its intent is on record and its result is not.
     UNKNOWN = "unknown"  # Nobody knows yet whether it happened.
     DONE = "done"

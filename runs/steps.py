@@ -8,8 +8,16 @@ from typing import Any
 from typing_extensions import ReadOnly, TypedDict
 
 from runs.journal import Record, Type, events
-from runs.journal.records import ClosedRecord, DecidedRecord, EndingRecord, FailureRecord, IntendedRecord, OpenedRecord
-from runs.journal.values import ChildWrite, FirstCall, Part
+from runs.journal.records import (
+    ClosedRecord,
+    DecidedRecord,
+    EndingRecord,
+    FailureRecord,
+    IntendedRecord,
+    ListeningRecord,
+    OpenedRecord,
+)
+from runs.journal.values import ChildWrite, FirstCall, HeardSignal, IgnoredSignal, Part
 from runs.models import Run
 from runs.states import SETTLED, Flag, State, StepKind, StepState
 from sayso.options import NAME
@@ -61,6 +69,10 @@ class StepOutcome(TypedDict, total=False):
     cause: ReadOnly[str]
     reason: ReadOnly[str]
     policy: ReadOnly[str]
+    # Of a wait for a signal:
+    signal: ReadOnly[HeardSignal]
+    timed_out: ReadOnly[bool]
+    ignored: ReadOnly[list[IgnoredSignal]]
     # Of a child:
     child: ReadOnly[str]
     state: ReadOnly[str]
@@ -110,6 +122,8 @@ class Step:
     last_seq: int = 0
     child: str = ""
     """The run that it delegated to."""
+    listening: ListeningRecord | None = None
+    """The event that began its latest wait for a signal."""
 
     attempts: int = 0
     tries: int = 0
@@ -226,6 +240,8 @@ class Step:
                 self.state, self.child, self.ending = StepState.WAITING, record.data["child"], None
             case Type.CHILD_ENDED if not self.settled:  # A failed child can be resumed after its parent has gone on.
                 self._settle(StepState.DONE if record.data["state"] == State.COMPLETED else StepState.FAILED, record)
+            case Type.LISTENING:
+                self.state, self.listening = StepState.WAITING, record
             case Type.SLEPT:
                 self.state, self.due, self.args = (
                     StepState.WAITING,
@@ -267,6 +283,7 @@ class Step:
 
     def _start_afresh(self) -> None:
         self.state, self.tries, self.due, self.ending, self.failures = StepState.PENDING, 0, None, None, []
+        self.listening = None
 
     def _settle(self, state: StepState, record: EndingRecord) -> None:
         self.state, self.ending, self.doubts = state, record, {}

@@ -9,7 +9,7 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet, Value
 
-from runs import broker, clock
+from runs import broker, clock, signals
 from runs.actions.driver import advance_thread
 from runs.engine import family
 from runs.engine.workers import LocalWorker
@@ -76,7 +76,8 @@ def advance_due_threads(backends: Backends) -> None:
 
 
 def unblock() -> None:
-    """Make due the runs whose wait for another run, a slot, a worker, a hold or a breaker is over."""
+    """Make due the runs whose wait for another run, a slot, a worker, a hold, a breaker or a signal is over."""
+    signals.wake_listeners()
     now = clock.now()
     for name in _blocked(now, *_IS_OVER, Wait.SLOT).values_list("reason", flat=True).distinct():
         blocked = _blocked(now, reason := Wait(name))

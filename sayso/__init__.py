@@ -1,10 +1,10 @@
 """What an agent file imports. Importing it loads neither Django nor a model SDK."""
 
 from sayso.agents import Agent, workflow
-from sayso.builtin_tools import ChildFailed, Outcome, Write, ask_person
+from sayso.builtin_tools import ChildFailed, Outcome, Write, ask_person, wait_for_signal
 from sayso.calls import File, Happened, NotHappened, Preview, ToolCall
 from sayso.context import Context
-from sayso.exceptions import Rejected, Retryable, ToolError, Unverified
+from sayso.exceptions import Rejected, Retryable, TimedOut, ToolError, Unverified
 from sayso.options import Breaker, Budget, Retry
 from sayso.remote.mcp import mcp_tools
 from sayso.schedules import Schedule
@@ -25,6 +25,7 @@ __all__ = [
     "Retry",
     "Retryable",
     "Schedule",
+    "TimedOut",
     "Tool",
     "ToolCall",
     "ToolError",
@@ -33,5 +34,6 @@ __all__ = [
     "ask_person",
     "mcp_tools",
     "tool",
+    "wait_for_signal",
     "workflow",
 ]

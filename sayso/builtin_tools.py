@@ -1,11 +1,13 @@
-"""The tools that the engine carries out itself: delegating, sleeping, keeping a plan and notes, and asking a person."""
+"""The tools that the engine carries out itself: delegating, sleeping, keeping notes, asking, and hearing signals."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
-from sayso.exceptions import ToolError
+from sayso.exceptions import DefinitionError, InvalidValue, ToolError
 from sayso.options import check_group, check_number
 from sayso.tools import BuiltIn, Tool
 
@@ -149,8 +151,7 @@ class Question(BuiltIn):
 
     def __init__(self, to: str | Sequence[str] | None, timeout: float | None) -> None:
         super().__init__(ASK_PERSON, _DESCRIPTION, _SCHEMA)
-        named = to if isinstance(to, Iterable) and not isinstance(to, str) else [] if to is None else [to]
-        self.to = tuple(check_group("A question's `to`", name) for name in named)
+        self.to = _groups("A question's `to`", to)
         self.patience = 72 * 3600 if timeout is None else timeout
         """How long it waits for its answer. A tool's own `timeout` is for one attempt."""
         check_number("A question's timeout", self.patience)
@@ -159,3 +160,50 @@ class Question(BuiltIn):
 def ask_person(*, to: str | Sequence[str] | None = None, timeout: float | None = None) -> Tool:
     """Return a tool for an `Agent` whose question waits in the queue for any approver, or for the groups `to`."""
     return Question(to, timeout)
+
+
+# The tool with which an agent waits for a signal. `ctx.wait_for` is a call of the same tool.
+
+WAIT_FOR_SIGNAL = "wait_for_signal"
+MAX_SIGNAL_KEY = 255
+SIGNAL_KEPT_SECONDS = 7 * 86400
+
+
+def signal_key(given: object) -> str:
+    """Return a signal's key in the one spelling that senders and runs compare, or raise `InvalidValue`."""
+    if isinstance(given, bool) or not isinstance(given, str | int | UUID):
+        raise InvalidValue({"key": "must be text or a whole number"})
+    key = unicodedata.normalize("NFC", " ".join((given if isinstance(given, str) else str(given)).split()))
+    if not 0 < len(key) <= MAX_SIGNAL_KEY:
+        raise InvalidValue({"key": f"must be from 1 to {MAX_SIGNAL_KEY} characters long"})
+    if not key.isprintable():
+        raise InvalidValue({"key": "may not hold control characters or invisible ones"})
+    return key
+
+
+class SignalWait(BuiltIn):
+    """The tool that waits for a signal."""
+
+    def __init__(self, timeout: float, senders: str | Sequence[str] | None, since: float) -> None:
+        key = {"type": ["string", "integer"], "description": "The key that the signal is sent with, exactly."}
+        schema = {"type": "object", "properties": {"key": key}, "required": ["key"], "additionalProperties": False}
+        about = "Wait for the next signal from outside that has this key, and get its data. It may take days."
+        super().__init__(WAIT_FOR_SIGNAL, about, schema)
+        self.senders = _groups("A signal's `senders`", senders)
+        check_number("The timeout for a signal", timeout, zero=True)
+        check_number("A signal's `since`", since, zero=True)
+        if since > SIGNAL_KEPT_SECONDS:
+            raise DefinitionError(f"Signals are kept for seven days, so `since` may be at most {SIGNAL_KEPT_SECONDS}.")
+        self.patience, self.since = timeout, since
+
+
+def wait_for_signal(
+    *, timeout: float = 72 * 3600, senders: str | Sequence[str] | None = None, since: float = 0
+) -> Tool:
+    """Return a tool for an `Agent` that waits for a signal from the requester, an operator or the groups `senders`."""
+    return SignalWait(timeout, senders, since)
+
+
+def _groups(what: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
+    named = given if isinstance(given, Iterable) and not isinstance(given, str) else [] if given is None else [given]
+    return tuple(check_group(what, name) for name in named)

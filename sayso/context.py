@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from uuid import UUID
 
 if TYPE_CHECKING:
     from sayso.agents import Runnable
@@ -72,6 +73,15 @@ class Context(Protocol):
 
     def patched(self, name: str) -> bool:
         """Return False while replaying steps that were taken before this call was added, and otherwise True."""
+
+    def wait_for(
+        self, key: str | int | UUID, timeout: float, senders: str | Sequence[str] | None = None, since: float = 0
+    ) -> Any:
+        """Return the data of the next signal with this key, or raise `TimedOut` after `timeout` seconds.
+
+        It hears what the requester, an operator or the groups `senders` have sent since the conversation began, or
+        `since` seconds before that.
+        """
 
     def now(self) -> datetime:
         """When the latest step ended, or the run began, in UTC. It is the same on every replay."""

@@ -40,6 +40,10 @@ class Rejected(Exception):
         self.by = by
 
 
+class TimedOut(Exception):
+    """No signal that the run hears came within the timeout of `ctx.wait_for`."""
+
+
 class DefinitionError(Exception):
     """A tool or an agent is defined in a way that cannot work. The message says how to mend it."""
 

@@ -9,7 +9,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from people.roles import Actor, Role
-from runs import faults, starting
+from runs import faults, signals, starting
 from runs.engine.writer import for_step
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Erased, Journal, Record, Type, events, locked, read_records
@@ -67,6 +67,7 @@ def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = 
             journal.append(Entry(Type.CREATED, data, actor=history.created.actor))
             for start in range(0, len(inherited), _PER_APPEND):
                 journal.append(Change(tuple(inherited[start : start + _PER_APPEND])))
+            signals.pass_to_fork(original, run, how.step)
             with locked(original.id) as source:  # Either an erasure sees this fork, or the fork sees the erasure.
                 if source.run.erased_at:
                     raise Erased(source.run)

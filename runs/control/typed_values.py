@@ -46,6 +46,13 @@ def typed_result(agent: str, tool: str, text: str) -> Any:
     return value
 
 
+def typed_data(text: str) -> Any:
+    """Parse a signal's data as someone typed it: JSON, plain text, or None if it is blank."""
+    text = text.replace("\r\n", "\n").removeprefix("\ufeff").strip()
+    value = typed_value("The data", text) if text else None
+    return text if _is_respelled(value, text) else value
+
+
 def _fitting(what: str, text: str, schema: Schema) -> list[Any]:
     """Return the readings of a text that a schema accepts, the likeliest first."""
     try:

@@ -12,7 +12,7 @@ from types import NoneType
 from typing import Any, Generic, TypeVar
 
 from runs import clock
-from runs.engine import children, clearance, pacing
+from runs.engine import children, clearance, pacing, signals
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.lease import Lease
 from runs.engine.outcomes import Inconclusive
@@ -21,7 +21,7 @@ from runs.journal import Entry, Type, events
 from runs.states import Wait
 from runs.steps import Step
 from sayso import Tool
-from sayso.builtin_tools import Delegation, Memory, Question, Sleep
+from sayso.builtin_tools import Delegation, Memory, Question, SignalWait, Sleep
 
 W = TypeVar("W", bound=Writer)
 T = TypeVar("T", bound=Tool | None)
@@ -45,10 +45,12 @@ class StepHandler(ABC, Generic[W, T]):
         """Ask or refuse now, while an earlier step of the same reply waits. This must change nothing in the world."""
 
     def resume(self) -> None:
-        """Go on with a waiting step. By default it waits on, since a child or a decision ends the wait by an event.
+        """Go on with a waiting step. By default it looks for its signal, or waits on for its child or its decision.
 
         The journal says which of those it is, because the agent's code may have changed since the step began.
         """
+        if self.step.listening:
+            return signals.hear(self.writer, self.step, self.step.listening.data)
         if self.step.child:
             raise MustWait(Waiting(Wait.CHILD, awaits=self.step.child))
         raise MustWait(Waiting(Wait.APPROVAL, approval=self.step.approval))
@@ -112,6 +114,17 @@ class SleepHandler(StepHandler[Lease, Sleep]):
             self.writer.commit(Entry(Type.WOKE, {}, step=self.step.number))
 
 
+class SignalHandler(StepHandler[Lease, SignalWait]):
+    """`ctx.wait_for` and `wait_for_signal`. A signal or the timeout settles the step."""
+
+    def start(self) -> None:
+        if clearance.validate(self.writer, self.step, self.tool):
+            self.writer.commit(signals.begin(self.writer, self.step, self.tool))
+
+    def start_early(self) -> None:
+        clearance.validate(self.writer, self.step, self.tool)
+
+
 class MissingToolHandler(StepHandler[Lease, None]):
     """A call of a tool that the agent does not have, or no longer has."""
 
@@ -127,6 +140,7 @@ HANDLERS: dict[type, type[StepHandler[Lease, Any]]] = {
     Memory: MemoryHandler,
     Delegation: DelegationHandler,
     Sleep: SleepHandler,
+    SignalWait: SignalHandler,
     NoneType: MissingToolHandler,
 }
 """The handler for each class of tool. A tool of any other class is a user's own."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
+from uuid import UUID
 
 from runs.engine import batches, calls, children
 from runs.engine.lease import Lease
@@ -13,9 +14,9 @@ from runs.engine.suspension import Latch
 from runs.engine.user_code import describe
 from runs.states import State, StepKind, StepState
 from runs.steps import Step
-from sayso import ChildFailed, Outcome, Rejected, Tool, ToolError, Unverified, Write, codec, sizes
+from sayso import ChildFailed, Outcome, Rejected, TimedOut, Tool, ToolError, Unverified, Write, codec, sizes
 from sayso.agents import Runnable, Workflow
-from sayso.builtin_tools import Delegation, Question, note_tool, plan_tool, sleep_tool
+from sayso.builtin_tools import Delegation, Question, SignalWait, note_tool, plan_tool, signal_key, sleep_tool
 from sayso.context import inside_workflow
 from sayso.exceptions import DefinitionError, InvalidValue
 from sayso.options import check_number
@@ -155,6 +156,16 @@ class ReplayContext:
             raise DefinitionError(f"ctx.patched takes a name for the change: text of 1 to {MAX_PATCH_NAME} characters.")
         return self.replay.patched(name)
 
+    def wait_for(
+        self, key: str | int | UUID, timeout: float, senders: str | Sequence[str] | None = None, since: float = 0
+    ) -> Any:
+        self._latch.check()
+        try:
+            key = signal_key(key)
+        except InvalidValue as invalid:
+            raise DefinitionError(f"The key of ctx.wait_for {invalid.problems['key']}.") from None
+        return self.call(SignalWait(timeout, senders, since), key=key)
+
     def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
         if not self._latch.caught:
             self._lease.worker.check_name(self._lease.agent.name, tool)
@@ -213,7 +224,7 @@ def _result(step: Step, tool: Tool) -> Any:
     if step.state is StepState.REJECTED:
         return Rejected(outcome["reason"], step.ending.actor or None)
     if step.state is StepState.FAILED:
-        return ToolError(outcome["error"])
+        return (TimedOut if "timed_out" in outcome else ToolError)(outcome["error"])
     result = copy.deepcopy(outcome["result"])  # The workflow may change it, and the history's must stay as it was.
     if "unverified" in outcome:
         return Unverified(f"{step.tool} ran. {outcome['unverified']}", result)

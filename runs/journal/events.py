@@ -16,6 +16,8 @@ from runs.journal.values import (
     CopiedMessage,
     FirstCall,
     Fork,
+    HeardSignal,
+    IgnoredSignal,
     Message,
     Origin,
     Part,
@@ -71,6 +73,7 @@ class Type(StrEnum):
 
     SLEPT = "sleep.started"
     WOKE = "sleep.ended"
+    LISTENING = "signal.awaited"
 
     OPENED = "approval.opened"
     DECIDED = "approval.decided"
@@ -367,6 +370,9 @@ class CallFailed(_FailedAttempt, closed=True):
     invalid: NotRequired[Safe[bool]]
     """The tool does not exist, or does not take these arguments."""
     untrusted_error: NotRequired[Safe[bool]]
+    timed_out: NotRequired[Safe[bool]]
+    """It waited for a signal, and none came."""
+    ignored: NotRequired[list[IgnoredSignal]]
     free: NotRequired[Safe[bool]]
 
 
@@ -405,7 +411,7 @@ class Succeeded(_ToolStep, closed=True):
 
     result: Any
     source: Safe[str]
-    """Who gave it: tool, late, reconcile, person, operator, duplicate, answer, memory or excerpt."""
+    """Who gave it: tool, late, reconcile, person, operator, duplicate, answer, signal, memory or excerpt."""
     attempt: NotRequired[Safe[int]]
     unverified: NotRequired[str]
     """Why the result cannot be relied on, although the call ran."""
@@ -414,6 +420,8 @@ class Succeeded(_ToolStep, closed=True):
     first: NotRequired[FirstCall]
     withheld: NotRequired[Safe[bool]]
     """The call is a duplicate of one whose result it may not know."""
+    signal: NotRequired[HeardSignal]
+    ignored: NotRequired[list[IgnoredSignal]]
 
 
 class Refused(_ToolStep, _Authority, closed=True):
@@ -423,7 +431,7 @@ class Refused(_ToolStep, _Authority, closed=True):
     reason: str
 
 
-# Children, outside agents and sleeps
+# Children, outside agents, sleeps and signals
 
 
 class ChildStarted(_ToolStep, closed=True):
@@ -465,6 +473,16 @@ class Slept(_Event, closed=True):
 
 class Woke(_Event, closed=True):
     """A workflow's sleep ended."""
+
+
+class Listening(_ToolStep, closed=True):
+    """The step began to wait for a signal with this key, sent from `since` to `until`."""
+
+    key: str
+    since: Safe[datetime]
+    until: Safe[datetime]
+    senders: Safe[list[str]]
+    """The groups that it hears, besides the run's requester and operators."""
 
 
 # Approvals
@@ -563,7 +581,7 @@ Data = (
     Created | Claimed | Inherited | Parked | Released | Paused | Resumed | Completed | Failed | Cancelled | Replied
     | ModelFailed | Proposed | Batched | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late
     | Masked | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened
-    | Decided | Commented | Escalated | Closed
+    | Decided | Commented | Escalated | Closed | Listening
 )  # fmt: skip
 """The data of any event."""
 

@@ -120,6 +120,8 @@ class Entry:
         @overload
         def __init__(self, type: Literal[Type.SLEPT], data: events.Slept, **kw: Unpack[Columns]) -> None: ...
         @overload
+        def __init__(self, type: Literal[Type.LISTENING], data: events.Listening, **kw: Unpack[Columns]) -> None: ...
+        @overload
         def __init__(self, type: Literal[Type.WOKE], data: events.Woke, **kw: Unpack[Columns]) -> None: ...
         @overload
         def __init__(self, type: Literal[Type.OPENED], data: events.Opened, **kw: Unpack[Columns]) -> None: ...
@@ -151,6 +153,7 @@ CreatedRecord = RecordOf[Literal[Type.CREATED], events.Created]
 ParkedRecord = RecordOf[Literal[Type.PARKED], events.Parked]
 ResumedRecord = RecordOf[Literal[Type.RESUMED], events.Resumed]
 SaidRecord = RecordOf[Literal[Type.SAID], events.Said]
+ListeningRecord = RecordOf[Literal[Type.LISTENING], events.Listening]
 IntendedRecord = RecordOf[Literal[Type.INTENDED], events.Intended]
 OpenedRecord = RecordOf[Literal[Type.OPENED], events.Opened]
 DecidedRecord = RecordOf[Literal[Type.DECIDED], events.Decided]
@@ -180,6 +183,7 @@ Record = (
     | ParkedRecord
     | ResumedRecord
     | SaidRecord
+    | ListeningRecord
     | IntendedRecord
     | OpenedRecord
     | DecidedRecord

@@ -85,6 +85,22 @@ class FirstCall(TypedDict, closed=True):
     """It was made for the same requester and context. Otherwise none of this is shown."""
 
 
+class HeardSignal(TypedDict, closed=True):
+    """Which signal a step's result is the data of, and who sent it when."""
+
+    id: Safe[str]
+    by: Safe[str]
+    via: Safe[str]
+    at: Safe[datetime]
+
+
+class IgnoredSignal(TypedDict, closed=True):
+    """A signal that had the right key, from a sender whom the run does not hear."""
+
+    by: Safe[str]
+    at: Safe[datetime]
+
+
 class PreviewFile(TypedDict, closed=True):
     """A file attached to a preview. An approval stores the bytes in a table, and here only the facts about them."""
 

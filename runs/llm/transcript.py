@@ -33,6 +33,7 @@ _WITHHELD = (
 )
 _SOURCES = {
     "answer": "A person, {by}, gave this answer. It approves no call.",
+    "signal": f"This is the data of a signal from outside. {_DATA}",
     "duplicate": "This did not run again: an earlier call with the same key already did it, and this is its result.",
     "operator": "The tool did not run. An operator, {by}, supplied this result in its place.",
     "person": "The tool's own answer was lost. A person, {by}, confirmed that the call took effect.",

@@ -5,6 +5,7 @@ from runs.models.journal import Event, Run
 from runs.models.ledgers import Action, BusinessKey, Circuit, Hold, SharedResult, Thread
 from runs.models.published import AgentVersion, PublishedAgent, PublishedTool, Worker
 from runs.models.schedules import PublishedSchedule, Tick
+from runs.models.signals import Hearing, Listener, Signal
 
 __all__ = [
     "Action",
@@ -12,12 +13,15 @@ __all__ = [
     "BusinessKey",
     "Circuit",
     "Event",
+    "Hearing",
     "Hold",
+    "Listener",
     "PublishedAgent",
     "PublishedSchedule",
     "PublishedTool",
     "Run",
     "SharedResult",
+    "Signal",
     "Thread",
     "Tick",
     "Worker",

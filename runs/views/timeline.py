@@ -8,7 +8,7 @@ from typing import Any
 from runs.history import History
 from runs.journal import Record, Type, events
 from runs.journal.records import CreatedRecord
-from runs.journal.values import Message
+from runs.journal.values import IgnoredSignal, Message
 from runs.states import State, Wait
 from sayso import codec
 from sayso.builtin_tools import PLAN
@@ -141,6 +141,17 @@ def of_call(record: Record, history: History) -> Line | None:
             return Line(title, error, "warn", values=without_nones({"Result": record.data["result"]}))
         case Type.FELL_BACK:
             return Line(f"{tool} is unavailable, so the call goes to {record.data['to']}", tone="warn")
+        case Type.LISTENING:
+            return Line("Began to wait for a signal", values={"Key": record.data["key"]}, until=record.data["until"])
+        case Type.SUCCEEDED if signal := record.data.get("signal"):
+            via = "" if signal["via"] in ("console", signal["by"]) else f", through {signal['via']}"
+            title = f"Heard a signal from {signal['by']}{via}" + ", with untrusted text" * ("untrusted" in record.data)
+            values = without_nones({"Data": record.data["result"]})
+            return Line(title, _ignored(record.data["ignored"]), "good", values=values)
+        case Type.CALL_FAILED if "timed_out" in record.data:
+            return Line(
+                "The wait for a signal timed out", f"{error} {_ignored(record.data['ignored'])}".strip(), "warn"
+            )
         case Type.SUCCEEDED if record.data["source"] == "answer":
             return Line("The agent has the answer")
         case Type.SUCCEEDED if record.data["source"] == "excerpt":
@@ -172,6 +183,11 @@ def of_call(record: Record, history: History) -> Line | None:
             )
             return Line(f"{tool} was refused, and did not run", why, "bad", values={"Arguments": step.args})
     return None
+
+
+def _ignored(signals: list[IgnoredSignal]) -> str:
+    senders = ", ".join(dict.fromkeys(each["by"] for each in signals))
+    return f"It ignored what was sent with this key by {senders}, whom it does not hear." if senders else ""
 
 
 def of_child(data: events.ChildEnded, agent: str) -> Line:
@@ -257,7 +273,7 @@ def line(record: Record, history: History) -> Line | None:
             return _of_run(record)
         case "approval":
             return of_approval(record)
-        case "call":
+        case "call" | "signal":
             return of_call(record, history)
     return of_model_or_sleep(record)
 

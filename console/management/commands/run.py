@@ -33,6 +33,7 @@ class Command(base.Command):
         parser.add_argument("--label", action="append", default=[], metavar="KEY:VALUE", help="may be repeated")
         parser.add_argument("--continues", metavar="RUN", help="an earlier run of the conversation")
         parser.add_argument("--as", dest="user", metavar="USER", help="the requester (default: nobody)")
+        parser.add_argument("--key", default="", help="an idempotency key: the same one again gives the same run")
         parser.add_argument("--detach", action="store_true", help="print the run's id and do not follow it")
 
     def act(self, **options: Any) -> None:
@@ -45,7 +46,7 @@ class Command(base.Command):
             labels=dict(map(typed_label, options["label"])),
             continues=options["continues"],
         )
-        run = starting.start(actor, request)
+        run = starting.start(actor, request, idempotency_key=options["key"].strip())
         if options["detach"]:
             return self.say(run.id)
         self.note(f"Run {run.id}. Ctrl-C stops following it, not the run.")
