@@ -1,10 +1,11 @@
-"""Puts an agent that runs elsewhere behind Sayso's approvals."""
+"""Sayso from your own program: guard its tool calls, start hosted agents' runs and send them signals."""
 
 from sayso_client.actions import Action
 from sayso_client.calls import Preview, Traits
 from sayso_client.client import Client
 from sayso_client.errors import Failed, Invalid, Pending, Refused, Rejected, SaysoError, ToolError, Unavailable, Unknown
 from sayso_client.performing import current_action
+from sayso_client.runs import Run, Signal
 from sayso_client.threads import Thread
 from sayso_client.webhooks import BadSignature, WebhookEvent, verify_webhook
 
@@ -18,7 +19,9 @@ __all__ = [
     "Preview",
     "Refused",
     "Rejected",
+    "Run",
     "SaysoError",
+    "Signal",
     "Thread",
     "ToolError",
     "Traits",

@@ -1,19 +1,24 @@
-"""The routes of `/actions`."""
+"""The routes of `/actions`, `/runs` and `/signals`."""
 
 import logging
 import math
+import string
 import time
+import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from sayso_client.actions import Action, Report
 from sayso_client.calls import Call
 from sayso_client.errors import Refused, SaysoError, Unavailable
-from sayso_client.plain import plain
+from sayso_client.plain import lossless, plain
+from sayso_client.runs import Run, Signal, read
 from sayso_client.threads import Thread
 from sayso_client.transport import Server, Wire
 
+T = TypeVar("T")
 log = logging.getLogger("sayso_client")
 _POLL_SECONDS = 25
 _OUTAGE_WHILE_WAITING = 20
@@ -21,11 +26,13 @@ _OUTAGE_WHILE_WAITING = 20
 
 
 class Api:
-    def __init__(self, server: Server, wire: Wire, agent: str) -> None:
+    def __init__(self, server: Server, wire: Wire, agent: str | None) -> None:
         self._server, self._wire, self._agent = server, wire, agent
 
     async def propose(self, call: Call, claim_key: str | None = None) -> Action:
         """With a `claim_key`, an action that a policy allows comes back granted."""
+        if self._agent is None:
+            raise TypeError('To guard a call, name your agent when you make the client: Client(agent="support").')
         body = call.proposal() | {"agent": self._agent}
         if preview := await call.preview(call.args):
             body["preview"] = preview
@@ -37,23 +44,12 @@ class Api:
 
     async def wait(self, action_id: str, seconds: float | None = None) -> Action:
         """The action once it no longer waits, or as it is after `seconds`."""
-        heard = time.monotonic()
-        deadline, pause = heard + (math.inf if seconds is None else seconds), 0.02
-        while True:
-            asked = time.monotonic()
-            held = max(0, min(deadline - asked, _POLL_SECONDS))
-            try:
-                action = await self._about(action_id, f"?wait={held:.3f}&until=settled", held=held)
-            except Unavailable:
-                if time.monotonic() >= min(deadline, heard + self._server.patience * _OUTAGE_WHILE_WAITING):
-                    raise
-            else:
-                heard = time.monotonic()
-                if not action.waiting or heard >= deadline:
-                    return replace(action, granted=False)
-            # A server that cannot hold an answer gives it at once.
-            await self._wire.sleep(max(0, min(asked + pause, deadline) - time.monotonic()))
-            pause = min(pause * 1.5, 1)
+        action = await self._poll(
+            lambda held: self._about(action_id, f"?wait={held:.3f}&until=settled", held=held),
+            lambda action: not action.waiting,
+            seconds,
+        )
+        return replace(action, granted=False)
 
     async def claim(self, call: Call, action: Action, claim_key: str) -> Action:
         """Ask for the right to run it. If that is not granted, the action comes back as it now is."""
@@ -105,9 +101,72 @@ class Api:
             path = f"/runs/{quote(thread.run, safe='')}/finish"
             await self._server.request(self._wire, path, {"output": plain(output)})
 
+    async def start(
+        self,
+        agent: str,
+        input: Any = None,
+        *,
+        context: dict[str, Any] | None = None,
+        labels: dict[str, str] | None = None,
+        budget: dict[str, Any] | None = None,
+        continues: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Run:
+        """Start a run of a hosted agent, and return it without waiting for it."""
+        given = {"input": input, "context": context, "labels": labels, "budget": budget, "continues": continues}
+        body = {"agent": agent} | {name: lossless(value, name) for name, value in given.items()}
+        return read(Run, await self._server.request(self._wire, "/runs", body, key=_header_key(idempotency_key)))
+
+    async def run(self, id: str, *, wait: float | None = 0) -> Run:
+        """Return the run once it has ended, or as it is after `wait` seconds. `None` waits without a limit."""
+        if not (isinstance(id, str) and id.strip(". ")):
+            raise TypeError(f"`run` takes the id of a run, as in client.run(started.id), and not {id!r:.80}.")
+
+        async def fetch(held: float) -> Run:
+            path = f"/runs/{quote(id, safe='')}?wait={held:.3f}&until=ended"
+            return read(Run, await self._server.request(self._wire, path, held=held))
+
+        return await self._poll(fetch, lambda run: run.ended, wait)
+
+    async def signal(self, agent: str, key: str, data: Any = None, *, idempotency_key: str | None = None) -> Signal:
+        """Send a signal to the runs of a hosted agent. Sayso keeps it for those that do not wait for it yet."""
+        body = {"agent": agent, "key": key, "data": lossless(data, "data")}
+        return read(Signal, await self._server.request(self._wire, "/signals", body, key=_header_key(idempotency_key)))
+
+    async def _poll(
+        self, fetch: Callable[[float], Awaitable[T]], is_over: Callable[[T], bool], seconds: float | None
+    ) -> T:
+        """Repeat a long poll until its answer `is_over` or `seconds` have passed, and return the last answer."""
+        heard = time.monotonic()
+        deadline, pause = heard + (math.inf if seconds is None else seconds), 0.02
+        while True:
+            asked = time.monotonic()
+            held = max(0, min(deadline - asked, _POLL_SECONDS))
+            try:
+                answer = await fetch(held)
+            except Unavailable:
+                if time.monotonic() >= min(deadline, heard + self._server.patience * _OUTAGE_WHILE_WAITING):
+                    raise
+            else:
+                heard = time.monotonic()
+                if is_over(answer) or heard >= deadline:
+                    return answer
+            # A server that cannot hold an answer gives it at once.
+            await self._wire.sleep(max(0, min(asked + pause, deadline) - time.monotonic()))
+            pause = min(pause * 1.5, 1)
+
     async def _about(self, action_id: str, rest: str, body: Any = None, held: float = 0) -> Action:
         path = f"/actions/{quote(action_id, safe='')}{rest}"
         action = Action.read(await self._server.request(self._wire, path, body, held=held))
         if action.id != action_id:
             raise Unavailable(f"Sayso was asked about action {action_id}, and answered about another.")
         return action
+
+
+def _header_key(given: str | None) -> str:
+    """Return the `Idempotency-Key` of one call: the caller's, escaped to fit a header, or else a new one."""
+    if given is None:
+        return uuid.uuid4().hex
+    if not (key := str(given).strip()):  # Sayso would take it for no key, and so act on each repeat.
+        raise ValueError("`idempotency_key` is empty. Pass the id of whatever caused this call, or leave it out.")
+    return quote(key, safe=string.punctuation + " ")

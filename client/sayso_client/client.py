@@ -1,4 +1,4 @@
-"""The connection to Sayso, as one agent."""
+"""The connection to Sayso."""
 
 import os
 import uuid
@@ -13,6 +13,7 @@ from sayso_client.actions import Action
 from sayso_client.api import Api
 from sayso_client.calls import Effect, Previewer, Traits
 from sayso_client.plain import plain
+from sayso_client.runs import Run, Signal
 from sayso_client.threads import Message, Thread
 from sayso_client.transport import AsyncWire, BlockingWire, Server, run_now
 
@@ -20,12 +21,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Client:
-    """Serves plain and async code, on any number of threads. `client.aio` has `wait`, `withdraw` and `finish` to await.
+    """Serves plain and async code, on any number of threads. `client.aio` has each request as a method to await.
 
-    `url` and `token` default to `SAYSO_URL` and `SAYSO_TOKEN`. A request is retried for `patience` seconds.
+    `url` and `token` default to `SAYSO_URL` and `SAYSO_TOKEN`. A request is retried for `patience` seconds. `agent` is
+    the name under which guarded calls are made, so a program that only starts runs and sends signals needs none.
     """
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, agent: str, patience: float = 30) -> None:
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, agent: str | None = None, patience: float = 30
+    ) -> None:
         server = Server(_address(url), _token(token), patience)
         self._blocking_wire, self._async_wire = BlockingWire(), AsyncWire()
         self.blocking, self.aio = Api(server, self._blocking_wire, agent), Api(server, self._async_wire, agent)
@@ -115,6 +119,44 @@ class Client:
     def finish(self, thread: Thread, output: Any = None) -> None:
         """End the thread's run now, rather than once it has gone idle."""
         run_now(self.blocking.finish(thread, output))
+
+    def start(
+        self,
+        agent: str,
+        input: Any = None,
+        *,
+        context: dict[str, Any] | None = None,
+        labels: dict[str, str] | None = None,
+        budget: dict[str, Any] | None = None,
+        continues: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Run:
+        """Start a run of a hosted agent, and return it without waiting for it.
+
+        Calls with the same `idempotency_key` give the same run. Without one, each call starts one run.
+        """
+        return run_now(
+            self.blocking.start(
+                agent,
+                input,
+                context=context,
+                labels=labels,
+                budget=budget,
+                continues=continues,
+                idempotency_key=idempotency_key,
+            )
+        )
+
+    def run(self, id: str, *, wait: float | None = 0) -> Run:
+        """Return the run once it has ended, or as it is after `wait` seconds. `None` waits without a limit."""
+        return run_now(self.blocking.run(id, wait=wait))
+
+    def signal(self, agent: str, key: str, data: Any = None, *, idempotency_key: str | None = None) -> Signal:
+        """Send a signal to the runs of a hosted agent. Sayso keeps it for those that do not wait for it yet.
+
+        Calls with the same `idempotency_key`, such as the id of a webhook's event, count as one signal.
+        """
+        return run_now(self.blocking.signal(agent, key, data, idempotency_key=idempotency_key))
 
     def close(self) -> None:
         self._blocking_wire.close()

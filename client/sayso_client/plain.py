@@ -39,6 +39,18 @@ def plain(value: Any) -> Any:
         return f"<unreadable {type(value).__name__}>"
 
 
+def lossless(value: Any, name: str) -> Any:
+    """The value as JSON data, with decimals and dates as strings. Raise `TypeError` if a part has no such form."""
+    from pydantic_core import to_jsonable_python
+
+    try:
+        data = in_order(to_jsonable_python(value), value)
+        json.dumps(data, allow_nan=False)
+    except ValueError as error:
+        raise TypeError(f"`{name}` cannot be sent as JSON, so nothing was sent. {error}.") from None
+    return data
+
+
 def in_order(data: Any, source: Any) -> Any:
     """`data`, the JSON of `source`, with its sets sorted. Each process orders them anew, which would change a key."""
     if isinstance(data, dict):

@@ -92,13 +92,19 @@ class Server:
     token: str = field(repr=False)
     patience: float
 
-    async def request(self, wire: Wire, path: str, body: Any = None, *, held: float = 0, once: bool = False) -> Any:
-        """A POST of `body`, or else a GET, whose answer Sayso may hold back for `held` seconds."""
+    async def request(
+        self, wire: Wire, path: str, body: Any = None, *, held: float = 0, once: bool = False, key: str = ""
+    ) -> Any:
+        """A POST of `body`, or else a GET, whose answer Sayso may hold back for `held` seconds.
+
+        `key` is the `Idempotency-Key`, for a request whose body does not make it safe to repeat.
+        """
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json", **_trace()}
         request = httpx.Request(
             "GET" if body is None else "POST",
             f"{self.url}/api/v1{path}",
             content=None if body is None else json.dumps(body, allow_nan=False),
-            headers={"Authorization": f"Bearer {self.token}", "Content-Type": "application/json", **_trace()},
+            headers=headers | ({"Idempotency-Key": key} if key else {}),
             extensions={"timeout": httpx.Timeout(ANSWER_SECONDS, read=ANSWER_SECONDS + held).as_dict()},
         )
         deadline, delay = time.monotonic() + (0 if once else self.patience), 0.05
