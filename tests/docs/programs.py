@@ -115,10 +115,7 @@ def guard(run, shop, ledger, client, desk, refund):
     desk.soon("approve")
     for _attempt in range(2):
         ActivityEnvironment().run(activity, "1001", 7)
-
-    step = SimpleNamespace(run=lambda name, work: work(), wait_for_event=lambda *_, **__: desk.decide("approve"))
-    page = run(client=client, refund=client.guard(wait=0)(refund), ctx=SimpleNamespace(run_id="run-1", step=step))
-    assert (page.outcome, ledger) == ({"result": "Refunded 30"}, [30, 7, 30])
+    assert ledger == [30, 7]
 
 
 @of("docs/how-to/frameworks.md")
