@@ -79,6 +79,8 @@ class Signal:
 
     id: str
     """The same for every repeat under one idempotency key."""
+    agent: str
+    sent_at: datetime
 
 
 def read(kind: type[T], answer: Any) -> T:

@@ -8,12 +8,14 @@ import subprocess
 import sys
 import threading
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 from wsgiref.simple_server import make_server
 
 from django.core.handlers.wsgi import WSGIRequest
+from sayso_client.transport import BlockingWire
 from standardwebhooks import Webhook
 
 from runs import clock
@@ -47,6 +49,20 @@ def client_readme(run, shop, ledger, client, desk):
     desk.soon("edit", args=REFUND | {"amount": 12})
     run(shop=shop).refund(**REFUND)
     assert ledger == [12]
+
+
+@of("docs/reference/client.md")
+def runs_and_signals(run, client, engine):
+    @workflow
+    def settle(ctx, input):
+        return ctx.wait_for(f"paid:{input['invoice']}", timeout=60)["amount"]
+
+    async def work_between_polls(wire, seconds):
+        engine.work()
+
+    engine.load(settle)
+    with patch.object(BlockingWire, "sleep", work_between_polls):
+        assert run().received == Decimal("480.10")
 
 
 @of("docs/reference/python.md")
