@@ -6,6 +6,7 @@ from sayso.calls import File, Happened, NotHappened, Preview, ToolCall
 from sayso.context import Context
 from sayso.exceptions import Rejected, Retryable, TimedOut, ToolError, Unverified
 from sayso.options import Breaker, Budget, Retry
+from sayso.remote.apps import app_tools
 from sayso.remote.mcp import mcp_tools
 from sayso.schedules import Schedule
 from sayso.tools import Tool, tool
@@ -31,6 +32,7 @@ __all__ = [
     "ToolError",
     "Unverified",
     "Write",
+    "app_tools",
     "ask_person",
     "mcp_tools",
     "tool",

@@ -22,9 +22,21 @@ if sys.version_info >= (3, 14):  # Annotations are lazy there, and may name what
     _LENIENT["annotation_format"] = Format.FORWARDREF
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function, **_LENIENT)
+
+
+def hint_of(function: Callable[..., Any], name: str) -> Any:
+    """A parameter's type, or that of "return". One at a time, since another may exist only for type checkers."""
+    signature = signature_of(function)
+    given = signature.return_annotation if name == "return" else signature.parameters[name].annotation
+    holder = SimpleNamespace(__annotations__={name: Any if given is inspect.Signature.empty else given})
+    return get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}), include_extras=True)[name]
+
+
 class Signature:
     def __init__(self, function: Callable[..., Any], ignore: Collection[str]) -> None:
-        self._function, self._signature = function, inspect.signature(function, **_LENIENT)
+        self._function, self._signature = function, signature_of(function)
         parameters = self._signature.parameters
         if strangers := set(ignore) - set(parameters):
             raise TypeError(f"`ignore` names {sorted(strangers)}, which {function.__name__} does not take.")
@@ -59,24 +71,17 @@ class Signature:
     def restore(self, result: Any) -> Any:
         """A stored result as the type that the function returns, where it fits."""
         with suppress(NameError, PydanticUserError, ValidationError):
-            return TypeAdapter(self._hint("return")).validate_python(result)
+            return TypeAdapter(hint_of(self._function, "return")).validate_python(result)
         return result
 
     def _json(self, values: dict[str, Any]) -> dict[str, Any]:
         return dict(in_order(self._adapter.dump_python(values, mode="json", by_alias=True, warnings=False), values))
 
-    def _hint(self, name: str) -> Any:
-        """One at a time, since an ignored argument's annotation may exist only for type checkers."""
-        function = inspect.unwrap(self._function)
-        given = self._signature.return_annotation if name == "return" else self._signature.parameters[name].annotation
-        holder = SimpleNamespace(__annotations__={name: Any if given is inspect.Signature.empty else given})
-        return get_type_hints(holder, getattr(function, "__globals__", {}), include_extras=True)[name]
-
     @cached_property
     def _adapter(self) -> TypeAdapter[dict[str, Any]]:
         name, make = self._function.__name__, TypedDict
         try:
-            hints = {each.name: _gathered(each, self._hint(each.name)) for each in self.shown.values()}
+            hints = {each.name: _gathered(each, hint_of(self._function, each.name)) for each in self.shown.values()}
             return TypeAdapter(with_config(_CONFIG)(make(name, hints)))  # type: ignore[operator]
         except (NameError, PydanticUserError) as error:
             raise TypeError(

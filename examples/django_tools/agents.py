@@ -2,32 +2,10 @@
 
 import os
 
-from sayso import Context, Tool, workflow
+from sayso import Context, app_tools, workflow
 
-URL = os.environ.get("SHOP_URL", "http://127.0.0.1:8001/sayso")
-KEY = os.environ["SHOP_SIGNING_KEY"]
-
-get_order = Tool.http(
-    name="get_order",
-    description="Look up an order.",
-    schema={"properties": {"order_id": {"type": "string"}}, "required": ["order_id"]},
-    effect="read",
-    url=URL,
-    signing_key=KEY,
-)
-refund = Tool.http(
-    name="refund",
-    description="Refund part or all of an order.",
-    schema={
-        "properties": {"order_id": {"type": "string"}, "amount": {"type": "number", "exclusiveMinimum": 0}},
-        "required": ["order_id", "amount"],
-    },
-    effect="write",
-    url=URL,
-    preview_url=URL,
-    reconcile_url=URL,
-    signing_key=KEY,
-)
+shop = app_tools(os.environ.get("SHOP_URL", "http://127.0.0.1:8001/sayso/"), signing_key=os.environ["SHOP_SIGNING_KEY"])
+get_order, refund = shop["get_order"], shop["refund"]
 
 
 @workflow

@@ -8,15 +8,15 @@ sayso serve agents.py
 import os
 import sys
 from decimal import Decimal
+from typing import Annotated
 
 import django
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, models, transaction
-from django.http import HttpResponse
 from django.urls import path
-from django.views.decorators.csrf import csrf_exempt
-from sayso_client.serving import ToolError, Tools
+from pydantic import Field
+from sayso_client.serving import Call, Happened, NotHappened, Preview, ToolError, Tools
 
 settings.configure(
     ROOT_URLCONF=__name__,
@@ -56,28 +56,27 @@ class Refund(models.Model):
 
 
 tools = Tools(os.environ["SHOP_SIGNING_KEY"])
+Amount = Annotated[Decimal, Field(gt=0, decimal_places=2)]
 
 
-def order_of(call, orders=Order.objects):
-    if order := orders.filter(id=call.args["order_id"]).first():
+def find_order(order_id, orders=Order.objects):
+    if order := orders.filter(id=order_id).first():
         return order
-    raise ToolError(f"There is no order {call.args['order_id']}.")
+    raise ToolError(f"There is no order {order_id}.")
 
 
-def amount_of(call):
-    return round(Decimal(str(call.args["amount"])), 2)
-
-
-@tools.call("get_order")
-def get_order(call):
-    order = order_of(call)
+@tools.tool(effect="read")
+def get_order(order_id: str) -> dict:
+    """Look up an order."""
+    order = find_order(order_id)
     return {"id": order.id, "paid": order.paid}
 
 
-@tools.call("refund")
+@tools.tool(effect="write")
 @transaction.atomic
-def refund(call):
-    order, amount = order_of(call, Order.objects.select_for_update()), amount_of(call)
+def refund(order_id: str, amount: Amount, call: Call) -> str:
+    """Refund part or all of an order."""
+    order = find_order(order_id, Order.objects.select_for_update())
     made, is_new = Refund.objects.get_or_create(key=call.key, defaults={"order": order, "amount": amount})
     if is_new:
         if amount > order.paid:
@@ -87,29 +86,23 @@ def refund(call):
     return str(made)
 
 
-@tools.preview("refund")
-def describe_refund(call):
-    order, amount = order_of(call), amount_of(call)
-    return {
-        "summary": f"Refund ${amount} on order {order.id}",
-        "changes": {"Paid": [order.paid, order.paid - amount]},
-        "basis": {"paid": order.paid},
-    }
+@refund.preview
+def describe_refund(order_id: str, amount: Decimal):
+    order = find_order(order_id)
+    return Preview(
+        f"Refund ${amount:.2f} on order {order.id}",
+        changes={"Paid": (order.paid, order.paid - amount)},
+        basis={"paid": order.paid},
+    )
 
 
-@tools.reconcile("refund")
-def find_refund(call):
+@refund.reconcile
+def find_refund(call: Call):
     made = Refund.objects.filter(key=call.key).first()
-    return {"happened": True, "result": str(made)} if made else {"happened": False}
+    return Happened(str(made)) if made else NotHappened()
 
 
-@csrf_exempt  # The signature takes the place of the CSRF token.
-def sayso(request):
-    answer = tools.answer(request.body, request.headers)
-    return HttpResponse(answer.body, status=answer.status, headers=answer.headers)
-
-
-urlpatterns = [path("sayso", sayso)]
+urlpatterns = [path("sayso/", tools.django_view)]
 
 if __name__ == "__main__":
     if not connection.introspection.table_names():

@@ -22,7 +22,7 @@ from sayso.name_clashes import OWN_PACKAGES
 
 WAY_OUT = (
     "The Django in this process is Sayso's own, so agents and tools cannot use it. "
-    "Keep the code that needs your models in your application, and reach it over HTTP with Tool.http."
+    "Keep the code that needs your models in your application, and reach it with app_tools or Tool.http."
 )
 
 

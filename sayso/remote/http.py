@@ -35,10 +35,15 @@ class Endpoints(NamedTuple):
 
 
 class HttpTool(Tool):
-    def __init__(self, name: str, description: str, schema: dict[str, Any], at: Endpoints, options: Options) -> None:
+    """`listed_as` is the application's name for a tool that came from its listing."""
+
+    def __init__(
+        self, name: str, description: str, schema: dict[str, Any], at: Endpoints, options: Options, listed_as: str = ""
+    ) -> None:
         super().__init__(name=name, description=description, schema=schema, function=self._call, **options)
+        self._listed_as = listed_as
         with defining(f"Tool {name!r}"):
-            self._signer, self._headers = _signer(at.signing_key), check_headers(at.headers)
+            self._sender = Sender(at.signing_key, at.headers)
             self._urls = {"call": check_url("url", at.url)}
             for purpose, given, hook in (
                 ("preview", at.preview_url, self._preview),
@@ -50,7 +55,10 @@ class HttpTool(Tool):
     async def _call(self, args: dict[str, Any], call: ToolCall) -> Any:
         writes = self.effect is not Effect.READ
         answer = await self._post("call", args, call, MAX_RESULT_BYTES)
-        return answer.result(writes=writes, is_repeat=writes and call.attempt > 1)
+        result = answer.result(writes=writes, is_repeat=writes and call.attempt > 1)
+        if answer.unverified:
+            raise Unverified(answer.unverified[:2000], result)
+        return result
 
     async def _preview(self, args: dict[str, Any], call: ToolCall, result: None) -> Any:
         return parse_preview(
@@ -63,42 +71,57 @@ class HttpTool(Tool):
         )
 
     async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int) -> "HttpAnswer":
-        url, (body, headers) = self._urls[purpose], self._signed(purpose, args, call)
-        host = url.netloc.decode()  # The rest of a URL may hold a credential.
         if purpose == "call" and call.cancelled:
             raise Retryable("Not started: the attempt was given up first.")
+        request = {"tool": self._listed_as or self.name, "purpose": purpose, "args": args, "effect": self.effect.value}
+        return await self._sender.post(self._urls[purpose], request, call, self.timeout, limit, late=LATE_SECONDS)
+
+
+class Sender:
+    """Signs and sends requests to one application."""
+
+    def __init__(self, signing_key: str, headers: Mapping[str, str] | None) -> None:
+        self._signer, self._headers = _signer(signing_key), check_headers(headers)
+
+    async def post(
+        self, url: httpx.URL, request: dict[str, Any], call: ToolCall, seconds: float, limit: int, late: float = 0
+    ) -> "HttpAnswer":
+        """Send a request that expires in `seconds`, and listen for `late` more. Read up to `limit` bytes."""
+        body, headers = self._signed(request, call, seconds)
+        host = url.netloc.decode()  # The rest of a URL may hold a credential.
         # Connecting gives up before the engine does, so that a host which is down never makes an unknown outcome.
-        patience = httpx.Timeout(None, connect=min(_CONNECT_SECONDS, self.timeout / 2))
+        patience = httpx.Timeout(None, connect=min(_CONNECT_SECONDS, seconds / 2))
         try:
             # A connection of its own: one that the other side closed while it was idle would look like a lost answer.
             async with (
-                asyncio.timeout(self.timeout + LATE_SECONDS),
+                asyncio.timeout(seconds + late),
                 httpx.AsyncClient(verify=_ssl_context(), timeout=patience, follow_redirects=False) as client,
                 client.stream("POST", url, content=body, headers=headers) as response,
             ):
                 media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-                after = response.headers.get("retry-after")
-                return HttpAnswer(host, response.status_code, media_type, after, await _read_up_to(response, limit))
+                after, doubt = response.headers.get("retry-after"), response.headers.get("sayso-unverified")
+                content = await _read_up_to(response, limit)
+                return HttpAnswer(host, response.status_code, media_type, after, content, doubt)
         except _NEVER_SENT as error:
             raise Retryable(f"{host} could not be reached: {str(error) or type(error).__name__}") from None
         except (httpx.TransportError, TimeoutError) as error:
             raise Unanswered(f"No whole answer came from {host} ({type(error).__name__}).") from None
 
-    def _signed(self, purpose: str, args: dict[str, Any], call: ToolCall) -> tuple[str, httpx.Headers]:
+    def _signed(self, request: dict[str, Any], call: ToolCall, seconds: float) -> tuple[str, httpx.Headers]:
         """Return the body and the signed headers of a request.
 
         The signature does not cover the URL, so the body names tool and purpose: a preview cannot pass as a call.
         """
-        request: dict[str, Any] = {"args": args, "key": call.key, "context": call.context}
-        request |= {
-            "tool": self.name,
-            "purpose": purpose,
+        purpose, now = request["purpose"], datetime.now(UTC)
+        about_call = {
+            "key": call.key,
+            "context": call.context,
             "run": call.run_id,
             "attempt": call.attempt,
             "requester": call.requester,
+            "expires": math.ceil(now.timestamp() + seconds),
         }
-        now = datetime.now(UTC)
-        body = codec.dumps(codec.exact(request | {"expires": math.ceil(now.timestamp() + self.timeout)}))
+        body = codec.dumps(codec.exact(request | about_call))
         message_id = call.key if purpose == "call" else f"{call.key}-{purpose}-{now.timestamp() * 1e6:.0f}"
         headers = httpx.Headers({"user-agent": "Sayso", "accept": "application/json"})
         headers.update(self._headers)
@@ -188,6 +211,8 @@ class HttpAnswer:
     retry_after: str | None
     body: bytes | None
     """None if it was larger than allowed."""
+    unverified: str | None = None
+    """What the application says is wrong with the result of a call that did run."""
 
     def result(self, *, writes: bool, is_repeat: bool = False) -> Any:
         """Return the answer's value, or raise the exception that says whether the call may have had an effect."""

@@ -6,11 +6,12 @@ import os
 import re
 import shlex
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from sayso.exceptions import DefinitionError, suggest
+from sayso.exceptions import DefinitionError
 from sayso.options import check_type
+from sayso.remote.listed import ListedTools, check_names, loader
 from sayso.signatures import SchemaSignature
 from sayso.tools import Effect, Options, Tool, defining
 
@@ -23,22 +24,19 @@ log = logging.getLogger(__name__)
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
-class McpTools(list[Tool]):
-    """A list of tools, in which one can also be looked up by the server's name for it."""
+class McpTools(ListedTools):
+    """An MCP server's tools."""
 
     def __init__(self, named: dict[str, Tool], unusable: dict[str, str], close: Callable[[], None]) -> None:
-        super().__init__(named.values())
-        self._named, self._unusable = named, unusable
+        super().__init__(named)
+        self._unusable = unusable
         self.close = close
         """Disconnect, and stop the server's process. The next call starts it again."""
 
     def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, str):
-            return super().__getitem__(key)
-        if key in self._unusable:
+        if isinstance(key, str) and key in self._unusable:
             raise DefinitionError(f"The tool {key!r} cannot be used: {self._unusable[key]}")
-        _check_names("The lookup", [key], self._named)
-        return self._named[key]
+        return super().__getitem__(key)
 
 
 def mcp_tools(
@@ -70,7 +68,7 @@ def mcp_tools(
         check_type("options", options, Mapping, 'like {"search": {"timeout": 5}}')
         only, atomic = [only] if isinstance(only, str) else only, [atomic] if isinstance(atomic, str) else atomic
         shown, transport = _transport(command_or_url, env, cwd, headers, stderr_tail)
-        server = Server(transport)
+        server, is_new = loader.get().server_for(repr((command_or_url, env, cwd, headers)), lambda: Server(transport))
 
         def close() -> None:
             submit(server.close()).result()
@@ -78,7 +76,7 @@ def mcp_tools(
         try:
             listed = _listing(server, shown, stderr_tail)
             for what, names in {"effects": effects, "only": only, "atomic": atomic, "options": options}.items():
-                _check_names(what, names or (), listed)
+                check_names(what, names or (), listed)
             wanted = list(listed if only is None else dict.fromkeys(only))
             tools, unusable = {}, {}
             for name, own_name in _own_names(wanted, prefix).items():
@@ -104,7 +102,8 @@ def mcp_tools(
                 # The SDK rounds a long number, so that is what the approver has to see.
                 tools[name].signature = SchemaSignature(tools[name].schema, rounds=True)
         except DefinitionError:
-            close()
+            if is_new:
+                close()
             raise
     return McpTools(tools, unusable, close)
 
@@ -179,9 +178,3 @@ def _transport(
             'it takes a URL, or a command like "mcp-server-git -r /srv/repo", and an env whose values are all text.'
         ) from None
     return command, over_stdio(parameters, stderr_tail)
-
-
-def _check_names(what: str, names: Iterable[str], known: Mapping[str, object]) -> None:
-    for name in names:
-        if name not in known:
-            raise DefinitionError(f"{what} names {name!r}, which is not one of the tools. {suggest(name, known)}")

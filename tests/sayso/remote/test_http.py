@@ -205,7 +205,6 @@ def test_the_application_runs_only_what_was_signed_for_that_purpose(app):
     assert status(call.raw, {}) == 401
     assert status(call.raw, call.headers, serving.Tools("another key")) == 401
     assert status(preview.raw, preview.headers) == 404
-    assert tools.answer(call.raw, call.headers).status == 422
     assert ledger == []
     answer = asyncio.run(tools.answer_async(call.raw, call.headers))
     assert (answer.status, answer.headers["Retry-After"], ledger) == (429, "2", [("k-1", {"amount": 5})])
@@ -220,7 +219,7 @@ def test_the_application_runs_only_what_was_signed_for_that_purpose(app):
 def test_the_django_example_refunds_once_though_the_worker_dies(engine, tmp_path, monkeypatch):
     port = free_port()
     monkeypatch.setenv("SHOP_SIGNING_KEY", "as `sayso keys generate` prints it")
-    monkeypatch.setenv("SHOP_URL", f"http://127.0.0.1:{port}/sayso")
+    monkeypatch.setenv("SHOP_URL", f"http://127.0.0.1:{port}/sayso/")
     monkeypatch.setattr(sys, "path", [*sys.path])
     importlib.import_module("agents")  # OpenAI's, which later tests need. The example would otherwise take its name.
     env = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
@@ -247,5 +246,5 @@ def test_a_request_that_sat_in_the_applications_queue_past_its_timeout_never_beg
     attempt(pay_at(app.url, timeout=30))
     [request], tools, paid = app.calls(), serving.Tools(KEY), []
     tools.call("pay")(paid.append)
-    monkeypatch.setattr(serving, "time", SimpleNamespace(time=lambda: time.time() + 40))
+    monkeypatch.setattr(serving.tools, "time", SimpleNamespace(time=lambda: time.time() + 40))
     assert (tools.answer(request.raw, request.headers).status, paid) == (429, [])
