@@ -19,6 +19,7 @@ from approvals.api import router as approvals
 from approvals.gate import BACKENDS
 from console.errors import TOO_BIG, no_database, problem
 from console.groups_api import router as groups
+from console.schedules_api import router as schedules
 from people import tokens
 from people.roles import Actor
 from runs.actions_api import actions_router
@@ -182,6 +183,7 @@ api.add_router("", runs)
 api.add_router("", actions_router(BACKENDS))
 api.add_router("", approvals)
 api.add_router("", groups)
+api.add_router("", schedules)
 
 
 @api.exception_handler(Refusal)

@@ -136,6 +136,12 @@ _TITLES = {
     "totp.removed": "Authenticator app removed: {}",
     "totp.required": "Authenticator app required of: {}",
     "policy.saved": "Policies saved as version {}",
+    "schedule.added": "A schedule was added to {}",
+    "schedule.changed": "A schedule of {} was changed",
+    "schedule.removed": "A schedule was removed from {}",
+    "schedule.paused": "A schedule of {} was paused",
+    "schedule.resumed": "A schedule of {} was resumed",
+    "schedule.run_now": "A schedule of {} was run by hand",
     "tool.loosened": "The tool {} was loosened",
     "audit.exported": "The record was exported",
 }
@@ -197,7 +203,7 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
     """Return the title, the URL and the notes for a run's event. A vote that cannot be read has only its `choice`."""
     trail = reverse("audit_run", args=[run.id])
     if event.type == Type.INTENDED:
-        notes = [f"for {run.requester.username if run.requester else 'the command line'}"]
+        notes = [f"for {run.requested_for}"]
         if record and (approvers := record.data.get("approvers")):
             notes.append(f"approved by {' and '.join(approvers)}")
         elif record and "policy" in record.data:

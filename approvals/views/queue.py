@@ -55,7 +55,7 @@ class QueueRow:
 
     @property
     def requester(self) -> str:
-        return requester.username if (requester := self.approval.run.requester) else "the command line"
+        return self.approval.run.requested_for
 
     @property
     def undoing(self) -> str:

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from console.dashboard import views
+from console.dashboard import schedules, views
 from runs.views import listing
 
 urlpatterns = [
@@ -12,6 +12,9 @@ urlpatterns = [
     path("runs/bulk/", views.bulk_operate, name="operate_together"),
     path("agents/", views.agents, name="agents"),
     path("agents/<slug:name>/", views.agent, name="agent"),
+    path("schedules/<slug:id>/pause/", schedules.pause, name="pause_schedule"),
+    path("schedules/<slug:id>/resume/", schedules.resume, name="resume_schedule"),
+    path("schedules/<slug:id>/run/", schedules.run_now, name="run_schedule"),
     path("tools/", views.tools, name="tools"),
     path("tools/<slug:name>/", views.tool, name="tool"),
     path("tools/<slug:name>/loosen/", views.loosen, name="loosen_tool"),

@@ -17,7 +17,7 @@ from approvals.policies.changes import diff_lines
 from approvals.policies.matching import covers
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule, Then
 from approvals.policies.sentences import sentence
-from console.dashboard import charts, selectors, series
+from console.dashboard import charts, schedules, selectors, series
 from console.dashboard.charts import step_counts
 from console.dashboard.selectors import Scope
 from people.roles import Actor, Role
@@ -160,6 +160,7 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
         "agent": published,
         "is_held": selectors.holds_for(actor).filter(name=name).exists(),
         **selectors.blockages(actor, name, f"model {published.model}"),
+        **schedules.cards(request, name),
         "limits": {field: limit for field, limit in budget.items() if limit is not None},
         "period": scope.period,
         "charts": charts.charts(charts.OF_RUNS, found, scope) if found.total else [],

@@ -117,6 +117,7 @@ class Created(_Event, closed=True):
     schedule: NotRequired[Safe[ScheduledBy]]
     fork: NotRequired[Fork]
     forkers: NotRequired[Safe[list[str]]]
+    """Who forked it or a run that it descends from, or pressed Run now for one. They count as its requesters."""
     originals: NotRequired[Safe[list[str]]]
     """The conversations that it, or a run that it descends from, was forked from."""
     earlier: NotRequired[list[CopiedMessage]]

@@ -49,7 +49,11 @@ class PublishedSchedule(models.Model):
     def set_input(self, value: Any) -> None:
         """Encrypt the input under a permanent key, which a rotation wraps anew."""
         self.sealed_input = keyring().admin.seal(codec.encode(value), f"schedule {self.id}")
-        self.input_hash = keyring().keyed_hash("schedule", value)
+        self.input_hash = self.hash_of(value)
+
+    @staticmethod
+    def hash_of(input: Any) -> str:
+        return keyring().keyed_hash("schedule", input)
 
 
 class TickOutcome(StrEnum):

@@ -59,7 +59,7 @@ def run_now(actor: Actor, id: str, *, idempotency_key: str = "") -> Run:
         schedule = find_schedule(actor, id, lock=True)
         if key and (first := Run.objects.filter(idempotency_key=key, idempotency_key__gt="").first()):
             return first
-        if schedule.overlap != "allow" and (earlier := ticks.unfinished().filter(schedule=schedule).first()):
+        if earlier := ticks.in_the_way(schedule):
             raise Conflict(f"This schedule's run {earlier.run_id} has not ended. Wait for it, or cancel it.")
         run = ticks.start_now(schedule, clock.now(), actor, key)
         record("schedule.run_now", schedule.agent, **described(schedule), run=run.id)

@@ -54,6 +54,20 @@ def publish(agent: str, version: str, schedules: Sequence[Schedule], notifier: N
     return True
 
 
+def outline(version: str, schedules: Sequence[Schedule]) -> list[tuple[str, ...]]:
+    """Return enough to tell whether these are stored already. The version covers all of them but their order."""
+    return [(version, each.cron, each.tz, PublishedSchedule.hash_of(each.input)) for each in schedules]
+
+
+def stored_outlines() -> defaultdict[str, list[tuple[str, ...]]]:
+    """Return each agent's `outline` as it is stored, from one query."""
+    found = defaultdict[str, list[tuple[str, ...]]](list)
+    rows = PublishedSchedule.objects.filter(declared=True).order_by("position")
+    for agent, *said in rows.values_list("agent", "version", "cron", "tz", "input_hash"):
+        found[agent].append(tuple(said))
+    return found
+
+
 def described(schedule: PublishedSchedule) -> dict[str, str]:
     """Return the details by which an event of the admin chain names a schedule."""
     return {"schedule": schedule.id, "cron": schedule.cron, "zone": schedule.tz}
@@ -88,12 +102,19 @@ def _match(wanted: list[PublishedSchedule], stored: list[PublishedSchedule]) -> 
                 row.paused_by, row.paused_at = pause.paused_by, pause.paused_at
             if alike[values]:
                 found[row.position] = alike[values].pop()
+    # A paused schedule may also have been edited into the very likeness of one that was removed earlier.
+    taken = {row.id for row in found.values()}
+    if pause := next((row for row in stored if row.declared and row.paused_at and row.id not in taken), None):
+        for row in [wanted[position] for position, before in found.items() if not before.declared]:
+            row.paused_by, row.paused_at = pause.paused_by, pause.paused_at
     return found
 
 
 def _carry_over(before: PublishedSchedule | None, row: PublishedSchedule, now: datetime, notifier: Notifier) -> None:
     """Save a row with its next tick. A tick that is overdue stays so only if the old and the new times both have it."""
     next_at = row.timetable.next(now)
+    if before and before.overlap == "queue" != row.overlap:
+        ticks.drop_queued(before, "The schedule no longer queues its ticks.")
     if before and row.paused_at:
         ticks.abandon(before, now, "The schedule was paused.")
     elif before and before.next_at and before.timetable == row.timetable:

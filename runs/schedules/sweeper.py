@@ -53,10 +53,10 @@ class ScheduleSweeper:
         self._published = dict(self._published.items() & current.items())
         if not (new := current.keys() - self._published.keys()):
             return
-        stored = dict(PublishedSchedule.objects.filter(declared=True).values_list("agent", "version"))
+        stored = publishing.stored_outlines()
         for name in sorted(new):
             schedules, version = catalog.agents[name].schedules, current[name]
-            is_stored = stored.get(name) == (version if schedules else None)
+            is_stored = stored[name] == publishing.outline(version, schedules)
             if is_stored or publishing.publish(name, version, schedules, worker.backends.notifier):
                 self._published[name] = version
 

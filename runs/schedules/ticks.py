@@ -10,7 +10,7 @@ from itertools import islice, takewhile
 
 from django.db.models import QuerySet
 
-from people.accounts import user_named
+from people.accounts import find_user, user_named
 from people.keys import keyring
 from people.roles import Actor, Role
 from runs import starting
@@ -33,6 +33,11 @@ _SECOND = timedelta(seconds=1)
 def unfinished() -> QuerySet[Tick]:
     """Return the ticks whose runs have not ended. A run that waits or is paused has not."""
     return Tick.objects.filter(run__isnull=False, run__ended_at=None)
+
+
+def in_the_way(schedule: PublishedSchedule) -> Tick | None:
+    """Return the tick whose run keeps the schedule from starting another, if there is one."""
+    return None if schedule.overlap == "allow" else unfinished().filter(schedule=schedule).order_by("id").first()
 
 
 def fire(schedule: PublishedSchedule, now: datetime, notifier: Notifier) -> None:
@@ -72,13 +77,17 @@ def tell_missed(schedule: PublishedSchedule, first: datetime, notifier: Notifier
 def abandon(schedule: PublishedSchedule, now: datetime, why: str) -> None:
     """Give up the ticks that are overdue or queued, so that none of them starts later by surprise."""
     miss(schedule, now, why)
+    drop_queued(schedule, why)
+
+
+def drop_queued(schedule: PublishedSchedule, why: str) -> None:
     schedule.ticks.filter(outcome=TickOutcome.QUEUED).update(outcome=TickOutcome.SKIPPED, detail=why)
 
 
 def start_queued(schedule: PublishedSchedule, now: datetime, notifier: Notifier) -> None:
     """Start the oldest queued tick, if the schedule's earlier runs have ended."""
     tick = schedule.ticks.filter(outcome=TickOutcome.QUEUED).order_by("id").first()
-    if tick and not unfinished().filter(schedule=schedule).exists():
+    if tick and not in_the_way(schedule):
         _try_to_start(schedule, tick, now, notifier)
         tick.save()
 
@@ -88,9 +97,8 @@ def _take(schedule: PublishedSchedule, at: datetime, now: datetime, notifier: No
     if Run.objects.filter(idempotency_key=_key(schedule, at), idempotency_key__gt="").exists():
         return  # The clock was set back. A run keeps its key when it is erased.
     tick = Tick(schedule=schedule, at=at, until=at)
-    earlier = None if schedule.overlap == "allow" else unfinished().filter(schedule=schedule).order_by("id").first()
     queued = schedule.ticks.filter(outcome=TickOutcome.QUEUED).count() if schedule.overlap == "queue" else 0
-    if not earlier and not queued:
+    if not queued and not in_the_way(schedule):
         _try_to_start(schedule, tick, now, notifier)
     elif schedule.overlap == "queue" and queued < MAX_QUEUED:
         tick.outcome = TickOutcome.QUEUED
@@ -135,15 +143,22 @@ def _start_run(schedule: PublishedSchedule, at: datetime, key: str, pressed_by: 
 
 def _requester(schedule: PublishedSchedule) -> Actor:
     """Return the schedule's requester with their rights of this moment. Raise `Conflict` if they may start no run."""
+    if problem := requester_problem(schedule):
+        raise Conflict(problem)
+    return find_user(schedule.requester).as_actor() if schedule.requester else NOBODY
+
+
+def requester_problem(schedule: PublishedSchedule) -> str:
+    """Return why the schedule's requester may not start a run just now, or nothing."""
     if not (name := schedule.requester):
-        return NOBODY
+        return ""
     if (user := user_named(name)) is None:
-        raise Conflict(f"Its requester, {name}, is not a user. Add them, or name another in the schedule.")
+        return f"Its requester, {name}, is not a user. Add them, or name another in the schedule."
     if not user.is_active:
-        raise Conflict(f"Its requester, {name}, is disabled. Enable them, or name another in the schedule.")
-    if not (actor := user.as_actor()).has(Role.REQUESTER):
-        raise Conflict(f"Its requester, {name}, lacks the requester role. Give it, or name another in the schedule.")
-    return actor
+        return f"Its requester, {name}, is disabled. Enable them, or name another in the schedule."
+    if not user.as_actor().has(Role.REQUESTER):
+        return f"Its requester, {name}, lacks the requester role. Give it, or name another in the schedule."
+    return ""
 
 
 def _key(schedule: PublishedSchedule, at: datetime) -> str:

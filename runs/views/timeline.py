@@ -12,6 +12,7 @@ from runs.journal.values import IgnoredSignal, Message
 from runs.states import State, Wait
 from sayso import codec
 from sayso.builtin_tools import PLAN
+from sayso.schedules import Timetable
 from sayso.text import counted
 
 
@@ -317,6 +318,9 @@ def _of_beginning(record: CreatedRecord) -> Line:
     title = f"Requested by {record.actor}" if record.actor else "Started from the command line"
     if fork:
         title = f"Forked by {fork['by']}, to go on afresh from step {fork['step']}"
+    elif schedule := data.get("schedule"):
+        how = f"Run now by {schedule['by']}, from its schedule" if schedule["by"] else "Started by its schedule"
+        title = f"{how} ({Timetable(schedule['cron'], schedule['tz'])})"
     elif "ceilings" in data:
         title = "Delegated by its parent"
     is_text = isinstance(data["input"], str)

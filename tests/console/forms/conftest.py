@@ -19,7 +19,7 @@ from people.signin.sessions import SINGLE_SIGN_ON
 from people.tokens import add_token
 from runs import holds
 from sayso import ToolError, workflow
-from tests.console.routes import evaluation
+from tests.console.routes import evaluation, schedules
 from tests.support.forms import Page, browser_of, copy_of
 from tests.support.shop import Shop, then_raise
 from tests.support.visiting import PASSWORD
@@ -52,11 +52,12 @@ def walk(engine, cast, site):
         engine.work(engine.start(agent, input))
     engine.digest()
     evaluation.ids(engine, cast, engine.start(shop.goodwill, 6).id)
+    schedules.ids(engine, cast, done.id)
     holds.hold(cast.ada, "stumbles")
     destinations.add(cast.ada, Channel.WEBHOOK, f"{site}/healthz")
     retention.set_period(cast.ada, "goodwill", 86400)
     add_token(cast.ada, "rae")
-    return Walk(site, [f"/audit/runs/{done.id}/"])
+    return Walk(site, [f"/audit/runs/{done.id}/", "/agents/nightly/"])
 
 
 class Walk:
