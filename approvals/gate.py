@@ -55,7 +55,8 @@ class ApprovalGate(Gate):
             )
         for name in history.created.data.get("forkers", []):
             if not actor_named(authority, name).has(Role.OPERATOR):
-                return Verdict("deny", f"{name}, who forked the run, is disabled or may no longer fork runs.")
+                did = "started the run by hand or forked it" if proposal.run.scheduled else "forked the run"
+                return Verdict("deny", f"{name}, who {did}, is disabled or may no longer fork runs.")
         traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
         operation = proposal.step.key(proposal.run)
         found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)

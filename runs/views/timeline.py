@@ -319,7 +319,7 @@ def _of_beginning(record: CreatedRecord) -> Line:
     if fork:
         title = f"Forked by {fork['by']}, to go on afresh from step {fork['step']}"
     elif schedule := data.get("schedule"):
-        how = f"Run now by {schedule['by']}, from its schedule" if schedule["by"] else "Started by its schedule"
+        how = f"{schedule['by']} pressed Run now on its schedule" if schedule["by"] else "Started by its schedule"
         title = f"{how} ({Timetable(schedule['cron'], schedule['tz'])})"
     elif "ceilings" in data:
         title = "Delegated by its parent"

@@ -20,11 +20,13 @@ from standardwebhooks import Webhook
 
 from runs import clock
 from runs.engine.handlers import HANDLERS
-from runs.models import Run
+from runs.models import PublishedSchedule, Run
+from runs.schedules.sweeper import ScheduleSweeper
 from runs.selectors.snapshots import state_at
 from sayso import Agent, tool, workflow
 from sayso.testing import approve, call, sandbox
 from tests.support import engine
+from tests.support.engine import output
 
 REFUND = {"order_id": "1001", "amount": 30}
 PROGRAMS = {}
@@ -42,6 +44,16 @@ def readme(run, shop, ledger, client, desk, refund):
     desk.soon("edit", args=REFUND | {"amount": 12})
     run(refund=refund).refund(**REFUND)
     assert ledger == [30, 12]
+
+
+@of("docs/how-to/schedule.md")
+def schedule(run, engine):
+    engine.load(run().chase)
+    (sweeper := ScheduleSweeper(engine.worker)).sweep()
+    tick = PublishedSchedule.objects.get().next_at
+    clock.shift += tick - clock.now()
+    sweeper.sweep()
+    assert output(engine.work(Run.objects.get())).endswith(f"30 days overdue on {tick:%Y-%m-%d}.")
 
 
 @of("client/README.md")

@@ -36,7 +36,7 @@ def test_every_python_name(module):
 
 def test_every_option_of_a_definition():
     takers = (sayso.Agent, sayso.Budget, sayso.Breaker, sayso.Preview, sayso.Retry, sayso.ToolCall, sayso.Outcome)
-    takers += (sayso.Tool.http, sayso.ask_person, sayso.app_tools, sayso.mcp_tools, sayso.workflow)
+    takers += (sayso.Tool.http, sayso.ask_person, sayso.app_tools, sayso.mcp_tools, sayso.Schedule, sayso.workflow)
     taken = [each for taker in takers for each in inspect.signature(taker).parameters.values()]
     names = {*(each.name for each in taken if each.kind is not each.VAR_KEYWORD), *Options.__annotations__}
     public = {name for name in (*names, *vars(sayso.Context)) if not name.startswith("_")}

@@ -43,6 +43,12 @@ api GET /api/v1/runs/{id}/steps takes: [cursor, limit]
 api GET /api/v1/runs/{id}/steps/{number}/state answers 200: [approvals, budget, instructions, messages, model, plan,
   scratchpad, trimmed, version]
 api GET /api/v1/runs/{id}/steps/{number}/state takes: []
+api GET /api/v1/schedules answers 200: [items, items.agent, items.catch_up, items.cron, items.id, items.next_at,
+  items.overlap, items.paused, items.requester, items.tz, items.words, next]
+api GET /api/v1/schedules takes: [agent, cursor, limit]
+api GET /api/v1/schedules/{id}/ticks answers 200: [items, items.at, items.by, items.count, items.detail, items.outcome,
+  items.run, items.until, next]
+api GET /api/v1/schedules/{id}/ticks takes: [cursor, limit]
 api POST /api/v1/actions answers 201: [approval, args, edited, effect, granted, id, reason, result, run, state,
   tool, url]
 api POST /api/v1/actions takes: [agent, args, claim_key, context, description, effect, effect=idempotent, effect=read,
@@ -114,6 +120,17 @@ api POST /api/v1/runs/{id}/resume answers 200: [agent, continues, created_at, de
   usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
   waiting_on.until]
 api POST /api/v1/runs/{id}/resume takes: [budget, note, result, step]
+api POST /api/v1/schedules/{id}/pause answers 200: [agent, catch_up, cron, id, next_at, overlap, paused, requester,
+  tz, words]
+api POST /api/v1/schedules/{id}/pause takes: []
+api POST /api/v1/schedules/{id}/resume answers 200: [agent, catch_up, cron, id, next_at, overlap, paused, requester,
+  tz, words]
+api POST /api/v1/schedules/{id}/resume takes: []
+api POST /api/v1/schedules/{id}/run answers 201: [agent, continues, created_at, detail, flags, forked_from, id,
+  labels, output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
+  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
+  waiting_on.until]
+api POST /api/v1/schedules/{id}/run takes: [Idempotency-Key]
 api POST /api/v1/signals answers 202: [agent, id, sent_at]
 api POST /api/v1/signals takes: [Idempotency-Key, agent, data, key]
 api PUT /api/v1/groups/{name}/members answers 200: [members, name]
@@ -220,7 +237,7 @@ python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, Not
   Retry, Retryable, Schedule, TimedOut, Tool, ToolCall, ToolError, Unverified, Write, app_tools, ask_person, mcp_tools,
   tool, wait_for_signal, workflow]
 python sayso.Agent: [breaker, budget, description, fallback_model, instructions, max_tokens, model, name, output,
-  owner, retry, settings, timeout, tools, window]
+  owner, retry, schedules, settings, timeout, tools, window]
 python sayso.Agent(): [1.name, breaker, budget, description, fallback_model, instructions, max_tokens, model, output,
   owner, plan, retry, schedule, scratchpad, settings, timeout, tools, window]
 python sayso.Breaker: [cooldown, failures]
@@ -250,7 +267,8 @@ python sayso.Retry: [attempts, delay, max_delay]
 python sayso.Retry(): [1.attempts, 2.delay, 3.max_delay]
 python sayso.Retryable: [after]
 python sayso.Retryable(): [after]
-python sayso.Schedule: [input, requester]
+python sayso.Schedule: [catch_up, cron, input, overlap, requester, tz]
+python sayso.Schedule(): [1.cron, 2.tz, 3.input, 4.requester, 5.overlap, 6.catch_up]
 python sayso.Tool: [description, function, hooks, http, name, preview, reconcile, redact, schema, signature, verify]
 python sayso.Tool(): [agent, breaker, dedupe_window, description, effect, fallback, function, key, max_age, name,
   polls, retry, reversible, schema, secret, timeout, untrusted]

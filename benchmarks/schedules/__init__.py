@@ -1,0 +1,1 @@
+"""Measures what many schedules cost the sweeper and a new run."""
