@@ -98,7 +98,7 @@ class LocalQueue:
     """
 
     def __init__(self, agents: Iterable[str], pool: Executor, task: Callable[[str], None]) -> None:
-        self._agents, self._pool, self._task = frozenset(agents), pool, task
+        self.agents, self._pool, self._task = frozenset(agents), pool, task
         self._lock = threading.Lock()
         # The ids of the waiting runs, by agent. No agent is listed without one.
         self._urgent: OrderedDict[str, OrderedDict[str, None]] = OrderedDict()
@@ -106,7 +106,7 @@ class LocalQueue:
 
     def put(self, run_id: str, agent: str, urgent: bool) -> None:
         """Queue a run, unless it is waiting already or its agent is not this worker's."""
-        if agent not in self._agents:
+        if agent not in self.agents:
             return
         with self._lock:
             waiting = (self._urgent if urgent else self._ordinary).setdefault(agent, OrderedDict())

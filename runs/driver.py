@@ -91,13 +91,13 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
 
 def _record_claim(worker: LocalWorker, journal: Journal, history: History, breakers: Breakers) -> Lease:
     """Record the claim, which moves the fence, and return the lease."""
-    run = journal.run
-    agent = worker.catalog.agents[run.agent]
+    run, catalog = journal.run, worker.catalog
+    agent = catalog.agents[run.agent]
     data: events.Claimed = {
         "worker": worker.name,
         "until": clock.after(settings.SAYSO_LEASE_SECONDS),
         "recovered": run.leased,
-        "version": worker.catalog.versions[run.agent],
+        "version": catalog.versions[run.agent],
         "budget": {name: limit for name, limit in vars(agent.budget).items() if limit is not None},
     }
     history.apply(*journal.append(Entry(Type.CLAIMED, data)))

@@ -39,10 +39,11 @@ class WorkerService:
 
     def __init__(self, worker: LocalWorker, routines: Sequence["Routine"]) -> None:
         self.worker, self._task = worker, LookAtRun(worker)
+        self._controller: WorkController | None = None
         # Plain threads: Celery's own timer stalls while Redis is down.
         self._routines = [
             Routine("heartbeat", worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
-            Routine("rollout", worker.follow_rollout, ROLLOUT_SECONDS),
+            Routine("rollout", self._follow_rollout, ROLLOUT_SECONDS),
             Routine("sweeper", Sweeper(worker).sweep, SWEEP_SECONDS),
             Routine("schedules", ScheduleSweeper(worker).sweep, SWEEP_SECONDS),
             *routines,
@@ -51,8 +52,7 @@ class WorkerService:
     def start(self, on_exit: Callable[[], None]) -> None:
         """Publish the worker's agents and begin to take their runs. `on_exit` is called if Celery stops."""
         self.worker.publish()
-        versions = self.worker.catalog.versions
-        names = [*versions, *starmap(queue_for, versions.items())]
+        names = self._queue_names()
         if settings.SAYSO_REDIS_URL:
             pool = self._start_celery(names, on_exit)
         else:
@@ -72,12 +72,30 @@ class WorkerService:
         if not self.worker.is_busy:
             self.worker.sign_off()
 
+    def _queue_names(self) -> list[str]:
+        versions = self.worker.catalog.versions
+        return [*versions, *starmap(queue_for, versions.items())]
+
+    def _follow_rollout(self) -> None:
+        """Find out which versions are in force. If the worker's own have changed, listen on their queues."""
+        self.worker.follow_rollout()
+        local, names = broker.local_queue, frozenset(self._queue_names())
+        if local is None or local.agents == names:
+            return
+        if self._controller:
+            consumer = self._controller.consumer
+            for name in names - local.agents:
+                consumer.call_soon(consumer.add_task_queue, broker.queue_of(name))
+            for name in local.agents - names:
+                consumer.call_soon(consumer.cancel_task_queue, broker.queue_of(name))
+        local.agents = names
+
     def _start_celery(self, names: list[str], on_exit: Callable[[], None]) -> Executor:
         """Consume the messages for these agents and versions on a thread, and return the pool that runs the task."""
         app = broker.celery_app()
         app.register_task(self._task)
         app.set_default()  # The pool's threads look the task up there.
-        controller = WorkController(
+        self._controller = controller = WorkController(
             app=app,
             hostname=self.worker.name,
             pool_cls="threads",

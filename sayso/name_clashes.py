@@ -44,9 +44,14 @@ def possible_clashes(folder: Path) -> Iterator[NameClash]:
         if others := _other_distributions(name):
             cause = f"Sayso's own package {name!r} has taken the place of {_named(others)}, which no longer works."
             yield NameClash(cause, _separate(others))
-        if (theirs := module_in(folder, name)) and not _is_saysos(theirs):
+        if (theirs := module_in(folder, name)) and not _is_saysos(theirs) and not is_django_project(folder):
             cause = f"{_shown(theirs)} has the name of Sayso's own package {name!r}."
             yield NameClash(f"{cause} Agents cannot import it, and it can stop `sayso.testing`.", "Rename it.")
+
+
+def is_django_project(folder: Path) -> bool:
+    """Check whether a folder holds the user's Django apps. Agents never import those, so their names do not matter."""
+    return (folder / "manage.py").is_file()
 
 
 def module_in(folder: Path, name: str) -> Path | None:

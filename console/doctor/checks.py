@@ -197,6 +197,11 @@ def check_workers() -> Iterator[Finding]:
     if alive := Worker.objects.filter(alive_until__gt=clock.now()).count():
         yield Finding(Severity.OK, f"{alive} alive, with the agents: {', '.join(sorted(agents))}.")
         yield from _check_versions()
+        troubled = Worker.objects.filter(alive_until__gt=clock.now()).exclude(problem="")
+        for problem, count in sorted(Counter(troubled.values_list("problem", flat=True)).items()):
+            yield Finding(
+                Severity.WARNING, f"An application's tools may be out of date on {counted(count, 'worker')}.", problem
+            )
         due = Run.objects.filter(listing.due(clock.now())).exclude(agent__in=agents)
         for agent in due.values_list("agent", flat=True).distinct().order_by("agent"):
             text = f"Runs of {agent} are due, and no worker has that agent."

@@ -23,7 +23,7 @@ from people.roles import Role
 from runs.database import DATABASE_AWAY, share_connection
 from runs.engine import user_code
 from runs.engine.catalog import Catalog
-from runs.engine.loading import load
+from runs.engine.listings import FOLLOW_SECONDS, AgentFiles
 from runs.engine.workers import LocalWorker
 from runs.worker import DEFAULT_CONCURRENCY, SWEEP_SECONDS, Routine, WorkerService
 from sayso.exceptions import Invalid
@@ -45,18 +45,24 @@ def agent_sources(given: Sequence[str]) -> list[str]:
     return list(given) or ([listed] if os.path.isfile(listed) else re.findall(r"[^\s,]+", listed))  # noqa: PTH113
 
 
-def worker_for(sources: Sequence[str], concurrency: int) -> WorkerService:
-    """Import the agents, and return a worker for them."""
+def worker_for(
+    sources: Sequence[str], concurrency: int, open_database: Callable[[], None] = lambda: None
+) -> WorkerService:
+    """Import the agents, and return a worker for them. `open_database` is called if they need a stored listing."""
     if not 1 <= concurrency <= 10_000:
         raise Invalid("--concurrency must be from 1 to 10,000.")
     user_code.guard_threads()
-    return build_worker(load(sources), concurrency)
+    files = AgentFiles(sources, open_database)
+    return build_worker(files.load(), concurrency, files)
 
 
-def build_worker(catalog: Catalog, concurrency: int) -> WorkerService:
+def build_worker(catalog: Catalog, concurrency: int, files: AgentFiles | None = None) -> WorkerService:
     """Put a worker together from the engine and what it needs of the other apps: the gate, traces and edit previews."""
     worker = LocalWorker(catalog, BACKENDS, concurrency, traceparent=traces.traceparent)
-    return WorkerService(worker, [Routine("drafts", partial(drafts.answer_due, worker), SWEEP_SECONDS)])
+    routines = [Routine("drafts", partial(drafts.answer_due, worker), SWEEP_SECONDS)]
+    if files and files.applications:
+        routines.append(Routine("listings", partial(files.follow, worker), FOLLOW_SECONDS))
+    return WorkerService(worker, routines)
 
 
 def serves(worker: WorkerService) -> str:

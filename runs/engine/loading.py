@@ -17,11 +17,11 @@ from pathlib import Path
 from types import ModuleType
 
 from runs.engine.catalog import Catalog
-from runs.engine.user_code import with_way_out
+from runs.engine.user_code import WAY_OUT, with_way_out
 from sayso.agents import Runnable
 from sayso.context import call_users_code
 from sayso.exceptions import DefinitionError, Invalid
-from sayso.name_clashes import HOME, OWN_PACKAGES, module_in
+from sayso.name_clashes import HOME, OWN_PACKAGES, is_django_project, module_in
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def import_source(source: str) -> ModuleType:
         blamed = (clash for name, clash in clashes.items() if f"'{name}" in str(error))
         clash = next(blamed, _hidden(error, folder)) if isinstance(error, ImportError | AttributeError) else None
         raise Invalid(f"{_file_and_line(error, folder) or source}: {clash or _explain(error)}") from None
-    for clash in clashes.values():
+    for clash in () if is_django_project(folder) else clashes.values():
         log.warning("%s", clash)
     return module
 
@@ -109,13 +109,13 @@ def _import_file(path: Path) -> ModuleType:
 
 def _clashes(folder: Path, file: Path, *, by_name: bool) -> dict[str, str]:
     """Return a warning for each module in `folder` that is named like one of Sayso's. Raise if `file` needs one."""
-    found = {}
+    found, fix = {}, WAY_OUT if is_django_project(folder) else "Rename it."
     text = file.read_text(errors="replace") if file.is_file() else ""
     for name in OWN_PACKAGES if folder != HOME else ():
         theirs = module_in(folder, name)
         if theirs is None or (theirs == file and not by_name):
             continue
-        clash = f"{theirs} has the name of Sayso's own package {name!r}, so `import {name}` cannot reach it. Rename it."
+        clash = f"{theirs} has the name of Sayso's own package {name!r}, so `import {name}` cannot reach it. {fix}"
         is_named = by_name and file.relative_to(folder).parts[0] in (name, f"{name}.py")
         if is_named or (name != "sayso" and re.search(rf"^\s*(import|from)\s+{name}\b", text, re.MULTILINE)):
             raise Invalid(clash)

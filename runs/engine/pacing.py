@@ -43,6 +43,7 @@ def before_acting(lease: Lease, step: Step) -> None:
     lease.refresh()
     lease.require_running()
     is_superseded = not lease.worker.rollout.takes(lease.agent.name, lease.run.version)
+    is_superseded |= lease.agent is not lease.worker.catalog.agents[lease.agent.name]  # A listing has changed.
     if lease.worker.draining or is_superseded or _must_make_room(lease):
         raise Suspended
     if spent := exceeded(lease, step):

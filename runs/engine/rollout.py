@@ -153,6 +153,7 @@ class Rollout:
         self._worker, self._catalog, self._is_alone = worker, catalog, is_alone
         self.assignments = {agent: Assignment(version) for agent, version in catalog.versions.items()}
         self._missed_since: dict[str, datetime] = {}
+        self._has_handed_over = False
 
     def catch_up(self, agent: str, in_force: str | None) -> None:
         """Refresh at once if the version in force, as it was just read, is news."""
@@ -197,6 +198,28 @@ class Rollout:
             record_version(self._catalog, agent)
             self._take_over(agent, peers, patience=0)
 
+    def hand_over(self, catalog: Catalog) -> "Rollout | None":
+        """Publish the new versions that a changed listing has given this worker, and return its view from now on.
+
+        Return None while a peer has newer code: a version that nobody has seen yet would outrank that peer's.
+        """
+        successor, peers = Rollout(self._worker, catalog, is_alone=self._is_alone), self._peers()
+        for agent, version in catalog.versions.items():
+            is_known = AgentVersion.objects.filter(agent=agent, version=version).exists()
+            if not is_known and self._is_outranked(agent, peers):
+                return None
+        self._has_handed_over = True  # Other threads may be in the middle of `refresh`.
+        try:
+            with transaction.atomic():
+                lock()
+                successor.join()
+                successor.refresh()
+                Worker.objects.filter(name=self._worker).update(versions=successor.report(leaving=False))
+        except BaseException:
+            self._has_handed_over = False
+            raise
+        return successor
+
     def refresh(self, *, leaving: bool = False) -> None:
         """Read who is up. Take over each agent whose newer version has been gone for long enough."""
         versions = self._catalog.versions
@@ -234,7 +257,7 @@ class Rollout:
             return False
         with transaction.atomic():
             lock()
-            if is_newest := not self._is_outranked(agent, self._peers()):
+            if is_newest := not (self._has_handed_over or self._is_outranked(agent, self._peers())):
                 put_in_force(self._catalog, agent)
         self._missed_since.pop(agent, None)
         return is_newest

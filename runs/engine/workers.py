@@ -19,7 +19,7 @@ from runs.engine.rollout import Rollout
 from runs.gate import Backends
 from runs.models import Run, Worker
 from runs.states import State
-from sayso import Tool
+from sayso import Tool, codec
 from sayso.agents import by_name
 from sayso.tools import BuiltIn
 
@@ -53,6 +53,8 @@ class LocalWorker:
         self.rollout = Rollout(self.name, catalog, is_alone=is_alone)
         self._adopted: dict[str, Tool] = {}
         self.leases: dict[str, Lease] = {}
+        self.problem = ""
+        """Why its tools may not be what its applications have now, for the heartbeat to store."""
         self.draining = False
         """Once set, each run is handed back at its next step and none is claimed."""
         self.is_behind = False
@@ -96,6 +98,13 @@ class LocalWorker:
             self.rollout.refresh()
             self.beat()
 
+    def switch_to(self, catalog: Catalog) -> bool:
+        """Take on new versions of the same agents, as if by a restart. Return False if it has to wait."""
+        if (successor := self.rollout.hand_over(catalog)) is None:
+            return False
+        self.catalog, self.rollout, self._adopted = catalog, successor, {}
+        return True
+
     def follow_rollout(self) -> None:
         """Find out which version of each of its agents is in force now."""
         self.rollout.refresh(leaving=self.draining)
@@ -118,6 +127,7 @@ class LocalWorker:
         leases = self.leases.copy()
         with transaction.atomic():
             said = {"alive_until": until, "versions": self.rollout.report(leaving=self.draining)}
+            said["problem"] = codec.plain(self.problem[:2000])
             if not Worker.objects.filter(name=self.name).update(**said):
                 Worker.objects.create(name=self.name, agents=sorted(self.catalog.agents), **said)
             if not leases:

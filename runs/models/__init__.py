@@ -3,7 +3,7 @@
 from runs.models import stats
 from runs.models.journal import Event, Run
 from runs.models.ledgers import Action, BusinessKey, Circuit, Hold, SharedResult, Thread
-from runs.models.published import AgentVersion, PublishedAgent, PublishedTool, Worker
+from runs.models.published import AgentVersion, Listing, PublishedAgent, PublishedTool, Worker
 from runs.models.schedules import PublishedSchedule, Tick
 from runs.models.signals import Hearing, Listener, Signal
 
@@ -16,6 +16,7 @@ __all__ = [
     "Hearing",
     "Hold",
     "Listener",
+    "Listing",
     "PublishedAgent",
     "PublishedSchedule",
     "PublishedTool",

@@ -76,6 +76,17 @@ class PublishedTool(models.Model):
         return dict(json.loads(self.schema_json))
 
 
+class Listing(models.Model):
+    """What an application last listed as its tools, for workers that start while it is down."""
+
+    application = models.CharField(primary_key=True, max_length=32, help_text="A keyed hash of its URL.")
+    body = models.BinaryField()
+    mac = models.BinaryField(help_text="Over the URL and the body.")
+
+    def __str__(self) -> str:
+        return self.application
+
+
 class Worker(models.Model):
     """A worker process, for as long as it reports."""
 
@@ -83,6 +94,7 @@ class Worker(models.Model):
     agents = models.JSONField(default=list)
     versions = models.JSONField(db_default={}, help_text="For each agent, its `version` and this worker's `duty`.")
     alive_until = models.DateTimeField()
+    problem = models.TextField(db_default="", help_text="Why its tools may not be what its applications have now.")
 
     def __str__(self) -> str:
         return self.name

@@ -13,6 +13,10 @@ from runs.worker import WorkerService
 from sayso.exceptions import Invalid
 
 
+def _migrate() -> None:
+    database.open_database(migrate=True)
+
+
 class Command(base.Command):
     help = "Run the console, a worker and the sweeper in one process. It migrates the database first."
 
@@ -24,18 +28,18 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         host, port, sources = options["host"], options["port"], serving.agent_sources(options["agents"])
         if not options["reload"]:
-            self._serve(WebServer(host, port), serving.worker_for(sources, options["concurrency"]))
+            self._serve(WebServer(host, port), serving.worker_for(sources, options["concurrency"], _migrate))
         elif not sources:
             raise Invalid("--reload has nothing to watch. Name an agent file: sayso serve agents.py --reload")
         elif parent := Parent.of_this_process():
             with parent.loading():
-                worker = serving.worker_for(sources, options["concurrency"])
+                worker = serving.worker_for(sources, options["concurrency"], _migrate)
             self._serve(WebServer(host, port, parent.listener), worker, parent)
         else:
             Supervisor(listen(host, port), sources, self.note).run()
 
     def _serve(self, web: WebServer, worker: WorkerService, parent: Parent | None = None) -> None:
-        database.open_database(migrate=True)
+        _migrate()
 
         def announce() -> None:
             if parent:

@@ -1,3 +1,5 @@
+import sys
+
 """A mistake in an agent file gets one line that names the place and the fix, and leaves nothing behind."""
 
 import os
@@ -8,6 +10,7 @@ import pytest
 import sayso
 from runs.engine.loading import load
 from sayso.exceptions import Invalid
+from sayso.name_clashes import possible_clashes
 from tests.support.processes import refusal
 
 HEAD = "from sayso import Agent, tool, workflow\n"
@@ -102,3 +105,15 @@ def test_files_may_have_any_name_and_import_their_neighbours(embedded):
 
     ada = embedded.ada
     assert [ada.await_output(ada.start(name, "")) for name in ("first", "second", "job")] == [7, "mailed", "ran"]
+
+
+def test_the_apps_of_a_django_project_beside_the_agent_file_need_no_renaming(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "manage.py").touch()
+    (tmp_path / "people.py").touch()
+    (tmp_path / "beside.py").write_text("from sayso import workflow\nidle = workflow(lambda ctx: 1, name='idle')")
+    assert list(load([str(tmp_path / "beside.py")]).agents) == ["idle"]
+    assert (caplog.messages, list(possible_clashes(tmp_path))) == ([], [])
+    (tmp_path / "reaching.py").write_text("from people import models")
+    with pytest.raises(Invalid, match="reach it with app_tools"):
+        load([str(tmp_path / "reaching.py")])
