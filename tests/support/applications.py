@@ -5,7 +5,8 @@ from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 from sayso_client.serving import Tools
 
-from sayso import app_tools
+from sayso import ToolCall, app_tools
+from sayso.remote.http import Sender
 
 KEY = "the application's signing key"
 
@@ -41,3 +42,10 @@ class App:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+
+
+def signed(tool, **args):
+    """A call as Sayso sends it, as arguments for `httpx.post`."""
+    request = {"tool": tool, "purpose": "call", "args": args}
+    body, headers = Sender(KEY, None)._signed(request, ToolCall(key="k-1"), 60)  # noqa: SLF001
+    return {"content": body, "headers": headers}

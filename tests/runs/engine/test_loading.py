@@ -1,8 +1,7 @@
-import sys
-
 """A mistake in an agent file gets one line that names the place and the fix, and leaves nothing behind."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
