@@ -26,7 +26,7 @@ class ApprovalState(StrEnum):
     ANSWERED = "answered"  # Someone said whether the write happened, or answered the question.
     EXPIRED = "expired"
     SUPERSEDED = "superseded"  # An edit, a vote taken back or a change in the facts calls for a new approval.
-    WITHDRAWN = "withdrawn"  # The run was cancelled, or the question answered itself.
+    WITHDRAWN = "withdrawn"  # The run was cancelled, its code changed, or the question answered itself.
 
 
 class Choice(StrEnum):

@@ -43,7 +43,9 @@ class _Text:
 
 def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[Origin]:
     """Return an origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
-    read = [text for behind in histories_behind(run, history, step.proposed_in) for text in _texts(*behind)]
+    read = [
+        text for behind in histories_behind(run, history, step.batch or step.proposed_in) for text in _texts(*behind)
+    ]
     read.sort(key=lambda text: (list(ValueSource).index(text.source), -text.record.at.timestamp()))
     origins = []
     for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:

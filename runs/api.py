@@ -47,6 +47,7 @@ class ResumeIn(Body):
     note: str | None = Field(default=None, description="The model reads it before its next reply.")
     result: Any = Field(default=None, description="Stands in for the result of a call that cannot succeed.")
     step: int | None = Field(default=None, description="Which call `result` is for, if the last turn has several.")
+    afresh: bool = Field(default=False, description="Take today's call in place of one that was never attempted.")
 
 
 class ForkIn(Body):
@@ -60,6 +61,7 @@ class ForkIn(Body):
 class BulkIn(Body):
     action: Literal["cancel", "pause", "resume"]
     ids: list[str] = Field(description="From 1 to 200.")
+    afresh: bool = Field(default=False, description="With `resume`: as for a single run.")
 
 
 class SignalIn(Body):
@@ -245,7 +247,11 @@ def controls_router(backends: Backends) -> Router:
     @router.post("/runs/bulk", response=BulkRunResults)
     def operate_runs(request: HttpRequest, body: BulkIn) -> Any:
         """Pauses, resumes or cancels these runs, each on its own. One that is refused does not stop the others."""
-        results = operating.operate_many(actor_of(request), body.action, body.ids, backends)
+        if body.afresh and body.action != "resume":
+            raise Invalid("`afresh` goes only with the action `resume`.", {"afresh": "misplaced"})
+        results = operating.operate_many(
+            actor_of(request), "afresh" if body.afresh else body.action, body.ids, backends
+        )
         done = {
             each.run.id: _serialize_status(each) for each in statuses([result.run for result in results if result.run])
         }
@@ -268,7 +274,7 @@ def controls_router(backends: Backends) -> Router:
         supplied = operating.SuppliedResult(body.result, body.step) if "result" in body.model_fields_set else None
         if body.step is not None and not supplied:
             raise Invalid("`step` says which call `result` is for, so it needs a `result`.", {"step": "misplaced"})
-        how = operating.ResumeOptions(body.budget or {}, body.note or "", supplied)
+        how = operating.ResumeOptions(body.budget or {}, body.note or "", supplied, afresh=body.afresh)
         return serialize_run(operating.resume(actor_of(request), id, how, backends))
 
     @router.post("/runs/{id}/cancel", response=RunOut)

@@ -29,7 +29,8 @@ class History:
         self.resumed_after = 0
         """How many steps it had when an operator last resumed it."""
         self.superseded: dict[int, int] = {}
-        """The steps that a workflow took while it was failing, each with the failed step that it was resumed from."""
+        """The steps that a replay passes over. One that a workflow took while it was failing has the failed step that
+        it was resumed from, and one that was replaced by today's call has its own number."""
         self.rejections: dict[str, RefusedRecord] = {}
         """People's rejections by `args_hash`, since the agent last had input from one."""
         self.secret_names: set[str] = set()
@@ -104,6 +105,10 @@ class History:
         count = sum(part["kind"] == "call" for part in reply.outcome.get("parts", []))
         return self.steps[reply.number : reply.number + count]
 
+    def is_replaced(self, step: Step) -> bool:
+        """Check whether an operator set the step aside for today's call."""
+        return self.superseded.get(step.number) == step.number
+
     def batch_of(self, step: Step) -> list[Step]:
         """Return the calls of the `ctx.call_all` that a step belongs to, without any that are superseded."""
         later = self.steps[step.batch - 1 :]
@@ -152,6 +157,8 @@ class History:
             case Type.CHILD_STARTED | Type.CALL_FAILED:
                 self.free_steps += record.data.get("free", 0)
                 self.free_calls += record.data.get("free", 0)
+            case Type.REPLACED if step:
+                self.superseded[step.number] = step.number
             case Type.BATCHED:
                 self.free_steps += 1
             case Type.SAID:
@@ -167,7 +174,7 @@ class History:
                 self.stop, self.resumed_after = None, sum(step.recorded for step in self.steps)
                 self.budget.update(record.data["budget"])
                 if step and step.number not in self.superseded:
-                    self.superseded |= {each.number: step.number for each in self.steps_after(step)}
+                    self.superseded = {each.number: step.number for each in self.steps_after(step)} | self.superseded
                 if record.data["note"]:
                     self.notes.setdefault(0, []).append(record)
                     self.rejections.clear()

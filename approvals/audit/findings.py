@@ -219,7 +219,8 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
         notes = [f"denied by {policy}"] if policy else []
         return f"Refused {event.tool or 'a call'}", trail, notes
     did = _OPERATIONS[event.type]
-    return f"{event.actor} {did} a run" if event.actor else f"A run was {did}", trail, []
+    notes = ["with today's call"] if record and "afresh" in record.data else []
+    return f"{event.actor} {did} a run" if event.actor else f"A run was {did}", trail, notes
 
 
 def _read_masked(places: list[tuple[Run, int]]) -> dict[tuple[str, int], Record]:

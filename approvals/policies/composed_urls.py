@@ -179,7 +179,7 @@ def holds_composed_url(run: Run, history: History, step: Step, call: CallFacts) 
         return True
     search = _UrlSearch(call, found, step)
     search.look_in(call.schema)
-    for each, its_history, _ in histories_behind(run, history, step.proposed_in):
+    for each, its_history, _ in histories_behind(run, history, step.batch or step.proposed_in):
         if search.through(each, its_history):
             return False
     return True

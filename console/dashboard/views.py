@@ -226,7 +226,7 @@ def release(request: HttpRequest, name: str, page: str) -> HttpResponse:
     return redirect(page, name)
 
 
-_DONE = {"cancel": "cancelled", "pause": "paused", "resume": "resumed"}
+_DONE = {"cancel": "cancelled", "pause": "paused", "resume": "resumed", "afresh": "resumed"}
 
 
 @require_POST
@@ -237,12 +237,17 @@ def bulk_operate(request: HttpRequest) -> HttpResponse:
     ids = operating.checked_ids(actor, action, posted.getlist("id"))
     results = operating.operate_many(actor, action, ids, BACKENDS) if "confirmed" in posted else []
     found = {each.run.id: each for each in statuses(list(visible_runs(actor).filter(id__in=filter(is_id, ids))))}
-    context = {"action": action, "did": _DONE[action], "filters": posted.get("filters", "")}
+    context = {
+        "action": action,
+        "verb": operating.verb(action),
+        "did": _DONE[action],
+        "filters": posted.get("filters", ""),
+    }
     if results:
         rows = [(found.get(result.id), result) for result in results]
         done = sum(result.refusal is None for result in results)
         return render(request, "dashboard/bulk_results.html", context | {"rows": rows, "done": done})
-    ticked = [(found[each], operating.why_left_out(action, found[each].run, found)) for each in ids if each in found]
+    ticked = [(found[each], operating.why_left_out(action, found[each], found)) for each in ids if each in found]
     able, left_out = [each for each, why in ticked if not why], [(each, why) for each, why in ticked if why]
     return render(request, "dashboard/bulk.html", context | {"able": able, "left_out": left_out})
 

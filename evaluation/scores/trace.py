@@ -138,7 +138,8 @@ class TraceReader:
         trace.secrets.append(history.secrets)
         trace.steps += sum(step.recorded for step in history.steps)
         trace.corrections += sum("correction" in step.outcome for step in history.steps)
-        trace.calls += [_call(run, history, s) for s in history.steps if s.kind is StepKind.TOOL and s.recorded]
+        made = [step for step in history.steps if step.recorded and not history.is_replaced(step)]
+        trace.calls += [_call(run, history, step) for step in made if step.kind is StepKind.TOOL]
         text = history.fork.get("instructions") or self._instructions_of(run)
         trace.sources += [Source("its instructions", text, _began(history)), *_said(history)]
         ids = [step.child for step in history.steps if step.child and self._with_children]

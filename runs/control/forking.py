@@ -110,7 +110,9 @@ def _validate(how: ForkOptions, agent: PublishedAgent, history: History) -> None
     elif how.result is not KEEP and not ((step := history.step(how.step)) and step.kind is StepKind.TOOL):
         problems["result"] = f"stands in for a tool call, and step {how.step} is none"
     elif how.result is not KEEP and how.step in history.superseded:
-        problems["result"] = f"cannot stand in for step {how.step}, which was taken only while the run was failing"
+        problems["result"] = (
+            f"cannot stand in for step {how.step}, which was replaced, or was taken only while the run was failing"
+        )
     elif how.result is not KEEP and how.input is not KEEP and not is_model:
         problems["result"] = "cannot go with another input, with which a workflow may make other calls"
     for name, text, longest in (("instructions", how.instructions, MAX_INSTRUCTIONS), ("model", how.model, 200)):

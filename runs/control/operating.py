@@ -10,13 +10,15 @@ from django.db.models import QuerySet
 from people import admin_chain
 from people.roles import Actor, Role
 from runs.actions.driver import advance_thread_if_due
+from runs.control import replacing
 from runs.engine import family
 from runs.gate import Backends
 from runs.history import History
 from runs.ids import is_id
 from runs.journal import Change, Entry, Journal, Type, events, locked
-from runs.models import Run
+from runs.models import PublishedAgent, Run
 from runs.selectors.access import find_run, visible_runs
+from runs.selectors.status import RunStatus
 from runs.starting import check_budget
 from runs.states import ENDED, LIVE, Pause, State, StepKind, StepState
 from runs.steps import Step
@@ -43,6 +45,10 @@ class ResumeOptions:
     supplied: SuppliedResult | None = None
     shared: dict[str, dict[str, Any]] = field(default_factory=dict)
     """New totals for the budgets that it spends from, by the id of the ancestor that has each."""
+    afresh: bool = False
+    """A run that is paused as `code_changed` takes today's call, in place of one that was never attempted."""
+    seen_pause: int | None = None
+    """With `afresh`: the event whose two calls the operator compared."""
 
 
 def pause(actor: Actor, run_id: str, backends: Backends) -> Run:
@@ -87,11 +93,15 @@ def resume(actor: Actor, run_id: str, how: ResumeOptions, backends: Backends) ->
         check_budget(budget)
     if len(how.note) > MAX_NOTE:
         raise Invalid(f"The note may be at most {MAX_NOTE:,} characters long.")
+    if how.afresh and how.supplied:
+        raise Invalid("Give either `afresh` or a `result`, since a call that is set aside needs none.")
     with locked(find_run(actor, run_id).id) as journal:
         if obstacle := why_not_resumable(journal.run):
             raise Conflict(obstacle)
         if journal.run.parent_id and journal.run.ended:
             _await_again(journal.run)
+        if how.afresh:
+            journal.append(replacing.replacement(History(journal.read()), backends.gate, actor.name, how.seen_pause))
         _resume(journal, actor, how)
         advance_thread_if_due(journal.run, backends)
         for ancestor_id, budget in how.shared.items():
@@ -149,6 +159,8 @@ def _resume(journal: Journal, actor: Actor, how: ResumeOptions) -> None:
     supplied = step_to_supply(history, how.supplied.step) if how.supplied else None
     cause = failed if supplied is None or supplied is failed else None
     data: events.Resumed = {"budget": how.budget, "note": how.note.strip()}
+    if how.afresh:  # Or a worker with the old code, if one is up, would take the run and make the old call again.
+        data["afresh"] = PublishedAgent.objects.get(name=journal.run.agent).version
     change = Change.of(Entry(Type.RESUMED, data, step=cause.number if cause else None, actor=actor.name))
     if how.supplied and supplied:
         given: events.Succeeded = {
@@ -228,13 +240,15 @@ def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str, back
 def steps_open_to_a_result(history: History) -> list[Step]:
     """Return the calls that can be given a result: failed or stuck ones that the agent has not yet built on."""
     current = [step for step in history.steps if step.number not in history.superseded]
-    latest = [step for step in current if step.proposed_in == current[-1].proposed_in]
-    if (failed := history.step(history.stop.step or 0) if history.stop else None) and failed.proposed_in != current[
-        -1
-    ].proposed_in:
+    latest = [step for step in current if _proposed_with(step) == _proposed_with(current[-1])]
+    if (failed := history.step(history.stop.step or 0) if history.stop else None) and failed not in latest:
         latest.insert(0, failed)
     calls = [step for step in latest if step.kind is StepKind.TOOL and not step.doubts]
     return [step for step in calls if step.state in (StepState.FAILED, StepState.PENDING) or _lacks_its_result(step)]
+
+
+def _proposed_with(step: Step) -> int:
+    return step.batch or step.proposed_in
 
 
 def _lacks_its_result(step: Step) -> bool:
@@ -259,6 +273,7 @@ ACTIONS: dict[str, Callable[[Actor, str, Backends], Run]] = {
     "cancel": cancel,
     "pause": pause,
     "resume": lambda actor, run_id, backends: resume(actor, run_id, ResumeOptions(), backends),
+    "afresh": lambda actor, run_id, backends: resume(actor, run_id, ResumeOptions(afresh=True), backends),
 }
 SELECTABLE = (*LIVE, State.PAUSED, State.FAILED)
 """The states in which at least one of the actions does something."""
@@ -273,16 +288,24 @@ class BulkRunOutcome:
     refusal: Refusal | None = None
 
 
+def verb(action: str) -> str:
+    """Return the word for one of `ACTIONS` in a sentence."""
+    return "resume" if action == "afresh" else action
+
+
 def checked_ids(actor: Actor, action: str, ids: Sequence[str]) -> list[str]:
     """Check the person's role and the size of a bulk operation, and return its ids without repeats."""
-    actor.require(Role.OPERATOR, f"{action} runs")
+    actor.require(Role.OPERATOR, f"{verb(action)} runs")
     if not 0 < len(ids) <= MAX_RUNS:
         raise Invalid(f"Choose from 1 to {MAX_RUNS} runs.", {"ids": "none, or too many"})
     return list(dict.fromkeys(each.strip() for each in ids))
 
 
-def why_left_out(action: str, run: Run, chosen: Container[str]) -> str | None:
+def why_left_out(action: str, status: RunStatus, chosen: Container[str]) -> str | None:
     """Return why the action would do nothing to a run, given the ids of all the runs that were chosen."""
+    run = status.run
+    if action == "afresh":
+        return why_not_resumable(run) or replacing.why_not_afresh(status.cause)
     if action == "resume":
         return None if _resumes_with(run, chosen) else why_not_resumable(run)
     is_possible = can_pause(run) if action == "pause" else run.state in SELECTABLE

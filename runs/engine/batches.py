@@ -27,8 +27,6 @@ _PER_COMMIT = 250
 
 def settle_batch(lease: Lease, steps: Sequence[Step], tool: Tool) -> None:
     """Take a batch's steps to their ends. Raises `Suspended` if the run must wait."""
-    for step in steps:
-        lease.hide(tool, step.asked)
     _propose(lease, steps, tool)
     for step in steps:
         _ask_early(lease, step, tool)

@@ -17,6 +17,7 @@ from runs.engine.retries import Breakers
 from runs.engine.writer import Waiting, Writer
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Stale, Type, events
+from runs.journal.values import Mismatch
 from runs.models import Run
 from runs.states import Pause, State
 from sayso.agents import Runnable
@@ -129,10 +130,12 @@ class Lease(Writer):
         self.commit((before or Change()) + replace(waiting, until=until).entry)
         raise Suspended
 
-    def pause(self, reason: Pause, detail: str, awaits: str = "") -> NoReturn:
+    def pause(self, reason: Pause, detail: str, awaits: str = "", mismatch: Mismatch | None = None) -> NoReturn:
         """Pause the run. `awaits` names an ancestor whose resumption also resumes this run."""
         told = self.notifier.tell_owner(self.run, "run.paused", f"{self.run.id} {self.run.head_seq}")
         data: events.Paused = {"reason": reason, "detail": detail, "awaits": awaits}
+        if mismatch:
+            data["mismatch"] = mismatch
         if reason is Pause.CODE_CHANGED:
             # The version that took its steps can still finish it, unless that is the very one that has just failed to.
             in_force = self.worker.rollout.assignments[self.agent.name].in_force

@@ -8,9 +8,14 @@ from typing import Any, NoReturn
 from runs.engine.lease import Lease
 from runs.engine.suspension import call_site
 from runs.journal import Stale
+from runs.journal.values import Mismatch, SpelledStep
+from runs.redaction.patterns import scrub
 from runs.states import Pause, StepKind, StepState
 from runs.steps import Step
 from sayso import codec, sizes
+
+_SHOWN = 3
+_NO_CALL_TODAY = "Today's code raises an error here, and makes no call. Mend the code, and then resume the run."
 
 
 class Replay:
@@ -39,7 +44,7 @@ class Replay:
             if step is None:
                 step = self._add(kind, tool, asked, site)
             elif not (is_alike and codec.same(step.asked, asked)):
-                self._diverged(step, f"does {_spell(kind, tool, asked)}")
+                self._pause(self._rest(step), [_spelled(kind, tool, asked)])
         self._move_to(step.number)
         return step
 
@@ -62,10 +67,11 @@ class Replay:
             alike = unmatched[tool, codec.fingerprint(args)]
             found.append(alike.popleft() if alike else self._reused(tool, args, site))
         new = [args for args, step in zip(asked, found, strict=True) if step is None]
-        if gone := sorted((step for alike in unmatched.values() for step in alike), key=lambda step: step.number):
-            self._diverged(gone[0], f"does {_spell(StepKind.TOOL, tool, new[0])}" if new else "leaves that call out")
-        if new and (later := self._upcoming(recorded[-1].number if recorded else None)):
-            self._diverged(later, f"does {_spell(StepKind.TOOL, tool, new[0])}")
+        gone = sorted((step for alike in unmatched.values() for step in alike), key=lambda step: step.number)
+        later = self._upcoming(recorded[-1].number if recorded else None)
+        if gone or (new and later):
+            today = [_spelled(StepKind.TOOL, tool, args) for args in new]
+            self._pause([*gone, *self._rest(later)], today)
         batch, steps = recorded[0].batch if recorded else len(history.steps) + 1, []
         for args, match in zip(asked, found, strict=True):
             steps.append(match or self._add(StepKind.TOOL, tool, args, site, batch))
@@ -81,10 +87,14 @@ class Replay:
             self._patches.append(name)
         return is_patched
 
-    def require_all_replayed(self, instead: str) -> None:
+    def require_all_replayed(self, instead: str, *, is_failing: bool = False) -> None:
         """Pause the run if the workflow has ended short of a recorded step."""
         if (step := self._upcoming()) and step.recorded:
-            self._diverged(step, instead)
+            self._pause(self._rest(step), [], instead, _NO_CALL_TODAY if is_failing else "")
+
+    def refuse(self, step: Step, instead: str) -> NoReturn:
+        """Pause the run at the step that it has just taken, whose result the code can no longer use."""
+        self._pause(self._rest(step), [_spelled(step.kind, step.asked_tool, step.asked)], instead)
 
     def _upcoming(self, after: int | None = None) -> Step | None:
         """Return the journal's next step in the workflow's own order, which passes over superseded steps."""
@@ -128,14 +138,40 @@ class Replay:
                 return self._reusable.pop(at)
         return None
 
-    def _diverged(self, step: Step, instead: str) -> NoReturn:
-        """Pause the run, because the code no longer does what the journal has."""
-        recorded = _spell(step.kind, step.asked_tool, step.asked)
-        detail = f"At step {step.number} the journal has {recorded}, but the code now {instead}"
+    def _rest(self, first: Step | None) -> list[Step]:
+        """Return a step and all that the workflow has taken since."""
+        history = self._lease.history
+        later = history.steps[first.number :] if first else []
+        return [first, *(each for each in later if each.number not in history.superseded)] if first else []
+
+    def _pause(self, outdated: list[Step], today: list[SpelledStep], instead: str = "", obstacle: str = "") -> NoReturn:
+        """Pause the run, because the code asks for `today`, or does `instead`, where the journal has other steps."""
+        recorded: list[SpelledStep] = [
+            {**_spelled(step.kind, step.asked_tool, step.asked), "step": step.number} for step in outdated[:_SHOWN]
+        ]
+        instead = instead or (f"does {self._in_words(today[0])}" if today else "leaves that call out")
+        detail = (
+            f"At step {outdated[0].number} the journal has {self._in_words(recorded[0])}, but the code now {instead}."
+        )
+        obstacle = obstacle or why_not_replaceable(outdated) or ""
+        remedy = "Resume the run once the code fits again" + ("." if obstacle else ", or resume it with today's call.")
+        mismatch: Mismatch = {
+            "steps": [step.number for step in outdated],
+            "recorded": recorded,
+            "today": today[:_SHOWN],
+            "today_count": len(today),
+            "obstacle": obstacle,
+        }
         while True:
             self._lease.require_running()
             with suppress(Stale):
-                self._lease.pause(Pause.CODE_CHANGED, f"{detail}. Resume the run once the code fits again.")
+                self._lease.pause(Pause.CODE_CHANGED, f"{detail} {remedy}", mismatch=mismatch)
+
+    def _in_words(self, step: SpelledStep) -> str:
+        if step["args"] is None:
+            return step["name"]
+        shown = codec.plain(scrub(step["args"], (), self._lease.secret_names))
+        return f"{step['name']}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
 
 def has_acted(step: Step) -> bool:
@@ -143,8 +179,23 @@ def has_acted(step: Step) -> bool:
     return bool(step.child or (step.intent and step.state is StepState.DONE))
 
 
-def _spell(kind: StepKind, tool: str, asked: Any) -> str:
-    """Return a step in words, for the message that says where the code and the journal differ."""
-    if kind is not StepKind.TOOL:
-        return "a sleep" if kind is StepKind.SLEEP else "a model call"
-    return f"{tool}({', '.join(f'{name}={value!r}' for name, value in codec.plain(asked).items())})"
+def why_not_replaceable(steps: Sequence[Step]) -> str | None:
+    """Return why these steps cannot be set aside, or None if none of them was ever attempted.
+
+    A question can be asked again, and a plan or a note written again, whether or not they have ended.
+    """
+    for step in steps:
+        is_done = step.state is StepState.DONE and step.outcome.get("source") not in ("answer", "memory")
+        if is_done or step.attempts or step.child or step.kind is StepKind.MODEL:
+            return (
+                f"Step {step.number}{f' ({step.label})' if step.label else ''} has already been carried out or "
+                "attempted, so today's call cannot take its place. Keep the old steps for this run with ctx.patched, "
+                "or start a worker with the old code, and then resume it. Or fork the run, or cancel it."
+            )
+    return None
+
+
+def _spelled(kind: StepKind, tool: str, asked: Any) -> SpelledStep:
+    if kind is StepKind.TOOL:
+        return {"name": tool, "args": asked}
+    return {"name": "a sleep" if kind is StepKind.SLEEP else "a model call", "args": None}

@@ -44,7 +44,7 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
         output = latch.run(workflow.function, ctx, *arguments)
     except BaseException as error:  # Even sys.exit() in a workflow is only that run's failure.
         ctx.raise_if_suspended()
-        ctx.replay.require_all_replayed(f"raises {describe(error)}")
+        ctx.replay.require_all_replayed(f"raises {describe(error)}", is_failing=True)
         raise WorkflowFailed(error, ctx.step_that_raised(error)) from None
     finally:
         inside_workflow.reset(entered)
@@ -92,6 +92,8 @@ class ReplayContext:
         arguments = _batch_arguments(items)
         with self._latch:
             self._lease.worker.adopt(self._lease.agent.name, tool)
+            for each in arguments:
+                self._lease.hide(tool, each)
             steps = self.replay.next_batch(tool.name, arguments)
             fresh = [step for step in steps if step.number not in self._lease.history.superseded]
             batches.settle_batch(self._lease, fresh, tool)
@@ -171,8 +173,10 @@ class ReplayContext:
             self._lease.worker.check_name(self._lease.agent.name, tool)
         with self._latch:
             self._lease.worker.adopt(self._lease.agent.name, tool)
+            if tool.secret:  # First, because a pause would quote a call that is not the recorded one.
+                self._lease.hide(tool, codec.as_stored(sizes.kept_arguments(args)))
             step = self.replay.next(StepKind.TOOL, tool.name, args)
-            if step.state is not StepState.DONE or tool.secret:
+            if step.state is not StepState.DONE:
                 calls.settle(self._lease, [step], lambda name: tool)
         assert step.ending
         if step.number not in self._lease.history.superseded:

@@ -42,6 +42,11 @@ class Writer:
     def run(self) -> Run:
         return self.journal.run
 
+    @property
+    def secret_names(self) -> set[str]:
+        """The names of the secret arguments so far, whether or not they have been recorded yet."""
+        return self._secret_names | self.history.secret_names
+
     def hide(self, tool: Tool | None, args: Any) -> None:
         """Note a call's secrets. They are recorded with the next append, so no event ever holds one unmasked."""
         if tool and tool.secret:

@@ -19,6 +19,7 @@ from runs.journal.values import (
     HeardSignal,
     IgnoredSignal,
     Message,
+    Mismatch,
     Origin,
     Part,
     Safe,
@@ -66,6 +67,7 @@ class Type(StrEnum):
     SUCCEEDED = "call.succeeded"
     CALL_FAILED = "call.failed"
     REFUSED = "call.refused"
+    REPLACED = "call.replaced"
 
     CHILD_STARTED = "child.started"
     CHILD_ENDED = "child.ended"
@@ -168,6 +170,7 @@ class Paused(_Event, closed=True):
     """The ancestor whose resumption also resumes this run."""
     version: NotRequired[Safe[str]]
     """The version of its agent that can still finish it."""
+    mismatch: NotRequired[Mismatch]
 
 
 class Resumed(_Event, closed=True):
@@ -175,6 +178,8 @@ class Resumed(_Event, closed=True):
 
     budget: Safe[dict[str, Any]]
     note: str
+    afresh: NotRequired[Safe[str]]
+    """If it was resumed with today's call: the version of its agent that is to make that call."""
 
 
 class Completed(_Event, closed=True):
@@ -432,6 +437,10 @@ class Refused(_ToolStep, _Authority, closed=True):
     reason: str
 
 
+class Replaced(_Event, closed=True):
+    """An operator set aside a step that was never attempted, since the workflow's code no longer asks for it."""
+
+
 # Children, outside agents, sleeps and signals
 
 
@@ -582,7 +591,7 @@ Data = (
     Created | Claimed | Inherited | Parked | Released | Paused | Resumed | Completed | Failed | Cancelled | Replied
     | ModelFailed | Proposed | Batched | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late
     | Masked | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened
-    | Decided | Commented | Escalated | Closed | Listening
+    | Decided | Commented | Escalated | Closed | Listening | Replaced
 )  # fmt: skip
 """The data of any event."""
 

@@ -326,6 +326,7 @@ def _move(run: Run, record: Record) -> None:
         case Type.CLOSED if run.outside and run.state == State.PAUSED:
             run.due_at = record.at
         case Type.RESUMED:
+            run.version = record.data.get("afresh", run.version)
             _make_ready(run, record.at)
         case Type.COMPLETED | Type.FAILED:
             _enter(run, State.COMPLETED if record.type is Type.COMPLETED else State.FAILED)

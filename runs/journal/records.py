@@ -110,6 +110,8 @@ class Entry:
         @overload
         def __init__(self, type: Literal[Type.REFUSED], data: events.Refused, **kw: Unpack[Columns]) -> None: ...
         @overload
+        def __init__(self, type: Literal[Type.REPLACED], data: events.Replaced, **kw: Unpack[Columns]) -> None: ...
+        @overload
         def __init__(
             self, type: Literal[Type.CHILD_STARTED], data: events.ChildStarted, **kw: Unpack[Columns]
         ) -> None: ...
@@ -202,6 +204,7 @@ Record = (
     | RecordOf[Literal[Type.PROGRESS], events.Progress]
     | RecordOf[Literal[Type.NOT_HAPPENED], events.NotHappened]
     | RecordOf[Literal[Type.LATE], events.Late]
+    | RecordOf[Literal[Type.REPLACED], events.Replaced]
     | RecordOf[Literal[Type.MASKED], events.Masked]
     | RecordOf[Literal[Type.FELL_BACK], events.FellBack]
     | RecordOf[Literal[Type.CHILD_STARTED], events.ChildStarted]

@@ -137,6 +137,27 @@ class Origin(TypedDict, closed=True):
     at: NotRequired[Safe[datetime]]
 
 
+class SpelledStep(TypedDict, closed=True):
+    """A step as a workflow asked for it. `name` is its tool's, or says in words what it is."""
+
+    name: Safe[str]
+    args: Any
+    step: NotRequired[Safe[int]]
+
+
+class Mismatch(TypedDict, closed=True):
+    """Where a workflow's code and its journal differ."""
+
+    steps: Safe[list[int]]
+    """The recorded steps that would have to be set aside for the code to go on."""
+    recorded: list[SpelledStep]
+    """The first few of them, as `today` has the first few of the `today_count` that the code asks for."""
+    today: list[SpelledStep]
+    today_count: Safe[int]
+    obstacle: Safe[str]
+    """Why they cannot be set aside. Empty if they can."""
+
+
 class StoredTerms(TypedDict, closed=True):
     """What a policy demanded when it asked for an approval: the fields of `approvals.terms.Terms`."""
 

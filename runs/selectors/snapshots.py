@@ -171,7 +171,7 @@ def _budget_uses(records: list[Record], history: History, number: int, limits: d
         summarise(run, record, record.at)
     counted = [step for step in history.steps[: number - 1] if not (step.first and step.first.data.get("free"))]
     used = {
-        "steps": len(counted),
+        "steps": sum(not (step.first and step.first.type is Type.BATCHED) for step in counted),
         "tool_calls": sum(step.kind is StepKind.TOOL or step is BLANK for step in counted),
         "tokens": run.input_tokens + run.output_tokens,
         "cost": run.cost,

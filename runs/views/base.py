@@ -97,7 +97,7 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "run_status": run_status,
         "is_model": is_model,
         "child_count": sum(batches),
-        "budgeted_steps": run.steps - sum(batches) + len(batches) - _copied_free_steps(run),  # A map counts once.
+        "budgeted_steps": run.steps - sum(batches) + len(batches) - _other_free_steps(run),  # A map counts once.
         "forks": forks,
         "is_conversation": run.is_turn and bool(is_model or run.continues_id or run.continuations.exists()),
         "may_fork": actor.has(Role.OPERATOR) and not run.outside and run.steps > 0,
@@ -106,14 +106,15 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     }
 
 
-def _copied_free_steps(run: Run) -> int:
-    """Return how many of the steps that a fork copied are further children of a `map`, which no budget counts."""
-    free, last = 0, run.steps
+def _other_free_steps(run: Run) -> int:
+    """Return how many steps no budget counts: the further calls of a batch, and those that a fork copied of a `map`."""
+    free, last = run.events.filter(NOT_ROUTINE, type=Type.BATCHED).count(), run.steps
     while original := run.forked_from:
         last = min(last, run.events.filter(type=COPIED).aggregate(last=Max("step"))["last"] or 0)
         free += sum(
             each.batch < each.parent_step <= last for each in original.children.only("parent", "batch", "lineage")
         )
+        free += original.events.filter(NOT_ROUTINE, type=Type.BATCHED, step__lte=last).count()
         run = original
     return free
 

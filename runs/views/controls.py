@@ -11,14 +11,14 @@ from runs.control import operating
 from runs.control.typed_values import typed_result
 from runs.engine import family
 from runs.gate import Backends
-from runs.journal import Type
+from runs.journal import Journal, Record, Type
 from runs.models import PublishedAgent, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask, mask_of
 from runs.selectors.access import find_run
 from runs.selectors.excerpts import Excerpt, Outline
 from runs.selectors.listing import one_of
-from runs.states import LIVE, State
+from runs.states import LIVE, Pause, State
 from runs.views.base import whole_number
 from sayso import Budget
 from sayso.exceptions import Conflict, Invalid
@@ -46,9 +46,13 @@ class BudgetField:
 
 def operate(actor: Actor, run_id: str, posted: QueryDict, backends: Backends) -> str:
     """Do what the form asks, and return a sentence that says what was done."""
-    action = one_of("action", posted.get("action", ""), ["pause", "resume", "cancel"])
-    actor.require(Role.OPERATOR, f"{action} a run")
+    action = one_of("action", posted.get("action", ""), list(operating.ACTIONS))
+    actor.require(Role.OPERATOR, f"{operating.verb(action)} a run")
     run = find_run(actor, run_id)
+    if action == "afresh":
+        seen = whole_number("pause", posted.get("pause", "")) or None
+        operating.resume(actor, run.id, operating.ResumeOptions(afresh=True, seen_pause=seen), backends)
+        return "You resumed the run with today's call."
     if action == "cancel":
         operating.cancel(actor, run.id, backends)
         return "You cancelled the run."
@@ -87,6 +91,7 @@ def form_context(actor: Actor, outline: Outline, mask: Mask, posted: QueryDict) 
     suppliable = [] if run.outside or phase == "live" else operating.steps_open_to_a_result(calls)[:_CALLS_READ]
     failed = calls.stop.step if calls.stop else None
     return context | {
+        "pause": _mismatched_pause(run, stops, mask),
         "limits": [
             (each, posted.get(each.key, each.shown), posted.get(f"was-{each.key}", each.shown)) for each in limits
         ],
@@ -97,6 +102,13 @@ def form_context(actor: Actor, outline: Outline, mask: Mask, posted: QueryDict) 
         "failed_step": failed,
         "later_writes": [step for step in calls.steps[failed:] if step.intent or step.child] if failed else [],
     }
+
+
+def _mismatched_pause(run: Run, stops: list[int], mask: Mask) -> Record | None:
+    """Return the masked event that paused the run, if that says how its code and its journal differ."""
+    if run.reason != Pause.CODE_CHANGED:
+        return None
+    return next((mask.record(each) for each in Journal(run).select(seq=stops[-1]) if "mismatch" in each.data), None)
 
 
 def budget_of(run: Run, agent: PublishedAgent | None, granted: dict[str, Any]) -> dict[str, Any]:

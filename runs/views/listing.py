@@ -17,7 +17,7 @@ from runs.models import PublishedAgent, Run
 from runs.selectors.access import Paging, find_run
 from runs.selectors.listing import RunFilter, TypedRunFilter, behaviours
 from runs.selectors.status import statuses
-from runs.states import LIVE, Flag, State
+from runs.states import LIVE, Flag, Pause, State
 from runs.sweeper import attended_agents
 from sayso.exceptions import Conflict, Invalid, suggest
 from sayso.numbers import read_count
@@ -60,6 +60,7 @@ def runs(request: HttpRequest) -> HttpResponse:
         "ticking": actor.has(Role.OPERATOR) and any(run.state in operating.SELECTABLE for run in page),
         "can_pause": any(run.state in LIVE for run in page),
         "can_resume": any(run.state in (State.PAUSED, State.FAILED) for run in page),
+        "can_resume_afresh": any(run.reason == Pause.CODE_CHANGED for run in page),
         "tickable": operating.SELECTABLE,
     }
     return render(request, "runs/list.html", context, status=422 if problem else 200)

@@ -175,7 +175,10 @@ def of_call(record: Record, history: History) -> Line | None:
             )
             return Line(title, error, "bad", values={"Arguments": step.args}, traceback=trace)
         case Type.REFUSED if record.data["cause"] == "withdrawn":
-            return Line(f"{tool} was withdrawn, and did not run", record.data["reason"])
+            return Line(f"{tool or 'The sleep'} was withdrawn, and did not run", record.data["reason"])
+        case Type.REPLACED:
+            title = f"{record.actor} set step {record.step} aside, since the code no longer asks for it"
+            return Line(title, values=without_nones({"Arguments": step.asked}))
         case Type.REFUSED if record.data["cause"] != "person":
             why = (
                 f"{record.actor} had already rejected the same call."
@@ -299,7 +302,7 @@ def _of_run(record: Record) -> Line | None:
             return Line(f"Paused ({record.data['reason'].replace('_', ' ')})", record.data["detail"], "warn")
         case Type.RESUMED:
             return Line(
-                f"{actor} resumed the run",
+                f"{actor} resumed the run" + (" with today's call" if "afresh" in record.data else ""),
                 record.data["note"],
                 voice="said",
                 values=without_nones({"Budget": record.data["budget"] or None}),
