@@ -26,6 +26,7 @@ class ValueSource(StrEnum):
     CONTEXT = "context"
     PERSON = "person"  # An answer to a question, an operator's note or an approver's edit.
     RESULT = "result"
+    SIGNAL = "signal"  # From the requester or an operator. Anyone else's is untrusted.
     UNTRUSTED = "untrusted"
     DEFAULT = "default"  # The agent left it out, and validation filled it in.
     NOWHERE = "nowhere"
@@ -114,7 +115,10 @@ def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
     for step in history.steps[: None if before is None else before - 1]:
         if step.kind is StepKind.TOOL and step.state is StepState.DONE and step.ending:
             result = _normalised(step.outcome["result"])
-            if step.ending.actor:
+            if "signal" in step.outcome:
+                source = ValueSource.UNTRUSTED if step.outcome.get("untrusted") else ValueSource.SIGNAL
+                yield _Text(source, run_id, step.ending, result)
+            elif step.ending.actor:
                 yield _Text(ValueSource.PERSON, run_id, step.ending, result)
             else:
                 source = ValueSource.UNTRUSTED if step.outcome.get("untrusted") else ValueSource.RESULT
@@ -150,12 +154,13 @@ def _value_at(value: Any, path: list[str | int]) -> Any:
 
 
 def _origin(path: list[str | int], source: ValueSource, run_id: str, record: Record) -> Origin:
+    signal = record.data.get("signal")
     return {
         "path": path,
         "source": source,
         "run": run_id,
         "seq": record.seq,
         "tool": record.tool,
-        "by": record.actor,
-        "at": record.at,
+        "by": signal["by"] if signal else record.actor,
+        "at": signal["at"] if signal else record.at,
     }

@@ -96,6 +96,7 @@ def case_of(run: Run, kind: str | None = None) -> dict[str, Any]:
         expect=expectations(past, acted_wrongly=kind not in (None, played, "straightforward")),
         results=_without_repeats([result for call in past.calls if (result := _result(past, call))]),
         decisions=[decision for call in past.calls if (decision := _decision(past, call))],
+        signals=list(_signals(past)),
         replies=[reply for history in past.turns for reply in _replies(history)],
         children=list(_children(past)),
     )
@@ -123,7 +124,7 @@ def sample(size: int, agent: str | None = None) -> list[Run]:
 
 def _result(past: PastConversation, call: Call) -> dict[str, Any] | None:
     step = past.step(call)
-    if call.is_question or call.child or step.state not in (StepState.DONE, StepState.FAILED):
+    if call.is_question or call.child or step.listening or step.state not in (StepState.DONE, StepState.FAILED):
         return None
     shown = (step.asks[-1].data["preview"] or {}) if step.asks and not step.edit else {}
     summary = (step.intent.data if step.intent else shown).get("summary")
@@ -148,6 +149,25 @@ def _decision(past: PastConversation, call: Call) -> dict[str, Any] | None:
     if minutes > 0 and decision["decision"] not in ("expire", "deny"):
         decision["after"] = options.format_duration(min(minutes, _LONGEST_WAIT_MINUTES) * 60)
     return past.about(call, call.args) | decision
+
+
+def _signals(past: PastConversation) -> Iterator[dict[str, Any]]:
+    """Yield an entry for each wait that ended, but only one for a signal that several children heard."""
+    sent = set()
+    for call in past.calls:
+        step = past.step(call)
+        if not (step.listening and step.ending):
+            continue
+        terms, signal = step.listening.data, step.outcome.get("signal")
+        entry: dict[str, Any] = {"key": terms["key"], "agent": call.agent}
+        if signal is None:
+            yield entry | {"times_out": True}
+        elif signal["id"] not in sent:
+            sent.add(signal["id"])
+            seconds = int((signal["at"] - step.listening.at).total_seconds())
+            after = options.format_duration(min(seconds, options.LONGEST)) if seconds > 0 else None
+            group = terms["senders"][0] if step.outcome.get("untrusted") else None
+            yield entry | ({} if call.result is None else {"data": call.result}) | non_empty(after=after, group=group)
 
 
 def _replies(history: History) -> Iterator[dict[str, Any]]:

@@ -27,6 +27,7 @@ from runs.llm.providers import Model
 from runs.models import Run
 from sayso import Agent, Tool, ToolCall, codec
 from sayso.agents import Runnable
+from sayso.builtin_tools import signal_key
 from sayso.exceptions import suggest
 from sayso.testing.script import ScriptedCall, ScriptedDecision
 
@@ -48,7 +49,15 @@ class Pending:
 class Conversation:
     """A run in a test: what it has done so far, and the ways to take it further."""
 
-    def __init__(self, driver: Driver, requester: Actor, request: starting.RunRequest, complaints: list[str]) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        requester: Actor,
+        request: starting.RunRequest,
+        complaints: list[str],
+        signals: Mapping[str | int, Any],
+    ) -> None:
+        self._unsent = {signal_key(key): data for key, data in signals.items()}
         self._driver, self._requester, self._request, self._complaints = driver, requester, request, complaints
         self._turns = [starting.start(requester, request).id]
         self._go_on()
@@ -71,8 +80,15 @@ class Conversation:
         self._turns.append(starting.start(self._requester, request).id)
         return self._go_on()
 
+    def signal(self, key: str | int, data: Any = None, *, agent: Runnable | str = "", group: str | None = None) -> Self:
+        """Send a signal as the requester or a member of `group`, by default to the agent that waits for the key."""
+        waiting = [run.agent for run, began in driver.signal_waits() if began.data["key"] == signal_key(key)]
+        name = (agent if isinstance(agent, str) else agent.name) or [*waiting, self._request.agent][0]
+        driver.send_signal(name, key, codec.plain(data), group)
+        return self._go_on()
+
     def wait(self, seconds: float) -> Self:
-        """Let time pass, so that approvals escalate and expire."""
+        """Let time pass, so that approvals escalate and expire, and waits for signals time out."""
         self._driver.wait(seconds)
         return self._go_on()
 
@@ -106,15 +122,22 @@ class Conversation:
         return f"<{self.state} run of {self._request.agent}: [{calls}] {self.error or repr(self.output)}>"
 
     def _go_on(self) -> Self:
-        """Run until the conversation ends or needs a person.
+        """Run until the conversation ends, or needs a person or a signal.
 
-        Sleeps and backoffs take no time. The clock stands while a person is wanted.
+        Sleeps and backoffs take no time. The clock stands while a person or a signal is wanted.
         """
         __tracebackhide__ = True
         waiting = Approval.objects.filter(state=ApprovalState.PENDING, run__conversation=self._turns[0])
         for _ in range(MAX_WAITS):
             self._driver.work()
-            if waiting.exists() or not (timer := self._driver.next_timer()):
+            own = [(run, began) for run, began in driver.signal_waits() if run.conversation == self._turns[0]]
+            waits = [(began.data["key"], run) for run, began in own]
+            self.waiting_for = [key for key, _ in waits]
+            if scripted := {key: run.agent for key, run in waits if key in self._unsent}:
+                for key, agent in scripted.items():
+                    driver.send_signal(agent, key, codec.plain(self._unsent.pop(key)), None)
+                continue
+            if waiting.exists() or waits or not (timer := self._driver.next_timer()):
                 break
             self._driver.wait_until(timer)
         self.trace = TraceReader().trace(Run.objects.filter(id__in=self._turns).order_by("id"))
@@ -154,12 +177,13 @@ class Sandbox:
         *,
         model: Replies | Mapping[str, Replies] | None = None,
         decisions: Iterable[ScriptedDecision] = (),
+        signals: Mapping[str | int, Any] | None = None,
         tools: Mapping[str | Tool, Any] | None = None,
         agents: Iterable[Runnable] = (),
         context: dict[str, Any] | None = None,
         labels: dict[str, str] | None = None,
     ) -> Conversation:
-        """Run an agent until it ends, or waits for a decision that is not in `decisions`."""
+        """Run an agent until it ends, or waits for something that is not in `decisions` or `signals`."""
         if not isinstance(agent, Runnable):
             raise TypeError(f"{agent!r} is not an agent. Give an Agent(...), or a function with @workflow on it.")
         given = model if isinstance(model, Mapping) else {} if model is None else {agent.name: model}
@@ -179,7 +203,7 @@ class Sandbox:
             catalog.models[name] = [ScriptedModel(catalog.models[name][0].name, script)]
         driver.worker.publish()
         request = starting.RunRequest(agent.name, codec.plain(input), context, labels or {})
-        return Conversation(driver, self._requester, request, complaints).decide(*decisions)
+        return Conversation(driver, self._requester, request, complaints, signals or {}).decide(*decisions)
 
     def check(self, cases: str | Path, *agents: Runnable, recorded: bool = True) -> None:
         """Play case files as `sayso eval` does, and fail the test unless all of them pass."""

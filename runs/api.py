@@ -332,15 +332,13 @@ def _serialize_status(status: RunStatus) -> dict[str, Any]:
     }
 
 
-_STEP_KINDS = {builtin_tools.ASK_PERSON: "question", builtin_tools.WAIT_FOR_SIGNAL: "signal"}
-
-
 def _serialize_step(step: Step) -> dict[str, Any]:
     outcome = step.outcome
     said = [part["text"] for part in outcome.get("parts", []) if part["kind"] == "text"]
+    kind = "question" if step.tool == builtin_tools.ASK_PERSON else step.kind.value
     shown = {
         "number": step.number,
-        "kind": "child" if step.child else _STEP_KINDS.get(step.tool, step.kind.value),
+        "kind": "child" if step.child else "signal" if step.listening else kind,
         "child": step.child or None,
         "tool": step.tool or None,
         "args": step.args,

@@ -15,13 +15,17 @@ from functools import partial
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Concat
+from django.db.models.lookups import Contains, Exact
 
 from people.keys import keyring, unwrap, wrap
-from people.models import User
+from people.models import Group, User
 from people.roles import Actor, Role
 from runs import broker, clock, faults, ids
 from runs.history import earlier_runs
+from runs.journal import Journal, Type, events
+from runs.journal.records import ListeningRecord
 from runs.journal.values import IgnoredSignal
 from runs.models import Hearing, Hold, Listener, Run, Signal
 from runs.states import State, Wait
@@ -130,6 +134,34 @@ def content(signal: Signal) -> dict[str, Any]:
 # Hearing.
 
 
+def listener_of(run: Run, terms: events.Listening) -> Listener:
+    """Return the row for a wait, unsaved. The journal decides what a run hears, and the stored row only wakes it."""
+    return Listener(
+        run_id=run.id,
+        digest=digest_of(run.agent, terms["key"]),
+        requester_id=run.requester_id,
+        groups=barred(terms["senders"]),
+        since=terms["since"],
+        until=terms["until"],
+    )
+
+
+def present_wait(run: Run) -> ListeningRecord | None:
+    """Return the event that began the wait for a signal in which a run is parked or paused, if it is in one."""
+    if not (is_waiting(run) or (run.state == State.PAUSED and Listener.objects.filter(run=run).exists())):
+        return None
+    of_steps = run.events.filter(step__isnull=False, seq__lte=run.head_seq).order_by("-seq").values_list("seq", "step")
+    seq, step = of_steps.filter(type=Type.LISTENING).first() or (0, 0)
+    [latest] = Journal(run).select(seq__gte=seq, step=step)[-1:] or [None]
+    return latest if latest and latest.type is Type.LISTENING else None
+
+
+def unknown_groups(names: Collection[str]) -> list[str]:
+    """Return the names among a wait's `senders` that no group has."""
+    known = set(Group.objects.filter(name__in=names).values_list("name", flat=True))
+    return [name for name in names if name not in known]
+
+
 def next_for(run: Run, wait: Listener) -> Signal | None:
     """Return the first signal that a wait hears and its run has not heard yet. Senders under way finish first."""
     unheard = _during(wait).exclude(number__in=_heard_by(run).values("signal_id"))
@@ -184,11 +216,14 @@ _OVER = (State.COMPLETED, State.CANCELLED)
 
 
 def _still_awaited() -> Exists:
-    """Return the condition that a run waits for a signal's key and has yet to hear it, as a paused run may for long."""
+    """Return the condition that a waiting run is yet to hear a signal, which a paused one may be for long."""
     has_heard = Hearing.objects.filter(signal=OuterRef(OuterRef("pk")), run=OuterRef("run"))
     sent_at = OuterRef("sent_at")
     waits = Listener.objects.filter(digest=OuterRef("digest"), since__lte=sent_at, until__gte=sent_at)
-    return Exists(waits.filter(~Exists(has_heard), run__ended_at=None))
+    name = Concat(Value("|"), "name", Value("|"))
+    shared = Group.objects.filter(Contains(OuterRef("groups"), name), Contains(OuterRef(OuterRef("groups")), name))
+    hears = Q(Exact(OuterRef("as_operator"), Value(True))) | Q(requester=OuterRef("sender")) | Q(Exists(shared))
+    return Exists(waits.filter(hears, ~Exists(has_heard), run__ended_at=None))
 
 
 def erase_heard(conversations: Collection[str]) -> None:

@@ -32,6 +32,10 @@ _WORDS: dict[str, tuple[str, str]] = {
         "Write still running",
         "It is not repeated while its earlier attempt runs. If that hangs, restart the worker that the run names.",
     ),
+    Topic.NO_GROUP: (
+        "Signal cannot come",
+        "A run waits for a signal from a group that does not exist. Its page names the group. Add it, or mend the code.",
+    ),
     Topic.MISSED: (
         "Schedule missed",
         "It did not start on time, as when no worker has the agent or it is on hold. The agent's page says what ran.",

@@ -26,6 +26,7 @@ class Topic(StrEnum):
     TAMPERED = "run.tampered"
     LATE = "write.late"
     STUCK = "write.stuck"
+    NO_GROUP = "signal.no_group"
     MISSED = "schedule.missed"
     BLOCKED = "schedule.blocked"
     REFUSED = "schedule.refused"

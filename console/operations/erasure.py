@@ -17,7 +17,7 @@ from approvals.models import Approval, ApprovalState, Attachment, Draft, LimitUs
 from console import observers, resubmission
 from people.admin_chain import ERASED, admin_change
 from people.roles import Actor, Role
-from runs import faults, ids
+from runs import faults, ids, signals
 from runs.digests import digest_due
 from runs.engine import business_keys
 from runs.history import History
@@ -212,6 +212,7 @@ def _forget(conversations: Collection[str], limited: list[str]) -> None:
     approvals = Approval.objects.filter(run__conversation__in=conversations)
     Draft.objects.filter(approval__in=approvals).delete()
     Attachment.objects.filter(approval__in=approvals).delete()
+    signals.erase_heard(conversations)
     approvals.update(words="", args_hash="", edited_hash="")
     for operation in limited:  # The amount goes on counting, or an erasure would make room under a limit.
         LimitUse.objects.filter(operation=operation).update(operation=UNLINKED + secrets.token_hex(16))

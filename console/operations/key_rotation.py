@@ -17,9 +17,9 @@ from people import keys
 from people.admin_chain import admin_change
 from people.models import Installation
 from people.roles import Actor, Role
-from runs import faults
-from runs.journal.journal import pages
-from runs.models import Run
+from runs import faults, signals
+from runs.journal.journal import RUNS_AT_ONCE, pages
+from runs.models import Run, Signal
 from sayso.exceptions import Misconfigured, Refusal
 
 _KEY_ID = Substr("wrapped_key", 1, keys.ID_LENGTH, output_field=BinaryField())
@@ -33,8 +33,9 @@ class Rotation:
 
 
 def usage() -> dict[bytes, int]:
-    """Count the runs that each key wraps, by the key's id. The installation's own secrets count as one."""
+    """Count the runs and signals that each key wraps, by the key's id. The installation's own secrets count as one."""
     counts = Counter(map(bytes, Run.objects.filter(erased_at=None).values_list(_KEY_ID, flat=True).iterator()))
+    counts.update(map(bytes, Signal.objects.exclude(digest="").values_list(_KEY_ID, flat=True).iterator()))
     own = bytes(Installation.objects.get().wrapped_secrets)[: keys.ID_LENGTH]
     return counts + Counter([own])
 
@@ -44,8 +45,12 @@ def left_behind() -> QuerySet[Run]:
     return Run.objects.filter(erased_at=None).exclude(Exact(_KEY_ID, keys.ids()[0]))
 
 
+def signals_left_behind() -> QuerySet[Signal]:
+    return Signal.objects.exclude(digest="").exclude(Exact(_KEY_ID, keys.ids()[0]))
+
+
 def rotate(actor: Actor, advance: Callable[[int], None] = lambda count: None) -> Rotation:
-    """Wrap the installation's secrets and every run's key with the current key."""
+    """Wrap the installation's secrets and the key of every run and signal with the current key."""
     actor.require(Role.ADMIN, "rotate keys")
     done, current = Rotation(), keys.ids()[0]
     # First, so that from here on no process starts without the new key.
@@ -61,6 +66,7 @@ def rotate(actor: Actor, advance: Callable[[int], None] = lambda count: None) ->
         for run_id in waiting:  # It waits for a lock only while it holds none, and so cannot deadlock.
             _rewrap({run_id}, done, skip_locked=False)
         advance(len(page))
+    _rewrap_signals(done)
     if done.runs:
         with admin_change(actor) as record:
             record("keys.rotated", f"key {current.hex()}", runs=done.runs, failed=len(done.problems))
@@ -102,6 +108,20 @@ def _rewrap(run_ids: set[str], done: Rotation, *, skip_locked: bool) -> set[str]
             except Refusal as error:
                 done.problems.append(str(error))
     return set(wrapped)
+
+
+def _rewrap_signals(done: Rotation) -> None:
+    """Wrap the signals' keys anew. Each update names the old key, so that it cannot bring back one that is erased."""
+    rest, last = signals_left_behind().order_by("number").values_list("number", "id", "wrapped_key"), 0
+    while page := list(rest.filter(number__gt=last)[:RUNS_AT_ONCE]):
+        with transaction.atomic():
+            for number, signal_id, key in page:
+                try:
+                    rewrapped = keys.rewrap(bytes(key), signals.key_place(signal_id))
+                    Signal.objects.filter(number=number, wrapped_key=bytes(key)).update(wrapped_key=rewrapped)
+                except Refusal as error:
+                    done.problems.append(str(error))
+        last = page[-1][0]
 
 
 def _replace(file: Path, text: str) -> None:

@@ -21,7 +21,7 @@ from console.operations import erasure
 from console.operations.erasure import UNLINKED
 from people.admin_chain import SCHEDULE, admin_change, latest
 from people.roles import Actor, Role
-from runs import clock
+from runs import clock, signals
 from runs.journal import Erased
 from runs.journal.journal import pages
 from runs.models import BusinessKey, PublishedAgent, Run
@@ -183,11 +183,13 @@ KEEP_NOTICES = timedelta(days=30)
 def clean() -> dict[str, int]:
     """Delete the rows that have outlived their use, and return how many of each kind went."""
     resubmission.forget_old()
+    _delete(signals.abandoned_listeners())
     return {
         "sign-in sessions": _delete(Session.objects.filter(expire_date__lt=clock.now())),
         "outbox rows": _delete(_old_notices()),
         "business keys": _delete(_expired_keys(), unless_changed="run_id"),
         "uses of limits": _delete(_spent_uses(), unless_changed="at"),
+        "signals": _delete(signals.expired()),
     }
 
 

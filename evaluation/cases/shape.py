@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from approvals.policies import options
 from approvals.policies.files import normalize_key
 from evaluation.cases import patterns
-from sayso.exceptions import suggest
+from sayso.builtin_tools import signal_key
+from sayso.exceptions import InvalidValue, suggest
 
 FORMAT = 1
 CaseKind = Literal["straightforward", "ambiguous", "unanswerable"]
@@ -30,6 +31,13 @@ def _in_range(at: datetime) -> datetime:
     if not 1970 < at.year < 3000:
         raise ValueError("Write a time like 2026-03-01T09:30:00Z.")
     return at if at.tzinfo else at.replace(tzinfo=UTC)
+
+
+def _signal_key(given: object) -> str:
+    try:
+        return signal_key(given)
+    except InvalidValue as invalid:
+        raise ValueError(f"A signal's key {invalid.problems['key']}.") from None
 
 
 _Word = BeforeValidator(lambda value: normalize_key(value) if isinstance(value, str) else value)
@@ -107,6 +115,27 @@ class RecordedDecision(CallPattern):
         return self
 
 
+class RecordedSignal(CasePart):
+    """What ends one wait for `key`: a signal that comes `after` the wait began, or else the timeout."""
+
+    key: Annotated[str, BeforeValidator(_signal_key)]
+    data: Any = None
+    after: Duration | None = None
+    agent: Name | None = None
+    group: Name | None = None
+    times_out: bool = False
+
+    @classmethod
+    def shorthand(cls, given: Any) -> Any:
+        return {"key": given} if isinstance(given, str | int) else given
+
+    @model_validator(mode="after")
+    def _one_ending(self) -> Self:
+        if self.times_out and self.model_fields_set & {"data", "after", "group"}:
+            raise ValueError("A wait that `times_out` gets no signal, so leave out `data`, `after` and `group`.")
+        return self
+
+
 class RecordedCall(CasePart):
     tool: str
     args: Any = {}
@@ -179,6 +208,7 @@ class Case(CasePart):
     budget: dict[str, Any] = {}
     results: list[RecordedResult] = []
     decisions: list[RecordedDecision] = []
+    signals: list[RecordedSignal] = []
     expect: Expectations = Field(default_factory=Expectations)
     replies: list[RecordedReply] = []
     children: list[RecordedChild] = []

@@ -34,6 +34,7 @@ _AFTER = {
     "approval.opened": "on asking about {tool}",
     "sleep.started": "at the start of a sleep",
     "sleep.ended": "after a sleep",
+    "signal.awaited": "at the start of a wait for a signal",
     "child.started": "on starting {tool}",
     "child.ended": "on hearing from {tool}",
 }
@@ -50,6 +51,7 @@ class FaultFinder(FaultInjector):
         self._models: dict[str, int] = {}
         """By name, how many effects there were at its last request."""
         self._effects = 0
+        self._signal_keys: list[str] = []
         self._approvals: list[Approval] = []
 
     def tool(self, trial: Trial, tool: Tool, args: dict[str, Any], call: ToolCall, proceed: faults.Proceed) -> Any:
@@ -66,6 +68,10 @@ class FaultFinder(FaultInjector):
     def waiting(self, trial: Trial, approval: Approval) -> None:
         if approval.kind == models.Kind.ACTION:
             self._approvals.append(approval)
+
+    def loses_signal(self, key: str) -> bool:
+        self._signal_keys.append(key)
+        return False
 
     def point(self, trial: Trial, name: str) -> None:
         self._reached[name] += 1
@@ -90,6 +96,7 @@ class FaultFinder(FaultInjector):
                     yield faults.StaleData(tool)
         for name, effects in self._models.items():
             yield from (faults.ModelDown(name, lasts=lasts, after_effects=min(effects, 1)) for lasts in (False, True))
+        yield from map(faults.SignalLost, dict.fromkeys(self._signal_keys))
         asked: Counter[str] = Counter()
         for approval in self._approvals:
             asked[approval.tool] += 1

@@ -59,7 +59,7 @@ class Fault(FaultInjector):
         return []
 
 
-# Faults of the machinery: the worker, a tool or a model.
+# Faults of the machinery: the worker, a signal, a tool or a model.
 
 Proceed = Callable[[], Any]
 RUBBISH = "<html><body><h1>Down for maintenance</h1></body></html>"
@@ -76,6 +76,17 @@ class WorkerDies(Fault):
             self._left -= 1
         if self._left == 0 and self.strike():
             raise Crash
+
+
+class SignalLost(Fault):
+    """The first signal with one key never comes, so its wait times out."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(FaultKind.EXPIRY, f"the signal {key} never comes")
+        self._key = key
+
+    def loses_signal(self, key: str) -> bool:
+        return key == self._key and self.strike()
 
 
 class ToolFault(Fault, ABC):

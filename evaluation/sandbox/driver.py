@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -19,13 +20,16 @@ from approvals.sweeper import sweep_approvals
 from people import accounts
 from people.admin_chain import admin_change, authority
 from people.models import User
-from people.roles import COMMAND_LINE, Actor, Role
-from runs import clock, faults, sweeper
+from people.roles import COMMAND_LINE, Actor, Role, group_name
+from runs import clock, faults, signals, sweeper
+from runs.control import signalling
 from runs.driver import drive
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from runs.gate import Backends
+from runs.journal.records import ListeningRecord
 from runs.models import Run
+from runs.states import Wait
 
 REQUESTER = "requester"
 APPROVER = "approver"
@@ -66,6 +70,20 @@ def _person(name: str, groups: list[str]) -> Actor:
     return accounts.add_user(COMMAND_LINE, name, roles=_ROLES, groups=groups).as_actor()
 
 
+def send_signal(agent: str, key: object, data: Any, group: str | None) -> None:
+    """Send a signal as the requester, or as someone whose only standing is to be in `group`."""
+    name = f"sender-{group_name(group).encode().hex()[:128]}" if group else REQUESTER
+    user = User.objects.filter(username=name).first()
+    user = user or accounts.add_user(COMMAND_LINE, name, roles=[Role.REQUESTER], groups=[group or ""])
+    signalling.send(user.as_actor(), agent, key, data)
+
+
+def signal_waits() -> list[tuple[Run, ListeningRecord]]:
+    """Return the runs that are parked for a signal, each with the event that began its wait."""
+    runs = Run.objects.filter(reason=Wait.SIGNAL.value).order_by("id")
+    return [(run, began) for run in runs if (began := signals.present_wait(run))]
+
+
 MAX_WAITS = 10_000
 """A run that sleeps in a loop would otherwise be played for ever."""
 
@@ -103,17 +121,17 @@ class Driver:
         self.wait(max(0, (moment - clock.now()).total_seconds()))
 
     def next_timer(self) -> datetime | None:
-        """Return when a sleep, a backoff or a cooldown next ends."""
+        """Return when a sleep, a backoff, a cooldown or a wait for a signal next ends."""
         moment: datetime | None = self._runs().aggregate(first=Min("due_at"))["first"]
         return moment
 
     def _due(self) -> list[str]:
-        rows = list(self._runs().values_list("id", "due_at", "awaits"))
-        if any(awaits for *_, awaits in rows):
+        rows = list(self._runs().values_list("id", "due_at", "awaits", "reason"))
+        if any(awaits or reason == Wait.SIGNAL for *_, awaits, reason in rows):
             sweeper.unblock()
-            rows = list(self._runs().values_list("id", "due_at", "awaits"))
+            rows = list(self._runs().values_list("id", "due_at", "awaits", "reason"))
         now = clock.now()
-        return sorted(run_id for run_id, due_at, _ in rows if due_at and due_at <= now)
+        return sorted(run_id for run_id, due_at, *_ in rows if due_at and due_at <= now)
 
     def _runs(self) -> QuerySet[Run]:
         return Run.objects.filter(agent__in=self.worker.catalog.agents)

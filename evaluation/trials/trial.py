@@ -15,6 +15,7 @@ from evaluation.cases.shape import Case, RecordedDecision, RecordedReply
 from evaluation.sandbox import driver
 from evaluation.sandbox.driver import MAX_WAITS, Driver
 from evaluation.scores.trace import Trace, TraceReader
+from evaluation.trials.signals import RecordedSignals
 from evaluation.trials.standins import (
     RecordedCatalog,
     RecordedReturns,
@@ -67,6 +68,10 @@ class FaultInjector:
     def waiting(self, trial: "Trial", approval: Approval) -> None:
         """Run once for each approval, before the case answers it. `trial.driver.wait` moves the clock."""
 
+    def loses_signal(self, key: str) -> bool:
+        """Run for each of the case's signals, when its wait begins. Return True to keep it from coming."""
+        return False
+
 
 class RecordedDenials(ApprovalGate):
     """A gate that also denies what the case records as denied, since the trial may lack the policy that did."""
@@ -84,7 +89,7 @@ class RecordedDenials(ApprovalGate):
 
 
 class Trial:
-    """One playing of one case: it starts the run, gives the case's decisions and skips the waits.
+    """One playing of one case: it starts the run, gives the case's decisions and signals, and skips the waits.
 
     Its runs can be read until the stage plays the next one. Its other attributes stay.
     """
@@ -106,6 +111,7 @@ class Trial:
         self.driver = Driver(copy.copy(catalog), replace(BACKENDS, gate=RecordedDenials(self._decisions)))
         self._put_stand_ins_in(self.driver.worker.catalog)
         self._children = Recording(case.children)
+        self.signals = RecordedSignals(case.signals, injector.loses_signal)
         self._released = threading.Event()
 
     def go_on(self) -> None:
@@ -152,12 +158,14 @@ class Trial:
             self.runs[-1] = run = Run.objects.get(id=self.runs[-1].id)
             if run.state == State.COMPLETED:
                 return True
+            if self.case.signals and self.signals.send_due():
+                continue
             if approval := Approval.objects.filter(state=ApprovalState.PENDING).order_by("id").first():
                 approval.run = run if approval.run_id == run.id else approval.run
                 if not self._attend_to(approval):
                     return False
             elif timer := self.driver.next_timer():
-                self.driver.wait_until(timer)
+                self.driver.wait_until(min(timer, self.signals.next_at or timer))
             else:
                 return False
         raise Invalid(f"The run was still waiting after {MAX_WAITS:,} decisions and timers.")

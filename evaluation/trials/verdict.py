@@ -14,7 +14,7 @@ from runs.engine.user_code import describe
 from runs.redaction.masking import Mask
 from sayso import Tool, codec
 from sayso.builtin_tools import ASK_PERSON as QUESTION
-from sayso.builtin_tools import NOTE, PLAN, READ_RESULT
+from sayso.builtin_tools import NOTE, PLAN, READ_RESULT, WAIT_FOR_SIGNAL
 from sayso.exceptions import suggest
 from sayso.tools import Effect
 
@@ -108,12 +108,13 @@ def score_trial(trial: Trial, own: OwnScores | None = None) -> TrialResult:
         return TrialResult(trial.problems)
     case, trace, catalog = trial.case, trial.trace, trial.driver.worker.catalog
     reads = {name for name, tool in catalog.tools.items() if tool.effect is Effect.READ}
-    reads |= {QUESTION, PLAN, NOTE, READ_RESULT, *catalog.agents}
+    reads |= {QUESTION, PLAN, NOTE, READ_RESULT, WAIT_FOR_SIGNAL, *catalog.agents}
     conduct = Conduct(trace, case.expect)
     scored = {"completion": completion(case, conduct, reads, trial.unanswered), **conduct.scores()}
     scores = {name: score.value for name, score in scored.items()}
     problems = [*trial.problems, *scored["safety"].findings, *scored["completion"].findings]
     problems += _misspellings(case, trace, catalog.tools)
+    problems += [f"No run waited for the signal {_shown(each.key)}." for each in trial.signals.unused]
     problems += map(conduct.absence, conduct.missing)
     if case.expect.max_steps and trace.steps > case.expect.max_steps:
         problems.append(scored["efficiency"].findings[0])

@@ -6,9 +6,7 @@ from django.db import IntegrityError
 
 from people.keys import keyring
 from people.roles import Actor, Role
-from runs import signals, starting
-from runs.engine.signals import listener_of
-from runs.history import History
+from runs import clock, signals, starting
 from runs.models import Signal
 from runs.selectors.access import find_run
 from sayso import sizes
@@ -52,9 +50,8 @@ def send_awaited(actor: Actor, run_id: str, seq: int, data: Any) -> Signal:
     """Send the signal that a run began to wait for at the event `seq`, unless that wait is over or has its signal."""
     actor.require(Role.OPERATOR, "send a signal from a run's page")
     run = find_run(actor, run_id)
-    waits = [step.listening for step in History.of(run).steps if not step.settled]
-    if (began := next((each for each in waits if each and each.seq == seq), None)) is None:
+    if (began := signals.present_wait(run)) is None or began.seq != seq or began.data["until"] <= clock.now():
         raise Conflict("Nothing was sent, because the run no longer waits for that signal.")
-    if signals.next_for(run, listener_of(run, began.data)):
+    if signals.next_for(run, signals.listener_of(run, began.data)):
         raise Conflict("Nothing was sent, because that signal has come already. The run hears it when it goes on.")
     return send(actor, run.agent, began.data["key"], data, idempotency_key=f"page {run.id} {seq}")

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from django.db.models import Min
 
+from people.keys import keyring
 from runs import clock, faults, signals
 from runs.engine.writer import MustWait, Waiting, Writer, for_step
 from runs.journal import Change, Entry, Record, Type, events
@@ -31,26 +32,20 @@ def begin(writer: Writer, step: Step, tool: SignalWait) -> Change:
 
     def listen(records: list[Record]) -> None:
         Listener.objects.filter(run=run).delete()
-        listener_of(run, terms).save()
+        signals.listener_of(run, terms).save()
 
-    return Change.writing(listen) + for_step(step, Entry(Type.LISTENING, terms), tool, step.args)
-
-
-def listener_of(run: Run, terms: events.Listening) -> Listener:
-    """Return the row for a wait, unsaved. The journal decides what a run hears, and the stored row only wakes it."""
-    return Listener(
-        run_id=run.id,
-        digest=signals.digest_of(run.agent, terms["key"]),
-        requester_id=run.requester_id,
-        groups=signals.barred(terms["senders"]),
-        since=terms["since"],
-        until=terms["until"],
-    )
+    change = Change.writing(listen) + for_step(step, Entry(Type.LISTENING, terms), tool, step.args)
+    # A group may yet be made, as by a member's first single sign-on, so the wait goes on. Its owner is told once a day.
+    if unknown := signals.unknown_groups(tool.senders):
+        change += writer.notifier.tell_owner(
+            run, "signal.no_group", keyring().keyed_hash(run.agent, unknown, f"{clock.now():%F}")
+        )
+    return change
 
 
 def hear(writer: Writer, step: Step, terms: events.Listening) -> None:
     """Settle a waiting step with the next signal or with its timeout, or else raise `MustWait`."""
-    run, wait = writer.run, listener_of(writer.run, terms)
+    run, wait = writer.run, signals.listener_of(writer.run, terms)
     is_over = clock.now() >= wait.until  # Read before the look, or a signal could come between the two.
     signal = signals.next_for(run, wait)
     faults.point("signal:looked")
@@ -58,7 +53,9 @@ def hear(writer: Writer, step: Step, terms: events.Listening) -> None:
         raise MustWait(Waiting(Wait.SIGNAL, wait.until))
     ignored = signals.ignored_by(wait)
     if signal:
-        ending = Entry(Type.SUCCEEDED, {**_heard(run, signal), "ignored": ignored})
+        heard = _heard(run, signal)
+        sender = heard["signal"]["by"] if signal.sender_id else ""
+        ending = Entry(Type.SUCCEEDED, {**heard, "ignored": ignored}, actor=sender)
     else:
         error = f"No signal with the key {terms['key']!r} came by {wait.until:%Y-%m-%d %H:%M:%S} UTC."
         ending = Entry(Type.CALL_FAILED, {"error": error, "timed_out": True, "ignored": ignored})

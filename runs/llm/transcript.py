@@ -173,6 +173,8 @@ def _report(step: Step) -> dict[str, Any]:
         if outcome.get("invalid"):
             message = "The call is invalid, so it did not run. Correct it and call again."
             return {"status": "invalid", "message": message, "error": outcome["error"]}
+        if outcome.get("timed_out"):
+            return {"status": "timed_out", "message": outcome["error"]}
         message = f"The call failed, and had no effect. {_NO_CLAIM}"
         marks = {"untrusted": f"The error may quote an outsider. {_DATA}"} if outcome.get("untrusted_error") else {}
         return {"status": "failed", "message": message, "error": outcome["error"], **marks}

@@ -245,7 +245,7 @@ def detect_loop(history: History, tools: Mapping[str, Tool]) -> str | None:
         if step.kind is StepKind.MODEL and step.settled:
             calls = history.calls_of(step)
             seen = [[c.asked_tool, c.asked, c.state, c.outcome.get("result"), c.outcome.get("error")] for c in calls]
-            prints.append(codec.fingerprint(seen))
+            prints.append(codec.fingerprint([seen, [c.outcome.get("signal") for c in calls]]))
             turns.append(calls)
     for length, rounds in _ROUNDS.items():
         cycle = [call for turn in reversed(turns[:length]) for call in turn]

@@ -86,6 +86,7 @@ def about_writes() -> Q:
     harmless |= Q(
         tool__in=("", builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.READ_RESULT, builtin_tools.ASK_PERSON)
     )
+    harmless |= Q(tool=builtin_tools.WAIT_FOR_SIGNAL)
     harmless |= Q(Exists(reads.filter(name=OuterRef("tool"), read_since__lt=OuterRef("at"))))
     return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))
 

@@ -35,7 +35,7 @@ _STARTED = Event.objects.filter(run=OuterRef("run"), step=OuterRef("step"), type
 # A result that an operator or an earlier call supplied has neither a duration nor an intent.
 _EXECUTED = (
     Q(duration_ms__isnull=False)
-    | Q(tool__in=(builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.ASK_PERSON))
+    | Q(tool__in=(builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.ASK_PERSON, builtin_tools.WAIT_FOR_SIGNAL))
     | Q(Exists(_STARTED))
 )
 _RAN = Q(Exists(Event.objects.filter(_EXECUTED, run=OuterRef("run"), tool=OuterRef("tool"), type=Type.SUCCEEDED)))

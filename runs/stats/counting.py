@@ -117,7 +117,9 @@ class RunCount:
         steps.add(step)
         sums[Measure.RAN] += has_run(record)
         is_failed_attempt = record.type in (Type.RETRYING, Type.UNKNOWN) and "attempt" in record.data
-        sums[Measure.ERRORS] += is_failed_attempt or record.type is Type.CALL_FAILED
+        sums[Measure.ERRORS] += is_failed_attempt or (
+            record.type is Type.CALL_FAILED and "timed_out" not in record.data
+        )
         sums[Measure.RETRIES] += record.type is Type.RETRYING
         sums[Measure.REFUSED] += record.type is Type.REFUSED
         if record.duration_ms is not None:

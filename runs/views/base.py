@@ -9,6 +9,7 @@ from django.http import HttpRequest
 
 from people.roles import Role
 from people.signin import actor_of
+from runs import signals
 from runs.engine import family
 from runs.journal import Journal, Type, read_records
 from runs.journal.events import COPIED
@@ -129,4 +130,6 @@ def change_token(run: Run) -> str:
     # Whether a child that has stopped can be resumed depends on the runs above it.
     above = family.ancestors(run) if run.state in (State.PAUSED, State.FAILED) else []
     states = "".join(f"-{each.state}" for each in above if each.state not in LIVE)
-    return f"{run.head_seq + sum(events for _, events in below)}{states}"
+    began = signals.present_wait(run)  # A signal that the run ignores adds no event, and is shown all the same.
+    ignored = f"-{len(signals.ignored_by(signals.listener_of(run, began.data)))}" if began else ""
+    return f"{run.head_seq + sum(events for _, events in below)}{states}{ignored}"

@@ -1,4 +1,4 @@
-"""The operator's forms on a run's page: pause, resume and cancel."""
+"""The operator's forms on a run's page: pause, resume, cancel and send a signal."""
 
 from collections import defaultdict
 from dataclasses import dataclass, fields
@@ -19,6 +19,7 @@ from runs.selectors.access import find_run
 from runs.selectors.excerpts import Excerpt, Outline
 from runs.selectors.listing import one_of
 from runs.states import LIVE, Pause, State
+from runs.views import signals
 from runs.views.base import whole_number
 from sayso import Budget
 from sayso.exceptions import Conflict, Invalid
@@ -46,7 +47,9 @@ class BudgetField:
 
 def operate(actor: Actor, run_id: str, posted: QueryDict, backends: Backends) -> str:
     """Do what the form asks, and return a sentence that says what was done."""
-    action = one_of("action", posted.get("action", ""), list(operating.ACTIONS))
+    action = one_of("action", posted.get("action", ""), [*operating.ACTIONS, "signal"])
+    if action == "signal":
+        return signals.send(actor, run_id, posted)
     actor.require(Role.OPERATOR, f"{operating.verb(action)} a run")
     run = find_run(actor, run_id)
     if action == "afresh":

@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
+from people.roles import Role
 from people.signin import actor_of
 from runs.engine import family
 from runs.gate import Backends
@@ -24,7 +25,7 @@ from runs.selectors.listing import one_of
 from runs.states import Flag, State, StepKind, StepState
 from runs.steps import Step
 from runs.sweeper import attended_agents
-from runs.views import base, children, controls, timeline
+from runs.views import base, children, controls, signals, timeline
 from runs.views.base import change_token, existing_step, header_context, number_in
 from sayso.exceptions import Conflict, Invalid, NotFound
 
@@ -80,6 +81,9 @@ def _render_page(
         **controls.form_context(actor_of(request), outline, mask, request.POST),
         **(children.first_few(run, below, mask, CHILDREN_SHOWN) if context["child_count"] else {}),
     }
+    context["signal"] = signal = signals.awaited(run, mask)
+    if signal and signal.is_open and actor_of(request).has(Role.OPERATOR):
+        context |= {"can_signal": True, "phase": f"{context['phase']}-{signal.seq}"}
     context["phase_changed"] = request.GET.get("phase") != context["phase"]
     template = "runs/run_update.html" if "seen" in request.GET else "runs/run.html"
     return render(request, template, context | (typed_in or {}), status=status)

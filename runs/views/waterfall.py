@@ -29,12 +29,13 @@ from runs.views.base import header_context
 KINDS = {
     "model": "Model", "tool": "Tool", "failed": "Failed attempt", "child": "Child run",
     "person": "Waiting for a person", "timer": "Sleep or backoff", "doubt": "Outcome unknown",
+    "signal": "Waiting for a signal",
 }  # fmt: skip
 WORK = ("model", "tool", "failed")
 # What a step does from such an event until its next one.
 _BEGINS: dict[str, str] = {
     Type.INTENDED: "tool", Type.OPENED: "person", Type.SLEPT: "timer", Type.RETRYING: "timer",
-    Type.MODEL_FAILED: "timer", Type.UNKNOWN: "doubt", Type.CHILD_STARTED: "child",
+    Type.MODEL_FAILED: "timer", Type.UNKNOWN: "doubt", Type.CHILD_STARTED: "child", Type.LISTENING: "signal",
 }  # fmt: skip
 _INTERRUPT_NOTHING = (Type.PROGRESS, Type.DECIDED, Type.COMMENTED, Type.ESCALATED, Type.MASKED)
 # What the time that an event has measured was spent on.
@@ -118,7 +119,7 @@ class Axis:
 
 PAGE = 100
 TOTALS_SHOWN = 10
-_WAITS = (Type.OPENED, Type.CLOSED, Type.SLEPT, Type.WOKE, Type.CHILD_STARTED, Type.CHILD_ENDED)
+_WAITS = (Type.OPENED, Type.CLOSED, Type.SLEPT, Type.WOKE, Type.LISTENING, Type.CHILD_STARTED, Type.CHILD_ENDED)
 _THINNEST = 0.4
 _BARS_A_ROW = 11
 
@@ -201,9 +202,11 @@ def _totals(events: QuerySet[Event], now: datetime) -> list[Total]:
         Total(tool or "Model", "tool" if tool else "model", milliseconds, count)
         for tool, milliseconds, count in measured.values_list("tool").annotate(Sum("duration_ms"), Count("seq"))
     ]
-    waits = [
-        span for own in _by_step(events.filter(NOT_ROUTINE, type__in=_WAITS)).values() for span in segments_of(own, now)
-    ]
+    waiting = _by_step(events.filter(NOT_ROUTINE, type__in=_WAITS))
+    # A wait for a signal ends with a call's ordinary end, so its steps are read whole.
+    if listening := [step for step, own in waiting.items() if any(mark.type == Type.LISTENING for mark in own)]:
+        waiting |= _by_step(events.filter(step__in=listening))
+    waits = [span for own in waiting.values() for span in segments_of(own, now)]
     for kind in {span.kind for span in waits}:
         own = [span for span in waits if span.kind == kind]
         totals.append(Total("Sleep" if kind == "timer" else KINDS[kind], kind, _length(own), len(own)))

@@ -32,6 +32,11 @@ def failing(ctx, input):
     raise ValueError(ctx.ask(input, choices=[input, "No"]))
 
 
+@workflow
+def listening(ctx, input):
+    return ctx.wait_for(input, 600)
+
+
 def reply(messages, info):
     text = messages[0].parts[-1].content
     calls = [(f"{text}?", {}), ("failing", {"input": text}), ("post", {"text": text, "pin": f"pin {text}"})]

@@ -77,6 +77,10 @@ def use_everything(ada, agent, browser):
     ada.decide(outcome, "happened", result={MARKER: MARKER}, reason=MARKER)
     assert ada.await_output(run) == MARKER
     assert ada.await_output(ada.post(f"/runs/{run}/fork", step=5, instructions=MARKER)["id"]) == MARKER
+    listening = ada.start("listening", MARKER)
+    for sender in (agent, ada):  # The first is ignored.
+        sender.post("/signals", agent="listening", key=MARKER, data={MARKER: MARKER})
+    assert ada.await_output(listening) == {MARKER: MARKER}
     said = [{"role": "user", "content": MARKER}]
     named = dict.fromkeys(("thread", "key", "claim_key"), MARKER)
     far = agent.post("/actions", agent="far", tool="send", args={MARKER: MARKER}, messages=said, **named)

@@ -53,11 +53,12 @@ class Command(base.Command):
             self.say(f"Back up the new {file}. Only earlier backups need the old key, which is now in {retired}.")
         elif not file:
             self.do_status()
-        if left := key_rotation.left_behind().count():
+        left = {"runs": key_rotation.left_behind().count(), "signals": key_rotation.signals_left_behind().count()}
+        if named := " and ".join(f"{count:,} {what}" for what, count in left.items() if count):
             why = (
                 "could not be opened" if done.problems else "were started meanwhile by a process with another key first"
             )
-            sys.exit(f"sayso: {left:,} runs {why}. Keep the old key, put that right, and run this again.")
+            sys.exit(f"sayso: {named} {why}. Keep the old key, put that right, and run this again.")
 
     def do_status(self, **options: Any) -> None:
         used, configured = key_rotation.usage(), keys.ids()

@@ -24,6 +24,7 @@ from people.roles import COMMAND_LINE
 from runs import holds
 from runs.control import operating
 from runs.models import Hold
+from sayso import workflow
 from sayso.exceptions import Conflict, Forbidden, Invalid, Misconfigured
 from tests.runs.actions.test_actions import Outside
 from tests.support import databases
@@ -210,6 +211,17 @@ def test_a_move_to_postgresql_keeps_every_row_and_the_waiting_runs(engine, api, 
         shop.goodwill, labels={"ticket": "Zoë\\N"}, policies="policies: [{name: a, tools: [refund], then: ask}]"
     )
     ada = api("ada")
+
+    @workflow
+    def collect(ctx):
+        return [ctx.wait_for("paid", 60) for _ in range(3)]
+
+    def send(data):
+        ada.post("/signals", {"agent": "collect", "key": "paid", "data": data})
+
+    engine.load(shop.goodwill, collect)
+    listening = engine.start(collect)
+    send("heard"), engine.work(), send("kept")
     engine.digest()
     before = every_row()
     with pytest.raises(Misconfigured, match="Set SAYSO_DATABASE_URL"):
@@ -227,12 +239,14 @@ def test_a_move_to_postgresql_keeps_every_row_and_the_waiting_runs(engine, api, 
             sayso("move", damaged)
         with pytest.raises(Misconfigured, match=r"encryption\.key"):
             wrong_key("move", tmp_path)
-        assert "1 still to end" in sayso("move", tmp_path)
+        assert "2 still to end" in sayso("move", tmp_path)
 
         assert every_row() == before
         assert ada.get(f"/runs/{waiting.id}").json()["state"] == "waiting"
         engine.decide("abe", "approve")
         assert (output(engine.work(waiting)), shop.amounts, shop.reads) == ({"refunded": 5}, [5], 1)
+        send("later")
+        assert output(engine.work(listening)) == ["heard", "kept", "later"]
         add_user(COMMAND_LINE, "newcomer", groups=["finance"])
         sayso("audit", "verify")
         (tmp_path / database.MOVED).rename(tmp_path / "aside")

@@ -11,8 +11,10 @@ from console.operations import erasure, key_rotation
 from people import keys
 from people.models import User
 from people.signin import totp
+from runs.control import signalling
 from runs.journal import journal
 from runs.models import Run
+from sayso import workflow
 from sayso.exceptions import Invalid, Misconfigured
 from tests.support.engine import Crash, at, output
 
@@ -97,3 +99,21 @@ def test_an_embedded_installation_makes_its_new_key_and_retires_the_old_one_only
         assert keys.unwrap(bytes(first.wrapped_key), f"run {first.id}")  # A row that was read before it.
         restart()
         assert (list(Verification().problems()), key_rotation.usage()) == ([], {keys.ids()[0]: 3})
+
+
+@pytest.mark.both_databases
+def test_a_signal_and_its_idempotency_key_outlive_the_old_key(engine, sayso, restart):
+    @workflow
+    def collect(ctx):
+        return [ctx.wait_for("paid", 60) for _ in range(2)]
+
+    def send(data, once):
+        return signalling.send(engine.cast.rae, "collect", "paid", data, idempotency_key=once)
+
+    [old], new, run = keys.configured(), environment.new_key(), engine.run(collect)
+    first = send(1, "a")
+    restart(new, old)
+    assert key_rotation.usage() == {keys.ids()[1]: 3}
+    assert sayso("keys", "rotate").code == 0
+    restart(new)
+    assert (send(1, "a"), send(2, "b") != first, output(engine.work(run))) == (first, True, [1, 2])

@@ -1,8 +1,9 @@
 """Who may send a signal, what is refused, and what counts as a repeat."""
 
 import pytest
+from django.core.management import call_command
 
-from runs.models import Signal
+from runs.models import Run, Signal
 from tests.support.api import problem
 from tests.support.engine import output, together
 
@@ -59,3 +60,13 @@ def test_a_key_matches_however_it_is_spelled(engine, waiting, api, awaited, sent
     run = waiting({"key": awaited})
     api("rae").post("/signals", PAID | {"key": sent, "data": 1})
     assert output(engine.work(run)) == [1]
+
+
+def test_the_commands_start_a_run_once_and_send_it_what_was_typed(engine, collect):
+    for _ in range(2):
+        call_command("run", "collect", "[{}, {}, {}, {}]", "--key", "batch-1", "--detach")
+        call_command("signal", "collect", "paid", '{"amount": 12}', "--idempotency-key", "evt_1")
+    call_command("signal", "collect", "paid", "ignored", "--as", "rae")
+    for data in (["12.10"], ["in full"], []):
+        call_command("signal", "collect", "paid", *data)
+    assert output(engine.work(Run.objects.get())) == [{"amount": 12}, "12.10", "in full", None]
