@@ -152,7 +152,7 @@ def present_wait(run: Run) -> ListeningRecord | None:
         return None
     of_steps = run.events.filter(step__isnull=False, seq__lte=run.head_seq).order_by("-seq").values_list("seq", "step")
     seq, step = of_steps.filter(type=Type.LISTENING).first() or (0, 0)
-    [latest] = Journal(run).select(seq__gte=seq, step=step)[-1:] or [None]
+    latest = next(reversed(Journal(run).select(seq__gte=seq, step=step)), None)
     return latest if latest and latest.type is Type.LISTENING else None
 
 

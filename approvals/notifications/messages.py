@@ -34,7 +34,7 @@ _WORDS: dict[str, tuple[str, str]] = {
     ),
     Topic.NO_GROUP: (
         "Signal cannot come",
-        "A run waits for a signal from a group that does not exist. Its page names the group. Add it, or mend the code.",
+        "A run waits for a signal from a group that does not exist. Its page names it. Add that, or mend the code.",
     ),
     Topic.MISSED: (
         "Schedule missed",

@@ -67,6 +67,12 @@ def parent(ctx, input):
 
 
 @workflow
+def listener(ctx, input):
+    ctx.wait_for(input["tag"], 30 * 86400)
+    _follow(ctx, input)
+
+
+@workflow
 def sleeper(ctx):
     ctx.sleep(2)
 

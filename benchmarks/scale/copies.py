@@ -5,7 +5,8 @@ The seals are copied too, and so do not open. A process that opened a copy would
 
 from psycopg.sql import SQL, Identifier, Literal
 
-TABLES = {"runs_run": "id", "runs_event": "run_id", "approvals_approval": "run_id", "approvals_notice": "run_id"}
+TABLES = {"runs_run": "id"}
+TABLES |= dict.fromkeys(("runs_event", "runs_listener", "approvals_approval", "approvals_notice"), "run_id")
 _COLUMNS = (
     "SELECT column_name, data_type FROM information_schema.columns"
     " WHERE table_name = %s AND is_identity = 'NO' AND is_generated = 'NEVER'"

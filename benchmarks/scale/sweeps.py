@@ -14,7 +14,7 @@ django.setup()
 from approvals.answering.deadlines import expire_and_escalate
 from approvals.gate import BACKENDS
 from approvals.sweeper import process_deadlines
-from benchmarks.scale.agents import clerk, parent
+from benchmarks.scale.agents import clerk, listener, parent
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from runs.sweeper import Sweeper
@@ -32,7 +32,7 @@ def milliseconds(routine):
 
 
 if __name__ == "__main__":
-    sweeper = Sweeper(LocalWorker(Catalog([clerk, parent]), BACKENDS, 32))
+    sweeper = Sweeper(LocalWorker(Catalog([clerk, listener, parent]), BACKENDS, 32))
     routines = {
         "a worker's sweep": sweeper.sweep,
         "a turn of the watch": process_deadlines,

@@ -1,4 +1,4 @@
-"""Decisions, crashes, expiry, cancellation and repeated messages in any order, held against the shop's ledger."""
+"""Decisions, signals, crashes, expiry, cancellation and repeated messages in any order, held against a ledger."""
 
 from collections import Counter
 from contextlib import suppress
@@ -9,11 +9,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from approvals.gate import BACKENDS
 from approvals.models import Approval
-from runs.control import operating
+from runs.control import operating, signalling
 from runs.driver import drive
 from runs.journal.journal import summarise
 from runs.models import Run
-from sayso import Rejected, Retry, Retryable, ToolError, workflow
+from sayso import Rejected, Retry, Retryable, TimedOut, ToolError, workflow
 from sayso.exceptions import Conflict
 from tests.support.engine import Crash, at, events, history
 from tests.support.exploring import explore
@@ -33,8 +33,11 @@ MISHAPS = [
     ("cancel", "before:call.intended"),
     ("cancel", "after:tool"),
     ("approve", "before:run.parked"),
+    *((what, point) for what in ("crash", "signal") for point in ("after:signal.awaited", "signal:looked")),
     ("nothing", ""),
 ]
+WAIT = 0
+"""In place of an amount: the run waits for a signal."""
 mishaps = st.sampled_from(MISHAPS)
 shop_faults = st.lists(st.sampled_from(list(FAULTS)), max_size=3)
 index = st.integers(0, 5)
@@ -47,6 +50,8 @@ class Promises(RuleBasedStateMachine):
         self.consent = set()
         """Each (operation key, amount) that a person approved."""
         self.at_cancellation = {}
+        self.sent = []
+        """The time of each signal that the runs hear. Its data is its place here."""
 
     @initialize(
         effect=st.sampled_from(["write", "idempotent"]), reconciles=st.booleans(), first=mishaps, to_come=shop_faults
@@ -59,16 +64,22 @@ class Promises(RuleBasedStateMachine):
         @workflow
         def refunding(ctx, amounts):
             for amount in amounts:
-                with suppress(Rejected, ToolError):
+                with suppress(Rejected, ToolError, TimedOut):
+                    if amount == WAIT:
+                        ctx.wait_for("paid", 3000)
+                        continue
                     ctx.call(shop.refund, order_id="A1", amount=amount)
 
         self.agent = refunding
         self.engine.load(refunding)
         self.start([1, 20], ["answer lost", *to_come], first)
         self.start([20, 1, 60], to_come, first)
+        self.start([WAIT, 1, WAIT], to_come, first)
 
-    @precondition(lambda self: sum(not run.ended for run in self.runs) < 3)
-    @rule(amounts=st.lists(st.sampled_from([1, 20, 60]), min_size=1, max_size=3), to_come=shop_faults, then=mishaps)
+    @precondition(lambda self: sum(not run.ended for run in self.runs) < 4)
+    @rule(
+        amounts=st.lists(st.sampled_from([1, 20, 60, WAIT]), min_size=1, max_size=3), to_come=shop_faults, then=mishaps
+    )
     def start(self, amounts, to_come, then):
         self.shop.faults = [FAULTS[name] for name in to_come]
         self.runs.append(self.engine.start(self.agent, amounts))
@@ -88,17 +99,42 @@ class Promises(RuleBasedStateMachine):
         self.engine.move_clock(seconds=seconds)
         self.work(then)
 
+    @rule(sender=st.sampled_from(["rae", "opal", "fay"]), then=mishaps)
+    def signal(self, sender, then):
+        self.send(sender)
+        self.work(then)
+
+    def send(self, sender):
+        signal = signalling.send(getattr(self.engine.cast, sender), "refunding", "paid", len(self.sent))
+        if sender != "fay":
+            self.sent.append(signal.sent_at)
+
+    def check_signals(self, run):
+        """Each wait has heard the next signal that came in its time, and has timed out only if there was none."""
+        unheard = [(data, at) for data, at in enumerate(self.sent) if at >= run.created_at]
+        for step in history(run).steps:
+            if step.listening and (step.ending or run.reason == "signal"):
+                is_due = unheard and unheard[0][1] <= step.listening.data["until"]
+                assert step.outcome.get("result") == (unheard.pop(0)[0] if is_due else None)
+                self.seen["heard" if is_due else "timed out" if step.ending else "listening"] += 1
+
     def work(self, mishap):
         what, point = mishap
 
         def strike():
             if what == "crash":
                 raise Crash
-            self.operate(-1, "cancel") if what == "cancel" else self.decide(-1, "approve")
+            if what == "signal":
+                self.send("rae")
+            else:
+                self.operate(-1, "cancel") if what == "cancel" else self.decide(-1, "approve")
 
         try:
             with at(point, strike):
                 self.engine.work(*self.runs)
+            for run in self.runs:
+                if run.reason == "signal":
+                    self.check_signals(run)
         except Crash:
             self.seen["crash"] += 1
             self.engine.load(self.agent)
@@ -156,7 +192,10 @@ class Promises(RuleBasedStateMachine):
             summarise(folded, record, record.at)
         assert all(getattr(folded, name) == getattr(run, name) for name in ("state", "flags", "steps", "active_ms"))
         assert all(step.settled for step in steps)
-        done = [(step.key(run), "A1", step.args["amount"]) for step in steps if step.state == "done"]
+        self.check_signals(run)
+        done = [
+            (step.key(run), "A1", step.args["amount"]) for step in steps if step.state == "done" and not step.listening
+        ]
         assert done == [refund for refund in self.shop.refunds if refund[0].startswith(run.id)]
         assert Approval.objects.filter(run=run).count() == len(events(run, "approval.closed"))
         self.seen.update([run.state, *Approval.objects.filter(run=run).values_list("state", flat=True)])
@@ -178,4 +217,4 @@ def test_the_five_promises_hold_in_any_order_of_events(engine, sized):
     engine.set_policies(POLICIES)
     seen = Counter()
     explore(lambda: Promises(engine, seen), examples=sized(8, full=20), steps=20)
-    assert {"crash", "outcome", "approved", "expired", "cancelled"} <= seen.keys()
+    assert {"crash", "outcome", "approved", "expired", "cancelled", "heard", "timed out"} <= seen.keys()
