@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
-from approvals.answering import deciding
+from approvals.answering import answers, deciding
 from approvals.answering.deciding import Answer, decide
 from approvals.evidence import later_events
 from approvals.evidence.warnings import ApprovalWarning, warnings_for
@@ -34,7 +34,7 @@ class DecisionIn(Body):
     args: dict[str, Any] | None = Field(None, description="With `edit`: the complete new arguments.")
     reason: str | None = Field(None, description="The agent is told it.")
     result: Any = Field(None, description="With `happened`: becomes the call's result.")
-    answer: str | None = Field(None, description="With `answer`: one of the question's choices, or free text.")
+    answer: Any = Field(None, description="With `answer`: text, one of the choices, or a value of `answer_schema`.")
     seen_warnings: list[str] | None = Field(
         None, description="The `warning_ids` that the person was shown. Any other warning then stops the decision."
     )
@@ -62,7 +62,7 @@ class DecisionOut(BaseModel):
     decision: str
     reason: str | None
     args: dict[str, Any] | None
-    answer: str | None
+    answer: Any
     warnings: list[str] = Field(description="The warnings that stood, or that the page showed, when they decided.")
     counts: bool = Field(description="False for a vote that is void, was taken back, or did not settle the approval.")
     at: datetime
@@ -94,6 +94,10 @@ class ApprovalOut(BaseModel):
     batch: str | None = Field(description="Shared by the calls of one `call_all`, `map` or reply of a model.")
     tool: str
     args: dict[str, Any]
+    answer_schema: dict[str, Any] | None = Field(description="For a question with a type: its JSON Schema.")
+    refused_answer: dict[str, Any] | None = Field(
+        description="If the type's validators refused the last answer: `by`, `answer`, and `problems` by place."
+    )
     preview: PreviewOut | None
     policy: str | None = Field(description="The name of the policy that asked, or null if none matched.")
     policy_version: int
@@ -187,6 +191,8 @@ def post_decision(request: HttpRequest, id: str, body: DecisionIn) -> Any:
     approval = decide(actor_of(request), id, answer)
     if approval.state == ApprovalState.SUPERSEDED:
         _await_successor(approval)
+    elif approval.kind == Kind.QUESTION and answers.asked_again(approval):
+        approval.refresh_from_db(fields=["state", "superseded_by"])
     return _serialize_all([approval])[0]
 
 
@@ -229,6 +235,8 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
     later = [message for each in warnings if each.messages for message in each.messages.latest]
     sealed = {
         "args": shown["args"],
+        "answer_schema": shown.get("schema") if approval.kind == Kind.QUESTION else None,
+        "refused_answer": shown.get("refused"),
         "preview": shown["preview"],
         "notes": list(filter(None, notes)),
         "decisions": decisions,

@@ -30,7 +30,7 @@ from runs.history import History
 from runs.ids import new_id
 from runs.journal import Change, Entry, Record, Stale, Type, events
 from runs.journal.records import Columns
-from runs.journal.values import StoredPreview
+from runs.journal.values import RefusedAnswer, StoredPreview
 from runs.models import Run
 from runs.redaction import patterns
 from runs.redaction.masking import Mask, mask_of, secret_values
@@ -106,15 +106,14 @@ class ApprovalGate(Gate):
         approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
         change += attachments.store_change(approval, shown["preview"])
         if earlier:
-            row = Approval.objects.filter(id=earlier)
-            change += Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
+            change += _supersede_change(earlier, approval)
         if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:
             editor = actor_named(proposal.authority, step.grant.approvers[0])
             if terms.admits(editor, requesters, 0) and not void_approvers(step, requesters, terms, [editor]):
                 change += vote_change(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
         return change
 
-    def ask_question(self, proposal: Proposal) -> Change:
+    def ask_question(self, proposal: Proposal, refused: RefusedAnswer | None = None) -> Change:
         """Build the change that puts an agent's question to people.
 
         No policy applies: a question changes nothing, and its answer approves nothing.
@@ -132,7 +131,12 @@ class ApprovalGate(Gate):
             "preview": None,
             "terms": terms.stored,
         }
-        return _open_change(approval, data, None, terms.timeout)
+        if tool.answer:
+            data["schema"] = tool.answer.schema
+        if refused:
+            data["refused"] = refused
+        change = _open_change(approval, data, None, terms.timeout)
+        return change + _supersede_change(step.votes[-1].approval, approval) if refused else change
 
     def ask_outcome(self, run: Run, history: History, step: Step, shown: OutcomeFacts) -> Change:
         """Build the change that asks an operator whether a write with an unknown outcome happened."""
@@ -296,6 +300,11 @@ def close_change(approval: Approval, state: ApprovalState, why: events.Closing |
 
     data: events.Closed = {"state": state, **why} if why else {"state": state}
     return Change((Entry(Type.CLOSED, data, **columns_of(approval)),), (write,))
+
+
+def _supersede_change(earlier_id: str, approval: Approval) -> Change:
+    row = Approval.objects.filter(id=earlier_id)
+    return Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
 
 
 def index_edit_change(approval: Approval, args: dict[str, Any], preview: StoredPreview | None) -> Change:

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from runs.history import History
 from runs.journal import Change, events
-from runs.journal.values import StoredPreview
+from runs.journal.values import RefusedAnswer, StoredPreview
 from runs.models import Run
 from runs.steps import Step
 from sayso import Tool
@@ -75,8 +75,11 @@ class Gate(ABC):
         """Return the change that puts a call to a person."""
 
     @abstractmethod
-    def ask_question(self, proposal: Proposal) -> Change:
-        """Return the change that puts the agent's question to a person. The proposal's tool is a `Question`."""
+    def ask_question(self, proposal: Proposal, refused: RefusedAnswer | None = None) -> Change:
+        """Return the change that puts the agent's question to a person. The proposal's tool is a `Question`.
+
+        With `refused`, it takes the place of the question that was last answered.
+        """
 
     @abstractmethod
     def ask_outcome(self, run: Run, history: History, step: Step, shown: OutcomeFacts) -> Change:

@@ -255,7 +255,7 @@ class Step:
         if record.type is Type.OPENED:
             self.approval = record.approval
             if record.data["kind"] == "question":
-                self.state = StepState.WAITING
+                self.state, self.votes = StepState.WAITING, ()
             elif record.data["kind"] == "action":
                 self.state, self.grant, self.votes = StepState.WAITING, None, ()
                 self.asks.append(record)

@@ -1,5 +1,6 @@
 """The tools that the engine carries out itself: delegating, sleeping, keeping notes, asking, and hearing signals."""
 
+import copy
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from uuid import UUID
 
 from sayso.exceptions import DefinitionError, InvalidValue, ToolError
 from sayso.options import check_group, check_number
+from sayso.schemas import Annotation
 from sayso.tools import BuiltIn, Tool
 
 if TYPE_CHECKING:
@@ -149,12 +151,25 @@ _DESCRIPTION = "Ask a member of staff, and wait for the answer. They see only th
 class Question(BuiltIn):
     """The tool that puts a question to people."""
 
-    def __init__(self, to: str | Sequence[str] | None, timeout: float | None) -> None:
+    def __init__(self, to: str | Sequence[str] | None, timeout: float | None, answer: Any = str) -> None:
         super().__init__(ASK_PERSON, _DESCRIPTION, _SCHEMA)
+        try:
+            self.answer = None if answer is str else Annotation(answer)
+            """The type of its answer, unless that is plain text."""
+        except TypeError as error:
+            raise DefinitionError(f"No form can be made for the answer {answer!r}: {error}.") from None
         self.to = _groups("A question's `to`", to)
         self.patience = 72 * 3600 if timeout is None else timeout
         """How long it waits for its answer. A tool's own `timeout` is for one attempt."""
         check_number("A question's timeout", self.patience)
+
+    def read(self, given: Any) -> Any:
+        """Return a recorded answer as a value of the question's type, or raise `InvalidValue`."""
+        if self.answer:  # Never strictly, since the journal holds a date or an enum as JSON does.
+            return self.answer.validate(copy.deepcopy(given), strict=False)
+        if isinstance(given, dict | list):
+            raise InvalidValue({"": "must be text"})
+        return str(given)
 
 
 def ask_person(*, to: str | Sequence[str] | None = None, timeout: float | None = None) -> Tool:

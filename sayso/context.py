@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 from uuid import UUID
 
 if TYPE_CHECKING:
@@ -59,14 +59,40 @@ class Context(Protocol):
     def note(self, name: str, value: Any) -> None:
         """Keep a value on the run's scratchpad, as text."""
 
+    @overload
     def ask(
         self,
         question: str,
         choices: Sequence[str] | None = None,
         to: str | Sequence[str] | None = None,
         timeout: float | None = None,
-    ) -> str:
-        """Ask any approver, or those in the groups `to`. Raises `Rejected` after `timeout`, by default 72 hours."""
+    ) -> str: ...
+    @overload
+    def ask(
+        self,
+        question: str,
+        *,
+        answer: type[Result],
+        to: str | Sequence[str] | None = None,
+        timeout: float | None = None,
+    ) -> Result: ...
+    @overload
+    def ask(
+        self, question: str, *, answer: Any, to: str | Sequence[str] | None = None, timeout: float | None = None
+    ) -> Any: ...
+    def ask(
+        self,
+        question: str,
+        choices: Sequence[str] | None = None,
+        to: str | Sequence[str] | None = None,
+        timeout: float | None = None,
+        *,
+        answer: Any = str,
+    ) -> Any:
+        """Ask any approver, or those in the groups `to`. Raises `Rejected` after `timeout`, by default 72 hours.
+
+        With a type as `answer`, they fill in a form that is made from it, and this returns a valid value of that type.
+        """
 
     def sleep(self, seconds: float) -> None:
         """Wait as one step, through restarts and without holding a worker."""

@@ -29,10 +29,10 @@ class Annotation:
         except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
             raise TypeError(error.message.split(". ")[0]) from None
 
-    def validate(self, value: Any) -> Any:
-        """Return `value` as the annotated type, or raise `InvalidValue`."""
+    def validate(self, value: Any, *, strict: bool | None = None) -> Any:
+        """Return `value` as the annotated type, or raise `InvalidValue`. `strict` overrides the type's own setting."""
         try:
-            return call_users_code(self._adapter.validator.validate_python, value)
+            return call_users_code(partial(self._adapter.validator.validate_python, strict=strict), value)
         except self._invalid as error:
             raise InvalidValue(pydantic_problems(error.errors(include_url=False)[:20], value)) from None
         except Exception as error:  # The type's own validators are users' code.

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from approvals.answering import deadlines, edits
+from approvals.answering import answers, deadlines, edits
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
 from approvals.gate import BACKENDS, close_change, columns_of, index_edit_change, vote_change
 from approvals.models import Approval, ApprovalState, Choice, Kind
@@ -20,13 +20,11 @@ from runs.history import History
 from runs.journal import Change, Entry, Journal, Record, Type, events, locked
 from runs.journal.records import OpenedRecord
 from runs.journal.values import StoredPreview
-from runs.redaction.masking import Mask
 from runs.selectors.listing import one_of
 from runs.states import Flag, StepState
 from runs.steps import Step
 from sayso.exceptions import Conflict, Forbidden, Invalid, Refusal
 from sayso.schemas import fields_not_json
-from sayso.text import folded
 from sayso.tools import Effect
 
 MAX_REASON = 4000
@@ -64,8 +62,10 @@ class Answer:
     """With `edit`: the complete new arguments."""
     result: Any = None
     """With `happened`: what the call is taken to have returned."""
-    answer: str | int | None = None
-    """With `answer`: the text, or from a page the position of a choice, since choices may be masked there."""
+    answer: Any = None
+    """With `answer`: the text, or the value if the question has a type."""
+    position: int | None = None
+    """With `answer`, from a page: which of the question's choices, in place of its text."""
     warnings: list[str] | None = None
     """The ones that the page showed. Without a page, those that stand just now are recorded."""
     seen: Collection[str] | None = None
@@ -161,7 +161,7 @@ def _validated_choice(approval: Approval, answer: Answer) -> Choice:
         )
     if answer.result is not None and word != Choice.HAPPENED:
         raise Invalid("`result` goes only with the decision `happened`.", {"result": "misplaced"})
-    if (word == Choice.ANSWER) != (answer.answer is not None):
+    if answer.answer is not None and word != Choice.ANSWER:
         raise Invalid("`answer` goes with the decision `answer`.", {"answer": "misplaced"})
     if problems := fields_not_json({"result": answer.result}):
         raise Invalid.at(problems)
@@ -218,32 +218,15 @@ def _on_question(
 ) -> Change:
     """Build the change for an answer to a question, which becomes the call's result."""
     approval = detail.approval
-    text = _answer_text(opened.data["args"].get("choices") or [], detail.mask, answer.answer)
-    vote = vote_change(approval, actor, choice, {**answer.said, "answer": text})
-    result = Entry(Type.SUCCEEDED, {"result": text, "source": "answer"}, **columns_of(approval, actor.name))
-    return vote + close_change(approval, ApprovalState.ANSWERED) + result
+    given = answers.validated(opened.data, detail.mask, answer.answer, answer.position)
+    vote = vote_change(approval, actor, choice, {**answer.said, "answer": given})
+    answered = vote + close_change(approval, ApprovalState.ANSWERED)
+    if "schema" in opened.data:  # Only a worker has the type itself, and `QuestionHandler` gives that the last word.
+        return answered
+    return answered + Entry(Type.SUCCEEDED, {"result": given, "source": "answer"}, **columns_of(approval, actor.name))
 
 
 _CHANGE_BY_KIND = {Kind.ACTION: _on_action, Kind.OUTCOME: _on_outcome, Kind.QUESTION: _on_question}
-
-
-def _answer_text(choices: list[str], mask: Mask, given: str | int | None) -> str:
-    """Return the text of an answer, which must be one of `choices` if there are any."""
-    text = str(given).strip()
-    if not choices:
-        if 0 < len(text) <= MAX_REASON:
-            return text
-        raise Invalid(
-            f"The answer must be from 1 to {MAX_REASON:,} characters of text.", {"answer": "empty or too long"}
-        )
-    if isinstance(given, int):
-        alike = choices[given : given + 1]
-    else:
-        loosely = [each for each in choices if folded(mask.value(each)) == folded(text)]
-        alike = [each for each in choices if each == given] or loosely
-    if len(alike) != 1:
-        raise Invalid(f"The answer must be one of: {', '.join(mask.value(choices))}.", {"answer": "not offered"})
-    return alike[0]
 
 
 def _require_bulk(journal: Journal, approval: Approval, opened: OpenedRecord) -> None:

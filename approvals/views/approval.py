@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals.answering import deadlines, deciding
+from approvals.answering import answers, deadlines, deciding
 from approvals.answering.deciding import Answer, UnseenWarnings, decide
 from approvals.evidence import attachments
 from approvals.evidence.later_events import correction
@@ -22,6 +22,7 @@ from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import listed
 from approvals.terms import deciders, void_approvers, why_cannot_decide
 from approvals.views import comparisons, evidence
+from approvals.views.answer_form import NOT_SENT, AnswerForm
 from approvals.views.evidence import Evidence, sign_receipt
 from people import admin_chain
 from people.roles import Actor, Role
@@ -59,26 +60,43 @@ def attachment(request: HttpRequest, approval_id: str, number: int) -> HttpRespo
 def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:
     actor, posted = actor_of(request), request.POST
     word = posted.get("decision", "").strip().lower()
+    form = None
     try:
         if "comment" in posted:
             deciding.comment(actor, approval.id, posted.get("comment", ""))
             return redirect(f"{approval.get_absolute_url()}#comments")
         typed = posted.get("result", "").strip() if word == Choice.HAPPENED else ""
-        choice, text = posted.get("choice", ""), posted.get("answer", "")
+        choice, given = posted.get("choice", ""), posted.get("answer", "") if word == Choice.ANSWER else None
+        if approval.kind == Kind.QUESTION and "schema" in (detail := approval_details([approval])[0]).shown:
+            form = AnswerForm(detail, posted)
+            if form.is_reshaping:
+                return _render_page(request, approval.id, {"form": form})
+            if closed := deciding.refusal_for(actor, approval):  # It matters more than any fault in the form.
+                raise closed
+            given = form.answer
         shown = evidence.read_receipt(request, approval.id)
         answer = Answer(
             word,
             posted.get("reason", ""),
             result=typed_result(approval.run.agent, approval.tool, typed) if typed else None,
-            answer=(int(choice[:4]) if choice.isdecimal() else text) if word == Choice.ANSWER else None,
+            answer=given,
+            position=int(choice[:4]) if choice.isdecimal() else None,
             warnings=shown.warnings,
             seen=shown.seen,
         )
-        return evidence.redirect_after_decision(request, decide(actor, approval.id, answer), Choice(word))
+        approval = decide(actor, approval.id, answer)
+        if form and (again := answers.asked_again(approval)):
+            return redirect(again)
+        return evidence.redirect_after_decision(request, approval, Choice(word))
     except (Invalid, Conflict, Forbidden) as refusal:
         wrote = "\n".join(filter(None, map(posted.get, ("result", "reason", "answer"))))
         problem = refusal.brief if isinstance(refusal, UnseenWarnings) else str(refusal)
-        typed_in = {"problem": problem, "posted": posted, "tried": word, "wrote": wrote}
+        typed_in: dict[str, Any] = {"problem": problem, "posted": posted, "tried": word, "wrote": wrote}
+        if form:
+            form.show(refusal.problems if isinstance(refusal, Invalid) else {})
+            typed_in |= {"form": form, "wrote": form.in_words}
+            if isinstance(refusal, Invalid) and any(node.error for node in form.root.walk()):
+                typed_in["problem"] = NOT_SENT
         return _render_page(request, approval.id, typed_in, refusal.status)
 
 
@@ -106,6 +124,8 @@ def _render_page(
         "value_address": value_url_builder(approval),
         **_links(actor, detail),
     }
+    if approval.kind == Kind.QUESTION and "schema" in detail.shown and context["may_decide"]:
+        context["form"] = AnswerForm(detail)
     if not context["is_update"]:
         context |= evidence.shown() | {
             "differences": comparisons.since_superseded(detail, context["step"]),

@@ -18,10 +18,12 @@ from runs.engine.lease import Lease
 from runs.engine.outcomes import Inconclusive
 from runs.engine.writer import MustWait, Waiting, Writer, for_step
 from runs.journal import Entry, Type, events
+from runs.journal.values import RefusedAnswer
 from runs.states import Wait
 from runs.steps import Step
 from sayso import Tool
 from sayso.builtin_tools import Delegation, Memory, Question, SignalWait, Sleep
+from sayso.exceptions import InvalidValue
 
 W = TypeVar("W", bound=Writer)
 T = TypeVar("T", bound=Tool | None)
@@ -68,11 +70,23 @@ class StepHandler(ABC, Generic[W, T]):
 
 
 class QuestionHandler(StepHandler[Lease, Question]):
-    """`ctx.ask` and `ask_person`. The person's answer settles the step."""
+    """`ctx.ask` and `ask_person`. An answer in text settles the step, and one with a type comes back here first."""
 
     def start(self) -> None:
-        if call := clearance.validate(self.writer, self.step, self.tool):
-            self.writer.commit(clearance.opened(self.writer.gate.ask_question(call.proposal), call.proposal))
+        writer, step = self.writer, self.step
+        if not (call := clearance.validate(writer, step, self.tool)):
+            return
+        refused: RefusedAnswer | None = None
+        if vote := step.votes[-1] if step.votes else None:
+            try:
+                self.tool.read(vote.data["answer"])
+            except InvalidValue as invalid:
+                refused = {"by": vote.actor, "answer": vote.data["answer"], "problems": invalid.problems}
+            else:
+                given = events.Succeeded(result=vote.data["answer"], source="answer")
+                writer.commit(for_step(step, Entry(Type.SUCCEEDED, given, actor=vote.actor, approval=vote.approval)))
+                return
+        writer.commit(clearance.opened(writer.gate.ask_question(call.proposal, refused), call.proposal))
 
     def start_early(self) -> None:
         self.start()

@@ -137,9 +137,22 @@ class ReplayContext:
         choices: Sequence[str] | None = None,
         to: str | Sequence[str] | None = None,
         timeout: float | None = None,
-    ) -> str:
+        *,
+        answer: Any = str,
+    ) -> Any:
+        self._latch.check()
+        if choices and answer is not str:
+            raise DefinitionError("ctx.ask takes `choices` or `answer`, not both. For typed choices, give an Enum.")
         offered = {"choices": list(choices) if isinstance(choices, tuple) else choices} if choices else {}
-        return str(self.call(Question(to, timeout), question=question, **offered))
+        tool = Question(to, timeout, answer)
+        step = self._call(tool, {"question": question, **offered})
+        if step.state is not StepState.DONE:
+            raise self._result(step, tool)
+        try:
+            return tool.read(step.outcome["result"])
+        except InvalidValue as invalid:
+            with self._latch:
+                self.replay.refuse(step, f"wants an answer of a type that the recorded one does not fit ({invalid})")
 
     def sleep(self, seconds: float) -> None:
         if not self._latch.caught:

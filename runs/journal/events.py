@@ -22,6 +22,7 @@ from runs.journal.values import (
     Mismatch,
     Origin,
     Part,
+    RefusedAnswer,
     Safe,
     StoredPreview,
     StoredTerms,
@@ -520,6 +521,9 @@ class Opened(_ToolStep, _Declaration, closed=True):
     done_by_original: NotRequired[Safe[bool]]
     agent_version: NotRequired[Safe[str]]
 
+    # For a question with a type, which has that type's `schema`:
+    refused: NotRequired[RefusedAnswer]
+
     # For an unknown outcome:
     cause: NotRequired[str]
     reconcile: NotRequired[str]
@@ -534,7 +538,7 @@ class _Vote(_Event):
     edit: NotRequired[dict[str, Any]]
     """The complete new arguments, with their `preview` if the editor saw one."""
     preview: NotRequired[StoredPreview | None]
-    answer: NotRequired[str]
+    answer: NotRequired[Any]
 
 
 class Vote(_Vote, closed=True):

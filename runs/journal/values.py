@@ -137,6 +137,15 @@ class Origin(TypedDict, closed=True):
     at: NotRequired[Safe[datetime]]
 
 
+class RefusedAnswer(TypedDict, closed=True):
+    """An answer that the validators of its question's type refused, so that the question is asked again."""
+
+    by: Safe[str]
+    answer: Any
+    problems: dict[str, str]
+    """What is wrong, by place."""
+
+
 class SpelledStep(TypedDict, closed=True):
     """A step as a workflow asked for it. `name` is its tool's, or says in words what it is."""
 

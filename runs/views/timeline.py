@@ -12,6 +12,7 @@ from runs.journal.values import IgnoredSignal, Message
 from runs.states import State, Wait
 from sayso import codec
 from sayso.builtin_tools import PLAN
+from sayso.exceptions import InvalidValue
 from sayso.schedules import Timetable
 from sayso.text import counted
 
@@ -56,6 +57,9 @@ def of_approval(record: Record) -> Line | None:
     match record.type:
         case Type.OPENED if record.data["kind"] == "outcome":
             return Line(f"Asked an operator whether {tool} happened", record.data["reconcile"], "warn")
+        case Type.OPENED if "refused" in record.data:
+            why = str(InvalidValue(record.data["refused"]["problems"]))
+            return Line("Asked again, since the agent could not use the answer", why, "warn")
         case Type.OPENED if record.data["kind"] == "question":
             return Line("Asked a person", record.data["args"]["question"], "warn", "claim")
         case Type.COMMENTED:
@@ -69,16 +73,11 @@ def of_approval(record: Record) -> Line | None:
             did, tone = _DECISIONS[record.data["decision"]]
             via = "" if record.data["via"] == "console" else f", through {record.data['via']}"
             via += ", in bulk" if record.data.get("bulk") else ""
-            values = without_nones(
-                {"New arguments": record.data.get("edit"), "Warnings shown": record.data.get("warnings") or None}
-            )
-            return Line(
-                f"{record.actor} {did.format(tool=tool)}{via}",
-                record.data.get("answer", record.data["reason"]),
-                tone,
-                "said",
-                values,
-            )
+            said = record.data.get("answer", record.data["reason"])
+            text, value = (said, None) if isinstance(said, str) else ("", said)
+            given = {"New arguments": record.data.get("edit"), "Answer": value}
+            values = without_nones(given | {"Warnings shown": record.data.get("warnings") or None})
+            return Line(f"{record.actor} {did.format(tool=tool)}{via}", text, tone, "said", values)
         case Type.ESCALATED:
             return Line(f"Escalated to {', '.join(record.data['to'])}", tone="warn")
         case Type.CLOSED if record.data["state"] == "withdrawn":

@@ -41,7 +41,7 @@ class ScriptedDecision:
     decision: str
     reason: str = ""
     changes: dict[str, Any] = field(default_factory=dict)
-    answer: str | None = None
+    answer: Any = None
     result: Any = None
 
 
@@ -65,8 +65,8 @@ def reject(reason: str = "") -> ScriptedDecision:
     return ScriptedDecision("reject", reason)
 
 
-def answer(text: str) -> ScriptedDecision:
-    """Answer the agent's question."""
+def answer(text: Any) -> ScriptedDecision:
+    """Answer the agent's question, with text or with a value of the type that it asks for."""
     return ScriptedDecision("answer", answer=text)
 
 
