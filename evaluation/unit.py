@@ -10,7 +10,7 @@ from approvals.answering.deciding import Answer
 from approvals.models import Approval, ApprovalState
 from approvals.policies import files
 from approvals.policies.rules import Rule
-from approvals.selectors.details import approval_details
+from approvals.selectors.details import ApprovalDetail, approval_details
 from evaluation.cases import shape
 from evaluation.cases.files import read
 from evaluation.sandbox import driver
@@ -44,6 +44,16 @@ class Pending:
     policy: str
     approvers: list[str]
     quorum: int
+    problems: dict[str, str]
+    """For a question that is asked again: what its type's validators found wrong with the last answer, by place."""
+
+    @classmethod
+    def of(cls, detail: ApprovalDetail) -> Self:
+        row, shown = detail.approval, detail.shown
+        problems = shown["refused"]["problems"] if "refused" in shown else {}
+        return cls(
+            row.id, row.kind, row.tool, shown["args"], detail.title, row.policy, row.group_list, row.quorum, problems
+        )
 
 
 class Conversation:
@@ -141,11 +151,7 @@ class Conversation:
                 break
             self._driver.wait_until(timer)
         self.trace = TraceReader().trace(Run.objects.filter(id__in=self._turns).order_by("id"))
-        self.pending = [
-            Pending(row.id, row.kind, row.tool, each.shown["args"], each.title, row.policy, row.group_list, row.quorum)
-            for each in approval_details(waiting.select_related("run").order_by("id"))
-            if (row := each.approval)
-        ]
+        self.pending = [Pending.of(each) for each in approval_details(waiting.select_related("run").order_by("id"))]
         if self._complaints:
             raise AssertionError(f"{self._complaints[0]} Add a reply to `model`. {self!r}")
         return self

@@ -167,8 +167,6 @@ class Question(BuiltIn):
         """Return a recorded answer as a value of the question's type, or raise `InvalidValue`."""
         if self.answer:  # Never strictly, since the journal holds a date or an enum as JSON does.
             return self.answer.validate(copy.deepcopy(given), strict=False)
-        if isinstance(given, dict | list):
-            raise InvalidValue({"": "must be text"})
         return str(given)
 
 

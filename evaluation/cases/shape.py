@@ -66,7 +66,7 @@ class CasePart(BaseModel):
         meant = {normalize_key(key): value for key, value in given.items()}
         if len(meant) < len(given):
             raise ValueError("A key is given twice, in two spellings. Remove one.")
-        return {key: value for key, value in meant.items() if value is not None or key in ("input", "result")}
+        return {key: value for key, value in meant.items() if value is not None or key in ("input", "answer", "result")}
 
     @classmethod
     def shorthand(cls, given: Any) -> Any:
@@ -103,14 +103,15 @@ class RecordedResult(CallPattern):
 class RecordedDecision(CallPattern):
     decision: Annotated[Literal["approve", "edit", "reject", "answer", "expire", "deny"], _Word]
     edit: dict[str, Any] | None = None
-    answer: str | None = None
+    answer: Any = None
     reason: str = ""
     after: Duration | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        for key in ("edit", "answer"):
-            if (self.decision == key) != (getattr(self, key) is not None):
+        is_null_answer = self.decision == "answer" and "answer" in self.model_fields_set
+        for key, is_given in (("edit", self.edit is not None), ("answer", self.answer is not None or is_null_answer)):
+            if (self.decision == key) != is_given:
                 raise ValueError(f"`{key}:` and `decision: {key}` go together.")
         return self
 

@@ -39,7 +39,7 @@ from runs.llm.providers import Model
 from runs.models import Run
 from runs.states import State
 from sayso import Tool, ToolCall, codec
-from sayso.exceptions import Invalid
+from sayso.exceptions import Invalid, InvalidValue
 
 
 class FaultInjector:
@@ -183,6 +183,10 @@ class Trial:
         if approval.kind == Kind.OUTCOME:
             self._find_out(approval, shown["key"], first_sight=first_sight)
             return True
+        if "refused" in shown:
+            raise Invalid(
+                f"The question's type refuses the case's answer: {InvalidValue(shown['refused']['problems'])}"
+            )
         decision = self._decisions.take(f"{approval.run_id}-{approval.step}", approval.tool, shown["args"])
         if decision is None and approval.kind == Kind.QUESTION:
             self.unanswered.append(shown["args"]["question"])
@@ -196,7 +200,10 @@ class Trial:
             self.driver.wait(decision.after)
         else:
             edited = None if decision.edit is None else {**shown["args"], **decision.edit}
-            self._give(approval, Answer(decision.decision, decision.reason, edited, answer=decision.answer))
+            said = codec.exact(decision.answer)
+            if said is not None and "schema" not in shown:  # YAML reads the text 42 as a number.
+                said = codec.as_text(said)
+            self._give(approval, Answer(decision.decision, decision.reason, edited, answer=said))
         return True
 
     def _find_out(self, approval: Approval, key: str, *, first_sight: bool) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from sayso import codec
 from sayso.exceptions import DefinitionError
 from sayso.signatures import parameters
 from sayso.tools import Tool
@@ -67,7 +68,7 @@ def reject(reason: str = "") -> ScriptedDecision:
 
 def answer(text: Any) -> ScriptedDecision:
     """Answer the agent's question, with text or with a value of the type that it asks for."""
-    return ScriptedDecision("answer", answer=text)
+    return ScriptedDecision("answer", answer=codec.exact(codec.as_stored(text)))
 
 
 def happened(result: Any = None) -> ScriptedDecision:
