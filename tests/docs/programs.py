@@ -104,7 +104,7 @@ def own_score(run, refund):
 @of("docs/how-to/remote-tools.md")
 def remote_tools(run, shop, ledger, monkeypatch, tmp_path):
     def application(environ, start_response):
-        answer = page.sayso(WSGIRequest(environ))
+        answer = page.urlpatterns[0].callback(WSGIRequest(environ))
         start_response(f"{answer.status_code} {answer.reason_phrase}", list(answer.items()))
         return answer
 
@@ -114,10 +114,10 @@ def remote_tools(run, shop, ledger, monkeypatch, tmp_path):
     subprocess.run(["git", "init", "-q"], check=True)
     with make_server("127.0.0.1", 0, application) as server, sandbox() as sayso:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        run(shop=shop)
+        page = run()
         run({"https://shop.example.com": f"http://127.0.0.1:{server.server_port}"})
-        page = run(shop=shop)
-        agent = Agent("support", model="test", tools=[page.refund])
-        sayso.run(agent, "Refund it", model=[call("refund", **REFUND), "Done."], decisions=[approve()])
+        sayso.run(page.support, "Refund it", model=[call("refund", **REFUND), "Done."], decisions=[approve()])
         server.shutdown()
     run().git.close()
     assert (ledger, page.commit.effect, page.git["git_log"].effect) == ([30], "write", "read")

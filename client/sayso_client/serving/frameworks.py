@@ -1,6 +1,7 @@
 """Serves `Tools` as a Django view, an ASGI application and a WSGI application."""
 
 import logging
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from http.client import responses
 from typing import Any
@@ -14,6 +15,15 @@ Wait = Callable[[Awaitable[Any]], Any]
 
 async def awaited(awaitable: Awaitable[Any]) -> Any:
     return await awaitable
+
+
+def as_request(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function outside Django's own handlers, and then close this thread's old connections as they would."""
+    try:
+        return function(*arguments)
+    finally:
+        if (db := sys.modules.get("django.db")) and sys.modules["django.conf"].settings.configured:
+            db.close_old_connections()
 
 
 def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> Callable[..., Any]:
@@ -88,7 +98,7 @@ def wsgi_application(answer: Callable[[bytes, Mapping[str, str]], Answer]) -> Ca
         body = environ["wsgi.input"].read(length)
         headers = {name[5:].replace("_", "-"): value for name, value in environ.items() if name.startswith("HTTP_")}
         try:
-            made = answer(body, headers) if environ["REQUEST_METHOD"] == "POST" else _only_post()
+            made = as_request(answer, body, headers) if environ["REQUEST_METHOD"] == "POST" else _only_post()
         except Exception as error:
             made = _failure(error)
         start_response(f"{made.status} {responses[made.status]}", _headers_of(made))

@@ -192,5 +192,5 @@ def _run_on_new_loop(awaitable: Awaitable[Any]) -> Any:
 
 
 async def _in_thread(function: Callable[..., Result], *arguments: Any) -> Result:
-    run = partial(contextvars.copy_context().run, function, *arguments)
+    run = partial(contextvars.copy_context().run, frameworks.as_request, function, *arguments)
     return cast(Result, await asyncio.get_running_loop().run_in_executor(_threads, run))
