@@ -29,7 +29,7 @@ class Application:
         self.host = self.url.netloc.decode()
         """What messages call it. The rest of a URL may hold a credential."""
         self._sender = Sender(signing_key, headers)
-        self._endpoints = Endpoints(url, url, url, signing_key, headers)
+        self._endpoints = Endpoints(url, None, None, signing_key, headers)
         self._valid: bytes | None = None
 
     def fetch(self) -> bytes:
@@ -72,7 +72,10 @@ class Application:
             check_type("schema", entry.get("schema"), dict, "a JSON Schema")
             check_type("result_schema", {} if returns is None else returns, dict, "a JSON Schema")
             options = _options(entry.get("options", {}), entry["schema"])
-        at = self._endpoints._replace(**dict.fromkeys(f"{hook}_url" for hook in _HOOKS if hook not in hooks))
+        at = self._endpoints._replace(
+            preview_url=self._endpoints.url if "preview" in hooks else None,
+            reconcile_url=self._endpoints.url if "reconcile" in hooks else None,
+        )
         tool = HttpTool(prefix + name, entry.get("description", ""), entry["schema"], at, options, listed_as=name)
         if returns:  # The application has checked the result against its own type.
             tool.returns = Annotation(Any)

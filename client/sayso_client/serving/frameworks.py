@@ -22,8 +22,21 @@ def as_request(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     finally:
-        if (db := sys.modules.get("django.db")) and sys.modules["django.conf"].settings.configured:
-            db.close_old_connections()
+        for connection in _django_connections():
+            connection.close_if_unusable_or_obsolete()
+
+
+def roll_back_request() -> None:
+    """Undo what was written under `ATOMIC_REQUESTS`. Django commits whenever a view returns, even a refusal."""
+    for connection in _django_connections():
+        if connection.settings_dict["ATOMIC_REQUESTS"] and connection.in_atomic_block:
+            connection.set_rollback(True)
+
+
+def _django_connections() -> list[Any]:
+    """Return this thread's connections, without importing Django into an application that has none."""
+    db = sys.modules.get("django.db")
+    return db.connections.all(initialized_only=True) if db and sys.modules["django.conf"].settings.configured else []
 
 
 def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> Callable[..., Any]:
@@ -34,8 +47,6 @@ def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> C
 
     def sayso_tools(request: Any, **_: Any) -> Any:
         from asgiref.sync import async_to_sync
-        from django.db import connections, transaction
-        from django.http import HttpResponse
 
         if request.method != "POST":
             made = _only_post()
@@ -46,11 +57,8 @@ def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> C
             except Exception as error:
                 # Django answers Http404, PermissionDenied and others with a 4xx, which says that nothing happened.
                 raise RuntimeError(f"A tool raised {type(error).__name__}.") from error
-        if made.status >= 400:  # Django commits whenever a view returns.
-            for connection in connections.all(initialized_only=True):
-                if connection.settings_dict["ATOMIC_REQUESTS"] and connection.in_atomic_block:
-                    transaction.set_rollback(True, using=connection.alias)
-        return HttpResponse(made.body, status=made.status, headers=made.headers)
+        http = sys.modules["django.http"]  # Of the Django that is calling. The client itself has none.
+        return http.HttpResponse(made.body, status=made.status, headers=made.headers)
 
     # As `csrf_exempt` and `login_not_required` do. The signature takes the place of both checks.
     vars(sayso_tools).update(csrf_exempt=True, login_required=False)

@@ -179,7 +179,7 @@ def _as_json(value: Any) -> tuple[Any, str]:
     def convert(part: Any) -> Any:
         if _is_django(part, "QuerySet"):
             return list(part)
-        if _is_django(part, "Model") or type(part).__str__ is object.__str__:
+        if _is_django(part, "Model") or not _has_own_text(part):
             if isinstance(part, Iterable):  # Such as `dict.values()`.
                 return dict(part) if hasattr(part, "keys") else list(part)
             left_out.append(type(part).__name__)
@@ -192,6 +192,10 @@ def _as_json(value: Any) -> tuple[Any, str]:
         return data, ""
     fix = "Return the fields that the agent needs, as a dict or with .values()."
     return data, f"Its result holds an instance of {left_out[0]}, which is not JSON. {fix}"
+
+
+def _has_own_text(value: Any) -> bool:
+    return any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
 
 
 def _is_django(value: Any, name: str) -> bool:

@@ -62,7 +62,7 @@ class Tools:
     def tool(self, function: Callable[Parameters, Result], /) -> ToolFunction[Parameters, Result]: ...
     @overload
     def tool(
-        self, *, name: str | None = None, description: str | None = None, **options: Unpack[Options]
+        self, /, *, name: str | None = None, description: str | None = None, **options: Unpack[Options]
     ) -> Callable[[Callable[Parameters, Result]], ToolFunction[Parameters, Result]]: ...
     def tool(
         self,
@@ -131,6 +131,7 @@ class Tools:
             if inspect.isawaitable(returned):
                 returned = wait(returned)
         except (ToolError, Retryable) as error:
+            frameworks.roll_back_request()
             return refusal(error)
         return self._finish(call, returned)  # The function has run, so nothing from here on may be a refusal.
 
@@ -147,7 +148,7 @@ class Tools:
         if call.purpose == "call" and (tool := self._annotated.get(call.tool)):
             # Whatever listing Sayso holds, a write never runs with only a read's authority, or is retried as one.
             effect = tool.options["effect"]
-            if effect not in ("read", assumed := request.get("effect", effect)):
+            if effect != "read" and (assumed := request.get("effect", effect)) not in (effect, "write"):
                 message = f"Not started: the effect of {call.tool} is {effect!r}, and Sayso has it as {assumed!r}."
                 raise Retryable(message, after=_RELISTED_SECONDS)
         return call, function(call)

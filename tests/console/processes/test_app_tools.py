@@ -1,6 +1,7 @@
 """An agent file with `app_tools`, under the real commands."""
 
 import json
+import re
 
 import pytest
 import redis
@@ -44,7 +45,8 @@ def test_a_running_worker_takes_runs_and_messages_for_a_changed_listing(app, pro
     run = production.ada.start("report", None)
     assert production.ada.await_output(run) == [1, 2]
 
-    queue = queue_of(queue_for("report", production.ada.get(f"/runs/{run}")["version"]))
+    version = re.search(r"Versions: report (\w+)", production.attempt("doctor").stdout)[1]
+    queue = queue_of(queue_for("report", version))
     with Celery(broker=redis_server.url, set_as_current=False) as sender, redis.from_url(redis_server.url) as broker:
         sender.send_task(TASK, [run], queue=queue, ignore_result=True)
         wait_for(lambda: not broker.llen(queue), "the new version's queue to be read")

@@ -246,3 +246,17 @@ def test_a_body_past_the_limit_is_refused_without_reading_the_rest():
             yield b" " * 2**20
 
     assert over_asgi(Tools(KEY).asgi, {"content": endless()})[0].status_code == 413
+
+
+@pytest.mark.parametrize(("amount", "is_allowed"), [(30, True), ("30.00", True), ("480", False), ("4_80", False)])
+def test_a_policy_reads_a_decimal_however_it_is_spelled(app, engine, amount, is_allowed):
+    paid = []
+
+    @app.tools.tool
+    def pay(amount: Decimal):
+        paid.append(amount)
+
+    [listed] = app.listed()
+    small = "policies: [{name: small, tools: [pay], when: 'args.amount <= 50', then: allow}]"
+    engine.run(workflow(lambda ctx: ctx.call(listed, amount=amount), name="payer"), policies=small)
+    assert paid == [30] * is_allowed
