@@ -163,9 +163,10 @@ def list_approvals(
 @router.post("/approvals/decisions", response=BulkResults)
 def post_decisions(request: HttpRequest, body: DecisionsIn) -> Any:
     """Decides exactly these approvals, each on its own. One that is refused does not stop the others."""
-    results = deciding.decide_many(
-        actor_of(request), body.ids, body.decision, body.reason or "", seen=body.seen_warnings
-    )
+    ids, seen = deciding.checked_ids(actor_of(request), body.ids), body.seen_warnings
+    choice = one_of("bulk decision", body.decision, [Choice.APPROVE, Choice.REJECT])
+    answers = {id: Answer(choice, body.reason or "", seen=None if seen is None else seen.get(id, ())) for id in ids}
+    results = deciding.decide_each(actor_of(request), answers)
     decided = {each["id"]: each for each in _serialize_all([result.approval for result in results if result.approval])}
     items = [
         {"id": codec.plain(result.id), "approval": decided.get(result.id)}

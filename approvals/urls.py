@@ -2,11 +2,12 @@
 
 from django.urls import path
 
-from approvals.views import approval, editing, queue
+from approvals.views import approval, batch, editing, queue
 
 urlpatterns = [
     path("", queue.queue, name="approvals"),
-    path("together/", queue.bulk_decide, name="decide_together"),
+    path("together/", batch.ticked, name="decide_together"),
+    path("batches/<slug:batch_id>/", batch.batch, name="batch"),
     path("<slug:approval_id>/", approval.approval, name="approval"),
     path("<slug:approval_id>/files/<int:number>/", approval.attachment, name="attachment"),
     path("<slug:approval_id>/values/<slug:run_id>/<int:seq>/<str:field>/", approval.value, name="approval_value"),

@@ -23,6 +23,7 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.engine",
     "tests.support.api",
+    "tests.support.mailing",
     "tests.support.providers",
     "tests.support.installations",
     "tests.support.refunds",

@@ -20,7 +20,6 @@ from runs.history import History
 from runs.journal import Change, Entry, Journal, Record, Type, events, locked
 from runs.journal.records import OpenedRecord
 from runs.journal.values import StoredPreview
-from runs.selectors.listing import one_of
 from runs.states import Flag, StepState
 from runs.steps import Step
 from sayso.exceptions import Conflict, Forbidden, Invalid, Refusal
@@ -182,13 +181,15 @@ def _on_action(
         return (
             vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.REJECTED) + refused
         )
-    if (args := answer.args) is not None and args != opened.data["args"]:
-        state = edits.consequence(journal, approval, opened, actor, args).state
-        edit: events.Vote = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
-        closed = close_change(approval, state, {"approvers": [actor.name], "edited": True})
-        return vote_change(approval, actor, choice, edit) + closed + index_edit_change(approval, args, answer.preview)
     if answer.bulk:
         _require_bulk(journal, approval, opened)
+    if (args := answer.args) is not None and args != opened.data["args"]:
+        after = edits.consequence(journal, approval, opened, actor, args)
+        if answer.bulk and not after.in_bulk:
+            raise Forbidden("The policy for the edited call wants it approved on its own, not in bulk.")
+        edit: events.Vote = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
+        closed = close_change(approval, after.state, {"approvers": [actor.name], "edited": True})
+        return vote_change(approval, actor, choice, edit) + closed + index_edit_change(approval, args, answer.preview)
     vote = vote_change(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
     if len(detail.voters) + 1 < approval.quorum:
         return vote
@@ -294,26 +295,15 @@ def checked_ids(actor: Actor, ids: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
-def decide_many(
-    actor: Actor,
-    ids: Sequence[str],
-    decision: str,
-    reason: str,
-    warnings: Mapping[str, list[str] | None] | None = None,
-    seen: Mapping[str, Collection[str] | None] | None = None,
-) -> list[BulkOutcome]:
-    """Decide exactly these approvals, each on its own, and return a result for each.
+def decide_each(actor: Actor, answers: Mapping[str, Answer]) -> list[BulkOutcome]:
+    """Decide exactly these approvals in bulk, each on its own, and return a result for each.
 
-    Rejecting is always possible, and approving only under a policy with `bulk`. `warnings` and `seen` are those of
-    `Answer`, by approval id. One that `seen` leaves out was shown with no warning.
+    `answers` is by approval id. Rejecting is always possible, and approving or editing only under a policy with `bulk`.
     """
-    ids, results = checked_ids(actor, ids), []
-    choice = one_of("bulk decision", decision, [Choice.APPROVE, Choice.REJECT])
-    for approval_id in ids:
-        texts, shown = (warnings or {}).get(approval_id), None if seen is None else seen.get(approval_id, ())
-        answer = Answer(choice, reason, bulk=True, warnings=texts, seen=shown)
+    results = []
+    for approval_id, answer in answers.items():
         try:
-            results.append(BulkOutcome(approval_id, decide(actor, approval_id, answer)))
+            results.append(BulkOutcome(approval_id, decide(actor, approval_id, replace(answer, bulk=True))))
         except Refusal as refusal:
             results.append(BulkOutcome(approval_id, refusal=refusal))
     return results

@@ -1,12 +1,14 @@
 """Drafts: edits that are not confirmed yet. A page stores one, and a worker validates and previews it with the tool."""
 
 import threading
+import time
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from django.db import connection
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, Max, OuterRef
 
 from approvals.answering import edits
 from approvals.answering.deciding import MAX_REASON, refusal_for
@@ -14,14 +16,17 @@ from approvals.evidence import attachments
 from approvals.models import Approval, Draft
 from people.roles import Actor
 from runs import clock
+from runs.database import share_connection
 from runs.engine import clearance
 from runs.engine.attempts import call_hook
 from runs.engine.workers import LocalWorker
 from runs.history import History
-from runs.ids import new_id
+from runs.ids import is_id, new_id
 from runs.journal import Journal
 from runs.journal.values import StoredPreview
 from runs.models import Run
+from runs.redaction.masking import Mask
+from runs.sweeper import attended_agents
 from sayso import Tool, ToolCall, codec
 from sayso.exceptions import Invalid, InvalidValue, NotFound
 from sayso.signatures import copied
@@ -29,16 +34,28 @@ from sayso.signatures import copied
 KEPT_SECONDS = 24 * 3600
 
 
+class Unchanged(Invalid):
+    """An edit gives the arguments that the call already has."""
+
+
 @dataclass(frozen=True)
 class Edit:
     """A draft as it was stored, secrets included."""
 
+    id: str
     args: dict[str, Any]
     reason: str
     answered: bool
     preview: StoredPreview | None = None
     problems: dict[str, str] | None = None
     """What the tool's own validators refuse."""
+
+    def refusal(self, mask: Mask) -> Invalid | None:
+        """Return what to tell the editor, if the tool refuses the edit."""
+        if not self.problems:
+            return None
+        said = f"The tool refuses this edit. {InvalidValue(self.problems)}."
+        return Invalid(mask.value(said), mask.value(self.problems))
 
 
 def propose(actor: Actor, approval: Approval, args: Any, reason: str) -> Draft:
@@ -52,7 +69,7 @@ def propose(actor: Actor, approval: Approval, args: Any, reason: str) -> Draft:
     opened = journal.opened(approval.seq)
     args = edits.validated(approval.run, opened, args)
     if args == opened.data["args"]:
-        raise Invalid("You have not changed anything.")
+        raise Unchanged("You have not changed anything.")
     if len(reason) > MAX_REASON:
         raise Invalid(f"A reason may be at most {MAX_REASON:,} characters long.")
     edits.consequence(journal, approval, opened, actor, args)
@@ -71,6 +88,34 @@ def find(actor: Actor, approval: Approval, draft_id: str) -> Edit:
     if draft is None:
         raise NotFound("There is no such draft of yours. Drafts are kept for a day.")
     return _read(draft)
+
+
+def latest(actor: Actor, approvals: Collection[Approval], among: Collection[str] | None = None) -> dict[str, Edit]:
+    """Return this person's newest draft of each approval, by approval id. `among` limits it to drafts of those ids."""
+    by_id = {each.id: each for each in approvals}
+    own = Draft.objects.filter(approval__in=by_id, user__username=actor.name)
+    own = own if among is None else own.filter(id__in=filter(is_id, among))
+    found = {}
+    for draft in Draft.objects.filter(id__in=own.values("approval").annotate(newest=Max("id")).values("newest")):
+        draft.approval = by_id[draft.approval_id]
+        found[draft.approval_id] = _read(draft)
+    return found
+
+
+def await_answers(actor: Actor, edits: Mapping[Approval, Edit], seconds: float) -> dict[str, Edit]:
+    """Wait a little for the answers to drafts that a running worker can give. Return the drafts by approval id."""
+    attended = attended_agents() if edits else ()
+    ids = [edit.id for approval, edit in edits.items() if approval.run.agent in attended and not edit.answered]
+    deadline = time.monotonic() + seconds
+    while Draft.objects.filter(id__in=ids, sealed_answer=None).exists() and time.monotonic() < deadline:
+        share_connection()
+        time.sleep(0.05)
+    return latest(actor, edits, [edit.id for edit in edits.values()])
+
+
+def discard(actor: Actor, approval: Approval) -> None:
+    """Delete this person's drafts of an approval."""
+    approval.drafts.filter(user__username=actor.name).delete()
 
 
 def answer_due(worker: LocalWorker) -> None:
@@ -125,4 +170,4 @@ def _read(draft: Draft) -> Edit:
     stored = codec.decode(cipher.open(bytes(draft.sealed_edit), str(draft)))
     if draft.sealed_answer is not None:
         stored |= codec.decode(cipher.open(bytes(draft.sealed_answer), f"the answer to {draft}"))
-    return Edit(answered=draft.sealed_answer is not None, **stored)
+    return Edit(draft.id, answered=draft.sealed_answer is not None, **stored)

@@ -28,6 +28,8 @@ class Consequence:
     state: ApprovalState
     """Approved if the editor's word is enough under the policy that the new arguments match; otherwise superseded."""
     terms: Terms
+    in_bulk: bool
+    """False if it would be approved under a policy that wants its calls approved one by one."""
 
 
 def validated(run: Run, opened: OpenedRecord, args: Any) -> dict[str, Any]:
@@ -76,7 +78,8 @@ def consequence(
     terms = Terms.of(found, version)
     waited = (clock.now() - approval.created_at).total_seconds() if terms.policy == approval.policy else 0
     suffices = found.rule.then is Then.ALLOW or (terms.quorum == 1 and terms.admits(editor, history.requesters, waited))
-    return Consequence(ApprovalState.APPROVED if suffices else ApprovalState.SUPERSEDED, terms)
+    in_bulk = not suffices or terms.bulk or found.rule.then is Then.ALLOW
+    return Consequence(ApprovalState.APPROVED if suffices else ApprovalState.SUPERSEDED, terms, in_bulk)
 
 
 def match_today(

@@ -58,6 +58,7 @@ _OPENED_AS: dict[str, tuple[str, str]] = {
     ),
     Kind.QUESTION: ("Question", "The agent waits for an answer."),
 }
+_IN_A_BATCH = "It is one of a batch, and the link leads to all of them."
 # Lookalikes, since services differ in how mentions and links are escaped and some have no way at all.
 _INERT = str.maketrans("<>@[]`", "‹›＠［］ˋ")
 
@@ -72,22 +73,46 @@ class OutgoingMessage:
 
 def compose(notices: Sequence[Notice], site: str, *, with_summary: bool) -> OutgoingMessage:
     """Return the message for one notice, or a digest of several."""
+    notices = _one_for_each_batch(notices)
     summaries = _summaries(notices[:LISTED]) if with_summary else {}
     if len(notices) == 1:
         [notice] = notices
-        _, explained = _words(notice)
-        lines = [summaries.get(notice.id, ""), f"{explained} {_deadline(notice)}".strip(), link(notice, site)]
+        explained = f"{_words(notice)[1]} {_IN_A_BATCH if _is_of_batch(notice) else ''}".strip()
+        lines = [summaries.get(notice.id, ""), f"{explained} {_deadline(notice)}".strip(), _page(notice, site)]
         body, *briefer = ("\n\n".join(filter(None, lines[start:])) for start in range(len(lines)))
         return OutgoingMessage(headline(notice), body, tuple(briefer))
     body, *briefer = (_digest(notices, listed, summaries, site) for listed in range(min(LISTED, len(notices)), -1, -1))
     return OutgoingMessage(f"{len(notices):,} things need your attention", body, tuple(briefer))
 
 
+def batch_news(notice: Notice) -> tuple[str, str] | None:
+    """Return what the notices have in common that tell the same news of one batch, or None if it is of no batch."""
+    return (notice.type, notice.approval.batch) if notice.approval and notice.approval.batch else None
+
+
+def _one_for_each_batch(notices: Sequence[Notice]) -> list[Notice]:
+    first: dict[object, Notice] = {}
+    for notice in notices:
+        first.setdefault(batch_news(notice) or id(notice), notice)
+    return list(first.values())
+
+
+def _is_of_batch(notice: Notice) -> bool:
+    return notice.type in ASKING and batch_news(notice) is not None
+
+
+def _page(notice: Notice, site: str) -> str:
+    """Return the URL that a person is sent, which is that of the batch if they are asked about one."""
+    if notice.approval and _is_of_batch(notice):
+        return site + reverse("batch", args=[notice.approval.batch])
+    return link(notice, site)
+
+
 def _digest(notices: Sequence[Notice], listed: int, summaries: dict[int, str], site: str) -> str:
     counts = Counter(_heading(notice) for notice in notices)
     parts = ["\n".join(f"{heading}: {count:,}" for heading, count in counts.most_common())]
     for notice in notices[:listed]:
-        parts.append("\n".join(filter(None, [headline(notice), summaries.get(notice.id), link(notice, site)])))
+        parts.append("\n".join(filter(None, [headline(notice), summaries.get(notice.id), _page(notice, site)])))
     if rest := notices[listed:]:
         page = "approvals" if any(notice.approval_id for notice in rest) else "overview"
         parts.append((f"And {len(rest):,} more: " if listed else "") + site + reverse(page))
@@ -102,7 +127,8 @@ def compose_test(by: str, site: str) -> OutgoingMessage:
 def headline(notice: Notice) -> str:
     agent = notice.run.agent if notice.run else scheduled_agent(notice)
     tool = notice.approval.tool if notice.approval and notice.approval.kind in (Kind.ACTION, Kind.OUTCOME) else ""
-    return f"{_heading(notice)}: {sanitise(f'{tool} by {agent}' if tool else agent)}"
+    of_batch = ", in a batch" if _is_of_batch(notice) else ""
+    return f"{_heading(notice)}: {sanitise(f'{tool} by {agent}' if tool else agent)}{of_batch}"
 
 
 def link(notice: Notice, site: str) -> str:

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from approvals.models import Channel, Delivery, DeliveryState, Destination, Notice
+from approvals.models import ApprovalState, Channel, Delivery, DeliveryState, Destination, Notice
 from approvals.notifications import destinations, messages, routing
 from approvals.notifications.channels import chat, mail, webhook
 from approvals.notifications.channels.common import Undelivered, address_of
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = (5, 30, 120, 600, 1800, 3600)
 GIVE_UP_AFTER = timedelta(days=1)
 LARGEST_DIGEST = 1000
+BATCH_NEWS_LASTS = timedelta(hours=1)
 _FOR_PEOPLE = {Channel.MAIL: mail, Channel.CHAT: chat}
 
 
@@ -46,11 +47,30 @@ def send_next(destination: Destination, site: str) -> bool:
         batch = list(waiting[:LARGEST_DIGEST])
         audiences = Audiences([each.notice for each in batch])
         over = {each.id for each in batch if not audiences.reaches(each.notice, destination)}
+        over |= _told_already(destination, batch)
         Delivery.objects.filter(id__in=over).update(state=DeliveryState.DROPPED, due_at=None)
         batch = [each for each in batch if each.id not in over]
     if batch:
         _record(destination, batch, _attempt(destination, partial(_send, destination, batch, site)))
     return bool(batch)
+
+
+def _told_already(destination: Destination, waiting: list[Delivery]) -> set[str]:
+    """Return the ids of the deliveries that would only repeat recent news of a batch.
+
+    A batch's approvals open one by one. While nobody has answered one that a message was sent for, that message leads
+    to the later ones too.
+    """
+    news = {each.id: about for each in waiting if (about := messages.batch_news(each.notice))}
+    sent = destination.deliveries.filter(
+        state=DeliveryState.SENT,
+        created_at__gt=clock.now() - BATCH_NEWS_LASTS,
+        notice__approval__batch__in={batch for _, batch in news.values()},
+        notice__approval__state=ApprovalState.PENDING,
+        notice__approval__decisions=None,
+    )
+    told = set(sent.values_list("notice__type", "notice__approval__batch").distinct())
+    return {delivery_id for delivery_id, about in news.items() if about in told}
 
 
 def send_test(actor: Actor, destination_id: str, site: str) -> str:

@@ -19,6 +19,7 @@ from approvals.selectors.details import approval_details
 from approvals.terms import decidable_by
 from people.keys import keyring
 from people.roles import Actor
+from runs import ids
 from runs.journal import Erased
 from runs.redaction.masking import leaves
 from sayso.exceptions import Tampered
@@ -118,9 +119,13 @@ class ApprovalFilter(Schema):
         return approvals.filter(matching(self.q)) if self.q.strip() else approvals
 
 
+def is_batch_id(text: str) -> bool:
+    return re.fullmatch(rf"{ids.PATTERN}-[0-9]{{1,10}}", text) is not None
+
+
 def in_batch(batch: str) -> Q:
     """Return a filter for the approvals of a batch. It spells out what the database needs to use the batches' index."""
-    if not re.fullmatch(r"[0-9A-Za-z]{1,20}-[0-9]{1,10}", batch):
+    if not is_batch_id(batch):
         return Q(id__in=[])
     return Q(state__in=list(ApprovalState), batch=batch, batch__gt="")
 

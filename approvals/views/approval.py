@@ -18,6 +18,7 @@ from approvals.evidence.later_events import correction
 from approvals.evidence.warnings import LATELY, warnings_for
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.selectors.access import find_approval, visible_approvals
+from approvals.selectors.batches import has_company
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import listed
 from approvals.terms import deciders, void_approvers, why_cannot_decide
@@ -142,6 +143,7 @@ def _links(actor: Actor, detail: ApprovalDetail) -> dict[str, Any]:
     seen = set(visible_runs(actor).filter(id__in=linked).values_list("id", flat=True))
     return {
         "run_is_hidden": run.id not in seen,
+        "in_batch": has_company(actor, detail.approval),
         "sees_parent": run.parent_id in seen,
         "origins": [each if each.get("run") in seen else {**each, "run": None} for each in origins],
     }

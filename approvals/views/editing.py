@@ -1,7 +1,6 @@
 """Editing an approval: the form, and then the review of what the edit would do, where it is confirmed."""
 
 import json
-import time
 from typing import Any
 
 from django.contrib import messages
@@ -19,11 +18,10 @@ from approvals.views import comparisons, evidence
 from approvals.views.edit_form import EditForm, check_size, raw_args
 from people.roles import Actor
 from people.signin import actor_of
-from runs.database import share_connection
 from runs.journal import Journal
 from runs.redaction.masking import mask_of
 from runs.sweeper import attended_agents
-from sayso.exceptions import Conflict, Forbidden, Invalid, InvalidValue, NotFound
+from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 
 _QUICK_PREVIEW_SECONDS = 1.5
 
@@ -41,9 +39,7 @@ def edit(request: HttpRequest, approval_id: str, draft_id: str = "") -> HttpResp
     if draft_id:
         draft = drafts.find(actor, approval, draft_id)
         args, reason = draft.args, draft.reason
-        if draft.problems:
-            listed = InvalidValue(draft.problems)
-            problem = Invalid(mask.value(f"The tool refuses this edit. {listed}."), mask.value(draft.problems))
+        problem = draft.refusal(mask)
     is_raw = "raw" in posted or "raw" in request.GET
     form = EditForm(detail.shown, args, mask, posted if request.method == "POST" and not is_raw else None)
     if request.method == "POST":
@@ -85,11 +81,7 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
         except UnseenWarnings as refusal:
             stopped = refusal
     has_worker = approval.run.agent in attended_agents()
-    deadline = time.monotonic() + _QUICK_PREVIEW_SECONDS * has_worker
-    while not draft.answered and time.monotonic() < deadline:
-        share_connection()
-        time.sleep(0.05)
-        draft = drafts.find(actor, approval, draft_id)
+    draft = drafts.await_answers(actor, {approval: draft}, _QUICK_PREVIEW_SECONDS).get(approval.id, draft)
     if draft.problems:
         return redirect("edit_draft", approval.id, draft_id)
     journal, mask = Journal(approval.run), mask_of(approval.run)

@@ -1,4 +1,4 @@
-"""The queue of what waits for a person, and deciding several approvals at once."""
+"""The queue of what waits for a person."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -8,26 +8,25 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from django.core.paginator import Paginator
-from django.db.models import Exists, Max, OuterRef
+from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from approvals.answering import deciding
 from approvals.evidence.warnings import warnings_for
-from approvals.models import Approval, Choice, Decision, Kind
+from approvals.models import Approval, Decision, Kind
+from approvals.selectors import batches
 from approvals.selectors.access import permitted_approvals, visible_approvals
+from approvals.selectors.batches import BatchSummary
 from approvals.selectors.details import ApprovalDetail, approval_details
-from approvals.selectors.listing import TABS, ApprovalFilter, count_listed, count_pending, listed
+from approvals.selectors.listing import TABS, ApprovalFilter, count_listed, count_pending, is_batch_id, listed
 from approvals.terms import why_cannot_decide
-from approvals.views import evidence
 from people.roles import Actor, Role
 from people.signin import actor_of
 from runs import clock
 from runs.ids import is_id
 from runs.models import PublishedAgent, PublishedTool
-from runs.selectors.listing import one_of
 
 # Rows are grouped by what is alike. What a whole group shares is said once, in its heading.
 
@@ -44,27 +43,16 @@ class QueueRow:
     warnings: list[str]
     """Their labels."""
     is_tickable: bool
+    batch: BatchSummary | None = None
+    """Set if the row stands for a whole batch."""
 
     @property
     def approval(self) -> Approval:
         return self.detail.approval
 
     @property
-    def likeness(self) -> tuple[str, str, str]:
-        return self.approval.kind, self.approval.tool, self.approval.run.agent
-
-    @property
-    def requester(self) -> str:
-        return self.approval.run.requested_for
-
-    @property
-    def undoing(self) -> str:
-        """Whether the action can be undone, in words. Empty unless it is an action that waits."""
-        if self.approval.kind != Kind.ACTION or not self.approval.pending:
-            return ""
-        if self.detail.shown["effect"] == "read":
-            return "Changes nothing"
-        return "Can be undone" if self.detail.shown["reversible"] else "Cannot be undone"
+    def likeness(self) -> tuple[str, str, str, str]:
+        return self.approval.kind, self.approval.tool, self.approval.run.agent, self.batch.id if self.batch else ""
 
 
 @dataclass
@@ -74,15 +62,16 @@ class RowGroup:
     kind: str
     tool: str
     agent: str
+    batch: str
     rows: list[QueueRow] = field(default_factory=list)
 
     @cached_property
     def requester(self) -> str | None:
-        return self._shared(lambda row: row.requester)
+        return self._shared(lambda row: row.detail.requester)
 
     @cached_property
     def undoing(self) -> str | None:
-        return self._shared(lambda row: row.undoing)
+        return self._shared(lambda row: row.detail.undoing)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -116,7 +105,7 @@ def grouped(rows: Iterable[QueueRow]) -> list[RowGroup]:
 
     Rows keep their order within a group, and each group stands where its first row did.
     """
-    groups: dict[tuple[str, str, str], RowGroup] = {}
+    groups: dict[tuple[str, ...], RowGroup] = {}
     for row in rows:
         groups.setdefault(row.likeness, RowGroup(*row.likeness)).rows.append(row)
     return list(groups.values())
@@ -141,7 +130,7 @@ def queue(request: HttpRequest) -> HttpResponse:
     request.GET = asked  # type: ignore[assignment]
     usual = "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
     tab = str(asked["show"]) if asked.get("show") in TABS else usual
-    where = ApprovalFilter(agent=asked.get("agent", ""), tool=asked.get("tool", ""), q=asked.get("q", ""))
+    where = ApprovalFilter(**{name: asked.get(name, "") for name in ApprovalFilter.model_fields})
     counts = count_pending(actor)._asdict()
     count = None if tab not in counts else count_listed(actor, tab, where) if where.is_set else counts[tab]
     if "had" in asked and count is not None:
@@ -150,21 +139,24 @@ def queue(request: HttpRequest) -> HttpResponse:
         )
     approvals = where.narrow(listed(actor, tab))
     newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
+    # A batch is one entry, except in the history and where someone is looking for one of its approvals.
+    extra = batches.count_folded(approvals) if count and not (where.q.strip() or where.batch) else 0
     # Ids first: sorting the whole queue with each row's run joined on takes several times as long.
-    paginator = Paginator(approvals.values_list("id", flat=True), PAGE_SIZE)
+    paginator = Paginator((batches.folded(approvals) if extra else approvals).values_list("id", flat=True), PAGE_SIZE)
     if count is not None:
-        paginator.count = count
+        paginator.count = count - extra
     page = paginator.get_page(asked.get("page"))
-    rows = _rows(actor, list(page))
+    rows = _rows(actor, list(page), approvals if extra else approvals.none())
     groups = grouped_in_order(rows) if tab == "closed" else grouped(rows)
     context = {
         "tab": tab,
         "tabs": [(name, title, counts.get(name)) for name, title in TABS.items() if name != "mine" or usual == "mine"],
         "page": page,
+        "had": count,
         "rows": rows,
         "groups": groups,
-        "names_requesters": len(groups) == 1 or len({row.requester for row in rows}) > 1,
-        "shown": ".".join(row.approval.id for row in rows),
+        "names_requesters": len(groups) == 1 or len({row.detail.requester for row in rows}) > 1,
+        "shown": ".".join(row.batch.id if row.batch else row.approval.id for row in rows),
         "opened": opened if is_id(opened) else None,
         "any_tickable": any(row.is_tickable for row in rows),
         "counts": counts,
@@ -178,12 +170,19 @@ def queue(request: HttpRequest) -> HttpResponse:
     return render(request, "approvals/queue.html", context)
 
 
-def _rows(actor: Actor, ids: list[str]) -> list[QueueRow]:
+def _rows(actor: Actor, ids: list[str], folded: QuerySet[Approval]) -> list[QueueRow]:
+    """Return the rows for these ids. One stands for its batch if that has several of the approvals in `folded`."""
     approvals = visible_approvals(actor).in_bulk(ids)
     found = approval_details(approvals[each] for each in ids if each in approvals)
     warnings = warnings_for(found)
     labels = {id: list(dict.fromkeys(warning.label for warning in each)) for id, each in warnings.items()}
-    return [QueueRow(each, labels[each.approval.id], _is_selectable(actor, each.approval)) for each in found]
+    whole = batches.summaries(folded, {each.approval.batch for each in found})
+    return [
+        QueueRow(each, [], False, whole[each.approval.batch])
+        if each.approval.batch in whole
+        else QueueRow(each, labels[each.approval.id], _is_selectable(actor, each.approval))
+        for each in found
+    ]
 
 
 def _is_selectable(actor: Actor, approval: Approval) -> bool:
@@ -205,7 +204,8 @@ def _poll_response(
     gone = had_count + new - count  # Below zero if an older one has come in, as by an escalation.
     settled = _departed_rows(actor_of(request), tab, request.GET.get("shown", "")) if gone > 0 else []
     by_others = gone - sum(each.is_own for each in settled)
-    news = {"new": new - min(0, gone), "gone": max(0, by_others), "settled": settled}
+    news: dict[str, Any] = {"new": new - min(0, gone), "gone": max(0, by_others), "settled": settled}
+    news["emptied"] = _emptied_batches(actor_of(request), tab, request.GET.get("shown", "")) if gone > 0 else []
     return render(request, "approvals/news.html", context | news)
 
 
@@ -217,32 +217,8 @@ def _departed_rows(actor: Actor, tab: str, shown: str) -> list[Any]:
     return list(permitted_approvals(actor).filter(id__in=left).select_related(None).only("state").annotate(is_own=own))
 
 
-@require_POST
-def bulk_decide(request: HttpRequest) -> HttpResponse:
-    """Show exactly the ticked approvals for confirmation, and then decide them and show a result for each."""
-    actor, posted = actor_of(request), request.POST
-    ids = deciding.checked_ids(actor, posted.getlist("id"))
-    decision = one_of("bulk decision", posted.get("decision", ""), [Choice.APPROVE, Choice.REJECT])
-    found = {
-        each.approval.id: each for each in approval_details(visible_approvals(actor).filter(id__in=filter(is_id, ids)))
-    }
-    if "confirmed" in posted:
-        shown = {each: evidence.read_receipt(request, each) for each in found}
-        texts, seen = {id: each.warnings for id, each in shown.items()}, {id: each.seen for id, each in shown.items()}
-        results = deciding.decide_many(actor, ids, decision, posted.get("reason", ""), texts, seen)
-        context = {"results": [(found.get(result.id), result) for result in results], "decision": decision}
-        done = sum(result.refusal is None for result in results)
-        return render(request, "approvals/bulk_results.html", {**context, "done": done})
-    ticked = [found[each] for each in ids if each in found]
-    warnings = warnings_for(ticked, actor)
-    able = [
-        each
-        for each in ticked
-        if each.approval.pending and (decision == Choice.REJECT or (each.terms and each.terms.bulk))
-    ]
-    rows = [
-        (each, warnings[each.approval.id], evidence.sign_receipt(each.approval.id, warnings[each.approval.id]))
-        for each in able
-    ]
-    left_out = [each for each in ticked if each not in able]
-    return render(request, "approvals/bulk.html", {"rows": rows, "left_out": left_out, "decision": decision})
+def _emptied_batches(actor: Actor, tab: str, shown: str) -> set[str]:
+    """Return the ids of the batches on the page that have nothing left in the tab."""
+    ids = set(filter(is_batch_id, shown.split(".")[:PAGE_SIZE]))
+    left = listed(actor, tab).filter(batch__in=ids, batch__gt="").order_by().values_list("batch", flat=True)
+    return ids - set(left.distinct())

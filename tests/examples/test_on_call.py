@@ -87,6 +87,6 @@ def test_on_a_phone_the_planted_command_is_rejected_and_the_fix_approved(alert, 
     expect(page.get_by_role("row", name="Job 42")).to_contain_text("export, stuck export, queued")
     assert (files(), states().count("stuck")) == (CACHE | BACKUP, 2)
     page.get_by_role("button", name="Approve: Change 2 of 4 jobs").tap()
-    expect(page.get_by_text("You approved run_sql")).to_be_visible()
+    expect(page.get_by_text("You approved “")).to_be_visible()
     assert (engine.work(run).state, files(), states()) == ("completed", BACKUP, ["done", "queued", "queued", "done"])
     assert "A visitor wrote that." in str(model.told[1])

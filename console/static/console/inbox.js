@@ -199,7 +199,8 @@ function receiptFor({ page, url }, title) {
   const standing = element("strong");
   const receipt = element("p", { className: "receipt" });
   const stop = /[.?!…]\s*$/.test(title) ? "" : ".";
-  receipt.append("Before this: ", element("a", { href: url, textContent: title.trim() }), `${stop} ${said} `, standing);
+  const [linked, rest] = said.includes("“") ? [said, " "] : [title.trim(), `${stop} ${said} `]; // It may quote the title itself.
+  receipt.append("Before this: ", element("a", { href: url, textContent: linked }), rest, standing);
   const follow = async (page, wait) => {
     standing.textContent = page.querySelector("[data-call-state]")?.textContent ?? "";
     if (!page.querySelector("#poll[hx-get]") || wait > 16000) return;
@@ -253,6 +254,8 @@ async function send(form, button) {
       document.getElementById(target.hash.slice(1))?.scrollIntoView();
     }
     pane.focus({ preventScroll: true });
+    setBusy(false);
+    panePage.querySelector("[autofocus]")?.focus();
     document.getElementById("queue-poll")?.dispatchEvent(new Event("decided"));
   } catch (error) {
     if (error.name !== "AbortError") complain("Sayso did not answer, so this may not be recorded. Sending it again is safe.", decides ? "unanswered" : "");
@@ -292,7 +295,7 @@ document.addEventListener("click", async (event) => {
 // keys.js announces the row that j or k has moved to.
 queue.addEventListener("rowchosen", ({ target }) => {
   const place = placeOf(target.href);
-  if (hasRoom() && !isSending && target.ariaCurrent !== "true") openPlace(place, { history: shown.place ? "replace" : "push" });
+  if (place && hasRoom() && !isSending && target.ariaCurrent !== "true") openPlace(place, { history: shown.place ? "replace" : "push" });
 });
 
 // An empty queue reloads itself when work arrives, which would close the pane.

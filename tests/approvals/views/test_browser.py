@@ -1,13 +1,10 @@
 import re
-import threading
 from typing import Annotated
 
 import pytest
 from playwright.sync_api import expect
 from pydantic import AfterValidator, BaseModel
 
-from approvals.answering import drafts
-from runs.worker import Routine
 from sayso import Agent, File, Preview, ask_person, tool, workflow
 from tests.support.browser import accessibility_violations
 from tests.support.engine import Script, call, output
@@ -20,18 +17,6 @@ policies:
   - {name: large, tools: [refund], when: args.amount > 500, then: ask, approvers: [finance], quorum: 2}
   - {name: small, tools: [refund], when: args.amount < 10, then: ask, bulk: true}
 """
-
-
-@pytest.fixture
-def previewer(engine):
-    """Answers drafts, as a worker does."""
-    routine = Routine("drafts", lambda: hasattr(engine, "worker") and drafts.answer_due(engine.worker), 0.05)
-    routine.start()
-    yield
-    routine.stop()
-    for thread in threading.enumerate():
-        if thread.name == "sayso-draft":
-            thread.join()
 
 
 @pytest.fixture
@@ -78,7 +63,7 @@ def test_an_approver_signs_in_and_approves_edits_and_rejects(engine, shop, previ
     page.get_by_text("Reject…").click()
     page.get_by_label("Reason").fill("Too late")
     page.get_by_role("button", name="Reject, and tell the agent").click()
-    expect(page.get_by_text("You rejected refund")).to_be_visible()
+    expect(page.get_by_text("You rejected “Refund $")).to_be_visible()
     assert output(engine.work(rejected)) == "Rejected by abe: Too late"
     assert [refund[1:] for refund in shop.refunds] == [("A1", 20), ("B2", 12.5)]
 
@@ -156,8 +141,8 @@ def test_exactly_the_ticked_are_decided_together(engine, shop, site, open_as, op
     page.get_by_role("button", name="Approve the ticked").click()
     expect(page.get_by_text("Its policy wants it approved on its own.")).to_be_visible()
     shop.ask(3)
-    page.get_by_role("button", name="Approve 1 action").click()
-    expect(page.get_by_role("heading", name="1 of 1 recorded")).to_be_visible()
+    page.get_by_role("button", name="Approve 1").click()
+    expect(page.get_by_text("1 of 1 recorded")).to_be_visible()
     engine.work()
     assert (shop.amounts, len(engine.pending())) == ([1], 3)
 
@@ -238,7 +223,7 @@ def test_every_page_is_accessible(engine, previewer, site, open_as, options):
     check()
     page.goto(f"{site}/approvals/")
     page.get_by_role("checkbox", name="Send", exact=True).check()
-    for button in ("Reject the ticked", "Reject 1 action"):
+    for button in ("Reject the ticked", "Drop 1"):
         check()
         page.get_by_role("button", name=button).click()
         page.wait_for_load_state()

@@ -42,7 +42,7 @@ def execution_of(approval):
 def test_a_vote_that_the_edit_dropped_is_not_counted(edited, signed_in, cast):
     client, execution = signed_in("ada"), execution_of(edited)
     assert "Approved with an edit by fin " in words(client.get(edited.get_absolute_url()))
-    assert "decided by fin " in words(client.get("/approvals/?show=closed"))
+    assert "edited by fin " in words(client.get("/approvals/?show=closed"))
     page = client.get(execution)
     before, after = words(page).split("This vote was for the original, and was dropped by the edit.")
     assert ("fay approved" in before, "fin edited" in after) == (True, True)

@@ -91,11 +91,10 @@ def test_nobody_is_told_that_their_own_standing_decision_was_not_recorded(edit_p
     assert f"already {state}, by you. That decision stands" in words(client.post(address, {"decision": decision}))
 
 
-@pytest.mark.parametrize("step", [{"decision": "approve"}, {"decision": "reject", "confirmed": "1"}])
-def test_bulk_pages_tell_calls_without_a_preview_apart(engine, edit_page, signed_in, step):
+def test_the_results_in_bulk_tell_calls_without_a_preview_apart(engine, edit_page, signed_in):
     for seats in (17, 23):
         edit_page({"seats": seats})
     ids = [each.approval.id for each in engine.pending()]
-    page = words(signed_in("abe").post("/approvals/together/", {"id": ids, **step}))
+    page = words(signed_in("abe").post("/approvals/together/", {"id": ids, "decision": "reject", "confirmed": "1"}))
     assert "Store · Seats: 17" in page
     assert "Store · Seats: 23" in page

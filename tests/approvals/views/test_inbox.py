@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from approvals.views import queue
-from tests.approvals.views.test_browser import PHONE, previewer, shop  # noqa: F401
+from tests.approvals.views.test_browser import PHONE, shop  # noqa: F401
 from tests.support.browser import accessibility_violations
 from tests.support.engine import output
 
@@ -51,13 +51,13 @@ def hold(page, method, address):
     return held
 
 
-def test_a_queue_is_approved_edited_and_rejected_without_a_page_load(engine, inbox, previewer):  # noqa: F811
+def test_a_queue_is_approved_edited_and_rejected_without_a_page_load(engine, inbox, previewer):
     page = inbox(20, 30, 40)
     top = row(page, 40).bounding_box()
     choose(page, 20)
     page.get_by_role("button", name="Approve: Refund $20.00").click()
     showing(page, "$30.00")
-    expect(page.locator("#pane-news")).to_contain_text("Refund $20.00 on order A1. You approved refund.")
+    expect(page.locator("#pane-news")).to_contain_text("Before this: You approved “Refund $20.00 on order A1”.")
     expect(row(page, 20)).to_contain_text("Approved")
     engine.work()
     expect(page.locator("#pane-news")).to_contain_text("It has run.")
@@ -73,7 +73,7 @@ def test_a_queue_is_approved_edited_and_rejected_without_a_page_load(engine, inb
     page.get_by_label("Reason").fill("Too late")
     page.get_by_role("button", name="Reject, and tell the agent").click()
     expect(page.get_by_role("heading", name="All done")).to_be_visible()
-    expect(page.get_by_text("You rejected refund")).to_be_visible()
+    expect(page.get_by_text("You rejected “Refund $")).to_be_visible()
     assert (output(engine.work(page.runs[2])), page.shop.amounts[0], page.loads) == (
         "Rejected by abe: Too late",
         20,
@@ -111,7 +111,7 @@ def test_back_forward_and_reload_keep_the_place_and_moving_keeps_unsent_words(in
     expect(row(page, 30).get_by_role("link")).to_have_attribute("aria-current", "true")
 
 
-def test_back_from_the_review_finds_the_edit_as_it_was_typed(inbox, previewer):  # noqa: F811
+def test_back_from_the_review_finds_the_edit_as_it_was_typed(inbox, previewer):
     page = inbox(20)
     choose(page, 20)
     press(page, "e", until="Edit: ")
@@ -208,7 +208,7 @@ def test_a_group_is_ticked_and_decided_together_in_the_pane(engine, inbox):
     page = inbox(1, 2)
     page.get_by_role("checkbox", name="Tick all 2 of Refund").check()
     page.get_by_role("button", name="Approve the ticked").click()
-    page.get_by_role("button", name="Approve 2 actions").click()
-    showing(page, "2 of 2 recorded")
+    page.get_by_role("button", name="Approve 2").click()
+    showing(page, "Approved 2")
     expect(row(page, 2)).to_contain_text("Approved")
     assert (engine.pending(), page.loads) == ([], [])

@@ -68,7 +68,7 @@ def test_a_warning_that_comes_while_the_page_is_open_must_be_acknowledged(engine
     expect(page.locator("#decision")).to_contain_text("go ahead")
     assert (fits(page), accessibility_violations(page)) == (True, [])
     button(page, "Approve").click()
-    expect(page.get_by_text("You approved refund")).to_be_visible()
+    expect(page.get_by_text("You approved “Refund $")).to_be_visible()
 
 
 def test_a_page_whose_updates_do_not_arrive_is_stopped_by_the_server(engine, shop, visit):

@@ -58,6 +58,6 @@ def test_a_second_tap_while_a_slow_answer_is_on_its_way_says_that_it_was_approve
         with page.expect_request(lambda request: request.method == "POST"):
             tap()
         delivered.set()
-    expect(page.get_by_text("You approved refund.")).to_be_visible(timeout=60_000)
+    expect(page.get_by_text("You approved “Refund $")).to_be_visible(timeout=60_000)
     engine.work()
     assert shop.amounts == [5]

@@ -46,7 +46,7 @@ def test_a_double_tap_on_approve_says_that_it_was_approved(engine):
     form.send("Approve", client=copy_of(form.client))
     engine.work()
     second = form.send("Approve", follow=True)
-    assert (second.status_code, second.text.count("You approved refund."), shop.amounts) == (200, 1, [5])
+    assert (second.status_code, second.text.count("You approved “Refund $"), shop.amounts) == (200, 1, [5])
 
 
 def test_the_same_words_from_a_page_opened_afresh_act_again(engine):

@@ -1,8 +1,11 @@
+from approvals.models import Approval
 from tests.console.routes import ANYONE, DECIDES, OPERATES, SEES_ALL
 
 ROUTES = [
     ("get", "/approvals/", None, ANYONE),
     ("post", "/approvals/together/", {"id": "{approval}", "decision": "reject", "confirmed": "1"}, DECIDES),
+    ("get", "/approvals/batches/{batch}/", None, SEES_ALL),
+    ("post", "/approvals/batches/{batch}/", {"id": "{approval}", "decision": "reject", "confirmed": "1"}, DECIDES),
     ("get", "/approvals/{approval}/", None, SEES_ALL),
     ("post", "/approvals/{approval}/", {"decision": "approve"}, DECIDES),
     ("post", "/approvals/{approval}/", {"comment": "Hm."}, "approver operator admin"),
@@ -13,3 +16,8 @@ ROUTES = [
     ("get", "/approvals/{approval}/edit/{draft}/", None, DECIDES),
     ("post", "/approvals/{approval}/review/{draft}/", {}, DECIDES),
 ]
+
+
+def ids(engine, cast, run):
+    Approval.objects.filter(run=run).update(batch=f"{run}-1")
+    return {"batch": f"{run}-1"}

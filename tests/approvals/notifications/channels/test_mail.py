@@ -26,6 +26,26 @@ def test_a_new_approval_is_mailed_once_to_those_who_may_decide(smtp, ask, send):
     assert smtp.take() == FINANCE
 
 
+def test_a_batch_is_one_mail_that_leads_to_its_page(smtp, mailing, send):
+    address = mailing.ask(5)
+    send()
+    [mail] = [message for message in smtp.messages if message.to == ["abe@example.com"]]
+    assert mail.subject == "[Sayso] Approval needed: send_email by remind, in a batch"
+    assert f"https://sayso.example.com{address}\n" in mail.body
+
+
+def test_a_later_child_is_mailed_only_if_nothing_of_its_batch_was_still_waiting(smtp, engine, mailing, send):
+    mailing.ask(5, mailing.remind_each)
+    send()
+    for decided, mails in ((1, 0), (2, 1)):
+        smtp.take()
+        for detail in engine.pending()[:decided]:
+            engine.decide("abe", "approve", detail)
+        engine.work()
+        send()
+        assert smtp.take().count("abe") == mails
+
+
 def test_mail_holds_no_arguments_and_the_summary_only_if_chosen(smtp, ask, send):
     ask()
     send()
