@@ -49,11 +49,13 @@ class Mailing:
 
         @workflow
         def remind_one(ctx, input):
+            if "after" in input:
+                ctx.sleep(input.pop("after"))
             return ctx.call(send_email, **input)
 
         @workflow
         def remind_each(ctx, input):
-            ctx.map(remind_one, input, concurrency=2)
+            ctx.map(remind_one, input)
 
         self.send_email, self.remind, self.remind_one, self.remind_each = send_email, remind, remind_one, remind_each
         engine.load(remind, remind_one, remind_each, policies=POLICIES)

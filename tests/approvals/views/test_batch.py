@@ -98,9 +98,9 @@ def test_each_item_gets_its_own_decision_and_the_agent_the_reason_for_a_drop(eng
 
 
 def test_a_child_that_asks_after_the_page_was_drawn_is_not_decided(engine, mailing):
-    page = Reviewer(mailing, mailing.ask(3, mailing.remind_each))
+    page = Reviewer(mailing, mailing.ask([reminder(0), reminder(1), reminder(2, after=60)], mailing.remind_each))
     engine.decide("fay", "approve", engine.pending()[0])
-    engine.work()
+    engine.after(seconds=61)
     assert "1 more waits after these" in page.press("Review your choices").text
     assert "is left out. It is already approved, by fay" in page.text
     assert "Review the next" in page.press("Approve 1").text

@@ -29,7 +29,7 @@ def test_thirty_emails_three_edits_and_two_drops_take_eight_clicks(engine, maili
         page.keyboard.type("Sorry! ")
     click("radio", "Drop", of="c17")
     click("button", "Review your edits")
-    expect(page.locator("#summary ins")).to_have_count(3)
+    expect(page.locator("#summary").get_by_text("Sorry!")).to_have_count(3)
     expect(page.get_by_role("heading", name="What your edits will do")).to_be_in_viewport()
     assert mailing.sent == {}
     click("button", "Approve 28, drop 2")

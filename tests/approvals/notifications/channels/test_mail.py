@@ -10,6 +10,7 @@ from approvals.notifications import destinations, sender
 from people import accounts
 from runs.control import operating
 from sayso import workflow
+from tests.support.mailing import reminder
 from tests.support.receivers import MailServer
 from tests.support.shop import then_raise
 
@@ -35,13 +36,13 @@ def test_a_batch_is_one_mail_that_leads_to_its_page(smtp, mailing, send):
 
 
 def test_a_later_child_is_mailed_only_if_nothing_of_its_batch_was_still_waiting(smtp, engine, mailing, send):
-    mailing.ask(5, mailing.remind_each)
+    mailing.ask([reminder(0), reminder(1, after=60), reminder(2, after=120)], mailing.remind_each)
     send()
-    for decided, mails in ((1, 0), (2, 1)):
+    for decided, mails in ((0, 0), (2, 1)):
         smtp.take()
         for detail in engine.pending()[:decided]:
             engine.decide("abe", "approve", detail)
-        engine.work()
+        engine.after(seconds=61)
         send()
         assert smtp.take().count("abe") == mails
 
