@@ -23,14 +23,16 @@ PAGE_BYTES = 500_000
 def one_page(approvals: QuerySet[Approval]) -> list[Approval]:
     """Return as many of the oldest approvals as one page can show in full, which is at least one.
 
-    They are measured in the database, so nothing is read that will not be shown.
+    They are measured in the database, so nothing is read that will not be shown. They come in the order in
+    which they were proposed, although a map's children ask in any order.
     """
     opened = Event.objects.filter(run=OuterRef("run"), seq=OuterRef("seq")).values(size=Length("payload"))
     first = Approval.objects.filter(id__in=list(approvals.order_by("id").values_list("id", flat=True)[:PAGE_ITEMS]))
     sizes = dict(first.order_by("id").annotate(size=Subquery(opened)).values_list("id", "size"))
     totals = accumulate(size or 0 for size in sizes.values())
     fitting = max(1, sum(total <= PAGE_BYTES for total in totals))
-    return list(approvals.filter(id__in=list(sizes)[:fitting]).order_by("id"))
+    page = approvals.filter(id__in=list(sizes)[:fitting])
+    return sorted(page, key=lambda each: (each.run.root_id, each.run.parent_step, each.step))
 
 
 def comment_counts(approvals: Collection[Approval]) -> Counter[str]:

@@ -51,10 +51,6 @@ class ApprovalDetail:
         return self.preview.get("summary") or self.approval.tool.replace("_", " ").capitalize()
 
     @property
-    def requester(self) -> str:
-        return requester.username if (requester := self.approval.run.requester) else "the command line"
-
-    @property
     def undoing(self) -> str:
         """Whether the action can be undone, in words. Empty unless it is an action that waits."""
         if self.approval.kind != Kind.ACTION or not self.approval.pending:

@@ -79,11 +79,13 @@ def _render_form(
         "form": form,
         "rows": own_warnings,
         "warnings": [each for each in waiting[0].warnings if (each.label, each.text) in common] if common else [],
-        "warned": [item for item, own in own_warnings if own and not item.draft and item.may_approve],
+        "warned": [
+            item for item, own in own_warnings if own and not item.draft and item.verb != "drop" and item.may_approve
+        ],
         "troubled": [item for item in items if _needs_another_look(request, item)],
         "tool": _shared(item.approval.tool for item in items),
         "agent": _shared(item.approval.run.agent for item in items),
-        "requester": _shared(item.detail.requester for item in items),
+        "requester": _shared(item.detail.approval.run.requested_for for item in items),
         "undoing": _shared(item.detail.undoing for item in waiting),
         "why_not": _shared(item.why_not for item in items),
         "all_alone": bool(items) and not any(item.detail.shown["terms"]["bulk"] for item in items),

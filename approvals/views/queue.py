@@ -67,7 +67,7 @@ class RowGroup:
 
     @cached_property
     def requester(self) -> str | None:
-        return self._shared(lambda row: row.detail.requester)
+        return self._shared(lambda row: row.detail.approval.run.requested_for)
 
     @cached_property
     def undoing(self) -> str | None:
@@ -155,7 +155,7 @@ def queue(request: HttpRequest) -> HttpResponse:
         "had": count,
         "rows": rows,
         "groups": groups,
-        "names_requesters": len(groups) == 1 or len({row.detail.requester for row in rows}) > 1,
+        "names_requesters": len(groups) == 1 or len({row.detail.approval.run.requested_for for row in rows}) > 1,
         "shown": ".".join(row.batch.id if row.batch else row.approval.id for row in rows),
         "opened": opened if is_id(opened) else None,
         "any_tickable": any(row.is_tickable for row in rows),

@@ -4,6 +4,7 @@ import threading
 from typing import Annotated
 
 import pytest
+from django.test import override_settings
 from pydantic import AfterValidator
 
 from approvals.answering import drafts
@@ -71,13 +72,20 @@ class Mailing:
 
 @pytest.fixture
 def mailing(engine):
-    return Mailing(engine)
+    """Its worker counts as alive however long the test takes, so that a page waits for an edit's preview."""
+    with override_settings(SAYSO_LEASE_SECONDS=600):
+        yield Mailing(engine)
 
 
 @pytest.fixture
 def previewer(engine):
     """Answers drafts, as a worker does."""
-    routine = Routine("drafts", lambda: hasattr(engine, "worker") and drafts.answer_due(engine.worker), 0.05)
+
+    def answer():
+        if hasattr(engine, "worker"):
+            drafts.answer_due(engine.worker)
+
+    routine = Routine("drafts", answer, 0.05)
     routine.start()
     yield
     routine.stop()

@@ -73,6 +73,13 @@ def test_search_finds_one_approval_of_a_batch_and_its_page_leads_to_the_rest(mai
     assert link(found, "Review its whole batch") == address
 
 
+def test_a_maps_page_leads_to_its_batch_which_is_in_the_maps_order(engine, mailing, signed_in):
+    address = mailing.ask([reminder(0, after=60), reminder(1), reminder(2)], mailing.remind_each)
+    engine.after(seconds=61)
+    assert link(signed_in("ada").get(mailing.run.get_absolute_url()), "Review 3 together") == address
+    assert "1 Email c0@" in Reviewer(mailing, address).text
+
+
 def test_the_queue_strikes_out_a_batch_only_once_nothing_of_it_is_left(engine, mailing, signed_in):
     batch = mailing.ask(2).split("/")[-2]
     for expected in (False, True):

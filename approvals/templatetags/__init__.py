@@ -1,0 +1,1 @@
+"""Template tags with which the pages of runs, which cannot import this package, link to its pages."""
