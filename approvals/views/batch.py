@@ -79,9 +79,7 @@ def _render_form(
         "form": form,
         "rows": own_warnings,
         "warnings": [each for each in waiting[0].warnings if (each.label, each.text) in common] if common else [],
-        "warned": [
-            item for item, own in own_warnings if own and not item.draft and item.verb != "drop" and item.may_approve
-        ],
+        "warned": [item for item, own in own_warnings if own and not item.draft and item.may_approve],
         "troubled": [item for item in items if _needs_another_look(request, item)],
         "tool": _shared(item.approval.tool for item in items),
         "agent": _shared(item.approval.run.agent for item in items),
