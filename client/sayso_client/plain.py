@@ -44,11 +44,20 @@ def lossless(value: Any, name: str) -> Any:
     from pydantic_core import to_jsonable_python
 
     try:
-        data = in_order(to_jsonable_python(value), value)
+        data = in_order(to_jsonable_python(_unrounded(value)), value)
         json.dumps(data, allow_nan=False)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise TypeError(f"`{name}` cannot be sent as JSON, so nothing was sent. {error}.") from None
     return data
+
+
+def _unrounded(value: Any) -> Any:
+    """The value with a `Decimal` for each `ExactFloat`, as from an earlier run's output, which would be rounded."""
+    if isinstance(value, dict):
+        return {name: _unrounded(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_unrounded, value))
+    return Decimal(repr(value)) if isinstance(value, ExactFloat) else value
 
 
 def in_order(data: Any, source: Any) -> Any:

@@ -11,7 +11,7 @@ from sayso_client import Client, Refused, SaysoError
 from sayso_client.transport import BlockingWire
 
 from runs.models import Run
-from sayso import TimedOut, workflow
+from sayso import TimedOut, codec, workflow
 
 AMOUNT = Decimal("12345678901234567890.10")
 
@@ -78,6 +78,15 @@ def test_decimals_and_dates_reach_a_run_and_come_back_whole(client, engine):
     assert (run.state, run.ended, run.labels, run.requester) == ("queued", False, {"ticket": "T-9"}, "rae")
     engine.work()
     assert client.run(run.id).output_as(Invoice) == Invoice(AMOUNT * 2, date(2030, 2, 1), issued)
+
+
+def test_a_long_number_in_one_runs_output_keeps_its_digits_as_the_next_ones_input(client, engine):
+    first = engine.work(engine.start(echo, codec.loads('{"rates": [0.12345678901234567890123]}')))
+    second = client.start("echo", client.run(first.id).output)
+    engine.work()
+    assert client.run(second.id).output_as(dict[str, list[Decimal]]) == {
+        "rates": [Decimal("0.12345678901234567890123")]
+    }
 
 
 def test_a_run_that_has_not_completed_has_no_output_to_convert(client):
