@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from typing import Any, TypeVar
 
 from sayso_client.errors import Unavailable
@@ -85,16 +84,10 @@ class Signal:
 
 def read(kind: type[T], answer: Any) -> T:
     """Return Sayso's answer as a `Run` or a `Signal`. Anything else counts as no answer."""
+    from pydantic import TypeAdapter  # Not at the top, since the hook's command starts anew for each call.
+
     try:
-        value: T = _adapter(kind).validate_python(answer)
+        return TypeAdapter(kind).validate_python(answer)
     except ValueError:
         name = kind.__name__.lower()
         raise Unavailable(f"Sayso's answer is not a {name} that this client understands. Check its address.") from None
-    return value
-
-
-@cache
-def _adapter(kind: type) -> Any:
-    from pydantic import TypeAdapter  # Importing it takes longer than importing the rest of this package.
-
-    return TypeAdapter(kind)
