@@ -1,13 +1,13 @@
-"""Schedules: the times at which an agent starts by itself. Each such time is a tick."""
+"""Schedules: the times at which an agent starts by itself. Each such time is a tick.
+
+cronsim and zoneinfo are imported where they are used, so that `import sayso` stays quick.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
-
-from cronsim import CronSim, CronSimError
 
 from sayso import codec, sizes
 from sayso.exceptions import DefinitionError, suggest
@@ -43,6 +43,8 @@ class Timetable:
     tz: str
 
     def __str__(self) -> str:
+        from cronsim import CronSim
+
         return f"{CronSim(self.cron, datetime.now(UTC)).explain()}, {self.tz}"
 
     def after(self, moment: datetime) -> Iterator[datetime]:
@@ -51,6 +53,8 @@ class Timetable:
         If the hour is `*`, they keep their pace through a clock change. Otherwise a repeated time is one tick, and a
         skipped time is moved to the end of the gap.
         """
+        from cronsim import CronSim
+
         minute, hour, *days = self.cron.split()
         if hour != "*":  # cronsim goes by the wall clock only if neither field starts with a star.
             minute, hour = minute.replace("*", "0-59"), hour.replace("*", "0-23")
@@ -74,6 +78,8 @@ class Timetable:
         return found
 
     def local(self, moment: datetime) -> datetime:
+        from zoneinfo import ZoneInfo
+
         return moment.astimezone(ZoneInfo(self.tz))
 
 
@@ -140,6 +146,8 @@ def check_schedules(
 
 
 def _check_cron(cron: str) -> None:
+    from cronsim import CronSimError
+
     check_type("A schedule's cron expression", cron, str, "text like '0 7 * * MON-FRI'")
     what, fields = f"Schedule({cron!r})", cron.split()
     if spelled := _NICKNAMES.get(cron.strip().lower()):
@@ -160,6 +168,8 @@ def _check_cron(cron: str) -> None:
 
 
 def _check_zone(what: str, tz: str) -> None:
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
     check_type(f"{what}: tz", tz, str, "a zone's name, like 'Europe/London'")
     try:
         if tz != "localtime":  # Which is another zone on each machine.

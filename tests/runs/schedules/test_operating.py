@@ -101,10 +101,11 @@ def test_a_scheduled_write_is_asked_about_and_its_pages_say_what_started_it(cale
         assert "for a schedule" in ada.get(path).text, path
 
 
-def test_whoever_pressed_run_now_counts_as_a_requester(calendar, engine):
+def test_whoever_pressed_run_now_is_named_and_counts_as_a_requester(calendar, engine, signed_in):
     calendar.load(payroll)
     engine.set_policies("policies: [{name: four-eyes, then: ask, self_approval: false}]")
-    engine.work(operating.run_now(engine.cast.ada, calendar.schedules[0].id))
+    run = engine.work(operating.run_now(engine.cast.ada, calendar.schedules[0].id))
+    assert "Started by ada with Run now" in signed_in("val").get(run.get_absolute_url()).text
     with pytest.raises(Forbidden):
         engine.decide("ada", "approve")
 
