@@ -142,7 +142,7 @@ def of_call(record: Record, history: History) -> Line | None:
         case Type.FELL_BACK:
             return Line(f"{tool} is unavailable, so the call goes to {record.data['to']}", tone="warn")
         case Type.LISTENING:
-            return Line("Began to wait for a signal", values={"Key": record.data["key"]}, until=record.data["until"])
+            return Line("Began to wait for a signal", f"Its key is {record.data['key']}", until=record.data["until"])
         case Type.SUCCEEDED if signal := record.data.get("signal"):
             via = "" if signal["via"] in ("console", signal["by"]) else f", through {signal['via']}"
             title = f"Heard a signal from {signal['by']}{via}" + ", with untrusted text" * ("untrusted" in record.data)

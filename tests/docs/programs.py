@@ -20,6 +20,7 @@ from standardwebhooks import Webhook
 
 from runs import clock
 from runs.engine.handlers import HANDLERS
+from runs.history import History
 from runs.models import PublishedSchedule, Run
 from runs.schedules.sweeper import ScheduleSweeper
 from runs.selectors.snapshots import state_at
@@ -129,6 +130,16 @@ def webhook(run):
     headers = {"webhook-id": "1", "webhook-timestamp": str(int(now.timestamp()))}
     headers["webhook-signature"] = Webhook(secret).sign("1", now, body)
     assert run(secret=secret, request=SimpleNamespace(body=body, headers=headers)).event.type == "run.ended"
+
+
+@of("docs/how-to/wait-for-a-webhook.md")
+def wait_for_a_webhook(run, engine, client):
+    page = run()
+    waiting = engine.run(page.chase, "INV-7")
+    run().payment_received({"id": "e1", "invoice": "INV-7", "amount": 9})
+    assert History.of(engine.work(waiting)).stop.data["output"] == "Close it: 9 was paid."
+    with sandbox() as sayso:
+        run().test_chase(sayso)
 
 
 @of("docs/how-to/guard-an-agent.md")

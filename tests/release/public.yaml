@@ -94,7 +94,7 @@ api POST /api/v1/runs/bulk answers 200: [items, items.detail, items.id, items.ru
   items.run.usage, items.run.usage.active_seconds, items.run.usage.cost, items.run.usage.input_tokens, items.run.usage.output_tokens,
   items.run.usage.steps, items.run.usage.tokens, items.run.usage.tool_calls, items.run.waiting_on, items.run.waiting_on.id,
   items.run.waiting_on.kind, items.run.waiting_on.until, items.status]
-api POST /api/v1/runs/bulk takes: [action, action=cancel, action=pause, action=resume, ids]
+api POST /api/v1/runs/bulk takes: [action, action=cancel, action=pause, action=resume, afresh, ids]
 api POST /api/v1/runs/{id}/cancel answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
   output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
   usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
@@ -119,7 +119,7 @@ api POST /api/v1/runs/{id}/resume answers 200: [agent, continues, created_at, de
   output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
   usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
   waiting_on.until]
-api POST /api/v1/runs/{id}/resume takes: [budget, note, result, step]
+api POST /api/v1/runs/{id}/resume takes: [afresh, budget, note, result, step]
 api POST /api/v1/schedules/{id}/pause answers 200: [agent, catch_up, cron, id, next_at, overlap, paused, requester,
   tz, words]
 api POST /api/v1/schedules/{id}/pause takes: []
@@ -221,7 +221,8 @@ keys of case: [about, agent, at, budget, children, children.agent, children.inpu
   expect.state=failed, expect.state=paused, follow_ups, format, input, kind, kind=ambiguous, kind=straightforward,
   kind=unanswerable, labels, name, replies, replies.calls, replies.calls.args, replies.calls.tool, replies.cost,
   replies.say, replies.tokens, results, results.args, results.error, results.preview, results.result, results.tool,
-  results.unverified, source, source.run, source.version]
+  results.unverified, signals, signals.after, signals.agent, signals.data, signals.group, signals.key, signals.times_out,
+  source, source.run, source.version]
 keys of policy: [agents, allow_tainted, approvers, bulk, editable, escalate, id, limit, name, on_timeout, quorum,
   self_approval, then, timeout, tools, when]
 keys of policy escalate: [after, to]
@@ -245,7 +246,7 @@ python sayso.Breaker(): [1.failures, 2.cooldown]
 python sayso.Budget: [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
 python sayso.Budget(): [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
 python sayso.ChildFailed: [outcome]
-python sayso.Context: [ask, call, call_all, context, delegate, map, note, now, patched, plan, sleep]
+python sayso.Context: [ask, call, call_all, context, delegate, map, note, now, patched, plan, sleep, wait_for]
 python sayso.Context.ask(): [1.question, 2.choices, 3.to, 4.timeout]
 python sayso.Context.call(): [1.tool]
 python sayso.Context.call_all(): [1.tool, 2.items]
@@ -255,6 +256,7 @@ python sayso.Context.note(): [1.name, 2.value]
 python sayso.Context.patched(): [1.name]
 python sayso.Context.plan(): [1.steps]
 python sayso.Context.sleep(): [1.seconds]
+python sayso.Context.wait_for(): [1.key, 2.timeout, 3.senders, 4.since]
 python sayso.File: [data, media_type, name]
 python sayso.File(): [1.name, 2.data, 3.media_type]
 python sayso.Happened: [result]
@@ -287,13 +289,14 @@ python sayso.ask_person(): [timeout, to]
 python sayso.mcp_tools(): [1.command_or_url, 2.effects, agent, atomic, breaker, cwd, dedupe_window, effect, env,
   fallback, headers, key, max_age, only, options, polls, prefix, retry, reversible, secret, timeout, untrusted]
 python sayso.testing: [answer, approve, call, edit, happened, not_happened, reject, sandbox, score]
-python sayso.testing conversation: [calls, decide, error, flags, output, reply, scores, state, wait]
+python sayso.testing conversation: [calls, decide, error, flags, output, reply, scores, signal, state, wait]
 python sayso.testing conversation.reply(): [1.input]
+python sayso.testing conversation.signal(): [1.key, 2.data, agent, group]
 python sayso.testing conversation.wait(): [1.seconds]
 python sayso.testing sandbox: [check, policies, run]
 python sayso.testing sandbox.check(): [1.cases, recorded]
 python sayso.testing sandbox.policies(): [1.given]
-python sayso.testing sandbox.run(): [1.agent, 2.input, agents, context, decisions, labels, model, tools]
+python sayso.testing sandbox.run(): [1.agent, 2.input, agents, context, decisions, labels, model, signals, tools]
 python sayso.testing.answer(): [1.text]
 python sayso.testing.call(): [1.tool]
 python sayso.testing.edit(): [1.reason]
@@ -388,9 +391,10 @@ values of decision: [answer, approve, edit, happened, not_happened, reject, retr
 values of effect: [idempotent, read, write]
 values of event type: [approval.closed, approval.commented, approval.decided, approval.escalated, approval.opened,
   call.allowed, call.batched, call.failed, call.fell_back, call.intended, call.late, call.masked, call.not_happened,
-  call.progress, call.proposed, call.refused, call.retrying, call.succeeded, call.unknown, child.ended, child.started,
-  model.failed, model.replied, run.cancelled, run.claimed, run.completed, run.created, run.failed, run.inherited,
-  run.parked, run.paused, run.released, run.resumed, signal.awaited, sleep.ended, sleep.started, thread.said]
+  call.progress, call.proposed, call.refused, call.replaced, call.retrying, call.succeeded, call.unknown, child.ended,
+  child.started, model.failed, model.replied, run.cancelled, run.claimed, run.completed, run.created, run.failed,
+  run.inherited, run.parked, run.paused, run.released, run.resumed, signal.awaited, sleep.ended, sleep.started,
+  thread.said]
 values of policy on_timeout: [cancel, reject]
 values of policy then: [allow, ask, deny]
 values of reason for a pause: [budget, code_changed, crash_loop, loop, operator]

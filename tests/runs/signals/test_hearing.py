@@ -149,6 +149,21 @@ def test_a_wait_ends_even_if_its_agent_has_lost_the_tool(engine, send):
     assert output(engine.work(run)) == "Done."
 
 
+def test_a_wait_whose_key_has_changed_can_be_resumed_with_todays_key(engine, waiting, send):
+    run = waiting()
+
+    @workflow
+    def collect(ctx, waits):
+        return ctx.wait_for("settled", 3600)
+
+    engine.load(collect)
+    send("old")
+    assert engine.work(run).reason == "code_changed"
+    operating.resume(engine.cast.opal, run.id, operating.ResumeOptions(afresh=True), BACKENDS)
+    engine.work(), send("new", key="settled")
+    assert output(engine.work(run)) == "new"
+
+
 # Races and crashes.
 
 
