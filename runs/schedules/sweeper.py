@@ -20,7 +20,7 @@ from runs.schedules import publishing, ticks
 
 PER_SWEEP = 10
 """Ticks that come together are let in a few at a time, so that a run that someone starts is not behind them all."""
-_HURRY_SECONDS = 30
+_HURRY_SECONDS = 45
 _PER_HURRIED_SWEEP = 100
 OVERDUE_SECONDS = 300
 
