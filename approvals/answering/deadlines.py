@@ -24,7 +24,6 @@ from runs import clock
 from runs.actions.driver import advance_thread_if_due
 from runs.control import operating
 from runs.engine import rollout
-from runs.history import History
 from runs.journal import Change, Entry, Journal, Type, events, locked
 from runs.journal.records import OpenedRecord
 from runs.models import AgentVersion, PublishedAgent, PublishedTool, Run
@@ -126,7 +125,7 @@ def _policy_now_differs(journal: Journal, approval: Approval) -> bool:
     if approval.kind != Kind.ACTION or approval.policy_version == store.current().version:
         return False
     opened = journal.opened(approval.seq)
-    rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
+    rule = edits.match_today(journal, approval, opened, opened.data["args"])[0].rule
     asked = Terms(**opened.data["terms"])
     today = (rule.then, list(rule.approvers), rule.quorum, rule.self_approval)
     return today != (Then.ASK, asked.approvers, asked.quorum, asked.self_approval)

@@ -233,7 +233,7 @@ _CHANGE_BY_KIND = {Kind.ACTION: _on_action, Kind.OUTCOME: _on_outcome, Kind.QUES
 def _require_bulk(journal: Journal, approval: Approval, opened: OpenedRecord) -> None:
     """Raise `Forbidden` unless both the policy that asked and today's allow approval in bulk."""
     if opened.data["terms"]["bulk"]:
-        rule = edits.match_today(journal.run, History(journal.read()), approval, opened, opened.data["args"])[0].rule
+        rule = edits.match_today(journal, approval, opened, opened.data["args"])[0].rule
         if rule.bulk or rule.then is Then.ALLOW:
             return
     raise Forbidden("Its policy wants it approved on its own, not in bulk.")

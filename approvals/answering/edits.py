@@ -17,8 +17,11 @@ from runs.journal.records import OpenedRecord
 from runs.models import Run
 from runs.redaction.masking import leaves, mask_of
 from runs.redaction.patterns import MASK
+from runs.states import StepKind
+from runs.steps import Step
 from sayso.exceptions import Invalid, InvalidValue
 from sayso.schemas import Schema
+from sayso.tools import Effect
 
 
 @dataclass(frozen=True)
@@ -64,29 +67,38 @@ def consequence(
     journal: Journal, approval: Approval, opened: OpenedRecord, editor: Actor, args: dict[str, Any]
 ) -> Consequence:
     """Return what confirming this edit would do. Raise `Invalid` if today's policies forbid it."""
-    history, before = History(journal.read()), opened.data["args"]
-    editable = match_today(journal.run, history, approval, opened, before)[0].rule.editable
+    requesters, before = History([journal.created()]).requesters, opened.data["args"]
+    editable = match_today(journal, approval, opened, before)[0].rule.editable
     if barred := {
         name: text
         for name in sorted(args.keys() | before.keys())
         if args.get(name, ...) != before.get(name, ...) and (text := _not_editable(editable, name))
     }:
         raise Invalid(f"The edit was not saved: today's policy does not allow editing {', '.join(barred)}.", barred)
-    found, version = match_today(journal.run, history, approval, opened, args)
+    found, version = match_today(journal, approval, opened, args)
     if found.rule.then is Then.DENY:
         raise Invalid(f"The edit was not saved: the policy {found.rule.name!r} denies a call with these arguments.")
     terms = Terms.of(found, version)
     waited = (clock.now() - approval.created_at).total_seconds() if terms.policy == approval.policy else 0
-    suffices = found.rule.then is Then.ALLOW or (terms.quorum == 1 and terms.admits(editor, history.requesters, waited))
+    suffices = found.rule.then is Then.ALLOW or (terms.quorum == 1 and terms.admits(editor, requesters, waited))
     in_bulk = not suffices or terms.bulk or found.rule.then is Then.ALLOW
     return Consequence(ApprovalState.APPROVED if suffices else ApprovalState.SUPERSEDED, terms, in_bulk)
 
 
-def match_today(
-    run: Run, history: History, approval: Approval, opened: OpenedRecord, args: dict[str, Any]
-) -> tuple[Match, int]:
-    """Return today's rule for the approval's call with these arguments, and the version of the policies."""
-    step = history.steps[approval.step - 1]
+def match_today(journal: Journal, approval: Approval, opened: OpenedRecord, args: dict[str, Any]) -> tuple[Match, int]:
+    """Return today's rule for the approval's call with these arguments, and the version of the policies.
+
+    Only the rule for a read depends on what the run has read. Any other is found without replaying the journal, which
+    a page of a large batch would otherwise do for each of its items.
+    """
+    run, number = journal.run, approval.step
+    if opened.data["effect"] == Effect.READ:
+        history = History(journal.read())
+        step = history.steps[number - 1]
+    else:
+        history = History([journal.created()])
+        asked = run.events.filter(step=number).order_by("seq").values_list("tool", flat=True)[0]
+        step = Step(number, StepKind.TOOL, number, asked_tool=asked, tool=approval.tool)
     traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")}
     return match_call(admin_chain.authority(), run, history, step, tool=step.tool, args=args, **traits)
 

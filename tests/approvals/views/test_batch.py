@@ -8,6 +8,7 @@ from approvals.answering import drafts
 from approvals.answering.deciding import Answer, comment, decide
 from approvals.models import Decision, Draft
 from approvals.selectors import batches
+from runs.journal import Journal
 from runs.models import Worker
 from sayso import Agent
 from sayso.exceptions import Forbidden
@@ -250,6 +251,12 @@ def test_a_long_batch_is_paged_in_the_same_number_of_queries(mailing, monkeypatc
     results = Reviewer(mailing, address).pick(c0="later").press("Approve")
     following = Reviewer(mailing, link(results.response, "Review the next"))
     assert (counts[0], following.button, "1 earlier still waits" in following.text) == (counts[1], "Approve 2", True)
+
+
+def test_a_page_is_decided_without_replaying_its_run_for_each_item(mailing, previewer, monkeypatch):
+    page = Reviewer(mailing, mailing.ask(3)).edit("c0", body="Mine.").pick(c1="reject").press("Review your edits")
+    monkeypatch.delattr(Journal, "read")
+    assert "3 of 3 recorded" in page.press("Approve 2, drop 1").text
 
 
 def test_a_large_item_has_a_page_to_itself_and_is_not_cut(mailing):
