@@ -164,15 +164,19 @@ def unknown_groups(names: Collection[str]) -> list[str]:
 
 def next_for(run: Run, wait: Listener) -> Signal | None:
     """Return the first signal that a wait hears and its run has not heard yet. Senders under way finish first."""
-    unheard = _during(wait).exclude(number__in=_heard_by(run).values("signal_id"))
     with _key_locked(wait.digest, shared=True):
+        if not _during(wait).exists():  # The usual case, and several times as quick.
+            return None
+        unheard = _during(wait).exclude(number__in=_heard_by(run).values("signal_id"))
         # One query for each kind of sender, so that the index passes over any number of signals from others.
         numbers = [number for heard in _senders(wait) for number in unheard.filter(heard).values_list("pk", flat=True)]
         return Signal.objects.filter(number=min(numbers), digest=wait.digest).first() if numbers else None
 
 
-def ignored_by(wait: Listener) -> list[IgnoredSignal]:
+def ignored_by(wait: Listener, heard: Signal | None = None) -> list[IgnoredSignal]:
     """Return a few of the signals that have a wait's key, but a sender whom it does not hear."""
+    if not _during(wait).exclude(number=heard.number if heard else 0).exists():
+        return []
     by_operators, by_others = _senders(wait)
     found = _during(wait).exclude(by_operators).exclude(by_others).values_list("sent_at", "sender__username")
     return [{"by": by, "at": at} for at, by in sorted(found[:IGNORED_SHOWN])]

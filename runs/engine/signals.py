@@ -51,7 +51,7 @@ def hear(writer: Writer, step: Step, terms: events.Listening) -> None:
     faults.point("signal:looked")
     if signal is None and not is_over:
         raise MustWait(Waiting(Wait.SIGNAL, wait.until))
-    ignored = signals.ignored_by(wait)
+    ignored = signals.ignored_by(wait, signal)
     if signal:
         heard = _heard(run, signal)
         sender = heard["signal"]["by"] if signal.sender_id else ""
