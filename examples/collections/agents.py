@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
-from sayso import Context, Rejected, Schedule, TimedOut, app_tools, workflow
+from sayso import Context, Rejected, Schedule, TimedOut, ToolError, app_tools, workflow
 
 billing = app_tools(
     os.environ.get("BILLING_URL", "http://127.0.0.1:8001/sayso/"), signing_key=os.environ["BILLING_SIGNING_KEY"]
@@ -35,9 +35,10 @@ def draft(invoice: Invoice) -> str:
 @workflow
 def chase_invoice(ctx: Context, invoice: Invoice) -> str:
     """Reminds one customer, waits for their payment, and then closes the invoice or escalates it."""
-    with suppress(Rejected, TimedOut):  # The reviewer may drop the reminder, and the customer may never pay.
+    # The reviewer may drop the reminder, the application refuses one for a paid invoice, and a customer may never pay.
+    with suppress(Rejected, ToolError, TimedOut):
         ctx.call(billing["send_reminder"], invoice=invoice.number, body=draft(invoice))
-        # A payment that came during the review is heard at once.
+        # If the payment has come by now, its signal was kept and is heard at once.
         ctx.wait_for(f"paid:{invoice.number}", timeout=SECONDS_TO_PAY, senders=["billing"])
     # The signal only ends the wait. The application's own records say whether the invoice was paid.
     return ctx.call(billing["close_or_escalate"], invoice=invoice.number)

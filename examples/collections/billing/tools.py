@@ -45,7 +45,7 @@ def send_reminder(invoice: str, body: str) -> str:
     """Email the customer a reminder, unless the invoice has been paid by now."""
     found = _find(invoice)
     if found.paid_at:
-        return "Not sent, because the invoice has been paid."
+        raise ToolError(f"Not sent, because {invoice} has been paid.")
     reminder, _ = Reminder.objects.get_or_create(invoice=found, defaults={"body": body})
     if not reminder.sent_at:
         send_mail(f"Invoice {invoice} is overdue", body, None, [found.customer.email])
