@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from runs.history import History, earlier_runs
 from runs.journal import Journal, Record
@@ -44,10 +45,7 @@ class _Text:
 
 def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: Sequence[str]) -> list[Origin]:
     """Return an origin for each of the first `MAX_VALUES` texts and numbers, to store with the approval."""
-    read = [
-        text for behind in histories_behind(run, history, step.batch or step.proposed_in) for text in _texts(*behind)
-    ]
-    read.sort(key=lambda text: (list(ValueSource).index(text.source), -text.record.at.timestamp()))
+    read = _read_before(run, history, step)
     origins = []
     for path, value in list(places({name: item for name, item in args.items() if name not in secret}))[:MAX_VALUES]:
         origin: Origin = {"path": path, "source": ValueSource.NOWHERE}
@@ -59,6 +57,22 @@ def trace(run: Run, history: History, step: Step, args: dict[str, Any], secret: 
             origin = _origin(path, found.source, found.run_id, found.record)
         origins.append(origin)
     return origins
+
+
+_READ_BEFORE_BATCH: WeakKeyDictionary[History, tuple[int, list[_Text]]] = WeakKeyDictionary()
+"""All the calls of a batch have read the same, which is usually as long as the batch. It goes with its history."""
+
+
+def _read_before(run: Run, history: History, step: Step) -> list[_Text]:
+    """Return the texts that can have led to a step, in order of precedence."""
+    batch, read = _READ_BEFORE_BATCH.get(history, (None, []))
+    if batch != step.batch:
+        behind = histories_behind(run, history, step.batch or step.proposed_in)
+        read = [text for each in behind for text in _texts(*each)]
+        read.sort(key=lambda text: (list(ValueSource).index(text.source), -text.record.at.timestamp()))
+        if step.batch:
+            _READ_BEFORE_BATCH[history] = step.batch, read
+    return read
 
 
 def places(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[list[str | int], Any]]:
@@ -133,8 +147,15 @@ def _find(value: str, read: list[_Text]) -> _Text | None:
     body = r"[_\s-]".join(map(re.escape, re.split(r"[_\s]", wanted))) if len(wanted) < 200 else re.escape(wanted)
     pattern = re.compile(rf"(?<!\w)(?<!\w[-./@+])(?<!\d:){body}(?!\w)(?![-./@+]\w|:\d)")
     piece = max(re.split(r"[_\s]", wanted), key=len)
-    matches = (each for each in read if piece in each.text and pattern.search(each.text))
-    return next((each for each in matches if not pattern.search(each.echoed)), None)
+    offset = wanted.find(piece)
+
+    def is_in(text: str) -> bool:
+        at = text.find(piece, offset)  # A plain search is many times as quick as the pattern's own.
+        while at >= 0 and not pattern.match(text, at - offset):
+            at = text.find(piece, at + 1)
+        return at >= 0
+
+    return next((each for each in read if is_in(each.text) and not is_in(each.echoed)), None)
 
 
 def _normalised(value: Any) -> str:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from contextlib import suppress
+from typing import Annotated
 
 import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from pydantic import AfterValidator
 
 from approvals.gate import BACKENDS
 from approvals.models import Approval
@@ -30,6 +32,7 @@ FAULTS = {"busy": Retryable(), "declined": ToolError(), "broke": OSError(), "ans
 MISHAPS = [
     *(("crash", point) for point in ("after:tool", "before:tool", "before:call.succeeded", "after:call.unknown")),
     *(("crash", point) for point in ("after:approval.opened", "before:call.intended", "after:run.claimed")),
+    *(("crash", point) for point in ("after:call.batched", "before:call.batched")),
     ("cancel", "before:call.intended"),
     ("cancel", "after:tool"),
     ("approve", "before:run.parked"),
@@ -38,7 +41,10 @@ MISHAPS = [
 ]
 WAIT = 0
 """In place of an amount: the run waits for a signal."""
+ASK = -1
+"""In place of an amount: the run asks for an even number. A list of amounts is a batch."""
 mishaps = st.sampled_from(MISHAPS)
+Even = Annotated[int, AfterValidator(lambda number: number if number % 2 == 0 else int("odd"))]
 shop_faults = st.lists(st.sampled_from(list(FAULTS)), max_size=3)
 index = st.integers(0, 5)
 
@@ -50,6 +56,8 @@ class Promises(RuleBasedStateMachine):
         self.consent = set()
         """Each (operation key, amount) that a person approved."""
         self.at_cancellation = {}
+        self.notify, self.is_careless = {}, False
+        """The further arguments that today's code gives each refund, and whether it forgets to guard a large one."""
         self.sent = []
         """The time of each signal that the runs hear. Its data is its place here."""
 
@@ -67,18 +75,26 @@ class Promises(RuleBasedStateMachine):
                 with suppress(Rejected, ToolError, TimedOut):
                     if amount == WAIT:
                         ctx.wait_for("paid", 3000)
-                        continue
-                    ctx.call(shop.refund, order_id="A1", amount=amount)
+                    elif amount == ASK:
+                        assert ctx.ask("How many?", answer=Even, timeout=3000) % 2 == 0
+                    elif isinstance(amount, list):
+                        ctx.call_all(shop.refund, [{"order_id": "A1", "amount": each} for each in amount])
+                    else:
+                        is_new = self.notify and (ctx.patched("notify") or (amount == 60 and self.is_careless))
+                        ctx.call(shop.refund, order_id="A1", amount=amount, **(self.notify if is_new else {}))
 
         self.agent = refunding
         self.engine.load(refunding)
         self.start([1, 20], ["answer lost", *to_come], first)
         self.start([20, 1, 60], to_come, first)
         self.start([WAIT, 1, WAIT], to_come, first)
+        self.start([[20, 1, 20], ASK], to_come, first)
 
-    @precondition(lambda self: sum(not run.ended for run in self.runs) < 4)
+    @precondition(lambda self: sum(not run.ended for run in self.runs) < 5)
     @rule(
-        amounts=st.lists(st.sampled_from([1, 20, 60, WAIT]), min_size=1, max_size=3), to_come=shop_faults, then=mishaps
+        amounts=st.lists(st.sampled_from([1, 20, 60, WAIT, ASK, [1, 60, 1], [20, 20]]), min_size=1, max_size=3),
+        to_come=shop_faults,
+        then=mishaps,
     )
     def start(self, amounts, to_come, then):
         self.shop.faults = [FAULTS[name] for name in to_come]
@@ -99,6 +115,21 @@ class Promises(RuleBasedStateMachine):
         self.engine.move_clock(seconds=seconds)
         self.work(then)
 
+    @rule(then=mishaps)
+    def deploy_carelessly(self, then):
+        """Deploy code that changes waiting calls, resume each run with today's call where it can be, and mend it."""
+        self.notify, self.is_careless = {"notify": False}, True
+        for run in self.runs:
+            self.operate(self.runs.index(run), "pause")
+            self.operate(self.runs.index(run), "resume")
+        self.work(("nothing", ""))
+        self.is_careless = False
+        for run in self.runs:
+            with suppress(Conflict):
+                operating.resume(self.engine.cast.opal, run.id, operating.ResumeOptions(afresh=True), BACKENDS)
+                self.seen["afresh"] += 1
+        self.work(then)
+
     @rule(sender=st.sampled_from(["rae", "opal", "fay"]), then=mishaps)
     def signal(self, sender, then):
         self.send(sender)
@@ -112,8 +143,8 @@ class Promises(RuleBasedStateMachine):
     def check_signals(self, run):
         """Each wait has heard the next signal that came in its time, and has timed out only if there was none."""
         unheard = [(data, at) for data, at in enumerate(self.sent) if at >= run.created_at]
-        for step in history(run).steps:
-            if step.listening and (step.ending or run.reason == "signal"):
+        for step in (past := history(run)).steps:
+            if step.listening and not past.is_replaced(step) and (step.ending or run.reason == "signal"):
                 is_due = unheard and unheard[0][1] <= step.listening.data["until"]
                 assert step.outcome.get("result") == (unheard.pop(0)[0] if is_due else None)
                 self.seen["heard" if is_due else "timed out" if step.ending else "listening"] += 1
@@ -142,6 +173,10 @@ class Promises(RuleBasedStateMachine):
 
     def decide(self, which, decision):
         if not (detail := self.pick(self.engine.pending(), which)):
+            return
+        if detail.approval.kind == "question":
+            with suppress(Conflict):
+                self.engine.decide("abe", "answer", detail, answer=2 if decision == "approve" else 3)
             return
         key, amount = f"{detail.approval.run_id}-{detail.approval.step}", detail.shown["args"]["amount"]
         with suppress(Conflict):
@@ -193,11 +228,12 @@ class Promises(RuleBasedStateMachine):
         assert all(getattr(folded, name) == getattr(run, name) for name in ("state", "flags", "steps", "active_ms"))
         assert all(step.settled for step in steps)
         self.check_signals(run)
-        done = [
-            (step.key(run), "A1", step.args["amount"]) for step in steps if step.state == "done" and not step.listening
-        ]
-        assert done == [refund for refund in self.shop.refunds if refund[0].startswith(run.id)]
-        assert Approval.objects.filter(run=run).count() == len(events(run, "approval.closed"))
+        refunds = [step for step in steps if step.state == "done" and step.tool == "refund"]
+        done = [(step.key(run), "A1", step.args["amount"]) for step in refunds]
+        assert sorted(done) == sorted(refund for refund in self.shop.refunds if refund[0].startswith(run.id))
+        closed = {record.approval for record in events(run, "approval.closed")}
+        assert set(Approval.objects.filter(run=run).values_list("id", flat=True)) == closed
+        self.seen.update("batch" for step in refunds if step.batch)
         self.seen.update([run.state, *Approval.objects.filter(run=run).values_list("state", flat=True)])
 
     @property
@@ -218,3 +254,4 @@ def test_the_five_promises_hold_in_any_order_of_events(engine, sized):
     seen = Counter()
     explore(lambda: Promises(engine, seen), examples=sized(8, full=20), steps=20)
     assert {"crash", "outcome", "approved", "expired", "cancelled", "heard", "timed out"} <= seen.keys()
+    assert {"batch", "afresh"} <= seen.keys()
