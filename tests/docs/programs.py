@@ -25,7 +25,7 @@ from runs.models import PublishedSchedule, Run
 from runs.schedules.sweeper import ScheduleSweeper
 from runs.selectors.snapshots import state_at
 from sayso import Agent, tool, workflow
-from sayso.testing import approve, call, sandbox
+from sayso.testing import answer, approve, call, reject, sandbox
 from tests.support import engine
 from tests.support.engine import output
 
@@ -80,11 +80,33 @@ def runs_and_signals(run, client, engine):
 
 @of("docs/reference/python.md")
 def definitions(run, shop, ledger):
-    page = [run(shop=shop) for _ in range(5)][-1]
+    page = [run(shop=shop) for _ in range(7)][-1]
     with sandbox() as sayso:
         team = sayso.run(page.apologise, ["1001"], agents=[page.goodwill, page.support], model={"support": ["One."]})
         assert team.pending[0].summary == "Refund $5.00 on order 1001"
         assert (team.decide(approve()).output, ledger) == ("One.", [5])
+        assert sayso.run(page.compensate, ["1001"], decisions=[reject()]).output == ["1001"]
+        assert sayso.run(page.settle, "1001", decisions=[answer({"amount": 7})]).pending[0].args["amount"] == "7"
+
+
+@of("docs/how-to/change-a-workflow.md")
+def patched(run, refund, engine):
+    refund = tool(refund)
+
+    @tool(effect="read")
+    def get_order(order_id: str) -> dict:
+        return {"paid": 480}
+
+    @workflow
+    def goodwill(ctx, order_id):
+        ctx.call(refund, order_id=order_id, amount=5)
+
+    old = engine.run(goodwill, "1001")
+    new = engine.run(run(refund=refund, get_order=get_order).goodwill, "1001")
+    for asked in engine.pending():
+        engine.decide("ada", "approve", asked)
+    engine.work()
+    assert (output(old), output(new)) == ("Refunded 5", "Refunded 48")
 
 
 @of("docs/reference/models.md")

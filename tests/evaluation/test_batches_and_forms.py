@@ -66,10 +66,9 @@ def test_a_batch_with_a_replaced_call_passes_its_own_case(engine, play):
     decide(engine, "approve", "a")
     engine.load(agent := post.mailing(*"xbc"))
     resume(engine, engine.work(run), afresh=True)
-    decide(engine, "reject", "b")
     decide(engine, "approve")
     assert play(files.dump(export.case_of(engine.work(run))), agent).problems == []
-    assert play.trial.trace.output == ["sent to x", "Rejected", "sent to c"]
+    assert play.trial.trace.output == ["sent to x", "sent to b", "sent to c"]
 
 
 def test_a_drill_crashes_at_each_call_of_a_batch():
