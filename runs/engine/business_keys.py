@@ -77,16 +77,16 @@ def digest(tool: Tool, args: dict[str, Any]) -> str:
     return keyring().keyed_hash("business", tool.name, key)
 
 
-def look_up(run: Run, step: Step, tool: Tool, digest: str) -> KeyUse:
+def look_up(writer: Writer, step: Step, tool: Tool, digest: str) -> KeyUse:
     """Find out whether another call has used a key within its window, or still may."""
-    holder = BusinessKey.objects.select_related("run").filter(digest=digest).first()
+    run, holder = writer.run, BusinessKey.objects.select_related("run").filter(digest=digest).first()
     free = KeyUse(digest, timedelta(seconds=min(tool.dedupe_window, _LONGEST_WINDOW)), holder)
     if holder is None or (holder.run_id, holder.step) == (run.id, step.number):
         return free
     if holder.run.erased_at:
         first, mask, caller = _remembered(holder), Mask(), None
     else:
-        history = History.of(holder.run)
+        history = writer.history_of(holder.run)
         first, caller = _step_of(holder, history), _caller(history)
         mask = Mask() if holder.run_id == run.id else mask_of(holder.run)
     if first is None or (first.settled and not ((done := _done_at(first)) and clock.now() <= done + free.window)):

@@ -107,7 +107,7 @@ def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool
         )
         return _stop(step, refusal)
 
-    business = business_keys.look_up(writer.run, step, tool, digest) if digest else None
+    business = business_keys.look_up(writer, step, tool, digest) if digest else None
     if business and business.first:
         return Change() if early else business_keys.settle_duplicate(writer, step, tool, args, business)
     if verdict.then == "ask" and (earlier := writer.history.rejections.get(args_hash(tool.name, args))):

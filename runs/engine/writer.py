@@ -37,6 +37,7 @@ class Writer:
         self.breakers = breakers or Breakers()
         self._secret_names: set[str] = set()
         self._secret_values: set[str] = set()
+        self._last_read: tuple[str, int, History] | None = None
 
     @property
     def run(self) -> Run:
@@ -46,6 +47,14 @@ class Writer:
     def secret_names(self) -> set[str]:
         """The names of the secret arguments so far, whether or not they have been recorded yet."""
         return self._secret_names | self.history.secret_names
+
+    def history_of(self, run: Run) -> History:
+        """Return a run's history as of this state of its row. A batch's duplicates ask for the same one many times."""
+        if (run.id, run.head_seq) == (self.run.id, self.run.head_seq):
+            return self.history
+        if self._last_read is None or self._last_read[:2] != (run.id, run.head_seq):
+            self._last_read = run.id, run.head_seq, History.of(run)
+        return self._last_read[2]
 
     def hide(self, tool: Tool | None, args: Any) -> None:
         """Note a call's secrets. They are recorded with the next append, so no event ever holds one unmasked."""

@@ -29,6 +29,7 @@ from sayso.crypto import Cipher, chain_hash
 from sayso.exceptions import NotFound, Refusal, Tampered
 
 _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
+_CONDITIONS = 500  # SQLite refuses a query with 1,000.
 _TYPES = {type.value: type for type in Type}
 
 
@@ -204,7 +205,7 @@ def locked(run_id: str) -> Iterator[Journal]:
 
 
 def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Record]:
-    """Return events of many runs, by run id and number, in one query."""
+    """Return events of many runs, by run id and number, in one query for each 500 numbers."""
     journals: dict[str, Journal] = {}
     by_seq: dict[int, list[str]] = defaultdict(list)
     for run, seq in places:
@@ -213,10 +214,12 @@ def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Rec
     if not journals:
         return {}
     # Grouped, since the ORM builds one condition for each pair of a composite key, and that is slower than the query.
-    events = Event.objects.filter(Q(*(Q(seq=seq, run_id__in=runs) for seq, runs in by_seq.items()), _connector=Q.OR))
+    wanted = [Q(seq=seq, run_id__in=runs) for seq, runs in by_seq.items()]
+    parts = (Q(*wanted[at : at + _CONDITIONS], _connector=Q.OR) for at in range(0, len(wanted), _CONDITIONS))
     return {
         (run_id, columns[0]): journals[run_id].decode(columns, bytes(payload))
-        for run_id, *columns, payload, _ in events.values_list("run_id", *EVENT_COLUMNS)
+        for part in parts
+        for run_id, *columns, payload, _ in Event.objects.filter(part).values_list("run_id", *EVENT_COLUMNS)
     }
 
 

@@ -72,9 +72,9 @@ def test_a_batch_with_a_replaced_call_passes_its_own_case(engine, play):
 
 
 def test_a_drill_crashes_at_each_call_of_a_batch():
-    [filed] = files.parse("{agent: mailing, input: Go., world: [{tool: send, result: sent}]}", Path("case.yaml"))
+    [filed] = files.parse("{agent: mailing, input: Go., results: [{tool: send, result: sent}]}", Path("case.yaml"))
     with open_stage(RecordedCatalog([Post().mailing(*"ab")])) as stage:
         drill = Drill(stage, filed.case, [FaultKind.CRASH])
         played = [drill.play(each) for each in drill.faults]
     assert {each.fault[:15] for each in played} == {"crash at step 1", "crash at step 2"}
-    assert [(each.fault, each.problems) for each in played if not each.struck or each.problems] == []
+    assert all(each.struck and each.finished and not (each.repeated or each.unauthorised) for each in played)

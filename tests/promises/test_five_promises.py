@@ -80,7 +80,7 @@ class Promises(RuleBasedStateMachine):
                     elif isinstance(amount, list):
                         ctx.call_all(shop.refund, [{"order_id": "A1", "amount": each} for each in amount])
                     else:
-                        is_new = self.notify and (ctx.patched("notify") or (amount == 60 and self.is_careless))
+                        is_new = self.notify and (ctx.patched("notify") or (amount > 1 and self.is_careless))
                         ctx.call(shop.refund, order_id="A1", amount=amount, **(self.notify if is_new else {}))
 
         self.agent = refunding
@@ -89,6 +89,8 @@ class Promises(RuleBasedStateMachine):
         self.start([20, 1, 60], to_come, first)
         self.start([WAIT, 1, WAIT], to_come, first)
         self.start([[20, 1, 20], ASK], to_come, first)
+        if reconciles:
+            self.deploy_carelessly(first)
 
     @precondition(lambda self: sum(not run.ended for run in self.runs) < 5)
     @rule(

@@ -1,6 +1,7 @@
 """`ctx.call_all`: calls that are proposed together, and then each go their own way."""
 
 import itertools
+from unittest.mock import patch
 
 import pytest
 from django.db import connection
@@ -11,6 +12,8 @@ from runs import holds, sweeper
 from runs.control import forking, operating
 from runs.control.operating import SuppliedResult
 from runs.engine import batches
+from runs.history import History
+from runs.journal import read_records
 from sayso import Budget, Retry, Retryable, ToolError, workflow
 from tests.support.engine import ALLOW_ALL, at, events, history, output
 from tests.support.post import Post, decide, resume
@@ -298,3 +301,19 @@ def test_the_queries_of_a_batch_grow_no_faster_than_its_size(engine, post):
         return len(seen)
 
     assert queries(40) < 10 * queries(4)
+
+
+def test_a_batch_of_duplicates_reads_the_first_runs_journal_once(engine):
+    post = Post(key=lambda args: args["to"])
+    first = engine.run(post.mailing(*"abcde"), policies=ALLOW_ALL)
+    with patch.object(History, "of", wraps=History.of) as read:
+        engine.run(post.mailing(*"abcde"))
+    assert (len(post.sent), [call.args[0].id for call in read.call_args_list]) == (5, [first.id])
+
+
+def test_more_events_than_sqlite_takes_conditions_can_be_read_together(engine, post):
+    engine.load(agent := post.mailing(*map(str, range(1100))))
+    run = engine.start(agent)
+    engine.crash("after:call.batched", times=5)
+    run.refresh_from_db()
+    assert len(read_records((run, seq) for seq in range(1, 1101))) == 1100
