@@ -51,7 +51,9 @@ def _handle_post(request: HttpRequest, batch_id: str) -> HttpResponse:
     """Decide the approvals that the form names, or draw them again. One that came since is never among them."""
     actor, posted = actor_of(request), request.POST
     ids = deciding.checked_ids(actor, posted.getlist("id"))
-    usual = Pick.LATER if "drawn" in posted else one_of("bulk decision", posted.get("decision", ""), list(Pick)[:2])
+    usual: str = Pick.LATER
+    if "drawn" not in posted:  # It comes from the queue, whose button says what to begin with.
+        usual = one_of("bulk decision", posted.get("decision", ""), [Pick.APPROVE, Pick.DROP])
     named = visible_approvals(actor).filter(id__in=filter(is_id, ids), kind=Kind.ACTION)
     problem = ""
     if "confirmed" in posted and "editing" not in posted:

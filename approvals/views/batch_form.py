@@ -62,7 +62,7 @@ class BatchItem:
 
     @property
     def args(self) -> dict[str, Any]:
-        return self.detail.mask.value(self.draft.args) if self.draft else self.detail.shown["args"]
+        return dict(self.detail.mask.value(self.draft.args)) if self.draft else self.detail.shown["args"]
 
     @property
     def preview(self) -> StoredPreview:

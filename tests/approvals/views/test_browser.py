@@ -211,7 +211,7 @@ def test_every_page_is_accessible(engine, previewer, site, open_as, options):
     page, found = open_as(f"{site}/", "ada", **options), {}
 
     def check():
-        found[page.url] = accessibility_violations(page) + ["too wide"] * (not fits(page))
+        found[len(found), page.url] = accessibility_violations(page) + ["too wide"] * (not fits(page))
 
     others = ["/", "/runs/", "/runs/new/", "/audit/", "/nothing/", "/accounts/password/", "/approvals/?show=closed"]
     for address in [*others, *(run.get_absolute_url() for run in runs), *approvals, f"{approvals[1]}edit/"]:
@@ -223,10 +223,12 @@ def test_every_page_is_accessible(engine, previewer, site, open_as, options):
     check()
     page.goto(f"{site}/approvals/")
     page.get_by_role("checkbox", name="Send", exact=True).check()
-    for button in ("Reject the ticked", "Drop 1"):
+    for button, heading in (("Reject the ticked", "Review 1 action"), ("Drop 1", "Dropped 1")):
         check()
         page.get_by_role("button", name=button).click()
-        page.wait_for_load_state()
+        expect(page.get_by_role("heading", name=heading)).to_be_visible()
+        expect(page.locator("#pane[aria-busy=true]")).to_have_count(0)
+        page.evaluate("Promise.allSettled(document.getAnimations().map(each => each.finished))")
     check()
     page.context.clear_cookies()
     page.goto(site)
