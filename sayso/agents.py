@@ -62,6 +62,7 @@ class Agent(Runnable):
         schedule: Schedule | Sequence[Schedule] | None = None,
         fallback_model: Any = None,
         settings: Mapping[str, Any] | None = None,
+        stream: bool = False,
         max_tokens: int | None = None,
         window: int = 100_000,
         timeout: float = 300,
@@ -82,6 +83,7 @@ class Agent(Runnable):
         check_type(f"{what}: description", description, str, "text")
         check_type(f"{what}: plan", plan, bool, "True or False")
         check_type(f"{what}: scratchpad", scratchpad, bool, "True or False")
+        check_type(f"{what}: stream", stream, bool, "True or False")
         self.description = description
         self.schedules = check_schedules(what, schedule, _prompt_problems)
         self.window = window
@@ -90,6 +92,7 @@ class Agent(Runnable):
         self.instructions = instructions if isinstance(instructions, str) else ""
         self.instructions_function = None if isinstance(instructions, str) else instructions
         self.settings = dict(settings or {})
+        self.stream = stream
         self.max_tokens = max_tokens
         self.timeout = timeout
         self.retry = retry

@@ -22,6 +22,7 @@ from runs.engine.lease import Lease
 from runs.journal.values import Part
 from runs.llm.providers import Model, connect
 from runs.llm.replies import Reply
+from runs.llm.streaming import PartialReply
 from runs.llm.transcript import Message
 from runs.redaction.masking import leaves
 from runs.redaction.patterns import MASK
@@ -117,7 +118,7 @@ class Script:
 class ScriptedModel(Model):
     client: Script
 
-    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
+    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int, partial: PartialReply) -> Reply:
         if (reply := self.client.next_reply()) is None:
             return Reply([], None, "content_filter", 0, 0, 0)  # A refusal, which the engine does not retry.
         said: list[Part] = [{"kind": "text", "text": reply.say}] if reply.say else []
@@ -136,13 +137,13 @@ class WatchedModel(Model):
     before: Callable[[], None]
     _failures: list[Exception] = field(default_factory=list)
 
-    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
+    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int, partial: PartialReply) -> Reply:
         self.before()
         if self._failures:  # The sandbox skips the engine's backoff, and a real provider needs real time to recover.
             delay = retries.delay(agent.retry, len(self._failures), retries.retry_after(self._failures[-1]))
             await sleep(min(delay, agent.timeout / 2))
         try:
-            reply = await self.client.request(agent, messages, max_tokens)
+            reply = await self.client.request(agent, messages, max_tokens, partial)
         except Exception as error:
             self._failures.append(error)
             raise

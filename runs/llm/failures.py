@@ -18,6 +18,19 @@ class FailureKind(StrEnum):
     TOO_LONG = "too_long"
     NOT_FOUND = "not_found"
     REFUSED = "refused"
+    NO_STREAM = "no_stream"
+
+
+class StreamBroke(Exception):
+    """A stream ended before its reply did."""
+
+
+class RanAway(Exception):
+    """A stream went on far past the reply's limit."""
+
+
+class CannotStream(Exception):
+    """A server refused a request for a stream, or ignored that it was one."""
 
 
 UNAVAILABLE = (FailureKind.RATE_LIMIT, FailureKind.OUTAGE)
@@ -42,6 +55,7 @@ EXPLANATIONS = {
         "Check the model's name and the base URL, which usually ends in /v1."
     ),
     FailureKind.REFUSED: "The provider refused the request.",
+    FailureKind.NO_STREAM: "The model's server cannot stream. Give the agent stream=False.",
 }
 
 # How a reply ended, in the words of the servers that pydantic-ai has none for, or too broad a one. None is cleanly.
@@ -77,6 +91,8 @@ def classify_error(error: BaseException) -> FailureKind:
         if status and code in str(getattr(error, "body", "")):
             return fault
     kinds: list[tuple[type[BaseException], FailureKind]] = [
+        (CannotStream, FailureKind.NO_STREAM),
+        (RanAway, FailureKind.CUT_OFF),
         (library.ModelQuotaExceededError, FailureKind.NO_QUOTA),
         (library.ModelRateLimitError, FailureKind.RATE_LIMIT),
         (library.ModelAuthenticationError, FailureKind.BAD_KEY),

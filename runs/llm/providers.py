@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from runs.llm import replies, requests, response_bodies
+from runs.llm import replies, requests, response_bodies, streaming
 from runs.llm.replies import Reply
 from runs.llm.requests import ToolDefinitions
+from runs.llm.streaming import PartialReply
 from runs.llm.transcript import Message
 from sayso import Agent
 from sayso.exceptions import DefinitionError, suggest
@@ -134,19 +135,24 @@ class Model:
         url = urlsplit(str(getattr(self.client, "base_url", None) or ""))
         return url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl()
 
-    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int) -> Reply:
-        from pydantic_ai.direct import model_request
+    async def request(self, agent: Agent, messages: Sequence[Message], max_tokens: int, partial: PartialReply) -> Reply:
+        """Ask for a reply. If the agent streams and the model can, its words are written to `partial` as they come."""
+        from pydantic_ai.direct import model_request, model_request_stream
 
         tools = ToolDefinitions(agent)
         parameters = tools.parameters()
         history = requests.library_messages(messages, agent.instructions, self.name, tools)
-        with response_bodies.capturing(_members(self.client)) as captured:
-            response = await model_request(
-                self.client,
-                self.client.prepare_messages(history, parameters),
-                model_settings=self.settings.for_request(history, max_tokens),
-                model_request_parameters=parameters,
-            )
+        prepared = self.client.prepare_messages(history, parameters)
+        options = {
+            "model_settings": self.settings.for_request(history, max_tokens),
+            "model_request_parameters": parameters,
+        }
+        with response_bodies.capturing(_members(self.client), max_tokens) as captured:
+            if agent.stream and streaming.can_stream(_members(self.client)):
+                request = model_request_stream(self.client, prepared, **options)
+                response = await streaming.read(request, captured, partial, max_tokens, self._spent)
+            else:
+                response = await model_request(self.client, prepared, **options)
         return replies.read(response, captured.body, tools, self._cost_of(response))
 
     def price(self, input_tokens: int, output_tokens: int, **cached: int) -> float | None:
@@ -170,9 +176,23 @@ class Model:
         except ValueError:  # The server reported no usage, as some compatible ones do not. That is not a cost of zero.
             return None
         except (LookupError, AssertionError):  # The server has its own name for the model.
-            kinds = ("cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens")
-            cached = {kind: count for kind in kinds if (count := getattr(usage, kind))}
-            return self.price(usage.input_tokens, usage.output_tokens, **cached)
+            return self._price_of(usage)
+
+    def _price_of(self, usage: Any) -> float | None:
+        kinds = ("cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens")
+        cached = {kind: count for kind in kinds if (count := getattr(usage, kind))}
+        return self.price(usage.input_tokens, usage.output_tokens, **cached)
+
+    def _spent(self, usage: Any) -> Reply | None:
+        """Return the usage of a stream that did not finish, as a reply with no parts. None if it reported none."""
+        if not (usage.input_tokens or usage.output_tokens):
+            return None
+        try:
+            cost = self._price_of(usage) if usage.cost is None else float(usage.cost)
+        except ValueError:  # Its counts contradict each other.
+            cost = None
+        tokens = (usage.input_tokens, usage.output_tokens)
+        return Reply([], None, None, *tokens, cost, usage.cache_read_tokens, usage.cache_write_tokens)
 
 
 def connect(agent: Agent, model: Any) -> Model:

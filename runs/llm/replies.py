@@ -16,6 +16,7 @@ from sayso.exceptions import InvalidValue
 
 # What a provider needs to get back with a part, such as the signature of a thought.
 _KEPT = ("id", "signature", "provider_name", "provider_details")
+BETWEEN_PARTS = "\n\n"
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,21 @@ def extract_output(agent: Agent, parts: list[Part]) -> events.JudgedReply:
 def answer_in(parts: list[Part]) -> str:
     """Return the text of a reply's answer, without its thinking or what OpenAI marks as commentary."""
     texts = [part for part in parts if part["kind"] == "text" and not _is_commentary(part)]
-    return "\n\n".join(part["text"] for part in [part for part in texts if "call" in part][:1] or texts)
+    return BETWEEN_PARTS.join(part["text"] for part in [part for part in texts if "call" in part][:1] or texts)
+
+
+def words_in(parts: list[Part]) -> str:
+    """Return what a reply says to its reader, which is what its deltas add up to.
+
+    That leaves out thinking, commentary and the arguments of calls, even of the call that gives a structured answer.
+    """
+    texts = [part for part in parts if part["kind"] == "text" and "call" not in part and not _is_commentary(part)]
+    return BETWEEN_PARTS.join(part["text"] for part in texts if part["text"])
+
+
+def is_spoken(part: Any) -> bool:
+    """Return whether `words_in` will count one of pydantic-ai's parts, once it is stored."""
+    return part.part_kind == "text" and (part.provider_details or {}).get("phase") != "commentary"
 
 
 def _is_commentary(part: Part) -> bool:

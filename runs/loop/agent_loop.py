@@ -28,6 +28,7 @@ from runs.llm.failures import (
 )
 from runs.llm.providers import Model, connect
 from runs.llm.replies import Reply
+from runs.llm.streaming import PartialReply
 from runs.llm.window import View, Window
 from runs.loop import spending
 from runs.states import Flag, Pause, StepKind, StepState
@@ -111,9 +112,11 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     cut_off = sum(failure["fault"] == FailureKind.CUT_OFF for failure in _failures(step))
     max_tokens = spending.reply_token_limit(lease, agent, model, view.tokens, model.settings.max_tokens * 2**cut_off)
     notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
-    reply, error = _request_reply(lease, agent, model, view, max_tokens)
+    partial = PartialReply()
+    reply, error = _request_reply(lease, agent, model, view, max_tokens, partial)
+    spent = reply or partial.spent()
     fault = classify_error(error) if error else classify_reply(reply) if reply else None
-    call: events.ModelCall = {**new, "model": model.name, "attempt": step.attempts + 1, **spending.cached_tokens(reply)}
+    call: events.ModelCall = {**new, "model": model.name, "attempt": step.attempts + 1, **spending.cached_tokens(spent)}
     if reply and not fault:
         for part in reply.parts:
             lease.hide(agent.tools.get(part.get("tool", "")), part.get("args"))
@@ -126,7 +129,7 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
         event = Entry(
             Type.MODEL_FAILED, _failure_data(call, agent, model, step, fault, error or reply), step=step.number
         )
-    event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(reply))
+    event = replace(event, duration_ms=round((time.monotonic() - began) * 1000), **spending.usage_of(spent))
     noted = lease.breakers.count_attempt(_breaker_name(model), agent.breaker, healthy=fault not in UNAVAILABLE)
     lease.report(lambda: (Change() if lease.interrupted else noted) + event)
 
@@ -161,14 +164,17 @@ def _hide_quoted_call(lease: Lease, agent: Agent, explanation: str) -> None:
 
 
 def _request_reply(
-    lease: Lease, agent: Agent, model: Model, view: View, max_tokens: int
+    lease: Lease, agent: Agent, model: Model, view: View, max_tokens: int, partial: PartialReply
 ) -> tuple[Reply | None, BaseException | None]:
     """Return the model's reply, or else what went wrong."""
     began = time.monotonic()
-    job = jobs.Job(model.name, lambda: model.request(agent, view.messages, max_tokens), loop="models")
-    if not attempts.wait(job, agent.timeout, lambda: lease.interrupted):
-        job.abandon(cancel=True)
-        return None, TimeoutError(f"no answer in {time.monotonic() - began:.0f} seconds")
+    job = jobs.Job(model.name, lambda: model.request(agent, view.messages, max_tokens, partial), loop="models")
+    has_ended = attempts.wait(job, agent.timeout, lambda: lease.interrupted)
+    partial.close()
+    if not has_ended:
+        job.abandon(cancel=True)  # This closes the provider's connection, which stops it writing and charging.
+        missing = "no end to the answer" if partial.text else "no answer"
+        return None, TimeoutError(f"{missing} in {time.monotonic() - began:.0f} seconds")
     return job.result, job.error
 
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 from itertools import accumulate
 
-from tests.support.providers.server import Call, StandIn, dumps, tokens_in
+from tests.support.providers.server import Call, StandIn, Words, dumps, pieces_of, tokens_in, words_of
 
 BINDING_MODEL = "claude-sonnet-5-5"
 """It always thinks, and binds each thought to the prompt before it."""
@@ -195,19 +195,31 @@ class Anthropic(StandIn):
             for index, block in enumerate(prompt)
         )
 
-    def events(self, message):
-        """The same message as a stream, which the SDK insists on when `max_tokens` is large."""
-        events = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
+    def events(self, message, body):
+        """The SDK's `RawMessageStreamEvent`. The input is counted at the start, and the output at the end."""
+        usage = message["usage"]
+        empty = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+        yield {"type": "message_start", "message": message | empty}
+        yield {"type": "ping"}
         for index, block in enumerate(message["content"]):
-            is_call = block["type"] == "tool_use"
-            start = block | {"input": {}} if is_call else block
-            events.append({"type": "content_block_start", "index": index, "content_block": start})
-            if is_call:
-                delta = {"type": "input_json_delta", "partial_json": dumps(block["input"])}
-                events.append({"type": "content_block_delta", "index": index, "delta": delta})
-            events.append({"type": "content_block_stop", "index": index})
-        ending = {"delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]}
-        return [*events, {"type": "message_delta", **ending}, {"type": "message_stop"}]
+            blank = {key: type(block[key])() for key in ("text", "thinking", "signature", "input") if key in block}
+            yield {"type": "content_block_start", "index": index, "content_block": block | blank}
+            for delta in self._deltas(block):
+                yield Words(delta.get("text", ""), {"type": "content_block_delta", "index": index, "delta": delta})
+            yield {"type": "content_block_stop", "index": index}
+        ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+        yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": usage["output_tokens"]}}
+        yield {"type": "message_stop"}
+
+    def _deltas(self, block):
+        if block["type"] == "text":
+            yield from ({"type": "text_delta", "text": word} for word in words_of(block["text"]))
+        elif block["type"] == "thinking":
+            yield from ({"type": "thinking_delta", "thinking": piece} for piece in pieces_of(block["thinking"]))
+            yield {"type": "signature_delta", "signature": block["signature"]}
+        elif block["type"] == "tool_use":
+            pieces = ["", *pieces_of(dumps(block["input"]) if block["input"] else "")]
+            yield from ({"type": "input_json_delta", "partial_json": piece} for piece in pieces)
 
     def error(self, message):
         return {"type": "error", "error": {"type": "invalid_request_error", "message": message}}

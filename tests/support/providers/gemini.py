@@ -3,7 +3,7 @@
 import base64
 import re
 
-from tests.support.providers.server import Call, StandIn, tokens_in
+from tests.support.providers.server import Call, StandIn, Words, tokens_in, words_of
 
 # What Google documents for a call that another model made, as pydantic-ai's `GoogleModel` sends it.
 _UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
@@ -71,6 +71,25 @@ class Gemini(StandIn):
             "usageMetadata": {"promptTokenCount": asked, "candidatesTokenCount": said, "totalTokenCount": asked + said},
             "modelVersion": self.default_model,
         }
+
+    def events(self, response, body):
+        """Each event is a `GenerateContentResponse`. A call comes whole, and a text's signature after its last word."""
+        if not response.get("candidates"):
+            yield response
+            return
+        candidate, asked = response["candidates"][0], response["usageMetadata"]["promptTokenCount"]
+        so_far = response | {"usageMetadata": {"promptTokenCount": asked, "totalTokenCount": asked}}
+        last = {"text": ""}
+        for part in candidate["content"]["parts"]:
+            pieces = [part]
+            if "text" in part:
+                kind = {"thought": True} if part.get("thought") else {}
+                pieces = [{"text": word, **kind} for word in words_of(part["text"])]
+                last = part | {"text": ""} if "thoughtSignature" in part else last
+            for piece in pieces:
+                event = so_far | {"candidates": [{"content": {"role": "model", "parts": [piece]}}]}
+                yield Words("" if piece.get("thought") else piece.get("text", ""), event)
+        yield response | {"candidates": [candidate | {"content": {"role": "model", "parts": [last]}}]}
 
     def error(self, message):
         return {"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}

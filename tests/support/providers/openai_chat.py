@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support.providers.server import Call, StandIn, dumps, tokens_in
+from tests.support.providers.server import Call, StandIn, Words, dumps, pieces_of, tokens_in, words_of
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
@@ -115,6 +115,36 @@ class OpenAIChat(StandIn):
         usage = {"prompt_tokens": asked, "completion_tokens": said, "total_tokens": asked + said}
         about = {"id": self.new_id("chatcmpl-"), "object": "chat.completion", "created": 1, "model": body["model"]}
         return about | {"choices": [choice], "usage": usage}
+
+    def events(self, completion, body):
+        """The SDK's `ChatCompletionChunk`. Usage comes in a last chunk with no choices, and only if it is asked for."""
+        about = {key: completion[key] for key in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
+        ending = dict(completion["choices"][0])
+        for delta in self._deltas(ending.pop("message")):
+            choice = {"index": 0, "delta": delta, "finish_reason": None}
+            yield Words(delta.get("content") or "", about | {"choices": [choice]})
+        yield about | {"choices": [ending | {"delta": {}}]}
+        if body.get("stream_options", {}).get("include_usage") and completion.get("usage"):
+            yield about | {"choices": [], "usage": completion["usage"]}
+        yield b"data: [DONE]\n\n"
+
+    def _deltas(self, message):
+        yield {"role": "assistant", "content": ""}
+        for name in ("reasoning", "reasoning_content", "refusal"):
+            if message.get(name) is not None:
+                yield from ({name: piece} for piece in pieces_of(message[name]) or [""])
+        for detail in message.get("reasoning_details", []):
+            unsigned = {key: value for key, value in detail.items() if key != "signature"}
+            yield from (
+                {"reasoning_details": [unsigned | {"text": each}]} for each in pieces_of(detail.get("text", ""))
+            )
+            yield {"reasoning_details": [detail | {"text": ""} if "text" in detail else detail]}
+        yield from ({"content": word} for word in words_of(message["content"] or ""))
+        for index, call in enumerate(message.get("tool_calls", [])):
+            arguments = call["function"]["arguments"]
+            first, *rest = ["", *pieces_of(arguments)] if isinstance(arguments, str) else [arguments]
+            yield {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": first}}]}
+            yield from ({"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in rest)
 
     def error(self, message):
         return {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": None}}

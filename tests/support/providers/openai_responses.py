@@ -1,7 +1,7 @@
 """OpenAI's Responses API, with a reasoning model: every reply begins with a reasoning item."""
 
 from tests.support.providers.openai_chat import NAME, OpenAIChat, arrays_say_what_they_hold, schema_problems
-from tests.support.providers.server import Call, StandIn, dumps, tokens_in
+from tests.support.providers.server import Call, StandIn, Words, dumps, pieces_of, tokens_in, words_of
 
 
 class Commentary(str):
@@ -116,6 +116,40 @@ class OpenAIResponses(StandIn):
             "phase": "commentary" if isinstance(part, Commentary) else "final_answer",
             "content": [{"type": "output_text", "text": part, "annotations": []}],
         }
+
+    def events(self, response, body):
+        """The SDK's `ResponseStreamEvent`. Only the last, which repeats the whole response, has the usage."""
+        begun = response | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+        events = [{"type": f"response.{stage}", "response": begun} for stage in ("created", "in_progress")]
+        for index, item in enumerate(response["output"]):
+            blank = {key: empty for key, empty in {"content": [], "arguments": ""}.items() if key in item}
+            events.append({"type": "response.output_item.added", "output_index": index, "item": item | blank})
+            events += [event | {"item_id": item["id"], "output_index": index} for event in self._item_events(item)]
+            events.append({"type": "response.output_item.done", "output_index": index, "item": item})
+        events.append({"type": f"response.{response['status']}", "response": response})
+        for number, event in enumerate(events):
+            text = event["delta"] if event["type"] == "response.output_text.delta" else ""
+            yield Words(text, event | {"sequence_number": number})
+
+    def _item_events(self, item):
+        if isinstance(arguments := item.get("arguments"), str):
+            yield from (
+                {"type": "response.function_call_arguments.delta", "delta": each} for each in pieces_of(arguments)
+            )
+            yield {"type": "response.function_call_arguments.done", "name": item["name"], "arguments": arguments}
+        for index, summary in enumerate(item.get("summary", [])):
+            at = {"summary_index": index}
+            yield {"type": "response.reasoning_summary_part.added", **at, "part": summary | {"text": ""}}
+            for piece in pieces_of(summary["text"]):
+                yield {"type": "response.reasoning_summary_text.delta", **at, "delta": piece}
+            yield {"type": "response.reasoning_summary_part.done", **at, "part": summary}
+        for index, part in enumerate(item.get("content", [])):
+            at, field = {"content_index": index}, "refusal" if part["type"] == "refusal" else "text"
+            yield {"type": "response.content_part.added", **at, "part": part | {field: ""}}
+            for word in words_of(part[field]):
+                yield {"type": f"response.{part['type']}.delta", **at, "delta": word, "logprobs": []}
+            yield {"type": f"response.{part['type']}.done", **at, field: part[field], "logprobs": []}
+            yield {"type": "response.content_part.done", **at, "part": part}
 
     def prompt(self, body):
         return [body.get("tools"), body.get("instructions"), *body["input"]]
