@@ -155,12 +155,13 @@ class ApprovalGate(Gate):
         approval.words = _search_index(run, history, step, [step.args, summary, data["key"]])
         return _open_change(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
-    def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False) -> Change:
+    def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False, interrupted: bool = False) -> Change:
         """Build the change that withdraws the step's open approval, if it has one."""
         given = step.grant.approval if even_if_approved and step.grant and step.grant.complete else ""
         if not (approval_id := step.approval or given):
             return Change()
-        return close_change(Approval.objects.get(id=approval_id), ApprovalState.WITHDRAWN, {"reason": reason})
+        why: events.Closing = {"reason": reason, "interrupted": True} if interrupted else {"reason": reason}
+        return close_change(Approval.objects.get(id=approval_id), ApprovalState.WITHDRAWN, why)
 
     def give_back(self, run: Run, step: Step) -> Change:
         if not (step.intent and step.intent.data.get("limited")):

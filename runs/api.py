@@ -40,6 +40,9 @@ class RunIn(Body):
         default=None, description="Replaces the fields of the agent's budget that it names."
     )
     continues: str | None = Field(default=None, description="An earlier run of the conversation.")
+    if_waiting: Literal["queue", "interrupt"] | None = Field(
+        default=None, description="With `continues`: wait behind its unfinished turns (the default), or interrupt them."
+    )
 
 
 class ResumeIn(Body):
@@ -96,7 +99,9 @@ class RunOut(BaseModel):
     id: str
     agent: str
     state: str = Field(description=", ".join(State))
-    reason: str | None = Field(description="Paused: a code. Failed or cancelled: the cause in words.")
+    reason: str | None = Field(
+        description="Paused: a code. Cancelled by a later turn: `interrupted`. Otherwise the cause in words."
+    )
     detail: str | None = Field(description="Why it is paused, failed or cancelled, in words.")
     output: Any
     flags: list[str]
@@ -182,29 +187,11 @@ _KEY: Any = param_functions.Header("", alias="Idempotency-Key", max_length=255)
 WAIT: Any = param_functions.Query(0, ge=0, le=MAX_WAIT_SECONDS)
 
 
-@router.post("/runs", response={201: RunOut})
-def start_run(request: HttpRequest, body: RunIn, key: str = _KEY) -> Any:
-    """The same `Idempotency-Key` again gives the same run."""
-    wanted = starting.RunRequest(
-        body.agent, body.input, body.context, body.labels or {}, body.budget or {}, body.continues
-    )
-    traceparent = request.headers.get("traceparent", "").strip()
-    run = starting.start(actor_of(request), wanted, idempotency_key=key.strip(), traceparent=traceparent)
-    return Status(201, serialize_run(run))
-
-
 @router.post("/signals", response={202: SignalOut})
 def send_signal(request: HttpRequest, body: SignalIn, key: str = _KEY) -> Any:
     """It is kept whether or not a run waits yet. The same `Idempotency-Key` again sends nothing more."""
     signal = signalling.send(actor_of(request), body.agent, body.key, body.data, idempotency_key=key.strip())
     return Status(202, {"id": signal.id, "agent": signal.agent, "sent_at": signal.sent_at})
-
-
-@router.get("/runs", response=RunList)
-def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Paging]) -> Any:
-    """Newest first. Every filter that is given must match."""
-    page, cursor = paging.newest_first(where.runs(actor_of(request)))
-    return {"items": [_serialize_status(status) for status in statuses(page)], "next": cursor}
 
 
 @router.get("/runs/{id}", response=RunOut)
@@ -241,8 +228,33 @@ def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
 
 
 def controls_router(backends: Backends) -> Router:
-    """Return the routes that pause, resume and cancel runs. Mount them first, or `/runs/{id}` takes `/runs/bulk`."""
+    """Return the routes that start and control runs. Mount them first, or `/runs/{id}` takes `/runs/bulk`."""
     router = Router(tags=["runs"])
+
+    @router.post("/runs", response={201: RunOut})
+    def start_run(request: HttpRequest, body: RunIn, key: str = _KEY) -> Any:
+        """The same `Idempotency-Key` again gives the same run."""
+        wanted = starting.RunRequest(
+            body.agent,
+            body.input,
+            body.context,
+            body.labels or {},
+            body.budget or {},
+            body.continues,
+            body.if_waiting or "queue",
+        )
+        traceparent = request.headers.get("traceparent", "").strip()
+        run = starting.start(
+            actor_of(request), wanted, idempotency_key=key.strip(), traceparent=traceparent, backends=backends
+        )
+        return Status(201, serialize_run(run))
+
+    # Django gives all the methods of one path to a single router.
+    @router.get("/runs", response=RunList)
+    def list_runs(request: HttpRequest, where: Query[RunFilter], paging: Query[Paging]) -> Any:
+        """Newest first. Every filter that is given must match."""
+        page, cursor = paging.newest_first(where.runs(actor_of(request)))
+        return {"items": [_serialize_status(status) for status in statuses(page)], "next": cursor}
 
     @router.post("/runs/bulk", response=BulkRunResults)
     def operate_runs(request: HttpRequest, body: BulkIn) -> Any:
@@ -279,6 +291,7 @@ def controls_router(backends: Backends) -> Router:
 
     @router.post("/runs/{id}/cancel", response=RunOut)
     def cancel_run(request: HttpRequest, id: str) -> Any:
+        """An operator may cancel any run, and a requester their own unless it is paused."""
         return serialize_run(operating.cancel(actor_of(request), id, backends))
 
     return router
@@ -319,7 +332,7 @@ def _serialize_status(status: RunStatus) -> dict[str, Any]:
         waiting_on = {"kind": run.reason, "id": parked["approval"] or awaited or None, "until": parked["until"]}
     return {
         **{name: getattr(run, name) for name in ("id", "agent", "state", "labels", "created_at", "updated_at")},
-        "reason": run.reason if run.state == State.PAUSED else detail,
+        "reason": run.reason if run.state == State.PAUSED or run.interrupted else detail,
         "detail": detail,
         "output": codec.exact(status.output),
         "flags": run.flag_list,

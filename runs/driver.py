@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Subquery
+from django.db.models import Exists, OuterRef, Q, Subquery
 
 from runs import broker, clock, faults
 from runs.database import DATABASE_AWAY, outage_of
-from runs.engine import calls, family, pacing
+from runs.engine import calls, cancelling, family, pacing
 from runs.engine.lease import Lease, Lost, Suspended
 from runs.engine.retries import Breakers
 from runs.engine.rollout import queue_for
@@ -22,7 +22,7 @@ from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, events, locked
 from runs.loop.agent_loop import ModelStopped, run_agent
 from runs.models import Circuit, PublishedAgent, Run
-from runs.states import LIVE, Flag, Pause, Wait
+from runs.states import ENDED, LIVE, Flag, Pause, Wait
 from runs.steps import Step
 from sayso import Agent, Tool
 from sayso.agents import Workflow
@@ -135,13 +135,22 @@ def _check_start(lease: Lease) -> None:
     lease.require_running()
     if lease.run.crashes >= MAX_CRASHES:
         lease.pause(Pause.CRASH_LOOP, f"Its worker was lost {MAX_CRASHES} times in a row at the same place.")
+    if not lease.history.steps and (awaited := _unfinished_before(lease.run)):
+        if spent := pacing.exceeded(lease, None):
+            lease.pause(Pause.BUDGET, spent)
+        lease.park(Waiting(Wait.TURN, awaits=awaited))
     for earlier in earlier_runs(lease.run):
-        if not earlier.ended and not lease.history.steps:
-            if spent := pacing.exceeded(lease, None):
-                lease.pause(Pause.BUDGET, spent)
-            lease.park(Waiting(Wait.TURN, awaits=earlier.id))
         if Flag.TAINTED in earlier.flag_list and Flag.TAINTED not in lease.run.flag_list:
             lease.commit(Entry(Type.INHERITED, {"run": earlier.id, "flags": [Flag.TAINTED]}))
+
+
+def _unfinished_before(run: Run) -> str | None:
+    """Return the id of an earlier turn that has not ended, or of a run of theirs with a call still under way."""
+    if not (turns := {each.id for each in earlier_runs(run)}):
+        return None
+    at_work = Run.objects.filter(~Q(state__in=ENDED) | cancelling.is_winding_up(), conversation=run.conversation)
+    found = (each for each in at_work.order_by("id") if each.id in turns or (each.ended and each.root_id in turns))
+    return next((each.id for each in found), None)
 
 
 def _execute(lease: Lease) -> Entry:
@@ -173,7 +182,12 @@ def _release(lease: Lease) -> None:
     for step in lease.history.steps if lease.run.state not in LIVE else []:
         if step.doubts and (waiting := calls.wind_up(lease, step, _known_tool(lease, step))) and waiting.until:
             look_again.append(waiting.until)
-    lease.commit(Entry(Type.RELEASED, {"until": min(look_again, default=None)}))
+    stop = lease.history.stop
+    parent_id = lease.run.parent_id if stop and stop.type is Type.CANCELLED and stop.data["unsettled"] else None
+    with locked(parent_id) if parent_id else nullcontext():
+        lease.commit(Entry(Type.RELEASED, {"until": min(look_again, default=None)}))
+        if parent_id:
+            cancelling.report_writes_again(lease.run, lease.history)
 
 
 def _known_tool(lease: Lease, step: Step) -> Tool | None:

@@ -86,7 +86,7 @@ class Gate(ABC):
         """Return the change that asks a person whether a write happened."""
 
     @abstractmethod
-    def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False) -> Change:
+    def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False, interrupted: bool = False) -> Change:
         """Return the change that takes a step's pending approval off the queue, or takes back one that was given."""
 
     @abstractmethod

@@ -9,8 +9,10 @@ from django.db import IntegrityError, transaction
 
 from people.keys import keyring
 from people.roles import Actor, Role
-from runs import clock
+from runs import clock, faults
+from runs.engine import cancelling
 from runs.engine.writer import Waiting
+from runs.gate import Backends
 from runs.ids import new_id
 from runs.journal import Change, Entry, Erased, Journal, Type, events, locked
 from runs.models import PublishedAgent, Run
@@ -22,6 +24,7 @@ from sayso.exceptions import Conflict, DefinitionError, Forbidden, Invalid, NotF
 from sayso.options import NAME
 from sayso.schemas import Schema, fields_not_json
 
+IF_WAITING = ("queue", "interrupt")
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -35,12 +38,22 @@ class RunRequest:
     labels: dict[str, str] = field(default_factory=dict)
     budget: dict[str, Any] = field(default_factory=dict)
     continues: str | None = None
+    if_waiting: str = "queue"
+    """What becomes of the conversation's unfinished turns: one of `IF_WAITING`."""
 
 
-def start(actor: Actor, request: RunRequest, *, idempotency_key: str = "", traceparent: str = "") -> Run:
+def start(
+    actor: Actor,
+    request: RunRequest,
+    *,
+    idempotency_key: str = "",
+    traceparent: str = "",
+    backends: Backends | None = None,
+) -> Run:
     """Validate a request, store a new run and return it.
 
     Once this returns, the run is stored and will be taken up whatever becomes of the message that announces it.
+    A request that may interrupt needs `backends`.
     """
     actor.require(Role.REQUESTER, "start a run")
     agent = find_agent(actor, request.agent.strip())
@@ -54,12 +67,21 @@ def start(actor: Actor, request: RunRequest, *, idempotency_key: str = "", trace
         run.conversation, data["context"] = run.continues.conversation, inherited["context"]
         if "originals" in inherited:
             data["originals"] = inherited["originals"]
-    set_idempotency_key(run, data, actor, idempotency_key, vars(request))
+    # Without the default, so that a request from before the option existed is still known when it is repeated.
+    asked = {name: value for name, value in vars(request).items() if (name, value) != ("if_waiting", "queue")}
+    set_idempotency_key(run, data, actor, idempotency_key, asked)
     try:
         with transaction.atomic():
-            in_line = _queue_behind_open_turns(actor, run, (agent.budget | request.budget).get("deadline_seconds"))
-            journal = Journal.create(run)
-            journal.append(created_by(actor, data) + in_line)
+            open_turns = _join_conversation(actor, run, data, request)
+            journal = Journal.create(run)  # A repeat stops here, and so interrupts nothing.
+            change = created_by(actor, data)
+            if open_turns and request.if_waiting == "interrupt":
+                assert backends
+                _interrupt(actor, open_turns, run, backends)
+            elif open_turns:
+                deadline = (agent.budget | request.budget).get("deadline_seconds")
+                change += Waiting(Wait.TURN, clock.after(deadline) if deadline else None, open_turns[-1].id).entry
+            journal.append(change)
     except IntegrityError:
         return first_with_key(run, data)
     return journal.run
@@ -133,6 +155,10 @@ def check(request: RunRequest, agent: PublishedAgent) -> None:
         problems = {f"input.{place}".rstrip("."): text for place, text in found.items()}
     if agent.kind == "model" and (request.input is None or not str(request.input).strip()):
         problems["input"] = "is empty, so the model would have nothing to answer"
+    if request.if_waiting not in IF_WAITING:
+        problems["if_waiting"] = f"must be {' or '.join(IF_WAITING)}"
+    elif request.if_waiting == "interrupt" and request.continues is None:
+        problems["if_waiting"] = "needs `continues`, since a first turn has nothing to interrupt"
     if len(request.labels) > MAX_LABELS:
         problems["labels"] = f"a run may have at most {MAX_LABELS}"
     for key, value in request.labels.items():
@@ -163,10 +189,11 @@ def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple
     return earlier, created
 
 
-def _queue_behind_open_turns(actor: Actor, run: Run, deadline: float | None) -> Change:
-    """Build the change that makes a new turn wait behind the unfinished turns of its conversation, if there are any."""
+def _join_conversation(actor: Actor, run: Run, data: events.Created, request: RunRequest) -> list[Run]:
+    """Lock a new turn's conversation, give the turn its place and labels, and return the unfinished turns before it."""
     if run.continues is None:
-        return Change()
+        return []
+    faults.point("before:turn")
     with locked(run.conversation) as first:  # Which also keeps it from being erased and continued at once.
         if first.run.erased_at:
             raise Erased(first.run)
@@ -175,7 +202,21 @@ def _queue_behind_open_turns(actor: Actor, run: Run, deadline: float | None) -> 
         following, line = {turn.continues_id: turn for turn in turns}, [turns.get(id=run.continues.id)]
         while turn := following.pop(line[-1].id, None):
             line.append(turn)
-        if not (open_turns := [turn for turn in line if not turn.ended]):
-            return Change()
+    open_turns = [turn for turn in line if not turn.ended]
+    # An interruption never branches off, or it would lose a message whose turn had ended just before it came.
+    if open_turns or request.if_waiting == "interrupt":
         run.continues = find_run(actor, line[-1].id)
-        return Change.of(Waiting(Wait.TURN, clock.after(deadline) if deadline else None, open_turns[-1].id).entry)
+    run.labels = data["labels"] = run.continues.labels | request.labels
+    if len(run.labels) > MAX_LABELS:
+        raise Invalid.at({"labels": f"a run may have at most {MAX_LABELS}, with those of its conversation"})
+    return open_turns
+
+
+def _interrupt(actor: Actor, turns: list[Run], new: Run, backends: Backends) -> None:
+    """Interrupt those of these turns that have still not ended once they are locked."""
+    why = cancelling.Cancellation(f"{actor.name} wrote again, which interrupted it.", actor.name, new.id)
+    for turn in turns:
+        with locked(turn.id) as journal:
+            if not journal.run.ended:
+                cancelling.require_right(actor, journal.run, "interrupt")
+                cancelling.cancel_tree(journal, why, backends)

@@ -15,6 +15,8 @@ class State(StrEnum):
 
 LIVE = (State.QUEUED, State.RUNNING, State.WAITING)
 ENDED = (State.COMPLETED, State.FAILED, State.CANCELLED)
+INTERRUPTED = "interrupted"
+"""The `Run.reason` of a run that was cancelled by a later turn of its conversation."""
 
 
 class Wait(StrEnum):

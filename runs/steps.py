@@ -238,7 +238,8 @@ class Step:
                 self._settle(StepState.REJECTED, record)
             case Type.CHILD_STARTED:
                 self.state, self.child, self.ending = StepState.WAITING, record.data["child"], None
-            case Type.CHILD_ENDED if not self.settled:  # A failed child can be resumed after its parent has gone on.
+            # A failed child can be resumed after its parent has gone on. A cancelled one reports its last writes late.
+            case Type.CHILD_ENDED if not self.settled or self.outcome.get("state") == State.CANCELLED:
                 self._settle(StepState.DONE if record.data["state"] == State.COMPLETED else StepState.FAILED, record)
             case Type.LISTENING:
                 self.state, self.listening = StepState.WAITING, record

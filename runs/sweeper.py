@@ -7,7 +7,7 @@ import time
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet, Value
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 
 from runs import broker, clock, signals
 from runs.actions.driver import advance_thread
@@ -34,7 +34,8 @@ def _blocked(now: datetime, *reasons: Wait) -> QuerySet[Run]:
 
 _AWAITED = Run.objects.filter(id=OuterRef("awaits"))
 _IS_OVER = {
-    Wait.TURN: Exists(_AWAITED.filter(state__in=ENDED)),
+    # A cancelled turn is leased or due until its calls under way have ended.
+    Wait.TURN: Exists(_AWAITED.filter(Q(due_at=None) | Q(due_at__gt=OuterRef("now")), state__in=ENDED, leased=False)),
     Wait.DUPLICATE: Exists(_AWAITED.filter(head_seq__gt=OuterRef("awaits_seq"))),
     Wait.HOLD: ~Exists(Hold.objects.filter(name=OuterRef("awaits"))),
     Wait.ATTEMPT: ~Exists(Worker.objects.filter(name=OuterRef("awaits"), alive_until__gt=OuterRef("now"))),

@@ -1,17 +1,15 @@
 """Pauses, resumes and cancels runs, one at a time or several together."""
 
 from collections.abc import Callable, Container, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import QuerySet
 
-from people import admin_chain
 from people.roles import Actor, Role
 from runs.actions.driver import advance_thread_if_due
 from runs.control import replacing
-from runs.engine import family
+from runs.engine import cancelling, family
 from runs.gate import Backends
 from runs.history import History
 from runs.ids import is_id
@@ -20,7 +18,7 @@ from runs.models import PublishedAgent, Run
 from runs.selectors.access import find_run, visible_runs
 from runs.selectors.status import RunStatus
 from runs.starting import check_budget
-from runs.states import ENDED, LIVE, Pause, State, StepKind, StepState
+from runs.states import LIVE, Pause, State, StepKind, StepState
 from runs.steps import Step
 from sayso.exceptions import Conflict, Invalid, Refusal
 
@@ -197,9 +195,11 @@ def _retry_child(parent: Journal, step: Step, actor: Actor, how: ResumeOptions) 
 
 
 def cancel(actor: Actor, run_id: str, backends: Backends) -> Run:
-    """Cancel a run and its descendants. Cancelling it again changes nothing."""
-    actor.require(Role.OPERATOR, "cancel a run")
+    """Cancel a run and its descendants, as an operator or as its requester. Cancelling it again changes nothing."""
+    if not actor.has(Role.REQUESTER):
+        actor.require(Role.OPERATOR, "cancel a run")
     with locked(find_run(actor, run_id).id) as journal:
+        cancelling.require_right(actor, journal.run, "cancel")
         if journal.run.state == State.COMPLETED:
             raise Conflict("This run cannot be cancelled: it is completed.")
         if journal.run.state != State.CANCELLED:
@@ -209,32 +209,8 @@ def cancel(actor: Actor, run_id: str, backends: Backends) -> Run:
 
 def end(journal: Journal, reason: str, backends: Backends, by: str = "") -> None:
     """Cancel a locked run and its descendants."""
-    with locked(journal.run.parent_id) if journal.run.parent_id else nullcontext() as parent:
-        _cancel(journal, parent, reason, by, backends)
+    cancelling.cancel_tree(journal, cancelling.Cancellation(reason, by), backends)
     advance_thread_if_due(journal.run, backends)
-    # One that an operator resumed may be at work below a run that has ended.
-    while stray := journal.run.descendants.exclude(state__in=ENDED).order_by("lineage").first():
-        with locked(stray.id) as below:
-            end(below, f"Run {journal.run.id}, which it descends from, was cancelled.", backends, by)
-
-
-def _cancel(journal: Journal, parent: Journal | None, reason: str, by: str, backends: Backends) -> None:
-    """Cancel a run after its children, and tell its parent.
-
-    Its pending actions are withdrawn; a question about an unknown outcome stays.
-    """
-    for child in journal.run.children.select_for_update(no_key=True).exclude(state__in=ENDED).order_by("id"):
-        _cancel(Journal(child), journal, f"Run {journal.run.id}, which delegated to it, was cancelled.", by, backends)
-    history, change = History(journal.read()), Change()
-    for step in history.steps:
-        if step.approval and step.state is StepState.WAITING:
-            change += backends.gate.withdraw(step, "The run was cancelled.")
-    unsettled = any(step.doubts for step in history.steps)
-    change += backends.notifier.tell_ended(journal.run, admin_chain.authority())
-    for record in journal.append(change + Entry(Type.CANCELLED, {"reason": reason, "unsettled": unsettled}, actor=by)):
-        history.apply(record)
-    if parent:
-        family.report_ending(parent, journal.run, history)
 
 
 def steps_open_to_a_result(history: History) -> list[Step]:

@@ -132,7 +132,7 @@ class Attempt(AttemptInfo):
             requester=lease.history.requester,
             context=copied(lease.history.context),
             traceparent=lease.worker.traceparent(lease.run, step.number, number),
-            _is_cancelled=lambda: self._given_up or lease.interrupted,
+            _is_cancelled=self._should_stop,
             _report=lambda text: setattr(self, "_progress", text[:1000]),
         )
 
@@ -207,6 +207,10 @@ class Attempt(AttemptInfo):
     def hook(self, kind: str, result: Any = None) -> AttemptResult:
         """Call one of the tool's hooks with this attempt's arguments."""
         return call_hook(self.tool, kind, self.args, self.call, result)
+
+    def _should_stop(self) -> bool:
+        may_end = self.lease.lets_writes_end and self.tool.effect is not Effect.READ
+        return self._given_up or (self.lease.interrupted and not may_end)
 
     def _prepare(self) -> None:
         try:

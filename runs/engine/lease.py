@@ -50,6 +50,8 @@ class Lease(Writer):
         self.until = journal.run.due_at or clock.now()
         self.interrupted = False
         """Set by the heartbeat when it finds the run cancelled or taken."""
+        self.lets_writes_end = False
+        """Set with `interrupted` if a later turn has taken over. A write that stopped halfway would be left unknown."""
         self.claimed_seq = journal.run.head_seq
         self.began = self._authority_read = self._connection_shared = time.monotonic()
 

@@ -18,7 +18,7 @@ from runs.engine.lease import Lease
 from runs.engine.rollout import Rollout
 from runs.gate import Backends
 from runs.models import Run, Worker
-from runs.states import State
+from runs.states import INTERRUPTED, State
 from sayso import Tool, codec
 from sayso.agents import by_name
 from sayso.tools import BuiltIn
@@ -135,8 +135,9 @@ class LocalWorker:
             # A row that someone has locked waits for the next beat, so that it cannot hold up the others.
             rows = Run.objects.select_for_update(skip_locked=True, no_key=True).filter(id__in=leases)
             kept = []
-            for run_id, fence, state, leased in rows.values_list("id", "fence", "state", "leased"):
+            for run_id, fence, state, reason, leased in rows.values_list("id", "fence", "state", "reason", "leased"):
                 lease = leases[run_id]
+                lease.lets_writes_end = fence == lease.fence and reason == INTERRUPTED
                 lease.interrupted = fence != lease.fence or state == State.CANCELLED
                 kept += [lease] if leased and fence == lease.fence else []
             Run.objects.filter(id__in=[lease.run.id for lease in kept]).update(due_at=until)

@@ -199,10 +199,12 @@ class Failed(_Event, closed=True):
 
 
 class Cancelled(_Event, closed=True):
-    """The run was cancelled."""
+    """The run was cancelled, or interrupted."""
 
     reason: str
     unsettled: Safe[bool]
+    interrupted_by: NotRequired[Safe[str]]
+    """The later turn of its conversation that took over."""
 
 
 # Calls to models
@@ -579,6 +581,8 @@ class _Closing(_Event, total=False):
     edit_undone: Safe[bool]
     agent_version: Safe[str]
     """The new version of the agent, for which it was withdrawn."""
+    interrupted: Safe[bool]
+    """It was withdrawn because a later turn interrupted its run."""
 
 
 class Closing(_Closing, closed=True):

@@ -23,7 +23,7 @@ from runs.journal.events import COPIED, FORMAT, Type, upgrade
 from runs.journal.records import Change, CreatedRecord, Entry, OpenedRecord, Record, RecordOf
 from runs.journal.swap import EVENT_COLUMNS, swap
 from runs.models import Event, Run
-from runs.states import State, Wait
+from runs.states import INTERRUPTED, State, Wait
 from sayso import codec
 from sayso.crypto import Cipher, chain_hash
 from sayso.exceptions import NotFound, Refusal, Tampered
@@ -318,8 +318,10 @@ def _move(run: Run, record: Record) -> None:
             if run.state == State.RUNNING:
                 _make_ready(run, record.at)
         case Type.PAUSED | Type.CANCELLED:
-            is_paused = record.type is Type.PAUSED
-            _enter(run, State.PAUSED if is_paused else State.CANCELLED, record.data["reason"] if is_paused else "")
+            if record.type is Type.PAUSED:
+                _enter(run, State.PAUSED, record.data["reason"])
+            else:
+                _enter(run, State.CANCELLED, INTERRUPTED if "interrupted_by" in record.data else "")
             run.awaits, run.version = record.data.get("awaits", ""), record.data.get("version", run.version)
             # A write that may have landed still needs a worker, to reconcile it or to ask a person. A thread's
             # agent is still to be told what became of its actions.

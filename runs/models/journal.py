@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
-from runs.states import ENDED, State
+from runs.states import ENDED, INTERRUPTED, State
 
 AUDITED = ("approval.decided", "call.refused", "run.paused", "run.resumed", "run.cancelled")
 """The types of event that the audit search lists, beside intents."""
@@ -116,6 +116,15 @@ class Run(models.Model):
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def interrupted(self) -> bool:
+        return self.reason == INTERRUPTED
+
+    @property
+    def shown_state(self) -> str:
+        """Its state as people are told it, in which an interrupted run is not called cancelled."""
+        return INTERRUPTED if self.interrupted else self.state
 
     def needs_worker(self, now: datetime) -> bool:
         """Check whether a worker should look at it now. No worker takes an outside agent's thread."""
