@@ -24,6 +24,7 @@ from runs.selectors.snapshots import state_at
 from runs.selectors.status import RunStatus, statuses
 from runs.states import State, StepKind, Wait
 from runs.steps import Step
+from runs.streaming.responses import run_stream
 from sayso import builtin_tools, codec
 from sayso.exceptions import Invalid
 from sayso.schemas import fields_not_json
@@ -207,6 +208,17 @@ def get_run(
     if wait and (not run.ended if until else run.state in (State.QUEUED, State.RUNNING)):
         response[WAIT_HEADER] = f"{run.id} {run.state} {wait}"
     return serialize_run(run)
+
+
+_EVENTS = {"description": "Server-sent events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_OVER = {"description": "The position is that of `ended`, so nothing follows."}
+_LAST_EVENT_ID: Any = param_functions.Header("", alias="Last-Event-ID")
+
+
+@router.get("/runs/{id}/stream", openapi_extra={"responses": {200: _EVENTS, 204: _OVER}})
+def stream_run(request: HttpRequest, id: str, after: str = "", last_event_id: str = _LAST_EVENT_ID) -> Any:
+    """The events `text`, `reset`, `waiting` and `ended`. `Last-Event-ID`, or else `after`, resumes after that event."""
+    return run_stream(request, find_run(actor_of(request), id))
 
 
 @router.get("/runs/{id}/steps", response=StepList)

@@ -83,5 +83,6 @@ class WebServer:
     def stop(self) -> None:
         from console.asgi import long_polls
 
-        long_polls.stopping = self._server.should_exit = True
+        self._server.should_exit = True
+        long_polls.stop()
         self._thread.join(5)

@@ -34,8 +34,8 @@ class _SecretValues:
     def __init__(self, values: set[str]) -> None:
         self._values = values
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        found = sorted(span for value in self._values if value in text for span in self._places(value, text))
+    def spans(self, text: str, position: int = 0) -> Iterator[tuple[int, int]]:
+        found = sorted(span for value in self._values if value in text for span in self._places(value, text, position))
         start = end = 0
         for next_start, next_end in found:  # Values that overlap are hidden as one.
             if next_start >= end:
@@ -44,13 +44,22 @@ class _SecretValues:
             end = max(end, next_end)
         yield start, end
 
+    def undecided_from(self, text: str, position: int) -> int:
+        first = len(text)
+        for value in self._values:
+            start = text.find(value[0], max(position, len(text) - len(value)), first)
+            while start >= 0 and not value.startswith(text[start:]):
+                start = text.find(value[0], start + 1, first)
+            first = first if start < 0 else start
+        return first
+
     def fullmatch(self, text: str) -> bool:
         return text in self._values
 
     @staticmethod
-    def _places(value: str, text: str) -> Iterator[tuple[int, int]]:
+    def _places(value: str, text: str, position: int) -> Iterator[tuple[int, int]]:
         """Yield the span of each occurrence. A short value, such as a PIN, counts only where it stands alone."""
-        start = text.find(value)
+        start = text.find(value, position)
         while start >= 0:
             end = start + len(value)
             neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]

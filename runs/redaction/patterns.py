@@ -11,7 +11,8 @@ import re
 import sys
 from array import array
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 import re2
@@ -38,8 +39,11 @@ class Regex(Protocol):
     @property
     def pattern(self) -> str: ...
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Yield the start and end of each match, from left to right. May raise `TimeoutError` after some of them."""
+    def spans(self, text: str, position: int = 0) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each match from `position` on. May raise `TimeoutError` after some of them."""
+
+    def undecided_from(self, text: str, position: int) -> int:
+        """Return the first place from `position` on where more text could make, change or undo a match."""
 
     def fullmatch(self, text: str) -> bool: ...
 
@@ -53,14 +57,29 @@ class LinearRegex:
         has_boundaries = any(token[0] in (r"\b", r"\B") for token in _TOKEN.finditer(pattern))
         self._padded = _compile(_translate(pattern, r"(?:[A<\n]{}[Z>\n])")) if has_boundaries else None
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+    def spans(self, text: str, position: int = 0) -> Iterator[tuple[int, int]]:
         compiled, width = self._plain, 1
         if not text.isascii():
             text = _SURROGATE.sub("\ufffd", text)  # RE2 reads UTF-8, which has no halves of surrogate pairs.
             if self._padded:
                 compiled, width, text = self._padded, 3, text.translate({ord(each): _pad(each) for each in set(text)})
-        for match in compiled.finditer(text):
+        for match in compiled.finditer(text, position * width):
             yield match.start() // width, match.end() // width
+
+    def undecided_from(self, text: str, position: int) -> int:
+        found = self._beginnings and self._beginnings.search(_SURROGATE.sub("\ufffd", text), position)
+        return found.start() if found else position
+
+    @cached_property
+    def _beginnings(self) -> Any:
+        """Matches the end of a text if a match could begin that way. None if that is too large for RE2.
+
+        Each character may instead be the text's end, and every assertion is taken to hold.
+        """
+        loose = {"$": r"(?:\n?)"} | dict.fromkeys(("^", r"\A", r"\Z", r"\z", r"\b", r"\B"), "(?:)")
+        with suppress(ValueError):
+            return _compile("(?:" + _translate(self.pattern, r"(?:{}|\z)", loose) + r")\z")
+        return None
 
     def fullmatch(self, text: str) -> bool:
         return self._plain.fullmatch(text) is not None
@@ -76,8 +95,12 @@ class BacktrackingRegex:
         self.pattern, self._seconds = _checked(pattern), seconds
         self._compiled = regex.compile(pattern)
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        return (match.span() for match in self._compiled.finditer(text, concurrent=True, timeout=self._timeout(text)))
+    def spans(self, text: str, position: int = 0) -> Iterator[tuple[int, int]]:
+        matches = self._compiled.finditer(text, position, concurrent=True, timeout=self._timeout(text))
+        return (match.span() for match in matches)
+
+    def undecided_from(self, text: str, position: int) -> int:
+        return position  # It can look any distance ahead.
 
     def fullmatch(self, text: str) -> bool:
         return self._compiled.fullmatch(text, concurrent=True, timeout=self._timeout(text)) is not None
@@ -123,13 +146,16 @@ def _pad(character: str) -> str:
     )
 
 
-def _translate(pattern: str, around: str) -> str:
-    """Return the pattern in RE2's syntax. Each part that matches one character is put into the template `around`."""
+def _translate(pattern: str, around: str, assertions: dict[str, str] | None = None) -> str:
+    """Return the pattern in RE2's syntax. Each part that matches one character is put into the template `around`.
+
+    `assertions` gives what to write in place of some, such as `^`.
+    """
 
     def translate(token: re.Match[str]) -> str:
         if token["syntax"]:
             # Python's `$` also matches before a final line break.
-            ends = {"$": "(?:(?:" + around.format(r"\n") + ")??$)", r"\Z": r"\z"}
+            ends = {"$": "(?:(?:" + around.format(r"\n") + ")??$)", r"\Z": r"\z"} | (assertions or {})
             return "(" if token[0].startswith("(?P<") else ends.get(token[0], token[0].replace("{,", "{0,"))
         if token["set"]:
             return around.format(_as_ranges(token[0]))

@@ -4,7 +4,7 @@ ROUTES = [
     ("post", "/api/v1/runs", {"agent": "payer", "input": 1}, STARTS),
     ("post", "/api/v1/signals", {"agent": "payer", "key": "paid"}, "requester approver operator admin"),
     ("get", "/api/v1/runs", None, ANYONE),
-    *[("get", f"/api/v1/runs/{{run}}{part}", None, SEES_ALL) for part in ("", "/steps", "/events")],
+    *[("get", f"/api/v1/runs/{{run}}{part}", None, SEES_ALL) for part in ("", "/steps", "/events", "/stream")],
     *[("post", f"/api/v1/runs/{{run}}/{action}", None, OPERATES) for action in ("pause", "resume", "cancel")],
     ("get", "/api/v1/runs/{run}/steps/1/state", None, SEES_ALL),
     ("post", "/api/v1/runs/{run}/fork", {"step": 1}, OPERATES),
