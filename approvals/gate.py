@@ -87,7 +87,7 @@ class ApprovalGate(Gate):
         data: events.Opened = {
             "kind": approval.kind,
             **shown,
-            "preview": attachments.without_file_data(shown["preview"]),
+            "preview": attachments.for_journal(shown["preview"]),
             "args": proposal.args,
             "secret": list(tool.secret),
             "origins": origins.trace(proposal.run, proposal.history, step, proposal.args, tool.secret),
@@ -104,7 +104,6 @@ class ApprovalGate(Gate):
         }
         change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
         approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
-        change += attachments.store_change(approval, shown["preview"])
         if earlier:
             change += _supersede_change(earlier, approval)
         if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:

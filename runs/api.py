@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, StrictInt, StrictStr
 from people.signin import actor_of
 from runs import starting
 from runs.control import forking, operating, signalling
+from runs.files import intake
 from runs.gate import Backends
 from runs.journal import Journal
 from runs.llm.transcript import stored
@@ -44,6 +45,7 @@ class RunIn(Body):
     if_waiting: Literal["queue", "interrupt"] | None = Field(
         default=None, description="With `continues`: wait behind its unfinished turns (the default), or interrupt them."
     )
+    files: list[intake.FileIn] | None = Field(default=None, description="Pictures, PDFs and text files.")
 
 
 class ResumeIn(Body):
@@ -254,6 +256,7 @@ def controls_router(backends: Backends) -> Router:
             body.budget or {},
             body.continues,
             body.if_waiting or "queue",
+            files=intake.decoded(body.files),
         )
         traceparent = request.headers.get("traceparent", "").strip()
         run = starting.start(

@@ -11,6 +11,7 @@ from runs.models import Run
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso.builtin_tools import PLAN
+from sayso.files import FileReference, references_in
 
 _KINDS = {Type.REPLIED: StepKind.MODEL, Type.MODEL_FAILED: StepKind.MODEL, Type.SLEPT: StepKind.SLEEP}
 
@@ -63,6 +64,11 @@ class History:
     @property
     def input(self) -> Any:
         return self.created.data["input"]
+
+    @property
+    def files(self) -> list[FileReference]:
+        """The files that came with its request, and any that its parent put in its input."""
+        return [*references_in(self.input), *self.created.data.get("files", [])]
 
     @property
     def context(self) -> dict[str, Any]:

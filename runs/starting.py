@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from people.roles import Actor, Role
 from runs import clock, faults
 from runs.engine import cancelling
 from runs.engine.writer import Waiting
+from runs.files import intake
 from runs.gate import Backends
 from runs.ids import new_id
 from runs.journal import Change, Entry, Erased, Journal, Type, events, locked
@@ -19,12 +21,13 @@ from runs.models import PublishedAgent, Run
 from runs.schemas import LABEL_KEY, LABEL_VALUE, MAX_LABELS
 from runs.selectors.access import find_run
 from runs.states import Wait
-from sayso import Budget
+from sayso import Budget, File
 from sayso.exceptions import Conflict, DefinitionError, Forbidden, Invalid, NotFound, suggest
 from sayso.options import NAME
 from sayso.schemas import Schema, fields_not_json
 
 IF_WAITING = ("queue", "interrupt")
+_LATER_DEFAULTS: list[tuple[str, Any]] = [("if_waiting", "queue"), ("files", ()), ("files", [])]
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -40,6 +43,7 @@ class RunRequest:
     continues: str | None = None
     if_waiting: str = "queue"
     """What becomes of the conversation's unfinished turns: one of `IF_WAITING`."""
+    files: Sequence[File] = field(default=(), kw_only=True)
 
 
 def start(
@@ -62,13 +66,15 @@ def start(
     data = events.Created(
         input=request.input, context=request.context or {}, labels=request.labels, budget=request.budget
     )
+    if request.files:
+        data["files"] = intake.accepted(request.files)
     if request.continues is not None:
         run.continues, inherited = _continued(actor, request.continues.strip(), request.context)
         run.conversation, data["context"] = run.continues.conversation, inherited["context"]
         if "originals" in inherited:
             data["originals"] = inherited["originals"]
-    # Without the default, so that a request from before the option existed is still known when it is repeated.
-    asked = {name: value for name, value in vars(request).items() if (name, value) != ("if_waiting", "queue")}
+    # Without these defaults, so that a request from before their options existed is still known when it is repeated.
+    asked = {name: value for name, value in vars(request).items() if (name, value) not in _LATER_DEFAULTS}
     set_idempotency_key(run, data, actor, idempotency_key, asked)
     try:
         with transaction.atomic():
@@ -153,7 +159,7 @@ def check(request: RunRequest, agent: PublishedAgent) -> None:
     if not problems and agent.input_schema:
         found = Schema(agent.input_schema).problems(request.input)
         problems = {f"input.{place}".rstrip("."): text for place, text in found.items()}
-    if agent.kind == "model" and (request.input is None or not str(request.input).strip()):
+    if agent.kind == "model" and not request.files and (request.input is None or not str(request.input).strip()):
         problems["input"] = "is empty, so the model would have nothing to answer"
     if request.if_waiting not in IF_WAITING:
         problems["if_waiting"] = f"must be {' or '.join(IF_WAITING)}"

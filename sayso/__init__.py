@@ -2,9 +2,10 @@
 
 from sayso.agents import Agent, workflow
 from sayso.builtin_tools import ChildFailed, Outcome, Write, ask_person, wait_for_signal
-from sayso.calls import File, Happened, NotHappened, Preview, ToolCall
+from sayso.calls import Happened, NotHappened, Preview, ToolCall
 from sayso.context import Context
 from sayso.exceptions import Rejected, Retryable, TimedOut, ToolError, Unverified
+from sayso.files import File
 from sayso.options import Breaker, Budget, Retry
 from sayso.remote.apps import app_tools
 from sayso.remote.mcp import mcp_tools

@@ -5,6 +5,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from sayso.files import File
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolCall:
@@ -52,21 +54,6 @@ class NotHappened:
 
 MAX_ATTACHMENTS = 10
 MAX_ATTACHED_BYTES = 20 * 2**20
-
-
-@dataclass(frozen=True)
-class File:
-    """A document for the approver. A PDF or an image is shown in place, and anything else is a download."""
-
-    name: str
-    data: bytes = field(repr=False)
-    media_type: str = "application/octet-stream"
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and isinstance(self.data, bytes) and isinstance(self.media_type, str)):
-            raise TypeError(
-                'A File takes a name, bytes and a media type, as in File("a.pdf", data, "application/pdf").'
-            )
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,19 @@ from collections.abc import Callable, Mapping, MappingView, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from pathlib import PurePath
 from typing import Any, TypeGuard
 from uuid import UUID
+
+from sayso.files import File, FileReference, StoredFile, facts_of
 
 MAX_DEPTH = 100
 _WRAPPERS = 3
 """The levels that an event may put around a value. They do not count against its `MAX_DEPTH`."""
 _TAG = "$"
+FILE_MARK = b']]],"file":true}'
+"""Stored bytes without this hold no file."""
 _READERS: dict[str, Callable[[Any], Any]] = {
     "int": lambda text: int(text, 16),
     "decimal": Decimal,
@@ -68,20 +73,41 @@ def _number(digits: str) -> float:
     return rounded if is_kept else ExactFloat(digits)
 
 
-def encode(value: object) -> bytes:
-    """Return the bytes that store a value. This never raises."""
-    return _dump(_lower(value, []))
+_Ancestors = list[Any]
+"""The ids of the values around the one that is being lowered, after the dict that collects files by their hashes."""
 
 
-def decode(stored: bytes) -> Any:
-    """Return the value that `encode` stored in these bytes."""
+def encode(value: object, files: dict[str, File] | None = None) -> bytes:
+    """Return the bytes that store a value. This never raises.
+
+    Of a file they hold only the facts. The file itself is added to `files`, for the caller to store.
+    """
+    return _dump(_lower(value, [files]))
+
+
+def decode(stored: bytes, load: Callable[[str], bytes] | None = None) -> Any:
+    """Return the value that `encode` stored in these bytes. `load` gives a file's bytes by their hash, when asked."""
     text = stored.decode("utf-8", "surrogatepass")
-    return (_lifting if _TAG in text else _plain).raw_decode(text)[0]
+    if _TAG not in text:
+        return _plain.raw_decode(text)[0]
+    has_files = load and FILE_MARK in stored
+    return (json.JSONDecoder(object_hook=partial(_lift, load=load)) if has_files else _lifting).raw_decode(text)[0]
+
+
+def files_in(value: object) -> list[File]:
+    """Return the distinct files in any value, wherever `encode` would find them."""
+    files: dict[str, File] = {}
+    if type(value) not in _SCALARS:
+        _lower(value, [files])
+    return list(files.values())
 
 
 def as_stored(value: object) -> Any:
     """Return a value as it would be after being stored and read back."""
-    return dict(value) if is_flat(value) else decode(encode(value))
+    if is_flat(value):
+        return dict(value)
+    files: dict[str, File] = {}
+    return decode(encode(value, files), lambda sha256: files[sha256].data)
 
 
 def is_flat(value: object) -> TypeGuard[dict[str, Any]]:
@@ -109,7 +135,7 @@ def same(one: Any, other: Any) -> bool:
 
 def fingerprint(value: object) -> bytes:
     """Return bytes that are equal for equal values, whatever the order of their keys."""
-    lowered = _lower(value, [])
+    lowered = _lower(value, [None])
     text = _sorting.encode(lowered)
     # The pairs of a tagged map are a list, which the encoder leaves as it is.
     return _dump(_in_order(lowered)) if _TAG in text else text.encode("utf-8", "surrogatepass")
@@ -155,6 +181,8 @@ def _as_json(value: Any, long_number: Callable[[ExactFloat], Any]) -> Any:
             return {as_text(key): _as_json(item, long_number) for key, item in value.items()}
         case list() | tuple():
             return [_as_json(item, long_number) for item in value]
+        case File():
+            return _as_json(facts_of(value), long_number)
         case bytes():
             return "data:application/octet-stream;base64," + base64.b64encode(value).decode()
         case date() | time():
@@ -182,7 +210,7 @@ def _dump(lowered: Any) -> bytes:
     return _encoder.encode(lowered).encode("utf-8", "surrogatepass")
 
 
-def _lower(value: Any, ancestors: list[int]) -> Any:
+def _lower(value: Any, ancestors: _Ancestors) -> Any:
     """Convert a value into JSON data, tagging the types that JSON lacks."""
     kind = type(value)
     if kind is str or value is None or kind is bool or kind is float:
@@ -191,7 +219,7 @@ def _lower(value: Any, ancestors: list[int]) -> Any:
         return value if value.bit_length() < _MAX_PRINTABLE_BITS else {_TAG: ["int", hex(value)]}
     if id(value) in ancestors:
         return "<a value that contains itself>"
-    if len(ancestors) > MAX_DEPTH + _WRAPPERS:
+    if len(ancestors) > 1 + MAX_DEPTH + _WRAPPERS:
         return f"<nested more than {MAX_DEPTH} levels deep>"
     ancestors.append(id(value))
     try:
@@ -202,8 +230,13 @@ def _lower(value: Any, ancestors: list[int]) -> Any:
         ancestors.pop()
 
 
-def _lower_object(value: Any, ancestors: list[int]) -> Any:
+def _lower_object(value: Any, ancestors: _Ancestors) -> Any:
     match value:
+        case File() | FileReference():
+            file, facts = (value, facts_of(value)) if isinstance(value, File) else (value.file, value)
+            if ancestors[0] is not None:
+                ancestors[0].setdefault(file.sha256, file)
+            return {_TAG: ["map", [[*pair] for pair in facts.items()]], "file": True}
         case dict() | Mapping():
             if _TAG not in value and {str}.issuperset(map(type, value)):
                 return {key: item if type(item) is str else _lower(item, ancestors) for key, item in value.items()}
@@ -247,7 +280,7 @@ def _lower_object(value: Any, ancestors: list[int]) -> Any:
     return str(value)
 
 
-def _lower_key(key: Any, ancestors: list[int]) -> Any:
+def _lower_key(key: Any, ancestors: _Ancestors) -> Any:
     lowered = _lower(key, ancestors)
     try:
         hash(decode(_dump(lowered)))
@@ -256,11 +289,13 @@ def _lower_key(key: Any, ancestors: list[int]) -> Any:
     return lowered
 
 
-def _lift(data: dict[str, Any]) -> Any:
+def _lift(data: dict[str, Any], load: Callable[[str], bytes] | None = None) -> Any:
     """Convert a tagged object back into its value."""
     if _TAG not in data:
         return data
     kind, content = data[_TAG]
+    if load and "file" in data:
+        return FileReference(dict(content), StoredFile(dict(content), load))
     return ExactFloat(content) if "float" in data else _READERS[kind](content)
 
 

@@ -157,7 +157,7 @@ def _validate_and_preview(draft: Draft, tool: Tool) -> dict[str, Any]:
     call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=copied(history.context))
     return {
         "args": args,
-        "preview": attachments.without_file_data(clearance.stored_preview(call_hook(tool, "preview", args, call))),
+        "preview": attachments.for_journal(clearance.stored_preview(call_hook(tool, "preview", args, call))),
     }
 
 

@@ -1,53 +1,29 @@
 """Stores a preview's files, and serves them so that none can run a script in the browser."""
 
 import hashlib
+from typing import Any
 
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 
-from approvals.models import Approval, Attachment
 from approvals.selectors.details import ApprovalDetail
-from runs.journal import Change, Journal, Record
-from runs.journal.values import PreviewFile, StoredPreview
+from runs.files import formats
+from runs.journal import Journal
+from runs.journal.values import StoredPreview
 from sayso.exceptions import NotFound, Tampered
-
-# Shown in place only if the bytes agree with the stated type. SVG and HTML can run scripts, so they never are.
-_SIGNATURES = {
-    "application/pdf": (b"%PDF-",),
-    "image/png": (b"\x89PNG\r\n\x1a\n",),
-    "image/jpeg": (b"\xff\xd8\xff",),
-    "image/gif": (b"GIF87a", b"GIF89a"),
-    "image/webp": (b"RIFF",),
-}
+from sayso.files import FileReference, references_in
 
 
-def without_file_data(preview: StoredPreview | None) -> StoredPreview | None:
-    """Return the preview with each file's bytes replaced by its size and hash, which the journal keeps."""
+def for_journal(preview: StoredPreview | None) -> StoredPreview | None:
+    """Return a preview whose files each say whether a page may show them. Their bytes commit with its event."""
     if not preview or "attachments" not in preview:
         return preview
-    files: list[PreviewFile] = []
-    for file in preview["attachments"]:
-        data, kind = file["data"], file["media_type"].partition(";")[0].strip().lower()
-        in_place = data.startswith(_SIGNATURES.get(kind, ()))
-        digest = hashlib.sha256(data).hexdigest()
-        files.append(
-            {"name": file["name"], "media_type": kind, "size": len(data), "sha256": digest, "in_place": in_place}
-        )
+    files: list[Any] = []
+    for each in references_in(preview["attachments"]):
+        kind = formats.plain_type(each["media_type"])
+        in_place = formats.detected_type(each.file.data) == kind
+        files.append(FileReference(each | {"media_type": kind, "in_place": in_place}, each.file))
     return {**preview, "attachments": files}
-
-
-def store_change(approval: Approval, preview: StoredPreview | None) -> Change:
-    """Build the change that stores a preview's files, encrypted."""
-
-    def write(_: list[Record]) -> None:
-        cipher = Journal(approval.run).cipher
-        for number, file in enumerate(files, 1):
-            row = Attachment(approval=approval, number=number)
-            row.sealed = cipher.seal(file["data"], str(row))
-            row.save()
-
-    files = (preview or {}).get("attachments", [])
-    return Change.writing(write) if files else Change()
 
 
 def response_for(detail: ApprovalDetail, number: int) -> HttpResponse:
@@ -56,7 +32,11 @@ def response_for(detail: ApprovalDetail, number: int) -> HttpResponse:
     if not 0 < number <= len(files):
         raise NotFound("This approval has no such attachment.")
     file, row = files[number - 1], detail.approval.attachments.filter(number=number).first()
-    data = Journal(detail.approval.run).cipher.open(bytes(row.sealed), str(row)) if row else b""
+    data = (
+        Journal(detail.approval.run).cipher.open(bytes(row.sealed), str(row))
+        if row
+        else Journal(detail.approval.run).blobs.get(file["sha256"])
+    )
     if hashlib.sha256(data).hexdigest() != file["sha256"]:
         raise Tampered("This attachment is not the one that the journal recorded.")
     response = HttpResponse(data, content_type=file["media_type"] if file["in_place"] else "application/octet-stream")

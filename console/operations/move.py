@@ -13,7 +13,7 @@ from django.db.models import Model
 from console import database, environment
 from people.keys import keyring
 from people.models import Installation
-from runs.models import Run
+from runs.models import Blob, Run
 from sayso.exceptions import Conflict, Invalid, Misconfigured
 
 _SOURCE = "embedded"
@@ -98,7 +98,7 @@ def _copy(model: type[Model], cursor: Any) -> int:
     target = connections["default"]
     try:
         with target.wrap_database_errors, cursor.copy(f"COPY {quoted(table)} ({columns}) FROM STDIN") as copy:
-            for row in rows.iterator(chunk_size=100):
+            for row in rows.iterator(chunk_size=1 if model is Blob else 100):
                 copy.write_row(
                     [field.get_db_prep_save(value, target) for field, value in zip(fields, row, strict=True)]
                 )

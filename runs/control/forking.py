@@ -146,6 +146,7 @@ def _created_data(
         "labels": created["labels"],
         "budget": created["budget"],
         "input": history.input if how.input is KEEP else how.input,
+        **({"files": created["files"]} if "files" in created else {}),  # type: ignore[typeddict-item]
         "via": actor.via,
         "flags": [Flag.TAINTED] if _began_tainted(original, records) else [],
         "fork": about,

@@ -100,7 +100,7 @@ class AttemptResult(NamedTuple):
         if not patterns:
             return self
         stored = {name: getattr(self, name) for name in ("result", "error", "traceback", "unverified")}
-        scrubbed = scrub(codec.decode(codec.encode(list(stored.values()))), patterns)
+        scrubbed = scrub(codec.as_stored(list(stored.values())), patterns)
         return self._replace(**dict(zip(stored, scrubbed, strict=True)))
 
 

@@ -244,7 +244,7 @@ def stored_preview(outcome: AttemptResult) -> StoredPreview:
         return {
             "error": f"The preview is larger than {sizes.MAX_RESULT_BYTES >> 20} MB. Attach what is long as a file."
         }
-    stored: StoredPreview = codec.decode(codec.encode(text | {"attachments": [*preview.attachments]}))
+    stored: StoredPreview = codec.as_stored(text | {"attachments": [*preview.attachments]})
     return stored
 
 

@@ -124,6 +124,8 @@ class Created(_Event, closed=True):
     originals: NotRequired[Safe[list[str]]]
     """The conversations that it, or a run that it descends from, was forked from."""
     earlier: NotRequired[list[CopiedMessage]]
+    files: NotRequired[list[Any]]
+    """The files that came with the request. Each is read back as a `FileReference`."""
 
 
 class Claimed(_Event, closed=True):

@@ -19,6 +19,7 @@ from django.db.models import Q, QuerySet
 
 from people.keys import keyring, unwrap, wrap
 from runs import broker, clock, faults, ids
+from runs.journal.blobs import Blobs
 from runs.journal.events import COPIED, FORMAT, Type, upgrade
 from runs.journal.records import Change, CreatedRecord, Entry, OpenedRecord, Record, RecordOf
 from runs.journal.swap import EVENT_COLUMNS, swap
@@ -27,6 +28,7 @@ from runs.states import INTERRUPTED, State, Wait
 from sayso import codec
 from sayso.crypto import Cipher, chain_hash
 from sayso.exceptions import NotFound, Refusal, Tampered
+from sayso.files import File, FileReference, references_in
 
 _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
 _CONDITIONS = 500  # SQLite refuses a query with 1,000.
@@ -50,6 +52,7 @@ class Journal:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        self.blobs = Blobs(run.conversation)
         self.authority = b""
         """`Installation.authority` as of the last append."""
         if run.head_seq and not hmac.compare_digest(_mac(run), bytes(run.head_mac)):
@@ -86,23 +89,28 @@ class Journal:
         return records
 
     def _store(self, change: Change, authority: bytes | None) -> list[Record]:
-        """Write a change's events and the run's new row. An entry that is another run's `Record` becomes a copy."""
+        """Write a change's events and the run's new row. An entry that is another run's `Record` becomes a copy.
+
+        The bytes of every file in the events commit with them, unless the conversation has them already.
+        """
         before, after, now = self.run, copy(self.run), clock.now()
-        records, rows = [], []
+        records, rows, files = [], [], dict[str, File]()
         for entry in change.entries:
             type = entry.type.value
             data: Mapping[str, object] = entry.data
             if isinstance(entry, RecordOf):
                 type, data = COPIED, {**data, "original": [type, entry.at]}
-            seq, stored = after.head_seq + 1, codec.encode(data)
+            seq, stored = after.head_seq + 1, codec.encode(data, files)
             payload = self.cipher.seal(stored, self._place(seq))
             columns = (seq, FORMAT, now, type, *_clear_columns(entry))
             after.head_hash = _hash(before.id, bytes(after.head_hash), columns, payload)
             rows.append((*columns, payload, after.head_hash))
             # Decoded afresh, so that the live run goes on with exactly what a replay will read.
-            records.append(_record(columns, stored))
+            records.append(_record(columns, stored, self.blobs))
             summarise(after, records[-1], now)
         after.head_mac = _mac(after)
+        if files:
+            change = Change.writing(lambda _: self._store_files(files)) + change
         name = change.entries[-1].type
         faults.point(f"before:{name}")
         current = swap(before, after, rows, authority, partial(change.write, records) if change.writes else None)
@@ -112,6 +120,10 @@ class Journal:
         if faults.hook:
             transaction.on_commit(partial(faults.point, f"after:{name}"))
         return records
+
+    def _store_files(self, files: dict[str, File]) -> None:
+        for sha256 in sorted(self.blobs.missing(files)):  # In order, so that two children cannot deadlock.
+            self.blobs.put(files[sha256].data)
 
     def read(self, since: Run | None = None) -> list[Record]:
         """Return every event, or those that follow an earlier state of the run's row, and check their chain."""
@@ -160,7 +172,13 @@ class Journal:
         return [self.decode(row[:-2], bytes(row[-2])) for row in self._rows(after, last)]
 
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
-        return _record(columns, self.cipher.open(payload, self._place(columns[0])))
+        return _record(columns, self.cipher.open(payload, self._place(columns[0])), self.blobs)
+
+    def files(self, rows: Iterable[Sequence[Any]] | None = None) -> Iterator[FileReference]:
+        """Yield the files in its events, or in some of their rows. Only events that have any are parsed."""
+        for row in _long(Event.objects.filter(run_id=self.run.id)) if rows is None else rows:
+            if codec.FILE_MARK in (stored := self.cipher.open(bytes(row[-2]), self._place(row[0]))):
+                yield from references_in(codec.decode(stored, self.blobs.get))
 
     def erase(self) -> None:
         """Destroy a locked run's key. The new fence keeps whoever has read the key already from appending."""
@@ -237,9 +255,9 @@ def as_opened(run_id: str, record: Record) -> OpenedRecord:
     return record
 
 
-def _record(columns: Sequence[Any], stored: bytes) -> Record:
+def _record(columns: Sequence[Any], stored: bytes, blobs: Blobs) -> Record:
     seq, version, at, type, *clear = columns
-    data = codec.decode(stored)
+    data = codec.decode(stored, blobs.get)
     if copied := type == COPIED:
         type, at = data.pop("original")
     if version != FORMAT:

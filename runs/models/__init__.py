@@ -1,7 +1,7 @@
 """The tables of runs."""
 
 from runs.models import stats
-from runs.models.journal import Event, Run
+from runs.models.journal import Blob, Event, Run
 from runs.models.ledgers import Action, BusinessKey, Circuit, Hold, SharedResult, Thread
 from runs.models.published import AgentVersion, Listing, PublishedAgent, PublishedTool, Worker
 from runs.models.schedules import PublishedSchedule, Tick
@@ -10,6 +10,7 @@ from runs.models.signals import Hearing, Listener, Signal
 __all__ = [
     "Action",
     "AgentVersion",
+    "Blob",
     "BusinessKey",
     "Circuit",
     "Event",

@@ -207,3 +207,15 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.run_id} {self.seq} {self.type}"
+
+
+class Blob(models.Model):
+    """Encrypted bytes that a conversation's events name, such as a file. Only `runs.journal.blobs` writes one."""
+
+    name = models.CharField(primary_key=True, max_length=32, help_text="A keyed hash of conversation and content.")
+    conversation = models.CharField(max_length=20, db_index=True)
+    derived = models.BooleanField(help_text="It was made from another blob, as a thumbnail is, and named after that.")
+    sealed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{'derived ' * self.derived}file {self.name} of conversation {self.conversation}"

@@ -21,6 +21,7 @@ from runs.redaction import patterns as redaction_patterns
 from runs.redaction.patterns import MASK, Regex
 from runs.states import Wait
 from sayso import codec
+from sayso.files import FileReference
 
 _SHORTEST = 3
 _Record = TypeVar("_Record", bound=Record)
@@ -188,7 +189,9 @@ def secret_values(names: Sequence[str], args: Any) -> set[str]:
 
 def leaves(value: Any) -> Iterator[str]:
     """Yield every text and number in a value, as text."""
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, FileReference):
+        yield value["name"]
+    elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
     elif value is not None and not isinstance(value, bool):

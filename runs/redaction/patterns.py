@@ -22,6 +22,7 @@ from people.admin_chain import admin_change, latest
 from people.roles import Actor, Role
 from sayso import codec
 from sayso.exceptions import Invalid, NotFound
+from sayso.files import FileReference
 
 _TOKEN = re.compile(
     r"""(?P<syntax> \(\?P<\w+> | \(\?[a-zA-Z-]*[:)] | \(\?. | [()|*+?^$] | \{\d+\} | \{\d*,\d*\} | \\[bBAZz]
@@ -224,6 +225,8 @@ def scrub(value: Any, found: Sequence[Regex], names: Collection[str] = ()) -> An
         for pattern in found:
             value = _hide_matches(pattern, value)
         return value
+    if isinstance(value, FileReference):  # Its hash must stay whole, whatever a pattern makes of the digits.
+        return FileReference(value | {"name": scrub(value["name"], found)}, value.file)
     if isinstance(value, dict):
         scrubbed: dict[Any, Any] = {}
         for key, item in value.items():

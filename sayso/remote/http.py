@@ -17,8 +17,9 @@ import httpx
 from standardwebhooks import Webhook
 
 from sayso import codec
-from sayso.calls import MAX_ATTACHED_BYTES, File, Happened, NotHappened, Preview, ToolCall
+from sayso.calls import MAX_ATTACHED_BYTES, Happened, NotHappened, Preview, ToolCall
 from sayso.exceptions import DefinitionError, Retryable, ToolError, Unanswered, Unverified, suggest
+from sayso.files import File
 from sayso.tools import Effect, Options, Tool, defining
 
 _CONNECT_SECONDS = 10

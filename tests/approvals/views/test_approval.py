@@ -5,7 +5,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from approvals.models import Attachment, Decision
+from approvals.models import Decision
+from runs.models import Blob
 from sayso import Agent, File, Preview, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.shop import Shop, then_raise
@@ -109,9 +110,9 @@ def test_only_a_true_pdf_or_image_is_shown_in_place(engine, signed_in):
     ]
     assert [each["Content-Disposition"].split(";")[0] for each in served] == ["inline"] * 2 + ["attachment"] * 2
     assert all("sandbox" in each["Content-Security-Policy"] for each in served[1:])
-    assert not any(b"invoice" in bytes(row.sealed) for row in Attachment.objects.all())
+    assert not any(b"invoice" in bytes(row.sealed) for row in Blob.objects.all())
     assert client.get(f"{address}files/5/").status_code == 404
-    Attachment.objects.filter(number=1).update(sealed=Attachment.objects.get(number=2).sealed)
+    Blob.objects.update(sealed=Blob.objects.first().sealed[::-1])
     assert client.get(f"{address}files/1/").status_code == 409
 
 

@@ -9,7 +9,7 @@ from approvals.answering import drafts
 from approvals.audit.verify import Verification
 from approvals.evidence.warnings import warnings_for
 from approvals.gate import BACKENDS
-from approvals.models import Approval, Attachment, Draft, LimitUse, Notice
+from approvals.models import Approval, Draft, LimitUse, Notice
 from approvals.notifications import messages
 from approvals.policies.history.backtest import count_calls, past_calls
 from console.operations import erasure
@@ -17,7 +17,7 @@ from people import admin_chain
 from people.models import AdminEvent
 from runs.control import forking, operating
 from runs.journal import Entry, Erased, Journal, Stale, Type
-from runs.models import Run
+from runs.models import Blob, Run
 from sayso import File, Preview, ToolError, tool, workflow
 from sayso.exceptions import Conflict, Forbidden, NotFound, Tampered
 from tests.support.engine import ALLOW_ALL, Hang, at, output
@@ -57,7 +57,7 @@ def test_the_whole_conversation_goes_and_every_reader_copes(engine, cast, sayso,
     erased = Run.objects.filter(conversation=first.id)
     assert [(bytes(run.wrapped_key), run.labels) for run in erased] == [(b"", {})] * 2
     assert set(Approval.objects.filter(run__in=erased).values_list("words", "args_hash")) == {("", "")}
-    assert (Draft.objects.count(), Attachment.objects.get().approval.run_id) == (0, other.id)
+    assert (Draft.objects.count(), Blob.objects.get().conversation) == (0, other.id)
     event = AdminEvent.objects.get(type=erasure.ERASED)
     assert (event.subject, admin_chain.details(event)["reference"]) == (first.id, "T-17")
     assert list(Verification().problems()) == []

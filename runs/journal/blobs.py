@@ -1,0 +1,88 @@
+"""The store of encrypted blobs: bytes that are too large for an event, kept once for each conversation.
+
+Callers know a blob by the SHA-256 of its content, which they keep inside encrypted events. Its row is named by a keyed
+hash of that and the conversation, so the database cannot tell that two conversations hold the same file. A blob is
+encrypted with the key of the conversation's first run, and so is rotated and erased with it.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from django.db import transaction
+
+from people.keys import keyring, unwrap
+from runs.models import Blob, Run
+from sayso.crypto import Cipher
+from sayso.exceptions import NotFound, Tampered
+
+
+class Blobs:
+    """The blobs of one conversation."""
+
+    def __init__(self, conversation: str) -> None:
+        self.conversation = conversation
+
+    def put(self, data: bytes) -> str:
+        """Store bytes unless they are there already, and return their SHA-256.
+
+        Call it in the transaction of the event that names them.
+        """
+        sha256 = hashlib.sha256(data).hexdigest()
+        if self.missing([sha256]):
+            self._insert(self._name(sha256), data, derived=False)
+        return sha256
+
+    def get(self, sha256: str) -> bytes:
+        """Return the bytes with this hash. Raises `Tampered` if they are gone or are not those."""
+        cipher, row = self._cipher(), Blob.objects.filter(name=self._name(sha256)).first()
+        if row is None:
+            raise Tampered(f"A file of conversation {self.conversation} was removed.")
+        return self._opened(row, cipher)
+
+    def missing(self, hashes: Iterable[str]) -> set[str]:
+        """Return those of these hashes whose bytes are not stored."""
+        names = {self._name(each): each for each in hashes}
+        found = Blob.objects.only("name").in_bulk(names)
+        return {sha256 for name, sha256 in names.items() if name not in found}
+
+    def derived(self, sha256: str, label: str, make: Callable[[bytes], bytes]) -> bytes:
+        """Return what `make` gives for a blob, such as a thumbnail. It is made once, and then stays the same."""
+        name = self._name(sha256, label)
+        if not (row := Blob.objects.filter(name=name).first()):
+            made = make(self.get(sha256))
+            with transaction.atomic():  # The lock keeps an erasure from missing the new row.
+                Run.objects.select_for_update(no_key=True).values("id").get(id=self.conversation)
+                self._insert(name, made, derived=True)
+                row = Blob.objects.get(name=name)
+        return self._opened(row, self._cipher())
+
+    def problems(self) -> Iterator[str]:
+        """Yield a sentence for each blob that was altered. Only one is in memory at a time."""
+        cipher = self._cipher()
+        for name in list(Blob.objects.filter(conversation=self.conversation).values_list("name", flat=True)):
+            try:
+                for row in Blob.objects.filter(name=name):
+                    self._opened(row, cipher)
+            except Tampered as error:
+                yield str(error)
+
+    def _insert(self, name: str, data: bytes, *, derived: bool) -> None:
+        row = Blob(name=name, conversation=self.conversation, derived=derived)
+        row.sealed = self._cipher().seal(data, str(row))
+        Blob.objects.bulk_create([row], ignore_conflicts=True)
+
+    def _opened(self, row: Blob, cipher: Cipher) -> bytes:
+        data = cipher.open(bytes(row.sealed), str(row))
+        if not row.derived and self._name(hashlib.sha256(data).hexdigest()) != row.name:
+            raise Tampered(f"The stored data of {row} does not match its name: it was altered.")
+        return data
+
+    def _name(self, *parts: Any) -> str:
+        return keyring().keyed_hash("blob", self.conversation, *parts)
+
+    def _cipher(self) -> Cipher:
+        wrapped = Run.objects.filter(id=self.conversation).values_list("wrapped_key", flat=True).first()
+        if not wrapped:
+            raise NotFound(f"The files of conversation {self.conversation} were erased.")
+        return Cipher(unwrap(bytes(wrapped), f"run {self.conversation}"))
