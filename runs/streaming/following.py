@@ -9,12 +9,13 @@ import hashlib
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from people.keys import keyring
 from runs.database import DATABASE_AWAY
-from runs.journal import Journal, Record, Type
+from runs.journal import Journal, Type
 from runs.journal.events import COPIED
+from runs.llm.replies import words_in
 from runs.redaction.masking import mask_of
 from runs.selectors.status import RunStatus, statuses
 from runs.states import State
@@ -70,11 +71,18 @@ async def follow(
             await watch.wait(checked_at + CHECK_SECONDS - time.monotonic())
 
 
+class _Boundary(NamedTuple):
+    seq: int
+    step: int
+    words: str
+    """Those of a reply, masked. Any other boundary has none."""
+
+
 @dataclass(frozen=True)
 class _Page:
-    """Some of a run's boundaries, masked."""
+    """Some of a run's boundaries, with what it takes to go on from them."""
 
-    boundaries: list[Record]
+    boundaries: list[_Boundary]
     last_seq: int
     read_at: tuple[int, int]
     """The run's head and fence."""
@@ -88,12 +96,13 @@ def _read(run_id: str, after: int) -> _Page:
     journal = Journal.of(run_id)
     run, cipher = journal.run, journal.cipher
     records = journal.select(PAGE, seq__gt=after, seq__lte=run.head_seq, type__in=_BOUNDARIES)
-    if any(record.type is Type.REPLIED for record in records):
-        records = list(map(mask_of(run).record, records))
+    words = [words_in(record.data["parts"]) if record.type is Type.REPLIED else "" for record in records]
+    words = mask_of(run).value(words) if any(words) else words
+    boundaries = [_Boundary(record.seq, record.step or 0, text) for record, text in zip(records, words, strict=True)]
     is_last = len(records) < PAGE
     status = statuses([run])[0] if is_last and run.state not in (State.QUEUED, State.RUNNING) else None
     last_seq = run.head_seq if is_last else records[-1].seq
-    return _Page(records, last_seq, (run.head_seq, run.fence), status, cipher, keyring().mac("stream", run_id))
+    return _Page(boundaries, last_seq, (run.head_seq, run.fence), status, cipher, keyring().mac("stream", run_id))
 
 
 class _Reader:
@@ -101,11 +110,13 @@ class _Reader:
 
     def __init__(self, position: Position) -> None:
         self._position, self.read_to = position, position.seq
+        self._digested = 0
+        """How much of the present draft is in `_digest`. After a resume that is at first less than the reader has."""
 
     def take(self, page: _Page) -> Iterator[StreamEvent]:
         """Yield the events for the next page of the journal."""
-        if page.boundaries or not hasattr(self, "_cipher"):
-            self._cipher, self._digest_key = page.cipher, page.digest_key
+        self._cipher, self._digest_key = page.cipher, page.digest_key
+        if page.boundaries or not self._digested:
             self._digest, self._digested = self._digest_of(""), 0
         for record in page.boundaries:
             yield from self._cross(record)
@@ -117,16 +128,14 @@ class _Reader:
             else:
                 yield Waiting(id, run.reason if run.state == State.WAITING else run.state)
 
-    def _cross(self, boundary: Record) -> Iterator[StreamEvent]:
+    def _cross(self, boundary: _Boundary) -> Iterator[StreamEvent]:
         """Finish the attempt that the reader has part of. What the journal does not bear out is taken back."""
-        had, text = self._position, ""
-        if boundary.type is Type.REPLIED:
-            text = "\n\n".join(part["text"] for part in boundary.data["parts"] if part["kind"] == "text")
+        had, text = self._position, boundary.words
         stands = had.step == boundary.step and self._digest_of(text[: had.length]).hexdigest() == had.digest
         if had.length and not stands:
             yield Reset(self._move(length=0), had.step)
         rest, id = text[self._position.length :], self._move(seq=boundary.seq, length=0)
-        if rest and boundary.step:
+        if rest:
             yield Text(id, boundary.step, rest)
 
     def take_draft(self, draft: int) -> Text | None:

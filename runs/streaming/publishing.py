@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from runs.database import share_connection
@@ -22,6 +22,22 @@ WHOLE_SECONDS = 2.0
 RETRY_SECONDS = 1.0
 
 
+@contextmanager
+def publishing(lease: Lease, agent: Agent, step: int) -> Iterator[Callable[[str], None]]:
+    """Yield the function that takes the deltas of the attempt that is about to start."""
+    # A reply's calls come after its words. Until they have, any of those words may be a secret argument's value.
+    if not agent.stream or any(tool.secret for tool in agent.tools.values()):
+        yield lambda delta: None
+        return
+    mask = PartialMask(mask_of(lease.run).patterns)
+    share_connection()
+    draft = Draft(lease.run.id, lease.run.head_seq, step, lease.journal.cipher, mask)
+    try:
+        yield draft.add
+    finally:
+        draft.is_open = False
+
+
 class Draft:
     """The text of one attempt at a reply, so far. It is never stored, and the journal's reply takes its place."""
 
@@ -30,20 +46,6 @@ class Draft:
         self._deltas: deque[str] = deque()
         self._text, self._sent, self._sent_whole_at = "", 0, 0.0
         self.is_open = True
-
-    @classmethod
-    @contextmanager
-    def open(cls, lease: Lease, agent: Agent, step: int) -> Iterator["Draft"]:
-        """Yield the draft of the attempt that is about to start."""
-        mask = PartialMask(mask_of(lease.run).patterns)
-        share_connection()
-        draft = cls(lease.run.id, lease.run.head_seq, step, lease.journal.cipher, mask)
-        # A reply's calls come after its words. Until they have, any of those words may be a secret argument's value.
-        draft.is_open = not any(tool.secret for tool in agent.tools.values())
-        try:
-            yield draft
-        finally:
-            draft.is_open = False
 
     def add(self, delta: str) -> None:
         """Publish more of the reply. Any thread may call this, and it neither blocks nor raises."""
