@@ -33,6 +33,7 @@ from runs.llm.window import View, Window
 from runs.loop import spending
 from runs.states import Flag, Pause, StepKind, StepState
 from runs.steps import Step
+from runs.streaming.publishing import publishing
 from sayso import Agent, Tool, codec
 from sayso.builtin_tools import READ_RESULT, result_reader
 from sayso.exceptions import DefinitionError
@@ -112,8 +113,9 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     cut_off = sum(failure["fault"] == FailureKind.CUT_OFF for failure in _failures(step))
     max_tokens = spending.reply_token_limit(lease, agent, model, view.tokens, model.settings.max_tokens * 2**cut_off)
     notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
-    partial = PartialReply()
-    reply, error = _request_reply(lease, agent, model, view, max_tokens, partial)
+    with publishing(lease, agent, step.number) as publish:
+        partial = PartialReply(publish)
+        reply, error = _request_reply(lease, agent, model, view, max_tokens, partial)
     spent = reply or partial.spent()
     fault = classify_error(error) if error else classify_reply(reply) if reply else None
     call: events.ModelCall = {**new, "model": model.name, "attempt": step.attempts + 1, **spending.cached_tokens(spent)}
