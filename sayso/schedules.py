@@ -24,6 +24,7 @@ _RANGES = {
     "month": "1-12 or JAN-DEC",
     "day-of-week": "0-7 or SUN-SAT",
 }
+_LONGEST_STEPS = (60, 24, 31, 12, 7)
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -159,10 +160,18 @@ def _check_cron(cron: str) -> None:
         first = Timetable(cron, "UTC").next(datetime.now(UTC))
     except CronSimError as error:
         name = str(error).removeprefix("Bad ")
+        has_range = "-" in dict(zip(_RANGES, fields, strict=True)).get(name, "")
+        wrapping = " A range cannot wrap around: write `SAT,SUN` for `SAT-SUN`, or `22-23,0-2` for `22-2`." * has_range
         raise DefinitionError(
             f"{what}: its {name} field is not valid. Use {_RANGES.get(name, 'numbers')}, as in `*`, `1,3`, `1-5` "
-            "or `*/2`."
+            f"or `*/2`.{wrapping}"
         ) from None
+    for name, given, longest in zip(_RANGES, fields, _LONGEST_STEPS, strict=True):
+        if (step := max(map(int, re.findall(r"/(\d+)", given)), default=1)) > longest:  # `*/90` would run hourly.
+            raise DefinitionError(
+                f"{what}: a step of {step} is more than the {longest} values of its {name} field, so it would run "
+                "too often. List the times, in several schedules if need be."
+            )
     if first is None:
         raise DefinitionError(f"{what} never comes: no date has that day, month and day of the week. Change one.")
 
