@@ -6,6 +6,8 @@ import uuid
 from pathlib import Path
 
 import pytest
+from django.db import transaction
+from sayso_client.serving import Tools
 
 from sayso import Retryable, ToolCall, ToolError, Unverified, app_tools
 from sayso.exceptions import DefinitionError
@@ -56,6 +58,14 @@ def test_what_sayso_is_told_agrees_with_what_was_committed(attempt, tool, how, r
     with pytest.raises(raised) as caught:
         attempt(tool, name=name, how=how)
     assert (caught.type, attempt("exists", name=name)) == (raised, is_kept)
+
+
+@pytest.mark.parametrize("atomic", [transaction.atomic, transaction.atomic(using="default", durable=True)])
+def test_an_async_function_whose_transaction_would_roll_nothing_back_is_refused(atomic):
+    async def add(name: str): ...
+
+    with pytest.raises(TypeError, match=r"Tool 'add': @transaction.atomic does nothing for an async function"):
+        Tools(KEY).tool(atomic(add))
 
 
 def test_a_missing_slash_is_explained(url):

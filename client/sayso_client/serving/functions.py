@@ -43,6 +43,11 @@ class AnnotatedTool:
         with _defining(f"Tool {self.name!r}"):
             if inspect.isgeneratorfunction(inner := inspect.unwrap(function)) or inspect.isasyncgenfunction(inner):
                 raise TypeError("it needs a plain or async function that returns its result.")
+            if _is_async_under_atomic(inspect.unwrap(function, stop=_is_async_under_atomic)):
+                raise TypeError(
+                    "@transaction.atomic does nothing for an async function, so a refusal would roll nothing back. "
+                    "Make it a plain function."
+                )
             if not isinstance(description, str | None):
                 raise TypeError(f"description must be text, not {description!r}.")
             shown = [each for each in signature_of(function).parameters.values() if not _is_call(function, each)]
@@ -125,6 +130,14 @@ def _hint(function: Callable[..., Any], name: str) -> Any:
         return hint_of(function, name)
     except NameError as error:
         raise TypeError(f"an annotation cannot be resolved ({error}). Import it in the module.") from None
+
+
+def _is_async_under_atomic(function: Callable[..., Any]) -> bool:
+    """Check for Django's decorator around an async function. Its transaction ends before the function begins."""
+    if not (inspect.isfunction(function) and inspect.iscoroutinefunction(getattr(function, "__wrapped__", None))):
+        return False
+    atomic = getattr(sys.modules.get("django.db.transaction"), "Atomic", ())
+    return any(isinstance(cell.cell_contents, atomic) for cell in function.__closure__ or ())
 
 
 def _is_call(function: Callable[..., Any], parameter: inspect.Parameter) -> bool:
