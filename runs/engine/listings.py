@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 FOLLOW_SECONDS = 10
 RETRY_SECONDS = 300
-"""How long until it tries again a listing with which the agents did not load."""
+"""How long until it tries again a listing with which the agents did not load.
+
+The wait doubles each time, since each try runs the agent file's top level, which may start a thread or open a pool.
+"""
 
 Listings = dict[str, bytes | None]
 """Each application's listing by its URL, or None where there is none to be had."""
@@ -74,6 +77,7 @@ class AgentFiles(Loader):
         """What the latest import made, until the worker has switched to it."""
         self._refusal = ""
         self._retry_at: datetime | None = None
+        self._retry_seconds = RETRY_SECONDS
         self._servers: dict[tuple[str, int], Server] = {}
         self._servers_asked: Counter[str] = Counter()
 
@@ -133,13 +137,15 @@ class AgentFiles(Loader):
         """Give the worker the agents that go with these listings, or return why not."""
         is_refused = self._retry_at is not None and clock.now() < self._retry_at
         if latest != self._offered or not (self._pending or is_refused):
+            is_retry = self._retry_at is not None and latest == self._offered
+            self._retry_seconds = self._retry_seconds * 2 if is_retry else RETRY_SECONDS
             self._pending = self._retry_at = None
             try:
                 share_connection()
                 self._pending = self._import_again(latest, worker.catalog)
             except Invalid as error:
                 self._refusal = f"A listing has changed, and the agents cannot be loaded with it: {error}"
-                self._retry_at = clock.after(RETRY_SECONDS)
+                self._retry_at = clock.after(self._retry_seconds)
         if self._pending is None:
             return self._refusal
         before, after = worker.catalog, self._pending

@@ -1,4 +1,5 @@
 import sys
+from datetime import timedelta
 
 import pytest
 from django.urls import reverse
@@ -6,6 +7,7 @@ from sayso_client.serving import Preview
 
 from approvals.gate import BACKENDS
 from console.doctor.checks import check_workers
+from runs import clock
 from runs.driver import drive
 from runs.engine.listings import AgentFiles
 from runs.engine.workers import LocalWorker
@@ -206,6 +208,19 @@ def test_a_tool_that_the_agent_file_needs_disappears(app, engine):
     assert "names 'send', which is not one of the tools" in worker.problem
     assert "has no call function for the tool 'send'" in history(app.run(engine)).steps[0].outcome["error"]
     assert app.start(engine).catalog.versions == worker.catalog.versions
+
+
+def test_a_listing_that_does_not_load_runs_the_agent_file_ever_less_often(app, engine):
+    app.file.write_text("import listed_pool\nlisted_pool.imports = getattr(listed_pool, 'imports', -1) + 1\n" + AGENTS)
+    worker = app.start(engine)
+    app.release(send=None)
+    for _ in range(16):
+        worker.follow()
+        clock.shift += timedelta(minutes=5)
+    assert sys.modules["listed_pool"].imports == 5  # At once, and after 5, 15, 35 and 75 minutes.
+    app.release("total")
+    worker.follow()
+    assert (worker.problem, in_force("reader").tools) == ("", ["find", "total"])
 
 
 def test_a_listing_that_turns_invalid_changes_nothing_and_is_told_until_it_is_mended(app, engine, signed_in):
