@@ -23,10 +23,12 @@ from people.accounts import add_user
 from people.roles import COMMAND_LINE
 from runs import holds
 from runs.control import operating
-from runs.models import Hold
-from sayso import workflow
+from runs.engine import listings
+from runs.models import Hold, Run
+from sayso import Schedule, workflow
 from sayso.exceptions import Conflict, Forbidden, Invalid, Misconfigured
 from tests.runs.actions.test_actions import Outside
+from tests.runs.schedules.conftest import Calendar
 from tests.support import databases
 from tests.support.engine import ALLOW_ALL, Crash, output
 from tests.support.shop import Shop
@@ -99,6 +101,44 @@ def test_a_restored_database_repeats_no_write_before_an_operator_has_looked(engi
     engine.work()
     engine.decide("abe", "approve")
     assert (output(engine.work(new)), shop.amounts) == ({"refunded": 7}, [5, 7])
+    sayso("audit", "verify")
+
+
+@workflow(schedule=[Schedule("0 * * * *", input="hourly"), Schedule("0 0 1 1 *", input="yearly")])
+def chase(ctx, input):
+    return [input, ctx.wait_for("paid", 7 * 86400)]
+
+
+@pytest.mark.parametrize(
+    ("db", "command"), [("sqlite", "restore"), ("postgresql", "restore"), ("sqlite", "move")], indirect=["db"]
+)
+def test_schedules_listings_and_signals_work_in_the_new_database(engine, api, use_empty, request, tmp_path, command):
+    calendar, opal, url = Calendar(engine), api("opal"), "https://shop.example.com/sayso/"
+    calendar.load(chase)
+    opal.post(f"/schedules/{calendar.schedules[1].id}/pause")
+    calendar.at("07:00")
+    first = Run.objects.get()
+    opal.post("/signals", {"agent": "chase", "key": "paid", "data": "early"})
+    listings.remember(url, b"listed")
+
+    if command == "move":
+        databases.use(environment.postgresql(request.getfixturevalue("postgres").create_database(), 60))
+        with override_settings(SAYSO_EMBEDDED=False):
+            sayso("move", tmp_path)
+    else:
+        sayso("backup", tmp_path / "backup")
+        use_empty()
+        sayso("restore", tmp_path / "backup")
+        sayso("release", "--all")
+    keys.forget()
+    calendar.load(chase)
+    calendar.at("08:00")
+    opal.post("/signals", {"agent": "chase", "key": "paid", "data": "later"})
+
+    second = Run.objects.exclude(id=first.id).get()
+    assert [output(engine.work(run)) for run in (first, second)] == [["hourly", "early"], ["hourly", "later"]]
+    assert calendar.ticks == [("started", "03 07:00", 1), ("started", "03 08:00", 1)]
+    assert ([each.paused_by for each in calendar.schedules], listings.recall(url)) == (["", "opal"], b"listed")
     sayso("audit", "verify")
 
 
