@@ -6,11 +6,12 @@ Import it only for such a model: it needs OpenAI's SDK.
 import json
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import count
 from typing import Any
 
-from openai.types.chat.chat_completion_chunk import ChoiceDelta
+from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaToolCallFunction
 from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, ThinkingPart
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
@@ -146,28 +147,45 @@ def _place_in_message(part: Any) -> int:
     return 2 if part.part_kind == "tool-call" else int(part.part_kind != "thinking" or part.id == "content")
 
 
+@dataclass
+class _Call:
+    """What has come of one call in a stream."""
+
+    number: int
+    id: str | None = None
+    name: str | None = None
+    last_character: str = ""
+
+    def is_followed_by(self, chunk: Any) -> bool:
+        """Return whether a chunk with this call's index begins another call."""
+        if not (self.name and chunk.function.name):
+            return False
+        if chunk.id and self.id:
+            return bool(chunk.id != self.id)
+        begins_afresh = self.last_character == "}" and (chunk.function.arguments or "{").startswith("{")
+        return begins_afresh or chunk.function.name != self.name
+
+
 class _Calls:
     """Tells a stream's calls apart. Some servers number them all 0 or not at all, or repeat the name in each chunk."""
 
     def __init__(self) -> None:
-        self._count = 0
-        self._latest: dict[int | None, tuple[int, str | None, str | None]] = {}
-        """For each of the server's indexes, the number, id and name of the latest call that had it."""
+        self._numbers = count()
+        self._by_index: dict[int | None, _Call] = {}
 
-    def repair(self, call: Any) -> None:
-        function, call.id = call.function, None if call.id in (None, "") else str(call.id)
-        name = function.name if function else None
-        number, known_id, known_name = self._latest.get(call.index, (None, None, None))
-        is_another = name and known_name and (call.id != known_id if call.id else call.index is None)
-        if number is None or is_another:
-            number, known_id, known_name = self._count, None, None
-            self._count += 1
-        self._latest[call.index] = (number, known_id or call.id, known_name or name)
-        call.index, call.id = number, known_id or call.id
-        if function and name == known_name:
-            function.name = None
-        if function and not isinstance(function.arguments, str | None):
+    def repair(self, chunk: Any) -> None:
+        function = chunk.function = chunk.function or ChoiceDeltaToolCallFunction()
+        chunk.id = None if chunk.id in (None, "") else str(chunk.id)
+        if not isinstance(function.arguments, str | None):
             function.arguments = json.dumps(function.arguments)
+        call = self._by_index.get(chunk.index)
+        if call is None or call.is_followed_by(chunk):
+            call = self._by_index[chunk.index] = _Call(next(self._numbers))
+        if function.name == call.name:
+            function.name = None
+        call.id, call.name = call.id or chunk.id, call.name or function.name
+        call.last_character = (function.arguments or "").rstrip()[-1:] or call.last_character
+        chunk.index, chunk.id = call.number, call.id
 
 
 def _gather_thinking(extra: dict[str, Any], delta: dict[str, Any]) -> None:

@@ -124,6 +124,8 @@ def error_in(body: dict[str, Any]) -> Any:
     match body:
         case {"choices": [{"error": error}, *_]} if error:
             return error
+        case {"object": "error"}:  # vLLM's error is the whole event.
+            return body
     return body.get("error")
 
 

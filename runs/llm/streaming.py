@@ -9,6 +9,7 @@ from typing import Any
 from runs.llm import replies, response_bodies
 from runs.llm.failures import CannotStream, FailureKind, RanAway, StreamBroke, classify_error
 from runs.llm.response_bodies import Captured
+from sayso import codec
 
 # Several times what any model writes, so that this stops only a server that ignores `max_tokens` and never ends.
 _CHARACTERS_IN_A_TOKEN = 32
@@ -24,6 +25,7 @@ class PartialReply:
     def __init__(self, on_words: Callable[[str], None] = lambda delta: None) -> None:
         self._on_words = on_words
         self._deltas: list[str] = []
+        self._half = ""
         self._lock, self._is_closed = threading.Lock(), False
         self.spent: Callable[[], replies.Reply | None] = lambda: None
         """Returns a reply with no parts and the usage that the provider has reported so far, if it has reported any."""
@@ -34,6 +36,10 @@ class PartialReply:
         return "".join(self._deltas)
 
     def add(self, delta: str) -> None:
+        # A server that counts in UTF-16 can end a chunk in the middle of an emoji, whose first half then waits.
+        delta = self._half + delta
+        self._half = delta[-1:] if "\ud800" <= delta[-1:] <= "\udbff" else ""
+        delta = codec.plain(delta.removesuffix(self._half))
         with self._lock:
             if delta and not self._is_closed:
                 self._deltas.append(delta)

@@ -30,6 +30,13 @@ UNCLEAN = [
 ]
 
 
+@pytest.fixture(autouse=True, params=[False, True], ids=["whole", "streamed"])
+def is_streamed(request, monkeypatch):
+    """All of this holds for an agent that streams too."""
+    monkeypatch.setitem(Agent.__init__.__kwdefaults__, "stream", request.param)
+    return request.param
+
+
 def failure(run):
     assert run.state == "failed"
     return history(run).stop.data["error"]
@@ -80,7 +87,8 @@ def test_a_malformed_call_that_may_hold_a_secret_is_masked(engine, stand_in, api
 
 
 @pytest.mark.parametrize("finish", ["eos", "eos_token", "end_turn", "STOP", "", None])
-def test_a_compatible_servers_own_word_for_a_clean_stop_is_one(engine, stand_in, finish):
+def test_a_compatible_servers_own_word_for_a_clean_stop_is_one(engine, stand_in, finish, is_streamed):
+    finish = finish or ("stop" if is_streamed else finish)  # A stream that names none may have been cut.
     server = stand_in("chat").script(Reply("Hello.", edit=lambda body: body["choices"][0].update(finish_reason=finish)))
     assert output(engine.run(Agent("chat", model=server.model()))) == "Hello."
 
