@@ -148,7 +148,7 @@ class Model:
             "model_request_parameters": parameters,
         }
         with response_bodies.capturing(_members(self.client), max_tokens) as captured:
-            if agent.stream and streaming.can_stream(_members(self.client)):
+            if agent.stream and all(map(streaming.can_stream, _members(self.client, wrappers=True))):
                 request = model_request_stream(self.client, prepared, **options)
                 response = await streaming.read(request, captured, partial, max_tokens, self._spent)
             else:
@@ -233,10 +233,10 @@ def _client_for(agent: Agent, model: Any) -> Any:
         raise DefinitionError(f"Agent {agent.name!r} cannot use the model {model!r}. {problem}.") from None
 
 
-def _members(client: Any) -> Iterator[Any]:
+def _members(client: Any, *, wrappers: bool = False) -> Iterator[Any]:
     """Yield the models that make a client's requests: itself, or those inside a `WrapperModel` or a `FallbackModel`."""
     inner = [client.wrapped] if hasattr(client, "wrapped") else getattr(client, "models", [])
-    if not inner:
+    if wrappers or not inner:
         yield client
     for each in inner:
-        yield from _members(each)
+        yield from _members(each, wrappers=wrappers)

@@ -97,7 +97,7 @@ def _gather(body: dict[str, Any], event: dict[str, Any]) -> None:
     match event:
         case {"choices": [{"delta": delta}, *_]}:
             event = {"choices": [{"message": delta}]}
-        case {"content_block": call} | {"item": call}:
+        case {"content_block": call} | {"type": "response.output_item.done", "item": call}:
             event = {"output": [call]}
     body.setdefault("streamed_arguments", []).extend(arguments_in(event))
 

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -51,14 +51,18 @@ class PartialReply:
             self._is_closed = True
 
 
-def can_stream(models: Iterable[Any]) -> bool:
-    """Return whether all of these pydantic-ai models have a way to stream. Their servers may still refuse."""
+def can_stream(model: Any) -> bool:
+    """Return whether a pydantic-ai model has a way to stream. Its server may still refuse.
+
+    A class of the user's that overrides only `request` has none, since a stream would go round that code.
+    """
     from pydantic_ai.models import Model
 
-    return all(
-        type(model).request_stream is not Model.request_stream and getattr(model, "stream_function", True) is not None
-        for model in models
-    )
+    classes = [each for each in type(model).__mro__ if not each.__module__.startswith(("pydantic_ai.", "runs."))]
+    overridden = {name for each in classes for name in vars(each)}
+    if "request" in overridden and "request_stream" not in overridden:
+        return False
+    return type(model).request_stream is not Model.request_stream and getattr(model, "stream_function", 0) is not None
 
 
 async def read(

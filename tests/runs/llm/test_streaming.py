@@ -11,6 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from pydantic import BaseModel
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.wrapper import WrapperModel
 
 from approvals.gate import BACKENDS
 from runs.control import operating
@@ -103,7 +104,7 @@ def summarise_thinking(body):
 
 
 def test_a_streamed_reply_is_journalled_as_the_whole_one_is(engine, provider, deltas):
-    first = Reply("Let me look, señora 🙂", LOOK, REFUND, edit=summarise_thinking)
+    first = Reply("Let me look, señora 🙂", LOOK, LOOK, edit=summarise_thinking)
     replies = [first, ["Here it is.", Call("final_result", score=Decimal("2.123456789012345678"))]]
     whole, streamed = both_ways(
         engine, provider, replies, tools=Shop().tools, output=Verdict, settings={"thinking": "low"}
@@ -219,7 +220,7 @@ def test_the_deltas_of_several_texts_add_up_to_the_journals_words(engine, stand_
     assert ("".join(deltas[0]), words_in(events(run, "model.replied")[0].data["parts"])) == (words, words)
 
 
-def test_deltas_cost_no_queries(engine, stand_in, deltas):
+def test_deltas_cost_no_writes(engine, stand_in, deltas):
     server, writes = stand_in("chat").script("Warm.", "Short.", "Long. " * 300), []
     engine.run(agent := streaming(server))
     for _ in range(2):
@@ -411,6 +412,17 @@ def test_another_refusal_is_not_blamed_on_streaming(engine, stand_in):
 def test_a_model_object_that_cannot_stream_answers_a_reply_at_a_time(engine, deltas, wrap):
     run = engine.run(Agent("support", model=wrap(Script("Hello.").model), stream=True))
     assert (output(run), deltas) == ("Hello.", [[]])
+
+
+def test_a_class_of_the_users_that_only_checks_whole_replies_is_not_bypassed(engine, stand_in):
+    class Polite(WrapperModel):
+        async def request(self, *args):
+            response = await super().request(*args)
+            response.parts[0].content += " Thank you."
+            return response
+
+    server = stand_in("chat").script("Hello.")
+    assert output(engine.run(streaming(server, model=Polite(server.model())))) == "Hello. Thank you."
 
 
 def test_a_function_that_streams_needs_no_finish_reason(engine, deltas):

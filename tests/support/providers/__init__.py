@@ -2,7 +2,8 @@
 
 Each speaks one provider's wire format, gives scripted replies, keeps a ledger of requests, and refuses what the real
 service refuses. Every rule names its source: the provider's own SDK, or a public report of the service's error.
-`server.py` has what they share. To add a rule, add a function to the provider's `rules` and a case to
+Each streams when it is asked to, a word at a time. `server.py` has what they share, such as the `Hold` that stops a
+stream in mid-sentence. To add a rule, add a function to the provider's `rules` and a case to
 `tests/runs/llm/test_stand_ins.py`, which shows that it can refuse.
 """
 
