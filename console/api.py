@@ -25,6 +25,7 @@ from people.roles import Actor
 from runs.actions_api import actions_router
 from runs.api import controls_router
 from runs.api import router as runs
+from runs.chat_api import issuing_router as chat_tokens
 from runs.database import DATABASE_AWAY
 from sayso import codec
 from sayso.exceptions import Invalid, Refusal, suggest
@@ -180,6 +181,7 @@ api = Api(
 refuse_unknown_parameters(api)
 api.add_router("", controls_router(BACKENDS))
 api.add_router("", runs)
+api.add_router("", chat_tokens)
 api.add_router("", actions_router(BACKENDS))
 api.add_router("", approvals)
 api.add_router("", groups)

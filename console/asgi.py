@@ -1,4 +1,4 @@
-"""The ASGI application: Django, behind the middleware that limits requests and holds long polls."""
+"""The ASGI application: Django, behind the middleware that answers other origins, limits requests and holds polls."""
 
 import os
 
@@ -10,8 +10,9 @@ if not settings.configured:
 django_application = get_asgi_application()
 
 # These need the apps to be loaded.
+from console.cors import Cors  # noqa: E402
 from console.long_polls import LongPolls  # noqa: E402
 from console.request_limits import RequestLimits  # noqa: E402
 
 long_polls = LongPolls(django_application)
-application = RequestLimits(long_polls)
+application = Cors(RequestLimits(long_polls))

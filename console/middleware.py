@@ -13,6 +13,7 @@ from django.utils.text import normalize_newlines
 from servestatic.middleware import ServeStaticMiddleware
 
 from runs import clock
+from runs.chat.tokens import PREFIX as CHAT_PREFIX
 from runs.database import Outage, is_data_folder_full, outage_of
 from runs.models import Worker
 
@@ -41,6 +42,18 @@ def serve_static_files(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         is_static = request.path.startswith(settings.STATIC_URL)
         return async_to_sync(files().__call__)(request) if is_static else get_response(request)
+
+    return middleware
+
+
+def route_chat_tokens(get_response: View) -> View:
+    """Resolve an API request that has a chat token among the few routes that take one."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        secret = request.headers.get("Authorization", "").strip().rpartition(" ")[2]
+        if request.path.startswith("/api/") and secret.startswith(CHAT_PREFIX):
+            request.urlconf = "console.chat_api"  # type: ignore[attr-defined]
+        return get_response(request)
 
     return middleware
 

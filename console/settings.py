@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, unquote
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from console import environment
 from people.provider import Provider
@@ -94,17 +95,27 @@ def _mapping(name: str, parse: Callable[[list[str]], list[str]]) -> dict[str, se
 # The public address, signing in, cookies and the content security policy.
 
 
-def _origin(url: SplitResult) -> tuple[str, str]:
-    """Return the host and the origin, spelled as a browser sends them."""
+def _origin(url: SplitResult, advice: str) -> tuple[str, str]:
+    """Return the host and the origin, spelled as a browser sends them, or raise `Misconfigured` with the advice."""
     try:
         name = (url.hostname or "").encode("idna").decode()
     except UnicodeError:
         name = ""
     if not name or url.path.strip("/") or url.query or url.fragment or url.username:
-        raise Misconfigured("SAYSO_PUBLIC_URL must be a host without a path, like https://sayso.example.com.")
+        raise Misconfigured(advice)
     host = f"[{name}]" if ":" in name else name
     port = "" if url.port in (None, {"https": 443, "http": 80}[url.scheme]) else f":{url.port}"
     return host, f"{url.scheme}://{host}{port}"
+
+
+def _site(text: str) -> str:
+    advice = (
+        f"SAYSO_CORS_ORIGINS lists each site in full and without a path, like https://shop.example.com, not {text!r}."
+    )
+    with suppress(ValueError):
+        if (url := urlsplit(text)).scheme in ("https", "http") and url.port != 0 and "*" not in text:
+            return _origin(url, advice)[1]
+    raise Misconfigured(advice)
 
 
 def _session_hours() -> float:
@@ -120,7 +131,9 @@ SAYSO_PUBLIC_URL = ""
 SESSION_COOKIE_NAME = "sayso_sign_in"
 CSRF_COOKIE_NAME = "sayso_csrf"
 if _public := environment.url("SAYSO_PUBLIC_URL", "https", "http"):
-    _host, SAYSO_PUBLIC_URL = _origin(_public)
+    _host, SAYSO_PUBLIC_URL = _origin(
+        _public, "SAYSO_PUBLIC_URL must be a host without a path, like https://sayso.example.com."
+    )
     ALLOWED_HOSTS.append(_host)
     CSRF_TRUSTED_ORIGINS = [SAYSO_PUBLIC_URL]
 if SAYSO_PUBLIC_URL.startswith("https:"):
@@ -129,6 +142,8 @@ if SAYSO_PUBLIC_URL.startswith("https:"):
     SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, SAYSO_PUBLIC_URL.removeprefix("https://")
     SECURE_HSTS_SECONDS = 365 * 86400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+SAYSO_CORS_ORIGINS = [_site(each) for each in _words("SAYSO_CORS_ORIGINS", "")]
 
 # Django asks for 50 characters. A key from `sayso keys generate` has 44, which hold 256 random bits.
 _secret = environment.text("SAYSO_SECRET_KEY") or environment.new_key()
@@ -253,6 +268,7 @@ MIDDLEWARE = [
     "console.metrics.answer_scrapes",
     "django.middleware.security.SecurityMiddleware",
     "console.middleware.serve_static_files",
+    "console.middleware.route_chat_tokens",
     "csp.middleware.CSPMiddleware",
     "console.resubmission.ReplayFirstAnswer",
     "django.contrib.sessions.middleware.SessionMiddleware",

@@ -49,6 +49,7 @@ class Actor:
     agents: frozenset[str] | None = None
     """The only agents that they may touch, or None for all."""
     via: str = "console"
+    token_id: int | None = None
 
     def has(self, *roles: Role) -> bool:
         """Check whether they hold any of the roles."""

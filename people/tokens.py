@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from people.accounts import find_user
@@ -58,7 +59,7 @@ def add_token(
         if extra := sorted(set(narrowed or []) - effective(user.roles)):
             raise Invalid(f"{user.username} does not have the {extra[0]} role, so their token cannot have it.")
         Token.objects.create(
-            user=user, digest=_digest(secret), prefix=secret[:_PREFIX_LENGTH], expires_at=expiry, **terms
+            user=user, digest=digest(secret), prefix=secret[:_PREFIX_LENGTH], expires_at=expiry, **terms
         )
         record("token.added", user.username, token=secret[:_PREFIX_LENGTH], days=days, **terms)
     return secret
@@ -81,7 +82,16 @@ def revoke_token(actor: Actor, prefix: str) -> Token:
 
 def authenticate(secret: str) -> Actor | None:
     """Return the actor that a token stands for, or None if it is unknown, expired or revoked, or its user disabled."""
-    live = Token.objects.filter(digest=_digest(secret.strip()), revoked_at=None, user__is_active=True)
+    return _actor(Token.objects.filter(digest=digest(secret.strip())))
+
+
+def actor_for(token_id: int) -> Actor | None:
+    """Return the actor that a token stands for now, as `authenticate` would given its secret."""
+    return _actor(Token.objects.filter(pk=token_id))
+
+
+def _actor(token: QuerySet[Token]) -> Actor | None:
+    live = token.filter(revoked_at=None, user__is_active=True)
     of_token = ("id", "prefix", "roles", "agents", "expires_at", "last_used_at")
     # A row for each of the holder's groups.
     rows = list(live.values_list(*of_token, "user", "user__username", "user__roles", "user__groups__name"))
@@ -100,9 +110,10 @@ def authenticate(secret: str) -> Actor | None:
         user_id=user_id,
         agents=None if agents is None else frozenset(agents),
         via=f"token {prefix}",
+        token_id=token_id,
     )
 
 
-def _digest(secret: str) -> str:
-    # A token is long and random, so a fast hash is enough.
+def digest(secret: str) -> str:
+    """Return what is stored of a token. It is long and random, so a fast hash is enough."""
     return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()

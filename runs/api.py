@@ -47,6 +47,18 @@ class RunIn(Body):
     )
     files: list[intake.FileIn] | None = Field(default=None, description="Pictures, PDFs and text files.")
 
+    def as_request(self) -> starting.RunRequest:
+        return starting.RunRequest(
+            self.agent,
+            self.input,
+            self.context,
+            self.labels or {},
+            self.budget or {},
+            self.continues,
+            self.if_waiting or "queue",
+            files=intake.decoded(self.files),
+        )
+
 
 class ResumeIn(Body):
     budget: dict[str, Any] | None = Field(default=None, description="New totals for the fields that it names.")
@@ -186,12 +198,12 @@ router = Router(tags=["runs"])
 MAX_WAIT_SECONDS = 30
 WAIT_HEADER = "Sayso-Wait"
 """Asks `console.long_polls` to keep an answer back until the run has moved. It never reaches the caller."""
-_KEY: Any = param_functions.Header("", alias="Idempotency-Key", max_length=255)
+IDEMPOTENCY_KEY: Any = param_functions.Header("", alias="Idempotency-Key", max_length=255)
 WAIT: Any = param_functions.Query(0, ge=0, le=MAX_WAIT_SECONDS)
 
 
 @router.post("/signals", response={202: SignalOut})
-def send_signal(request: HttpRequest, body: SignalIn, key: str = _KEY) -> Any:
+def send_signal(request: HttpRequest, body: SignalIn, key: str = IDEMPOTENCY_KEY) -> Any:
     """It is kept whether or not a run waits yet. The same `Idempotency-Key` again sends nothing more."""
     signal = signalling.send(actor_of(request), body.agent, body.key, body.data, idempotency_key=key.strip())
     return Status(202, {"id": signal.id, "agent": signal.agent, "sent_at": signal.sent_at})
@@ -246,21 +258,15 @@ def controls_router(backends: Backends) -> Router:
     router = Router(tags=["runs"])
 
     @router.post("/runs", response={201: RunOut})
-    def start_run(request: HttpRequest, body: RunIn, key: str = _KEY) -> Any:
+    def start_run(request: HttpRequest, body: RunIn, key: str = IDEMPOTENCY_KEY) -> Any:
         """The same `Idempotency-Key` again gives the same run."""
-        wanted = starting.RunRequest(
-            body.agent,
-            body.input,
-            body.context,
-            body.labels or {},
-            body.budget or {},
-            body.continues,
-            body.if_waiting or "queue",
-            files=intake.decoded(body.files),
-        )
         traceparent = request.headers.get("traceparent", "").strip()
         run = starting.start(
-            actor_of(request), wanted, idempotency_key=key.strip(), traceparent=traceparent, backends=backends
+            actor_of(request),
+            body.as_request(),
+            idempotency_key=key.strip(),
+            traceparent=traceparent,
+            backends=backends,
         )
         return Status(201, serialize_run(run))
 
@@ -313,7 +319,7 @@ def controls_router(backends: Backends) -> Router:
 
 
 @router.post("/runs/{id}/fork", response=RunOut)
-def fork_run(request: HttpRequest, id: str, body: ForkIn, key: str = _KEY) -> Any:
+def fork_run(request: HttpRequest, id: str, body: ForkIn, key: str = IDEMPOTENCY_KEY) -> Any:
     """A new run with the steps before `step`. 409 while a write is unsettled."""
     how = forking.ForkOptions(**body.model_dump(exclude_unset=True))
     return serialize_run(forking.fork(actor_of(request), id, how, idempotency_key=key.strip()))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,11 +53,13 @@ def start(
     idempotency_key: str = "",
     traceparent: str = "",
     backends: Backends | None = None,
+    admit: Callable[[Run, events.Created], None] | None = None,
 ) -> Run:
     """Validate a request, store a new run and return it.
 
     Once this returns, the run is stored and will be taken up whatever becomes of the message that announces it.
-    A request that may interrupt needs `backends`.
+    A request that may interrupt needs `backends`. `admit` is called first in the transaction that stores the run, and
+    may amend it or refuse it.
     """
     actor.require(Role.REQUESTER, "start a run")
     agent = find_agent(actor, request.agent.strip())
@@ -78,6 +80,8 @@ def start(
     set_idempotency_key(run, data, actor, idempotency_key, asked)
     try:
         with transaction.atomic():
+            if admit:
+                admit(run, data)
             open_turns = _join_conversation(actor, run, data, request)
             journal = Journal.create(run)  # A repeat stops here, and so interrupts nothing.
             change = created_by(actor, data)
@@ -165,16 +169,23 @@ def check(request: RunRequest, agent: PublishedAgent) -> None:
         problems["if_waiting"] = f"must be {' or '.join(IF_WAITING)}"
     elif request.if_waiting == "interrupt" and request.continues is None:
         problems["if_waiting"] = "needs `continues`, since a first turn has nothing to interrupt"
-    if len(request.labels) > MAX_LABELS:
+    problems |= label_problems(request.labels)
+    if problems:
+        raise Invalid.at(problems)
+    check_budget(request.budget)
+
+
+def label_problems(labels: dict[str, str]) -> dict[str, str]:
+    """Return what is wrong with a run's labels, by place."""
+    problems = {}
+    if len(labels) > MAX_LABELS:
         problems["labels"] = f"a run may have at most {MAX_LABELS}"
-    for key, value in request.labels.items():
+    for key, value in labels.items():
         if not LABEL_KEY.fullmatch(key):
             problems["labels"] = f"the key {key[:80]!r} must start with a letter and be up to 64 letters, digits, _./-"
         elif not LABEL_VALUE.fullmatch(value):
             problems[f"labels.{key}"] = "must be one line of at most 256 characters"
-    if problems:
-        raise Invalid.at(problems)
-    check_budget(request.budget)
+    return problems
 
 
 def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple[Run, events.Created]:

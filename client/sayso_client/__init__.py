@@ -5,13 +5,14 @@ from sayso_client.calls import Preview, Traits
 from sayso_client.client import Client
 from sayso_client.errors import Failed, Invalid, Pending, Refused, Rejected, SaysoError, ToolError, Unavailable, Unknown
 from sayso_client.performing import current_action
-from sayso_client.runs import Run, Signal
+from sayso_client.runs import ChatToken, Run, Signal
 from sayso_client.threads import Thread
 from sayso_client.webhooks import BadSignature, WebhookEvent, verify_webhook
 
 __all__ = [
     "Action",
     "BadSignature",
+    "ChatToken",
     "Client",
     "Failed",
     "Invalid",

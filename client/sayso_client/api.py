@@ -14,7 +14,7 @@ from sayso_client.actions import Action, Report
 from sayso_client.calls import Call
 from sayso_client.errors import Refused, SaysoError, Unavailable
 from sayso_client.plain import lossless, plain
-from sayso_client.runs import Run, Signal, read
+from sayso_client.runs import ChatToken, Run, Signal, read
 from sayso_client.threads import Thread
 from sayso_client.transport import Server, Wire
 
@@ -132,6 +132,21 @@ class Api:
         """Send a signal to the runs of a hosted agent. Sayso keeps it for those that do not wait for it yet."""
         body = {"agent": agent, "key": key, "data": lossless(data, "data")}
         return read(Signal, await self._server.request(self._wire, "/signals", body, key=_header_key(idempotency_key)))
+
+    async def chat_token(
+        self,
+        agent: str,
+        *,
+        context: dict[str, Any] | None = None,
+        labels: dict[str, str] | None = None,
+        continues: str | None = None,
+        seconds: float = 3600,
+        budget: dict[str, Any] | None = None,
+    ) -> ChatToken:
+        """Ask for a token with which a customer's browser can hold one conversation with a hosted agent."""
+        given = {"context": context, "labels": labels, "continues": continues, "seconds": seconds, "budget": budget}
+        body = {"agent": agent} | {name: lossless(value, name) for name, value in given.items()}
+        return read(ChatToken, await self._server.request(self._wire, "/chat-tokens", body))
 
     async def _poll(
         self, fetch: Callable[[float], Awaitable[T]], is_over: Callable[[T], bool], seconds: float | None

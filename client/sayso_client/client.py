@@ -13,7 +13,7 @@ from sayso_client.actions import Action
 from sayso_client.api import Api
 from sayso_client.calls import Effect, Previewer, Traits
 from sayso_client.plain import plain
-from sayso_client.runs import Run, Signal
+from sayso_client.runs import ChatToken, Run, Signal
 from sayso_client.threads import Message, Thread
 from sayso_client.transport import AsyncWire, BlockingWire, Server, run_now
 
@@ -157,6 +157,26 @@ class Client:
         Calls with the same `idempotency_key`, such as the id of a webhook's event, count as one signal.
         """
         return run_now(self.blocking.signal(agent, key, data, idempotency_key=idempotency_key))
+
+    def chat_token(
+        self,
+        agent: str,
+        *,
+        context: dict[str, Any] | None = None,
+        labels: dict[str, str] | None = None,
+        continues: str | None = None,
+        seconds: float = 3600,
+        budget: dict[str, Any] | None = None,
+    ) -> ChatToken:
+        """Ask for a token with which a customer's browser can hold one conversation with a hosted agent.
+
+        With `continues`, it is for that run's conversation, and is refused if that has another `context`.
+        """
+        return run_now(
+            self.blocking.chat_token(
+                agent, context=context, labels=labels, continues=continues, seconds=seconds, budget=budget
+            )
+        )
 
     def close(self) -> None:
         self._blocking_wire.close()

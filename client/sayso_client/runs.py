@@ -1,6 +1,6 @@
 """A hosted agent's run and a signal, as Sayso describes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -82,8 +82,16 @@ class Signal:
     sent_at: datetime
 
 
+@dataclass(frozen=True)
+class ChatToken:
+    """A token for a customer's browser, which is good for one conversation with one agent."""
+
+    token: str = field(repr=False)
+    expires_at: datetime
+
+
 def read(kind: type[T], answer: Any) -> T:
-    """Return Sayso's answer as a `Run` or a `Signal`. Anything else counts as no answer."""
+    """Return Sayso's answer as one of these types. Anything else counts as no answer."""
     from pydantic import TypeAdapter  # Not at the top, since the hook's command starts anew for each call.
 
     try:

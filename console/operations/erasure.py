@@ -22,7 +22,7 @@ from runs.digests import digest_due
 from runs.engine import business_keys
 from runs.history import History
 from runs.journal import Journal, Type
-from runs.models import Blob, Run, SharedResult
+from runs.models import Blob, ChatToken, Run, SharedResult
 from sayso.exceptions import Conflict, Invalid, NotFound
 
 
@@ -214,6 +214,7 @@ def _forget(conversations: Collection[str], limited: list[str]) -> None:
     Attachment.objects.filter(approval__in=approvals).delete()
     Blob.objects.filter(conversation__in=conversations).delete()
     signals.erase_heard(conversations)
+    ChatToken.objects.filter(conversation__in=conversations, conversation__gt="").delete()
     approvals.update(words="", args_hash="", edited_hash="")
     for operation in limited:  # The amount goes on counting, or an erasure would make room under a limit.
         LimitUse.objects.filter(operation=operation).update(operation=UNLINKED + secrets.token_hex(16))

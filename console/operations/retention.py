@@ -22,6 +22,7 @@ from console.operations.erasure import UNLINKED
 from people.admin_chain import SCHEDULE, admin_change, latest
 from people.roles import Actor, Role
 from runs import clock, signals
+from runs.chat import tokens as chat_tokens
 from runs.journal import Erased
 from runs.journal.journal import pages
 from runs.models import BusinessKey, PublishedAgent, Run
@@ -190,6 +191,7 @@ def clean() -> dict[str, int]:
         "business keys": _delete(_expired_keys(), unless_changed="run_id"),
         "uses of limits": _delete(_spent_uses(), unless_changed="at"),
         "signals": _delete(signals.expired()),
+        "chat tokens": _delete(chat_tokens.expired()),
     }
 
 

@@ -118,6 +118,8 @@ def _create_child(lease: Lease, step: Step, batch: int, slots: int) -> Change:
         "via": "its parent",
         "ceilings": _ceilings(lease),
     }
+    if "allowance" in created.data:
+        data["allowance"] = created.data["allowance"]
     data["flags"] = [Flag.TAINTED] * (Flag.TAINTED in parent.flag_list)
     birth = Change.of(Entry(Type.CREATED, data, actor=created.actor))
     if 0 < slots <= step.number - batch:

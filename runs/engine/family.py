@@ -100,6 +100,23 @@ def ceilings(run: Run, history: History) -> list[Ceiling]:
     return found
 
 
+def chat_ceiling(run: Run, history: History) -> Ceiling | None:
+    """Return the budget of the chat token that started the run's tree, with all that the token's turns have used.
+
+    An operator lifts it as they would an ancestor's, by giving the run or one above it a limit of its own.
+    """
+    if not (allowance := history.created.data.get("allowance")):
+        return None
+    lifted = set(history.budget).union(*granted_budgets(ancestors(run)).values())
+    total = used_with_descendants(run.root_id)
+    for tokens_in, tokens_out, cost in Run.objects.filter(id__in=allowance["shared_with"]).values_list(*_USAGE):
+        total.input_tokens, total.output_tokens = total.input_tokens + tokens_in, total.output_tokens + tokens_out
+        total.cost_micros = None if total.cost_micros is None else total.cost_micros + (cost or 0)
+    return Ceiling(
+        total, None if "tokens" in lifted else allowance["tokens"], None if "cost" in lifted else allowance["cost"]
+    )
+
+
 def granted_budgets(runs: list[Run]) -> dict[str, dict[str, Any]]:
     """Return each run's `History.budget`, from only the events that can set it."""
     by_id, budgets = {run.id: run for run in runs}, defaultdict[str, dict[str, Any]](dict)

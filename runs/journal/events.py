@@ -104,6 +104,15 @@ class ScheduledBy(TypedDict, closed=True):
     """The operator who pressed Run now, or nothing."""
 
 
+class Allowance(TypedDict, closed=True):
+    """The budget of the chat token that started a turn, which the turn and its descendants spend from."""
+
+    tokens: int
+    cost: float | None
+    shared_with: list[str]
+    """The turns that the token had started before."""
+
+
 class Created(_Event, closed=True):
     """A run was asked for. This is always its first event."""
 
@@ -117,6 +126,7 @@ class Created(_Event, closed=True):
     """A hash of a request that had an idempotency key, which tells a repeat from another request."""
     ceilings: NotRequired[Safe[list[dict[str, Any]]]]
     """For a child: the `tokens` and `cost` that each ancestor's budget allowed."""
+    allowance: NotRequired[Safe[Allowance]]
     schedule: NotRequired[Safe[ScheduledBy]]
     fork: NotRequired[Fork]
     forkers: NotRequired[Safe[list[str]]]

@@ -23,11 +23,15 @@ def reply_token_limit(lease: Lease, agent: Agent, model: Model, size: int, wante
     budget = pacing.budget_of(lease)
     limits = [(lease.run, budget.tokens, budget.cost)] if (budget.tokens, budget.cost) != (None, None) else []
     limits += [(each.run, each.tokens, each.cost) for each in family.ceilings(lease.run, lease.history)]
+    if chat := family.chat_ceiling(lease.run, lease.history):
+        limits.append((chat.run, chat.tokens, chat.cost))
     prompt = _prompt_tokens(lease, agent, size) if limits else 0
     shortest = _SHORTEST_REPLY + model.settings.thinking_budget
     for run, tokens, cost in limits:
         who = "It" if run is lease.run else f"Run {run.id}, whose budget it spends from,"
         awaits = "" if run is lease.run else run.id
+        if chat and run is chat.run:
+            who, awaits = "Its chat token", ""
         if tokens is not None:
             used = run.input_tokens + run.output_tokens
             if (left := tokens - used - prompt) < shortest:

@@ -1,6 +1,7 @@
 """The tables of runs."""
 
 from runs.models import stats
+from runs.models.chat import ChatToken
 from runs.models.journal import Blob, Event, Run
 from runs.models.ledgers import Action, BusinessKey, Circuit, Hold, SharedResult, Thread
 from runs.models.published import AgentVersion, Listing, PublishedAgent, PublishedTool, Worker
@@ -12,6 +13,7 @@ __all__ = [
     "AgentVersion",
     "Blob",
     "BusinessKey",
+    "ChatToken",
     "Circuit",
     "Event",
     "Hearing",

@@ -4,7 +4,7 @@ Django keeps a thread for a request until its response has ended. So the view's 
 body is left in a `Handover` for the ASGI middleware in `console.long_polls` to send once Django has finished.
 """
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from copy import copy
 from dataclasses import dataclass
@@ -45,9 +45,17 @@ class TooManyStreams(Refusal):
 
 
 def run_stream(
-    request: HttpRequest, run: Run, check: Callable[[], object] | None = None, *, most_per_token: int | None = None
+    request: HttpRequest,
+    run: Run,
+    check: Callable[[], object] | None = None,
+    *,
+    most_per_token: int | None = None,
+    shown: Callable[[StreamEvent], Awaitable[StreamEvent]] | None = None,
 ) -> HttpResponseBase:
-    """Answer with the stream of a run that the caller may read, from the position that the request names."""
+    """Answer with the stream of a run that the caller may read, from the position that the request names.
+
+    `shown` returns each event as a reader with fewer rights may see it.
+    """
     # A browser that reconnects sends the header, and still has the older position in its address.
     position = Position.parse(request.headers.get("Last-Event-ID") or request.GET.get("after", ""))
     if position.run not in ("", run.id) or max(position.seq, position.told) > run.head_seq:
@@ -59,7 +67,7 @@ def run_stream(
     async def frames() -> AsyncGenerator[bytes]:
         async with aclosing(events):
             async for event in events:
-                yield frame(event)
+                yield frame(await shown(event) if shown else event)
 
     return event_stream(request, frames(), most_per_token=most_per_token)
 

@@ -136,6 +136,7 @@ def _limits(run: Run, history: Excerpt) -> list[BudgetField]:
     shared = [(each, name) for each in ceilings for name in family.SHARED_LIMITS if getattr(each, name) is not None]
     own = budget_of(run, PublishedAgent.objects.filter(name=run.agent).first(), history.budget)
     wanted = {name for _, name in shared} | {name for name, total in own.items() if total is not None}
+    wanted |= {name for name in family.SHARED_LIMITS if history.created.data.get("allowance", {}).get(name)}
     return [
         *(BudgetField(name, str(getattr(each, name)), each.run) for each, name in shared if not each.run.ended),
         *(

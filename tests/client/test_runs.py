@@ -12,6 +12,7 @@ from sayso_client.transport import BlockingWire
 
 from runs.models import Run
 from sayso import TimedOut, codec, workflow
+from tests.support.api import Api
 
 AMOUNT = Decimal("12345678901234567890.10")
 
@@ -187,3 +188,14 @@ def test_nothing_but_saysos_own_answer_counts_as_a_start_or_a_signal(impostors):
             client.start("echo", 1)
         with pytest.raises(SaysoError):
             client.signal("listen", "paid")
+
+
+def test_a_chat_token_starts_a_run_under_its_terms_and_is_kept_out_of_logs(client, engine):
+    chat = client.chat_token(
+        "echo", context={"limit": AMOUNT}, labels={"site": "shop"}, seconds=60, budget={"turns": 1}
+    )
+    customer = Api(chat.token)
+    run = client.run(customer.post("/runs", {"input": "Hi."}).json()["id"])
+    assert (run.labels, chat.token in repr(chat)) == ({"site": "shop"}, False)
+    assert (chat.expires_at - run.created_at).total_seconds() <= 60
+    assert customer.post("/runs", {"input": "Hi.", "continues": run.id}).status_code == 429

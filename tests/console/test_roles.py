@@ -16,10 +16,11 @@ from people.accounts import add_user
 from people.models import User
 from people.roles import COMMAND_LINE, Role
 from people.tokens import add_token
+from runs.models import Run
 from sayso import File, Preview, tool, workflow
 from tests.console import routes
 from tests.console.routes import ANYONE
-from tests.support.api import Api
+from tests.support.api import Api, Customer
 
 AREAS = [import_module(each.name) for each in iter_modules(routes.__path__, f"{routes.__name__}.")]
 # The run belongs to someone else, and has asked for an approval that any approver may decide.
@@ -102,6 +103,27 @@ def test_nobody_reaches_any_route_unsigned(world, cast):
         ids = world(cast.abe, area)
         response = send(method, filled(path, ids), filled(body, ids), Client(), Api("wrong"))
         assert response.status_code == 401 or response.url.startswith("/accounts/login/"), path
+
+
+FOR_CHAT_TOKENS = {
+    ("post", "/api/v1/runs"),
+    ("get", "/api/v1/runs"),
+    ("get", "/api/v1/runs/{run}"),
+    ("get", "/api/v1/runs/{run}/stream"),
+    ("post", "/api/v1/runs/{run}/cancel"),
+}
+
+
+def test_a_chat_token_reaches_only_its_few_routes_even_for_its_own_run_and_from_an_admin(world, cast, engine):
+    customer, reached = Customer(Api(add_token(COMMAND_LINE, "ada")), "payer"), set()
+    own = engine.work(Run.objects.get(id=customer.say(1)))
+    own_ids = {"run": own.id, "approval": engine.pending(own)[0].approval.id}
+    for method, path, body, _, area in ROUTES:
+        ids = world(cast.abe, area) | own_ids
+        response = send(method, filled(path, ids), filled(body, ids), customer.client, customer)
+        if response.status_code not in (403, 405) and not getattr(response, "url", "").startswith("/accounts/login/"):
+            reached.add((method, path))
+    assert reached == FOR_CHAT_TOKENS
 
 
 def test_the_table_leaves_out_no_route():

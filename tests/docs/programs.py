@@ -27,6 +27,7 @@ from runs.selectors.snapshots import state_at
 from sayso import Agent, tool, workflow
 from sayso.testing import answer, approve, call, reject, sandbox
 from tests.support import engine
+from tests.support.api import Api
 from tests.support.engine import output
 
 REFUND = {"order_id": "1001", "amount": 30}
@@ -55,6 +56,14 @@ def schedule(run, engine):
     clock.shift += tick - clock.now()
     sweeper.sweep()
     assert output(engine.work(Run.objects.get())).endswith(f"30 days overdue on {tick:%Y-%m-%d}.")
+
+
+@of("docs/how-to/chat.md")
+def chat(run, client, engine):
+    engine.load(Agent("support", model="test"))
+    session = run().chat_session
+    anas = Api(session("ana")["token"]).post("/runs", {"input": "Hi."}).json()["id"]
+    assert [len(Api(session(name, anas)["token"]).items("/runs")) for name in ("ana", "ben")] == [1, 0]
 
 
 @of("client/README.md")

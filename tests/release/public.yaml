@@ -4,19 +4,20 @@ api DELETE /api/v1/groups/{name}/members/{user} takes: []
 api GET /api/v1/actions/{id} answers 200: [approval, args, edited, effect, granted, id, reason, result, run, state,
   tool, url]
 api GET /api/v1/actions/{id} takes: [until, wait]
-api GET /api/v1/approvals answers 200: [items, items.agent, items.approvers, items.args, items.batch, items.bulk,
-  items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at, items.decisions.counts,
-  items.decisions.decision, items.decisions.reason, items.decisions.user, items.decisions.warnings, items.expires_at,
-  items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text, items.later_messages.user,
-  items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments, items.preview.basis,
-  items.preview.changes, items.preview.code, items.preview.error, items.preview.links, items.preview.summary, items.quorum,
-  items.run, items.state, items.step, items.superseded_by, items.tool, items.warning_ids, items.warnings, next]
+api GET /api/v1/approvals answers 200: [items, items.agent, items.answer_schema, items.approvers, items.args, items.batch,
+  items.bulk, items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at,
+  items.decisions.counts, items.decisions.decision, items.decisions.reason, items.decisions.user, items.decisions.warnings,
+  items.expires_at, items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text,
+  items.later_messages.user, items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments,
+  items.preview.basis, items.preview.changes, items.preview.code, items.preview.error, items.preview.links, items.preview.summary,
+  items.quorum, items.refused_answer, items.run, items.state, items.step, items.superseded_by, items.tool, items.warning_ids,
+  items.warnings, next]
 api GET /api/v1/approvals takes: [agent, batch, cursor, kind, limit, q, run, state, tool]
-api GET /api/v1/approvals/{id} answers 200: [agent, approvers, args, batch, bulk, created_at, decisions, decisions.answer,
-  decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user, decisions.warnings,
-  expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy,
-  policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error, preview.links,
-  preview.summary, quorum, run, state, step, superseded_by, tool, warning_ids, warnings]
+api GET /api/v1/approvals/{id} answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at, decisions,
+  decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user,
+  decisions.warnings, expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user,
+  notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error,
+  preview.links, preview.summary, quorum, refused_answer, run, state, step, superseded_by, tool, warning_ids, warnings]
 api GET /api/v1/approvals/{id} takes: []
 api GET /api/v1/groups answers 200: [items, items.members, items.name, next]
 api GET /api/v1/groups takes: [cursor, limit]
@@ -43,6 +44,9 @@ api GET /api/v1/runs/{id}/steps takes: [cursor, limit]
 api GET /api/v1/runs/{id}/steps/{number}/state answers 200: [approvals, budget, instructions, messages, model, plan,
   scratchpad, trimmed, version]
 api GET /api/v1/runs/{id}/steps/{number}/state takes: []
+api GET /api/v1/runs/{id}/stream answers 200: []
+api GET /api/v1/runs/{id}/stream answers 204: []
+api GET /api/v1/runs/{id}/stream takes: [Last-Event-ID, after]
 api GET /api/v1/schedules answers 200: [items, items.agent, items.catch_up, items.cron, items.id, items.next_at,
   items.overlap, items.paused, items.requester, items.tz, items.words, next]
 api GET /api/v1/schedules takes: [agent, cursor, limit]
@@ -64,30 +68,35 @@ api POST /api/v1/actions/{id}/result takes: [claim_key, error, ok, result, unkno
 api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, edited, effect, granted, id, reason, result,
   run, state, tool, url]
 api POST /api/v1/actions/{id}/withdraw takes: []
-api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.approval.agent, items.approval.approvers,
-  items.approval.args, items.approval.batch, items.approval.bulk, items.approval.created_at, items.approval.decisions,
-  items.approval.decisions.answer, items.approval.decisions.args, items.approval.decisions.at, items.approval.decisions.counts,
-  items.approval.decisions.decision, items.approval.decisions.reason, items.approval.decisions.user, items.approval.decisions.warnings,
-  items.approval.expires_at, items.approval.id, items.approval.kind, items.approval.later_messages, items.approval.later_messages.at,
-  items.approval.later_messages.text, items.approval.later_messages.user, items.approval.notes, items.approval.policy,
-  items.approval.policy_version, items.approval.preview, items.approval.preview.attachments, items.approval.preview.basis,
-  items.approval.preview.changes, items.approval.preview.code, items.approval.preview.error, items.approval.preview.links,
-  items.approval.preview.summary, items.approval.quorum, items.approval.run, items.approval.state, items.approval.step,
-  items.approval.superseded_by, items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail,
-  items.id, items.status]
+api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.approval.agent, items.approval.answer_schema,
+  items.approval.approvers, items.approval.args, items.approval.batch, items.approval.bulk, items.approval.created_at,
+  items.approval.decisions, items.approval.decisions.answer, items.approval.decisions.args, items.approval.decisions.at,
+  items.approval.decisions.counts, items.approval.decisions.decision, items.approval.decisions.reason, items.approval.decisions.user,
+  items.approval.decisions.warnings, items.approval.expires_at, items.approval.id, items.approval.kind, items.approval.later_messages,
+  items.approval.later_messages.at, items.approval.later_messages.text, items.approval.later_messages.user, items.approval.notes,
+  items.approval.policy, items.approval.policy_version, items.approval.preview, items.approval.preview.attachments,
+  items.approval.preview.basis, items.approval.preview.changes, items.approval.preview.code, items.approval.preview.error,
+  items.approval.preview.links, items.approval.preview.summary, items.approval.quorum, items.approval.refused_answer,
+  items.approval.run, items.approval.state, items.approval.step, items.approval.superseded_by, items.approval.tool,
+  items.approval.warning_ids, items.approval.warnings, items.detail, items.id, items.status]
 api POST /api/v1/approvals/decisions takes: [decision, ids, reason, seen_warnings]
 api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
 api POST /api/v1/approvals/{id}/comments takes: [text]
-api POST /api/v1/approvals/{id}/decisions answers 200: [agent, approvers, args, batch, bulk, created_at, decisions,
-  decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user,
-  decisions.warnings, expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user,
-  notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error,
-  preview.links, preview.summary, quorum, run, state, step, superseded_by, tool, warning_ids, warnings]
+api POST /api/v1/approvals/{id}/decisions answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at,
+  decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason,
+  decisions.user, decisions.warnings, expires_at, id, kind, later_messages, later_messages.at, later_messages.text,
+  later_messages.user, notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes,
+  preview.code, preview.error, preview.links, preview.summary, quorum, refused_answer, run, state, step, superseded_by,
+  tool, warning_ids, warnings]
 api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, reason, result, seen_warnings]
+api POST /api/v1/chat-tokens answers 201: [expires_at, token]
+api POST /api/v1/chat-tokens takes: [agent, budget, budget.cost, budget.file_bytes, budget.tokens, budget.turns,
+  context, continues, labels, seconds]
 api POST /api/v1/runs answers 201: [agent, continues, created_at, detail, flags, forked_from, id, labels, output,
   parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens,
   usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
-api POST /api/v1/runs takes: [Idempotency-Key, agent, budget, context, continues, input, labels]
+api POST /api/v1/runs takes: [Idempotency-Key, agent, budget, context, continues, files, files.data, files.media_type,
+  files.name, if_waiting, if_waiting=interrupt, if_waiting=queue, input, labels]
 api POST /api/v1/runs/bulk answers 200: [items, items.detail, items.id, items.run, items.run.agent, items.run.continues,
   items.run.created_at, items.run.detail, items.run.flags, items.run.forked_from, items.run.id, items.run.labels,
   items.run.output, items.run.parent, items.run.reason, items.run.requester, items.run.state, items.run.updated_at,
@@ -238,16 +247,16 @@ python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, Not
   Retry, Retryable, Schedule, TimedOut, Tool, ToolCall, ToolError, Unverified, Write, app_tools, ask_person, mcp_tools,
   tool, wait_for_signal, workflow]
 python sayso.Agent: [breaker, budget, description, fallback_model, instructions, max_tokens, model, name, output,
-  owner, retry, schedules, settings, timeout, tools, window]
+  owner, retry, schedules, settings, stream, timeout, tools, window]
 python sayso.Agent(): [1.name, breaker, budget, description, fallback_model, instructions, max_tokens, model, output,
-  owner, plan, retry, schedule, scratchpad, settings, timeout, tools, window]
+  owner, plan, retry, schedule, scratchpad, settings, stream, timeout, tools, window]
 python sayso.Breaker: [cooldown, failures]
 python sayso.Breaker(): [1.failures, 2.cooldown]
 python sayso.Budget: [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
 python sayso.Budget(): [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
 python sayso.ChildFailed: [outcome]
 python sayso.Context: [ask, call, call_all, context, delegate, map, note, now, patched, plan, sleep, wait_for]
-python sayso.Context.ask(): [1.question, 2.choices, 3.to, 4.timeout]
+python sayso.Context.ask(): [1.question, 2.choices, 3.to, 4.timeout, answer]
 python sayso.Context.call(): [1.tool]
 python sayso.Context.call_all(): [1.tool, 2.items]
 python sayso.Context.delegate(): [1.agent, 2.input]
@@ -307,12 +316,14 @@ python sayso.tool(): [1.function, agent, breaker, dedupe_window, description, ef
   polls, retry, reversible, secret, timeout, untrusted]
 python sayso.wait_for_signal(): [senders, since, timeout]
 python sayso.workflow(): [1.function, budget, name, owner, schedule]
-python sayso_client: [Action, BadSignature, Client, Failed, Invalid, Pending, Preview, Refused, Rejected, Run, SaysoError,
-  Signal, Thread, ToolError, Traits, Unavailable, Unknown, WebhookEvent, current_action, verify_webhook]
+python sayso_client: [Action, BadSignature, ChatToken, Client, Failed, Invalid, Pending, Preview, Refused, Rejected,
+  Run, SaysoError, Signal, Thread, ToolError, Traits, Unavailable, Unknown, WebhookEvent, current_action, verify_webhook]
 python sayso_client.Action: [approval, args, edited, granted, id, read, reason, refused, result, run, state, url,
   waiting]
-python sayso_client.Client: [aclose, aio, close, finish, guard, run, signal, start, thread, wait, withdraw]
+python sayso_client.ChatToken: [expires_at, token]
+python sayso_client.Client: [aclose, aio, chat_token, close, finish, guard, run, signal, start, thread, wait, withdraw]
 python sayso_client.Client(): [1.url, 2.token, agent, patience]
+python sayso_client.Client.chat_token(): [1.agent, budget, context, continues, labels, seconds]
 python sayso_client.Client.finish(): [1.thread, 2.output]
 python sayso_client.Client.guard(): [1.function, ignore, key, name, wait]
 python sayso_client.Client.run(): [1.id, wait]
@@ -379,11 +390,11 @@ python sayso_client.serving.Tools.preview(): [1.tool]
 python sayso_client.serving.Tools.reconcile(): [1.tool]
 python sayso_client.serving.Tools.tool(): [1.function, description, name]
 python sayso_client.verify_webhook(): [1.secret, 2.body, 3.headers]
-settings: [SAYSO_AGENTS, SAYSO_DATA, SAYSO_DATABASE_URL, SAYSO_ENCRYPTION_KEYS, SAYSO_LEASE_SECONDS, SAYSO_LOG_FORMAT,
-  SAYSO_MAIL_FROM, SAYSO_MAIL_SUMMARY, SAYSO_OIDC_CLAIMS, SAYSO_OIDC_CLIENT_ID, SAYSO_OIDC_CLIENT_SECRET, SAYSO_OIDC_GROUPS,
-  SAYSO_OIDC_ISSUER, SAYSO_OIDC_NAME, SAYSO_OIDC_ROLES, SAYSO_OIDC_SCOPES, SAYSO_PROXY_TOKEN, SAYSO_PUBLIC_URL,
-  SAYSO_REDIS_URL, SAYSO_REQUESTS_PER_MINUTE, SAYSO_SEAL_SECONDS, SAYSO_SECRET_KEY, SAYSO_SESSION_HOURS, SAYSO_SMTP_URL,
-  SAYSO_TOKEN, SAYSO_URL]
+settings: [SAYSO_AGENTS, SAYSO_CORS_ORIGINS, SAYSO_DATA, SAYSO_DATABASE_URL, SAYSO_ENCRYPTION_KEYS, SAYSO_LEASE_SECONDS,
+  SAYSO_LOG_FORMAT, SAYSO_MAIL_FROM, SAYSO_MAIL_SUMMARY, SAYSO_MAX_STREAMS, SAYSO_OIDC_CLAIMS, SAYSO_OIDC_CLIENT_ID,
+  SAYSO_OIDC_CLIENT_SECRET, SAYSO_OIDC_GROUPS, SAYSO_OIDC_ISSUER, SAYSO_OIDC_NAME, SAYSO_OIDC_ROLES, SAYSO_OIDC_SCOPES,
+  SAYSO_PROXY_TOKEN, SAYSO_PUBLIC_URL, SAYSO_REDIS_URL, SAYSO_REQUESTS_PER_MINUTE, SAYSO_SEAL_SECONDS, SAYSO_SECRET_KEY,
+  SAYSO_SESSION_HOURS, SAYSO_SMTP_URL, SAYSO_TOKEN, SAYSO_URL]
 values of action state: [allowed, claimed, denied, done, failed, pending, unknown, withdrawn]
 values of approval kind: [action, outcome, question]
 values of approval state: [answered, approved, expired, pending, rejected, superseded, withdrawn]

@@ -37,3 +37,24 @@ def problem(response, status):
     assert (response.status_code, response["Content-Type"]) == (status, "application/problem+json"), response.content
     assert response.json()["status"] == status
     return response.json()["detail"]
+
+
+class Customer(Api):
+    """A browser with a chat token that `issuer` has asked for."""
+
+    def __init__(self, issuer, agent="support", **terms):
+        issued = issuer.post("/chat-tokens", {"agent": agent, **terms})
+        assert issued.status_code == 201, issued.content
+        self.token, self.last = issued.json()["token"], terms.get("continues")
+        super().__init__(self.token)
+
+    def attempt(self, words="Hi.", key="", **more):
+        """Send a message as the next turn, and return the response."""
+        return self.post("/runs", {"input": words, "continues": self.last, **more}, headers={"Idempotency-Key": key})
+
+    def say(self, words="Hi.", **more):
+        """Send a message that must be taken, and return its run's id."""
+        response = self.attempt(words, **more)
+        assert response.status_code == 201, response.content
+        self.last = response.json()["id"]
+        return self.last

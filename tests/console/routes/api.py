@@ -3,6 +3,7 @@ from tests.console.routes import ADMIN, ANYONE, DECIDES, OPERATES, SEES_ALL, STA
 ROUTES = [
     ("post", "/api/v1/runs", {"agent": "payer", "input": 1}, STARTS),
     ("post", "/api/v1/signals", {"agent": "payer", "key": "paid"}, "requester approver operator admin"),
+    ("post", "/api/v1/chat-tokens", {"agent": "payer"}, STARTS),
     ("get", "/api/v1/runs", None, ANYONE),
     *[("get", f"/api/v1/runs/{{run}}{part}", None, SEES_ALL) for part in ("", "/steps", "/events", "/stream")],
     *[("post", f"/api/v1/runs/{{run}}/{action}", None, OPERATES) for action in ("pause", "resume", "cancel")],

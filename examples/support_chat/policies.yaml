@@ -1,0 +1,7 @@
+policies:
+  - name: refunds
+    tools: [refund]
+    then: ask
+    approvers: [managers]
+    editable: [amount]
+    timeout: 4h

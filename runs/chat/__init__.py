@@ -1,0 +1,1 @@
+"""Chat tokens, with which a customer's browser holds one conversation with one agent."""
