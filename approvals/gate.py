@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import lru_cache, partial
 from typing import Any
 
-from approvals import origins
+from approvals import origins, stopped_turns
 from approvals.evidence import attachments, similar_calls
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
@@ -29,7 +29,7 @@ from runs.gate import ActionFacts, Backends, Gate, Notifier, OutcomeFacts, Propo
 from runs.history import History
 from runs.ids import new_id
 from runs.journal import Change, Entry, Record, Stale, Type, events
-from runs.journal.records import Columns
+from runs.journal.records import Columns, RefusedRecord
 from runs.journal.values import RefusedAnswer, StoredPreview
 from runs.models import Run
 from runs.redaction import patterns
@@ -40,6 +40,8 @@ from sayso.builtin_tools import Question
 from sayso.tools import Effect
 
 OUTCOME_ESCALATES_SECONDS = 3600
+_MAY_BE_DONE = "An earlier turn made this same call and was stopped. It may have taken effect, so it is not made again."
+_MAY_REPEAT = "A call of this tool in an earlier, stopped turn may have taken effect, and this may repeat it."
 _IN_A_FORK = "The policy would allow this, but the run is a fork, in which every write needs a person."
 
 
@@ -65,6 +67,12 @@ class ApprovalGate(Gate):
             basis["amounts"] = numbers
         if found.rule.then is Then.DENY:
             return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
+        if tool.effect is not Effect.READ and (unknown := stopped_turns.unknown_writes(proposal.run, tool.name)):
+            if args_hash(tool.name, proposal.args) in unknown:
+                return Verdict("deny", _MAY_BE_DONE)
+            # A model may word the same write differently, and only a person can tell.
+            rule = replace(found.rule, then=Then.ASK, limit=None) if found.rule.then is Then.ALLOW else found.rule
+            found = Match(rule, (*found.notes, _MAY_REPEAT))
         if found.rule.then is Then.ASK:
             terms = Terms.of(found, version)
             shortfall = why_insufficient(proposal, terms)
@@ -72,6 +80,10 @@ class ApprovalGate(Gate):
                 return Verdict("ask", shortfall, basis, terms=terms)
             return _allowed(found, operation, {**basis, "approvers": _valid_approvers(proposal, terms)}, terms)
         return _allowed(found, operation, basis, None)
+
+    def earlier_rejection(self, proposal: Proposal) -> RefusedRecord | None:
+        digest = args_hash(proposal.tool.name, proposal.args)
+        return proposal.history.rejections.get(digest) or stopped_turns.standing_rejection(proposal.run, digest)
 
     def ask(self, proposal: Proposal, verdict: Verdict, shown: ActionFacts) -> Change:
         """Build the change that opens an approval for a call, superseding any earlier one."""

@@ -24,7 +24,7 @@ from runs import clock
 from runs.database import DATABASE_AWAY
 from runs.selectors.access import visible_runs
 from runs.selectors.listing import stuck
-from runs.states import ENDED, LIVE, State
+from runs.states import LIVE, OUTCOMES, State
 from runs.stats.selectors import all_time
 from runs.stats.sums import DECIDING_BOUNDS, Distribution, Measure, Sums
 from sayso.exceptions import Refusal
@@ -56,7 +56,7 @@ def counters(actor: Actor) -> Iterator[Metric]:
     zeros = {(agent.name, tool): Sums() for agent in agents_for(actor) for tool in ("", *agent.tools)}
     found = dict(sorted((zeros | all_time(actor)).items()))
     agents = {agent: sums for (agent, tool), sums in found.items() if not tool}
-    endings = {state.value: state.value for state in ENDED}
+    endings = {outcome: outcome for outcome in OUTCOMES}
     yield _split("runs_ended", "Times that a run ended. A failed run may end again.", agents, "outcome", endings)
     directions = {"input": Measure.INPUT_TOKENS.value, "output": Measure.OUTPUT_TOKENS.value}
     yield _split("tokens", "Tokens of model calls.", agents, "direction", directions)

@@ -6,6 +6,7 @@ from approvals.gate import BACKENDS
 from console.api import api
 from people.views.account import add_token
 from runs.models.published import known_agents
+from runs.views.conversation import conversation
 from runs.views.run import run
 
 urlpatterns = [
@@ -16,6 +17,7 @@ urlpatterns = [
     path("", include("evaluation.urls")),
     path("approvals/", include("approvals.urls")),
     path("runs/<slug:run_id>/", run, {"backends": BACKENDS}, name="run"),
+    path("runs/<slug:run_id>/conversation/", conversation, {"backends": BACKENDS}, name="run_conversation"),
     path("runs/<slug:run_id>/", include("runs.urls")),
     path("audit/", include("console.audit.urls")),
     path("policies/", include("approvals.policies.urls")),

@@ -14,6 +14,7 @@ from runs import clock
 from runs.digests import Digest
 from runs.history import History, earlier_runs
 from runs.journal import Journal, Record, Type
+from runs.journal.events import STOPPED
 from runs.models import Run
 from runs.selectors.access import find_run
 from runs.states import Flag, State
@@ -87,7 +88,7 @@ def _faults(records: Iterable[Record]) -> Iterator[str]:
     for record in records:
         if record.type is Type.CLAIMED and record.data["recovered"]:
             yield "crash"
-        elif record.type in _EVENTS:
+        elif record.type in _EVENTS and record.data.get("fault") != STOPPED:
             yield _EVENTS[record.type]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from approvals.answering.deciding import Answer
+from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState
 from approvals.policies import files
 from approvals.policies.rules import Rule
@@ -22,6 +23,7 @@ from evaluation.trials.standins import RecordedCatalog, Script, ScriptedModel, s
 from evaluation.trials.verdict import score_trial
 from people.roles import Actor
 from runs import starting
+from runs.control import operating
 from runs.engine.catalog import Catalog
 from runs.llm.providers import Model
 from runs.models import Run
@@ -84,10 +86,15 @@ class Conversation:
             self._go_on()
         return self
 
-    def reply(self, input: Any) -> Self:
-        """Send the next turn of the conversation."""
-        request = replace(self._request, input=codec.plain(input), continues=self._turns[-1])
-        self._turns.append(starting.start(self._requester, request).id)
+    def reply(self, input: Any, *, if_waiting: str = "queue") -> Self:
+        """Send the next turn of the conversation. With `if_waiting="interrupt"`, it ends a turn that still waits."""
+        request = replace(self._request, input=codec.plain(input), continues=self._turns[-1], if_waiting=if_waiting)
+        self._turns.append(starting.start(self._requester, request, backends=BACKENDS).id)
+        return self._go_on()
+
+    def cancel(self) -> Self:
+        """Cancel the latest turn, as its requester."""
+        operating.cancel(self._requester, self._turns[-1], BACKENDS)
         return self._go_on()
 
     def signal(self, key: str | int, data: Any = None, *, agent: Runnable | str = "", group: str | None = None) -> Self:

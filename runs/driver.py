@@ -145,12 +145,11 @@ def _check_start(lease: Lease) -> None:
 
 
 def _unfinished_before(run: Run) -> str | None:
-    """Return the id of an earlier turn that has not ended, or of a run of theirs with a call still under way."""
+    """Return the id of an earlier turn that has not ended, or of a cancelled run with a call still under way."""
     if not (turns := {each.id for each in earlier_runs(run)}):
         return None
     at_work = Run.objects.filter(~Q(state__in=ENDED) | cancelling.is_winding_up(), conversation=run.conversation)
-    found = (each for each in at_work.order_by("id") if each.id in turns or (each.ended and each.root_id in turns))
-    return next((each.id for each in found), None)
+    return next((each.id for each in at_work.order_by("id") if each.id in turns or each.ended), None)
 
 
 def _execute(lease: Lease) -> Entry:

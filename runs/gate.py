@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from runs.history import History
 from runs.journal import Change, events
+from runs.journal.records import RefusedRecord
 from runs.journal.values import RefusedAnswer, StoredPreview
 from runs.models import Run
 from runs.steps import Step
@@ -69,6 +70,10 @@ class Gate(ABC):
     @abstractmethod
     def judge(self, proposal: Proposal) -> Verdict:
         """Decide whether a call may run now, given today's policies and any approval that its step holds."""
+
+    @abstractmethod
+    def earlier_rejection(self, proposal: Proposal) -> RefusedRecord | None:
+        """Return a person's rejection of this same call, if one still stands, so that nobody is asked again."""
 
     @abstractmethod
     def ask(self, proposal: Proposal, verdict: Verdict, shown: ActionFacts) -> Change:

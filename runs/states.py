@@ -17,6 +17,8 @@ LIVE = (State.QUEUED, State.RUNNING, State.WAITING)
 ENDED = (State.COMPLETED, State.FAILED, State.CANCELLED)
 INTERRUPTED = "interrupted"
 """The `Run.reason` of a run that was cancelled by a later turn of its conversation."""
+OUTCOMES = (*(state.value for state in ENDED), INTERRUPTED)
+"""The ways to end that the statistics tell apart."""
 
 
 class Wait(StrEnum):

@@ -1,12 +1,11 @@
-"""The routes of one run's pages. `console.urls` has its main page, which it gives the gate."""
+"""The routes of one run's pages. `console.urls` has the two that it gives the gate."""
 
 from django.urls import path
 
-from runs.views import children, compare, conversation, fork, step, waterfall
+from runs.views import children, compare, fork, step, waterfall
 
 urlpatterns = [
     path("waterfall/", waterfall.waterfall, name="run_waterfall"),
-    path("conversation/", conversation.conversation, name="run_conversation"),
     path("children/", children.children, name="run_children"),
     path("steps/<int:number>/", step.step, name="run_step"),
     path("events/<int:seq>/<str:field>/", step.event_value, name="run_value"),

@@ -218,7 +218,7 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
         policy = record.data.get("policy") if record and record.data.get("cause") == "policy" else None
         notes = [f"denied by {policy}"] if policy else []
         return f"Refused {event.tool or 'a call'}", trail, notes
-    did = _OPERATIONS[event.type]
+    did = "interrupted" if record and "interrupted_by" in record.data else _OPERATIONS[event.type]
     notes = ["with today's call"] if record and "afresh" in record.data else []
     return f"{event.actor} {did} a run" if event.actor else f"A run was {did}", trail, notes
 

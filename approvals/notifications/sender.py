@@ -107,11 +107,21 @@ def _send(destination: Destination, batch: list[Delivery], site: str) -> None:
     send()
 
 
+def _was_interrupted(notice: Notice) -> bool:
+    """Return whether the notice tells of an interruption. What that closes, it closes as it ends the run."""
+    if not (notice.run and notice.run.interrupted):
+        return False
+    if notice.type == Topic.CLOSED and notice.approval:
+        return notice.about.endswith(ApprovalState.WITHDRAWN) and notice.approval.closed_at == notice.run.ended_at
+    return notice.type == Topic.ENDED
+
+
 def _event_of(notice: Notice, site: str) -> webhook.WebhookEvent:
     url = messages.link(notice, site)
     if notice.type == Topic.SEALED:
         return webhook.Sealed(type=notice.type, url=url, seal=notice.about)
-    return webhook.WebhookEvent(
+    kind = webhook.Interrupted if _was_interrupted(notice) else webhook.WebhookEvent
+    return kind(
         type=notice.type,
         run=notice.run_id,
         approval=notice.approval_id,

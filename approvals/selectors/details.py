@@ -13,6 +13,7 @@ from runs.journal.values import StoredPreview
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask, masks
+from runs.states import INTERRUPTED
 
 _VERDICTS: dict[str, str] = {
     Choice.HAPPENED: "It happened",
@@ -91,7 +92,12 @@ class ApprovalDetail:
     def verdict(self) -> str:
         """Its state in a word or two, or for an unknown outcome what was answered."""
         decision = self.counted[-1].data["decision"] if self.closing and self.counted else ""
-        return _VERDICTS.get(decision, self.approval.state.capitalize())
+        return _VERDICTS.get(decision, self.shown_state.capitalize())
+
+    @property
+    def shown_state(self) -> str:
+        """Its state as people are told it, in which one that a later turn withdrew is interrupted."""
+        return INTERRUPTED if self.closing and self.closing.data.get("interrupted") else self.approval.state
 
 
 def approval_details(approvals: Iterable[Approval]) -> list[ApprovalDetail]:

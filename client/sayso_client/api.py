@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 from sayso_client.actions import Action, Report
@@ -110,11 +110,14 @@ class Api:
         labels: dict[str, str] | None = None,
         budget: dict[str, Any] | None = None,
         continues: str | None = None,
+        if_waiting: Literal["queue", "interrupt"] = "queue",
         idempotency_key: str | None = None,
     ) -> Run:
         """Start a run of a hosted agent, and return it without waiting for it."""
         given = {"input": input, "context": context, "labels": labels, "budget": budget, "continues": continues}
         body = {"agent": agent} | {name: lossless(value, name) for name, value in given.items()}
+        if if_waiting != "queue":  # An older server refuses the field.
+            body["if_waiting"] = if_waiting
         return read(Run, await self._server.request(self._wire, "/runs", body, key=_header_key(idempotency_key)))
 
     async def run(self, id: str, *, wait: float | None = 0) -> Run:
@@ -127,6 +130,12 @@ class Api:
             return read(Run, await self._server.request(self._wire, path, held=held))
 
         return await self._poll(fetch, lambda run: run.ended, wait)
+
+    async def cancel(self, id: str) -> Run:
+        """Cancel a run, and return it. A requester may cancel their own, unless it is paused."""
+        if not (isinstance(id, str) and id.strip(". ")):
+            raise TypeError(f"`cancel` takes the id of a run, as in client.cancel(started.id), and not {id!r:.80}.")
+        return read(Run, await self._server.request(self._wire, f"/runs/{quote(id, safe='')}/cancel", {}))
 
     async def signal(self, agent: str, key: str, data: Any = None, *, idempotency_key: str | None = None) -> Signal:
         """Send a signal to the runs of a hosted agent. Sayso keeps it for those that do not wait for it yet."""

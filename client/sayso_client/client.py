@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast, overload
+from typing import Any, Literal, TypeVar, cast, overload
 
 import httpx
 
@@ -129,6 +129,7 @@ class Client:
         labels: dict[str, str] | None = None,
         budget: dict[str, Any] | None = None,
         continues: str | None = None,
+        if_waiting: Literal["queue", "interrupt"] = "queue",
         idempotency_key: str | None = None,
     ) -> Run:
         """Start a run of a hosted agent, and return it without waiting for it.
@@ -143,6 +144,7 @@ class Client:
                 labels=labels,
                 budget=budget,
                 continues=continues,
+                if_waiting=if_waiting,
                 idempotency_key=idempotency_key,
             )
         )
@@ -150,6 +152,10 @@ class Client:
     def run(self, id: str, *, wait: float | None = 0) -> Run:
         """Return the run once it has ended, or as it is after `wait` seconds. `None` waits without a limit."""
         return run_now(self.blocking.run(id, wait=wait))
+
+    def cancel(self, id: str) -> Run:
+        """Cancel a run, and return it. A requester may cancel their own, unless it is paused."""
+        return run_now(self.blocking.cancel(id))
 
     def signal(self, agent: str, key: str, data: Any = None, *, idempotency_key: str | None = None) -> Signal:
         """Send a signal to the runs of a hosted agent. Sayso keeps it for those that do not wait for it yet.

@@ -61,6 +61,11 @@ class Run:
         """Whether it has completed, failed or been cancelled. A paused run has not ended."""
         return self.state in ("completed", "failed", "cancelled")
 
+    @property
+    def interrupted(self) -> bool:
+        """Whether it was cancelled by a later turn of its conversation."""
+        return self.state == "cancelled" and self.reason == "interrupted"
+
     def output_as(self, kind: type[T]) -> T:
         """Return the output as any type that pydantic can validate. Raise `ValueError` if there is none that fits."""
         from pydantic import TypeAdapter

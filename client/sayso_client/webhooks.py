@@ -19,6 +19,8 @@ class WebhookEvent:
     action: str | None
     labels: dict[str, str]
     url: str | None
+    interrupted: bool = False
+    """The run ended, or the approval closed, because a later turn interrupted it."""
 
 
 def verify_webhook(secret: str, body: bytes | str, headers: Mapping[str, str]) -> WebhookEvent:
@@ -32,4 +34,5 @@ def verify_webhook(secret: str, body: bytes | str, headers: Mapping[str, str]) -
         raise BadSignature(f"This webhook is not Sayso's: {error}.") from None
     event = json.loads(body)
     ids = {name: event.get(name) for name in ("run", "approval", "action", "url")}
-    return WebhookEvent(id=named["webhook-id"], type=event["type"], labels=event.get("labels") or {}, **ids)
+    labels, interrupted = event.get("labels") or {}, bool(event.get("interrupted"))
+    return WebhookEvent(id=named["webhook-id"], type=event["type"], labels=labels, interrupted=interrupted, **ids)

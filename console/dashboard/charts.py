@@ -87,7 +87,12 @@ class ChartSpec:
 
 _ERRORS = ChartSpec("Tool errors", (series.ERRORS, series.RETRIES), stacked=False)
 OF_RUNS = (
-    ChartSpec("Runs by outcome", (series.COMPLETED, series.FAILED, series.CANCELLED), series.ENDED_THEN, wide=True),
+    ChartSpec(
+        "Runs by outcome",
+        (series.COMPLETED, series.FAILED, series.CANCELLED, series.INTERRUPTED),
+        series.ENDED_THEN,
+        wide=True,
+    ),
     _ERRORS,
     ChartSpec("Time working", (series.WORKING,), series.ENDED_THEN, stacked=False),
     ChartSpec("Time waiting", (series.WAITING,), series.ENDED_THEN, stacked=False),

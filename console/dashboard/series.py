@@ -9,7 +9,7 @@ from itertools import count
 from django.utils.safestring import SafeString
 
 from console.dashboard.selectors import Scope, Where
-from runs.states import ENDED
+from runs.states import OUTCOMES
 from runs.stats.sums import Distribution, Measure, Percentile, Sums
 
 # Figures in few characters, and round numbers for the top of an axis.
@@ -132,10 +132,11 @@ def _cost(sums: Sums, scope: Scope) -> list[Figure]:
     return [Figure("spent", "main", spent, DOLLARS, _doing("model_call"), scope)]
 
 
-RUNS = _sum("ended", "main", ENDED_THEN, *ENDED)
+RUNS = _sum("ended", "main", ENDED_THEN, *OUTCOMES)
 COMPLETED = _sum("completed", "main", ENDED_THEN | {"state": "completed"}, "completed")
 FAILED = _sum("failed", "alarm", ENDED_THEN | {"state": "failed"}, "failed")
-CANCELLED = _sum("cancelled", "muted", ENDED_THEN | {"state": "cancelled"}, "cancelled")
+CANCELLED = _sum("cancelled", "muted", ENDED_THEN | {"state": "cancelled", "behaviour": "uninterrupted"}, "cancelled")
+INTERRUPTED = _sum("interrupted", "soft", ENDED_THEN | {"behaviour": "interrupted"}, "interrupted")
 WORKING = _percentiles(Distribution.WORKING, ENDED_THEN, "min_working_ms")
 WAITING = _percentiles(Distribution.WAITING, ENDED_THEN, "min_waiting_ms")
 LATENCY = _percentiles(Distribution.LATENCY, ACTIVE_THEN)

@@ -13,6 +13,7 @@ from typing import Any
 from runs.engine.catalog import FALLBACK_MARK
 from runs.history import History
 from runs.journal import Record, Type
+from runs.journal.events import STOPPED
 from runs.journal.records import ClosedRecord, ModelCallRecord, OpenedRecord
 from runs.journal.values import Part
 from runs.llm import transcript
@@ -98,7 +99,7 @@ def _run_span(run: Run, began: datetime, ending: Record, *, is_workflow: bool, i
         "gen_ai.operation.name": operation,
         "gen_ai.workflow.name": run.agent if is_workflow else None,
         "gen_ai.agent.version": run.version or None,
-        "sayso.run.state": state,
+        "sayso.run.state": "interrupted" if "interrupted_by" in ending.data else state,
         "sayso.run.flags": run.flag_list or None,
         "sayso.run.steps": run.steps,
         "sayso.run.forked_from": run.forked_from_id,
@@ -123,7 +124,8 @@ def _model_call_span(run: Run, record: ModelCallRecord) -> Span:
         "sayso.cost": None if record.cost_micros is None else record.cost_micros / 1e6,
         "sayso.attempt": record.data.get("attempt"),
     }
-    own, error = derived_id(run.id, record.seq), record.data.get("fault")
+    own, fault = derived_id(run.id, record.seq), record.data.get("fault")
+    error = None if fault == STOPPED else fault
     return Span(f"chat {model}", own, derived_id(run.id), _start_of(record), record, attributes, error)
 
 

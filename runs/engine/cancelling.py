@@ -33,7 +33,12 @@ class Cancellation:
     """The id of the turn that takes over, if it is an interruption."""
 
 
-def may_cancel(actor: Actor, run: Run) -> bool:
+def can_cancel(actor: Actor, run: Run) -> bool:
+    """Return whether `require_right` would let this person cancel or interrupt the run."""
+    return _is_theirs(actor, run) and (actor.has(Role.OPERATOR) or not _is_paused(run))
+
+
+def _is_theirs(actor: Actor, run: Run) -> bool:
     """Return whether the run is this person's to cancel: an operator may cancel any, and a requester their own turns.
 
     A child is not its requester's to cancel, since its parent would go on without the work that it had asked for.
@@ -42,21 +47,21 @@ def may_cancel(actor: Actor, run: Run) -> bool:
     return actor.has(Role.OPERATOR) or (is_own and run.is_turn)
 
 
-def is_left_to_operators(run: Run) -> bool:
+def _is_paused(run: Run) -> bool:
     """Return whether the run or a descendant is paused. Ending it would free its conversation from that pause."""
     return run.state == State.PAUSED or run.descendants.filter(state=State.PAUSED).exists()
 
 
 def require_right(actor: Actor, run: Run, verb: str) -> None:
     """Raise unless this person may cancel or interrupt a locked run just now."""
-    if not may_cancel(actor, run):
+    if not _is_theirs(actor, run):
         raise Forbidden(
             f"To {verb} run {run.id} takes the operator role, since it is not a turn that you asked for. Ask an admin."
         )
     if not actor.has(Role.OPERATOR):
         # A worker pauses a child without the root's lock.
         list(run.descendants.exclude(state__in=ENDED).select_for_update(no_key=True).order_by("id").values("id"))
-        if is_left_to_operators(run):
+        if _is_paused(run):
             raise Conflict(
                 f"Run {run.id} is paused, so only an operator can {verb} it. A new turn can still wait in line."
             )

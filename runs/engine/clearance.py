@@ -17,7 +17,7 @@ from runs import clock
 from runs.engine import business_keys
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.business_keys import KeyUse
-from runs.engine.writer import Writer, args_hash, for_step
+from runs.engine.writer import Writer, for_step
 from runs.gate import ActionFacts, Proposal, Verdict
 from runs.journal import Change, Entry, Type, events
 from runs.journal.values import StoredPreview
@@ -110,7 +110,7 @@ def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool
     business = business_keys.look_up(writer, step, tool, digest) if digest else None
     if business and business.first:
         return Change() if early else business_keys.settle_duplicate(writer, step, tool, args, business)
-    if verdict.then == "ask" and (earlier := writer.history.rejections.get(args_hash(tool.name, args))):
+    if verdict.then == "ask" and (earlier := writer.gate.earlier_rejection(proposal)):
         refusal = for_step(step, Entry(Type.REFUSED, {"reason": earlier.data["reason"], "cause": "repeat"}), tool, args)
         return _stop(step, replace(refusal, actor=earlier.actor))
     # Only now, so that an outage lets through no call that is denied, rejected or done already.

@@ -258,12 +258,18 @@ class Replied(_ModelCall, _Reply, closed=True):
     """How many operators' notes the model was shown for the first time."""
 
 
+STOPPED = "stopped"
+"""The `fault` of a call that was given up because its run was cancelled. It is no failure of the model's."""
+
+
 class ModelFailed(_ModelCall, closed=True):
     """A call to a model failed, or its reply could not be used."""
 
     fault: Safe[str]
     error: str
     retry_at: Safe[datetime]
+    words: NotRequired[str]
+    """With the fault `stopped`: what it had streamed of its reply by then."""
 
 
 # Calls to tools

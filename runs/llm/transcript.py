@@ -12,6 +12,7 @@ from typing import Any
 from runs.history import History, earlier_runs
 from runs.journal import Type
 from runs.journal.values import CopiedMessage, Part
+from runs.llm import stopped_turns
 from runs.models import Run
 from runs.states import StepKind, StepState
 from runs.steps import Step, StepOutcome
@@ -77,15 +78,19 @@ def messages(history: History) -> Iterator[Message]:
         yield from notes(history, reply.number)
         yield from turn(reply, [result_text(call) for call in history.calls_of(reply)])
     yield from notes(history, 0)
-    yield from workflow_answer(history)
+    yield from closing_messages(history)
 
 
 def replies(history: History) -> list[Step]:
     return [step for step in history.steps if step.kind is StepKind.MODEL and step.state is StepState.DONE]
 
 
-def workflow_answer(history: History) -> Iterator[ModelMessage]:
-    """Yield a completed workflow's output as its reply in a conversation."""
+def closing_messages(history: History) -> Iterator[Message]:
+    """Yield how a turn ended, where its replies do not say: a workflow's output, or that it was cut short."""
+    if history.stop and history.stop.type is Type.CANCELLED:
+        if words := stopped_turns.last_words(history):
+            yield ModelMessage([{"kind": "text", "text": words}])
+        yield UserMessage(stopped_turns.notice(history))
     if history.stop and history.stop.type is Type.COMPLETED and not replies(history):
         yield ModelMessage([{"kind": "text", "text": codec.as_text(history.stop.data["output"])}])
 
@@ -184,7 +189,7 @@ def _report(step: Step) -> dict[str, Any]:
             "message": f"Nobody knows yet whether it took effect. Do not repeat it. {_NO_CLAIM}",
         }
     if step.state is not StepState.DONE:
-        return {"status": "not_run", "message": "The run was stopped before this call ran."}
+        return {"status": "not_run", "message": stopped_turns.why_not_run(step)}
     if outcome.get("withheld"):
         return {"status": "already_done", "message": _WITHHELD, "result": outcome["result"]}
     report = {"status": "succeeded", "result": outcome["result"]}

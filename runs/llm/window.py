@@ -110,7 +110,7 @@ class Window:
             for reply in transcript.replies(each):
                 self._add_turn(each, reply)
             self._add_notes(each, 0)
-            for message in transcript.workflow_answer(each):
+            for message in transcript.closing_messages(each):
                 self._add(message)
         self._add_request(history)
 

@@ -125,6 +125,9 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
         data = _reply_data(call, agent, reply, view, notes)
         data["flags"] = [] if model is models[0] else [Flag.DEGRADED]
         event = Entry(Type.REPLIED, data, step=step.number)
+    elif lease.interrupted and not reply:
+        stopped: events.ModelFailed = {**call, "fault": events.STOPPED, "error": "", "retry_at": clock.now()}
+        event = Entry(Type.MODEL_FAILED, {**stopped, "words": partial.text}, step=step.number)
     else:
         assert fault
         _hide_quoted_call(lease, agent, reply.explanation if reply else "")

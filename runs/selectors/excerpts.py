@@ -16,7 +16,7 @@ from runs.journal.events import COPIED
 from runs.models import Event, PublishedTool, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask
-from runs.states import Flag, State, StepKind, StepState
+from runs.states import INTERRUPTED, Flag, State, StepKind, StepState
 from runs.steps import Step
 from sayso import builtin_tools, codec
 
@@ -70,10 +70,16 @@ class Outline:
     def trouble(self) -> list[int]:
         """Failures, retries, refusals, pauses, lost workers, and the ends of children that failed or are flagged."""
         flagged = Q(*(Q(flags__contains=flag.value) for flag in _BAD_FLAGS), _connector=Q.OR)
-        troubled = self.run.children.filter(flagged | Q(state__in=(State.FAILED, State.CANCELLED)))
+        stopped = Q(state__in=(State.FAILED, State.CANCELLED)) & ~Q(reason=INTERRUPTED)
+        troubled = self.run.children.filter(
+            flagged | Q(state__in=(State.FAILED, State.CANCELLED)) & ~Q(reason=INTERRUPTED)
+        )
         steps = [child.parent_step for child in troubled.only("lineage", "parent")]
         endings = self.events.filter(type=Type.CHILD_ENDED, step__in=steps).values_list("seq", flat=True)
-        return sorted([*self.of_types(TROUBLE), *self.recoveries, *endings])
+        # A reply that was given up once the run had been cancelled is no fault of the model's.
+        cancelled = min(self.of_types([Type.CANCELLED]), default=self.run.head_seq)
+        given_up = {seq for seq in self.of_types([Type.MODEL_FAILED]) if seq > cancelled}
+        return sorted([*set(self.of_types(TROUBLE)) - given_up, *self.recoveries, *endings])
 
 
 def about_writes() -> Q:

@@ -23,7 +23,7 @@ from runs.models.journal import FLAGGED, LABELLED
 from runs.models.stats import Activity
 from runs.schemas import LABEL_VALUE, MAX_LABELS, typed_label
 from runs.selectors.access import visible_runs
-from runs.states import Flag, State
+from runs.states import INTERRUPTED, Flag, State
 from runs.stats.sums import EPOCH, Granularity
 from sayso import builtin_tools
 from sayso.exceptions import Invalid, suggest
@@ -79,6 +79,8 @@ def behaviours(now: datetime) -> dict[str, Behaviour]:
         "model_error": Behaviour("A model call failed", activity=Q(model_errors__gt=0)),
         "served": Behaviour("Went on from a checkpoint", activity=Q(served__gt=0)),
         "recovered": Behaviour("Lost a worker and was taken up again", activity=Q(recoveries__gt=0)),
+        "interrupted": Behaviour("Was interrupted by a later turn", run=Q(state=State.CANCELLED, reason=INTERRUPTED)),
+        "uninterrupted": Behaviour("Was not interrupted", run=~Q(reason=INTERRUPTED)),
         "due": Behaviour("Is waiting for a worker", run=due(now)),
         "stuck": Behaviour("Is stuck", run=stuck(now)),
     }

@@ -13,9 +13,10 @@ from django.db.models import Q
 from runs import clock
 from runs.digests import Digest
 from runs.journal import Record, Type
+from runs.journal.events import STOPPED
 from runs.models import PublishedTool
 from runs.models.stats import Activity, Progress, Tally
-from runs.states import State
+from runs.states import INTERRUPTED, State
 from runs.stats.sums import DECIDING_BOUNDS, EPOCH, HOURS_KEPT, Distribution, Granularity, Measure, Sums
 from sayso.exceptions import Misconfigured, Tampered
 
@@ -101,7 +102,7 @@ class RunCount:
                 memory.stopped = True
             case Type.COMPLETED | Type.FAILED | Type.CANCELLED:
                 memory.stopped = True
-                self.ended[_ENDINGS[record.type]] += 1
+                self.ended[INTERRUPTED if "interrupted_by" in record.data else _ENDINGS[record.type]] += 1
             case Type.OPENED:
                 memory.opened[record.approval] = record.at.timestamp()
             case Type.CLOSED:
@@ -137,7 +138,7 @@ class RunCount:
 
     def _note_ending(self, progress: Progress, digest: Digest) -> None:
         run = self.run
-        progress.outcome, progress.ended_at = run.state if run.ended else "", run.ended_at
+        progress.outcome, progress.ended_at = run.shown_state if run.ended else "", run.ended_at
         progress.steps = budgeted_steps(digest) if run.ended else run.steps
         progress.working_ms = progress.waiting_ms = None
         if run.ended_at and not run.outside:
@@ -168,7 +169,7 @@ def budgeted_steps(digest: Digest) -> int:
 
 def _count_model_call(record: Record, sums: Sums) -> None:
     sums[Measure.MODEL_CALLS] += 1
-    sums[Measure.MODEL_ERRORS] += record.type is Type.MODEL_FAILED
+    sums[Measure.MODEL_ERRORS] += record.type is Type.MODEL_FAILED and record.data["fault"] != STOPPED
     sums[Measure.INPUT_TOKENS] += record.input_tokens or 0
     sums[Measure.CACHED_TOKENS] += record.data.get("cache_read_tokens", 0)
     sums[Measure.OUTPUT_TOKENS] += record.output_tokens or 0

@@ -71,7 +71,7 @@ _PER_DOUBLING = 6
 
 
 class Measure(StrEnum):
-    """A thing that is counted. Beside these, each state that a run can end in is a measure."""
+    """A thing that is counted. Beside these, each of the `OUTCOMES` of a run is a measure."""
 
     CALLS = "calls"  # That an agent asked for, whatever became of them.
     RAN = "ran"  # Calls that ran and succeeded.

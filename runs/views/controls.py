@@ -1,4 +1,4 @@
-"""The operator's forms on a run's page: pause, resume, cancel and send a signal."""
+"""The forms on a run's page: pause, resume, cancel and send a signal."""
 
 from collections import defaultdict
 from dataclasses import dataclass, fields
@@ -9,7 +9,7 @@ from django.http import QueryDict
 from people.roles import Actor, Role
 from runs.control import operating
 from runs.control.typed_values import typed_result
-from runs.engine import family
+from runs.engine import cancelling, family
 from runs.gate import Backends
 from runs.journal import Journal, Record, Type
 from runs.models import PublishedAgent, Run
@@ -50,15 +50,15 @@ def operate(actor: Actor, run_id: str, posted: QueryDict, backends: Backends) ->
     action = one_of("action", posted.get("action", ""), [*operating.ACTIONS, "signal"])
     if action == "signal":
         return signals.send(actor, run_id, posted)
+    if action == "cancel":
+        operating.cancel(actor, run_id, backends)
+        return "You cancelled the run."
     actor.require(Role.OPERATOR, f"{operating.verb(action)} a run")
     run = find_run(actor, run_id)
     if action == "afresh":
         seen = whole_number("pause", posted.get("pause", "")) or None
         operating.resume(actor, run.id, operating.ResumeOptions(afresh=True, seen_pause=seen), backends)
         return "You resumed the run with today's call."
-    if action == "cancel":
-        operating.cancel(actor, run.id, backends)
-        return "You cancelled the run."
     before = operating.stopped_by(run).count()
     if action == "pause":
         operating.pause(actor, run.id, backends)
@@ -74,8 +74,11 @@ def form_context(actor: Actor, outline: Outline, mask: Mask, posted: QueryDict) 
     """Return what the forms need. Each is offered only where it will work, and keeps what was `posted` to it."""
     run = outline.run
     phase = "live" if run.state in LIVE else run.state
-    if not actor.has(Role.OPERATOR) or run.state in (State.COMPLETED, State.CANCELLED):
+    if run.state in (State.COMPLETED, State.CANCELLED):
         return {"phase": phase}
+    if not actor.has(Role.OPERATOR):
+        can_cancel = cancelling.can_cancel(actor, run)
+        return {"phase": f"{phase}-own" if can_cancel else phase, "can_cancel": can_cancel}
     obstacle, can_pause = operating.why_not_resumable(run), operating.can_pause(run)
     stops = outline.of_types([Type.PAUSED, Type.FAILED])
     context = {

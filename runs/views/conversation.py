@@ -14,6 +14,8 @@ from people.roles import Actor
 from people.signin import actor_of
 from runs import starting
 from runs.control.typed_values import typed_input
+from runs.engine.cancelling import can_cancel
+from runs.gate import Backends
 from runs.history import earlier_runs
 from runs.journal import Type
 from runs.models import Event, Run
@@ -63,7 +65,7 @@ ASKS_SHOWN = 20
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def conversation(request: HttpRequest, run_id: str) -> HttpResponse:
+def conversation(request: HttpRequest, run_id: str, backends: Backends) -> HttpResponse:
     """Show a conversation, or add a turn to it."""
     actor = actor_of(request)
     run = find_run(actor, run_id)
@@ -78,9 +80,12 @@ def conversation(request: HttpRequest, run_id: str) -> HttpResponse:
     last = find_run(actor, request.POST.get("continues") or run.id)
     try:
         wanted = starting.RunRequest(
-            last.agent, typed_input(last.agent, request.POST.get("input", "")), continues=last.id
+            last.agent,
+            typed_input(last.agent, request.POST.get("input", "")),
+            continues=last.id,
+            if_waiting=request.POST.get("if_waiting") or "queue",
         )
-        started = starting.start(actor, wanted)
+        started = starting.start(actor, wanted, backends=backends)
     except (Invalid, Conflict) as refusal:
         return _render_page(request, run, {"problem": str(refusal), "posted": request.POST}, refusal.status)
     return redirect(reverse("run_conversation", args=[started.id], fragment="input"))
@@ -100,11 +105,13 @@ def _render_page(
     places = base.pending_in(Run.objects.filter(conversation=run.conversation))
     for ask in base.asks(places[:ASKS_SHOWN], mask_of(run)):
         pending[ask.run.root_id].append(ask)
+    open_turns = [each for each in path if not each.ended]
     context = header_context(request, run, "conversation") | {
         "thread": [(turn, pending[turn.run.id], branches[turn.run.id]) for turn in turns(shown)],
         "earlier": stop - len(shown),
         "later": len(path) - stop,
         "last": path[-1],
+        "may_interrupt": bool(open_turns) and all(can_cancel(actor_of(request), each) for each in open_turns),
         "seen": seen,
     }
     return render(request, "runs/thread.html", context | (typed_in or {}), status=status)

@@ -212,6 +212,8 @@ def of_model_or_sleep(record: Record) -> Line:
             thought = "\n\n".join(part["text"] for part in record.data["parts"] if part["kind"] == "thinking")
             values = without_nones({"Thinking": thought.strip() or None, "Correction": record.data.get("correction")})
             return Line(title, said.strip(), voice="claim", values=values)
+        case Type.MODEL_FAILED if record.data["fault"] == events.STOPPED:
+            return Line(f"The reply of {record.data['model']} was stopped", record.data.get("words", ""))
         case Type.MODEL_FAILED:
             return Line(
                 f"The call to {record.data['model']} failed ({record.data['fault'].replace('_', ' ')})",
@@ -310,6 +312,8 @@ def _of_run(record: Record) -> Line | None:
             return Line("Completed", record.data.get("why", ""), "good")
         case Type.FAILED:
             return Line("Failed", record.data["error"], "bad", traceback=record.data.get("traceback", ""))
+        case Type.CANCELLED if "interrupted_by" in record.data:
+            return Line("Interrupted", record.data["reason"])
         case Type.CANCELLED:
             return Line("Cancelled", record.data["reason"], "bad")
     return None

@@ -1,4 +1,4 @@
-"""Decisions, signals, crashes, expiry, cancellation and repeated messages in any order, held against a ledger."""
+"""Decisions, signals, crashes, expiry, interruptions, cancellation and repeats in any order, held against a ledger."""
 
 from collections import Counter
 from contextlib import suppress
@@ -35,6 +35,7 @@ MISHAPS = [
     *(("crash", point) for point in ("after:call.batched", "before:call.batched")),
     ("cancel", "before:call.intended"),
     ("cancel", "after:tool"),
+    *(("interrupt", point) for point in ("before:call.intended", "after:tool", "before:run.completed")),
     ("approve", "before:run.parked"),
     *((what, point) for what in ("crash", "signal") for point in ("after:signal.awaited", "signal:looked")),
     ("nothing", ""),
@@ -89,6 +90,7 @@ class Promises(RuleBasedStateMachine):
         self.start([20, 1, 60], to_come, first)
         self.start([WAIT, 1, WAIT], to_come, first)
         self.start([[20, 1, 20], ASK], to_come, first)
+        self.start([1, 20], ["answer lost"], ("interrupt", "after:tool"))
         if reconciles:
             self.deploy_carelessly(first)
 
@@ -102,6 +104,42 @@ class Promises(RuleBasedStateMachine):
         self.shop.faults = [FAULTS[name] for name in to_come]
         self.runs.append(self.engine.start(self.agent, amounts))
         self.work(then)
+
+    @precondition(lambda self: len(self.runs) < 12)
+    @rule(which=index, amounts=st.lists(st.sampled_from([1, 2, 20, ASK]), min_size=1, max_size=2), then=mishaps)
+    def interrupt(self, which, amounts, then):
+        self.write_again(which, amounts)
+        self.work(then)
+
+    def write_again(self, which, amounts):
+        earlier = self.pick(self.runs, which)
+        line = Run.objects.filter(conversation=earlier.conversation)
+        before = {run.id: run.state for run in line.all()}
+        try:
+            new = self.engine.start(self.agent, amounts, continues=earlier.id, if_waiting="interrupt")
+        except Conflict:
+            assert "paused" in before.values()
+            assert {run.id: run.state for run in line.all()} == before
+            return
+        assert "paused" not in before.values()
+        self.runs.append(new)
+        for run in line.exclude(id=new.id):
+            assert run.ended
+            if run.interrupted:
+                self.seen["interrupted"] += 1
+                self.at_cancellation.setdefault(run.id, self.attempts_of(run.id))
+                assert all(each.approval.kind == "outcome" for each in self.engine.pending(run))
+
+    @invariant()
+    def no_later_turn_repeats_an_unknown_write_by_itself(self):
+        for question in self.engine.pending():
+            if question.approval.kind == "outcome" and (stopped := question.approval.run).interrupted:
+                later = [
+                    run.id for run in self.runs if run.conversation == stopped.conversation and run.id > stopped.id
+                ]
+                made = [(key, amount) for key, _, amount in self.shop.refunds if key.startswith(tuple(later))]
+                assert set(made) <= self.consent
+                self.seen["unknown when interrupted"] += 1
 
     @rule(which=index)
     def deliver_a_message(self, which):
@@ -159,6 +197,8 @@ class Promises(RuleBasedStateMachine):
                 raise Crash
             if what == "signal":
                 self.send("rae")
+            elif what == "interrupt":
+                self.write_again(-1, [1])
             else:
                 self.operate(-1, "cancel") if what == "cancel" else self.decide(-1, "approve")
 
@@ -256,4 +296,4 @@ def test_the_five_promises_hold_in_any_order_of_events(engine, sized):
     seen = Counter()
     explore(lambda: Promises(engine, seen), examples=sized(8, full=20), steps=20)
     assert {"crash", "outcome", "approved", "expired", "cancelled", "heard", "timed out"} <= seen.keys()
-    assert {"batch", "afresh"} <= seen.keys()
+    assert {"batch", "afresh", "interrupted", "unknown when interrupted"} <= seen.keys()

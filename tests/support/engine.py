@@ -52,7 +52,9 @@ class Engine:
         store.save(COMMAND_LINE, files.parse(text))
 
     def start(self, agent, input="Go.", by="rae", **options):
-        return starting.start(getattr(self.cast, by), starting.RunRequest(agent.name, input, **options))
+        return starting.start(
+            getattr(self.cast, by), starting.RunRequest(agent.name, input, **options), backends=BACKENDS
+        )
 
     def run(self, agent, input="Go.", policies=None, **options):
         """Load one agent, start it, and work until nothing is due."""

@@ -31,6 +31,13 @@ class WebhookEvent:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Interrupted(WebhookEvent):
+    """The end of a run that a later turn interrupted, or of an approval that was withdrawn for that reason."""
+
+    interrupted: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
 class Sealed(WebhookEvent):
     seal: str
 

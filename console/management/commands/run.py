@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from approvals.gate import BACKENDS
 from console.management import base
 from console.processes.web import console_url
 from people.accounts import find_user
@@ -32,6 +33,9 @@ class Command(base.Command):
         parser.add_argument("--context", help="a JSON object that you vouch for; the model never sees it")
         parser.add_argument("--label", action="append", default=[], metavar="KEY:VALUE", help="may be repeated")
         parser.add_argument("--continues", metavar="RUN", help="an earlier run of the conversation")
+        parser.add_argument(
+            "--if-waiting", choices=starting.IF_WAITING, default="queue", help="what to do about an unfinished turn"
+        )
         parser.add_argument("--as", dest="user", metavar="USER", help="the requester (default: nobody)")
         parser.add_argument("--key", default="", help="an idempotency key: the same one again gives the same run")
         parser.add_argument("--detach", action="store_true", help="print the run's id and do not follow it")
@@ -45,8 +49,9 @@ class Command(base.Command):
             context=typed_object("--context", options["context"] or ""),
             labels=dict(map(typed_label, options["label"])),
             continues=options["continues"],
+            if_waiting=options["if_waiting"],
         )
-        run = starting.start(actor, request, idempotency_key=options["key"].strip())
+        run = starting.start(actor, request, idempotency_key=options["key"].strip(), backends=BACKENDS)
         if options["detach"]:
             return self.say(run.id)
         self.note(f"Run {run.id}. Ctrl-C stops following it, not the run.")

@@ -1,4 +1,5 @@
 from runs.models import Run
+from runs.models.stats import Progress
 from sayso import Agent
 from tests.support.engine import Script, call
 from tests.support.forms import Page
@@ -67,3 +68,26 @@ def test_an_outside_agents_thread_has_its_messages_and_actions_and_nothing_to_fo
     assert [client.get(address + page).status_code for page in ("fork/", "conversation/")] == [422, 409]
     assert "pay_back" in words(client.get(f"{address}steps/1/"))
     assert "1. pay_back" in words(client.get(f"{address}waterfall/"))
+
+
+def test_an_interruption_is_sent_from_the_page_and_every_page_calls_it_that(engine, signed_in):
+    script = Script(call("refund", order_id="A1", amount=5), "Understood.")
+    first, client = engine.run(Agent("support", model=script.model, tools=Shop().tools)), signed_in("rae")
+    [detail], address = engine.pending(), f"{first.get_absolute_url()}conversation/"
+    Page(client.get(address)).form("Interrupt and send").send(input="Never mind")
+    engine.work()
+    engine.digest()
+    assert "Interrupt and send" not in words(client.get(address))
+    ada = signed_in("ada")
+    for page in (address, first.get_absolute_url(), detail.approval.get_absolute_url(), "/approvals/?show=decided"):
+        seen = words(ada.get(page))
+        assert ("Interrupted" in seen, "Cancelled" in seen, "Withdrawn" in seen) == (True, False, False), page
+    assert "rae interrupted a run" in words(ada.get("/audit/?kind=operating"))
+    assert sorted(Progress.objects.values_list("outcome", flat=True)) == ["completed", "interrupted"]
+
+
+def test_a_requester_cancels_their_own_run_on_its_page(engine, signed_in):
+    run = engine.run(Shop().goodwill)
+    assert "Cancel the run" not in words(signed_in("val").get(run.get_absolute_url()))
+    Page(signed_in("rae").get(run.get_absolute_url())).form("Cancel the run").send()
+    assert (engine.work(run).state, engine.pending()) == ("cancelled", [])
