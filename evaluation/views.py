@@ -24,6 +24,7 @@ from runs.redaction.masking import shown_records
 from runs.selectors.access import find_run
 from runs.selectors.listing import one_of
 from runs.selectors.status import requests_of
+from runs.states import INTERRUPTED
 from runs.views.step import whole_value
 from sayso.exceptions import NotFound
 from sayso.options import NAME
@@ -117,7 +118,7 @@ def production(request: HttpRequest) -> HttpResponse:
     oldest = RunScore.objects.order_by("-run").values_list("run", flat=True)[PRODUCTION_RUNS : PRODUCTION_RUNS + 1]
     versions = RunScore.objects.filter(run__gt=next(iter(oldest), "")).values("agent", "version")
     counts = {kind.value: Count("run", filter=Q(recovery=kind)) for kind in Recovery}
-    counts |= {"runs": Count("run"), "done": Count("run", filter=Q(completed=True))}
+    counts |= {"runs": Count("run", filter=~Q(run__reason=INTERRUPTED)), "done": Count("run", filter=Q(completed=True))}
     means = {f"mean_{name}": Avg(name) for name in CONDUCT}
     rows: Iterable[Any] = versions.annotate(**counts, **means, latest=Max("run")).order_by("agent", "-latest")
     scored = [{**row, "scores": [row[mean] for mean in means]} for row in rows]

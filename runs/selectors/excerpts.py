@@ -71,9 +71,7 @@ class Outline:
         """Failures, retries, refusals, pauses, lost workers, and the ends of children that failed or are flagged."""
         flagged = Q(*(Q(flags__contains=flag.value) for flag in _BAD_FLAGS), _connector=Q.OR)
         stopped = Q(state__in=(State.FAILED, State.CANCELLED)) & ~Q(reason=INTERRUPTED)
-        troubled = self.run.children.filter(
-            flagged | Q(state__in=(State.FAILED, State.CANCELLED)) & ~Q(reason=INTERRUPTED)
-        )
+        troubled = self.run.children.filter(flagged | stopped)
         steps = [child.parent_step for child in troubled.only("lineage", "parent")]
         endings = self.events.filter(type=Type.CHILD_ENDED, step__in=steps).values_list("seq", flat=True)
         # A reply that was given up once the run had been cancelled is no fault of the model's.

@@ -199,3 +199,12 @@ def test_a_chat_token_starts_a_run_under_its_terms_and_is_kept_out_of_logs(clien
     assert (run.labels, chat.token in repr(chat)) == ({"site": "shop"}, False)
     assert (chat.expires_at - run.created_at).total_seconds() <= 60
     assert customer.post("/runs", {"input": "Hi.", "continues": run.id}).status_code == 429
+
+
+def test_a_turn_interrupts_the_one_before_and_is_cancelled(client, engine):
+    first = client.start("nap")
+    engine.work()
+    second = client.start("nap", continues=first.id, if_waiting="interrupt")
+    assert (client.run(first.id).interrupted, second.state) == (True, "queued")
+    cancelled = client.cancel(second.id)
+    assert (cancelled.state, cancelled.interrupted) == ("cancelled", False)

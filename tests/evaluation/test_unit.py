@@ -99,3 +99,11 @@ def test_the_demos_cases_are_of_all_three_kinds_and_pass(sayso):
         sayso.check(ROOT / "console/demo/cases", *evaluated.AGENTS, recorded=recorded)
     with pytest.raises(AssertionError, match=r"goodwill\.yaml: .* no agent 'goodwill'"):
         sayso.check(ROOT / "console/demo/cases/goodwill.yaml", evaluated.AGENTS[0])
+
+
+def test_a_reply_interrupts_a_turn_that_waits_and_the_script_goes_on(sayso):
+    shop = Shop()
+    model = [call(shop.refund, order_id="A1", amount=9), call(shop.refund, order_id="B2", amount=9)]
+    run = sayso.run(support(shop), "Refund A1.", model=model).reply("No, B2.", if_waiting="interrupt")
+    assert [each.args["order_id"] for each in run.pending] == ["B2"]
+    assert (run.cancel().state, run.pending, shop.refunds) == ("cancelled", [], [])

@@ -91,10 +91,11 @@ class Promises(RuleBasedStateMachine):
         self.start([WAIT, 1, WAIT], to_come, first)
         self.start([[20, 1, 20], ASK], to_come, first)
         self.start([1, 20], ["answer lost"], ("interrupt", "after:tool"))
+        self.start([20], [], ("approve", "before:run.parked"))
         if reconciles:
             self.deploy_carelessly(first)
 
-    @precondition(lambda self: sum(not run.ended for run in self.runs) < 5)
+    @precondition(lambda self: sum(not run.ended for run in self.runs) < 6)
     @rule(
         amounts=st.lists(st.sampled_from([1, 20, 60, WAIT, ASK, [1, 60, 1], [20, 20]]), min_size=1, max_size=3),
         to_come=shop_faults,
@@ -105,7 +106,7 @@ class Promises(RuleBasedStateMachine):
         self.runs.append(self.engine.start(self.agent, amounts))
         self.work(then)
 
-    @precondition(lambda self: len(self.runs) < 12)
+    @precondition(lambda self: len(self.runs) < 10)
     @rule(which=index, amounts=st.lists(st.sampled_from([1, 2, 20, ASK]), min_size=1, max_size=2), then=mishaps)
     def interrupt(self, which, amounts, then):
         self.write_again(which, amounts)

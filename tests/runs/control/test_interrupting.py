@@ -104,12 +104,13 @@ def test_a_write_under_way_ends_before_the_new_turn_starts(engine):
 
 def test_a_childs_write_under_way_is_reported_with_its_result(engine):
     shop = Shop()
+    goodwill = shop.goodwill
 
     @workflow
     def middle(ctx, input: str):
-        return ctx.delegate(shop.goodwill, 5)
+        return ctx.delegate(goodwill, 5)
 
-    chat = Chat(engine, call("middle", input="Go"), "Done.", policies=ALLOW_ALL, shop=shop, tools=[middle])
+    chat = Chat(engine, call("middle", input="Go"), "Done.", policies=ALLOW_ALL, shop=shop, tools=[middle, goodwill])
     with at("after:tool", lambda: shop.refunds and chat.last is chat.first and chat.interrupt(), once=False):
         chat.work()
     [told] = chat.script.told

@@ -74,12 +74,12 @@ def test_an_interruption_is_sent_from_the_page_and_every_page_calls_it_that(engi
     script = Script(call("refund", order_id="A1", amount=5), "Understood.")
     first, client = engine.run(Agent("support", model=script.model, tools=Shop().tools)), signed_in("rae")
     [detail], address = engine.pending(), f"{first.get_absolute_url()}conversation/"
-    Page(client.get(address)).form("Interrupt and send").send(input="Never mind")
+    Page(client.get(address)).form("Interrupt and send").send("Interrupt", input="Never mind")
     engine.work()
     engine.digest()
     assert "Interrupt and send" not in words(client.get(address))
     ada = signed_in("ada")
-    for page in (address, first.get_absolute_url(), detail.approval.get_absolute_url(), "/approvals/?show=decided"):
+    for page in (address, first.get_absolute_url(), detail.approval.get_absolute_url(), "/approvals/?show=closed"):
         seen = words(ada.get(page))
         assert ("Interrupted" in seen, "Cancelled" in seen, "Withdrawn" in seen) == (True, False, False), page
     assert "rae interrupted a run" in words(ada.get("/audit/?kind=operating"))
@@ -89,5 +89,5 @@ def test_an_interruption_is_sent_from_the_page_and_every_page_calls_it_that(engi
 def test_a_requester_cancels_their_own_run_on_its_page(engine, signed_in):
     run = engine.run(Shop().goodwill)
     assert "Cancel the run" not in words(signed_in("val").get(run.get_absolute_url()))
-    Page(signed_in("rae").get(run.get_absolute_url())).form("Cancel the run").send()
+    Page(signed_in("rae").get(run.get_absolute_url())).form("Cancel the run").send("Cancel the run")
     assert (engine.work(run).state, engine.pending()) == ("cancelled", [])

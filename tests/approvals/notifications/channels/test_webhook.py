@@ -65,6 +65,14 @@ def test_every_way_of_ending_is_told(hook, receiver, cast, shop, ask, send, engi
     assert told == [("run.paused", cancelled.id), ("run.ended", cancelled.id), *[("run.ended", failed.id)] * 2]
 
 
+def test_an_interruption_is_named_in_what_it_ends(hook, receiver, shop, ask, send, engine):
+    hook()
+    engine.start(shop.goodwill, continues=ask().approval.run_id, if_waiting="interrupt")
+    send()
+    assert [kind for kind in receiver.seen("type") if kind != "approval.opened"] == ["approval.closed", "run.ended"]
+    assert [each.json.get("interrupted") for each in receiver.requests][-2:] == [True, True]
+
+
 def test_endings_write_nothing_until_there_is_a_webhook(hook, receiver, ask, send, engine):
     def finish_a_run():
         engine.decide("fay", "approve", ask())
