@@ -13,7 +13,7 @@ from approvals.answering.deciding import Answer, comment, decide
 from approvals.gate import BACKENDS
 from approvals.models import Approval
 from approvals.policies import files, store
-from console.demo import agents, inboxes, scripted, shop
+from console.demo import agents, chat, inboxes, scripted, shop
 from people import accounts
 from people.models import User
 from people.roles import COMMAND_LINE
@@ -91,7 +91,7 @@ _REQUESTS: list[tuple[str, object, Answer | None]] = [
 
 
 def catalog(model: object = None) -> Catalog:
-    return Catalog([agents.support(model or scripted.model), *agents.WORKFLOWS])
+    return Catalog([agents.support(model or scripted.model), chat.agent(model), *agents.WORKFLOWS])
 
 
 def open_shop() -> tuple[User, str]:

@@ -5,7 +5,7 @@ from django.shortcuts import render
 from django.urls import path
 
 from console import urls
-from console.demo import inboxes, shop
+from console.demo import chat, inboxes, shop
 from console.urls import handler400, handler404, handler500
 
 __all__ = ["handler400", "handler404", "handler500", "urlpatterns"]
@@ -20,6 +20,9 @@ def shop_page(request: HttpRequest) -> HttpResponse:
 urlpatterns = [
     *urls.urlpatterns,
     path("shop/", shop_page),
+    path("shop/chat.js", chat.page_file, {"name": "chat.js", "media_type": "text/javascript"}),
+    path("shop/chat.css", chat.page_file, {"name": "chat.css", "media_type": "text/css"}),
+    path("shop/chat-token", chat.chat_token),
     path(f"{inboxes.ROUTE}chat/", inboxes.chat),
     path(f"{inboxes.ROUTE}webhook/", inboxes.webhook),
 ]

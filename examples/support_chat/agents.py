@@ -8,9 +8,9 @@ from sayso import Agent, Preview, ToolCall, ToolError, tool
 
 # Stands in for your shop, and starts afresh with the process.
 ORDERS = {
-    "1001": {"customer": "ana", "item": "espresso machine", "paid": 480.0},
-    "1002": {"customer": "ana", "item": "mug", "paid": 14.0},
-    "1003": {"customer": "ben", "item": "grinder", "paid": 129.0},
+    "1001": {"customer": "ana", "item": "espresso machine", "total": 480.0, "refunded": 0.0},
+    "1002": {"customer": "ana", "item": "mug", "total": 14.0, "refunded": 0.0},
+    "1003": {"customer": "ben", "item": "grinder", "total": 129.0, "refunded": 0.0},
 }
 
 
@@ -29,20 +29,20 @@ def get_order(order_id: str, call: ToolCall) -> dict:
 
 
 @tool
-def refund(order_id: str, amount: float, call: ToolCall) -> dict:
+def refund(order_id: str, amount: float, reason: str, call: ToolCall) -> dict:
     """Refund part or all of an order."""
     order = own_order(order_id, call)
-    if not 0 < amount <= order["paid"]:
-        raise ToolError(f"A refund must be above 0, and at most the ${order['paid']:.2f} that is left on the order.")
-    order["paid"] -= amount  # Give a real payment service `call.key` as its reference.
+    if not 0 < amount <= order["total"] - order["refunded"]:
+        raise ToolError("A refund must be above 0, and at most what is left to refund on the order.")
+    order["refunded"] += amount  # Give a real payment service `call.key` as its reference.
     return {"refunded": amount}
 
 
 @refund.preview
 def _(order_id: str, amount: float, call: ToolCall) -> Preview:
     order = own_order(order_id, call)
-    changes = {"Paid": (f"${order['paid']:.2f}", f"${order['paid'] - amount:.2f}")}
-    return Preview(f"Refund ${amount:.2f} for the {order['item']}", changes=changes, basis=order["paid"])
+    changes = {"Refunded so far": (f"${order['refunded']:.2f}", f"${order['refunded'] + amount:.2f}")}
+    return Preview(f"Refund ${amount:.2f} for the {order['item']}", changes=changes, basis=order["refunded"])
 
 
 support = Agent(

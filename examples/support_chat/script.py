@@ -26,8 +26,11 @@ def reply_to(said: list[str], results: list[dict], has_photo: bool) -> tuple[str
         )
     last = results[-1].get("result", results[-1])
     if "item" in last:
-        asked = {"order_id": orders[-1], "amount": float(amount[1]) if amount else last.get("paid", last.get("total"))}
-        return f"I will ask a manager to approve a refund of ${asked['amount']:.2f} for it.", "refund", asked
+        dollars = float(amount[1]) if amount else last["total"] - last["refunded"]
+        if dollars <= 0:
+            return "There is nothing to refund on that order.", "", {}
+        asked = {"order_id": orders[-1], "amount": dollars, "reason": said[-1][:120]}
+        return f"I will ask for a refund of ${dollars:.2f} for your {last['item'].lower()}.", "refund", asked
     if "refunded" in last:
         return f"Good news: I have refunded ${last['refunded']:.2f} to your card.", "", {}
     if last.get("status") == "rejected":

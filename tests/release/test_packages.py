@@ -130,4 +130,5 @@ def test_installing_from_a_git_url_gives_the_command_and_what_is_not_python(tmp_
         files = run("git", "ls-tree", "-r", "--name-only", "HEAD", kept).splitlines()
         assert files
         assert [file for file in files if not (tmp_path / file.replace(kept, installed, 1)).is_file()] == []
+    assert {file.name for file in tmp_path.glob("console/support_chat/*.*")} == {"chat.css", "chat.js", "script.py"}
     assert (tmp_path / "bin/sayso").is_file()

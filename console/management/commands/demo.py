@@ -45,7 +45,9 @@ class Command(base.Command):
             if model
             else "The model is scripted, not an AI."
         )
-        settings.SAYSO_BANNER = format_html('Demo with sample data. {} <a href="/shop/">See the shop</a>', said)
+        settings.SAYSO_BANNER = format_html(
+            'Demo with sample data. {} <a href="/shop/">See the shop and its chat</a>', said
+        )
         get_resolver().url_patterns  # noqa: B018  (More imports, for as long as the other process is busy.)
         migrating.join()
         database.open_database()

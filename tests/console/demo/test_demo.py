@@ -38,6 +38,17 @@ def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open
         for told in ("[Sayso]", "approval.opened", "/approvals/"):
             wait_for(lambda told=told: shows("/shop/", told), "the notifications")
 
+        page.goto(f"{site.url}/shop/")
+        expect(page.get_by_role("button", name="Send")).to_be_enabled()
+        page.get_by_label("Message").fill("Please refund order 1008")
+        page.get_by_role("button", name="Send").click()
+        expect(page.get_by_text("Waiting for a manager")).to_be_visible(timeout=30_000)
+        with page.context.expect_page() as opened:
+            page.get_by_role("link", name="approve it in another tab").click()
+        opened.value.get_by_role("link", name="Refund $210.00").click()
+        opened.value.get_by_role("button", name="Approve").click()
+        expect(page.get_by_text("I have refunded $210.00 to your card.")).to_be_visible(timeout=30_000)
+
         demo.kill()
         demo.wait()
         link = re.search(r"link: (\S+)", site.launch("demo").log.read_text())[1]
