@@ -94,14 +94,6 @@ def decode(stored: bytes, load: Callable[[str], bytes] | None = None) -> Any:
     return (json.JSONDecoder(object_hook=partial(_lift, load=load)) if has_files else _lifting).raw_decode(text)[0]
 
 
-def files_in(value: object) -> list[File]:
-    """Return the distinct files in any value, wherever `encode` would find them."""
-    files: dict[str, File] = {}
-    if type(value) not in _SCALARS:
-        _lower(value, [files])
-    return list(files.values())
-
-
 def as_stored(value: object) -> Any:
     """Return a value as it would be after being stored and read back."""
     if is_flat(value):

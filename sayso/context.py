@@ -9,6 +9,7 @@ from uuid import UUID
 if TYPE_CHECKING:
     from sayso.agents import Runnable
     from sayso.builtin_tools import Outcome
+    from sayso.files import File
     from sayso.tools import Tool
 
 inside_workflow: ContextVar[bool] = ContextVar("inside_workflow", default=False)
@@ -37,6 +38,10 @@ class Context(Protocol):
     @property
     def context(self) -> dict[str, Any]:
         """What the run's caller vouches for."""
+
+    @property
+    def files(self) -> "list[File]":
+        """The files that came with the request. A file's bytes are loaded only when its `data` is read."""
 
     def call(self, tool: "Tool", /, **args: Any) -> Any:
         """Run a tool as one step and return its result. Raises `Rejected` or `ToolError`."""

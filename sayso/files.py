@@ -7,7 +7,7 @@ whatever reads a journal has the facts about a file without loading it.
 import base64
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -18,23 +18,32 @@ MAX_TOTAL_BYTES = 40 * 2**20
 MAX_ENCODED_BYTES = 56 * 2**20
 """Room for `MAX_TOTAL_BYTES` in base64, with line breaks."""
 UNKNOWN_TYPE = "application/octet-stream"
+DESCRIPTION = "A file of this conversation. Copy its reference exactly."
+"""What marks a file in a schema. `sayso_client` uses the same words."""
 _FACTS = {"name": "string", "media_type": "string", "size": "integer", "sha256": "string"}
 _FROM_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n=")
 
 
-@dataclass(frozen=True, eq=False)
 class File:
     """A picture or a document: in a request, in a tool's arguments or result, or attached to a preview."""
 
+    # It is no dataclass, because `model_dump` and `asdict` would then take it apart.
     name: str
-    data: bytes = field(repr=False)
-    media_type: str = UNKNOWN_TYPE
+    data: bytes
+    media_type: str
 
-    def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and isinstance(self.data, bytes) and isinstance(self.media_type, str)):
+    def __init__(self, name: str, data: bytes, media_type: str = UNKNOWN_TYPE) -> None:
+        if not (isinstance(name, str) and isinstance(data, bytes) and isinstance(media_type, str)):
             raise TypeError(
                 'A File takes a name, bytes and a media type, as in File("a.pdf", data, "application/pdf").'
             )
+        vars(self).update(name=name, data=data, media_type=media_type)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A File cannot be changed. Make a new one.")
+
+    def __repr__(self) -> str:
+        return f"File(name={self.name!r}, media_type={self.media_type!r})"
 
     @cached_property
     def size(self) -> int:
@@ -65,7 +74,7 @@ class File:
     def __get_pydantic_json_schema__(cls, schema: object, handler: object) -> dict[str, Any]:
         return {
             "type": "object",
-            "description": "A file of this conversation. Copy its reference exactly.",
+            "description": DESCRIPTION,
             "properties": {name: {"type": kind} for name, kind in _FACTS.items()},
             "required": list(_FACTS),
         }
@@ -150,6 +159,32 @@ def replaced(value: Any, replacement: Callable[[Any], Any]) -> Any:
     if type(value) in (list, tuple):
         return type(value)(replaced(item, replacement) for item in value)
     return value
+
+
+def to_wire(value: Any) -> Any:
+    """Return data with each `File` as the JSON object that applications are sent, and that cases hold."""
+
+    def as_json(part: Any) -> dict[str, str] | None:
+        if not isinstance(part, File | FileReference):
+            return None
+        file = part if isinstance(part, File) else part.opened()
+        data = base64.b64encode(file.data).decode()
+        return {"type": "file", "name": file.name, "media_type": file.media_type, "data": data}
+
+    return replaced(value, as_json)
+
+
+def from_wire(value: Any) -> Any:
+    """Return data with a `File` for each object of the form that `to_wire` gives. Any other stays as it is."""
+
+    def as_file(part: Any) -> File | None:
+        match part:
+            case {"type": "file", "name": str(name), "media_type": str(kind), "data": str(data), **rest} if not rest:
+                with suppress(ValueError):
+                    return from_base64(name, data, kind)
+        return None
+
+    return replaced(value, as_file)
 
 
 def excess(files: Collection[File]) -> str | None:

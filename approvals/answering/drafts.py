@@ -155,9 +155,10 @@ def _validate_and_preview(draft: Draft, tool: Tool) -> dict[str, Any]:
     history = History.of(run := draft.approval.run)
     key = history.steps[draft.approval.step - 1].key(run)
     call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=copied(history.context))
+    given = Journal(run).blobs.with_files(args, loaded=True)
     return {
         "args": args,
-        "preview": attachments.for_journal(clearance.stored_preview(call_hook(tool, "preview", args, call))),
+        "preview": attachments.for_journal(clearance.stored_preview(call_hook(tool, "preview", given, call))),
     }
 
 

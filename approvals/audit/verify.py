@@ -1,6 +1,7 @@
 """Checks the whole record in constant memory, and names whatever was altered."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from django.db.models import Exists, OuterRef, QuerySet, Sum
 
@@ -10,9 +11,10 @@ from people import admin_chain
 from people.admin_chain import ERASED
 from people.models import AdminEvent
 from runs.journal import Journal
-from runs.journal.journal import Row, as_created, walk
-from runs.models import Event, Run
-from sayso.exceptions import Misconfigured, Tampered
+from runs.journal.blobs import Blobs
+from runs.journal.journal import Row, as_created, pages, walk
+from runs.models import Blob, Event, Run
+from sayso.exceptions import Misconfigured, NotFound, Tampered
 
 _ERASURES_AT_ONCE = 500
 
@@ -38,8 +40,9 @@ class Verification:
         for batch in walk(Run.objects.all()):
             for run, rows in batch:
                 self.runs, self.erased = self.runs + 1, self.erased + bool(run.erased_at)
-                if problem := problem_of(run, rows, self._count):
+                if problem := problem_of(run, rows, self._count, with_files=True):
                     yield problem
+        yield from _altered_files()
         strays = Event.objects.filter(~Exists(Run.objects.filter(id=OuterRef("run_id"))))
         for run_id in strays.values_list("run_id", flat=True).distinct():
             yield f"Run {run_id} was deleted, and some of its events are left."
@@ -86,18 +89,25 @@ class Verification:
         yield from _undone_erasures(erased)
 
 
-def problem_of(run: Run, rows: Iterable[Row], count: Callable[[], None] = lambda: None) -> str | None:
+def problem_of(
+    run: Run, rows: Iterable[Row], count: Callable[[], None] = lambda: None, *, with_files: bool = False
+) -> str | None:
     """Return what is wrong with a run's journal, or None.
 
-    The hashes are over ciphertext, so an erased run is checked as strictly as any.
+    The hashes are over ciphertext, so an erased run is checked as strictly as any. `with_files` also checks that
+    the files which its events name are there.
     """
     try:
-        journal, latest = Journal(run), None
+        journal, latest, files = Journal(run), None, set[str]()
         for columns, payload, _ in journal.checked(rows):
             count()
             if latest is None:
                 _check_beginning(journal, columns, payload)
+            if with_files and not run.erased_at:
+                files.update(each["sha256"] for each in journal.files_in(columns[0], payload))
             latest = columns[2]
+        if files and journal.blobs.missing(files) and Run.objects.filter(id=run.id, erased_at=None).exists():
+            return f"A file of run {run.id} was removed."
     except Tampered as error:
         return str(error)
     except Misconfigured as error:
@@ -115,6 +125,15 @@ def _check_beginning(journal: Journal, columns: Row, payload: bytes) -> None:
         raise Tampered(f"The key of run {run.id} was {was}.")
     if not run.erased_at and as_created(run.id, journal.decode(columns, payload)).data["labels"] != run.labels:
         raise Tampered(f"The labels of run {run.id} were altered.")
+
+
+def _altered_files() -> Iterator[str]:
+    holders = Run.objects.filter(id__in=Blob.objects.values("conversation"), erased_at=None).only("id")
+    for page in pages(holders):
+        for run in page:
+            # Its key is at fault, as its journal has shown, or it has just been erased.
+            with suppress(Misconfigured, Tampered, NotFound):
+                yield from Blobs(run.id).problems()
 
 
 def _undone_erasures(conversations: list[str]) -> Iterator[str]:

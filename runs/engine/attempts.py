@@ -19,11 +19,12 @@ from runs.engine import jobs
 from runs.engine.lease import Lease
 from runs.engine.retries import retry_after
 from runs.engine.user_code import describe, message_of, trace
+from runs.files import formats
 from runs.journal import Entry, Type
 from runs.models import Run
 from runs.redaction.patterns import Regex, patterns_under, scrub
 from runs.steps import Step
-from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, sizes
+from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, files, sizes
 from sayso.exceptions import InvalidValue, Unanswered
 from sayso.signatures import copied
 from sayso.tools import Effect
@@ -86,9 +87,9 @@ class AttemptResult(NamedTuple):
 
     def bounded(self, effect: Effect) -> "AttemptResult":
         """Drop a result that is too large to keep. A read then fails, but a write has still happened."""
-        if not sizes.exceeds(self.result, sizes.MAX_RESULT_BYTES):
+        if (excess := sizes.result_excess(self.result)) is None:
             return self
-        why = f"Its result is larger than {sizes.MAX_RESULT_BYTES >> 20} MB, and was dropped."
+        why = f"Its result {excess}, and was dropped."
         if self.ending is not Ending.RETURNED:
             return self._replace(result=None)
         if effect is Effect.READ:
@@ -101,7 +102,17 @@ class AttemptResult(NamedTuple):
             return self
         stored = {name: getattr(self, name) for name in ("result", "error", "traceback", "unverified")}
         scrubbed = scrub(codec.as_stored(list(stored.values())), patterns)
+        scrubbed = files.replaced(scrubbed, partial(_scrubbed_text, patterns))
         return self._replace(**dict(zip(stored, scrubbed, strict=True)))
+
+
+def _scrubbed_text(patterns: Sequence[Regex], part: Any) -> files.File | None:
+    """Return a text file with the redaction patterns applied to its content, or None if that changes nothing."""
+    if isinstance(part, files.FileReference) and not formats.detected_type(data := part.file.data):
+        with suppress(formats.Unreadable):
+            if (scrubbed := scrub(text := formats.text_of(data), patterns)) != text:
+                return files.File(part["name"], scrubbed.encode(), part["media_type"])
+    return None
 
 
 @dataclass(eq=False)
@@ -121,6 +132,7 @@ class Attempt(AttemptInfo):
         self.lease, self.step = lease, step
         self.job: jobs.Job | None = None
         self._given_up = False
+        self._given = args if codec.is_flat(args) else _with_files(lease, step, args)
         self._values: dict[str, Any] = {}
         self._patterns = patterns_under(lease.journal.authority)
         self._progress = self._reported = ""
@@ -206,7 +218,7 @@ class Attempt(AttemptInfo):
 
     def hook(self, kind: str, result: Any = None) -> AttemptResult:
         """Call one of the tool's hooks with this attempt's arguments."""
-        return call_hook(self.tool, kind, self.args, self.call, result)
+        return call_hook(self.tool, kind, self._given, self.call, result)
 
     def _should_stop(self) -> bool:
         may_end = self.lease.lets_writes_end and self.tool.effect is not Effect.READ
@@ -214,7 +226,7 @@ class Attempt(AttemptInfo):
 
     def _prepare(self) -> None:
         try:
-            self._values = self.tool.signature.values(self.args)
+            self._values = self.tool.signature.values(self._given)
         except InvalidValue as invalid:
             raise ToolError(f"Its arguments are no longer valid: {invalid}") from None
         # The last look before the call. If the process froze after the intent, another worker may own the run by now.
@@ -227,6 +239,18 @@ class Attempt(AttemptInfo):
             self._reported, self._reported_at = self._progress, time.monotonic()
             record_progress(Entry(Type.PROGRESS, {"text": self._reported}))
         return False
+
+
+def _with_files(lease: Lease, step: Step, args: dict[str, Any]) -> dict[str, Any]:
+    """Return arguments with their files loaded. Those that a workflow has just made are only in what it asked for."""
+    asked = {each["sha256"]: each.file for each in files.references_in(step.asked)}
+
+    def as_asked(part: Any) -> Any:
+        is_asked = files.looks_like_reference(part) and part["sha256"] in asked
+        return files.FileReference(part, asked[part["sha256"]]) if is_asked else None
+
+    given: dict[str, Any] = lease.journal.blobs.with_files(files.replaced(args, as_asked), loaded=True)
+    return given
 
 
 def _copy_of(result: Any) -> Any:

@@ -113,7 +113,7 @@ def _create_child(lease: Lease, step: Step, batch: int, slots: int) -> Change:
         inherited["originals"] = created.data["originals"]
     data: events.Created = {
         **inherited,
-        "input": step.asked["input"],
+        "input": lease.journal.blobs.with_files(step.asked["input"]),  # A model can only copy a reference.
         "budget": {},
         "via": "its parent",
         "ceilings": _ceilings(lease),

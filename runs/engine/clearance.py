@@ -23,7 +23,7 @@ from runs.journal import Change, Entry, Type, events
 from runs.journal.values import StoredPreview
 from runs.models import Run
 from runs.steps import Step
-from sayso import Preview, Tool, codec, sizes
+from sayso import Preview, Tool, codec, files, sizes
 from sayso.exceptions import InvalidValue, suggest
 from sayso.schema_dialects import standardized
 from sayso.tools import Effect
@@ -86,6 +86,7 @@ def validate(writer: Writer, step: Step, tool: Tool) -> ValidCall | None:
         return None
     try:
         args, undone = _validated(step, tool)
+        _check_files(writer, step, tool, args)
         digest = business_keys.digest(tool, args)
     except InvalidValue as invalid:
         writer.commit(
@@ -218,6 +219,21 @@ def _validated(step: Step, tool: Tool) -> tuple[dict[str, Any], str]:
         # The console can check an edit only against the schema. The tool's own validators have the last word.
         undone = f"The edit by {step.edit.actor} was not used, because the tool refuses it ({invalid})."
         return tool.signature.validate(step.asks[-1].data["args"]), undone
+
+
+def _check_files(writer: Writer, step: Step, tool: Tool, args: dict[str, Any]) -> None:
+    """Raise `InvalidValue` if an argument that must be a file names one that the conversation does not have."""
+    if codec.is_flat(args) or writer.run.outside or files.DESCRIPTION.encode() not in codec.encode(tool.schema):
+        return
+    named: dict[str, str] = {}
+    files.replaced(
+        args, lambda part: named.update({part["sha256"]: part["name"]}) if files.looks_like_reference(part) else None
+    )
+    made = {each["sha256"] for each in files.references_in(step.asked)}
+    for sha256 in sorted(writer.journal.blobs.missing(named.keys() - made)):
+        raise InvalidValue(
+            {"": f"this conversation has no such file as {named[sha256][:80]!r}; copy its reference exactly"}
+        )
 
 
 def fallback_for(writer: Writer, step: Step, tool: Tool) -> Tool | None:

@@ -2,7 +2,9 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -17,8 +19,9 @@ from runs.steps import Step
 from sayso import ChildFailed, Outcome, Rejected, TimedOut, Tool, ToolError, Unverified, Write, codec, sizes
 from sayso.agents import Runnable, Workflow
 from sayso.builtin_tools import Delegation, Question, SignalWait, note_tool, plan_tool, signal_key, sleep_tool
-from sayso.context import inside_workflow
+from sayso.context import inside_users_code, inside_workflow
 from sayso.exceptions import DefinitionError, InvalidValue
+from sayso.files import File, FileReference, StoredFile, replaced
 from sayso.options import check_number
 from sayso.tools import BuiltIn
 
@@ -37,7 +40,7 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
     """Run a workflow from its top and return its output. Raises `WorkflowFailed`, or `Suspended` if it must wait."""
     latch = Latch()
     ctx = ReplayContext(lease, latch)
-    given = copy.deepcopy(lease.history.input)
+    given = ctx.opened(lease.history.input)
     entered = inside_workflow.set(True)
     try:
         arguments = [workflow.input.validate(given) if workflow.input else given] if workflow.takes_input else []
@@ -50,8 +53,8 @@ def run_workflow(lease: Lease, workflow: Workflow) -> Any:
         inside_workflow.reset(entered)
     ctx.raise_if_suspended()
     ctx.replay.require_all_replayed("returns")
-    if sizes.exceeds(output, sizes.MAX_RESULT_BYTES):
-        why = f"The workflow's output is larger than {sizes.MAX_RESULT_BYTES >> 20} MB. Return a reference to the data."
+    if excess := sizes.result_excess(output):
+        why = f"The workflow's output {excess}. Return a reference to the data."
         raise WorkflowFailed(ValueError(why), None)
     return output
 
@@ -70,6 +73,21 @@ class ReplayContext:
     @property
     def context(self) -> dict[str, Any]:
         return copy.deepcopy(self._lease.history.context)
+
+    @property
+    def files(self) -> list[File]:
+        return list(self.opened(self._lease.history.files))
+
+    def opened(self, value: Any) -> Any:
+        """Return a copy of a stored value for the workflow, with a `File` for each reference to one."""
+
+        def load(reference: FileReference, _: str) -> bytes:
+            with self._latch if inside_users_code.get() else nullcontext():  # An outage is not the workflow's failure.
+                return reference.file.data
+
+        return replaced(
+            value, lambda part: StoredFile(part, partial(load, part)) if isinstance(part, FileReference) else None
+        )
 
     def now(self) -> datetime:
         with self._latch:
@@ -102,7 +120,7 @@ class ReplayContext:
 
     def delegate(self, agent: Runnable | str, input: Any) -> Any:
         step = self._call(self._delegation(agent), {"input": input})
-        if (outcome := _outcome(step)).state != State.COMPLETED:
+        if (outcome := _outcome(step, self.opened(step.outcome))).state != State.COMPLETED:
             raise self._failure(ChildFailed(outcome), step)
         return outcome.output
 
@@ -120,7 +138,7 @@ class ReplayContext:
             fresh = [step for step in steps if step.number not in self._lease.history.superseded]
             children.settle_map(self._lease, fresh, to, min(concurrency, children.MAX_CHILDREN))
         self._now = max((step.ending.at for step in fresh if step.ending), default=self._now)
-        return [_outcome(step) for step in steps]
+        return [_outcome(step, self.opened(step.outcome)) for step in steps]
 
     def plan(self, steps: Sequence[str | tuple[str, str]]) -> None:
         pairs = [
@@ -197,7 +215,7 @@ class ReplayContext:
         return step
 
     def _result(self, step: Step, tool: Tool) -> Any:
-        result = _result(step, tool)
+        result = _result(step, tool, self.opened(step.outcome.get("result")))
         return self._failure(result, step) if step.state is StepState.FAILED else result
 
     def _failure(self, error: Exception, step: Step) -> Exception:
@@ -234,15 +252,14 @@ class ReplayContext:
         return None
 
 
-def _result(step: Step, tool: Tool) -> Any:
-    """Return a settled call's result, or the exception that says why it has none."""
+def _result(step: Step, tool: Tool, result: Any) -> Any:
+    """Return a settled call's result, or the exception that says why it has none. `result` is the workflow's copy."""
     assert step.ending
     outcome = step.outcome
     if step.state is StepState.REJECTED:
         return Rejected(outcome["reason"], step.ending.actor or None)
     if step.state is StepState.FAILED:
         return (TimedOut if "timed_out" in outcome else ToolError)(outcome["error"])
-    result = copy.deepcopy(outcome["result"])  # The workflow may change it, and the history's must stay as it was.
     if "unverified" in outcome:
         return Unverified(f"{step.tool} ran. {outcome['unverified']}", result)
     try:  # Gives back the tool's own type, such as a dataclass, where today's still fits.
@@ -269,8 +286,7 @@ def _batch_arguments(items: Any) -> list[dict[str, Any]]:
     return found
 
 
-def _outcome(step: Step) -> Outcome:
-    ended = copy.deepcopy(step.outcome)
+def _outcome(step: Step, ended: dict[str, Any]) -> Outcome:
     state = ended.get("state") or (State.COMPLETED if step.state is StepState.DONE else State.FAILED).value
     writes = [Write(**each) for each in ended.get("writes", [])]
     return Outcome(

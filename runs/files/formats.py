@@ -6,6 +6,8 @@ import re
 import threading
 from typing import TYPE_CHECKING
 
+from runs.journal.blobs import Blobs
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
@@ -33,6 +35,8 @@ _TEXT_TYPES = re.compile(r"text/.+|message/rfc822|.+[/+](json|xml|yaml)|applicat
 MAX_PIXELS = 64_000_000
 MAX_JPEG_PIXELS = 210_000_000
 """A baseline JPEG is decoded at as little as an eighth of its width, so even a phone's largest needs little memory."""
+EDGES = {"small": 640, "large": 1568}
+"""The longest side of a copy for a page, and of one for a model. Providers scale a larger one down or refuse it."""
 _decoding = threading.BoundedSemaphore(2)
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # Its warnings quote the document.
 
@@ -102,6 +106,11 @@ def scaled(data: bytes, edge: int) -> bytes:
     except Exception:  # As for a PDF.
         raise Unreadable("is a damaged or incomplete picture") from None
     return out.getvalue()
+
+
+def scaled_copy(blobs: Blobs, sha256: str, size: str) -> bytes:
+    """Return a stored picture in one of the sizes of `EDGES`. It is scaled only the first time."""
+    return blobs.derived(sha256, size, lambda data: scaled(data, EDGES[size]))
 
 
 def dimensions(data: bytes) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from people.keys import keyring, unwrap
 from runs.models import Blob, Run
 from sayso.crypto import Cipher
 from sayso.exceptions import NotFound, Tampered
+from sayso.files import File, FileReference, StoredFile, looks_like_reference, replaced
 
 
 class Blobs:
@@ -45,6 +46,23 @@ class Blobs:
         names = {self._name(each): each for each in hashes}
         found = Blob.objects.only("name").in_bulk(names)
         return {sha256 for name, sha256 in names.items() if name not in found}
+
+    def with_files(self, value: Any, *, loaded: bool = False) -> Any:
+        """Return JSON data with a `File` in place of each object that has the facts of a file that is stored here.
+
+        That is how a file gets from validated arguments to a tool. `loaded` is for code that has no database.
+        """
+
+        def file_for(part: Any) -> File | None:
+            if isinstance(part, FileReference):  # A workflow may have just made it, and then it is not yet stored.
+                file = part.opened()
+            elif looks_like_reference(part) and not self.missing([part["sha256"]]):
+                file = StoredFile(part, self.get)
+            else:
+                return None
+            return File(file.name, file.data, file.media_type) if loaded else file
+
+        return replaced(value, file_for)
 
     def derived(self, sha256: str, label: str, make: Callable[[bytes], bytes]) -> bytes:
         """Return what `make` gives for a blob, such as a thumbnail. It is made once, and then stays the same."""

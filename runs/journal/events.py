@@ -230,6 +230,8 @@ class _ModelCall(_Event):
     instructions: NotRequired[str]
     """What the agent's instructions function returned, stored once for each version of the agent."""
     instructions_version: NotRequired[Safe[str]]
+    files_withheld: NotRequired[Safe[list[str]]]
+    """The hashes of the files that this model is not sent, because its provider refused a request that had them."""
 
 
 class _Reply(TypedDict):

@@ -174,11 +174,15 @@ class Journal:
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
         return _record(columns, self.cipher.open(payload, self._place(columns[0])), self.blobs)
 
-    def files(self, rows: Iterable[Sequence[Any]] | None = None) -> Iterator[FileReference]:
-        """Yield the files in its events, or in some of their rows. Only events that have any are parsed."""
-        for row in _long(Event.objects.filter(run_id=self.run.id)) if rows is None else rows:
-            if codec.FILE_MARK in (stored := self.cipher.open(bytes(row[-2]), self._place(row[0]))):
-                yield from references_in(codec.decode(stored, self.blobs.get))
+    def files(self) -> Iterator[FileReference]:
+        """Yield the files in its events, as far as they are asked for."""
+        for row in _long(Event.objects.filter(run_id=self.run.id)):
+            yield from self.files_in(row[0], bytes(row[-2]))
+
+    def files_in(self, seq: int, payload: bytes) -> Iterator[FileReference]:
+        """Yield the files in one stored event, which is parsed only if it has any."""
+        if codec.FILE_MARK in (stored := self.cipher.open(payload, self._place(seq))):
+            yield from references_in(codec.decode(stored, self.blobs.get))
 
     def erase(self) -> None:
         """Destroy a locked run's key. The new fence keeps whoever has read the key already from appending."""

@@ -43,6 +43,8 @@ class CopiedMessage(TypedDict, closed=True):
     parts: NotRequired[list[Part]]
     provider: NotRequired[Safe[str | None]]
     results: NotRequired[list[str]]
+    files: NotRequired[Any]
+    """The files of a request, or a list of them for each result."""
 
 
 class Message(TypedDict, closed=True):

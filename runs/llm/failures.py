@@ -1,5 +1,6 @@
 """Classifies a model's failures: which are worth another attempt, and what to tell the operator about the rest."""
 
+import re
 from enum import StrEnum
 
 from runs.llm.replies import Reply, answer_in
@@ -18,6 +19,7 @@ class FailureKind(StrEnum):
     TOO_LONG = "too_long"
     NOT_FOUND = "not_found"
     REFUSED = "refused"
+    FILES = "files"
     NO_STREAM = "no_stream"
 
 
@@ -55,6 +57,7 @@ EXPLANATIONS = {
         "Check the model's name and the base URL, which usually ends in /v1."
     ),
     FailureKind.REFUSED: "The provider refused the request.",
+    FailureKind.FILES: "The provider refused a request that had files.",
     FailureKind.NO_STREAM: "The model's server cannot stream. Give the agent stream=False.",
 }
 
@@ -78,6 +81,7 @@ _CODES = {
     "insufficient_quota": FailureKind.NO_QUOTA,
     "invalid_api_key": FailureKind.BAD_KEY,
 }
+_ABOUT_FILES = re.compile(r"\b(images?|image_url|pdfs?|multi-?modal|binary content)\b", re.IGNORECASE)
 
 
 def classify_error(error: BaseException) -> FailureKind:
@@ -116,6 +120,17 @@ def classify_error(error: BaseException) -> FailureKind:
         409: FailureKind.OUTAGE,
     }
     return known.get(status, FailureKind.REFUSED if 400 <= status < 500 else FailureKind.OUTAGE)
+
+
+def may_be_about_files(fault: FailureKind, error: BaseException | None) -> bool:
+    """Check whether a request might go through without its files.
+
+    A model that takes no pictures is a 404 at OpenRouter and a 500 at llama.cpp, so there the words decide.
+    """
+    if fault in (FailureKind.REFUSED, FailureKind.TOO_LONG):
+        return True
+    said = str(getattr(error, "body", error))
+    return fault in (FailureKind.NOT_FOUND, FailureKind.OUTAGE) and bool(_ABOUT_FILES.search(said))
 
 
 def classify_reply(reply: Reply) -> FailureKind | None:

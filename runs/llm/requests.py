@@ -7,16 +7,18 @@ a model once said goes back unchecked. The same conversation always gives the sa
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from runs.journal.values import Part
+from runs.llm.files import short_id
 from runs.llm.transcript import Message, ModelMessage, ToolResults, UserMessage
 from sayso import Agent, codec
 from sayso.agents import OUTPUT_TOOL
+from sayso.files import FileReference
 from sayso.schema_dialects import target_of
 
 # Tools and output.
@@ -193,7 +195,8 @@ _RECEIVED = "Received. If it cannot be accepted, the next message says why."
 def library_messages(messages: Iterable[Message], instructions: str, model: str, tools: ToolDefinitions) -> list[Any]:
     """Convert a conversation into pydantic-ai's messages.
 
-    `model` is the name of the one that will be asked. It alone gets back its own thinking and signatures.
+    `model` is the name of the one that will be asked. It alone gets back its own thinking and signatures. The
+    messages' files must be as `FileShower.shown` gives them.
     """
     from pydantic_ai import messages as library
 
@@ -206,16 +209,23 @@ def library_messages(messages: Iterable[Message], instructions: str, model: str,
             converted.append(library.ModelRequest([], instructions=instructions if instructions.strip() else None))
         converted[-1].parts.append(part)
 
-    def answer(call: Any, result: str) -> None:
-        tell(library.ToolReturnPart(call.tool_name, result if result.strip() else _BLANK, call.tool_call_id))
+    def content(text: str, files: Sequence[FileReference]) -> Any:
+        attached = [
+            library.BinaryContent(each.file.data, media_type=each.file.media_type, identifier=short_id(each))
+            for each in files
+        ]
+        return [text, *attached] if attached else text if text.strip() else _BLANK
+
+    def answer(call: Any, result: str, files: Sequence[FileReference] = ()) -> None:
+        tell(library.ToolReturnPart(call.tool_name, content(result, files), call.tool_call_id))
 
     for message in messages:
         match message:
-            case UserMessage(text):
-                tell(library.UserPromptPart(text if text.strip() else _BLANK))
-            case ToolResults(results):
-                for call, result in zip(awaiting, results, strict=True):
-                    answer(call, result)
+            case UserMessage(text, files):
+                tell(library.UserPromptPart(content(text, files)))
+            case ToolResults(results, of_each):
+                for call, result, files in zip(awaiting, results, of_each or [()] * len(results), strict=True):
+                    answer(call, result, files)
             case ModelMessage():
                 is_own = message.model == model and _is_replayable(message.parts)
                 stored = _sendable(message.parts if is_own else _without_provider_data(message.parts))

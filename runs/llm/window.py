@@ -6,19 +6,24 @@ latest turn always stay. A notice takes the place of the rest, with what the mod
 
 Providers cache a prompt by its start, so the start must change only at a cut. The notice therefore tells only of the
 messages that it replaces, and a run takes over the cut of the run that it continues.
+
+Files count by their tokens. They also force a cut when a request would carry more of them than providers accept.
 """
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from runs.history import History
 from runs.llm import transcript
+from runs.llm.files import Weight
 from runs.llm.transcript import Message, Result, ResultCutter, ToolResults, UserMessage
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
 from sayso.builtin_tools import PLAN
+from sayso.files import FileReference
 
 _BYTES_PER_TOKEN = 4
 _WRITES_LISTED = 20
@@ -28,6 +33,14 @@ _LISTED_CHARACTERS = 500
 def tokens_in(value: object) -> int:
     """Estimate a value's size in tokens."""
     return len(codec.encode(value)) // _BYTES_PER_TOKEN
+
+
+Weigh = Callable[[Iterable[Message]], Weight]
+
+
+def _text_tokens(messages: Sequence[Message]) -> int:
+    """Estimate the size of messages without their files."""
+    return tokens_in([{name: item for name, item in vars(each).items() if name != "files"} for each in messages])
 
 
 @dataclass(frozen=True)
@@ -85,15 +98,23 @@ class Window:
     It follows a run as it grows, so that a step costs the same however many came before it.
     """
 
-    def __init__(self, earlier: Sequence[History], history: History, size: int | None, left_out: int) -> None:
+    def __init__(
+        self,
+        earlier: Sequence[History],
+        history: History,
+        size: int | None,
+        left_out: int,
+        weigh: Weigh = lambda messages: Weight(),
+    ) -> None:
         """Take in the conversation up to this run's request.
 
-        `earlier` are the runs that it continues. `size` is in tokens, and `left_out` is the cut so far.
+        `earlier` are the runs that it continues. `size` is in tokens, and `left_out` is the cut so far. `weigh`
+        says what the files of some messages take up, which only making a further cut needs.
         """
         self._history, self._size, self._left_out = history, size, left_out
         self._results = ResultCutter(size and size * _BYTES_PER_TOKEN // 2)
         self._messages: list[Message] = []
-        self._totals = [0]
+        self._weigh, self._totals, self._shares = weigh, [0], [0.0]
         self._requests: list[int] = []
         self._calls: list[tuple[int, Step]] = []
         self._notes: list[tuple[int, str]] = []
@@ -102,7 +123,7 @@ class Window:
         self._next = 1
         for message in transcript.copied_messages([*earlier, history][0]):
             if isinstance(message, ToolResults):
-                self._add_results(message.results)
+                self._add_results(message.results, message.files)
             else:
                 self._add(message)
         for each in earlier:
@@ -115,12 +136,12 @@ class Window:
         self._add_request(history)
 
     @classmethod
-    def resuming(cls, earlier: Sequence[History], history: History, size: int) -> "Window":
+    def resuming(cls, earlier: Sequence[History], history: History, size: int, weigh: Weigh) -> "Window":
         """Return a window with the cut of the run's latest reply, or else that of an earlier run with the same size."""
         outcomes = [replies[-1].outcome for each in earlier if (replies := transcript.replies(each))]
         outcomes = [each for each in outcomes[-1:] if each.get("window") == size]
         outcomes += [reply.outcome for reply in transcript.replies(history)[-1:]]
-        return cls(earlier, history, size, outcomes[-1].get("left_out", 0) if outcomes else 0)
+        return cls(earlier, history, size, outcomes[-1].get("left_out", 0) if outcomes else 0, weigh)
 
     def trimmed_view(self) -> View:
         """Return what to show the model next, after a further cut if one is needed.
@@ -129,14 +150,30 @@ class Window:
         """
         assert self._size
         latest, is_cut = self._catch_up()
-        size = tokens_in(latest)
-        if self._tokens_from(self._left_out) + size > self._size:
+        files = self._weigh(latest)
+        weight = Weight(_text_tokens(latest) + files.tokens, files.share)
+        if self._is_over(weight, 1):
             while self._left_out < len(self._messages) and (
-                self._tokens_from(self._left_out) + size > self._size * 0.75
-                or isinstance(self._messages[self._left_out], ToolResults)
+                self._is_over(weight, 0.75) or isinstance(self._messages[self._left_out], ToolResults)
             ):
                 self._left_out += 1
         return self._view(latest, is_cut)
+
+    def _is_over(self, latest: Weight, part: float) -> bool:
+        """Check whether what would be shown with the present cut takes more than this part of the room."""
+        assert self._size
+        cut = min(self._left_out, len(self._messages))
+        request = self._request_at(cut)
+        kept = self._weigh([self._messages[request]] if request < cut else [])
+        share = self._shares[-1] - self._shares[cut]
+        if share > 0 and share + kept.share + latest.share > part + 1e-9:
+            return True
+        return self._tokens_from(cut) + kept.tokens + latest.tokens > self._size * part
+
+    def _request_at(self, index: int) -> int:
+        """Return where the request that was being worked on at this message is."""
+        begun = bisect_right(self._requests, index)
+        return self._requests[begun - 1] if begun else 0
 
     def recorded_view(self) -> View:
         """Return exactly what was shown for the reply that recorded this size and cut."""
@@ -147,7 +184,7 @@ class Window:
             self._head = (self._left_out, self._head_at(self._left_out))
         head = self._head[1]
         left_out = self._left_out if head else 0
-        size = tokens_in([*head, *latest]) + self._tokens_from(left_out)
+        size = _text_tokens([*head, *latest]) + self._weigh([*head, *latest]).tokens + self._tokens_from(left_out)
         return View(
             [*head, *self._messages[left_out:], *latest], left_out, size, is_cut or self._last_cut_result >= left_out
         )
@@ -156,11 +193,12 @@ class Window:
         """Return the requests that stay, and the notice. Empty if those requests are all that it would leave out."""
         # Sayso 0.1.0 recorded no size. Its notice told of the whole run so far, and the record must show that one.
         is_as_of_now = self._size is None
-        begun = [index for index in self._requests if index <= left_out or is_as_of_now]
-        current = begun[-1] if begun else 0
+        current = self._request_at(len(self._messages) if is_as_of_now else left_out)
         requests = [self._messages[index] for index in sorted({0, current}) if index < left_out]
         if not (count := left_out - len(requests)):
             return []
+        if current and isinstance(first := requests[0], UserMessage) and first.files:
+            requests[0] = UserMessage(f"{first.text}\n\nSayso has left out this message's files to save room.".lstrip())
         if is_as_of_now:
             history, facts = self._history, self._facts_between(current, len(self._messages), current)
             notes = [note.text for step in history.notes if step for note in transcript.notes(history, step)]
@@ -183,7 +221,10 @@ class Window:
             following = history.step(reply.number + len(calls) + 1)
             if not (following and following.state is StepState.DONE):
                 results, is_cut = self._results.shown(calls)
-                latest = [*transcript.notes(history, reply.number), *transcript.turn(reply, results)]
+                latest = [
+                    *transcript.notes(history, reply.number),
+                    *transcript.turn(reply, results, transcript.files_in(calls)),
+                ]
                 break
             self._add_turn(history, reply)
             self._next = following.number
@@ -191,7 +232,7 @@ class Window:
 
     def _add_request(self, history: History) -> None:
         self._requests.append(len(self._messages))
-        self._add(UserMessage(codec.as_text(history.input)))
+        self._add(transcript.request_of(history))
 
     def _add_notes(self, history: History, number: int) -> None:
         for note in transcript.notes(history, number):
@@ -204,11 +245,11 @@ class Window:
         self._calls += [(len(self._messages), call) for call in calls]
         for message in transcript.turn(reply, [""] * len(calls)):
             if isinstance(message, ToolResults):
-                self._add_results(calls)
+                self._add_results(calls, transcript.files_in(calls))
             else:
                 self._add(message)
 
-    def _add_results(self, results: Sequence[Result]) -> None:
+    def _add_results(self, results: Sequence[Result], files: Sequence[Sequence[FileReference]]) -> None:
         """Add the results of one reply's calls.
 
         Those that are left out already are only counted, so a resumed run does not word them all again.
@@ -216,12 +257,14 @@ class Window:
         texts, is_cut = self._results.shown(results) if len(self._messages) >= self._left_out else ([], False)
         self._last_cut_result = len(self._messages) if is_cut else self._last_cut_result
         self._results.keep(results)
-        self._add(ToolResults(texts))
+        self._add(ToolResults(texts, files if texts else ()))
 
     def _add(self, message: Message) -> None:
         is_shown = len(self._messages) >= self._left_out
         self._messages.append(message)
-        self._totals.append(self._totals[-1] + (tokens_in(message) if is_shown else 0))
+        files = self._weigh([message] if is_shown else [])
+        self._totals.append(self._totals[-1] + (_text_tokens([message]) if is_shown else 0) + files.tokens)
+        self._shares.append(self._shares[-1] + files.share)
 
     def _tokens_from(self, index: int) -> int:
         return self._totals[-1] - self._totals[min(index, len(self._messages))]

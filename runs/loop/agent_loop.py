@@ -25,7 +25,9 @@ from runs.llm.failures import (
     classify_error,
     classify_reply,
     finish_description,
+    may_be_about_files,
 )
+from runs.llm.files import FileShower, suspects
 from runs.llm.providers import Model, connect
 from runs.llm.replies import Reply
 from runs.llm.streaming import PartialReply
@@ -58,15 +60,15 @@ def run_agent(lease: Lease, agent: Agent) -> Any:
     history = lease.history
     if history.steps and history.steps[0].kind is not StepKind.MODEL:
         lease.pause(Pause.CODE_CHANGED, "At step 1 the journal has a workflow's step, but the agent is now a model.")
-    window: Window | None = None
+    prompt: tuple[Window, FileShower] | None = None
     agent, models = _as_forked(lease, agent)
     step = history.steps[history.steps[-1].proposed_in - 1] if history.steps else history.add(StepKind.MODEL)
     while True:
         while step.state is not StepState.DONE:
-            window = window or Window.resuming([*map(History.of, earlier_runs(lease.run))], history, agent.window)
+            prompt = prompt or _window_and_files(lease, agent)
             with suppress(Stale):
                 try:
-                    _advance(lease, agent, models, step, window)
+                    _advance(lease, agent, models, step, *prompt)
                 except MustWait as must:
                     lease.park(must.waiting, must.change)
                 except NoInstructions as error:
@@ -79,6 +81,12 @@ def run_agent(lease: Lease, agent: Agent) -> Any:
             problem = step.outcome["correction"]
             raise ModelStopped(f"The model gave no valid output in {MAX_BAD_REPLIES} tries. ({problem})", None)
         step = history.add(StepKind.MODEL)
+
+
+def _window_and_files(lease: Lease, agent: Agent) -> tuple[Window, FileShower]:
+    earlier = [*map(History.of, earlier_runs(lease.run))]
+    files = FileShower(lease.run.conversation, [*earlier, lease.history], agent.window)
+    return Window.resuming(earlier, lease.history, agent.window, files.weight), files
 
 
 def _tool_named(agent: Agent, name: str) -> Tool | None:
@@ -96,7 +104,7 @@ def _as_forked(lease: Lease, agent: Agent) -> tuple[Agent, list[Model]]:
         raise ModelStopped(str(error), None) from None
 
 
-def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window: Window) -> None:
+def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window: Window, files: FileShower) -> None:
     """Make one attempt at a model step, and record the reply or the failure."""
     pacing.before_acting(lease, step)
     candidates = _candidates(agent, models, step)
@@ -112,6 +120,8 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     agent = agent.with_tool(result_reader()) if view.has_cut_results else agent
     cut_off = sum(failure["fault"] == FailureKind.CUT_OFF for failure in _failures(step))
     max_tokens = spending.reply_token_limit(lease, agent, model, view.tokens, model.settings.max_tokens * 2**cut_off)
+    withheld = files.withheld_from(model.name)
+    view = replace(view, messages=files.shown(view.messages, withheld))
     notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
     with publishing(lease, agent, step.number) as publish:
         partial = PartialReply(publish)
@@ -119,6 +129,10 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     spent = reply or partial.spent()
     fault = classify_error(error) if error else classify_reply(reply) if reply else None
     call: events.ModelCall = {**new, "model": model.name, "attempt": step.attempts + 1, **spending.cached_tokens(spent)}
+    if fault and may_be_about_files(fault, error) and (suspected := suspects(view.messages)):
+        fault, withheld = FailureKind.FILES, [*withheld, *suspected]
+    if withheld:
+        call["files_withheld"] = withheld
     if reply and not fault:
         for part in reply.parts:
             lease.hide(agent.tools.get(part.get("tool", "")), part.get("args"))
@@ -209,7 +223,7 @@ def _failures(step: Step) -> list[events.ModelFailed]:
 def _candidates(agent: Agent, models: list[Model], step: Step) -> list[Model]:
     """Return the models that have attempts left at this step. With none, the run stops at once."""
     faults = [FailureKind(failure["fault"]) for failure in _failures(step)]
-    gave_up = faults and faults[-1] not in (*UNAVAILABLE, *BAD_REPLY)
+    gave_up = faults and faults[-1] not in (*UNAVAILABLE, *BAD_REPLY, FailureKind.FILES)
     models = (
         []
         if gave_up or sum(fault in BAD_REPLY for fault in faults) >= MAX_BAD_REPLIES
@@ -231,7 +245,7 @@ def _admitted(lease: Lease, agent: Agent, models: list[Model]) -> Model:
 
 
 def _with_attempts_left(agent: Agent, models: list[Model], step: Step) -> list[Model]:
-    tried = [failure["model"] for failure in _failures(step)]
+    tried = [failure["model"] for failure in _failures(step) if failure["fault"] != FailureKind.FILES]
     return [each for each in models if tried.count(each.name) < agent.retry.attempts]
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import httpx
 from standardwebhooks import Webhook
 
-from sayso import codec
+from sayso import codec, files, sizes
 from sayso.calls import MAX_ATTACHED_BYTES, Happened, NotHappened, Preview, ToolCall
 from sayso.exceptions import DefinitionError, Retryable, ToolError, Unanswered, Unverified, suggest
 from sayso.files import File
@@ -55,8 +55,8 @@ class HttpTool(Tool):
 
     async def _call(self, args: dict[str, Any], call: ToolCall) -> Any:
         writes = self.effect is not Effect.READ
-        answer = await self._post("call", args, call, MAX_RESULT_BYTES)
-        result = answer.result(writes=writes, is_repeat=writes and call.attempt > 1)
+        answer = await self._post("call", args, call, _MAX_ANSWER_BYTES)
+        result = _with_files(answer, answer.result(writes=writes, is_repeat=writes and call.attempt > 1), writes)
         if answer.unverified:
             raise Unverified(answer.unverified[:2000], result)
         return result
@@ -67,13 +67,13 @@ class HttpTool(Tool):
         )
 
     async def _reconcile(self, args: dict[str, Any], call: ToolCall, result: None) -> Any:
-        return parse_reconcile_answer(
-            (await self._post("reconcile", args, call, MAX_RESULT_BYTES)).result(writes=False)
-        )
+        answer = await self._post("reconcile", args, call, _MAX_ANSWER_BYTES)
+        return parse_reconcile_answer(_with_files(answer, answer.result(writes=False), writes=False))
 
     async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int) -> "HttpAnswer":
         if purpose == "call" and call.cancelled:
             raise Retryable("Not started: the attempt was given up first.")
+        args = files.to_wire(args)
         request = {"tool": self._listed_as or self.name, "purpose": purpose, "args": args, "effect": self.effect.value}
         return await self._sender.post(self._urls[purpose], request, call, self.timeout, limit, late=LATE_SECONDS)
 
@@ -187,6 +187,8 @@ def _ssl_context() -> ssl.SSLContext:
 # What an application's answer means: a result, "nothing happened", or "nobody knows".
 
 MAX_RESULT_BYTES = 2**20
+"""Not counting its files."""
+_MAX_ANSWER_BYTES = MAX_RESULT_BYTES + files.MAX_ENCODED_BYTES
 LATE_SECONDS = 60
 """How long after its timeout a write's answer is still listened for."""
 
@@ -253,6 +255,16 @@ class HttpAnswer:
         return (self.body or b"").decode(errors="replace").strip()[:2000] if self.media_type == "text/plain" else ""
 
 
+def _with_files(answer: HttpAnswer, value: Any, writes: bool) -> Any:
+    """Return an answer's value with its files decoded. Only they may take it past `MAX_RESULT_BYTES`."""
+    found: dict[str, File] = {}
+    with suppress(RecursionError):
+        value = files.from_wire(value)
+    if len(answer.body or b"") > MAX_RESULT_BYTES and (sizes.exceeds(value, MAX_RESULT_BYTES, found) or not found):
+        raise too_large(writes)
+    return value
+
+
 def too_large(writes: bool) -> ToolError:
     message = "Its answer is larger than Sayso accepts, and was dropped."
     return Unverified(message) if writes else ToolError(message)
@@ -264,8 +276,8 @@ def parse_preview(value: Any) -> Preview:
         return Preview(value)
     for name in value.keys() - _PREVIEW_FIELDS:  # A misspelt `basis` would quietly switch the re-check off.
         raise ToolError(f"A preview has no {name[:64]!r}. {suggest(name, _PREVIEW_FIELDS)}")
-    files = [File(**{**each, "data": base64.b64decode(each["data"])}) for each in value.get("attachments") or ()]
-    return Preview(**{"summary": "", **value, "attachments": files})
+    attached = [File(**{**each, "data": base64.b64decode(each["data"])}) for each in value.get("attachments") or ()]
+    return Preview(**{"summary": "", **value, "attachments": attached})
 
 
 def parse_reconcile_answer(value: Any) -> Happened | NotHappened | None:

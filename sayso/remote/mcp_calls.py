@@ -2,18 +2,21 @@
 
 import asyncio
 import json
+import mimetypes
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from mcp import MCPError
 from mcp.shared.exceptions import SessionNotFoundError
 from mcp.types import INVALID_PARAMS, CallToolResult
 
-from sayso import codec
+from sayso import codec, files
 from sayso.calls import ToolCall
 from sayso.exceptions import Retryable, ToolError, Unanswered
+from sayso.files import File
 from sayso.remote.http import LATE_SECONDS, MAX_RESULT_BYTES, RemoteFailure, too_large
 from sayso.remote.mcp_connections import Server, submit
 
@@ -29,7 +32,7 @@ class Caller:
     atomic: bool
 
     async def call(self, args: dict[str, Any], call: ToolCall) -> Any:
-        result = await asyncio.wrap_future(submit(self._send(args, call)))
+        result = await asyncio.wrap_future(submit(self._send(codec.exact(args), call)))
         value = value_of(result)
         if result.is_error:
             raise self._failure(codec.as_text(value)[:2000] or "The MCP server reported an error.")
@@ -85,7 +88,7 @@ def value_of(result: CallToolResult) -> Any:
     It is the structured content, with whatever else the result says under `_content`. Without any, it is the content.
     """
     blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
-    blocks, structured = _without_files(blocks), _without_files(result.structured_content)
+    blocks, structured = _with_files(blocks), _with_files(result.structured_content)
     if structured is None or result.is_error:
         return _content(blocks)
     repeated = {_canonical(part) for part in _parts(structured)}
@@ -95,27 +98,40 @@ def value_of(result: CallToolResult) -> Any:
     return structured["result"] if isinstance(structured, dict) and structured.keys() == {"result"} else structured
 
 
-def _content(blocks: list[dict[str, Any]]) -> str | list[dict[str, Any]]:
-    is_text = all(block["type"] == "text" for block in blocks)
+def _content(blocks: list[Any]) -> Any:
+    if len(blocks) == 1 and isinstance(blocks[0], File):
+        return blocks[0]
+    is_text = all(map(_is_text, blocks))
     return "\n".join(block["text"] for block in blocks) if is_text else blocks
 
 
-def _without_files(value: Any) -> Any:
-    """Replace the base64 of each image, sound and binary resource with a marker. Structured content has them too."""
-    match value:
-        case {"type": "image" | "audio" | "blob", "mimeType": _, "data": str(data)}:
-            return {**value, "data": _marker(data)}
-        case {"uri": _, "blob": str(data)}:
-            return {**value, "blob": _marker(data)}
-        case dict():
-            return {key: _without_files(item) for key, item in value.items()}
-        case list():
-            return [_without_files(item) for item in value]
-    return value
+def _is_text(block: Any) -> bool:
+    return isinstance(block, dict) and block["type"] == "text"
 
 
-def _marker(encoded: str) -> str:
-    return f"[a file of {len(encoded.rstrip('=')) * 3 // 4:,} bytes, not shown]"
+def _with_files(value: Any) -> Any:
+    """Put a `File` in place of each image, sound and binary resource. Structured content has them too."""
+
+    def file_for(part: Any) -> File | None:
+        match part:
+            case {"type": "image" | "audio" | "blob" as name, "mimeType": str(kind), "data": str(data)}:
+                name += mimetypes.guess_extension(kind) or ""
+            case {"type": "resource", "resource": {"uri": str(uri), "blob": str(data)} as inner}:
+                name, kind = _name_in(uri), inner.get("mimeType")
+            case {"uri": str(uri), "blob": str(data)}:
+                name, kind = _name_in(uri), part.get("mimeType")
+            case _:
+                return None
+        try:
+            return files.from_base64(name, data, kind if isinstance(kind, str) else None)
+        except ValueError:  # Structured content may have this shape by chance.
+            return None
+
+    return files.replaced(value, file_for)
+
+
+def _name_in(uri: str) -> str:
+    return unquote(uri.partition("?")[0].rstrip("/").rpartition("/")[2])[-200:] or "resource"
 
 
 def _parts(structured: Any) -> Iterator[Any]:
@@ -127,14 +143,14 @@ def _parts(structured: Any) -> Iterator[Any]:
             pending += part
 
 
-def _readings(block: dict[str, Any]) -> Iterator[str]:
+def _readings(block: Any) -> Iterator[str]:
     """Yield a block as itself, as its text, and as the JSON that its text may hold."""
     yield _canonical(block)
-    if block["type"] == "text":
+    if _is_text(block):
         yield _canonical(block["text"])
         with suppress(ValueError, RecursionError):
             yield _canonical(json.loads(block["text"]))
 
 
 def _canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True)
+    return json.dumps(value, sort_keys=True, default=files.facts_of)

@@ -178,8 +178,8 @@ class Script:
     @property
     def told(self):
         """The tool results in its latest request, parsed where they are JSON."""
-        texts = [part.content for part in self.parts if isinstance(part, ToolReturnPart)]
-        return [json.loads(text) if text.startswith("{") else text for text in texts]
+        texts = [part.model_response_str() for part in self.parts if isinstance(part, ToolReturnPart)]
+        return [json.loads(text) if text.startswith("{") and text.endswith("}") else text for text in texts]
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """`mcp_tools` against the makers' reference servers, and against the quirks of others."""
 
 import asyncio
-import json
 import os
 from contextlib import closing
 
@@ -11,7 +10,7 @@ from mcp.types import CallToolResult
 from sayso import Agent, Retryable, ToolCall, codec, mcp_tools
 from sayso.exceptions import DefinitionError
 from sayso.remote.mcp_calls import value_of
-from tests.support.engine import ALLOW_ALL, Script, call, in_thread, output
+from tests.support.engine import ALLOW_ALL, Script, call, history, in_thread, output
 from tests.support.mcp_servers import ledger_in, quirky_server, reference_server
 from tests.support.services import wait_for
 
@@ -42,16 +41,16 @@ def test_the_filesystem_server_reads_at_once_and_writes_after_an_approval(engine
         engine.decide("abe", "approve")
         assert (output(engine.work(run)), notes.read_text()) == ("Done.", "three")
     assert script.told[0] == {"content": "one"}
-    image = {"type": "image", "mimeType": "image/png", "data": "[a file of 300,000 bytes, not shown]"}
-    assert script.told[1] == {"content": [image]}
+    [image] = history(run).steps[3].outcome["result"]["content"]
+    assert (image["name"], image["media_type"], image["size"]) == ("image.png", "image/png", 300_000)
 
 
 def test_the_everything_server_gives_every_kind_of_result(caplog):
     with closing(mcp_tools(reference_server("everything", "stdio"))) as tools:
         assert "5" in use(tools["get-sum"], a="2", b=3)
         assert use(tools["get-structured-content"], location="Chicago").keys() >= {"temperature"}
-        assert "bytes, not shown]" in json.dumps(use(tools["get-tiny-image"]))
-        assert "bytes, not shown]" in json.dumps(use(tools["get-resource-reference"], resourceType="Blob"))
+        assert use(tools["get-tiny-image"])[1].data.startswith(b"\x89PNG")
+        assert b"blob" in use(tools["get-resource-reference"], resourceType="Blob")[1].data
         assert [tool.name for tool in tools if tool.untrusted] == ["gzip-file-as-resource"]
     [warning] = [record.getMessage() for record in caplog.records if record.name == "sayso.remote.mcp"]
     assert ("simulate-research-query" in warning, "MCP task" in warning) == (True, True)

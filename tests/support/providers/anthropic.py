@@ -4,6 +4,7 @@ import hashlib
 import re
 from itertools import accumulate
 
+from tests.support.providers import files
 from tests.support.providers.server import Call, StandIn, Words, dumps, pieces_of, tokens_in, words_of
 
 BINDING_MODEL = "claude-sonnet-5-5"
@@ -117,6 +118,7 @@ def few_cache_points(server, body):
 
 class Anthropic(StandIn):
     default_model = "claude-haiku-4-5"
+    file_limits = files.ANTHROPIC
     rules = (
         plain_schemas,
         valid_property_names,
@@ -230,7 +232,9 @@ class Anthropic(StandIn):
 
     def results(self, body):
         contents = [block.get("content", "") for block in _blocks(body, "tool_result")]
-        return [each if isinstance(each, str) else "".join(block["text"] for block in each) for each in contents]
+        return [
+            each if isinstance(each, str) else "".join(block.get("text", "") for block in each) for each in contents
+        ]
 
     def max_tokens(self, body):
         return body["max_tokens"]

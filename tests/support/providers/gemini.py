@@ -3,6 +3,7 @@
 import base64
 import re
 
+from tests.support.providers import files
 from tests.support.providers.server import Call, StandIn, Words, tokens_in, words_of
 
 # What Google documents for a call that another model made, as pydantic-ai's `GoogleModel` sends it.
@@ -42,6 +43,7 @@ def calls_of_this_turn_are_signed(server, body):
 
 class Gemini(StandIn):
     default_model = "gemini-3-flash-preview"
+    file_limits = files.GEMINI
     rules = (valid_names, every_call_is_answered, calls_of_this_turn_are_signed)
 
     def reset(self):

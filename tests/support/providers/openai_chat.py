@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support.providers import files
 from tests.support.providers.server import Call, StandIn, Words, dumps, pieces_of, tokens_in, words_of
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -77,6 +78,7 @@ def reasoning_details_come_back(server, body):
 
 class OpenAIChat(StandIn):
     default_model = "gpt-4.1"
+    file_limits = files.OPENAI
     rules = (
         plain_schemas,
         arrays_say_what_they_hold,

@@ -1,5 +1,6 @@
 """OpenAI's Responses API, with a reasoning model: every reply begins with a reasoning item."""
 
+from tests.support.providers import files
 from tests.support.providers.openai_chat import NAME, OpenAIChat, arrays_say_what_they_hold, schema_problems
 from tests.support.providers.server import Call, StandIn, Words, dumps, pieces_of, tokens_in, words_of
 
@@ -64,6 +65,7 @@ def items_keep_their_reasoning(server, body):
 
 class OpenAIResponses(StandIn):
     default_model = "gpt-5.4"
+    file_limits = files.OPENAI
     rules = (
         plain_schemas,
         arrays_say_what_they_hold,

@@ -11,6 +11,8 @@ from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain, count, pairwise
 
+from tests.support.providers.files import files_in
+
 
 class Call:
     """A tool call in a scripted reply. A `Decimal` among its arguments is sent as a bare number."""
@@ -131,7 +133,7 @@ class StandIn(ThreadingHTTPServer):
         return self._models[key]
 
     def problems(self, body):
-        return [problem for rule in self.rules for problem in rule(self, body)]
+        return [problem for rule in (*self.rules, self.file_limits) for problem in rule(self, body)]
 
     def answer(self, body, path=""):
         if problems := self.problems(body) or ([] if self.replies else ["The script has no more replies."]):
@@ -166,7 +168,8 @@ class StandIn(ThreadingHTTPServer):
 
 
 def tokens_in(value):
-    return len(dumps(value)) // 4
+    """A file costs about as much as a picture, however long its base64 is."""
+    return (len(dumps(value)) - sum(len(data) - 6000 for _, data in files_in(value))) // 4
 
 
 def dumps(value):
