@@ -121,14 +121,13 @@ class TolerantStream(OpenAIStreamedResponse):
     async def validate_chunks(self) -> AsyncIterator[Any]:
         # A server that sends usage with every chunk sends the total so far, which must not be added up.
         self._model_profile = {**self._model_profile, "openai_chat_streaming_repeats_usage_totals": True}
-        self._extra = extra = {}
-        calls = _Calls()
+        self._extra, calls = {}, _Calls()
         async for chunk in super().validate_chunks():
             for choice in chunk.choices or []:
                 choice.delta = choice.delta or ChoiceDelta()  # Without one, its finish reason would be ignored.
                 for call in choice.delta.tool_calls or []:
                     calls.repair(call)
-                _gather_thinking(extra, choice.delta.model_extra or {})
+                _gather_thinking(self._extra, choice.delta.model_extra or {})
             yield chunk
 
     def _advance_part_boundary(self, source: Any) -> None:
