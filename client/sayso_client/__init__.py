@@ -6,6 +6,7 @@ from sayso_client.client import Client
 from sayso_client.errors import Failed, Invalid, Pending, Refused, Rejected, SaysoError, ToolError, Unavailable, Unknown
 from sayso_client.performing import current_action
 from sayso_client.runs import ChatToken, Run, Signal
+from sayso_client.streams import StreamEvent
 from sayso_client.threads import Thread
 from sayso_client.webhooks import BadSignature, WebhookEvent, verify_webhook
 
@@ -23,6 +24,7 @@ __all__ = [
     "Run",
     "SaysoError",
     "Signal",
+    "StreamEvent",
     "Thread",
     "ToolError",
     "Traits",

@@ -5,7 +5,7 @@ import math
 import string
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
@@ -15,6 +15,7 @@ from sayso_client.calls import Call
 from sayso_client.errors import Refused, SaysoError, Unavailable
 from sayso_client.plain import lossless, plain
 from sayso_client.runs import ChatToken, Run, Signal, read
+from sayso_client.streams import StreamEvent, follow
 from sayso_client.threads import Thread
 from sayso_client.transport import Server, Wire
 
@@ -156,6 +157,15 @@ class Api:
         given = {"context": context, "labels": labels, "continues": continues, "seconds": seconds, "budget": budget}
         body = {"agent": agent} | {name: lossless(value, name) for name, value in given.items()}
         return read(ChatToken, await self._server.request(self._wire, "/chat-tokens", body))
+
+    def stream(self, id: str, *, after: str | None = None) -> AsyncGenerator[StreamEvent, None]:
+        """Yield the run's words, waits and end as they come, from its start or else `after` the event with this id."""
+        if not (isinstance(id, str) and id.strip(". ")):
+            raise TypeError(f"`stream` takes the id of a run, as in client.stream(started.id), and not {id!r:.80}.")
+        if after and not (isinstance(after, str) and after.isascii() and after.isprintable()):
+            raise TypeError(f"`after` takes the id of an event, as in after=event.id, and not {after!r:.80}.")
+        path, outage = f"/runs/{quote(id, safe='')}/stream", self._server.patience * _OUTAGE_WHILE_WAITING
+        return follow(self._server, self._wire, path, (after or "").strip(), outage)
 
     async def _poll(
         self, fetch: Callable[[float], Awaitable[T]], is_over: Callable[[T], bool], seconds: float | None

@@ -14,6 +14,7 @@ from sayso_client.api import Api
 from sayso_client.calls import Effect, Previewer, Traits
 from sayso_client.plain import plain
 from sayso_client.runs import ChatToken, Run, Signal
+from sayso_client.streams import StreamEvent, iterate_now
 from sayso_client.threads import Message, Thread
 from sayso_client.transport import AsyncWire, BlockingWire, Server, run_now
 
@@ -183,6 +184,13 @@ class Client:
                 agent, context=context, labels=labels, continues=continues, seconds=seconds, budget=budget
             )
         )
+
+    def stream(self, id: str, *, after: str | None = None) -> Iterator[StreamEvent]:
+        """Yield the run's words, waits and end as they come, from its start or else `after` the event with this id.
+
+        It reconnects by itself, with no word lost or doubled.
+        """
+        return iterate_now(self.blocking.stream(id, after=after))
 
     def close(self) -> None:
         self._blocking_wire.close()

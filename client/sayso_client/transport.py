@@ -5,7 +5,8 @@ import json
 import random
 import sys
 import time
-from collections.abc import Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import cache
 from ssl import SSLContext
@@ -26,8 +27,14 @@ T = TypeVar("T")
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
 
 
+Streamed = tuple[httpx.Response, AsyncIterator[str]]
+
+
 class Wire(Protocol):
     async def send(self, request: httpx.Request) -> httpx.Response: ...
+
+    def stream(self, request: httpx.Request) -> AbstractAsyncContextManager[Streamed]:
+        """Give the response, and its lines as they come. One that is no stream of events has been read whole."""
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -38,6 +45,18 @@ class BlockingWire:
 
     async def send(self, request: httpx.Request) -> httpx.Response:
         return self._http.send(request)
+
+    @asynccontextmanager
+    async def stream(self, request: httpx.Request) -> AsyncIterator[Streamed]:
+        async def lines() -> AsyncGenerator[str, None]:
+            for line in response.iter_lines():
+                yield line
+
+        with closing(self._http.send(request, stream=True)) as response:
+            if not is_event_stream(response):
+                response.read()
+            async with aclosing(lines()) as each:
+                yield response, each
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -51,12 +70,22 @@ class AsyncWire:
         self._pools: dict[asyncio.AbstractEventLoop, httpx.AsyncClient] = {}
 
     async def send(self, request: httpx.Request) -> httpx.Response:
+        return await self._pool().send(request)
+
+    @asynccontextmanager
+    async def stream(self, request: httpx.Request) -> AsyncIterator[Streamed]:
+        async with aclosing(await self._pool().send(request, stream=True)) as response:
+            if not is_event_stream(response):
+                await response.aread()
+            yield response, response.aiter_lines()
+
+    def _pool(self) -> httpx.AsyncClient:
         loop = asyncio.get_running_loop()
         if (pool := self._pools.get(loop)) is None:  # A connection belongs to the loop that opened it.
             for ended in [each for each in list(self._pools) if each.is_closed()]:
                 self._pools.pop(ended, None)
             pool = self._pools[loop] = httpx.AsyncClient(verify=_tls(), limits=_LIMITS)
-        return await pool.send(request)
+        return pool
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -64,6 +93,10 @@ class AsyncWire:
     async def close(self) -> None:
         if pool := self._pools.pop(asyncio.get_running_loop(), None):
             await pool.aclose()
+
+
+def is_event_stream(response: httpx.Response) -> bool:
+    return response.is_success and response.headers.get("Content-Type", "").startswith("text/event-stream")
 
 
 def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -99,14 +132,7 @@ class Server:
 
         `key` is the `Idempotency-Key`, for a request whose body does not make it safe to repeat.
         """
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json", **_trace()}
-        request = httpx.Request(
-            "GET" if body is None else "POST",
-            f"{self.url}/api/v1{path}",
-            content=None if body is None else json.dumps(body, allow_nan=False),
-            headers=headers | ({"Idempotency-Key": key} if key else {}),
-            extensions={"timeout": httpx.Timeout(ANSWER_SECONDS, read=ANSWER_SECONDS + held).as_dict()},
-        )
+        request = self.prepare(path, body, headers={"Idempotency-Key": key} if key else {}, held=held)
         deadline, delay = time.monotonic() + (0 if once else self.patience), 0.05
         while True:
             try:
@@ -114,15 +140,34 @@ class Server:
             except httpx.HTTPError as error:
                 trouble = str(error) or type(error).__name__
             else:
-                if response.status_code < 500 and response.status_code not in _PASSING:
-                    return self._read(response)
-                trouble = f"status {response.status_code}"
+                if not (trouble := self.trouble_with(response)):
+                    return self.read(response)
             if (left := deadline - time.monotonic()) <= 0:
                 raise Unavailable(f"Sayso does not answer at {self.url} ({trouble}).")
             await wire.sleep(min(left, delay * random.uniform(1, 1.5)))
             delay = min(delay * 2, 2)
 
-    def _read(self, response: httpx.Response) -> Any:
+    def prepare(self, path: str, body: Any = None, *, headers: dict[str, str], held: float) -> httpx.Request:
+        return httpx.Request(
+            "GET" if body is None else "POST",
+            f"{self.url}/api/v1{path}",
+            content=None if body is None else json.dumps(body, allow_nan=False),
+            headers={
+                "Authorization": f"Bearer {self.token}",
+                "Content-Type": "application/json",
+                **_trace(),
+                **headers,
+            },
+            extensions={"timeout": httpx.Timeout(ANSWER_SECONDS, read=ANSWER_SECONDS + held).as_dict()},
+        )
+
+    @staticmethod
+    def trouble_with(response: httpx.Response) -> str:
+        """Describe a response that is worth asking again for. Any other gives the empty string."""
+        return f"status {response.status_code}" if response.is_server_error or response.status_code in _PASSING else ""
+
+    def read(self, response: httpx.Response) -> Any:
+        """Return a response's JSON, or raise the refusal that it holds."""
         try:
             answer = loads(response.content)
         except (ValueError, RecursionError):

@@ -2,10 +2,12 @@
 
 import errno
 import ipaddress
+import resource
 import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from django.conf import settings
 
@@ -35,6 +37,16 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def allow_open_files() -> None:
+    """Raise this process's limit on open files, as far as it may. Each stream is one, and shells often allow 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = (settings.SAYSO_MAX_STREAMS or 60_000) + 4096
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a maximum of its own.
+            most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+
 class WebServer:
     def __init__(self, host: str, port: int, listener: socket.socket | None = None) -> None:
         self._socket = listener or listen(host, port)
@@ -53,6 +65,7 @@ class WebServer:
         from console.request_limits import MAX_HEAD_BYTES
 
         get_resolver().url_patterns  # noqa: B018  (Loads the views now, and not during the first request.)
+        allow_open_files()
         config = uvicorn.Config(
             application,
             lifespan="off",

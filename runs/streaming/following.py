@@ -24,6 +24,7 @@ from runs.streaming.events import Ended, Position, Reset, StreamEvent, Text, Wai
 from runs.streaming.watching import in_background, in_database, watch_run_and_drafts
 from sayso import codec
 from sayso.crypto import Cipher
+from sayso.exceptions import Tampered
 
 _BOUNDARIES = (Type.CLAIMED, Type.REPLIED, Type.MODEL_FAILED, Type.FAILED, Type.CANCELLED, COPIED)
 PAGE = 50
@@ -145,7 +146,10 @@ class _Reader:
             return None
         new, step = "", 0
         for piece in transport.cache.beyond(had.run, self._digested, of_draft=draft):
-            text = piece.text(self._cipher)
+            try:
+                text = piece.text(self._cipher)
+            except Tampered:  # No worker of this run wrote it, so it is as good as lost.
+                break
             self._digest.update(_encoded(text[self._digested - piece.start :]))
             new += text[max(self._digested, had.length) - piece.start :]
             self._digested, step = piece.end, piece.step

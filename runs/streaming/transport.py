@@ -11,7 +11,7 @@ import threading
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -162,6 +162,7 @@ async def receive() -> None:
             entries = found[0][1] if found else []
             is_down, was_idle, unread = False, not entries, 0 if cache.has_listeners else unread + len(entries)
             for last, fields in entries:  # noqa: B007
-                cache.put(Piece.parse(*fields.popitem()))
+                with suppress(ValueError):  # Someone else wrote it.
+                    cache.put(Piece.parse(*fields.popitem()))
     finally:
         await client.aclose()

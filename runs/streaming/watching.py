@@ -71,6 +71,10 @@ class _Watcher:
                         each.standing = standing
                         each.woken.set()
 
+    async def receive(self) -> None:
+        while transport.cache.has_listeners:  # A reader may have come just as it was giving up its connection.
+            await transport.receive()
+
 
 _watchers: dict[asyncio.AbstractEventLoop, _Watcher] = {}
 
@@ -107,7 +111,7 @@ def watch_run_and_drafts(run_id: str) -> Iterator[Watch]:
 
     with watch_run(run_id) as watch, transport.cache.listening(run_id, wake):
         if settings.SAYSO_REDIS_URL and (watcher.receiving is None or watcher.receiving.done()):
-            watcher.receiving = asyncio.create_task(transport.receive())
+            watcher.receiving = asyncio.create_task(watcher.receive())
         yield watch
 
 

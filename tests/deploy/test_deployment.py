@@ -6,6 +6,7 @@ import shutil
 import socket
 import ssl
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
@@ -18,6 +19,7 @@ from django.core.management import load_command_class
 from django.db import OperationalError, connection
 from django.db.migrations.loader import MigrationLoader
 from django.test import override_settings
+from sayso_client import Client
 
 from approvals.policies import files, store
 from console import database, environment
@@ -33,6 +35,7 @@ from tests.support import databases
 from tests.support.bank import Bank
 from tests.support.caller import Caller
 from tests.support.certificates import Certificates
+from tests.support.engine import in_thread
 from tests.support.installations import AGENTS, POLICIES
 from tests.support.processes import Installation, await_ready
 from tests.support.receivers import MailServer
@@ -123,6 +126,17 @@ def approve_in_the_console(site, approval):
     assert browser.post(page, data=decision, headers=origin).status_code == 302
 
 
+def follow(site, run, waits):
+    """Read a run's stream through the proxy, from whichever web process is up."""
+    token, seen = site.ada.client.headers["Authorization"].split()[1], []
+    with patch("sayso_client.transport._tls", lambda: ssl.create_default_context(cafile=site.env["SSL_CERT_FILE"])):
+        client = Client(site.proxy.url, token)
+    for event in client.stream(run):
+        seen.append(event.kind or event.output)
+        waits.set()
+    return seen
+
+
 def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_redis):
     site, ada, bank = deployed, deployed.ada, deployed.bank
     old_web, old_worker = start(site, 0)
@@ -141,6 +155,9 @@ def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_red
     databases.release()
     with ThreadPoolExecutor() as meanwhile:
         polled = meanwhile.submit(wait_for, lambda: ada.get(f"/runs/{writing}", wait=30, until="ended")["output"])
+        waits = threading.Event()
+        streamed = in_thread(follow, site, waiting, waits)
+        assert waits.wait(60), "nginx keeps a stream's events back."
         _, new_worker = start(site, 1, **upgraded)
         old_worker.terminate()
         wait_for(lambda: "Finishing the calls" in old_worker.log.read_text(), "the old worker to drain")
@@ -151,6 +168,7 @@ def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_red
     assert old_worker.wait(60) == 0
     approve_in_the_console(site, approval)
 
+    assert streamed.result(60) == ["approval", "pay A done"]
     assert ada.await_output(waiting) == "pay A done"
     assert bank.ledger == ["balance A", "note A", "note B", "note between", "note C", "pay A"]
     assert bank.callers["note C"] == bank.callers["pay A"] == new_worker.pid

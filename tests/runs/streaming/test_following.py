@@ -1,6 +1,8 @@
 """`GET /runs/{id}/stream` over a real socket, with the real engine and a provider's stand-in."""
 
+import asyncio
 import json
+from contextlib import aclosing
 
 import pytest
 
@@ -147,6 +149,25 @@ def test_a_reader_resumes_in_mid_sentence(web, begin, by):
     second_hold.release()
     assert list(second)[-1] == DONE
     assert first.text + second.text == SENTENCE
+
+
+def test_nothing_is_queued_for_a_slow_reader_which_then_gets_all_that_it_missed_at_once(begin):
+    first_hold, second_hold, words = Hold(), Hold(), "word " * 300
+
+    def twice(events):
+        yield from (*up_to("Your ", events), first_hold, *up_to(words, events), second_hold, *events)
+
+    run = begin(Reply(f"Your {words}end.", edit_stream=twice))
+
+    async def read_slowly():
+        async with aclosing(following.follow(run.id)) as events:
+            await anext(events)
+            first_hold.release()
+            wait_for(lambda: transport.cache.beyond(run.id, len(words) + 4, of_draft=2), "the last word")
+            return await anext(events)
+
+    assert asyncio.run(read_slowly()).delta == words
+    second_hold.release()
 
 
 def test_any_id_resumes_from_the_journal_alone(web, begin, monkeypatch):
@@ -307,6 +328,18 @@ class TestWithRedis:
 
         stream.until("Your refund is ")
         second_hold.release()
+
+    def test_a_writer_of_redis_can_neither_add_words_nor_break_the_stream(self, web, begin, redis):
+        reply, hold = held()
+        run = begin(reply)
+        stream = web.stream(run)
+        stream.until("Your refund ")
+        redis.client.xadd(transport.KEY, {"nonsense": "x"})
+        redis.client.xadd(transport.KEY, {f"{run.id} 2 1 12 52": "x" * 68})
+        wait_for(lambda: transport.cache.beyond(run.id, 12, of_draft=2), "the forged piece to arrive")
+        hold.release()
+
+        assert (list(stream)[-1], stream.text) == (DONE, SENTENCE)
 
     def test_when_redis_dies_the_journal_gives_the_rest(self, web, begin, redis, caplog):
         reply, hold = held()

@@ -1,5 +1,6 @@
 """Who may hold a stream open, for how long, and what it holds meanwhile."""
 
+import asyncio
 import json
 import threading
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from people.tokens import add_token, revoke_token
 from runs import clock
 from runs.control import operating
 from runs.streaming import following, watching
-from runs.streaming.responses import reader_check
+from runs.streaming.responses import HANDOVER, reader_check
 from sayso import workflow
 from sayso.exceptions import NotFound
 from tests.support.services import wait_for
@@ -71,6 +72,28 @@ def test_a_silent_stream_has_heartbeats(web, run, monkeypatch):
     stream.until("waiting")
 
     assert b":\n" in [stream.response.readline() for _ in range(2)]
+
+
+def test_a_reader_that_accepts_nothing_is_dropped(monkeypatch):
+    monkeypatch.setattr(long_polls, "HEARTBEAT_SECONDS", 0.01)
+    made = []
+
+    async def endless():
+        while True:
+            made.append("chunk")
+            yield b"data: more\n\n"
+
+    async def view(scope, receive, send):
+        scope[HANDOVER].body = endless()
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+
+    async def send_to_full_buffer(message):
+        if made and message.get("more_body"):
+            await asyncio.Event().wait()
+
+    scope = {"type": "http", "method": "POST", "headers": []}
+    asyncio.run(long_polls.LongPolls(view)(scope, asyncio.Event().wait, send_to_full_buffer))
+    assert made == ["chunk"]
 
 
 def test_streams_beyond_the_limit_are_refused_until_one_closes(web, run, stream):
