@@ -170,7 +170,10 @@ def _finish(lease: Lease, ending: Entry) -> None:
     """Record the end of a run, and report it to its parent in the same transaction."""
     lease.require_running()
     with locked(lease.run.parent_id) if lease.run.parent_id else nullcontext() as parent:
-        lease.commit(lease.notifier.tell_ended(lease.run, lease.journal.authority) + ending)
+        told = lease.notifier.tell_ended(run := lease.run, lease.journal.authority)
+        if ending.type == Type.FAILED and run.scheduled and not run.forked_from_id:  # No caller waits to see it fail.
+            told += lease.notifier.tell_owner(run, "schedule.failed", f"{run.agent} {clock.now().date()}")
+        lease.commit(told + ending)
         if parent:
             family.report_ending(parent, lease.run, lease.history)
 

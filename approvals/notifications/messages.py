@@ -45,6 +45,7 @@ _WORDS: dict[str, tuple[str, str]] = {
         "It starts no new run until its earlier run ends. See what that run waits for, or cancel it.",
     ),
     Topic.REFUSED: ("Schedule cannot start", "Its run was refused. The agent's page says why, and what to do."),
+    Topic.FAILED: ("Scheduled run failed", "The agent's page leads to the run. No more are announced today."),
     Topic.TAMPERED: (
         "Record altered",
         "The record of this run fails its check, so none of it is executed. Run `sayso audit verify`.",

@@ -30,6 +30,7 @@ class Topic(StrEnum):
     MISSED = "schedule.missed"
     BLOCKED = "schedule.blocked"
     REFUSED = "schedule.refused"
+    FAILED = "schedule.failed"
     SEALED = "audit.sealed"
 
 

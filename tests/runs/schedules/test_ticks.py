@@ -14,7 +14,7 @@ from runs.engine.workers import LocalWorker
 from runs.models import PublishedSchedule, Run, Tick
 from runs.schedules import operating, sweeper, ticks
 from runs.schedules.sweeper import ScheduleSweeper
-from sayso import Agent, Schedule
+from sayso import Agent, Schedule, workflow
 from tests.support.engine import Crash, Script, at, history, notices, output, together
 
 DAILY, HOURLY = "0 7 * * *", "0 * * * *"
@@ -185,6 +185,20 @@ def test_a_requester_who_may_start_no_run_is_recorded_and_told(calendar, name, w
     calendar.at("08:00")
     assert (calendar.ticks, notices()) == ([("refused", "03 07:00", 2)], [("schedule.refused", "group:finance")])
     assert why in Tick.objects.get().detail
+
+
+def test_the_owner_is_told_once_a_day_that_a_scheduled_run_failed(calendar, engine):
+    @workflow(schedule=Schedule(HOURLY), owner="finance")
+    def report(ctx):
+        raise ValueError("The ledger is gone.")
+
+    calendar.load(report)
+    assert (engine.work(engine.start(report)).state, notices()) == ("failed", [])  # It has a caller to tell.
+    calendar.at("07:00")
+    calendar.at("08:00")
+    assert notices() == [("schedule.failed", "group:finance")]
+    calendar.at("08:00", day=4)
+    assert len(notices("schedule.failed")) == 2
 
 
 def test_ticks_that_come_together_are_let_in_a_few_at_a_time(calendar):
