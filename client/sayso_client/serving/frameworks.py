@@ -47,6 +47,7 @@ def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> C
 
     def sayso_tools(request: Any, **_: Any) -> Any:
         from asgiref.sync import async_to_sync
+        from django.http import HttpResponse
 
         if request.method != "POST":
             made = _only_post()
@@ -57,8 +58,7 @@ def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> C
             except Exception as error:
                 # Django answers Http404, PermissionDenied and others with a 4xx, which says that nothing happened.
                 raise RuntimeError(f"A tool raised {type(error).__name__}.") from error
-        http = sys.modules["django.http"]  # Of the Django that is calling. The client itself has none.
-        return http.HttpResponse(made.body, status=made.status, headers=made.headers)
+        return HttpResponse(made.body, status=made.status, headers=made.headers)
 
     # As `csrf_exempt` and `login_not_required` do. The signature takes the place of both checks.
     vars(sayso_tools).update(csrf_exempt=True, login_required=False)
