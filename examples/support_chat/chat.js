@@ -153,7 +153,7 @@ function show(run) {
 function encoded(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, media_type: file.type, data: reader.result.split(",").pop() });
+    reader.onload = () => resolve({ name: file.name, data: reader.result });
     reader.onerror = () => reject(new Refused(400, `${file.name} could not be read.`));
     reader.readAsDataURL(file);
   });
@@ -182,13 +182,13 @@ async function sendMessage() {
 }
 
 async function attempt(action) {
-  [problem.textContent, send.disabled] = ["", true];
+  [problem.textContent, send.disabled, words.readOnly] = ["", true, action === sendMessage];
   try {
     await action();
   } catch (error) {
     problem.textContent = error instanceof Refused ? error.message : "The chat cannot be reached. Please try again.";
   }
-  send.disabled = !session;
+  [send.disabled, words.readOnly] = [!session, false];
 }
 
 form.addEventListener("submit", (event) => {

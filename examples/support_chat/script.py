@@ -11,7 +11,7 @@ from pydantic_ai.models.function import AgentInfo, DeltaToolCall, DeltaToolCalls
 
 def reply_to(said: list[str], results: list[dict], has_photo: bool) -> tuple[str, str, dict]:
     """Return the words to write, and a tool to call with its arguments. `results` are those of this turn."""
-    orders = re.findall(r"(?<![$\d.,])\b\d{4}\b", " ".join(said))
+    orders = re.findall(r"order\D{0,10}(\d{4})\b", " ".join(said), re.IGNORECASE)
     amount = re.search(r"\$(\d+(?:\.\d+)?)", said[-1])
     if re.search(r"never mind|keep it|cancel", said[-1], re.IGNORECASE):
         return "Of course. I will not ask for anything more.", "", {}
@@ -44,9 +44,9 @@ async def write(messages: list[ModelMessage], info: AgentInfo) -> AsyncIterator[
     has_photo = False
     for part in (part for message in messages for part in message.parts):
         if isinstance(part, UserPromptPart):
-            pieces = [part.content] if isinstance(part.content, str) else part.content
-            said.append(" ".join(each for each in pieces if isinstance(each, str)))
-            results, has_photo = [], not all(isinstance(each, str) for each in pieces)
+            text, *files = [part.content] if isinstance(part.content, str) else part.content
+            said.append(str(text).partition("\n\n")[0])  # It reads no further than the first paragraph.
+            results, has_photo = [], bool(files)
         elif isinstance(part, ToolReturnPart):
             results.append(json.loads(str(part.content)))
     words, tool, args = reply_to(said, results, has_photo)

@@ -16,6 +16,7 @@ from pydantic import Field
 
 from people import tokens
 from people.keys import keyring
+from people.models import Token
 from people.roles import Actor, Role
 from runs import clock, starting
 from runs.journal import Erased, Journal, locked
@@ -108,13 +109,14 @@ def issue(actor: Actor, terms: ChatTerms) -> tuple[str, datetime]:
         raise Invalid.at(problems)
     if len(codec.encode(terms.context)) > MAX_CONTEXT_BYTES:
         raise Invalid.at({"context": f"may be at most {MAX_CONTEXT_BYTES >> 10} kB as JSON"})
+    issuer_expires_at = Token.objects.get(pk=actor.token_id).expires_at
     secret = PREFIX + secrets.token_hex(24)
     token = ChatToken(
         digest=tokens.digest(secret),
         issuer_id=actor.token_id,
         agent=agent,
         payload=_cipher(secret).seal(codec.encode({"context": terms.context or {}, "labels": terms.labels}), _PLACE),
-        expires_at=clock.after(terms.seconds),
+        expires_at=min(filter(None, (clock.after(terms.seconds), issuer_expires_at))),
         budget=terms.budget.model_dump(),
         minute_end=clock.now(),
     )

@@ -16,6 +16,7 @@ from runs.journal import journal
 from runs.models import Run
 from sayso import workflow
 from sayso.exceptions import Invalid, Misconfigured
+from tests.support.api import Customer
 from tests.support.engine import Crash, at, output
 
 
@@ -117,3 +118,12 @@ def test_a_signal_and_its_idempotency_key_outlive_the_old_key(engine, sayso, res
     assert sayso("keys", "rotate").code == 0
     restart(new)
     assert (send(1, "a"), send(2, "b") != first, output(engine.work(run))) == (first, True, [1, 2])
+
+
+def test_a_chat_token_outlives_a_rotation(engine, api, cast, restart):
+    engine.load(workflow(name="support")(lambda ctx, input: ctx.context["customer"]))
+    customer, [old], new = Customer(api("rae"), context={"customer": "ana"}), keys.configured(), environment.new_key()
+    restart(new, old)
+    key_rotation.rotate(cast.ada)
+    restart(new)
+    assert output(engine.work(Run.objects.get(id=customer.say()))) == "ana"

@@ -10,6 +10,7 @@ from people.models import Token
 from people.roles import COMMAND_LINE
 from runs import clock
 from runs.chat.tokens import REQUESTS_PER_MINUTE
+from runs.chat_api import MAX_STREAMS
 from runs.models import ChatToken, Run
 from tests.support.api import Api, Customer, problem
 from tests.support.engine import history, together
@@ -21,6 +22,12 @@ def test_it_lasts_an_hour_by_default(api):
     issued = api("rae").post("/chat-tokens", {"agent": "support"}).json()
     assert issued.keys() == {"token", "expires_at"}
     assert (datetime.fromisoformat(issued["expires_at"]) - clock.now()).total_seconds() == pytest.approx(3600, abs=60)
+
+
+def test_it_does_not_claim_to_outlast_its_issuer(api):
+    server = api("rae")
+    Token.objects.update(expires_at=(soon := clock.after(60).replace(microsecond=0)))
+    assert datetime.fromisoformat(server.post("/chat-tokens", {"agent": "support"}).json()["expires_at"]) == soon
 
 
 @pytest.mark.parametrize(
@@ -81,6 +88,41 @@ def test_it_ends_with_its_issuers_right(api, loss):
     loss()
     problem(customer.get(f"/runs/{run}"), 401)
     problem(customer.attempt(), 401)
+
+
+@pytest.fixture
+def stream_of(request, open_stream):
+    """The server starts at the first stream, since it refuses the test client's host."""
+
+    def open_for(customer):
+        url = f"{request.getfixturevalue('web').url}/api/v1/runs/{customer.last}/stream"
+        return open_stream(url, {"Authorization": f"Bearer {customer.token}"})
+
+    return open_for
+
+
+@pytest.mark.parametrize("loss", ["expiry", "revocation"])
+def test_an_open_stream_ends_with_it(api, engine, refunder, stream_of, move_clock, loss):
+    customer = Customer(api("rae"), seconds=60)
+    customer.say()
+    engine.work()
+    (stream := stream_of(customer)).until("waiting")
+    if loss == "expiry":
+        move_clock(seconds=61)
+    else:
+        tokens.revoke_token(COMMAND_LINE, ChatToken.objects.get().issuer.prefix)
+    engine.decide("fay", "approve")
+    engine.work()
+    assert list(stream) == []
+
+
+def test_it_may_have_only_a_few_streams_open(api, stream_of):
+    server = api("rae")
+    noisy, quiet = Customer(server), Customer(server)
+    noisy.say()
+    quiet.say()
+    statuses = [stream_of(each).response.status for each in (*[noisy] * (MAX_STREAMS + 1), quiet)]
+    assert statuses == [*[200] * MAX_STREAMS, 429, 200]
 
 
 def test_a_renewed_token_goes_on_with_the_conversation(api, engine, move_clock):
