@@ -8,12 +8,10 @@ from django.contrib import messages
 from django.core import signing
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils.text import Truncator
 
 from approvals.evidence.warnings import ApprovalWarning
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.selectors.access import hidden_in
-from approvals.selectors.details import approval_details
 from approvals.selectors.listing import listed
 from people.roles import Actor
 from people.signin import actor_of
@@ -26,7 +24,6 @@ from runs.views import timeline
 from runs.views.conversation import turns
 from runs.views.run import Writes
 from sayso.builtin_tools import PLAN
-from sayso.text import label
 
 LINES, WRITES, TURNS = 30, 20, 10
 _EVENTS = 90
@@ -99,14 +96,13 @@ class Evidence:
 
 # Receipts: a form carries the warnings that its page showed, signed, to the decision.
 
-_LONGEST_TITLE = 120
 _CONFIRMATIONS = {
-    Choice.APPROVE: "You approved “{title}”.",
-    Choice.EDIT: "You approved “{title}” with your changes.",
-    Choice.REJECT: "You rejected “{title}”. It will not run, and the agent is told so.",
-    Choice.RETRACT: "You took back your approval of “{title}”.",
-    Choice.HAPPENED: "Recorded: “{title}” happened. It will not be repeated.",
-    Choice.NOT_HAPPENED: "Recorded: “{title}” did not happen.",
+    Choice.APPROVE: "You approved {title}.",
+    Choice.EDIT: "You approved {title} with your changes.",
+    Choice.REJECT: "You rejected {title}. It will not run, and the agent is told so.",
+    Choice.RETRACT: "You took back your approval of {title}.",
+    Choice.HAPPENED: "Recorded: {title} happened. It will not be repeated.",
+    Choice.NOT_HAPPENED: "Recorded: {title} did not happen.",
     Choice.ANSWER: "Your answer has gone to the agent.",
 }
 
@@ -145,11 +141,7 @@ def redirect_after_decision(request: HttpRequest, approval: Approval, choice: Ch
     if approval.pending and choice is not Choice.RETRACT:
         messages.success(request, "Your approval is recorded. It needs another before it runs.")
     else:
-        [detail] = approval_details([approval])
-        edited = (detail.edit.data.get("preview") or {}).get("summary") if detail.edit else None
-        # The title of the call as it was proposed would misstate an edit.
-        title = (edited or label(approval.tool)) if detail.edit else detail.title
-        messages.success(request, _CONFIRMATIONS[choice].format(title=Truncator(title).chars(_LONGEST_TITLE)))
+        messages.success(request, _CONFIRMATIONS[choice], extra_tags=approval.id)  # `with_title` completes it.
     if request.POST.get("then") == "next":
         return redirect(listed(actor_of(request), "mine").first() or "approvals")
     return redirect(approval)

@@ -2,10 +2,12 @@ import html
 import re
 
 import pytest
+from django.contrib.messages import get_messages
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.models import Decision
+from console.operations.erasure import erase
 from runs.models import Blob
 from sayso import Agent, File, Preview, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call
@@ -179,3 +181,14 @@ def test_the_queue_and_an_approval_take_a_constant_number_of_queries(engine, sig
         return len([query for query in queries if "people_installation" not in query["sql"]])
 
     assert queries_after(2) == queries_after(8)
+
+
+@pytest.mark.parametrize(("is_erased", "said"), [(False, "“Refund $20.00 on order A1”"), (True, "a call")])
+def test_a_confirmation_is_stored_without_the_title_that_it_shows(engine, signed_in, is_erased, said):
+    run, abe = engine.run(Shop().goodwill, 20), signed_in("abe")
+    decided = abe.post(engine.pending()[0].approval.get_absolute_url(), {"decision": "approve"})
+    [stored] = get_messages(decided.wsgi_request)
+    assert "20.00" not in f"{stored.message} {stored.extra_tags}"
+    if is_erased:
+        erase(engine.cast.ada, engine.work(run).id)
+    assert f"You approved {said}." in words(abe.get("/approvals/"))
