@@ -178,7 +178,7 @@ def _rows(actor: Actor, ids: list[str], folded: QuerySet[Approval]) -> list[Queu
     labels = {id: list(dict.fromkeys(warning.label for warning in each)) for id, each in warnings.items()}
     whole = batches.summaries(folded, {each.approval.batch for each in found})
     return [
-        QueueRow(each, [], False, whole[each.approval.batch])
+        QueueRow(each, labels[each.approval.id], False, whole[each.approval.batch])
         if each.approval.batch in whole
         else QueueRow(each, labels[each.approval.id], _is_selectable(actor, each.approval))
         for each in found

@@ -68,6 +68,13 @@ def test_a_call_all_a_map_and_a_reply_are_each_one_entry_of_the_queue(engine, ma
         assert f"Review {size} actions" in words(signed_in("abe").get(link(queue, f"Review {size} together")))
 
 
+def test_the_queue_shows_the_warnings_of_the_approval_that_stands_for_a_batch(mailing, signed_in):
+    mailing.ask([reminder(0), reminder(0)])
+    assert "The first: Email c0@example.com: Invoice INV-0 is overdue Asked twice" in words(
+        signed_in("abe").get("/approvals/")
+    )
+
+
 def test_search_finds_one_approval_of_a_batch_and_its_page_leads_to_the_rest(mailing, signed_in):
     address, abe = mailing.ask(3), signed_in("abe")
     found = abe.get(link(abe.get("/approvals/?q=c1"), "Email c1@"))
