@@ -37,8 +37,12 @@ def _has_happened(question: Approval) -> bool:
 
 
 def standing_rejection(run: Run, digest: str) -> RefusedRecord | None:
-    """Return a person's rejection of this call in the turns that were stopped just before this one."""
-    if run.outside or run.continues_id is None:
+    """Return a person's rejection of this call in the turns that were stopped just before this one, or below them."""
+    if run.outside or run.root_id == run.conversation:
         return None
-    stopped = takewhile(lambda turn: turn.state == State.CANCELLED, reversed(earlier_runs(run)))
-    return next(filter(None, (History.of(turn).rejections.get(digest) for turn in stopped)), None)
+    earlier = earlier_runs(Run.objects.get(id=run.root_id) if run.parent_id else run)
+    if not (stopped := {turn.id for turn in takewhile(lambda turn: turn.state == State.CANCELLED, earlier[::-1])}):
+        return None
+    rejected = Approval.objects.filter(run__conversation=run.conversation, state=ApprovalState.REJECTED)
+    refused_in = {each.run for each in rejected.select_related("run") if each.run.root_id in stopped}
+    return next(filter(None, (History.of(each).rejections.get(digest) for each in refused_in)), None)

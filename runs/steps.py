@@ -81,6 +81,7 @@ class StepOutcome(TypedDict, total=False):
     writes: ReadOnly[list[ChildWrite]]
     last: ReadOnly[bool]
     next: ReadOnly[str | None]
+    interrupted: ReadOnly[bool]
     # Of a model, which may have an `output` too:
     model: ReadOnly[str]
     parts: ReadOnly[list[Part]]

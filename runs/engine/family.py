@@ -47,6 +47,8 @@ def report_ending(parent: Journal, child: Run, history: History) -> None:
         "last": live is None,
         "next": live,
     }
+    if child.interrupted:
+        data["interrupted"] = True
     columns: Columns = {"step": step, "tool": child.agent, **_unreported_usage(parent.run, step, child)}
     parent.append(Entry(Type.CHILD_ENDED, data, **columns))
 

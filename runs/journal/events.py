@@ -487,6 +487,7 @@ class ChildEnded(TypedDict, closed=True):
     last: Safe[bool]
     """No child of its batch is still live. Otherwise `next` is one that is."""
     next: Safe[str | None]
+    interrupted: NotRequired[Safe[bool]]
 
 
 class Said(_Event, closed=True):

@@ -179,7 +179,8 @@ def result_text(step: Step) -> str:
 def _child_report(outcome: StepOutcome) -> dict[str, Any]:
     message = "`flags` and `writes` are Sayso's record of what the agent did. Where its words differ, they are right."
     said = {"output": outcome["output"]} if outcome["error"] is None else {"error": outcome["error"]}
-    report = {"status": outcome["state"], "message": message, **said, "flags": outcome["flags"]}
+    status = "interrupted" if outcome.get("interrupted") else outcome["state"]
+    report = {"status": status, "message": message, **said, "flags": outcome["flags"]}
     report["writes"] = [{key: each[key] for key in ("tool", "args", "result", "status")} for each in outcome["writes"]]
     return report | ({"untrusted": f"It may quote an outsider. {_DATA}"} if outcome["untrusted"] else {})
 

@@ -197,6 +197,8 @@ def of_child(data: events.ChildEnded, agent: str) -> Line:
     flags = f", flagged {', '.join(data['flags']).replace('_', ' ')}" if data["flags"] else ""
     tone = "bad" if data["state"] != State.COMPLETED else "warn" if flags else "good"
     title = f"The child {agent} {'was ' * (data['state'] == State.CANCELLED)}{data['state']}{flags}"
+    if data.get("interrupted"):
+        title, tone = f"The child {agent} was interrupted{flags}", "warn" if flags else ""
     writes = [{name: each[name] for name in ("tool", "status", "args", "result")} for each in data["writes"]]
     values = without_nones({"Output": data["output"], "Writes": writes or None})
     return Line(title, data["error"] or "", tone, values=values, run=data["child"])

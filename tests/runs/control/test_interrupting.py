@@ -123,7 +123,24 @@ def test_a_childs_approval_is_withdrawn(engine):
     chat = Chat(engine, call("goodwill", input="Go"), "Done.", shop=shop, tools=[shop.goodwill]).work()
     assert len(engine.pending()) == 1
     chat.interrupt()
-    assert (chat.work().script.told[0]["writes"], engine.pending()) == ([], [])
+    [told] = chat.work().script.told
+    assert (told["status"], told["writes"], engine.pending()) == ("interrupted", [], [])
+
+
+def test_a_rejection_in_a_child_stands_for_the_next_turns_child(engine):
+    shop, delegation = Shop(), call("goodwill", input="Go")
+    chat = Chat(engine, delegation, delegation, "It was refused.", shop=shop, tools=[shop.goodwill]).work()
+    engine.decide("abe", "reject", reason="No.")
+    chat.interrupt("Ask again.")
+    assert (chat.work().script.told[1]["output"], engine.pending()) == ("Rejected by abe: No.", [])
+
+
+def test_the_new_turn_waits_to_learn_of_a_write_whose_worker_died(engine):
+    chat = Chat(engine, REFUND, "It had gone out.", policies=ALLOW_ALL, shop=Shop().reconciling())
+    engine.crash("after:tool")
+    chat.interrupt()
+    drive(engine.worker, chat.last.id)
+    assert (chat.work().script.told[0]["result"], chat.shop.amounts) == ({"refunded": 5}, [5])
 
 
 @pytest.mark.parametrize(
