@@ -214,6 +214,8 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
         did = _DECISIONS.get(vote["decision"] if vote else choice, "decided on {}").format(event.tool)
         notes = [f"through {vote['via']}"] if vote and vote["via"] != "console" else []
         return f"{event.actor} {did}", reverse("approval", args=[event.approval]) if vote else trail, notes
+    if event.type == Type.SUCCEEDED:
+        return f"A run heard a signal from {event.actor or 'the command line'}", trail, []
     if event.type == Type.REFUSED:
         policy = record.data.get("policy") if record and record.data.get("cause") == "policy" else None
         notes = [f"denied by {policy}"] if policy else []

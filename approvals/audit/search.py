@@ -14,8 +14,9 @@ from people import admin_chain
 from people.models import AdminEvent, User
 from runs import clock
 from runs.journal import Type
-from runs.models import Event
+from runs.models import Event, Hearing
 from runs.models.journal import APPROVED_INTENT
+from sayso.builtin_tools import WAIT_FOR_SIGNAL
 from sayso.exceptions import Invalid, Tampered
 
 
@@ -74,9 +75,11 @@ class Category:
 
     title: str
     types: tuple[Type, ...] = ()
-    """Of runs' events. Each has an index by time: see `runs.models.journal.AUDITED`."""
+    """Of runs' events. Most have an index by time: see `runs.models.journal.AUDITED`."""
     prefixes: tuple[str, ...] = ()
     """Of the types of the admin chain's events."""
+    is_on_request: bool = False
+    """It has no index by time, so a search for everything leaves it out."""
 
 
 KINDS = {
@@ -84,6 +87,7 @@ KINDS = {
     "executions": Category("Executions", (Type.INTENDED,)),
     "refusals": Category("Refused calls", (Type.REFUSED,)),
     "operating": Category("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),
+    "signals": Category("Signals that runs heard", (Type.SUCCEEDED,), is_on_request=True),
     "policies": Category("Policies and tools", prefixes=("policy.", "tool.")),
     "people": Category("People and groups", prefixes=("user.", "group.", "totp.")),
     "tokens": Category("Tokens", prefixes=("token.",)),
@@ -110,7 +114,7 @@ class Search:
         if not f"{self.person}{self.tool}{self.agent}".isprintable():  # No name is, and a database may refuse it.
             return [], None
         found: list[Event | AdminEvent] = []
-        kinds = [KINDS[self.kind]] if self.kind else KINDS.values()
+        kinds = [KINDS[self.kind]] if self.kind else [kind for kind in KINDS.values() if not kind.is_on_request]
         before = _parse_cursor(cursor) if cursor else None
         for type in (type for kind in kinds for type in kind.types):  # One query each, which the index then sorts.
             found += {event for events in self._in_journals(type) for event in _newest(events, before, "run_id")}
@@ -127,6 +131,8 @@ class Search:
         events = events.filter(
             *(Q(**{key: name}) for key, name in (("tool", self.tool), ("run__agent", self.agent)) if name)
         )
+        if type is Type.SUCCEEDED:  # Every read has one too, so only the runs that have heard a signal are looked at.
+            events = events.filter(run__in=Hearing.objects.values("run"), tool=WAIT_FOR_SIGNAL)
         if not self.person or type is not Type.INTENDED:
             return [events.filter(actor=self.person) if self.person else events]
         # An execution is its requester's, and each of its approvers'. Each has an index of its own.

@@ -25,7 +25,10 @@ TROUBLE = (
     Type.PAUSED, Type.FAILED,
 )  # fmt: skip
 _RELEASING = (Type.PARKED, Type.RELEASED, Type.COMPLETED, Type.FAILED)
-_NOTED = {*TROUBLE, *_RELEASING, Type.CLAIMED, Type.RESUMED, Type.CANCELLED, Type.REPLIED, Type.OPENED, Type.CLOSED}
+_NOTED = {
+    *TROUBLE, *_RELEASING, Type.CLAIMED, Type.RESUMED, Type.CANCELLED, Type.REPLIED, Type.OPENED, Type.CLOSED,
+    Type.LISTENING,
+}  # fmt: skip
 _COPIED_MODEL_CALL = Q(type=COPIED, tool="", duration_ms__isnull=False)
 _BAD_FLAGS = (Flag.WRITE_FAILED, Flag.WRITE_REJECTED, Flag.UNVERIFIED)
 
@@ -47,12 +50,16 @@ class Outline:
         self.recoveries: list[int] = []
         self.asks: dict[str, int] = {}
         """The event that opened each pending approval."""
-        is_held = False
+        is_held, listening = False, set()
         noted = self.events.filter(NOT_ROUTINE, Q(type__in=_NOTED) | _COPIED_MODEL_CALL)
         for seq, type, step, approval in noted.values_list("seq", "type", "step", "approval"):
+            if type == Type.CALL_FAILED and step in listening:  # A signal's timeout is an ordinary outcome.
+                continue
             self.places[type].append(seq)
             if type in (Type.REPLIED, COPIED) and step:
                 self.replies.append(step)
+            elif type == Type.LISTENING:
+                listening.add(step)
             elif type == Type.OPENED:
                 self.asks[approval] = seq
             elif type == Type.CLOSED:

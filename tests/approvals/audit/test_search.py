@@ -94,7 +94,8 @@ def plans_of(search):
 
 def test_every_type_that_is_searched_comes_from_an_index_that_reads_never_touch(shop):
     shop.pay(1)
-    assert sorted(type for kind in KINDS.values() for type in kind.types) == sorted([*AUDITED, "call.intended"])
+    usual = [kind for kind in KINDS.values() if not kind.is_on_request]
+    assert sorted(type for kind in usual for type in kind.types) == sorted([*AUDITED, "call.intended"])
     plans = plans_of(Search(person="fay"))
     for plan in (plans[type] for type in AUDITED):
         assert ("audited_by_time" in plan, "CORRELATED" in plan) == (True, False), plan

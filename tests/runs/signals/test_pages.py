@@ -1,5 +1,7 @@
 """What the pages say of a signal, and the operator's form that sends one."""
 
+import re
+
 import pytest
 
 from runs.models import Signal
@@ -37,6 +39,22 @@ def test_ignored_signals_appear_on_an_open_page_and_stay_in_the_timeline(engine,
     assert (seen.count("Ignored: fay sent a signal"), "not listed" in seen, "never shown" in seen) == (5, True, False)
     engine.after(hours=2)
     assert "It ignored what was sent with this key by fay" in words(rae.get(run.get_absolute_url()))
+
+
+def test_a_timeout_is_not_among_what_went_wrong(engine, waiting, signed_in):
+    run, rae = waiting(), signed_in("rae")
+    engine.after(hours=2)
+    told = ["No signal" in words(rae.get(run.get_absolute_url(), {"show": show})) for show in ("story", "wrong")]
+    assert told == [True, False]
+
+
+def test_the_audit_search_lists_the_signals_that_runs_heard(engine, waiting, send, signed_in):
+    run = waiting({}, {})
+    send(), send(by="opal"), send(by="fay")
+    engine.work(run)
+    for person, expected in (("", ["opal", "rae"]), ("rae", ["rae"])):
+        page = words(signed_in("ada").get("/audit/", {"kind": "signals", "person": person}))
+        assert re.findall(r"heard a signal from (\w+)", page) == expected
 
 
 def test_a_double_tap_sends_once_and_a_stale_page_sends_nothing(engine, waiting, signed_in):
