@@ -75,6 +75,12 @@ def test_the_queue_shows_the_warnings_of_the_approval_that_stands_for_a_batch(ma
     )
 
 
+def test_a_title_on_a_posted_page_opens_a_new_tab_so_that_the_choices_are_not_lost(mailing):
+    page = Reviewer(mailing, mailing.ask(2))
+    new_tab = f'{mailing.ids["c1"]}/" target="_blank">Email c1@'
+    assert (new_tab in page.response.text, new_tab in page.edit("c0").response.text) == (False, True)
+
+
 def test_search_finds_one_approval_of_a_batch_and_its_page_leads_to_the_rest(mailing, signed_in):
     address, abe = mailing.ask(3), signed_in("abe")
     found = abe.get(link(abe.get("/approvals/?q=c1"), "Email c1@"))
