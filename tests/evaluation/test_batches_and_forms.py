@@ -78,3 +78,13 @@ def test_a_drill_crashes_at_each_call_of_a_batch():
         played = [drill.play(each) for each in drill.faults]
     assert {each.fault[:15] for each in played} == {"crash at step 1", "crash at step 2"}
     assert all(each.struck and each.finished and not (each.repeated or each.unauthorised) for each in played)
+
+
+def test_a_drill_takes_typed_questions_through_its_faults():
+    answers = ", ".join(f"{{tool: ask_person, decision: answer, answer: {each}}}" for each in ("{amount: 2}", 3, "x"))
+    [filed] = files.parse(f"{{agent: haggle, input: Go., decisions: [{answers}]}}", Path("case.yaml"))
+    with open_stage(RecordedCatalog([haggle])) as stage:
+        drill = Drill(stage, filed.case, list(FaultKind))
+        played = [drill.play(each) for each in drill.faults]
+    assert {each.fault[:15] for each in played} == {f"crash at step {step}" for step in (1, 2, 3)}
+    assert all(each.is_uneventful for each in played)  # Nobody is asked twice.
