@@ -123,6 +123,7 @@ def models(run):
     with sandbox() as sayso:
         greeted = sayso.run(run().support, "Hello", model=["Helo."], context={"language": "Welsh"})
         assert (greeted.output, state_at(Run.objects.get(), 1).instructions) == ("Helo.", "Answer in Welsh.")
+        assert sayso.run(run().support, "Hello", model=["A reply at a time."]).output == "A reply at a time."
 
 
 @of("docs/reference/scores.md")
