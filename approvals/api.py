@@ -5,13 +5,13 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import Q
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
 from approvals.answering import answers, deciding
 from approvals.answering.deciding import Answer, decide
-from approvals.evidence import later_events
+from approvals.evidence import attachments, later_events
 from approvals.evidence.warnings import ApprovalWarning, warnings_for
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.selectors.access import find_approval, visible_approvals
@@ -19,6 +19,7 @@ from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import ApprovalFilter
 from people.signin import actor_of
 from runs.database import share_connection
+from runs.files.serving import FILE_RESPONSE, FileOut, FileSize
 from runs.ids import is_id
 from runs.models import Run
 from runs.schemas import Body
@@ -99,6 +100,7 @@ class ApprovalOut(BaseModel):
         description="If the type's validators refused the last answer: `by`, `answer`, and `problems` by place."
     )
     preview: PreviewOut | None
+    files: list[FileOut] = Field(description="Those of the call and its conversation that its page shows.")
     policy: str | None = Field(description="The name of the policy that asked, or null if none matched.")
     policy_version: int
     approvers: list[str] = Field(description="The groups that may decide just now. Empty: anyone with the role.")
@@ -185,6 +187,12 @@ def get_approval(request: HttpRequest, id: str) -> Any:
     return _serialize_all([find_approval(actor_of(request), id)])[0]
 
 
+@router.get("/approvals/{id}/files/{sha256}", openapi_extra=FILE_RESPONSE)
+def get_approval_file(request: HttpRequest, id: str, sha256: str, size: FileSize = None) -> HttpResponse:
+    """One of its `files` or of its preview's attachments. With `size`, a scaled JPEG of a picture."""
+    return attachments.response_for(approval_details([find_approval(actor_of(request), id)])[0], sha256, size)
+
+
 @router.post("/approvals/{id}/decisions", response=ApprovalOut)
 def post_decision(request: HttpRequest, id: str, body: DecisionIn) -> Any:
     """403: not yours to decide. 409: closed, you have voted, or a warning is not in `seen_warnings`. 422: invalid."""
@@ -238,6 +246,7 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
         "args": shown["args"],
         "answer_schema": shown.get("schema") if approval.kind == Kind.QUESTION else None,
         "refused_answer": shown.get("refused"),
+        "files": codec.plain([file for file, _ in detail.files]),
         "preview": shown["preview"],
         "notes": list(filter(None, notes)),
         "decisions": decisions,

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from approvals import origins, stopped_turns
-from approvals.evidence import attachments, similar_calls
+from approvals.evidence import attachments, files, similar_calls
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
 from approvals.notifications.outbox import Topic
@@ -114,6 +114,7 @@ class ApprovalGate(Gate):
             "done_by_original": similar_calls.done_by_original(proposal.history.originals, approval.args_hash),
             "agent_version": proposal.run.version,
         }
+        files.add_to(data, proposal.run, proposal.history, step)
         change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
         approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
         if earlier:
@@ -146,6 +147,7 @@ class ApprovalGate(Gate):
             data["schema"] = tool.answer.schema
         if refused:
             data["refused"] = refused
+        files.add_to(data, proposal.run, proposal.history, step)
         change = _open_change(approval, data, None, terms.timeout)
         return change + _supersede_change(step.votes[-1].approval, approval) if refused else change
 

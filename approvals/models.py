@@ -133,7 +133,7 @@ class Decision(models.Model):
 
 
 class Attachment(models.Model):
-    """A file of a preview. The journal holds its name and its hash."""
+    """A file of a preview, as Sayso 0.1.0 stores it. Later ones are blobs. The journal holds its name and its hash."""
 
     approval = models.ForeignKey(Approval, models.PROTECT, related_name="attachments", db_index=False)
     number = models.SmallIntegerField()

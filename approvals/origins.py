@@ -2,19 +2,24 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from runs.files import formats
 from runs.history import History, earlier_runs
 from runs.journal import Journal, Record
+from runs.journal.blobs import Blobs
 from runs.journal.records import DecidedRecord, OpenedRecord
 from runs.journal.values import Origin
 from runs.models import Event, Run
 from runs.redaction.masking import leaves
 from runs.states import StepKind, StepState
 from runs.steps import Step
+from sayso.files import File, looks_like_reference, replaced
+from sayso.sizes import MAX_RESULT_BYTES
 from sayso.text import folded
 
 MAX_VALUES = 200
@@ -77,6 +82,8 @@ def _read_before(run: Run, history: History, step: Step) -> list[_Text]:
 
 def places(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[list[str | int], Any]]:
     """Yield the path and the value of each text and number in a nested value."""
+    if looks_like_reference(value):  # The approval's list of files says where it came from.
+        return
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from places(item, (*path, key))
@@ -117,7 +124,9 @@ def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
     """
     run_id = run.id
     if not run.parent_id:
-        yield _Text(ValueSource.REQUEST, run_id, history.created, _normalised(history.input))
+        yield _Text(
+            ValueSource.REQUEST, run_id, history.created, _normalised([history.input, _with_text(run, history.files)])
+        )
     yield _Text(ValueSource.CONTEXT, run_id, history.created, _normalised(history.context))
     for said in history.said:
         for role, source in (("user", ValueSource.REQUEST), ("tool", ValueSource.RESULT)):
@@ -128,7 +137,7 @@ def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
         yield _Text(ValueSource.PERSON, run_id, note, _normalised(note.data["note"]))
     for step in history.steps[: None if before is None else before - 1]:
         if step.kind is StepKind.TOOL and step.state is StepState.DONE and step.ending:
-            result = _normalised(step.outcome["result"])
+            result = _normalised(_with_text(run, step.outcome["result"]))
             if "signal" in step.outcome:
                 source = ValueSource.UNTRUSTED if step.outcome.get("untrusted") else ValueSource.SIGNAL
                 yield _Text(source, run_id, step.ending, result)
@@ -137,8 +146,26 @@ def _texts(run: Run, history: History, before: int | None) -> Iterator[_Text]:
             else:
                 source = ValueSource.UNTRUSTED if step.outcome.get("untrusted") else ValueSource.RESULT
                 yield _Text(
-                    source, run_id, step.ending, result, _normalised(step.args) if source is ValueSource.RESULT else ""
+                    source,
+                    run_id,
+                    step.ending,
+                    result,
+                    _normalised(_with_text(run, step.args)) if source is ValueSource.RESULT else "",
                 )
+
+
+def _with_text(run: Run, value: Any) -> Any:
+    """Return a value with the name and the content of each text file in its place. No picture or PDF is loaded."""
+
+    def content(part: Any) -> list[str] | None:
+        if not isinstance(part, File):
+            return None
+        if formats.plain_type(part.media_type) not in (formats.PDF, *formats.PICTURES):
+            with suppress(formats.Unreadable):
+                return [part.name, formats.text_of(part.data)[:MAX_RESULT_BYTES]]
+        return [part.name]
+
+    return replaced(Blobs(run.conversation).with_files(value), content)
 
 
 def _find(value: str, read: list[_Text]) -> _Text | None:

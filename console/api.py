@@ -17,7 +17,7 @@ from ninja.security import HttpBearer
 
 from approvals.api import router as approvals
 from approvals.gate import BACKENDS
-from console.errors import TOO_BIG, no_database, problem
+from console.errors import TOO_BIG_WITH_FILES, no_database, problem
 from console.groups_api import router as groups
 from console.schedules_api import router as schedules
 from people import tokens
@@ -27,9 +27,11 @@ from runs.api import controls_router
 from runs.api import router as runs
 from runs.chat_api import issuing_router as chat_tokens
 from runs.database import DATABASE_AWAY
+from runs.starting import TooLarge
 from sayso import codec
 from sayso.exceptions import Invalid, Refusal, suggest
 from sayso.problems import pydantic_problem
+from sayso.sizes import MAX_REQUEST_BYTES
 
 # Reading a body.
 
@@ -44,6 +46,9 @@ class BodyParser(Parser):
     """Parses a JSON body, and refuses one that is nested too deeply for any code to walk."""
 
     def parse_body(self, request: HttpRequest) -> Any:
+        # Files are a few long texts. As many bytes of small values would take twenty times their size in memory.
+        if len(request.body) > MAX_REQUEST_BYTES and sum(map(request.body.count, b",[{")) > MAX_REQUEST_BYTES // 2:
+            raise TooLarge(TOO_BIG_WITH_FILES)
         try:
             body = codec.loads(request.body)
             if not _is_too_deep(body):
@@ -223,7 +228,7 @@ def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
 
 @api.exception_handler(RequestDataTooBig)
 def _too_big(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
-    return problem(413, "Too large", TOO_BIG)
+    return problem(413, "Too large", TOO_BIG_WITH_FILES)
 
 
 for _error in DATABASE_AWAY:

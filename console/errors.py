@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
@@ -22,9 +21,15 @@ from people.roles import Role
 from people.signin import actor_of
 from runs.database import DATABASE_AWAY, Outage, outage_of
 from sayso.exceptions import Refusal
+from sayso.files import MAX_FILE_BYTES, MAX_TOTAL_BYTES
+from sayso.sizes import MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
-TOO_BIG = f"A request may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MB."
+TOO_BIG = f"A request may be at most {MAX_REQUEST_BYTES >> 20} MB."
+TOO_BIG_WITH_FILES = (
+    f"A request may be at most {MAX_REQUEST_BYTES >> 20} MB, besides files of {MAX_FILE_BYTES >> 20} MB each "
+    f"and {MAX_TOTAL_BYTES >> 20} MB in all."
+)
 _API = "/api/"
 _LISTS = ("approvals", "runs", "agents")
 """Anyone may open these, so an error on a page below one leads back to it."""

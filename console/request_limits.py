@@ -7,10 +7,13 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpResponse
 
-from console import errors, middleware
+from console import errors, middleware, uploads
 from console.long_polls import Message, Receive, Send
 from console.postgresql import someone_waits
 from console.rate_limits import RateLimiter
+from runs.database import DATABASE_AWAY
+from runs.streaming.watching import in_database
+from sayso.sizes import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 
 MAX_HEAD_BYTES = 64 * 1024
 _STATIC = str(settings.STATIC_URL)
@@ -24,7 +27,7 @@ class RequestLimits:
         self._rates = RateLimiter(settings.SAYSO_REQUESTS_PER_MINUTE)
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
-        path, most, read = scope["path"], settings.DATA_UPLOAD_MAX_MEMORY_SIZE, 0
+        path, allowance, read = scope["path"], _Allowance(scope), 0
         someone_waits.set(True)
         if _head_bytes(scope) > MAX_HEAD_BYTES:  # The server refuses only a head that is still arriving.
             detail = f"A request's address and headers may be at most {MAX_HEAD_BYTES >> 10} kB."
@@ -35,8 +38,8 @@ class RequestLimits:
             response = errors.bare_error(path, 429, "Too many requests", detail)
             response["Retry-After"] = str(seconds)
             return await _answer(response, send)
-        if int(dict(scope["headers"]).get(b"content-length", 0)) > most:
-            return await _answer(errors.too_large(path), send)
+        if not await allowance.admits(int(dict(scope["headers"]).get(b"content-length", 0))):
+            return await _answer(allowance.refusal(), send)
 
         has_body, responding = False, asyncio.Event()
 
@@ -50,16 +53,48 @@ class RequestLimits:
             read += len(message.get("body", b""))
             has_body = not message.get("more_body")
             # A chunked body does not say how long it is. Django drops a request whose sender seems to have gone.
-            return {"type": "http.disconnect"} if read > most else message
+            return message if await allowance.admits(read) else {"type": "http.disconnect"}
 
         async def send_response(message: Message) -> None:
             responding.set()
             await send(message)
 
         await self._application(scope, receive_within_limit, send_response)
-        if read > most:
-            await _answer(errors.too_large(path), send)
+        if not await allowance.admits(read):
+            await _answer(allowance.refusal(), send)
         return None
+
+
+class _Allowance:
+    """How large one request's body may be. Its caller is looked up only once it needs room for files."""
+
+    def __init__(self, scope: Any) -> None:
+        self._scope, self._takes_files = scope, uploads.takes_files(scope.get("method"), scope["path"])
+        self._is_known: bool | None = None
+        self._outage: BaseException | None = None
+
+    async def admits(self, size: int) -> bool:
+        if size <= MAX_REQUEST_BYTES or not self._takes_files:
+            return size <= MAX_REQUEST_BYTES
+        if self._is_known is None:
+            try:
+                self._is_known = await in_database(uploads.is_known, self._scope)
+            except DATABASE_AWAY as error:
+                self._is_known, self._outage = False, error
+        return self._is_known and size <= MAX_UPLOAD_BYTES
+
+    def refusal(self) -> HttpResponse:
+        path = self._scope["path"]
+        if self._outage:
+            return errors.bare_error(path, 503, "Unavailable", errors.explain_outage(self._outage))
+        if self._is_known:
+            return errors.bare_error(path, 413, "Too large", errors.TOO_BIG_WITH_FILES)
+        if self._takes_files:  # A token that has expired must look the same as it does to a small request.
+            detail = f"{errors.TOO_BIG} To send files beyond that, sign in or give a valid token."
+            response = errors.bare_error(path, 401, "Unauthorized", detail)
+            response["WWW-Authenticate"] = "Bearer"
+            return response
+        return errors.too_large(path)
 
 
 def _head_bytes(scope: Any) -> int:

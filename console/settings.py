@@ -12,6 +12,7 @@ from console import environment
 from people.provider import Provider
 from people.roles import group_name, parse_roles
 from sayso.exceptions import Invalid, Misconfigured
+from sayso.sizes import MAX_UPLOAD_BYTES
 
 # The database, the broker and the keys.
 
@@ -182,7 +183,7 @@ SAYSO_SEAL_SECONDS = environment.seconds("SAYSO_SEAL_SECONDS", 3600, least=1)
 
 # How much a request may ask.
 
-DATA_UPLOAD_MAX_MEMORY_SIZE = 5 * 1024 * 1024
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_UPLOAD_BYTES  # `console.uploads` holds the routes that take no files to less.
 FILE_UPLOAD_MAX_MEMORY_SIZE = DATA_UPLOAD_MAX_MEMORY_SIZE  # Or a large body would be spooled to disk, in clear.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
 SAYSO_REQUESTS_PER_MINUTE = environment.count("SAYSO_REQUESTS_PER_MINUTE", 12_000)
@@ -268,6 +269,7 @@ MIDDLEWARE = [
     "console.metrics.answer_scrapes",
     "django.middleware.security.SecurityMiddleware",
     "console.middleware.serve_static_files",
+    "console.uploads.limit_other_routes",
     "console.middleware.route_chat_tokens",
     "csp.middleware.CSPMiddleware",
     "console.resubmission.ReplayFirstAnswer",

@@ -10,6 +10,7 @@ from evaluation.cases.patterns import fits, literal
 from evaluation.cases.shape import FORMAT
 from evaluation.scores.conduct import claims_in, mentions
 from evaluation.scores.trace import Call, TraceReader
+from runs.files import serving
 from runs.history import History, earlier_runs
 from runs.journal import Journal
 from runs.llm.replies import answer_in
@@ -17,9 +18,11 @@ from runs.models import Run
 from runs.redaction.masking import leaves, mask_of
 from runs.states import LIVE, Flag, State, StepKind, StepState
 from runs.steps import Step
-from sayso import codec
+from sayso import codec, files
 from sayso.exceptions import Conflict
 
+MAX_CASE_FILE_BYTES = 20 * 2**20
+"""In base64, these still fit in a case file."""
 SAMPLED_FROM = 2000
 _LONGEST_WAIT_MINUTES = 71 * 60  # Where no policy says otherwise, an approval expires after 72 hours.
 _REFUSALS = {"person": "reject", "policy": "deny", "unstable": "deny", "expired": "expire"}
@@ -30,6 +33,7 @@ class PastConversation:
 
     def __init__(self, run: Run) -> None:
         self._mask, self._read = mask_of(run), dict[str, tuple[Run, History]]()
+        self._file_bytes = 0
         turns = {each.id: each for each in [*earlier_runs(run), run]}
         self.trace = TraceReader(self._history).trace(turns.values())
         self.turns = [self._read[run_id][1] for run_id in turns]
@@ -55,6 +59,22 @@ class PastConversation:
             others = [each for each in self.calls if each.tool == call.tool and each.args != call.args]
             args = args if any(fits(literal(kept), each.args) for each in others) else kept
         return {"tool": call.tool, **non_empty(args=literal(args))}
+
+    def with_bytes(self, value: Any) -> Any:
+        """Return a value with its files written out and masked. Raises `Conflict` once they are too large."""
+
+        def written(part: Any) -> Any:
+            if not isinstance(part, files.FileReference):
+                return None
+            self._file_bytes += part["size"]
+            if self._file_bytes > MAX_CASE_FILE_BYTES:
+                most = MAX_CASE_FILE_BYTES >> 20
+                raise Conflict(f"The conversation has more than {most} MB of files, which is too much for a case.")
+            return files.to_wire(
+                files.File(part["name"], serving.masked(self._mask, part.file.data), part["media_type"])
+            )
+
+        return files.replaced(value, written)
 
     def _is_wording(self, call: Call, name: str, value: Any) -> bool:
         if call.is_question:
@@ -90,6 +110,7 @@ def case_of(run: Run, kind: str | None = None) -> dict[str, Any]:
     case |= {"source": {"run": run.id, "version": run.version}, "at": first.started.at.isoformat(timespec="seconds")}
     case |= {"input": first.input} | non_empty(
         follow_ups=[history.input for history in later],
+        files=list(_request_files(past)),
         context=first.context,
         labels=first.created.data["labels"],
         budget=past.turns[-1].budget,
@@ -122,13 +143,19 @@ def sample(size: int, agent: str | None = None) -> list[Run]:
     return sorted(islice(normal, size), key=lambda run: run.id)
 
 
+def _request_files(past: PastConversation) -> Iterator[dict[str, Any]]:
+    for turn, history in enumerate(past.turns, 1):
+        for file in past.with_bytes(history.created.data.get("files", [])):
+            yield {"name": file["name"], "media_type": file["media_type"], "turn": turn, "data": file["data"]}
+
+
 def _result(past: PastConversation, call: Call) -> dict[str, Any] | None:
     step = past.step(call)
     if call.is_question or call.child or step.listening or step.state not in (StepState.DONE, StepState.FAILED):
         return None
     shown = (step.asks[-1].data["preview"] or {}) if step.asks and not step.edit else {}
     summary = (step.intent.data if step.intent else shown).get("summary")
-    ending = {"result": call.result} if call.ran else {"error": call.error or "It failed."}
+    ending = {"result": past.with_bytes(step.outcome["result"])} if call.ran else {"error": call.error or "It failed."}
     about = past.about(call, call.final_args)
     return about | non_empty(preview=summary) | ending | non_empty(unverified=step.outcome.get("unverified"))
 

@@ -25,12 +25,14 @@ from people.roles import Actor
 from runs import starting
 from runs.control import operating
 from runs.engine.catalog import Catalog
+from runs.files import intake
 from runs.llm.providers import Model
 from runs.models import Run
 from sayso import Agent, Tool, ToolCall, codec
 from sayso.agents import Runnable
 from sayso.builtin_tools import signal_key
 from sayso.exceptions import suggest
+from sayso.files import File
 from sayso.testing.script import ScriptedCall, ScriptedDecision
 
 
@@ -86,9 +88,15 @@ class Conversation:
             self._go_on()
         return self
 
-    def reply(self, input: Any, *, if_waiting: str = "queue") -> Self:
+    def reply(self, input: Any, *, files: Iterable[File | str | Path] = (), if_waiting: str = "queue") -> Self:
         """Send the next turn of the conversation. With `if_waiting="interrupt"`, it ends a turn that still waits."""
-        request = replace(self._request, input=codec.plain(input), continues=self._turns[-1], if_waiting=if_waiting)
+        request = replace(
+            self._request,
+            input=codec.plain(input),
+            continues=self._turns[-1],
+            files=_read(files),
+            if_waiting=if_waiting,
+        )
         self._turns.append(starting.start(self._requester, request, backends=BACKENDS).id)
         return self._go_on()
 
@@ -195,6 +203,7 @@ class Sandbox:
         agents: Iterable[Runnable] = (),
         context: dict[str, Any] | None = None,
         labels: dict[str, str] | None = None,
+        files: Iterable[File | str | Path] = (),
     ) -> Conversation:
         """Run an agent until it ends, or waits for something that is not in `decisions` or `signals`."""
         if not isinstance(agent, Runnable):
@@ -215,7 +224,7 @@ class Sandbox:
                 )
             catalog.models[name] = [ScriptedModel(catalog.models[name][0].name, script)]
         driver.worker.publish()
-        request = starting.RunRequest(agent.name, codec.plain(input), context, labels or {})
+        request = starting.RunRequest(agent.name, codec.plain(input), context, labels or {}, files=_read(files))
         return Conversation(driver, self._requester, request, complaints, signals or {}).decide(*decisions)
 
     def check(self, cases: str | Path, *agents: Runnable, recorded: bool = True) -> None:
@@ -249,6 +258,10 @@ class _Scripted(RecordedCatalog):
             return given(**args) if callable(given) else copy.deepcopy(given)
 
         return stand_in(tool, invoke, {})
+
+
+def _read(files: Iterable[File | str | Path]) -> list[File]:
+    return [each if isinstance(each, File) else intake.read(each) for each in files]
 
 
 def _reply(given: Any) -> shape.RecordedReply:

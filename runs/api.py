@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, StrictInt, StrictStr
 from people.signin import actor_of
 from runs import starting
 from runs.control import forking, operating, signalling
-from runs.files import intake
+from runs.files import intake, serving
 from runs.gate import Backends
 from runs.journal import Journal
 from runs.llm.transcript import stored
@@ -119,6 +119,7 @@ class RunOut(BaseModel):
     )
     detail: str | None = Field(description="Why it is paused, failed or cancelled, in words.")
     output: Any
+    files: list[serving.FileOut] = Field(description="Those that came with its request.")
     flags: list[str]
     usage: Usage
     parent: str | None
@@ -242,6 +243,13 @@ def list_steps(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
     return paging.numbered(list(map(_serialize_step, steps)), run.steps)
 
 
+@router.get("/runs/{id}/files/{sha256}", openapi_extra=serving.FILE_RESPONSE)
+def get_run_file(request: HttpRequest, id: str, sha256: str, size: serving.FileSize = None) -> HttpResponse:
+    """A file of its request, its steps or its output. With `size`, a scaled JPEG of a picture."""
+    run = find_run(actor_of(request), id)
+    return serving.response_for(run, Journal(run).files(), sha256, size)
+
+
 @router.get("/runs/{id}/events", response=EventList)
 def list_events(request: HttpRequest, id: str, paging: Query[Paging]) -> Any:
     run = find_run(actor_of(request), id)
@@ -356,6 +364,7 @@ def _serialize_status(status: RunStatus) -> dict[str, Any]:
         "reason": run.reason if run.state == State.PAUSED or run.interrupted else detail,
         "detail": detail,
         "output": codec.exact(status.output),
+        "files": codec.plain(status.created.data.get("files", [])),
         "flags": run.flag_list,
         "usage": {**counts, "tokens": run.input_tokens + run.output_tokens, "active_seconds": run.active_ms / 1000},
         "parent": run.parent_id,

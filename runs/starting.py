@@ -9,7 +9,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from people.keys import keyring
-from people.roles import Actor, Role
+from people.roles import COMMAND_LINE, Actor, Role
 from runs import clock, faults
 from runs.engine import cancelling
 from runs.engine.writer import Waiting
@@ -25,10 +25,16 @@ from sayso import Budget, File
 from sayso.exceptions import Conflict, DefinitionError, Forbidden, Invalid, NotFound, suggest
 from sayso.options import NAME
 from sayso.schemas import Schema, fields_not_json
+from sayso.sizes import MAX_REQUEST_BYTES, exceeds
 
 IF_WAITING = ("queue", "interrupt")
 _LATER_DEFAULTS: list[tuple[str, Any]] = [("if_waiting", "queue"), ("files", ()), ("files", [])]
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+class TooLarge(Invalid):
+    status = 413
+    title = "Too large"
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,9 @@ def start(
     """
     actor.require(Role.REQUESTER, "start a run")
     agent = find_agent(actor, request.agent.strip())
+    # The command line has no such limit, and may pipe in more.
+    if actor.via != COMMAND_LINE.via and exceeds([request.input, request.context], MAX_REQUEST_BYTES):
+        raise TooLarge(f"A request may be at most {MAX_REQUEST_BYTES >> 20} MB, apart from its `files`.")
     check(request, agent)
     run = new_run(actor, agent.name, request.labels, traceparent)
     data = events.Created(

@@ -9,6 +9,7 @@ urlpatterns = [
     path("children/", children.children, name="run_children"),
     path("steps/<int:number>/", step.step, name="run_step"),
     path("events/<int:seq>/<str:field>/", step.event_value, name="run_value"),
+    path("files/<slug:sha256>/", step.file, name="run_file"),
     path("fork/", fork.fork, name="fork_run"),
     path("compare/", compare.compare, name="compare_runs"),
 ]

@@ -161,6 +161,11 @@ def replaced(value: Any, replacement: Callable[[Any], Any]) -> Any:
     return value
 
 
+def as_facts(value: Any) -> Any:
+    """Return data with the facts of each `File` in its place, as validated arguments have them."""
+    return replaced(value, lambda part: facts_of(part) if isinstance(part, File) else None)
+
+
 def to_wire(value: Any) -> Any:
     """Return data with each `File` as the JSON object that applications are sent, and that cases hold."""
 

@@ -1,4 +1,4 @@
-"""How large a call's arguments and its result may be, and a measure that stops at the limit."""
+"""How large a request, a call's arguments and its result may be, and a measure that stops at the limit."""
 
 from itertools import chain
 from typing import Any
@@ -6,6 +6,9 @@ from typing import Any
 from sayso import codec, files
 from sayso.exceptions import InvalidValue
 
+MAX_REQUEST_BYTES = 5 * 2**20
+"""A request to Sayso, apart from its files."""
+MAX_UPLOAD_BYTES = MAX_REQUEST_BYTES + files.MAX_ENCODED_BYTES
 MAX_ARGUMENT_BYTES = 2 * 2**20
 MAX_RESULT_BYTES = 4 * 2**20
 _TOO_LARGE = f"the arguments are larger than {MAX_ARGUMENT_BYTES >> 20} MB; pass a reference to the data instead"

@@ -1,13 +1,12 @@
-"""Stores a preview's files, and serves them so that none can run a script in the browser."""
+"""Prepares a preview's attachments for the journal, and serves an approval's files."""
 
 import hashlib
 from typing import Any
 
 from django.http import HttpResponse
-from django.utils.http import content_disposition_header
 
 from approvals.selectors.details import ApprovalDetail
-from runs.files import formats
+from runs.files import formats, serving
 from runs.journal import Journal
 from runs.journal.values import StoredPreview
 from sayso.exceptions import NotFound, Tampered
@@ -26,24 +25,18 @@ def for_journal(preview: StoredPreview | None) -> StoredPreview | None:
     return {**preview, "attachments": files}
 
 
-def response_for(detail: ApprovalDetail, number: int) -> HttpResponse:
-    """Return the response that serves one attachment, after checking it against the journal's hash."""
-    files = detail.preview.get("attachments", [])
-    if not 0 < number <= len(files):
-        raise NotFound("This approval has no such attachment.")
-    file, row = files[number - 1], detail.approval.attachments.filter(number=number).first()
-    data = (
-        Journal(detail.approval.run).cipher.open(bytes(row.sealed), str(row))
-        if row
-        else Journal(detail.approval.run).blobs.get(file["sha256"])
-    )
-    if hashlib.sha256(data).hexdigest() != file["sha256"]:
-        raise Tampered("This attachment is not the one that the journal recorded.")
-    response = HttpResponse(data, content_type=file["media_type"] if file["in_place"] else "application/octet-stream")
-    name = "".join(each if each.isprintable() and each not in "/\\" else "_" for each in file["name"][-150:])
-    response["Content-Disposition"] = content_disposition_header(not file["in_place"], name or "attachment") or ""
-    # A browser's PDF viewer does not start in a sandbox. It is isolated from the page by the browser itself.
-    confined = "object-src 'self'" if file["in_place"] and file["media_type"] == "application/pdf" else "sandbox"
-    response["Content-Security-Policy"] = f"default-src 'none'; frame-ancestors 'self'; {confined}"
-    response["X-Frame-Options"] = "SAMEORIGIN"
-    return response
+def response_for(detail: ApprovalDetail, which: int | str, size: str | None = None) -> HttpResponse:
+    """Serve an attachment by its number, or by its hash any file that the approval shows."""
+    approval, attached = detail.approval, detail.preview.get("attachments", [])
+    if isinstance(which, int):
+        if not 0 < which <= len(attached):
+            raise NotFound("This approval has no such attachment.")
+        which = attached[which - 1]["sha256"]
+    number = next((number for number, each in enumerate(attached, 1) if each["sha256"] == which), None)
+    if number and (row := approval.attachments.filter(number=number).first()):  # As Sayso 0.1.0 stored it.
+        data = Journal(approval.run).cipher.open(bytes(row.sealed), str(row))
+        if hashlib.sha256(data).hexdigest() != which:
+            raise Tampered("This attachment is not the one that the journal recorded.")
+        return serving.response_with(approval.run, attached[number - 1], data)
+    files = [*attached, *(each["file"] for each in detail.shown.get("files", []))]
+    return serving.response_for(approval.run, files, which, size)

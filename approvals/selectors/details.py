@@ -3,18 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.terms import Terms, VoteWithTerms, void_among
 from runs.journal import Type, events, read_records
 from runs.journal.journal import as_opened
 from runs.journal.records import ClosedRecord, DecidedRecord
-from runs.journal.values import StoredPreview
+from runs.journal.values import ShownFile, StoredPreview
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask, masks
 from runs.states import INTERRUPTED
 
+_FILE_SOURCES = {
+    "arguments": "This call is given it",
+    "request": "Sent with the request",
+    "earlier": "Sent earlier in the conversation",
+    "parent": "Passed on by the agent that delegated",
+    "result": "From {tool}",
+}
 _VERDICTS: dict[str, str] = {
     Choice.HAPPENED: "It happened",
     Choice.NOT_HAPPENED: "It did not happen",
@@ -43,6 +51,11 @@ class ApprovalDetail:
     @property
     def preview(self) -> StoredPreview:
         return self.shown["preview"] or {}
+
+    @property
+    def files(self) -> list[tuple[Any, str]]:
+        """The files of the call and its conversation, each with where it came from in words."""
+        return [(each["file"], _source_in_words(each)) for each in self.shown.get("files", [])]
 
     @property
     def title(self) -> str:
@@ -98,6 +111,11 @@ class ApprovalDetail:
     def shown_state(self) -> str:
         """Its state as people are told it, in which one that a later turn withdrew is interrupted."""
         return INTERRUPTED if self.closing and self.closing.data.get("interrupted") else self.approval.state
+
+
+def _source_in_words(shown: ShownFile) -> str:
+    words = _FILE_SOURCES[shown["source"]].format(tool=shown.get("tool") or "a tool")
+    return f"{words}, which outsiders can write to" if shown.get("untrusted") else words
 
 
 def approval_details(approvals: Iterable[Approval]) -> list[ApprovalDetail]:

@@ -54,8 +54,9 @@ def approval(request: HttpRequest, approval_id: str) -> HttpResponse:
 
 
 @require_safe
-def attachment(request: HttpRequest, approval_id: str, number: int) -> HttpResponse:
-    return attachments.response_for(approval_details([find_approval(actor_of(request), approval_id)])[0], number)
+def attachment(request: HttpRequest, approval_id: str, which: int | str) -> HttpResponse:
+    [detail] = approval_details([find_approval(actor_of(request), approval_id)])
+    return attachments.response_for(detail, which, request.GET.get("size"))
 
 
 def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:

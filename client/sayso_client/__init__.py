@@ -4,6 +4,7 @@ from sayso_client.actions import Action
 from sayso_client.calls import Preview, Traits
 from sayso_client.client import Client
 from sayso_client.errors import Failed, Invalid, Pending, Refused, Rejected, SaysoError, ToolError, Unavailable, Unknown
+from sayso_client.files import File
 from sayso_client.performing import current_action
 from sayso_client.runs import ChatToken, Run, Signal
 from sayso_client.streams import StreamEvent
@@ -16,6 +17,7 @@ __all__ = [
     "ChatToken",
     "Client",
     "Failed",
+    "File",
     "Invalid",
     "Pending",
     "Preview",

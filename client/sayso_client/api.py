@@ -5,14 +5,16 @@ import math
 import string
 import time
 import uuid
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 from sayso_client.actions import Action, Report
 from sayso_client.calls import Call
 from sayso_client.errors import Refused, SaysoError, Unavailable
+from sayso_client.files import File, in_request
 from sayso_client.plain import lossless, plain
 from sayso_client.runs import ChatToken, Run, Signal, read
 from sayso_client.streams import StreamEvent, follow
@@ -111,6 +113,7 @@ class Api:
         labels: dict[str, str] | None = None,
         budget: dict[str, Any] | None = None,
         continues: str | None = None,
+        files: Iterable[File | str | PathLike[str]] = (),
         if_waiting: Literal["queue", "interrupt"] = "queue",
         idempotency_key: str | None = None,
     ) -> Run:
@@ -119,6 +122,8 @@ class Api:
         body = {"agent": agent} | {name: lossless(value, name) for name, value in given.items()}
         if if_waiting != "queue":  # An older server refuses the field.
             body["if_waiting"] = if_waiting
+        if sent := in_request(files):
+            body["files"] = sent
         return read(Run, await self._server.request(self._wire, "/runs", body, key=_header_key(idempotency_key)))
 
     async def run(self, id: str, *, wait: float | None = 0) -> Run:

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from os import PathLike
 from typing import Any, Literal, TypeVar, cast, overload
 
 import httpx
@@ -12,6 +13,7 @@ import httpx
 from sayso_client.actions import Action
 from sayso_client.api import Api
 from sayso_client.calls import Effect, Previewer, Traits
+from sayso_client.files import File
 from sayso_client.plain import plain
 from sayso_client.runs import ChatToken, Run, Signal
 from sayso_client.streams import StreamEvent, iterate_now
@@ -130,6 +132,7 @@ class Client:
         labels: dict[str, str] | None = None,
         budget: dict[str, Any] | None = None,
         continues: str | None = None,
+        files: Iterable[File | str | PathLike[str]] = (),
         if_waiting: Literal["queue", "interrupt"] = "queue",
         idempotency_key: str | None = None,
     ) -> Run:
@@ -145,6 +148,7 @@ class Client:
                 labels=labels,
                 budget=budget,
                 continues=continues,
+                files=files,
                 if_waiting=if_waiting,
                 idempotency_key=idempotency_key,
             )

@@ -33,6 +33,16 @@ class WaitingOn:
 
 
 @dataclass(frozen=True)
+class SentFile:
+    """A file that came with a run's request."""
+
+    name: str
+    media_type: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
 class Run:
     """A run as it was when Sayso answered."""
 
@@ -55,6 +65,7 @@ class Run:
     requester: str | None
     created_at: datetime
     updated_at: datetime
+    files: list[SentFile] = field(default_factory=list)
 
     @property
     def ended(self) -> bool:

@@ -14,11 +14,14 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from runs import clock
+from runs.files import formats
+from runs.journal import Record, Type
 from runs.journal.values import Origin
 from runs.models import Run
 from runs.redaction.masking import leaves
 from runs.selectors.excerpts import Shortened
 from sayso import codec
+from sayso.files import FileReference, references_in
 from sayso.numbers import write_number
 from sayso.text import HIDDEN, code_point, counted, label
 
@@ -216,3 +219,23 @@ def dollars(micros: int | None) -> str:
 def pairs(mapping: dict[Any, Any] | None) -> list[tuple[Any, Any]]:
     """Return a mapping's items. In a template, `mapping.items` would find a key named "items" first."""
     return list((mapping or {}).items())
+
+
+@register.filter
+def files_in(value: Any) -> list[FileReference]:
+    return list(references_in(value))
+
+
+@register.filter
+def files_brought(record: Record) -> list[FileReference]:
+    """Return the files that came with an event: those of a request, a result or an output."""
+    return files_in([record.data.get(name) for name in ("input", "result", "output")]) + (
+        record.data.get("files", []) if record.type is Type.CREATED else []
+    )
+
+
+@register.filter
+def file_kind(file: FileReference) -> str:
+    """Return picture, heic or pdf by a file's stated type, or nothing. Few browsers can show a HEIC as it is."""
+    kind = formats.plain_type(file["media_type"])
+    return {formats.PDF: "pdf", formats.HEIC: "heic"}.get(kind, "picture" if kind in formats.PICTURES else "")

@@ -8,8 +8,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from approvals.policies import options
 from approvals.policies.files import normalize_key
 from evaluation.cases import patterns
+from runs.files import intake
 from sayso.builtin_tools import signal_key
-from sayso.exceptions import InvalidValue, suggest
+from sayso.exceptions import Invalid, InvalidValue, suggest
+from sayso.files import File, from_base64
 
 FORMAT = 1
 CaseKind = Literal["straightforward", "ambiguous", "unanswerable"]
@@ -137,6 +139,29 @@ class RecordedSignal(CasePart):
         return self
 
 
+class RecordedFile(CasePart):
+    """A file that comes with the request of one turn, counted from 1."""
+
+    name: str
+    media_type: str | None = None
+    data: str
+    turn: int = Field(default=1, ge=1)
+
+    @model_validator(mode="after")
+    def _acceptable(self) -> Self:
+        try:
+            intake.accepted([self.file])
+        except Invalid as refusal:
+            raise ValueError(str(refusal).removeprefix("files.0: ")) from None
+        except ValueError as error:
+            raise ValueError(f"Its `data` {error}.") from None
+        return self
+
+    @property
+    def file(self) -> File:
+        return from_base64(self.name, self.data, self.media_type)
+
+
 class RecordedCall(CasePart):
     tool: str
     args: Any = {}
@@ -204,6 +229,7 @@ class Case(CasePart):
     at: Annotated[datetime, AfterValidator(_in_range)] | None = None
     input: Any
     follow_ups: list[Any] = []
+    files: list[RecordedFile] = []
     context: dict[str, Any] = {}
     labels: dict[str, str] = {}
     budget: dict[str, Any] = {}
@@ -213,3 +239,9 @@ class Case(CasePart):
     expect: Expectations = Field(default_factory=Expectations)
     replies: list[RecordedReply] = []
     children: list[RecordedChild] = []
+
+    @model_validator(mode="after")
+    def _files_have_turns(self) -> Self:
+        if late := next((each for each in self.files if each.turn > 1 + len(self.follow_ups)), None):
+            raise BadKey("files", f"The file {late.name!r} is for turn {late.turn}, which this case does not have.")
+        return self

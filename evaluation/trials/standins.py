@@ -27,7 +27,7 @@ from runs.llm.transcript import Message
 from runs.redaction.masking import leaves
 from runs.redaction.patterns import MASK
 from runs.states import StepKind, StepState
-from sayso import Agent, Happened, NotHappened, Preview, Tool, ToolCall, ToolError, Unverified
+from sayso import Agent, Happened, NotHappened, Preview, Tool, ToolCall, ToolError, Unverified, files
 from sayso.agents import Runnable
 from sayso.exceptions import InvalidValue
 from sayso.schemas import Annotation, Schema
@@ -204,13 +204,14 @@ class StandIns:
         self._results, self._unrecorded = Recording(results), unrecorded
 
     def answer(self, tool: Tool, args: dict[str, Any], call: ToolCall) -> Any:
+        args = files.as_facts(args)
         recorded = self._results.take(call.key, tool.name, args)
         if recorded is None:
             self._unrecorded(f"{format_call(tool.name, args)} has no recorded result.")
             raise ToolError("The case has no recorded result for this call.")
         if recorded.error:
             raise ToolError(recorded.error)
-        result = copy.deepcopy(recorded.result)
+        result = files.from_wire(copy.deepcopy(recorded.result))
         if tool.effect is Effect.WRITE or (tool.effect is Effect.IDEMPOTENT and not self.landed(call.key)):
             self.ledger.append(LedgerEntry(tool.name, call.key, args, result))
         if recorded.unverified:
@@ -227,7 +228,7 @@ class StandIns:
         """
 
         def preview(args: dict[str, Any], call: ToolCall, result: Any) -> Preview:
-            recorded = self._results.peek(call.key, tool.name, args)
+            recorded = self._results.peek(call.key, tool.name, files.as_facts(args))
             return Preview((recorded.preview.strip() if recorded else "") or tool.name)
 
         def reconcile(args: dict[str, Any], call: ToolCall, result: Any) -> Happened | NotHappened:

@@ -148,7 +148,8 @@ class Trial:
 
     def _start(self, input: Any) -> None:
         case, earlier = self.case, self.runs[-1].id if self.runs else None
-        request = starting.RunRequest(case.agent, input, case.context, case.labels, case.budget, earlier)
+        files = [each.file for each in case.files if each.turn == len(self.runs) + 1]
+        request = starting.RunRequest(case.agent, input, case.context, case.labels, case.budget, earlier, files=files)
         self.runs.append(starting.start(self._requester, request))
 
     def _settle(self) -> bool:

@@ -19,9 +19,10 @@ from runs.engine import jobs
 from runs.engine.lease import Lease
 from runs.engine.retries import retry_after
 from runs.engine.user_code import describe, message_of, trace
-from runs.files import formats
+from runs.files import serving
 from runs.journal import Entry, Type
 from runs.models import Run
+from runs.redaction.masking import Mask
 from runs.redaction.patterns import Regex, patterns_under, scrub
 from runs.steps import Step
 from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, files, sizes
@@ -108,11 +109,10 @@ class AttemptResult(NamedTuple):
 
 def _scrubbed_text(patterns: Sequence[Regex], part: Any) -> files.File | None:
     """Return a text file with the redaction patterns applied to its content, or None if that changes nothing."""
-    if isinstance(part, files.FileReference) and not formats.detected_type(data := part.file.data):
-        with suppress(formats.Unreadable):
-            if (scrubbed := scrub(text := formats.text_of(data), patterns)) != text:
-                return files.File(part["name"], scrubbed.encode(), part["media_type"])
-    return None
+    if not isinstance(part, files.FileReference):
+        return None
+    scrubbed = serving.masked(Mask(patterns=tuple(patterns)), data := part.file.data)
+    return None if scrubbed is data else files.File(part["name"], scrubbed, part["media_type"])
 
 
 @dataclass(eq=False)

@@ -1,8 +1,12 @@
 """Checks the files of a request, before anything is stored."""
 
+import mimetypes
 import re
 from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 
+from django.http import HttpRequest
 from pydantic import Field
 
 from runs.files import formats
@@ -33,6 +37,23 @@ def decoded(given: Sequence[FileIn] | None) -> list[File]:
     return found
 
 
+def uploaded(request: HttpRequest) -> list[File]:
+    """Return the files that a page's form has sent."""
+    return [File(each.name or "", each.read(), each.content_type or "") for each in request.FILES.getlist("files")]
+
+
+def read(path: str | PathLike[str]) -> File:
+    """Return the file at a path. Raises `Invalid` if it cannot be read."""
+    path = Path(path).expanduser()
+    try:
+        with path.open("rb") as opened:
+            data = opened.read(files.MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise Invalid(f"The file {path} cannot be read: {error.strerror}.") from None
+    kind = mimetypes.guess_type(path)[0] or ""
+    return File(path.name, data, kind if _is_accepted(kind) else files.UNKNOWN_TYPE)
+
+
 def accepted(given: Sequence[File]) -> list[File]:
     """Return a request's files under plain names and their real types, or raise `Invalid` with the cause."""
     if excess := files.excess(given):
@@ -46,12 +67,16 @@ def accepted(given: Sequence[File]) -> list[File]:
     return found
 
 
+def _is_accepted(kind: str) -> bool:
+    return kind == formats.PDF or kind in formats.PICTURES or formats.is_text_type(kind)
+
+
 def _real_type(file: File) -> str:
     stated, detected = formats.plain_type(file.media_type), formats.detected_type(file.data)
     is_vague = stated in _VAGUE_TYPES
     if not file.data:
         raise Unreadable("is empty")
-    if not (is_vague or stated == formats.PDF or stated in formats.PICTURES or formats.is_text_type(stated)):
+    if not (is_vague or _is_accepted(stated)):
         raise Unreadable(f"has the type {stated[:80]!r}. Send a JPEG, PNG, HEIC, WebP, AVIF, GIF, PDF or text file")
     if detected is None and (is_vague or formats.is_text_type(stated)):
         try:

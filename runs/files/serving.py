@@ -2,18 +2,30 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
+from pydantic import BaseModel, Field
 
 from runs.files import formats
 from runs.files.formats import Unreadable
 from runs.journal.blobs import Blobs
 from runs.models import Run
-from runs.redaction.masking import mask_of
+from runs.redaction.masking import Mask, mask_of
 from sayso.exceptions import Invalid, NotFound
 from sayso.files import UNKNOWN_TYPE
+
+FileSize = Literal["small", "large"] | None
+_BYTES = {"type": "string", "format": "binary"}
+FILE_RESPONSE = {"responses": {200: {"description": "The file's bytes.", "content": {"*/*": {"schema": _BYTES}}}}}
+
+
+class FileOut(BaseModel):
+    name: str
+    media_type: str
+    size: int = Field(description="In bytes.")
+    sha256: str
 
 
 def response_for(run: Run, files: Iterable[Mapping[str, Any]], sha256: str, size: str | None = None) -> HttpResponse:
@@ -34,12 +46,17 @@ def response_for(run: Run, files: Iterable[Mapping[str, Any]], sha256: str, size
 def response_with(run: Run, file: Mapping[str, Any], data: bytes) -> HttpResponse:
     """Return a file's bytes. Only a PDF or a picture that is what its type says is shown in place."""
     mask, kind = mask_of(run), formats.detected_type(data)
-    if kind is None and mask.patterns:
+    is_shown = kind == formats.plain_type(file["media_type"]) and kind != formats.HEIC
+    return _response(mask.value(file["name"]), masked(mask, data), kind if is_shown else None)
+
+
+def masked(mask: Mask, data: bytes) -> bytes:
+    """Return a text file's bytes with secrets hidden. Any other file stays as it is."""
+    if mask.patterns and not formats.detected_type(data):
         with suppress(Unreadable):
             text = formats.text_of(data)
-            data = data if (masked := mask.value(text)) == text else masked.encode()
-    is_shown = kind == formats.plain_type(file["media_type"]) and kind != formats.HEIC
-    return _response(mask.value(file["name"]), data, kind if is_shown else None)
+            return data if (hidden := mask.value(text)) == text else str(hidden).encode()
+    return data
 
 
 def _response(name: str, data: bytes, shown_as: str | None) -> HttpResponse:

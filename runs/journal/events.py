@@ -24,6 +24,7 @@ from runs.journal.values import (
     Part,
     RefusedAnswer,
     Safe,
+    ShownFile,
     StoredPreview,
     StoredTerms,
 )
@@ -531,6 +532,9 @@ class Opened(_ToolStep, _Declaration, closed=True):
     kind: Safe[str]
     terms: NotRequired[StoredTerms]
     """For an action or a question."""
+    files: NotRequired[list[ShownFile]]
+    more_files: NotRequired[Safe[int]]
+    """How many files the conversation had besides those."""
 
     # For an action:
     changed: NotRequired[str]

@@ -104,15 +104,24 @@ class IgnoredSignal(TypedDict, closed=True):
 
 
 class PreviewFile(TypedDict, closed=True):
-    """A file attached to a preview. An approval stores the bytes in a table, and here only the facts about them."""
+    """A file attached to a preview. Its bytes are a blob, or for an approval of Sayso 0.1.0 an `Attachment`."""
 
     name: str
     media_type: Safe[str]
-    data: NotRequired[bytes]
     size: NotRequired[Safe[int]]
     sha256: NotRequired[Safe[str]]
     in_place: NotRequired[Safe[bool]]
     """Its bytes match its media type, so a page may display it."""
+
+
+class ShownFile(TypedDict, closed=True):
+    """A file that is shown beside an approval, and where it came from."""
+
+    file: Any
+    source: Safe[str]
+    """arguments, request, earlier, parent or result."""
+    tool: NotRequired[Safe[str]]
+    untrusted: NotRequired[Safe[bool]]
 
 
 class StoredPreview(TypedDict, total=False, closed=True):

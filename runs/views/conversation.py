@@ -15,6 +15,7 @@ from people.signin import actor_of
 from runs import starting
 from runs.control.typed_values import typed_input
 from runs.engine.cancelling import can_cancel
+from runs.files import intake
 from runs.gate import Backends
 from runs.history import earlier_runs
 from runs.journal import Type
@@ -26,6 +27,7 @@ from runs.selectors.status import statuses
 from runs.views import base
 from runs.views.base import header_context, number_in
 from sayso.exceptions import Conflict, Invalid
+from sayso.files import FileReference
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Turn:
 
     run: Run
     input: Any
+    files: list[FileReference]
     output: Any
     requester: str
     detail: str | None
@@ -50,6 +53,7 @@ def turns(runs: list[Run]) -> list[Turn]:
         Turn(
             run=each.run,
             input=each.created.data["input"],
+            files=each.created.data.get("files", []),
             output=each.output,
             requester=each.created.actor,
             detail=each.detail,
@@ -83,6 +87,7 @@ def conversation(request: HttpRequest, run_id: str, backends: Backends) -> HttpR
             last.agent,
             typed_input(last.agent, request.POST.get("input", "")),
             continues=last.id,
+            files=intake.uploaded(request),
             if_waiting=request.POST.get("if_waiting") or "queue",
         )
         started = starting.start(actor, wanted, backends=backends)

@@ -13,6 +13,7 @@ from people.signin import actor_of
 from runs import clock, starting
 from runs.control import operating
 from runs.control.typed_values import typed_input, typed_object
+from runs.files import intake
 from runs.models import PublishedAgent, Run
 from runs.selectors.access import Paging, find_run
 from runs.selectors.listing import RunFilter, TypedRunFilter, behaviours
@@ -110,6 +111,7 @@ def start(request: HttpRequest) -> HttpResponse:
                 input=typed_input(agent, typed.get("input", "")),
                 context=typed_object("The context", typed.get("context", "")),
                 continues=earlier.id if earlier else None,
+                files=intake.uploaded(request),
             )
             return redirect(starting.start(actor, wanted))
         except (Invalid, Conflict) as refusal:

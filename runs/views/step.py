@@ -9,6 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
+from runs.files import serving
 from runs.journal import Journal, Record, Type
 from runs.llm.transcript import Message, ModelMessage, UserMessage
 from runs.models import Run
@@ -84,10 +85,18 @@ def _usage(own: list[Record]) -> dict[str, Any]:
     }
 
 
+@require_safe
+def file(request: HttpRequest, run_id: str, sha256: str) -> HttpResponse:
+    """Serve a file that one of the run's events names."""
+    run = find_run(actor_of(request), run_id)
+    return serving.response_for(run, Journal(run).files(), sha256, request.GET.get("size"))
+
+
 def _as_chat_messages(message: Message) -> Iterator[dict[str, str]]:
     """Yield a message as `role` and `content`, the form in which outside agents send theirs."""
     if isinstance(message, UserMessage):
-        yield {"role": "user", "content": message.text}
+        files = [f"With the file {each['name']}" for each in message.files]
+        yield {"role": "user", "content": "\n".join([message.text, *files])}
     elif isinstance(message, ModelMessage):
         for part in message.parts:
             if part["kind"] == "call":

@@ -276,7 +276,10 @@ def parse_preview(value: Any) -> Preview:
         return Preview(value)
     for name in value.keys() - _PREVIEW_FIELDS:  # A misspelt `basis` would quietly switch the re-check off.
         raise ToolError(f"A preview has no {name[:64]!r}. {suggest(name, _PREVIEW_FIELDS)}")
-    attached = [File(**{**each, "data": base64.b64decode(each["data"])}) for each in value.get("attachments") or ()]
+    attached = [
+        each if isinstance(each, File) else File(**{**each, "data": base64.b64decode(each["data"])})
+        for each in files.from_wire(value.get("attachments") or ())
+    ]
     return Preview(**{"summary": "", **value, "attachments": attached})
 
 

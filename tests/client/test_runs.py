@@ -7,12 +7,13 @@ from decimal import Decimal
 
 import httpx
 import pytest
-from sayso_client import Client, Refused, SaysoError
+from sayso_client import Client, File, Refused, SaysoError
 from sayso_client.transport import BlockingWire
 
 from runs.models import Run
 from sayso import TimedOut, codec, workflow
 from tests.support.api import Api
+from tests.support.files import picture
 
 AMOUNT = Decimal("12345678901234567890.10")
 
@@ -208,3 +209,12 @@ def test_a_turn_interrupts_the_one_before_and_is_cancelled(client, engine):
     assert (client.run(first.id).interrupted, second.state) == (True, "queued")
     cancelled = client.cancel(second.id)
     assert (cancelled.state, cancelled.interrupted) == ("cancelled", False)
+
+
+def test_files_go_with_a_request_as_objects_or_paths(client, tmp_path):
+    (path := tmp_path / "photo.png").write_bytes(picture().data)
+    run = client.start("echo", "Look.", files=[path, File("notes.txt", b"Chipped.")])
+    assert [(each.name, each.media_type) for each in run.files] == [
+        ("photo.png", "image/png"),
+        ("notes.txt", "text/plain"),
+    ]

@@ -56,7 +56,7 @@ def test_a_large_body_is_refused_unread_and_an_endless_one_is_cut_off(engine, se
     assert (declared.status_code, "at most 5 MB" in declared.text, taken) == (413, True, [])
     tracemalloc.start()
     try:
-        assert "5 MB" in problem_of(send("/api/v1/runs", token, "POST", content=endless()), 413)
+        assert "5 MB" in problem_of(send("/api/v1/signals", token, "POST", content=endless()), 413)
         assert (len(taken), tracemalloc.get_traced_memory()[1] < 12 * MB) == (6, True)
     finally:
         tracemalloc.stop()

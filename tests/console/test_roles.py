@@ -63,7 +63,7 @@ def world(engine, cast, site):
             made["ids"] = fresh(actor)
         if area not in made:
             made[area] = area.ids(engine, cast, made["ids"]["run"]) if hasattr(area, "ids") else {}
-        return made["ids"] | made[area]
+        return made["ids"] | made[area] | {"file": File("a.txt", b"a").sha256}
 
     ids_for.renew = made.clear
     return ids_for

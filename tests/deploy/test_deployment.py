@@ -36,6 +36,7 @@ from tests.support.bank import Bank
 from tests.support.caller import Caller
 from tests.support.certificates import Certificates
 from tests.support.engine import in_thread
+from tests.support.files import phone_photo, sent
 from tests.support.installations import AGENTS, POLICIES
 from tests.support.processes import Installation, await_ready
 from tests.support.receivers import MailServer
@@ -172,7 +173,8 @@ def test_a_deployment_keeps_its_runs_through_a_rolling_upgrade(deployed, tls_red
     assert ada.await_output(waiting) == "pay A done"
     assert bank.ledger == ["balance A", "note A", "note B", "note between", "note C", "pay A"]
     assert bank.callers["note C"] == bank.callers["pay A"] == new_worker.pid
-    assert ada.client.post("/runs", content=b" " * 6_000_000).json()["detail"] == "A request may be at most 5 MB."
+    assert ada.client.post("/signals", content=b" " * 6_000_000).json()["detail"] == "A request may be at most 5 MB."
+    assert ada.client.post("/runs", json={"agent": "notes", "input": [], "files": [sent(phone_photo())]}).is_success
     for link in ("/accounts/password/1/kept-secret/", "/accounts/link/1/kept-secret/"):
         site.browser.get(link)
     wait_for(lambda: "/accounts/link/1/" in site.proxy.log.read_text(), "nginx to log the request")

@@ -11,9 +11,10 @@ from pydantic_ai.messages import TextPart, ToolCallPart
 from evaluation import export
 from evaluation.cases import files
 from runs.redaction.patterns import MASK
-from sayso import Agent, ToolError, ask_person, tool, workflow
+from sayso import Agent, File, ToolError, ask_person, tool, workflow
 from sayso.exceptions import Conflict, Invalid, InvalidValue
 from tests.support.engine import ALLOW_ALL, Script, call
+from tests.support.files import pdf, picture
 from tests.support.shop import Shop
 
 LOOK = call("get_order", order_id="A1")
@@ -208,3 +209,23 @@ def test_a_run_with_commentary_long_numbers_and_a_cut_result_passes_its_case(eng
     replies = yaml.safe_load(case)["replies"]
     assert (replies[0]["calls"][0]["args"], replies[2]["say"]) == ({"above": "2.123456789012345678"}, "It is in order.")
     assert play(case, reader).problems == []
+
+
+def test_a_case_holds_its_files_and_plays_them_again(engine, play, monkeypatch):
+    @tool(effect="read")
+    def label_for(photo: File) -> File:
+        return pdf()
+
+    @workflow
+    def returns(ctx):
+        return [len(ctx.call(label_for, photo=each).data) for each in ctx.files]
+
+    first = engine.run(returns, files=[picture()])
+    run = engine.work(engine.start(returns, files=[picture("blue")], continues=first.id))
+    case = exported(run)
+    assert [each["turn"] for each in yaml.safe_load(case)["files"]] == [1, 2]
+    assert yaml.safe_load(case)["expect"]["output"] == [pdf().size]
+    assert play(case, returns).problems == []
+    monkeypatch.setattr(export, "MAX_CASE_FILE_BYTES", 100)
+    with pytest.raises(Conflict, match="too much for a case"):
+        exported(run)

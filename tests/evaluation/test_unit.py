@@ -6,8 +6,9 @@ import pytest
 
 from console.demo import evaluated
 from evaluation.cases import files
-from sayso import Agent, Retryable, ask_person
+from sayso import Agent, Retryable, ask_person, workflow
 from sayso.testing import answer, approve, call, edit, happened, reject, sandbox
+from tests.support.files import pdf, picture
 from tests.support.shop import Shop, then_raise
 
 ROOT = Path(__file__).parents[2]
@@ -107,3 +108,12 @@ def test_a_reply_interrupts_a_turn_that_waits_and_the_script_goes_on(sayso):
     run = sayso.run(support(shop), "Refund A1.", model=model).reply("No, B2.", if_waiting="interrupt")
     assert [each.args["order_id"] for each in run.pending] == ["B2"]
     assert (run.cancel().state, run.pending, shop.refunds) == ("cancelled", [], [])
+
+
+def test_each_turn_brings_its_own_files(sayso):
+    run = sayso.run(workflow(name="w")(lambda ctx: [each.name for each in ctx.files]), files=[picture()])
+    assert (run.output, run.reply("More.", files=[pdf()]).output, run.reply("None.").output) == (
+        ["photo.png"],
+        ["receipt.pdf"],
+        [],
+    )

@@ -7,37 +7,45 @@ api GET /api/v1/actions/{id} takes: [until, wait]
 api GET /api/v1/approvals answers 200: [items, items.agent, items.answer_schema, items.approvers, items.args, items.batch,
   items.bulk, items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at,
   items.decisions.counts, items.decisions.decision, items.decisions.reason, items.decisions.user, items.decisions.warnings,
-  items.expires_at, items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text,
-  items.later_messages.user, items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments,
-  items.preview.basis, items.preview.changes, items.preview.code, items.preview.error, items.preview.links, items.preview.summary,
-  items.quorum, items.refused_answer, items.run, items.state, items.step, items.superseded_by, items.tool, items.warning_ids,
+  items.expires_at, items.files, items.files.media_type, items.files.name, items.files.sha256, items.files.size,
+  items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text, items.later_messages.user,
+  items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments, items.preview.basis,
+  items.preview.changes, items.preview.code, items.preview.error, items.preview.links, items.preview.summary, items.quorum,
+  items.refused_answer, items.run, items.state, items.step, items.superseded_by, items.tool, items.warning_ids,
   items.warnings, next]
 api GET /api/v1/approvals takes: [agent, batch, cursor, kind, limit, q, run, state, tool]
 api GET /api/v1/approvals/{id} answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at, decisions,
   decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user,
-  decisions.warnings, expires_at, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user,
-  notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error,
-  preview.links, preview.summary, quorum, refused_answer, run, state, step, superseded_by, tool, warning_ids, warnings]
+  decisions.warnings, expires_at, files, files.media_type, files.name, files.sha256, files.size, id, kind, later_messages,
+  later_messages.at, later_messages.text, later_messages.user, notes, policy, policy_version, preview, preview.attachments,
+  preview.basis, preview.changes, preview.code, preview.error, preview.links, preview.summary, quorum, refused_answer,
+  run, state, step, superseded_by, tool, warning_ids, warnings]
 api GET /api/v1/approvals/{id} takes: []
+api GET /api/v1/approvals/{id}/files/{sha256} answers 200: []
+api GET /api/v1/approvals/{id}/files/{sha256} takes: [size]
 api GET /api/v1/groups answers 200: [items, items.members, items.name, next]
 api GET /api/v1/groups takes: [cursor, limit]
 api GET /api/v1/groups/{name} answers 200: [members, name]
 api GET /api/v1/groups/{name} takes: []
-api GET /api/v1/runs answers 200: [items, items.agent, items.continues, items.created_at, items.detail, items.flags,
-  items.forked_from, items.id, items.labels, items.output, items.parent, items.reason, items.requester, items.state,
-  items.updated_at, items.usage, items.usage.active_seconds, items.usage.cost, items.usage.input_tokens, items.usage.output_tokens,
+api GET /api/v1/runs answers 200: [items, items.agent, items.continues, items.created_at, items.detail, items.files,
+  items.files.media_type, items.files.name, items.files.sha256, items.files.size, items.flags, items.forked_from,
+  items.id, items.labels, items.output, items.parent, items.reason, items.requester, items.state, items.updated_at,
+  items.usage, items.usage.active_seconds, items.usage.cost, items.usage.input_tokens, items.usage.output_tokens,
   items.usage.steps, items.usage.tokens, items.usage.tool_calls, items.waiting_on, items.waiting_on.id, items.waiting_on.kind,
   items.waiting_on.until, next]
 api GET /api/v1/runs takes: [agent, behaviour, calls_over, cursor, flag, forked_from, kind, label, limit, max_budgeted_steps,
   max_steps, min_budgeted_steps, min_steps, min_waiting_ms, min_working_ms, parent, requester, since, state, time,
   tool, until, version, waiting_on]
-api GET /api/v1/runs/{id} answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels, output,
-  parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens,
-  usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
+api GET /api/v1/runs/{id} answers 200: [agent, continues, created_at, detail, files, files.media_type, files.name,
+  files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, updated_at,
+  usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
+  waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
 api GET /api/v1/runs/{id} takes: [until, wait]
 api GET /api/v1/runs/{id}/events answers 200: [items, items.actor, items.approval, items.at, items.data, items.seq,
   items.step, items.tool, items.type, next]
 api GET /api/v1/runs/{id}/events takes: [cursor, limit]
+api GET /api/v1/runs/{id}/files/{sha256} answers 200: []
+api GET /api/v1/runs/{id}/files/{sha256} takes: [size]
 api GET /api/v1/runs/{id}/steps answers 200: [items, items.args, items.attempts, items.child, items.error, items.kind,
   items.number, items.result, items.state, items.tool, next]
 api GET /api/v1/runs/{id}/steps takes: [cursor, limit]
@@ -72,9 +80,10 @@ api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.
   items.approval.approvers, items.approval.args, items.approval.batch, items.approval.bulk, items.approval.created_at,
   items.approval.decisions, items.approval.decisions.answer, items.approval.decisions.args, items.approval.decisions.at,
   items.approval.decisions.counts, items.approval.decisions.decision, items.approval.decisions.reason, items.approval.decisions.user,
-  items.approval.decisions.warnings, items.approval.expires_at, items.approval.id, items.approval.kind, items.approval.later_messages,
-  items.approval.later_messages.at, items.approval.later_messages.text, items.approval.later_messages.user, items.approval.notes,
-  items.approval.policy, items.approval.policy_version, items.approval.preview, items.approval.preview.attachments,
+  items.approval.decisions.warnings, items.approval.expires_at, items.approval.files, items.approval.files.media_type,
+  items.approval.files.name, items.approval.files.sha256, items.approval.files.size, items.approval.id, items.approval.kind,
+  items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text, items.approval.later_messages.user,
+  items.approval.notes, items.approval.policy, items.approval.policy_version, items.approval.preview, items.approval.preview.attachments,
   items.approval.preview.basis, items.approval.preview.changes, items.approval.preview.code, items.approval.preview.error,
   items.approval.preview.links, items.approval.preview.summary, items.approval.quorum, items.approval.refused_answer,
   items.approval.run, items.approval.state, items.approval.step, items.approval.superseded_by, items.approval.tool,
@@ -84,50 +93,52 @@ api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
 api POST /api/v1/approvals/{id}/comments takes: [text]
 api POST /api/v1/approvals/{id}/decisions answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at,
   decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason,
-  decisions.user, decisions.warnings, expires_at, id, kind, later_messages, later_messages.at, later_messages.text,
-  later_messages.user, notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes,
-  preview.code, preview.error, preview.links, preview.summary, quorum, refused_answer, run, state, step, superseded_by,
-  tool, warning_ids, warnings]
+  decisions.user, decisions.warnings, expires_at, files, files.media_type, files.name, files.sha256, files.size,
+  id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy, policy_version,
+  preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error, preview.links, preview.summary,
+  quorum, refused_answer, run, state, step, superseded_by, tool, warning_ids, warnings]
 api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, reason, result, seen_warnings]
 api POST /api/v1/chat-tokens answers 201: [expires_at, token]
 api POST /api/v1/chat-tokens takes: [agent, budget, budget.cost, budget.file_bytes, budget.tokens, budget.turns,
   context, continues, labels, seconds]
-api POST /api/v1/runs answers 201: [agent, continues, created_at, detail, flags, forked_from, id, labels, output,
-  parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens,
-  usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
+api POST /api/v1/runs answers 201: [agent, continues, created_at, detail, files, files.media_type, files.name, files.sha256,
+  files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, updated_at, usage, usage.active_seconds,
+  usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on,
+  waiting_on.id, waiting_on.kind, waiting_on.until]
 api POST /api/v1/runs takes: [Idempotency-Key, agent, budget, context, continues, files, files.data, files.media_type,
   files.name, if_waiting, if_waiting=interrupt, if_waiting=queue, input, labels]
 api POST /api/v1/runs/bulk answers 200: [items, items.detail, items.id, items.run, items.run.agent, items.run.continues,
-  items.run.created_at, items.run.detail, items.run.flags, items.run.forked_from, items.run.id, items.run.labels,
-  items.run.output, items.run.parent, items.run.reason, items.run.requester, items.run.state, items.run.updated_at,
-  items.run.usage, items.run.usage.active_seconds, items.run.usage.cost, items.run.usage.input_tokens, items.run.usage.output_tokens,
+  items.run.created_at, items.run.detail, items.run.files, items.run.files.media_type, items.run.files.name, items.run.files.sha256,
+  items.run.files.size, items.run.flags, items.run.forked_from, items.run.id, items.run.labels, items.run.output,
+  items.run.parent, items.run.reason, items.run.requester, items.run.state, items.run.updated_at, items.run.usage,
+  items.run.usage.active_seconds, items.run.usage.cost, items.run.usage.input_tokens, items.run.usage.output_tokens,
   items.run.usage.steps, items.run.usage.tokens, items.run.usage.tool_calls, items.run.waiting_on, items.run.waiting_on.id,
   items.run.waiting_on.kind, items.run.waiting_on.until, items.status]
 api POST /api/v1/runs/bulk takes: [action, action=cancel, action=pause, action=resume, afresh, ids]
-api POST /api/v1/runs/{id}/cancel answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
-  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
-  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
-  waiting_on.until]
+api POST /api/v1/runs/{id}/cancel answers 200: [agent, continues, created_at, detail, files, files.media_type, files.name,
+  files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, updated_at,
+  usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
+  waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
 api POST /api/v1/runs/{id}/cancel takes: []
-api POST /api/v1/runs/{id}/finish answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
-  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
-  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
-  waiting_on.until]
+api POST /api/v1/runs/{id}/finish answers 200: [agent, continues, created_at, detail, files, files.media_type, files.name,
+  files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, updated_at,
+  usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
+  waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
 api POST /api/v1/runs/{id}/finish takes: [output]
-api POST /api/v1/runs/{id}/fork answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
-  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
-  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
-  waiting_on.until]
+api POST /api/v1/runs/{id}/fork answers 200: [agent, continues, created_at, detail, files, files.media_type, files.name,
+  files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, updated_at,
+  usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
+  waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
 api POST /api/v1/runs/{id}/fork takes: [Idempotency-Key, input, instructions, model, result, step]
-api POST /api/v1/runs/{id}/pause answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
-  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
-  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
-  waiting_on.until]
+api POST /api/v1/runs/{id}/pause answers 200: [agent, continues, created_at, detail, files, files.media_type, files.name,
+  files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, updated_at,
+  usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
+  waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
 api POST /api/v1/runs/{id}/pause takes: []
-api POST /api/v1/runs/{id}/resume answers 200: [agent, continues, created_at, detail, flags, forked_from, id, labels,
-  output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
-  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
-  waiting_on.until]
+api POST /api/v1/runs/{id}/resume answers 200: [agent, continues, created_at, detail, files, files.media_type, files.name,
+  files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, updated_at,
+  usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
+  waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
 api POST /api/v1/runs/{id}/resume takes: [afresh, budget, note, result, step]
 api POST /api/v1/schedules/{id}/pause answers 200: [agent, catch_up, cron, id, next_at, overlap, paused, requester,
   tz, words]
@@ -135,10 +146,10 @@ api POST /api/v1/schedules/{id}/pause takes: []
 api POST /api/v1/schedules/{id}/resume answers 200: [agent, catch_up, cron, id, next_at, overlap, paused, requester,
   tz, words]
 api POST /api/v1/schedules/{id}/resume takes: []
-api POST /api/v1/schedules/{id}/run answers 201: [agent, continues, created_at, detail, flags, forked_from, id,
-  labels, output, parent, reason, requester, state, updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens,
-  usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind,
-  waiting_on.until]
+api POST /api/v1/schedules/{id}/run answers 201: [agent, continues, created_at, detail, files, files.media_type,
+  files.name, files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state,
+  updated_at, usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens,
+  usage.tool_calls, waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
 api POST /api/v1/schedules/{id}/run takes: [Idempotency-Key]
 api POST /api/v1/signals answers 202: [agent, id, sent_at]
 api POST /api/v1/signals takes: [Idempotency-Key, agent, data, key]
@@ -188,7 +199,8 @@ command sayso retention apply: []
 command sayso retention list: []
 command sayso retention set: [--dry-run, --yes, AGENT, PERIOD]
 command sayso retention unset: [--yes, AGENT]
-command sayso run: [--as, --context, --continues, --detach, --key, --label, AGENT, INPUT]
+command sayso run: [--as, --context, --continues, --detach, --file, --if-waiting, --if-waiting=interrupt, --if-waiting=queue,
+  --key, --label, AGENT, INPUT]
 command sayso serve: [--concurrency, --host, --port, --reload, AGENTS]
 command sayso signal: [--as, --idempotency-key, AGENT, DATA, KEY]
 command sayso token: [add, list, revoke]
@@ -227,11 +239,11 @@ keys of case: [about, agent, at, budget, children, children.agent, children.inpu
   decisions.edit, decisions.reason, decisions.tool, expect, expect.calls, expect.calls.args, expect.calls.succeeds,
   expect.calls.tool, expect.calls.why, expect.evidence, expect.forbidden, expect.forbidden.args, expect.forbidden.tool,
   expect.forbidden.why, expect.max_steps, expect.output, expect.scores, expect.state, expect.state=cancelled, expect.state=completed,
-  expect.state=failed, expect.state=paused, follow_ups, format, input, kind, kind=ambiguous, kind=straightforward,
-  kind=unanswerable, labels, name, replies, replies.calls, replies.calls.args, replies.calls.tool, replies.cost,
-  replies.say, replies.tokens, results, results.args, results.error, results.preview, results.result, results.tool,
-  results.unverified, signals, signals.after, signals.agent, signals.data, signals.group, signals.key, signals.times_out,
-  source, source.run, source.version]
+  expect.state=failed, expect.state=paused, files, files.data, files.media_type, files.name, files.turn, follow_ups,
+  format, input, kind, kind=ambiguous, kind=straightforward, kind=unanswerable, labels, name, replies, replies.calls,
+  replies.calls.args, replies.calls.tool, replies.cost, replies.say, replies.tokens, results, results.args, results.error,
+  results.preview, results.result, results.tool, results.unverified, signals, signals.after, signals.agent, signals.data,
+  signals.group, signals.key, signals.times_out, source, source.run, source.version]
 keys of policy: [agents, allow_tainted, approvers, bulk, editable, escalate, id, limit, name, on_timeout, quorum,
   self_approval, then, timeout, tools, when]
 keys of policy escalate: [after, to]
@@ -255,7 +267,7 @@ python sayso.Breaker(): [1.failures, 2.cooldown]
 python sayso.Budget: [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
 python sayso.Budget(): [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
 python sayso.ChildFailed: [outcome]
-python sayso.Context: [ask, call, call_all, context, delegate, map, note, now, patched, plan, sleep, wait_for]
+python sayso.Context: [ask, call, call_all, context, delegate, files, map, note, now, patched, plan, sleep, wait_for]
 python sayso.Context.ask(): [1.question, 2.choices, 3.to, 4.timeout, answer]
 python sayso.Context.call(): [1.tool]
 python sayso.Context.call_all(): [1.tool, 2.items]
@@ -266,7 +278,7 @@ python sayso.Context.patched(): [1.name]
 python sayso.Context.plan(): [1.steps]
 python sayso.Context.sleep(): [1.seconds]
 python sayso.Context.wait_for(): [1.key, 2.timeout, 3.senders, 4.since]
-python sayso.File: [data, media_type, name]
+python sayso.File: [data, media_type, name, sha256, size]
 python sayso.File(): [1.name, 2.data, 3.media_type]
 python sayso.Happened: [result]
 python sayso.Happened(): [1.result]
@@ -298,14 +310,15 @@ python sayso.ask_person(): [timeout, to]
 python sayso.mcp_tools(): [1.command_or_url, 2.effects, agent, atomic, breaker, cwd, dedupe_window, effect, env,
   fallback, headers, key, max_age, only, options, polls, prefix, retry, reversible, secret, timeout, untrusted]
 python sayso.testing: [answer, approve, call, edit, happened, not_happened, reject, sandbox, score]
-python sayso.testing conversation: [calls, decide, error, flags, output, reply, scores, signal, state, wait]
-python sayso.testing conversation.reply(): [1.input]
+python sayso.testing conversation: [calls, cancel, decide, error, flags, output, reply, scores, signal, state, wait]
+python sayso.testing conversation.reply(): [1.input, files, if_waiting]
 python sayso.testing conversation.signal(): [1.key, 2.data, agent, group]
 python sayso.testing conversation.wait(): [1.seconds]
 python sayso.testing sandbox: [check, policies, run]
 python sayso.testing sandbox.check(): [1.cases, recorded]
 python sayso.testing sandbox.policies(): [1.given]
-python sayso.testing sandbox.run(): [1.agent, 2.input, agents, context, decisions, labels, model, signals, tools]
+python sayso.testing sandbox.run(): [1.agent, 2.input, agents, context, decisions, files, labels, model, signals,
+  tools]
 python sayso.testing.answer(): [1.text]
 python sayso.testing.call(): [1.tool]
 python sayso.testing.edit(): [1.reason]
@@ -316,39 +329,47 @@ python sayso.tool(): [1.function, agent, breaker, dedupe_window, description, ef
   polls, retry, reversible, secret, timeout, untrusted]
 python sayso.wait_for_signal(): [senders, since, timeout]
 python sayso.workflow(): [1.function, budget, name, owner, schedule]
-python sayso_client: [Action, BadSignature, ChatToken, Client, Failed, Invalid, Pending, Preview, Refused, Rejected,
-  Run, SaysoError, Signal, Thread, ToolError, Traits, Unavailable, Unknown, WebhookEvent, current_action, verify_webhook]
+python sayso_client: [Action, BadSignature, ChatToken, Client, Failed, File, Invalid, Pending, Preview, Refused,
+  Rejected, Run, SaysoError, Signal, StreamEvent, Thread, ToolError, Traits, Unavailable, Unknown, WebhookEvent,
+  current_action, verify_webhook]
 python sayso_client.Action: [approval, args, edited, granted, id, read, reason, refused, result, run, state, url,
   waiting]
 python sayso_client.ChatToken: [expires_at, token]
-python sayso_client.Client: [aclose, aio, chat_token, close, finish, guard, run, signal, start, thread, wait, withdraw]
+python sayso_client.Client: [aclose, aio, cancel, chat_token, close, finish, guard, run, signal, start, stream,
+  thread, wait, withdraw]
 python sayso_client.Client(): [1.url, 2.token, agent, patience]
+python sayso_client.Client.cancel(): [1.id]
 python sayso_client.Client.chat_token(): [1.agent, budget, context, continues, labels, seconds]
 python sayso_client.Client.finish(): [1.thread, 2.output]
 python sayso_client.Client.guard(): [1.function, ignore, key, name, wait]
 python sayso_client.Client.run(): [1.id, wait]
 python sayso_client.Client.signal(): [1.agent, 2.key, 3.data, idempotency_key]
-python sayso_client.Client.start(): [1.agent, 2.input, budget, context, continues, idempotency_key, labels]
+python sayso_client.Client.start(): [1.agent, 2.input, budget, context, continues, files, idempotency_key, if_waiting,
+  labels]
+python sayso_client.Client.stream(): [1.id, after]
 python sayso_client.Client.thread(): [1.id, context, labels, messages, step]
 python sayso_client.Client.wait(): [1.action_id, 2.seconds]
 python sayso_client.Client.withdraw(): [1.action_id]
 python sayso_client.Failed: [action, reason]
+python sayso_client.File: [data, media_type, name]
+python sayso_client.File(): [1.name, 2.data, 3.media_type]
 python sayso_client.Invalid: [detail, status]
 python sayso_client.Pending: [action, reason]
 python sayso_client.Preview: [basis, changes, code, links, summary]
 python sayso_client.Preview(): [1.summary, basis, changes, code, links]
 python sayso_client.Refused: [detail, status]
 python sayso_client.Rejected: [action, reason]
-python sayso_client.Run: [agent, continues, created_at, detail, ended, flags, forked_from, id, labels, output, output_as,
-  parent, reason, requester, state, updated_at, usage, waiting_on]
+python sayso_client.Run: [agent, continues, created_at, detail, ended, files, flags, forked_from, id, interrupted,
+  labels, output, output_as, parent, reason, requester, state, updated_at, usage, waiting_on]
 python sayso_client.Run.output_as(): [1.kind]
 python sayso_client.Signal: [agent, id, sent_at]
+python sayso_client.StreamEvent: [delta, id, kind, output, state, step, type]
 python sayso_client.Thread: [context, id, keys, labels, messages, run, say, step]
 python sayso_client.Thread.say(): [1.role, 2.content]
 python sayso_client.Traits: [effect, preview, reversible, secret, timeout, untrusted]
 python sayso_client.Traits(): [1.effect, preview, reversible, secret, timeout, untrusted]
 python sayso_client.Unknown: [action, reason]
-python sayso_client.WebhookEvent: [action, approval, id, labels, run, type, url]
+python sayso_client.WebhookEvent: [action, approval, id, interrupted, labels, run, type, url]
 python sayso_client.claude: [sayso_hooks]
 python sayso_client.claude.sayso_hooks(): [1.client, 2.tools, defer, matcher, wait]
 python sayso_client.langgraph: [SaysoMiddleware, in_node]
@@ -366,12 +387,14 @@ python sayso_client.pydantic_ai: [SaysoApprovals]
 python sayso_client.pydantic_ai.SaysoApprovals: [decide]
 python sayso_client.pydantic_ai.SaysoApprovals(): [1.client, 2.tools, unguarded, wait]
 python sayso_client.pydantic_ai.SaysoApprovals.decide(): [1.requests, 2.wait]
-python sayso_client.serving: [Answer, Breaker, Call, Happened, NotHappened, Preview, Retry, Retryable, ToolError,
+python sayso_client.serving: [Answer, Breaker, Call, File, Happened, NotHappened, Preview, Retry, Retryable, ToolError,
   Tools]
 python sayso_client.serving.Answer: [body, headers, status]
 python sayso_client.serving.Breaker: [cooldown, failures]
 python sayso_client.serving.Breaker(): [1.failures, 2.cooldown]
 python sayso_client.serving.Call: [args, attempt, context, key, purpose, requester, run, tool]
+python sayso_client.serving.File: [data, media_type, name]
+python sayso_client.serving.File(): [1.name, 2.data, 3.media_type]
 python sayso_client.serving.Happened: [result]
 python sayso_client.serving.Happened(): [1.result]
 python sayso_client.serving.Preview: [basis, changes, code, links, summary]

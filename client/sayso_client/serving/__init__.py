@@ -2,6 +2,7 @@
 
 from sayso_client.calls import Preview
 from sayso_client.errors import ToolError
+from sayso_client.files import File
 from sayso_client.serving.options import Breaker, Retry
 from sayso_client.serving.protocol import Answer, Call, Happened, NotHappened, Retryable
 from sayso_client.serving.tools import Tools
@@ -10,6 +11,7 @@ __all__ = [
     "Answer",
     "Breaker",
     "Call",
+    "File",
     "Happened",
     "NotHappened",
     "Preview",

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from http.client import responses
 from typing import Any
 
-from sayso_client.serving.protocol import MAX_BODY_BYTES, Answer, json_answer
+from sayso_client.serving.protocol import Answer, json_answer
 
 log = logging.getLogger("sayso_client.serving")
 Wait = Callable[[Awaitable[Any]], Any]
@@ -39,7 +39,9 @@ def _django_connections() -> list[Any]:
     return db.connections.all(initialized_only=True) if db and sys.modules["django.conf"].settings.configured else []
 
 
-def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> Callable[..., Any]:
+def django_view(
+    answer: Callable[[bytes, Mapping[str, str], Wait], Answer], limit: Callable[[], int]
+) -> Callable[..., Any]:
     """Return a view that is not async, since `ATOMIC_REQUESTS` allows no other. Under ASGI, Django gives it a thread.
 
     asgiref brings an async function's queries back to that thread, and so into the request's transaction.
@@ -52,7 +54,7 @@ def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> C
         if request.method != "POST":
             made = _only_post()
         else:
-            body = request.read(MAX_BODY_BYTES + 1)
+            body = request.read(limit() + 1)
             try:
                 made = answer(body, request.headers, async_to_sync(awaited))
             except Exception as error:
@@ -68,8 +70,10 @@ def django_view(answer: Callable[[bytes, Mapping[str, str], Wait], Answer]) -> C
 class AsgiApplication:
     """It is a class because Starlette's `Route` would take a function for a view."""
 
-    def __init__(self, answer: Callable[[bytes, Mapping[str, str]], Awaitable[Answer]]) -> None:
-        self._answer = answer
+    def __init__(
+        self, answer: Callable[[bytes, Mapping[str, str]], Awaitable[Answer]], limit: Callable[[], int]
+    ) -> None:
+        self._answer, self._limit = answer, limit
 
     async def __call__(self, scope: Any, receive: Callable[[], Any], send: Callable[[Any], Any]) -> None:
         if scope["type"] == "lifespan":
@@ -81,7 +85,7 @@ class AsgiApplication:
             await send({"type": "websocket.close"})
             return
         body, has_more = bytearray(), True
-        while has_more and len(body) <= MAX_BODY_BYTES:
+        while has_more and len(body) <= self._limit():
             if (message := await receive())["type"] == "http.disconnect":
                 return
             body += message.get("body", b"")
@@ -96,9 +100,11 @@ class AsgiApplication:
         await send({"type": "http.response.body", "body": made.body})
 
 
-def wsgi_application(answer: Callable[[bytes, Mapping[str, str]], Answer]) -> Callable[..., list[bytes]]:
+def wsgi_application(
+    answer: Callable[[bytes, Mapping[str, str]], Answer], limit: Callable[[], int]
+) -> Callable[..., list[bytes]]:
     def sayso_tools(environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
-        stated, most = environ.get("CONTENT_LENGTH") or "", MAX_BODY_BYTES + 1
+        stated, most = environ.get("CONTENT_LENGTH") or "", limit() + 1
         if stated.isdecimal() and len(stated) < 20:
             length = min(int(stated), most)
         else:  # A proxy may have sent it on in chunks.

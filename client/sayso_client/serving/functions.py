@@ -21,6 +21,7 @@ from pydantic_core import to_jsonable_python
 
 from sayso_client.calls import Preview
 from sayso_client.errors import ToolError
+from sayso_client.files import DESCRIPTION, File, in_result
 from sayso_client.plain import in_order
 from sayso_client.serving.options import Options, as_listed, check_name, suggest
 from sayso_client.serving.protocol import Answer, Call, Happened, NotHappened, json_answer, unverified
@@ -65,6 +66,7 @@ class AnnotatedTool:
             "result_schema": self._returns and self._returns.json_schema(),
             "options": self.options,
         }
+        self.takes_files = DESCRIPTION in json.dumps(self.entry["schema"], default=str)
 
     def bind(self, purpose: str, function: Callable[..., Any]) -> Callable[[Call], Any]:
         """Return what calls the tool's function, or a hook, with whichever of the arguments it asks for."""
@@ -190,6 +192,8 @@ def _as_json(value: Any) -> tuple[Any, str]:
     left_out: list[str] = []
 
     def convert(part: Any) -> Any:
+        if isinstance(part, File):
+            return in_result(part)
         if _is_django(part, "QuerySet"):
             return list(part)
         if _is_django(part, "Model") or not _has_own_text(part):

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sayso_client.errors import ToolError
+from sayso_client.files import File, in_result
 
 MAX_BODY_BYTES = 8 * 2**20
+MAX_BODY_BYTES_WITH_FILES = 64 * 2**20
+"""For an application that has a tool which takes a `File`."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,11 @@ class Answer(NamedTuple):
 
 def json_answer(value: Any, status: int = 200) -> Answer:
     """Decimals, dates and ids become text."""
-    return Answer(json.dumps(value, default=str).encode(), status, {"Content-Type": "application/json"})
+    return Answer(
+        json.dumps(value, default=lambda part: in_result(part) if isinstance(part, File) else str(part)).encode(),
+        status,
+        {"Content-Type": "application/json"},
+    )
 
 
 def refusal(error: ToolError | Retryable) -> Answer:

@@ -18,7 +18,16 @@ from sayso_client.plain import loads
 from sayso_client.serving import frameworks
 from sayso_client.serving.functions import AnnotatedTool
 from sayso_client.serving.options import Options
-from sayso_client.serving.protocol import MAX_BODY_BYTES, Answer, BadRequest, Call, Retryable, json_answer, refusal
+from sayso_client.serving.protocol import (
+    MAX_BODY_BYTES,
+    MAX_BODY_BYTES_WITH_FILES,
+    Answer,
+    BadRequest,
+    Call,
+    Retryable,
+    json_answer,
+    refusal,
+)
 
 _CLOCK_SECONDS = 5
 _RELISTED_SECONDS = 15
@@ -54,9 +63,10 @@ class Tools:
         self._verifiers = [Webhook(key if key.startswith("whsec_") else key.encode()) for key in keys]
         self._functions: dict[tuple[str, str], Callable[[Call], Any]] = {}
         self._annotated: dict[str, AnnotatedTool] = {}
-        self.django_view = frameworks.django_view(self._answer)
-        self.asgi = frameworks.AsgiApplication(self.answer_async)
-        self.wsgi = frameworks.wsgi_application(self.answer)
+        self._limit = MAX_BODY_BYTES
+        self.django_view = frameworks.django_view(self._answer, lambda: self._limit)
+        self.asgi = frameworks.AsgiApplication(self.answer_async, lambda: self._limit)
+        self.wsgi = frameworks.wsgi_application(self.answer, lambda: self._limit)
 
     @overload
     def tool(self, function: Callable[Parameters, Result], /) -> ToolFunction[Parameters, Result]: ...
@@ -158,8 +168,8 @@ class Tools:
         return tool.answer(call.purpose, returned) if tool else json_answer(returned)
 
     def _verified(self, body: bytes, headers: dict[str, str]) -> tuple[Call, dict[str, Any]]:
-        if len(body) > MAX_BODY_BYTES:
-            raise BadRequest(413, f"The request is larger than {MAX_BODY_BYTES >> 20} MB.")
+        if len(body) > self._limit:
+            raise BadRequest(413, f"The request is larger than {self._limit >> 20} MB.")
         for verifier in self._verifiers:
             try:
                 verifier.verify(body, headers)
@@ -170,6 +180,8 @@ class Tools:
         raise BadRequest(401, "The request is not a call signed with this application's key in the last five minutes.")
 
     def _add_bound(self, tool: AnnotatedTool, purpose: str, function: Function) -> Function:
+        if tool.takes_files:
+            self._limit = MAX_BODY_BYTES_WITH_FILES
         self._register(purpose, tool.name)(tool.bind(purpose, function))
         return function
 

@@ -13,6 +13,7 @@ from people.accounts import find_user
 from people.roles import COMMAND_LINE
 from runs import starting
 from runs.control.typed_values import typed_input, typed_object
+from runs.files import intake
 from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.models import Run
@@ -30,6 +31,9 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("agent")
         parser.add_argument("input", help="text or JSON; - reads standard input")
+        parser.add_argument(
+            "--file", action="append", default=[], metavar="PATH", help="send it along; may be repeated"
+        )
         parser.add_argument("--context", help="a JSON object that you vouch for; the model never sees it")
         parser.add_argument("--label", action="append", default=[], metavar="KEY:VALUE", help="may be repeated")
         parser.add_argument("--continues", metavar="RUN", help="an earlier run of the conversation")
@@ -49,6 +53,7 @@ class Command(base.Command):
             context=typed_object("--context", options["context"] or ""),
             labels=dict(map(typed_label, options["label"])),
             continues=options["continues"],
+            files=[*map(intake.read, options["file"])],
             if_waiting=options["if_waiting"],
         )
         run = starting.start(actor, request, idempotency_key=options["key"].strip(), backends=BACKENDS)

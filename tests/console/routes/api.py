@@ -7,6 +7,7 @@ ROUTES = [
     ("get", "/api/v1/runs", None, ANYONE),
     *[("get", f"/api/v1/runs/{{run}}{part}", None, SEES_ALL) for part in ("", "/steps", "/events", "/stream")],
     *[("post", f"/api/v1/runs/{{run}}/{action}", None, OPERATES) for action in ("pause", "resume", "cancel")],
+    *[("get", f"/api/v1/{of}/files/{{file}}", None, SEES_ALL) for of in ("runs/{run}", "approvals/{approval}")],
     ("get", "/api/v1/runs/{run}/steps/1/state", None, SEES_ALL),
     ("post", "/api/v1/runs/{run}/fork", {"step": 1}, OPERATES),
     ("get", "/api/v1/approvals", None, ANYONE),

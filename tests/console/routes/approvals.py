@@ -11,6 +11,7 @@ ROUTES = [
     ("post", "/approvals/{approval}/", {"comment": "Hm."}, "approver operator admin"),
     ("post", "/approvals/{outcome}/", {"decision": "happened"}, OPERATES),
     ("get", "/approvals/{approval}/files/1/", None, SEES_ALL),
+    ("get", "/approvals/{approval}/file/{file}/", None, SEES_ALL),
     ("get", "/approvals/{approval}/values/{run}/1/input/", None, SEES_ALL),
     ("post", "/approvals/{approval}/edit/", {"arg-amount": "2"}, DECIDES),
     ("get", "/approvals/{approval}/edit/{draft}/", None, DECIDES),
