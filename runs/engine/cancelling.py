@@ -88,7 +88,7 @@ def _cancel(journal: Journal, parent: Journal | None, why: Cancellation, backend
         _cancel(Journal(child), journal, replace(why, reason=reason), backends)
     history, change = History(journal.read()), Change()
     for step in history.steps:
-        change += _withdrawal(journal.run, step, why, backends.gate)
+        change += _withdrawal(journal.run, history, step, why, backends.gate)
     data: events.Cancelled = {"reason": why.reason, "unsettled": any(step.doubts for step in history.steps)}
     if why.interrupted_by:
         data["interrupted_by"] = why.interrupted_by
@@ -99,7 +99,7 @@ def _cancel(journal: Journal, parent: Journal | None, why: Cancellation, backend
         family.report_ending(parent, journal.run, history)
 
 
-def _withdrawal(run: Run, step: Step, why: Cancellation, gate: Gate) -> Change:
+def _withdrawal(run: Run, history: History, step: Step, why: Cancellation, gate: Gate) -> Change:
     """Return the change that tells a step's approvers that it will not run."""
     is_asking = bool(step.approval) and step.state is StepState.WAITING
     if not why.interrupted_by:
@@ -108,7 +108,8 @@ def _withdrawal(run: Run, step: Step, why: Cancellation, gate: Gate) -> Change:
     may_have_begun = step.attempts or (step.effect == Effect.READ and run.leased)
     if not (is_asking or (step.state is StepState.PENDING and not may_have_begun)):
         return Change()
-    reason = "The requester wrote again first, so this no longer applies. Nothing ran."
+    who = "The requester" if why.by == history.requester else why.by
+    reason = f"{who} wrote again first, so this no longer applies. Nothing ran."
     return gate.withdraw(step, reason, even_if_approved=True, interrupted=True)
 
 

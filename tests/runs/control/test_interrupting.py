@@ -65,6 +65,11 @@ def test_a_waiting_approval_is_withdrawn_and_the_model_is_told(engine, waiting, 
     assert "wrote again" in waiting.heard[1]
 
 
+def test_the_command_line_interrupts(waiting, sayso):
+    sayso("run", "support", "No.", "--continues", waiting.first.id, "--if-waiting", "interrupt", "--detach")
+    assert waiting.work().first.interrupted
+
+
 def test_an_approver_who_comes_second_is_told_that_nothing_ran(engine, waiting):
     [detail] = engine.pending()
     waiting.interrupt()
