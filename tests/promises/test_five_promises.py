@@ -91,7 +91,8 @@ class Promises(RuleBasedStateMachine):
         self.start([WAIT, 1, WAIT], to_come, first)
         self.start([[20, 1, 20], ASK], to_come, first)
         self.start([1, 20], ["answer lost"], ("interrupt", "after:tool"))
-        self.start([20], [], ("approve", "before:run.parked"))
+        self.start([20, WAIT], [], ("approve", "before:run.parked"))
+        self.signal("rae", ("nothing", ""))
         if reconciles:
             self.deploy_carelessly(first)
 
