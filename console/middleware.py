@@ -52,7 +52,7 @@ def route_chat_tokens(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         secret = request.headers.get("Authorization", "").strip().rpartition(" ")[2]
         if request.path.startswith("/api/") and secret.startswith(CHAT_PREFIX):
-            request.urlconf = "console.chat_api"  # type: ignore[attr-defined]
+            request.urlconf = "console.chat_api"
         return get_response(request)
 
     return middleware

@@ -30,7 +30,8 @@ from sayso.exceptions import Conflict, Forbidden, Invalid, Misconfigured
 from tests.runs.actions.test_actions import Outside
 from tests.runs.schedules.conftest import Calendar
 from tests.support import databases
-from tests.support.engine import ALLOW_ALL, Crash, output
+from tests.support.api import Customer
+from tests.support.engine import ALLOW_ALL, Crash, history, output
 from tests.support.shop import Shop
 from tests.support.visiting import is_in
 
@@ -112,7 +113,7 @@ def chase(ctx, input):
 @pytest.mark.parametrize(
     ("db", "command"), [("sqlite", "restore"), ("postgresql", "restore"), ("sqlite", "move")], indirect=["db"]
 )
-def test_schedules_listings_and_signals_work_in_the_new_database(engine, api, use_empty, request, tmp_path, command):
+def test_schedules_listings_signals_and_chat_tokens_work_afterwards(engine, api, use_empty, request, tmp_path, command):
     calendar, opal, url = Calendar(engine), api("opal"), "https://shop.example.com/sayso/"
     calendar.load(chase)
     opal.post(f"/schedules/{calendar.schedules[1].id}/pause")
@@ -120,6 +121,7 @@ def test_schedules_listings_and_signals_work_in_the_new_database(engine, api, us
     first = Run.objects.get()
     opal.post("/signals", {"agent": "chase", "key": "paid", "data": "early"})
     listings.remember(url, b"listed")
+    customer = Customer(api("rae"), "chase", context={"customer": "ana"}, seconds=86_400)
 
     if command == "move":
         databases.use(environment.postgresql(request.getfixturevalue("postgres").create_database(), 60))
@@ -139,6 +141,7 @@ def test_schedules_listings_and_signals_work_in_the_new_database(engine, api, us
     assert [output(engine.work(run)) for run in (first, second)] == [["hourly", "early"], ["hourly", "later"]]
     assert calendar.ticks == [("started", "03 07:00", 1), ("started", "03 08:00", 1)]
     assert ([each.paused_by for each in calendar.schedules], listings.recall(url)) == (["", "opal"], b"listed")
+    assert history(Run.objects.get(id=customer.say())).created.data["context"] == {"customer": "ana"}
     sayso("audit", "verify")
 
 
