@@ -2,10 +2,12 @@
 
 from django.urls import path
 
-from runs.views import children, compare, fork, step, waterfall
+from runs.views import children, compare, fork, live, step, waterfall
 
 urlpatterns = [
     path("waterfall/", waterfall.waterfall, name="run_waterfall"),
+    path("stream", live.stream, name="run_stream"),
+    path("drafts/stream", live.drafts),
     path("children/", children.children, name="run_children"),
     path("steps/<int:number>/", step.step, name="run_step"),
     path("events/<int:seq>/<str:field>/", step.event_value, name="run_value"),

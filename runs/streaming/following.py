@@ -1,6 +1,6 @@
 """Follows a run for one reader: its replies from the journal, the reply being written from its draft, and its state.
 
-Every attempt at a reply lies between two *boundaries*, which are the events in `_BOUNDARIES`. So at most one draft is
+Every attempt at a reply lies between two *boundaries*, which are the events in `BOUNDARIES`. So at most one draft is
 newer than the last boundary. Any other is over, even if a worker that has lost the run is still writing it.
 """
 
@@ -26,7 +26,7 @@ from sayso import codec
 from sayso.crypto import Cipher
 from sayso.exceptions import Tampered
 
-_BOUNDARIES = (Type.CLAIMED, Type.REPLIED, Type.MODEL_FAILED, Type.FAILED, Type.CANCELLED, COPIED)
+BOUNDARIES = (Type.CLAIMED, Type.REPLIED, Type.MODEL_FAILED, Type.FAILED, Type.CANCELLED, COPIED)
 PAGE = 50
 CHECK_SECONDS = 30
 """How often a reader's right is checked although nobody's rights have changed, since tokens and sessions expire."""
@@ -96,7 +96,7 @@ class _Page:
 def _read(run_id: str, after: int) -> _Page:
     journal = Journal.of(run_id)
     run, cipher = journal.run, journal.cipher
-    records = journal.select(PAGE, seq__gt=after, seq__lte=run.head_seq, type__in=_BOUNDARIES)
+    records = journal.select(PAGE, seq__gt=after, seq__lte=run.head_seq, type__in=BOUNDARIES)
     words = [words_in(record.data["parts"]) if record.type is Type.REPLIED else "" for record in records]
     words = mask_of(run).value(words) if any(words) else words
     boundaries = [_Boundary(record.seq, record.step or 0, text) for record, text in zip(records, words, strict=True)]

@@ -26,6 +26,7 @@ from runs.selectors.access import find_run, visible_runs
 from runs.selectors.status import statuses
 from runs.views import base
 from runs.views.base import header_context, number_in
+from runs.views.live import live_words
 from sayso.exceptions import Conflict, Invalid
 from sayso.files import FileReference
 
@@ -118,6 +119,7 @@ def _render_page(
         "last": path[-1],
         "may_interrupt": bool(open_turns) and all(can_cancel(actor_of(request), each) for each in open_turns),
         "seen": seen,
+        "live": next(filter(None, map(live_words, shown)), None) if stop == len(path) else None,
     }
     return render(request, "runs/thread.html", context | (typed_in or {}), status=status)
 

@@ -27,6 +27,7 @@ from runs.steps import Step
 from runs.sweeper import attended_agents
 from runs.views import base, children, controls, signals, timeline
 from runs.views.base import change_token, existing_step, header_context, number_in
+from runs.views.live import live_words
 from sayso.exceptions import Conflict, Invalid, NotFound
 
 ASKS_SHOWN = CHILDREN_SHOWN = 5
@@ -71,6 +72,7 @@ def _render_page(
     context |= {
         "lines": _WORDING.get(window.show, timeline.lines)(records, excerpt),
         "window": window,
+        "live": live_words(run) if window.room and context["is_model"] else None,
         "filters": FILTERS,
         "writes": writes.steps(excerpt),
         "writes_below": descendant_writes(run) if context["child_count"] else [],

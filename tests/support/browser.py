@@ -44,11 +44,23 @@ def browser():
 def site(db):
     """The address of the console, on the test's own database."""
     server = ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler)
-    server.set_app(WSGIHandler())
+    server.set_app(_without_streams(WSGIHandler()))
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     yield f"http://127.0.0.1:{server.server_port}"
     server.shutdown()
     server.server_close()
+
+
+def _without_streams(application):
+    """WSGI would keep a thread until the run ends. The fixture `web` is a server that can stream."""
+
+    def answer(environ, start_response):
+        if not environ["PATH_INFO"].endswith("/stream"):
+            return application(environ, start_response)
+        start_response("204 No Content", [])
+        return []
+
+    return answer
 
 
 @pytest.fixture

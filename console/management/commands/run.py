@@ -1,27 +1,21 @@
 """`sayso run`."""
 
 import sys
-import time
 from typing import Any
 
 from django.core.management import CommandParser
 
 from approvals.gate import BACKENDS
 from console.management import base
-from console.processes.web import console_url
+from console.management.following import Follower
 from people.accounts import find_user
 from people.roles import COMMAND_LINE
 from runs import starting
 from runs.control.typed_values import typed_input, typed_object
 from runs.files import intake
-from runs.history import History
-from runs.journal import Journal, Record, Type
-from runs.models import Run
-from runs.redaction.masking import mask_of
 from runs.schemas import typed_label
-from runs.states import LIVE, State
+from runs.states import State
 from runs.sweeper import attended_agents
-from runs.views import timeline
 from sayso import codec
 
 
@@ -64,31 +58,11 @@ class Command(base.Command):
             self.note(
                 f"No worker has {run.agent} just now. The run waits until `sayso serve` or `sayso worker` starts."
             )
-        return self._follow(run)
-
-    def _follow(self, run: Run) -> None:
-        history, seen = History(Journal(run).select(seq=1)), None
-        while True:
-            run = Run.objects.get(id=run.id)
-            records = Journal(run).read(since=seen)
-            for record in map(mask_of(run).record, records) if records else ():
-                if record.seq > 1:
-                    history.apply(record)
-                    self._show(record, history)
-            if run.state not in LIVE:
-                break
-            seen = run
-            time.sleep(0.1)
-        if run.state != State.COMPLETED or history.stop is None:
+        follower = Follower(run, self.note)
+        follower.follow()
+        run, stop = follower.run, follower.history.stop
+        if run.state != State.COMPLETED or stop is None:
             sys.exit(1)
         if run.flags:
             self.note(f"Flags: {', '.join(run.flag_list)}")
-        self.say(codec.as_text(history.stop.data.get("output"), indent=2))
-
-    def _show(self, record: Record, history: History) -> None:
-        if line := timeline.line(record, history):
-            self.note(
-                f"{f'[{record.step}] ' if record.step else ''}{line.title}{f': {line.text}' if line.text else ''}"
-            )
-        if record.type is Type.OPENED:
-            self.note(f"    Decide at {console_url()}/approvals/{record.approval}/")
+        return self.say(codec.as_text(stop.data.get("output"), indent=2))

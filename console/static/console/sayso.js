@@ -43,13 +43,14 @@ function placeSignpost() {
 placeSignpost();
 for (const event of ["scroll", "resize", "toggle", "htmx:afterSettle"]) addEventListener(event, placeSignpost, true);
 
-// While it is pointed at, has the focus or is scrolled into, what is marked data-steady stays put on the screen,
-// however an update changes the height of what is above it.
+// While it is pointed at, has the focus, is scrolled into or shows a reply being written, what is marked data-steady
+// stays put on the screen, however an update changes the height of what is above it.
 document.addEventListener("htmx:beforeSwap", () => {
   const steady = document.querySelector("[data-steady]");
   if (!steady) return;
   const top = steady.getBoundingClientRect().top;
-  const inUse = top < 0 || steady.matches(":hover, :focus-within");
+  const isRead = steady.querySelector("#words:not([hidden])")?.getBoundingClientRect().top < innerHeight;
+  const inUse = top < 0 || isRead || steady.matches(":hover, :focus-within");
   const drift = () => steady.getBoundingClientRect().top - top;
   requestAnimationFrame(() => {
     steady.style.marginTop = "";

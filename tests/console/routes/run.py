@@ -1,6 +1,16 @@
 from tests.console.routes import OPERATES, SEES_ALL
 
-PAGES = ("", "waterfall/", "conversation/", "children/", "steps/1/", "compare/", "events/1/input/", "files/{file}/")
+PAGES = (
+    "",
+    "waterfall/",
+    "conversation/",
+    "children/",
+    "steps/1/",
+    "compare/",
+    "events/1/input/",
+    "stream",
+    "files/{file}/",
+)
 ROUTES = [
     *[("get", f"/runs/{{run}}/{page}", None, SEES_ALL) for page in PAGES],
     ("get", "/runs/{run}/fork/", None, OPERATES),
