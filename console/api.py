@@ -23,6 +23,7 @@ from console.schedules_api import router as schedules
 from people import tokens
 from people.roles import Actor
 from runs.actions_api import actions_router
+from runs.ag_ui_api import ag_ui_router
 from runs.api import controls_router
 from runs.api import router as runs
 from runs.chat_api import issuing_router as chat_tokens
@@ -188,6 +189,7 @@ api.add_router("", controls_router(BACKENDS))
 api.add_router("", runs)
 api.add_router("", chat_tokens)
 api.add_router("", actions_router(BACKENDS))
+api.add_router("", ag_ui_router(BACKENDS))
 api.add_router("", approvals)
 api.add_router("", groups)
 api.add_router("", schedules)

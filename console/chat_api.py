@@ -15,6 +15,7 @@ from console.api import Api, BodyParser, ExactRenderer, api, refuse_unknown_para
 from console.cors import require_listed_origin
 from console.errors import problem
 from console.urls import handler400, handler404, handler500
+from runs.ag_ui_api import chat_ag_ui_router
 from runs.chat import tokens
 from runs.chat_api import chat_router
 from sayso.exceptions import Misconfigured, Tampered
@@ -49,6 +50,7 @@ chat_api = ChatApi(
 )
 refuse_unknown_parameters(chat_api)
 chat_api.add_router("", chat_router(BACKENDS))
+chat_api.add_router("", chat_ag_ui_router(BACKENDS))
 
 
 @csrf_exempt

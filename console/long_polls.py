@@ -67,7 +67,7 @@ class LongPolls:
         if handover.body and head:
             self._streams.update([None, token])
             try:
-                await self._send_stream(head[0], handover.body, receive, send)
+                await self._send_stream(head[0], handover.body, handover.farewell, receive, send)
             finally:
                 self._streams.subtract([None, token])
                 if not self._streams[token]:
@@ -121,7 +121,9 @@ class LongPolls:
 
     # Streams.
 
-    async def _send_stream(self, head: Message, body: AsyncGenerator[bytes], receive: Receive, send: Send) -> None:
+    async def _send_stream(
+        self, head: Message, body: AsyncGenerator[bytes], farewell: bytes, receive: Receive, send: Send
+    ) -> None:
         """Send a stream until it ends, its reader leaves or stops reading, or this process stops."""
         over = asyncio.Event()
 
@@ -157,7 +159,7 @@ class LongPolls:
                 for task in tasks:
                     task.cancel()
         with suppress(TimeoutError):
-            await write(b"", is_last=True)
+            await write(farewell if tasks[0].cancelled() else b"", is_last=True)
 
 
 def _without_header(head: Message, unwanted: bytes) -> Message:

@@ -28,7 +28,7 @@ from sayso.schemas import Schema, fields_not_json
 from sayso.sizes import MAX_REQUEST_BYTES, exceeds
 
 IF_WAITING = ("queue", "interrupt")
-_LATER_DEFAULTS: list[tuple[str, Any]] = [("if_waiting", "queue"), ("files", ()), ("files", [])]
+_LATER_DEFAULTS: list[tuple[str, Any]] = [("if_waiting", "queue"), ("files", ()), ("files", []), ("message", "")]
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -50,6 +50,8 @@ class RunRequest:
     if_waiting: str = "queue"
     """What becomes of the conversation's unfinished turns: one of `IF_WAITING`."""
     files: Sequence[File] = field(default=(), kw_only=True)
+    message: str = field(default="", kw_only=True)
+    """For a front end that sends its history again and again: a keyed hash of the message that this turn answers."""
 
 
 def start(
@@ -79,6 +81,8 @@ def start(
     )
     if request.files:
         data["files"] = intake.accepted(request.files)
+    if request.message:
+        data["message"] = request.message
     if request.continues is not None:
         run.continues, inherited = _continued(actor, request.continues.strip(), request.context)
         run.conversation, data["context"] = run.continues.conversation, inherited["context"]
@@ -111,8 +115,17 @@ def set_idempotency_key(
 ) -> None:
     """Set the run's idempotency key, and return the first event's data that tells a repeat from another request."""
     if idempotency_key:
-        run.idempotency_key = keyring().keyed_hash("idempotency", actor.name, idempotency_key)
+        run.idempotency_key = _stored_key(actor, idempotency_key)
         created["request"] = keyring().keyed_hash(request)
+
+
+def _stored_key(actor: Actor, idempotency_key: str) -> str:
+    return keyring().keyed_hash("idempotency", actor.name, idempotency_key)
+
+
+def started_with_key(actor: Actor, idempotency_key: str) -> Run | None:
+    """Return the run that this actor started with an idempotency key, if there is one."""
+    return Run.objects.filter(idempotency_key=_stored_key(actor, idempotency_key), idempotency_key__gt="").first()
 
 
 def first_with_key(repeat: Run, created: events.Created) -> Run:

@@ -125,6 +125,8 @@ class Created(_Event, closed=True):
     via: NotRequired[Safe[str]]
     request: NotRequired[Safe[str]]
     """A hash of a request that had an idempotency key, which tells a repeat from another request."""
+    message: NotRequired[Safe[str]]
+    """A keyed hash of the front end's message that began it, by which that is known when it is sent again."""
     ceilings: NotRequired[Safe[list[dict[str, Any]]]]
     """For a child: the `tokens` and `cost` that each ancestor's budget allowed."""
     allowance: NotRequired[Safe[Allowance]]

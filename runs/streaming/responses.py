@@ -37,6 +37,8 @@ class Handover:
     count_open: Callable[[], tuple[int, int]]
     """Returns how many streams this process has open: in all, and with this request's token."""
     body: AsyncGenerator[bytes] | None = None
+    farewell: bytes = b""
+    """Sent last if the stream is cut short, as when this process stops."""
 
 
 class TooManyStreams(Refusal):
@@ -73,7 +75,7 @@ def run_stream(
 
 
 def event_stream(
-    request: HttpRequest, body: AsyncGenerator[bytes], *, most_per_token: int | None = None
+    request: HttpRequest, body: AsyncGenerator[bytes], *, most_per_token: int | None = None, farewell: bytes = b""
 ) -> HttpResponseBase:
     """Answer with a stream. `body` yields whole events, and may raise a `Refusal` to end it."""
     handover: Handover | None = getattr(request, "scope", {}).get(HANDOVER)
@@ -84,7 +86,7 @@ def event_stream(
         raise TooManyStreams(f"This web process has its {settings.SAYSO_MAX_STREAMS:,} streams open. Try again soon.")
     if most_per_token and with_token >= most_per_token:
         raise TooManyStreams(f"This token may have {most_per_token} streams open. Close one, and try again.")
-    handover.body = body
+    handover.body, handover.farewell = body, farewell
     return HttpResponse(headers=_HEADERS)
 
 

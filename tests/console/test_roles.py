@@ -111,6 +111,7 @@ FOR_CHAT_TOKENS = {
     ("get", "/api/v1/runs/{run}"),
     ("get", "/api/v1/runs/{run}/stream"),
     ("post", "/api/v1/runs/{run}/cancel"),
+    ("post", "/api/v1/agents/payer/ag-ui"),
 }
 
 

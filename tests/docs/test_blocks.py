@@ -8,6 +8,7 @@ import subprocess
 from dataclasses import fields
 
 import pytest
+from django.urls import resolve
 
 from approvals.audit import seals
 from approvals.notifications.channels.webhook import WebhookEvent
@@ -21,7 +22,7 @@ from runs.actions.schemas import ActionOut
 from runs.states import State, Wait
 from tests.docs import shell
 from tests.docs.pages import BLOCKS, ROOT, TUTORIAL, Block
-from tests.support import product
+from tests.support import ag_ui, product
 from tests.support.fixtures import need
 
 
@@ -43,6 +44,12 @@ def prometheus(block):
 def mcp_servers(block):
     for server in json.loads(block.text)["mcpServers"].values():
         product.parser(server["command"]).parse_args(server["args"])
+
+
+def an_ag_ui_agent(block):
+    use = 'const made = supportAgent({ sayso: "", token: "T" }); console.log(made.url, made.headers.Authorization);'
+    path, authorization = ag_ui.printed_by(block.text + use).split(maxsplit=1)
+    assert (resolve(path).url_name, authorization) == ("run_ag_ui", "Bearer T\n")
 
 
 def a_webhook(block):
@@ -73,6 +80,7 @@ CHECKS = [
     ("yaml", "policies:", lambda block: files.parse(block.text)),
     ("yaml", "format:", a_case),
     ("yaml", "rule_files:", prometheus),
+    ("js", "import { HttpAgent }", an_ag_ui_agent),
     ("json", '{"mcpServers"', mcp_servers),
     ("json", '{"type"', a_webhook),
     ("json", '{"time"', a_log_line),

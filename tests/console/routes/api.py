@@ -4,6 +4,7 @@ ROUTES = [
     ("post", "/api/v1/runs", {"agent": "payer", "input": 1}, STARTS),
     ("post", "/api/v1/signals", {"agent": "payer", "key": "paid"}, "requester approver operator admin"),
     ("post", "/api/v1/chat-tokens", {"agent": "payer"}, STARTS),
+    ("post", "/api/v1/agents/payer/ag-ui", {"threadId": "t", "runId": "r", "messages": []}, STARTS),
     ("get", "/api/v1/runs", None, ANYONE),
     *[("get", f"/api/v1/runs/{{run}}{part}", None, SEES_ALL) for part in ("", "/steps", "/events", "/stream")],
     *[("post", f"/api/v1/runs/{{run}}/{action}", None, OPERATES) for action in ("pause", "resume", "cancel")],
