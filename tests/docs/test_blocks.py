@@ -20,6 +20,8 @@ from console import logs
 from evaluation.cases import files as cases
 from runs.actions.schemas import ActionOut
 from runs.states import State, Wait
+from runs.streaming import events
+from runs.streaming.responses import frame
 from tests.docs import shell
 from tests.docs.pages import BLOCKS, ROOT, TUTORIAL, Block
 from tests.support import ag_ui, product
@@ -74,6 +76,13 @@ def naming(*states):
     return check
 
 
+def a_stream(block):
+    for sent in block.text.strip().split("\n\n")[1:]:
+        fields = dict(line.split(": ", 1) for line in sent.splitlines())
+        kind, position = getattr(events, fields["event"].title()), events.Position.parse(fields["id"])
+        assert frame(kind(str(position), **json.loads(fields["data"]))).decode() == f"{sent}\n\n"
+
+
 CHECKS = [
     ("sh", "", shell.check),
     ("cel", "", conditions),
@@ -85,6 +94,7 @@ CHECKS = [
     ("json", '{"type"', a_webhook),
     ("json", '{"time"', a_log_line),
     ("text", "sayso-seal-", a_seal),
+    ("text", "GET /api/v1/runs/RUN/stream", a_stream),
     ("text", "queued ->", naming(*State, *Wait)),
     ("text", "pending ->", naming(*ActionOut.model_fields["state"].description.split(", "))),
     ("text", "propose ->", naming(*Then)),
