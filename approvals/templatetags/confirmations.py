@@ -1,7 +1,7 @@
 """Words the message that confirms a decision, on the page that shows it."""
 
 from django import template
-from django.contrib.messages import Message
+from django.contrib.messages.storage.base import Message
 from django.http import HttpRequest
 from django.utils.text import Truncator
 
