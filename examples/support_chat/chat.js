@@ -7,7 +7,7 @@ root.innerHTML = `
   <p class="chat-problem" role="alert"></p>
   <form class="chat-form">
     <textarea name="words" rows="2" aria-label="Message" placeholder="Write a message"></textarea>
-    <input name="photos" type="file" accept="image/*,application/pdf" aria-label="Photos" multiple>
+    <label><input name="photos" type="file" accept="image/*,application/pdf" multiple><span>Add a photo</span></label>
     <button name="stop" type="button" hidden>Stop</button>
     <button name="send" disabled>Send</button>
   </form>`;
@@ -161,7 +161,12 @@ function encoded(file) {
 
 // The key stays until the message changes, so pressing Send again after a lost answer does not send it twice.
 let key;
-form.addEventListener("input", () => (key = undefined));
+form.addEventListener("input", noteChange);
+
+function noteChange() {
+  key = undefined;
+  photos.nextSibling.textContent = photos.files.length ? `${photos.files.length} attached` : "Add a photo";
+}
 
 async function sendMessage() {
   const files = await Promise.all([...photos.files].map(encoded));
@@ -177,7 +182,7 @@ async function sendMessage() {
   const run = await response.json();
   localStorage.setItem(SAVED, (session.continues = run.id));
   form.reset();
-  key = undefined;
+  noteChange();
   show(run);
 }
 

@@ -66,7 +66,7 @@ def test_a_customer_sends_a_photo_reloads_changes_their_mind_and_is_refunded(sho
     held.touch()
     page.goto(shop)
     photo = phone_photo()
-    page.get_by_label("Photos").set_input_files({"name": "leak.jpg", "mimeType": "image/jpeg", "buffer": photo.data})
+    page.get_by_label("Add a photo").set_input_files({"name": "leak.jpg", "mimeType": "image/jpeg", "buffer": photo.data})
     write("Order 1001 <b>leaks</b>. Please refund it.")
     first = ["Order 1001 <b>leaks</b>. Please refund it. Attached: leak.jpg"]
     shows(*first, "Thank you for the photo. I am sorry")
@@ -80,6 +80,10 @@ def test_a_customer_sends_a_photo_reloads_changes_their_mind_and_is_refunded(sho
     shows(*first, waiting := "Waiting for a manager. You can still write.")
     assert accessibility_violations(page) == []
 
+    # The next message goes with a token that Sayso no longer knows, and its stream fails to connect the first time.
+    stale = {"authorization": "Bearer sayso_chat_expired"}
+    page.route("**/runs", lambda route: route.continue_(headers=route.request.headers | stale), times=1)
+    page.route("**/stream", lambda route: route.abort(), times=1)
     write("Just $100 is fine.")
     both = [
         *first,
@@ -108,6 +112,6 @@ def test_a_customer_sends_a_photo_reloads_changes_their_mind_and_is_refunded(sho
     shows(*both, done, "Please refund order 1002 too.", "Stopped.")
 
     assert page.evaluate("document.documentElement.scrollWidth") == 375
-    assert errors == []
+    assert (errors, addresses.count(f"{shop}/chat-token")) == ([], 4)  # Three visits, and one renewal.
     logs = "".join(process.log.read_text() for process in embedded.processes)
     assert "sayso_chat_" not in logs + "".join(addresses)
