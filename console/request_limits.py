@@ -11,6 +11,7 @@ from console import errors, middleware, uploads
 from console.long_polls import Message, Receive, Send
 from console.postgresql import someone_waits
 from console.rate_limits import RateLimiter
+from runs.chat.tokens import TooFrequent
 from runs.database import DATABASE_AWAY
 from runs.streaming.watching import in_database
 from sayso.sizes import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
@@ -72,6 +73,7 @@ class _Allowance:
         self._scope, self._takes_files = scope, uploads.takes_files(scope.get("method"), scope["path"])
         self._is_known: bool | None = None
         self._outage: BaseException | None = None
+        self._too_soon: TooFrequent | None = None
 
     async def admits(self, size: int) -> bool:
         if size <= MAX_REQUEST_BYTES or not self._takes_files:
@@ -81,12 +83,18 @@ class _Allowance:
                 self._is_known = await in_database(uploads.is_known, self._scope)
             except DATABASE_AWAY as error:
                 self._is_known, self._outage = False, error
+            except TooFrequent as error:
+                self._is_known, self._too_soon = False, error
         return self._is_known and size <= MAX_UPLOAD_BYTES
 
     def refusal(self) -> HttpResponse:
         path = self._scope["path"]
         if self._outage:
             return errors.bare_error(path, 503, "Unavailable", errors.explain_outage(self._outage))
+        if self._too_soon:
+            response = errors.bare_error(path, 429, self._too_soon.title, str(self._too_soon))
+            response["Retry-After"] = str(self._too_soon.seconds)
+            return response
         if self._is_known:
             return errors.bare_error(path, 413, "Too large", errors.TOO_BIG_WITH_FILES)
         if self._takes_files:  # A token that has expired must look the same as it does to a small request.

@@ -24,7 +24,10 @@ def takes_files(method: str | None, path: str) -> bool:
 
 
 def is_known(scope: Any) -> bool:
-    """Check by its headers alone whether a request has a live token or sign-in. Its view checks the rights."""
+    """Check by its headers alone whether a request has a live token or sign-in. Its view checks the rights.
+
+    Raises `TooFrequent` for a chat token that is past its rate, so that its files are not read only to be refused.
+    """
     headers = dict(scope["headers"])
     if not scope["path"].startswith("/api/"):
         key = parse_cookie(headers.get(b"cookie", b"").decode("latin-1")).get(settings.SESSION_COOKIE_NAME)
@@ -33,7 +36,7 @@ def is_known(scope: Any) -> bool:
     if not secret.startswith(chat_tokens.PREFIX):
         return tokens.authenticate(secret) is not None
     try:
-        chat_tokens.authenticate(secret)
+        chat_tokens.check_rate(chat_tokens.authenticate(secret))
     except chat_tokens.NoChatToken:
         return False
     return True

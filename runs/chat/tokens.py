@@ -68,7 +68,8 @@ class NoChatToken(Refusal):
 class TooFrequent(Throttled):
     title = "Too many requests"
 
-    def __init__(self, seconds: int) -> None:
+    def __init__(self, token: ChatToken) -> None:
+        seconds = max(1, math.ceil((token.minute_end - clock.now()).total_seconds()))
         super().__init__(f"A chat token may make {REQUESTS_PER_MINUTE} requests a minute. Try again in {seconds} s.")
         self.seconds = seconds
 
@@ -161,10 +162,15 @@ def count_request(chat: Chat) -> None:
         if row.filter(minute_end__lte=now).update(requests=1, minute_end=now + timedelta(minutes=1)):
             return
         token.refresh_from_db(fields=["requests", "minute_end"])
-    # The row that was read already is looked at first, so that a flood takes no lock.
-    has_room = token.requests < REQUESTS_PER_MINUTE
-    if not (has_room and row.filter(requests__lt=REQUESTS_PER_MINUTE).update(requests=F("requests") + 1)):
-        raise TooFrequent(max(1, math.ceil((token.minute_end - now).total_seconds())))
+    check_rate(chat)  # First, so that a flood takes no lock.
+    if not row.filter(requests__lt=REQUESTS_PER_MINUTE).update(requests=F("requests") + 1):
+        raise TooFrequent(token)
+
+
+def check_rate(chat: Chat) -> None:
+    """Raise `TooFrequent` if the token's rate was used up when its row was read. Nothing is counted."""
+    if chat.token.requests >= REQUESTS_PER_MINUTE and chat.token.minute_end > clock.now():
+        raise TooFrequent(chat.token)
 
 
 def expired() -> QuerySet[ChatToken]:

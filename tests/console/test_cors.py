@@ -12,6 +12,9 @@ from console.cors import Cors
 from console.request_limits import RequestLimits
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
+from runs import clock
+from runs.chat.tokens import REQUESTS_PER_MINUTE
+from runs.models import ChatToken
 from sayso import Agent
 from sayso.exceptions import Misconfigured
 from tests.support.api import Customer
@@ -83,6 +86,13 @@ def test_a_noisy_customer_does_not_use_up_the_issuers_rate(send, api):
     token = Customer(api("rae")).token
     assert [send("GET", "/api/v1/runs", token).status_code for _ in range(9)][-1] == 429
     assert send("GET", "/api/v1/runs", add_token(COMMAND_LINE, "rae")).status_code == 200
+
+
+def test_an_upload_past_a_tokens_rate_is_refused_unread(send, api):
+    token = Customer(api("rae")).token
+    ChatToken.objects.update(requests=REQUESTS_PER_MINUTE, minute_end=clock.after(600))
+    refused = send("POST", "/api/v1/runs", token, content_length=str(2**30))  # Or it would be too large.
+    assert (refused.status_code, "retry-after" in refused.headers, refused.headers[ALLOWED]) == (429, True, SHOP)
 
 
 def test_neither_an_api_token_nor_a_console_page_gets_cors(send):

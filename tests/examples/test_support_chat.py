@@ -66,7 +66,9 @@ def test_a_customer_sends_a_photo_reloads_changes_their_mind_and_is_refunded(sho
     held.touch()
     page.goto(shop)
     photo = phone_photo()
-    page.get_by_label("Add a photo").set_input_files({"name": "leak.jpg", "mimeType": "image/jpeg", "buffer": photo.data})
+    page.get_by_label("Add a photo").set_input_files(
+        {"name": "leak.jpg", "mimeType": "image/jpeg", "buffer": photo.data}
+    )
     write("Order 1001 <b>leaks</b>. Please refund it.")
     first = ["Order 1001 <b>leaks</b>. Please refund it. Attached: leak.jpg"]
     shows(*first, "Thank you for the photo. I am sorry")
