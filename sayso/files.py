@@ -148,6 +148,15 @@ def references_in(value: Any) -> Iterator[FileReference]:
                 yield from references_in(item)
 
 
+def facts_in(value: Any) -> Iterator[dict[str, Any]]:
+    """Yield the objects in validated arguments that look like references to files."""
+    if looks_like_reference(value):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from facts_in(item)
+
+
 def replaced(value: Any, replacement: Callable[[Any], Any]) -> Any:
     """Return a copy of nested data, with what `replacement` gives in place of each part for which it gives anything."""
     if isinstance(value, dict | File) and (new := replacement(value)) is not None:

@@ -10,7 +10,7 @@ from runs.journal import events
 from runs.journal.values import ShownFile
 from runs.models import Blob, Run
 from runs.steps import Step
-from sayso.files import MAX_FILES, references_in
+from sayso.files import MAX_FILES, facts_in, references_in
 
 _BEFORE_BATCH: WeakKeyDictionary[History, tuple[int, list[ShownFile]]] = WeakKeyDictionary()
 """All the calls of a batch have read the same. It goes with its history."""
@@ -28,6 +28,8 @@ def add_to(opened: events.Opened, run: Run, history: History, step: Step) -> Non
         behind = sorted(_behind(run, history, step), key=lambda each: each["source"] == "result") if has_any else []
         if step.batch:
             _BEFORE_BATCH[history] = step.batch, behind
+    passed = list(facts_in(step.args))  # A model passes a copy of a reference, and an approver may edit one in.
+    own += [{**each, "source": "arguments"} for each in behind if each["file"] in passed]
     distinct: dict[str, ShownFile] = {}
     for each in (*own, *behind):
         distinct.setdefault(each["file"]["sha256"], each)
@@ -38,10 +40,10 @@ def add_to(opened: events.Opened, run: Run, history: History, step: Step) -> Non
 def _behind(run: Run, history: History, step: Step) -> Iterator[ShownFile]:
     for each, its, before in histories_behind(run, history, step.batch or step.proposed_in):
         asked = "parent" if each.parent_id else "request" if each.id == run.root_id else "earlier"
-        yield from ({"file": file, "source": asked} for file in its.files)
+        yield from (ShownFile(file=file, source=asked) for file in its.files)
         for copied in reversed(its.created.data.get("earlier", [])):
             source = "earlier" if copied["kind"] == "said" else "result"
-            yield from ({"file": file, "source": source} for file in references_in(copied.get("files")))
+            yield from (ShownFile(file=file, source=source) for file in references_in(copied.get("files")))
         for call in reversed(its.steps[: None if before is None else before - 1]):
             for file in references_in(call.outcome.get("result")):
                 untrusted = bool(call.outcome.get("untrusted"))

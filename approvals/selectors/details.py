@@ -115,7 +115,7 @@ class ApprovalDetail:
 
 def _source_in_words(shown: ShownFile) -> str:
     words = _FILE_SOURCES[shown["source"]].format(tool=shown.get("tool") or "a tool")
-    return f"{words}, which outsiders can write to" if shown.get("untrusted") else words
+    return f"{words}. It may come from an outsider" if shown.get("untrusted") else words
 
 
 def approval_details(approvals: Iterable[Approval]) -> list[ApprovalDetail]:

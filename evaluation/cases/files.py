@@ -5,6 +5,7 @@ A malformed case is reported with its line, and does not keep any other case fro
 
 import hashlib
 import re
+import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,7 @@ from evaluation.cases.shape import BadKey, Case
 from runs.redaction.patterns import MASK
 from sayso import codec
 from sayso.exceptions import Invalid
+from sayso.files import replaced
 from sayso.problems import pydantic_problem
 
 MAX_BYTES = 32 * 2**20
@@ -167,16 +169,27 @@ def _as_spelled(path: Sequence[str | int]) -> tuple[str | int, ...]:
 
 # Writing.
 
+_LONG_BASE64 = re.compile(r"[A-Za-z0-9+/=]{200,}")
 _MASKED = f"# {MASK} stands for a secret. It fits any value; in `input`, a live model may need a made-up one.\n"
 
 
 def dump(case: dict[str, Any]) -> str:
     """Write a case as YAML that people can read, and that reads back as the same case."""
     options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "default_flow_style": None, "width": 120}
-    text = yaml.dump(case, Dumper=_CaseDumper, explicit_start=True, **options)
+    encoded: dict[str, str] = {}
+
+    def set_aside(part: Any) -> Any:  # PyYAML writes a character at a time, which would take a minute for a photo.
+        data = part.get("data") if isinstance(part, dict) and "media_type" in part else None
+        if not (isinstance(data, str) and _LONG_BASE64.fullmatch(data)):
+            return None
+        encoded[mark := f"file{secrets.token_hex(16)}"] = data
+        return part | {"data": mark}
+
+    text = yaml.dump(replaced(case, set_aside), Dumper=_CaseDumper, explicit_start=True, **options)
     # Only double quotes ever hold these, so an escape means the same, and cannot deceive whoever reads the file.
     text = "".join(each if each.isprintable() or each == "\n" else f"\\U{ord(each):08x}" for each in text)
-    return text.replace("---\n", f"---\n{_MASKED}", 1) if MASK in text else text
+    text = text.replace("---\n", f"---\n{_MASKED}", 1) if MASK in text else text
+    return re.sub(r"file[0-9a-f]{32}", lambda mark: f"'{encoded[mark[0]]}'" if mark[0] in encoded else mark[0], text)
 
 
 class _CaseDumper(yaml.SafeDumper):

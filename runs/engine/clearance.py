@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal, InvalidOperation
+from itertools import chain
 from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
@@ -19,7 +20,8 @@ from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.business_keys import KeyUse
 from runs.engine.writer import Writer, for_step
 from runs.gate import ActionFacts, Proposal, Verdict
-from runs.journal import Change, Entry, Type, events
+from runs.history import earlier_runs
+from runs.journal import Change, Entry, Journal, Type, events
 from runs.journal.values import StoredPreview
 from runs.models import Run
 from runs.steps import Step
@@ -222,18 +224,18 @@ def _validated(step: Step, tool: Tool) -> tuple[dict[str, Any], str]:
 
 
 def _check_files(writer: Writer, step: Step, tool: Tool, args: dict[str, Any]) -> None:
-    """Raise `InvalidValue` if an argument that must be a file names one that the conversation does not have."""
-    if codec.is_flat(args) or writer.run.outside or files.DESCRIPTION.encode() not in codec.encode(tool.schema):
+    """Raise `InvalidValue` unless each file in the arguments is one that the run has been given, under its own name.
+
+    A model could otherwise show an approver one file's name, and give the tool another's bytes.
+    """
+    named = [] if codec.is_flat(args) or writer.run.outside else list(files.facts_in(args))
+    if not named or files.DESCRIPTION.encode() not in codec.encode(tool.schema):
         return
-    named: dict[str, str] = {}
-    files.replaced(
-        args, lambda part: named.update({part["sha256"]: part["name"]}) if files.looks_like_reference(part) else None
-    )
-    made = {each["sha256"] for each in files.references_in(step.asked)}
-    for sha256 in sorted(writer.journal.blobs.missing(named.keys() - made)):
-        raise InvalidValue(
-            {"": f"this conversation has no such file as {named[sha256][:80]!r}; copy its reference exactly"}
-        )
+    seen = (file for run in (writer.run, *earlier_runs(writer.run)) for file in Journal(run).files())
+    for known in chain(files.references_in(step.asked), seen):
+        if not (named := [each for each in named if each != known]):
+            return
+    raise InvalidValue({"": f"there is no such file as {named[0]['name'][:80]!r} here; copy its reference exactly"})
 
 
 def fallback_for(writer: Writer, step: Step, tool: Tool) -> Tool | None:

@@ -7,6 +7,7 @@ told so and why. What it gets for a message depends only on that message, so the
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from runs.files import formats
@@ -14,6 +15,7 @@ from runs.files.formats import Unreadable
 from runs.history import History
 from runs.journal.blobs import Blobs
 from runs.llm.transcript import Message, ModelMessage, ToolResults, UserMessage
+from runs.steps import Step
 from sayso import File, codec
 from sayso.files import FileReference
 
@@ -61,13 +63,15 @@ class FileShower:
         forms = [form for message in messages for form in self._planned(message)]
         return Weight(sum(form.tokens + _NOTICE_TOKENS for form in forms), sum(form.share for form in forms))
 
-    def withheld_from(self, model: str) -> list[str]:
-        """Return the hashes of the files that this model's latest call in the conversation says to do without."""
-        for history in reversed(self._histories):
-            for step in reversed(history.steps):
-                for record in (step.ending,) if step.ending else reversed(step.failures):
-                    if record and record.data.get("model") == model:
-                        return list(record.data.get("files_withheld", []))
+    def withheld_from(self, model: str, step: Step) -> list[str]:
+        """Return the hashes of the files that a model is to do without at this step.
+
+        The failures of earlier steps do not count. Only a reply shows that the files were the cause of a refusal.
+        """
+        endings = (each.ending for history in reversed(self._histories) for each in reversed(history.steps))
+        for record in chain(reversed(step.failures), endings):
+            if record and record.data.get("model") == model:
+                return list(record.data.get("files_withheld", []))
         return []
 
     def shown(self, messages: list[Message], withheld: Collection[str] = ()) -> list[Message]:

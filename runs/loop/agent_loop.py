@@ -120,7 +120,7 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
     agent = agent.with_tool(result_reader()) if view.has_cut_results else agent
     cut_off = sum(failure["fault"] == FailureKind.CUT_OFF for failure in _failures(step))
     max_tokens = spending.reply_token_limit(lease, agent, model, view.tokens, model.settings.max_tokens * 2**cut_off)
-    withheld = files.withheld_from(model.name)
+    withheld = files.withheld_from(model.name, step)
     view = replace(view, messages=files.shown(view.messages, withheld))
     notes, began = len(lease.history.notes.get(0, [])), time.monotonic()
     with publishing(lease, agent, step.number) as publish:

@@ -29,6 +29,7 @@ from sayso.testing import answer, approve, call, reject, sandbox
 from tests.support import engine
 from tests.support.api import Api
 from tests.support.engine import output
+from tests.support.files import picture
 
 REFUND = {"order_id": "1001", "amount": 30}
 PROGRAMS = {}
@@ -116,6 +117,13 @@ def patched(run, refund, engine):
         engine.decide("ada", "approve", asked)
     engine.work()
     assert (output(old), output(new)) == ("Refunded 5", "Refunded 48")
+
+
+@of("docs/reference/files.md")
+def files_in_a_workflow(run):
+    with sandbox() as sayso:
+        [label] = sayso.run(run().returns, "A1", files=[picture()]).output
+    assert (label["name"], label["size"]) == ("label.txt", len("Order A1, with photo.png"))
 
 
 @of("docs/reference/models.md")

@@ -220,11 +220,11 @@ def test_a_case_holds_its_files_and_plays_them_again(engine, play, monkeypatch):
     def returns(ctx):
         return [len(ctx.call(label_for, photo=each).data) for each in ctx.files]
 
-    first = engine.run(returns, files=[picture()])
+    first = engine.run(returns, files=[picture(format="JPEG")])
     run = engine.work(engine.start(returns, files=[picture("blue")], continues=first.id))
     case = exported(run)
-    assert [each["turn"] for each in yaml.safe_load(case)["files"]] == [1, 2]
-    assert yaml.safe_load(case)["expect"]["output"] == [pdf().size]
+    written = export.case_of(run)
+    assert ([each["turn"] for each in written["files"]], written["expect"]["output"]) == ([1, 2], [pdf().size])
     assert play(case, returns).problems == []
     monkeypatch.setattr(export, "MAX_CASE_FILE_BYTES", 100)
     with pytest.raises(Conflict, match="too much for a case"):

@@ -24,6 +24,7 @@ from people.roles import COMMAND_LINE
 from runs import holds
 from runs.control import operating
 from runs.engine import listings
+from runs.journal.blobs import Blobs
 from runs.models import Hold, Run
 from sayso import Schedule, workflow
 from sayso.exceptions import Conflict, Forbidden, Invalid, Misconfigured
@@ -113,7 +114,9 @@ def chase(ctx, input):
 @pytest.mark.parametrize(
     ("db", "command"), [("sqlite", "restore"), ("postgresql", "restore"), ("sqlite", "move")], indirect=["db"]
 )
-def test_schedules_listings_signals_and_chat_tokens_work_afterwards(engine, api, use_empty, request, tmp_path, command):
+def test_schedules_listings_signals_chat_tokens_and_files_still_work(
+    engine, api, use_empty, request, tmp_path, command
+):
     calendar, opal, url = Calendar(engine), api("opal"), "https://shop.example.com/sayso/"
     calendar.load(chase)
     opal.post(f"/schedules/{calendar.schedules[1].id}/pause")
@@ -122,6 +125,7 @@ def test_schedules_listings_signals_and_chat_tokens_work_afterwards(engine, api,
     opal.post("/signals", {"agent": "chase", "key": "paid", "data": "early"})
     listings.remember(url, b"listed")
     customer = Customer(api("rae"), "chase", context={"customer": "ana"}, seconds=86_400)
+    blob = Blobs(first.id).put(b"\x00 a photo \xff")
 
     if command == "move":
         databases.use(environment.postgresql(request.getfixturevalue("postgres").create_database(), 60))
@@ -142,6 +146,7 @@ def test_schedules_listings_signals_and_chat_tokens_work_afterwards(engine, api,
     assert calendar.ticks == [("started", "03 07:00", 1), ("started", "03 08:00", 1)]
     assert ([each.paused_by for each in calendar.schedules], listings.recall(url)) == (["", "opal"], b"listed")
     assert history(Run.objects.get(id=customer.say())).created.data["context"] == {"customer": "ana"}
+    assert Blobs(first.id).get(blob) == b"\x00 a photo \xff"
     sayso("audit", "verify")
 
 

@@ -18,6 +18,7 @@ from sayso import workflow
 from sayso.exceptions import Invalid, Misconfigured
 from tests.support.api import Customer
 from tests.support.engine import Crash, at, output
+from tests.support.files import picture
 
 
 @pytest.fixture
@@ -118,6 +119,15 @@ def test_a_signal_and_its_idempotency_key_outlive_the_old_key(engine, sayso, res
     assert sayso("keys", "rotate").code == 0
     restart(new)
     assert (send(1, "a"), send(2, "b") != first, output(engine.work(run))) == (first, True, [1, 2])
+
+
+def test_a_file_outlives_the_old_key(engine, cast, restart):
+    engine.load(reading := workflow(name="w")(lambda ctx: ctx.files[0].data))
+    run, [old], new = engine.start(reading, files=[picture()]), keys.configured(), environment.new_key()
+    restart(new, old)
+    key_rotation.rotate(cast.ada)
+    restart(new)
+    assert output(engine.work(run)) == picture().data
 
 
 def test_a_chat_token_outlives_a_rotation(engine, api, cast, restart):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
+from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from pydantic import BaseModel
@@ -17,7 +18,7 @@ from runs.redaction import patterns
 from sayso import Agent, File, files, tool, workflow
 from sayso.exceptions import Tampered
 from tests.support.engine import ALLOW_ALL, Script, call, history, output
-from tests.support.files import pdf, picture
+from tests.support.files import pdf, picture, sent
 
 PHOTO = picture()
 
@@ -70,7 +71,13 @@ def test_a_reference_reaches_no_other_conversation(engine):
     engine.run(agent := Agent("chat", model=script.model, tools=[measure]), files=[PHOTO])
     engine.after(engine.work(engine.start(agent)), seconds=600)
     assert script.told[0]["status"] == "invalid"
-    assert "has no such file" in script.told[0]["error"]
+    assert "there is no such file" in script.told[0]["error"]
+
+
+def test_a_model_cannot_pass_one_file_under_the_name_of_another(engine):
+    script = Script(call("measure", photo=files.facts_of(PHOTO) | {"name": pdf().name}), "Sorry.")
+    engine.run(Agent("chat", model=script.model, tools=[measure]), files=[PHOTO, pdf()])
+    assert script.told[0]["status"] == "invalid"
 
 
 class Parcel(BaseModel):
@@ -150,3 +157,10 @@ def test_an_altered_or_removed_file_is_found_on_reading_and_by_verification(engi
     assert "does not match its name" in next(Verification().problems())
     stored().delete()
     assert list(Verification().problems()) == [f"A file of run {run.id} was removed."]
+
+
+def test_an_audit_export_names_a_file_by_its_hash_without_its_bytes(engine, tmp_path):
+    engine.run(workflow(name="w")(lambda ctx: None), files=[PHOTO])
+    call_command("audit", "export", "--format", "jsonl", "--output", str(tmp_path / "record"))
+    text = (tmp_path / "record").read_text()
+    assert (PHOTO.sha256 in text, sent(PHOTO)["data"][:40] in text) == (True, False)

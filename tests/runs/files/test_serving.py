@@ -11,9 +11,10 @@ from django.test.utils import CaptureQueriesContext
 from PIL import Image
 
 from people.roles import COMMAND_LINE
-from runs.models import Run
+from runs.journal import Journal
+from runs.models import Blob, Run
 from runs.redaction import patterns
-from sayso import Agent, File, tool, workflow
+from sayso import Agent, File, Preview, tool, workflow
 from tests.support.api import problem
 from tests.support.browser import accessibility_violations
 from tests.support.engine import Script, call, history
@@ -37,7 +38,7 @@ def asking(engine, *files, reads=(), account="A1"):
 
 
 def pictures_on(response):
-    return re.findall(r'<img src="([^"]+size=[^"]+)"', response.text)
+    return re.findall(r'<img [^>]*?src="([^"]+size=[^"]+)"', response.text)
 
 
 def test_the_approver_sees_an_earlier_turns_photo_by_a_small_copy(engine, signed_in):
@@ -85,6 +86,19 @@ def test_a_file_that_could_run_a_script_is_a_download(engine, signed_in, kind):
     assert rae.get(f"/runs/{run.id}/files/{page.sha256}/?size=small").status_code == 422
 
 
+def test_an_attachment_in_the_table_of_the_first_release_still_opens(engine, signed_in):
+    pay = tool(name="pay", effect="write")(lambda: None)
+    pay.preview(lambda: Preview("Pay", attachments=[PHOTO]))
+    run = engine.run(workflow(name="w")(lambda ctx: ctx.call(pay)))
+    approval = engine.pending()[0].approval
+    sealed = Journal(run).cipher.seal(PHOTO.data, f"attachment 1 of approval {approval.id}")
+    approval.attachments.create(number=1, sealed=sealed)
+    Blob.objects.all().delete()
+    abe = signed_in("abe")
+    [address] = pictures_on(abe.get(approval.get_absolute_url()))
+    assert abe.get(address).content == PHOTO.data
+
+
 def test_a_text_file_is_masked_when_it_is_served(engine, api):
     patterns.add(COMMAND_LINE, r"\d{4}")
     run = engine.run(workflow(name="w")(lambda ctx: None), files=[card := File("a.txt", b"card 4111", "text/plain")])
@@ -98,7 +112,7 @@ def test_a_text_files_content_has_the_origin_of_what_it_came_with(engine, source
     files, reads = ([note], []) if source == "request" else ([], [fetch])
     *_, detail = asking(engine, *files, reads=reads, account="GB29NWBK")
     assert [each["source"] for each in detail.shown["origins"]] == [source]
-    assert ("outsiders" in detail.files[0][1]) == (source == "untrusted")
+    assert ("outsider" in detail.files[0][1]) == (source == "untrusted")
 
 
 def test_the_consoles_forms_and_the_command_send_files(engine, signed_in, tmp_path):

@@ -6,11 +6,15 @@ import json
 import pytest
 from PIL import Image
 
+from approvals.gate import BACKENDS
+from people.roles import COMMAND_LINE
+from runs.control import operating
 from runs.llm import files as shown
 from runs.models import Blob
 from sayso import Agent, Budget, File, Retry, tool
 from tests.support.engine import Script, events, output
-from tests.support.files import pdf, phone_photo, picture
+from tests.support.files import pdf, phone_photo, picture, sent
+from tests.support.providers import files
 from tests.support.providers.files import received
 from tests.support.providers.server import Call, Response
 
@@ -49,10 +53,7 @@ def test_a_phone_photo_reaches_anthropic_small_upright_and_without_its_metadata(
     assert (image.size, red > 200 > 50 > green, dict(image.getexif())) == ((1176, 1568), True, {})
 
 
-def test_the_stand_ins_refuse_what_the_providers_do(stand_in):
-    from tests.support.files import sent
-    from tests.support.providers import files
-
+def test_the_stand_ins_refuse_what_the_providers_do():
     def problems(limits, *given):
         blocks = [{"source": {"type": "base64", **sent(each)}} for each in given]
         return list(limits(None, blocks))
@@ -102,11 +103,16 @@ def test_a_model_that_refuses_only_pdfs_still_gets_the_picture(engine, stand_in)
     assert [kind for kind, _ in received(server.requests[-1])] == ["image/jpeg"]
 
 
-def test_a_refusal_for_another_reason_still_fails_the_run(engine, stand_in):
+def test_a_refusal_for_another_reason_fails_the_run_and_costs_it_no_file(engine, stand_in):
     server = stand_in("chat")
     server.script(*[Response(400, server.error("Bad temperature."))] * 2)
-    run = engine.run(Agent("chat", model=server.model()), files=[picture()])
+    run = engine.run(agent := Agent("chat", model=server.model()), files=[picture()])
     assert (run.state, len(server.requests)) == ("failed", 2)
+    server.script(*[Response(400, server.error("Bad temperature."))] * 2, "Seen.")
+    operating.resume(COMMAND_LINE, run.id, operating.ResumeOptions(), BACKENDS)
+    engine.work()
+    engine.work(engine.start(agent, continues=run.id))
+    assert [len(received(each)) for each in server.requests] == [1, 0, 1, 0, 1]
 
 
 def test_many_photos_stay_within_a_request_and_the_prompt_changes_only_at_a_cut(engine, stand_in):
