@@ -31,11 +31,11 @@ def send(engine, monkeypatch):
     monkeypatch.setattr(settings, "SAYSO_REQUESTS_PER_MINUTE", 5)
     transport = httpx.ASGITransport(Cors(RequestLimits(asgi.long_polls)))
 
-    def send(method, path, token="", origin=SHOP, **headers):
+    def send(method, path, token="", origin=SHOP, json=None, **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()} | {"Origin": origin}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
-        return asyncio.run(client.request(method, path, headers=headers))
+        return asyncio.run(client.request(method, path, headers=headers, json=json))
 
     return send
 
@@ -43,6 +43,14 @@ def send(engine, monkeypatch):
 def preflight(send, origin, path="/api/v1/runs"):
     asked = {"access_control_request_method": "POST", "access_control_request_headers": "authorization,last-event-id"}
     return send("OPTIONS", path, origin=origin, **asked)
+
+
+def test_a_listed_site_may_use_ag_ui_and_another_may_not(send, api):
+    path, token = "/api/v1/agents/support/ag-ui", Customer(api("rae"), "support").token
+    assert preflight(send, SHOP, path).headers[ALLOWED] == SHOP
+    response = send("POST", path, token, json={"threadId": "t", "runId": "r", "messages": []})
+    assert (response.headers[ALLOWED], "RUN_FINISHED" in response.text) == (SHOP, True)
+    assert send("POST", path, token, "https://elsewhere.example.com").status_code == 403
 
 
 def test_a_listed_site_passes_the_preflight_and_may_send_no_cookies(send):

@@ -1,7 +1,9 @@
 """`POST /agents/{name}/ag-ui`, as the makers' own client sees it over a real socket."""
 
 import base64
+import gc
 import json
+import threading
 from contextlib import closing
 
 import pytest
@@ -26,6 +28,7 @@ from tests.support.api import Api, problem
 from tests.support.engine import in_thread, together
 from tests.support.files import pdf, phone_photo, picture
 from tests.support.providers.server import Call, Hold, Reply, Response, up_to
+from tests.support.services import wait_for
 
 SENTENCE = "Your refund is on its way."
 ASKS = Reply("I will ask.", Call("refund", order="A-4711"))
@@ -128,9 +131,9 @@ def test_one_request_lasts_across_an_approval_and_shows_only_words(engine, model
         assert private not in json.dumps(page.events)
 
 
-def test_a_wait_outlasts_the_connection_and_the_same_request_gets_the_answer(engine, model, front_end, token):
+def test_a_wait_outlasts_the_connection_and_the_same_request_gets_the_answer(engine, model, front_end, chat_token):
     model.script(ASKS, Reply(SENTENCE))
-    page = front_end(token).say("Refund me.").until("RUN_STARTED")
+    page = front_end(chat_token()).say("Refund me.").until("RUN_STARTED")
     engine.work()
     page.until("CUSTOM").hang_up()
     engine.decide("abe", "approve")
@@ -171,15 +174,26 @@ def test_a_front_end_cannot_decide_even_with_an_approvers_token(engine, model, f
     assert (len(engine.pending()), inputs()) == (1, ["Refund me."])
 
 
+def test_requests_that_wait_keep_no_thread_and_none_of_their_upload(engine, model, web, front_end):
+    model.script(ASKS)
+    front_end().say([attached(picture())]).until("RUN_STARTED")
+    engine.work()
+    before, pages = threading.active_count(), [front_end().run() for _ in range(20)]
+    assert all(page.until("CUSTOM") for page in pages)
+    wait_for(lambda: threading.active_count() < before + 5, "Django's threads to end")
+    gc.collect()
+    assert not any(type(each) is messages.AgUiIn for each in gc.get_objects())
+
+
 # Words.
 
 
-def test_a_reload_in_mid_sentence_gets_the_thread_and_a_message_with_its_start(engine, model, front_end, token, ask):
+def test_a_reload_in_mid_sentence_gets_the_thread_and_a_message_with_its_start(engine, model, front_end, ask):
     model.script(Reply("Hello."), Reply(SENTENCE, hold=(hold := Hold("Your refund "))))
-    page = ask(front_end(token), "Hi.").say("Refund me.").until("RUN_STARTED")
+    page = ask(front_end(), "Hi.").say("Refund me.").until("RUN_STARTED")
     worked = in_thread(drive, engine.worker, turns()[-1].id)
     page.until("Your refund ").hang_up()
-    reloaded, resumed = front_end(token).run().until("Your refund "), page.run().until("TEXT_MESSAGE_CONTENT")
+    reloaded, resumed = front_end().run().until("Your refund "), page.run().until("TEXT_MESSAGE_CONTENT")
     hold.release()
     worked.result(30)
     assert reloaded.finish().shown == resumed.finish().shown == ["Hi.", "Hello.", "Refund me.", SENTENCE]
@@ -295,9 +309,9 @@ def test_a_snapshot_that_would_be_too_large_has_the_latest_messages(model, front
 # Files.
 
 
-def test_a_phone_photo_is_stored_whole_and_is_not_uploaded_again(model, front_end, token, ask):
+def test_a_phone_photo_is_stored_whole_and_is_not_uploaded_again(model, front_end, chat_token, ask):
     model.script(Reply("I see."), Reply("Bye."))
-    photo, receipt = phone_photo(), pdf()
+    photo, receipt, token = phone_photo(), pdf(), chat_token()
     page = ask(front_end(token), [{"type": "text", "text": "Look."}, attached(photo), attached(receipt, "document")])
     assert [each.file for each in created()[0]["files"]] == [photo, receipt]
     _, small, kept = page.shown[0]
@@ -345,9 +359,9 @@ def test_a_failure_is_an_error_without_its_cause_and_the_thread_goes_on(model, f
     assert ask(page, "Again.").shown == ["Hi.", "Again.", "Hello."]
 
 
-def test_a_pause_is_an_error_and_a_new_message_waits_behind_it(engine, model, front_end, token):
+def test_a_pause_is_an_error_and_a_new_message_waits_behind_it(engine, model, front_end, chat_token):
     model.script(Reply("One."), Reply("Two."))
-    page = front_end(token).say("Hi.").until("RUN_STARTED")
+    page = front_end(chat_token()).say("Hi.").until("RUN_STARTED")
     operating.pause(engine.cast.opal, turns()[0].id, BACKENDS)
     assert page.finish().events[-1]["code"] == "paused"
     assert page.say("Anyone?").until("CUSTOM").events[-1]["value"] == {"kind": "turn"}
