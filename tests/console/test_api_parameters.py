@@ -13,6 +13,9 @@ BODIES = {
     "/runs": {"agent": "goodwill", "input": 1},
     "/runs/bulk": {"action": "cancel", "ids": ["1"]},
     "/runs/1/fork": {"step": 1},
+    "/signals": {"agent": "goodwill", "key": "k"},
+    "/chat-tokens": {"agent": "goodwill"},
+    "/agents/1/ag-ui": {"threadId": "t", "runId": "r", "messages": []},
     "/actions": {"agent": "bot", "thread": "t", "key": "k", "tool": "send", "args": {}},
     "/actions/1/claim": {"claim_key": "k"},
     "/actions/1/result": {"ok": True},
@@ -42,7 +45,7 @@ def test_every_route_refuses_an_unknown_parameter(api):
 def test_every_route_refuses_an_unknown_key_in_a_body(api):
     client = api("ada")
     for method, path in operations():
-        if method != "get":
+        if method != "get" and not path.endswith("/ag-ui"):  # That protocol lets a newer client add fields.
             response = client.send(method, path, {"dry_run": True})
             problem(response, 422)
             assert response.json()["errors"].keys() & {"dry_run", "body"}, path
