@@ -15,6 +15,7 @@ from runs.engine import cancelling
 from runs.engine.writer import Waiting
 from runs.files import intake
 from runs.gate import Backends
+from runs.history import earlier_runs
 from runs.ids import new_id
 from runs.journal import Change, Entry, Erased, Journal, Type, events, locked
 from runs.models import PublishedAgent, Run
@@ -241,6 +242,8 @@ def _join_conversation(actor: Actor, run: Run, data: events.Created, request: Ru
         following, line = {turn.continues_id: turn for turn in turns}, [turns.get(id=run.continues.id)]
         while turn := following.pop(line[-1].id, None):
             line.append(turn)
+    if request.if_waiting == "interrupt":  # The named turn may itself be in line, behind the one that waits.
+        line = [*earlier_runs(line[0]), *line]
     open_turns = [turn for turn in line if not turn.ended]
     # An interruption never branches off, or it would lose a message whose turn had ended just before it came.
     if open_turns or request.if_waiting == "interrupt":

@@ -28,6 +28,7 @@ from runs.tasks import LookAtRun
 log = logging.getLogger(__name__)
 DEFAULT_CONCURRENCY = 32
 SWEEP_SECONDS = 0.25
+CANCELLATION_SECONDS = 0.1
 ROLLOUT_SECONDS = 1
 _RECONNECT_SECONDS = 0.5
 _PREFETCH = 2
@@ -43,6 +44,7 @@ class WorkerService:
         # Plain threads: Celery's own timer stalls while Redis is down.
         self._routines = [
             Routine("heartbeat", worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
+            Routine("cancellations", worker.notice_cancellations, CANCELLATION_SECONDS),
             Routine("rollout", self._follow_rollout, ROLLOUT_SECONDS),
             Routine("sweeper", Sweeper(worker).sweep, SWEEP_SECONDS),
             Routine("schedules", ScheduleSweeper(worker).sweep, SWEEP_SECONDS),

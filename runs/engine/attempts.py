@@ -32,7 +32,7 @@ from sayso.tools import Effect
 
 HOOK_SECONDS = 60
 _QUICK_SECONDS = 0.02
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
 _PROGRESS_SECONDS = 5
 _CLEARED_SECONDS = 2
 """A write that has not begun so long after its intent is cleared afresh, since its preview may no longer hold."""

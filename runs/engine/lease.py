@@ -19,7 +19,7 @@ from runs.history import History
 from runs.journal import Change, Entry, Journal, Stale, Type, events
 from runs.journal.values import Mismatch
 from runs.models import Run
-from runs.states import Pause, State
+from runs.states import INTERRUPTED, Pause, State
 from sayso.agents import Runnable
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Lease(Writer):
         self.fence = journal.run.fence
         self.until = journal.run.due_at or clock.now()
         self.interrupted = False
-        """Set by the heartbeat when it finds the run cancelled or taken."""
+        """Set by another of the worker's threads when it finds the run cancelled or taken."""
         self.lets_writes_end = False
         """Set with `interrupted` if a later turn has taken over. A write that stopped halfway would be left unknown."""
         self.claimed_seq = journal.run.head_seq
@@ -59,6 +59,11 @@ class Lease(Writer):
     def held(self) -> bool:
         """Whether the run was still this worker's when it was last read."""
         return self.run.leased and self.run.fence == self.fence
+
+    def notice(self, fence: int, state: str, reason: str) -> None:
+        """Take in what another thread has read of the run's row, so that a call under way can stop."""
+        self.lets_writes_end = fence == self.fence and reason == INTERRUPTED
+        self.interrupted = fence != self.fence or state == State.CANCELLED
 
     def refresh(self) -> None:
         """Catch up and renew the lease if either is due. Every append catches up too, so this rarely queries."""

@@ -18,7 +18,7 @@ from runs.engine.lease import Lease
 from runs.engine.rollout import Rollout
 from runs.gate import Backends
 from runs.models import Run, Worker
-from runs.states import INTERRUPTED, State
+from runs.states import State
 from sayso import Tool, codec
 from sayso.agents import by_name
 from sayso.tools import BuiltIn
@@ -137,12 +137,18 @@ class LocalWorker:
             kept = []
             for run_id, fence, state, reason, leased in rows.values_list("id", "fence", "state", "reason", "leased"):
                 lease = leases[run_id]
-                lease.lets_writes_end = fence == lease.fence and reason == INTERRUPTED
-                lease.interrupted = fence != lease.fence or state == State.CANCELLED
+                lease.notice(fence, state, reason)
                 kept += [lease] if leased and fence == lease.fence else []
             Run.objects.filter(id__in=[lease.run.id for lease in kept]).update(due_at=until)
         for lease in kept:
             lease.until = until
+
+    def notice_cancellations(self) -> None:
+        """Learn which of its runs were cancelled, sooner than the next beat would. This only reads."""
+        if leases := self.leases.copy():
+            cancelled = Run.objects.filter(id__in=leases, state=State.CANCELLED)
+            for run_id, fence, state, reason in cancelled.values_list("id", "fence", "state", "reason"):
+                leases[run_id].notice(fence, state, reason)
 
     def sign_off(self) -> None:
         """Take this worker off the list of workers."""

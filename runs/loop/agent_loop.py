@@ -35,7 +35,7 @@ from runs.llm.window import View, Window
 from runs.loop import spending
 from runs.states import Flag, Pause, StepKind, StepState
 from runs.steps import Step
-from runs.streaming.publishing import publishing
+from runs.streaming.publishing import publishing, shown_words
 from sayso import Agent, Tool, codec
 from sayso.builtin_tools import READ_RESULT, result_reader
 from sayso.exceptions import DefinitionError
@@ -141,7 +141,8 @@ def _advance(lease: Lease, agent: Agent, models: list[Model], step: Step, window
         event = Entry(Type.REPLIED, data, step=step.number)
     elif lease.interrupted and not reply:
         stopped: events.ModelFailed = {**call, "fault": events.STOPPED, "error": "", "retry_at": clock.now()}
-        event = Entry(Type.MODEL_FAILED, {**stopped, "words": partial.text}, step=step.number)
+        stopped["words"] = shown_words(lease, agent, partial.text)
+        event = Entry(Type.MODEL_FAILED, stopped, step=step.number)
     else:
         assert fault
         _hide_quoted_call(lease, agent, reply.explanation if reply else "")

@@ -25,17 +25,28 @@ RETRY_SECONDS = 1.0
 @contextmanager
 def publishing(lease: Lease, agent: Agent, step: int) -> Iterator[Callable[[str], None]]:
     """Yield the function that takes the deltas of the attempt that is about to start."""
-    # A reply's calls come after its words. Until they have, any of those words may be a secret argument's value.
-    if not agent.stream or any(tool.secret for tool in agent.tools.values()):
+    if (mask := _mask_for(lease, agent)) is None:
         yield lambda delta: None
         return
-    mask = PartialMask(mask_of(lease.run).patterns)
     share_connection()
     draft = Draft(lease.run.id, lease.run.head_seq, step, lease.journal.cipher, mask)
     try:
         yield draft.add
     finally:
         draft.is_open = False
+
+
+def shown_words(lease: Lease, agent: Agent, unfinished: str) -> str:
+    """Return what readers may see of an unfinished reply. It may end in most of a secret, which no mask finds."""
+    return mask.add(unfinished) if unfinished and (mask := _mask_for(lease, agent)) else ""
+
+
+def _mask_for(lease: Lease, agent: Agent) -> PartialMask | None:
+    """Return the mask for a reply that is being written, or None if none of it may be shown before it is whole."""
+    # A reply's calls come after its words. Until they have, any of those words may be a secret argument's value.
+    if not agent.stream or any(tool.secret for tool in agent.tools.values()):
+        return None
+    return PartialMask(mask_of(lease.run).patterns)
 
 
 class Draft:

@@ -13,7 +13,8 @@ from runs.driver import drive
 from runs.loop import agent_loop
 from runs.models import Run
 from runs.models.stats import Activity
-from sayso import Agent, Budget, Retry, Retryable, ask_person, wait_for_signal, workflow
+from runs.redaction import patterns
+from sayso import Agent, Budget, Retry, Retryable, ask_person, tool, wait_for_signal, workflow
 from sayso.exceptions import Conflict, Forbidden
 from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL, Crash, Script, at, call, history, in_thread, output, together
@@ -93,13 +94,14 @@ def test_a_decision_and_an_interruption_at_once_run_nothing(engine, waiting):
 
 
 @pytest.mark.both_databases
-def test_a_write_under_way_ends_before_the_new_turn_starts(engine):
+@pytest.mark.parametrize("look", ["beat", "notice_cancellations"])
+def test_a_write_under_way_ends_before_the_new_turn_starts(engine, look):
     chat, seen = Chat(engine, REFUND, "It had gone out.", policies=ALLOW_ALL), []
     chat.shop.faults = [Before(lambda call: seen.append(call.cancelled))]
 
     def interrupt():
         drive(engine.worker, chat.interrupt().id)
-        engine.worker.beat()
+        getattr(engine.worker, look)()
         seen.append(Run.objects.get(id=chat.last.id).reason)
 
     with at("before:tool", interrupt):
@@ -181,10 +183,16 @@ def test_a_model_is_told_what_a_sleeping_workflow_had_done(engine):
     assert ('[{"tool": "refund", "status": "done"}]' in script.parts[1].content, shop.amounts) == (True, [5])
 
 
+@pytest.fixture
+def partials(monkeypatch):
+    """Each `PartialReply` that a worker has begun."""
+    made, real = [], agent_loop.PartialReply
+    monkeypatch.setattr(agent_loop, "PartialReply", lambda *given: made.append(real(*given)) or made[-1])
+    return made
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_provider_takes_the_transcript_with_the_words_that_were_seen(engine, stand_in, kind, monkeypatch):
-    partials, real = [], agent_loop.PartialReply
-    monkeypatch.setattr(agent_loop, "PartialReply", lambda *given: partials.append(real(*given)) or partials[-1])
+def test_every_provider_takes_the_transcript_with_the_words_that_were_seen(engine, stand_in, kind, partials):
     hold, server = Hold(after="Then I will "), stand_in(kind)
     server.script(Call("refund", order_id="A1", amount=5), Reply("Then I will replace it.", hold=hold), "Understood.")
     agent = Agent("support", model=server.model(), tools=Shop().tools, stream=True)
@@ -206,6 +214,33 @@ def test_every_provider_takes_the_transcript_with_the_words_that_were_seen(engin
     assert [words in sent for words in ("Then I will", "broke off", "Or no.", "replace it")] == [True] * 3 + [False]
     engine.digest()
     assert not Activity.objects.filter(model_errors__gt=0)
+
+
+@pytest.mark.parametrize(("has_secret", "kept"), [(False, "Your card is "), (True, "")])
+def test_a_stopped_reply_keeps_no_words_that_its_stream_held_back(engine, stand_in, partials, has_secret, kept):
+    @tool(effect="read", secret=["card"] if has_secret else [])
+    def check(card: str):
+        """Check a card."""
+
+    patterns.add(engine.cast.ada, r"\d{4} \d{4} \d{4} \d{4}")
+    server = stand_in(next(iter(KINDS))).script(Reply("Your card is 4111 2222 3333 4444.", hold=Hold(after="3333 ")))
+    engine.load(agent := Agent("support", model=server.model(), tools=[check], stream=True))
+    first = engine.start(agent, "Which card?")
+    writing = in_thread(drive, engine.worker, first.id)
+    wait_for(lambda: partials and "3333" in partials[-1].text, "most of the number")
+    engine.start(agent, "Never mind.", continues=first.id, if_waiting="interrupt")
+    engine.worker.notice_cancellations()
+    writing.result()
+    assert history(first).steps[0].failures[-1].data["words"] == kept
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_continuing_a_turn_in_line_interrupts_the_one_that_it_waits_for(engine, waiting, api, is_cancelled):
+    queued = engine.start(waiting.agent, "Hello?", continues=waiting.first.id)
+    if is_cancelled:
+        api("rae").post(f"/runs/{queued.id}/cancel")
+    last = engine.work(engine.start(waiting.agent, "Never mind.", continues=queued.id, if_waiting="interrupt"))
+    assert (engine.pending(), last.state) == ([], "completed")
 
 
 def test_no_message_is_lost_however_quickly_they_come(engine, waiting):
