@@ -225,7 +225,7 @@ def get_run(
     return serialize_run(run)
 
 
-_EVENTS = {"description": "Server-sent events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_EVENTS = {"description": "Server-sent events.", "content": {"text/event-stream": {}}}
 _OVER = {"description": "The position is that of `ended`, so nothing follows."}
 _LAST_EVENT_ID: Any = param_functions.Header("", alias="Last-Event-ID")
 

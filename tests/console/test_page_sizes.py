@@ -16,7 +16,7 @@ from tests.support.pages import link, text_of
 
 MOST_BYTES = 300_000
 # A file that is saved is no page, and the API gives programs each value whole.
-NOT_PAGES = re.compile(r"^/api/|/case/$|/files/")
+NOT_PAGES = re.compile(r"/stream$|^/api/|/case/$|/files/")
 VARIANTS = {
     "/runs/{run}/": [f"?show={show}{where}" for show in ("story", "raw", "wrong") for where in ("", "&after=0")]
     + ["?seen=0&after=0&room=1000", "?show=writes", "?show=people"],

@@ -31,11 +31,12 @@ def made_real(case, ids, choice):
             case.body[name] = values[choice % len(values)]
 
 
-def test_no_request_gets_a_server_error_or_an_answer_that_the_document_does_not_describe(world):
+def test_no_request_gets_a_server_error_or_an_answer_that_the_document_does_not_describe(world, api):
     schema = schemathesis.openapi.from_wsgi("/api/v1/openapi.json", get_wsgi_application())
     headers, statuses = {"Authorization": f"Bearer {add_token(COMMAND_LINE, 'ada')}"}, Counter()
     outside = {"Authorization": f"Bearer {add_token(COMMAND_LINE, 'rae')}"}
-    ids = world.fresh()
+    ended, ids = world.fresh(), world.fresh()  # A stream is read to its end, so its run must have one.
+    assert api("ada").post(f"/runs/{ended['run']}/cancel").status_code == 200
 
     for operation in (each.ok() for each in schema.get_all_operations()):
         modes = [GenerationMode.POSITIVE, GenerationMode.NEGATIVE] if FACTOR > 1 else [GenerationMode.POSITIVE]
@@ -44,7 +45,7 @@ def test_no_request_gets_a_server_error_or_an_answer_that_the_document_does_not_
         @given(st.one_of([operation.as_strategy(generation_mode=mode) for mode in modes]), st.integers(0, 3))
         def send(case, choice):
             if choice < 3:
-                made_real(case, ids, choice)
+                made_real(case, ended if case.path.endswith("/stream") else ids, choice)
             response = case.call(headers=outside if "/actions" in case.path else headers)
             case.validate_response(response, checks=CHECKS)
             statuses[response.status_code] += 1
