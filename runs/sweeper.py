@@ -48,26 +48,27 @@ class Sweeper:
 
     def __init__(self, worker: LocalWorker) -> None:
         self.worker = worker
-        self._sent: dict[str, float] = {}
+        self._sent: dict[tuple[str, int], float] = {}
+        """By run and head. A run that has moved since its message needs another, however soon it is due again."""
 
     def sweep(self) -> None:
         """Send a message for the runs that have been due longest, unless it has just sent one."""
         worker, now, moment = self.worker, time.monotonic(), clock.now()
         if worker.draining or not worker.catalog.agents:
             return
-        self._sent = {run_id: at for run_id, at in self._sent.items() if now - at < RESEND_SECONDS}
+        self._sent = {place: at for place, at in self._sent.items() if now - at < RESEND_SECONDS}
         lapsed, queued = self._oldest(moment, _NOT_QUEUED), self._oldest(moment, [State.QUEUED])
         worker.is_behind = bool(lapsed or queued)
         # Only as many as this worker has room for, and one more: behind a backlog, the messages are not lost at all.
         room = max(0, worker.concurrency - len(worker.leases)) + 1
         for runs, most, urgent in ((lapsed, room + 16, True), (queued, room, False)):
-            for run_id, agent in [run for run in runs if run[0] not in self._sent][:most]:
-                self._sent[run_id] = now
+            for run_id, seq, agent in [run for run in runs if run[:2] not in self._sent][:most]:
+                self._sent[run_id, seq] = now
                 broker.wake(run_id, agent, urgent)
 
-    def _oldest(self, now: datetime, states: list[State]) -> list[tuple[str, str]]:
+    def _oldest(self, now: datetime, states: list[State]) -> list[tuple[str, int, str]]:
         own, most = self.worker.rollout.runs(), self.worker.concurrency + _BATCH
-        return list(_due(now, states).filter(own).order_by("due_at").values_list("id", "agent")[:most])
+        return list(_due(now, states).filter(own).order_by("due_at").values_list("id", "head_seq", "agent")[:most])
 
 
 def advance_due_threads(backends: Backends) -> None:

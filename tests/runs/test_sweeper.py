@@ -39,6 +39,21 @@ def test_a_waiting_run_gets_no_message_until_it_is_decided(engine, sent):
     assert sent == [run.id]
 
 
+def test_a_message_is_not_repeated_at_once_unless_the_run_has_moved_since(engine, sent, monkeypatch):
+    monkeypatch.setattr(sweeper, "RESEND_SECONDS", 3600)
+    shop = Shop()
+    engine.load(shop.goodwill)
+    run, sweep = engine.start(shop.goodwill), sweeper.Sweeper(engine.worker).sweep
+    sent.clear()
+    sweep(), sweep()
+    assert sent == [run.id]
+    engine.work(run)
+    engine.decide("abe", "approve")
+    sent.clear()
+    sweep()
+    assert sent == [run.id]
+
+
 def test_a_dead_workers_run_is_sent_once_its_lease_has_lapsed(engine, sent):
     shop = Shop()
     engine.load(shop.goodwill)
