@@ -7,7 +7,7 @@ from approvals.models import Decision
 from evaluation.models import RunScore
 from runs.digests import Digest
 from runs.journal import Journal, Type
-from runs.journal.journal import summarise
+from runs.journal.summary import summarise
 from runs.models import PublishedTool, Run
 from runs.models.stats import Progress
 from runs.stats.counting import RunCount, _activity

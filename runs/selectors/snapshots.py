@@ -11,7 +11,7 @@ from django.db.models import Q
 from people.roles import Actor
 from runs.history import History, earlier_runs
 from runs.journal import Journal, Record, Type
-from runs.journal.journal import summarise
+from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS
 from runs.llm.transcript import Message
 from runs.llm.window import Window

@@ -13,7 +13,7 @@ from approvals.gate import BACKENDS
 from approvals.models import Approval
 from runs.control import operating, signalling
 from runs.driver import drive
-from runs.journal.journal import summarise
+from runs.journal.summary import summarise
 from runs.models import Run
 from sayso import Rejected, Retry, Retryable, TimedOut, ToolError, workflow
 from sayso.exceptions import Conflict
