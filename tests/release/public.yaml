@@ -76,6 +76,10 @@ api POST /api/v1/actions/{id}/result takes: [claim_key, error, ok, result, unkno
 api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, edited, effect, granted, id, reason, result,
   run, state, tool, url]
 api POST /api/v1/actions/{id}/withdraw takes: []
+api POST /api/v1/agents/{name}/ag-ui answers 200: []
+api POST /api/v1/agents/{name}/ag-ui takes: [context, context.description, context.value, forwardedProps, messages,
+  parentRunId, protocolVersion, resume, resume.interruptId, resume.metadata, resume.payload, resume.status, resume.status=cancelled,
+  resume.status=resolved, runId, state, threadId, tools, tools.description, tools.metadata, tools.name, tools.parameters]
 api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.approval.agent, items.approval.answer_schema,
   items.approval.approvers, items.approval.args, items.approval.batch, items.approval.bulk, items.approval.created_at,
   items.approval.decisions, items.approval.decisions.answer, items.approval.decisions.args, items.approval.decisions.at,
@@ -254,7 +258,7 @@ keys of webhook: [action, approval, labels, run, seal, type, url]
 pages: [/, /accounts/, /accounts/login/, /accounts/password/, /accounts/sso/callback/, /agents/, '/agents/{id}/',
   /approvals/, '/approvals/{id}/', '/approvals/{id}/edit/', /audit/, /audit/evidence/, /audit/retention/, '/audit/runs/{id}/',
   /evaluation/, /healthz, /notifications/, /notifications/mine/, /people/, /people/groups/, /people/tokens/, /policies/,
-  /policies/health/, /readyz, /runs/, /runs/new/, '/runs/{id}/', /tools/, '/tools/{id}/', /workers/]
+  /policies/health/, /readyz, /runs/, /runs/new/, '/runs/{id}/', '/runs/{id}/stream', /tools/, '/tools/{id}/', /workers/]
 python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, NotHappened, Outcome, Preview, Rejected,
   Retry, Retryable, Schedule, TimedOut, Tool, ToolCall, ToolError, Unverified, Write, app_tools, ask_person, mcp_tools,
   tool, wait_for_signal, workflow]

@@ -150,7 +150,7 @@ def _fields(schema, known, prefix=""):
         *schema.get("anyOf", ()),
         *schema.get("allOf", ()),
     ]
-    for inner in [*within, *(each["schema"] for each in schema.get("content", {}).values())]:
+    for inner in [*within, *(each.get("schema") for each in schema.get("content", {}).values())]:
         if isinstance(inner, dict):
             yield from _fields(inner, known, prefix)
 
