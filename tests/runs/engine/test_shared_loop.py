@@ -144,6 +144,8 @@ def test_a_task_that_ends_the_loop_is_logged_and_later_writes_run(engine, caplog
     agent, paid = paying()
     assert (output(engine.run(agent, policies=ALLOW_ALL)), paid) == ("paid", [1])
     assert "stopped the event loop" in caplog.text
+    # Left unread, it is logged when it is collected. On Python 3.11 that breaks any `ast.parse` under way.
+    tasks[0].exception()
 
 
 def test_calls_that_hang_in_threads_do_not_use_up_the_loops_executor(engine):
