@@ -32,7 +32,9 @@ _ALIASES = {
     "application/x-pdf": PDF,
 }
 _TEXT_TYPES = re.compile(r"text/.+|message/rfc822|.+[/+](json|xml|yaml)|application/(x-ndjson|x-yaml|csv|sql|toml)")
-MAX_PIXELS = 64_000_000
+MAX_PIXELS = {"JPEG": 64_000_000, "HEIF": 64_000_000, "PNG": 34_000_000, "GIF": 34_000_000}
+MAX_OTHER_PIXELS = 17_000_000
+"""A WebP or an AVIF takes about 16 bytes a pixel to decode, and a few dozen bytes of one can have any size."""
 MAX_JPEG_PIXELS = 210_000_000
 """A baseline JPEG is decoded at as little as an eighth of its width, so even a phone's largest needs little memory."""
 EDGES = {"small": 640, "large": 1568}
@@ -90,7 +92,8 @@ def scaled(data: bytes, edge: int) -> bytes:
     try:
         with _decoding, _opened(data) as picture:
             is_baseline = picture.format == "JPEG" and not picture.info.get("progressive")
-            if picture.width * picture.height > (most := MAX_JPEG_PIXELS if is_baseline else MAX_PIXELS):
+            most = MAX_JPEG_PIXELS if is_baseline else MAX_PIXELS.get(picture.format or "", MAX_OTHER_PIXELS)
+            if picture.width * picture.height > most:
                 size = f"{picture.width:,} by {picture.height:,} pixels"
                 raise Unreadable(f"has {size}, and at most {most // 10**6} million are accepted")
             shrink = min(1, edge / max(picture.size))

@@ -36,6 +36,11 @@ def claiming(width, height):
     return File("bomb.png", data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:], "image/png")
 
 
+def webp_claiming(width, height):
+    data = picture(format="WEBP", lossless=True).data
+    return File("bomb.webp", data[:21] + struct.pack("<I", width - 1 | height - 1 << 14) + data[25:], "image/webp")
+
+
 def test_a_file_is_accepted_as_browsers_and_phones_send_it(post):
     forms = [
         {"data": f"data:image/jpeg;base64,{DIGITS}", "media_type": None},
@@ -70,6 +75,8 @@ def test_a_bad_file_is_refused_with_its_cause(post):
         (sent(File("a.jpg", PHOTO.data[:-20], "image/jpeg")), "damaged or incomplete picture"),
         (sent(File("a.pdf", pdf().data[:100], "application/pdf")), "damaged or incomplete PDF"),
         (sent(claiming(50_000, 50_000)), "has 50,000 by 50,000 pixels"),
+        (sent(claiming(6000, 6000)), "at most 34 million"),
+        (sent(webp_claiming(4200, 4200)), "at most 17 million"),
     ]:
         assert cause in problem(post(sent(PHOTO), given), 422)
     assert (Run.objects.count(), Blob.objects.count()) == (0, 0)
