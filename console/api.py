@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from http import HTTPStatus
+from itertools import islice
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig
@@ -46,13 +47,19 @@ class Unreadable(Refusal):
 class BodyParser(Parser):
     """Parses a JSON body, and refuses one that is nested too deeply for any code to walk."""
 
+    def __init__(self, most_values: int | None = None) -> None:
+        self._most_values = most_values
+
     def parse_body(self, request: HttpRequest) -> Any:
         # Files are a few long texts. As many bytes of small values would take twenty times their size in memory.
         if len(request.body) > MAX_REQUEST_BYTES and sum(map(request.body.count, b",[{")) > MAX_REQUEST_BYTES // 2:
             raise TooLarge(TOO_BIG_WITH_FILES)
         try:
             body = codec.loads(request.body)
-            if not _is_too_deep(body):
+            sizes = list(islice(_level_sizes(body), MAX_DEPTH + 1))
+            if self._most_values and sum(sizes) > self._most_values:
+                raise TooLarge(f"This request's body may have at most {self._most_values:,} values.")
+            if len(sizes) <= MAX_DEPTH:
                 return body
         except RecursionError:
             pass
@@ -65,13 +72,12 @@ class BodyParser(Parser):
         raise Unreadable(f"The body is nested more than {MAX_DEPTH} levels deep, so Sayso does not parse it.")
 
 
-def _is_too_deep(body: Any) -> bool:
+def _level_sizes(body: Any) -> Iterator[int]:
+    """Yield how many values the lists and objects at each depth hold."""
     level = [body]
-    for _ in range(MAX_DEPTH + 1):
-        if not (containers := [each for each in level if isinstance(each, dict | list)]):
-            return False
+    while containers := [each for each in level if isinstance(each, dict | list)]:
         level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
-    return True
+        yield len(level)
 
 
 # Unknown parameters.
@@ -224,6 +230,8 @@ def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
 @api.exception_handler(HttpError)
 def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
     cause = error.__cause__  # django-ninja wraps whatever the parser raises.
+    if isinstance(cause, TooLarge):
+        return problem(cause.status, cause.title, str(cause))
     detail = str(cause) if isinstance(cause, Refusal) else f"{error}."
     return problem(error.status_code, HTTPStatus(error.status_code).phrase, detail)
 

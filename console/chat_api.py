@@ -22,6 +22,9 @@ from sayso.exceptions import Misconfigured, Tampered
 
 __all__ = ["handler400", "handler404", "handler500", "urlpatterns"]
 
+MAX_VALUES = 50_000
+"""In one body. Validation takes over a kilobyte of memory for each wrong one, and anyone may have a chat token."""
+
 
 class ChatTokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> tokens.Chat:
@@ -46,7 +49,11 @@ class ChatApi(Api):
 
 
 chat_api = ChatApi(
-    auth=ChatTokenAuth(), parser=BodyParser(), renderer=ExactRenderer(), openapi_url=None, urls_namespace="chat"
+    auth=ChatTokenAuth(),
+    parser=BodyParser(MAX_VALUES),
+    renderer=ExactRenderer(),
+    openapi_url=None,
+    urls_namespace="chat",
 )
 refuse_unknown_parameters(chat_api)
 chat_api.add_router("", chat_router(BACKENDS))

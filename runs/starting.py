@@ -247,7 +247,11 @@ def _join_conversation(actor: Actor, run: Run, data: events.Created, request: Ru
     open_turns = [turn for turn in line if not turn.ended]
     # An interruption never branches off, or it would lose a message whose turn had ended just before it came.
     if open_turns or request.if_waiting == "interrupt":
-        run.continues = find_run(actor, line[-1].id)
+        try:
+            run.continues = find_run(actor, line[-1].id)
+        except NotFound:
+            advice = "Send this once that turn has ended" if open_turns else "Send this without `if_waiting`"
+            raise Conflict(f"Someone else has added a turn to this conversation. {advice}.") from None
     run.labels = data["labels"] = run.continues.labels | request.labels
     if len(run.labels) > MAX_LABELS:
         raise Invalid.at({"labels": f"a run may have at most {MAX_LABELS}, with those of its conversation"})

@@ -25,6 +25,7 @@ from sayso import codec
 from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound, Throttled
 
 MAX_INPUT_BYTES = 64 * 1024
+_NO_ROOM = "This chat has no room for these files. Send the message without them."
 
 
 class BudgetSpent(Throttled):
@@ -54,6 +55,9 @@ def take_turn(chat: Chat, request: starting.RunRequest, backends: Backends, *, i
         raise Forbidden("A chat token cannot set `context`, `labels` or `budget`. The server that asks for it does.")
     if len(codec.encode(request.input)) > MAX_INPUT_BYTES:
         raise Invalid.at({"input": f"may be at most {MAX_INPUT_BYTES >> 10} kB. Send a longer text as a file"})
+    file_bytes = sum(len(each.data) for each in request.files)
+    if file_bytes > ChatBudget(**chat.token.budget).file_bytes:  # Before any picture is decoded.
+        raise BudgetSpent(_NO_ROOM)
     is_first = request.continues is None
     if not is_first:
         find_turn(chat, (request.continues or "").strip())
@@ -64,7 +68,7 @@ def take_turn(chat: Chat, request: starting.RunRequest, backends: Backends, *, i
         replace(request, context=chat.context if is_first else None, labels=chat.labels),
         idempotency_key=idempotency_key and keyring().keyed_hash("chat", scope, idempotency_key),
         backends=backends,
-        admit=lambda run, created: _admit(chat, run, created, sum(len(each.data) for each in request.files)),
+        admit=lambda run, created: _admit(chat, run, created, file_bytes),
     )
 
 
@@ -93,7 +97,7 @@ def _check_budget(token: ChatToken, budget: ChatBudget, file_bytes: int) -> None
     if len(token.turns) >= budget.turns:
         raise BudgetSpent("This chat has had as many messages as it may.")
     if token.file_bytes + file_bytes > budget.file_bytes:
-        raise BudgetSpent("This chat has no room for these files. Send the message without them.")
+        raise BudgetSpent(_NO_ROOM)
     used = Run.objects.filter(id__in=token.turns).values_list("input_tokens", "output_tokens", "cost_micros")
     tokens, cost = sum(sent + written for sent, written, _ in used), sum(each[2] or 0 for each in used) / 1e6
     if tokens >= budget.tokens or (budget.cost is not None and cost >= budget.cost):

@@ -55,4 +55,5 @@ def test_any_other_large_body_is_refused_unread():
 
 def test_the_room_for_files_is_no_room_for_other_values():
     body = b'{"agent": "w", "input": [' + b"[]," * 2 * MB + b"1]}"
-    assert "at most 5 MB" in post("/api/v1/runs", add_token(COMMAND_LINE, "rae"), content=body).json()["detail"]
+    refusal = post("/api/v1/runs", add_token(COMMAND_LINE, "rae"), content=body).json()
+    assert (refusal["status"], "at most 5 MB" in refusal["detail"]) == (413, True)

@@ -133,6 +133,23 @@ def test_an_admins_chat_token_cannot_undo_an_operators_pause(api, engine, refund
         assert "opal" not in problem(refused, 409)
 
 
+def test_a_turn_that_staff_added_does_not_end_the_customers_chat(api, engine, greeter):
+    customer = Customer(api("rae"))
+    first = customer.say()
+    api("ada").post("/runs", {"agent": "support", "input": "A private note.", "continues": first})
+    assert "Someone else has added a turn" in problem(customer.attempt(), 409)
+    engine.work()
+    assert "without `if_waiting`" in problem(customer.attempt(if_waiting="interrupt"), 409)
+    assert Run.objects.get(id=customer.say()).continues_id == first
+    customer.say(if_waiting="interrupt")
+
+
+def test_a_body_of_countless_values_is_refused_before_each_is_found_wrong(api, greeter):
+    customer = Customer(api("rae"))
+    for path, field in (("/runs", "files"), ("/agents/support/ag-ui", "messages")):
+        assert "at most 50,000 values" in problem(customer.post(path, {field: [{}] * 50_000}), 413)
+
+
 def test_the_issuer_cannot_approve_what_its_customer_asked_for(api, engine, refunder):
     engine.set_policies("policies: [{name: refunds, then: ask, self_approval: false}]")
     Customer(api("max")).say()
@@ -187,6 +204,11 @@ def test_files_count_against_the_budget(api, greeter):
     assert "no room for these files" in problem(customer.attempt(files=note(41)), 429)
     customer.say(files=note(40))
     assert customer.get(f"/runs/{run}").json()["files"] == [{"name": "note.txt", "media_type": "text/plain"}]
+
+
+def test_files_that_the_budget_could_never_hold_are_not_examined(api, greeter):
+    damaged = [note(9)[0] | {"media_type": "image/webp"}]
+    assert "no room" in problem(Customer(api("rae"), budget={"file_bytes": 0}).attempt(files=damaged), 429)
 
 
 def test_no_turn_starts_once_the_tokens_are_spent(api, engine):
