@@ -104,6 +104,9 @@ class Resumed:
         pages += {(each["kind"], each["state"]): f"/approvals/{each['id']}/" for each in approvals}.values()
         with closing(sign_in(self.site, "ada", self.facts["password"])) as browser:
             shown = {page: browser.get(page) for page in pages}
+            billed = next(each for each in approvals if each["run"] == self.runs["approved"]["id"])
+            links = re.findall(r'href="(/approvals/\w+/files?/[^"]+)"', browser.get(f"/approvals/{billed['id']}/").text)
+            assert {browser.get(link).content for link in links} == {b"A bill"}
         assert {page for page, answer in shown.items() if not answer.is_success} <= {
             f"/runs/{run}/" for run in self.erased
         }
