@@ -144,6 +144,8 @@ class Resumed:
         for run in open_runs:
             if run["state"] in ("paused", "failed"):
                 self._send("ada", f"/runs/{run['id']}/resume", budget={"steps": 100}, note="Go on.")
+            elif (run["waiting_on"] or {}).get("kind") == "signal":
+                self._send("rae", "/signals", agent=run["agent"], key="awaited", data="awaited")
             elif actions.get(run["id"]) and all([self._act(action) for action in actions[run["id"]]]):  # noqa: C419
                 self._send("rae", f"/runs/{run['id']}/finish", output="finished")
         return not (pending or open_runs)

@@ -153,6 +153,11 @@ class Scenario:
         self.decide(self.pay("unknown", asks=1), "approve")
         self.start("question", "asking", output="this", asks=1)
         self.start("sleep", "sleeping", output=True)
+        self.start("signal", "listening", output=["heard", "awaited", "early"])
+        for key in ("heard", "early"):
+            self.post("/signals", by="rae", agent="listening", key=key, data=key)
+        self.start("file", "scanning", output="A scan")
+        self.start("call_all", "paying_all", ["both", "together"], output=["paid both", "paid together"], asks=2)
         self.call("backoff", "busy")
         self.call("breaker", "fragile")
         self.settle("original", "second", asks=1)

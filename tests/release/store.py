@@ -27,6 +27,8 @@ from tests.support import databases
 from tests.support.engine import Engine
 from tests.support.services import Postgres
 
+AGENTS = Path(__file__).with_name("agents.py")
+
 
 def move_clock(**length):
     clock.shift += timedelta(**length)
@@ -53,7 +55,7 @@ def store_sqlite(snapshot):
 
 
 def store_trial(folder):
-    shutil.copy(STORED / VERSIONS[-1] / "agents.py", folder)
+    shutil.copy(AGENTS, folder)
     store_sqlite(Snapshot(folder.name, "sqlite", folder.parent))
 
 
@@ -61,7 +63,7 @@ def store_release():
     version = tomllib.loads((STORED.parents[2] / "pyproject.toml").read_text())["project"]["version"]
     if version not in VERSIONS:
         (STORED / version).mkdir()
-        shutil.copy(STORED / VERSIONS[-1] / "agents.py", STORED / version)
+        shutil.copy(AGENTS, STORED / version)
     store_sqlite(Snapshot(version, "sqlite"))
     with closing(Postgres()) as server:
         url = server.create_database()
