@@ -140,8 +140,8 @@ def _continued(issuer: Actor, terms: ChatTerms) -> Run:
         if first.run.erased_at:
             raise Erased(first.run)
     # The id usually comes from the page, so this is what keeps one customer out of another's conversation.
-    if terms.context is not None and codec.as_stored(terms.context) != Journal(earlier).created().data["context"]:
-        raise Invalid.at({"continues": "is a conversation with another context, and so may be another customer's"})
+    if codec.as_stored(terms.context or {}) != Journal(earlier).created().data["context"]:
+        raise Invalid.at({"continues": "has another context than the one sent, and so may be another customer's"})
     return earlier
 
 

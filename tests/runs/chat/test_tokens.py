@@ -141,11 +141,12 @@ def test_a_renewed_token_goes_on_with_the_conversation(api, engine, move_clock):
     [
         ("rae", {"context": {"customer": "ben"}}),
         ("rae", {"context": {}}),
-        ("rae", {"agent": "payroll"}),
-        ("max", {}),
-        ("ada", {}),
+        ("rae", {}),
+        ("rae", {"agent": "payroll", "context": {"customer": "ana"}}),
+        ("max", {"context": {"customer": "ana"}}),
+        ("ada", {"context": {"customer": "ana"}}),
     ],
-    ids=["another context", "an empty context", "another agent", "another requester", "an admin, who can see it"],
+    ids=["another context", "an empty context", "no context", "another agent", "another requester", "an admin"],
 )
 def test_only_the_issuers_own_conversation_is_renewed(api, issuer, terms):
     run = Customer(api("rae"), context={"customer": "ana"}).say()
