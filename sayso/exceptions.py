@@ -102,7 +102,7 @@ class Invalid(Refusal):
     @classmethod
     def at(cls, problems: dict[str, str]) -> "Invalid":
         """Build the exception from what is wrong at each place, such as `args.amount`."""
-        return cls("; ".join(f"{place}: {text}" for place, text in problems.items()) + ".", problems)
+        return cls("; ".join(f"{place}: {text}" for place, text in problems.items()).removesuffix(".") + ".", problems)
 
 
 class Tampered(Refusal):

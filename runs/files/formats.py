@@ -10,6 +10,7 @@ from runs.journal.blobs import Blobs
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
 
 PDF, JPEG, HEIC = "application/pdf", "image/jpeg", "image/heic"
 _SIGNATURES = {
@@ -91,8 +92,8 @@ def scaled(data: bytes, edge: int) -> bytes:
     out = io.BytesIO()
     try:
         with _decoding, _opened(data) as picture:
-            is_baseline = picture.format == "JPEG" and not picture.info.get("progressive")
-            most = MAX_JPEG_PIXELS if is_baseline else MAX_PIXELS.get(picture.format or "", MAX_OTHER_PIXELS)
+            most = MAX_PIXELS.get(picture.format or "", MAX_OTHER_PIXELS)
+            most = MAX_JPEG_PIXELS if _is_one_scan(picture, data) else most
             if picture.width * picture.height > most:
                 size = f"{picture.width:,} by {picture.height:,} pixels"
                 raise Unreadable(f"has {size}, and at most {most // 10**6} million are accepted")
@@ -121,6 +122,17 @@ def dimensions(data: bytes) -> tuple[int, int]:
     return _opened(data).size
 
 
+def _is_one_scan(picture: "ImageFile", data: bytes) -> bool:
+    """Check whether a picture that has just been opened is a JPEG whose first scan holds all of it.
+
+    Any other JPEG is kept whole in memory while it is decoded. Opening one reads to the end of that scan's header.
+    """
+    if picture.format != "JPEG" or picture.info.get("progressive") or not picture.fp:
+        return False
+    has_three_components = data[: picture.fp.tell()][-14:].startswith(b"\xff\xda\x00\x0c\x03")
+    return picture.mode == "L" or (picture.mode == "RGB" and has_three_components)
+
+
 def _in_colour(picture: "Image") -> "Image":
     """Return a picture in a mode that scales smoothly. Converting 16 bits of grey directly would turn them white."""
     if picture.mode.startswith("I"):
@@ -128,7 +140,7 @@ def _in_colour(picture: "Image") -> "Image":
     return picture if picture.mode in ("RGB", "RGBA", "L") else picture.convert("RGBA")
 
 
-def _opened(data: bytes) -> "Image":
+def _opened(data: bytes) -> "ImageFile":
     """Read a picture's header with the one decoder for its type, leaving Pillow's settings to users' own tools."""
     from pi_heif import HeifImageFile
     from PIL import AvifImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
@@ -141,5 +153,5 @@ def _opened(data: bytes) -> "Image":
         "image/avif": AvifImagePlugin.AvifImageFile,
         HEIC: HeifImageFile,
     }
-    picture: Image = decoders[detected_type(data) or ""](io.BytesIO(data))
+    picture: ImageFile = decoders[detected_type(data) or ""](io.BytesIO(data))
     return picture

@@ -46,3 +46,15 @@ def test_a_heic_photo_is_turned_the_right_way_up_once():
 def test_any_mode_keeps_its_brightness_and_transparency_becomes_white(mode, colour, format, grey):
     Image.new(mode, (400, 2), colour).save(out := io.BytesIO(), format)
     assert scaled(out.getvalue()).getpixel((0, 0)) == pytest.approx((grey,) * 3, abs=4)
+
+
+def test_only_a_jpeg_of_one_scan_may_have_the_most_pixels(monkeypatch):
+    monkeypatch.setitem(formats.MAX_PIXELS, "JPEG", 100)
+    Image.new("RGB", (40, 40), "red").save(out := io.BytesIO(), "JPEG")
+    one_scan = out.getvalue()
+    assert scaled(one_scan).size == (40, 40)
+
+    at = one_scan.index(b"\xff\xda")
+    first_of_three = one_scan[:at] + b"\xff\xda\x00\x08\x01\x01\x00\x00\x3f\x00" + one_scan[at + 14 :]
+    with pytest.raises(formats.Unreadable, match="has 40 by 40 pixels"):
+        scaled(first_of_three)
