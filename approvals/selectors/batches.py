@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
-from django.db.models import Count, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, F, Min, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Length
 
 from approvals.models import Approval, ApprovalState
@@ -77,19 +78,27 @@ def has_company(actor: Actor, approval: Approval) -> bool:
     return bool(approval.batch) and others.exclude(run=approval.run_id, step=approval.step).exists()
 
 
-# In the queue, the oldest approval of a batch stands for all of it.
+# In the queue, the oldest approval of a large batch stands for all of it.
+
+FOLDED_FROM = 4
+"""Fewer calls than this keep a row each, since one entry would hide their effects and warnings to save little room."""
+
+
+def _large(approvals: QuerySet[Approval]) -> QuerySet[Approval, Any]:
+    """Return a row for each batch that has enough of the approvals to be folded."""
+    by_batch = approvals.filter(batch__gt="").order_by().values("batch")
+    return by_batch.annotate(size=Count("id"), oldest=Min("id")).filter(size__gte=FOLDED_FROM)
 
 
 def count_folded(approvals: QuerySet[Approval]) -> int:
     """Count the approvals that `folded` leaves out."""
-    extra = Count("id") - Count("batch", distinct=True)
-    return int(approvals.filter(batch__gt="").aggregate(extra=extra)["extra"])
+    return int(_large(approvals).aggregate(extra=Sum(F("size") - 1, default=0))["extra"])
 
 
 def folded(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
-    """Return the approvals with only the oldest of each batch."""
-    oldest = approvals.filter(batch__gt="").order_by().values("batch").annotate(oldest=Min("id")).values("oldest")
-    return approvals.filter(Q(batch="") | Q(id__in=oldest))
+    """Return the approvals with only the oldest of each large batch."""
+    large = _large(approvals)
+    return approvals.filter(~Q(batch__in=large.values("batch")) | Q(id__in=large.values("oldest")))
 
 
 @dataclass(frozen=True)

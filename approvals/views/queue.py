@@ -171,7 +171,7 @@ def queue(request: HttpRequest) -> HttpResponse:
 
 
 def _rows(actor: Actor, ids: list[str], folded: QuerySet[Approval]) -> list[QueueRow]:
-    """Return the rows for these ids. One stands for its batch if that has several of the approvals in `folded`."""
+    """Return the rows for these ids. One stands for its batch if enough of that is in `folded`."""
     approvals = visible_approvals(actor).in_bulk(ids)
     found = approval_details(approvals[each] for each in ids if each in approvals)
     warnings = warnings_for(found)
@@ -179,7 +179,7 @@ def _rows(actor: Actor, ids: list[str], folded: QuerySet[Approval]) -> list[Queu
     whole = batches.summaries(folded, {each.approval.batch for each in found})
     return [
         QueueRow(each, labels[each.approval.id], False, whole[each.approval.batch])
-        if each.approval.batch in whole
+        if each.approval.batch in whole and whole[each.approval.batch].size >= batches.FOLDED_FROM
         else QueueRow(each, labels[each.approval.id], _is_selectable(actor, each.approval))
         for each in found
     ]

@@ -55,21 +55,28 @@ class Reviewer:
 
 
 def test_a_call_all_a_map_and_a_reply_are_each_one_entry_of_the_queue(engine, mailing, signed_in):
-    calls = [call("send_email", **reminder(n)) for n in (20, 21, 22)]
+    calls = [call("send_email", **reminder(n)) for n in range(20, 25)]
     clerk = Agent("clerk", model=Script(calls, "Done.").model, tools=[mailing.send_email])
     engine.load(clerk, mailing.remind, mailing.remind_one, mailing.remind_each)
     engine.work(engine.start(clerk))
     mailing.ask(4)
-    mailing.ask([reminder(10), reminder(11)], mailing.remind_each)
+    mailing.ask([reminder(n) for n in range(10, 16)], mailing.remind_each)
     mailing.ask(reminder(30), mailing.remind_one)
     queue = signed_in("abe").get("/approvals/")
-    assert (queue.text.count('class="row-link"'), "For me 10 " in words(queue)) == (4, True)
-    for size in (3, 4, 2):
+    assert (queue.text.count('class="row-link"'), "For me 16 " in words(queue)) == (4, True)
+    for size in (5, 4, 6):
         assert f"Review {size} actions" in words(signed_in("abe").get(link(queue, f"Review {size} together")))
 
 
+def test_a_few_calls_keep_a_row_each_beside_a_large_batch(mailing, signed_in):
+    mailing.ask(4)
+    mailing.ask([reminder(n) for n in (10, 11, 12)])
+    queue = signed_in("abe").get("/approvals/")
+    assert (queue.text.count('class="row-link"'), "Email c12@" in words(queue)) == (4, True)
+
+
 def test_the_queue_shows_the_warnings_of_the_approval_that_stands_for_a_batch(mailing, signed_in):
-    mailing.ask([reminder(0), reminder(0)])
+    mailing.ask([reminder(0), reminder(0), reminder(1), reminder(2)])
     assert "The first: Email c0@example.com: Invoice INV-0 is overdue Asked twice" in words(
         signed_in("abe").get("/approvals/")
     )
