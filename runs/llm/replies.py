@@ -78,16 +78,21 @@ def _details_to_keep(details: dict[str, Any]) -> dict[str, Any]:
     return {"input_transformations": [{"type": kind, "reason": reason} for kind, reason in reasons]} if reasons else {}
 
 
+def _joined(text: str) -> str:
+    """Join the halves of each character that a stream has split. A half that stands alone is kept as it came."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
 def _stored(part: Any, tools: ToolDefinitions, exact: list[Any]) -> Part | None:
-    """Return a part as the journal keeps it. `codec.plain` joins the halves of a character that a stream has split."""
+    """Return a part as the journal keeps it."""
     kept = {name: value for name in _KEPT if (value := getattr(part, name, None))}
     if part.part_kind in ("text", "thinking"):
-        return _with_provider({"kind": part.part_kind, "text": codec.plain(part.content)}, kept)
+        return _with_provider({"kind": part.part_kind, "text": _joined(part.content)}, kept)
     if part.part_kind != "tool-call":
         return None
     args = part.args
     with suppress(ValueError, RecursionError):  # Kept as text, the step fails as invalid and the model is told so.
-        args = codec.loads(codec.plain(args).strip() or "null") if isinstance(args, str) else args
+        args = codec.loads(_joined(args).strip() or "null") if isinstance(args, str) else args
     if args in exact:  # The SDK parsed them, and rounded their numbers.
         args = exact.pop(exact.index(args))
     name, args = tools.received(part.tool_name, {} if args is None else args)
