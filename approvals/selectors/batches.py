@@ -84,7 +84,7 @@ FOLDED_FROM = 4
 """Fewer calls than this keep a row each, since one entry would hide their effects and warnings to save little room."""
 
 
-def _large(approvals: QuerySet[Approval]) -> QuerySet[Approval, Any]:
+def _large(approvals: QuerySet[Approval]) -> QuerySet[Any, Any]:
     """Return a row for each batch that has enough of the approvals to be folded."""
     by_batch = approvals.filter(batch__gt="").order_by().values("batch")
     return by_batch.annotate(size=Count("id"), oldest=Min("id")).filter(size__gte=FOLDED_FROM)
