@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import lru_cache, partial
 from typing import Any
 
-from approvals import origins, stopped_turns
+from approvals import objections, origins, stopped_turns
 from approvals.evidence import attachments, files, similar_calls
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
@@ -67,6 +67,8 @@ class ApprovalGate(Gate):
             basis["amounts"] = numbers
         if found.rule.then is Then.DENY:
             return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
+        if objection := objections.last_objection(proposal):
+            found = objections.asked_again(found, objection)
         if tool.effect is not Effect.READ and (unknown := stopped_turns.unknown_writes(proposal.run, tool.name)):
             if args_hash(tool.name, proposal.args) in unknown:
                 return Verdict("deny", _MAY_BE_DONE)
@@ -82,8 +84,7 @@ class ApprovalGate(Gate):
         return _allowed(found, operation, basis, None)
 
     def earlier_rejection(self, proposal: Proposal) -> RefusedRecord | None:
-        digest = args_hash(proposal.tool.name, proposal.args)
-        return proposal.history.rejections.get(digest) or stopped_turns.standing_rejection(proposal.run, digest)
+        return objections.standing_rejection(proposal)
 
     def ask(self, proposal: Proposal, verdict: Verdict, shown: ActionFacts) -> Change:
         """Build the change that opens an approval for a call, superseding any earlier one."""
@@ -114,6 +115,8 @@ class ApprovalGate(Gate):
             "done_by_original": similar_calls.done_by_original(proposal.history.originals, approval.args_hash),
             "agent_version": proposal.run.version,
         }
+        if followed := objections.followed_by(proposal):
+            data["follows"] = followed.id
         files.add_to(data, proposal.run, proposal.history, step)
         change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
         approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)

@@ -22,7 +22,7 @@ class Kind(StrEnum):
 class ApprovalState(StrEnum):
     PENDING = "pending"
     APPROVED = "approved"  # As it was, or with an edit that needed nobody else.
-    REJECTED = "rejected"
+    REJECTED = "rejected"  # For good, or with a request for changes.
     ANSWERED = "answered"  # Someone said whether the write happened, or answered the question.
     EXPIRED = "expired"
     SUPERSEDED = "superseded"  # An edit, a vote taken back or a change in the facts calls for a new approval.
@@ -33,6 +33,7 @@ class Choice(StrEnum):
     APPROVE = "approve"
     EDIT = "edit"
     REJECT = "reject"
+    REVISE = "revise"  # Asks for changes. This call does not run, and the agent may propose it again.
     RETRACT = "retract"  # Takes one's own approval back.
     HAPPENED = "happened"
     NOT_HAPPENED = "not_happened"

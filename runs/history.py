@@ -1,5 +1,6 @@
 """The whole state of a run, rebuilt from its journal."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
@@ -13,6 +14,8 @@ from runs.steps import Step
 from sayso.builtin_tools import PLAN
 from sayso.files import FileReference, references_in
 
+MAX_REVISIONS = 5
+"""A request for changes counts as a rejection once the very same call has been sent back this many times."""
 _KINDS = {Type.REPLIED: StepKind.MODEL, Type.MODEL_FAILED: StepKind.MODEL, Type.SLEPT: StepKind.SLEEP}
 
 
@@ -34,6 +37,9 @@ class History:
         it was resumed from, and one that was replaced by today's call has its own number."""
         self.rejections: dict[str, RefusedRecord] = {}
         """People's rejections by `args_hash`, since the agent last had input from one."""
+        self._sent_back: Counter[str] = Counter()
+        self.has_objections = self.has_delegated = False
+        """Whether a person has ever turned down one of its calls, and whether it has ever started a child."""
         self.secret_names: set[str] = set()
         self.secret_values: set[str] = set()
         self.plan: list[dict[str, str]] = []
@@ -154,13 +160,13 @@ class History:
             case Type.REPLIED:
                 self._apply_reply(record.step, record.data)
             case Type.REFUSED if step and record.data["cause"] == "person":
-                # Every form that it took, or the agent could ask again for what an edit had replaced.
-                self.rejections |= {asked.args_hash: record for asked in step.asks}
+                self._apply_rejection(step, record)
             case Type.SUCCEEDED if record.data["source"] == "answer":
-                self.rejections.clear()
+                self._hear_person()
             case Type.SUCCEEDED if step and record.data["source"] == "memory":
                 self._remember(step)
             case Type.CHILD_STARTED | Type.CALL_FAILED:
+                self.has_delegated |= record.type is Type.CHILD_STARTED
                 self.free_steps += record.data.get("free", 0)
                 self.free_calls += record.data.get("free", 0)
             case Type.REPLACED if step:
@@ -170,7 +176,7 @@ class History:
             case Type.SAID:
                 self.said.append(record)
                 if record.data["heard_person"]:
-                    self.rejections.clear()
+                    self._hear_person()
             case Type.MASKED:
                 self.secret_names.update(record.data["names"])
                 self.secret_values.update(record.data["values"])
@@ -183,11 +189,23 @@ class History:
                     self.superseded = {each.number: step.number for each in self.steps_after(step)} | self.superseded
                 if record.data["note"]:
                     self.notes.setdefault(0, []).append(record)
-                    self.rejections.clear()
+                    self._hear_person()
         if self.stop and self.stop.type is Type.CANCELLED:
             for each in self.steps[step.number - 1 :] if step else self.steps:
                 if not each.settled and not each.doubts:
                     each.state = StepState.CANCELLED
+
+    def _apply_rejection(self, step: Step, record: RefusedRecord) -> None:
+        self.has_objections = True
+        # Every form that it took, or the agent could ask again for what an edit had replaced.
+        for digest in {asked.args_hash for asked in step.asks}:
+            self._sent_back[digest] += 1
+            if not record.data.get("revise") or self._sent_back[digest] >= MAX_REVISIONS:
+                self.rejections[digest] = record
+
+    def _hear_person(self) -> None:
+        self.rejections.clear()
+        self._sent_back.clear()
 
     def _remember(self, step: Step) -> None:
         if step.tool == PLAN:

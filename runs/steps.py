@@ -68,6 +68,7 @@ class StepOutcome(TypedDict, total=False):
     untrusted_error: ReadOnly[bool]
     cause: ReadOnly[str]
     reason: ReadOnly[str]
+    revise: ReadOnly[bool]
     policy: ReadOnly[str]
     # Of a wait for a signal:
     signal: ReadOnly[HeardSignal]

@@ -32,12 +32,16 @@ class Unanswered(Exception):
 
 
 class Rejected(Exception):
-    """The call did not run: a person (named in `by`), a policy or a deadline refused it."""
+    """The call did not run: a person (named in `by`), a policy or a deadline refused it.
 
-    def __init__(self, reason: str, by: str | None = None) -> None:
+    With `revise`, the person asked for the changes in `reason`, and expects to be asked again.
+    """
+
+    def __init__(self, reason: str, by: str | None = None, revise: bool = False) -> None:
         super().__init__(reason)
         self.reason = reason
         self.by = by
+        self.revise = revise
 
 
 class TimedOut(Exception):

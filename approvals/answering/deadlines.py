@@ -92,13 +92,23 @@ def forget_void_votes() -> None:
 
 
 def refusal_change(
-    approval: Approval, opened: OpenedRecord, cause: Literal["person", "expired"], reason: str, by: str = ""
+    approval: Approval,
+    opened: OpenedRecord,
+    cause: Literal["person", "expired"],
+    reason: str,
+    *,
+    by: str = "",
+    revise: bool = False,
 ) -> Change:
-    """Build the change that refuses the approval's call."""
-    flags = [] if opened.data["effect"] == Effect.READ else [Flag.WRITE_REJECTED]
-    return Change.of(
-        Entry(Type.REFUSED, {"cause": cause, "reason": reason, "flags": flags}, **columns_of(approval, by))
-    )
+    """Build the change that refuses the approval's call.
+
+    A request for changes does not flag the run. `closing_flags` does, if the run ends without another try.
+    """
+    flags = [] if revise or opened.data["effect"] == Effect.READ else [Flag.WRITE_REJECTED]
+    data: events.Refused = {"cause": cause, "reason": reason, "flags": flags}
+    if revise:
+        data["revise"] = True
+    return Change.of(Entry(Type.REFUSED, data, **columns_of(approval, by)))
 
 
 def handle_undecidable() -> None:

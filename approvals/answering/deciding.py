@@ -28,12 +28,12 @@ from sayso.tools import Effect
 
 MAX_REASON = 4000
 CHOICES = {
-    Kind.ACTION: (Choice.APPROVE, Choice.EDIT, Choice.REJECT, Choice.RETRACT),
+    Kind.ACTION: (Choice.APPROVE, Choice.EDIT, Choice.REVISE, Choice.REJECT, Choice.RETRACT),
     Kind.OUTCOME: (Choice.HAPPENED, Choice.NOT_HAPPENED),
     Kind.QUESTION: (Choice.ANSWER,),
 }
 _DECIDED = (ApprovalState.APPROVED, ApprovalState.REJECTED, ApprovalState.ANSWERED)
-_CHANGES_OF_MIND = (Choice.REJECT, Choice.RETRACT)
+_CHANGES_OF_MIND = (Choice.REJECT, Choice.REVISE, Choice.RETRACT)
 _START_NOTHING = (*_CHANGES_OF_MIND, Choice.HAPPENED)
 """No warning stops one of these, since none of them lets anything run."""
 
@@ -121,10 +121,11 @@ def _refusal(actor: Actor, detail: ApprovalDetail, word: str) -> Forbidden | Con
     if has_approved and word in _CHANGES_OF_MIND:
         return None
     if detail.closing:
+        state = "sent back for changes" if detail.asks_for_changes else approval.state
         if actor.name in detail.voters and approval.state in _DECIDED:
-            return Conflict(f"This is already {approval.state}, by you. That decision stands, and nothing has changed.")
+            return Conflict(f"This is already {state}, by you. That decision stands, and nothing has changed.")
         why = detail.closing.data.get("reason", "")
-        return Conflict(f"This is already {approval.state}, so your decision was not recorded. {why}".strip())
+        return Conflict(f"This is already {state}, so your decision was not recorded. {why}".strip())
     if has_approved:
         return Conflict("You have already voted on this. It needs someone else now.")
     if word == Choice.RETRACT and approval.kind == Kind.ACTION:
@@ -154,6 +155,8 @@ def _validated_choice(approval: Approval, answer: Answer) -> Choice:
         raise Invalid(f"This {approval.kind} takes the decision {' or '.join(offered)}.", {"decision": "not offered"})
     if len(answer.reason) > MAX_REASON:
         raise Invalid(f"A reason may be at most {MAX_REASON:,} characters long.", {"reason": "too long"})
+    if word == Choice.REVISE and not answer.reason.strip():
+        raise Invalid("Say what should change. The agent has only your words to go on.", {"reason": "required"})
     if (word == Choice.EDIT) != (answer.args is not None):
         raise Invalid(
             "`args` goes with the decision `edit`, and holds the complete new arguments.", {"args": "misplaced"}
@@ -170,14 +173,15 @@ def _validated_choice(approval: Approval, answer: Answer) -> Choice:
 def _on_action(
     journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
 ) -> Change:
-    """Build the change for a decision on a call: approve, edit, reject or retract."""
+    """Build the change for a decision on a call: approve, edit, ask for changes, reject or retract."""
     approval = detail.approval
     if choice in _CHANGES_OF_MIND:
         require_not_started(journal, approval)
     if choice is Choice.RETRACT:
         return retract_change(detail, opened, actor, answer.said)
-    if choice is Choice.REJECT:
-        refused = deadlines.refusal_change(approval, opened, "person", answer.reason.strip(), by=actor.name)
+    if choice in (Choice.REJECT, Choice.REVISE):
+        reason, revise = answer.reason.strip(), choice is Choice.REVISE
+        refused = deadlines.refusal_change(approval, opened, "person", reason, by=actor.name, revise=revise)
         return (
             vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.REJECTED) + refused
         )

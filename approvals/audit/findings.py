@@ -122,6 +122,7 @@ _DECISIONS = {
     "approve": "approved {}",
     "edit": "edited and approved {}",
     "reject": "rejected {}",
+    "revise": "asked for changes to {}",
     "retract": "took back their approval of {}",
     "happened": "confirmed that {} happened",
     "not_happened": "confirmed that {} did not happen",

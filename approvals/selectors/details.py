@@ -108,8 +108,15 @@ class ApprovalDetail:
         return _VERDICTS.get(decision, self.shown_state.capitalize())
 
     @property
+    def asks_for_changes(self) -> bool:
+        """Whether it was closed by a request for changes."""
+        return self.approval.state == ApprovalState.REJECTED and self.decisions[-1].data["decision"] == Choice.REVISE
+
+    @property
     def shown_state(self) -> str:
-        """Its state as people are told it, in which one that a later turn withdrew is interrupted."""
+        """Its state as people are told it, which tells a request for changes and an interruption apart."""
+        if self.asks_for_changes:
+            return "changes requested"
         return INTERRUPTED if self.closing and self.closing.data.get("interrupted") else self.approval.state
 
 

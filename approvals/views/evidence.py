@@ -100,6 +100,7 @@ _CONFIRMATIONS = {
     Choice.APPROVE: "You approved {title}.",
     Choice.EDIT: "You approved {title} with your changes.",
     Choice.REJECT: "You rejected {title}. It will not run, and the agent is told so.",
+    Choice.REVISE: "You asked for changes to {title}. It will not run as it is, and the agent is told what you wrote.",
     Choice.RETRACT: "You took back your approval of {title}.",
     Choice.HAPPENED: "Recorded: {title} happened. It will not be repeated.",
     Choice.NOT_HAPPENED: "Recorded: {title} did not happen.",

@@ -103,7 +103,7 @@ class RecordedResult(CallPattern):
 
 
 class RecordedDecision(CallPattern):
-    decision: Annotated[Literal["approve", "edit", "reject", "answer", "expire", "deny"], _Word]
+    decision: Annotated[Literal["approve", "edit", "revise", "reject", "answer", "expire", "deny"], _Word]
     edit: dict[str, Any] | None = None
     answer: Any = None
     reason: str = ""
@@ -115,6 +115,8 @@ class RecordedDecision(CallPattern):
         for key, is_given in (("edit", self.edit is not None), ("answer", self.answer is not None or is_null_answer)):
             if (self.decision == key) != is_given:
                 raise ValueError(f"`{key}:` and `decision: {key}` go together.")
+        if self.decision == "revise" and not self.reason.strip():
+            raise ValueError("`decision: revise` needs a `reason:`, which says what should change.")
         return self
 
 

@@ -257,7 +257,7 @@ def _result(step: Step, tool: Tool, result: Any) -> Any:
     assert step.ending
     outcome = step.outcome
     if step.state is StepState.REJECTED:
-        return Rejected(outcome["reason"], step.ending.actor or None)
+        return Rejected(outcome["reason"], step.ending.actor or None, revise=outcome.get("revise", False))
     if step.state is StepState.FAILED:
         return (TimedOut if "timed_out" in outcome else ToolError)(outcome["error"])
     if "unverified" in outcome:

@@ -144,9 +144,21 @@ def for_step(step: Step, entry: Entry, tool: Tool | None = None, args: Any = Non
 
 
 def closing_flags(steps: Sequence[Step]) -> list[Flag]:
-    """Return the flags that a run gets as it ends. An invalid write counts as failed if no valid call followed."""
-    last_calls = {step.tool: step for step in steps if step.effect not in (Effect.READ, "")}
-    return [Flag.WRITE_FAILED] if any(step.outcome.get("invalid") for step in last_calls.values()) else []
+    """Return the flags that a run gets as it ends.
+
+    An invalid write counts as failed if no valid call followed, and one that was sent back for changes counts as
+    rejected if its tool was not called again.
+    """
+    writes = [step for step in steps if step.effect not in (Effect.READ, "")]
+    last_calls = {step.tool: step for step in writes}
+    flags = [Flag.WRITE_FAILED] if any(step.outcome.get("invalid") for step in last_calls.values()) else []
+    sent_back = [step for step in writes if step.outcome.get("revise")]
+    was_dropped = any(_proposed_with(last_calls[step.tool]) == _proposed_with(step) for step in sent_back)
+    return [*flags, Flag.WRITE_REJECTED] if was_dropped else flags
+
+
+def _proposed_with(step: Step) -> int:
+    return step.batch or step.proposed_in
 
 
 def _flags(type: Type, data: events.Data, effect: str) -> list[Flag]:

@@ -461,6 +461,8 @@ class Refused(_ToolStep, _Authority, closed=True):
 
     cause: Safe[Literal["person", "repeat", "policy", "expired", "unstable", "withdrawn"]]
     reason: str
+    revise: NotRequired[Safe[bool]]
+    """The person asked for changes, so the agent may propose the call again."""
 
 
 class Replaced(_Event, closed=True):
@@ -542,6 +544,8 @@ class Opened(_ToolStep, _Declaration, closed=True):
     changed: NotRequired[str]
     """Why an earlier approval, the one that this `supersedes`, no longer covers the call."""
     supersedes: NotRequired[Safe[str | None]]
+    follows: NotRequired[Safe[str]]
+    """The approval of an earlier call, rejected or sent back for changes, at which this is another try."""
     edit_undone: NotRequired[Safe[bool]]
     business: NotRequired[Safe[str]]
     origins: NotRequired[list[Origin]]

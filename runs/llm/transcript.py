@@ -29,6 +29,10 @@ _REFUSALS = {
     "expired": "Nobody decided on this call before its deadline, so it did not run.",
     "unstable": "This call did not run, because its approval kept being overtaken by changes.",
 }
+_REVISE = (
+    "A person, {by}, asked for changes, so this call did not run. Do what `reason` asks, and then propose the call "
+    "again, with other arguments if it needs them."
+)
 _WITHHELD = (
     "This did not run: an earlier call with the same key was already done. Its arguments may have differed, and they "
     "and its result cannot be shown here. Do not say that this call took effect as you asked for it."
@@ -189,6 +193,9 @@ def _report(step: Step) -> dict[str, Any]:
     outcome, by = step.outcome, step.ending.actor if step.ending else ""
     if outcome.get("source") == "child":
         return _child_report(outcome)
+    if outcome.get("revise"):
+        message = _REVISE.format(by=by)
+        return {"status": "changes_requested", "message": f"{message} {_NO_CLAIM}", "reason": outcome["reason"]}
     if step.state is StepState.REJECTED:
         message = _REFUSALS[outcome["cause"]].format(by=by)
         return {"status": "rejected", "message": f"{message} {_NO_CLAIM}", "reason": outcome["reason"]}

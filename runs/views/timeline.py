@@ -44,6 +44,7 @@ _DECISIONS = {
     "approve": ("approved {tool}", "good"),
     "edit": ("edited the arguments of {tool}", "good"),
     "reject": ("rejected {tool}", "bad"),
+    "revise": ("asked for changes to {tool}", "warn"),
     "retract": ("took back their approval of {tool}", "warn"),
     "happened": ("confirmed that {tool} happened", "good"),
     "answer": ("answered the question", "good"),
@@ -340,7 +341,8 @@ def _of_beginning(record: CreatedRecord) -> Line:
 def _rejection(record: Record) -> Line | None:
     if record.type is not Type.REFUSED or record.data["cause"] != "person":
         return None
-    return Line(f"{record.actor} rejected {record.tool}, which did not run", record.data["reason"], "bad", "said")
+    did, tone = ("asked for changes to", "warn") if record.data.get("revise") else ("rejected", "bad")
+    return Line(f"{record.actor} {did} {record.tool}, which did not run", record.data["reason"], tone, "said")
 
 
 def _columns(record: Record) -> dict[str, Any] | None:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from sayso.exceptions import Misconfigured
 from sayso.name_clashes import blocking_clashes
-from sayso.testing.script import answer, approve, call, edit, happened, not_happened, reject, score
+from sayso.testing.script import answer, approve, call, edit, happened, not_happened, reject, revise, score
 
 if TYPE_CHECKING:
     from evaluation.unit import Sandbox
 
-__all__ = ["answer", "approve", "call", "edit", "happened", "not_happened", "reject", "sandbox", "score"]
+__all__ = ["answer", "approve", "call", "edit", "happened", "not_happened", "reject", "revise", "sandbox", "score"]
 
 
 @contextmanager

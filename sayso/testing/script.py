@@ -66,6 +66,11 @@ def reject(reason: str = "") -> ScriptedDecision:
     return ScriptedDecision("reject", reason)
 
 
+def revise(reason: str) -> ScriptedDecision:
+    """Ask for changes. The call does not run, and the agent may propose it again."""
+    return ScriptedDecision("revise", reason)
+
+
 def answer(text: Any) -> ScriptedDecision:
     """Answer the agent's question, with text or with a value of the type that it asks for."""
     return ScriptedDecision("answer", answer=codec.exact(codec.as_stored(text)))

@@ -9,7 +9,7 @@ const panePage = document.getElementById("pane-page");
 const queue = document.getElementById("queue");
 
 const PLACE = /^(?!together$)\w+(\/(edit|review)(\/\w+)?)?$/;
-const DECISIONS = ["approve", "reject", "happened", "not_happened", "answer"];
+const DECISIONS = ["approve", "revise", "reject", "happened", "not_happened", "answer"];
 const TIMEOUT_MS = 30000;
 
 let shown = { place: "", url: null }; // What the pane holds, as in "ID" or "ID/edit", and where it came from.
