@@ -1,4 +1,4 @@
-"""The tables of approvals, decisions, limits and notifications."""
+"""The tables of approvals, decisions, limits, grants and notifications."""
 
 from enum import StrEnum
 
@@ -184,6 +184,42 @@ class LimitUse(models.Model):
 
     class Meta:
         indexes = (models.Index(fields=["bucket", "at"], name="limit_uses_by_time"),)
+
+    def __str__(self) -> str:
+        return self.operation
+
+
+# Grants. What one covers is in the journal, with the decision that gave it.
+
+
+class Grant(models.Model):
+    """An approver's leave for more calls like the one that they approved. Locking this row makes its ledger exact.
+
+    It has the id of that approval. `approvals.grants.standing` works out whether it is still in force.
+    """
+
+    approval = models.OneToOneField(Approval, models.PROTECT, primary_key=True, related_name="grant")
+    seq = models.IntegerField(help_text="The decision that gave it, in the journal of the approval's run.")
+    conversation = models.CharField(max_length=20, db_index=True)
+    expires_at = models.DateTimeField(db_index=True)
+    revoked_by = models.CharField(max_length=150, default="")
+    ended_at = models.DateTimeField(null=True, help_text="When it was revoked, or else outsiders' text was read.")
+
+    def __str__(self) -> str:
+        return f"grant {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("grant", args=[self.pk])
+
+
+class GrantUse(models.Model):
+    """What one operation has taken from a grant."""
+
+    operation = models.CharField(primary_key=True, max_length=200, help_text="The call's operation key.")
+    grant = models.ForeignKey(Grant, models.CASCADE, related_name="uses")
+    sealed = models.BinaryField(
+        help_text="Its amounts, encrypted with the key of the run in which the grant was given."
+    )
 
     def __str__(self) -> str:
         return self.operation

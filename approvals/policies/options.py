@@ -7,7 +7,7 @@ from typing import Any
 
 from approvals.policies.conditions.evaluation import check
 from approvals.policies.conditions.library import InvalidCondition
-from approvals.policies.rules import ASK_ANYONE, Escalation, Limit, OnTimeout, Rule, Then
+from approvals.policies.rules import ASK_ANYONE, Escalation, GrantOffer, Limit, OnTimeout, Rule, Then
 from people.roles import group_name
 from sayso.exceptions import Invalid, suggest
 from sayso.text import counted
@@ -21,6 +21,7 @@ ONLY_FOR = {
     **dict.fromkeys(
         ("approvers", "quorum", "self_approval", "editable", "bulk", "escalate", "timeout", "on_timeout"), (Then.ASK,)
     ),
+    "grants": (Then.ASK,),
 }
 
 
@@ -70,6 +71,7 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
         "self_approval": yes_no,
         "editable": names,
         "bulk": yes_no,
+        "grants": grant_offer,
         "escalate": steps,
         "timeout": duration,
         "on_timeout": one_of(OnTimeout),
@@ -82,6 +84,9 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
             raise OptionError(
                 (*path, key), f"It has no effect with `then: {rule.then}`, only with {fitting}. Remove it."
             )
+    if rule.grants and rule.quorum > 1:
+        why = f"A grant is one person's word, and each of these calls needs {rule.quorum}."
+        raise OptionError((*path, "grants"), f"{why} Remove the grants, or the quorum.")
     _check_escalation(rule, path)
     return rule
 
@@ -117,6 +122,8 @@ def _plain(value: Any) -> Any:
             return [_plain(item) for item in value]
         case Escalation():
             return {"after": format_duration(value.after), "to": list(value.to)}
+        case GrantOffer():
+            return {"calls": value.calls, "time": format_duration(value.time)}
         case Limit():
             parts = {"sum": value.sum, "max": value.max, "per": value.per, "window": format_duration(value.window)}
             return {key: part for key, part in parts.items() if part is not None}
@@ -174,6 +181,7 @@ def _in_largest_unit(length: int) -> tuple[int, str]:
 
 
 MAX_QUORUM = 20
+MAX_GRANTED_CALLS = 1000
 LARGEST_LIMIT = 10**12  # In millionths, this still fits the ledger's 64 bits.
 _EMOJI_JOINERS = re.compile("(?<=[^\x00-\u2000])[\u200c\u200d\U000e0020-\U000e007f]")
 _YES_NO = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -275,6 +283,17 @@ def quorum(value: Any, path: Path) -> int:
     found = re.fullmatch(r"\+?(\d{1,3})(?:\.0+)?", _text(value, path))
     if not found or not 1 <= int(found[1]) <= MAX_QUORUM:
         raise OptionError(path, f"Write how many people must approve, as a whole number from 1 to {MAX_QUORUM}.")
+    return int(found[1])
+
+
+def grant_offer(value: Any, path: Path) -> GrantOffer:
+    return GrantOffer(**mapping(value, path, {"calls": _granted_calls, "time": duration}, needs=("calls",)))
+
+
+def _granted_calls(value: Any, path: Path) -> int:
+    found = re.fullmatch(r"\+?(\d{1,4})(?:\.0+)?", _text(value, path))
+    if not found or not 1 <= int(found[1]) <= MAX_GRANTED_CALLS:
+        raise OptionError(path, f"Write how many calls a grant may cover, from 1 to {MAX_GRANTED_CALLS}.")
     return int(found[1])
 
 

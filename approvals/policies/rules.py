@@ -35,6 +35,14 @@ class Limit:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GrantOffer:
+    """The most that an approver may grant with one approval: so many more calls, for so many seconds."""
+
+    calls: int
+    time: int = 3600
+
+
+@dataclass(frozen=True, kw_only=True)
 class Rule:
     """One policy. Durations are seconds. An empty tuple of globs or groups means all."""
 
@@ -51,6 +59,7 @@ class Rule:
     editable: tuple[str, ...] | None = None
     """None is every argument."""
     bulk: bool = False
+    grants: GrantOffer | None = None
     escalate: tuple[Escalation, ...] = ()
     timeout: int = 72 * 3600
     on_timeout: OnTimeout = OnTimeout.REJECT
@@ -109,3 +118,5 @@ class Match:
     notes: tuple[str, ...] = ()
     """Sentences for the approver: a condition that could not be evaluated, a limit reached, an allow lost to taint."""
     draw: Draw | None = None
+    in_doubt: bool = False
+    """A rule's condition or limit could not be evaluated on the way to it."""

@@ -66,6 +66,9 @@ def _terms(rule: Rule) -> Iterable[str]:
         yield "The requester may not decide."
     if rule.bulk:
         yield "It may be approved in bulk."
+    if offer := rule.grants:
+        more = f"{counted(offer.calls, 'more call')} like it in that conversation"
+        yield f"Whoever approves it may also allow up to {more}, for up to {describe_duration(offer.time)}."
     if rule.editable is not None:
         yield f"Only {_listed(rule.editable, 'and')} may be edited." if rule.editable else "Nothing may be edited."
     for step in rule.escalate:

@@ -15,7 +15,7 @@ from django.db.models import QuerySet
 from approvals.policies.changes import MergeResult, identify, rebase
 from approvals.policies.files import PolicyFile
 from approvals.policies.options import OptionError, as_options, read_rules
-from approvals.policies.rules import Escalation, Limit, OnTimeout, Rule, Then
+from approvals.policies.rules import Escalation, GrantOffer, Limit, OnTimeout, Rule, Then
 from people.admin_chain import admin_change, details
 from people.models import AdminEvent, Group
 from people.roles import COMMAND_LINE, Actor, Role
@@ -109,7 +109,7 @@ def save(
         checked = _validate(identify(list(rules), before.rules), before)
         stored = [asdict(rule) for rule in checked]
         # Beside the rules and not in them, since release 0.1.0 cannot load a rule with a field that it does not know.
-        identities = [{name: rule.pop(name) for name in ("id", "key")} for rule in stored]
+        identities = [{name: rule.pop(name) for name in ("id", "key", "grants")} for rule in stored]
         record(
             SAVED, str(before.version + 1), note=note, rules=codec.plain(stored), identities=identities, source=source
         )
@@ -152,6 +152,8 @@ def _stored_rule(stored: dict[str, Any]) -> Rule:
     fields["escalate"] = tuple(Escalation(step["after"], tuple(step["to"])) for step in stored["escalate"])
     if limit := stored["limit"]:
         fields["limit"] = Limit(**{**limit, "max": Decimal(limit["max"])})
+    if offer := stored.get("grants"):
+        fields["grants"] = GrantOffer(**offer)
     return Rule(**fields)
 
 

@@ -52,6 +52,10 @@ class RuleForm(forms.Form):
     quorum = _text("Approvals needed", inputmode="numeric", placeholder="1")
     not_requester = forms.BooleanField(label="The run’s requester may not decide", required=False)
     bulk = forms.BooleanField(label="May be approved in bulk, without opening each one", required=False)
+    grants_calls = _text(
+        "Approvers may also allow up to", "More calls like the one they approve. Empty for none.", inputmode="numeric"
+    )
+    grants_time = _text("For up to", "Such as 15m or 4h.", placeholder="1h")
     editable = _text("Arguments that may be edited", "Separate them with commas. Leave it empty for all.")
     not_editable = forms.BooleanField(label="No argument may be edited", required=False)
     timeout = _text("Time to answer", "Such as 15m, 4h or 2d.", placeholder="72h")
@@ -130,7 +134,7 @@ class RuleForm(forms.Form):
         given = self.cleaned_data
         if given["editable"] and given["not_editable"]:
             raise OptionError(("editable",), "Name some arguments or tick that none may be edited, not both.")
-        for key, whole in (("quorum", True), ("limit_max", not given["limit_sum"])):
+        for key, whole in (("quorum", True), ("grants_calls", True), ("limit_max", not given["limit_sum"])):
             try:
                 if given[key] and given[key] != str(self.initial.get(key)):  # A saved 1.125 is not ambiguous.
                     given[key] = f"{read_number(given[key], whole=whole):f}"
@@ -142,6 +146,7 @@ class RuleForm(forms.Form):
             kept = [name for name in getattr(self.editing, key, ()) if name in names]
             options[key] = kept + names  # In their old order, so that an untouched list is no change.
         options["limit"] = _filled({key: given[f"limit_{key}"] for key in _LIMIT})
+        options["grants"] = _filled({key: given[f"grants_{key}"] for key in ("calls", "time")})
         options["escalate"] = [_filled({"after": given[f"after_{n}"], "to": given[f"to_{n}"]}) for n in steps]
         options = _filled(options | {"on_timeout": given["on_timeout"], "editable": given["editable"]})
         if given["not_requester"]:
@@ -167,6 +172,8 @@ def _field_at(mistake: OptionError, steps: list[int]) -> str:
             return f"{key}_{steps[step]}"
         case ("escalate", *_):
             return f"after_{steps[0]}"
+        case ("grants", *key):
+            return f"grants_{key[0] if key else 'calls'}"
         case ("limit", *key):
             return f"limit_{key[0] if key else 'max'}"
         case ("tools" | "agents" as key,):
@@ -179,6 +186,7 @@ def _initial(rule: Rule, offered: dict[str, Sequence[str]]) -> dict[str, Any]:
     for key in ("tools", "agents"):
         initial[f"more_{key}"] = ", ".join(name for name in getattr(rule, key) if name not in offered[key])
     initial |= {f"limit_{key}": value for key, value in initial.get("limit", {}).items()}
+    initial |= {f"grants_{key}": value for key, value in initial.get("grants", {}).items()}
     for n, step in enumerate(initial.get("escalate", ())):
         initial |= {f"after_{n}": step["after"], f"to_{n}": ", ".join(step["to"])}
     editable = ", ".join(rule.editable or ())
