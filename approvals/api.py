@@ -19,6 +19,7 @@ from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import ApprovalFilter
 from people.signin import actor_of
 from runs.database import share_connection
+from runs.diffs.pages import is_too_long
 from runs.files.serving import FILE_RESPONSE, FileOut, FileSize
 from runs.ids import is_id
 from runs.models import Run
@@ -80,6 +81,8 @@ class PreviewOut(BaseModel):
     changes: dict[str, list[Any]] = Field({}, description="`[before, after]` for each label.")
     basis: Any = None
     code: list[str] | None = Field(None, description="`[language, text]`.")
+    diff: dict[str, list[str | None]] | None = Field(None, description="`[before, after]` for each path, in full.")
+    diff_notes: dict[str, list[str]] = Field({}, description="The same for what text cannot say, such as a mode.")
     links: dict[str, str] = {}
     attachments: list[dict[str, Any]] = Field([], description="Each one's name, media_type, size and sha256.")
     error: str | None = Field(None, description="Set, and nothing else is, if the preview failed.")
@@ -105,7 +108,7 @@ class ApprovalOut(BaseModel):
     policy_version: int
     approvers: list[str] = Field(description="The groups that may decide just now. Empty: anyone with the role.")
     quorum: int
-    bulk: bool = Field(description="Whether its policy lets it be approved together with others.")
+    bulk: bool = Field(description="Whether its policy, and the length of its diff, let it be approved with others.")
     notes: list[str] = Field(description="Why the policy asks, or what is known of an outcome.")
     warnings: list[str]
     warning_ids: list[str] = Field(description="One for each of `warnings`, to send back as `seen_warnings`.")
@@ -261,7 +264,7 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
         "agent": approval.run.agent,
         "batch": approval.batch or None,
         "policy": approval.policy or None,
-        "bulk": bool(detail.terms and detail.terms.bulk),
+        "bulk": bool(detail.terms and detail.terms.bulk) and not is_too_long(detail.preview),
         "approvers": approval.group_list,
         "superseded_by": approval.superseded_by_id,
     }

@@ -295,6 +295,7 @@ TEMPLATES: list[dict[str, Any]] = [
         "OPTIONS": {
             "builtins": [
                 "console.templatetags.cutting",
+                "console.templatetags.diffs",
                 "console.templatetags.display",
                 "console.templatetags.forms",
                 "console.templatetags.markdown",

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from sayso import diffs
 from sayso.files import File
 
 
@@ -68,6 +69,8 @@ class Preview:
     """The facts that the summary rests on. If they differ when the call is about to run, a person is asked again."""
     code: tuple[str, str] | None = None
     """`(language, text)`: a command, a query or a message to show in full."""
+    diff: Mapping[Any, Sequence[diffs.Side]] | None = None
+    """Each file's text `(before, after)` by its path, or None where it is absent. It is checked again like `basis`."""
     links: Mapping[str, str] | Sequence[str | tuple[str, str]] | None = None
     """Web addresses by label, or a list of addresses or `(label, address)` pairs."""
     attachments: Sequence[File] = ()
@@ -80,6 +83,8 @@ class Preview:
                 raise TypeError(f"Preview changes[{label!r}] must be a (before, after) pair, not {pair!r}.")
         if self.code is not None and not (_is_pair(self.code) and all(isinstance(part, str) for part in self.code)):
             raise TypeError("Preview code must be a (language, text) pair.")
+        if self.diff is not None:
+            object.__setattr__(self, "diff", diffs.checked(self.diff))
         object.__setattr__(self, "links", _labelled(self.links or ()))
         if not all(isinstance(each, File) for each in self.attachments):
             raise TypeError("Preview attachments must be a list of File(name, data, media_type).")

@@ -15,6 +15,7 @@ from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.terms import why_cannot_decide
 from people.roles import Actor, Role
 from runs.actions.driver import advance_thread_if_due
+from runs.diffs.pages import is_too_long
 from runs.engine.outcomes import may_land_until
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Record, Type, events, locked
@@ -187,6 +188,8 @@ def _on_action(
         )
     if answer.bulk:
         _require_bulk(journal, approval, opened)
+        if is_too_long(detail.mask.preview(answer.preview) if answer.preview else detail.preview):
+            raise Forbidden("Its diff is too long to be shown with others, so it must be approved on its own.")
     if (args := answer.args) is not None and args != opened.data["args"]:
         after = edits.consequence(journal, approval, opened, actor, args)
         if answer.bulk and not after.in_bulk:

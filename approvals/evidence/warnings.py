@@ -21,6 +21,7 @@ from approvals.selectors.details import ApprovalDetail
 from people.keys import keyring
 from people.roles import Actor
 from runs import clock
+from runs.diffs.pages import is_too_long
 from runs.engine.writer import args_hash
 from runs.journal import Journal, events
 from runs.journal.values import Origin, StoredPreview
@@ -30,6 +31,7 @@ from runs.states import Flag
 
 LATELY = timedelta(days=7)
 STALE_AFTER = timedelta(hours=1)
+LONG_DIFF = "Long diff"
 _QUOTED, _QUOTE_LENGTH = 3, 300
 
 
@@ -178,6 +180,9 @@ def _from_own_run(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWar
         yield ApprovalWarning(
             "Preview failed", "The preview failed, so its effect cannot be shown. Judge by the arguments."
         )
+    if is_too_long(detail.preview):
+        text = "The diff is too long for one page, so only its start is shown. Approving covers all of it."
+        yield ApprovalWarning(LONG_DIFF, text)
     for odd in shown["unusual"]:
         usual = f"{_number(odd['least'])} to {_number(odd['most'])}, typically {_number(odd['median'])}"
         text = (
@@ -197,7 +202,7 @@ def _from_own_run(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWar
         for name, value in shown["args"].items()
         if name not in shown["secret"] and _is_partly_masked(value)
     ]
-    if _is_partly_masked([detail.preview.get(part) for part in ("summary", "changes", "code")]):
+    if _is_partly_masked([detail.preview.get(part) for part in ("summary", "changes", "code", "diff", "diff_notes")]):
         hidden.append("the preview")
     if hidden:
         yield ApprovalWarning(

@@ -30,6 +30,7 @@ from people.roles import Actor, Role
 from people.signin import actor_of
 from runs import clock
 from runs.control.typed_values import typed_result
+from runs.diffs.files import files_in
 from runs.history import earlier_runs
 from runs.ids import is_id
 from runs.journal import Journal, Type
@@ -41,6 +42,7 @@ from runs.steps import Step
 from runs.views import timeline
 from runs.views.base import number_in
 from runs.views.conversation import turns
+from runs.views.diffs import diff_page
 from runs.views.step import whole_value
 from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 
@@ -57,6 +59,15 @@ def approval(request: HttpRequest, approval_id: str) -> HttpResponse:
 def attachment(request: HttpRequest, approval_id: str, which: int | str) -> HttpResponse:
     [detail] = approval_details([find_approval(actor_of(request), approval_id)])
     return attachments.response_for(detail, which, request.GET.get("size"))
+
+
+@require_safe
+def diff(request: HttpRequest, approval_id: str, edited: bool = False) -> HttpResponse:
+    """Show any part of the approval's diff, or of the one that its editor confirmed."""
+    [detail] = approval_details([find_approval(actor_of(request), approval_id)])
+    preview = ((detail.edit.data.get("preview") if detail.edit else None) or {}) if edited else detail.preview
+    back = detail.approval.get_absolute_url()
+    return diff_page(request, files_in(preview), preview.get("summary", ""), back, "Back to the approval")
 
 
 def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:

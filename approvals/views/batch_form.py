@@ -10,9 +10,10 @@ from enum import StrEnum
 from typing import Any
 
 from django.http import HttpRequest
+from django.urls import reverse
 
 from approvals.answering import drafts, edits
-from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
+from approvals.evidence.warnings import LONG_DIFF, ApprovalWarning, warnings_for, warnings_for_edit
 from approvals.models import Approval, ApprovalState
 from approvals.selectors.batches import comment_counts
 from approvals.selectors.details import ApprovalDetail, approval_details
@@ -91,8 +92,19 @@ class BatchItem:
 
     @property
     def is_alone(self) -> bool:
-        """Whether a policy wants it approved on its own page."""
-        return not self.detail.shown["terms"]["bulk"] or bool(self.after and not self.after.in_bulk)
+        """Whether it must be approved on its own page, for its policy or for the length of its diff."""
+        is_allowed = self.detail.shown["terms"]["bulk"] and not (self.after and not self.after.in_bulk)
+        return not is_allowed or self.has_long_diff
+
+    @property
+    def has_long_diff(self) -> bool:
+        return any(each.label == LONG_DIFF for each in self.warnings)
+
+    @property
+    def diff_url(self) -> str:
+        if self.draft:
+            return reverse("draft_diff", args=[self.approval.id, self.draft.id])
+        return reverse("approval_diff", args=[self.approval.id])
 
     @property
     def awaits_preview(self) -> bool:

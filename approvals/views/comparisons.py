@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from approvals.selectors.details import ApprovalDetail
+from runs.diffs.alignment import differing_blocks
 from runs.journal import events
 from runs.steps import Step
-from runs.views.diffs import differing_blocks
 from sayso import codec
 from sayso.text import counted
 

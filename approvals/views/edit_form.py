@@ -14,9 +14,9 @@ from typing import Any
 
 from django.utils.text import normalize_newlines
 
+from runs.diffs.alignment import with_line_endings
 from runs.journal import events
 from runs.redaction.masking import Mask
-from runs.views.diffs import with_line_endings
 from sayso import codec
 from sayso.exceptions import Invalid
 from sayso.numbers import is_money, read_number, words_of, write_number

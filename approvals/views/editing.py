@@ -6,7 +6,8 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.answering import drafts, edits
 from approvals.answering.deciding import Answer, UnseenWarnings, decide, refusal_for
@@ -18,9 +19,11 @@ from approvals.views import comparisons, evidence
 from approvals.views.edit_form import EditForm, check_size, raw_args
 from people.roles import Actor
 from people.signin import actor_of
+from runs.diffs.files import files_in
 from runs.journal import Journal
 from runs.redaction.masking import mask_of
 from runs.sweeper import attended_agents
+from runs.views.diffs import diff_page
 from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 
 _QUICK_PREVIEW_SECONDS = 1.5
@@ -103,6 +106,16 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
         "problem": stopped and stopped.brief,
     }
     return render(request, "approvals/review.html", context, status=stopped.status if stopped else 200)
+
+
+@require_safe
+def draft_diff(request: HttpRequest, approval_id: str, draft_id: str) -> HttpResponse:
+    """Show any part of the diff in a draft's preview."""
+    actor = actor_of(request)
+    detail = _editable(actor, approval_id)
+    preview = detail.mask.preview(drafts.find(actor, detail.approval, draft_id).preview or {})
+    back = reverse("review_edit", args=[approval_id, draft_id])
+    return diff_page(request, files_in(preview), preview.get("summary", ""), back, "Back to your edit")
 
 
 def _no_longer_editable(request: HttpRequest, approval: Approval, refusal: Conflict | Forbidden) -> HttpResponse:

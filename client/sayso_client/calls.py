@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -27,7 +28,20 @@ class Preview:
     """The facts that the summary rests on. If they differ when the call is about to run, a person is asked again."""
     code: tuple[str, str] | None = None
     """`(language, text)`: a command, a query or a message to show in full."""
+    diff: Mapping[Any, Sequence[str | None]] | None = None
+    """Each file's text `(before, after)` by its path, or None where it is absent. It is checked again like `basis`."""
     links: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.diff is None:
+            return
+        if not isinstance(self.diff, Mapping) or not all(map(_is_pair_of_texts, self.diff.values())):
+            raise TypeError("Preview diff must be {path: (before, after)}, each a text or None for no file.")
+        object.__setattr__(self, "diff", {os.fspath(path): list(pair) for path, pair in self.diff.items()})
+
+
+def _is_pair_of_texts(pair: object) -> bool:
+    return isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(each, str | None) for each in pair)
 
 
 Previewer = Callable[..., Preview | Awaitable[Preview]]

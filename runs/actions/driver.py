@@ -144,7 +144,9 @@ def last_preview(step: Step) -> StoredPreview | None:
     shown = step.asks[-1] if step.asks else step.first
     preview = shown.data.get("preview")
     if preview and step.edit and step.edit.seq > shown.seq:
-        return preview | {"summary": "", "changes": {}, "code": None}
+        preview = preview | {"summary": "", "changes": {}, "code": None}
+        preview.pop("diff", None)
+        preview.pop("diff_notes", None)
     return preview
 
 

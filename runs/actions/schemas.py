@@ -26,6 +26,7 @@ class PreviewIn(Body):
     changes: dict[str, list[Any]] | None = None
     basis: Any = None
     code: list[str] | None = None
+    diff: dict[str, list[str | None]] | None = Field(default=None, description="`[before, after]` for each path.")
     links: dict[str, str] | list[str | list[str]] | None = None
 
 

@@ -25,7 +25,7 @@ from runs.journal import Change, Entry, Journal, Type, events
 from runs.journal.values import StoredPreview
 from runs.models import Run
 from runs.steps import Step
-from sayso import Preview, Tool, codec, files, sizes
+from sayso import Preview, Tool, codec, diffs, files, sizes
 from sayso.exceptions import InvalidValue, suggest
 from sayso.schema_dialects import standardized
 from sayso.tools import Effect
@@ -258,6 +258,8 @@ def stored_preview(outcome: AttemptResult) -> StoredPreview:
         return {"error": f"The preview hook returned a {type(preview).__name__}, not a Preview."}
     changes = {str(label): list(pair) for label, pair in (preview.changes or {}).items()}
     text = {**vars(preview), "changes": changes, "attachments": []}
+    if (diff := text.pop("diff")) is not None:
+        text |= diffs.as_stored(diff)
     if sizes.exceeds(text, sizes.MAX_RESULT_BYTES):
         return {
             "error": f"The preview is larger than {sizes.MAX_RESULT_BYTES >> 20} MB. Attach what is long as a file."
@@ -281,12 +283,16 @@ def _what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: StoredP
     reviewed = step.edit.data.get("preview") if step.edit and step.grant.edited else None
     before = reviewed if reviewed and "error" not in reviewed else shown["preview"] or {}
     # Its own first attempt may be what changed the facts, and the other side will drop the repeat.
-    if step.doubts or before.get("basis") is None:
+    if step.doubts or (before.get("basis") is None and "diff_digest" not in before):
         return ""
     if preview and "error" in preview:
         return "The facts that the approval rested on could not be checked again."
-    if codec.fingerprint(before["basis"]) != codec.fingerprint((preview or {}).get("basis")):
-        edited = step.grant.edited
+    now, edited = preview or {}, step.grant.edited
+    if "diff_digest" in before and before["diff_digest"] != now.get("diff_digest"):
+        if edited and before is not reviewed:
+            return "With the edit, the diff is not the one that was shown."
+        return f"The diff has changed since this was approved{diffs.where_they_differ(before, now)}."
+    if before.get("basis") is not None and codec.fingerprint(before["basis"]) != codec.fingerprint(now.get("basis")):
         return "The edit changes what it rests on." if edited else "The facts have changed since this was approved."
     return ""
 

@@ -131,6 +131,11 @@ class StoredPreview(TypedDict, total=False, closed=True):
     changes: dict[str, list[Any]]
     basis: Any
     code: Any
+    diff: dict[str, list[str | None]]
+    diff_notes: dict[str, list[str]]
+    """What the texts cannot say, before and after, for the files that are not ordinary text."""
+    diff_digest: str
+    """What the re-check compares. It is never shown beside masked text, since a guess could be tried against it."""
     links: Any
     attachments: list[PreviewFile]
     error: str

@@ -18,6 +18,7 @@ from runs.journal.records import DATA_TYPES
 from runs.journal.values import SAFE, Origin, StoredPreview
 from runs.models import Event, Run
 from runs.redaction import patterns as redaction_patterns
+from runs.redaction.diffs import masked_sides
 from runs.redaction.patterns import MASK, Regex
 from runs.states import Wait
 from sayso import codec
@@ -34,6 +35,11 @@ class _SecretValues:
 
     def __init__(self, values: set[str]) -> None:
         self._values = values
+
+    def with_lines(self) -> "_SecretValues":
+        """Also find the longer lines of each value, which a file may indent, end otherwise or keep only some of."""
+        lines = {line.strip() for value in self._values if "\n" in value for line in value.split("\n")[:200]}
+        return _SecretValues(self._values | {line for line in lines if len(line) >= 8})
 
     def spans(self, text: str, position: int = 0) -> Iterator[tuple[int, int]]:
         found = sorted(span for value in self._values if value in text for span in self._places(value, text, position))
@@ -116,15 +122,30 @@ class Mask:
         shown = {
             key: value if key in safe else self._fields(nested[key], value) if key in nested else self.value(value)
             for key, value in stored.items()
+            if shape is not StoredPreview or key not in ("diff", "diff_notes", "diff_digest")
         }
         if shape is StoredPreview:  # A label is masked as text, and does not hide its values as a secret's name would.
             shown["changes"] = {
                 self.value(label): self.value(pair) for label, pair in stored.get("changes", {}).items()
             }
             shown.setdefault("attachments", [])
+            shown |= self._diff(stored) if "diff" in stored else {}
         elif shape is Origin:  # The path must still lead to its value among the masked arguments.
             shown["path"] = [self._key(key) for key in stored["path"]]
         return shown
+
+    def sides(self, before: str | None, after: str | None) -> list[str | None]:
+        """Return a file's text before and after a change, as people may see it in a diff."""
+        found = [each.with_lines() if isinstance(each, _SecretValues) else each for each in self.patterns]
+        return masked_sides(before, after, found) if found else [before, after]
+
+    def _diff(self, preview: StoredPreview) -> StoredPreview:
+        paths = redaction_patterns.scrub(dict.fromkeys(preview["diff"]), self.patterns)  # Two hidden paths stay two.
+        shown, notes = dict(zip(preview["diff"], paths, strict=True)), preview["diff_notes"]
+        return {
+            "diff": {shown[path]: self.sides(*pair) for path, pair in preview["diff"].items()},
+            "diff_notes": {shown[path]: [each or "" for each in self.sides(*pair)] for path, pair in notes.items()},
+        }
 
     def _key(self, key: str | int) -> str | int:
         return key if isinstance(key, int) or key in self.names else str(self.value(key))

@@ -13,6 +13,7 @@ from people.signin import actor_of
 from runs import starting
 from runs.control import forking
 from runs.control.typed_values import typed_input, typed_result
+from runs.diffs.alignment import with_line_endings
 from runs.journal.records import CreatedRecord
 from runs.models import AgentVersion, PublishedAgent, Run
 from runs.redaction.masking import Mask, mask_of
@@ -20,7 +21,6 @@ from runs.redaction.patterns import MASK
 from runs.selectors.access import find_run
 from runs.selectors.excerpts import Excerpt, Outline
 from runs.views.base import header_context, whole_number
-from runs.views.diffs import with_line_endings
 from sayso import codec
 from sayso.exceptions import Conflict, Invalid
 

@@ -195,7 +195,7 @@ LATE_SECONDS = 60
 _TURNED_AWAY = (408, 425, 429)
 _MOVED = (301, 307, 308)  # 302 and 303 are also how a form says "done, now look there".
 _OWN_FAILURES = (500, 501, 503)  # Any other may be a gateway's, with the application still at work behind it.
-_PREVIEW_FIELDS = ("summary", "changes", "basis", "code", "links", "attachments")
+_PREVIEW_FIELDS = ("summary", "changes", "basis", "code", "diff", "links", "attachments")
 
 
 class RemoteFailure(Exception):

@@ -33,7 +33,7 @@ def pay(amount: int):
     raise ConnectionError
 
 
-pay.preview(lambda: Preview("Pay", attachments=[File("a.txt", b"a")]))
+pay.preview(lambda: Preview("Pay", diff={"a": (None, "a")}, attachments=[File("a.txt", b"a")]))
 
 
 @workflow

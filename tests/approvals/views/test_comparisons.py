@@ -1,7 +1,7 @@
 import random
 
 from approvals.views.comparisons import differences
-from runs.views.diffs import differing_blocks
+from runs.diffs.alignment import differing_blocks
 
 LINES = [{"sku": f"S{n}", "count": 1, "price": 2.0} for n in range(30)]
 

@@ -1,0 +1,140 @@
+"""Draws diffs. The lines are built here and not in a template, because a page has thousands."""
+
+import re
+from dataclasses import dataclass
+from html import escape
+from typing import cast
+
+from django import template
+from django.template import Context
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
+
+from runs.diffs import pages
+from runs.diffs.files import FileDiff, Sides, files_in
+from runs.diffs.pages import UNSEEN, DiffPage, FilePart, Fold, Place, Row
+from runs.journal.values import StoredPreview
+from sayso.text import code_point, counted, first_of
+
+register = template.Library()
+register.filter(counted)
+
+_KINDS = {" ": ("", "", ""), "-": (' class="minus"', "−", "del"), "+": (' class="plus"', "+", "ins")}
+_BLANKS = re.compile(r" +|\t+")
+_MOST_MARKED = 40
+"""Changed words in one row. With more, the marks would say nothing and would outweigh the text."""
+
+
+@dataclass
+class _FoldRoom:
+    """What is left for folded lines that open in place. All the diffs of a page share it."""
+
+    left: int
+
+    @staticmethod
+    def of(context: Context) -> "_FoldRoom":
+        return cast(dict[str, _FoldRoom], context.render_context.dicts[0]).setdefault("fold_room", _FoldRoom(pages.PAGE_ROOM))
+
+
+@register.simple_tag(takes_context=True)
+def preview_diff(context: Context, preview: StoredPreview, url: str) -> SafeString:
+    """Show the first page of a masked preview's diff. `url` serves the others, through `runs.views.diffs`."""
+    return diff_page(context, pages.page_of(files_in(preview)), url)
+
+
+@register.simple_tag(takes_context=True)
+def diff_page(context: Context, page: DiffPage, url: str, *, unfolded: bool = False) -> SafeString:
+    """Show one page of a diff, with links to what it leaves out."""
+    room = _FoldRoom.of(context)
+    shown = {
+        "page": page,
+        "url": url,
+        "unfolded": unfolded,
+        "is_first": page.start == Place(),
+        "parts": [(part, _lines(part, url, room)) for part in page.parts],
+        "added": sum(part.file.added for part in page.parts),
+        "removed": sum(part.file.removed for part in page.parts),
+        "top": _address(url, Place(page.start.file), unfolded=True),
+    }
+    if page.next:
+        paths = [each.path for each in page.files[page.next.file :]]
+        paths[0] = f"more of {paths[0]}" if page.next.line or page.next.column else paths[0]
+        shown |= {"next": _address(url, page.next, unfolded=unfolded), "coming": first_of(paths, 20)}
+    return SafeString(render_to_string("console/diff_page.html", shown))
+
+
+@register.simple_tag
+def text_diff(before: str, after: str, *, unfolded: bool = False) -> SafeString:
+    """Show all of the difference between two texts that are no files, and have no page of their own."""
+    if not (before.endswith("\n") or after.endswith("\n")):  # Only a file is expected to end in a line break.
+        before, after = (f"{each}\n" if each else "" for each in (before, after))
+    file = FileDiff("", lambda: Sides(before, after))
+    part = FilePart(file, Place(), list(pages.items_of(file, Place(), unfolded=unfolded)))
+    return SafeString(f'<div class="diff">{_lines(part, "", _FoldRoom(pages.PAGE_ROOM))}</div>')
+
+
+@register.filter
+def spelled_out(words: str) -> SafeString:
+    """Escape a path or a note, and spell out what would not be seen in it, line breaks included."""
+    return SafeString(_spelled(words).replace("\n", _glyph("U+000A")).replace("\t", _glyph("U+0009")))
+
+
+def _lines(part: FilePart, url: str, room: _FoldRoom) -> SafeString:
+    file = part.file
+    drawn = (_row(file, each) if isinstance(each, Row) else _fold(file, each, url, room) for each in part.items)
+    digits = len(str(max(len(file.old), len(file.new))))
+    width = " long" if digits > 5 else " medium-long" if digits > 3 else ""
+    return SafeString(f'<div class="lines{width}">{"".join(drawn)}</div>' if part.items else "")
+
+
+def _fold(file: FileDiff, fold: Fold, url: str, room: _FoldRoom) -> str:
+    """Return lines that open in place if the page has room for them, and otherwise a link to them."""
+    label, rows, size = counted(len(fold.stretch.lines), "unchanged line"), [], 0
+    for row in fold.rows(file):
+        if (size := size + row.size) > room.left // 2:
+            address = escape(_address(url, fold.place, unfolded=True))
+            return f'<a class="fold" href="{address}">{label}</a>' if url else f'<p class="fold">{label}</p>'
+        rows.append(row)
+    room.left -= size
+    return f'<details><summary class="fold">{label}</summary>{"".join(_row(file, row) for row in rows)}</details>'
+
+
+def _row(file: FileDiff, row: Row) -> str:
+    kind, sign, tag = _KINDS[row.mark]
+    body = row.text.removesuffix("\r\n").removesuffix("\n") if row.is_last else row.text
+    trailing = len(body.rstrip(" \t")) if tag and row.is_last else len(body)
+    spans, pieces, at = row.changed_words(file), [], 0
+    for start, end in spans if len(spans) <= _MOST_MARKED else []:
+        if word := body[start : min(end, trailing)]:
+            marked = _spelled(word) if word.strip(" \t") else _blanks(word)
+            pieces += [_spelled(body[at:start]), f"<{tag}>{marked}</{tag}>"]
+            at = start + len(word)
+    pieces.append(_spelled(body[at:trailing]))
+    if body[trailing:]:
+        pieces.append(f"<{tag}>{_blanks(body[trailing:])}</{tag}>")
+    if row.is_last and not row.text.endswith("\n"):
+        pieces.append(_glyph("no line break at the end", "ending"))
+    elif row.text.endswith("\r\n") and not file.is_all_crlf:
+        pieces.append(_glyph("CRLF", "ending"))
+    old, new = ("…" if number and row.place.column else number or "" for number in row.numbers)
+    return f"<div{kind}><i>{old}</i><i>{new}</i><b>{sign}</b><span>{''.join(pieces)}</span></div>"
+
+
+def _spelled(words: str) -> str:
+    return UNSEEN.sub(lambda found: _glyph(code_point(found[0])), escape(words, quote=False))
+
+
+def _blanks(blank: str) -> str:
+    """Return blank space with a mark for each space and tab, which the stylesheet draws."""
+    if len(runs := _BLANKS.findall(blank)) > _MOST_MARKED:
+        return _spelled(blank) + _glyph(counted(len(runs), "run") + " of spaces and tabs")
+    return "".join(f'<u class="{"spaces" if run[0] == " " else "tab-run"}">{run}</u>' for run in runs)
+
+
+def _glyph(words: str, kind: str = "") -> str:
+    return f'<span class="{f"glyph {kind}".strip()}">{words}</span>'
+
+
+def _address(url: str, place: Place, *, unfolded: bool) -> str:
+    query = "&".join(f"{name}={number}" for name, number in place._asdict().items() if number or name == "file")
+    return f"{url}?{query}{'&unfolded' * unfolded}"

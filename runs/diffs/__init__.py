@@ -1,0 +1,1 @@
+"""Compares texts: lines them up, and lays out the changes to files in pages."""
