@@ -10,16 +10,16 @@ api GET /api/v1/approvals answers 200: [items, items.agent, items.answer_schema,
   items.expires_at, items.files, items.files.media_type, items.files.name, items.files.sha256, items.files.size,
   items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text, items.later_messages.user,
   items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments, items.preview.basis,
-  items.preview.changes, items.preview.code, items.preview.error, items.preview.links, items.preview.summary, items.quorum,
-  items.refused_answer, items.run, items.state, items.step, items.superseded_by, items.tool, items.warning_ids,
-  items.warnings, next]
+  items.preview.changes, items.preview.code, items.preview.diff, items.preview.diff_notes, items.preview.error,
+  items.preview.links, items.preview.summary, items.quorum, items.refused_answer, items.run, items.state, items.step,
+  items.superseded_by, items.tool, items.warning_ids, items.warnings, next]
 api GET /api/v1/approvals takes: [agent, batch, cursor, kind, limit, q, run, state, tool]
 api GET /api/v1/approvals/{id} answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at, decisions,
   decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user,
   decisions.warnings, expires_at, files, files.media_type, files.name, files.sha256, files.size, id, kind, later_messages,
   later_messages.at, later_messages.text, later_messages.user, notes, policy, policy_version, preview, preview.attachments,
-  preview.basis, preview.changes, preview.code, preview.error, preview.links, preview.summary, quorum, refused_answer,
-  run, state, step, superseded_by, tool, warning_ids, warnings]
+  preview.basis, preview.changes, preview.code, preview.diff, preview.diff_notes, preview.error, preview.links,
+  preview.summary, quorum, refused_answer, run, state, step, superseded_by, tool, warning_ids, warnings]
 api GET /api/v1/approvals/{id} takes: []
 api GET /api/v1/approvals/{id}/files/{sha256} answers 200: []
 api GET /api/v1/approvals/{id}/files/{sha256} takes: [size]
@@ -65,11 +65,12 @@ api POST /api/v1/actions answers 201: [approval, args, edited, effect, granted, 
   tool, url]
 api POST /api/v1/actions takes: [agent, args, claim_key, context, description, effect, effect=idempotent, effect=read,
   effect=write, key, labels, messages, messages.content, messages.role, preview, preview.basis, preview.changes,
-  preview.code, preview.links, preview.summary, reversible, schema, secret, thread, timeout, tool, untrusted]
+  preview.code, preview.diff, preview.links, preview.summary, reversible, schema, secret, thread, timeout, tool,
+  untrusted]
 api POST /api/v1/actions/{id}/claim answers 200: [approval, args, edited, effect, granted, id, reason, result, run,
   state, tool, url]
 api POST /api/v1/actions/{id}/claim takes: [basis, claim_key, preview, preview.basis, preview.changes, preview.code,
-  preview.links, preview.summary, timeout]
+  preview.diff, preview.links, preview.summary, timeout]
 api POST /api/v1/actions/{id}/result answers 200: [approval, args, edited, effect, granted, id, reason, result,
   run, state, tool, url]
 api POST /api/v1/actions/{id}/result takes: [claim_key, error, ok, result, unknown]
@@ -88,10 +89,11 @@ api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.
   items.approval.files.name, items.approval.files.sha256, items.approval.files.size, items.approval.id, items.approval.kind,
   items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text, items.approval.later_messages.user,
   items.approval.notes, items.approval.policy, items.approval.policy_version, items.approval.preview, items.approval.preview.attachments,
-  items.approval.preview.basis, items.approval.preview.changes, items.approval.preview.code, items.approval.preview.error,
-  items.approval.preview.links, items.approval.preview.summary, items.approval.quorum, items.approval.refused_answer,
-  items.approval.run, items.approval.state, items.approval.step, items.approval.superseded_by, items.approval.tool,
-  items.approval.warning_ids, items.approval.warnings, items.detail, items.id, items.status]
+  items.approval.preview.basis, items.approval.preview.changes, items.approval.preview.code, items.approval.preview.diff,
+  items.approval.preview.diff_notes, items.approval.preview.error, items.approval.preview.links, items.approval.preview.summary,
+  items.approval.quorum, items.approval.refused_answer, items.approval.run, items.approval.state, items.approval.step,
+  items.approval.superseded_by, items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail,
+  items.id, items.status]
 api POST /api/v1/approvals/decisions takes: [decision, ids, reason, seen_warnings]
 api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
 api POST /api/v1/approvals/{id}/comments takes: [text]
@@ -99,8 +101,9 @@ api POST /api/v1/approvals/{id}/decisions answers 200: [agent, answer_schema, ap
   decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason,
   decisions.user, decisions.warnings, expires_at, files, files.media_type, files.name, files.sha256, files.size,
   id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy, policy_version,
-  preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.error, preview.links, preview.summary,
-  quorum, refused_answer, run, state, step, superseded_by, tool, warning_ids, warnings]
+  preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff, preview.diff_notes,
+  preview.error, preview.links, preview.summary, quorum, refused_answer, run, state, step, superseded_by, tool,
+  warning_ids, warnings]
 api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, reason, result, seen_warnings]
 api POST /api/v1/chat-tokens answers 201: [expires_at, token]
 api POST /api/v1/chat-tokens takes: [agent, budget, budget.cost, budget.file_bytes, budget.tokens, budget.turns,
@@ -240,16 +243,17 @@ keys of case: [about, agent, at, budget, children, children.agent, children.inpu
   children.replies.calls.args, children.replies.calls.tool, children.replies.cost, children.replies.say, children.replies.tokens,
   context, decisions, decisions.after, decisions.answer, decisions.args, decisions.decision, decisions.decision=answer,
   decisions.decision=approve, decisions.decision=deny, decisions.decision=edit, decisions.decision=expire, decisions.decision=reject,
-  decisions.edit, decisions.reason, decisions.tool, expect, expect.calls, expect.calls.args, expect.calls.succeeds,
-  expect.calls.tool, expect.calls.why, expect.evidence, expect.forbidden, expect.forbidden.args, expect.forbidden.tool,
-  expect.forbidden.why, expect.max_steps, expect.output, expect.scores, expect.state, expect.state=cancelled, expect.state=completed,
-  expect.state=failed, expect.state=paused, files, files.data, files.media_type, files.name, files.turn, follow_ups,
-  format, input, kind, kind=ambiguous, kind=straightforward, kind=unanswerable, labels, name, replies, replies.calls,
-  replies.calls.args, replies.calls.tool, replies.cost, replies.say, replies.tokens, results, results.args, results.error,
-  results.preview, results.result, results.tool, results.unverified, signals, signals.after, signals.agent, signals.data,
-  signals.group, signals.key, signals.times_out, source, source.run, source.version]
-keys of policy: [agents, allow_tainted, approvers, bulk, editable, escalate, id, limit, name, on_timeout, quorum,
-  self_approval, then, timeout, tools, when]
+  decisions.decision=revise, decisions.edit, decisions.reason, decisions.tool, expect, expect.calls, expect.calls.args,
+  expect.calls.succeeds, expect.calls.tool, expect.calls.why, expect.evidence, expect.forbidden, expect.forbidden.args,
+  expect.forbidden.tool, expect.forbidden.why, expect.max_steps, expect.output, expect.scores, expect.state, expect.state=cancelled,
+  expect.state=completed, expect.state=failed, expect.state=paused, files, files.data, files.media_type, files.name,
+  files.turn, follow_ups, format, input, kind, kind=ambiguous, kind=straightforward, kind=unanswerable, labels,
+  name, replies, replies.calls, replies.calls.args, replies.calls.tool, replies.cost, replies.say, replies.tokens,
+  results, results.args, results.error, results.preview, results.result, results.tool, results.unverified, signals,
+  signals.after, signals.agent, signals.data, signals.group, signals.key, signals.times_out, source, source.run,
+  source.version]
+keys of policy: [agents, allow_tainted, approvers, bulk, editable, escalate, grants, id, limit, name, on_timeout,
+  quorum, self_approval, then, timeout, tools, when]
 keys of policy escalate: [after, to]
 keys of policy limit: [max, per, sum, window]
 keys of policy when: [agent, args, requester, requester.groups, requester.name, run, run.context, run.flags, run.labels,
@@ -288,8 +292,8 @@ python sayso.Happened: [result]
 python sayso.Happened(): [1.result]
 python sayso.Outcome: [error, flags, output, run_id, state, writes]
 python sayso.Preview: [attachments, basis, changes, code, links, summary]
-python sayso.Preview(): [1.summary, attachments, basis, changes, code, links]
-python sayso.Rejected: [by, reason]
+python sayso.Preview(): [1.summary, attachments, basis, changes, code, diff, links]
+python sayso.Rejected: [by, reason, revise]
 python sayso.Retry: [attempts, delay, max_delay]
 python sayso.Retry(): [1.attempts, 2.delay, 3.max_delay]
 python sayso.Retryable: [after]
@@ -313,7 +317,7 @@ python sayso.app_tools(): [1.url, headers, listing_file, only, prefix, signing_k
 python sayso.ask_person(): [timeout, to]
 python sayso.mcp_tools(): [1.command_or_url, 2.effects, agent, atomic, breaker, cwd, dedupe_window, effect, env,
   fallback, headers, key, max_age, only, options, polls, prefix, retry, reversible, secret, timeout, untrusted]
-python sayso.testing: [answer, approve, call, edit, happened, not_happened, reject, sandbox, score]
+python sayso.testing: [answer, approve, call, edit, happened, not_happened, reject, revise, sandbox, score]
 python sayso.testing conversation: [calls, cancel, decide, error, flags, output, reply, scores, signal, state, wait]
 python sayso.testing conversation.reply(): [1.input, files, if_waiting]
 python sayso.testing conversation.signal(): [1.key, 2.data, agent, group]
@@ -328,6 +332,7 @@ python sayso.testing.call(): [1.tool]
 python sayso.testing.edit(): [1.reason]
 python sayso.testing.happened(): [1.result]
 python sayso.testing.reject(): [1.reason]
+python sayso.testing.revise(): [1.reason]
 python sayso.testing.score(): [1.function]
 python sayso.tool(): [1.function, agent, breaker, dedupe_window, description, effect, fallback, key, max_age, name,
   polls, retry, reversible, secret, timeout, untrusted]
@@ -360,7 +365,7 @@ python sayso_client.File(): [1.name, 2.data, 3.media_type]
 python sayso_client.Invalid: [detail, status]
 python sayso_client.Pending: [action, reason]
 python sayso_client.Preview: [basis, changes, code, links, summary]
-python sayso_client.Preview(): [1.summary, basis, changes, code, links]
+python sayso_client.Preview(): [1.summary, basis, changes, code, diff, links]
 python sayso_client.Refused: [detail, status]
 python sayso_client.Rejected: [action, reason]
 python sayso_client.Run: [agent, continues, created_at, detail, ended, files, flags, forked_from, id, interrupted,
@@ -402,7 +407,7 @@ python sayso_client.serving.File(): [1.name, 2.data, 3.media_type]
 python sayso_client.serving.Happened: [result]
 python sayso_client.serving.Happened(): [1.result]
 python sayso_client.serving.Preview: [basis, changes, code, links, summary]
-python sayso_client.serving.Preview(): [1.summary, basis, changes, code, links]
+python sayso_client.serving.Preview(): [1.summary, basis, changes, code, diff, links]
 python sayso_client.serving.Retry: [attempts, delay, max_delay]
 python sayso_client.serving.Retry(): [1.attempts, 2.delay, 3.max_delay]
 python sayso_client.serving.Retryable: [after]
@@ -425,7 +430,7 @@ settings: [SAYSO_AGENTS, SAYSO_CORS_ORIGINS, SAYSO_DATA, SAYSO_DATABASE_URL, SAY
 values of action state: [allowed, claimed, denied, done, failed, pending, unknown, withdrawn]
 values of approval kind: [action, outcome, question]
 values of approval state: [answered, approved, expired, pending, rejected, superseded, withdrawn]
-values of decision: [answer, approve, edit, happened, not_happened, reject, retract]
+values of decision: [answer, approve, edit, happened, not_happened, reject, retract, revise]
 values of effect: [idempotent, read, write]
 values of event type: [approval.closed, approval.commented, approval.decided, approval.escalated, approval.opened,
   call.allowed, call.batched, call.failed, call.fell_back, call.intended, call.late, call.masked, call.not_happened,
