@@ -33,7 +33,9 @@ class _FoldRoom:
 
     @staticmethod
     def of(context: Context) -> "_FoldRoom":
-        return cast(dict[str, _FoldRoom], context.render_context.dicts[0]).setdefault("fold_room", _FoldRoom(pages.PAGE_ROOM))
+        return cast(dict[str, _FoldRoom], context.render_context.dicts[0]).setdefault(
+            "fold_room", _FoldRoom(pages.PAGE_ROOM)
+        )
 
 
 @register.simple_tag(takes_context=True)

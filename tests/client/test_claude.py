@@ -158,3 +158,26 @@ def test_the_printed_settings_name_a_command_that_denies_without_its_settings(ca
     words = [sys.executable, "-m", "sayso_client", *shlex.split(hook["command"])[1:]]
     answer = decision(json.loads(subprocess.check_output(words, input=json.dumps(event()), text=True)))
     assert (answer["permissionDecision"], "SAYSO_URL" in answer["permissionDecisionReason"]) == ("deny", True)
+
+
+def test_an_edit_is_shown_in_its_file_and_asked_again_if_the_file_changes(client, desk, hook, tmp_path):
+    (path := tmp_path / "a.py").write_text("x = 1\ny = 1\n")
+    edit = {"file_path": str(path), "old_string": "x = 1", "new_string": "x = 2", "replace_all": False}
+    hook(event(tool="Edit", input=edit))
+    assert desk.waiting()[0].preview["diff"] == {str(path): ["x = 1\ny = 1\n", "x = 2\ny = 1\n"]}
+    desk.decide("approve")
+    path.write_text("x = 1\n")
+    assert hook(event(id="toolu_2", tool="Edit", input=edit))["permissionDecision"] == "deny"
+    assert desk.waiting()[0].preview["diff"] == {str(path): ["x = 1\n", "x = 2\n"]}
+    desk.decide("approve")
+    assert hook(event(id="toolu_3", tool="Edit", input=edit))["permissionDecision"] == "allow"
+
+
+def test_an_approvers_edit_of_a_write_is_shown_as_a_diff_before_it_runs(client, desk, hook, tmp_path):
+    write = {"file_path": str(tmp_path / "a.py"), "content": "x = 1\n"}
+    hook(event(tool="Write", input=write))
+    desk.decide("edit", args=write | {"content": "x = 2\n"})
+    hook(event(id="toolu_2", tool="Write", input=write))
+    assert desk.waiting()[0].preview["diff"] == {write["file_path"]: [None, "x = 2\n"]}
+    desk.decide("approve")
+    assert hook(event(id="toolu_3", tool="Write", input=write))["updatedInput"]["content"] == "x = 2\n"

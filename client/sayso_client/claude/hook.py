@@ -1,7 +1,6 @@
 """Answers Claude's hook events. A hook that fails lets the tool run, so here every failure is a denial."""
 
 import asyncio
-import difflib
 import json
 import uuid
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from typing import Any, Final
 
 from sayso_client.actions import Report
 from sayso_client.calls import Call, Effect, Preview, Previewer, ToolTraits, Traits
+from sayso_client.claude import edits
 from sayso_client.client import Client
 from sayso_client.errors import STARTED_EARLIER, Failed, Pending, Rejected, SaysoError
 from sayso_client.notes import Notes
@@ -26,14 +26,14 @@ CONVERSATIONAL = {"AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "TodoWrite
 _READS = {"Read", "Glob", "Grep"}
 # An address or a query can carry data out, so these two are not reads, which need no approval by default.
 _WEB = {"WebFetch", "WebSearch"}
-_ALL_OR_NOTHING = {"Write", "Edit", "NotebookEdit"}
+_ALL_OR_NOTHING = {"Write", "Edit", "MultiEdit", "NotebookEdit"}
 _LONGEST_CALL_SECONDS = 660
 
 
 def traits(name: str, folder: str) -> Traits:
     effect: Any = "read" if name in _READS else "write"
     timeout = 6 * 3600 if name in ("Agent", "Task") else _LONGEST_CALL_SECONDS
-    previews: dict[str, Previewer] = {"Bash": partial(_bash, folder), "Write": _write, "Edit": _edit}
+    previews: dict[str, Previewer] = {"Bash": partial(_bash, folder), **edits.previews(folder)}
     return Traits(effect, preview=previews.get(name), timeout=timeout, untrusted=name in _WEB)
 
 
@@ -50,16 +50,6 @@ def outcome(event: dict[str, Any], traits: Traits) -> Report:
 def _bash(folder: str, /, command: str = "", **_: Any) -> Preview:
     """Claude may change folder while the call waits, and the same words then do something else."""
     return Preview(f"Run a shell command in {folder}", code=("sh", command), basis={"folder": folder})
-
-
-def _write(file_path: str = "", content: str = "", **_: Any) -> Preview:
-    return Preview(f"Write {file_path}", code=("text", content))
-
-
-def _edit(file_path: str = "", old_string: str = "", new_string: str = "", **more: Any) -> Preview:
-    lines = difflib.unified_diff(old_string.split("\n"), new_string.split("\n"), "before", "after", lineterm="")
-    where = ", everywhere that this text occurs" if more.get("replace_all") else ""
-    return Preview(f"Edit {file_path}{where}", code=("diff", "\n".join(lines)))
 
 
 def conversation(path: str | None) -> list[Message]:
