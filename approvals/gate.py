@@ -11,7 +11,7 @@ from typing import Any
 
 from approvals import objections, origins, stopped_turns
 from approvals.evidence import attachments, files, similar_calls
-from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
+from approvals.models import Approval, ApprovalState, Choice, Decision, DelayedCall, Kind
 from approvals.notifications import outbox
 from approvals.notifications.outbox import Topic
 from approvals.policies import limits, store
@@ -67,19 +67,19 @@ class ApprovalGate(Gate):
             basis["amounts"] = numbers
         if found.rule.then is Then.DENY:
             return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
-        if objection := objections.last_objection(proposal):
+        if objection := objections.last_objection(proposal, may_be_stopped=found.delay > 0):
             found = objections.asked_again(found, objection)
         if tool.effect is not Effect.READ and (unknown := stopped_turns.unknown_writes(proposal.run, tool.name)):
             if args_hash(tool.name, proposal.args) in unknown:
                 return Verdict("deny", _MAY_BE_DONE)
             # A model may word the same write differently, and only a person can tell.
             rule = replace(found.rule, then=Then.ASK, limit=None) if found.rule.then is Then.ALLOW else found.rule
-            found = Match(rule, (*found.notes, _MAY_REPEAT))
+            found = Match(rule, (*found.notes, _MAY_REPEAT), other_delay=found.delay)
         if found.rule.then is Then.ASK:
             terms = Terms.of(found, version)
             shortfall = why_insufficient(proposal, terms)
             if shortfall is not None:
-                return Verdict("ask", shortfall, basis, terms=terms)
+                return Verdict("ask", shortfall, basis, terms=terms, delay=found.delay)
             return _allowed(found, operation, {**basis, "approvers": _valid_approvers(proposal, terms)}, terms)
         return _allowed(found, operation, basis, None)
 
@@ -115,6 +115,8 @@ class ApprovalGate(Gate):
             "done_by_original": similar_calls.done_by_original(proposal.history.originals, approval.args_hash),
             "agent_version": proposal.run.version,
         }
+        if verdict.delay:
+            data["delay"] = verdict.delay
         if followed := objections.followed_by(proposal):
             data["follows"] = followed.id
         files.add_to(data, proposal.run, proposal.history, step)
@@ -179,6 +181,16 @@ class ApprovalGate(Gate):
         why: events.Closing = {"reason": reason, "interrupted": True} if interrupted else {"reason": reason}
         return close_change(Approval.objects.get(id=approval_id), ApprovalState.WITHDRAWN, why)
 
+    def list_delayed(self, proposal: Proposal) -> Change:
+        def write(records: list[Record]) -> None:
+            delayed = next(each for each in records if each.type is Type.DELAYED)
+            place = {"run": proposal.run, "seq": delayed.seq, "step": delayed.step, "tool": delayed.tool}
+            DelayedCall.objects.create(
+                id=new_id(), approval_id=delayed.approval or None, until=delayed.data["until"], **place
+            )
+
+        return Change.writing(write)
+
     def give_back(self, run: Run, step: Step) -> Change:
         if not (step.intent and step.intent.data.get("limited")):
             return Change()
@@ -227,7 +239,8 @@ def match_call(authority: bytes, run: Run, history: History, step: Step, **call:
         facts = replace(facts, composed_url=True)
     found = match(policies.rules, facts, partial(limits.fits, operation=step.key(run)))
     if history.originals and found.rule.then is Then.ALLOW and facts.effect != Effect.READ:
-        found = Match(replace(found.rule, then=Then.ASK, limit=None), (*found.notes, _IN_A_FORK))
+        asking = replace(found.rule, then=Then.ASK, limit=None)
+        found = Match(asking, (*found.notes, _IN_A_FORK), other_delay=found.delay)
     return found, policies.version
 
 
@@ -254,7 +267,7 @@ def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
     counting = _valid_approvers(proposal, terms)
     lapsed = [name for name in grant.approvers if name not in counting]
     if len(counting) >= terms.quorum:
-        is_stale = (clock.now() - grant.at).total_seconds() > terms.timeout
+        is_stale = (clock.now() - grant.at).total_seconds() > terms.timeout + proposal.step.delayed_seconds
         return "The earlier approval is older than the policy's timeout, and no longer counts." if is_stale else None
     if not grant.complete:
         return f"{grant.approvers[0]} edited it, and the edited call needs more approval."
@@ -276,9 +289,9 @@ def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
 
 def _allowed(found: Match, operation: str, basis: events.Authority, terms: Terms | None) -> Verdict:
     if found.draw is None:
-        return Verdict("allow", basis=basis, terms=terms)
+        return Verdict("allow", basis=basis, terms=terms, delay=found.delay)
     reserve = Change.writing(partial(_reserve, found.draw, operation))
-    return Verdict("allow", basis={**basis, "limited": True}, reserve=reserve, terms=terms)
+    return Verdict("allow", basis={**basis, "limited": True}, reserve=reserve, terms=terms, delay=found.delay)
 
 
 def _reserve(draw: Draw, operation: str, records: list[Record]) -> None:

@@ -130,6 +130,21 @@ class Decision(models.Model):
         return f"{self.approval_id} {self.choice}"
 
 
+class DelayedCall(models.Model):
+    """A call in its policy's `delay`, for lists. The journal's event `seq` has the rest. It is deleted afterwards."""
+
+    id = models.CharField(primary_key=True, max_length=20)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+")
+    seq = models.IntegerField()
+    step = models.IntegerField()
+    tool = models.CharField(max_length=64)
+    approval = models.ForeignKey(Approval, models.PROTECT, null=True, related_name="+", help_text="That cleared it.")
+    until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"step {self.step} of {self.run_id}"
+
+
 # Attachments and drafts are too large or too short-lived for the journal. Both are encrypted with the run's key.
 
 

@@ -1,11 +1,11 @@
-"""What a person's rejection, or their request for changes, means for the later calls of its conversation.
+"""What a person's rejection, stop or request for changes means for the later calls of its conversation.
 
 A rejection stands, so that nobody is asked the same again, until the agent has had input from a person or a person has
 approved something else. A request for changes lets the call be proposed again at once. Either way the same call then
 goes to a person, whatever a policy or a grant would allow.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -15,12 +15,22 @@ from approvals.policies.rules import Match, Then
 from approvals.terms import Terms
 from runs.engine.writer import args_hash
 from runs.gate import Proposal
-from runs.journal import Journal
+from runs.journal import Journal, Type
 from runs.journal.records import RefusedRecord
+from runs.models import Event
+from runs.models.journal import NOT_ROUTINE
 from sayso.tools import Effect
 
 _ASKED_AGAIN = "A person turned this same call down earlier in the conversation, so only a person can let it run now."
 _MOST_COMPARED = 20
+
+
+@dataclass(frozen=True)
+class Objection:
+    """A person rejected a call, asked for changes to it, or stopped it during its delay."""
+
+    approval: Approval | None
+    """The call's last approval. One that a policy allowed and a person then stopped has none."""
 
 
 def standing_rejection(proposal: Proposal) -> RefusedRecord | None:
@@ -32,8 +42,11 @@ def standing_rejection(proposal: Proposal) -> RefusedRecord | None:
     return rejection
 
 
-def last_objection(proposal: Proposal) -> Approval | None:
-    """Return the approval at which a person turned this same call down, unless one has approved it since."""
+def last_objection(proposal: Proposal, *, may_be_stopped: bool = False) -> Objection | None:
+    """Return when a person last turned this same call down, unless one has approved it since.
+
+    `may_be_stopped` says that its policy has a delay, during which it may have been stopped in another run.
+    """
     step = proposal.step
     if (step.intents and not step.asks) or not _may_have_objections(proposal):  # A retry is no new proposal.
         return None
@@ -44,23 +57,26 @@ def last_objection(proposal: Proposal) -> Approval | None:
     as_it_is = Q(edited_hash=digest) | Q(args_hash=digest, edited_hash="")
     decided = Q(same, state=ApprovalState.REJECTED) | Q(as_it_is, state=ApprovalState.APPROVED)
     last = _others(proposal).filter(decided).select_related("run").order_by("closed_at").last()
-    return last if last and last.state == ApprovalState.REJECTED else None
+    if may_be_stopped or proposal.history.has_objections:
+        # Only a stop, or the repeat of what was turned down, is a refusal by a person that names no approval.
+        refusals = Event.objects.filter(NOT_ROUTINE, run__conversation=proposal.run.conversation, type=Type.REFUSED)
+        stops = refusals.filter(args_hash=digest, approval="", actor__gt="")
+        since = stops.filter(at__gt=last.closed_at) if last else stops
+        if not (last and last.state == ApprovalState.REJECTED) and (stop := since.only("step").order_by("at").last()):
+            return Objection(Approval.objects.filter(run=stop.run_id, step=stop.step or 0).order_by("seq").last())
+    return Objection(last) if last and last.state == ApprovalState.REJECTED else None
 
 
-def asked_again(found: Match, objection: Approval) -> Match:
+def asked_again(found: Match, objection: Objection) -> Match:
     """Return how to ask about a call that was turned down. If a policy now allows it, the same people are asked."""
     if found.rule.then is Then.ASK:
         return found
-    terms = Terms(**Journal(objection.run).opened(objection.seq).data["terms"])
-    rule = replace(
-        found.rule,
-        then=Then.ASK,
-        limit=None,
-        approvers=tuple(terms.approvers),
-        quorum=terms.quorum,
-        self_approval=terms.self_approval,
-        editable=None if terms.editable is None else tuple(terms.editable),
-    )
+    rule = replace(found.rule, then=Then.ASK, limit=None)
+    if earlier := objection.approval:
+        terms = Terms(**Journal(earlier.run).opened(earlier.seq).data["terms"])
+        editable = None if terms.editable is None else tuple(terms.editable)
+        rule = replace(rule, approvers=tuple(terms.approvers), quorum=terms.quorum)
+        rule = replace(rule, self_approval=terms.self_approval, editable=editable)
     return replace(found, rule=rule, notes=(*found.notes, _ASKED_AGAIN), draw=None)
 
 
@@ -72,7 +88,7 @@ def followed_by(proposal: Proposal) -> Approval | None:
     if not _may_have_objections(proposal):
         return None
     if same := last_objection(proposal):
-        return same
+        return same.approval
     run = proposal.run
     # A child's requests are about its own part of the work.
     own = _others(proposal).filter(Q(run=run) if run.parent_id else Q(run__parent=None), tool=proposal.step.label)

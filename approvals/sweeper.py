@@ -1,5 +1,6 @@
 """The periodic sweep that needs no agent's code, so that every process runs it and it goes on with no worker left."""
 
+from approvals import delays
 from approvals.answering import deadlines, drafts
 from approvals.gate import BACKENDS
 from approvals.selectors import listing
@@ -29,6 +30,7 @@ def sweep_approvals() -> None:
     global _swept_authority, _swept_versions
     deadlines.expire_and_escalate()
     drafts.discard_old()
+    delays.forget_ended()
     if (authority := admin_chain.authority()) != _swept_authority:
         deadlines.forget_void_votes()
         deadlines.handle_undecidable()

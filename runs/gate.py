@@ -43,6 +43,8 @@ class Verdict:
     """Commits with the intent, and raises `Stale` if a limit filled up in between."""
     terms: Any = None
     """The gate's own note of how it would ask."""
+    delay: int = 0
+    """How many seconds the call must wait once it is cleared."""
 
 
 class ActionFacts(TypedDict, closed=True):
@@ -93,6 +95,10 @@ class Gate(ABC):
     @abstractmethod
     def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False, interrupted: bool = False) -> Change:
         """Return the change that takes a step's pending approval off the queue, or takes back one that was given."""
+
+    @abstractmethod
+    def list_delayed(self, proposal: Proposal) -> Change:
+        """Return the change that shows people a call which they can still stop. It commits with `call.delayed`."""
 
     @abstractmethod
     def give_back(self, run: Run, step: Step) -> Change:

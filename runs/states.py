@@ -24,6 +24,7 @@ OUTCOMES = (*(state.value for state in ENDED), INTERRUPTED)
 class Wait(StrEnum):
     APPROVAL = "approval"  # A person's decision on an action or an unknown outcome.
     TIMER = "timer"  # A sleep or a backoff.
+    DELAY = "delay"  # The end of the time in which a cleared call can be stopped.
     SIGNAL = "signal"  # A message from outside, or its timeout.
     TURN = "turn"  # The end of the run that it continues.
     DUPLICATE = "duplicate"  # Another call with the same business key.

@@ -11,6 +11,7 @@ from runs.journal import Record, Type, events
 from runs.journal.records import (
     ClosedRecord,
     DecidedRecord,
+    DelayedRecord,
     EndingRecord,
     FailureRecord,
     IntendedRecord,
@@ -69,6 +70,7 @@ class StepOutcome(TypedDict, total=False):
     cause: ReadOnly[str]
     reason: ReadOnly[str]
     revise: ReadOnly[bool]
+    stopped: ReadOnly[bool]
     policy: ReadOnly[str]
     # Of a wait for a signal:
     signal: ReadOnly[HeardSignal]
@@ -126,6 +128,14 @@ class Step:
     """The run that it delegated to."""
     listening: ListeningRecord | None = None
     """The event that began its latest wait for a signal."""
+
+    delay: DelayedRecord | None = None
+    """The event that opened its window, from then until it starts or is put to a person."""
+    windows: int = 0
+    delayed_seconds: int = 0
+    """The length of its latest window, by which its approval does not age."""
+    has_begun: bool = False
+    """Whether it has been attempted since it was last put to a person or passed to a fallback."""
 
     attempts: int = 0
     tries: int = 0
@@ -206,6 +216,8 @@ class Step:
             self.under_way.pop(attempt, None)
         if record.type in _ANSWERS and not record.data.get("doubt"):
             self.answered.add(attempt)
+        if (attempt and record.type is not Type.LATE) or ("delayed" in record.data and record.type is not Type.ALLOWED):
+            self.delay, self.has_begun = None, True
         match record.type:
             case Type.SUCCEEDED | Type.REPLIED | Type.WOKE:
                 self._settle(StepState.DONE, record)
@@ -214,6 +226,8 @@ class Step:
                 self.intents.append(record)
                 self.doubts[attempt] = Doubt(record.at, record.data["timeout"], record.data["worker"])
                 self.under_way[attempt] = record.data["worker"]
+            case Type.DELAYED:
+                self.delay, self.windows, self.delayed_seconds = record, self.windows + 1, record.data["seconds"]
             case Type.RETRYING | Type.MODEL_FAILED:
                 self.state, self.due = StepState.PENDING, record.data["retry_at"]
                 self.tries -= "uncounted" in record.data
@@ -227,6 +241,7 @@ class Step:
             case Type.FELL_BACK:
                 self.kept_keys.append(self.business)
                 self.tool, self.grant, self.asks, self.business = record.data["to"], None, [], ""
+                self.delay, self.windows, self.has_begun = None, 0, False
                 # Without the first tool's defaults, which the second may not take.
                 self.args = self.edit.data["edit"] if self.edit else self.asked
                 self._start_afresh()
@@ -261,6 +276,7 @@ class Step:
                 self.state, self.votes = StepState.WAITING, ()
             elif record.data["kind"] == "action":
                 self.state, self.grant, self.votes = StepState.WAITING, None, ()
+                self.delay, self.delayed_seconds, self.has_begun = None, 0, False
                 self.asks.append(record)
         elif record.type is Type.DECIDED:
             self.votes += (record,)
@@ -268,7 +284,7 @@ class Step:
                 self.args = record.data["edit"]
                 self.edits.append(record)
         elif record.type is Type.CLOSED:
-            self.approval = ""
+            self.approval, self.delay = "", None
             self.state = StepState.PENDING if self.state is StepState.WAITING else self.state
             if "approvers" in record.data and not record.copied:  # A fork inherits no approval.
                 approvers, complete = tuple(record.data["approvers"]), record.data["state"] == "approved"
@@ -289,4 +305,4 @@ class Step:
         self.listening = None
 
     def _settle(self, state: StepState, record: EndingRecord) -> None:
-        self.state, self.ending, self.doubts = state, record, {}
+        self.state, self.ending, self.doubts, self.delay = state, record, {}, None

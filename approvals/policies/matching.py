@@ -62,6 +62,7 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
     known: Scope = {}
     notes = [_COMPOSED_URL] if call.composed_url else []
     candidates: list[tuple[Rule, Draw | None]] = []
+    delay = 0
     in_doubt = False
 
     def note(rule: Rule, sentence: str) -> None:
@@ -95,15 +96,16 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
             in_doubt = True
             note(rule, f"{doubt}, {_WITH_DOUBT[rule.then]}.")
         if rule.then is Then.DENY or not (doubt or candidates):
-            return Match(rule, tuple(notes), draw, in_doubt=in_doubt)
+            return Match(rule, tuple(notes), draw, in_doubt=in_doubt, other_delay=delay)
+        delay = max(delay, rule.delay)
         if rule.then is Then.ASK:
             candidates.append((rule, draw))
         if not doubt:
             break
     if candidates:
         rule, draw = max(candidates, key=_strictness)
-        return Match(rule, tuple(notes), draw, in_doubt=in_doubt)
-    return Match(ALLOW_READS if _is_harmless(call) else ASK_ANYONE, tuple(notes))
+        return Match(rule, tuple(notes), draw, in_doubt=in_doubt, other_delay=delay)
+    return Match(ALLOW_READS if _is_harmless(call) else ASK_ANYONE, tuple(notes), other_delay=delay)
 
 
 def _is_harmless(call: CallFacts) -> bool:

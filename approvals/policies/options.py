@@ -17,6 +17,7 @@ Reader = Callable[[Any, Path], Any]
 MAX_RULES = 1000
 ONLY_FOR = {
     "limit": (Then.ALLOW, Then.ASK),
+    "delay": (Then.ALLOW, Then.ASK),
     "allow_tainted": (Then.ALLOW,),
     **dict.fromkeys(
         ("approvers", "quorum", "self_approval", "editable", "bulk", "escalate", "timeout", "on_timeout"), (Then.ASK,)
@@ -65,6 +66,7 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
         "agents": globs,
         "when": condition,
         "limit": limit,
+        "delay": delay,
         "allow_tainted": yes_no,
         "approvers": known_groups,
         "quorum": quorum,
@@ -110,7 +112,7 @@ def as_options(rule: Rule) -> dict[str, Any]:
     for key in ("id", "tools", "agents", "when", "then", *ONLY_FOR):
         value = getattr(rule, key)
         if key == "then" or value != getattr(ASK_ANYONE, key):
-            options[key] = format_duration(value) if key == "timeout" else _plain(value)
+            options[key] = format_duration(value) if key in ("timeout", "delay") else _plain(value)
     return options
 
 
@@ -133,6 +135,7 @@ def _plain(value: Any) -> Any:
 # Durations, in whole seconds.
 
 LONGEST = 366 * 86400
+LONGEST_DELAY = 30 * 86400
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _SPELLINGS = {
     1: "s sec secs second seconds",
@@ -300,6 +303,13 @@ def _granted_calls(value: Any, path: Path) -> int:
 def duration(value: Any, path: Path) -> int:
     try:
         return parse_duration(_text(value, path))
+    except ValueError as error:
+        raise OptionError(path, str(error)) from None
+
+
+def delay(value: Any, path: Path) -> int:
+    try:
+        return parse_duration(_text(value, path), LONGEST_DELAY)
     except ValueError as error:
         raise OptionError(path, str(error)) from None
 

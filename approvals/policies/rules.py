@@ -52,6 +52,7 @@ class Rule:
     agents: tuple[str, ...] = ()
     when: str | None = None
     limit: Limit | None = None
+    delay: int = 0
     allow_tainted: bool = False
     approvers: tuple[str, ...] = ()
     quorum: int = 1
@@ -118,5 +119,12 @@ class Match:
     notes: tuple[str, ...] = ()
     """Sentences for the approver: a condition that could not be evaluated, a limit reached, an allow lost to taint."""
     draw: Draw | None = None
+    other_delay: int = 0
+    """The longest delay of any other rule that may match, when a condition could not be evaluated."""
     in_doubt: bool = False
     """A rule's condition or limit could not be evaluated on the way to it."""
+
+    @property
+    def delay(self) -> int:
+        """How many seconds the call waits once it is cleared."""
+        return max(self.rule.delay, self.other_delay)

@@ -53,7 +53,8 @@ def sentence(rule: Rule) -> str:
     if rule.then is Then.DENY:
         return f"Deny {what}."
     if rule.then is Then.ALLOW:
-        return f"Allow {what}{', even after the run has read untrusted text' if rule.allow_tainted else ''}."
+        allowed = f"Allow {what}{', even after the run has read untrusted text' if rule.allow_tainted else ''}."
+        return f"{allowed} It {_waits(rule.delay)}" if rule.delay else allowed
     if rule.approvers:
         who = f"{'someone' if rule.quorum == 1 else f'{rule.quorum} people'} in {_listed(rule.approvers, 'or')}"
     else:
@@ -75,6 +76,12 @@ def _terms(rule: Rule) -> Iterable[str]:
         yield f"After {describe_duration(step.after)}, {_listed(step.to, 'and')} may decide too."
     end = "the run is cancelled" if rule.on_timeout is OnTimeout.CANCEL else "it is rejected"
     yield f"With no answer in {describe_duration(rule.timeout)}, {end}."
+    if rule.delay:
+        yield f"Once approved, it {_waits(rule.delay)}"
+
+
+def _waits(delay: int) -> str:
+    return f"waits {describe_duration(delay)} before it runs, and can be stopped meanwhile."
 
 
 def _limit(limit: Limit) -> str:

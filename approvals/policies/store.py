@@ -109,7 +109,7 @@ def save(
         checked = _validate(identify(list(rules), before.rules), before)
         stored = [asdict(rule) for rule in checked]
         # Beside the rules and not in them, since release 0.1.0 cannot load a rule with a field that it does not know.
-        identities = [{name: rule.pop(name) for name in ("id", "key", "grants")} for rule in stored]
+        identities = [{name: rule.pop(name) for name in ("id", "key", "grants", "delay")} for rule in stored]
         record(
             SAVED, str(before.version + 1), note=note, rules=codec.plain(stored), identities=identities, source=source
         )

@@ -188,7 +188,7 @@ def _end_if_idle(writer: ThreadWriter) -> None:
 class ActionState(StrEnum):
     """A step's state, as its outside agent is told it."""
 
-    PENDING = "pending"  # For a person, a hold or an operator who paused its thread.
+    PENDING = "pending"  # For a person, a delay, a hold or an operator who paused its thread.
     ALLOWED = "allowed"  # It may be claimed, which checks everything again.
     DENIED = "denied"
     WITHDRAWN = "withdrawn"  # By its agent, or by the end of its thread.
@@ -265,8 +265,11 @@ def _waiting(writer: ThreadWriter, until: datetime | None) -> Waiting:
     steps = writer.open_steps
     approval = next((step.approval for step in steps if step.approval), "")
     hold = next(filter(None, (hold_on(writer, step) for step in steps if step.state is StepState.PENDING)), "")
-    reason = Wait.HOLD if hold else Wait.APPROVAL if approval else Wait.OUTSIDE
-    return Waiting(reason, until, awaits=hold, approval=approval)
+    # One that is over and still has no leave is held, and a timer in the past would only fire again and again.
+    ends = [step.delay.data["until"] for step in steps if step.delay and not step.allowed]
+    ends = [moment for moment in ends if not hold or moment > clock.now()]
+    reason = Wait.HOLD if hold else Wait.APPROVAL if approval else Wait.DELAY if ends else Wait.OUTSIDE
+    return Waiting(reason, min(filter(None, [until, *ends]), default=None), awaits=hold, approval=approval)
 
 
 def _is_parked(writer: ThreadWriter, waiting: Waiting) -> bool:

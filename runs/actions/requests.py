@@ -1,6 +1,7 @@
 """What an outside agent does: propose an action, claim it, report on it or withdraw it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.actions.threads import ThreadWriter
 from runs.engine import calls, outcomes
 from runs.engine.attempts import AttemptInfo, AttemptResult, Ending
-from runs.engine.writer import Writer, args_hash, for_step
+from runs.engine.writer import MustWait, Writer, args_hash, for_step
 from runs.gate import Backends
 from runs.ids import is_id, new_id
 from runs.journal import Entry, Type, events
@@ -154,8 +155,8 @@ def _record_proposal(
     step = writer.history.steps[action.step - 1]
     if args_hash(step.tool, step.asked) != args_hash(asked.tool, asked.args):
         raise Conflict(f"This key was used for another tool or other arguments, in action {action.id}.")
-    # With an approval behind it, the facts may have changed since the preview: that takes a claim of its own.
-    if step.asks or not asked.claim_key:
+    # After an approval or a delay, the facts may have changed since the preview: that takes a claim of its own.
+    if step.asks or step.delay or not asked.claim_key:
         return action.id, step.number, False
     return (
         action.id,
@@ -196,7 +197,8 @@ def _record_claim(writer: Writer, step: Step, wanted: ClaimIn) -> bool:
     if wanted.basis is not None and (preview := fresh or driver.last_preview(step)):
         fresh = preview | {"basis": wanted.basis}
     intents = len(step.intents)
-    calls.advance(driver.ClaimHandler(writer, step, digest, wanted.timeout, fresh))
+    with suppress(MustWait):  # Its delay is not over.
+        calls.advance(driver.ClaimHandler(writer, step, digest, wanted.timeout, fresh))
     return len(step.intents) > intents
 
 

@@ -18,7 +18,7 @@ from typing import Any
 
 from runs import faults
 from runs.database import DATABASE_AWAY
-from runs.engine import clearance, outcomes, pacing
+from runs.engine import clearance, delays, outcomes, pacing
 from runs.engine.attempts import Attempt
 from runs.engine.clearance import Cleared
 from runs.engine.handlers import HANDLERS, StepHandler, W
@@ -132,12 +132,12 @@ class HostedCallHandler(ToolCallHandler[Lease]):
         return Attempt(self.writer, self.step, self.tool, args, self.step.attempts + 1)
 
     def _commit_intent(self, cleared: Cleared) -> None:
-        """Record that a write is about to happen. A read commits first only if it takes a limit or a business key."""
+        """Record that a write is about to happen. A read commits first only for a limit, a key or a delay."""
         lease, step, tool = self.writer, self.step, self.tool
         if tool.effect is not Effect.READ:
             lease.renew_if_short()
             lease.commit(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
-        elif cleared.verdict.reserve.writes or cleared.business:
+        elif cleared.verdict.reserve.writes or cleared.business or cleared.delayed:
             reserved = clearance.reservations(lease.run, step, cleared)
             lease.commit(reserved + for_step(step, Entry(Type.PROPOSED, {**cleared.basis}), tool, cleared.args))
 
@@ -170,10 +170,14 @@ def current_tool(step: Step, find_tool: FindTool) -> Tool | None:
 
 
 def _start_early(lease: Lease, later: Sequence[Step], find_tool: FindTool) -> None:
-    """Put a reply's later calls to people before the run waits, so that they are decided together."""
+    """Put a reply's later calls to people before the run waits, so that they are decided together.
+
+    Their delays begin now too, so that they run side by side.
+    """
     for step in later:
         is_unasked = step.state is StepState.PENDING and not (step.grant and step.grant.complete)
-        if is_unasked and not pacing.exceeded(lease, step):
+        is_due_a_delay = step.state is StepState.PENDING and delays.was_promised(step)
+        if (is_unasked or is_due_a_delay) and not pacing.exceeded(lease, step):
             handler_for(lease, step, current_tool(step, find_tool)).start_early()
 
 

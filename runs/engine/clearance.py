@@ -2,7 +2,7 @@
 
 It validates the arguments, asks the policies, looks for a duplicate, takes a preview, and checks that an approval still
 covers the call. All of that is done again before every attempt. A call that is not cleared fails, is refused, takes a
-duplicate's result, passes to its fallback or is put to a person.
+duplicate's result, passes to its fallback, is put to a person or waits out a delay.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from typing_extensions import TypedDict
 
 from runs import clock
-from runs.engine import business_keys
+from runs.engine import business_keys, delays
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.business_keys import KeyUse
 from runs.engine.writer import Writer, for_step
@@ -43,6 +43,8 @@ class Cleared(NamedTuple):
     verdict: Verdict
     business: KeyUse | None
     summary: str | None
+    delayed: int = 0
+    """The seconds of the window that it has waited out."""
 
     @property
     def basis(self) -> events.Clearance:
@@ -52,6 +54,8 @@ class Cleared(NamedTuple):
             basis["summary"] = self.summary
         if self.business:
             basis["business"] = self.business.digest
+        if self.delayed:
+            basis["delayed"] = self.delayed
         return basis
 
 
@@ -69,8 +73,11 @@ def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ea
     """Check whether a call may start now. Return `Cleared`, or else commit what happens to it and return None.
 
     `early` is for a call whose turn has not come. It may be refused or put to a person, but it takes no business key,
-    and nothing else is committed for it.
+    and nothing else is committed for it but the start of its delay. Raises `MustWait` while that lasts.
     """
+    if early and step.delay:
+        return None
+    delays.await_end(step)
     if (call := validate(writer, step, tool)) is None:
         return None
     answer = _judge(writer, call, take_preview, early)
@@ -120,14 +127,17 @@ def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool
     if fallback := fallback_for(writer, step, tool):
         fell_back = for_step(step, Entry(Type.FELL_BACK, {"to": fallback.name, "business": digest}), tool)
         return Change() if early else business_keys.reserve(writer.run, step, business) + fell_back
-    if early and verdict.then == "allow" and not step.grant:
+    if early and verdict.then == "allow" and not step.grant and not verdict.delay:
         return Change()
 
     needs_preview = verdict.then == "ask" or step.grant or (tool.effect is not Effect.READ and not step.attempts)
-    preview = take_preview(args) if needs_preview else None
+    preview = take_preview(args) if needs_preview or (verdict.delay and not step.has_begun) else None
     changed = undone or _what_changed(step, tool, args, preview)
     if verdict.then == "allow" and not changed:
-        return Cleared(tool, args, verdict, business, (preview or {}).get("summary"))
+        if delays.is_due_one(step, verdict, preview):
+            return delays.begin(writer, proposal, verdict, preview)
+        waited = step.delay.data["seconds"] if step.delay else 0
+        return Cleared(tool, args, verdict, business, (preview or {}).get("summary"), waited)
     shown: ActionFacts = {"preview": preview, "changed": changed, "edit_undone": bool(undone), "business": digest}
     return _ask(writer, proposal, verdict, shown, None if early else business)
 

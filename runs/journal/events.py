@@ -58,6 +58,7 @@ class Type(StrEnum):
     PROPOSED = "call.proposed"
     BATCHED = "call.batched"
     ALLOWED = "call.allowed"
+    DELAYED = "call.delayed"
     INTENDED = "call.intended"
     PROGRESS = "call.progress"
     RETRYING = "call.retrying"
@@ -312,6 +313,8 @@ class _Clearance(_Authority, total=False):
     summary: str
     business: Safe[str]
     """The digest of the business key that the step holds from now on."""
+    delayed: Safe[int]
+    """How many seconds of a policy's `delay` the call has waited out."""
 
 
 class _Declaration(TypedDict, total=False):
@@ -350,6 +353,14 @@ class Batched(_ToolStep, closed=True):
 
 class Allowed(_ToolStep, _Clearance, closed=True):
     """An outside agent may claim the call."""
+
+
+class Delayed(_ToolStep, _Authority, closed=True):
+    """The call is cleared, and waits until a time so that a person can stop it. It always has its `args`."""
+
+    seconds: Safe[int]
+    until: Safe[datetime]
+    preview: StoredPreview | None
 
 
 class Intended(_ToolStep, _Clearance, closed=True):
@@ -463,6 +474,8 @@ class Refused(_ToolStep, _Authority, closed=True):
     reason: str
     revise: NotRequired[Safe[bool]]
     """The person asked for changes, so the agent may propose the call again."""
+    stopped: NotRequired[Safe[bool]]
+    """The person stopped it during its delay."""
 
 
 class Replaced(_Event, closed=True):
@@ -553,6 +566,8 @@ class Opened(_ToolStep, _Declaration, closed=True):
     """How each unusual amount compares with those of the tool's recent calls."""
     done_by_original: NotRequired[Safe[bool]]
     agent_version: NotRequired[Safe[str]]
+    delay: NotRequired[Safe[int]]
+    """How many seconds the call is to wait once it is approved."""
 
     # For a question with a type, which has that type's `schema`:
     refused: NotRequired[RefusedAnswer]
@@ -630,7 +645,7 @@ Data = (
     Created | Claimed | Inherited | Parked | Released | Paused | Resumed | Completed | Failed | Cancelled | Replied
     | ModelFailed | Proposed | Batched | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late
     | Masked | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened
-    | Decided | Commented | Escalated | Closed | Listening | Replaced
+    | Delayed | Decided | Commented | Escalated | Closed | Listening | Replaced
 )  # fmt: skip
 """The data of any event."""
 

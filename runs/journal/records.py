@@ -126,6 +126,8 @@ class Entry:
         @overload
         def __init__(self, type: Literal[Type.WOKE], data: events.Woke, **kw: Unpack[Columns]) -> None: ...
         @overload
+        def __init__(self, type: Literal[Type.DELAYED], data: events.Delayed, **kw: Unpack[Columns]) -> None: ...
+        @overload
         def __init__(self, type: Literal[Type.OPENED], data: events.Opened, **kw: Unpack[Columns]) -> None: ...
         @overload
         def __init__(self, type: Literal[Type.DECIDED], data: events.Decided, **kw: Unpack[Columns]) -> None: ...
@@ -156,6 +158,7 @@ ParkedRecord = RecordOf[Literal[Type.PARKED], events.Parked]
 ResumedRecord = RecordOf[Literal[Type.RESUMED], events.Resumed]
 SaidRecord = RecordOf[Literal[Type.SAID], events.Said]
 ListeningRecord = RecordOf[Literal[Type.LISTENING], events.Listening]
+DelayedRecord = RecordOf[Literal[Type.DELAYED], events.Delayed]
 IntendedRecord = RecordOf[Literal[Type.INTENDED], events.Intended]
 OpenedRecord = RecordOf[Literal[Type.OPENED], events.Opened]
 DecidedRecord = RecordOf[Literal[Type.DECIDED], events.Decided]
@@ -201,6 +204,7 @@ Record = (
     | RecordOf[Literal[Type.PROPOSED], events.Proposed]
     | RecordOf[Literal[Type.BATCHED], events.Batched]
     | RecordOf[Literal[Type.ALLOWED], events.Allowed]
+    | DelayedRecord
     | RecordOf[Literal[Type.PROGRESS], events.Progress]
     | RecordOf[Literal[Type.NOT_HAPPENED], events.NotHappened]
     | RecordOf[Literal[Type.LATE], events.Late]

@@ -70,7 +70,7 @@ def _move(run: Run, record: Record) -> None:
             run.due_at = (
                 run.due_at if run.leased else record.at if record.data.get("unsettled") or run.outside else None
             )
-        case Type.CLOSED if run.outside and run.state == State.PAUSED:
+        case Type.CLOSED | Type.REFUSED if run.outside and run.state == State.PAUSED:
             run.due_at = record.at
         case Type.RESUMED:
             run.version = record.data.get("afresh", run.version)
@@ -85,6 +85,8 @@ def _move(run: Run, record: Record) -> None:
 
 
 def _ends_a_wait(record: Record) -> bool:
+    if record.type is Type.REFUSED:
+        return "stopped" in record.data
     return record.type in _WAKING or (record.type is Type.CHILD_ENDED and record.data["last"])
 
 

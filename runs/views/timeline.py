@@ -119,6 +119,12 @@ def of_call(record: Record, history: History) -> Line | None:
             return Line(f"The agent asked for {tool}", values={"Arguments": record.data["asked"]})
         case Type.ALLOWED:
             return Line(f"The agent may run {tool}")
+        case Type.DELAYED:
+            summary, values = (record.data["preview"] or {}).get("summary") or "", {"Arguments": record.data["args"]}
+            title = f"{tool} was delayed, so that it can be stopped"
+            return Line(title, summary, "warn", values=values, until=record.data["until"])
+        case Type.REFUSED if "stopped" in record.data:
+            return _rejection(record)
         case Type.PROGRESS:
             return Line(f"{tool} is under way", record.data["text"])
         case Type.RETRYING:
@@ -181,7 +187,7 @@ def of_call(record: Record, history: History) -> Line | None:
             return Line(title, values=without_nones({"Arguments": step.asked}))
         case Type.REFUSED if record.data["cause"] != "person":
             why = (
-                f"{record.actor} had already rejected the same call."
+                f"{record.actor} had already turned down the same call."
                 if record.data["cause"] == "repeat"
                 else record.data["reason"]
             )
@@ -342,6 +348,7 @@ def _rejection(record: Record) -> Line | None:
     if record.type is not Type.REFUSED or record.data["cause"] != "person":
         return None
     did, tone = ("asked for changes to", "warn") if record.data.get("revise") else ("rejected", "bad")
+    did = "stopped" if "stopped" in record.data else did
     return Line(f"{record.actor} {did} {record.tool}, which did not run", record.data["reason"], tone, "said")
 
 

@@ -29,13 +29,14 @@ from runs.views.base import header_context
 KINDS = {
     "model": "Model", "tool": "Tool", "failed": "Failed attempt", "child": "Child run",
     "person": "Waiting for a person", "timer": "Sleep or backoff", "doubt": "Outcome unknown",
-    "signal": "Waiting for a signal",
+    "signal": "Waiting for a signal", "delay": "Delayed, and can be stopped",
 }  # fmt: skip
 WORK = ("model", "tool", "failed")
 # What a step does from such an event until its next one.
 _BEGINS: dict[str, str] = {
     Type.INTENDED: "tool", Type.OPENED: "person", Type.SLEPT: "timer", Type.RETRYING: "timer",
     Type.MODEL_FAILED: "timer", Type.UNKNOWN: "doubt", Type.CHILD_STARTED: "child", Type.LISTENING: "signal",
+    Type.DELAYED: "delay",
 }  # fmt: skip
 _INTERRUPT_NOTHING = (Type.PROGRESS, Type.DECIDED, Type.COMMENTED, Type.ESCALATED, Type.MASKED)
 # What the time that an event has measured was spent on.

@@ -62,6 +62,7 @@ class RuleForm(forms.Form):
     on_timeout = forms.ChoiceField(
         label="With no answer", required=False, choices=[("", "Reject the call"), ("cancel", "Cancel the run")]
     )
+    delay = _text("Wait before it runs", "Such as 60s or 10m. People can stop the call meanwhile.")
     limit_max = _text("At most", inputmode="decimal")
     limit_window = _text("Within", "Such as 24h.")
     limit_sum = _text("Adding up", "Such as args.amount. Leave it empty to count calls.", list="references")
@@ -140,7 +141,7 @@ class RuleForm(forms.Form):
                     given[key] = f"{read_number(given[key], whole=whole):f}"
             except Invalid as refusal:
                 raise OptionError(tuple(key.split("_")), str(refusal)) from None
-        options = {key: given[key] for key in ("name", "when", "then", "allow_tainted", "quorum", "timeout")}
+        options = {key: given[key] for key in ("name", "when", "then", "allow_tainted", "quorum", "timeout", "delay")}
         for key in ("tools", "agents", "approvers"):
             names = given[key] + [name.strip() for name in given.get(f"more_{key}", "").split(",") if name.strip()]
             kept = [name for name in getattr(self.editing, key, ()) if name in names]
