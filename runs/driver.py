@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, Q, Subquery
 
 from runs import broker, clock, faults
 from runs.database import DATABASE_AWAY, outage_of
-from runs.engine import calls, cancelling, family, pacing
+from runs.engine import calls, cancelling, family, pacing, workspaces
 from runs.engine.lease import Lease, Lost, Suspended
 from runs.engine.retries import Breakers
 from runs.engine.rollout import queue_for
@@ -24,6 +24,8 @@ from runs.loop.agent_loop import ModelStopped, run_agent
 from runs.models import Circuit, PublishedAgent, Run
 from runs.states import ENDED, LIVE, Flag, Pause, Wait
 from runs.steps import Step
+from runs.workspaces import sharing
+from runs.workspaces.snapshots import WorkspaceError
 from sayso import Agent, Tool
 from sayso.agents import Workflow
 from sayso.exceptions import NotFound, Tampered
@@ -157,6 +159,7 @@ def _execute(lease: Lease) -> Entry:
     agent = lease.agent
     assert isinstance(agent, Agent | Workflow)
     try:
+        _retry_if_stale(lambda: workspaces.set_up(lease))
         output = run_workflow(lease, agent) if isinstance(agent, Workflow) else run_agent(lease, agent)
         return Entry(Type.COMPLETED, {"output": output, "flags": closing_flags(lease.history.steps)})
     except WorkflowFailed as failed:
@@ -164,18 +167,26 @@ def _execute(lease: Lease) -> Entry:
         return Entry(Type.FAILED, data, step=failed.step.number if failed.step else None)
     except ModelStopped as stopped:
         return Entry(Type.FAILED, {"error": str(stopped)}, step=stopped.step)
+    except WorkspaceError as error:
+        return Entry(Type.FAILED, {"error": str(error)})
 
 
 def _finish(lease: Lease, ending: Entry) -> None:
     """Record the end of a run, and report it to its parent in the same transaction."""
     lease.require_running()
     with locked(lease.run.parent_id) if lease.run.parent_id else nullcontext() as parent:
+        files = None
+        if parent and ending.type is Type.COMPLETED:
+            try:
+                files = sharing.handed_back(parent, lease.run, lease.history)
+            except WorkspaceError as error:
+                ending = Entry(Type.FAILED, {"error": f"Its changes to the workspace were not kept. {error}"})
         told = lease.notifier.tell_ended(run := lease.run, lease.journal.authority)
         if ending.type == Type.FAILED and run.scheduled and not run.forked_from_id:  # No caller waits to see it fail.
             told += lease.notifier.tell_owner(run, "schedule.failed", f"{run.agent} {clock.now().date()}")
         lease.commit(told + ending)
         if parent:
-            family.report_ending(parent, lease.run, lease.history)
+            family.report_ending(parent, lease.run, lease.history, files)
 
 
 def _release(lease: Lease) -> None:

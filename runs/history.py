@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from runs.journal import Journal, Record, Type, events
 from runs.journal.records import CreatedRecord, ParkedRecord, RefusedRecord, ResumedRecord, SaidRecord
-from runs.journal.values import Fork
+from runs.journal.values import Checkpoint, Fork
 from runs.models import Run
 from runs.states import StepKind, StepState
 from runs.steps import Step
@@ -17,6 +17,14 @@ from sayso.files import FileReference, references_in
 MAX_REVISIONS = 5
 """A request for changes counts as a rejection once the very same call has been sent back this many times."""
 _KINDS = {Type.REPLIED: StepKind.MODEL, Type.MODEL_FAILED: StepKind.MODEL, Type.SLEPT: StepKind.SLEEP}
+
+
+class RecordedCheckpoint(NamedTuple):
+    """A change of the workspace, and the event that made it. `step` is 0 if that belongs to no step."""
+
+    seq: int
+    step: int
+    checkpoint: Checkpoint
 
 
 class History:
@@ -44,6 +52,9 @@ class History:
         self.secret_values: set[str] = set()
         self.plan: list[dict[str, str]] = []
         self.scratchpad: dict[str, Any] = {}
+        self.checkpoints: list[RecordedCheckpoint] = []
+        self.rewound: set[int] = set()
+        """The superseded steps whose changes to the workspace have been taken back."""
         self.said: list[SaidRecord] = []
         """What an outside agent has sent along of its conversation."""
         self.parked: ParkedRecord | None = None
@@ -79,6 +90,11 @@ class History:
     @property
     def context(self) -> dict[str, Any]:
         return dict(self.created.data["context"])
+
+    @property
+    def workspace(self) -> Checkpoint | None:
+        """The latest change of its workspace, if it has one."""
+        return self.checkpoints[-1].checkpoint if self.checkpoints else None
 
     @property
     def requester(self) -> str | None:
@@ -152,6 +168,9 @@ class History:
         elif record.type is Type.CLAIMED:
             self._version = record.data["version"]
         self.parked, self.active = (record, self.active) if record.type is Type.PARKED else (self.parked, record)
+        if checkpoint := record.data.get("workspace"):
+            self.checkpoints.append(RecordedCheckpoint(record.seq, record.step or 0, checkpoint))
+            self.rewound.update(record.data.get("rewound", ()))
         match record.type:
             case Type.SUCCEEDED if record.data["source"] == "tool":
                 pass  # First only because it is the commonest.

@@ -18,7 +18,7 @@ from runs.journal.records import (
     ListeningRecord,
     OpenedRecord,
 )
-from runs.journal.values import ChildWrite, FirstCall, HeardSignal, IgnoredSignal, Part
+from runs.journal.values import Checkpoint, ChildWrite, FirstCall, HeardSignal, IgnoredSignal, Part
 from runs.models import Run
 from runs.states import SETTLED, Flag, State, StepKind, StepState
 from sayso.options import NAME
@@ -62,6 +62,7 @@ class StepOutcome(TypedDict, total=False):
     unverified: ReadOnly[str]
     untrusted: ReadOnly[bool]
     max_age: ReadOnly[float]
+    workspace: ReadOnly[Checkpoint]
     first: ReadOnly[FirstCall]
     withheld: ReadOnly[bool]
     error: ReadOnly[str | None]

@@ -24,6 +24,7 @@ from runs.engine.workers import LocalWorker
 from runs.schedules.sweeper import ScheduleSweeper
 from runs.sweeper import Sweeper
 from runs.tasks import LookAtRun
+from runs.workspaces import cache
 
 log = logging.getLogger(__name__)
 DEFAULT_CONCURRENCY = 32
@@ -48,6 +49,7 @@ class WorkerService:
             Routine("rollout", self._follow_rollout, ROLLOUT_SECONDS),
             Routine("sweeper", Sweeper(worker).sweep, SWEEP_SECONDS),
             Routine("schedules", ScheduleSweeper(worker).sweep, SWEEP_SECONDS),
+            Routine("workspaces", worker.folders.sweep, cache.SWEEP_SECONDS),
             *routines,
         ]
 
@@ -72,6 +74,7 @@ class WorkerService:
         for routine in self._routines:
             routine.stop()
         if not self.worker.is_busy:
+            self.worker.folders.close()
             self.worker.sign_off()
 
     def _queue_names(self) -> list[str]:

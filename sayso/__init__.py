@@ -11,6 +11,7 @@ from sayso.remote.apps import app_tools
 from sayso.remote.mcp import mcp_tools
 from sayso.schedules import Schedule
 from sayso.tools import Tool, tool
+from sayso.workspaces import Workspace
 
 __all__ = [
     "Agent",
@@ -32,6 +33,7 @@ __all__ = [
     "ToolCall",
     "ToolError",
     "Unverified",
+    "Workspace",
     "Write",
     "app_tools",
     "ask_person",

@@ -12,7 +12,8 @@ from sayso.reach import reach_of
 from sayso.schedules import Schedule, check_schedules
 from sayso.schemas import Annotation, Schema
 from sayso.signatures import parameters
-from sayso.tools import Tool
+from sayso.tools import Effect, Tool
+from sayso.workspaces import Workspace
 
 OUTPUT_TOOL = "final_result"
 _DEFAULT_BUDGET = Budget()
@@ -26,11 +27,24 @@ class Runnable:
     description = ""
     schedules: tuple[Schedule, ...] = ()
 
-    def __init__(self, name: str, budget: Budget, owner: str | None) -> None:
+    def __init__(self, name: str, budget: Budget, owner: str | None, workspace: Workspace | None = None) -> None:
         self.name = check_name("an agent", name)
         check_type(f"The budget of {name!r}", budget, Budget, "like Budget(steps=40)")
         self.budget = budget
         self.owner = None if owner in (None, "") else check_group(f"The owner of {name!r}", owner)
+        if workspace is not None:
+            check_type(f"The workspace of {name!r}", workspace, Workspace, 'like Workspace(source="project")')
+        self.workspace = workspace
+
+    def check_workspace(self, tools: Iterable[Tool]) -> None:
+        """Raise `DefinitionError` if one of these tools, or a fallback of one, needs a workspace and it has none."""
+        for each in [] if self.workspace else tools:
+            if each.effect is Effect.WORKSPACE:
+                raise DefinitionError(
+                    f'The tool {each.name!r} has effect="workspace", and {self.name!r} has no workspace. '
+                    "Give it workspace=Workspace()."
+                )
+            self.check_workspace([each.fallback] if each.fallback else [])
 
     @property
     def tools(self) -> dict[str, Tool]:
@@ -60,6 +74,7 @@ class Agent(Runnable):
         budget: Budget = _DEFAULT_BUDGET,
         owner: str | None = None,
         schedule: Schedule | Sequence[Schedule] | None = None,
+        workspace: Workspace | None = None,
         fallback_model: Any = None,
         settings: Mapping[str, Any] | None = None,
         stream: bool = False,
@@ -70,7 +85,7 @@ class Agent(Runnable):
         breaker: Breaker = _MODEL_BREAKER,
         **unknown: Any,
     ) -> None:
-        super().__init__(name, budget, owner)
+        super().__init__(name, budget, owner, workspace)
         what = f"Agent {name!r}"
         refuse_unknown(what, unknown, set(inspect.signature(Agent).parameters) - {"unknown"})
         _check_instructions(what, instructions)
@@ -103,6 +118,7 @@ class Agent(Runnable):
         if scratchpad:
             offered.append(note_tool())
         self._tools = by_name(what, offered)
+        self.check_workspace(self._tools.values())
         for each in self._tools.values():
             if each.agent not in (None, name):
                 raise DefinitionError(
@@ -166,8 +182,9 @@ class Workflow(Runnable):
         budget: Budget,
         owner: str | None,
         schedule: Schedule | Sequence[Schedule] | None = None,
+        workspace: Workspace | None = None,
     ) -> None:
-        super().__init__(name, budget, owner)
+        super().__init__(name, budget, owner, workspace)
         what = f"Workflow {name!r}"
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             raise DefinitionError(f"{what} must be a plain function. Its tools may be async; ctx.call waits for them.")
@@ -213,6 +230,7 @@ def workflow(
     budget: Budget = ...,
     owner: str | None = None,
     schedule: Schedule | Sequence[Schedule] | None = None,
+    workspace: Workspace | None = None,
 ) -> Callable[[Callable[..., Any]], Workflow]: ...
 def workflow(
     function: Callable[..., Any] | None = None,
@@ -222,13 +240,14 @@ def workflow(
     budget: Budget = _DEFAULT_BUDGET,
     owner: str | None = None,
     schedule: Schedule | Sequence[Schedule] | None = None,
+    workspace: Workspace | None = None,
     **unknown: Any,
 ) -> Workflow | Callable[[Callable[..., Any]], Workflow]:
     """Make an agent of a function. The function's name is the agent's."""
-    refuse_unknown("@workflow", unknown, ["name", "budget", "owner", "schedule"])
+    refuse_unknown("@workflow", unknown, ["name", "budget", "owner", "schedule", "workspace"])
 
     def decorate(function: Callable[..., Any]) -> Workflow:
-        return Workflow(function, name or getattr(function, "__name__", ""), budget, owner, schedule)
+        return Workflow(function, name or getattr(function, "__name__", ""), budget, owner, schedule, workspace)
 
     return decorate if function is None else decorate(function)
 

@@ -1,12 +1,16 @@
 """What a tool is told about a call, and what its `preview` and `reconcile` hooks return."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from sayso import diffs
+from sayso.exceptions import DefinitionError
 from sayso.files import File
+
+Changes = dict[str, tuple[str | None, str | None]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +32,23 @@ class ToolCall:
     """The W3C trace context of this attempt, to send along as a header. Empty where there is no trace."""
     _is_cancelled: Callable[[], bool] = field(default=lambda: False, repr=False)
     _report: Callable[[str], None] = field(default=lambda text: None, repr=False)
+    _workspace: Path | None = field(default=None, repr=False)
+    _changes: Callable[[], Changes] = field(default=dict, repr=False)
+
+    @property
+    def workspace(self) -> Path:
+        """The conversation's own folder. It may be at another path for the next call, so keep only relative ones."""
+        if self._workspace is None:
+            raise DefinitionError("This call has no workspace. Give its agent one with workspace=Workspace().")
+        return self._workspace
+
+    def changes(self) -> Changes:
+        """Return `(before, after)` for each file of the workspace that differs from when the conversation began."""
+        return self._changes() if self.workspace else {}
+
+    def with_workspace(self, folder: Path, changes: Callable[[], Changes] = dict) -> "ToolCall":
+        """Return a copy whose workspace is this folder, as for calling a tool in a unit test."""
+        return replace(self, _workspace=Path(folder), _changes=changes)
 
     @property
     def cancelled(self) -> bool:

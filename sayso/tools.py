@@ -20,8 +20,13 @@ class Effect(StrEnum):
     """What a tool's author promises, which decides what follows a crash, a timeout or an unexpected exception."""
 
     READ = "read"  # It changes nothing, so it is retried.
+    WORKSPACE = "workspace"  # It changes nothing outside `call.workspace`, so it is retried from the last snapshot.
     IDEMPOTENT = "idempotent"  # The other side drops repeats of `call.key`, so it is retried within `dedupe_window`.
     WRITE = "write"  # No promise. It is not repeated until `reconcile` or a person says that it did not happen.
+
+
+NOT_WRITES = (Effect.READ, Effect.WORKSPACE)
+"""The effects that leave the world as it is. Such a call needs no intent, and its outcome is never unknown."""
 
 
 class Options(TypedDict, total=False):
@@ -127,6 +132,10 @@ class Tool:
         check_type("polls", self.polls, bool, "True or False")
         if self.polls and self.effect is not Effect.READ:
             raise DefinitionError('polls says that a read may give the same answer many times. It needs effect="read".')
+        if self.key is not None and self.effect is Effect.WORKSPACE:
+            raise DefinitionError(
+                'key would skip a call that another conversation made. effect="workspace" takes none.'
+            )
         if self.max_age is not None:
             check_number("max_age", self.max_age)
             if self.effect is not Effect.READ:

@@ -9,6 +9,7 @@ from typing import Any
 from approvals.policies.conditions.evaluation import Scope, evaluate
 from approvals.policies.conditions.values import Unevaluable, facts, kind, read, truth
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, CallFacts, Draw, Limit, Match, Rule, Then
+from sayso.tools import NOT_WRITES
 
 Fits = Callable[[Draw], bool]
 
@@ -109,7 +110,7 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
 
 
 def _is_harmless(call: CallFacts) -> bool:
-    return call.effect == "read" and not call.composed_url
+    return call.effect in NOT_WRITES and not call.composed_url
 
 
 def _lost_to_taint(rule: Rule, call: CallFacts) -> bool:

@@ -18,6 +18,7 @@ from runs.llm import transcript
 from runs.models import Event, PublishedAgent, Run
 from runs.selectors.access import find_run
 from runs.states import Flag, StepKind, StepState
+from runs.workspaces import sharing
 from sayso.exceptions import Conflict, Invalid
 from sayso.schemas import fields_not_json
 
@@ -65,6 +66,7 @@ def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = 
         with transaction.atomic():
             journal = Journal.create(run)
             journal.append(Entry(Type.CREATED, data, actor=history.created.actor))
+            inherited = sharing.pass_to_fork(original, run, inherited)
             for start in range(0, len(inherited), _PER_APPEND):
                 journal.append(Change(tuple(inherited[start : start + _PER_APPEND])))
             signals.pass_to_fork(original, run, how.step)
@@ -185,6 +187,10 @@ def _copied_events(records: list[Record], step: int) -> list[Entry]:
         is_earlier = record.step is not None and record.step < step
         if record.type is Type.RESUMED and (is_earlier or until is None or record.seq < until):
             copies.append(record if is_earlier else replace(record, step=None))
+        elif record.type is Type.WORKSPACE_SET:
+            # The first gives the fork its files. A later one takes back steps, which the fork must have copied.
+            if all(number < step for number in record.data.get("rewound", [])):
+                copies.append(record)
         elif is_earlier and record.type not in _OF_THE_RUN:
             copies.append(replace(record, input_tokens=None, output_tokens=None, cost_micros=None))
     return copies

@@ -19,16 +19,19 @@ from runs.engine import jobs
 from runs.engine.lease import Lease
 from runs.engine.retries import retry_after
 from runs.engine.user_code import describe, message_of, trace
+from runs.engine.workspaces import Lender, Loan
 from runs.files import serving
 from runs.journal import Entry, Type
+from runs.journal.values import Checkpoint
 from runs.models import Run
 from runs.redaction.masking import Mask
 from runs.redaction.patterns import Regex, patterns_under, scrub
 from runs.steps import Step
+from runs.workspaces.snapshots import WorkspaceError
 from sayso import Retryable, Tool, ToolCall, ToolError, Unverified, codec, files, sizes
 from sayso.exceptions import InvalidValue, Unanswered
 from sayso.signatures import copied
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES, Effect
 
 HOOK_SECONDS = 60
 _QUICK_SECONDS = 0.02
@@ -62,6 +65,8 @@ class AttemptResult(NamedTuple):
     """False if none of the tool's code ran, through no fault of its own."""
     is_over: bool = True
     """False if Sayso stopped waiting for it, or lost its worker, so that its code may still be running."""
+    workspace: Checkpoint | None = None
+    """What it changed in the run's workspace, which is stored and waits only for the event that names it."""
 
     @classmethod
     def not_started(cls, job: jobs.Job) -> "AttemptResult":
@@ -93,9 +98,16 @@ class AttemptResult(NamedTuple):
         why = f"Its result {excess}, and was dropped."
         if self.ending is not Ending.RETURNED:
             return self._replace(result=None)
-        if effect is Effect.READ:
+        if effect in NOT_WRITES:
             return self._replace(ending=Ending.FAILED, result=None, error=f"{why} Ask for less.", unverified="")
         return self._replace(result=None, unverified=f"{self.unverified} {why}".strip())
+
+    def unsaved(self, effect: Effect, why: str) -> "AttemptResult":
+        """Drop its changes to the workspace. The call then fails, unless it is a write, which has still happened."""
+        why = f"Its changes to the workspace were not kept. {why}"
+        if effect in NOT_WRITES:
+            return AttemptResult(Ending.FAILED, error=why, duration_ms=self.duration_ms)
+        return self._replace(workspace=None, unverified=f"{self.unverified} {why}".strip())
 
     def scrubbed(self, patterns: Sequence[Regex]) -> "AttemptResult":
         """Return a copy with the installation's redaction patterns applied."""
@@ -132,6 +144,8 @@ class Attempt(AttemptInfo):
         self.lease, self.step = lease, step
         self.job: jobs.Job | None = None
         self._given_up = False
+        self.lender = Lender.of(lease.worker.folders, lease.agent, lease.run, lease.history)
+        self._loan: Loan | None = None
         self._given = args if codec.is_flat(args) else _with_files(lease, step, args)
         self._values: dict[str, Any] = {}
         self._patterns = patterns_under(lease.journal.authority)
@@ -154,7 +168,15 @@ class Attempt(AttemptInfo):
         if jobs.has_too_many_abandoned(tool.name):
             error = f"Not started: {jobs.MAX_ABANDONED} earlier attempts timed out and still run on this worker."
             return AttemptResult(Ending.RETRYABLE, error=error)
-        reads = tool.effect is Effect.READ
+        if tool.effect is Effect.WORKSPACE and not self.lender:
+            return AttemptResult(Ending.FAILED, error=f"It needs a workspace, and {self.lease.agent.name} has none.")
+        if self.lender:
+            try:
+                self._loan = Loan(self.lender)
+            except WorkspaceError as error:
+                return AttemptResult(Ending.RETRYABLE, error=f"Not started. {error}", started=False)
+            self.call = self._loan.given_to(self.call)
+        reads = tool.effect in NOT_WRITES
         still_cleared = partial(_still_cleared, self.lease.run, self.lease.journal.authority, began)
         self.job = job = jobs.Job(
             tool.name,
@@ -183,7 +205,31 @@ class Attempt(AttemptInfo):
                 if had_begun
                 else AttemptResult.not_started(job)
             )
+        if outcome.is_over or reads:  # A write that is still running keeps its folder for `late_result`.
+            outcome = self._leave_workspace(outcome)
         return outcome._replace(duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
+
+    def late_result(self) -> AttemptResult:
+        """Return the result of a write that has ended after `run` gave up waiting for it."""
+        assert self.job
+        return self._leave_workspace(self.checked(AttemptResult.of(self.job)))
+
+    def _leave_workspace(self, outcome: AttemptResult) -> AttemptResult:
+        """Save the workspace if the attempt returned, and otherwise drop what it did there."""
+        if (loan := self._loan) is None:
+            return outcome
+        try:
+            if outcome.ending is Ending.RETURNED:
+                return outcome._replace(workspace=loan.save())
+            # One that broke off may have left a thread or a process that is still writing.
+            loan.is_spoilt |= outcome.ending in (Ending.RAISED, Ending.VANISHED) or not loan.is_untouched()
+            return outcome
+        except WorkspaceError as error:
+            loan.is_spoilt = True
+            return outcome.unsaved(self.tool.effect, scrub(str(error), self._patterns))
+        finally:
+            self._loan = None
+            loan.end()
 
     def checked(self, outcome: AttemptResult) -> AttemptResult:
         """Verify and redact a result, so that it can be stored and given to the agent."""
@@ -206,7 +252,7 @@ class Attempt(AttemptInfo):
                 self.tool.returns.validate(outcome.result)
         except InvalidValue as invalid:
             error = f"Its result does not fit its return type: {invalid}"
-            reads = self.tool.effect is Effect.READ
+            reads = self.tool.effect in NOT_WRITES
             return AttemptResult(Ending.RAISED, error=error) if reads else outcome._replace(unverified=error)
         if "verify" in self.tool.hooks:
             verdict = self.hook("verify", _copy_of(outcome.result))
@@ -218,10 +264,14 @@ class Attempt(AttemptInfo):
 
     def hook(self, kind: str, result: Any = None) -> AttemptResult:
         """Call one of the tool's hooks with this attempt's arguments."""
-        return call_hook(self.tool, kind, self._given, self.call, result)
+        if self._loan is None:
+            return call_hook(self.tool, kind, self._given, self.call, result, lender=self.lender)
+        answer = call_hook(self.tool, kind, self._given, self.call, result)  # What it changes is saved with the result.
+        self._loan.is_spoilt |= answer.ending is Ending.VANISHED
+        return answer
 
     def _should_stop(self) -> bool:
-        may_end = self.lease.lets_writes_end and self.tool.effect is not Effect.READ
+        may_end = self.lease.lets_writes_end and self.tool.effect not in NOT_WRITES
         return self._given_up or (self.lease.interrupted and not may_end)
 
     def _prepare(self) -> None:
@@ -230,7 +280,7 @@ class Attempt(AttemptInfo):
         except InvalidValue as invalid:
             raise ToolError(f"Its arguments are no longer valid: {invalid}") from None
         # The last look before the call. If the process froze after the intent, another worker may own the run by now.
-        if self.tool.effect is not Effect.READ and clock.reading() >= self.lease.until:
+        if self.tool.effect not in NOT_WRITES and clock.reading() >= self.lease.until:
             raise jobs.NotStarted("The worker's lease ran out first.")
 
     def _poll_progress(self, record_progress: Callable[[Entry], None]) -> bool:
@@ -261,8 +311,22 @@ def _copy_of(result: Any) -> Any:
         return result
 
 
-def call_hook(tool: Tool, kind: str, args: dict[str, Any], call: ToolCall, result: Any = None) -> AttemptResult:
-    """Call a tool's hook on another thread, and wait up to `HOOK_SECONDS` for it."""
+def call_hook(
+    tool: Tool, kind: str, args: dict[str, Any], call: ToolCall, result: Any = None, *, lender: Lender | None = None
+) -> AttemptResult:
+    """Call a tool's hook on another thread, and wait up to `HOOK_SECONDS` for it.
+
+    With a `lender` it gets the run's workspace, and whatever it changes there is rolled back.
+    """
+    if lender:
+        try:
+            loan = Loan(lender)
+        except WorkspaceError as error:
+            return AttemptResult(Ending.RETRYABLE, error=str(error))
+        answer = call_hook(tool, kind, args, loan.given_to(call), result)
+        loan.is_spoilt = answer.ending in (Ending.RAISED, Ending.VANISHED)
+        loan.end()
+        return answer
     name = f"{tool.name}.{kind}"
     if jobs.has_too_many_abandoned(name):
         return AttemptResult(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")

@@ -29,7 +29,7 @@ from runs.journal.values import StoredPreview
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import Tool
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 FindTool = Callable[[str], Tool | None]
 """Returns the agent's tool of that name, if it has one."""
@@ -109,6 +109,8 @@ class HostedCallHandler(ToolCallHandler[Lease]):
                 return  # The next clearance hands the call to the fallback.
             raise pacing.breaker_wait(lease, circuit, tool.breaker)
         attempt = self._next_attempt(cleared.args)
+        if attempt.lender:
+            attempt.lender.prepare()
         self._commit_intent(cleared)
         faults.point("before:tool")
         result = attempt.run(lambda progress: _record_progress(attempt, progress))
@@ -134,7 +136,7 @@ class HostedCallHandler(ToolCallHandler[Lease]):
     def _commit_intent(self, cleared: Cleared) -> None:
         """Record that a write is about to happen. A read commits first only for a limit, a key or a delay."""
         lease, step, tool = self.writer, self.step, self.tool
-        if tool.effect is not Effect.READ:
+        if tool.effect not in NOT_WRITES:
             lease.renew_if_short()
             lease.commit(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
         elif cleared.verdict.reserve.writes or cleared.business or cleared.delayed:

@@ -20,7 +20,7 @@ from runs.models import Run
 from runs.states import ENDED, State, StepState
 from runs.steps import Step
 from sayso.exceptions import Conflict, Forbidden
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _withdrawal(run: Run, history: History, step: Step, why: Cancellation, gate:
     if not why.interrupted_by:
         return gate.withdraw(step, "The run was cancelled.") if is_asking else Change()
     # A read leaves no intent, so its worker may have begun it.
-    may_have_begun = step.attempts or (step.effect == Effect.READ and run.leased)
+    may_have_begun = step.attempts or (step.effect in NOT_WRITES and run.leased)
     if not (is_asking or (step.state is StepState.PENDING and not may_have_begun)):
         return Change()
     who = "The requester" if why.by == history.requester else why.by

@@ -47,6 +47,7 @@ class Catalog:
             raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
         if agent.name not in self._offered:
             self._offered[agent.name] = agent.tools
+            agent.check_workspace(self._offered[agent.name].values())
             for tool in self._offered[agent.name].values():
                 if isinstance(tool, Delegation) and tool.to:
                     self._add(tool.to)
@@ -73,6 +74,7 @@ class Catalog:
         parts += [text_of(agent), [model.name for model in self.models.get(agent.name, [])]]
         parts += [agent.settings] if isinstance(agent, Agent) and agent.settings else []
         parts += sorted(schedule.fingerprint.hex() for schedule in agent.schedules)
+        parts += [["workspace", agent.workspace.ignore]] if agent.workspace else []
         for tool in self.tools_of(agent.name):
             promises = [tool.untrusted, tool.reversible, tool.secret, tool.key is not None, tool.agent]
             parts += [[tool.name, *promises]] if any(promises) else []

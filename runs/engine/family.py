@@ -11,7 +11,7 @@ from runs.history import History
 from runs.journal import Entry, Journal, Type, events, read_records
 from runs.journal.events import COPIED
 from runs.journal.records import Columns
-from runs.journal.values import ChildWrite
+from runs.journal.values import Checkpoint, ChildWrite
 from runs.models import Event, PublishedAgent, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask
@@ -32,7 +32,7 @@ class Ceiling:
     cost: float | None
 
 
-def report_ending(parent: Journal, child: Run, history: History) -> None:
+def report_ending(parent: Journal, child: Run, history: History, workspace: Checkpoint | None = None) -> None:
     """Append a child's ending to its locked parent, in the transaction that ends the child."""
     assert history.stop
     step, stop = child.parent_step, history.stop.data
@@ -49,6 +49,8 @@ def report_ending(parent: Journal, child: Run, history: History) -> None:
     }
     if child.interrupted:
         data["interrupted"] = True
+    if workspace:
+        data["workspace"] = workspace
     columns: Columns = {"step": step, "tool": child.agent, **_unreported_usage(parent.run, step, child)}
     parent.append(Entry(Type.CHILD_ENDED, data, **columns))
 

@@ -27,7 +27,7 @@ from runs.models import Worker
 from runs.states import StepState, Wait
 from runs.steps import Step
 from sayso import Happened, NotHappened, Tool
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES, Effect
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +44,11 @@ def is_healthy(outcome: AttemptResult) -> bool:
 
 def conclude(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResult) -> Change:
     """Return the events that record an attempt's result."""
-    tool = attempt.tool
+    tool, latest = attempt.tool, writer.history.workspace
+    if outcome.workspace and latest and outcome.workspace["before"] != latest["after"]:
+        outcome = outcome.unsaved(tool.effect, "Another call changed the workspace while this one was running.")
     awaited = step.state is StepState.RUNNING and step.attempts == attempt.number
-    if not awaited and (tool.effect is not Effect.READ or step.settled):
+    if not awaited and (tool.effect not in NOT_WRITES or step.settled):
         return _late(writer, step, attempt, outcome)
     if outcome.ending is Ending.RETURNED:
         return Change((_succeeded(step, tool, attempt.args, outcome, "tool", attempt=attempt.number),))
@@ -63,6 +65,8 @@ def _succeeded(step: Step, tool: Tool, args: Any, outcome: AttemptResult, source
         data["max_age"] = tool.max_age
     if attempt:
         data["attempt"] = attempt
+    if outcome.workspace:
+        data["workspace"] = outcome.workspace
     took = outcome.duration_ms if source == "tool" else None
     return for_step(step, Entry(Type.SUCCEEDED, data, duration_ms=took), tool, args)
 
@@ -70,7 +74,7 @@ def _succeeded(step: Step, tool: Tool, args: Any, outcome: AttemptResult, source
 def _failed(writer: Writer, step: Step, tool: Tool | None, args: Any, number: int, outcome: AttemptResult) -> Change:
     """Return the events for an attempt that did not return. By the tool's effect, it is retried, failed or unknown."""
     effect = step.effect if step.intent else Effect.READ
-    doubt = None if effect == Effect.READ else _DOUBTS.get(outcome.ending)
+    doubt = None if effect in NOT_WRITES else _DOUBTS.get(outcome.ending)
     in_doubt = bool(doubt or step.doubts.keys() - {number})
     tries = step.tries + (number > step.attempts)
     data = events.FailedAttempt(attempt=number, error=outcome.error, traceback=outcome.traceback, doubt=doubt)
@@ -108,7 +112,7 @@ def _late(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResu
         "doubt": _DOUBTS.get(outcome.ending),
     }
     change = Change.of(for_step(step, Entry(Type.LATE, data), attempt.tool))
-    if attempt.tool.effect is Effect.READ:
+    if attempt.tool.effect in NOT_WRITES:
         return change
     if outcome.ending is Ending.RETURNED:
         believed_undone = attempt.number not in step.doubts and step.state is not StepState.DONE
@@ -128,19 +132,19 @@ def _late(writer: Writer, step: Step, attempt: AttemptInfo, outcome: AttemptResu
 
 def await_late_result(attempt: Attempt, outcome: AttemptResult) -> None:
     """Have a new thread record the result of a write that timed out, whenever the write ends."""
-    if outcome.is_over or attempt.tool.effect is Effect.READ or (job := attempt.job) is None:
+    if outcome.is_over or attempt.tool.effect in NOT_WRITES or (job := attempt.job) is None:
         return
 
     def report() -> None:
         with attempt.lease.worker.busy(), closing(connection):
-            report_without_lease(attempt, attempt.checked(AttemptResult.of(job)))
+            report_without_lease(attempt, attempt.late_result())
 
     job.when_done(threading.Thread(target=report, name="sayso-late", daemon=True).start)
 
 
 def report_without_lease(attempt: Attempt, outcome: AttemptResult) -> None:
     """Record a write's result under the lock on its run's row, however long the database is away."""
-    if attempt.tool.effect is Effect.READ or not outcome.is_over:
+    if attempt.tool.effect in NOT_WRITES or not outcome.is_over:
         return
     while True:
         try:

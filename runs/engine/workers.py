@@ -19,6 +19,7 @@ from runs.engine.rollout import Rollout
 from runs.gate import Backends
 from runs.models import Run, Worker
 from runs.states import State
+from runs.workspaces.cache import FolderCache
 from sayso import Tool, codec
 from sayso.agents import by_name
 from sayso.tools import BuiltIn
@@ -53,6 +54,7 @@ class LocalWorker:
         self.rollout = Rollout(self.name, catalog, is_alone=is_alone)
         self._adopted: dict[str, Tool] = {}
         self.leases: dict[str, Lease] = {}
+        self.folders = FolderCache()
         self.problem = ""
         """Why its tools may not be what its applications have now, for the heartbeat to store."""
         self.draining = False
@@ -89,6 +91,7 @@ class LocalWorker:
         finally:
             if self.leases.get(lease.run.id) is lease:
                 self.leases.pop(lease.run.id, None)
+                self.folders.release(lease.run)
 
     def publish(self) -> None:
         """Tell the database of this worker, and of its agents unless a newer version of them is up."""

@@ -18,7 +18,7 @@ from runs.redaction.masking import secret_values
 from runs.states import Flag, Wait
 from runs.steps import Step
 from sayso import Tool
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 _WRITE_FLAGS = {Type.CALL_FAILED: Flag.WRITE_FAILED, Type.REFUSED: Flag.WRITE_REJECTED}
 
@@ -149,7 +149,7 @@ def closing_flags(steps: Sequence[Step]) -> list[Flag]:
     An invalid write counts as failed if no valid call followed, and one that was sent back for changes counts as
     rejected if its tool was not called again.
     """
-    writes = [step for step in steps if step.effect not in (Effect.READ, "")]
+    writes = [step for step in steps if step.effect not in (*NOT_WRITES, "")]
     last_calls = {step.tool: step for step in writes}
     flags = [Flag.WRITE_FAILED] if any(step.outcome.get("invalid") for step in last_calls.values()) else []
     sent_back = [step for step in writes if step.outcome.get("revise")]
@@ -163,7 +163,7 @@ def _proposed_with(step: Step) -> int:
 
 def _flags(type: Type, data: events.Data, effect: str) -> list[Flag]:
     flags = []
-    if type in _WRITE_FLAGS and effect not in (Effect.READ, "") and not data.get("invalid"):
+    if type in _WRITE_FLAGS and effect not in (*NOT_WRITES, "") and not data.get("invalid"):
         flags.append(_WRITE_FLAGS[type])
     if data.get("unverified"):
         flags.append(Flag.UNVERIFIED)

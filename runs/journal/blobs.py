@@ -6,7 +6,8 @@ encrypted with the key of the conversation's first run, and so is rotated and er
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
@@ -34,12 +35,31 @@ class Blobs:
             self._insert(self._name(sha256), data, derived=False)
         return sha256
 
+    def put_all(self, contents: Mapping[str, bytes]) -> None:
+        """Store those of these contents, given by their SHA-256, that are not there already."""
+        if new := sorted(self.missing(contents)):  # In order, so that two writers cannot deadlock.
+            cipher = self._cipher()
+            rows = [self._row(self._name(each), contents[each], cipher, derived=False) for each in new]
+            Blob.objects.bulk_create(rows, ignore_conflicts=True)
+
+    @contextmanager
+    def storing(self) -> Iterator[None]:
+        """Open a transaction for blobs that commit without an event. Its lock keeps an erasure from missing them."""
+        with transaction.atomic():
+            Run.objects.select_for_update(no_key=True).values("id").get(id=self.conversation)
+            yield
+
     def get(self, sha256: str) -> bytes:
         """Return the bytes with this hash. Raises `Tampered` if they are gone or are not those."""
-        cipher, row = self._cipher(), Blob.objects.filter(name=self._name(sha256)).first()
-        if row is None:
+        return self.get_all([sha256])[sha256]
+
+    def get_all(self, hashes: Iterable[str]) -> dict[str, bytes]:
+        """Return the bytes for each of these hashes, as `get` does."""
+        names = {self._name(each): each for each in hashes}
+        cipher, rows = self._cipher(), Blob.objects.in_bulk(names)
+        if len(rows) < len(names):
             raise Tampered(f"A file of conversation {self.conversation} was removed.")
-        return self._opened(row, cipher)
+        return {names[name]: self._opened(row, cipher) for name, row in rows.items()}
 
     def missing(self, hashes: Iterable[str]) -> set[str]:
         """Return those of these hashes whose bytes are not stored."""
@@ -69,8 +89,7 @@ class Blobs:
         name = self._name(sha256, label)
         if not (row := Blob.objects.filter(name=name).first()):
             made = make(self.get(sha256))
-            with transaction.atomic():  # The lock keeps an erasure from missing the new row.
-                Run.objects.select_for_update(no_key=True).values("id").get(id=self.conversation)
+            with self.storing():
                 self._insert(name, made, derived=True)
                 row = Blob.objects.get(name=name)
         return self._opened(row, self._cipher())
@@ -86,9 +105,12 @@ class Blobs:
                 yield str(error)
 
     def _insert(self, name: str, data: bytes, *, derived: bool) -> None:
+        Blob.objects.bulk_create([self._row(name, data, self._cipher(), derived=derived)], ignore_conflicts=True)
+
+    def _row(self, name: str, data: bytes, cipher: Cipher, *, derived: bool) -> Blob:
         row = Blob(name=name, conversation=self.conversation, derived=derived)
-        row.sealed = self._cipher().seal(data, str(row))
-        Blob.objects.bulk_create([row], ignore_conflicts=True)
+        row.sealed = cipher.seal(data, str(row))
+        return row
 
     def _opened(self, row: Blob, cipher: Cipher) -> bytes:
         data = cipher.open(bytes(row.sealed), str(row))

@@ -12,6 +12,7 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from runs.journal.values import (
+    Checkpoint,
     ChildWrite,
     CopiedMessage,
     FirstCall,
@@ -44,6 +45,7 @@ class Type(StrEnum):
     CREATED = "run.created"
     CLAIMED = "run.claimed"
     INHERITED = "run.inherited"
+    WORKSPACE_SET = "run.workspace_set"
     PARKED = "run.parked"
     RELEASED = "run.released"
     PAUSED = "run.paused"
@@ -157,6 +159,13 @@ class Inherited(_Event, closed=True):
     """The run took on the flags of an earlier run of its conversation."""
 
     run: Safe[str]
+
+
+class WorkspaceSet(_Event, closed=True):
+    """The run got the files that it starts from, or a resume took back what the `rewound` steps did to them."""
+
+    workspace: Checkpoint
+    rewound: NotRequired[Safe[list[int]]]
 
 
 class Parked(_Event, closed=True):
@@ -460,6 +469,8 @@ class Succeeded(_ToolStep, closed=True):
     """Why the result cannot be relied on, although the call ran."""
     untrusted: NotRequired[Safe[bool]]
     max_age: NotRequired[Safe[float]]
+    workspace: NotRequired[Checkpoint]
+    """What it changed in the workspace, if anything."""
     first: NotRequired[FirstCall]
     withheld: NotRequired[Safe[bool]]
     """The call is a duplicate of one whose result it may not know."""
@@ -505,6 +516,8 @@ class ChildEnded(TypedDict, closed=True):
     last: Safe[bool]
     """No child of its batch is still live. Otherwise `next` is one that is."""
     next: Safe[str | None]
+    workspace: NotRequired[Checkpoint]
+    """This run's workspace, with the changes of a child that completed."""
     interrupted: NotRequired[Safe[bool]]
 
 
@@ -642,6 +655,7 @@ class Closed(_Closing, closed=True):
 
 
 Data = (
+    WorkspaceSet |
     Created | Claimed | Inherited | Parked | Released | Paused | Resumed | Completed | Failed | Cancelled | Replied
     | ModelFailed | Proposed | Batched | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late
     | Masked | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened

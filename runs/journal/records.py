@@ -60,6 +60,10 @@ class Entry:
         @overload
         def __init__(self, type: Literal[Type.INHERITED], data: events.Inherited, **kw: Unpack[Columns]) -> None: ...
         @overload
+        def __init__(
+            self, type: Literal[Type.WORKSPACE_SET], data: events.WorkspaceSet, **kw: Unpack[Columns]
+        ) -> None: ...
+        @overload
         def __init__(self, type: Literal[Type.PARKED], data: events.Parked, **kw: Unpack[Columns]) -> None: ...
         @overload
         def __init__(self, type: Literal[Type.RELEASED], data: events.Released, **kw: Unpack[Columns]) -> None: ...
@@ -197,6 +201,7 @@ Record = (
     | EndingRecord
     | RecordOf[Literal[Type.CLAIMED], events.Claimed]
     | RecordOf[Literal[Type.INHERITED], events.Inherited]
+    | RecordOf[Literal[Type.WORKSPACE_SET], events.WorkspaceSet]
     | RecordOf[Literal[Type.RELEASED], events.Released]
     | RecordOf[Literal[Type.PAUSED], events.Paused]
     | RecordOf[Literal[Type.COMPLETED], events.Completed]

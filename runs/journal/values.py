@@ -77,6 +77,19 @@ class ChildWrite(TypedDict, closed=True):
     """done, unverified or unknown."""
 
 
+class Checkpoint(TypedDict, closed=True):
+    """How an event moved a workspace from one snapshot to another. An empty id is that of the empty workspace."""
+
+    origin: Safe[str]
+    """The snapshot that the conversation began with."""
+    before: Safe[str]
+    after: Safe[str]
+    added: Safe[int]
+    """How many files, folders and links it added."""
+    changed: Safe[int]
+    removed: Safe[int]
+
+
 class FirstCall(TypedDict, closed=True):
     """The earlier call with the same business key, whose result a duplicate takes."""
 

@@ -5,7 +5,7 @@ from runs.journal import Type
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 _INTERRUPTED = "The user wrote again before the request above was finished, which stopped the work on it."
 _CANCELLED = "The request above was cancelled before it was finished."
@@ -42,7 +42,7 @@ def why_not_run(step: Step) -> str:
     """Return how far a call had come when its run stopped."""
     if step.listening:
         return "The run was stopped before any signal came, and no longer waits for one."
-    if step.attempts and step.effect in (Effect.READ, ""):
+    if step.attempts and step.effect in (*NOT_WRITES, ""):
         return "The run was stopped before this call gave a result."
     if step.attempts:
         return "This call was attempted and had no effect. The run was stopped before it could be tried again."

@@ -306,6 +306,8 @@ def _of_run(record: Record) -> Line | None:
             return Line("Recovered after its worker was lost", "Finished steps were not redone.", "warn")
         case Type.INHERITED:
             return Line("Tainted by untrusted text that an earlier run of the conversation read", tone="warn")
+        case Type.WORKSPACE_SET if "rewound" in record.data:
+            return Line(f"Took back what {counted(len(record.data['rewound']), 'step')} had changed in the workspace")
         case Type.PARKED if wait := waiting_for(record.data):
             return Line(wait, tone="" if record.data["reason"] in (Wait.CHILD, Wait.SLOT) else "warn")
         case Type.PAUSED:

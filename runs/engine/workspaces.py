@@ -1,0 +1,139 @@
+"""Gives a run its workspace when it is claimed, and lends the folder to each call of a tool or a hook."""
+
+import contextvars
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db import connection
+
+from runs.database import DATABASE_AWAY, outage_of
+from runs.engine.lease import Lease
+from runs.engine.replay import has_acted
+from runs.history import History
+from runs.journal import Entry, Type
+from runs.journal.values import Checkpoint
+from runs.models import Run
+from runs.workspaces import sharing
+from runs.workspaces.cache import FolderCache, all_directories
+from runs.workspaces.folders import import_source
+from runs.workspaces.reading import changes_since
+from runs.workspaces.snapshots import WorkspaceError, checkpoint
+from sayso import ToolCall, Workspace
+from sayso.agents import Runnable
+from sayso.calls import Changes
+from sayso.exceptions import NotFound
+
+log = logging.getLogger(__name__)
+
+
+def set_up(lease: Lease) -> None:
+    """Record the files that a claimed run starts from, or take back those of the steps that a resume has set aside.
+
+    Raises `WorkspaceError` if they are to come from a `source` that cannot be copied.
+    """
+    lease.require_running()
+    history, workspace = lease.history, lease.agent.workspace
+    if history.workspace is None:
+        if workspace:
+            lease.commit(Entry(Type.WORKSPACE_SET, {"workspace": _first_checkpoint(lease.run, workspace)}))
+        return
+    # A write or a child is never repeated, so what it did to the files stays.
+    set_aside = {each.step for each in history.checkpoints} & history.superseded.keys() - history.rewound
+    if steps := sorted(number for number in set_aside if not has_acted(history.steps[number - 1])):
+        rewound = sharing.rewound(lease.run, history, steps)
+        lease.commit(Entry(Type.WORKSPACE_SET, {"workspace": rewound, "rewound": steps}))
+
+
+def _first_checkpoint(run: Run, workspace: Workspace) -> Checkpoint:
+    if found := sharing.inherited(run):
+        return Checkpoint(
+            origin=found["origin"], before=found["after"], after=found["after"], added=0, changed=0, removed=0
+        )
+    try:  # A project's folder may hold Sayso's keys and database, or other conversations' files.
+        first = import_source(run.conversation, workspace, without=[settings.SAYSO_DATA, *all_directories()])
+    except WorkspaceError as error:
+        raise WorkspaceError(f"Its workspace cannot be copied from {workspace.source}. {error}") from None
+    return checkpoint(first.id, first, first)
+
+
+class Lender(NamedTuple):
+    """All that it takes to get the folder of a run as it stands."""
+
+    cache: FolderCache
+    run: Run
+    history: History
+    workspace: Workspace
+
+    @classmethod
+    def of(cls, cache: FolderCache, agent: Runnable, run: Run, history: History) -> "Lender | None":
+        """Return the lender for a run, or None if it has no workspace."""
+        return cls(cache, run, history, agent.workspace) if agent.workspace and history.workspace else None
+
+    def prepare(self) -> None:
+        """Restore the folder now, so that no time passes between a write's intent and its start."""
+        with suppress(WorkspaceError):  # The attempt will meet it again, and record it.
+            self.cache.give_back(self.run.id, Loan(self).folder)
+
+
+class Loan:
+    """A run's folder while one attempt or one hook has it. Raises `WorkspaceError` if it cannot be restored."""
+
+    def __init__(self, lender: Lender) -> None:
+        latest = lender.history.workspace
+        assert latest
+        self._cache, self._run_id, self._origin = lender.cache, lender.run.id, latest["origin"]
+        try:
+            self.folder = lender.cache.borrow(lender.run, latest["after"], lender.workspace)
+        except WorkspaceError as error:
+            raise WorkspaceError(f"The workspace cannot be restored on this worker. {error}") from None
+        self._before = self.folder.snapshot
+        self.is_spoilt = False
+        """Code that Sayso gave up on may still write to the folder, so no later call may have it."""
+
+    def given_to(self, call: ToolCall) -> ToolCall:
+        """Return a call that has this folder as its workspace."""
+        self.folder.is_clean = False
+        return call.with_workspace(self.folder.path, self._changes)
+
+    def save(self) -> Checkpoint | None:
+        """Store what has changed, however long the database is away. Return its checkpoint, or None if nothing has."""
+        while True:
+            try:
+                after = self.folder.save()
+                return None if after.id == self._before.id else checkpoint(self._origin, self._before, after)
+            except DATABASE_AWAY as error:
+                log.warning("%s Run %s waits to save its workspace.", outage_of(error), self._run_id)
+                connection.close()
+                time.sleep(0.5)
+            except NotFound as error:
+                raise WorkspaceError(str(error)) from None
+
+    def is_untouched(self) -> bool:
+        """Check whether the folder still holds what it was lent with."""
+        with suppress(WorkspaceError):
+            self.folder.is_clean = self.folder.scan().tree == self._before.tree
+        return self.folder.is_clean
+
+    def end(self) -> None:
+        """Give the folder back. Whatever was not saved is rolled back before its next use."""
+        if self.is_spoilt:
+            self._cache.discard(self.folder)
+        else:
+            self._cache.give_back(self._run_id, self.folder)
+
+    def _changes(self) -> Changes:
+        """Answer `call.changes()` from a thread of its own, since users' code is denied the database."""
+
+        def read() -> Changes:
+            with closing(connection):
+                return changes_since(self._origin, self.folder)
+
+        try:
+            with ThreadPoolExecutor(1, "sayso-changes") as thread:
+                return thread.submit(contextvars.Context().run, read).result()
+        except WorkspaceError as error:
+            raise RuntimeError(f"The workspace's changes cannot be listed. {error}") from None

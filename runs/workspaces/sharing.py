@@ -1,0 +1,96 @@
+"""How files pass between runs: to a later turn, to a child and back, to a fork, and back in time on a resume."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from runs.history import History, earlier_runs
+from runs.journal import Entry, Journal, Type
+from runs.journal.values import Checkpoint
+from runs.models import Run
+from runs.workspaces.snapshots import Snapshot, Snapshots, WorkspaceError, check_size, checkpoint, quoted, rebased
+
+_EVENTS_AT_ONCE = 50
+
+
+def inherited(run: Run) -> Checkpoint | None:
+    """Return the latest checkpoint of a run's ancestors, or else of the turns before it."""
+    while run.parent_id:
+        if found := _latest(journal := Journal.of(run.parent_id)):
+            return found
+        run = journal.run
+    return next(filter(None, (_latest(Journal(turn)) for turn in reversed(earlier_runs(run)))), None)
+
+
+def _latest(journal: Journal) -> Checkpoint | None:
+    """Return a run's last checkpoint. It reads from the end, since each child of a large `map` asks for it."""
+    for last in range(journal.run.head_seq, 0, -_EVENTS_AT_ONCE):
+        for record in reversed(journal.between(max(last - _EVENTS_AT_ONCE, 0), last)):
+            if "workspace" in record.data:
+                return record.data.get("workspace")
+    return None
+
+
+def handed_back(parent: Journal, child: Run, history: History) -> Checkpoint | None:
+    """Merge what a completed child changed into its locked parent's files, and return the parent's next checkpoint.
+
+    Raises `WorkspaceError` if another child has changed the same path meanwhile. A parent that has already gone on
+    without this child gets nothing.
+    """
+    if not (theirs := history.workspace):
+        return None
+    told = parent.run.events.filter(step=child.parent_step).order_by("-seq").values_list("type", flat=True)
+    if told.first() != Type.CHILD_STARTED:
+        return None
+    store, ours = Snapshots(child.conversation), _latest(parent)
+    start, end = store.get(history.checkpoints[0].checkpoint["before"]), store.get(theirs["after"])
+    onto, origin = (store.get(ours["after"]), ours["origin"]) if ours else (start, theirs["origin"])
+    if onto.id == start.id:
+        return checkpoint(origin, onto, end)
+    tree, conflicts = rebased(onto.tree, start.tree, end.tree)
+    if conflicts:
+        more = f" and {len(conflicts) - 1:,} more" if conflicts[1:] else ""
+        raise WorkspaceError(f"Another child run changed {quoted(conflicts[0])}{more} while this one was at work.")
+    if added := tree.keys() - onto.tree.keys() or tree.keys():
+        check_size(len(tree), sum(node.size for node in tree.values()), max(added))
+    return checkpoint(origin, onto, store.put(onto, tree))
+
+
+def rewound(run: Run, history: History, steps: Sequence[int]) -> Checkpoint:
+    """Return the checkpoint that takes back what these steps changed, apart from what others have changed since."""
+    assert history.workspace
+    store = Snapshots(run.conversation)
+    tree = (now := store.get(history.workspace["after"])).tree
+    for each in reversed(history.checkpoints):
+        if each.step in steps:
+            tree, _ = rebased(tree, store.get(each.checkpoint["after"]).tree, store.get(each.checkpoint["before"]).tree)
+    with store.blobs.storing():
+        return checkpoint(history.workspace["origin"], now, store.put(now, tree))
+
+
+def pass_to_fork(original: Run, fork: Run, copies: Sequence[Entry]) -> list[Entry]:
+    """Give a new fork every file that its copied events name, and return those events as it is to store them.
+
+    The calls of a batch or a `map` end in any order, so a copied step may have built on one that is not copied. Its
+    change is then made again, on the files that the fork has.
+    """
+    if not (named := [found for each in copies if (found := each.data.get("workspace"))]):
+        return list(copies)
+    source, store = Snapshots(original.conversation), Snapshots(fork.conversation)
+    deltas, files = source.parts_of(named)
+    for batch in source.contents(files):
+        store.blobs.put_all(batch)
+    for id in deltas:
+        store.blobs.put(source.blobs.get(id))
+    stored: list[Entry] = []
+    now: Snapshot = store.get(named[0]["before"])
+    for each in copies:
+        if (was := each.data.get("workspace")) and was["before"] == now.id:
+            now = store.get(was["after"])
+        elif was:
+            tree, _ = rebased(now.tree, store.get(was["before"]).tree, store.get(was["after"]).tree, overwrite=True)
+            before, now = now, store.put(now, tree)
+            data: Any = {**each.data, "workspace": checkpoint(was["origin"], before, now)}
+            each = replace(each, data=data)
+        stored.append(each)
+    return stored
