@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import lru_cache, partial
 from typing import Any
 
-from approvals import objections, origins, stopped_turns
+from approvals import objections, stopped_turns
 from approvals.evidence import attachments, files, similar_calls
 from approvals.models import Approval, ApprovalState, Choice, Decision, DelayedCall, Kind
 from approvals.notifications import outbox
@@ -17,6 +17,7 @@ from approvals.notifications.outbox import Topic
 from approvals.policies import limits, store
 from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.matching import match
+from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import ASK_ANYONE, CallFacts, Draw, Match, Then
 from approvals.selectors import listing
 from approvals.terms import Terms, joined, note_recipients, void_approvers
@@ -103,7 +104,7 @@ class ApprovalGate(Gate):
             "preview": attachments.for_journal(shown["preview"]),
             "args": proposal.args,
             "secret": list(tool.secret),
-            "origins": origins.trace(proposal.run, proposal.history, step, proposal.args, tool.secret),
+            "origins": Tracer(proposal.run, proposal.history, step, proposal.args, tool.schema).for_page(tool.secret),
             "unusual": similar_calls.unusual_amounts(tool.name, similar_calls.amounts_of(tool, proposal.args)),
             "description": tool.description,
             "effect": tool.effect.value,
@@ -228,6 +229,7 @@ def match_call(authority: bytes, run: Run, history: History, step: Step, **call:
     groups = actor_named(authority, history.requester).groups if history.requester else ()
     facts = CallFacts(
         agent=run.agent,
+        run_id=run.id,
         context=history.context,
         labels=history.created.data["labels"],
         flags=tuple(run.flag_list),
@@ -235,6 +237,8 @@ def match_call(authority: bytes, run: Run, history: History, step: Step, **call:
         requester_groups=tuple(sorted(groups)),
         **call,  # type: ignore[arg-type]
     )
+    if "origin_of" not in call:
+        facts = replace(facts, origin_of=Tracer(run, history, step, facts.args, facts.schema).origin_of)
     if holds_composed_url(run, history, step, facts):
         facts = replace(facts, composed_url=True)
     found = match(policies.rules, facts, partial(limits.fits, operation=step.key(run)))

@@ -1,11 +1,14 @@
 """Validates an approver's edit, and checks the edited call against the policies as if it were a new proposal."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from approvals.gate import match_call
 from approvals.models import Approval, ApprovalState
+from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import Match, Then
 from approvals.terms import Terms
 from people import admin_chain
@@ -88,8 +91,8 @@ def consequence(
 def match_today(journal: Journal, approval: Approval, opened: OpenedRecord, args: dict[str, Any]) -> tuple[Match, int]:
     """Return today's rule for the approval's call with these arguments, and the version of the policies.
 
-    Only the rule for a read depends on what the run has read. Any other is found without replaying the journal, which
-    a page of a large batch would otherwise do for each of its items.
+    Only the rule for a read, or one that asks for an origin, depends on what the run has read. Any other is found
+    without replaying the journal, which a page of a large batch would otherwise do for each of its items.
     """
     run, number = journal.run, approval.step
     if opened.data["effect"] == Effect.READ:
@@ -99,8 +102,31 @@ def match_today(journal: Journal, approval: Approval, opened: OpenedRecord, args
         history = History([journal.created()])
         asked = run.events.filter(step=number).order_by("seq").values_list("tool", flat=True)[0]
         step = Step(number, StepKind.TOOL, number, asked_tool=asked, tool=approval.tool)
-    traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")}
+
+    def origin_of(name: str) -> str:
+        whole, is_draft = _replayed(journal), args != opened.data["args"]
+        return Tracer(run, whole, whole.steps[number - 1], args, opened.data["schema"], is_draft=is_draft).origin_of(
+            name
+        )
+
+    traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")} | {"origin_of": origin_of}
     return match_call(admin_chain.authority(), run, history, step, tool=step.tool, args=args, **traits)
+
+
+_REPLAYED: WeakKeyDictionary[Run, tuple[Run, History]] = WeakKeyDictionary()
+"""A run's history and the row that it is current with, for as long as a request holds that run."""
+
+
+def _replayed(journal: Journal) -> History:
+    """Return a run's history, reading only what is new since another item of its batch asked."""
+    seen, history = _REPLAYED.get(journal.run, (None, None))
+    if seen is None or history is None or seen.head_seq > journal.run.head_seq:
+        history = History(journal.read())
+    elif seen.head_seq < journal.run.head_seq:
+        for record in journal.read(since=seen):
+            history.apply(record)
+    _REPLAYED[journal.run] = copy(journal.run), history
+    return history
 
 
 def _value_at(value: Any, place: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from weakref import WeakKeyDictionary
 
-from approvals.origins import histories_behind
+from approvals.policies.origins.sources import histories_behind
 from runs.history import History
 from runs.journal import events
 from runs.journal.values import ShownFile

@@ -15,7 +15,7 @@ from approvals.evidence import similar_calls
 from approvals.evidence.later_events import LaterMessages, corrections, later_messages
 from approvals.evidence.similar_calls import IdenticalCalls, done_by_original
 from approvals.models import Kind
-from approvals.origins import ValueSource, places
+from approvals.policies.origins.tracing import ValueSource, places
 from approvals.selectors.access import visible_approvals
 from approvals.selectors.details import ApprovalDetail
 from people.keys import keyring

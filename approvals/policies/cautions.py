@@ -21,7 +21,7 @@ def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue) -> list[str]
     """Return the warnings about one rule, given the rules above it and what exists."""
     tools = known.tools_for(rule.tools)
     found = [*shadowed(rule, earlier), *_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
-    found += [*_slips(rule), *_negatives(rule, earlier, tools)]
+    found += [*_slips(rule), *_origins(rule), *_negatives(rule, earlier, tools)]
     unchecked = rule.then is Then.ALLOW and rule.when in (None, "true") and not rule.limit
     if unchecked and (final := [tool.name for tool in tools if tool.irreversible]):
         found.append(f"It lets {first_of(final, 5)} run with no condition or limit, and that cannot be undone.")
@@ -72,7 +72,7 @@ def _unmatched(rule: Rule, known: Catalogue) -> Iterator[str]:
 
 def _arguments(rule: Rule, tools: list[KnownTool]) -> Iterator[str]:
     nodes = _nodes(rule.when, *((rule.limit.sum, rule.limit.per) if rule.limit else ()))
-    read = [(node.kind == "has", node.path[1]) for node in nodes if len(node.path) == 2 and node.path[0] == "args"]
+    read = [(node.kind == "has", node.path[1]) for node in nodes if node.path[:-1] in (("args",), ("origin",))]
     optional = {name for guarded, name in read if guarded} | set(rule.editable or ())
     for name in dict.fromkeys([name for _, name in read] + list(rule.editable or ())):
         lacking = [tool.name for tool in tools if tool.lacks(name)]
@@ -104,6 +104,23 @@ def _slips(rule: Rule) -> Iterator[str]:
     """Warn of a slip in a condition. It can no longer be saved, but one that an earlier release saved is in force."""
     if rule.when and _nodes(rule.when) and (slip := explain_slip(rule.when)):
         yield f"Its condition does not mean what it seems to. {slip}"
+
+
+def _origins(rule: Rule) -> Iterator[str]:
+    nodes = _nodes(rule.when)
+    if not any(node.path[:1] == ("origin",) for node in nodes):
+        return
+    if rule.then is Then.ALLOW and not rule.allow_tainted:
+        yield (
+            "It is skipped once the run has read untrusted text, wherever the values came from. If its condition is "
+            "enough even then, set allow_tainted."
+        )
+    named = {node.value for node in nodes if node.kind == "literal"}
+    if "untrusted" in named and "nowhere" not in named:
+        yield (
+            "An outsider can have the agent respell a value, which then comes from “nowhere” and is not “untrusted”. "
+            "List the origins that you trust instead."
+        )
 
 
 def _negatives(rule: Rule, earlier: Sequence[Rule], tools: list[KnownTool]) -> Iterator[str]:

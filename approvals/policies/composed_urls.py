@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 from urllib.parse import urlencode
 
-from approvals.origins import histories_behind
+from approvals.policies.origins.sources import histories_behind
 from approvals.policies.rules import CallFacts
 from runs.history import History
 from runs.models import AgentVersion, Run

@@ -1,5 +1,6 @@
 """The types of a policy: the rule, the facts of a call that it is matched against, and the result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum
@@ -79,6 +80,10 @@ ALLOW_READS = Rule(name="", then=Then.ALLOW)
 ASK_ANYONE = Rule(name="", then=Then.ASK)
 
 
+ORIGINS = ("default", "context", "person", "request", "result", "nowhere", "untrusted")
+"""What `origin.NAME` can be, the most trusted first."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallFacts:
     """Everything that a policy can see of a call."""
@@ -97,6 +102,9 @@ class CallFacts:
     requester_groups: tuple[str, ...] = ()
     composed_url: bool = False
     """It is a read in a tainted run, with a URL that the run was not given and has not read."""
+    run_id: str = ""
+    origin_of: Callable[[str], str] = field(default=lambda name: "nowhere", compare=False, repr=False)
+    """Gives an argument's origin. That searches the conversation, so it is called only for a condition that asks."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,17 @@ _SUBJECTS = {
     ("tool", "effect"): "the tool’s effect",
     ("requester", "name"): "the requester",
     ("requester", "groups"): "the requester’s groups",
+    ("run", "id"): "the run",
     ("run", "flags"): "the run’s flags",
+}
+_ORIGINS = {
+    "request": "the request",
+    "context": "the run’s context",
+    "person": "a member of staff",
+    "result": "a trusted tool’s result",
+    "untrusted": "untrusted text",
+    "default": "the tool’s default",
+    "nowhere": "no known source",
 }
 
 
@@ -107,6 +117,8 @@ def _claim(node: Node, negated: bool = False, inside: str = "") -> str:
         word = "and" if (operation == "_&&_") != negated else "or"
         joined = f" {word} ".join(_claim(part, negated, word) for part in node.parts)
         return joined if inside in ("", word) else f"({joined})"
+    if operation in ("_==_", "_!=_", "@in") and node.parts[0].path[:1] == ("origin",):
+        return _origin_claim(*node.parts, negated=negated != (operation == "_!=_"))
     if operation in _RELATIONS and len(node.parts) == 2:
         return f"{_thing(node.parts[0])} {_RELATIONS[operation][negated]} {_thing(node.parts[1])}"
     if node.kind == "has":
@@ -114,6 +126,14 @@ def _claim(node: Node, negated: bool = False, inside: str = "") -> str:
     if node.path == ("tool", "reversible"):
         return f"the action {'cannot' if negated else 'can'} be undone"
     return f"{_subject(node.path)} is {'false' if negated else 'true'}"
+
+
+def _origin_claim(subject: Node, origins: Node, *, negated: bool) -> str:
+    named = origins.parts if origins.kind == "list" else (origins,)
+    if not named or any(each.kind != "literal" or each.value not in _ORIGINS for each in named):
+        raise _NoPlainWords
+    sources = _listed((_ORIGINS[each.value] for each in named), "or")
+    return f"{_subject(('args', *subject.path[1:]))} {'does not come' if negated else 'comes'} from {sources}"
 
 
 def _thing(node: Node) -> str:

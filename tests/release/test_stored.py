@@ -7,6 +7,7 @@ from django.db import connection
 from django.test import override_settings
 from pydantic import TypeAdapter
 
+from approvals.policies.history.backtest import past_calls
 from console import environment
 from runs.journal import Journal
 from runs.journal.records import DATA_TYPES
@@ -96,7 +97,9 @@ def test_every_stored_event_has_the_fields_that_its_type_declares(version, db, t
     ):
         call_command(migrate.Command(), verbosity=0, skip_checks=True)
         records = [record for run in Run.objects.filter(erased_at=None) for record in Journal(run).read()]
+        traced = {past.call.origin_of(name) for past in past_calls() for name in past.call.args}
 
+    assert {"request", "nowhere"} <= traced  # So a backtest of a policy with an origin can read them too.
     checks = {type: TypeAdapter(data) for type, data in DATA_TYPES.items()}
     assert len({record.type for record in records}) > 20
     for record in records:

@@ -182,6 +182,8 @@ def _check_names(node: Node, local: frozenset[str]) -> None:
             f"There is nothing called {path[0]!r}. For an argument write args.{path[0]}, and put text in quotes. "
             f"{suggest(path[0], NAMES)}"
         )
+    if path[0] == "origin" and len(path) > 2:
+        raise InvalidCondition(f"There is no {'.'.join(path)}. Write origin.{path[1]}, which covers all that is in it.")
     if len(path) == 2 and (known := NAMES[path[0]]) is not None and path[1] not in known:
         raise InvalidCondition(f"There is no {'.'.join(path)}. {suggest(path[1], known) if known else 'It is a name.'}")
 

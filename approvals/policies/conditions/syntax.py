@@ -12,6 +12,7 @@ from google.protobuf.any_pb2 import Any as AnyMessage
 from approvals.policies.conditions import library, syntax_pb2
 from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.values import BROKEN_TEXT
+from approvals.policies.rules import ORIGINS
 
 MAX_LENGTH = 4000
 _MAX_DEPTH = 60
@@ -136,6 +137,8 @@ def _slip(node: Node, source: str) -> str:
     if node.value not in _SIGNS:
         return ""
     left, right = node.parts
+    if slip := _origin_slip(node.value, left, right) or _origin_slip(node.value, right, left):
+        return slip
     # The tree has no brackets, and `(args.amount > 500) == args.large` is sound.
     may_be_truths = node.value in ("_==_", "_!=_") and not _is_plain_value(right)
     is_meant = may_be_truths and (isinstance(right.value, bool) or re.search(r"\)\s*[=!]=", source))
@@ -146,6 +149,18 @@ def _slip(node: Node, source: str) -> str:
     if _is_call(left, "!_") and not may_be_truths:
         whole = f"{_written(left.parts[0])} {_SIGNS[node.value]} {_written(right)}"
         return f"The ! applies only to the name after it. Put the comparison in brackets, as in !({whole})."
+    return ""
+
+
+def _origin_slip(operator: str, subject: Node, other: Node) -> str:
+    """Refuse a comparison of an origin that could never hold, or never fail."""
+    if len(subject.path) != 2 or subject.path[0] != "origin" or subject.kind == "has":
+        return ""
+    if operator in ORDERINGS or (other.kind == "list" and operator != "@in"):
+        return f"Use == with one origin, or list several, as in {_written(subject)} in ['request', 'context']."
+    for each in other.parts if other.kind == "list" else (other,):
+        if each.kind == "literal" and each.value not in ORIGINS:
+            return f"{str(each.value)[:60]!r} is not an origin. The origins are {', '.join(ORIGINS)}."
     return ""
 
 

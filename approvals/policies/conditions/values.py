@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
 
 from approvals.policies.rules import CallFacts
@@ -39,6 +40,8 @@ def read(value: Any) -> Any:
         value = Decimal(repr(value) if isinstance(value, float) else value)
         if not value.is_finite():
             raise Unevaluable(f"{value} is not a finite number")
+    elif exact is partial:  # A fact that is worked out only if a condition reaches it.
+        return read(value())
     elif exact is tuple:
         return list(value)
     elif exact not in _KINDS:
@@ -152,9 +155,10 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 
 NAMES: dict[str, tuple[str, ...] | None] = {
     "args": None,
+    "origin": None,
     "tool": ("name", "effect", "reversible"),
     "agent": (),
-    "run": ("context", "labels", "flags"),
+    "run": ("id", "context", "labels", "flags"),
     "requester": ("name", "groups"),
 }
 """Each with its fields, or None where they depend on the tool."""
@@ -164,9 +168,10 @@ def facts(call: CallFacts) -> dict[str, Any]:
     """Return the value of each name for one call."""
     return {
         "args": _with_decimals(call.args, [call.schema], call.schema, 0),
+        "origin": {name: partial(call.origin_of, name) for name in call.args},
         "tool": {"name": call.tool, "effect": call.effect, "reversible": call.reversible},
         "agent": call.agent,
-        "run": {"context": call.context, "labels": call.labels, "flags": call.flags},
+        "run": {"id": call.run_id, "context": call.context, "labels": call.labels, "flags": call.flags},
         "requester": {"name": call.requester, "groups": call.requester_groups},
     }
 
@@ -205,7 +210,7 @@ def _with_decimals(value: Any, parts: list[Any], root: dict[str, Any], depth: in
         except InvalidOperation:
             return value
     if isinstance(value, list):
-        return [_with_decimals(v, [_item(o, at) for o in options], root, depth + 1) for at, v in enumerate(value)]
+        return [_with_decimals(v, [item_schema(o, at) for o in options], root, depth + 1) for at, v in enumerate(value)]
     return {
         name: _with_decimals(
             item, [o.get("properties", {}).get(name, o.get("additionalProperties")) for o in options], root, depth + 1
@@ -214,6 +219,7 @@ def _with_decimals(value: Any, parts: list[Any], root: dict[str, Any], depth: in
     }
 
 
-def _item(option: dict[str, Any], at: int) -> Any:
+def item_schema(option: dict[str, Any], at: int) -> Any:
+    """Return the schema of one item of a list."""
     first = option.get("prefixItems", ())
     return first[at] if at < len(first) else option.get("items")

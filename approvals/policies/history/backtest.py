@@ -2,10 +2,11 @@
 
 import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -16,6 +17,8 @@ from approvals.policies.catalogue import KnownTool, known_tools
 from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.limits import to_micros
 from approvals.policies.matching import applies, match
+from approvals.policies.origins.sources import Turns
+from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import CallFacts, Draw, Rule, Then
 from people.models import User
 from runs.history import History
@@ -28,6 +31,7 @@ from sayso import builtin_tools
 from sayso.text import counted
 
 _ONLY_ABOUT_WORKERS = (Type.CLAIMED, Type.PARKED, Type.RELEASED)
+_CONVERSATIONS_KEPT = 100
 
 
 class PastDecision(StrEnum):
@@ -74,11 +78,12 @@ def past_calls(latest: int | None = None) -> Iterator[PastCall]:
     groups = {u.username: tuple(sorted(u.as_actor().groups)) for u in User.objects.prefetch_related("groups")}
     waiting: list[tuple[datetime, int, PastCall]] = []
     order, patterns = count(), redaction_patterns.patterns()
+    turns_of: Callable[[str], Turns] = lru_cache(_CONVERSATIONS_KEPT)(lambda conversation: {})
     for run, records in _journals(_runs(latest)):
         while waiting and waiting[0][0] <= run.created_at:
             yield heapq.heappop(waiting)[2]
         history = History([next(records)])
-        calls = list(_calls_of(run, history, records, tools, groups))
+        calls = list(_calls_of(run, history, records, tools, groups, turns_of(run.conversation)))
         mask = Mask.of([history.secrets], patterns)
         for past in calls:
             if mask.names or mask.patterns:
@@ -111,6 +116,7 @@ def _calls_of(
     records: Iterator[Record],
     tools: dict[str, KnownTool],
     groups: dict[str, tuple[str, ...]],
+    turns: Turns,
 ) -> Iterator[PastCall]:
     flags = set(history.created.data.get("flags", ()))
     found: dict[tuple[int, str], PastCall] = {}
@@ -122,12 +128,15 @@ def _calls_of(
                 found[key] = _apply_event(found[key], record)
             elif record.args_hash and isinstance(step.args, dict) and not record.data.get("invalid"):
                 tool = tools.get(step.tool)
+                schema = tool.schema if tool else record.data.get("schema", {})
                 call = CallFacts(
+                    run_id=run.id,
+                    origin_of=Tracer(run, history, step, step.args, schema, turns=turns).origin_of,
                     agent=run.agent,
                     tool=step.tool,
                     effect=tool.effect if tool else step.effect,
                     reversible=bool(tool and tool.reversible),
-                    schema=tool.schema if tool else record.data.get("schema", {}),
+                    schema=schema,
                     args=step.args,
                     context=history.context,
                     labels=history.created.data["labels"],

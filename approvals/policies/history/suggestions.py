@@ -17,7 +17,7 @@ from django.db.models import Count, F, Q
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.policies.catalogue import Argument, KnownTool
 from approvals.policies.conditions.values import Unevaluable, facts, read
-from approvals.policies.history.backtest import Backtest, PastCall, PastDecision, Replay
+from approvals.policies.history.backtest import Backtest, PastCall, Replay
 from approvals.policies.options import OptionError, as_options, read_rule
 from approvals.policies.rules import Limit, Rule, Then
 
@@ -118,6 +118,7 @@ def measure_health(since: datetime, asking: Iterable[str]) -> tuple[PolicyHealth
 LEAST_EVIDENCE = 20
 MOST_SUGGESTIONS = 10
 _DAY = 86400
+_TRUSTED = ("request", "context", "person", "default", "result")
 _ROUND = [Decimal(digit * 10**power) for power in range(12) for digit in (1, 2, 5)]
 _IDENTIFIER = re.compile(r"(?i:(^|_)(id|number|no|code|zip|pin|year))$|[a-z]Id$")
 
@@ -139,6 +140,9 @@ class _Answer:
     at: datetime
     objected: bool
     values: dict[str, Any]
+    origins: dict[str, str]
+    """Of the arguments that may say whom or what the call is for."""
+    tainted: bool
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,7 @@ class _Pattern:
     answers: list[_Answer]
     when: str | None = None
     total: Argument | None = None
+    allow_tainted: bool = False
 
 
 def suggestions(
@@ -160,12 +165,15 @@ def suggestions(
         rule, tool = replay.decide(past), known.get(past.call.tool)
         # Whoever asks for two people, or for someone else, or counts what is approved, wants more than a second look.
         routine = rule.then is Then.ASK and rule.quorum == 1 and rule.self_approval and not rule.limit
-        vouched = past.verdict is PastDecision.APPROVED and "tainted" not in past.call.flags
-        if tool and routine and (past.objected or vouched):
-            answers[tool.name, rule].append(_Answer(past.at, past.objected, _values(past, tool)))
+        if tool and routine and past.verdict:
+            tainted = "tainted" in past.call.flags
+            answer = _Answer(past.at, past.objected, _values(past, tool), _origins(past, tool), tainted)
+            answers[tool.name, rule].append(answer)
     found: list[Suggestion] = []
     for (name, asking), given in answers.items():
-        best = max(_patterns(known[name], given), key=lambda pattern: len(pattern.answers), default=None)
+        untainted = [answer for answer in given if answer.objected or not answer.tainted]
+        patterns = [*_patterns(known[name], untainted), *_by_origin(known[name], given)]
+        best = max(patterns, key=lambda pattern: len(pattern.answers), default=None)
         if best and len(best.answers) >= LEAST_EVIDENCE:
             found += _suggestion(best, name, asking, today)
     found = sorted(found, key=lambda each: -each.evidence)[:MOST_SUGGESTIONS]
@@ -186,6 +194,44 @@ def _values(past: PastCall, tool: KnownTool) -> dict[str, Any]:
             except Unevaluable:
                 continue
     return values
+
+
+def _origins(past: PastCall, tool: KnownTool) -> dict[str, str]:
+    named = (each for each in tool.arguments.values() if each.name in past.call.args and not each.choices)
+    return {
+        each.name: past.call.origin_of(each.name)
+        for each in named
+        if each.kind != "true or false" and (each.kind != "number" or _IDENTIFIER.search(each.name))
+    }
+
+
+def _by_origin(tool: KnownTool, answers: list[_Answer]) -> Iterator[_Pattern]:
+    """Yield patterns for the calls whose values came from trusted places, if that tells them from those objected to.
+
+    Every argument that is usually traced is in the condition, since a mail to the right address can have a wrong copy.
+    """
+    approved = [answer for answer in answers if not answer.objected]
+    for trusted in (_TRUSTED[:-1], _TRUSTED):
+        seen = Counter(name for each in approved for name, origin in each.origins.items() if origin in trusted)
+        names = [name for name in tool.arguments if seen[name] > len(approved) / 2]
+        covered = [each for each in answers if all(each.origins.get(name) in trusted for name in names)]
+        if sum(each.objected for each in covered) == len(answers) - len(approved):
+            continue
+        found = {name: {each.origins[name] for each in covered if not each.objected} for name in names}
+        tests = [
+            f"origin{tool.arguments[name].reference.removeprefix('args')} in "
+            + json.dumps([origin for origin in trusted if origin in found[name]])
+            for name in names
+        ]
+        for pattern in _patterns(tool, covered):
+            allow_tainted = sum(each.tainted for each in pattern.answers) >= LEAST_EVIDENCE
+            yield replace(
+                pattern,
+                answers=[each for each in pattern.answers if allow_tainted or not each.tainted],
+                title=f"{pattern.title}, where {' and '.join(names)} came from a trusted place",
+                when=" && ".join(filter(None, [*tests, pattern.when])),
+                allow_tainted=allow_tainted,
+            )
 
 
 def _patterns(tool: KnownTool, answers: list[_Answer]) -> Iterator[_Pattern]:
@@ -231,6 +277,7 @@ def _suggestion(pattern: _Pattern, tool: str, asking: Rule, today: Sequence[Rule
         tools=(tool,),
         agents=asking.agents,
         when=pattern.when or asking.when,
+        allow_tainted=pattern.allow_tainted,
         limit=Limit(sum=pattern.total.reference if pattern.total else None, max=most, window=_DAY),
     )
     if pattern.when and asking.when:

@@ -20,7 +20,7 @@ from approvals.policies.history.suggestions import (
     suggestions,
 )
 from approvals.policies.matching import explain
-from approvals.policies.rules import CallFacts, Then
+from approvals.policies.rules import ORIGINS, CallFacts, Then
 from approvals.policies.sentences import sentence
 from approvals.policies.views import review
 from approvals.policies.views.review import for_admins
@@ -28,7 +28,8 @@ from people.accounts import find_user
 from people.forms import repeatable
 from people.roles import Actor
 from runs import clock
-from sayso.exceptions import InvalidValue, NotFound
+from runs.ids import new_id
+from sayso.exceptions import InvalidValue, NotFound, suggest
 from sayso.problems import json_problem
 from sayso.schemas import Schema
 
@@ -56,6 +57,12 @@ class TrialForm(forms.Form):
     )
     agent = forms.ChoiceField(required=False)
     args = _JsonObjectField("Arguments", 6, "As JSON.")
+    origins = _JsonObjectField(
+        "Where the arguments came from",
+        1,
+        f'Such as {{"to": "request"}}. The origins are {", ".join(ORIGINS)}. One that you leave out comes from '
+        "nowhere, unless the tool’s default fills it in.",
+    )
     context = _JsonObjectField("The run’s context", 2, 'Such as {"customer": "c-17"}.')
     labels = _JsonObjectField("The run’s labels", 1)
     requester = forms.CharField(required=False, help_text="A username.")
@@ -64,6 +71,15 @@ class TrialForm(forms.Form):
         required=False,
         help_text="Any URL in the arguments then counts as one that the agent made up.",
     )
+
+    def clean_origins(self) -> dict[str, str]:
+        origins: dict[str, str] = self.cleaned_data["origins"]
+        for name, origin in origins.items():
+            if "args" in self.cleaned_data and name not in (args := self.cleaned_data["args"]):
+                raise forms.ValidationError(f"The arguments above have no {name[:60]!r}. {suggest(name, args)}")
+            if origin not in ORIGINS:
+                raise forms.ValidationError(f"{str(origin)[:60]!r} is not an origin. {suggest(str(origin), ORIGINS)}")
+        return origins
 
     def clean_requester(self) -> Actor | None:
         try:
@@ -96,7 +112,9 @@ def trial(request: HttpRequest) -> HttpResponse:
 
 def _call(given: dict[str, Any], tool: catalogue.KnownTool) -> CallFacts:
     requester, args = given["requester"], Schema(tool.schema).validate(given["args"])
-    is_tainted_read = given["tainted"] and tool.effect == "read"
+    origins = {name: "nowhere" if name in given["args"] else "default" for name in args} | given["origins"]
+    is_tainted = given["tainted"] or "untrusted" in origins.values()
+    is_tainted_read = is_tainted and tool.effect == "read"
     return CallFacts(
         agent=given["agent"],
         tool=tool.name,
@@ -106,7 +124,9 @@ def _call(given: dict[str, Any], tool: catalogue.KnownTool) -> CallFacts:
         args=args,
         context=given["context"],
         labels=given["labels"],
-        flags=("tainted",) if given["tainted"] else (),
+        flags=("tainted",) if is_tainted else (),
+        run_id=new_id(),
+        origin_of=origins.__getitem__,
         requester=requester.name if requester else None,
         requester_groups=tuple(sorted(requester.groups)) if requester else (),
         composed_url=is_tainted_read and bool(urls_in(args, tool.schema)),

@@ -42,10 +42,10 @@ def paying(engine, request, *first, **details):
 
 def test_each_value_is_traced_to_where_the_same_text_stands(engine):
     values = {
-        "kind": "one_way",
+        "kind": "One-Way",
         "who": "c-17",
         "cards": ["card_77"],
-        "sum": "1480.00",
+        "sum": 1480,
         "day": 5,
         "made_up": "zed",
         "part": 148,

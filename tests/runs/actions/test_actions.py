@@ -110,7 +110,6 @@ def test_an_edit_gives_the_agent_the_new_arguments(engine, bot, cast):
 def test_a_rejection_stands_until_the_user_speaks_again(engine, bot):
     said = [{"role": "user", "content": "Refund me 5."}, {"role": "assistant", "content": "On it."}]
     action = bot.ask(messages=said)
-    assert engine.pending()[0].shown["origins"][0]["source"] == "request"
     engine.decide("abe", "reject", reason="Too late.")
     assert (bot.get(action)["state"], bot.get(action)["reason"]) == ("denied", "Too late.")
     assert [bot.ask(key, messages=messages)["state"] for key, messages in (("b", said), ("c", said[:1]))] == [

@@ -1,0 +1,140 @@
+"""Three ways in which a text can have a value in it, from the strictest to the loosest.
+
+Each errs on the safe side. Only a text that holds a value can make it trusted, one that resembles it can make it
+untrusted, and one that it may have come from stops a later result from vouching for it.
+"""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import cached_property
+from string import ascii_lowercase, ascii_uppercase
+from urllib.parse import unquote
+
+from sayso.text import composed, folded
+
+_ADDRESS = re.compile(r"[\w.+'-]++@[\w-]++(?:\.[\w-]++)++")
+_MAX_ADDRESSES = 200
+_APART = "\0"
+_MAX_COMPARED = 20_000_000
+"""How many characters one search may compare. A text made of near misses would otherwise take quadratic time."""
+_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+_OPENERS = "([{<\"'`“‘«„$€£¥#"
+_BEFORE = re.compile(
+    r"""[\s\0,;，、。；：（「] (?: \*\* | [(\[{<"']{0,3} [^\W\d]+ ["']? [:=] )? $""",  # As in `to:` and `"id":`.
+    re.VERBOSE,
+)
+_AFTER = re.compile(r"""(?:\*\*|[.:!?)\]}>"'`”’“»€]){0,6} (?: \Z | [\s\0,;，、。；！？）」] ) | ["']:""", re.VERBOSE)
+_IN_A_NUMBER = re.compile(r"\d,\d|\d[ \xa0\u2009\u202f]\d{3}(?!\d)")
+_WORD = re.compile(r"[^\W\d_]+|[1-9]\d*|(?<!\d)0+(?!\d)")
+_SHORTEST_RUN = 6
+
+
+class Passage:
+    """Some texts to search. Each form of them is made when it is first needed."""
+
+    def __init__(self, parts: Iterable[str]) -> None:
+        self._given = parts
+
+    @cached_property
+    def exact(self) -> str:
+        """As written, and again with accents composed. A value is never changed: U+212A must not pass for a K."""
+        text = _APART.join(["", *self._given, ""])
+        return text if text.isascii() or (again := composed(text)) == text else text + again
+
+    @cached_property
+    def lower(self) -> str:
+        return self.exact.translate(_LOWER)
+
+    @cached_property
+    def loose(self) -> str:
+        return loosened(self.exact)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(_WORD.findall(f"{self.loose} {folded(unquote(self.exact))}"))
+
+    @cached_property
+    def letters(self) -> str:
+        return _letters(unquote(self.loose))
+
+
+class Wanted:
+    """A text or a number to look for. `is_choice` says that the tool's schema lists it, as it may list `one_way`."""
+
+    def __init__(self, value: str | Decimal, *, is_choice: bool = False) -> None:
+        if isinstance(value, Decimal):
+            self._spellings, self._any_case = _spellings(value), False
+        elif is_choice:
+            self._spellings, self._any_case = [value.translate(_LOWER).replace("_", gap) for gap in "_- "], True
+        else:  # Case can matter in a path, an id or a link.
+            self._any_case = bool(_ADDRESS.fullmatch(value))
+            self._spellings = [value.translate(_LOWER) if self._any_case else value]
+        self._loose = loosened(self._spellings[0])
+        self._words, self._letters = frozenset(_WORD.findall(self._loose)), _letters(self._loose)
+
+    def is_held_by(self, passage: Passage) -> bool:
+        """Check whether the passage has this very value, and not as a piece of a longer address, path, id or number."""
+        text = passage.lower if self._any_case else passage.exact
+        if not self._letters:  # A lone / or * in a sentence is punctuation.
+            return f"{_APART}{self._spellings[0]}{_APART}" in text
+        return any(each in text and _APART not in each and _stands_alone(each, text) for each in self._spellings)
+
+    def is_resembled_by(self, passage: Passage) -> bool:
+        """Check whether the passage has the value, apart from case, spacing, Unicode variants and number formats."""
+        piece = max(re.split(r"[_\s]", self._loose), key=len) if len(self._loose) < 200 else self._loose
+        if not self._letters or piece not in passage.loose:
+            return False
+        return len(self._loose) >= 200 or bool(self._pattern.search(passage.loose))
+
+    def may_come_from(self, passage: Passage) -> bool:
+        """Check whether a tool could have made the value by cutting, joining or respelling what the passage has."""
+        return self._words <= passage.words or (
+            len(self._letters) >= _SHORTEST_RUN and self._letters in passage.letters
+        )
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        body = r"[_\s-]".join(map(re.escape, re.split(r"[_\s]", self._loose)))
+        return re.compile(rf"(?<!\w)(?<!\w[-./@+])(?<!\d:){body}(?!\w)(?![-./@+]\w|:\d)")
+
+
+def addresses_in(text: str) -> list[str]:
+    """Return each address of a text that only lists mail addresses, or else the text itself."""
+    parts = [each.strip() for each in re.split("[,;]", text)]
+    return parts if 1 < len(parts) <= _MAX_ADDRESSES and all(map(_ADDRESS.fullmatch, parts)) else [text]
+
+
+def _stands_alone(value: str, text: str) -> bool:
+    at, tries = text.find(value), _MAX_COMPARED // (len(value) + 20)
+    while at >= 0 and (tries := tries - 1) >= 0:
+        end = at + len(value)
+        if _AFTER.match(text, end) and not _IN_A_NUMBER.match(text, end - 1) and _begins_at(at, text):
+            return True
+        at = text.find(value, at + 1)
+    return False
+
+
+def _begins_at(at: int, text: str) -> bool:
+    before = text[max(at - 60, 0) : at].rstrip(_OPENERS)
+    return bool(_BEFORE.search(before)) and not (at > 1 and _IN_A_NUMBER.match(text, at - 2))
+
+
+def _spellings(number: Decimal) -> list[str]:
+    """Return 1480 as 1480, 1,480.00 and so on. Three decimals are left out, since 1.000 is a thousand to many."""
+    if not number.is_finite() or abs(number.adjusted()) > 400:
+        return [str(number)]
+    whole, _, fraction = f"{number:f}".partition(".")
+    fractions = [fraction.rstrip("0").ljust(places, "0") for places in (0, 1, 2, 4)]
+    wholes = [whole, f"{Decimal(whole):,f}"]
+    return list(dict.fromkeys(f"{each}.{part}".rstrip(".") for each in wholes for part in fractions))
+
+
+def loosened(text: str) -> str:
+    """Normalise case, spacing and numbers, so that 1480, 1480.0 and "$1,480.00" all have "1480"."""
+    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", folded(text))
+    return re.sub(r"(?<![\d.])\d++\.\d++(?!\.\d)", lambda number: number[0].rstrip("0").rstrip("."), text)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text)
