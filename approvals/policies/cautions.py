@@ -10,6 +10,7 @@ from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.syntax import ORDERINGS, Node, explain_slip, tree
 from approvals.policies.conditions.values import alternatives, types
 from approvals.policies.rules import Rule, Then
+from approvals.policies.shell_cautions import shell_cautions
 from sayso.exceptions import suggest
 from sayso.text import counted, first_of
 
@@ -22,6 +23,8 @@ def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue) -> list[str]
     tools = known.tools_for(rule.tools)
     found = [*shadowed(rule, earlier), *_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
     found += [*_slips(rule), *_origins(rule), *_negatives(rule, earlier, tools)]
+    if rule.then is Then.ALLOW:
+        found += [caution for root in _roots(rule.when) for caution in shell_cautions(root)]
     unchecked = rule.then is Then.ALLOW and rule.when in (None, "true") and not rule.limit
     if unchecked and (final := [tool.name for tool in tools if tool.irreversible]):
         found.append(f"It lets {first_of(final, 5)} run with no condition or limit, and that cannot be undone.")

@@ -121,6 +121,8 @@ def _claim(node: Node, negated: bool = False, inside: str = "") -> str:
         return _origin_claim(*node.parts, negated=negated != (operation == "_!=_"))
     if operation in _RELATIONS and len(node.parts) == 2:
         return f"{_thing(node.parts[0])} {_RELATIONS[operation][negated]} {_thing(node.parts[1])}"
+    if node.kind == "loop" and not negated:
+        return _programs(node)
     if node.kind == "has":
         return f"{_subject(node.path)} is {'not given' if negated else 'given'}"
     if node.path == ("tool", "reversible"):
@@ -134,6 +136,19 @@ def _origin_claim(subject: Node, origins: Node, *, negated: bool) -> str:
         raise _NoPlainWords
     sources = _listed((_ORIGINS[each.value] for each in named), "or")
     return f"{_subject(('args', *subject.path[1:]))} {'does not come' if negated else 'comes'} from {sources}"
+
+
+def _programs(loop: Node) -> str:
+    """Word `commands(line).all(c, c[0] in [...])`, and the same with `exists` or `==`."""
+    items, step = loop.parts[0], loop.parts[3]
+    if (items.kind, items.value) != ("call", "commands") or step.value not in ("_&&_", "_||_"):
+        raise _NoPlainWords
+    test = step.parts[1]
+    program = Node("call", "_[_]", (Node("name", loop.value[0]), Node("literal", Decimal(0))))
+    if test.kind != "call" or test.value not in ("@in", "_==_") or test.parts[0] != program:
+        raise _NoPlainWords
+    which = "every" if step.value == "_&&_" else "some"
+    return f"{which} program in {_thing(items.parts[0])} {_RELATIONS[test.value][0]} {_thing(test.parts[1])}"
 
 
 def _thing(node: Node) -> str:

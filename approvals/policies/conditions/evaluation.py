@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from approvals.policies.conditions import library
+from approvals.policies.conditions import library, shell
 from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.syntax import Node, explain_slip, tree
 from approvals.policies.conditions.values import NAMES, OPERATORS, Unevaluable, kind, read, truth
@@ -15,7 +15,7 @@ Program = Callable[[Scope], Any]
 
 MAX_WORK = 100_000
 _WORK = "@work"
-_NOT_YES_OR_NO = ("_+_", "_-_", "_*_", "_/_", "_%_", "-_", "size", "int", "double", "string", "lowerAscii")
+_NOT_YES_OR_NO = ("_+_", "_-_", "_*_", "_/_", "_%_", "-_", "size", "int", "double", "string", "lowerAscii", "commands")
 
 
 class _TooMuchWork(Exception):
@@ -78,6 +78,8 @@ def _program(node: Node, local: frozenset[str]) -> Program:
             return lambda scope: parts[1 if truth(parts[0](scope)) else 2](scope)
         case "call", "@not_strictly_false":
             return lambda scope: _value_or_error(parts[0], scope) is not False
+        case "call", "commands" if len(parts) == 1:
+            return lambda scope: _commands(parts[0](scope), scope)
     apply = OPERATORS.get(node.value) or library.function(node.value, len(parts), node.kind == "method")
     _check_literals(node, apply)
 
@@ -90,6 +92,13 @@ def _program(node: Node, local: frozenset[str]) -> Program:
         return apply(*values)
 
     return call
+
+
+def _commands(line: Any, scope: Scope) -> list[list[str]]:
+    if not isinstance(line, str):
+        raise Unevaluable(f"commands() needs text, and got {kind(line)}")
+    _spend(scope, min(len(line), shell.MAX_LENGTH) // 4)
+    return shell.commands(line)
 
 
 def _field(node: Node, holder_of: Program) -> Program:

@@ -17,7 +17,7 @@ from sayso.exceptions import suggest
 _MAX_OPERANDS = 4
 _FAMILIAR = (
     "all", "exists", "exists_one", "filter", "map", "has", "size", "contains", "startsWith", "endsWith", "matches",
-    "lowerAscii", "upperAscii", "trim", "split", "int", "double", "string", "timestamp", "duration",
+    "lowerAscii", "upperAscii", "trim", "split", "int", "double", "string", "timestamp", "duration", "commands",
 )  # fmt: skip
 _AS_TEXT = {datetime: "timestamp", timedelta: "duration"}  # It gives these out, but takes them in only as text.
 _lock = threading.Lock()  # The library makes no promise about threads.
