@@ -116,19 +116,10 @@ class RuleChange:
         return sentence(self.after) if self.after else ""
 
     @property
-    def lines(self) -> list[tuple[str, str]]:
-        """The rule as YAML, each line marked with a minus, a plus or a space."""
-        old, new = (dump_rule(rule).split("\n") if rule else [] for rule in (self.before, self.after))
-        return [(mark, line[2:]) for mark, line in diff_lines(old, new)]
-
-
-def diff_lines(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]]:
-    """Return a diff, with each line marked by a minus, a plus or a space."""
-    marked = []
-    for tag, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        marked += [(" " if tag == "equal" else "-", line) for line in old[a:b]]
-        marked += [("+", line) for line in new[c:d] if tag != "equal"]
-    return marked
+    def as_yaml(self) -> list[str]:
+        """The rule before and after, as YAML that is not indented as an item of a list."""
+        dumps = (dump_rule(rule).split("\n") if rule else [] for rule in (self.before, self.after))
+        return ["\n".join(line[2:] for line in lines) for lines in dumps]
 
 
 def moved(before: Sequence[str], after: Sequence[str]) -> set[str]:

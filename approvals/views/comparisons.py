@@ -13,10 +13,8 @@ from runs.diffs.alignment import differing_blocks
 from runs.journal import events
 from runs.steps import Step
 from sayso import codec
-from sayso.text import counted
 
 _MOST_PAIRED = 50
-_CONTEXT_LINES = 2
 _LONGEST_PHRASE = 60
 
 
@@ -34,29 +32,15 @@ class Difference:
         """The innermost key, which says what kind of value this is."""
         return next((part for part in reversed(self.path) if isinstance(part, str)), "")
 
-    @cached_property
-    def lines(self) -> list[tuple[str, str]]:
-        """For a text of several lines, each line that differs and those around it, marked as in a diff."""
-        if not (self._is_text and "\n" in self.before + self.after):
-            return []
-        old, new = (text.split("\n") for text in (self.before, self.after))
-        found, done = list[tuple[str, str]](), 0
-        for gone, come in differing_blocks(old, new):
-            found += _context(old[done : gone.start], is_first=not done and not found, is_last=False)
-            found += [("-", old[n]) for n in gone] + [("+", new[n]) for n in come]
-            done = gone.stop
-        found += _context(old[done:], is_first=False, is_last=True)
-        # A line that differs only in its ending keeps the CR, which the page spells out.
-        bare = {(mark, line.removesuffix("\r")) for mark, line in found}
-        return [
-            (mark, line if {("-", line[:-1]), ("+", line[:-1])} <= bare else line.removesuffix("\r"))
-            for mark, line in found
-        ]
+    @property
+    def has_lines(self) -> bool:
+        """Whether it is a text of several lines, which is shown as a diff."""
+        return self._is_text and "\n" in self.before + self.after
 
     @cached_property
     def words(self) -> list[tuple[str, str]]:
         """For a long text of one line, all of it in pieces, each marked as in a diff."""
-        if not self._is_text or self.lines or max(len(self.before), len(self.after)) <= _LONGEST_PHRASE:
+        if not self._is_text or self.has_lines or max(len(self.before), len(self.after)) <= _LONGEST_PHRASE:
             return []
         old, new = (re.findall(r"\S+|\s+", text) for text in (self.before, self.after))
         found, done = list[tuple[str, Sequence[str]]](), 0
@@ -165,15 +149,6 @@ def _identity(item: Any) -> str:
 
 def _int_if_whole(digits: str) -> int | float:
     return int(number) if (number := float(digits)).is_integer() else number
-
-
-def _context(same: Sequence[str], *, is_first: bool, is_last: bool) -> list[tuple[str, str]]:
-    """Return the unchanged lines next to a change, with a count in place of the others."""
-    head, tail = _CONTEXT_LINES * (not is_first), _CONTEXT_LINES * (not is_last)
-    lines = [(" ", line) for line in same]
-    if (skipped := len(same) - head - tail) > 1:
-        lines[head : len(same) - tail] = [("…", f"{counted(skipped, 'line')} unchanged")]
-    return lines
 
 
 def _preview_facts(shown: events.Opened) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import groupby, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 from django.contrib import messages
@@ -13,7 +13,6 @@ from django.views.decorators.http import require_POST, require_safe
 
 from approvals.gate import BACKENDS
 from approvals.policies import store
-from approvals.policies.changes import diff_lines
 from approvals.policies.matching import covers
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule, Then
 from approvals.policies.sentences import sentence
@@ -89,7 +88,6 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 
 SHOWN = 20
-_CONTEXT = 3
 
 
 @dataclass(frozen=True)
@@ -112,21 +110,8 @@ class VersionDiff:
         return bool(self.before and self.before.models_used != self.made_of.models_used)
 
     @property
-    def diff(self) -> list[tuple[str, str]]:
-        """The lines of its text, marked as in a diff, or none if the text is the same.
-
-        A long stretch that did not change is given as a count of its lines.
-        """
-        if not self.before or self.before.text == self.made_of.text:
-            return []
-        lines = []
-        marked = diff_lines(self.before.text.split("\n"), self.made_of.text.split("\n"))
-        for mark, group in groupby(marked, key=lambda line: line[0]):
-            stretch = list(group)
-            if mark == " " and (between := len(stretch) - 2 * _CONTEXT) > 1:
-                stretch[_CONTEXT:-_CONTEXT] = [("⋯", f"{between:,} lines are the same")]
-            lines += stretch
-        return lines
+    def has_new_text(self) -> bool:
+        return bool(self.before and self.before.text != self.made_of.text)
 
 
 def versions_of(agent: PublishedAgent) -> list[VersionDiff]:

@@ -69,7 +69,8 @@ def diff_page(context: Context, page: DiffPage, url: str, *, unfolded: bool = Fa
 def text_diff(before: str, after: str, *, unfolded: bool = False) -> SafeString:
     """Show all of the difference between two texts that are no files, and have no page of their own."""
     if not (before.endswith("\n") or after.endswith("\n")):  # Only a file is expected to end in a line break.
-        before, after = (f"{each}\n" if each else "" for each in (before, after))
+        ending = "\r\n" if (before + after).count("\r\n") == (before + after).count("\n") > 0 else "\n"
+        before, after = (each and each + ending for each in (before, after))
     file = FileDiff("", lambda: Sides(before, after))
     part = FilePart(file, Place(), list(pages.items_of(file, Place(), unfolded=unfolded)))
     return SafeString(f'<div class="diff">{_lines(part, "", _FoldRoom(pages.PAGE_ROOM))}</div>')

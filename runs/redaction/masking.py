@@ -5,7 +5,7 @@ request, a preview, a result or an error. The installation's redaction patterns 
 are all the fields of an event but the ones that `runs.journal.events` marks `Safe`.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -139,9 +139,19 @@ class Mask:
         found = [each.with_lines() if isinstance(each, _SecretValues) else each for each in self.patterns]
         return masked_sides(before, after, found) if found else [before, after]
 
+    def paths(self, paths: Iterable[str]) -> list[str]:
+        """Return files' paths as people may see them. Those that would look the same are numbered."""
+        shown, repeats = dict[str, None](), Counter[str]()
+        for path in paths:
+            name = masked = self.value(path) if self.patterns else path
+            while name in shown:
+                repeats[masked] += 1
+                name = f"{masked} ({repeats[masked] + 1})"
+            shown[name] = None
+        return list(shown)
+
     def _diff(self, preview: StoredPreview) -> StoredPreview:
-        paths = redaction_patterns.scrub(dict.fromkeys(preview["diff"]), self.patterns)  # Two hidden paths stay two.
-        shown, notes = dict(zip(preview["diff"], paths, strict=True)), preview["diff_notes"]
+        shown, notes = dict(zip(preview["diff"], self.paths(preview["diff"]), strict=True)), preview["diff_notes"]
         return {
             "diff": {shown[path]: self.sides(*pair) for path, pair in preview["diff"].items()},
             "diff_notes": {shown[path]: [each or "" for each in self.sides(*pair)] for path, pair in notes.items()},

@@ -1,7 +1,10 @@
 import random
 
+from django.template.loader import render_to_string
+
 from approvals.views.comparisons import differences
 from runs.diffs.alignment import differing_blocks
+from tests.support.diffs import changed
 
 LINES = [{"sku": f"S{n}", "count": 1, "price": 2.0} for n in range(30)]
 
@@ -35,17 +38,17 @@ def test_another_spelling_of_the_same_item_is_no_difference():
     assert marks([{"a": 1.0, "b": 2}, 3], [{"b": 2, "a": 1}]) == [("removed", 2)]
 
 
-def test_a_text_of_many_lines_shows_those_that_changed_and_counts_the_rest():
+def test_a_text_of_many_lines_shows_those_that_changed_and_folds_the_rest():
     before = "".join(f"line {n}\r\n" for n in range(20))
-    [found] = differences(before, before.replace("line 9", "nine"))
-    assert found.lines == [
-        ("…", "7 lines unchanged"), (" ", "line 7"), (" ", "line 8"), ("-", "line 9"), ("+", "nine"),
-        (" ", "line 10"), (" ", "line 11"), ("…", "9 lines unchanged"),
-    ]  # fmt: skip
+    shown = render_to_string(
+        "approvals/differences.html", {"rows": differences(before, before.replace("9", "nine", 1))}
+    )
+    assert (changed(shown), "6 unchanged lines" in shown) == (["−line [9]", "+line [nine]"], True)
 
 
 def test_a_line_that_differs_only_in_its_ending_shows_how():
-    assert differences("a\r\nb", "a\nb")[0].lines == [("-", "a\r"), ("+", "a"), (" ", "b")]
+    shown = render_to_string("approvals/differences.html", {"rows": differences("a\r\nb", "a\nb")})
+    assert changed(shown) == ["−a<CRLF>", "+a"]
 
 
 def test_a_long_sentence_has_its_changed_words_marked():

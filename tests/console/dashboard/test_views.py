@@ -9,6 +9,7 @@ from runs.control import operating
 from runs.models import Circuit, Hold, Run
 from sayso import Agent, Retryable
 from tests.support.browser import accessibility_violations
+from tests.support.diffs import changed
 from tests.support.engine import ALLOW_ALL, Script, at
 
 
@@ -74,7 +75,7 @@ def test_an_agents_versions_and_a_tools_policies_are_for_those_who_may_see_them(
     val = signed_in("val")
     page = words(val.get("/agents/support/"))
     assert "Model: function:scripted → function:newer Tools removed: get_order, refund" in page
-    assert "- Be kind. + Be <b>brief</b>." in page
+    assert changed(val.get("/agents/support/").text) == ["−Be [kind].", "+Be <b>brief</b>."]
     assert "brief" not in signed_in("rae").get("/agents/support/").text
     assert "small For some calls only. An admin can see which. Allow Default" in words(val.get("/tools/refund/"))
     assert "less than 17" in words(signed_in("ada").get("/tools/refund/"))

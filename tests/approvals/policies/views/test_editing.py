@@ -7,6 +7,8 @@ from approvals.policies import files, store
 from approvals.policies.rules import Rule, Then
 from approvals.policies.urls import urlpatterns
 from approvals.policies.views.form import RuleForm
+from console.templatetags.diffs import text_diff
+from tests.support.diffs import changed
 from tests.support.fixtures import CAST
 
 
@@ -140,7 +142,7 @@ def test_moving_removing_and_restoring_are_versions(ada, example):
 def test_a_version_shows_the_lines_that_it_changed(ada):
     ada.post("/policies/edit/", as_shown(ada, "large-refunds") | {"quorum": "3"})
     [change] = ada.get("/policies/versions/2/").context["changes"]
-    assert [line for line in change.lines if line[0] != " "] == [("-", "quorum: 2"), ("+", "quorum: 3")]
+    assert changed(text_diff(*change.as_yaml)) == ["−quorum: [2]", "+quorum: [3]"]
 
 
 def test_a_file_is_reviewed_then_imported_and_exported(ada, example):
