@@ -1,16 +1,18 @@
 """The API of approvals, with the shapes of its requests and answers."""
 
 import time
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router, Status
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictInt
 
 from approvals.answering import answers, deciding
 from approvals.answering.deciding import Answer, decide
+from approvals.answering.granting import GrantRequest
 from approvals.evidence import attachments, later_events
 from approvals.evidence.warnings import ApprovalWarning, warnings_for
 from approvals.models import Approval, ApprovalState, Choice, Kind
@@ -31,12 +33,21 @@ from runs.sweeper import attended_agents
 from sayso import codec
 
 
+class GrantIn(Body):
+    calls: StrictInt | None = Field(None, description="How many more calls. By default, all that the policy offers.")
+    seconds: StrictInt | None = Field(None, description="For how long. By default, all that the policy offers.")
+    same: list[str] = Field([], description="The arguments that must keep the approved values.")
+    total: dict[str, Any] = Field({}, description="The most that each of these arguments may add up to.")
+    releases: list[str] | None = Field(None, description="The only waiting approvals that it may release.")
+
+
 class DecisionIn(Body):
     decision: str = Field(description=", ".join(Choice))
     args: dict[str, Any] | None = Field(None, description="With `edit`: the complete new arguments.")
     reason: str | None = Field(None, description="The agent is told it.")
     result: Any = Field(None, description="With `happened`: becomes the call's result.")
     answer: Any = Field(None, description="With `answer`: text, one of the choices, or a value of `answer_schema`.")
+    grant: GrantIn | None = Field(None, description="With `approve`: also allows more calls like it.")
     seen_warnings: list[str] | None = Field(
         None, description="The `warning_ids` that the person was shown. Any other warning then stops the decision."
     )
@@ -119,6 +130,7 @@ class ApprovalOut(BaseModel):
     created_at: datetime
     expires_at: datetime | None
     superseded_by: str | None
+    grant: str | None = Field(description="The grant that was given with it, or that released it.")
 
 
 class ApprovalList(BaseModel):
@@ -200,7 +212,9 @@ def get_approval_file(request: HttpRequest, id: str, sha256: str, size: FileSize
 def post_decision(request: HttpRequest, id: str, body: DecisionIn) -> Any:
     """403: not yours to decide. 409: closed, you have voted, or a warning is not in `seen_warnings`. 422: invalid."""
     answer = Answer(body.decision, body.reason or "", body.args, body.result, body.answer, seen=body.seen_warnings)
-    approval = decide(actor_of(request), id, answer)
+    approval = decide(
+        actor_of(request), id, replace(answer, grant=GrantRequest(**dict(body.grant)) if body.grant else None)
+    )
     if approval.state == ApprovalState.SUPERSEDED:
         _await_successor(approval)
     elif approval.kind == Kind.QUESTION and answers.asked_again(approval):
@@ -267,4 +281,5 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
         "bulk": bool(detail.terms and detail.terms.bulk) and not is_too_long(detail.preview),
         "approvers": approval.group_list,
         "superseded_by": approval.superseded_by_id,
+        "grant": detail.grant_id or None,
     }

@@ -11,6 +11,8 @@ from typing import Any
 
 from approvals import objections, stopped_turns
 from approvals.evidence import attachments, files, similar_calls
+from approvals.grants import ledger
+from approvals.grants.covering import find_cover
 from approvals.models import Approval, ApprovalState, Choice, Decision, DelayedCall, Kind
 from approvals.notifications import outbox
 from approvals.notifications.outbox import Topic
@@ -75,12 +77,13 @@ class ApprovalGate(Gate):
                 return Verdict("deny", _MAY_BE_DONE)
             # A model may word the same write differently, and only a person can tell.
             rule = replace(found.rule, then=Then.ASK, limit=None) if found.rule.then is Then.ALLOW else found.rule
-            found = Match(rule, (*found.notes, _MAY_REPEAT), other_delay=found.delay)
+            found = Match(rule, (*found.notes, _MAY_REPEAT), other_delay=found.delay, in_doubt=True)
         if found.rule.then is Then.ASK:
             terms = Terms.of(found, version)
             shortfall = why_insufficient(proposal, terms)
             if shortfall is not None:
-                return Verdict("ask", shortfall, basis, terms=terms, delay=found.delay)
+                granted = _granted(proposal, found, basis, terms)
+                return granted or Verdict("ask", shortfall, basis, terms=terms, delay=found.delay)
             return _allowed(found, operation, {**basis, "approvers": _valid_approvers(proposal, terms)}, terms)
         return _allowed(found, operation, basis, None)
 
@@ -97,7 +100,10 @@ class ApprovalGate(Gate):
         approval.groups = joined(terms.approvers)
         approval.barred = terms.barred(requesters)
         approval.batch = batch_of(proposal.run, proposal.history, step)
-        earlier, summary = step.grant.approval if step.grant else None, (shown["preview"] or {}).get("summary")
+        earlier, summary = (
+            step.grant.approval if step.grant else step.released or None,
+            (shown["preview"] or {}).get("summary"),
+        )
         data: events.Opened = {
             "kind": approval.kind,
             **shown,
@@ -193,10 +199,12 @@ class ApprovalGate(Gate):
         return Change.writing(write)
 
     def give_back(self, run: Run, step: Step) -> Change:
-        if not (step.intent and step.intent.data.get("limited")):
+        if not (step.intent and (step.intent.data.get("limited") or "grant" in step.intent.data)):
             return Change()
-        operation = step.key(run)
-        return Change.writing(lambda _: limits.give_back(operation))
+        return give_back_change(step.key(run))
+
+    def end_grants(self, run: Run) -> Change:
+        return Change.writing(lambda _: ledger.end_all(run.conversation))
 
 
 class OutboxNotifier(Notifier):
@@ -266,6 +274,8 @@ def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
     The reason is empty if nobody has approved yet.
     """
     grant = proposal.step.grant
+    if grant is None and proposal.step.released:
+        return "A grant had released this call, and no longer covers it."
     if grant is None or grant.taken_back_by:
         return ""
     counting = _valid_approvers(proposal, terms)
@@ -296,6 +306,22 @@ def _allowed(found: Match, operation: str, basis: events.Authority, terms: Terms
         return Verdict("allow", basis=basis, terms=terms, delay=found.delay)
     reserve = Change.writing(partial(_reserve, found.draw, operation))
     return Verdict("allow", basis={**basis, "limited": True}, reserve=reserve, terms=terms, delay=found.delay)
+
+
+def _granted(proposal: Proposal, found: Match, basis: events.Authority, terms: Terms) -> Verdict | None:
+    """Return the verdict that lets a call through under a grant, if one covers it."""
+    if not found.rule.grants or not (cover := find_cover(proposal, found)):
+        return None
+    if objections.followed_by(proposal) or objections.standing_rejection(proposal):
+        return None
+    basis = {**basis, "approvers": [cover.grant.giver], "grant": cover.grant.id}
+    verdict = _allowed(found, proposal.step.key(proposal.run), basis, terms)
+    return replace(verdict, reserve=cover.reserve + verdict.reserve)
+
+
+def give_back_change(operation: str) -> Change:
+    """Build the change that frees an operation's share of a grant and of a limit, since it did not happen."""
+    return Change(writes=(lambda _: ledger.give_back(operation), lambda _: limits.give_back(operation)))
 
 
 def _reserve(draw: Draw, operation: str, records: list[Record]) -> None:

@@ -18,6 +18,7 @@ from ninja.security import HttpBearer
 
 from approvals.api import router as approvals
 from approvals.gate import BACKENDS
+from approvals.grants_api import router as grants
 from console.errors import TOO_BIG_WITH_FILES, no_database, problem
 from console.groups_api import router as groups
 from console.schedules_api import router as schedules
@@ -197,6 +198,7 @@ api.add_router("", chat_tokens)
 api.add_router("", actions_router(BACKENDS))
 api.add_router("", ag_ui_router(BACKENDS))
 api.add_router("", approvals)
+api.add_router("", grants)
 api.add_router("", groups)
 api.add_router("", schedules)
 

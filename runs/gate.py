@@ -40,7 +40,7 @@ class Verdict:
     basis: events.Authority = field(default_factory=events.Authority)
     """What the journal records of the authority for this verdict."""
     reserve: Change = field(default_factory=Change)
-    """Commits with the intent, and raises `Stale` if a limit filled up in between."""
+    """Commits with the intent, and raises `Stale` if a limit or a grant filled up in between."""
     terms: Any = None
     """The gate's own note of how it would ask."""
     delay: int = 0
@@ -102,7 +102,11 @@ class Gate(ABC):
 
     @abstractmethod
     def give_back(self, run: Run, step: Step) -> Change:
-        """Return the change that releases what a step reserved from a limit, since nothing happened."""
+        """Return the change that releases what a step reserved from a limit or a grant, since nothing happened."""
+
+    @abstractmethod
+    def end_grants(self, run: Run) -> Change:
+        """Return the change that ends the grants of a run's conversation, since it has read outsiders' text."""
 
 
 class Notifier(ABC):

@@ -162,6 +162,8 @@ class Step:
     votes: tuple[DecidedRecord, ...] = ()
     """The decisions on the last of its `asks`."""
     grant: Grant | None = None
+    released: str = ""
+    """The id of its approval that a grant released, until people are asked again."""
     edits: list[DecidedRecord] = field(default_factory=list)
     ending: EndingRecord | None = None
 
@@ -279,6 +281,7 @@ class Step:
                 self.state, self.grant, self.votes = StepState.WAITING, None, ()
                 self.delay, self.delayed_seconds, self.has_begun = None, 0, False
                 self.asks.append(record)
+                self.released = ""
         elif record.type is Type.DECIDED:
             self.votes += (record,)
             if "edit" in record.data:
@@ -287,6 +290,8 @@ class Step:
         elif record.type is Type.CLOSED:
             self.approval, self.delay = "", None
             self.state = StepState.PENDING if self.state is StepState.WAITING else self.state
+            if "grant" in record.data and not record.copied:
+                self.released = record.approval
             if "approvers" in record.data and not record.copied:  # A fork inherits no approval.
                 approvers, complete = tuple(record.data["approvers"]), record.data["state"] == "approved"
                 by = record.data.get("taken_back_by", "")

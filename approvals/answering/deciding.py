@@ -4,11 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from approvals.answering import answers, deadlines, edits
+from approvals.answering import answers, deadlines, edits, granting
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
-from approvals.gate import BACKENDS, close_change, columns_of, index_edit_change, vote_change
+from approvals.gate import BACKENDS, close_change, columns_of, give_back_change, index_edit_change, vote_change
 from approvals.models import Approval, ApprovalState, Choice, Kind
-from approvals.policies import limits
 from approvals.policies.rules import Then
 from approvals.selectors.access import find_approval, find_to_decide
 from approvals.selectors.details import ApprovalDetail, approval_details
@@ -73,6 +72,8 @@ class Answer:
     preview: StoredPreview | None = None
     """With `edit`: the preview of the new arguments, if the editor saw one."""
     bulk: bool = False
+    grant: granting.GrantRequest | None = None
+    """With `approve`: more calls like it that they allow."""
 
     @property
     def said(self) -> events.Vote:
@@ -102,7 +103,13 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
             answer = _with_warnings(detail, opened, choice, answer)
             change = _CHANGE_BY_KIND[Kind(approval.kind)](journal, detail, opened, actor, choice, answer)
-            journal.append(change)  # Closing the approval makes the run due, and `wake_worker_if_due` then wakes it.
+            # Closing the approval makes the run due, and `wake_worker_if_due` then wakes it.
+            if answer.grant is None:
+                journal.append(change)
+            else:
+                granting.give(actor, journal, approval, change, answer.grant)
+            if choice in _CHANGES_OF_MIND:
+                granting.end(actor, journal, approval)
         advance_thread_if_due(journal.run, BACKENDS)
     if refusal:
         raise refusal
@@ -162,6 +169,10 @@ def _validated_choice(approval: Approval, answer: Answer) -> Choice:
         raise Invalid(
             "`args` goes with the decision `edit`, and holds the complete new arguments.", {"args": "misplaced"}
         )
+    if answer.grant is not None and (word != Choice.APPROVE or answer.bulk):
+        raise Invalid(
+            "`grant` goes only with the decision `approve`, on one call as it stands.", {"grant": "misplaced"}
+        )
     if answer.result is not None and word != Choice.HAPPENED:
         raise Invalid("`result` goes only with the decision `happened`.", {"result": "misplaced"})
     if answer.answer is not None and word != Choice.ANSWER:
@@ -217,7 +228,7 @@ def _on_outcome(
         )
     # An attempt that is still running can prove them wrong, so it keeps what it drew from a limit.
     may_land = may_land_until(History(journal.read()).steps[approval.step - 1])
-    returned = Change() if may_land else Change.writing(lambda _: limits.give_back(opened.data["key"]))
+    returned = Change() if may_land else give_back_change(opened.data["key"])
     return answered + returned + Entry(Type.NOT_HAPPENED, {"source": "person"}, **columns_of(approval, actor.name))
 
 

@@ -21,7 +21,7 @@ from approvals.audit import seals
 from approvals.audit.search import TimeRange
 from people import admin_chain
 from people.roles import Actor, Role
-from runs.journal import Journal, Record
+from runs.journal import Journal, Record, Type
 from runs.journal.journal import Row, walk
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Run
@@ -219,8 +219,18 @@ class Export:
         if record.copied:  # Nothing was decided or done in this run.
             return {"details": {**data, "original": [record.type, record.at]}} if self._content else {}
         found: dict[str, Any] = {name: data.get(name) for name in _AUTHORITY if name in data}
+        found |= _grant_columns(record)
         if terms := data.get("terms"):
             found |= {"policy": terms["policy"], "policy_version": terms["version"]}
         if self._content:
             found |= {"summary": data.get("summary") or (data.get("preview") or {}).get("summary"), "details": data}
         return found
+
+
+def _grant_columns(record: Record) -> dict[str, Any]:
+    """Name the grant that an event gave, revoked or rested on, as the row's subject."""
+    if record.type is Type.GRANT_REVOKED or (record.type is Type.DECIDED and "grant" in record.data):
+        return {"subject": f"grant {record.approval}"}
+    if record.type is Type.CLOSED and "grant" in record.data:
+        return {"subject": f"grant {record.data['grant']}", "approvers": [record.data["granted_by"]]}
+    return {"subject": f"grant {grant}"} if (grant := record.data.get("grant")) else {}

@@ -40,6 +40,8 @@ class WriteAuthority:
     version: int
     approvers: Sequence[str]
     """Those whose votes counted."""
+    grant: str = ""
+    """The grant that stood in for their votes, if one did. `approvers` is then its giver."""
     voters: Sequence[str] = ()
     """Everyone who voted, for a run whose erasure kept no note of whose votes counted."""
     intent: Record | None = None
@@ -75,7 +77,12 @@ def authority_of(intent: Event) -> WriteAuthority:
         if (kept := kept_authority(intent)) is None:
             votes = intent.run.events.filter(type=Type.DECIDED, approval=intent.approval).order_by("seq")
             return WriteAuthority(None, in_force, [], voters=list(votes.values_list("actor", flat=True)))
-        return WriteAuthority(kept.get("policy", ""), kept.get("policy_version", in_force), kept.get("approvers", []))
+        return WriteAuthority(
+            kept.get("policy", ""),
+            kept.get("policy_version", in_force),
+            kept.get("approvers", []),
+            kept.get("grant", ""),
+        )
     records = shown_records(intent.run)
     record, own = records[intent.seq - 1], [each for each in records if each.step == intent.step]
     about = [each for each in own if intent.approval and each.approval == intent.approval]
@@ -83,6 +90,7 @@ def authority_of(intent: Event) -> WriteAuthority:
         policy=record.data.get("policy", ""),
         version=record.data.get("policy_version", in_force),
         approvers=record.data.get("approvers", []),
+        grant=record.data.get("grant", ""),
         intent=record,
         args=History(records[: intent.seq]).steps[(intent.step or 0) - 1].args,
         shown=next((each.data for each in about if each.type is Type.OPENED), None),
@@ -185,7 +193,9 @@ def describe(events: Sequence[Event | AdminEvent]) -> list[SearchResult]:
         if (record := records.get((event.run_id, event.seq))) is None:
             badges.append(("Erased", "") if run.erased_at else ("Altered or unreadable", "bad"))
         title, address, notes = _describe_event(event, run, record, choices.get((event.approval, event.seq), ""))
-        text = _summary(record, records.get(openings.get(event.approval, ("", 0))))
+        opened = records.get(openings.get(event.approval, ("", 0)))
+        is_granted = record and record.type is Type.INTENDED and "grant" in record.data  # That was another call's.
+        text = _summary(record, None if is_granted else opened)
         if event.type == Type.INTENDED:
             badges.append(ended[event.run_id, event.seq])
         return SearchResult(event.at, title, address, text, [run.agent, *notes], badges)
@@ -205,7 +215,9 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
     trail = reverse("audit_run", args=[run.id])
     if event.type == Type.INTENDED:
         notes = [f"for {run.requested_for}"]
-        if record and (approvers := record.data.get("approvers")):
+        if record and record.type is Type.INTENDED and "grant" in record.data:
+            notes.append(f"under grant {record.data['grant']}, given by {record.data['approvers'][0]}")
+        elif record and (approvers := record.data.get("approvers")):
             notes.append(f"approved by {' and '.join(approvers)}")
         elif record and "policy" in record.data:
             notes.append(f"allowed by {record.data['policy']}")
@@ -214,7 +226,10 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
         vote = record.data if record and record.type is Type.DECIDED else None
         did = _DECISIONS.get(vote["decision"] if vote else choice, "decided on {}").format(event.tool)
         notes = [f"through {vote['via']}"] if vote and vote["via"] != "console" else []
+        did += ", and gave a grant" if vote and "grant" in vote else ""
         return f"{event.actor} {did}", reverse("approval", args=[event.approval]) if vote else trail, notes
+    if event.type == Type.GRANT_REVOKED:
+        return f"{event.actor} revoked a grant for {event.tool}", trail, [f"grant {event.approval}"]
     if event.type == Type.SUCCEEDED:
         return f"A run heard a signal from {event.actor or 'the command line'}", trail, []
     if event.type == Type.REFUSED:

@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import Case, Q, QuerySet, When
 
 from approvals.audit import seals
+from approvals.models import Grant
 from approvals.policies import options
 from people import admin_chain
 from people.models import AdminEvent, User
@@ -84,6 +85,7 @@ class Category:
 
 KINDS = {
     "decisions": Category("Decisions", (Type.DECIDED,)),
+    "revocations": Category("Revoked grants", (Type.GRANT_REVOKED,)),
     "executions": Category("Executions", (Type.INTENDED,)),
     "refusals": Category("Refused calls", (Type.REFUSED,)),
     "operating": Category("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),
@@ -133,6 +135,8 @@ class Search:
         )
         if type is Type.SUCCEEDED:  # Every read has one too, so only the runs that have heard a signal are looked at.
             events = events.filter(run__in=Hearing.objects.values("run"), tool=WAIT_FOR_SIGNAL)
+        if type is Type.GRANT_REVOKED:  # No index has these, so only the runs of revoked grants are looked at.
+            events = events.filter(run__in=Grant.objects.exclude(revoked_by="").values("approval__run"))
         if not self.person or type is not Type.INTENDED:
             return [events.filter(actor=self.person) if self.person else events]
         # An execution is its requester's, and each of its approvers'. Each has an index of its own.

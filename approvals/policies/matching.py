@@ -64,7 +64,7 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
     notes = [_COMPOSED_URL] if call.composed_url else []
     candidates: list[tuple[Rule, Draw | None]] = []
     delay = 0
-    in_doubt = False
+    in_doubt = call.composed_url
 
     def note(rule: Rule, sentence: str) -> None:
         notes.append(sentence)

@@ -130,7 +130,7 @@ class Match:
     other_delay: int = 0
     """The longest delay of any other rule that may match, when a condition could not be evaluated."""
     in_doubt: bool = False
-    """A rule's condition or limit could not be evaluated on the way to it."""
+    """A rule could not be evaluated, or the call may leak data or repeat another. No grant then covers it."""
 
     @property
     def delay(self) -> int:

@@ -78,6 +78,13 @@ class ApprovalDetail:
         return next((decision for decision in self.decisions if "edit" in decision.data), None)
 
     @property
+    def grant_id(self) -> str:
+        """The grant that was given with it or that released it, if any."""
+        if any("grant" in decision.data for decision in self.decisions):
+            return self.approval.id
+        return self.closing.data.get("grant", "") if self.closing else ""
+
+    @property
     def latest(self) -> list[DecidedRecord]:
         """Each person's last decision, in order."""
         return sorted({each.actor: each for each in self.decisions}.values(), key=lambda each: each.seq)
@@ -95,7 +102,7 @@ class ApprovalDetail:
         if approvers := self.closing.data.get("approvers"):
             return [each for each in self.votes if each.actor in approvers]
         is_undecided = self.approval.state in (ApprovalState.EXPIRED, ApprovalState.WITHDRAWN)
-        return [] if is_undecided else self.decisions[-1:]
+        return [] if is_undecided or "grant" in self.closing.data else self.decisions[-1:]
 
     @property
     def voters(self) -> list[str]:

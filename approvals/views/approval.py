@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals.answering import answers, deadlines, deciding
+from approvals.answering import answers, deadlines, deciding, granting
 from approvals.answering.deciding import Answer, UnseenWarnings, decide
 from approvals.evidence import attachments
 from approvals.evidence.later_events import correction
@@ -264,6 +264,7 @@ def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: 
         "votes_left": approval.quorum - len(detail.voters),
         "why_not": why_not,
         "may_decide": approval.pending and not why_not and not has_approved,
+        "may_grant": approval.pending and not why_not and granting.is_offered(actor, approval),
         "may_change_mind": has_approved and not why_not,
         "may_comment": deciding.may_comment(actor),
         "deciders": deciders(approval) if approval.pending else [],

@@ -20,6 +20,7 @@ from approvals.selectors import batches
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.batches import BatchSummary
 from approvals.selectors.details import ApprovalDetail, approval_details
+from approvals.selectors.grants import visible_grants
 from approvals.selectors.listing import TABS, ApprovalFilter, count_listed, count_pending, is_batch_id, listed
 from approvals.terms import why_cannot_decide
 from people.roles import Actor, Role
@@ -162,6 +163,7 @@ def queue(request: HttpRequest) -> HttpResponse:
         "counts": counts,
         "for_me": counts[usual],
         "newest": newest,
+        "any_grants": visible_grants(actor).exists(),
         "any_ever": bool(rows) or visible_approvals(actor).exists(),
         "where": where,
         "agents": PublishedAgent.objects.order_by("name").values_list("name", flat=True),

@@ -22,6 +22,7 @@ from approvals.audit.search import KINDS, Search, TimeRange
 from approvals.audit.verify import problem_of
 from approvals.notifications import destinations
 from approvals.notifications.outbox import Topic, takes
+from approvals.selectors.grants import grants_behind
 from console.operations import retention
 from console.operations.erasure import conversations_reached, erase, find_any_run, runs_of, why_not_erasable
 from people import admin_chain
@@ -107,12 +108,13 @@ def trail(request: HttpRequest, run_id: str) -> HttpResponse:
     kept, reached = retention.periods(), conversations_reached(run.conversation)
     left = runs_of(*reached).filter(erased_at=None)
     copies = left.filter(id=F("conversation")).exclude(id=run.conversation).select_related("requester")
+    page = Paginator(run.events.defer("payload").order_by("seq"), _EVENTS_A_PAGE).get_page(request.GET.get("page"))
+    granted = grants_behind(run, page)
     context = {
         "run": run,
         "altered": next(problem_of(*batch[0]) for batch in walk(Run.objects.filter(id=run.id))),
-        "page": Paginator(run.events.defer("payload").order_by("seq"), _EVENTS_A_PAGE).get_page(
-            request.GET.get("page")
-        ),
+        "page": page,
+        "events": [(event, granted.get(event.seq)) for event in page],
         "runs": conversation[:_RUNS_LISTED],
         "requests": requests_of([run, *conversation[:_RUNS_LISTED]]),
         "run_count": conversation.count(),

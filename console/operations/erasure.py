@@ -13,7 +13,7 @@ from typing import Any, Final
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
-from approvals.models import Approval, ApprovalState, Attachment, Draft, LimitUse
+from approvals.models import Approval, ApprovalState, Attachment, Draft, GrantUse, LimitUse
 from console import observers, resubmission
 from people.admin_chain import ERASED, admin_change
 from people.roles import Actor, Role
@@ -64,7 +64,7 @@ def _forks_of(conversations: Collection[str]) -> list[str]:
 UNLINKED = "erased-"
 """How the key of a limit's use starts once it no longer names its run."""
 MAX_REFERENCE = 200
-_AUTHORITY: Final = ("policy", "policy_version", "approvers")
+_AUTHORITY: Final = ("policy", "policy_version", "approvers", "grant")
 
 
 @dataclass(frozen=True)
@@ -211,6 +211,7 @@ def _record(actor: Actor, erased: list[Run], remains: dict[str, _KeptFacts], **w
 def _forget(conversations: Collection[str], limited: list[str]) -> None:
     approvals = Approval.objects.filter(run__conversation__in=conversations)
     Draft.objects.filter(approval__in=approvals).delete()
+    GrantUse.objects.filter(grant__conversation__in=conversations).delete()
     Attachment.objects.filter(approval__in=approvals).delete()
     Blob.objects.filter(conversation__in=conversations).delete()
     signals.erase_heard(conversations)

@@ -159,7 +159,7 @@ def intent(run: Run, step: Step, cleared: Cleared, *, worker: str, timeout: floa
         "key": step.key(run),
         **cleared.basis,
     }
-    intended = Entry(Type.INTENDED, data, approval=step.grant.approval if step.grant else "")
+    intended = Entry(Type.INTENDED, data, approval=step.grant.approval if step.grant else data.get("grant", ""))
     return reservations(run, step, cleared) + for_step(step, intended, cleared.tool, cleared.args)
 
 
@@ -168,7 +168,7 @@ class _Claim(TypedDict, total=False, closed=True):
 
 
 def reservations(run: Run, step: Step, cleared: Cleared) -> Change:
-    """Return the change that takes the call's business key and its share of any limit."""
+    """Return the change that takes the call's business key and its share of any limit or grant."""
     return business_keys.reserve(run, step, cleared.business) + cleared.verdict.reserve
 
 

@@ -153,7 +153,7 @@ def report_without_lease(attempt: Attempt, outcome: AttemptResult) -> None:
                 step = writer.history.step(attempt.step.number)
                 assert step
                 if step.outcome.get("attempt") != attempt.number:  # Or else it was recorded as the lease went.
-                    journal.append(conclude(writer, step, attempt, outcome))
+                    journal.append(writer.with_grants_ended(conclude(writer, step, attempt, outcome)))
             return
         except Erased:
             log.error("The write %s %s after its run was erased.", attempt.call.key, outcome.ending)

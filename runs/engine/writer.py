@@ -75,8 +75,14 @@ class Writer:
         }
         return Change.of(Entry(Type.MASKED, new)) + change if any(new.values()) else Change.of(change)
 
+    def with_grants_ended(self, change: Change | Entry) -> Change:
+        """Return a change that also ends the conversation's grants, if it records the reading of outsiders' text."""
+        change = Change.of(change)
+        is_read = any(each.data.get("untrusted") or each.data.get("untrusted_error") for each in change.entries)
+        return self.gate.end_grants(self.run) + change if is_read else change
+
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:
-        for record in self.journal.append(change, authority=authority):
+        for record in self.journal.append(self.with_grants_ended(change), authority=authority):
             self.history.apply(record)
 
 

@@ -26,6 +26,7 @@ from runs.journal.values import (
     RefusedAnswer,
     Safe,
     ShownFile,
+    StoredGrant,
     StoredPreview,
     StoredTerms,
 )
@@ -87,6 +88,7 @@ class Type(StrEnum):
     COMMENTED = "approval.commented"
     ESCALATED = "approval.escalated"
     CLOSED = "approval.closed"
+    GRANT_REVOKED = "approval.grant_revoked"
 
 
 class _Event(TypedDict, total=False):
@@ -314,6 +316,8 @@ class _Authority(TypedDict, total=False):
     amounts: dict[str, float]
     """The numbers among the call's arguments, to compare later calls with."""
     approvers: Safe[list[str]]
+    grant: Safe[str]
+    """The grant that stood in for an approval. Its giver is the one name in `approvers`."""
     limited: Safe[bool]
     """The call draws on a policy's limit."""
 
@@ -600,6 +604,7 @@ class _Vote(_Event):
     """The complete new arguments, with their `preview` if the editor saw one."""
     preview: NotRequired[StoredPreview | None]
     answer: NotRequired[Any]
+    grant: NotRequired[StoredGrant]
 
 
 class Vote(_Vote, closed=True):
@@ -629,8 +634,17 @@ class Escalated(_Event, closed=True):
     to: Safe[list[str]]
 
 
+class GrantRevoked(_Event, closed=True):
+    """A person ended the grant that was given with an approval."""
+
+    via: Safe[str]
+
+
 class _Closing(_Event, total=False):
     reason: str
+    grant: Safe[str]
+    """The grant that released it, in place of a decision. `granted_by` comes with it."""
+    granted_by: Safe[str]
     approvers: Safe[list[str]]
     """Those who consent to the step's present arguments. `edited` comes with it."""
     edited: Safe[bool]
@@ -660,6 +674,7 @@ Data = (
     | ModelFailed | Proposed | Batched | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late
     | Masked | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened
     | Delayed | Decided | Commented | Escalated | Closed | Listening | Replaced
+    | GrantRevoked
 )  # fmt: skip
 """The data of any event."""
 

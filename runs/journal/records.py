@@ -140,6 +140,10 @@ class Entry:
         @overload
         def __init__(self, type: Literal[Type.ESCALATED], data: events.Escalated, **kw: Unpack[Columns]) -> None: ...
         @overload
+        def __init__(
+            self, type: Literal[Type.GRANT_REVOKED], data: events.GrantRevoked, **kw: Unpack[Columns]
+        ) -> None: ...
+        @overload
         def __init__(self, type: Literal[Type.CLOSED], data: events.Closed, **kw: Unpack[Columns]) -> None: ...
         def __init__(self, type: Type, data: events.Data, **kw: Unpack[Columns]) -> None: ...
 
@@ -218,6 +222,7 @@ Record = (
     | RecordOf[Literal[Type.FELL_BACK], events.FellBack]
     | RecordOf[Literal[Type.CHILD_STARTED], events.ChildStarted]
     | RecordOf[Literal[Type.SLEPT], events.Slept]
+    | RecordOf[Literal[Type.GRANT_REVOKED], events.GrantRevoked]
     | RecordOf[Literal[Type.COMMENTED], events.Commented]
     | RecordOf[Literal[Type.ESCALATED], events.Escalated]
 )

@@ -196,6 +196,26 @@ class Mismatch(TypedDict, closed=True):
     """Why they cannot be set aside. Empty if they can."""
 
 
+class StoredGrant(TypedDict, closed=True):
+    """An approver's leave for more calls of the tool that they approved, in the same conversation."""
+
+    calls: Safe[int]
+    until: Safe[datetime]
+    same: dict[str, Any]
+    """The value that each of these arguments must have."""
+    total: dict[str, str]
+    """The most that each of these arguments may add up to, in digits."""
+    policy: Safe[str]
+    policy_version: Safe[int]
+    tool_digest: Safe[str]
+    tainted: Safe[bool]
+    """The run had read outsiders' text, and the giver was warned of that."""
+    agents: Safe[list[str] | None]
+    """Those that the giver's token was limited to, if it was."""
+    releases: NotRequired[Safe[list[str]]]
+    """The waiting approvals that it released."""
+
+
 class StoredTerms(TypedDict, closed=True):
     """What a policy demanded when it asked for an approval: the fields of `approvals.terms.Terms`."""
 

@@ -107,7 +107,7 @@ class RunCount:
                 memory.opened[record.approval] = record.at.timestamp()
             case Type.CLOSED:
                 opened = memory.opened.pop(record.approval, None)
-                if opened and record.data["state"] not in ("expired", "withdrawn"):
+                if opened and record.data["state"] not in ("expired", "withdrawn") and "grant" not in record.data:
                     seconds = max(0, record.at.timestamp() - opened)
                     sums[Measure.DECIDING_MS] += round(seconds * 1000)
                     sums.observe(Distribution.DECIDING, bisect_left(DECIDING_BOUNDS, seconds))

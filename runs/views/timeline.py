@@ -8,7 +8,7 @@ from typing import Any
 from runs.history import History
 from runs.journal import Record, Type, events
 from runs.journal.records import CreatedRecord
-from runs.journal.values import IgnoredSignal, Message
+from runs.journal.values import IgnoredSignal, Message, StoredGrant
 from runs.states import State, Wait
 from sayso import codec
 from sayso.builtin_tools import PLAN
@@ -74,11 +74,26 @@ def of_approval(record: Record) -> Line | None:
             did, tone = _DECISIONS[record.data["decision"]]
             via = "" if record.data["via"] == "console" else f", through {record.data['via']}"
             via += ", in bulk" if record.data.get("bulk") else ""
+            if grant := record.data.get("grant"):
+                via += f", and allowed up to {counted(grant['calls'], 'more call')} like it"
             said = record.data.get("answer", record.data["reason"])
             text, value = (said, None) if isinstance(said, str) else ("", said)
             given = {"New arguments": record.data.get("edit"), "Answer": value}
+            given |= {"Grant": _grant_values(record.approval, grant)} if grant else {}
             values = without_nones(given | {"Warnings shown": record.data.get("warnings") or None})
             return Line(f"{record.actor} {did.format(tool=tool)}{via}", text, tone, "said", values)
+        case Type.GRANT_REVOKED:
+            return Line(
+                f"{record.actor} revoked the grant for more calls of {tool}",
+                tone="warn",
+                values={"Grant": record.approval},
+            )
+        case Type.CLOSED if "grant" in record.data:
+            return Line(
+                f"{tool} was released by the grant of {record.data['granted_by']}",
+                tone="good",
+                values={"Grant": record.data["grant"]},
+            )
         case Type.ESCALATED:
             return Line(f"Escalated to {', '.join(record.data['to'])}", tone="warn")
         case Type.CLOSED if record.data["state"] == "withdrawn":
@@ -86,6 +101,11 @@ def of_approval(record: Record) -> Line | None:
         case Type.CLOSED if record.data["state"] == "superseded" and "taken_back_by" not in record.data:
             return Line("The edited call needs more approval")
     return None
+
+
+def _grant_values(grant_id: str, grant: StoredGrant) -> dict[str, Any] | None:
+    bounds = {"Only with": grant["same"] or None, "At most, in all": grant["total"] or None}
+    return without_nones({"Id": grant_id, "Until": f"{grant['until']:%Y-%m-%d %H:%M %Z}", **bounds})
 
 
 _SOURCES = {
@@ -110,6 +130,8 @@ def of_call(record: Record, history: History) -> Line | None:
                 f"allowed by the policy {record.data['policy']}" if record.data.get("policy") else "allowed as a read"
             )
             authority = f"approved by {' and '.join(by)}" if by else allowed
+            if grant := record.data.get("grant"):
+                authority = f"under grant {grant}, given by {record.data['approvers'][0]}"
             return Line(
                 f"Started {tool}{attempt}, {authority}",
                 record.data.get("summary", ""),
@@ -117,6 +139,9 @@ def of_call(record: Record, history: History) -> Line | None:
             )
         case Type.PROPOSED if "action" in record.data:
             return Line(f"The agent asked for {tool}", values={"Arguments": record.data["asked"]})
+        case Type.PROPOSED | Type.ALLOWED if "grant" in record.data:
+            title = f"The agent may run {tool}, under grant {record.data['grant']}"
+            return Line(f"{title}, given by {record.data['approvers'][0]}")
         case Type.ALLOWED:
             return Line(f"The agent may run {tool}")
         case Type.DELAYED:

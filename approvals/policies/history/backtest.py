@@ -147,6 +147,7 @@ def _calls_of(
                 if holds_composed_url(run, history, step, call):
                     call = replace(call, composed_url=True)
                 then = {Type.OPENED: Then.ASK, Type.REFUSED: Then.DENY}.get(record.type, Then.ALLOW)
+                then = Then.ASK if "grant" in record.data else then  # The policy asked, and a grant answered.
                 summary = (record.data.get("preview") or {}).get("summary") or step.tool
                 found[key] = _apply_event(PastCall(record.at, call, then, summary), record)
         flags.update(record.data.get("flags", ()))
@@ -161,6 +162,8 @@ def _apply_event(past: PastCall, record: Record) -> PastCall:
         return replace(past, verdict=_OBJECTIONS[record.data["decision"]], approval=record.approval)
     if record.type is Type.CLOSED and not past.objected and "taken_back_by" in record.data:
         return replace(past, verdict=None)
+    if record.type is Type.CLOSED and "grant" in record.data:  # Nobody judged the call itself.
+        return past
     if record.type is Type.CLOSED and not past.verdict and record.data["state"] == ApprovalState.APPROVED:
         return replace(past, verdict=PastDecision.APPROVED)
     return past
