@@ -26,7 +26,7 @@ from runs.states import Flag, State, StepState
 from runs.steps import Step
 from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 from sayso.text import label
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 MAX_REASON = 4000
 _OVER = (State.COMPLETED, State.CANCELLED)
@@ -110,7 +110,7 @@ def stop(actor: Actor, run_id: str, number: int, reason: str = "") -> Step:
             raise Conflict(why)
         assert step.delay
         data: events.Refused = {"cause": "person", "reason": reason.strip(), "stopped": True}
-        data["flags"] = [] if step.effect == Effect.READ else [Flag.WRITE_REJECTED]
+        data["flags"] = [] if step.effect in NOT_WRITES else [Flag.WRITE_REJECTED]
         refusal = for_step(step, Entry(Type.REFUSED, data, actor=actor.name, args_hash=step.delay.args_hash))
         why = f"{actor.name} stopped the call before it started."
         journal.append(BACKENDS.gate.withdraw(step, why, even_if_approved=True) + refusal)

@@ -40,7 +40,7 @@ from runs.redaction.masking import Mask, mask_of, secret_values
 from runs.states import StepKind
 from runs.steps import Step
 from sayso.builtin_tools import Question
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 OUTCOME_ESCALATES_SECONDS = 3600
 _MAY_BE_DONE = "An earlier turn made this same call and was stopped. It may have taken effect, so it is not made again."
@@ -66,13 +66,13 @@ class ApprovalGate(Gate):
         operation = proposal.step.key(proposal.run)
         found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)
         basis: events.Authority = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
-        if tool.effect is not Effect.READ and (numbers := similar_calls.amounts_of(tool, proposal.args)):
+        if tool.effect not in NOT_WRITES and (numbers := similar_calls.amounts_of(tool, proposal.args)):
             basis["amounts"] = numbers
         if found.rule.then is Then.DENY:
             return Verdict("deny", " ".join([f"The policy {found.rule.name!r} denies it.", *found.notes]), basis)
         if objection := objections.last_objection(proposal, may_be_stopped=found.delay > 0):
             found = objections.asked_again(found, objection)
-        if tool.effect is not Effect.READ and (unknown := stopped_turns.unknown_writes(proposal.run, tool.name)):
+        if tool.effect not in NOT_WRITES and (unknown := stopped_turns.unknown_writes(proposal.run, tool.name)):
             if args_hash(tool.name, proposal.args) in unknown:
                 return Verdict("deny", _MAY_BE_DONE)
             # A model may word the same write differently, and only a person can tell.
@@ -250,7 +250,7 @@ def match_call(authority: bytes, run: Run, history: History, step: Step, **call:
     if holds_composed_url(run, history, step, facts):
         facts = replace(facts, composed_url=True)
     found = match(policies.rules, facts, partial(limits.fits, operation=step.key(run)))
-    if history.originals and found.rule.then is Then.ALLOW and facts.effect != Effect.READ:
+    if history.originals and found.rule.then is Then.ALLOW and facts.effect not in NOT_WRITES:
         asking = replace(found.rule, then=Then.ASK, limit=None)
         found = Match(asking, (*found.notes, _IN_A_FORK), other_delay=found.delay)
     return found, policies.version

@@ -19,7 +19,7 @@ from runs.journal import Journal, Type
 from runs.journal.records import RefusedRecord
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 _ASKED_AGAIN = "A person turned this same call down earlier in the conversation, so only a person can let it run now."
 _MOST_COMPARED = 20
@@ -108,7 +108,7 @@ def _may_have_objections(proposal: Proposal) -> bool:
     """Check without a query, so that a run on its own pays nothing. A read answers only to its own run's."""
     run, history = proposal.run, proposal.history
     has_company = run.id != run.conversation or history.has_delegated
-    return history.has_objections or (has_company and proposal.tool.effect is not Effect.READ)
+    return history.has_objections or (has_company and proposal.tool.effect not in NOT_WRITES)
 
 
 def _others(proposal: Proposal) -> QuerySet[Approval]:

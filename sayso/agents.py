@@ -36,16 +36,6 @@ class Runnable:
             check_type(f"The workspace of {name!r}", workspace, Workspace, 'like Workspace(source="project")')
         self.workspace = workspace
 
-    def check_workspace(self, tools: Iterable[Tool]) -> None:
-        """Raise `DefinitionError` if one of these tools, or a fallback of one, needs a workspace and it has none."""
-        for each in [] if self.workspace else tools:
-            if each.effect is Effect.WORKSPACE:
-                raise DefinitionError(
-                    f'The tool {each.name!r} has effect="workspace", and {self.name!r} has no workspace. '
-                    "Give it workspace=Workspace()."
-                )
-            self.check_workspace([each.fallback] if each.fallback else [])
-
     @property
     def tools(self) -> dict[str, Tool]:
         """The tools that it is known to use, by name."""
@@ -118,7 +108,8 @@ class Agent(Runnable):
         if scratchpad:
             offered.append(note_tool())
         self._tools = by_name(what, offered)
-        self.check_workspace(self._tools.values())
+        if workspace is None:
+            _refuse_workspace_tools(what, self._tools.values())
         for each in self._tools.values():
             if each.agent not in (None, name):
                 raise DefinitionError(
@@ -140,6 +131,13 @@ class Agent(Runnable):
         agent = copy.copy(self)
         agent._tools = {**self._tools, tool.name: self._tools.get(tool.name, tool)}
         return agent
+
+
+def _refuse_workspace_tools(what: str, tools: Iterable[Tool]) -> None:
+    for each in tools:
+        if each.effect is Effect.WORKSPACE:
+            raise DefinitionError(f'{what} needs workspace=Workspace(), since {each.name} has effect="workspace".')
+        _refuse_workspace_tools(what, [each.fallback] if each.fallback else [])
 
 
 def _prompt_problems(input: Any) -> dict[str, str]:

@@ -244,6 +244,12 @@ def tool(
     return decorate if function is None else decorate(function)
 
 
+def refuse_remote_workspace(effect: str) -> None:
+    """Raise `DefinitionError` if a tool that runs in another process promises to keep to the workspace."""
+    if effect == Effect.WORKSPACE:
+        raise DefinitionError("it runs outside the worker, where there is no workspace, so its effect cannot be that.")
+
+
 def _frames() -> Iterator[Any]:
     frame = inspect.currentframe()
     while frame is not None:

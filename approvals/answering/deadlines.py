@@ -30,7 +30,7 @@ from runs.models import AgentVersion, PublishedAgent, PublishedTool, Run
 from runs.states import Flag
 from sayso import codec
 from sayso.exceptions import Tampered
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def refusal_change(
 
     A request for changes does not flag the run. `closing_flags` does, if the run ends without another try.
     """
-    flags = [] if revise or opened.data["effect"] == Effect.READ else [Flag.WRITE_REJECTED]
+    flags = [] if revise or opened.data["effect"] in NOT_WRITES else [Flag.WRITE_REJECTED]
     data: events.Refused = {"cause": cause, "reason": reason, "flags": flags}
     if revise:
         data["revise"] = True

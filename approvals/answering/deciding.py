@@ -24,7 +24,7 @@ from runs.states import Flag, StepState
 from runs.steps import Step
 from sayso.exceptions import Conflict, Forbidden, Invalid, Refusal
 from sayso.schemas import fields_not_json
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 MAX_REASON = 4000
 CHOICES = {
@@ -264,7 +264,7 @@ def is_yet_to_start(approval: Approval, step: Step) -> bool:
     """Return whether the call is approved by this approval, and has not begun under it."""
     if approval.state != ApprovalState.APPROVED or step.state is not StepState.PENDING:
         return False
-    if step.effect == Effect.READ and approval.run.leased:  # A read leaves no intent, so its worker may have begun it.
+    if step.effect in NOT_WRITES and approval.run.leased:  # A read leaves no intent, so its worker may have begun it.
         return False
     has_started = any(intent.approval == approval.id for intent in step.intents)
     return step.grant is not None and step.grant.approval == approval.id and not has_started

@@ -20,6 +20,7 @@ from runs.database import share_connection
 from runs.engine import clearance
 from runs.engine.attempts import call_hook
 from runs.engine.workers import LocalWorker
+from runs.engine.workspaces import Lender
 from runs.history import History
 from runs.ids import is_id, new_id
 from runs.journal import Journal
@@ -124,7 +125,9 @@ def answer_due(worker: LocalWorker) -> None:
     for draft in Draft.objects.filter(Exists(own_runs), taken=False).select_related("approval__run")[:10]:
         if Draft.objects.filter(id=draft.id, taken=False).update(taken=True):
             tool = worker.catalog.tools.get(draft.approval.tool)
-            threading.Thread(target=_answer_in_thread, args=[draft, tool], name="sayso-draft", daemon=True).start()
+            threading.Thread(
+                target=_answer_in_thread, args=[worker, draft, tool], name="sayso-draft", daemon=True
+            ).start()
 
 
 def discard_old() -> None:
@@ -134,18 +137,18 @@ def discard_old() -> None:
         old.delete()
 
 
-def _answer_in_thread(draft: Draft, tool: Tool | None) -> None:
+def _answer_in_thread(worker: LocalWorker, draft: Draft, tool: Tool | None) -> None:
     """Store the tool's answer to a draft. It has a thread of its own, since a preview is users' code and may be slow.
 
     A tool that exists only while its workflow runs gives none, and checks the edit when it is about to be called.
     """
     with closing(connection):
-        answer = _validate_and_preview(draft, tool) if tool else {}
+        answer = _validate_and_preview(worker, draft, tool) if tool else {}
         sealed = _sealed_answer(Journal(draft.approval.run), draft, answer)
         Draft.objects.filter(id=draft.id).update(sealed_answer=sealed)
 
 
-def _validate_and_preview(draft: Draft, tool: Tool) -> dict[str, Any]:
+def _validate_and_preview(worker: LocalWorker, draft: Draft, tool: Tool) -> dict[str, Any]:
     try:
         args = tool.signature.validate(_read(draft).args)
     except InvalidValue as invalid:
@@ -156,10 +159,9 @@ def _validate_and_preview(draft: Draft, tool: Tool) -> dict[str, Any]:
     key = history.steps[draft.approval.step - 1].key(run)
     call = ToolCall(key=key, run_id=run.id, requester=history.requester, context=copied(history.context))
     given = Journal(run).blobs.with_files(args, loaded=True)
-    return {
-        "args": args,
-        "preview": attachments.for_journal(clearance.stored_preview(call_hook(tool, "preview", given, call))),
-    }
+    lender = Lender.of(worker.folders, worker.catalog.agents[run.agent], run, history)
+    preview = clearance.stored_preview(call_hook(tool, "preview", given, call, lender=lender))
+    return {"args": args, "preview": attachments.for_journal(preview)}
 
 
 def _sealed_answer(journal: Journal, draft: Draft, answer: dict[str, Any]) -> bytes:

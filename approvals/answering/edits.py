@@ -24,7 +24,7 @@ from runs.states import StepKind
 from runs.steps import Step
 from sayso.exceptions import Invalid, InvalidValue
 from sayso.schemas import Schema
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def match_today(journal: Journal, approval: Approval, opened: OpenedRecord, args
     without replaying the journal, which a page of a large batch would otherwise do for each of its items.
     """
     run, number = journal.run, approval.step
-    if opened.data["effect"] == Effect.READ:
+    if opened.data["effect"] in NOT_WRITES:
         history = History(journal.read())
         step = history.steps[number - 1]
     else:

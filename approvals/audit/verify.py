@@ -12,11 +12,14 @@ from people.admin_chain import ERASED
 from people.models import AdminEvent
 from runs.journal import Journal
 from runs.journal.blobs import Blobs
+from runs.journal.events import COPIED, Type
 from runs.journal.journal import Row, as_created, pages, walk
 from runs.models import Blob, Event, Run
+from runs.workspaces.reading import WorkspaceReader
 from sayso.exceptions import Misconfigured, NotFound, Tampered
 
 _ERASURES_AT_ONCE = 500
+_WITH_FIRST_CHECKPOINT = (Type.WORKSPACE_SET, Type.CHILD_ENDED, COPIED)
 
 
 def count_events(runs: QuerySet[Run]) -> int:
@@ -99,6 +102,7 @@ def problem_of(
     """
     try:
         journal, latest, files = Journal(run), None, set[str]()
+        may_have_workspace = False
         for columns, payload, _ in journal.checked(rows):
             count()
             if latest is None:
@@ -106,7 +110,12 @@ def problem_of(
             if with_files and not run.erased_at:
                 files.update(each["sha256"] for each in journal.files_in(columns[0], payload))
             latest = columns[2]
-        if files and journal.blobs.missing(files) and Run.objects.filter(id=run.id, erased_at=None).exists():
+            may_have_workspace |= columns[3] in _WITH_FIRST_CHECKPOINT
+        is_whole = not (files and journal.blobs.missing(files))
+        if with_files and may_have_workspace and not run.erased_at:
+            with suppress(NotFound):  # It has just been erased.
+                is_whole &= WorkspaceReader(run).is_whole()
+        if not is_whole and Run.objects.filter(id=run.id, erased_at=None).exists():
             return f"A file of run {run.id} was removed."
     except Tampered as error:
         return str(error)

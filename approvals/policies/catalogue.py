@@ -9,6 +9,7 @@ from approvals.policies.store import group_names
 from people.models import User
 from people.roles import Actor, Role
 from runs.models import PublishedAgent, PublishedTool
+from sayso.tools import NOT_WRITES
 
 _TYPE_WORDS = {
     "number": "number", "integer": "number", "string": "text", "boolean": "true or false", "array": "list",
@@ -39,7 +40,7 @@ class KnownTool:
 
     @property
     def irreversible(self) -> bool:
-        return self.effect != "read" and not self.reversible
+        return self.effect not in NOT_WRITES and not self.reversible
 
     def lacks(self, argument: str) -> bool:
         return argument not in self.arguments and not self.schema.get("additionalProperties")

@@ -13,6 +13,7 @@ from approvals.policies.rules import Rule, Then
 from approvals.policies.shell_cautions import shell_cautions
 from sayso.exceptions import suggest
 from sayso.text import counted, first_of
+from sayso.tools import NOT_WRITES
 
 _COMPARISONS = ("_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in")
 _LITERALS = {Decimal: "number", str: "text", bool: "true or false"}
@@ -127,7 +128,7 @@ def _origins(rule: Rule) -> Iterator[str]:
 
 
 def _negatives(rule: Rule, earlier: Sequence[Rule], tools: list[KnownTool]) -> Iterator[str]:
-    changing = [tool for tool in tools if tool.effect != "read"]
+    changing = [tool for tool in tools if tool.effect not in NOT_WRITES]
     if rule.then is not Then.ALLOW or (tools and not changing):
         return
     stopping = [

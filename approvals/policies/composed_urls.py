@@ -17,7 +17,7 @@ from runs.models import AgentVersion, Run
 from runs.redaction.masking import leaves
 from runs.states import Flag, StepKind, StepState
 from runs.steps import Step
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES
 
 MAX_URLS = 100
 MAX_LENGTH = 4000
@@ -171,7 +171,7 @@ def _is_address(start: re.Match[str], *, alone: bool) -> bool:
 
 def holds_composed_url(run: Run, history: History, step: Step, call: CallFacts) -> bool:
     """Return whether a read in a tainted run has a URL that appears whole in nothing that the run was given or read."""
-    if call.effect != Effect.READ or Flag.TAINTED not in call.flags:
+    if call.effect not in NOT_WRITES or Flag.TAINTED not in call.flags:
         return False
     if not (found := urls_in(call.args, call.schema)):
         return False

@@ -51,7 +51,7 @@ def sentence(rule: Rule) -> str:
     """Describe a whole rule in a sentence or a few."""
     if not rule.name:
         if rule.then is Then.ALLOW:
-            return "With no policy that matches, a call that only reads is allowed."
+            return "With no policy that matches, a call that only reads, or keeps to its workspace, is allowed."
         return (
             "With no policy that matches, a call that may change something or send data out needs one approval from "
             "any approver."

@@ -71,6 +71,8 @@ class ApprovalDetail:
             return ""
         if self.shown["effect"] == "read":
             return "Changes nothing"
+        if self.shown["effect"] == "workspace":
+            return "Changes only its own files"
         return "Can be undone" if self.shown["reversible"] else "Cannot be undone"
 
     @property

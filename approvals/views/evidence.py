@@ -24,6 +24,7 @@ from runs.views import timeline
 from runs.views.conversation import turns
 from runs.views.run import Writes
 from sayso.builtin_tools import PLAN
+from sayso.tools import NOT_WRITES
 
 LINES, WRITES, TURNS = 30, 20, 10
 _EVENTS = 90
@@ -71,7 +72,7 @@ class Evidence:
             "plan": history.plan,
             "plan_event": next((each.ending for each in history.chosen(plans)[::-1] if "result" in each.outcome), None),
             "writes": [
-                each for each in written if each.effect not in ("", "read") and each.state is not StepState.PENDING
+                each for each in written if each.effect not in ("", *NOT_WRITES) and each.state is not StepState.PENDING
             ],
             "more_writes": writes.is_partial,
             "put_to_others": len(self._hidden_steps),

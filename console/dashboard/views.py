@@ -36,6 +36,7 @@ from runs.stats.selectors import by_tool, has_been_called, may_see_stats, period
 from runs.stats.sums import PERIODS
 from runs.sweeper import attended_agents
 from sayso.exceptions import Forbidden, Invalid, NotFound, suggest
+from sayso.tools import NOT_WRITES
 
 
 def render_dashboard(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
@@ -293,7 +294,7 @@ def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
         and published.outside
         and action_tools.Traits.of(published) != action_tools.MILDEST,
         "milder_effects": action_tools.MILDEST_FIRST[: action_tools.MILDEST_FIRST.index(published.effect)]
-        if published
+        if published and published.outside
         else [],
         "is_held": selectors.holds_for(actor).filter(name=name).exists(),
         **selectors.blockages(actor, name, f"tool {name}"),
@@ -312,7 +313,7 @@ def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
 
 def _rules_for(tool: PublishedTool) -> list[Rule]:
     """Return the rules that can decide a call of this tool, in the order in which they are tried."""
-    rules, is_read = [], tool.effect == "read"
+    rules, is_read = [], tool.effect in NOT_WRITES
     for rule in store.current().rules:
         if covers(rule.tools, tool.name):
             rules.append(rule)

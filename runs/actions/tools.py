@@ -126,7 +126,9 @@ class Traits:
 
     @classmethod
     def of(cls, tool: PublishedTool) -> "Traits":
-        return cls(tool.effect, tool.reversible, tool.untrusted, tuple(sorted(tool.secret or ())))
+        # An outside agent's tool may share a hosted tool's name, but never its workspace.
+        effect = Effect.WRITE.value if tool.effect == Effect.WORKSPACE else tool.effect
+        return cls(effect, tool.reversible, tool.untrusted, tuple(sorted(tool.secret or ())))
 
     def strictest(self, other: "Traits") -> "Traits":
         return Traits(

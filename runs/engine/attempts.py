@@ -169,7 +169,8 @@ class Attempt(AttemptInfo):
             error = f"Not started: {jobs.MAX_ABANDONED} earlier attempts timed out and still run on this worker."
             return AttemptResult(Ending.RETRYABLE, error=error)
         if tool.effect is Effect.WORKSPACE and not self.lender:
-            return AttemptResult(Ending.FAILED, error=f"It needs a workspace, and {self.lease.agent.name} has none.")
+            error = f"It needs a workspace, and {self.lease.agent.name} has none. Give it workspace=Workspace()."
+            return AttemptResult(Ending.FAILED, error=error)
         if self.lender:
             try:
                 self._loan = Loan(self.lender)

@@ -47,7 +47,6 @@ class Catalog:
             raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
         if agent.name not in self._offered:
             self._offered[agent.name] = agent.tools
-            agent.check_workspace(self._offered[agent.name].values())
             for tool in self._offered[agent.name].values():
                 if isinstance(tool, Delegation) and tool.to:
                     self._add(tool.to)

@@ -28,7 +28,7 @@ from runs.steps import Step
 from sayso import Preview, Tool, codec, diffs, files, sizes
 from sayso.exceptions import InvalidValue, suggest
 from sayso.schema_dialects import standardized
-from sayso.tools import Effect
+from sayso.tools import NOT_WRITES, Effect
 
 MAX_ASKS = 5
 
@@ -130,7 +130,7 @@ def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool
     if early and verdict.then == "allow" and not step.grant and not verdict.delay:
         return Change()
 
-    needs_preview = verdict.then == "ask" or step.grant or (tool.effect is not Effect.READ and not step.attempts)
+    needs_preview = verdict.then == "ask" or step.grant or (tool.effect not in NOT_WRITES and not step.attempts)
     preview = take_preview(args) if needs_preview or (verdict.delay and not step.has_begun) else None
     changed = undone or _what_changed(step, tool, args, preview)
     if verdict.then == "allow" and not changed:

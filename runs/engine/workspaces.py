@@ -14,9 +14,10 @@ from runs.database import DATABASE_AWAY, outage_of
 from runs.engine.lease import Lease
 from runs.engine.replay import has_acted
 from runs.history import History
-from runs.journal import Entry, Type
+from runs.journal import Change, Entry, Type
 from runs.journal.values import Checkpoint
 from runs.models import Run
+from runs.states import Flag
 from runs.workspaces import sharing
 from runs.workspaces.cache import FolderCache, all_directories
 from runs.workspaces.folders import import_source
@@ -28,6 +29,7 @@ from sayso.calls import Changes
 from sayso.exceptions import NotFound
 
 log = logging.getLogger(__name__)
+_OUTAGE_SECONDS = 0.5
 
 
 def set_up(lease: Lease) -> None:
@@ -39,7 +41,7 @@ def set_up(lease: Lease) -> None:
     history, workspace = lease.history, lease.agent.workspace
     if history.workspace is None:
         if workspace:
-            lease.commit(Entry(Type.WORKSPACE_SET, {"workspace": _first_checkpoint(lease.run, workspace)}))
+            lease.commit(_first_files(lease.run, workspace))
         return
     # A write or a child is never repeated, so what it did to the files stays.
     set_aside = {each.step for each in history.checkpoints} & history.superseded.keys() - history.rewound
@@ -48,16 +50,20 @@ def set_up(lease: Lease) -> None:
         lease.commit(Entry(Type.WORKSPACE_SET, {"workspace": rewound, "rewound": steps}))
 
 
-def _first_checkpoint(run: Run, workspace: Workspace) -> Checkpoint:
+def _first_files(run: Run, workspace: Workspace) -> Change:
+    """Return the events that give a run its conversation's files, or else a copy of its workspace's source."""
     if found := sharing.inherited(run):
-        return Checkpoint(
-            origin=found["origin"], before=found["after"], after=found["after"], added=0, changed=0, removed=0
-        )
+        giver, latest = found
+        same: Checkpoint = {**latest, "before": latest["after"], "added": 0, "changed": 0, "removed": 0}
+        change = Change.of(Entry(Type.WORKSPACE_SET, {"workspace": same}))
+        if Flag.TAINTED in giver.flag_list and Flag.TAINTED not in run.flag_list:  # A sibling may have written it.
+            change += Entry(Type.INHERITED, {"run": giver.id, "flags": [Flag.TAINTED]})
+        return change
     try:  # A project's folder may hold Sayso's keys and database, or other conversations' files.
         first = import_source(run.conversation, workspace, without=[settings.SAYSO_DATA, *all_directories()])
     except WorkspaceError as error:
         raise WorkspaceError(f"Its workspace cannot be copied from {workspace.source}. {error}") from None
-    return checkpoint(first.id, first, first)
+    return Change.of(Entry(Type.WORKSPACE_SET, {"workspace": checkpoint(first.id, first, first)}))
 
 
 class Lender(NamedTuple):
@@ -108,7 +114,7 @@ class Loan:
             except DATABASE_AWAY as error:
                 log.warning("%s Run %s waits to save its workspace.", outage_of(error), self._run_id)
                 connection.close()
-                time.sleep(0.5)
+                time.sleep(_OUTAGE_SECONDS)
             except NotFound as error:
                 raise WorkspaceError(str(error)) from None
 

@@ -19,6 +19,7 @@ from runs.redaction.masking import Mask
 from runs.states import INTERRUPTED, Flag, State, StepKind, StepState
 from runs.steps import Step
 from sayso import builtin_tools, codec
+from sayso.tools import NOT_WRITES
 
 TROUBLE = (
     Type.MODEL_FAILED, Type.RETRYING, Type.UNKNOWN, Type.LATE, Type.FELL_BACK, Type.CALL_FAILED, Type.REFUSED,
@@ -92,7 +93,7 @@ def about_writes() -> Q:
 
     Its effect is encrypted, so known reads are told by their name.
     """
-    reads = PublishedTool.objects.filter(effect="read")
+    reads = PublishedTool.objects.filter(effect__in=NOT_WRITES)
     harmless = Q(tool__in=reads.filter(read_since=None).values("name"))
     harmless |= Q(
         tool__in=("", builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.READ_RESULT, builtin_tools.ASK_PERSON)

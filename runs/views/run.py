@@ -29,6 +29,7 @@ from runs.views import base, children, controls, signals, timeline
 from runs.views.base import change_token, existing_step, header_context, number_in
 from runs.views.live import live_words
 from sayso.exceptions import Conflict, Invalid, NotFound
+from sayso.tools import NOT_WRITES
 
 ASKS_SHOWN = CHILDREN_SHOWN = 5
 _WORDING = {"raw": timeline.raw_lines, "wrong": timeline.trouble_lines}
@@ -233,7 +234,7 @@ class Writes:
 
     def steps(self, excerpt: Excerpt) -> list[Step]:
         calls = [step for step in excerpt.chosen(self.numbers) if step.kind is StepKind.TOOL and not step.child]
-        return [step for step in calls if step.effect != "read" and step.state is not StepState.PENDING]
+        return [step for step in calls if step.effect not in NOT_WRITES and step.state is not StepState.PENDING]
 
 
 def descendant_writes(run: Run) -> list[dict[str, Any]]:

@@ -13,13 +13,13 @@ from runs.workspaces.snapshots import Snapshot, Snapshots, WorkspaceError, check
 _EVENTS_AT_ONCE = 50
 
 
-def inherited(run: Run) -> Checkpoint | None:
-    """Return the latest checkpoint of a run's ancestors, or else of the turns before it."""
+def inherited(run: Run) -> tuple[Run, Checkpoint] | None:
+    """Return the nearest of a run's ancestors and earlier turns that has a workspace, with its latest checkpoint."""
     while run.parent_id:
-        if found := _latest(journal := Journal.of(run.parent_id)):
-            return found
-        run = journal.run
-    return next(filter(None, (_latest(Journal(turn)) for turn in reversed(earlier_runs(run)))), None)
+        run = (journal := Journal.of(run.parent_id)).run
+        if found := _latest(journal):
+            return run, found
+    return next(((turn, found) for turn in reversed(earlier_runs(run)) if (found := _latest(Journal(turn)))), None)
 
 
 def _latest(journal: Journal) -> Checkpoint | None:

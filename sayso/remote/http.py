@@ -20,7 +20,7 @@ from sayso import codec, files, sizes
 from sayso.calls import MAX_ATTACHED_BYTES, Happened, NotHappened, Preview, ToolCall
 from sayso.exceptions import DefinitionError, Retryable, ToolError, Unanswered, Unverified, suggest
 from sayso.files import File
-from sayso.tools import Effect, Options, Tool, defining
+from sayso.tools import Effect, Options, Tool, defining, refuse_remote_workspace
 
 _CONNECT_SECONDS = 10
 _SHORTEST_KEY = 16
@@ -44,6 +44,7 @@ class HttpTool(Tool):
         super().__init__(name=name, description=description, schema=schema, function=self._call, **options)
         self._listed_as = listed_as
         with defining(f"Tool {name!r}"):
+            refuse_remote_workspace(self.effect)
             self._sender = Sender(at.signing_key, at.headers)
             self._urls = {"call": check_url("url", at.url)}
             for purpose, given, hook in (

@@ -13,7 +13,7 @@ from sayso.exceptions import DefinitionError
 from sayso.options import check_type
 from sayso.remote.listed import ListedTools, check_names, loader
 from sayso.signatures import SchemaSignature
-from sayso.tools import Effect, Options, Tool, defining
+from sayso.tools import Effect, Options, Tool, defining, refuse_remote_workspace
 
 if TYPE_CHECKING:
     from mcp.types import Tool as Listed
@@ -91,6 +91,8 @@ def mcp_tools(
                     "effect": effects.get(name, Effect.WRITE),
                     **options.get(name, {}),
                 }
+                with defining(f"Tool {name!r}"):
+                    refuse_remote_workspace(chosen["effect"])
                 writes = chosen["effect"] != Effect.READ
                 tools[name] = Tool(
                     name=own_name,

@@ -32,6 +32,7 @@ from runs.ids import new_id
 from sayso.exceptions import InvalidValue, NotFound, suggest
 from sayso.problems import json_problem
 from sayso.schemas import Schema
+from sayso.tools import NOT_WRITES
 
 _BLANKS = {"number": 0, "text": "", "true or false": False, "list": [], "object": {}}
 
@@ -93,7 +94,7 @@ class TrialForm(forms.Form):
 def trial(request: HttpRequest) -> HttpResponse:
     """Show which rule decides a call, and why the earlier ones do not. Nothing runs and nothing is reserved."""
     today, known = store.current(), catalogue.load()
-    tools = {tool.name: tool for tool in sorted(known.tools, key=lambda tool: tool.effect == "read")}
+    tools = {tool.name: tool for tool in sorted(known.tools, key=lambda tool: tool.effect in NOT_WRITES)}
     if not tools:
         return render(request, "policies/trial.html")
     tool = tools.get((request.POST or request.GET).get("tool", ""), next(iter(tools.values())))
@@ -114,7 +115,7 @@ def _call(given: dict[str, Any], tool: catalogue.KnownTool) -> CallFacts:
     requester, args = given["requester"], Schema(tool.schema).validate(given["args"])
     origins = {name: "nowhere" if name in given["args"] else "default" for name in args} | given["origins"]
     is_tainted = given["tainted"] or "untrusted" in origins.values()
-    is_tainted_read = is_tainted and tool.effect == "read"
+    is_tainted_read = is_tainted and tool.effect in NOT_WRITES
     return CallFacts(
         agent=given["agent"],
         tool=tool.name,
