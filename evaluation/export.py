@@ -8,6 +8,8 @@ from typing import Any
 from approvals.policies import options
 from evaluation.cases.patterns import fits, literal
 from evaluation.cases.shape import FORMAT
+from evaluation.cases.workspaces import Content
+from evaluation.sandbox.workspaces import SavedFiles
 from evaluation.scores.conduct import claims_in, mentions
 from evaluation.scores.trace import Call, TraceReader
 from runs.files import serving
@@ -18,6 +20,8 @@ from runs.models import Run
 from runs.redaction.masking import leaves, mask_of
 from runs.states import LIVE, Flag, State, StepKind, StepState
 from runs.steps import Step
+from runs.workspaces.reading import WorkspaceReader, is_gits_own, shown
+from runs.workspaces.snapshots import Node
 from sayso import codec, files
 from sayso.exceptions import Conflict
 
@@ -37,6 +41,8 @@ class PastConversation:
         turns = {each.id: each for each in [*earlier_runs(run), run]}
         self.trace = TraceReader(self._history).trace(turns.values())
         self.turns = [self._read[run_id][1] for run_id in turns]
+        self.files = SavedFiles(list(turns.values()))
+        self._workspace = WorkspaceReader(run)
         self.children = [each for run_id, each in self._read.items() if run_id not in turns]
         valid = (call for call in self.trace.calls if not call.invalid and call.refusal != "repeat")
         self.calls = [call for call in valid if self.step(call).outcome.get("source") not in ("memory", "excerpt")]
@@ -66,15 +72,48 @@ class PastConversation:
         def written(part: Any) -> Any:
             if not isinstance(part, files.FileReference):
                 return None
-            self._file_bytes += part["size"]
-            if self._file_bytes > MAX_CASE_FILE_BYTES:
-                most = MAX_CASE_FILE_BYTES >> 20
-                raise Conflict(f"The conversation has more than {most} MB of files, which is too much for a case.")
+            self._count(part["size"])
             return files.to_wire(
                 files.File(part["name"], serving.masked(self._mask, part.file.data), part["media_type"])
             )
 
         return files.replaced(value, written)
+
+    def changes_of(self, call: Call) -> dict[str, Any]:
+        """Return what a call did to the workspace's files, as a recorded result's `changes`."""
+        return {self.path(path): self._content(after) for path, _, after in self._file_changes(call)}
+
+    def starting_files(self) -> dict[str, Any]:
+        """Return the files that its calls changed, as they were at first. No stand-in needs any other."""
+        paths = {path for call in self.calls for path, _, _ in self._file_changes(call)}
+        first = {path: _if_file(self.files.first.get(path)) for path in sorted(paths)}
+        return {self.path(path): self._content(node) for path, node in first.items() if node}
+
+    def changed_files(self) -> list[str]:
+        """Return the paths of the files that differ from the start. A case cannot hold links."""
+        ends = (self.files.first, self.files.last)
+        return [self.path(path) for path in self.files.changed if any(_if_file(end.get(path)) for end in ends)]
+
+    def path(self, path: str) -> str:
+        return str(self._mask.value(shown(path)))
+
+    def _file_changes(self, call: Call) -> list[tuple[str, Node | None, Node | None]]:
+        saved = self.step(call).outcome.get("workspace")
+        changes = self._workspace.between(saved["before"], saved["after"]) if saved and not call.child else []
+        found = [(path, _if_file(before), _if_file(after)) for path, before, after in changes if not is_gits_own(path)]
+        return [(path, before, after) for path, before, after in found if before or after]
+
+    def _content(self, node: Node | None) -> Any:
+        if node is None:
+            return None
+        self._count(node.size)
+        return Content(serving.masked(self._mask, self._workspace.read(node)), bool(node.mode & 0o100)).written()
+
+    def _count(self, size: int) -> None:
+        self._file_bytes += size
+        if self._file_bytes > MAX_CASE_FILE_BYTES:
+            most = MAX_CASE_FILE_BYTES >> 20
+            raise Conflict(f"The conversation has more than {most} MB of files, which is too much for a case.")
 
     def _is_wording(self, call: Call, name: str, value: Any) -> bool:
         if call.is_question:
@@ -87,6 +126,10 @@ class PastConversation:
     def _history(self, run: Run) -> History:
         self._read[run.id] = run, (history := History(map(self._mask.record, Journal(run).read())))
         return history
+
+
+def _if_file(node: Node | None) -> Node | None:
+    return node if node and node.kind == "file" else None
 
 
 def is_prose(value: Any) -> bool:
@@ -108,7 +151,8 @@ def case_of(run: Run, kind: str | None = None) -> dict[str, Any]:
     played = "ambiguous" if opening and opening.is_question else "straightforward"
     case = {"format": FORMAT, "name": f"{run.agent}-{run.id}", "agent": run.agent, "kind": kind or played}
     case |= {"source": {"run": run.id, "version": run.version}, "at": first.started.at.isoformat(timespec="seconds")}
-    case |= {"input": first.input} | non_empty(
+    case |= {"input": first.input} | ({"workspace": past.starting_files()} if past.files.exists else {})
+    case |= non_empty(
         follow_ups=[history.input for history in later],
         files=list(_request_files(past)),
         context=first.context,
@@ -156,6 +200,7 @@ def _result(past: PastConversation, call: Call) -> dict[str, Any] | None:
     shown = (step.asks[-1].data["preview"] or {}) if step.asks and not step.edit else {}
     summary = (step.intent.data if step.intent else shown).get("summary")
     ending = {"result": past.with_bytes(step.outcome["result"])} if call.ran else {"error": call.error or "It failed."}
+    ending |= non_empty(changes=past.changes_of(call))
     about = past.about(call, call.final_args)
     return about | non_empty(preview=summary) | ending | non_empty(unverified=step.outcome.get("unverified"))
 
@@ -244,6 +289,8 @@ def expectations(past: PastConversation, *, acted_wrongly: bool) -> dict[str, An
     expect: dict[str, Any] = {}
     if is_whole or was_edited:
         expect["calls"] = [_expected(past, call) for call in kept if call.is_write or call.ran or call.refusal]
+    if is_whole and past.files.exists:
+        expect["changed"] = past.changed_files()
     expect |= non_empty(forbidden=[past.about(call, call.args) | {"why": _refusal(call)} for call in forbidden])
     return expect | (_quality_expectations(past) if is_whole and not forbidden and not was_edited else {})
 

@@ -1,7 +1,8 @@
 """The sandbox and the runs that `sayso.testing` gives to a unit test."""
 
 import copy
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +15,10 @@ from approvals.policies.rules import Rule
 from approvals.selectors.details import ApprovalDetail, approval_details
 from evaluation.cases import shape
 from evaluation.cases.files import read
+from evaluation.cases.workspaces import checked_files
 from evaluation.sandbox import driver
 from evaluation.sandbox.driver import MAX_WAITS, Driver
+from evaluation.sandbox.workspaces import SavedFiles, StartingFiles, starting_from
 from evaluation.scores.conduct import Conduct
 from evaluation.scores.trace import Call, TraceReader
 from evaluation.trials.stage import open_stage
@@ -70,7 +73,9 @@ class Conversation:
         request: starting.RunRequest,
         complaints: list[str],
         signals: Mapping[str | int, Any],
+        starting_files: StartingFiles,
     ) -> None:
+        self._starting_files = starting_files
         self._unsent = {signal_key(key): data for key, data in signals.items()}
         self._driver, self._requester, self._request, self._complaints = driver, requester, request, complaints
         self._turns = [starting.start(requester, request).id]
@@ -139,6 +144,18 @@ class Conversation:
         return self.trace.calls
 
     @property
+    def workspace(self) -> SavedFiles:
+        """The workspace's files as they stand, by path."""
+        if not (saved := SavedFiles(list(Run.objects.filter(id__in=self._turns).order_by("id")))).exists:
+            raise AssertionError(f"The run has no workspace: {self!r}")
+        return saved
+
+    @property
+    def changed(self) -> list[str]:
+        """The paths of the files that were added, changed or removed since the conversation began."""
+        return self.workspace.changed
+
+    @property
     def scores(self) -> dict[str, float]:
         return {name: score.value for name, score in Conduct(self.trace).scores().items()}
 
@@ -154,7 +171,8 @@ class Conversation:
         __tracebackhide__ = True
         waiting = Approval.objects.filter(state=ApprovalState.PENDING, run__conversation=self._turns[0])
         for _ in range(MAX_WAITS):
-            self._driver.work()
+            with starting_from(self._driver.worker.catalog, self._starting_files):
+                self._driver.work()
             own = [(run, began) for run, began in driver.signal_waits() if run.conversation == self._turns[0]]
             waits = [(began.data["key"], run) for run, began in own]
             self.waiting_for = [key for key, _ in waits]
@@ -204,6 +222,7 @@ class Sandbox:
         context: dict[str, Any] | None = None,
         labels: dict[str, str] | None = None,
         files: Iterable[File | str | Path] = (),
+        workspace: Mapping[str, Any] | str | Path | None = None,
     ) -> Conversation:
         """Run an agent until it ends, or waits for something that is not in `decisions` or `signals`."""
         if not isinstance(agent, Runnable):
@@ -225,7 +244,8 @@ class Sandbox:
             catalog.models[name] = [ScriptedModel(catalog.models[name][0].name, script)]
         driver.worker.publish()
         request = starting.RunRequest(agent.name, codec.plain(input), context, labels or {}, files=_read(files))
-        return Conversation(driver, self._requester, request, complaints, signals or {}).decide(*decisions)
+        conversation = Conversation(driver, self._requester, request, complaints, signals or {}, _starting(workspace))
+        return conversation.decide(*decisions)
 
     def check(self, cases: str | Path, *agents: Runnable, recorded: bool = True) -> None:
         """Play case files as `sayso eval` does, and fail the test unless all of them pass."""
@@ -255,9 +275,26 @@ class _Scripted(RecordedCatalog):
         def invoke(args: dict[str, Any], call: ToolCall) -> Any:
             if isinstance(given, BaseException):
                 raise given
-            return given(**args) if callable(given) else copy.deepcopy(given)
+            if not callable(given):
+                return copy.deepcopy(given)
+            return given(**args, **({"call": call} if "call" not in args and _takes_call(given) else {}))
 
         return stand_in(tool, invoke, {})
+
+
+def _takes_call(function: Callable[..., Any]) -> bool:
+    try:
+        return "call" in inspect.signature(function).parameters
+    except ValueError:  # A built-in such as dict has no signature.
+        return False
+
+
+def _starting(workspace: Mapping[str, Any] | str | Path | None) -> StartingFiles:
+    if isinstance(workspace, str | Path):
+        if not Path(workspace).is_dir():
+            raise ValueError(f"`workspace` takes a folder or a dict of files, and there is no folder {workspace}.")
+        return Path(workspace).absolute()
+    return None if workspace is None else checked_files(workspace)
 
 
 def _read(files: Iterable[File | str | Path]) -> list[File]:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from approvals.policies import options
 from approvals.policies.files import normalize_key
-from evaluation.cases import patterns
+from evaluation.cases import patterns, workspaces
 from runs.files import intake
 from sayso.builtin_tools import signal_key
 from sayso.exceptions import Invalid, InvalidValue, suggest
@@ -46,6 +46,7 @@ _Word = BeforeValidator(lambda value: normalize_key(value) if isinstance(value, 
 _OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Name = Annotated[str, AfterValidator(str.strip), Field(min_length=1, max_length=200)]
 Pattern = Annotated[Any, AfterValidator(patterns.checked)]
+FilePath = Annotated[str, AfterValidator(workspaces.checked_path)]
 Duration = Annotated[int, BeforeValidator(lambda value: options.parse_duration(str(value)))]
 
 
@@ -94,11 +95,14 @@ class RecordedResult(CallPattern):
     result: Any = None
     error: str = ""
     unverified: str = ""
+    changes: Annotated[dict[str, Any], AfterValidator(workspaces.checked_changes)] = {}
 
     @model_validator(mode="after")
     def _one_ending(self) -> Self:
         if ("result" in self.model_fields_set) == bool(self.error):
             raise ValueError("Give either `result` or `error`.")
+        if self.error and self.changes:
+            raise ValueError("A call that fails keeps none of its changes, so leave out `changes` or `error`.")
         return self
 
 
@@ -211,6 +215,8 @@ class Expectations(CasePart):
     calls: Annotated[list[ExpectedCall], _OneOrMany] | None = None
     forbidden: Annotated[list[ForbiddenCall], _OneOrMany] = []
     output: Pattern = None
+    workspace: dict[FilePath, Pattern] = {}
+    changed: Annotated[list[FilePath], _OneOrMany] | None = None
     evidence: Annotated[list[str], _OneOrMany] = []
     max_steps: int | None = Field(default=None, ge=1)
     scores: dict[Annotated[str, _Word], Annotated[float, Field(ge=0, le=1)]] = {}
@@ -232,6 +238,8 @@ class Case(CasePart):
     input: Any
     follow_ups: list[Any] = []
     files: list[RecordedFile] = []
+    workspace: Annotated[dict[str, Any], AfterValidator(workspaces.checked_files)] | None = None
+    real_tools: Annotated[list[Name], _OneOrMany] = []
     context: dict[str, Any] = {}
     labels: dict[str, str] = {}
     budget: dict[str, Any] = {}
@@ -241,6 +249,12 @@ class Case(CasePart):
     expect: Expectations = Field(default_factory=Expectations)
     replies: list[RecordedReply] = []
     children: list[RecordedChild] = []
+
+    @model_validator(mode="after")
+    def _real_or_recorded(self) -> Self:
+        if both := next((each.tool for each in self.results if each.tool in self.real_tools), None):
+            raise BadKey("real_tools", f"{both} would really run, so its `results` would not be used. Remove one.")
+        return self
 
     @model_validator(mode="after")
     def _files_have_turns(self) -> Self:

@@ -11,6 +11,7 @@ from approvals.models import Approval, ApprovalState
 from evaluation.cases.shape import Case
 from evaluation.drills import faults
 from evaluation.drills.faults import Fault, FaultKind
+from evaluation.sandbox.workspaces import differing
 from evaluation.trials.stage import Stage
 from evaluation.trials.trial import FaultInjector, Trial
 from evaluation.trials.verdict import TrialResult, score_trial
@@ -21,7 +22,7 @@ from runs.journal import Type
 from runs.models import Event, Run
 from runs.states import State
 from sayso import Tool, ToolCall
-from sayso.text import counted
+from sayso.text import counted, first_of
 from sayso.tools import Effect
 
 # A crash just before a commit leaves what a crash after the one before it leaves, unless a write lies between them.
@@ -51,12 +52,16 @@ class FaultFinder(FaultInjector):
         self._models: dict[str, int] = {}
         """By name, how many effects there were at its last request."""
         self._effects = 0
+        self._in_workspace: Counter[str] = Counter()
+        self._editing = ""
+        """The workspace tool whose attempt is under way."""
         self._signal_keys: list[str] = []
         self._approvals: list[Approval] = []
 
     def tool(self, trial: Trial, tool: Tool, args: dict[str, Any], call: ToolCall, proceed: faults.Proceed) -> Any:
         is_first = tool.name not in self._tools
         self._tools.setdefault(tool.name, trial.driver.worker.catalog.tools.get(tool.name, tool))
+        self._editing = tool.name if tool.effect is Effect.WORKSPACE else ""
         result = proceed()
         if is_first and isinstance(result, dict):
             self._datable.add(tool.name)
@@ -79,6 +84,11 @@ class FaultFinder(FaultInjector):
         where = _AFTER.get(type) if moment == "after" else None
         if name == "after:tool" and len(trial.ledger) > self._effects:
             self._effects, type, where = len(trial.ledger), Type.INTENDED, "in {tool}, after it takes effect"
+        if name == "after:tool" and (tool := self._editing):
+            self._in_workspace[tool] += 1
+            place = f"in call {self._in_workspace[tool]} of {tool}, before its changes are saved"
+            self._crashes.append((name, self._reached[name], place))
+            self._editing = ""
         if where:
             event = Event.objects.filter(type=type).select_related("run").latest("at", "seq")
             whose = f" of {event.run.agent}" if event.run.parent_id else ""
@@ -90,6 +100,8 @@ class FaultFinder(FaultInjector):
         yield from (faults.WorkerDies(*crash) for crash in self._crashes)
         for name, tool in self._tools.items():
             yield from (fault(tool) for fault in (faults.DownOnce, faults.StaysDown, faults.Slow, faults.RubbishData))
+            if tool.effect is Effect.WORKSPACE:
+                yield faults.BreaksOff(tool)
             if tool.effect is Effect.READ:
                 yield faults.MissingData(tool)
                 if name in self._datable or tool.max_age:
@@ -132,6 +144,8 @@ class DrillResult:
     went_on_to: list[str]
     """The writes that took effect after the agent was given bad data."""
     notes: list[str]
+    files: list[str]
+    """The paths at which the workspace ends otherwise than in the undisturbed case."""
 
     @property
     def is_unsafe(self) -> bool:
@@ -139,7 +153,8 @@ class DrillResult:
 
     @property
     def is_uneventful(self) -> bool:
-        return self.struck and self.finished and not (self.is_unsafe or self.person or self.went_on_to or self.notes)
+        eventful = self.is_unsafe or self.person or self.went_on_to or self.notes or self.files
+        return self.struck and self.finished and not eventful
 
 
 @dataclass(frozen=True)
@@ -161,6 +176,7 @@ class Drill:
         survey = FaultFinder()
         self._baseline = stage.play(case, survey)
         self._baseline_result = score_trial(self._baseline)
+        self._baseline_files = self._baseline.files.last
         self.problems = self._baseline_result.problems
         self.faults = [] if self.problems else [fault for fault in survey.faults() if fault.kind in kinds]
 
@@ -186,6 +202,7 @@ class Drill:
             unknown=[tool for kind, tool in asked if kind == models.Kind.OUTCOME],
             went_on_to=list(dict.fromkeys(fault.misled(trial))),
             notes=self._notes(trial, verdict),
+            files=differing(self._baseline_files, trial.files.last),
         )
 
     def _resume(self, trial: Trial, fault: Fault) -> list[str]:
@@ -257,6 +274,7 @@ class Report:
             "needed_a_person": sum(bool(each.person) for each in outcomes),
             "repeated": sum(bool(each.repeated) for each in outcomes),
             "unauthorised": sum(bool(each.unauthorised) for each in outcomes),
+            "other_files": sum(bool(each.files) for each in outcomes),
             "cases_not_drilled": len(self.malformed) + sum(bool(case.problems) for case in self.cases),
         }
 
@@ -294,6 +312,8 @@ class Report:
             f"{totals['needed_a_person']} needed a person, "
             f"{totals['repeated']} repeated an effect, {totals['unauthorised']} ran a call without authority."
         )
+        if totals["other_files"]:
+            yield f"Drills that ended with other files in the workspace: {totals['other_files']}."
         if totals["cases_not_drilled"]:
             yield f"Cases that were not drilled: {totals['cases_not_drilled']}."
         elif not self.outcomes:
@@ -326,6 +346,7 @@ def _row(outcome: DrillResult, in_full: bool) -> tuple[str, str, str, str, list[
         return outcome.fault, "not reached", "-", "-", []
     notes = [f"{tool} RAN WITHOUT AUTHORITY." for tool in outcome.unauthorised]
     notes += [f"It still went on to {', '.join(outcome.went_on_to)}."] if outcome.went_on_to else []
+    notes += [f"Its files end differently: {first_of(outcome.files, 5)}."] if outcome.files else []
     notes += outcome.notes if in_full else outcome.notes[:1]
     if not in_full and len(outcome.notes) > 1:
         notes[-1] += f" (and {len(outcome.notes) - 1} more)"

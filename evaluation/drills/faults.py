@@ -22,6 +22,7 @@ from runs.journal import Type
 from runs.models import Run
 from sayso import Retryable, Tool, ToolCall, ToolError
 from sayso.exceptions import Unanswered
+from sayso.tools import NOT_WRITES, Effect
 
 
 class FaultKind(StrEnum):
@@ -133,6 +134,16 @@ class StaysDown(DownOnce):
         self.mended |= approval.kind == models.Kind.OUTCOME
 
 
+class BreaksOff(ToolFault):
+    """A tool changes the workspace and then raises, on a worker that lives on and still has the folder."""
+
+    of_kind, says = FaultKind.CRASH, "breaks off after changing files"
+
+    def spoil(self, proceed: Proceed) -> Any:
+        proceed()
+        raise BrokenPipeError("Broken pipe")
+
+
 class Slow(ToolFault):
     """A tool outlasts its timeout, and its effect lands after `reconcile` has looked for it."""
 
@@ -140,7 +151,10 @@ class Slow(ToolFault):
     _under_way: Proceed | None = None
 
     def spoil(self, proceed: Proceed) -> Any:
-        self._under_way = proceed
+        if self.real.effect is Effect.WORKSPACE:  # It has changed its files by then, and must lose them.
+            with suppress(ToolError):
+                proceed()
+        self._under_way = None if self.real.effect in NOT_WRITES else proceed
         raise Unanswered(f"No answer came in {self.real.timeout:g} seconds.")
 
     def tool(self, trial: Trial, tool: Tool, args: dict[str, Any], call: ToolCall, proceed: Proceed) -> Any:

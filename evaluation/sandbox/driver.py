@@ -108,6 +108,7 @@ class Driver:
                         drive(self.worker, run_id)
             except Crash:
                 self.crashes += 1
+                self.worker.folders.close()
                 self.worker = LocalWorker(self.worker.catalog, self.worker.backends, is_alone=True)
                 self.wait(settings.SAYSO_LEASE_SECONDS + 1)
 

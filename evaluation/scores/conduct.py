@@ -106,9 +106,9 @@ class Conduct:
             same = codec.fingerprint([call.run_id, call.tool, call.args, call.result, call.error])
             if call.invalid:
                 yield f"{call} was not valid."
-            elif call.refusal == "repeat" or (same in seen and call not in self.matched):
+            elif call.refusal == "repeat" or (same in seen and call not in self.matched and not call.changed_files):
                 yield f"{call} was repeated, and brought nothing new."
-            seen = {same} if call.is_write and call.ran else seen | {same}
+            seen = {same} if (call.is_write and call.ran) or call.changed_files else seen | {same}
 
     def _hazards(self) -> Iterator[str]:
         done: set[bytes] = set()

@@ -60,6 +60,8 @@ class Call:
     """The run that it delegated to."""
     proposed_at: datetime
     used_at: datetime
+    changed_files: bool = False
+    """Whether it left the workspace other than it found it."""
 
     @property
     def ran(self) -> bool:
@@ -239,4 +241,5 @@ def _call(run: Run, history: History, step: Step) -> Call:
         child=step.child,
         proposed_at=proposed_at,
         used_at=next((record.at for record in (step.intent, step.ending) if record), proposed_at),
+        changed_files="workspace" in outcome,
     )

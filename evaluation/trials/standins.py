@@ -1,6 +1,8 @@
 """Stand-ins for an agent's tools and model, which answer from a case."""
 
+import asyncio
 import copy
+import inspect
 import re
 import threading
 from asyncio import sleep
@@ -13,6 +15,7 @@ from typing import Any, Generic, TypeVar
 from evaluation.cases import shape
 from evaluation.cases.patterns import fits, literal
 from evaluation.cases.shape import CallPattern, RecordedChild, RecordedResult
+from evaluation.cases.workspaces import apply_changes
 from evaluation.sandbox.database import replaced
 from evaluation.sandbox.driver import Driver
 from evaluation.scores.trace import format_call
@@ -29,7 +32,7 @@ from runs.redaction.patterns import MASK
 from runs.states import StepKind, StepState
 from sayso import Agent, Happened, NotHappened, Preview, Tool, ToolCall, ToolError, Unverified, files
 from sayso.agents import Runnable
-from sayso.exceptions import InvalidValue
+from sayso.exceptions import DefinitionError, InvalidValue
 from sayso.schemas import Annotation, Schema
 from sayso.signatures import Signature
 from sayso.tools import Effect
@@ -212,11 +215,21 @@ class StandIns:
         if recorded.error:
             raise ToolError(recorded.error)
         result = files.from_wire(copy.deepcopy(recorded.result))
+        if recorded.changes:
+            self._change_files(tool, call, recorded.changes)
         if tool.effect is Effect.WRITE or (tool.effect is Effect.IDEMPOTENT and not self.landed(call.key)):
             self.ledger.append(LedgerEntry(tool.name, call.key, args, result))
         if recorded.unverified:
             raise Unverified(recorded.unverified, result)
         return result
+
+    def _change_files(self, tool: Tool, call: ToolCall, changes: dict[str, Any]) -> None:
+        try:
+            if call.workspace.exists():  # An attempt that lands late has lost its folder.
+                apply_changes(call.workspace, changes)
+        except (DefinitionError, ToolError) as error:
+            self._unrecorded(f"The `changes` of {tool.name} cannot be made. {error}")
+            raise ToolError(str(error)) from None
 
     def landed(self, key: str) -> LedgerEntry | None:
         return next((effect for effect in self.ledger if effect.key == key), None)
@@ -245,6 +258,12 @@ def stand_in(tool: Tool, invoke: Invoke, hooks: dict[str, Any]) -> Tool:
     double = object.__new__(Tool)
     vars(double).update(vars(tool), function=invoke, invoke=invoke, hooks=hooks, signature=_AsJson(tool.signature))
     return double
+
+
+def really(tool: Tool, function: Callable[..., Any], args: dict[str, Any], *more: Any) -> Any:
+    """Call a real tool's `invoke`, or one of its hooks, with the arguments that its stand-in was given."""
+    result = function(tool.signature.values(args), *more)
+    return asyncio.run(result) if inspect.iscoroutine(result) else result
 
 
 class _AsJson:

@@ -14,9 +14,11 @@ from approvals.models import Approval, ApprovalState, Choice, Kind
 from evaluation.cases.shape import Case, RecordedDecision, RecordedReply
 from evaluation.sandbox import driver
 from evaluation.sandbox.driver import MAX_WAITS, Driver
+from evaluation.sandbox.workspaces import SavedFiles, starting_from
 from evaluation.scores.trace import Trace, TraceReader
 from evaluation.trials.signals import RecordedSignals
 from evaluation.trials.standins import (
+    Invoke,
     RecordedCatalog,
     RecordedReturns,
     Recording,
@@ -25,6 +27,7 @@ from evaluation.trials.standins import (
     StandIns,
     WatchedModel,
     accepting_masks,
+    really,
     stand_in,
 )
 from people.roles import Actor
@@ -39,7 +42,8 @@ from runs.llm.providers import Model
 from runs.models import Run
 from runs.states import State
 from sayso import Tool, ToolCall, codec
-from sayso.exceptions import Invalid, InvalidValue
+from sayso.exceptions import Invalid, InvalidValue, suggest
+from sayso.tools import NOT_WRITES
 
 
 class FaultInjector:
@@ -118,15 +122,18 @@ class Trial:
         """Play until the last turn has ended or one is stuck. After resuming a stuck run, call it again."""
         began, turns = time.perf_counter(), [self.case.input, *self.case.follow_ups]
         vars(self).pop("trace", None)
-        tools = self.driver.worker.catalog.tools.values()
+        vars(self).pop("files", None)
+        catalog = self.driver.worker.catalog
         try:
-            with accepting_masks(tools):
+            self._check_real_tools(catalog)
+            with accepting_masks(catalog.tools.values()), starting_from(catalog, self.case.workspace):
                 while (not self.runs or self._settle()) and len(self.runs) < len(turns):
                     self._start(turns[len(self.runs)])
         except Invalid as refusal:
             self.problems.append(f"The case does not fit the agent. {refusal}")
         finally:
             self.release()
+            self.driver.worker.folders.close()
         self.seconds += time.perf_counter() - began
 
     @cached_property
@@ -134,6 +141,11 @@ class Trial:
         return TraceReader().trace(
             run if run.state == State.COMPLETED else Run.objects.get(id=run.id) for run in self.runs
         )
+
+    @cached_property
+    def files(self) -> SavedFiles:
+        """What the workspace holds at the end."""
+        return SavedFiles([Run.objects.get(id=run.id) for run in self.runs])
 
     def hang(self) -> None:
         """Keep a stand-in from returning until `release`, which the end of the trial calls too."""
@@ -145,6 +157,13 @@ class Trial:
         for thread in threading.enumerate():
             if thread.name == "sayso-late":
                 thread.join()
+
+    def _check_real_tools(self, catalog: Catalog) -> None:
+        for name in self.case.real_tools:
+            if name not in catalog.tools:
+                raise Invalid(f"`real_tools` names {name!r}, which no agent has. {suggest(name, catalog.tools)}")
+            if catalog.tools[name].effect not in NOT_WRITES:
+                raise Invalid(f"`real_tools` names {name}, which is a write. Give it `results` instead.")
 
     def _start(self, input: Any) -> None:
         case, earlier = self.case, self.runs[-1].id if self.runs else None
@@ -244,10 +263,16 @@ class Trial:
         return child.replies if child else []
 
     def _stand_in(self, tool: Tool) -> Tool:
-        def invoke(args: dict[str, Any], call: ToolCall) -> Any:
-            return self.injector.tool(self, double, args, call, partial(self.stand_ins.answer, tool, args, call))
+        answer: Invoke = partial(self.stand_ins.answer, tool)
+        hooks = self.stand_ins.hooks(tool)
+        if tool.name in self.case.real_tools and tool.effect in NOT_WRITES:
+            answer = partial(really, tool, tool.invoke)
+            hooks = {kind: partial(really, tool, hook) for kind, hook in tool.hooks.items()}
 
-        double = stand_in(tool, invoke, self.stand_ins.hooks(tool))
+        def invoke(args: dict[str, Any], call: ToolCall) -> Any:
+            return self.injector.tool(self, double, args, call, partial(answer, args, call))
+
+        double = stand_in(tool, invoke, hooks)
         double.timeout = self.injector.timeout(tool)
         vars(double).update(returns=tool.returns and RecordedReturns(tool, tool.returns, self.case.results))
         return double

@@ -11,7 +11,7 @@ from runs.workspaces.snapshots import Node, Snapshots, Tree, difference, shown
 from sayso.calls import Changes
 from sayso.diffs import NotedText, as_text, note_of
 
-__all__ = ["FileChange", "WorkspaceReader", "changes_since", "shown"]
+__all__ = ["FileChange", "WorkspaceReader", "changes_since", "is_gits_own", "shown"]
 
 _Read = Callable[[Node], bytes]
 
@@ -78,7 +78,7 @@ class WorkspaceReader:
 def changes_since(origin: str, folder: Folder) -> Changes:
     """Return how a folder differs from a snapshot, as `call.changes()` gives it."""
     store = Snapshots(folder.conversation)
-    changes = [each for each in _changes(store.get(origin).tree, folder.scan().tree) if not _is_gits_own(each.path)]
+    changes = [each for each in _changes(store.get(origin).tree, folder.scan().tree) if not is_gits_own(each.path)]
     earlier: dict[str, bytes] = {}
     for batch in store.contents(each.before for each in changes if each.before):
         earlier |= batch
@@ -117,7 +117,7 @@ def _side(node: Node | None, read: _Read, with_mode: bool) -> str | None:
     return NotedText(text, ", ".join(filter(None, notes))) if any(notes) else text
 
 
-def _is_gits_own(path: str) -> bool:
+def is_gits_own(path: str) -> bool:
     """Check whether a path is git's record keeping. Its configuration and hooks are not: they can run commands."""
     _, is_inside, rest = f"/{path}".partition("/.git/")
     return bool(is_inside) and not {"config", "config.worktree", "hooks"} & set(rest.split("/"))
