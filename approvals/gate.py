@@ -54,9 +54,10 @@ class ApprovalGate(Gate):
     def judge(self, proposal: Proposal) -> Verdict:
         """Return whether a proposed call is allowed, is denied or needs approval."""
         history, tool, authority = proposal.history, proposal.tool, proposal.authority
-        if history.requester and not actor_named(authority, history.requester).has(Role.REQUESTER):
+        role, may = (Role.OPERATOR, "undo") if proposal.run.is_operators_undo else (Role.REQUESTER, "start")
+        if history.requester and not actor_named(authority, history.requester).has(role):
             return Verdict(
-                "deny", f"The run's requester, {history.requester}, is disabled or may no longer start runs."
+                "deny", f"The run's requester, {history.requester}, is disabled or may no longer {may} runs."
             )
         for name in history.created.data.get("forkers", []):
             if not actor_named(authority, name).has(Role.OPERATOR):

@@ -172,6 +172,8 @@ def why_not_exportable(run: Run) -> str | None:
     """Return why a run cannot be saved as a case, or None if it can."""
     if run.outside:
         return f"{run.agent} runs elsewhere, so Sayso has no code of it to play a case with."
+    if run.undoes_id:
+        return f"Run {run.id} is an undo, which none of its agent's own steps made. Save run {run.undoes_id} instead."
     if run.state in LIVE:
         return f"Run {run.id} is still {run.state}. It can be saved as a case once it has ended or is paused."
     return None
@@ -180,7 +182,9 @@ def why_not_exportable(run: Run) -> str | None:
 def sample(size: int, agent: str | None = None) -> list[Run]:
     """Return some of the latest conversations that completed with no fault and no correction."""
     runs = Run.objects.filter(state=State.COMPLETED, flags__in=["", Flag.TAINTED], outside=False, erased_at=None)
-    runs = runs.filter(parent=None, forked_from=None, continuations=None, **({"agent": agent} if agent else {}))
+    runs = runs.filter(
+        parent=None, forked_from=None, undoes=None, continuations=None, **({"agent": agent} if agent else {})
+    )
     latest = list(runs.exclude(score__recovery__gt="").order_by("-id")[:SAMPLED_FROM])
     random.shuffle(latest)
     normal = (run for run in latest if all(set(each.flag_list) <= {Flag.TAINTED} for each in earlier_runs(run)))

@@ -47,8 +47,8 @@ def scores_of(run: Run, reader: TraceReader) -> dict[str, Score]:
 
 
 def score_ended_runs(digests: list[Digest]) -> None:
-    """Score the runs in a batch that have ended, and store their scores."""
-    ended = {each.run.id: each for each in digests if each.run.ended}
+    """Score the runs in a batch that have ended, and store their scores. An undo is not its agent's conduct."""
+    ended = {each.run.id: each for each in digests if each.run.ended and not each.run.undoes_id}
     reader = TraceReader(lambda run: ended[run.id].history if run.id in ended else History.of(run), with_children=False)
     usual, rows = cache(_usual), []
     for each in ended.values():

@@ -26,7 +26,7 @@ from evaluation.trials.standins import RecordedCatalog, Script, ScriptedModel, s
 from evaluation.trials.verdict import score_trial
 from people.roles import Actor
 from runs import starting
-from runs.control import operating
+from runs.control import operating, undoing
 from runs.engine.catalog import Catalog
 from runs.files import intake
 from runs.llm.providers import Model
@@ -36,6 +36,7 @@ from sayso.agents import Runnable
 from sayso.builtin_tools import signal_key
 from sayso.exceptions import suggest
 from sayso.files import File
+from sayso.options import UNDO_SUFFIX
 from sayso.testing.script import ScriptedCall, ScriptedDecision
 
 
@@ -109,6 +110,12 @@ class Conversation:
         """Cancel the latest turn, as its requester."""
         operating.cancel(self._requester, self._turns[-1], BACKENDS)
         return self._go_on()
+
+    def undo(self, steps: Sequence[int | str] | None = None) -> Self:
+        """Undo the latest turn's writes as an operator, and return the run that does so."""
+        undo = copy.copy(self)
+        undo._turns = [undoing.undo(driver.operator(), self._turns[-1], steps).id]
+        return undo._go_on()
 
     def signal(self, key: str | int, data: Any = None, *, agent: Runnable | str = "", group: str | None = None) -> Self:
         """Send a signal as the requester or a member of `group`, by default to the agent that waits for the key."""
@@ -268,9 +275,10 @@ class _Scripted(RecordedCatalog):
         return super().models_of(agent)[:1] if agent.name in self._scripted else Catalog.models_of(self, agent)
 
     def as_called(self, tool: Tool) -> Tool:
-        if tool.name not in self._results:
+        # The real undo must not reverse what only a stand-in did.
+        if self._results.keys().isdisjoint([tool.name, tool.name.removesuffix(UNDO_SUFFIX)]):
             return tool
-        given = self._results[tool.name]
+        given = self._results.get(tool.name)
 
         def invoke(args: dict[str, Any], call: ToolCall) -> Any:
             if isinstance(given, BaseException):

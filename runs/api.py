@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, StrictInt, StrictStr
 
 from people.signin import actor_of
 from runs import starting
-from runs.control import forking, operating, signalling
+from runs.control import forking, operating, signalling, undoing
 from runs.files import intake, serving
 from runs.gate import Backends
 from runs.journal import Journal
@@ -76,6 +76,12 @@ class ForkIn(Body):
     result: Any = Field(default=None, description="Stands in for the call at `step`, which then does not run.")
 
 
+class UndoIn(Body):
+    steps: list[StrictInt | StrictStr] | None = Field(
+        default=None, description='The writes to undo, with a child\'s as "3.1". By default, all that have an undo.'
+    )
+
+
 class BulkIn(Body):
     action: Literal["cancel", "pause", "resume"]
     ids: list[str] = Field(description="From 1 to 200.")
@@ -124,6 +130,7 @@ class RunOut(BaseModel):
     usage: Usage
     parent: str | None
     forked_from: str | None
+    undoes: str | None = Field(description="The run whose writes it undoes.")
     waiting_on: WaitingOn | None
     continues: str | None
     labels: dict[str, str]
@@ -333,6 +340,12 @@ def fork_run(request: HttpRequest, id: str, body: ForkIn, key: str = IDEMPOTENCY
     return serialize_run(forking.fork(actor_of(request), id, how, idempotency_key=key.strip()))
 
 
+@router.post("/runs/{id}/undo", response={201: RunOut})
+def undo_run(request: HttpRequest, id: str, body: UndoIn = UndoIn(), key: str = IDEMPOTENCY_KEY) -> Any:  # noqa: B008
+    """A new run that undoes this one's writes, newest first. 409 unless it has ended and has a write left to undo."""
+    return Status(201, serialize_run(undoing.undo(actor_of(request), id, body.steps, idempotency_key=key.strip())))
+
+
 @router.get("/runs/{id}/steps/{number}/state", response=StateOut)
 def get_state(request: HttpRequest, id: str, number: int) -> Any:
     """The run just before this step."""
@@ -369,6 +382,7 @@ def _serialize_status(status: RunStatus) -> dict[str, Any]:
         "usage": {**counts, "tokens": run.input_tokens + run.output_tokens, "active_seconds": run.active_ms / 1000},
         "parent": run.parent_id,
         "forked_from": run.forked_from_id,
+        "undoes": run.undoes_id,
         "waiting_on": waiting_on,
         "continues": run.continues_id,
         "requester": status.created.actor or None,

@@ -14,12 +14,14 @@ from runs.engine import calls, cancelling, family, pacing, workspaces
 from runs.engine.lease import Lease, Lost, Suspended
 from runs.engine.retries import Breakers
 from runs.engine.rollout import queue_for
+from runs.engine.undoing import UndoStopped, run_undo
 from runs.engine.user_code import describe, trace
 from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.engine.writer import Waiting, closing_flags, defer_tampered_run
 from runs.history import History, earlier_runs
 from runs.journal import Entry, Journal, Stale, Type, events, locked
+from runs.llm import undone_writes
 from runs.loop.agent_loop import ModelStopped, run_agent
 from runs.models import Circuit, PublishedAgent, Run
 from runs.states import ENDED, LIVE, Flag, Pause, Wait
@@ -133,7 +135,7 @@ def _retry_if_stale(action: Callable[[], None]) -> None:
 
 
 def _check_start(lease: Lease) -> None:
-    """Stop a run that is in a crash loop or must wait for an earlier turn, and pass on the taint of earlier turns."""
+    """Stop a run that is in a crash loop or must wait for an earlier turn. Pass on earlier turns' taint and undos."""
     lease.require_running()
     if lease.run.crashes >= MAX_CRASHES:
         lease.pause(Pause.CRASH_LOOP, f"Its worker was lost {MAX_CRASHES} times in a row at the same place.")
@@ -141,9 +143,12 @@ def _check_start(lease: Lease) -> None:
         if spent := pacing.exceeded(lease, None):
             lease.pause(Pause.BUDGET, spent)
         lease.park(Waiting(Wait.TURN, awaits=awaited))
-    for earlier in earlier_runs(lease.run):
+    for earlier in (turns := earlier_runs(lease.run)):
         if Flag.TAINTED in earlier.flag_list and Flag.TAINTED not in lease.run.flag_list:
             lease.commit(Entry(Type.INHERITED, {"run": earlier.id, "flags": [Flag.TAINTED]}))
+    is_unbegun = turns and not (lease.history.steps or lease.history.undone_before)
+    if is_unbegun and (undone := undone_writes.undone_since(lease.run.conversation, turns[-1].created_at)):
+        lease.commit(Entry(Type.UNDO_NOTED, {"calls": undone}))
 
 
 def _unfinished_before(run: Run) -> str | None:
@@ -155,17 +160,23 @@ def _unfinished_before(run: Run) -> str | None:
 
 
 def _execute(lease: Lease) -> Entry:
-    """Run the workflow or the model loop, and return the event that ends the run."""
+    """Run the workflow, the model loop or the undo, and return the event that ends the run."""
     agent = lease.agent
     assert isinstance(agent, Agent | Workflow)
     try:
-        _retry_if_stale(lambda: workspaces.set_up(lease))
-        output = run_workflow(lease, agent) if isinstance(agent, Workflow) else run_agent(lease, agent)
+        if (
+            not lease.run.is_operators_undo
+        ):  # It would get a new copy of the source, and not the files that it is about.
+            _retry_if_stale(lambda: workspaces.set_up(lease))
+        if lease.history.undo is not None:
+            output: object = run_undo(lease)
+        else:
+            output = run_workflow(lease, agent) if isinstance(agent, Workflow) else run_agent(lease, agent)
         return Entry(Type.COMPLETED, {"output": output, "flags": closing_flags(lease.history.steps)})
     except WorkflowFailed as failed:
         data: events.Failed = {"error": describe(failed.error), "traceback": trace(failed.error)}
         return Entry(Type.FAILED, data, step=failed.step.number if failed.step else None)
-    except ModelStopped as stopped:
+    except (ModelStopped, UndoStopped) as stopped:
         return Entry(Type.FAILED, {"error": str(stopped)}, step=stopped.step)
     except WorkspaceError as error:
         return Entry(Type.FAILED, {"error": str(error)})

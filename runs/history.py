@@ -57,6 +57,10 @@ class History:
         """The superseded steps whose changes to the workspace have been taken back."""
         self.said: list[SaidRecord] = []
         """What an outside agent has sent along of its conversation."""
+        self.undo: events.UndoRequested | None = None
+        """What it is to undo, if it is an undo run."""
+        self.undone_before: list[str] = []
+        """The calls of earlier turns that an operator had undone when it began."""
         self.parked: ParkedRecord | None = None
         self.stepped_under = self._version = ""
         """The version of its agent whose code asked for its latest step."""
@@ -190,6 +194,10 @@ class History:
                 self.free_calls += record.data.get("free", 0)
             case Type.REPLACED if step:
                 self.superseded[step.number] = step.number
+            case Type.UNDO_NOTED:
+                self.undone_before = record.data["calls"]
+            case Type.UNDO_REQUESTED:
+                self.undo = record.data
             case Type.BATCHED:
                 self.free_steps += 1
             case Type.SAID:

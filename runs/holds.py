@@ -8,6 +8,7 @@ from runs import clock
 from runs.models import Hold, PublishedAgent, PublishedTool, Run
 from runs.states import State, Wait
 from sayso.exceptions import Forbidden, Invalid, suggest
+from sayso.options import UNDO_SUFFIX
 
 EVERYTHING = "all work"
 """Holds every agent and tool, known or not. None of them can have this name."""
@@ -36,8 +37,8 @@ def release(actor: Actor, name: str) -> bool:
 
 
 def blocking_hold(authority: bytes, agent: str, tool: str) -> str | None:
-    """Return the hold that keeps this agent from calling this tool, if there is one."""
-    return min(held(authority) & {EVERYTHING, agent, tool}, default=None)
+    """Return the hold that keeps this agent from calling this tool, if there is one. A tool's hold covers its undo."""
+    return min(held(authority) & {EVERYTHING, agent, tool, tool.removesuffix(UNDO_SUFFIX)}, default=None)
 
 
 def release_argument(name: str) -> str:

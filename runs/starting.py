@@ -222,6 +222,7 @@ def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple
         raise Invalid(f"continues: {error}", {"continues": "unknown"}) from None
     if not earlier.is_turn:
         kind = f"a child of run {earlier.parent_id}; continue that one" if earlier.parent_id else "an outside agent's"
+        kind = f"an undo of run {earlier.undoes_id}; continue that one" if earlier.undoes_id else kind
         raise Invalid(f"continues: This run is {kind}.", {"continues": "not a turn of a conversation"})
     created = Journal(earlier).created().data
     if given and given != created["context"]:

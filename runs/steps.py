@@ -21,7 +21,7 @@ from runs.journal.records import (
 from runs.journal.values import Checkpoint, ChildWrite, FirstCall, HeardSignal, IgnoredSignal, Part
 from runs.models import Run
 from runs.states import SETTLED, Flag, State, StepKind, StepState
-from sayso.options import NAME
+from sayso.options import TOOL_NAME
 
 _ANSWERS = {Type.SUCCEEDED, Type.CALL_FAILED, Type.LATE}
 
@@ -196,7 +196,7 @@ class Step:
     @property
     def label(self) -> str:
         """The tool's name for a clear column. A model may ask for any text at all, and that stays encrypted."""
-        return self.tool if NAME.fullmatch(self.tool) else ""
+        return self.tool if TOOL_NAME.fullmatch(self.tool) else ""
 
     def key(self, run: Run) -> str:
         """Return the operation key. A child's keys begin with its parent step's, and a fallback has its own."""

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from runs.views import children, compare, fork, live, step, waterfall
+from runs.views import children, compare, fork, live, step, undo, waterfall
 
 urlpatterns = [
     path("waterfall/", waterfall.waterfall, name="run_waterfall"),
@@ -13,5 +13,6 @@ urlpatterns = [
     path("events/<int:seq>/<str:field>/", step.event_value, name="run_value"),
     path("files/<slug:sha256>/", step.file, name="run_file"),
     path("fork/", fork.fork, name="fork_run"),
+    path("undo/", undo.undo, name="undo_run"),
     path("compare/", compare.compare, name="compare_runs"),
 ]

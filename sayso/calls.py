@@ -30,6 +30,8 @@ class ToolCall:
     """What the run's caller vouches for. The model neither sees nor sets it."""
     traceparent: str = ""
     """The W3C trace context of this attempt, to send along as a header. Empty where there is no trace."""
+    undoes: str = ""
+    """In an `undo` hook: the `key` of the call that it reverses."""
     _is_cancelled: Callable[[], bool] = field(default=lambda: False, repr=False)
     _report: Callable[[str], None] = field(default=lambda text: None, repr=False)
     _workspace: Path | None = field(default=None, repr=False)

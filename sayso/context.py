@@ -58,6 +58,13 @@ class Context(Protocol):
     def map(self, agent: "Runnable | str", inputs: Iterable[Any], concurrency: int = 10) -> "list[Outcome]":
         """Run a child for each input, and return once all have ended. One that waits takes up none of `concurrency`."""
 
+    def undo(self, steps: Sequence[int | str] | None = None) -> dict[str, list[dict[str, str]]]:
+        """Undo the writes that this run and its children have made so far, or those of `steps`, the newest first.
+
+        It returns `{"undone": [...], "kept": [...]}`, with the `step` and `tool` of each write. It raises `ChildFailed`
+        at the first undo that is refused or fails, and leaves the older writes alone.
+        """
+
     def plan(self, steps: Sequence[str | tuple[str, str]]) -> None:
         """Set the plan that approvers and operators see: texts, or `(text, status)` with `todo`, `doing` or `done`."""
 

@@ -19,6 +19,9 @@ def canonical_group_name(text: str) -> str | None:
 
 # What every model provider accepts as the name of a tool.
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
+UNDO_SUFFIX = ".undo"
+TOOL_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}|[A-Za-z0-9_][A-Za-z0-9_-]{0,58}\.undo")
+"""A `NAME`, or that of a tool's undo. No user can give a tool such a name."""
 LARGEST = 10**9
 
 

@@ -48,6 +48,9 @@ class Options(TypedDict, total=False):
 class Tool:
     """A tool made from a JSON Schema and a `function(args, call)`. `@tool` makes one from annotations."""
 
+    undone_by: "Tool | None" = None
+    """The tool that reverses its calls, once it has an `undo` hook."""
+
     def __init__(
         self,
         *,
@@ -81,13 +84,14 @@ class Tool:
         description: str = "",
         preview_url: str | None = None,
         reconcile_url: str | None = None,
+        undo_url: str | None = None,
         headers: Mapping[str, str] | None = None,
         **options: Unpack[Options],
     ) -> "Tool":
         """Make a tool that runs in your own application, which gets a signed POST of `{args, key, context}`."""
         from sayso.remote.http import Endpoints, HttpTool
 
-        endpoints = Endpoints(url, preview_url, reconcile_url, signing_key, headers)
+        endpoints = Endpoints(url, preview_url, reconcile_url, signing_key, headers, undo_url)
         return HttpTool(name, description, schema, endpoints, options)
 
     def _bind(self, schema: dict[str, Any]) -> tuple[Signature, Callable[[dict[str, Any], ToolCall], Any]]:
@@ -166,6 +170,21 @@ class Tool:
     def redact(self, function: Hook) -> Hook:
         """Register a function `result -> result`, applied before a result is stored or given to the agent."""
         return self._hook("redact", function)
+
+    def undo(self, function: Hook) -> Hook:
+        """Register a function that reverses a call, given `result` and the arguments. The tool becomes `reversible`."""
+        from sayso.undo import Undo
+
+        with defining(f"The undo hook of tool {self.name!r}"):
+            if self.undone_by:
+                raise DefinitionError("it is defined twice. Remove one.")
+            if not callable(function) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+                raise DefinitionError("it needs a plain or async function.")
+            needs_result = any(each.name == "result" and each.default is each.empty for each in parameters(function))
+            reverse, description = Binding(function, self.signature, given_result=True), inspect.getdoc(function) or ""
+            self.undone_by = Undo(self, function, reverse, description, needs_result=needs_result)
+        self.reversible = True
+        return function
 
     def _hook(self, kind: str, function: Hook) -> Hook:
         with defining(f"The {kind} hook of tool {self.name!r}"):

@@ -1,6 +1,7 @@
 """Finds the rule that decides a call. It reads no database: the use of a limit is passed in as `fits`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Context, Decimal
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -9,6 +10,7 @@ from typing import Any
 from approvals.policies.conditions.evaluation import Scope, evaluate
 from approvals.policies.conditions.values import Unevaluable, facts, kind, read, truth
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, CallFacts, Draw, Limit, Match, Rule, Then
+from sayso.options import UNDO_SUFFIX
 from sayso.tools import NOT_WRITES
 
 Fits = Callable[[Draw], bool]
@@ -30,7 +32,9 @@ def always_fits(draw: Draw) -> bool:
 
 def match(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) -> Match:
     """Return the first rule that matches. A rule that cannot be evaluated never makes the result looser."""
-    return _match(rules, call, fits, {})
+    found = _match(rules, call, fits, {})
+    # An undo's arguments are those of the write that it reverses, and an edit would have it reverse something else.
+    return replace(found, rule=replace(found.rule, editable=())) if call.tool.endswith(UNDO_SUFFIX) else found
 
 
 def explain(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) -> tuple[Match, list[tuple[Rule, str]]]:
@@ -41,7 +45,7 @@ def explain(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) ->
     for rule in rules:
         if rule.name not in reasons and applies(rule, call.tool, call.agent):
             break
-        if not covers(rule.tools, call.tool):
+        if not is_for_tool(rule, call.tool):
             passed.append((rule, "It is for other tools."))
         elif not covers(rule.agents, call.agent):
             passed.append((rule, "It is for other agents."))
@@ -51,7 +55,15 @@ def explain(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) ->
 
 
 def applies(rule: Rule, tool: str, agent: str) -> bool:
-    return covers(rule.tools, tool) and covers(rule.agents, agent)
+    return is_for_tool(rule, tool) and covers(rule.agents, agent)
+
+
+def is_for_tool(rule: Rule, tool: str) -> bool:
+    """Check whether a rule's `tools` cover a tool. An undo takes on its tool's restrictions, and none of its leave."""
+    if not tool.endswith(UNDO_SUFFIX) or not rule.tools or "*" in rule.tools:
+        return covers(rule.tools, tool)
+    is_named = any(fnmatchcase(tool, glob) for glob in rule.tools if glob.endswith(UNDO_SUFFIX))
+    return is_named or (rule.then is not Then.ALLOW and covers(rule.tools, tool.removesuffix(UNDO_SUFFIX)))
 
 
 @lru_cache(maxsize=65536)

@@ -23,7 +23,7 @@ from runs import ids
 from runs.journal import Erased
 from runs.redaction.masking import leaves
 from sayso.exceptions import Tampered
-from sayso.options import NAME
+from sayso.options import TOOL_NAME
 from sayso.text import folded
 
 MAX_WORDS = 300
@@ -113,7 +113,7 @@ class ApprovalFilter(Schema):
     def narrow(self, approvals: QuerySet[Approval]) -> QuerySet[Approval]:
         for column, name in (("run__agent", self.agent.strip()), ("tool", self.tool.strip())):
             if name:
-                approvals = approvals.filter(**{column: name}) if NAME.fullmatch(name) else approvals.none()
+                approvals = approvals.filter(**{column: name}) if TOOL_NAME.fullmatch(name) else approvals.none()
         if self.batch:
             approvals = approvals.filter(in_batch(self.batch.strip()))
         return approvals.filter(matching(self.q)) if self.q.strip() else approvals

@@ -66,6 +66,8 @@ class Run:
     created_at: datetime
     updated_at: datetime
     files: list[SentFile] = field(default_factory=list)
+    undoes: str | None = None
+    """The run whose writes it undoes."""
 
     @property
     def ended(self) -> bool:

@@ -1,9 +1,19 @@
 """The dashboard's routes."""
 
-from django.urls import path
+from django.urls import path, register_converter
+from django.urls.converters import SlugConverter
 
 from console.dashboard import schedules, views
 from runs.views import listing
+
+
+class ToolName(SlugConverter):
+    """Matches the name of an agent, a tool, or a tool's undo."""
+
+    regex = r"[-a-zA-Z0-9_]+(?:\.undo)?"
+
+
+register_converter(ToolName, "tool")
 
 urlpatterns = [
     path("", views.overview, name="overview"),
@@ -16,11 +26,11 @@ urlpatterns = [
     path("schedules/<slug:id>/resume/", schedules.resume, name="resume_schedule"),
     path("schedules/<slug:id>/run/", schedules.run_now, name="run_schedule"),
     path("tools/", views.tools, name="tools"),
-    path("tools/<slug:name>/", views.tool, name="tool"),
-    path("tools/<slug:name>/loosen/", views.loosen, name="loosen_tool"),
+    path("tools/<tool:name>/", views.tool, name="tool"),
+    path("tools/<tool:name>/loosen/", views.loosen, name="loosen_tool"),
     path("workers/", views.workers, name="workers"),
     *(
-        path(f"{page}s/<slug:name>/{view.__name__}/", view, {"page": page}, name=f"{view.__name__}_{page}")
+        path(f"{page}s/<tool:name>/{view.__name__}/", view, {"page": page}, name=f"{view.__name__}_{page}")
         for page in ("agent", "tool")
         for view in (views.hold, views.release)
     ),

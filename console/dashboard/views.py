@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from approvals.gate import BACKENDS
 from approvals.policies import store
-from approvals.policies.matching import covers
+from approvals.policies.matching import is_for_tool
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule, Then
 from approvals.policies.sentences import sentence
 from console.dashboard import charts, schedules, selectors, series
@@ -315,7 +315,7 @@ def _rules_for(tool: PublishedTool) -> list[Rule]:
     """Return the rules that can decide a call of this tool, in the order in which they are tried."""
     rules, is_read = [], tool.effect in NOT_WRITES
     for rule in store.current().rules:
-        if covers(rule.tools, tool.name):
+        if is_for_tool(rule, tool.name):
             rules.append(rule)
             survives_taint = rule.then is not Then.ALLOW or rule.allow_tainted or is_read
             if survives_taint and not (rule.when or rule.limit or rule.agents):

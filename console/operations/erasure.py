@@ -31,6 +31,7 @@ class ErasureReason(StrEnum):
 
     REQUESTED = "the conversation"
     FORK = "a fork"
+    UNDO = "an undo"
     DUPLICATE = "was given a result as a duplicate"
 
 
@@ -38,6 +39,7 @@ def conversations_reached(conversation: str) -> dict[str, ErasureReason]:
     """Return the conversations that an erasure of this one reaches, each with the reason.
 
     They are itself, its forks at any depth, whichever were given a result by one of these, and their forks in turn.
+    The undos of any of these go too, since they hold copies of arguments and results.
 
     What the last two kinds have shared of their own results is not followed, or one request could erase a long chain of
     strangers' conversations. Those that are erased already are included, since their copies may not be.
@@ -47,7 +49,9 @@ def conversations_reached(conversation: str) -> dict[str, ErasureReason]:
     shared = SharedResult.objects.filter(source__conversation__in=reached).order_by("recipient")
     recipients = shared.values_list("recipient__conversation", flat=True)
     reached |= {each: ErasureReason.DUPLICATE for each in recipients if each not in reached}
-    return reached | dict.fromkeys(_forks_of(reached), ErasureReason.FORK)
+    reached |= dict.fromkeys(_forks_of(reached), ErasureReason.FORK)
+    undos = Run.objects.filter(undoes__conversation__in=reached).order_by("id").values_list("conversation", flat=True)
+    return reached | {each: ErasureReason.UNDO for each in undos if each not in reached}
 
 
 def _forks_of(conversations: Collection[str]) -> list[str]:

@@ -57,6 +57,11 @@ def answer(approval: Approval, given: Answer) -> None:
         approval = decide(_decider(approval), approval.id, replace(given, warnings=[]))
 
 
+def operator() -> Actor:
+    """Return an operator who decides no approval, and so bars nobody by having asked for one."""
+    return _person("operator", [])
+
+
 def _decider(approval: Approval) -> Actor:
     names = (APPROVER if number == 1 else f"{APPROVER}-{number}" for number in count(1))
     actors = (_person(name, approval.group_list) for name in names)

@@ -15,7 +15,7 @@ from runs import clock
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from sayso.builtin_tools import ASK_PERSON as QUESTION
-from sayso.options import NAME
+from sayso.options import TOOL_NAME
 from sayso.tools import NOT_WRITES
 
 
@@ -48,7 +48,7 @@ class Stage:
         With no policies, only writes would be put to a person.
         """
         writes = {name for name, tool in self.catalog.tools.items() if tool.effect not in NOT_WRITES}
-        return sorted(filter(NAME.fullmatch, {each.tool for each in case.decisions} - writes - {QUESTION}))
+        return sorted(filter(TOOL_NAME.fullmatch, {each.tool for each in case.decisions} - writes - {QUESTION}))
 
 
 @contextmanager

@@ -50,6 +50,10 @@ def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = 
     """Create a fork of a run and return it. The same idempotency key gives the same fork."""
     actor.require(Role.OPERATOR, "fork a run")
     original = find_run(actor, run_id)
+    if original.undoes_id:
+        raise Conflict(
+            f"An undo cannot be forked. To undo other writes, start another undo of run {original.undoes_id}."
+        )
     agent = starting.find_agent(actor, original.agent)
     with locked(original.id) as journal:
         original, records = journal.run, journal.read()
@@ -58,7 +62,7 @@ def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = 
     _validate(how, agent, history)
     run = starting.new_run(actor, original.agent, original.labels)
     run.requester_id, run.scheduled, run.forked_from = original.requester_id, original.scheduled, original
-    inherited = [*_secrets(original), *_copied_events(records, how.step), *_supplied(actor, history, how)]
+    inherited = [*secrets_of(original), *_copied_events(records, how.step), *_supplied(actor, history, how)]
     data = _created_data(actor, original, records, history, how)
     faults.point("fork:read")
     starting.set_idempotency_key(run, data, actor, idempotency_key, {"original": original.id, **how.given})
@@ -165,7 +169,7 @@ def _began_tainted(original: Run, records: list[Record]) -> bool:
     return any(Flag.TAINTED in each for each in flags)
 
 
-def _secrets(original: Run) -> list[Entry]:
+def secrets_of(original: Run) -> list[Entry]:
     """Return an event with all the secrets of the original's conversation, since what is copied may quote any."""
     rows = Event.objects.filter(type=Type.MASKED, run__conversation=original.conversation).select_related("run")
     found = read_records((event.run, event.seq) for event in rows.defer("payload")).values()
@@ -191,7 +195,7 @@ def _copied_events(records: list[Record], step: int) -> list[Entry]:
             # The first gives the fork its files. A later one takes back steps, which the fork must have copied.
             if all(number < step for number in record.data.get("rewound", [])):
                 copies.append(record)
-        elif is_earlier and record.type not in _OF_THE_RUN:
+        elif record.type is Type.UNDO_NOTED or (is_earlier and record.type not in _OF_THE_RUN):
             copies.append(replace(record, input_tokens=None, output_tokens=None, cost_micros=None))
     return copies
 

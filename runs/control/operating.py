@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from people.roles import Actor, Role
 from runs.actions.driver import advance_thread_if_due
-from runs.control import replacing
+from runs.control import replacing, undoing
 from runs.engine import cancelling, family
 from runs.gate import Backends
 from runs.history import History
@@ -118,7 +118,7 @@ def why_not_resumable(run: Run) -> str | None:
         return "This run cannot be resumed: the run that delegated to it was cancelled."
     if paused := paused_ancestor(run):
         return f"A run that it descends from is paused. Resume run {paused.id} first."
-    return None
+    return undoing.why_undo_bars_resuming(run)
 
 
 def paused_ancestor(run: Run) -> Run | None:
@@ -189,6 +189,8 @@ def _retry_child(parent: Journal, step: Step, actor: Actor, how: ResumeOptions) 
     with locked(step.child) as child:
         parent.append(_child_started_entry(child.run))
         if child.run.state == State.FAILED:
+            if obstacle := undoing.why_undo_bars_resuming(child.run):
+                raise Conflict(f"Its child {child.run.id} is in the way. {obstacle}")
             _resume(child, actor, ResumeOptions(note=how.note))
         elif child.run.ended:
             family.report_ending(parent, child.run, History(child.read()))

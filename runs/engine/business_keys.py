@@ -4,9 +4,10 @@ It gets the first one's result only if it has the same arguments, or the same re
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
@@ -26,6 +27,7 @@ from runs.steps import Step
 from sayso import Tool, codec
 from sayso.context import call_users_code
 from sayso.exceptions import InvalidValue
+from sayso.options import UNDO_SUFFIX
 
 ERASED = "done, result erased"
 """What a duplicate gets in place of the result, once the first call's run is erased."""
@@ -89,14 +91,36 @@ def look_up(writer: Writer, step: Step, tool: Tool, digest: str) -> KeyUse:
         history = writer.history_of(holder.run)
         first, caller = _step_of(holder, history), _caller(history)
         mask = Mask() if holder.run_id == run.id else mask_of(holder.run)
-    if first is None or (first.settled and not ((done := _done_at(first)) and clock.now() <= done + free.window)):
+    if first is None or (first.settled and not ((done := done_at(first)) and clock.now() <= done + free.window)):
+        return free
+    if first.settled and _is_undone(first, writer.history_of):
         return free
     return replace(free, first=first, mask=mask, caller=caller)
 
 
+def undo_digest(tool: str, operation: str) -> str:
+    """Return the digest of the business key that the undo of a tool's call has."""
+    return keyring().keyed_hash("business", tool + UNDO_SUFFIX, operation)
+
+
+def step_holding(holder: BusinessKey, history_of: Callable[[Run], History]) -> Step | None:
+    """Return the step that holds a key, or a stand-in for it if its run is erased."""
+    return _remembered(holder) if holder.run.erased_at else _step_of(holder, history_of(holder.run))
+
+
+def _is_undone(step: Step, history_of: Callable[[Run], History]) -> bool:
+    """Check whether a write has been undone, which frees its business key."""
+    if step.intent is None:
+        return False
+    keys = BusinessKey.objects.select_related("run")
+    holder = keys.filter(digest=undo_digest(step.tool, step.intent.data["key"])).first()
+    return bool(holder and (undo := step_holding(holder, history_of)) and done_at(undo))
+
+
 def done_in(history: History) -> Done:
-    """Return when each of a run's calls that had a key was done."""
-    ran = [(step, done) for step in history.steps if (done := _done_at(step))]
+    """Return when each of a run's calls that had a key was done. One that has been undone holds none."""
+    history_of, keyed = cache(History.of), [step for step in history.steps if step.business or step.kept_keys]
+    ran = [(step, done) for step in keyed if (done := done_at(step)) and not _is_undone(step, history_of)]
     return {(key, step.number): done for step, done in ran for key in (step.business, *step.kept_keys) if key}
 
 
@@ -104,8 +128,8 @@ def keep_after_erasure(run: Run, done: Done) -> None:
     """Copy to its keys what an erased run's journal said of them. The keys of calls that never ran are freed."""
     for key in BusinessKey.objects.filter(run=run):
         row = BusinessKey.objects.filter(digest=key.digest, run=run)
-        if done_at := done.get((key.digest, key.step)):
-            row.update(done_at=done_at)
+        if at := done.get((key.digest, key.step)):
+            row.update(done_at=at)
         else:
             row.delete()
 
@@ -116,7 +140,8 @@ def _step_of(holder: BusinessKey, history: History) -> Step | None:
     return step if step and holder.digest in (step.business, *step.kept_keys) else None
 
 
-def _done_at(step: Step) -> datetime | None:
+def done_at(step: Step) -> datetime | None:
+    """Return when a step's call was made, or None if it was not."""
     ran = step.state is StepState.DONE and step.outcome.get("source") != "operator"
     return step.ending.at if ran and step.ending else None
 

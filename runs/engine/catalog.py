@@ -56,7 +56,7 @@ class Catalog:
         return self._offered[agent]
 
     def tools_of(self, agent: str) -> list[Tool]:
-        """Return an agent's own tools, with their fallbacks."""
+        """Return an agent's own tools, with their fallbacks and undos."""
         return self._tools_of[agent]
 
     def as_called(self, tool: Tool) -> Tool:
@@ -77,6 +77,7 @@ class Catalog:
         for tool in self.tools_of(agent.name):
             promises = [tool.untrusted, tool.reversible, tool.secret, tool.key is not None, tool.agent]
             parts += [[tool.name, *promises]] if any(promises) else []
+            parts += [[undo.name, undo.description]] if (undo := tool.undone_by) else []
             parts += [[spare.name, spare.effect, spare.schema]] if (spare := tool.fallback) else []
         if isinstance(agent, Workflow):
             helpers = reach_of(agent.function).helpers
@@ -111,4 +112,4 @@ def _models(agent: Agent) -> list[Model]:
 def _with_fallbacks(tools: Iterable[Tool]) -> Iterator[Tool]:
     for tool in tools:
         yield tool
-        yield from _with_fallbacks([tool.fallback] if tool.fallback else [])
+        yield from _with_fallbacks(filter(None, [tool.fallback, tool.undone_by]))

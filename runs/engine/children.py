@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NotRequired
+from typing import Any, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -23,6 +23,21 @@ from sayso.exceptions import InvalidValue, suggest
 MAX_CHILDREN = 2000
 MAX_DEPTH = 8
 _PER_COMMIT = 25
+
+
+class UndoChild(NamedTuple):
+    """How a child that undoes writes differs from one that is delegated to."""
+
+    agent: str
+    undoes: str
+    input: str
+    budget: dict[str, Any]
+    request: events.UndoRequested
+
+
+def start_undo(lease: Lease, step: Step, undo: UndoChild) -> Change:
+    """Return the change that starts an undo run as a step's child."""
+    return _create_child(lease, step, batch=step.number, slots=0, undo=undo)
 
 
 def start_child(lease: Lease, step: Step, to: Delegation) -> Change:
@@ -100,7 +115,7 @@ class _Inherited(TypedDict, closed=True):
     originals: NotRequired[list[str]]
 
 
-def _create_child(lease: Lease, step: Step, batch: int, slots: int) -> Change:
+def _create_child(lease: Lease, step: Step, batch: int, slots: int, undo: UndoChild | None = None) -> Change:
     """Return the change that records a delegation and creates its child run."""
     parent, created = lease.run, lease.history.created
     child = Run(id=new_id(), agent=step.tool, parent_id=parent.id, lineage=step.key(parent), batch=batch, slots=slots)
@@ -113,8 +128,9 @@ def _create_child(lease: Lease, step: Step, batch: int, slots: int) -> Change:
         inherited["originals"] = created.data["originals"]
     data: events.Created = {
         **inherited,
-        "input": lease.journal.blobs.with_files(step.asked["input"]),  # A model can only copy a reference.
-        "budget": {},
+        # A model can only copy a reference to a file.
+        "input": undo.input if undo else lease.journal.blobs.with_files(step.asked["input"]),
+        "budget": undo.budget if undo else {},
         "via": "its parent",
         "ceilings": _ceilings(lease),
     }
@@ -122,6 +138,9 @@ def _create_child(lease: Lease, step: Step, batch: int, slots: int) -> Change:
         data["allowance"] = created.data["allowance"]
     data["flags"] = [Flag.TAINTED] * (Flag.TAINTED in parent.flag_list)
     birth = Change.of(Entry(Type.CREATED, data, actor=created.actor))
+    if undo:
+        child.agent, child.undoes_id = undo.agent, undo.undoes
+        birth += Entry(Type.UNDO_REQUESTED, undo.request)
     if 0 < slots <= step.number - batch:
         birth += Waiting(Wait.SLOT, awaits=parent.id).entry
     started = for_step(step, Entry(Type.CHILD_STARTED, {"child": child.id, "free": step.number != batch}))

@@ -24,6 +24,7 @@ from runs.engine.catalog import Catalog, text_of
 from runs.models import AgentVersion, PublishedAgent, PublishedTool, Worker
 from sayso import Tool, codec
 from sayso.agents import Workflow
+from sayso.options import UNDO_SUFFIX
 from sayso.tools import NOT_WRITES
 
 log = logging.getLogger(__name__)
@@ -85,6 +86,8 @@ def _promises(tool: Tool) -> dict[str, Any]:
 def _publish_tool(tool: Tool) -> None:
     if tool.effect in NOT_WRITES:
         PublishedTool.objects.filter(name=tool.name).exclude(effect__in=NOT_WRITES).update(read_since=clock.now())
+    if not tool.undone_by:
+        PublishedTool.objects.filter(name=tool.name + UNDO_SUFFIX).delete()
     shape = {"description": tool.description, "schema_json": json.dumps(tool.schema), "outside": False}
     shape["result_schema"] = tool.returns and tool.returns.schema
     PublishedTool.objects.update_or_create(name=tool.name, defaults=_promises(tool) | shape)

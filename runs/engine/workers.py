@@ -22,6 +22,7 @@ from runs.states import State
 from runs.workspaces.cache import FolderCache
 from sayso import Tool, codec
 from sayso.agents import by_name
+from sayso.exceptions import DefinitionError
 from sayso.tools import BuiltIn
 
 Traceparent = Callable[[Run, int, int], str]
@@ -123,6 +124,11 @@ class LocalWorker:
         first = self.catalog.tools.get(tool.name) or self._adopted.get(tool.name)
         if first and first.place != tool.place and not isinstance(tool, BuiltIn):
             by_name(f"Workflow {agent!r}", [first, tool])
+        if tool.undone_by and tool.undone_by.name not in self.catalog.tools:
+            raise DefinitionError(
+                f"The tool {tool.name!r} has an undo, which no worker could find later, since the tool is made while "
+                "the workflow runs. Define it, with its undo, at the top of a module."
+            )
 
     def beat(self) -> None:
         """Say that this worker lives, renew its leases, and learn which of its runs were cancelled or taken."""

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from runs.engine import batches, calls, children
+from runs.engine import batches, calls, children, undoing
 from runs.engine.lease import Lease
 from runs.engine.replay import Replay, has_acted
 from runs.engine.suspension import Latch
@@ -139,6 +139,16 @@ class ReplayContext:
             children.settle_map(self._lease, fresh, to, min(concurrency, children.MAX_CHILDREN))
         self._now = max((step.ending.at for step in fresh if step.ending), default=self._now)
         return [_outcome(step, self.opened(step.outcome)) for step in steps]
+
+    def undo(self, steps: Sequence[int | str] | None = None) -> dict[str, list[dict[str, str]]]:
+        self._latch.check()
+        if not (steps is None or (isinstance(steps, list | tuple) and all(type(each) in (int, str) for each in steps))):
+            raise DefinitionError("ctx.undo takes a list of step numbers, or nothing to undo all the writes.")
+        step = self._call(undoing.BackOut(), {"steps": steps and list(steps)})
+        if (outcome := _outcome(step, self.opened(step.outcome))).state != State.COMPLETED:
+            raise self._failure(ChildFailed(outcome), step)
+        report: dict[str, list[dict[str, str]]] = outcome.output
+        return report
 
     def plan(self, steps: Sequence[str | tuple[str, str]]) -> None:
         pairs = [

@@ -19,6 +19,7 @@ from runs.journal.values import (
     Fork,
     HeardSignal,
     IgnoredSignal,
+    KeptWrite,
     Message,
     Mismatch,
     Origin,
@@ -29,6 +30,7 @@ from runs.journal.values import (
     StoredGrant,
     StoredPreview,
     StoredTerms,
+    WriteToUndo,
 )
 from sayso.exceptions import Misconfigured
 
@@ -47,6 +49,8 @@ class Type(StrEnum):
     CLAIMED = "run.claimed"
     INHERITED = "run.inherited"
     WORKSPACE_SET = "run.workspace_set"
+    UNDO_REQUESTED = "run.undo_requested"
+    UNDO_NOTED = "run.undo_noted"
     PARKED = "run.parked"
     RELEASED = "run.released"
     PAUSED = "run.paused"
@@ -168,6 +172,20 @@ class WorkspaceSet(_Event, closed=True):
 
     workspace: Checkpoint
     rewound: NotRequired[Safe[list[int]]]
+
+
+class UndoRequested(_Event, closed=True):
+    """The run is to undo these writes of another, in this order. It comes before any step."""
+
+    writes: list[WriteToUndo]
+    kept: list[KeptWrite]
+    """The other run's writes that will still stand."""
+
+
+class UndoNoted(_Event, closed=True):
+    """The turn began after an operator had undone these calls of earlier turns, which its model is told."""
+
+    calls: list[str]
 
 
 class Parked(_Event, closed=True):
@@ -674,7 +692,7 @@ Data = (
     | ModelFailed | Proposed | Batched | Allowed | Intended | Progress | Retrying | Unknown | NotHappened | Late
     | Masked | FellBack | Succeeded | CallFailed | Refused | ChildStarted | ChildEnded | Said | Slept | Woke | Opened
     | Delayed | Decided | Commented | Escalated | Closed | Listening | Replaced
-    | GrantRevoked
+    | GrantRevoked | UndoRequested | UndoNoted
 )  # fmt: skip
 """The data of any event."""
 

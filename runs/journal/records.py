@@ -64,6 +64,12 @@ class Entry:
             self, type: Literal[Type.WORKSPACE_SET], data: events.WorkspaceSet, **kw: Unpack[Columns]
         ) -> None: ...
         @overload
+        def __init__(
+            self, type: Literal[Type.UNDO_REQUESTED], data: events.UndoRequested, **kw: Unpack[Columns]
+        ) -> None: ...
+        @overload
+        def __init__(self, type: Literal[Type.UNDO_NOTED], data: events.UndoNoted, **kw: Unpack[Columns]) -> None: ...
+        @overload
         def __init__(self, type: Literal[Type.PARKED], data: events.Parked, **kw: Unpack[Columns]) -> None: ...
         @overload
         def __init__(self, type: Literal[Type.RELEASED], data: events.Released, **kw: Unpack[Columns]) -> None: ...
@@ -206,6 +212,8 @@ Record = (
     | RecordOf[Literal[Type.CLAIMED], events.Claimed]
     | RecordOf[Literal[Type.INHERITED], events.Inherited]
     | RecordOf[Literal[Type.WORKSPACE_SET], events.WorkspaceSet]
+    | RecordOf[Literal[Type.UNDO_REQUESTED], events.UndoRequested]
+    | RecordOf[Literal[Type.UNDO_NOTED], events.UndoNoted]
     | RecordOf[Literal[Type.RELEASED], events.Released]
     | RecordOf[Literal[Type.PAUSED], events.Paused]
     | RecordOf[Literal[Type.COMPLETED], events.Completed]

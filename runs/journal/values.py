@@ -35,6 +35,26 @@ class Part(TypedDict, closed=True):
     call: NotRequired[AnswerCall]
 
 
+class KeptWrite(TypedDict, closed=True):
+    """Names a write of a run. A child's has the step that delegated before its own, as in `3.1`."""
+
+    step: Safe[str]
+    tool: Safe[str]
+
+
+class WriteToUndo(TypedDict, closed=True):
+    """A write as it really ran, copied for its undo."""
+
+    step: Safe[str]
+    key: Safe[str]
+    agent: Safe[str]
+    tool: Safe[str]
+    args: dict[str, Any]
+    result: Any
+    lost_result: Safe[bool]
+    summary: str
+
+
 class CopiedMessage(TypedDict, closed=True):
     """A message that a fork copied from the runs that its original continued."""
 

@@ -12,7 +12,7 @@ from typing import Any
 from runs.history import History, earlier_runs
 from runs.journal import Type
 from runs.journal.values import CopiedMessage, Part
-from runs.llm import stopped_turns
+from runs.llm import stopped_turns, undone_writes
 from runs.models import Run
 from runs.states import StepKind, StepState
 from runs.steps import Step, StepOutcome
@@ -92,7 +92,8 @@ def messages(history: History) -> Iterator[Message]:
 
 def request_of(history: History) -> UserMessage:
     files = history.files
-    return UserMessage("" if files and history.input is None else codec.as_text(history.input), files or ())
+    text = "" if files and history.input is None else codec.as_text(history.input)
+    return UserMessage(undone_writes.notice(history.undone_before) + text, files or ())
 
 
 def files_in(calls: Sequence[Step]) -> Sequence[Sequence[FileReference]]:

@@ -40,6 +40,7 @@ class Run(models.Model):
     batch = models.IntegerField(default=0, help_text="Its parent's step at which the `delegate` or `map` began.")
     slots = models.IntegerField(default=0, help_text="How many of its batch may run at once; 0 is any.")
     forked_from = models.ForeignKey("self", models.PROTECT, null=True, related_name="forks", db_index=False)
+    undoes = models.ForeignKey("self", models.PROTECT, null=True, related_name="undos", db_index=False)
     outside = models.BooleanField(default=False, help_text="The thread of an agent that runs elsewhere.")
     scheduled = models.BooleanField(default=False, db_default=False, help_text="A schedule began it or its root.")
     traceparent = models.CharField(max_length=55, default="", help_text="The caller's W3C trace context.")
@@ -84,6 +85,7 @@ class Run(models.Model):
             models.Index(fields=["agent", "id"], name="runs_by_agent"),
             models.Index(fields=["parent", "id"], condition=Q(parent__isnull=False), name="runs_by_parent"),
             models.Index(fields=["forked_from"], condition=Q(forked_from__isnull=False), name="runs_by_original"),
+            models.Index(fields=["undoes"], condition=Q(undoes__isnull=False), name="runs_by_undone"),
             models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="runs_by_ending"),
             models.Index(fields=["id"], condition=Q(undigested=True), name="runs_undigested"),
             models.Index(fields=["id", "flags"], condition=FLAGGED, name="runs_flagged"),
@@ -132,8 +134,13 @@ class Run(models.Model):
 
     @property
     def is_turn(self) -> bool:
-        """Whether it is a turn of a conversation that can go on here. A child or an outside agent's thread is not."""
-        return not (self.parent_id or self.outside)
+        """Whether it is a turn of a conversation that can go on here. A child, an undo or a thread is not."""
+        return not (self.parent_id or self.outside or self.undoes_id)
+
+    @property
+    def is_operators_undo(self) -> bool:
+        """Whether it is an operator's undo, or a part of one. A workflow's is in the tree that it undoes."""
+        return self.undoes is not None and self.undoes.conversation != self.conversation
 
     @property
     def root_id(self) -> str:

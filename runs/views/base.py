@@ -87,7 +87,9 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     agent = PublishedAgent.objects.filter(name=run.agent).first()
     first = Journal(run).select(limit=1, step=1) if run.steps else []
     is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
-    forks = list(visible_runs(actor).filter(forked_from=run.id).order_by("id").values_list("id", flat=True))
+    is_model &= not run.undoes_id
+    copies = visible_runs(actor).filter(Q(forked_from=run.id) | Q(undoes=run.id, parent=None)).order_by("id")
+    undoes = dict(copies.values_list("id", "undoes"))
     batches = [count for _, count in Run.objects.filter(parent=run.id).values_list("batch").annotate(Count("id"))]
     return {
         "tab": tab,
@@ -99,9 +101,11 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "is_model": is_model,
         "child_count": sum(batches),
         "budgeted_steps": run.steps - sum(batches) + len(batches) - _other_free_steps(run),  # A map counts once.
-        "forks": forks,
+        "forks": [each for each in undoes if not undoes[each]],
+        "undos": [each for each in undoes if undoes[each]],
         "is_conversation": run.is_turn and bool(is_model or run.continues_id or run.continuations.exists()),
-        "may_fork": actor.has(Role.OPERATOR) and not run.outside and run.steps > 0,
+        "may_fork": actor.has(Role.OPERATOR) and not (run.outside or run.undoes_id) and run.steps > 0,
+        "may_undo": actor.has(Role.OPERATOR) and not (run.outside or run.undoes_id) and run.tool_calls > 0,
         "may_continue": actor.has(Role.REQUESTER) and run.is_turn,
         "is_admin": actor.has(Role.ADMIN),
     }

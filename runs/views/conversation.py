@@ -78,6 +78,7 @@ def conversation(request: HttpRequest, run_id: str, backends: Backends) -> HttpR
         whose = (
             "A child answers its parent" if run.parent_id else "An outside agent's thread goes on where the agent runs"
         )
+        whose = "An undo only reverses another run's writes" if run.undoes_id else whose
         raise Conflict(f"{whose}, so it is no conversation to read or continue here.")
     if request.method != "POST":
         return HttpResponse(status=204) if request.GET.get("seen") == _change_token(run) else _render_page(request, run)

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods
 
 from people.roles import Role
 from people.signin import actor_of
-from runs.engine import family
+from runs.engine import family, reversible
 from runs.gate import Backends
 from runs.journal import Journal, Record, Type, events
 from runs.models import Event, Run
@@ -75,7 +75,8 @@ def _render_page(
         "window": window,
         "live": live_words(run) if window.room and context["is_model"] else None,
         "filters": FILTERS,
-        "writes": writes.steps(excerpt),
+        "writes": (shown := writes.steps(excerpt)),
+        "undone": reversible.undone_among(run, shown),
         "writes_below": descendant_writes(run) if context["child_count"] else [],
         "more_writes": writes.is_partial,
         **_status_context(outline, mask, context["run_status"].parked, below),

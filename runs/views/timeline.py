@@ -13,6 +13,7 @@ from runs.states import State, Wait
 from sayso import codec
 from sayso.builtin_tools import PLAN
 from sayso.exceptions import InvalidValue
+from sayso.options import UNDO_SUFFIX
 from sayso.schedules import Timetable
 from sayso.text import counted
 
@@ -299,6 +300,8 @@ def raw_lines(records: Iterable[Record], history: History) -> list[Line]:
 def line(record: Record, history: History) -> Line | None:
     """Describe one event. Return None for the engine's housekeeping, such as an ordinary claim."""
     match record.type:
+        case Type.CHILD_STARTED if record.tool.endswith(UNDO_SUFFIX):
+            return Line("Began to undo writes, in a run of their own", run=record.data["child"])
         case Type.CHILD_STARTED:
             args = history.steps[(record.step or 0) - 1].args
             return Line(f"Delegated to {record.tool}", run=record.data["child"], values={"Arguments": args})
@@ -329,6 +332,13 @@ def _of_run(record: Record) -> Line | None:
             return _of_beginning(record)
         case Type.CLAIMED if record.data["recovered"]:
             return Line("Recovered after its worker was lost", "Finished steps were not redone.", "warn")
+        case Type.UNDO_REQUESTED:
+            wanted = [f"{each['tool']} (step {each['step']})" for each in record.data["writes"]]
+            return Line(
+                f"{record.actor or 'Its parent'} asked to undo these, in this order", ", ".join(wanted) or "None"
+            )
+        case Type.UNDO_NOTED:
+            return Line("Noted that an operator has undone calls of earlier turns", "\n".join(record.data["calls"]))
         case Type.INHERITED:
             return Line("Tainted by untrusted text that an earlier run of the conversation read", tone="warn")
         case Type.WORKSPACE_SET if "rewound" in record.data:

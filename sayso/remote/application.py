@@ -10,15 +10,15 @@ from sayso import codec
 from sayso.calls import ToolCall
 from sayso.exceptions import DefinitionError, Retryable, ToolError, Unanswered, suggest
 from sayso.options import Breaker, Retry, check_name, check_type, refuse_unknown
-from sayso.remote.http import Endpoints, HttpAnswer, HttpTool, RemoteFailure, Sender, check_url
+from sayso.remote.http import Endpoints, HttpAnswer, HttpTool, ListedUndo, RemoteFailure, Sender, check_url
 from sayso.schemas import Annotation, not_json
 from sayso.tools import Options, Tool, defining
 
 LIST_SECONDS = 10
 MAX_LISTING_BYTES = 4 * 2**20
 MAX_TOOLS = 1000
-_FIELDS = ("name", "description", "schema", "result_schema", "hooks", "options")
-_HOOKS = ("preview", "reconcile")
+_FIELDS = ("name", "description", "schema", "result_schema", "hooks", "options", "undo")
+_HOOKS = ("preview", "reconcile", "undo")
 
 
 class Application:
@@ -72,11 +72,13 @@ class Application:
             check_type("schema", entry.get("schema"), dict, "a JSON Schema")
             check_type("result_schema", {} if returns is None else returns, dict, "a JSON Schema")
             options = _options(entry.get("options", {}), entry["schema"])
+            undo = _undo(entry.get("undo", {}))
         at = self._endpoints._replace(
             preview_url=self._endpoints.url if "preview" in hooks else None,
             reconcile_url=self._endpoints.url if "reconcile" in hooks else None,
+            undo_url=self._endpoints.url if "undo" in hooks else None,
         )
-        tool = HttpTool(prefix + name, entry.get("description", ""), entry["schema"], at, options, listed_as=name)
+        tool = HttpTool(prefix + name, entry.get("description", ""), entry["schema"], at, options, name, undo)
         if returns:  # The application has checked the result against its own type.
             tool.returns = Annotation(Any)
             tool.returns.schema = returns
@@ -114,6 +116,15 @@ def _entries(listing: bytes) -> list[dict[str, Any]]:
         if "\0" in str(entry.get("description")):
             raise DefinitionError(f"the description of {entry.get('name')!r} holds a NUL character.")
     return entries
+
+
+def _undo(listed: Any) -> ListedUndo:
+    check_type("undo", listed, dict, 'like {"description": "Cancels the refund."}')
+    refuse_unknown("undo", listed.keys() - ListedUndo._fields, ListedUndo._fields)
+    undo = ListedUndo(**listed)
+    check_type("The description of its undo", undo.description, str, "text")
+    check_type("needs_result", undo.needs_result, bool, "true or false")
+    return undo._replace(description=codec.plain(undo.description))
 
 
 def _options(listed: Any, schema: dict[str, Any]) -> Options:

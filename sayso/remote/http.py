@@ -21,9 +21,12 @@ from sayso.calls import MAX_ATTACHED_BYTES, Happened, NotHappened, Preview, Tool
 from sayso.exceptions import DefinitionError, Retryable, ToolError, Unanswered, Unverified, suggest
 from sayso.files import File
 from sayso.tools import Effect, Options, Tool, defining, refuse_remote_workspace
+from sayso.undo import Undo
 
 _CONNECT_SECONDS = 10
 _SHORTEST_KEY = 16
+_ACTING = ("call", "undo")
+"""The purposes of a request that may change something."""
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 
 
@@ -33,13 +36,28 @@ class Endpoints(NamedTuple):
     reconcile_url: str | None
     signing_key: str
     headers: Mapping[str, str] | None
+    undo_url: str | None = None
+
+
+class ListedUndo(NamedTuple):
+    """What a listing says of a tool's undo."""
+
+    description: str = ""
+    needs_result: bool = False
 
 
 class HttpTool(Tool):
     """`listed_as` is the application's name for a tool that came from its listing."""
 
     def __init__(
-        self, name: str, description: str, schema: dict[str, Any], at: Endpoints, options: Options, listed_as: str = ""
+        self,
+        name: str,
+        description: str,
+        schema: dict[str, Any],
+        at: Endpoints,
+        options: Options,
+        listed_as: str = "",
+        undo: ListedUndo = ListedUndo(),  # noqa: B008 - It is immutable.
     ) -> None:
         super().__init__(name=name, description=description, schema=schema, function=self._call, **options)
         self._listed_as = listed_as
@@ -53,6 +71,9 @@ class HttpTool(Tool):
             ):
                 if given is not None:
                     self._urls[purpose], self.hooks[purpose] = check_url(f"{purpose}_url", given), hook
+            if at.undo_url is not None:
+                self._urls["undo"], self.reversible = check_url("undo_url", at.undo_url), True
+                self.undone_by = Undo(self, self._undo, self._undo, undo.description, needs_result=undo.needs_result)
 
     async def _call(self, args: dict[str, Any], call: ToolCall) -> Any:
         writes = self.effect is not Effect.READ
@@ -71,11 +92,16 @@ class HttpTool(Tool):
         answer = await self._post("reconcile", args, call, _MAX_ANSWER_BYTES)
         return parse_reconcile_answer(_with_files(answer, answer.result(writes=False), writes=False))
 
-    async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int) -> "HttpAnswer":
-        if purpose == "call" and call.cancelled:
+    async def _undo(self, args: dict[str, Any], call: ToolCall, result: Any) -> Any:
+        answer = await self._post("undo", args, call, _MAX_ANSWER_BYTES, result=result, undoes=call.undoes)
+        return _with_files(answer, answer.result(writes=True, is_repeat=call.attempt > 1), writes=True)
+
+    async def _post(self, purpose: str, args: dict[str, Any], call: ToolCall, limit: int, **more: Any) -> "HttpAnswer":
+        if purpose in _ACTING and call.cancelled:
             raise Retryable("Not started: the attempt was given up first.")
         args = files.to_wire(args)
         request = {"tool": self._listed_as or self.name, "purpose": purpose, "args": args, "effect": self.effect.value}
+        request |= files.to_wire(more)
         return await self._sender.post(self._urls[purpose], request, call, self.timeout, limit, late=LATE_SECONDS)
 
 
@@ -124,7 +150,7 @@ class Sender:
             "expires": math.ceil(now.timestamp() + seconds),
         }
         body = codec.dumps(codec.exact(request | about_call))
-        message_id = call.key if purpose == "call" else f"{call.key}-{purpose}-{now.timestamp() * 1e6:.0f}"
+        message_id = call.key if purpose in _ACTING else f"{call.key}-{purpose}-{now.timestamp() * 1e6:.0f}"
         headers = httpx.Headers({"user-agent": "Sayso", "accept": "application/json"})
         headers.update(self._headers)
         headers.update(
@@ -136,7 +162,7 @@ class Sender:
                 "webhook-signature": self._signer.sign(message_id, now, body),
             }
         )
-        if purpose == "call":  # On the others, a cache of keys would answer a call with its preview.
+        if purpose in _ACTING:  # On the others, a cache of keys would answer a call with its preview.
             headers["Idempotency-Key"] = call.key
         if call.traceparent:
             headers["traceparent"] = call.traceparent

@@ -4,7 +4,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, get_args
 
 from pydantic import (
@@ -30,6 +30,7 @@ from sayso_client.signatures import hint_of, signature_of
 _EMPTY = inspect.Parameter.empty
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
+_LONGEST_WITH_UNDO = 59
 _PLAIN_DATA = "Use text, numbers, dates, lists, dicts, enums, a dataclass or a pydantic model."
 
 
@@ -59,7 +60,7 @@ class AnnotatedTool:
             returns = _hint(function, "return")
             self._returns = None if returns in (Any, object) else _adapter("its return type", returns)
             self.options = as_listed(options, list(self._names.values()))
-        self.entry = {
+        self.entry: dict[str, Any] = {
             "name": self.name,
             "description": description or inspect.getdoc(function) or "",
             "schema": {key: value for key, value in self._arguments.model_json_schema().items() if key != "title"},
@@ -67,10 +68,14 @@ class AnnotatedTool:
             "options": self.options,
         }
         self.takes_files = DESCRIPTION in json.dumps(self.entry["schema"], default=str)
+        self.returns_files = DESCRIPTION in json.dumps(self.entry["result_schema"], default=str)
 
     def bind(self, purpose: str, function: Callable[..., Any]) -> Callable[[Call], Any]:
         """Return what calls the tool's function, or a hook, with whichever of the arguments it asks for."""
         parameters, names = signature_of(function).parameters.values(), list(self._names.values())
+        if purpose == "undo":
+            self._describe_undo(function)
+            names.append("result")
         wants_call = [p.name for p in parameters if p.name not in names and (p.name == "call" or _is_call(function, p))]
         for each in parameters:
             if each.name not in (*names, *wants_call, "args") and each.default is _EMPTY and each.kind not in _VARIADIC:
@@ -82,6 +87,8 @@ class AnnotatedTool:
         def invoke(call: Call) -> Any:
             values = self._values(call)
             offered = {"args": values, **values, **dict.fromkeys(wants_call, call)}
+            if purpose == "undo":
+                offered["result"] = self._typed(call.result)
             given = {p.name: offered[p.name] for p in parameters if p.name in offered and p.kind not in _VARIADIC}
             if any(p.kind is p.VAR_KEYWORD for p in parameters):
                 given = values | given
@@ -90,9 +97,27 @@ class AnnotatedTool:
 
         return invoke
 
+    def _describe_undo(self, function: Callable[..., Any]) -> None:
+        if self.options["effect"] == "read":
+            raise TypeError(f"The undo hook of tool {self.name!r}: only a write can be undone, and the tool is a read.")
+        if len(self.name) > _LONGEST_WITH_UNDO:
+            raise TypeError(
+                f"The undo hook of tool {self.name!r}: shorten its name to {_LONGEST_WITH_UNDO} characters."
+            )
+        result = signature_of(function).parameters.get("result")
+        needs_result = result is not None and result.default is _EMPTY
+        self.entry["undo"] = {"description": inspect.getdoc(function) or "", "needs_result": needs_result}
+
+    def _typed(self, result: Any) -> Any:
+        """Return a call's result as the function's return type, where it still fits that."""
+        with suppress(ValidationError):
+            if self._returns:
+                return self._returns.validate_python(result)
+        return result
+
     def answer(self, purpose: str, returned: Any) -> Answer:
         """Return the answer for what the function or a hook has returned. It may run a QuerySet's query."""
-        if purpose != "call":
+        if purpose in ("preview", "reconcile"):
             returned = _preview_fields(returned) if purpose == "preview" else _reconcile_fields(returned)
         data, problem = _as_json(returned)
         if purpose == "call" and not problem and self._returns:
@@ -100,7 +125,7 @@ class AnnotatedTool:
                 self._returns.validate_python(list(returned) if _is_django(returned, "QuerySet") else returned)
             except ValidationError as error:
                 problem = f"Its result does not fit its return type: {_problems(error)}"
-        if not problem or purpose == "reconcile":  # That it happened matters more than what it returned.
+        if not problem or purpose in ("reconcile", "undo"):  # That it happened matters more than what it returned.
             return json_answer(data)
         if purpose == "call" and self.options["effect"] != "read":
             return unverified(data, problem)

@@ -27,6 +27,10 @@ class Call:
     attempt: int = 1
     requester: str | None = None
     purpose: str = "call"
+    undoes: str = ""
+    """In an undo: the `key` of the call that it reverses."""
+    result: Any = None
+    """In an undo: what that call returned, as JSON data."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ from sayso_client.serving.protocol import (
 _CLOCK_SECONDS = 5
 _RELISTED_SECONDS = 15
 """By when a worker has noticed a changed listing."""
-_HOOKS = ("preview", "reconcile")
+_HOOKS = ("preview", "reconcile", "undo")
+_OF_AN_UNDO = ("undoes", "result")
 _threads = ThreadPoolExecutor(64, "sayso-tool")  # Slow tools must not use up the loop's own few threads.
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,6 +52,9 @@ class ToolFunction(Protocol[Parameters, Result_co]):
 
     def reconcile(self, function: Function, /) -> Function:
         """Register a function that finds out whether a write happened: `Happened(result)`, `NotHappened()` or None."""
+
+    def undo(self, function: Function, /) -> Function:
+        """Register a function that reverses a call, given `result` and the arguments."""
 
 
 class Tools:
@@ -108,6 +112,10 @@ class Tools:
     def reconcile(self, tool: str) -> Callable[[Function], Function]:
         """Register a function that returns `{"happened": True, False or None, "result": ...}` for `call.key`."""
         return self._register("reconcile", tool)
+
+    def undo(self, tool: str) -> Callable[[Function], Function]:
+        """Register a function that reverses the call `call.undoes`, which had `call.args` and gave `call.result`."""
+        return self._register("undo", tool)
 
     def listing(self) -> dict[str, Any]:
         """Return what `app_tools` is told about the tools, as JSON data."""
@@ -174,13 +182,14 @@ class Tools:
             try:
                 verifier.verify(body, headers)
                 request = loads(body)
-                return Call(**{name: request[name] for name in Call.__dataclass_fields__}), request
+                sent = [name for name in Call.__dataclass_fields__ if name in request or name not in _OF_AN_UNDO]
+                return Call(**{name: request[name] for name in sent}), request
             except (WebhookVerificationError, ValueError, KeyError, TypeError):
                 continue
         raise BadRequest(401, "The request is not a call signed with this application's key in the last five minutes.")
 
     def _add_bound(self, tool: AnnotatedTool, purpose: str, function: Function) -> Function:
-        if tool.takes_files:
+        if tool.takes_files or (purpose == "undo" and tool.returns_files):
             self._limit = MAX_BODY_BYTES_WITH_FILES
         self._register(purpose, tool.name)(tool.bind(purpose, function))
         return function

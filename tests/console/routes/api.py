@@ -11,6 +11,7 @@ ROUTES = [
     *[("get", f"/api/v1/{of}/files/{{file}}", None, SEES_ALL) for of in ("runs/{run}", "approvals/{approval}")],
     ("get", "/api/v1/runs/{run}/steps/1/state", None, SEES_ALL),
     ("post", "/api/v1/runs/{run}/fork", {"step": 1}, OPERATES),
+    ("post", "/api/v1/runs/{run}/undo", {}, OPERATES),
     ("get", "/api/v1/approvals", None, ANYONE),
     ("get", "/api/v1/approvals/{approval}", None, SEES_ALL),
     ("post", "/api/v1/approvals/{approval}/decisions", {"decision": "approve"}, DECIDES),

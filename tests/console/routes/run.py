@@ -15,6 +15,8 @@ ROUTES = [
     *[("get", f"/runs/{{run}}/{page}", None, SEES_ALL) for page in PAGES],
     ("get", "/runs/{run}/fork/", None, OPERATES),
     ("post", "/runs/{run}/fork/", {"step": "1"}, OPERATES),
+    ("get", "/runs/{run}/undo/", None, OPERATES),
+    ("post", "/runs/{run}/undo/", {"step": "1"}, OPERATES),
     ("post", "/runs/{run}/conversation/", {"input": "1"}, "admin"),
     *[("post", "/runs/{run}/", {"action": action}, OPERATES) for action in ("pause", "resume", "cancel")],
 ]
