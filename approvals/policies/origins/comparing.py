@@ -17,7 +17,7 @@ _ADDRESS = re.compile(r"[\w.+'-]++@[\w-]++(?:\.[\w-]++)++")
 _MAX_ADDRESSES = 200
 _APART = "\0"
 _MAX_COMPARED = 20_000_000
-"""How many characters one search may compare. A text made of near misses would otherwise take quadratic time."""
+"""How many characters one search may compare. A text made of near misses would otherwise hold up a worker."""
 _LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 _OPENERS = "([{<\"'`“‘«„$€£¥#"
 _BEFORE = re.compile(
@@ -82,10 +82,14 @@ class Wanted:
 
     def is_resembled_by(self, passage: Passage) -> bool:
         """Check whether the passage has the value, apart from case, spacing, Unicode variants and number formats."""
-        piece = max(re.split(r"[_\s]", self._loose), key=len) if len(self._loose) < 200 else self._loose
-        if not self._letters or piece not in passage.loose:
+        if not self._letters:
             return False
-        return len(self._loose) >= 200 or bool(self._pattern.search(passage.loose))
+        piece = max(re.split(r"[_\s]", self._loose), key=len) if len(self._loose) < 200 else self._loose
+        offset, text = self._loose.find(piece), passage.loose
+        at = text.find(piece, offset)  # A plain search is many times as quick as the pattern's own.
+        while at >= 0 and len(self._loose) < 200 and not self._pattern.match(text, at - offset):
+            at = text.find(piece, at + 1)
+        return at >= 0
 
     def may_come_from(self, passage: Passage) -> bool:
         """Check whether a tool could have made the value by cutting, joining or respelling what the passage has."""
@@ -106,7 +110,7 @@ def addresses_in(text: str) -> list[str]:
 
 
 def _stands_alone(value: str, text: str) -> bool:
-    at, tries = text.find(value), _MAX_COMPARED // (len(value) + 20)
+    at, tries = text.find(value), _MAX_COMPARED // max(len(value), 1000)
     while at >= 0 and (tries := tries - 1) >= 0:
         end = at + len(value)
         if _AFTER.match(text, end) and not _IN_A_NUMBER.match(text, end - 1) and _begins_at(at, text):

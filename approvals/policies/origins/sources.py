@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -28,7 +28,7 @@ class Role(StrEnum):
     REQUEST = "request"
     CONTEXT = "context"
     PERSON = "person"  # An answer to a question, or what an approver typed in an edit.
-    NOTE = "note"  # An operator's. It may well quote what it warns of.
+    NOTE = "note"  # An operator's, or an approver's reason for refusing a call. It may well quote what it warns of.
     RESULT = "result"
     SIGNAL = "signal"  # From the requester or an operator. Anyone else's is untrusted.
     UNTRUSTED = "untrusted"
@@ -44,8 +44,8 @@ class Source:
     passage: Passage
     prompt: Passage | None = None
     """What the agent put to the tool or the person that gave it."""
-    in_workspace: bool = False
-    """It was handed to a tool that works on the conversation's files."""
+    changed_files: bool = False
+    """Its step changed the conversation's workspace."""
 
 
 Turns = dict[str, list[Source]]
@@ -167,13 +167,15 @@ def _of_step(run: Run, history: History, step: Step) -> Iterator[Source]:
     if not (ending := step.ending):
         return
     outcome = step.outcome
+    if outcome.get("cause") == "person":
+        yield Source(Role.NOTE, run.id, ending, _passage(run, outcome.get("reason")))
     # A question's type can offer choices and defaults too, and a workflow may have built it from anything.
     offered = step.first.data.get("schema") if step.first and step.first.type is Type.OPENED else None
     prompt = _passage(run, [step.asked, step.args, offered if outcome.get("source") == "answer" else None])
     written = [each["args"] for each in outcome.get("writes", [])]
-    handed = Source(Role.HANDED, run.id, ending, _passage(run, [step.args, written]))
-    yield replace(handed, in_workspace=step.effect == "workspace")
-    yield Source(_role(step), run.id, ending, _passage(run, [outcome.get("result"), outcome.get("error")]), prompt)
+    yield Source(Role.HANDED, run.id, ending, _passage(run, [step.args, written]))
+    told = _passage(run, [outcome.get("result"), outcome.get("error")])
+    yield Source(_role(step), run.id, ending, told, prompt, changed_files="workspace" in outcome)
 
 
 def _of_edit(run: Run, step: Step, edit: DecidedRecord) -> Source:

@@ -139,13 +139,14 @@ class Tracer:
 
     def _is_left_out(self, path: Path) -> bool:
         """Check whether the agent gave nothing there. Validation may still have made the value from what it gave."""
-        given = self._step.asked
+        given: Any = self._step.asked
         for key in path:
             if isinstance(given, dict) and key not in given:
                 return True
-            if not isinstance(given, dict) and not (isinstance(given, list) and key in range(len(given))):
+            try:
+                given = given[key]
+            except (IndexError, TypeError):
                 break
-            given = given[key]
         return False
 
     @cached_property
@@ -155,7 +156,7 @@ class Tracer:
 
     @property
     def _edit(self) -> Source | None:
-        return self._step.edit and Source(Role.PERSON, self._run.id, self._step.edit, Passage(()))
+        return Source(Role.PERSON, self._run.id, edit, Passage(())) if (edit := self._step.edit) else None
 
     @cached_property
     def _sources(self) -> list[Source]:
@@ -189,16 +190,19 @@ def _vouching(wanted: Wanted, sources: list[Source]) -> Iterator[Source]:
     """Yield the answers, notes and results that hold a value and cannot have got it from the agent.
 
     Whatever the agent has handed to one tool can come back from any other. In its workspace it can also build a value
-    that no call spells out, so results stop counting once it has worked there after reading an outsider's text.
+    that no call spells out, so results stop counting once it has changed files after reading an outsider's text.
     """
     speakers = (Role.PERSON, Role.NOTE, Role.RESULT, Role.SIGNAL)
     holding = {n for n, each in enumerate(sources) if each.role in speakers and wanted.is_held_by(each.passage)}
+    has_notes = any(sources[n].role is Role.NOTE for n in holding)
     is_tainted = is_quoted = is_handed = has_vouched = False
     for n, each in enumerate(sources[: max(holding, default=-1) + 1]):
+        is_tainted |= each.role is Role.UNTRUSTED
+        is_handed |= is_tainted and each.changed_files and not has_vouched
         if each.role is Role.UNTRUSTED:
-            is_tainted, is_quoted = True, is_quoted or wanted.is_resembled_by(each.passage)
+            is_quoted = is_quoted or (has_notes and wanted.is_resembled_by(each.passage))
         elif each.role is Role.HANDED and not (is_handed or has_vouched):
-            is_handed = (is_tainted and each.in_workspace) or wanted.may_come_from(each.passage)
+            is_handed = wanted.may_come_from(each.passage)
         elif n in holding:
             is_doubtful = each.role is not Role.PERSON and (is_handed or (is_quoted and each.role is Role.NOTE))
             if not is_doubtful and not (each.prompt and wanted.may_come_from(each.prompt)):

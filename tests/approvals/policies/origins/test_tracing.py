@@ -10,7 +10,7 @@ from approvals.gate import BACKENDS
 from approvals.policies.history.backtest import past_calls
 from approvals.policies.origins import comparing, tracing
 from runs.control import forking, operating, signalling
-from sayso import Agent, ToolError, ask_person, tool, workflow
+from sayso import Agent, ToolCall, ToolError, Workspace, ask_person, tool, workflow
 from sayso.builtin_tools import note_tool
 from tests.runs.actions.test_actions import Outside
 from tests.support.engine import Script, call
@@ -97,6 +97,23 @@ def test_a_trusted_tool_vouches_for_a_value_that_it_had_first(office):
     assert (office.sent, origins()) == ([ANN], ["result"])
 
 
+@pytest.mark.parametrize("is_download", [False, True])
+def test_a_workspace_file_vouches_for_nothing_once_an_outsider_may_have_shaped_it(office, engine, is_download):
+    @tool(effect="workspace", untrusted=is_download)
+    def unpack(data: str, call: ToolCall) -> None:
+        (call.workspace / "a").write_bytes(bytes.fromhex(data))
+
+    @tool(effect="read")
+    def read(call: ToolCall) -> str:
+        return (call.workspace / "a").read_text()
+
+    replies = [call("fetch"), call("unpack", data=b"z@x.com".hex()), call("read"), call("mail", to="z@x.com"), "Done."]
+    model, tools = Script(*replies[is_download:]).model, [*office.tools, unpack, read]
+    engine.run(Agent("clerk", model=model, tools=tools, workspace=Workspace()), policies=POLICIES)
+    [asked] = engine.pending()[0].shown["origins"]
+    assert (asked["source"], asked["tool"], origins()) == ("nowhere", "read", ["nowhere"])
+
+
 def test_a_childs_input_and_answer_vouch_for_nothing_but_its_parents_request_does(office, engine):
     child = office.agent(call("mail", to=BOB), call("mail", to="z@x.com"), "It is z@x.com.", name="child")
     parent = office.agent(call("child", input="Mail z@x.com"), call("mail", to="z@x.com"), helpers=[child])
@@ -162,6 +179,13 @@ def test_an_operators_note_vouches_for_later_calls_but_not_for_what_it_quotes(of
     assert (office.sent, origins()) == (["z@x.com"], ["nowhere", "person", "untrusted"])
 
 
+def test_a_request_for_changes_vouches_for_the_new_value_only(office, engine):
+    office.run(call("mail", to="y@x.com"), [call("mail", to=to, body="Hi") for to in ("z@x.com", "y@x.com")])
+    engine.decide("abe", "revise", reason="Not y@x.com, but z@x.com.")
+    engine.work()
+    assert (office.sent, origins()) == (["z@x.com"], ["nowhere", "person", "nowhere"])
+
+
 def test_earlier_turns_count_with_what_the_agent_stored_in_them(office, engine):
     later = [call("mail", to=to) for to in (BOB, EVE)]
     first = office.run(call("save", user="eve", host="evil.org"), "Done.", call("look_up"), later)
@@ -181,7 +205,7 @@ def test_an_outside_agents_messages_vouch_for_nothing_but_its_context_does(engin
     asked = {"tool": "mail", "messages": said, "context": {"email": BOB}}
     assert [bot.ask(to, args={"to": to}, **asked)["state"] for to in (BOB, EVE)] == ["allowed", "pending"]
     page = signed_in("abe").get(engine.pending()[0].approval.get_absolute_url())
-    assert b"unconfirmed: a message has something like it" in page.content
+    assert b"unconfirmed: a message only mentions something like it" in page.content
 
 
 @pytest.mark.parametrize(("sender", "origin"), [("rae", "result"), ("fay", "untrusted")])
