@@ -59,6 +59,15 @@ def schedule(run, engine):
     assert output(engine.work(Run.objects.get())).endswith(f"30 days overdue on {tick:%Y-%m-%d}.")
 
 
+@of("docs/how-to/coding-agent.md")
+def coding_agent(run):
+    page = [run(forge=SimpleNamespace(open_pull_request=lambda title, folder, paths: paths[0])) for _ in range(3)][-1]
+    with sandbox() as sayso:
+        page.test_the_limit_is_raised(sayso)
+        model = [call("write_file", path="a.py", text=""), call("submit", title="Add a"), "Done."]
+        assert sayso.run(page.coder, "Go", model=model, workspace={}, decisions=[approve()]).calls[-1].result == "a.py"
+
+
 @of("docs/how-to/chat.md")
 def chat(run, client, engine):
     engine.load(Agent("support", model="test"))
