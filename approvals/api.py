@@ -92,8 +92,9 @@ class PreviewOut(BaseModel):
     changes: dict[str, list[Any]] = Field({}, description="`[before, after]` for each label.")
     basis: Any = None
     code: list[str] | None = Field(None, description="`[language, text]`.")
-    diff: dict[str, list[str | None]] | None = Field(None, description="`[before, after]` for each path, in full.")
+    diff: dict[str, list[str | None]] | None = Field(None, description="`[before, after]` for each path.")
     diff_notes: dict[str, list[str]] = Field({}, description="The same for what text cannot say, such as a mode.")
+    diff_left_out: int = Field(0, description="How many files were too large to keep, and have only a note.")
     links: dict[str, str] = {}
     attachments: list[dict[str, Any]] = Field([], description="Each one's name, media_type, size and sha256.")
     error: str | None = Field(None, description="Set, and nothing else is, if the preview failed.")

@@ -31,6 +31,7 @@ from runs.api import router as runs
 from runs.chat_api import issuing_router as chat_tokens
 from runs.database import DATABASE_AWAY
 from runs.starting import TooLarge
+from runs.workspaces_api import router as workspaces
 from sayso import codec
 from sayso.exceptions import Invalid, Refusal, suggest
 from sayso.problems import pydantic_problem
@@ -194,6 +195,7 @@ api = Api(
 refuse_unknown_parameters(api)
 api.add_router("", controls_router(BACKENDS))
 api.add_router("", runs)
+api.add_router("", workspaces)
 api.add_router("", chat_tokens)
 api.add_router("", actions_router(BACKENDS))
 api.add_router("", ag_ui_router(BACKENDS))

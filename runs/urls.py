@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from runs.views import children, compare, fork, live, step, undo, waterfall
+from runs.views import children, compare, fork, live, step, undo, waterfall, workspace
 
 urlpatterns = [
     path("waterfall/", waterfall.waterfall, name="run_waterfall"),
@@ -10,6 +10,9 @@ urlpatterns = [
     path("drafts/stream", live.drafts),
     path("children/", children.children, name="run_children"),
     path("steps/<int:number>/", step.step, name="run_step"),
+    path("steps/<int:number>/changes/", workspace.changes, name="run_step_changes"),
+    path("workspace/", workspace.browse, name="run_workspace"),
+    path("workspace/download/", workspace.download, name="run_workspace_download"),
     path("events/<int:seq>/<str:field>/", step.event_value, name="run_value"),
     path("files/<slug:sha256>/", step.file, name="run_file"),
     path("fork/", fork.fork, name="fork_run"),

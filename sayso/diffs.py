@@ -8,6 +8,9 @@ from typing import Any, Self
 from sayso import codec
 from sayso.text import counted, first_of
 
+MAX_DIFF_BYTES = 3 * 2**20
+"""Of text on both sides. It leaves room for the rest of a preview."""
+
 Side = str | bytes | None
 """One side of a file's change. None stands for a file that is not there."""
 
@@ -60,11 +63,26 @@ def checked(diff: Mapping[Any, Sequence[Side]]) -> dict[str, tuple[str | None, s
 
 
 def as_stored(diff: Mapping[str, Sequence[str | None]]) -> dict[str, Any]:
-    """Return the fields that a checked diff adds to a stored preview."""
+    """Return the fields that a checked diff adds to a stored preview.
+
+    Past the limit, the largest files are only named. The digest covers them too, so the re-check still does.
+    """
     texts = {path: [None if side is None else str.__str__(side) for side in pair] for path, pair in diff.items()}
     notes = {path: [note_of(side) for side in pair] for path, pair in diff.items() if any(map(note_of, pair))}
     digest = hashlib.sha256(codec.fingerprint([texts, notes])).hexdigest()
-    return {"diff": texts, "diff_notes": notes, "diff_digest": digest}
+    weights = {path: len(codec.encode(pair)) for path, pair in texts.items()}
+    excess, left_out = sum(weights.values()) - MAX_DIFF_BYTES, 0
+    for path in sorted(weights, key=weights.__getitem__, reverse=True):
+        if excess <= 0:
+            break
+        excess, left_out = excess - weights[path], left_out + 1
+        texts[path], notes[path] = [side and "" for side in texts[path]], [_left_out(side) for side in diff[path]]
+    return {"diff": texts, "diff_notes": notes, "diff_digest": digest, "diff_left_out": left_out}
+
+
+def _left_out(side: str | None) -> str:
+    size = f"{counted(len(side), 'character')} of text, not shown because the diff is too large" if side else ""
+    return ", ".join(filter(None, [note_of(side), size]))
 
 
 def where_they_differ(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:

@@ -28,6 +28,7 @@ from runs.journal.values import Origin, StoredPreview
 from runs.redaction.masking import leaves
 from runs.redaction.patterns import MASK
 from runs.states import Flag
+from sayso.text import counted
 
 LATELY = timedelta(days=7)
 STALE_AFTER = timedelta(hours=1)
@@ -180,7 +181,10 @@ def _from_own_run(detail: ApprovalDetail, now: datetime) -> Iterator[ApprovalWar
         yield ApprovalWarning(
             "Preview failed", "The preview failed, so its effect cannot be shown. Judge by the arguments."
         )
-    if is_too_long(detail.preview):
+    if left_out := detail.preview.get("diff_left_out"):
+        text = f"The diff is too large to keep, so it lacks the text of {counted(left_out, 'file')}."
+        yield ApprovalWarning(LONG_DIFF, f"{text} Approving covers all of it.")
+    elif is_too_long(detail.preview):
         text = "The diff is too long for one page, so only its start is shown. Approving covers all of it."
         yield ApprovalWarning(LONG_DIFF, text)
     for odd in shown["unusual"]:

@@ -13,7 +13,7 @@ from django.utils.safestring import SafeString
 from runs.diffs import pages
 from runs.diffs.files import FileDiff, Sides, files_in
 from runs.diffs.pages import UNSEEN, DiffPage, FilePart, Fold, Place, Row
-from runs.journal.values import StoredPreview
+from runs.journal.values import Checkpoint, StoredPreview
 from sayso.text import code_point, counted, first_of
 
 register = template.Library()
@@ -56,6 +56,7 @@ def diff_page(context: Context, page: DiffPage, url: str, *, unfolded: bool = Fa
         "parts": [(part, _lines(part, url, room)) for part in page.parts],
         "added": sum(part.file.added for part in page.parts),
         "removed": sum(part.file.removed for part in page.parts),
+        "is_all_text": not any(part.file.sides.note_before or part.file.sides.note_after for part in page.parts),
         "top": _address(url, Place(page.start.file), unfolded=True),
     }
     if page.next:
@@ -74,6 +75,19 @@ def text_diff(before: str, after: str, *, unfolded: bool = False) -> SafeString:
     file = FileDiff("", lambda: Sides(before, after))
     part = FilePart(file, Place(), list(pages.items_of(file, Place(), unfolded=unfolded)))
     return SafeString(f'<div class="diff">{_lines(part, "", _FoldRoom(pages.PAGE_ROOM))}</div>')
+
+
+@register.simple_tag
+def file_lines(page: DiffPage) -> SafeString:
+    """Show an unfolded page of a file that did not change, with one column of numbers."""
+    return SafeString(f'<div class="diff single">{_lines(page.parts[0], "", _FoldRoom(0))}</div>')
+
+
+@register.filter
+def tally_of_changes(checkpoint: Checkpoint) -> str:
+    """Count the files and folders that a step changed, as in "2 added, 1 changed"."""
+    counts = {"added": checkpoint["added"], "changed": checkpoint["changed"], "removed": checkpoint["removed"]}
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count) or "No changes"
 
 
 @register.filter

@@ -147,6 +147,7 @@ def last_preview(step: Step) -> StoredPreview | None:
         preview = preview | {"summary": "", "changes": {}, "code": None}
         preview.pop("diff", None)
         preview.pop("diff_notes", None)
+        preview.pop("diff_left_out", None)
     return preview
 
 

@@ -116,7 +116,7 @@ def page_of(files: Sequence[FileDiff], start: Place | None = None, *, unfolded: 
 
 def is_too_long(preview: StoredPreview | None) -> bool:
     """Return whether a preview has a diff that one page cannot show."""
-    return not page_of(files_in(preview)).is_whole
+    return bool(preview and preview.get("diff_left_out")) or not page_of(files_in(preview)).is_whole
 
 
 def items_of(file: FileDiff, start: Place, *, unfolded: bool = False) -> Iterator[Row | Fold]:

@@ -50,6 +50,11 @@ def response_with(run: Run, file: Mapping[str, Any], data: bytes) -> HttpRespons
     return _response(mask.value(file["name"]), masked(mask, data), kind if is_shown else None)
 
 
+def attachment(name: str, data: bytes) -> HttpResponse:
+    """Return bytes that are masked already, for the browser to save and never to show."""
+    return _response(name, data, None)
+
+
 def masked(mask: Mask, data: bytes) -> bytes:
     """Return a text file's bytes with secrets hidden. Any other file stays as it is."""
     if mask.patterns and not formats.detected_type(data):

@@ -167,6 +167,8 @@ class StoredPreview(TypedDict, total=False, closed=True):
     diff: dict[str, list[str | None]]
     diff_notes: dict[str, list[str]]
     """What the texts cannot say, before and after, for the files that are not ordinary text."""
+    diff_left_out: Safe[int]
+    """How many of its files were too large to keep, and have only a note."""
     diff_digest: str
     """What the re-check compares. It is never shown beside masked text, since a guess could be tried against it."""
     links: Any

@@ -20,6 +20,7 @@ from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask, leaves
 from runs.selectors.access import visible_runs
 from runs.selectors.status import statuses
+from runs.selectors.workspaces import has_workspace
 from runs.states import LIVE, State
 from sayso.exceptions import Invalid, NotFound
 from sayso.numbers import read_count
@@ -99,6 +100,7 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "agent": agent,
         "run_status": run_status,
         "is_model": is_model,
+        "has_workspace": has_workspace(run),
         "child_count": sum(batches),
         "budgeted_steps": run.steps - sum(batches) + len(batches) - _other_free_steps(run),  # A map counts once.
         "forks": [each for each in undoes if not undoes[each]],

@@ -9,6 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
+from runs.diffs.pages import page_of
 from runs.files import serving
 from runs.journal import Journal, Record, Type
 from runs.llm.transcript import Message, ModelMessage, UserMessage
@@ -17,6 +18,7 @@ from runs.redaction.masking import mask_of
 from runs.selectors.access import find_run
 from runs.selectors.excerpts import Excerpt, Outline
 from runs.selectors.snapshots import Snapshot, state_at
+from runs.selectors.workspaces import changes_in
 from runs.steps import Step
 from runs.views import timeline
 from runs.views.base import PendingApproval, existing_step, header_context, number_in
@@ -51,6 +53,7 @@ def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
         "pending": [PendingApproval(run, mask.record(record)) for record in opened if record.type is Type.OPENED],
         # A number past the end gives the last page, which has the latest messages.
         "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page", len(said))),
+        "changes": page_of(changes_in(run, number)) if any("workspace" in each.data for each in own) else None,
         **_usage(own),
     }
     return render(request, "runs/step.html", header_context(request, run, "step") | context)

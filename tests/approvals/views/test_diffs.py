@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from approvals.answering import drafts
 from approvals.answering.deciding import Answer, decide_each
 from runs.diffs import pages
 from runs.redaction import patterns
 from runs.redaction.patterns import MASK
-from sayso import Preview, tool, workflow
+from sayso import Preview, diffs, tool, workflow
 from sayso.diffs import NotedText
 from tests.support.diffs import changed, every_page, rows
 from tests.support.engine import events, output
@@ -117,6 +118,29 @@ def test_a_long_diff_cannot_be_approved_in_bulk(ask, small_pages, cast, api):
     assert (done.approval.state, "diff is too long" in str(refused.refusal)) == ("approved", True)
 
 
+def test_past_the_limit_the_largest_file_is_only_named_and_still_checked_again(ask, engine, monkeypatch):
+    monkeypatch.setattr(diffs, "MAX_DIFF_BYTES", 100)
+    page = ask({"data": (None, NUMBERED), "a": (None, "short\n")})
+    assert (changed(page.text), "Every change is shown" in page.text) == (["+short"], False)
+    assert "Long diff. The diff is too large to keep, so it lacks the text of 1 file." in words(page)
+    assert "After: 311 characters of text, not shown" in words(page)
+    engine.decide("abe", "approve")
+    ask.diff = ask.diff | {"data": (None, NUMBERED.upper())}
+    assert "The diff has changed" in engine.pending(engine.work(ask.run))[0].shown["changed"]
+
+
+def test_an_editor_reviews_the_new_diff_and_is_not_asked_again(ask, engine, cast):
+    ask(lambda note: {"a": (None, f"{note}\n")})
+    draft = drafts.propose(cast.abe, ask.approval, {"note": "second", "key": "no secret"}, "")
+    drafts.answer_due(engine.worker)
+    drafts.await_answers(cast.abe, {ask.approval: drafts.find(cast.abe, ask.approval, draft.id)}, 30)
+    review = f"{ask.approval.get_absolute_url()}review/{draft.id}/"
+    assert changed(ask.client.get(review).text) == changed(ask.client.get(f"{review}diff/").text) == ["+second"]
+    ask.client.post(review, {"previewed": "1"})
+    assert changed(ask.client.get(f"{ask.approval.get_absolute_url()}diff/edited/").text) == ["+second"]
+    assert output(engine.work(ask.run)) == "Published."
+
+
 def test_a_secret_of_several_lines_is_hidden_however_it_is_laid_out_and_lines_keep_their_numbers(ask, api):
     key = "BEGIN-KEY-0001\nmiddle-of-the-key\nEND"
     page = ask({"a": (f"{key}\nx = 1\n", f"{key}\nx = 2\n"), "b": (None, "  middle-of-the-key\r\n")}, key)
@@ -152,13 +176,14 @@ def test_an_edit_confirmed_without_its_diff_is_asked_about_with_it(ask, engine):
     assert again.preview["diff"] == {"a": [None, "second"]}
 
 
-def test_the_audit_page_shows_the_diff_that_was_approved(ask, engine, signed_in):
+def test_the_audit_page_and_the_export_have_the_diff_that_was_approved(ask, engine, signed_in, sayso):
     ask({"a": ("x = 1\n", "x = 2\n")})
     engine.decide("abe", "approve")
     engine.work(ask.run)
     [intent] = events(ask.run, "call.intended")
     page = signed_in("ada").get(f"/audit/runs/{ask.run.id}/{intent.seq}/")
     assert changed(page.text) == ["−x = [1]", "+x = [2]"]
+    assert "x = 2" in sayso("audit", "export").out
 
 
 @pytest.mark.parametrize("diff", ["--- a", {"a": "ab"}, {"a": (1, 2)}, {"": ("a", "b")}, {1: ("a", "b")}])

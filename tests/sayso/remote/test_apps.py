@@ -7,6 +7,7 @@ import threading
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import httpx
 import pytest
@@ -138,12 +139,13 @@ def test_preview_reconcile_and_business_key_work_through_a_crash(app, engine):
     def pay(order: str, amount: Decimal, call: Call) -> Decimal:
         return paid.setdefault(call.key, amount)
 
-    pay.preview(lambda amount: Preview(f"Pay {amount:.2f}", basis=amount))
+    pay.preview(lambda amount: Preview(f"Pay {amount:.2f}", basis=amount, diff={Path("due"): ("0.10", None)}))
     pay.reconcile(lambda call: Happened(paid[call.key]) if call.key in paid else NotHappened())
     shop = app.listed()
     payer = workflow(lambda ctx: ctx.call(shop["pay"], order="A", amount=Decimal("0.10")), name="payer")
     run = engine.run(payer)
     assert events(run, "approval.opened")[0].data["preview"]["summary"] == "Pay 0.10"
+    assert events(run, "approval.opened")[0].data["preview"]["diff"] == {"due": ["0.10", None]}
     engine.decide("abe", "approve")
     engine.crash("after:tool")
     assert output(engine.work(run)) == output(engine.run(payer, policies=ALLOW_ALL)) == "0.10"
