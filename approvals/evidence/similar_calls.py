@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from django.db.models import Exists, OuterRef, Q
 
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
+from runs.engine import business_keys
 from runs.journal import Type, read_records
 from runs.models import Event
 from runs.states import State
@@ -107,15 +108,21 @@ def done_by_original(originals: list[str], digest: str) -> bool:
 
 
 def _started(hashes: set[str], since: datetime) -> dict[str, list[StartedCall]]:
-    """Return the latest attempt of each call, by its hash."""
+    """Return the latest attempt of each call that has not been undone, by its hash."""
     intents = Event.objects.filter(type=Type.INTENDED, args_hash__in=hashes, at__gt=since, run__erased_at=None)
     ends = {"ran": _LATER.filter(type=Type.SUCCEEDED), "over": _LATER.filter(type__in=[*_ENDINGS, Type.NOT_HAPPENED])}
     rows = intents.annotate(**{name: Exists(events) for name, events in ends.items()}).order_by("-at")
-    found, seen = defaultdict(list), set()
-    for digest, *columns in rows.values_list("args_hash", *StartedCall._fields)[:_MOST]:
-        if (call := (digest, *columns[:2])) not in seen:
-            seen.add(call)
-            found[digest].append(StartedCall(*columns))
+    latest: dict[tuple[str, str, str], StartedCall] = {}
+    for digest, tool, lineage, *columns in rows.values_list("args_hash", "tool", "run__lineage", *StartedCall._fields)[
+        :_MOST
+    ]:
+        call = StartedCall(*columns)
+        latest.setdefault((digest, tool, f"{lineage or call.run}-{call.step}"), call)
+    undone = business_keys.undone_among((tool, key) for (_, tool, key), call in latest.items() if call.ran)
+    found = defaultdict(list)
+    for (digest, _, key), call in latest.items():
+        if key not in undone:
+            found[digest].append(call)
     return found
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from approvals.policies.conditions.values import alternatives, types
-from approvals.policies.matching import covers
+from approvals.policies.matching import names
 from approvals.policies.store import group_names
 from people.models import User
 from people.roles import Actor, Role
@@ -54,7 +54,7 @@ class Catalogue:
     approvers: tuple[Actor, ...]
 
     def tools_for(self, globs: tuple[str, ...]) -> list[KnownTool]:
-        return [tool for tool in self.tools if covers(globs, tool.name)]
+        return [tool for tool in self.tools if names(globs, tool.name)]
 
 
 def load() -> Catalogue:

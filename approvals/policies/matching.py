@@ -60,10 +60,15 @@ def applies(rule: Rule, tool: str, agent: str) -> bool:
 
 def is_for_tool(rule: Rule, tool: str) -> bool:
     """Check whether a rule's `tools` cover a tool. An undo takes on its tool's restrictions, and none of its leave."""
-    if not tool.endswith(UNDO_SUFFIX) or not rule.tools or "*" in rule.tools:
-        return covers(rule.tools, tool)
-    is_named = any(fnmatchcase(tool, glob) for glob in rule.tools if glob.endswith(UNDO_SUFFIX))
-    return is_named or (rule.then is not Then.ALLOW and covers(rule.tools, tool.removesuffix(UNDO_SUFFIX)))
+    is_restriction = rule.then is not Then.ALLOW and tool.endswith(UNDO_SUFFIX)
+    return names(rule.tools, tool) or (is_restriction and covers(rule.tools, tool.removesuffix(UNDO_SUFFIX)))
+
+
+def names(globs: tuple[str, ...], tool: str) -> bool:
+    """Check whether globs are meant for this very tool. `refund*` was not written with `refund.undo` in mind."""
+    if globs and tool.endswith(UNDO_SUFFIX):
+        return any(fnmatchcase(tool, glob) for glob in globs if glob == "*" or glob.endswith(UNDO_SUFFIX))
+    return covers(globs, tool)
 
 
 @lru_cache(maxsize=65536)
@@ -97,7 +102,8 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
         if rule.then is Then.ALLOW and not doubt and _lost_to_taint(rule, call):
             note(rule, f"“{rule.name}” does not allow this, because the run has read text from an untrusted source.")
             continue
-        if rule.limit and rule.then is not Then.DENY and not (doubt and rule.then is Then.ALLOW):
+        is_limited = rule.then is not Then.DENY and names(rule.tools, call.tool)  # Not an undo by its tool's limit.
+        if rule.limit and is_limited and not (doubt and rule.then is Then.ALLOW):
             try:
                 draw = _draw(rule, rule.limit, call, known)
             except Unevaluable as error:

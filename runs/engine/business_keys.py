@@ -4,7 +4,7 @@ It gets the first one's result only if it has the same arguments, or the same re
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cache, partial
@@ -106,6 +106,13 @@ def undo_digest(tool: str, operation: str) -> str:
 def step_holding(holder: BusinessKey, history_of: Callable[[Run], History]) -> Step | None:
     """Return the step that holds a key, or a stand-in for it if its run is erased."""
     return _remembered(holder) if holder.run.erased_at else _step_of(holder, history_of(holder.run))
+
+
+def undone_among(operations: Iterable[tuple[str, str]]) -> set[str]:
+    """Return the operation keys of those of these calls, given by tool and key, that have been undone."""
+    keys, history_of = {undo_digest(tool, key): key for tool, key in operations}, cache(History.of)
+    holders = BusinessKey.objects.filter(digest__in=keys).select_related("run")
+    return {keys[each.digest] for each in holders if (undo := step_holding(each, history_of)) and done_at(undo)}
 
 
 def _is_undone(step: Step, history_of: Callable[[Run], History]) -> bool:

@@ -104,11 +104,10 @@ def has_happened(step: Step) -> bool:
     return bool(step.intent) and step.state is StepState.DONE and is_own
 
 
-def undone_among(run: Run, steps: Sequence[Step]) -> set[int]:
-    """Return the numbers of those of a run's steps whose writes have been undone."""
-    writes = [PastWrite(str(step.number), run, step) for step in steps if has_happened(step)]
-    _find_holders(writes)
-    return {each.step.number for each in writes if each.standing is Standing.UNDONE}
+def undone_steps(steps: Sequence[Step]) -> set[int]:
+    """Return the numbers of those of these steps whose writes have been undone."""
+    made = {step.intent.data["key"]: step for step in steps if step.intent and has_happened(step)}
+    return {made[key].number for key in business_keys.undone_among((step.tool, key) for key, step in made.items())}
 
 
 def _find_undos(writes: list[PastWrite]) -> None:

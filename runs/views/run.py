@@ -76,7 +76,7 @@ def _render_page(
         "live": live_words(run) if window.room and context["is_model"] else None,
         "filters": FILTERS,
         "writes": (shown := writes.steps(excerpt)),
-        "undone": reversible.undone_among(run, shown),
+        "undone": reversible.undone_steps(shown),
         "writes_below": descendant_writes(run) if context["child_count"] else [],
         "more_writes": writes.is_partial,
         **_status_context(outline, mask, context["run_status"].parked, below),

@@ -300,6 +300,8 @@ def raw_lines(records: Iterable[Record], history: History) -> list[Line]:
 def line(record: Record, history: History) -> Line | None:
     """Describe one event. Return None for the engine's housekeeping, such as an ordinary claim."""
     match record.type:
+        case Type.MASKED:  # It belongs to no step, and an undo or a fork has one before it has any.
+            return None
         case Type.CHILD_STARTED if record.tool.endswith(UNDO_SUFFIX):
             return Line("Began to undo writes, in a run of their own", run=record.data["child"])
         case Type.CHILD_STARTED:

@@ -11,7 +11,7 @@ from runs import holds
 from runs.control import forking, operating, undoing
 from runs.journal import Erased
 from runs.models import Run
-from sayso import Agent, ToolError, tool, workflow
+from sayso import Agent, File, ToolError, tool, workflow
 from sayso.exceptions import Conflict, Invalid, Refusal
 from tests.support.api import problem
 from tests.support.bookings import Booking, Desk, undo
@@ -92,7 +92,10 @@ def test_an_undo_has_its_tools_restrictions_and_none_of_its_leave(engine, desk, 
 
 
 def test_it_is_put_to_the_tools_approvers_with_the_arguments_that_ran_and_cannot_be_edited(engine, desk):
-    run = engine.run(desk.trip, ["1A"], "policies: [{name: p, tools: [book], then: ask, approvers: [finance]}]")
+    full = "limit: {max: 1, window: 1h}"  # The write uses it up, and the policy must still hold for the undo.
+    run = engine.run(
+        desk.trip, ["1A"], f"policies: [{{name: p, tools: [book], then: ask, approvers: [finance], {full}}}]"
+    )
     engine.decide("fay", "edit", args={"seat": "9F", "card": "4111-2222"})
     undo(engine, engine.work(run))
     [asked] = engine.pending()
@@ -297,6 +300,19 @@ def test_the_hook_of_a_redacted_tool_gets_what_was_stored_and_its_own_result_is_
 
     undone = undo(engine, engine.run(workflow(name="issuer")(lambda ctx: ctx.call(issue)), policies=ALLOW_ALL))
     assert (given, history(undone).steps[0].outcome["result"]) == ([{"id": 4}], None)
+
+
+def test_the_hook_gets_the_files_of_the_call_and_of_its_result(engine):
+    given = []
+
+    @tool
+    def convert(draft: File) -> File:
+        return File("final.txt", b"out", "text/plain")
+
+    convert.undo(lambda draft, result: given.append((draft.data, result.data)))
+    clerk = workflow(name="clerk")(lambda ctx: ctx.call(convert, draft=File("draft.txt", b"in", "text/plain")).name)
+    undo(engine, engine.run(clerk, policies=ALLOW_ALL))
+    assert given == [(b"in", b"out")]
 
 
 def test_the_next_turn_is_told_and_later_prompts_begin_the_same(engine, desk):

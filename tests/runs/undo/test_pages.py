@@ -29,6 +29,20 @@ def test_ticked_writes_are_undone_and_a_stale_page_changes_nothing(engine, desk,
     assert b'value="1" id="write-2" aria-describedby="about-2" checked' in stale.content
 
 
+def test_the_page_of_an_undo_opens_before_its_first_step(engine, desk, signed_in):
+    run = engine.run(desk.trip, ["1A"], ALLOW_ALL)
+    assert "book (step 1)" in words(signed_in("opal").post(f"/runs/{run.id}/undo/", {"step": "1"}, follow=True))
+
+
+def test_a_write_that_was_undone_is_no_longer_done_before(engine, desk, signed_in):
+    run = engine.run(desk.trip, ["1A"], ALLOW_ALL)
+    engine.run(desk.trip, ["1A"], "policies: [{name: p, tools: [book.undo], then: allow}]")
+    abe, path = signed_in("abe"), engine.pending()[0].approval.get_absolute_url()
+    assert "Done before" in words(abe.get(path))
+    undo(engine, run)
+    assert "Done before" not in words(abe.get(path))
+
+
 def test_all_of_many_pages_are_undone_only_if_they_are_still_as_many(engine, desk, signed_in, monkeypatch):
     monkeypatch.setattr(page, "PAGE_SIZE", 2)
     run, opal = engine.run(desk.trip, ["1A", "2B", "3C"], ALLOW_ALL), signed_in("opal")
