@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 
 from runs.workspaces.scanning import Index, Scan, opened, read_file, stamp_of
@@ -46,7 +47,8 @@ class Folder:
 
     def save(self) -> Snapshot:
         """Store what has changed, and return the snapshot of what it holds now."""
-        upload = _Upload(self.conversation, self.snapshot)
+        measuring = Scan(self.workspace, self.snapshot.tree, {}, 0, only_measures=True)
+        upload = _Upload(self.conversation, self.snapshot, partial(measuring.of_workspace, self.path))
         scan = self.scan(upload.add)
         self.snapshot, self._index, self.is_clean = upload.finish(scan.tree), scan.index, True
         return self.snapshot
@@ -137,8 +139,8 @@ def import_source(conversation: str, workspace: Workspace, without: Collection[P
     """Store a workspace's `source` as a conversation's first snapshot, leaving out the folders in `without`."""
     if workspace.source is None:
         return Snapshot()
-    Scan(workspace, {}, {}, 0).of_source(workspace.source, without)  # One that is past a limit stores nothing.
-    upload = _Upload(conversation, Snapshot())
+    measuring = Scan(workspace, {}, {}, 0, only_measures=True)
+    upload = _Upload(conversation, Snapshot(), partial(measuring.of_source, workspace.source, without))
     return upload.finish(Scan(workspace, {}, {}, 0, upload.add).of_source(workspace.source, without).tree)
 
 
@@ -146,17 +148,20 @@ class _Upload:
     """Stores the contents that a scan reads, a batch to a transaction, and then the snapshot.
 
     They commit ahead of the event that names the snapshot. If that never follows, they go with their conversation.
+    `check_limits` is called before the first batch, so that a folder that is past a limit stores nothing.
     """
 
-    def __init__(self, conversation: str, base: Snapshot) -> None:
+    def __init__(self, conversation: str, base: Snapshot, check_limits: Callable[[], object]) -> None:
         self._store, self._base = Snapshots(conversation), base
         self._batch: dict[str, bytes] = {}
         self._weight = 0
+        self._check_limits = cache(check_limits)
 
     def add(self, sha256: str, data: bytes) -> None:
         self._batch[sha256] = data
         self._weight += len(data)
         if self._weight >= BATCH_BYTES or len(self._batch) >= BATCH_FILES:
+            self._check_limits()
             with self._store.blobs.storing():
                 self._store.blobs.put_all(self._batch)
             self._batch, self._weight = {}, 0

@@ -10,6 +10,7 @@ import os
 import stat
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 
 from runs.workspaces.snapshots import Node, Tree, WorkspaceError, check_size, quoted
@@ -25,10 +26,8 @@ Stamp = tuple[int, int, int, int, int]
 Index = dict[str, tuple[Stamp, Node]]
 """What each file held when it had a certain stamp."""
 
-
-def stamp_of(found: os.stat_result) -> Stamp:
-    """Return what changes whenever a file does. A program can set a file's mtime back, but not its ctime."""
-    return found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino, found.st_mode
+stamp_of: Callable[[os.stat_result], Stamp] = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
+"""Returns what changes whenever a file does. A program can set a file's mtime back, but not its ctime."""
 
 
 class Scan:
@@ -36,7 +35,8 @@ class Scan:
 
     `tracked` paths are kept even if `workspace` ignores them. `keep` is given each content that had to be read. `now`
     is the file system's time as the scan begins: a file that was written in that same tick could be written again
-    without getting a new stamp, so it stays out of the index, and is read again next time.
+    without getting a new stamp, so it stays out of the index, and is read again next time. A scan that
+    `only_measures` checks the limits and reads no file.
     """
 
     def __init__(
@@ -46,9 +46,11 @@ class Scan:
         known: Index,
         now: int,
         keep: Callable[[str, bytes], None] | None = None,
+        *,
+        only_measures: bool = False,
     ) -> None:
         self._workspace, self._tracked, self._known, self._now, self._keep = workspace, tracked, known, now, keep
-        self._is_own = True
+        self._only_measures, self._is_own = only_measures, True
         self._left_out: Collection[tuple[int, int]] = ()
         self._total = 0
         self.tree: dict[str, Node] = {}
@@ -77,26 +79,29 @@ class Scan:
                 for entry in entries:
                     path = prefix + entry.name
                     try:
-                        self._add(entry, folder, path, depth)
+                        found, known = entry.stat(follow_symlinks=False), self._known.get(path)
+                        if known and known[0] == stamp_of(found):  # Nearly every file, at every step.
+                            self.tree[path], self.index[path] = known[1], known
+                            self._total += found.st_size
+                        else:
+                            self._add(entry.name, found, folder, path, depth)
                     except FileNotFoundError:  # It was removed after the folder had been listed.
                         self.tree.pop(path, None)
+            check_size(len(self.tree), self._total)
         except OSError as error:
             if isinstance(error, FileNotFoundError) and parent is not None:
                 raise
             what = "The folder itself" if path == "." else quoted(path)
             raise WorkspaceError(f"{what} cannot be read: {error.strerror}.") from None
 
-    def _add(self, entry: os.DirEntry[str], folder: int, path: str, depth: int) -> None:
-        found = entry.stat(follow_symlinks=False)
-        is_folder, known = stat.S_ISDIR(found.st_mode), self._known.get(path)
+    def _add(self, name: str, found: os.stat_result, folder: int, path: str, depth: int) -> None:
+        is_folder = stat.S_ISDIR(found.st_mode)
         if path not in self._tracked and self._workspace.ignores(path, is_folder=is_folder):
             return
-        if known and known[0] == stamp_of(found):
-            node, self.index[path] = known[1], known
-        elif stat.S_ISREG(found.st_mode):
-            node = self._read(entry.name, folder, path, found)
+        if stat.S_ISREG(found.st_mode):
+            node = self._read(name, folder, path, found)
         elif stat.S_ISLNK(found.st_mode):
-            node = Node("link", content=os.readlink(entry.name, dir_fd=folder))
+            node = Node("link", content=os.readlink(name, dir_fd=folder))
         elif is_folder and (found.st_dev, found.st_ino) not in self._left_out:
             node = Node("folder", found.st_mode & PERMISSIONS)
         else:  # A socket, a FIFO or a device has no content, and means nothing on another host.
@@ -105,13 +110,16 @@ class Scan:
         self._total += node.size
         check_size(len(self.tree), self._total, path)
         if is_folder:
-            self._enter(entry.name, folder, f"{path}/", depth + 1)
+            self._enter(name, folder, f"{path}/", depth + 1)
 
     def _read(self, name: str, folder: int, path: str, found: os.stat_result) -> Node:
-        data = b"" if found.st_size > limits.MAX_FILE_BYTES else read_file(name, folder, unlock=self._is_own)
+        is_unread = self._only_measures or found.st_size > limits.MAX_FILE_BYTES
+        data = b"" if is_unread else read_file(name, folder, unlock=self._is_own)
         if max(found.st_size, len(data)) > limits.MAX_FILE_BYTES:
             most = limits.MAX_FILE_BYTES >> 20
             raise WorkspaceError(f"A file in a workspace may be at most {most} MB, and {quoted(path)} is larger.")
+        if is_unread:
+            return Node("file", size=found.st_size)
         node = Node("file", found.st_mode & PERMISSIONS, len(data), hashlib.sha256(data).hexdigest())
         if self._keep:
             self._keep(node.content, data)

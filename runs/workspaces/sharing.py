@@ -51,8 +51,7 @@ def handed_back(parent: Journal, child: Run, history: History) -> Checkpoint | N
     if conflicts:
         more = f" and {len(conflicts) - 1:,} more" if conflicts[1:] else ""
         raise WorkspaceError(f"Another child run changed {quoted(conflicts[0])}{more} while this one was at work.")
-    if added := tree.keys() - onto.tree.keys() or tree.keys():
-        check_size(len(tree), sum(node.size for node in tree.values()), max(added))
+    check_size(len(tree), sum(node.size for node in tree.values()))
     return checkpoint(origin, onto, store.put(onto, tree))
 
 

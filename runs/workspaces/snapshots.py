@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from runs.journal.blobs import Blobs
 from runs.journal.values import Checkpoint
@@ -61,7 +61,9 @@ class Snapshot:
         merged: Delta = {}
         for layer in self.layers:
             merged |= layer.delta
-        return {path: node for path, node in merged.items() if node}
+        for path in {path for layer in self.layers[1:] for path in layer.delta if not merged[path]}:
+            del merged[path]
+        return cast(Tree, merged)  # The lowest layer removes nothing.
 
 
 class Snapshots:
@@ -114,6 +116,8 @@ class Snapshots:
 
 def difference(before: Tree, after: Tree) -> Delta:
     delta: Delta = {path: node for path, node in after.items() if before.get(path) != node}
+    if len(before) + sum(path not in before for path in delta) == len(after):  # Nothing was removed.
+        return delta
     return delta | dict.fromkeys(before.keys() - after.keys())
 
 
@@ -151,16 +155,13 @@ def rebased(onto: Tree, before: Tree, after: Tree, *, overwrite: bool = False) -
     return tree, sorted(conflicts)
 
 
-def check_size(entries: int, total: int, path: str) -> None:
-    """Raise `WorkspaceError` if a workspace is past a limit once it has come to `path`."""
-    if entries > limits.MAX_ENTRIES:
-        raise WorkspaceError(
-            f"A workspace may hold at most {limits.MAX_ENTRIES:,} files and folders, and {quoted(path)} is past that."
-        )
-    if total > limits.MAX_TOTAL_BYTES:
-        raise WorkspaceError(
-            f"A workspace may hold at most {limits.MAX_TOTAL_BYTES >> 20} MB, and {quoted(path)} takes it past that."
-        )
+def check_size(entries: int, total: int, path: str = "") -> None:
+    """Raise `WorkspaceError` if so many entries or bytes are past a limit. `path` is the last one that was counted."""
+    if entries > limits.MAX_ENTRIES or total > limits.MAX_TOTAL_BYTES:
+        is_many = entries > limits.MAX_ENTRIES
+        most = f"{limits.MAX_ENTRIES:,} files and folders" if is_many else f"{limits.MAX_TOTAL_BYTES >> 20} MB"
+        where = f" It had come to that at {quoted(path)}." if path else ""
+        raise WorkspaceError(f"A workspace may hold at most {most}.{where}")
 
 
 def shown(path: str) -> str:

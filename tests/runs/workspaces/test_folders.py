@@ -18,7 +18,7 @@ from runs.workspaces import folders, scanning
 from runs.workspaces.folders import Folder, remove
 from runs.workspaces.reading import changes_since
 from runs.workspaces.snapshots import Node, Snapshot, Snapshots, WorkspaceError
-from sayso import Workspace
+from sayso import Workspace, workspaces
 from sayso.diffs import note_of
 from tests.support.workspaces import calling
 
@@ -187,15 +187,24 @@ def test_a_step_reads_and_stores_only_what_it_changed(new_folder, monkeypatch):
     assert sum(len(row.sealed) for row in Blob.objects.all() if row.name not in before) < 300
 
 
+def test_a_folder_past_a_limit_stores_nothing(new_folder, monkeypatch):
+    monkeypatch.setattr(folders, "BATCH_FILES", 1)
+    monkeypatch.setattr(workspaces, "MAX_ENTRIES", 2)
+    run_in(folder := new_folder(), "echo 1 > a; echo 2 > b; echo 3 > c")
+    with pytest.raises(WorkspaceError, match="at most 2 files"):
+        folder.save()
+    assert not Blob.objects.exists()
+
+
 def test_a_snapshot_after_many_steps_is_read_from_few_blobs(new_folder):
     store, snapshot, tree, dice = Snapshots(new_folder().conversation), Snapshot(), {}, random.Random(1)
-    for step in range(300):
+    for step in range(150):
         tree = {**tree, str(dice.randrange(400)): Node("link", content=str(step))}
         tree.pop(str(dice.randrange(400)), None)
         snapshot = store.put(snapshot, tree)
     with CaptureQueriesContext(connection) as queries:
         assert Snapshots(store.blobs.conversation).get(snapshot.id).tree == tree
-    assert len(queries) <= 2 * 9
+    assert len(queries) <= 2 * 8
 
 
 def test_ignored_files_are_not_saved_and_outlast_a_rollback(new_folder):
