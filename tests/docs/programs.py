@@ -135,6 +135,14 @@ def files_in_a_workflow(run):
     assert (label["name"], label["size"]) == ("label.txt", len("Order A1, with photo.png"))
 
 
+@of("docs/reference/workspaces.md")
+def a_workspace(run, engine):
+    notes = engine.run(run().release_notes, "Faster.")
+    assert engine.pending()[0].shown["preview"]["diff"] == {"notes/next.md": [None, "Faster."]}
+    engine.decide("ada", "approve")
+    assert output(engine.work(notes)) == ["notes/next.md"]
+
+
 @of("docs/reference/models.md")
 def models(run):
     with sandbox() as sayso:
