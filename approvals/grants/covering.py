@@ -53,9 +53,24 @@ def find_cover(proposal: Proposal, found: Match) -> Cover | None:
     operation = step.key(run)
     for grant in read_grants(rows.order_by("pk")):
         share = share_of(grant.bounds, step.tool, call.args, call.schema, ledger.used(grant, but=operation))
-        if share is not None and may_cover(grant.stored, grant.giver, call, found) and not grant.ending():
+        if share is None or grant.ending() or _has_heard_from_tainted_child(grant, run):
+            continue
+        if may_cover(grant.stored, grant.giver, call, found):
             return Cover(grant, Change.writing(partial(_reserve, grant, share, operation)))
     return None
+
+
+def _has_heard_from_tainted_child(grant: GivenGrant, run: Run) -> bool:
+    """Check whether text that some child read before a grant was given has reached this run since.
+
+    Reading it afterwards ends the grant outright. This does not, so that the child's siblings stay covered.
+    """
+    if Flag.TAINTED not in run.flag_list:
+        return False
+    given = grant.decision.at
+    tainted = Run.objects.filter(conversation=run.conversation, flags__contains=Flag.TAINTED).exclude(id=grant.run.id)
+    reported = tainted.filter(parent__isnull=False, created_at__lte=given, ended_at__gte=given)
+    return (reported.filter(parent=run) if run.parent_id and run.created_at <= given else reported).exists()
 
 
 def _reserve(grant: GivenGrant, share: Amounts, operation: str, records: object) -> None:

@@ -46,7 +46,7 @@ class GrantForm(forms.Form):
         self.fields["seconds"].choices = [(each, describe_duration(each)) for each in lengths]  # type: ignore[attr-defined]
         shown = [next(iter(mask.value({name: value}).items())) for name, value in args.items()]
         ticks = [
-            (at, f"{label(name).capitalize()}: {_in_brief(name, value)}") for at, (name, value) in enumerate(shown)
+            (at, f"{label(name)}: {_in_brief(name, value)}") for at, (name, value) in enumerate(shown)
         ]
         self.fields["same"].choices = ticks  # type: ignore[attr-defined]
         amounts = amounts_in(args, schema, opened.data["secret"])
@@ -56,7 +56,7 @@ class GrantForm(forms.Form):
         for key, real in self._totals.items():
             name, value = shown[self._names.index(real)]
             self.fields[key] = forms.CharField(
-                label=f"Most {label(name)}, in all",
+                label=f"{label(name)} in all, at most",
                 help_text=f"For the further calls together, besides the {_in_brief(name, value)} of this one. "
                 "Leave it empty for no limit.",
                 required=False,

@@ -6,9 +6,10 @@ from approvals import delays
 from approvals.answering.granting import GrantRequest
 from runs import holds
 from runs.control import forking
-from sayso import Retryable, ToolError
+from sayso import Retryable, ToolError, workflow
 from tests.approvals.grants.conftest import policies
 from tests.support.engine import events
+from tests.support.shop import Shop
 
 
 def test_a_grant_lets_so_many_more_calls_through(till):
@@ -135,6 +136,25 @@ def test_a_run_tainted_by_text_that_the_giver_was_not_warned_of_is_not_covered(t
     till.grant()
     engine.after(seconds=61)
     assert (till.paid, till.waiting) == ([1, 2], [3])
+
+
+def test_children_that_had_read_outsiders_text_are_covered_and_their_parent_once_they_report_is_not(till):
+    till.start({"children": [["mail", 1], ["mail", 2], ["mail", 3]]}, 4)
+    till.grant()
+    assert (till.paid, till.waiting) == ([1, 2, 3], [4])
+
+
+def test_a_business_key_still_stops_a_duplicate_which_uses_nothing_up(till, engine):
+    shop = Shop(key=lambda args: args["order_id"])
+
+    @workflow
+    def twice(ctx, input):
+        for order_id in ("A1", "A1", "B2"):
+            ctx.call(shop.refund, order_id=order_id, amount=1)
+
+    engine.run(twice, policies="policies: [{name: all, then: ask, grants: {calls: 1}}]")
+    till.grant()
+    assert [order_id for _, order_id, _ in shop.refunds] == ["A1", "B2"]
 
 
 @pytest.mark.parametrize(("total", "waiting"), [({}, [900]), ({"amount": 1000}, [])])
