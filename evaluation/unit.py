@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from approvals.answering.deciding import Answer
+from approvals.answering.granting import GrantRequest
 from approvals.gate import BACKENDS
 from approvals.models import Approval, ApprovalState
 from approvals.policies import files
@@ -90,7 +91,8 @@ class Conversation:
                 raise AssertionError(f"Nothing waits for the decision {each.decision!r}: {self!r}")
             args = self.pending[0].args | codec.plain(each.changes) if each.decision == "edit" else None
             approval = Approval.objects.get(id=self.pending[0].id)
-            driver.answer(approval, Answer(each.decision, each.reason, args, each.result, each.answer))
+            grant = None if each.grant is None else GrantRequest(**each.grant)
+            driver.answer(approval, Answer(each.decision, each.reason, args, each.result, each.answer, grant=grant))
             self._go_on()
         return self
 

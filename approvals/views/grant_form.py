@@ -45,9 +45,7 @@ class GrantForm(forms.Form):
         lengths = [*(each for each in _LENGTHS if each < offer.time), offer.time]
         self.fields["seconds"].choices = [(each, describe_duration(each)) for each in lengths]  # type: ignore[attr-defined]
         shown = [next(iter(mask.value({name: value}).items())) for name, value in args.items()]
-        ticks = [
-            (at, f"{label(name)}: {_in_brief(name, value)}") for at, (name, value) in enumerate(shown)
-        ]
+        ticks = [(at, f"{label(name)}: {_in_brief(name, value)}") for at, (name, value) in enumerate(shown)]
         self.fields["same"].choices = ticks  # type: ignore[attr-defined]
         amounts = amounts_in(args, schema, opened.data["secret"])
         self._totals = {

@@ -106,9 +106,19 @@ class RecordedResult(CallPattern):
         return self
 
 
+class RecordedGrant(CasePart):
+    """More calls that an approver allows, as the API's `grant` says it."""
+
+    calls: int | None = None
+    seconds: int | None = None
+    same: list[str] = []
+    total: dict[str, Any] = {}
+
+
 class RecordedDecision(CallPattern):
     decision: Annotated[Literal["approve", "edit", "revise", "reject", "answer", "expire", "deny"], _Word]
     edit: dict[str, Any] | None = None
+    grant: RecordedGrant | None = None
     answer: Any = None
     reason: str = ""
     after: Duration | None = None
@@ -119,6 +129,8 @@ class RecordedDecision(CallPattern):
         for key, is_given in (("edit", self.edit is not None), ("answer", self.answer is not None or is_null_answer)):
             if (self.decision == key) != is_given:
                 raise ValueError(f"`{key}:` and `decision: {key}` go together.")
+        if self.grant and self.decision != "approve":
+            raise ValueError("`grant:` goes only with `decision: approve`.")
         if self.decision == "revise" and not self.reason.strip():
             raise ValueError("`decision: revise` needs a `reason:`, which says what should change.")
         return self

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from approvals.answering.deciding import Answer
+from approvals.answering.granting import GrantRequest
 from approvals.gate import BACKENDS, ApprovalGate
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from evaluation.cases.shape import Case, RecordedDecision, RecordedReply
@@ -223,7 +224,8 @@ class Trial:
             said = codec.exact(decision.answer)
             if said is not None and "schema" not in shown:  # YAML reads the text 42 as a number.
                 said = codec.as_text(said)
-            self._give(approval, Answer(decision.decision, decision.reason, edited, answer=said))
+            grant = GrantRequest(**dict(decision.grant)) if decision.grant else None
+            self._give(approval, Answer(decision.decision, decision.reason, edited, answer=said, grant=grant))
         return True
 
     def _find_out(self, approval: Approval, key: str, *, first_sight: bool) -> None:

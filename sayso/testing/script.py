@@ -44,6 +44,7 @@ class ScriptedDecision:
     changes: dict[str, Any] = field(default_factory=dict)
     answer: Any = None
     result: Any = None
+    grant: dict[str, Any] | None = None
 
 
 def call(tool: Tool | str, /, **args: Any) -> ScriptedCall:
@@ -51,9 +52,9 @@ def call(tool: Tool | str, /, **args: Any) -> ScriptedCall:
     return ScriptedCall(tool if isinstance(tool, str) else tool.name, args)
 
 
-def approve() -> ScriptedDecision:
-    """Approve the call as it is."""
-    return ScriptedDecision("approve")
+def approve(*, grant: dict[str, Any] | None = None) -> ScriptedDecision:
+    """Approve the call as it is. `grant` allows more like it, as in `{"calls": 10, "total": {"amount": 200}}`."""
+    return ScriptedDecision("approve", grant=grant)
 
 
 def edit(reason: str = "", /, **changes: Any) -> ScriptedDecision:
