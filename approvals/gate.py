@@ -105,13 +105,14 @@ class ApprovalGate(Gate):
             step.grant.approval if step.grant else step.released or None,
             (shown["preview"] or {}).get("summary"),
         )
+        tracer = Tracer(proposal.run, proposal.history, step, proposal.args, tool.schema)
         data: events.Opened = {
             "kind": approval.kind,
             **shown,
             "preview": attachments.for_journal(shown["preview"]),
             "args": proposal.args,
             "secret": list(tool.secret),
-            "origins": Tracer(proposal.run, proposal.history, step, proposal.args, tool.schema).for_page(tool.secret),
+            "origins": [] if proposal.run.undoes_id else tracer.for_page(tool.secret),  # An undo's are copied.
             "unusual": similar_calls.unusual_amounts(tool.name, similar_calls.amounts_of(tool, proposal.args)),
             "description": tool.description,
             "effect": tool.effect.value,

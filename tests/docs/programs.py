@@ -24,7 +24,7 @@ from runs.history import History
 from runs.models import PublishedSchedule, Run
 from runs.schedules.sweeper import ScheduleSweeper
 from runs.selectors.snapshots import state_at
-from sayso import Agent, tool, workflow
+from sayso import Agent, ToolError, tool, workflow
 from sayso.testing import answer, approve, call, reject, sandbox
 from tests.support import engine
 from tests.support.api import Api
@@ -197,6 +197,22 @@ def wait_for_a_webhook(run, engine, client):
     assert History.of(engine.work(waiting)).stop.data["output"] == "Close it: 9 was paid."
     with sandbox() as sayso:
         run().test_chase(sayso)
+
+
+@of("docs/how-to/undo.md")
+def undo(run):
+    def book(flight, seat):
+        if flight == "full":
+            raise ToolError("It is full.")
+        return f"R-{flight}"
+
+    cancelled = []
+    run(airline=SimpleNamespace(book=book, cancel=cancelled.append))
+    with sandbox() as sayso:
+        trip = sayso.run(run().book_trip, ["LH1", "full"], decisions=[approve()] * 3)
+        assert trip.output == "It is full. Bookings cancelled: 1."
+        run().test_a_booking_can_be_undone(sayso)
+    assert cancelled == ["R-LH1", "R-LH400"]
 
 
 @of("docs/how-to/guard-an-agent.md")

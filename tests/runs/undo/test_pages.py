@@ -59,7 +59,8 @@ def test_every_page_about_an_undo_opens_and_the_original_says_what_was_undone(en
         signed_in("ada"),
     )
     undone = undo(engine, run, [2])
-    assert "Undo: Book seat 2B" in words(ada.get(f"/approvals/{engine.pending()[0].approval.id}/"))
+    asked = words(ada.get(f"/approvals/{engine.pending()[0].approval.id}/"))
+    assert [each in asked for each in ("Undo: Book seat 2B", "frees the seat", "not found in")] == [True, True, False]
     engine.decide("abe", "approve")
     engine.work()
     engine.digest()
