@@ -1,4 +1,4 @@
-"""The periodic sweep that needs no agent's code, so that every process runs it and it goes on with no worker left."""
+"""The periodic sweeps that need no agent's code, so that every process runs them and they go on with no worker left."""
 
 from approvals import delays
 from approvals.answering import deadlines, drafts
@@ -21,15 +21,20 @@ def process_deadlines() -> None:
     finally:  # A lasting fault among the approvals must not keep runs waiting that need none.
         unblock()
     advance_due_threads(BACKENDS)
+
+
+def do_chores() -> None:
+    """Do what no run waits for, and what can therefore be looked for less often than deadlines."""
     notify_of_unattended(BACKENDS.notifier)
     notify_of_overdue(BACKENDS.notifier)
+    drafts.discard_old()
+    listing.reindex_some()
 
 
 def sweep_approvals() -> None:
     """Expire and escalate approvals, and look at the pending ones again if rights, policies or tools have changed."""
     global _swept_authority, _swept_versions
     deadlines.expire_and_escalate()
-    drafts.discard_old()
     delays.forget_ended()
     if (authority := admin_chain.authority()) != _swept_authority:
         deadlines.forget_void_votes()
@@ -38,4 +43,3 @@ def sweep_approvals() -> None:
     versions = rollout.assignments()
     deadlines.withdraw_outdated(dict(versions.items() - _swept_versions.items()))
     _swept_versions = versions
-    listing.reindex_some()

@@ -32,12 +32,13 @@ pytest_plugins = [
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run the long tests at full size, which takes minutes more")
+    parser.addoption("--full", action="store_true", help="run every variant and at full size, which takes much longer")
     parser.addoption("--postgres", metavar="FOLDER", help="use the PostgreSQL whose programs are in this folder")
     parser.addoption("--database", choices=["sqlite", "postgresql"], default="sqlite", help="for unmarked tests")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "full: run the test only under --full")
     if folder := config.getoption("postgres"):
         if not shutil.which("initdb", path=folder):
             raise pytest.UsageError(f"--postgres: there is no initdb in {folder}.")
@@ -50,8 +51,11 @@ def sized(request):
     return lambda usual, *, full: full if request.config.getoption("full") else usual
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Those that ask for a longer timeout start first, so that none is left running alone at the end."""
+    if not config.getoption("full"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
     items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
     gc.freeze()
 

@@ -28,7 +28,7 @@ from sayso.text import folded
 
 MAX_WORDS = 300
 _LONGEST_STEMMED = 30
-_REINDEXED_AT_ONCE = 25
+_REINDEXED_AT_ONCE = 100
 # Unicode counts these as letters of their own, and not as a plain letter with a mark.
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 

@@ -13,7 +13,7 @@ django.setup()
 
 from approvals.answering.deadlines import expire_and_escalate
 from approvals.gate import BACKENDS
-from approvals.sweeper import process_deadlines
+from approvals.sweeper import do_chores, process_deadlines
 from benchmarks.scale.agents import clerk, listener, parent
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
@@ -36,6 +36,7 @@ if __name__ == "__main__":
     routines = {
         "a worker's sweep": sweeper.sweep,
         "a turn of the watch": process_deadlines,
+        "a turn of the chores": do_chores,
         "of that, deadlines": expire_and_escalate,
     }
     print(json.dumps({name: milliseconds(routine) for name, routine in routines.items()}))

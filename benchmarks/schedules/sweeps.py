@@ -6,7 +6,7 @@ from benchmarks.scale.sweeps import milliseconds  # First, since it sets Django 
 
 # isort: split
 from approvals.gate import BACKENDS
-from approvals.sweeper import process_deadlines
+from approvals.sweeper import do_chores, process_deadlines
 from benchmarks.schedules.agents import agents
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
@@ -18,5 +18,6 @@ routines = {
     "a worker's sweep for runs": Sweeper(worker).sweep,
     "its sweep for ticks": ScheduleSweeper(worker).sweep,
     "a turn of the watch": process_deadlines,
+    "a turn of the chores": do_chores,
 }
 print(json.dumps({name: milliseconds(routine) for name, routine in routines.items()}))

@@ -6,7 +6,7 @@ from django.conf import settings
 
 from approvals.audit.seals import seal_if_due
 from approvals.notifications.sender import SEND_SECONDS, Sender
-from approvals.sweeper import process_deadlines
+from approvals.sweeper import do_chores, process_deadlines
 from console import observers
 from console.operations import hold_relay
 from console.operations.retention import UPKEEP_SECONDS, run_maintenance
@@ -17,6 +17,7 @@ from runs.engine.workers import LocalWorker, forget_lost
 from runs.worker import Routine
 
 WATCH_SECONDS = 0.5
+CHORE_SECONDS = 3
 DIGEST_SECONDS = 1
 LATEST_DIGEST_SECONDS = 10
 
@@ -27,6 +28,7 @@ def start(site: str, worker: LocalWorker | None) -> None:
     `site` is the address that notifications link to. A lone worker may not know it, and then sends none.
     """
     Routine("watch", process_deadlines, WATCH_SECONDS).start()
+    Routine("chores", do_chores, CHORE_SECONDS).start()
     Routine("digest", Digesting(worker), DIGEST_SECONDS).start()
     Routine("sign-ins", throttling.record_failures, throttling.RECORD_INTERVAL.total_seconds()).start()
     Routine("seal", seal_if_due, min(UPKEEP_SECONDS, settings.SAYSO_SEAL_SECONDS)).start()

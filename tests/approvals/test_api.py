@@ -4,7 +4,7 @@ from approvals.models import Decision
 from tests.support.api import problem
 from tests.support.shop import Shop
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 POLICIES = """
 policies:
   - {name: huge, tools: [refund], when: args.amount > 900, then: deny}

@@ -89,11 +89,12 @@ def huge(engine, cast, api):
 
 
 @pytest.mark.timeout(300)
-def test_no_page_passes_300_kb_however_large_a_run_is(world, huge, cast, signed_in):  # noqa: F811
+def test_no_page_passes_300_kb_however_large_a_run_is(world, huge, cast, signed_in, sized):  # noqa: F811
+    first, second, _, workflow_run, thread = huge
     pages = set()
-    for run in huge:
+    for run in sized([second, workflow_run, thread], full=huge):
         approval = run.approvals.last()
-        intent = Event.objects.filter(run=huge[0], type="call.intended").get()
+        intent = Event.objects.filter(run=first, type="call.intended").get()
         own = {"run": run.id, "last": run.steps, "other": next(each.id for each in huge if each != run)}
         own |= {"executed": intent.run_id, "intent": intent.seq} | ({"approval": approval.id} if approval else {})
         for _, path, _, _, area in ROUTES:

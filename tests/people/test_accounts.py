@@ -7,7 +7,7 @@ from people.roles import COMMAND_LINE, Role
 from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound, Tampered
 from tests.support.engine import together
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def test_names_roles_and_groups_are_read_as_people_type_them(db):
@@ -84,6 +84,7 @@ def test_a_token_shows_its_last_use_and_expires(cast, later):
             tokens.add_token(cast.ada, "rae", days=days)
 
 
+@pytest.mark.both_databases
 def test_two_admins_who_demote_each_other_at_once_leave_one(cast):
     val = accounts.set_user(cast.ada, "val", roles=["admin"], groups=[]).as_actor()
     accounts.add_user(cast.ada, "robot", roles=["admin"])  # It has no way to sign in.

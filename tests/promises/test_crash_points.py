@@ -126,7 +126,14 @@ SCENARIOS = {
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize(
-    ("db", "name"), [*(("sqlite", name) for name in SCENARIOS), ("postgresql", "workflow")], indirect=["db"]
+    ("db", "name"),
+    [
+        ("postgresql", "workflow"),
+        ("sqlite", "model"),
+        ("sqlite", "idempotent"),
+        pytest.param("sqlite", "workflow", marks=pytest.mark.full),
+    ],
+    indirect=["db"],
 )
 def test_a_crash_at_any_point_repeats_no_write_and_loses_none(engine, name, sized):
     engine.set_policies(POLICIES)

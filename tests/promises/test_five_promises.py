@@ -292,7 +292,7 @@ class Promises(RuleBasedStateMachine):
         return among[which % len(among)] if among else None
 
 
-@pytest.mark.both_databases
+@pytest.mark.on_postgresql
 def test_the_five_promises_hold_in_any_order_of_events(engine, sized):
     engine.set_policies(POLICIES)
     seen = Counter()

@@ -53,7 +53,7 @@ def install(folder, python, *what):
     return folder / "bin"
 
 
-def test_the_packages_work_when_installed(tmp_path, subtests):
+def test_the_packages_work_when_installed(tmp_path, subtests, sized):
     """One test, so that one worker installs them once."""
     uv("build", "--out-dir", tmp_path)  # The wheel is built from the source archive, so that is tested too.
     [wheel] = tmp_path.glob("*.whl")
@@ -79,7 +79,7 @@ def test_the_packages_work_when_installed(tmp_path, subtests):
         (tmp_path / name).mkdir()
         return Installation(tmp_path / name, command=tools / "sayso", PYTHONPATH="")
 
-    for version in VERSIONS:
+    for version in sized([], full=VERSIONS):
         with subtests.test(f"stored by {version}"), installation(version) as site:
             resumed = Resumed(site, Snapshot(version, "sqlite"), SOON)
             resumed.check_the_record()

@@ -11,6 +11,7 @@ from tests.support.processes import Installation
 from tests.support.product import ROOT
 
 
+@pytest.mark.full
 @pytest.mark.timeout(400)
 def test_what_this_version_would_store_is_taken_to_its_end(tmp_path):
     (tmp_path / "next").mkdir()

@@ -27,7 +27,7 @@ def production(tmp_path, postgres, redis_server):
 
 
 def test_runs_stored_in_postgresql_end_as_they_would_have(version, production):
-    """The same for SQLite is in `test_packages.py`, from the wheel."""
+    """The same for SQLite is in `test_packages.py`, from the wheel and under `--full`."""
     resumed = Resumed(production, Snapshot(version, "postgresql"), SOON)
     resumed.check_the_record()
     resumed.check_the_endings()

@@ -10,7 +10,7 @@ from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL
 from tests.support.shop import Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 @pytest.fixture

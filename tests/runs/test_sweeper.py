@@ -1,13 +1,13 @@
 import pytest
 
-from approvals.sweeper import process_deadlines
+from approvals.sweeper import do_chores
 from runs import broker, sweeper
 from runs.driver import drive
 from sayso import workflow
 from tests.support.engine import notices
 from tests.support.shop import Shop
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 @pytest.fixture
@@ -69,6 +69,6 @@ def test_the_owner_is_told_once_of_a_run_that_no_worker_can_take(engine):
     engine.load(shop.goodwill)
     engine.start(shop.goodwill)
     engine.move_clock(minutes=1)
-    process_deadlines()
-    process_deadlines()
+    do_chores()
+    do_chores()
     assert notices() == [("run.unattended", "role:operator")]

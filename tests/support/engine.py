@@ -17,7 +17,7 @@ from approvals.gate import BACKENDS
 from approvals.models import Approval, Notice
 from approvals.policies import files, store
 from approvals.selectors.details import approval_details
-from approvals.sweeper import process_deadlines
+from approvals.sweeper import do_chores, process_deadlines
 from console import observers, traces
 from people.roles import COMMAND_LINE
 from runs import clock, digests, faults, starting
@@ -38,7 +38,7 @@ class Crash(BaseException):
 
 class Engine:
     def __init__(self, cast, move_clock):
-        self.cast, self.move_clock = cast, move_clock
+        self.cast, self.move_clock, self._swept_at = cast, move_clock, clock.shift
 
     def load(self, *agents, policies=None):
         """Replace the worker by one with these agents."""
@@ -65,10 +65,10 @@ class Engine:
         """Do what is due. The given runs are read again, and the first is returned."""
         for _ in range(200):
             self.worker.beat()
-            process_deadlines()
-            due = Run.objects.filter(due_at__lte=clock.now(), agent__in=self.worker.catalog.agents).order_by("id")
-            if not (run_ids := list(due.values_list("id", flat=True))):
-                break
+            if self._swept_at != clock.shift or not (run_ids := self._due()):
+                self._sweep()
+                if not (run_ids := self._due()):
+                    break
             for run_id in run_ids:
                 drive(self.worker, run_id)
         else:
@@ -76,6 +76,17 @@ class Engine:
         for run in runs:
             run.refresh_from_db()
         return runs[0] if runs else None
+
+    def _due(self):
+        due = Run.objects.filter(due_at__lte=clock.now(), agent__in=self.worker.catalog.agents)
+        return list(due.order_by("id").values_list("id", flat=True))
+
+    def _sweep(self):
+        """A sweep costs more than most steps. So it is done when time has passed, and when nothing else is due."""
+        process_deadlines()
+        if self._swept_at != clock.shift:
+            do_chores()
+        self._swept_at = clock.shift
 
     def digest(self):
         """Bring the figures up to date, as a routine of every process does."""

@@ -75,11 +75,14 @@ def postgres_copies(postgres):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_databases: run the test on SQLite and on PostgreSQL")
+    config.addinivalue_line("markers", "on_postgresql: run the test on PostgreSQL, and under --full on SQLite too")
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("both_databases") and "db" in metafunc.fixturenames:
-        metafunc.parametrize("db", ["sqlite", "postgresql"], indirect=True)
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    if marks & {"both_databases", "on_postgresql"} and "db" in metafunc.fixturenames:
+        sqlite = pytest.param("sqlite", marks=[] if "both_databases" in marks else [pytest.mark.full])
+        metafunc.parametrize("db", [sqlite, "postgresql"], indirect=True)
 
 
 @pytest.fixture

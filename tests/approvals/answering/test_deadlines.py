@@ -6,7 +6,7 @@ from sayso.exceptions import Conflict, Forbidden
 from tests.support.engine import Script, call, events, notices, output, together
 from tests.support.shop import Shop
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def asking(options):
@@ -52,6 +52,7 @@ def test_a_decision_past_the_deadline_is_refused_though_no_sweeper_has_run(engin
     assert (run.approvals.get().state, engine.work(run).state, shop.keys) == ("expired", "completed", [])
 
 
+@pytest.mark.both_databases
 def test_many_sweepers_fire_a_deadline_once(engine):
     run = engine.run(Shop().goodwill)
     engine.move_clock(days=3)

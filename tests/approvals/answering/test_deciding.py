@@ -13,7 +13,7 @@ from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.engine import Script, call, events, notices, output, together
 from tests.support.shop import Shop
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 TWO = "policies: [{name: two, tools: [refund], then: ask, approvers: [finance], quorum: 2, self_approval: false}]"
 REFUND = call("refund", order_id="A1", amount=5)
 
@@ -63,6 +63,7 @@ def test_a_requester_may_approve_unless_barred(engine):
     assert engine.decide("max", "approve").state == "approved"
 
 
+@pytest.mark.both_databases
 def test_of_answers_at_the_same_moment_one_counts(engine):
     shop = Shop()
     run = engine.run(shop.goodwill)
@@ -73,6 +74,7 @@ def test_of_answers_at_the_same_moment_one_counts(engine):
     assert (engine.work(run).state, shop.amounts) == ("completed", [5] if winner.state == "approved" else [])
 
 
+@pytest.mark.both_databases
 def test_votes_at_the_same_moment_complete_a_quorum(engine):
     engine.run(Shop().goodwill, policies=TWO)
     [detail] = engine.pending()

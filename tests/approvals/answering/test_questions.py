@@ -5,7 +5,7 @@ from sayso.exceptions import Forbidden, Invalid
 from tests.support.engine import Script, call, output
 from tests.support.shop import Shop
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 @workflow

@@ -6,7 +6,7 @@ from sayso import Agent, Retryable, ToolError, tool
 from tests.support.engine import Hang, Script, call, work_together
 from tests.support.shop import AT_ONCE, Before, Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 LIMITED = """
 policies:
   - name: small
@@ -30,6 +30,7 @@ def test_small_refunds_cannot_add_up_unseen(engine):
     assert refund(engine, shop, 10) == "completed"
 
 
+@pytest.mark.both_databases
 def test_a_limit_is_exact_when_calls_race_for_it(engine):
     shop = Shop()
     engine.load(shop.goodwill, policies=LIMITED)
@@ -104,6 +105,7 @@ def test_taint_is_inherited_through_a_conversation(engine):
     assert (run.flags, run.reason, shop.keys) == ("tainted", "approval", [])
 
 
+@pytest.mark.both_databases
 def test_a_write_that_lands_after_a_person_ruled_it_out_still_counts(engine):
     shop, hang = Shop(timeout=0.01), Hang()
     shop.faults = [Before(hang)]

@@ -3,7 +3,7 @@ import pytest
 from sayso.exceptions import Invalid
 from tests.support.shop import Shop
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def test_what_may_be_edited_is_todays_policy_too(engine):

@@ -9,7 +9,7 @@ from sayso import Retry, Retryable, tool, workflow
 from tests.support.engine import ALLOW_ALL, at, history, output
 from tests.support.shop import AT_ONCE, Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def policy(options):

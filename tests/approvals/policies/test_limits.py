@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from approvals.policies.limits import fits, give_back, reserve
 from approvals.policies.rules import Draw, Limit
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def draw(amount, per="ana", most="100"):
@@ -40,6 +40,7 @@ def test_the_window_slides(db, move_clock):
     assert fits(draw(100), "b")
 
 
+@pytest.mark.both_databases
 def test_small_refunds_at_once_cannot_add_up_past_the_limit(db):
     assert reserve(draw(20), "first")
     together = threading.Barrier(25)

@@ -18,7 +18,7 @@ from runs.selectors.access import visible_runs
 from sayso import File, Preview, tool, workflow
 from tests.console.test_roles import ROUTES, filled, send
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 POLICIES = """
 policies:
   - {name: wires, tools: [wire], then: ask, approvers: [finance], self_approval: false,

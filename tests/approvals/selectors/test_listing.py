@@ -4,6 +4,7 @@ import pytest
 
 from approvals.models import Approval
 from approvals.selectors import listing
+from approvals.sweeper import do_chores
 from console.operations import erasure
 from people.keys import keyring
 from sayso import tool, workflow
@@ -60,7 +61,7 @@ def test_an_approval_of_the_first_release_is_found_before_and_after_it_is_indexe
     engine.decide("abe", "edit", args={"note": "Zoë"})
     as_the_first_release_stored("refund", "chloé", "invoices", "zoë")
     assert all(map(is_found, ["refunds", "chloé", "invoices"]))
-    engine.work()
+    do_chores()
     assert all(map(is_found, ["refunds", "chloé", "chloe", "invoice", "zoe", "rae refunding"]))
     assert not is_found("4711")
 
@@ -71,5 +72,5 @@ def test_an_erased_approval_gains_no_words(engine):
     engine.work()
     erasure.erase(engine.cast.ada, run.id)
     Approval.objects.update(words_version=0)
-    engine.work()
+    do_chores()
     assert list(Approval.objects.values_list("words", "words_version")) == [("", 1)]

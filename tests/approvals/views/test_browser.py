@@ -183,7 +183,11 @@ def test_a_run_is_started_followed_paused_and_resumed(engine, shop, site, open_a
 
 
 @pytest.mark.parametrize(
-    "options", [{"color_scheme": "light"}, PHONE | {"color_scheme": "dark"}], ids=["light", "dark phone"]
+    "options",
+    [
+        pytest.param({"color_scheme": "light"}, id="light"),
+        pytest.param(PHONE | {"color_scheme": "dark"}, id="dark phone", marks=pytest.mark.full),
+    ],
 )
 def test_every_page_is_accessible(engine, previewer, site, open_as, options):
     shop = Shop()

@@ -9,7 +9,7 @@ from sayso.exceptions import Conflict, Forbidden, Invalid
 from tests.support.engine import ALLOW_ALL, Script, at, call, events, history, output
 from tests.support.shop import Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def failed_at_second_refund(engine):

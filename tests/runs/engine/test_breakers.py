@@ -5,7 +5,7 @@ from sayso import Agent, Breaker, Retry, Retryable, ToolError, tool
 from tests.support.engine import ALLOW_ALL, Hang, Script, at, call, in_thread, notices, output
 from tests.support.shop import AT_ONCE, Before, Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 BREAKER = Breaker(failures=2, cooldown=600)
 
 
@@ -34,6 +34,7 @@ def test_an_open_breaker_holds_back_every_workers_calls_and_tells_the_owner(engi
     assert (first.state, second.state, shop.amounts) == ("completed", "completed", [5, 5])
 
 
+@pytest.mark.both_databases
 def test_after_the_cooldown_one_call_is_the_trial(engine):
     (shop, first), hang = opened(engine), Hang()
     second = engine.run(shop.goodwill)

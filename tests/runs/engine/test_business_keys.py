@@ -9,7 +9,7 @@ from sayso import Agent, ToolError
 from tests.support.engine import ALLOW_ALL, Script, call, output, work_together
 from tests.support.shop import Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def by_order(**options):
@@ -24,6 +24,7 @@ def test_a_second_run_gets_the_first_ones_result_inside_the_window(engine):
     assert (output(engine.run(shop.goodwill, 7)), shop.amounts) == ({"refunded": 7}, [5, 7])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("taken_before", [False, True])
 def test_of_calls_that_race_for_a_key_one_runs(engine, taken_before):
     shop = by_order()

@@ -6,7 +6,7 @@ from sayso import Retry, Retryable, ToolCall, ToolError, Unverified, tool, workf
 from tests.support.engine import ALLOW_ALL, history, output
 from tests.support.shop import AT_ONCE, Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def crashed(engine, shop, point):

@@ -13,7 +13,7 @@ from tests.support.engine import ALLOW_ALL, Hang, at, events, history, in_thread
 from tests.support.services import wait_for
 from tests.support.shop import Before, Shop
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def under_way(engine, shop, hang):
@@ -25,6 +25,7 @@ def under_way(engine, shop, hang):
     return run, turn
 
 
+@pytest.mark.both_databases
 def test_no_second_worker_starts_a_tool_that_takes_twenty_minutes(engine):
     shop, hang = Shop(timeout=1800), Hang()
     run, turn = under_way(engine, shop, hang)
@@ -40,6 +41,7 @@ def test_no_second_worker_starts_a_tool_that_takes_twenty_minutes(engine):
     assert (output(run), shop.amounts, len(events(run, "run.claimed"))) == ({"refunded": 5}, [5], 1)
 
 
+@pytest.mark.both_databases
 def test_quick_steps_keep_their_lease_though_the_heartbeat_never_gets_at_the_row(engine, monkeypatch):
     @tool(effect="read")
     def look(page: int) -> int:
@@ -61,6 +63,7 @@ def test_quick_steps_keep_their_lease_though_the_heartbeat_never_gets_at_the_row
     assert (output(run), len(events(run, "run.claimed"))) == (list(range(12)), 1)
 
 
+@pytest.mark.both_databases
 def test_a_worker_that_froze_in_a_write_learns_that_it_lost_the_run_and_its_result_is_kept(engine):
     shop, hang = Shop(), Hang()
     run, turn = under_way(engine, shop, hang)
@@ -76,6 +79,7 @@ def test_a_worker_that_froze_in_a_write_learns_that_it_lost_the_run_and_its_resu
     assert (output(engine.work(run)), shop.amounts) == ({"refunded": 5}, [5])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("point", ["after:run.claimed", "before:call.intended", "after:call.intended"])
 def test_a_worker_that_wakes_after_a_takeover_starts_no_write(engine, point):
     shop = Shop()
@@ -107,6 +111,7 @@ def test_repeated_and_late_messages_change_nothing(engine):
     assert shop.amounts == [5]
 
 
+@pytest.mark.both_databases
 def test_workers_that_get_one_message_at_once_make_one_claim(engine):
     shop = Shop()
     engine.load(shop.goodwill, policies=ALLOW_ALL)
@@ -132,6 +137,7 @@ def test_no_intent_commits_after_the_run_was_stopped(engine, stop):
     assert (shop.keys, run.leased, run.due_at) == ([], False, None)
 
 
+@pytest.mark.both_databases
 def test_a_write_under_way_is_told_of_a_cancellation_and_still_recorded(engine):
     shop, hang = Shop(), Hang()
     run, turn = under_way(engine, shop, hang)
@@ -145,6 +151,7 @@ def test_a_write_under_way_is_told_of_a_cancellation_and_still_recorded(engine):
     assert (engine.work(run).state, history(run).step(2).state, engine.pending()) == ("cancelled", "done", [])
 
 
+@pytest.mark.both_databases
 def test_a_cancelled_run_does_not_wait_for_its_read(engine):
     hang = Hang()
 

@@ -21,7 +21,7 @@ from runs.sweeper import Sweeper
 from sayso import Agent, tool, workflow
 from tests.support.engine import Script, at, call, output
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def first_version(done):

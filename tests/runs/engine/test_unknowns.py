@@ -10,7 +10,7 @@ from sayso.exceptions import Forbidden, Unanswered
 from tests.support.engine import ALLOW_ALL, Hang, at, events, history, notices, output
 from tests.support.shop import AT_ONCE, Before, Shop, then_raise
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def timed_out(engine, shop, hang, then=None):
@@ -60,6 +60,7 @@ def test_a_lost_workers_attempt_is_ruled_out_only_after_its_timeout(engine):
     assert (run.state, shop.amounts, run.approvals.get().state) == ("completed", [5], "withdrawn")
 
 
+@pytest.mark.both_databases
 def test_an_attempt_that_still_runs_on_a_live_worker_is_never_ruled_out(engine):
     shop, hang = Shop(retry=AT_ONCE).reconciling(), Hang()
     run = timed_out(engine, shop, hang)
@@ -89,6 +90,7 @@ def test_it_did_not_happen_gives_the_same_operation_another_go_under_its_approva
     assert (output(engine.work(run)), shop.amounts, shop.keys) == ({"refunded": 5}, [5], [shop.keys[0]] * 2)
 
 
+@pytest.mark.both_databases
 def test_a_late_result_settles_the_question(engine):
     shop, hang = Shop(), Hang()
     run = timed_out(engine, shop, hang)
@@ -97,6 +99,7 @@ def test_a_late_result_settles_the_question(engine):
     assert (engine.pending(), output(engine.work(run)), shop.amounts) == ([], {"refunded": 5}, [5])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize(("error", "amounts"), [(ToolError("declined"), []), (Retryable("busy"), [5])], ids=repr)
 def test_a_late_failure_settles_it_too(engine, error, amounts):
     def fail():
@@ -108,6 +111,7 @@ def test_a_late_failure_settles_it_too(engine, error, amounts):
     assert (engine.work(run).state, engine.pending(), shop.amounts) == ("completed", [], amounts)
 
 
+@pytest.mark.both_databases
 def test_a_late_result_overrules_a_person_before_the_write_is_repeated(engine):
     shop, hang = Shop(), Hang()
     run = timed_out(engine, shop, hang)
@@ -116,6 +120,7 @@ def test_a_late_result_overrules_a_person_before_the_write_is_repeated(engine):
     assert (output(engine.work(run)), shop.amounts) == ({"refunded": 5}, [5])
 
 
+@pytest.mark.both_databases
 def test_a_write_is_not_repeated_while_its_earlier_attempt_still_runs(engine, signed_in):
     shop, hang = Shop(), Hang()
     run = timed_out(engine, shop, hang)
@@ -127,6 +132,7 @@ def test_a_write_is_not_repeated_while_its_earlier_attempt_still_runs(engine, si
     assert (output(engine.work(run)), shop.amounts) == ({"refunded": 5}, [5])
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("error", [ConnectionError(), Unanswered("lost")], ids=repr)
 def test_it_is_repeated_once_that_attempt_has_ended_with_no_result(engine, error):
     def fail():
@@ -148,6 +154,7 @@ def test_a_persons_no_is_enough_for_a_request_whose_answer_was_lost(engine):
     assert (output(engine.work(run)), shop.amounts, events(run, "call.late")) == ({"refunded": 5}, [5], [])
 
 
+@pytest.mark.both_databases
 def test_the_owner_is_told_when_a_write_that_a_person_ruled_out_lands_after_its_repeat(engine):
     shop, hang = Shop(), Hang()
     run = timed_out(engine, shop, hang)

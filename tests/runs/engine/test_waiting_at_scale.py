@@ -5,7 +5,7 @@ from django.db import connection, transaction
 
 from approvals.answering import drafts
 from approvals.notifications.routing import route
-from approvals.sweeper import process_deadlines
+from approvals.sweeper import do_chores, process_deadlines
 from benchmarks.scale.copies import multiply
 from console import observers
 from runs import digests, sweeper
@@ -41,6 +41,7 @@ def test_no_routine_reads_the_runs_that_wait_for_approval_or_their_parents(engin
     routines = {
         "sweep": sweeper.Sweeper(engine.worker).sweep,
         "watch": process_deadlines,
+        "chores": do_chores,
         "digest": lambda: digests.digest_due(observers.digesters()),
         "notices": route,
         "drafts": lambda: drafts.answer_due(engine.worker),

@@ -11,7 +11,7 @@ from sayso.exceptions import Tampered
 from tests.support.engine import notices
 from tests.support.shop import Shop
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.on_postgresql
 
 
 def swap_payloads(rows, events, earlier):

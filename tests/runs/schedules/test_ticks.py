@@ -5,7 +5,7 @@ from django.test.utils import CaptureQueriesContext
 from approvals.gate import BACKENDS
 from approvals.models import Notice
 from approvals.notifications.messages import compose
-from approvals.sweeper import process_deadlines
+from approvals.sweeper import do_chores
 from console.operations import erasure, key_rotation
 from people import accounts, keys
 from people.roles import COMMAND_LINE
@@ -98,7 +98,7 @@ def test_the_input_is_stored_encrypted(calendar):
 def test_after_an_outage_the_latest_tick_runs_and_the_owner_is_told_once_of_the_rest(calendar):
     calendar.deploy(Schedule(HOURLY))
     calendar.set("07:10")
-    process_deadlines()
+    do_chores()
     assert notices() == [("schedule.missed", "group:finance")]
     calendar.at("10:20")
     assert calendar.ticks == [("missed", "03 07:00", 3), ("started", "03 10:00", 1)]

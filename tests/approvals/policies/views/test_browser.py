@@ -48,7 +48,7 @@ def test_the_editor_works_without_javascript(example, site, open_as):
     assert [(rule.name, rule.timeout) for rule in store.current().rules[:1]] == [("large-refunds", 2 * 86400)]
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("scheme", [pytest.param("light", marks=pytest.mark.full), "dark"])
 def test_every_page_is_accessible_and_fits_a_phone(example, cast, site, open_as, scheme):
     store.save(cast.ada, [Rule(name="x" * 100, then=Then.ASK), *example[1:]])
     page = open_as(f"{site}/policies/", "ada", viewport=PHONE, color_scheme=scheme)
