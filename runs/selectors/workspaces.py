@@ -102,7 +102,7 @@ class ChangedFile(FileDiff):
 
 def changes_in(run: Run, step: int) -> list[ChangedFile]:
     """Return what a step changed. It reads that step's events alone, and no file until its diff is looked at."""
-    checkpoints = [found for each in Journal(run).select(step=step) if (found := each.data.get("workspace"))]
+    checkpoints = [made for each in Journal(run).select(step=step) if (made := each.data.get("workspace"))]
     if not checkpoints:
         return []
     reader, mask = WorkspaceReader(run), mask_of(run)

@@ -128,6 +128,14 @@ def patched(run, refund, engine):
     assert (output(old), output(new)) == ("Refunded 5", "Refunded 48")
 
 
+@of("docs/reference/diffs.md")
+def a_diff(run, engine, tmp_path):
+    (path := tmp_path / "a.txt").write_bytes(b"old\r\n")
+    write_file = run().write_file
+    engine.run(workflow(lambda ctx: ctx.call(write_file, path=str(path), text="new\n"), name="editor"))
+    assert engine.pending()[0].preview["diff"] == {str(path): ["old\r\n", "new\n"]}
+
+
 @of("docs/reference/files.md")
 def files_in_a_workflow(run):
     with sandbox() as sayso:
