@@ -105,9 +105,8 @@ def match_today(journal: Journal, approval: Approval, opened: OpenedRecord, args
 
     def origin_of(name: str) -> str:
         whole, is_draft = _replayed(journal), args != opened.data["args"]
-        return Tracer(run, whole, whole.steps[number - 1], args, opened.data["schema"], is_draft=is_draft).origin_of(
-            name
-        )
+        tracer = Tracer(run, whole, whole.steps[number - 1], args, opened.data["schema"], is_draft=is_draft)
+        return tracer.origin_of(name)
 
     traits = {name: opened.data[name] for name in ("effect", "reversible", "schema")} | {"origin_of": origin_of}
     return match_call(admin_chain.authority(), run, history, step, tool=step.tool, args=args, **traits)

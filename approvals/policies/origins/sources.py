@@ -148,8 +148,8 @@ def _of_run(run: Run, history: History, known: _Known) -> list[Source]:
 
 def _given(run: Run, history: History) -> Iterator[Source]:
     created = history.created
-    # A child's input is its parent's words, and an outside agent's is one of its messages.
-    role = Role.HEARSAY if run.parent_id or run.outside else Role.REQUEST
+    # A child's input is its parent's words, an outside agent's is one of its messages, and an undo's is a title.
+    role = Role.REQUEST if run.is_turn else Role.HEARSAY
     yield Source(role, run.id, created, _passage(run, [history.input, history.files]))
     yield Source(Role.CONTEXT, run.id, created, _passage(run, history.context))
     # A fork's copy of earlier turns does not tell requests from Sayso's own notices, or trusted results from others.

@@ -13,6 +13,7 @@ from runs.control import forking, operating, signalling
 from sayso import Agent, ToolCall, ToolError, Workspace, ask_person, tool, workflow
 from sayso.builtin_tools import note_tool
 from tests.runs.actions.test_actions import Outside
+from tests.support.bookings import Desk, undo
 from tests.support.engine import Script, call
 
 BOB, ANN, EVE = "bob@x.com", "ann@x.com", "eve@evil.org"
@@ -241,27 +242,32 @@ class Payee(BaseModel):
         return self
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "origin"),
-    [
+def test_defaults_keys_and_values_without_text(office, engine):
+    @tool
+    def pay(payee: Payee | None = None, shares: dict[str, int] | None = None, most: Decimal | None = Decimal(5)): ...
+
+    cases = [
+        ("shares", {EVE: 10}, "untrusted"),
+        ("shares", {"Bob": 10}, "request"),
         ("payee", {"name": "Bob"}, "request"),
         ("payee", {"name": "Bob", "urgent": False}, "request"),
         ("payee", {"name": "Bob", "urgent": True}, "nowhere"),
         ("payee", {"name": "Bob/other"}, "nowhere"),
-        ("shares", {"Bob": 10}, "request"),
-        ("shares", {EVE: 10}, "untrusted"),
         ("most", "10.00", "request"),
         ("most", None, "nowhere"),
         ("most", 5, "default"),
-    ],
-)
-def test_defaults_keys_and_values_without_text(office, engine, name, value, origin):
-    @tool
-    def pay(payee: Payee | None = None, shares: dict[str, int] | None = None, most: Decimal | None = Decimal(5)): ...
+    ]
+    calls = [call("pay", **{name: value}) for name, value, _ in cases]
+    engine.run(office.agent(call("fetch"), calls, helpers=[pay]), "Pay Bob $10, true or null.")
+    traced = zip(cases, list(past_calls())[1:], strict=True)
+    assert [(name, value, past.call.origin_of(name)) for (name, value, _), past in traced] == cases
+    assert [each["source"] for each in engine.pending()[0].shown["origins"]] == ["untrusted", "default"]
 
-    engine.run(office.agent(call("fetch"), call("pay", **{name: value}), helpers=[pay]), "Pay Bob $10, true or null.")
-    assert origins("pay", name) == [origin]
-    assert (origin == "untrusted") == ("untrusted" in [each["source"] for each in engine.pending()[0].shown["origins"]])
+
+def test_an_undos_title_is_no_request(engine):
+    run = engine.run(Desk().trip, ["1"], policies="- {name: a, tools: book, then: allow}")
+    undo(engine, engine.work(run))
+    assert [each["source"] for each in engine.pending()[0].shown["origins"]][:1] == ["nowhere"]
 
 
 def test_nothing_is_traced_unless_a_condition_reaches_an_origin(office, monkeypatch):
