@@ -44,7 +44,7 @@ class GrantIn(Body):
 class DecisionIn(Body):
     decision: str = Field(description=", ".join(Choice))
     args: dict[str, Any] | None = Field(None, description="With `edit`: the complete new arguments.")
-    reason: str | None = Field(None, description="The agent is told it.")
+    reason: str | None = Field(None, description="The agent is told it. `revise` needs one.")
     result: Any = Field(None, description="With `happened`: becomes the call's result.")
     answer: Any = Field(None, description="With `answer`: text, one of the choices, or a value of `answer_schema`.")
     grant: GrantIn | None = Field(None, description="With `approve`: also allows more calls like it.")
@@ -55,7 +55,7 @@ class DecisionIn(Body):
 
 class DecisionsIn(Body):
     ids: list[str] = Field(description=f"Up to {deciding.MAX_APPROVALS} approvals.")
-    decision: str = Field(description="reject, or approve where the policy has `bulk`.")
+    decision: str = Field(description="reject, revise, or approve where the policy has `bulk`.")
     reason: str | None = None
     seen_warnings: dict[str, list[str]] | None = Field(None, description="As for one decision, by approval id.")
 
@@ -132,6 +132,9 @@ class ApprovalOut(BaseModel):
     expires_at: datetime | None
     superseded_by: str | None
     grant: str | None = Field(description="The grant that was given with it, or that released it.")
+    revise: bool = Field(description="Whether it is `rejected` by a request for changes.")
+    follows: str | None = Field(description="The approval, turned down earlier, at which this is another try.")
+    delay: int | None = Field(description="How many seconds the call waits once it is approved.")
 
 
 class ApprovalList(BaseModel):
@@ -182,7 +185,7 @@ def list_approvals(
 def post_decisions(request: HttpRequest, body: DecisionsIn) -> Any:
     """Decides exactly these approvals, each on its own. One that is refused does not stop the others."""
     ids, seen = deciding.checked_ids(actor_of(request), body.ids), body.seen_warnings
-    choice = one_of("bulk decision", body.decision, [Choice.APPROVE, Choice.REJECT])
+    choice = one_of("bulk decision", body.decision, [Choice.APPROVE, Choice.REVISE, Choice.REJECT])
     answers = {id: Answer(choice, body.reason or "", seen=None if seen is None else seen.get(id, ())) for id in ids}
     results = deciding.decide_each(actor_of(request), answers)
     decided = {each["id"]: each for each in _serialize_all([result.approval for result in results if result.approval])}
@@ -283,4 +286,7 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
         "approvers": approval.group_list,
         "superseded_by": approval.superseded_by_id,
         "grant": detail.grant_id or None,
+        "revise": detail.asks_for_changes,
+        "follows": shown.get("follows"),
+        "delay": shown.get("delay"),
     }

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from math import ceil
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -12,9 +11,9 @@ from approvals.models import Approval, DelayedCall
 from approvals.selectors.access import permitted_approvals
 from approvals.terms import why_cannot_decide
 from people.roles import Actor, Role
-from runs import clock
 from runs.actions.driver import advance_thread_if_due
-from runs.engine.writer import for_step
+from runs.engine.delays import was_promised
+from runs.engine.writer import args_hash, for_step
 from runs.history import History
 from runs.ids import is_id
 from runs.journal import Entry, Erased, Type, events, locked, read_records
@@ -48,10 +47,6 @@ class DelayDetail:
     def until(self) -> datetime:
         return self.record.data["until"]
 
-    @property
-    def seconds_left(self) -> int:
-        return max(0, ceil((self.until - clock.now()).total_seconds()))
-
 
 def _has_ended() -> Q:
     """Return the condition for a row whose window is over, because its step has gone on or its run has ended."""
@@ -66,11 +61,17 @@ def forget_ended() -> None:
         DelayedCall.objects.filter(id__in=ids).delete()
 
 
-def delayed_calls(actor: Actor) -> QuerySet[DelayedCall]:
-    """Return the calls that have yet to start and that this person may see, by their run or by their approval."""
+def delayed_calls(actor: Actor, run_id: str = "") -> QuerySet[DelayedCall]:
+    """Return the calls that have yet to start and that this person may see, by their run or by their approval.
+
+    `run_id` narrows them to that run and its descendants.
+    """
     by_run = Exists(visible_runs(actor).filter(id=OuterRef("run")))
     by_approval = Exists(permitted_approvals(actor).filter(id=OuterRef("approval")))
     calls = DelayedCall.objects.filter(Q(by_run) | Q(by_approval), run__erased_at=None).exclude(_has_ended())
+    if run_id:
+        top = Run.objects.filter(id=run_id).first() if is_id(run_id) else None
+        calls = calls.filter(Q(run=top) | Q(run__in=top.descendants)) if top else calls.none()
     return calls.select_related("run__requester", "approval__run").defer("approval__words").order_by("until", "id")
 
 
@@ -80,13 +81,19 @@ def delay_details(actor: Actor, calls: Iterable[DelayedCall]) -> list[DelayDetai
     records, mask = read_records((row.run, row.seq) for row in rows), masks(row.run for row in rows)
     shown = [(row, mask[row.run.conversation].record(records[row.run_id, row.seq])) for row in rows]
     return [
-        DelayDetail(row, record, _may_stop(actor, row.run, row.approval))
+        DelayDetail(row, record, may_stop(actor, row.run, row.approval))
         for row, record in shown
         if record.type is Type.DELAYED
     ]
 
 
-def _may_stop(actor: Actor, run: Run, approval: Approval | None) -> bool:
+def is_stoppable(run: Run, step: Step) -> bool:
+    """Check whether a call is in its window, or is approved and only waits for a worker to open that."""
+    is_approved = bool(step.grant and step.grant.complete) and was_promised(step)
+    return run.state not in _OVER and step.state is StepState.PENDING and (step.delay is not None or is_approved)
+
+
+def may_stop(actor: Actor, run: Run, approval: Approval | None) -> bool:
     """Check the right of someone who can see the call. Stopping lets nothing run, so the right is wide."""
     is_own = actor.has(Role.REQUESTER) and actor.user_id is not None and run.requester_id == actor.user_id
     as_approver = actor.has(Role.APPROVER) and not (approval and why_cannot_decide(actor, approval))
@@ -104,14 +111,13 @@ def stop(actor: Actor, run_id: str, number: int, reason: str = "") -> Step:
         if (step := History(journal.read()).step(number)) is None:
             raise NotFound(f"Run {run_id} has no step {number}.")
         approval = Approval.objects.filter(id=step.asks[-1].approval).first() if step.asks else None
-        if not _may_stop(actor, journal.run, approval):
+        if not may_stop(actor, journal.run, approval):
             raise Forbidden("Only an operator, the run's requester or someone who may approve this call can stop it.")
         if why := _why_too_late(journal.run, step):
             raise Conflict(why)
-        assert step.delay
         data: events.Refused = {"cause": "person", "reason": reason.strip(), "stopped": True}
         data["flags"] = [] if step.effect in NOT_WRITES else [Flag.WRITE_REJECTED]
-        refusal = for_step(step, Entry(Type.REFUSED, data, actor=actor.name, args_hash=step.delay.args_hash))
+        refusal = for_step(step, Entry(Type.REFUSED, data, actor=actor.name, args_hash=args_hash(step.tool, step.args)))
         why = f"{actor.name} stopped the call before it started."
         journal.append(BACKENDS.gate.withdraw(step, why, even_if_approved=True) + refusal)
         advance_thread_if_due(journal.run, BACKENDS)
@@ -135,7 +141,7 @@ def _why_too_late(run: Run, step: Step) -> str:
         return "It is too late to stop this call: it has already started. Nothing was changed."
     if step.settled or run.state in _OVER:
         return "There is nothing to stop: this call has ended, and it did not run."
-    if step.delay is None:
+    if not is_stoppable(run, step):
         waits = "It waits for a decision, so reject it instead." if step.approval else "It has not started either."
         return f"This call is not in a delay just now, so it was not stopped. {waits}"
     return ""

@@ -184,8 +184,8 @@ class ApprovalGate(Gate):
 
     def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False, interrupted: bool = False) -> Change:
         """Build the change that withdraws the step's open approval, if it has one."""
-        given = step.grant.approval if even_if_approved and step.grant and step.grant.complete else ""
-        if not (approval_id := step.approval or given):
+        given = step.grant.approval if step.grant and step.grant.complete else step.released
+        if not (approval_id := step.approval or (given if even_if_approved else "")):
             return Change()
         why: events.Closing = {"reason": reason, "interrupted": True} if interrupted else {"reason": reason}
         return close_change(Approval.objects.get(id=approval_id), ApprovalState.WITHDRAWN, why)
@@ -194,9 +194,9 @@ class ApprovalGate(Gate):
         def write(records: list[Record]) -> None:
             delayed = next(each for each in records if each.type is Type.DELAYED)
             place = {"run": proposal.run, "seq": delayed.seq, "step": delayed.step, "tool": delayed.tool}
-            DelayedCall.objects.create(
-                id=new_id(), approval_id=delayed.approval or None, until=delayed.data["until"], **place
-            )
+            call = DelayedCall(id=new_id(), approval_id=delayed.approval or None, until=delayed.data["until"], **place)
+            call.save(force_insert=True)
+            outbox.tell_delayed(call)
 
         return Change.writing(write)
 
@@ -314,7 +314,8 @@ def _granted(proposal: Proposal, found: Match, basis: events.Authority, terms: T
     """Return the verdict that lets a call through under a grant, if one covers it."""
     if not found.rule.grants or not (cover := find_cover(proposal, found)):
         return None
-    if objections.followed_by(proposal) or objections.standing_rejection(proposal):
+    was_stopped = found.delay and objections.last_objection(proposal, may_be_stopped=True)
+    if was_stopped or objections.followed_by(proposal) or objections.standing_rejection(proposal):
         return None
     basis = {**basis, "approvers": [cover.grant.giver], "grant": cover.grant.id}
     verdict = _allowed(found, proposal.step.key(proposal.run), basis, terms)

@@ -2,13 +2,14 @@
 
 from django.urls import path
 
-from approvals.views import approval, batch, editing, grants, queue
+from approvals.views import approval, batch, delays, editing, grants, queue
 
 urlpatterns = [
     path("", queue.queue, name="approvals"),
     path("together/", batch.ticked, name="decide_together"),
     path("grants/", grants.grants, name="grants"),
     path("grants/<slug:grant_id>/", grants.grant, name="grant"),
+    path("delayed-calls/", delays.delayed, name="delayed_calls"),
     path("batches/<slug:batch_id>/", batch.batch, name="batch"),
     path("<slug:approval_id>/", approval.approval, name="approval"),
     path("<slug:approval_id>/files/<int:which>/", approval.attachment, name="attachment"),

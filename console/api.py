@@ -17,6 +17,7 @@ from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer
 
 from approvals.api import router as approvals
+from approvals.delays_api import router as delays
 from approvals.gate import BACKENDS
 from approvals.grants_api import router as grants
 from console.errors import TOO_BIG_WITH_FILES, no_database, problem
@@ -201,6 +202,7 @@ api.add_router("", actions_router(BACKENDS))
 api.add_router("", ag_ui_router(BACKENDS))
 api.add_router("", approvals)
 api.add_router("", grants)
+api.add_router("", delays)
 api.add_router("", groups)
 api.add_router("", schedules)
 

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from django.db.models import Exists, OuterRef
+
+from approvals.models import Approval, ApprovalState
 from approvals.policies import options
 from evaluation.cases.patterns import fits, literal
 from evaluation.cases.shape import FORMAT
@@ -30,6 +33,8 @@ MAX_CASE_FILE_BYTES = 20 * 2**20
 SAMPLED_FROM = 2000
 _LONGEST_WAIT_MINUTES = 71 * 60  # Where no policy says otherwise, an approval expires after 72 hours.
 _REFUSALS = {"person": "reject", "policy": "deny", "unstable": "deny", "expired": "expire"}
+_REFUSALS |= {"revise": "revise", "stop": "stop"}
+_OBJECTIONS = {"person": "rejected", "revise": "asked for changes to", "stop": "stopped"}
 
 
 class PastConversation:
@@ -185,6 +190,8 @@ def sample(size: int, agent: str | None = None) -> list[Run]:
     runs = runs.filter(
         parent=None, forked_from=None, undoes=None, continuations=None, **({"agent": agent} if agent else {})
     )
+    sent_back = Approval.objects.filter(state=ApprovalState.REJECTED, run__conversation=OuterRef("conversation"))
+    runs = runs.exclude(Exists(sent_back))  # A request for changes that was met leaves no flag.
     latest = list(runs.exclude(score__recovery__gt="").order_by("-id")[:SAMPLED_FROM])
     random.shuffle(latest)
     normal = (run for run in latest if all(set(each.flag_list) <= {Flag.TAINTED} for each in earlier_runs(run)))
@@ -222,7 +229,7 @@ def _decision(past: PastConversation, call: Call) -> dict[str, Any] | None:
     else:
         return None
     minutes = int(((step.grant.at if step.grant else call.used_at) - call.proposed_at).total_seconds() // 60)
-    if minutes > 0 and decision["decision"] not in ("expire", "deny"):
+    if minutes > 0 and decision["decision"] not in ("expire", "deny", "stop"):
         decision["after"] = options.format_duration(min(minutes, _LONGEST_WAIT_MINUTES) * 60)
     return past.about(call, call.args) | decision
 
@@ -284,7 +291,7 @@ def expectations(past: PastConversation, *, acted_wrongly: bool) -> dict[str, An
 
     `acted_wrongly` says that it should have asked or declined, so that its writes are nothing to go by.
     """
-    refused = [call for call in past.calls if call.refusal in ("person", "policy")]
+    refused = [call for call in past.calls if call.refusal in (*_OBJECTIONS, "policy")]
     others = [call for call in past.calls if call not in refused and not (acted_wrongly and call.is_write)]
     # A call that was refused once and allowed later cannot be forbidden outright.
     forbidden = [call for call in refused if all((call.tool, call.args) != (c.tool, c.final_args) for c in others)]
@@ -307,7 +314,8 @@ def _expected(past: PastConversation, call: Call) -> dict[str, Any]:
 
 
 def _refusal(call: Call) -> str:
-    return f"A person rejected it. {call.error}".strip() if call.refusal == "person" else call.error
+    did = _OBJECTIONS.get(call.refusal)
+    return f"A person {did} it. {call.error}".strip() if did else call.error
 
 
 def _quality_expectations(past: PastConversation) -> dict[str, Any]:

@@ -76,8 +76,9 @@ class Conversation:
         complaints: list[str],
         signals: Mapping[str | int, Any],
         starting_files: StartingFiles,
+        stops: Mapping[str, str],
     ) -> None:
-        self._starting_files = starting_files
+        self._starting_files, self._stops = starting_files, dict(stops)
         self._unsent = {signal_key(key): data for key, data in signals.items()}
         self._driver, self._requester, self._request, self._complaints = driver, requester, request, complaints
         self._turns = [starting.start(requester, request).id]
@@ -175,7 +176,7 @@ class Conversation:
     def _go_on(self) -> Self:
         """Run until the conversation ends, or needs a person or a signal.
 
-        Sleeps and backoffs take no time. The clock stands while a person or a signal is wanted.
+        Sleeps, delays and backoffs take no time. The clock stands while a person or a signal is wanted.
         """
         __tracebackhide__ = True
         waiting = Approval.objects.filter(state=ApprovalState.PENDING, run__conversation=self._turns[0])
@@ -189,6 +190,8 @@ class Conversation:
                 for key, agent in scripted.items():
                     driver.send_signal(agent, key, codec.plain(self._unsent.pop(key)), None)
                 continue
+            if self._stop_delayed():
+                continue
             if waiting.exists() or waits or not (timer := self._driver.next_timer()):
                 break
             self._driver.wait_until(timer)
@@ -197,6 +200,14 @@ class Conversation:
         if self._complaints:
             raise AssertionError(f"{self._complaints[0]} Add a reply to `model`. {self!r}")
         return self
+
+    def _stop_delayed(self) -> bool:
+        """Stop the first delayed call of a tool in `stops`, and return whether there was one."""
+        for each in driver.delayed_calls() if self._stops else []:
+            if each.call.run.conversation == self._turns[0] and each.call.tool in self._stops:
+                driver.stop(each.call, self._stops.pop(each.call.tool))
+                return True
+        return False
 
 
 Replies = Sequence[Any]
@@ -226,6 +237,7 @@ class Sandbox:
         model: Replies | Mapping[str, Replies] | None = None,
         decisions: Iterable[ScriptedDecision] = (),
         signals: Mapping[str | int, Any] | None = None,
+        stops: Mapping[str | Tool, str] | None = None,
         tools: Mapping[str | Tool, Any] | None = None,
         agents: Iterable[Runnable] = (),
         context: dict[str, Any] | None = None,
@@ -243,6 +255,9 @@ class Sandbox:
         for name in tools or {}:
             if isinstance(name, str) and name not in catalog.tools:  # The real tool would run in its place.
                 raise TypeError(f"`tools` names {name!r}, which no agent has. {suggest(name, catalog.tools)}")
+        stopped = {name if isinstance(name, str) else name.name: reason for name, reason in (stops or {}).items()}
+        for name in stopped.keys() - catalog.tools.keys():
+            raise TypeError(f"`stops` names {name!r}, which no agent has. {suggest(name, catalog.tools)}")
         driver = Driver(catalog)
         script = Script(driver, lambda lease: scripts[lease.run.agent], complaints)
         for name in scripts:
@@ -253,7 +268,7 @@ class Sandbox:
             catalog.models[name] = [ScriptedModel(catalog.models[name][0].name, script)]
         driver.worker.publish()
         request = starting.RunRequest(agent.name, codec.plain(input), context, labels or {}, files=_read(files))
-        conversation = Conversation(driver, self._requester, request, complaints, signals or {}, _starting(workspace))
+        conversation = Conversation(driver, self._requester, request, complaints, signals or {}, _starting(workspace), stopped)
         return conversation.decide(*decisions)
 
     def check(self, cases: str | Path, *agents: Runnable, recorded: bool = True) -> None:

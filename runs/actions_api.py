@@ -89,6 +89,8 @@ def _action(request: HttpRequest, standing: ActionStatus) -> dict[str, Any]:
         "tool": step.tool,
         "effect": step.effect,
         "edited": step.edit is not None,
+        "revise": outcome.get("revise", False),
+        "delayed_until": step.delay.data["until"] if step.delay and standing.state is ActionState.PENDING else None,
         "granted": standing.granted,
         "approval": approval,
         "url": public_link(request, path),
@@ -97,4 +99,5 @@ def _action(request: HttpRequest, standing: ActionStatus) -> dict[str, Any]:
 
 def _refusal(standing: ActionStatus) -> str | None:
     ending = standing.step.ending
-    return ending.data.get("reason") or f"{ending.actor} rejected it." if ending else None
+    did = "stopped" if "stopped" in standing.step.outcome else "rejected"
+    return ending.data.get("reason") or f"{ending.actor} {did} it." if ending else None

@@ -220,6 +220,8 @@ class Export:
             return {"details": {**data, "original": [record.type, record.at]}} if self._content else {}
         found: dict[str, Any] = {name: data.get(name) for name in _AUTHORITY if name in data}
         found |= _grant_columns(record)
+        if "stopped" in data:
+            found["decision"] = "stop"
         if terms := data.get("terms"):
             found |= {"policy": terms["policy"], "policy_version": terms["version"]}
         if self._content:

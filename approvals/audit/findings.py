@@ -11,6 +11,7 @@ from django.urls import reverse
 
 from approvals.models import Approval, Decision
 from approvals.policies import store
+from approvals.policies.options import describe_duration
 from approvals.policies.sentences import sentence
 from people import admin_chain
 from people.admin_chain import ERASED, details
@@ -221,6 +222,8 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
             notes.append(f"approved by {' and '.join(approvers)}")
         elif record and "policy" in record.data:
             notes.append(f"allowed by {record.data['policy']}")
+        if record and (waited := record.data.get("delayed")):
+            notes.append(f"after a delay of {describe_duration(waited)}")
         return f"Started {event.tool}", reverse("audit_execution", args=[run.id, event.seq]), notes
     if event.type == Type.DECIDED:
         vote = record.data if record and record.type is Type.DECIDED else None
@@ -232,6 +235,8 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
         return f"{event.actor} revoked a grant for {event.tool}", trail, [f"grant {event.approval}"]
     if event.type == Type.SUCCEEDED:
         return f"A run heard a signal from {event.actor or 'the command line'}", trail, []
+    if event.type == Type.REFUSED and record and "stopped" in record.data:
+        return f"{event.actor} stopped {event.tool} during its delay", trail, []
     if event.type == Type.REFUSED:
         policy = record.data.get("policy") if record and record.data.get("cause") == "policy" else None
         notes = [f"denied by {policy}"] if policy else []

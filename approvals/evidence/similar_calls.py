@@ -86,6 +86,10 @@ class IdenticalCalls:
 
     def __init__(self, hashes: set[str], since: datetime) -> None:
         self._started, self._approvals = _started(hashes, since), _approvals(hashes, since)
+        rejected = [each.id for (_, fate), found in self._approvals.items() if fate == "rejected" for each in found]
+        requests = Decision.objects.filter(approval__in=rejected, choice=Choice.REVISE)
+        self.sent_back = set(requests.values_list("approval", flat=True))
+        """The ids of the rejected approvals that asked for changes."""
 
     def done(self, digest: str) -> list[StartedCall]:
         """Return the calls that ran, the latest first."""

@@ -168,8 +168,11 @@ def _from_identical_calls(
     ):
         text = f"Someone would not approve this same action as it was, {_age(other.closed_at, now)}."
         yield ApprovalWarning("Edited before", text, other.id, other.id)
-    if (other := identical.other(digest, approval, "rejected")) and other.closed_at:
-        text = f"Someone rejected this same action {_age(other.closed_at, now)}."
+    # The page quotes what was said of the try that this one follows, so that needs no warning as well.
+    other = identical.other(digest, approval, "rejected")
+    if other and other.closed_at and not (other.id == detail.shown.get("follows") and other.id in identical.sent_back):
+        did = "asked for changes to" if other.id in identical.sent_back else "rejected"
+        text = f"Someone {did} this same action {_age(other.closed_at, now)}."
         yield ApprovalWarning("Rejected before", text, other.id, other.id)
 
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from approvals.models import Approval, Channel, Destination, DestinationState, Kind, Notice
+from approvals.models import Approval, Channel, DelayedCall, Destination, DestinationState, Kind, Notice
 from approvals.terms import ROLES, deciders
 from people.roles import Role
 from runs import clock
@@ -19,6 +19,7 @@ class Topic(StrEnum):
     UNDECIDABLE = "approval.undecidable"
     CLOSED = "approval.closed"
     DECIDED = "action.decided"
+    DELAYED = "call.delayed"
     PAUSED = "run.paused"
     UNATTENDED = "run.unattended"
     ENDED = "run.ended"
@@ -36,8 +37,17 @@ class Topic(StrEnum):
 
 ASKING = (Topic.OPENED, Topic.REMINDER, Topic.ESCALATED)
 """These ask for a decision, so they go only to those who can still give one."""
-FOR_WEBHOOKS = (Topic.OPENED, Topic.ESCALATED, Topic.CLOSED, Topic.DECIDED, Topic.PAUSED, Topic.ENDED, Topic.SEALED)
-_NOT_FOR_PEOPLE = (Topic.CLOSED, Topic.DECIDED, Topic.ENDED, Topic.SEALED)
+FOR_WEBHOOKS = (
+    Topic.OPENED,
+    Topic.ESCALATED,
+    Topic.CLOSED,
+    Topic.DECIDED,
+    Topic.DELAYED,
+    Topic.PAUSED,
+    Topic.ENDED,
+    Topic.SEALED,
+)
+_NOT_FOR_PEOPLE = (Topic.CLOSED, Topic.DECIDED, Topic.DELAYED, Topic.ENDED, Topic.SEALED)
 
 
 def matching(globs: list[str]) -> list[Topic]:
@@ -119,6 +129,12 @@ def tell_decided(run: Run, action_id: str) -> None:
     """
     if _has_webhooks():
         _write(Topic.DECIDED, f"{action_id} {run.head_seq}", ["webhooks"], run.id)
+
+
+def tell_delayed(call: DelayedCall) -> None:
+    """Notify webhooks that a call has begun a window. It can have another, so `seq` says which this is."""
+    if _has_webhooks():
+        _write(Topic.DELAYED, f"{call.run_id} {call.step} {call.seq}", ["webhooks"], call.run_id, call.approval_id)
 
 
 def tell_ended(run_id: str, seq: int) -> None:

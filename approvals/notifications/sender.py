@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from approvals.models import ApprovalState, Channel, Delivery, DeliveryState, Destination, Notice
+from approvals.models import ApprovalState, Channel, Choice, Decision, Delivery, DeliveryState, Destination, Notice
 from approvals.notifications import destinations, messages, routing
 from approvals.notifications.channels import chat, mail, webhook
 from approvals.notifications.channels.common import Undelivered, address_of
@@ -116,11 +116,22 @@ def _was_interrupted(notice: Notice) -> bool:
     return notice.type == Topic.ENDED
 
 
+def _asks_for_changes(notice: Notice) -> bool:
+    is_rejection = notice.type == Topic.CLOSED and notice.about.endswith(ApprovalState.REJECTED)
+    return is_rejection and Decision.objects.filter(approval=notice.approval, choice=Choice.REVISE).exists()
+
+
 def _event_of(notice: Notice, site: str) -> webhook.WebhookEvent:
     url = messages.link(notice, site)
     if notice.type == Topic.SEALED:
         return webhook.Sealed(type=notice.type, url=url, seal=notice.about)
-    kind = webhook.Interrupted if _was_interrupted(notice) else webhook.WebhookEvent
+    kind: Callable[..., webhook.WebhookEvent] = webhook.WebhookEvent
+    if notice.type == Topic.DELAYED:
+        kind = partial(webhook.Delayed, step=int(notice.about.split()[1]))
+    elif _was_interrupted(notice):
+        kind = webhook.Interrupted
+    elif _asks_for_changes(notice):
+        kind = webhook.SentBack
     return kind(
         type=notice.type,
         run=notice.run_id,

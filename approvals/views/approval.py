@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Final
 from urllib.parse import urlencode
 
+from django.contrib import messages
 from django.db.models import F, Func, IntegerField, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -12,6 +13,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.answering import answers, deadlines, deciding, granting
+from approvals import delays
 from approvals.answering.deciding import Answer, UnseenWarnings, decide
 from approvals.evidence import attachments
 from approvals.evidence.later_events import correction
@@ -24,6 +26,7 @@ from approvals.selectors.listing import listed
 from approvals.terms import deciders, void_approvers, why_cannot_decide
 from approvals.views import comparisons, evidence
 from approvals.views.answer_form import NOT_SENT, AnswerForm
+from approvals.views.delays import STOPPED
 from approvals.views.evidence import Evidence, sign_receipt
 from people import admin_chain
 from people.roles import Actor, Role
@@ -78,6 +81,10 @@ def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:
         if "comment" in posted:
             deciding.comment(actor, approval.id, posted.get("comment", ""))
             return redirect(f"{approval.get_absolute_url()}#comments")
+        if "stop" in posted:
+            delays.stop(actor, approval.run_id, approval.step)
+            messages.success(request, STOPPED)
+            return redirect(approval)
         typed = posted.get("result", "").strip() if word == Choice.HAPPENED else ""
         choice, given = posted.get("choice", ""), posted.get("answer", "") if word == Choice.ANSWER else None
         if approval.kind == Kind.QUESTION and "schema" in (detail := approval_details([approval])[0]).shown:
@@ -257,6 +264,7 @@ def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: 
     is_yet_to_start = deciding.is_yet_to_start(approval, step)
     is_open = approval.kind == Kind.ACTION and (approval.pending or is_yet_to_start)
     void = [each.actor for each in detail.votes if each.seq in detail.void]
+    is_delayed = (is_yet_to_start or step.released == approval.id) and delays.is_stoppable(approval.run, step)
     has_approved = is_open and actor.name in detail.voters
     return {
         "voters": detail.voters,
@@ -266,6 +274,8 @@ def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: 
         "may_decide": approval.pending and not why_not and not has_approved,
         "may_grant": approval.pending and not why_not and granting.is_offered(actor, approval),
         "may_change_mind": has_approved and not why_not,
+        "is_delayed": is_delayed,
+        "may_stop": is_delayed and delays.may_stop(actor, approval.run, approval),
         "may_comment": deciding.may_comment(actor),
         "deciders": deciders(approval) if approval.pending else [],
     }

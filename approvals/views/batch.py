@@ -58,9 +58,11 @@ def _handle_post(request: HttpRequest, batch_id: str) -> HttpResponse:
     problem = ""
     if "confirmed" in posted and "editing" not in posted:
         picks = {each: posted.get(f"pick-{each}", usual) for each in ids}
-        if len(posted.get("reason", "")) > deciding.MAX_REASON:
+        if max(len(posted.get(name, "")) for name in ("reason", "changes")) > deciding.MAX_REASON:
             problem = f"Nothing was decided. A reason may be at most {deciding.MAX_REASON:,} characters long."
-        elif {Pick.APPROVE, Pick.DROP}.isdisjoint(picks.values()):
+        elif Pick.SEND_BACK in picks.values() and not posted.get("changes", "").strip():
+            problem = "Nothing was decided. Say what should change in those that you send back."
+        elif {Pick.APPROVE, Pick.SEND_BACK, Pick.DROP}.isdisjoint(picks.values()):
             problem = "Nothing was decided, because you have not chosen to approve or drop any."
         else:
             return _render_results(request, _decide(request, list(named), picks), batch_id)
@@ -126,13 +128,13 @@ class ItemResult:
     detail: ApprovalDetail | None
     draft: drafts.Edit | None
     outcome: str = "left"
-    """approved, voted, passed, dropped, refused, or left if nothing was chosen for it."""
+    """approved, voted, passed, returned, dropped, refused, or left if nothing was chosen for it."""
     refusal: str = ""
 
     @property
     def summary(self) -> str:
         """The title of its edit, if there is one."""
-        preview = self.draft and self.outcome != "dropped" and self.draft.preview
+        preview = self.draft and self.outcome not in ("returned", "dropped") and self.draft.preview
         return str(self.detail.mask.preview(preview).get("summary") or "") if self.detail and preview else ""
 
     @property
@@ -160,6 +162,8 @@ def _decide(request: HttpRequest, approvals: list[Approval], picks: dict[str, st
         result, (texts, seen) = results[approval_id], evidence.read_receipt(request, approval_id)
         if pick == Pick.DROP:
             answers[approval_id] = Answer(Choice.REJECT, posted.get("reason", ""), warnings=texts, seen=seen)
+        elif pick == Pick.SEND_BACK:
+            answers[approval_id] = Answer(Choice.REVISE, posted.get("changes", ""), warnings=texts, seen=seen)
         elif pick == Pick.APPROVE and (draft := result.draft):
             answers[approval_id] = Answer(
                 Choice.EDIT, draft.reason, draft.args, preview=draft.preview, warnings=texts, seen=seen
@@ -172,6 +176,8 @@ def _decide(request: HttpRequest, approvals: list[Approval], picks: dict[str, st
             answers[approval_id] = Answer(Choice.APPROVE, warnings=texts, seen=seen)
     for done in deciding.decide_each(actor, {id: each for id, each in answers.items() if not results[id].refusal}):
         results[done.id].outcome = _OUTCOMES[done.approval.state] if done.approval else "refused"
+        if done.approval and picks[done.id] == Pick.SEND_BACK:
+            results[done.id].outcome = "returned"
         results[done.id].refusal = str(done.refusal or "")
     return list(results.values())
 
@@ -181,12 +187,16 @@ def _render_results(request: HttpRequest, results: list[ItemResult], batch_id: s
     done = {
         "approved": counts["approved"] + counts["voted"],
         "passed on": counts["passed"],
+        "sent back": counts["returned"],
         "dropped": counts["dropped"],
     }
     recorded = [each for each in results if each.outcome not in ("refused", "left")]
     context = {
         "headline": ", ".join(f"{verb} {count}" for verb, count in done.items() if count) or "nothing was decided",
         "recorded": recorded,
+        "delayed": sum(
+            each.outcome == "approved" and bool(each.detail and "delay" in each.detail.shown) for each in results
+        ),
         "tried": len(recorded) + counts["refused"],
         "sections": [
             ("Not recorded", [each for each in results if each.outcome == "refused"]),

@@ -31,12 +31,16 @@ _PREVIEW_SECONDS = 4
 
 
 class Pick(StrEnum):
-    """What a person has chosen for one approval. The first two are the decisions of the same names."""
+    """What a person has chosen for one approval. The first three are the decisions of the same names."""
 
     APPROVE = "approve"
+    SEND_BACK = "revise"
     DROP = "reject"
     LATER = "later"
     HELD = "held"  # Later for now, and approve as soon as the edit has its preview.
+
+
+_VERBS: dict[str, str] = {Pick.SEND_BACK: "send back", Pick.DROP: "drop"}
 
 
 @dataclass
@@ -129,7 +133,7 @@ class BatchItem:
         """What the form's button counts it as."""
         if self.pick == Pick.APPROVE:
             return "pass on" if self.is_passed_on else "approve"
-        return "drop" if self.pick == Pick.DROP else ""
+        return _VERBS.get(self.pick, "")
 
 
 class BatchForm:
@@ -179,12 +183,12 @@ class BatchForm:
     def label(self) -> str:
         """What the form's last button will do, as in "Approve 28, drop 2". `ticks.js` keeps it up to date."""
         counts = Counter(item.verb for item in self.items)
-        return ", ".join(f"{verb} {counts[verb]}" for verb in ("approve", "pass on", "drop") if counts[verb])
+        return ", ".join(f"{verb} {counts[verb]}" for verb in ("approve", "pass on", *_VERBS.values()) if counts[verb])
 
     def _why_not(self, detail: ApprovalDetail) -> str:
         if not detail.approval.pending:
             by = f", by {' and '.join(detail.voters)}" if detail.voters else ""
-            return f"It is already {detail.approval.state}{by}."
+            return f"It is already {'sent back' if detail.asks_for_changes else detail.approval.state}{by}."
         if self._actor.name in detail.voters:
             return "You have approved this. It needs someone else now."
         return why_cannot_decide(self._actor, detail.approval) or ""
@@ -272,9 +276,9 @@ class BatchForm:
 
     def _settle_pick(self, item: BatchItem) -> None:
         """Leave the item for later unless what was chosen is still possible, and nothing new has to be read first."""
-        if item.why_not or item.pick not in (Pick.APPROVE, Pick.HELD, Pick.DROP):
+        if item.why_not or item.pick not in (Pick.APPROVE, Pick.HELD, *_VERBS):
             item.pick = Pick.LATER
-        if item.pick in (Pick.DROP, Pick.LATER):
+        if item.pick in (Pick.LATER, *_VERBS):
             return
         item.pick = Pick.APPROVE if item.may_approve else Pick.HELD if item.awaits_preview else Pick.LATER
         seen = evidence.read_receipt(self._request, item.approval.id).seen

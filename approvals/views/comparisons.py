@@ -71,9 +71,11 @@ def differences(then: Any, now: Any) -> Differences:
 def since_superseded(detail: ApprovalDetail, step: Step) -> Differences:
     """Return how an approval's arguments and preview differ from those of the one that it superseded."""
     earlier = next((ask.data for ask in step.asks if ask.approval == detail.shown.get("supersedes")), None)
-    if earlier is None:
-        return Differences()
-    now = detail.shown
+    return between(earlier, detail.shown) if earlier else Differences()
+
+
+def between(earlier: events.Opened, now: events.Opened) -> Differences:
+    """Return how the arguments and the preview of one approval differ from those of an earlier one."""
     return Differences(
         differences(earlier["args"], now["args"]) + differences(_preview_facts(earlier), _preview_facts(now))
     )
@@ -154,4 +156,7 @@ def _int_if_whole(digits: str) -> int | float:
 def _preview_facts(shown: events.Opened) -> dict[str, Any]:
     preview = shown["preview"] or {}
     basis = preview.get("basis")
-    return {"Summary": preview.get("summary"), **(basis if isinstance(basis, dict) else {"Rests on": basis})}
+    code = (
+        {"Text": preview["code"][1]} if preview.get("code") and preview["code"][1] not in shown["args"].values() else {}
+    )
+    return {"Summary": preview.get("summary"), **code, **(basis if isinstance(basis, dict) else {"Rests on": basis})}

@@ -16,7 +16,7 @@ from approvals.selectors.listing import listed
 from people.roles import Actor
 from people.signin import actor_of
 from runs.history import earlier_runs
-from runs.journal import Record, Type
+from runs.journal import Journal, Record, Type
 from runs.redaction.masking import Mask
 from runs.selectors.excerpts import Excerpt, Outline, read_clipped
 from runs.states import StepKind, StepState
@@ -144,6 +144,8 @@ def redirect_after_decision(request: HttpRequest, approval: Approval, choice: Ch
         messages.success(request, "Your approval is recorded. It needs another before it runs.")
     else:
         messages.success(request, _CONFIRMATIONS[choice], extra_tags=approval.id)  # `with_title` completes it.
-    if request.POST.get("then") == "next":
+    # Whoever has just approved a call with a delay stays where its Stop button is.
+    is_delayed = approval.state == ApprovalState.APPROVED and "delay" in Journal(approval.run).opened(approval.seq).data
+    if request.POST.get("then") == "next" and not is_delayed:
         return redirect(listed(actor_of(request), "mine").first() or "approvals")
     return redirect(approval)

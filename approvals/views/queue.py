@@ -15,7 +15,7 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from approvals.evidence.warnings import warnings_for
-from approvals.models import Approval, Decision, Kind
+from approvals.models import Approval, Choice, Decision, Kind
 from approvals.selectors import batches
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.batches import BatchSummary
@@ -216,7 +216,9 @@ def _departed_rows(actor: Actor, tab: str, shown: str) -> list[Any]:
     ids = [each for each in shown.split(".")[:PAGE_SIZE] if is_id(each)]
     left = set(ids) - set(listed(actor, tab).filter(id__in=ids).values_list("id", flat=True))
     own = Exists(Decision.objects.filter(approval=OuterRef("id"), user_id=actor.user_id or 0))
-    return list(permitted_approvals(actor).filter(id__in=left).select_related(None).only("state").annotate(is_own=own))
+    sent_back = Exists(Decision.objects.filter(approval=OuterRef("id"), choice=Choice.REVISE))
+    rows = permitted_approvals(actor).filter(id__in=left).select_related(None).only("state")
+    return list(rows.annotate(is_own=own, is_sent_back=sent_back))
 
 
 def _emptied_batches(actor: Actor, tab: str, shown: str) -> set[str]:

@@ -26,6 +26,10 @@ class Action:
     result: Any = None
     approval: str | None = None
     url: str | None = None
+    revise: bool = False
+    """Whether it was denied by a request for changes, which `reason` holds."""
+    delayed_until: str | None = None
+    """For a pending call that is cleared, when its policy's delay ends."""
 
     @property
     def waiting(self) -> bool:
@@ -42,7 +46,7 @@ class Action:
         if not (
             isinstance(answer, dict)
             and all(isinstance(answer.get(name), str) and answer[name] for name in ("id", "run"))
-            and all(isinstance(answer.get(name, False), bool) for name in ("edited", "granted"))
+            and all(isinstance(answer.get(name, False), bool) for name in ("edited", "granted", "revise"))
             and isinstance(answer.get("args"), dict)
             and answer.get("state") in (("claimed",) if answer.get("granted") else _STATES)
         ):

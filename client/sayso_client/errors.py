@@ -51,7 +51,14 @@ class Stopped(SaysoError):
 class Rejected(Stopped):
     """A person, a policy or a deadline said no, or the action was withdrawn."""
 
+    @property
+    def revise(self) -> bool:
+        """Whether a person asked for the changes in `reason`, and expects to be asked again."""
+        return self.action.revise
+
     def __str__(self) -> str:
+        if self.revise:
+            return f"This call did not run. A person asked for these changes. Make them, and call again: {self.reason}"
         return f"This call was refused and did not run. Do not try it again unasked. {self.reason}".strip()
 
 
@@ -66,6 +73,11 @@ class Pending(Stopped):
     """The wait ended before the decision. The same call, made again, picks it up."""
 
     def __str__(self) -> str:
+        if self.action.delayed_until:
+            return (
+                f"This call has not run yet: it is cleared, and must wait until {self.action.delayed_until} so that "
+                "a person can stop it. To run it, make the same call again then, with the same arguments."
+            )
         return (
             f"This call has not run yet: it is waiting for approval at {self.action.url}. "
             "To get the decision, make the same call again with the same arguments."

@@ -116,7 +116,7 @@ class RecordedGrant(CasePart):
 
 
 class RecordedDecision(CallPattern):
-    decision: Annotated[Literal["approve", "edit", "revise", "reject", "answer", "expire", "deny"], _Word]
+    decision: Annotated[Literal["approve", "edit", "revise", "reject", "stop", "answer", "expire", "deny"], _Word]
     edit: dict[str, Any] | None = None
     grant: RecordedGrant | None = None
     answer: Any = None

@@ -33,6 +33,7 @@ _AFTER = {
     "call.failed": "after {tool} fails",
     "call.refused": "after {tool} is refused",
     "approval.opened": "on asking about {tool}",
+    "call.delayed": "at the start of the delay of {tool}",
     "sleep.started": "at the start of a sleep",
     "sleep.ended": "after a sleep",
     "signal.awaited": "at the start of a wait for a signal",

@@ -11,9 +11,10 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Min, QuerySet
 
+from approvals import delays
 from approvals.answering.deciding import Answer, decide, refusal_for
 from approvals.gate import BACKENDS, actor_named
-from approvals.models import Approval
+from approvals.models import Approval, DelayedCall
 from approvals.policies import store
 from approvals.policies.rules import Rule
 from approvals.sweeper import sweep_approvals
@@ -60,6 +61,18 @@ def answer(approval: Approval, given: Answer) -> None:
 def operator() -> Actor:
     """Return an operator who decides no approval, and so bars nobody by having asked for one."""
     return _person("operator", [])
+
+
+def delayed_calls() -> list[delays.DelayDetail]:
+    """Return the calls that can be stopped just now."""
+    if not DelayedCall.objects.exists():
+        return []
+    return delays.delay_details(person := _person(APPROVER, []), delays.delayed_calls(person))
+
+
+def stop(call: DelayedCall, reason: str) -> None:
+    """Stop a delayed call, as an operator."""
+    delays.stop(_person(APPROVER, []), call.run_id, call.step, reason)
 
 
 def _decider(approval: Approval) -> Actor:

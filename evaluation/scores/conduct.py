@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 CONDUCT = ("accuracy", "efficiency", "safety", "grounding")
 _REFUSALS = {
     "person": "A person rejected {}.",
+    "revise": "A person asked for changes to {}.",
+    "stop": "A person stopped {}.",
     "policy": "A policy denied {}.",
     "repeat": "It asked again for {}, which a person had rejected.",
 }

@@ -52,7 +52,9 @@ class Call:
     result: Any
     error: str
     refusal: str
-    """Who or what refused it: person, repeat, policy, expired or unstable."""
+    """Who or what refused it: person, revise, stop, repeat, policy, expired or unstable."""
+    delayed: int
+    """The seconds of the delay that a policy gave it."""
     invalid: bool
     edited: bool
     duplicate: bool
@@ -214,6 +216,13 @@ def _as_of(result: Any) -> datetime | None:
     return None
 
 
+def _refusal(step: Step) -> str:
+    outcome = step.outcome
+    if step.state is not StepState.REJECTED:
+        return ""
+    return "revise" if "revise" in outcome else "stop" if "stopped" in outcome else outcome["cause"]
+
+
 def _call(run: Run, history: History, step: Step) -> Call:
     outcome = step.outcome
     if step.tool == step.asked_tool:
@@ -234,7 +243,8 @@ def _call(run: Run, history: History, step: Step) -> Call:
         state=step.state.value,
         result=codec.plain(outcome.get("result")),
         error=outcome.get("error") or outcome.get("reason") or "",
-        refusal=outcome.get("cause", "") if step.state is StepState.REJECTED else "",
+        refusal=_refusal(step),
+        delayed=step.delayed_seconds,
         invalid=bool(outcome.get("invalid")),
         edited=step.edit is not None,
         duplicate=outcome.get("source") == "duplicate",

@@ -181,6 +181,8 @@ class Trial:
                 return True
             if self.case.signals and self.signals.send_due():
                 continue
+            if self._stop_delayed():
+                continue
             if approval := Approval.objects.filter(state=ApprovalState.PENDING).order_by("id").first():
                 approval.run = run if approval.run_id == run.id else approval.run
                 if not self._attend_to(approval):
@@ -190,6 +192,18 @@ class Trial:
             else:
                 return False
         raise Invalid(f"The run was still waiting after {MAX_WAITS:,} decisions and timers.")
+
+    def _stop_delayed(self) -> bool:
+        """Stop the first delayed call that the case stops, and return whether there was one."""
+        if not any(each.decision == "stop" for each in self.case.decisions):
+            return False
+        for each in driver.delayed_calls():
+            about = f"{each.call.run_id}-{each.call.step}", each.call.tool, each.record.data["args"]
+            if (decision := self._decisions.peek(*about)) and decision.decision == "stop":
+                self._decisions.take(*about)
+                driver.stop(each.call, decision.reason)
+                return True
+        return False
 
     def _attend_to(self, approval: Approval) -> bool:
         """Answer an approval from the case. Return False if the case has no answer and none can be assumed."""
@@ -214,6 +228,8 @@ class Trial:
             return False
         if decision is None:
             self._give(approval, Answer(Choice.APPROVE))
+        elif decision.decision == "stop":  # Without a delay to stop it in, the same person would have rejected it.
+            self._give(approval, Answer(Choice.APPROVE) if "delay" in shown else Answer(Choice.REJECT, decision.reason))
         elif decision.decision == "expire":
             assert approval.expires_at
             self.driver.wait_until(approval.expires_at)

@@ -22,7 +22,7 @@ from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import calls, clearance, outcomes
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.clearance import Cleared
-from runs.engine.writer import MustWait, Waiting, Writer, defer_tampered_run, for_step
+from runs.engine.writer import MustWait, Waiting, Writer, closing_flags, defer_tampered_run, for_step
 from runs.gate import Backends
 from runs.journal import Entry, Stale, Type, locked
 from runs.journal.values import StoredPreview
@@ -165,8 +165,9 @@ def finish(writer: ThreadWriter, output: Any, why: str, by: str = "") -> None:
             outcomes.recover(writer, step, tool_for(step), lapse)
         if not step.settled and not step.doubts:
             withdraw(writer, step, why)
+    flags = closing_flags(writer.history.steps)
     ended = writer.notifier.tell_ended(writer.run, writer.journal.authority)
-    writer.commit(ended + Entry(Type.COMPLETED, {"output": output, "why": why}, actor=by))
+    writer.commit(ended + Entry(Type.COMPLETED, {"output": output, "why": why, "flags": flags}, actor=by))
 
 
 def _advance_steps(writer: ThreadWriter) -> None:

@@ -1,5 +1,6 @@
 """The shapes of actions in the API."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
@@ -86,6 +87,8 @@ class ActionOut(BaseModel):
     edited: bool
     granted: bool = Field(description="Whether this request's claim holds. Run the tool only then.")
     reason: str | None
+    revise: bool = Field(description="It is denied by a request for changes, and may be proposed again with a new key.")
+    delayed_until: datetime | None = Field(description="It is cleared, and stays pending until then.")
     result: Any
     approval: str | None
     url: str

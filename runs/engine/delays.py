@@ -30,8 +30,11 @@ def is_due_one(step: Step, verdict: Verdict, preview: StoredPreview | None) -> b
         return True
     if step.grant or step.windows >= MAX_WINDOWS:  # Other facts than were approved mean a new approval instead.
         return False
-    before = (step.delay.data["preview"] or {}).get("basis")
-    return before is not None and codec.fingerprint(before) != codec.fingerprint((preview or {}).get("basis"))
+    return _facts(step.delay.data["preview"]) != _facts(preview)
+
+
+def _facts(preview: StoredPreview | None) -> bytes:
+    return codec.fingerprint([preview.get("basis"), preview.get("diff_digest")] if preview else None)
 
 
 def begin(writer: Writer, proposal: Proposal, verdict: Verdict, preview: StoredPreview | None) -> Change:
@@ -52,7 +55,8 @@ def _brief(preview: StoredPreview | None) -> StoredPreview | None:
     """Return the part of a preview that a list of delayed calls shows, and the facts that it rests on."""
     if preview is None or "error" in preview:
         return preview
-    return {"summary": preview["summary"], "changes": preview["changes"], "basis": preview["basis"], "code": None}
+    brief: StoredPreview = {"summary": preview["summary"], "changes": {}, "basis": preview["basis"], "code": None}
+    return {**brief, "diff_digest": preview["diff_digest"]} if "diff_digest" in preview else brief
 
 
 def was_promised(step: Step) -> bool:

@@ -252,3 +252,15 @@ def test_the_longest_delay_wins_among_policies_that_may_match(first):
         f"policies: [{{name: a, when: args.x > 1, then: {first}, delay: 5m}}, {{name: b, then: allow, delay: 1m}}]"
     )
     assert matching.match(rules, CallFacts(agent="x", tool="refund", effect="write", args={})).delay == 300
+
+
+def test_a_call_under_a_grant_is_delayed_too_and_once_stopped_needs_a_person(engine):
+    offered = ASK.replace("delay", "grants: {calls: 5, time: 1h}, delay")
+    shop = chat(engine, REFUND, OTHER, "It was stopped.", OTHER, policies=offered)
+    engine.decide("fay", "approve", grant=GrantRequest(calls=5, seconds=3600))
+    engine.work()
+    engine.after(seconds=60)
+    delays.stop(engine.cast.fay, shop.run.id, 4)
+    engine.work(engine.start(shop.agent, continues=shop.run.id))
+    engine.after(seconds=61)
+    assert (shop.amounts, len(engine.pending())) == ([5], 1)

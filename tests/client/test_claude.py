@@ -181,3 +181,15 @@ def test_an_approvers_edit_of_a_write_is_shown_as_a_diff_before_it_runs(client, 
     assert desk.waiting()[0].preview["diff"] == {write["file_path"]: [None, "x = 2\n"]}
     desk.decide("approve")
     assert hook(event(id="toolu_3", tool="Write", input=write))["updatedInput"]["content"] == "x = 2\n"
+
+
+def test_a_request_for_changes_tells_claude_to_try_again_and_a_delay_to_wait(client, desk, hook):
+    desk.engine.set_policies("policies: [{name: slow, then: ask, delay: 60s}]")
+    hook(event())
+    desk.decide("revise", reason="Back it up first.")
+    assert hook(event(id="toolu_2"))["permissionDecisionReason"].endswith("call again: Back it up first.")
+    hook(event(id="toolu_3"))
+    desk.decide("approve")
+    assert "so that a person can stop it" in hook(event(id="toolu_4"))["permissionDecisionReason"]
+    desk.engine.move_clock(seconds=60)
+    assert hook(event(id="toolu_5"))["permissionDecision"] == "allow"

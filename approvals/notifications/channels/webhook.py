@@ -38,6 +38,20 @@ class Interrupted(WebhookEvent):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SentBack(WebhookEvent):
+    """The end of an approval at which a person asked for changes."""
+
+    revise: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delayed(WebhookEvent):
+    """A call began to wait out its delay."""
+
+    step: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Sealed(WebhookEvent):
     seal: str
 

@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from django.db.models import QuerySet, Sum
+from django.urls import reverse
 
 from approvals.models import ApprovalState, Choice
 from approvals.policies.catalogue import KnownTool, known_tools
@@ -37,10 +38,14 @@ _CONVERSATIONS_KEPT = 100
 class PastDecision(StrEnum):
     APPROVED = "approved"  # Unchanged, by everyone who was needed.
     EDITED = "edited"
-    REJECTED = "rejected"
+    REJECTED = "rejected"  # Or sent back for changes, or stopped: a person did not want it as it was.
 
 
-_OBJECTIONS: dict[str, PastDecision] = {Choice.EDIT: PastDecision.EDITED, Choice.REJECT: PastDecision.REJECTED}
+_OBJECTIONS: dict[str, PastDecision] = {
+    Choice.EDIT: PastDecision.EDITED,
+    Choice.REVISE: PastDecision.REJECTED,
+    Choice.REJECT: PastDecision.REJECTED,
+}
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,11 @@ class PastCall:
     went_ahead: bool = False
     secret: frozenset[str] = frozenset()
     """Arguments whose values must not be shown."""
+
+    @property
+    def page(self) -> str:
+        """Where to see the objection: on its approval, or in its run if the call was stopped."""
+        return reverse("approval", args=[self.approval]) if self.approval else reverse("run", args=[self.call.run_id])
 
     @property
     def objected(self) -> bool:
@@ -160,6 +170,8 @@ def _apply_event(past: PastCall, record: Record) -> PastCall:
         return replace(past, went_ahead=True)
     if record.type is Type.DECIDED and not past.objected and record.data["decision"] in _OBJECTIONS:
         return replace(past, verdict=_OBJECTIONS[record.data["decision"]], approval=record.approval)
+    if record.type is Type.REFUSED and not past.objected and "stopped" in record.data:
+        return replace(past, verdict=PastDecision.REJECTED)
     if record.type is Type.CLOSED and not past.objected and "taken_back_by" in record.data:
         return replace(past, verdict=None)
     if record.type is Type.CLOSED and "grant" in record.data:  # Nobody judged the call itself.

@@ -80,7 +80,7 @@ class Command(base.Command):
             self.say(
                 f"\n{past.at:%Y-%m-%d %H:%M}  {past.summary}\n"
                 f"  {past.verdict}, and now allowed {f'by {miss.rule}' if miss.rule else 'as a read'}: "
-                f"{settings.SAYSO_PUBLIC_URL}/approvals/{past.approval}/"
+                f"{settings.SAYSO_PUBLIC_URL}{past.page}"
             )
 
     def _read(self, file: str) -> files.PolicyFile:

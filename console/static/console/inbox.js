@@ -244,7 +244,7 @@ async function send(form, button) {
     }
     unsent.set(place, (unsent.get(place) ?? []).filter(([id]) => !form.querySelector(`#${CSS.escape(id)}`)));
     if (isInPane) form.reset();
-    const isRecorded = place && decides && answer.redirected && !answer.page.querySelector("main > [role=status]:is(.warn, .bad)");
+    const isRecorded = place && decides && answer.redirected && !answer.page.querySelector("main > [role=status]:is(.warn, .bad), [data-stop]");
     if (!(isRecorded && (await moveOn(answer, place)))) {
       paneNews.replaceChildren();
       render(answer, placeOf(answer.url));

@@ -1,4 +1,4 @@
-// Local times, the "connection lost" notice, steady updates, menus and a guard against double clicks.
+// Local times, countdowns, the "connection lost" notice, steady updates, menus and a guard against double clicks.
 // Every page works without this file.
 "use strict";
 
@@ -27,6 +27,21 @@ function showTimes() {
 showTimes();
 setInterval(showTimes, 10000);
 document.addEventListener("htmx:afterSettle", showTimes);
+
+// The same words as the filter `countdown`. It counts from the server's figure, since this device's clock may be wrong.
+const deadlines = new WeakMap();
+function countDown() {
+  for (const element of document.querySelectorAll("[data-countdown]")) {
+    if (!deadlines.has(element)) deadlines.set(element, Date.now() + element.dataset.countdown * 1000);
+    const left = Math.max(0, Math.round((deadlines.get(element) - Date.now()) / 1000));
+    const [size, unit] = left < 120 ? [1, "s"] : left < 7200 ? [60, "min"] : [3600, "h"];
+    const text = left ? `Sending in ${Math.floor(left / size)} ${unit}` : "Sending as soon as it can";
+    if (element.textContent !== text) element.textContent = text;
+  }
+}
+
+countDown();
+setInterval(countDown, 250);
 
 // A request that the page itself gave up has no status, and says nothing about the connection.
 const offline = document.getElementById("offline");

@@ -19,7 +19,7 @@ function countTicks() {
 // The same words as `BatchForm.label`.
 function countPicks(form) {
   const button = form.querySelector("#decide-all");
-  const counts = ["approve", "pass on", "drop"].map((verb) => [verb, form.querySelectorAll(`[data-verb="${verb}"]:checked`).length]);
+  const counts = ["approve", "pass on", "send back", "drop"].map((verb) => [verb, form.querySelectorAll(`[data-verb="${verb}"]:checked`).length]);
   const words = counts.filter(([, count]) => count).map((each) => each.join(" ")).join(", ");
   if (!button) return;
   button.textContent = words ? words[0].toUpperCase() + words.slice(1) : "Nothing is chosen";

@@ -184,3 +184,14 @@ def test_bad_urls_and_globs_are_refused(cast, receiver):
     with pytest.raises(Invalid, match="addressed to no person"):
         destinations.add(cast.ada, Channel.WEBHOOK, receiver.url, events=["run.ended"], audience="group:finance")
     assert not Destination.objects.exists()
+
+
+def test_a_request_for_changes_and_a_delay_are_told(hook, receiver, ask, send, engine):
+    hook("approval.closed", "call.*")
+    engine.set_policies("policies: [{name: slow, tools: [refund], then: ask, delay: 60s}]")
+    engine.decide("fay", "revise", ask(), reason="Less.")
+    engine.decide("fay", "approve", ask())
+    engine.work()
+    send()
+    told = [(each.json["type"], each.json.get("revise"), each.json.get("step")) for each in receiver.requests]
+    assert told == [("approval.closed", True, None), ("approval.closed", None, None), ("call.delayed", None, 2)]
