@@ -268,7 +268,9 @@ class Sandbox:
             catalog.models[name] = [ScriptedModel(catalog.models[name][0].name, script)]
         driver.worker.publish()
         request = starting.RunRequest(agent.name, codec.plain(input), context, labels or {}, files=_read(files))
-        conversation = Conversation(driver, self._requester, request, complaints, signals or {}, _starting(workspace), stopped)
+        conversation = Conversation(
+            driver, self._requester, request, complaints, signals or {}, _starting(workspace), stopped
+        )
         return conversation.decide(*decisions)
 
     def check(self, cases: str | Path, *agents: Runnable, recorded: bool = True) -> None:

@@ -12,8 +12,8 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals.answering import answers, deadlines, deciding, granting
 from approvals import delays
+from approvals.answering import answers, deadlines, deciding, granting
 from approvals.answering.deciding import Answer, UnseenWarnings, decide
 from approvals.evidence import attachments
 from approvals.evidence.later_events import correction

@@ -4,6 +4,7 @@ import pytest
 
 from approvals import delays
 from approvals.answering.deciding import Answer, decide
+from approvals.answering.granting import GrantRequest
 from approvals.gate import BACKENDS
 from approvals.models import Approval, DelayedCall, LimitUse
 from approvals.policies import files, matching
