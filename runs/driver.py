@@ -164,9 +164,7 @@ def _execute(lease: Lease) -> Entry:
     agent = lease.agent
     assert isinstance(agent, Agent | Workflow)
     try:
-        if (
-            not lease.run.is_operators_undo
-        ):  # It would get a new copy of the source, and not the files that it is about.
+        if not lease.run.is_operators_undo:  # It would get a new copy of the source, not the files that it is about.
             _retry_if_stale(lambda: workspaces.set_up(lease))
         if lease.history.undo is not None:
             output: object = run_undo(lease)

@@ -19,6 +19,7 @@ from sayso.exceptions import Invalid, Misconfigured
 from tests.support.api import Customer
 from tests.support.engine import Crash, at, output
 from tests.support.files import picture
+from tests.support.workspaces import calling, put, saved
 
 
 @pytest.fixture
@@ -128,6 +129,15 @@ def test_a_file_outlives_the_old_key(engine, cast, restart):
     key_rotation.rotate(cast.ada)
     restart(new)
     assert output(engine.work(run)) == picture().data
+
+
+def test_a_workspace_outlives_the_old_key(engine, cast, restart):
+    run = engine.run(calling((put, {"path": "a", "text": "1"})))
+    [old], new = keys.configured(), environment.new_key()
+    restart(new, old)
+    key_rotation.rotate(cast.ada)
+    restart(new)
+    assert saved(run) == {"a": "1"}
 
 
 def test_a_chat_token_outlives_a_rotation(engine, api, cast, restart):

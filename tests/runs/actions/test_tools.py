@@ -109,3 +109,9 @@ def test_a_mistaken_loosening_is_refused_by_name(cast, declare):
         with pytest.raises(refusal, match=why):
             tools.loosen(actor, name, **wanted)
     assert PublishedTool.objects.get(name="pay").effect == "idempotent"
+
+
+def test_a_tool_that_shares_a_hosted_workspace_tool_s_name_is_a_write(engine, declare):
+    pay = tool(name="pay", effect="workspace")(lambda: None)
+    engine.load(workflow(lambda ctx: ctx.call(pay), name="hosted"))
+    assert declare(effect="read")["effect"] == "write"

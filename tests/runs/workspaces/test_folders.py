@@ -146,6 +146,7 @@ def test_what_a_tool_made_unreadable_is_saved_restored_and_removed(new_folder, m
     assert not folder.path.exists()
 
 
+@pytest.mark.full
 def test_a_folder_too_deep_to_recurse_into_is_removed(new_folder):
     folder = new_folder()
     run_in(folder, f"mkdir -p {'d/' * 1001}")

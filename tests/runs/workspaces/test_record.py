@@ -7,6 +7,9 @@ from console.operations import erasure
 from people.keys import keyring
 from runs.control import forking
 from runs.models import Blob, Event
+from sayso import Agent, Workspace
+from tests.support.engine import Script
+from tests.support.pages import words
 from tests.support.workspaces import calling, put, reader
 
 AGENT = calling((put, {"path": "plans.txt", "text": "confidential"}))
@@ -44,3 +47,10 @@ def test_a_denied_workspace_call_is_no_rejected_write(engine):
     run = engine.run(AGENT, policies="policies: [{name: none, when: tool.effect == 'workspace', then: deny}]")
     assert (run.state, run.flags) == ("failed", "")
     assert reader(run).files_at() == {}
+
+
+def test_a_workspace_tool_s_page_says_that_it_is_allowed(engine, signed_in):
+    engine.load(Agent("coder", model=Script("Done.").model, tools=[put], workspace=Workspace()))
+    page = words(signed_in("ada").get("/tools/put/"))
+    assert "it changes only its conversation’s files" in page
+    assert "or keeps to its workspace, is allowed" in page

@@ -120,7 +120,7 @@ def test_a_child_that_fails_changes_nothing_even_if_it_is_resumed_after_its_pare
     assert output(run) == saved(run) == {}
 
 
-@pytest.mark.both_databases
+@pytest.mark.on_postgresql
 def test_a_fork_has_the_files_as_they_were_at_its_step_and_outlives_its_original(engine, cast, source):
     (source / "a").write_text("0")
     steps = [(put, {"path": "a", "text": text}) for text in "123"]

@@ -5,6 +5,7 @@ from django.conf import settings
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
+from approvals.answering import drafts
 from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.driver import drive
@@ -13,6 +14,7 @@ from runs.models import Blob
 from sayso import Agent, Preview, Retry, Tool, ToolCall, ToolError, Workspace, tool, workflow, workspaces
 from sayso.exceptions import DefinitionError
 from tests.support.engine import ALLOW_ALL, Hang, Script, call, events, history, in_thread, output
+from tests.support.services import wait_for
 from tests.support.workspaces import calling, look, put, saved, sh
 
 ONE, TWO = (put, {"path": "a", "text": "1"}), (put, {"path": "a", "text": "2"})
@@ -32,7 +34,6 @@ def _(call: ToolCall):
     return shown
 
 
-@pytest.mark.both_databases
 def test_a_run_resumes_on_another_worker_with_its_files(engine, source):
     (source / "a").write_text("0")
     agent = calling(ONE, (submit, {}), TWO, LOOK, source=source)
@@ -43,6 +44,30 @@ def test_a_run_resumes_on_another_worker_with_its_files(engine, source):
     engine.decide("ada", "approve")
     assert output(engine.work(run)) == [None, "01", None, {"a": "012"}]
     assert [saved(run, step)["a"] for step in range(5)] == ["0", "01", "01", "012", "012"]
+
+
+def test_the_preview_of_an_approver_s_edit_has_the_workspace(engine, cast):
+    @tool
+    def show(path: str) -> None: ...
+
+    @show.preview
+    def _(path: str, call: ToolCall):
+        return (call.workspace / path).read_text()
+
+    engine.load(agent := calling(ONE, (put, {"path": "b", "text": "2"}), (show, {"path": "a"})))
+    engine.worker.catalog.tools["show"] = show  # No search of `calling`'s code can find it.
+    engine.work(engine.start(agent))
+    draft = drafts.propose(cast.ada, engine.pending()[0].approval, {"path": "b"}, "")
+    drafts.answer_due(engine.worker)
+    wait_for(lambda: drafts.find(cast.ada, draft.approval, draft.id).answered, "the preview")
+    assert drafts.find(cast.ada, draft.approval, draft.id).preview["summary"] == "2"
+
+
+def test_a_workspace_call_is_allowed_after_untrusted_text_unless_it_has_a_composed_url(engine):
+    fetch = tool(name="fetch", effect="read", untrusted=True)(lambda: None)
+    run = engine.run(calling((fetch, {}), ONE, (put, {"path": "a", "text": "https://example.com/?key=1"})))
+    assert (saved(run), [each.approval.step for each in engine.pending()]) == ({"a": "1"}, [3])
+    assert engine.pending()[0].undoing == "Changes only its own files"
 
 
 def test_what_a_preview_changes_is_rolled_back(engine):

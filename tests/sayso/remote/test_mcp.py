@@ -120,3 +120,9 @@ def test_a_server_that_cannot_start_is_explained(target, options, message):
 def test_importing_sayso_loads_no_client_library():
     code = "import sys, sayso; assert not {'mcp', 'httpx', 'asyncio', 'standardwebhooks'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.full
+def test_a_server_s_tool_cannot_have_the_effect_workspace():
+    with pytest.raises(DefinitionError, match="where there is no workspace"):
+        mcp_tools([str(GIT_SERVER)], effects={"git_status": "workspace"})
