@@ -4,29 +4,33 @@ api DELETE /api/v1/grants/{id} answers 200: [calls, calls_used, conversation, ex
 api DELETE /api/v1/grants/{id} takes: []
 api DELETE /api/v1/groups/{name}/members/{user} answers 200: [members, name]
 api DELETE /api/v1/groups/{name}/members/{user} takes: []
-api GET /api/v1/actions/{id} answers 200: [approval, args, edited, effect, granted, id, reason, result, run, state,
-  tool, url]
+api GET /api/v1/actions/{id} answers 200: [approval, args, delayed_until, edited, effect, granted, id, reason, result,
+  revise, run, state, tool, url]
 api GET /api/v1/actions/{id} takes: [until, wait]
 api GET /api/v1/approvals answers 200: [items, items.agent, items.answer_schema, items.approvers, items.args, items.batch,
   items.bulk, items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at,
   items.decisions.counts, items.decisions.decision, items.decisions.reason, items.decisions.user, items.decisions.warnings,
-  items.expires_at, items.files, items.files.media_type, items.files.name, items.files.sha256, items.files.size,
-  items.grant, items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text, items.later_messages.user,
-  items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments, items.preview.basis,
-  items.preview.changes, items.preview.code, items.preview.diff, items.preview.diff_left_out, items.preview.diff_notes,
-  items.preview.error, items.preview.links, items.preview.summary, items.quorum, items.refused_answer, items.run,
-  items.state, items.step, items.superseded_by, items.tool, items.warning_ids, items.warnings, next]
+  items.delay, items.expires_at, items.files, items.files.media_type, items.files.name, items.files.sha256, items.files.size,
+  items.follows, items.grant, items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text,
+  items.later_messages.user, items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments,
+  items.preview.basis, items.preview.changes, items.preview.code, items.preview.diff, items.preview.diff_left_out,
+  items.preview.diff_notes, items.preview.error, items.preview.links, items.preview.summary, items.quorum, items.refused_answer,
+  items.revise, items.run, items.state, items.step, items.superseded_by, items.tool, items.warning_ids, items.warnings,
+  next]
 api GET /api/v1/approvals takes: [agent, batch, cursor, kind, limit, q, run, state, tool]
 api GET /api/v1/approvals/{id} answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at, decisions,
   decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user,
-  decisions.warnings, expires_at, files, files.media_type, files.name, files.sha256, files.size, grant, id, kind,
-  later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy, policy_version, preview,
-  preview.attachments, preview.basis, preview.changes, preview.code, preview.diff, preview.diff_left_out, preview.diff_notes,
-  preview.error, preview.links, preview.summary, quorum, refused_answer, run, state, step, superseded_by, tool,
-  warning_ids, warnings]
+  decisions.warnings, delay, expires_at, files, files.media_type, files.name, files.sha256, files.size, follows,
+  grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy, policy_version,
+  preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff, preview.diff_left_out,
+  preview.diff_notes, preview.error, preview.links, preview.summary, quorum, refused_answer, revise, run, state,
+  step, superseded_by, tool, warning_ids, warnings]
 api GET /api/v1/approvals/{id} takes: []
 api GET /api/v1/approvals/{id}/files/{sha256} answers 200: []
 api GET /api/v1/approvals/{id}/files/{sha256} takes: [size]
+api GET /api/v1/delayed-calls answers 200: [items, items.agent, items.approval, items.args, items.may_stop, items.policy,
+  items.run, items.step, items.summary, items.tool, items.until, next]
+api GET /api/v1/delayed-calls takes: [cursor, limit, run]
 api GET /api/v1/grants answers 200: [items, items.calls, items.calls_used, items.conversation, items.expires_at,
   items.given_at, items.given_by, items.id, items.policy, items.released, items.revoked_by, items.run, items.same,
   items.state, items.tool, items.total, items.total_used, next]
@@ -81,21 +85,21 @@ api GET /api/v1/schedules takes: [agent, cursor, limit]
 api GET /api/v1/schedules/{id}/ticks answers 200: [items, items.at, items.by, items.count, items.detail, items.outcome,
   items.run, items.until, next]
 api GET /api/v1/schedules/{id}/ticks takes: [cursor, limit]
-api POST /api/v1/actions answers 201: [approval, args, edited, effect, granted, id, reason, result, run, state,
-  tool, url]
+api POST /api/v1/actions answers 201: [approval, args, delayed_until, edited, effect, granted, id, reason, result,
+  revise, run, state, tool, url]
 api POST /api/v1/actions takes: [agent, args, claim_key, context, description, effect, effect=idempotent, effect=read,
   effect=write, key, labels, messages, messages.content, messages.role, preview, preview.basis, preview.changes,
   preview.code, preview.diff, preview.links, preview.summary, reversible, schema, secret, thread, timeout, tool,
   untrusted]
-api POST /api/v1/actions/{id}/claim answers 200: [approval, args, edited, effect, granted, id, reason, result, run,
-  state, tool, url]
+api POST /api/v1/actions/{id}/claim answers 200: [approval, args, delayed_until, edited, effect, granted, id, reason,
+  result, revise, run, state, tool, url]
 api POST /api/v1/actions/{id}/claim takes: [basis, claim_key, preview, preview.basis, preview.changes, preview.code,
   preview.diff, preview.links, preview.summary, timeout]
-api POST /api/v1/actions/{id}/result answers 200: [approval, args, edited, effect, granted, id, reason, result,
-  run, state, tool, url]
+api POST /api/v1/actions/{id}/result answers 200: [approval, args, delayed_until, edited, effect, granted, id, reason,
+  result, revise, run, state, tool, url]
 api POST /api/v1/actions/{id}/result takes: [claim_key, error, ok, result, unknown]
-api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, edited, effect, granted, id, reason, result,
-  run, state, tool, url]
+api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, delayed_until, edited, effect, granted, id,
+  reason, result, revise, run, state, tool, url]
 api POST /api/v1/actions/{id}/withdraw takes: []
 api POST /api/v1/agents/{name}/ag-ui answers 200: []
 api POST /api/v1/agents/{name}/ag-ui takes: [context, context.description, context.value, forwardedProps, messages,
@@ -105,25 +109,26 @@ api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.
   items.approval.approvers, items.approval.args, items.approval.batch, items.approval.bulk, items.approval.created_at,
   items.approval.decisions, items.approval.decisions.answer, items.approval.decisions.args, items.approval.decisions.at,
   items.approval.decisions.counts, items.approval.decisions.decision, items.approval.decisions.reason, items.approval.decisions.user,
-  items.approval.decisions.warnings, items.approval.expires_at, items.approval.files, items.approval.files.media_type,
-  items.approval.files.name, items.approval.files.sha256, items.approval.files.size, items.approval.grant, items.approval.id,
-  items.approval.kind, items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text,
+  items.approval.decisions.warnings, items.approval.delay, items.approval.expires_at, items.approval.files, items.approval.files.media_type,
+  items.approval.files.name, items.approval.files.sha256, items.approval.files.size, items.approval.follows, items.approval.grant,
+  items.approval.id, items.approval.kind, items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text,
   items.approval.later_messages.user, items.approval.notes, items.approval.policy, items.approval.policy_version,
   items.approval.preview, items.approval.preview.attachments, items.approval.preview.basis, items.approval.preview.changes,
   items.approval.preview.code, items.approval.preview.diff, items.approval.preview.diff_left_out, items.approval.preview.diff_notes,
   items.approval.preview.error, items.approval.preview.links, items.approval.preview.summary, items.approval.quorum,
-  items.approval.refused_answer, items.approval.run, items.approval.state, items.approval.step, items.approval.superseded_by,
-  items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail, items.id, items.status]
+  items.approval.refused_answer, items.approval.revise, items.approval.run, items.approval.state, items.approval.step,
+  items.approval.superseded_by, items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail,
+  items.id, items.status]
 api POST /api/v1/approvals/decisions takes: [decision, ids, reason, seen_warnings]
 api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
 api POST /api/v1/approvals/{id}/comments takes: [text]
 api POST /api/v1/approvals/{id}/decisions answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at,
   decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason,
-  decisions.user, decisions.warnings, expires_at, files, files.media_type, files.name, files.sha256, files.size,
-  grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy, policy_version,
-  preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff, preview.diff_left_out,
-  preview.diff_notes, preview.error, preview.links, preview.summary, quorum, refused_answer, run, state, step, superseded_by,
-  tool, warning_ids, warnings]
+  decisions.user, decisions.warnings, delay, expires_at, files, files.media_type, files.name, files.sha256, files.size,
+  follows, grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes,
+  policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff,
+  preview.diff_left_out, preview.diff_notes, preview.error, preview.links, preview.summary, quorum, refused_answer,
+  revise, run, state, step, superseded_by, tool, warning_ids, warnings]
 api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, grant, grant.calls, grant.releases, grant.same,
   grant.seconds, grant.total, reason, result, seen_warnings]
 api POST /api/v1/chat-tokens answers 201: [expires_at, token]
@@ -168,6 +173,8 @@ api POST /api/v1/runs/{id}/resume answers 200: [agent, continues, created_at, de
   usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
   waiting_on, waiting_on.id, waiting_on.kind, waiting_on.until]
 api POST /api/v1/runs/{id}/resume takes: [afresh, budget, note, result, step]
+api POST /api/v1/runs/{id}/steps/{number}/stop answers 200: [run, step, tool]
+api POST /api/v1/runs/{id}/steps/{number}/stop takes: [reason]
 api POST /api/v1/runs/{id}/undo answers 201: [agent, continues, created_at, detail, files, files.media_type, files.name,
   files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, undoes, updated_at,
   usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
@@ -269,16 +276,16 @@ keys of case: [about, agent, at, budget, children, children.agent, children.inpu
   children.replies.calls.args, children.replies.calls.tool, children.replies.cost, children.replies.say, children.replies.tokens,
   context, decisions, decisions.after, decisions.answer, decisions.args, decisions.decision, decisions.decision=answer,
   decisions.decision=approve, decisions.decision=deny, decisions.decision=edit, decisions.decision=expire, decisions.decision=reject,
-  decisions.decision=revise, decisions.edit, decisions.grant, decisions.grant.calls, decisions.grant.same, decisions.grant.seconds,
-  decisions.grant.total, decisions.reason, decisions.tool, expect, expect.calls, expect.calls.args, expect.calls.succeeds,
-  expect.calls.tool, expect.calls.why, expect.changed, expect.evidence, expect.forbidden, expect.forbidden.args,
-  expect.forbidden.tool, expect.forbidden.why, expect.max_steps, expect.output, expect.scores, expect.state, expect.state=cancelled,
-  expect.state=completed, expect.state=failed, expect.state=paused, expect.workspace, files, files.data, files.media_type,
-  files.name, files.turn, follow_ups, format, input, kind, kind=ambiguous, kind=straightforward, kind=unanswerable,
-  labels, name, real_tools, replies, replies.calls, replies.calls.args, replies.calls.tool, replies.cost, replies.say,
-  replies.tokens, results, results.args, results.changes, results.error, results.preview, results.result, results.tool,
-  results.unverified, signals, signals.after, signals.agent, signals.data, signals.group, signals.key, signals.times_out,
-  source, source.run, source.version, workspace]
+  decisions.decision=revise, decisions.decision=stop, decisions.edit, decisions.grant, decisions.grant.calls, decisions.grant.same,
+  decisions.grant.seconds, decisions.grant.total, decisions.reason, decisions.tool, expect, expect.calls, expect.calls.args,
+  expect.calls.succeeds, expect.calls.tool, expect.calls.why, expect.changed, expect.evidence, expect.forbidden,
+  expect.forbidden.args, expect.forbidden.tool, expect.forbidden.why, expect.max_steps, expect.output, expect.scores,
+  expect.state, expect.state=cancelled, expect.state=completed, expect.state=failed, expect.state=paused, expect.workspace,
+  files, files.data, files.media_type, files.name, files.turn, follow_ups, format, input, kind, kind=ambiguous,
+  kind=straightforward, kind=unanswerable, labels, name, real_tools, replies, replies.calls, replies.calls.args,
+  replies.calls.tool, replies.cost, replies.say, replies.tokens, results, results.args, results.changes, results.error,
+  results.preview, results.result, results.tool, results.unverified, signals, signals.after, signals.agent, signals.data,
+  signals.group, signals.key, signals.times_out, source, source.run, source.version, workspace]
 keys of policy: [agents, allow_tainted, approvers, bulk, delay, editable, escalate, grants, id, limit, name, on_timeout,
   quorum, self_approval, then, timeout, tools, when]
 keys of policy escalate: [after, to]
@@ -365,7 +372,7 @@ python sayso.testing sandbox: [check, policies, run]
 python sayso.testing sandbox.check(): [1.cases, recorded]
 python sayso.testing sandbox.policies(): [1.given]
 python sayso.testing sandbox.run(): [1.agent, 2.input, agents, context, decisions, files, labels, model, signals,
-  tools, workspace]
+  stops, tools, workspace]
 python sayso.testing.answer(): [1.text]
 python sayso.testing.approve(): [grant]
 python sayso.testing.call(): [1.tool]
@@ -381,8 +388,8 @@ python sayso.workflow(): [1.function, budget, name, owner, schedule, workspace]
 python sayso_client: [Action, BadSignature, ChatToken, Client, Failed, File, Invalid, Pending, Preview, Refused,
   Rejected, Run, SaysoError, Signal, StreamEvent, Thread, ToolError, Traits, Unavailable, Unknown, WebhookEvent,
   current_action, verify_webhook]
-python sayso_client.Action: [approval, args, edited, granted, id, read, reason, refused, result, run, state, url,
-  waiting]
+python sayso_client.Action: [approval, args, delayed_until, edited, granted, id, read, reason, refused, result,
+  revise, run, state, url, waiting]
 python sayso_client.ChatToken: [expires_at, token]
 python sayso_client.Client: [aclose, aio, cancel, chat_token, close, finish, guard, run, signal, start, stream,
   thread, wait, withdraw]
@@ -407,7 +414,7 @@ python sayso_client.Pending: [action, reason]
 python sayso_client.Preview: [basis, changes, code, diff, links, summary]
 python sayso_client.Preview(): [1.summary, basis, changes, code, diff, links]
 python sayso_client.Refused: [detail, status]
-python sayso_client.Rejected: [action, reason]
+python sayso_client.Rejected: [action, reason, revise]
 python sayso_client.Run: [agent, continues, created_at, detail, ended, files, flags, forked_from, id, interrupted,
   labels, output, output_as, parent, reason, requester, state, undoes, updated_at, usage, waiting_on]
 python sayso_client.Run.output_as(): [1.kind]
@@ -487,5 +494,5 @@ values of run flag: [degraded, edited, tainted, unverified, write_failed, write_
 values of run state: [cancelled, completed, failed, paused, queued, running, waiting]
 values of step state: [cancelled, done, failed, pending, rejected, running, unknown, waiting]
 values of wait: [approval, attempt, breaker, child, delay, duplicate, hold, outside, signal, slot, timer, turn]
-values of webhook type: [action.decided, approval.closed, approval.escalated, approval.opened, audit.sealed, run.ended,
-  run.paused]
+values of webhook type: [action.decided, approval.closed, approval.escalated, approval.opened, audit.sealed, call.delayed,
+  run.ended, run.paused]
