@@ -267,7 +267,7 @@ def test_defaults_keys_and_values_without_text(office, engine):
 def test_an_undos_title_is_no_request(engine):
     run = engine.run(Desk().trip, ["1"], policies="- {name: a, tools: book, then: allow}")
     undo(engine, engine.work(run))
-    assert [each["source"] for each in engine.pending()[0].shown["origins"]][:1] == ["nowhere"]
+    assert (origins("book", "seat"), origins("book.undo", "seat")) == (["request"], ["nowhere"])
 
 
 def test_nothing_is_traced_unless_a_condition_reaches_an_origin(office, monkeypatch):
