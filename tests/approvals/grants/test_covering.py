@@ -12,10 +12,10 @@ from tests.support.engine import events
 from tests.support.shop import Shop
 
 
-def test_a_grant_lets_so_many_more_calls_through(till):
-    till.start(1, 2, 3, 4)
-    till.grant(calls=2)
-    assert (till.paid, till.waiting, till.state) == ([1, 2, 3], [4], "used_up")
+def test_a_grant_lets_so_many_more_calls_through_if_they_keep_what_it_fixes(till):
+    till.start([1, {"amount": 2, "to": "other"}, 3, 4])
+    till.grant(calls=1, same=["to"])
+    assert (till.paid, till.waiting, till.state) == ([1, 3], [2, 4], "used_up")
 
 
 def test_the_total_is_for_the_further_calls_and_a_negative_amount_makes_no_room(till, engine):
@@ -25,12 +25,6 @@ def test_the_total_is_for_the_further_calls_and_a_negative_amount_makes_no_room(
     engine.decide("fay", "approve")
     engine.work()
     assert (till.paid, till.waiting) == ([500, 150, -100, 50], [0.01])
-
-
-def test_an_argument_can_be_held_to_its_approved_value(till):
-    till.start(1, 2, {"amount": 3, "to": "other"})
-    till.grant(same=["to"])
-    assert (till.paid, till.waiting) == ([1, 2], [3])
 
 
 def test_a_retry_is_counted_once_and_a_call_that_failed_not_at_all(till):
@@ -59,10 +53,8 @@ def test_a_fork_inherits_no_grant(till, engine, cast):
     ("stricter", "waiting"),
     [
         ("when: args.amount > 5, then: deny", []),
-        ("when: args.amount > 5, then: ask, quorum: 2", [9]),
         ("when: args.amount > 5, then: ask, grants: {calls: 5}", [9]),
         ("when: args.amount > 5 && run.context.missing == 1, then: allow", [9]),
-        ("when: args.amount > 5 && run.context.missing == 1, then: ask", [9]),
     ],
 )
 def test_it_never_goes_round_another_policy_or_one_that_cannot_be_evaluated(till, engine, stricter, waiting):

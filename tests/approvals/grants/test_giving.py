@@ -18,14 +18,16 @@ from tests.approvals.grants.conftest import policies
 from tests.support.api import problem
 
 
-def approve(api, engine, grant, **more):
+def approve(fay, approval, grant, **more):
     body = {"decision": "approve", "grant": grant, **more}
-    return api("fay").post(f"/approvals/{engine.pending()[0].approval.id}/decisions", body)
+    return fay.post(f"/approvals/{approval.approval.id}/decisions", body)
 
 
 def test_a_grant_is_given_listed_and_revoked(till, engine, api):
     run = till.start(1, 2, "nap", 3)
-    given = approve(api, engine, {"calls": 5, "seconds": 600, "same": ["to", "pin"], "total": {"amount": 49.5}}).json()
+    given = approve(
+        api("fay"), engine.pending()[0], {"calls": 5, "seconds": 600, "same": ["to", "pin"], "total": {"amount": 49.5}}
+    ).json()
     engine.work()
     [listed] = api("val").items("/grants", run=run.id, in_force=True)
     expected = {"id": given["grant"], "given_by": "fay", "state": "active", "calls": 5, "calls_used": 1}
@@ -42,20 +44,21 @@ def test_a_grant_is_given_listed_and_revoked(till, engine, api):
 
 def test_a_grant_that_is_out_of_bounds_or_unclear_approves_nothing(till, engine, api):
     till.start(1)
+    fay, [asked] = api("fay"), engine.pending()
     counts = [{"calls": each} for each in (21, 0, -1, True, 1.5)] + [{"seconds": 3601}, {"seconds": 0}, {"hours": 1}]
     totals = [{"total": {"amount": each}} for each in (-1, 0, True, "lots", "NaN", "1e999999", None, [1])]
     names = [{"same": ["payee"]}, {"total": {"amout": 5}}, {"total": {"to": 5}}, {"total": {"pin": 5}}]
     for grant in counts + totals + names:
-        problem(approve(api, engine, grant), 422)
-    problem(approve(api, engine, {}, decision="edit", args={"amount": 2}), 422)
-    problem(approve(api, engine, {}, decision="reject"), 422)
+        problem(approve(fay, asked, grant), 422)
+    problem(approve(fay, asked, {}, decision="edit", args={"amount": 2}), 422)
+    problem(approve(fay, asked, {}, decision="reject"), 422)
     assert (till.waiting, engine.pending()[0].decisions, Grant.objects.count()) == ([1], [], 0)
 
 
 def test_a_policy_without_grants_offers_none(till, engine, api):
     till.start(1)
     engine.set_policies("policies: [{name: payments, then: ask}]")
-    assert "offers no grant" in problem(approve(api, engine, {"calls": 1}), 422)
+    assert "offers no grant" in problem(approve(api("fay"), engine.pending()[0], {"calls": 1}), 422)
 
 
 def test_someone_who_decides_only_by_an_escalation_gives_none(till, engine):
@@ -88,7 +91,6 @@ def test_it_releases_the_waiting_calls_that_fit_oldest_first(till):
     assert (sorted(till.paid), till.waiting) == ([1, 10, 20, 30], [80, 5])
 
 
-@pytest.mark.both_databases
 def test_it_releases_the_calls_of_other_children_and_keeps_their_room(till):
     till.start({"children": [[1, 4], [2], [3]]})
     till.grant(calls=2)

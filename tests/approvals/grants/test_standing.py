@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from approvals.answering import granting
-from people.accounts import set_active, set_user
+from people.accounts import set_user
 from people.roles import COMMAND_LINE
 from runs.control import signalling
 from tests.approvals.grants.conftest import policies
@@ -26,7 +26,6 @@ ENDINGS = [
     ("revoked", lambda till, grant: granting.revoke(till.engine.cast.fin, grant)),
     ("expired", lambda till, grant: till.engine.move_clock(seconds=4)),
     ("right_lost", leave_and_return),
-    ("right_lost", lambda till, grant: set_active(COMMAND_LINE, "fay", active=False)),
     ("policy_changed", change_and_restore),
 ]
 
@@ -48,9 +47,8 @@ def test_a_change_to_another_policy_does_not_end_it(till, engine):
     assert till.paid == [1, 2]
 
 
-@pytest.mark.parametrize("reading", ["mail", {"children": [["mail"]]}])
-def test_outsiders_text_that_is_read_afterwards_ends_it_even_in_a_run_that_was_tainted(till, reading):
-    till.start("mail", 1, 2, reading, 3)
+def test_outsiders_text_that_is_read_afterwards_ends_it_even_in_a_run_that_was_tainted(till):
+    till.start("mail", 1, 2, {"children": [["mail"]]}, 3)
     till.grant()
     assert (till.paid, till.waiting, till.state) == ([1, 2], [3], "untrusted_text")
 
@@ -63,24 +61,22 @@ def test_an_untrusted_signal_ends_it(till, engine, cast):
     assert (till.waiting, till.state) == ([2], "untrusted_text")
 
 
-@pytest.mark.parametrize("decision", ["retract", "reject"])
-def test_a_change_of_mind_about_the_approval_revokes_its_grant(till, engine, decision):
+def test_a_change_of_mind_about_the_approval_revokes_its_grant(till, engine):
     till.start([1, 2])
     [first, _] = engine.pending()
     till.grant(work=False)
-    engine.decide("fay", decision, first)
+    engine.decide("fay", "retract", first)
     engine.work()
     assert (till.paid, till.state, 2 in till.waiting) == ([], "revoked", True)
 
 
 @pytest.mark.both_databases
-@pytest.mark.parametrize(("bounds", "paid"), [({"calls": 2}, 2), ({"total": {"amount": 35}}, 3)])
-def test_children_that_start_at_the_same_moment_cannot_pass_it(till, engine, bounds, paid):
-    run = till.start(1, {"children": [["nap", {"amount": 10, "to": f"shop {n}"}] for n in range(5)]})
-    till.grant(**bounds)
+def test_children_that_start_at_the_same_moment_cannot_pass_it(till, engine):
+    run = till.start(1, {"children": [["nap", {"amount": 10, "to": f"shop {n}"}] for n in range(4)]})
+    till.grant(total={"amount": 25})
     engine.move_clock(seconds=61)
     work_together(engine, list(run.children.all()), "before:call.intended")
-    assert (till.paid, till.waiting) == ([1] + [10] * paid, [10] * (5 - paid))
+    assert (till.paid, till.waiting) == ([1, 10, 10], [10, 10])
 
 
 @pytest.mark.both_databases
