@@ -8,8 +8,8 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from approvals.answering import granting
+from approvals.grants.selectors import STATES, GrantDetail, find_grant, grant_details, visible_grants
 from approvals.grants.standing import unended
-from approvals.selectors.grants import STATES, GrantDetail, find_grant, grant_details, visible_grants
 from people.signin import actor_of
 from runs.ids import is_id
 from runs.models import Run

@@ -91,7 +91,7 @@ def authority_of(intent: Event) -> WriteAuthority:
         policy=record.data.get("policy", ""),
         version=record.data.get("policy_version", in_force),
         approvers=record.data.get("approvers", []),
-        grant=record.data.get("grant", ""),
+        grant=record.data.get("grant", "") if record.type is Type.INTENDED else "",
         intent=record,
         args=History(records[: intent.seq]).steps[(intent.step or 0) - 1].args,
         shown=next((each.data for each in about if each.type is Type.OPENED), None),

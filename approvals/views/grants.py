@@ -13,12 +13,12 @@ from django.views.decorators.http import require_http_methods, require_safe
 from approvals.answering import granting
 from approvals.answering.deciding import Answer, UnseenWarnings, decide, refusal_for
 from approvals.evidence.warnings import warnings_for
+from approvals.grants.selectors import find_grant, grant_details, started_under, visible_grants
 from approvals.grants.standing import unended
 from approvals.models import Approval, Choice, Kind
 from approvals.policies.options import describe_duration
 from approvals.selectors.access import find_approval
 from approvals.selectors.details import ApprovalDetail, approval_details
-from approvals.selectors.grants import find_grant, grant_details, started_under, visible_grants
 from approvals.views import evidence
 from approvals.views.grant_form import GrantForm
 from people.roles import Actor

@@ -15,12 +15,12 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from approvals.evidence.warnings import warnings_for
+from approvals.grants.selectors import visible_grants
 from approvals.models import Approval, Choice, Decision, Kind
 from approvals.selectors import batches
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.batches import BatchSummary
 from approvals.selectors.details import ApprovalDetail, approval_details
-from approvals.selectors.grants import visible_grants
 from approvals.selectors.listing import TABS, ApprovalFilter, count_listed, count_pending, is_batch_id, listed
 from approvals.terms import why_cannot_decide
 from people.roles import Actor, Role

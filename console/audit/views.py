@@ -20,9 +20,9 @@ from approvals.audit.export import FORMATS, Export, signed
 from approvals.audit.findings import authority_of, endings
 from approvals.audit.search import KINDS, Search, TimeRange
 from approvals.audit.verify import problem_of
+from approvals.grants.selectors import grants_behind
 from approvals.notifications import destinations
 from approvals.notifications.outbox import Topic, takes
-from approvals.selectors.grants import grants_behind
 from console.operations import retention
 from console.operations.erasure import conversations_reached, erase, find_any_run, runs_of, why_not_erasable
 from people import admin_chain

@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from approvals.answering.granting import GrantRequest
+from approvals.grants.selectors import grant_details
 from approvals.models import Grant
-from approvals.selectors.grants import grant_details
 from sayso import Rejected, Retry, ToolError, tool, workflow
 
 PAYMENTS = "{name: payments, tools: [pay], then: ask, approvers: [finance], grants: {calls: 20, time: 1h}%s}"
