@@ -85,7 +85,7 @@ class Category:
 
 KINDS = {
     "decisions": Category("Decisions", (Type.DECIDED,)),
-    "revocations": Category("Revoked grants", (Type.GRANT_REVOKED,)),
+    "revocations": Category("Revoked grants", (Type.GRANT_REVOKED,), is_on_request=True),
     "executions": Category("Executions", (Type.INTENDED,)),
     "refusals": Category("Refused calls", (Type.REFUSED,)),
     "operating": Category("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),

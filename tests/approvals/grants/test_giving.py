@@ -112,7 +112,7 @@ def test_the_audit_names_the_grant_and_its_giver_even_after_an_erasure(till, eng
     granting.revoke(cast.fin, grant)
     found = describe(Search(kind="executions", person="fay").page()[0])
     assert [each.notes[-1] for each in found] == [f"under grant {grant}, given by fay"] * 2 + ["approved by fay"]
-    assert "fin revoked a grant for pay" in [each.title for each in describe(Search().page()[0])]
+    assert "fin revoked a grant for pay" in [each.title for each in describe(Search(kind="revocations").page()[0])]
     rows = [row for row in Export(cast.ada, TimeRange(), content=False).rows() if row["type"] == "call.intended"]
     assert [(row.get("subject"), row["approvers"]) for row in rows[1:]] == [(f"grant {grant}", ["fay"])] * 2
     for address in (found[0].address, f"/audit/runs/{run.id}/"):
