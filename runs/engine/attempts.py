@@ -174,8 +174,8 @@ class Attempt(AttemptInfo):
         if self.lender:
             try:
                 self._loan = Loan(self.lender)
-            except WorkspaceError as error:
-                return AttemptResult(Ending.RETRYABLE, error=f"Not started. {error}", started=False)
+            except WorkspaceError as problem:
+                return AttemptResult(Ending.RETRYABLE, error=f"Not started. {problem}", started=False)
             self.call = self._loan.given_to(self.call)
         reads = tool.effect in NOT_WRITES
         still_cleared = partial(_still_cleared, self.lease.run, self.lease.journal.authority, began)

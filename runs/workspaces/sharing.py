@@ -26,7 +26,8 @@ def _latest(journal: Journal) -> Checkpoint | None:
     """Return a run's last checkpoint. It reads from the end, since each child of a large `map` asks for it."""
     for last in range(journal.run.head_seq, 0, -_EVENTS_AT_ONCE):
         for record in reversed(journal.between(max(last - _EVENTS_AT_ONCE, 0), last)):
-            if found := record.data.get("workspace"):
+            found: Checkpoint | None = record.data.get("workspace")
+            if found:
                 return found
     return None
 
