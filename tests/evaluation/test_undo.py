@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from evaluation import export
 from evaluation.cases import files
 from evaluation.drills.drilling import Drill
@@ -45,6 +47,7 @@ def test_a_run_that_backed_out_passes_its_own_case_without_the_real_hook(engine,
     assert ([each.tool for each in play.trial.ledger], desk.freed) == (["book", "book.undo"], ["1A"])
 
 
+@pytest.mark.full
 def test_a_drill_crashes_around_an_undo():
     desk = Desk()
     [filed] = files.parse(CASE, Path("case.yaml"))

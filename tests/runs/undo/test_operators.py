@@ -108,7 +108,7 @@ def test_it_is_put_to_the_tools_approvers_with_the_arguments_that_ran_and_cannot
     assert desk.freed == ["9F"]
 
 
-@pytest.mark.parametrize("name", ["book.undo", "book"])
+@pytest.mark.parametrize("name", ["book", pytest.param("book.undo", marks=pytest.mark.full)])
 def test_a_hold_keeps_it_waiting(engine, desk, name):
     run = engine.run(desk.trip, ["1A"], ALLOW_ALL)
     holds.hold(engine.cast.opal, name)
@@ -193,6 +193,7 @@ def test_erasing_a_run_erases_its_undo(engine, desk):
         undo(engine, run)
 
 
+@pytest.mark.full
 def test_an_undo_outlives_the_retention_of_its_original(engine, desk):
     run = engine.run(desk.trip, ["1A"], BOOKS)
     undone = undo(engine, run)
@@ -228,6 +229,7 @@ def test_a_failed_run_cannot_go_on_once_a_write_of_it_is_undone(engine, desk):
         resume(engine, run)
 
 
+@pytest.mark.full
 def test_a_failed_undo_cannot_go_on_once_its_original_has(engine, desk):
     desk.fails["1A"] = ToolError("Try later.")
     failed = undo(engine, run := engine.run(desk.trip, ["1A", "taken"], ALLOW_ALL))
@@ -302,6 +304,7 @@ def test_the_hook_of_a_redacted_tool_gets_what_was_stored_and_its_own_result_is_
     assert (given, history(undone).steps[0].outcome["result"]) == ([{"id": 4}], None)
 
 
+@pytest.mark.full
 def test_the_hook_gets_the_files_of_the_call_and_of_its_result(engine):
     given = []
 

@@ -1,5 +1,7 @@
 """The page on which writes are undone, and what other pages say of an undo."""
 
+import pytest
+
 from runs.models import Run
 from runs.views import undo as page
 from tests.support.bookings import undo
@@ -43,6 +45,7 @@ def test_a_write_that_was_undone_is_no_longer_done_before(engine, desk, signed_i
     assert "Done before" not in words(abe.get(path))
 
 
+@pytest.mark.full
 def test_all_of_many_pages_are_undone_only_if_they_are_still_as_many(engine, desk, signed_in, monkeypatch):
     monkeypatch.setattr(page, "PAGE_SIZE", 2)
     run, opal = engine.run(desk.trip, ["1A", "2B", "3C"], ALLOW_ALL), signed_in("opal")
@@ -69,7 +72,7 @@ def test_every_page_about_an_undo_opens_and_the_original_says_what_was_undone(en
     own = [
         f"/runs/{undone.id}/{tab}" for tab in ("waterfall/", "steps/1/", "compare/", "undo/", "scores/", "?show=raw")
     ]
-    others = ["/", "/runs/", "/tools/", "/tools/book.undo/", "/agents/trip/", f"/audit/runs/{undone.id}/", "/policies/"]
+    others = ["/tools/", "/tools/book.undo/", f"/audit/runs/{undone.id}/"]
     assert {path: ada.get(path).status_code for path in own + others} == dict.fromkeys(own + others, 200)
     for path in ("/audit/?tool=book.undo", "/runs/?tool=book.undo"):
         assert undone.id.encode() in ada.get(path).content

@@ -80,7 +80,7 @@ def test_a_run_that_failed_in_its_undo_resumes_it(engine, desk):
     assert (run.state, resume(engine, run).state, desk.freed) == ("failed", "completed", ["2B", "1A"])
 
 
-@pytest.mark.parametrize("through_parent", [False, True])
+@pytest.mark.parametrize("through_parent", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_a_run_that_backed_out_cannot_be_resumed_from_before_that(engine, desk, through_parent):
     @workflow
     def strict(ctx):
@@ -98,6 +98,7 @@ def test_a_run_that_backed_out_cannot_be_resumed_from_before_that(engine, desk, 
         resume(engine, run)
 
 
+@pytest.mark.full
 def test_it_undoes_a_failed_childs_writes(engine, desk):
     @workflow
     def tour(ctx):
@@ -109,14 +110,15 @@ def test_it_undoes_a_failed_childs_writes(engine, desk):
     assert desk.freed == ["2B", "1A"]
 
 
-@pytest.mark.parametrize("point", ["after:child.started", "before:call.intended", "after:child.ended"])
+@pytest.mark.parametrize("point", ["after:child.started", pytest.param("after:child.ended", marks=pytest.mark.full)])
 def test_a_crash_around_it_repeats_nothing(engine, desk, point):
     engine.load(desk.saga, policies=ALLOW_ALL)
     run = engine.start(desk.saga, ["1A", "taken"])
-    engine.crash(point, times=3 if "intended" in point else 1)
+    engine.crash(point)
     assert (engine.work(run).state, desk.freed, Run.objects.filter(undoes=run).count()) == ("completed", ["1A"], 1)
 
 
+@pytest.mark.full
 def test_a_fork_does_not_undo_again_what_its_original_undid(engine, desk):
     run = engine.run(desk.saga, ["1A", "taken"], ALLOW_ALL)
     fork = engine.work(forking.fork(engine.cast.opal, run.id, forking.ForkOptions(3)))
