@@ -225,7 +225,7 @@ class History:
     def _apply_rejection(self, step: Step, record: RefusedRecord) -> None:
         self.has_objections = True
         # Every form that it took, or the agent could ask again for what an edit had replaced.
-        for digest in {each.args_hash for each in (*step.asks, record)}:
+        for digest in {record.args_hash, *(asked.args_hash for asked in step.asks)}:
             self._sent_back[digest] += 1
             if not record.data.get("revise") or self._sent_back[digest] >= MAX_REVISIONS:
                 self.rejections[digest] = record

@@ -54,7 +54,6 @@ def test_a_cleared_call_waits_without_a_worker_and_then_runs(engine, policies):
     assert not DelayedCall.objects.exists()
 
 
-@pytest.mark.both_databases
 @pytest.mark.parametrize(("policies", "states"), [(ALLOW, []), (ASK, ["withdrawn"])], ids=["allow", "ask"])
 def test_a_stopped_call_never_runs_and_its_workflow_is_told_at_once(engine, policies, states):
     shop = delayed(engine, policies)

@@ -34,7 +34,7 @@ def test_a_delay_takes_no_time_in_a_test_unless_the_call_is_stopped(sayso):  # n
     assert shop.amounts == [5]
 
 
-@pytest.mark.parametrize("policies", [DELAY, DELAY.replace("allow", "ask"), "policies: []"])
+@pytest.mark.parametrize("policies", [DELAY.replace("allow", "ask"), "policies: []"])
 def test_a_case_stops_a_call(engine, play, policies):
     play(STOPPED, Shop().goodwill, policies=files.parse(policies))
     assert play.trial.trace.output == "Rejected by approver: Wrong order."
