@@ -17,7 +17,9 @@ from sayso_client.claude import command, sayso_hooks
 from sayso_client.cli import main
 from typing_extensions import TypedDict, get_type_hints
 
+from approvals.models import Approval
 from tests.support.engine import ALLOW_ALL
+from tests.support.forms import browser_of
 
 REMOVE = {"command": "rm -r build"}
 
@@ -193,3 +195,11 @@ def test_a_request_for_changes_tells_claude_to_try_again_and_a_delay_to_wait(cli
     assert "so that a person can stop it" in hook(event(id="toolu_4"))["permissionDecisionReason"]
     desk.engine.move_clock(seconds=60)
     assert hook(event(id="toolu_5"))["permissionDecision"] == "allow"
+
+
+def test_a_bash_line_is_judged_and_shown_command_by_command(client, desk, hook, engine):
+    engine.set_policies("""- {name: look, then: allow, when: "commands(args.command).all(c, c[0] in ['ls', 'cat'])"}""")
+    assert hook(event(input={"command": "ls | cat"}))["permissionDecision"] == "allow"
+    assert hook(event(id="toolu_2", input={"command": "ls; rm -rf x"}))["permissionDecision"] == "deny"
+    page = browser_of("ada").get(Approval.objects.get().get_absolute_url()).text
+    assert [page.count(f"<pre>{text}</pre>") for text in ("ls; rm -rf x", "ls", "rm -rf x")] == [1, 1, 1]

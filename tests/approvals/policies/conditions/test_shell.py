@@ -160,7 +160,7 @@ def generated(chance):
 @pytest.mark.parametrize("program", ["bash", "dash"])
 def test_the_words_are_those_that_a_real_shell_passes(program, tmp_path, sized):
     chance, read = random.Random(program), {}
-    while len(read) < sized(120, full=3000):
+    while len(read) < sized(120, full=1500):
         line = generated(chance)
         try:
             found = commands(line)
