@@ -89,7 +89,7 @@ def delay_details(actor: Actor, calls: Iterable[DelayedCall]) -> list[DelayDetai
 
 def is_stoppable(run: Run, step: Step) -> bool:
     """Check whether a call is in its window, or is approved and only waits for a worker to open that."""
-    is_approved = bool(step.grant and step.grant.complete) and was_promised(step)
+    is_approved = bool(step.consent and step.consent.complete) and was_promised(step)
     return run.state not in _OVER and step.state is StepState.PENDING and (step.delay is not None or is_approved)
 
 

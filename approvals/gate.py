@@ -102,7 +102,7 @@ class ApprovalGate(Gate):
         approval.barred = terms.barred(requesters)
         approval.batch = batch_of(proposal.run, proposal.history, step)
         earlier, summary = (
-            step.grant.approval if step.grant else step.released or None,
+            step.consent.approval if step.consent else step.released or None,
             (shown["preview"] or {}).get("summary"),
         )
         tracer = Tracer(proposal.run, proposal.history, step, proposal.args, tool.schema)
@@ -133,8 +133,8 @@ class ApprovalGate(Gate):
         approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
         if earlier:
             change += _supersede_change(earlier, approval)
-        if step.grant and not step.grant.complete and not shown["changed"] and terms.quorum > 1:
-            editor = actor_named(proposal.authority, step.grant.approvers[0])
+        if step.consent and not step.consent.complete and not shown["changed"] and terms.quorum > 1:
+            editor = actor_named(proposal.authority, step.consent.approvers[0])
             if terms.admits(editor, requesters, 0) and not void_approvers(step, requesters, terms, [editor]):
                 change += vote_change(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
         return change
@@ -184,7 +184,7 @@ class ApprovalGate(Gate):
 
     def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False, interrupted: bool = False) -> Change:
         """Build the change that withdraws the step's open approval, if it has one."""
-        given = step.grant.approval if step.grant and step.grant.complete else step.released
+        given = step.consent.approval if step.consent and step.consent.complete else step.released
         if not (approval_id := step.approval or (given if even_if_approved else "")):
             return Change()
         why: events.Closing = {"reason": reason, "interrupted": True} if interrupted else {"reason": reason}
@@ -275,18 +275,18 @@ def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
 
     The reason is empty if nobody has approved yet.
     """
-    grant = proposal.step.grant
-    if grant is None and proposal.step.released:
+    consent = proposal.step.consent
+    if consent is None and proposal.step.released:
         return "A grant had released this call, and no longer covers it."
-    if grant is None or grant.taken_back_by:
+    if consent is None or consent.taken_back_by:
         return ""
     counting = _valid_approvers(proposal, terms)
-    lapsed = [name for name in grant.approvers if name not in counting]
+    lapsed = [name for name in consent.approvers if name not in counting]
     if len(counting) >= terms.quorum:
-        is_stale = (clock.now() - grant.at).total_seconds() > terms.timeout + proposal.step.delayed_seconds
+        is_stale = (clock.now() - consent.at).total_seconds() > terms.timeout + proposal.step.delayed_seconds
         return "The earlier approval is older than the policy's timeout, and no longer counts." if is_stale else None
-    if not grant.complete:
-        return f"{grant.approvers[0]} edited it, and the edited call needs more approval."
+    if not consent.complete:
+        return f"{consent.approvers[0]} edited it, and the edited call needs more approval."
     if lapsed:
         return f"It was approved by {' and '.join(lapsed)}, who may no longer decide it, or for a time could not."
     return f"The policies have changed since it was approved: it now needs {terms.quorum} approvals."
@@ -294,10 +294,10 @@ def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
 
 def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
     """Return the step's approvers who may decide it under these terms today, and whose votes are not void."""
-    grant, asked = proposal.step.grant, proposal.step.asks[-1]
-    assert grant
-    waited = (grant.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
-    people = [actor_named(proposal.authority, name) for name in grant.approvers]
+    consent, asked = proposal.step.consent, proposal.step.asks[-1]
+    assert consent
+    waited = (consent.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
+    people = [actor_named(proposal.authority, name) for name in consent.approvers]
     requesters = proposal.history.requesters
     void = void_approvers(proposal.step, requesters, terms, people)
     return [each.name for each in people if each.name not in void and terms.admits(each, requesters, waited)]

@@ -185,11 +185,11 @@ def void_approvers(
     step: Step, requesters: list[str], today: Terms | None = None, voters: Iterable[Actor] | None = None
 ) -> list[str]:
     """Return those who approved a step and whose votes are void, by the terms that asked them or by today's."""
-    if step.grant is None:
+    if step.consent is None:
         return []
     asked, latest = step.asks[-1], {vote.actor: vote for vote in step.votes}
     then = Terms(**asked.data["terms"])
-    records = [latest[name] for name in step.grant.approvers if name in latest]
+    records = [latest[name] for name in step.consent.approvers if name in latest]
     votes = [VoteWithTerms(record, then, requesters, asked.at) for record in records]
     if today and today != then:
         is_same_policy = today.policy == then.policy  # Time spent waiting under another policy escalates nothing.

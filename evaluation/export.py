@@ -224,11 +224,11 @@ def _decision(past: PastConversation, call: Call) -> dict[str, Any] | None:
         decision = {"decision": "answer", "answer": call.result}
     elif step.edit:
         decision = {"decision": "edit", "edit": call.changes} | non_empty(reason=step.edit.data["reason"])
-    elif step.grant:
+    elif step.consent:
         decision = {"decision": "approve"}
     else:
         return None
-    minutes = int(((step.grant.at if step.grant else call.used_at) - call.proposed_at).total_seconds() // 60)
+    minutes = int(((step.consent.at if step.consent else call.used_at) - call.proposed_at).total_seconds() // 60)
     if minutes > 0 and decision["decision"] not in ("expire", "deny", "stop"):
         decision["after"] = options.format_duration(min(minutes, _LONGEST_WAIT_MINUTES) * 60)
     return past.about(call, call.args) | decision

@@ -27,7 +27,7 @@ _ANSWERS = {Type.SUCCEEDED, Type.CALL_FAILED, Type.LATE}
 
 
 @dataclass(frozen=True)
-class Grant:
+class Consent:
     """People's consent to a step's present arguments. It is checked again before every attempt."""
 
     approval: str
@@ -161,7 +161,7 @@ class Step:
     asks: list[OpenedRecord] = field(default_factory=list)
     votes: tuple[DecidedRecord, ...] = ()
     """The decisions on the last of its `asks`."""
-    grant: Grant | None = None
+    consent: Consent | None = None
     released: str = ""
     """The id of its approval that a grant released, until people are asked again."""
     edits: list[DecidedRecord] = field(default_factory=list)
@@ -243,7 +243,7 @@ class Step:
                 self.tries, self.due = (0, None) if record.actor else (self.tries, self.due)
             case Type.FELL_BACK:
                 self.kept_keys.append(self.business)
-                self.tool, self.grant, self.asks, self.business = record.data["to"], None, [], ""
+                self.tool, self.consent, self.asks, self.business = record.data["to"], None, [], ""
                 self.delay, self.windows, self.has_begun = None, 0, False
                 # Without the first tool's defaults, which the second may not take.
                 self.args = self.edit.data["edit"] if self.edit else self.asked
@@ -278,7 +278,7 @@ class Step:
             if record.data["kind"] == "question":
                 self.state, self.votes = StepState.WAITING, ()
             elif record.data["kind"] == "action":
-                self.state, self.grant, self.votes = StepState.WAITING, None, ()
+                self.state, self.consent, self.votes = StepState.WAITING, None, ()
                 self.delay, self.delayed_seconds, self.has_begun = None, 0, False
                 self.asks.append(record)
                 self.released = ""
@@ -295,7 +295,7 @@ class Step:
             if "approvers" in record.data and not record.copied:  # A fork inherits no approval.
                 approvers, complete = tuple(record.data["approvers"]), record.data["state"] == "approved"
                 by = record.data.get("taken_back_by", "")
-                self.grant = Grant(record.approval, approvers, record.at, record.data["edited"], complete, by)
+                self.consent = Consent(record.approval, approvers, record.at, record.data["edited"], complete, by)
         if record.data.get("edit_undone"):
             self.edits = self.edits[:-1]
 

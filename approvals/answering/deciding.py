@@ -267,7 +267,7 @@ def is_yet_to_start(approval: Approval, step: Step) -> bool:
     if step.effect in NOT_WRITES and approval.run.leased:  # A read leaves no intent, so its worker may have begun it.
         return False
     has_started = any(intent.approval == approval.id for intent in step.intents)
-    return step.grant is not None and step.grant.approval == approval.id and not has_started
+    return step.consent is not None and step.consent.approval == approval.id and not has_started
 
 
 def require_not_started(journal: Journal, approval: Approval) -> None:

@@ -90,7 +90,8 @@ def may_cover(stored: StoredGrant, giver: str, call: Candidate, found: Match) ->
         return False
     if tool_digest(call.schema, call.effect) != stored["tool_digest"]:
         return False
-    if call.step.grant or call.step.edits:  # People have had their say on this very call, and theirs is the last word.
+    # People have had their say on this very call, and theirs is the last word.
+    if call.step.consent or call.step.edits:
         return False
     is_retry = call.step.intent is not None and "grant" in call.step.intent.data
     return is_retry or not (_has_history(call) or _is_suspect(stored, call))

@@ -177,7 +177,7 @@ def _start_early(lease: Lease, later: Sequence[Step], find_tool: FindTool) -> No
     Their delays begin now too, so that they run side by side.
     """
     for step in later:
-        is_unasked = step.state is StepState.PENDING and not (step.grant and step.grant.complete)
+        is_unasked = step.state is StepState.PENDING and not (step.consent and step.consent.complete)
         is_due_a_delay = step.state is StepState.PENDING and delays.was_promised(step)
         if (is_unasked or is_due_a_delay) and not pacing.exceeded(lease, step):
             handler_for(lease, step, current_tool(step, find_tool)).start_early()

@@ -127,10 +127,10 @@ def _judge(writer: Writer, call: ValidCall, take_preview: Previewer, early: bool
     if fallback := fallback_for(writer, step, tool):
         fell_back = for_step(step, Entry(Type.FELL_BACK, {"to": fallback.name, "business": digest}), tool)
         return Change() if early else business_keys.reserve(writer.run, step, business) + fell_back
-    if early and verdict.then == "allow" and not step.grant and not verdict.delay:
+    if early and verdict.then == "allow" and not step.consent and not verdict.delay:
         return Change()
 
-    needs_preview = verdict.then == "ask" or step.grant or (tool.effect not in NOT_WRITES and not step.attempts)
+    needs_preview = verdict.then == "ask" or step.consent or (tool.effect not in NOT_WRITES and not step.attempts)
     preview = take_preview(args) if needs_preview or (verdict.delay and not step.has_begun) else None
     changed = undone or _what_changed(step, tool, args, preview)
     if verdict.then == "allow" and not changed:
@@ -159,7 +159,7 @@ def intent(run: Run, step: Step, cleared: Cleared, *, worker: str, timeout: floa
         "key": step.key(run),
         **cleared.basis,
     }
-    intended = Entry(Type.INTENDED, data, approval=step.grant.approval if step.grant else data.get("grant", ""))
+    intended = Entry(Type.INTENDED, data, approval=step.consent.approval if step.consent else data.get("grant", ""))
     return reservations(run, step, cleared) + for_step(step, intended, cleared.tool, cleared.args)
 
 
@@ -182,7 +182,7 @@ def _ask(writer: Writer, proposal: Proposal, verdict: Verdict, shown: ActionFact
     """Return the change that puts a call to a person, or refuses one that is in doubt or was asked too often."""
     step, tool, args = proposal.step, proposal.tool, proposal.args
     why = shown["changed"] or verdict.reason
-    if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.grant and step.grant.edited)):
+    if step.doubts or (len(step.asks) >= MAX_ASKS and not (step.consent and step.consent.edited)):
         reason = f"{why or 'It now needs an approval.'} " + ("" if step.doubts else f"It was asked {MAX_ASKS} times.")
         return _stop(
             step, for_step(step, Entry(Type.REFUSED, {"reason": reason.strip(), "cause": "unstable"}), tool, args)
@@ -226,7 +226,7 @@ def _validated(step: Step, tool: Tool) -> tuple[dict[str, Any], str]:
             raise InvalidValue({"": "the arguments are not a well-formed JSON object"})
         return tool.signature.validate(step.args), ""
     except InvalidValue as invalid:
-        if not (step.edit and step.grant and step.grant.edited):
+        if not (step.edit and step.consent and step.consent.edited):
             raise
         # The console can check an edit only against the schema. The tool's own validators have the last word.
         undone = f"The edit by {step.edit.actor} was not used, because the tool refuses it ({invalid})."
@@ -280,24 +280,24 @@ def stored_preview(outcome: AttemptResult) -> StoredPreview:
 
 def _what_changed(step: Step, tool: Tool, args: dict[str, Any], preview: StoredPreview | None) -> str:
     """Return why the step's approval no longer covers this call. Empty if it does, or if there is no approval."""
-    if step.grant is None:
+    if step.consent is None:
         return ""
-    if step.grant.taken_back_by:
-        return f"{step.grant.taken_back_by} took back their approval."
+    if step.consent.taken_back_by:
+        return f"{step.consent.taken_back_by} took back their approval."
     shown = step.asks[-1].data
     if (standardized(shown["schema"]), shown["effect"]) != (tool.schema, tool.effect):
         return "The tool itself has changed since this was approved."
     if not _same(step.args, args):
         return "The tool adjusts the approved values, so these are the ones that it would use."
     # An editor who reviewed the edit's own preview consented to that one.
-    reviewed = step.edit.data.get("preview") if step.edit and step.grant.edited else None
+    reviewed = step.edit.data.get("preview") if step.edit and step.consent.edited else None
     before = reviewed if reviewed and "error" not in reviewed else shown["preview"] or {}
     # Its own first attempt may be what changed the facts, and the other side will drop the repeat.
     if step.doubts or (before.get("basis") is None and "diff_digest" not in before):
         return ""
     if preview and "error" in preview:
         return "The facts that the approval rested on could not be checked again."
-    now, edited = preview or {}, step.grant.edited
+    now, edited = preview or {}, step.consent.edited
     if "diff_digest" in before and before["diff_digest"] != now.get("diff_digest"):
         if edited and before is not reviewed:
             return "With the edit, the diff is not the one that was shown."

@@ -28,7 +28,7 @@ def is_due_one(step: Step, verdict: Verdict, preview: StoredPreview | None) -> b
         return False
     if step.delay is None:
         return True
-    if step.grant or step.windows >= MAX_WINDOWS:  # Other facts than were approved mean a new approval instead.
+    if step.consent or step.windows >= MAX_WINDOWS:  # Other facts than were approved mean a new approval instead.
         return False
     return _facts(step.delay.data["preview"]) != _facts(preview)
 
@@ -47,7 +47,7 @@ def begin(writer: Writer, proposal: Proposal, verdict: Verdict, preview: StoredP
         "args": proposal.args,
         "preview": _brief(preview),
     }
-    delayed = Entry(Type.DELAYED, data, approval=step.grant.approval if step.grant else "")
+    delayed = Entry(Type.DELAYED, data, approval=step.consent.approval if step.consent else "")
     return writer.gate.list_delayed(proposal) + for_step(step, delayed, proposal.tool, proposal.args)
 
 

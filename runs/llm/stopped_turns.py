@@ -46,7 +46,7 @@ def why_not_run(step: Step) -> str:
         return "The run was stopped before this call gave a result."
     if step.attempts:
         return "This call was attempted and had no effect. The run was stopped before it could be tried again."
-    if step.grant and step.grant.complete:
+    if step.consent and step.consent.complete:
         return "This call was approved, but the run was stopped before it started. It did not run."
     if step.asks:
         return "The run was stopped, so this call was withdrawn before any decision on it. It did not run."
