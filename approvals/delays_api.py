@@ -15,7 +15,7 @@ from sayso import codec
 
 
 class StopIn(Body):
-    reason: str | None = Field(None, description="The agent is told it.")
+    reason: str | None = Field(default=None, description="The agent is told it.")
 
 
 class StoppedOut(BaseModel):

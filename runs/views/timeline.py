@@ -146,9 +146,9 @@ def of_call(record: Record, history: History) -> Line | None:
         case Type.ALLOWED:
             return Line(f"The agent may run {tool}")
         case Type.DELAYED:
-            summary, values = (record.data["preview"] or {}).get("summary") or "", {"Arguments": record.data["args"]}
+            summary = (record.data["preview"] or {}).get("summary") or ""
             title = f"{tool} was delayed, so that it can be stopped"
-            return Line(title, summary, "warn", values=values, until=record.data["until"])
+            return Line(title, summary, "warn", values={"Arguments": record.data["args"]}, until=record.data["until"])
         case Type.REFUSED if "stopped" in record.data:
             return _rejection(record)
         case Type.PROGRESS:
