@@ -21,7 +21,7 @@ COMMANDS = {
     "drill": "play cases under injected faults",
     "user": "add, change, disable and list people",
     "token": "add, revoke and list API tokens",
-    "policy": "import, export and test policies",
+    "policy": "check, test, import and export policies",
     "tool": "list tools, and loosen one that an outside agent declared",
     "case": "save runs as regression cases",
     "eval": "play cases through today's agents, and score them",
@@ -36,7 +36,7 @@ COMMANDS = {
 }
 # Django's own commands that expect the tables to be there.
 _NEED_TABLES = ("changepassword", "clearsessions", "createsuperuser", "dbshell", "dumpdata", "runserver", "shell")
-_NEED_NOTHING: tuple[list[str], ...] = ([], ["keys"], ["keys", "generate"], ["audit", "check"])
+_NEED_NOTHING: tuple[list[str], ...] = ([], ["keys"], ["keys", "generate"], ["audit", "check"], ["policy", "check"])
 
 
 def main() -> None:

@@ -65,6 +65,13 @@ def make_data_folder() -> None:
     settings.SAYSO_DATA.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
+def is_absent() -> bool:
+    """Return whether this is an embedded installation that has not been made yet."""
+    return bool(settings.SAYSO_EMBEDDED) and not (
+        Path(settings.DATABASES["default"]["NAME"]).exists() or (settings.SAYSO_DATA / MOVED).exists()
+    )
+
+
 def refuse_if_moved(folder: Path) -> None:
     if (folder / MOVED).exists():
         raise Misconfigured(

@@ -19,20 +19,24 @@ _COMPARISONS = ("_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in")
 _LITERALS = {Decimal: "number", str: "text", bool: "true or false"}
 
 
-def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue) -> list[str]:
-    """Return the warnings about one rule, given the rules above it and what exists."""
-    tools = known.tools_for(rule.tools)
-    found = [*shadowed(rule, earlier), *_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
+def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue | None) -> list[str]:
+    """Return the warnings about one rule, given the rules above it and what exists, if there is a database to say."""
+    tools = known.tools_for(rule.tools) if known else []
+    found = list(shadowed(rule, earlier))
+    if known:
+        found += [*_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
     found += [*_slips(rule), *_origins(rule), *_negatives(rule, earlier, tools)]
     if rule.then is Then.ALLOW:
         found += [caution for root in _roots(rule.when) for caution in shell_cautions(root)]
     unchecked = rule.then is Then.ALLOW and rule.when in (None, "true") and not rule.limit
     if unchecked and (final := [tool.name for tool in tools if tool.irreversible]):
         found.append(f"It lets {first_of(final, 5)} run with no condition or limit, and that cannot be undone.")
+    elif unchecked and not known and (not rule.tools or "*" in rule.tools):
+        found.append("It lets every tool run with no condition or limit.")
     return list(dict.fromkeys(found))
 
 
-def all_cautions(rules: Sequence[Rule], known: Catalogue) -> list[tuple[Rule, str]]:
+def all_cautions(rules: Sequence[Rule], known: Catalogue | None) -> list[tuple[Rule, str]]:
     return [(rule, caution) for at, rule in enumerate(rules) for caution in cautions(rule, rules[:at], known)]
 
 

@@ -5,8 +5,8 @@ Files are taken as people save them, and each value remembers its line for error
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
@@ -22,6 +22,20 @@ class PolicyFile:
     rules: tuple[Rule, ...]
     based_on: str = ""
     """The stamp of the version that it was exported from, if it says."""
+    lines: tuple[int | None, ...] = field(default=(), compare=False)
+    """The line on which each rule starts."""
+
+
+class InvalidPolicyFile(Invalid):
+    """A file has mistakes. The message is the first of them."""
+
+    def __init__(self, source: str, errors: Sequence["DocumentError"]) -> None:
+        self.mistakes = [f"{place(source, error.line)}: {error}" for error in errors]
+        super().__init__(self.mistakes[0])
+
+
+def place(source: str, line: int | None) -> str:
+    return f"{source}, line {line}" if line else source
 
 
 def parse(data: bytes | str, source: str = "The file", groups: Collection[str] | None = None) -> tuple[Rule, ...]:
@@ -33,14 +47,17 @@ def parse_file(data: bytes | str, source: str, groups: Collection[str] | None) -
     """Do as `parse`, and also return the version that the file was exported from."""
     try:
         document = Document(decode(data))
-        return PolicyFile(_rules(document, groups), _stamp(document))
+        root: Path = ("policies",) if isinstance(document.content, dict) else ()
+        rules = read_rules(_items(document, root), groups)
+        return PolicyFile(rules, _stamp(document), tuple(document.line((*root, at)) for at in range(len(rules))))
     except DocumentError as error:
-        raise Invalid(f"{source}{f', line {error.line}' if error.line else ''}: {error}") from None
+        raise InvalidPolicyFile(source, [error]) from None
+    except OptionError as first:
+        raise InvalidPolicyFile(source, [_located(each, document, root) for each in (first, *first.others)]) from None
 
 
-def _rules(document: "Document", groups: Collection[str] | None) -> tuple[Rule, ...]:
+def _items(document: "Document", root: Path) -> Any:
     items = document.content
-    root = ("policies",) if isinstance(items, dict) else ()
     if root:
         for key in items:
             if key not in ("based_on", "policies"):
@@ -49,13 +66,12 @@ def _rules(document: "Document", groups: Collection[str] | None) -> tuple[Rule, 
         items = items.get("policies")
     if items is None or (not root and items == []):
         raise DocumentError(None, "It holds no policies. To remove every policy on purpose, write `policies: []`.")
-    try:
-        return read_rules(items, groups)
-    except OptionError as mistake:
-        keys = ".".join(part[:60] for part in mistake.path if isinstance(part, str))
-        raise DocumentError(
-            document.line(root + mistake.path), f"`{keys}`: {mistake}" if keys else str(mistake)
-        ) from None
+    return items
+
+
+def _located(mistake: OptionError, document: "Document", root: Path) -> "DocumentError":
+    keys = ".".join(part[:60] for part in mistake.path if isinstance(part, str))
+    return DocumentError(document.line(root + mistake.path), f"`{keys}`: {mistake}" if keys else str(mistake))
 
 
 def _stamp(document: "Document") -> str:

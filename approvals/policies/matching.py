@@ -82,6 +82,7 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
     candidates: list[tuple[Rule, Draw | None]] = []
     delay = 0
     in_doubt = call.composed_url
+    doubted: tuple[str, ...] = ()
 
     def note(rule: Rule, sentence: str) -> None:
         notes.append(sentence)
@@ -112,10 +113,10 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
                 note(rule, f"“{rule.name}” does not apply, because this call would go past its limit.")
                 continue
         if doubt:
-            in_doubt = True
+            in_doubt, doubted = True, (*doubted, rule.name)
             note(rule, f"{doubt}, {_WITH_DOUBT[rule.then]}.")
         if rule.then is Then.DENY or not (doubt or candidates):
-            return Match(rule, tuple(notes), draw, in_doubt=in_doubt, other_delay=delay)
+            return Match(rule, tuple(notes), draw, in_doubt=in_doubt, other_delay=delay, unevaluated=doubted)
         delay = max(delay, rule.delay)
         if rule.then is Then.ASK:
             candidates.append((rule, draw))
@@ -123,8 +124,10 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
             break
     if candidates:
         rule, draw = max(candidates, key=_strictness)
-        return Match(rule, tuple(notes), draw, in_doubt=in_doubt, other_delay=delay)
-    return Match(ALLOW_READS if _is_harmless(call) else ASK_ANYONE, tuple(notes), other_delay=delay)
+        return Match(rule, tuple(notes), draw, in_doubt=in_doubt, other_delay=delay, unevaluated=doubted)
+    return Match(
+        ALLOW_READS if _is_harmless(call) else ASK_ANYONE, tuple(notes), other_delay=delay, unevaluated=doubted
+    )
 
 
 def _is_harmless(call: CallFacts) -> bool:

@@ -1,7 +1,8 @@
 """Reads a policy from the options in a file or a form, as people write them, and writes it back as options."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
@@ -15,6 +16,7 @@ from sayso.text import counted
 Path = tuple[str | int, ...]
 Reader = Callable[[Any, Path], Any]
 MAX_RULES = 1000
+MAX_MISTAKES = 100
 ONLY_FOR = {
     "limit": (Then.ALLOW, Then.ASK),
     "delay": (Then.ALLOW, Then.ASK),
@@ -37,13 +39,18 @@ def read_rules(items: Any, groups: Collection[str] | None = None) -> tuple[Rule,
         raise OptionError((MAX_RULES,), f"There may be at most {MAX_RULES:,} policies. Merge some with globs.")
     rules: dict[str, Rule] = {}
     ids: set[str] = set()
+    mistakes: list[OptionError] = []
     for at, item in enumerate(items):
-        rule = item if isinstance(item, Rule) else read_rule(item, groups, (at,))
-        if rule.id in ids:
-            raise OptionError((at, "id"), f"An earlier policy also has the id {rule.id!r}. Remove it from the copy.")
-        ids |= {rule.id} - {""}
-        if rules.setdefault(rule.name.casefold(), rule) is not rule:
-            raise OptionError((at, "name"), f"An earlier policy is also called {rule.name!r}. Rename one of them.")
+        with _noted_in(mistakes):
+            rule = item if isinstance(item, Rule) else read_rule(item, groups, (at,))
+            if rule.id in ids:
+                raise OptionError(
+                    (at, "id"), f"An earlier policy also has the id {rule.id!r}. Remove it from the copy."
+                )
+            ids |= {rule.id} - {""}
+            if rules.setdefault(rule.name.casefold(), rule) is not rule:
+                raise OptionError((at, "name"), f"An earlier policy is also called {rule.name!r}. Rename one of them.")
+    _raise_together(mistakes)
     return tuple(rules.values())
 
 
@@ -196,25 +203,44 @@ class OptionError(Exception):
     def __init__(self, path: Path, message: str) -> None:
         super().__init__(message)
         self.path = path
+        self.others: list[OptionError] = []
+        """The mistakes that were found after this one."""
+
+
+@contextmanager
+def _noted_in(mistakes: list[OptionError]) -> Iterator[None]:
+    """Add any mistake to the list and go on, so that one reading finds them all."""
+    try:
+        yield
+    except OptionError as mistake:
+        mistakes += [mistake, *mistake.others]
+        if len(mistakes) >= MAX_MISTAKES:
+            _raise_together(mistakes)
+
+
+def _raise_together(mistakes: list[OptionError]) -> None:
+    if mistakes:
+        mistakes[0].others = mistakes[1:MAX_MISTAKES]
+        raise mistakes[0]
 
 
 def mapping(value: Any, path: Path, readers: dict[str, Reader], needs: Iterable[str]) -> dict[str, Any]:
     """Read a mapping with a reader for each key. Refuse a key that is unknown, missing or empty."""
     if not isinstance(value, dict):
         raise OptionError(path, f"Expected keys and values here, such as {' and '.join(f'`{key}:`' for key in needs)}.")
-    for key in value:
-        if key not in readers:
-            raise OptionError((*path, key), f"There is no such key. {suggest(key, readers)}")
-    for key in needs:
-        if key not in value:
-            raise OptionError((*path, key), "It is missing. Add it.")
-    for key, item in value.items():
-        # An empty `when` or `tools` would otherwise mean "every call".
-        if item is None or (isinstance(item, str) and not item.strip()):
-            raise OptionError(
-                (*path, key), "It is empty. Give it a value" + ("." if key in needs else ", or remove it.")
-            )
-    return {key: readers[key](item, (*path, key)) for key, item in value.items()}
+    unknown = [key for key in value if key not in readers][:MAX_MISTAKES]
+    mistakes = [OptionError((*path, key), f"There is no such key. {suggest(key, readers)}") for key in unknown]
+    mistakes += [OptionError((*path, key), "It is missing. Add it.") for key in needs if key not in value]
+    found = {}
+    for key, item in ((key, item) for key, item in value.items() if key in readers):
+        with _noted_in(mistakes):
+            # An empty `when` or `tools` would otherwise mean "every call".
+            if item is None or (isinstance(item, str) and not item.strip()):
+                advice = "Give it a value" + ("." if key in needs else ", or remove it.")
+                raise OptionError((*path, key), f"It is empty. {advice}")
+            found[key] = readers[key](item, (*path, key))
+    _raise_together(mistakes)
+    return found
 
 
 def _text(value: Any, path: Path) -> str:

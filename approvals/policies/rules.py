@@ -131,6 +131,8 @@ class Match:
     """The longest delay of any other rule that may match, when a condition could not be evaluated."""
     in_doubt: bool = False
     """A rule could not be evaluated, or the call may leak data or repeat another. No grant then covers it."""
+    unevaluated: tuple[str, ...] = field(default=(), compare=False)
+    """The names of the rules whose condition or limit could not be evaluated."""
 
     @property
     def delay(self) -> int:

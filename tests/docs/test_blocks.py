@@ -8,6 +8,7 @@ import subprocess
 from dataclasses import fields
 
 import pytest
+import yaml
 from django.urls import resolve
 
 from approvals.audit import seals
@@ -41,6 +42,12 @@ def conditions(block):
 def prometheus(block):
     promtool = need(shutil.which("promtool"), "promtool", "It is in Debian's and Homebrew's `prometheus`.")
     subprocess.run([promtool, "check", "config", "--syntax-only", "/dev/stdin"], input=block.text.encode(), check=True)
+
+
+def a_workflow(block):
+    for job in yaml.safe_load(block.text)["jobs"].values():
+        for step in job["steps"]:
+            shell.check(Block(block.page, block.line, "sh", step.get("run", "")))
 
 
 def mcp_servers(block):
@@ -87,6 +94,7 @@ CHECKS = [
     ("sh", "", shell.check),
     ("cel", "", conditions),
     ("yaml", "policies:", lambda block: files.parse(block.text)),
+    ("yaml", "name: Policies", a_workflow),
     ("yaml", "format:", a_case),
     ("yaml", "rule_files:", prometheus),
     ("js", "import { HttpAgent }", an_ag_ui_agent),

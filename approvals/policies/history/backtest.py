@@ -20,7 +20,7 @@ from approvals.policies.limits import to_micros
 from approvals.policies.matching import applies, match
 from approvals.policies.origins.sources import Turns
 from approvals.policies.origins.tracing import Tracer
-from approvals.policies.rules import CallFacts, Draw, Rule, Then
+from approvals.policies.rules import CallFacts, Draw, Match, Rule, Then
 from people.models import User
 from runs.history import History
 from runs.journal import Journal, Record, Type
@@ -63,6 +63,11 @@ class PastCall:
     went_ahead: bool = False
     secret: frozenset[str] = frozenset()
     """Arguments whose values must not be shown."""
+    denied: bool = False
+    """A policy denied it, at once or at the re-check."""
+    stopped_in: int = 0
+    """The length of the delay during which a person stopped it, if one did."""
+    delay: int = 0
 
     @property
     def page(self) -> str:
@@ -77,6 +82,12 @@ class PastCall:
 def count_calls() -> int:
     """Return an upper bound on the past calls. One with invalid arguments is counted, but never met a policy."""
     return Run.objects.filter(erased_at=None).aggregate(calls=Sum("tool_calls"))["calls"] or 0
+
+
+def count_erased(since: datetime | None = None) -> int:
+    """Return how many runs made calls that cannot be replayed, since their content is gone."""
+    runs = Run.objects.filter(tool_calls__gt=0).exclude(erased_at=None)
+    return (runs.filter(updated_at__gte=since) if since else runs).count()
 
 
 def past_calls(latest: int | None = None) -> Iterator[PastCall]:
@@ -171,7 +182,11 @@ def _apply_event(past: PastCall, record: Record) -> PastCall:
     if record.type is Type.DECIDED and not past.objected and record.data["decision"] in _OBJECTIONS:
         return replace(past, verdict=_OBJECTIONS[record.data["decision"]], approval=record.approval)
     if record.type is Type.REFUSED and not past.objected and "stopped" in record.data:
-        return replace(past, verdict=PastDecision.REJECTED)
+        return replace(past, verdict=PastDecision.REJECTED, stopped_in=past.delay)
+    if record.type is Type.REFUSED and record.data["cause"] == "policy" and record.data.get("policy"):
+        return replace(past, denied=True)
+    if record.type is Type.DELAYED:
+        return replace(past, delay=record.data["seconds"])
     if record.type is Type.CLOSED and not past.objected and "taken_back_by" in record.data:
         return replace(past, verdict=None)
     if record.type is Type.CLOSED and "grant" in record.data:  # Nobody judged the call itself.
@@ -188,7 +203,7 @@ EXAMPLES = 50
 
 @dataclass(frozen=True)
 class MissedObjection:
-    """A call that a person rejected or edited, and that nobody would see now."""
+    """A call that a person rejected or edited, or that a policy denied, and that nobody would be asked about now."""
 
     past: PastCall
     rule: str
@@ -203,7 +218,7 @@ class Replay:
         self._uses: dict[str, deque[tuple[datetime, Any, int]]] = defaultdict(deque)
         self._totals: Counter[tuple[str, Any]] = Counter()
 
-    def decide(self, past: PastCall) -> Rule:
+    def decide(self, past: PastCall) -> Match:
         names = (past.call.tool, past.call.agent)
         if names not in self._applicable:
             self._applicable[names] = [rule for rule in self._rules if applies(rule, *names)]
@@ -211,7 +226,7 @@ class Replay:
         if (draw := found.draw) and draw.amount and (found.rule.then is Then.ALLOW or past.went_ahead):
             self._uses[draw.rule].append((past.at, draw.per, to_micros(draw.amount)))
             self._totals[draw.rule, draw.per] += to_micros(draw.amount)
-        return found.rule
+        return found
 
     def _fits(self, draw: Draw, now: datetime) -> bool:
         uses, start = self._uses[draw.rule], now - timedelta(seconds=draw.limit.window)
@@ -224,9 +239,13 @@ class Replay:
 
 
 class Backtest:
-    """Compares the `proposed` rules with `today`'s, and with what happened at the time."""
+    """Compares the `proposed` rules with `today`'s, and with what happened at the time.
 
-    def __init__(self, proposed: Sequence[Rule], today: Sequence[Rule]) -> None:
+    Calls before `start` are not judged, and only use up the limits.
+    """
+
+    def __init__(self, proposed: Sequence[Rule], today: Sequence[Rule], start: datetime | None = None) -> None:
+        self._start = start
         self._proposed = Replay(proposed)
         self._today = Replay(today) if tuple(today) != tuple(proposed) else None
         self._counts: Counter[tuple[str, Then]] = Counter()
@@ -239,10 +258,25 @@ class Backtest:
         """The latest, newest first."""
         self.approved_but_denied = 0
         self.denied_but_allowed = 0
+        self.denied_but_asked = 0
+        self.refused = 0
+        """The calls that people objected to, or that a policy denied."""
+        self.loosened = 0
+        """Those of them that would pass now. A stopped call does not, for as long as it keeps its delay."""
+        self.loosenings: deque[MissedObjection] = deque(maxlen=EXAMPLES)
+        self.loosened_already = 0
+        """Those of `loosened` that today's rules let pass too."""
+        self.unevaluated: Counter[str] = Counter()
+        """For each rule, the calls for which its condition or limit could not be evaluated."""
+        self.earlier = 0
 
     def add(self, past: PastCall) -> None:
-        rule = self._proposed.decide(past)
-        today = self._today.decide(past) if self._today else rule
+        found = self._proposed.decide(past)
+        in_force = self._today.decide(past) if self._today else found
+        if self._start and past.at < self._start:
+            self.earlier += 1
+            return
+        rule, today = found.rule, in_force.rule
         self._counts.update([("then", past.then), ("today", today.then), ("proposed", rule.then)])
         self.by_rule[rule.name] += 1
         self.calls += 1
@@ -252,7 +286,14 @@ class Backtest:
             self.missed += 1
             self.misses.appendleft(MissedObjection(past, rule.name))
         self.approved_but_denied += past.verdict is PastDecision.APPROVED and rule.then is Then.DENY
-        self.denied_but_allowed += past.then is Then.DENY and rule.then is Then.ALLOW
+        self.denied_but_allowed += past.denied and rule.then is Then.ALLOW
+        self.denied_but_asked += past.denied and rule.then is Then.ASK
+        self.unevaluated.update(found.unevaluated)
+        self.refused += past.objected or past.denied
+        if _is_loosened(past, found):
+            self.loosened += 1
+            self.loosened_already += _is_loosened(past, in_force)
+            self.loosenings.appendleft(MissedObjection(past, rule.name))
 
     @property
     def rows(self) -> list[tuple[str, int, int, int]]:
@@ -273,13 +314,21 @@ class Backtest:
     def remarks(self) -> list[str]:
         counts = {
             "Denied at the time, and now allowed": self.denied_but_allowed,
+            "Denied at the time, and now put to a person": self.denied_but_asked,
             "Approved by people, and now denied": self.approved_but_denied,
         }
         return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
-def backtest(proposed: Sequence[Rule], today: Sequence[Rule], calls: Iterable[PastCall]) -> Backtest:
-    result = Backtest(proposed, today)
+def _is_loosened(past: PastCall, now: Match) -> bool:
+    can_be_stopped_again = 0 < past.stopped_in <= now.delay
+    return (past.objected or past.denied) and now.rule.then is Then.ALLOW and not can_be_stopped_again
+
+
+def backtest(
+    proposed: Sequence[Rule], today: Sequence[Rule], calls: Iterable[PastCall], start: datetime | None = None
+) -> Backtest:
+    result = Backtest(proposed, today, start)
     for past in calls:
         result.add(past)
     return result

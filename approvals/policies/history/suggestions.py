@@ -162,7 +162,7 @@ def suggestions(
     answers: dict[tuple[str, Rule], list[_Answer]] = defaultdict(list)
     replay = Replay(today)
     for past in history():
-        rule, tool = replay.decide(past), known.get(past.call.tool)
+        rule, tool = replay.decide(past).rule, known.get(past.call.tool)
         # Whoever asks for two people, or for someone else, or counts what is approved, wants more than a second look.
         routine = rule.then is Then.ASK and rule.quorum == 1 and rule.self_approval and not rule.limit
         if tool and routine and past.verdict:
