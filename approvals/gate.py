@@ -134,8 +134,8 @@ class ApprovalGate(Gate):
         if earlier:
             change += _supersede_change(earlier, approval)
         if step.consent and not step.consent.complete and not shown["changed"] and terms.quorum > 1:
-            editor = actor_named(proposal.authority, step.consent.approvers[0])
-            if terms.admits(editor, requesters, 0) and not void_approvers(step, requesters, terms, [editor]):
+            run, editor = proposal.run, actor_named(proposal.authority, step.consent.approvers[0])
+            if terms.admits(editor, run, requesters, 0) and not void_approvers(run, step, requesters, terms, [editor]):
                 change += vote_change(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
         return change
 
@@ -299,8 +299,10 @@ def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
     waited = (consent.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
     people = [actor_named(proposal.authority, name) for name in consent.approvers]
     requesters = proposal.history.requesters
-    void = void_approvers(proposal.step, requesters, terms, people)
-    return [each.name for each in people if each.name not in void and terms.admits(each, requesters, waited)]
+    void = void_approvers(proposal.run, proposal.step, requesters, terms, people)
+    return [
+        each.name for each in people if each.name not in void and terms.admits(each, proposal.run, requesters, waited)
+    ]
 
 
 def _allowed(found: Match, operation: str, basis: events.Authority, terms: Terms | None) -> Verdict:

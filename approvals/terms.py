@@ -15,10 +15,12 @@ from approvals.models import Approval, ApprovalState, Decision, Kind
 from approvals.policies.rules import Match, OnTimeout
 from approvals.policies.sentences import sentence
 from people.admin_chain import Moment, PastRights
-from people.models import User
+from people.models import HAS_TEAMS, User, agents_teams
 from people.roles import Actor, Role, effective
+from runs import teams
 from runs.journal import Record
 from runs.journal.values import StoredTerms
+from runs.models import Run
 from runs.steps import Step
 
 ROLES = {Kind.ACTION: Role.APPROVER, Kind.OUTCOME: Role.OPERATOR, Kind.QUESTION: Role.APPROVER}
@@ -89,9 +91,9 @@ class Terms:
         added = [group for step in self.escalate if step["after"] <= seconds for group in step["to"]]
         return list(dict.fromkeys(self.approvers + added)) if self.approvers else []
 
-    def admits(self, actor: Actor, requesters: list[str], waited: float) -> bool:
-        """Return whether this person may decide after a wait of `waited` seconds."""
-        return _why_cannot_decide(actor, Role.APPROVER, self.groups_after(waited), self.barred(requesters)) is None
+    def admits(self, actor: Actor, run: Run, requesters: list[str], waited: float) -> bool:
+        """Return whether this person may decide a call of the run after a wait of `waited` seconds."""
+        return _why_cannot_decide(actor, run, Role.APPROVER, self.groups_after(waited), self.barred(requesters)) is None
 
     def barred(self, requesters: list[str]) -> str:
         """Return the requesters who may not decide, as `Approval.barred` stores them."""
@@ -105,9 +107,9 @@ def joined(names: list[str]) -> str:
 
 def why_cannot_decide(actor: Actor, approval: Approval) -> str | None:
     """Return why this person may not decide the approval, or None if they may."""
-    if not actor.reaches(approval.run.agent):
+    if not actor.token_reaches(approval.run.agent):
         return "This token is limited to other agents."
-    return _why_cannot_decide(actor, ROLES[Kind(approval.kind)], approval.group_list, approval.barred)
+    return _why_cannot_decide(actor, approval.run, ROLES[Kind(approval.kind)], approval.group_list, approval.barred)
 
 
 def decidable_by(actor: Actor) -> Q:
@@ -116,12 +118,21 @@ def decidable_by(actor: Actor) -> Q:
     votes = Decision.objects.filter(approval__state=ApprovalState.PENDING, approval__quorum__gt=1)
     voted = votes.filter(user__username=actor.name).values("approval")
     kinds = [kind for kind, role in ROLES.items() if actor.has(role)]
-    return Q(kind__in=kinds) & in_groups_of(actor) & ~Q(barred__contains=f"|{actor.name}|") & ~Q(id__in=voted)
+    theirs = Q(kind__in=kinds) & in_groups_of(actor) & ~Q(barred__contains=f"|{actor.name}|") & ~Q(id__in=voted)
+    if others := [agent for agent in actor.teams if not actor.is_in_team_of(agent)]:
+        as_admin = Q(kind=Kind.OUTCOME) if actor.has(Role.ADMIN) else Q()
+        theirs &= names_group_of(actor) | as_admin | teams.outside_of(actor, others, "run__")
+    return theirs
 
 
 def in_groups_of(actor: Actor) -> Q:
     """Return a filter for the approvals that name one of this person's groups, or no group at all."""
-    return Q(Q(groups=""), *(Q(groups__contains=f"|{group}|") for group in sorted(actor.groups)), _connector=Q.OR)
+    return Q(groups="") | names_group_of(actor)
+
+
+def names_group_of(actor: Actor) -> Q:
+    """Return a filter for the approvals that name one of this person's groups."""
+    return Q(Q(id__in=[]), *(Q(groups__contains=f"|{group}|") for group in sorted(actor.groups)), _connector=Q.OR)
 
 
 def note_recipients(approval: Approval) -> None:
@@ -132,20 +143,28 @@ def note_recipients(approval: Approval) -> None:
 
 def deciders(approval: Approval) -> list[str]:
     """Return the names of everyone who may decide it just now."""
-    users = User.objects.filter(is_active=True).order_by("username")
+    users = User.objects.filter(is_active=True).annotate(has_teams=HAS_TEAMS).order_by("username")
     if approval.groups:
-        users = users.filter(groups__name__in=approval.group_list).distinct()
-    role, groups = ROLES[Kind(approval.kind)], approval.group_list
-    found = users.values_list("username", "roles", "id")  # Each is in one of the groups, and it does not matter which.
-    actors = [Actor(name, effective(roles), frozenset(groups), id) for name, roles, id in found]
-    return [actor.name for actor in actors if not _why_cannot_decide(actor, role, groups, approval.barred)]
+        users = users.filter(groups__name__in=approval.group_list)
+    rows = list(users.values_list("username", "roles", "id", "groups__name", "has_teams"))
+    of_agents = agents_teams() if rows and rows[0][-1] else {}
+    # A row for each of a person's groups. Any one group that admits them is enough.
+    actors = [
+        Actor(name, effective(roles), frozenset([group] if group else []), id, teams=of_agents)
+        for name, roles, id, group, _ in rows
+    ]
+    return list(dict.fromkeys(actor.name for actor in actors if not why_cannot_decide(actor, approval)))
 
 
-def _why_cannot_decide(actor: Actor, role: Role, groups: list[str], barred: str) -> str | None:
+def _why_cannot_decide(actor: Actor, run: Run, role: Role, groups: list[str], barred: str) -> str | None:
+    """With no `groups`, the run's team is asked. An admin operates every team's runs, but approves only as a member."""
     if actor.user_id is None or not actor.has(role):
         return f"Deciding this takes the {role} role."
     if f"|{actor.name}|" in barred:
         return "You started this run, and the policy wants someone else to decide."
+    is_operating = role is Role.OPERATOR and actor.has(Role.ADMIN)
+    if not groups and not is_operating and (team := teams.team_of(run, actor)):
+        groups = [team]
     if groups and actor.groups.isdisjoint(groups):
         return f"Only members of {' or '.join(groups)} may decide this."
     return None
@@ -159,6 +178,7 @@ class VoteWithTerms(NamedTuple):
 
     record: Record
     terms: Terms
+    run: Run
     requesters: list[str]
     opened_at: datetime
 
@@ -169,20 +189,21 @@ def void_among(votes: Sequence[VoteWithTerms], voters: Iterable[Actor] | None = 
         return []
     if voters is None:
         users = User.objects.filter(username__in={vote.record.actor for vote in votes}).prefetch_related("groups")
-        voters = [user.as_actor() for user in users]
+        of_agents = agents_teams()
+        voters = [user.as_actor(of_agents if user.has_teams else {}) for user in users.annotate(has_teams=HAS_TEAMS)]
     people, past = {each.name: each for each in voters}, PastRights([_moment(vote.record) for vote in votes])
 
     def has_held(vote: VoteWithTerms) -> bool:
         # By the groups that were asked at the time, or an escalation would give a lost right back.
         waited = (vote.record.at - vote.opened_at).total_seconds()
         rights = past.held_since(people[vote.record.actor], _moment(vote.record))
-        return all(vote.terms.admits(each, vote.requesters, waited) for each in rights)
+        return all(vote.terms.admits(each, vote.run, vote.requesters, waited) for each in rights)
 
     return [vote.record for vote in votes if not has_held(vote)]
 
 
 def void_approvers(
-    step: Step, requesters: list[str], today: Terms | None = None, voters: Iterable[Actor] | None = None
+    run: Run, step: Step, requesters: list[str], today: Terms | None = None, voters: Iterable[Actor] | None = None
 ) -> list[str]:
     """Return those who approved a step and whose votes are void, by the terms that asked them or by today's."""
     if step.consent is None:
@@ -190,10 +211,12 @@ def void_approvers(
     asked, latest = step.asks[-1], {vote.actor: vote for vote in step.votes}
     then = Terms(**asked.data["terms"])
     records = [latest[name] for name in step.consent.approvers if name in latest]
-    votes = [VoteWithTerms(record, then, requesters, asked.at) for record in records]
+    votes = [VoteWithTerms(record, then, run, requesters, asked.at) for record in records]
     if today and today != then:
         is_same_policy = today.policy == then.policy  # Time spent waiting under another policy escalates nothing.
-        votes += [VoteWithTerms(each, today, requesters, asked.at if is_same_policy else each.at) for each in records]
+        votes += [
+            VoteWithTerms(each, today, run, requesters, asked.at if is_same_policy else each.at) for each in records
+        ]
     return list(dict.fromkeys(record.actor for record in void_among(votes, voters)))
 
 

@@ -24,6 +24,7 @@ from sayso.exceptions import Tampered
 
 FORMAT = 1
 ERASED = "conversation.erased"
+TEAM_SET = "agent.team_set"
 # These change nobody's rights. If they moved the authority, a flood of them would keep every write from starting.
 _RIGHTS_UNCHANGED = ("audit.", "conversation.", "keys.", "retention.", "seal.", "signin.")
 EVENTS_AT_ONCE = 100
@@ -145,13 +146,13 @@ def chain_head() -> int:
 
 
 class PastRights:
-    """Every change to people's roles, groups and accounts since the earliest of some moments, from one query."""
+    """Every change to people's roles, groups and accounts, and to agents' teams, since some moments, from one query."""
 
     def __init__(self, moments: Collection[Moment]) -> None:
         seqs = [each.seq for each in moments if each.seq is not None]
         times = [each.at for each in moments if each.seq is None]
         since = (Q(seq__gt=min(seqs)) if seqs else Q(seq__in=[])) | (Q(at__gt=min(times)) if times else Q(seq__in=[]))
-        events = AdminEvent.objects.filter(since, type__in=("user.changed", "user.enabled", "group.changed"))
+        events = AdminEvent.objects.filter(since, type__in=("user.changed", "user.enabled", "group.changed", TEAM_SET))
         self._changes = [(event, details(event)) for event in events.order_by("-seq")]
 
     def held_since(self, person: Actor, moment: Moment) -> Iterator[Actor]:
@@ -163,7 +164,10 @@ class PastRights:
         for event, details in self._changes:
             if not moment.precedes(event):
                 continue
-            if event.type == "group.changed":
+            if event.type == TEAM_SET:
+                teams = {**person.teams, event.subject: details["before"]}
+                yield (person := replace(person, teams={agent: team for agent, team in teams.items() if team}))
+            elif event.type == "group.changed":
                 was_in = {event.subject} if person.name in details["before"] else set()
                 yield (person := replace(person, groups=person.groups - {event.subject} | was_in))
             elif event.subject == person.name and event.type == "user.changed":

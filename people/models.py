@@ -1,10 +1,12 @@
 """People, their tokens, the installation's own keys, and the chain of admins' changes."""
 
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, cast
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.utils import timezone
+from django.utils.functional import SimpleLazyObject
 
 from people.roles import COMMAND_LINE, Actor, Role, effective
 
@@ -14,6 +16,26 @@ class Group(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class AgentTeam(models.Model):
+    """The team that an agent belongs to. Only `people.teams` changes it."""
+
+    agent = models.CharField(primary_key=True, max_length=64)
+    team = models.CharField(max_length=64, help_text="The name of a group, which may not exist.")
+    in_code = models.BooleanField(default=False, help_text="The agent's current version names it.")
+
+    def __str__(self) -> str:
+        return f"{self.agent} of {self.team}"
+
+
+HAS_TEAMS = models.Exists(AgentTeam.objects.all())
+"""For the query that reads a person, so that an installation with no teams needs no other."""
+
+
+def agents_teams() -> Mapping[str, str]:
+    """Return the team of every agent that has one. They are read when they are first needed."""
+    return cast(Mapping[str, str], SimpleLazyObject(lambda: dict(AgentTeam.objects.values_list("agent", "team"))))
 
 
 class Users(BaseUserManager["User"]):
@@ -58,13 +80,16 @@ class User(AbstractBaseUser):
     def has_authenticator(self) -> bool:
         return hasattr(self, "authenticator")
 
-    def as_actor(self) -> Actor:
-        """Return the person with the rights that they hold now."""
+    def as_actor(self, teams: Mapping[str, str] | None = None) -> Actor:
+        """Return the person with the rights that they hold now. Several people can share one `agents_teams()`."""
+        if teams is None:
+            teams = agents_teams() if getattr(self, "has_teams", True) else {}
         return Actor(
             name=self.username,
             roles=effective(self.roles if self.is_active else []),
             groups=frozenset(group.name for group in self.groups.all()),
             user_id=self.pk,
+            teams=teams,
         )
 
 
@@ -129,6 +154,7 @@ class Token(models.Model):
     prefix = models.CharField(max_length=16, unique=True, help_text="Its first characters, which name it in records.")
     roles = models.JSONField(null=True, help_text="The most that it may do; null for whatever its user may.")
     agents = models.JSONField(null=True, help_text="The only agents that it reaches; null for all.")
+    team = models.CharField(max_length=64, default="", db_default="", help_text="Of the outside agents that use it.")
     created_at = models.DateTimeField(auto_now_add=True)
     note = models.CharField(max_length=100, default="", help_text="What it is for.")
     expires_at = models.DateTimeField(null=True)

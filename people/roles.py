@@ -1,8 +1,10 @@
 """Roles, the names of groups, and the actor on whose authority something is done."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from django.db.models import Q
 
 from sayso import options
 from sayso.exceptions import Forbidden, Invalid, suggest
@@ -10,9 +12,10 @@ from sayso.exceptions import Forbidden, Invalid, suggest
 
 class Role(StrEnum):
     REQUESTER = "requester"  # Starts runs and sees their own.
-    VIEWER = "viewer"  # Sees everything.
+    VIEWER = "viewer"  # Sees everything, within their teams.
     APPROVER = "approver"  # Decides actions, and sees only what is or was put to them.
     OPERATOR = "operator"  # Sees everything; pauses, resumes and cancels runs; settles unknown outcomes.
+    AUDITOR = "auditor"  # Sees everything, in every team, and changes nothing.
     ADMIN = "admin"  # All of these, plus policies and people. Not a member of every group.
 
 
@@ -50,6 +53,10 @@ class Actor:
     """The only agents that they may touch, or None for all."""
     via: str = "console"
     token_id: int | None = None
+    token_team: str = ""
+    """The team whose outside agents their token speaks for."""
+    teams: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """The team of every agent that has one, whoever is in it."""
 
     def has(self, *roles: Role) -> bool:
         """Check whether they hold any of the roles."""
@@ -58,11 +65,56 @@ class Actor:
     @property
     def sees_every_run(self) -> bool:
         """Whether they see every run of the agents that they reach, and with it the agents' code and all statistics."""
-        return self.has(Role.VIEWER, Role.OPERATOR)
+        return self.has(Role.VIEWER, Role.OPERATOR, Role.AUDITOR)
 
-    def reaches(self, agent: str) -> bool:
+    # Teams and tokens say which agents a person reaches, and roles say what they may do there. Where a method takes
+    # `behind`, that is the rest of `runs.teams.agents_behind`.
+
+    def team_of(self, *agents: str) -> str:
+        """Return the team of the first of these agents that has one, or an empty string."""
+        return next((self.teams[agent] for agent in agents if agent in self.teams), "")
+
+    def is_in_team_of(self, *agents: str) -> bool:
+        """Check whether they are a member of that team, if there is one. No role makes anyone a member."""
+        return (team := self.team_of(*agents)) == "" or team in self.groups
+
+    def token_reaches(self, agent: str) -> bool:
         """Check whether their token, if it is limited to some agents, includes this one."""
         return self.agents is None or agent in self.agents
+
+    def acts_on(self, agent: str, *behind: str) -> bool:
+        """Check whether they may use their roles on an agent: it has no team, or is their team's, or they are admin."""
+        return self.token_reaches(agent) and (self.has(Role.ADMIN) or self.is_in_team_of(agent, *behind))
+
+    def reaches(self, agent: str, *behind: str) -> bool:
+        """Check whether they may see an agent's things, as far as their roles show them."""
+        return self.token_reaches(agent) and (self._sees_every_team or self._sees(self.team_of(agent, *behind)))
+
+    @property
+    def closed_agents(self) -> list[str]:
+        """The agents whose team keeps them from seeing them."""
+        return [] if self._sees_every_team else sorted(name for name in self.teams if not self._sees(self.teams[name]))
+
+    @property
+    def reaches_every_agent(self) -> bool:
+        return self.agents is None and not self.closed_agents
+
+    def reach(self, column: str = "agent") -> Q:
+        """Return `reaches` as a filter on a column that holds an agent's name. For runs, use `visible_runs`."""
+        by_token = Q() if self.agents is None else Q((f"{column}__in", sorted(self.agents)))
+        return by_token & ~Q((f"{column}__in", closed)) if (closed := self.closed_agents) else by_token
+
+    @property
+    def _sees_every_team(self) -> bool:
+        return self.has(Role.ADMIN, Role.AUDITOR)
+
+    def _sees(self, team: str) -> bool:
+        return team in ("", self.token_team) or team in self.groups
+
+    def require_team(self, doing: str, *agents: str) -> None:
+        """Raise `Forbidden` unless they act on an agent that they can see. `doing` is as for `require`."""
+        if not self.acts_on(*agents):
+            raise Forbidden(f"To {doing} takes a member of the team {self.team_of(*agents)}. Ask an admin.")
 
     def require(self, role: Role, doing: str) -> None:
         """Raise `Forbidden` unless they hold the role. `doing` completes the message, as in "To add people ..."."""
@@ -75,3 +127,5 @@ class Actor:
 
 # Whoever can run commands holds the keys already. The space keeps any user from taking the name.
 COMMAND_LINE = Actor("command line", frozenset(Role), via="command line")
+WORKER = Actor("a worker", frozenset(), via="a worker")
+"""Who stores what an agent's code declares."""

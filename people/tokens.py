@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from people.accounts import find_user
 from people.admin_chain import admin_change
-from people.models import Token
-from people.roles import Actor, Role, effective, parse_roles
+from people.models import HAS_TEAMS, Token, agents_teams
+from people.roles import Actor, Role, effective, group_name, parse_roles
 from sayso.exceptions import Invalid, NotFound
 from sayso.options import NAME
 
@@ -34,12 +34,20 @@ def add_token(
     *,
     roles: Sequence[str] = (),
     agents: Sequence[str] = (),
+    team: str = "",
     days: int | None = None,
     note: str = "",
 ) -> str:
-    """Create a token that acts as its user, and return its secret. `roles` and `agents` can only narrow its rights."""
+    """Create a token that acts as its user, and return its secret. `roles` and `agents` can only narrow its rights.
+
+    A token with a `team` is for that team's outside agents, and has only the requester role.
+    """
     actor.require(Role.ADMIN, "make tokens")
     narrowed = parse_roles(roles) or None
+    if team:
+        if narrowed not in (None, [Role.REQUESTER]):
+            raise Invalid("A token with a team is for outside agents, so the only role that it can have is requester.")
+        team, narrowed = group_name(team), [Role.REQUESTER.value]
     reached = sorted({agent.strip() for agent in agents}) or None
     for agent in reached or []:
         if not NAME.fullmatch(agent):
@@ -49,7 +57,7 @@ def add_token(
     note = " ".join(note.split())
     if len(note) > 100 or not note.isprintable():
         raise Invalid("A token's note is up to 100 printable characters.")
-    terms = {"roles": narrowed, "agents": reached, "note": note}
+    terms = {"roles": narrowed, "agents": reached, "note": note, **({"team": team} if team else {})}
     expiry = timezone.now() + timedelta(days=days) if days else None
     secret = f"sayso_{secrets.token_hex(24)}"
     with admin_change(actor) as record:
@@ -91,14 +99,14 @@ def actor_for(token_id: int) -> Actor | None:
 
 
 def _actor(token: QuerySet[Token]) -> Actor | None:
-    live = token.filter(revoked_at=None, user__is_active=True)
-    of_token = ("id", "prefix", "roles", "agents", "expires_at", "last_used_at")
+    live = token.filter(revoked_at=None, user__is_active=True).annotate(has_teams=HAS_TEAMS)
+    of_token = ("id", "prefix", "roles", "agents", "team", "has_teams", "expires_at", "last_used_at")
     # A row for each of the holder's groups.
     rows = list(live.values_list(*of_token, "user", "user__username", "user__roles", "user__groups__name"))
     now = timezone.now()
     if not rows:
         return None
-    token_id, prefix, narrowed, agents, expires_at, last_used_at, user_id, name, roles, _ = rows[0]
+    token_id, prefix, narrowed, agents, team, has_teams, expires_at, last_used_at, user_id, name, roles, _ = rows[0]
     if expires_at and expires_at <= now:
         return None
     if last_used_at is None or now - last_used_at > _LAST_USED_PRECISION:  # Or each read would cost a commit.
@@ -111,6 +119,8 @@ def _actor(token: QuerySet[Token]) -> Actor | None:
         agents=None if agents is None else frozenset(agents),
         via=f"token {prefix}",
         token_id=token_id,
+        token_team=team,
+        teams=agents_teams() if has_teams else {},
     )
 
 

@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+MAX_DEPTH = 8
+"""How deep child runs may be nested."""
+
 
 class State(StrEnum):
     QUEUED = "queued"  # It has work to do and no worker yet.

@@ -27,11 +27,14 @@ class Runnable:
     description = ""
     schedules: tuple[Schedule, ...] = ()
 
-    def __init__(self, name: str, budget: Budget, owner: str | None, workspace: Workspace | None = None) -> None:
+    def __init__(
+        self, name: str, budget: Budget, owner: str | None, workspace: Workspace | None = None, team: str | None = None
+    ) -> None:
         self.name = check_name("an agent", name)
         check_type(f"The budget of {name!r}", budget, Budget, "like Budget(steps=40)")
         self.budget = budget
         self.owner = None if owner in (None, "") else check_group(f"The owner of {name!r}", owner)
+        self.team = None if team is None else check_group(f"The team of {name!r}", team)
         if workspace is not None:
             check_type(f"The workspace of {name!r}", workspace, Workspace, 'like Workspace(source="project")')
         self.workspace = workspace
@@ -63,6 +66,7 @@ class Agent(Runnable):
         output: Any = None,
         budget: Budget = _DEFAULT_BUDGET,
         owner: str | None = None,
+        team: str | None = None,
         schedule: Schedule | Sequence[Schedule] | None = None,
         workspace: Workspace | None = None,
         fallback_model: Any = None,
@@ -75,7 +79,7 @@ class Agent(Runnable):
         breaker: Breaker = _MODEL_BREAKER,
         **unknown: Any,
     ) -> None:
-        super().__init__(name, budget, owner, workspace)
+        super().__init__(name, budget, owner, workspace, team)
         what = f"Agent {name!r}"
         refuse_unknown(what, unknown, set(inspect.signature(Agent).parameters) - {"unknown"})
         _check_instructions(what, instructions)
@@ -181,8 +185,9 @@ class Workflow(Runnable):
         owner: str | None,
         schedule: Schedule | Sequence[Schedule] | None = None,
         workspace: Workspace | None = None,
+        team: str | None = None,
     ) -> None:
-        super().__init__(name, budget, owner, workspace)
+        super().__init__(name, budget, owner, workspace, team)
         what = f"Workflow {name!r}"
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             raise DefinitionError(f"{what} must be a plain function. Its tools may be async; ctx.call waits for them.")
@@ -227,6 +232,7 @@ def workflow(
     name: str | None = None,
     budget: Budget = ...,
     owner: str | None = None,
+    team: str | None = None,
     schedule: Schedule | Sequence[Schedule] | None = None,
     workspace: Workspace | None = None,
 ) -> Callable[[Callable[..., Any]], Workflow]: ...
@@ -237,15 +243,16 @@ def workflow(
     name: str | None = None,
     budget: Budget = _DEFAULT_BUDGET,
     owner: str | None = None,
+    team: str | None = None,
     schedule: Schedule | Sequence[Schedule] | None = None,
     workspace: Workspace | None = None,
     **unknown: Any,
 ) -> Workflow | Callable[[Callable[..., Any]], Workflow]:
     """Make an agent of a function. The function's name is the agent's."""
-    refuse_unknown("@workflow", unknown, ["name", "budget", "owner", "schedule", "workspace"])
+    refuse_unknown("@workflow", unknown, ["name", "budget", "owner", "team", "schedule", "workspace"])
 
     def decorate(function: Callable[..., Any]) -> Workflow:
-        return Workflow(function, name or getattr(function, "__name__", ""), budget, owner, schedule, workspace)
+        return Workflow(function, name or getattr(function, "__name__", ""), budget, owner, schedule, workspace, team)
 
     return decorate if function is None else decorate(function)
 

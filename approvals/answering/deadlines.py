@@ -20,6 +20,7 @@ from approvals.policies import store
 from approvals.policies.rules import Then
 from approvals.selectors.details import approval_details
 from approvals.terms import Terms, joined, note_recipients
+from people.models import AgentTeam
 from runs import clock
 from runs.actions.driver import advance_thread_if_due
 from runs.control import operating
@@ -116,10 +117,12 @@ def handle_undecidable() -> None:
 
     One is withdrawn if today's policies would ask differently. Otherwise the admins and the agent's owner are notified.
     """
-    terms = ("kind", "groups", "barred", "quorum")
+    terms = ["kind", "groups", "barred", "quorum"]
+    if AgentTeam.objects.exists():  # Runs that agree in these are of one team.
+        terms += [f"run__{column}" for column in ("agent", "parent", "forked_from", "undoes", "continues")]
     pending = Approval.objects.filter(state=ApprovalState.PENDING)
     for sample in pending.values(*terms).distinct():
-        if outbox.is_undecidable(Approval(**sample)):
+        if (first := pending.filter(**sample).select_related("run").first()) and outbox.is_undecidable(first):
             for approval in pending.filter(**sample).select_related("run").iterator():
                 with suppress(Tampered), _locked_and_advanced(approval.run_id) as journal:
                     approval.refresh_from_db()

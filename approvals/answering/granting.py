@@ -70,7 +70,7 @@ def offer_for(actor: Actor, journal: Journal, approval: Approval, opened: Opened
     if found.in_doubt:
         raise _refused("The policies could not settle this call, so it offers no grant. Approve it on its own.")
     # An escalation adds people for a call that has waited, and a later call has not.
-    if not Terms.of(found, version).admits(actor, History([journal.created()]).requesters, 0):
+    if not Terms.of(found, version).admits(actor, journal.run, History([journal.created()]).requesters, 0):
         raise Forbidden("Only those whom the policy asks first may give a grant. Approve this call on its own.")
     return Offer(found.rule.grants, found.rule.name, version)
 

@@ -152,6 +152,7 @@ _TITLES = {
     "schedule.paused": "A schedule of {} was paused",
     "schedule.resumed": "A schedule of {} was resumed",
     "schedule.run_now": "A schedule of {} was run by hand",
+    "agent.team_set": "The team of the agent {} was changed",
     "tool.loosened": "The tool {} was loosened",
     "audit.exported": "The record was exported",
 }

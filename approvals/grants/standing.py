@@ -75,7 +75,7 @@ class GivenGrant:
         version = self.stored["policy_version"]
         if (rule := _unchanged_rule(admin_chain.authority(), self.stored["policy"], version)) is None:
             return Ending.POLICY_CHANGED
-        vote = VoteWithTerms(self.decision, Terms.of(Match(rule), version), [], self.decision.at)
+        vote = VoteWithTerms(self.decision, Terms.of(Match(rule), version), self.run, [], self.decision.at)
         return Ending.RIGHT_LOST if void_among([vote]) else None
 
 

@@ -4,8 +4,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Concat, NullIf
 
 from approvals.models import Approval, ApprovalState, Kind
-from approvals.terms import in_groups_of, why_cannot_decide
+from approvals.terms import in_groups_of, names_group_of, why_cannot_decide
 from people.roles import Actor, Role
+from runs import teams
 from runs.ids import is_id
 from runs.journal import Erased
 from runs.journal.events import COPIED
@@ -17,11 +18,15 @@ from sayso.exceptions import Forbidden, NotFound
 def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
     """Return every approval that this person may see.
 
-    Those of erased runs are included. None of them is pending, so the queue can count without reading any run.
+    Of another team's, that is only what was put to a group that they are still in. Those of erased runs are included.
+    None of them is pending, so the queue can count without reading any run.
     """
     approvals = Approval.objects.select_related("run__requester").defer("words")
     if actor.agents is not None:
         approvals = approvals.filter(run__agent__in=actor.agents)
+    if closed := actor.closed_agents:
+        as_guest = names_group_of(actor) & _put_to(actor) if actor.has(Role.APPROVER) else Q()
+        approvals = approvals.filter(as_guest | teams.outside_of(actor, closed, "run__"))
     if actor.sees_every_run:
         return approvals
     own = Q(run__requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
@@ -48,7 +53,7 @@ def find_to_decide(actor: Actor, approval_id: str) -> Approval:
         return find_approval(actor, approval_id)
     except NotFound:
         hidden = Approval.objects.filter(id=approval_id).first() if is_id(approval_id) else None
-        if hidden and actor.reaches(hidden.run.agent):
+        if hidden and teams.reaches(actor, hidden.run):
             raise Forbidden(why_cannot_decide(actor, hidden) or "This was put to other people.") from None
         raise
 
@@ -77,7 +82,7 @@ def runs_shown_to(approver: Actor) -> Q:
 
 def hidden_in(run: Run, actor: Actor) -> list[Approval]:
     """Return the approvals in a run's journal that this person may not see. A fork's has some of its original's."""
-    if actor.sees_every_run:
+    if actor.sees_every_run and not actor.closed_agents:
         return []
     named = run.events.filter(NOT_ROUTINE, approval__gt="").values("approval")
     seen = permitted_approvals(actor).filter(id__in=named).values("id")

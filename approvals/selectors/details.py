@@ -161,7 +161,7 @@ def _events_of(approvals: list[Approval]) -> dict[str, list[int]]:
 
 def _with_void_votes(found: list[ApprovalDetail]) -> list[ApprovalDetail]:
     votes = [
-        VoteWithTerms(record, terms, each.approval.barred.split("|"), each.approval.created_at)
+        VoteWithTerms(record, terms, each.approval.run, each.approval.barred.split("|"), each.approval.created_at)
         for each in found
         if each.approval.pending and each.decisions and (terms := each.terms)
         for record in each.votes

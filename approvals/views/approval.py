@@ -268,7 +268,7 @@ def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: 
     has_approved = is_open and actor.name in detail.voters
     return {
         "voters": detail.voters,
-        "void": void_approvers(step, requesters) if is_yet_to_start else void,
+        "void": void_approvers(approval.run, step, requesters) if is_yet_to_start else void,
         "votes_left": approval.quorum - len(detail.voters),
         "why_not": why_not,
         "may_decide": approval.pending and not why_not and not has_approved,

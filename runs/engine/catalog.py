@@ -67,13 +67,14 @@ class Catalog:
         return _models(agent)
 
     def _version(self, agent: Runnable) -> str:
-        """Return a hash of the prompt, the model, its settings, the tools, the schedules and a workflow's source."""
+        """Return a hash of the prompt, the model, its settings, the tools, schedules, team and workflow's source."""
         offered = self.offered_to(agent.name)
         parts: list[object] = [[name, tool.effect, tool.description, tool.schema] for name, tool in offered.items()]
         parts += [text_of(agent), [model.name for model in self.models.get(agent.name, [])]]
         parts += [agent.settings] if isinstance(agent, Agent) and agent.settings else []
         parts += sorted(schedule.fingerprint.hex() for schedule in agent.schedules)
         parts += [["workspace", agent.workspace.ignore]] if agent.workspace else []
+        parts += [["team", agent.team]] if agent.team else []
         for tool in self.tools_of(agent.name):
             promises = [tool.untrusted, tool.reversible, tool.secret, tool.key is not None, tool.agent]
             parts += [[tool.name, *promises]] if any(promises) else []

@@ -13,7 +13,7 @@ from runs.engine.writer import MustWait, Waiting, for_step
 from runs.ids import new_id
 from runs.journal import Change, Entry, Journal, Stale, Type, events
 from runs.models import PublishedAgent, Run
-from runs.states import Flag, Wait
+from runs.states import MAX_DEPTH, Flag, Wait
 from runs.steps import Step
 from sayso import codec, sizes
 from sayso.agents import Workflow
@@ -21,7 +21,6 @@ from sayso.builtin_tools import Delegation
 from sayso.exceptions import InvalidValue, suggest
 
 MAX_CHILDREN = 2000
-MAX_DEPTH = 8
 _PER_COMMIT = 25
 
 

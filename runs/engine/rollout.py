@@ -18,12 +18,15 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
 
-from people.models import Installation
+from people import teams
+from people.models import AgentTeam, Installation
+from people.roles import WORKER
 from runs import clock
 from runs.engine.catalog import Catalog, text_of
 from runs.models import AgentVersion, PublishedAgent, PublishedTool, Worker
 from sayso import Tool, codec
 from sayso.agents import Workflow
+from sayso.exceptions import DefinitionError
 from sayso.options import UNDO_SUFFIX
 from sayso.tools import NOT_WRITES
 
@@ -46,6 +49,7 @@ def record_version(catalog: Catalog, name: str) -> None:
 def put_in_force(catalog: Catalog, name: str) -> None:
     """Make this worker's version of an agent, and of its tools, the one that the console shows and new runs get."""
     agent, models = catalog.agents[name], catalog.models.get(name)
+    _publish_team(name, agent.team)
     for tool in catalog.tools_of(name):
         _publish_tool(tool)
     described = {
@@ -59,6 +63,22 @@ def put_in_force(catalog: Catalog, name: str) -> None:
         "input_schema": agent.input.schema if isinstance(agent, Workflow) and agent.input else None,
     }
     PublishedAgent.objects.update_or_create(name=name, defaults=described)
+
+
+def _publish_team(name: str, team: str | None) -> None:
+    """Store the team that an agent's code names. Code that names none, as after a rollback, opens nothing."""
+    stored = AgentTeam.objects.filter(agent=name).first()
+    if stored and stored.team != team and PublishedAgent.objects.filter(name=name, kind="outside").exists():
+        raise DefinitionError(
+            f"{name!r} is the name of an outside agent of the team {stored.team}, whose runs this agent would take "
+            f"over. Rename it, or give it team={stored.team!r}."
+        )
+    if team:
+        teams.assign(WORKER, name, team, in_code=True)
+    elif stored:
+        teams.assign(WORKER, name, stored.team, in_code=False)
+        kept = "The code of %s names no team, so it stays in %s. `sayso team remove %s` opens it to everyone."
+        log.warning(kept, name, stored.team, name)
 
 
 @transaction.atomic

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from people.admin_chain import admin_change
-from people.roles import Actor
+from people.roles import WORKER
 from runs import clock
 from runs.gate import Notifier
 from runs.ids import new_id
@@ -16,7 +16,6 @@ from runs.models import PublishedAgent, PublishedSchedule
 from runs.schedules import ticks
 from sayso.schedules import Schedule
 
-_WORKER = Actor("a worker", frozenset(), via="a worker")
 _SAID = ("cron", "tz", "input_hash", "requester", "overlap", "catch_up")
 _LIKENESSES = (("cron", "tz", "input_hash", "requester"), ("cron", "tz", "input_hash"), ("input_hash",), ("cron", "tz"))
 _PASSES = (
@@ -30,7 +29,7 @@ _PASSES = (
 
 def publish(agent: str, version: str, schedules: Sequence[Schedule], notifier: Notifier) -> bool:
     """Make these an agent's schedules and record what changed. Return False if that version is not in force."""
-    with admin_change(_WORKER) as record:  # Its lock is the one under which a version is put in force.
+    with admin_change(WORKER) as record:  # Its lock is the one under which a version is put in force.
         if not PublishedAgent.objects.filter(name=agent, version=version).exists():
             return False
         rows = PublishedSchedule.objects.select_for_update(no_key=True).filter(agent=agent)

@@ -7,7 +7,7 @@ from django.db.models import Model, Q, QuerySet
 from ninja import Field, Schema
 
 from people.roles import Actor, Role
-from runs import ids
+from runs import ids, teams
 from runs.journal import Erased
 from runs.models import Run
 from sayso.exceptions import Invalid, NotFound
@@ -20,6 +20,7 @@ def visible_runs(actor: Actor) -> QuerySet[Run]:
 
 def _permitted(actor: Actor) -> QuerySet[Run]:
     runs = Run.objects.all() if actor.agents is None else Run.objects.filter(agent__in=actor.agents)
+    runs = runs.filter(teams.outside_of(actor, actor.closed_agents))
     if actor.sees_every_run:
         return runs
     allowed = Q(requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
@@ -38,6 +39,13 @@ def find_run(actor: Actor, run_id: str) -> Run:
             raise Erased(run)
         return run
     raise NotFound("There is no such run, or it is not yours to see.")
+
+
+def find_to_act(actor: Actor, run_id: str, doing: str) -> Run:
+    """Return a run as `find_run` does, but raise `Forbidden` if they see it only as an auditor."""
+    run = find_run(actor, run_id)
+    actor.require_team(doing, *teams.agents_behind(run, actor))
+    return run
 
 
 # Cursor paging, the same for the API and the pages. A cursor is the last key of the page before.

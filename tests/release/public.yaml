@@ -244,7 +244,7 @@ command sayso run: [--as, --context, --continues, --detach, --file, --if-waiting
 command sayso serve: [--concurrency, --host, --port, --reload, AGENTS]
 command sayso signal: [--as, --idempotency-key, AGENT, DATA, KEY]
 command sayso token: [add, list, revoke]
-command sayso token add: [--agent, --days, --new-agent, --note, --role, USER]
+command sayso token add: [--agent, --days, --new-agent, --note, --role, --team, USER]
 command sayso token list: []
 command sayso token revoke: [TOKEN]
 command sayso tool: [list, loosen]
@@ -302,9 +302,9 @@ python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, Not
   Retry, Retryable, Schedule, TimedOut, Tool, ToolCall, ToolError, Unverified, Workspace, Write, app_tools, ask_person,
   mcp_tools, tool, wait_for_signal, workflow]
 python sayso.Agent: [breaker, budget, description, fallback_model, instructions, max_tokens, model, name, output,
-  owner, retry, schedules, settings, stream, timeout, tools, window, workspace]
+  owner, retry, schedules, settings, stream, team, timeout, tools, window, workspace]
 python sayso.Agent(): [1.name, breaker, budget, description, fallback_model, instructions, max_tokens, model, output,
-  owner, plan, retry, schedule, scratchpad, settings, stream, timeout, tools, window, workspace]
+  owner, plan, retry, schedule, scratchpad, settings, stream, team, timeout, tools, window, workspace]
 python sayso.Breaker: [cooldown, failures]
 python sayso.Breaker(): [1.failures, 2.cooldown]
 python sayso.Budget: [active_seconds, cost, deadline_seconds, steps, tokens, tool_calls]
@@ -384,7 +384,7 @@ python sayso.testing.score(): [1.function]
 python sayso.tool(): [1.function, agent, breaker, dedupe_window, description, effect, fallback, key, max_age, name,
   polls, retry, reversible, secret, timeout, untrusted]
 python sayso.wait_for_signal(): [senders, since, timeout]
-python sayso.workflow(): [1.function, budget, name, owner, schedule, workspace]
+python sayso.workflow(): [1.function, budget, name, owner, schedule, team, workspace]
 python sayso_client: [Action, BadSignature, ChatToken, Client, Failed, File, Invalid, Pending, Preview, Refused,
   Rejected, Run, SaysoError, Signal, StreamEvent, Thread, ToolError, Traits, Unavailable, Unknown, WebhookEvent,
   current_action, verify_webhook]
@@ -489,7 +489,7 @@ values of event type: [approval.closed, approval.commented, approval.decided, ap
 values of policy on_timeout: [cancel, reject]
 values of policy then: [allow, ask, deny]
 values of reason for a pause: [budget, code_changed, crash_loop, loop, operator]
-values of role: [admin, approver, operator, requester, viewer]
+values of role: [admin, approver, auditor, operator, requester, viewer]
 values of run flag: [degraded, edited, tainted, unverified, write_failed, write_rejected]
 values of run state: [cancelled, completed, failed, paused, queued, running, waiting]
 values of step state: [cancelled, done, failed, pending, rejected, running, unknown, waiting]

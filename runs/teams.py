@@ -1,0 +1,65 @@
+"""Which team a run belongs to, in Python and as a filter.
+
+It is that of the run's agent. If that agent has none, it is the team of the run that this one was made from, since it
+holds that run's data: its parent, the run that it forks or undoes, or the first of its conversation. Failing that, it
+is the team of that run's nearest ancestor that has one.
+"""
+
+from collections.abc import Collection
+from functools import lru_cache
+
+from django.db.models import Case, Exists, F, OuterRef, Q, When
+from django.db.models.functions import Coalesce
+
+from people.roles import Actor
+from runs.models import Run
+from runs.states import MAX_DEPTH
+
+_UPWARDS = ["parent__" * levels + "agent" for levels in range(MAX_DEPTH + 1)]
+
+
+def agents_behind(run: Run, actor: Actor) -> tuple[str, ...]:
+    """Return the agents that can give a run its team, nearest first, for the methods of `actor`."""
+    source = run.parent_id or run.forked_from_id or run.undoes_id or (run.continues_id and run.conversation)
+    return (run.agent, *_agents_from(source)) if source and actor.teams else (run.agent,)
+
+
+@lru_cache(maxsize=4096)
+def _agents_from(run_id: str) -> tuple[str, ...]:
+    """Return the agents of a run and of its ancestors, which never change."""
+    return tuple(filter(None, Run.objects.filter(id=run_id).values_list(*_UPWARDS).first() or ()))
+
+
+def team_of(run: Run, actor: Actor) -> str:
+    """Return a run's team as this actor's rights were read, or an empty string."""
+    return actor.team_of(*agents_behind(run, actor))
+
+
+def reaches(actor: Actor, run: Run) -> bool:
+    """Check whether a run's team, and the actor's token, let them see it. Their roles have a say too."""
+    return actor.reaches(*agents_behind(run, actor))
+
+
+def acts_on(actor: Actor, run: Run) -> bool:
+    """Check whether a run's team, and the actor's token, let them act on it."""
+    return actor.acts_on(*agents_behind(run, actor))
+
+
+def runs_of_teams(actor: Actor, agents: Collection[str], through: str = "") -> Q:
+    """Return a filter for the runs that have their team from one of these agents, each of which has a team.
+
+    `through` leads from the filtered model to its run, as in `"run__"`.
+    """
+    named, with_team = sorted(agents), sorted(actor.teams)
+    links = [f"{through}{link}" for link in ("parent", "forked_from", "undoes")]
+    source = Coalesce(*(OuterRef(f"{link}_id") for link in links), OuterRef(f"{through}conversation"))
+    nearest = Case(*(When(Q((f"{agent}__in", with_team)), then=F(agent)) for agent in _UPWARDS))
+    inherits = Exists(Run.objects.filter(id=source).alias(nearest=nearest).filter(nearest__in=named))
+    # The cheap conditions come first, so that only a teamless agent's run that has a source is looked into.
+    has_source = Q(*((f"{link}__isnull", False) for link in [*links, f"{through}continues"]), _connector=Q.OR)
+    return Q((f"{through}agent__in", named)) | (has_source & ~Q((f"{through}agent__in", with_team)) & inherits)
+
+
+def outside_of(actor: Actor, closed: Collection[str], through: str = "") -> Q:
+    """Return the opposite of `runs_of_teams`, which is no filter at all if there are no such agents."""
+    return ~runs_of_teams(actor, closed, through) if closed else Q()

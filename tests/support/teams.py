@@ -1,0 +1,23 @@
+"""Small agents that can be given a team."""
+
+from sayso import tool, workflow
+
+
+def payer(team=None, name="payer", paid=None, **options):
+    """A workflow that pays its input, and notes that in `paid`."""
+
+    @tool(**options)
+    def pay(amount: int):
+        (paid if paid is not None else []).append(amount)
+        return f"receipt of {name}"
+
+    return workflow(name=name, team=team)(lambda ctx, input: ctx.call(pay, amount=input))
+
+
+def delegator(child, team=None, name="boss"):
+    """A workflow that hands its input to `child`."""
+
+    def delegate(ctx, input):
+        return ctx.delegate(child, input)
+
+    return workflow(name=name, team=team)(delegate)

@@ -1,0 +1,91 @@
+"""Who sees a team's runs and approvals, and who decides them."""
+
+import pytest
+
+from approvals.answering.deadlines import handle_undecidable
+from approvals.models import Approval
+from approvals.selectors.access import visible_approvals
+from approvals.terms import decidable_by, deciders
+from people.accounts import set_user
+from people.roles import COMMAND_LINE
+from runs.selectors.access import visible_runs
+from sayso.exceptions import Forbidden, NotFound
+from tests.support.engine import notices
+from tests.support.teams import delegator, payer
+
+
+def asking(terms):
+    return f"policies: [{{name: ask, then: ask, {terms}}}]"
+
+
+def seen(actor):
+    """The agents of the runs that they see, how many approvals they see, and how many are in their queue."""
+    approvals = visible_approvals(actor)
+    agents = sorted(visible_runs(actor).values_list("agent", flat=True))
+    return agents, approvals.count(), approvals.filter(decidable_by(actor), state="pending").count()
+
+
+def test_a_teams_run_is_seen_by_its_members_admins_and_auditors_and_decided_by_its_members(engine, staff):
+    engine.run(payer("billing"), 5, by="bill")
+    assert seen(staff.beth) == (["payer"], 1, 1)
+    assert seen(staff.ada) == seen(staff.audra) == (["payer"], 1, 0)
+    assert seen(staff.pia) == ([], 0, 0)
+    with pytest.raises(NotFound):
+        engine.decide("pia", "approve")
+    for name in ("ada", "audra"):
+        with pytest.raises(Forbidden, match="Only members of billing"):
+            engine.decide(name, "approve")
+    assert engine.decide("beth", "approve").state == "approved"
+
+
+def test_an_outsider_sees_only_the_approval_that_names_their_group_and_only_while_in_it(engine, staff):
+    assert staff.lex
+    run = engine.run(payer("billing"), 5, asking("approvers: [legal]"), by="bill")
+    assert seen(staff.lex) == ([], 1, 1)
+    engine.decide("lex", "approve")
+    assert (engine.work(run).state, seen(staff.lex)) == ("completed", ([], 1, 0))
+    set_user(COMMAND_LINE, "lex", roles=["approver"], groups=[])
+    assert seen(staff.lex) == ([], 0, 0)
+
+
+def test_an_escalation_shows_it_to_a_group_outside_the_team(engine, staff):
+    assert staff.lex
+    assert staff.beth
+    run = engine.run(
+        payer("billing"), 5, asking("approvers: [billing], escalate: [{after: 1h, to: [legal]}]"), by="bill"
+    )
+    assert seen(staff.lex) == ([], 0, 0)
+    engine.after(hours=2)
+    assert (seen(staff.lex), deciders(Approval.objects.get())) == (([], 1, 1), ["beth", "bill", "lex"])
+    engine.decide("lex", "approve")
+    assert engine.work(run).state == "completed"
+
+
+def test_too_few_approvers_in_the_team_is_noticed_when_it_asks_and_when_one_leaves(engine, staff):
+    assert staff.beth
+    engine.run(payer("billing"), 5, asking("self_approval: false"), by="bill")
+    assert notices("approval.undecidable") == []
+    set_user(COMMAND_LINE, "beth", roles=["approver"], groups=[])
+    handle_undecidable()
+    assert (once := len(notices("approval.undecidable"))) > 0
+    engine.work(engine.start(payer(), 6, by="bill"))
+    assert len(notices("approval.undecidable")) == 2 * once
+
+
+def test_a_child_with_no_team_is_of_its_nearest_ancestors(engine, staff):
+    engine.load(boss := delegator("middle", "billing"), delegator("payer", name="middle"), payer())
+    engine.work(engine.start(boss, 5, by="bill"))
+    assert seen(staff.beth) == (["boss", "middle", "payer"], 1, 1)
+    assert seen(staff.pia) == ([], 0, 0)
+    assert deciders(Approval.objects.get()) == ["beth", "bill"]
+    engine.work(engine.start(payer(), 6, by="pia"))
+    assert seen(staff.pia)[:2] == (["payer"], 1)
+
+
+def test_a_child_of_another_team_is_that_teams_to_see_and_decide(engine, staff):
+    engine.load(boss := delegator("middle", "billing"), delegator("payer", "people", "middle"), payer())
+    run = engine.work(engine.start(boss, 5, by="bill"))
+    assert seen(staff.beth) == (["boss"], 0, 0)
+    assert seen(staff.pia) == (["middle", "payer"], 1, 1)
+    engine.decide("pia", "approve")
+    assert engine.work(run).state == "completed"
