@@ -3,7 +3,6 @@
 `ApprovalGate` and `OutboxNotifier` implement the interfaces of `runs.gate`.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import lru_cache, partial
@@ -21,7 +20,6 @@ from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.matching import match
 from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import ASK_ANYONE, CallFacts, Draw, Match, Then
-from approvals.selectors import listing
 from approvals.terms import Terms, joined, note_recipients, void_approvers
 from people.admin_chain import chain_head
 from people.models import User
@@ -33,10 +31,8 @@ from runs.history import History
 from runs.ids import new_id
 from runs.journal import Change, Entry, Record, Stale, Type, events
 from runs.journal.records import Columns, RefusedRecord
-from runs.journal.values import RefusedAnswer, StoredPreview
+from runs.journal.values import RefusedAnswer
 from runs.models import Run
-from runs.redaction import patterns
-from runs.redaction.masking import Mask, mask_of, secret_values
 from runs.states import StepKind
 from runs.steps import Step
 from sayso.builtin_tools import Question
@@ -101,10 +97,7 @@ class ApprovalGate(Gate):
         approval.groups = joined(terms.approvers)
         approval.barred = terms.barred(requesters)
         approval.batch = batch_of(proposal.run, proposal.history, step)
-        earlier, summary = (
-            step.consent.approval if step.consent else step.released or None,
-            (shown["preview"] or {}).get("summary"),
-        )
+        earlier = step.consent.approval if step.consent else step.released or None
         tracer = Tracer(proposal.run, proposal.history, step, proposal.args, tool.schema)
         data: events.Opened = {
             "kind": approval.kind,
@@ -130,7 +123,6 @@ class ApprovalGate(Gate):
             data["follows"] = followed.id
         files.add_to(data, proposal.run, proposal.history, step)
         change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
-        approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args, summary], tool.secret)
         if earlier:
             change += _supersede_change(earlier, approval)
         if step.consent and not step.consent.complete and not shown["changed"] and terms.quorum > 1:
@@ -149,7 +141,6 @@ class ApprovalGate(Gate):
         terms = replace(Terms.of(Match(replace(ASK_ANYONE, approvers=tool.to)), 0), timeout=tool.patience, sentence="")
         approval = _new_approval(proposal.run, step, Kind.QUESTION, proposal.args)
         approval.groups = joined(terms.approvers)
-        approval.words = _search_index(proposal.run, proposal.history, step, [proposal.args])
         data: events.Opened = {
             "kind": approval.kind,
             "args": proposal.args,
@@ -179,7 +170,6 @@ class ApprovalGate(Gate):
             "key": step.key(run),
             "preview": {"summary": summary, "changes": {}, "basis": None, "code": None} if summary else None,
         }
-        approval.words = _search_index(run, history, step, [step.args, summary, data["key"]])
         return _open_change(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
     def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False, interrupted: bool = False) -> Change:
@@ -372,11 +362,10 @@ def _supersede_change(earlier_id: str, approval: Approval) -> Change:
     return Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
 
 
-def index_edit_change(approval: Approval, args: dict[str, Any], preview: StoredPreview | None) -> Change:
-    """Build the change that lets search, and other approvals' warnings, find an approval by its edit too."""
-    words = approval.words + listing.index(mask_of(approval.run).value([args, (preview or {}).get("summary")]))
+def note_edit_change(approval: Approval, args: dict[str, Any]) -> Change:
+    """Build the change that lets other approvals' warnings find an approval by its edit too."""
     row, digest = Approval.objects.filter(id=approval.id), args_hash(approval.tool, args)
-    return Change.writing(lambda _: row.update(words=words, edited_hash=digest))
+    return Change.writing(lambda _: row.update(edited_hash=digest))
 
 
 def columns_of(approval: Approval, actor: str = "") -> Columns:
@@ -403,14 +392,6 @@ def batch_of(run: Run, history: History, step: Step) -> str:
 def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
     digest = args_hash(step.tool, args)
     return Approval(id=new_id(), run=run, step=step.number, kind=kind, tool=step.label, args_hash=digest)
-
-
-def _search_index(run: Run, history: History, step: Step, texts: list[Any], secret: Sequence[str] = ()) -> str:
-    """Return the approval's search index. It holds only what is shown, so search cannot confirm a guessed secret."""
-    newest: events.Masked = {"names": list(secret), "values": list(secret_values(secret, texts[0]))}
-    mask = Mask.of([history.secrets, newest], patterns.patterns())
-    shown = mask_of(run).value(mask.value(texts))  # Its children and later turns have secrets too.
-    return listing.index(step.label, run.agent, history.requester, shown)
 
 
 def _open_change(approval: Approval, data: events.Opened, escalates_in: int | None, expires_in: float | None) -> Change:

@@ -59,8 +59,8 @@ class Approval(models.Model):
     groups = models.TextField(default="", help_text="Who may decide just now, as |a|b|; empty for anyone in the role.")
     barred = models.TextField(default="", help_text="The requesters, as |a|b|, if they may not decide.")
     put_to = models.TextField(db_default="", default="", help_text="Its groups' members while it waited, as |a|b|.")
+    # Only release 0.1.0 writes and reads this, and it needs the column for as long as it may run beside this one.
     words = models.TextField(default="", help_text="Keyed hashes of its words, for search.")
-    words_version = models.SmallIntegerField(db_default=0, default=1, help_text="0 until `search` has indexed it anew.")
     created_at = models.DateTimeField()
     escalates_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
@@ -77,7 +77,6 @@ class Approval(models.Model):
             models.Index(fields=["state", "batch", "id"], condition=Q(batch__gt=""), name="approvals_by_batch"),
             models.Index(fields=["args_hash"], name="approvals_by_args"),
             models.Index(fields=["edited_hash"], condition=Q(edited_hash__gt=""), name="approvals_by_edit"),
-            models.Index(fields=["id"], condition=Q(words_version=0), name="approvals_to_index"),
             models.Index(fields=["state", "id"], condition=Q(quorum__gt=1), name="approvals_of_several"),
             models.Index(fields=["expires_at"], condition=Q(state="pending"), name="approvals_expiring"),
             models.Index(fields=["escalates_at"], condition=Q(state="pending"), name="approvals_escalating"),

@@ -3,7 +3,6 @@
 from approvals import delays
 from approvals.answering import deadlines, drafts
 from approvals.gate import BACKENDS
-from approvals.selectors import listing
 from people import admin_chain
 from runs.engine import rollout
 from runs.schedules.sweeper import notify_of_overdue
@@ -28,7 +27,6 @@ def do_chores() -> None:
     notify_of_unattended(BACKENDS.notifier)
     notify_of_overdue(BACKENDS.notifier)
     drafts.discard_old()
-    listing.reindex_some()
 
 
 def sweep_approvals() -> None:

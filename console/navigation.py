@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from approvals.notifications import destinations
 from people.roles import Role
 from people.signin import actor_of
+from runs.search.queries import is_incomplete
 
 
 def frame(request: HttpRequest) -> dict[str, Any]:
@@ -25,4 +26,5 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     here = "/" + "".join(f"{part}/" for part in request.path.split("/")[1:2] if part)
     here = "/" if here in ("/agents/", "/tools/", "/workers/") else here
     marked = [(*link, link[1] == here) for link in links]
-    return {"actor": actor, "banner": settings.SAYSO_BANNER, "links": marked, "failing": failing}
+    shown = {"actor": actor, "banner": settings.SAYSO_BANNER, "links": marked, "failing": failing}
+    return shown | {"is_indexing": is_incomplete}  # Only a page of search results calls it.

@@ -1,4 +1,7 @@
-"""Names everything that observes runs from outside the path of a step: statistics, scores and traces."""
+"""Names everything that observes runs from outside the path of a step: statistics, scores and traces.
+
+The search index follows the digests with a mark of its own, since it also reads old runs, and some runs twice.
+"""
 
 from console import traces
 from evaluation import production

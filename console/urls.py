@@ -4,6 +4,7 @@ from django.urls import include, path
 
 from approvals.gate import BACKENDS
 from console.api import api
+from console.search import search
 from people.views.account import add_token
 from runs.models.published import known_agents
 from runs.views.conversation import conversation
@@ -12,6 +13,7 @@ from runs.views.run import run
 urlpatterns = [
     path("api/v1/", api.urls),
     path("", include("console.dashboard.urls")),
+    path("search/", search, name="search"),
     path("", include("people.urls")),
     path("people/tokens/add/", add_token, {"known_agents": known_agents}, name="add_token"),
     path("", include("evaluation.urls")),

@@ -6,7 +6,7 @@ from typing import Any
 
 from approvals.answering import answers, deadlines, edits, granting
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
-from approvals.gate import BACKENDS, close_change, columns_of, give_back_change, index_edit_change, vote_change
+from approvals.gate import BACKENDS, close_change, columns_of, give_back_change, note_edit_change, vote_change
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies.rules import Then
 from approvals.selectors.access import find_approval, find_to_decide
@@ -207,7 +207,7 @@ def _on_action(
             raise Forbidden("The policy for the edited call wants it approved on its own, not in bulk.")
         edit: events.Vote = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
         closed = close_change(approval, after.state, {"approvers": [actor.name], "edited": True})
-        return vote_change(approval, actor, choice, edit) + closed + index_edit_change(approval, args, answer.preview)
+        return vote_change(approval, actor, choice, edit) + closed + note_edit_change(approval, args)
     vote = vote_change(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
     if len(detail.voters) + 1 < approval.quorum:
         return vote

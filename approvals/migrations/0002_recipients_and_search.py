@@ -38,20 +38,11 @@ class Migration(migrations.Migration):
                 db_default="", default="", help_text="Its groups' members while it waited, as |a|b|."
             ),
         ),
-        migrations.AddField(
-            model_name="approval",
-            name="words_version",
-            field=models.SmallIntegerField(db_default=0, default=1, help_text="0 until `search` has indexed it anew."),
-        ),
         migrations.AddIndex(
             model_name="approval",
             index=models.Index(
                 condition=models.Q(("edited_hash__gt", "")), fields=["edited_hash"], name="approvals_by_edit"
             ),
-        ),
-        migrations.AddIndex(
-            model_name="approval",
-            index=models.Index(condition=models.Q(("words_version", 0)), fields=["id"], name="approvals_to_index"),
         ),
         migrations.RunPython(note_recipients, migrations.RunPython.noop),
     ]

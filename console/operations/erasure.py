@@ -23,6 +23,7 @@ from runs.engine import business_keys
 from runs.history import History
 from runs.journal import Journal, Type
 from runs.models import Blob, ChatToken, Run, SharedResult
+from runs.search import indexing
 from sayso.exceptions import Conflict, Invalid, NotFound
 
 
@@ -193,6 +194,7 @@ def _destroy_keys(conversations: Collection[str], remains: dict[str, _KeptFacts]
     for run in locked:
         business_keys.keep_after_erasure(run, remains[run.id].done)
         Journal(run).erase()
+    indexing.forget([run.id for run in locked])
     _forget(conversations, [key for each in remains.values() for key in each.limited])
     return locked
 

@@ -14,12 +14,14 @@ from people.signin import throttling
 from runs.database import share_connection
 from runs.digests import digest_due
 from runs.engine.workers import LocalWorker, forget_lost
+from runs.search.indexing import index_for
 from runs.worker import Routine
 
 WATCH_SECONDS = 0.5
 CHORE_SECONDS = 3
 DIGEST_SECONDS = 1
 LATEST_DIGEST_SECONDS = 10
+INDEX_SECONDS = 0.5
 
 
 def start(site: str, worker: LocalWorker | None) -> None:
@@ -41,7 +43,7 @@ def start(site: str, worker: LocalWorker | None) -> None:
 
 
 class Digesting:
-    """Digests new events. While runs wait for this process's worker that is put off, but only for so long."""
+    """Digests and indexes new events. While runs wait for this process's worker that is put off, but not for long."""
 
     def __init__(self, worker: LocalWorker | None) -> None:
         self._worker, self._latest = worker, time.monotonic()
@@ -51,4 +53,5 @@ class Digesting:
             return
         while digest_due(observers.digesters()) > 1:
             share_connection()
+        index_for(INDEX_SECONDS)
         self._latest = time.monotonic()

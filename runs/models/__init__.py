@@ -2,7 +2,7 @@
 
 from runs.models import stats
 from runs.models.chat import ChatToken
-from runs.models.journal import Blob, Event, Run
+from runs.models.journal import Blob, Event, Run, SearchTerm
 from runs.models.ledgers import Action, BusinessKey, Circuit, Hold, SharedResult, Thread
 from runs.models.published import AgentVersion, Listing, PublishedAgent, PublishedTool, Worker
 from runs.models.schedules import PublishedSchedule, Tick
@@ -24,6 +24,7 @@ __all__ = [
     "PublishedSchedule",
     "PublishedTool",
     "Run",
+    "SearchTerm",
     "SharedResult",
     "Signal",
     "Thread",

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.urls import reverse
 
 from runs.states import ENDED, INTERRUPTED, State
@@ -17,6 +17,9 @@ LABELLED, FLAGGED = ~Q(labels={}), Q(flags__gt="")
 """Only such runs are in the indexes of labels and flags. A query gets one only if it says so too."""
 NOT_ROUTINE = ~Q(type="call.intended") & ~Q(type="call.succeeded")
 """Every event but a call's ordinary start and end. A query gets the index only if it says this in these very terms."""
+UNINDEXED = Q(erased_at=None, indexed_seq__lt=F("digested_seq"))
+"""Compared with `digested_seq` and not with `head_seq`, so that an append changes no column of any index."""
+ERASED_BUT_INDEXED = Q(erased_at__isnull=False, indexed_seq__gt=0)
 
 
 class ContentsIndex(models.Index):
@@ -58,6 +61,9 @@ class Run(models.Model):
     version = models.CharField(max_length=12, default="", help_text="Of its agent, when a worker last claimed it.")
     undigested = models.BooleanField(default=True, help_text="It has events that `runs.digests` has not yet seen.")
     digested_seq = models.IntegerField(default=0)
+    indexed_seq = models.IntegerField(default=0, db_default=0, help_text="How far `runs.search` has read it.")
+    indexed_masks = models.IntegerField(default=0, db_default=0, help_text="Its conversation's `call.masked` by then.")
+    indexed_patterns = models.IntegerField(default=0, db_default=0, help_text="The redaction patterns' version then.")
 
     state = models.CharField(max_length=12, default=State.QUEUED.value)
     reason = models.CharField(max_length=20, default="", help_text="Why it waits or is paused.")
@@ -88,6 +94,9 @@ class Run(models.Model):
             models.Index(fields=["undoes"], condition=Q(undoes__isnull=False), name="runs_by_undone"),
             models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="runs_by_ending"),
             models.Index(fields=["id"], condition=Q(undigested=True), name="runs_undigested"),
+            models.Index(fields=["id"], condition=UNINDEXED, name="runs_unindexed"),
+            models.Index(fields=["id"], condition=ERASED_BUT_INDEXED, name="runs_erased_but_indexed"),
+            models.Index(fields=["indexed_patterns", "id"], condition=Q(indexed_seq__gt=0), name="runs_by_patterns"),
             models.Index(fields=["id", "flags"], condition=FLAGGED, name="runs_flagged"),
             models.Index(fields=["id"], condition=Q(erased_at__isnull=False), name="runs_erased"),
             ContentsIndex(fields=["labels"], opclasses=["jsonb_path_ops"], condition=LABELLED, name="runs_by_label"),
@@ -214,6 +223,23 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.run_id} {self.seq} {self.type}"
+
+
+class SearchTerm(models.Model):
+    """A word by which a run, or one of its approvals, is found. Only `runs.search.indexing` writes one."""
+
+    pk = models.CompositePrimaryKey("digest", "approval", "run_id")
+    digest = models.BigIntegerField(help_text="A keyed hash of the word.")
+    approval = models.CharField(max_length=20, help_text="Empty for the run itself.")
+    # No constraint, whose check would double the cost of each row. They are written under the run's lock.
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
+    seq = models.IntegerField(help_text="The first event that has the word.")
+
+    class Meta:
+        indexes = (models.Index(fields=["run"], name="terms_by_run"),)
+
+    def __str__(self) -> str:
+        return f"a word of {self.approval or self.run_id}"
 
 
 class Blob(models.Model):

@@ -19,6 +19,7 @@ import re2
 import regex
 
 from people.admin_chain import admin_change, latest
+from people.models import AdminEvent
 from people.roles import Actor, Role
 from sayso import codec
 from sayso.exceptions import Invalid, NotFound
@@ -190,6 +191,11 @@ logger = logging.getLogger(__name__)
 def patterns() -> tuple[Regex, ...]:
     """Return the patterns in force. An old one that RE2 cannot run goes on hiding, under a time limit."""
     return tuple(compile_any(each, BACKTRACKING_SECONDS) for each in latest(_SAVED).get("patterns", []))
+
+
+def version() -> int:
+    """Return a number that grows whenever the patterns change. It is 0 if there have never been any."""
+    return AdminEvent.objects.filter(type=_SAVED).order_by("-seq").values_list("seq", flat=True).first() or 0
 
 
 @lru_cache(maxsize=4)

@@ -22,6 +22,7 @@ from runs.models import AgentVersion, Event, Run
 from runs.models.journal import FLAGGED, LABELLED
 from runs.models.stats import Activity
 from runs.schemas import LABEL_VALUE, MAX_LABELS, typed_label
+from runs.search.queries import Search
 from runs.selectors.access import visible_runs
 from runs.states import INTERRUPTED, Flag, State
 from runs.stats.sums import EPOCH, Granularity
@@ -105,6 +106,7 @@ _BOUNDS = {
 
 
 class RunFilter(Schema):
+    q: str = Field("", description="Whole words, all in its input, context, arguments, results or output. Or its id.")
     agent: str = ""
     state: str = Field("", description=", ".join(State))
     flag: list[str] = Field([], description=f"{', '.join(Flag)}. May be repeated; all must match.")
@@ -137,6 +139,8 @@ class RunFilter(Schema):
         return visible_runs(actor).filter(*self._of_its_row(), *self._of_its_past(), *labels)
 
     def _of_its_row(self) -> Iterator[Q]:
+        if self.q.strip():
+            yield Search(self.q).runs()
         for name, column in _NAMES.items():
             if given := getattr(self, name).strip():
                 yield _named(column, given)

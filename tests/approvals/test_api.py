@@ -38,6 +38,7 @@ def test_an_approval_is_read_and_a_repeated_answer_runs_it_once(engine, shop, as
     shown = abe.get(path).json()
     assert (shown["kind"], shown["state"], shown["tool"], shown["policy"]) == ("action", "pending", "refund", None)
     assert shown["preview"]["changes"] == {"Paid": [1000, 980]}
+    engine.digest()
     assert abe.items("/approvals", state="pending", run=shown["run"], q="refund a1", tool="refund") == [shown]
     assert abe.items("/approvals", state="rejected") == abe.items("/approvals", q="b2") == []
     decided = abe.post(f"{path}/decisions", {"decision": " Approve "}).json()

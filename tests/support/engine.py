@@ -27,6 +27,7 @@ from runs.engine.workers import LocalWorker
 from runs.history import History
 from runs.journal import Journal
 from runs.models import Run, Worker
+from runs.search import indexing
 from tests.support.services import wait_for
 
 ALLOW_ALL = "policies: [{name: all, then: allow}]"
@@ -89,8 +90,10 @@ class Engine:
         self._swept_at = clock.shift
 
     def digest(self):
-        """Bring the figures up to date, as a routine of every process does."""
+        """Bring the figures and the search index up to date, as a routine of every process does."""
         while digests.digest_due(observers.digesters()):
+            pass
+        while indexing.index_due():
             pass
 
     def after(self, *runs, **length):

@@ -1,5 +1,5 @@
-// Local times, countdowns, the "connection lost" notice, steady updates, menus and a guard against double clicks.
-// Every page works without this file.
+// Local times, countdowns, the "connection lost" notice, steady updates, menus, the key for search, and a guard against
+// double clicks. Every page works without this file.
 "use strict";
 
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
@@ -74,6 +74,18 @@ document.addEventListener("htmx:beforeSwap", () => {
     scrollBy({ top: drift(), behavior: "instant" });
     steady.style.marginTop = `${Math.max(0, -drift())}px`; // Nor can any page scroll above its top.
   });
+});
+
+// "/" goes to the search box. The queue has a box of its own, which keys.js gives that key, and its switch for single keys holds here too.
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && event.target.closest(".top-search")) event.target.blur();
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.target.matches("textarea, select, input:not([type=checkbox], [type=radio])")) return;
+  const box = document.getElementById("search");
+  if (!box || document.querySelector("[data-key='/'], dialog[open]") || localStorage.getItem("single-keys") === "off") return;
+  event.preventDefault();
+  box.focus();
+  box.select();
 });
 
 // A menu closes on a click elsewhere, and on Escape.

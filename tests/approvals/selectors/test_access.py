@@ -72,6 +72,7 @@ def test_no_route_shows_or_changes_what_was_put_only_to_others(engine, sue, sign
     approval = engine.pending()[0].approval
     deciding.comment(engine.cast.fay, approval.id, SECRET)
     draft = drafts.propose(engine.cast.fay, approval, {"to": "Bern"}, "")
+    engine.digest()
     ids = {"run": run.id, "approval": approval.id, "outcome": approval.id, "draft": draft.id}
     ids |= {name: "1" for route in ROUTES for name in re.findall(r"{(\w+)}", str(route[1:3])) if name not in ids}
     lists = ["/approvals/?show=waiting", "/approvals/?show=closed", "/api/v1/approvals?state=pending"]

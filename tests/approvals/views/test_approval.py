@@ -156,6 +156,7 @@ def test_the_queue_is_mine_by_default_most_urgent_first_and_searchable(engine, s
         return re.findall(r"Refund \$(\d+)", words(client.get(f"/approvals/?{query}")))
 
     assert (amounts(), amounts("show=waiting"), amounts("show=closed")) == (["1600", "5"], ["1600", "5"], [])
+    engine.digest()
     assert amounts("q=REFUND+$1,600.00&agent=goodwill&tool=refund") == ["1600"]
     assert amounts("q=160") == amounts("q=%00") == amounts("agent=%00") == amounts("tool=other") == []
     engine.decide("fay", "approve", engine.pending()[2])

@@ -88,8 +88,9 @@ def test_a_title_on_a_posted_page_opens_a_new_tab_so_that_the_choices_are_not_lo
     assert (new_tab in page.response.text, new_tab in page.edit("c0").response.text) == (False, True)
 
 
-def test_search_finds_one_approval_of_a_batch_and_its_page_leads_to_the_rest(mailing, signed_in):
+def test_search_finds_one_approval_of_a_batch_and_its_page_leads_to_the_rest(engine, mailing, signed_in):
     address, abe = mailing.ask(3), signed_in("abe")
+    engine.digest()
     found = abe.get(link(abe.get("/approvals/?q=c1"), "Email c1@"))
     assert link(found, "Review its whole batch") == address
 

@@ -60,7 +60,8 @@ def test_the_preview_that_the_editor_confirmed_is_shown_masked_before_the_first(
         assert PIN not in page.content.decode()
 
 
-def test_it_is_titled_and_found_by_the_edit_but_not_by_a_secret(edited, signed_in):
+def test_it_is_titled_and_found_by_the_edit_but_not_by_a_secret(engine, edited, signed_in):
+    engine.digest()
     client, found = signed_in("ada"), {}
     for query in ("45", "lowered", "dented", "600", "xyzzy"):
         seen = words(client.get("/approvals/", {"show": "closed", "q": query}))

@@ -4,6 +4,7 @@ from tests.console.routes import ADMIN, ANYONE, OPERATES, STARTS
 SEES_EVERY_RUN = "viewer operator admin"
 ROUTES = [
     *[("get", path, None, ANYONE) for path in ("/", "/runs/", "/agents/", "/agents/payer/")],
+    *[("get", path, None, ANYONE) for path in ("/search/?q=pay", "/runs/?q=pay")],
     *[("get", path, None, SEES_EVERY_RUN) for path in ("/tools/", "/tools/pay/", "/workers/")],
     *[("post", f"/{page}/spare/{verb}/", {}, OPERATES) for page in ("agents", "tools") for verb in ("hold", "release")],
     ("post", "/tools/spare/loosen/", {"reversible": "on"}, ADMIN),

@@ -307,6 +307,7 @@ def test_a_parents_secret_does_not_get_out_through_its_child(engine, api):
         return ctx.delegate(clerk, f"Opened with {input}")
 
     team(engine, boss, clerk, input="swordfish")
+    engine.digest()
     assert [len(api("val").items("/approvals", q=word)) for word in ("opened", "swordfish")] == [1, 0]
     engine.decide("abe", "approve")
     engine.work()
@@ -333,6 +334,7 @@ def test_a_childs_secret_does_not_find_its_parents_approval(engine, api):
         ctx.call(post, text=f"Opened with {input}")
 
     team(engine, boss, clerk, input="swordfish")
+    engine.digest()
     assert [len(api("val").items("/approvals", q=word)) for word in ("opened", "swordfish")] == [1, 0]
 
 

@@ -3,8 +3,6 @@ import re
 import pytest
 from pydantic import BaseModel
 
-from approvals.models import Approval
-from approvals.selectors import listing
 from runs.redaction import patterns
 from runs.redaction.patterns import MASK
 from sayso import Agent, Preview, Unverified, tool, workflow
@@ -46,7 +44,8 @@ def test_a_secret_is_shown_nowhere_and_is_kept_through_an_edit(engine, vault, ap
     run = engine.run(agent, f"Set it to {PASSWORD}")
     shown = everything_shown(api, signed_in)
     assert ("xyzzy" in shown, f"Give ann the password {MASK}" in shown) == (False, True)
-    assert [Approval.objects.filter(listing.matching(word)).count() for word in ("ann", "xyzzy")] == [1, 0]
+    engine.digest()
+    assert [len(api("ada").items("/approvals", q=word)) for word in ("ann", "xyzzy")] == [1, 0]
     with pytest.raises(Invalid, match="password: is secret"):
         engine.decide("abe", "edit", args={"user": "bob", "password": "mine"})
     engine.decide("abe", "edit", args={"user": "bob", "password": MASK})

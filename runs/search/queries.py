@@ -1,0 +1,76 @@
+"""Turns what someone typed into a filter for runs or approvals. It adds to the rule for who may see them."""
+
+import re
+from functools import cached_property
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+
+from runs import clock, ids
+from runs.journal import Type
+from runs.models import Event, Run, SearchTerm
+from runs.models.journal import UNINDEXED
+from runs.redaction import patterns
+from runs.search import indexing, words
+from sayso.exceptions import Invalid
+
+MAX_CHARACTERS, MAX_WORDS = 500, 16
+LATE_SECONDS = 30
+"""The index counts as incomplete if it lacks a run that has not changed for this long."""
+_ID = re.compile(rf"(?:\S*/(?:runs|approvals)/|\W*)({ids.PATTERN})(?:[/?#]\S*|\W*)", re.IGNORECASE | re.ASCII)
+
+
+class Search:
+    """One query. Raises `Invalid` if it is too long. One that has no word matches nothing."""
+
+    def __init__(self, query: str) -> None:
+        if len(query := query.strip()) > MAX_CHARACTERS:
+            raise Invalid(f"A search may be at most {MAX_CHARACTERS} characters long.", {"q": "too long"})
+        named = _ID.fullmatch(query)
+        self.id = named[1].lower() if named else ""
+        """The id of a run or an approval, if that or the address of its page is all that was typed."""
+        self.words = words.wanted(self.id or query)
+        if len(self.words) > MAX_WORDS:
+            raise Invalid(f"A search may have at most {MAX_WORDS} words. Keep the rarest.", {"q": "too long"})
+
+    @cached_property
+    def digests(self) -> dict[str, int]:
+        """The keyed hash of each term that it looks for."""
+        version = patterns.version()
+        return {term: indexing.digest_of(term, version) for word in self.words for each in word for term in each}
+
+    def runs(self) -> Q:
+        """Return a filter for the runs that have every word, or the id."""
+        found = self._having(SearchTerm.objects.filter(approval=""), "run") & _is_settled("conversation")
+        if not self.id:
+            return found
+        return Q(id__in=Run.objects.filter(found).values("id").union(Run.objects.filter(id=self.id).values("id")))
+
+    def approvals(self) -> Q:
+        """Return a filter for the approvals that have every word."""
+        return self._having(SearchTerm.objects.filter(approval__gt=""), "approval") & _is_settled("run__conversation")
+
+    def _having(self, terms: QuerySet[SearchTerm], column: str) -> Q:
+        def holders(spelling: words.Spelling) -> QuerySet[SearchTerm]:
+            first, *others = (terms.filter(digest=self.digests[term]) for term in spelling)
+            return first.filter(*(Q((f"{column}__in", each.values(column))) for each in others))
+
+        # A union and not an OR, for which the database would go through every run.
+        found = [[holders(spelling).values(column) for spelling in word] for word in self.words]
+        return Q(*(Q(id__in=first.union(*others)) for first, *others in found)) if found else Q(id__in=[])
+
+
+def _is_settled(conversation: str) -> Q:
+    """Return a filter that leaves out a conversation with a secret that the index does not know of yet.
+
+    So a secret stops matching in the commit that declares it, and nothing has to be decrypted to tell.
+    """
+    unseen = Exists(Event.objects.filter(type=Type.MASKED, run=OuterRef("id"), seq__gt=OuterRef("indexed_seq")))
+    due = (Run.objects.filter(UNINDEXED), Run.objects.filter(undigested=True, indexed_seq__lt=F("head_seq")))
+    digested, busy = (runs.filter(unseen).values("conversation") for runs in due)
+    return ~Q((f"{conversation}__in", digested.union(busy, all=True)))
+
+
+def is_incomplete() -> bool:
+    """Check whether the index is still catching up, as after an upgrade or a change of the redaction patterns."""
+    digested, _, outdated = indexing.behind(patterns.version())
+    return outdated.exists() or digested.filter(updated_at__lt=clock.after(-LATE_SECONDS)).exists()
