@@ -34,12 +34,9 @@ class _SecretValues:
     pattern = ""
 
     def __init__(self, values: set[str]) -> None:
-        self._values = values
-
-    def with_lines(self) -> "_SecretValues":
-        """Also find the longer lines of each value, which a file may indent, end otherwise or keep only some of."""
-        lines = {line.strip() for value in self._values if "\n" in value for line in value.split("\n")[:200]}
-        return _SecretValues(self._values | {line for line in lines if len(line) >= 8})
+        # A value's longer lines count too, since a file may indent them, end them otherwise or keep only some.
+        lines = {line.strip() for value in values if "\n" in value for line in value.split("\n")[:200]}
+        self._values = values | {line for line in lines if len(line) >= 8}
 
     def spans(self, text: str, position: int = 0) -> Iterator[tuple[int, int]]:
         found = sorted(span for value in self._values if value in text for span in self._places(value, text, position))
@@ -136,8 +133,7 @@ class Mask:
 
     def sides(self, before: str | None, after: str | None) -> list[str | None]:
         """Return a file's text before and after a change, as people may see it in a diff."""
-        found = [each.with_lines() if isinstance(each, _SecretValues) else each for each in self.patterns]
-        return masked_sides(before, after, found) if found else [before, after]
+        return masked_sides(before, after, self.patterns) if self.patterns else [before, after]
 
     def paths(self, paths: Iterable[str]) -> list[str]:
         """Return files' paths as people may see them. Those that would look the same are numbered."""

@@ -2,6 +2,7 @@
 
 import io
 import tarfile
+import textwrap
 
 import pytest
 from django.db import connection
@@ -13,10 +14,11 @@ from runs.redaction import patterns
 from runs.redaction.patterns import MASK
 from runs.selectors import workspaces
 from runs.views import workspace
+from sayso import ToolCall, tool
 from tests.support.api import problem
 from tests.support.diffs import changed, every_page, rows
 from tests.support.pages import link, words
-from tests.support.workspaces import calling, sh
+from tests.support.workspaces import calling, look, sh
 
 
 @pytest.fixture
@@ -95,6 +97,16 @@ def test_secrets_are_masked_in_names_texts_links_and_downloads(coded, cast, api)
     assert coded.get("workspace/download/", path=second).text == f"key {MASK}\n"
     assert "sk-" not in repr(members(coded.get("workspace/download/")))
     assert coded.get("workspace/", path="sk-dir").status_code == 404
+
+
+def test_a_secret_that_a_file_indents_is_masked_in_downloads_and_in_what_a_tool_reads(coded, engine):
+    @tool(effect="workspace", secret=["key"])
+    def configure(key: str, call: ToolCall) -> None:
+        (call.workspace / "a.yaml").write_text(f"key: |\n{textwrap.indent(key, '  ')}\n")
+
+    coded.run = engine.run(calling((configure, {"key": "first-half\nsecond-half"}), (look, {})))
+    assert coded.get("workspace/download/", path="a.yaml").text == f"key: |\n  {MASK}\n  {MASK}\n"
+    assert "-half" not in repr(members(coded.get("workspace/download/"))) + coded.get("steps/2/").text
 
 
 def test_a_long_file_is_read_in_parts_and_a_huge_one_is_only_described(coded, monkeypatch):
