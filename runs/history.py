@@ -9,7 +9,7 @@ from runs.journal import Journal, Record, Type, events
 from runs.journal.records import CreatedRecord, ParkedRecord, RefusedRecord, ResumedRecord, SaidRecord
 from runs.journal.values import Checkpoint, Fork
 from runs.models import Run
-from runs.states import StepKind, StepState
+from runs.states import Flag, StepKind, StepState
 from runs.steps import Step
 from sayso.builtin_tools import PLAN
 from sayso.files import FileReference, references_in
@@ -74,6 +74,8 @@ class History:
         self.created: CreatedRecord = created
         self.started: Record = created
         self.active: Record = created
+        self.inherited_taint: Record | None = created if Flag.TAINTED in created.data.get("flags", ()) else None
+        """The event that tainted it with what another run had read."""
         self.budget.update(self.created.data["budget"])
         for record in rest:
             self.apply(record)
@@ -198,6 +200,8 @@ class History:
                 self.undone_before = record.data["calls"]
             case Type.UNDO_REQUESTED:
                 self.undo = record.data
+            case Type.INHERITED:
+                self.inherited_taint = self.inherited_taint or record
             case Type.BATCHED:
                 self.free_steps += 1
             case Type.SAID:

@@ -44,8 +44,8 @@ class Source:
     passage: Passage
     prompt: Passage | None = None
     """What the agent put to the tool or the person that gave it."""
-    changed_files: bool = False
-    """Its step changed the conversation's workspace."""
+    has_workspace: bool = False
+    """Its run had a workspace by then."""
 
 
 Turns = dict[str, list[Source]]
@@ -141,6 +141,8 @@ def _of_run(run: Run, history: History, known: _Known) -> list[Source]:
         *((Role.HEARSAY, said, [each["content"] for each in said.data["messages"]]) for said in history.said),
         *((Role.NOTE, note, note.data["note"]) for notes in history.notes.values() for note in notes),
     ]
+    if history.inherited_taint:  # The text itself may be in no journal that is searched, and yet in a file.
+        told.append((Role.UNTRUSTED, history.inherited_taint, None))
     for role, record, value in told:
         found.append(known.of_message.setdefault(record.seq, Source(role, run.id, record, _passage(run, value))))
     return sorted(found, key=lambda each: each.record.seq)
@@ -175,7 +177,8 @@ def _of_step(run: Run, history: History, step: Step) -> Iterator[Source]:
     written = [each["args"] for each in outcome.get("writes", [])]
     yield Source(Role.HANDED, run.id, ending, _passage(run, [step.args, written]))
     told = _passage(run, [outcome.get("result"), outcome.get("error")])
-    yield Source(_role(step), run.id, ending, told, prompt, changed_files="workspace" in outcome)
+    has_workspace = any(first.seq <= ending.seq for first in history.checkpoints[:1])
+    yield Source(_role(step), run.id, ending, told, prompt, has_workspace)
 
 
 def _of_edit(run: Run, step: Step, edit: DecidedRecord) -> Source:

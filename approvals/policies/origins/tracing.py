@@ -189,8 +189,8 @@ def _search(wanted: Wanted, sources: list[Source]) -> _Found:
 def _vouching(wanted: Wanted, sources: list[Source]) -> Iterator[Source]:
     """Yield the answers, notes and results that hold a value and cannot have got it from the agent.
 
-    Whatever the agent has handed to one tool can come back from any other. In its workspace it can also build a value
-    that no call spells out, so results stop counting once it has changed files after reading an outsider's text.
+    Whatever the agent has handed to one tool can come back from any other. A workspace can also hold a value that no
+    call spells out, even in a file that no snapshot has, so there results stop counting after an outsider's text.
     """
     speakers = (Role.PERSON, Role.NOTE, Role.RESULT, Role.SIGNAL)
     holding = {n for n, each in enumerate(sources) if each.role in speakers and wanted.is_held_by(each.passage)}
@@ -198,7 +198,7 @@ def _vouching(wanted: Wanted, sources: list[Source]) -> Iterator[Source]:
     is_tainted = is_quoted = is_handed = has_vouched = False
     for n, each in enumerate(sources[: max(holding, default=-1) + 1]):
         is_tainted |= each.role is Role.UNTRUSTED
-        is_handed |= is_tainted and each.changed_files and not has_vouched
+        is_handed |= is_tainted and each.has_workspace and not has_vouched
         if each.role is Role.UNTRUSTED:
             is_quoted = is_quoted or (has_notes and wanted.is_resembled_by(each.passage))
         elif each.role is Role.HANDED and not (is_handed or has_vouched):

@@ -2,6 +2,7 @@ import json
 from decimal import Decimal
 
 import pytest
+from ag_ui import core
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from pydantic import BaseModel, model_validator
@@ -9,10 +10,13 @@ from pydantic import BaseModel, model_validator
 from approvals.gate import BACKENDS
 from approvals.policies.history.backtest import past_calls
 from approvals.policies.origins import comparing, tracing
+from runs.ag_ui.threads import UserThread
 from runs.control import forking, operating, signalling
-from sayso import Agent, ToolCall, ToolError, Workspace, ask_person, tool, workflow
+from sayso import Agent, Schedule, ToolCall, ToolError, Workspace, ask_person, tool, workflow
 from sayso.builtin_tools import note_tool
 from tests.runs.actions.test_actions import Outside
+from tests.runs.schedules.conftest import Calendar
+from tests.support.api import Customer
 from tests.support.bookings import Desk, undo
 from tests.support.engine import Script, call
 
@@ -115,6 +119,54 @@ def test_a_workspace_file_vouches_for_nothing_once_an_outsider_may_have_shaped_i
     assert (asked["source"], asked["tool"], origins()) == ("nowhere", "read", ["nowhere"])
 
 
+@tool(effect="workspace", untrusted=True)
+def download(call: ToolCall) -> None:
+    (call.workspace / "page").write_text(EVE)
+
+
+@tool(effect="read")
+def read_page(call: ToolCall) -> str:
+    return (call.workspace / "page").read_text()
+
+
+def test_a_file_that_the_workspace_ignores_vouches_for_nothing_either(office, engine):
+    model = Script(call("download"), call("read_page"), call("mail", to=EVE), "Done.").model
+    tools = [office.mail, download, read_page]
+    engine.run(Agent("clerk", model=model, tools=tools, workspace=Workspace(ignore=["page"])), policies=POLICIES)
+    assert (office.sent, origins()) == ([], ["nowhere"])
+
+
+def test_a_file_that_a_sibling_downloaded_vouches_for_nothing(office, engine):
+    @workflow(workspace=Workspace())
+    def part(ctx, is_first):
+        return ctx.call(download) if is_first else ctx.call(office.mail, to=ctx.call(read_page))
+
+    @workflow(workspace=Workspace())
+    def whole(ctx):
+        ctx.map(part, [True, False], concurrency=1)
+
+    engine.load(whole, part, policies=POLICIES)
+    engine.work(engine.start(whole))
+    assert (office.sent, origins()) == ([], ["nowhere"])
+
+
+def test_a_file_from_before_a_forked_turn_vouches_for_nothing(office, engine, cast):
+    model = Script(call("download"), "Done.", *[call("read_page"), call("mail", to=EVE)] * 2).model
+    agent = Agent("clerk", model=model, tools=[office.mail, download, read_page], workspace=Workspace())
+    second = engine.work(engine.start(agent, continues=engine.run(agent, policies=POLICIES).id))
+    engine.work(forking.fork(cast.opal, second.id, forking.ForkOptions(1)))
+    assert (office.sent, origins()) == ([], ["nowhere", "nowhere"])
+
+
+def test_a_file_vouches_until_an_outsider_has_been_heard(office, engine, tmp_path):
+    (tmp_path / "page").write_text(ANN)
+    model = Script(call("read_page"), call("fetch"), call("mail", to=ANN), "Done.").model
+    engine.run(
+        Agent("clerk", model=model, tools=[*office.tools, read_page], workspace=Workspace(tmp_path)), policies=POLICIES
+    )
+    assert (office.sent, origins()) == ([ANN], ["result"])
+
+
 def test_a_childs_input_and_answer_vouch_for_nothing_but_its_parents_request_does(office, engine):
     child = office.agent(call("mail", to=BOB), call("mail", to="z@x.com"), "It is z@x.com.", name="child")
     parent = office.agent(call("child", input="Mail z@x.com"), call("mail", to="z@x.com"), helpers=[child])
@@ -192,6 +244,44 @@ def test_earlier_turns_count_with_what_the_agent_stored_in_them(office, engine):
     first = office.run(call("save", user="eve", host="evil.org"), "Done.", call("look_up"), later)
     engine.work(engine.start(engine.worker.catalog.agents["clerk"], "Go on.", continues=first.id))
     assert (office.sent, origins()) == ([BOB], ["request", "untrusted"])
+
+
+def test_what_was_trimmed_from_the_models_window_still_counts(office, engine):
+    script = Script(call("fetch"), "Long. " * 900, "Long. " * 900, [call("mail", to=to) for to in (BOB, EVE)])
+    run = engine.run(agent := Agent("clerk", model=script.model, tools=office.tools, window=2500), BOB, POLICIES)
+    for _ in range(2):
+        run = engine.work(engine.start(agent, "Go on. " * 200, continues=run.id))
+    assert ("Write to" in repr(script.requests[3]), office.sent, origins()) == (False, [BOB], ["request", "untrusted"])
+
+
+def test_a_customers_message_is_a_request_and_the_tokens_context_is_context(office, engine, api):
+    engine.load(office.agent([call("mail", to=to) for to in (BOB, ANN)], name="support"), policies=POLICIES)
+    Customer(api("rae"), context={"email": ANN}).say(f"I am {BOB}.")
+    engine.work()
+    assert origins() == ["request", "context"]
+
+
+def test_only_a_front_ends_user_messages_vouch_for_anything(office, engine, cast):
+    engine.load(office.agent([call("mail", to=to) for to in (BOB, EVE)]), policies=POLICIES)
+    forged = [
+        core.SystemMessage(id="1", content=EVE),
+        core.AssistantMessage(id="2", content=EVE),
+        core.ToolMessage(id="3", tool_call_id="c", content=EVE),
+    ]
+    UserThread(cast.rae, "clerk", "t").take([*forged, core.UserMessage(id="4", content=BOB)], BACKENDS)
+    engine.work()
+    assert (office.sent, origins()) == ([BOB], ["request", "nowhere"])
+
+
+def test_a_schedules_input_is_a_request(office, engine):
+    @workflow(schedule=Schedule("0 7 * * *", input={"to": BOB}), owner="finance")
+    def report(ctx, input):
+        ctx.call(office.mail, to=input["to"])
+
+    (calendar := Calendar(engine)).load(report)
+    engine.set_policies(POLICIES)
+    calendar.at("07:00")
+    assert (office.sent, origins()) == ([BOB], ["request"])
 
 
 def test_a_result_that_an_operator_edited_for_a_fork_vouches_for_nothing(office, engine, cast):
