@@ -63,6 +63,7 @@ class StepOutcome(TypedDict, total=False):
     untrusted: ReadOnly[bool]
     max_age: ReadOnly[float]
     workspace: ReadOnly[Checkpoint]
+    unsaved: ReadOnly[bool]
     first: ReadOnly[FirstCall]
     withheld: ReadOnly[bool]
     error: ReadOnly[str | None]

@@ -15,7 +15,7 @@ from approvals.terms import why_cannot_decide
 from people.roles import Actor, Role
 from runs.actions.driver import advance_thread_if_due
 from runs.diffs.pages import is_too_long
-from runs.engine.outcomes import may_land_until
+from runs.engine.outcomes import may_land_until, with_files_left
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Record, Type, events, locked
 from runs.journal.records import OpenedRecord
@@ -222,13 +222,13 @@ def _on_outcome(
     """Build the change for a person's word on whether a write happened."""
     approval = detail.approval
     answered = vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.ANSWERED)
+    step = (history := History(journal.read())).steps[approval.step - 1]
     if choice is Choice.HAPPENED:
-        return answered + Entry(
-            Type.SUCCEEDED, {"result": answer.result, "source": "person"}, **columns_of(approval, actor.name)
-        )
+        given: events.Succeeded = {"result": answer.result, "source": "person"}
+        happened = Entry(Type.SUCCEEDED, given, **columns_of(approval, actor.name))
+        return answered + with_files_left(happened, history, step)
     # An attempt that is still running can prove them wrong, so it keeps what it drew from a limit.
-    may_land = may_land_until(History(journal.read()).steps[approval.step - 1])
-    returned = Change() if may_land else give_back_change(opened.data["key"])
+    returned = Change() if may_land_until(step) else give_back_change(opened.data["key"])
     return answered + returned + Entry(Type.NOT_HAPPENED, {"source": "person"}, **columns_of(approval, actor.name))
 
 

@@ -216,14 +216,19 @@ class Attempt(AttemptInfo):
         return self._leave_workspace(self.checked(AttemptResult.of(self.job)))
 
     def _leave_workspace(self, outcome: AttemptResult) -> AttemptResult:
-        """Save the workspace if the attempt returned, and otherwise drop what it did there."""
+        """Save the workspace if the attempt returned or is a write in doubt, and otherwise drop what it did there."""
         if (loan := self._loan) is None:
             return outcome
         try:
             if outcome.ending is Ending.RETURNED:
-                return outcome._replace(workspace=loan.save())
+                saved = loan.save()
+                return outcome._replace(workspace=saved if saved["before"] != saved["after"] else None)
             # One that broke off may have left a thread or a process that is still writing.
-            loan.is_spoilt |= outcome.ending in (Ending.RAISED, Ending.VANISHED) or not loan.is_untouched()
+            broke_off = outcome.ending in (Ending.RAISED, Ending.VANISHED)
+            loan.is_spoilt |= broke_off or not loan.is_untouched()
+            if broke_off and self.tool.effect not in NOT_WRITES:
+                with suppress(WorkspaceError):
+                    return outcome._replace(workspace=loan.save())
             return outcome
         except WorkspaceError as error:
             loan.is_spoilt = True

@@ -23,6 +23,7 @@ from runs.engine.writer import Waiting, Writer, for_step
 from runs.gate import OutcomeFacts
 from runs.history import History
 from runs.journal import Change, Entry, Erased, Type, events, locked
+from runs.journal.values import Checkpoint
 from runs.models import Worker
 from runs.states import StepState, Wait
 from runs.steps import Step
@@ -88,7 +89,10 @@ def _failed(writer: Writer, step: Step, tool: Tool | None, args: Any, number: in
     if retry_at and (not in_doubt or effect == Effect.IDEMPOTENT):
         ending = for_step(step, Entry(Type.RETRYING, {**data, "retry_at": retry_at}), tool, args)
     elif in_doubt:  # The backoff still holds if `reconcile` finds that it did not happen.
-        ending = for_step(step, Entry(Type.UNKNOWN, {**data, "retry_at": retry_at}), tool, args)
+        unknown: events.Unknown = {**data, "retry_at": retry_at}
+        if outcome.workspace:
+            unknown["left"] = outcome.workspace
+        ending = for_step(step, Entry(Type.UNKNOWN, unknown), tool, args)
     else:
         ending = _call_failed(step, tool, args, {**data})
     returned = Change() if in_doubt else writer.gate.give_back(writer.run, step)
@@ -187,7 +191,8 @@ def reconcile(lease: Lease, step: Step, tool: Tool) -> Inconclusive | None:
         outcome = AttemptResult(Ending.RETURNED, answer.result.result)
         outcome = outcome if outcome.result is None else attempt.checked(outcome)
         withdrawn = lease.gate.withdraw(step, "The tool checked for itself: it happened.")
-        lease.commit(withdrawn + _succeeded(step, tool, step.args, outcome, "reconcile"))
+        happened = _succeeded(step, tool, step.args, outcome, "reconcile")
+        lease.commit(withdrawn + with_files_left(happened, lease.history, step))
         return None
     if not isinstance(answer.result, NotHappened):
         failed = f"The tool's own check failed: {answer.error}"
@@ -203,6 +208,21 @@ def reconcile(lease: Lease, step: Step, tool: Tool) -> Inconclusive | None:
         "The tool's own check finds no trace of it so far, but the attempt may still land.",
         landing_until if still_in_time or not step.approval else None,
     )
+
+
+def with_files_left(happened: Entry, history: History, step: Step) -> Entry:
+    """Add what a write changed in the workspace to the event which says that it happened after all.
+
+    That is lost if its worker died, or if another call has changed the workspace since, and the event then says so.
+    """
+    if not (latest := history.workspace):
+        return happened
+    left: Checkpoint | None = step.failures[-1].data.get("left")
+    if left and left["before"] == left["after"]:
+        return happened
+    files = {"workspace": left} if left and left["before"] == latest["after"] else {"unsaved": True}
+    data: Any = {**happened.data, **files}
+    return replace(happened, data=data)
 
 
 def ask_person(writer: Writer, step: Step, check: Inconclusive) -> Waiting:

@@ -105,12 +105,11 @@ class Loan:
         self.folder.is_clean = False
         return call.with_workspace(self.folder.path, self._changes)
 
-    def save(self) -> Checkpoint | None:
-        """Store what has changed, however long the database is away. Return its checkpoint, or None if nothing has."""
+    def save(self) -> Checkpoint:
+        """Store what has changed, however long the database is away, and return its checkpoint."""
         while True:
             try:
-                after = self.folder.save()
-                return None if after.id == self._before.id else checkpoint(self._origin, self._before, after)
+                return checkpoint(self._origin, self._before, self.folder.save())
             except DATABASE_AWAY as error:
                 log.warning("%s Run %s waits to save its workspace.", outage_of(error), self._run_id)
                 connection.close()

@@ -436,6 +436,8 @@ class Unknown(_FailedAttempt, closed=True):
     """An attempt may have landed, and nobody knows whether it did."""
 
     retry_at: NotRequired[Safe[datetime | None]]
+    left: NotRequired[Checkpoint]
+    """The workspace as the attempt left it, which counts only if the write turns out to have happened."""
 
 
 class CallFailed(_FailedAttempt, closed=True):
@@ -493,6 +495,8 @@ class Succeeded(_ToolStep, closed=True):
     max_age: NotRequired[Safe[float]]
     workspace: NotRequired[Checkpoint]
     """What it changed in the workspace, if anything."""
+    unsaved: NotRequired[Safe[bool]]
+    """It may have changed the workspace, and that was not kept."""
     first: NotRequired[FirstCall]
     withheld: NotRequired[Safe[bool]]
     """The call is a duplicate of one whose result it may not know."""

@@ -222,6 +222,8 @@ def _report(step: Step) -> dict[str, Any]:
     report = {"status": "succeeded", "result": outcome["result"]}
     if source := _SOURCES.get(outcome["source"]):
         report["message"] = source.format(by=by)
+    if "unsaved" in outcome:
+        report["message"] += " Whatever it changed in the workspace was not kept, so look before you rely on that."
     if "first" in outcome:
         report["earlier_arguments"] = outcome["first"]["args"]
     if "unverified" in outcome:

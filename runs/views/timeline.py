@@ -197,7 +197,8 @@ def of_call(record: Record, history: History) -> Line | None:
             tone = "bad" if "unverified" in record.data else "" if step.effect == "read" else "good"
             return Line(
                 title,
-                record.data.get("unverified", ""),
+                record.data.get("unverified")
+                or "Whatever it changed in the workspace was not kept." * ("unsaved" in record.data),
                 tone,
                 values={"Arguments": step.args, "Result": record.data["result"]},
             )

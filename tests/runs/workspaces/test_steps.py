@@ -11,7 +11,7 @@ from runs.control import operating
 from runs.driver import drive
 from runs.journal.blobs import Blobs
 from runs.models import Blob
-from sayso import Agent, Preview, Retry, Tool, ToolCall, ToolError, Workspace, tool, workflow, workspaces
+from sayso import Agent, Happened, Preview, Retry, Tool, ToolCall, ToolError, Workspace, tool, workflow, workspaces
 from sayso.exceptions import DefinitionError
 from tests.support.engine import ALLOW_ALL, Hang, Script, call, events, history, in_thread, output
 from tests.support.services import wait_for
@@ -143,6 +143,57 @@ def test_a_write_that_answers_late_still_saves_its_changes(engine):
     run = engine.run(calling(ONE, (slow, {}), LOOK), policies=ALLOW_ALL)
     hang.release(late_for=run)
     assert output(engine.work(run))[-1] == {"a": "1late"}
+
+
+def pushing(engine, is_checked=False):
+    """Load an agent whose write changes a file and then loses its connection. Return its run and its model."""
+
+    @tool
+    def push(call: ToolCall) -> None:
+        put("a", "pushed", call)
+        if call.attempt == 1:
+            raise ConnectionResetError
+
+    if is_checked:
+        push.reconcile(lambda: Happened())
+    script = Script(call("push"), call("look"), "Done.")
+    agent = Agent("coder", model=script.model, tools=[push, look], workspace=Workspace())
+    engine.load(agent, policies=ALLOW_ALL)
+    return engine.start(agent), script
+
+
+@pytest.mark.parametrize("word", ["reconcile", "happened", "not_happened"])
+def test_a_write_that_broke_off_keeps_its_changes_if_it_turns_out_to_have_happened(engine, word):
+    run, script = pushing(engine, word == "reconcile")
+    engine.work()
+    if word != "reconcile":
+        assert saved(run) == {}
+        engine.decide("ada", word)
+    assert saved(engine.work(run)) == script.told[-1] == {"a": "pushed"}
+    assert "workspace" not in str(script.told[0])
+
+
+def test_a_model_is_told_that_a_write_whose_worker_died_kept_no_changes(engine):
+    run, script = pushing(engine, is_checked=True)
+    engine.crash("after:tool")
+    assert (saved(engine.work(run)), script.told[0]["status"]) == ({}, "succeeded")
+    assert "changed in the workspace was not kept" in script.told[0]["message"]
+
+
+def test_a_write_s_changes_do_not_replace_those_made_while_it_was_in_doubt(engine):
+    @tool
+    def push(text: str, call: ToolCall) -> None:
+        put("a", text, call)
+        if text == "lost":
+            raise ConnectionResetError
+
+    @workflow(workspace=Workspace())
+    def agent(ctx):
+        ctx.call_all(push, [{"text": "lost"}, {"text": "kept"}])
+
+    run = engine.run(agent, policies=ALLOW_ALL)
+    engine.decide("ada", "happened")
+    assert (saved(engine.work(run)), history(run).steps[0].outcome["unsaved"]) == ({"a": "kept"}, True)
 
 
 def test_a_worker_that_lost_its_lease_does_not_disturb_the_one_that_took_over(engine):
