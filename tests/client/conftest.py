@@ -70,6 +70,10 @@ class Desk:
         self.decide("edit", by_amount[20], args=by_amount[20].shown["args"] | {"amount": 2})
         self.decide("approve", by_amount[10])
 
+    def send_back_then_approve(self):
+        self.decide("revise", reason="Check the order first.")
+        self.decide("approve")
+
     def steps(self):
         runs = Run.objects.order_by("id")
         return [(step["tool"], step["state"]) for run in runs for step in self.api.items(f"/runs/{run.id}/steps")]

@@ -144,3 +144,14 @@ def test_an_mcp_server_that_the_provider_would_call_is_refused_unless_it_is_name
     with pytest.raises(ValueError, match=r"unguarded=\['crm'\]"):
         run_with()
     assert run_with(unguarded=["crm"])["messages"][-1].type == "ai"
+
+
+@pytest.mark.full
+def test_a_call_that_was_sent_back_is_put_to_a_person_again(client, desk, refund, ledger):
+    support = agent(client, refund, 10)
+    support.invoke(HELLO, config())
+    desk.decide("revise", reason="Check the order first.")
+    assert told(support.invoke(None, config()))["c10"][1].endswith("call again: Check the order first.")
+    support.invoke(HELLO, config())
+    desk.decide("approve")
+    assert (told(support.invoke(None, config()))["c10"], ledger) == (("success", "Refunded 10"), [10])

@@ -184,3 +184,18 @@ def test_mistakes_are_named(client, capsys):
     ]:
         assert main(["mcp", *words]) == 2
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.full
+def test_a_call_that_was_sent_back_is_put_to_a_person_again(client, desk, tmp_path):
+    async def use():
+        upstream = Upstream([*TILL, str(tmp_path / "ledger")], {})
+        async with in_process(client, upstream) as session:
+            for decision, told in (("revise", "call again: Count it first."), ("approve", "paid")):
+                assert "has not run yet" in text(await session.call_tool("pay", {"amount": 5}))
+                await off_loop(desk.decide, decision, reason="Count it first.")
+                assert told in text(await session.call_tool("pay", {"amount": 5}))
+        await upstream.close()
+
+    asyncio.run(use())
+    assert (tmp_path / "ledger").read_text() == "5\n"

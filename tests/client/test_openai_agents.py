@@ -153,3 +153,12 @@ def test_an_mcp_server_must_be_behind_the_proxy(client, refund, tmp_path):
     with pytest.raises(ValueError, match="Put it behind `sayso-client mcp`"):
         asyncio.run(run_with(*files))
     assert asyncio.run(run_with(sys.executable, "-m", "sayso_client", "mcp", "--", *files)) == "Done."
+
+
+@pytest.mark.full
+def test_a_call_that_was_sent_back_is_put_to_a_person_again(client, desk, refund, ledger):
+    tries = [[function_call("refund", {"order_id": "1001", "amount": 10}, call_id=each)] for each in "ab"]
+    model = ScriptedModel([*tries, [assistant_message("Done.")]])
+    in_thread(desk.send_back_then_approve)
+    run(support := Agent("Support", model=model, tools=SaysoTools(client).guard([function_tool(refund)])))
+    assert (told(support)["a"].endswith("call again: Check the order first."), ledger) == (True, [10])

@@ -243,3 +243,10 @@ def test_an_mcp_server_that_the_provider_would_call_is_refused_unless_it_is_name
     with pytest.raises(ValueError, match=r"unguarded=\['crm'\]"):
         run_with(SaysoApprovals(client))
     assert run_with(SaysoApprovals(client, unguarded=["crm"])) == "Done."
+
+
+def test_a_call_that_was_sent_back_is_put_to_a_person_again(client, desk, refund, ledger):
+    script = Script(asking(10), asking(10), "Done.")
+    in_thread(desk.send_back_then_approve)
+    run(SaysoApprovals(client), refund, script)
+    assert (script.told[0].endswith("call again: Check the order first."), ledger) == (True, [10])

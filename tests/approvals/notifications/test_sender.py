@@ -9,6 +9,7 @@ from approvals.models import Channel, Delivery, Destination, Notice
 from approvals.notifications import destinations
 from approvals.notifications.sender import LEASE_SECONDS, Sender
 from runs import clock
+from sayso import Preview, tool, workflow
 from tests.support.engine import at
 from tests.support.services import wait_for
 
@@ -129,3 +130,18 @@ def test_old_deliveries_are_forgotten_and_not_sent_again(cast, receiver, ask, se
     send()
     assert (Delivery.objects.count(), len(receiver.requests)) == (0, 1)
     assert not Notice.objects.exclude(due_at=None)
+
+
+def test_no_notice_carries_a_diff(cast, engine, smtp, new_receiver, send):
+    @tool
+    def publish() -> None: ...
+
+    publish.preview(lambda: Preview("Publish the page", diff={"hush-path": ("hush-old", "hush-new")}))
+    chat, hook = new_receiver(), new_receiver()
+    destinations.add(cast.ada, Channel.CHAT, chat.chat_url, with_summary=True)
+    destinations.add(cast.ada, Channel.WEBHOOK, hook.url, events=["approval.*"])
+    engine.run(workflow(name="publisher")(lambda ctx: ctx.call(publish)))
+    send()
+    assert "hush-new" in str(engine.pending()[0].preview)
+    told = [[each.body for each in smtp.messages], *([each.raw for each in to.requests] for to in (chat, hook))]
+    assert (all(told), "Publish the page" in str(told), "hush" in str(told)) == (True, True, False)
