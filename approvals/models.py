@@ -280,6 +280,10 @@ class Notice(models.Model):
         return f"{self.type} for {self.audience}"
 
 
+ALL_TEAMS = "teams:*"
+"""The audience of a destination that hears of every agent. One with no audience hears only of those with no team."""
+
+
 class Destination(models.Model):
     """A mailbox, a chat or a webhook, and whose news it gets. One sender at a time holds it."""
 
@@ -323,7 +327,18 @@ class Destination(models.Model):
     @property
     def whose(self) -> str:
         kind, _, name = self.audience.partition(":")
-        return {"user": name, "group": f"the group {name}"}.get(kind, "everything")
+        of_teams = {"team": f"the team {name}", "teams": "every agent, in any team"}
+        return {"user": name, "group": f"the group {name}", **of_teams}.get(kind, "everything outside teams")
+
+    @property
+    def is_for_people(self) -> bool:
+        """Whether it hears only of what is one person's or group's to decide or to look after."""
+        return self.audience.startswith(("user:", "group:"))
+
+    @property
+    def team(self) -> str:
+        """The one team that it hears everything of, if its audience is `team:NAME`."""
+        return self.audience.removeprefix("team:") if self.audience.startswith("team:") else ""
 
 
 class Delivery(models.Model):

@@ -57,6 +57,8 @@ class Actor:
     """The team whose outside agents their token speaks for."""
     teams: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The team of every agent that has one, whoever is in it."""
+    narrowed_to: str = ""
+    """The one team that they chose to look at. It only takes away, and only from lists: see `people.narrowing`."""
 
     def has(self, *roles: Role) -> bool:
         """Check whether they hold any of the roles."""
@@ -88,7 +90,10 @@ class Actor:
 
     def reaches(self, agent: str, *behind: str) -> bool:
         """Check whether they may see an agent's things, as far as their roles show them."""
-        return self.token_reaches(agent) and (self._sees_every_team or self._sees(self.team_of(agent, *behind)))
+        team = self.team_of(agent, *behind)
+        return (
+            self.token_reaches(agent) and self.narrowed_to in ("", team) and (self._sees_every_team or self._sees(team))
+        )
 
     @property
     def closed_agents(self) -> list[str]:
@@ -97,12 +102,18 @@ class Actor:
 
     @property
     def reaches_every_agent(self) -> bool:
-        return self.agents is None and not self.closed_agents
+        return self.agents is None and not self.closed_agents and not self.narrowed_to
+
+    @property
+    def chosen_agents(self) -> list[str]:
+        """The agents of the team that they are narrowed to."""
+        return sorted(name for name in self.teams if self.teams[name] == self.narrowed_to)
 
     def reach(self, column: str = "agent") -> Q:
         """Return `reaches` as a filter on a column that holds an agent's name. For runs, use `visible_runs`."""
-        by_token = Q() if self.agents is None else Q((f"{column}__in", sorted(self.agents)))
-        return by_token & ~Q((f"{column}__in", closed)) if (closed := self.closed_agents) else by_token
+        among = Q() if self.agents is None else Q((f"{column}__in", sorted(self.agents)))
+        among &= Q((f"{column}__in", self.chosen_agents)) if self.narrowed_to else Q()
+        return among & ~Q((f"{column}__in", closed)) if (closed := self.closed_agents) else among
 
     @property
     def _sees_every_team(self) -> bool:

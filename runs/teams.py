@@ -20,8 +20,16 @@ _UPWARDS = ["parent__" * levels + "agent" for levels in range(MAX_DEPTH + 1)]
 
 def agents_behind(run: Run, actor: Actor) -> tuple[str, ...]:
     """Return the agents that can give a run its team, nearest first, for the methods of `actor`."""
-    source = run.parent_id or run.forked_from_id or run.undoes_id or (run.continues_id and run.conversation)
-    return (run.agent, *_agents_from(source)) if source and actor.teams else (run.agent,)
+    return lineage_of(run) if _source_of(run) and actor.teams else (run.agent,)
+
+
+def lineage_of(run: Run) -> tuple[str, ...]:
+    """Return the same, whether or not any agent has a team yet."""
+    return (run.agent, *_agents_from(source)) if (source := _source_of(run)) else (run.agent,)
+
+
+def _source_of(run: Run) -> str | None:
+    return run.parent_id or run.forked_from_id or run.undoes_id or (run.continues_id and run.conversation)
 
 
 @lru_cache(maxsize=4096)
@@ -58,6 +66,16 @@ def runs_of_teams(actor: Actor, agents: Collection[str], through: str = "") -> Q
     # The cheap conditions come first, so that only a teamless agent's run that has a source is looked into.
     has_source = Q(*((f"{link}__isnull", False) for link in [*links, f"{through}continues"]), _connector=Q.OR)
     return Q((f"{through}agent__in", named)) | (has_source & ~Q((f"{through}agent__in", with_team)) & inherits)
+
+
+def in_chosen_team(actor: Actor, through: str = "") -> Q:
+    """Return a filter for the runs of the team that the actor is narrowed to, or no filter if there is none."""
+    return runs_of_teams(actor, actor.chosen_agents, through) if actor.narrowed_to else Q()
+
+
+def in_sight(actor: Actor, through: str = "") -> Q:
+    """Return a filter for the runs of no team or of one that the actor sees, whatever their roles and token."""
+    return outside_of(actor, actor.closed_agents, through) & in_chosen_team(actor, through)
 
 
 def outside_of(actor: Actor, closed: Collection[str], through: str = "") -> Q:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from django.db.models import QuerySet
 
-from approvals.models import Channel, Destination, DestinationState
+from approvals.models import ALL_TEAMS, Channel, Destination, DestinationState
 from approvals.notifications.channels import chat, mail, webhook
 from approvals.notifications.channels.common import Address, seal
 from approvals.notifications.outbox import FOR_WEBHOOKS, matching, subscribed
@@ -61,7 +61,9 @@ def add(
     address = _CHECKS[channel](target)
     new = Destination(id=new_id(), channel=channel, audience=_audience(audience), events=_globs(events))
     if not subscribed(new):
-        raise Invalid("Those events are addressed to no person or group. Choose others, or a webhook for everything.")
+        raise Invalid(
+            "Those events are addressed to no person, group or team. Choose others, or a webhook for everything."
+        )
     new.sealed, new.with_summary = seal(address, new.id), with_summary and channel is not Channel.WEBHOOK
     with admin_change(actor) as record:
         new.name = _unique_name(name, new)
@@ -79,6 +81,29 @@ def rename(actor: Actor, destination_id: str, name: str) -> Destination:
             destination.name = name
             destination.save(update_fields=["name"])
             record("destination.renamed", str(destination), name=name, before=before)
+    return destination
+
+
+def set_team(actor: Actor, destination_id: str, audience: str) -> Destination:
+    """Say whose agents a shared destination hears of: `team:NAME`, `ALL_TEAMS`, or if empty those with no team."""
+    actor.require(Role.ADMIN, "give a destination a team")
+    with admin_change(actor) as record:
+        destination = find(actor, destination_id)
+        before, was_for_people = destination.whose, destination.is_for_people
+        destination.audience = _audience(audience)
+        if was_for_people or destination.is_for_people:
+            raise Invalid("A person's or a group's destination hears only of what is theirs, so it takes no team.")
+        if not subscribed(destination):
+            raise Invalid("A seal covers every team, so a webhook for seals alone cannot be given to one.")
+        if destination.whose != before:
+            destination.save(update_fields=["audience"])
+            record(
+                "destination.team_set",
+                str(destination),
+                name=destination.name,
+                told_of=destination.whose,
+                before=before,
+            )
     return destination
 
 
@@ -135,7 +160,7 @@ def _audience(text: str) -> str:
     if kind == "user":
         return f"user:{find_user(name).username}"
     groups = list(Group.objects.values_list("name", flat=True))
-    if text and not (kind == "group" and name in groups):
+    if text not in ("", ALL_TEAMS) and not (kind in ("group", "team") and name in groups):
         raise Invalid(f"There is no group {name!r}. {suggest(name, groups)}")
     return text
 

@@ -5,7 +5,9 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from approvals.models import Approval, Channel, DelayedCall, Destination, DestinationState, Kind, Notice
+from django.db.models import Q
+
+from approvals.models import ALL_TEAMS, Approval, Channel, DelayedCall, Destination, DestinationState, Kind, Notice
 from approvals.terms import ROLES, deciders
 from people.roles import Role
 from runs import clock
@@ -58,9 +60,14 @@ def matching(globs: list[str]) -> list[Topic]:
 def subscribed(webhook: Destination) -> list[Topic]:
     """Return the topics that a webhook receives.
 
-    An ending is addressed to nobody, so only a webhook for everything gets it.
+    An ending is addressed to nobody, so a webhook for a person or a group does not get it.
     """
-    return [topic for topic in matching(webhook.events) if not (webhook.audience and topic in _NOT_FOR_PEOPLE)]
+    return [topic for topic in matching(webhook.events) if not _is_withheld(webhook, topic)]
+
+
+def _is_withheld(webhook: Destination, topic: Topic) -> bool:
+    # A seal counts the events of every team.
+    return topic in _NOT_FOR_PEOPLE if webhook.is_for_people else topic is Topic.SEALED and bool(webhook.team)
 
 
 def takes(destination: Destination, type: str) -> bool:
@@ -156,7 +163,8 @@ def wants_endings(authority: bytes) -> bool:
 
 
 def _has_webhooks() -> bool:
-    return Destination.objects.filter(channel=Channel.WEBHOOK, audience="", state=DestinationState.ON).exists()
+    for_events = Q(audience__in=["", ALL_TEAMS]) | Q(audience__startswith="team:")
+    return Destination.objects.filter(for_events, channel=Channel.WEBHOOK, state=DestinationState.ON).exists()
 
 
 def _write(type: str, about: str, audiences: list[str], run_id: str | None, approval_id: str | None = None) -> None:

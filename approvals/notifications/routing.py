@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import cached_property
 
-from approvals.models import Channel, Decision, Delivery, Destination, Notice
+from approvals.models import ALL_TEAMS, Channel, Decision, Delivery, Destination, Notice
 from approvals.notifications.channels import mail
 from approvals.notifications.destinations import create_account_mailboxes, enabled
-from approvals.notifications.outbox import ASKING, Topic, takes
+from approvals.notifications.outbox import ASKING, Topic, scheduled_agent, takes
 from approvals.terms import why_cannot_decide
-from people.models import User
-from people.roles import Actor
-from runs import clock
+from people.models import User, agents_teams
+from people.roles import Actor, Role
+from runs import clock, teams
 from runs.ids import new_id
 from runs.states import State
 
@@ -20,19 +21,26 @@ DECIDERS = "deciders"
 
 
 class Audiences:
-    """Works out who should hear of each notice in a batch, by people's rights just now, in three queries.
+    """Works out who should hear of each notice in a batch, by people's rights just now, in four queries.
 
     The notices come with their runs and approvals.
     """
 
     def __init__(self, notices: Sequence[Notice]) -> None:
-        users = User.objects.filter(is_active=True).prefetch_related("groups")
-        self._people = [user.as_actor() for user in users]
-        self._voters: dict[str | None, set[int]] = defaultdict(set)
-        votes = Decision.objects.filter(approval__in={notice.approval_id for notice in notices})
-        for approval_id, user_id in votes.values_list("approval_id", "user_id"):
-            self._voters[approval_id].add(user_id)
+        self._notices, self._teams = notices, agents_teams()
         self._reached: dict[int, set[str]] = {}
+
+    @cached_property
+    def _people(self) -> list[Actor]:
+        return [user.as_actor(self._teams) for user in User.objects.filter(is_active=True).prefetch_related("groups")]
+
+    @cached_property
+    def _voters(self) -> dict[str | None, set[int]]:
+        voters: dict[str | None, set[int]] = defaultdict(set)
+        votes = Decision.objects.filter(approval__in={notice.approval_id for notice in self._notices})
+        for approval_id, user_id in votes.values_list("approval_id", "user_id"):
+            voters[approval_id].add(user_id)
+        return voters
 
     def reaches(self, notice: Notice, destination: Destination) -> bool:
         """Return whether a notice should go to a destination.
@@ -43,7 +51,31 @@ class Audiences:
             return False
         if destination.channel != Channel.WEBHOOK and _is_obsolete(notice):
             return False
-        return not destination.audience or destination.audience in self.of(notice)
+        if destination.is_for_people:
+            return destination.audience in self.of(notice)
+        return self.may_hear(notice, destination)
+
+    def may_hear(self, notice: Notice, destination: Destination) -> bool:
+        """Return whether the notice's team, if it has one, lets a destination know of it."""
+        team = self._team_of(notice)
+        kind, _, name = destination.audience.partition(":")
+        if not destination.is_for_people:
+            return destination.audience == ALL_TEAMS or destination.team == team
+        if kind == "group":
+            return not team or name in {team, *_asked_by_name(notice)}
+        return not team or any(each.name == name and self._may_know(each, notice) for each in self._people)
+
+    def _agents_behind(self, notice: Notice) -> tuple[str, ...]:
+        if notice.run is None:
+            return (scheduled_agent(notice),)
+        return teams.lineage_of(notice.run) if self._teams else (notice.run.agent,)
+
+    def _team_of(self, notice: Notice) -> str:
+        return Actor("", frozenset(), teams=self._teams).team_of(*self._agents_behind(notice))
+
+    def _may_know(self, person: Actor, notice: Notice) -> bool:
+        is_guest = person.has(Role.APPROVER) and not person.groups.isdisjoint(_asked_by_name(notice))
+        return is_guest or person.acts_on(*self._agents_behind(notice))
 
     def of(self, notice: Notice) -> set[str]:
         """Return the people and groups to tell, as a destination names them."""
@@ -62,14 +94,29 @@ class Audiences:
             if (kind == DECIDERS or name in (person.roles if kind == "role" else person.groups & named))
             and self._can_act(person, notice)
         ]
+        team = self._team_of(notice)
+        if team and notice.type not in ASKING and kind == "group" and not people:  # Its owners are all outsiders.
+            people, named = (
+                [each for each in self._people if each.has(Role.OPERATOR) and self._can_act(each, notice)],
+                set(),
+            )
         # A group that was not named hears only if no group was: its members may also belong to the one that was.
         groups = {group for person in people for group in person.groups if group in named or not named}
+        if team:  # Others read a group's channel too, so it is not enough that one of its members may know.
+            groups &= {team, *_asked_by_name(notice)}
         return {f"user:{person.name}" for person in people} | {f"group:{group}" for group in groups}
 
     def _can_act(self, person: Actor, notice: Notice) -> bool:
         if notice.approval is None or notice.type not in ASKING:
-            return True
+            return self._may_know(person, notice)
         return person.user_id not in self._voters[notice.approval_id] and not why_cannot_decide(person, notice.approval)
+
+
+def _asked_by_name(notice: Notice) -> list[str]:
+    """Return the groups that the notice asks for a decision by name, which may be outside its team."""
+    if notice.approval is None or notice.type not in ASKING:
+        return []
+    return notice.approval.group_list
 
 
 def _is_obsolete(notice: Notice) -> bool:

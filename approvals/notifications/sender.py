@@ -35,7 +35,7 @@ _FOR_PEOPLE = {Channel.MAIL: mail, Channel.CHAT: chat}
 
 
 def send_next(destination: Destination, site: str) -> bool:
-    """Send one webhook, or one message with all that waits, and return whether it tried.
+    """Send one webhook, or one message with all that waits, and return whether there was any.
 
     The caller holds the destination's lease.
     """
@@ -43,6 +43,9 @@ def send_next(destination: Destination, site: str) -> bool:
     waiting = waiting.select_related("notice__run", "notice__approval__run")
     if destination.channel == Channel.WEBHOOK and destination.on:
         batch = list(waiting.filter(due_at__lte=clock.now())[:1])
+        if batch and not Audiences([batch[0].notice]).may_hear(batch[0].notice, destination):
+            Delivery.objects.filter(id=batch[0].id).update(state=DeliveryState.DROPPED, due_at=None)
+            return True
     else:
         batch = list(waiting[:LARGEST_DIGEST])
         audiences = Audiences([each.notice for each in batch])

@@ -13,14 +13,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from approvals.models import Channel, DeliveryState, Destination
+from approvals.models import ALL_TEAMS, Channel, DeliveryState, Destination
 from approvals.notifications import destinations, outbox, sender
 from approvals.notifications.channels import mail
 from approvals.notifications.channels.common import address_of
 from approvals.notifications.messages import headline, link
 from approvals.notifications.outbox import FOR_WEBHOOKS
 from people.forms import edit_page
-from people.models import Group, User
+from people.models import AgentTeam, Group, User
 from people.roles import Role
 from people.signin import actor_of
 from sayso.exceptions import Invalid, Tampered
@@ -49,6 +49,15 @@ class NameForm(forms.Form):
     )
 
 
+def _shared_audiences(also: str = "") -> list[tuple[str, str]]:
+    """Return the choices for a destination that is no person's or group's. `also` is a team to offer in any case."""
+    named = AgentTeam.objects.filter(team__in=Group.objects.values("name")).values_list("team", flat=True)
+    if not (teams := sorted({*named, also} - {""})):
+        return [("", "Everything")]
+    each = [(f"team:{team}", f"Everything of the team {team}") for team in teams]
+    return [("", "Everything of the agents that have no team"), *each, (ALL_TEAMS, "Everything, of every team too")]
+
+
 class DestinationForm(NameForm):
     target = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false", "class": "mono"}))
     audience = forms.ChoiceField(
@@ -73,7 +82,7 @@ class DestinationForm(NameForm):
         groups = Group.objects.order_by("name").values_list("name", flat=True)
         people = User.objects.filter(is_active=True).order_by("username").values_list("username", flat=True)
         self.fields["audience"].choices = [  # type: ignore[attr-defined]
-            ("", "Everything"),
+            *_shared_audiences(),
             ("Groups", [(f"group:{name}", name) for name in groups]),
             ("People", [(f"user:{name}", name) for name in people]),
         ]
@@ -122,6 +131,7 @@ def all_destinations(request: HttpRequest) -> HttpResponse:
     context = {
         "added": [row for row in rows if not row.destination.of_account],
         "accounts": [row for row in rows if row.destination.of_account],
+        "has_teams": bool(actor_of(request).teams),
         "mail_is_set_up": mail.is_set_up(),
         "unreached": [user for user in unmailed if f"user:{user.username}" not in reached and _may_decide(user)],
     }
@@ -132,7 +142,9 @@ def all_destinations(request: HttpRequest) -> HttpResponse:
 def my_destinations(request: HttpRequest) -> HttpResponse:
     """List the destinations that reach the person who is signed in."""
     actor = actor_of(request)
-    shared = destinations.existing().filter(audience__in=[f"group:{group}" for group in actor.groups])
+    shared = destinations.existing().filter(
+        audience__in=[f"{kind}:{group}" for kind in ("group", "team") for group in actor.groups]
+    )
     context = {
         "rows": _rows(destinations.existing().filter(audience=f"user:{actor.name}")),
         "shared": [each for each in shared if each.on],
@@ -155,6 +167,7 @@ def destination(request: HttpRequest, destination_id: str) -> HttpResponse:
         "page": page,
         "deliveries": [(each, headline(each.notice), link(each.notice, "")) for each in page],
         "unsent": unsent.count(),
+        "audiences": [] if found.is_for_people else _shared_audiences(found.team),
     }
 
     def stored() -> dict[str, Any]:
@@ -206,6 +219,13 @@ def switch(request: HttpRequest, destination_id: str) -> HttpResponse:
     destination = destinations.switch(actor_of(request), destination_id, on=request.POST.get("state") == "on")
     messages.success(request, "Turned on." if destination.on else "Turned off. Nothing is sent there or kept for it.")
     return _back(request, destination_id)
+
+
+@require_POST
+def set_team(request: HttpRequest, destination_id: str) -> HttpResponse:
+    destination = destinations.set_team(actor_of(request), destination_id, request.POST.get("audience", ""))
+    messages.success(request, f"From now on it hears of {destination.whose}.")
+    return redirect(destination)
 
 
 @require_POST

@@ -5,5 +5,8 @@ ROUTES = [
     ("get", "/notifications/mine/", None, ANYONE),
     *[("post", f"/notifications/add/{channel}/", {}, ADMIN) for channel in ("mail", "chat", "webhook")],
     ("get", "/notifications/{destination}/", None, ADMIN),
-    *[("post", f"/notifications/{{destination}}/{act}/", {}, ADMIN) for act in ("test", "switch", "retry", "remove")],
+    *[
+        ("post", f"/notifications/{{destination}}/{act}/", {}, ADMIN)
+        for act in ("test", "switch", "team", "retry", "remove")
+    ],
 ]
