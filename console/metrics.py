@@ -54,7 +54,8 @@ def counters(actor: Actor) -> Iterator[Metric]:
     """Yield the metrics that only grow, from the sums that are kept for all time."""
     # A series starts at zero, or `increase` would miss the first thing that it counts.
     zeros = {(agent.name, tool): Sums() for agent in agents_for(actor) for tool in ("", *agent.tools)}
-    found = dict(sorted((zeros | all_time(actor)).items()))
+    closed = set(actor.closed_agents)  # To an agent that delegates to one of these, it is a tool.
+    found = {key: sums for key, sums in sorted((zeros | all_time(actor)).items()) if key[1] not in closed}
     agents = {agent: sums for (agent, tool), sums in found.items() if not tool}
     endings = {outcome: outcome for outcome in OUTCOMES}
     yield _split("runs_ended", "Times that a run ended. A failed run may end again.", agents, "outcome", endings)
@@ -206,5 +207,6 @@ def _scrape(request: HttpRequest) -> HttpResponse:
         response = problem(401, "No valid token", advice)
         response["WWW-Authenticate"] = "Bearer"
         return response
-    actor.require(Role.VIEWER, "read the metrics")
+    if not actor.has(Role.AUDITOR):
+        actor.require(Role.VIEWER, "read the metrics")
     return HttpResponse(exposition(actor), content_type=CONTENT_TYPE)

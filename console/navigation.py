@@ -6,6 +6,8 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from approvals.notifications import destinations
+from console import narrowing
+from people import teams
 from people.roles import Role
 from people.signin import actor_of
 from runs.search.queries import is_incomplete
@@ -27,4 +29,6 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     here = "/" if here in ("/agents/", "/tools/", "/workers/") else here
     marked = [(*link, link[1] == here) for link in links]
     shown = {"actor": actor, "banner": settings.SAYSO_BANNER, "links": marked, "failing": failing}
+    shown["team_strip"] = narrowing.strip(request)
+    shown["teams_without_group"] = teams.without_group() if actor.has(Role.ADMIN) and actor.teams else {}
     return shown | {"is_indexing": is_incomplete}  # Only a page of search results calls it.

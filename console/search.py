@@ -9,6 +9,7 @@ from django.views.decorators.http import require_safe
 from approvals.selectors.access import visible_approvals
 from approvals.selectors.details import approval_details
 from approvals.selectors.listing import matching
+from people.narrowing import viewer_of
 from people.roles import Actor
 from people.signin import actor_of
 from runs.search.excerpts import excerpts
@@ -33,7 +34,7 @@ def search(request: HttpRequest) -> HttpResponse:
             if named := rows.filter(id=wanted.id).first():
                 return redirect(named)
         if query:
-            context |= _results(actor, wanted, _SIZES[show], request.GET.get("cursor") if show else None)
+            context |= _results(viewer_of(request), wanted, _SIZES[show], request.GET.get("cursor") if show else None)
     except Invalid as refusal:
         context["problem"] = str(refusal)
     return render(request, "console/search.html", context, status=422 if "problem" in context else 200)

@@ -16,8 +16,10 @@ from evaluation.models import Evaluation, Recovery, RunScore
 from evaluation.production import FAULTS, mark_reviewed, scores_of
 from evaluation.scores.conduct import CONDUCT
 from evaluation.scores.trace import TraceReader
+from people.narrowing import viewer_in_use, viewer_of
 from people.roles import Actor, Role
 from people.signin import actor_of
+from runs import teams
 from runs.history import History
 from runs.ids import is_id
 from runs.redaction.masking import shown_records
@@ -33,13 +35,13 @@ from sayso.options import NAME
 @require_http_methods(["GET", "HEAD", "POST"])
 def recoveries(request: HttpRequest) -> HttpResponse:
     """List the runs that recovered only in part, or mark one as reviewed."""
-    actor = _require_viewer(request)
+    actor = _require_viewer(viewer_of(request))
     if request.method == "POST":
-        mark_reviewed(actor, request.POST.get("run", ""))
+        mark_reviewed(actor_of(request), request.POST.get("run", ""))
         messages.success(request, "You marked it as reviewed.")
         return redirect("recoveries")
     reviewed = "reviewed" in request.GET
-    rows = _partial().filter(reviewed_at__isnull=not reviewed).select_related("run").order_by("-run")
+    rows = _partial(actor).filter(reviewed_at__isnull=not reviewed).select_related("run").order_by("-run")
     page = Paginator(rows, 50).get_page(request.GET.get("page"))
     shown = {
         "page": page,
@@ -52,16 +54,16 @@ def recoveries(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _require_viewer(request: HttpRequest) -> Actor:
+def _require_viewer(actor: Actor) -> Actor:
     """Return the actor, who must be able to see every run since these pages sum up everyone's."""
-    actor = actor_of(request)
     if not actor.sees_every_run:
         actor.require(Role.VIEWER, "see scores")
     return actor
 
 
 def _render_tab(request: HttpRequest, template: str, shown: dict[str, Any]) -> HttpResponse:
-    return render(request, template, {**shown, "to_review": _partial().filter(reviewed_at=None).count()})
+    actor = viewer_in_use(request) or actor_of(request)
+    return render(request, template, {**shown, "to_review": _partial(actor).filter(reviewed_at=None).count()})
 
 
 def _describe_score(score: RunScore) -> dict[str, Any]:
@@ -69,8 +71,13 @@ def _describe_score(score: RunScore) -> dict[str, Any]:
     return {"score": score, "met": [FAULTS[fault] for fault in score.faults], "below": below}
 
 
-def _partial() -> QuerySet[RunScore]:
-    return RunScore.objects.filter(recovery=Recovery.PARTIAL, run__erased_at=None)
+def _scores(actor: Actor) -> QuerySet[RunScore]:
+    """Return the scores of the runs within someone's reach. They outlive an erasure."""
+    return RunScore.objects.filter(teams.in_sight(actor, "run__"))
+
+
+def _partial(actor: Actor) -> QuerySet[RunScore]:
+    return _scores(actor).filter(recovery=Recovery.PARTIAL, run__erased_at=None)
 
 
 LATEST = 8
@@ -81,8 +88,11 @@ _MADE_OF = {"prompt": "prompt", "model": "model", "case_set": "cases"}
 @require_safe
 def evaluations(request: HttpRequest) -> HttpResponse:
     """Show each agent's scores on its cases, over its versions."""
-    _require_viewer(request)
-    rows, only = Evaluation.objects.defer("sealed_cases").order_by("-id"), request.GET.get("agent", "")
+    actor = _require_viewer(viewer_of(request))
+    rows, only = (
+        Evaluation.objects.filter(actor.reach()).defer("sealed_cases").order_by("-id"),
+        request.GET.get("agent", ""),
+    )
     if NAME.fullmatch(only):
         page = Paginator(rows.filter(agent=only), 50).get_page(request.GET.get("page"))
         shown = list(rows.filter(agent=only)[max(page.start_index() - 1, 0) : page.end_index() + 1])
@@ -97,8 +107,8 @@ def evaluations(request: HttpRequest) -> HttpResponse:
 def evaluation(request: HttpRequest, evaluation_id: str) -> HttpResponse:
     from evaluation.reports.saving import cases_of
 
-    _require_viewer(request)
-    if not is_id(evaluation_id) or (row := Evaluation.objects.filter(id=evaluation_id).first()) is None:
+    visible = Evaluation.objects.filter(_require_viewer(actor_of(request)).reach())
+    if not is_id(evaluation_id) or (row := visible.filter(id=evaluation_id).first()) is None:
         raise NotFound("There is no such evaluation.")
     names = _score_names([row])
     every = sorted(cases_of(row), key=lambda case: case["passed"])
@@ -114,9 +124,9 @@ def evaluation(request: HttpRequest, evaluation_id: str) -> HttpResponse:
 @require_safe
 def production(request: HttpRequest) -> HttpResponse:
     """Show the mean scores of production runs, by agent and version."""
-    _require_viewer(request)
-    oldest = RunScore.objects.order_by("-run").values_list("run", flat=True)[PRODUCTION_RUNS : PRODUCTION_RUNS + 1]
-    versions = RunScore.objects.filter(run__gt=next(iter(oldest), "")).values("agent", "version")
+    visible = _scores(_require_viewer(viewer_of(request)))
+    oldest = visible.order_by("-run").values_list("run", flat=True)[PRODUCTION_RUNS : PRODUCTION_RUNS + 1]
+    versions = visible.filter(run__gt=next(iter(oldest), "")).values("agent", "version")
     counts = {kind.value: Count("run", filter=Q(recovery=kind)) for kind in Recovery}
     counts |= {"runs": Count("run", filter=~Q(run__reason=INTERRUPTED)), "done": Count("run", filter=Q(completed=True))}
     means = {f"mean_{name}": Avg(name) for name in CONDUCT}

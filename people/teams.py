@@ -30,7 +30,9 @@ def team_of(agent: str) -> str:
     return AgentTeam.objects.filter(agent=agent).values_list("team", flat=True).first() or ""
 
 
-def without_group() -> dict[str, str]:
-    """Return the team of each agent whose team names no group. Only admins and auditors see those agents' runs."""
-    orphans = AgentTeam.objects.exclude(team__in=Group.objects.values("name")).order_by("agent")
-    return dict(orphans.values_list("agent", "team"))
+def without_group() -> dict[str, list[str]]:
+    """Return each team that names no group, with its agents. Only admins and auditors see those agents' runs."""
+    found: dict[str, list[str]] = {}
+    for row in AgentTeam.objects.exclude(team__in=Group.objects.values("name")).order_by("team", "agent"):
+        found.setdefault(row.team, []).append(row.agent)
+    return found

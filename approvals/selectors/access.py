@@ -22,6 +22,7 @@ def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
     None of them is pending, so the queue can count without reading any run.
     """
     approvals = Approval.objects.select_related("run__requester").defer("words")
+    approvals = approvals.filter(teams.in_chosen_team(actor, "run__"))
     if actor.agents is not None:
         approvals = approvals.filter(run__agent__in=actor.agents)
     if closed := actor.closed_agents:

@@ -13,8 +13,8 @@ from approvals.evidence.warnings import ApprovalWarning
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.selectors.access import hidden_in
 from approvals.selectors.listing import listed
+from people.narrowing import viewer_of
 from people.roles import Actor
-from people.signin import actor_of
 from runs.history import earlier_runs
 from runs.journal import Journal, Record, Type
 from runs.redaction.masking import Mask
@@ -147,5 +147,5 @@ def redirect_after_decision(request: HttpRequest, approval: Approval, choice: Ch
     # Whoever has just approved a call with a delay stays where its Stop button is.
     is_delayed = approval.state == ApprovalState.APPROVED and "delay" in Journal(approval.run).opened(approval.seq).data
     if request.POST.get("then") == "next" and not is_delayed:
-        return redirect(listed(actor_of(request), "mine").first() or "approvals")
+        return redirect(listed(viewer_of(request), "mine").first() or "approvals")
     return redirect(approval)

@@ -21,6 +21,7 @@ from approvals.selectors.access import find_approval
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.views import evidence
 from approvals.views.grant_form import GrantForm
+from people.narrowing import viewer_of
 from people.roles import Actor
 from people.signin import actor_of
 from runs.journal import Journal
@@ -105,7 +106,7 @@ def _confirm(request: HttpRequest, approval: Approval, form: GrantForm) -> HttpR
 @require_safe
 def grants(request: HttpRequest) -> HttpResponse:
     """List the grants that this person may see, those that may be in force first."""
-    actor = actor_of(request)
+    actor = viewer_of(request)
     first = Case(When(pk__in=unended().values("pk"), then=0), default=1)
     page = Paginator(visible_grants(actor).order_by(first, "-pk"), PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"page": page, "grants": grant_details(page), "may_revoke": granting.may_revoke(actor)}

@@ -23,11 +23,12 @@ from approvals.selectors.batches import BatchSummary
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import TABS, ApprovalFilter, count_listed, count_pending, is_batch_id, listed
 from approvals.terms import why_cannot_decide
+from people.narrowing import viewer_of
 from people.roles import Actor, Role
 from people.signin import actor_of
 from runs import clock
 from runs.ids import is_id
-from runs.models import PublishedAgent, PublishedTool
+from runs.selectors.published import visible_agents, visible_tools
 
 # Rows are grouped by what is alike. What a whole group shares is said once, in its heading.
 
@@ -125,7 +126,7 @@ PAGE_SIZE = 25
 @require_safe
 def queue(request: HttpRequest) -> HttpResponse:
     """Show what waits for a person, the most urgent first, or answer the poll for what has changed since."""
-    actor, asked = actor_of(request), request.GET.copy()
+    actor, asked = viewer_of(request), request.GET.copy()
     # Only the script shows what is open beside the list, so the links that are made from the address leave it out.
     opened = asked.pop("open", [""])[-1].partition("/")[0]
     request.GET = asked  # type: ignore[assignment]
@@ -133,10 +134,12 @@ def queue(request: HttpRequest) -> HttpResponse:
     tab = str(asked["show"]) if asked.get("show") in TABS else usual
     where = ApprovalFilter(**{name: asked.get(name, "") for name in ApprovalFilter.model_fields})
     counts = count_pending(actor)._asdict()
+    # The page's title counts those of every team, so that narrowing hides none from a glance at the browser's tab.
+    for_me = getattr(count_pending(actor_of(request)), usual) if actor.narrowed_to else counts[usual]
     count = None if tab not in counts else count_listed(actor, tab, where) if where.is_set else counts[tab]
     if "had" in asked and count is not None:
         return _poll_response(
-            request, tab, where, count, {"counts": counts, "for_me": counts[usual], "has_own_tab": usual == "mine"}
+            request, tab, where, count, {"counts": counts, "for_me": for_me, "has_own_tab": usual == "mine"}
         )
     approvals = where.narrow(listed(actor, tab))
     newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
@@ -161,13 +164,13 @@ def queue(request: HttpRequest) -> HttpResponse:
         "opened": opened if is_id(opened) else None,
         "any_tickable": any(row.is_tickable for row in rows),
         "counts": counts,
-        "for_me": counts[usual],
+        "for_me": for_me,
         "newest": newest,
-        "any_grants": visible_grants(actor).exists(),
-        "any_ever": bool(rows) or visible_approvals(actor).exists(),
+        "any_grants": visible_grants(actor_of(request)).exists(),
+        "any_ever": bool(rows) or visible_approvals(actor_of(request)).exists(),
         "where": where,
-        "agents": PublishedAgent.objects.order_by("name").values_list("name", flat=True),
-        "tools": PublishedTool.objects.order_by("name").values_list("name", flat=True),
+        "agents": visible_agents(actor).values_list("name", flat=True),
+        "tools": visible_tools(actor).values_list("name", flat=True),
     }
     return render(request, "approvals/queue.html", context)
 
@@ -200,7 +203,7 @@ def _poll_response(
     """
     had, newest = request.GET["had"], request.GET.get("newest", "")
     had_count = int(had[:9]) if isinstance(had, str) and had.isdecimal() else 0
-    new = count_listed(actor_of(request), tab, where, newest if newest.isalnum() else "")
+    new = count_listed(viewer_of(request), tab, where, newest if newest.isalnum() else "")
     if count and not had_count and "typing" not in request.GET:
         return HttpResponseClientRefresh()
     gone = had_count + new - count  # Below zero if an older one has come in, as by an escalation.

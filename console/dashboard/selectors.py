@@ -1,6 +1,6 @@
 """Reads what the dashboard shows: agents, workers, holds, and whatever needs someone.
 
-A token may be limited to some agents, and then learns only of those.
+Someone who reaches only some agents, by their teams or their token, learns only of those.
 """
 
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
@@ -21,18 +21,18 @@ from runs.holds import EVERYTHING
 from runs.models import AgentVersion, Circuit, Hold, PublishedAgent, Run, Worker
 from runs.selectors.access import visible_runs
 from runs.selectors.listing import due, one_of, stuck
+from runs.selectors.published import visible_agents, visible_tools, visible_workers
 from runs.states import State
 from runs.stats.sums import PERIODS, Granularity, Period
 from runs.sweeper import attended_agents
 
 
 def agents_for(actor: Actor) -> list[PublishedAgent]:
-    return [agent for agent in PublishedAgent.objects.order_by("name") if actor.reaches(agent.name)]
+    return list(visible_agents(actor))
 
 
 def live_workers(actor: Actor) -> list[Worker]:
-    alive = Worker.objects.filter(alive_until__gt=clock.now()).order_by("name")
-    return [worker for worker in alive if actor.agents is None or actor.agents & set(worker.agents)]
+    return [worker for worker in visible_workers(actor) if worker.alive_until > clock.now()]
 
 
 def due_runs(actor: Actor) -> QuerySet[Run]:
@@ -41,18 +41,21 @@ def due_runs(actor: Actor) -> QuerySet[Run]:
 
 def holds_for(actor: Actor) -> QuerySet[Hold]:
     holds = Hold.objects.order_by("name")
-    if actor.agents is None:
+    if actor.reaches_every_agent:
         return holds
-    return holds.filter(name__in=[name for agent in agents_for(actor) for name in (agent.name, *agent.tools)])
+    agents, tools = visible_agents(actor).values("name"), visible_tools(actor).values("name")
+    return holds.filter(Q(name=EVERYTHING) | Q(name__in=agents) | Q(name__in=tools))
 
 
 def circuits_for(actor: Actor) -> QuerySet[Circuit]:
     circuits = Circuit.objects.order_by("name")
-    if actor.agents is None:
+    if actor.reaches_every_agent:
         return circuits
-    models = AgentVersion.objects.filter(agent__in=actor.agents).values_list("models_used", flat=True)
+    models = AgentVersion.objects.filter(actor.reach()).values_list("models_used", flat=True)
     names = [f"model {name}" for used in models for name in used]
-    return circuits.filter(name__in=names + [f"tool {name}" for agent in agents_for(actor) for name in agent.tools])
+    return circuits.filter(
+        name__in=names + [f"tool {name}" for name in visible_tools(actor).values_list("name", flat=True)]
+    )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from django.urls import path, register_converter
 from django.urls.converters import SlugConverter
 
+from console import narrowing
 from console.dashboard import schedules, views
 from runs.views import listing
 
@@ -17,6 +18,7 @@ register_converter(ToolName, "tool")
 
 urlpatterns = [
     path("", views.overview, name="overview"),
+    path("team/", narrowing.narrow, name="narrow"),
     path("runs/", listing.runs, name="runs"),
     path("runs/new/", listing.start, name="start_run"),
     path("runs/bulk/", views.bulk_operate, name="operate_together"),

@@ -13,12 +13,13 @@ from django.views.decorators.http import require_POST, require_safe
 
 from approvals.gate import BACKENDS
 from approvals.policies import store
-from approvals.policies.matching import is_for_tool
+from approvals.policies.matching import covers, is_for_tool
 from approvals.policies.rules import ALLOW_READS, ASK_ANYONE, Rule, Then
 from approvals.policies.sentences import sentence
 from console.dashboard import charts, schedules, selectors, series
 from console.dashboard.charts import step_counts
 from console.dashboard.selectors import Scope
+from people.narrowing import viewer_of
 from people.roles import Actor, Role
 from people.signin import actor_of
 from runs import clock, holds
@@ -30,6 +31,7 @@ from runs.models import AgentVersion, Event, PublishedAgent, PublishedTool, Run,
 from runs.redaction import patterns as redaction_patterns
 from runs.selectors.access import visible_runs
 from runs.selectors.listing import one_of
+from runs.selectors.published import description_for, visible_agents, visible_tools, visible_workers
 from runs.selectors.status import requests_of, statuses
 from runs.states import State
 from runs.stats.selectors import by_tool, has_been_called, may_see_stats, period_stats
@@ -57,9 +59,9 @@ def render_dashboard(request: HttpRequest, template: str, context: dict[str, Any
     return render(request, template, shared | context)
 
 
-def dashboard_actor(request: HttpRequest, doing: str) -> Actor:
+def dashboard_actor(actor: Actor, doing: str) -> Actor:
     """Return the actor, or raise `Forbidden` unless they may see everyone's runs."""
-    if not (actor := actor_of(request)).sees_every_run:
+    if not actor.sees_every_run:
         raise Forbidden(f"To {doing} takes the viewer or the operator role, which you do not have. Ask an admin.")
     return actor
 
@@ -67,7 +69,7 @@ def dashboard_actor(request: HttpRequest, doing: str) -> Actor:
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
     """Show the first page: what needs a person, the charts and the latest runs."""
-    actor = actor_of(request)
+    actor = viewer_of(request)
     if request.headers.get("HX-Trigger") == "needs":
         return render(request, "dashboard/needs.html#counts", {"needs": selectors.needs(actor)})
     names = [agent.name for agent in selectors.agents_for(actor)]
@@ -115,20 +117,21 @@ class VersionDiff:
         return bool(self.before and self.before.text != self.made_of.text)
 
 
-def versions_of(agent: PublishedAgent) -> list[VersionDiff]:
+def versions_of(agent: PublishedAgent, actor: Actor) -> list[VersionDiff]:
     """Return an agent's latest few versions, the newest first."""
     rows = list(AgentVersion.objects.filter(agent=agent.name).order_by("-id")[: SHOWN + 1])
-    patterns = redaction_patterns.patterns()
+    patterns, closed = redaction_patterns.patterns(), set(actor.closed_agents)
     for row in rows:
         row.text = redaction_patterns.scrub(row.text, patterns)
+        row.tools = [name for name in row.tools if name not in closed]
     return [VersionDiff(row, before) for row, before in zip_longest(rows, rows[1:]) if row][:SHOWN]
 
 
 @require_safe
 def agents(request: HttpRequest) -> HttpResponse:
-    actor = actor_of(request)
+    actor = viewer_of(request)
     context = {
-        "agents": selectors.agents_for(actor),
+        "agents": [(agent, actor.team_of(agent.name)) for agent in selectors.agents_for(actor)],
         "attended": attended_agents(),
         "held": set(selectors.holds_for(actor).values_list("name", flat=True)),
     }
@@ -142,8 +145,13 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
         raise NotFound("No worker has reported an agent of that name.")
     scope = Scope.of(request, agent=name)
     found, budget = period_stats(actor, scope.period, agent=name), published.budget
+    tools = [each for each in published.tools if each not in actor.closed_agents]
     context = {
         "agent": published,
+        "team": actor.team_of(name),
+        "tools": tools,
+        "may_operate": actor.has(Role.OPERATOR) and actor.acts_on(name),
+        "may_start": actor.has(Role.REQUESTER) and actor.acts_on(name),
         "is_held": selectors.holds_for(actor).filter(name=name).exists(),
         **selectors.blockages(actor, name, f"model {published.model}"),
         **schedules.cards(request, name),
@@ -154,11 +162,11 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
     }
     if actor.sees_every_run:
         used = by_tool(actor, scope.period, agent=name)
-        delegates = set(PublishedAgent.objects.filter(name__in=published.tools).values_list("name", flat=True))
+        delegates = set(PublishedAgent.objects.filter(name__in=tools).values_list("name", flat=True))
         context |= {
-            "rows": series.tool_rows({*published.tools, *used} - delegates, used, scope),
+            "rows": series.tool_rows({*tools, *used} - delegates, used, scope),
             "delegates": sorted(delegates),
-            "versions": versions_of(published),
+            "versions": versions_of(published, actor),
         }
     return render_dashboard(request, "dashboard/agent.html", context)
 
@@ -170,8 +178,8 @@ RUNS_SHOWN = 200
 @require_safe
 def workers(request: HttpRequest) -> HttpResponse:
     """Show which workers are alive, what each is running, and what waits for one."""
-    actor, now = dashboard_actor(request, "see the workers"), clock.now()
-    running_by_worker, known = _running_by_worker(actor), Worker.objects.order_by("name")
+    actor, now = dashboard_actor(viewer_of(request), "see the workers"), clock.now()
+    running_by_worker, known = _running_by_worker(actor), [_as_seen_by(actor, each) for each in visible_workers(actor)]
     due = selectors.due_runs(actor).values_list("agent").annotate(Count("pk"), Min("due_at")).order_by("agent")
     shown = max(1, RUNS_SHOWN // max(1, len(running_by_worker)))
     context = {
@@ -183,6 +191,14 @@ def workers(request: HttpRequest) -> HttpResponse:
         "unattended": selectors.blockages(actor)["unattended"],
     }
     return render_dashboard(request, "dashboard/workers.html", context)
+
+
+def _as_seen_by(actor: Actor, worker: Worker) -> Worker:
+    """Return a worker without what it reports of other teams. Its problem may name any of its agents' tools."""
+    if worker.problem and not set(actor.closed_agents).isdisjoint(worker.agents):
+        worker.problem = "It also serves another team, so only an admin can see why."
+    worker.agents = list(filter(actor.reaches, worker.agents))
+    return worker
 
 
 def _running_by_worker(actor: Actor) -> dict[str, list[Run]]:
@@ -240,13 +256,13 @@ def bulk_operate(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def tools(request: HttpRequest) -> HttpResponse:
-    actor, scope = dashboard_actor(request, "see the tools"), Scope.of(request)
-    used, effects = by_tool(actor, scope.period), dict(PublishedTool.objects.values_list("name", "effect"))
+    actor, scope = dashboard_actor(viewer_of(request), "see the tools"), Scope.of(request)
+    used, effects = by_tool(actor, scope.period), dict(visible_tools(actor).values_list("name", "effect"))
     held = set(selectors.holds_for(actor).values_list("name", flat=True))
     broken = set(selectors.circuits_for(actor).exclude(open_until=None).values_list("name", flat=True))
     rows = [
         (name, row, effects.get(name), name in held, f"tool {name}" in broken)
-        for name, row in series.tool_rows({*effects, *used}, used, scope)
+        for name, row in series.tool_rows({*effects, *used} - {*actor.closed_agents}, used, scope)
     ]
     return render_dashboard(request, "dashboard/tools.html", {"period": scope.period, "rows": rows})
 
@@ -280,15 +296,17 @@ def loosen(request: HttpRequest, name: str) -> HttpResponse:
 
 def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
     """Render a tool's page. Built-in tools have figures, although no worker reports them."""
-    actor, published = dashboard_actor(request, "see a tool"), PublishedTool.objects.filter(name=name).first()
+    actor = dashboard_actor(actor_of(request), "see a tool")
+    published = visible_tools(actor).filter(name=name).first()
     users = {agent.name for agent in selectors.agents_for(actor) if name in agent.tools}
-    if not (published or users or has_been_called(actor, name)):
+    if name in actor.closed_agents or not (published or users or has_been_called(actor, name)):
         raise NotFound("No worker has reported a tool of that name, and no run has called one.")
     scope = Scope.of(request, tool=name)
     found = period_stats(actor, scope.period, tool=name)
     context = {
         "name": name,
         "tool": published,
+        "description": published and description_for(actor, published),
         "may_loosen": actor.has(Role.ADMIN)
         and published
         and published.outside
@@ -299,10 +317,10 @@ def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
         "is_held": selectors.holds_for(actor).filter(name=name).exists(),
         **selectors.blockages(actor, name, f"tool {name}"),
         "circuit": selectors.circuits_for(actor).filter(name=f"tool {name}").first(),
-        # A condition's figures are for admins, as on the pages of policies.
+        # A condition's figures are for admins and auditors, as on the pages of policies.
         "rules": [
-            (rule, sentence(rule) if actor.has(Role.ADMIN) or not rule.name else "")
-            for rule in (_rules_for(published) if published else [])
+            (rule, sentence(rule) if actor.has(Role.AUDITOR) or not rule.name else "")
+            for rule in (_rules_for(published, actor) if published else [])
         ],
         "period": scope.period,
         "charts": charts.charts(charts.OF_A_TOOL, found, scope) if found.total else [],
@@ -311,11 +329,13 @@ def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
     return render_dashboard(request, "dashboard/tool.html", context | more)
 
 
-def _rules_for(tool: PublishedTool) -> list[Rule]:
-    """Return the rules that can decide a call of this tool, in the order in which they are tried."""
+def _rules_for(tool: PublishedTool, actor: Actor) -> list[Rule]:
+    """Return the rules that can decide a call of this tool by an agent in reach, in the order of trial."""
     rules, is_read = [], tool.effect in NOT_WRITES
+    agents = list(visible_agents(actor).values_list("name", flat=True))
     for rule in store.current().rules:
-        if is_for_tool(rule, tool.name):
+        is_in_reach = actor.reaches_every_agent or any(covers(rule.agents, agent) for agent in agents)
+        if is_in_reach and is_for_tool(rule, tool.name):
             rules.append(rule)
             survives_taint = rule.then is not Then.ALLOW or rule.allow_tainted or is_read
             if survives_taint and not (rule.when or rule.limit or rule.agents):

@@ -27,6 +27,7 @@ from console.database import is_behind, reach_postgresql, refuse_if_half_restore
 from console.doctor.mistakes import set_aside
 from console.operations import key_rotation
 from console.processes.web import console_url
+from people import teams
 from people.keys import ids, keyring
 from people.models import AdminEvent
 from runs import clock, holds
@@ -213,6 +214,12 @@ def check_workers() -> Iterator[Finding]:
         yield Finding(Severity.WARNING, f"There is a hold on {name}.", fix)
 
 
+def check_teams() -> Iterator[Finding]:
+    for team, agents in teams.without_group().items():
+        text = f"There is no group {team}, so only admins and auditors see the runs of {', '.join(agents)}."
+        yield Finding(Severity.FAILED, text, "Add the group and its members under People, or correct the team's name.")
+
+
 def _check_versions() -> Iterator[Finding]:
     up: dict[str, Counter[str]] = defaultdict(Counter)
     for versions in Worker.objects.filter(alive_until__gt=clock.now()).values_list("versions", flat=True):
@@ -312,6 +319,7 @@ _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
     "redaction": (check_redaction, ("keys",)),
     "clock": (check_clock, ("database",)),
     "workers": (check_workers, ("database",)),
+    "teams": (check_teams, ("database",)),
     "broker": (check_broker, ("SAYSO_REDIS_URL",)),
     "mail": (check_mail, ("SAYSO_SMTP_URL",)),
     "address": (check_address, ("SAYSO_PUBLIC_URL", "SAYSO_DATA")),

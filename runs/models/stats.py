@@ -14,9 +14,10 @@ class Tally(models.Model):
 
     span = models.CharField(max_length=4)
     start = models.DateTimeField()
-    requester = models.BigIntegerField(help_text="The user whose runs it counts, or 0 for everyone's.")
+    requester = models.BigIntegerField(help_text="Whose runs it counts: 0 for everyone's, below 0 a hash of `behind`.")
     agent = models.CharField(max_length=64)
     tool = models.CharField(max_length=64, help_text="Empty for the agent as a whole.")
+    behind = models.TextField(db_default="", default="", help_text="The other agents that its runs were made from.")
     sums = models.JSONField(default=dict)
 
     class Meta:

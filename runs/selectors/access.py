@@ -20,7 +20,7 @@ def visible_runs(actor: Actor) -> QuerySet[Run]:
 
 def _permitted(actor: Actor) -> QuerySet[Run]:
     runs = Run.objects.all() if actor.agents is None else Run.objects.filter(agent__in=actor.agents)
-    runs = runs.filter(teams.outside_of(actor, actor.closed_agents))
+    runs = runs.filter(teams.in_sight(actor))
     if actor.sees_every_run:
         return runs
     allowed = Q(requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])

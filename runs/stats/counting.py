@@ -1,5 +1,6 @@
 """Counts each run's new events into the stored statistics."""
 
+import hashlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -10,11 +11,11 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from runs import clock
+from runs import clock, teams
 from runs.digests import Digest
 from runs.journal import Record, Type
 from runs.journal.events import STOPPED
-from runs.models import PublishedTool
+from runs.models import PublishedTool, Run
 from runs.models.stats import Activity, Progress, Tally
 from runs.states import INTERRUPTED, State
 from runs.stats.sums import DECIDING_BOUNDS, EPOCH, HOURS_KEPT, Distribution, Granularity, Measure, Sums
@@ -192,6 +193,8 @@ class TallyKey(NamedTuple):
     requester: int
     agent: str
     tool: str
+    behind: str = ""
+    """It follows from `requester`."""
 
 
 def update_stats(digests: list[Digest]) -> None:
@@ -216,29 +219,43 @@ def _activity(count: RunCount) -> Iterator[Activity]:
 
 
 def _sums_by_key(counts: list[RunCount]) -> dict[TallyKey, Sums]:
-    hourly: dict[tuple[datetime, int | None, str, str], Sums] = defaultdict(Sums)
+    hourly: dict[tuple[datetime, int | None, str, str, str], Sums] = defaultdict(Sums)
     places: dict[TallyKey, Sums] = defaultdict(Sums)
     for count in counts:
-        requester, agent = count.run.requester_id, count.run.agent
+        requester, agent, behind = count.run.requester_id, count.run.agent, _behind(count.run)
+        everyone = _everyone(behind)
         parts = [(hour, tool, sums) for (hour, tool), sums in count.events.items()]
         parts += [(hour, "", Sums({name: sums[name] for name in _OF_TOOLS})) for hour, tool, sums in parts if tool]
         for hour, tool, sums in parts:
-            hourly[hour, requester, agent, tool].add(sums)
-            places[TallyKey(Granularity.EVER, EPOCH, EVERYONE, agent, tool)].add(sums)
+            hourly[hour, requester, agent, tool, behind].add(sums)
+            places[TallyKey(Granularity.EVER, EPOCH, everyone, agent, tool, behind)].add(sums)
         for hour, sums in count.endings.items():
-            hourly[hour, requester, agent, ""].add(sums)
-        places[TallyKey(Granularity.EVER, EPOCH, EVERYONE, agent, "")].add(count.ended)
+            hourly[hour, requester, agent, "", behind].add(sums)
+        places[TallyKey(Granularity.EVER, EPOCH, everyone, agent, "", behind)].add(count.ended)
     first_hour = clock.now() - HOURS_KEPT
-    for (hour, requester, agent, tool), sums in hourly.items():
+    for (hour, requester, agent, tool, behind), sums in hourly.items():
         for span in (
             (Granularity.HOUR, Granularity.DAY, Granularity.WEEK)
             if hour >= first_hour
             else (Granularity.DAY, Granularity.WEEK)
         ):
-            # Only those who see every run see figures by tool, so a requester needs none of their own.
-            for audience in (EVERYONE, requester) if requester and not tool else (EVERYONE,):
-                places[TallyKey(span, span.start(hour), audience, agent, tool)].add(sums)
+            places[TallyKey(span, span.start(hour), _everyone(behind), agent, tool, behind)].add(sums)
+            if requester and not tool:  # Only those who see every run see figures by tool.
+                places[TallyKey(span, span.start(hour), requester, agent, tool)].add(sums)
     return places
+
+
+def _behind(run: Run) -> str:
+    """Return the other agents that can give a run its team, now or later, nearest first."""
+    return " ".join(list(dict.fromkeys(teams.lineage_of(run)))[1:])
+
+
+def _everyone(behind: str) -> int:
+    """Return the `requester` of the rows that count everyone's runs with these agents behind them.
+
+    Release 0.1.0 writes by the table's unique key, so that cannot take in `behind` as a column of its own.
+    """
+    return -1 - int.from_bytes(hashlib.sha256(behind.encode()).digest()[:7]) if behind else EVERYONE
 
 
 def _add(places: dict[TallyKey, Sums]) -> None:
@@ -257,7 +274,9 @@ def _add(places: dict[TallyKey, Sums]) -> None:
             is_new_hour |= place.span == Granularity.HOUR and not stored
             sums.add(stored)
             changed.append(Tally(**place._asdict(), sums={key: count for key, count in sums.items() if count}))
-    Tally.objects.bulk_create(changed, update_conflicts=True, unique_fields=TallyKey._fields, update_fields=["sums"])
+    Tally.objects.bulk_create(
+        changed, update_conflicts=True, unique_fields=TallyKey._fields[:-1], update_fields=["sums"]
+    )
     if is_new_hour:
         Tally.objects.filter(
             span=Granularity.HOUR, start__lt=clock.now() - HOURS_KEPT - Granularity.DAY.length

@@ -2,11 +2,13 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
-from django.db.models import QuerySet, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from people.roles import Actor, Role
@@ -45,7 +47,8 @@ def period_stats(actor: Actor, period: Period, *, agent: str = "", tool: str = "
     by_time: dict[datetime, list[str]] = {start: [] for start in starts}
     earlier: dict[str, list[str]] = defaultdict(list)
     by_agent: dict[str, Sums] = defaultdict(Sums)
-    for start, name, text in rows.order_by("agent", "start").values_list("start", "agent", Cast("sums", TextField())):
+    rows = rows.order_by("agent", "start", "requester")
+    for name, start, text in _in_reach(actor, rows, "start", Cast("sums", TextField())):
         by_time[start].append(text)
         if start == starts[-1]:
             by_agent[name].add(json.loads(text))
@@ -63,24 +66,40 @@ def period_stats(actor: Actor, period: Period, *, agent: str = "", tool: str = "
 def by_tool(actor: Actor, period: Period, *, agent: str = "") -> dict[str, Sums]:
     rows = _tallies(actor, period.span, agent).exclude(tool="").filter(start__gte=period.starts(clock.now())[0])
     found: dict[str, Sums] = defaultdict(Sums)
-    for tool, sums in rows.values_list("tool", "sums"):
+    for _, tool, sums in _in_reach(actor, rows, "tool", "sums"):
         found[tool].add(sums)
     return found
 
 
 def all_time(actor: Actor) -> dict[tuple[str, str], Sums]:
     """Return the sums since the installation began, by agent and tool. None of these ever falls."""
-    rows = _tallies(actor, Granularity.EVER).values_list("agent", "tool", "sums")
-    return {(agent, tool): Sums(sums) for agent, tool, sums in rows}
+    found: dict[tuple[str, str], Sums] = defaultdict(Sums)
+    for agent, tool, sums in _in_reach(actor, _tallies(actor, Granularity.EVER), "tool", "sums"):
+        found[agent, tool].add(sums)
+    return dict(found)
 
 
 def has_been_called(actor: Actor, tool: str) -> bool:
-    return _tallies(actor, Granularity.EVER).filter(tool=tool).exists()
+    return any(_in_reach(actor, _tallies(actor, Granularity.EVER).filter(tool=tool)))
+
+
+def tools_called(actor: Actor, *, by_others: bool = False) -> set[str]:
+    """Return the tools that were ever called in runs within this person's reach, or else in those outside it."""
+    rows = Tally.objects.filter(span=Granularity.EVER).exclude(tool="").values_list("agent", "behind", "tool")
+    return {tool for agent, behind, tool in rows if actor.reaches(agent, *behind.split()) != by_others}
 
 
 def _tallies(actor: Actor, span: Granularity, agent: str = "") -> QuerySet[Tally]:
     if not may_see_stats(actor):
         return Tally.objects.none()
-    rows = Tally.objects.filter(span=span, requester=EVERYONE if actor.sees_every_run else actor.user_id or -1)
-    rows = rows if actor.agents is None else rows.filter(agent__in=actor.agents)
+    whose = Q(requester__lte=EVERYONE) if actor.sees_every_run else Q(requester=actor.user_id or None)
+    rows = Tally.objects.filter(whose, actor.reach() | Q(behind__gt="") if actor.reach() else Q(), span=span)
     return rows.filter(agent=agent) if agent else rows
+
+
+def _in_reach(actor: Actor, rows: QuerySet[Tally], *columns: str | Cast) -> Iterator[list[Any]]:
+    """Yield the agent and these columns of each row whose runs are of no team, or of one that this person sees."""
+    reaches = cache(lambda agent, behind: actor.reaches(agent, *behind.split()))
+    for behind, *row in rows.values_list("behind", "agent", *columns):
+        if reaches(row[0], behind):
+            yield row

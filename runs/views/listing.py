@@ -8,15 +8,17 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 from pydantic import ValidationError
 
-from people.roles import Role
+from people.narrowing import viewer_of
+from people.roles import Actor, Role
 from people.signin import actor_of
 from runs import clock, starting
 from runs.control import operating
 from runs.control.typed_values import typed_input, typed_object
 from runs.files import intake
-from runs.models import PublishedAgent, Run
+from runs.models import Run
 from runs.selectors.access import Paging, find_run
 from runs.selectors.listing import RunFilter, TypedRunFilter, behaviours
+from runs.selectors.published import visible_agents
 from runs.selectors.status import statuses
 from runs.states import LIVE, Flag, Pause, State
 from runs.sweeper import attended_agents
@@ -32,7 +34,7 @@ _IN_FORM = (*_IN_SIGHT, "flag", "label", "requester", "tool", "version", "kind",
 @require_safe
 def runs(request: HttpRequest) -> HttpResponse:
     """List the runs that match the filters in the URL."""
-    actor, cursor, problem = actor_of(request), None, None
+    actor, cursor, problem = viewer_of(request), None, None
     page: list[Run] = []
     asked = [(name, value) for name in RunFilter.model_fields for value in request.GET.getlist(name) if value.strip()]
     try:
@@ -56,7 +58,7 @@ def runs(request: HttpRequest) -> HttpResponse:
             if each[0] not in _IN_SIGHT or each in unseen
         ],
         "is_filtered": bool(asked),
-        "choices": _choices(first),
+        "choices": _choices(actor, first),
         "may_start": actor.has(Role.REQUESTER),
         "ticking": actor.has(Role.OPERATOR) and any(run.state in operating.SELECTABLE for run in page),
         "can_pause": any(run.state in LIVE for run in page),
@@ -81,10 +83,10 @@ def _filter(asked: list[tuple[str, str]]) -> RunFilter:
         raise Invalid(" ".join(f"{each['loc'][0]}: {pydantic_problem(each)}." for each in error.errors())) from None
 
 
-def _choices(asked: dict[str, str]) -> dict[str, list[tuple[str, str, bool]]]:
+def _choices(actor: Actor, asked: dict[str, str]) -> dict[str, list[tuple[str, str, bool]]]:
     """Return the options of each menu as `(value, label, is chosen)`. One that was asked for is always there."""
     menus: dict[str, dict[str, str]] = {
-        "agent": {name: name for name in PublishedAgent.objects.order_by("name").values_list("name", flat=True)},
+        "agent": {name: name for name in visible_agents(actor).values_list("name", flat=True)},
         "state": {state: state.capitalize() for state in State},
         "behaviour": {name: each.words for name, each in behaviours(clock.now()).items()},
         "flag": {flag: flag.replace("_", " ").capitalize() for flag in Flag},
@@ -117,7 +119,7 @@ def start(request: HttpRequest) -> HttpResponse:
         except (Invalid, Conflict) as refusal:
             problem = refusal
     context = {
-        "agents": PublishedAgent.objects.hosted().order_by("name"),
+        "agents": [each for each in visible_agents(actor) if each.is_hosted and actor.acts_on(each.name)],
         "attended": attended_agents(),
         "chosen": agent,
         "typed": typed,

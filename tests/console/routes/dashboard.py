@@ -7,6 +7,7 @@ ROUTES = [
     *[("get", path, None, ANYONE) for path in ("/search/?q=pay", "/runs/?q=pay")],
     *[("get", path, None, SEES_EVERY_RUN) for path in ("/tools/", "/tools/pay/", "/workers/")],
     *[("post", f"/{page}/spare/{verb}/", {}, OPERATES) for page in ("agents", "tools") for verb in ("hold", "release")],
+    ("post", "/team/", {"team": ""}, ANYONE),
     ("post", "/tools/spare/loosen/", {"reversible": "on"}, ADMIN),
     ("post", "/runs/new/", {"agent": "payer", "input": "1"}, STARTS),
     ("post", "/runs/bulk/", {"action": "resume", "id": "{run}"}, OPERATES),

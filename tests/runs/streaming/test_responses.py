@@ -10,6 +10,7 @@ from django.test import RequestFactory, override_settings
 
 from approvals.gate import BACKENDS
 from console import asgi, long_polls
+from people import accounts, teams
 from people.models import Token, User
 from people.roles import COMMAND_LINE
 from people.tokens import add_token, revoke_token
@@ -43,6 +44,17 @@ def test_revoking_its_token_ends_a_stream(web, run, stream):
 
     assert list(stream) == []
     assert web.stream(run, stream.id).response.status == 401
+
+
+def test_leaving_its_team_ends_a_stream(web, run):
+    accounts.set_user(COMMAND_LINE, "rae", roles=["requester"], groups=["finance"])
+    teams.assign(COMMAND_LINE, run.agent, "finance")
+    stream = web.stream(run)
+    stream.until("waiting")
+    accounts.set_member(COMMAND_LINE, "finance", "rae", belongs=False)
+
+    assert list(stream) == []
+    assert web.stream(run, stream.id).response.status == 404
 
 
 def test_a_stream_ends_once_its_token_has_expired(web, run, monkeypatch):
