@@ -20,6 +20,7 @@ from approvals.api import router as approvals
 from approvals.delays_api import router as delays
 from approvals.gate import BACKENDS
 from approvals.grants_api import router as grants
+from console.audit.api import router as audit
 from console.errors import TOO_BIG_WITH_FILES, no_database, problem
 from console.groups_api import router as groups
 from console.schedules_api import router as schedules
@@ -205,6 +206,7 @@ api.add_router("", grants)
 api.add_router("", delays)
 api.add_router("", groups)
 api.add_router("", schedules)
+api.add_router("", audit)
 
 
 @api.exception_handler(Refusal)

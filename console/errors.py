@@ -129,7 +129,7 @@ def _page(request: HttpRequest, status: int, title: str, detail: str) -> HttpRes
     if request.method == "POST" and url_has_allowed_host_and_scheme(came_from, request.get_host()):
         context["back"] = came_from
     run_id = request.resolver_match and request.resolver_match.kwargs.get("run_id")
-    if status == 410 and run_id and actor_of(request).has(Role.ADMIN):
+    if status == 410 and run_id and actor_of(request).has(Role.AUDITOR):
         context["trail"] = reverse("audit_run", args=[run_id])
     return render(request, "console/error.html", context, status=status)
 

@@ -1,4 +1,4 @@
-"""The API of groups. Only admins use it."""
+"""The API of groups. Admins change them, and auditors may read them."""
 
 from typing import Any
 
@@ -32,14 +32,14 @@ class GroupList(BaseModel):
 
 @router.get("/groups", response=GroupList)
 def list_groups(request: HttpRequest, paging: Query[Paging]) -> Any:
-    actor_of(request).require(Role.ADMIN, "read groups")
+    actor_of(request).require(Role.AUDITOR, "read groups")
     page = Group.objects.order_by("id").prefetch_related("members")[paging.after : paging.after + paging.limit]
     return paging.numbered([_group(group) for group in page], Group.objects.count())
 
 
 @router.get("/groups/{name}", response=GroupOut)
 def get_group(request: HttpRequest, name: str) -> Any:
-    actor_of(request).require(Role.ADMIN, "read groups")
+    actor_of(request).require(Role.AUDITOR, "read groups")
     return _group(accounts.find_group(name))
 
 

@@ -25,6 +25,8 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         told = f"Notifications ({failing} failing)" if failing else "Notifications"
         links += [("Policies", "/policies/"), (told, "/notifications/"), ("Audit", "/audit/")]
         links.append(("People", "/people/"))
+    elif actor.has(Role.AUDITOR):
+        links += [("Policies", "/policies/"), ("Audit", "/audit/")]
     here = "/" + "".join(f"{part}/" for part in request.path.split("/")[1:2] if part)
     here = "/" if here in ("/agents/", "/tools/", "/workers/") else here
     marked = [(*link, link[1] == here) for link in links]

@@ -38,6 +38,27 @@ def agents_teams() -> Mapping[str, str]:
     return cast(Mapping[str, str], SimpleLazyObject(lambda: dict(AgentTeam.objects.values_list("agent", "team"))))
 
 
+class RolesField(models.JSONField):  # type: ignore[type-arg]
+    """A list of roles, stored so that a process of release 0.1.0 takes an auditor for a viewer.
+
+    Such a process fails on a name that it does not know, even in someone else's row, and reads only the keys of an
+    object. So a list that has `auditor` is stored as an object, whose keys are the roles as 0.1.0 should see them.
+    """
+
+    def get_prep_value(self, value: Any) -> Any:
+        if isinstance(value, list) and Role.AUDITOR in value:
+            value = dict.fromkeys((Role.VIEWER if name == Role.AUDITOR else name for name in value), value)
+        return super().get_prep_value(value)
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        stored = super().from_db_value(value, expression, connection)
+        return next(iter(stored.values())) if isinstance(stored, dict) else stored
+
+    def deconstruct(self) -> Any:
+        name, _, args, options = super().deconstruct()
+        return name, "django.db.models.JSONField", args, options  # The column is the same.
+
+
 class Users(BaseUserManager["User"]):
     def get_by_natural_key(self, username: str | None) -> "User":
         return self.get(username=(username or "").strip().lower())
@@ -55,7 +76,7 @@ class User(AbstractBaseUser):
     username = models.CharField(max_length=150, unique=True)
     email = models.EmailField(blank=True)
     is_active = models.BooleanField(default=True)
-    roles = models.JSONField(default=list)
+    roles = RolesField(default=list)
     groups = models.ManyToManyField(Group, related_name="members", blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     sign_outs = models.IntegerField(default=0, help_text="Raising it ends all their sessions and unused links.")
@@ -152,7 +173,7 @@ class Token(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
     digest = models.CharField(max_length=64, unique=True)
     prefix = models.CharField(max_length=16, unique=True, help_text="Its first characters, which name it in records.")
-    roles = models.JSONField(null=True, help_text="The most that it may do; null for whatever its user may.")
+    roles = RolesField(null=True, help_text="The most that it may do; null for whatever its user may.")
     agents = models.JSONField(null=True, help_text="The only agents that it reaches; null for all.")
     team = models.CharField(max_length=64, default="", db_default="", help_text="Of the outside agents that use it.")
     created_at = models.DateTimeField(auto_now_add=True)
@@ -185,6 +206,21 @@ class Installation(models.Model):
 
     def __str__(self) -> str:
         return "this installation"
+
+
+class VerifyJob(models.Model):
+    """One verification of the record that someone asked for. `approvals.audit.verify_jobs` reads and changes it."""
+
+    id = models.CharField(primary_key=True, max_length=20)
+    key = models.CharField(max_length=64, null=True, unique=True, help_text="Null once it has ended.")  # noqa: DJ001
+    """A keyed hash of who asked for what."""
+    due_at = models.DateTimeField(help_text="When a process may take it, which is the end of any other's lease.")
+    saves = models.IntegerField(default=0, help_text="Each save compares this, so that only one process goes on.")
+    sealed_report = models.BinaryField()
+    sealed_seals = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.id
 
 
 class AdminEvent(models.Model):

@@ -132,7 +132,7 @@ class Actor:
         if role not in self.roles:
             holder = "this token does not have" if self.via.startswith("token") else "you do not have"
             raise Forbidden(f"To {doing} takes the {role} role, which {holder}. Ask an admin.")
-        if role is Role.ADMIN and self.agents is not None:
+        if role in (Role.ADMIN, Role.AUDITOR) and self.agents is not None:
             raise Forbidden(f"To {doing} affects every agent, and this token is limited to some.")
 
 

@@ -166,7 +166,7 @@ class Export:
     def __init__(
         self, actor: Actor, span: TimeRange, *, content: bool, advance: Callable[[], None] = lambda: None
     ) -> None:
-        actor.require(Role.ADMIN, "export the record")
+        actor.require(Role.AUDITOR, "export the record")
         self._span, self._content, self._advance = span, content, advance
         self._terms = {"since": span.since, "until": span.until, "content": content}
         with admin_chain.admin_change(actor) as record:

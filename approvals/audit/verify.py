@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
 
 from django.db.models import Exists, OuterRef, QuerySet, Sum
 
@@ -26,33 +28,80 @@ def count_events(runs: QuerySet[Run]) -> int:
     return AdminEvent.objects.count() + (runs.aggregate(events=Sum("head_seq"))["events"] or 0)
 
 
-class Verification:
-    """One check of the whole record.
+class Stage(StrEnum):
+    ADMIN_CHAIN = "admin_chain"
+    RUNS = "runs"
+    FILES = "files"
 
-    `advance` is called for each event. The counts are complete once `problems` is exhausted.
+
+@dataclass(frozen=True)
+class Bookmark:
+    """A place from which a check can go on, in any process, with the counts up to there."""
+
+    stage: Stage = Stage.ADMIN_CHAIN
+    after: str = ""
+    """The id of the last run that this stage has checked."""
+    runs: int = 0
+    erased: int = 0
+    events: int = 0
+
+
+class Verification:
+    """One check of the whole record, or of what follows the bookmark `start`.
+
+    `advance` is called with 1 for each event, and with 0 for each seal and file. No transaction is open then.
+    `bookmark` moves on once the problems before it have been yielded. The counts are complete once `problems` is
+    exhausted.
     """
 
-    def __init__(self, given: Iterable[Seal] = (), advance: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        given: Iterable[Seal] = (),
+        advance: Callable[[int], None] = lambda count: None,
+        start: Bookmark | None = None,
+    ) -> None:
         self._given, self._advance = given, advance
-        self.runs = self.erased = self.events = self.seals = 0
+        self.bookmark = start or Bookmark()
+        self.runs, self.erased, self.events = self.bookmark.runs, self.bookmark.erased, self.bookmark.events
+        self.seals = 0
 
     def problems(self) -> Iterator[str]:
         """Yield a sentence for each thing that was altered."""
-        yield from self._against_seals()
-        yield from self._in_admin_chain()
-        for batch in walk(Run.objects.all()):
-            for run, rows in batch:
-                self.runs, self.erased = self.runs + 1, self.erased + bool(run.erased_at)
-                if problem := problem_of(run, rows, self._count, with_files=True):
-                    yield problem
-        yield from _altered_files()
+        if self.bookmark.stage == Stage.ADMIN_CHAIN:
+            yield from self._against_seals()
+            yield from self._in_admin_chain()
+            self._mark(Stage.RUNS)
+        if self.bookmark.stage == Stage.RUNS:
+            yield from self._in_runs()
+            self._mark(Stage.FILES)
+        yield from self._in_files()
         strays = Event.objects.filter(~Exists(Run.objects.filter(id=OuterRef("run_id"))))
         for run_id in strays.values_list("run_id", flat=True).distinct():
             yield f"Run {run_id} was deleted, and some of its events are left."
 
+    def _mark(self, stage: Stage, after: str = "") -> None:
+        self.bookmark = Bookmark(stage, after, self.runs, self.erased, self.events)
+
     def _count(self) -> None:
         self.events += 1
-        self._advance()
+        self._advance(1)
+
+    def _in_runs(self) -> Iterator[str]:
+        for batch in walk(Run.objects.filter(id__gt=self.bookmark.after)):
+            for run, rows in batch:
+                self.runs, self.erased = self.runs + 1, self.erased + bool(run.erased_at)
+                if problem := problem_of(run, rows, self._count, with_files=True):
+                    yield problem
+                self._mark(Stage.RUNS, run.id)
+
+    def _in_files(self) -> Iterator[str]:
+        holders = Run.objects.filter(id__in=Blob.objects.values("conversation"), erased_at=None).only("id")
+        for page in pages(holders.filter(id__gt=self.bookmark.after)):
+            for run in page:
+                # Its key is at fault, as its journal has shown, or it has just been erased.
+                with suppress(Misconfigured, Tampered, NotFound):
+                    yield from Blobs(run.id).problems(lambda: self._advance(0))
+                self._mark(Stage.FILES, run.id)
 
     def _against_seals(self) -> Iterator[str]:
         """Yield a problem if the admin chain lacks what a seal names.
@@ -62,6 +111,7 @@ class Verification:
         unmatched = []
         for seal in self._given:
             self.seals += 1
+            self._advance(0)
             event = AdminEvent.objects.filter(seq=seal.seq).first()
             if event is None or bytes(event.hash).hex() != seal.hash:
                 unmatched.append(seal)
@@ -134,15 +184,6 @@ def _check_beginning(journal: Journal, columns: Row, payload: bytes) -> None:
         raise Tampered(f"The key of run {run.id} was {was}.")
     if not run.erased_at and as_created(run.id, journal.decode(columns, payload)).data["labels"] != run.labels:
         raise Tampered(f"The labels of run {run.id} were altered.")
-
-
-def _altered_files() -> Iterator[str]:
-    holders = Run.objects.filter(id__in=Blob.objects.values("conversation"), erased_at=None).only("id")
-    for page in pages(holders):
-        for run in page:
-            # Its key is at fault, as its journal has shown, or it has just been erased.
-            with suppress(Misconfigured, Tampered, NotFound):
-                yield from Blobs(run.id).problems()
 
 
 def _undone_erasures(conversations: list[str]) -> Iterator[str]:

@@ -29,7 +29,7 @@ from approvals.views.answer_form import NOT_SENT, AnswerForm
 from approvals.views.delays import STOPPED
 from approvals.views.evidence import Evidence, sign_receipt
 from people import admin_chain
-from people.roles import Actor, Role
+from people.roles import Actor
 from people.signin import actor_of
 from runs import clock
 from runs.control.typed_values import typed_result
@@ -139,7 +139,6 @@ def _render_page(
         "detail": detail,
         "approval": approval,
         "run": approval.run,
-        "is_admin": actor.has(Role.ADMIN),
         "may_edit": detail.terms and detail.terms.editable != [] and detail.shown["args"],
         "value_address": value_url_builder(approval),
         **_links(actor, detail),

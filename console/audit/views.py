@@ -1,4 +1,4 @@
-"""The audit pages: search, one run's trail, exports and seals, and retention."""
+"""The audit pages: search, one run's trail, people's rights, exports and seals, and retention."""
 
 import json
 from collections.abc import AsyncIterator, Iterator
@@ -18,6 +18,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from approvals.audit import findings, seals
 from approvals.audit.export import FORMATS, Export, signed
 from approvals.audit.findings import authority_of, endings
+from approvals.audit.rights import rights_at
 from approvals.audit.search import KINDS, Search, TimeRange
 from approvals.audit.verify import problem_of
 from approvals.grants.selectors import grants_behind
@@ -46,7 +47,7 @@ _FIELDS = ("kind", "person", "tool", "agent", "since", "until")
 @require_safe
 def search(request: HttpRequest) -> HttpResponse:
     """Search the decisions, the executions and the admin chain."""
-    actor_of(request).require(Role.ADMIN, "search the audit trail")
+    actor_of(request).require(Role.AUDITOR, "search the audit trail")
     asked = {name: request.GET.get(name, "").strip()[:200] for name in _FIELDS}
     agents = list(PublishedAgent.objects.order_by("name").values_list("name", flat=True))
     tools = list(PublishedTool.objects.order_by("name").values_list("name", flat=True))
@@ -90,7 +91,9 @@ _RUNS_LISTED = 20
 def trail(request: HttpRequest, run_id: str) -> HttpResponse:
     """Show a run's audit trail, erased or not, or erase its conversation."""
     actor = actor_of(request)
-    actor.require(Role.ADMIN, "audit or erase a run")
+    actor.require(Role.AUDITOR, "audit a run")
+    if request.method == "POST":
+        actor.require(Role.ADMIN, "erase a conversation")
     run, refusal = find_any_run(run_id), None
     if request.method == "POST":
         try:
@@ -134,12 +137,25 @@ def trail(request: HttpRequest, run_id: str) -> HttpResponse:
 @require_safe
 def execution(request: HttpRequest, run_id: str, seq: int) -> HttpResponse:
     """Show on whose authority one write was started."""
-    actor_of(request).require(Role.ADMIN, "audit an execution")
+    actor_of(request).require(Role.AUDITOR, "audit an execution")
     run = find_any_run(run_id)
     if (intent := run.events.filter(seq=seq, type=Type.INTENDED).first()) is None:
         raise NotFound("That event of the run is not an execution.")
     context = {"run": run, "event": intent, "authority": authority_of(intent), "ending": endings([intent])[run.id, seq]}
     return render(request, "audit/execution.html", context)
+
+
+@require_safe
+def rights(request: HttpRequest) -> HttpResponse:
+    """Show who had which roles, groups and tokens at a time."""
+    actor, asked = actor_of(request), {name: request.GET.get(name, "").strip()[:200] for name in ("until", "q")}
+    try:
+        found = rights_at(actor, TimeRange.read("", asked["until"]).until)
+    except Invalid as problem:
+        return render(request, "audit/rights.html", {"asked": asked, "problem": str(problem)}, status=problem.status)
+    people = [each for each in found.people if each.matches(asked["q"].lower())]
+    page = Paginator(people, 50).get_page(request.GET.get("page"))
+    return render(request, "audit/rights.html", {"asked": asked, "found": found, "page": page})
 
 
 # Exports and seals.
@@ -161,7 +177,12 @@ def export(request: HttpRequest) -> HttpResponseBase:
             raise Invalid(f"The format must be {' or '.join(FORMATS)}.")
     except Invalid as problem:
         return _evidence_page(request, problem)
-    chunks = signed(Export(actor, span, content="content" in asked).rows(), FORMATS[ending])
+    return download(request, Export(actor, span, content="content" in asked), ending)
+
+
+def download(request: HttpRequest, export: Export, ending: str) -> StreamingHttpResponse:
+    """Return a response that makes the export a chunk at a time, as fast as its reader takes it."""
+    chunks = signed(export.rows(), FORMATS[ending])
     # Under ASGI, Django would read a plain iterator to its end before it sent anything.
     stream = _as_async_stream(chunks) if isinstance(request, ASGIRequest) else chunks
     response = StreamingHttpResponse(stream, content_type=FORMATS[ending].media_type)
@@ -178,7 +199,7 @@ def seal(request: HttpRequest) -> HttpResponse:
 
 
 def _evidence_page(request: HttpRequest, problem: Invalid | None = None) -> HttpResponse:
-    actor_of(request).require(Role.ADMIN, "export or seal the record")
+    actor_of(request).require(Role.AUDITOR, "see exports and seals")
     latest = seals.made().first()
     context = {
         "problem": problem and str(problem),
@@ -210,9 +231,10 @@ async def _as_async_stream(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
 def periods(request: HttpRequest) -> HttpResponse:
     """Show or change how long each agent's runs are kept."""
     actor = actor_of(request)
-    actor.require(Role.ADMIN, "see or change how long runs are kept")
+    actor.require(Role.AUDITOR, "see how long runs are kept")
     if request.method != "POST":
         return _retention_page(request)
+    actor.require(Role.ADMIN, "change how long runs are kept")
     try:
         return _change_period(request, actor)
     except (Invalid, NotFound) as problem:

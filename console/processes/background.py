@@ -1,9 +1,11 @@
 """The jobs that every process repeats in the background, web or worker, so that none depends on any one process."""
 
 import time
+from functools import partial
 
 from django.conf import settings
 
+from approvals.audit import verify_jobs
 from approvals.audit.seals import seal_if_due
 from approvals.notifications.sender import SEND_SECONDS, Sender
 from approvals.sweeper import do_chores, process_deadlines
@@ -24,7 +26,7 @@ LATEST_DIGEST_SECONDS = 10
 INDEX_SECONDS = 0.5
 
 
-def start(site: str, worker: LocalWorker | None) -> None:
+def start(site: str, worker: LocalWorker | None, *, serves_pages: bool) -> None:
     """Start the background jobs.
 
     `site` is the address that notifications link to. A lone worker may not know it, and then sends none.
@@ -38,8 +40,16 @@ def start(site: str, worker: LocalWorker | None) -> None:
     Routine("workers", forget_lost, UPKEEP_SECONDS).start()
     if settings.SAYSO_REDIS_URL and not settings.SAYSO_EMBEDDED:
         Routine("holds", hold_relay.answer_requests, hold_relay.RELAY_SECONDS).start()
+    if serves_pages:
+        Routine("verify", partial(verify_jobs.work, partial(_rest, worker)), verify_jobs.LOOK_SECONDS).start()
     if site:
         Routine("send", Sender(site).tick, SEND_SECONDS).start()
+
+
+def _rest(worker: LocalWorker | None) -> None:
+    """Leave the process to its other work for as long as a verification just had it, or longer while runs wait."""
+    share_connection()
+    time.sleep(verify_jobs.WORK_SECONDS * (9 if worker and worker.is_behind else 1))
 
 
 class Digesting:

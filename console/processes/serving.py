@@ -105,7 +105,9 @@ def serve(
     for part in (worker, web):
         if part:
             part.start(on_exit=stopping.set)
-    background.start(web.url if web else settings.SAYSO_PUBLIC_URL, worker.worker if worker else None)
+    background.start(
+        web.url if web else settings.SAYSO_PUBLIC_URL, worker.worker if worker else None, serves_pages=bool(web)
+    )
     gc.freeze()  # Or each full collection would walk every loaded module, and stall a request for it.
     on_ready()
     share_connection()

@@ -19,6 +19,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 
 from people.admin_chain import admin_change
 from people.models import User
+from people.roles import Role
 from people.signin import oidc, throttling
 from sayso.exceptions import Forbidden
 
@@ -140,13 +141,14 @@ def complete_sign_in(request: HttpRequest, pending: PendingSignIn, *, code: str 
         request.session[_METHOD] = pending.method
         how = {"method": pending.method} | ({"code": code} if code else {})
         record("signin.succeeded", user.username, **how, address=client_address(request), until=until.isoformat())
-    return safe_next_path(pending.next)
+    return safe_next_path(pending.next, user)
 
 
-def safe_next_path(wanted: str) -> str:
-    """Return `wanted` if it is a path of this site, or else the page that follows a sign-in by default."""
+def safe_next_path(wanted: str, user: User) -> str:
+    """Return `wanted` if it is a path of this site, or else the page on which this person's work begins."""
     is_ours = wanted.startswith("/") and wanted.isprintable() and url_has_allowed_host_and_scheme(wanted, None)
-    return wanted if is_ours else resolve_url(settings.LOGIN_REDIRECT_URL)
+    only_audits = Role.AUDITOR in user.roles and set(user.roles) <= {Role.AUDITOR, Role.VIEWER}
+    return wanted if is_ours else resolve_url("audit" if only_audits else settings.LOGIN_REDIRECT_URL)
 
 
 def sign_out(request: HttpRequest) -> None:

@@ -72,7 +72,8 @@ def check(user: User, code: str, address: str) -> str:
 
 def required_roles() -> list[str]:
     """Return the roles whose holders must have an authenticator app."""
-    return list(latest(_REQUIRED).get("roles", []))
+    rule = latest(_REQUIRED)
+    return parse_roles([*rule.get("roles", []), *([Role.AUDITOR] if rule.get("auditors") else [])])
 
 
 def require(actor: Actor, roles: Iterable[str]) -> None:
@@ -81,7 +82,9 @@ def require(actor: Actor, roles: Iterable[str]) -> None:
     wanted = parse_roles(roles)
     with admin_change(actor) as record:
         if (before := required_roles()) != wanted:
-            record(_REQUIRED, ", ".join(wanted) or "nobody", roles=wanted, before=before)
+            # Beside the roles and not among them, since a process of release 0.1.0 fails on one that it does not know.
+            older = [role for role in wanted if role != Role.AUDITOR]
+            record(_REQUIRED, ", ".join(wanted) or "nobody", roles=older, auditors=older != wanted, before=before)
 
 
 def is_required_of(actor: Actor) -> bool:

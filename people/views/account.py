@@ -150,7 +150,7 @@ def add_token(request: HttpRequest, known_agents: Callable[[], list[str]]) -> Ht
 @require_POST
 def revoke_token(request: HttpRequest, prefix: str) -> HttpResponse:
     messages.success(request, f"The token {tokens.revoke_token(actor_of(request), prefix).prefix} is revoked.")
-    return redirect(sessions.safe_next_path(request.POST.get("next", "")))
+    return redirect(sessions.safe_next_path(request.POST.get("next", ""), user_of(request)))
 
 
 # One's own account.

@@ -40,7 +40,7 @@ class CodeForm(forms.Form):
 def sign_in(request: HttpRequest) -> HttpResponse:
     next_path = request.POST.get("next") or request.GET.get("next", "")
     if request.user.is_authenticated and request.method == "GET":
-        return redirect(sessions.safe_next_path(next_path))
+        return redirect(sessions.safe_next_path(next_path, user_of(request)))
 
     def on_valid(login: str, password: str) -> HttpResponse:
         user = passwords.check(login, password, client_address(request))
@@ -82,7 +82,7 @@ def inactive(request: HttpRequest) -> HttpResponse:
 @require_GET
 def sign_in_by_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
     if request.user.pk == user_id:
-        return redirect(settings.LOGIN_REDIRECT_URL)
+        return redirect(sessions.safe_next_path("", user_of(request)))
     return redirect(sessions.start_sign_in(request, PendingSignIn(SIGN_IN_LINKS.user_for(user_id, token), "link")))
 
 

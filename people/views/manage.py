@@ -70,6 +70,7 @@ class PersonForm(forms.Form):
     roles = role_checkboxes(
         "Roles",
         "A requester starts runs, a viewer sees everything, an approver decides, an operator steers runs, "
+        "an auditor reads and verifies the whole record of every team and changes nothing, "
         "and an admin does all that and manages Sayso.",
     )
     subject = forms.CharField(

@@ -94,10 +94,11 @@ class Blobs:
                 row = Blob.objects.get(name=name)
         return self._opened(row, self._cipher())
 
-    def problems(self) -> Iterator[str]:
-        """Yield a sentence for each blob that was altered. Only one is in memory at a time."""
+    def problems(self, advance: Callable[[], None] = lambda: None) -> Iterator[str]:
+        """Yield a sentence for each blob that was altered. It reads one at a time, and calls `advance` first."""
         cipher = self._cipher()
         for name in list(Blob.objects.filter(conversation=self.conversation).values_list("name", flat=True)):
+            advance()
             try:
                 for row in Blob.objects.filter(name=name):
                     self._opened(row, cipher)

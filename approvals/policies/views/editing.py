@@ -22,7 +22,7 @@ from sayso.exceptions import Conflict, Invalid
 from sayso.options import NAME
 
 
-@for_admins("GET")
+@for_admins("GET", and_auditors=True)
 def policies(request: HttpRequest) -> HttpResponse:
     """Show the policies in force."""
     today, known = store.current(), catalogue.load()
@@ -184,7 +184,7 @@ def import_file(request: HttpRequest) -> HttpResponse:
     )
 
 
-@for_admins("GET")
+@for_admins("GET", and_auditors=True)
 def export(request: HttpRequest, number: int | None = None) -> HttpResponse:
     """Download a version. An earlier one carries today's stamp too, so that importing it goes back to it."""
     today = store.current()
@@ -198,7 +198,7 @@ def export(request: HttpRequest, number: int | None = None) -> HttpResponse:
 _PER_PAGE = 20
 
 
-@for_admins("GET")
+@for_admins("GET", and_auditors=True)
 def versions(request: HttpRequest) -> HttpResponse:
     """List the versions, with who changed what."""
     today = store.current()
@@ -211,7 +211,7 @@ def versions(request: HttpRequest) -> HttpResponse:
     return render(request, "policies/versions.html", {"today": today, "rows": rows, "page": page})
 
 
-@for_admins("GET")
+@for_admins("GET", and_auditors=True)
 def version(request: HttpRequest, number: int) -> HttpResponse:
     shown = store.get_version(number)
     context = {

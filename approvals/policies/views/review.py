@@ -25,13 +25,14 @@ from sayso.exceptions import Conflict, Invalid, NotFound
 View = Callable[..., HttpResponse]
 
 
-def for_admins(*methods: str) -> Callable[[View], View]:
-    """Decorate a view so that it takes only admins, and only these HTTP methods."""
+def for_admins(*methods: str, and_auditors: bool = False) -> Callable[[View], View]:
+    """Decorate a view so that it takes only these HTTP methods, and only admins, or auditors too if it only reads."""
+    role, doing = (Role.AUDITOR, "see policies") if and_auditors else (Role.ADMIN, "change or try policies")
 
     def guard(view: View) -> View:
         @wraps(view)
         def guarded(request: HttpRequest, **parts: Any) -> HttpResponse:
-            actor_of(request).require(Role.ADMIN, "see or change policies")
+            actor_of(request).require(role, doing)
             return require_http_methods(list(methods))(view)(request, **parts)
 
         return guarded

@@ -1,4 +1,4 @@
-from tests.console.routes import ADMIN, ANYONE, DECIDES, OPERATES, SEES_ALL, STARTS
+from tests.console.routes import ADMIN, ANYONE, AUDITS, DECIDES, OPERATES, SEES_ALL, STARTS
 
 ROUTES = [
     ("post", "/api/v1/runs", {"agent": "payer", "input": 1}, STARTS),
@@ -18,7 +18,7 @@ ROUTES = [
     ("post", "/api/v1/approvals/{outcome}/decisions", {"decision": "happened"}, OPERATES),
     ("post", "/api/v1/approvals/{approval}/comments", {"text": "Hm."}, "approver operator admin"),
     ("post", "/api/v1/approvals/decisions", {"ids": ["{approval}"], "decision": "reject"}, DECIDES),
-    *[("get", f"/api/v1/groups{name}", None, ADMIN) for name in ("", "/finance")],
+    *[("get", f"/api/v1/groups{name}", None, AUDITS) for name in ("", "/finance")],
     ("put", "/api/v1/groups/finance/members", {"members": []}, ADMIN),
     *[(method, "/api/v1/groups/finance/members/abe", None, ADMIN) for method in ("put", "delete")],
 ]

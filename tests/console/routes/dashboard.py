@@ -1,7 +1,7 @@
 from runs.models import PublishedAgent, PublishedTool
 from tests.console.routes import ADMIN, ANYONE, OPERATES, STARTS
 
-SEES_EVERY_RUN = "viewer operator admin"
+SEES_EVERY_RUN = "viewer operator auditor admin"
 ROUTES = [
     *[("get", path, None, ANYONE) for path in ("/", "/runs/", "/agents/", "/agents/payer/")],
     *[("get", path, None, ANYONE) for path in ("/search/?q=pay", "/runs/?q=pay")],

@@ -6,7 +6,7 @@ from evaluation.reports.results import CaseResult, Results, Versions
 from evaluation.trials.verdict import TrialResult
 from tests.console.routes import OPERATES, SEES_ALL
 
-READS = "viewer operator admin"
+READS = "viewer operator auditor admin"
 ROUTES = [
     *[("get", f"/evaluation/{page}", None, READS) for page in ("", "production/", "recoveries/", "{evaluation}/")],
     *[("get", f"/runs/{{run}}/{page}/", None, SEES_ALL) for page in ("scores", "case")],

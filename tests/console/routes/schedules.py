@@ -6,7 +6,7 @@ from tests.console.routes import ANYONE, OPERATES
 
 ROUTES = [
     ("get", "/agents/nightly/", None, ANYONE),
-    *[("get", f"/api/v1/schedules{part}", None, "viewer operator admin") for part in ("", "/{schedule}/ticks")],
+    *[("get", f"/api/v1/schedules{part}", None, "viewer operator auditor admin") for part in ("", "/{schedule}/ticks")],
     *[("post", f"/schedules/{{schedule}}/{verb}/", {}, OPERATES) for verb in ("pause", "resume", "run")],
     *[("post", f"/api/v1/schedules/{{schedule}}/{verb}", None, OPERATES) for verb in ("pause", "resume", "run")],
 ]
