@@ -11,6 +11,7 @@ from approvals.models import Approval, DelayedCall
 from approvals.selectors.access import permitted_approvals
 from approvals.terms import why_cannot_decide
 from people.roles import Actor, Role
+from runs import teams
 from runs.actions.driver import advance_thread_if_due
 from runs.engine.delays import was_promised
 from runs.engine.writer import args_hash, for_step
@@ -96,8 +97,9 @@ def is_stoppable(run: Run, step: Step) -> bool:
 def may_stop(actor: Actor, run: Run, approval: Approval | None) -> bool:
     """Check the right of someone who can see the call. Stopping lets nothing run, so the right is wide."""
     is_own = actor.has(Role.REQUESTER) and actor.user_id is not None and run.requester_id == actor.user_id
-    as_approver = actor.has(Role.APPROVER) and not (approval and why_cannot_decide(actor, approval))
-    return actor.has(Role.OPERATOR) or is_own or as_approver
+    is_inside = teams.acts_on(actor, run)
+    as_approver = actor.has(Role.APPROVER) and (not why_cannot_decide(actor, approval) if approval else is_inside)
+    return (actor.has(Role.OPERATOR) and is_inside) or (is_own and (is_inside or run.outside)) or as_approver
 
 
 def stop(actor: Actor, run_id: str, number: int, reason: str = "") -> Step:

@@ -20,7 +20,7 @@ from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.matching import match
 from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import ASK_ANYONE, CallFacts, Draw, Match, Then
-from approvals.terms import Terms, joined, note_recipients, void_approvers
+from approvals.terms import Terms, joined, note_recipients, void_approvers, why_requester_lost_right
 from people.admin_chain import chain_head
 from people.models import User
 from people.roles import Actor, Role
@@ -59,6 +59,9 @@ class ApprovalGate(Gate):
             if not actor_named(authority, name).has(Role.OPERATOR):
                 did = "started the run by hand or forked it" if proposal.run.scheduled else "forked the run"
                 return Verdict("deny", f"{name}, who {did}, is disabled or may no longer fork runs.")
+        for name in filter(None, [history.requester, *history.created.data.get("forkers", [])]):
+            if why := why_requester_lost_right(actor_named(authority, name), proposal.run):
+                return Verdict("deny", why)
         traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
         operation = proposal.step.key(proposal.run)
         found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)
@@ -106,7 +109,9 @@ class ApprovalGate(Gate):
             "args": proposal.args,
             "secret": list(tool.secret),
             "origins": [] if proposal.run.undoes_id else tracer.for_page(tool.secret),  # An undo's are copied.
-            "unusual": similar_calls.unusual_amounts(tool.name, similar_calls.amounts_of(tool, proposal.args)),
+            "unusual": similar_calls.unusual_amounts(
+                proposal.run, tool.name, similar_calls.amounts_of(tool, proposal.args)
+            ),
             "description": tool.description,
             "effect": tool.effect.value,
             "reversible": tool.reversible,

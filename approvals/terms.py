@@ -112,6 +112,23 @@ def why_cannot_decide(actor: Actor, approval: Approval) -> str | None:
     return _why_cannot_decide(actor, approval.run, ROLES[Kind(approval.kind)], approval.group_list, approval.barred)
 
 
+def takes_part(actor: Actor, approval: Approval) -> bool:
+    """Check whether its team lets someone who sees an approval do more than read it, such as comment."""
+    is_guest = actor.has(Role.APPROVER) and not actor.groups.isdisjoint(approval.group_list)
+    return is_guest or teams.acts_on(actor, approval.run)
+
+
+def why_requester_lost_right(requester: Actor, run: Run) -> str | None:
+    """Return why a run's requester, or its forker, could no longer start the run at the top of its tree.
+
+    An outside agent's team is its token's, which each of its requests checks.
+    """
+    top = teams.agents_behind(run, requester)[-1] if run.parent_id else run.agent
+    if run.outside or requester.acts_on(top):
+        return None
+    return f"{requester.name}, on whose behalf this runs, is not in the team of the agent that they started."
+
+
 def decidable_by(actor: Actor) -> Q:
     """Return `why_cannot_decide` as a filter: the approvals that this person may decide and has not voted on."""
     # Only one that needs several people is still pending after a vote, and those few have an index.

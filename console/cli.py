@@ -21,6 +21,7 @@ COMMANDS = {
     "drill": "play cases under injected faults",
     "user": "add, change, disable and list people",
     "token": "add, revoke and list API tokens",
+    "team": "list the agents' teams, and change one that no code names",
     "policy": "check, test, import and export policies",
     "tool": "list tools, and loosen one that an outside agent declared",
     "case": "save runs as regression cases",

@@ -16,7 +16,7 @@ from runs.history import History, earlier_runs
 from runs.journal import Journal, Record, Type
 from runs.journal.events import STOPPED
 from runs.models import Run
-from runs.selectors.access import find_run
+from runs.selectors.access import find_to_act
 from runs.states import Flag, State
 from sayso.exceptions import NotFound
 
@@ -64,7 +64,7 @@ def score_ended_runs(digests: list[Digest]) -> None:
 
 def mark_reviewed(actor: Actor, run_id: str) -> None:
     actor.require(Role.OPERATOR, "mark a recovery as reviewed")
-    rows = RunScore.objects.filter(run=find_run(actor, run_id), recovery=Recovery.PARTIAL)
+    rows = RunScore.objects.filter(run=find_to_act(actor, run_id, "review this run"), recovery=Recovery.PARTIAL)
     if not rows.filter(reviewed_at=None).update(reviewed_by=actor.name, reviewed_at=clock.now()) and not rows.exists():
         raise NotFound("That run is not a partial recovery.")
 

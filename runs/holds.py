@@ -1,12 +1,15 @@
 """Holds: stopping an agent, a tool or everything. Its work waits, and goes on when the hold is released."""
 
+from collections import defaultdict
 from functools import lru_cache
 
 from people.admin_chain import admin_change
 from people.roles import Actor, Role
 from runs import clock
 from runs.models import Hold, PublishedAgent, PublishedTool, Run
+from runs.models.stats import Tally
 from runs.states import State, Wait
+from runs.stats.sums import Granularity
 from sayso.exceptions import Forbidden, Invalid, suggest
 from sayso.options import UNDO_SUFFIX
 
@@ -58,11 +61,30 @@ def _checked_name(actor: Actor, name: str) -> str:
     if name == EVERYTHING:
         if actor.agents is not None:
             raise Forbidden("To hold or release everything affects every agent, and this token is limited to some.")
+        if not all(map(actor.acts_on, actor.teams)):
+            raise Forbidden("To hold or release everything affects other teams, so it takes an admin.")
         return name
+    stopped = _agents_stopped() if actor.teams else {}
     known = {
         *PublishedAgent.objects.values_list("name", flat=True),
         *PublishedTool.objects.values_list("name", flat=True),
     }
-    if name.strip() not in known:
+    known -= {each for each, agents in stopped.items() if not any(map(actor.reaches, agents))}
+    if (name := name.strip()) not in known:
         raise Invalid(f"No worker has reported an agent or a tool named {name!r}. {suggest(name, known)}")
-    return name.strip()
+    if not all(map(actor.acts_on, stopped.get(name, ()))):
+        raise Forbidden(f"A hold on {name} affects another team, so it takes an admin. You can hold your own agents.")
+    return name
+
+
+def _agents_stopped() -> dict[str, set[str]]:
+    """Return the agents that a hold on each name would stop. An outside agent's tools are those that it has called."""
+    uses = set(Tally.objects.filter(span=Granularity.EVER).exclude(tool="").values_list("agent", "tool"))
+    stopped = defaultdict(set)
+    for agent, tools in PublishedAgent.objects.values_list("name", "tools"):
+        stopped[agent].add(agent)
+        uses |= {(agent, tool) for tool in tools}
+    for agent, tool in uses:
+        stopped[tool].add(agent)
+        stopped[tool + UNDO_SUFFIX].add(agent)
+    return dict(stopped)

@@ -29,6 +29,7 @@ from runs.journal.records import ListeningRecord
 from runs.journal.values import IgnoredSignal
 from runs.models import Hearing, Hold, Listener, Run, Signal
 from runs.states import State, Wait
+from runs.teams import RunTeams
 from sayso import codec
 from sayso.builtin_tools import SIGNAL_KEPT_SECONDS
 from sayso.crypto import Cipher
@@ -71,7 +72,7 @@ def store(actor: Actor, agent: str, key: str, data: Any, idempotency_key: str = 
         agent=agent,
         digest=digest_of(agent, key),
         sender_id=actor.user_id,
-        as_operator=actor.has(Role.OPERATOR),
+        as_operator=actor.has(Role.OPERATOR) and actor.acts_on(agent),
         groups=barred(actor.groups),
         idempotency_key=idempotency_key,
         request=request,
@@ -89,6 +90,12 @@ def store(actor: Actor, agent: str, key: str, data: Any, idempotency_key: str = 
     if marked:
         wake_listeners(_WOKEN_BY_SENDER, digest=signal.digest)
     return signal
+
+
+def is_awaited_from(groups: frozenset[str], agent: str, key: str) -> bool:
+    """Check whether a run of the agent now waits for this key, and names one of these groups in its `senders`."""
+    waits = Listener.objects.filter(digest=digest_of(agent, key), until__gte=clock.now())
+    return bool(groups) and waits.filter(_in_any(groups)).exists()
 
 
 def wake_listeners(most: int = _WOKEN_BY_SWEEPER, **where: str) -> None:
@@ -189,12 +196,17 @@ def _during(wait: Listener) -> QuerySet[Signal]:
 def _senders(wait: Listener) -> tuple[Q, Q]:
     """Return the conditions for a signal from an operator, and for one from the requester or a group in `senders`.
 
-    The sender must have had that standing when they sent it, and must have it still.
+    The sender must have had that standing when they sent it, and must have it still. In a team's run, an
+    operator or the requester has it only as a member or an admin.
     """
     active, groups = User.objects.filter(is_active=True), [name for name in wait.groups.split("|") if name]
     operators = active.filter(Q(roles__icontains=Role.OPERATOR.value) | Q(roles__icontains=Role.ADMIN.value))
     members = list(active.filter(groups__name__in=groups).values_list("pk", flat=True)) if groups else []
     requester = [wait.requester_id] if wait.requester_id else []
+    if (teams := RunTeams()).exist and (team := teams.of(Run.objects.get(id=wait.run_id))):
+        inside = Q(groups__name=team) | Q(roles__icontains=Role.ADMIN.value)
+        operators = operators.filter(inside)
+        requester = list(active.filter(inside, pk__in=requester).values_list("pk", flat=True))
     return (
         Q(as_operator__in=[True]) & (Q(sender=None) | Q(Exists(operators.filter(pk=OuterRef("sender_id"))))),
         Q(as_operator__in=[True, False], sender__in=[*requester, *members], sender__is_active=True)

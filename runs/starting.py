@@ -10,7 +10,7 @@ from django.db import IntegrityError, transaction
 
 from people.keys import keyring
 from people.roles import COMMAND_LINE, Actor, Role
-from runs import clock, faults
+from runs import clock, faults, teams
 from runs.engine import cancelling
 from runs.engine.writer import Waiting
 from runs.files import intake
@@ -85,7 +85,7 @@ def start(
     if request.message:
         data["message"] = request.message
     if request.continues is not None:
-        run.continues, inherited = _continued(actor, request.continues.strip(), request.context)
+        run.continues, inherited = _continued(actor, agent.name, request.continues.strip(), request.context)
         run.conversation, data["context"] = run.continues.conversation, inherited["context"]
         if "originals" in inherited:
             data["originals"] = inherited["originals"]
@@ -164,19 +164,25 @@ def check_budget(limits: dict[str, Any]) -> None:
 
 def require_reach(actor: Actor, name: str) -> None:
     """Raise `Forbidden` if the actor's token is limited to other agents."""
-    if not actor.reaches(name):
+    if not actor.token_reaches(name):
         raise Forbidden(f"This token is limited to the agents {', '.join(sorted(actor.agents or []))}.")
 
 
 def find_agent(actor: Actor, name: str, doing: str = "start it") -> PublishedAgent:
-    """Return the published agent of this name, if Sayso runs it and the actor reaches it."""
+    """Return the published agent of this name, if Sayso runs it and the actor may act on it.
+
+    Another team's agent is refused in the same words as one that does not exist.
+    """
     require_reach(actor, name)
-    if NAME.fullmatch(name) and (agent := PublishedAgent.objects.filter(name=name).first()):
+    if NAME.fullmatch(name) and actor.reaches(name) and (agent := PublishedAgent.objects.filter(name=name).first()):
+        actor.require_team(doing.replace(" it", f" {name}"), name)
         if not agent.is_hosted:
             raise Invalid(f"The agent {name!r} runs elsewhere, so Sayso cannot {doing}.", {"agent": "runs elsewhere"})
         return agent
     known = [each for each in PublishedAgent.objects.values_list("name", flat=True) if actor.reaches(each)]
     hint = suggest(name, known) if known else "No worker has reported one yet: start one with `sayso serve AGENTS`."
+    if not known and actor.closed_agents:
+        hint = "An admin can add you to the team whose agent you need."
     raise Invalid(f"There is no agent {name[:80]!r}. {hint}", {"agent": "unknown"})
 
 
@@ -211,7 +217,7 @@ def label_problems(labels: dict[str, str]) -> dict[str, str]:
     return problems
 
 
-def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple[Run, events.Created]:
+def _continued(actor: Actor, agent: str, run_id: str, given: dict[str, Any] | None) -> tuple[Run, events.Created]:
     """Return the run to continue, and the data that passes on from it.
 
     A fork's later turns know no more of its original's writes than it does.
@@ -224,6 +230,9 @@ def _continued(actor: Actor, run_id: str, given: dict[str, Any] | None) -> tuple
         kind = f"a child of run {earlier.parent_id}; continue that one" if earlier.parent_id else "an outside agent's"
         kind = f"an undo of run {earlier.undoes_id}; continue that one" if earlier.undoes_id else kind
         raise Invalid(f"continues: This run is {kind}.", {"continues": "not a turn of a conversation"})
+    if teams.team_of(earlier, actor) != actor.team_of(agent):
+        why = f"A conversation stays in one team, and {agent} is not of the same team as this run."
+        raise Invalid(f"continues: {why}", {"continues": "of another team"})
     created = Journal(earlier).created().data
     if given and given != created["context"]:
         raise Invalid("A run that continues another has that run's context. Leave `context` out, or send the same.")

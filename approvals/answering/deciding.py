@@ -11,7 +11,7 @@ from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies.rules import Then
 from approvals.selectors.access import find_approval, find_to_decide
 from approvals.selectors.details import ApprovalDetail, approval_details
-from approvals.terms import why_cannot_decide
+from approvals.terms import takes_part, why_cannot_decide
 from people.roles import Actor, Role
 from runs.actions.driver import advance_thread_if_due
 from runs.diffs.pages import is_too_long
@@ -332,15 +332,17 @@ def decide_each(actor: Actor, answers: Mapping[str, Answer]) -> list[BulkOutcome
 MAX_COMMENT = 4000
 
 
-def may_comment(actor: Actor) -> bool:
-    return actor.has(Role.APPROVER, Role.OPERATOR)
+def may_comment(actor: Actor, approval: Approval) -> bool:
+    return actor.has(Role.APPROVER, Role.OPERATOR) and takes_part(actor, approval)
 
 
 def comment(actor: Actor, approval_id: str, text: str) -> Record:
     """Add a comment to an approval. It is in the audit trail, and the agent never reads it."""
-    if not may_comment(actor):
+    if not actor.has(Role.OPERATOR):
         actor.require(Role.APPROVER, "comment on an approval")
     approval, text = find_approval(actor, approval_id), text.strip()
+    if not may_comment(actor, approval):
+        raise Forbidden("Only its team, and those it was put to, may comment on this approval.")
     if not 0 < len(text) <= MAX_COMMENT:
         raise Invalid(f"A comment must have from 1 to {MAX_COMMENT:,} characters.", {"text": "empty or too long"})
     with locked(approval.run_id) as journal:

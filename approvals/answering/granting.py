@@ -17,10 +17,10 @@ from approvals.grants.standing import GivenGrant, bounds_of, read_grants, tool_d
 from approvals.models import Approval, ApprovalState, Grant, Kind
 from approvals.policies.options import describe_duration
 from approvals.policies.rules import GrantOffer
-from approvals.terms import Terms, why_cannot_decide
+from approvals.terms import Terms, takes_part, why_cannot_decide
 from people import admin_chain
 from people.roles import Actor, Role
-from runs import clock
+from runs import clock, teams
 from runs.actions.driver import advance_thread_if_due
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type, events, locked
@@ -160,6 +160,8 @@ def would_release(
             return
         if (among is not None and each.id not in among) or why_cannot_decide(actor, each):
             continue
+        if teams.team_of(each.run, actor) != teams.team_of(approval.run, actor):
+            continue
         run, history = replayed(each.run_id)
         step = history.steps[each.step - 1]
         if step.approval != each.id or _needs_a_look(shown := step.asks[-1].data):
@@ -212,6 +214,8 @@ def revoke(actor: Actor, grant_id: str) -> None:
     if not may_revoke(actor):
         actor.require(Role.APPROVER, "revoke a grant")
     approval = find_grant(actor, grant_id).approval
+    if not takes_part(actor, approval):
+        raise Forbidden("Only its team, and those its approval was put to, may revoke this grant.")
     with locked(approval.run_id) as journal:
         end(actor, journal, approval)
         advance_thread_if_due(journal.run, BACKENDS)

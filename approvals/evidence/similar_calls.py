@@ -1,19 +1,25 @@
-"""Compares a call with other calls of its tool: identical ones, and their usual amounts."""
+"""Compares a call with other calls of its tool: identical ones, and their usual amounts.
+
+It is never compared with another team's calls.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q
 
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
+from people.models import HAS_TEAMS
 from runs.engine import business_keys
 from runs.journal import Type, read_records
-from runs.models import Event
+from runs.models import Event, Run
 from runs.states import State
+from runs.teams import RunTeams
 from sayso import Tool
 
 # Amounts that lie far outside what the tool was lately called with.
@@ -21,6 +27,8 @@ from sayso import Tool
 RECENT_CALLS = 50
 FEWEST_CALLS = 5
 TIMES_THE_LARGEST = 3
+_SEARCHED = 2000
+"""How many of a shared tool's latest calls are looked through for a team's own."""
 
 
 def amounts_of(tool: Tool, args: dict[str, Any]) -> dict[str, float]:
@@ -41,12 +49,17 @@ def amounts_in(args: dict[str, Any], schema: dict[str, Any], secret: Sequence[st
     return found
 
 
-def unusual_amounts(tool: str, amounts: dict[str, float]) -> list[dict[str, Any]]:
+def unusual_amounts(run: Run, tool: str, amounts: dict[str, float]) -> list[dict[str, Any]]:
     """Return each amount that is several times the largest of the recent ones, or the first below zero."""
     if not amounts:
         return []
     intents = Event.objects.filter(type=Type.INTENDED, tool=tool).select_related("run").defer("payload")
-    recent = intents.order_by("-at")[:RECENT_CALLS]
+    intents = intents.annotate(has_teams=HAS_TEAMS).order_by("-at")
+    recent = list(intents[:RECENT_CALLS])
+    if recent and recent[0].has_teams:
+        if since := intents.values_list("at", flat=True)[_SEARCHED:].first():
+            intents = intents.filter(at__gt=since)
+        recent = list(intents.filter(RunTeams().sources_for(run, "run__"))[:RECENT_CALLS])
     records = read_records((event.run, event.seq) for event in recent if not event.run.erased_at).values()
     found = []
     for name, amount in amounts.items():
@@ -90,19 +103,31 @@ class IdenticalCalls:
         requests = Decision.objects.filter(approval__in=rejected, choice=Choice.REVISE)
         self.sent_back = set(requests.values_list("approval", flat=True))
         """The ids of the rejected approvals that asked for changes."""
+        self._teams = RunTeams()
 
-    def done(self, digest: str) -> list[StartedCall]:
+    def done(self, digest: str, approval: Approval) -> list[StartedCall]:
         """Return the calls that ran, the latest first."""
-        return [each for each in self._started[digest] if each.ran]
+        return [each for each in self._started[digest] if each.ran and self._may_tell(each.run, approval)]
 
     def in_doubt(self, digest: str, approval: Approval) -> StartedCall | None:
         """Return the latest other call of the same action that has started and not ended."""
         others = (each for each in self._started[digest] if (each.run, each.step) != (approval.run_id, approval.step))
-        return next((each for each in others if not each.over), None)
+        return next((each for each in others if not each.over and self._may_tell(each.run, approval)), None)
 
     def other(self, digest: str, approval: Approval, fate: Literal["waiting", "edited", "rejected"]) -> Approval | None:
         """Return the latest other approval of the same action. One is waiting until it has started."""
-        return next((each for each in self._approvals[digest, fate] if each.id != approval.id), None)
+        others = (each for each in self._approvals[digest, fate] if each.id != approval.id)
+        return next((each for each in others if self._may_tell(each.run_id, approval)), None)
+
+    def _may_tell(self, run_id: str, approval: Approval) -> bool:
+        return (
+            run_id == approval.run_id or not self._teams.exist or self._teams.may_tell(self._runs[run_id], approval.run)
+        )
+
+    @cached_property
+    def _runs(self) -> dict[str, Run]:
+        ids = {each.run for found in self._started.values() for each in found}
+        return Run.objects.in_bulk(ids | {each.run_id for found in self._approvals.values() for each in found})
 
 
 def done_by_original(originals: list[str], digest: str) -> bool:
@@ -144,7 +169,7 @@ def _approvals(hashes: set[str], since: datetime) -> dict[tuple[str, str], list[
         .filter(Q(state=ApprovalState.PENDING) | (Q(closed_at__gt=since) & closed), kind=Kind.ACTION)
     )
     found: dict[tuple[str, str], list[Approval]] = defaultdict(list)
-    for each in approvals.only("args_hash", "edited_hash", "state", "closed_at").order_by("-id")[:_MOST]:
+    for each in approvals.only("run", "args_hash", "edited_hash", "state", "closed_at").order_by("-id")[:_MOST]:
         fate = "rejected" if each.state == ApprovalState.REJECTED else "waiting"
         found[each.args_hash, "edited" if each.edited else fate].append(each)
         if each.edited_hash and (each.due or fate == "rejected"):

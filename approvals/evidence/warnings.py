@@ -114,7 +114,7 @@ def _as_edited(
         # A value keeps its origin wherever it now stands. What the editor typed is their own.
         "origins": [sources[value] | {"path": path} for path, value in places(masked) if value in sources],
         "unusual": similar_calls.unusual_amounts(
-            detail.approval.tool, similar_calls.amounts_in(args, shown["schema"], shown["secret"])
+            detail.approval.run, detail.approval.tool, similar_calls.amounts_in(args, shown["schema"], shown["secret"])
         ),
         "done_by_original": done_by_original(originals, digest),
     }
@@ -145,7 +145,7 @@ def _from_messages(later: LaterMessages | None) -> Iterator[ApprovalWarning]:
 def _from_identical_calls(
     detail: ApprovalDetail, digest: str, identical: IdenticalCalls, now: datetime
 ) -> Iterator[ApprovalWarning]:
-    approval, done = detail.approval, identical.done(digest)
+    approval, done = detail.approval, identical.done(digest, detail.approval)
     latest = f"{done[0].run} {done[0].step}" if done else ""
     if detail.shown["done_by_original"]:
         text = "The run that this one was forked from has already done this same action."

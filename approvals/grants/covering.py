@@ -23,6 +23,7 @@ from runs.models import Event, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.states import Flag
 from runs.steps import Step
+from runs.teams import RunTeams
 
 
 class Candidate(NamedTuple):
@@ -54,6 +55,8 @@ def find_cover(proposal: Proposal, found: Match) -> Cover | None:
     for grant in read_grants(rows.order_by("pk")):
         share = share_of(grant.bounds, step.tool, call.args, call.schema, ledger.used(grant, but=operation))
         if share is None or grant.ending() or _has_heard_from_tainted_child(grant, run):
+            continue
+        if grant.run.id != run.id and (teams := RunTeams()).of(grant.run) != teams.of(run):
             continue
         if may_cover(grant.stored, grant.giver, call, found):
             return Cover(grant, Change.writing(partial(_reserve, grant, share, operation)))
@@ -121,4 +124,4 @@ def _is_suspect(stored: StoredGrant, call: Candidate) -> bool:
         return True
     amounts = similar_calls.amounts_in(call.args, call.schema, call.secret)
     unbounded = {name: each for name, each in amounts.items() if name not in bounds.same and name not in bounds.total}
-    return bool(similar_calls.unusual_amounts(call.step.tool, unbounded))
+    return bool(similar_calls.unusual_amounts(call.run, call.step.tool, unbounded))

@@ -16,6 +16,7 @@ from people.roles import Actor
 from runs.journal import Type
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE
+from runs.teams import within_reach
 
 PAGE_ITEMS = 50
 PAGE_BYTES = 500_000
@@ -52,7 +53,7 @@ class BatchRest:
     """These two count the ones that wait."""
     closed: int
     with_others: int
-    """Those that wait, and that this person may not see."""
+    """Those that wait, and that this person may not see. Another team's are not counted."""
 
 
 def rest_of(actor: Actor, batch: str, shown: Collection[str]) -> BatchRest:
@@ -68,7 +69,9 @@ def rest_of(actor: Actor, batch: str, shown: Collection[str]) -> BatchRest:
             closed=Count("id", filter=~waits),
         )
     )
-    waiting = Approval.objects.filter(in_batch(batch), waits).exclude(id__in=shown).count()
+    waiting = (
+        Approval.objects.filter(in_batch(batch), waits, within_reach(actor, "run__")).exclude(id__in=shown).count()
+    )
     return BatchRest(**seen, with_others=max(0, waiting - seen["earlier"] - seen["later"]))
 
 

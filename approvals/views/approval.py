@@ -275,7 +275,7 @@ def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: 
         "may_change_mind": has_approved and not why_not,
         "is_delayed": is_delayed,
         "may_stop": is_delayed and delays.may_stop(actor, approval.run, approval),
-        "may_comment": deciding.may_comment(actor),
+        "may_comment": deciding.may_comment(actor, approval),
         "deciders": deciders(approval) if approval.pending else [],
     }
 

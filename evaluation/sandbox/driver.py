@@ -114,6 +114,7 @@ class Driver:
     """A worker with no broker and no threads. It does what is due when told to, and its clock can be moved."""
 
     def __init__(self, catalog: Catalog, backends: Backends = BACKENDS) -> None:
+        catalog.teams = {}  # A sandbox's people are made up, and stand in for the members of every team.
         self.worker = LocalWorker(catalog, backends, is_alone=True)
         self.crashes = 0
 

@@ -45,11 +45,13 @@ def propose(actor: Actor, asked: ActionIn, backends: Backends, traceparent: str 
     """Record a proposed action and clear it. The same thread and key give the same action, for ever."""
     _require_agent(actor)
     starting.require_reach(actor, asked.agent)
+    threads.require_name(actor, asked.agent)
     thread = keyring().keyed_hash("thread", actor.user_id, asked.agent, asked.thread)
     digest = keyring().keyed_hash("action", thread, asked.key)
     while True:
         action = Action.objects.filter(digest=digest).first()
         declaration = None if action else tools.declaration(asked)
+        threads.give_to_team(actor, asked.agent)
         run_id = action.run_id if action else threads.run_of(actor, thread, asked, traceparent).id
         writer, found = with_locked_thread(run_id, backends, partial(_record_proposal, asked, digest, declaration))
         if found:

@@ -9,6 +9,8 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
+from people import teams
+from people.admin_chain import admin_change
 from people.roles import Actor
 from runs import clock, starting
 from runs.actions.schemas import ActionIn, MessageIn
@@ -21,6 +23,7 @@ from runs.models import PublishedAgent, Run, Thread
 from runs.states import Flag, State, Wait
 from runs.steps import Step
 from sayso import codec
+from sayso.exceptions import Forbidden
 
 _KEPT = 64
 _histories: dict[str, tuple[Run, History, int]] = {}
@@ -68,6 +71,40 @@ STEPS = 10_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 
 
+def require_name(actor: Actor, agent: str) -> None:
+    """Raise `Forbidden` if an agent belongs to a team and the token is not that team's."""
+    if actor.team_of(agent) not in ("", actor.token_team):
+        raise _name_taken(agent)
+
+
+def give_to_team(actor: Actor, agent: str) -> None:
+    """Give an agent with no team to the token's, with its earlier runs.
+
+    If another user has used the name, that takes a token which an admin made for this agent by name.
+    """
+    if not actor.token_team or actor.team_of(agent):
+        return
+    with admin_change(actor):
+        if (team := teams.team_of(agent)) == actor.token_team:
+            return
+        is_others = actor.agents is None and Run.objects.filter(agent=agent).exclude(requester=actor.user_id).exists()
+        if team or is_others or _published(agent).is_hosted:
+            raise _name_taken(agent)
+        teams.assign(actor, agent, actor.token_team)
+
+
+def _name_taken(agent: str) -> Forbidden:
+    return Forbidden(
+        f"This token may not use the agent name {agent!r}. Choose another, or ask an admin for a token made with "
+        f"`--team` and `--agent {agent}`."
+    )
+
+
+def _published(agent: str) -> PublishedAgent:
+    described = {"kind": "outside", "version": "", "budget": {"steps": STEPS}}
+    return PublishedAgent.objects.get_or_create(name=agent, defaults=described)[0]
+
+
 def run_of(actor: Actor, digest: str, action: ActionIn, traceparent: str) -> Run:
     """Return a thread's open run. If the last has finished, start a new one that continues it."""
     while True:
@@ -102,8 +139,7 @@ def _overlap(known: list[Message], sent: list[Message]) -> int:
 
 
 def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None) -> Run:
-    described = {"kind": "outside", "version": "", "budget": {"steps": STEPS}}
-    agent = PublishedAgent.objects.get_or_create(name=action.agent, defaults=described)[0]
+    agent = _published(action.agent)
     labels = action.labels or (earlier.labels if earlier else {})
     starting.check(starting.RunRequest(agent.name, None, action.context, labels), agent)
     run = starting.new_run(actor, agent.name, labels, traceparent)

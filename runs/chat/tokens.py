@@ -106,6 +106,7 @@ def issue(actor: Actor, terms: ChatTerms) -> tuple[str, datetime]:
     actor.require(Role.REQUESTER, "ask for a chat token")
     assert actor.token_id, "Only an API token can issue a chat token."
     agent = starting.find_agent(actor, terms.agent.strip(), "hold a conversation with it").name
+    _narrowed(actor, agent).require_team("issue its chat tokens", agent)  # A customer never has an admin's reach.
     if problems := fields_not_json({"context": terms.context}) | starting.label_problems(terms.labels):
         raise Invalid.at(problems)
     if len(codec.encode(terms.context)) > MAX_CONTEXT_BYTES:
@@ -184,8 +185,9 @@ def _live() -> QuerySet[ChatToken]:
 def _issuer(token: ChatToken) -> Actor | None:
     """Return the actor that a chat token acts as, or None if its issuer could no longer start its agent."""
     actor = tokens.actor_for(token.issuer_id)
-    if actor and actor.has(Role.REQUESTER) and actor.reaches(token.agent):
-        return _narrowed(actor, token.agent)
+    if actor and actor.has(Role.REQUESTER) and actor.token_reaches(token.agent):
+        narrowed = _narrowed(actor, token.agent)
+        return narrowed if narrowed.acts_on(token.agent) else None
     return None
 
 

@@ -9,14 +9,14 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from people.roles import Actor, Role
-from runs import faults, signals, starting
+from runs import faults, signals, starting, teams
 from runs.engine.writer import for_step
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Erased, Journal, Record, Type, events, locked, read_records
 from runs.journal.values import Fork
 from runs.llm import transcript
 from runs.models import Event, PublishedAgent, Run
-from runs.selectors.access import find_run
+from runs.selectors.access import find_to_act
 from runs.states import Flag, StepKind, StepState
 from runs.workspaces import sharing
 from sayso.exceptions import Conflict, Invalid
@@ -49,7 +49,8 @@ class ForkOptions:
 def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = "") -> Run:
     """Create a fork of a run and return it. The same idempotency key gives the same fork."""
     actor.require(Role.OPERATOR, "fork a run")
-    original = find_run(actor, run_id)
+    original = find_to_act(actor, run_id, "fork this run")
+    teams.require_own_team(actor, original, "forked")
     if original.undoes_id:
         raise Conflict(
             f"An undo cannot be forked. To undo other writes, start another undo of run {original.undoes_id}."

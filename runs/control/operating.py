@@ -15,7 +15,7 @@ from runs.history import History
 from runs.ids import is_id
 from runs.journal import Change, Entry, Journal, Type, events, locked
 from runs.models import PublishedAgent, Run
-from runs.selectors.access import find_run, visible_runs
+from runs.selectors.access import find_run, find_to_act, visible_runs
 from runs.selectors.status import RunStatus
 from runs.starting import check_budget
 from runs.states import LIVE, Pause, State, StepKind, StepState
@@ -52,7 +52,7 @@ class ResumeOptions:
 def pause(actor: Actor, run_id: str, backends: Backends) -> Run:
     """Pause a run and its descendants. A call that is under way finishes and is recorded; nothing more starts."""
     actor.require(Role.OPERATOR, "pause a run")
-    with locked(find_run(actor, run_id).id) as journal:
+    with locked(find_to_act(actor, run_id, "pause this run").id) as journal:
         run = journal.run
         if run.ended:
             raise Conflict(f"This run cannot be paused: it is {run.state}.")
@@ -93,7 +93,7 @@ def resume(actor: Actor, run_id: str, how: ResumeOptions, backends: Backends) ->
         raise Invalid(f"The note may be at most {MAX_NOTE:,} characters long.")
     if how.afresh and how.supplied:
         raise Invalid("Give either `afresh` or a `result`, since a call that is set aside needs none.")
-    with locked(find_run(actor, run_id).id) as journal:
+    with locked(find_to_act(actor, run_id, "resume this run").id) as journal:
         if obstacle := why_not_resumable(journal.run):
             raise Conflict(obstacle)
         if journal.run.parent_id and journal.run.ended:
@@ -103,7 +103,7 @@ def resume(actor: Actor, run_id: str, how: ResumeOptions, backends: Backends) ->
         _resume(journal, actor, how)
         advance_thread_if_due(journal.run, backends)
         for ancestor_id, budget in how.shared.items():
-            with locked(find_run(actor, ancestor_id).id) as ancestor:
+            with locked(find_to_act(actor, ancestor_id, "raise that budget").id) as ancestor:
                 if ancestor.run.ended or ancestor.run not in family.ancestors(journal.run):
                     raise Conflict(f"Run {ancestor_id} has ended or is no ancestor of this run, so its budget stays.")
                 _resume(ancestor, actor, ResumeOptions(budget))
@@ -200,7 +200,7 @@ def cancel(actor: Actor, run_id: str, backends: Backends) -> Run:
     """Cancel a run and its descendants, as an operator or as its requester. Cancelling it again changes nothing."""
     if not actor.has(Role.REQUESTER):
         actor.require(Role.OPERATOR, "cancel a run")
-    with locked(find_run(actor, run_id).id) as journal:
+    with locked(find_to_act(actor, run_id, "cancel this run").id) as journal:
         cancelling.require_right(actor, journal.run, "cancel")
         if journal.run.state == State.COMPLETED:
             raise Conflict("This run cannot be cancelled: it is completed.")

@@ -9,7 +9,7 @@ from django.db import IntegrityError
 from django.db.models import Q
 
 from people.roles import Actor, Role
-from runs import starting
+from runs import starting, teams
 from runs.control.forking import secrets_of
 from runs.engine import family, reversible
 from runs.engine.reversible import PastWrite, Standing
@@ -17,7 +17,7 @@ from runs.engine.undoing import budget_for, title_of
 from runs.history import History
 from runs.journal import Change, Entry, Journal, Type, events, locked
 from runs.models import Run
-from runs.selectors.access import find_run
+from runs.selectors.access import find_to_act
 from runs.states import ENDED, Flag, State
 from sayso.exceptions import Conflict
 
@@ -25,7 +25,8 @@ from sayso.exceptions import Conflict
 def undo(actor: Actor, run_id: str, steps: Sequence[int | str] | None = None, *, idempotency_key: str = "") -> Run:
     """Start the run that undoes these writes, or all that have an undo. The same idempotency key gives the same run."""
     actor.require(Role.OPERATOR, "undo a run's writes")
-    original = find_run(actor, run_id)
+    original = find_to_act(actor, run_id, "undo this run's writes")
+    teams.require_own_team(actor, original, "undone")
     run = starting.new_run(actor, original.agent, original.labels)
     data = events.Created(input="", context={}, labels=original.labels, budget={})
     starting.set_idempotency_key(run, data, actor, idempotency_key, {"undoes": original.id, "steps": steps})
@@ -37,7 +38,7 @@ def undo(actor: Actor, run_id: str, steps: Sequence[int | str] | None = None, *,
             if obstacle := why_not_undoable(source.run):
                 raise Conflict(obstacle)
             history = History(source.read())
-            writes = reversible.writes_of(source.run, history)
+            writes = writes_in_team(actor, source.run, history)
             chosen = _choose(actor, writes, steps)
             request = reversible.request_for(chosen, writes)
             data["input"], data["budget"] = title_of(original.id, request), budget_for(request)
@@ -50,6 +51,12 @@ def undo(actor: Actor, run_id: str, steps: Sequence[int | str] | None = None, *,
     except IntegrityError:
         return starting.first_with_key(run, data)
     return journal.run
+
+
+def writes_in_team(actor: Actor, run: Run, history: History) -> list[PastWrite]:
+    """Return the writes of a run's tree that its undo may copy. Another team's child is undone from its own page."""
+    team = teams.team_of(run, actor)
+    return [each for each in reversible.writes_of(run, history) if teams.team_of(each.run, actor) == team]
 
 
 def _choose(actor: Actor, writes: list[PastWrite], steps: Sequence[int | str] | None) -> list[PastWrite]:

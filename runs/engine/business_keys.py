@@ -1,6 +1,7 @@
 """Business keys: within a tool's `dedupe_window`, a second call with the same key does not run.
 
-It gets the first one's result only if it has the same arguments, or the same requester and context.
+It gets the first one's result only if it has the same arguments, or the same requester and context, and never
+from another team.
 """
 
 import copy
@@ -24,6 +25,7 @@ from runs.models import BusinessKey, Run, SharedResult
 from runs.redaction.masking import Mask, leaves, mask_of
 from runs.states import StepKind, StepState, Wait
 from runs.steps import Step
+from runs.teams import RunTeams
 from sayso import Tool, codec
 from sayso.context import call_users_code
 from sayso.exceptions import InvalidValue
@@ -168,13 +170,16 @@ def settle_duplicate(writer: Writer, step: Step, tool: Tool, args: dict[str, Any
     assert use.holder
     assert use.first
     run, first = use.holder.run, use.first
-    is_own = use.caller is not None and codec.same(use.caller, _caller(writer.history))
+    may_tell = RunTeams().may_tell(run, writer.run)
+    is_own = may_tell and use.caller is not None and codec.same(use.caller, _caller(writer.history))
     if not first.settled:
         # It lets go of any key from before an edit. Two calls that swapped keys would wait for each other otherwise.
         letting_go = Change.of(for_step(step, Entry(Type.PROPOSED, {"business": ""}))) if step.business else None
         raise MustWait(Waiting(Wait.DUPLICATE, awaits=run.id, awaits_seq=run.head_seq, foreign=not is_own), letting_go)
-    if run.erased_at or not (is_own or args_hash(tool.name, first.args) == args_hash(tool.name, args)):
-        told = events.Succeeded(result=ERASED if run.erased_at else WITHHELD, withheld=True, source="duplicate")
+    if run.erased_at or not may_tell or not (is_own or args_hash(tool.name, first.args) == args_hash(tool.name, args)):
+        told = events.Succeeded(
+            result=ERASED if run.erased_at and may_tell else WITHHELD, withheld=True, source="duplicate"
+        )
         return Change.of(for_step(step, Entry(Type.SUCCEEDED, told), tool, args))
     taken: _Shared = {"result": use.mask.value(first.outcome.get("result"))}
     if "unverified" in first.outcome:

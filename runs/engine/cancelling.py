@@ -11,7 +11,7 @@ from django.db.models import Q
 
 from people import admin_chain
 from people.roles import Actor, Role
-from runs import clock
+from runs import clock, teams
 from runs.engine import family
 from runs.gate import Backends, Gate
 from runs.history import History
@@ -44,7 +44,7 @@ def _is_theirs(actor: Actor, run: Run) -> bool:
     A child is not its requester's to cancel, since its parent would go on without the work that it had asked for.
     """
     is_own = actor.has(Role.REQUESTER) and actor.user_id is not None and run.requester_id == actor.user_id
-    return actor.has(Role.OPERATOR) or (is_own and run.is_turn)
+    return (actor.has(Role.OPERATOR) or (is_own and run.is_turn)) and teams.acts_on(actor, run)
 
 
 def _is_paused(run: Run) -> bool:

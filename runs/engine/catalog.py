@@ -39,6 +39,7 @@ class Catalog:
                 f"The tool name {QUESTION!r} is Sayso's own. Rename the one at {self.tools[QUESTION].place}."
             )
         self.models = {name: self.models_of(agent) for name, agent in self.agents.items() if isinstance(agent, Agent)}
+        self.teams = {name: agent.team for name, agent in self.agents.items()}
         self.versions = {name: self._version(agent) for name, agent in self.agents.items()}
 
     def _add(self, agent: Runnable) -> None:

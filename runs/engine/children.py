@@ -15,6 +15,7 @@ from runs.journal import Change, Entry, Journal, Stale, Type, events
 from runs.models import PublishedAgent, Run
 from runs.states import MAX_DEPTH, Flag, Wait
 from runs.steps import Step
+from runs.teams import RunTeams
 from sayso import codec, sizes
 from sayso.agents import Workflow
 from sayso.builtin_tools import Delegation
@@ -62,7 +63,9 @@ def _why_not_startable(lease: Lease, to: Delegation, wanted: int) -> str | None:
     """Return why so many more children cannot be started, or None if they can."""
     hosted = PublishedAgent.objects.hosted().values_list("name", flat=True)
     if to.name not in lease.worker.catalog.agents and to.name not in hosted:
-        return f"No worker has reported an agent {to.name!r}. {suggest(to.name, hosted)}"
+        teams = RunTeams()
+        known = [name for name in hosted if teams.open_to(name, lease.run)]
+        return f"No worker has reported an agent {to.name!r}. {suggest(to.name, known)}"
     if lease.run.depth >= MAX_DEPTH:
         return f"Child runs may be nested at most {MAX_DEPTH} deep."
     if sum(bool(step.child) for step in lease.history.steps) + wanted > MAX_CHILDREN:

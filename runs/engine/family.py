@@ -15,6 +15,7 @@ from runs.journal.values import Checkpoint, ChildWrite
 from runs.models import Event, PublishedAgent, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask
+from runs.teams import RunTeams
 from runs.states import ENDED, State, StepState, Wait
 
 _USAGE = ("input_tokens", "output_tokens", "cost_micros")
@@ -43,7 +44,7 @@ def report_ending(parent: Journal, child: Run, history: History, workspace: Chec
         "output": stop.get("output"),
         "error": stop.get("error") or stop.get("reason"),
         "flags": child.flag_list,
-        "writes": _writes(child, history),
+        "writes": _as_told_to(parent.run, child, _writes(child, history)),
         "last": live is None,
         "next": live,
     }
@@ -163,6 +164,13 @@ def _writes(run: Run, history: History) -> list[ChildWrite]:
             args, result = mask.value(step.args), mask.value(step.outcome.get("result"))
             writes.append({"run_id": run.id, "tool": step.tool, "args": args, "result": result, "status": status})
     return writes
+
+
+def _as_told_to(parent: Run, child: Run, writes: list[ChildWrite]) -> list[ChildWrite]:
+    """Return a child's writes for its parent. Of another team's, that is told only the tool and how each ended."""
+    if not writes or RunTeams().may_tell(child, parent):
+        return writes
+    return [{**each, "args": None, "result": None} for each in writes]
 
 
 def _unreported_usage(parent: Run, step: int, child: Run) -> Columns:

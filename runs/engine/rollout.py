@@ -49,7 +49,7 @@ def record_version(catalog: Catalog, name: str) -> None:
 def put_in_force(catalog: Catalog, name: str) -> None:
     """Make this worker's version of an agent, and of its tools, the one that the console shows and new runs get."""
     agent, models = catalog.agents[name], catalog.models.get(name)
-    _publish_team(name, agent.team)
+    _publish_team(name, catalog.teams.get(name))
     for tool in catalog.tools_of(name):
         _publish_tool(tool)
     described = {

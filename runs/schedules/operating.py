@@ -17,7 +17,7 @@ from sayso.exceptions import Conflict, NotFound
 def visible_schedules(actor: Actor) -> QuerySet[PublishedSchedule]:
     """Return the schedules of the agents that the actor reaches, each agent's in the order of its code."""
     rows = PublishedSchedule.objects.filter(declared=True).order_by("agent", "position")
-    return rows if actor.agents is None else rows.filter(agent__in=actor.agents)
+    return rows.filter(actor.reach())
 
 
 def find_schedule(actor: Actor, id: str, *, lock: bool = False) -> PublishedSchedule:
@@ -27,11 +27,18 @@ def find_schedule(actor: Actor, id: str, *, lock: bool = False) -> PublishedSche
     raise NotFound("There is no such schedule. Its agent's code may no longer have it.")
 
 
+def _lock(actor: Actor, id: str) -> PublishedSchedule:
+    """Lock and return a schedule that the actor may act on."""
+    schedule = find_schedule(actor, id, lock=True)
+    actor.require_team("change or run this schedule", schedule.agent)
+    return schedule
+
+
 def pause(actor: Actor, id: str) -> PublishedSchedule:
     """Stop a schedule from ticking, and drop its queued ticks. Its runs go on. Pausing it again changes nothing."""
     actor.require(Role.OPERATOR, "pause a schedule")
     with admin_change(actor) as record:
-        schedule, now = find_schedule(actor, id, lock=True), clock.now()
+        schedule, now = _lock(actor, id), clock.now()
         if not schedule.paused_at:
             ticks.abandon(schedule, now, "The schedule was paused.")
             schedule.paused_by, schedule.paused_at = actor.name, now
@@ -44,7 +51,7 @@ def resume(actor: Actor, id: str) -> PublishedSchedule:
     """Let a schedule tick from now on. The ticks of the time when it was paused are not made up for."""
     actor.require(Role.OPERATOR, "resume a schedule")
     with admin_change(actor) as record:
-        if (schedule := find_schedule(actor, id, lock=True)).paused_at:
+        if (schedule := _lock(actor, id)).paused_at:
             schedule.paused_by, schedule.paused_at = "", None
             ticks.move_on(schedule, schedule.timetable.next(clock.now()))
             record("schedule.resumed", schedule.agent, **described(schedule))
@@ -56,7 +63,7 @@ def run_now(actor: Actor, id: str, *, idempotency_key: str = "") -> Run:
     actor.require(Role.OPERATOR, "run a schedule now")
     key = keyring().keyed_hash("run now", id, actor.name, idempotency_key) if idempotency_key else ""
     with admin_change(actor) as record:
-        schedule = find_schedule(actor, id, lock=True)
+        schedule = _lock(actor, id)
         if key and (first := Run.objects.filter(idempotency_key=key, idempotency_key__gt="").first()):
             return first
         if earlier := ticks.in_the_way(schedule):

@@ -156,8 +156,11 @@ def requester_problem(schedule: PublishedSchedule) -> str:
         return f"Its requester, {name}, is not a user. Add them, or name another in the schedule."
     if not user.is_active:
         return f"Its requester, {name}, is disabled. Enable them, or name another in the schedule."
-    if not user.as_actor().has(Role.REQUESTER):
+    if not (actor := user.as_actor()).has(Role.REQUESTER):
         return f"Its requester, {name}, lacks the requester role. Give it, or name another in the schedule."
+    if not actor.acts_on(schedule.agent):
+        team = actor.team_of(schedule.agent)
+        return f"Its requester, {name}, is not in the team {team}. Add them, or name another in the schedule."
     return ""
 
 

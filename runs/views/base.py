@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from people.roles import Role
 from people.signin import actor_of
-from runs import signals
+from runs import signals, teams
 from runs.engine import family
 from runs.journal import Journal, Type, read_records
 from runs.journal.events import COPIED
@@ -92,7 +92,12 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     copies = visible_runs(actor).filter(Q(forked_from=run.id) | Q(undoes=run.id, parent=None)).order_by("id")
     undoes = dict(copies.values_list("id", "undoes"))
     batches = [count for _, count in Run.objects.filter(parent=run.id).values_list("batch").annotate(Count("id"))]
+    is_inside = teams.acts_on(actor, run)
+    may_copy = actor.has(Role.OPERATOR) and is_inside and not (run.outside or run.undoes_id)
+    may_copy &= teams.team_of(run, actor) == actor.team_of(run.agent)
     return {
+        "team": teams.team_of(run, actor),
+        "parent_is_closed": bool(actor.closed_agents and run.parent and not teams.reaches(actor, run.parent)),
         "tab": tab,
         "approval": None,  # Each line of a timeline asks, and a template is slow to find that a name is missing.
         "run": run,
@@ -106,9 +111,9 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "forks": [each for each in undoes if not undoes[each]],
         "undos": [each for each in undoes if undoes[each]],
         "is_conversation": run.is_turn and bool(is_model or run.continues_id or run.continuations.exists()),
-        "may_fork": actor.has(Role.OPERATOR) and not (run.outside or run.undoes_id) and run.steps > 0,
-        "may_undo": actor.has(Role.OPERATOR) and not (run.outside or run.undoes_id) and run.tool_calls > 0,
-        "may_continue": actor.has(Role.REQUESTER) and run.is_turn,
+        "may_fork": may_copy and run.steps > 0,
+        "may_undo": may_copy and run.tool_calls > 0,
+        "may_continue": actor.has(Role.REQUESTER) and is_inside and run.is_turn,
         "is_admin": actor.has(Role.ADMIN),
     }
 

@@ -7,6 +7,7 @@ from typing import Any
 from django.http import QueryDict
 
 from people.roles import Actor, Role
+from runs import teams
 from runs.control import operating
 from runs.control.typed_values import typed_result
 from runs.engine import cancelling, family
@@ -76,7 +77,7 @@ def form_context(actor: Actor, outline: Outline, mask: Mask, posted: QueryDict) 
     phase = "live" if run.state in LIVE else run.state
     if run.state in (State.COMPLETED, State.CANCELLED):
         return {"phase": phase}
-    if not actor.has(Role.OPERATOR):
+    if not (actor.has(Role.OPERATOR) and teams.acts_on(actor, run)):
         can_cancel = cancelling.can_cancel(actor, run)
         return {"phase": f"{phase}-own" if can_cancel else phase, "can_cancel": can_cancel}
     obstacle, can_pause = operating.why_not_resumable(run), operating.can_pause(run)

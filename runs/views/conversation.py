@@ -12,7 +12,7 @@ from django.views.decorators.http import require_http_methods
 
 from people.roles import Actor
 from people.signin import actor_of
-from runs import starting
+from runs import starting, teams
 from runs.control.typed_values import typed_input
 from runs.engine.cancelling import can_cancel
 from runs.files import intake
@@ -109,7 +109,7 @@ def _render_page(
     stop = min(number_in(request, "until") or len(path), len(path))
     shown = path[max(0, stop - TURNS_SHOWN) : stop]
     pending = defaultdict(list)
-    places = base.pending_in(Run.objects.filter(conversation=run.conversation))
+    places = base.pending_in(Run.objects.filter(teams.within_reach(actor_of(request)), conversation=run.conversation))
     for ask in base.asks(places[:ASKS_SHOWN], mask_of(run)):
         pending[ask.run.root_id].append(ask)
     open_turns = [each for each in path if not each.ended]
@@ -133,7 +133,8 @@ def _path_through(actor: Actor, run: Run) -> tuple[list[Run], dict[str, list[Run
     onward: dict[str, list[Run]] = defaultdict(list)
     for each in visible_runs(actor).filter(conversation=run.conversation).exclude(continues=None).order_by("id"):
         onward[each.continues_id or ""].append(each)
-    path = [*earlier_runs(run), run]
+    closed = actor.closed_agents  # Its agents may have been given to different teams since.
+    path = [*(each for each in earlier_runs(run) if each.agent not in closed), run]
     while onward[path[-1].id]:
         path.append(onward[path[-1].id][-1])
     taken = set(path)

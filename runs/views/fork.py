@@ -18,7 +18,7 @@ from runs.journal.records import CreatedRecord
 from runs.models import AgentVersion, PublishedAgent, Run
 from runs.redaction.masking import Mask, mask_of
 from runs.redaction.patterns import MASK
-from runs.selectors.access import find_run
+from runs.selectors.access import find_to_act
 from runs.selectors.excerpts import Excerpt, Outline
 from runs.views.base import header_context, whole_number
 from sayso import codec
@@ -33,7 +33,7 @@ def fork(request: HttpRequest, run_id: str) -> HttpResponse:
     """Show the form that forks a run, or fork it."""
     actor = actor_of(request)
     actor.require(Role.OPERATOR, "fork a run")
-    run = find_run(actor, run_id)
+    run = find_to_act(actor, run_id, "fork this run")
     agent, mask, context = starting.find_agent(actor, run.agent), mask_of(run), header_context(request, run, "fork")
     originals, problem = _inherited(agent, context["run_status"].created, mask), None
     inherited = {name: _as_sent(text) for name, text in originals.items()}

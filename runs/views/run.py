@@ -14,6 +14,7 @@ from django.views.decorators.http import require_http_methods
 
 from people.roles import Role
 from people.signin import actor_of
+from runs import teams
 from runs.engine import family, reversible
 from runs.gate import Backends
 from runs.journal import Journal, Record, Type, events
@@ -69,7 +70,8 @@ def _render_page(
     near = min([writes.earliest, *(record.seq for record in records)])
     numbers = [*(record.step for record in records), *writes.numbers]
     excerpt = Excerpt(outline, mask, numbers, near, partial(read_clipped, run, mask))
-    below = base.pending_in(run.descendants) if context["child_count"] else []
+    reached = teams.within_reach(actor := actor_of(request))
+    below = base.pending_in(run.descendants.filter(reached)) if context["child_count"] else []
     context |= {
         "lines": _WORDING.get(window.show, timeline.lines)(records, excerpt),
         "window": window,
@@ -77,16 +79,16 @@ def _render_page(
         "filters": FILTERS,
         "writes": (shown := writes.steps(excerpt)),
         "undone": reversible.undone_steps(shown),
-        "writes_below": descendant_writes(run) if context["child_count"] else [],
+        "writes_below": descendant_writes(run, reached) if context["child_count"] else [],
         "more_writes": writes.is_partial,
         **_status_context(outline, mask, context["run_status"].parked, below),
         "used": family.used_with_descendants(run.id) if context["child_count"] else run,
         "budget": controls.budget_of(run, context["agent"], excerpt.budget),
-        **controls.form_context(actor_of(request), outline, mask, request.POST),
-        **(children.first_few(run, below, mask, CHILDREN_SHOWN) if context["child_count"] else {}),
+        **controls.form_context(actor, outline, mask, request.POST),
+        **(children.first_few(run, reached, below, mask, CHILDREN_SHOWN) if context["child_count"] else {}),
     }
     context["signal"] = signal = signals.awaited(run, mask)
-    if signal and signal.is_open and actor_of(request).has(Role.OPERATOR):
+    if signal and signal.is_open and actor.has(Role.OPERATOR) and teams.acts_on(actor, run):
         context |= {"can_signal": True, "phase": f"{context['phase']}-{signal.seq}"}
     context["phase_changed"] = request.GET.get("phase") != context["phase"]
     template = "runs/run_update.html" if "seen" in request.GET else "runs/run.html"
@@ -238,14 +240,16 @@ class Writes:
         return [step for step in calls if step.effect not in NOT_WRITES and step.state is not StepState.PENDING]
 
 
-def descendant_writes(run: Run) -> list[dict[str, Any]]:
-    """Count, for each tool, how the writes of all the runs below this one have ended."""
+def descendant_writes(run: Run, reached: Q) -> list[dict[str, Any]]:
+    """Count, for each tool, how the writes of the runs below this one that are `reached` have ended."""
     ends = {
         "done": Q(type=Type.SUCCEEDED, actor=""),
         "by_hand": Q(type=Type.SUCCEEDED, actor__gt=""),
         "failed": Q(type=Type.CALL_FAILED),
         "refused": Q(type=Type.REFUSED),
     }
-    endings = Event.objects.filter(type__in=(Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED), run__in=run.descendants)
+    endings = Event.objects.filter(
+        type__in=(Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED), run__in=run.descendants.filter(reached)
+    )
     counts = {name: Count("seq", filter=end) for name, end in ends.items()}
     return [dict(row) for row in endings.filter(about_writes()).values("tool").annotate(**counts).order_by("tool")]

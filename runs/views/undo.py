@@ -12,12 +12,11 @@ from django.views.decorators.http import require_http_methods
 from people.roles import Actor, Role
 from people.signin import actor_of
 from runs.control import undoing
-from runs.engine import reversible
 from runs.engine.reversible import PastWrite, Standing
 from runs.history import History
 from runs.models import Run
 from runs.redaction.masking import Mask, mask_of
-from runs.selectors.access import find_run
+from runs.selectors.access import find_to_act
 from runs.views.base import header_context
 from sayso.exceptions import Conflict, Invalid
 
@@ -43,11 +42,10 @@ def undo(request: HttpRequest, run_id: str) -> HttpResponse:
     """List a run's writes with what undoing each would do, or start the undo of those that were ticked."""
     actor = actor_of(request)
     actor.require(Role.OPERATOR, "undo a run's writes")
-    run, problem = find_run(actor, run_id), None
+    run, problem = find_to_act(actor, run_id, "undo this run's writes"), None
     has_undos = not (run.outside or run.undoes_id)
-    writes = [
-        each for each in reversible.writes_of(run, History.of(run)) if has_undos and actor.reaches(each.run.agent)
-    ]
+    in_team = undoing.writes_in_team(actor, run, History.of(run)) if has_undos else []
+    writes = [each for each in in_team if actor.token_reaches(each.run.agent)]
     ready = [each.path for each in writes if each.standing is Standing.READY]
     if request.method == "POST":
         try:

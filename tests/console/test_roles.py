@@ -1,6 +1,7 @@
 """Every route against every role."""
 
 import re
+from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -10,13 +11,16 @@ from django.urls import URLResolver, get_resolver
 
 from approvals.answering import drafts
 from approvals.answering.deciding import Answer, decide
-from approvals.models import Channel
+from approvals.models import Channel, Draft, Grant
 from approvals.notifications import destinations
+from evaluation.models import RunScore
+from people import teams
 from people.accounts import add_user
 from people.models import User
 from people.roles import COMMAND_LINE, Role
 from people.tokens import add_token
-from runs.models import Run
+from runs.ids import is_id
+from runs.models import ChatToken, Event, Hold, PublishedAgent, PublishedSchedule, PublishedTool, Run, Signal
 from sayso import File, Preview, tool, workflow
 from tests.console import routes
 from tests.console.routes import ANYONE
@@ -95,6 +99,46 @@ def test_each_role_reaches_exactly_its_routes(world, role):
             wrong.append((method, path, body, status))
         if method != "get" and status < 400 and filled([path, body], ids) != [path, body]:
             world.renew()
+    assert wrong == []
+
+
+def state_of_teams_things():
+    counted = (Run, Event, Signal, Hold, ChatToken, Draft)
+    listed = (PublishedSchedule, Grant, RunScore, PublishedTool)
+    return [model.objects.count() for model in counted], [list(model.objects.values()) for model in listed]
+
+
+def test_no_route_lets_anyone_outside_a_team_find_or_change_its_things(world, cast, engine):
+    """Every route is held to this as soon as it is in the table."""
+    asked = [(method, path, body, world(cast.abe, area)) for method, path, body, _, area in ROUTES]
+    engine.digest()
+    for agent in PublishedAgent.objects.all():
+        teams.assign(COMMAND_LINE, agent.name, "finance")
+    PublishedAgent.objects.filter(name="spare").update(tools=["spare"])
+    roles, before = ["requester", "viewer", "approver", "operator"], state_of_teams_things()
+    ids_of_runs = re.compile("|".join(Run.objects.values_list("id", flat=True)))
+
+    def sender(name, roles):
+        client = Client()
+        client.force_login(add_user(COMMAND_LINE, name, roles=roles, groups=["managers"]))
+        return partial(send, client=client, api=Api(add_token(COMMAND_LINE, name)))
+
+    outsider, auditor, wrong = sender("outsider", roles), sender("auditor", [*roles, "auditor"]), []
+    for method, path, body, ids in asked:
+        request = (method, filled(path, ids), filled(body, ids))
+        response = outsider(*request)
+        status, shown = response.status_code, "" if response.streaming else response.text
+        if status >= 500 or any(each not in str(request) for each in ids_of_runs.findall(shown)):
+            wrong.append(("shows", *request))
+        if request != (method, path, body):
+            unknown = {name: "0" * 20 if is_id(str(value)) else value for name, value in ids.items()}
+            is_open = method == "get" and request[1] != path and status not in (403, 404)
+            if is_open or outsider(method, filled(path, unknown), filled(body, unknown)).status_code != status:
+                wrong.append(("confirms", status, *request))
+        if method != "get":  # An auditor sees it all, but their other roles end at their own teams.
+            auditor(*request)
+            if before != (before := state_of_teams_things()):
+                wrong.append(("changes", *request))
     assert wrong == []
 
 
