@@ -22,13 +22,14 @@ from people.signin import actor_of
 from runs import teams
 from runs.history import History
 from runs.ids import is_id
+from runs.models import Run
 from runs.redaction.masking import shown_records
 from runs.selectors.access import find_run
 from runs.selectors.listing import one_of
 from runs.selectors.status import requests_of
 from runs.states import INTERRUPTED
 from runs.views.step import whole_value
-from sayso.exceptions import NotFound
+from sayso.exceptions import Forbidden, NotFound
 from sayso.options import NAME
 
 
@@ -189,6 +190,10 @@ def case(request: HttpRequest, run_id: str) -> HttpResponse:
     from evaluation.cases import files, shape
 
     run, kind = find_run(actor_of(request), run_id), request.GET.get("kind", "").strip()
+    reached = teams.within_reach(actor_of(request))
+    quoted = run.descendants if run.parent_id else Run.objects.filter(conversation=run.conversation)
+    if reached and quoted.exclude(reached).exists():
+        raise Forbidden("A case would hold the work of another team's agent, so only an admin can save this one.")
     made = export.case_of(run, one_of("kind", kind, [*get_args(shape.CaseKind)]) if kind else None)
     saved_as = content_disposition_header(True, f"{made['name']}.yaml") or ""
     return HttpResponse(files.dump(made), "application/yaml; charset=utf-8", headers={"Content-Disposition": saved_as})

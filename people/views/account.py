@@ -113,6 +113,11 @@ class TokenForm(forms.Form):
         required=False,
         help_text="Such as an outside agent that has yet to make its first call.",
     )
+    team = forms.CharField(
+        label="The team of its outside agents",
+        required=False,
+        help_text="A group's name. Only its members, admins and auditors then see what those agents ask.",
+    )
 
     def __init__(self, *args: Any, known_agents: Callable[[], list[str]], **options: Any) -> None:
         super().__init__(*args, **options)

@@ -49,8 +49,8 @@ api GET /api/v1/runs answers 200: [items, items.agent, items.continues, items.cr
   items.usage.steps, items.usage.tokens, items.usage.tool_calls, items.waiting_on, items.waiting_on.id, items.waiting_on.kind,
   items.waiting_on.until, next]
 api GET /api/v1/runs takes: [agent, behaviour, calls_over, cursor, flag, forked_from, kind, label, limit, max_budgeted_steps,
-  max_steps, min_budgeted_steps, min_steps, min_waiting_ms, min_working_ms, parent, requester, since, state, time,
-  tool, until, version, waiting_on]
+  max_steps, min_budgeted_steps, min_steps, min_waiting_ms, min_working_ms, parent, q, requester, since, state,
+  time, tool, until, version, waiting_on]
 api GET /api/v1/runs/{id} answers 200: [agent, continues, created_at, detail, files, files.media_type, files.name,
   files.sha256, files.size, flags, forked_from, id, labels, output, parent, reason, requester, state, undoes, updated_at,
   usage, usage.active_seconds, usage.cost, usage.input_tokens, usage.output_tokens, usage.steps, usage.tokens, usage.tool_calls,
@@ -199,7 +199,7 @@ api PUT /api/v1/groups/{name}/members/{user} answers 200: [members, name]
 api PUT /api/v1/groups/{name}/members/{user} takes: []
 api problem: [detail, errors, status, title, type]
 command sayso: [audit, backup, case, demo, doctor, drill, erase, eval, hold, init, keys, migrate, move, policy,
-  redact, release, restore, retention, run, serve, signal, token, tool, user, web, webhook, worker]
+  redact, release, restore, retention, run, serve, signal, team, token, tool, user, web, webhook, worker]
 command sayso audit: [check, export, key, seal, verify]
 command sayso audit check: [--key, FILE]
 command sayso audit export: [--format, --format=csv, --format=jsonl, --no-content, --output, --since, --until, -o]
@@ -224,10 +224,11 @@ command sayso keys rotate: []
 command sayso keys status: []
 command sayso migrate: []
 command sayso move: [FOLDER]
-command sayso policy: [export, import, test]
+command sayso policy: [check, export, import, test]
+command sayso policy check: [--strict, file]
 command sayso policy export: []
-command sayso policy import: [--merge, --replace, FILE]
-command sayso policy test: [FILE]
+command sayso policy import: [--dry-run, --merge, --replace, FILE]
+command sayso policy test: [--fail-on-loosened, --since, FILE]
 command sayso redact: [add, list, remove]
 command sayso redact add: [PATTERN]
 command sayso redact list: []
@@ -243,6 +244,10 @@ command sayso run: [--as, --context, --continues, --detach, --file, --if-waiting
   --key, --label, AGENT, INPUT]
 command sayso serve: [--concurrency, --host, --port, --reload, AGENTS]
 command sayso signal: [--as, --idempotency-key, AGENT, DATA, KEY]
+command sayso team: [list, remove, set]
+command sayso team list: []
+command sayso team remove: [AGENT]
+command sayso team set: [AGENT, GROUP]
 command sayso token: [add, list, revoke]
 command sayso token add: [--agent, --days, --new-agent, --note, --role, --team, USER]
 command sayso token list: []
