@@ -190,7 +190,7 @@ def case(request: HttpRequest, run_id: str) -> HttpResponse:
     from evaluation.cases import files, shape
 
     run, kind = find_run(actor_of(request), run_id), request.GET.get("kind", "").strip()
-    reached = teams.within_reach(actor_of(request))
+    reached = teams.in_sight(actor_of(request))
     quoted = run.descendants if run.parent_id else Run.objects.filter(conversation=run.conversation)
     if reached and quoted.exclude(reached).exists():
         raise Forbidden("A case would hold the work of another team's agent, so only an admin can save this one.")

@@ -99,11 +99,6 @@ def outside_of(actor: Actor, closed: Collection[str], through: str = "") -> Q:
     return ~runs_of_teams(actor, closed, through) if closed else Q()
 
 
-def within_reach(actor: Actor, through: str = "") -> Q:
-    """Return a filter for the runs that no team closes to this actor, such as those of a tree that a page may quote."""
-    return outside_of(actor, actor.closed_agents, through)
-
-
 # What one run may be told of another, whoever is looking.
 
 

@@ -16,7 +16,7 @@ from people.roles import Actor
 from runs.journal import Type
 from runs.models import Event
 from runs.models.journal import NOT_ROUTINE
-from runs.teams import within_reach
+from runs.teams import in_sight
 
 PAGE_ITEMS = 50
 PAGE_BYTES = 500_000
@@ -69,9 +69,7 @@ def rest_of(actor: Actor, batch: str, shown: Collection[str]) -> BatchRest:
             closed=Count("id", filter=~waits),
         )
     )
-    waiting = (
-        Approval.objects.filter(in_batch(batch), waits, within_reach(actor, "run__")).exclude(id__in=shown).count()
-    )
+    waiting = Approval.objects.filter(in_batch(batch), waits, in_sight(actor, "run__")).exclude(id__in=shown).count()
     return BatchRest(**seen, with_others=max(0, waiting - seen["earlier"] - seen["later"]))
 
 

@@ -15,8 +15,8 @@ from runs.journal.values import Checkpoint, ChildWrite
 from runs.models import Event, PublishedAgent, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask
-from runs.teams import RunTeams
 from runs.states import ENDED, State, StepState, Wait
+from runs.teams import RunTeams
 
 _USAGE = ("input_tokens", "output_tokens", "cost_micros")
 SHARED_LIMITS = ("tokens", "cost")

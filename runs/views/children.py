@@ -20,7 +20,7 @@ from runs.selectors.access import find_run
 from runs.selectors.listing import one_of
 from runs.selectors.status import RunStatus, statuses
 from runs.states import State
-from runs.teams import within_reach
+from runs.teams import in_sight
 from runs.views import base
 from runs.views.base import change_token, header_context
 
@@ -48,7 +48,7 @@ def children(request: HttpRequest, run_id: str) -> HttpResponse:
     run = find_run(actor_of(request), run_id)
     if request.GET.get("seen") == change_token(run):
         return HttpResponse(status=204)
-    reached = within_reach(actor_of(request))
+    reached = in_sight(actor_of(request))
     context, pending = header_context(request, run, "children"), base.pending_in(run.descendants.filter(reached))
     show = one_of("filter", request.GET.get("show") or "all", ["all", "asking", "flagged", *State])
     subsets = _subsets(run, pending)

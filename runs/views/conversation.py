@@ -109,7 +109,7 @@ def _render_page(
     stop = min(number_in(request, "until") or len(path), len(path))
     shown = path[max(0, stop - TURNS_SHOWN) : stop]
     pending = defaultdict(list)
-    places = base.pending_in(Run.objects.filter(teams.within_reach(actor_of(request)), conversation=run.conversation))
+    places = base.pending_in(Run.objects.filter(teams.in_sight(actor_of(request)), conversation=run.conversation))
     for ask in base.asks(places[:ASKS_SHOWN], mask_of(run)):
         pending[ask.run.root_id].append(ask)
     open_turns = [each for each in path if not each.ended]

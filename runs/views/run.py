@@ -70,7 +70,7 @@ def _render_page(
     near = min([writes.earliest, *(record.seq for record in records)])
     numbers = [*(record.step for record in records), *writes.numbers]
     excerpt = Excerpt(outline, mask, numbers, near, partial(read_clipped, run, mask))
-    reached = teams.within_reach(actor := actor_of(request))
+    reached = teams.in_sight(actor := actor_of(request))
     below = base.pending_in(run.descendants.filter(reached)) if context["child_count"] else []
     context |= {
         "lines": _WORDING.get(window.show, timeline.lines)(records, excerpt),

@@ -25,7 +25,7 @@ class Command(base.Command):
     def do_list(self, **options: Any) -> None:
         orphans = teams.without_group()
         rows = [
-            (each.agent, each.team, "yes" if each.in_code else "no", "no such group" * (each.agent in orphans))
+            (each.agent, each.team, "yes" if each.in_code else "no", "no such group" * (each.team in orphans))
             for each in AgentTeam.objects.order_by("team", "agent")
         ]
         self.table(("AGENT", "TEAM", "IN ITS CODE", "PROBLEM"), rows)
@@ -33,7 +33,7 @@ class Command(base.Command):
     def do_set(self, agent: str, group: str, **options: Any) -> None:
         changed, team = move(COMMAND_LINE, agent := agent.strip(), group), teams.team_of(agent)
         self.say(f"{agent} and its runs now belong to {team}." if changed else "It was so already.")
-        if agent in teams.without_group():
+        if team in teams.without_group():
             self.note(f"There is no group {team!r} yet, so only admins and auditors see its runs.")
 
     def do_remove(self, agent: str, **options: Any) -> None:
