@@ -43,7 +43,7 @@ def listed(engine, who="opal"):
     return [each.step for each in delays.delayed_calls(getattr(engine.cast, who))]
 
 
-@pytest.mark.parametrize("policies", [ALLOW, ASK], ids=["allow", "ask"])
+@pytest.mark.parametrize("policies", [pytest.param(ALLOW, marks=pytest.mark.full), ASK], ids=["allow", "ask"])
 def test_a_cleared_call_waits_without_a_worker_and_then_runs(engine, policies):
     shop = delayed(engine, policies)
     engine.after(shop.run, seconds=55)
@@ -54,7 +54,11 @@ def test_a_cleared_call_waits_without_a_worker_and_then_runs(engine, policies):
     assert not DelayedCall.objects.exists()
 
 
-@pytest.mark.parametrize(("policies", "states"), [(ALLOW, []), (ASK, ["withdrawn"])], ids=["allow", "ask"])
+@pytest.mark.parametrize(
+    ("policies", "states"),
+    [pytest.param(ALLOW, [], marks=pytest.mark.full), (ASK, ["withdrawn"])],
+    ids=["allow", "ask"],
+)
 def test_a_stopped_call_never_runs_and_its_workflow_is_told_at_once(engine, policies, states):
     shop = delayed(engine, policies)
     delays.stop(engine.cast.opal, shop.run.id, 2, " Wrong order. ")
@@ -71,7 +75,12 @@ def test_a_stopped_call_never_runs_and_its_workflow_is_told_at_once(engine, poli
 
 @pytest.mark.parametrize(
     ("policies", "who", "refusal"),
-    [(ALLOW, "rae", None), (ALLOW, "abe", NotFound), (ASK, "fin", None), (ASK, "abe", NotFound)],
+    [
+        (ALLOW, "rae", None),
+        pytest.param(ALLOW, "abe", NotFound, marks=pytest.mark.full),
+        (ASK, "fin", None),
+        (ASK, "abe", NotFound),
+    ],
 )
 def test_who_may_stop_a_call(engine, policies, who, refusal):
     shop = delayed(engine, policies)
@@ -85,6 +94,7 @@ def test_who_may_stop_a_call(engine, policies, who, refusal):
     assert shop.amounts == ([5] if refusal else [])
 
 
+@pytest.mark.full
 def test_a_call_that_waits_for_a_decision_cannot_be_stopped(engine):
     run = engine.run(Shop().goodwill, policies=ASK)
     with pytest.raises(Conflict, match="reject it instead"):
@@ -99,7 +109,7 @@ def test_a_stop_that_comes_after_the_last_check_and_before_the_intent_wins(engin
     assert (shop.keys, output(shop.run)) == ([], "Rejected by opal: ")
 
 
-@pytest.mark.parametrize("tool", ["refund", "get_order"])
+@pytest.mark.parametrize("tool", ["refund", pytest.param("get_order", marks=pytest.mark.full)])
 def test_a_stop_that_comes_once_the_call_has_begun_is_told_so(engine, tool):
     shop, stops = delayed(engine, ALLOW.replace("refund", tool)), []
     step = listed(engine)[0]
@@ -120,6 +130,7 @@ def test_a_crash_neither_restarts_nor_skips_the_window(engine):
     assert (shop.amounts, len(events(run, "call.delayed"))) == ([5], 1)
 
 
+@pytest.mark.full
 def test_a_retry_has_no_second_window(engine):
     shop = delayed(engine, retry=AT_ONCE)
     shop.faults = [Retryable("busy")]
@@ -133,7 +144,9 @@ def test_a_policy_that_denies_it_by_then_refuses_it(engine):
     assert ("denies" in output(engine.after(shop.run, seconds=60)), shop.keys) == (True, [])
 
 
-@pytest.mark.parametrize("policies", [ALLOW_ALL, ALLOW.replace("60s", "1h")], ids=["removed", "longer"])
+@pytest.mark.parametrize(
+    "policies", [ALLOW_ALL, pytest.param(ALLOW.replace("60s", "1h"), marks=pytest.mark.full)], ids=["removed", "longer"]
+)
 def test_a_window_keeps_the_end_that_people_were_shown(engine, policies):
     shop = delayed(engine)
     engine.set_policies(policies)
@@ -145,6 +158,7 @@ def test_a_window_keeps_the_end_that_people_were_shown(engine, policies):
     assert shop.amounts == [5]
 
 
+@pytest.mark.full
 def test_a_hold_keeps_it_waiting_past_its_time_and_it_can_still_be_stopped(engine):
     shop = delayed(engine)
     holds.hold(engine.cast.opal, "refund")
@@ -163,6 +177,7 @@ def test_an_approved_call_whose_facts_changed_meanwhile_is_asked_again(engine):
     assert (listed(engine), shop.keys) == ([2], [])
 
 
+@pytest.mark.full
 def test_an_allowed_call_whose_facts_keep_changing_gets_one_more_window(engine):
     shop = delayed(engine)
     for waiting in ([2], []):
@@ -178,6 +193,7 @@ def test_an_approval_does_not_age_while_the_call_is_delayed(engine):
     assert shop.amounts == [5]
 
 
+@pytest.mark.full
 def test_taking_an_approval_back_ends_the_window_at_once(engine):
     delayed(engine, ASK)
 
@@ -204,6 +220,7 @@ def test_a_cancelled_runs_call_leaves_the_list_and_never_runs(engine):
     assert shop.keys == []
 
 
+@pytest.mark.full
 def test_a_turn_that_interrupts_ends_the_window(engine):
     shop = chat(engine, REFUND)
     engine.work(engine.start(shop.agent, continues=shop.run.id, if_waiting="interrupt"))
@@ -211,7 +228,7 @@ def test_a_turn_that_interrupts_ends_the_window(engine):
     assert (shop.script.told[0]["status"], shop.keys) == ("not_run", [])
 
 
-@pytest.mark.parametrize("policies", [ALLOW, ASK], ids=["allow", "ask"])
+@pytest.mark.parametrize("policies", [pytest.param(ALLOW, marks=pytest.mark.full), ASK], ids=["allow", "ask"])
 def test_the_windows_of_one_reply_run_side_by_side(engine, policies):
     shop = chat(engine, [REFUND, OTHER], policies=policies)
     for each in engine.pending():
@@ -222,6 +239,7 @@ def test_the_windows_of_one_reply_run_side_by_side(engine, policies):
     assert shop.amounts == [5, 7]
 
 
+@pytest.mark.full
 def test_one_call_of_a_batch_is_stopped_and_the_others_run_together(engine):
     shop = Shop()
     shop.paid["C3"] = 9

@@ -35,6 +35,7 @@ def test_the_model_is_told_what_to_change_and_may_propose_the_very_same_call(eng
     assert (shop.amounts, engine.work(shop.run).flags) == ([5], "")
 
 
+@pytest.mark.full
 def test_a_run_that_ends_without_another_try_is_flagged(engine):
     shop = chat(engine, REFUND)
     answer(engine, "revise")
@@ -93,6 +94,7 @@ def test_the_same_call_goes_to_the_same_people_although_a_policy_now_allows_it(e
     assert (shop.amounts, engine.pending()) == ([5, 5], [])  # Once approved, it is the policy's again.
 
 
+@pytest.mark.full
 def test_a_changed_call_meets_the_policies_like_any_other(engine):
     shop = chat(engine, REFUND, OTHER)
     engine.set_policies(ALLOW_ALL)
@@ -100,6 +102,7 @@ def test_a_changed_call_meets_the_policies_like_any_other(engine):
     assert shop.amounts == [7]
 
 
+@pytest.mark.full
 def test_a_model_that_only_repeats_itself_is_paused_as_a_loop(engine):
     shop = chat(engine, *[REFUND] * 9)
     while engine.pending():
@@ -114,6 +117,7 @@ def test_a_call_that_keeps_being_sent_back_stops_being_put_to_people(engine):
     assert (engine.pending(), events(shop.run, "call.refused")[-1].data["cause"]) == ([], "repeat")
 
 
+@pytest.mark.full
 def test_each_try_in_a_batch_follows_the_request_that_it_is_most_like(engine):
     chat(engine, [REFUND, OTHER], [call("refund", order_id="B2", amount=1), call("refund", order_id="A1", amount=2)])
     sent_back = [engine.decide("fay", "revise", each, reason="Less.").id for each in engine.pending()]
@@ -121,6 +125,7 @@ def test_each_try_in_a_batch_follows_the_request_that_it_is_most_like(engine):
     assert [each.shown["follows"] for each in engine.pending()] == sent_back[::-1]
 
 
+@pytest.mark.full
 def test_a_request_that_was_answered_is_not_shown_with_later_calls(engine):
     chat(engine, REFUND, OTHER, call("refund", order_id="A1", amount=9))
     answer(engine, "revise")
@@ -145,6 +150,7 @@ def test_what_a_policy_allowed_meanwhile_neither_lifts_a_rejection_nor_lets_the_
     assert (shop.amounts, engine.pending(), shop.script.told[2]["status"]) == ([7], [], "rejected")
 
 
+@pytest.mark.full
 def test_an_approval_in_a_child_lifts_its_parents_rejection(engine):
     shop = chat(engine, OTHER, call("goodwill", input="Go"), OTHER, children=True)
     answer(engine, "reject")
@@ -159,6 +165,7 @@ def test_a_child_cannot_run_unasked_what_its_parent_was_refused(engine):
     assert (len(engine.pending()), shop.amounts) == (1, [])
 
 
+@pytest.mark.full
 def test_an_approval_in_the_next_turn_lifts_the_rejection_of_a_stopped_one(engine):
     shop = chat(engine, REFUND, REFUND, OTHER, REFUND)
     engine.decide("fay", "reject")

@@ -56,6 +56,7 @@ def test_the_next_approver_sees_the_request_and_what_differs_since(engine):
     assert (changed(section), "same.py" in section, "Rejected before" in page) == (["−drop old"], False, False)
 
 
+@pytest.mark.full
 def test_a_try_in_which_nothing_differs_says_so(engine):
     migration(engine, ["add new\n"])
     send_back(engine)

@@ -20,7 +20,9 @@ from tests.support.shop import Shop
 LIST = "/approvals/delayed-calls/"
 
 
-@pytest.mark.parametrize("place", ["approval", "run", "list"])
+@pytest.mark.parametrize(
+    "place", ["approval", *(pytest.param(each, marks=pytest.mark.full) for each in ("run", "list"))]
+)
 def test_each_page_counts_down_and_stops_the_call_without_a_script(engine, place):
     shop = delayed(engine, ASK)
     engine.move_clock(seconds=20)
@@ -106,6 +108,7 @@ def test_a_delay_that_cannot_work_is_refused(options, complaint):
         files.parse(f"policies: [{{name: slow, then: {options}}}]")
 
 
+@pytest.mark.full
 def test_the_pane_stays_on_an_approved_call_and_counts_down_to_stop(engine, site, open_as):
     shop = Shop()
     run = engine.run(shop.goodwill, policies=ASK)

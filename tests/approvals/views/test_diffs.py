@@ -158,7 +158,14 @@ def test_a_line_on_which_one_secret_replaces_another_shows_as_changed(ask, cast)
     assert (changed(page.text), "sk-" in page.text) == ([f"−b = {MASK}([2])", f"+b = {MASK}([3])"], False)
 
 
-@pytest.mark.parametrize("now", [("old!\n", "new\n"), ("old\n", "new!\n"), ("old\n", NotedText("new\n", "executable"))])
+@pytest.mark.parametrize(
+    "now",
+    [
+        ("old!\n", "new\n"),
+        pytest.param(("old\n", "new!\n"), marks=pytest.mark.full),
+        ("old\n", NotedText("new\n", "executable")),
+    ],
+)
 def test_an_approval_does_not_survive_a_change_of_its_diff(ask, engine, now):
     ask({"a.py": ("old\n", "new\n"), "b.py": (None, "")})
     engine.decide("abe", "approve")
