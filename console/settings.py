@@ -281,7 +281,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "console.errors.PageGuard",
-    "people.views.account.RequireAuthenticator",
+    "people.views.account.RequireSecondFactor",
     "console.middleware.PlainLineBreaks",
     "console.resubmission.StopRepeatedForm",
 ]

@@ -126,6 +126,27 @@ class Authenticator(models.Model):
         return f"the authenticator of user {self.user_id}"
 
 
+class Passkey(models.Model):
+    """The public half of a person's WebAuthn credential. Only `people.signin.passkeys` changes it."""
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="passkeys")
+    name = models.CharField(max_length=60)
+    rp_id = models.CharField(max_length=255, help_text="The host name that it was made for, and works at.")
+    credential_id = models.CharField(max_length=1364, unique=True, help_text="In base64url.")
+    public_key = models.TextField(help_text="A COSE key, in base64url.")
+    sign_count = models.BigIntegerField(help_text="The last that its device reported.")
+    is_synced = models.BooleanField(help_text="Its keeper may copy it to the person's other devices.")
+    is_announced = models.BooleanField(default=False, help_text="Its owner has been told of it on signing in.")
+    created_at = models.DateTimeField(auto_now_add=True)
+    last_used_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ("id",)
+
+    def __str__(self) -> str:
+        return f"passkey {self.pk} of user {self.user_id}"
+
+
 class Attempts(models.Model):
     """How often something was tried, in a window that ends at `until`."""
 

@@ -2,11 +2,12 @@
 
 from django.urls import path
 
-from people.views import account, login, manage
+from people.views import account, login, manage, passkeys
 
 urlpatterns = [
     path("accounts/", account.show_account, name="account"),
     path("accounts/login/", login.sign_in, name="account_login"),
+    path("accounts/login/challenge/", login.passkey_challenge, name="passkey_challenge"),
     path("accounts/code/", login.enter_code, name="account_code"),
     path("accounts/logout/", login.sign_out, name="account_logout"),
     path("accounts/logout/elsewhere/", account.sign_out_elsewhere, name="sign_out_elsewhere"),
@@ -19,6 +20,10 @@ urlpatterns = [
     path("accounts/password/<int:user_id>/<slug:token>/", login.reset_password, name="reset_password"),
     path("accounts/authenticator/", account.set_up_authenticator, name="set_up_authenticator"),
     path("accounts/authenticator/remove/", account.remove_authenticator, name="remove_authenticator"),
+    path("accounts/passkeys/add/", passkeys.add_passkey, name="add_passkey"),
+    path("accounts/passkeys/add/options/", passkeys.creation_options, name="passkey_creation_options"),
+    path("accounts/passkeys/<int:passkey_id>/", passkeys.show_passkey, name="passkey"),
+    path("accounts/passkeys/<int:passkey_id>/remove/", passkeys.remove_passkey, name="remove_passkey"),
     path("people/", manage.list_people, name="people"),
     path("people/add/", manage.add_person, name="add_person"),
     path("people/<int:user_id>/", manage.show_person, name="person"),

@@ -91,7 +91,7 @@ KINDS = {
     "operating": Category("Pauses, resumptions, cancellations", (Type.PAUSED, Type.RESUMED, Type.CANCELLED)),
     "signals": Category("Signals that runs heard", (Type.SUCCEEDED,), is_on_request=True),
     "policies": Category("Policies and tools", prefixes=("policy.", "tool.")),
-    "people": Category("People and groups", prefixes=("user.", "group.", "totp.")),
+    "people": Category("People and groups", prefixes=("user.", "group.", "totp.", "passkey.")),
     "tokens": Category("Tokens", prefixes=("token.",)),
     "holds": Category("Holds", prefixes=("hold.",)),
     "schedules": Category("Schedules", prefixes=("schedule.",)),

@@ -1,4 +1,4 @@
-"""Signing in to the console: passwords, authenticator apps, single sign-on and links that work once."""
+"""Signing in to the console: passwords, passkeys, authenticator apps, single sign-on and links that work once."""
 
 from django.http import HttpRequest
 

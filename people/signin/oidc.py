@@ -18,6 +18,7 @@ from people.admin_chain import admin_change
 from people.models import User
 from people.provider import Provider
 from people.roles import Actor, Role
+from people.signin import passkeys
 from sayso.exceptions import Conflict, Forbidden, Invalid, Misconfigured
 
 log = logging.getLogger(__name__)
@@ -110,6 +111,8 @@ def link_identity(actor: Actor, name: str, subject: str) -> User:
             record("user.linked" if subject else "user.unlinked", user.username, issuer=issuer, sub=subject or before)
             if before:
                 accounts.end_sessions(actor, name, reason="no longer linked to that identity")
+                if user.passkeys.exists():  # They would let the former identity in, with no provider to refuse it.
+                    passkeys.reset(actor, name, reason="no longer linked to that identity")
     return user
 
 

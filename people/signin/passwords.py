@@ -125,6 +125,11 @@ def mail_reset_link(name_or_email: str, address: str) -> None:
     for user in mailable.filter(username=typed) | mailable.filter(email__iexact=typed):
         body = _MAIL.format(name=user.username, link=settings.SAYSO_PUBLIC_URL + RESET_LINKS.path_for(user))
         mails.append(EmailMessage("[Sayso] Reset your password", body, to=[user.email]))
+    send_later(mails)
+
+
+def send_later(mails: list[EmailMessage]) -> None:
+    """Send mail about someone's account in the background."""
     threading.Thread(target=_send, args=[mails], name="sayso-reset-mail", daemon=True).start()
 
 
@@ -132,7 +137,9 @@ def _send(mails: list[EmailMessage]) -> None:
     try:
         get_connection(settings.SAYSO_MAIL_BACKEND, timeout=20).send_messages(mails)
     except OSError as error:
-        log.warning("A password reset could not be mailed (%s). Check SAYSO_SMTP_URL.", type(error).__name__)
+        log.warning(
+            "A message about someone's account could not be mailed (%s). Check SAYSO_SMTP_URL.", type(error).__name__
+        )
 
 
 def _limits(name: str, address: str) -> tuple[AttemptLimit, AttemptLimit]:

@@ -8,19 +8,20 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 
 from django.conf import settings
-from django.contrib import auth
+from django.contrib import auth, messages
 from django.contrib.sessions.backends import db
 from django.contrib.sessions.models import Session
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.middleware.csrf import get_token
 from django.shortcuts import resolve_url
 from django.utils import timezone
-from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
 
 from people.admin_chain import admin_change
-from people.models import User
+from people.models import Passkey, User
 from people.roles import Role
-from people.signin import oidc, throttling
+from people.signin import actor_of, oidc, passkeys, throttling, totp, user_of
 from sayso.exceptions import Forbidden
 
 # What a request means behind a proxy, going by `SAYSO_PUBLIC_URL` and whichever headers the proxy adds.
@@ -40,6 +41,12 @@ def client_address(request: HttpRequest) -> str:
     if settings.SAYSO_PUBLIC_URL and peer and not peer.is_global:
         peer = _parse_address(request.headers.get("X-Forwarded-For", "").rpartition(",")[2]) or peer
     return str(peer or "unknown")
+
+
+def browser_secret(request: HttpRequest) -> str:
+    """Return a secret that only this browser has, signed in or not. Each sign-in replaces it."""
+    get_token(request)
+    return str(request.META["CSRF_COOKIE"])
 
 
 def _parse_address(text: str) -> IPv4Address | IPv6Address | None:
@@ -82,9 +89,11 @@ def _digest(key: str) -> str:
 
 # Beginning and ending a browser's session. Every way of signing in comes through here, and is recorded.
 
-SINGLE_SIGN_ON = "single sign-on"
+SINGLE_SIGN_ON, PASSKEY = "single sign-on", "passkey"
 _AWAITING_CODE, _IDENTITY, _METHOD = "halfway", "identity", "method"
+_SIGNED_IN_AT, _SECOND_FACTOR = "signed in at", "second factor"
 _CODE_WAIT_SECONDS = 600
+_RECENT_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -96,21 +105,36 @@ class PendingSignIn:
     next: str = ""
     identity: oidc.Identity | None = None
     """What the provider said of them. It changes their account only once they are let in."""
+    passkey: Passkey | None = None
+    """The one that they have just used."""
 
 
 def start_sign_in(request: HttpRequest, pending: PendingSignIn) -> str:
-    """Sign someone in, or ask for their authenticator's code first. Return where to redirect them."""
+    """Sign someone in, or ask for their second factor first. Return where to redirect them."""
     user = pending.user
     if not user.is_active:
         throttling.count_failure(user, "disabled", client_address(request))
         return resolve_url("account_inactive")
-    if not user.has_authenticator:
+    if not _owes_second_factor(request, pending):
         return complete_sign_in(request, pending)
     request.session.cycle_key()
     until = timezone.now().timestamp() + _CODE_WAIT_SECONDS
     request.session[_AWAITING_CODE] = [user.pk, user.get_session_auth_hash(), until, pending.method, pending.next]
     request.session[_IDENTITY] = pending.identity and asdict(pending.identity)
     return resolve_url("account_code")
+
+
+def _owes_second_factor(request: HttpRequest, pending: PendingSignIn) -> bool:
+    """Check whether a code or a passkey must follow. A passkey is both factors: its device verifies the person."""
+    user = pending.user
+    if pending.passkey:
+        return False
+    if user.has_authenticator or pending.method == SINGLE_SIGN_ON:
+        return user.has_authenticator
+    if request.user.pk == user.pk and passkeys.usable(user).exists():  # See `is_confirmed`.
+        return True
+    # Even one for a former host name counts, or a move would let every stolen password in.
+    return user.passkeys.exists() and totp.is_required_of(user.as_actor())
 
 
 def awaiting_code(request: HttpRequest) -> PendingSignIn | None:
@@ -139,8 +163,14 @@ def complete_sign_in(request: HttpRequest, pending: PendingSignIn, *, code: str 
         # A moment and not a length, which Django would count afresh from each change to the session.
         request.session.set_expiry(until := timezone.now() + lifetime)
         request.session[_METHOD] = pending.method
+        request.session[_SIGNED_IN_AT] = timezone.now().timestamp()
+        request.session[_SECOND_FACTOR] = bool(code) or pending.method in (PASSKEY, SINGLE_SIGN_ON)
         how = {"method": pending.method} | ({"code": code} if code else {})
+        how |= {"credential_id": pending.passkey.credential_id} if pending.passkey else {}
         record("signin.succeeded", user.username, **how, address=client_address(request), until=until.isoformat())
+    for added in passkeys.announce(user, pending.passkey):
+        news = f"The passkey “{added.name}” was added to your account on {added.created_at:%Y-%m-%d}."
+        messages.warning(request, f"{news} If that was not you, tell an admin at once.")
     return safe_next_path(pending.next, user)
 
 
@@ -169,3 +199,36 @@ def keep_signed_in(request: HttpRequest) -> None:
 
 def came_through_provider(request: HttpRequest) -> bool:
     return bool(request.session.get(_METHOD) == SINGLE_SIGN_ON)
+
+
+# How well a session has proved whose it is.
+
+
+def count_second_factor(request: HttpRequest) -> None:
+    """Note that the session has shown a second factor, by adding one."""
+    request.session[_SECOND_FACTOR] = True
+
+
+def lacks_second_factor(request: HttpRequest) -> bool:
+    """Check whether the user's role needs a second factor that this session has not shown. A provider has its own."""
+    if not request.user.is_authenticated or came_through_provider(request):
+        return False
+    if not totp.is_required_of(actor_of(request)) or (user := user_of(request)).has_authenticator:
+        return False
+    return not (request.session.get(_SECOND_FACTOR) and user.passkeys.exists())
+
+
+def is_confirmed(request: HttpRequest) -> bool:
+    """Check whether the user signed in minutes ago, with a second factor if they have one, and so may change passkeys.
+
+    A passkey outlasts a session and signs approvals, so neither a stolen session nor a stolen password may add to them.
+    """
+    user = user_of(request)
+    if timezone.now().timestamp() - request.session.get(_SIGNED_IN_AT, 0) > _RECENT_SECONDS:
+        return False
+    return bool(request.session.get(_SECOND_FACTOR)) or not (user.has_authenticator or passkeys.usable(user).exists())
+
+
+def sign_in_again(next_path: str) -> str:
+    """Return the path at which someone who is signed in proves it afresh, and then goes on."""
+    return f"{resolve_url('account_login')}?{urlencode({'again': 1, 'next': next_path})}"

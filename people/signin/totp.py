@@ -1,4 +1,4 @@
-"""Authenticator apps (RFC 6238), their recovery codes, and the rule on who must have one."""
+"""Authenticator apps (RFC 6238), their recovery codes, and the rule on who must have an app or a passkey."""
 
 import base64
 import hmac
@@ -71,14 +71,14 @@ def check(user: User, code: str, address: str) -> str:
 
 
 def required_roles() -> list[str]:
-    """Return the roles whose holders must have an authenticator app."""
+    """Return the roles whose holders must have a second factor."""
     rule = latest(_REQUIRED)
     return parse_roles([*rule.get("roles", []), *([Role.AUDITOR] if rule.get("auditors") else [])])
 
 
 def require(actor: Actor, roles: Iterable[str]) -> None:
-    """Set the roles whose holders must have an authenticator app."""
-    actor.require(Role.ADMIN, "require authenticator apps")
+    """Set the roles whose holders must have a second factor."""
+    actor.require(Role.ADMIN, "require a second factor")
     wanted = parse_roles(roles)
     with admin_change(actor) as record:
         if (before := required_roles()) != wanted:

@@ -20,9 +20,11 @@ from people import accounts, tokens
 from people.forms import CountField, code_field, form_page, password_field, post_data, role_checkboxes
 from people.models import Token, User
 from people.roles import Role
-from people.signin import actor_of, passwords, sessions, totp, user_of
+from people.signin import actor_of, passkeys, passwords, sessions, totp, user_of
+from people.signin.relying_party import host_name
 from people.signin.sessions import client_address, public_link
 from people.views.login import CodeForm
+from people.views.passkeys import add_passkey, creation_options
 
 # Setting up and removing one's authenticator app, and the guard that sends people to set one up.
 
@@ -34,21 +36,28 @@ class AuthenticatorForm(forms.Form):
     password = password_field("Your password")
 
 
-class RequireAuthenticator(MiddlewareMixin):
-    """Middleware that lets someone who must have an authenticator app, and has none, only set one up or sign out."""
+class RequireSecondFactor(MiddlewareMixin):
+    """Middleware that lets someone who lacks a required second factor only show one, set one up or sign out."""
 
     def process_view(self, request: HttpRequest, view: Callable[..., Any], *rest: Any) -> HttpResponse | None:
-        if view is set_up_authenticator or not getattr(view, "login_required", True):
+        if request.path.startswith("/api/") or not getattr(view, "login_required", True):
             return None
-        if request.path.startswith("/api/") or not _needs_authenticator(request):
+        if not sessions.lacks_second_factor(request):
             return None
-        return HttpResponseClientRefresh() if "HX-Request" in request.headers else redirect("set_up_authenticator")
+        if "HX-Request" in request.headers:
+            return HttpResponseClientRefresh()
+        if user_of(request).passkeys.exists():
+            return redirect(sessions.sign_in_again(request.get_full_path()))
+        is_setting_up = view in (set_up_authenticator, add_passkey, creation_options)
+        return None if is_setting_up else redirect("set_up_authenticator")
 
 
 def set_up_authenticator(request: HttpRequest) -> HttpResponse:
     user, form = user_of(request), AuthenticatorForm(post_data(request))
     if user.has_authenticator:
         return redirect("account")
+    if passkeys.usable(user).exists() and not sessions.is_confirmed(request):  # An app can stand in for a passkey.
+        return redirect(sessions.sign_in_again(request.path))
     if not user.has_usable_password():
         del form.fields["password"]
     sealed = bytes.fromhex(request.session.setdefault(_UNCONFIRMED, totp.new_secret(user).hex()))
@@ -58,11 +67,12 @@ def set_up_authenticator(request: HttpRequest) -> HttpResponse:
             passwords.confirm(user, password, client_address(request))
         codes = totp.add(user, sealed, code)
         del request.session[_UNCONFIRMED]
+        sessions.count_second_factor(request)
         sessions.keep_signed_in(request)
         return render(request, "account/recovery_codes.html", {"codes": codes})
 
     key, uri = totp.for_app(user, sealed, urlsplit(public_link(request, "/")).hostname or "")
-    shown = {"key": key, "uri": uri, "qr": _qr_code_svg(uri), "overdue": _needs_authenticator(request)}
+    shown = {"key": key, "uri": uri, "qr": _qr_code_svg(uri), "overdue": sessions.lacks_second_factor(request)}
     return form_page(request, "account/authenticator.html", form, on_valid, **shown)
 
 
@@ -79,13 +89,6 @@ def remove_authenticator(request: HttpRequest) -> HttpResponse:
 
     words = {"title": "Remove your authenticator app", "button": "Remove it"}
     return form_page(request, "account/form.html", CodeForm(post_data(request)), on_valid, **words)
-
-
-def _needs_authenticator(request: HttpRequest) -> bool:
-    """Check whether the user must set up an authenticator app now. A provider asks for its own second factor."""
-    if not request.user.is_authenticated or sessions.came_through_provider(request):
-        return False
-    return totp.is_required_of(actor_of(request)) and not user_of(request).has_authenticator
 
 
 def _qr_code_svg(uri: str) -> str:
@@ -166,6 +169,8 @@ def show_account(request: HttpRequest) -> HttpResponse:
     context = {
         "person": user,
         "tokens": user.tokens.filter(revoked_at=None).order_by("-id"),
+        "passkeys": user.passkeys.all(),
+        "host_name": host_name(),
         "until": request.session.get_expiry_date(),
         "sso": settings.SAYSO_OIDC,
     }

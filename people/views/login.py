@@ -1,24 +1,27 @@
 """The views for signing in and out, and for changing or resetting a password."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET
 
 from people import accounts
 from people.forms import code_field, form_page, password_field, post_data
-from people.models import User
+from people.models import Passkey, User
 from people.provider import Provider
-from people.signin import actor_of, oidc, passwords, sessions, throttling, totp, user_of
+from people.signin import actor_of, oidc, passkeys, passwords, sessions, throttling, totp, user_of
 from people.signin.passwords import RESET_LINKS, SIGN_IN_LINKS
+from people.signin.relying_party import host_name, obstacle, relying_party
 from people.signin.sessions import PendingSignIn, client_address, public_link
-from sayso.exceptions import Conflict, Forbidden, Invalid
+from sayso.exceptions import Conflict, Forbidden, Invalid, Throttled
 
 # Signing in and out.
 
@@ -39,16 +42,22 @@ class CodeForm(forms.Form):
 @login_not_required
 def sign_in(request: HttpRequest) -> HttpResponse:
     next_path = request.POST.get("next") or request.GET.get("next", "")
-    if request.user.is_authenticated and request.method == "GET":
+    if request.user.is_authenticated and request.method == "GET" and "again" not in request.GET:
         return redirect(sessions.safe_next_path(next_path, user_of(request)))
 
     def on_valid(login: str, password: str) -> HttpResponse:
         user = passwords.check(login, password, client_address(request))
         return redirect(sessions.start_sign_in(request, PendingSignIn(user, "password", next_path)))
 
+    def on_passkey(passkey: Passkey) -> str:
+        return sessions.start_sign_in(request, PendingSignIn(passkey.user, sessions.PASSKEY, next_path, None, passkey))
+
+    hosts = set(Passkey.objects.filter(user__sso_subject="").order_by().values_list("rp_id", flat=True).distinct())
     nobody_yet = not settings.SAYSO_OIDC and not User.objects.exists()
     shown = {"next": next_path, "sso": settings.SAYSO_OIDC, "nobody_yet": nobody_yet}
-    return form_page(request, "account/login.html", SignInForm(post_data(request)), on_valid, **shown)
+    shown |= {"offers_passkey": host_name() in hosts, "old_host": ", ".join(sorted(hosts - {host_name()}))}
+    form = SignInForm(_typed(request), initial={"login": request.user.get_username()})
+    return _passkey_or_form(request, "account/login.html", None, on_passkey, form, on_valid, shown)
 
 
 @login_not_required
@@ -60,9 +69,49 @@ def enter_code(request: HttpRequest) -> HttpResponse:
         kind = totp.check(pending.user, code, client_address(request))
         return redirect(sessions.complete_sign_in(request, pending, code=kind))
 
-    form = CodeForm(post_data(request))
-    form.fields["code"].widget.attrs["autofocus"] = True
-    return form_page(request, "account/form.html", form, on_valid, title="Enter your code", button="Sign in")
+    def on_passkey(passkey: Passkey) -> str:
+        return sessions.complete_sign_in(request, replace(pending, passkey=passkey), code=sessions.PASSKEY)
+
+    form, has_app = CodeForm(_typed(request)), pending.user.has_authenticator
+    has_passkey = passkeys.usable(pending.user).exists()
+    form.fields["code"].widget.attrs["autofocus"] = not has_passkey
+    title = "Enter your code" if has_app and not has_passkey else "One more step"
+    shown = {"title": title, "has_app": has_app, "offers_passkey": has_passkey}
+    return _passkey_or_form(request, "account/second_factor.html", pending.user, on_passkey, form, on_valid, shown)
+
+
+def _typed(request: HttpRequest) -> Any:
+    return None if "credential" in request.POST else post_data(request)
+
+
+def _passkey_or_form(
+    request: HttpRequest,
+    template: str,
+    user: User | None,
+    on_passkey: Callable[[Passkey], str],
+    form: forms.Form,
+    on_valid: Callable[..., HttpResponse],
+    shown: dict[str, Any],
+) -> HttpResponse:
+    """Do as `form_page` does, for a page that also takes a passkey: this user's, or else anyone's."""
+    shown = shown | {"obstacle": obstacle(request)}
+    if (answer := request.POST.get("credential")) is None:
+        return form_page(request, template, form, on_valid, **shown)
+    try:
+        party, browser = relying_party(request), sessions.browser_secret(request)
+        return redirect(on_passkey(passkeys.check(party, browser, answer, client_address(request), user)))
+    except (Conflict, Invalid, Throttled) as refusal:
+        context = {"form": form, "passkey_problem": str(refusal), **shown}
+        return render(request, template, context, status=refusal.status)
+
+
+@login_not_required
+@require_GET
+def passkey_challenge(request: HttpRequest) -> HttpResponse:
+    """Return a fresh challenge for signing in. It names passkeys only to someone who has passed the first step."""
+    pending = sessions.awaiting_code(request) if "halfway" in request.GET else None
+    challenge = passkeys.new_challenge(sessions.browser_secret(request), passkeys.SIGNING_IN)
+    return JsonResponse(passkeys.request_options(relying_party(request), challenge, pending.user if pending else None))
 
 
 @login_not_required

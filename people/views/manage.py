@@ -17,7 +17,7 @@ from people import accounts
 from people.forms import checkboxes, edit_page, form_page, post_data, role_checkboxes
 from people.models import Group, User
 from people.roles import Role
-from people.signin import actor_of, oidc, passwords, totp
+from people.signin import actor_of, oidc, passkeys, passwords, totp
 from people.signin.sessions import public_link
 from sayso.exceptions import Conflict, Invalid, NotFound
 
@@ -26,15 +26,16 @@ from sayso.exceptions import Conflict, Invalid, NotFound
 
 class SignInRulesForm(forms.Form):
     roles = role_checkboxes(
-        "Require an authenticator app of everyone who is",
-        "They set one up before they see another page. An admin has every role. "
+        "Require a second factor of everyone who is",
+        "They add a passkey or an authenticator app before they see another page. An admin has every role. "
         "Single sign-on is exempt, since the provider asks for its own second factor.",
     )
 
 
 def list_people(request: HttpRequest) -> HttpResponse:
     actor_of(request).require(Role.ADMIN, "manage people")
-    people = User.objects.order_by("-is_active", "username").select_related("authenticator").prefetch_related("groups")
+    people = User.objects.order_by("-is_active", "username").select_related("authenticator")
+    people = people.prefetch_related("groups", "passkeys")
     if wanted := "".join(filter(str.isprintable, request.GET.get("q", "")[:254])).strip():
         named = Q(username__icontains=wanted) | Q(email__icontains=wanted) | Q(roles__icontains=f'"{wanted}"')
         people = people.filter(named | Q(pk__in=User.objects.filter(groups__name=wanted.lower())))
@@ -152,6 +153,9 @@ def change_access(request: HttpRequest, user_id: int, change: str) -> HttpRespon
             case "remove-authenticator":
                 totp.remove(actor, name)
                 messages.success(request, f"The authenticator app of {name} is removed.")
+            case "reset-passkeys":
+                passkeys.reset(actor, name)
+                messages.success(request, f"The passkeys of {name} are removed, and they are signed out everywhere.")
             case _:
                 raise NotFound("There is nothing at this address.")
     except Conflict as refusal:

@@ -11,7 +11,7 @@ from console.management import base
 from people import accounts
 from people.models import User
 from people.roles import COMMAND_LINE, Role
-from people.signin import totp
+from people.signin import passkeys, totp
 from sayso.exceptions import Invalid
 
 
@@ -28,8 +28,9 @@ class Command(base.Command):
         email = actions.add_parser("email", help="change a person's email address")
         sign_out = actions.add_parser("sign-out", help="end a person's sessions in every browser")
         reset_totp = actions.add_parser("reset-totp", help="remove a lost authenticator app")
+        reset_passkeys = actions.add_parser("reset-passkeys", help="remove a person's passkeys and end their sessions")
         actions.add_parser("list", help="list everyone")
-        for each in (add, change, password, disable, enable, email, sign_out, reset_totp):
+        for each in (add, change, password, disable, enable, email, sign_out, reset_totp, reset_passkeys):
             each.add_argument("name")
         for each in (add, change):
             each.add_argument("--role", action="append", default=[], help=f"may be repeated: {', '.join(Role)}")
@@ -40,6 +41,7 @@ class Command(base.Command):
         email.add_argument("address", help="empty for none")
         sign_out.set_defaults(action="sign_out")
         reset_totp.set_defaults(action="reset_totp")
+        reset_passkeys.set_defaults(action="reset_passkeys")
 
     def do_add(self, name: str, role: list[str], group: list[str], email: str, **options: Any) -> None:
         password, generated = _password(options["password_stdin"])
@@ -70,6 +72,9 @@ class Command(base.Command):
 
     def do_reset_totp(self, name: str, **options: Any) -> None:
         self.say(f"Removed the authenticator app of {totp.remove(COMMAND_LINE, name).username}.")
+
+    def do_reset_passkeys(self, name: str, **options: Any) -> None:
+        self.say(f"Removed the passkeys of {passkeys.reset(COMMAND_LINE, name).username}, and signed them out.")
 
     def do_list(self, **options: Any) -> None:
         users = User.objects.order_by("username").prefetch_related("groups")
