@@ -23,7 +23,7 @@ from people.admin_chain import SCHEDULE, admin_change, latest
 from people.roles import Actor, Role
 from runs import clock, signals
 from runs.chat import tokens as chat_tokens
-from runs.journal import Erased
+from runs.journal import Erased, blobs
 from runs.journal.journal import pages
 from runs.models import BusinessKey, PublishedAgent, Run
 from runs.states import State
@@ -185,6 +185,7 @@ def clean() -> dict[str, int]:
     """Delete the rows that have outlived their use, and return how many of each kind went."""
     resubmission.forget_old()
     _delete(signals.abandoned_listeners())
+    _delete(blobs.abandoned())
     return {
         "sign-in sessions": _delete(Session.objects.filter(expire_date__lt=clock.now())),
         "outbox rows": _delete(_old_notices()),

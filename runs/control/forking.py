@@ -3,6 +3,7 @@
 A fork copies what it inherits, so that retention can erase either run without the other. It inherits no approval.
 """
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,11 +68,13 @@ def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = 
     data = _created_data(actor, original, records, history, how)
     faults.point("fork:read")
     starting.set_idempotency_key(run, data, actor, idempotency_key, {"original": original.id, **how.given})
+    if idempotency_key and starting.started_with_key(actor, idempotency_key):  # Before any file is copied.
+        return starting.first_with_key(run, data)
+    inherited = sharing.pass_to_fork(original, run, key := os.urandom(32), inherited)
     try:
         with transaction.atomic():
-            journal = Journal.create(run)
+            journal = Journal.create(run, key)
             journal.append(Entry(Type.CREATED, data, actor=history.created.actor))
-            inherited = sharing.pass_to_fork(original, run, inherited)
             for start in range(0, len(inherited), _PER_APPEND):
                 journal.append(Change(tuple(inherited[start : start + _PER_APPEND])))
             signals.pass_to_fork(original, run, how.step)

@@ -11,19 +11,23 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
 
 from people.keys import keyring, unwrap
+from runs import clock, ids
 from runs.models import Blob, Run
 from sayso.crypto import Cipher
 from sayso.exceptions import NotFound, Tampered
 from sayso.files import File, FileReference, StoredFile, looks_like_reference, replaced
 
+_ABANDONED_SECONDS = 6 * 3600
+
 
 class Blobs:
-    """The blobs of one conversation."""
+    """The blobs of one conversation. `key` is for one whose first run has yet to be created, with that key."""
 
-    def __init__(self, conversation: str) -> None:
-        self.conversation = conversation
+    def __init__(self, conversation: str, key: bytes | None = None) -> None:
+        self.conversation, self._key = conversation, key
 
     def put(self, data: bytes) -> str:
         """Store bytes unless they are there already, and return their SHA-256.
@@ -123,7 +127,17 @@ class Blobs:
         return keyring().keyed_hash("blob", self.conversation, *parts)
 
     def _cipher(self) -> Cipher:
+        if self._key:
+            return Cipher(self._key)
         wrapped = Run.objects.filter(id=self.conversation).values_list("wrapped_key", flat=True).first()
         if not wrapped:
             raise NotFound(f"The files of conversation {self.conversation} were erased.")
         return Cipher(unwrap(bytes(wrapped), f"run {self.conversation}"))
+
+
+def abandoned() -> QuerySet[Blob]:
+    """Return the blobs that were copied for a fork which was then never created. Their key was never stored."""
+    old = ids.id_at(int(clock.after(-_ABANDONED_SECONDS).timestamp() * 1e6))
+    holders = Blob.objects.filter(conversation__lt=old).values_list("conversation", flat=True).distinct()
+    missing = holders.filter(~Exists(Run.objects.filter(id=OuterRef("conversation"))))
+    return Blob.objects.filter(conversation__in=list(missing))

@@ -58,9 +58,9 @@ class Journal:
             raise Tampered(f"The summary of run {run.id} does not match its seal: it was altered.")
 
     @classmethod
-    def create(cls, run: Run) -> "Journal":
+    def create(cls, run: Run, key: bytes | None = None) -> "Journal":
         """Give a new run its key and its row. Append its first event in the same transaction."""
-        run.wrapped_key = wrap(os.urandom(32), f"run {run.id}")
+        run.wrapped_key = wrap(key or os.urandom(32), f"run {run.id}")
         run.created_at = run.updated_at = run.due_at = clock.now()
         run.save(force_insert=True)
         return cls(run)

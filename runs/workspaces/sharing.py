@@ -68,15 +68,18 @@ def rewound(run: Run, history: History, steps: Sequence[int]) -> Checkpoint:
         return checkpoint(history.workspace["origin"], now, store.put(now, tree))
 
 
-def pass_to_fork(original: Run, fork: Run, copies: Sequence[Entry]) -> list[Entry]:
-    """Give a new fork every file that its copied events name, and return those events as it is to store them.
+def pass_to_fork(original: Run, fork: Run, key: bytes, copies: Sequence[Entry]) -> list[Entry]:
+    """Give a fork every file that its copied events name, and return those events as it is to store them.
+
+    Call it before the fork is created with `key`, and in no transaction. Each batch of files then commits by itself,
+    so that SQLite's one write lock is never held for long enough to cost a worker its leases.
 
     The calls of a batch or a `map` end in any order, so a copied step may have built on one that is not copied. Its
     change is then made again, on the files that the fork has.
     """
     if not (named := [found for each in copies if (found := each.data.get("workspace"))]):
         return list(copies)
-    source, store = Snapshots(original.conversation), Snapshots(fork.conversation)
+    source, store = Snapshots(original.conversation), Snapshots(fork.conversation, key)
     deltas, files = source.parts_of(named)
     for batch in source.contents(files):
         store.blobs.put_all(batch)

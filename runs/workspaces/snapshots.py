@@ -69,8 +69,8 @@ class Snapshot:
 class Snapshots:
     """Reads and stores the snapshots of one conversation. It remembers the deltas that it has seen."""
 
-    def __init__(self, conversation: str) -> None:
-        self.blobs = Blobs(conversation)
+    def __init__(self, conversation: str, key: bytes | None = None) -> None:
+        self.blobs = Blobs(conversation, key)
         self._known: dict[str, tuple[Layer, ...]] = {"": ()}
 
     def get(self, id: str) -> Snapshot:

@@ -1,11 +1,14 @@
 """How files pass to later turns, children and forks, and go back on a resume."""
 
 import pytest
+from django.db import connection
 
 from approvals.gate import BACKENDS
-from console.operations import erasure
+from console.operations import erasure, retention
 from runs.control import forking, operating
 from runs.driver import drive
+from runs.journal.blobs import Blobs
+from runs.models import Blob
 from sayso import Agent, ToolCall, ToolError, Workspace, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call, history, output, work_together
 from tests.support.workspaces import calling, look, put, reader, saved, sh
@@ -133,6 +136,28 @@ def test_a_fork_has_the_files_as_they_were_at_its_step_and_outlives_its_original
     engine.work()
     assert [output(fork)[-1] for fork in forks] == [{"a": ("0", text)} for text in ("023", "013", "012")]
     assert [saved(forks[2], step) for step in (0, 1)] == [{"a": "0"}, {"a": "01"}]
+
+
+def test_a_fork_s_files_are_copied_in_no_long_transaction_and_not_again_for_a_repeat(engine, cast, monkeypatch):
+    run, real, in_transaction = engine.run(calling((put, {"path": "a", "text": "1"}))), Blobs.put_all, []
+    monkeypatch.setattr(
+        Blobs, "put_all", lambda *args: in_transaction.append(connection.in_atomic_block) or real(*args)
+    )
+    first, again = (forking.fork(cast.ada, run.id, forking.ForkOptions(2), idempotency_key="k") for _ in range(2))
+    assert (in_transaction, again.id, saved(first)) == ([False], first.id, {"a": "1"})
+
+
+@pytest.mark.both_databases
+def test_the_files_of_a_fork_that_was_never_created_are_cleaned_up(engine, cast, monkeypatch):
+    run = engine.run(calling((put, {"path": "a", "text": "1"})))
+    monkeypatch.setattr(forking.Journal, "create", None)
+    with pytest.raises(TypeError):
+        forking.fork(cast.ada, run.id, forking.ForkOptions(2))
+    for is_left in (True, False):
+        retention.clean()
+        assert Blob.objects.exclude(conversation=run.id).exists() == is_left
+        engine.move_clock(days=1)
+    assert saved(run) == {"a": "1"}
 
 
 def test_a_fork_of_a_later_turn_with_other_instructions_has_the_earlier_turn_s_files(engine, cast):
