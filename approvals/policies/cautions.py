@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from approvals.policies.catalogue import Catalogue, KnownTool
+from approvals.policies.conditions.clauses import implies
 from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.syntax import ORDERINGS, Node, explain_slip, tree
 from approvals.policies.conditions.values import alternatives, types
@@ -43,8 +44,8 @@ def all_cautions(rules: Sequence[Rule], known: Catalogue | None) -> list[tuple[R
 def shadowed(rule: Rule, earlier: Sequence[Rule]) -> Iterator[str]:
     """Yield a warning if an earlier rule takes every call that this one would."""
     for other in earlier:
-        takes_all = not other.limit and other.when in (None, "true", rule.when)
-        if takes_all and _includes(other.tools, rule.tools) and _includes(other.agents, rule.agents):
+        is_wider = not other.limit and _includes(other.tools, rule.tools) and _includes(other.agents, rule.agents)
+        if is_wider and (other.when in (None, "true", rule.when) or implies(rule.when, other.when)):
             reached_if_tainted = other.then is Then.ALLOW and not other.allow_tainted
             if reached_if_tainted and rule.allow_tainted:
                 continue
@@ -81,6 +82,12 @@ def _unmatched(rule: Rule, known: Catalogue) -> Iterator[str]:
 def _arguments(rule: Rule, tools: list[KnownTool]) -> Iterator[str]:
     nodes = _nodes(rule.when, *((rule.limit.sum, rule.limit.per) if rule.limit else ()))
     read = [(node.kind == "has", node.path[1]) for node in nodes if node.path[:-1] in (("args",), ("origin",))]
+    tested = [node.parts for node in nodes if node.kind == "call" and node.value == "@in"]
+    read += [
+        (True, key.value)
+        for key, holder in tested
+        if holder.path == ("args",) and isinstance(key.value, str) and key.kind == "literal"
+    ]
     optional = {name for guarded, name in read if guarded} | set(rule.editable or ())
     for name in dict.fromkeys([name for _, name in read] + list(rule.editable or ())):
         lacking = [tool.name for tool in tools if tool.lacks(name)]
@@ -121,7 +128,7 @@ def _origins(rule: Rule) -> Iterator[str]:
     if rule.then is Then.ALLOW and not rule.allow_tainted:
         yield (
             "It is skipped once the run has read untrusted text, wherever the values came from. If its condition is "
-            "enough even then, set allow_tainted."
+            "enough even then, set allow_tainted, which in the editor is the box “Allow changes even after…”."
         )
     named = {node.value for node in nodes if node.kind == "literal"}
     if "untrusted" in named and "nowhere" not in named:
@@ -163,7 +170,7 @@ def _people(rule: Rule, known: Catalogue) -> Iterator[str]:
     if rule.then is Then.ASK and able < rule.quorum:
         who = "nobody" if not able else f"only {counted(able, 'person', 'people')}"
         where = f" in {' or '.join(rule.approvers)}" if rule.approvers else ""
-        yield f"It needs {rule.quorum} to approve, and {who}{where} may. Add approvers with `sayso user`."
+        yield f"It needs {rule.quorum} to approve, and {who}{where} may. Add approvers on the People page."
 
 
 # Amounts that an `allow` bounds from above only, so that it also lets negative ones through.

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from typing import Any
 
+from approvals.policies.conditions.clauses import AROUND_DOMAIN, Clause, Each, clause_in
 from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.syntax import Node, tree
 from approvals.policies.options import describe_duration
@@ -23,6 +25,32 @@ _RELATIONS = {
     "contains": ("contains", "does not contain"),
     "matches": ("fits the pattern", "does not fit the pattern"),
 }
+COMPARISON_WORDS = {
+    "under": "is less than",
+    "at_most": "is at most",
+    "over": "is more than",
+    "at_least": "is at least",
+    "is": "is",
+    "is_not": "is not",
+    "one_of": "is one of",
+    "none_of": "is not one of",
+    "starts": "starts with",
+    "not_starts": "does not start with",
+    "ends": "ends with",
+    "not_ends": "does not end with",
+    "contains": "contains",
+    "not_contains": "does not contain",
+    "only_at": "has only addresses at",
+    "not_only_at": "has anything but addresses at",
+    "some_at": "has an address at",
+    "none_at": "has no address at",
+    "includes": "includes",
+    "excludes": "does not include",
+    "runs_only": "runs only the programs",
+    "runs_some": "runs any of the programs",
+    "given": "is given",
+    "not_given": "is not given",
+}
 _SUBJECTS = {
     ("agent",): "the agent",
     ("tool", "name"): "the tool",
@@ -32,7 +60,7 @@ _SUBJECTS = {
     ("run", "id"): "the run",
     ("run", "flags"): "the run’s flags",
 }
-_ORIGINS = {
+ORIGIN_WORDS = {
     "request": "the request",
     "context": "the run’s context",
     "person": "a member of staff",
@@ -110,6 +138,8 @@ def _words(source: str, claim: bool = False) -> str:
 
 
 def _claim(node: Node, negated: bool = False, inside: str = "") -> str:
+    if not negated and (clause := clause_in(node)) and _has_parts(clause):
+        return _clause(clause)
     operation = node.value if node.kind in ("call", "method") else ""
     if operation == "!_":
         return _claim(node.parts[0], not negated, inside)
@@ -130,11 +160,47 @@ def _claim(node: Node, negated: bool = False, inside: str = "") -> str:
     return f"{_subject(node.path)} is {'false' if negated else 'true'}"
 
 
+def _has_parts(clause: Clause) -> bool:
+    """Check whether a clause takes several operations in CEL, which would read badly if worded one by one."""
+    has_option = clause.if_missing is not None or clause.ignores_case or clause.from_zero
+    is_over_list = any(isinstance(part, Each) for part in clause.subject)
+    return has_option or is_over_list or clause.comparison in (*AROUND_DOMAIN, "given", "not_given")
+
+
+def _clause(clause: Clause) -> str:
+    path = tuple(part for part in clause.subject if isinstance(part, str))
+    if len(path) == len(clause.subject):
+        subject = _subject(("args", *path[1:]) if path[0] == "origin" else path)
+    else:
+        at, each = next((at, part) for at, part in enumerate(clause.subject) if isinstance(part, Each))
+        if len(path) + 1 < len(clause.subject):
+            raise _NoPlainWords
+        subject = f"{'every' if each is Each.EVERY else 'at least one'} item in {_subject(path[:at])}"
+        subject = f"{_subject(('args', *path[at:]))} of {subject}" if path[at:] else subject
+    value = _as_node(clause.value)
+    if path[0] == "origin" and clause.comparison in ("is", "is_not", "one_of", "none_of"):
+        origin = Node("field", path[-1], (Node("name", "origin"),))
+        words = _origin_claim(origin, value, negated=clause.comparison in ("is_not", "none_of"))
+    elif clause.comparison in ("more_items", "at_most_items"):
+        relation = COMPARISON_WORDS["over" if clause.comparison == "more_items" else "at_most"]
+        words = f"the size of {subject} {relation} {_thing(value)}"
+    else:
+        words = f"{subject} {COMPARISON_WORDS[clause.comparison]}"
+        words += "" if clause.value is None else f" {_thing(value)}"
+    remarks = ["but not negative"] * clause.from_zero + ["in capitals or not"] * clause.ignores_case
+    remarks += ["or is not given"] * bool(clause.if_missing)
+    return f"{words} ({', '.join(remarks)})" if remarks else words
+
+
+def _as_node(value: Any) -> Node:
+    return Node("list", None, tuple(map(_as_node, value))) if isinstance(value, tuple) else Node("literal", value)
+
+
 def _origin_claim(subject: Node, origins: Node, *, negated: bool) -> str:
     named = origins.parts if origins.kind == "list" else (origins,)
-    if not named or any(each.kind != "literal" or each.value not in _ORIGINS for each in named):
+    if not named or any(each.kind != "literal" or each.value not in ORIGIN_WORDS for each in named):
         raise _NoPlainWords
-    sources = _listed((_ORIGINS[each.value] for each in named), "or")
+    sources = _listed((ORIGIN_WORDS[each.value] for each in named), "or")
     return f"{_subject(('args', *subject.path[1:]))} {'does not come' if negated else 'comes'} from {sources}"
 
 

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from approvals.policies.views import editing, insights, review
+from approvals.policies.views import editing, insights, review, trial
 
 urlpatterns = [
     path("", editing.policies, name="policies"),
@@ -13,7 +13,7 @@ urlpatterns = [
     path("review/", review.review, name="policy_review"),
     path("import/", editing.import_file, name="policy_import"),
     path("export/", editing.export, name="policy_export"),
-    path("try/", insights.trial, name="policy_trial"),
+    path("try/", trial.trial, name="policy_trial"),
     path("health/", insights.health, name="policy_health"),
     path("suggestions/", insights.suggested, name="policy_suggestions"),
     path("versions/", editing.versions, name="policy_versions"),

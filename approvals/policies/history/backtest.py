@@ -91,7 +91,12 @@ def count_erased(since: datetime | None = None) -> int:
 
 
 def past_calls(latest: int | None = None) -> Iterator[PastCall]:
-    """Yield past calls, oldest first. With `latest`, read only as many of the newest runs as hold that many calls.
+    """Yield past calls, oldest first. With `latest`, read only as many of the newest runs as hold that many calls."""
+    return calls_in(_runs(latest))
+
+
+def calls_in(runs: QuerySet[Run]) -> Iterator[PastCall]:
+    """Yield the calls of these runs, oldest first.
 
     No call is older than its run, so only calls of runs that overlap in time wait in memory for their turn.
     """
@@ -100,7 +105,7 @@ def past_calls(latest: int | None = None) -> Iterator[PastCall]:
     waiting: list[tuple[datetime, int, PastCall]] = []
     order, patterns = count(), redaction_patterns.patterns()
     turns_of: Callable[[str], Turns] = lru_cache(_CONVERSATIONS_KEPT)(lambda conversation: {})
-    for run, records in _journals(_runs(latest)):
+    for run, records in _journals(runs.order_by("id")):
         while waiting and waiting[0][0] <= run.created_at:
             yield heapq.heappop(waiting)[2]
         history = History([next(records)])

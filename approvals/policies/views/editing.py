@@ -17,7 +17,9 @@ from approvals.policies.sentences import sentence
 from approvals.policies.views import review
 from approvals.policies.views.form import LAST, RuleForm
 from approvals.policies.views.review import based_on, for_admins, rule_named
+from approvals.policies.views.trial import TrialForm
 from people.forms import repeatable
+from people.signin import actor_of
 from sayso.exceptions import Conflict, Invalid
 from sayso.options import NAME
 
@@ -81,7 +83,10 @@ def edit(request: HttpRequest) -> HttpResponse:
     known, posted = catalogue.load(), request.method == "POST"
     opened = store.get_version(based_on(request)) if posted else store.current()
     form = RuleForm(request.POST if posted else None, _edited_rule(request, opened), opened.rules, known)
+    if posted and _only_redraws(request):
+        return _redrawn_page(request, form, opened, known)
     if not form.is_valid():
+        form.condition.is_strict = True
         return _page(request, form, opened, known, status=422 if posted else 200)
     if request.POST.get("do", "save") == "save":
         with suppress(Conflict):
@@ -91,15 +96,35 @@ def edit(request: HttpRequest) -> HttpResponse:
     return _page(request, form, opened, known, review.backtest_context(request, form.placed(), today))
 
 
+def _only_redraws(request: HttpRequest) -> bool:
+    """Check whether the button that was pressed changes the form, such as by adding a row, and asks for no saving."""
+    is_for_rule = request.POST.get("do", "save") in ("save", "test", "test_all", "add_again")
+    return not is_for_rule or any(button in request.POST for button in _REDRAWING)
+
+
+_REDRAWING = ("remove_row", "place", "use_past", "add", "remove")
+
+
+def _redrawn_page(
+    request: HttpRequest, form: RuleForm, opened: store.PolicySet, known: catalogue.Catalogue
+) -> HttpResponse:
+    """Show the form again as it was typed. What it still lacks is no mistake yet."""
+    if place := request.POST.get("place"):
+        data = request.POST.copy()
+        data["position"] = place
+        form = RuleForm(data, form.editing, opened.rules, known)
+    form.errors.clear()
+    return _page(request, form, opened, known)
+
+
 @repeatable
 @for_admins("POST")
 def check(request: HttpRequest) -> HttpResponse:
-    """Render the sentence and the warnings for a rule as it is typed."""
+    """Render what follows from a rule as it is typed: its sentence, warnings and choices, and the call being tried."""
     opened, known = store.get_version(based_on(request)), catalogue.load()
-    data = request.POST.copy()
-    data["name"] = data.get("name", "").strip() or "this policy"  # The rest is worth checking before it has a name.
-    form = RuleForm(data, _edited_rule(request, opened), opened.rules, known)
-    return render(request, "policies/edit.html#checked", _rule_context(form, opened, known) | {"live": True})
+    form = RuleForm(request.POST, _edited_rule(request, opened), opened.rules, known)
+    part = "tried" if request.headers.get("HX-Target") == "trial" else "checked"
+    return render(request, f"policies/edit.html#{part}", _rule_context(request, form, opened, known))
 
 
 def _render_merged_form(
@@ -133,7 +158,7 @@ def _page(
     more: dict[str, Any] | None = None,
     status: int = 200,
 ) -> HttpResponse:
-    context = {"editing": form.editing, "known": known, "today": opened, **_rule_context(form, opened, known)}
+    context = {"editing": form.editing, "today": opened, **_rule_context(request, form, opened, known)}
     return render(request, "policies/edit.html", context | (more or {}), status=status)
 
 
@@ -143,15 +168,18 @@ def _edited_rule(request: HttpRequest, opened: store.PolicySet) -> Rule | None:
     return rule_named(opened, name) if name else None
 
 
-def _rule_context(form: RuleForm, today: store.PolicySet, known: catalogue.Catalogue) -> dict[str, Any]:
-    """Return the template context that describes the form's rule: its sentence, warnings and arguments."""
-    editing = form.editing
-    rule, rules = (form.rule, form.placed()) if form.is_valid() else (None if form.is_bound else editing, today.rules)
-    typed = [*(form["tools"].value() or ()), *(form["more_tools"].value() or "").replace(",", " ").split()]
-    tools = known.tools_for(tuple(typed[:200])) if typed else []
+def _rule_context(
+    request: HttpRequest, form: RuleForm, today: store.PolicySet, known: catalogue.Catalogue
+) -> dict[str, Any]:
+    """Return the template context for the form's rule: its sentence, its warnings and the call being tried."""
+    editing, draft = form.editing, form.as_draft()
+    is_sound = draft.is_valid()
+    rule, rules = (draft.rule, draft.placed()) if is_sound else (None if form.is_bound else editing, today.rules)
     reading: dict[str, Any] = {
         "form": form,
-        "arguments": {a.reference: a for tool in tools for a in tool.arguments.values()}.values(),
+        "draft": draft,
+        "known": known,
+        "arguments": {a.reference: a for tool in form.chosen_tools for a in tool.arguments.values()}.values(),
         "built_in": _BUILT_IN,
     }
     if rule:
@@ -160,8 +188,12 @@ def _rule_context(form: RuleForm, today: store.PolicySet, known: catalogue.Catal
         reading["cautions"] += [
             f"“{later.name}”: {caution}" for later in rules[at + 1 :] for caution in shadowed(later, [rule])
         ]
+        reading["hidden_by"] = next((other for other in rules[:at] if any(shadowed(rule, [other]))), None)
         if RuleChange(rule.name, editing, rule).restarts_limit:
             reading["cautions"].append("Its limit counts something else now, so its totals start from zero.")
+    if known.tools and (request.POST.get("do") == "try" or "drawn_for" in request.POST):
+        reading["trial"] = TrialForm(request.POST, actor_of(request), known, rules, rule)
+        reading["is_unfinished"] = not is_sound
     return reading
 
 

@@ -7,10 +7,14 @@ from typing import Any
 
 from django import forms
 from django.http import QueryDict
+from django.utils.text import normalize_newlines
 
+from approvals.policies.builder.subjects import subjects_for
 from approvals.policies.catalogue import Catalogue
+from approvals.policies.conditions.clauses import Each, reference
 from approvals.policies.options import MAX_RULES, OptionError, as_options, read_rule
 from approvals.policies.rules import Rule
+from approvals.policies.views.condition_form import ConditionForm
 from sayso.exceptions import Invalid
 from sayso.numbers import read_number
 
@@ -31,7 +35,9 @@ def _ticks(label: str) -> forms.MultipleChoiceField:
 class RuleForm(forms.Form):
     name = _text("Name", "Approvers see it as the reason why they are asked.", maxlength="100")
     tools = _ticks("Tools")
-    more_tools = _text("Other tools, by name or pattern", "Such as send_*. With no tool chosen, it is for all.")
+    more_tools = _text(
+        "Other tools, by name or pattern", "Such as send_*. With no tool chosen, it is for all.", list="tool-names"
+    )
     agents = _ticks("Agents")
     more_agents = _text("Other agents, by name or pattern", "With no agent chosen, it is for all.")
     when = forms.CharField(
@@ -65,8 +71,8 @@ class RuleForm(forms.Form):
     delay = _text("Wait before it runs", "Such as 60s or 10m. People can stop the call meanwhile.")
     limit_max = _text("At most", inputmode="decimal")
     limit_window = _text("Within", "Such as 24h.")
-    limit_sum = _text("Adding up", "Such as args.amount. Leave it empty to count calls.", list="references")
-    limit_per = _text("Separately for each", "Such as run.context.customer. Leave it empty for one total.")
+    limit_sum = _text("Adding up", "Choose an amount, or leave it empty to count calls.", list="amounts")
+    limit_per = _text("Separately for each", "Such as run.context.customer. Leave it empty for one total.", list="keys")
     position = forms.CharField(label="Place in the list", required=False)
 
     rule: Rule
@@ -87,6 +93,28 @@ class RuleForm(forms.Form):
         for n in range(self._steps):
             self.fields[f"after_{n}"] = _text(f"Escalation {n + 1}: after")
             self.fields[f"to_{n}"] = _text(f"Escalation {n + 1}: add groups", list="groups")
+        typed_tools = [*(self["tools"].value() or ()), *(self["more_tools"].value() or "").replace(",", " ").split()]
+        self.chosen_tools = known.tools_for(tuple(typed_tools[:200]))
+        self._subjects = subjects_for(self.chosen_tools, known.groups)
+        allows = self["then"].value() == "allow"
+        self.condition = ConditionForm(data or QueryDict(), self._typed_condition(), self._subjects, allows=allows)
+        self.fields["when"].widget.attrs["autofocus"] = self.condition.focus == "when"
+        if data is not None:
+            self.data = data.copy()
+            self.data["when"] = self.condition.text
+
+    def _typed_condition(self) -> str:
+        """Return the condition's text. A browser rewrites its line breaks, which is no change to it."""
+        typed, saved = normalize_newlines(self["when"].value() or "").strip(), self.editing and self.editing.when
+        return saved if saved and typed == normalize_newlines(saved) else typed
+
+    @property
+    def limit_choices(self) -> dict[str, list[tuple[str, str]]]:
+        """What a limit can add up, and what it can count separately, each as CEL and in words."""
+        plain = [each for each in self._subjects if not each.is_named and not set(each.path) & set(Each)]
+        amounts = [(reference(each.path), each.label) for each in plain if each.kind == "number"]
+        keys = [(reference(each.path), each.label) for each in plain if each.kind in ("text", "choice", "name")]
+        return {"amounts": amounts, "keys": [*keys, ("run.id", "The run"), ("agent", "The agent")]}
 
     @classmethod
     def showing(
@@ -100,6 +128,17 @@ class RuleForm(forms.Form):
             elif value:
                 data[name] = f"{value:f}" if isinstance(value, Decimal) else str(value)
         return cls(data, editing, rules, known)
+
+    def as_draft(self) -> "RuleForm":
+        """Return a copy to describe and to try. A policy is worth checking before it has a name."""
+        if not self.is_bound:
+            return self
+        data = QueryDict(mutable=True)
+        data.update(self.data)
+        data["name"] = self.data.get("name", "").strip() or "This policy"
+        draft = RuleForm(data, self.editing, self._rules, self._known)
+        draft.condition, draft.data = self.condition, data  # Its buttons have acted already.
+        return draft
 
     @property
     def steps(self) -> list[tuple[forms.BoundField, forms.BoundField]]:
@@ -116,6 +155,8 @@ class RuleForm(forms.Form):
         return [*self._others[:at], self.rule, *self._others[at:]]
 
     def clean(self) -> None:
+        for at, mistake in list(self.condition.errors.items())[:1]:
+            self.add_error("when", f"Row {at + 1}: {mistake}")
         if self.errors:
             return
         steps = [n for n in range(self._steps) if self.cleaned_data[f"after_{n}"] or self.cleaned_data[f"to_{n}"]]

@@ -158,4 +158,4 @@ def test_a_backtest_sees_what_the_gate_saw(web):
 def test_a_policy_can_be_tried_on_such_a_call(web, signed_in):
     web.after_mail()
     tried = {"tool": "fetch", "agent": "helper", "args": f'{{"url": "{LEAK}"}}', "tainted": "on"}
-    assert signed_in("ada").post("/policies/try/", tried).context["match"].rule.then == "ask"
+    assert signed_in("ada").post("/policies/try/", tried).context["trial"].verdict.match.rule.then == "ask"

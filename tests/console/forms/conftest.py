@@ -112,9 +112,11 @@ class Walk:
 
 def kind_of(form):
     route = resolve(urlsplit(form.action).path)
+    if route.url_name in ("policy_edit", "policy_trial"):  # Their buttons add and remove fields, without end.
+        return route.route, any(form.values.get("editing", ()))
     words = [value for name, value in route.kwargs.items() if name in ("change", "channel")]
     buttons = {(name, re.sub(r".*\d.*", "", value)) for _, fields in form.buttons for name, value in fields.items()}
-    return route.route, *words, frozenset(form.visible), frozenset(buttons), any(form.values.get("editing", ()))
+    return route.route, *words, frozenset(form.visible), frozenset(buttons)
 
 
 def rows():

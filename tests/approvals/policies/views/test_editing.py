@@ -103,7 +103,7 @@ def test_a_mistake_is_shown_at_its_field(ada, change, field):
 
 
 def test_the_check_offers_arguments_and_reads_the_rule_back(ada):
-    data = {"based_on": 1, "then": "deny", "tools": "refund", "when": "args.amont > 5"}
+    data = {"based_on": 1, "then": "deny", "tools": "refund", "mode": "text", "when": "args.amont > 5"}
     answer = words(ada.post("/policies/check/", data))
     assert "Deny refund when the amont is more than 5." in answer
     assert "Did you mean 'amount'?" in answer
@@ -172,7 +172,7 @@ def test_trying_a_call_says_which_rule_decides_and_why_not_the_earlier(ada):
     page = words(ada.post("/policies/try/", call))
     assert "large-refunds decides" in page
     assert "<dt>small-refunds</dt><dd>Its condition is false." in page
-    small = call | {"args": '{"order_id": "1", "amount": 5}', "context": '{"customer": "c1"}'}
+    small = call | {"args": '{"order_id": "1", "amount": 5}', "run.context.customer": "c1"}
     assert "small-refunds decides" in words(ada.post("/policies/try/", small))
     assert "No policy matches" in words(ada.post("/policies/try/", small | {"tainted": "on"}))
     for bad in ("{", "[]", '{"amount": 5}', '{"order_id": "1", "amount": NaN}', "[" * 100_000):
