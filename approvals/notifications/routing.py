@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from approvals.notifications.destinations import create_account_mailboxes, enabl
 from approvals.notifications.outbox import ASKING, Topic, scheduled_agent, takes
 from approvals.terms import why_cannot_decide
 from people.models import User, agents_teams
-from people.roles import Actor, Role
+from people.roles import WORKER, Actor, Role
 from runs import clock, teams
 from runs.ids import new_id
 from runs.states import State
@@ -71,7 +72,7 @@ class Audiences:
         return teams.lineage_of(notice.run) if self._teams else (notice.run.agent,)
 
     def _team_of(self, notice: Notice) -> str:
-        return Actor("", frozenset(), teams=self._teams).team_of(*self._agents_behind(notice))
+        return replace(WORKER, teams=self._teams).team_of(*self._agents_behind(notice))
 
     def _may_know(self, person: Actor, notice: Notice) -> bool:
         is_guest = person.has(Role.APPROVER) and not person.groups.isdisjoint(_asked_by_name(notice))
@@ -95,7 +96,7 @@ class Audiences:
             and self._can_act(person, notice)
         ]
         team = self._team_of(notice)
-        if team and notice.type not in ASKING and kind == "group" and not people:  # Its owners are all outsiders.
+        if team and notice.type not in ASKING and kind == "group" and not people:  # No owner is in the team.
             people, named = (
                 [each for each in self._people if each.has(Role.OPERATOR) and self._can_act(each, notice)],
                 set(),

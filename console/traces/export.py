@@ -22,6 +22,7 @@ from runs.digests import Digest
 from runs.journal import Journal
 from runs.models import PublishedAgent, Run
 from runs.redaction.masking import shown_records
+from runs.teams import RunTeams
 from sayso import codec
 
 log = logging.getLogger(__name__)
@@ -84,13 +85,14 @@ class TraceExporter:
 
     def _send_all(self, digests: list[Digest]) -> None:
         workflows = set(PublishedAgent.objects.filter(kind="workflow").values_list("name", flat=True))
+        teams = RunTeams()
         for digest in digests:
             try:
-                self._send(digest, is_workflow=digest.run.agent in workflows)
+                self._send(digest, teams.of(digest.run), is_workflow=digest.run.agent in workflows)
             except Exception:  # One run's fault must not cost the others their spans.
                 log.exception("The spans of run %s were not sent.", digest.run.id, extra={"run": digest.run.id})
 
-    def _send(self, digest: Digest, *, is_workflow: bool) -> None:
+    def _send(self, digest: Digest, team: str, *, is_workflow: bool) -> None:
         run, records = digest.run, digest.records
         caller, self._next.trace_id, sampled = self._trace_of(run)
         if not sampled:
@@ -100,10 +102,14 @@ class TraceExporter:
         content = Content(records) if self._with_content else None
         for span in spans_of(run, records, is_workflow=is_workflow):
             if span.ending.seq >= digest.records[0].seq:
-                self._record(run, span, caller, content)
+                self._record(run, team, span, caller, content)
 
-    def _record(self, run: Run, span: Span, caller: Context, content: Content | None) -> None:
-        attributes = common_attributes(run) | {"sayso.step": span.ending.step, "error.type": span.error}
+    def _record(self, run: Run, team: str, span: Span, caller: Context, content: Content | None) -> None:
+        attributes = common_attributes(run) | {
+            "sayso.team": team or None,
+            "sayso.step": span.ending.step,
+            "error.type": span.error,
+        }
         attributes |= span.attributes | (content.of(span) if content else {})
         if span.parent:
             parent = trace.SpanContext(self._next.trace_id, span.parent, False, trace.TraceFlags(1))

@@ -1,9 +1,10 @@
 """Who is told of a team's runs."""
 
 import pytest
+from django.core.management import call_command
 
 from approvals.gate import BACKENDS
-from approvals.models import ALL_TEAMS, Channel, Delivery
+from approvals.models import ALL_TEAMS, Channel, Delivery, Destination
 from approvals.notifications import destinations, outbox
 from people import accounts, teams
 from people.roles import COMMAND_LINE
@@ -137,6 +138,16 @@ def test_an_admin_gives_a_destination_a_team_on_its_page(billing, add, send, sig
     send()
     assert told() == {"team:finance"}
     assert recorded("destination.team_set")[0]["told_of"] == "the team finance"
+
+
+def test_the_command_gives_a_webhook_a_team(cast, receiver):
+    call_command("webhook", "add", receiver.url, "--team", "Finance")
+    hook = Destination.objects.get()
+    audiences = [hook.audience]
+    for option in ("--all-teams", "--no-team"):
+        call_command("webhook", "team", hook.id, option)
+        audiences.append(Destination.objects.get().audience)
+    assert audiences == ["team:finance", ALL_TEAMS, ""]
 
 
 def test_a_team_is_refused_from_others_for_a_persons_destination_and_if_it_is_no_group(cast, add):

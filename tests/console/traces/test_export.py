@@ -14,6 +14,7 @@ from runs import starting
 from runs.control import forking, operating
 from sayso import Agent, Happened, Retry, ToolCall, ToolError, tool, workflow
 from sayso.exceptions import Misconfigured
+from tests.support import teams
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.processes import Installation
 
@@ -82,6 +83,16 @@ def start_under(engine, agent, flags="01"):
     engine.load(agent)
     request = starting.RunRequest(agent.name, "Pay Ana, PIN 8642.")
     return engine.work(starting.start(engine.cast.rae, request, traceparent=f"00-{TRACE}-{CALLER}-{flags}"))
+
+
+def test_the_spans_of_a_teams_run_and_of_what_it_delegates_name_the_team(engine, tracing):
+    finish, child = tracing(), teams.payer()
+    boss = teams.delegator(child, "finance")
+    engine.load(boss, child, policies=ALLOW_ALL)
+    engine.work(engine.start(boss, 1, by="max"))
+    engine.digest()
+    named = {(span.has["gen_ai.agent.name"], span.has["sayso.team"]) for span in finish()}
+    assert named == {("boss", "finance"), ("payer", "finance")}
 
 
 def test_one_trace_spans_a_wait_a_crash_and_the_caller_with_no_span_twice(engine, tracing, collector):
