@@ -9,7 +9,6 @@ from runs import clock
 from runs.models import Hold, PublishedAgent, PublishedTool, Run
 from runs.models.stats import Tally
 from runs.states import State, Wait
-from runs.stats.sums import Granularity
 from sayso.exceptions import Forbidden, Invalid, suggest
 from sayso.options import UNDO_SUFFIX
 
@@ -79,7 +78,7 @@ def _checked_name(actor: Actor, name: str) -> str:
 
 def _agents_stopped() -> dict[str, set[str]]:
     """Return the agents that a hold on each name would stop. An outside agent's tools are those that it has called."""
-    uses = set(Tally.objects.filter(span=Granularity.EVER).exclude(tool="").values_list("agent", "tool"))
+    uses = set(Tally.objects.exclude(tool="").values_list("agent", "tool").distinct())
     stopped = defaultdict(set)
     for agent, tools in PublishedAgent.objects.values_list("name", "tools"):
         stopped[agent].add(agent)

@@ -35,6 +35,14 @@ def test_a_scripted_model_and_scripted_decisions_drive_the_real_tools(sayso):
     assert run.reply("Thanks.").output == "Goodbye."
 
 
+def test_a_teams_agent_is_tested_without_anyone_in_its_team(sayso):
+    shop = Shop()
+    refunder = workflow(name="refunder", team="billing")(
+        lambda ctx, input: ctx.call(shop.refund, order_id="A1", amount=9)
+    )
+    assert (sayso.run(refunder, 1, decisions=[approve()]).state, shop.amounts) == ("completed", [9])
+
+
 def test_policies_hold_and_time_can_pass(sayso):
     shop = Shop()
     sayso.policies("policies: [{name: two, tools: [refund], then: ask, approvers: [finance], quorum: 2, timeout: 1h}]")

@@ -1,6 +1,8 @@
 """Who sees a team's runs and approvals, and who decides them."""
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from approvals.answering.deadlines import handle_undecidable
 from approvals.models import Approval
@@ -8,9 +10,12 @@ from approvals.selectors.access import visible_approvals
 from approvals.terms import decidable_by, deciders
 from people.accounts import set_user
 from people.roles import COMMAND_LINE
+from people.tokens import add_token, authenticate
 from runs.selectors.access import visible_runs
+from runs.teams import in_sight
+from sayso import tool, workflow
 from sayso.exceptions import Forbidden, NotFound
-from tests.support.engine import notices
+from tests.support.engine import ALLOW_ALL, notices
 from tests.support.teams import delegator, payer
 
 
@@ -72,6 +77,7 @@ def test_too_few_approvers_in_the_team_is_noticed_when_it_asks_and_when_one_leav
     assert len(notices("approval.undecidable")) == 2 * once
 
 
+@pytest.mark.on_postgresql
 def test_a_child_with_no_team_is_of_its_nearest_ancestors(engine, staff):
     engine.load(boss := delegator("middle", "billing"), delegator("payer", name="middle"), payer())
     engine.work(engine.start(boss, 5, by="bill"))
@@ -89,3 +95,26 @@ def test_a_child_of_another_team_is_that_teams_to_see_and_decide(engine, staff):
     assert seen(staff.pia) == (["middle", "payer"], 1, 1)
     engine.decide("pia", "approve")
     assert engine.work(run).state == "completed"
+
+
+def test_a_question_is_put_to_the_teams_approvers(engine, staff):
+    assert staff.pia
+    engine.run(workflow(name="asker", team="billing")(lambda ctx, input: ctx.ask("Why?")), by="bill")
+    assert deciders(Approval.objects.get()) == ["bill"]
+
+
+def test_an_unknown_outcome_is_put_to_the_teams_operators_and_to_admins(engine, staff):
+    @tool
+    def wire():
+        raise ConnectionError
+
+    engine.run(workflow(name="wirer", team="billing")(lambda ctx, input: ctx.call(wire)), 1, ALLOW_ALL, by="bill")
+    assert deciders(Approval.objects.get()) == ["ada", "bill"]
+    assert (seen(staff.ada)[2], seen(staff.opal)) == (1, ([], 0, 0))
+
+
+def test_without_teams_the_rule_adds_no_query_and_no_filter(cast):
+    actor = authenticate(add_token(COMMAND_LINE, "val"))
+    with CaptureQueriesContext(connection) as queries:
+        assert (actor.reaches("payer"), bool(actor.reach()), bool(in_sight(actor))) == (True, False, False)
+    assert len(queries) == 0

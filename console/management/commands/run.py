@@ -1,6 +1,7 @@
 """`sayso run`."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 from django.core.management import CommandParser
@@ -9,6 +10,7 @@ from approvals.gate import BACKENDS
 from console.management import base
 from console.management.following import Follower
 from people.accounts import find_user
+from people.models import agents_teams
 from people.roles import COMMAND_LINE
 from runs import starting
 from runs.control.typed_values import typed_input, typed_object
@@ -39,7 +41,9 @@ class Command(base.Command):
         parser.add_argument("--detach", action="store_true", help="print the run's id and do not follow it")
 
     def act(self, **options: Any) -> None:
-        actor = find_user(options["user"]).as_actor() if options["user"] else COMMAND_LINE
+        actor = (
+            find_user(options["user"]).as_actor() if options["user"] else replace(COMMAND_LINE, teams=agents_teams())
+        )
         text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if options["input"] == "-" else options["input"]
         request = starting.RunRequest(
             agent=options["agent"],
