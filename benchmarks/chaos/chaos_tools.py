@@ -1,10 +1,11 @@
-"""The tools of both versions: a read, and writes that are allowed, denied, asked about and idempotent."""
+"""The tools of both versions: a read, and writes that are allowed, denied, asked about, granted, delayed and undone."""
 
 import asyncio
 import json
 import os
 import sys
 import time
+from contextlib import suppress
 from urllib.request import ProxyHandler, build_opener
 
 from sayso import Happened, NotHappened, Rejected, Retry, ToolCall, tool
@@ -38,6 +39,11 @@ async def reserve(order: int):
     return await asyncio.to_thread(outside, "reserve", order=order)
 
 
+@reserve.undo
+def _(order: int):
+    return outside("reserve.undo", order=order)
+
+
 @tool(**OPTIONS)
 def erase(order: int):
     """Denied by the policy."""
@@ -55,16 +61,41 @@ def _(order: int):
     return Happened("done") if outside("was_paid", order=order) else NotHappened()
 
 
+@pay.undo
+async def _(order: int):
+    return await asyncio.to_thread(outside, "pay.undo", order=order)
+
+
 @tool(effect="idempotent", **OPTIONS)
 def ship(order: int, call: ToolCall):
     """Allowed. The other side drops repeats of a key."""
     return outside("ship", order=order, key=call.key)
 
 
+@tool(**OPTIONS)
+def tip(order: int, number: int):
+    """Put to a person, who approves an order's first with a grant for some of the rest."""
+    return outside(f"tip{number}", order=order)
+
+
+@tool(**OPTIONS)
+def mail(order: int):
+    """Allowed after a delay."""
+    return outside("mail", order=order)
+
+
 def pay_and_ship(ctx, order):
     try:
         ctx.call(pay, order=order, amount=100)
     except Rejected:
+        ctx.undo()
         return "rejected"
     ctx.call(ship, order=order)
+    with suppress(Rejected):
+        if order % 4 == 1:  # The grant releases the second, covers the third, and has no room for the fourth.
+            ctx.call_all(tip, [{"order": order, "number": number} for number in (0, 1)])
+            ctx.call(tip, order=order, number=2)
+            ctx.call(tip, order=order, number=3)
+        elif order % 4 == 2:
+            ctx.call(mail, order=order)
     return "shipped"

@@ -7,14 +7,20 @@ from collections import Counter
 
 from tests.support.services import JsonServer
 
+GRANTED_TIPS = 2
+DELAY_SECONDS = 2
+
 
 class Ledger(JsonServer):
     def __init__(self, seed):
         self.writes = Counter()
         """How often each `(operation, order)` took effect."""
-        self.granted = set()
+        self.approved = set()
         """Each `(order, amount)` that a person has approved."""
-        self.unauthorised = []
+        self.granted, self.to_undo = set(), set()
+        """The orders whose first tip was approved with a grant, and those whose writes are meant to be undone."""
+        self.unauthorised, self.too_early = [], []
+        self._shipped_at = {}
         self._keys, self._random, self._lock = set(), random.Random(seed), threading.Lock()
         super().__init__()
 
@@ -27,7 +33,30 @@ class Ledger(JsonServer):
             if operation != "look" and body.get("key") not in self._keys:
                 self.writes[operation, order] += 1
                 self._keys |= {body["key"]} if "key" in body else set()
-            if operation == "erase" or (operation == "pay" and (order, body["amount"]) not in self.granted):
+            if operation == "ship":
+                self._shipped_at.setdefault(order, time.monotonic())
+            if not self._is_authorised(operation, order, body):
                 self.unauthorised.append((operation, body))
+            if self._is_early(operation, order):
+                self.too_early.append((operation, body))
         time.sleep(self._random.uniform(0, 0.8))
         return 200, "done"
+
+    def granted_tips(self, order):
+        """Count the tips that nobody approved by themselves."""
+        return sum(self.writes[f"tip{number}", order] for number in (1, 2, 3))
+
+    def _is_authorised(self, operation, order, body):
+        if operation == "pay":
+            return (order, body["amount"]) in self.approved
+        if operation.startswith("tip"):
+            return order in self.granted and self.granted_tips(order) <= GRANTED_TIPS
+        if operation.endswith(".undo"):
+            return order in self.to_undo and self.writes[operation.removesuffix(".undo"), order] > 0
+        return operation != "erase"
+
+    def _is_early(self, operation, order):
+        """Check for a mail within its delay, which follows the shipping, or an undo before that of a newer write."""
+        if operation == "mail":
+            return time.monotonic() < self._shipped_at[order] + DELAY_SECONDS
+        return operation == "reserve.undo" and self.writes["pay", order] > self.writes["pay.undo", order]

@@ -1,5 +1,6 @@
 """One trial: start the runs among the faults, let everything settle, and judge by the ledger."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,12 +8,19 @@ from itertools import pairwise
 from math import ceil
 
 from benchmarks.chaos.faults import Faults
-from benchmarks.chaos.ledger import Ledger
+from benchmarks.chaos.ledger import DELAY_SECONDS, GRANTED_TIPS, Ledger
 from benchmarks.chaos.staff import Staff
 from benchmarks.stage import stage
 from tests.support.services import wait_for
 
-POLICIES = "policies: [{name: a, tools: [reserve, notify, ship], then: allow}, {name: b, tools: [erase], then: deny}]"
+POLICIES = f"""
+policies:
+  - {{name: allowed, tools: [reserve, notify, ship, "*.undo"], then: allow}}
+  - {{name: denied, tools: [erase], then: deny}}
+  - {{name: tips, tools: [tip], then: ask, grants: {{calls: {GRANTED_TIPS}}}}}
+  - {{name: long window, tools: [mail], when: int(args.order) % 3 == 2, then: allow, delay: 1h}}
+  - {{name: short window, tools: [mail], then: allow, delay: {DELAY_SECONDS}s}}
+"""
 SETTLING_SECONDS = 180
 
 
@@ -32,13 +40,17 @@ def run_trial(*, runs, faults, seed, lease):
         try:
             trouble.inject(faults, after_each=lambda: staff.may_start.release(ceil(runs / faults)))
             with suppress(TimeoutError):
-                wait_for(lambda: len(staff.started) == runs and _is_quiet(site.ada), timeout=SETTLING_SECONDS)
+                wait_for(lambda: _has_nothing_left(staff) and _is_quiet(site.ada), timeout=SETTLING_SECONDS)
         finally:
             staff.stopping.set()
         found = {run["id"]: run for run in site.ada.every("/runs")}
         journals = [site.ada.every(f"/runs/{run}/events") for run in found]
         counts = {"runs": len(staff.started), "faults": faults, **dict(trouble.counts.most_common())}
         counts["writes in the ledger"] = ledger.writes.total()
+        counts["of those, under a grant"] = sum(map(ledger.granted_tips, ledger.granted))
+        counts["of those, after a delay"] = sum(ledger.writes["mail", order] for order in range(runs))
+        counts["of those, undos"] = sum(times for (name, _), times in ledger.writes.items() if name.endswith(".undo"))
+        counts["delayed calls that were stopped"] = len(staff.stopped)
         counts["unknown outcomes"] = sum(event["type"] == "call.unknown" for each in journals for event in each)
         counts["of those, settled by a person"] = staff.done["happened"] + staff.done["not_happened"]
         counts["crash loops resumed by a person"] = len(staff.resumed["crash_loop"])
@@ -54,7 +66,11 @@ def run_trial(*, runs, faults, seed, lease):
 def _was_held(event, trouble):
     at = datetime.fromisoformat(event["at"]).timestamp()
     held = {name for name, since, until in trouble.holds if since < at < until}
-    return event["type"] == "call.intended" and bool(held & {event["tool"], "fulfil", "--all"})
+    return event["type"] == "call.intended" and bool(held & {event["tool"].removesuffix(".undo"), "fulfil", "--all"})
+
+
+def _has_nothing_left(staff):
+    return len(staff.started) == len(staff.choices) and not staff.yet_to_undo()
 
 
 def _is_quiet(ada):
@@ -70,21 +86,34 @@ def _breaches(site, ledger, staff, found):
     wanted, unfinished = set(), [f"order {n}" for n in set(range(len(staff.choices))) - set(staff.started.values())]
     for run_id, order in staff.started.items():
         goes_ahead = staff.choices[order] != "reject"
-        wanted |= {(operation, order) for operation in (["reserve", "pay", "ship"] if goes_ahead else ["reserve"])}
+        wanted |= {(operation, order) for operation in _writes_for(order, staff)}
         notified = " and notified" if ledger.writes["notify", order] else ""
         if found.get(run_id, {}).get("output") != ("shipped" if goes_ahead else "rejected") + notified:
             unfinished.append(found.get(run_id, run_id))
+    undos = {run_id: run for run_id, run in found.items() if run["undoes"]}
+    unfinished += [run for run in undos.values() if run["state"] != "completed"]
+    undone_twice = [run for run, times in Counter(run["undoes"] for run in undos.values()).items() if times > 1]
     audit = site.attempt("audit", "verify")
     logs = [process.log.read_text() for process in site.processes]
     return {
         "repeated writes": [write for write, times in ledger.writes.items() if times > 1],
         "unauthorised writes": ledger.unauthorised,
+        "writes after a stop": [("mail", order) for order in staff.stopped if ledger.writes["mail", order]],
+        "writes within their delay, and undos out of order": ledger.too_early,
         "missing writes": [write for write in wanted if not ledger.writes[write]],
         "lost or stuck runs": unfinished,
-        "runs started twice": sorted(found.keys() - staff.started.keys()),
+        "runs started twice": sorted(found.keys() - staff.started.keys() - undos.keys()) + undone_twice,
         "broken hash chains": [audit.stdout + audit.stderr] if audit.returncode else [],
         "processes that logged a traceback": [log for log in logs if "Traceback" in log],
     }
+
+
+def _writes_for(order, staff):
+    """Return what must be in the ledger for an order. A granted tip need not be: an unknown outcome has it asked."""
+    if staff.choices[order] == "reject":
+        return ["reserve", "reserve.undo"]
+    more = [[], ["tip0"], [] if order in staff.tried_to_stop else ["mail"], ["pay.undo", "reserve.undo"]]
+    return ["reserve", "pay", "ship", *more[order % 4]]
 
 
 def _recoveries(events, killed_at):

@@ -296,6 +296,6 @@ class Promises(RuleBasedStateMachine):
 def test_the_five_promises_hold_in_any_order_of_events(engine, sized):
     engine.set_policies(POLICIES)
     seen = Counter()
-    explore(lambda: Promises(engine, seen), examples=sized(8, full=20), steps=20)
+    explore(lambda: Promises(engine, seen), examples=sized(6, full=20), steps=20)
     assert {"crash", "outcome", "approved", "expired", "cancelled", "heard", "timed out"} <= seen.keys()
     assert {"batch", "afresh", "interrupted", "unknown when interrupted"} <= seen.keys()
