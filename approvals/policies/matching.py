@@ -60,14 +60,15 @@ def applies(rule: Rule, tool: str, agent: str) -> bool:
 
 def is_for_tool(rule: Rule, tool: str) -> bool:
     """Check whether a rule's `tools` cover a tool. An undo takes on its tool's restrictions, and none of its leave."""
-    is_restriction = rule.then is not Then.ALLOW and tool.endswith(UNDO_SUFFIX)
-    return names(rule.tools, tool) or (is_restriction and covers(rule.tools, tool.removesuffix(UNDO_SUFFIX)))
+    if rule.then is not Then.ALLOW and tool.endswith(UNDO_SUFFIX):
+        return covers(rule.tools, tool) or covers(rule.tools, tool.removesuffix(UNDO_SUFFIX))
+    return names(rule.tools, tool)
 
 
 def names(globs: tuple[str, ...], tool: str) -> bool:
     """Check whether globs are meant for this very tool. `refund*` was not written with `refund.undo` in mind."""
     if globs and tool.endswith(UNDO_SUFFIX):
-        return any(fnmatchcase(tool, glob) for glob in globs if glob == "*" or glob.endswith(UNDO_SUFFIX))
+        return any(fnmatchcase(tool, glob) for glob in globs if glob == "*" or "." in glob)
     return covers(globs, tool)
 
 

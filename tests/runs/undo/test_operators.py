@@ -78,8 +78,12 @@ def test_an_outside_agents_thread_is_refused(engine, api):
     [
         ("{name: p, tools: [book, 'book*', '*k'], then: allow}", "asks"),
         ("{name: p, tools: [book.undo], when: \"args.seat == '1A'\", then: allow}", "completed"),
-        ("{name: p, tools: ['*.undo'], then: allow}", "completed"),
-        ("{name: p, tools: [book.undo], then: deny}, {name: all, then: allow}", "failed"),
+        pytest.param("{name: p, tools: ['*.undo'], then: allow}", "completed", marks=pytest.mark.full),
+        ("{name: p, tools: ['book.*'], then: allow}", "completed"),
+        ("{name: p, tools: ['*undo*'], then: deny}, {name: all, then: allow}", "failed"),
+        pytest.param(
+            "{name: p, tools: [book.undo], then: deny}, {name: all, then: allow}", "failed", marks=pytest.mark.full
+        ),
         ("{name: p, tools: [book], then: deny}, {name: all, then: allow}", "failed"),
         ("{name: p, tools: [book.undo], then: allow}, {name: q, tools: [book], then: deny}", "completed"),
     ],
@@ -159,14 +163,14 @@ def test_a_crash_in_the_middle_asks_a_person_and_repeats_nothing(engine, desk):
     assert (engine.work(undone).state, desk.freed) == ("completed", ["2B", "1A"])
 
 
-@pytest.mark.both_databases
+@pytest.mark.on_postgresql
 def test_two_operators_at_once_start_one_undo(engine, desk):
     run = engine.run(desk.trip, ["1A"], ALLOW_ALL)
     ends = together(*(lambda who=who: undoing.undo(who, run.id) for who in (engine.cast.opal, engine.cast.ada)))
     assert sorted(type(each).__name__ for each in ends) == ["Conflict", "Run"]
 
 
-@pytest.mark.both_databases
+@pytest.mark.on_postgresql
 def test_a_forks_copy_is_the_same_write_and_is_undone_once(engine, desk):
     run = engine.run(desk.trip, ["1A"], ALLOW_ALL)
     fork = engine.work(forking.fork(engine.cast.opal, run.id, forking.ForkOptions(2)))
@@ -209,7 +213,7 @@ def test_secrets_stay_masked_in_the_undo(engine, desk, api):
     assert all(b"1A" in each and b"4111" not in each for each in shown)
 
 
-@pytest.mark.parametrize("is_erased", [False, True])
+@pytest.mark.parametrize("is_erased", [False, pytest.param(True, marks=pytest.mark.full)])
 def test_an_undone_write_frees_its_business_key(engine, is_erased):
     desk = Desk(key=lambda args: args["seat"])
     run = engine.run(desk.trip, ["1A", "2B"], ALLOW_ALL)
@@ -269,7 +273,7 @@ def test_a_hook_that_is_gone_stops_an_undo_and_is_no_longer_offered(engine, desk
         undo(engine, run, [1])
 
 
-@pytest.mark.parametrize("needs_result", [True, False])
+@pytest.mark.parametrize("needs_result", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_a_write_whose_result_was_lost_is_undone_only_by_a_hook_that_can_do_without(engine, needs_result):
     undone = []
 
