@@ -2,12 +2,15 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db import connection
 
+from approvals.answering import granting
+from approvals.grants.standing import unended
 from console import database
 from console.files import reading, writing
 from console.operations import backup_postgresql, backup_sqlite
@@ -15,8 +18,9 @@ from people.keys import keyring
 from people.models import Installation
 from people.roles import COMMAND_LINE
 from runs import holds
+from runs.journal import locked
 from runs.schedules.operating import pass_over_restored
-from sayso.exceptions import Conflict, Invalid, Misconfigured
+from sayso.exceptions import Conflict, Invalid, Misconfigured, Tampered
 
 
 def back_up(file: Path) -> None:
@@ -75,12 +79,20 @@ def restore(file: Path) -> None:
             keyring()
             holds.hold(COMMAND_LINE, holds.EVERYTHING)
             pass_over_restored()
+            _revoke_grants()
             Session.objects.all().delete()  # Some may have been ended since.
         except BaseException:
             kind.empty()
             kind.end_restore()
             raise
         kind.end_restore()
+
+
+def _revoke_grants() -> None:
+    """Revoke the grants that were in force at the backup, since they may have been used up or ended after it."""
+    for grant in list(unended().select_related("approval")):
+        with suppress(Tampered), locked(grant.approval.run_id) as journal:  # An altered one covers no call either.
+            granting.end(COMMAND_LINE, journal, grant.approval)
 
 
 def _is_installed() -> bool:

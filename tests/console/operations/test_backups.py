@@ -48,17 +48,6 @@ def every_row():
     return {model: sorted(model._base_manager.values_list(), key=lambda row: str(row[0:2])) for model in tables}
 
 
-@pytest.fixture
-def use_empty(db, request, tmp_path):
-    def use():
-        if db == "sqlite":
-            return databases.use(environment.sqlite(tmp_path / "restored.sqlite3"))
-        return databases.use(environment.postgresql(request.getfixturevalue("postgres").create_database(), 60))
-
-    with override_settings(SAYSO_EMBEDDED=db == "sqlite"):
-        yield use
-
-
 def wrong_key(*arguments):
     keys.forget()
     with patch.object(keys, "configured", partial(tuple, [environment.new_key()])):
