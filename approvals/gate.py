@@ -178,12 +178,13 @@ class ApprovalGate(Gate):
         return _open_change(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
     def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False, interrupted: bool = False) -> Change:
-        """Build the change that withdraws the step's open approval, if it has one."""
+        """Build the change that withdraws the step's open approval, if it has one, and frees a share that it held."""
+        freed = self.give_back(Approval.objects.get(id=step.released).run, step) if step.is_released else Change()
         given = step.consent.approval if step.consent and step.consent.complete else step.released
         if not (approval_id := step.approval or (given if even_if_approved else "")):
-            return Change()
+            return freed
         why: events.Closing = {"reason": reason, "interrupted": True} if interrupted else {"reason": reason}
-        return close_change(Approval.objects.get(id=approval_id), ApprovalState.WITHDRAWN, why)
+        return close_change(Approval.objects.get(id=approval_id), ApprovalState.WITHDRAWN, why) + freed
 
     def list_delayed(self, proposal: Proposal) -> Change:
         def write(records: list[Record]) -> None:
@@ -196,9 +197,8 @@ class ApprovalGate(Gate):
         return Change.writing(write)
 
     def give_back(self, run: Run, step: Step) -> Change:
-        if not (step.intent and (step.intent.data.get("limited") or "grant" in step.intent.data)):
-            return Change()
-        return give_back_change(step.key(run))
+        has_drawn = step.intent and (step.intent.data.get("limited") or "grant" in step.intent.data)
+        return give_back_change(step.key(run)) if has_drawn or step.is_released else Change()
 
     def end_grants(self, run: Run) -> Change:
         return Change.writing(lambda _: ledger.end_all(run.conversation))

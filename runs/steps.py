@@ -199,6 +199,11 @@ class Step:
         """The tool's name for a clear column. A model may ask for any text at all, and that stays encrypted."""
         return self.tool if TOOL_NAME.fullmatch(self.tool) else ""
 
+    @property
+    def is_released(self) -> bool:
+        """Whether a grant has released the call and keeps a share for it, although it has yet to start."""
+        return bool(self.released) and not self.intents and not self.settled
+
     def key(self, run: Run) -> str:
         """Return the operation key. A child's keys begin with its parent step's, and a fallback has its own."""
         return f"{run.lineage or run.id}-{self.number}" + ("" if self.tool == self.asked_tool else f"-{self.tool}")

@@ -78,14 +78,14 @@ def grant_details(rows: Iterable[Grant]) -> list[GrantDetail]:
 
 
 def grants_behind(run: Run, events: Iterable[Event]) -> dict[int, str]:
-    """Say which grant let each of a run's intents through, by `seq`. Nothing is decrypted, so it may be erased."""
+    """Say which grant let each of a run's calls through, by `seq`. Nothing is decrypted, so it may be erased."""
     giver = Event.objects.filter(run=OuterRef("approval__run"), seq=OuterRef("seq")).values("actor")
-    intents = [each for each in events if each.type == Type.INTENDED and each.approval]
-    rows = Grant.objects.filter(pk__in={each.approval for each in intents}).annotate(giver=Subquery(giver))
+    starts = [each for each in events if each.type in (Type.INTENDED, Type.PROPOSED) and each.approval]
+    rows = Grant.objects.filter(pk__in={each.approval for each in starts}).annotate(giver=Subquery(giver))
     given = {id: rest for id, *rest in rows.values_list("pk", "giver", "approval__run", "approval__step")}
     return {
         each.seq: f"under grant {each.approval}, given by {given[each.approval][0]}"
-        for each in intents
+        for each in starts
         if each.approval in given and given[each.approval][1:] != [run.id, each.step]
     }
 

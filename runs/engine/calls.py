@@ -134,14 +134,15 @@ class HostedCallHandler(ToolCallHandler[Lease]):
         return Attempt(self.writer, self.step, self.tool, args, self.step.attempts + 1)
 
     def _commit_intent(self, cleared: Cleared) -> None:
-        """Record that a write is about to happen. A read commits first only for a limit, a key or a delay."""
+        """Record that a write is about to happen. A read commits first only for a limit, grant, key or delay."""
         lease, step, tool = self.writer, self.step, self.tool
         if tool.effect not in NOT_WRITES:
             lease.renew_if_short()
             lease.commit(clearance.intent(lease.run, step, cleared, worker=lease.worker.name, timeout=tool.timeout))
         elif cleared.verdict.reserve.writes or cleared.business or cleared.delayed:
             reserved = clearance.reservations(lease.run, step, cleared)
-            lease.commit(reserved + for_step(step, Entry(Type.PROPOSED, {**cleared.basis}), tool, cleared.args))
+            proposed = Entry(Type.PROPOSED, {**cleared.basis}, approval=cleared.basis.get("grant", ""))
+            lease.commit(reserved + for_step(step, proposed, tool, cleared.args))
 
 
 def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:

@@ -102,10 +102,11 @@ def _cancel(journal: Journal, parent: Journal | None, why: Cancellation, backend
 def _withdrawal(run: Run, history: History, step: Step, why: Cancellation, gate: Gate) -> Change:
     """Return the change that tells a step's approvers that it will not run."""
     is_asking = bool(step.approval) and step.state is StepState.WAITING
-    if not why.interrupted_by:
-        return gate.withdraw(step, "The run was cancelled.") if is_asking else Change()
     # A read leaves no intent, so its worker may have begun it.
     may_have_begun = step.attempts or (step.effect in NOT_WRITES and run.leased)
+    if not why.interrupted_by:
+        is_promised = is_asking or (step.is_released and not may_have_begun)
+        return gate.withdraw(step, "The run was cancelled.") if is_promised else Change()
     if not (is_asking or (step.state is StepState.PENDING and not may_have_begun)):
         return Change()
     who = "The requester" if why.by == history.requester else why.by

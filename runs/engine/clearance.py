@@ -84,7 +84,8 @@ def clear(writer: Writer, step: Step, tool: Tool, take_preview: Previewer, *, ea
     if isinstance(answer, Cleared):
         return answer
     if answer.entries:
-        writer.commit(answer)
+        is_turned_away = step.is_released and answer.entries[0].type is not Type.DELAYED
+        writer.commit(writer.gate.give_back(writer.run, step) + answer if is_turned_away else answer)
     return None
 
 

@@ -80,7 +80,9 @@ def test_a_hold_stops_a_granted_call(till, engine, cast):
     assert (till.paid, till.waiting) == ([1], [])
 
 
-@pytest.mark.parametrize(("decision", "answer"), [("reject", {}), ("edit", {"args": {"amount": 1}})])
+@pytest.mark.parametrize(
+    ("decision", "answer"), [("reject", {}), pytest.param("edit", {"args": {"amount": 1}}, marks=pytest.mark.full)]
+)
 def test_a_call_that_a_person_turned_down_goes_to_a_person_again(till, engine, decision, answer):
     till.start(7, 2, 7)
     engine.decide("fay", decision, **answer)
@@ -116,7 +118,7 @@ def test_it_covers_nothing_while_a_call_of_the_tool_has_an_unknown_outcome(till,
     assert (till.paid, [each.approval.kind for each in engine.pending()]) == ([1], ["outcome", "action"])
 
 
-@pytest.mark.parametrize(("same", "paid"), [([], [1]), (["to"], [1, 2])])
+@pytest.mark.parametrize(("same", "paid"), [([], [1]), pytest.param(["to"], [1, 2], marks=pytest.mark.full)])
 def test_a_value_from_outsiders_is_covered_only_if_the_giver_fixed_it(till, same, paid):
     till.start("obey")
     till.grant(same=same)
@@ -149,7 +151,9 @@ def test_a_business_key_still_stops_a_duplicate_which_uses_nothing_up(till, engi
     assert [order_id for _, order_id, _ in shop.refunds] == ["A1", "B2"]
 
 
-@pytest.mark.parametrize(("total", "waiting"), [({}, [900]), ({"amount": 1000}, [])])
+@pytest.mark.parametrize(
+    ("total", "waiting"), [({}, [900]), pytest.param({"amount": 1000}, [], marks=pytest.mark.full)]
+)
 def test_an_unusual_amount_is_covered_only_by_a_total(till, total, waiting):
     till.start(1, 2, 3, 4, 5, 900)
     till.grant(total=total)

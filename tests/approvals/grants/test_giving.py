@@ -8,14 +8,18 @@ from approvals.answering import granting
 from approvals.audit.export import Export
 from approvals.audit.findings import authority_of, describe
 from approvals.audit.search import Search, TimeRange
+from approvals.gate import BACKENDS
 from approvals.models import Grant, GrantUse
 from approvals.policies import files
 from approvals.policies.history.backtest import past_calls
 from console.operations import erasure
+from runs.control import operating
 from runs.models import Event
 from sayso.exceptions import Forbidden, Invalid
 from tests.approvals.grants.conftest import policies
 from tests.support.api import problem
+from tests.support.pages import words
+from tests.support.workspaces import calling, look
 
 
 def approve(fay, approval, grant, **more):
@@ -127,3 +131,23 @@ def test_a_backtest_takes_a_granted_call_for_an_ask_that_nobody_judged(till):
     till.start([1, 2], 3)
     till.grant()
     assert [(each.then, each.verdict) for each in past_calls()] == [("ask", "approved"), ("ask", None), ("ask", None)]
+
+
+@pytest.mark.parametrize("fate", ["cancelled", pytest.param("denied", marks=pytest.mark.full)])
+def test_a_released_call_that_never_starts_gives_its_share_back(till, engine, cast, fate):
+    first = till.start([1, 2])
+    till.grant(calls=1, work=False)
+    if fate == "cancelled":
+        operating.cancel(cast.opal, first.id, BACKENDS)
+    else:
+        engine.set_policies(policies("{name: never two, tools: [pay], when: args.amount == 2, then: deny}"))
+    engine.work()
+    till.start(3, continues=first.id)
+    assert (till.paid[-1:], till.waiting) == ([3], [])
+
+
+def test_the_audit_trail_names_the_grant_of_a_call_that_has_no_intent(engine, signed_in):
+    run = engine.run(calling((look, {}), (look, {})), policies="policies: [{name: p, then: ask, grants: {calls: 1}}]")
+    grant = engine.decide("fay", "approve", grant=granting.GrantRequest()).id
+    engine.work()
+    assert f"look, under grant {grant}, given by fay" in words(signed_in("ada").get(f"/audit/runs/{run.id}/"))

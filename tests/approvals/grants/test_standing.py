@@ -25,8 +25,8 @@ def change_and_restore(till, grant):
 ENDINGS = [
     ("revoked", lambda till, grant: granting.revoke(till.engine.cast.fin, grant)),
     ("expired", lambda till, grant: till.engine.move_clock(seconds=4)),
-    ("right_lost", leave_and_return),
-    ("policy_changed", change_and_restore),
+    pytest.param("right_lost", leave_and_return, marks=pytest.mark.full),
+    pytest.param("policy_changed", change_and_restore, marks=pytest.mark.full),
 ]
 
 
@@ -70,7 +70,7 @@ def test_a_change_of_mind_about_the_approval_revokes_its_grant(till, engine):
     assert (till.paid, till.state, 2 in till.waiting) == ([], "revoked", True)
 
 
-@pytest.mark.both_databases
+@pytest.mark.on_postgresql
 def test_children_that_start_at_the_same_moment_cannot_pass_it(till, engine):
     run = till.start(1, {"children": [["nap", {"amount": 10, "to": f"shop {n}"}] for n in range(4)]})
     till.grant(total={"amount": 25})
@@ -79,7 +79,7 @@ def test_children_that_start_at_the_same_moment_cannot_pass_it(till, engine):
     assert (till.paid, till.waiting) == ([1, 10, 10], [10, 10])
 
 
-@pytest.mark.both_databases
+@pytest.mark.on_postgresql
 def test_an_outside_agents_claims_at_the_same_moment_cannot_pass_it_and_its_untrusted_result_ends_it(engine, api):
     engine.load(policies=policies("{name: mail, tools: [mail], then: allow}"))
     agents = [api("rae") for _ in range(4)]
