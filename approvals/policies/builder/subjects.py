@@ -31,6 +31,9 @@ class Subject:
     choices: tuple[tuple[Any, str], ...] = ()
     """Each value that it can have, with its words."""
     may_be_missing: bool = False
+    """It may be absent or null."""
+    may_be_absent: bool = False
+    """It may be absent, and then has no origin. A null has one, such as the tool's default."""
     may_be_negative: bool = True
     is_whole: bool = False
     description: str = ""
@@ -66,7 +69,7 @@ def subjects_for(tools: Sequence[KnownTool], groups: Sequence[str]) -> list[Subj
             origin,
             path=("origin", each.path[1]),
             label=f"Where “{each.label}” came from",
-            may_be_missing=each.may_be_missing,
+            may_be_missing=each.may_be_absent,
         )
         for each in arguments
         if len(each.path) == 2
@@ -97,6 +100,9 @@ def _within(path: Path, parts: list[Any], root: dict[str, Any], may_be_missing: 
         has_default = all(isinstance(each, dict) and each.get("default") is not None for each in declared)
         is_sure = has_default or all(name in shape.get("required", ()) for shape in shapes)
         subject = _subject((*path, name), alternatives(declared, root), may_be_missing or not is_sure)
+        gets_null = all(isinstance(each, dict) and "default" in each for each in declared)
+        gets_null = gets_null and "null" in types(alternatives(declared, root))
+        subject = replace(subject, may_be_absent=not (is_sure or gets_null))
         inside.append((subject, declared))
         yield subject
     for subject, declared in inside if len(path) < MAX_DEPTH else ():
@@ -150,6 +156,7 @@ def _merged(alike: list[Subject], tools: int) -> Subject:
         kind=kind,
         choices=tuple(dict.fromkeys(choice for each in alike for choice in each.choices if len(kinds) == 1)),
         may_be_missing=len(alike) < tools or any(each.may_be_missing for each in alike),
+        may_be_absent=len(alike) < tools or any(each.may_be_absent for each in alike),
         may_be_negative=any(each.may_be_negative for each in alike),
         is_whole=all(each.is_whole for each in alike),
     )

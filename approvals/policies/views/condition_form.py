@@ -3,9 +3,10 @@
 The text is always sent too. While the rows still mean what it means, it is kept exactly as it was written.
 """
 
+import hashlib
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from django.http import QueryDict
@@ -56,8 +57,10 @@ class ShownRow:
 class ConditionForm:
     """Reads the rows or the text, and acts on the buttons that add a row, remove one or switch between the two."""
 
-    def __init__(self, data: QueryDict, text: str, subjects: Sequence[Subject], *, allows: bool) -> None:
-        self._data, self._subjects, self._allows = data, subjects, allows
+    def __init__(
+        self, data: QueryDict, text: str, subjects: Sequence[Subject], *, allows: bool, tools: Sequence[str] = ()
+    ) -> None:
+        self._data, self._subjects, self._allows, self._tools = data, subjects, allows, tools
         self.text, self.note, self.focus = text, "", ""
         self.errors: dict[int, RowError] = {}
         self.rows: list[Row] = []
@@ -98,8 +101,20 @@ class ConditionForm:
         if data.get("do") == "add_row" or "remove_row" in data:
             self.focus = f"c{len(self.rows)}-subject"
         built = self._build()
-        if not self.errors and not _means(self.text, built):
+        sent = {name: values for name, values in data.lists() if re.match(r"c\d+-", name)}
+        is_untouched = data.get("drawn_as") == self._fingerprint(sent) and "remove_row" not in data
+        if not (self.errors or is_untouched or _means(self.text, built)):
             self.text = clauses.write(built)
+
+    @property
+    def drawn_as(self) -> str:
+        """Tells later whether the rows were touched. If not, the text stays even though a tool's schema has changed."""
+        drawn = {each.name: each.values for row in self.shown for each in row.main + row.questions if each.widget}
+        return "" if self.errors else self._fingerprint(drawn)
+
+    def _fingerprint(self, fields: Mapping[str, Sequence[object]]) -> str:
+        filled = sorted((name, normalize_newlines(str(each))) for name in fields for each in fields[name] if each)
+        return hashlib.sha256(ascii((filled, self.needs_all, self._allows, sorted(self._tools))).encode()).hexdigest()
 
     def _open_rows(self) -> None:
         """Show the text as rows, but only if saving those rows would mean just the same."""

@@ -97,7 +97,9 @@ class RuleForm(forms.Form):
         self.chosen_tools = known.tools_for(tuple(typed_tools[:200]))
         self._subjects = subjects_for(self.chosen_tools, known.groups)
         allows = self["then"].value() == "allow"
-        self.condition = ConditionForm(data or QueryDict(), self._typed_condition(), self._subjects, allows=allows)
+        self.condition = ConditionForm(
+            data or QueryDict(), self._typed_condition(), self._subjects, allows=allows, tools=list(set(typed_tools))
+        )
         self.fields["when"].widget.attrs["autofocus"] = self.condition.focus == "when"
         if data is not None:
             self.data = data.copy()

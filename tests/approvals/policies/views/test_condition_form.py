@@ -14,6 +14,7 @@ from approvals.policies.conditions.values import facts
 from approvals.policies.rules import CallFacts, Rule, Then
 from approvals.policies.views.condition_form import ConditionForm
 from people.models import Group
+from runs.models import PublishedTool
 from tests.support.forms import Page, browser_of, form_on
 
 TEXT = {"type": "string"}
@@ -131,6 +132,11 @@ def test_an_argument_that_only_some_tools_have_may_be_missing():
     assert [subject.may_be_missing for subject in found] == [False, True]
 
 
+def test_an_origin_is_missing_only_if_no_default_fills_its_argument_in():
+    missing = {each.path[1] for each in SUBJECTS if each.kind == "origin" and each.may_be_missing and not each.is_named}
+    assert missing == {"ship-to"}
+
+
 AMOUNT = json.dumps(["args", "amount"])
 UNDER_20 = {"c1-subject": AMOUNT, "c1-comparison": "under", "c1-value": "20"}
 
@@ -168,6 +174,15 @@ def test_opening_switching_and_saving_leave_a_condition_as_it_was_written(ada, c
     form = press(press(form, "Edit as"), "Edit as")
     sent = form.send("Save policy", when=form.values["when"][0].replace("\r\n", "\n").replace("\n", "\r\n"))
     assert (sent.status_code, store.current()) == (302, saved)
+
+
+def test_untouched_rows_keep_their_text_though_the_tool_changes_meanwhile(ada, cast):
+    saved = store.save(cast.ada, [Rule(name="p", then=Then.DENY, tools=("refund",), when="args.amount > 5")])
+    form = form_on(ada, "/policies/edit/?name=p", "Save policy")
+    PublishedTool.objects.filter(name="refund").update(schema_json='{"properties": {"amount": {"type": "number"}}}')
+    assert (form.send("Save policy").status_code, store.current()) == (302, saved)
+    form.send("Save policy", **{"c1-value": "6"})
+    assert store.current().rules[0].when == "has(args.amount) && args.amount != null && args.amount > 6"
 
 
 def test_rows_are_added_and_removed_and_nothing_is_saved_meanwhile(ada):
