@@ -28,6 +28,8 @@ PAGES = {
         /approvals/{long_approval}/ /approvals/{long_approval}/files/1/ /approvals/{approval}/edit/
         /approvals/{approval}/edit/{draft}/ /approvals/{approval}/review/{draft}/
 
+        /search/ /search/?q=refund /search/?q=customer17@example.com /runs/?q=sofa
+
         /audit/ /audit/?kind=executions&tool=refund /audit/?person=nobody /audit/?person=console1 /audit/?person=user7
         /audit/?person=fin /audit/?tool=nothing /audit/?agent=nobody /audit/?agent=renewals&until=60d /audit/evidence/
         /audit/retention/ /audit/runs/{run}/ /audit/runs/{run}/{intent}/

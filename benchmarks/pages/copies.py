@@ -3,6 +3,7 @@
 import copy
 import os
 from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from types import SimpleNamespace
@@ -14,20 +15,24 @@ from runs import ids
 from runs.journal.events import FORMAT
 from runs.journal.journal import Journal, _clear_columns, _hash, _mac
 from runs.journal.swap import EVENT_COLUMNS
-from runs.models import Event, Run
+from runs.models import Event, Run, SearchTerm
+from runs.redaction.masking import Mask
+from runs.search import contents, indexing, words
 from runs.stats.counting import _add, _sums_by_key
 from sayso import codec
 
 CUSTOMERS = 5000
 
 
-def store(wanted, chance):
-    """`wanted` holds a pattern, a shift in time and a requester for each."""
-    tables, events, counts = defaultdict(list), [], []
+def store(wanted, chance, teams=0):
+    """`wanted` holds a pattern, a shift in time and a requester for each. Each team has its own copy of every agent."""
+    tables, events, terms, counts = defaultdict(list), [], [], []
     for pattern, shift, requester in wanted:
         names = _names(pattern, shift, chance) | {"ada": requester.username}
         run = _run(pattern, names, shift, requester)
+        run.agent += f"-{chance.randrange(teams)}" if teams else ""
         events += _events(pattern, run, names, shift)
+        terms += _terms(pattern, run, names, shift)
         run.head_mac = _mac(run)
         tables[Run].append([_prepared(run, field) for field in _fields(Run)])
         for row in pattern.rows:
@@ -38,6 +43,7 @@ def store(wanted, chance):
         for model, rows in tables.items():
             insert(model, [field.column for field in _fields(model)], rows)
         insert(Event, ["run_id", *EVENT_COLUMNS], events)
+        insert(SearchTerm, ["digest", "approval", "run_id", "seq"], sorted(terms))
     places = _sums_by_key(counts)
     with transaction.atomic():
         _add(places)
@@ -56,7 +62,9 @@ def insert(model, columns, rows):
 
 def _names(pattern, shift, chance):
     """What the copy has in place of each id, hash and label of its pattern."""
-    names = {"c-any": f"c-{chance.randrange(CUSTOMERS)}", "t-any": chance.choice("abcd")}
+    customer = chance.randrange(CUSTOMERS)
+    names = {"c-any": f"c-{customer}", "t-any": chance.choice("abcd"), "e-any": f"customer{customer}@example.com"}
+    names["o-any"] = f"ORD-{chance.randrange(10**5, 10**6)}"
     for row in (pattern.run, *pattern.approvals):
         names[row.id] = ids.id_at(round((row.created_at + shift).timestamp() * 1e6), chance.getrandbits(45))
     return names | {record.args_hash: chance.randbytes(16).hex() for record in pattern.records if record.args_hash}
@@ -65,7 +73,7 @@ def _names(pattern, shift, chance):
 def _run(pattern, names, shift, requester):
     run = copy.copy(pattern.run)
     run.id = run.conversation = names[run.id]
-    run.requester_id, run.labels = requester.pk, {"customer": names["c-any"], "team": names["t-any"]}
+    run.requester, run.labels = requester, {"customer": names["c-any"], "team": names["t-any"]}
     run.wrapped_key, run.head_seq, run.head_hash = wrap(os.urandom(32), f"run {run.id}"), 0, b""
     for name in ("created_at", "updated_at", "ended_at", "due_at"):
         setattr(run, name, _own(getattr(run, name), names, shift))
@@ -82,6 +90,19 @@ def _events(pattern, run, names, shift):
         run.head_seq, run.head_hash = record.seq, _hash(run.id, run.head_hash, columns, payload)
         rows.append((run.id, *columns, payload, run.head_hash))
     return rows
+
+
+def _terms(pattern, run, names, shift):
+    created = replace(pattern.records[0], data=_own(pattern.records[0].data, names, shift))
+    rows = {(digest, names.get(approval, "")): seq for approval, digest, seq in pattern.terms}
+    for content in contents.of_run(run, created):
+        rows |= {(digest, ""): 1 for digest in _digests(content.text(Mask()))}
+    return [(*key, run.id, seq) for key, seq in rows.items()]
+
+
+@cache
+def _digests(text):
+    return [indexing.digest_of(term, 0) for term in words.terms(text)]
 
 
 def _count(count, run, shift):

@@ -34,9 +34,9 @@ def sign_in_link(site, name):
 
 
 @contextmanager
-def seeded(runs, keep=None):
+def seeded(runs, keep=None, teams=0):
     """Yields what `stage` does, with `seeded`: the ids and counts that `seeding.seed` gave."""
-    kept = keep and Path(keep, f"{runs}-runs-{_formats()}")
+    kept = keep and Path(keep, f"{runs}-runs-{teams}-teams-{_formats()}")
     with stage(POLICIES, production=True) as site:
         if kept and (kept / "seeded.json").exists():
             site.seeded, keys = json.loads((kept / "seeded.json").read_text())
@@ -46,7 +46,7 @@ def seeded(runs, keep=None):
                 subprocess.run(["cp", "-pR", kept / "postgres", folder], check=True)
         else:
             began = time.monotonic()
-            site.seeded = inside(site, "seeding:seed", runs)
+            site.seeded = inside(site, "seeding:seed", runs, teams)
             print(f"Seeded {runs:,} runs in {time.monotonic() - began:.0f} s.", file=sys.stderr)
             if kept:
                 _keep(site, kept)

@@ -8,7 +8,7 @@ from evaluation.models import RunScore
 from runs.digests import Digest
 from runs.journal import Journal, Type
 from runs.journal.summary import summarise
-from runs.models import PublishedTool, Run
+from runs.models import PublishedTool, Run, SearchTerm
 from runs.models.stats import Progress
 from runs.stats.counting import RunCount, _activity
 from sayso import codec
@@ -28,7 +28,9 @@ class Pattern:
         self.count = RunCount(
             Digest(run, self.records), progress, {*PublishedTool.objects.values_list("name", flat=True)}
         )
-        run.digested_seq = run.head_seq
+        run.digested_seq = run.indexed_seq = run.head_seq
+        self.terms = list(SearchTerm.objects.filter(run=original, seq__gt=1).values_list("approval", "digest", "seq"))
+        """Its rows in the search index, but for those of its first event, which differs in each copy."""
         self.approvals, decisions = list(original.approvals.all()), Decision.objects.filter(approval__run=original)
         self.rows = [progress, *_activity(self.count), *RunScore.objects.filter(run=original), *self.approvals]
         """Its rows in the other tables."""

@@ -4,16 +4,19 @@ import gc
 import multiprocessing
 import random
 from datetime import timedelta
+from functools import partial
 
 from django.db import connection
 
 from approvals.models import Approval
 from benchmarks.pages import copies, specimens
+from benchmarks.pages.agents import AGENTS
 from benchmarks.pages.patterns import Pattern
-from people.accounts import add_user
+from people.accounts import add_group, add_user
 from people.roles import COMMAND_LINE
+from people.teams import assign
 from runs import clock
-from runs.models import Event, Run
+from runs.models import Event, PublishedAgent, Run
 from runs.stats.sums import Granularity
 
 DAYS, REQUESTERS, BATCH, PATTERNS_OF_EACH = 90, 20, 5000, 12
@@ -21,7 +24,7 @@ DAYS, REQUESTERS, BATCH, PATTERNS_OF_EACH = 90, 20, 5000, 12
 _patterns, _people = [], []
 
 
-def seed(count):
+def seed(count, teams=0):
     """The other sizes follow from `count`: 100,000 runs have 10,000 approvals pending and a run of 10,000 steps."""
     chance, now = random.Random(1), Granularity.HOUR.start(clock.now())
     _people.extend(add_user(COMMAND_LINE, f"user{n}", roles=["requester"]) for n in range(REQUESTERS))
@@ -39,15 +42,26 @@ def seed(count):
     connection.close_pool()
     gc.freeze()
     with multiprocessing.get_context("fork").Pool() as pool:
-        copying = pool.map_async(_store, [order[first : first + BATCH] for first in range(0, count, BATCH)], 1)
+        copying = pool.map_async(partial(_store, teams), [order[at : at + BATCH] for at in range(0, count, BATCH)], 1)
         found |= specimens.large(count)  # Here, since a fork has none of the engine's threads.
         copying.get()
+    _add_teams(teams)
     connection.cursor().execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
     pending = Approval.objects.filter(state="pending").count()
     return found | {"runs": Run.objects.count(), "events": Event.objects.count(), "pending": pending}
 
 
-def _store(batch):
+def _add_teams(teams):
+    """Give each team a group, and a copy of every agent."""
+    agents = list(PublishedAgent.objects.filter(name__in=[agent.name for agent in AGENTS]).values())
+    for number in range(teams):
+        add_group(COMMAND_LINE, f"team{number}")
+        for agent in agents:
+            copy = PublishedAgent.objects.create(**agent | {"name": f"{agent['name']}-{number}"})
+            assign(COMMAND_LINE, copy.name, f"team{number}")
+
+
+def _store(teams, batch):
     chance = random.Random(repr(batch[0]))
     wanted = [(_patterns[place], timedelta(hours=-age), chance.choice(_people)) for age, place in batch]
-    copies.store(wanted, chance)
+    copies.store(wanted, chance, teams)

@@ -23,9 +23,12 @@ from runs.driver import drive
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from runs.models import Run
+from runs.search import indexing
 from runs.starting import RunRequest, start
 
 LABELS = {"customer": "c-any", "team": "t-any"}
+CONTEXT = {"email": "e-any", "order": "o-any"}
+"""Each copy has its own values in place of these, and of the labels' too."""
 
 
 @contextmanager
@@ -41,7 +44,7 @@ def engine():
         return Run.objects.get(id=run.id)
 
     yield go
-    while route() or digests.digest_due(observers.digesters()):
+    while route() or digests.digest_due(observers.digesters()) or indexing.index_due():
         pass
     worker.sign_off()
 
@@ -53,13 +56,13 @@ def ordinary():
     with engine() as go:
         for rank, agent in enumerate(AGENTS):
             for way, share in WAYS.items():
-                run = go(start(ada, RunRequest(agent.name, way, labels=LABELS)))
+                run = go(start(ada, RunRequest(agent.name, way, context=CONTEXT, labels=LABELS)))
                 for approval in run.approvals.all():
                     decide(fin, approval.id, Answer("approve"))
                     run = go(run)
                 assert run.ended, f"{agent.name} is {run.state} on {way!r}."
                 ended[run] = share / (rank + 2)
-            waiting[go(start(ada, RunRequest(agent.name, ASKS, labels=LABELS)))] = 1 / (rank + 2)
+            waiting[go(start(ada, RunRequest(agent.name, ASKS, context=CONTEXT, labels=LABELS)))] = 1 / (rank + 2)
     run, other = [run for run in ended if run.approvals.exists()][:2]
     ids = {"run": run.id, "other": other.id, "approval": next(iter(waiting)).approvals.get().id}
     intent = run.events.filter(type="call.intended").earliest("seq")

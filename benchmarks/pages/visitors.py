@@ -7,10 +7,12 @@ from approvals.answering import drafts
 from approvals.models import Approval, Channel
 from approvals.notifications import destinations
 from people.accounts import add_user, find_group, find_user
+from people.models import AgentTeam
 from people.roles import COMMAND_LINE
 from people.signin import link_for
 from people.signin.passwords import RESET_LINKS
 from people.tokens import add_token
+from runs.journal import Journal
 
 NAMED = {"admin": "ada", "requester": "user3", "approver": "console0", "agent": "bot"}
 
@@ -31,6 +33,19 @@ def invite(consoles, approval, address):
     ids = {"draft": edit.id, "destination": webhook.id, "person": ada.pk, "group": find_group("finance").pk}
     ids |= {"reset": RESET_LINKS.path_for(find_user("user0")), "watched": list(pending.values_list("id", "run"))}
     return headers | {"stranger": {}}, ids
+
+
+def invite_to_team(team):
+    """Gives the headers of an admin, and of an operator and an approver in one team. And an order of that team's."""
+    add_user(COMMAND_LINE, "member", roles=["operator", "approver"], groups=[team])
+    add_user(COMMAND_LINE, "approver", roles=["approver"], groups=[team])
+    headers = {
+        visitor: {"Cookie": _signed_in(name), "Authorization": f"Bearer {add_token(COMMAND_LINE, name)}"}
+        for visitor, name in {"member": "member", "approver": "approver", "admin": "ada"}.items()
+    }
+    agents = AgentTeam.objects.filter(team=team).values("agent")
+    oldest = Approval.objects.filter(run__agent__in=agents).earliest("id").run
+    return headers, Journal(oldest).created().data["context"]
 
 
 def link(name):
