@@ -45,8 +45,8 @@ def measure(site, rounds):
         for (each, took), (python_ms, *rest) in zip(times.items(), costs, strict=True)
     ]
     for name in visitors:
-        rows.append(["all together", name, *_spread([ms for each in times if each[1] == name for ms in times[each]])])
-        rows[-1] += [""] * 3
+        together = [ms for (_, visitor), took in times.items() if visitor == name for ms in took]
+        rows.append(["all together", name, *_spread(together), "", "", ""])
     print("\n{runs:,} runs, {events:,} events, {pending:,} approvals pending. Times are in ms.\n".format(**site.seeded))
     print_table(["address", "as", "p50", "p95", "Python", "queries", "rows read of large tables"], rows)
     return [f"{address} as {name}" for address, name, _, p95, *_ in rows if p95 > LIMIT_MS]

@@ -8,9 +8,9 @@ is the team of that run's nearest ancestor that has one.
 from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
-from django.db.models import Case, Exists, F, OuterRef, Q, When
-from django.db.models.functions import Coalesce
+from django.db.models import BooleanField, F, Func, Q
 
 from people import teams
 from people.admin_chain import admin_change
@@ -74,14 +74,36 @@ def runs_of_teams(actor: Actor, agents: Collection[str], through: str = "") -> Q
 
     `through` leads from the filtered model to its run, as in `"run__"`.
     """
-    named, with_team = sorted(agents), sorted(actor.teams)
-    links = [f"{through}{link}" for link in ("parent", "forked_from", "undoes")]
-    source = Coalesce(*(OuterRef(f"{link}_id") for link in links), OuterRef(f"{through}conversation"))
-    nearest = Case(*(When(Q((f"{agent}__in", with_team)), then=F(agent)) for agent in _UPWARDS))
-    inherits = Exists(Run.objects.filter(id=source).alias(nearest=nearest).filter(nearest__in=named))
-    # The cheap conditions come first, so that only a teamless agent's run that has a source is looked into.
-    has_source = Q(*((f"{link}__isnull", False) for link in [*links, f"{through}continues"]), _connector=Q.OR)
-    return Q((f"{through}agent__in", named)) | (has_source & ~Q((f"{through}agent__in", with_team)) & inherits)
+    return Q((f"{through}agent__in", sorted(agents))) | Q(_InheritsTeam(through, agents, actor.teams))
+
+
+class _InheritsTeam(Func):
+    """Whether a run's agent has no team, and the nearest agent behind it that has one is among `agents`.
+
+    This is plain SQL because the ORM's form joins every level of ancestors and repeats the agents' names for each. With
+    20 teams that took longer to build than the rest of a page, and PostgreSQL worked it out for every stored run.
+    """
+
+    output_field = BooleanField()
+    _SQL = """CASE WHEN {source} IS NOT NULL AND {find}(%s, '|' || {agent} || '|') = 0 THEN {find}(%s, '|' || COALESCE((
+        WITH RECURSIVE behind(parent_id, agent) AS (
+            SELECT made_from.parent_id, made_from.agent FROM runs_run made_from WHERE made_from.id = {source}
+            UNION ALL
+            SELECT above.parent_id, above.agent FROM behind JOIN runs_run above ON above.id = behind.parent_id
+            WHERE {find}(%s, '|' || behind.agent || '|') = 0
+        ) SELECT agent FROM behind WHERE {find}(%s, '|' || behind.agent || '|') > 0
+    ), '') || '|') > 0 ELSE FALSE END"""
+
+    def __init__(self, through: str, agents: Collection[str], with_team: Collection[str]) -> None:
+        columns = ("agent", "parent_id", "forked_from_id", "undoes_id", "continues_id", "conversation")
+        super().__init__(*(F(through + column) for column in columns))
+        self._agents, self._with_team = ("|".join(["", *names, ""]) for names in (agents, with_team))
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
+        agent, *links, continues, first = (compiler.compile(each)[0] for each in self.get_source_expressions())
+        source = f"COALESCE({', '.join(links)}, CASE WHEN {continues} IS NOT NULL THEN {first} END)"
+        sql = self._SQL.format(agent=agent, source=source, find="instr" if connection.vendor == "sqlite" else "strpos")
+        return sql, [self._with_team, self._agents, self._with_team, self._with_team]
 
 
 def in_chosen_team(actor: Actor, through: str = "") -> Q:

@@ -3,12 +3,11 @@
 import re
 from functools import cached_property
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from runs import clock, ids
 from runs.journal import Type
 from runs.models import Event, Run, SearchTerm
-from runs.models.journal import UNINDEXED
 from runs.redaction import patterns
 from runs.search import indexing, words
 from sayso.exceptions import Invalid
@@ -16,6 +15,7 @@ from sayso.exceptions import Invalid
 MAX_CHARACTERS, MAX_WORDS = 500, 16
 LATE_SECONDS = 30
 """The index counts as incomplete if it lacks a run that has not changed for this long."""
+_FEW = 500
 _ID = re.compile(rf"(?:\S*/(?:runs|approvals)/|\W*)({ids.PATTERN})(?:[/?#]\S*|\W*)", re.IGNORECASE | re.ASCII)
 
 
@@ -35,19 +35,42 @@ class Search:
     @cached_property
     def digests(self) -> dict[str, int]:
         """The keyed hash of each term that it looks for."""
-        version = patterns.version()
+        version = self._patterns_version
         return {term: indexing.digest_of(term, version) for word in self.words for each in word for term in each}
 
     def runs(self) -> Q:
         """Return a filter for the runs that have every word, or the id."""
-        found = self._having(SearchTerm.objects.filter(approval=""), "run") & _is_settled("conversation")
+        found = self._having(SearchTerm.objects.filter(approval=""), "run") & self._is_settled("conversation")
         if not self.id:
             return found
         return Q(id__in=Run.objects.filter(found).values("id").union(Run.objects.filter(id=self.id).values("id")))
 
     def approvals(self) -> Q:
         """Return a filter for the approvals that have every word."""
-        return self._having(SearchTerm.objects.filter(approval__gt=""), "approval") & _is_settled("run__conversation")
+        found = self._having(SearchTerm.objects.filter(approval__gt=""), "approval")
+        return found & self._is_settled("run__conversation")
+
+    def _is_settled(self, conversation: str) -> Q:
+        """Return a filter that leaves out a conversation with a secret that the index does not know of yet.
+
+        So a secret stops matching in the commit that declares it, and nothing has to be decrypted to tell.
+        """
+        unseen = Exists(Event.objects.filter(type=Type.MASKED, run=OuterRef("id"), seq__gt=OuterRef("indexed_seq")))
+        return Q(*(~Q((f"{conversation}__in", runs.filter(unseen).values("conversation"))) for runs in self._due))
+
+    @cached_property
+    def _due(self) -> list[QuerySet[Run]]:
+        """The runs that have events which the index lacks.
+
+        They are named if they are few. PostgreSQL expects a third of all runs to be due, and would read the table.
+        """
+        digested, busy, _ = indexing.behind(self._patterns_version)
+        listed = [(runs, list(runs.values_list("id", flat=True)[:_FEW])) for runs in (digested, busy)]
+        return [Run.objects.filter(id__in=few) if len(few) < _FEW else runs for runs, few in listed if few]
+
+    @cached_property
+    def _patterns_version(self) -> int:
+        return patterns.version()
 
     def _having(self, terms: QuerySet[SearchTerm], column: str) -> Q:
         def holders(spelling: words.Spelling) -> QuerySet[SearchTerm]:
@@ -59,18 +82,10 @@ class Search:
         return Q(*(Q(id__in=first.union(*others)) for first, *others in found)) if found else Q(id__in=[])
 
 
-def _is_settled(conversation: str) -> Q:
-    """Return a filter that leaves out a conversation with a secret that the index does not know of yet.
-
-    So a secret stops matching in the commit that declares it, and nothing has to be decrypted to tell.
-    """
-    unseen = Exists(Event.objects.filter(type=Type.MASKED, run=OuterRef("id"), seq__gt=OuterRef("indexed_seq")))
-    due = (Run.objects.filter(UNINDEXED), Run.objects.filter(undigested=True, indexed_seq__lt=F("head_seq")))
-    digested, busy = (runs.filter(unseen).values("conversation") for runs in due)
-    return ~Q((f"{conversation}__in", digested.union(busy, all=True)))
-
-
 def is_incomplete() -> bool:
     """Check whether the index is still catching up, as after an upgrade or a change of the redaction patterns."""
     digested, _, outdated = indexing.behind(patterns.version())
-    return outdated.exists() or digested.filter(updated_at__lt=clock.after(-LATE_SECONDS)).exists()
+    # Each is read in the order of its index, since for `exists` PostgreSQL would look through the table.
+    changed = digested.reverse().values_list("updated_at", flat=True)[:_FEW]
+    late = clock.after(-LATE_SECONDS)
+    return any(each < late for each in changed) or outdated.values("id").first() is not None

@@ -110,6 +110,7 @@ def test_a_page_of_results_says_while_the_index_is_incomplete_and_sends_no_refer
 
 def test_the_box_is_reached_by_its_key_and_fits_a_phone(run, site, open_as):
     page = open_as(f"{site}/runs/", "ada", viewport={"width": 375, "height": 700})
+    assert page.locator(".top-inner").bounding_box()["height"] < 60  # One row.
     page.keyboard.press("/")
     page.keyboard.type("ord/1001\n")
     page.wait_for_url("**/search/?q=ord%2F1001")
