@@ -129,6 +129,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 [backend] = connection.execute("SELECT pg_backend_pid()").fetchone()
                 if backend == connection.info.backend_pid:
                     self._set_idle_timeout("SESSION")
+                    # The planner charges the rules of access to every row, and would compile a query that is quick.
+                    connection.execute("SET jit = off")
                 connection.is_behind_pooler = backend != connection.info.backend_pid
         super().init_connection_state()
 
