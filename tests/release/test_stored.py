@@ -7,11 +7,14 @@ from django.db import connection
 from django.test import override_settings
 from pydantic import TypeAdapter
 
+from approvals.models import Approval
 from approvals.policies.history.backtest import past_calls
 from console import environment
 from runs.journal import Journal
 from runs.journal.records import DATA_TYPES
 from runs.models import Run
+from runs.search import indexing
+from runs.search.queries import Search
 from tests.release.resuming import SOON, YEARS_LATER, Resumed
 from tests.release.snapshots import VERSIONS, Snapshot
 from tests.support import databases
@@ -98,6 +101,11 @@ def test_every_stored_event_has_the_fields_that_its_type_declares(version, db, t
         call_command(migrate.Command(), verbosity=0, skip_checks=True)
         records = [record for run in Run.objects.filter(erased_at=None) for record in Journal(run).read()]
         traced = {past.call.origin_of(name) for past in past_calls() for name in past.call.args}
+        while indexing.index_due():
+            pass
+        runs, approvals = Run.objects.filter(erased_at=None), Approval.objects.filter(run__erased_at=None)
+        assert all(runs.filter(Search(run.agent).runs(), id=run.id).exists() for run in runs)
+        assert all(approvals.filter(Search(each.tool).approvals(), id=each.id).exists() for each in approvals)
 
     assert {"request", "nowhere"} <= traced  # So a backtest of a policy with an origin can read them too.
     checks = {type: TypeAdapter(data) for type, data in DATA_TYPES.items()}

@@ -147,3 +147,12 @@ def test_a_chat_token_outlives_a_rotation(engine, api, cast, restart):
     key_rotation.rotate(cast.ada)
     restart(new)
     assert output(engine.work(Run.objects.get(id=customer.say()))) == "ana"
+
+
+def test_search_still_finds_a_run_once_the_old_key_is_gone(engine, cast, restart, api):
+    run = engine.run(workflow(name="echo")(lambda ctx, input: None), "Ana Ruiz")
+    engine.digest()
+    restart(new := environment.new_key(), *keys.configured())
+    key_rotation.rotate(cast.ada)
+    restart(new)
+    assert [each["id"] for each in api("val").items("/runs", q="ruiz")] == [run.id]
