@@ -35,6 +35,16 @@ def cost(site, *arguments, output=os.devnull):
     return f"{time.perf_counter() - began:.1f} s, {megabytes:.0f} MB"
 
 
+def verify_in_background(site):
+    auditor, began = site.api_for("ines", "auditor"), time.perf_counter()
+    found = auditor.post("/audit/verifications", json={}).raise_for_status().json()
+    while not found["ended_at"]:
+        time.sleep(1)
+        found = auditor.get(f"/audit/verifications/{found['id']}").raise_for_status().json()
+    assert found["state"] == "intact", found
+    return f"{time.perf_counter() - began:.0f} s"
+
+
 def measure(count, *, production):
     with stage("policies: []", production=production) as site:
         seeding = [sys.executable, "-m", "benchmarks.audit_seed", str(count)]
@@ -51,6 +61,7 @@ def measure(count, *, production):
         with httpx.Client(base_url=site.url, trust_env=False, timeout=60) as client:
             client.get(link, follow_redirects=True)
             figures |= {name: milliseconds(client, path) for name, path in SEARCHES.items()}
+        figures["verify in the console"] = verify_in_background(site)
         web.terminate()
         web.wait()
         if production:

@@ -38,7 +38,7 @@ def agents_teams() -> Mapping[str, str]:
     return cast(Mapping[str, str], SimpleLazyObject(lambda: dict(AgentTeam.objects.values_list("agent", "team"))))
 
 
-class RolesField(models.JSONField):  # type: ignore[type-arg]
+class RolesField(models.JSONField):
     """A list of roles, stored so that a process of release 0.1.0 takes an auditor for a viewer.
 
     Such a process fails on a name that it does not know, even in someone else's row, and reads only the keys of an

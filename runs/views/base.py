@@ -114,7 +114,6 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "may_fork": may_copy and run.steps > 0,
         "may_undo": may_copy and run.tool_calls > 0,
         "may_continue": actor.has(Role.REQUESTER) and is_inside and run.is_turn,
-        "is_admin": actor.has(Role.ADMIN),
     }
 
 

@@ -112,7 +112,8 @@ class Command(base.Command):
         for change in changes(before.rules, rules):
             moved = " (from place {} to {})".format(*change.moved) if change.moved else ""
             self.say(f"{change.verb} {change.subject}{moved}")
-            lines = () if change.verb == "Moved" else ndiff(*(side.splitlines() for side in change.as_yaml))
+            was, now = change.as_yaml
+            lines = () if change.verb == "Moved" else ndiff(was.splitlines(), now.splitlines())
             self.say("".join(f"  {line}\n" for line in lines if not line.startswith("?")) + "\n")
         self.say(f"Nothing was saved. This would import {_count(rules)} as version {before.version + 1}.")
 
