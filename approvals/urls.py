@@ -6,6 +6,7 @@ from approvals.views import approval, batch, delays, editing, grants, queue
 
 urlpatterns = [
     path("", queue.queue, name="approvals"),
+    path("count/", queue.count_waiting, name="count_waiting"),
     path("together/", batch.ticked, name="decide_together"),
     path("grants/", grants.grants, name="grants"),
     path("grants/<slug:grant_id>/", grants.grant, name="grant"),

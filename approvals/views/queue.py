@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from django.core.paginator import Paginator
 from django.db.models import Exists, Max, OuterRef, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
@@ -130,7 +130,7 @@ def queue(request: HttpRequest) -> HttpResponse:
     # Only the script shows what is open beside the list, so the links that are made from the address leave it out.
     opened = asked.pop("open", [""])[-1].partition("/")[0]
     request.GET = asked  # type: ignore[assignment]
-    usual = "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
+    usual = _usual_tab(actor)
     tab = str(asked["show"]) if asked.get("show") in TABS else usual
     where = ApprovalFilter(**{name: asked.get(name, "") for name in ApprovalFilter.model_fields})
     counts = count_pending(actor)._asdict()
@@ -173,6 +173,17 @@ def queue(request: HttpRequest) -> HttpResponse:
         "tools": visible_tools(actor).values_list("name", flat=True),
     }
     return render(request, "approvals/queue.html", context)
+
+
+@require_safe
+def count_waiting(request: HttpRequest) -> HttpResponse:
+    """Return the number for the installed app's icon, which is that of the tab on which the queue opens."""
+    actor = actor_of(request)
+    return JsonResponse({"waiting": listed(actor, _usual_tab(actor)).count()})
+
+
+def _usual_tab(actor: Actor) -> str:
+    return "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
 
 
 def _rows(actor: Actor, ids: list[str], folded: QuerySet[Approval]) -> list[QueueRow]:

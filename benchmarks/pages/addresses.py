@@ -41,6 +41,7 @@ PAGES = {
         /notifications/add/chat/ /notifications/add/mail/ /notifications/add/webhook/
         /people/ /people/add/ /people/{person}/ /people/groups/ /people/groups/{group}/ /people/tokens/
         /people/tokens/add/ /people/sign-in/ /accounts/ /accounts/logout/ /accounts/password/ /accounts/authenticator/
+        /accounts/passkeys/add/ /approvals/count/
 
         /api/v1/runs /api/v1/runs?label=customer:nobody /api/v1/runs/{long} /api/v1/runs/{long}/steps?cursor={middle}
         /api/v1/runs/{long}/events?cursor={steps} /api/v1/runs/{long}/steps/{middle}/state
@@ -51,7 +52,7 @@ PAGES = {
     "requester": "/?period=30d /runs/ /runs/?flag=tainted /approvals/",
     "approver": "/ /runs/ /runs/?state=failed /approvals/ /runs/{long}/",
     "agent": "/api/v1/actions/{action}",
-    "stranger": "/accounts/login/ /accounts/inactive/ /accounts/password/forgotten/ {reset}",
+    "stranger": "/accounts/login/ /accounts/login/challenge/ /accounts/inactive/ /accounts/password/forgotten/ {reset}",
 }
 # These decrypt or check thousands of events because that is what they are for. They are timed, but have no limit.
 REPORTS = {
@@ -62,6 +63,7 @@ REPORTS = {
 }
 # Routes that only pass a visitor on, or that need someone halfway through signing in or an authenticator to remove.
 PASSAGES = {"sign_in_link", "sso", "sso_callback", "account_code", "remove_authenticator", "api-root"}
+PASSAGES |= {"passkey", "passkey_creation_options"}  # These need a passkey, or a sign-in of minutes ago.
 
 
 def listed(addresses):

@@ -29,7 +29,8 @@ from console.operations import key_rotation
 from console.processes.web import console_url
 from people import teams
 from people.keys import ids, keyring
-from people.models import AdminEvent
+from people.models import AdminEvent, Passkey
+from people.signin.relying_party import host_name, unsuitable_address
 from runs import clock, holds
 from runs.broker import celery_app
 from runs.database import Outage, is_data_folder_full, outage_of
@@ -312,6 +313,18 @@ def check_address() -> Iterator[Finding]:
         yield Finding(Severity.OK, f"{url} answers.")
 
 
+def check_passkeys() -> Iterator[Finding]:
+    made_for = Counter(Passkey.objects.filter(user__is_active=True).values_list("rp_id", flat=True))
+    if problem := unsuitable_address():
+        fix = "Give SAYSO_PUBLIC_URL an HTTPS address with a host name."
+        yield Finding(Severity.WARNING, problem, fix) if made_for else Finding(Severity.SKIPPED, problem)
+        return
+    yield Finding(Severity.OK, f"They work at {host_name()}, which has {made_for.pop(host_name(), 0) or 'none yet'}.")
+    for host, count in sorted(made_for.items()):
+        fix = "Put SAYSO_PUBLIC_URL back, or have their owners replace them. `sayso user reset-passkeys` lets one in."
+        yield Finding(Severity.WARNING, f"{counted(count, 'passkey')} made for {host} cannot be used here.", fix)
+
+
 _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
     "packages": (check_packages, ()),
     "database": (check_database, ("SAYSO_DATABASE_URL", "SAYSO_DATA")),
@@ -323,6 +336,7 @@ _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
     "broker": (check_broker, ("SAYSO_REDIS_URL",)),
     "mail": (check_mail, ("SAYSO_SMTP_URL",)),
     "address": (check_address, ("SAYSO_PUBLIC_URL", "SAYSO_DATA")),
+    "passkeys": (check_passkeys, ("database", "SAYSO_PUBLIC_URL")),
 }
 
 

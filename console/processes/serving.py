@@ -29,8 +29,8 @@ from runs.worker import DEFAULT_CONCURRENCY, SWEEP_SECONDS, Routine, WorkerServi
 from sayso.exceptions import Invalid
 
 
-def add_web_arguments(parser: CommandParser) -> None:
-    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+def add_web_arguments(parser: CommandParser, host: str = "127.0.0.1") -> None:
+    parser.add_argument("--host", default=host, help=f"the address to listen on (default: {host})")
     parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes any free one")
 
 

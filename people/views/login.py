@@ -101,7 +101,7 @@ def _passkey_or_form(
         party, browser = relying_party(request), sessions.browser_secret(request)
         return redirect(on_passkey(passkeys.check(party, browser, answer, client_address(request), user)))
     except (Conflict, Invalid, Throttled) as refusal:
-        context = {"form": form, "passkey_problem": str(refusal), **shown}
+        context = {**shown, "form": form, "passkey_problem": str(refusal)}
         return render(request, template, context, status=refusal.status)
 
 

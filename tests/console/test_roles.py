@@ -94,7 +94,9 @@ def test_each_role_reaches_exactly_its_routes(world, role):
     client.force_login(User.objects.get(username="visitor"))
     for method, path, body, allowed, area in ROUTES:
         ids = world(user.as_actor(), area)
-        status = send(method, filled(path, ids), filled(body, ids), client, api).status_code
+        response = send(method, filled(path, ids), filled(body, ids), client, api)
+        assert "no-store" in response["Cache-Control"], f"A device could keep the answer of {path}."
+        status = response.status_code
         if (status in (403, 404)) == (role in allowed.split()) or status in (401, 405) or status >= 500:
             wrong.append((method, path, body, status))
         if method != "get" and status < 400 and filled([path, body], ids) != [path, body]:

@@ -25,7 +25,7 @@ class Command(base.Command):
     help = "Run a sample shop with work waiting. It keeps its data in ./.sayso-demo; delete that to start over."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        serving.add_web_arguments(parser)
+        serving.add_web_arguments(parser, host="localhost")  # Passkeys do not work at an IP address.
         parser.add_argument("--model", help="a real model in place of the script, such as openai:gpt-4.1-mini")
 
     def handle(self, *args: Any, **options: Any) -> None:

@@ -3,6 +3,7 @@ import re
 import httpx
 from playwright.sync_api import expect
 
+from tests.support.passkeys import at_localhost
 from tests.support.processes import Installation
 from tests.support.services import wait_for
 
@@ -15,6 +16,8 @@ WARNINGS = (
 def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open_as):
     with Installation(tmp_path) as site:
         demo = site.launch("demo")
+        site.url = at_localhost(site.url)
+        assert f"ready at {site.url}" in demo.log.read_text()
         password = re.search(r"Password: (\S+)", demo.log.read_text())[1]
         page = open_as(f"{site.url}/approvals/", "demo", password, typing=True, viewport={"width": 900, "height": 700})
         expect(page.get_by_text("The model is scripted")).to_be_visible()

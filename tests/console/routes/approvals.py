@@ -3,6 +3,7 @@ from tests.console.routes import ANYONE, DECIDES, OPERATES, SEES_ALL
 
 ROUTES = [
     ("get", "/approvals/", None, ANYONE),
+    ("get", "/approvals/count/", None, ANYONE),
     ("post", "/approvals/together/", {"id": "{approval}", "decision": "reject", "confirmed": "1"}, DECIDES),
     ("get", "/approvals/batches/{batch}/", None, SEES_ALL),
     ("post", "/approvals/batches/{batch}/", {"id": "{approval}", "decision": "reject", "confirmed": "1"}, DECIDES),

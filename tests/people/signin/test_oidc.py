@@ -11,9 +11,11 @@ from django.test import Client
 
 from people import accounts, admin_chain
 from people.models import User
-from people.signin import totp
+from people.signin import oidc, totp
+from people.signin.relying_party import RelyingParty
 from sayso.exceptions import Misconfigured
 from tests.people.signin.test_totp import set_up
+from tests.support.passkeys import give_passkey, touch
 from tests.support.services import free_port
 from tests.support.visiting import is_in, recorded, sign_in, stored
 
@@ -237,3 +239,15 @@ def test_an_answer_that_was_not_asked_for_or_goes_wrong_signs_nobody_in(arrive, 
 def test_a_bad_setting_is_named(configure, variable, advice):
     with pytest.raises(Misconfigured, match=advice):
         configure(**{"OIDC_ISSUER": "https://id.example.com", "OIDC_CLIENT_ID": "sayso"} | variable)
+
+
+def test_a_passkey_neither_bypasses_the_provider_nor_outlives_the_link_to_it(arrive, cast, configure):
+    arrive("s1", preferred_username="ana", groups=["staff"])
+    configure(PUBLIC_URL="http://sayso.localhost")
+    device = give_passkey("ana", RelyingParty("sayso.localhost", "http://sayso.localhost"))
+    answer = touch(device)
+    assert not is_in(answer.client)
+    assert "Your account signs in through single sign-on" in answer.text
+    oidc.link_identity(cast.ada, "ana", "")
+    assert not is_in(touch(device).client)
+    assert recorded("passkey.removed")[0]["reason"] == "no longer linked to that identity"
