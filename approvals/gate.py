@@ -35,6 +35,7 @@ from runs.journal.values import RefusedAnswer
 from runs.models import Run
 from runs.states import StepKind
 from runs.steps import Step
+from runs.teams import RunTeams
 from sayso.builtin_tools import Question
 from sayso.tools import NOT_WRITES
 
@@ -124,7 +125,7 @@ class ApprovalGate(Gate):
         }
         if verdict.delay:
             data["delay"] = verdict.delay
-        if followed := objections.followed_by(proposal):
+        if (followed := objections.followed_by(proposal)) and RunTeams().may_tell(followed.run, proposal.run):
             data["follows"] = followed.id
         files.add_to(data, proposal.run, proposal.history, step)
         change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)

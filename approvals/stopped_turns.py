@@ -12,6 +12,7 @@ from runs.history import History, earlier_runs
 from runs.journal.records import RefusedRecord
 from runs.models import Run
 from runs.states import State, StepState
+from runs.teams import RunTeams
 
 
 def unknown_writes(run: Run, tool: str) -> set[str]:
@@ -45,4 +46,6 @@ def standing_rejection(run: Run, digest: str) -> RefusedRecord | None:
         return None
     rejected = Approval.objects.filter(run__conversation=run.conversation, state=ApprovalState.REJECTED)
     refused_in = {each.run for each in rejected.select_related("run") if each.run.root_id in stopped}
-    return next(filter(None, (History.of(each).rejections.get(digest) for each in refused_in)), None)
+    teams = RunTeams()  # The model is told the reason. After another team's rejection, a person is asked instead.
+    rejections = (History.of(each).rejections.get(digest) for each in refused_in if teams.may_tell(each, run))
+    return next(filter(None, rejections), None)

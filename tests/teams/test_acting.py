@@ -59,6 +59,7 @@ def test_a_vote_is_void_once_the_voter_has_been_outside_the_team_even_if_they_co
     assert (paid, len(engine.pending(run))) == ([], 1)
 
 
+@pytest.mark.full
 def test_a_waiting_approval_moves_with_its_agent(engine, staff):
     run = engine.run(payer("billing"), 5, by="ada")
     engine.load(payer("people"))
@@ -71,6 +72,7 @@ def test_a_waiting_approval_moves_with_its_agent(engine, staff):
 GRANTS = "policies: [{name: ask, then: ask, grants: {calls: 5}}]"
 
 
+@pytest.mark.full
 def test_a_grant_ends_when_its_agent_moves_to_another_team(engine, staff):
     first = engine.run(payer("billing", paid=(paid := [])), 5, GRANTS, by="ada")
     engine.decide("beth", "approve", grant=GrantRequest())

@@ -53,6 +53,7 @@ def test_an_outsider_sees_only_the_approval_that_names_their_group_and_only_whil
     assert seen(staff.lex) == ([], 0, 0)
 
 
+@pytest.mark.full
 def test_an_escalation_shows_it_to_a_group_outside_the_team(engine, staff):
     assert staff.lex
     assert staff.beth
@@ -88,6 +89,7 @@ def test_a_child_with_no_team_is_of_its_nearest_ancestors(engine, staff):
     assert seen(staff.pia)[:2] == (["payer"], 1)
 
 
+@pytest.mark.full
 def test_a_child_of_another_team_is_that_teams_to_see_and_decide(engine, staff):
     engine.load(boss := delegator("middle", "billing"), delegator("payer", "people", "middle"), payer())
     run = engine.work(engine.start(boss, 5, by="bill"))

@@ -48,12 +48,29 @@ def test_warnings_tell_only_of_the_teams_own_calls(engine, staff):
     assert labels(engine, engine.work(engine.start(teamless, 5, by="ada"))) == []
 
 
+@pytest.mark.full
 def test_an_amount_is_unusual_only_among_the_teams_own(engine, staff):
     (billing, people, _), _ = sharing()
     engine.load(billing, people, policies="policies: [{name: small, when: args.amount < 10, then: allow}]")
     engine.work(*(engine.start(billing, amount, by="ada") for amount in range(1, 6)))
     ours, theirs = (engine.work(engine.start(agent, 900, by="ada")) for agent in (billing, people))
     assert (labels(engine, ours), labels(engine, theirs)) == (["Unusual amount"], [])
+
+
+def test_a_call_that_another_teams_child_had_rejected_asks_again_without_quoting_that(engine, staff):
+    child = payer("people", "child")
+    [pay] = child.tools.values()
+
+    @workflow(team="billing")
+    def parent(ctx, input):
+        ctx.map("child", [5])
+        ctx.call(pay, amount=5)
+
+    engine.load(parent, child)
+    run = engine.work(engine.start(parent, by="bill"))
+    engine.decide("pia", "reject", reason="Not for zelda.")
+    [detail] = engine.pending(engine.work(run))
+    assert "follows" not in detail.shown
 
 
 @tool
@@ -100,6 +117,7 @@ def test_a_teamless_child_of_a_team_is_not_forked_or_undone_by_itself(engine, st
         undoing.undo(staff.beth, child.id)
 
 
+@pytest.mark.full
 def test_a_fork_of_a_child_from_before_the_team_is_covered_too(engine, staff):
     engine.load(boss := delegator("payer"), payer(), policies=ALLOW_ALL)
     child = engine.work(engine.start(boss, 5, by="pia")).children.get()
