@@ -12,6 +12,7 @@ from django.urls import resolve
 from playwright.sync_api import expect
 
 from approvals.audit import export, seals, verify_jobs
+from console.settings import read_provider
 from people import accounts, admin_chain
 from people.models import AdminEvent, User
 from people.roles import Role
@@ -56,6 +57,15 @@ def test_every_link_opens_and_no_form_changes_anything(ines, shop, engine, cast)
 
 def test_an_auditor_starts_on_the_audit_page(ines):
     assert Client().post("/accounts/login/", {"login": "ines", "password": PASSWORD}).url == "/audit/"
+
+
+def test_the_role_can_be_given_on_the_people_pages_and_by_single_sign_on(cast, monkeypatch):
+    form_on(browser_of("ada"), "/people/add/", "Add this person").send(name="ola", roles=["auditor"])
+    assert User.objects.get(username="ola").roles == ["auditor"]
+    assert ">ola<" in browser_of("ada").get("/people/?q=auditor").text
+    for name, value in {"ISSUER": "http://127.0.0.1", "CLIENT_ID": "sayso", "ROLES": "Audit=Auditor"}.items():
+        monkeypatch.setenv(f"SAYSO_OIDC_{name}", value)
+    assert read_provider().roles == {"audit": {"auditor"}}
 
 
 def test_verifying_needs_no_script_and_takes_a_kept_seal(ines, shop, cast):
