@@ -28,6 +28,22 @@ api GET /api/v1/approvals/{id} answers 200: [agent, answer_schema, approvers, ar
 api GET /api/v1/approvals/{id} takes: []
 api GET /api/v1/approvals/{id}/files/{sha256} answers 200: []
 api GET /api/v1/approvals/{id}/files/{sha256} takes: [size]
+api GET /api/v1/audit/events answers 200: [items, items.actor, items.at, items.badges, items.details, items.notes,
+  items.run, items.seq, items.text, items.title, items.type, next]
+api GET /api/v1/audit/events takes: [agent, cursor, kind, person, since, tool, until]
+api GET /api/v1/audit/policies answers 200: [policies, saved_at, saved_by, version]
+api GET /api/v1/audit/policies takes: [version]
+api GET /api/v1/audit/retention answers 200: []
+api GET /api/v1/audit/retention takes: []
+api GET /api/v1/audit/rights answers 200: [at, people, people.differs, people.groups, people.is_active, people.name,
+  people.roles, people.tokens, people.tokens.agents, people.tokens.prefix, people.tokens.roles, people.tokens.team,
+  teams]
+api GET /api/v1/audit/rights takes: [until]
+api GET /api/v1/audit/seal answers 200: [public_key, seal]
+api GET /api/v1/audit/seal takes: []
+api GET /api/v1/audit/verifications/{job_id} answers 200: [asked_by, began_at, ended_at, events, id, percent, problem_count,
+  problems, runs, sealed_up_to, state, state=altered, state=intact, state=running, state=unfinished, state=waiting]
+api GET /api/v1/audit/verifications/{job_id} takes: []
 api GET /api/v1/delayed-calls answers 200: [items, items.agent, items.approval, items.args, items.may_stop, items.policy,
   items.run, items.step, items.summary, items.tool, items.until, next]
 api GET /api/v1/delayed-calls takes: [cursor, limit, run]
@@ -131,6 +147,11 @@ api POST /api/v1/approvals/{id}/decisions answers 200: [agent, answer_schema, ap
   revise, run, state, step, superseded_by, tool, warning_ids, warnings]
 api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, grant, grant.calls, grant.releases, grant.same,
   grant.seconds, grant.total, reason, result, seen_warnings]
+api POST /api/v1/audit/exports answers 200: []
+api POST /api/v1/audit/exports takes: [content, format, format=csv, format=jsonl, since, until]
+api POST /api/v1/audit/verifications answers 202: [asked_by, began_at, ended_at, events, id, percent, problem_count,
+  problems, runs, sealed_up_to, state, state=altered, state=intact, state=running, state=unfinished, state=waiting]
+api POST /api/v1/audit/verifications takes: [seals]
 api POST /api/v1/chat-tokens answers 201: [expires_at, token]
 api POST /api/v1/chat-tokens takes: [agent, budget, budget.cost, budget.file_bytes, budget.tokens, budget.turns,
   context, continues, labels, seconds]
@@ -256,22 +277,24 @@ command sayso tool: [list, loosen]
 command sayso tool list: []
 command sayso tool loosen: [--effect, --effect=idempotent, --effect=read, --not-secret, --reversible, --trusted,
   TOOL]
-command sayso user: [add, disable, email, enable, list, password, reset-totp, set, sign-out]
+command sayso user: [add, disable, email, enable, list, password, reset-passkeys, reset-totp, set, sign-out]
 command sayso user add: [--email, --group, --password-stdin, --role, NAME]
 command sayso user disable: [NAME]
 command sayso user email: [ADDRESS, NAME]
 command sayso user enable: [NAME]
 command sayso user list: []
 command sayso user password: [--password-stdin, NAME]
+command sayso user reset-passkeys: [NAME]
 command sayso user reset-totp: [NAME]
 command sayso user set: [--group, --role, NAME]
 command sayso user sign-out: [NAME]
 command sayso web: [--host, --port]
-command sayso webhook: [add, list, remove, rename]
-command sayso webhook add: [--event, --name, URL]
+command sayso webhook: [add, list, remove, rename, team]
+command sayso webhook add: [--all-teams, --event, --name, --team, URL]
 command sayso webhook list: []
 command sayso webhook remove: [ID]
 command sayso webhook rename: [ID, NAME]
+command sayso webhook team: [--all-teams, --no-team, --team, ID]
 command sayso worker: [--concurrency, AGENTS]
 command sayso-client: [hook, mcp]
 command sayso-client hook: [--agent, --defer, --read, --settings, --url, --wait, PROGRAM, PROGRAM=claude-code]
@@ -300,9 +323,9 @@ keys of policy when: [agent, args, origin, requester, requester.groups, requeste
 keys of webhook: [action, approval, labels, run, seal, type, url]
 pages: [/, /accounts/, /accounts/login/, /accounts/password/, /accounts/sso/callback/, /agents/, '/agents/{id}/',
   /approvals/, /approvals/grants/, '/approvals/{id}/', '/approvals/{id}/edit/', /audit/, /audit/evidence/, /audit/retention/,
-  '/audit/runs/{id}/', /evaluation/, /healthz, /notifications/, /notifications/mine/, /people/, /people/groups/,
-  /people/tokens/, /policies/, /policies/health/, /readyz, /runs/, /runs/new/, '/runs/{id}/', '/runs/{id}/stream',
-  /tools/, '/tools/{id}/', /workers/]
+  '/audit/runs/{id}/', /audit/verify/, /evaluation/, /healthz, /notifications/, /notifications/mine/, /people/,
+  /people/groups/, /people/tokens/, /policies/, /policies/health/, /readyz, /runs/, /runs/new/, '/runs/{id}/', '/runs/{id}/stream',
+  /search/, /tools/, '/tools/{id}/', /workers/]
 python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, NotHappened, Outcome, Preview, Rejected,
   Retry, Retryable, Schedule, TimedOut, Tool, ToolCall, ToolError, Unverified, Workspace, Write, app_tools, ask_person,
   mcp_tools, tool, wait_for_signal, workflow]
