@@ -36,7 +36,7 @@ def excerpts(search: Search, found: Sequence[tuple[Run, str]]) -> dict[tuple[str
         places[run_id, approval][seq].add(terms[digest])
     quoted = [(*key, seq) for key, by_seq in places.items() for seq in sorted(by_seq)[:MOST]]
     records, mask = read_records((runs[run_id], seq) for run_id, _, seq in quoted), masks(runs.values())
-    shown = defaultdict(list)
+    shown: dict[tuple[str, str], list[Excerpt]] = defaultdict(list)
     for run_id, approval, seq in quoted:
         run, sought = runs[run_id], places[run_id, approval][seq]
         shown[run_id, approval] += _of_event(run, approval, records[run_id, seq], mask[run.conversation], sought)

@@ -250,3 +250,12 @@ def test_no_link_trusts_another_authority_or_another_name(tmp_path, tls, tls_pos
         [finding] = checks.check_mail()
     mail.close()
     assert "SSL_CERT_FILE" in finding.fix
+
+
+def test_nginx_logs_no_search_even_while_sayso_is_down(tmp_path, tls):
+    with Proxy(tmp_path, tls, [free_port(), free_port()]) as proxy:
+        with httpx.Client(verify=tls.trusting(), trust_env=False) as client:
+            answer = client.get(f"{proxy.url}/search/?q=ruiz", headers={"Referer": f"{proxy.url}/runs/?q=ruiz"})
+        wait_for(lambda: "/search/ 502" in proxy.log.read_text(), "nginx to log the request")
+    assert answer.status_code == 502
+    assert "ruiz" not in "".join(log.read_text() for log in tmp_path.glob("*.log"))
