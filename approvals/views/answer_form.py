@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from approvals.answering.answers import FIELD, schema_of
+from approvals.edit_form import EditForm
 from approvals.selectors.details import ApprovalDetail
-from approvals.views.edit_form import EditForm
 from runs.journal import Journal
 from sayso.exceptions import Invalid
 from sayso.text import label

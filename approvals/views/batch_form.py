@@ -13,13 +13,13 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from approvals.answering import drafts, edits
+from approvals.edit_form import MAX_FIELDS, EditForm, check_size
 from approvals.evidence.warnings import LONG_DIFF, ApprovalWarning, warnings_for, warnings_for_edit
 from approvals.models import Approval, ApprovalState
 from approvals.selectors.batches import comment_counts
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.terms import why_cannot_decide
 from approvals.views import comparisons, evidence
-from approvals.views.edit_form import MAX_FIELDS, EditForm, check_size
 from people.signin import actor_of
 from runs.journal import Journal
 from runs.journal.values import StoredPreview

@@ -11,12 +11,12 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.answering import drafts, edits
 from approvals.answering.deciding import Answer, UnseenWarnings, decide, refusal_for
+from approvals.edit_form import EditForm, check_size, raw_args
 from approvals.evidence.warnings import warnings_for_edit
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.selectors.access import find_approval
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.views import comparisons, evidence
-from approvals.views.edit_form import EditForm, check_size, raw_args
 from people.roles import Actor
 from people.signin import actor_of
 from runs.diffs.files import files_in

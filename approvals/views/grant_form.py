@@ -7,10 +7,10 @@ from django.http import QueryDict
 from django.utils.text import Truncator
 
 from approvals.answering.granting import GrantRequest, can_be_added_up
+from approvals.edit_form import currency_of
 from approvals.evidence.similar_calls import amounts_in
 from approvals.policies.options import describe_duration
 from approvals.policies.rules import GrantOffer
-from approvals.views.edit_form import currency_of
 from runs.journal.records import OpenedRecord
 from runs.redaction.masking import Mask
 from sayso import codec

@@ -12,10 +12,10 @@ from hypothesis import given
 
 from approvals.audit import export, seals
 from approvals.audit.search import TimeRange
+from approvals.edit_form import read_number
 from approvals.notifications.channels import mail, webhook
 from approvals.policies import files, options
 from approvals.policies.conditions import syntax
-from approvals.views.edit_form import read_number
 from console import environment
 from console.api import BodyParser
 from console.operations import retention

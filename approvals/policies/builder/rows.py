@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
+from approvals.edit_form import currency_of
 from approvals.policies.builder.subjects import Subject
 from approvals.policies.conditions.clauses import (
     AROUND_DOMAIN,
@@ -22,7 +23,6 @@ from approvals.policies.conditions.clauses import (
 )
 from approvals.policies.conditions.values import BROKEN_TEXT
 from approvals.policies.sentences import COMPARISON_WORDS
-from approvals.views.edit_form import currency_of
 from sayso.exceptions import Invalid
 from sayso.numbers import read_number, write_number
 

@@ -119,7 +119,7 @@ def _subject(path: Path, options: list[dict[str, Any]], may_be_missing: bool) ->
     kinds = {_KINDS.get(each, each) for each in named - {"null"}}
     listed = [value for each in options for value in each.get("enum", [each["const"]] if "const" in each else [])]
     is_closed = all("enum" in each or "const" in each or each.get("type", "null") == "null" for each in options)
-    choices = tuple(
+    choices: tuple[tuple[Any, str], ...] = tuple(
         (value if isinstance(value, str) else Decimal(str(value)), str(value))
         for value in listed
         if isinstance(value, str | int | float) and not isinstance(value, bool) and value != ""

@@ -18,6 +18,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
+from approvals.edit_form import EditForm
 from approvals.policies import catalogue, limits, store
 from approvals.policies.catalogue import Catalogue, KnownTool
 from approvals.policies.composed_urls import urls_in
@@ -28,7 +29,6 @@ from approvals.policies.matching import covers, explain, is_for_tool
 from approvals.policies.rules import ORIGINS, CallFacts, Match, Rule
 from approvals.policies.sentences import ORIGIN_WORDS, sentence
 from approvals.policies.views.review import for_admins
-from approvals.views.edit_form import EditForm
 from people.accounts import find_user
 from people.forms import repeatable
 from people.roles import Actor

@@ -7,7 +7,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from approvals.views.edit_form import EditForm
+from approvals.edit_form import EditForm
 from runs.redaction.masking import Mask
 from sayso import tool
 from sayso.exceptions import Invalid
