@@ -1,4 +1,4 @@
-"""The tables of approvals, decisions, limits, grants and notifications."""
+"""The tables of approvals, decisions, limits, grants, notifications and Slack."""
 
 from enum import StrEnum
 
@@ -246,6 +246,7 @@ class Channel(StrEnum):
     MAIL = "mail"
     CHAT = "chat"
     WEBHOOK = "webhook"
+    SLACK = "slack"  # Direct messages to the account that a person has linked.
 
 
 class DestinationState(StrEnum):
@@ -365,6 +366,64 @@ class Delivery(models.Model):
                 name="due_while_pending",
             ),
         )
+
+    def __str__(self) -> str:
+        return self.id
+
+
+# Slack.
+
+
+class SlackAccount(models.Model):
+    """The Slack user that a person has shown to be theirs. A click by that user is that person's."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.PROTECT, related_name="slack_account")
+    workspace = models.CharField(max_length=32, help_text="Slack's id of the workspace, such as T012AB3CD.")
+    member = models.CharField(max_length=32, help_text="Slack's id of the user, such as U012AB3CD.")
+    name = models.CharField(max_length=100, default="", help_text="What Slack called them when they linked it.")
+    linked_at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["workspace", "member"], name="one_person_per_slack_user"),)
+
+    def __str__(self) -> str:
+        return f"{self.member} of {self.workspace}"
+
+
+class SlackMessage(models.Model):
+    """Where one person's copy of an approval is in Slack, and what it was written from. It holds no content."""
+
+    id = models.CharField(primary_key=True, max_length=20)
+    destination = models.ForeignKey(Destination, models.PROTECT, related_name="+", db_index=False)
+    approval = models.ForeignKey(Approval, models.PROTECT, related_name="+")
+    for_batch = models.BooleanField(default=False, help_text="It stands for all that waits in the approval's batch.")
+    member = models.CharField(max_length=32)
+    channel = models.CharField(max_length=32)
+    ts = models.CharField(max_length=32, default="", help_text="Slack's id of it. Empty until Slack has given one.")
+    created_at = models.DateTimeField()
+
+    digest = models.CharField(max_length=32, default="", help_text="Keyed, over what it says.")
+    note = models.CharField(max_length=300, default="", help_text="Why the latest click on it decided nothing.")
+    watched = models.BooleanField(default=True, help_text="What it says can still change.")
+    seen_seq = models.IntegerField(default=0, help_text="The head of the run's journal when it was written.")
+    seen_authority = models.BinaryField(default=bytes)
+    revision = models.IntegerField(default=0, help_text="Raised to have it written again.")
+
+    class Meta:
+        indexes = (models.Index(fields=["id"], condition=Q(watched=True), name="slack_messages_watched"),)
+        constraints = (models.UniqueConstraint(fields=["destination", "approval", "member"], name="one_copy_each"),)
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class SlackClick(models.Model):
+    """A decision that Slack has been told was received. It is deleted in the transaction that records or refuses it."""
+
+    id = models.CharField(primary_key=True, max_length=20)
+    message = models.ForeignKey(SlackMessage, models.CASCADE, related_name="clicks")
+    sealed = models.BinaryField()
+    due_at = models.DateTimeField(help_text="When any process may take it up, since the one that got it has not.")
 
     def __str__(self) -> str:
         return self.id

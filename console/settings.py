@@ -214,6 +214,8 @@ LOGGING = {
         "urllib3.connection": {"level": "ERROR"},
         # It quotes what an MCP server sent. The journal has each failure.
         "mcp": {"handlers": ["nowhere"], "propagate": False},
+        # It quotes whole messages and clicks.
+        "slack_sdk": {"handlers": ["nowhere"], "propagate": False},
         "opentelemetry.attributes": {"level": "ERROR"},
         "psycopg.pool": {"level": "ERROR"},
     },
@@ -238,6 +240,15 @@ if _smtp := environment.url("SAYSO_SMTP_URL", *_SMTP_PORTS):
 if (_summary := environment.text("SAYSO_MAIL_SUMMARY", "no").lower()) not in ("yes", "true", "1", "no", "false", "0"):
     raise Misconfigured(f"SAYSO_MAIL_SUMMARY must be yes or no, not {_summary!r}.")
 SAYSO_MAIL_SUMMARY = _summary in ("yes", "true", "1")
+
+
+# Slack.
+
+SAYSO_SLACK_BOT_TOKEN = environment.text("SAYSO_SLACK_BOT_TOKEN")
+SAYSO_SLACK_APP_TOKEN = environment.text("SAYSO_SLACK_APP_TOKEN")
+SAYSO_SLACK_SIGNING_SECRET = environment.text("SAYSO_SLACK_SIGNING_SECRET")
+_slack = environment.url("SAYSO_SLACK_API_URL", "https", "http")
+SAYSO_SLACK_API_URL = _slack.geturl().rstrip("/") + "/" if _slack else "https://slack.com/api/"
 
 
 # Apps, middleware and templates.
