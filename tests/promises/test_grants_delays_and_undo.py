@@ -93,7 +93,7 @@ class Payments(RuleBasedStateMachine):
         self.start(["read", 20, "read", 20], [], NOTHING)
         self.grant(-1, 5, inf, 3000, NOTHING)
         for ending in ENDINGS:
-            self.start([[20, 20]], [], NOTHING)
+            self.start([[20, 30]], [], NOTHING)
             self.grant(-2, 5, inf, 3000, (ending, "before:call.intended"))
             self.answer(-1, "approve", [], NOTHING)
         self.start([20, 5, 20], [], NOTHING)

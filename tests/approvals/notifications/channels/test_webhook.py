@@ -12,6 +12,7 @@ from people import accounts, admin_chain
 from people.models import AdminEvent
 from runs.control import operating
 from sayso.exceptions import Invalid
+from tests.support.bookings import Desk, undo
 
 
 @pytest.fixture
@@ -49,6 +50,17 @@ def test_a_webhook_follows_a_run_to_its_end(hook, receiver, ask, send, engine):
     engine.work()
     send()
     assert receiver.seen("type") == ["approval.opened", "approval.closed", "run.ended"]
+
+
+def test_an_undo_is_told_of_as_a_run_of_its_own(hook, receiver, send, engine):
+    run = engine.run(Desk().trip, ["1A"], "policies: [{name: seats, tools: [book], then: allow}]")
+    hook()
+    undone = undo(engine, run)
+    engine.decide("fay", "approve")
+    engine.work()
+    send()
+    assert receiver.seen("type") == ["approval.opened", "approval.closed", "run.ended"]
+    assert set(receiver.seen("run")) == {undone.id}
 
 
 def test_every_way_of_ending_is_told(hook, receiver, cast, shop, ask, send, engine):
