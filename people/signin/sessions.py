@@ -231,4 +231,4 @@ def is_confirmed(request: HttpRequest) -> bool:
 
 def sign_in_again(next_path: str) -> str:
     """Return the path at which someone who is signed in proves it afresh, and then goes on."""
-    return f"{resolve_url('account_login')}?{urlencode({'again': 1, 'next': next_path})}"
+    return f"{resolve_url('account_login')}?{urlencode({'again': '1', 'next': next_path})}"
