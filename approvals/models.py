@@ -59,6 +59,7 @@ class Approval(models.Model):
     groups = models.TextField(default="", help_text="Who may decide just now, as |a|b|; empty for anyone in the role.")
     barred = models.TextField(default="", help_text="The requesters, as |a|b|, if they may not decide.")
     put_to = models.TextField(db_default="", default="", help_text="Its groups' members while it waited, as |a|b|.")
+    told = models.TextField(null=True, help_text="While it waits, who has been asked, as |a|b|.")  # noqa: DJ001
     # Only release 0.1.0 writes and reads this, and it needs the column for as long as it may run beside this one.
     words = models.TextField(default="", help_text="Keyed hashes of its words, for search.")
     created_at = models.DateTimeField()
@@ -116,6 +117,8 @@ class Decision(models.Model):
 
     approval = models.ForeignKey(Approval, models.PROTECT, related_name="decisions", db_index=False)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    absence = models.ForeignKey("people.Absence", models.PROTECT, null=True, related_name="+", db_index=False)
+    """Set if they decided as its stand-in."""
     choice = models.CharField(max_length=16)
     seq = models.IntegerField()
     at = models.DateTimeField()

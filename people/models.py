@@ -1,14 +1,17 @@
 """People, their tokens, the installation's own keys, and the chain of admins' changes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime, timedelta
 from typing import Any, ClassVar, cast
+from zoneinfo import ZoneInfo
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
-from people.roles import COMMAND_LINE, Actor, Role, effective
+from people.roles import COMMAND_LINE, Actor, Cover, Role, effective
 
 
 class Group(models.Model):
@@ -111,7 +114,80 @@ class User(AbstractBaseUser):
             groups=frozenset(group.name for group in self.groups.all()),
             user_id=self.pk,
             teams=teams,
+            covers=covers_of(self.pk, teams) if getattr(self, "stands_in", True) else (),
         )
+
+
+class Absences(models.QuerySet["Absence"]):
+    def open(self) -> "Absences":
+        """Keep those whose end is not on record. Some have yet to begin, and some may have just run out."""
+        return self.filter(ended_at=None)
+
+    def in_force(self, now: datetime) -> "Absences":
+        return self.open().filter(since__lte=now, until__gt=now)
+
+
+class Absence(models.Model):
+    """A time in which a stand-in decides for someone. Only `approvals.absences.changing` changes it."""
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="absences")
+    stand_in = models.ForeignKey(User, models.PROTECT, related_name="+")
+    since = models.DateTimeField()
+    until = models.DateTimeField(help_text="The first moment at which it is over.")
+    time_zone = models.CharField(max_length=64, help_text="In which its days were given, and are shown.")
+    seq = models.IntegerField(help_text="The event of the admin chain that last set it.")
+    has_begun = models.BooleanField(help_text="Its beginning is on record. Rights go by the clock, and not by this.")
+    ended_at = models.DateTimeField(null=True)
+    is_withdrawn = models.BooleanField(default=False, help_text="An admin ended it, which voids the stand-in's votes.")
+
+    objects = Absences.as_manager()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["user"], condition=models.Q(ended_at=None), name="one_absence"),)
+
+    def __str__(self) -> str:
+        return f"absence {self.pk} of user {self.user_id}"
+
+    @property
+    def first_day(self) -> date:
+        return self.since.astimezone(ZoneInfo(self.time_zone)).date()
+
+    @property
+    def last_day(self) -> date:
+        return (self.until - timedelta(microseconds=1)).astimezone(ZoneInfo(self.time_zone)).date()
+
+    @property
+    def period(self) -> str:
+        """Its beginning and its end in words, with the time zone."""
+        zone = ZoneInfo(self.time_zone)
+        last, end = self.last_day, f"{self.until.astimezone(zone):%H:%M}"
+        until = f"{'the end of' if end == '00:00' else f'{end} on'} {last:%a} {last.day} {last:%b %Y}"
+        first, start = self.first_day, f"{self.since.astimezone(zone):%H:%M}"
+        since = f"from {'' if start == '00:00' else f'{start} on '}{first:%a} {first.day} {first:%b %Y} "
+        return f"{'' if self.has_begun else since}until {until} ({self.time_zone.replace('_', ' ')} time)"
+
+
+def stands_in(user: str = "pk") -> models.Exists:
+    """Return an annotation for the query that reads a person, so that one who covers nobody needs no other."""
+    return models.Exists(Absence.objects.open().filter(stand_in=models.OuterRef(user)))
+
+
+def covers_of(user_id: int, teams: Mapping[str, str]) -> Sequence[Cover]:
+    """Return the open absences that a person covers, by the absent people's names. They are read when first needed."""
+
+    def read() -> list[Cover]:
+        rows = Absence.objects.open().filter(stand_in=user_id).select_related("user").order_by("user__username")
+        return [
+            Cover(row.pk, as_absent(row.user.as_actor(teams)), row.since, row.until)
+            for row in rows.prefetch_related("user__groups")
+        ]
+
+    return cast(Sequence[Cover], SimpleLazyObject(read))
+
+
+def as_absent(person: Actor) -> Actor:
+    """Return as much of a person's rights as their stand-in may use."""
+    return replace(person, roles=person.roles & {Role.APPROVER}, covers=())
 
 
 class Authenticator(models.Model):

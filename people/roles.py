@@ -1,7 +1,8 @@
 """Roles, the names of groups, and the actor on whose authority something is done."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 
 from django.db.models import Q
@@ -42,6 +43,17 @@ def effective(names: Iterable[str]) -> frozenset[Role]:
 
 
 @dataclass(frozen=True)
+class Cover:
+    """An absence as its stand-in holds it."""
+
+    absence_id: int
+    absent: "Actor"
+    """The person who is away, with no role but approver, and with no covers of their own to pass on."""
+    since: datetime
+    until: datetime
+
+
+@dataclass(frozen=True)
 class Actor:
     """A person with the rights that they hold just now, narrowed by the token if they came with one."""
 
@@ -59,6 +71,8 @@ class Actor:
     """The team of every agent that has one, whoever is in it."""
     narrowed_to: str = ""
     """The one team that they chose to look at. It only takes away, and only from lists: see `people.narrowing`."""
+    covers: Sequence[Cover] = field(default=(), compare=False, repr=False)
+    """The absences that name them as the stand-in. `approvals.terms` says which are in force, and what they allow."""
 
     def has(self, *roles: Role) -> bool:
         """Check whether they hold any of the roles."""

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from people.accounts import find_user
 from people.admin_chain import admin_change
-from people.models import HAS_TEAMS, Token, agents_teams
+from people.models import HAS_TEAMS, Token, agents_teams, covers_of, stands_in
 from people.roles import Actor, Role, effective, group_name, parse_roles
 from sayso.exceptions import Invalid, NotFound
 from sayso.options import NAME
@@ -100,17 +100,20 @@ def actor_for(token_id: int) -> Actor | None:
 
 def _actor(token: QuerySet[Token]) -> Actor | None:
     live = token.filter(revoked_at=None, user__is_active=True).annotate(has_teams=HAS_TEAMS)
+    live = live.annotate(stands_in=stands_in("user"))
     of_token = ("id", "prefix", "roles", "agents", "team", "has_teams", "expires_at", "last_used_at")
     # A row for each of the holder's groups.
-    rows = list(live.values_list(*of_token, "user", "user__username", "user__roles", "user__groups__name"))
+    rows = list(live.values_list(*of_token, "user", "user__username", "user__roles", "stands_in", "user__groups__name"))
     now = timezone.now()
     if not rows:
         return None
-    token_id, prefix, narrowed, agents, team, has_teams, expires_at, last_used_at, user_id, name, roles, _ = rows[0]
+    token_id, prefix, narrowed, agents, team, has_teams, expires_at, last_used_at = rows[0][: len(of_token)]
+    user_id, name, roles, has_covers, _ = rows[0][len(of_token) :]
     if expires_at and expires_at <= now:
         return None
     if last_used_at is None or now - last_used_at > _LAST_USED_PRECISION:  # Or each read would cost a commit.
         Token.objects.filter(pk=token_id).update(last_used_at=now)
+    teams = agents_teams() if has_teams else {}
     return Actor(
         name=name,
         roles=effective(roles) & effective(roles if narrowed is None else narrowed),
@@ -120,7 +123,8 @@ def _actor(token: QuerySet[Token]) -> Actor | None:
         via=f"token {prefix}",
         token_id=token_id,
         token_team=team,
-        teams=agents_teams() if has_teams else {},
+        teams=teams,
+        covers=covers_of(user_id, teams) if has_covers else (),
     )
 
 

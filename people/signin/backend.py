@@ -2,12 +2,13 @@
 
 from django.contrib.auth.backends import ModelBackend
 
-from people.models import HAS_TEAMS, User
+from people.models import HAS_TEAMS, User, stands_in
 
 
 class Backend(ModelBackend):
     """Django's own backend, under the name that sessions were stored with."""
 
     def get_user(self, user_id: int) -> User | None:
-        """Return a session's user, and learn in the same query whether any agent has a team."""
-        return User.objects.annotate(has_teams=HAS_TEAMS).filter(pk=user_id, is_active=True).first()
+        """Return a session's user, and learn in the same query whether there are teams, or absences that they cover."""
+        users = User.objects.annotate(has_teams=HAS_TEAMS, stands_in=stands_in())
+        return users.filter(pk=user_id, is_active=True).first()
