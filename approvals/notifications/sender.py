@@ -131,6 +131,8 @@ def _event_of(notice: Notice, site: str) -> webhook.WebhookEvent:
     kind: Callable[..., webhook.WebhookEvent] = webhook.WebhookEvent
     if notice.type == Topic.DELAYED:
         kind = partial(webhook.Delayed, step=int(notice.about.split()[1]))
+    elif notice.type == Topic.ENDED and notice.run and notice.run.undoes_id:
+        kind = partial(webhook.UndoEnded, undoes=notice.run.undoes_id)
     elif _was_interrupted(notice):
         kind = webhook.Interrupted
     elif _asks_for_changes(notice):

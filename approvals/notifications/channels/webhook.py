@@ -52,6 +52,13 @@ class Delayed(WebhookEvent):
 
 
 @dataclass(frozen=True, kw_only=True)
+class UndoEnded(WebhookEvent):
+    """The end of an undo. It has the labels of the run that it undoes, and must not be taken for that run's end."""
+
+    undoes: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Sealed(WebhookEvent):
     seal: str
 

@@ -85,6 +85,15 @@ def test_an_interruption_is_named_in_what_it_ends(hook, receiver, shop, ask, sen
     assert [each.json.get("interrupted") for each in receiver.requests][-2:] == [True, True]
 
 
+def test_the_end_of_an_undo_names_the_run_whose_labels_it_has(hook, receiver, send, engine):
+    hook("run.ended")
+    trip = engine.run(Desk().trip, ["2B"], policies="policies: [{name: all, then: allow}]", labels={"ticket": "T-9"})
+    undo(engine, trip)
+    send()
+    told = [(each.json["labels"], each.json.get("undoes")) for each in receiver.requests]
+    assert told == [({"ticket": "T-9"}, None), ({"ticket": "T-9"}, trip.id)]
+
+
 def test_endings_write_nothing_until_there_is_a_webhook(hook, receiver, ask, send, engine):
     def finish_a_run():
         engine.decide("fay", "approve", ask())
