@@ -1,6 +1,5 @@
 """A seeded installation on PostgreSQL, made afresh or copied from a folder in which an earlier one was kept."""
 
-import hashlib
 import json
 import shutil
 import signal
@@ -36,7 +35,7 @@ def sign_in_link(site, name):
 @contextmanager
 def seeded(runs, keep=None, teams=0):
     """Yields what `stage` does, with `seeded`: the ids and counts that `seeding.seed` gave."""
-    kept = keep and Path(keep, f"{runs}-runs-{teams}-teams-{_formats()}")
+    kept = keep and Path(keep, f"{runs}-runs-{teams}-teams")
     with stage(POLICIES, production=True) as site:
         if kept and (kept / "seeded.json").exists():
             site.seeded, keys = json.loads((kept / "seeded.json").read_text())
@@ -44,6 +43,10 @@ def seeded(runs, keep=None, teams=0):
             with _stopped(site.postgres) as folder:
                 shutil.rmtree(folder)
                 subprocess.run(["cp", "-pR", kept / "postgres", folder], check=True)
+            if inside(site, "seeding:is_behind"):
+                site.sayso("migrate")
+                inside(site, "seeding:vacuum")
+                _keep(site, kept)
         else:
             began = time.monotonic()
             site.seeded = inside(site, "seeding:seed", runs, teams)
@@ -67,8 +70,3 @@ def _stopped(postgres):
     postgres.process.wait()
     yield postgres.folder
     postgres.start()
-
-
-def _formats():
-    """Changes with the tables, so that a database of another shape is not reused."""
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(ROOT.glob("*/migrations/0*.py"))))).hexdigest()[:8]

@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import partial
 
 from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
 
 from approvals.models import Approval
 from benchmarks.pages import copies, specimens
@@ -43,12 +44,23 @@ def seed(count, teams=0):
     gc.freeze()
     with multiprocessing.get_context("fork").Pool() as pool:
         copying = pool.map_async(partial(_store, teams), [order[at : at + BATCH] for at in range(0, count, BATCH)], 1)
-        found |= specimens.large(count)  # Here, since a fork has none of the engine's threads.
+        # Here, since a fork has none of the engine's threads. The lists of teams have no use for the largest.
+        found |= specimens.large(count // 10 if teams and count >= 10_000 else count)
         copying.get()
     _add_teams(teams)
-    connection.cursor().execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
+    vacuum()
     pending = Approval.objects.filter(state="pending").count()
     return found | {"runs": Run.objects.count(), "events": Event.objects.count(), "pending": pending}
+
+
+def vacuum():
+    connection.cursor().execute("VACUUM ANALYZE")  # Autovacuum would, within a minute.
+
+
+def is_behind():
+    """Whether there are migrations that came after this database was seeded."""
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
 def _add_teams(teams):
