@@ -397,7 +397,9 @@ def batch_of(run: Run, history: History, step: Step) -> str:
 
 def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
     digest = args_hash(step.tool, args)
-    return Approval(id=new_id(), run=run, step=step.number, kind=kind, tool=step.label, args_hash=digest)
+    return Approval(
+        id=new_id(), run=run, agent=run.agent, step=step.number, kind=kind, tool=step.label, args_hash=digest
+    )
 
 
 def _open_change(approval: Approval, data: events.Opened, escalates_in: int | None, expires_in: float | None) -> Change:

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 from django.db import connection, transaction
 
+from approvals.models import Approval
 from people.keys import wrap
 from runs import ids
 from runs.journal.events import FORMAT
@@ -36,7 +37,8 @@ def store(wanted, chance, teams=0):
         run.head_mac = _mac(run)
         tables[Run].append([_prepared(run, field) for field in _fields(Run)])
         for row in pattern.rows:
-            tables[type(row)].append([_own(value, names, shift) for value in _values(row)])
+            own = names | {row.agent: run.agent} if type(row) is Approval else names
+            tables[type(row)].append([_own(value, own, shift) for value in _values(row)])
         counts.append(_count(pattern.count, run, shift))
     with transaction.atomic():
         connection.cursor().execute("SET LOCAL session_replication_role = replica")  # No check of foreign keys.
