@@ -1,5 +1,6 @@
 """Where people see a delayed call, and stop it."""
 
+import html
 import re
 
 import pytest
@@ -65,7 +66,9 @@ def test_the_lists_poll_takes_away_the_button_of_a_call_that_has_gone(engine):
 def test_the_queue_leads_to_the_list_only_where_delays_are_in_use(engine, signed_in):
     assert LIST not in signed_in("opal").get("/approvals/").text
     delayed(engine)
-    assert 'id="count-delayed">1<' in signed_in("opal").get("/approvals/").text
+    page = (opal := signed_in("opal")).get("/approvals/").text
+    poll = html.unescape(re.search(r'id="queue-poll" role="status" hx-get="([^"]*)"', page)[1])
+    assert ('id="count-delayed">1<' in page, '#count-delayed">1<' in opal.get(poll).text) == (True, True)
 
 
 def test_the_api_lists_a_call_with_its_secrets_masked_and_stops_it_once(engine, api):
