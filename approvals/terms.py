@@ -138,7 +138,7 @@ def decidable_by(actor: Actor) -> Q:
     theirs = Q(kind__in=kinds) & in_groups_of(actor) & ~Q(barred__contains=f"|{actor.name}|") & ~Q(id__in=voted)
     if others := [agent for agent in actor.teams if not actor.is_in_team_of(agent)]:
         as_admin = Q(kind=Kind.OUTCOME) if actor.has(Role.ADMIN) else Q()
-        theirs &= names_group_of(actor) | as_admin | teams.outside_of(actor, others, "run__")
+        theirs &= names_group_of(actor) | as_admin | teams.outside_of(actor, others, teams.OF_APPROVAL)
     return theirs
 
 

@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from django.db.models import BooleanField, F, Func, Q
+from django.db.models import BooleanField, F, Func, OuterRef, Q, Subquery
+from django.db.models.lookups import IsNull
 
 from people import teams
 from people.admin_chain import admin_change
@@ -22,6 +23,8 @@ from runs.models.published import known_agents
 from runs.states import MAX_DEPTH
 from sayso.exceptions import Conflict, NotFound, suggest
 
+OF_APPROVAL = "approval"
+"""A `through` for approvals. Each names its agent, so its run is read only if that has no team or is missing."""
 _UPWARDS = ["parent__" * levels + "agent" for levels in range(MAX_DEPTH + 1)]
 
 
@@ -72,8 +75,12 @@ def require_own_team(actor: Actor, run: Run, done: str) -> None:
 def runs_of_teams(actor: Actor, agents: Collection[str], through: str = "") -> Q:
     """Return a filter for the runs that have their team from one of these agents, each of which has a team.
 
-    `through` leads from the filtered model to its run, as in `"run__"`.
+    `through` leads from the filtered model to its run, as in `"run__"`, or is `OF_APPROVAL`.
     """
+    if through == OF_APPROVAL:
+        # Not `Exists`, which PostgreSQL may work out for every stored run at once.
+        run = Run.objects.filter(runs_of_teams(actor, agents), id=OuterRef("run")).values("id")
+        return Q(agent__in=sorted(agents)) | Q(~Q(agent__in=sorted(actor.teams)), IsNull(Subquery(run), False))
     return Q((f"{through}agent__in", sorted(agents))) | Q(_InheritsTeam(through, agents, actor.teams))
 
 

@@ -22,12 +22,12 @@ def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
     None of them is pending, so the queue can count without reading any run.
     """
     approvals = Approval.objects.select_related("run__requester").defer("words")
-    approvals = approvals.filter(teams.in_chosen_team(actor, "run__"))
+    approvals = approvals.filter(teams.in_chosen_team(actor, teams.OF_APPROVAL))
     if actor.agents is not None:
         approvals = approvals.filter(run__agent__in=actor.agents)
     if closed := actor.closed_agents:
         as_guest = names_group_of(actor) & _put_to(actor) if actor.has(Role.APPROVER) else Q()
-        approvals = approvals.filter(as_guest | teams.outside_of(actor, closed, "run__"))
+        approvals = approvals.filter(as_guest | teams.outside_of(actor, closed, teams.OF_APPROVAL))
     if actor.sees_every_run:
         return approvals
     own = Q(run__requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
