@@ -20,7 +20,7 @@ from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.matching import match
 from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import ASK_ANYONE, CallFacts, Draw, Match, Then
-from approvals.terms import Terms, joined, note_recipients, void_approvers, why_requester_lost_right
+from approvals.terms import Terms, joined, note_recipients, unsigned_approvers, void_approvers, why_requester_lost_right
 from people.admin_chain import chain_head
 from people.models import User
 from people.roles import Actor, Role
@@ -131,7 +131,13 @@ class ApprovalGate(Gate):
         change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
         if earlier:
             change += _supersede_change(earlier, approval)
-        if step.consent and not step.consent.complete and not shown["changed"] and terms.quorum > 1:
+        if (
+            step.consent
+            and not step.consent.complete
+            and not shown["changed"]
+            and terms.quorum > 1
+            and not terms.confirm
+        ):
             run, editor = proposal.run, actor_named(proposal.authority, step.consent.approvers[0])
             if terms.admits(editor, run, requesters, 0) and not void_approvers(run, step, requesters, terms, [editor]):
                 change += vote_change(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
@@ -283,6 +289,8 @@ def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
         return "The earlier approval is older than the policy's timeout, and no longer counts." if is_stale else None
     if not consent.complete:
         return f"{consent.approvers[0]} edited it, and the edited call needs more approval."
+    if unsigned := unsigned_approvers(proposal.step, terms):
+        return f"It must be signed, and was approved by {' and '.join(unsigned)} with no passkey that they have now."
     if lapsed:
         return f"It was approved by {' and '.join(lapsed)}, who may no longer decide it, or for a time could not."
     return f"The policies have changed since it was approved: it now needs {terms.quorum} approvals."
@@ -296,6 +304,7 @@ def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
     people = [actor_named(proposal.authority, name) for name in consent.approvers]
     requesters = proposal.history.requesters
     void = void_approvers(proposal.run, proposal.step, requesters, terms, people)
+    void += unsigned_approvers(proposal.step, terms)
     return [
         each.name for each in people if each.name not in void and terms.admits(each, proposal.run, requesters, waited)
     ]

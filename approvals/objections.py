@@ -76,7 +76,7 @@ def asked_again(found: Match, objection: Objection) -> Match:
         terms = Terms(**Journal(earlier.run).opened(earlier.seq).data["terms"])
         editable = None if terms.editable is None else tuple(terms.editable)
         rule = replace(rule, approvers=tuple(terms.approvers), quorum=terms.quorum)
-        rule = replace(rule, self_approval=terms.self_approval, editable=editable)
+        rule = replace(rule, self_approval=terms.self_approval, editable=editable, confirm=terms.confirm)
     return replace(found, rule=rule, notes=(*found.notes, _ASKED_AGAIN), draw=None)
 
 

@@ -15,7 +15,7 @@ from approvals.models import Approval, ApprovalState, Decision, Kind
 from approvals.policies.rules import Match, OnTimeout
 from approvals.policies.sentences import sentence
 from people.admin_chain import Moment, PastRights
-from people.models import HAS_TEAMS, User, agents_teams
+from people.models import HAS_TEAMS, Passkey, User, agents_teams
 from people.roles import Actor, Role, effective
 from runs import teams
 from runs.journal import Record
@@ -42,11 +42,12 @@ class Terms:
     escalate: list[dict[str, Any]]
     timeout: float
     on_timeout: str
+    confirm: str = ""
 
     @property
     def stored(self) -> StoredTerms:
         """The terms as an approval's first event holds them."""
-        return StoredTerms(
+        stored = StoredTerms(
             policy=self.policy,
             version=self.version,
             sentence=self.sentence,
@@ -60,6 +61,9 @@ class Terms:
             timeout=self.timeout,
             on_timeout=self.on_timeout,
         )
+        if self.confirm:  # Release 0.1.0 cannot read terms that have the key.
+            stored["confirm"] = self.confirm
+        return stored
 
     @classmethod
     def of(cls, match: Match, version: int) -> "Terms":
@@ -77,6 +81,7 @@ class Terms:
             escalate=[{**asdict(step), "to": list(step.to)} for step in sorted(rule.escalate, key=lambda s: s.after)],
             timeout=rule.timeout,
             on_timeout=rule.on_timeout.value,
+            confirm=rule.confirm,
         )
 
     @property
@@ -235,6 +240,19 @@ def void_approvers(
             VoteWithTerms(each, today, run, requesters, asked.at if is_same_policy else each.at) for each in records
         ]
     return list(dict.fromkeys(record.actor for record in void_among(votes, voters)))
+
+
+def unsigned_approvers(step: Step, today: Terms) -> list[str]:
+    """Return the step's approvers who lack a signature that the terms which asked them, or today's, demand.
+
+    A signature stops counting once its passkey is removed, since that may have been for theft.
+    """
+    if step.consent is None or not (today.confirm or step.asks[-1].data["terms"].get("confirm")):
+        return []
+    latest = {vote.actor: vote.data.get("signature") for vote in step.votes}
+    used = Passkey.objects.filter(credential_id__in=[each["credential_id"] for each in latest.values() if each])
+    signers = set(used.values_list("user__username", flat=True))
+    return [name for name in step.consent.approvers if name not in signers]
 
 
 def _moment(vote: Record) -> Moment:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from approvals.answering import answers, deadlines, edits, granting
+from approvals.answering import answers, deadlines, edits, granting, signing
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
 from approvals.gate import BACKENDS, close_change, columns_of, give_back_change, note_edit_change, vote_change
 from approvals.models import Approval, ApprovalState, Choice, Kind
@@ -74,6 +74,8 @@ class Answer:
     bulk: bool = False
     grant: granting.GrantRequest | None = None
     """With `approve`: more calls like it that they allow."""
+    passkey: signing.PasskeyAnswer | None = None
+    """With `approve` or `edit`, under a policy with `confirm`."""
 
     @property
     def said(self) -> events.Vote:
@@ -197,6 +199,11 @@ def _on_action(
         return (
             vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.REJECTED) + refused
         )
+    said = answer.said
+    if "confirm" in opened.data["terms"]:
+        said["signature"] = signing.Request(actor, detail, opened, answer.args, answer.preview).signature(
+            answer.passkey
+        )
     if answer.bulk:
         _require_bulk(journal, approval, opened)
         if is_too_long(detail.mask.preview(answer.preview) if answer.preview else detail.preview):
@@ -205,10 +212,10 @@ def _on_action(
         after = edits.consequence(journal, approval, opened, actor, args)
         if answer.bulk and not after.in_bulk:
             raise Forbidden("The policy for the edited call wants it approved on its own, not in bulk.")
-        edit: events.Vote = {**answer.said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
+        edit: events.Vote = {**said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
         closed = close_change(approval, after.state, {"approvers": [actor.name], "edited": True})
         return vote_change(approval, actor, choice, edit) + closed + note_edit_change(approval, args)
-    vote = vote_change(approval, actor, Choice.APPROVE, answer.said)  # An edit that changes nothing is one too.
+    vote = vote_change(approval, actor, Choice.APPROVE, said)  # An edit that changes nothing is one too.
     if len(detail.voters) + 1 < approval.quorum:
         return vote
     return vote + close_change(

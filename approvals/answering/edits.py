@@ -83,8 +83,9 @@ def consequence(
         raise Invalid(f"The edit was not saved: the policy {found.rule.name!r} denies a call with these arguments.")
     terms = Terms.of(found, version)
     waited = (clock.now() - approval.created_at).total_seconds() if terms.policy == approval.policy else 0
+    is_confirmed = not terms.confirm or "confirm" in opened.data["terms"]  # Only then is the edit signed.
     suffices = found.rule.then is Then.ALLOW or (
-        terms.quorum == 1 and terms.admits(editor, journal.run, requesters, waited)
+        terms.quorum == 1 and is_confirmed and terms.admits(editor, journal.run, requesters, waited)
     )
     in_bulk = not suffices or terms.bulk or found.rule.then is Then.ALLOW
     return Consequence(ApprovalState.APPROVED if suffices else ApprovalState.SUPERSEDED, terms, in_bulk)

@@ -65,7 +65,7 @@ class Release(NamedTuple):
 def offer_for(actor: Actor, journal: Journal, approval: Approval, opened: OpenedRecord) -> Offer:
     """Return what this person may grant with an approval, or raise `Invalid` or `Forbidden` with the reason."""
     found, version = edits.match_today(journal, approval, opened, opened.data["args"])
-    if not found.rule.grants or approval.quorum > 1:
+    if not found.rule.grants or approval.quorum > 1 or "confirm" in opened.data["terms"]:
         raise _refused("The policy for this call offers no grant. Approve it on its own.")
     if found.in_doubt:
         raise _refused("The policies could not settle this call, so it offers no grant. Approve it on its own.")
@@ -164,7 +164,7 @@ def would_release(
             continue
         run, history = replayed(each.run_id)
         step = history.steps[each.step - 1]
-        if step.approval != each.id or _needs_a_look(shown := step.asks[-1].data):
+        if step.approval != each.id or _needs_a_look(shown := step.asks[-1].data) or "confirm" in shown["terms"]:
             continue
         if (share := share_of(bounds, step.tool, shown["args"], shown["schema"], used)) is None:
             continue

@@ -49,7 +49,7 @@ def explain(rules: Sequence[Rule], call: CallFacts, fits: Fits = always_fits) ->
             passed.append((rule, "It is for other tools."))
         elif not covers(rule.agents, call.agent):
             passed.append((rule, "It is for other agents."))
-        elif rule is not found.rule:
+        elif rule.name != found.rule.name:
             passed.append((rule, reasons[rule.name]))
     return found, passed
 
@@ -125,6 +125,8 @@ def _match(rules: Sequence[Rule], call: CallFacts, fits: Fits, reasons: dict[str
             break
     if candidates:
         rule, draw = max(candidates, key=_strictness)
+        if confirm := max(each.confirm for each, _ in candidates):
+            rule = replace(rule, confirm=confirm, bulk=False, grants=None)
         return Match(rule, tuple(notes), draw, in_doubt=in_doubt, other_delay=delay, unevaluated=doubted)
     return Match(
         ALLOW_READS if _is_harmless(call) else ASK_ANYONE, tuple(notes), other_delay=delay, unevaluated=doubted

@@ -8,7 +8,7 @@ from typing import Any
 
 from approvals.policies.conditions.evaluation import check
 from approvals.policies.conditions.library import InvalidCondition
-from approvals.policies.rules import ASK_ANYONE, Escalation, GrantOffer, Limit, OnTimeout, Rule, Then
+from approvals.policies.rules import ASK_ANYONE, PASSKEY, Escalation, GrantOffer, Limit, OnTimeout, Rule, Then
 from people.roles import group_name
 from sayso.exceptions import Invalid, suggest
 from sayso.text import counted
@@ -21,6 +21,7 @@ ONLY_FOR = {
     "limit": (Then.ALLOW, Then.ASK),
     "delay": (Then.ALLOW, Then.ASK),
     "allow_tainted": (Then.ALLOW,),
+    "confirm": (Then.ASK,),
     **dict.fromkeys(
         ("approvers", "quorum", "self_approval", "editable", "bulk", "escalate", "timeout", "on_timeout"), (Then.ASK,)
     ),
@@ -78,6 +79,7 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
         "approvers": known_groups,
         "quorum": quorum,
         "self_approval": yes_no,
+        "confirm": confirm,
         "editable": names,
         "bulk": yes_no,
         "grants": grant_offer,
@@ -96,6 +98,8 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
     if rule.grants and rule.quorum > 1:
         why = f"A grant is one person's word, and each of these calls needs {rule.quorum}."
         raise OptionError((*path, "grants"), f"{why} Remove the grants, or the quorum.")
+    if rule.confirm and (key := "grants" if rule.grants else "bulk" if rule.bulk else ""):
+        raise OptionError((*path, key), f"Each of these calls must be signed on its own. Remove `{key}`, or `confirm`.")
     _check_escalation(rule, path)
     return rule
 
@@ -306,6 +310,12 @@ def yes_no(value: Any, path: Path) -> bool:
     if (word := _text(value, path).lower()) not in _YES_NO:
         raise OptionError(path, f"It cannot be {word[:60]!r}. Write true or false.")
     return _YES_NO[word]
+
+
+def confirm(value: Any, path: Path) -> str:
+    if (word := _text(value, path).lower()) != PASSKEY:
+        raise OptionError(path, f"It cannot be {word[:60]!r}. Write {PASSKEY}, or remove it.")
+    return word
 
 
 def quorum(value: Any, path: Path) -> int:

@@ -18,6 +18,10 @@ class OnTimeout(StrEnum):
     CANCEL = "cancel"  # The run ends.
 
 
+PASSKEY = "passkey"
+"""The one value of `confirm`."""
+
+
 @dataclass(frozen=True)
 class Escalation:
     after: int
@@ -58,6 +62,7 @@ class Rule:
     approvers: tuple[str, ...] = ()
     quorum: int = 1
     self_approval: bool = True
+    confirm: str = ""
     editable: tuple[str, ...] | None = None
     """None is every argument."""
     bulk: bool = False

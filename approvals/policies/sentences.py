@@ -103,6 +103,8 @@ def sentence(rule: Rule) -> str:
 def _terms(rule: Rule) -> Iterable[str]:
     if not rule.self_approval:
         yield "The requester may not decide."
+    if rule.confirm:
+        yield "Whoever approves it must sign with a passkey."
     if rule.bulk:
         yield "It may be approved in bulk."
     if offer := rule.grants:

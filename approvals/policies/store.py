@@ -110,6 +110,8 @@ def save(
         stored = [asdict(rule) for rule in checked]
         # Beside the rules and not in them, since release 0.1.0 cannot load a rule with a field that it does not know.
         identities = [{name: rule.pop(name) for name in ("id", "key", "grants", "delay")} for rule in stored]
+        # Not so `confirm`, where it is set: a process that would ignore it must not judge any call.
+        stored = [{name: value for name, value in rule.items() if value or name != "confirm"} for rule in stored]
         record(
             SAVED, str(before.version + 1), note=note, rules=codec.plain(stored), identities=identities, source=source
         )

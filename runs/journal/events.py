@@ -29,6 +29,7 @@ from runs.journal.values import (
     ShownFile,
     StoredGrant,
     StoredPreview,
+    StoredSignature,
     StoredTerms,
     WriteToUndo,
 )
@@ -627,6 +628,7 @@ class _Vote(_Event):
     preview: NotRequired[StoredPreview | None]
     answer: NotRequired[Any]
     grant: NotRequired[StoredGrant]
+    signature: NotRequired[Safe[StoredSignature]]
 
 
 class Vote(_Vote, closed=True):

@@ -253,3 +253,18 @@ class StoredTerms(TypedDict, closed=True):
     escalate: Safe[list[dict[str, Any]]]
     timeout: Safe[float]
     on_timeout: Safe[str]
+    confirm: NotRequired[Safe[str]]
+
+
+class StoredSignature(TypedDict, closed=True):
+    """A passkey's signature of an approval. The last four fields are WebAuthn's, in base64url."""
+
+    nonce: str
+    rp_id: str
+    origin: str
+    chain_seq: int
+    """The head of the admin chain, at which the passkey was the signer's."""
+    credential_id: str
+    authenticator_data: str
+    client_data_json: str
+    signature: str
