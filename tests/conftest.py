@@ -27,6 +27,7 @@ pytest_plugins = [
     "tests.support.providers",
     "tests.support.installations",
     "tests.support.refunds",
+    "tests.support.slack",
     "tests.support.streams",
 ]
 

@@ -48,6 +48,12 @@ class ApprovalWarning:
     messages: LaterMessages | None = None
 
     @property
+    def is_abridged(self) -> bool:
+        """Whether its text leaves out some of the messages that it is about."""
+        latest = self.messages.latest if self.messages else []
+        return len(latest) > _QUOTED or any(len(each.text) > _QUOTE_LENGTH for each in latest)
+
+    @property
     def id(self) -> str:
         """It stays the same while only time passes, although the text may then give another age."""
         return keyring().keyed_hash("warning", self.label, self.about)[:12]

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
-from django.db.models import QuerySet
+from django.conf import settings
+from django.db.models import Q, QuerySet, Value
+from django.db.models.functions import Concat
 
-from approvals.models import ALL_TEAMS, Channel, Destination, DestinationState
+from approvals.models import ALL_TEAMS, Channel, Destination, DestinationState, SlackAccount
 from approvals.notifications.channels import chat, mail, webhook
 from approvals.notifications.channels.common import Address, seal
 from approvals.notifications.outbox import FOR_WEBHOOKS, matching, subscribed
@@ -22,13 +24,17 @@ _CHECKS = {Channel.MAIL: mail.check, Channel.CHAT: chat.check, Channel.WEBHOOK: 
 
 
 def existing() -> QuerySet[Destination]:
-    """Return the destinations that have not been removed."""
-    return Destination.objects.exclude(state=DestinationState.REMOVED).order_by("id")
+    """Return the destinations that have not been removed. A Slack account is one only while it is linked."""
+    found = Destination.objects.exclude(state=DestinationState.REMOVED).order_by("id")
+    if not settings.SAYSO_SLACK_BOT_TOKEN:
+        return found.exclude(channel=Channel.SLACK)
+    linked = SlackAccount.objects.annotate(audience=Concat(Value("user:"), "user__username")).values("audience")
+    return found.filter(~Q(channel=Channel.SLACK) | Q(audience__in=linked))
 
 
 def enabled() -> QuerySet[Destination]:
     """Return the destinations that are turned on and can be sent to."""
-    on = Destination.objects.filter(state=DestinationState.ON)
+    on = existing().filter(state=DestinationState.ON)
     return on if mail.is_set_up() else on.filter(of_account=False)
 
 
@@ -108,10 +114,10 @@ def set_team(actor: Actor, destination_id: str, audience: str) -> Destination:
 
 
 def switch(actor: Actor, destination_id: str, *, on: bool) -> Destination:
-    """Turn a destination on or off. People may turn their own mail off and on. The rest is for admins."""
+    """Turn a destination on or off. People may turn their own mail and Slack off and on, and admins any."""
     with admin_change(actor) as record:
         destination = find(actor, destination_id)
-        if destination.channel != Channel.MAIL:
+        if destination.channel not in (Channel.MAIL, Channel.SLACK):
             actor.require(Role.ADMIN, "turn a chat or a webhook on or off")
         if destination.on != on:
             destination.state = DestinationState.ON if on else DestinationState.OFF
@@ -131,6 +137,8 @@ def remove(actor: Actor, destination_id: str) -> None:
         destination = find(actor, destination_id)
         if destination.of_account:
             raise Conflict("Mail to a person's own address cannot be removed. Turn it off instead.")
+        if destination.channel == Channel.SLACK:
+            raise Conflict("Messages to a person's Slack account cannot be removed. Turn them off, or unlink it.")
         destination.state, destination.sealed = DestinationState.REMOVED, b""
         destination.save(update_fields=["state", "sealed"])
         record("destination.removed", str(destination), name=destination.name, told_of=destination.whose)
@@ -142,6 +150,13 @@ def create_account_mailboxes() -> None:
     opened = Destination.objects.filter(of_account=True).values_list("audience", flat=True)
     missing = sorted({f"user:{name}" for name in names} - set(opened))
     rows = [Destination(id=new_id(), channel=Channel.MAIL, audience=each, of_account=True) for each in missing]
+    Destination.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def create_slack_destinations() -> None:
+    """Create a destination for each person who has linked a Slack account. Its id keeps it from being made twice."""
+    linked = SlackAccount.objects.values_list("user_id", "user__username")
+    rows = [Destination(id=f"slack{id:015}", channel=Channel.SLACK, audience=f"user:{name}") for id, name in linked]
     Destination.objects.bulk_create(rows, ignore_conflicts=True)
 
 

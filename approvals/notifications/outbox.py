@@ -74,7 +74,7 @@ def takes(destination: Destination, type: str) -> bool:
     """Return whether a destination receives notices of this type."""
     if destination.channel == Channel.WEBHOOK:
         return type in subscribed(destination)
-    return type not in _NOT_FOR_PEOPLE
+    return type in ASKING if destination.channel == Channel.SLACK else type not in _NOT_FOR_PEOPLE
 
 
 # Writing to the outbox.

@@ -7,8 +7,8 @@ from datetime import timedelta
 from functools import cached_property
 
 from approvals.models import ALL_TEAMS, Channel, Decision, Delivery, Destination, Notice
-from approvals.notifications.channels import mail
-from approvals.notifications.destinations import create_account_mailboxes, enabled
+from approvals.notifications.channels import mail, slack
+from approvals.notifications.destinations import create_account_mailboxes, create_slack_destinations, enabled
 from approvals.notifications.outbox import ASKING, Topic, scheduled_agent, takes
 from approvals.terms import why_cannot_decide
 from people.models import User, agents_teams
@@ -143,6 +143,8 @@ def route() -> int:
     Notice.objects.bulk_create(_reminders(notices), ignore_conflicts=True)
     if mail.is_set_up():
         create_account_mailboxes()
+    if slack.is_set_up():
+        create_slack_destinations()
     if destinations := list(enabled()):
         Delivery.objects.bulk_create(_deliveries(notices, destinations), batch_size=500, ignore_conflicts=True)
     Notice.objects.filter(id__in=[notice.id for notice in notices]).update(due_at=None)

@@ -2,8 +2,9 @@
 
 import logging
 import threading
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -14,7 +15,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from approvals.models import ApprovalState, Channel, Choice, Decision, Delivery, DeliveryState, Destination, Notice
 from approvals.notifications import destinations, messages, routing
-from approvals.notifications.channels import chat, mail, webhook
+from approvals.notifications.channels import chat, mail, slack, webhook
 from approvals.notifications.channels.common import Undelivered, address_of
 from approvals.notifications.outbox import Topic
 from approvals.notifications.routing import Audiences
@@ -31,7 +32,19 @@ RETRY_SECONDS = (5, 30, 120, 600, 1800, 3600)
 GIVE_UP_AFTER = timedelta(days=1)
 LARGEST_DIGEST = 1000
 BATCH_NEWS_LASTS = timedelta(hours=1)
-_FOR_PEOPLE = {Channel.MAIL: mail, Channel.CHAT: chat}
+_FOR_PEOPLE = {Channel.MAIL: mail, Channel.CHAT: chat, Channel.SLACK: slack}
+
+
+class Courier(ABC):
+    """Delivers for a channel whose messages are rewritten as things change, and so are no digests."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Add whatever rewrites are needed to the outbox."""
+
+    @abstractmethod
+    def deliver(self, destination: Destination, notice: Notice, site: str) -> bool:
+        """Act on a notice, or raise `Undelivered`. Return False if there was nothing to send."""
 
 
 def send_next(destination: Destination, site: str) -> bool:
@@ -196,9 +209,11 @@ SEND_SECONDS = 0.5
 LEASE_SECONDS = 30
 BURST, BURST_LENGTH = 3, timedelta(minutes=1)
 """After so many messages in so long, a mailbox or a chat rests until the time is up, and then gets a digest."""
+COURIER_SECONDS = 1
+"""Slack takes about one message a second in each conversation."""
 KEEP_DELIVERIES = timedelta(days=30)
 # Counted apart, since every mailbox is behind the same server and all of them are slow when it is.
-_AT_ONCE: dict[str, int] = {Channel.MAIL: 4, Channel.CHAT: 16, Channel.WEBHOOK: 16}
+_AT_ONCE: dict[str, int] = {Channel.MAIL: 4, Channel.CHAT: 16, Channel.WEBHOOK: 16, Channel.SLACK: 4}
 _WEBHOOKS_PER_LEASE = 100
 
 
@@ -212,11 +227,11 @@ class _SendingThread:
 class Sender:
     """Gives each destination with something due a thread, under a lease that keeps other senders off it.
 
-    Any number may run at once. `site` is the address that links start with.
+    Any number may run at once. `site` is the address that links start with. `couriers` is by channel.
     """
 
-    def __init__(self, site: str) -> None:
-        self.site = site
+    def __init__(self, site: str, couriers: Mapping[str, Courier] | None = None) -> None:
+        self.site, self._couriers = site, couriers or {}
         self._sending: dict[str, _SendingThread] = {}
         self._pruned_at: datetime | None = None
 
@@ -224,9 +239,13 @@ class Sender:
         """Route new notices and start a thread for each destination that is ready, without waiting for any."""
         self._renew()
         routing.route()
+        for courier in self._couriers.values():
+            courier.prepare()
         busy = Counter(turn.channel for turn in self._sending.values())
         due = Delivery.objects.filter(destination=OuterRef("id"), due_at__lte=clock.now())
         ready = _unleased().filter(Exists(due)).exclude(id__in=self._sending).order_by("busy_until")
+        if Channel.SLACK not in self._couriers:
+            ready = ready.exclude(channel=Channel.SLACK)
         for destination_id, channel in ready.values_list("id", "channel"):
             faults.point("destination:found")
             if busy[channel] < _AT_ONCE[channel] and self._begin(destination_id, channel):
@@ -249,14 +268,19 @@ class Sender:
         holder = new_id()
         if not _unleased().filter(id=destination_id).update(holder=holder, busy_until=clock.after(LEASE_SECONDS)):
             return False
-        thread = threading.Thread(target=self._run, args=[destination_id, holder], name="sayso-send", daemon=True)
+        args = [destination_id, holder, self._couriers.get(channel)]
+        thread = threading.Thread(target=self._run, args=args, name="sayso-send", daemon=True)
         self._sending[destination_id] = _SendingThread(channel, holder, thread)
         thread.start()
         return True
 
-    def _run(self, destination_id: str, holder: str) -> None:
+    def _run(self, destination_id: str, holder: str, courier: Courier | None) -> None:
+        held = Destination.objects.filter(id=destination_id, holder=holder)
         try:
-            _send_due(Destination.objects.filter(id=destination_id, holder=holder), self.site)
+            if courier:
+                _hand_over_due(held, courier, self.site)
+            else:
+                _send_due(held, self.site)
         except DATABASE_AWAY as error:
             log.warning("%s Destination %s is taken up again when its lease ends.", outage_of(error), destination_id)
         finally:
@@ -287,6 +311,45 @@ def _send_due(held: QuerySet[Destination], site: str) -> None:
             return _release_throttled(held, destination)
     held.update(holder="", busy_until=clock.now())
     return None
+
+
+def _hand_over_due(held: QuerySet[Destination], courier: Courier, site: str) -> None:
+    """Have a courier go through what is due to a leased destination until it has sent something, and release it."""
+    rest = 0.0
+    for _ in range(LARGEST_DIGEST):
+        if (destination := held.first()) is None:
+            return
+        due = destination.deliveries.filter(due_at__lte=clock.now()).select_related("notice")
+        if (delivery := due.order_by("due_at", "id").first()) is None:
+            break
+        if rest := _hand_over(destination, delivery, courier, site):
+            break
+    held.update(holder="", busy_until=clock.after(rest))
+
+
+def _hand_over(destination: Destination, delivery: Delivery, courier: Courier, site: str) -> float:
+    """Have a courier make one delivery, and record how it went. Return for how many seconds the destination rests."""
+    has_sent, retry_after = True, 0
+
+    def deliver() -> None:
+        nonlocal has_sent, retry_after
+        try:
+            has_sent = courier.deliver(destination, delivery.notice, site)
+        except Undelivered as error:
+            retry_after = error.retry_after
+            raise
+
+    error = _attempt(destination, deliver)
+    if retry_after:  # The limit is on the whole workspace. Waiting it out is no failed attempt.
+        alike = Destination.objects.filter(channel=destination.channel, holder="")
+        until = clock.after(retry_after)
+        alike.filter(Q(busy_until=None) | Q(busy_until__lt=until)).update(busy_until=until)
+        _update_status(destination, error)
+    elif has_sent:
+        _record(destination, [delivery], error)
+    else:
+        Delivery.objects.filter(id=delivery.id).update(state=DeliveryState.DROPPED, due_at=None)
+    return retry_after or has_sent * COURIER_SECONDS
 
 
 def _release_throttled(held: QuerySet[Destination], destination: Destination) -> None:

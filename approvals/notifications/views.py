@@ -15,7 +15,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from approvals.models import ALL_TEAMS, Channel, DeliveryState, Destination
 from approvals.notifications import destinations, outbox, sender
-from approvals.notifications.channels import mail
+from approvals.notifications.channels import mail, slack
 from approvals.notifications.channels.common import address_of
 from approvals.notifications.messages import headline, link
 from approvals.notifications.outbox import FOR_WEBHOOKS
@@ -116,8 +116,8 @@ class DestinationRow:
 
     @property
     def title(self) -> str:
-        """A mail address is shown whole, and so needs no name."""
-        is_known_by_address = self.destination.channel == Channel.MAIL and not self.destination.name
+        """A mail address or a Slack account is shown whole, and so needs no name."""
+        is_known_by_address = self.destination.channel in (Channel.MAIL, Channel.SLACK) and not self.destination.name
         return self.shown if is_known_by_address else self.destination.title
 
 
@@ -127,7 +127,7 @@ def all_destinations(request: HttpRequest) -> HttpResponse:
     actor_of(request).require(Role.ADMIN, "see or change where notifications go")
     rows = sorted(_rows(destinations.existing()), key=lambda row: not (row.destination.on and row.destination.error))
     unmailed = User.objects.filter(is_active=True, email="").order_by("username")
-    reached = {row.destination.audience for row in rows}
+    reached = {row.destination.audience for row in rows if row.destination.channel != Channel.SLACK}
     context = {
         "added": [row for row in rows if not row.destination.of_account],
         "accounts": [row for row in rows if row.destination.of_account],
@@ -183,6 +183,8 @@ def destination(request: HttpRequest, destination_id: str) -> HttpResponse:
 def _rows(found: QuerySet[Destination]) -> list[DestinationRow]:
     if mail.is_set_up():
         destinations.create_account_mailboxes()
+    if slack.is_set_up():
+        destinations.create_slack_destinations()
     return [_row(each) for each in found if mail.is_set_up() or not each.of_account]
 
 
@@ -193,6 +195,8 @@ def _row(destination: Destination) -> DestinationRow:
         shown = "An address that was altered"
     if destination.channel == Channel.WEBHOOK:
         return DestinationRow(destination, shown, ", ".join(outbox.subscribed(destination)))
+    if destination.channel == Channel.SLACK:
+        return DestinationRow(destination, shown, "whole approvals, where a policy allows it")
     with_summary = settings.SAYSO_MAIL_SUMMARY if destination.of_account else destination.with_summary
     return DestinationRow(destination, shown, "with summaries" if with_summary else "without summaries")
 

@@ -5,6 +5,8 @@ from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Any
 
+from django.conf import settings
+
 from approvals.policies.catalogue import Catalogue, KnownTool
 from approvals.policies.conditions.clauses import implies
 from approvals.policies.conditions.library import InvalidCondition
@@ -12,6 +14,7 @@ from approvals.policies.conditions.syntax import ORDERINGS, Node, explain_slip, 
 from approvals.policies.conditions.values import alternatives, types
 from approvals.policies.rules import Rule, Then
 from approvals.policies.shell_cautions import shell_cautions
+from sayso.builtin_tools import ASK_PERSON
 from sayso.exceptions import suggest
 from sayso.text import counted, first_of
 from sayso.tools import NOT_WRITES
@@ -23,9 +26,11 @@ _LITERALS = {Decimal: "number", str: "text", bool: "true or false"}
 def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue | None) -> list[str]:
     """Return the warnings about one rule, given the rules above it and what exists, if there is a database to say."""
     tools = known.tools_for(rule.tools) if known else []
-    found = list(shadowed(rule, earlier))
+    found = [] if rule.is_only_for_questions else list(shadowed(rule, earlier))
     if known:
         found += [*_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
+    if known and rule.decide_from and not settings.SAYSO_SLACK_BOT_TOKEN:
+        found.append("Slack is not set up here, so nothing is sent there until it is.")
     found += [*_slips(rule), *_origins(rule), *_negatives(rule, earlier, tools)]
     if rule.then is Then.ALLOW:
         found += [caution for root in _roots(rule.when) for caution in shell_cautions(root)]
@@ -71,7 +76,11 @@ def _includes(wider: tuple[str, ...], narrower: tuple[str, ...]) -> bool:
 def _unmatched(rule: Rule, known: Catalogue) -> Iterator[str]:
     """Yield a warning for each glob that matches no name. There is none until a worker has published something."""
     for what, globs, names in (
-        ("tool", rule.tools, [t.name for t in known.tools]),
+        (
+            "tool",
+            [each for each in rule.tools if not (rule.takes_questions and each == ASK_PERSON)],
+            [t.name for t in known.tools],
+        ),
         ("agent", rule.agents, known.agents),
     ):
         for glob in globs:

@@ -8,7 +8,7 @@ from typing import Any
 
 from approvals.policies.conditions.evaluation import check
 from approvals.policies.conditions.library import InvalidCondition
-from approvals.policies.rules import ASK_ANYONE, PASSKEY, Escalation, GrantOffer, Limit, OnTimeout, Rule, Then
+from approvals.policies.rules import ASK_ANYONE, PASSKEY, Escalation, GrantOffer, Limit, OnTimeout, Place, Rule, Then
 from people.roles import group_name
 from sayso.exceptions import Invalid, suggest
 from sayso.text import counted
@@ -26,6 +26,7 @@ ONLY_FOR = {
         ("approvers", "quorum", "self_approval", "editable", "bulk", "escalate", "timeout", "on_timeout"), (Then.ASK,)
     ),
     "grants": (Then.ASK,),
+    "decide_from": (Then.ASK,),
 }
 
 
@@ -83,6 +84,7 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
         "editable": names,
         "bulk": yes_no,
         "grants": grant_offer,
+        "decide_from": places,
         "escalate": steps,
         "timeout": duration,
         "on_timeout": one_of(OnTimeout),
@@ -101,7 +103,18 @@ def read_rule(options: Any, groups: Collection[str] | None = None, path: Path = 
     if rule.confirm and (key := "grants" if rule.grants else "bulk" if rule.bulk else ""):
         raise OptionError((*path, key), f"Each of these calls must be signed on its own. Remove `{key}`, or `confirm`.")
     _check_escalation(rule, path)
+    _check_questions(rule, path)
     return rule
+
+
+def _check_questions(rule: Rule, path: Path) -> None:
+    """Refuse what would seem to apply to questions, and could not."""
+    if rule.takes_questions and rule.when:
+        raise OptionError((*path, "when"), "No condition applies to a question. Give ask_person a policy of its own.")
+    if rule.is_only_for_questions:
+        for key in as_options(rule).keys() & ONLY_FOR.keys() - {"decide_from"}:
+            why = "It has no effect on a question, whose own code says who is asked and for how long."
+            raise OptionError((*path, key), f"{why} Remove it.")
 
 
 def _check_escalation(rule: Rule, path: Path) -> None:
@@ -129,7 +142,7 @@ def as_options(rule: Rule) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     match value:
-        case Then() | OnTimeout():
+        case Then() | OnTimeout() | Place():
             return value.value
         case tuple() | list():
             return [_plain(item) for item in value]
@@ -304,6 +317,14 @@ def one_of(choices: type[Then] | type[OnTimeout]) -> Reader:
         return choices(word)
 
     return choose
+
+
+def places(value: Any, path: Path) -> tuple[Place, ...]:
+    words = list(dict.fromkeys(name.lower() for name in names(value, path)))
+    for word in (word for word in words if word not in list(Place)):
+        always = "The console and the API are always open. " if word in ("console", "api") else ""
+        raise OptionError(path, f"It cannot be {word[:60]!r}. {always}{suggest(word, [each.value for each in Place])}")
+    return tuple(map(Place, words))
 
 
 def yes_no(value: Any, path: Path) -> bool:

@@ -6,6 +6,8 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
+from sayso.builtin_tools import ASK_PERSON
+
 
 class Then(StrEnum):
     ALLOW = "allow"
@@ -20,6 +22,12 @@ class OnTimeout(StrEnum):
 
 PASSKEY = "passkey"
 """The one value of `confirm`."""
+
+
+class Place(StrEnum):
+    """Where an approval may be decided besides the console and the API."""
+
+    SLACK = "slack"
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,7 @@ class Rule:
     """None is every argument."""
     bulk: bool = False
     grants: GrantOffer | None = None
+    decide_from: tuple[Place, ...] = ()
     escalate: tuple[Escalation, ...] = ()
     timeout: int = 72 * 3600
     on_timeout: OnTimeout = OnTimeout.REJECT
@@ -78,6 +87,15 @@ class Rule:
     @property
     def public_id(self) -> str:
         return self.id or self.name
+
+    @property
+    def takes_questions(self) -> bool:
+        """Whether its `decide_from` covers its agents' questions. No glob does that, so that none leaves unmeant."""
+        return bool(self.decide_from) and ASK_PERSON in self.tools
+
+    @property
+    def is_only_for_questions(self) -> bool:
+        return self.takes_questions and len(self.tools) == 1
 
 
 # What decides when no policy matches. No stored policy has an empty name.

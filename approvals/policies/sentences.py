@@ -9,6 +9,7 @@ from approvals.policies.conditions.library import InvalidCondition
 from approvals.policies.conditions.syntax import Node, tree
 from approvals.policies.options import describe_duration
 from approvals.policies.rules import Limit, OnTimeout, Rule, Then
+from sayso.builtin_tools import ASK_PERSON
 from sayso.text import counted
 
 # Each with its opposite.
@@ -84,7 +85,10 @@ def sentence(rule: Rule) -> str:
             "With no policy that matches, a call that may change something or send data out needs one approval from "
             "any approver."
         )
-    what = _listed(map(_glob, rule.tools), "or") if rule.tools else "any tool"
+    if rule.is_only_for_questions:
+        return _questions(rule)
+    tools = [each for each in rule.tools if not (rule.takes_questions and each == ASK_PERSON)]
+    what = _listed(map(_glob, tools), "or") if tools else "any tool"
     what += f" by {_listed(map(_glob, rule.agents), 'or')}" if rule.agents else ""
     what += f" when {_words(rule.when, claim=True)}" if rule.when else ""
     what += f", {_limit(rule.limit)}" if rule.limit else ""
@@ -107,6 +111,10 @@ def _terms(rule: Rule) -> Iterable[str]:
         yield "Whoever approves it must sign with a passkey."
     if rule.bulk:
         yield "It may be approved in bulk."
+    if rule.decide_from:
+        yield "It may be decided in Slack, so its effect, arguments and warnings are sent there."
+    if rule.takes_questions:
+        yield _questions(rule)
     if offer := rule.grants:
         more = f"{counted(offer.calls, 'more call')} like it in that conversation"
         yield f"Whoever approves it may also allow up to {more}, for up to {describe_duration(offer.time)}."
@@ -118,6 +126,11 @@ def _terms(rule: Rule) -> Iterable[str]:
     yield f"With no answer in {describe_duration(rule.timeout)}, {end}."
     if rule.delay:
         yield f"Once approved, it {_waits(rule.delay)}"
+
+
+def _questions(rule: Rule) -> str:
+    whose = _listed(map(_glob, rule.agents), "or") if rule.agents else "any agent"
+    return f"Questions from {whose} may be answered in Slack, so their words are sent there."
 
 
 def _waits(delay: int) -> str:

@@ -13,7 +13,8 @@ from typing import Any, Final
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
-from approvals.models import Approval, ApprovalState, Attachment, Draft, GrantUse, LimitUse
+from approvals.models import Approval, ApprovalState, Attachment, Draft, GrantUse, LimitUse, SlackClick, SlackMessage
+from approvals.slack.delivering import write_again
 from console import observers, resubmission
 from people.admin_chain import ERASED, admin_change
 from people.roles import Actor, Role
@@ -217,6 +218,8 @@ def _record(actor: Actor, erased: list[Run], remains: dict[str, _KeptFacts], **w
 def _forget(conversations: Collection[str], limited: list[str]) -> None:
     approvals = Approval.objects.filter(run__conversation__in=conversations)
     Draft.objects.filter(approval__in=approvals).delete()
+    SlackClick.objects.filter(message__approval__in=approvals).delete()
+    write_again(SlackMessage.objects.filter(approval__in=approvals), note="")
     GrantUse.objects.filter(grant__conversation__in=conversations).delete()
     Attachment.objects.filter(approval__in=approvals).delete()
     Blob.objects.filter(conversation__in=conversations).delete()

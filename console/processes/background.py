@@ -8,6 +8,8 @@ from django.conf import settings
 from approvals.audit import verify_jobs
 from approvals.audit.seals import seal_if_due
 from approvals.notifications.sender import SEND_SECONDS, Sender
+from approvals.slack import clicks
+from approvals.slack.delivering import couriers
 from approvals.sweeper import do_chores, process_deadlines
 from console import observers
 from console.operations import hold_relay
@@ -43,7 +45,9 @@ def start(site: str, worker: LocalWorker | None, *, serves_pages: bool) -> None:
     if serves_pages:
         Routine("verify", partial(verify_jobs.work, partial(_rest, worker)), verify_jobs.LOOK_SECONDS).start()
     if site:
-        Routine("send", Sender(site).tick, SEND_SECONDS).start()
+        Routine("send", Sender(site, couriers()).tick, SEND_SECONDS).start()
+    if couriers():
+        Routine("clicks", clicks.settle_abandoned, clicks.LOOK_SECONDS).start()
 
 
 def _rest(worker: LocalWorker | None) -> None:

@@ -4,7 +4,7 @@ import socket
 import ssl
 from dataclasses import asdict, dataclass, field
 
-from approvals.models import Destination
+from approvals.models import Channel, Destination, SlackAccount
 from people.keys import keyring
 from people.models import User
 from sayso import codec
@@ -28,6 +28,9 @@ def seal(address: Address, destination_id: str) -> bytes:
 
 def address_of(destination: Destination) -> Address:
     """Return a destination's decrypted address, or the current one of the account that it follows."""
+    if destination.channel == Channel.SLACK:
+        account = SlackAccount.objects.filter(user__username=destination.audience.removeprefix("user:")).first()
+        return Address(account.member, account.name or account.member) if account else Address("", "Not linked")
     if destination.of_account:
         email = User.objects.get(username=destination.audience.removeprefix("user:")).email
         return Address(email, email)
@@ -39,6 +42,9 @@ TIMEOUT_SECONDS = 10
 
 class Undelivered(Exception):
     """A delivery failed. The message is shown to admins, and holds no part of the address."""
+
+    retry_after = 0
+    """For how many seconds the service has asked to be left alone."""
 
 
 def unreachable(error: Exception, what: str) -> Undelivered:

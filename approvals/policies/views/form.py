@@ -13,7 +13,7 @@ from approvals.policies.builder.subjects import subjects_for
 from approvals.policies.catalogue import Catalogue
 from approvals.policies.conditions.clauses import Each, reference
 from approvals.policies.options import MAX_RULES, OptionError, as_options, read_rule
-from approvals.policies.rules import Rule
+from approvals.policies.rules import Place, Rule
 from approvals.policies.views.condition_form import ConditionForm
 from sayso.exceptions import Invalid
 from sayso.numbers import read_number
@@ -58,6 +58,12 @@ class RuleForm(forms.Form):
     quorum = _text("Approvals needed", inputmode="numeric", placeholder="1")
     not_requester = forms.BooleanField(label="The run’s requester may not decide", required=False)
     bulk = forms.BooleanField(label="May be approved in bulk, without opening each one", required=False)
+    decide_from = forms.BooleanField(
+        label="May be decided in Slack",
+        help_text="This content then leaves Sayso: each call's effect, before and after, arguments and warnings are "
+        "sent to Slack, which stores them. Secrets stay masked. To send questions too, add ask_person to the tools.",
+        required=False,
+    )
     grants_calls = _text(
         "Approvers may also allow up to", "More calls like the one they approve. Empty for none.", inputmode="numeric"
     )
@@ -197,6 +203,8 @@ class RuleForm(forms.Form):
             options["self_approval"] = False
         if given["bulk"]:
             options["bulk"] = True
+        if given["decide_from"]:
+            options["decide_from"] = [Place.SLACK.value]
         if given["not_editable"]:
             options["editable"] = []
         return options
@@ -238,5 +246,6 @@ def _initial(rule: Rule, offered: dict[str, Sequence[str]]) -> dict[str, Any]:
         "editable": editable,
         "not_editable": rule.editable == (),
         "bulk": rule.bulk,
+        "decide_from": Place.SLACK in rule.decide_from,
         "not_requester": not rule.self_approval,
     }

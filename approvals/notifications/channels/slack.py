@@ -1,5 +1,6 @@
 """Calls Slack's Web API through its SDK, and words each failure without repeating anything that was sent."""
 
+import html
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPException
@@ -8,12 +9,16 @@ from urllib.error import URLError
 
 from django.conf import settings
 
-from approvals.notifications.channels.common import TIMEOUT_SECONDS, Undelivered, unreachable
+from approvals.notifications.channels.common import TIMEOUT_SECONDS, Address, Undelivered, unreachable
+from approvals.notifications.messages import OutgoingMessage
 from runs.database import share_connection
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
 
+AS_WRITTEN: dict[str, Any] = {"parse": "none", "link_names": False}
+"""The arguments that keep Slack from finding mentions and links in a message's text."""
+NEW_AS_WRITTEN: dict[str, Any] = {**AS_WRITTEN, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 _LONGEST_REST = 3600
 
 
@@ -23,6 +28,11 @@ class SlackError(Undelivered):
     def __init__(self, code: str, retry_after: int = 0) -> None:
         super().__init__(f"Slack answered {code}.")
         self.code, self.retry_after = code, retry_after
+
+    @property
+    def had_no_effect(self) -> bool:
+        """Whether the call certainly did nothing. After a fault of Slack's own, part of it may have been done."""
+        return not self.code.isdecimal() and self.code not in ("internal_error", "fatal_error")
 
 
 def is_set_up() -> bool:
@@ -49,6 +59,13 @@ def calling(timeout: int = TIMEOUT_SECONDS) -> Iterator["WebClient"]:
     except (OSError, HTTPException) as error:
         cause = error.reason if isinstance(error, URLError) and isinstance(error.reason, Exception) else error
         raise unreachable(cause, "Slack") from None
+
+
+def send(address: Address, message: OutgoingMessage) -> None:
+    """Send a person a direct message of text alone."""
+    text = html.escape(f"{message.title}\n{message.body}", quote=False)
+    with calling() as slack:
+        slack.chat_postMessage(channel=address.target, text=text, **NEW_AS_WRITTEN)
 
 
 def _refusal(response: Any) -> SlackError:
