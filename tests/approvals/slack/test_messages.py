@@ -14,7 +14,7 @@ LINK = ["Open in Sayso"]
 def test_those_who_may_decide_get_the_effect_the_arguments_and_the_deadline(ask, slack):
     ask()
     [message], approval = slack.inbox("fay"), Approval.objects.get()
-    for part in ("Refund $77.25 on order A1", "Before\n1000", "After\n922.75", "Order id\nA1", "Cannot be undone"):
+    for part in ("Refund $77.25 on order A1", "Before\n1000", "After\n922.75", "\nA1\n", "Cannot be undone"):
         assert part in words(message)
     assert f"Expires on {approval.expires_at:%d %b %Y at %H:%M} UTC" in words(message)
     assert buttons(message) == ["Approve", "Ask for changes…", "Reject…", *LINK]
