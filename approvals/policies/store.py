@@ -15,7 +15,7 @@ from django.db.models import QuerySet
 from approvals.policies.changes import MergeResult, identify, rebase
 from approvals.policies.files import PolicyFile
 from approvals.policies.options import OptionError, as_options, read_rules
-from approvals.policies.rules import Escalation, GrantOffer, Limit, OnTimeout, Rule, Then
+from approvals.policies.rules import Escalation, GrantOffer, Limit, OnTimeout, Place, Rule, Then
 from people.admin_chain import admin_change, details
 from people.models import AdminEvent, Group
 from people.roles import COMMAND_LINE, Actor, Role
@@ -109,7 +109,8 @@ def save(
         checked = _validate(identify(list(rules), before.rules), before)
         stored = [asdict(rule) for rule in checked]
         # Beside the rules and not in them, since release 0.1.0 cannot load a rule with a field that it does not know.
-        identities = [{name: rule.pop(name) for name in ("id", "key", "grants", "delay")} for rule in stored]
+        beside = ("id", "key", "grants", "delay", "decide_from")
+        identities = [{name: rule.pop(name) for name in beside} for rule in stored]
         # Not so `confirm`, where it is set: a process that would ignore it must not judge any call.
         stored = [{name: value for name, value in rule.items() if value or name != "confirm"} for rule in stored]
         record(
@@ -152,6 +153,7 @@ def _stored_rule(stored: dict[str, Any]) -> Rule:
     fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
     fields["then"], fields["on_timeout"] = Then(stored["then"]), OnTimeout(stored["on_timeout"])
     fields["escalate"] = tuple(Escalation(step["after"], tuple(step["to"])) for step in stored["escalate"])
+    fields["decide_from"] = tuple(map(Place, stored.get("decide_from", ())))
     if limit := stored["limit"]:
         fields["limit"] = Limit(**{**limit, "max": Decimal(limit["max"])})
     if offer := stored.get("grants"):
