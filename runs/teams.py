@@ -1,13 +1,13 @@
 """Which team a run belongs to, in Python and as a filter.
 
 It is that of the run's agent. If that agent has none, it is the team of the run that this one was made from, since it
-holds that run's data: its parent, the run that it forks or undoes, or the first of its conversation. Failing that, it
-is the team of that run's nearest ancestor that has one.
+holds that run's data: its parent, the run that it forks or undoes, or the first of its conversation. That run's
+team is found in the same way.
 """
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from django.db.models import BooleanField, F, Func, OuterRef, Q, Subquery
@@ -18,14 +18,14 @@ from people.admin_chain import admin_change
 from people.models import AgentTeam, agents_teams
 from people.roles import WORKER, Actor, Role, group_name
 from runs import clock
+from runs.history import earlier_runs
 from runs.models import Run, Worker
 from runs.models.published import known_agents
-from runs.states import MAX_DEPTH
 from sayso.exceptions import Conflict, NotFound, suggest
 
 OF_APPROVAL = "approval"
 """A `through` for approvals. Each names its agent, so its run is read only if that has no team or is missing."""
-_UPWARDS = ["parent__" * levels + "agent" for levels in range(MAX_DEPTH + 1)]
+_COLUMNS = ("agent", "parent_id", "forked_from_id", "undoes_id", "continues_id", "conversation")
 
 
 def agents_behind(run: Run, actor: Actor) -> tuple[str, ...]:
@@ -35,7 +35,11 @@ def agents_behind(run: Run, actor: Actor) -> tuple[str, ...]:
 
 def lineage_of(run: Run) -> tuple[str, ...]:
     """Return the same, whether or not any agent has a team yet."""
-    return (run.agent, *_agents_from(source)) if (source := _source_of(run)) else (run.agent,)
+    agents, source = [run.agent], _source_of(run)
+    while source:
+        agent, source = _agent_and_source(source)
+        agents.append(agent)
+    return tuple(agents)
 
 
 def _source_of(run: Run) -> str | None:
@@ -43,9 +47,10 @@ def _source_of(run: Run) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def _agents_from(run_id: str) -> tuple[str, ...]:
-    """Return the agents of a run and of its ancestors, which never change."""
-    return tuple(filter(None, Run.objects.filter(id=run_id).values_list(*_UPWARDS).first() or ()))
+def _agent_and_source(run_id: str) -> tuple[str, str | None]:
+    """Return a run's agent and the id of the run that it was made from, which never change."""
+    run = Run.objects.only(*_COLUMNS).filter(id=run_id).first()
+    return (run.agent, _source_of(run)) if run else ("", None)
 
 
 def team_of(run: Run, actor: Actor) -> str:
@@ -61,15 +66,6 @@ def reaches(actor: Actor, run: Run) -> bool:
 def acts_on(actor: Actor, run: Run) -> bool:
     """Check whether a run's team, and the actor's token, let them act on it."""
     return actor.acts_on(*agents_behind(run, actor))
-
-
-def require_own_team(actor: Actor, run: Run, done: str) -> None:
-    """Raise `Conflict` if a run has its team from another run. What is made from it would be too far from that one."""
-    if (team := team_of(run, actor)) and run.agent not in actor.teams:
-        raise Conflict(
-            f"This run cannot be {done} by itself: it holds data of the team {team}, and its agent has no team. "
-            f"Start from the run that it came from, or give {run.agent} a team."
-        )
 
 
 def runs_of_teams(actor: Actor, agents: Collection[str], through: str = "") -> Q:
@@ -92,24 +88,25 @@ class _InheritsTeam(Func):
     """
 
     output_field = BooleanField()
+    _SOURCE = "COALESCE({}, {}, {}, CASE WHEN {} IS NOT NULL THEN {} END)"
     _SQL = """CASE WHEN {source} IS NOT NULL AND {find}(%s, '|' || {agent} || '|') = 0 THEN {find}(%s, '|' || COALESCE((
-        WITH RECURSIVE behind(parent_id, agent) AS (
-            SELECT made_from.parent_id, made_from.agent FROM runs_run made_from WHERE made_from.id = {source}
+        WITH RECURSIVE behind(source, agent) AS (
+            SELECT {above}, above.agent FROM runs_run above WHERE above.id = {source}
             UNION ALL
-            SELECT above.parent_id, above.agent FROM behind JOIN runs_run above ON above.id = behind.parent_id
+            SELECT {above}, above.agent FROM behind JOIN runs_run above ON above.id = behind.source
             WHERE {find}(%s, '|' || behind.agent || '|') = 0
         ) SELECT agent FROM behind WHERE {find}(%s, '|' || behind.agent || '|') > 0
     ), '') || '|') > 0 ELSE FALSE END"""
 
     def __init__(self, through: str, agents: Collection[str], with_team: Collection[str]) -> None:
-        columns = ("agent", "parent_id", "forked_from_id", "undoes_id", "continues_id", "conversation")
-        super().__init__(*(F(through + column) for column in columns))
+        super().__init__(*(F(through + column) for column in _COLUMNS))
         self._agents, self._with_team = ("|".join(["", *names, ""]) for names in (agents, with_team))
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
-        agent, *links, continues, first = (compiler.compile(each)[0] for each in self.get_source_expressions())
-        source = f"COALESCE({', '.join(links)}, CASE WHEN {continues} IS NOT NULL THEN {first} END)"
-        sql = self._SQL.format(agent=agent, source=source, find="instr" if connection.vendor == "sqlite" else "strpos")
+        agent, *links = (compiler.compile(each)[0] for each in self.get_source_expressions())
+        source, above = self._SOURCE.format(*links), self._SOURCE.format(*(f"above.{each}" for each in _COLUMNS[1:]))
+        find = "instr" if connection.vendor == "sqlite" else "strpos"
+        sql = self._SQL.format(agent=agent, source=source, above=above, find=find)
         return sql, [self._with_team, self._agents, self._with_team, self._with_team]
 
 
@@ -134,8 +131,9 @@ def outside_of(actor: Actor, closed: Collection[str], through: str = "") -> Q:
 class RunTeams:
     """The teams of runs as they are stored now. Nothing is read until an answer depends on it."""
 
-    def __init__(self) -> None:
-        self._nobody = replace(WORKER, teams=agents_teams())
+    @cached_property
+    def _nobody(self) -> Actor:
+        return replace(WORKER, teams=agents_teams())
 
     @property
     def exist(self) -> bool:
@@ -143,6 +141,10 @@ class RunTeams:
 
     def of(self, run: Run) -> str:
         return team_of(run, self._nobody)
+
+    def agent_giving_team(self, run: Run) -> str:
+        """Return the agent from which a run has its team. It must have one."""
+        return next(agent for agent in lineage_of(run) if agent in self._nobody.teams)
 
     def may_tell(self, source: Run, recipient: Run) -> bool:
         """Check whether one run's data may reach another: it has no team, or both have the same."""
@@ -153,6 +155,10 @@ class RunTeams:
         ):
             return True
         return self.of(source) in ("", self.of(recipient))
+
+    def turns_before(self, run: Run) -> list[Run]:
+        """Return the earlier turns that a run's approvals may quote. Their agents may have gone to other teams."""
+        return [turn for turn in earlier_runs(run) if self.may_tell(turn, run)]
 
     def sources_for(self, recipient: Run, through: str = "") -> Q:
         """Return `may_tell` as a filter for the runs whose data may reach this one."""

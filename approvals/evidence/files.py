@@ -10,6 +10,7 @@ from runs.journal import events
 from runs.journal.values import ShownFile
 from runs.models import Blob, Run
 from runs.steps import Step
+from runs.teams import RunTeams
 from sayso.files import MAX_FILES, facts_in, references_in
 
 _BEFORE_BATCH: WeakKeyDictionary[History, tuple[int, list[ShownFile]]] = WeakKeyDictionary()
@@ -38,7 +39,10 @@ def add_to(opened: events.Opened, run: Run, history: History, step: Step) -> Non
 
 
 def _behind(run: Run, history: History, step: Step) -> Iterator[ShownFile]:
+    teams = RunTeams()
     for each, its, before in histories_behind(run, history, step.batch or step.proposed_in):
+        if not teams.may_tell(each, run):  # What it handed over is among this run's own files.
+            continue
         asked = "parent" if each.parent_id else "request" if each.id == run.root_id else "earlier"
         yield from (ShownFile(file=file, source=asked) for file in its.files)
         for copied in reversed(its.created.data.get("earlier", [])):

@@ -17,6 +17,7 @@ from runs.models import Event, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.selectors.excerpts import Excerpt, Outline
 from runs.steps import Step
+from runs.teams import RunTeams
 from sayso import codec
 from sayso.tools import Effect
 
@@ -85,6 +86,7 @@ def _repeated(step: Step, landed: set[int], first: int, detail: str) -> Correcti
 
 MOST = 20
 LONGEST = 20_000
+_WITHHELD = "(This message was written to another team, and only they can read it. Ask them before you approve.)"
 
 
 @dataclass(frozen=True)
@@ -118,12 +120,13 @@ def later_messages(details: Sequence[ApprovalDetail]) -> dict[str, LaterMessages
     by_conversation = defaultdict(list)
     for turn in turns.filter(id__gt=min((run.root_id for run in hosted), default="")).order_by("-id"):
         by_conversation[turn.conversation].append(turn)
-    sent, found = _thread_message_seqs(details), {}
+    sent, teams, found = _thread_message_seqs(details), RunTeams(), {}
     for each in details:
         approval, run = each.approval, each.approval.run
         later = [turn for turn in by_conversation[run.conversation] if turn.id > run.root_id]
         seqs = [seq for seq in sent[run.id] if seq > approval.seq]
-        newest = list(islice(_thread_messages(each, seqs) if run.outside else _turn_messages(each, later), MOST + 1))
+        messages = _thread_messages(each, seqs) if run.outside else _turn_messages(each, later, teams)
+        newest = list(islice(messages, MOST + 1))
         found[approval.id] = LaterMessages(newest[:MOST][::-1], has_more=len(newest) > MOST)
     return found
 
@@ -138,8 +141,11 @@ def _thread_message_seqs(details: Sequence[ApprovalDetail]) -> dict[str, list[in
     return found
 
 
-def _turn_messages(detail: ApprovalDetail, turns: list[Run]) -> Iterator[LaterMessage]:
+def _turn_messages(detail: ApprovalDetail, turns: list[Run], teams: RunTeams) -> Iterator[LaterMessage]:
     for turn in turns:
+        if not teams.may_tell(turn, detail.approval.run):
+            yield LaterMessage(_WITHHELD, "", turn.created_at, turn, 1, "input")
+            continue
         created = Journal(turn).created()
         yield LaterMessage(_masked_text(detail, created.data["input"]), created.actor, created.at, turn, 1, "input")
 

@@ -42,6 +42,7 @@ from runs.redaction.masking import mask_of
 from runs.selectors.access import visible_runs
 from runs.selectors.excerpts import Excerpt, Outline
 from runs.steps import Step
+from runs.teams import RunTeams
 from runs.views import timeline
 from runs.views.base import number_in
 from runs.views.conversation import turns
@@ -328,6 +329,8 @@ def _turn_values(approval: Approval, run_id: str) -> Values:
     """Return both sides of an earlier turn, or the message of one that came while the approval was open."""
     others = Run.objects.filter(conversation=approval.run.conversation, parent=None)
     if not (run := others.filter(id=run_id).first() if is_id(run_id) else None):
+        return {}
+    if not RunTeams().may_tell(run, approval.run):
         return {}
     [turn] = turns([run])
     if run in earlier_runs(approval.run):

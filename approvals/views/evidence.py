@@ -15,11 +15,11 @@ from approvals.selectors.access import hidden_in
 from approvals.selectors.listing import listed
 from people.narrowing import viewer_of
 from people.roles import Actor
-from runs.history import earlier_runs
 from runs.journal import Journal, Record, Type
 from runs.redaction.masking import Mask
 from runs.selectors.excerpts import Excerpt, Outline, read_clipped
 from runs.states import StepKind, StepState
+from runs.teams import RunTeams
 from runs.views import timeline
 from runs.views.conversation import turns
 from runs.views.run import Writes
@@ -64,7 +64,7 @@ class Evidence:
         others = [r for r in records if r.step not in (step.number, step.proposed_in) and r.type is not Type.OPENED]
         lines = timeline.lines(sorted(filter(self.may_show, others), key=lambda record: record.seq), history)
         written = [each for each in history.chosen(writes.numbers - self._hidden_steps) if each is not step]
-        earlier = earlier_runs(approval.run)
+        earlier = RunTeams().turns_before(approval.run)
         return {
             "request_line": timeline.line(history.created, history),
             "turns": turns(earlier[-TURNS:]),

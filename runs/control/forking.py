@@ -10,7 +10,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from people.roles import Actor, Role
-from runs import faults, signals, starting, teams
+from runs import faults, signals, starting
 from runs.engine.writer import for_step
 from runs.history import History, earlier_runs
 from runs.journal import Change, Entry, Erased, Journal, Record, Type, events, locked, read_records
@@ -20,7 +20,7 @@ from runs.models import Event, PublishedAgent, Run
 from runs.selectors.access import find_to_act
 from runs.states import Flag, StepKind, StepState
 from runs.workspaces import sharing
-from sayso.exceptions import Conflict, Invalid
+from sayso.exceptions import Conflict, Forbidden, Invalid
 from sayso.schemas import fields_not_json
 
 MAX_INSTRUCTIONS = 200_000
@@ -51,7 +51,8 @@ def fork(actor: Actor, run_id: str, how: ForkOptions, *, idempotency_key: str = 
     """Create a fork of a run and return it. The same idempotency key gives the same fork."""
     actor.require(Role.OPERATOR, "fork a run")
     original = find_to_act(actor, run_id, "fork this run")
-    teams.require_own_team(actor, original, "forked")
+    if (closed := actor.closed_agents) and any(turn.agent in closed for turn in earlier_runs(original)):
+        raise Forbidden("A fork would copy earlier turns that now belong to another team. Ask an admin.")
     if original.undoes_id:
         raise Conflict(
             f"An undo cannot be forked. To undo other writes, start another undo of run {original.undoes_id}."

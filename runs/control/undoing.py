@@ -26,7 +26,6 @@ def undo(actor: Actor, run_id: str, steps: Sequence[int | str] | None = None, *,
     """Start the run that undoes these writes, or all that have an undo. The same idempotency key gives the same run."""
     actor.require(Role.OPERATOR, "undo a run's writes")
     original = find_to_act(actor, run_id, "undo this run's writes")
-    teams.require_own_team(actor, original, "undone")
     run = starting.new_run(actor, original.agent, original.labels)
     data = events.Created(input="", context={}, labels=original.labels, budget={})
     starting.set_idempotency_key(run, data, actor, idempotency_key, {"undoes": original.id, "steps": steps})
@@ -40,7 +39,7 @@ def undo(actor: Actor, run_id: str, steps: Sequence[int | str] | None = None, *,
             history = History(source.read())
             writes = writes_in_team(actor, source.run, history)
             chosen = _choose(actor, writes, steps)
-            request = reversible.request_for(chosen, writes)
+            request = reversible.request_for(chosen, writes, original)
             data["input"], data["budget"] = title_of(original.id, request), budget_for(request)
             data["context"] = history.context
             data["flags"] = [Flag.TAINTED] * (Flag.TAINTED in source.run.flag_list)

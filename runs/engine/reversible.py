@@ -12,6 +12,7 @@ from runs.journal.values import KeptWrite, WriteToUndo
 from runs.models import BusinessKey, PublishedAgent, PublishedTool, Run
 from runs.states import ENDED, StepState
 from runs.steps import Step
+from runs.teams import RunTeams
 from sayso import sizes
 from sayso.exceptions import Conflict, Invalid
 from sayso.options import UNDO_SUFFIX
@@ -178,26 +179,44 @@ def refusal_of(write: PastWrite) -> Conflict | Invalid:
     return Invalid(message, {"steps": "no undo"}) if write.standing is Standing.NO_UNDO else Conflict(message)
 
 
-def request_for(chosen: list[PastWrite], among: list[PastWrite]) -> events.UndoRequested:
-    """Return the event's data that asks for these writes to be undone. It holds all that their hooks are given."""
-    writes = [
-        WriteToUndo(
-            step=each.path,
-            key=each.key,
-            agent=each.run.agent,
-            tool=each.step.tool,
-            args=each.step.args,
-            result=each.step.outcome.get("result"),
-            lost_result=each.has_lost_result,
-            summary=each.summary,
-        )
-        for each in chosen
-    ]
+def request_for(chosen: list[PastWrite], among: list[PastWrite], asker: Run) -> events.UndoRequested:
+    """Return the event's data that asks for these writes to be undone. It holds all that their hooks are given.
+
+    Of another team's write it holds only where to find that, since the team of `asker` reads this event.
+    """
+    writes, teams = [_copy_of(each) for each in chosen], RunTeams()
     if len(writes) > MAX_WRITES or sizes.exceeds(writes, MAX_BYTES):
         most = f"{MAX_WRITES:,} writes, with {MAX_BYTES >> 20} MB of arguments and results"
         raise Invalid.at({"steps": f"one undo takes at most {most}. Name some of the steps, the newest first"})
+    for write, each in zip(writes, chosen, strict=True):
+        if not teams.may_tell(each.run, asker):
+            write.update({"args": {}, "result": None, "summary": ""})
+            write.update({"run": each.run.id, "through": teams.agent_giving_team(each.run)})
     left = {each.path for each in among if each.standing is not Standing.UNDONE} - {each.path for each in chosen}
     return {
         "writes": writes,
         "kept": [KeptWrite(step=each.path, tool=each.step.tool) for each in among if each.path in left],
     }
+
+
+def _copy_of(write: PastWrite) -> WriteToUndo:
+    return WriteToUndo(
+        step=write.path,
+        key=write.key,
+        agent=write.run.agent,
+        tool=write.step.tool,
+        args=write.step.args,
+        result=write.step.outcome.get("result"),
+        lost_result=write.has_lost_result,
+        summary=write.summary,
+    )
+
+
+def copied_in_full(writes: list[WriteToUndo]) -> list[WriteToUndo]:
+    """Return these writes with all that `request_for` left out, for an undo run of their own team."""
+    runs, history_of = Run.objects.in_bulk({each["run"] for each in writes if "run" in each}), cache(History.of)
+
+    def read(path: str, run: Run) -> WriteToUndo:
+        return _copy_of(PastWrite(path, run, history_of(run).steps[int(path.rpartition(".")[2]) - 1]))
+
+    return [read(each["step"], runs[each["run"]]) if "run" in each else each for each in writes]

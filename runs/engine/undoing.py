@@ -40,7 +40,7 @@ def run_undo(lease: Lease) -> dict[str, list[KeptWrite]]:
     undone, kept, left = list[KeptWrite](), list(request["kept"]), len(request["writes"])
     for number, writes in enumerate(_parts(lease.run.agent, request["writes"]), 1):
         left -= len(writes)
-        if writes[0]["agent"] == lease.run.agent:
+        if _taker(writes[0]) == lease.run.agent:
             step = _undo_own(lease, number, writes[0], left)
         else:
             step = _hand_over(lease, number, writes, left)
@@ -56,9 +56,14 @@ def run_undo(lease: Lease) -> dict[str, list[KeptWrite]]:
 
 def _parts(own: str, writes: list[WriteToUndo]) -> Iterator[list[WriteToUndo]]:
     """Yield what each step undoes: one write of the run's own agent, or another agent's that follow each other."""
-    for agent, together in groupby(writes, lambda each: each["agent"]):
+    for agent, together in groupby(writes, _taker):
         its = list(together)
         yield from ([each] for each in its) if agent == own else [its]
+
+
+def _taker(write: WriteToUndo) -> str:
+    """Return the agent whose undo run takes a write next."""
+    return write.get("through", write["agent"])
 
 
 def _undo_own(lease: Lease, number: int, write: WriteToUndo, older: int) -> Step:
@@ -99,7 +104,7 @@ def _hand_over(lease: Lease, number: int, writes: list[WriteToUndo], older: int)
     step = lease.history.step(number) or lease.history.add(StepKind.TOOL, tool.name, asked)
     calls.settle(lease, [step], lambda _: tool)
     if step.state is not StepState.DONE:
-        raise UndoStopped(f"The undo of {writes[0]['agent']}'s writes stopped.", _why_not_done(step), older, step)
+        raise UndoStopped(f"The undo of {_taker(writes[0])}'s writes stopped.", _why_not_done(step), older, step)
     return step
 
 
@@ -118,11 +123,12 @@ class BackOutHandler(StepHandler[Lease, BackOut]):
         lease, step = self.writer, self.step
         if writes := self.tool.writes:
             assert lease.run.undoes_id
-            lease.commit(self._child(writes[0]["agent"], lease.run.undoes_id, {"writes": writes, "kept": []}))
+            handed: events.UndoRequested = {"writes": reversible.copied_in_full(writes), "kept": []}
+            lease.commit(self._child(_taker(writes[0]), lease.run.undoes_id, handed))
             return
         try:
             made = reversible.writes_of(lease.run, lease.history)
-            request = reversible.request_for(reversible.choose(made, step.asked["steps"]), made)
+            request = reversible.request_for(reversible.choose(made, step.asked["steps"]), made, lease.run)
         except (Invalid, Conflict) as refusal:
             lease.commit(for_step(step, Entry(Type.CALL_FAILED, {"error": str(refusal)}), self.tool))
         else:

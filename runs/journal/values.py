@@ -53,6 +53,9 @@ class WriteToUndo(TypedDict, closed=True):
     result: Any
     lost_result: Safe[bool]
     summary: str
+    run: NotRequired[Safe[str]]
+    through: NotRequired[Safe[str]]
+    """For another team's write, which is not copied: the run that made it, and the agent that gives that its team."""
 
 
 class CopiedMessage(TypedDict, closed=True):

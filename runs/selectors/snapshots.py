@@ -58,9 +58,13 @@ class Snapshot:
     model: str
     instructions: str
     """The prompt, or a workflow's source."""
+    earlier_agents: list[str]
+    """Those whose turns the messages quote. They may have gone to another team since."""
 
     def shown_to(self, actor: Actor) -> "Snapshot":
         """Return it as this person may see it. An agent's code is not for those who see only some of its runs."""
+        if set(self.earlier_agents) & set(actor.closed_agents):
+            return replace(self, messages=[], instructions="")
         return self if actor.sees_every_run else replace(self, instructions="")
 
 
@@ -83,13 +87,14 @@ def state_at(run: Run, number: int) -> Snapshot:
     claim = next((each.data for each in reversed(before) if each.type is Type.CLAIMED), None)
     version = AgentVersion.objects.filter(agent=run.agent, version=claim["version"] if claim else "").first()
     messages: list[Message] = []
+    earlier = earlier_runs(run)
     left_out = reply.outcome.get("left_out", 0) if reply else 0
     if whole.steps[0].kind is StepKind.MODEL if whole.steps else version and version.models_used:
         seen = History(_before(records, reply.number, reply.ending)) if reply else history
         if reply and reply.ending:  # A note that came during the call was not in its prompt.
             seen.notes[0] = seen.notes.get(0, [])[: reply.outcome.get("notes_read", 0)]
         size = reply.outcome.get("window") if reply else None
-        messages = Window(_histories(earlier_runs(run), mask), seen, size, left_out).recorded_view().messages
+        messages = Window(_histories(earlier, mask), seen, size, left_out).recorded_view().messages
     models = [
         reply.outcome.get("model") if reply else None,
         own.get("model"),
@@ -117,6 +122,7 @@ def state_at(run: Run, number: int) -> Snapshot:
         version=claim["version"] if claim else "",
         model=next(filter(None, models), ""),
         instructions=own.get("instructions", mask.value(given[-1] if given else version.text if version else "")),
+        earlier_agents=[turn.agent for turn in earlier if messages],
     )
 
 

@@ -1,5 +1,8 @@
 """Small agents that can be given a team."""
 
+from django.test import Client
+
+from people.models import User
 from sayso import tool, workflow
 
 
@@ -21,3 +24,8 @@ def delegator(child, team=None, name="boss"):
         return ctx.delegate(child, input)
 
     return workflow(name=name, team=team)(delegate)
+
+
+def signed_in(actor):
+    (client := Client()).force_login(User.objects.get(username=actor.name))
+    return client

@@ -1,18 +1,17 @@
 """What one team's run is told of another's, when they share a tool or one delegates to the other."""
 
 import pytest
-from django.test import Client
 
 from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval
-from people.models import User
 from runs.control import forking, undoing
 from runs.models import Run
 from runs.selectors.access import visible_runs
-from sayso import tool, workflow
+from sayso import Breaker, Retry, tool, workflow
 from sayso.exceptions import Conflict
 from tests.support.engine import ALLOW_ALL, events, output
-from tests.support.teams import delegator, payer
+from tests.support.pages import text_of
+from tests.support.teams import delegator, payer, signed_in
 
 
 def sharing(**options):
@@ -87,9 +86,14 @@ def payroll(ctx, input):
     return "raised"
 
 
+@workflow
+def clerk(ctx, input):
+    ctx.call(raise_salary, of="zelda")
+
+
 def test_each_side_of_a_delegation_sees_only_what_was_asked_and_what_came_back(engine, staff):
     def pages(name, run):
-        (client := Client()).force_login(User.objects.get(username=getattr(staff, name).name))
+        client = signed_in(getattr(staff, name))
         tabs = ("", "?show=raw", "children/", "steps/1/", "waterfall/", "undo/", "conversation/", "case/", "scores/")
         return "".join(client.get(f"/runs/{run.id}/{tab}").text for tab in tabs)
 
@@ -108,19 +112,43 @@ def test_each_side_of_a_delegation_sees_only_what_was_asked_and_what_came_back(e
         undoing.undo(staff.ada, run.id)
 
 
-def test_a_teamless_child_of_a_team_is_not_forked_or_undone_by_itself(engine, staff):
-    engine.load(boss := delegator("payer", "billing"), payer(), policies=ALLOW_ALL)
-    child = engine.work(engine.start(boss, 5, by="bill")).children.get()
-    with pytest.raises(Conflict, match="cannot be forked by itself"):
-        forking.fork(staff.beth, child.id, forking.ForkOptions(step=1))
-    with pytest.raises(Conflict, match="cannot be undone by itself"):
-        undoing.undo(staff.beth, child.id)
-
-
-@pytest.mark.full
-def test_a_fork_of_a_child_from_before_the_team_is_covered_too(engine, staff):
-    engine.load(boss := delegator("payer"), payer(), policies=ALLOW_ALL)
-    child = engine.work(engine.start(boss, 5, by="pia")).children.get()
-    forking.fork(staff.pia, child.id, forking.ForkOptions(step=1))
-    engine.load(delegator("payer", "billing"))
+def test_the_fork_and_the_undo_of_a_teams_teamless_child_are_the_teams(engine, staff):
+    engine.load(boss := delegator("clerk", "billing"), clerk, policies=ALLOW_ALL)
+    child = engine.work(engine.start(boss, by="bill")).children.get()
+    made = [forking.fork(staff.beth, child.id, forking.ForkOptions(step=1)), undoing.undo(staff.beth, child.id)]
+    engine.work(*made)
     assert (visible_runs(staff.pia).count(), visible_runs(staff.beth).count()) == (0, Run.objects.count())
+    assert (made[0].reason, made[1].state) == ("approval", "completed")
+
+
+def test_a_shared_limit_is_one_total_and_its_note_tells_nothing_of_the_other_teams_calls(engine, staff):
+    (billing, people, _), paid = sharing()
+    limited = "{name: few, then: allow, limit: {sum: args.amount, max: 100, window: 1h%s}}"
+    engine.load(billing, people, policies=f"policies: [{limited % ''}]")
+    runs = [engine.work(engine.start(agent, amount, by="ada")) for agent, amount in ((billing, 77), (people, 30))]
+    assert paid == [77]
+    said = text_of(signed_in(staff.pia).get(engine.pending(runs[1])[0].approval.get_absolute_url()).text)
+    assert "“few” does not apply, because this call would go past its limit." in said
+    assert ("77" in said, "billing" in said) == (False, False)
+    engine.set_policies(f"policies: [{limited % ', per: agent'}]")
+    for agent in (billing, people):
+        engine.work(engine.start(agent, 90, by="ada"))
+    assert paid[-2:] == [90, 90]
+
+
+def test_a_shared_breaker_holds_back_both_teams_and_quotes_neithers_error_to_the_other(engine, staff):
+    @tool(effect="read", retry=Retry(attempts=1), breaker=Breaker(failures=1))
+    def look_up(who: str):
+        raise ConnectionError(f"No answer about {who}.")
+
+    agents = [
+        workflow(name=team, team=team)(lambda ctx, input: ctx.call(look_up, who=input))
+        for team in ("billing", "people")
+    ]
+    engine.load(*agents)
+    _, held = (
+        engine.work(engine.start(agent, who, by="ada")) for agent, who in zip(agents, ("zelda", "al"), strict=True)
+    )
+    client = signed_in(staff.pia)
+    shown = "".join(client.get(page).text for page in ("/", "/tools/look_up/", f"/runs/{held.id}/?show=raw"))
+    assert (held.reason, "Breaker open" in shown, "zelda" in shown) == ("breaker", True, False)
