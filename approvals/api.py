@@ -72,6 +72,7 @@ class CommentOut(BaseModel):
 
 class DecisionOut(BaseModel):
     user: str
+    for_user: str | None = Field(description="The person who was away, if `user` decided as their stand-in.")
     decision: str
     reason: str | None
     args: dict[str, Any] | None
@@ -259,7 +260,7 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
     decisions = [
         {"user": each.actor, "decision": each.data["decision"], "reason": each.data["reason"] or None, "at": each.at}
         | {"args": each.data.get("edit"), "answer": each.data.get("answer"), "warnings": each.data.get("warnings", [])}
-        | {"counts": each in detail.counted}
+        | {"counts": each in detail.counted, "for_user": each.data.get("for_user")}
         for each in detail.decisions
     ]
     later = [message for each in warnings if each.messages for message in each.messages.latest]

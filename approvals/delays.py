@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from approvals.gate import BACKENDS
 from approvals.models import Approval, DelayedCall
 from approvals.selectors.access import permitted_approvals
-from approvals.terms import why_cannot_decide
+from approvals.terms import covers_for, why_cannot_decide
 from people.roles import Actor, Role
 from runs import teams
 from runs.actions.driver import advance_thread_if_due
@@ -119,6 +119,8 @@ def stop(actor: Actor, run_id: str, number: int, reason: str = "") -> Step:
             raise Conflict(why)
         data: events.Refused = {"cause": "person", "reason": reason.strip(), "stopped": True}
         data["flags"] = [] if step.effect in NOT_WRITES else [Flag.WRITE_REJECTED]
+        if approval and (covers := covers_for(actor, approval)):
+            data["for_user"] = covers[0].absent.name
         refusal = for_step(step, Entry(Type.REFUSED, data, actor=actor.name, args_hash=args_hash(step.tool, step.args)))
         why = f"{actor.name} stopped the call before it started."
         journal.append(BACKENDS.gate.withdraw(step, why, even_if_approved=True) + refusal)

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from approvals import objections, stopped_turns
+from approvals.deciders import Deciders, note_recipients, with_names
 from approvals.evidence import attachments, files, similar_calls
 from approvals.grants import ledger
 from approvals.grants.covering import find_cover
@@ -20,7 +21,15 @@ from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.matching import match
 from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import ASK_ANYONE, CallFacts, Draw, Match, Then
-from approvals.terms import Terms, joined, note_recipients, unsigned_approvers, void_approvers, why_requester_lost_right
+from approvals.terms import (
+    Terms,
+    as_stand_in,
+    joined,
+    seat_of,
+    unsigned_approvers,
+    void_approvers,
+    why_requester_lost_right,
+)
 from people.admin_chain import chain_head
 from people.models import User
 from people.roles import Actor, Role
@@ -85,7 +94,7 @@ class ApprovalGate(Gate):
             if shortfall is not None:
                 granted = _granted(proposal, found, basis, terms)
                 return granted or Verdict("ask", shortfall, basis, terms=terms, delay=found.delay)
-            return _allowed(found, operation, {**basis, "approvers": _valid_approvers(proposal, terms)}, terms)
+            return _allowed(found, operation, _with_approvers(basis, proposal, terms), terms)
         return _allowed(found, operation, basis, None)
 
     def earlier_rejection(self, proposal: Proposal) -> RefusedRecord | None:
@@ -139,8 +148,12 @@ class ApprovalGate(Gate):
             and not terms.confirm
         ):
             run, editor = proposal.run, actor_named(proposal.authority, step.consent.approvers[0])
-            if terms.admits(editor, run, requesters, 0) and not void_approvers(run, step, requesters, terms, [editor]):
-                change += vote_change(approval, editor, Choice.APPROVE, {"reason": "", "via": "their edit"})
+            edit, holder = step.votes[-1], actor_named(proposal.authority, seat_of(step.votes[-1]))
+            if terms.admits(holder, run, requesters, 0) and not void_approvers(run, step, requesters, terms, [editor]):
+                said: events.Vote = {"reason": "", "via": "their edit"}
+                if "absence" in edit.data:
+                    said["for_user"], said["absence"] = holder.name, edit.data["absence"]
+                change += vote_change(approval, editor, Choice.APPROVE, said)
         return change
 
     def ask_question(self, proposal: Proposal, refused: RefusedAnswer | None = None) -> Change:
@@ -305,9 +318,21 @@ def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
     requesters = proposal.history.requesters
     void = void_approvers(proposal.run, proposal.step, requesters, terms, people)
     void += unsigned_approvers(proposal.step, terms)
-    return [
-        each.name for each in people if each.name not in void and terms.admits(each, proposal.run, requesters, waited)
-    ]
+    seats, valid = {vote.actor: seat_of(vote) for vote in proposal.step.votes}, dict[str, str]()
+    for name in consent.approvers:
+        holder = actor_named(proposal.authority, seats.get(name, name))
+        if name not in void and terms.admits(holder, proposal.run, requesters, waited):
+            valid.setdefault(holder.name, name)  # One seat is one vote.
+    return list(valid.values())
+
+
+def _with_approvers(basis: events.Authority, proposal: Proposal, terms: Terms) -> events.Authority:
+    """Return a verdict's basis with the people whose votes count, and whom any of them stood in for."""
+    found: events.Authority = {**basis, "approvers": _valid_approvers(proposal, terms)}
+    seats = {vote.actor: seat_of(vote) for vote in proposal.step.votes}
+    if stood_in := {name: seats[name] for name in found["approvers"] if seats.get(name, name) != name}:
+        found["stood_in"] = stood_in
+    return found
 
 
 def _allowed(found: Match, operation: str, basis: events.Authority, terms: Terms | None) -> Verdict:
@@ -350,8 +375,12 @@ def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.V
         assert user_id
         Decision.objects.filter(approval=approval, user_id=user_id).delete()
         if choice is not Choice.RETRACT:
-            Decision.objects.create(approval=approval, user_id=user_id, choice=choice, seq=record.seq, at=record.at)
-        if approval.groups and f"|{actor.name}|" not in approval.put_to:
+            who = {"user_id": user_id, "absence_id": data.get("absence")}
+            Decision.objects.create(approval=approval, choice=choice, seq=record.seq, at=record.at, **who)
+        if approval.groups and "absence" in data:
+            approval.put_to = with_names(approval.put_to, as_stand_in(actor.name))
+            approval.save(update_fields=["put_to"])
+        elif approval.groups and f"|{actor.name}|" not in approval.put_to:
             note_recipients(approval)
             approval.save(update_fields=["put_to"])
 
@@ -363,9 +392,9 @@ def close_change(approval: Approval, state: ApprovalState, why: events.Closing |
     """Build the change that closes an approval in `state` and notifies webhooks."""
 
     def write(records: list[Record]) -> None:
-        approval.state, approval.closed_at, approval.escalates_at = state, records[0].at, None
+        approval.state, approval.closed_at, approval.escalates_at, approval.told = state, records[0].at, None, None
         note_recipients(approval)
-        approval.save(update_fields=["state", "closed_at", "escalates_at", "put_to"])
+        approval.save(update_fields=["state", "closed_at", "escalates_at", "put_to", "told"])
         outbox.tell_closed(approval)
 
     data: events.Closed = {"state": state, **why} if why else {"state": state}
@@ -420,10 +449,12 @@ def _open_change(approval: Approval, data: events.Opened, escalates_in: int | No
         approval.escalates_at = None if escalates_in is None else opened.at + timedelta(seconds=escalates_in)
         approval.expires_at = None if expires_in is None else opened.at + timedelta(seconds=expires_in)
         approval.urgent_at = approval.expires_at or opened.at
-        note_recipients(approval)
+        deciders = Deciders.of(approval)
+        deciders.note_as_recipients()
+        deciders.note_as_told()
         approval.save(force_insert=True)
         outbox.tell_deciders(approval, Topic.OPENED, approval.group_list)
-        if outbox.is_undecidable(approval):
+        if deciders.are_too_few:
             outbox.tell_undecidable(approval)
 
     return Change((Entry(Type.OPENED, data, **columns_of(approval)),), (write,))

@@ -1,8 +1,10 @@
 """The periodic sweeps that need no agent's code, so that every process runs them and they go on with no worker left."""
 
 from approvals import delays
+from approvals.absences import changing
 from approvals.answering import deadlines, drafts
 from approvals.gate import BACKENDS
+from approvals.notifications.catching_up import tell_new_deciders
 from people import admin_chain
 from runs.engine import rollout
 from runs.schedules.sweeper import notify_of_overdue
@@ -27,6 +29,7 @@ def do_chores() -> None:
     notify_of_unattended(BACKENDS.notifier)
     notify_of_overdue(BACKENDS.notifier)
     drafts.discard_old()
+    changing.record_due()
 
 
 def sweep_approvals() -> None:
@@ -37,7 +40,8 @@ def sweep_approvals() -> None:
     if (authority := admin_chain.authority()) != _swept_authority:
         deadlines.forget_void_votes()
         deadlines.handle_undecidable()
-        _swept_authority = authority
+        if tell_new_deciders():
+            _swept_authority = authority
     versions = rollout.assignments()
     deadlines.withdraw_outdated(dict(versions.items() - _swept_versions.items()))
     _swept_versions = versions

@@ -1,12 +1,14 @@
 """The terms on which people are asked, who may decide under them, and which votes count.
 
 A vote counts only if its voter has had the right to cast it at every moment since. Otherwise it is void. This is worked
-out from the admin chain whenever it is needed, so no way of losing and regaining a right can revive one.
+out from the admin chain whenever it is needed, so no way of losing and regaining a right can revive one. A stand-in's
+vote rests on the right of the person whom it was for, and outlasts the absence unless an admin ended that.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.db.models import Q
@@ -15,13 +17,15 @@ from approvals.models import Approval, ApprovalState, Decision, Kind
 from approvals.policies.rules import Match, OnTimeout
 from approvals.policies.sentences import sentence
 from people.admin_chain import Moment, PastRights
-from people.models import HAS_TEAMS, Passkey, User, agents_teams
-from people.roles import Actor, Role, effective
-from runs import teams
-from runs.journal import Record
+from people.models import HAS_TEAMS, Absence, Passkey, User, agents_teams
+from people.roles import Actor, Cover, Role
+from runs import clock, teams
+from runs.history import History
+from runs.journal import Erased, Journal, Record
 from runs.journal.values import StoredTerms
 from runs.models import Run
 from runs.steps import Step
+from sayso.exceptions import Tampered
 
 ROLES = {Kind.ACTION: Role.APPROVER, Kind.OUTCOME: Role.OPERATOR, Kind.QUESTION: Role.APPROVER}
 
@@ -111,7 +115,14 @@ def joined(names: list[str]) -> str:
 
 
 def why_cannot_decide(actor: Actor, approval: Approval) -> str | None:
-    """Return why this person may not decide the approval, or None if they may."""
+    """Return why this person may not decide the approval, or None if they may, if only as a stand-in."""
+    why = why_not_in_own_right(actor, approval)
+    if why and actor.token_reaches(approval.run.agent) and _covers_with_right(actor, approval):
+        return None if may_stand_in(actor, approval) else "You started this run, so you cannot decide it as a stand-in."
+    return why
+
+
+def why_not_in_own_right(actor: Actor, approval: Approval) -> str | None:
     if not actor.token_reaches(approval.run.agent):
         return "This token is limited to other agents."
     return _why_cannot_decide(actor, approval.run, ROLES[Kind(approval.kind)], approval.group_list, approval.barred)
@@ -120,7 +131,7 @@ def why_cannot_decide(actor: Actor, approval: Approval) -> str | None:
 def takes_part(actor: Actor, approval: Approval) -> bool:
     """Check whether its team lets someone who sees an approval do more than read it, such as comment."""
     is_guest = actor.has(Role.APPROVER) and not actor.groups.isdisjoint(approval.group_list)
-    return is_guest or teams.acts_on(actor, approval.run)
+    return is_guest or teams.acts_on(actor, approval.run) or bool(covers_for(actor, approval))
 
 
 def why_requester_lost_right(requester: Actor, run: Run) -> str | None:
@@ -136,15 +147,26 @@ def why_requester_lost_right(requester: Actor, run: Run) -> str | None:
 
 def decidable_by(actor: Actor) -> Q:
     """Return `why_cannot_decide` as a filter: the approvals that this person may decide and has not voted on."""
+    theirs = _has_free_seat(actor)
+    for cover in covers_now(actor):
+        theirs |= _has_free_seat(cover.absent) & open_to_stand_in(actor) & ~_has_vote_of(actor)
+    return theirs
+
+
+def _has_free_seat(holder: Actor) -> Q:
+    kinds = [kind for kind, role in ROLES.items() if holder.has(role)]
+    theirs = Q(kind__in=kinds) & in_groups_of(holder) & ~Q(barred__contains=f"|{holder.name}|") & ~_has_vote_of(holder)
+    if others := [agent for agent in holder.teams if not holder.is_in_team_of(agent)]:
+        as_admin = Q(kind=Kind.OUTCOME) if holder.has(Role.ADMIN) else Q()
+        theirs &= names_group_of(holder) | as_admin | teams.outside_of(holder, others, teams.OF_APPROVAL)
+    return theirs
+
+
+def _has_vote_of(person: Actor) -> Q:
+    """Return a filter for the pending approvals that this person has voted on, or that their stand-in has for them."""
     # Only one that needs several people is still pending after a vote, and those few have an index.
     votes = Decision.objects.filter(approval__state=ApprovalState.PENDING, approval__quorum__gt=1)
-    voted = votes.filter(user__username=actor.name).values("approval")
-    kinds = [kind for kind, role in ROLES.items() if actor.has(role)]
-    theirs = Q(kind__in=kinds) & in_groups_of(actor) & ~Q(barred__contains=f"|{actor.name}|") & ~Q(id__in=voted)
-    if others := [agent for agent in actor.teams if not actor.is_in_team_of(agent)]:
-        as_admin = Q(kind=Kind.OUTCOME) if actor.has(Role.ADMIN) else Q()
-        theirs &= names_group_of(actor) | as_admin | teams.outside_of(actor, others, teams.OF_APPROVAL)
-    return theirs
+    return Q(id__in=votes.filter(Q(user=person.user_id or 0) | Q(absence__user=person.user_id or 0)).values("approval"))
 
 
 def in_groups_of(actor: Actor) -> Q:
@@ -155,27 +177,6 @@ def in_groups_of(actor: Actor) -> Q:
 def names_group_of(actor: Actor) -> Q:
     """Return a filter for the approvals that name one of this person's groups."""
     return Q(Q(id__in=[]), *(Q(groups__contains=f"|{group}|") for group in sorted(actor.groups)), _connector=Q.OR)
-
-
-def note_recipients(approval: Approval) -> None:
-    """Add whoever may decide it just now to `put_to`, so that they can still see it later. The caller saves it."""
-    if approval.groups:
-        approval.put_to = joined(sorted({*approval.put_to.split("|"), *deciders(approval)} - {""}))
-
-
-def deciders(approval: Approval) -> list[str]:
-    """Return the names of everyone who may decide it just now."""
-    users = User.objects.filter(is_active=True).annotate(has_teams=HAS_TEAMS).order_by("username")
-    if approval.groups:
-        users = users.filter(groups__name__in=approval.group_list)
-    rows = list(users.values_list("username", "roles", "id", "groups__name", "has_teams"))
-    of_agents = agents_teams() if rows and rows[0][-1] else {}
-    # A row for each of a person's groups. Any one group that admits them is enough.
-    actors = [
-        Actor(name, effective(roles), frozenset([group] if group else []), id, teams=of_agents)
-        for name, roles, id, group, _ in rows
-    ]
-    return list(dict.fromkeys(actor.name for actor in actors if not why_cannot_decide(actor, approval)))
 
 
 def _why_cannot_decide(actor: Actor, run: Run, role: Role, groups: list[str], barred: str) -> str | None:
@@ -190,6 +191,62 @@ def _why_cannot_decide(actor: Actor, run: Run, role: Role, groups: list[str], ba
     if groups and actor.groups.isdisjoint(groups):
         return f"Only members of {' or '.join(groups)} may decide this."
     return None
+
+
+# Stand-ins.
+
+
+def covers_now(actor: Actor) -> list[Cover]:
+    """Return the absences in force in which this person stands in. It takes an approver on both sides."""
+    if not actor.has(Role.APPROVER):
+        return []
+    return [each for each in actor.covers if each.since <= clock.now() < each.until and each.absent.has(Role.APPROVER)]
+
+
+def covers_for(actor: Actor, approval: Approval) -> list[Cover]:
+    """Return the absences by which this person may decide the approval. Their own right, if any, goes first."""
+    covers = _covers_with_right(actor, approval)
+    if not covers or not actor.token_reaches(approval.run.agent) or not why_not_in_own_right(actor, approval):
+        return []
+    return covers if may_stand_in(actor, approval) else []
+
+
+def _covers_with_right(actor: Actor, approval: Approval) -> list[Cover]:
+    return [each for each in covers_now(actor) if not why_not_in_own_right(each.absent, approval)]
+
+
+def may_stand_in(actor: Actor, approval: Approval) -> bool:
+    """Check what is asked of a stand-in themselves: to be an approver, and under any policy not to be the requester."""
+    if not actor.has(Role.APPROVER) or approval.kind != Kind.ACTION:
+        return actor.has(Role.APPROVER) and approval.kind == Kind.QUESTION
+    run = approval.run
+    if run.requester_id == actor.user_id or f"|{actor.name}|" in approval.barred:
+        return False
+    may_have_forkers = run.parent_id or run.forked_from_id or run.continues_id or run.scheduled
+    try:
+        return not (may_have_forkers and actor.name in _requesters_of(run.root_id))
+    except (Erased, Tampered):
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _requesters_of(run_id: str) -> tuple[str, ...]:
+    return tuple(History([Journal.of(run_id).created()]).requesters)
+
+
+def open_to_stand_in(actor: Actor) -> Q:
+    """Return `may_stand_in` as a filter. It knows of forkers, whom only a journal names, only if they are barred."""
+    return ~Q(barred__contains=f"|{actor.name}|") & ~Q(kind=Kind.ACTION, run__requester=actor.user_id)
+
+
+def as_stand_in(name: str) -> str:
+    """Return how `Approval.put_to` names one who decided as a stand-in. It shows them the approval, not its run."""
+    return f"{name} as a stand-in"
+
+
+def seat_of(vote: Record) -> str:
+    """Return the name of the person whose right a vote rests on."""
+    return vote.data.get("for_user") or vote.actor
 
 
 # Void votes.
@@ -209,16 +266,23 @@ def void_among(votes: Sequence[VoteWithTerms], voters: Iterable[Actor] | None = 
     """Return the events of the votes that are void. `voters` saves two queries if the caller has them."""
     if not votes:
         return []
-    if voters is None:
-        users = User.objects.filter(username__in={vote.record.actor for vote in votes}).prefetch_related("groups")
+    people = {each.name: each for each in voters or ()}
+    if missing := {name for vote in votes for name in (vote.record.actor, seat_of(vote.record))} - people.keys():
+        users = User.objects.filter(username__in=missing).prefetch_related("groups").annotate(has_teams=HAS_TEAMS)
         of_agents = agents_teams()
-        voters = [user.as_actor(of_agents if user.has_teams else {}) for user in users.annotate(has_teams=HAS_TEAMS)]
-    people, past = {each.name: each for each in voters}, PastRights([_moment(vote.record) for vote in votes])
+        people |= {user.username: user.as_actor(of_agents if user.has_teams else {}) for user in users}
+    past = PastRights([_moment(vote.record) for vote in votes])
+    absences = {absence for vote in votes if (absence := vote.record.data.get("absence"))}
+    withdrawn = set(Absence.objects.filter(id__in=absences, is_withdrawn=True).values_list("id", flat=True))
 
     def has_held(vote: VoteWithTerms) -> bool:
         # By the groups that were asked at the time, or an escalation would give a lost right back.
         waited = (vote.record.at - vote.opened_at).total_seconds()
-        rights = past.held_since(people[vote.record.actor], _moment(vote.record))
+        if absence := vote.record.data.get("absence"):
+            own = past.held_since(people[vote.record.actor], _moment(vote.record))
+            if absence in withdrawn or not all(each.has(Role.APPROVER) for each in own):
+                return False
+        rights = past.held_since(people[seat_of(vote.record)], _moment(vote.record))
         return all(vote.terms.admits(each, vote.run, vote.requesters, waited) for each in rights)
 
     return [vote.record for vote in votes if not has_held(vote)]

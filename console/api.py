@@ -16,6 +16,7 @@ from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer
 
+from approvals.absences.api import router as absences
 from approvals.api import router as approvals
 from approvals.delays_api import router as delays
 from approvals.gate import BACKENDS
@@ -205,6 +206,7 @@ api.add_router("", approvals)
 api.add_router("", grants)
 api.add_router("", delays)
 api.add_router("", groups)
+api.add_router("", absences)
 api.add_router("", schedules)
 api.add_router("", audit)
 

@@ -2,6 +2,7 @@
 
 from django.urls import include, path
 
+from approvals.absences.views import absences, away
 from approvals.gate import BACKENDS
 from console.api import api
 from console.search import search
@@ -16,6 +17,9 @@ urlpatterns = [
     path("search/", search, name="search"),
     path("", include("people.urls")),
     path("people/tokens/add/", add_token, {"known_agents": known_agents}, name="add_token"),
+    path("accounts/away/", away, name="away"),
+    path("people/absences/", absences, name="absences"),
+    path("people/absences/<int:user_id>/", away, name="absence"),
     path("", include("evaluation.urls")),
     path("approvals/", include("approvals.urls")),
     path("runs/<slug:run_id>/", run, {"backends": BACKENDS}, name="run"),

@@ -13,14 +13,14 @@ from typing import Literal
 from django.db.models import Q
 
 from approvals.answering import edits
+from approvals.deciders import Deciders, alike_pending, with_names
 from approvals.gate import BACKENDS, close_change, columns_of
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
 from approvals.policies import store
 from approvals.policies.rules import Then
 from approvals.selectors.details import approval_details
-from approvals.terms import Terms, joined, note_recipients
-from people.models import AgentTeam
+from approvals.terms import Terms, joined
 from runs import clock
 from runs.actions.driver import advance_thread_if_due
 from runs.control import operating
@@ -117,16 +117,14 @@ def handle_undecidable() -> None:
 
     One is withdrawn if today's policies would ask differently. Otherwise the admins and the agent's owner are notified.
     """
-    terms = ["kind", "groups", "barred", "quorum"]
-    if AgentTeam.objects.exists():  # Runs that agree in these are of one team.
-        terms += [f"run__{column}" for column in ("agent", "parent", "forked_from", "undoes", "continues")]
-    pending = Approval.objects.filter(state=ApprovalState.PENDING)
-    for sample in pending.values(*terms).distinct():
-        if (first := pending.filter(**sample).select_related("run").first()) and outbox.is_undecidable(first):
-            for approval in pending.filter(**sample).select_related("run").iterator():
+    for first, alike in alike_pending("decisions__user"):
+        if Deciders.of(first).are_too_few:
+            for approval in alike.select_related("run").iterator():
                 with suppress(Tampered), _locked_and_advanced(approval.run_id) as journal:
                     approval.refresh_from_db()
-                    if approval.pending and _policy_now_differs(journal, approval):
+                    if not (approval.pending and Deciders.of(approval).are_too_few):
+                        continue
+                    if _policy_now_differs(journal, approval):
                         reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
                         journal.append(close_change(approval, ApprovalState.WITHDRAWN, {"reason": reason}))
                     else:
@@ -153,7 +151,7 @@ def _expire(journal: Journal, approval: Approval) -> None:
 
 
 def _escalate(journal: Journal, approval: Approval) -> None:
-    approval.escalates_at = None
+    approval.escalates_at, before = None, approval.groups
     if approval.kind == Kind.OUTCOME:
         added = ["admins"]
         outbox.tell_admins(approval, "approval.escalated")
@@ -165,8 +163,13 @@ def _escalate(journal: Journal, approval: Approval) -> None:
         if later := [step["after"] for step in terms.escalate if step["after"] > waited]:
             approval.escalates_at = approval.created_at + timedelta(seconds=later[0])
         outbox.tell_deciders(approval, "approval.escalated", added)
-    note_recipients(approval)
-    approval.save(update_fields=["groups", "escalates_at", "put_to"])
+    deciders = Deciders.of(approval)
+    deciders.note_as_recipients()
+    if approval.groups != before:  # The notices above reach whom that adds. Anyone else who is new is told by a sweep.
+        earlier = Deciders.of(Approval(kind=approval.kind, run=approval.run, groups=before, barred=approval.barred))
+        if approval.told is not None:
+            approval.told = with_names(approval.told, *deciders.asked - earlier.asked)
+    approval.save(update_fields=["groups", "escalates_at", "put_to", "told"])
     journal.append(Entry(Type.ESCALATED, {"to": added}, **columns_of(approval)))
 
 

@@ -12,7 +12,7 @@ from approvals.policies.rules import Then
 from approvals.selectors.access import find_approval, find_to_decide
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.terms import takes_part, why_cannot_decide
-from people.roles import Actor, Role
+from people.roles import Actor, Cover, Role
 from runs.actions.driver import advance_thread_if_due
 from runs.diffs.pages import is_too_long
 from runs.engine.outcomes import may_land_until, with_files_left
@@ -76,11 +76,16 @@ class Answer:
     """With `approve`: more calls like it that they allow."""
     passkey: signing.PasskeyAnswer | None = None
     """With `approve` or `edit`, under a policy with `confirm`."""
+    cover: Cover | None = None
+    """The absence by which they decide, as a stand-in. Only `decide` sets it."""
 
     @property
     def said(self) -> events.Vote:
         """What the journal records of every decision."""
-        return {"reason": self.reason.strip(), "warnings": self.warnings, "bulk": self.bulk}
+        said: events.Vote = {"reason": self.reason.strip(), "warnings": self.warnings, "bulk": self.bulk}
+        if self.cover:
+            said["for_user"], said["absence"] = self.cover.absent.name, self.cover.absence_id
+        return said
 
 
 def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
@@ -100,7 +105,7 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
         refusal = _refusal(actor, detail, answer.decision.strip().lower())
         if refusal is None:
             choice = _validated_choice(approval, answer)
-            opened = journal.opened(approval.seq)
+            opened, answer = journal.opened(approval.seq), replace(answer, cover=detail.cover_for(actor))
             if choice is Choice.EDIT:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
             answer = _with_warnings(detail, opened, choice, answer)
@@ -130,6 +135,9 @@ def _refusal(actor: Actor, detail: ApprovalDetail, word: str) -> Forbidden | Con
     has_approved = actor.name in detail.voters and approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
     if has_approved and word in _CHANGES_OF_MIND:
         return None
+    is_open = approval.state in (ApprovalState.PENDING, ApprovalState.APPROVED)
+    if is_open and actor.name in detail.seats and word in (Choice.REJECT, Choice.REVISE):  # Over their stand-in's head.
+        return None
     if detail.closing:
         state = "sent back for changes" if detail.asks_for_changes else approval.state
         if actor.name in detail.voters and approval.state in _DECIDED:
@@ -138,6 +146,8 @@ def _refusal(actor: Actor, detail: ApprovalDetail, word: str) -> Forbidden | Con
         return Conflict(f"This is already {state}, so your decision was not recorded. {why}".strip())
     if has_approved:
         return Conflict("You have already voted on this. It needs someone else now.")
+    if taken := detail.why_seat_is_taken(actor):
+        return Conflict(taken)
     if word == Choice.RETRACT and approval.kind == Kind.ACTION:
         return Conflict("You have no vote on this to take back.")
     return None

@@ -10,7 +10,8 @@ from approvals.gate import match_call
 from approvals.models import Approval, ApprovalState
 from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import Match, Then
-from approvals.terms import Terms
+from approvals.selectors.details import approval_details
+from approvals.terms import Terms, covers_for
 from people import admin_chain
 from people.roles import Actor
 from runs import clock
@@ -84,6 +85,8 @@ def consequence(
     terms = Terms.of(found, version)
     waited = (clock.now() - approval.created_at).total_seconds() if terms.policy == approval.policy else 0
     is_confirmed = not terms.confirm or "confirm" in opened.data["terms"]  # Only then is the edit signed.
+    if covers_for(editor, approval) and (cover := approval_details([approval])[0].cover_for(editor)):
+        editor = cover.absent
     suffices = found.rule.then is Then.ALLOW or (
         terms.quorum == 1 and is_confirmed and terms.admits(editor, journal.run, requesters, waited)
     )

@@ -17,7 +17,7 @@ from approvals.grants.standing import GivenGrant, bounds_of, read_grants, tool_d
 from approvals.models import Approval, ApprovalState, Grant, Kind
 from approvals.policies.options import describe_duration
 from approvals.policies.rules import GrantOffer
-from approvals.terms import Terms, takes_part, why_cannot_decide
+from approvals.terms import Terms, covers_for, takes_part, why_not_in_own_right
 from people import admin_chain
 from people.roles import Actor, Role
 from runs import clock, teams
@@ -69,6 +69,8 @@ def offer_for(actor: Actor, journal: Journal, approval: Approval, opened: Opened
         raise _refused("The policy for this call offers no grant. Approve it on its own.")
     if found.in_doubt:
         raise _refused("The policies could not settle this call, so it offers no grant. Approve it on its own.")
+    if covers_for(actor, approval):
+        raise Forbidden("A stand-in gives no grant, since it could outlast the absence. Approve this call on its own.")
     # An escalation adds people for a call that has waited, and a later call has not.
     if not Terms.of(found, version).admits(actor, journal.run, History([journal.created()]).requesters, 0):
         raise Forbidden("Only those whom the policy asks first may give a grant. Approve this call on its own.")
@@ -158,7 +160,7 @@ def would_release(
     for each in list(waiting.select_related("run").defer("words").order_by("run_id", "step")):
         if len(used) == bounds.calls:
             return
-        if (among is not None and each.id not in among) or why_cannot_decide(actor, each):
+        if (among is not None and each.id not in among) or why_not_in_own_right(actor, each):
             continue
         if teams.team_of(each.run, actor) != teams.team_of(approval.run, actor):
             continue

@@ -220,6 +220,10 @@ class Export:
             return {"details": {**data, "original": [record.type, record.at]}} if self._content else {}
         found: dict[str, Any] = {name: data.get(name) for name in _AUTHORITY if name in data}
         found |= _grant_columns(record)
+        if absent := data.get("for_user"):
+            found["subject"] = f"for {absent}"
+        elif stood_in := data.get("stood_in"):
+            found["subject"] = ", ".join(f"{name} for {stood_in[name]}" for name in stood_in)
         if "stopped" in data:
             found["decision"] = "stop"
         if terms := data.get("terms"):

@@ -18,6 +18,7 @@ from people.admin_chain import ERASED, details
 from people.models import AdminEvent
 from runs.history import History
 from runs.journal import Record, Type, events, read_records
+from runs.journal.events import signatories, signatory
 from runs.models import Event, Run
 from runs.redaction.masking import masks, shown_records
 from sayso.exceptions import Misconfigured, Tampered
@@ -53,6 +54,8 @@ class WriteAuthority:
     ending: Record | None = None
     forkers: Sequence[str] = ()
     """Those who forked the run or one that it comes from. They count as its requesters."""
+    signatories: Sequence[str] = ()
+    """The `approvers`, each with whom they stood in for. It outlives an erasure."""
 
     @property
     def edit(self) -> Record | None:
@@ -83,6 +86,7 @@ def authority_of(intent: Event) -> WriteAuthority:
             kept.get("policy_version", in_force),
             kept.get("approvers", []),
             kept.get("grant", ""),
+            signatories=signatories(kept),
         )
     records = shown_records(intent.run)
     record, own = records[intent.seq - 1], [each for each in records if each.step == intent.step]
@@ -92,6 +96,7 @@ def authority_of(intent: Event) -> WriteAuthority:
         version=record.data.get("policy_version", in_force),
         approvers=record.data.get("approvers", []),
         grant=record.data.get("grant", "") if record.type is Type.INTENDED else "",
+        signatories=signatories(record.data),
         intent=record,
         args=History(records[: intent.seq]).steps[(intent.step or 0) - 1].args,
         shown=next((each.data for each in about if each.type is Type.OPENED), None),
@@ -148,6 +153,9 @@ _TITLES = {
     "passkey.added": "Passkey added: {}",
     "passkey.renamed": "Passkey renamed: {}",
     "passkey.removed": "Passkey removed: {}",
+    "user.away_set": "An absence of {} was set",
+    "user.away_began": "The absence of {} began",
+    "user.away_ended": "The absence of {} ended",
     "policy.saved": "Policies saved as version {}",
     "schedule.added": "A schedule was added to {}",
     "schedule.changed": "A schedule of {} was changed",
@@ -222,7 +230,7 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
         notes = [f"for {run.requested_for}"]
         if record and record.type is Type.INTENDED and "grant" in record.data:
             notes.append(f"under grant {record.data['grant']}, given by {record.data['approvers'][0]}")
-        elif record and (approvers := record.data.get("approvers")):
+        elif record and (approvers := signatories(record.data)):
             notes.append(f"approved by {' and '.join(approvers)}")
         elif record and "policy" in record.data:
             notes.append(f"allowed by {record.data['policy']}")
@@ -234,13 +242,14 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
         did = _DECISIONS.get(vote["decision"] if vote else choice, "decided on {}").format(event.tool)
         notes = [f"through {vote['via']}"] if vote and vote["via"] != "console" else []
         did += ", and gave a grant" if vote and "grant" in vote else ""
-        return f"{event.actor} {did}", reverse("approval", args=[event.approval]) if vote else trail, notes
+        who = signatory(event.actor, vote.get("for_user") if vote else None)
+        return f"{who} {did}", reverse("approval", args=[event.approval]) if vote else trail, notes
     if event.type == Type.GRANT_REVOKED:
         return f"{event.actor} revoked a grant for {event.tool}", trail, [f"grant {event.approval}"]
     if event.type == Type.SUCCEEDED:
         return f"A run heard a signal from {event.actor or 'the command line'}", trail, []
     if event.type == Type.REFUSED and record and "stopped" in record.data:
-        return f"{event.actor} stopped {event.tool} during its delay", trail, []
+        return f"{signatory(event.actor, record.data.get('for_user'))} stopped {event.tool} during its delay", trail, []
     if event.type == Type.REFUSED:
         policy = record.data.get("policy") if record and record.data.get("cause") == "policy" else None
         notes = [f"denied by {policy}"] if policy else []

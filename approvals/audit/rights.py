@@ -1,4 +1,4 @@
-"""Works out from the admin chain who had which roles, groups and tokens at a time."""
+"""Works out from the admin chain who had which roles, groups, tokens and stand-ins at a time."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -11,7 +11,7 @@ from runs import clock
 
 _TYPES = (
     "user.added", "user.changed", "user.enabled", "user.disabled", "group.changed", "token.added", "token.revoked",
-    TEAM_SET,
+    "user.away_set", "user.away_ended", TEAM_SET,
 )  # fmt: skip
 
 
@@ -24,6 +24,13 @@ class PastToken:
     team: str
 
 
+@dataclass(frozen=True)
+class PastAbsence:
+    name: str
+    stand_in: str
+    until: datetime
+
+
 @dataclass
 class PastPerson:
     name: str
@@ -31,6 +38,8 @@ class PastPerson:
     groups: list[str] = field(default_factory=list)
     is_active: bool = True
     tokens: list[PastToken] = field(default_factory=list)
+    absence: PastAbsence | None = None
+    covers: list[PastAbsence] = field(default_factory=list)
     differs: bool = False
     """Their account now has other rights than the record gives them. It is checked only for the present."""
 
@@ -56,6 +65,8 @@ def rights_at(actor: Actor, moment: datetime | None) -> Rights:
         for event in page:
             _apply(event, at, people, teams)
         seq = page[-1].seq
+    for absence in filter(None, [each.absence for each in people.values()]):
+        people.setdefault(absence.stand_in, PastPerson(absence.stand_in)).covers.append(absence)
     if moment is None:
         _compare_with_accounts(people)
     return Rights(
@@ -81,6 +92,9 @@ def _apply(event: AdminEvent, at: datetime, people: dict[str, PastPerson], teams
         person.roles, person.groups = details["roles"], sorted(details["groups"])
     elif event.type in ("user.enabled", "user.disabled"):
         person.is_active = event.type == "user.enabled"
+    elif event.type.startswith("user.away_"):
+        is_away = event.type == "user.away_set" and details["since"] <= at < details["until"]
+        person.absence = PastAbsence(person.name, details["stand_in"], details["until"]) if is_away else None
     elif event.type == "token.revoked":
         person.tokens = [token for token in person.tokens if token.prefix != details["token"]]
     elif not details["days"] or at < event.at + timedelta(days=details["days"]):

@@ -154,8 +154,8 @@ class Search:
             about_them = Q(subject=self.person) & _type_starts_with("user.", "token.", "totp.", "signin.")
             moved = [
                 each.seq
-                for each in events.filter(type="group.changed").iterator()
-                if _changes_membership(each, self.person)
+                for each in events.filter(Q(type="group.changed") | _type_starts_with("user.away_")).iterator()
+                if _concerns(each, self.person)
             ]
             events = events.filter(Q(actor=self.person) | about_them | Q(seq__in=moved))
         for name in filter(None, (self.tool, self.agent)):
@@ -163,12 +163,14 @@ class Search:
         return events
 
 
-def _changes_membership(event: AdminEvent, person: str) -> bool:
-    """Return whether a change to a group added or removed the person. One that was altered may have, so it is shown."""
+def _concerns(event: AdminEvent, person: str) -> bool:
+    """Return whether a group's change moved the person, or an absence names them. One that was altered is shown."""
     try:
         change = admin_chain.details(event)
     except Tampered:
         return True
+    if "stand_in" in change:
+        return bool(change["stand_in"] == person)
     return (person in change["members"]) != (person in change["before"])
 
 

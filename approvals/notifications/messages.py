@@ -11,6 +11,7 @@ from django.utils.text import Truncator
 from approvals.models import Kind, Notice
 from approvals.notifications.outbox import ASKING, Topic, scheduled_agent
 from approvals.selectors.details import approval_details
+from people.models import Absence
 from runs.journal import Erased
 from sayso.exceptions import Tampered
 
@@ -20,9 +21,12 @@ _WORDS: dict[str, tuple[str, str]] = {
     Topic.OPENED: ("Approval needed", "The agent waits for a decision."),
     Topic.REMINDER: ("Deadline near", "This still waits for a decision."),
     Topic.ESCALATED: ("Escalated", "This has waited too long, so you are asked as well."),
+    Topic.WAITING: ("Waiting for you", "This was already waiting, and you can now decide it."),
+    Topic.AWAY: ("Stand-in", "In that time the stand-in may decide whatever the person who is away may."),
+    Topic.BACK: ("Absence ended", "The stand-in no longer decides for them."),
     Topic.UNDECIDABLE: (
         "Too few people may decide",
-        "It needs more people than have the right. Change the policy or the group.",
+        "It needs more people than have the right and are here. Change the policy, the group or a stand-in.",
     ),
     Topic.PAUSED: ("Run paused", "It goes no further until an operator resumes or cancels it."),
     Topic.UNATTENDED: ("No worker", "Work is due, and no running worker has this agent."),
@@ -126,6 +130,12 @@ def compose_test(by: str, site: str) -> OutgoingMessage:
 
 
 def headline(notice: Notice) -> str:
+    if _is_of_several(notice):
+        return f"{_heading(notice)}: {int(notice.about.split()[0]):,} approvals"
+    if notice.type in (Topic.AWAY, Topic.BACK):
+        absence = Absence.objects.select_related("user", "stand_in").get(id=notice.about.split()[0])
+        does = f"covers {{}} {absence.period}" if notice.type == Topic.AWAY else "no longer covers {}"
+        return f"{_heading(notice)}: {sanitise(f'{absence.stand_in.username} {does.format(absence.user.username)}')}"
     agent = notice.run.agent if notice.run else scheduled_agent(notice)
     tool = notice.approval.tool if notice.approval and notice.approval.kind in (Kind.ACTION, Kind.OUTCOME) else ""
     of_batch = ", in a batch" if _is_of_batch(notice) else ""
@@ -136,6 +146,8 @@ def link(notice: Notice, site: str) -> str:
     """Return the URL of the notice's page. It has no token: opening it takes a sign-in and decides nothing."""
     if agent := scheduled_agent(notice):
         return site + reverse("agent", args=[agent])
+    if notice.audience.startswith("user:") and not notice.approval:
+        return site + reverse("approvals" if notice.type == Topic.WAITING else "account")
     subject = notice.approval or notice.run
     return site + (subject.get_absolute_url() if subject else "/")
 
@@ -150,7 +162,13 @@ def _heading(notice: Notice) -> str:
     return _words(notice)[0]
 
 
+def _is_of_several(notice: Notice) -> bool:
+    return notice.type == Topic.WAITING and notice.approval is None
+
+
 def _words(notice: Notice) -> tuple[str, str]:
+    if _is_of_several(notice):
+        return _WORDS[notice.type][0], "They were already waiting, and you can now decide them."
     if notice.type == Topic.OPENED and notice.approval and notice.approval.kind in _OPENED_AS:
         return _OPENED_AS[notice.approval.kind]
     return _WORDS.get(notice.type) or (notice.type.replace(".", " ").capitalize(), "")

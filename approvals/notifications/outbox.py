@@ -8,9 +8,10 @@ from functools import lru_cache
 from django.db.models import Q
 
 from approvals.models import ALL_TEAMS, Approval, Channel, DelayedCall, Destination, DestinationState, Kind, Notice
-from approvals.terms import ROLES, deciders
+from approvals.terms import ROLES
 from people.roles import Role
 from runs import clock
+from runs.ids import new_id
 from runs.models import PublishedAgent, Run
 
 
@@ -18,6 +19,7 @@ class Topic(StrEnum):
     OPENED = "approval.opened"
     REMINDER = "approval.reminder"
     ESCALATED = "approval.escalated"
+    WAITING = "approval.waiting"
     UNDECIDABLE = "approval.undecidable"
     CLOSED = "approval.closed"
     DECIDED = "action.decided"
@@ -35,9 +37,11 @@ class Topic(StrEnum):
     REFUSED = "schedule.refused"
     FAILED = "schedule.failed"
     SEALED = "audit.sealed"
+    AWAY = "absence.set"
+    BACK = "absence.ended"
 
 
-ASKING = (Topic.OPENED, Topic.REMINDER, Topic.ESCALATED)
+ASKING = (Topic.OPENED, Topic.REMINDER, Topic.ESCALATED, Topic.WAITING)
 """These ask for a decision, so they go only to those who can still give one."""
 FOR_WEBHOOKS = (
     Topic.OPENED,
@@ -110,9 +114,17 @@ def tell_admins(approval: Approval, type: str) -> None:
     _write(type, approval.id, [f"role:{Role.ADMIN}"], approval.run_id, approval.id)
 
 
-def is_undecidable(approval: Approval) -> bool:
-    """Return whether fewer people may decide an approval than its quorum needs."""
-    return len(deciders(approval)) < approval.quorum
+def tell_of_waiting(name: str, approval_ids: list[str]) -> None:
+    """Notify a person of waiting approvals that they have become able to decide. For several, `about` counts them."""
+    if len(approval_ids) > 1:
+        return _write(Topic.WAITING, f"{len(approval_ids)} {new_id()}", [f"user:{name}"], None)
+    [(approval_id, run_id)] = Approval.objects.filter(id__in=approval_ids).values_list("id", "run")
+    return _write(Topic.WAITING, approval_id, [f"user:{name}"], run_id, approval_id)
+
+
+def tell_of_absence(type: str, absence_id: int, seq: int, names: Iterable[str]) -> None:
+    """Notify these people that an absence was set or ended, by the event `seq` of the admin chain."""
+    _write(type, f"{absence_id} {seq}", [f"user:{name}" for name in names], None)
 
 
 def tell_undecidable(approval: Approval) -> None:

@@ -6,12 +6,14 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 
+from approvals.deciders import Deciders, absences_now
 from approvals.models import ALL_TEAMS, Channel, Decision, Delivery, Destination, Notice
 from approvals.notifications.channels import mail, slack
 from approvals.notifications.destinations import create_account_mailboxes, create_slack_destinations, enabled
 from approvals.notifications.outbox import ASKING, Topic, scheduled_agent, takes
-from approvals.terms import why_cannot_decide
-from people.models import User, agents_teams
+from approvals.selectors.listing import listed
+from approvals.terms import covers_for, covers_now, why_cannot_decide, why_not_in_own_right
+from people.models import Absence, User, agents_teams, stands_in
 from people.roles import WORKER, Actor, Role
 from runs import clock, teams
 from runs.ids import new_id
@@ -33,14 +35,20 @@ class Audiences:
 
     @cached_property
     def _people(self) -> list[Actor]:
-        return [user.as_actor(self._teams) for user in User.objects.filter(is_active=True).prefetch_related("groups")]
+        users = User.objects.filter(is_active=True).annotate(stands_in=stands_in()).prefetch_related("groups")
+        return [user.as_actor(self._teams) for user in users]
 
     @cached_property
-    def _voters(self) -> dict[str | None, set[int]]:
-        voters: dict[str | None, set[int]] = defaultdict(set)
+    def _absences(self) -> list[Absence]:
+        return absences_now() if any(person.covers for person in self._people) else []
+
+    @cached_property
+    def _voters(self) -> dict[str | None, set[int | None]]:
+        """Who has voted on each approval, or been voted for by their stand-in."""
+        voters: dict[str | None, set[int | None]] = defaultdict(set)
         votes = Decision.objects.filter(approval__in={notice.approval_id for notice in self._notices})
-        for approval_id, user_id in votes.values_list("approval_id", "user_id"):
-            voters[approval_id].add(user_id)
+        for approval_id, *user_ids in votes.values_list("approval_id", "user_id", "absence__user"):
+            voters[approval_id].update(user_ids)
         return voters
 
     def reaches(self, notice: Notice, destination: Destination) -> bool:
@@ -54,7 +62,7 @@ class Audiences:
             return False
         if destination.is_for_people:
             return destination.audience in self.of(notice)
-        return self.may_hear(notice, destination)
+        return not notice.audience.startswith("user:") and self.may_hear(notice, destination)
 
     def may_hear(self, notice: Notice, destination: Destination) -> bool:
         """Return whether the notice's team, if it has one, lets a destination know of it."""
@@ -76,6 +84,8 @@ class Audiences:
 
     def _may_know(self, person: Actor, notice: Notice) -> bool:
         is_guest = person.has(Role.APPROVER) and not person.groups.isdisjoint(_asked_by_name(notice))
+        if notice.approval and notice.type in ASKING and covers_for(person, notice.approval):
+            return True
         return is_guest or person.acts_on(*self._agents_behind(notice))
 
     def of(self, notice: Notice) -> set[str]:
@@ -86,13 +96,16 @@ class Audiences:
 
     def _find(self, notice: Notice) -> set[str]:
         kind, _, name = notice.audience.partition(":")
+        if kind == "user":
+            is_news = any(each.name == name and self._is_news_to(each, notice) for each in self._people)
+            return {notice.audience} if is_news else set()
         named = {name} if kind == "group" else set()
         if kind == DECIDERS and notice.approval:
             named = set(notice.approval.group_list)
         people = [
             person
             for person in self._people
-            if (kind == DECIDERS or name in (person.roles if kind == "role" else person.groups & named))
+            if (kind == DECIDERS or name in (person.roles if kind == "role" else _groups_of(person) & named))
             and self._can_act(person, notice)
         ]
         team = self._team_of(notice)
@@ -105,12 +118,34 @@ class Audiences:
         groups = {group for person in people for group in person.groups if group in named or not named}
         if team:  # Others read a group's channel too, so it is not enough that one of its members may know.
             groups &= {team, *_asked_by_name(notice)}
-        return {f"user:{person.name}" for person in people} | {f"group:{group}" for group in groups}
+        names = {person.name for person in people} - self._spared(notice)
+        return {f"user:{name}" for name in names} | {f"group:{group}" for group in groups}
+
+    def _spared(self, notice: Notice) -> set[str]:
+        """Return the absent people who need not be asked, since their stand-in is."""
+        if notice.approval is None or notice.type not in ASKING or not self._absences:
+            return set()
+        holders = [each.name for each in self._people if not why_not_in_own_right(each, notice.approval)]
+        return Deciders(notice.approval, holders, self._absences).spared
+
+    def _is_news_to(self, person: Actor, notice: Notice) -> bool:
+        """Return whether a notice that was written for this one person still holds."""
+        if notice.approval:
+            return self._can_act(person, notice)
+        return notice.type != Topic.WAITING or listed(person, "mine").exists()
 
     def _can_act(self, person: Actor, notice: Notice) -> bool:
         if notice.approval is None or notice.type not in ASKING:
             return self._may_know(person, notice)
-        return person.user_id not in self._voters[notice.approval_id] and not why_cannot_decide(person, notice.approval)
+        voters, covers = self._voters[notice.approval_id], covers_for(person, notice.approval)
+        if person.user_id in voters or (covers and all(each.absent.user_id in voters for each in covers)):
+            return False
+        return not why_cannot_decide(person, notice.approval)
+
+
+def _groups_of(person: Actor) -> frozenset[str]:
+    """Return their own groups, and those of the people whom they stand in for."""
+    return person.groups.union(*(cover.absent.groups for cover in covers_now(person)))
 
 
 def _asked_by_name(notice: Notice) -> list[str]:
@@ -170,6 +205,8 @@ def _deduplication_key(notice: Notice) -> str:
 
     One approval can escalate several times. The notices of each time were written at the same moment.
     """
+    if notice.type == Topic.WAITING and notice.approval:  # They may have gained the right before its opening was sent.
+        return f"{Topic.OPENED} {notice.about}"
     moment = notice.created_at.isoformat() if notice.type == Topic.ESCALATED else ""
     return f"{notice.type} {notice.about} {moment}".strip()
 

@@ -4,7 +4,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Concat, NullIf
 
 from approvals.models import Approval, ApprovalState, Kind
-from approvals.terms import in_groups_of, names_group_of, why_cannot_decide
+from approvals.terms import as_stand_in, covers_now, in_groups_of, names_group_of, open_to_stand_in, why_cannot_decide
 from people.roles import Actor, Role
 from runs import teams
 from runs.ids import is_id
@@ -18,20 +18,37 @@ from sayso.exceptions import Forbidden, NotFound
 def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
     """Return every approval that this person may see.
 
-    Of another team's, that is only what was put to a group that they are still in. Those of erased runs are included.
-    None of them is pending, so the queue can count without reading any run.
+    Of another team's, that is only what was put to a group that they are still in. A stand-in also sees what is put
+    to the absent person, for as long as the absence lasts. Those of erased runs are included. None of them is pending,
+    so the queue can count without reading any run.
     """
     approvals = Approval.objects.select_related("run__requester").defer("words")
     approvals = approvals.filter(teams.in_chosen_team(actor, teams.OF_APPROVAL))
     if actor.agents is not None:
         approvals = approvals.filter(run__agent__in=actor.agents)
-    if closed := actor.closed_agents:
-        as_guest = names_group_of(actor) & _put_to(actor) if actor.has(Role.APPROVER) else Q()
-        approvals = approvals.filter(as_guest | teams.outside_of(actor, closed, teams.OF_APPROVAL))
-    if actor.sees_every_run:
+    if not (seen := _seen_in_own_right(actor)):
         return approvals
+    for cover in covers_now(actor):
+        theirs = _put_to(cover.absent) & in_groups_of(cover.absent) & _within_teams(cover.absent)
+        seen |= theirs & (Q(closed_at=None) | Q(closed_at__gte=cover.since)) & open_to_stand_in(actor)
+    return approvals.filter(seen)
+
+
+def _seen_in_own_right(actor: Actor) -> Q:
+    """Return a filter for what their own roles and groups show them, which is empty if that is everything."""
+    if actor.sees_every_run:
+        return _within_teams(actor)
     own = Q(run__requester_id=actor.user_id) if actor.has(Role.REQUESTER) else Q(id__in=[])
-    return approvals.filter(_put_to(actor) | own if actor.has(Role.APPROVER) else own)
+    if actor.has(Role.APPROVER):
+        own |= _put_to(actor) | Q(put_to__contains=f"|{as_stand_in(actor.name)}|")
+    return _within_teams(actor) & own
+
+
+def _within_teams(actor: Actor) -> Q:
+    if not (closed := actor.closed_agents):
+        return Q()
+    as_guest = names_group_of(actor) & _put_to(actor) if actor.has(Role.APPROVER) else Q()
+    return as_guest | teams.outside_of(actor, closed, teams.OF_APPROVAL)
 
 
 def visible_approvals(actor: Actor) -> QuerySet[Approval]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from approvals.models import Approval, ApprovalState, Choice, Kind
-from approvals.terms import Terms, VoteWithTerms, void_among
+from approvals.terms import Terms, VoteWithTerms, covers_for, seat_of, void_among
+from people.roles import Actor, Cover
 from runs.journal import Type, events, read_records
 from runs.journal.journal import as_opened
 from runs.journal.records import ClosedRecord, DecidedRecord
@@ -109,6 +110,36 @@ class ApprovalDetail:
     @property
     def voters(self) -> list[str]:
         return [decision.actor for decision in self.counted]
+
+    @property
+    def signatories(self) -> list[str]:
+        """The voters as people are told of them, such as "abe for fay"."""
+        return [events.signatory(each.actor, each.data.get("for_user")) for each in self.counted]
+
+    @property
+    def seats(self) -> dict[str, str]:
+        """Who gave each vote that counts, by the name of the person whose right it rests on."""
+        return {seat_of(each): each.actor for each in self.counted}
+
+    def cover_for(self, actor: Actor) -> Cover | None:
+        """Return the absence by which this person would decide, or None if they would not as a stand-in.
+
+        It is the one by which they have voted, or else the first whose seat is free, or else the first.
+        """
+        covers, seats = covers_for(actor, self.approval), self.seats
+        order = {actor.name: 0, None: 1}
+        return min(covers, key=lambda each: order.get(seats.get(each.absent.name), 2), default=None)
+
+    def why_seat_is_taken(self, actor: Actor) -> str | None:
+        """Return who has given the one vote that this person could, if that is someone else."""
+        if actor.name in self.voters or not self.approval.pending:
+            return None
+        holder = cover.absent.name if (cover := self.cover_for(actor)) else actor.name
+        if (voter := self.seats.get(holder)) is None:
+            return None
+        given = f"{voter} has approved this for {holder if cover else 'you'}"
+        given = f"{holder}, whom you stand in for, has approved this" if voter == holder else given
+        return f"{given}. That is one vote, so it needs someone else now."
 
     @property
     def verdict(self) -> str:

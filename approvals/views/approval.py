@@ -15,6 +15,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from approvals import delays
 from approvals.answering import answers, deadlines, deciding, granting
 from approvals.answering.deciding import Answer, UnseenWarnings, decide
+from approvals.deciders import Deciders
 from approvals.evidence import attachments
 from approvals.evidence.later_events import correction
 from approvals.evidence.warnings import LATELY, warnings_for
@@ -23,7 +24,7 @@ from approvals.selectors.access import find_approval, visible_approvals
 from approvals.selectors.batches import has_company
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import listed
-from approvals.terms import deciders, void_approvers, why_cannot_decide
+from approvals.terms import void_approvers, why_cannot_decide
 from approvals.views import comparisons, evidence
 from approvals.views.answer_form import NOT_SENT, AnswerForm
 from approvals.views.delays import STOPPED
@@ -260,24 +261,29 @@ def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence,
 
 def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: list[str]) -> dict[str, Any]:
     """Return the context of the decision box: who has decided, and what this person can still do."""
-    approval, why_not = detail.approval, why_cannot_decide(actor, detail.approval)
+    approval, lacks_right = detail.approval, why_cannot_decide(actor, detail.approval)
+    why_not, cover = lacks_right or detail.why_seat_is_taken(actor), detail.cover_for(actor)
+    deciders = Deciders.of(approval) if approval.pending else None
     is_yet_to_start = deciding.is_yet_to_start(approval, step)
     is_open = approval.kind == Kind.ACTION and (approval.pending or is_yet_to_start)
     void = [each.actor for each in detail.votes if each.seq in detail.void]
     is_delayed = (is_yet_to_start or step.released == approval.id) and delays.is_stoppable(approval.run, step)
     has_approved = is_open and actor.name in detail.voters
     return {
-        "voters": detail.voters,
+        "voters": detail.signatories,
+        "stands_in_for": cover.absent.name if cover else "",
+        "stand_in": detail.seats.get(actor.name) if not has_approved else None,
         "void": void_approvers(approval.run, step, requesters) if is_yet_to_start else void,
         "votes_left": approval.quorum - len(detail.voters),
         "why_not": why_not,
         "may_decide": approval.pending and not why_not and not has_approved,
         "may_grant": approval.pending and not why_not and granting.is_offered(actor, approval),
-        "may_change_mind": has_approved and not why_not,
+        "may_change_mind": is_open and not lacks_right and (has_approved or actor.name in detail.seats),
         "is_delayed": is_delayed,
         "may_stop": is_delayed and delays.may_stop(actor, approval.run, approval),
         "may_comment": deciding.may_comment(actor, approval),
-        "deciders": deciders(approval) if approval.pending else [],
+        "deciders": deciders.in_words if deciders else [],
+        "votes_to_be_had": deciders.votes_to_be_had if deciders else 0,
     }
 
 

@@ -187,11 +187,11 @@ class BatchForm:
 
     def _why_not(self, detail: ApprovalDetail) -> str:
         if not detail.approval.pending:
-            by = f", by {' and '.join(detail.voters)}" if detail.voters else ""
+            by = f", by {' and '.join(detail.signatories)}" if detail.voters else ""
             return f"It is already {'sent back' if detail.asks_for_changes else detail.approval.state}{by}."
         if self._actor.name in detail.voters:
             return "You have approved this. It needs someone else now."
-        return why_cannot_decide(self._actor, detail.approval) or ""
+        return why_cannot_decide(self._actor, detail.approval) or detail.why_seat_is_taken(self._actor) or ""
 
     def _load_drafts(self, approvals: list[Approval]) -> None:
         """Give each item the draft that its page showed. A fresh page takes up the person's latest."""

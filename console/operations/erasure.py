@@ -70,7 +70,7 @@ def _forks_of(conversations: Collection[str]) -> list[str]:
 UNLINKED = "erased-"
 """How the key of a limit's use starts once it no longer names its run."""
 MAX_REFERENCE = 200
-_AUTHORITY: Final = ("policy", "policy_version", "approvers", "grant")
+_AUTHORITY: Final = ("policy", "policy_version", "approvers", "stood_in", "grant")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ The data of `Type.CHILD_ENDED` is a `ChildEnded`, and so on. Secrets are masked 
 it is marked `Safe`. Stored events are never rewritten, so a field that is added later must be `NotRequired`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, NotRequired
@@ -335,6 +335,8 @@ class _Authority(TypedDict, total=False):
     amounts: dict[str, float]
     """The numbers among the call's arguments, to compare later calls with."""
     approvers: Safe[list[str]]
+    stood_in: Safe[dict[str, str]]
+    """For each of `approvers` who was a stand-in, whom they decided for."""
     grant: Safe[str]
     """The grant that stood in for an approval. Its giver is the one name in `approvers`."""
     limited: Safe[bool]
@@ -514,6 +516,8 @@ class Refused(_ToolStep, _Authority, closed=True):
     """The person asked for changes, so the agent may propose the call again."""
     stopped: NotRequired[Safe[bool]]
     """The person stopped it during its delay."""
+    for_user: NotRequired[Safe[str]]
+    """They stopped it as the stand-in of this person."""
 
 
 class Replaced(_Event, closed=True):
@@ -629,6 +633,9 @@ class _Vote(_Event):
     answer: NotRequired[Any]
     grant: NotRequired[StoredGrant]
     signature: NotRequired[Safe[StoredSignature]]
+    for_user: NotRequired[Safe[str]]
+    """The person who was away, if they decided as a stand-in. `absence` is then the id of that absence."""
+    absence: NotRequired[Safe[int]]
 
 
 class Vote(_Vote, closed=True):
@@ -701,6 +708,16 @@ Data = (
     | GrantRevoked | UndoRequested | UndoNoted
 )  # fmt: skip
 """The data of any event."""
+
+
+def signatory(name: str, for_user: str | None) -> str:
+    """Return a voter's name as the record words it, with whom they stood in for."""
+    return f"{name} for {for_user}" if for_user else name
+
+
+def signatories(data: Mapping[str, Any]) -> list[str]:
+    """Return the `approvers` of an event's data in those words."""
+    return [signatory(name, data.get("stood_in", {}).get(name)) for name in data.get("approvers", [])]
 
 
 def upgrade(version: int, type: str, data: dict[str, Any]) -> dict[str, Any]:

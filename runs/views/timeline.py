@@ -7,6 +7,7 @@ from typing import Any
 
 from runs.history import History
 from runs.journal import Record, Type, events
+from runs.journal.events import signatories, signatory
 from runs.journal.records import CreatedRecord
 from runs.journal.values import IgnoredSignal, Message, StoredGrant
 from runs.states import State, Wait
@@ -82,7 +83,7 @@ def of_approval(record: Record) -> Line | None:
             given = {"New arguments": record.data.get("edit"), "Answer": value}
             given |= {"Grant": _grant_values(record.approval, grant)} if grant else {}
             values = without_nones(given | {"Warnings shown": record.data.get("warnings") or None})
-            return Line(f"{record.actor} {did.format(tool=tool)}{via}", text, tone, "said", values)
+            return Line(f"{_who(record)} {did.format(tool=tool)}{via}", text, tone, "said", values)
         case Type.GRANT_REVOKED:
             return Line(
                 f"{record.actor} revoked the grant for more calls of {tool}",
@@ -102,6 +103,10 @@ def of_approval(record: Record) -> Line | None:
         case Type.CLOSED if record.data["state"] == "superseded" and "taken_back_by" not in record.data:
             return Line("The edited call needs more approval")
     return None
+
+
+def _who(record: Record) -> str:
+    return signatory(record.actor, record.data.get("for_user"))
 
 
 def _grant_values(grant_id: str, grant: StoredGrant) -> dict[str, Any] | None:
@@ -126,7 +131,7 @@ def of_call(record: Record, history: History) -> Line | None:
     attempt = f" (attempt {number})" if (number := record.data.get("attempt", 1)) > 1 else ""
     match record.type:
         case Type.INTENDED:
-            by = record.data.get("approvers")
+            by = signatories(record.data)
             allowed = (
                 f"allowed by the policy {record.data['policy']}" if record.data.get("policy") else "allowed as a read"
             )
@@ -389,7 +394,7 @@ def _rejection(record: Record) -> Line | None:
         return None
     did, tone = ("asked for changes to", "warn") if record.data.get("revise") else ("rejected", "bad")
     did = "stopped" if "stopped" in record.data else did
-    return Line(f"{record.actor} {did} {record.tool}, which did not run", record.data["reason"], tone, "said")
+    return Line(f"{_who(record)} {did} {record.tool}, which did not run", record.data["reason"], tone, "said")
 
 
 def _columns(record: Record) -> dict[str, Any] | None:

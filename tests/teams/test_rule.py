@@ -9,9 +9,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.answering.deadlines import handle_undecidable
+from approvals.deciders import Deciders
 from approvals.models import Approval
 from approvals.selectors.access import visible_approvals
-from approvals.terms import decidable_by, deciders
+from approvals.terms import decidable_by
 from people.accounts import set_user
 from people.roles import COMMAND_LINE
 from people.tokens import add_token, authenticate
@@ -77,7 +78,7 @@ def test_an_escalation_shows_it_to_a_group_outside_the_team(engine, staff):
     )
     assert seen(staff.lex) == ([], 0, 0)
     engine.after(hours=2)
-    assert (seen(staff.lex), deciders(Approval.objects.get())) == (([], 1, 1), ["beth", "bill", "lex"])
+    assert (seen(staff.lex), Deciders.of(Approval.objects.get()).names) == (([], 1, 1), ["beth", "bill", "lex"])
     engine.decide("lex", "approve")
     assert engine.work(run).state == "completed"
 
@@ -99,7 +100,7 @@ def test_a_child_with_no_team_is_of_its_nearest_ancestors(engine, staff):
     engine.work(engine.start(boss, 5, by="bill"))
     assert seen(staff.beth) == (["boss", "middle", "payer"], 1, 1)
     assert seen(staff.pia) == ([], 0, 0)
-    assert deciders(Approval.objects.get()) == ["beth", "bill"]
+    assert Deciders.of(Approval.objects.get()).names == ["beth", "bill"]
     engine.work(engine.start(payer(), 6, by="pia"))
     assert seen(staff.pia)[:2] == (["payer"], 1)
 
@@ -117,7 +118,7 @@ def test_a_child_of_another_team_is_that_teams_to_see_and_decide(engine, staff):
 def test_a_question_is_put_to_the_teams_approvers(engine, staff):
     assert staff.pia
     engine.run(workflow(name="asker", team="billing")(lambda ctx, input: ctx.ask("Why?")), by="bill")
-    assert deciders(Approval.objects.get()) == ["bill"]
+    assert Deciders.of(Approval.objects.get()).names == ["bill"]
 
 
 def test_an_unknown_outcome_is_put_to_the_teams_operators_and_to_admins(engine, staff):
@@ -126,7 +127,7 @@ def test_an_unknown_outcome_is_put_to_the_teams_operators_and_to_admins(engine, 
         raise ConnectionError
 
     engine.run(workflow(name="wirer", team="billing")(lambda ctx, input: ctx.call(wire)), 1, ALLOW_ALL, by="bill")
-    assert deciders(Approval.objects.get()) == ["ada", "bill"]
+    assert Deciders.of(Approval.objects.get()).names == ["ada", "bill"]
     assert (seen(staff.ada)[2], seen(staff.opal)) == (1, ([], 0, 0))
 
 

@@ -98,3 +98,8 @@ document.addEventListener("keydown", ({ key }) => {
     menu.querySelector("summary").focus();
   }
 });
+
+for (const select of document.querySelectorAll("select[data-local-zone]")) {
+  const zone = exact.resolvedOptions().timeZone;
+  if ([...select.options].some((option) => option.value === zone)) select.value = zone;
+}

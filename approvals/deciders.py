@@ -1,0 +1,138 @@
+"""Lists who may decide an approval just now, which of them are asked, and whether they are enough.
+
+A person with the right holds a *seat*, and each seat and each human gives at most one vote. A stand-in fills the seat
+of someone who is away, and so never adds to the votes that can be had.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import Exists, QuerySet
+
+from approvals.models import Approval, ApprovalState, Kind
+from approvals.terms import joined, may_stand_in, why_cannot_decide
+from people.models import HAS_TEAMS, Absence, AgentTeam, User, agents_teams
+from people.roles import Actor, effective
+from runs import clock
+
+
+def absences_now() -> list[Absence]:
+    """Return the absences in force, in the order in which a stand-in takes their seats."""
+    return list(Absence.objects.in_force(clock.now()).select_related("user", "stand_in").order_by("user__username"))
+
+
+@dataclass(frozen=True)
+class Deciders:
+    """The people who may decide one approval, whether or not they have voted."""
+
+    approval: Approval
+    holders: list[str]
+    """Those who may in their own right, even if they are away."""
+    absences: Sequence[Absence] = ()
+    """Everyone's that are in force."""
+
+    @classmethod
+    def of(cls, approval: Approval) -> "Deciders":
+        """Read them, in one query if there are no teams and no absences."""
+        users = User.objects.filter(is_active=True).order_by("username")
+        users = users.annotate(has_teams=HAS_TEAMS, has_absences=Exists(Absence.objects.open()))
+        if approval.groups:
+            users = users.filter(groups__name__in=approval.group_list)
+        rows = list(users.values_list("username", "roles", "id", "groups__name", "has_absences", "has_teams"))
+        of_agents = agents_teams() if rows and rows[0][-1] else {}
+        # A row for each of a person's groups. Any one group that admits them is enough.
+        actors = [
+            Actor(name, effective(roles), frozenset([group] if group else []), id, teams=of_agents)
+            for name, roles, id, group, *_ in rows
+        ]
+        holders = list(dict.fromkeys(actor.name for actor in actors if not why_cannot_decide(actor, approval)))
+        return cls(approval, holders, absences_now() if rows and rows[0][-2] else ())
+
+    @cached_property
+    def _away(self) -> set[str]:
+        """Nobody stands in for an operator, so an absence means nothing to an unknown outcome."""
+        return set() if self.approval.kind == Kind.OUTCOME else {each.user.username for each in self.absences}
+
+    @cached_property
+    def stand_ins(self) -> dict[str, str]:
+        """Who may fill each seat whose holder is away, by the holder's name."""
+        return {
+            each.user.username: user.username
+            for each in self.absences
+            if each.user.username in self.holders and (user := each.stand_in).is_active
+            if may_stand_in(Actor(user.username, effective(user.roles), user_id=user.pk), self.approval)
+        }
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.holders, *self.stand_ins.values()]))
+
+    @property
+    def in_words(self) -> list[str]:
+        """The holders, each with their stand-in if they are away."""
+        covered = {name: f"{name} (away, covered by {stand_in})" for name, stand_in in self.stand_ins.items()}
+        return [covered.get(name, f"{name} (away)" if name in self._away else name) for name in self.holders]
+
+    @cached_property
+    def spared(self) -> set[str]:
+        """The absent people who are left in peace, because their stand-in is here and can give the vote instead."""
+        spared, taken = set(), set(self.holders)
+        for name, stand_in in self.stand_ins.items():
+            if stand_in not in self._away and (self.approval.quorum == 1 or stand_in not in taken):
+                spared.add(name)
+                taken.add(stand_in)
+        return spared
+
+    @property
+    def asked(self) -> set[str]:
+        """Those whom notices ask for a decision."""
+        return set(self.names) - self.spared
+
+    @cached_property
+    def votes_to_be_had(self) -> int:
+        """How many votes it can get if nobody who is away decides, counting those that it has."""
+        if self._away.isdisjoint(self.holders):
+            return len(self.holders)
+        votes = list(self.approval.decisions.values_list("user__username", "absence__user__username"))
+        voters, filled = {voter for voter, _ in votes}, {absent or voter for voter, absent in votes}
+        free = [name for name in self.holders if name not in filled]
+        humans = {self.stand_ins.get(name, name) if name in self._away else name for name in free}
+        return len(filled) + len(humans - self._away - voters)
+
+    @property
+    def are_too_few(self) -> bool:
+        return self.votes_to_be_had < self.approval.quorum
+
+    def note_as_recipients(self) -> None:
+        """Add the holders to the approval's `put_to`, so that they can still see it later. The caller saves it."""
+        if self.approval.groups:
+            self.approval.put_to = with_names(self.approval.put_to, *self.holders)
+
+    def note_as_told(self) -> None:
+        """Add those who are asked to the approval's `told`. The caller notifies them, and saves it."""
+        self.approval.told = with_names(self.approval.told or "", *self.asked)
+
+
+def note_recipients(approval: Approval) -> None:
+    """Do as `Deciders.note_as_recipients` does, without a query if the approval names no group."""
+    if approval.groups:
+        Deciders.of(approval).note_as_recipients()
+
+
+def with_names(column: str, *names: str) -> str:
+    """Return a column of the form `|a|b|` with these names added."""
+    return joined(sorted({*column.split("|"), *names} - {""}))
+
+
+def alike_pending(*columns: str) -> Iterator[tuple[Approval, QuerySet[Approval]]]:
+    """Yield the pending approvals in sets that have the same deciders and the same `columns`, each after a sample."""
+    terms = ["kind", "groups", "barred", "quorum", *columns]
+    if AgentTeam.objects.exists():  # Runs that agree in these are of one team.
+        terms += [f"run__{column}" for column in ("agent", "parent", "forked_from", "undoes", "continues")]
+    if Absence.objects.open().exists():  # And in these, of the same requesters.
+        terms += [f"run__{column}" for column in ("requester", "parent", "forked_from", "continues")]
+    pending = Approval.objects.filter(state=ApprovalState.PENDING)
+    for sample in list(pending.values(*dict.fromkeys(terms)).distinct()):
+        if first := pending.filter(**sample).select_related("run").defer("words").first():
+            yield first, pending.filter(**sample)
