@@ -6,7 +6,7 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from approvals.notifications import destinations
-from console import narrowing
+from console import left_out, narrowing
 from people import teams
 from people.roles import Role
 from people.signin import actor_of
@@ -32,5 +32,8 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     marked = [(*link, link[1] == here) for link in links]
     shown = {"actor": actor, "banner": settings.SAYSO_BANNER, "links": marked, "failing": failing}
     shown["team_strip"] = narrowing.strip(request)
-    shown["teams_without_group"] = teams.without_group() if actor.has(Role.ADMIN) and actor.teams else {}
+    if actor.has(Role.ADMIN) and actor.teams:
+        shown["teams_without_group"] = teams.without_group()
+        if here == "/notifications/" or (here == "/" and left_out.is_news()):
+            shown["left_out_by_teams"] = left_out.warnings()
     return shown | {"is_indexing": is_incomplete}  # Only a page of search results calls it.

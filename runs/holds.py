@@ -38,6 +38,12 @@ def release(actor: Actor, name: str) -> bool:
     return released
 
 
+def may_hold(actor: Actor, name: str) -> bool:
+    """Check whether this person may hold and release an agent or a tool."""
+    stopped = _agents_stopped().get(name, ()) if actor.teams else ()
+    return actor.has(Role.OPERATOR) and all(map(actor.acts_on, stopped))
+
+
 def blocking_hold(authority: bytes, agent: str, tool: str) -> str | None:
     """Return the hold that keeps this agent from calling this tool, if there is one. A tool's hold covers its undo."""
     return min(held(authority) & {EVERYTHING, agent, tool, tool.removesuffix(UNDO_SUFFIX)}, default=None)

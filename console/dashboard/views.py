@@ -307,6 +307,7 @@ def _tool_page(request: HttpRequest, name: str, **more: object) -> HttpResponse:
         "name": name,
         "tool": published,
         "description": published and description_for(actor, published),
+        "may_operate": holds.may_hold(actor, name),
         "may_loosen": actor.has(Role.ADMIN)
         and published
         and published.outside

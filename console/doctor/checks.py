@@ -22,7 +22,7 @@ from django.db import DatabaseError, connection, transaction
 from django.db.models import Max
 from django.urls import reverse
 
-from console import environment
+from console import environment, left_out
 from console.database import is_behind, reach_postgresql, refuse_if_half_restored, refuse_if_moved
 from console.doctor.mistakes import set_aside
 from console.operations import key_rotation
@@ -219,6 +219,7 @@ def check_teams() -> Iterator[Finding]:
     for team, agents in teams.without_group().items():
         text = f"There is no group {team}, so only admins and auditors see the runs of {', '.join(agents)}."
         yield Finding(Severity.FAILED, text, "Add the group and its members under People, or correct the team's name.")
+    yield from (Finding(Severity.WARNING, *each) for each in left_out.warnings())
 
 
 def _check_versions() -> Iterator[Finding]:

@@ -1,10 +1,15 @@
 """Narrowing the console to one team, and the warning of a team that is no group."""
 
+from functools import partial
+
 import pytest
 
+from approvals.models import Channel
+from approvals.notifications import destinations
 from console.doctor.checks import check_teams
 from people import accounts
 from people.roles import COMMAND_LINE
+from people.tokens import add_token, authenticate
 from sayso import tool, workflow
 from tests.support.pages import text_of, words
 
@@ -120,3 +125,29 @@ def test_a_team_that_is_no_group_hides_its_runs_and_admins_and_doctor_say_so(eng
     assert "There is no group" not in signed_in("ada").get("/runs/").text
     assert signed_in("opal").get(run.get_absolute_url()).status_code == 200
     assert list(check_teams()) == []
+
+
+def test_admins_are_told_what_has_lost_sight_of_a_team_until_it_is_mended(runs, cast, signed_in):
+    hook = partial(destinations.add, cast.ada, Channel.WEBHOOK, "https://hooks.example.com/in")
+    hook(name="Warehouse")
+    hook(name="Vault", events=["audit.sealed"])
+    hook(audience="team:finance")
+    accounts.add_user(COMMAND_LINE, "prometheus", roles=["viewer"])
+    authenticate(token := add_token(COMMAND_LINE, "prometheus"))
+    losses = [
+        "Warehouse was for everything, and hears nothing of the team managers.",
+        f"The token {token[:14]} of prometheus gets no metrics or runs of the teams finance, managers.",
+    ]
+    assert [finding.text for finding in check_teams()] == losses
+    for name, page, is_told in (("ada", "/", True), ("ada", "/notifications/", True), ("opal", "/", False)):
+        assert [loss in text_of(signed_in(name).get(page).text) for loss in losses] == [is_told] * 2
+    hook(audience="group:managers")
+    accounts.set_user(COMMAND_LINE, "prometheus", roles=["viewer"], groups=["finance"])
+    assert list(check_teams()) == []
+
+
+def test_an_operator_is_offered_a_hold_only_on_a_tool_that_no_other_team_uses(both, signed_in):
+    assert "Hold the tool" in both.get("/tools/pay/").text
+    accounts.set_user(COMMAND_LINE, "bo", roles=["operator"], groups=["finance"])
+    page = signed_in("bo").get("/tools/pay/").text
+    assert ("Hold the tool" in page, "ask an admin to hold it" in page) == (False, True)
