@@ -77,8 +77,8 @@ class RuleForm(forms.Form):
     delay = _text("Wait before it runs", "Such as 60s or 10m. People can stop the call meanwhile.")
     limit_max = _text("At most", inputmode="decimal")
     limit_window = _text("Within", "Such as 24h.")
-    limit_sum = _text("Adding up", "Choose an amount, or leave it empty to count calls.", list="amounts")
-    limit_per = _text("Separately for each", "Such as run.context.customer. Leave it empty for one total.", list="keys")
+    limit_sum = _text("Adding up", "Choose an amount, or leave it empty to count calls.", list="limit_sum")
+    limit_per = _text("Separately for each", "Choose one, or leave it empty for one total.", list="limit_per")
     position = forms.CharField(label="Place in the list", required=False)
 
     rule: Rule
@@ -110,6 +110,10 @@ class RuleForm(forms.Form):
         if data is not None:
             self.data = data.copy()
             self.data["when"] = self.condition.text
+        shown = self.initial if data is None else self.data
+        for key, choices in self.limit_choices.items():
+            for words in (words for words, expression in choices.items() if expression == shown.get(key)):
+                shown[key] = words  # type: ignore[index]
 
     def _typed_condition(self) -> str:
         """Return the condition's text. A browser rewrites its line breaks, which is no change to it."""
@@ -117,12 +121,13 @@ class RuleForm(forms.Form):
         return saved if saved and typed == normalize_newlines(saved) else typed
 
     @property
-    def limit_choices(self) -> dict[str, list[tuple[str, str]]]:
-        """What a limit can add up, and what it can count separately, each as CEL and in words."""
+    def limit_choices(self) -> dict[str, dict[str, str]]:
+        """What a limit can add up, and what it can count separately: the CEL for each in words. Other CEL is typed."""
         plain = [each for each in self._subjects if not each.is_named and not set(each.path) & set(Each)]
         amounts = [(reference(each.path), each.label) for each in plain if each.kind == "number"]
         keys = [(reference(each.path), each.label) for each in plain if each.kind in ("text", "choice", "name")]
-        return {"amounts": amounts, "keys": [*keys, ("run.id", "The run"), ("agent", "The agent")]}
+        offered = {"limit_sum": amounts, "limit_per": [*keys, ("run.id", "The run"), ("agent", "The agent")]}
+        return {key: {words: expression for expression, words in choices} for key, choices in offered.items()}
 
     @classmethod
     def showing(
@@ -195,6 +200,7 @@ class RuleForm(forms.Form):
             names = given[key] + [name.strip() for name in given.get(f"more_{key}", "").split(",") if name.strip()]
             kept = [name for name in getattr(self.editing, key, ()) if name in names]
             options[key] = kept + names  # In their old order, so that an untouched list is no change.
+        given |= {key: choices.get(given[key], given[key]) for key, choices in self.limit_choices.items()}
         options["limit"] = _filled({key: given[f"limit_{key}"] for key in _LIMIT})
         options["grants"] = _filled({key: given[f"grants_{key}"] for key in ("calls", "time")})
         options["escalate"] = [_filled({"after": given[f"after_{n}"], "to": given[f"to_{n}"]}) for n in steps]

@@ -10,6 +10,7 @@ from approvals.policies.views.form import RuleForm
 from console.templatetags.diffs import text_diff
 from tests.support.diffs import changed
 from tests.support.fixtures import CAST
+from tests.support.shop import Shop
 
 
 @pytest.fixture
@@ -183,3 +184,13 @@ def test_a_move_past_a_policy_for_other_tools_is_saved_at_once(ada, cast):
     saved = store.save(cast.ada, [Rule(name=name, then=Then.ASK, tools=(name,)) for name in ("refund", "email")])
     ada.post("/policies/move/", {"based_on": saved.version, "up": "email"})
     assert names() == ["email", "refund"]
+
+
+def test_a_limit_is_chosen_and_shown_in_words(ada, engine):
+    engine.load(Shop().goodwill, policies="policies: [{name: few, tools: [refund], then: allow}]")
+    limit = {"limit_max": "200", "limit_window": "24h", "limit_sum": "Amount", "limit_per": "Order id"}
+    assert ada.post("/policies/edit/", as_shown(ada, "few") | limit | {"do": "save"}).status_code == 302
+    [saved] = store.current().rules
+    assert (saved.limit.sum, saved.limit.per) == ("args.amount", "args.order_id")
+    assert {key: as_shown(ada, "few")[key] for key in ("limit_sum", "limit_per")}.items() <= limit.items()
+    assert "args." not in words(ada.get("/policies/edit/", {"name": "few"}))
