@@ -4,17 +4,20 @@ A person with the right holds a *seat*, and each seat and each human gives at mo
 of someone who is away, and so never adds to the votes that can be had.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from django.db.models import Exists, QuerySet
+from django.db.models import Exists, Min
 
 from approvals.models import Approval, ApprovalState, Kind
 from approvals.terms import joined, may_stand_in, why_cannot_decide
-from people.models import HAS_TEAMS, Absence, AgentTeam, User, agents_teams
+from people.models import HAS_TEAMS, Absence, User, agents_teams
 from people.roles import Actor, effective
 from runs import clock
+from runs.teams import RunTeams
 
 
 def absences_now() -> list[Absence]:
@@ -58,10 +61,9 @@ class Deciders:
     def stand_ins(self) -> dict[str, str]:
         """Who may fill each seat whose holder is away, by the holder's name."""
         return {
-            each.user.username: user.username
+            each.user.username: each.stand_in.username
             for each in self.absences
-            if each.user.username in self.holders and (user := each.stand_in).is_active
-            if may_stand_in(Actor(user.username, effective(user.roles), user_id=user.pk), self.approval)
+            if each.user.username in self.holders and may_stand_in(_as_stand_in(each.stand_in), self.approval)
         }
 
     @property
@@ -125,14 +127,44 @@ def with_names(column: str, *names: str) -> str:
     return joined(sorted({*column.split("|"), *names} - {""}))
 
 
-def alike_pending(*columns: str) -> Iterator[tuple[Approval, QuerySet[Approval]]]:
-    """Yield the pending approvals in sets that have the same deciders and the same `columns`, each after a sample."""
-    terms = ["kind", "groups", "barred", "quorum", *columns]
-    if AgentTeam.objects.exists():  # Runs that agree in these are of one team.
-        terms += [f"run__{column}" for column in ("agent", "parent", "forked_from", "undoes", "continues")]
-    if Absence.objects.open().exists():  # And in these, of the same requesters.
-        terms += [f"run__{column}" for column in ("requester", "parent", "forked_from", "continues")]
-    pending = Approval.objects.filter(state=ApprovalState.PENDING)
-    for sample in list(pending.values(*dict.fromkeys(terms)).distinct()):
-        if first := pending.filter(**sample).select_related("run").defer("words").first():
-            yield first, pending.filter(**sample)
+class AlikePending:
+    """The pending approvals, in sets that have the same deciders and the same values in `columns`.
+
+    A sweep then works out the deciders once for each set, and reads the ids only of the sets that need something done.
+    """
+
+    def __init__(self, *columns: str) -> None:
+        self._pending = Approval.objects.filter(state=ApprovalState.PENDING)
+        self._terms = ["kind", "groups", "barred", "quorum", *columns]
+        self._teams, self._stand_ins = RunTeams(), list(map(_as_stand_in, {each.stand_in for each in absences_now()}))
+        # Runs that agree in these are of one team, and have the same requesters.
+        lineage = ("agent", "requester", "scheduled", "parent", "forked_from", "undoes", "continues")
+        self._columns = self._terms + [f"run__{each}" for each in lineage if self._teams.exist or self._stand_ins]
+        self._sets: dict[Approval, list[tuple[Any, ...]]] = {}
+
+    def samples(self) -> list[Approval]:
+        """Return one approval of each set."""
+        rows = list(self._pending.values_list(*self._columns).annotate(first=Min("id")))
+        firsts = Approval.objects.select_related("run").defer("words").in_bulk([row[-1] for row in rows])
+        by_key: dict[tuple[Any, ...], Approval] = {}
+        for row in rows:
+            first = firsts[row[-1]]
+            covering = [may_stand_in(each, first) for each in self._stand_ins]
+            sample = by_key.setdefault((*row[: len(self._terms)], self._teams.of(first.run), *covering), first)
+            self._sets.setdefault(sample, []).append(row[:-1])
+        return list(self._sets)
+
+    def ids_like(self, sample: Approval) -> list[str]:
+        return sorted({each for values in self._sets[sample] for each in self._ids[values]})
+
+    @cached_property
+    def _ids(self) -> dict[tuple[Any, ...], list[str]]:
+        ids = defaultdict(list)
+        for row in self._pending.values_list("id", *self._columns):
+            ids[row[1:]].append(row[0])
+        return ids
+
+
+def _as_stand_in(user: User) -> Actor:
+    """Return as much of a person as `may_stand_in` asks about."""
+    return Actor(user.username, effective(user.roles if user.is_active else []), user_id=user.pk)

@@ -13,7 +13,7 @@ from typing import Literal
 from django.db.models import Q
 
 from approvals.answering import edits
-from approvals.deciders import Deciders, alike_pending, with_names
+from approvals.deciders import AlikePending, Deciders, with_names
 from approvals.gate import BACKENDS, close_change, columns_of
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
@@ -117,18 +117,19 @@ def handle_undecidable() -> None:
 
     One is withdrawn if today's policies would ask differently. Otherwise the admins and the agent's owner are notified.
     """
-    for first, alike in alike_pending("decisions__user"):
-        if Deciders.of(first).are_too_few:
-            for approval in alike.select_related("run").iterator():
-                with suppress(Tampered), _locked_and_advanced(approval.run_id) as journal:
-                    approval.refresh_from_db()
-                    if not (approval.pending and Deciders.of(approval).are_too_few):
-                        continue
-                    if _policy_now_differs(journal, approval):
-                        reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
-                        journal.append(close_change(approval, ApprovalState.WITHDRAWN, {"reason": reason}))
-                    else:
-                        outbox.tell_undecidable(approval)
+    alike = AlikePending("decisions__user")  # Someone who is away still counts where they have voted.
+    short = [sample for sample in alike.samples() if Deciders.of(sample).are_too_few]
+    for approval_id in sorted({each for sample in short for each in alike.ids_like(sample)}):
+        approval = Approval.objects.get(id=approval_id)
+        with suppress(Tampered), _locked_and_advanced(approval.run_id) as journal:
+            approval.refresh_from_db()
+            if not (approval.pending and Deciders.of(approval).are_too_few):
+                continue
+            if _policy_now_differs(journal, approval):
+                reason = "Too few people could decide it, and the policies have changed. It meets them afresh."
+                journal.append(close_change(approval, ApprovalState.WITHDRAWN, {"reason": reason}))
+            else:
+                outbox.tell_undecidable(approval)
 
 
 def _policy_now_differs(journal: Journal, approval: Approval) -> bool:
@@ -151,7 +152,7 @@ def _expire(journal: Journal, approval: Approval) -> None:
 
 
 def _escalate(journal: Journal, approval: Approval) -> None:
-    approval.escalates_at, before = None, approval.groups
+    approval.escalates_at, asked_before = None, Deciders.of(approval).asked
     if approval.kind == Kind.OUTCOME:
         added = ["admins"]
         outbox.tell_admins(approval, "approval.escalated")
@@ -165,10 +166,8 @@ def _escalate(journal: Journal, approval: Approval) -> None:
         outbox.tell_deciders(approval, "approval.escalated", added)
     deciders = Deciders.of(approval)
     deciders.note_as_recipients()
-    if approval.groups != before:  # The notices above reach whom that adds. Anyone else who is new is told by a sweep.
-        earlier = Deciders.of(Approval(kind=approval.kind, run=approval.run, groups=before, barred=approval.barred))
-        if approval.told is not None:
-            approval.told = with_names(approval.told, *deciders.asked - earlier.asked)
+    if approval.told is not None:  # The notices above reach whom this adds. A sweep tells anyone else who is new.
+        approval.told = with_names(approval.told, *deciders.asked - asked_before)
     approval.save(update_fields=["groups", "escalates_at", "put_to", "told"])
     journal.append(Entry(Type.ESCALATED, {"to": added}, **columns_of(approval)))
 

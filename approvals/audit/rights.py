@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from people import admin_chain
 from people.admin_chain import TEAM_SET
-from people.models import AdminEvent, User
+from people.models import Absence, AdminEvent, User
 from people.roles import Actor, Role
 from runs import clock
 
@@ -68,7 +68,7 @@ def rights_at(actor: Actor, moment: datetime | None) -> Rights:
     for absence in filter(None, [each.absence for each in people.values()]):
         people.setdefault(absence.stand_in, PastPerson(absence.stand_in)).covers.append(absence)
     if moment is None:
-        _compare_with_accounts(people)
+        _compare_with_accounts(people, at)
     return Rights(
         at, [people[name] for name in sorted(people)], {name: teams[name] for name in sorted(teams) if teams[name]}
     )
@@ -101,8 +101,11 @@ def _apply(event: AdminEvent, at: datetime, people: dict[str, PastPerson], teams
         person.tokens.append(PastToken(details["token"], details["roles"], details["agents"], details.get("team", "")))
 
 
-def _compare_with_accounts(people: dict[str, PastPerson]) -> None:
+def _compare_with_accounts(people: dict[str, PastPerson], now: datetime) -> None:
+    rows = Absence.objects.in_force(now).values_list("user__username", "stand_in__username", "until")
+    absences = {row[0]: PastAbsence(*row) for row in rows}
     for user in User.objects.prefetch_related("groups"):
         person = people.setdefault(user.username, PastPerson(user.username))
         held = (set(user.roles), {group.name for group in user.groups.all()}, user.is_active)
         person.differs = held != (set(person.roles), set(person.groups), person.is_active)
+        person.differs |= absences.get(user.username) != person.absence

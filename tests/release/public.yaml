@@ -1,30 +1,37 @@
 # What users can depend on. Nothing may leave this list. `python -m tests.release.surface` adds to it.
+api DELETE /api/v1/absences/{user} answers 204: []
+api DELETE /api/v1/absences/{user} takes: []
 api DELETE /api/v1/grants/{id} answers 200: [calls, calls_used, conversation, expires_at, given_at, given_by, id,
   policy, released, revoked_by, run, same, state, tool, total, total_used]
 api DELETE /api/v1/grants/{id} takes: []
 api DELETE /api/v1/groups/{name}/members/{user} answers 200: [members, name]
 api DELETE /api/v1/groups/{name}/members/{user} takes: []
+api DELETE /api/v1/me/away answers 204: []
+api DELETE /api/v1/me/away takes: []
+api GET /api/v1/absences answers 200: [items, items.since, items.stand_in, items.time_zone, items.until, items.user,
+  next]
+api GET /api/v1/absences takes: [cursor, limit]
 api GET /api/v1/actions/{id} answers 200: [approval, args, delayed_until, edited, effect, granted, id, reason, result,
   revise, run, state, tool, url]
 api GET /api/v1/actions/{id} takes: [until, wait]
 api GET /api/v1/approvals answers 200: [items, items.agent, items.answer_schema, items.approvers, items.args, items.batch,
   items.bulk, items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at,
-  items.decisions.counts, items.decisions.decision, items.decisions.reason, items.decisions.user, items.decisions.warnings,
-  items.delay, items.expires_at, items.files, items.files.media_type, items.files.name, items.files.sha256, items.files.size,
-  items.follows, items.grant, items.id, items.kind, items.later_messages, items.later_messages.at, items.later_messages.text,
-  items.later_messages.user, items.notes, items.policy, items.policy_version, items.preview, items.preview.attachments,
-  items.preview.basis, items.preview.changes, items.preview.code, items.preview.diff, items.preview.diff_left_out,
-  items.preview.diff_notes, items.preview.error, items.preview.links, items.preview.summary, items.quorum, items.refused_answer,
-  items.revise, items.run, items.state, items.step, items.superseded_by, items.tool, items.warning_ids, items.warnings,
-  next]
+  items.decisions.counts, items.decisions.decision, items.decisions.for_user, items.decisions.reason, items.decisions.user,
+  items.decisions.warnings, items.delay, items.expires_at, items.files, items.files.media_type, items.files.name,
+  items.files.sha256, items.files.size, items.follows, items.grant, items.id, items.kind, items.later_messages,
+  items.later_messages.at, items.later_messages.text, items.later_messages.user, items.notes, items.policy, items.policy_version,
+  items.preview, items.preview.attachments, items.preview.basis, items.preview.changes, items.preview.code, items.preview.diff,
+  items.preview.diff_left_out, items.preview.diff_notes, items.preview.error, items.preview.links, items.preview.summary,
+  items.quorum, items.refused_answer, items.revise, items.run, items.state, items.step, items.superseded_by, items.tool,
+  items.warning_ids, items.warnings, next]
 api GET /api/v1/approvals takes: [agent, batch, cursor, kind, limit, q, run, state, tool]
 api GET /api/v1/approvals/{id} answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at, decisions,
-  decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason, decisions.user,
-  decisions.warnings, delay, expires_at, files, files.media_type, files.name, files.sha256, files.size, follows,
-  grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes, policy, policy_version,
-  preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff, preview.diff_left_out,
-  preview.diff_notes, preview.error, preview.links, preview.summary, quorum, refused_answer, revise, run, state,
-  step, superseded_by, tool, warning_ids, warnings]
+  decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.for_user, decisions.reason,
+  decisions.user, decisions.warnings, delay, expires_at, files, files.media_type, files.name, files.sha256, files.size,
+  follows, grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes,
+  policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff,
+  preview.diff_left_out, preview.diff_notes, preview.error, preview.links, preview.summary, quorum, refused_answer,
+  revise, run, state, step, superseded_by, tool, warning_ids, warnings]
 api GET /api/v1/approvals/{id} takes: []
 api GET /api/v1/approvals/{id}/files/{sha256} answers 200: []
 api GET /api/v1/approvals/{id}/files/{sha256} takes: [size]
@@ -35,9 +42,10 @@ api GET /api/v1/audit/policies answers 200: [policies, saved_at, saved_by, versi
 api GET /api/v1/audit/policies takes: [version]
 api GET /api/v1/audit/retention answers 200: []
 api GET /api/v1/audit/retention takes: []
-api GET /api/v1/audit/rights answers 200: [at, people, people.differs, people.groups, people.is_active, people.name,
-  people.roles, people.tokens, people.tokens.agents, people.tokens.prefix, people.tokens.roles, people.tokens.team,
-  teams]
+api GET /api/v1/audit/rights answers 200: [at, people, people.absence, people.absence.name, people.absence.stand_in,
+  people.absence.until, people.covers, people.covers.name, people.covers.stand_in, people.covers.until, people.differs,
+  people.groups, people.is_active, people.name, people.roles, people.tokens, people.tokens.agents, people.tokens.prefix,
+  people.tokens.roles, people.tokens.team, teams]
 api GET /api/v1/audit/rights takes: [until]
 api GET /api/v1/audit/seal answers 200: [public_key, seal]
 api GET /api/v1/audit/seal takes: []
@@ -58,6 +66,8 @@ api GET /api/v1/groups answers 200: [items, items.members, items.name, next]
 api GET /api/v1/groups takes: [cursor, limit]
 api GET /api/v1/groups/{name} answers 200: [members, name]
 api GET /api/v1/groups/{name} takes: []
+api GET /api/v1/me/away answers 200: [since, stand_in, time_zone, until, user]
+api GET /api/v1/me/away takes: []
 api GET /api/v1/runs answers 200: [items, items.agent, items.continues, items.created_at, items.detail, items.files,
   items.files.media_type, items.files.name, items.files.sha256, items.files.size, items.flags, items.forked_from,
   items.id, items.labels, items.output, items.parent, items.reason, items.requester, items.state, items.undoes,
@@ -124,25 +134,25 @@ api POST /api/v1/agents/{name}/ag-ui takes: [context, context.description, conte
 api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.approval.agent, items.approval.answer_schema,
   items.approval.approvers, items.approval.args, items.approval.batch, items.approval.bulk, items.approval.created_at,
   items.approval.decisions, items.approval.decisions.answer, items.approval.decisions.args, items.approval.decisions.at,
-  items.approval.decisions.counts, items.approval.decisions.decision, items.approval.decisions.reason, items.approval.decisions.user,
-  items.approval.decisions.warnings, items.approval.delay, items.approval.expires_at, items.approval.files, items.approval.files.media_type,
-  items.approval.files.name, items.approval.files.sha256, items.approval.files.size, items.approval.follows, items.approval.grant,
-  items.approval.id, items.approval.kind, items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text,
-  items.approval.later_messages.user, items.approval.notes, items.approval.policy, items.approval.policy_version,
-  items.approval.preview, items.approval.preview.attachments, items.approval.preview.basis, items.approval.preview.changes,
-  items.approval.preview.code, items.approval.preview.diff, items.approval.preview.diff_left_out, items.approval.preview.diff_notes,
-  items.approval.preview.error, items.approval.preview.links, items.approval.preview.summary, items.approval.quorum,
-  items.approval.refused_answer, items.approval.revise, items.approval.run, items.approval.state, items.approval.step,
-  items.approval.superseded_by, items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail,
-  items.id, items.status]
+  items.approval.decisions.counts, items.approval.decisions.decision, items.approval.decisions.for_user, items.approval.decisions.reason,
+  items.approval.decisions.user, items.approval.decisions.warnings, items.approval.delay, items.approval.expires_at,
+  items.approval.files, items.approval.files.media_type, items.approval.files.name, items.approval.files.sha256,
+  items.approval.files.size, items.approval.follows, items.approval.grant, items.approval.id, items.approval.kind,
+  items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text, items.approval.later_messages.user,
+  items.approval.notes, items.approval.policy, items.approval.policy_version, items.approval.preview, items.approval.preview.attachments,
+  items.approval.preview.basis, items.approval.preview.changes, items.approval.preview.code, items.approval.preview.diff,
+  items.approval.preview.diff_left_out, items.approval.preview.diff_notes, items.approval.preview.error, items.approval.preview.links,
+  items.approval.preview.summary, items.approval.quorum, items.approval.refused_answer, items.approval.revise, items.approval.run,
+  items.approval.state, items.approval.step, items.approval.superseded_by, items.approval.tool, items.approval.warning_ids,
+  items.approval.warnings, items.detail, items.id, items.status]
 api POST /api/v1/approvals/decisions takes: [decision, ids, reason, seen_warnings]
 api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
 api POST /api/v1/approvals/{id}/comments takes: [text]
 api POST /api/v1/approvals/{id}/decisions answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at,
-  decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.reason,
-  decisions.user, decisions.warnings, delay, expires_at, files, files.media_type, files.name, files.sha256, files.size,
-  follows, grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes,
-  policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff,
+  decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.for_user,
+  decisions.reason, decisions.user, decisions.warnings, delay, expires_at, files, files.media_type, files.name,
+  files.sha256, files.size, follows, grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user,
+  notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff,
   preview.diff_left_out, preview.diff_notes, preview.error, preview.links, preview.summary, quorum, refused_answer,
   revise, run, state, step, superseded_by, tool, warning_ids, warnings]
 api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, grant, grant.calls, grant.releases, grant.same,
@@ -214,10 +224,14 @@ api POST /api/v1/schedules/{id}/run answers 201: [agent, continues, created_at, 
 api POST /api/v1/schedules/{id}/run takes: [Idempotency-Key]
 api POST /api/v1/signals answers 202: [agent, id, sent_at]
 api POST /api/v1/signals takes: [Idempotency-Key, agent, data, key]
+api PUT /api/v1/absences/{user} answers 200: [since, stand_in, time_zone, until, user]
+api PUT /api/v1/absences/{user} takes: [since, stand_in, time_zone, until]
 api PUT /api/v1/groups/{name}/members answers 200: [members, name]
 api PUT /api/v1/groups/{name}/members takes: [members]
 api PUT /api/v1/groups/{name}/members/{user} answers 200: [members, name]
 api PUT /api/v1/groups/{name}/members/{user} takes: []
+api PUT /api/v1/me/away answers 200: [since, stand_in, time_zone, until, user]
+api PUT /api/v1/me/away takes: [since, stand_in, time_zone, until]
 api problem: [detail, errors, status, title, type]
 command sayso: [audit, backup, case, demo, doctor, drill, erase, eval, hold, init, keys, migrate, move, policy,
   redact, release, restore, retention, run, serve, signal, team, token, tool, user, web, webhook, worker]
@@ -314,8 +328,8 @@ keys of case: [about, agent, at, budget, children, children.agent, children.inpu
   replies.calls.tool, replies.cost, replies.say, replies.tokens, results, results.args, results.changes, results.error,
   results.preview, results.result, results.tool, results.unverified, signals, signals.after, signals.agent, signals.data,
   signals.group, signals.key, signals.times_out, source, source.run, source.version, workspace]
-keys of policy: [agents, allow_tainted, approvers, bulk, delay, editable, escalate, grants, id, limit, name, on_timeout,
-  quorum, self_approval, then, timeout, tools, when]
+keys of policy: [agents, allow_tainted, approvers, bulk, confirm, decide_from, delay, editable, escalate, grants,
+  id, limit, name, on_timeout, quorum, self_approval, then, timeout, tools, when]
 keys of policy escalate: [after, to]
 keys of policy limit: [max, per, sum, window]
 keys of policy when: [agent, args, origin, requester, requester.groups, requester.name, run, run.context, run.flags,
@@ -502,7 +516,8 @@ settings: [SAYSO_AGENTS, SAYSO_CORS_ORIGINS, SAYSO_DATA, SAYSO_DATABASE_URL, SAY
   SAYSO_LOG_FORMAT, SAYSO_MAIL_FROM, SAYSO_MAIL_SUMMARY, SAYSO_MAX_STREAMS, SAYSO_OIDC_CLAIMS, SAYSO_OIDC_CLIENT_ID,
   SAYSO_OIDC_CLIENT_SECRET, SAYSO_OIDC_GROUPS, SAYSO_OIDC_ISSUER, SAYSO_OIDC_NAME, SAYSO_OIDC_ROLES, SAYSO_OIDC_SCOPES,
   SAYSO_PROXY_TOKEN, SAYSO_PUBLIC_URL, SAYSO_REDIS_URL, SAYSO_REQUESTS_PER_MINUTE, SAYSO_SEAL_SECONDS, SAYSO_SECRET_KEY,
-  SAYSO_SESSION_HOURS, SAYSO_SMTP_URL, SAYSO_TOKEN, SAYSO_URL]
+  SAYSO_SESSION_HOURS, SAYSO_SLACK_API_URL, SAYSO_SLACK_APP_TOKEN, SAYSO_SLACK_BOT_TOKEN, SAYSO_SLACK_SIGNING_SECRET,
+  SAYSO_SMTP_URL, SAYSO_TOKEN, SAYSO_URL]
 values of action state: [allowed, claimed, denied, done, failed, pending, unknown, withdrawn]
 values of approval kind: [action, outcome, question]
 values of approval state: [answered, approved, expired, pending, rejected, superseded, withdrawn]

@@ -15,6 +15,7 @@ from approvals.audit.search import Search, TimeRange
 from approvals.selectors.access import visible_approvals
 from approvals.selectors.listing import listed
 from people import accounts, teams
+from people.models import Absence
 from people.roles import COMMAND_LINE
 from runs import clock
 from runs.selectors.access import visible_runs
@@ -227,3 +228,10 @@ def test_an_auditor_sees_who_covered_whom_at_a_time(engine, away, people):
     assert covers(None) == []
     engine.move_clock(days=3)
     assert (covers(absence.until - timedelta(hours=1)), covers(None)) == ([("abe", "fay")], [])
+
+
+def test_an_auditor_is_shown_an_absence_that_was_altered_off_the_record(away, people):
+    away("fay", "abe")
+    assert not any(each.differs for each in rights_at(people.ada, None).people)
+    Absence.objects.update(stand_in=people.fin.user_id)
+    assert [each.name for each in rights_at(people.ada, None).people if each.differs] == ["fay"]
