@@ -7,6 +7,9 @@ class ConsoleConfig(AppConfig):
     name = "console"
 
     def ready(self) -> None:
+        from approvals.slack import linking
+        from people.accounts import user_disabled
         from runs.engine import user_code
 
         user_code.guard_database()
+        user_disabled.connect(linking.unlink_disabled)

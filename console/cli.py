@@ -27,6 +27,7 @@ COMMANDS = {
     "case": "save runs as regression cases",
     "eval": "play cases through today's agents, and score them",
     "webhook": "add, remove and list signed webhooks",
+    "slack": "print the Slack app's manifest, and unlink an account",
     "redact": "hide text that matches a pattern, everywhere",
     "hold": "stop an agent or a tool everywhere",
     "release": "let a held agent or tool go on",
@@ -37,7 +38,9 @@ COMMANDS = {
 }
 # Django's own commands that expect the tables to be there.
 _NEED_TABLES = ("changepassword", "clearsessions", "createsuperuser", "dbshell", "dumpdata", "runserver", "shell")
-_NEED_NOTHING: tuple[list[str], ...] = ([], ["keys"], ["keys", "generate"], ["audit", "check"], ["policy", "check"])
+_NEED_NOTHING: tuple[list[str], ...] = (
+    [], ["keys"], ["keys", "generate"], ["audit", "check"], ["policy", "check"], ["slack", "manifest"],
+)  # fmt: skip
 
 
 def main() -> None:
@@ -56,7 +59,9 @@ def main() -> None:
     else:
         if arguments[0] == "demo":
             os.environ["SAYSO_DATA"] = os.environ.get("SAYSO_DATA") or ".sayso-demo"
-            for name in ("SAYSO_DATABASE_URL", "SAYSO_REDIS_URL"):
+            # Connected to a real Slack app, the demo would be sent a share of its clicks.
+            slack = [name for name in os.environ if name.startswith("SAYSO_SLACK_")]
+            for name in ("SAYSO_DATABASE_URL", "SAYSO_REDIS_URL", *slack):
                 os.environ.pop(name, None)
         _execute(arguments[0])
 

@@ -70,7 +70,7 @@ class SentForm:
     @staticmethod
     def is_in(request: HttpRequest) -> bool:
         """Return whether the request came from a page's form. A script that sends the bare CSRF cookie has no page."""
-        if request.method != "POST" or request.path.startswith("/api/"):
+        if request.method != "POST" or request.path.startswith(("/api/", "/slack/")):
             return False
         return len(request.POST.get("csrfmiddlewaretoken", "")) == _MASKED_TOKEN_LENGTH
 

@@ -244,10 +244,31 @@ SAYSO_MAIL_SUMMARY = _summary in ("yes", "true", "1")
 
 # Slack.
 
-SAYSO_SLACK_BOT_TOKEN = environment.text("SAYSO_SLACK_BOT_TOKEN")
-SAYSO_SLACK_APP_TOKEN = environment.text("SAYSO_SLACK_APP_TOKEN")
-SAYSO_SLACK_SIGNING_SECRET = environment.text("SAYSO_SLACK_SIGNING_SECRET")
+_SLACK = ["SAYSO_SLACK_BOT_TOKEN", "SAYSO_SLACK_APP_TOKEN", "SAYSO_SLACK_SIGNING_SECRET", "SAYSO_SLACK_API_URL"]
+
+
+def _slack_secret(name: str, form: str, what: str) -> str:
+    if (secret := environment.text(name)) and not re.fullmatch(form, secret):
+        raise Misconfigured(f"{name} must be the Slack app's {what}, without quotation marks.")
+    return secret
+
+
+for _name in sorted(name for name in os.environ if name.startswith("SAYSO_SLACK_") and environment.text(name)):
+    if _name not in _SLACK:
+        raise Misconfigured(f"There is no setting {_name}. Those of Slack are {', '.join(_SLACK)}.")
+SAYSO_SLACK_BOT_TOKEN = _slack_secret(_SLACK[0], "xoxb-[!-~]+", "bot token, which starts with xoxb-")
+SAYSO_SLACK_APP_TOKEN = _slack_secret(_SLACK[1], "xapp-[!-~]+", "app-level token, which starts with xapp-")
+SAYSO_SLACK_SIGNING_SECRET = _slack_secret(_SLACK[2], "[0-9a-f]{32,}", "signing secret, of 32 hexadecimal digits")
+if SAYSO_SLACK_BOT_TOKEN and not (SAYSO_SLACK_APP_TOKEN or SAYSO_SLACK_SIGNING_SECRET):
+    raise Misconfigured(f"With {_SLACK[0]}, set {_SLACK[1]} for Socket Mode, or else {_SLACK[2]}.")
+for _name in _SLACK[1:]:
+    if environment.text(_name) and not SAYSO_SLACK_BOT_TOKEN:
+        raise Misconfigured(f"With {_name}, set SAYSO_SLACK_BOT_TOKEN too.")
 _slack = environment.url("SAYSO_SLACK_API_URL", "https", "http")
+if _slack and (not _slack.hostname or _slack.username or _slack.query or _slack.fragment):
+    raise Misconfigured("SAYSO_SLACK_API_URL must look like https://slack.com/api/.")
+if _slack and _slack.scheme == "http" and _slack.hostname not in ("localhost", "127.0.0.1", "::1"):
+    raise Misconfigured("SAYSO_SLACK_API_URL must start with https://, unless it is on this machine.")
 SAYSO_SLACK_API_URL = _slack.geturl().rstrip("/") + "/" if _slack else "https://slack.com/api/"
 
 

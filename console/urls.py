@@ -15,6 +15,7 @@ urlpatterns = [
     path("api/v1/", api.urls),
     path("", include("console.dashboard.urls")),
     path("search/", search, name="search"),
+    path("", include("approvals.slack.urls")),
     path("", include("people.urls")),
     path("people/tokens/add/", add_token, {"known_agents": known_agents}, name="add_token"),
     path("accounts/away/", away, name="away"),

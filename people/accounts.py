@@ -7,6 +7,7 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxLengthValidator, validate_email
 from django.db.models import F
+from django.dispatch import Signal
 from django.utils import timezone
 
 from people.admin_chain import Recorder, admin_change
@@ -15,6 +16,9 @@ from people.roles import Actor, Role, group_name, parse_roles
 from sayso.exceptions import Conflict, Invalid, NotFound, suggest
 
 _USERNAME = re.compile(r"\w[\w.@+-]{0,149}")
+
+user_disabled = Signal()
+"""Sent within the change, with `user` and `record`, so that other apps can end the ways in that they keep."""
 
 
 def user_named(name: str) -> User | None:
@@ -108,6 +112,7 @@ def set_active(actor: Actor, name: str, *, active: bool) -> User:
                     record("token.revoked", user.username, token=token.prefix, reason="disabled")
                 user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
                 end_sessions(actor, name, reason="disabled")
+                user_disabled.send(User, user=user, record=record)
     return user
 
 

@@ -156,6 +156,8 @@ _TITLES = {
     "user.away_set": "An absence of {} was set",
     "user.away_began": "The absence of {} began",
     "user.away_ended": "The absence of {} ended",
+    "slack.linked": "Slack account linked: {}",
+    "slack.unlinked": "Slack account unlinked: {}",
     "policy.saved": "Policies saved as version {}",
     "schedule.added": "A schedule was added to {}",
     "schedule.changed": "A schedule of {} was changed",

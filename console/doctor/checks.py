@@ -3,16 +3,13 @@
 Each check yields findings. One that calls another server does so as Sayso itself does, and sends no message.
 """
 
-import ipaddress
 import os
 import secrets
 import smtplib
 import ssl
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -24,7 +21,9 @@ from django.urls import reverse
 
 from console import environment, left_out
 from console.database import is_behind, reach_postgresql, refuse_if_half_restored, refuse_if_moved
+from console.doctor.findings import Finding, Severity, cause_of, is_local
 from console.doctor.mistakes import set_aside
+from console.doctor.slack import check_slack
 from console.operations import key_rotation
 from console.processes.web import console_url
 from people import teams
@@ -41,38 +40,6 @@ from runs.sweeper import attended_agents
 from sayso.exceptions import Refusal
 from sayso.name_clashes import possible_clashes
 from sayso.text import counted
-
-
-class Severity(StrEnum):
-    OK = "ok"
-    SKIPPED = "skipped"
-    WARNING = "warning"
-    FAILED = "FAILED"
-
-
-@dataclass(frozen=True)
-class Finding:
-    severity: Severity
-    text: str
-    fix: str = ""
-
-    @classmethod
-    def refused(cls, message: str) -> "Finding":
-        """Split an error's message into what is wrong, which is its first sentence, and what to do."""
-        text, stop, fix = message.partition(". ")
-        return cls(Severity.FAILED, text + stop.strip(), fix)
-
-
-def cause_of(error: BaseException) -> str:
-    return " ".join(str(error).strip().partition("\n")[0].split()).rstrip(".") or type(error).__name__
-
-
-def is_local(host: str | None) -> bool:
-    try:
-        return not host or host == "localhost" or host.startswith("/") or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
 
 _SKEW = timedelta(seconds=5)
 _SHORTEST_SECRET = 32
@@ -338,6 +305,7 @@ _CHECKS: dict[str, tuple[Callable[[], Iterator[Finding]], tuple[str, ...]]] = {
     "mail": (check_mail, ("SAYSO_SMTP_URL",)),
     "address": (check_address, ("SAYSO_PUBLIC_URL", "SAYSO_DATA")),
     "passkeys": (check_passkeys, ("database", "SAYSO_PUBLIC_URL")),
+    "slack": (check_slack, ("database", "SAYSO_SLACK_BOT_TOKEN", "SAYSO_SLACK_API_URL")),
 }
 
 

@@ -108,6 +108,7 @@ def serve(
     background.start(
         web.url if web else settings.SAYSO_PUBLIC_URL, worker.worker if worker else None, serves_pages=bool(web)
     )
+    leave_slack = _listen_to_slack() if web and settings.SAYSO_SLACK_APP_TOKEN else None
     gc.freeze()  # Or each full collection would walk every loaded module, and stall a request for it.
     on_ready()
     share_connection()
@@ -117,6 +118,8 @@ def serve(
         worker.worker.draining = True
         if worker.worker.is_busy:
             print("Finishing the calls under way." + " Signal again to stop at once." * bool(asked), file=sys.stderr)
+    if leave_slack:
+        leave_slack()
     if web:
         web.stop()
     if worker:
@@ -126,3 +129,12 @@ def serve(
     sys.stdout.flush()
     # A normal exit would wait for Celery's pool, and so for any workflow that hangs. All that matters is committed.
     os._exit(0 if asked else 1)
+
+
+def _listen_to_slack() -> Callable[[], None]:
+    """Start Socket Mode in the background, and return the function that ends it."""
+    from approvals.slack.socket_mode import Listener
+
+    listener = Listener()
+    listener.start()
+    return listener.stop

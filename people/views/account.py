@@ -173,6 +173,7 @@ def show_account(request: HttpRequest) -> HttpResponse:
         "host_name": host_name(),
         "until": request.session.get_expiry_date(),
         "sso": settings.SAYSO_OIDC,
+        "has_slack": bool(settings.SAYSO_SLACK_BOT_TOKEN),
     }
     return render(request, "account/mine.html", context)
 

@@ -3,12 +3,13 @@
 import sys
 from typing import Any
 
-from console.doctor.checks import Severity, run_checks
+from console.doctor.checks import run_checks
+from console.doctor.findings import Severity
 from console.management import base
 
 
 class Command(base.Command):
-    help = "Check the settings, database, keys, clock, workers, broker, mail and public address. Exits 1 on a failure."
+    help = "Check the settings, database, keys, clock, workers, broker, mail, address and Slack. Exits 1 on a failure."
 
     def handle(self, *args: Any, **options: Any) -> None:
         failed = False

@@ -8,7 +8,7 @@ from django.test import override_settings
 
 from console import environment
 from console.doctor import checks
-from console.doctor.checks import Severity
+from console.doctor.findings import Severity
 from runs import clock, holds
 from runs.models import Run, Worker
 from tests.support import databases

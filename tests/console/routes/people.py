@@ -6,6 +6,7 @@ ROUTES = [
     *[("get", f"/people/{page}", None, ADMIN) for page in ("", "tokens/", "groups/{group}/")],
     *[("post", f"/people/{page}", {}, ADMIN) for page in ("add/", "groups/", "tokens/add/", "sign-in/", "{person}/")],
     ("post", "/people/{person}/sign-out/", {}, ADMIN),
+    ("post", "/people/{person}/unlink-slack/", {}, ADMIN),
     ("post", "/people/tokens/{token}/revoke/", {}, ADMIN),
 ]
 
