@@ -154,10 +154,17 @@ def create_account_mailboxes() -> None:
 
 
 def create_slack_destinations() -> None:
-    """Create a destination for each person who has linked a Slack account. Its id keeps it from being made twice."""
+    """Create a destination for each person who has linked a Slack account."""
     linked = SlackAccount.objects.values_list("user_id", "user__username")
-    rows = [Destination(id=f"slack{id:015}", channel=Channel.SLACK, audience=f"user:{name}") for id, name in linked]
+    rows = [
+        Destination(id=slack_destination_id(id), channel=Channel.SLACK, audience=f"user:{name}") for id, name in linked
+    ]
     Destination.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def slack_destination_id(user_id: int) -> str:
+    """Return the id of a person's Slack destination. It is fixed, so that racing processes cannot make two."""
+    return f"slack{user_id:015}"
 
 
 def _unique_name(typed: str, destination: Destination) -> str:

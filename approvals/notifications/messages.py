@@ -139,7 +139,7 @@ def headline(notice: Notice) -> str:
     agent = notice.run.agent if notice.run else scheduled_agent(notice)
     tool = notice.approval.tool if notice.approval and notice.approval.kind in (Kind.ACTION, Kind.OUTCOME) else ""
     of_batch = ", in a batch" if _is_of_batch(notice) else ""
-    return f"{_heading(notice)}: {sanitise(f'{tool} by {agent}' if tool else agent)}{of_batch}"
+    return f"{_heading(notice)}: {sanitise(f'{tool} by {agent}' if tool else agent)}{of_batch}".removesuffix(": ")
 
 
 def link(notice: Notice, site: str) -> str:

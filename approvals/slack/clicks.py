@@ -15,7 +15,7 @@ from approvals.models import Approval, ApprovalState, Choice, SlackAccount, Slac
 from approvals.notifications.channels.common import Undelivered
 from approvals.selectors.details import approval_details
 from approvals.slack import offers
-from approvals.slack.delivering import write_again
+from approvals.slack.outdated import write_again
 from approvals.slack.tickets import STOP, VIA, Ticket
 from approvals.terms import why_cannot_decide
 from people.keys import keyring
@@ -72,7 +72,7 @@ def _settle(click_id: str) -> None:
             stored = codec.decode(keyring().admin.open(bytes(row.sealed), f"slack click {click_id}"))
             why_not = _act(Click(**stored | {"ticket": Ticket(**stored["ticket"])}), approval)
         except UnseenWarnings:
-            why_not = "A warning has come up since this was sent. Read it, and then decide again."
+            why_not = "A warning had come up that this message did not show yet."
         except Refusal:  # Its own words may quote the run, and a note is not encrypted.
             approval.refresh_from_db()
             why_not = "Its page in Sayso says why." if approval.pending else "It came too late."
@@ -101,7 +101,9 @@ def _act(click: Click, approval: Approval) -> str:
         return _CLOSED
     if ticket.action in (Choice.REJECT, Choice.REVISE):
         answer = Answer(ticket.action, click.text, seen=ticket.seen)
-    elif why := offers.why_only_link(detail, warnings_for([detail])[approval.id], leave):
+    elif why := detail.why_seat_is_taken(actor) or offers.why_only_link(
+        detail, warnings_for([detail])[approval.id], leave
+    ):
         return why
     else:
         answer = Answer(ticket.action, answer=click.text or None, position=ticket.position, seen=ticket.seen)

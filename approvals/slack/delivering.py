@@ -6,27 +6,28 @@ destination's lease writes it, so no rewrite can overtake another.
 
 import json
 import logging
+from collections import Counter
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.urls import reverse
 
 from approvals.models import (
     Approval,
     ApprovalState,
     Channel,
-    Delivery,
-    DeliveryState,
     Destination,
     Notice,
     SlackAccount,
     SlackMessage,
 )
-from approvals.notifications.channels.slack import AS_WRITTEN, NEW_AS_WRITTEN, SlackError, calling, is_set_up
+from approvals.notifications.channels.common import address_of
+from approvals.notifications.channels.slack import AS_WRITTEN, NEW_AS_WRITTEN, SlackError, calling, is_set_up, send
+from approvals.notifications.messages import OutgoingMessage
 from approvals.notifications.outbox import Topic
 from approvals.notifications.sender import Courier
-from approvals.slack import messages, offers
+from approvals.selectors.listing import listed
+from approvals.slack import messages, offers, outdated
 from approvals.terms import why_cannot_decide
-from people import admin_chain
 from people.keys import keyring
 from people.roles import Actor
 from runs import clock, faults
@@ -36,24 +37,30 @@ from sayso.exceptions import Tampered
 
 log = logging.getLogger(__name__)
 
-CHANGED = "approval.changed"
-"""The type of notice whose delivery is a rewrite. It is made due again for each one."""
 MOST_OF_A_BATCH = 3
-_AT_ONCE = 500
+MOST_TO_CATCH_UP = 20
+_LOOKED_THROUGH = 500
 _GONE = ("message_not_found", "channel_not_found", "cant_update_message", "edit_window_closed", "is_inactive")
 
 
 class SlackCourier(Courier):
     """Sends what the outbox has for people's Slack accounts."""
 
+    def __init__(self) -> None:
+        self._rights = b""
+
     def prepare(self) -> None:
-        for message in _outdated(admin_chain.authority()).select_related("approval")[:_AT_ONCE]:
-            _queue_rewrite(message)
+        rights = outdated.rights_now()
+        if rights != self._rights:  # Linking an account changes them.
+            outdated.welcome_new_accounts()
+            self._rights = rights
+        outdated.queue_rewrites(rights)
 
     def deliver(self, destination: Destination, notice: Notice, site: str) -> bool:
-        assert notice.approval_id
+        if notice.approval_id is None:
+            return _catch_up(destination, site)
         copies = SlackMessage.objects.filter(destination=destination, approval=notice.approval_id)
-        if notice.type == CHANGED:
+        if notice.type == outdated.CHANGED:
             return sum(_write(each, site) for each in copies.filter(watched=True)) > 0
         if (account := _account_of(destination)) is None:
             return False
@@ -71,36 +78,9 @@ def couriers() -> dict[str, Courier]:
     return {Channel.SLACK: SlackCourier()} if is_set_up() else {}
 
 
-def write_again(found: QuerySet[SlackMessage], **changes: str) -> None:
-    """Have these messages rewritten, even one that is being written just now."""
-    found.update(watched=True, seen_seq=0, revision=F("revision") + 1, **changes)
-
-
 def _account_of(destination: Destination) -> SlackAccount | None:
     name = destination.audience.removeprefix("user:")
     return SlackAccount.objects.filter(user__username=name).select_related("user").first()
-
-
-def _outdated(authority: bytes) -> QuerySet[SlackMessage]:
-    """Return the messages whose run, batch or rights have changed, and for which no delivery is due already."""
-    in_batch = Approval.objects.filter(state=ApprovalState.PENDING, batch=OuterRef("approval__batch"), batch__gt="")
-    has_moved = Q(for_batch=False) & ~Q(seen_seq=F("approval__run__head_seq"))
-    has_ended = Q(for_batch=True) & ~Exists(in_batch)
-    under_way = Delivery.objects.filter(
-        destination=OuterRef("destination"), due_at__isnull=False, notice__approval=OuterRef("approval")
-    )
-    has_changed = Q(seen_seq=0) | ~Q(seen_authority=authority) | has_moved | has_ended
-    return SlackMessage.objects.filter(has_changed, ~Exists(under_way), watched=True)
-
-
-def _queue_rewrite(message: SlackMessage) -> None:
-    now, approval = clock.now(), message.approval
-    about = {"approval": approval, "run_id": approval.run_id, "created_at": now, "due_at": None}
-    notice, _ = Notice.objects.get_or_create(type=CHANGED, about=approval.id, audience=Channel.SLACK, defaults=about)
-    place = {"destination_id": message.destination_id, "occasion": f"{CHANGED} {approval.id}"}
-    afresh = {"state": DeliveryState.PENDING, "attempts": 0, "error": "", "created_at": now, "due_at": now}
-    if not Delivery.objects.filter(**place, due_at=None).update(**afresh):
-        Delivery.objects.bulk_create([Delivery(id=new_id(), notice=notice, **place, **afresh)], ignore_conflicts=True)
 
 
 def _approval(approval_id: str) -> Approval:
@@ -116,6 +96,25 @@ def _is_to_decide(approval: Approval, person: Actor) -> bool:
         return not approval.decisions.filter(user=person.user_id).exists() and bool(offers.leave_for(approval))
     except (Tampered, Erased):
         return False
+
+
+def _catch_up(destination: Destination, site: str) -> bool:
+    """Put the most urgent of what already waits for a person in the outbox, and tell them if there is more."""
+    if not (destination.on and (account := _account_of(destination))):
+        return False
+    person, of_batch, found = account.user.as_actor(), Counter[str](), []
+    sent = SlackMessage.objects.filter(destination=destination, member=account.member, watched=True)
+    for approval in listed(person, "mine").exclude(id__in=sent.values("approval"))[:_LOOKED_THROUGH]:
+        has_room = len(found) <= MOST_TO_CATCH_UP and of_batch[approval.batch] < MOST_OF_A_BATCH
+        if has_room and _is_to_decide(approval, person):
+            found.append(approval)
+            of_batch[approval.batch] += bool(approval.batch)
+    if has_more := len(found) > MOST_TO_CATCH_UP:
+        rest = f"The {MOST_TO_CATCH_UP} most urgent follow. The rest are at {site}{reverse('approvals')}"
+        send(address_of(destination), OutgoingMessage("Many approvals wait for you.", rest))
+    for approval in found[:MOST_TO_CATCH_UP]:
+        outdated.queue(destination.id, Topic.WAITING, approval)
+    return has_more
 
 
 def _new_message(destination: Destination, account: SlackAccount, approval_id: str) -> SlackMessage | None:
@@ -141,11 +140,12 @@ def _write(message: SlackMessage, site: str, *, is_new: bool = False) -> bool:
     if not (message.ts or is_new):
         message.ts = _find_posted(message)
         row.update(ts=message.ts)
-    authority, message.approval = admin_chain.authority(), _approval(message.approval_id)
-    account = _account_of(message.destination)  # Read after the authority that will vouch for it.
+    rights, message.approval = outdated.rights_now(), _approval(message.approval_id)
+    account = _account_of(message.destination)  # Read after the rights that will vouch for it.
     reader = account.user.as_actor() if account and account.member == message.member else None
     content = messages.compose(message, reader)
-    if not message.ts and (content.is_final or not (message.for_batch or message.approval.pending)):
+    is_wanted = message.ts or message.for_batch or is_new or (reader and _is_to_decide(message.approval, reader))
+    if not is_wanted or (content.is_final and not message.ts):
         row.delete()
         return False
     text, blocks = messages.as_sent(message, content, site)
@@ -154,7 +154,7 @@ def _write(message: SlackMessage, site: str, *, is_new: bool = False) -> bool:
         row.update(digest="")  # If no answer comes, nobody knows what it says.
         is_watched &= _send(message, text, blocks)
         row.update(ts=message.ts, digest=digest)
-    seen = {"seen_seq": message.approval.run.head_seq, "seen_authority": authority, "watched": is_watched}
+    seen = {"seen_seq": message.approval.run.head_seq, "seen_authority": rights, "watched": is_watched}
     row.filter(revision=message.revision).update(**seen)
     return is_different
 

@@ -122,6 +122,8 @@ class _Copy:
         heading = _QUESTION if self.is_question else _APPROVAL
         if self.reader.name in self.detail.voters:
             return Content("You have approved", [*self._in_brief(), *self._progress(), self._deadline()])
+        if taken := self.detail.why_seat_is_taken(self.reader):
+            return Content("Waiting for others", [*self._in_brief(), section(taken), self._deadline()])
         warnings = warnings_for([self.detail])[self.approval.id]
         why = offers.why_only_link(self.detail, warnings, self.leave) if self.leave else offers.NOT_ALLOWED
         if not why and fits(body := [*self._in_full(warnings), *self._progress(), self._deadline()]):
@@ -139,7 +141,7 @@ class _Copy:
         else:
             did = "Edited and approved" if detail.edit and state is ApprovalState.APPROVED else heading
             places = {each.data.get("via") for each in detail.counted}
-            said = f"{did} by {' and '.join(detail.voters) or 'a grant'}{' in Slack' * (places == {tickets.VIA})}."
+            said = f"{did} by {' and '.join(detail.signatories) or 'a grant'}{' in Slack' * (places == {tickets.VIA})}."
         body.append(section(said))
         if state is not ApprovalState.APPROVED:
             return Content(heading, body, is_final=True)
@@ -171,6 +173,8 @@ class _Copy:
         detail = self.detail
         yield {**section(detail.title), **({"block_id": QUESTION_BLOCK} if self.is_question else {})}
         yield self._origin()
+        if cover := detail.cover_for(self.reader):
+            yield section(f"You decide this for {cover.absent.name}, who is away. The record will say so.")
         for warning in warnings:
             yield section(f"⚠ {warning.label}. {warning.text}")
         yield from self._question() if self.is_question else self._call()
@@ -220,7 +224,7 @@ class _Copy:
     def _progress(self) -> list[Block]:
         if self.approval.quorum == 1:
             return []
-        voters = self.detail.voters
+        voters = self.detail.signatories
         has = f", and has that of {' and '.join(voters)}" if voters else ""
         return [section(f"It needs {self.approval.quorum} people's approval{has}.")]
 

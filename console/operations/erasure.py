@@ -14,7 +14,7 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
 from approvals.models import Approval, ApprovalState, Attachment, Draft, GrantUse, LimitUse, SlackClick, SlackMessage
-from approvals.slack.delivering import write_again
+from approvals.slack.outdated import write_again
 from console import observers, resubmission
 from people.admin_chain import ERASED, admin_change
 from people.roles import Actor, Role

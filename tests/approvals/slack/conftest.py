@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.models import Delivery, Destination
+from approvals.models import Delivery, Destination, SlackAccount
 from approvals.notifications.sender import Sender
 from approvals.slack import clicks, interactions
 from approvals.slack.delivering import couriers
@@ -15,6 +15,10 @@ def policy(*options, tools="refund"):
     return f"policies: [{{{listed}}}]"
 
 
+def under_full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
 IN_SLACK = ("approvers: [finance]", "decide_from: [slack]")
 
 
@@ -22,6 +26,7 @@ IN_SLACK = ("approvers: [finance]", "decide_from: [slack]")
 def send(slack, cast, move_clock):
     """Fay, Fin and Abe have linked their accounts. It sends all that is due, resting as Slack's pace demands."""
     link("fay", "fin", "abe")
+    SlackAccount.objects.update(linked_at=clock.after(-7 * 86400))
     sender = Sender("https://sayso.example.com", couriers())
 
     def send_due():
@@ -46,6 +51,11 @@ def send(slack, cast, move_clock):
 
 
 @pytest.fixture
+def only_fay(send):
+    SlackAccount.objects.exclude(user__username="fay").delete()
+
+
+@pytest.fixture
 def shop():
     return Shop()
 
@@ -64,7 +74,7 @@ def ask(engine, shop, slack, send):
 
 
 @pytest.fixture
-def propose(engine, slack, send):
+def propose(engine, slack, send, only_fay):
     """Has an agent propose a post with any value and preview, and returns Fay's message."""
 
     def run(value, preview=None, **options):

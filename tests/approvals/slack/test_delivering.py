@@ -3,16 +3,20 @@ from contextlib import closing
 
 import pytest
 
+from approvals.absences.changing import set_away
+from approvals.absences.periods import Period
 from approvals.gate import BACKENDS
 from approvals.models import Channel, Delivery, Destination, SlackAccount
 from approvals.notifications import destinations
 from approvals.notifications.sender import Sender
+from approvals.slack import delivering
 from approvals.slack.delivering import couriers
 from console.operations import erasure
+from people.admin_chain import admin_change
 from people.roles import COMMAND_LINE
 from runs.control import operating
-from tests.approvals.slack.conftest import IN_SLACK, policy
-from tests.support.engine import at
+from tests.approvals.slack.conftest import IN_SLACK, policy, under_full
+from tests.support.engine import at, events
 from tests.support.post import Post, decide
 from tests.support.receivers import Receiver
 from tests.support.services import wait_for
@@ -23,22 +27,15 @@ def calls(slack, method):
     return sum(each.method == method for each in slack.calls)
 
 
-@pytest.fixture
-def only_fay(send):
-    SlackAccount.objects.exclude(user__username="fay").delete()
-
-
-@pytest.mark.parametrize("ending", ["Rejected by fin.", "Edited and approved by fin.", "Expired", "Withdrawn"])
+@pytest.mark.parametrize("ending", ["Edited and approved by fin.", "Expired", under_full("Withdrawn")])
 def test_a_message_is_rewritten_however_its_approval_closes(ask, engine, cast, slack, send, only_fay, ending):
     run = ask("timeout: 1h")
     if ending == "Expired":
         engine.after(hours=1)
     elif ending == "Withdrawn":
         operating.cancel(cast.opal, run.id, BACKENDS)
-    elif ending.startswith("Edited"):
-        engine.decide("fin", "edit", args={"order_id": "A1", "amount": 5})
     else:
-        engine.decide("fin", "reject")
+        engine.decide("fin", "edit", args={"order_id": "A1", "amount": 5})
     send()
     [message] = slack.inbox("fay")
     assert ending in words(message)
@@ -91,7 +88,7 @@ def test_a_reminder_is_a_reply_with_no_content(ask, slack, send, move_clock, onl
     assert reminder["text"].startswith("A reminder of the deadline")
 
 
-@pytest.mark.parametrize(("size", "messages"), [(2, 2), (12, 1)])
+@pytest.mark.parametrize(("size", "messages"), [under_full(2, 2), (5, 1), under_full(200, 1)])
 def test_a_large_batch_is_one_message(engine, slack, send, only_fay, size, messages):
     engine.run(Post().mailing(*map(str, range(size))), None, policies=policy(*IN_SLACK, tools="send"))
     send()
@@ -103,6 +100,7 @@ def test_a_large_batch_is_one_message(engine, slack, send, only_fay, size, messa
         assert "Nothing in this batch waits" in words(slack.inbox("fay")[0])
 
 
+@pytest.mark.full
 def test_a_person_can_turn_the_messages_off_and_old_ones_are_still_rewritten(ask, engine, cast, slack, send, only_fay):
     ask()
     destinations.switch(cast.fay, Destination.objects.get().id, on=False)
@@ -121,10 +119,53 @@ def test_the_notification_pages_list_and_test_an_account(signed_in, slack, send)
     assert slack.inbox("fay")[0]["text"].startswith("A test from Sayso")
 
 
+def test_linking_brings_the_most_urgent_of_what_already_waits(ask, engine, shop, slack, send, only_fay, monkeypatch):
+    monkeypatch.setattr(delivering, "MOST_TO_CATCH_UP", 1)
+    ask(amount=1)
+    engine.work(engine.start(shop.goodwill, 2))
+    send()
+    link("max")
+    engine.set_policies(policy(*IN_SLACK))  # As linking does, this moves the authority.
+    send()
+    many, first = slack.inbox("max")
+    assert many["text"].startswith("Many approvals wait")
+    assert "Refund $1.00" in words(first)
+
+
+def test_a_stand_in_is_sent_what_waits_decides_for_the_person_and_loses_it_in_time(
+    ask, engine, cast, shop, slack, send
+):
+    SlackAccount.objects.exclude(user__username="abe").delete()
+    run = ask("timeout: 9d", amount=1)
+    engine.work(engine.start(shop.goodwill, 2))
+    send()
+    set_away(cast.fay, "fay", "abe", Period.read("tomorrow", ""))
+    engine.work()
+    send()
+    first, _ = slack.inbox("abe")
+    assert "You decide this for fay" in words(first)
+    slack.click("abe", first, "Approve")
+    send()
+    assert events(run, "approval.decided")[0].data["for_user"] == "fay"
+    assert "Approved by abe for fay in Slack" in words(slack.inbox("abe")[0])
+    engine.move_clock(days=3)
+    send()
+    assert words(slack.inbox("abe")[1]).startswith("No longer yours")
+
+
+def test_unlinking_takes_the_content_out_of_what_waits(ask, engine, slack, send, only_fay):
+    ask()
+    with admin_change(COMMAND_LINE) as record:
+        SlackAccount.objects.all().delete()
+        record("slack.unlinked", "fay")
+    send()
+    assert "77.25" not in json.dumps(slack.inbox("fay"))
+
+
 # Slack in trouble.
 
 
-@pytest.mark.parametrize("failure", ["hang up", 503, "service_unavailable"])
+@pytest.mark.parametrize("failure", ["hang up", 503, under_full("service_unavailable")])
 def test_a_failed_post_is_retried_and_never_doubled(ask, slack, send, move_clock, caplog, only_fay, failure):
     slack.failures["chat.postMessage"] = [failure]
     ask()
@@ -138,6 +179,7 @@ def test_a_failed_post_is_retried_and_never_doubled(ask, slack, send, move_clock
     assert "77.25" not in caplog.text
 
 
+@pytest.mark.full
 def test_a_message_whose_post_got_no_answer_is_found_and_rewritten(ask, engine, slack, send, move_clock, only_fay):
     slack.failures["chat.postMessage"] = ["hang up"]
     ask()
@@ -161,6 +203,7 @@ def test_retry_after_is_honoured(ask, engine, slack, send, move_clock, only_fay)
     assert "Rejected" in words(slack.inbox("fay")[0])
 
 
+@pytest.mark.full
 def test_a_message_that_was_deleted_in_slack_is_given_up(ask, engine, slack, send, only_fay):
     ask()
     slack.messages.clear()

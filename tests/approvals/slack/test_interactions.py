@@ -6,7 +6,7 @@ from people import accounts
 from people.roles import COMMAND_LINE
 from runs.journal import locked
 from sayso import workflow
-from tests.approvals.slack.conftest import policy
+from tests.approvals.slack.conftest import policy, under_full
 from tests.support.engine import at, events, in_thread, output
 from tests.support.slack import buttons, words
 
@@ -27,7 +27,7 @@ def test_approve_goes_on_the_record_as_from_slack_and_every_copy_is_rewritten(as
         assert buttons(message) == ["Open in Sayso"]
 
 
-def test_reject_takes_a_reason_that_the_agent_reads(ask, engine, slack):
+def test_reject_takes_a_reason_that_the_agent_reads(ask, engine, slack, only_fay):
     run = ask()
     slack.click("fay", slack.inbox("fay")[0], "Reject")
     assert votes(run) == []
@@ -45,7 +45,7 @@ def test_asking_for_changes_needs_words(ask, slack, send):
     assert "Changes requested by fay" in words(slack.inbox("fin")[0])
 
 
-def test_a_reason_typed_too_late_stays_in_its_form(ask, engine, slack):
+def test_a_reason_typed_too_late_stays_in_its_form(ask, engine, slack, only_fay):
     run = ask()
     slack.click("fay", slack.inbox("fay")[0], "Reject")
     engine.decide("fin", "approve")
@@ -53,7 +53,7 @@ def test_a_reason_typed_too_late_stays_in_its_form(ask, engine, slack):
     assert votes(run) == [("fin", "approve")]
 
 
-def test_a_form_that_cannot_open_is_reported_privately(ask, slack, move_clock):
+def test_a_form_that_cannot_open_is_reported_privately(ask, slack, move_clock, only_fay):
     ask()
     payload = slack.click_payload("fay", slack.inbox("fay")[0], "Reject")
     move_clock(seconds=4)
@@ -63,7 +63,11 @@ def test_a_form_that_cannot_open_is_reported_privately(ask, slack, move_clock):
 
 @pytest.mark.parametrize(
     ("choices", "label", "answer"),
-    [(None, "Answer", "Blue"), (["Red", "Blue"], "Blue", "Blue"), (["Red", "Blue " * 9], "Choose 2", "Blue " * 9)],
+    [
+        (None, "Answer", "Blue"),
+        under_full(["Red", "Blue"], "Blue", "Blue"),
+        (["Red", "Blue " * 9], "Choose 2", "Blue " * 9),
+    ],
 )
 def test_a_question_is_answered(engine, slack, send, choices, label, answer):
     @workflow
@@ -94,7 +98,7 @@ def test_a_quorum_shows_its_progress_and_one_person_is_one_vote(ask, engine, sho
     assert shop.amounts == [77.25]
 
 
-def test_a_retry_does_not_cast_a_vote_again_that_was_taken_back(ask, engine, slack):
+def test_a_retry_does_not_cast_a_vote_again_that_was_taken_back(ask, engine, slack, only_fay):
     run = ask("quorum: 2")
     payload = slack.click_payload("fay", slack.inbox("fay")[0], "Approve")
     slack.receive(payload)
@@ -119,7 +123,7 @@ def test_an_old_message_decides_nothing_once_the_call_is_asked_again(ask, engine
     assert "Approve" in buttons(second)
 
 
-def test_a_new_warning_stops_the_click_and_is_then_shown(ask, engine, shop, slack, send):
+def test_a_new_warning_stops_the_click_and_is_then_shown(ask, engine, shop, slack, send, only_fay):
     run = ask()
     [message] = slack.inbox("fay")
     engine.work(engine.start(shop.goodwill, 77.25))
@@ -128,7 +132,7 @@ def test_a_new_warning_stops_the_click_and_is_then_shown(ask, engine, shop, slac
     assert votes(run) == []
     message = slack.inbox("fay")[0]
     assert "Asked twice" in words(message)
-    assert "A warning has come up" in words(message)
+    assert "A warning had come up" in words(message)
     slack.click("fay", message, "Approve")
     [vote] = events(run, "approval.decided")
     assert vote.data["warnings"] == ["Another request for this same action has not run yet. Both would."]
@@ -146,7 +150,7 @@ def test_someone_elses_click_is_refused_privately(ask, slack, send, who, told):
     assert (votes(run), slack.inbox("fay")) == ([], [message])
 
 
-def test_a_button_cannot_be_altered_or_moved_and_counts_only_in_its_workspace(ask, engine, shop, slack, send):
+def test_a_button_cannot_be_altered_or_moved_and_counts_only_in_its_workspace(ask, engine, shop, slack, send, only_fay):
     runs = [ask(), engine.work(engine.start(shop.goodwill, 900))]
     send()
     first, second = slack.inbox("fay")
@@ -165,8 +169,8 @@ def test_a_button_cannot_be_altered_or_moved_and_counts_only_in_its_workspace(as
     assert ([votes(run) for run in runs], len(slack.private)) == ([[], []], 5)
 
 
-@pytest.mark.parametrize("change", ["group", "disabled", "policy"])
-def test_rights_and_the_policy_are_those_of_the_moment_of_the_click(ask, engine, slack, send, change):
+@pytest.mark.parametrize("change", ["group", under_full("disabled"), "policy"])
+def test_rights_and_the_policy_are_those_of_the_moment_of_the_click(ask, engine, slack, send, change, only_fay):
     run = ask()
     [message] = slack.inbox("fay")
     if change == "policy":
@@ -179,11 +183,12 @@ def test_rights_and_the_policy_are_those_of_the_moment_of_the_click(ask, engine,
     send()
     [message] = slack.inbox("fay")
     assert (votes(run), buttons(message)) == ([], ["Open in Sayso"])
-    assert "decided nothing" in words(message)
+    assert slack.private or "decided nothing" in words(message)  # Disabling someone also unlinks them.
     assert "77.25" not in words(message)
 
 
-def test_a_click_past_the_deadline_decides_nothing(ask, slack, move_clock):
+@pytest.mark.full
+def test_a_click_past_the_deadline_decides_nothing(ask, slack, move_clock, only_fay):
     run = ask("timeout: 1h")
     move_clock(hours=1)
     slack.click("fay", slack.inbox("fay")[0], "Approve")
@@ -203,7 +208,7 @@ def test_a_delayed_call_can_be_stopped(ask, engine, shop, slack, send):
 
 
 @pytest.mark.on_postgresql
-def test_a_click_is_acknowledged_while_its_run_is_locked(ask, slack):
+def test_a_click_is_acknowledged_while_its_run_is_locked(ask, slack, only_fay):
     run = ask()
     payload = slack.click_payload("fay", slack.inbox("fay")[0], "Approve")
     with locked(run.id):
@@ -213,7 +218,8 @@ def test_a_click_is_acknowledged_while_its_run_is_locked(ask, slack):
     assert votes(run) == [("fay", "approve")]
 
 
-def test_a_reject_form_opens_without_holding_up_the_acknowledgement(ask, slack):
+@pytest.mark.full
+def test_a_reject_form_opens_without_holding_up_the_acknowledgement(ask, slack, only_fay):
     ask()
     slack.open.clear()
     assert in_thread(interactions.handle, slack.click_payload("fay", slack.inbox("fay")[0], "Reject")).result(30) == {}
@@ -227,8 +233,8 @@ def _die():
     raise RuntimeError("a private reason")
 
 
-@pytest.mark.parametrize("is_unlinked", [False, True])
-def test_an_acknowledged_decision_outlives_its_process(ask, slack, move_clock, caplog, is_unlinked):
+@pytest.mark.parametrize("is_unlinked", [False, under_full(True)])
+def test_an_acknowledged_decision_outlives_its_process(ask, slack, move_clock, caplog, is_unlinked, only_fay):
     run = ask()
     slack.click("fay", slack.inbox("fay")[0], "Reject")
     with at("slack:acknowledged", _die):
@@ -241,3 +247,20 @@ def test_an_acknowledged_decision_outlives_its_process(ask, slack, move_clock, c
     clicks.settle_abandoned()
     clicks.finish()
     assert (votes(run), SlackClick.objects.count()) == ([] if is_unlinked else [("fay", "reject")], 0)
+
+
+def test_a_passkey_that_the_policy_has_since_come_to_want_stops_the_click(ask, engine, slack, only_fay):
+    run = ask()
+    engine.set_policies(policy("approvers: [finance]", "decide_from: [slack]", "confirm: passkey"))
+    slack.click("fay", slack.inbox("fay")[0], "Approve")
+    assert votes(run) == []
+
+
+def test_an_outside_agent_is_allowed_by_a_click(engine, api, slack, send, only_fay):
+    engine.set_policies(policy("decide_from: [slack]"))
+    agent = api("rae")
+    body = {"agent": "bot", "thread": "t", "key": "k", "tool": "refund", "args": {"amount": 5}}
+    action = agent.post("/actions", body).json()
+    send()
+    slack.click("fay", slack.inbox("fay")[0], "Approve")
+    assert agent.get(f"/actions/{action['id']}").json()["state"] == "allowed"

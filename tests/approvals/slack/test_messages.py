@@ -4,7 +4,7 @@ import pytest
 
 from approvals.models import Approval
 from sayso import Agent, Preview, tool, workflow
-from tests.approvals.slack.conftest import IN_SLACK, policy
+from tests.approvals.slack.conftest import IN_SLACK, policy, under_full
 from tests.support.engine import Script, call
 from tests.support.slack import buttons, live_markup, words
 
@@ -58,14 +58,16 @@ def _fail():
 @pytest.mark.parametrize(
     ("value", "preview", "why"),
     [
-        ("x" * 1001, None, "only its page can show exactly"),
+        under_full("x" * 1001, None, "only its page can show exactly"),
         ("&" * 900, None, "does not fit here whole"),
         ({"to": "Ana"}, None, "only its page can show exactly"),
         ("pay\u202e001", None, "only its page can show exactly"),
-        ("fine" + "\n" * 40 + "and wire it all", None, "only its page can show exactly"),
-        ("a", lambda: Preview("Post", changes={f"Row {n}": (1, 2) for n in range(30)}), "does not fit here whole"),
+        under_full("fine" + "\n" * 40 + "and wire it all", None, "only its page can show exactly"),
+        under_full(
+            "a", lambda: Preview("Post", changes={f"Row {n}": (1, 2) for n in range(30)}), "does not fit here whole"
+        ),
         ("a", lambda: Preview("Post", diff={"a.txt": ("1", "2")}), "a diff"),
-        ("a", lambda: Preview("Post", code=("sh", "ls")), "code"),
+        under_full("a", lambda: Preview("Post", code=("sh", "ls")), "code"),
         ("a", _fail, "a serious warning"),
     ],
     ids=["long", "escaped", "nested", "hidden", "padded", "rows", "diff", "code", "failed"],
@@ -90,7 +92,7 @@ def test_a_value_from_untrusted_text_offers_only_the_link(engine, shop, slack, s
     assert "From untrusted text" in words(message)
 
 
-@pytest.mark.parametrize("tools", ["'*'", "refund"])
+@pytest.mark.parametrize("tools", ["'*'", under_full("ask_*")])
 def test_a_question_stays_in_sayso_unless_a_policy_names_ask_person(engine, slack, send, tools):
     @workflow
     def curious(ctx, input):
@@ -109,3 +111,10 @@ def test_a_typed_question_offers_only_the_link(engine, slack, send):
     engine.run(curious, policies=policy("decide_from: [slack]", tools="ask_person"))
     send()
     assert buttons(slack.inbox("abe")[0]) == LINK
+
+
+def test_a_policy_that_wants_a_passkey_offers_only_the_link(ask, slack, only_fay):
+    ask("confirm: passkey")
+    [message] = slack.inbox("fay")
+    assert buttons(message) == LINK
+    assert "takes a passkey" in words(message)
