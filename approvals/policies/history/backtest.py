@@ -223,11 +223,18 @@ class Replay:
         self._uses: dict[str, deque[tuple[datetime, Any, int]]] = defaultdict(deque)
         self._totals: Counter[tuple[str, Any]] = Counter()
 
-    def decide(self, past: PastCall) -> Match:
+    def _rules_for(self, past: PastCall) -> list[Rule]:
         names = (past.call.tool, past.call.agent)
         if names not in self._applicable:
             self._applicable[names] = [rule for rule in self._rules if applies(rule, *names)]
-        found = match(self._applicable[names], past.call, lambda draw: self._fits(draw, past.at))
+        return self._applicable[names]
+
+    def on_a_quiet_day(self, past: PastCall) -> Match:
+        """Return what would decide a call if no other call had used any limit."""
+        return match(self._rules_for(past), past.call, lambda draw: True)
+
+    def decide(self, past: PastCall) -> Match:
+        found = match(self._rules_for(past), past.call, lambda draw: self._fits(draw, past.at))
         if (draw := found.draw) and draw.amount and (found.rule.then is Then.ALLOW or past.went_ahead):
             self._uses[draw.rule].append((past.at, draw.per, to_micros(draw.amount)))
             self._totals[draw.rule, draw.per] += to_micros(draw.amount)
@@ -295,10 +302,13 @@ class Backtest:
         self.denied_but_asked += past.denied and rule.then is Then.ASK
         self.unevaluated.update(found.unevaluated)
         self.refused += past.objected or past.denied
+        if (past.objected or past.denied) and self._today and not _is_loosened(past, self._today.on_a_quiet_day(past)):
+            # Today's rules never let it pass, so it is no defence that other calls had used up a limit just then.
+            found = found if _is_loosened(past, found) else self._proposed.on_a_quiet_day(past)
         if _is_loosened(past, found):
             self.loosened += 1
             self.loosened_already += _is_loosened(past, in_force)
-            self.loosenings.appendleft(MissedObjection(past, rule.name))
+            self.loosenings.appendleft(MissedObjection(past, found.rule.name))
 
     @property
     def rows(self) -> list[tuple[str, int, int, int]]:

@@ -134,6 +134,17 @@ def test_a_stopped_call_passes_only_once_its_delay_is_cut(policy, shop, engine, 
     assert [policy("test", text, "--fail-on-loosened").code for text in texts] == [0, 1, 1]
 
 
+def test_a_rejected_call_is_not_excused_by_a_new_limit_that_happened_to_be_used_up(policy, shop, engine):
+    limited = "- {name: few, tools: refund, when: args.amount <= %d, then: allow, limit: {max: 1, window: 1d}}"
+    engine.set_policies(limited % 20)
+    shop.pay(19)
+    for amount in (18, 100):
+        engine.decide("abe", "reject", *engine.pending(shop.pay(amount)))
+        engine.work()
+    unchanged, wider = (policy("test", limited % most, "--fail-on-loosened") for most in (20, 100))
+    assert (unchanged.code, wider.code, "1 would now pass" in wider.out) == (0, 1, True)
+
+
 def test_it_says_what_it_could_not_judge(policy, shop, engine, cast):
     shop.pay(1000)
     erased = shop.pay(1000)
