@@ -4,6 +4,7 @@ import html
 import io
 import re
 import zipfile
+from functools import partial
 from itertools import product
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urljoin, urlsplit
@@ -14,7 +15,9 @@ from django.test import Client
 from django.urls import Resolver404, URLResolver, get_resolver, resolve
 
 from approvals.gate import BACKENDS
+from approvals.models import Destination
 from people.accounts import add_user
+from people.models import User
 from people.roles import COMMAND_LINE
 from people.tokens import add_token
 from runs.schedules import publishing
@@ -23,8 +26,7 @@ from tests.support.marked_team import ROLES, MarkedTeam, helper, shared
 from tests.support.pages import text_of
 
 MARKER = re.compile(r"zulumark[a-z]+", re.IGNORECASE)
-NOT_ABOUT_RUNS = re.compile(r"accounts/.|people/.|notifications/<|policies/versions/<|api/v1/groups/|.*drafts/stream")
-PLAIN = {"number": ["2"], "seq": ["1"], "field": ["input"]}
+PLAIN = {"number": ["2"], "seq": ["1"], "field": ["input"], "passkey": ["1"], "token": ["a"], "change": ["disable"]}
 FIGURES = ["/", "/agents/", "/agents/helper/", "/tools/", "/tools/shared/", "/workers/", "/runs/"]
 FIGURES += ["/approvals/", "/approvals/grants/", "/approvals/delayed-calls/", "/evaluation/", "/evaluation/production/"]
 
@@ -41,6 +43,10 @@ def addresses(route, ids):
     def choices(before, kind, name):
         if name == "id":  # It is of whatever the route begins with.
             name = before.removeprefix("api/v1/").partition("/")[0].removesuffix("s")
+        if before.startswith("api/v1/groups/"):
+            return ["billing" if name == "name" else "zulumarkmember"]
+        if before.startswith("policies/versions/"):
+            return ["1"]
         if name in ("which", "sha256"):
             return ["1"] if kind == "int" else ids["file"]
         return (PLAIN | ids).get(name.removesuffix("_id")) or [made[0] for made in ids.values()]
@@ -51,9 +57,11 @@ def addresses(route, ids):
 
 
 def every_address(ids):
-    return [
-        each for route in dict.fromkeys(routes()) if not NOT_ABOUT_RUNS.match(route) for each in addresses(route, ids)
-    ]
+    """Every route. Those about people, groups and destinations get the marked team's."""
+    member = User.objects.get(username__startswith="zulumark")
+    of_team = {"user": [member.pk], "group": [member.groups.get().pk], "prefix": [member.tokens.first().prefix]}
+    of_team["destination"] = [Destination.objects.get(audience="team:billing").id]
+    return [each for route in dict.fromkeys(routes()) for each in addresses(route, of_team | ids)]
 
 
 def route_of(address):
@@ -75,7 +83,8 @@ class Visitor:
 
     def __init__(self, user):
         self.client = Client(headers={"Authorization": f"Bearer {add_token(COMMAND_LINE, user.username)}"})
-        self.client.force_login(user)
+        self._sign_in = partial(self.client.force_login, user)
+        self._sign_in()
         self.found, self._secrets, self._kinds, self._not_allowed = {}, [], set(), set()
 
     def keep_from(self, ids):
@@ -88,6 +97,8 @@ class Visitor:
         as_json = {"content_type": "application/json"} if address.startswith("/api/") and method != "get" else {}
         response = getattr(self.client, method)(address, body or {}, **as_json)
         assert response.status_code < 500, address
+        if address == "/accounts/logout/":
+            self._sign_in()
         if response.status_code == 405:
             self._not_allowed.add(way)
         text, sent = f"{response.headers} {body_of(response)}", f"{address} {body}"

@@ -9,16 +9,23 @@ from pydantic import TypeAdapter
 
 from approvals.models import Approval
 from approvals.policies.history.backtest import past_calls
+from approvals.selectors.access import visible_approvals
+from approvals.terms import why_cannot_decide
 from console import environment
+from people import teams
+from people.accounts import add_user
+from people.roles import COMMAND_LINE
 from runs.journal import Journal
 from runs.journal.records import DATA_TYPES
 from runs.models import Run
 from runs.search import indexing
 from runs.search.queries import Search
+from runs.selectors.access import visible_runs
 from tests.release.resuming import SOON, YEARS_LATER, Resumed
 from tests.release.snapshots import VERSIONS, Snapshot
 from tests.support import databases
 from tests.support.processes import Installation
+from tests.support.teams import signed_in
 
 pytestmark = [pytest.mark.parametrize("version", VERSIONS), pytest.mark.timeout(400)]
 
@@ -43,6 +50,29 @@ def test_runs_stored_in_sqlite_end_with_no_write_repeated_when_every_deadline_ha
         resumed.check_the_record()
     assert {"approval", "quorum", "one", "model"}.isdisjoint(resumed.ledger)
     assert {"backoff", "breaker", "failed"} <= set(resumed.ledger)
+
+
+@pytest.mark.full
+def test_a_team_covers_the_stored_runs_of_its_agents(version, db, tmp_path):
+    databases.use(environment.sqlite(database := tmp_path / "stored.sqlite3"))
+    (snapshot := Snapshot(version, "sqlite")).load(database)
+    keys = [snapshot.facts["keys"]["SAYSO_ENCRYPTION_KEYS"]]
+    with override_settings(SAYSO_ENCRYPTION_KEYS=keys, SAYSO_EMBEDDED=False):
+        call_command(migrate.Command(), verbosity=0, skip_checks=True)
+        runs, approvals = Run.objects.filter(erased_at=None), Approval.objects.filter(run__erased_at=None)
+        for agent in set(Run.objects.filter(parent=None).values_list("agent", flat=True)):
+            teams.assign(COMMAND_LINE, agent, "billing")
+        member, outsider = (
+            add_user(COMMAND_LINE, name, roles=["approver", "operator"], groups=[group]).as_actor()
+            for name, group in (("member", "billing"), ("outsider", "support"))
+        )
+        pages = [each.get_absolute_url() for each in (*runs, *approvals)]
+        assert {signed_in(member).get(page).status_code for page in pages} == {200}
+        assert (visible_runs(outsider).count(), visible_approvals(outsider).count()) == (0, 0)
+        anyones = approvals.filter(state="pending", groups="")
+        assert {(not why_cannot_decide(member, each), not why_cannot_decide(outsider, each)) for each in anyones} == {
+            (True, False)
+        }
 
 
 def schema():

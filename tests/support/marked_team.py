@@ -5,7 +5,8 @@ from django.utils import timezone
 from approvals.answering import deciding, drafts
 from approvals.answering.granting import GrantRequest
 from approvals.gate import BACKENDS
-from approvals.models import Approval, Grant
+from approvals.models import Approval, Channel, Grant
+from approvals.notifications import destinations
 from evaluation.models import Evaluation, RunScore
 from evaluation.reports import saving
 from evaluation.reports.results import CaseResult, Results, Versions
@@ -152,6 +153,9 @@ class MarkedTeam:
         schedule = PublishedSchedule.objects.get(agent=self.flow.name)
         schedules.run_now(member, schedule.id)
         self._have_trouble(member)
+        destinations.add(
+            COMMAND_LINE, Channel.WEBHOOK, f"https://{self.prefix}host.example.com", audience=f"team:{self.name}"
+        )
         return {
             "run": [done.id, child.id, fork.id, waiting.id, undo.id, action.run.id],
             "approval": [pending.id, decided.id],

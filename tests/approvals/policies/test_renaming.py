@@ -19,7 +19,8 @@ from tests.support.forms import Page, browser_of, form_on
 from tests.support.shop import Shop
 
 SMALL = "- {name: small, tools: [refund], then: allow, limit: {sum: args.amount, max: 100, window: 24h}}"
-FIELDS_OF_0_1_0 = set(asdict(files.parse(SMALL)[0])) - {"id", "key"}
+FIELDS_OF_0_1_0 = {"name", "then", "tools", "agents", "when", "limit", "allow_tainted", "approvers", "quorum"}
+FIELDS_OF_0_1_0 |= {"self_approval", "editable", "bulk", "escalate", "timeout", "on_timeout"}
 
 
 @pytest.fixture
