@@ -9,15 +9,18 @@ from approvals.absences.changing import end_away
 from approvals.answering.deciding import Answer, decide_each
 from approvals.answering.granting import GrantRequest
 from approvals.audit.export import Export
-from approvals.audit.findings import describe
+from approvals.audit.findings import authority_of, describe
 from approvals.audit.rights import rights_at
 from approvals.audit.search import Search, TimeRange
 from approvals.selectors.access import visible_approvals
 from approvals.selectors.listing import listed
+from console.operations import erasure
 from people import accounts, teams
 from people.models import Absence
 from people.roles import COMMAND_LINE
 from runs import clock
+from runs.control import forking
+from runs.models import Event
 from runs.selectors.access import visible_runs
 from sayso import workflow
 from sayso.exceptions import Conflict, Forbidden, NotFound
@@ -50,6 +53,8 @@ def test_a_stand_in_decides_what_was_waiting_and_the_record_says_for_whom(engine
     assert any("approved by abe for fay" in each.notes for each in found)
     subjects = {row["type"]: row.get("subject") for row in Export(people.ada, TimeRange(), content=False).rows()}
     assert (subjects["approval.decided"], subjects["call.intended"]) == ("for fay", "abe for fay")
+    erasure.erase(people.ada, run.id)
+    assert authority_of(Event.objects.get(type="call.intended")).signatories == ["abe for fay"]
 
 
 def test_it_begins_and_ends_by_the_clock_with_no_sweep(engine, ask, away, people):
@@ -114,6 +119,16 @@ def test_a_stand_in_approves_neither_their_own_request_nor_one_barred_to_the_abs
     away("max", "ada")
     assert mine(people.ada) == 0
     with pytest.raises(Forbidden):
+        engine.decide("ada", "approve")
+
+
+def test_a_stand_in_does_not_approve_a_run_that_they_forked(engine, ask, away, people):
+    run = ask().approval.run
+    engine.decide("fay", "reject")
+    engine.work()
+    engine.work(forking.fork(people.ada, run.id, forking.ForkOptions(step=1)))
+    away("fay", "ada")
+    with pytest.raises(Forbidden, match="cannot decide it as a stand-in"):
         engine.decide("ada", "approve")
 
 

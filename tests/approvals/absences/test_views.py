@@ -82,3 +82,8 @@ def test_an_admin_sees_every_absence_and_which_of_them_will_not_work(signed_in, 
     page = signed_in("ada").get("/people/absences/").text
     assert "their own stand-in does not cover fay" in page
     assert "fin is no longer an enabled approver" in page
+
+
+def test_only_an_approver_has_a_stand_in(signed_in):
+    assert signed_in("opal").post("/accounts/away/", AWAY).status_code == 403
+    assert "stand-in" not in signed_in("opal").get("/accounts/").text

@@ -3,8 +3,6 @@ from tests.console.routes import ADMIN, AUDITS, DECIDES
 
 AWAY = {"stand_in": "fay", "until": "tomorrow"}
 ROUTES = [
-    ("get", "/accounts/away/", None, DECIDES),
-    ("post", "/accounts/away/", AWAY, DECIDES),
     ("put", "/api/v1/me/away", AWAY, DECIDES),
     ("get", "/api/v1/me/away", None, DECIDES),
     ("delete", "/api/v1/me/away", None, DECIDES),
