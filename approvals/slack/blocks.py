@@ -27,7 +27,7 @@ def is_plain(value: Any) -> bool:
     if isinstance(value, dict):
         return not value
     words = in_words(value)
-    return len(words) <= LONGEST_VALUE and not HIDDEN.search(words) and not _PADDING.search(words)
+    return len(words) <= LONGEST_VALUE and not (words.isspace() or HIDDEN.search(words) or _PADDING.search(words))
 
 
 def in_words(value: Any, name: str = "") -> str:

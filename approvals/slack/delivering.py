@@ -27,6 +27,7 @@ from approvals.notifications.outbox import Topic
 from approvals.notifications.sender import Courier
 from approvals.selectors.listing import listed
 from approvals.slack import messages, offers, outdated
+from approvals.slack.blocks import Block
 from approvals.terms import why_cannot_decide
 from people.keys import keyring
 from people.roles import Actor
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 MOST_OF_A_BATCH = 3
 MOST_TO_CATCH_UP = 20
 _LOOKED_THROUGH = 500
+_UNFIT = ("invalid_blocks", "msg_blocks_too_long")
 _GONE = ("message_not_found", "channel_not_found", "cant_update_message", "edit_window_closed", "is_inactive")
 
 
@@ -152,24 +154,28 @@ def _write(message: SlackMessage, site: str, *, is_new: bool = False) -> bool:
     digest, is_watched = keyring().keyed_hash("slack message", text, json.dumps(blocks)), not content.is_final
     if is_different := digest != message.digest:
         row.update(digest="")  # If no answer comes, nobody knows what it says.
-        is_watched &= _send(message, text, blocks)
+        is_watched &= _send(message, (text, blocks), messages.as_sent(message, messages.only_link(content), site))
         row.update(ts=message.ts, digest=digest)
     seen = {"seen_seq": message.approval.run.head_seq, "seen_authority": rights, "watched": is_watched}
     row.filter(revision=message.revision).update(**seen)
     return is_different
 
 
-def _send(message: SlackMessage, text: str, blocks: list[dict[str, Any]]) -> bool:
-    """Post or update a message. Return False if it can never be changed again, as when it was deleted in Slack."""
+def _send(message: SlackMessage, form: tuple[str, list[Block]], *plainer: tuple[str, list[Block]]) -> bool:
+    """Post or update a message, in a plainer form if Slack will not take its blocks.
+
+    Return False if it can never be changed again, as when it was deleted in Slack.
+    """
+    said: dict[str, Any] = {"channel": message.channel, "text": form[0], "blocks": form[1]}
     try:
         with calling() as slack:
             if message.ts:
-                slack.chat_update(channel=message.channel, ts=message.ts, text=text, blocks=blocks, **AS_WRITTEN)
+                slack.chat_update(ts=message.ts, **said, **AS_WRITTEN)
             else:
-                message.ts = slack.chat_postMessage(
-                    channel=message.channel, text=text, blocks=blocks, **NEW_AS_WRITTEN
-                )["ts"]
+                message.ts = slack.chat_postMessage(**said, **NEW_AS_WRITTEN)["ts"]
     except SlackError as error:
+        if plainer and error.code in _UNFIT:
+            return _send(message, *plainer)
         if not message.ts and error.had_no_effect:
             SlackMessage.objects.filter(id=message.id).delete()
         if not (message.ts and error.code in _GONE):

@@ -85,6 +85,11 @@ def as_sent(message: SlackMessage, content: Content, site: str) -> tuple[str, li
     return text, [*blocks, {"type": "actions", "elements": [*content.buttons, link]}]
 
 
+def only_link(content: Content) -> Content:
+    """Return what to send in place of content that Slack has refused."""
+    return Content(content.heading, [section(f"{offers.TOO_LONG} Open it in Sayso.")])
+
+
 def exactly(moment: datetime) -> str:
     return f"{moment:%d %b %Y at %H:%M} UTC"
 
@@ -180,7 +185,7 @@ class _Copy:
         yield from self._question() if self.is_question else self._call()
         said = Journal(self.approval.run).select(step=self.approval.step, type=Type.COMMENTED)
         for comment in map(detail.mask.record, said):
-            if comment.type is Type.COMMENTED:
+            if comment.type is Type.COMMENTED and comment.approval == self.approval.id:
                 yield from (context(f"A comment by {comment.actor}"), section(comment.data["text"]))
         for vote in detail.counted:
             if reason := vote.data.get("reason"):
@@ -195,7 +200,7 @@ class _Copy:
         if not self.detail.preview.get("summary") and shown["description"]:
             yield section(shown["description"])
         for name, (before, after) in (self.detail.preview.get("changes") or {}).items():
-            yield context(name)
+            yield context(name if name.strip() else repr(name))
             yield columns(f"Before\n{in_words(before, name)}", f"After\n{in_words(after, name)}")
         yield {"type": "divider"}
         unfound = {each["path"][0] for each in shown["origins"] if each["source"] == ValueSource.NOWHERE}

@@ -228,3 +228,10 @@ def test_a_silent_slack_holds_up_neither_webhooks_nor_decisions(engine, shop, sl
         assert (shop.amounts, slack.messages) == ([5], [])
         slack.open.set()
         sender.finish()
+
+
+def test_blocks_that_slack_refuses_give_way_to_the_link(ask, slack, only_fay):
+    slack.failures["chat.postMessage"] = ["msg_blocks_too_long"]
+    ask()
+    [message] = slack.inbox("fay")
+    assert buttons(message) == ["Open in Sayso"]

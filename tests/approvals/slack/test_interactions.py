@@ -1,4 +1,5 @@
 import pytest
+from django.db import connection
 
 from approvals.models import Approval, SlackAccount, SlackClick
 from approvals.slack import clicks, interactions
@@ -209,6 +210,8 @@ def test_a_delayed_call_can_be_stopped(ask, engine, shop, slack, send):
 
 @pytest.mark.on_postgresql
 def test_a_click_is_acknowledged_while_its_run_is_locked(ask, slack, only_fay):
+    if connection.vendor == "sqlite":
+        pytest.skip("SQLite has one writer, so storing the click waits for the lock.")
     run = ask()
     payload = slack.click_payload("fay", slack.inbox("fay")[0], "Approve")
     with locked(run.id):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from approvals.answering.deciding import comment
 from approvals.models import Approval
 from sayso import Agent, Preview, tool, workflow
 from tests.approvals.slack.conftest import IN_SLACK, policy, under_full
@@ -118,3 +119,10 @@ def test_a_policy_that_wants_a_passkey_offers_only_the_link(ask, slack, only_fay
     [message] = slack.inbox("fay")
     assert buttons(message) == LINK
     assert "takes a passkey" in words(message)
+
+
+def test_a_comment_is_added_to_the_message(ask, cast, slack, send, only_fay):
+    ask()
+    comment(cast.fin, Approval.objects.get().id, "This looks like fraud.")
+    send()
+    assert "A comment by fin\nThis looks like fraud." in words(slack.inbox("fay")[0])
