@@ -44,7 +44,7 @@ from runs.journal.values import RefusedAnswer
 from runs.models import Run
 from runs.states import StepKind
 from runs.steps import Step
-from runs.teams import RunTeams
+from runs.teams import RunTeams, is_standalone
 from sayso.builtin_tools import Question
 from sayso.tools import NOT_WRITES
 
@@ -435,9 +435,8 @@ def batch_of(run: Run, history: History, step: Step) -> str:
 
 def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
     digest = args_hash(step.tool, args)
-    return Approval(
-        id=new_id(), run=run, agent=run.agent, step=step.number, kind=kind, tool=step.label, args_hash=digest
-    )
+    of_run = {"run": run, "agent": run.agent, "standalone": is_standalone(run)}
+    return Approval(id=new_id(), step=step.number, kind=kind, tool=step.label, args_hash=digest, **of_run)
 
 
 def _open_change(approval: Approval, data: events.Opened, escalates_in: int | None, expires_in: float | None) -> Change:

@@ -46,6 +46,7 @@ class Approval(models.Model):
     id = models.CharField(primary_key=True, max_length=20)
     run = models.ForeignKey(Run, models.PROTECT, related_name="approvals")
     agent = models.CharField(max_length=64, db_default="", default="", help_text="Its run's. Empty if 0.1.0 asked.")
+    standalone = models.BooleanField(db_default=False, default=False, help_text="Its run is known to have no source.")
     seq = models.IntegerField()
     step = models.IntegerField()
     batch = models.CharField(max_length=32, db_default="", default="", help_text="Shared by calls proposed together.")

@@ -5,13 +5,13 @@ holds that run's data: its parent, the run that it forks or undoes, or the first
 team is found in the same way.
 """
 
+import json
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from django.db.models import BooleanField, F, Func, OuterRef, Q, Subquery
-from django.db.models.lookups import IsNull
+from django.db.models import BooleanField, F, Func, Q
 
 from people import teams
 from people.admin_chain import admin_change
@@ -24,7 +24,7 @@ from runs.models.published import known_agents
 from sayso.exceptions import Conflict, NotFound, suggest
 
 OF_APPROVAL = "approval"
-"""A `through` for approvals. Each names its agent, so its run is read only if that has no team or is missing."""
+"""A `through` for approvals. Most say enough of their run that it need not be read."""
 _COLUMNS = ("agent", "parent_id", "forked_from_id", "undoes_id", "continues_id", "conversation")
 
 
@@ -40,6 +40,11 @@ def lineage_of(run: Run) -> tuple[str, ...]:
         agent, source = _agent_and_source(source)
         agents.append(agent)
     return tuple(agents)
+
+
+def is_standalone(run: Run) -> bool:
+    """Check whether a run was made from no other, so that its agent alone gives it its team."""
+    return not _source_of(run)
 
 
 def _source_of(run: Run) -> str | None:
@@ -73,41 +78,45 @@ def runs_of_teams(actor: Actor, agents: Collection[str], through: str = "") -> Q
 
     `through` leads from the filtered model to its run, as in `"run__"`, or is `OF_APPROVAL`.
     """
-    if through == OF_APPROVAL:
-        # Not `Exists`, which PostgreSQL may work out for every stored run at once.
-        run = Run.objects.filter(runs_of_teams(actor, agents), id=OuterRef("run")).values("id")
-        return Q(agent__in=sorted(agents)) | Q(~Q(agent__in=sorted(actor.teams)), IsNull(Subquery(run), False))
-    return Q((f"{through}agent__in", sorted(agents))) | Q(_InheritsTeam(through, agents, actor.teams))
+    return Q(_OfTeams(through, agents, actor.teams))
 
 
-class _InheritsTeam(Func):
-    """Whether a run's agent has no team, and the nearest agent behind it that has one is among `agents`.
+class _OfTeams(Func):
+    """Whether the nearest agent that has a team, of a run's own and those behind it, is among `agents`.
 
-    This is plain SQL because the ORM's form joins every level of ancestors and repeats the agents' names for each. With
-    20 teams that took longer to build than the rest of a page, and PostgreSQL worked it out for every stored run.
+    This is plain SQL because the ORM's form joins every level of ancestors, and prepares each agent's name anew for
+    each of them. With 20 teams that takes longer than the rest of a page. So each list of names is one parameter.
     """
 
     output_field = BooleanField()
-    _SOURCE = "COALESCE({}, {}, {}, CASE WHEN {} IS NOT NULL THEN {} END)"
-    _SQL = """CASE WHEN {source} IS NOT NULL AND {find}(%s, '|' || {agent} || '|') = 0 THEN {find}(%s, '|' || COALESCE((
+    _SOURCE = """COALESCE(above.parent_id, above.forked_from_id, above.undoes_id,
+        CASE WHEN above.continues_id IS NOT NULL THEN above.conversation END)"""
+    # The search upwards ends at the first agent that has a team, so only the last that it finds can be among `agents`.
+    _SQL = """({agent} {among} OR CASE WHEN {has_source} AND NOT {agent} {among} THEN EXISTS(
         WITH RECURSIVE behind(source, agent) AS (
-            SELECT {above}, above.agent FROM runs_run above WHERE above.id = {source}
+            SELECT {source}, above.agent FROM runs_run above WHERE above.id = {run}
             UNION ALL
-            SELECT {above}, above.agent FROM behind JOIN runs_run above ON above.id = behind.source
-            WHERE {find}(%s, '|' || behind.agent || '|') = 0
-        ) SELECT agent FROM behind WHERE {find}(%s, '|' || behind.agent || '|') > 0
-    ), '') || '|') > 0 ELSE FALSE END"""
+            SELECT {source}, above.agent FROM behind JOIN runs_run above ON above.id = behind.source
+            WHERE {find}(%s, '"' || behind.agent || '"') = 0
+        ) SELECT 1 FROM behind WHERE {find}(%s, '"' || behind.agent || '"') > 0
+    ) ELSE FALSE END)"""
 
     def __init__(self, through: str, agents: Collection[str], with_team: Collection[str]) -> None:
-        super().__init__(*(F(through + column) for column in _COLUMNS))
-        self._agents, self._with_team = ("|".join(["", *names, ""]) for names in (agents, with_team))
+        self._of_approval = through == OF_APPROVAL
+        of_run = ("agent", "id", "parent_id", "forked_from_id", "undoes_id", "continues_id")
+        columns = ("agent", "run_id", "standalone") if self._of_approval else (through + each for each in of_run)
+        super().__init__(*map(F, columns))
+        self._agents, self._with_team = (json.dumps(sorted(names))[1:-1] for names in (agents, with_team))
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
-        agent, *links = (compiler.compile(each)[0] for each in self.get_source_expressions())
-        source, above = self._SOURCE.format(*links), self._SOURCE.format(*(f"above.{each}" for each in _COLUMNS[1:]))
-        find = "instr" if connection.vendor == "sqlite" else "strpos"
-        sql = self._SQL.format(agent=agent, source=source, above=above, find=find)
-        return sql, [self._with_team, self._agents, self._with_team, self._with_team]
+        agent, run, *rest = (compiler.compile(each)[0] for each in self.get_source_expressions())
+        has_source = f"NOT {rest[0]}" if self._of_approval else f"COALESCE({', '.join(rest)}) IS NOT NULL"
+        if connection.vendor == "sqlite":
+            among, find, listed = "IN (SELECT value FROM json_each(%s))", "instr", "[{}]"
+        else:
+            among, find, listed = "= ANY(%s::text[])", "strpos", "{{{}}}"
+        sql = self._SQL.format(agent=agent, run=run, source=self._SOURCE, has_source=has_source, among=among, find=find)
+        return sql, [listed.format(self._agents), listed.format(self._with_team), self._with_team, self._agents]
 
 
 def in_chosen_team(actor: Actor, through: str = "") -> Q:

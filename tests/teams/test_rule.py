@@ -51,12 +51,12 @@ def test_a_teams_run_is_seen_by_its_members_admins_and_auditors_and_decided_by_i
 @pytest.mark.on_postgresql
 def test_an_approval_that_does_not_name_its_agent_is_still_its_teams(engine, staff):
     engine.run(payer("billing"), 5, by="bill")
-    assert Approval.objects.filter(agent="payer").update(agent="") == 1  # As a process of 0.1.0 stores it.
+    assert Approval.objects.filter(agent="payer", standalone=True).update(agent="", standalone=False) == 1  # 0.1.0's.
     assert (seen(staff.beth), seen(staff.ada), seen(staff.pia)) == ((["payer"], 1, 1), (["payer"], 1, 0), ([], 0, 0))
     narrowed = [replace(staff.ada, narrowed_to=team) for team in ("billing", "people")]
     assert [visible_approvals(each).count() for each in narrowed] == [1, 0]
     import_module("approvals.migrations.0010_copy_agents").copy_agents(apps, connection.schema_editor())
-    assert Approval.objects.get().agent == "payer"
+    assert Approval.objects.values_list("agent", "standalone").get() == ("payer", True)
 
 
 def test_an_outsider_sees_only_the_approval_that_names_their_group_and_only_while_in_it(engine, staff):
