@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from runs import clock, ids
 from runs.journal import Type
@@ -47,8 +48,28 @@ class Search:
 
     def approvals(self) -> Q:
         """Return a filter for the approvals that have every word."""
-        found = self._having(SearchTerm.objects.filter(approval__gt=""), "approval")
+        terms = SearchTerm.objects.filter(approval__gt="")
+        found = self._checking_each(terms) if self._is_common_in(terms) else self._having(terms, "approval")
         return found & self._is_settled("run__conversation")
+
+    def _is_common_in(self, terms: QuerySet[SearchTerm]) -> bool:
+        """Check whether each word has a spelling whose terms are all held by many."""
+
+        def is_common(term: str) -> bool:
+            return terms.filter(digest=self.digests[term])[_FEW:].exists()
+
+        return bool(self.words) and all(any(all(map(is_common, each)) for each in word) for word in self.words)
+
+    def _checking_each(self, terms: QuerySet[SearchTerm]) -> Q:
+        """Return `_having` for approvals, in a form that the database can only apply, and not start from.
+
+        PostgreSQL takes a common word's approvals for few, and would fetch every one before it chose a page of them.
+        """
+
+        def has(term: str) -> Coalesce:
+            return Coalesce(Exists(terms.filter(digest=self.digests[term], approval=OuterRef("id"))), False)
+
+        return Q(*(Q(*(Q(*map(has, spelling)) for spelling in word), _connector=Q.OR) for word in self.words))
 
     def _is_settled(self, conversation: str) -> Q:
         """Return a filter that leaves out a conversation with a secret that the index does not know of yet.
