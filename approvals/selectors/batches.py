@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
-from django.db.models import Count, F, Min, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import Count, Min, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Length
 
 from approvals.models import Approval, ApprovalState
@@ -85,23 +84,6 @@ FOLDED_FROM = 4
 """Fewer calls than this keep a row each, since one entry would hide their effects and warnings to save little room."""
 
 
-def _large(approvals: QuerySet[Approval]) -> QuerySet[Any, Any]:
-    """Return a row for each batch that has enough of the approvals to be folded."""
-    by_batch = approvals.filter(batch__gt="").order_by().values("batch")
-    return by_batch.annotate(size=Count("id"), oldest=Min("id")).filter(size__gte=FOLDED_FROM)
-
-
-def count_folded(approvals: QuerySet[Approval]) -> int:
-    """Count the approvals that `folded` leaves out."""
-    return int(_large(approvals).aggregate(extra=Sum(F("size") - 1, default=0))["extra"])
-
-
-def folded(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
-    """Return the approvals with only the oldest of each large batch."""
-    large = _large(approvals)
-    return approvals.filter(~Q(batch__in=large.values("batch")) | Q(id__in=large.values("oldest")))
-
-
 @dataclass(frozen=True)
 class BatchSummary:
     """What the queue says of a batch."""
@@ -109,10 +91,17 @@ class BatchSummary:
     id: str
     size: int
     tools: int
+    oldest: str
 
 
-def summaries(approvals: QuerySet[Approval], batches: Collection[str]) -> dict[str, BatchSummary]:
-    """Return a summary of each of these batches that has more than one of the approvals, by its id."""
-    rows = approvals.filter(batch__in=batches, batch__gt="").order_by().values_list("batch")
-    counted = rows.annotate(size=Count("id"), tools=Count("tool", distinct=True))
-    return {batch: BatchSummary(batch, size, tools) for batch, size, tools in counted if size > 1}
+def summaries(approvals: QuerySet[Approval], at_least: int) -> dict[str, BatchSummary]:
+    """Return a summary of each batch that has so many of the approvals, by its id."""
+    rows = approvals.filter(batch__gt="").order_by().values_list("batch")
+    counted = rows.annotate(size=Count("id"), tools=Count("tool", distinct=True), oldest=Min("id"))
+    return {row[0]: BatchSummary(*row) for row in counted.filter(size__gte=at_least)}
+
+
+def folded(approvals: QuerySet[Approval], large: dict[str, BatchSummary]) -> QuerySet[Approval]:
+    """Return the approvals with only the oldest of each large batch."""
+    oldest = [each.oldest for each in large.values()]
+    return approvals.filter(~Q(batch__in=large) | Q(id__in=oldest)) if large else approvals

@@ -81,8 +81,3 @@ def count_pending(actor: Actor) -> PendingCounts:
         all=Count("id"), mine=Count("id", filter=decidable_by(actor)), outcomes=Count("id", filter=Q(kind=Kind.OUTCOME))
     )
     return PendingCounts(counts["all"], counts["mine"], counts["outcomes"])
-
-
-def count_listed(actor: Actor, tab: str, where: ApprovalFilter, after: str = "") -> int:
-    """Count the pending approvals in a tab that came after the one with the id `after`."""
-    return where.narrow(listed(actor, tab)).filter(id__gt=after).count()

@@ -20,4 +20,4 @@ def waiting_batches(request: HttpRequest, asks: Sequence[Any]) -> list[BatchSumm
         return []
     waiting = listed(actor_of(request), "waiting")
     named = waiting.filter(id__in=[ask.opened.approval for ask in asks]).values_list("batch", flat=True)
-    return list(summaries(waiting, set(named)).values())
+    return list(summaries(waiting.filter(batch__in=set(named)), at_least=2).values())

@@ -16,12 +16,12 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from approvals.evidence.warnings import warnings_for
 from approvals.grants.selectors import visible_grants
-from approvals.models import Approval, Choice, Decision, Kind
+from approvals.models import Approval, Choice, Decision, Grant, Kind
 from approvals.selectors import batches
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.batches import BatchSummary
 from approvals.selectors.details import ApprovalDetail, approval_details
-from approvals.selectors.listing import TABS, ApprovalFilter, count_listed, count_pending, is_batch_id, listed
+from approvals.selectors.listing import TABS, ApprovalFilter, count_pending, is_batch_id, listed
 from approvals.terms import why_cannot_decide
 from people.narrowing import viewer_of
 from people.roles import Actor, Role
@@ -136,21 +136,22 @@ def queue(request: HttpRequest) -> HttpResponse:
     counts = count_pending(actor)._asdict()
     # The page's title counts those of every team, so that narrowing hides none from a glance at the browser's tab.
     for_me = getattr(count_pending(actor_of(request)), usual) if actor.narrowed_to else counts[usual]
-    count = None if tab not in counts else count_listed(actor, tab, where) if where.is_set else counts[tab]
+    approvals = where.narrow(listed(actor, tab))
+    count = None if tab not in counts else approvals.count() if where.is_set else counts[tab]
     if "had" in asked and count is not None:
         return _poll_response(
-            request, tab, where, count, {"counts": counts, "for_me": for_me, "has_own_tab": usual == "mine"}
+            request, tab, approvals, count, {"counts": counts, "for_me": for_me, "has_own_tab": usual == "mine"}
         )
-    approvals = where.narrow(listed(actor, tab))
     newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
     # A batch is one entry, except in the history and where someone is looking for one of its approvals.
-    extra = batches.count_folded(approvals) if count and not (where.q.strip() or where.batch) else 0
+    folds = count and not (where.q.strip() or where.batch)
+    large = batches.summaries(approvals, at_least=batches.FOLDED_FROM) if folds else {}
     # Ids first: sorting the whole queue with each row's run joined on takes several times as long.
-    paginator = Paginator((batches.folded(approvals) if extra else approvals).values_list("id", flat=True), PAGE_SIZE)
+    paginator = Paginator(batches.folded(approvals, large).values_list("id", flat=True), PAGE_SIZE)
     if count is not None:
-        paginator.count = count - extra
+        paginator.count = count - sum(each.size - 1 for each in large.values())
     page = paginator.get_page(asked.get("page"))
-    rows = _rows(actor, list(page), approvals if extra else approvals.none())
+    rows = _rows(actor, list(page), large)
     groups = grouped_in_order(rows) if tab == "closed" else grouped(rows)
     context = {
         "tab": tab,
@@ -166,7 +167,7 @@ def queue(request: HttpRequest) -> HttpResponse:
         "counts": counts,
         "for_me": for_me,
         "newest": newest,
-        "any_grants": visible_grants(actor_of(request)).exists(),
+        "any_grants": Grant.objects.exists() and visible_grants(actor_of(request)).exists(),
         "any_ever": bool(rows) or visible_approvals(actor_of(request)).exists(),
         "where": where,
         "agents": visible_agents(actor).values_list("name", flat=True),
@@ -186,16 +187,15 @@ def _usual_tab(actor: Actor) -> str:
     return "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
 
 
-def _rows(actor: Actor, ids: list[str], folded: QuerySet[Approval]) -> list[QueueRow]:
-    """Return the rows for these ids. One stands for its batch if enough of that is in `folded`."""
+def _rows(actor: Actor, ids: list[str], large: dict[str, BatchSummary]) -> list[QueueRow]:
+    """Return the rows for these ids. One stands for its batch if that is among the `large`."""
     approvals = visible_approvals(actor).in_bulk(ids)
     found = approval_details(approvals[each] for each in ids if each in approvals)
     warnings = warnings_for(found)
     labels = {id: list(dict.fromkeys(warning.label for warning in each)) for id, each in warnings.items()}
-    whole = batches.summaries(folded, {each.approval.batch for each in found})
     return [
-        QueueRow(each, labels[each.approval.id], False, whole[each.approval.batch])
-        if each.approval.batch in whole and whole[each.approval.batch].size >= batches.FOLDED_FROM
+        QueueRow(each, labels[each.approval.id], False, large[each.approval.batch])
+        if each.approval.batch in large
         else QueueRow(each, labels[each.approval.id], _is_selectable(actor, each.approval))
         for each in found
     ]
@@ -206,7 +206,7 @@ def _is_selectable(actor: Actor, approval: Approval) -> bool:
 
 
 def _poll_response(
-    request: HttpRequest, tab: str, where: ApprovalFilter, count: int, context: dict[str, Any]
+    request: HttpRequest, tab: str, approvals: QuerySet[Approval], count: int, context: dict[str, Any]
 ) -> HttpResponse:
     """Answer the queue's poll with what has come and gone.
 
@@ -214,7 +214,7 @@ def _poll_response(
     """
     had, newest = request.GET["had"], request.GET.get("newest", "")
     had_count = int(had[:9]) if isinstance(had, str) and had.isdecimal() else 0
-    new = count_listed(viewer_of(request), tab, where, newest if newest.isalnum() else "")
+    new = approvals.filter(id__gt=newest if newest.isalnum() else "").count()
     if count and not had_count and "typing" not in request.GET:
         return HttpResponseClientRefresh()
     gone = had_count + new - count  # Below zero if an older one has come in, as by an escalation.
