@@ -46,7 +46,6 @@ def seeded(runs, keep=None, teams=0):
             if inside(site, "seeding:is_behind"):
                 site.sayso("migrate")
                 inside(site, "seeding:vacuum")
-                _keep(site, kept)
         else:
             began = time.monotonic()
             site.seeded = inside(site, "seeding:seed", runs, teams)
