@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 
 from django.db.models import Q
 
@@ -109,7 +110,7 @@ class Actor:
             self.token_reaches(agent) and self.narrowed_to in ("", team) and (self._sees_every_team or self._sees(team))
         )
 
-    @property
+    @cached_property
     def closed_agents(self) -> list[str]:
         """The agents whose team keeps them from seeing them."""
         return [] if self._sees_every_team else sorted(name for name in self.teams if not self._sees(self.teams[name]))
