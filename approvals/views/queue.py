@@ -121,6 +121,7 @@ def grouped_in_order(rows: Iterable[QueueRow]) -> list[RowGroup]:
 # The views.
 
 PAGE_SIZE = 25
+_SHORT = 1000
 
 
 @require_safe
@@ -137,19 +138,18 @@ def queue(request: HttpRequest) -> HttpResponse:
     # The page's title counts those of every team, so that narrowing hides none from a glance at the browser's tab.
     for_me = getattr(count_pending(actor_of(request)), usual) if actor.narrowed_to else counts[usual]
     approvals = where.narrow(listed(actor, tab))
-    count = None if tab not in counts else approvals.count() if where.is_set else counts[tab]
-    if "had" in asked and count is not None:
+    if "had" in asked and tab in counts:
+        count = approvals.count() if where.is_set else counts[tab]
         return _poll_response(
             request, tab, approvals, count, {"counts": counts, "for_me": for_me, "has_own_tab": usual == "mine"}
         )
     newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
     # A batch is one entry, except in the history and where someone is looking for one of its approvals.
-    folds = count and not (where.q.strip() or where.batch)
+    folds = counts.get(tab) and not (where.q.strip() or where.batch)
     large = batches.summaries(approvals, at_least=batches.FOLDED_FROM) if folds else {}
-    # Ids first: sorting the whole queue with each row's run joined on takes several times as long.
-    paginator = Paginator(batches.folded(approvals, large).values_list("id", flat=True), PAGE_SIZE)
-    if count is not None:
-        paginator.count = count - sum(each.size - 1 for each in large.values())
+    extra = sum(each.size - 1 for each in large.values())
+    known = counts[tab] - extra if tab in counts and not where.is_set else None
+    paginator = _paginator(batches.folded(approvals, large), known)
     page = paginator.get_page(asked.get("page"))
     rows = _rows(actor, list(page), large)
     groups = grouped_in_order(rows) if tab == "closed" else grouped(rows)
@@ -157,7 +157,7 @@ def queue(request: HttpRequest) -> HttpResponse:
         "tab": tab,
         "tabs": [(name, title, counts.get(name)) for name, title in TABS.items() if name != "mine" or usual == "mine"],
         "page": page,
-        "had": count,
+        "had": paginator.count + extra,
         "rows": rows,
         "groups": groups,
         "names_requesters": len(groups) == 1 or len({row.detail.approval.run.requested_for for row in rows}) > 1,
@@ -187,9 +187,23 @@ def _usual_tab(actor: Actor) -> str:
     return "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
 
 
+def _paginator(approvals: QuerySet[Approval], count: int | None) -> "Paginator[str]":
+    """Return the pages of their ids. Sorting the whole queue with each row's run joined on takes much longer."""
+    ids = approvals.values_list("id", flat=True)
+    # Counting a short list costs as much as reading it, so one query does both.
+    if count is None and len(first := list(ids[:_SHORT])) < _SHORT:
+        return Paginator(first, PAGE_SIZE)
+    paginator = Paginator(ids, PAGE_SIZE)
+    if count is not None:
+        paginator.count = count
+    return paginator
+
+
 def _rows(actor: Actor, ids: list[str], large: dict[str, BatchSummary]) -> list[QueueRow]:
-    """Return the rows for these ids. One stands for its batch if that is among the `large`."""
-    approvals = visible_approvals(actor).in_bulk(ids)
+    """Return the rows for these ids, which they may see. One stands for its batch if that is among the `large`."""
+    approvals = (
+        Approval.objects.filter(run__erased_at=None).select_related("run__requester").defer("words").in_bulk(ids)
+    )
     found = approval_details(approvals[each] for each in ids if each in approvals)
     warnings = warnings_for(found)
     labels = {id: list(dict.fromkeys(warning.label for warning in each)) for id, each in warnings.items()}
