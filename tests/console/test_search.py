@@ -78,6 +78,24 @@ def test_the_api_and_the_list_of_runs_join_it_with_other_filters(run, signed_in,
     assert (run.id in page.text, "Search 1001" in words(page)) == (True, True)
 
 
+@pytest.mark.on_postgresql
+def test_common_words_find_the_same_approvals_and_a_long_list_is_counted(engine, signed_in, monkeypatch):
+    engine.run(payer, "sofa red", policies=FINANCE)
+    for order in ("sofa red", "sofa blue", "lamp red", "lamp blue"):
+        engine.work(engine.start(payer, order))
+    engine.digest()
+    ada, asked = signed_in("ada"), ("sofas", "red sofa", "lamp sofa", "xyzzy")
+
+    def found():
+        pages = [ada.get("/approvals/", {"show": "waiting", "q": query}) for query in asked]
+        return [(page.text.count("<li data-approval="), int(re.search(r"had=(\d+)", page.text)[1])) for page in pages]
+
+    assert found() == [(3, 3), (2, 2), (0, 0), (0, 0)]
+    monkeypatch.setattr("runs.search.queries._FEW", 1)
+    monkeypatch.setattr("approvals.views.queue._SHORT", 2)
+    assert found() == [(3, 3), (2, 2), (0, 0), (0, 0)]
+
+
 def test_older_results_follow_on_further_pages(engine, signed_in):
     runs, client = [engine.run(echo, "Ana").id for _ in range(12)], signed_in("val")
     engine.digest()
