@@ -78,6 +78,7 @@ class DecisionOut(BaseModel):
     args: dict[str, Any] | None
     answer: Any
     warnings: list[str] = Field(description="The warnings that stood, or that the page showed, when they decided.")
+    signed: bool = Field(description="Whether they signed it with a passkey.")
     counts: bool = Field(description="False for a vote that is void, was taken back, or did not settle the approval.")
     at: datetime
 
@@ -121,6 +122,7 @@ class ApprovalOut(BaseModel):
     policy_version: int
     approvers: list[str] = Field(description="The groups that may decide just now. Empty: anyone with the role.")
     quorum: int
+    confirm: str | None = Field(description="`passkey` if it can be approved only with one, on its own page.")
     bulk: bool = Field(description="Whether its policy, and the length of its diff, let it be approved with others.")
     notes: list[str] = Field(description="Why the policy asks, or what is known of an outcome.")
     warnings: list[str]
@@ -215,7 +217,9 @@ def get_approval_file(request: HttpRequest, id: str, sha256: str, size: FileSize
 
 @router.post("/approvals/{id}/decisions", response=ApprovalOut)
 def post_decision(request: HttpRequest, id: str, body: DecisionIn) -> Any:
-    """403: not yours to decide. 409: closed, you have voted, or a warning is not in `seen_warnings`. 422: invalid."""
+    """403: not yours to decide, or it needs a passkey. 409: closed, you have voted, or a warning is not in
+    `seen_warnings`. 422: invalid.
+    """
     answer = Answer(body.decision, body.reason or "", body.args, body.result, body.answer, seen=body.seen_warnings)
     approval = decide(
         actor_of(request), id, replace(answer, grant=GrantRequest(**dict(body.grant)) if body.grant else None)
@@ -260,7 +264,7 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
     decisions = [
         {"user": each.actor, "decision": each.data["decision"], "reason": each.data["reason"] or None, "at": each.at}
         | {"args": each.data.get("edit"), "answer": each.data.get("answer"), "warnings": each.data.get("warnings", [])}
-        | {"counts": each in detail.counted, "for_user": each.data.get("for_user")}
+        | {"signed": "signature" in each.data, "counts": each in detail.counted, "for_user": each.data.get("for_user")}
         for each in detail.decisions
     ]
     later = [message for each in warnings if each.messages for message in each.messages.latest]
@@ -283,6 +287,7 @@ def _serialize(detail: ApprovalDetail, warnings: list[ApprovalWarning]) -> dict[
         "agent": approval.run.agent,
         "batch": approval.batch or None,
         "policy": approval.policy or None,
+        "confirm": shown["terms"].get("confirm") if "terms" in shown else None,
         "bulk": bool(detail.terms and detail.terms.bulk) and not is_too_long(detail.preview),
         "approvers": approval.group_list,
         "superseded_by": approval.superseded_by_id,

@@ -80,9 +80,10 @@ def digest_disclosed(shown: Any, disclosure: Disclosure) -> tuple[bytes, int]:
         return digest(shown, _hash_from(disclosure)), 0
     visible, entries = _parts(shown), [_hash_from(each) for each in disclosure["hidden"]]
     masked = [[name, part] for name, part in visible.items() if name not in disclosure["parts"]]
-    if len(masked) != len(entries) or not all(MASK in codec.as_text(each) for each in masked):
+    is_accounted_for = 0 < len(masked) <= len(entries) or not (masked or entries)  # Masking can merge two labels.
+    if not is_accounted_for or not all(MASK in codec.as_text(each) for each in masked):
         raise ValueError("What is said to be hidden is not what is masked.")
-    count = len(masked)
+    count = len(entries)
     for name in visible.keys() & disclosure["parts"].keys():
         found, hidden = digest_disclosed(visible[name], disclosure["parts"][name])
         entries.append(_entry(name, found))

@@ -210,10 +210,9 @@ def _on_action(
             vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.REJECTED) + refused
         )
     said = answer.said
-    if "confirm" in opened.data["terms"]:
-        said["signature"] = signing.Request(actor, detail, opened, answer.args, answer.preview).signature(
-            answer.passkey
-        )
+    if detail.must_be_signed:
+        asked = signing.Request(actor, detail, opened, answer.args, answer.preview)
+        said["signature"] = asked.signature(answer.passkey)
     if answer.bulk:
         _require_bulk(journal, approval, opened)
         if is_too_long(detail.mask.preview(answer.preview) if answer.preview else detail.preview):

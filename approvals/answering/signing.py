@@ -18,10 +18,15 @@ from runs.journal.records import OpenedRecord
 from runs.journal.values import StoredPreview, StoredSignature
 from sayso.exceptions import Forbidden
 
-NEEDS_PASSKEY = (
-    "Its policy wants this approval signed with your passkey, so it can be given only on its own page in the console, "
-    "with JavaScript on. Nothing was approved."
-)
+
+class Unsigned(Forbidden):
+    """An approval that must be signed came without a signature."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "Nothing was approved. Its policy wants it signed with your passkey, which can be done only on its own "
+            "page in the console, with JavaScript on."
+        )
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,9 @@ class Request:
         return passkeys.request_options(party, self.statement.challenge, self._user())
 
     def signature(self, answer: PasskeyAnswer | None) -> StoredSignature:
-        """Return the signature for the journal. Raise `Forbidden` if there is none, and `Invalid` if it is not good."""
+        """Return the signature for the journal. Raise `Unsigned` if there is none, and `Invalid` if it is not good."""
         if answer is None:
-            raise Forbidden(NEEDS_PASSKEY)
+            raise Unsigned
         statement, held_at = self.statement, chain_head()
         signed = passkeys.verify(answer.party, statement.challenge, answer.credential, self._user()).assertion
         return StoredSignature(

@@ -8,6 +8,7 @@ import csv
 import hashlib
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,10 +18,15 @@ from typing import Any, Final
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.db.models import QuerySet
 
+from approvals.answering.signing import seed_for
 from approvals.audit import seals
 from approvals.audit.search import TimeRange
+from approvals.audit.signatures import signed_content
+from approvals.statements import disclose
 from people import admin_chain
+from people.models import AdminEvent
 from people.roles import Actor, Role
+from people.signin import passkeys
 from runs.journal import Journal, Record, Type
 from runs.journal.journal import Row, walk
 from runs.journal.swap import EVENT_COLUMNS
@@ -172,6 +178,8 @@ class Export:
         with admin_chain.admin_change(actor) as record:
             self._made = record("audit.exported", "the record", **self._terms)
         self.events = self.altered = 0
+        self._passkeys: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        """By credential, the rows of passkeys' coming and going that are outside the span and not yet exported."""
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Yield the rows of the admin chain, and then of each run, oldest first."""
@@ -200,19 +208,47 @@ class Export:
         for event in admin_chain.checked():
             self._advance()
             if event.at in self._span:
-                row = {name: getattr(event, name) for name in ("seq", "at", "type", "actor", "subject")}
-                details = None if event.type == seals.HEADS else admin_chain.details(event)
-                yield row | {"details": details, "hash": bytes(event.hash).hex()}
+                yield _admin_row(event)
+            elif event.type in (passkeys.ADDED, passkeys.REMOVED):
+                row = _admin_row(event)
+                self._passkeys[row["details"]["credential_id"]].append(row)
 
     def _of_run(self, run: Run, rows: Iterable[Row], mask: Mask | None) -> Iterator[dict[str, Any]]:
         journal, mask = Journal(run), mask or mask_of(run)
         shared = {"run": run.id, "agent": run.agent, "erased": bool(run.erased_at)}
+        outside, to_sign = defaultdict[str, list[Any]](list), dict[str, Record]()
         for columns, payload, hash in journal.checked(rows):
             self._advance()
             stored = dict(zip(EVENT_COLUMNS, columns, strict=False))
             if stored["at"] in self._span:
                 row = shared | {name: stored[name] for name in _CLEAR} | {"hash": hash.hex()}
-                yield row if run.erased_at else row | self._opened(mask.record(journal.decode(columns, payload)))
+                if run.erased_at:
+                    yield row
+                    continue
+                # A signature can be checked only beside its approval's earlier events, whenever they were.
+                earlier = [(each, journal.decode(*sealed)) for each, *sealed in outside.pop(stored["approval"], ())]
+                for each, record in earlier if earlier and _must_be_signed(earlier[0][1]) else ():
+                    yield from self._with_evidence(each, record, mask, to_sign)
+                yield from self._with_evidence(row, journal.decode(columns, payload), mask, to_sign)
+            elif self._content and stored["type"] in (Type.OPENED, Type.DECIDED):
+                row = shared | {name: stored[name] for name in _CLEAR} | {"hash": hash.hex()}
+                outside[stored["approval"]].append((row, columns, payload))
+
+    def _with_evidence(
+        self, row: dict[str, Any], record: Record, mask: Mask, to_sign: dict[str, Record]
+    ) -> Iterator[dict[str, Any]]:
+        """Yield an event's row. A signed vote follows its passkey's rows, and says how its values were hashed."""
+        row = row | self._opened(shown := mask.record(record))
+        if _must_be_signed(record):
+            to_sign[record.approval] = record
+        if self._content and record.type is Type.DECIDED and not record.copied and "signature" in record.data:
+            opened, signature = to_sign[record.approval], record.data["signature"]
+            whole = signed_content(opened.data, record.data)
+            masked = signed_content(mask.record(opened).data, shown.data)
+            disclosure = disclose(whole, masked, seed_for(signature["nonce"]))
+            row["details"] = {**shown.data, "signature": {**signature, "disclosure": disclosure}}
+            yield from self._passkeys.pop(signature["credential_id"], ())
+        yield row
 
     def _opened(self, record: Record) -> dict[str, Any]:
         data = record.data
@@ -231,6 +267,16 @@ class Export:
         if self._content:
             found |= {"summary": data.get("summary") or (data.get("preview") or {}).get("summary"), "details": data}
         return found
+
+
+def _admin_row(event: AdminEvent) -> dict[str, Any]:
+    row = {name: getattr(event, name) for name in ("seq", "at", "type", "actor", "subject")}
+    details = None if event.type == seals.HEADS else admin_chain.details(event)
+    return row | {"details": details, "hash": bytes(event.hash).hex()}
+
+
+def _must_be_signed(record: Record) -> bool:
+    return record.type is Type.OPENED and "confirm" in record.data.get("terms", {})
 
 
 def _grant_columns(record: Record) -> dict[str, Any]:

@@ -243,6 +243,7 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
         vote = record.data if record and record.type is Type.DECIDED else None
         did = _DECISIONS.get(vote["decision"] if vote else choice, "decided on {}").format(event.tool)
         notes = [f"through {vote['via']}"] if vote and vote["via"] != "console" else []
+        notes += ["signed with a passkey"] if vote and "signature" in vote else []
         did += ", and gave a grant" if vote and "grant" in vote else ""
         who = signatory(event.actor, vote.get("for_user") if vote else None)
         return f"{who} {did}", reverse("approval", args=[event.approval]) if vote else trail, notes

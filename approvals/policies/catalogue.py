@@ -6,8 +6,9 @@ from typing import Any
 from approvals.policies.conditions.values import alternatives, types
 from approvals.policies.matching import names
 from approvals.policies.store import group_names
-from people.models import User
+from people.models import Passkey, User
 from people.roles import Actor, Role
+from people.signin.relying_party import host_name
 from runs.models import PublishedAgent, PublishedTool
 from sayso.tools import NOT_WRITES
 
@@ -52,6 +53,8 @@ class Catalogue:
     agents: tuple[str, ...]
     groups: tuple[str, ...]
     approvers: tuple[Actor, ...]
+    signers: frozenset[str]
+    """The names of those who have a passkey."""
 
     def tools_for(self, globs: tuple[str, ...]) -> list[KnownTool]:
         return [tool for tool in self.tools if names(globs, tool.name)]
@@ -64,6 +67,7 @@ def load() -> Catalogue:
         agents=tuple(PublishedAgent.objects.order_by("name").values_list("name", flat=True)),
         groups=tuple(group_names()),
         approvers=tuple(person for person in people if person.has(Role.APPROVER)),
+        signers=frozenset(Passkey.objects.filter(rp_id=host_name()).values_list("user__username", flat=True)),
     )
 
 

@@ -14,6 +14,7 @@ from approvals.policies.conditions.syntax import ORDERINGS, Node, explain_slip, 
 from approvals.policies.conditions.values import alternatives, types
 from approvals.policies.rules import Rule, Then
 from approvals.policies.shell_cautions import shell_cautions
+from people.signin.relying_party import unsuitable_address
 from sayso.builtin_tools import ASK_PERSON
 from sayso.exceptions import suggest
 from sayso.text import counted, first_of
@@ -28,7 +29,7 @@ def cautions(rule: Rule, earlier: Sequence[Rule], known: Catalogue | None) -> li
     tools = known.tools_for(rule.tools) if known else []
     found = [] if rule.is_only_for_questions else list(shadowed(rule, earlier))
     if known:
-        found += [*_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known)]
+        found += [*_unmatched(rule, known), *_arguments(rule, tools), *_people(rule, known), *_signers(rule, known)]
     if known and rule.decide_from and not settings.SAYSO_SLACK_BOT_TOKEN:
         found.append("Slack is not set up here, so nothing is sent there until it is.")
     found += [*_slips(rule), *_origins(rule), *_negatives(rule, earlier, tools)]
@@ -180,6 +181,19 @@ def _people(rule: Rule, known: Catalogue) -> Iterator[str]:
         who = "nobody" if not able else f"only {counted(able, 'person', 'people')}"
         where = f" in {' or '.join(rule.approvers)}" if rule.approvers else ""
         yield f"It needs {rule.quorum} to approve, and {who}{where} may. Add approvers on the People page."
+
+
+def _signers(rule: Rule, known: Catalogue) -> Iterator[str]:
+    if not rule.confirm:
+        return
+    asked = {person.name for person in known.approvers if not rule.approvers or person.groups & set(rule.approvers)}
+    if problem := unsuitable_address():
+        yield f"Nobody can sign its approvals. {problem} Change SAYSO_PUBLIC_URL."
+    elif (able := len(asked & known.signers)) < rule.quorum:
+        who = f"only {able} of those who may approve" if able else "nobody who may approve"
+        yield f"It needs {rule.quorum} to sign, and {who} has a passkey. People add one under My account."
+    if rule.decide_from:
+        yield "It must be signed with a passkey, so it cannot be approved in Slack. The message there links to it."
 
 
 # Amounts that an `allow` bounds from above only, so that it also lets negative ones through.

@@ -50,6 +50,10 @@ class ApprovalDetail:
         return Terms(**self.shown["terms"]) if "terms" in self.shown else None
 
     @property
+    def must_be_signed(self) -> bool:
+        return "confirm" in self.shown.get("terms", {})
+
+    @property
     def preview(self) -> StoredPreview:
         return self.shown["preview"] or {}
 

@@ -13,7 +13,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals import delays
-from approvals.answering import answers, deadlines, deciding, granting
+from approvals.answering import answers, deadlines, deciding, granting, signing
 from approvals.answering.deciding import Answer, UnseenWarnings, decide
 from approvals.deciders import Deciders
 from approvals.evidence import attachments
@@ -28,7 +28,7 @@ from approvals.terms import void_approvers, why_cannot_decide
 from approvals.views import comparisons, evidence
 from approvals.views.answer_form import NOT_SENT, AnswerForm
 from approvals.views.delays import STOPPED
-from approvals.views.evidence import Evidence, sign_receipt
+from approvals.views.evidence import Evidence, sign_receipt, signing_prompt
 from people import admin_chain
 from people.roles import Actor
 from people.signin import actor_of
@@ -105,6 +105,7 @@ def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:
             position=int(choice[:4]) if choice.isdecimal() else None,
             warnings=shown.warnings,
             seen=shown.seen,
+            passkey=evidence.read_passkey(request),
         )
         approval = decide(actor, approval.id, answer)
         if form and (again := answers.asked_again(approval)):
@@ -147,6 +148,9 @@ def _render_page(
     }
     if approval.kind == Kind.QUESTION and "schema" in detail.shown and context["may_decide"]:
         context["form"] = AnswerForm(detail)
+    if detail.must_be_signed and context["may_decide"] and not context["is_unchanged"]:
+        opened = Journal(approval.run).opened(approval.seq)
+        context["signing"] = signing_prompt(request, signing.Request(actor, detail, opened))
     if not context["is_update"]:
         context |= evidence.shown() | {
             "differences": comparisons.since_superseded(detail, context["step"]),

@@ -1,6 +1,7 @@
 """Editing an approval: the form, and then the review of what the edit would do, where it is confirmed."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from django.contrib import messages
@@ -9,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals.answering import drafts, edits
+from approvals.answering import drafts, edits, signing
 from approvals.answering.deciding import Answer, UnseenWarnings, decide, refusal_for
 from approvals.edit_form import EditForm, check_size, raw_args
 from approvals.evidence.warnings import warnings_for_edit
@@ -18,7 +19,7 @@ from approvals.selectors.access import find_approval
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.views import comparisons, evidence
 from people.roles import Actor
-from people.signin import actor_of
+from people.signin import actor_of, passkeys
 from runs.diffs.files import files_in
 from runs.journal import Journal
 from runs.redaction.masking import mask_of
@@ -80,8 +81,9 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
             Choice.EDIT, draft.reason, draft.args, preview=preview, warnings=shown.warnings, seen=shown.seen
         )
         try:
+            answer = replace(answer, passkey=evidence.read_passkey(request))
             return evidence.redirect_after_decision(request, decide(actor, approval.id, answer), Choice.EDIT)
-        except UnseenWarnings as refusal:
+        except (UnseenWarnings, signing.Unsigned, passkeys.Refused) as refusal:
             stopped = refusal
     has_worker = approval.run.agent in attended_agents()
     draft = drafts.await_answers(actor, {approval: draft}, _QUICK_PREVIEW_SECONDS).get(approval.id, draft)
@@ -103,8 +105,13 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
         "suffices": after.state is ApprovalState.APPROVED,
         "warnings": warnings,
         "receipt": evidence.sign_receipt(approval.id, warnings),
-        "problem": stopped and stopped.brief,
+        "problem": stopped.brief if isinstance(stopped, UnseenWarnings) else None,
     }
+    if detail.must_be_signed:
+        opened = journal.opened(approval.seq)
+        asked = signing.Request(actor, detail, opened, edits.validated(approval.run, opened, draft.args), draft.preview)
+        context["signing"] = evidence.signing_prompt(request, asked)
+        context["passkey_problem"] = str(stopped) if stopped and not context["problem"] else ""
     return render(request, "approvals/review.html", context, status=stopped.status if stopped else 200)
 
 

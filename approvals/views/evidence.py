@@ -1,5 +1,6 @@
 """What an approval's page shows as evidence, and the receipt by which its form says which warnings it showed."""
 
+import json
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,12 +10,14 @@ from django.core import signing
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from approvals.answering.signing import PasskeyAnswer, Request
 from approvals.evidence.warnings import ApprovalWarning
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.selectors.access import hidden_in
 from approvals.selectors.listing import listed
 from people.narrowing import viewer_of
 from people.roles import Actor
+from people.signin.relying_party import Obstacle, obstacle, relying_party
 from runs.journal import Journal, Record, Type
 from runs.redaction.masking import Mask
 from runs.selectors.excerpts import Excerpt, Outline, read_clipped
@@ -149,3 +152,26 @@ def redirect_after_decision(request: HttpRequest, approval: Approval, choice: Ch
     if request.POST.get("then") == "next" and not is_delayed:
         return redirect(listed(viewer_of(request), "mine").first() or "approvals")
     return redirect(approval)
+
+
+# Signing with a passkey.
+
+
+class SigningPrompt(NamedTuple):
+    """What a form needs to have an approval signed. With neither of these, the person has no passkey."""
+
+    obstacle: Obstacle | None = None
+    options: str = ""
+
+
+def signing_prompt(request: HttpRequest, asked: Request) -> SigningPrompt:
+    if found := obstacle(request):
+        return SigningPrompt(found)
+    options = asked.options(relying_party(request))
+    return SigningPrompt(options=json.dumps(options) if options["allowCredentials"] else "")
+
+
+def read_passkey(request: HttpRequest) -> PasskeyAnswer | None:
+    """Return the passkey's answer that came with a form, if one did."""
+    credential = request.POST.get("credential")
+    return PasskeyAnswer(relying_party(request), credential) if credential else None

@@ -12,12 +12,16 @@ from django.db import transaction
 from django.db.models import Min, QuerySet
 
 from approvals import delays
+from approvals.answering import edits
 from approvals.answering.deciding import Answer, decide, refusal_for
+from approvals.answering.signing import PasskeyAnswer, Request
 from approvals.gate import BACKENDS, actor_named
-from approvals.models import Approval, DelayedCall
+from approvals.models import Approval, Choice, DelayedCall
 from approvals.policies import store
 from approvals.policies.rules import Rule
+from approvals.selectors.details import approval_details
 from approvals.sweeper import sweep_approvals
+from evaluation.sandbox import passkey
 from people import accounts
 from people.admin_chain import admin_change, authority
 from people.models import User
@@ -28,6 +32,7 @@ from runs.driver import drive
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from runs.gate import Backends
+from runs.journal import Journal
 from runs.journal.records import ListeningRecord
 from runs.models import Run
 from runs.states import Wait
@@ -55,7 +60,19 @@ def set_policies(rules: Sequence[Rule]) -> None:
 def answer(approval: Approval, given: Answer) -> None:
     """Answer a pending approval as people who may, as many of them as it takes."""
     while approval.pending:
-        approval = decide(_decider(approval), approval.id, replace(given, warnings=[]))
+        decider = _decider(approval)
+        approval = decide(decider, approval.id, replace(given, warnings=[], passkey=_signed(decider, approval, given)))
+
+
+def _signed(decider: Actor, approval: Approval, given: Answer) -> PasskeyAnswer | None:
+    """Return the decider's signature of an approval or an edit, if the policy wants one."""
+    if given.decision not in (Choice.APPROVE, Choice.EDIT):
+        return None
+    opened = Journal(approval.run).opened(approval.seq)
+    if "confirm" not in opened.data.get("terms", {}):
+        return None
+    args = None if given.args is None else edits.validated(approval.run, opened, given.args)
+    return passkey.sign(Request(decider, approval_details([approval])[0], opened, args, given.preview))
 
 
 def operator() -> Actor:

@@ -76,6 +76,7 @@ def of_approval(record: Record) -> Line | None:
             did, tone = _DECISIONS[record.data["decision"]]
             via = "" if record.data["via"] == "console" else f", through {record.data['via']}"
             via += ", in bulk" if record.data.get("bulk") else ""
+            via += ", signed with a passkey" if "signature" in record.data else ""
             if grant := record.data.get("grant"):
                 via += f", and allowed up to {counted(grant['calls'], 'more call')} like it"
             said = record.data.get("answer", record.data["reason"])

@@ -10,6 +10,7 @@ from sayso import Agent, Retryable, ask_person, workflow
 from sayso.testing import answer, approve, call, edit, happened, reject, sandbox
 from tests.support.files import pdf, picture
 from tests.support.shop import Shop, then_raise
+from tests.support.signing import policy
 
 ROOT = Path(__file__).parents[2]
 
@@ -33,6 +34,14 @@ def test_a_scripted_model_and_scripted_decisions_drive_the_real_tools(sayso):
     assert (shop.amounts, [call.state for call in run.calls]) == ([4], ["done", "done", "rejected"])
     assert run.scores["accuracy"] == pytest.approx(1 / 3)
     assert run.reply("Thanks.").output == "Goodbye."
+
+
+@pytest.mark.parametrize(("quorum", "decision", "paid"), [(2, approve(), 5), (1, edit(amount=4), 4)])
+def test_made_up_approvers_sign_where_a_policy_wants_a_passkey(sayso, quorum, decision, paid):
+    shop = Shop()
+    sayso.policies(policy(f"quorum: {quorum}"))
+    run = sayso.run(shop.goodwill, 5, decisions=[decision])
+    assert (run.state, shop.amounts) == ("completed", [paid])
 
 
 def test_a_teams_agent_is_tested_without_anyone_in_its_team(sayso):

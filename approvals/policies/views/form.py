@@ -13,7 +13,7 @@ from approvals.policies.builder.subjects import subjects_for
 from approvals.policies.catalogue import Catalogue
 from approvals.policies.conditions.clauses import Each, reference
 from approvals.policies.options import MAX_RULES, OptionError, as_options, read_rule
-from approvals.policies.rules import Place, Rule
+from approvals.policies.rules import PASSKEY, Place, Rule
 from approvals.policies.views.condition_form import ConditionForm
 from sayso.exceptions import Invalid
 from sayso.numbers import read_number
@@ -57,6 +57,11 @@ class RuleForm(forms.Form):
     approvers = _ticks("Groups that may approve")
     quorum = _text("Approvals needed", inputmode="numeric", placeholder="1")
     not_requester = forms.BooleanField(label="The run’s requester may not decide", required=False)
+    confirm = forms.BooleanField(
+        label="Each approval must be signed with a passkey",
+        help_text="It can then be given only on its own page: not in bulk, by a grant, in Slack or through the API.",
+        required=False,
+    )
     bulk = forms.BooleanField(label="May be approved in bulk, without opening each one", required=False)
     decide_from = forms.BooleanField(
         label="May be decided in Slack",
@@ -207,6 +212,8 @@ class RuleForm(forms.Form):
         options = _filled(options | {"on_timeout": given["on_timeout"], "editable": given["editable"]})
         if given["not_requester"]:
             options["self_approval"] = False
+        if given["confirm"]:
+            options["confirm"] = PASSKEY
         if given["bulk"]:
             options["bulk"] = True
         if given["decide_from"]:

@@ -8,6 +8,7 @@ from django.core.management import CommandParser
 from approvals.audit import seals
 from approvals.audit.export import ALTERED, FORMATS, Export, check, runs_in, signed
 from approvals.audit.search import TimeRange
+from approvals.audit.signatures import SignatureCheck
 from approvals.audit.verify import Verification, count_events
 from console import database
 from console.files import creating, reading
@@ -33,7 +34,7 @@ class Command(base.Command):
         export.add_argument("--format", type=str.lower, choices=FORMATS, help="default: FILE's, or jsonl")
         export.add_argument("--output", "-o", metavar="FILE", default="-", help="a new file; default: stdout")
         export.add_argument("--no-content", action="store_true", help="leave out runs' summaries and details")
-        check = actions.add_parser("check", help="check an export with the public key alone")
+        check = actions.add_parser("check", help="check an export and its signed approvals, with the public key alone")
         check.add_argument("file", metavar="FILE")
         check.add_argument("--key", required=True, metavar="PEM", help="a file with what `sayso audit key` printed")
         actions.add_parser("seal", help="seal the record now, and print the seal")
@@ -76,11 +77,21 @@ class Command(base.Command):
 
     def do_check(self, file: str, key: str, **options: Any) -> None:
         public = seals.read_public_key(_text(key))
+        passkeys = SignatureCheck()
         with reading(file) as lines:
-            said = check(lines, public)
+            said = check(passkeys.watching(lines), public)
+        if passkeys.problems:
+            for problem in passkeys.problems:
+                self.say(problem)
+            sys.exit(f"sayso: Problems with approvals that are signed, or had to be: {len(passkeys.problems):,}.")
         span = f"from {said['since'] or 'the beginning'} until {said['until'] or 'then'}"
         events = counted(said["events"], "event")
         self.say(f"The signature is good. It was made at {said['made']}, and has {events} {span}.")
+        if passkeys.good:
+            hidden = f" Masked values, which could not be compared: {passkeys.hidden:,}." if passkeys.hidden else ""
+            self.say(f"Approvals whose passkey signature fits: {passkeys.good:,}.{hidden}")
+        if passkeys.is_csv or not said["content"]:
+            self.note("No passkey signature was checked. That takes an export in JSON Lines, with its content.")
         _stop_if_altered(said["altered"])
 
     def do_seal(self, **options: Any) -> None:

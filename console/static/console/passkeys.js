@@ -43,13 +43,16 @@
     event.preventDefault();
     event.stopImmediatePropagation();
     if (state === "asking") return;
-    const problem = form.querySelector("[data-passkey-problem]");
-    [state, problem.hidden] = ["asking", true];
+    // A live page may redraw the form while the device is asking. The same options mean the same thing to sign.
+    const current = () => button.isConnected ? button : [...document.querySelectorAll("[data-options]")].find((each) => each.dataset.options === button.dataset.options) ?? button;
+    [state, form.querySelector("[data-passkey-problem]").hidden] = ["asking", true];
     try {
-      form.elements.credential.value = await ask(button);
+      const [answer, live] = [await ask(button), current()];
+      live.form.elements.credential.value = answer;
       state = "sending";
-      form.requestSubmit(button);
+      live.form.requestSubmit(live);
     } catch (error) {
+      const problem = current().form.querySelector("[data-passkey-problem]");
       [problem.textContent, problem.hidden] = [PROBLEMS[error.name] ?? error.message, false];
     } finally {
       state = "idle";

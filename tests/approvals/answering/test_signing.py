@@ -1,7 +1,12 @@
 """`confirm: passkey`: only the voter's own signature of this very call approves it."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from approvals.absences.changing import set_away
+from approvals.absences.periods import Period
+from people.accounts import find_user
 from approvals.answering.deciding import Answer, decide_each
 from approvals.answering.granting import GrantRequest
 from approvals.gate import close_change, vote_change
@@ -192,3 +197,15 @@ def test_a_rule_that_cannot_be_evaluated_still_gets_its_signature():
 def test_options_that_contradict_a_signature_are_refused(options, why):
     with pytest.raises(OptionError, match=why):
         read_rule({"name": "signed", "then": "ask", "confirm": "passkey"} | options)
+
+
+def test_a_stand_in_signs_with_their_own_passkey(engine):
+    shop, abes, fays = Shop(), give_passkey("abe"), give_passkey("fay")
+    engine.run(shop.goodwill, policies=policy("approvers: [finance]"))
+    set_away(engine.cast.fay, "fay", "abe", Period.read("tomorrow", ""))
+    engine.cast = SimpleNamespace(abe=find_user("abe").as_actor())
+    with pytest.raises(Invalid, match="another account"):
+        sign(engine, "abe", fays)
+    sign(engine, "abe", abes)
+    engine.work()
+    assert shop.amounts == [5]
