@@ -164,7 +164,7 @@ def suggestions(
     for past in history():
         rule, tool = replay.decide(past).rule, known.get(past.call.tool)
         # Whoever asks for two people, or for someone else, or counts what is approved, wants more than a second look.
-        routine = rule.then is Then.ASK and rule.quorum == 1 and rule.self_approval and not rule.limit
+        routine = rule.then is Then.ASK and rule.quorum == 1 and rule.self_approval and not (rule.limit or rule.confirm)
         if tool and routine and past.verdict:
             tainted = "tainted" in past.call.flags
             answer = _Answer(past.at, past.objected, _values(past, tool), _origins(past, tool), tainted)

@@ -6,7 +6,6 @@ import pytest
 
 from approvals.absences.changing import set_away
 from approvals.absences.periods import Period
-from people.accounts import find_user
 from approvals.answering.deciding import Answer, decide_each
 from approvals.answering.granting import GrantRequest
 from approvals.gate import close_change, vote_change
@@ -15,6 +14,7 @@ from approvals.policies import store
 from approvals.policies.matching import match
 from approvals.policies.options import OptionError, read_rule
 from approvals.policies.rules import CallFacts
+from people.accounts import find_user
 from people.admin_chain import details
 from people.models import AdminEvent
 from people.signin import passkeys

@@ -16,6 +16,7 @@ from approvals.statements import digest, digest_disclosed, disclose
 from console.operations import erasure
 from people.signin import passkeys
 from runs import clock
+from runs.control.forking import ForkOptions, fork
 from runs.redaction import patterns
 from runs.redaction.patterns import MASK
 from sayso import File, Preview, codec, tool, workflow
@@ -65,9 +66,7 @@ def signed(engine):
     return engine.work(run)
 
 
-def test_the_command_checks_a_signature_with_no_database_after_its_passkey_is_gone(
-    engine, signed, sayso, tmp_path
-):
+def test_the_command_checks_a_signature_with_no_database_after_its_passkey_is_gone(engine, signed, sayso, tmp_path):
     passkeys.reset(engine.cast.ada, "abe")
     file, key = tmp_path / "export.jsonl", tmp_path / "key.pem"
     key.write_text(seals.public_pem())
@@ -170,7 +169,7 @@ def test_an_edit_is_checked_as_it_was_edited(engine, sayso):
 
 
 def test_a_fork_inherits_no_signature_and_its_copies_check(engine, signed, sayso):
-    engine.work(FORK)
+    engine.work(fork(engine.cast.opal, signed.id, ForkOptions(1)))
     found = checked(exported(sayso))
     assert ([each.must_be_signed for each in engine.pending()], found.good, found.problems) == ([True], 1, [])
 
