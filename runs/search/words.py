@@ -32,6 +32,8 @@ _EMAIL = re.compile(r"(?<![\w.+-])[.+-]*+(?P<name>\w[\w.-]*+)(?:\+[\w.+-]*+)?@(?
 _CODE = re.compile(r"(?<![^\W_])([a-z]{1,10})[-_]?([0-9]{3,}+)(?![^\W_])")
 _PADDING = re.compile(r"(?<=\d)[,'\u2019](?=\d{3}(?!\d))|(?<=\d)\.0++(?!\d)|(?<=\d\.[1-9])0++(?!\d)")
 _PHONE = re.compile(r"(?<![\w+])\+?\(?[0-9]++(?:[ ()./-]{1,3}[0-9]++){0,7}(?!\w)")
+_LINK = re.compile(r"\b(?:mailto|tel):(?=\S)")
+"""What comes along when an address or a number is copied from a link."""
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?![\d-])")
 _PHONE_DIGITS = range(7, 19)
 _PHONE_ENDINGS = (7, 8, 9)
@@ -66,7 +68,7 @@ def terms(text: str) -> Iterator[str]:
 
 def wanted(query: str) -> list[Wanted]:
     """Return the words of a query, all of which must be found."""
-    text, unspaced = _apart(plain(query))
+    text, unspaced = _apart(_LINK.sub(" ", plain(query)))
     exact = [email[0].lstrip(".+-") for email in _EMAIL.finditer(text)]
     text = _EMAIL.sub(",", text)
     exact += [letters + digits for letters, digits in _CODE.findall(text)]
