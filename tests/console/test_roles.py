@@ -29,7 +29,7 @@ from tests.support.api import Api, Customer
 AREAS = [import_module(each.name) for each in iter_modules(routes.__path__, f"{routes.__name__}.")]
 # The run belongs to someone else, and has asked for an approval that any approver may decide.
 ROUTES = [(*route, area) for area in AREAS for route in area.ROUTES]
-WITHOUT_A_ROLE = re.compile(r"accounts/|slack/interactions$|api/v1/(openapi\.json)?$|.*/drafts/stream$")
+WITHOUT_A_ROLE = re.compile(r"accounts/(?!away/)|slack/interactions$|api/v1/(openapi\.json)?$|.*/drafts/stream$")
 
 
 @tool
@@ -45,32 +45,58 @@ def payer(ctx, input):
     ctx.call(pay, amount=input)
 
 
+class World:
+    """What the rows ask about. Each thing is made when a row first needs it, and again once a row has changed it."""
+
+    def __init__(self, engine, cast, site):
+        self.engine, self.cast, self.site, self._made = engine, cast, site, {}
+        engine.run(payer, 1, policies="policies: [{name: ask, then: ask}]")
+        decide(cast.abe, engine.pending()[0].approval.id, Answer("approve"))
+        engine.work()
+        self._lasting = {"outcome": engine.pending()[0].approval.id, "file": File("a.txt", b"a").sha256}
+
+    def ids(self, actor, area, *row):
+        """Return the ids that a row's path and body name."""
+        named, found = names_in(row), dict(self._lasting)
+        if hasattr(area, "ids"):
+            found |= self._once(area, lambda: area.ids(self.engine, self.cast, self._run().id))
+        if named & {"run", "approval"}:
+            found |= {"run": self._run().id, "approval": self._approval().id}
+        if "draft" in named:
+            editor = actor if actor.has(Role.APPROVER) else self.cast.abe
+            found["draft"] = self._once("draft", lambda: drafts.propose(editor, self._approval(), {"amount": 3}, "")).id
+        if "destination" in named:
+            hook = partial(destinations.add, self.cast.ada, Channel.WEBHOOK, f"{self.site}/healthz")
+            found["destination"] = self._once("destination", hook)[0].id
+        return found
+
+    def forget_changed(self, area, *row):
+        """Call this after a row's request has gone through."""
+        named = names_in(row)
+        if named & {"run", "approval"} and Run.objects.get(id=self._run().id).head_seq != self._run().head_seq:
+            self._made.clear()
+        for each in [*named, *[area] * bool(named & set(self._made.get(area, ())))]:
+            self._made.pop(each, None)
+
+    def _run(self):
+        return self._once("waiting run", lambda: self.engine.work(self.engine.start(payer, 1)))
+
+    def _approval(self):
+        return self._once("its approval", lambda: self.engine.pending(self._run())[0].approval)
+
+    def _once(self, key, make):
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+
+def names_in(row):
+    return set(re.findall(r"{(\w+)}", str(row)))
+
+
 @pytest.fixture
 def world(engine, cast, site):
-    engine.run(payer, 1, policies="policies: [{name: ask, then: ask}]")
-    decide(cast.abe, engine.pending()[0].approval.id, Answer("approve"))
-    engine.work()
-    outcome = engine.pending()[0].approval.id
-
-    def fresh(actor):
-        run = engine.work(engine.start(payer, 1))
-        approval = engine.pending(run)[0].approval
-        hook = destinations.add(cast.ada, Channel.WEBHOOK, f"{site}/healthz")[0]
-        draft = drafts.propose(actor if actor.has(Role.APPROVER) else cast.abe, approval, {"amount": 3}, "")
-        return {"run": run.id, "approval": approval.id, "outcome": outcome, "draft": draft.id, "destination": hook.id}
-
-    made = {}
-
-    def ids_for(actor, area):
-        """A request that changed one of these things is followed by fresh ones to ask about."""
-        if "ids" not in made:
-            made["ids"] = fresh(actor)
-        if area not in made:
-            made[area] = area.ids(engine, cast, made["ids"]["run"]) if hasattr(area, "ids") else {}
-        return made["ids"] | made[area] | {"file": File("a.txt", b"a").sha256}
-
-    ids_for.renew = made.clear
-    return ids_for
+    return World(engine, cast, site)
 
 
 def filled(value, ids):
@@ -89,18 +115,18 @@ def send(method, path, body, client, api):
 
 @pytest.mark.parametrize("role", ANYONE.split())
 def test_each_role_reaches_exactly_its_routes(world, role):
-    user = add_user(COMMAND_LINE, "visitor", roles=[] if role == "none" else [role])
+    actor = add_user(COMMAND_LINE, "visitor", roles=[] if role == "none" else [role]).as_actor()
     client, api, wrong = Client(), Api(add_token(COMMAND_LINE, "visitor")), []
     client.force_login(User.objects.get(username="visitor"))
     for method, path, body, allowed, area in ROUTES:
-        ids = world(user.as_actor(), area)
+        ids = world.ids(actor, area, path, body)
         response = send(method, filled(path, ids), filled(body, ids), client, api)
         assert "no-store" in response["Cache-Control"], f"A device could keep the answer of {path}."
         status = response.status_code
         if (status in (403, 404)) == (role in allowed.split()) or status in (401, 405) or status >= 500:
             wrong.append((method, path, body, status))
-        if method != "get" and status < 400 and filled([path, body], ids) != [path, body]:
-            world.renew()
+        if method != "get" and status < 400:
+            world.forget_changed(area, path, body)
     assert wrong == []
 
 
@@ -112,7 +138,7 @@ def state_of_teams_things():
 
 def test_no_route_lets_anyone_outside_a_team_find_or_change_its_things(world, cast, engine):
     """Every route is held to this as soon as it is in the table."""
-    asked = [(method, path, body, world(cast.abe, area)) for method, path, body, _, area in ROUTES]
+    asked = [(method, path, body, world.ids(cast.abe, area, path, body)) for method, path, body, _, area in ROUTES]
     engine.digest()
     for agent in PublishedAgent.objects.all():
         teams.assign(COMMAND_LINE, agent.name, "finance")
@@ -146,7 +172,7 @@ def test_no_route_lets_anyone_outside_a_team_find_or_change_its_things(world, ca
 
 def test_nobody_reaches_any_route_unsigned(world, cast):
     for method, path, body, _, area in ROUTES:
-        ids = world(cast.abe, area)
+        ids = world.ids(cast.abe, area, path, body)
         response = send(method, filled(path, ids), filled(body, ids), Client(), Api("wrong"))
         assert response.status_code == 401 or response.url.startswith("/accounts/login/"), path
 
@@ -166,7 +192,7 @@ def test_a_chat_token_reaches_only_its_few_routes_even_for_its_own_run_and_from_
     own = engine.work(Run.objects.get(id=customer.say(1)))
     own_ids = {"run": own.id, "approval": engine.pending(own)[0].approval.id}
     for method, path, body, _, area in ROUTES:
-        ids = world(cast.abe, area) | own_ids
+        ids = world.ids(cast.abe, area, path, body) | own_ids
         response = send(method, filled(path, ids), filled(body, ids), customer.client, customer)
         if response.status_code not in (403, 405) and not getattr(response, "url", "").startswith("/accounts/login/"):
             reached.add((method, path))
