@@ -15,23 +15,23 @@ api GET /api/v1/actions/{id} answers 200: [approval, args, delayed_until, edited
   revise, run, state, tool, url]
 api GET /api/v1/actions/{id} takes: [until, wait]
 api GET /api/v1/approvals answers 200: [items, items.agent, items.answer_schema, items.approvers, items.args, items.batch,
-  items.bulk, items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at,
-  items.decisions.counts, items.decisions.decision, items.decisions.for_user, items.decisions.reason, items.decisions.user,
-  items.decisions.warnings, items.delay, items.expires_at, items.files, items.files.media_type, items.files.name,
-  items.files.sha256, items.files.size, items.follows, items.grant, items.id, items.kind, items.later_messages,
+  items.bulk, items.confirm, items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at,
+  items.decisions.counts, items.decisions.decision, items.decisions.for_user, items.decisions.reason, items.decisions.signed,
+  items.decisions.user, items.decisions.warnings, items.delay, items.expires_at, items.files, items.files.media_type,
+  items.files.name, items.files.sha256, items.files.size, items.follows, items.grant, items.id, items.kind, items.later_messages,
   items.later_messages.at, items.later_messages.text, items.later_messages.user, items.notes, items.policy, items.policy_version,
   items.preview, items.preview.attachments, items.preview.basis, items.preview.changes, items.preview.code, items.preview.diff,
   items.preview.diff_left_out, items.preview.diff_notes, items.preview.error, items.preview.links, items.preview.summary,
   items.quorum, items.refused_answer, items.revise, items.run, items.state, items.step, items.superseded_by, items.tool,
   items.warning_ids, items.warnings, next]
 api GET /api/v1/approvals takes: [agent, batch, cursor, kind, limit, q, run, state, tool]
-api GET /api/v1/approvals/{id} answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at, decisions,
-  decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.for_user, decisions.reason,
-  decisions.user, decisions.warnings, delay, expires_at, files, files.media_type, files.name, files.sha256, files.size,
-  follows, grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user, notes,
-  policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff,
-  preview.diff_left_out, preview.diff_notes, preview.error, preview.links, preview.summary, quorum, refused_answer,
-  revise, run, state, step, superseded_by, tool, warning_ids, warnings]
+api GET /api/v1/approvals/{id} answers 200: [agent, answer_schema, approvers, args, batch, bulk, confirm, created_at,
+  decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.for_user,
+  decisions.reason, decisions.signed, decisions.user, decisions.warnings, delay, expires_at, files, files.media_type,
+  files.name, files.sha256, files.size, follows, grant, id, kind, later_messages, later_messages.at, later_messages.text,
+  later_messages.user, notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes,
+  preview.code, preview.diff, preview.diff_left_out, preview.diff_notes, preview.error, preview.links, preview.summary,
+  quorum, refused_answer, revise, run, state, step, superseded_by, tool, warning_ids, warnings]
 api GET /api/v1/approvals/{id} takes: []
 api GET /api/v1/approvals/{id}/files/{sha256} answers 200: []
 api GET /api/v1/approvals/{id}/files/{sha256} takes: [size]
@@ -132,29 +132,30 @@ api POST /api/v1/agents/{name}/ag-ui takes: [context, context.description, conte
   parentRunId, protocolVersion, resume, resume.interruptId, resume.metadata, resume.payload, resume.status, resume.status=cancelled,
   resume.status=resolved, runId, state, threadId, tools, tools.description, tools.metadata, tools.name, tools.parameters]
 api POST /api/v1/approvals/decisions answers 200: [items, items.approval, items.approval.agent, items.approval.answer_schema,
-  items.approval.approvers, items.approval.args, items.approval.batch, items.approval.bulk, items.approval.created_at,
-  items.approval.decisions, items.approval.decisions.answer, items.approval.decisions.args, items.approval.decisions.at,
-  items.approval.decisions.counts, items.approval.decisions.decision, items.approval.decisions.for_user, items.approval.decisions.reason,
-  items.approval.decisions.user, items.approval.decisions.warnings, items.approval.delay, items.approval.expires_at,
-  items.approval.files, items.approval.files.media_type, items.approval.files.name, items.approval.files.sha256,
-  items.approval.files.size, items.approval.follows, items.approval.grant, items.approval.id, items.approval.kind,
-  items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text, items.approval.later_messages.user,
-  items.approval.notes, items.approval.policy, items.approval.policy_version, items.approval.preview, items.approval.preview.attachments,
-  items.approval.preview.basis, items.approval.preview.changes, items.approval.preview.code, items.approval.preview.diff,
-  items.approval.preview.diff_left_out, items.approval.preview.diff_notes, items.approval.preview.error, items.approval.preview.links,
-  items.approval.preview.summary, items.approval.quorum, items.approval.refused_answer, items.approval.revise, items.approval.run,
-  items.approval.state, items.approval.step, items.approval.superseded_by, items.approval.tool, items.approval.warning_ids,
-  items.approval.warnings, items.detail, items.id, items.status]
+  items.approval.approvers, items.approval.args, items.approval.batch, items.approval.bulk, items.approval.confirm,
+  items.approval.created_at, items.approval.decisions, items.approval.decisions.answer, items.approval.decisions.args,
+  items.approval.decisions.at, items.approval.decisions.counts, items.approval.decisions.decision, items.approval.decisions.for_user,
+  items.approval.decisions.reason, items.approval.decisions.signed, items.approval.decisions.user, items.approval.decisions.warnings,
+  items.approval.delay, items.approval.expires_at, items.approval.files, items.approval.files.media_type, items.approval.files.name,
+  items.approval.files.sha256, items.approval.files.size, items.approval.follows, items.approval.grant, items.approval.id,
+  items.approval.kind, items.approval.later_messages, items.approval.later_messages.at, items.approval.later_messages.text,
+  items.approval.later_messages.user, items.approval.notes, items.approval.policy, items.approval.policy_version,
+  items.approval.preview, items.approval.preview.attachments, items.approval.preview.basis, items.approval.preview.changes,
+  items.approval.preview.code, items.approval.preview.diff, items.approval.preview.diff_left_out, items.approval.preview.diff_notes,
+  items.approval.preview.error, items.approval.preview.links, items.approval.preview.summary, items.approval.quorum,
+  items.approval.refused_answer, items.approval.revise, items.approval.run, items.approval.state, items.approval.step,
+  items.approval.superseded_by, items.approval.tool, items.approval.warning_ids, items.approval.warnings, items.detail,
+  items.id, items.status]
 api POST /api/v1/approvals/decisions takes: [decision, ids, reason, seen_warnings]
 api POST /api/v1/approvals/{id}/comments answers 201: [at, text, user]
 api POST /api/v1/approvals/{id}/comments takes: [text]
-api POST /api/v1/approvals/{id}/decisions answers 200: [agent, answer_schema, approvers, args, batch, bulk, created_at,
-  decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.for_user,
-  decisions.reason, decisions.user, decisions.warnings, delay, expires_at, files, files.media_type, files.name,
-  files.sha256, files.size, follows, grant, id, kind, later_messages, later_messages.at, later_messages.text, later_messages.user,
-  notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes, preview.code, preview.diff,
-  preview.diff_left_out, preview.diff_notes, preview.error, preview.links, preview.summary, quorum, refused_answer,
-  revise, run, state, step, superseded_by, tool, warning_ids, warnings]
+api POST /api/v1/approvals/{id}/decisions answers 200: [agent, answer_schema, approvers, args, batch, bulk, confirm,
+  created_at, decisions, decisions.answer, decisions.args, decisions.at, decisions.counts, decisions.decision, decisions.for_user,
+  decisions.reason, decisions.signed, decisions.user, decisions.warnings, delay, expires_at, files, files.media_type,
+  files.name, files.sha256, files.size, follows, grant, id, kind, later_messages, later_messages.at, later_messages.text,
+  later_messages.user, notes, policy, policy_version, preview, preview.attachments, preview.basis, preview.changes,
+  preview.code, preview.diff, preview.diff_left_out, preview.diff_notes, preview.error, preview.links, preview.summary,
+  quorum, refused_answer, revise, run, state, step, superseded_by, tool, warning_ids, warnings]
 api POST /api/v1/approvals/{id}/decisions takes: [answer, args, decision, grant, grant.calls, grant.releases, grant.same,
   grant.seconds, grant.total, reason, result, seen_warnings]
 api POST /api/v1/audit/exports answers 200: []
@@ -234,7 +235,7 @@ api PUT /api/v1/me/away answers 200: [since, stand_in, time_zone, until, user]
 api PUT /api/v1/me/away takes: [since, stand_in, time_zone, until]
 api problem: [detail, errors, status, title, type]
 command sayso: [audit, backup, case, demo, doctor, drill, erase, eval, hold, init, keys, migrate, move, policy,
-  redact, release, restore, retention, run, serve, signal, team, token, tool, user, web, webhook, worker]
+  redact, release, restore, retention, run, serve, signal, slack, team, token, tool, user, web, webhook, worker]
 command sayso audit: [check, export, key, seal, verify]
 command sayso audit check: [--key, FILE]
 command sayso audit export: [--format, --format=csv, --format=jsonl, --no-content, --output, --since, --until, -o]
@@ -279,6 +280,9 @@ command sayso run: [--as, --context, --continues, --detach, --file, --if-waiting
   --key, --label, AGENT, INPUT]
 command sayso serve: [--concurrency, --host, --port, --reload, AGENTS]
 command sayso signal: [--as, --idempotency-key, AGENT, DATA, KEY]
+command sayso slack: [manifest, unlink]
+command sayso slack manifest: [--url]
+command sayso slack unlink: [NAME]
 command sayso team: [list, remove, set]
 command sayso team list: []
 command sayso team remove: [AGENT]
@@ -339,7 +343,7 @@ pages: [/, /accounts/, /accounts/login/, /accounts/password/, /accounts/sso/call
   /approvals/, /approvals/grants/, '/approvals/{id}/', '/approvals/{id}/edit/', /audit/, /audit/evidence/, /audit/retention/,
   '/audit/runs/{id}/', /audit/verify/, /evaluation/, /healthz, /notifications/, /notifications/mine/, /people/,
   /people/groups/, /people/tokens/, /policies/, /policies/health/, /readyz, /runs/, /runs/new/, '/runs/{id}/', '/runs/{id}/stream',
-  /search/, /tools/, '/tools/{id}/', /workers/]
+  /search/, /slack/interactions, /tools/, '/tools/{id}/', /workers/]
 python sayso: [Agent, Breaker, Budget, ChildFailed, Context, File, Happened, NotHappened, Outcome, Preview, Rejected,
   Retry, Retryable, Schedule, TimedOut, Tool, ToolCall, ToolError, Unverified, Workspace, Write, app_tools, ask_person,
   mcp_tools, tool, wait_for_signal, workflow]
