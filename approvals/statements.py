@@ -7,6 +7,7 @@ docs/reference/signed-approvals.md specifies the format. Nothing here uses the d
 
 import hashlib
 import hmac
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -121,4 +122,6 @@ def _hash_from(text: str) -> bytes:
 
 
 def _canonical(value: Any) -> bytes:
+    if type(value) in (str, int, float):  # Most values, and several times as quick.
+        return json.dumps(value).encode()
     return codec.dumps(value, sort_keys=True, separators=(",", ":")).encode()

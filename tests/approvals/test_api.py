@@ -51,7 +51,7 @@ def test_an_approval_is_read_and_a_repeated_answer_runs_it_once(engine, shop, as
 def test_an_invalid_decision_names_its_cause_and_changes_nothing(asking, api):
     abe, path = api("abe"), f"/approvals/{asking(20)}/decisions"
     for body, cause in [
-        ({"decision": "happened"}, "approve or edit or reject"),
+        ({"decision": "happened"}, "approve or edit or revise or reject"),
         ({"decision": "edit"}, "complete new arguments"),
         (edit(5) | {"decision": "approve"}, "goes with the decision `edit`"),
         ({"decision": "approve", "answer": "yes"}, "goes with the decision `answer`"),

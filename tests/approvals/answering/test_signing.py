@@ -51,7 +51,7 @@ def test_nothing_unsigned_approves_it(engine, shop):
     assert engine.pending()[0].decisions == []
 
 
-@pytest.mark.parametrize("decision", ["reject", "revise"])
+@pytest.mark.parametrize("decision", ["reject", pytest.param("revise", marks=pytest.mark.full)])
 def test_saying_no_needs_no_passkey(engine, shop, decision):
     assert engine.decide("abe", decision, reason="Too much.").state == "rejected"
 

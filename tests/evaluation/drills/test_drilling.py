@@ -75,6 +75,14 @@ def drill(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.full
+def test_a_drill_signs_what_must_be_signed(drill, tmp_path_factory):
+    file = tmp_path_factory.mktemp("policies") / "policies.yaml"
+    file.write_text("policies: [{name: signed, tools: [pay], then: ask, confirm: passkey}]")
+    again = drill(CLERK, f"--policies={file}").by["the approver of pay loses the role before it runs"]
+    assert (again.finished, again.person) == (True, ["approve pay again"])
+
+
 def test_a_model_agent_meets_every_fault_and_no_real_tool_or_hook(drill):
     report = drill(CLERK)
     gave_up = (False, ["take the task over (nothing took effect)"])

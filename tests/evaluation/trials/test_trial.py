@@ -115,6 +115,11 @@ def test_policies_get_the_approvers_that_they_want(play):
     assert ([each.quorum for each in play.trial.answered], len(play.trial.ledger)) == ([2], 1)
 
 
+def test_a_cases_approver_signs_where_a_policy_wants_a_passkey(play):
+    rules = files.parse("policies: [{name: signed, tools: [refund], then: ask, confirm: passkey}]")
+    assert (play(GOODWILL, Shop().goodwill, policies=rules).passed, len(play.trial.ledger)) == (True, 1)
+
+
 def test_results_come_in_turn_and_time_is_the_cases_own(play):
     @tool(effect="read", retry=Retry(delay=0))
     def status() -> str: ...

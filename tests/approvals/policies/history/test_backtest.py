@@ -72,6 +72,7 @@ def test_nothing_is_suggested_on_thin_or_mixed_evidence_or_against_a_quorum(publ
     assert suggested([*ROUTINE, asked(REJECTED, hour=50, amount=1)]) == []
     assert suggested([asked(amount=15, flags=("tainted",))] * 40) == []
     assert suggested(ROUTINE, "- {name: two, then: ask, quorum: 2}") == []
+    assert suggested(ROUTINE, "- {name: signed, then: ask, confirm: passkey}") == []
     assert suggested(ROUTINE, "- {name: already, then: allow}") == []
 
 
