@@ -44,6 +44,10 @@ def listed(response):
     return re.findall(r'class="row-link" href="/(\w+)/(\w+)/"', response.text)
 
 
+def listed_in_queue(response):
+    return response.text.count("<li data-approval=")
+
+
 @pytest.mark.both_databases
 def test_it_lists_approvals_and_runs_with_the_masked_words_that_matched(run, signed_in):
     ada = signed_in("ada")
@@ -88,12 +92,18 @@ def test_common_words_find_the_same_approvals_and_a_long_list_is_counted(engine,
 
     def found():
         pages = [ada.get("/approvals/", {"show": "waiting", "q": query}) for query in asked]
-        return [(page.text.count("<li data-approval="), int(re.search(r"had=(\d+)", page.text)[1])) for page in pages]
+        return [(listed_in_queue(page), int(re.search(r"had=(\d+)", page.text)[1])) for page in pages]
 
     assert found() == [(3, 3), (2, 2), (0, 0), (0, 0)]
     monkeypatch.setattr("runs.search.queries._FEW", 1)
     monkeypatch.setattr("approvals.views.queue._SHORT", 2)
     assert found() == [(3, 3), (2, 2), (0, 0), (0, 0)]
+
+
+def test_a_search_of_ones_own_queue_leads_on_to_what_waits_for_others(run, signed_in):
+    ada = signed_in("ada")
+    onward = link(ada.get("/approvals/", {"q": "1001"}), "search all that wait")
+    assert listed_in_queue(ada.get(onward)) == 1
 
 
 def test_older_results_follow_on_further_pages(engine, signed_in):
