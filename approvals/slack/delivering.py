@@ -104,7 +104,7 @@ def _catch_up(destination: Destination, site: str) -> bool:
     """Put the most urgent of what already waits for a person in the outbox, and tell them if there is more."""
     if not (destination.on and (account := _account_of(destination))):
         return False
-    person, of_batch, found = account.user.as_actor(), Counter[str](), []
+    person, of_batch, found = account.user.as_actor(), Counter[str](), list[Approval]()
     sent = SlackMessage.objects.filter(destination=destination, member=account.member, watched=True)
     for approval in listed(person, "mine").exclude(id__in=sent.values("approval"))[:_LOOKED_THROUGH]:
         has_room = len(found) <= MOST_TO_CATCH_UP and of_batch[approval.batch] < MOST_OF_A_BATCH
