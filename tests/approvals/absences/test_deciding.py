@@ -77,6 +77,7 @@ def test_it_is_not_passed_on(engine, ask, away, people):
     assert (mine(people.ada), mine(people.abe)) == (0, 1)
 
 
+@pytest.mark.full
 def test_two_people_can_cover_each_other(engine, ask, away):
     detail = ask()
     away("fay", "abe")
@@ -185,7 +186,9 @@ ENDINGS = {
 }
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize(
+    "ending", [*list(ENDINGS)[:4], *(pytest.param(each, marks=pytest.mark.full) for each in list(ENDINGS)[4:])]
+)
 def test_a_vote_outlasts_the_absence_but_not_the_right_behind_it(engine, shop, ask, away, people, ending):
     engine.set_policies(policy(timeout="9d"))
     away("fay", "abe")

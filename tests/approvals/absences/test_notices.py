@@ -98,7 +98,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", ["group", *(pytest.param(way, marks=pytest.mark.full) for way in ("role", "enabled"))])
 def test_whoever_becomes_able_to_decide_is_told_once_in_one_message(ask, told, way):
     before, gain = WAYS[way]
     before(), ask(1), ask(600), told()
