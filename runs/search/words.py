@@ -30,6 +30,11 @@ _UNSPACED_RUN = regex.compile(f"[{_UNSPACED}]+")
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}]+")
 _EMAIL = re.compile(r"(?<![\w.+-])[.+-]*+(?P<name>\w[\w.-]*+)(?:\+[\w.+-]*+)?@(?P<host>[\w-]++(?:\.[\w-]++)++)")
 _CODE = re.compile(r"(?<![^\W_])([a-z]{1,10})[-_]?([0-9]{3,}+)(?![^\W_])")
+_GROUPED = re.compile(
+    r"(?<![^\W_])(?:[a-z]{1,10}+[-_/]?[0-9]{1,12}+(?:[-_/][0-9]{1,12}+){1,5}+"
+    r"|[a-z]{2}[0-9]{2} [a-z0-9]{4}(?: (?=[a-z]{0,3}[0-9])[a-z0-9]{1,4}+(?![^\W_])){2,7}+)(?![^\W_])"
+)
+"""A reference whose groups people leave out or put in as they please, such as ORD-2026-00417 or an IBAN."""
 _PADDING = re.compile(r"(?<=\d)[,'\u2019](?=\d{3}(?!\d))|(?<=\d)\.0++(?!\d)|(?<=\d\.[1-9])0++(?!\d)")
 _PHONE = re.compile(r"(?<![\w+])\+?\(?[0-9]++(?:[ ()./-]{1,3}[0-9]++){0,7}(?!\w)")
 _LINK = re.compile(r"\b(?:mailto|tel):(?=\S)")
@@ -56,6 +61,7 @@ def terms(text: str) -> Iterator[str]:
         yield from (email[0].lstrip(".+-"), f"{email['name']}@{email['host']}")
     for letters, digits in _CODE.findall(text):
         yield from (letters + digits, _stem(letters), digits)
+    yield from map(_joined, _GROUPED.findall(text))
     yield from map(_stem, _WORD.findall(text))
     if (unpadded := _PADDING.sub("", text)) != text:
         yield from map(_stem, _WORD.findall(unpadded))
@@ -71,8 +77,10 @@ def wanted(query: str) -> list[Wanted]:
     text, unspaced = _apart(_LINK.sub(" ", plain(query)))
     exact = [email[0].lstrip(".+-") for email in _EMAIL.finditer(text)]
     text = _EMAIL.sub(",", text)
+    numbers: list[Wanted] = [(_words(code), (_joined(code),)) for code in _GROUPED.findall(text)]
+    text = _GROUPED.sub(",", text)
     exact += [letters + digits for letters, digits in _CODE.findall(text)]
-    text, numbers = _CODE.sub(",", text), list[Wanted]()
+    text = _CODE.sub(",", text)
 
     def take_number(found: re.Match[str]) -> str:
         if len(digits := re.sub(r"\D", "", found[0]).lstrip("0")) not in _PHONE_DIGITS:
@@ -100,6 +108,10 @@ def _apart(text: str) -> tuple[str, list[str]]:
 
 def _words(text: str) -> Spelling:
     return tuple(dict.fromkeys(map(_stem, _WORD.findall(_PADDING.sub("", text)))))
+
+
+def _joined(code: str) -> str:
+    return "".join(_WORD.findall(code))
 
 
 def _phone_terms(number: str) -> Iterator[str]:
