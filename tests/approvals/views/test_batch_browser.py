@@ -45,6 +45,8 @@ def test_thirty_emails_three_edits_and_two_drops_take_eight_clicks(engine, maili
 def test_the_button_follows_choices_made_by_keyboard_on_a_dark_phone(engine, mailing, site, open_as):
     page = open_as(site + mailing.ask(3), "abe", **PHONE, color_scheme="dark")
     page.get_by_role("radio", name="Approve").first.press("ArrowRight")
+    expect(page.get_by_role("radio", name="Send back").first).to_be_checked()
+    page.keyboard.press("ArrowRight")
     page.get_by_role("radio", name="Approve").last.press("ArrowLeft")
     expect(page.get_by_role("button", name="Approve 1, drop 1")).to_be_visible()
     assert accessibility_violations(page) == []
