@@ -1,21 +1,25 @@
-"""The engine's way into this app: it judges calls by today's policies, and opens, votes on and closes approvals.
+"""The engine's way into this app: it judges calls by today's policies, and puts them to people.
 
 `ApprovalGate` and `OutboxNotifier` implement the interfaces of `runs.gate`.
 """
 
 from dataclasses import replace
-from datetime import timedelta
 from functools import lru_cache, partial
-from typing import Any
 
 from approvals import objections, stopped_turns
-from approvals.deciders import Deciders, note_recipients, with_names
 from approvals.evidence import attachments, files, similar_calls
 from approvals.grants import ledger
 from approvals.grants.covering import find_cover
-from approvals.models import Approval, ApprovalState, Choice, Decision, DelayedCall, Kind
+from approvals.lifecycle import (
+    batch_of,
+    close_change,
+    new_approval,
+    open_change,
+    supersede_change,
+    vote_change,
+)
+from approvals.models import Approval, ApprovalState, Choice, DelayedCall, Kind
 from approvals.notifications import outbox
-from approvals.notifications.outbox import Topic
 from approvals.policies import limits, store
 from approvals.policies.composed_urls import holds_composed_url
 from approvals.policies.matching import match
@@ -23,14 +27,12 @@ from approvals.policies.origins.tracing import Tracer
 from approvals.policies.rules import ASK_ANYONE, CallFacts, Draw, Match, Then
 from approvals.terms import (
     Terms,
-    as_stand_in,
     joined,
     seat_of,
     unsigned_approvers,
     void_approvers,
     why_requester_lost_right,
 )
-from people.admin_chain import chain_head
 from people.models import User
 from people.roles import Actor, Role
 from runs import clock
@@ -38,13 +40,12 @@ from runs.engine.writer import args_hash
 from runs.gate import ActionFacts, Backends, Gate, Notifier, OutcomeFacts, Proposal, Verdict
 from runs.history import History
 from runs.ids import new_id
-from runs.journal import Change, Entry, Record, Stale, Type, events
-from runs.journal.records import Columns, RefusedRecord
+from runs.journal import Change, Record, Stale, Type, events
+from runs.journal.records import RefusedRecord
 from runs.journal.values import RefusedAnswer
 from runs.models import Run
-from runs.states import StepKind
 from runs.steps import Step
-from runs.teams import RunTeams, is_standalone
+from runs.teams import RunTeams
 from sayso.builtin_tools import Question
 from sayso.tools import NOT_WRITES
 
@@ -105,7 +106,7 @@ class ApprovalGate(Gate):
         step, tool, requesters = proposal.step, proposal.tool, proposal.history.requesters
         # Today's policy may allow the call outright. People consented to other facts, so the same ones are asked again.
         terms: Terms = verdict.terms or Terms(**step.asks[-1].data["terms"])
-        approval = _new_approval(proposal.run, step, Kind.ACTION, proposal.args)
+        approval = new_approval(proposal.run, step, Kind.ACTION, proposal.args)
         approval.policy, approval.policy_version, approval.quorum = terms.policy, terms.version, terms.quorum
         approval.groups = joined(terms.approvers)
         approval.barred = terms.barred(requesters)
@@ -137,9 +138,9 @@ class ApprovalGate(Gate):
         if (followed := objections.followed_by(proposal)) and RunTeams().may_tell(followed.run, proposal.run):
             data["follows"] = followed.id
         files.add_to(data, proposal.run, proposal.history, step)
-        change = _open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
+        change = open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
         if earlier:
-            change += _supersede_change(earlier, approval)
+            change += supersede_change(earlier, approval)
         if (
             step.consent
             and not step.consent.complete
@@ -164,7 +165,7 @@ class ApprovalGate(Gate):
         step, tool = proposal.step, proposal.tool
         assert isinstance(tool, Question)
         terms = replace(Terms.of(Match(replace(ASK_ANYONE, approvers=tool.to)), 0), timeout=tool.patience, sentence="")
-        approval = _new_approval(proposal.run, step, Kind.QUESTION, proposal.args)
+        approval = new_approval(proposal.run, step, Kind.QUESTION, proposal.args)
         approval.groups = joined(terms.approvers)
         data: events.Opened = {
             "kind": approval.kind,
@@ -178,15 +179,15 @@ class ApprovalGate(Gate):
         if refused:
             data["refused"] = refused
         files.add_to(data, proposal.run, proposal.history, step)
-        change = _open_change(approval, data, None, terms.timeout)
-        return change + _supersede_change(step.votes[-1].approval, approval) if refused else change
+        change = open_change(approval, data, None, terms.timeout)
+        return change + supersede_change(step.votes[-1].approval, approval) if refused else change
 
     def ask_outcome(self, run: Run, history: History, step: Step, shown: OutcomeFacts) -> Change:
         """Build the change that asks an operator whether a write with an unknown outcome happened."""
         assert step.intent
         previewed = (step.asks[-1].data["preview"] or {}).get("summary") if step.asks and not step.edit else None
         summary = step.intent.data.get("summary") or previewed
-        approval = _new_approval(run, step, Kind.OUTCOME, step.args)
+        approval = new_approval(run, step, Kind.OUTCOME, step.args)
         data: events.Opened = {
             "kind": approval.kind,
             **shown,
@@ -195,7 +196,7 @@ class ApprovalGate(Gate):
             "key": step.key(run),
             "preview": {"summary": summary, "changes": {}, "basis": None, "code": None} if summary else None,
         }
-        return _open_change(approval, data, OUTCOME_ESCALATES_SECONDS, None)
+        return open_change(approval, data, OUTCOME_ESCALATES_SECONDS, None)
 
     def withdraw(self, step: Step, reason: str, *, even_if_approved: bool = False, interrupted: bool = False) -> Change:
         """Build the change that withdraws the step's open approval, if it has one, and frees a share that it held."""
@@ -362,98 +363,3 @@ def give_back_change(operation: str) -> Change:
 def _reserve(draw: Draw, operation: str, records: list[Record]) -> None:
     if not limits.reserve(draw, operation):
         raise Stale
-
-
-# The changes that open, vote on and close an approval. Each holds an event and the rows that go with it.
-
-
-def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.Vote) -> Change:
-    """Build the change that records a person's decision, in place of any earlier one of theirs."""
-
-    def write(records: list[Record]) -> None:
-        record, user_id = next(each for each in records if each.type is Type.DECIDED), actor.user_id
-        assert user_id
-        Decision.objects.filter(approval=approval, user_id=user_id).delete()
-        if choice is not Choice.RETRACT:
-            who = {"user_id": user_id, "absence_id": data.get("absence")}
-            Decision.objects.create(approval=approval, choice=choice, seq=record.seq, at=record.at, **who)
-        if approval.groups and "absence" in data:
-            approval.put_to = with_names(approval.put_to, as_stand_in(actor.name))
-            approval.save(update_fields=["put_to"])
-        elif approval.groups and f"|{actor.name}|" not in approval.put_to:
-            note_recipients(approval)
-            approval.save(update_fields=["put_to"])
-
-    said: events.Decided = {"decision": choice, "via": actor.via, "chain_seq": chain_head(), **data}
-    return Change((Entry(Type.DECIDED, said, **columns_of(approval, actor.name)),), (write,))
-
-
-def close_change(approval: Approval, state: ApprovalState, why: events.Closing | None = None) -> Change:
-    """Build the change that closes an approval in `state` and notifies webhooks."""
-
-    def write(records: list[Record]) -> None:
-        approval.state, approval.closed_at, approval.escalates_at, approval.told = state, records[0].at, None, None
-        note_recipients(approval)
-        approval.save(update_fields=["state", "closed_at", "escalates_at", "put_to", "told"])
-        outbox.tell_closed(approval)
-
-    data: events.Closed = {"state": state, **why} if why else {"state": state}
-    return Change((Entry(Type.CLOSED, data, **columns_of(approval)),), (write,))
-
-
-def _supersede_change(earlier_id: str, approval: Approval) -> Change:
-    row = Approval.objects.filter(id=earlier_id)
-    return Change.writing(lambda _: row.update(state=ApprovalState.SUPERSEDED, superseded_by=approval))
-
-
-def note_edit_change(approval: Approval, args: dict[str, Any]) -> Change:
-    """Build the change that lets other approvals' warnings find an approval by its edit too."""
-    row, digest = Approval.objects.filter(id=approval.id), args_hash(approval.tool, args)
-    return Change.writing(lambda _: row.update(edited_hash=digest))
-
-
-def columns_of(approval: Approval, actor: str = "") -> Columns:
-    """Return a journal entry about this approval."""
-    return Columns(
-        step=approval.step, tool=approval.tool, actor=actor, approval=approval.id, args_hash=approval.args_hash
-    )
-
-
-def batch_of(run: Run, history: History, step: Step) -> str:
-    """Return the id of the batch that a call belongs to, or an empty string if it was proposed alone.
-
-    The id names the run and the step at which the batch began. All that a map's children ask is one batch.
-    """
-    if run.parent_id and run.slots:
-        return f"{run.parent_id}-{run.batch}"
-    if step.batch:
-        return f"{run.id}-{step.batch}"
-    beside = [each for each in history.steps[max(0, step.number - 2) : step.number + 1] if each.number != step.number]
-    has_company = any(each.kind is StepKind.TOOL and each.proposed_in == step.proposed_in for each in beside)
-    return f"{run.id}-{step.proposed_in}" if has_company else ""
-
-
-def _new_approval(run: Run, step: Step, kind: Kind, args: dict[str, Any]) -> Approval:
-    digest = args_hash(step.tool, args)
-    of_run = {"run": run, "agent": run.agent, "standalone": is_standalone(run)}
-    return Approval(id=new_id(), step=step.number, kind=kind, tool=step.label, args_hash=digest, **of_run)
-
-
-def _open_change(approval: Approval, data: events.Opened, escalates_in: int | None, expires_in: float | None) -> Change:
-    """Build the change that saves a new approval with its deadlines and notifies its deciders."""
-
-    def write(records: list[Record]) -> None:
-        opened = next(each for each in records if each.type is Type.OPENED)
-        approval.seq, approval.created_at = opened.seq, opened.at
-        approval.escalates_at = None if escalates_in is None else opened.at + timedelta(seconds=escalates_in)
-        approval.expires_at = None if expires_in is None else opened.at + timedelta(seconds=expires_in)
-        approval.urgent_at = approval.expires_at or opened.at
-        deciders = Deciders.of(approval)
-        deciders.note_as_recipients()
-        deciders.note_as_told()
-        approval.save(force_insert=True)
-        outbox.tell_deciders(approval, Topic.OPENED, approval.group_list)
-        if deciders.are_too_few:
-            outbox.tell_undecidable(approval)
-
-    return Change((Entry(Type.OPENED, data, **columns_of(approval)),), (write,))

@@ -14,7 +14,8 @@ from django.db.models import Q
 
 from approvals.answering import edits
 from approvals.deciders import AlikePending, Deciders, with_names
-from approvals.gate import BACKENDS, close_change, columns_of
+from approvals.gate import BACKENDS
+from approvals.lifecycle import close_change, columns_of
 from approvals.models import Approval, ApprovalState, Kind, Notice
 from approvals.notifications import outbox
 from approvals.policies import store

@@ -6,7 +6,8 @@ from typing import Any
 
 from approvals.answering import answers, deadlines, edits, granting, signing
 from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
-from approvals.gate import BACKENDS, close_change, columns_of, give_back_change, note_edit_change, vote_change
+from approvals.gate import BACKENDS, give_back_change
+from approvals.lifecycle import close_change, columns_of, note_edit_change, vote_change
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies.rules import Then
 from approvals.selectors.access import find_approval, find_to_decide

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from django.db.models import Q
 
 from approvals.answering import edits
-from approvals.gate import BACKENDS, close_change, match_call, policies_under
+from approvals.gate import BACKENDS, match_call, policies_under
 from approvals.grants import ledger
 from approvals.grants.bounds import Amounts, amount_in, as_amount, share_of
 from approvals.grants.covering import Candidate, may_cover
 from approvals.grants.selectors import find_grant
 from approvals.grants.standing import GivenGrant, bounds_of, read_grants, tool_digest, unended
+from approvals.lifecycle import close_change
 from approvals.models import Approval, ApprovalState, Grant, Kind
 from approvals.policies.options import describe_duration
 from approvals.policies.rules import GrantOffer

@@ -8,7 +8,7 @@ from approvals.absences.changing import set_away
 from approvals.absences.periods import Period
 from approvals.answering.deciding import Answer, decide_each
 from approvals.answering.granting import GrantRequest
-from approvals.gate import close_change, vote_change
+from approvals.lifecycle import close_change, vote_change
 from approvals.models import ApprovalState, Choice
 from approvals.policies import store
 from approvals.policies.matching import match

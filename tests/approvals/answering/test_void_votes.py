@@ -97,7 +97,7 @@ def test_an_editors_void_vote_is_not_carried_to_the_new_approval(engine):
 
 
 def test_a_vote_of_the_first_release_is_placed_by_its_time(engine, monkeypatch):
-    monkeypatch.setattr("approvals.gate.chain_head", lambda: None)
+    monkeypatch.setattr("approvals.lifecycle.chain_head", lambda: None)
     lose_and_regain()
     engine.run(Shop().goodwill, policies=TWO)
     engine.decide("fay", "approve")
