@@ -30,6 +30,7 @@ from people.signin import passkeys
 from runs.journal import Journal, Record, Type
 from runs.journal.journal import Row, walk
 from runs.journal.swap import EVENT_COLUMNS
+from runs.journal.values import StoredSignature
 from runs.models import Run
 from runs.redaction.masking import Mask, mask_of, masks
 from sayso import codec
@@ -179,7 +180,7 @@ class Export:
             self._made = record("audit.exported", "the record", **self._terms)
         self.events = self.altered = 0
         self._passkeys: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        """By credential, the rows of passkeys' coming and going that are outside the span and not yet exported."""
+        """For each passkey met so far, the rows of its coming and going that are not yet exported."""
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Yield the rows of the admin chain, and then of each run, oldest first."""
@@ -209,9 +210,18 @@ class Export:
             self._advance()
             if event.at in self._span:
                 yield _admin_row(event)
-            elif event.type in (passkeys.ADDED, passkeys.REMOVED):
+            if event.type in (passkeys.ADDED, passkeys.REMOVED):
                 row = _admin_row(event)
-                self._passkeys[row["details"]["credential_id"]].append(row)
+                self._passkeys[row["details"]["credential_id"]] += [] if event.at in self._span else [row]
+
+    def _of_passkey(self, signature: StoredSignature) -> Iterator[dict[str, Any]]:
+        """Yield the rows that the export still lacks of the passkey that made a signature."""
+        credential = signature["credential_id"]
+        if credential not in self._passkeys and signature["chain_seq"] > self._made.seq:  # Added during the export.
+            added = (_admin_row(event) for event in admin_chain.checked() if event.type == passkeys.ADDED)
+            self._passkeys[credential] = [row for row in added if row["details"]["credential_id"] == credential]
+        yield from self._passkeys[credential]
+        self._passkeys[credential] = []
 
     def _of_run(self, run: Run, rows: Iterable[Row], mask: Mask | None) -> Iterator[dict[str, Any]]:
         journal, mask = Journal(run), mask or mask_of(run)
@@ -247,7 +257,7 @@ class Export:
             masked = signed_content(mask.record(opened).data, shown.data)
             disclosure = disclose(whole, masked, seed_for(signature["nonce"]))
             row["details"] = {**shown.data, "signature": {**signature, "disclosure": disclosure}}
-            yield from self._passkeys.pop(signature["credential_id"], ())
+            yield from self._of_passkey(signature)
         yield row
 
     def _opened(self, record: Record) -> dict[str, Any]:

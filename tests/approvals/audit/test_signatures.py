@@ -5,12 +5,14 @@ import hashlib
 import hmac
 import json
 from decimal import Decimal
+from unittest.mock import patch
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.audit import export, seals
+from approvals.audit.search import TimeRange
 from approvals.audit.signatures import SignatureCheck
 from approvals.statements import digest, digest_disclosed, disclose
 from console.operations import erasure
@@ -156,6 +158,19 @@ def test_an_export_that_begins_between_two_votes_brings_what_they_need(engine, s
     engine.work()
     found = checked(exported(sayso, "--since", since))
     assert (found.good, found.problems) == (2, [])
+
+
+def test_a_passkey_that_is_added_and_used_during_an_export_is_in_it(engine):
+    engine.run(wiring, policies=policy())
+    runs = export.walk
+
+    def walk_after_a_vote(*args):
+        sign(engine, "abe", give_passkey("abe"))
+        return runs(*args)
+
+    with patch.object(export, "walk", walk_after_a_vote):
+        found = checked(export.Export(engine.cast.ada, TimeRange.read("", ""), content=True).rows())
+    assert (found.good, found.problems) == (1, [])
 
 
 def test_an_edit_is_checked_as_it_was_edited(engine, sayso):
