@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -24,6 +25,7 @@ from approvals.audit.verify import problem_of
 from approvals.grants.selectors import grants_behind
 from approvals.notifications import destinations
 from approvals.notifications.outbox import Topic, takes
+from approvals.policies import store
 from console.operations import retention
 from console.operations.erasure import conversations_reached, erase, find_any_run, runs_of, why_not_erasable
 from people import admin_chain
@@ -38,7 +40,7 @@ from runs.journal import Type
 from runs.journal.journal import walk
 from runs.models import PublishedAgent, PublishedTool, Run
 from runs.selectors.status import requests_of
-from sayso.exceptions import Conflict, Invalid, NotFound
+from sayso.exceptions import Conflict, Invalid, NotFound, Tampered
 from sayso.text import counted
 
 _FIELDS = ("kind", "person", "tool", "agent", "since", "until")
@@ -198,12 +200,21 @@ def seal(request: HttpRequest) -> HttpResponse:
     return redirect("audit_evidence")
 
 
+def _usual_format() -> str:
+    """Return JSON Lines if a policy wants signatures, since no other format proves them."""
+    with suppress(Tampered):  # The page is needed most when the record has been altered.
+        if any(rule.confirm for rule in store.current().rules):
+            return "jsonl"
+    return "csv"
+
+
 def _evidence_page(request: HttpRequest, problem: Invalid | None = None) -> HttpResponse:
     actor_of(request).require(Role.AUDITOR, "see exports and seals")
     latest = seals.made().first()
     context = {
         "problem": problem and str(problem),
         "asked": request.POST,
+        "format": request.POST.get("format") or _usual_format(),
         "latest": latest,
         "seal": seals.Seal.of(latest).line if latest else "",
         "every": settings.SAYSO_SEAL_SECONDS,

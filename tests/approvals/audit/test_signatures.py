@@ -173,6 +173,13 @@ def test_a_passkey_that_is_added_and_used_during_an_export_is_in_it(engine):
     assert (found.good, found.problems) == (1, [])
 
 
+def test_the_export_page_starts_with_the_format_that_proves_signatures_once_a_policy_wants_them(engine, signed_in):
+    ada, chosen = signed_in("ada"), '<option value="jsonl" selected>'
+    assert chosen not in ada.get("/audit/evidence/").text
+    engine.run(wiring, policies=policy())
+    assert chosen in ada.get("/audit/evidence/").text
+
+
 def test_an_edit_is_checked_as_it_was_edited(engine, sayso):
     engine.run(wiring, policies=policy())
     args = {"to": ["Bo"], "amount": "7", "pin": "4711"}
