@@ -16,7 +16,7 @@ from tests.support.pages import link, text_of
 
 MOST_BYTES = 300_000
 # A file that is saved is no page, and the API gives programs each value whole.
-NOT_PAGES = re.compile(r"/stream$|^/api/|/case/$|/files/")
+NOT_PAGES = re.compile(r"/stream$|^/api/|/case/$|/files/|/download/$")
 VARIANTS = {
     "/runs/{run}/": [f"?show={show}{where}" for show in ("story", "raw", "wrong") for where in ("", "&after=0")]
     + ["?seen=0&after=0&room=1000", "?show=writes", "?show=people"],
@@ -99,7 +99,7 @@ def test_no_page_passes_300_kb_however_large_a_run_is(world, huge, cast, signed_
         own |= {"executed": intent.run_id, "intent": intent.seq} | ({"approval": approval.id} if approval else {})
         for _, path, _, _, area in ROUTES:
             if not NOT_PAGES.search(path):
-                ids = world(cast.abe, area) | own
+                ids = world.ids(cast.abe, area, path) | own
                 pages |= {urljoin(path, each).format(**ids) for each in ["", *VARIANTS.get(path, [])]}
     client, sizes, rests = signed_in("ada"), {}, {}
     for page in sorted(pages):

@@ -24,7 +24,7 @@ def routes(patterns=None, prefix=""):
 def test_only_the_listed_routes_are_exempt():
     assert {route for route, view in routes() if getattr(view, "repeatable", False)} == REPEATABLE
     exempt = [route for route, view in routes() if getattr(view, "csrf_exempt", False)]
-    assert [route for route in exempt if not route.startswith("api/")] == []
+    assert [route for route in exempt if not route.startswith("api/")] == ["slack/interactions"]  # Slack signs it.
 
 
 def test_every_form_in_every_template_has_the_token_that_identifies_it():
@@ -70,11 +70,12 @@ def test_every_route_that_takes_a_form_acts_once(world, cast):  # noqa: F811
     ada = browser_of("ada")
     for method, path, body, _, area in ROUTES:
         if method == "post" and not path.startswith("/api/"):
-            ids, token = world(cast.ada, area), form_on(ada, "/accounts/", "Sign out").values["csrfmiddlewaretoken"]
+            ids = world.ids(cast.ada, area, path, body)
+            token = form_on(ada, "/accounts/", "Sign out").values["csrfmiddlewaretoken"]
             request = filled(path, ids), filled(body or {}, ids) | {"csrfmiddlewaretoken": token}
             first, after, second = ada.post(*request), rows(), ada.post(*request)
             assert first.streaming or (second.status_code, rows()) == (first.status_code, after), path
-            world.renew()
+            world.forget_changed(area, path, body)
 
 
 def other_value(name, control):

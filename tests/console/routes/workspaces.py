@@ -10,12 +10,12 @@ ROUTES = [
 
 
 @tool
-def publish():
+def hand_in():
     pass
 
 
 def ids(engine, cast, run):
     """The run asks for an approval, since an approver sees only the runs that have asked them."""
-    coder = calling((put, {"path": "a", "text": "a"}), (publish, {}))
+    coder = calling((put, {"path": "a", "text": "a"}), (hand_in, {}))
     engine.load(*engine.worker.catalog.agents.values(), coder)
     return {"coded": engine.work(engine.start(coder)).id}
