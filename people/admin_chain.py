@@ -7,6 +7,7 @@ their rules under it, and commit an intent only while it is unchanged.
 import hmac
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
@@ -39,6 +40,9 @@ class Recorder(Protocol):
     def __call__(self, type: str, subject: str, /, **details: Any) -> AdminEvent: ...
 
 
+_enclosing: ContextVar[Installation | None] = ContextVar("the head that the open admin change holds", default=None)
+
+
 @contextmanager
 def admin_change(actor: Actor) -> Iterator[Recorder]:
     """Open a transaction in which no other admin change runs, and yield a function that records what was done."""
@@ -66,7 +70,13 @@ def admin_change(actor: Actor) -> Iterator[Recorder]:
             head.save(update_fields=["head_seq", "head_hash", "head_mac", "authority"])
             return event
 
-        yield record
+        token = _enclosing.set(head)
+        try:
+            yield record
+        finally:
+            _enclosing.reset(token)
+    if outer := _enclosing.get():  # This change was within another, whose next event must follow these.
+        outer.refresh_from_db()
 
 
 def authority() -> bytes:
