@@ -8,8 +8,8 @@ class ConsoleConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals.slack import linking
-        from people.accounts import user_disabled
+        from people.accounts import access_reset
         from runs.engine import user_code
 
         user_code.guard_database()
-        user_disabled.connect(linking.unlink_disabled)
+        access_reset.connect(linking.unlink_on_reset)

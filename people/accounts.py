@@ -17,8 +17,11 @@ from sayso.exceptions import Conflict, Invalid, NotFound, suggest
 
 _USERNAME = re.compile(r"\w[\w.@+-]{0,149}")
 
-user_disabled = Signal()
-"""Sent within the change, with `user` and `record`, so that other apps can end the ways in that they keep."""
+access_reset = Signal()
+"""Sent when a person is disabled, or their account is taken back from whoever may have got into it.
+
+It is sent within the change, with `user`, `record` and `reason`, so that other apps can end the ways in that they keep.
+"""
 
 
 def user_named(name: str) -> User | None:
@@ -112,7 +115,7 @@ def set_active(actor: Actor, name: str, *, active: bool) -> User:
                     record("token.revoked", user.username, token=token.prefix, reason="disabled")
                 user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
                 end_sessions(actor, name, reason="disabled")
-                user_disabled.send(User, user=user, record=record)
+                access_reset.send(User, user=user, record=record, reason="disabled")
     return user
 
 
@@ -148,6 +151,8 @@ def set_password(actor: Actor, name: str, password: str) -> User:
     with admin_change(actor) as record:
         user.save(update_fields=["password"])
         record("user.password_set", user.username)
+        if actor.user_id != user.pk:
+            access_reset.send(User, user=user, record=record, reason="password reset")
     return user
 
 

@@ -11,7 +11,7 @@ from approvals.notifications.outbox import Topic
 from people.accounts import find_user, user_named
 from people.admin_chain import SCHEDULE, Recorder, admin_change
 from people.models import Absence, User
-from people.roles import Actor, Role, effective
+from people.roles import COMMAND_LINE, Actor, Role, effective
 from runs import clock
 from sayso.exceptions import Conflict, Forbidden, Invalid
 
@@ -65,6 +65,13 @@ def end_away(actor: Actor, name: str, *, seen: int | None = None) -> Absence | N
         if absence := _current(record, user, seen if unended().filter(user=user).exists() else None):
             _end(actor, record, absence, "ended early")
     return absence
+
+
+def end_restored() -> None:
+    """End the absences that a backup holds, since any of them may have been ended after it. Votes still count."""
+    with admin_change(COMMAND_LINE) as record:
+        for absence in unended():
+            _end(COMMAND_LINE, record, absence, "restored from a backup", keeps_votes=True)
 
 
 def record_due() -> None:
@@ -121,10 +128,10 @@ def _run_out(record: Recorder, absence: Absence) -> None:
     Absence.objects.filter(pk=absence.pk).update(ended_at=absence.until)
 
 
-def _end(actor: Actor, record: Recorder, absence: Absence, reason: str) -> None:
+def _end(actor: Actor, record: Recorder, absence: Absence, reason: str, *, keeps_votes: bool = False) -> None:
     """End it early. An admin who does so takes the right away, and so voids the votes that have not led to a call."""
     user, stand_in = absence.user.username, absence.stand_in.username
-    absence.ended_at, absence.is_withdrawn = clock.now(), actor.name != user
+    absence.ended_at, absence.is_withdrawn = clock.now(), actor.name != user and not keeps_votes
     absence.save(update_fields=["ended_at", "is_withdrawn"])
     event = record("user.away_ended", user, stand_in=stand_in, reason=reason, votes_void=absence.is_withdrawn)
     concerned = {stand_in} if reason == "replaced" else {user, stand_in}

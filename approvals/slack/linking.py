@@ -18,7 +18,7 @@ from people.accounts import find_user
 from people.admin_chain import Recorder, admin_change
 from people.keys import keyring
 from people.models import User
-from people.roles import Actor, Role
+from people.roles import COMMAND_LINE, Actor, Role
 from people.signin import throttling
 from runs import clock
 from sayso.exceptions import Conflict, Invalid
@@ -112,9 +112,16 @@ def unlink(actor: Actor, name: str) -> User:
     return user
 
 
-def unlink_disabled(user: User, record: Recorder, **signal: Any) -> None:
-    """Unlink someone who is being disabled. As with their tokens, enabling them does not bring it back."""
-    _remove(user, record, "disabled")
+def unlink_on_reset(user: User, record: Recorder, reason: str, **signal: Any) -> None:
+    """Unlink someone whose access is being reset, since whoever got into their account may have made the link."""
+    _remove(user, record, reason)
+
+
+def unlink_restored() -> None:
+    """Unlink every account that was linked at a backup, since any of them may have been unlinked after it."""
+    with admin_change(COMMAND_LINE) as record:
+        for user in User.objects.filter(slack_account__isnull=False):
+            _remove(user, record, "restored from a backup")
 
 
 def _remove(user: User, record: Recorder, reason: str) -> bool:

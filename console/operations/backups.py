@@ -9,8 +9,10 @@ from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db import connection
 
+from approvals.absences.changing import end_restored
 from approvals.answering import granting
 from approvals.grants.standing import unended
+from approvals.slack.linking import unlink_restored
 from console import database
 from console.files import reading, writing
 from console.operations import backup_postgresql, backup_sqlite
@@ -80,6 +82,8 @@ def restore(file: Path) -> None:
             holds.hold(COMMAND_LINE, holds.EVERYTHING)
             pass_over_restored()
             _revoke_grants()
+            end_restored()
+            unlink_restored()
             Session.objects.all().delete()  # Some may have been ended since.
         except BaseException:
             kind.empty()

@@ -111,6 +111,7 @@ def link_identity(actor: Actor, name: str, subject: str) -> User:
             record("user.linked" if subject else "user.unlinked", user.username, issuer=issuer, sub=subject or before)
             if before:
                 accounts.end_sessions(actor, name, reason="no longer linked to that identity")
+                accounts.access_reset.send(User, user=user, record=record, reason="no longer linked to that identity")
                 if user.passkeys.exists():  # They would let the former identity in, with no provider to refuse it.
                     passkeys.reset(actor, name, reason="no longer linked to that identity")
     return user

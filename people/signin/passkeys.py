@@ -226,6 +226,7 @@ def reset(actor: Actor, name: str, *, reason: str = "reset") -> User:
         for passkey in found:
             _delete(record, passkey, reason)
         accounts.end_sessions(actor, user.username, reason="passkeys reset")
+        accounts.access_reset.send(User, user=user, record=record, reason="passkeys reset")
     return user
 
 

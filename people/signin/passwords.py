@@ -101,8 +101,9 @@ def reset_path(actor: Actor, name: str) -> str:
 def reset(user_id: int, token: str, password: str, address: str) -> User:
     """Set the password of the user whom a reset link is for."""
     actor = RESET_LINKS.user_for(user_id, token).as_actor()
-    with admin_change(actor):
+    with admin_change(actor) as record:
         user = accounts.set_password(actor, RESET_LINKS.user_for(user_id, token).username, password)
+        accounts.access_reset.send(User, user=user, record=record, reason="password reset")
     throttling.reset(*_limits(user.username, address))
     return user
 

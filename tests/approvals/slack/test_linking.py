@@ -10,13 +10,15 @@ from django.test import Client
 from approvals.models import SlackAccount
 from approvals.slack import commands, linking
 from people import accounts, admin_chain
-from people.models import User
+from people.models import Passkey, User
+from people.roles import COMMAND_LINE
+from people.signin import oidc, passkeys, passwords
 from sayso.exceptions import Forbidden
 from tests.support.forms import Page, browser_of, form_on
 from tests.support.pages import text_of
 from tests.support.slack import BOT_TOKEN, WORKSPACE, link, live_markup, words
 from tests.support.slack_app import command_payload, link_in
-from tests.support.visiting import recorded
+from tests.support.visiting import PASSWORD, recorded
 
 pytestmark = pytest.mark.usefixtures("cast", "slack")
 LINK = "/accounts/slack/"
@@ -162,11 +164,37 @@ def test_unlinking_is_recorded_and_moves_the_authority(way, cast):
     elif way == "slack":
         assert "no longer linked" in words(say("fay", "unlink"))
     else:
+        browser_of("fay")  # Ending her session is recorded too, by a change within the change.
         accounts.set_active(cast.ada, "fay", active=False)
         accounts.set_active(cast.ada, "fay", active=True)
     assert links() == [("fin", WORKSPACE, "U0FIN")]
     assert [(each["subject"], each["member"]) for each in recorded("slack.unlinked")] == [("fay", "U0FAY")]
     assert admin_chain.authority() != before
+
+
+@pytest.mark.parametrize("way", ["reset link", "password set", "passkeys reset", "identity removed"])
+def test_taking_an_account_back_unlinks_what_a_thief_may_have_linked(way, cast):
+    link("fay", "fin")
+    if way == "reset link":
+        token = passwords.reset_path(cast.ada, "fay").split("/")[-2]
+        passwords.reset(cast.fay.user_id, token, PASSWORD, "127.0.0.1")
+    elif way == "password set":
+        accounts.set_password(COMMAND_LINE, "fay", PASSWORD)
+    elif way == "passkeys reset":
+        Passkey.objects.create(user_id=cast.fay.user_id, name="Phone", sign_count=0, is_synced=False)
+        passkeys.reset(cast.ada, "fay")
+    else:
+        User.objects.filter(username="fay").update(sso_issuer="https://id.example.com", sso_subject="s")
+        oidc.link_identity(COMMAND_LINE, "fay", "")
+    assert links() == [("fin", WORKSPACE, "U0FIN")]
+    assert [each["subject"] for each in recorded("slack.unlinked")] == ["fay"]
+    assert admin_chain.verify()
+
+
+def test_changing_ones_own_password_keeps_the_link(cast):
+    link("fay")
+    accounts.set_password(cast.fay, "fay", PASSWORD)
+    assert links() == [("fay", WORKSPACE, "U0FAY")]
 
 
 def test_only_an_admin_unlinks_someone_else(cast):
