@@ -24,6 +24,15 @@ from runs import clock
 
 BOT_TOKEN, WORKSPACE, APP = "xoxb-1111-2222-stand-in", "T0WORKSPACE", "A0SAYSO"
 DEADLINE_SECONDS = 3
+RATES = {
+    **dict.fromkeys(["chat.update", "conversations.open", "conversations.history"], (50, 60)),
+    "views.open": (100, 60),
+    "chat.postMessage": (3, 3),
+}
+"""So many calls in so many seconds, by https://docs.slack.dev/apis/web-api/rate-limits.
+
+Posts count in each conversation, at one a second. Slack allows short bursts of no stated size, taken here to be three.
+"""
 
 
 class Refused(Exception):
@@ -52,6 +61,7 @@ class Slack:
         self.calls, self.messages, self.private, self.modals, self.refused = [], [], [], [], []
         self.failures, self.receive, self.open = {}, receive, threading.Event()
         self._triggers, self._numbers, self._limited_until = {}, itertools.count(1), {}
+        self.rates, self._taken, self._counting = dict(RATES), {}, threading.Lock()
         self.open.set()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.slack, self._server.handle_error = self, lambda *arguments: None
@@ -75,7 +85,7 @@ class Slack:
         failure = self.failures[method].pop(0) if self.failures.get(method) else None
         if isinstance(failure, tuple):
             self._limited_until[method] = clock.now().timestamp() + failure[1]
-        if (wait := self._limited_until.get(method, 0) - clock.now().timestamp()) > 0:
+        if wait := max(self._limited_until.get(method, 0) - clock.now().timestamp(), 0) or self._count(method, given):
             return 429, {"Retry-After": str(int(wait) + 1)}, {"ok": False, "error": "ratelimited"}
         if isinstance(failure, int):
             return failure, {}, "<html>Something went wrong.</html>"
@@ -90,6 +100,19 @@ class Slack:
             self.refused.append((method, *error.args))
             body = {"ok": False, "error": error.args[0]}
         return None if failure == "hang up" else (200, {}, body)
+
+    def _count(self, method, given):
+        """Counts a call against its method's rate, or returns how many seconds too early it is."""
+        if method not in self.rates:
+            return 0
+        (most, seconds), now = self.rates[method], clock.now().timestamp()
+        place = method, given["channel"][1:] if method == "chat.postMessage" else ""
+        with self._counting:
+            recent = self._taken[place] = [at for at in self._taken.get(place, []) if at + seconds > now]
+            if len(recent) >= most:
+                return recent[0] + seconds - now
+            recent.append(now)
+        return 0
 
     def authenticate(self, method, token):
         if token != BOT_TOKEN:

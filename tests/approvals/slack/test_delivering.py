@@ -190,6 +190,17 @@ def test_a_message_whose_post_got_no_answer_is_found_and_rewritten(ask, engine, 
     assert "Rejected by fin" in words(message)
 
 
+def test_rewrites_past_the_workspaces_rate_wait_their_turn(ask, engine, slack, send, move_clock):
+    slack.rates["chat.update"] = (1, 60)
+    ask()
+    engine.decide("fin", "reject")
+    for rewritten in (1, 2):
+        send()
+        assert sum("Rejected by fin" in words(each) for each in slack.messages) == rewritten
+        move_clock(seconds=61)
+    assert calls(slack, "chat.update") == 3
+
+
 def test_retry_after_is_honoured(ask, engine, slack, send, move_clock, only_fay):
     ask()
     slack.failures["chat.update"] = [(429, 120)]

@@ -44,9 +44,12 @@ def snooped(installation, code, **variables):
     return installation.ada.await_output(installation.ada.start("snoop", ""))
 
 
-def test_a_tools_subprocess_inherits_none_of_saysos_configuration(installation):
+def test_a_tools_subprocess_inherits_none_of_saysos_configuration(installation, slack):
     # The locale makes it a process that was really started with these variables, and no fork.
-    seen = snooped(installation, SHELL, SAYSO_SECRET_KEY="s" * 50, SHOP_KEY="the user's own", LC_TIME="C")
+    secrets = {"SAYSO_SECRET_KEY": "s" * 50, "SAYSO_SLACK_BOT_TOKEN": "xoxb-1", "SAYSO_SLACK_SIGNING_SECRET": "a" * 32}
+    seen = snooped(
+        installation, SHELL, **secrets, SAYSO_SLACK_API_URL=slack.url, SHOP_KEY="the user's own", LC_TIME="C"
+    )
     for listing in seen:
         variables = dict(line.partition("=")[::2] for line in listing.splitlines())
         assert variables["SHOP_KEY"] == "the user's own"
