@@ -117,7 +117,7 @@ def stop(actor: Actor, run_id: str, number: int, reason: str = "") -> Step:
             raise Forbidden("Only an operator, the run's requester or someone who may approve this call can stop it.")
         if why := _why_too_late(journal.run, step):
             raise Conflict(why)
-        data: events.Refused = {"cause": "person", "reason": reason.strip(), "stopped": True}
+        data: events.Refused = {"cause": "person", "reason": reason.strip(), "stopped": True, "via": actor.via}
         data["flags"] = [] if step.effect in NOT_WRITES else [Flag.WRITE_REJECTED]
         if approval and (covers := covers_for(actor, approval)):
             data["for_user"] = covers[0].absent.name

@@ -77,6 +77,8 @@ class Answer:
     """With `approve`: more calls like it that they allow."""
     passkey: signing.PasskeyAnswer | None = None
     """With `approve` or `edit`, under a policy with `confirm`."""
+    shown_for: str = ""
+    """The absent person whom a stand-in was told that they decide for. If that no longer holds, it stops them."""
     cover: Cover | None = None
     """The absence by which they decide, as a stand-in. Only `decide` sets it."""
 
@@ -107,6 +109,7 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
         if refusal is None:
             choice = _validated_choice(approval, answer)
             opened, answer = journal.opened(approval.seq), replace(answer, cover=detail.cover_for(actor))
+            _require_person_shown(choice, answer)
             if choice is Choice.EDIT:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
             answer = _with_warnings(detail, opened, choice, answer)
@@ -152,6 +155,14 @@ def _refusal(actor: Actor, detail: ApprovalDetail, word: str) -> Forbidden | Con
     if word == Choice.RETRACT and approval.kind == Kind.ACTION:
         return Conflict("You have no vote on this to take back.")
     return None
+
+
+def _require_person_shown(choice: Choice, answer: Answer) -> None:
+    """Raise `Conflict` if a stand-in would use the right of someone other than the person whom they were shown."""
+    absent = answer.cover.absent.name if answer.cover else ""
+    if answer.shown_for not in ("", absent) and choice not in _START_NOTHING:
+        whose = f"for {absent}" if absent else "your own"
+        raise Conflict(f"Your decision was not recorded, because it would now be {whose}. Check, and decide again.")
 
 
 def _with_warnings(detail: ApprovalDetail, opened: OpenedRecord, choice: Choice, answer: Answer) -> Answer:

@@ -252,7 +252,8 @@ def _describe_event(event: Event, run: Run, record: Record | None, choice: str) 
     if event.type == Type.SUCCEEDED:
         return f"A run heard a signal from {event.actor or 'the command line'}", trail, []
     if event.type == Type.REFUSED and record and "stopped" in record.data:
-        return f"{signatory(event.actor, record.data.get('for_user'))} stopped {event.tool} during its delay", trail, []
+        who, via = signatory(event.actor, record.data.get("for_user")), record.data.get("via", "console")
+        return f"{who} stopped {event.tool} during its delay", trail, [] if via == "console" else [f"through {via}"]
     if event.type == Type.REFUSED:
         policy = record.data.get("policy") if record and record.data.get("cause") == "policy" else None
         notes = [f"denied by {policy}"] if policy else []

@@ -75,7 +75,7 @@ def _settle(click_id: str) -> None:
             why_not = "A warning had come up that this message did not show yet."
         except Refusal:  # Its own words may quote the run, and a note is not encrypted.
             approval.refresh_from_db()
-            why_not = "Its page in Sayso says why." if approval.pending else "It came too late."
+            why_not = "Check it again, here or in Sayso." if approval.pending else "It came too late."
         note = f"{_NOT_RECORDED} {why_not}" if why_not else ""
         write_again(SlackMessage.objects.filter(id=row.message_id), note=note[:300])
 
@@ -107,7 +107,7 @@ def _act(click: Click, approval: Approval) -> str:
         return why
     else:
         answer = Answer(ticket.action, answer=click.text or None, position=ticket.position, seen=ticket.seen)
-    decide(actor, approval.id, answer)
+    decide(actor, approval.id, replace(answer, shown_for=ticket.shown_for))
     return ""
 
 

@@ -257,5 +257,6 @@ class _Copy:
 
     def _button(self, words: str, action: str, seen: list[str], style: str = "", at: int | None = None) -> Block:
         decided = sum(each.actor == self.reader.name for each in self.detail.decisions)
-        value = tickets.signed(Ticket(self.message.id, action, decided, seen, at), self.message)
+        absent = cover.absent.name if (cover := self.detail.cover_for(self.reader)) else ""
+        value = tickets.signed(Ticket(self.message.id, action, decided, seen, at, absent), self.message)
         return button(words, f"{tickets.PREFIX}{action}.{at or 0}", value=value, style=style)

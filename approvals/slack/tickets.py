@@ -25,6 +25,8 @@ class Ticket:
     """The ids of the warnings that were shown."""
     position: int | None = None
     """Which of a question's choices."""
+    shown_for: str = ""
+    """The absent person whom the copy said that they decide for."""
 
 
 def signed(ticket: Ticket, message: SlackMessage) -> str:

@@ -105,6 +105,7 @@ def _handle_post(request: HttpRequest, approval: Approval) -> HttpResponse:
             position=int(choice[:4]) if choice.isdecimal() else None,
             warnings=shown.warnings,
             seen=shown.seen,
+            shown_for=posted.get(f"for-{approval.id}", ""),
             passkey=evidence.read_passkey(request),
         )
         approval = decide(actor, approval.id, answer)

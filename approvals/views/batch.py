@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -174,6 +174,7 @@ def _decide(request: HttpRequest, approvals: list[Approval], picks: dict[str, st
             result.outcome, result.refusal = "refused", DRAFT_IS_GONE
         elif pick == Pick.APPROVE:
             answers[approval_id] = Answer(Choice.APPROVE, warnings=texts, seen=seen)
+    answers = {id: replace(each, shown_for=posted.get(f"for-{id}", "")) for id, each in answers.items()}
     for done in deciding.decide_each(actor, {id: each for id, each in answers.items() if not results[id].refusal}):
         results[done.id].outcome = _OUTCOMES[done.approval.state] if done.approval else "refused"
         if done.approval and picks[done.id] == Pick.SEND_BACK:

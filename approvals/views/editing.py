@@ -81,7 +81,8 @@ def review(request: HttpRequest, approval_id: str, draft_id: str) -> HttpRespons
             Choice.EDIT, draft.reason, draft.args, preview=preview, warnings=shown.warnings, seen=shown.seen
         )
         try:
-            answer = replace(answer, passkey=evidence.read_passkey(request))
+            shown_for = request.POST.get(f"for-{approval.id}", "")
+            answer = replace(answer, passkey=evidence.read_passkey(request), shown_for=shown_for)
             return evidence.redirect_after_decision(request, decide(actor, approval.id, answer), Choice.EDIT)
         except (UnseenWarnings, signing.Unsigned, passkeys.Refused) as refusal:
             stopped = refusal

@@ -518,6 +518,8 @@ class Refused(_ToolStep, _Authority, closed=True):
     """The person stopped it during its delay."""
     for_user: NotRequired[Safe[str]]
     """They stopped it as the stand-in of this person."""
+    via: NotRequired[Safe[str]]
+    """The way in by which they stopped it."""
 
 
 class Replaced(_Event, closed=True):

@@ -5,6 +5,8 @@ from people import accounts, teams
 from people.models import AdminEvent
 from people.roles import COMMAND_LINE
 from tests.support.api import problem
+from tests.support.engine import events
+from tests.support.forms import Page, browser_of, form_on
 
 AWAY = {"stand_in": " Abe ", "until": "tomorrow"}
 
@@ -87,3 +89,14 @@ def test_an_admin_sees_every_absence_and_which_of_them_will_not_work(signed_in, 
 def test_only_an_approver_has_a_stand_in(signed_in):
     assert signed_in("opal").post("/accounts/away/", AWAY).status_code == 403
     assert "stand-in" not in signed_in("opal").get("/accounts/").text
+
+
+def test_a_vote_counts_only_for_the_person_whom_the_page_named(engine, ask, away):
+    approval = ask(600).approval
+    away("fay", "abe"), away("fin", "abe")
+    for_fay = form_on(browser_of("abe"), approval.get_absolute_url(), "Approve")
+    engine.decide("fay", "approve")
+    refused = for_fay.send()
+    assert (refused.status_code, "would now be for fin" in refused.text) == (409, True)
+    Page(refused).form("Approve").send()
+    assert [each.data.get("for_user") for each in events(approval.run, "approval.decided")] == [None, "fin"]

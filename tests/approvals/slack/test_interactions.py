@@ -1,9 +1,13 @@
 import pytest
 from django.db import connection
 
+from approvals.absences.changing import set_away
+from approvals.absences.periods import Period
+from approvals.audit.findings import describe
+from approvals.audit.search import Search
 from approvals.models import Approval, SlackAccount, SlackClick
 from approvals.slack import clicks, interactions
-from people import accounts
+from people import accounts, teams
 from people.roles import COMMAND_LINE
 from runs.journal import locked
 from sayso import workflow
@@ -197,7 +201,7 @@ def test_a_click_past_the_deadline_decides_nothing(ask, slack, move_clock, only_
 
 
 def test_a_delayed_call_can_be_stopped(ask, engine, shop, slack, send):
-    ask("delay: 10m")
+    run = ask("delay: 10m")
     slack.click("fay", slack.inbox("fay")[0], "Approve")
     engine.work()
     send()
@@ -206,6 +210,44 @@ def test_a_delayed_call_can_be_stopped(ask, engine, shop, slack, send):
     send()
     assert shop.amounts == []
     assert "fin stopped the call" in words(slack.inbox("fay")[0])
+    assert events(run, "call.refused")[0].data["via"] == "Slack"
+    found = {each.title: each.notes for each in describe(Search(person="fin").page()[0])}
+    assert found["fin stopped refund during its delay"] == ["goodwill", "through Slack"]
+
+
+def test_a_teams_call_reaches_only_its_members_and_only_while_they_are(engine, shop, slack, send):
+    engine.load(shop.goodwill, policies=policy("decide_from: [slack]"))
+    teams.assign(COMMAND_LINE, "goodwill", "finance")
+    accounts.set_member(COMMAND_LINE, "finance", "rae", belongs=True)
+    engine.cast.rae = accounts.find_user("rae").as_actor()
+    run = engine.work(engine.start(shop.goodwill, 77.25))
+    send()
+    assert [len(slack.inbox(name)) for name in ("fay", "fin", "abe")] == [1, 1, 0]
+    [message] = slack.inbox("fay")
+    accounts.set_member(COMMAND_LINE, "finance", "fay", belongs=False)
+    slack.click("fay", message, "Approve")
+    assert votes(run) == []
+    slack.click("fin", slack.inbox("fin")[0], "Approve")
+    send()
+    assert votes(run) == [("fin", "approve")]
+    assert words(slack.inbox("fay")[0]).startswith("No longer yours\nYou may no longer decide this.")
+
+
+def test_a_stand_ins_click_counts_only_for_the_person_whom_the_message_named(ask, engine, cast, slack, send):
+    SlackAccount.objects.exclude(user__username="abe").delete()
+    for name in ("fay", "fin"):
+        set_away(getattr(cast, name), name, "abe", Period.read("tomorrow"))
+    run = ask("quorum: 2")
+    [message] = slack.inbox("abe")
+    assert "You decide this for fay" in words(message)
+    engine.decide("fay", "approve")
+    slack.click("abe", message, "Approve")
+    send()
+    assert votes(run) == [("fay", "approve")]
+    [message] = slack.inbox("abe")
+    assert "You decide this for fin" in words(message)
+    slack.click("abe", message, "Approve")
+    assert events(run, "approval.decided")[1].data["for_user"] == "fin"
 
 
 @pytest.mark.on_postgresql
