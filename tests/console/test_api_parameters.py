@@ -23,6 +23,10 @@ BODIES = {
     "/approvals/1/decisions": {"decision": "reject"},
     "/approvals/1/comments": {"text": "Hm."},
     "/groups/1/members": {"members": []},
+    "/audit/exports": {"since": "1s"},
+    "/audit/verifications": {"seals": []},
+    "/me/away": {"stand_in": "abe", "until": "2099-01-01"},
+    "/absences/1": {"stand_in": "abe", "until": "2099-01-01"},
 }
 
 

@@ -18,6 +18,7 @@ from django.core.handlers.wsgi import WSGIRequest
 from sayso_client.transport import BlockingWire
 from standardwebhooks import Webhook
 
+from people.accounts import find_user
 from runs import clock
 from runs.engine.handlers import HANDLERS
 from runs.history import History
@@ -57,6 +58,13 @@ def schedule(run, engine):
     clock.shift += tick - clock.now()
     sweeper.sweep()
     assert output(engine.work(Run.objects.get())).endswith(f"30 days overdue on {tick:%Y-%m-%d}.")
+
+
+@of("docs/how-to/teams.md")
+def teams(run, cast, move_clock):
+    page = run({'"anthropic:claude-sonnet-4-5"': "model"}, model=engine.Script("Hello.").model)
+    engine.Engine(cast, move_clock).load(page.support)
+    assert [find_user(name).as_actor().reaches("support") for name in ("ada", "val")] == [True, False]
 
 
 @of("docs/how-to/coding-agent.md")
