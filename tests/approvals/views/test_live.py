@@ -53,7 +53,7 @@ def test_two_people_see_each_others_votes_and_comments_as_they_come(engine, shop
     expect(fay.get_by_text("Rejected by fin")).to_be_visible()
     expect(fay.locator("#decision")).to_contain_text("Half a thou")
     expect(button(fay, "Approve")).to_have_count(0)
-    expect(fay.get_by_label("not sent")).to_be_hidden()
+    expect(fay.get_by_label("not sent").filter(visible=True)).to_have_count(0)
 
 
 def test_a_warning_that_comes_while_the_page_is_open_must_be_acknowledged(engine, shop, visit):

@@ -8,7 +8,7 @@ from runs.models import Run
 from runs.schedules import operating
 from sayso import Schedule, tool, workflow
 from sayso.exceptions import Forbidden
-from tests.console.operations.test_backups import use_empty  # noqa: F401
+from tests.console.operations.conftest import use_empty  # noqa: F401
 from tests.support.api import problem
 from tests.support.engine import together
 from tests.support.forms import Page, browser_of
