@@ -46,6 +46,7 @@ policies:
   - {name: small, when: args.amount < 10, tools: [pay], then: allow, limit: {sum: args.amount, max: 8, window: 24h}}
   - {name: huge, when: args.amount > 9000, tools: [pay], then: deny}
   - {name: hasty, when: args.amount == 11, tools: [pay], then: ask, timeout: 1m}
+  - {name: slow, when: args.amount == 12, tools: [pay], then: allow, delay: 1h}
   - name: large
     when: args.amount > 500
     tools: [pay]
@@ -146,6 +147,7 @@ class Scenario:
         self.engine.work()
 
     def waiting(self):
+        self.pay("delayed", 12)
         self.pay("approval", asks=1)
         self.decide(self.pay("quorum", 600, asks=1), "approve", by="fay")
         self.engine.after(seconds=61)
