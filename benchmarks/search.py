@@ -6,15 +6,14 @@ Each address is fetched from a real web process as a member of one team who is a
 and as an admin, one request at a time. It exits 1 if any of them misses the limit at p95.
 """
 
-import argparse
 import random
-import sys
 
+from benchmarks.pages.command import LIMIT_MS, main, spread
 from benchmarks.pages.consoles import Visitor
-from benchmarks.pages.installation import inside, seeded
-from benchmarks.stage import percentile, print_table
+from benchmarks.pages.installation import inside
+from benchmarks.stage import print_table
 
-TEAMS, LIMIT_MS = 20, 100
+TEAMS = 20
 # The order is in one run and the address in one of 5,000. Half of the runs have "refund", and nearly all have "order".
 ADDRESSES = """
     /search/?q={order} /search/?q={email} /search/?q=nothing /search/?q=refund /search/?q=order
@@ -41,30 +40,16 @@ def measure(site, rounds):
     times = {each: took[1:] for each, took in times.items()}  # Templates are compiled at their first use.
     costs = inside(site, "plans:explain", [(address.format(**rare), headers[name]) for address, name in times])
     rows = [
-        [*each, *_spread(took), f"{python_ms:.0f}", *rest]
+        [*each, *spread(took), f"{python_ms:.0f}", *rest]
         for (each, took), (python_ms, *rest) in zip(times.items(), costs, strict=True)
     ]
     for name in visitors:
         together = [ms for (_, visitor), took in times.items() if visitor == name for ms in took]
-        rows.append(["all together", name, *_spread(together), "", "", ""])
+        rows.append(["all together", name, *spread(together), "", "", ""])
     print("\n{runs:,} runs, {events:,} events, {pending:,} approvals pending. Times are in ms.\n".format(**site.seeded))
     print_table(["address", "as", "p50", "p95", "Python", "queries", "rows read of large tables"], rows)
     return [f"{address} as {name}" for address, name, _, p95, *_ in rows if p95 > LIMIT_MS]
 
 
-def _spread(times):
-    return round(percentile(times, 0.5)), round(percentile(times, 0.95))
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--runs", type=int, nargs="+", default=[10_000, 100_000], help="each has about 10 events")
-    parser.add_argument("--rounds", type=int, default=40, help="how often each address is fetched by each visitor")
-    parser.add_argument("--keep", metavar="FOLDER", help="keep the seeded databases here, and reuse them")
-    options, missed = parser.parse_args(), []
-    if min(options.runs) < 1000 or options.rounds < 1:
-        parser.error("It takes at least 1,000 runs and one round.")
-    for runs in options.runs:
-        with seeded(runs, options.keep, TEAMS) as site:
-            missed += [f"{name} with {runs:,} runs" for name in measure(site, options.rounds)]
-    sys.exit(f"Over {LIMIT_MS} ms at p95:\n" + "\n".join(missed) if missed else 0)
+    main(measure, rounds=40, teams=TEAMS)

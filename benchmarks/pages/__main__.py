@@ -5,17 +5,17 @@ python -m benchmarks.pages [--runs 10000 100000] [--rounds 30] [--keep FOLDER]
 It exits 1 if a route is left out, or if a page misses the limit at p95.
 """
 
-import argparse
 import random
 import sys
 
 from benchmarks.pages.addresses import PAGES, REPORTS, listed
+from benchmarks.pages.command import LIMIT_MS, main, spread
 from benchmarks.pages.consoles import Visitor, polling
-from benchmarks.pages.installation import ROOT, inside, seeded
-from benchmarks.stage import percentile, print_table
+from benchmarks.pages.installation import ROOT, inside
+from benchmarks.stage import print_table
 from tests.support.caller import Caller
 
-CONSOLES, LIMIT_MS = 50, 100
+CONSOLES = 50
 
 
 def measure(site, rounds):
@@ -41,11 +41,10 @@ def measure(site, rounds):
     times |= {each: [took] for each, took in visit(reports).items()}
     costs = inside(site, "plans:explain", [(addresses[each], headers[each[0]]) for each in pages])
     rows = [
-        [_name(*each), *_spread(times[each]), f"{ms:.0f}", *rest]
-        for each, (ms, *rest) in zip(pages, costs, strict=True)
+        [_name(*each), *spread(times[each]), f"{ms:.0f}", *rest] for each, (ms, *rest) in zip(pages, costs, strict=True)
     ]
-    rows += [[f"a poll of {kind}", *_spread(took), "", "", ""] for kind, took in polls.items()]
-    rows += [["all pages together", *_spread([took for each in pages for took in times[each]]), "", "", ""]]
+    rows += [[f"a poll of {kind}", *spread(took), "", "", ""] for kind, took in polls.items()]
+    rows += [["all pages together", *spread([took for each in pages for took in times[each]]), "", "", ""]]
     print("\n{runs:,} runs, {events:,} events, {pending:,} approvals pending. Times are in ms.\n".format(**site.seeded))
     print_table(["address", "p50", "p95", "Python", "queries", "rows read of large tables"], rows)
     print()
@@ -57,19 +56,5 @@ def _name(visitor, address):
     return address if visitor == "admin" else f"{address} ({visitor})"
 
 
-def _spread(times):
-    return round(percentile(times, 0.5)), round(percentile(times, 0.95))
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--runs", type=int, nargs="+", default=[10_000, 100_000], help="each has about 10 events")
-    parser.add_argument("--rounds", type=int, default=30, help="how often each address is fetched")
-    parser.add_argument("--keep", metavar="FOLDER", help="keep the seeded databases here, and reuse them")
-    options, missed = parser.parse_args(), []
-    if min(options.runs) < 1000 or options.rounds < 1:
-        parser.error("It takes at least 1,000 runs and one round.")
-    for runs in options.runs:
-        with seeded(runs, options.keep) as site:
-            missed += [f"{name} with {runs:,} runs" for name in measure(site, options.rounds)]
-    sys.exit(f"Over {LIMIT_MS} ms at p95:\n" + "\n".join(missed) if missed else 0)
+    main(measure, rounds=30)
