@@ -1,0 +1,104 @@
+"""Plain SQL for the few queries that someone waits for at every decision or step.
+
+The ORM takes several times as long to build a query as the database takes to answer it. A `Statement` is written once,
+runs on both databases, and on PostgreSQL is planned once for each connection.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Sequence
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connections, models
+
+M = TypeVar("M", bound=models.Model)
+Row = Sequence[Any]
+
+_PARAMETER = re.compile(r"(IN )?(?<![:\w]):(\w+)")
+
+
+class Statement:
+    """A statement whose parameters are written `:name`. After `IN`, one stands for a list of texts.
+
+    `locking` is a clause such as `FOR UPDATE`. SQLite has none and needs none, since its transactions take turns.
+    """
+
+    def __init__(self, sql: str, *, locking: str = "") -> None:
+        self._in_order = [name for _, name in _PARAMETER.findall(sql)]
+        self._names = list(dict.fromkeys(self._in_order))
+        self._postgresql = f"{_PARAMETER.sub(self._numbered, sql)} {locking}"
+        self._sqlite = _PARAMETER.sub(lambda found: "IN (SELECT value FROM json_each(%s))" if found[1] else "%s", sql)
+
+    def _numbered(self, found: re.Match[str]) -> str:
+        place = f"${self._names.index(found[2]) + 1}"
+        return f"= ANY({place}::text[])" if found[1] else place
+
+    def rows(self, **values: Any) -> list[Row]:
+        """Run a query, and return its rows. Pass a time that it selects through `aware`."""
+        with self._cursor() as cursor:
+            cursor.execute(*self._bound(values))
+            return list(cursor.fetchall())
+
+    def first(self, **values: Any) -> Row | None:
+        """Run a query, and return its first row, or None if it has none."""
+        return next(iter(self.rows(**values)), None)
+
+    def execute(self, **values: Any) -> int:
+        """Run a statement that changes rows, and return how many it changed."""
+        with self._cursor() as cursor:
+            cursor.execute(*self._bound(values))
+            return int(cursor.rowcount)
+
+    def _cursor(self) -> Any:
+        database: Any = connections[DEFAULT_DB_ALIAS]
+        return database.prepared_cursor() if database.vendor == "postgresql" else database.cursor()
+
+    def _bound(self, values: dict[str, Any]) -> tuple[str, list[Any]]:
+        if connections[DEFAULT_DB_ALIAS].vendor == "postgresql":
+            return self._postgresql, [values[name] for name in self._names]
+        return self._sqlite, [_for_sqlite(values[name]) for name in self._in_order]
+
+
+def _for_sqlite(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value(value)
+    return json.dumps(value) if isinstance(value, list) else value
+
+
+def aware(moment: datetime) -> datetime:
+    """Return a time that a statement selected with its zone, which SQLite does not store."""
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+class Selected(Generic[M]):
+    """A model's columns in a `SELECT`, and the instance that they make. In an f-string it gives their list."""
+
+    def __init__(self, model: type[M], alias: str, *, defer: Collection[str] = ()) -> None:
+        fields = [each for each in model._meta.get_fields() if isinstance(each, models.Field) and each.column]
+        fields = [each for each in fields if each.name not in defer]
+        self._model, self._names = model, [each.attname for each in fields]
+        self._sql = ", ".join(f'{alias}."{each.column}"' for each in fields)
+        self._converters = [(index, convert) for index, each in enumerate(fields) if (convert := _converter(each))]
+
+    def __str__(self) -> str:
+        return self._sql
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def read(self, row: Row, start: int = 0) -> M:
+        """Return the instance whose columns begin at `start` in a row."""
+        values = list(row[start : start + len(self._names)])
+        for index, convert in self._converters:
+            if values[index] is not None:
+                values[index] = convert(values[index])
+        return self._model.from_db(DEFAULT_DB_ALIAS, self._names, values)
+
+
+def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
+    if isinstance(field, models.DateTimeField):
+        return aware
+    if isinstance(field, models.JSONField):
+        return lambda value: field.from_db_value(value, None, connections[DEFAULT_DB_ALIAS])
+    return None
