@@ -46,6 +46,8 @@ def drive(worker: LocalWorker, run_id: str) -> None:
             if lease := _claim(worker, run_id, cleanup):
                 cleanup.enter_context(worker.holding(lease))
                 contextvars.copy_context().run(_run_claimed, lease)  # What a workflow sets there must not outlast it.
+                if not lease.run.ended:
+                    worker.histories.keep(lease.run, lease.history)
                 family.offer_slots(lease.run)
     except (Lost, NotFound):
         pass
@@ -71,7 +73,7 @@ def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None
         return None
     journal, breakers = Journal(seen), Breakers(known_healthy=not seen.has_circuits)
     # Read first: a long journal must not use up the lease, and one that cannot be read must not be added to.
-    history = History(journal.read())
+    history = worker.histories.take(journal)
     faults.point("before:claim")
     # The swap alone settles a race, unless the claim rests on more than the head: a lease's end, or siblings' slots.
     if not seen.leased and not seen.slots and not worker.draining:

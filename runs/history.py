@@ -16,6 +16,7 @@ from sayso.files import FileReference, references_in
 
 MAX_REVISIONS = 5
 """A request for changes counts as a rejection once the very same call has been sent back this many times."""
+_BYTES_AN_EVENT = 700
 _KINDS = {Type.REPLIED: StepKind.MODEL, Type.MODEL_FAILED: StepKind.MODEL, Type.SLEPT: StepKind.SLEEP}
 
 
@@ -72,6 +73,10 @@ class History:
         created, *rest = records
         assert created.type is Type.CREATED
         self.created: CreatedRecord = created
+        self.head_seq = created.seq
+        """The number of its last event."""
+        self.size = _BYTES_AN_EVENT + created.size
+        """About how many bytes of memory it takes."""
         self.started: Record = created
         self.active: Record = created
         self.inherited_taint: Record | None = created if Flag.TAINTED in created.data.get("flags", ()) else None
@@ -164,7 +169,13 @@ class History:
         self.steps.append(step)
         return step
 
+    def forget_unrecorded(self) -> None:
+        """Take back the steps that were added and then got no event, so that it holds only what the journal does."""
+        while self.steps and not self.steps[-1].recorded:
+            self.tool_calls -= self.steps.pop().kind is StepKind.TOOL
+
     def apply(self, record: Record) -> None:
+        self.head_seq, self.size = record.seq, self.size + _BYTES_AN_EVENT + record.size
         step = None
         if record.step is not None:
             kind = _KINDS.get(record.type, StepKind.TOOL)

@@ -211,6 +211,8 @@ class Step:
     def apply(self, record: Record) -> None:
         if self.first is None:
             self.first, self.batch, self.patches = record, record.data.get("batch", 0), record.data.get("patches", ())
+        if not self.recorded and "asked" in record.data:  # The stored copy, which holds no file's bytes.
+            self.asked = self.args = record.data["asked"]
         self.recorded, self.last_seq = True, record.seq
         if record.type is not Type.COMMENTED:
             self.allowed = record if record.type is Type.ALLOWED else None

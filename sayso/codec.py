@@ -24,6 +24,7 @@ from sayso.files import File, FileReference, StoredFile, facts_of
 MAX_DEPTH = 100
 _WRAPPERS = 3
 """The levels that an event may put around a value. They do not count against its `MAX_DEPTH`."""
+_BYTES_A_PART = 64
 _TAG = "$"
 FILE_MARK = b']]],"file":true}'
 """Stored bytes without this hold no file."""
@@ -92,6 +93,12 @@ def decode(stored: bytes, load: Callable[[str], bytes] | None = None) -> Any:
         return _plain.raw_decode(text)[0]
     has_files = load and FILE_MARK in stored
     return (json.JSONDecoder(object_hook=partial(_lift, load=load)) if has_files else _lifting).raw_decode(text)[0]
+
+
+def decoded_size(stored: bytes) -> int:
+    """Estimate how many bytes of memory the value in these bytes takes. Its parts weigh far more than their text."""
+    parts = len(stored) - len(stored.translate(None, b",:[{"))
+    return len(stored) * (1 if stored.isascii() else 4) + parts * _BYTES_A_PART
 
 
 def as_stored(value: object) -> Any:

@@ -15,6 +15,7 @@ from console import observers
 from console.operations import hold_relay
 from console.operations.retention import UPKEEP_SECONDS, run_maintenance
 from people.signin import throttling
+from runs import history_cache
 from runs.database import share_connection
 from runs.digests import digest_due
 from runs.engine.workers import LocalWorker, forget_lost
@@ -39,6 +40,8 @@ def start(site: str, worker: LocalWorker | None, *, serves_pages: bool) -> None:
     Routine("sign-ins", throttling.record_failures, throttling.RECORD_INTERVAL.total_seconds()).start()
     Routine("seal", seal_if_due, min(UPKEEP_SECONDS, settings.SAYSO_SEAL_SECONDS)).start()
     Routine("upkeep", run_maintenance, UPKEEP_SECONDS).start()
+    for cache in (history_cache.histories, *([worker.histories] if worker else [])):
+        Routine("histories", cache.sweep, history_cache.SWEEP_SECONDS).start()
     Routine("workers", forget_lost, UPKEEP_SECONDS).start()
     if settings.SAYSO_REDIS_URL and not settings.SAYSO_EMBEDDED:
         Routine("holds", hold_relay.answer_requests, hold_relay.RELAY_SECONDS).start()

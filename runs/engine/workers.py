@@ -17,6 +17,7 @@ from runs.engine.catalog import Catalog
 from runs.engine.lease import Lease
 from runs.engine.rollout import Rollout
 from runs.gate import Backends
+from runs.history_cache import HistoryCache
 from runs.models import Run, Worker
 from runs.states import State
 from runs.workspaces.cache import FolderCache
@@ -55,6 +56,7 @@ class LocalWorker:
         self.rollout = Rollout(self.name, catalog, is_alone=is_alone)
         self._adopted: dict[str, Tool] = {}
         self.leases: dict[str, Lease] = {}
+        self.histories = HistoryCache()
         self.folders = FolderCache()
         self.problem = ""
         """Why its tools may not be what its applications have now, for the heartbeat to store."""

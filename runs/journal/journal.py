@@ -266,6 +266,7 @@ def _record(columns: Sequence[Any], stored: bytes, blobs: Blobs) -> Record:
     if version != FORMAT:
         data = upgrade(version, type, data)
     record: Record = RecordOf(_TYPES.get(type) or Type(type), data, *clear, seq=seq, at=at, copied=copied)  # type: ignore[assignment]
+    record.size = codec.decoded_size(stored)
     return record
 
 

@@ -5,7 +5,7 @@ and is then added to the overloads of `Entry` and to the union `Record`. A test 
 """
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar, Unpack, get_args, overload
 
@@ -165,6 +165,8 @@ class RecordOf(Entry, Generic[_Type, _Data]):
     at: datetime
     copied: bool = False
     """A fork's copy of an event of its original. Nothing happened in this run."""
+    size: int = field(default=0, compare=False)
+    """About how many bytes of memory its data takes."""
 
 
 CreatedRecord = RecordOf[Literal[Type.CREATED], events.Created]
