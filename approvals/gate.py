@@ -5,6 +5,7 @@
 
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from approvals import objections, stopped_turns
 from approvals.evidence import attachments, files, similar_calls
@@ -55,6 +56,15 @@ _MAY_REPEAT = "A call of this tool in an earlier, stopped turn may have taken ef
 _IN_A_FORK = "The policy would allow this, but the run is a fork, in which every write needs a person."
 
 
+class Findings(NamedTuple):
+    """What `judge` has worked out about a call, for `ask` to go on from."""
+
+    terms: Terms | None
+    """None if its policy allows it."""
+    tracer: Tracer
+    objection: objections.Objection | None
+
+
 class ApprovalGate(Gate):
     """Judges calls by the stored policies, and asks people through the queue of approvals."""
 
@@ -73,9 +83,10 @@ class ApprovalGate(Gate):
         for name in filter(None, [history.requester, *history.created.data.get("forkers", [])]):
             if why := why_requester_lost_right(actor_named(authority, name), proposal.run):
                 return Verdict("deny", why)
+        tracer = Tracer(proposal.run, history, proposal.step, proposal.args, tool.schema)
         traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
-        operation = proposal.step.key(proposal.run)
-        found, version = match_call(authority, proposal.run, history, proposal.step, args=proposal.args, **traits)
+        traits |= {"args": proposal.args, "origin_of": tracer.origin_of}
+        found, version = match_call(authority, proposal.run, history, proposal.step, **traits)
         basis: events.Authority = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
         if tool.effect not in NOT_WRITES and (numbers := similar_calls.amounts_of(tool, proposal.args)):
             basis["amounts"] = numbers
@@ -87,16 +98,15 @@ class ApprovalGate(Gate):
             if args_hash(tool.name, proposal.args) in unknown:
                 return Verdict("deny", _MAY_BE_DONE)
             # A model may word the same write differently, and only a person can tell.
-            rule = replace(found.rule, then=Then.ASK, limit=None) if found.rule.then is Then.ALLOW else found.rule
-            found = Match(rule, (*found.notes, _MAY_REPEAT), other_delay=found.delay, in_doubt=True)
-        if found.rule.then is Then.ASK:
-            terms = Terms.of(found, version)
-            shortfall = why_insufficient(proposal, terms)
-            if shortfall is not None:
-                granted = _granted(proposal, found, basis, terms)
-                return granted or Verdict("ask", shortfall, basis, terms=terms, delay=found.delay)
-            return _allowed(found, operation, _with_approvers(basis, proposal, terms), terms)
-        return _allowed(found, operation, basis, None)
+            found = replace(found.asking(_MAY_REPEAT), in_doubt=True)
+        if found.rule.then is Then.ALLOW:
+            return _allowed(proposal, found, basis, Findings(None, tracer, objection))
+        findings = Findings(terms := Terms.of(found, version), tracer, objection)
+        seats = _valid_votes(proposal, terms)
+        if (shortfall := why_insufficient(proposal, terms, list(seats))) is None:
+            return _allowed(proposal, found, _with_approvers(basis, seats), findings)
+        granted = _granted(proposal, found, basis, findings)
+        return granted or Verdict("ask", shortfall, basis, findings=findings, delay=found.delay)
 
     def earlier_rejection(self, proposal: Proposal) -> RefusedRecord | None:
         return objections.standing_rejection(proposal)
@@ -105,21 +115,22 @@ class ApprovalGate(Gate):
         """Build the change that opens an approval for a call, superseding any earlier one."""
         step, tool, requesters = proposal.step, proposal.tool, proposal.history.requesters
         # Today's policy may allow the call outright. People consented to other facts, so the same ones are asked again.
-        terms: Terms = verdict.terms or Terms(**step.asks[-1].data["terms"])
+        findings: Findings = verdict.findings
+        terms = findings.terms or Terms(**step.asks[-1].data["terms"])
         approval = new_approval(proposal.run, step, Kind.ACTION, proposal.args)
         approval.policy, approval.policy_version, approval.quorum = terms.policy, terms.version, terms.quorum
         approval.groups = joined(terms.approvers)
         approval.barred = terms.barred(requesters)
         approval.batch = batch_of(proposal.run, proposal.history, step)
         earlier = step.consent.approval if step.consent else step.released or None
-        tracer = Tracer(proposal.run, proposal.history, step, proposal.args, tool.schema)
         data: events.Opened = {
             "kind": approval.kind,
             **shown,
             "preview": attachments.for_journal(shown["preview"]),
             "args": proposal.args,
             "secret": list(tool.secret),
-            "origins": [] if proposal.run.undoes_id else tracer.for_page(tool.secret),  # An undo's are copied.
+            # An undo's arguments are copied.
+            "origins": [] if proposal.run.undoes_id else findings.tracer.for_page(tool.secret),
             "unusual": similar_calls.unusual_amounts(
                 proposal.run, tool.name, similar_calls.amounts_of(tool, proposal.args)
             ),
@@ -135,7 +146,8 @@ class ApprovalGate(Gate):
         }
         if verdict.delay:
             data["delay"] = verdict.delay
-        if (followed := objections.followed_by(proposal)) and RunTeams().may_tell(followed.run, proposal.run):
+        followed = objections.followed_by(proposal, findings.objection)
+        if followed and RunTeams().may_tell(followed.run, proposal.run):
             data["follows"] = followed.id
         files.add_to(data, proposal.run, proposal.history, step)
         change = open_change(approval, data, terms.escalate[0]["after"] if terms.escalate else None, terms.timeout)
@@ -269,8 +281,7 @@ def match_call(authority: bytes, run: Run, history: History, step: Step, **call:
         facts = replace(facts, composed_url=True)
     found = match(policies.rules, facts, partial(limits.fits, operation=step.key(run)))
     if history.originals and found.rule.then is Then.ALLOW and facts.effect not in NOT_WRITES:
-        asking = replace(found.rule, then=Then.ASK, limit=None)
-        found = Match(asking, (*found.notes, _IN_A_FORK), other_delay=found.delay)
+        found = found.asking(_IN_A_FORK)
     return found, policies.version
 
 
@@ -286,17 +297,16 @@ def policies_under(authority: bytes) -> store.PolicySet:
     return store.current()
 
 
-def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
+def why_insufficient(proposal: Proposal, terms: Terms, counting: list[str]) -> str | None:
     """Return why the step's approval does not meet these terms, or None if it does.
 
-    The reason is empty if nobody has approved yet.
+    `counting` are the approvers whose votes are valid. The reason is empty if nobody has approved yet.
     """
     consent = proposal.step.consent
     if consent is None and proposal.step.released:
         return "A grant had released this call, and no longer covers it."
     if consent is None or consent.taken_back_by:
         return ""
-    counting = _valid_approvers(proposal, terms)
     lapsed = [name for name in consent.approvers if name not in counting]
     if len(counting) >= terms.quorum:
         is_stale = (clock.now() - consent.at).total_seconds() > terms.timeout + proposal.step.delayed_seconds
@@ -310,10 +320,15 @@ def why_insufficient(proposal: Proposal, terms: Terms) -> str | None:
     return f"The policies have changed since it was approved: it now needs {terms.quorum} approvals."
 
 
-def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
-    """Return the step's approvers who may decide it under these terms today, and whose votes are not void."""
-    consent, asked = proposal.step.consent, proposal.step.asks[-1]
-    assert consent
+def _valid_votes(proposal: Proposal, terms: Terms) -> dict[str, str]:
+    """Return the step's approvers who may decide it under these terms today, and whose votes are not void.
+
+    With each is the name of the person whose seat they fill, which is their own unless they stood in.
+    """
+    consent = proposal.step.consent
+    if consent is None or consent.taken_back_by:
+        return {}
+    asked = proposal.step.asks[-1]
     waited = (consent.at - asked.at).total_seconds() if asked.data["terms"]["policy"] == terms.policy else 0
     people = [actor_named(proposal.authority, name) for name in consent.approvers]
     requesters = proposal.history.requesters
@@ -324,34 +339,31 @@ def _valid_approvers(proposal: Proposal, terms: Terms) -> list[str]:
         holder = actor_named(proposal.authority, seats.get(name, name))
         if name not in void and terms.admits(holder, proposal.run, requesters, waited):
             valid.setdefault(holder.name, name)  # One seat is one vote.
-    return list(valid.values())
+    return {name: seat for seat, name in valid.items()}
 
 
-def _with_approvers(basis: events.Authority, proposal: Proposal, terms: Terms) -> events.Authority:
+def _with_approvers(basis: events.Authority, seats: dict[str, str]) -> events.Authority:
     """Return a verdict's basis with the people whose votes count, and whom any of them stood in for."""
-    found: events.Authority = {**basis, "approvers": _valid_approvers(proposal, terms)}
-    seats = {vote.actor: seat_of(vote) for vote in proposal.step.votes}
-    if stood_in := {name: seats[name] for name in found["approvers"] if seats.get(name, name) != name}:
+    found: events.Authority = {**basis, "approvers": list(seats)}
+    if stood_in := {name: seat for name, seat in seats.items() if seat != name}:
         found["stood_in"] = stood_in
     return found
 
 
-def _allowed(found: Match, operation: str, basis: events.Authority, terms: Terms | None) -> Verdict:
+def _allowed(proposal: Proposal, found: Match, basis: events.Authority, findings: Findings) -> Verdict:
     if found.draw is None:
-        return Verdict("allow", basis=basis, terms=terms, delay=found.delay)
-    reserve = Change.writing(partial(_reserve, found.draw, operation))
-    return Verdict("allow", basis={**basis, "limited": True}, reserve=reserve, terms=terms, delay=found.delay)
+        return Verdict("allow", basis=basis, findings=findings, delay=found.delay)
+    reserve = Change.writing(partial(_reserve, found.draw, proposal.step.key(proposal.run)))
+    return Verdict("allow", basis={**basis, "limited": True}, reserve=reserve, findings=findings, delay=found.delay)
 
 
-def _granted(proposal: Proposal, found: Match, basis: events.Authority, terms: Terms) -> Verdict | None:
+def _granted(proposal: Proposal, found: Match, basis: events.Authority, findings: Findings) -> Verdict | None:
     """Return the verdict that lets a call through under a grant, if one covers it."""
-    if not found.rule.grants or not (cover := find_cover(proposal, found)):
+    if findings.objection or not found.rule.grants or not (cover := find_cover(proposal, found)):
         return None
-    was_stopped = found.delay and objections.last_objection(proposal, may_be_stopped=True)
-    if was_stopped or objections.followed_by(proposal) or objections.standing_rejection(proposal):
+    if objections.followed_by(proposal, None) or objections.standing_rejection(proposal):
         return None
-    basis = {**basis, "approvers": [cover.grant.giver], "grant": cover.grant.id}
-    verdict = _allowed(found, proposal.step.key(proposal.run), basis, terms)
+    verdict = _allowed(proposal, found, {**basis, "approvers": [cover.grant.giver], "grant": cover.grant.id}, findings)
     return replace(verdict, reserve=cover.reserve + verdict.reserve)
 
 

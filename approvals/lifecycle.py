@@ -7,11 +7,10 @@ from approvals.deciders import Deciders, note_recipients, with_names
 from approvals.models import Approval, ApprovalState, Choice, Decision, Kind
 from approvals.notifications import outbox
 from approvals.notifications.outbox import Topic
-from approvals.terms import (
-    as_stand_in,
-)
+from approvals.terms import as_stand_in
 from people.admin_chain import chain_head
 from people.roles import Actor
+from people.sql import Statement
 from runs.engine.writer import args_hash
 from runs.history import History
 from runs.ids import new_id
@@ -22,6 +21,15 @@ from runs.states import StepKind
 from runs.steps import Step
 from runs.teams import is_standalone
 
+_ADD_DECISION = Statement("""
+    INSERT INTO approvals_decision (approval_id, user_id, absence_id, choice, seq, at)
+    VALUES (:approval, :user, :absence, :choice, :seq, :at)
+""")
+_CLOSE = Statement("""
+    UPDATE approvals_approval SET state = :state, closed_at = :at, escalates_at = NULL, put_to = :put_to, told = NULL
+    WHERE id = :id
+""")
+
 
 def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.Vote) -> Change:
     """Build the change that records a person's decision, in place of any earlier one of theirs."""
@@ -29,10 +37,11 @@ def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.V
     def write(records: list[Record]) -> None:
         record, user_id = next(each for each in records if each.type is Type.DECIDED), actor.user_id
         assert user_id
-        Decision.objects.filter(approval=approval, user_id=user_id).delete()
+        if approval.quorum > 1 or not approval.pending:  # Otherwise an earlier decision would have closed it.
+            Decision.objects.filter(approval=approval, user_id=user_id).delete()
         if choice is not Choice.RETRACT:
-            who = {"user_id": user_id, "absence_id": data.get("absence")}
-            Decision.objects.create(approval=approval, choice=choice, seq=record.seq, at=record.at, **who)
+            who = {"user": user_id, "absence": data.get("absence")}
+            _ADD_DECISION.execute(approval=approval.id, choice=choice.value, seq=record.seq, at=record.at, **who)
         if approval.groups and "absence" in data:
             approval.put_to = with_names(approval.put_to, as_stand_in(actor.name))
             approval.save(update_fields=["put_to"])
@@ -50,7 +59,7 @@ def close_change(approval: Approval, state: ApprovalState, why: events.Closing |
     def write(records: list[Record]) -> None:
         approval.state, approval.closed_at, approval.escalates_at, approval.told = state, records[0].at, None, None
         note_recipients(approval)
-        approval.save(update_fields=["state", "closed_at", "escalates_at", "put_to", "told"])
+        _CLOSE.execute(id=approval.id, state=state.value, at=approval.closed_at, put_to=approval.put_to)
         outbox.tell_closed(approval)
 
     data: events.Closed = {"state": state, **why} if why else {"state": state}

@@ -42,7 +42,7 @@ def standing_rejection(proposal: Proposal) -> RefusedRecord | None:
     return rejection
 
 
-def last_objection(proposal: Proposal, *, may_be_stopped: bool = False) -> Objection | None:
+def last_objection(proposal: Proposal, *, may_be_stopped: bool) -> Objection | None:
     """Return when a person last turned this same call down, unless one has approved it since.
 
     `may_be_stopped` says that its policy has a delay, during which it may have been stopped in another run.
@@ -71,24 +71,25 @@ def asked_again(found: Match, objection: Objection) -> Match:
     """Return how to ask about a call that was turned down. If a policy now allows it, the same people are asked."""
     if found.rule.then is Then.ASK:
         return found
-    rule = replace(found.rule, then=Then.ASK, limit=None)
+    found = found.asking(_ASKED_AGAIN)
     if earlier := objection.approval:
         terms = Terms(**Journal(earlier.run).opened(earlier.seq).data["terms"])
         editable = None if terms.editable is None else tuple(terms.editable)
-        rule = replace(rule, approvers=tuple(terms.approvers), quorum=terms.quorum)
+        rule = replace(found.rule, approvers=tuple(terms.approvers), quorum=terms.quorum)
         rule = replace(rule, self_approval=terms.self_approval, editable=editable, confirm=terms.confirm)
-    return replace(found, rule=rule, notes=(*found.notes, _ASKED_AGAIN), draw=None)
+        return replace(found, rule=rule)
+    return found
 
 
-def followed_by(proposal: Proposal) -> Approval | None:
+def followed_by(proposal: Proposal, objection: Objection | None) -> Approval | None:
     """Return the approval that this call is another try at, to show its approver what was said then.
 
-    That is an objection to the same call, or else the most similar open request for changes to a call of its tool.
+    That is its `last_objection`, or else the most similar open request for changes to a call of its tool.
     """
     if not _may_have_objections(proposal):
         return None
-    if same := last_objection(proposal):
-        return same.approval
+    if objection:
+        return objection.approval
     run = proposal.run
     # A child's requests are about its own part of the work.
     own = _others(proposal).filter(Q(run=run) if run.parent_id else Q(run__parent=None), tool=proposal.step.label)

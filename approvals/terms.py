@@ -273,7 +273,7 @@ def void_among(votes: Sequence[VoteWithTerms], voters: Iterable[Actor] | None = 
         people |= {user.username: user.as_actor(of_agents if user.has_teams else {}) for user in users}
     past = PastRights([_moment(vote.record) for vote in votes])
     absences = {absence for vote in votes if (absence := vote.record.data.get("absence"))}
-    withdrawn = set(Absence.objects.filter(id__in=absences, is_withdrawn=True).values_list("id", flat=True))
+    withdrawn = Absence.objects.filter(is_withdrawn=True).only("id").in_bulk(absences) if absences else {}
 
     def has_held(vote: VoteWithTerms) -> bool:
         # By the groups that were asked at the time, or an escalation would give a lost right back.

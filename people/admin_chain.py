@@ -13,12 +13,13 @@ from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from django.db import transaction
-from django.db.models import Q, Subquery
+from django.db.models import Min, Subquery
 from django.utils import timezone
 
 from people.keys import keyring
 from people.models import AdminEvent, Installation
 from people.roles import Actor, Role, effective
+from people.sql import Selected, Statement
 from sayso import codec
 from sayso.crypto import chain_hash
 from sayso.exceptions import Tampered
@@ -29,6 +30,7 @@ TEAM_SET = "agent.team_set"
 # These change nobody's rights. If they moved the authority, a flood of them would keep every write from starting.
 _RIGHTS_UNCHANGED = ("audit.", "conversation.", "keys.", "retention.", "seal.", "signin.")
 EVENTS_AT_ONCE = 100
+_HEAD = Statement("SELECT head_seq, authority FROM people_installation")
 
 SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
 """Who seals and erases when their time has come. The space keeps any user from taking the name."""
@@ -81,7 +83,7 @@ def admin_change(actor: Actor) -> Iterator[Recorder]:
 
 def authority() -> bytes:
     """Return the current authority, a hash that changes whenever anyone's rights, a policy or a hold does."""
-    return bytes(Installation.objects.values_list("authority", flat=True).get())
+    return bytes(_HEAD.rows()[0][1])
 
 
 def details(event: AdminEvent) -> dict[str, Any]:
@@ -139,6 +141,12 @@ def _place(seq: int) -> str:
 
 # Past rights, read back from the chain.
 
+_EVENT = Selected(AdminEvent, "event")
+_CHANGES = Statement(f"""
+    SELECT {_EVENT} FROM people_adminevent event
+    WHERE seq > :seq AND type IN ('user.changed', 'user.enabled', 'group.changed', '{TEAM_SET}') ORDER BY seq DESC
+""")
+
 
 class Moment(NamedTuple):
     """A place in the admin chain. Hosts' clocks differ, so `at` is used only where no `seq` was recorded."""
@@ -152,7 +160,7 @@ class Moment(NamedTuple):
 
 def chain_head() -> int:
     """Return the `seq` of a `Moment` that is now."""
-    return Installation.objects.values_list("head_seq", flat=True).get()
+    return int(_HEAD.rows()[0][0])
 
 
 class PastRights:
@@ -160,10 +168,11 @@ class PastRights:
 
     def __init__(self, moments: Collection[Moment]) -> None:
         seqs = [each.seq for each in moments if each.seq is not None]
-        times = [each.at for each in moments if each.seq is None]
-        since = (Q(seq__gt=min(seqs)) if seqs else Q(seq__in=[])) | (Q(at__gt=min(times)) if times else Q(seq__in=[]))
-        events = AdminEvent.objects.filter(since, type__in=("user.changed", "user.enabled", "group.changed", TEAM_SET))
-        self._changes = [(event, details(event)) for event in events.order_by("-seq")]
+        if times := [each.at for each in moments if each.seq is None]:
+            first = AdminEvent.objects.filter(at__gt=min(times)).aggregate(first=Min("seq"))["first"]
+            seqs += [] if first is None else [first - 1]
+        events = map(_EVENT.read, _CHANGES.rows(seq=min(seqs)) if seqs else [])
+        self._changes = [(event, details(event)) for event in events]
 
     def held_since(self, person: Actor, moment: Moment) -> Iterator[Actor]:
         """Yield the person as they are, and then as they were before each change, going back to the moment.

@@ -41,8 +41,8 @@ class Verdict:
     """What the journal records of the authority for this verdict."""
     reserve: Change = field(default_factory=Change)
     """Commits with the intent, and raises `Stale` if a limit or a grant filled up in between."""
-    terms: Any = None
-    """The gate's own note of how it would ask."""
+    findings: Any = None
+    """The gate's own notes, from which it goes on if it is to ask."""
     delay: int = 0
     """How many seconds the call must wait once it is cleared."""
 

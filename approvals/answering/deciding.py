@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from approvals.answering import answers, deadlines, edits, granting, signing
-from approvals.evidence.warnings import ApprovalWarning, warnings_for, warnings_for_edit
+from approvals.answering.locking import LockedApproval, locked_approval
+from approvals.evidence.warnings import ApprovalWarning, warnings_for_edit
 from approvals.gate import BACKENDS, give_back_change
 from approvals.lifecycle import close_change, columns_of, note_edit_change, vote_change
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.policies.rules import Then
-from approvals.selectors.access import find_approval, find_to_decide
+from approvals.selectors.access import find_approval
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.terms import takes_part, why_cannot_decide
 from people.roles import Actor, Cover, Role
@@ -99,27 +100,25 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
     """
     if not actor.has(Role.OPERATOR):
         actor.require(Role.APPROVER, "decide an approval")
-    with locked(find_to_decide(actor, approval_id).run_id) as journal:
-        approval = Approval.objects.get(id=approval_id)
-        approval.run = journal.run
-        deadlines.apply_deadlines(journal, approval)
-        [detail] = approval_details([approval])
+    with locked_approval(actor, approval_id) as held:
+        journal, detail, opened, approval = held.journal, held.detail, held.opened, held.detail.approval
         # Raised after the commit, so that an expiry which this call has just fired stands.
         refusal = _refusal(actor, detail, answer.decision.strip().lower())
         if refusal is None:
             choice = _validated_choice(approval, answer)
-            opened, answer = journal.opened(approval.seq), replace(answer, cover=detail.cover_for(actor))
+            answer = replace(answer, cover=detail.cover_for(actor))
             _require_person_shown(choice, answer)
             if choice is Choice.EDIT:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
-            answer = _with_warnings(detail, opened, choice, answer)
+            answer = _with_warnings(held, choice, answer)
             change = _CHANGE_BY_KIND[Kind(approval.kind)](journal, detail, opened, actor, choice, answer)
             # Closing the approval makes the run due, and `wake_worker_if_due` then wakes it.
             if answer.grant is None:
-                journal.append(change)
+                # Any failure undoes the whole decision, so the rows need no savepoint of their own.
+                change.write(journal.append(Change(change.entries)))
             else:
                 granting.give(actor, journal, approval, change, answer.grant)
-            if choice in _CHANGES_OF_MIND:
+            if choice in _CHANGES_OF_MIND and detail.grant_id:
                 granting.end(actor, journal, approval)
         advance_thread_if_due(journal.run, BACKENDS)
     if refusal:
@@ -165,14 +164,14 @@ def _require_person_shown(choice: Choice, answer: Answer) -> None:
         raise Conflict(f"Your decision was not recorded, because it would now be {whose}. Check, and decide again.")
 
 
-def _with_warnings(detail: ApprovalDetail, opened: OpenedRecord, choice: Choice, answer: Answer) -> Answer:
+def _with_warnings(held: LockedApproval, choice: Choice, answer: Answer) -> Answer:
     """Return the answer with the warnings to record. Raise `UnseenWarnings` if the person's page lacked one."""
     if answer.warnings is not None and (answer.seen is None or choice in _START_NOTHING):
         return answer
-    if answer.args is None or answer.args == opened.data["args"]:
-        holding = warnings_for([detail])[detail.approval.id]
+    if answer.args is None or answer.args == held.opened.data["args"]:
+        holding = held.warnings()
     else:
-        holding = warnings_for_edit(detail, answer.args, answer.preview)
+        holding = warnings_for_edit(held.detail, answer.args, answer.preview)
     unseen = [each for each in holding if answer.seen is not None and each.id not in answer.seen]
     if unseen and choice not in _START_NOTHING:
         raise UnseenWarnings(unseen)

@@ -36,6 +36,8 @@ def corrections(details: Sequence[ApprovalDetail]) -> dict[str, Correction]:
     Only a step that had a late report is read.
     """
     settled = [each for each in details if each.approval.kind == Kind.OUTCOME and not each.approval.pending]
+    if not settled:
+        return {}
     late = Event.objects.filter(NOT_ROUTINE, type=Type.LATE, run__in=[each.approval.run_id for each in settled])
     places, found = set(late.values_list("run", "step")), {}
     for detail in (each for each in settled if (each.approval.run_id, each.approval.step) in places):
@@ -86,6 +88,11 @@ def _repeated(step: Step, landed: set[int], first: int, detail: str) -> Correcti
 
 MOST = 20
 LONGEST = 20_000
+HAS_LATER_TURN = """EXISTS (
+    SELECT 1 FROM runs_run turn WHERE turn.conversation = :conversation AND turn.id > :root
+    AND turn.continues_id IS NOT NULL
+)"""
+"""SQL that is false only if `later_messages` would find nothing for a hosted run with this conversation and root."""
 _WITHHELD = "(This message was written to another team, and only they can read it. Ask them before you approve.)"
 
 
@@ -134,10 +141,11 @@ def later_messages(details: Sequence[ApprovalDetail]) -> dict[str, LaterMessages
 def _thread_message_seqs(details: Sequence[ApprovalDetail]) -> dict[str, list[int]]:
     """Return, for each outside agent's thread, the events with messages that followed an approval, the newest first."""
     after = [Q(run=each.approval.run_id, seq__gt=each.approval.seq) for each in details if each.approval.run.outside]
-    events = Event.objects.filter(NOT_ROUTINE, Q(*after, _connector=Q.OR), type=Type.SAID).order_by("-seq")
     found = defaultdict(list)
-    for run_id, seq in events.values_list("run", "seq") if after else []:
-        found[run_id].append(seq)
+    if after:
+        events = Event.objects.filter(NOT_ROUTINE, Q(*after, _connector=Q.OR), type=Type.SAID).order_by("-seq")
+        for run_id, seq in events.values_list("run", "seq"):
+            found[run_id].append(seq)
     return found
 
 

@@ -84,6 +84,12 @@ def _takes_numbers(described: dict[str, Any]) -> bool:
 _MOST = 1000
 _ENDINGS = (Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED)
 _LATER = Event.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"), step=OuterRef("step"))
+HAS_IDENTICAL = """(
+    EXISTS (SELECT 1 FROM runs_event WHERE type = 'call.intended' AND args_hash = approval.args_hash)
+    OR EXISTS (SELECT 1 FROM approvals_approval WHERE args_hash = approval.args_hash AND id <> approval.id)
+    OR EXISTS (SELECT 1 FROM approvals_approval WHERE edited_hash = approval.args_hash AND edited_hash > '')
+)"""
+"""SQL that is false only if `IdenticalCalls` would find nothing for the row `approval`."""
 
 
 class StartedCall(NamedTuple):
@@ -98,25 +104,26 @@ class IdenticalCalls:
     """The recent calls and approvals that have one of these argument hashes."""
 
     def __init__(self, hashes: set[str], since: datetime) -> None:
-        self._started, self._approvals = _started(hashes, since), _approvals(hashes, since)
+        self._started = _started(hashes, since) if hashes else {}
+        self._approvals = _approvals(hashes, since) if hashes else {}
         rejected = [each.id for (_, fate), found in self._approvals.items() if fate == "rejected" for each in found]
-        requests = Decision.objects.filter(approval__in=rejected, choice=Choice.REVISE)
-        self.sent_back = set(requests.values_list("approval", flat=True))
+        self.sent_back = _sent_back(rejected) if rejected else set()
         """The ids of the rejected approvals that asked for changes."""
         self._teams = RunTeams()
 
     def done(self, digest: str, approval: Approval) -> list[StartedCall]:
         """Return the calls that ran, the latest first."""
-        return [each for each in self._started[digest] if each.ran and self._may_tell(each.run, approval)]
+        return [each for each in self._started.get(digest, ()) if each.ran and self._may_tell(each.run, approval)]
 
     def in_doubt(self, digest: str, approval: Approval) -> StartedCall | None:
         """Return the latest other call of the same action that has started and not ended."""
-        others = (each for each in self._started[digest] if (each.run, each.step) != (approval.run_id, approval.step))
+        own = (approval.run_id, approval.step)
+        others = (each for each in self._started.get(digest, ()) if (each.run, each.step) != own)
         return next((each for each in others if not each.over and self._may_tell(each.run, approval)), None)
 
     def other(self, digest: str, approval: Approval, fate: Literal["waiting", "edited", "rejected"]) -> Approval | None:
         """Return the latest other approval of the same action. One is waiting until it has started."""
-        others = (each for each in self._approvals[digest, fate] if each.id != approval.id)
+        others = (each for each in self._approvals.get((digest, fate), ()) if each.id != approval.id)
         return next((each for each in others if self._may_tell(each.run_id, approval)), None)
 
     def _may_tell(self, run_id: str, approval: Approval) -> bool:
@@ -132,8 +139,14 @@ class IdenticalCalls:
 
 def done_by_original(originals: list[str], digest: str) -> bool:
     """Return whether one of the conversations that a run was forked from has done this action, however long ago."""
+    if not originals:
+        return False
     intents = Event.objects.filter(Exists(_LATER.filter(type=Type.SUCCEEDED)), type=Type.INTENDED, args_hash=digest)
     return intents.filter(run__conversation__in=originals).exists()
+
+
+def _sent_back(rejected: list[str]) -> set[str]:
+    return set(Decision.objects.filter(approval__in=rejected, choice=Choice.REVISE).values_list("approval", flat=True))
 
 
 def _started(hashes: set[str], since: datetime) -> dict[str, list[StartedCall]]:

@@ -59,21 +59,22 @@ class ApprovalWarning:
         return keyring().keyed_hash("warning", self.label, self.about)[:12]
 
 
-def warnings_for(details: Sequence[ApprovalDetail], viewer: Actor | None = None) -> dict[str, list[ApprovalWarning]]:
+def warnings_for(
+    details: Sequence[ApprovalDetail], viewer: Actor | None = None, *, identical: bool = True, messages: bool = True
+) -> dict[str, list[ApprovalWarning]]:
     """Return the warnings that hold now, by approval id. A closed one has any only if its answer has proved wrong.
 
-    They link to other approvals only for a `viewer` who may see those.
+    They link to other approvals only for a `viewer` who may see those. A caller who knows that there are no
+    `identical` calls, or no later `messages`, saves the search for them.
     """
     now, pending = clock.now(), [each for each in details if each.approval.pending]
     actions = [each for each in pending if each.approval.kind == Kind.ACTION]
-    identical, later = (
-        IdenticalCalls({each.approval.args_hash for each in actions}, now - LATELY),
-        later_messages(pending),
-    )
+    same = IdenticalCalls({each.approval.args_hash for each in actions if identical}, now - LATELY)
+    later = later_messages(pending) if pending and messages else {}
     found = {each.approval.id: list(_from_messages(later.get(each.approval.id))) for each in details}
     for each in actions:
         found[each.approval.id] += [
-            *_from_identical_calls(each, each.approval.args_hash, identical, now),
+            *_from_identical_calls(each, each.approval.args_hash, same, now),
             *_from_own_run(each, now),
         ]
     for approval_id, corrected in corrections(details).items():
@@ -130,7 +131,9 @@ def _as_edited(
 def _linked_for(viewer: Actor | None, found: dict[str, list[ApprovalWarning]]) -> dict[str, list[ApprovalWarning]]:
     """Return the warnings without their links to approvals that the viewer may not see."""
     linked = {each.approval for warnings in found.values() for each in warnings if each.approval}
-    seen = set(visible_approvals(viewer).filter(id__in=linked).values_list("id", flat=True)) if viewer else set()
+    seen = set(
+        visible_approvals(viewer).filter(id__in=linked).values_list("id", flat=True) if viewer and linked else ()
+    )
     return {
         approval_id: [each if each.approval in seen else replace(each, approval=None) for each in warnings]
         for approval_id, warnings in found.items()

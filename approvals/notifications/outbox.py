@@ -5,11 +5,10 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from django.db.models import Q
-
-from approvals.models import ALL_TEAMS, Approval, Channel, DelayedCall, Destination, DestinationState, Kind, Notice
+from approvals.models import ALL_TEAMS, Approval, Channel, DelayedCall, Destination, Kind, Notice
 from approvals.terms import ROLES
 from people.roles import Role
+from people.sql import Statement
 from runs import clock
 from runs.ids import new_id
 from runs.models import PublishedAgent, Run
@@ -82,6 +81,15 @@ def takes(destination: Destination, type: str) -> bool:
 
 
 # Writing to the outbox.
+
+_WEBHOOK = Statement(f"""
+    SELECT 1 FROM approvals_destination WHERE channel = 'webhook' AND state = 'on'
+    AND (audience IN ('', '{ALL_TEAMS}') OR substr(audience, 1, 5) = 'team:') LIMIT 1
+""")
+_ADD_NOTICE = Statement("""
+    INSERT INTO approvals_notice (type, about, audience, run_id, approval_id, created_at, due_at)
+    VALUES (:type, :about, :audience, :run, :approval, :now, :now) ON CONFLICT DO NOTHING
+""")
 
 
 def tell_owner(run: Run, type: str, about: str) -> None:
@@ -175,10 +183,11 @@ def wants_endings(authority: bytes) -> bool:
 
 
 def _has_webhooks() -> bool:
-    for_events = Q(audience__in=["", ALL_TEAMS]) | Q(audience__startswith="team:")
-    return Destination.objects.filter(for_events, channel=Channel.WEBHOOK, state=DestinationState.ON).exists()
+    return _WEBHOOK.first() is not None
 
 
 def _write(type: str, about: str, audiences: list[str], run_id: str | None, approval_id: str | None = None) -> None:
-    shared = {"type": type, "about": about, "run_id": run_id, "approval_id": approval_id, "created_at": clock.now()}
-    Notice.objects.bulk_create([Notice(audience=each, **shared) for each in audiences], ignore_conflicts=True)
+    for each in audiences:
+        _ADD_NOTICE.execute(
+            type=str(type), about=about, audience=each, run=run_id, approval=approval_id, now=clock.now()
+        )

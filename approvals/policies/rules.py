@@ -1,7 +1,7 @@
 """The types of a policy: the rule, the facts of a call that it is matched against, and the result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any
@@ -161,3 +161,10 @@ class Match:
     def delay(self) -> int:
         """How many seconds the call waits once it is cleared."""
         return max(self.rule.delay, self.other_delay)
+
+    def asking(self, why: str) -> "Match":
+        """Return the match with a note for the approver. If its rule allows the call, it asks a person instead."""
+        noted = replace(self, notes=(*self.notes, why))
+        if self.rule.then is not Then.ALLOW:
+            return noted
+        return replace(noted, rule=replace(self.rule, then=Then.ASK, limit=None), draw=None)

@@ -8,7 +8,7 @@ from typing import Any
 from approvals.models import Approval, ApprovalState, Choice, Kind
 from approvals.terms import Terms, VoteWithTerms, covers_for, seat_of, void_among
 from people.roles import Actor, Cover
-from runs.journal import Type, events, read_records
+from runs.journal import Record, Type, events, read_records
 from runs.journal.journal import as_opened
 from runs.journal.records import ClosedRecord, DecidedRecord
 from runs.journal.values import ShownFile, StoredPreview
@@ -174,14 +174,16 @@ def approval_details(approvals: Iterable[Approval]) -> list[ApprovalDetail]:
     rows = list(approvals)
     seqs = _events_of(rows)
     records, mask = read_records((row.run, seq) for row in rows for seq in seqs[row.id]), masks(r.run for r in rows)
-    found = []
-    for row in rows:
-        opened, *later = (mask[row.run.conversation].record(records[row.run_id, seq]) for seq in seqs[row.id])
-        decisions = [each for each in later if each.type is Type.DECIDED]
-        closing = next((each for each in reversed(later) if each.type is Type.CLOSED and not row.pending), None)
-        shown = as_opened(row.run_id, opened).data
-        found.append(ApprovalDetail(row, shown, decisions, closing, mask[row.run.conversation]))
-    return _with_void_votes(found)
+    of_each = ((row, [records[row.run_id, seq] for seq in seqs[row.id]]) for row in rows)
+    return with_void_votes([detail_from(row, own, mask[row.run.conversation]) for row, own in of_each])
+
+
+def detail_from(approval: Approval, records: list[Record], mask: Mask) -> ApprovalDetail:
+    """Return an approval's detail, given its opening and then its decisions and closings. No vote is void in it."""
+    opened, *later = map(mask.record, records)
+    decisions = [each for each in later if each.type is Type.DECIDED]
+    closing = next((each for each in reversed(later) if each.type is Type.CLOSED and not approval.pending), None)
+    return ApprovalDetail(approval, as_opened(approval.run_id, opened).data, decisions, closing, mask)
 
 
 def _events_of(approvals: list[Approval]) -> dict[str, list[int]]:
@@ -194,7 +196,8 @@ def _events_of(approvals: list[Approval]) -> dict[str, list[int]]:
     return seqs
 
 
-def _with_void_votes(found: list[ApprovalDetail]) -> list[ApprovalDetail]:
+def with_void_votes(found: list[ApprovalDetail]) -> list[ApprovalDetail]:
+    """Return the details with each pending approval's void votes marked."""
     votes = [
         VoteWithTerms(record, terms, each.approval.run, each.approval.barred.split("|"), each.approval.created_at)
         for each in found

@@ -132,7 +132,7 @@ def test_an_idempotent_tool_needs_nobody_under_the_given_policies(drill, tmp_pat
 
 
 def test_an_engine_that_skipped_the_recheck_would_be_caught(drill, monkeypatch):
-    monkeypatch.setattr(gate, "why_insufficient", lambda proposal, terms: None if proposal.step.consent else "")
+    monkeypatch.setattr(gate, "why_insufficient", lambda proposal, *_: None if proposal.step.consent else "")
     report = drill(EAGER, "--fault=permission")
     assert [fault for fault, each in report.by.items() if each.unauthorised] == [
         "the approver of mail loses the role before it runs"
