@@ -7,7 +7,7 @@ from runs.views import children, compare, fork, live, step, undo, waterfall, wor
 urlpatterns = [
     path("waterfall/", waterfall.waterfall, name="run_waterfall"),
     path("stream", live.stream, name="run_stream"),
-    path("drafts/stream", live.drafts),
+    path("drafts/stream", live.drafts, name="run_drafts"),
     path("children/", children.children, name="run_children"),
     path("steps/<int:number>/", step.step, name="run_step"),
     path("steps/<int:number>/changes/", workspace.changes, name="run_step_changes"),

@@ -1,6 +1,6 @@
 """Times every page and list route with 1,000,000 events and with a tenth of that, while 50 consoles poll.
 
-python -m benchmarks.pages [--runs 10000 100000] [--rounds 30] [--keep FOLDER]
+python -m benchmarks.pages [--runs 10000 100000] [--rounds 100] [--keep FOLDER] [--only PATTERN]
 
 It exits 1 if a route is left out, or if a page misses the limit at p95.
 """
@@ -18,7 +18,7 @@ from tests.support.caller import Caller
 CONSOLES = 50
 
 
-def measure(site, rounds):
+def measure(site, rounds, only):
     """Prints the figures, and gives the pages that missed the limit."""
     headers, ids = inside(site, "visitors:invite", CONSOLES, site.seeded["approval"], site.url)
     site.ada = Caller(site.api(headers["admin"]["Authorization"].split()[1]))
@@ -26,6 +26,7 @@ def measure(site, rounds):
     addresses = {each: each[1].format(**site.seeded, **ids) for each in pages + reports}
     if missing := inside(site, "plans:uncovered", list(addresses.values()), headers["admin"]):
         sys.exit(f"These routes answer GET, and benchmarks/pages/addresses.py leaves them out: {', '.join(missing)}")
+    pages, reports = ([each for each in kind if only.search(each[1])] for kind in (pages, reports))
     site.launch("web")
     site.launch("worker", ROOT / "benchmarks/pages/agents.py")
     visitors, times = {name: Visitor(site.port, headers[name]) for name in PAGES}, {each: [] for each in addresses}
@@ -40,13 +41,11 @@ def measure(site, rounds):
                 times[each].append(took)
     times |= {each: [took] for each, took in visit(reports).items()}
     costs = inside(site, "plans:explain", [(addresses[each], headers[each[0]]) for each in pages])
-    rows = [
-        [_name(*each), *spread(times[each]), f"{ms:.0f}", *rest] for each, (ms, *rest) in zip(pages, costs, strict=True)
-    ]
-    rows += [[f"a poll of {kind}", *spread(took), "", "", ""] for kind, took in polls.items()]
-    rows += [["all pages together", *spread([took for each in pages for took in times[each]]), "", "", ""]]
+    rows = [[_name(*each), *spread(times[each]), *cost] for each, cost in zip(pages, costs, strict=True)]
+    rows += [[f"a poll of {kind}", *spread(took), "", "", "", ""] for kind, took in polls.items() if took]
+    rows += [["all pages together", *spread([took for each in pages for took in times[each]]), "", "", "", ""]]
     print("\n{runs:,} runs, {events:,} events, {pending:,} approvals pending. Times are in ms.\n".format(**site.seeded))
-    print_table(["address", "p50", "p95", "Python", "queries", "rows read of large tables"], rows)
+    print_table(["address", "p50", "p95", "Python", "PostgreSQL", "queries", "rows read of large tables"], rows)
     print()
     print_table(["report, with no limit", "once"], [[_name(*each), f"{times[each][0]:.0f}"] for each in reports])
     return [name for name, _, p95, *_ in rows if p95 > LIMIT_MS]
@@ -57,4 +56,4 @@ def _name(visitor, address):
 
 
 if __name__ == "__main__":
-    main(measure, rounds=30)
+    main(measure, rounds=100)

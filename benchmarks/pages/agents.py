@@ -1,10 +1,23 @@
-"""Agents whose runs go the ways that real ones do, and two that make very large runs. The input says which way."""
+"""Agents whose runs go the ways that real ones do, two that make very large runs, and one for each special page."""
 
 from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
-from sayso import Agent, Budget, File, Preview, Retry, Retryable, ToolCall, ToolError, tool, workflow
+from sayso import (
+    Agent,
+    Budget,
+    File,
+    Preview,
+    Retry,
+    Retryable,
+    Schedule,
+    ToolCall,
+    ToolError,
+    Workspace,
+    tool,
+    workflow,
+)
 
 POLICIES = """
 policies:
@@ -12,6 +25,11 @@ policies:
   - {name: large-refunds, tools: [refund], then: ask, timeout: 30d}
   - {name: mail, tools: [send_mail], then: allow}
 """
+LATER_POLICIES = f"""{POLICIES}
+  - {{name: patches, tools: [apply_patch], then: ask, timeout: 30d, grants: {{calls: 20, time: 1h}}}}
+  - {{name: letters, tools: [post_letter], then: allow, delay: 1h}}
+"""
+LEAP_DAYS = Schedule("0 0 29 2 *", overlap="allow")
 ASKS = "Please refund the sofa."
 # Each way, with its share of the runs.
 WAYS = {
@@ -103,6 +121,61 @@ def campaign(ctx, input: int):
     ctx.map(invoices, ["Where is my order?" if number % 10 else ASKS for number in range(input)], concurrency=input)
 
 
+@tool(effect="workspace")
+def write_files(count: int, call: ToolCall) -> None:
+    for number in range(count):
+        with (call.workspace / f"module{number}.py").open("a") as file:
+            file.write("".join(f"limit_{line} = {number + line}\n" for line in range(40)))
+
+
+@tool
+def apply_patch(name: str, limit: int) -> str:
+    """Change a setting."""
+    return "applied"
+
+
+@apply_patch.preview
+def _(name: str, limit: int):
+    before, after = ("".join(f"limit_{line} = {line % 20 or each}\n" for line in range(200)) for each in (0, limit))
+    return Preview(f"Set the limits in {name}", diff={name: (before, after)}, attachments=[NOTES])
+
+
+@tool
+def post_letter(text: str) -> str:
+    return "posted"
+
+
+@post_letter.undo
+def _(text: str):
+    return "recalled"
+
+
+@workflow(workspace=Workspace())
+def coding(ctx):
+    ctx.call(write_files, count=100)
+    ctx.call(write_files, count=3)
+    ctx.call(apply_patch, name="settings.py", limit=5)
+
+
+@workflow
+def patching(ctx, input: int):
+    """A batch of so many calls."""
+    ctx.call_all(apply_patch, [{"name": f"module{number}.py", "limit": 5} for number in range(input)])
+
+
+@workflow
+def posting(ctx, input: str):
+    """A call that waits out its delay."""
+    ctx.call(post_letter, text=input)
+
+
+@workflow(schedule=LEAP_DAYS)
+def listening(ctx):
+    ctx.wait_for("paid", timeout=86_400)
+
+
+NOTES = File("notes.txt", b"The limits were too low.", "text/plain")
+SPECIAL = [coding, patching, posting, listening]
 support, billing, returns, sales = map(model_agent, ("support", "billing", "returns", "sales"))
 invoices, reminders, goodwill, renewals = map(workflow_agent, ("invoices", "reminders", "goodwill", "renewals"))
 AGENTS = [support, billing, returns, sales, invoices, reminders, goodwill, renewals]

@@ -3,17 +3,17 @@
 import json
 import re
 import time
-import timeit
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from django.db import connection
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 from django.urls.exceptions import Resolver404
 
-from benchmarks.pages.addresses import PASSAGES
+from benchmarks.pages.addresses import UNTIMED
 
 LARGE = 5000
 """So many rows of one table, read for one request, count as a scan."""
@@ -21,24 +21,34 @@ _EXPLAINING = {"log_analyze": "on", "log_timing": "off", "log_format": "json", "
 
 
 def explain(requests):
-    """For each address with its headers: milliseconds of Python, how many queries, and the tables that it scans."""
+    """For each address with its headers: processor time in Python and in PostgreSQL, queries, and tables scanned."""
     client, found = Client(SERVER_NAME="127.0.0.1"), []
     for address, headers in requests:
         client.cookies.clear()
         visit = partial(client.get, address, headers=headers)
-        took = min(timeit.repeat(visit, timer=time.process_time, number=1, repeat=3)) * 1000
+        python, database = map(min, zip(*(processor_ms(visit) for _ in range(3)), strict=True))
         with _plans() as plans:
             visit()
         read = sum((_rows_read(json.loads(plan[plan.index("{") :])["Plan"]) for plan in plans), Counter())
         scans = [f"{table} {rows:,.0f}" for table, rows in read.most_common() if rows >= LARGE]
-        found.append([took, len(plans), ", ".join(scans)])
+        found.append([round(python), round(database), len(plans), ", ".join(scans)])
     return found
+
+
+def processor_ms(visit):
+    """The processor time that a call takes in this process, and in the PostgreSQL process that serves it."""
+    connection.ensure_connection()
+    server = Path(f"/proc/{connection.connection.info.backend_pid}/schedstat")
+    before = time.process_time_ns(), int(server.read_text().split()[0])
+    visit()
+    return (time.process_time_ns() - before[0]) / 1e6, (int(server.read_text().split()[0]) - before[1]) / 1e6
 
 
 def uncovered(addresses, headers):
     """The routes that answer GET, and that none of the addresses leads to."""
     client, covered = Client(SERVER_NAME="127.0.0.1"), set(map(_route_of, addresses))
-    others = [route for route, name in _routes(get_resolver()) if route not in covered and name not in PASSAGES]
+    untimed = " ".join(UNTIMED.values()).split()
+    others = [route for route, name in _routes(get_resolver()) if route not in covered and name not in untimed]
     return [each for each in others if client.get("/" + re.sub("<.*?>", "1", each), headers=headers).status_code != 405]
 
 

@@ -6,9 +6,11 @@ from django.db import connection
 from django.utils import timezone
 
 from approvals.answering.deciding import Answer, decide
+from approvals.answering.granting import GrantRequest
 from approvals.gate import BACKENDS
 from approvals.notifications.routing import route
-from benchmarks.pages.agents import AGENTS, ASKS, WAYS, campaign, mailing
+from approvals.policies import files, store
+from benchmarks.pages.agents import AGENTS, ASKS, LATER_POLICIES, LEAP_DAYS, NOTES, SPECIAL, WAYS, campaign, mailing
 from console import observers
 from evaluation.reports import saving
 from evaluation.reports.results import CaseResult, Results, Versions
@@ -22,7 +24,10 @@ from runs.control.forking import ForkOptions, fork
 from runs.driver import drive
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
-from runs.models import Run
+from runs.journal import Journal
+from runs.models import PublishedAgent, PublishedSchedule, Run
+from runs.schedules import publishing
+from runs.schedules.operating import run_now
 from runs.search import indexing
 from runs.starting import RunRequest, start
 
@@ -32,9 +37,9 @@ CONTEXT = {"email": "e-any", "order": "o-any"}
 
 
 @contextmanager
-def engine():
+def engine(*more):
     """Yields a function that drives a run, and then its children, as far as they go."""
-    worker = LocalWorker(Catalog([*AGENTS, mailing, campaign]), BACKENDS)
+    worker = LocalWorker(Catalog([*AGENTS, mailing, campaign, *more]), BACKENDS)
     worker.publish()
 
     def go(run):
@@ -95,6 +100,32 @@ def large(count):
         "action": action.id,
         "evaluation": saving.Evaluation.objects.latest("id").id,
     }
+
+
+def special():
+    """Runs for the pages of workspaces, diffs, batches, grants, delays, schedules and signals. Gives their ids.
+
+    Grants and delays run out, so these are made before each visit and are not kept with the rest.
+    """
+    ada, fin = find_user("ada").as_actor(), find_user("fin").as_actor()
+    with engine(*SPECIAL) as go:
+        store.save(COMMAND_LINE, files.parse(LATER_POLICIES))
+        coded, edited, granted = (go(start(ada, RunRequest("coding", None))) for _ in range(3))
+        edit, grant = edited.approvals.get(), granted.approvals.get()
+        preview = Journal(edited).opened(edit.seq).data["preview"]
+        decide(fin, edit.id, Answer("edit", "Lower.", {"name": "settings.py", "limit": 4}, preview=preview))
+        decide(fin, grant.id, Answer("approve", grant=GrantRequest()))
+        go(edited), go(granted)
+        batch = go(start(ada, RunRequest("patching", 20))).approvals.earliest("id").batch
+        for number in range(20):
+            go(start(ada, RunRequest("posting", f"Dear customer {number}")))
+        publishing.publish(
+            "listening", PublishedAgent.objects.get(name="listening").version, [LEAP_DAYS], BACKENDS.notifier
+        )
+        schedule = PublishedSchedule.objects.get(agent="listening").id
+        listener = [go(run_now(ada, schedule)) for _ in range(20)][-1]
+    ids = {"coded": coded.id, "patch": coded.approvals.get().id, "edited": edit.id, "file": NOTES.sha256}
+    return ids | {"grant": grant.id, "batch": batch, "schedule": schedule, "listener": listener.id}
 
 
 def _outside_thread(actions):

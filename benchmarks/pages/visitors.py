@@ -3,18 +3,22 @@
 from django.conf import settings
 from django.test import Client
 
+from approvals.absences.changing import set_away
+from approvals.absences.periods import Period
 from approvals.answering import drafts
+from approvals.audit import verify_jobs
 from approvals.models import Approval, Channel
 from approvals.notifications import destinations
+from benchmarks.pages import specimens
 from people.accounts import add_user, find_group, find_user
-from people.models import AgentTeam
+from people.models import AgentTeam, VerifyJob
 from people.roles import COMMAND_LINE
 from people.signin import link_for
 from people.signin.passwords import RESET_LINKS
 from people.tokens import add_token
 from runs.journal import Journal
 
-NAMED = {"admin": "ada", "requester": "user3", "approver": "console0", "agent": "bot"}
+NAMED = {"admin": "ada", "requester": "user3", "approver": "console0", "absent": "fin", "agent": "bot"}
 
 
 def invite(consoles, approval, address):
@@ -26,13 +30,19 @@ def invite(consoles, approval, address):
     headers = {name: {"Cookie": _signed_in(name)} for name in names}
     for role, name in NAMED.items():
         headers[role] = headers[name] | {"Authorization": f"Bearer {add_token(COMMAND_LINE, name)}"}
-    ada = find_user("ada")
+    ada, special = find_user("ada"), specimens.special()
+    patch = Approval.objects.get(id=special["patch"])
+    special["patch_draft"] = drafts.propose(ada.as_actor(), patch, {"name": "settings.py", "limit": 3}, "Less.").id
+    set_away(COMMAND_LINE, "fin", "console1", Period.read("tomorrow"))
+    verification = verify_jobs.request(ada.as_actor()).id
+    VerifyJob.objects.update(key=None)  # Or a worker would check a million events beside the visitors.
     edit = drafts.propose(ada.as_actor(), Approval.objects.get(id=approval), {"order": "1004", "amount": 400}, "Less.")
     webhook, _ = destinations.add(COMMAND_LINE, Channel.WEBHOOK, f"{address}/healthz", events=["run.paused"])
     pending = Approval.objects.filter(state="pending").order_by("urgent_at")[:consoles]
     ids = {"draft": edit.id, "destination": webhook.id, "person": ada.pk, "group": find_group("finance").pk}
-    ids |= {"reset": RESET_LINKS.path_for(find_user("user0")), "watched": list(pending.values_list("id", "run"))}
-    return headers | {"stranger": {}}, ids
+    *_, forgetful, token, _ = RESET_LINKS.path_for(find_user("user0")).split("/")
+    ids |= {"forgetful": forgetful, "token": token, "verification": verification, "absent": find_user("fin").pk}
+    return headers | {"stranger": {}}, ids | special | {"watched": list(pending.values_list("id", "run"))}
 
 
 def invite_to_team(team):
