@@ -1,4 +1,4 @@
-"""python -m benchmarks.peers [--rows ROW ...] [--systems SYSTEM ...] [--rounds 5] [--chart FILE] [--threads N ...]"""
+"""python -m benchmarks.peers [--rows ROW ...] [--systems SYSTEM ...] [--rounds 5] [--tenth] [--chart FILE] ..."""
 
 import argparse
 import shutil
@@ -8,7 +8,7 @@ from statistics import median
 from benchmarks.peers import chart, environment
 from benchmarks.peers.report import print_report
 from benchmarks.peers.rounds import measure, rates_by_threads
-from benchmarks.peers.rows import ROWS
+from benchmarks.peers.rows import FIGURES, ROWS
 from benchmarks.peers.systems import SYSTEMS
 from benchmarks.stage import print_table
 from tests.support.services import postgres_folder
@@ -17,6 +17,7 @@ parser = argparse.ArgumentParser("python -m benchmarks.peers", description="Meas
 parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
 parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
 parser.add_argument("--rounds", type=int, default=5, help="of each row that is timed (default: 5)")
+parser.add_argument("--tenth", action="store_true", help="do a tenth of the work in each row")
 parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the figures, as SVG")
 parser.add_argument("--threads", nargs="+", type=int, metavar="N", help="instead, time `runs` with each of these")
 options = parser.parse_args()
@@ -41,8 +42,9 @@ if options.threads:
     lines = [[count, *(f"{median(rates[name, count]):,.0f}" for name in names)] for count in options.threads]
     print_table(["steps a second, by threads", *(SYSTEMS[name].name for name in names)], lines)
 else:
-    samples = measure(rows, names, options.rounds)
-    print_report(samples)
+    samples = measure(rows, names, options.rounds, options.tenth)
+    figures = [each.at_a_tenth() for each in FIGURES] if options.tenth else FIGURES
+    print_report(samples, figures)
     print(f"\nRounds: {options.rounds}. Peers: {', '.join(environment.versions())}.")
     if options.chart:
-        options.chart.write_text(chart.draw(samples), encoding="utf-8")
+        options.chart.write_text(chart.draw(samples, figures), encoding="utf-8")

@@ -15,8 +15,8 @@ rect { fill: #8b949e } .sayso { fill: #2f81f7; font-weight: 600 } .bare { fill-o
 """
 
 
-def draw(samples):
-    figures = [each for each in FIGURES if each.samples in samples and (each.must or each.limits[0] is not None)]
+def draw(samples, figures=FIGURES):
+    figures = [each for each in figures if each.samples in samples and (each.must or each.limits[0] is not None)]
     panels = [
         f'<g transform="translate({place % 2 * COLUMN + 8} {place // 2 * PANEL})">\n{_panel(each, samples)}\n</g>'
         for place, each in enumerate(figures)
@@ -30,7 +30,7 @@ def _panel(figure, samples):
     found = values(figure, samples)
     sense = ", ".join(filter(None, [figure.unit, "more is better" if figure.more_is_better else "less is better"]))
     parts = [
-        f'<text class="title" y="18">{escape(figure.title[0].upper() + figure.title[1:])}</text>',
+        f'<text class="title" y="18">{escape(figure.name[0].upper() + figure.name[1:])}</text>',
         f'<text y="36">{sense}</text>',
     ]
     for place, name in enumerate(name for name in SYSTEMS if name in found):

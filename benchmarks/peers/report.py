@@ -3,7 +3,6 @@
 from collections import Counter
 from statistics import median
 
-from benchmarks.peers.rows import FIGURES
 from benchmarks.peers.systems import SYSTEMS
 from benchmarks.stage import percentile, print_table
 
@@ -43,13 +42,13 @@ def line(figure, samples, systems):
             verdicts.append(f"{most:.{figure.digits}f} {figure.unit}".strip() + f": {_met(found['sayso'] <= most)}")
         else:
             verdicts.append("")
-    return [", ".join(filter(None, [figure.title, figure.unit])), *cells, ratio, *verdicts]
+    return [", ".join(filter(None, [figure.name, figure.unit])), *cells, ratio, *verdicts]
 
 
-def print_report(samples):
+def print_report(samples, figures):
     systems = [name for name in SYSTEMS if any(name in each for each in samples.values())]
     header = ["", *(SYSTEMS[name].name for name in systems), "times better than the best peer", "must", "aim"]
-    print_table(header, [line(figure, samples, systems) for figure in FIGURES if figure.samples in samples])
+    print_table(header, [line(figure, samples, systems) for figure in figures if figure.samples in samples])
     if "outcomes" in samples:
         print("\nWhat became of the killed runs:\n")
         for system, [outcomes] in samples["outcomes"].items():

@@ -3,6 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from benchmarks.peers import trials
 from benchmarks.peers.rows import ROWS
@@ -24,7 +25,7 @@ def opened():
         yield system
 
 
-def measure(rows, names, rounds):
+def measure(rows, names, rounds, tenth=False):
     samples = {}
 
     def keep(name, found):
@@ -37,16 +38,17 @@ def measure(rows, names, rounds):
                 continue
             print(f"Measuring {title} ...", file=sys.stderr)
             systems = [system(name) for name in players]
+            turn = partial(row.turn, **row.tenth) if tenth else row.turn
             if row.warm_up is None:  # Nothing is timed, so they need not wait for each other.
                 with ThreadPoolExecutor(len(systems)) as pool:
-                    for name, found in zip(players, pool.map(row.turn, systems), strict=True):
+                    for name, found in zip(players, pool.map(turn, systems), strict=True):
                         keep(name, found)
                 continue
             for each in systems:
                 row.warm_up(each)
             for name in _turns(players, rounds):
                 system(name).postgres.execute("CHECKPOINT")  # So that none falls into a turn.
-                keep(name, row.turn(system(name)))
+                keep(name, turn(system(name)))
     return samples
 
 

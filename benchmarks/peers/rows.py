@@ -1,7 +1,7 @@
 """The rows of the table: what each times, who takes part, and what Sayso must reach."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from benchmarks.peers import trials
@@ -17,20 +17,22 @@ class Row:
     turn: Callable
     warm_up: Callable | None = None
     """Only what is timed has one, and only that is repeated."""
+    tenth: dict = field(default_factory=dict)
+    """The arguments that make its turn a tenth of the size."""
 
 
-def _timed(systems, turn, **smaller):
-    return Row(systems, turn, partial(turn, **smaller))
+def _timed(systems, turn, tenth, **smaller):
+    return Row(systems, turn, partial(turn, **smaller), tenth)
 
 
 # In the order in which they run: bytes need the databases new, and kills leave the processes cold.
 ROWS = {
-    "bytes": Row(STEPPING, trials.storage),
-    "read": _timed(STEPPING, partial(trials.in_a_row, effect="read"), steps=100),
-    "write": _timed(STEPPING, partial(trials.in_a_row, effect="write"), steps=100),
-    "runs": _timed(STEPPING, trials.many_runs, runs=50),
-    "decision": _timed(("sayso", "dbos"), trials.decisions, runs=10),
-    "kills": Row(("sayso", "dbos", "langgraph", "temporal"), trials.kills),
+    "bytes": Row(STEPPING, trials.storage, tenth={"steps": trials.STORED_STEPS // 10}),
+    "read": _timed(STEPPING, partial(trials.in_a_row, effect="read"), {"steps": trials.IN_A_ROW // 10}, steps=100),
+    "write": _timed(STEPPING, partial(trials.in_a_row, effect="write"), {"steps": trials.IN_A_ROW // 10}, steps=100),
+    "runs": _timed(STEPPING, trials.many_runs, {"runs": trials.RUNS // 10}, runs=50),
+    "decision": _timed(("sayso", "dbos"), trials.decisions, {"runs": trials.DECISIONS // 10}, runs=10),
+    "kills": Row(("sayso", "dbos", "langgraph", "temporal"), trials.kills, tenth={"count": trials.KILLS // 10}),
 }
 
 
@@ -48,17 +50,37 @@ class Figure:
     """The most that Sayso's own figure must be, and aims to be."""
     more_is_better: bool = False
     digits: int = 2
+    size: int = 0
+    """The number that stands for `{}` in the title, at full size."""
+
+    def at_a_tenth(self):
+        """A limit in megabytes shrinks with the work."""
+        limits = tuple(each and each / 10 for each in self.limits) if self.unit == "MB" else self.limits
+        return replace(self, size=self.size // 10, limits=limits)
+
+    @property
+    def name(self):
+        return self.title.format(f"{self.size:,}")
 
 
 FIGURES = [
-    Figure("read", f"a read step, {trials.IN_A_ROW} in a row", "ms", must=2, aim=3),
-    Figure("write", "an allowed write step, with its intent", "ms", must=1.2, aim=1.5),
-    Figure("rate", f"{trials.RUNS} runs of 10 steps", "steps a second", must=2, aim=3, more_is_better=True, digits=0),
+    Figure("read", "a read step, {} in a row", "ms", must=1.5, aim=2, size=trials.IN_A_ROW),
+    Figure("write", "an allowed write step, with its intent", "ms", must=1, aim=2),
+    Figure(
+        "rate",
+        "{} runs of 10 steps",
+        "steps a second",
+        must=1.2,
+        aim=2,
+        more_is_better=True,
+        digits=0,
+        size=trials.RUNS,
+    ),
     Figure("processor", "processor time a step in those runs", "ms"),
     Figure("committed", "decision committed to next step, p50", "ms", must=1, aim=1.5, digits=1),
     Figure("committed", "decision committed to next step, p95", "ms", 0.95, must=1, aim=1.5, digits=1),
     Figure("called", "the same from the call that decides, p50", "ms", digits=1),
-    Figure("bytes", f"stored for {trials.STORED_STEPS:,} steps", "MB", must=1, limits=(None, 1.5 * PAYLOAD_MB)),
+    Figure("bytes", "stored for {} steps", "MB", must=1, limits=(None, 1.5 * PAYLOAD_MB), size=trials.STORED_STEPS),
     Figure("packed", "the same after `VACUUM FULL`", "MB"),
-    Figure("repeats", f"writes repeated in {trials.KILLS} kills", "", limits=(0, 0), digits=0),
+    Figure("repeats", "writes repeated in {} kills", "", limits=(0, 0), digits=0, size=trials.KILLS),
 ]

@@ -49,9 +49,9 @@ def decisions(system, runs=DECISIONS):
     return samples
 
 
-def storage(system):
+def storage(system, steps=STORED_STEPS):
     packed, loose = stored_bytes(system, "VACUUM FULL"), stored_bytes(system, "VACUUM")
-    play(system, "read", 1, STORED_STEPS)
+    play(system, "read", 1, steps)
     grown = stored_bytes(system, "VACUUM") - loose
     return {"bytes": [grown / 1e6], "packed": [(stored_bytes(system, "VACUUM FULL") - packed) / 1e6]}
 

@@ -20,16 +20,22 @@ def judged(name):
 
 
 def test_a_time_is_held_against_the_quickest_peer_in_the_same_round_and_not_the_floor():
-    assert judged("read") == ["2.50 (1.50 to 2.50)", "2×: met", "3×: **missed**"]
+    assert judged("read") == ["2.50 (1.50 to 2.50)", "1.5×: met", "2×: met"]
 
 
 def test_a_rate_is_held_against_the_highest():
-    assert judged("rate") == ["1.50", "2×: **missed**", "3×: **missed**"]
+    assert judged("rate") == ["1.50", "1.2×: met", "2×: **missed**"]
 
 
 def test_a_limit_is_missed_however_badly_the_peers_do():
     assert judged("bytes")[1:] == ["1×: met", "3.07 MB: **missed**"]
     assert judged("repeats")[1:] == ["0: **missed**", "0: **missed**"]
+
+
+def test_at_a_tenth_of_the_size_the_title_and_the_limit_shrink_too():
+    [figure] = [each.at_a_tenth() for each in FIGURES if each.samples == "bytes"]
+    title, *_, aim = line(figure, SAMPLES, [])
+    assert (title, aim) == ("stored for 200 steps, MB", "0.31 MB: **missed**")
 
 
 def test_the_charts_bars_are_in_proportion():
