@@ -153,7 +153,8 @@ def postgresql(address: str, lease_seconds: float) -> dict[str, Any]:
         "keepalives_count": 3,
         **given,
         # The pool's wait between attempts to reconnect doubles without bound, so it is made to start afresh often.
-        "pool": {"min_size": 2, "max_size": 20, "timeout": 10, "reconnect_timeout": 3},
+        # The process's twentieth connection is its lifeline.
+        "pool": {"min_size": 2, "max_size": 19, "timeout": 10, "reconnect_timeout": 3},
     }
     return database
 

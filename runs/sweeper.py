@@ -95,7 +95,7 @@ def unblock() -> None:
 
 def attended_agents() -> set[str]:
     """Return the agents that some live worker has."""
-    alive = Worker.objects.filter(alive_until__gt=clock.now())
+    alive = Worker.objects.alive(clock.now())
     return {name for agents in alive.values_list("agents", flat=True) for name in agents}
 
 

@@ -189,7 +189,7 @@ def move(actor: Actor, agent: str, team: str | None) -> bool:
     with admin_change(actor):
         if agent not in (known := known_agents()):
             raise NotFound(f"No agent named {agent[:80]!r} has been seen. {suggest(agent[:80], known)}")
-        live = Worker.objects.filter(alive_until__gt=clock.now()).values_list("agents", flat=True)
+        live = Worker.objects.alive(clock.now()).values_list("agents", flat=True)
         if AgentTeam.objects.filter(agent=agent, in_code=True).exists() and any(agent in each for each in live):
             raise Conflict(f"The code of {agent} names its team. Change `team=` there, and restart its workers.")
         return teams.assign(actor, agent, name)

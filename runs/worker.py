@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -17,7 +19,7 @@ from django.conf import settings
 from django.db import connection
 from kombu.exceptions import OperationalError
 
-from runs import broker
+from runs import broker, lifelines, takeover
 from runs.database import DATABASE_AWAY, outage_of, share_connection
 from runs.engine.rollout import queue_for
 from runs.engine.workers import LocalWorker
@@ -42,6 +44,8 @@ class WorkerService:
     def __init__(self, worker: LocalWorker, routines: Sequence["Routine"]) -> None:
         self.worker, self._task = worker, LookAtRun(worker)
         self._controller: WorkController | None = None
+        self._lifeline = worker.lifeline = lifelines.for_this_process(is_worker=True)
+        self._watch = Routine("lifeline", partial(takeover.watch, self._lifeline), takeover.WATCH_SECONDS)
         # Plain threads: Celery's own timer stalls while Redis is down.
         self._routines = [
             Routine("heartbeat", worker.beat, min(1, settings.SAYSO_LEASE_SECONDS / 4), keeps_connection=True),
@@ -55,6 +59,8 @@ class WorkerService:
 
     def start(self, on_exit: Callable[[], None]) -> None:
         """Publish the worker's agents and begin to take their runs. `on_exit` is called if Celery stops."""
+        with suppress(*DATABASE_AWAY):  # With no connection to spare, it starts without a lifeline.
+            takeover.watch(self._lifeline)  # First, so that a killed predecessor's versions are out of the way.
         self.worker.publish()
         names = self._queue_names()
         if settings.SAYSO_REDIS_URL:
@@ -62,7 +68,7 @@ class WorkerService:
         else:
             pool = ThreadPoolExecutor(self.worker.concurrency)
         broker.local_queue = broker.LocalQueue(names, pool, self._task.run)
-        for routine in self._routines:
+        for routine in (self._watch, *self._routines):
             routine.start()
 
     def drain(self, hurry: threading.Event) -> None:
@@ -73,9 +79,11 @@ class WorkerService:
             time.sleep(0.05)
         for routine in self._routines:
             routine.stop()
-        if not self.worker.is_busy:
+        if not self.worker.is_busy:  # Otherwise its lifeline lasts as long as its calls do.
             self.worker.folders.close()
             self.worker.sign_off()
+            self._watch.stop()
+            self._lifeline.close()
 
     def _queue_names(self) -> list[str]:
         versions = self.worker.catalog.versions

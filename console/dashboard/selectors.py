@@ -32,7 +32,7 @@ def agents_for(actor: Actor) -> list[PublishedAgent]:
 
 
 def live_workers(actor: Actor) -> list[Worker]:
-    return [worker for worker in visible_workers(actor) if worker.alive_until > clock.now()]
+    return [worker for worker in visible_workers(actor) if worker.is_alive(clock.now())]
 
 
 def due_runs(actor: Actor) -> QuerySet[Run]:

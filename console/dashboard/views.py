@@ -1,12 +1,11 @@
 """The dashboard's pages: the overview, agents, tools and workers, with holds and bulk actions."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count, Max, Min
+from django.db.models import Count, Min
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -26,8 +25,7 @@ from runs import clock, holds
 from runs.actions import tools as action_tools
 from runs.control import operating
 from runs.ids import is_id
-from runs.journal import Type, read_records
-from runs.models import AgentVersion, Event, PublishedAgent, PublishedTool, Run, Worker
+from runs.models import AgentVersion, PublishedAgent, PublishedTool, Worker
 from runs.redaction import patterns as redaction_patterns
 from runs.selectors.access import visible_runs
 from runs.selectors.listing import one_of
@@ -37,6 +35,7 @@ from runs.states import State
 from runs.stats.selectors import by_tool, has_been_called, may_see_stats, period_stats
 from runs.stats.sums import PERIODS
 from runs.sweeper import attended_agents
+from runs.takeover import runs_by_worker
 from sayso.exceptions import Forbidden, Invalid, NotFound, suggest
 from sayso.tools import NOT_WRITES
 
@@ -179,14 +178,15 @@ RUNS_SHOWN = 200
 def workers(request: HttpRequest) -> HttpResponse:
     """Show which workers are alive, what each is running, and what waits for one."""
     actor, now = dashboard_actor(viewer_of(request), "see the workers"), clock.now()
-    running_by_worker, known = _running_by_worker(actor), [_as_seen_by(actor, each) for each in visible_workers(actor)]
+    running_by_worker = runs_by_worker(visible_runs(actor).filter(state=State.RUNNING))
+    known = [_as_seen_by(actor, each) for each in visible_workers(actor)]
     due = selectors.due_runs(actor).values_list("agent").annotate(Count("pk"), Min("due_at")).order_by("agent")
     shown = max(1, RUNS_SHOWN // max(1, len(running_by_worker)))
     context = {
         "shown": shown,
         "requests": requests_of([run for runs in running_by_worker.values() for run in runs[:shown]]),
-        "alive": [(worker, running_by_worker[worker.name]) for worker in known if worker.alive_until > now],
-        "lost": [(worker, running_by_worker[worker.name]) for worker in known if worker.alive_until <= now],
+        "alive": [(worker, running_by_worker[worker.name]) for worker in known if worker.is_alive(now)],
+        "lost": [(worker, running_by_worker[worker.name]) for worker in known if not worker.is_alive(now)],
         "due": due,
         "unattended": selectors.blockages(actor)["unattended"],
     }
@@ -199,20 +199,6 @@ def _as_seen_by(actor: Actor, worker: Worker) -> Worker:
         worker.problem = "It also serves another team, so only an admin can see why."
     worker.agents = list(filter(actor.reaches, worker.agents))
     return worker
-
-
-def _running_by_worker(actor: Actor) -> dict[str, list[Run]]:
-    """Return the running runs by the name of their worker.
-
-    A run's row does not name its worker, but its latest claim does.
-    """
-    running = visible_runs(actor).filter(state=State.RUNNING).in_bulk()
-    claims = Event.objects.filter(run__in=running, type=Type.CLAIMED).values_list("run").annotate(Max("seq"))
-    found = defaultdict(list)
-    for (run_id, _), claim in sorted(read_records((running[run_id], seq) for run_id, seq in claims).items()):
-        if claim.type is Type.CLAIMED:
-            found[claim.data["worker"]].append(running[run_id])
-    return found
 
 
 @require_POST

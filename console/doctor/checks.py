@@ -163,10 +163,10 @@ def check_clock() -> Iterator[Finding]:
 def check_workers() -> Iterator[Finding]:
     start = "sayso serve AGENTS" if settings.SAYSO_EMBEDDED else "sayso worker AGENTS"
     agents = attended_agents()
-    if alive := Worker.objects.filter(alive_until__gt=clock.now()).count():
+    if alive := Worker.objects.alive(clock.now()).count():
         yield Finding(Severity.OK, f"{alive} alive, with the agents: {', '.join(sorted(agents))}.")
         yield from _check_versions()
-        troubled = Worker.objects.filter(alive_until__gt=clock.now()).exclude(problem="")
+        troubled = Worker.objects.alive(clock.now()).exclude(problem="")
         for problem, count in sorted(Counter(troubled.values_list("problem", flat=True)).items()):
             yield Finding(
                 Severity.WARNING, f"An application's tools may be out of date on {counted(count, 'worker')}.", problem
@@ -191,7 +191,7 @@ def check_teams() -> Iterator[Finding]:
 
 def _check_versions() -> Iterator[Finding]:
     up: dict[str, Counter[str]] = defaultdict(Counter)
-    for versions in Worker.objects.filter(alive_until__gt=clock.now()).values_list("versions", flat=True):
+    for versions in Worker.objects.alive(clock.now()).values_list("versions", flat=True):
         for agent, report in versions.items():
             up[agent][report["version"]] += 1
     in_force = dict(PublishedAgent.objects.filter(name__in=up).values_list("name", "version"))

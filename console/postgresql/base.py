@@ -10,7 +10,7 @@ Django. That is one reason why pyproject.toml allows only one such release.
 import select
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self, cast
 
 import psycopg
@@ -43,6 +43,10 @@ class _Connection(psycopg.Connection[Any]):
             raise
         cls.last_error = None
         return made
+
+    def reaches_pooler(self) -> bool:
+        """Check for a pooler. It makes up the process id that it tells its client, having no one backend to name."""
+        return self.execute("SELECT pg_backend_pid()").fetchone() != (self.info.backend_pid,)
 
     def is_alive(self) -> bool:
         """Check whether the connection still works.
@@ -108,6 +112,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self.close()
             self._skips_pool = False
 
+    def open_session(self) -> _Connection | None:
+        """Open a connection outside the pool, for the caller to keep. Return None if it only reaches a pooler."""
+        with self.wrap_database_errors, ExitStack() as unless_kept:
+            session = _Connection.connect(**self.get_connection_params(), autocommit=True)
+            unless_kept.callback(session.close)
+            if session.reaches_pooler():
+                return None
+            unless_kept.pop_all()
+            return session
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         if (pool := self.pool) is None:
@@ -125,13 +139,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
         connection = self.connection
         if connection.is_behind_pooler is None:
             with self.wrap_database_errors:
-                # A pooler makes up the process id that it tells its client, since it has no one backend to name.
-                [backend] = connection.execute("SELECT pg_backend_pid()").fetchone()
-                if backend == connection.info.backend_pid:
+                if not (is_behind_pooler := connection.reaches_pooler()):
                     self._set_idle_timeout("SESSION")
                     # The planner charges the rules of access to every row, and would compile a query that is quick.
                     connection.execute("SET jit = off")
-                connection.is_behind_pooler = backend != connection.info.backend_pid
+                connection.is_behind_pooler = is_behind_pooler
         super().init_connection_state()
 
     def set_autocommit(self, autocommit: bool, *args: Any, **options: Any) -> None:

@@ -15,7 +15,7 @@ from console import observers
 from console.operations import hold_relay
 from console.operations.retention import UPKEEP_SECONDS, run_maintenance
 from people.signin import throttling
-from runs import history_cache
+from runs import history_cache, lifelines, takeover
 from runs.database import share_connection
 from runs.digests import digest_due
 from runs.engine.workers import LocalWorker, forget_lost
@@ -43,6 +43,9 @@ def start(site: str, worker: LocalWorker | None, *, serves_pages: bool) -> None:
     for cache in (history_cache.histories, *([worker.histories] if worker else [])):
         Routine("histories", cache.sweep, history_cache.SWEEP_SECONDS).start()
     Routine("workers", forget_lost, UPKEEP_SECONDS).start()
+    if not worker:  # A worker has its own.
+        lifeline = lifelines.for_this_process(is_worker=False)
+        Routine("lifeline", partial(takeover.watch, lifeline), takeover.WATCH_SECONDS).start()
     if settings.SAYSO_REDIS_URL and not settings.SAYSO_EMBEDDED:
         Routine("holds", hold_relay.answer_requests, hold_relay.RELAY_SECONDS).start()
     if serves_pages:

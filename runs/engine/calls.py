@@ -16,8 +16,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from runs import faults
-from runs.database import DATABASE_AWAY
+from runs import clock, faults
+from runs.database import DATABASE_AWAY, share_connection
 from runs.engine import clearance, delays, outcomes, pacing
 from runs.engine.attempts import Attempt
 from runs.engine.clearance import Cleared
@@ -26,7 +26,7 @@ from runs.engine.lease import Lease, Lost
 from runs.engine.writer import MustWait, Waiting, for_step
 from runs.journal import Change, Entry, Stale, Type
 from runs.journal.values import StoredPreview
-from runs.states import StepKind, StepState
+from runs.states import StepKind, StepState, Wait
 from runs.steps import Step
 from sayso import Tool
 from sayso.tools import NOT_WRITES
@@ -65,8 +65,11 @@ def advance(handler: StepHandler[Any, Any]) -> None:
             lapse = handler.lapse()
             outcomes.recover(writer, step, handler.tool, lapse)
         case StepState.UNKNOWN:
+            too_soon = outcomes.too_soon_to_ask_until(step)
             if inconclusive := handler.reconcile():
-                raise MustWait(outcomes.ask_person(writer, step, inconclusive))
+                raise MustWait(
+                    Waiting(Wait.TIMER, too_soon) if too_soon else outcomes.ask_person(writer, step, inconclusive)
+                )
 
 
 def handler_for(lease: Lease, step: Step, tool: Tool | None) -> StepHandler[Lease, Any]:
@@ -158,6 +161,10 @@ def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:
                 )
             )
         if step.state is StepState.UNKNOWN:
+            # A stopped run is not let go without its question, since a later turn or an undo goes by that.
+            while too_soon := outcomes.too_soon_to_ask_until(step):
+                share_connection()
+                clock.sleep(max(0, (too_soon - clock.reading()).total_seconds()))
             advance(handler)
     except MustWait as must:
         return must.waiting

@@ -233,6 +233,17 @@ def ask_person(writer: Writer, step: Step, check: Inconclusive) -> Waiting:
     return Waiting(Wait.APPROVAL, check.look_again, approval=step.approval)
 
 
+def too_soon_to_ask_until(step: Step) -> datetime | None:
+    """Return when the lease would have ended, if an attempt's worker died so lately that it has not.
+
+    The request may still be on its way, so a person who looked for it now could wrongly say that it did not happen.
+    """
+    if step.approval or not (out := [doubt.worker for doubt in step.doubts.values() if not doubt.returned]):
+        return None
+    gone = Worker.objects.filter(name__in=out, gone_at__isnull=False, alive_until__gt=clock.now())
+    return max(gone.values_list("alive_until", flat=True), default=None)
+
+
 def may_land_until(step: Step) -> datetime | None:
     """Return until when an attempt at the step may still take effect.
 

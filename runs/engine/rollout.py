@@ -157,6 +157,8 @@ def assignments() -> dict[str, Assignment]:
 def _live_reports(without: str = "") -> list[Report]:
     """Return what each live worker last reported, apart from the one named `without`."""
     alive = Worker.objects.filter(alive_until__gt=clock.now()).exclude(name=without)
+    if settings.SAYSO_EMBEDDED:  # Elsewhere a killed worker is likely to be restarted, and keeps its version's runs.
+        alive = alive.filter(gone_at=None)
     return list(alive.values_list("versions", flat=True))
 
 

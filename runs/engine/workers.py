@@ -18,6 +18,7 @@ from runs.engine.lease import Lease
 from runs.engine.rollout import Rollout
 from runs.gate import Backends
 from runs.history_cache import HistoryCache
+from runs.lifelines import Lifeline
 from runs.models import Run, Worker
 from runs.states import State
 from runs.workspaces.cache import FolderCache
@@ -58,6 +59,8 @@ class LocalWorker:
         self.leases: dict[str, Lease] = {}
         self.histories = HistoryCache()
         self.folders = FolderCache()
+        self.lifeline: Lifeline | None = None
+        """What shows others that its process lives. One that is not run as a service has none."""
         self.problem = ""
         """Why its tools may not be what its applications have now, for the heartbeat to store."""
         self.draining = False
@@ -137,8 +140,10 @@ class LocalWorker:
         until = clock.after(settings.SAYSO_LEASE_SECONDS)
         leases = self.leases.copy()
         with transaction.atomic():
-            said = {"alive_until": until, "versions": self.rollout.report(leaving=self.draining)}
+            said: dict[str, object] = {"alive_until": until, "versions": self.rollout.report(leaving=self.draining)}
             said["problem"] = codec.plain(self.problem[:2000])
+            if self.lifeline:
+                said |= {"lifeline": self.lifeline.key, "lifeline_place": self.lifeline.place, "gone_at": None}
             if not Worker.objects.filter(name=self.name).update(**said):
                 Worker.objects.create(name=self.name, agents=sorted(self.catalog.agents), **said)
             if not leases:

@@ -1,6 +1,7 @@
 """What workers say about themselves and their code, so that other processes need not import it."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 from django.db import models
@@ -87,6 +88,12 @@ class Listing(models.Model):
         return self.application
 
 
+class WorkerManager(models.Manager["Worker"]):
+    def alive(self, now: datetime) -> "models.QuerySet[Worker]":
+        """Return the workers that have reported within their lease, and have not been seen to die."""
+        return self.filter(alive_until__gt=now, gone_at=None)
+
+
 class Worker(models.Model):
     """A worker process, for as long as it reports."""
 
@@ -94,10 +101,23 @@ class Worker(models.Model):
     agents = models.JSONField(default=list)
     versions = models.JSONField(db_default={}, help_text="For each agent, its `version` and this worker's `duty`.")
     alive_until = models.DateTimeField()
+    lifeline = models.BigIntegerField(null=True, help_text="The lock that it holds while it lives.")
+    lifeline_place = models.TextField(db_default="", help_text="Where it holds that lock; empty if it does not.")
+    gone_at = models.DateTimeField(null=True, help_text="When that lock was found free. A heartbeat clears it.")
     problem = models.TextField(db_default="", help_text="Why its tools may not be what its applications have now.")
+
+    objects = WorkerManager()
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def lost_at(self) -> datetime:
+        """When it was lost, or will be if it does not report again."""
+        return min(self.gone_at or self.alive_until, self.alive_until)
+
+    def is_alive(self, now: datetime) -> bool:
+        return self.gone_at is None and self.alive_until > now
 
     @property
     def reports(self) -> list[tuple[str, dict[str, str]]]:

@@ -27,6 +27,21 @@ def test_killed_worker_repeats_nothing_whether_its_run_waited_or_wrote(installat
     assert installation.sayso("audit", "verify").startswith("Intact")
 
 
+def test_killed_workers_run_goes_on_without_waiting_for_its_lease(installation, bank):
+    worker, ada = installation.start(SAYSO_LEASE_SECONDS="600"), installation.ada
+    answer = bank.stall("balance A")
+    run = installation.sayso("run", "payout", "A", "--detach")
+    bank.await_call("balance A")
+
+    worker.kill()
+    worker.wait()
+    answer.set()
+    installation.start()
+
+    ada.await_approval(run)
+    assert bank.ledger == ["balance A", "balance A", "note A"]
+
+
 def test_write_killed_before_it_left_runs_once_a_person_says_it_did_not_happen(installation, bank):
     worker, ada = installation.start(KILL_AT="after:call.intended"), installation.ada
     run = installation.sayso("run", "notes", '["A"]', "--detach")
