@@ -158,6 +158,9 @@ class PersistentConsumer(Consumer):  # type: ignore[misc]
 class Routine(threading.Thread):
     """A job that a process repeats on a thread of its own, whatever goes wrong."""
 
+    held_back = False
+    """While this is set, none begins but the heartbeat. The demo sets it for as long as it writes its past."""
+
     def __init__(self, name: str, job: Callable[[], None], seconds: float, *, keeps_connection: bool = False) -> None:
         super().__init__(name=f"sayso-{name}", daemon=True)
         self._job, self._seconds, self._keeps_connection = job, seconds, keeps_connection
@@ -165,6 +168,8 @@ class Routine(threading.Thread):
 
     def run(self) -> None:
         logged = None
+        while Routine.held_back and not self._keeps_connection and not self._stopping.wait(0.1):
+            pass
         while not self._stopping.is_set():
             try:
                 self._job()
