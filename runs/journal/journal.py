@@ -17,6 +17,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from people.keys import keyring, unwrap, wrap
+from people.sql import Selected, Statement
 from runs import broker, clock, faults, ids
 from runs.journal.blobs import Blobs
 from runs.journal.events import COPIED, FORMAT, Type, upgrade
@@ -209,6 +210,13 @@ def wake_worker_if_due(run: Run, last: Record) -> None:
         transaction.on_commit(lambda: broker.wake(run.id, run.agent, urgent))
 
 
+_RUN = Selected(Run, "run")
+_SELECT = f"SELECT {_RUN} FROM runs_run run WHERE id = :id"
+_LOCK = Statement(_SELECT, locking="FOR NO KEY UPDATE")
+_LOCK_ROOT = Statement(f"{_SELECT} AND parent_id IS NULL", locking="FOR NO KEY UPDATE")
+_LINEAGE = Statement("SELECT lineage FROM runs_run WHERE id = :id")
+
+
 @contextmanager
 def locked(run_id: str) -> Iterator[Journal]:
     """Lock a run in a transaction, and yield its journal. Run no user code and make no network call inside.
@@ -216,13 +224,13 @@ def locked(run_id: str) -> Iterator[Journal]:
     For a child the root of its tree is locked first, so that relatives can then be locked in any order.
     """
     with transaction.atomic():
-        run_id, locking = run_id if ids.is_id(run_id) else "", Run.objects.select_for_update(no_key=True)
-        if (run := locking.filter(id=run_id, parent=None).first()) is None:
-            if (child := Run.objects.filter(id=run_id).first()) is None:
+        run_id = run_id if ids.is_id(run_id) else ""
+        if (row := _LOCK_ROOT.first(id=run_id)) is None:
+            if (found := _LINEAGE.first(id=run_id)) is None:
                 raise NotFound("There is no such run.")
-            locking.values("id").get(id=child.root_id)
-            run = locking.get(id=run_id)
-        yield Journal(run)
+            _LOCK.rows(id=Run(id=run_id, lineage=found[0]).root_id)
+            [row] = _LOCK.rows(id=run_id)
+        yield Journal(_RUN.read(row))
 
 
 def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Record]:
