@@ -62,6 +62,11 @@ def forget_ended() -> None:
         DelayedCall.objects.filter(id__in=ids).delete()
 
 
+def waiting_calls() -> QuerySet[DelayedCall]:
+    """Return the calls that have yet to start, whoever may see them."""
+    return DelayedCall.objects.filter(run__erased_at=None).exclude(_has_ended())
+
+
 def delayed_calls(actor: Actor, run_id: str = "") -> QuerySet[DelayedCall]:
     """Return the calls that have yet to start and that this person may see, by their run or by their approval.
 
@@ -69,7 +74,7 @@ def delayed_calls(actor: Actor, run_id: str = "") -> QuerySet[DelayedCall]:
     """
     by_run = Exists(visible_runs(actor).filter(id=OuterRef("run")))
     by_approval = Exists(permitted_approvals(actor).filter(id=OuterRef("approval")))
-    calls = DelayedCall.objects.filter(Q(by_run) | Q(by_approval), run__erased_at=None).exclude(_has_ended())
+    calls = waiting_calls().filter(Q(by_run) | Q(by_approval))
     if run_id:
         top = Run.objects.filter(id=run_id).first() if is_id(run_id) else None
         calls = calls.filter(Q(run=top) | Q(run__in=top.descendants)) if top else calls.none()

@@ -4,6 +4,7 @@ from django.urls import include, path
 
 from approvals.absences.views import absences, away
 from approvals.gate import BACKENDS
+from console import live
 from console.api import api
 from console.search import search
 from people.views.account import add_token
@@ -14,6 +15,7 @@ from runs.views.run import run
 urlpatterns = [
     path("api/v1/", api.urls),
     path("", include("console.dashboard.urls")),
+    path("live/stream", live.stream, name="live_stream"),
     path("search/", search, name="search"),
     path("", include("approvals.slack.urls")),
     path("", include("people.urls")),

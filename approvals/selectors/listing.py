@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Max, Q, QuerySet
 from ninja import Field, Schema
 from pydantic import ConfigDict
 
@@ -69,15 +69,15 @@ def listed(actor: Actor, tab: str) -> QuerySet[Approval]:
 
 
 class PendingCounts(NamedTuple):
-    """How many approvals each tab has."""
+    """How many approvals each tab has, and the id of the newest that waits."""
 
     waiting: int = 0
     mine: int = 0
     outcomes: int = 0
+    newest: str = ""
 
 
 def count_pending(actor: Actor) -> PendingCounts:
-    counts = listed(actor, "waiting").aggregate(
-        all=Count("id"), mine=Count("id", filter=decidable_by(actor)), outcomes=Count("id", filter=Q(kind=Kind.OUTCOME))
-    )
-    return PendingCounts(counts["all"], counts["mine"], counts["outcomes"])
+    mine, outcomes = Count("id", filter=decidable_by(actor)), Count("id", filter=Q(kind=Kind.OUTCOME))
+    counts = listed(actor, "waiting").aggregate(all=Count("id"), mine=mine, outcomes=outcomes, newest=Max("id"))
+    return PendingCounts(counts["all"], counts["mine"], counts["outcomes"], counts["newest"] or "")

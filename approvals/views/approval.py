@@ -1,12 +1,10 @@
 """The page of one approval, with its decision and the parts that are refreshed while it is open."""
 
-import hashlib
 from collections.abc import Callable
 from typing import Any, Final
 from urllib.parse import urlencode
 
 from django.contrib import messages
-from django.db.models import F, Func, IntegerField, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -18,27 +16,26 @@ from approvals.answering.deciding import Answer, UnseenWarnings, decide
 from approvals.deciders import Deciders
 from approvals.evidence import attachments
 from approvals.evidence.later_events import correction
-from approvals.evidence.warnings import LATELY, warnings_for
-from approvals.models import Approval, ApprovalState, Choice, Kind
-from approvals.selectors.access import find_approval, visible_approvals
+from approvals.evidence.warnings import warnings_for
+from approvals.models import Approval, Choice, Kind
+from approvals.selectors.access import find_approval
 from approvals.selectors.batches import has_company
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import listed
+from approvals.selectors.versions import digest, state_token
 from approvals.terms import void_approvers, why_cannot_decide
 from approvals.views import comparisons, evidence
 from approvals.views.answer_form import NOT_SENT, AnswerForm
 from approvals.views.delays import STOPPED
 from approvals.views.evidence import Evidence, sign_receipt, signing_prompt
-from people import admin_chain
 from people.roles import Actor
 from people.signin import actor_of
-from runs import clock
 from runs.control.typed_values import typed_result
 from runs.diffs.files import files_in
 from runs.history import earlier_runs
 from runs.ids import is_id
 from runs.journal import Journal, Type
-from runs.models import Event, Run
+from runs.models import Run
 from runs.redaction.masking import mask_of
 from runs.selectors.access import visible_runs
 from runs.selectors.excerpts import Excerpt, Outline
@@ -177,49 +174,6 @@ def _links(actor: Actor, detail: ApprovalDetail) -> dict[str, Any]:
 # The parts that change while the page is open, and the poll that refreshes them.
 
 TRAIL_LINES, COMMENTS = 40, 10
-_REFRESH_SECONDS = 60
-"""How soon a pending approval's page gains what time alone brings, such as a warning of stale evidence."""
-
-
-def _sum(rows: QuerySet[Any], column: str) -> Subquery:
-    return Subquery(rows.annotate(total=Func(column, function="SUM", output_field=IntegerField())).values("total"))
-
-
-def _change_counters(actor: Actor, approval_id: str) -> QuerySet[Approval, Any]:
-    """Return a query of the numbers that change whenever the approval's page would.
-
-    Every event of a run moves its `head_seq`, so each of these sums grows with whatever it watches.
-    """
-    digest, lately = OuterRef("args_hash"), OuterRef("lately")
-    turns = Run.objects.filter(conversation=OuterRef("run__conversation"), continues__isnull=False)
-    asked = Approval.objects.filter(Q(args_hash=digest) | Q(edited_hash=digest, edited_hash__gt=""))
-    started = Event.objects.filter(type=Type.INTENDED, args_hash=digest, at__gt=lately)
-    signs = {
-        "turns": _sum(turns, "head_seq"),
-        "asked": _sum(asked.exclude(closed_at__lt=lately), "run__head_seq"),
-        "started": _sum(started, "run__head_seq"),
-    }
-    row = visible_approvals(actor).filter(id=approval_id).annotate(lately=F("created_at") - LATELY).annotate(**signs)
-    return row.values_list("state", "expires_at", "escalates_at", "run__head_seq", *signs)
-
-
-def state_token(actor: Actor, approval_id: str, seen: str = "") -> str:
-    """Return a token for the page's state, which is `seen` if a page drawn with that is still current.
-
-    Nothing is decrypted.
-
-    Read it before the page's own data, so that whatever happens in between makes it differ from the next one.
-    """
-    if (row := _change_counters(actor, approval_id).first()) is None:
-        return ""
-    (state, expires_at, escalates_at, *signs), now = row, clock.now()
-    due = [moment <= now for moment in (expires_at, escalates_at) if moment]
-    digest, (last, _, drawn) = _digest([signs, due, admin_chain.authority()]), seen.partition("-")
-    is_old = (
-        state == ApprovalState.PENDING
-        and now.timestamp() - int(drawn[:12] if drawn.isdecimal() else 0) > _REFRESH_SECONDS
-    )
-    return seen if last == digest and not is_old else f"{digest}-{now.timestamp():.0f}"
 
 
 def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence, seen: str) -> dict[str, Any]:
@@ -241,7 +195,7 @@ def live_parts(request: HttpRequest, detail: ApprovalDetail, evidence: Evidence,
         [each for each in warnings if each.id not in read],
         _decision_box(actor, detail, step, history.requesters),
     )
-    shown = _digest([approval.run.head_seq, box, [(each.id, each.text) for each in warnings]])
+    shown = digest([approval.run.head_seq, box, [(each.id, each.text) for each in warnings]])
     may_hear_more = step.was_unknown and any(each.data["attempt"] not in step.answered for each in step.intents)
     poll = urlencode({"seen": seen, "shown": shown, "read": " ".join(read), "loaded": loaded})
     return box | {
@@ -290,10 +244,6 @@ def _decision_box(actor: Actor, detail: ApprovalDetail, step: Step, requesters: 
         "deciders": deciders.in_words if deciders else [],
         "votes_to_be_had": deciders.votes_to_be_had if deciders else 0,
     }
-
-
-def _digest(facts: list[Any]) -> str:
-    return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()[:16]
 
 
 # Values that the page has cut short.

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from django.core.paginator import Paginator
-from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -135,6 +135,7 @@ def queue(request: HttpRequest) -> HttpResponse:
     tab = str(asked["show"]) if asked.get("show") in TABS else usual
     where = ApprovalFilter(**{name: asked.get(name, "") for name in ApprovalFilter.model_fields})
     counts = count_pending(actor)._asdict()
+    newest = counts.pop("newest")
     # The page's title counts those of every team, so that narrowing hides none from a glance at the browser's tab.
     for_me = getattr(count_pending(actor_of(request)), usual) if actor.narrowed_to else counts[usual]
     approvals = where.narrow(listed(actor, tab))
@@ -143,7 +144,6 @@ def queue(request: HttpRequest) -> HttpResponse:
         return _poll_response(
             request, tab, approvals, count, {"counts": counts, "for_me": for_me, "has_own_tab": usual == "mine"}
         )
-    newest = Approval.objects.aggregate(newest=Max("id"))["newest"] or ""
     # A batch is one entry, except in the history and where someone is looking for one of its approvals.
     folds = counts.get(tab) and not (where.q.strip() or where.batch)
     large = batches.summaries(approvals, at_least=batches.FOLDED_FROM) if folds else {}

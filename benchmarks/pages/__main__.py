@@ -1,4 +1,4 @@
-"""Times every page and list route with 1,000,000 events and with a tenth of that, while 50 consoles poll.
+"""Times every page and list route with 1,000,000 events and with a tenth of that, while 50 consoles are open.
 
 python -m benchmarks.pages [--runs 10000 100000] [--rounds 100] [--keep FOLDER] [--only PATTERN]
 
@@ -10,12 +10,10 @@ import sys
 
 from benchmarks.pages.addresses import PAGES, REPORTS, listed
 from benchmarks.pages.command import LIMIT_MS, main, spread
-from benchmarks.pages.consoles import Visitor, polling
+from benchmarks.pages.consoles import CONSOLES, Visitor, polling
 from benchmarks.pages.installation import ROOT, inside
 from benchmarks.stage import print_table
 from tests.support.caller import Caller
-
-CONSOLES = 50
 
 
 def measure(site, rounds, only):
@@ -42,7 +40,7 @@ def measure(site, rounds, only):
     times |= {each: [took] for each, took in visit(reports).items()}
     costs = inside(site, "plans:explain", [(addresses[each], headers[each[0]]) for each in pages])
     rows = [[_name(*each), *spread(times[each]), *cost] for each, cost in zip(pages, costs, strict=True)]
-    rows += [[f"a poll of {kind}", *spread(took), "", "", "", ""] for kind, took in polls.items() if took]
+    rows += [[f"an update of {kind}", *spread(took), "", "", "", ""] for kind, took in polls.items() if took]
     rows += [["all pages together", *spread([took for each in pages for took in times[each]]), "", "", "", ""]]
     print("\n{runs:,} runs, {events:,} events, {pending:,} approvals pending. Times are in ms.\n".format(**site.seeded))
     print_table(["address", "p50", "p95", "Python", "PostgreSQL", "queries", "rows read of large tables"], rows)

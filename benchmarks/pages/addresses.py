@@ -86,7 +86,9 @@ UNTIMED = {
     """,
     "It needs an authenticator or a passkey, without which a visitor here signs in.": "remove_authenticator passkey",
     "It takes only POST, but is not found until Slack is set up.": "slack_interactions",
-    "It is a stream, which stays open. `benchmarks.streams` times those.": "run_stream stream_run run_drafts",
+    "It is a stream, which stays open. `benchmarks.streams` times those.": (
+        "run_stream stream_run run_drafts live_stream"
+    ),
 }
 
 

@@ -14,7 +14,7 @@ def spread(times):
     return round(percentile(times, 0.5)), round(percentile(times, 0.95))
 
 
-def main(measure, *, rounds, teams=0):
+def main(measure, *, rounds, teams=0, over=f"Over {LIMIT_MS} ms at p95"):
     """Calls `measure(site, rounds, only)` at each size, and exits 1 if it names anything as over the limit."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--runs", type=int, nargs="+", default=[10_000, 100_000], help="each has about 10 events")
@@ -27,4 +27,4 @@ def main(measure, *, rounds, teams=0):
     for runs in options.runs:
         with seeded(runs, options.keep, teams) as site:
             missed += [f"{name} with {runs:,} runs" for name in measure(site, options.rounds, options.only)]
-    sys.exit(f"Over {LIMIT_MS} ms at p95:\n" + "\n".join(missed) if missed else 0)
+    sys.exit(f"{over}:\n" + "\n".join(missed) if missed else 0)

@@ -1,20 +1,23 @@
-"""Open consoles, each polling as its page tells a browser to, and a trickle of new work for them to hear of."""
+"""Open consoles, each keeping its page up to date as `live.js` does, and a trickle of new work for them to hear of."""
 
 import html
 import http.client
+import json
 import random
 import re
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import count
-from urllib.parse import urljoin
+from urllib.parse import urlencode, urljoin
 
 from benchmarks.pages.agents import ASKS
 
-_KEPT_SECONDS = 60
-_POLL = re.compile(r'<[^<>]*hx-get="([^"]*)" hx-trigger="every (\d+)s"')
+CONSOLES = 50
+_KEPT_SECONDS = _TRUST_SECONDS = 60
+_POLL = re.compile(r'<[^<>]*hx-get="([^"]*)" hx-trigger="every (\d+)s[^"]*" data-live="([^"]*)"')
 
 
 class Visitor:
@@ -38,35 +41,88 @@ class Visitor:
         return took, body
 
 
+class Console:
+    """One open page. It fetches its update when its stream has a new version, and polls while it has no version."""
+
+    def __init__(self, port, headers, page):
+        self._port, self._headers, self._page, self._visitor = port, headers, page, Visitor(port, headers)
+        self._poll = _POLL.search(self._visitor.get(page)[1].decode())
+        self._version = self._stream = None
+        self._woken, self._is_closed = threading.Event(), False
+        self.is_settled = threading.Event()
+
+    def listen(self):
+        """Opens the stream, and gives the function that reads it."""
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=120)
+        connection.request("GET", f"/live/stream?{urlencode({'topic': self._poll[3]})}", headers=self._headers)
+        self._stream, answer = connection.sock, connection.getresponse()
+        assert answer.status == 200, f"The stream of {self._page} answered {answer.status}."
+
+        def read():
+            with closing(connection):
+                for line in answer:
+                    if line.startswith(b"data:") and (version := json.loads(line[5:]).get(self._poll[3])):
+                        self._version = version
+                        self._woken.set()
+            assert self._is_closed, f"The stream of {self._page} ended."
+
+        return read
+
+    def keep_up(self, times):
+        named = re.search(r'\bid="([\w-]+)"', self._poll[0])
+        headers = {"HX-Request": "true"} | ({"HX-Trigger": named[1]} if named else {})
+        fetched, trusted_until, wait = None, 0, random.uniform(0, int(self._poll[2]))
+        trust = random.uniform(0, _TRUST_SECONDS)  # People do not all open their pages at the same moment.
+        while True:
+            self._woken.wait(wait)
+            self._woken.clear()
+            if self._is_closed:
+                return
+            began = time.monotonic()
+            if not fetched or fetched != self._version or began > trusted_until:
+                fetched = self._version
+                took, body = self._visitor.get(urljoin(self._page, html.unescape(self._poll[1])), **headers)
+                times.append(took)
+                if replaced := _POLL.search(body.decode()):  # A new element has yet to ask for its update.
+                    self._poll, fetched = replaced, None
+                if fetched:
+                    trusted_until, trust = began + trust, _TRUST_SECONDS
+                if fetched or not self._stream:
+                    self.is_settled.set()
+            wait = max(0, began + int(self._poll[2]) - time.monotonic())
+
+    def close(self):
+        self._is_closed = True
+        self._woken.set()
+        if self._stream:
+            self._stream.shutdown(socket.SHUT_RDWR)
+
+
 @contextmanager
-def polling(site, headers, watched):
-    """A console for each pending approval and its run in `watched`. Yields the times of the polls, by kind of page."""
+def polling(site, headers, watched, *, streams=True, trickle=True):
+    """A console for each pending approval and its run in `watched`. Yields the times of their updates, by kind of page.
+
+    Without `streams` they poll, as they do behind a proxy that buffers.
+    """
     stop, times = threading.Event(), {kind: [] for kind in ("the queue", "the dashboard", "an approval", "a run")}
-    with ThreadPoolExecutor(len(watched) + 1) as threads:
-        try:
-            busy = [threads.submit(_trickle, site.ada, stop)]
-            for number, (approval, run) in enumerate(watched):
-                pages = zip(times, ("/approvals/", "/", f"/approvals/{approval}/", f"/runs/{run}/"), strict=True)
-                kind, page = list(pages)[number % len(times)]
-                visitor = Visitor(site.port, headers[f"console{number}"])
-                busy.append(threads.submit(_poll, visitor, page, visitor.get(page)[1], times[kind], stop))
-            yield times
-        finally:
-            stop.set()
+    busy = []
+    with ThreadPoolExecutor(2 * len(watched) + 1) as threads, ExitStack() as opened:
+        opened.callback(stop.set)
+        consoles = []
+        for number, (approval, run) in enumerate(watched):
+            pages = zip(times, ("/approvals/", "/", f"/approvals/{approval}/", f"/runs/{run}/"), strict=True)
+            kind, page = list(pages)[number % len(times)]
+            consoles.append(console := Console(site.port, headers[f"console{number}"], page))
+            opened.callback(console.close)
+            busy += [threads.submit(console.listen())] if streams else []
+            busy.append(threads.submit(console.keep_up, times[kind]))
+        assert all(each.is_settled.wait(60) for each in consoles), "A console never caught up."
+        for each in times.values():
+            each.clear()
+        busy += [threads.submit(_trickle, site.ada, stop)] if trickle else []
+        yield times
     for each in busy:
         each.result()
-
-
-def _poll(visitor, page, body, times, stop):
-    poll = _POLL.search(body.decode())
-    named = re.search(r'\bid="(\w+)"', poll[0])
-    headers = {"HX-Request": "true"} | ({"HX-Trigger": named[1]} if named else {})
-    due = time.monotonic() + random.uniform(0, int(poll[2]))
-    while not stop.wait(max(0, due - time.monotonic())):
-        took, body = visitor.get(urljoin(page, html.unescape(poll[1])), **headers)
-        times.append(took)
-        poll = _POLL.search(body.decode()) or poll
-        due = max(due + int(poll[2]), time.monotonic())
 
 
 def _trickle(ada, stop):

@@ -14,10 +14,10 @@ def processor_seconds(system):
     with psycopg.connect(system.postgres.url()) as connection:
         query = "SELECT pid FROM pg_stat_activity WHERE datname IS NULL OR datname = %s"
         backends = [pid for (pid,) in connection.execute(query, [system.url.rsplit("/", 1)[1]])]
-    return {pid: _seconds(pid) for pid in (system.worker.pid, *system.others, *backends)}
+    return {pid: seconds_of(pid) for pid in (system.worker.pid, *system.others, *backends)}
 
 
-def _seconds(pid):
+def seconds_of(pid):
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:

@@ -98,12 +98,19 @@ def frame(event: StreamEvent) -> bytes:
 def reader_check(request: HttpRequest, run_id: str) -> Callable[[], object]:
     """Return a function that raises a `Refusal` unless the request's token or session can still read the run."""
 
-    def check() -> None:
+    actor_now = reader_of(request)
+    return lambda: find_run(actor_now(), run_id)
+
+
+def reader_of(request: HttpRequest) -> Callable[[], Actor]:
+    """Return a function that gives the request's actor with their rights as they are then, or raises `NotFound`."""
+
+    def actor_now() -> Actor:
         if (actor := _actor_now(request)) is None:
             raise NotFound("The token or session that opened this stream has ended.")
-        find_run(actor, run_id)
+        return actor
 
-    return check
+    return actor_now
 
 
 def _actor_now(request: HttpRequest) -> Actor | None:

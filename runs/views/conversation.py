@@ -81,7 +81,8 @@ def conversation(request: HttpRequest, run_id: str, backends: Backends) -> HttpR
         whose = "An undo only reverses another run's writes" if run.undoes_id else whose
         raise Conflict(f"{whose}, so it is no conversation to read or continue here.")
     if request.method != "POST":
-        return HttpResponse(status=204) if request.GET.get("seen") == _change_token(run) else _render_page(request, run)
+        is_current = request.GET.get("seen") == conversation_token(run)
+        return HttpResponse(status=204) if is_current else _render_page(request, run)
     # The turn that the sender had last read.
     last = find_run(actor, request.POST.get("continues") or run.id)
     try:
@@ -98,14 +99,15 @@ def conversation(request: HttpRequest, run_id: str, backends: Backends) -> HttpR
     return redirect(reverse("run_conversation", args=[started.id], fragment="input"))
 
 
-def _change_token(run: Run) -> str:
+def conversation_token(run: Run) -> str:
+    """Return a token that changes with every event of the run's conversation."""
     return str(Run.objects.filter(conversation=run.conversation).aggregate(events=Sum("head_seq"))["events"])
 
 
 def _render_page(
     request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200
 ) -> HttpResponse:
-    seen, (path, branches) = _change_token(run), _path_through(actor_of(request), run)
+    seen, (path, branches) = conversation_token(run), _path_through(actor_of(request), run)
     stop = min(number_in(request, "until") or len(path), len(path))
     shown = path[max(0, stop - TURNS_SHOWN) : stop]
     pending = defaultdict(list)

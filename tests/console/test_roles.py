@@ -29,7 +29,7 @@ from tests.support.api import Api, Customer
 AREAS = [import_module(each.name) for each in iter_modules(routes.__path__, f"{routes.__name__}.")]
 # The run belongs to someone else, and has asked for an approval that any approver may decide.
 ROUTES = [(*route, area) for area in AREAS for route in area.ROUTES]
-WITHOUT_A_ROLE = re.compile(r"accounts/|slack/interactions$|api/v1/(openapi\.json)?$|.*/drafts/stream$")
+WITHOUT_A_ROLE = re.compile(r"accounts/|slack/interactions$|api/v1/(openapi\.json)?$|.*/drafts/stream$|live/stream$")
 
 
 @tool

@@ -44,7 +44,7 @@ class Stream:
                 fields = {}
 
     def _take(self, fields):
-        event, self.id = Sent(fields["event"], json.loads(fields["data"])), fields["id"]
+        event, self.id = Sent(fields["event"], json.loads(fields["data"])), fields.get("id", "")
         self.events.append(event)
         self.ids.append(self.id)
         if event.name == "text":

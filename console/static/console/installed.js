@@ -3,7 +3,8 @@
 "use strict";
 
 (() => {
-  const { waitingUrl, signedOut } = document.currentScript.dataset;
+  const script = document.currentScript;
+  const { waitingUrl, signedOut } = script.dataset;
   const show = (count) => navigator.setAppBadge?.(count).catch(() => {}); // Zero clears it. A device may refuse.
   if (signedOut !== undefined) show(0);
   if (!waitingUrl || !(navigator.standalone || matchMedia("(display-mode: standalone)").matches)) return;
@@ -15,13 +16,17 @@
 
   if (!navigator.setAppBadge) return;
   async function refresh() {
+    liveUpdates.noteFetch(script);
     const response = await fetch(waitingUrl, { redirect: "manual" }).catch(() => null);
     if (response?.type === "opaqueredirect") show(0); // The session has ended.
     else if (response?.ok) show((await response.json()).waiting);
+    else liveUpdates.noteFailure(script);
   }
   refresh();
-  setInterval(refresh, 15000);
-  document.addEventListener("visibilitychange", refresh); // On leaving too, so that the last decision is counted.
+  script.dataset.live = "approvals";
+  script.addEventListener("outdated", refresh);
+  setInterval(() => liveUpdates.isCurrent(script) || refresh(), 15000);
+  document.addEventListener("visibilitychange", () => document.hidden && refresh()); // So that the last decision is counted.
 
   // An iPhone shows the number only for an app that may notify, and asks that only after a tap.
   const offer = document.getElementById("allow-badge");
