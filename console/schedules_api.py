@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from people.roles import Actor
 from people.signin import actor_of
-from runs.api import RunOut, serialize_run
+from runs.api_schemas import RunOut, serialize_run
 from runs.models import PublishedSchedule, Tick
 from runs.models.schedules import TickOutcome
 from runs.schedules import operating

@@ -11,7 +11,8 @@ from people.signin.sessions import public_link
 from runs.actions import requests, schemas
 from runs.actions.driver import ActionState
 from runs.actions.requests import ActionStatus
-from runs.api import WAIT, WAIT_HEADER, RunOut, require_json, serialize_run
+from runs.api import WAIT, WAIT_HEADER, require_json
+from runs.api_schemas import RunOut, serialize_run
 from runs.gate import Backends
 from sayso import codec
 

@@ -11,7 +11,8 @@ from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
 from people.signin import actor_of
-from runs.api import IDEMPOTENCY_KEY, RunIn
+from runs.api import IDEMPOTENCY_KEY
+from runs.api_schemas import RunIn
 from runs.chat import tokens, turns
 from runs.control import operating
 from runs.gate import Backends
