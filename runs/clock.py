@@ -12,7 +12,7 @@ from people.models import Installation
 _RESYNC_SECONDS = 30
 
 shift = timedelta()
-"""Tests move the clock with this."""
+"""Tests, sandboxes and the demo's history move the clock with this."""
 sleep: Callable[[float], None] = time.sleep
 """How the engine sits out a short wait. A sandbox moves the clock instead."""
 

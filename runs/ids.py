@@ -4,12 +4,14 @@ import re
 import secrets
 import time
 
+from runs import clock
+
 PATTERN = "[0-9a-z]{20}"
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
 
 
 def new_id() -> str:
-    return id_at(time.time_ns() // 1000, secrets.randbits(45))
+    return id_at(time.time_ns() // 1000 + round(clock.shift.total_seconds() * 1e6), secrets.randbits(45))
 
 
 def id_at(microseconds: int, chance: int = 0) -> str:

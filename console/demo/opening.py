@@ -1,9 +1,8 @@
 """Sets the demo up, with its people, its policies and some runs."""
 
 import secrets
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import timedelta
 from typing import Any
 
@@ -13,7 +12,8 @@ from approvals.answering.deciding import Answer, comment, decide
 from approvals.gate import BACKENDS
 from approvals.models import Approval
 from approvals.policies import files, store
-from console.demo import agents, chat, inboxes, scripted, shop
+from console.demo import agents, back_office, chat, inboxes, scripted, shop
+from console.demo.past import PastProcess
 from people import accounts
 from people.models import User
 from people.roles import COMMAND_LINE
@@ -22,12 +22,12 @@ from runs.driver import drive
 from runs.engine.catalog import Catalog
 from runs.engine.workers import LocalWorker
 from runs.models import Run
-from sayso.exceptions import Conflict, Invalid
+from sayso.exceptions import Invalid
 
 USERNAME = "demo"
 _PEOPLE: dict[str, dict[str, Any]] = {
     USERNAME: {"roles": ["admin"], "groups": ["finance"], "email": "you@example.com"},
-    "sample-approver": {"roles": ["approver"], "groups": ["finance"]},
+    "sample-approver": {"roles": ["approver", "operator"], "groups": ["finance"]},
     "help-desk": {"roles": ["requester"]},
 }
 POLICIES = """
@@ -61,11 +61,22 @@ policies:
   - name: invoice-copies
     tools: [resend_invoice]
     then: ask
+  - name: supplies
+    tools: [order_supplies]
+    then: ask
+    grants: {calls: 10, time: 1h}
+  - name: terms
+    tools: [publish_terms]
+    then: ask
   - name: couriers
     tools: [book_courier]
     then: allow
 """
 _APART = timedelta(minutes=6)
+_TO_DECIDE = "The espresso machine in order 1001 leaks from the base. I would like a full refund, please."
+_TO_UNDO = "Please ship order 1008 to 4 Rua Velha, Lisbon."
+_SAMPLES = {_TO_DECIDE: "refund", _TO_UNDO: "undo"}
+"""The first page finds the runs that it leads to by their label `sample`."""
 # Each request, and the answer that the sample approver has already given to it.
 _REQUESTS: list[tuple[str, object, Answer | None]] = [
     ("support", "Half of the filters in order 1004 are torn. Please refund $20.50.", None),
@@ -76,37 +87,53 @@ _REQUESTS: list[tuple[str, object, Answer | None]] = [
      Answer("edit", "It still works, so part of it.", {"order_id": "1007", "amount": 25, "reason": "Dented lid"})),
     ("support", "I no longer want the frother from order 1006. Please refund it after all.", None),
     ("support", "Please send order 1004 to 6 Mill Lane, Leeds.", Answer("approve")),
+    ("support", _TO_UNDO, Answer("approve")),
     ("goodwill", {"order_id": "1004"}, None),
     ("goodwill", {"order_id": "1003"}, None),
     ("goodwill", {"order_id": "1007"}, None),
     ("goodwill", {"order_id": "1007"}, None),
     ("support", "The roaster in order 1005 trips the fuse every time. I want a refund.", Answer("approve")),
-    ("support", "The espresso machine in order 1001 leaks from the base. I would like a full refund, please.", None),
+    ("support", _TO_DECIDE, None),
     ("support", "I have just moved. Please ship order 1003 to 22 Quai Perrache, Lyon.", None),
     ("support", "Please deal with ticket 7.", None),
     ("support", "The lid of the kettle in order 1007 no longer seals. Could you send spare parts?", None),
     ("support", "The frother in order 1006 has stopped working. Whatever you can do is fine.", None),
     ("support", "For the wait on order 1003, please add $15 to my gift card, GC-7Q4X-92LM.", None),
 ]  # fmt: skip
+_LATER_REQUESTS: dict[str, tuple[str, object]] = {
+    "batch": ("ask_for_reviews", "Ask our customers for reviews."),
+    "diff": ("extend_returns", "Give customers longer for a return."),
+    "grant": ("restock", "Order supplies for the holidays."),
+    "signal": ("take_back", {"order_id": "1007"}),
+    "outcome": ("replacement", {"order_id": "1008"}),
+    "burst": ("holiday_notice", "We are closed on Monday."),  # Mail and chat get it as a digest.
+}
 
 
 def catalog(model: object = None) -> Catalog:
-    return Catalog([agents.support(model or scripted.model), chat.agent(model), *agents.WORKFLOWS])
+    return Catalog(
+        [agents.support(model or scripted.model), chat.agent(model), *agents.WORKFLOWS, *back_office.WORKFLOWS]
+    )
+
+
+def is_new() -> bool:
+    """Check whether the demo has yet to be set up. Raises `Invalid` if its folder holds something else."""
+    if User.objects.exists() and not shop.file().exists():
+        raise Invalid(f"{shop.file().parent} holds a real installation. Give the demo another folder in SAYSO_DATA.")
+    return not Run.objects.exists()
 
 
 def open_shop() -> tuple[User, str]:
     """Set the demo up, and return the visitor's account with a new password. What an earlier visit left is kept."""
-    if User.objects.exists() and not shop.file().exists():
-        raise Invalid(f"{shop.file().parent} holds a real installation. Give the demo another folder in SAYSO_DATA.")
     shop.stock()
     for name in _PEOPLE.keys() - set(User.objects.values_list("username", flat=True)):
         accounts.add_user(COMMAND_LINE, name, **_PEOPLE[name])
     password = secrets.token_urlsafe(12)
     with ThreadPoolExecutor() as pool:  # Hashing a password takes as long as all the sample runs.
         visitor = pool.submit(_set_password, password)
-        if not Run.objects.exists():
+        if is_new():
             store.save(COMMAND_LINE, files.parse(POLICIES), note="The demo's policies")
-            _make_history()
+            _make_waiting_runs()
     return visitor.result(), password
 
 
@@ -115,7 +142,7 @@ def _set_password(password: str) -> User:
         return accounts.set_password(COMMAND_LINE, USERNAME, password)
 
 
-def _make_history() -> None:
+def _make_waiting_runs() -> None:
     """Make the sample runs, always with the scripted model: starting the demo must not spend anyone's money."""
     worker = LocalWorker(catalog(), BACKENDS)
     worker.publish()
@@ -128,7 +155,8 @@ def _make_history() -> None:
     runs = []
     for index, (agent, request, given) in enumerate(_REQUESTS):
         clock.shift = (index - len(_REQUESTS) + 1) * _APART
-        runs.append(run := starting.start(requester, starting.RunRequest(agent, request)))
+        labels = {"sample": sample} if (sample := _SAMPLES.get(str(request))) else {}
+        runs.append(run := starting.start(requester, starting.RunRequest(agent, request, labels=labels)))
         drive(worker, run.id)
         if given:
             answer(run, given)
@@ -137,27 +165,13 @@ def _make_history() -> None:
     worker.sign_off()
 
 
-def add_background_runs(site: str) -> None:
-    """Add what would have held up the demo's start. All of it is workflows, so no model is called."""
+def fill_in(site: str, past: PastProcess | None) -> None:
+    """Add what would have held up the demo's start. A new demo has a `past`. No real model is called."""
     with closing(connection):
+        if past:
+            requester = accounts.find_user("help-desk").as_actor()
+            for sample, (agent, request) in _LATER_REQUESTS.items():
+                starting.start(requester, starting.RunRequest(agent, request, labels={"sample": sample}))
         inboxes.connect(site)
-        if Run.objects.filter(agent="replacement").exists():
-            return
-        requester, approver = (accounts.find_user(name).as_actor() for name in ("help-desk", "sample-approver"))
-        starting.start(requester, starting.RunRequest("replacement", {"order_id": "1008"}))
-        # A burst, which mail and chat get as a digest, and which can be approved in bulk.
-        starting.start(requester, starting.RunRequest("holiday_notice", "We are closed on Monday."))
-        # A rule that is always approved at once, for the policies' health and a suggestion.
-        for order_id in shop.ORDER_IDS * 3:
-            run = starting.start(requester, starting.RunRequest("invoice_copy", order_id))
-            if approval := _approval_of(run):
-                with suppress(Conflict):  # The visitor was quicker.
-                    decide(approver, approval.id, Answer("approve"))
-
-
-def _approval_of(run: Run) -> Approval | None:
-    for _ in range(500):
-        if approval := Approval.objects.filter(run=run).first():
-            return approval
-        time.sleep(0.02)
-    return None
+        if past:
+            past.write()

@@ -2,11 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
 from pydantic_ai.models.function import AgentInfo, FunctionModel
+from pydantic_ai.usage import RequestUsage
 
 _HELP = (
     "I am a script, and understand only a few requests. Name an order from 1001 to 1008, and ask for a refund, "
@@ -18,9 +21,18 @@ _PLAN = [
     {"text": "Tell the customer what was done", "status": "todo"},
 ]
 _REMEDIES = ("Send spare parts", "Refund it in full")
+_DOLLARS_A_TOKEN = Decimal("3e-6"), Decimal("15e-6")
+"""A made-up price for what it reads and what it writes, so that the dashboard has a cost to show."""
 
 
-async def _reply(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
+async def _charged_reply(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
+    response = _reply(messages)
+    read, written = len(str([messages, info.function_tools])) // 4, len(str(response.parts)) // 4
+    cost = read * _DOLLARS_A_TOKEN[0] + written * _DOLLARS_A_TOKEN[1]
+    return replace(response, usage=RequestUsage(input_tokens=read, output_tokens=written, cost=cost))
+
+
+def _reply(messages: list[ModelMessage]) -> ModelResponse:
     requests: list[str] = []
     results: list[dict[str, Any]] = []
     for part in (part for message in messages for part in message.parts):
@@ -96,4 +108,4 @@ def _report(told: dict[str, Any]) -> str:
     return f"{edited}I sent the email." if "sent_to" in result else f"{edited}It is done."
 
 
-model = FunctionModel(_reply, model_name="scripted")
+model = FunctionModel(_charged_reply, model_name="scripted")

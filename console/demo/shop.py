@@ -3,17 +3,36 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 
 _TABLES = """
-CREATE TABLE orders (id TEXT PRIMARY KEY, customer TEXT, email TEXT, item TEXT, cents INT, status TEXT, address TEXT);
-CREATE TABLE refunds (reference TEXT PRIMARY KEY, order_id TEXT REFERENCES orders, cents INTEGER, reason TEXT);
-CREATE TABLE parcels (order_id TEXT, contents TEXT);
-CREATE TABLE credits (card TEXT, cents INTEGER);
-CREATE TABLE emails (reference TEXT, recipient TEXT, subject TEXT, body TEXT);
+CREATE TABLE IF NOT EXISTS orders (
+    id TEXT PRIMARY KEY, customer TEXT, email TEXT, item TEXT, cents INT, status TEXT, address TEXT
+);
+CREATE TABLE IF NOT EXISTS refunds (reference TEXT PRIMARY KEY, order_id TEXT, cents INTEGER, reason TEXT);
+CREATE TABLE IF NOT EXISTS parcels (order_id TEXT, contents TEXT);
+CREATE TABLE IF NOT EXISTS credits (card TEXT, cents INTEGER);
+CREATE TABLE IF NOT EXISTS emails (reference TEXT, recipient TEXT, subject TEXT, body TEXT);
+CREATE TABLE IF NOT EXISTS supplies (item TEXT, quantity INTEGER);
+CREATE TABLE IF NOT EXISTS terms (text TEXT);
+"""
+_TERMS = """# Returns
+
+You can return anything within 30 days of its delivery.
+It must be clean and in its box, with all of its parts.
+
+## Sending it back
+
+Write to us first, and we will send you a label.
+You pay for the postage.
+
+## Your refund
+
+We refund your card once the warehouse has scanned the parcel.
 """
 _ORDERS = [
     ("1001", "Ana Ruiz", "ana@example.com", "Espresso machine", 48000, "delivered", "14 Alder Street, Portland"),
@@ -44,9 +63,19 @@ def file() -> Path:
 
 def stock() -> None:
     with _database() as database:
-        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-            database.executescript(f"BEGIN; {_TABLES}")
-            database.executemany("INSERT INTO orders VALUES (?, ?, ?, ?, ?, ?, ?)", _ORDERS)
+        database.executescript(f"BEGIN; {_TABLES}")
+        database.executemany("INSERT OR IGNORE INTO orders VALUES (?, ?, ?, ?, ?, ?, ?)", _ORDERS)
+
+
+def add_past_orders(count: int) -> list[str]:
+    """Add last month's orders, which the shop's page leaves out, and return their numbers."""
+    goods = cycle([order[3:6] for order in _ORDERS if order[4] < 15000])
+    past = [
+        (str(2001 + index), *_ORDERS[index % 7][1:3], *next(goods), _ORDERS[index % 7][6]) for index in range(count)
+    ]
+    with _database() as database:
+        database.executemany("INSERT OR IGNORE INTO orders VALUES (?, ?, ?, ?, ?, ?, ?)", past)
+    return [order[0] for order in past]
 
 
 def order(order_id: str) -> dict[str, Any] | None:
@@ -54,15 +83,24 @@ def order(order_id: str) -> dict[str, Any] | None:
 
 
 def orders() -> list[dict[str, Any]]:
-    return _rows(_WITH_REFUNDS)
+    return _rows(f"{_WITH_REFUNDS} WHERE id <= ?", ORDER_IDS[-1])
 
 
 def refunds() -> list[dict[str, Any]]:
     return _rows("SELECT reference, order_id, cents / 100.0 AS amount, reason FROM refunds ORDER BY rowid DESC")
 
 
+def terms() -> str:
+    return next((str(row["text"]) for row in _rows("SELECT text FROM terms ORDER BY rowid DESC LIMIT 1")), _TERMS)
+
+
+def supplies() -> list[dict[str, Any]]:
+    return _rows("SELECT item, sum(quantity) AS quantity FROM supplies GROUP BY item")
+
+
 def emails() -> list[dict[str, Any]]:
-    return _rows("SELECT * FROM emails ORDER BY rowid DESC LIMIT 6")
+    """Return the latest emails, without those about last month's orders."""
+    return _rows("SELECT * FROM emails WHERE subject NOT LIKE '%order 2___' ORDER BY rowid DESC LIMIT 6")
 
 
 def parcels() -> list[dict[str, Any]]:
@@ -71,6 +109,14 @@ def parcels() -> list[dict[str, Any]]:
 
 def credits() -> list[dict[str, Any]]:
     return _rows("SELECT substr(card, -4) AS ending, cents / 100.0 AS amount FROM credits ORDER BY rowid DESC")
+
+
+def publish_terms(text: str) -> None:
+    _rows("INSERT INTO terms VALUES (?)", text)
+
+
+def order_supplies(item: str, quantity: int) -> None:
+    _rows("INSERT INTO supplies VALUES (?, ?)", item, quantity)
 
 
 def send_parcel(order_id: str, contents: str) -> None:

@@ -6,20 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, EmailStr, Field
 
 from console.demo import shop
-from sayso import (
-    File,
-    Happened,
-    NotHappened,
-    Preview,
-    ToolCall,
-    ToolError,
-    tool,
-)
-
-# An order's receipt as a one-page PDF, so that the demo has a document to attach.
+from sayso import File, Happened, NotHappened, Preview, ToolCall, ToolError, tool
 
 
 def pdf(order: dict[str, Any]) -> bytes:
+    """Return an order's receipt as a one-page PDF, so that the demo has a document to attach."""
     lines = [
         f"Receipt for order {order['id']}",
         order["customer"],
@@ -39,9 +30,6 @@ def pdf(order: dict[str, Any]) -> bytes:
         index += f"{len(body):010} 00000 n \n"
         body += f"{number} 0 obj\n{content}\nendobj\n"
     return f"{body}{index}trailer <</Size 5 /Root 1 0 R>>\nstartxref\n{len(body)}\n%%EOF\n".encode("latin-1")
-
-
-# The demo's tools, written as a user would write them.
 
 
 def _order(order_id: str) -> dict[str, Any]:
@@ -103,16 +91,24 @@ def send_email(to: EmailStr, subject: str, body: str, call: ToolCall) -> dict[st
 
 
 @send_email.preview
-def _email_preview(to: str, subject: str, body: str) -> Preview:
-    return Preview(f"Email {to}: {subject}", code=("text", f"To: {to}\nSubject: {subject}\n\n{body}"))
+def _email_preview(to: str, subject: str) -> Preview:
+    return Preview(f"Email {to}: {subject}")
 
 
-@tool(effect="idempotent", reversible=True)
+@tool(effect="idempotent")
 def change_address(order_id: str, address: str) -> dict[str, Any]:
     """Change where an order goes. Possible only until it ships."""
-    if not shop.change_address(_order(order_id)["id"], address):
+    order = _order(order_id)
+    if not shop.change_address(order["id"], address):
         raise ToolError("The order has already left the warehouse.")
-    return {"address": address}
+    return {"address": address, "was": order["address"]}
+
+
+@change_address.undo
+def _restore_address(order_id: str, result: dict[str, Any]) -> None:
+    """Sends the order to its earlier address again, unless it has shipped."""
+    if not shop.change_address(order_id, result["was"]):
+        raise ToolError("The order has already left the warehouse.")
 
 
 @change_address.preview

@@ -31,7 +31,7 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         web, model = WebServer(options["host"], options["port"]), options["model"]
         migrating = _migrate_meanwhile()
-        from console.demo import inboxes, opening, shop
+        from console.demo import inboxes, opening, past, shop
 
         shop.address = web.url
         inboxes.catch_mail()
@@ -40,17 +40,19 @@ class Command(base.Command):
         except DefinitionError as error:
             raise Invalid(str(error)) from None
         settings.ROOT_URLCONF = "console.demo.urls"
+        settings.LOGIN_REDIRECT_URL = "tour"
         said = (
             f"New steps use the model {model}; the sample runs were scripted."
             if model
             else "The model is scripted, not an AI."
         )
         settings.SAYSO_BANNER = format_html(
-            'Demo with sample data. {} <a href="/shop/">See the shop and its chat</a>', said
+            'Demo with sample data. {} <a href="/demo/">Things to try</a> · <a href="/shop/">The shop</a>', said
         )
         get_resolver().url_patterns  # noqa: B018  (More imports, for as long as the other process is busy.)
         migrating.join()
         database.open_database()
+        history = past.PastProcess(opening.catalog()) if opening.is_new() else None
         user, password = opening.open_shop()
         welcome = (
             f"The Sayso demo is ready at {web.url}\n\n"
@@ -62,7 +64,7 @@ class Command(base.Command):
 
         def announce() -> None:
             self.say(welcome)
-            Thread(target=opening.add_background_runs, args=[web.url], name="sayso-demo", daemon=True).start()
+            Thread(target=opening.fill_in, args=[web.url, history], name="sayso-demo", daemon=True).start()
 
         serving.serve(web, serving.build_worker(catalog, DEFAULT_CONCURRENCY), announce)
 

@@ -13,20 +13,53 @@ WARNINGS = (
 )  # fmt: skip
 
 
+def check_the_month(site):
+    api = site.api_for("watcher", "viewer")
+    runs = api.get("/runs", params={"limit": 200}).json()["items"]
+    began = [run["created_at"] for run in runs if run["agent"] == "invoice_copy"]
+    assert began == sorted(began, reverse=True)
+    assert len({run["created_at"][:10] for run in runs}) >= 28
+    assert sum(run["usage"]["cost"] for run in runs) > 1
+    assert sorted(run["state"] for run in runs if run["agent"] == "restock")[-2:] == ["completed", "waiting"]
+    assert "Intact" in site.sayso("audit", "verify")
+
+
+def take_the_tour(page, site, shows):
+    def follow(link):
+        page.goto(f"{site.url}/demo/")
+        page.get_by_role("link", name=link, exact=True).click()
+
+    follow("A batch")
+    expect(page.get_by_role("heading", name="Review 5 actions")).to_be_visible()
+    follow("A diff")
+    expect(page.get_by_text("2 lines added and 2 lines removed")).to_be_visible()
+    follow("A grant")
+    expect(page.get_by_text("Approve, and allow more like this")).to_be_visible()
+    follow("Open the run")
+    page.get_by_role("checkbox").check()
+    page.get_by_role("button", name="Undo the ticked writes").click()
+    wait_for(lambda: shows("/approvals/", "Undo"), "the undo's approval")
+    page.goto(f"{site.url}/shop/")
+    page.get_by_role("button", name="Scan the parcel").click()
+    wait_for(lambda: shows("/approvals/", "Refund $40.00 to Grace Kim"), "the refund that the signal sets off")
+
+
 def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open_as):
     with Installation(tmp_path) as site:
         demo = site.launch("demo")
         site.url = at_localhost(site.url)
         assert f"ready at {site.url}" in demo.log.read_text()
         password = re.search(r"Password: (\S+)", demo.log.read_text())[1]
-        page = open_as(f"{site.url}/approvals/", "demo", password, typing=True, viewport={"width": 900, "height": 700})
+        page = open_as(f"{site.url}/demo/", "demo", password, typing=True, viewport={"width": 900, "height": 700})
         expect(page.get_by_text("The model is scripted")).to_be_visible()
 
         def shows(address, text):
             return text in page.request.get(f"{site.url}{address}").text()
 
-        wait_for(lambda: shows("/policies/suggestions/", "resend_invoice"), "the day's later work")
-        page.reload()
+        wait_for(lambda: shows("/shop/", "approval.opened"), "the notifications that follow the month", timeout=180)
+        check_the_month(site)
+        assert shows("/policies/suggestions/", "resend_invoice")
+        page.goto(f"{site.url}/approvals/")
         for shown in (*WARNINGS, "1 of 2 approved", "Question"):
             expect(page.get_by_text(shown, exact=True).first).to_be_visible()
         assert shows("/approvals/?show=outcomes", "a replacement by courier")
@@ -40,6 +73,8 @@ def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open
             assert shows("/shop/", change)
         for told in ("[Sayso]", "approval.opened", "/approvals/"):
             wait_for(lambda told=told: shows("/shop/", told), "the notifications")
+
+        take_the_tour(page, site, shows)
 
         page.goto(f"{site.url}/shop/")
         expect(page.get_by_role("button", name="Send")).to_be_enabled()
@@ -56,7 +91,8 @@ def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open
         demo.wait()
         link = re.search(r"link: (\S+)", site.launch("demo").log.read_text())[1]
         with httpx.Client(follow_redirects=True, trust_env=False) as client:
-            queue = client.get(link).text
+            assert "Three things to try" in client.get(link).text
+            queue = client.get(f"{site.url}/approvals/").text
         assert ("Refund $20.50" in queue, "Refund $480.00" in queue) == (True, False)
 
 
