@@ -91,7 +91,7 @@ def test_the_packages_work_when_installed(tmp_path, subtests, sized):
     with subtests.test("the demo"), installation("demo") as site:
         link = re.search(r"One-time link: (\S+)", site.launch("demo").log.read_text())[1]
         with httpx.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
-            assert "Refund $" in browser.get(link).text
+            assert "Refund $" in browser.get(browser.get(link).url.join("/approvals/")).text
 
 
 def check_a_new_project(site, client):
