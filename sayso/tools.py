@@ -27,6 +27,7 @@ class Effect(StrEnum):
 
 NOT_WRITES = (Effect.READ, Effect.WORKSPACE)
 """The effects that leave the world as it is. Such a call needs no intent, and its outcome is never unknown."""
+MAX_PARALLEL = 64
 
 
 class Options(TypedDict, total=False):
@@ -41,6 +42,7 @@ class Options(TypedDict, total=False):
     untrusted: bool
     max_age: float | None
     polls: bool
+    max_parallel: int
     secret: Sequence[str]
     agent: str | None
 
@@ -118,6 +120,7 @@ class Tool:
         self.untrusted = options.get("untrusted", False)
         self.max_age = options.get("max_age")
         self.polls = options.get("polls", False)
+        self.max_parallel = options.get("max_parallel", 8)
         self.agent = check_name("an agent", owner) if (owner := options.get("agent")) is not None else None
         secret = options.get("secret") or ()
         check_type("secret", secret, Sequence, "a list of the tool's argument names")
@@ -134,6 +137,9 @@ class Tool:
         check_type("reversible", self.reversible, bool, "True or False")
         check_type("untrusted", self.untrusted, bool, "True or False")
         check_type("polls", self.polls, bool, "True or False")
+        check_number("max_parallel", self.max_parallel, whole=True)
+        if self.max_parallel > MAX_PARALLEL:
+            raise DefinitionError(f"max_parallel may be at most {MAX_PARALLEL}, since each call takes a thread.")
         if self.polls and self.effect is not Effect.READ:
             raise DefinitionError('polls says that a read may give the same answer many times. It needs effect="read".')
         if self.key is not None and self.effect is Effect.WORKSPACE:

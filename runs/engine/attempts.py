@@ -3,7 +3,7 @@
 import copy
 import inspect
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -14,14 +14,15 @@ from django.db import connection
 
 from people import admin_chain
 from runs import clock, faults
-from runs.database import DATABASE_AWAY, share_connection
+from runs.database import DATABASE_AWAY
 from runs.engine import jobs
-from runs.engine.lease import Lease
+from runs.engine.lease import Lease, Lost
 from runs.engine.retries import retry_after
 from runs.engine.user_code import describe, message_of, trace
 from runs.engine.workspaces import Lender, Loan
+from runs.engine.writer import for_step
 from runs.files import serving
-from runs.journal import Entry, Type
+from runs.journal import Entry, Stale, Type
 from runs.journal.values import Checkpoint
 from runs.models import Run
 from runs.redaction.masking import Mask
@@ -34,8 +35,6 @@ from sayso.signatures import copied
 from sayso.tools import NOT_WRITES, Effect
 
 HOOK_SECONDS = 60
-_QUICK_SECONDS = 0.02
-_POLL_SECONDS = 0.1
 _PROGRESS_SECONDS = 5
 _CLEARED_SECONDS = 2
 """A write that has not begun so long after its intent is cleared afresh, since its preview may no longer hold."""
@@ -62,7 +61,7 @@ class AttemptResult(NamedTuple):
     unverified: str = ""
     duration_ms: int | None = None
     started: bool = True
-    """False if none of the tool's code ran, through no fault of its own."""
+    """False if it does not count, since none of the tool's code ran or another call disturbed it."""
     is_over: bool = True
     """False if Sayso stopped waiting for it, or lost its worker, so that its code may still be running."""
     workspace: Checkpoint | None = None
@@ -119,6 +118,11 @@ class AttemptResult(NamedTuple):
         return self._replace(**dict(zip(stored, scrubbed, strict=True)))
 
 
+_DISTURBED = AttemptResult(
+    Ending.RETRYABLE, error="A read changed the workspace while several ran, so this one is made again.", started=False
+)
+
+
 def _scrubbed_text(patterns: Sequence[Regex], part: Any) -> files.File | None:
     """Return a text file with the redaction patterns applied to its content, or None if that changes nothing."""
     if not isinstance(part, files.FileReference):
@@ -137,15 +141,21 @@ class AttemptInfo:
 
 
 class Attempt(AttemptInfo):
-    """One attempt by this worker. It holds all that it needs, since it may outlive the lease that began it."""
+    """One attempt by this worker. It holds all that it needs, since it may outlive the lease that began it.
 
-    def __init__(self, lease: Lease, step: Step, tool: Tool, args: dict[str, Any], number: int) -> None:
+    `shared` is the workspace's folder, for a read that has it together with others.
+    """
+
+    def __init__(
+        self, lease: Lease, step: Step, tool: Tool, args: dict[str, Any], number: int, shared: Loan | None = None
+    ) -> None:
         super().__init__(lease.worker.catalog.as_called(tool), args, number)
         self.lease, self.step = lease, step
         self.job: jobs.Job | None = None
+        self.began = self.deadline = 0.0
         self._given_up = False
         self.lender = Lender.of(lease.worker.folders, lease.agent, lease.run, lease.history)
-        self._loan: Loan | None = None
+        self._loan = shared
         self._given = args if codec.is_flat(args) else _with_files(lease, step, args)
         self._values: dict[str, Any] = {}
         self._patterns = patterns_under(lease.journal.authority)
@@ -162,9 +172,17 @@ class Attempt(AttemptInfo):
             _report=lambda text: setattr(self, "_progress", text[:1000]),
         )
 
-    def run(self, record_progress: Callable[[Entry], None]) -> AttemptResult:
+    def run(self) -> AttemptResult:
         """Call the tool on another thread, and wait for it until its timeout."""
-        tool, began = self.tool, time.monotonic()
+        if unstarted := self.begin():
+            return unstarted
+        assert self.job
+        jobs.wait(self.job, self.tool.timeout, self.is_over)
+        return self.finish()
+
+    def begin(self) -> AttemptResult | None:
+        """Call the tool on another thread. If it cannot be called, return the attempt's result."""
+        tool, self.began = self.tool, time.monotonic()
         if jobs.has_too_many_abandoned(tool.name):
             error = f"Not started: {jobs.MAX_ABANDONED} earlier attempts timed out and still run on this worker."
             return AttemptResult(Ending.RETRYABLE, error=error)
@@ -173,42 +191,54 @@ class Attempt(AttemptInfo):
             return AttemptResult(Ending.FAILED, error=error)
         if self.lender:
             try:
-                self._loan = Loan(self.lender)
+                self._loan = self._loan or Loan(self.lender)
             except WorkspaceError as problem:
                 return AttemptResult(Ending.RETRYABLE, error=f"Not started. {problem}", started=False)
             self.call = self._loan.given_to(self.call)
-        reads = tool.effect in NOT_WRITES
-        still_cleared = partial(_still_cleared, self.lease.run, self.lease.journal.authority, began)
-        self.job = job = jobs.Job(
+        still_cleared = partial(_still_cleared, self.lease.run, self.lease.journal.authority, self.began)
+        self.job = jobs.Job(
             tool.name,
             lambda: tool.invoke(self._values, self.call),
-            _loop_for(tool.function),
+            jobs.loop_for(tool.function),
             prepare=self._prepare,
             is_async=inspect.iscoroutinefunction(inspect.unwrap(tool.function)),
-            may_begin=None if reads else still_cleared,
+            may_begin=None if tool.effect in NOT_WRITES else still_cleared,
         )
-        ended = wait(
-            job, tool.timeout, lambda: self._poll_progress(record_progress) or (reads and self.lease.interrupted)
-        )
+        self.deadline = time.monotonic() + tool.timeout
+        return None
+
+    def is_over(self) -> bool:
+        """Check whether it has ended, or is no longer to be waited for. Until then this records its progress."""
+        assert self.job
+        if self.job.wait(0) or time.monotonic() >= self.deadline:
+            return True
+        self._record_progress()
+        return self.tool.effect in NOT_WRITES and self.lease.interrupted
+
+    def finish(self) -> AttemptResult:
+        """Return the checked result of an attempt that is over."""
+        job, reads = self.job, self.tool.effect in NOT_WRITES
+        assert job
         # On a busy machine, a very short timeout can pass before the thread has had a turn.
-        if ended or wait(job, _CLEARED_SECONDS * job.is_starting, lambda: not job.is_starting):
+        if job.done or jobs.wait(job, _CLEARED_SECONDS * job.is_starting, lambda: not job.is_starting):
             faults.point("after:tool")
             outcome = self.checked(AttemptResult.of(job))
-        else:
-            self._given_up = True
-            had_begun = job.abandon(cancel=reads)
-            why = (
-                "The run stopped" if reads and self.lease.interrupted else f"No answer came in {tool.timeout:g} seconds"
-            )
+        elif self.give_up():
+            is_stopped = reads and self.lease.interrupted
+            why = "The run stopped" if is_stopped else f"No answer came in {self.tool.timeout:g} seconds"
             error = f"{why}, so Sayso gave up waiting. {_blocker_note(job)}".strip()
-            outcome = (
-                AttemptResult(Ending.VANISHED, error=error, is_over=False)
-                if had_begun
-                else AttemptResult.not_started(job)
-            )
+            outcome = AttemptResult(Ending.VANISHED, error=error, is_over=False)
+        else:
+            outcome = AttemptResult.not_started(job)
         if outcome.is_over or reads:  # A write that is still running keeps its folder for `late_result`.
             outcome = self._leave_workspace(outcome)
-        return outcome._replace(duration_ms=min(round((time.monotonic() - began) * 1000), 2**31 - 1))
+        return outcome._replace(duration_ms=min(round((time.monotonic() - self.began) * 1000), 2**31 - 1))
+
+    def give_up(self) -> bool:
+        """Tell the tool to stop, and return whether it had begun."""
+        assert self.job
+        self._given_up = True
+        return self.job.abandon(cancel=self.tool.effect in NOT_WRITES)
 
     def late_result(self) -> AttemptResult:
         """Return the result of a write that has ended after `run` gave up waiting for it."""
@@ -219,12 +249,15 @@ class Attempt(AttemptInfo):
         """Save the workspace if the attempt returned or is a write in doubt, and otherwise drop what it did there."""
         if (loan := self._loan) is None:
             return outcome
+        # One that broke off may have left a thread or a process that is still writing.
+        broke_off = outcome.ending in (Ending.RAISED, Ending.VANISHED)
+        if loan.is_shared:
+            loan.is_spoilt |= broke_off
+            return outcome if broke_off or loan.has_stayed_untouched() else _DISTURBED
         try:
             if outcome.ending is Ending.RETURNED:
                 saved = loan.save()
                 return outcome._replace(workspace=saved if saved["before"] != saved["after"] else None)
-            # One that broke off may have left a thread or a process that is still writing.
-            broke_off = outcome.ending in (Ending.RAISED, Ending.VANISHED)
             loan.is_spoilt |= broke_off or not loan.is_untouched()
             if broke_off and self.tool.effect not in NOT_WRITES:
                 with suppress(WorkspaceError):
@@ -289,12 +322,13 @@ class Attempt(AttemptInfo):
         if self.tool.effect not in NOT_WRITES and clock.reading() >= self.lease.until:
             raise jobs.NotStarted("The worker's lease ran out first.")
 
-    def _poll_progress(self, record_progress: Callable[[Entry], None]) -> bool:
-        """Record the tool's progress now and then. Returns False, which tells `wait` to go on waiting."""
+    def _record_progress(self) -> None:
         if self._progress != self._reported and time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
             self._reported, self._reported_at = self._progress, time.monotonic()
-            record_progress(Entry(Type.PROGRESS, {"text": self._reported}))
-        return False
+            progress = Entry(Type.PROGRESS, {"text": self._reported})
+            with suppress(Stale, Lost, *DATABASE_AWAY):  # It is only a courtesy, and must not cost the call its result.
+                if self.lease.held:
+                    self.lease.commit(for_step(self.step, progress, self.tool, self.args))
 
 
 def _with_files(lease: Lease, step: Step, args: dict[str, Any]) -> dict[str, Any]:
@@ -337,18 +371,13 @@ def call_hook(
     if jobs.has_too_many_abandoned(name):
         return AttemptResult(Ending.RETRYABLE, error="Too many earlier calls of this hook are still running.")
     hook = tool.hooks[kind]
-    job = jobs.Job(name, lambda: hook(tool.signature.values(args), call, result), _loop_for(hook))
-    if wait(job, HOOK_SECONDS, lambda: False):
+    job = jobs.Job(name, lambda: hook(tool.signature.values(args), call, result), jobs.loop_for(hook))
+    if jobs.wait(job, HOOK_SECONDS, lambda: False):
         return AttemptResult.of(job)
     job.abandon(cancel=True)
     return AttemptResult(
         Ending.VANISHED, error=f"No answer came in {HOOK_SECONDS} seconds. {_blocker_note(job)}".strip()
     )
-
-
-def _loop_for(function: Callable[..., Any]) -> str:
-    """Return the event loop for a function. HTTP and MCP tools stay off the one that users' code can block."""
-    return "remote" if str(getattr(function, "__module__", "")).startswith("sayso.remote.") else "tools"
 
 
 def _blocker_note(job: jobs.Job) -> str:
@@ -364,15 +393,3 @@ def _still_cleared(run: Run, authority: bytes, since: float) -> bool:
         unmoved = Run.objects.filter(id=run.id, head_seq=run.head_seq, fence=run.fence, due_at__gt=clock.now())
         return unmoved.exists() and admin_chain.authority() == authority
     return False
-
-
-def wait(job: jobs.Job, seconds: float, give_up: Callable[[], bool]) -> bool:
-    """Wait for a job, and return whether it ended in time. During a slow one, no database connection is held."""
-    deadline = time.monotonic() + seconds
-    if job.wait(min(_QUICK_SECONDS, seconds)):
-        return True
-    while (left := deadline - time.monotonic()) > 0 and not give_up():
-        share_connection()
-        if job.wait(min(_POLL_SECONDS, left)):
-            return True
-    return job.done

@@ -16,6 +16,7 @@ from runs.journal import Change, Entry, Stale, Type
 from runs.states import Pause, StepState, Wait
 from runs.steps import Step
 from sayso import Tool
+from sayso.tools import Effect
 
 MAX_CALLS = 2000
 MAX_BYTES = 32 * 2**20
@@ -34,9 +35,12 @@ def settle_batch(lease: Lease, steps: Sequence[Step], tool: Tool) -> None:
     """By step: what it waits for, and the event as of which that is known."""
     while live := [step for step in steps if not step.settled]:
         head = lease.run.head_seq
-        for step in live:
+        for index, step in enumerate(live):
             as_of, known = waits.get(step.number, (0, None))
             is_news = known is None or step.last_seq > as_of or _awaits_sibling(lease, known.waiting)
+            if is_news and tool.effect is Effect.READ and _is_untried(step):
+                rest = (live[later] for later in range(index, len(live)))
+                calls.attempt_reads(lease, filter(_is_untried, rest), lambda name: tool)
             if is_news and (must := _go_on(lease, step, tool)):
                 waits[step.number] = (lease.run.head_seq, must)
         if lease.run.head_seq == head:
@@ -71,6 +75,10 @@ def _ask_early(lease: Lease, step: Step, tool: Tool) -> None:
                 pacing.before_acting(lease, step)
                 calls.handler_for(lease, step, calls.current_tool(step, lambda name: tool)).start_early()
             return
+
+
+def _is_untried(step: Step) -> bool:
+    return step.state is StepState.PENDING and not step.attempts
 
 
 def _go_on(lease: Lease, step: Step, tool: Tool) -> MustWait | None:

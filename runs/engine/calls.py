@@ -5,6 +5,7 @@
 3. `ToolCallHandler.start` asks `clearance` whether the call may start. If it needs an approval, the run is parked.
    The decision makes the run due, a worker replays it, and the call is cleared again from the top.
 4. `HostedCallHandler.execute` commits the intent, runs the tool (`attempts`) and records the result (`outcomes`).
+   Reads that were proposed together take the same path, with their attempts side by side (`parallel_reads`).
 
 Three exceptions steer this. `Stale` means that someone else appended first, so the step is looked at again. `MustWait`
 means that the step cannot go on yet, so the run is parked. `Suspended` means that the run is parked, paused or another
@@ -12,17 +13,18 @@ worker's now, and unwinds its workflow. Other kinds of step are in `handlers`.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from runs import clock, faults
-from runs.database import DATABASE_AWAY, share_connection
-from runs.engine import clearance, delays, outcomes, pacing
-from runs.engine.attempts import Attempt
+from runs.database import share_connection
+from runs.engine import clearance, delays, outcomes, pacing, parallel_reads
+from runs.engine.attempts import Attempt, AttemptResult
 from runs.engine.clearance import Cleared
 from runs.engine.handlers import HANDLERS, StepHandler, W
 from runs.engine.lease import Lease, Lost
+from runs.engine.workspaces import Loan
 from runs.engine.writer import MustWait, Waiting, for_step
 from runs.journal import Change, Entry, Stale, Type
 from runs.journal.values import StoredPreview
@@ -39,6 +41,8 @@ def settle(lease: Lease, steps: Sequence[Step], find_tool: FindTool) -> None:
     """Take steps that were proposed together to their ends, in order. Raises `Suspended` if the run must wait."""
     for index, step in enumerate(steps):
         lease.hide(find_tool(step.asked_tool), step.asked)
+        if index + 1 < len(steps) and not step.settled:
+            attempt_reads(lease, (steps[later] for later in range(index, len(steps))), find_tool)
         while not step.settled:
             try:
                 if pacing.is_ready(lease, step):
@@ -51,6 +55,18 @@ def settle(lease: Lease, steps: Sequence[Step], find_tool: FindTool) -> None:
                     lease.park(must.waiting, _proposal(step) + must.change)
         if step.state is StepState.CANCELLED:
             lease.require_running()
+
+
+def attempt_reads(lease: Lease, steps: Iterable[Step], find_tool: FindTool) -> None:
+    """Attempt side by side the reads with which these steps begin, as far as their order makes no difference."""
+
+    def call_of(step: Step) -> HostedCallHandler | None:
+        lease.hide(find_tool(step.asked_tool), step.asked)
+        handler = handler_for(lease, step, current_tool(step, find_tool))
+        return handler if isinstance(handler, HostedCallHandler) else None
+
+    if lease.worker.overlaps_reads:
+        parallel_reads.attempt_together(lease, (call_of(step) for step in steps if not step.settled))
 
 
 def advance(handler: StepHandler[Any, Any]) -> None:
@@ -105,21 +121,31 @@ class HostedCallHandler(ToolCallHandler[Lease]):
         return clearance.stored_preview(self._next_attempt(args).hook("preview"))
 
     def execute(self, cleared: Cleared) -> None:
+        if attempt := self.prepare(cleared):
+            self.record(attempt, attempt.run())
+
+    def prepare(self, cleared: Cleared, shared: Loan | None = None) -> Attempt | None:
+        """Commit a cleared call's intent, and return its attempt. That is None if its breaker has just opened."""
         lease, step, tool = self.writer, self.step, self.tool
         circuit = clearance.circuit_of(tool)
         if tool.breaker and not lease.breakers.admit(circuit, tool.timeout):
             if clearance.fallback_for(lease, step, tool):
-                return  # The next clearance hands the call to the fallback.
+                return None  # The next clearance hands the call to the fallback.
             raise pacing.breaker_wait(lease, circuit, tool.breaker)
-        attempt = self._next_attempt(cleared.args)
-        if attempt.lender:
+        attempt = self._next_attempt(cleared.args, shared)
+        if attempt.lender and not shared:
             attempt.lender.prepare()
         self._commit_intent(cleared)
         faults.point("before:tool")
-        result = attempt.run(lambda progress: _record_progress(attempt, progress))
+        return attempt
+
+    def record(self, attempt: Attempt, result: AttemptResult) -> None:
+        """Record how an attempt ended, and count it for or against its breaker."""
+        lease, step, tool = self.writer, self.step, self.tool
         # A call that never started, or was told to stop, says nothing of the service.
         breaker = tool.breaker if result.started and not lease.interrupted else None
-        noted = lease.breakers.count_attempt(circuit, breaker, healthy=outcomes.is_healthy(result))
+        circuit, healthy = clearance.circuit_of(tool), outcomes.is_healthy(result)
+        noted = lease.breakers.count_attempt(circuit, breaker, healthy=healthy, began=attempt.began)
         try:
             lease.report(lambda: outcomes.conclude(lease, step, attempt, result) + noted)
         except Lost:
@@ -133,8 +159,8 @@ class HostedCallHandler(ToolCallHandler[Lease]):
             return super().reconcile()
         return outcomes.reconcile(self.writer, self.step, self.tool)
 
-    def _next_attempt(self, args: dict[str, Any]) -> Attempt:
-        return Attempt(self.writer, self.step, self.tool, args, self.step.attempts + 1)
+    def _next_attempt(self, args: dict[str, Any], shared: Loan | None = None) -> Attempt:
+        return Attempt(self.writer, self.step, self.tool, args, self.step.attempts + 1, shared)
 
     def _commit_intent(self, cleared: Cleared) -> None:
         """Record that a write is about to happen. A read commits first only for a limit, grant, key or delay."""
@@ -198,9 +224,3 @@ def _proposal(step: Step) -> Change:
         if step.kind is StepKind.TOOL and not step.recorded
         else Change()
     )
-
-
-def _record_progress(attempt: Attempt, progress: Entry) -> None:
-    with suppress(Stale, Lost, *DATABASE_AWAY):  # It is only a courtesy, and must not cost the call its result.
-        if attempt.lease.held:
-            attempt.lease.commit(for_step(attempt.step, progress, attempt.tool, attempt.args))

@@ -17,6 +17,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
+from runs.database import share_connection
 from sayso.context import inside_users_code
 
 log = logging.getLogger(__name__)
@@ -104,12 +105,19 @@ def submit(name: str, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
     return loop.submit(coroutine)
 
 
+def loop_for(function: Callable[..., Any]) -> str:
+    """Return the event loop for a function. HTTP and MCP tools stay off the one that users' code can block."""
+    return "remote" if str(getattr(function, "__module__", "")).startswith("sayso.remote.") else "tools"
+
+
 def blocker_of(name: str) -> str:
     """Return the name of the call that is blocking this loop, and log it once. Empty if there is none."""
     return loop.blocker() if (loop := _loops.get(name)) else ""
 
 
 MAX_ABANDONED = 20
+QUICK_SECONDS = 0.02
+POLL_SECONDS = 0.1
 _PROMPT_SECONDS = 0.02
 _LATE = object()
 
@@ -244,6 +252,23 @@ class Job:
             raise RuntimeError(f"it raised {error!r}") from error
 
 
+def wait(job: Job, seconds: float, give_up: Callable[[], bool]) -> bool:
+    """Wait for a job, and return whether it ended in time. During a slow one, no database connection is held."""
+    deadline = time.monotonic() + seconds
+    if job.wait(min(QUICK_SECONDS, seconds)):
+        return True
+    while (left := deadline - time.monotonic()) > 0 and not give_up():
+        share_connection()
+        if job.wait(min(POLL_SECONDS, left)):
+            return True
+    return job.done
+
+
 def has_too_many_abandoned(name: str) -> bool:
     """Return whether so many abandoned calls of this name still run that no more may start in this process."""
     return _abandoned.get(name, 0) >= MAX_ABANDONED
+
+
+def is_low_on_room(name: str) -> bool:
+    """Return whether half as many still run, so that abandoning several more at once could use up the rest."""
+    return _abandoned.get(name, 0) >= MAX_ABANDONED // 2

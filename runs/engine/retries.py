@@ -53,6 +53,12 @@ class Breakers:
         self._read_at = time.monotonic() if known_healthy else -float("inf")
         self._trials: dict[str, datetime] = {}
         """Trials that this run has won and not yet made, as when its intent lost a race and is decided again."""
+        self._failed_at: dict[str, float] = {}
+        """When this run last counted a failure, by `time.monotonic`."""
+
+    def has_opened(self, name: str) -> bool:
+        """Check whether a breaker is open, or has yet to be closed by a trial."""
+        return bool((row := self._row(name)) and row.open_until)
 
     def open_until(self, name: str) -> datetime | None:
         """Return until when a breaker is open, or None if this run may call through it."""
@@ -72,14 +78,22 @@ class Breakers:
             self._trials[name] = until
         return name in self._trials or self._row(name) is None
 
-    def count_attempt(self, name: str, breaker: Breaker | None, *, healthy: bool) -> Change:
-        """Return the change that counts an attempt for or against its breaker, to commit with its event."""
+    def count_attempt(self, name: str, breaker: Breaker | None, *, healthy: bool, began: float = math.inf) -> Change:
+        """Return the change that counts an attempt for or against its breaker, to commit with its event.
+
+        Attempts that were under way together fail as one, or a moment's outage would open the breaker. `began` is by
+        `time.monotonic`.
+        """
         self._trials.pop(name, None)
-        if breaker is None or (healthy and name not in self._rows):
+        if breaker is None or (healthy and name not in self._rows and name not in self._failed_at):
+            return Change()
+        if not healthy and began < self._failed_at.get(name, -math.inf):
             return Change()
         self._read_at = -float("inf")
         if healthy:
+            self._failed_at.pop(name, None)
             return Change.writing(lambda _: Circuit.objects.filter(name=name).delete())
+        self._failed_at[name] = time.monotonic()
         return Change.writing(lambda _: _count_failure(name, breaker))
 
     def _row(self, name: str) -> Circuit | None:

@@ -63,6 +63,8 @@ class LocalWorker:
         """What shows others that its process lives. One that is not run as a service has none."""
         self.problem = ""
         """Why its tools may not be what its applications have now, for the heartbeat to store."""
+        self.overlaps_reads = not is_alone
+        """Whether reads run side by side. A sandbox's do not, so that it plays a case the same way every time."""
         self.draining = False
         """Once set, each run is handed back at its next step and none is claimed."""
         self.is_behind = False

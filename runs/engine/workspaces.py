@@ -86,9 +86,12 @@ class Lender(NamedTuple):
 
 
 class Loan:
-    """A run's folder while one attempt or one hook has it. Raises `WorkspaceError` if it cannot be restored."""
+    """A run's folder while one attempt or one hook has it. Raises `WorkspaceError` if it cannot be restored.
 
-    def __init__(self, lender: Lender) -> None:
+    Reads that run side by side share one loan. Nothing is saved from that, since a change could be any one's.
+    """
+
+    def __init__(self, lender: Lender, *, is_shared: bool = False) -> None:
         latest = lender.history.workspace
         assert latest
         self._cache, self._run_id, self._origin = lender.cache, lender.run.id, latest["origin"]
@@ -97,6 +100,7 @@ class Loan:
         except WorkspaceError as error:
             raise WorkspaceError(f"The workspace cannot be restored on this worker. {error}") from None
         self._before = self.folder.snapshot
+        self.is_shared, self._was_touched = is_shared, False
         self.is_spoilt = False
         """Code that Sayso gave up on may still write to the folder, so no later call may have it."""
 
@@ -122,6 +126,12 @@ class Loan:
         with suppress(WorkspaceError):
             self.folder.is_clean = self.folder.scan().tree == self._before.tree
         return self.folder.is_clean
+
+    def has_stayed_untouched(self) -> bool:
+        """Check whether it is untouched now, and was each time that this was asked."""
+        self._was_touched = self._was_touched or not self.is_untouched()
+        self.is_spoilt |= self._was_touched
+        return not self._was_touched
 
     def end(self) -> None:
         """Give the folder back. Whatever was not saved is rolled back before its next use."""

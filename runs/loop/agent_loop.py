@@ -10,7 +10,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from runs import clock
-from runs.engine import attempts, calls, jobs, pacing, retries
+from runs.engine import calls, jobs, pacing, retries
 from runs.engine.lease import Lease
 from runs.engine.user_code import describe
 from runs.engine.writer import MustWait
@@ -189,7 +189,7 @@ def _request_reply(
     """Return the model's reply, or else what went wrong."""
     began = time.monotonic()
     job = jobs.Job(model.name, lambda: model.request(agent, view.messages, max_tokens, partial), loop="models")
-    has_ended = attempts.wait(job, agent.timeout, lambda: lease.interrupted)
+    has_ended = jobs.wait(job, agent.timeout, lambda: lease.interrupted)
     partial.close()
     if not has_ended:
         job.abandon(cancel=True)  # This closes the provider's connection, which stops it writing and charging.
@@ -327,7 +327,7 @@ def _first_of(version: str, records: Iterable[Record]) -> str | None:
 def _call_instructions_function(lease: Lease, function: Callable[[dict[str, Any]], Any]) -> str:
     context = copy.deepcopy(lease.history.context)
     job = jobs.Job(f"instructions of {lease.agent.name}", lambda: function(context))
-    if not attempts.wait(job, SECONDS, lambda: lease.interrupted):
+    if not jobs.wait(job, SECONDS, lambda: lease.interrupted):
         job.abandon(cancel=True)
         raise NoInstructions(f"The agent's instructions function gave no answer in {SECONDS} seconds.")
     if job.error:

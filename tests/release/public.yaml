@@ -385,11 +385,11 @@ python sayso.Schedule: [catch_up, cron, input, overlap, requester, tz]
 python sayso.Schedule(): [1.cron, 2.tz, 3.input, 4.requester, 5.overlap, 6.catch_up]
 python sayso.Tool: [description, function, hooks, http, name, preview, reconcile, redact, schema, signature, undo,
   verify]
-python sayso.Tool(): [agent, breaker, dedupe_window, description, effect, fallback, function, key, max_age, name,
-  polls, retry, reversible, schema, secret, timeout, untrusted]
+python sayso.Tool(): [agent, breaker, dedupe_window, description, effect, fallback, function, key, max_age, max_parallel,
+  name, polls, retry, reversible, schema, secret, timeout, untrusted]
 python sayso.Tool.http(): [agent, breaker, dedupe_window, description, effect, fallback, headers, key, max_age,
-  name, polls, preview_url, reconcile_url, retry, reversible, schema, secret, signing_key, timeout, undo_url, untrusted,
-  url]
+  max_parallel, name, polls, preview_url, reconcile_url, retry, reversible, schema, secret, signing_key, timeout,
+  undo_url, untrusted, url]
 python sayso.Tool.preview(): [1.function]
 python sayso.Tool.reconcile(): [1.function]
 python sayso.Tool.redact(): [1.function]
@@ -406,7 +406,8 @@ python sayso.Write: [args, result, run_id, status, tool]
 python sayso.app_tools(): [1.url, headers, listing_file, only, prefix, signing_key]
 python sayso.ask_person(): [timeout, to]
 python sayso.mcp_tools(): [1.command_or_url, 2.effects, agent, atomic, breaker, cwd, dedupe_window, effect, env,
-  fallback, headers, key, max_age, only, options, polls, prefix, retry, reversible, secret, timeout, untrusted]
+  fallback, headers, key, max_age, max_parallel, only, options, polls, prefix, retry, reversible, secret, timeout,
+  untrusted]
 python sayso.testing: [answer, approve, call, edit, happened, not_happened, reject, revise, sandbox, score]
 python sayso.testing conversation: [calls, cancel, changed, decide, error, flags, output, reply, scores, signal,
   state, undo, wait, workspace]
@@ -427,8 +428,8 @@ python sayso.testing.happened(): [1.result]
 python sayso.testing.reject(): [1.reason]
 python sayso.testing.revise(): [1.reason]
 python sayso.testing.score(): [1.function]
-python sayso.tool(): [1.function, agent, breaker, dedupe_window, description, effect, fallback, key, max_age, name,
-  polls, retry, reversible, secret, timeout, untrusted]
+python sayso.tool(): [1.function, agent, breaker, dedupe_window, description, effect, fallback, key, max_age, max_parallel,
+  name, polls, retry, reversible, secret, timeout, untrusted]
 python sayso.wait_for_signal(): [senders, since, timeout]
 python sayso.workflow(): [1.function, budget, name, owner, schedule, team, workspace]
 python sayso_client: [Action, BadSignature, ChatToken, Client, Failed, File, Invalid, Pending, Preview, Refused,

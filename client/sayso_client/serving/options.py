@@ -9,6 +9,7 @@ from typing import Any, TypedDict, get_args
 from sayso_client.calls import Effect
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
+_MAX_PARALLEL = 64
 _LARGEST = 10**9
 
 
@@ -50,6 +51,7 @@ class Options(TypedDict, total=False):
     untrusted: bool
     max_age: float | None
     polls: bool
+    max_parallel: int
     secret: str | Sequence[str]
     agent: str | None
 
@@ -75,6 +77,8 @@ def _checked(option: str, value: Any, arguments: Collection[str]) -> Any:
             raise TypeError(f"{value!r} is not an effect. {suggest(value, get_args(Effect))}")
         case "timeout" | "dedupe_window" | "max_age":
             _check_number(option, value)
+        case "max_parallel" if type(value) is not int or not 1 <= value <= _MAX_PARALLEL:
+            raise TypeError(f"max_parallel must be a whole number from 1 to {_MAX_PARALLEL}, not {value!r}.")
         case "reversible" | "untrusted" | "polls" if not isinstance(value, bool):
             raise TypeError(f"{option} must be True or False, not {value!r}.")
         case "agent":

@@ -16,7 +16,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from approvals.gate import BACKENDS
 from runs.control import operating
 from runs.driver import drive
-from runs.engine import attempts
+from runs.engine import jobs
 from runs.llm.replies import words_in
 from runs.llm.streaming import PartialReply
 from runs.loop import agent_loop
@@ -312,11 +312,11 @@ def test_the_tokens_that_a_broken_stream_reported_count_towards_the_budget(engin
 
 
 def test_a_stream_that_stalls_is_closed_at_the_agents_timeout(engine, stand_in, deltas, monkeypatch):
-    def wait_once_it_has_stalled(*args, wait=attempts.wait):
+    def wait_once_it_has_stalled(*args, wait=jobs.wait):
         wait_for(lambda: "".join(deltas[0]) == BEGINNING)
         return wait(*args)
 
-    monkeypatch.setattr(attempts, "wait", wait_once_it_has_stalled)
+    monkeypatch.setattr(jobs, "wait", wait_once_it_has_stalled)
     server = stand_in("anthropic").script(Reply(SENTENCE, hold=(hold := Hold(BEGINNING))))
     run = engine.run(streaming(server, retry=Retry(attempts=1, delay=0), timeout=0.01))
     hold.wait_until_closed()
