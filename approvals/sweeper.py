@@ -7,8 +7,16 @@ from approvals.gate import BACKENDS
 from approvals.notifications.catching_up import tell_new_deciders
 from people import admin_chain
 from runs.engine import rollout
+from runs.probes import Probe, any_of, exists, has_come
 from runs.schedules.sweeper import notify_of_overdue
 from runs.sweeper import advance_due_threads, notify_of_unattended, unblock
+
+_APPROVALS = Probe(
+    deadline=any_of(
+        has_come("approvals_approval", each, "state = 'pending'") for each in ("expires_at", "escalates_at")
+    ),
+    delayed=exists("approvals_delayedcall"),
+)
 
 # What this process last swept under. They only save work: with any other value, the sweep looks again.
 _swept_authority = b""
@@ -35,13 +43,16 @@ def do_chores() -> None:
 def sweep_approvals() -> None:
     """Expire and escalate approvals, and look at the pending ones again if rights, policies or tools have changed."""
     global _swept_authority, _swept_versions
-    deadlines.expire_and_escalate()
-    delays.forget_ended()
+    found = _APPROVALS.found()
+    if "deadline" in found:
+        deadlines.expire_and_escalate()
+    if "delayed" in found:
+        delays.forget_ended()
     if (authority := admin_chain.authority()) != _swept_authority:
         deadlines.forget_void_votes()
         deadlines.handle_undecidable()
         if tell_new_deciders():
             _swept_authority = authority
-    versions = rollout.assignments()
-    deadlines.withdraw_outdated(dict(versions.items() - _swept_versions.items()))
-    _swept_versions = versions
+    if (versions := rollout.assignments()) != _swept_versions:
+        deadlines.withdraw_outdated(dict(versions.items() - _swept_versions.items()))
+        _swept_versions = versions

@@ -17,12 +17,14 @@ from django.db.models import F
 from runs.history import History
 from runs.journal import Journal, Record
 from runs.models import Run
+from runs.probes import Probe, exists
 from sayso.exceptions import Misconfigured, Tampered
 
 log = logging.getLogger(__name__)
 RUNS_AT_ONCE = 100
 _EVENTS = 5000
 LONG_RUN_EVENTS, IDLE_MS_AN_EVENT = 1000, 5
+_NEW_EVENTS = Probe(undigested=exists("runs_run", "undigested"))
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ Digester = Callable[[list[Digest]], None]
 
 def digest_due(digesters: Sequence[Digester], **where: str) -> int:
     """Hand one batch of runs to the digesters, and return how many runs it held."""
+    if not _NEW_EVENTS.found():
+        return 0
     due = Run.objects.filter(undigested=True, leased=False, **where).exclude(state="queued").order_by("id")
     read, events = [], 0
     for run in due[:RUNS_AT_ONCE]:

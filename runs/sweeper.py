@@ -1,6 +1,7 @@
 """Finds in the database whatever is due, so that no message, timer or process has to be relied on.
 
-Every process asks several times a second, so no query reads the row of a run that merely waits.
+Every process asks several times a second, so each sweep begins with a `Probe`, and no query reads the row of a run that
+merely waits.
 """
 
 import time
@@ -15,6 +16,7 @@ from runs.engine import family
 from runs.engine.workers import LocalWorker
 from runs.gate import Backends, Notifier
 from runs.models import Circuit, Hold, PublishedAgent, Run, Worker
+from runs.probes import Probe, any_of, exists, has_come
 from runs.states import ENDED, State, Wait
 
 RESEND_SECONDS = 2
@@ -27,9 +29,14 @@ def _due(now: datetime, states: list[State], *, outside: bool = False) -> QueryS
     return Run.objects.filter(outside=outside, state__in=[state.value for state in states], due_at__lte=now)
 
 
-def _blocked(now: datetime, *reasons: Wait) -> QuerySet[Run]:
-    """Return the runs that wait for one of these reasons, and are not due yet."""
-    return Run.objects.filter(reason__in=[reason.value for reason in reasons], awaits__gt="").exclude(due_at__lte=now)
+def _any_due(states: list[State], *, outside: bool = False) -> str:
+    """Return a probe's condition for `_due`."""
+    return any_of(has_come("runs_run", "due_at", f"outside = {outside} AND state = '{state}'") for state in states)
+
+
+def _blocked(now: datetime, reason: Wait) -> QuerySet[Run]:
+    """Return the runs that wait for this reason, and are not due yet."""
+    return Run.objects.filter(reason=reason.value, awaits__gt="").exclude(due_at__lte=now)
 
 
 _AWAITED = Run.objects.filter(id=OuterRef("awaits"))
@@ -41,6 +48,14 @@ _IS_OVER = {
     Wait.ATTEMPT: ~Exists(Worker.objects.filter(name=OuterRef("awaits"), alive_until__gt=OuterRef("now"))),
     Wait.BREAKER: ~Exists(Circuit.objects.filter(name=OuterRef("awaits"))),
 }
+_BLOCKING = [*_IS_OVER, Wait.SLOT]
+
+_DUE_RUNS = Probe(lapsed=_any_due(_NOT_QUEUED), queued=_any_due([State.QUEUED]))
+_DUE_THREADS = Probe(due=_any_due(list(State), outside=True))
+_WAITS = Probe(
+    signalled=exists("runs_listener", "signalled"),
+    **{reason.value: exists("runs_run", f"reason = '{reason}' AND awaits > ''", by="awaits") for reason in _BLOCKING},
+)
 
 
 class Sweeper:
@@ -57,7 +72,9 @@ class Sweeper:
         if worker.draining or not worker.catalog.agents:
             return
         self._sent = {place: at for place, at in self._sent.items() if now - at < RESEND_SECONDS}
-        lapsed, queued = self._oldest(moment, _NOT_QUEUED), self._oldest(moment, [State.QUEUED])
+        found = _DUE_RUNS.found()
+        lapsed = self._oldest(moment, _NOT_QUEUED) if "lapsed" in found else []
+        queued = self._oldest(moment, [State.QUEUED]) if "queued" in found else []
         worker.is_behind = bool(lapsed or queued)
         # Only as many as this worker has room for, and one more: behind a backlog, the messages are not lost at all.
         room = max(0, worker.concurrency - len(worker.leases)) + 1
@@ -73,16 +90,19 @@ class Sweeper:
 
 def advance_due_threads(backends: Backends) -> None:
     """Do what has come due in the threads of outside agents, which no worker takes."""
+    if not _DUE_THREADS.found():
+        return
     for run_id in _due(clock.now(), list(State), outside=True).values_list("id", flat=True)[:_BATCH]:
         advance_thread(run_id, backends)
 
 
 def unblock() -> None:
     """Make due the runs whose wait for another run, a slot, a worker, a hold, a breaker or a signal is over."""
-    signals.wake_listeners()
-    now = clock.now()
-    for name in _blocked(now, *_IS_OVER, Wait.SLOT).values_list("reason", flat=True).distinct():
-        blocked = _blocked(now, reason := Wait(name))
+    found, now = _WAITS.found(), clock.now()
+    if "signalled" in found:
+        signals.wake_listeners()
+    for reason in [reason for reason in _BLOCKING if reason in found]:
+        blocked = _blocked(now, reason)
         if reason is Wait.SLOT:
             for batch in blocked.values("parent_id", "batch", "slots", "agent").distinct():
                 family.offer_slots(Run(**batch))
@@ -101,6 +121,8 @@ def attended_agents() -> set[str]:
 
 def notify_of_unattended(notifier: Notifier) -> None:
     """Tell the owner of each agent whose runs are overdue because no live worker has it."""
+    if not _DUE_RUNS.found():
+        return
     hosted = PublishedAgent.objects.hosted().values_list("name", flat=True)
     if not (unattended := set(hosted) - attended_agents()):
         return

@@ -26,6 +26,7 @@ from runs.ids import is_id, new_id
 from runs.journal import Journal
 from runs.journal.values import StoredPreview
 from runs.models import Run
+from runs.probes import Probe, exists
 from runs.redaction.masking import Mask
 from runs.sweeper import attended_agents
 from sayso import Tool, ToolCall, codec
@@ -33,6 +34,7 @@ from sayso.exceptions import Invalid, InvalidValue, NotFound
 from sayso.signatures import copied
 
 KEPT_SECONDS = 24 * 3600
+_WAITING = Probe(draft=exists("approvals_draft", "taken = false", by="taken"))
 
 
 class Unchanged(Invalid):
@@ -121,6 +123,8 @@ def discard(actor: Actor, approval: Approval) -> None:
 
 def answer_due(worker: LocalWorker) -> None:
     """Validate and preview the waiting drafts of the runs that this worker would take."""
+    if not _WAITING.found():
+        return
     own_runs = Run.objects.filter(worker.rollout.runs(), id=OuterRef("approval__run"))
     for draft in Draft.objects.filter(Exists(own_runs), taken=False).select_related("approval__run")[:10]:
         if Draft.objects.filter(id=draft.id, taken=False).update(taken=True):

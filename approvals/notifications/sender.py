@@ -23,6 +23,7 @@ from people.roles import Actor, Role
 from runs import clock, faults
 from runs.database import DATABASE_AWAY, outage_of, share_connection
 from runs.ids import new_id
+from runs.probes import Probe, exists, has_come
 from sayso.exceptions import Refusal
 
 log = logging.getLogger(__name__)
@@ -215,6 +216,10 @@ KEEP_DELIVERIES = timedelta(days=30)
 # Counted apart, since every mailbox is behind the same server and all of them are slow when it is.
 _AT_ONCE: dict[str, int] = {Channel.MAIL: 4, Channel.CHAT: 16, Channel.WEBHOOK: 16, Channel.SLACK: 4}
 _WEBHOOKS_PER_LEASE = 100
+_OUTBOX = Probe(
+    notice=has_come("approvals_notice", "due_at"),
+    delivery=exists("approvals_delivery", "due_at IS NOT NULL", by="destination_id, due_at"),
+)
 
 
 @dataclass(frozen=True)
@@ -238,9 +243,15 @@ class Sender:
     def tick(self) -> None:
         """Route new notices and start a thread for each destination that is ready, without waiting for any."""
         self._renew()
-        routing.route()
+        if "notice" in (found := _OUTBOX.found()):
+            routing.route()
         for courier in self._couriers.values():
             courier.prepare()
+        if found or self._couriers:
+            self._begin_ready()
+        self._prune()
+
+    def _begin_ready(self) -> None:
         busy = Counter(turn.channel for turn in self._sending.values())
         due = Delivery.objects.filter(destination=OuterRef("id"), due_at__lte=clock.now())
         ready = _unleased().filter(Exists(due)).exclude(id__in=self._sending).order_by("busy_until")
@@ -250,7 +261,6 @@ class Sender:
             faults.point("destination:found")
             if busy[channel] < _AT_ONCE[channel] and self._begin(destination_id, channel):
                 busy[channel] += 1
-        self._prune()
 
     def finish(self) -> None:
         """Wait until the sending that is under way has ended."""

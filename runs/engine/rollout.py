@@ -21,6 +21,7 @@ from django.db.models import Q
 from people import teams
 from people.models import AgentTeam, Installation
 from people.roles import WORKER
+from people.sql import Statement
 from runs import clock
 from runs.engine.catalog import Catalog, text_of
 from runs.models import AgentVersion, PublishedAgent, PublishedTool, Worker
@@ -31,6 +32,11 @@ from sayso.options import UNDO_SUFFIX
 from sayso.tools import NOT_WRITES
 
 log = logging.getLogger(__name__)
+
+# Every process reads these a few times a second.
+_HOSTED = Statement("SELECT name, version, kind FROM runs_publishedagent WHERE kind <> 'outside'")
+_IN_FORCE = Statement("SELECT name, version FROM runs_publishedagent WHERE name IN :names")
+_REPORTS = Statement("SELECT versions, gone_at FROM runs_worker WHERE alive_until > :now AND name <> :without")
 
 
 def lock() -> None:
@@ -147,19 +153,17 @@ class Assignment:
 def assignments() -> dict[str, Assignment]:
     """Return how each hosted agent's runs are shared out, as its live workers last reported."""
     reports = _live_reports()
-    hosted = PublishedAgent.objects.hosted().values_list("name", "version", "kind")
     return {
         agent: Assignment.among(version, _at_work(agent, reports), is_workflow=kind == "workflow")
-        for agent, version, kind in hosted
+        for agent, version, kind in _HOSTED.rows()
     }
 
 
 def _live_reports(without: str = "") -> list[Report]:
     """Return what each live worker last reported, apart from the one named `without`."""
-    alive = Worker.objects.filter(alive_until__gt=clock.now()).exclude(name=without)
-    if settings.SAYSO_EMBEDDED:  # Elsewhere a killed worker is likely to be restarted, and keeps its version's runs.
-        alive = alive.filter(gone_at=None)
-    return list(alive.values_list("versions", flat=True))
+    rows = _REPORTS.rows(now=clock.now(), without=without)
+    # In production a killed worker is likely to be restarted, so its version keeps its runs for the rest of its lease.
+    return [json.loads(versions) for versions, gone_at in rows if not (gone_at and settings.SAYSO_EMBEDDED)]
 
 
 def _at_work(agent: str, reports: list[Report]) -> set[str]:
@@ -249,7 +253,7 @@ class Rollout:
     def refresh(self, *, leaving: bool = False) -> None:
         """Read who is up. Take over each agent whose newer version has been gone for long enough."""
         versions = self._catalog.versions
-        published = dict(PublishedAgent.objects.filter(name__in=versions).values_list("name", "version"))
+        published = {row[0]: row[1] for row in _IN_FORCE.rows(names=list(versions))}
         # A newer worker that is only restarting, or was cut off from the database as long as this one, gets a lease.
         patience = 0 if settings.SAYSO_EMBEDDED else settings.SAYSO_LEASE_SECONDS
         peers = self._peers()

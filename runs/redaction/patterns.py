@@ -183,19 +183,19 @@ MASK = "••••••"
 TIMED_OUT = " [The rest is hidden, because a redaction pattern ran out of time.]"
 MAX_PATTERNS = 100
 BACKTRACKING_SECONDS = 2.0
-_SAVED = "redaction.saved"
+SAVED = "redaction.saved"
 
 logger = logging.getLogger(__name__)
 
 
 def patterns() -> tuple[Regex, ...]:
     """Return the patterns in force. An old one that RE2 cannot run goes on hiding, under a time limit."""
-    return tuple(compile_any(each, BACKTRACKING_SECONDS) for each in latest(_SAVED).get("patterns", []))
+    return tuple(compile_any(each, BACKTRACKING_SECONDS) for each in latest(SAVED).get("patterns", []))
 
 
 def version() -> int:
     """Return a number that grows whenever the patterns change. It is 0 if there have never been any."""
-    return AdminEvent.objects.filter(type=_SAVED).order_by("-seq").values_list("seq", flat=True).first() or 0
+    return AdminEvent.objects.filter(type=SAVED).order_by("-seq").values_list("seq", flat=True).first() or 0
 
 
 @lru_cache(maxsize=4)
@@ -273,4 +273,4 @@ def _change(actor: Actor, pattern: str, *, wanted: bool) -> None:
         if len(after) > MAX_PATTERNS:
             raise Invalid(f"There may be at most {MAX_PATTERNS} patterns.")
         if set(after) != set(before):
-            record(_SAVED, f"{len(after)} in force", patterns=after)
+            record(SAVED, f"{len(after)} in force", patterns=after)

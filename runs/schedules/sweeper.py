@@ -16,6 +16,7 @@ from runs.engine.workers import LocalWorker
 from runs.gate import Notifier
 from runs.models import PublishedSchedule, Tick
 from runs.models.schedules import TickOutcome
+from runs.probes import Probe, exists, has_come
 from runs.schedules import publishing, ticks
 
 PER_SWEEP = 10
@@ -23,6 +24,10 @@ PER_SWEEP = 10
 _HURRY_SECONDS = 45
 _PER_HURRIED_SWEEP = 100
 OVERDUE_SECONDS = 300
+_TICKS = Probe(
+    queued=exists("runs_tick", "outcome = 'queued'", by="schedule_id"),
+    due=has_come("runs_publishedschedule", "next_at"),
+)
 
 
 class ScheduleSweeper:
@@ -41,10 +46,12 @@ class ScheduleSweeper:
         agents, now = self.worker.catalog.agents, clock.now()
         if not any(agents[name].schedules for name in self._published):
             return
-        queued = Tick.objects.filter(outcome=TickOutcome.QUEUED)
-        free = queued.exclude(Exists(ticks.unfinished().filter(schedule=OuterRef("schedule"))))
-        self._each(PublishedSchedule.objects.filter(id__in=free.values("schedule")), ticks.start_queued, now)
-        self._each(PublishedSchedule.objects.filter(next_at__lte=now), ticks.fire, now)
+        if "queued" in (found := _TICKS.found()):
+            queued = Tick.objects.filter(outcome=TickOutcome.QUEUED)
+            free = queued.exclude(Exists(ticks.unfinished().filter(schedule=OuterRef("schedule"))))
+            self._each(PublishedSchedule.objects.filter(id__in=free.values("schedule")), ticks.start_queued, now)
+        if "due" in found:
+            self._each(PublishedSchedule.objects.filter(next_at__lte=now), ticks.fire, now)
 
     def _publish(self) -> None:
         """Store the schedules of each agent whose version in force has just become this worker's."""

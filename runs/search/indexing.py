@@ -24,6 +24,7 @@ from runs.journal import Journal, Record, Type
 from runs.journal.events import COPIED
 from runs.models import Event, Run, SearchTerm
 from runs.models.journal import ERASED_BUT_INDEXED, UNINDEXED
+from runs.probes import Probe, exists
 from runs.redaction import patterns
 from runs.redaction.masking import Mask, masks
 from runs.search import contents, words
@@ -41,6 +42,13 @@ BUSY_SECONDS = 5
 """A run that is queued or running is left alone for so long, since most have ended by then."""
 RUNS_AT_ONCE, EVENTS_AT_ONCE, _TERMS_AT_ONCE, _SECONDS_AT_ONCE = 100, 200, 5000, 0.25
 _MARK = ("indexed_seq", "indexed_masks", "indexed_patterns")
+_BEHIND = Probe(
+    digested=exists("runs_run", "erased_at IS NULL AND indexed_seq < digested_seq"),
+    busy=exists("runs_run", "undigested"),
+    erased=exists("runs_run", "erased_at IS NOT NULL AND indexed_seq > 0"),
+    outdated="(SELECT min(indexed_patterns) FROM runs_run WHERE indexed_seq > 0)"
+    f" < (SELECT max(seq) FROM people_adminevent WHERE type = '{patterns.SAVED}')",
+)
 
 
 def digest_of(term: str, patterns_version: int) -> int:
@@ -67,6 +75,8 @@ def index_for(seconds: float) -> None:
 
 def index_due() -> int:
     """Index one batch, and return how many events further that has brought the index."""
+    if not _BEHIND.found():
+        return 0
     if erased := list(Run.objects.filter(ERASED_BUT_INDEXED).values_list("id", flat=True)[:RUNS_AT_ONCE]):
         with transaction.atomic():  # An older release erased these, and knew nothing of the index.
             forget(_lock(Q(id__in=erased)))

@@ -118,7 +118,7 @@ def test_an_idle_sender_reads_no_old_rows(cast, receiver, ask, send):
         plans = [
             row[-1] for query in queries for row in cursor.execute(f"EXPLAIN QUERY PLAN {query['sql']}").fetchall()
         ]
-    assert [plan for plan in plans if plan.startswith("SCAN")] == ["SCAN approvals_destination"]
+    assert [plan for plan in plans if plan.startswith("SCAN approvals") and not plan.endswith("deliveries_due")] == []
     assert [index for index in ("notices_due", "deliveries_due") if index not in str(plans)] == []
 
 

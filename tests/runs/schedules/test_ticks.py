@@ -210,7 +210,7 @@ def test_ticks_that_come_together_are_let_in_a_few_at_a_time(calendar):
     assert Run.objects.count() == sweeper.PER_SWEEP + 2
     with CaptureQueriesContext(connection) as idle:
         calendar.sweeper.sweep()
-    assert len(idle) == 2
+    assert len(idle) == 1
 
 
 def test_only_the_latest_ticks_are_kept(calendar, monkeypatch):
