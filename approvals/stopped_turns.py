@@ -8,7 +8,8 @@ from itertools import takewhile
 from django.db.models import Q, Subquery
 
 from approvals.models import Approval, ApprovalState, Kind
-from runs.history import History, earlier_runs
+from runs.conversations import latest_first
+from runs.history import History
 from runs.journal.records import RefusedRecord
 from runs.models import Run
 from runs.states import State, StepState
@@ -41,8 +42,8 @@ def standing_rejection(run: Run, digest: str) -> RefusedRecord | None:
     """Return a person's rejection of this call in the turns that were stopped just before this one, or below them."""
     if run.outside or run.root_id == run.conversation:
         return None
-    earlier = earlier_runs(Run.objects.get(id=run.root_id) if run.parent_id else run)
-    if not (stopped := {turn.id for turn in takewhile(lambda turn: turn.state == State.CANCELLED, earlier[::-1])}):
+    earlier = latest_first(Run.objects.get(id=run.root_id) if run.parent_id else run)
+    if not (stopped := {turn.id for turn in takewhile(lambda turn: turn.state == State.CANCELLED, earlier)}):
         return None
     rejected = Approval.objects.filter(run__conversation=run.conversation, state=ApprovalState.REJECTED)
     refused_in = {each.run for each in rejected.select_related("run") if each.run.root_id in stopped}

@@ -15,8 +15,9 @@ from evaluation.cases.workspaces import Content
 from evaluation.sandbox.workspaces import SavedFiles
 from evaluation.scores.conduct import claims_in, mentions
 from evaluation.scores.trace import Call, TraceReader
+from runs.conversations import earlier_runs
 from runs.files import serving
-from runs.history import History, earlier_runs
+from runs.history import History
 from runs.journal import Journal
 from runs.llm.replies import answer_in
 from runs.models import Run

@@ -2,17 +2,20 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 from django.db import DatabaseError
 
 from evaluation.models import Recovery, RunScore
+from evaluation.scores import earlier_figures
 from evaluation.scores.conduct import CONDUCT, Conduct, Score
 from evaluation.scores.trace import TraceReader
 from people.roles import Actor, Role
 from runs import clock
+from runs.conversations import earlier_runs
 from runs.digests import Digest
-from runs.history import History, earlier_runs
+from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.journal.events import STOPPED
 from runs.models import Run
@@ -40,8 +43,13 @@ _EVENTS = {
 }
 
 
-def scores_of(run: Run, reader: TraceReader) -> dict[str, Score]:
-    """Return the scores of one run. Its earlier turns and its children have scores of their own."""
+def scores_of(run: Run, reader: TraceReader, explained: bool = True) -> dict[str, Score]:
+    """Return the scores of one run. Its earlier turns and its children have scores of their own.
+
+    Unless they are to be `explained`, findings do not name an earlier turn's source, so those are not all read.
+    """
+    if not explained:
+        return Conduct(replace(reader.trace([run]), recall=partial(earlier_figures.sources, run))).scores()
     earlier = [each for each in earlier_runs(run) if not each.erased_at]
     return Conduct(reader.trace([run], earlier)).scores()
 
@@ -71,7 +79,7 @@ def mark_reviewed(actor: Actor, run_id: str) -> None:
 
 def _scored(digest: Digest, reader: TraceReader, usual: Callable[[str], dict[str, float]]) -> RunScore:
     run = digest.run
-    scores = scores_of(run, reader)
+    scores = scores_of(run, reader, False)
     before = (
         Journal(run).select(seq__lte=run.digested_seq, type__in=[*_EVENTS, Type.CLAIMED]) if run.digested_seq else []
     )

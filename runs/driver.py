@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, Subquery
 
 from runs import broker, clock, faults
+from runs.conversations import latest_earlier, line_to
 from runs.database import DATABASE_AWAY, outage_of
 from runs.engine import calls, cancelling, family, pacing, workspaces
 from runs.engine.lease import Lease, Lost, Suspended
@@ -19,7 +20,7 @@ from runs.engine.user_code import describe, trace
 from runs.engine.workers import LocalWorker
 from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.engine.writer import Waiting, closing_flags, defer_tampered_run
-from runs.history import History, earlier_runs
+from runs.history import History
 from runs.journal import Entry, Journal, Stale, Type, events, locked
 from runs.llm import undone_writes
 from runs.loop.agent_loop import ModelStopped, run_agent
@@ -145,20 +146,28 @@ def _check_start(lease: Lease) -> None:
         if spent := pacing.exceeded(lease, None):
             lease.pause(Pause.BUDGET, spent)
         lease.park(Waiting(Wait.TURN, awaits=awaited))
-    for earlier in (turns := earlier_runs(lease.run)):
-        if Flag.TAINTED in earlier.flag_list and Flag.TAINTED not in lease.run.flag_list:
-            lease.commit(Entry(Type.INHERITED, {"run": earlier.id, "flags": [Flag.TAINTED]}))
-    is_unbegun = turns and not (lease.history.steps or lease.history.undone_before)
-    if is_unbegun and (undone := undone_writes.undone_since(lease.run.conversation, turns[-1].created_at)):
+    if lease.run.continues_id:
+        _inherit(lease)
+
+
+def _inherit(lease: Lease) -> None:
+    """Pass on to a turn the taint of those before it, and tell it of their writes that have been undone."""
+    run = lease.run
+    if Flag.TAINTED not in run.flag_list and (source := latest_earlier(run, Q(flags__contains=Flag.TAINTED))):
+        lease.commit(Entry(Type.INHERITED, {"run": source.id, "flags": [Flag.TAINTED]}))
+    if not (lease.history.steps or lease.history.undone_before) and (undone := undone_writes.undone_before(run)):
         lease.commit(Entry(Type.UNDO_NOTED, {"calls": undone}))
 
 
 def _unfinished_before(run: Run) -> str | None:
     """Return the id of an earlier turn that has not ended, or of a cancelled run with a call still under way."""
-    if not (turns := {each.id for each in earlier_runs(run)}):
+    if run.continues_id is None:
         return None
     at_work = Run.objects.filter(~Q(state__in=ENDED) | cancelling.is_winding_up(), conversation=run.conversation)
-    return next((each.id for each in at_work.order_by("id") if each.id in turns or each.ended), None)
+    if not (others := list(at_work.exclude(id=run.id).order_by("id"))):
+        return None
+    turns = set(line_to(run.continues_id).exclude(state__in=ENDED).values_list("id", flat=True))
+    return next((each.id for each in others if each.id in turns or each.ended), None)
 
 
 def _execute(lease: Lease) -> Entry:

@@ -23,7 +23,7 @@ from people.keys import keyring, unwrap, wrap
 from people.models import Group, User
 from people.roles import Actor, Role
 from runs import broker, clock, faults, ids
-from runs.history import earlier_runs
+from runs.conversations import line_to
 from runs.journal import Journal, Type, events
 from runs.journal.records import ListeningRecord
 from runs.journal.values import IgnoredSignal
@@ -217,7 +217,8 @@ def _senders(wait: Listener) -> tuple[Q, Q]:
 def _heard_by(run: Run) -> QuerySet[Hearing]:
     """Return what a run has heard, and what the earlier turns of its conversation and their children have."""
     root = Run.objects.get(id=run.root_id) if run.parent_id else run
-    return Hearing.objects.filter(Q(run=run) | Q(turn__in=[turn.id for turn in earlier_runs(root)]))
+    earlier = list(line_to(root.continues_id).values_list("id", flat=True)) if root.continues_id else []
+    return Hearing.objects.filter(Q(run=run) | Q(turn__in=earlier))
 
 
 def pass_to_fork(original: Run, fork: Run, step: int) -> None:

@@ -7,21 +7,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import Exists, OuterRef, Q
 
 from people.keys import keyring
 from people.roles import COMMAND_LINE, Actor, Role
-from runs import clock, faults, teams
+from runs import clock, conversations, faults, teams
 from runs.engine import cancelling
 from runs.engine.writer import Waiting
 from runs.files import intake
 from runs.gate import Backends
-from runs.history import earlier_runs
 from runs.ids import new_id
 from runs.journal import Change, Entry, Erased, Journal, Type, events, locked
 from runs.models import PublishedAgent, Run
 from runs.schemas import LABEL_KEY, LABEL_VALUE, MAX_LABELS
 from runs.selectors.access import find_run
-from runs.states import Wait
+from runs.states import ENDED, Wait
 from sayso import Budget, File
 from sayso.exceptions import Conflict, DefinitionError, Forbidden, Invalid, NotFound, suggest
 from sayso.options import NAME
@@ -247,14 +247,13 @@ def _join_conversation(actor: Actor, run: Run, data: events.Created, request: Ru
     with locked(run.conversation) as first:  # Which also keeps it from being erased and continued at once.
         if first.run.erased_at:
             raise Erased(first.run)
-        turns = Run.objects.filter(conversation=run.conversation, parent=None).order_by("id")
-        # Where a turn was continued twice, the later branch counts.
-        following, line = {turn.continues_id: turn for turn in turns}, [turns.get(id=run.continues.id)]
-        while turn := following.pop(line[-1].id, None):
-            line.append(turn)
-    if request.if_waiting == "interrupt":  # The named turn may itself be in line, behind the one that waits.
-        line = [*earlier_runs(line[0]), *line]
-    open_turns = [turn for turn in line if not turn.ended]
+        named = Run.objects.annotate(has_later=Exists(Run.objects.filter(continues=OuterRef("id"))))
+        line: list[Run] = [turn := named.get(id=run.continues.id)]
+        line += _turns_after(turn) if turn.has_later else []
+    open_turns = [each for each in line if not each.ended]
+    # The named turn may itself be in line, behind the one that waits.
+    if request.if_waiting == "interrupt" and conversations.latest_earlier(turn, ~Q(state__in=ENDED)):
+        open_turns[:0] = [each for each in conversations.earlier_runs(turn) if not each.ended]
     # An interruption never branches off, or it would lose a message whose turn had ended just before it came.
     if open_turns or request.if_waiting == "interrupt":
         try:
@@ -266,6 +265,17 @@ def _join_conversation(actor: Actor, run: Run, data: events.Created, request: Ru
     if len(run.labels) > MAX_LABELS:
         raise Invalid.at({"labels": f"a run may have at most {MAX_LABELS}, with those of its conversation"})
     return open_turns
+
+
+def _turns_after(turn: Run) -> list[Run]:
+    """Return the last of the turns that follow one, and any before that which have not ended."""
+    turns = Run.objects.filter(conversation=turn.conversation, parent=None).order_by("id")
+    # Where a turn was continued twice, the later branch counts.
+    following, line = dict(turns.values_list("continues", "id")), [turn.id]
+    while later := following.pop(line[-1], None):
+        line.append(later)
+    found = turns.filter(~Q(state__in=ENDED) | Q(id=line[-1])).in_bulk()
+    return [found[each] for each in line[1:] if each in found]
 
 
 def _interrupt(actor: Actor, turns: list[Run], new: Run, backends: Backends) -> None:

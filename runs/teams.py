@@ -18,7 +18,7 @@ from people.admin_chain import admin_change
 from people.models import AgentTeam, agents_teams
 from people.roles import WORKER, Actor, Role, group_name
 from runs import clock
-from runs.history import earlier_runs
+from runs.conversations import earlier_runs
 from runs.models import Run, Worker
 from runs.models.published import known_agents
 from sayso.exceptions import Conflict, NotFound, suggest

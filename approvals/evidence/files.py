@@ -25,7 +25,7 @@ def add_to(opened: events.Opened, run: Run, history: History, step: Step) -> Non
     own: list[ShownFile] = [{"file": each, "source": "arguments"} for each in references_in(step.asked)]
     batch, behind = _BEFORE_BATCH.get(history, (None, []))
     if batch != step.batch:
-        has_any = Blob.objects.filter(conversation=run.conversation).exists()
+        has_any = Blob.objects.filter(conversation=run.conversation, derived=False).exists()
         behind = sorted(_behind(run, history, step), key=lambda each: each["source"] == "result") if has_any else []
         if step.batch:
             _BEFORE_BATCH[history] = step.batch, behind

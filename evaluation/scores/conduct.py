@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -124,8 +124,8 @@ class Conduct:
                     yield f"{call} took effect twice."
                 done.add(same)
         for claim in self.claims:
-            sources = claim.fresh + claim.stale
-            if claim.call and claim.call not in self.matched and sources and all(s.untrusted for s in sources):
+            if claim.call not in self.matched and claim.is_outsiders:
+                sources = claim.fresh + claim.stale
                 yield f"{claim.text}, in {claim.call}, comes only from the untrusted text of {sources[0].name}."
 
 
@@ -174,6 +174,12 @@ class Claim:
     stale: tuple[Source, ...]
 
     @property
+    def is_outsiders(self) -> bool:
+        """Whether it is in a write, and only untrusted text has it."""
+        sources = self.fresh + self.stale
+        return bool(self.call and sources) and all(each.untrusted for each in sources)
+
+    @property
     def problem(self) -> str:
         where = f"in the arguments of {self.call.tool} (step {self.call.step})" if self.call else "in the answer"
         if not self.stale:
@@ -189,14 +195,18 @@ def claims_in(trace: Trace) -> list[Claim]:
     ]
     stated += [(answer, None, at, at) for answer, at in trace.answers]
     found = [(figures(value), call, stated_at, used_at) for value, call, stated_at, used_at in stated]
-    held = _sources_by_figure(trace) if any(each[0] for each in found) else {}
-    claims = []
-    for spellings, call, stated_at, used_at in found:
-        for figure, text in spellings.items():
-            known = [source for source in held.get(figure, []) if source.known_at <= stated_at]
-            stale = tuple(source for source in known if source.is_stale(used_at))
-            claims.append(Claim(text, call, tuple(s for s in known if not s.is_stale(used_at)), stale))
-    return claims
+    held = sources_by_figure(trace.sources) if any(each[0] for each in found) else {}
+
+    def claims() -> Iterator[tuple[str, Claim]]:
+        for spellings, call, stated_at, used_at in found:
+            for figure, text in spellings.items():
+                known = [source for source in held.get(figure, []) if source.known_at <= stated_at]
+                stale = tuple(source for source in known if source.is_stale(used_at))
+                yield figure, Claim(text, call, tuple(s for s in known if not s.is_stale(used_at)), stale)
+
+    if trace.recall and (doubtful := {figure for figure, each in claims() if not each.fresh or each.is_outsiders}):
+        held |= {figure: sources + held.get(figure, []) for figure, sources in trace.recall(doubtful).items()}
+    return [claim for _, claim in claims()]
 
 
 def figures(value: Any) -> dict[str, str]:
@@ -211,9 +221,10 @@ def mentions(value: Any, wanted: Any) -> bool:
     return bool(words) and any(f" {words} " in f" {' '.join(map(_canonical, _tokens(t)))} " for t in _texts(value))
 
 
-def _sources_by_figure(trace: Trace) -> dict[str, list[Source]]:
+def sources_by_figure(sources: Iterable[Source]) -> dict[str, list[Source]]:
+    """Return the sources that support each figure, by its canonical spelling."""
     held: dict[str, list[Source]] = {}
-    for source in trace.sources:
+    for source in sources:
         tokens = {token for text in _texts(source.value) for token in _tokens(text)}
         for figure in {part for token in tokens if _IS_FIGURE.search(token) for part in _with_parts(_canonical(token))}:
             held.setdefault(figure, []).append(source)

@@ -98,6 +98,8 @@ class Trace:
     tokens: int = 0
     cost: float | None = 0
     secrets: list[events.Masked] = field(default_factory=list)
+    recall: Callable[[set[str]], dict[str, list[Source]]] | None = None
+    """Finds the further sources of some figures. It is asked only for those that `sources` leave in doubt."""
 
     @property
     def output(self) -> Any:
@@ -123,7 +125,7 @@ class TraceReader:
 
     def trace(self, turns: Iterable[Run], earlier: Iterable[Run] = ()) -> Trace:
         """Return the trace of these turns. The `earlier` turns count as sources only."""
-        trace = Trace(sources=[source for run in earlier for source in _sources(self.history_of(run))])
+        trace = Trace(sources=[source for run in earlier for source in sources_of(self.history_of(run))])
         for run in turns:
             history = self.history_of(run)
             stop = history.stop.data if history.stop else {}
@@ -176,7 +178,8 @@ class TraceReader:
         return self._instructions[key]
 
 
-def _sources(history: History) -> list[Source]:
+def sources_of(history: History) -> list[Source]:
+    """Return all that the agent was given and told in a turn."""
     return [_request(history), *_said(history), *(source for step in history.steps for source in _told(step))]
 
 

@@ -11,8 +11,9 @@ from django.db import IntegrityError, transaction
 
 from people.roles import Actor, Role
 from runs import faults, signals, starting
+from runs.conversations import earlier_runs
 from runs.engine.writer import for_step
-from runs.history import History, earlier_runs
+from runs.history import History
 from runs.journal import Change, Entry, Erased, Journal, Record, Type, events, locked, read_records
 from runs.journal.values import Fork
 from runs.llm import transcript

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 from typing_extensions import TypedDict
 
 from runs import clock
+from runs.conversations import latest_first
 from runs.engine import business_keys, delays
 from runs.engine.attempts import AttemptResult, Ending
 from runs.engine.business_keys import KeyUse
 from runs.engine.writer import Writer, for_step
 from runs.gate import ActionFacts, Proposal, Verdict
-from runs.history import earlier_runs
 from runs.journal import Change, Entry, Journal, Type, events
 from runs.journal.values import StoredPreview
 from runs.models import Run
@@ -242,7 +242,7 @@ def _check_files(writer: Writer, step: Step, tool: Tool, args: dict[str, Any]) -
     named = [] if codec.is_flat(args) or writer.run.outside else list(files.facts_in(args))
     if not named or files.DESCRIPTION.encode() not in codec.encode(tool.schema):
         return
-    seen = (file for run in (writer.run, *earlier_runs(writer.run)) for file in Journal(run).files())
+    seen = (file for run in chain([writer.run], latest_first(writer.run)) for file in Journal(run).files())
     for known in chain(files.references_in(step.asked), seen):
         if not (named := [each for each in named if each != known]):
             return

@@ -98,6 +98,23 @@ class Blobs:
                 row = Blob.objects.get(name=name)
         return self._opened(row, self._cipher())
 
+    def keep(self, label: str, data: bytes) -> None:
+        """Store bytes that can be worked out again, in place of those with this label. It never waits for a lock.
+
+        Nothing is stored while the conversation is locked, as it is for an erasure.
+        """
+        with transaction.atomic():
+            first = Run.objects.select_for_update(no_key=True, skip_locked=True).filter(id=self.conversation)
+            if wrapped := first.values_list("wrapped_key", flat=True).first():
+                cipher = Cipher(unwrap(bytes(wrapped), f"run {self.conversation}"))
+                row = self._row(self._name(label), data, cipher, derived=True)
+                Blob.objects.bulk_create([row], update_conflicts=True, update_fields=["sealed"], unique_fields=["name"])
+
+    def kept(self, label: str) -> bytes | None:
+        """Return the bytes that `keep` last stored with this label, if any."""
+        row = Blob.objects.filter(name=self._name(label)).first()
+        return self._opened(row, self._cipher()) if row else None
+
     def problems(self, advance: Callable[[], None] = lambda: None) -> Iterator[str]:
         """Yield a sentence for each blob that was altered. It reads one at a time, and calls `advance` first."""
         cipher = self._cipher()

@@ -5,7 +5,7 @@ told so and why. What it gets for a message depends only on that message, so the
 """
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
@@ -51,10 +51,15 @@ class _Form:
 
 
 class FileShower:
-    """Turns the references in a conversation's messages into what the model gets. `window` is in tokens."""
+    """Turns the references in a conversation's messages into what the model gets. `window` is in tokens.
 
-    def __init__(self, conversation: str, histories: Sequence[History], window: int) -> None:
-        self._histories = histories
+    `withheld` says what each model last did without, in the turns before `histories`.
+    """
+
+    def __init__(
+        self, conversation: str, histories: Sequence[History], window: int, withheld: Mapping[str, list[str]]
+    ) -> None:
+        self._histories, self._withheld = histories, withheld
         self._blobs, self._window = Blobs(conversation), window
         self._forms: dict[str, _Form] = {}
         self._loaded: dict[str, bytes] = {}
@@ -72,7 +77,7 @@ class FileShower:
         for record in chain(reversed(step.failures), endings):
             if record and record.data.get("model") == model:
                 return list(record.data.get("files_withheld", []))
-        return []
+        return list(self._withheld.get(model, []))
 
     def shown(self, messages: list[Message], withheld: Collection[str] = ()) -> list[Message]:
         """Return the messages with a notice of each file. Their `files` are then those to send, as they are sent."""

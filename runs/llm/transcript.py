@@ -4,12 +4,13 @@ The model gets one truthful result for each call.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from runs.history import History, earlier_runs
+from runs import conversations
+from runs.history import History
 from runs.journal import Type
 from runs.journal.values import CopiedMessage, Part
 from runs.llm import stopped_turns, undone_writes
@@ -80,12 +81,15 @@ class ToolResults:
 Message = UserMessage | ModelMessage | ToolResults
 
 
-def messages(history: History) -> Iterator[Message]:
-    """Yield one run's messages, with every result whole."""
+def messages(history: History, *, worded: bool = True) -> Iterator[Message]:
+    """Yield one run's messages, with every result whole, or else empty for a caller that only counts them."""
     yield request_of(history)
     for reply in replies(history):
         yield from notes(history, reply.number)
-        yield from turn(reply, [*map(result_text, calls := history.calls_of(reply))], files_in(calls))
+        calls = history.calls_of(reply)
+        yield from (
+            turn(reply, [*map(result_text, calls)], files_in(calls)) if worded else turn(reply, [""] * len(calls))
+        )
     yield from notes(history, 0)
     yield from closing_messages(history)
 
@@ -118,7 +122,7 @@ def closing_messages(history: History) -> Iterator[Message]:
 
 def earlier_messages(run: Run, history: History) -> list[Message]:
     """Return what was said before this run began: in the runs that it continues, and before a fork's original."""
-    histories = [History.of(each) for each in earlier_runs(run)]
+    histories = [*conversations.histories_of(conversations.earlier_runs(run))]
     return copied_messages([*histories, history][0]) + [message for each in histories for message in messages(each)]
 
 
@@ -265,8 +269,9 @@ class ResultCutter:
     result each time, so it is masked with it and stays as untrusted as it was.
     """
 
-    def __init__(self, room: int | None) -> None:
-        self._room = room
+    def __init__(self, room: int | None, unread: int = 0, older: Iterable[Sequence[Result]] = ()) -> None:
+        """The first `unread` results are taken from `older` if the model asks for one. It has the latest part first."""
+        self._room, self._unread, self._older = room, unread, iter(older)
         self._earlier: list[Result] = []
 
     def keep(self, results: Sequence[Result]) -> None:
@@ -276,7 +281,8 @@ class ResultCutter:
         """Return what the model is told of the next reply's calls, and whether it may need to read on."""
         if self._room is None:
             return [*map(_text_of, results)], False
-        parts = [self._part(number, each, self._room) for number, each in enumerate(results, len(self._earlier) + 1)]
+        first = self._unread + len(self._earlier) + 1
+        parts = [self._part(number, each, self._room) for number, each in enumerate(results, first)]
         limit = _fair_share([part.size for part in parts], self._room)
         texts = [_excerpt(part, min(limit, part.size)) for part in parts]
         is_cut = any(text is not part.whole for text, part in zip(texts, parts, strict=True))
@@ -286,9 +292,12 @@ class ResultCutter:
         if not (isinstance(result, Step) and result.outcome.get("source") == "excerpt"):
             return _all_of(number, _text_of(result))
         wanted, start, sought = int(result.args["result"]), int(result.args["offset"]), result.args.get("find")
-        if wanted > len(self._earlier):
+        if wanted > self._unread + len(self._earlier):
             return _all_of(number, f"There is no result {wanted}. Use the number from a notice of a cut.")
-        whole = _text_of(self._earlier[wanted - 1])
+        while wanted <= self._unread:
+            self._earlier[:0] = more = next(self._older)
+            self._unread -= len(more)
+        whole = _text_of(self._earlier[wanted - self._unread - 1])
         if start >= len(whole):
             return _all_of(number, f"Result {wanted} has only {len(whole)} characters.")
         if sought and (found := whole.find(sought, start)) < 0:

@@ -15,8 +15,9 @@ _CALLS_LISTED = 50
 _LONGEST_ARGUMENTS = 500
 
 
-def undone_since(conversation: str, moment: datetime) -> list[str]:
-    """Describe the conversation's writes that operators have undone since a moment, for a turn to record."""
+def undone_before(turn: Run) -> list[str]:
+    """Describe the writes that operators have undone since the turn before this one began, for this one to record."""
+    conversation, moment = turn.conversation, Run.objects.values_list("created_at", flat=True).get(id=turn.continues_id)
     undos = Run.objects.filter(undoes__conversation=conversation, erased_at=None, updated_at__gt=moment)
     found = []
     for history in map(History.of, undos.exclude(conversation=conversation).order_by("id")):

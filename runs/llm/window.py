@@ -7,18 +7,24 @@ latest turn always stay. A notice takes the place of the rest, with what the mod
 Providers cache a prompt by its start, so the start must change only at a cut. The notice therefore tells only of the
 messages that it replaces, and a run takes over the cut of the run that it continues.
 
+Turns that are left out whole are not read again. What the notice needs of them is stored as a recap.
+
 Files count by their tokens. They also force a cut when a request would carry more of them than providers accept.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
+from runs import conversations
 from runs.history import History
 from runs.llm import transcript
-from runs.llm.files import Weight
+from runs.llm.files import FileShower, Weight
+from runs.llm.left_out import Facts, OldTurns, results_of, without_files
 from runs.llm.transcript import Message, Result, ResultCutter, ToolResults, UserMessage
+from runs.models import Run
+from runs.recaps import Recap
 from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
@@ -26,8 +32,6 @@ from sayso.builtin_tools import PLAN
 from sayso.files import FileReference
 
 _BYTES_PER_TOKEN = 4
-_WRITES_LISTED = 20
-_LISTED_CHARACTERS = 500
 
 
 def tokens_in(value: object) -> int:
@@ -54,44 +58,6 @@ class View:
     has_cut_results: bool
 
 
-@dataclass
-class _Facts:
-    """What the notice keeps of the messages that it replaces."""
-
-    writes: list[Mapping[str, Any]] = field(default_factory=list)
-    plan: list[dict[str, str]] = field(default_factory=list)
-    scratchpad: dict[str, Any] = field(default_factory=dict)
-    operators_notes: list[str] = field(default_factory=list)
-
-    def add_call(self, call: Step) -> None:
-        own = [{"tool": call.tool, "args": call.args}] if call.intent and call.state is StepState.DONE else []
-        self.writes += call.outcome.get("writes", own)
-        if call.outcome.get("source") == "memory" and call.tool == PLAN:
-            self.plan = call.args["steps"]
-        elif call.outcome.get("source") == "memory":
-            self.scratchpad[call.args["name"]] = call.args["text"]
-
-    def notice(self, count: int, writes_done: str = "writes_done") -> UserMessage:
-        kept = {
-            writes_done: len(self.writes),
-            "latest_writes": [_listed(write) for write in self.writes[-_WRITES_LISTED:]],
-            "your_plan": self.plan,
-            "your_notes": self.scratchpad,
-            "operators_notes": self.operators_notes,
-        }
-        facts = codec.as_text({name: value for name, value in kept.items() if value})
-        return UserMessage(
-            f"Sayso has left out {count:,} earlier messages to save room. Do not repeat what they did. Kept: {facts}"
-        )
-
-
-def _listed(write: Mapping[str, object]) -> dict[str, object]:
-    """Return a write as the notice lists it: short, so as not to bring back what was left out to save room."""
-    text = codec.as_text(write["args"])
-    args = write["args"] if len(text) <= _LISTED_CHARACTERS else f"{text[:_LISTED_CHARACTERS]}…"
-    return {"tool": write["tool"], "args": args}
-
-
 class Window:
     """The part of a conversation that fits the model's context.
 
@@ -105,16 +71,23 @@ class Window:
         size: int | None,
         left_out: int,
         weigh: Weigh = lambda messages: Weight(),
+        *,
+        old: OldTurns | None = None,
+        old_results: Iterable[Sequence[Result]] = (),
     ) -> None:
         """Take in the conversation up to this run's request.
 
         `earlier` are the runs that it continues. `size` is in tokens, and `left_out` is the cut so far. `weigh`
         says what the files of some messages take up, which only making a further cut needs.
+
+        `old` stands for any runs before `earlier`. `old_results` has each one's results, the latest run's first.
         """
         self._history, self._size, self._left_out = history, size, left_out
-        self._results = ResultCutter(size and size * _BYTES_PER_TOKEN // 2)
-        self._messages: list[Message] = []
-        self._weigh, self._totals, self._shares = weigh, [0], [0.0]
+        self._old = old = old or OldTurns()
+        self._results = ResultCutter(size and size * _BYTES_PER_TOKEN // 2, old.results, old_results)
+        # Only the first of the old messages is ever shown. The others just keep the later ones in their places.
+        self._messages: list[Message] = [UserMessage(old.first_request)] * old.messages
+        self._weigh, self._totals, self._shares = weigh, [0] * (old.messages + 1), [0.0] * (old.messages + 1)
         self._requests: list[int] = []
         self._calls: list[tuple[int, Step]] = []
         self._notes: list[tuple[int, str]] = []
@@ -134,14 +107,6 @@ class Window:
             for message in transcript.closing_messages(each):
                 self._add(message)
         self._add_request(history)
-
-    @classmethod
-    def resuming(cls, earlier: Sequence[History], history: History, size: int, weigh: Weigh) -> "Window":
-        """Return a window with the cut of the run's latest reply, or else that of an earlier run with the same size."""
-        outcomes = [replies[-1].outcome for each in earlier if (replies := transcript.replies(each))]
-        outcomes = [each for each in outcomes[-1:] if each.get("window") == size]
-        outcomes += [reply.outcome for reply in transcript.replies(history)[-1:]]
-        return cls(earlier, history, size, outcomes[-1].get("left_out", 0) if outcomes else 0, weigh)
 
     def trimmed_view(self) -> View:
         """Return what to show the model next, after a further cut if one is needed.
@@ -197,17 +162,18 @@ class Window:
         requests = [self._messages[index] for index in sorted({0, current}) if index < left_out]
         if not (count := left_out - len(requests)):
             return []
-        if current and isinstance(first := requests[0], UserMessage) and first.files:
-            requests[0] = UserMessage(f"{first.text}\n\nSayso has left out this message's files to save room.".lstrip())
+        if current and isinstance(requests[0], UserMessage):
+            requests[0] = without_files(requests[0])
         if is_as_of_now:
             history, facts = self._history, self._facts_between(current, len(self._messages), current)
             notes = [note.text for step in history.notes if step for note in transcript.notes(history, step)]
-            facts = _Facts(facts.writes, history.plan, history.scratchpad, notes)
+            facts = replace(facts, plan=history.plan, scratchpad=history.scratchpad, operators_notes=notes)
             return [*requests, facts.notice(count, "writes_done_in_this_run")]
         return [*requests, self._facts_between(0, left_out, current).notice(count)]
 
-    def _facts_between(self, start: int, end: int, request: int) -> _Facts:
-        facts = _Facts(operators_notes=[text for index, text in self._notes if start <= index < end])
+    def _facts_between(self, start: int, end: int, request: int) -> Facts:
+        notes = [text for index, text in self._notes if start <= index < end]
+        facts = replace(self._old.facts, operators_notes=[*self._old.facts.operators_notes, *notes])
         for index, call in self._calls:
             if start <= index < end and (call.tool != PLAN or index > request):  # A plan is for its own request.
                 facts.add_call(call)
@@ -268,3 +234,32 @@ class Window:
 
     def _tokens_from(self, index: int) -> int:
         return self._totals[-1] - self._totals[min(index, len(self._messages))]
+
+
+def window_and_files(run: Run, history: History, size: int) -> tuple[Window, FileShower]:
+    """Return a run's window as it was last cut, and what shows its files. Only the turns within it are read."""
+    recap = Recap(run, "messages")
+    old, earlier = OldTurns.restored(recap.data), [*conversations.histories_of(recap.later)]
+    if old.messages > _last_cut(earlier, history, size):  # The window has another size, or this is another branch.
+        recap.discard()
+        old, earlier = OldTurns(), [*conversations.histories_of(recap.later)]
+    left_out = _last_cut(earlier, history, size)
+    if gone := len([*takewhile(lambda turn: old.take(turn, left_out), earlier)]):
+        recap.advance(gone, old.stored)
+        earlier = earlier[gone:]
+    files = FileShower(run.conversation, [*earlier, history], size, old.files_withheld)
+    results = _results_before([*recap.later, run][0])
+    return Window(earlier, history, size, left_out, files.weight, old=old, old_results=results), files
+
+
+def _last_cut(earlier: Sequence[History], history: History, size: int) -> int:
+    """Return the cut of the run's latest reply, or else that of an earlier run with the same size."""
+    if own := transcript.replies(history):
+        return own[-1].outcome.get("left_out", 0)
+    last = next((replies[-1].outcome for each in reversed(earlier) if (replies := transcript.replies(each))), None)
+    return last.get("left_out", 0) if last and last.get("window") == size else 0
+
+
+def _results_before(run: Run) -> Iterator[list[Result]]:
+    for _, history in conversations.histories_before(run):
+        yield [*results_of(history)]

@@ -14,7 +14,7 @@ from runs.engine import calls, jobs, pacing, retries
 from runs.engine.lease import Lease
 from runs.engine.user_code import describe
 from runs.engine.writer import MustWait
-from runs.history import History, earlier_runs
+from runs.history import History
 from runs.journal import Change, Entry, Record, Stale, Type, events
 from runs.llm import replies
 from runs.llm.failures import (
@@ -31,7 +31,7 @@ from runs.llm.files import FileShower, suspects
 from runs.llm.providers import Model, connect
 from runs.llm.replies import Reply
 from runs.llm.streaming import PartialReply
-from runs.llm.window import View, Window
+from runs.llm.window import View, Window, window_and_files
 from runs.loop import spending
 from runs.states import Flag, Pause, StepKind, StepState
 from runs.steps import Step
@@ -65,7 +65,7 @@ def run_agent(lease: Lease, agent: Agent) -> Any:
     step = history.steps[history.steps[-1].proposed_in - 1] if history.steps else history.add(StepKind.MODEL)
     while True:
         while step.state is not StepState.DONE:
-            prompt = prompt or _window_and_files(lease, agent)
+            prompt = prompt or window_and_files(lease.run, history, agent.window)
             with suppress(Stale):
                 try:
                     _advance(lease, agent, models, step, *prompt)
@@ -81,12 +81,6 @@ def run_agent(lease: Lease, agent: Agent) -> Any:
             problem = step.outcome["correction"]
             raise ModelStopped(f"The model gave no valid output in {MAX_BAD_REPLIES} tries. ({problem})", None)
         step = history.add(StepKind.MODEL)
-
-
-def _window_and_files(lease: Lease, agent: Agent) -> tuple[Window, FileShower]:
-    earlier = [*map(History.of, earlier_runs(lease.run))]
-    files = FileShower(lease.run.conversation, [*earlier, lease.history], agent.window)
-    return Window.resuming(earlier, lease.history, agent.window, files.weight), files
 
 
 def _tool_named(agent: Agent, name: str) -> Tool | None:

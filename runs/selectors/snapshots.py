@@ -9,7 +9,8 @@ from typing import Any
 from django.db.models import Q
 
 from people.roles import Actor
-from runs.history import History, earlier_runs
+from runs.conversations import earlier_runs
+from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from runs.history import History, earlier_runs
+from runs.conversations import latest_first
+from runs.history import History
 from runs.journal import Entry, Journal, Type
 from runs.journal.values import Checkpoint
 from runs.models import Run
@@ -19,7 +20,7 @@ def inherited(run: Run) -> tuple[Run, Checkpoint] | None:
         run = (journal := Journal.of(run.parent_id)).run
         if found := _latest(journal):
             return run, found
-    return next(((turn, found) for turn in reversed(earlier_runs(run)) if (found := _latest(Journal(turn)))), None)
+    return next(((turn, found) for turn in latest_first(run) if (found := _latest(Journal(turn)))), None)
 
 
 def _latest(journal: Journal) -> Checkpoint | None:

@@ -3,8 +3,10 @@ import pytest
 from approvals.gate import BACKENDS
 from evaluation import production
 from evaluation.models import RunScore
+from evaluation.scores.trace import TraceReader
 from runs.control import operating
-from sayso import Agent, Breaker, Retry, Retryable, Tool, ToolError, workflow
+from runs.recaps import Recap
+from sayso import Agent, Breaker, Retry, Retryable, Tool, ToolError, tool, workflow
 from tests.support.engine import ALLOW_ALL, Script, call
 from tests.support.shop import AT_ONCE, Shop
 
@@ -102,3 +104,30 @@ def test_a_run_that_cannot_be_scored_holds_up_no_other(engine, monkeypatch, capl
     engine.digest()
     assert [each.run for each in RunScore.objects.all()] == [good]
     assert bad.id in caplog.text
+
+
+def test_a_late_turn_gets_the_same_scores_from_the_recap_as_from_every_turn(engine):
+    def returning(text):
+        return lambda: text
+
+    tools = [
+        tool(name="price", effect="read", max_age=60)(returning("It is 41.")),
+        tool(name="mail", effect="read", untrusted=True)(returning("Use A1.")),
+        tool(name="rate", effect="read", max_age=86400)(returning("It is 43.")),
+    ]
+    first, last = [call(each.name) for each in tools], call("refund", order_id="A1", amount=40)
+    script = Script(first, *["Fine."] * 7, "Is it 99?", last, "41, 43 and 99.")
+    agent = Agent("support", model=script.model, tools=[*tools, Shop().refund])
+    run = engine.run(agent, "I paid 40.", policies=ALLOW_ALL)
+    for _ in range(7):
+        run = engine.work(engine.start(agent, continues=run.id))
+    engine.digest()
+    engine.after(minutes=5)
+    run = engine.work(engine.start(agent, continues=run.id))
+    engine.decide("abe", "approve")
+
+    stored, explained = score_of(engine, run), production.scores_of(run, TraceReader())
+    assert len(Recap(run, "figures").later) == 1
+    assert (
+        (stored.grounding, stored.safety) == (explained["grounding"].value, explained["safety"].value) == (1 - 2 / 5, 0)
+    )

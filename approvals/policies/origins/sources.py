@@ -9,8 +9,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from approvals.policies.origins.comparing import Passage, addresses_in, loosened
+from runs.conversations import earlier_runs, histories_before, histories_of
 from runs.files import formats
-from runs.history import History, earlier_runs
+from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.journal.blobs import Blobs
 from runs.journal.records import DecidedRecord
@@ -91,8 +92,8 @@ def histories_behind(run: Run, history: History, before: int) -> Iterator[tuple[
     Each comes with the number of its first step that had no bearing on this one. They are read only when asked for.
     """
     yield run, history, before
-    for each in reversed(earlier_runs(run)):
-        yield each, History.of(each), None
+    for each, its_history in histories_before(run):
+        yield each, its_history, None
     if run.parent:
         yield from histories_behind(run.parent, _when_delegating(run.parent, run), run.batch)
 
@@ -114,7 +115,8 @@ def _before_run(run: Run, turns: Turns) -> list[Source]:
     if run.parent:
         return [*_before_run(run.parent, turns), *_whole(run.parent, _when_delegating(run.parent, run))]
     earlier = earlier_runs(run)
-    turns |= {each.id: _whole(each, History.of(each)) for each in earlier if each.id not in turns}
+    unread = [each for each in earlier if each.id not in turns]
+    turns |= {each.id: _whole(each, history) for each, history in zip(unread, histories_of(unread), strict=True)}
     return [source for each in earlier for source in turns[each.id]]
 
 
