@@ -11,6 +11,7 @@ import select
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any, Self, cast
 
 import psycopg
@@ -19,6 +20,7 @@ from django.db.backends.utils import CursorWrapper
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from console.postgresql import someone_waits
+from console.postgresql.sending import SendingCursor
 
 _FIRST_WAIT_SECONDS = 0.3
 _TRUSTED_SECONDS = 30
@@ -33,6 +35,15 @@ class _Connection(psycopg.Connection[Any]):
     checked_at = -float("inf")
     is_behind_pooler: bool | None = None
     """None until its first use."""
+
+    @cached_property
+    def sent_statements(self) -> set[str]:
+        """The statements that a `SendingCursor` has prepared here."""
+        return set()
+
+    def rollback(self) -> None:
+        self.sent_statements.clear()
+        super().rollback()
 
     @classmethod
     def connect(cls, *args: Any, **options: Any) -> Self:
@@ -85,12 +96,13 @@ class _PreparingCursor(psycopg.RawCursor[Any]):
 class DatabaseOperations(operations.DatabaseOperations):
     def last_executed_query(self, cursor: Any, sql: Any, params: Any) -> Any:
         """Return the text for Django's query log. psycopg does not keep that of a prepared statement."""
-        return super().last_executed_query(cursor, sql, params) or sql
+        return sql if isinstance(cursor, SendingCursor) else super().last_executed_query(cursor, sql, params) or sql
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
     ops_class = DatabaseOperations
     _skips_pool = False
+    _sending: SendingCursor | None = None
 
     def __init__(self, settings_dict: dict[str, Any], *args: Any, **options: Any) -> None:
         if pool_options := settings_dict["OPTIONS"].get("pool"):
@@ -162,6 +174,28 @@ class DatabaseWrapper(base.DatabaseWrapper):
         with self.wrap_database_errors:
             cursor: Any = _PreparingCursor(self.connection)
         return self.make_debug_cursor(cursor) if self.queries_logged else self.make_cursor(cursor)
+
+    def sending_cursor(self) -> CursorWrapper:
+        """Return a cursor like `prepared_cursor`'s that does not wait until it is fetched. Not for a transaction."""
+        self.ensure_connection()
+        connection = self.connection
+        cursor: Any = SendingCursor(connection, None if connection.is_behind_pooler else connection.sent_statements)
+        self._sending = cursor
+        return self.make_debug_cursor(cursor) if self.queries_logged else self.make_cursor(cursor)
+
+    def ensure_connection(self) -> None:
+        """Every use of the connection begins here, so it waits here for a statement that is still under way."""
+        self._await_sent()
+        super().ensure_connection()
+
+    def close(self) -> None:
+        self._await_sent()
+        super().close()
+
+    def _await_sent(self) -> None:
+        if self._sending:
+            self._sending.wait()
+            self._sending = None
 
     def chunked_cursor(self) -> Any:
         """Return a server-side cursor, unless it would belong to a session that the pooler may swap."""

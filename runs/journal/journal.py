@@ -123,7 +123,7 @@ class Journal:
 
     def _store_files(self, files: dict[str, File]) -> None:
         for sha256 in sorted(self.blobs.missing(files)):  # In order, so that two children cannot deadlock.
-            self.blobs.put(files[sha256].data)
+            self.blobs.put_all({sha256: files[sha256].data})
 
     def read(self, since: Run | None = None) -> list[Record]:
         """Return every event, or those that follow an earlier state of the run's row, and check their chain."""

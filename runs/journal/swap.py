@@ -109,20 +109,23 @@ shared_commits = GroupCommit(write_appends)
 
 def _write_postgresql(database: Any, appends: list[Append], waits: bool) -> list[bytes | None]:
     if len(appends) == 1:
-        [(run_id, update, events)] = appends
-        values = [*update, *([] if waits else [run_id]), *chain.from_iterable(events)]
-        rows = _run_prepared(database, _single_sql(len(events), waits), values)
-        return [rows[0][0] if rows else None]
+        return [_send_single(database, appends[0], waits)()]
     taken = {each.run_id: each for each in appends}  # A statement can move a row only once.
     updates = _json([each.update for each in taken.values()])
     added = _json([(*event, each.run_id) for each in taken.values() for event in each.events])
-    moved = dict(_run_prepared(database, _batch_sql(), [updates, added]))
-    return [moved.get(each.run_id) if taken[each.run_id] is each else None for each in appends]
+    cursor = database.sending_cursor()
+    cursor.execute(_batch_sql(), [updates, added])
+    moved = dict(cursor.fetchall())
+    return [moved.get(each.run_id.encode()) if taken[each.run_id] is each else None for each in appends]
 
 
-def _run_prepared(database: Any, sql: str, values: list[Any]) -> list[Any]:
-    with database.prepared_cursor() as cursor:
-        return list(cursor.execute(sql, values).fetchall())
+def _send_single(database: Any, append: Append, waits: bool) -> Callable[[], bytes | None]:
+    """Send one append, and return the function that waits for its outcome."""
+    run_id, update, events = append
+    cursor = database.prepared_cursor() if database.in_atomic_block else database.sending_cursor()
+    values = [*update, *([] if waits else [run_id]), *chain.from_iterable(events)]
+    cursor.execute(_single_sql(len(events), waits), values)
+    return lambda: rows[0][0] if (rows := cursor.fetchall()) else None
 
 
 def _numbered(sql: str) -> str:
@@ -177,9 +180,9 @@ def _batch_sql() -> str:
     event = ", ".join(f"(event->>{index})::{kind}" for index, kind in enumerate(EVENT_COLUMNS.values()))
     owner = f"event->>{len(EVENT_COLUMNS)}"
     return _numbered(
-        f"WITH moved AS ({_update_sql(new, 'FROM jsonb_array_elements(%s::jsonb) AS move')}"
+        f"WITH moved AS ({_update_sql(new, 'FROM jsonb_array_elements(%s::text::jsonb) AS move')}"
         f"{_unless_locked(new['id'])} RETURNING id),"
-        f" added AS ({_INSERT} SELECT {owner}, {event} FROM jsonb_array_elements(%s::jsonb) AS event"
+        f" added AS ({_INSERT} SELECT {owner}, {event} FROM jsonb_array_elements(%s::text::jsonb) AS event"
         f" WHERE {owner} IN (SELECT id FROM moved))"
         f" SELECT id, {_AUTHORITY} FROM moved"
     )
