@@ -96,6 +96,22 @@ class Selected(Generic[M]):
         return self._model.from_db(DEFAULT_DB_ALIAS, self._names, values)
 
 
+class Insert(Generic[M]):
+    """Inserts a model's instance that has a value for every column, its key included. It sends no signal."""
+
+    def __init__(self, model: type[M]) -> None:
+        fields = [each for each in model._meta.get_fields() if isinstance(each, models.Field) and each.column]
+        self._names = [each.attname for each in fields]
+        self._json = [each.attname for each in fields if isinstance(each, models.JSONField)]
+        columns, places = ", ".join(f'"{each.column}"' for each in fields), ", :".join(self._names)
+        self._statement = Statement(f"INSERT INTO {model._meta.db_table} ({columns}) VALUES (:{places})")
+
+    def __call__(self, instance: M) -> None:
+        values = {name: getattr(instance, name) for name in self._names}
+        self._statement.execute(**values | {name: json.dumps(values[name]) for name in self._json})
+        instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
+
+
 def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
     if isinstance(field, models.DateTimeField):
         return aware

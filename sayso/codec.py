@@ -230,6 +230,8 @@ def _lower(value: Any, ancestors: _Ancestors) -> Any:
 
 
 def _lower_object(value: Any, ancestors: _Ancestors) -> Any:
+    if type(value) is list:  # First, since the test for a `Mapping` is slow.
+        return [item if type(item) is str else _lower(item, ancestors) for item in value]
     match value:
         case File() | FileReference():
             file, facts = (value, facts_of(value)) if isinstance(value, File) else (value.file, value)

@@ -8,7 +8,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
@@ -17,7 +16,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from people.keys import keyring, unwrap, wrap
-from people.sql import Selected, Statement
+from people.sql import Insert, Selected, Statement, aware
 from runs import broker, clock, faults, ids
 from runs.journal.blobs import Blobs
 from runs.journal.events import COPIED, FORMAT, Type, upgrade
@@ -33,6 +32,10 @@ from sayso.files import File, FileReference, references_in
 _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
 _CONDITIONS = 500  # SQLite refuses a query with 1,000.
 _TYPES = {type.value: type for type in Type}
+_insert = Insert(Run)
+_EVENTS = f"SELECT {', '.join(EVENT_COLUMNS)} FROM runs_event WHERE run_id = :run AND seq > :after AND seq <= :last"
+_BETWEEN = Statement(f"{_EVENTS} ORDER BY seq")
+_WITHOUT = Statement(f"{_EVENTS} AND NOT (type IN :types) ORDER BY seq LIMIT :most")
 
 
 class Stale(Exception):
@@ -63,7 +66,7 @@ class Journal:
         """Give a new run its key and its row. Append its first event in the same transaction."""
         run.wrapped_key = wrap(key or os.urandom(32), f"run {run.id}")
         run.created_at = run.updated_at = run.due_at = clock.now()
-        run.save(force_insert=True)
+        _insert(run)
         return cls(run)
 
     @classmethod
@@ -93,7 +96,7 @@ class Journal:
 
         The bytes of every file in the events commit with them, unless the conversation has them already.
         """
-        before, after, now = self.run, copy(self.run), clock.now()
+        before, after, now = self.run, _copy_of(self.run), clock.now()
         records, rows, files = [], [], dict[str, File]()
         for entry in change.entries:
             type = entry.type.value
@@ -171,6 +174,11 @@ class Journal:
         """Return the events that follow `after`, up to `last`. They are checked like those of `select`."""
         return [self.decode(row[:-2], bytes(row[-2])) for row in self._rows(after, last)]
 
+    def without(self, types: Iterable[Type], after: int, limit: int) -> list[Record]:
+        """Return the first events after `after` that are of none of these types, checked like those of `select`."""
+        rows = _WITHOUT.rows(run=self.run.id, after=after, last=self.run.head_seq, types=[*map(str, types)], most=limit)
+        return [self.decode(row[:-2], bytes(row[-2])) for row in _with_zones(rows)]
+
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
         return _record(columns, self.cipher.open(payload, self._place(columns[0])), self.blobs)
 
@@ -192,8 +200,7 @@ class Journal:
         run.save(update_fields=["erased_at", "wrapped_key", "labels", "traceparent", "fence", "head_mac"])
 
     def _rows(self, after: int, last: int) -> Iterable[Sequence[Any]]:
-        events = Event.objects.filter(run_id=self.run.id, seq__gt=after, seq__lte=last)
-        return events.order_by("seq").values_list(*EVENT_COLUMNS)
+        return _with_zones(_BETWEEN.rows(run=self.run.id, after=after, last=last))
 
     def _place(self, seq: int) -> str:
         return f"event {seq} of run {self.run.id}"
@@ -264,6 +271,17 @@ def as_opened(run_id: str, record: Record) -> OpenedRecord:
     if record.type is not Type.OPENED:
         raise _altered(run_id, record.seq)
     return record
+
+
+def _with_zones(rows: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
+    return [(seq, version, aware(at), *rest) for seq, version, at, *rest in rows]
+
+
+def _copy_of(run: Run) -> Run:
+    """Return a shallow copy of a run. Every append makes one, and `copy.copy` takes ten times as long over a model."""
+    twin = Run.__new__(Run)
+    vars(twin).update(vars(run))
+    return twin
 
 
 def _record(columns: Sequence[Any], stored: bytes, blobs: Blobs) -> Record:

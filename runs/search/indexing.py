@@ -8,6 +8,7 @@ Events are read and hashed outside any transaction. The write takes no lock that
 dropped if another process has indexed or erased the run meanwhile.
 """
 
+import json
 import logging
 import time
 from collections import Counter, defaultdict
@@ -15,13 +16,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Count, F, Q, QuerySet, prefetch_related_objects
 
 from people.keys import keyring
 from runs import clock, faults
 from runs.journal import Journal, Record, Type
-from runs.journal.events import COPIED
 from runs.models import Event, Run, SearchTerm
 from runs.models.journal import ERASED_BUT_INDEXED, UNINDEXED
 from runs.probes import Probe, exists
@@ -49,6 +49,8 @@ _BEHIND = Probe(
     outdated="(SELECT min(indexed_patterns) FROM runs_run WHERE indexed_seq > 0)"
     f" < (SELECT max(seq) FROM people_adminevent WHERE type = '{patterns.SAVED}')",
 )
+_INSERT = "INSERT INTO runs_searchterm (digest, approval, run_id, seq)"
+_Row = tuple[int, str, str, int]
 
 
 def digest_of(term: str, patterns_version: int) -> int:
@@ -115,9 +117,7 @@ class _Reading:
 
     def read(self, mask: Mask) -> None:
         run = self.run
-        types = [type for type in Type if type not in contents.UNSEARCHED]
-        after = {"seq__gt": self.start, "seq__lte": run.head_seq, "type__in": [*types, COPIED]}
-        records = Journal(run).select(EVENTS_AT_ONCE, **after)
+        records = Journal(run).without(contents.UNSEARCHED, self.start, EVENTS_AT_ONCE)
         held = SearchTerm.objects.filter(run=run, approval="").count() if self.start else 0
         until = time.monotonic() + _SECONDS_AT_ONCE
         for record in records:
@@ -180,7 +180,7 @@ def _store(readings: list[_Reading]) -> int:
         readings = _without_outdated_relatives(_unmoved(readings))
         if afresh := [each.run.id for each in readings if each.run.indexed_seq and not each.start]:
             forget(afresh)
-        SearchTerm.objects.bulk_create([row for each in readings for row in rows[each.run.id]], ignore_conflicts=True)
+        _insert([row for each in readings for row in rows[each.run.id]])
         by_mark = defaultdict(list)
         for each in readings:
             by_mark[each.seq, each.masks, each.patterns].append(each.run.id)
@@ -189,16 +189,23 @@ def _store(readings: list[_Reading]) -> int:
     return sum(each.seq - each.start for each in readings)
 
 
-def _rows(readings: list[_Reading]) -> dict[str, list[SearchTerm]]:
+def _rows(readings: list[_Reading]) -> dict[str, list[_Row]]:
     digests = {term: 0 for each in readings for _, term in each.terms}
     digests = {term: digest_of(term, readings[0].patterns) for term in digests}
     return {
-        each.run.id: [
-            SearchTerm(digest=digests[term], approval=approval, run_id=each.run.id, seq=seq)
-            for (approval, term), seq in each.terms.items()
-        ]
+        each.run.id: [(digests[term], approval, each.run.id, seq) for (approval, term), seq in each.terms.items()]
         for each in readings
     }
+
+
+def _insert(rows: list[_Row]) -> None:
+    """Store the terms that are not there yet. `bulk_create` took as long as all the rest of indexing."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.executemany(f"{_INSERT} VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING", rows)
+        else:
+            values = "SELECT (x->>0)::bigint, x->>1, x->>2, (x->>3)::int FROM jsonb_array_elements(%s::jsonb) AS x"
+            cursor.execute(f"{_INSERT} {values} ON CONFLICT DO NOTHING", [json.dumps(rows)])
 
 
 def _unmoved(readings: list[_Reading]) -> list[_Reading]:
