@@ -14,6 +14,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from functools import cache
 from typing import Any
+from uuid import uuid4
 
 from django.conf import settings
 
@@ -42,9 +43,10 @@ def _publish(run_id: str, agent: str, urgent: bool) -> bool:
     if broker_is_down or time.monotonic() - (_failed_at or -_QUIET_SECONDS) < _QUIET_SECONDS:
         return False
     try:
-        celery_app().send_task(
-            TASK, [run_id], queue=queue_of(agent), priority=0 if urgent else 6, ignore_result=True, add_to_parent=False
-        )
+        # The least that Celery's message protocol asks for. `send_task` takes nearly twice as long.
+        headers, queue = {"lang": "py", "task": TASK, "id": str(uuid4())}, queue_of(agent)
+        with celery_app().producer_or_acquire() as producer:
+            producer.publish([[run_id], {}, {}], queue, priority=0 if urgent else 6, headers=headers)
     except Exception as error:  # Whatever the broker's trouble, the run is stored and a sweeper will find it.
         if _failed_at is None:
             log.warning("Redis takes no messages (%s). Workers will find their runs in the database.", error)
