@@ -10,14 +10,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Exists, Min
+from django.db.models import Min
 
 from approvals.models import Approval, ApprovalState, Kind
 from approvals.terms import joined, may_stand_in, why_cannot_decide
-from people.models import HAS_TEAMS, Absence, User, agents_teams
+from people.models import Absence, User, agents_teams
 from people.roles import Actor, effective
+from people.sql import Selected, Statement
 from runs import clock
 from runs.teams import RunTeams
+
+_USER = Selected(User, "person", only=["username", "roles"])
+# A row for each of a person's groups.
+_ACTIVE = f"""
+    SELECT {_USER}, joined.name,
+        EXISTS (SELECT 1 FROM people_absence WHERE ended_at IS NULL), EXISTS (SELECT 1 FROM people_agentteam)
+    FROM people_user person LEFT JOIN people_user_groups member ON member.user_id = person.id
+    LEFT JOIN people_group joined ON joined.id = member.group_id WHERE person.is_active
+"""
+_EVERYONE = Statement(f"{_ACTIVE} ORDER BY person.username")
+_MEMBERS = Statement(f"{_ACTIVE} AND joined.name IN :groups ORDER BY person.username")
 
 
 def absences_now() -> list[Absence]:
@@ -38,16 +50,12 @@ class Deciders:
     @classmethod
     def of(cls, approval: Approval) -> "Deciders":
         """Read them, in one query if there are no teams and no absences."""
-        users = User.objects.filter(is_active=True).order_by("username")
-        users = users.annotate(has_teams=HAS_TEAMS, has_absences=Exists(Absence.objects.open()))
-        if approval.groups:
-            users = users.filter(groups__name__in=approval.group_list)
-        rows = list(users.values_list("username", "roles", "id", "groups__name", "has_absences", "has_teams"))
+        rows = _MEMBERS.rows(groups=approval.group_list) if approval.groups else _EVERYONE.rows()
         of_agents = agents_teams() if rows and rows[0][-1] else {}
-        # A row for each of a person's groups. Any one group that admits them is enough.
+        # Any one group that admits a person is enough.
         actors = [
-            Actor(name, effective(roles), frozenset([group] if group else []), id, teams=of_agents)
-            for name, roles, id, group, *_ in rows
+            Actor(user.username, effective(user.roles), frozenset(filter(None, [group])), user.pk, teams=of_agents)
+            for user, group in ((_USER.read(row), row[-3]) for row in rows)
         ]
         holders = list(dict.fromkeys(actor.name for actor in actors if not why_cannot_decide(actor, approval)))
         return cls(approval, holders, absences_now() if rows and rows[0][-2] else ())

@@ -10,7 +10,7 @@ from approvals.notifications.outbox import Topic
 from approvals.terms import as_stand_in
 from people.admin_chain import chain_head
 from people.roles import Actor
-from people.sql import Statement
+from people.sql import Insert, Statement
 from runs.engine.writer import args_hash
 from runs.history import History
 from runs.ids import new_id
@@ -21,6 +21,7 @@ from runs.states import StepKind
 from runs.steps import Step
 from runs.teams import is_standalone
 
+_insert = Insert(Approval)
 _ADD_DECISION = Statement("""
     INSERT INTO approvals_decision (approval_id, user_id, absence_id, choice, seq, at)
     VALUES (:approval, :user, :absence, :choice, :seq, :at)
@@ -118,7 +119,7 @@ def open_change(approval: Approval, data: events.Opened, escalates_in: int | Non
         deciders = Deciders.of(approval)
         deciders.note_as_recipients()
         deciders.note_as_told()
-        approval.save(force_insert=True)
+        _insert(approval)
         outbox.tell_deciders(approval, Topic.OPENED, approval.group_list)
         if deciders.are_too_few:
             outbox.tell_undecidable(approval)

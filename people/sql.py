@@ -74,9 +74,11 @@ def aware(moment: datetime) -> datetime:
 class Selected(Generic[M]):
     """A model's columns in a `SELECT`, and the instance that they make. In an f-string it gives their list."""
 
-    def __init__(self, model: type[M], alias: str, *, defer: Collection[str] = ()) -> None:
+    def __init__(self, model: type[M], alias: str, *, only: Collection[str] = (), defer: Collection[str] = ()) -> None:
         fields = [each for each in model._meta.get_fields() if isinstance(each, models.Field) and each.column]
-        fields = [each for each in fields if each.name not in defer]
+        fields = [
+            each for each in fields if each.name not in defer and (each.primary_key or each.name in only or not only)
+        ]
         self._model, self._names = model, [each.attname for each in fields]
         self._sql = ", ".join(f'{alias}."{each.column}"' for each in fields)
         self._converters = [(index, convert) for index, each in enumerate(fields) if (convert := _converter(each))]

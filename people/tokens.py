@@ -6,19 +6,32 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from people.accounts import find_user
 from people.admin_chain import admin_change
-from people.models import HAS_TEAMS, Token, agents_teams, covers_of, stands_in
+from people.models import Token, User, agents_teams, covers_of
 from people.roles import Actor, Role, effective, group_name, parse_roles
+from people.sql import Row, Selected, Statement
 from sayso.exceptions import Invalid, NotFound
 from sayso.options import NAME
 
 _PREFIX_LENGTH = 14
 _MAX_DAYS = 3650
 _LAST_USED_PRECISION = timedelta(minutes=1)
+
+_TOKEN = Selected(Token, "token", only=["prefix", "roles", "agents", "team", "expires_at", "last_used_at"])
+_USER = Selected(User, "holder", only=["username", "roles"])
+# Every request to the API begins with this. It has a row for each of the holder's groups.
+_LIVE = f"""
+    SELECT {_TOKEN}, {_USER}, EXISTS (SELECT 1 FROM people_agentteam),
+        EXISTS (SELECT 1 FROM people_absence WHERE stand_in_id = holder.id AND ended_at IS NULL), joined.name
+    FROM people_token token JOIN people_user holder ON holder.id = token.user_id
+    LEFT JOIN people_user_groups member ON member.user_id = holder.id
+    LEFT JOIN people_group joined ON joined.id = member.group_id
+    WHERE token.revoked_at IS NULL AND holder.is_active
+"""
+_BY_DIGEST, _BY_ID = Statement(f"{_LIVE} AND token.digest = :digest"), Statement(f"{_LIVE} AND token.id = :id")
 
 
 def unseen_agents(names: Iterable[str], known: Collection[str]) -> dict[str, str | None]:
@@ -90,41 +103,35 @@ def revoke_token(actor: Actor, prefix: str) -> Token:
 
 def authenticate(secret: str) -> Actor | None:
     """Return the actor that a token stands for, or None if it is unknown, expired or revoked, or its user disabled."""
-    return _actor(Token.objects.filter(digest=digest(secret.strip())))
+    return _actor(_BY_DIGEST.rows(digest=digest(secret.strip())))
 
 
 def actor_for(token_id: int) -> Actor | None:
     """Return the actor that a token stands for now, as `authenticate` would given its secret."""
-    return _actor(Token.objects.filter(pk=token_id))
+    return _actor(_BY_ID.rows(id=token_id))
 
 
-def _actor(token: QuerySet[Token]) -> Actor | None:
-    live = token.filter(revoked_at=None, user__is_active=True).annotate(has_teams=HAS_TEAMS)
-    live = live.annotate(stands_in=stands_in("user"))
-    of_token = ("id", "prefix", "roles", "agents", "team", "has_teams", "expires_at", "last_used_at")
-    # A row for each of the holder's groups.
-    rows = list(live.values_list(*of_token, "user", "user__username", "user__roles", "stands_in", "user__groups__name"))
-    now = timezone.now()
+def _actor(rows: list[Row]) -> Actor | None:
     if not rows:
         return None
-    token_id, prefix, narrowed, agents, team, has_teams, expires_at, last_used_at = rows[0][: len(of_token)]
-    user_id, name, roles, has_covers, _ = rows[0][len(of_token) :]
-    if expires_at and expires_at <= now:
+    token, user, now = _TOKEN.read(rows[0]), _USER.read(rows[0], len(_TOKEN)), timezone.now()
+    if token.expired:
         return None
-    if last_used_at is None or now - last_used_at > _LAST_USED_PRECISION:  # Or each read would cost a commit.
-        Token.objects.filter(pk=token_id).update(last_used_at=now)
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USED_PRECISION:  # Or each read would commit.
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    has_teams, has_covers, _ = rows[0][-3:]
     teams = agents_teams() if has_teams else {}
     return Actor(
-        name=name,
-        roles=effective(roles) & effective(roles if narrowed is None else narrowed),
+        name=user.username,
+        roles=effective(user.roles) & effective(user.roles if token.roles is None else token.roles),
         groups=frozenset(row[-1] for row in rows if row[-1]),
-        user_id=user_id,
-        agents=None if agents is None else frozenset(agents),
-        via=f"token {prefix}",
-        token_id=token_id,
-        token_team=team,
+        user_id=user.pk,
+        agents=None if token.agents is None else frozenset(token.agents),
+        via=f"token {token.prefix}",
+        token_id=token.pk,
+        token_team=token.team,
         teams=teams,
-        covers=covers_of(user_id, teams) if has_covers else (),
+        covers=covers_of(user.pk, teams) if has_covers else (),
     )
 
 

@@ -14,6 +14,7 @@ from approvals.selectors.details import approval_details
 from approvals.terms import Terms, covers_for
 from people import admin_chain
 from people.roles import Actor
+from people.sql import Statement
 from runs import clock
 from runs.history import History
 from runs.journal import Journal
@@ -26,6 +27,8 @@ from runs.steps import Step
 from sayso.exceptions import Invalid, InvalidValue
 from sayso.schemas import Schema
 from sayso.tools import NOT_WRITES
+
+_FIRST_TOOL = Statement("SELECT tool FROM runs_event WHERE run_id = :run AND step = :step ORDER BY seq LIMIT 1")
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def match_today(journal: Journal, approval: Approval, opened: OpenedRecord, args
         step = history.steps[number - 1]
     else:
         history = History([journal.created()])
-        asked = run.events.filter(step=number).order_by("seq").values_list("tool", flat=True)[0]
+        [(asked,)] = _FIRST_TOOL.rows(run=run.id, step=number)
         step = Step(number, StepKind.TOOL, number, asked_tool=asked, tool=approval.tool)
 
     def origin_of(name: str) -> str:

@@ -17,12 +17,11 @@ from approvals.selectors.access import find_to_decide
 from approvals.selectors.details import ApprovalDetail, detail_from, with_void_votes
 from approvals.terms import why_not_in_own_right
 from people.roles import Actor
-from people.sql import Selected, Statement, aware
+from people.sql import Selected, Statement
 from runs.ids import is_id
 from runs.journal import Journal, locked
-from runs.journal.journal import as_opened
+from runs.journal.journal import SELECTED_EVENT, as_opened
 from runs.journal.records import OpenedRecord
-from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Run
 from runs.redaction.masking import Mask, mask_of
 from runs.redaction.patterns import patterns_under
@@ -42,7 +41,7 @@ _READ = Statement(f"""
             SELECT 1 FROM runs_event masked JOIN runs_run holder ON holder.id = masked.run_id
             WHERE masked.type = 'call.masked' AND holder.conversation = :conversation
         ),
-        {HAS_IDENTICAL}, {HAS_LATER_TURN}, {_APPROVAL}, {", ".join(f"event.{name}" for name in EVENT_COLUMNS)}
+        {HAS_IDENTICAL}, {HAS_LATER_TURN}, {_APPROVAL}, {SELECTED_EVENT}
     FROM approvals_approval approval JOIN runs_event event ON event.run_id = approval.run_id
     WHERE approval.id = :id AND event.seq >= approval.seq AND (
         event.seq = approval.seq
@@ -103,8 +102,7 @@ def _read(journal: Journal, approval_id: str) -> LockedApproval:
     authority, version, has_secrets, has_identical, has_later_turn, *rest = rows[0]
     approval = _APPROVAL.read(rest)
     approval.run = run
-    events = (row[-len(EVENT_COLUMNS) :] for row in rows)
-    records = [journal.decode((seq, form, aware(at), *clear), payload) for seq, form, at, *clear, payload, _ in events]
+    records = [journal.decode_row(row) for row in rows]
     mask = mask_of(run) if has_secrets else Mask.of([], patterns_under(authority))
     [detail] = with_void_votes([detail_from(approval, records, mask)])
     opened = as_opened(run.id, records[0])

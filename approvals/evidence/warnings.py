@@ -179,8 +179,8 @@ def _from_identical_calls(
         yield ApprovalWarning("Edited before", text, other.id, other.id)
     # The page quotes what was said of the try that this one follows, so that needs no warning as well.
     other = identical.other(digest, approval, "rejected")
-    if other and other.closed_at and not (other.id == detail.shown.get("follows") and other.id in identical.sent_back):
-        did = "asked for changes to" if other.id in identical.sent_back else "rejected"
+    if other and other.closed_at and not (other.id == detail.shown.get("follows") and other.sent_back):
+        did = "asked for changes to" if other.sent_back else "rejected"
         text = f"Someone {did} this same action {_age(other.closed_at, now)}."
         yield ApprovalWarning("Rejected before", text, other.id, other.id)
 

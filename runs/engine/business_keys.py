@@ -14,6 +14,7 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from people.keys import keyring
+from people.sql import Statement
 from runs import clock
 from runs.engine.user_code import describe
 from runs.engine.writer import MustWait, Waiting, Writer, args_hash, for_step
@@ -35,6 +36,7 @@ ERASED = "done, result erased"
 """What a duplicate gets in place of the result, once the first call's run is erased."""
 WITHHELD = "already done"
 """What a duplicate gets in place of a result that is not its to see."""
+_HELD = Statement("SELECT digest FROM runs_businesskey WHERE digest IN :digests")
 
 
 class _Shared(TypedDict, closed=True):
@@ -113,7 +115,8 @@ def step_holding(holder: BusinessKey, history_of: Callable[[Run], History]) -> S
 def undone_among(operations: Iterable[tuple[str, str]]) -> set[str]:
     """Return the operation keys of those of these calls, given by tool and key, that have been undone."""
     keys, history_of = {undo_digest(tool, key): key for tool, key in operations}, cache(History.of)
-    holders = BusinessKey.objects.filter(digest__in=keys).select_related("run")
+    held = [digest for (digest,) in _HELD.rows(digests=list(keys))] if keys else []
+    holders = BusinessKey.objects.filter(digest__in=held).select_related("run") if held else ()
     return {keys[each.digest] for each in holders if (undo := step_holding(each, history_of)) and done_at(undo)}
 
 

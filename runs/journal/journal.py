@@ -33,7 +33,9 @@ _clear_columns = attrgetter(*list(EVENT_COLUMNS)[4:-2])
 _CONDITIONS = 500  # SQLite refuses a query with 1,000.
 _TYPES = {type.value: type for type in Type}
 _insert = Insert(Run)
-_EVENTS = f"SELECT {', '.join(EVENT_COLUMNS)} FROM runs_event WHERE run_id = :run AND seq > :after AND seq <= :last"
+SELECTED_EVENT = ", ".join(f"event.{name}" for name in EVENT_COLUMNS)
+"""The columns of the row `event`, for the end of a plain `SELECT`."""
+_EVENTS = f"SELECT {SELECTED_EVENT} FROM runs_event event WHERE run_id = :run AND seq > :after AND seq <= :last"
 _BETWEEN = Statement(f"{_EVENTS} ORDER BY seq")
 _WITHOUT = Statement(f"{_EVENTS} AND NOT (type IN :types) ORDER BY seq LIMIT :most")
 
@@ -162,25 +164,30 @@ class Journal:
 
     def created(self) -> CreatedRecord:
         """Return the run's first event. It is checked like those of `select`."""
-        [record] = self.select(seq=1)
+        [record] = self.between(0, 1)
         return as_created(self.run.id, record)
 
     def opened(self, seq: int) -> OpenedRecord:
         """Return the event that opened an approval, given the approval's `seq`."""
-        [record] = self.select(seq=seq)
+        [record] = self.between(seq - 1, seq)
         return as_opened(self.run.id, record)
 
     def between(self, after: int, last: int) -> list[Record]:
         """Return the events that follow `after`, up to `last`. They are checked like those of `select`."""
-        return [self.decode(row[:-2], bytes(row[-2])) for row in self._rows(after, last)]
+        return [self.decode_row(row) for row in _BETWEEN.rows(run=self.run.id, after=after, last=last)]
 
     def without(self, types: Iterable[Type], after: int, limit: int) -> list[Record]:
         """Return the first events after `after` that are of none of these types, checked like those of `select`."""
         rows = _WITHOUT.rows(run=self.run.id, after=after, last=self.run.head_seq, types=[*map(str, types)], most=limit)
-        return [self.decode(row[:-2], bytes(row[-2])) for row in _with_zones(rows)]
+        return [self.decode_row(row) for row in rows]
 
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
         return _record(columns, self.cipher.open(payload, self._place(columns[0])), self.blobs)
+
+    def decode_row(self, row: Sequence[Any]) -> Record:
+        """Return the event of a row that ends with `SELECTED_EVENT`. It is checked like those of `select`."""
+        *columns, payload, _ = event_in(row)
+        return self.decode(columns, payload)
 
     def files(self) -> Iterator[FileReference]:
         """Yield the files in its events, as far as they are asked for."""
@@ -200,7 +207,7 @@ class Journal:
         run.save(update_fields=["erased_at", "wrapped_key", "labels", "traceparent", "fence", "head_mac"])
 
     def _rows(self, after: int, last: int) -> Iterable[Sequence[Any]]:
-        return _with_zones(_BETWEEN.rows(run=self.run.id, after=after, last=last))
+        return map(event_in, _BETWEEN.rows(run=self.run.id, after=after, last=last))
 
     def _place(self, seq: int) -> str:
         return f"event {seq} of run {self.run.id}"
@@ -259,6 +266,12 @@ def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Rec
     }
 
 
+def event_in(row: Sequence[Any]) -> Sequence[Any]:
+    """Return an event's `EVENT_COLUMNS` as the ORM gives them, from a row that ends with `SELECTED_EVENT`."""
+    seq, version, at, *rest = row[-len(EVENT_COLUMNS) :]
+    return seq, version, aware(at), *rest
+
+
 def as_created(run_id: str, record: Record) -> CreatedRecord:
     """Return a run's first event as the `run.created` that it must be. Raises `Tampered` if it is not."""
     if record.type is not Type.CREATED:
@@ -271,10 +284,6 @@ def as_opened(run_id: str, record: Record) -> OpenedRecord:
     if record.type is not Type.OPENED:
         raise _altered(run_id, record.seq)
     return record
-
-
-def _with_zones(rows: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
-    return [(seq, version, aware(at), *rest) for seq, version, at, *rest in rows]
 
 
 def _copy_of(run: Run) -> Run:
