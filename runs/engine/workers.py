@@ -11,6 +11,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.db import transaction
 
+from people.sql import Statement
 from runs import clock
 from runs.engine import rollout
 from runs.engine.catalog import Catalog
@@ -20,12 +21,14 @@ from runs.gate import Backends
 from runs.history_cache import HistoryCache
 from runs.lifelines import Lifeline
 from runs.models import Run, Worker
-from runs.states import State
 from runs.workspaces.cache import FolderCache
 from sayso import Tool, codec
 from sayso.agents import by_name
 from sayso.exceptions import DefinitionError
 from sayso.tools import BuiltIn
+
+_CANCELLED = Statement("SELECT id, fence, state, reason FROM runs_run WHERE id IN :ids AND state || '' = 'cancelled'")
+"""The concatenation keeps it from going through every cancelled run by their index."""
 
 Traceparent = Callable[[Run, int, int], str]
 """Returns the trace context that an attempt passes on, given its run, its step's number and its own."""
@@ -164,8 +167,7 @@ class LocalWorker:
     def notice_cancellations(self) -> None:
         """Learn which of its runs were cancelled, sooner than the next beat would. This only reads."""
         if leases := self.leases.copy():
-            cancelled = Run.objects.filter(id__in=leases, state=State.CANCELLED)
-            for run_id, fence, state, reason in cancelled.values_list("id", "fence", "state", "reason"):
+            for run_id, fence, state, reason in _CANCELLED.rows(ids=list(leases)):
                 leases[run_id].notice(fence, state, reason)
 
     def sign_off(self) -> None:
