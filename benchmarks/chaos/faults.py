@@ -6,7 +6,10 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+
+import psycopg
 
 from tests.support.processes import await_ready
 from tests.support.services import wait_for
@@ -15,17 +18,22 @@ WORKERS = 4
 OLDER, NEWER = (str(Path(__file__).with_name(name)) for name in ("older.py", "newer.py"))
 WEIGHTS = {
     "kill_worker": 9, "freeze_worker": 4, "empty_redis": 2, "stop_redis": 2, "crash_postgres": 2, "kill_web": 1,
-    "hold": 2,
+    "hold": 2, "cut_worker": 3, "end_sessions": 1,
 }  # fmt: skip
 NAMES = {
     "kill_worker": "SIGKILL of a worker",
     "freeze_worker": "SIGSTOP of a worker past its lease",
+    "cut_worker": "SIGSTOP of a worker within its lease, with its lifeline cut",
+    "end_sessions": "every database session ended",
     "empty_redis": "Redis emptied",
     "stop_redis": "Redis killed and restarted",
     "crash_postgres": "PostgreSQL crashed and restarted",
     "kill_web": "SIGKILL of the web process",
     "hold": "holds on a tool, the agent or all work",
 }
+_EVERY_SESSION = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+_LIFELINE = """pg_locks JOIN runs_worker ON lifeline = (classid::bigint << 32) + objid::bigint
+    WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND name LIKE %s"""
 
 
 def _kill(process):
@@ -42,6 +50,8 @@ class Faults:
         self.counts = Counter()
         self.killed_at = {}
         """By process id."""
+        self.frozen = []
+        """The process id, the kind of fault, and from when until when."""
         self.holds = []
         """What was held, from when the command had returned until its release was asked for."""
         self._locks = {target: threading.Lock() for target in ("redis", "postgres", "web", "hold")}
@@ -70,15 +80,17 @@ class Faults:
         return lambda: self._add_worker(worker.args[-1])
 
     def freeze_worker(self, chance):
-        worker = self._take_worker(chance)
-        worker.send_signal(signal.SIGSTOP)
+        """It keeps its lifeline, so its runs wait for their leases."""
+        return self._freeze(self._take_worker(chance), "freeze_worker", self.lease * (1.1 + 0.4 * chance))
 
-        def thaw():
-            time.sleep(self.lease * (1.1 + 0.4 * chance))
-            worker.send_signal(signal.SIGCONT)
-            self._workers.append(worker)
-
+    def cut_worker(self, chance):
+        """It is taken for dead, and wakes while it still believes that its leases hold."""
+        thaw = self._freeze(worker := self._take_worker(chance), "cut_worker", self.lease * (0.5 + 0.3 * chance))
+        self._end_sessions(_LIFELINE, f"%:{worker.pid}:%")
         return thaw
+
+    def end_sessions(self, chance):
+        return self._outage("postgres", lambda: self._end_sessions(_EVERY_SESSION), 0, lambda: None)
 
     def empty_redis(self, chance):
         return self._outage("redis", self.site.redis.client.flushall, 0, lambda: None)
@@ -103,6 +115,22 @@ class Faults:
             self._command("release", name)
 
         return self._outage("hold", lambda: None, 0, keep_and_release)
+
+    def _freeze(self, worker, kind, seconds):
+        worker.send_signal(signal.SIGSTOP)
+        self.frozen.append((worker.pid, kind, time.time(), time.time() + seconds))
+
+        def thaw():
+            time.sleep(seconds)
+            worker.send_signal(signal.SIGCONT)
+            self._workers.append(worker)
+
+        return thaw
+
+    def _end_sessions(self, which, *values):
+        # If PostgreSQL is down, they have ended already.
+        with suppress(psycopg.OperationalError), psycopg.connect(self.site.env["SAYSO_DATABASE_URL"]) as link:
+            link.execute(f"SELECT pg_terminate_backend(pid) FROM {which}", values)
 
     def _command(self, *arguments):
         wait_for(lambda: self.site.attempt(*arguments).returncode == 0, f"sayso {arguments[0]} to get through")

@@ -57,7 +57,10 @@ def run_trial(*, runs, faults, seed, lease):
         counts["runs that paused while their version had no worker"] = len(staff.resumed["code_changed"])
         counts["runs finished by the newer version"] = sum("notified" in str(run["output"]) for run in found.values())
         counts["attempts that never started"] = sum("uncounted" in event["data"] for each in journals for event in each)
-        recoveries = [seconds for events in journals for seconds in _recoveries(events, trouble.killed_at)]
+        takeovers, killed_at = [each for events in journals for each in _takeovers(events)], trouble.killed_at
+        counts["runs taken from a frozen worker, by the lease"] = _from_frozen(takeovers, trouble, "freeze_worker")
+        counts["runs taken early from a worker that lived"] = _from_frozen(takeovers, trouble, "cut_worker")
+        recoveries = [at - killed_at[pid] for pid, at in takeovers if at > killed_at.get(pid, at)]
         breaches = _breaches(site, ledger, staff, found)
         breaches["unauthorised writes"] += [event for each in journals for event in each if _was_held(event, trouble)]
         return Verdict(counts, breaches, recoveries)
@@ -116,10 +119,13 @@ def _writes_for(order, staff):
     return ["reserve", "pay", "ship", *more[order % 4]]
 
 
-def _recoveries(events, killed_at):
-    claims = [event for event in events if event["type"] == "run.claimed"]
-    for lost, taken in pairwise(claims):
-        pid = int(lost["data"]["worker"].split(":")[-2])
-        seconds = datetime.fromisoformat(taken["at"]).timestamp() - killed_at.get(pid, float("inf"))
-        if taken["data"]["recovered"] and seconds > 0:
-            yield seconds
+def _takeovers(events):
+    """Yield the process id of each worker that lost a run, and when another claimed it."""
+    for lost, taken in pairwise(event for event in events if event["type"] == "run.claimed"):
+        if taken["data"]["recovered"]:
+            yield int(lost["data"]["worker"].split(":")[-2]), datetime.fromisoformat(taken["at"]).timestamp()
+
+
+def _from_frozen(takeovers, trouble, fault):
+    spells = [(pid, since, until) for pid, kind, since, until in trouble.frozen if kind == fault]
+    return sum(lost == pid and since < at < until for lost, at in takeovers for pid, since, until in spells)
