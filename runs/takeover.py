@@ -29,7 +29,7 @@ def watch(lifeline: Lifeline) -> None:
     """Keep this process's lifeline, and free the runs of each worker that has lost its own. Every process does this."""
     lifeline.hold()
     for name, alive_until in lifeline.find_gone():
-        _free_runs(name, alive_until)
+        free_runs(name, alive_until)
 
 
 def runs_by_worker(runs: QuerySet[Run]) -> dict[str, list[Run]]:
@@ -43,7 +43,7 @@ def runs_by_worker(runs: QuerySet[Run]) -> dict[str, list[Run]]:
     return found
 
 
-def _free_runs(name: str, alive_until: datetime) -> None:
+def free_runs(name: str, alive_until: datetime) -> None:
     """Mark a worker as gone and make its runs due, unless it has sent a heartbeat after all."""
     now, fences = clock.now(), {}
     # A run that has already lost a worker at this step may be what kills them. At the pace of the lease, they restart

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from benchmarks.peers import trials
+from benchmarks.peers import takeovers, trials
 from benchmarks.peers.programs.work import TEXT_BYTES
 
 PAYLOAD_MB = trials.STORED_STEPS * TEXT_BYTES / 1e6
@@ -32,6 +32,7 @@ ROWS = {
     "write": _timed(STEPPING, partial(trials.in_a_row, effect="write"), {"steps": trials.IN_A_ROW // 10}, steps=100),
     "runs": _timed(STEPPING, trials.many_runs, {"runs": trials.RUNS // 10}, runs=50),
     "decision": _timed(("sayso", "dbos"), trials.decisions, {"runs": trials.DECISIONS // 10}, runs=10),
+    "takeover": Row(("sayso", "temporal"), takeovers.takeovers, tenth={"kills": takeovers.KILLS // 10}),
     "kills": Row(("sayso", "dbos", "langgraph", "temporal"), trials.kills, tenth={"count": trials.KILLS // 10}),
 }
 
@@ -82,5 +83,9 @@ FIGURES = [
     Figure("called", "the same from the call that decides, p50", "ms", digits=1),
     Figure("bytes", "stored for {} steps", "MB", must=1, limits=(None, 1.5 * PAYLOAD_MB), size=trials.STORED_STEPS),
     Figure("packed", "the same after `VACUUM FULL`", "MB"),
+    Figure("takeover", "a killed worker's run moves again, p50 of {}", "s", limits=(2, None), size=takeovers.KILLS),
+    Figure("takeover", "the slowest of those", "s", 1, limits=(2, None)),
+    Figure("restart", "the same when embedded, with the restart of `sayso serve`", "s"),
+    Figure("ready", "of that, after it says that it is ready", "s", limits=(0.25, None)),
     Figure("repeats", "writes repeated in {} kills", "", limits=(0, 0), digits=0, size=trials.KILLS),
 ]

@@ -13,9 +13,10 @@ from benchmarks.savings.world import DEADLINE_SECONDS, TIMEOUT_SECONDS, World
 from evaluation.sandbox import driver
 from evaluation.sandbox.database import DatabaseSnapshot, replaced, throwaway
 from evaluation.sandbox.driver import Crash, Driver, move_clock
-from runs import clock, starting
+from runs import clock, lifelines, starting, takeover
 from runs.engine.catalog import Catalog
 from runs.history import History
+from runs.models import Worker
 from runs.states import State
 from runs.worker import SWEEP_SECONDS
 from sayso import Happened, NotHappened
@@ -34,6 +35,14 @@ def journalled():
         yield Journalled()
 
 
+class KilledDriver(Driver):
+    """Its crashes are kills, which the other workers see in the longest time that this takes on PostgreSQL."""
+
+    def await_takeover(self, lost):
+        self.wait(takeover.WATCH_SECONDS + lifelines.GRACE_SECONDS)
+        takeover.free_runs(lost.name, Worker.objects.get(name=lost.name).alive_until)
+
+
 class Journalled:
     def __init__(self):
         agent = airline(FunctionModel(self._reply), self._act, timeout=2 * TIMEOUT_SECONDS)
@@ -48,7 +57,7 @@ class Journalled:
     def play(self, recording, rate, seed):
         """A run for each of the customer's turns. Nobody helps a run that pauses or asks."""
         self._fresh.restore()
-        self._world, self._driver = World(recording, rate, seed, move_clock), Driver(self._catalog)
+        self._world, self._driver = World(recording, rate, seed, move_clock), KilledDriver(self._catalog)
         self._driver.worker.beat()
         began, run = clock.now(), None
         self._beaten = began

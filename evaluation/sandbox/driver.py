@@ -145,8 +145,12 @@ class Driver:
             except Crash:
                 self.crashes += 1
                 self.worker.folders.close()
-                self.worker = LocalWorker(self.worker.catalog, self.worker.backends, is_alone=True)
-                self.wait(settings.SAYSO_LEASE_SECONDS + 1)
+                lost, self.worker = self.worker, LocalWorker(self.worker.catalog, self.worker.backends, is_alone=True)
+                self.await_takeover(lost)
+
+    def await_takeover(self, lost: LocalWorker) -> None:
+        """Let time pass until a lost worker's runs are due."""
+        self.wait(settings.SAYSO_LEASE_SECONDS + 1)
 
     def wait(self, seconds: float) -> None:
         """Move the clock, and fire the approvals' deadlines that it passes."""

@@ -11,7 +11,7 @@ from temporalio.worker import Worker
 
 from benchmarks.peers.programs import work
 from benchmarks.peers.programs.orders import obey
-from benchmarks.peers.programs.temporal_workflow import Charge
+from benchmarks.peers.programs.temporal_workflow import Charge, Mortal
 
 loop = asyncio.new_event_loop()
 threading.Thread(target=loop.run_forever, daemon=True).start()
@@ -25,11 +25,15 @@ async def serve():
     await Worker(
         client,
         task_queue="payments",
-        workflows=[Charge],
-        activities=[activity.defn(work.pay)],
+        workflows=[Charge, Mortal],
+        activities=[activity.defn(work.pay), activity.defn(work.die_once)],
         activity_executor=ThreadPoolExecutor(100),
         max_cached_workflows=0,  # Or the server would first offer each workflow to the worker that was killed.
     ).run()
+
+
+def start_mortal(flag):
+    wait(client.start_workflow(Mortal.run, flag, id=flag, task_queue="payments"))
 
 
 def start_payment(ledger, order):
@@ -43,4 +47,4 @@ def recover_payment(order):
 
 client = wait(Client.connect(sys.argv[1]))
 serving = asyncio.run_coroutine_threadsafe(serve(), loop)
-obey(start_payment, recover_payment)
+obey(start_mortal, start_payment, recover_payment)

@@ -14,6 +14,11 @@ def write(number: int, marked: bool) -> str:
     return work.step(number, marked)
 
 
+@tool(effect="read")
+def die_once(flag: str):
+    work.die_once(flag)
+
+
 @tool
 def asked_write() -> str:
     return work.step(0, True)
@@ -39,6 +44,11 @@ def repeat(ctx, input):
     step, steps = {"read": read, "write": write}[input["effect"]], input["steps"]
     for number in range(steps):
         ctx.call(step, number=number, marked=work.is_marked(number, steps))
+
+
+@workflow
+def mortal(ctx, flag):
+    ctx.call(die_once, flag=flag)
 
 
 @workflow

@@ -53,6 +53,10 @@ def approve(approval):
     return time_commit(lambda: decide(ben, approval, Answer("approve")))
 
 
+def start_mortal(flag):
+    begin("mortal", flag)
+
+
 def start_payment(ledger, order):
     payments[order] = begin("charge", {"ledger": ledger, "order": order})
 
@@ -66,4 +70,4 @@ def recover_payment(order):
     return wait_for(outcome, "the run to be taken up")
 
 
-obey(start, finish, settle, park, approve, start_payment, recover_payment)
+obey(start, finish, settle, park, approve, start_mortal, start_payment, recover_payment)

@@ -12,3 +12,12 @@ class Charge:
         """With the default retry policy. The timeout, which has no default, is how the server notices a kill."""
         timeout = timedelta(seconds=2)
         return await workflow.execute_activity("pay", args=[ledger, order], start_to_close_timeout=timeout)
+
+
+@workflow.defn
+class Mortal:
+    @workflow.run
+    async def run(self, flag: str) -> None:
+        """It puts up with a silent worker for as long as Sayso's lease does. A shorter timeout would notice sooner."""
+        timeouts = {"heartbeat_timeout": timedelta(seconds=10), "start_to_close_timeout": timedelta(seconds=60)}
+        await workflow.execute_activity("die_once", flag, **timeouts)

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import time
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 TEXT_BYTES = 1024
@@ -22,6 +23,15 @@ def step(number, marked):
 
 def is_marked(number, steps):
     return number in (0, steps - 1)
+
+
+def die_once(flag):
+    """Marks when it began, and is killed there the first time."""
+    is_first = not Path(flag).exists()
+    Path(flag).touch()
+    step(0, True)
+    if is_first:
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def pay(ledger, order):
