@@ -3,14 +3,31 @@
 In the current folder, `ledger.txt` has a line for each payment, and a file `outage` makes three tools fail.
 """
 
+import time
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
+from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 
-from sayso import Agent, Breaker, File, Preview, Rejected, Retry, Retryable, TimedOut, ToolError, tool, workflow
+from sayso import (
+    Agent,
+    Breaker,
+    File,
+    Preview,
+    Rejected,
+    Retry,
+    Retryable,
+    Schedule,
+    TimedOut,
+    ToolCall,
+    ToolError,
+    Workspace,
+    tool,
+    workflow,
+)
 
 
 def enter(ref):
@@ -136,6 +153,81 @@ def scanning(ctx):
     return scanned.data.decode()
 
 
+@tool(effect="workspace")
+def write_note(text: str, call: ToolCall) -> None:
+    (call.workspace / "note.txt").write_text(text)
+
+
+@tool(effect="read")
+def read_note(call: ToolCall) -> str:
+    return (call.workspace / "note.txt").read_text()
+
+
+@workflow(workspace=Workspace())
+def noting(ctx):
+    ctx.call(write_note, text="A note")
+    ctx.sleep(3600)
+    return ctx.call(read_note)
+
+
+@workflow
+def paying_each(ctx, refs):
+    """Makes the last payment an hour after the others."""
+    try:
+        paid = [ctx.call(pay, ref=ref, amount=13) for ref in refs[:-1]]
+        ctx.sleep(3600)
+        return [*paid, ctx.call(pay, ref=refs[-1], amount=13)]
+    except Rejected:
+        return "rejected"
+
+
+@workflow
+def sizing(ctx):
+    try:
+        return ctx.ask("How many?", answer=int)
+    except Rejected:
+        return "rejected"
+
+
+@tool
+def book(ref: str) -> str:
+    return enter(ref)
+
+
+@book.undo
+def _(result: str) -> str:
+    """Cancels the booking."""
+    return enter(f"un{result.split()[1]}")
+
+
+@workflow
+def booking(ctx, ref):
+    return ctx.call(book, ref=ref)
+
+
+@workflow(team="finance", schedule=Schedule("0 7 * * MON", tz="Europe/London", input={"for": "Monday"}))
+def weekly(ctx, input):
+    return input["for"]
+
+
+@tool(effect="read")
+def spare(call: ToolCall) -> str:
+    call.progress("Nearly there.")
+    time.sleep(0.5)  # So that the worker records that before the result.
+    return "spared"
+
+
+@tool(effect="read", retry=Retry(delay=0), breaker=Breaker(failures=1, cooldown=3600), fallback=spare)
+def down() -> str:
+    raise Retryable("It is down.")
+
+
+@workflow
+def dozing(ctx):
+    ctx.sleep(30)
+    return ctx.call(down)
+
+
 @workflow
 def held(ctx):
     ctx.call(look)
@@ -153,9 +245,15 @@ def _support(messages, info):
     return ModelResponse([paying if len(messages) > 1 else ToolCallPart("read_mail", {})])
 
 
+def _refusing(messages, info):
+    fail_in_outage(ModelHTTPError(400, "refusing", "It cannot be done."))
+    return ModelResponse([TextPart("answered")])
+
+
 def _circling(messages, info):
     return ModelResponse([TextPart("unstuck") if "Go on." in str(messages) else ToolCallPart("look", {})])
 
 
 support = Agent("support", model=FunctionModel(_support), instructions="Pay what is due.", tools=[read_mail, pay])
+refusing = Agent("refusing", model=FunctionModel(_refusing))
 circling = Agent("circling", model=FunctionModel(_circling), tools=[look])

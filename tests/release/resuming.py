@@ -7,9 +7,12 @@ from contextlib import closing
 from datetime import datetime, timedelta
 
 import httpx
+from cryptography.hazmat.primitives.asymmetric import ec
 from standardwebhooks import Webhook
 
+from tests.release.scenario import EXTRAS
 from tests.support.caller import Caller
+from tests.support.passkeys import Device, at_localhost
 from tests.support.receivers import Receiver
 from tests.support.services import wait_for
 from tests.support.visiting import code_for
@@ -55,6 +58,7 @@ class Resumed:
         site.sayso("release", "held")
         with closing(Receiver()) as receiver:
             now, port = datetime.fromisoformat(self.facts["stored_at"]) + after, httpx.URL(receiver.url).port
+            self.now = now
             surrounded = SURROUNDED.format(now=now, host=self.facts["receiver"], port=port)
             (site.folder / "surrounded.py").write_text(surrounded)
             self.server = site.launch("serve", "surrounded.py", SAYSO_LEASE_SECONDS="60")
@@ -75,14 +79,9 @@ class Resumed:
         assert told["run"] in {*self.ended, *self.erased}
         assert self.site.api(self.facts["revoked"]).get("/runs").status_code == 401
         assert self.ada.client.get(f"/runs/{self.facts['runs']['erased']['id']}/steps").status_code == 410
-        checks = {
-            "authenticator": self._check_authenticator,
-            "retention": self._check_retention,
-            "evaluation": self._check_evaluation,
-        }
-        for name, check in checks.items():
+        for name in EXTRAS:
             if name in self.facts:  # 0.1.0 stored none of them.
-                check(**self.facts[name])
+                getattr(self, f"_check_{name}")(**self.facts[name])
         assert "Traceback" not in self.server.log.read_text()
 
     def check_the_endings(self):
@@ -90,7 +89,7 @@ class Resumed:
         assert {name: self.ended[run["id"]]["output"] for name, run in self.runs.items()} == self._expected("output")
         asked = Counter(self.ended[run]["parent"] or run for run in self.asked.values())
         assert {name: asked[run["id"]] for name, run in self.runs.items()} == self._expected("asks")
-        outputs = [run["output"] for run in self.facts["runs"].values()]
+        outputs = [(run["output"], run.get("besides")) for run in self.facts["runs"].values()]
         assert set(self.ledger) == set(re.findall(r"paid (\w+)", str(outputs)))
 
     def check_what_is_shown(self):
@@ -120,6 +119,34 @@ class Resumed:
                 return browser.get("/accounts/").is_success
 
         assert [lets_in(code_for(key)), lets_in(used_code), lets_in(unused_code)] == [True, False, True]
+
+    def _check_passkey(self, number, id, handle, count):
+        device = Device(origin=at_localhost(self.site.url))
+        device.key = ec.derive_private_key(int(number, 16), ec.SECP256R1())
+        device.id, device.handle, device.count = bytes.fromhex(id), handle, count
+        with httpx.Client(base_url=device.origin, trust_env=False, timeout=60) as browser:
+            browser.get("/accounts/login/")
+            send_form(
+                browser, "/accounts/login/", credential=device.get(browser.get("/accounts/login/challenge/").json())
+            )
+            assert browser.get("/accounts/").is_success
+        (self.site.folder / "key.pem").write_text(self.site.sayso("audit", "key"))
+        self.site.sayso("audit", "export", "-o", "export.jsonl")
+        assert "passkey signature fits: 1." in self.site.sayso("audit", "check", "export.jsonl", "--key", "key.pem")
+
+    def _check_absence(self, approval, stand_in, absent):
+        votes = self.ada.get(f"/approvals/{approval}")["decisions"]
+        assert (votes[-1]["user"], votes[-1]["for_user"]) == (stand_in, absent)
+
+    def _check_schedule(self, id, run, outsider):
+        [schedule] = self.ada.every("/schedules")
+        assert (schedule["id"], schedule["paused"]) == (id, True)
+        assert [tick["run"] for tick in self.ada.every(f"/schedules/{id}/ticks")] == [run]
+        assert self.site.api(outsider).get(f"/runs/{run}").status_code == 404, "It is no longer its team's alone."
+
+    def _check_chat(self, token, expires_at, run):
+        is_live = self.now < datetime.fromisoformat(expires_at)
+        assert self.site.api(token).get(f"/runs/{run}").status_code == (200 if is_live else 401)
 
     def _check_retention(self, agent, kept, outlived):
         assert re.search(rf"(?m)^{agent} +{kept}$", self.site.sayso("retention", "list"))

@@ -1,6 +1,6 @@
 """Fills an installation with a run in every state, wait and pause, and says how each must end.
 
-It also leaves what is stored outside the journals: an authenticator app, a retention period and a saved evaluation.
+It also leaves what is stored outside the journals, such as a passkey, an absence, a schedule and a saved evaluation.
 """
 
 import threading
@@ -9,10 +9,13 @@ from io import StringIO
 from pathlib import Path
 from unittest.mock import patch
 
+from django.apps import apps
 from django.core.management import call_command
 
+from approvals.answering import signing
+from approvals.answering.deciding import Answer, decide
 from approvals.audit import seals
-from approvals.models import Approval, ApprovalState, Channel, Kind
+from approvals.models import Approval, ApprovalState, Channel, Kind, SlackAccount
 from approvals.notifications import destinations
 from console import database
 from console.operations import erasure, retention
@@ -23,14 +26,17 @@ from people.models import Authenticator
 from people.roles import COMMAND_LINE
 from people.signin import totp
 from people.tokens import add_token, revoke_token
-from runs import holds
+from runs import clock, holds
 from runs.driver import drive
-from runs.models import Run
+from runs.journal import Journal, Type
+from runs.models import Event, Run
 from runs.redaction import patterns
+from runs.schedules.sweeper import ScheduleSweeper
 from runs.states import Pause, State, Wait
 from sayso import workflow
 from tests.support.api import Api
 from tests.support.engine import Crash, at
+from tests.support.passkeys import PARTY, give_passkey
 from tests.support.visiting import code_for
 
 PASSWORD = "a throwaway password"
@@ -47,6 +53,8 @@ policies:
   - {name: huge, when: args.amount > 9000, tools: [pay], then: deny}
   - {name: hasty, when: args.amount == 11, tools: [pay], then: ask, timeout: 1m}
   - {name: slow, when: args.amount == 12, tools: [pay], then: allow, delay: 1h}
+  - {name: repeated, when: args.amount == 13, tools: [pay], then: ask, grants: {calls: 5, time: 12h}}
+  - {name: signed, when: args.amount == 14, tools: [pay], then: ask, confirm: passkey}
   - name: large
     when: args.amount > 500
     tools: [pay]
@@ -54,10 +62,19 @@ policies:
     approvers: [finance]
     quorum: 2
     escalate: [{after: 1m, to: [managers]}]
-  - {name: routine, tools: [busy, fragile, declining, ship], then: allow}
+  - {name: routine, tools: [busy, fragile, declining, ship, book], then: allow}
 """
 CASE = "{format: 1, agent: held, input: Go, results: [{tool: look, result: {}}], expect: {calls: [{tool: TOOL}]}}"
 CASES = {"looks-once": CASE.replace("TOOL", "look"), "never-pays": CASE.replace("TOOL", "pay")}
+
+EXTRAS = ("authenticator", "passkey", "absence", "schedule", "chat", "retention", "evaluation")
+"""Each is a method here, which stores it, and has a check in `resuming`."""
+LEFT_EMPTY = {
+    *("Draft", "Delivery", "SlackMessage", "SlackClick", "Attempts", "FailedSignIns", "Submission", "VerifyJob"),
+    "Listing",  # It is fetched again.
+    "Attachment",  # Only 0.1.0 wrote it.
+}
+"""The tables that need no stored example. What the first ones hold is soon over."""
 
 
 class Scenario:
@@ -75,7 +92,7 @@ class Scenario:
 
     def play(self):
         """Returns what a later version needs to know to check it."""
-        extras = {"authenticator": self.authenticator(), "retention": self.retention(), "evaluation": self.evaluation()}
+        extras = {name: getattr(self, name)() for name in EXTRAS}
         Path("outage").touch()
         self.ended()
         self.paused()
@@ -102,6 +119,46 @@ class Scenario:
         Authenticator.objects.update(last_period=0)  # So that a code is new, whatever the clock of a later test says.
         return {"user": "tess", "key": key, "used_code": used, "unused_code": unused}
 
+    def passkey(self):
+        user = add_user(COMMAND_LINE, "pia", roles=["approver"])
+        SlackAccount.objects.create(user=user, workspace="T1", member="U1", name="Pia")
+        device = give_passkey("pia")
+        self.pay("signed", 14)
+        [detail], pia = self.engine.pending(), user.as_actor()
+        asked = signing.Request(pia, detail, Journal(detail.approval.run).opened(detail.approval.seq), None, None)
+        signature = signing.PasskeyAnswer(PARTY, device.get(asked.options(PARTY)))
+        decide(pia, detail.approval.id, Answer("approve", passkey=signature))
+        self.engine.work()
+        number = device.key.private_numbers().private_value
+        return {"number": hex(number), "id": device.id.hex(), "handle": device.handle, "count": device.count}
+
+    def absence(self):
+        add_user(COMMAND_LINE, "sam", roles=["approver"])
+        token, until = add_token(COMMAND_LINE, "sam"), clock.after(7 * 86400).isoformat()
+        assert Api(self.tokens["fin"]).send("put", "/me/away", {"stand_in": "sam", "until": until}).status_code == 200
+        self.decide(run := self.pay("stood_in", 600), "approve", by="fay")
+        approval = Approval.objects.get(run=run).id
+        assert Api(token).post(f"/approvals/{approval}/decisions", {"decision": "approve"}).status_code < 300
+        self.engine.work()
+        return {"approval": approval, "stand_in": "sam", "absent": "fin"}
+
+    def schedule(self):
+        """Leave a team's schedule paused, with one run."""
+        ScheduleSweeper(self.engine.worker).sweep()
+        [schedule] = Api(self.tokens["ada"]).items("/schedules")
+        self.expect("tick", run := self.post(f"/schedules/{schedule['id']}/run")["id"], output="Monday")
+        self.post(f"/schedules/{schedule['id']}/pause")
+        self.engine.work()
+        add_user(COMMAND_LINE, "val", roles=["viewer"])
+        return {"id": schedule["id"], "run": run, "outsider": add_token(COMMAND_LINE, "val")}
+
+    def chat(self):
+        token = self.post("/chat-tokens", by="rae", agent="support", seconds=86400)
+        run = Api(token["token"]).post("/runs", {"input": "chatting"}).json()["id"]
+        self.expect("chatting", run, output="paid chatting", asks=1)
+        self.engine.work()
+        return {"token": token["token"], "expires_at": token["expires_at"], "run": run}
+
     def retention(self):
         """Set a period that one run will have outlived by the time that the installation is opened again."""
         retention.set_period(COMMAND_LINE, "held", 3600)
@@ -127,7 +184,20 @@ class Scenario:
         self.decide(self.pay("rejected", output="rejected"), "reject", reason="Not today.")
         self.decide(self.start("answered", "asking", output="that"), "answer", answer="that")
         self.decide(self.settle("settled", "first"), "approve")
+        self.settle("shared", "first", output="paid settled")
         self.post(f"/runs/{self.pay('cancelled', ends='cancelled', output=None)}/cancel")
+        self.decide(self.pay("sent_back", output="rejected"), "revise", reason="Less, please.")
+        self.decide(self.start("typed", "sizing", output=3), "answer", answer=3)
+        self.start("dozed", "dozing", output="spared")
+        self.engine.after(seconds=31)
+        family = self.start("family", "batch", ["child"], output=["paid child"])
+        self.decide(Run.objects.get(parent=family).id, "approve")
+        self.decide(first := self.start("tainted", "support", "tainted"), "approve")
+        output = "paid tainted, paid heir"
+        self.decide(self.start("heir", "support", "heir", output=output, continues=first), "approve")
+        self.undo("regretted", decided=True)
+        self.start("rebooked", "booking", "rebooked", continues=self.runs["regretted"]["id"])
+        self.start("refused", "refusing", output="answered")
         self.call("failed", "declining")
         self.decide(erased := self.pay("erased", ends="erased"), "approve")
         erasure.erase(COMMAND_LINE, erased, "Ticket 1")
@@ -140,7 +210,14 @@ class Scenario:
         pay = self.engine.worker.catalog.agents["payout"].tools["pay"]  # Without it, the approval would be withdrawn.
         self.engine.load(workflow(name="payout")(lambda ctx: [ctx.sleep(1), ctx.call(pay)]))
         self.decide(changed, "approve")
+        self.engine.load(workflow(name="calling")(lambda ctx: ctx.call(pay, ref="outdated", amount=50)))
+        replaced = self.start(
+            "replaced", "calling", {"tool": "settle", "args": {"ref": "replaced", "invoice": "third"}}, asks=1
+        )
         self.engine.load(*self.agents)
+        self.decide(replaced, "approve")
+        self.post(f"/runs/{replaced}/resume", afresh=True)
+        self.engine.work()
         self.pay("crash_loop", asks=1, work=False)
         for _ in range(4):
             self.engine.crash("before:tool")
@@ -148,7 +225,8 @@ class Scenario:
 
     def waiting(self):
         self.pay("delayed", 12)
-        self.pay("approval", asks=1)
+        commented = Approval.objects.get(run=self.pay("approval", asks=1))
+        self.post(f"/approvals/{commented.id}/comments", text="Is this due yet?")
         self.decide(self.pay("quorum", 600, asks=1), "approve", by="fay")
         self.engine.after(seconds=61)
         self.decide(self.pay("raised", asks=1), "edit", args={"ref": "raised", "amount": 600, "pin": "••••••"})
@@ -158,6 +236,9 @@ class Scenario:
         self.start("signal", "listening", output=["heard", "awaited", "early"])
         for key in ("heard", "early"):
             self.post("/signals", by="rae", agent="listening", key=key, data=key)
+        self.start("workspace", "noting", output="A note")
+        self.grants()
+        self.undo("booked", decided=False)
         self.start("file", "scanning", output="A scan")
         self.start("call_all", "paying_all", ["both", "together"], output=["paid both", "paid together"], asks=2)
         self.call("backoff", "busy")
@@ -171,6 +252,23 @@ class Scenario:
         self.expect("fork", fork["id"], output="paid rejected", asks=1)
         holds.hold(COMMAND_LINE, "held")
         self.start("hold", "held", output="released")
+
+    def undo(self, name, *, decided):
+        booked = self.start(name, "booking", name)
+        undo, undone = self.post(f"/runs/{booked}/undo")["id"], [{"step": "1", "tool": "book"}]
+        self.expect(f"un{name}", undo, output={"undone": undone, "kept": []}, asks=int(not decided))
+        self.runs[f"un{name}"]["besides"] = f"paid un{name}"
+        self.engine.work()
+        if decided:
+            self.decide(undo, "approve")
+
+    def grants(self):
+        """One grant will cover its run's last payment, and another has been revoked."""
+        for refs, asks in ((["granted", "covered", "later"], 0), (["revoked", "uncovered"], 1)):
+            run = self.start(refs[0], "paying_each", refs, output=[f"paid {ref}" for ref in refs], asks=asks)
+            self.decide(run, "approve", grant={"calls": 2, "seconds": 12 * 3600})
+        ada = Api(self.tokens["ada"])
+        assert ada.send("delete", f"/grants/{ada.items('/grants')[0]['id']}").status_code < 300
 
     def stuck(self):
         """A write times out and hangs for good, so that its repeat waits for that attempt."""
@@ -229,6 +327,13 @@ class Scenario:
         absent = [wanted - set(Run.objects.values_list(name, flat=True)) for name, wanted in there.items()]
         absent.append(set(Kind) - set(Approval.objects.filter(state="pending").values_list("kind", flat=True)))
         absent.append(set(ApprovalState) - set(Approval.objects.values_list("state", flat=True)))
+        ours = [
+            model
+            for model in apps.get_models()
+            if model._meta.app_label in ("people", "runs", "approvals", "evaluation")
+        ]
+        absent.append({model.__name__ for model in ours if not model.objects.exists()} - LEFT_EMPTY)
+        absent.append(set(Type) - set(Event.objects.values_list("type", flat=True)) - {Type.LATE})  # It needs a race.
         assert not any(absent), f"The scenario has no example of {absent}."
 
     def pay(self, name, amount=50, **more):
