@@ -3,13 +3,16 @@
 import re
 from contextlib import suppress
 from datetime import date
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.forms.utils import flatatt
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.absences import changing
@@ -35,6 +38,16 @@ class DayInput(forms.TextInput):
         return context
 
 
+class _ZoneSelect(forms.Select):
+    """A menu that is drawn without a template for each of its hundreds of options."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        choices = cast(list[tuple[str, str]], self.choices)
+        shown = ((zone, " selected" * (zone == value), words) for zone, words in choices)
+        options = format_html_join("", '<option value="{}"{}>{}</option>', shown)
+        return format_html('<select name="{}"{}>{}</select>', name, flatatt(self.attrs | (attrs or {})), options)
+
+
 class AbsenceForm(forms.Form):
     until = forms.CharField(label="Away until", widget=DayInput, help_text="The last day away. It counts in full.")
     stand_in = forms.CharField(
@@ -52,7 +65,7 @@ class AbsenceForm(forms.Form):
         )
         # Until a zone is stored or sent, the script chooses the device's.
         attributes = {} if self.is_bound or self.initial else {"data-local-zone": ""}
-        self.fields["time_zone"].widget = forms.Select(attributes, [(each, each.replace("_", " ")) for each in zones])
+        self.fields["time_zone"].widget = _ZoneSelect(attributes, [(each, each.replace("_", " ")) for each in zones])
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -45,7 +45,9 @@ def measure(site, rounds, only):
     print("\n{runs:,} runs, {events:,} events, {pending:,} approvals pending. Times are in ms.\n".format(**site.seeded))
     print_table(["address", "p50", "p95", "Python", "PostgreSQL", "queries", "rows read of large tables"], rows)
     print()
-    print_table(["report, with no limit", "once"], [[_name(*each), f"{times[each][0]:.0f}"] for each in reports])
+    print_table(
+        ["part that fills in, with no limit", "once"], [[_name(*each), f"{times[each][0]:.0f}"] for each in reports]
+    )
     return [name for name, _, p95, *_ in rows if p95 > LIMIT_MS]
 
 

@@ -40,11 +40,12 @@ PAGES = {
         /audit/ /audit/?kind=executions&tool=refund /audit/?person=nobody /audit/?person=console1 /audit/?person=user7
         /audit/?person=fin /audit/?tool=nothing /audit/?agent=nobody /audit/?agent=renewals&until=60d /audit/evidence/
         /audit/retention/ /audit/runs/{run}/ /audit/runs/{run}/{intent}/ /audit/rights/ /audit/verify/
-        /audit/verify/{verification}/
+        /audit/verify/{verification}/ /audit/runs/{long}/ /audit/runs/{map}/
 
         /evaluation/ /evaluation/{evaluation}/ /evaluation/production/ /evaluation/recoveries/
         /policies/ /policies/edit/ /policies/import/ /policies/export/ /policies/try/
         /policies/health/ /policies/versions/ /policies/versions/1/ /policies/versions/1/export/
+        /policies/suggestions/ /policies/remove/?name=mail /policies/versions/1/restore/
         /notifications/ /notifications/mine/ /notifications/{destination}/
         /notifications/add/chat/ /notifications/add/mail/ /notifications/add/webhook/
         /people/ /people/add/ /people/{person}/ /people/groups/ /people/groups/{group}/ /people/tokens/
@@ -71,11 +72,11 @@ PAGES = {
         /accounts/password/{forgetful}/{token}/
     """,
 }
-# These decrypt or check thousands of events because that is what they are for. They are timed, but have no limit.
+# The parts that pages fetch once they are there. They decrypt or check thousands of events, so they have no limit.
 REPORTS = {
     "admin": """
-        /policies/suggestions/ /policies/remove/?name=mail /policies/versions/1/restore/
-        /audit/runs/{long}/ /audit/runs/{map}/
+        /policies/suggestions/?whole=1 /policies/remove/?name=mail&whole=1 /policies/try/?whole=1
+        /audit/runs/{long}/?whole=1 /audit/runs/{map}/?whole=1 /runs/{long}/undo/?whole=1
     """
 }
 # The routes that answer GET and cannot be timed as a page, by name, under the reason.

@@ -40,6 +40,7 @@ from runs.journal import Type
 from runs.journal.journal import walk
 from runs.models import PublishedAgent, PublishedTool, Run
 from runs.selectors.status import requests_of
+from runs.views.base import is_put_off
 from sayso.exceptions import Conflict, Invalid, NotFound, Tampered
 from sayso.text import counted
 
@@ -117,7 +118,8 @@ def trail(request: HttpRequest, run_id: str) -> HttpResponse:
     granted = grants_behind(run, page)
     context = {
         "run": run,
-        "altered": next(problem_of(*batch[0]) for batch in walk(Run.objects.filter(id=run.id))),
+        "is_put_off": (put_off := is_put_off(request, run.head_seq)),
+        "altered": not put_off and next(problem_of(*batch[0]) for batch in walk(Run.objects.filter(id=run.id))),
         "page": page,
         "events": [(event, granted.get(event.seq)) for event in page],
         "runs": conversation[:_RUNS_LISTED],

@@ -95,8 +95,10 @@ def runs_of(*conversations: str) -> QuerySet[Run]:
 
 def why_not_erasable(*conversations: str) -> str | None:
     """Return why these conversations cannot be erased yet, as far as their rows can tell, or None."""
-    if waiting := Approval.objects.filter(run__conversation__in=conversations, state=ApprovalState.PENDING).first():
-        return f"{_name(waiting.run)} waits for a person. Settle approval {waiting.id} first."
+    pending = Approval.objects.filter(run__conversation__in=conversations, state=ApprovalState.PENDING)
+    # Asked for the first in order, PostgreSQL would go through everyone's pending approvals.
+    if waiting := min(pending.values_list("id", "run"), default=None):
+        return f"{_name(Run.objects.get(id=waiting[1]))} waits for a person. Settle approval {waiting[0]} first."
     if run := runs_of(*conversations).filter(Q(ended_at=None) | Q(due_at__isnull=False)).first():
         if run.ended:
             return f"{_name(run)} still has a call to settle. Wait for its worker."

@@ -20,6 +20,7 @@ from runs.journal.values import Origin
 from runs.models import Run
 from runs.redaction.masking import leaves
 from runs.selectors.excerpts import Shortened
+from runs.views.base import is_put_off
 from sayso import codec
 from sayso.files import FileReference, references_in
 from sayso.numbers import write_number
@@ -27,6 +28,7 @@ from sayso.text import HIDDEN, code_point, counted, label
 
 register = template.Library()
 register.filter(label)
+register.filter("puts_off", is_put_off)
 _PADDING = re.compile(r"\s{5,}")
 _AMOUNT = re.compile(r"\D{0,4}\d[\d.,' ]*\D{0,4}")
 _LAST_NUMBER = re.compile(r"(?<= )\S?\d[\d.,]{0,20}$")

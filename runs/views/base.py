@@ -46,6 +46,17 @@ def existing_step(run: Run, number: int) -> int:
     return number
 
 
+EVENTS_AT_ONCE = 500
+
+
+def is_put_off(request: HttpRequest, events: int) -> bool:
+    """Check whether a page should answer without the part of it that has to read so many events.
+
+    It then shows `console/put_off.html` in that part's place, which asks for the page again with `whole`.
+    """
+    return events > EVENTS_AT_ONCE and request.method == "GET" and "whole" not in request.GET
+
+
 Place = tuple[str, int]
 
 

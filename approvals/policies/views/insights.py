@@ -58,6 +58,8 @@ def _percent(share: float | None) -> str:
 @for_admins("GET")
 def suggested(request: HttpRequest) -> HttpResponse:
     """Show suggested policies. None takes effect until an admin has reviewed and saved it."""
+    if review.is_history_put_off(request):
+        return render(request, "policies/suggestions.html", {"is_put_off": True})
     today = store.current()
     found = suggestions(today.rules, catalogue.load().tools, lambda: past_calls(review.RECENT_CALLS))
     context = {

@@ -20,6 +20,8 @@ from approvals.policies.rules import Rule
 from approvals.policies.store import PolicySet
 from people.roles import Role
 from people.signin import actor_of
+from runs.models import Event
+from runs.views.base import EVENTS_AT_ONCE, is_put_off
 from sayso.exceptions import Conflict, Invalid, NotFound
 
 View = Callable[..., HttpResponse]
@@ -57,6 +59,11 @@ def rule_named(policies: PolicySet, name: str) -> Rule:
 
 RECENT_CALLS = 10_000
 """A page reads no more than this unless asked to, so that it opens in seconds."""
+
+
+def is_history_put_off(request: HttpRequest) -> bool:
+    """Check whether a page should answer before it has read the past calls."""
+    return is_put_off(request, Event.objects.all()[: EVENTS_AT_ONCE + 1].count())
 
 
 def backtest_context(request: HttpRequest, rules: Sequence[Rule], today: store.PolicySet) -> dict[str, Any]:
@@ -105,7 +112,7 @@ def render_review(
         "draft": encode_draft(rules, today),
         "changes": changes(today.rules, rules),
         "cautions": all_cautions(rules, catalogue.load()),
-        **backtest_context(request, rules, today),
+        **({"is_put_off": True} if is_history_put_off(request) else backtest_context(request, rules, today)),
     }
     return render(request, "policies/review.html", context, status=409 if is_stale and not is_file else 200)
 

@@ -35,6 +35,7 @@ from people.roles import Actor
 from people.signin import actor_of
 from runs import ids
 from runs.journal import events
+from runs.models import Run
 from runs.redaction.masking import Mask, mask_of
 from runs.selectors.access import visible_runs
 from sayso import codec
@@ -132,14 +133,27 @@ class TrialForm(forms.Form):
         return None, Mask()
 
     @cached_property
+    def _past_runs(self) -> dict[str, int]:
+        """The runs whose calls there are to choose from, each with its number of events."""
+        runs = visible_runs(self._actor).filter(tool_calls__gt=0)
+        if typed := self._typed_run:
+            runs = runs.filter(id__in=re.findall(ids.PATTERN, typed[:500]))
+        return dict(runs.order_by("-id").values_list("id", "head_seq")[:PAST_RUNS])
+
+    @property
+    def _typed_run(self) -> str:
+        return str(self.data.get("past_run", "")).strip()
+
+    @property
+    def past_events(self) -> int:
+        """How many events `past_calls` reads."""
+        return sum(self._past_runs.values())
+
+    @cached_property
     def past_calls(self) -> list[tuple[str, PastCall]]:
         """The calls to choose from, newest first, each with its value in the form."""
-        runs = visible_runs(self._actor).filter(tool_calls__gt=0)
-        if typed := str(self.data.get("past_run", "")).strip():
-            runs = runs.filter(id__in=re.findall(ids.PATTERN, typed[:500]))
-        latest = list(runs.order_by("-id").values_list("id", flat=True)[:PAST_RUNS])
-        found, counts = deque[tuple[str, PastCall]](maxlen=PAST_CALLS * (10 if typed else 1)), Counter[str]()
-        for past in calls_in(runs.filter(id__in=latest)):
+        found, counts = deque[tuple[str, PastCall]](maxlen=PAST_CALLS * (10 if self._typed_run else 1)), Counter[str]()
+        for past in calls_in(Run.objects.filter(id__in=self._past_runs, erased_at=None)):
             if self._is_wanted(past.call.tool):
                 found.appendleft((f"{past.call.run_id}-{counts[past.call.run_id]}", past))
             counts[past.call.run_id] += 1
