@@ -26,6 +26,7 @@ from console.errors import TOO_BIG_WITH_FILES, no_database, problem
 from console.groups_api import router as groups
 from console.schedules_api import router as schedules
 from people import tokens
+from people.credentials import bearer_of
 from people.roles import Actor
 from runs.actions_api import actions_router
 from runs.ag_ui_api import ag_ui_router
@@ -219,7 +220,7 @@ def _refused(request: HttpRequest, error: Refusal) -> HttpResponse:
 
 @api.exception_handler(AuthenticationError)
 def _unauthenticated(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
-    if request.headers.get("Authorization", "").lower().startswith("bearer "):
+    if bearer_of(request):
         advice = "This token is unknown, expired or revoked. `sayso token add USER` makes a new one."
     else:
         advice = "Send `Authorization: Bearer TOKEN`. `sayso token add USER` makes one."

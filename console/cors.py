@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from people.credentials import bearer_in
 from runs.chat.tokens import PREFIX
 from sayso.exceptions import Forbidden
 
@@ -35,7 +36,7 @@ class Cors:
 def _is_for_pages(scope: Any) -> bool:
     """Check for a request to the API with a chat token or with no token at all, as a preflight is."""
     headers = dict(scope["headers"])
-    secret = headers.get(b"authorization", b"").decode("latin-1").strip().rpartition(" ")[2]
+    secret = bearer_in(scope)
     is_api_token = secret.startswith("sayso_") and not secret.startswith(PREFIX)
     return scope["path"].startswith("/api/") and b"origin" in headers and not is_api_token
 

@@ -12,6 +12,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from typing import Any
 
+from people.credentials import bearer_in
 from runs.api import WAIT_HEADER
 from runs.streaming.responses import HANDOVER, Handover
 from runs.streaming.watching import watch_run
@@ -36,7 +37,7 @@ class LongPolls:
         self._application = application
         self._thread_limit = asyncio.Semaphore(MAX_THREADS)
         self._held: dict[asyncio.Event, asyncio.AbstractEventLoop] = {}
-        self._streams: Counter[bytes | None] = Counter()
+        self._streams: Counter[str | None] = Counter()
         """How many are open with each token, and under None in all."""
         self._stopping = False
 
@@ -49,7 +50,7 @@ class LongPolls:
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._application(scope, receive, send)
-        token = dict(scope["headers"]).get(b"authorization", b"").rpartition(b" ")[2]
+        token = bearer_in(scope)
         handover = scope[HANDOVER] = Handover(lambda: (self._streams[None], self._streams[token]))
         head: list[Message] = []
 

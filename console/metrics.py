@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import accumulate, product
 from typing import Any
 
-from django.db.models import Count, Min, QuerySet
+from django.db.models import Case, Count, Min, OuterRef, QuerySet, When
 from django.http import HttpRequest, HttpResponse
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -18,10 +18,11 @@ from console.dashboard import selectors
 from console.dashboard.selectors import agents_for
 from console.errors import explain_outage, problem
 from console.middleware import View
-from people import tokens
+from people import credentials, tokens
 from people.roles import Actor, Role
 from runs import clock
 from runs.database import DATABASE_AWAY
+from runs.models import Run
 from runs.selectors.access import visible_runs
 from runs.selectors.listing import stuck
 from runs.states import LIVE, OUTCOMES, State
@@ -95,6 +96,8 @@ def _time_to_decide(agents: dict[str, Sums]) -> Metric:
 
 
 Series = Mapping[tuple[str, ...], float]
+_AGENT = Case(When(agent="", then=Run.objects.filter(id=OuterRef("run")).values("agent")), default="agent")
+"""An approval's agent. Only one that 0.1.0 opened has to read it from its run."""
 
 
 def gauges(actor: Actor) -> Iterator[Metric]:
@@ -103,8 +106,8 @@ def gauges(actor: Actor) -> Iterator[Metric]:
     names, states = [agent.name for agent in agents], [state.value for state in (*LIVE, State.PAUSED)]
     by_agent = _zeros(names)
 
-    pending, by_kind = listed(actor, "waiting"), _zeros(names, map(str, Kind))
-    counts, ages = _backlog(pending, now, "created_at", "run__agent", "kind")
+    pending, by_kind = listed(actor, "waiting").annotate(of_agent=_AGENT), _zeros(names, map(str, Kind))
+    counts, ages = _backlog(pending, now, "created_at", "of_agent", "kind")
     yield _gauge("approvals_pending", "Approvals that wait for a person.", "agent kind", by_kind, counts)
     yield _gauge("approval_oldest_seconds", "The age of the oldest of them.", "agent kind", by_kind, ages)
 
@@ -131,7 +134,7 @@ def gauges(actor: Actor) -> Iterator[Metric]:
         "held", "1 for each agent or tool on hold.", "name", {(h.name,): 1 for h in selectors.holds_for(actor)}
     )
     if actor.agents is None:
-        failing = destinations.failing().count()
+        failing = destinations.count_failing()
         yield _gauge("destinations_failing", "Places that notifications cannot be delivered to.", "", {(): failing})
 
 
@@ -196,13 +199,11 @@ def answer_scrapes(get_response: View) -> View:
 
 
 def _scrape(request: HttpRequest) -> HttpResponse:
-
     if request.method not in ("GET", "HEAD"):
         response = problem(405, "Method not allowed", "This route takes GET.")
         response["Allow"] = "GET, HEAD"
         return response
-    scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
-    if scheme.lower() != "bearer" or (actor := tokens.authenticate(secret)) is None:
+    if not (secret := credentials.bearer_of(request)) or (actor := tokens.authenticate(secret)) is None:
         advice = "Send `Authorization: Bearer TOKEN`. `sayso token add USER --role viewer` makes one."
         response = problem(401, "No valid token", advice)
         response["WWW-Authenticate"] = "Bearer"

@@ -12,6 +12,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.text import normalize_newlines
 from servestatic.middleware import ServeStaticMiddleware
 
+from people.credentials import bearer_of
 from runs import clock
 from runs.chat.tokens import PREFIX as CHAT_PREFIX
 from runs.database import Outage, is_data_folder_full, outage_of
@@ -50,8 +51,7 @@ def route_chat_tokens(get_response: View) -> View:
     """Resolve an API request that has a chat token among the few routes that take one."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        secret = request.headers.get("Authorization", "").strip().rpartition(" ")[2]
-        if request.path.startswith("/api/") and secret.startswith(CHAT_PREFIX):
+        if request.path.startswith("/api/") and bearer_of(request).startswith(CHAT_PREFIX):
             request.urlconf = "console.chat_api"
         return get_response(request)
 

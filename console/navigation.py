@@ -20,7 +20,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     links = [("Overview", "/"), ("Approvals", "/approvals/"), ("Runs", "/runs/")]
     if actor.sees_every_run:
         links.append(("Evaluation", "/evaluation/"))
-    failing = destinations.failing().count() if actor.has(Role.ADMIN) else 0
+    failing = destinations.count_failing() if actor.has(Role.ADMIN) else 0
     if actor.has(Role.ADMIN):
         told = f"Notifications ({failing} failing)" if failing else "Notifications"
         links += [("Policies", "/policies/"), (told, "/notifications/"), ("Audit", "/audit/")]

@@ -11,9 +11,9 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from django.conf import settings
-from django.http import HttpRequest, parse_cookie
+from django.http import HttpRequest
 
+from people.credentials import bearer_in, session_key_in
 from people.signin.sessions import client_address
 from people.signin.throttling import network
 
@@ -66,9 +66,5 @@ def _address(scope: Any) -> str:
 
 
 def _credential(scope: Any) -> str:
-    headers = dict(scope["headers"])
-    if scope["path"].startswith("/api/"):
-        secret = headers.get(b"authorization", b"").decode("latin-1").strip().rpartition(" ")[2].strip()
-    else:
-        secret = parse_cookie(headers.get(b"cookie", b"").decode("latin-1")).get(settings.SESSION_COOKIE_NAME, "")
+    secret = bearer_in(scope) if scope["path"].startswith("/api/") else session_key_in(scope)
     return secret and hashlib.sha256(secret.encode()).hexdigest()

@@ -8,10 +8,10 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.http import HttpRequest, HttpResponse
-from django.http.cookie import parse_cookie
 
 from console import errors
 from people import tokens
+from people.credentials import bearer_in, session_key_in
 from runs.chat import tokens as chat_tokens
 from sayso.sizes import MAX_REQUEST_BYTES
 
@@ -28,11 +28,9 @@ def is_known(scope: Any) -> bool:
 
     Raises `TooFrequent` for a chat token that is past its rate, so that its files are not read only to be refused.
     """
-    headers = dict(scope["headers"])
     if not scope["path"].startswith("/api/"):
-        key = parse_cookie(headers.get(b"cookie", b"").decode("latin-1")).get(settings.SESSION_COOKIE_NAME)
-        return SESSION_KEY in import_module(settings.SESSION_ENGINE).SessionStore(key)
-    secret = headers.get(b"authorization", b"").decode("latin-1").strip().rpartition(" ")[2]
+        return SESSION_KEY in import_module(settings.SESSION_ENGINE).SessionStore(session_key_in(scope) or None)
+    secret = bearer_in(scope)
     if not secret.startswith(chat_tokens.PREFIX):
         return tokens.authenticate(secret) is not None
     try:

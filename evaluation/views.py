@@ -27,7 +27,7 @@ from runs.redaction.masking import shown_records
 from runs.selectors.access import find_run
 from runs.selectors.listing import one_of
 from runs.selectors.status import requests_of
-from runs.states import INTERRUPTED
+from runs.states import INTERRUPTED, State
 from runs.views.step import whole_value
 from sayso.exceptions import Forbidden, NotFound
 from sayso.options import NAME
@@ -129,7 +129,8 @@ def production(request: HttpRequest) -> HttpResponse:
     oldest = visible.order_by("-run").values_list("run", flat=True)[PRODUCTION_RUNS : PRODUCTION_RUNS + 1]
     versions = visible.filter(run__gt=next(iter(oldest), "")).values("agent", "version")
     counts = {kind.value: Count("run", filter=Q(recovery=kind)) for kind in Recovery}
-    counts |= {"runs": Count("run", filter=~Q(run__reason=INTERRUPTED)), "done": Count("run", filter=Q(completed=True))}
+    interrupted = Run.objects.filter(state=State.CANCELLED, reason=INTERRUPTED)  # Cheaper than a join with every run.
+    counts |= {"runs": Count("run", filter=~Q(run__in=interrupted)), "done": Count("run", filter=Q(completed=True))}
     means = {f"mean_{name}": Avg(name) for name in CONDUCT}
     rows: Iterable[Any] = versions.annotate(**counts, **means, latest=Max("run")).order_by("agent", "-latest")
     scored = [{**row, "scores": [row[mean] for mean in means]} for row in rows]

@@ -31,6 +31,11 @@ TEAM_SET = "agent.team_set"
 _RIGHTS_UNCHANGED = ("audit.", "conversation.", "keys.", "retention.", "seal.", "signin.")
 EVENTS_AT_ONCE = 100
 _HEAD = Statement("SELECT head_seq, authority FROM people_installation")
+_EVENT = Selected(AdminEvent, "event")
+# As a range, so that only the index by type gives this order. The key would go back through every sign-in.
+_LATEST = Statement(f"""
+    SELECT {_EVENT} FROM people_adminevent event WHERE type BETWEEN :type AND :type ORDER BY type DESC, seq DESC LIMIT 1
+""")
 
 SCHEDULE = Actor("the schedule", frozenset(Role), via="the schedule")
 """Who seals and erases when their time has come. The space keeps any user from taking the name."""
@@ -94,8 +99,8 @@ def details(event: AdminEvent) -> dict[str, Any]:
 
 def latest(type: str) -> dict[str, Any]:
     """Return the details of the newest event of a type, or `{}`. This reads a setting that is kept in the chain."""
-    event = AdminEvent.objects.filter(type=type).order_by("-seq").first()
-    return details(event) if event else {}
+    row = _LATEST.first(type=type)
+    return details(_EVENT.read(row)) if row else {}
 
 
 def verify() -> int:
@@ -141,7 +146,6 @@ def _place(seq: int) -> str:
 
 # Past rights, read back from the chain.
 
-_EVENT = Selected(AdminEvent, "event")
 _CHANGES = Statement(f"""
     SELECT {_EVENT} FROM people_adminevent event
     WHERE seq > :seq AND type IN ('user.changed', 'user.enabled', 'group.changed', '{TEAM_SET}') ORDER BY seq DESC

@@ -104,14 +104,14 @@ class User(AbstractBaseUser):
     def has_authenticator(self) -> bool:
         return hasattr(self, "authenticator")
 
-    def as_actor(self, teams: Mapping[str, str] | None = None) -> Actor:
+    def as_actor(self, teams: Mapping[str, str] | None = None, groups: frozenset[str] | None = None) -> Actor:
         """Return the person with the rights that they hold now. Several people can share one `agents_teams()`."""
         if teams is None:
             teams = agents_teams() if getattr(self, "has_teams", True) else {}
         return Actor(
             name=self.username,
             roles=effective(self.roles if self.is_active else []),
-            groups=frozenset(group.name for group in self.groups.all()),
+            groups=frozenset(group.name for group in self.groups.all()) if groups is None else groups,
             user_id=self.pk,
             teams=teams,
             covers=covers_of(self.pk, teams) if getattr(self, "stands_in", True) else (),

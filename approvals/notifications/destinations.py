@@ -14,6 +14,7 @@ from people.accounts import find_user
 from people.admin_chain import admin_change
 from people.models import Group, User
 from people.roles import Actor, Role
+from people.sql import Statement
 from runs.ids import new_id
 from sayso.exceptions import Conflict, Invalid, NotFound, suggest
 from sayso.text import folded
@@ -41,6 +42,14 @@ def enabled() -> QuerySet[Destination]:
 def failing() -> QuerySet[Destination]:
     """Return the enabled destinations whose latest attempt failed."""
     return enabled().exclude(error="")
+
+
+_ANY_ERROR = Statement("SELECT 1 FROM approvals_destination WHERE error <> '' LIMIT 1")
+
+
+def count_failing() -> int:
+    """Count those that are `failing`. Every page of an admin's asks, and the answer is nearly always none."""
+    return failing().count() if _ANY_ERROR.first() else 0
 
 
 def find(actor: Actor, destination_id: str) -> Destination:

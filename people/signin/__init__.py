@@ -18,6 +18,7 @@ def user_of(request: HttpRequest) -> User:
 def actor_of(request: HttpRequest) -> Actor:
     """Return the actor behind a page request or an API request."""
     if not hasattr(request, "auth"):
-        request.auth = user_of(request).as_actor()  # type: ignore[attr-defined]
+        user = user_of(request)
+        request.auth = user.as_actor(groups=getattr(user, "groups_when_read", None))  # type: ignore[attr-defined]
     actor: Actor = request.auth  # type: ignore[attr-defined]
     return actor

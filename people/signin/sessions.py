@@ -22,6 +22,7 @@ from people.admin_chain import admin_change
 from people.models import Passkey, User
 from people.roles import Role
 from people.signin import actor_of, oidc, passkeys, throttling, totp, user_of
+from people.sql import Statement
 from sayso.exceptions import Forbidden
 
 # What a request means behind a proxy, going by `SAYSO_PUBLIC_URL` and whichever headers the proxy adds.
@@ -56,12 +57,15 @@ def _parse_address(text: str) -> IPv4Address | IPv6Address | None:
     return None
 
 
+_UNEXPIRED = Statement("SELECT session_data FROM django_session WHERE session_key = :digest AND expire_date > :now")
+
+
 class SessionStore(db.SessionStore):
     """Django's database sessions, each stored under a hash of its cookie, so that a backup gives none away."""
 
     def load(self) -> dict[str, Any]:
-        if row := self._rows(self.session_key).filter(expire_date__gt=timezone.now()).first():
-            return self.decode(row.session_data)
+        if row := _UNEXPIRED.first(digest=_digest(self.session_key or ""), now=timezone.now()):
+            return self.decode(row[0])
         self.flush()  # This drops the key, so that one of the browser's choosing is never adopted.
         return {}
 

@@ -13,10 +13,11 @@ from typing import Annotated, Any, NotRequired, TypeVar, get_args, get_origin, g
 
 from typing_extensions import is_typeddict
 
+from people.sql import Statement
 from runs.journal import Journal, Record, Type, events, read_records
 from runs.journal.records import DATA_TYPES
 from runs.journal.values import SAFE, Origin, StoredPreview
-from runs.models import Event, Run
+from runs.models import Run
 from runs.redaction import patterns as redaction_patterns
 from runs.redaction.diffs import masked_sides
 from runs.redaction.patterns import MASK, Regex
@@ -181,11 +182,16 @@ def _without_others_data(record: Record) -> Any:
     return record.data
 
 
+_MASKED = Statement(f"""
+    SELECT event.run_id, event.seq FROM runs_run run JOIN runs_event event ON event.run_id = run.id
+    WHERE run.conversation IN :conversations AND run.erased_at IS NULL AND event.type = '{Type.MASKED}'
+""")
+
+
 def masks(runs: Iterable[Run]) -> dict[str, Mask]:
     """Return the mask of each run's conversation, by its id, in a constant number of queries."""
     conversations = {run.conversation for run in runs}
-    rows = Event.objects.filter(type=Type.MASKED, run__erased_at=None, run__conversation__in=conversations)
-    found = list(rows.values_list("run", "seq"))
+    found = _MASKED.rows(conversations=list(conversations)) if conversations else []
     holders = Run.objects.filter(erased_at=None).in_bulk({run_id for run_id, _ in found}) if found else {}
     places = [(holders[run_id], seq) for run_id, seq in found if run_id in holders]
     records, secrets = read_records(places), defaultdict(list)

@@ -170,7 +170,7 @@ class RunFilter(Schema):
         if since and until and until <= since:
             raise Invalid("`until` must be later than `since`.", {"until": "too early"})
         within, too_new = Q(), _upper_id_bound(until)
-        yield _between("id", _lower_id_bound(since) if time == "started" else None, too_new)
+        yield _between("id", lower_id_bound(since) if time == "started" else None, too_new)
         if time == "active":
             within = _between("hour", since and Granularity.HOUR.start(since), until) & _between(
                 "run_id", None, too_new
@@ -227,8 +227,8 @@ def _upper_id_bound(until: datetime | None) -> str | None:
     return id_at(round((until + timedelta(days=1)).timestamp() * 1e6))
 
 
-def _lower_id_bound(since: datetime | None) -> str | None:
-    """Return the like bound for `since`, without which a short list would go on through every earlier run."""
+def lower_id_bound(since: datetime | None) -> str | None:
+    """Return an id below all that were made since then, without which a query would go through every earlier row."""
     if since is None or not EPOCH < since < clock.now():
         return None
     return id_at(round((since - timedelta(days=1)).timestamp() * 1e6))

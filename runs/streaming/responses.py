@@ -15,6 +15,7 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 
 from people import tokens
+from people.credentials import bearer_of
 from people.models import User
 from people.roles import Actor
 from runs.models import Run
@@ -115,7 +116,7 @@ def reader_of(request: HttpRequest) -> Callable[[], Actor]:
 
 def _actor_now(request: HttpRequest) -> Actor | None:
     if request.path.startswith("/api/"):
-        return tokens.authenticate(request.headers["Authorization"].partition(" ")[2])
+        return tokens.authenticate(bearer_of(request))
     again = copy(request)
     again.session = type(request.session)(request.session.session_key)
     user = auth.get_user(again)

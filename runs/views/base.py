@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Max, Min, Q, QuerySet, Sum
+from django.db.models import Count, Max, Min, Q, QuerySet
 from django.http import HttpRequest
 
-from people.roles import Role
+from people.roles import Actor, Role
 from people.signin import actor_of
+from people.sql import Statement
 from runs import signals, teams
 from runs.engine import family
 from runs.journal import Journal, Type, read_records
@@ -93,6 +94,19 @@ def asks(places: Sequence[Place], mask: Mask) -> list[PendingApproval]:
     return [PendingApproval(runs[place[0]], mask.record(as_opened(place[0], records[place]))) for place in places]
 
 
+# Most runs have none of these, so one query says which of them the header has to look for.
+_PARTICULARS = Statement(f"""
+    SELECT EXISTS (SELECT 1 FROM runs_run WHERE forked_from_id = :run)
+            OR EXISTS (SELECT 1 FROM runs_run WHERE undoes_id = :run),
+        EXISTS (SELECT 1 FROM runs_run WHERE parent_id = :run),
+        EXISTS (SELECT 1 FROM runs_run WHERE continues_id = :run),
+        COUNT(*) FILTER (WHERE type = '{Type.BATCHED}'),
+        COUNT(*) FILTER (WHERE type IN ('{Type.WORKSPACE_SET}', '{COPIED}') AND step IS NULL),
+        MAX(step) FILTER (WHERE type = '{COPIED}')
+    FROM runs_event WHERE run_id = :run AND NOT (type = '{Type.INTENDED}') AND NOT (type = '{Type.SUCCEEDED}')
+""")
+
+
 def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     """Return the context for the top of every page of a run: who asked for it, its relatives, and the tabs."""
     actor, [run_status] = actor_of(request), statuses([run])
@@ -100,9 +114,11 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     first = Journal(run).select(limit=1, step=1) if run.steps else []
     is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
     is_model &= not run.undoes_id
-    copies = visible_runs(actor).filter(Q(forked_from=run.id) | Q(undoes=run.id, parent=None)).order_by("id")
-    undoes = dict(copies.values_list("id", "undoes"))
-    batches = [count for _, count in Run.objects.filter(parent=run.id).values_list("batch").annotate(Count("id"))]
+    [(has_copies, has_children, is_continued, batched, may_have_workspace, last_copied)] = _PARTICULARS.rows(run=run.id)
+    undoes = _copies(actor, run) if has_copies else {}
+    by_batch = run.children.values_list("batch").annotate(Count("id")) if has_children else []
+    batches = [count for _, count in by_batch]
+    free = batched + (_copied_free_steps(run, last_copied) if last_copied else 0)
     is_inside = teams.acts_on(actor, run)
     may_copy = actor.has(Role.OPERATOR) and is_inside and not (run.outside or run.undoes_id)
     may_copy &= teams.team_of(run, actor) == actor.team_of(run.agent)
@@ -116,29 +132,44 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
         "agent": agent,
         "run_status": run_status,
         "is_model": is_model,
-        "has_workspace": has_workspace(run),
+        "has_workspace": bool(may_have_workspace) and has_workspace(run),
         "child_count": sum(batches),
-        "budgeted_steps": run.steps - sum(batches) + len(batches) - _other_free_steps(run),  # A map counts once.
+        "budgeted_steps": run.steps - sum(batches) + len(batches) - free,  # A map counts once.
         "forks": [each for each in undoes if not undoes[each]],
         "undos": [each for each in undoes if undoes[each]],
-        "is_conversation": run.is_turn and bool(is_model or run.continues_id or run.continuations.exists()),
+        "is_conversation": run.is_turn and bool(is_model or run.continues_id or is_continued),
         "may_fork": may_copy and run.steps > 0,
         "may_undo": may_copy and run.tool_calls > 0,
         "may_continue": actor.has(Role.REQUESTER) and is_inside and run.is_turn,
     }
 
 
-def _other_free_steps(run: Run) -> int:
-    """Return how many steps no budget counts: the further calls of a batch, and those that a fork copied of a `map`."""
-    free, last = run.events.filter(NOT_ROUTINE, type=Type.BATCHED).count(), run.steps
+def _copies(actor: Actor, run: Run) -> dict[str, str | None]:
+    """Return the ids of a run's forks and undos, oldest first. An undo's maps to the run, and a fork's to None."""
+    copies = visible_runs(actor).filter(Q(forked_from=run.id) | Q(undoes=run.id, parent=None)).order_by("id")
+    return dict(copies.values_list("id", "undoes"))
+
+
+def _copied_free_steps(run: Run, last: int) -> int:
+    """Return how many of a fork's steps up to `last` no budget counts, as further calls of a batch or a `map`."""
+    free = 0
     while original := run.forked_from:
-        last = min(last, run.events.filter(type=COPIED).aggregate(last=Max("step"))["last"] or 0)
         free += sum(
             each.batch < each.parent_step <= last for each in original.children.only("parent", "batch", "lineage")
         )
         free += original.events.filter(NOT_ROUTINE, type=Type.BATCHED, step__lte=last).count()
-        run = original
+        if (run := original).forked_from_id:
+            last = min(last, run.events.filter(type=COPIED).aggregate(last=Max("step"))["last"] or 0)
     return free
+
+
+_EVENTS_BELOW = Statement("SELECT SUM(head_seq) FROM runs_run WHERE conversation = :first AND lineage LIKE :start")
+
+
+def events_in_tree(run: Run) -> int:
+    """Return how many events a run and its descendants have."""
+    [(below,)] = _EVENTS_BELOW.rows(first=run.conversation, start=f"{run.lineage or run.id}-%")
+    return run.head_seq + int(below or 0)
 
 
 def change_token(run: Run) -> str:
@@ -146,11 +177,14 @@ def change_token(run: Run) -> str:
 
     A poll that sends the current one is told that nothing is new.
     """
-    descendants = Run.objects.filter(conversation=run.conversation, lineage__startswith=f"{run.lineage or run.id}-")
-    below = list(descendants.values_list("conversation").annotate(Sum("head_seq")))
     # Whether a child that has stopped can be resumed depends on the runs above it.
     above = family.ancestors(run) if run.state in (State.PAUSED, State.FAILED) else []
     states = "".join(f"-{each.state}" for each in above if each.state not in LIVE)
     began = signals.present_wait(run)  # A signal that the run ignores adds no event, and is shown all the same.
     ignored = f"-{len(signals.ignored_by(signals.listener_of(run, began.data)))}" if began else ""
-    return f"{run.head_seq + sum(events for _, events in below)}{states}{ignored}"
+    return f"{events_in_tree(run)}{states}{ignored}"
+
+
+def is_current(request: HttpRequest, run: Run) -> bool:
+    """Check whether this is a poll from a page that already shows the run as it is."""
+    return "seen" in request.GET and request.GET["seen"] == change_token(run)

@@ -22,7 +22,7 @@ from runs.selectors.status import RunStatus, statuses
 from runs.states import State
 from runs.teams import in_sight
 from runs.views import base
-from runs.views.base import change_token, header_context
+from runs.views.base import header_context
 
 PAGE = 50
 NESTED = 3
@@ -46,7 +46,7 @@ class ChildNode:
 def children(request: HttpRequest, run_id: str) -> HttpResponse:
     """Show a page of a run's children, or answer a poll for it."""
     run = find_run(actor_of(request), run_id)
-    if request.GET.get("seen") == change_token(run):
+    if base.is_current(request, run):
         return HttpResponse(status=204)
     reached = in_sight(actor_of(request))
     context, pending = header_context(request, run, "children"), base.pending_in(run.descendants.filter(reached))

@@ -27,7 +27,7 @@ from runs.states import Flag, State, StepKind, StepState
 from runs.steps import Step
 from runs.sweeper import attended_agents
 from runs.views import base, children, controls, signals, timeline
-from runs.views.base import change_token, existing_step, header_context, number_in
+from runs.views.base import existing_step, header_context, number_in
 from runs.views.live import live_words
 from sayso.exceptions import Conflict, Invalid, NotFound
 from sayso.tools import NOT_WRITES
@@ -50,7 +50,7 @@ def run(request: HttpRequest, run_id: str, backends: Backends) -> HttpResponse:
     except (Invalid, Conflict) as refusal:
         typed_in = {"problem": str(refusal), "posted": request.POST}
         return _render_page(request, find_run(actor, run_id), typed_in, refusal.status)
-    return HttpResponse(status=204) if request.GET.get("seen") == change_token(found) else _render_page(request, found)
+    return HttpResponse(status=204) if base.is_current(request, found) else _render_page(request, found)
 
 
 def _redirect_to_step(run: Run, step: int) -> HttpResponse:
@@ -78,7 +78,7 @@ def _render_page(
         "live": live_words(run) if window.room and context["is_model"] else None,
         "filters": FILTERS,
         "writes": (shown := writes.steps(excerpt)),
-        "undone": reversible.undone_steps(shown),
+        "undone": reversible.undone_steps(shown) if shown else set(),
         "writes_below": descendant_writes(run, reached) if context["child_count"] else [],
         "more_writes": writes.is_partial,
         **_status_context(outline, mask, context["run_status"].parked, below),

@@ -5,7 +5,6 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
@@ -18,7 +17,7 @@ from runs.history import History
 from runs.models import Run
 from runs.redaction.masking import Mask, mask_of
 from runs.selectors.access import find_to_act
-from runs.views.base import header_context, is_put_off
+from runs.views.base import events_in_tree, header_context, is_put_off
 from sayso.exceptions import Conflict, Invalid
 
 PAGE_SIZE = 50
@@ -44,7 +43,7 @@ def undo(request: HttpRequest, run_id: str) -> HttpResponse:
     actor = actor_of(request)
     actor.require(Role.OPERATOR, "undo a run's writes")
     run, problem = find_to_act(actor, run_id, "undo this run's writes"), None
-    if is_put_off(request, run.head_seq + (run.descendants.aggregate(events=Sum("head_seq"))["events"] or 0)):
+    if is_put_off(request, events_in_tree(run)):
         return render(request, "runs/undo.html", header_context(request, run, "undo") | {"is_put_off": True})
     has_undos = not (run.outside or run.undoes_id)
     in_team = undoing.writes_in_team(actor, run, History.of(run)) if has_undos else []

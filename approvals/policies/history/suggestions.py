@@ -20,6 +20,7 @@ from approvals.policies.conditions.values import Unevaluable, facts, read
 from approvals.policies.history.backtest import Backtest, PastCall, Replay
 from approvals.policies.options import OptionError, as_options, read_rule
 from approvals.policies.rules import Limit, Rule, Then
+from runs.selectors.listing import lower_id_bound
 
 LEAST_DECISIONS = 10
 QUICK_SECONDS = 30
@@ -98,7 +99,7 @@ def measure_health(since: datetime, asking: Iterable[str]) -> tuple[PolicyHealth
 
     Those in `asking` are listed even if they never asked.
     """
-    approvals = Approval.objects.filter(kind=Kind.ACTION, created_at__gte=since)
+    approvals = Approval.objects.filter(kind=Kind.ACTION, created_at__gte=since, id__gte=lower_id_bound(since) or "")
     edits = Q(id__in=Decision.objects.filter(choice=Choice.EDIT).values("approval"))
     overall, policies = PolicyHealth(""), {name: PolicyHealth(name) for name in asking}
     counted = approvals.values_list("policy", "state").annotate(all=Count("id"), edited=Count("id", filter=edits))
