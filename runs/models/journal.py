@@ -9,6 +9,7 @@ from django.db.models import F, Q
 from django.urls import reverse
 
 from runs.states import ENDED, INTERRUPTED, State
+from sayso.builtin_tools import NOTE, PLAN
 
 AUDITED = ("approval.decided", "call.refused", "run.paused", "run.resumed", "run.cancelled")
 """The types of event that the audit search lists, beside intents."""
@@ -17,6 +18,10 @@ LABELLED, FLAGGED = ~Q(labels={}), Q(flags__gt="")
 """Only such runs are in the indexes of labels and flags. A query gets one only if it says so too."""
 NOT_ROUTINE = ~Q(type="call.intended") & ~Q(type="call.succeeded")
 """Every event but a call's ordinary start and end. A query gets the index only if it says this in these very terms."""
+LONG = 1000
+BY_STEP = Q(seq__lte=LONG) | Q(seq__gt=LONG)
+"""True of every event. Only a long run's later events are indexed by step, and a query has to name them to get that."""
+PLAN_OR_NOTE = Q(tool=PLAN) | Q(tool=NOTE)
 UNINDEXED = Q(erased_at=None, indexed_seq__lt=F("digested_seq"))
 """Compared with `digested_seq` and not with `head_seq`, so that an append changes no column of any index."""
 ERASED_BUT_INDEXED = Q(erased_at__isnull=False, indexed_seq__gt=0)
@@ -199,13 +204,15 @@ class Event(models.Model):
     hash = models.BinaryField()
 
     class Meta:
-        # All partial, so that a read adds to no index but the key.
+        # All partial, so that a read adds to no index but the key, until its run is long.
         indexes = (
             models.Index(fields=["args_hash"], condition=Q(type="call.intended"), name="intents_by_args"),
             models.Index(fields=["tool", "at"], condition=Q(type="call.intended"), name="intents_by_tool"),
             models.Index(fields=["at"], condition=Q(type="call.intended"), name="intents_by_time"),
             models.Index(fields=["at", "approval"], condition=APPROVED_INTENT, name="approved_by_time"),
             models.Index(fields=["run"], condition=Q(type="call.masked"), name="masks_by_run"),
+            models.Index(fields=["run", "step"], condition=Q(seq__gt=LONG), name="late_events_by_step"),
+            models.Index(fields=["run", "seq"], condition=PLAN_OR_NOTE, name="plans_and_notes"),
             # With every column that the outline reads, or newer versions of SQLite would take the primary key.
             models.Index(
                 fields=["run", "seq", "type", "step", "approval", "tool", "duration_ms"],

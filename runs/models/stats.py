@@ -41,6 +41,12 @@ class Progress(models.Model):
     working_ms = models.BigIntegerField(null=True, help_text="Null until it ends, and for an outside agent's thread.")
     waiting_ms = models.BigIntegerField(null=True)
 
+    class Meta:
+        indexes = (
+            models.Index(fields=["working_ms"], condition=Q(working_ms__isnull=False), name="progress_by_working"),
+            models.Index(fields=["waiting_ms"], condition=Q(waiting_ms__isnull=False), name="progress_by_waiting"),
+        )
+
     def __str__(self) -> str:
         return self.run_id
 

@@ -17,11 +17,10 @@ from runs.journal.swap import EVENT_COLUMNS
 from runs.llm.transcript import Message
 from runs.llm.window import Window
 from runs.models import AgentVersion, Event, Run
-from runs.models.journal import NOT_ROUTINE
+from runs.models.journal import NOT_ROUTINE, PLAN_OR_NOTE
 from runs.redaction.masking import Mask, mask_of
 from runs.selectors.excerpts import BLANK, Outline, SparseHistory
 from runs.states import StepKind
-from sayso import builtin_tools
 from sayso.exceptions import NotFound
 
 _OF_WORKERS = (Type.CLAIMED, Type.PARKED, Type.RELEASED)
@@ -136,11 +135,7 @@ def _events_behind(outline: Outline, number: int) -> list[Record]:
     if outline.replies:
         return journal.read()
     # The event before a recovery says how long the lost worker had been active.
-    notable = (
-        NOT_ROUTINE
-        | Q(tool__in=(builtin_tools.PLAN, builtin_tools.NOTE))
-        | Q(seq__in=[seq - 1 for seq in outline.recoveries])
-    )
+    notable = NOT_ROUTINE | PLAN_OR_NOTE | Q(seq__in=[seq - 1 for seq in outline.recoveries])
     found = dict(events.filter(notable).values_list("seq", "step"))
     steps = {number - 1, number, *filter(None, found.values())}
     records = journal.select(seq__in=[seq for seq, step in found.items() if step is None])

@@ -19,6 +19,7 @@ from runs.engine import family, reversible
 from runs.gate import Backends
 from runs.journal import Journal, Record, Type, events
 from runs.models import Event, Run
+from runs.models.journal import BY_STEP
 from runs.redaction.masking import Mask, mask_of
 from runs.selectors.access import find_run
 from runs.selectors.excerpts import TROUBLE, Excerpt, Outline, about_writes, clipped, read_clipped
@@ -184,7 +185,7 @@ def first_event(run: Run, step: int) -> int:
 
     A call that a model asked for has no event until its turn comes, and is found at the end.
     """
-    events = run.events.filter(step=existing_step(run, step)).order_by("seq")
+    events = run.events.filter(BY_STEP, step=existing_step(run, step)).order_by("seq")
     return events.values_list("seq", flat=True).first() or run.head_seq
 
 
