@@ -72,9 +72,10 @@ def delayed_calls(actor: Actor, run_id: str = "") -> QuerySet[DelayedCall]:
 
     `run_id` narrows them to that run and its descendants.
     """
-    by_run = Exists(visible_runs(actor).filter(id=OuterRef("run")))
-    by_approval = Exists(permitted_approvals(actor).filter(id=OuterRef("approval")))
-    calls = waiting_calls().filter(Q(by_run) | Q(by_approval))
+    calls = waiting_calls()
+    if not (actor.sees_every_run and actor.reaches_every_agent):
+        by_approval = Exists(permitted_approvals(actor).filter(id=OuterRef("approval")))
+        calls = calls.filter(Q(by_approval) | Q(Exists(visible_runs(actor).filter(id=OuterRef("run")))))
     if run_id:
         top = Run.objects.filter(id=run_id).first() if is_id(run_id) else None
         calls = calls.filter(Q(run=top) | Q(run__in=top.descendants)) if top else calls.none()

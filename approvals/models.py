@@ -78,6 +78,7 @@ class Approval(models.Model):
             models.Index(fields=["state", "urgent_at", "id", "kind", "groups", "barred"], name="approvals_queue"),
             models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="approvals_closed"),
             models.Index(fields=["state", "batch", "id"], condition=Q(batch__gt=""), name="approvals_by_batch"),
+            models.Index(fields=["run"], condition=Q(standalone=False), name="approvals_with_source"),
             models.Index(fields=["args_hash"], name="approvals_by_args"),
             models.Index(fields=["edited_hash"], condition=Q(edited_hash__gt=""), name="approvals_by_edit"),
             models.Index(fields=["state", "id"], condition=Q(quorum__gt=1), name="approvals_of_several"),

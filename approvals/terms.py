@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 from django.db.models import Q
 
-from approvals.models import Approval, ApprovalState, Decision, Kind
+from approvals.models import Approval, Kind
 from approvals.policies.rules import Match, OnTimeout
 from approvals.policies.sentences import sentence
 from people.admin_chain import Moment, PastRights
 from people.models import HAS_TEAMS, Absence, Passkey, User, agents_teams
 from people.roles import Actor, Cover, Role
+from people.sql import Condition
 from runs import clock, teams
 from runs.history import History
 from runs.journal import Erased, Journal, Record
@@ -165,8 +166,13 @@ def _has_free_seat(holder: Actor) -> Q:
 def _has_vote_of(person: Actor) -> Q:
     """Return a filter for the pending approvals that this person has voted on, or that their stand-in has for them."""
     # Only one that needs several people is still pending after a vote, and those few have an index.
-    votes = Decision.objects.filter(approval__state=ApprovalState.PENDING, approval__quorum__gt=1)
-    return Q(id__in=votes.filter(Q(user=person.user_id or 0) | Q(absence__user=person.user_id or 0)).values("approval"))
+    voted = """{id} IN (
+        SELECT vote.approval_id FROM approvals_approval several
+        JOIN approvals_decision vote ON vote.approval_id = several.id
+        WHERE several.state = 'pending' AND several.quorum > 1
+        AND (vote.user_id = :person OR vote.absence_id IN (SELECT id FROM people_absence WHERE user_id = :person))
+    )"""
+    return Q(Condition(voted, person=person.user_id or 0))
 
 
 def in_groups_of(actor: Actor) -> Q:

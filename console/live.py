@@ -8,7 +8,7 @@ from django.http.response import HttpResponseBase
 from django.views.decorators.http import require_GET
 
 from approvals import delays
-from approvals.models import Approval, DelayedCall
+from approvals.models import DelayedCall
 from approvals.selectors.listing import count_pending
 from approvals.selectors.versions import page_version, page_versions, queue_pulse
 from console.dashboard.selectors import needs
@@ -77,10 +77,6 @@ LISTS = {
 # The pages of one approval, run or conversation.
 
 
-def _approval_pulses(ids: Collection[str]) -> Mapping[str, object]:
-    return page_versions(Approval.objects.filter(id__in=ids))
-
-
 def _run_pulses(ids: Collection[str]) -> Mapping[str, object]:
     """Return, for each run, the events of its conversation, and the last signal if it waits for one.
 
@@ -95,7 +91,7 @@ def _run_pulses(ids: Collection[str]) -> Mapping[str, object]:
 
 
 PAGES = {
-    "approval": Subject(_approval_pulses, page_version, reader_gap=1, shared_gap=0.1),
+    "approval": Subject(page_versions, page_version, reader_gap=1, shared_gap=0.1),
     "run": Subject(_run_pulses, lambda actor, id: change_token(find_run(actor, id)), reader_gap=1, shared_gap=0.15),
     "conversation": Subject(
         _run_pulses, lambda actor, id: conversation_token(find_run(actor, id)), reader_gap=1, shared_gap=0.15

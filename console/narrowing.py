@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods
 
-from approvals.selectors.listing import count_pending
+from approvals.selectors.listing import counts_for
 from people import narrowing
 from people.signin import actor_of
 
@@ -18,7 +18,7 @@ def strip(request: HttpRequest) -> dict[str, Any] | None:
     actor, viewer = actor_of(request), narrowing.viewer_in_use(request)
     if viewer is None or not (teams := narrowing.choices(actor)):
         return None
-    elsewhere = count_pending(actor).mine - count_pending(viewer).mine if viewer.narrowed_to else 0
+    elsewhere = counts_for(request, actor).mine - counts_for(request, viewer).mine if viewer.narrowed_to else 0
     # A place in the list, or one agent's share of it, would mean nothing under another team.
     query = request.GET.copy()
     for name in ("page", "cursor", "open", *narrowing.POINTING):

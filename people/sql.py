@@ -60,6 +60,26 @@ class Statement:
         return self._sqlite, [_for_sqlite(values[name]) for name in self._in_order]
 
 
+class Condition(models.Func):
+    """A filter in plain SQL, for a rule that is part of many queries and that the ORM is slow to build.
+
+    `{name}` is a field of the filtered model, and `:name` a parameter. `STRPOS` works on SQLite too.
+    """
+
+    output_field = models.BooleanField()
+
+    def __init__(self, sql: str, **values: Any) -> None:
+        self._fields = list(dict.fromkeys(re.findall(r"{(\w+)}", sql)))
+        self._sql, self._values = sql, values
+        super().__init__(*map(models.F, self._fields))
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **options: Any) -> Any:
+        columns = (compiler.compile(each)[0] for each in self.get_source_expressions())
+        sql = self._sql.replace("STRPOS(", "INSTR(") if connection.vendor == "sqlite" else self._sql
+        values = [self._values[name] for _, name in _PARAMETER.findall(sql)]
+        return f"({_PARAMETER.sub('%s', sql).format_map(dict(zip(self._fields, columns, strict=True)))})", values
+
+
 def _for_sqlite(value: Any) -> Any:
     if isinstance(value, datetime):
         return connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value(value)

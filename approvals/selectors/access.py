@@ -1,16 +1,16 @@
 """Who may see which approvals, and which runs an approver may see with them. Every reader starts from here."""
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Value
-from django.db.models.functions import Coalesce, Concat, NullIf
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from approvals.models import Approval, ApprovalState, Kind
+from approvals.models import Approval
 from approvals.terms import as_stand_in, covers_now, in_groups_of, names_group_of, open_to_stand_in, why_cannot_decide
 from people.roles import Actor, Role
+from people.sql import Condition
 from runs import teams
 from runs.ids import is_id
-from runs.journal import Erased
+from runs.journal import Erased, Type
 from runs.journal.events import COPIED
-from runs.models import Event, Run
+from runs.models import Run
 from runs.models.journal import NOT_ROUTINE
 from sayso.exceptions import Forbidden, NotFound
 
@@ -82,20 +82,50 @@ def runs_shown_to(approver: Actor) -> Q:
     A run's pages quote its children, the turns before it and the steps that a fork copied. So they are closed to the
     approver if any of that was put only to other people. The approver's own approval still shows what led to it.
     """
-    asked = Approval.objects.exclude(kind=Kind.OUTCOME)
-    theirs, others = asked.filter(_put_to(approver)), asked.exclude(_put_to(approver))
-    here, alongside = Q(run=OuterRef("id")), Q(run__conversation=OuterRef("conversation"))
-    key = Coalesce(NullIf(OuterRef("lineage"), Value("")), OuterRef("id"))
-    below = Q(run__lineage__startswith=Concat(key, Value("-")))
-    was_open = Q(closed_at=None) | Q(closed_at__gte=OuterRef("created_at"))
-    copied = Event.objects.filter(NOT_ROUTINE, run=OuterRef("conversation"), type=COPIED, approval__gt="")
+    theirs, values = _put_to_sql(approver, 'asked."{}"')
+    sql = _RUNS_SHOWN.replace("THEIRS", theirs).replace("OTHERS", f"(asked.kind <> 'outcome' AND NOT {theirs})")
+    return Q(Condition(sql, recent=RECENT_RUNS, **values))
 
-    # The cheap half of each comes first, so that the children of a large map do not each search the conversation.
-    has_asked = Q(Exists(theirs.filter(here)), ~Exists(others.filter(here)))
-    has_asked &= ~Q(Exists(Run.objects.filter(parent=OuterRef("id")))) | ~Q(Exists(others.filter(alongside, below)))
-    has_asked &= Q(continues=None) | ~Q(Exists(others.filter(alongside, run__lt=OuterRef("id"))))
-    is_context = Q(Exists(theirs.filter(alongside, was_open)), ~Exists(others.filter(alongside)))
-    return (has_asked | is_context) & ~Q(Exists(copied.filter(Exists(others.filter(id=OuterRef("approval"))))))
+
+RECENT_RUNS = 5000
+_HERE = "FROM approvals_approval asked WHERE asked.run_id = {id}"
+_IN_FIRST_RUN = "FROM approvals_approval asked WHERE asked.run_id = {conversation}"
+_ALONGSIDE = """FROM approvals_approval asked JOIN runs_run asker ON asker.id = asked.run_id
+    WHERE asker.conversation = {conversation}"""
+_IS_RECENT = "{id} >= COALESCE((SELECT id FROM runs_run ORDER BY id DESC LIMIT 1 OFFSET :recent), '')"
+# For a list, PostgreSQL answers an EXISTS from a set that it makes, when it first needs it, in one pass over the
+# approvals. It answers `(SELECT 1 ...) IS NULL` from an index, for each run. So most lists fill their page from recent
+# runs and make no such pass, and one that has to look through all the older runs makes just one.
+_RUNS_SHOWN = f"""CASE
+    WHEN CASE WHEN {_IS_RECENT} THEN (SELECT 1 {_IN_FIRST_RUN} AND THEIRS LIMIT 1) IS NULL
+        ELSE NOT EXISTS (SELECT 1 {_IN_FIRST_RUN} AND THEIRS) END
+        AND NOT EXISTS (SELECT 1 {_ALONGSIDE} AND NOT asked.standalone AND THEIRS) THEN FALSE
+    WHEN (
+        SELECT 1 FROM runs_event copied JOIN approvals_approval asked ON asked.id = copied.approval
+        WHERE copied.run_id = {{conversation}} AND copied.type = '{COPIED}' AND copied.approval > '' AND OTHERS
+        AND NOT copied.type = '{Type.INTENDED}' AND NOT copied.type = '{Type.SUCCEEDED}' LIMIT 1
+    ) IS NOT NULL THEN FALSE
+    WHEN (SELECT 1 {_IN_FIRST_RUN} AND OTHERS LIMIT 1) IS NULL
+        AND NOT EXISTS (SELECT 1 {_ALONGSIDE} AND NOT asked.standalone AND OTHERS)
+    THEN (SELECT 1 {_HERE} AND THEIRS LIMIT 1) IS NOT NULL OR (
+        SELECT 1 {_ALONGSIDE} AND THEIRS AND (asked.closed_at IS NULL OR asked.closed_at >= {{created_at}}) LIMIT 1
+    ) IS NOT NULL
+    WHEN (SELECT MIN(CASE WHEN THEIRS THEN 1 ELSE 0 END) {_HERE} AND asked.kind <> 'outcome') = 1
+    THEN ({{continues_id}} IS NULL AND (SELECT 1 FROM runs_run c WHERE c.parent_id = {{id}} LIMIT 1) IS NULL) OR (
+        SELECT 1 {_ALONGSIDE} AND OTHERS AND (
+            STRPOS(asker.lineage, COALESCE(NULLIF({{lineage}}, ''), {{id}}) || '-') = 1
+            OR ({{continues_id}} IS NOT NULL AND asker.id < {{id}})
+        ) LIMIT 1
+    ) IS NULL
+    ELSE FALSE
+END"""
+"""Its four cases, in order:
+
+1. The conversation asked them nothing.
+2. It is a fork that copied what was put to others.
+3. It asked only them. Then they see each run that asked, or that began before they had answered.
+4. It also asked others. Then they see a run that asked only them, if the runs below and before it asked no others.
+"""
 
 
 def hidden_in(run: Run, actor: Actor) -> list[Approval]:
@@ -108,10 +138,19 @@ def hidden_in(run: Run, actor: Actor) -> list[Approval]:
 
 
 def _put_to(approver: Actor) -> Q:
-    """Return a filter for the approvals that were put to this approver.
+    """Return a filter for the approvals that were put to this approver."""
+    sql, values = _put_to_sql(approver, "{{{}}}")
+    return Q(Condition(sql, **values))
+
+
+def _put_to_sql(approver: Actor, column: str) -> tuple[str, dict[str, str]]:
+    """Return `_put_to` as SQL with its parameters. `column` is the format in which it names a column.
 
     What names no group is put to every approver. An unknown outcome is put to operators, who see everything.
     """
-    name = f"|{approver.name}|"
-    is_asked = Q(groups="") | (Q(state=ApprovalState.PENDING) & in_groups_of(approver))
-    return ~Q(kind=Kind.OUTCOME) & ((is_asked & ~Q(barred__contains=name)) | Q(put_to__contains=name))
+    kind, state, groups, barred, put_to = map(column.format, ("kind", "state", "groups", "barred", "put_to"))
+    theirs = {f"group{number}": f"|{name}|" for number, name in enumerate(sorted(approver.groups))}
+    is_named = " OR ".join(f"STRPOS({groups}, :{each}) > 0" for each in theirs) or "FALSE"
+    is_asked = f"({groups} = '' OR ({state} = 'pending' AND ({is_named}))) AND STRPOS({barred}, :name) = 0"
+    sql = f"({kind} <> 'outcome' AND (({is_asked}) OR STRPOS({put_to}, :name) > 0))"
+    return sql, {"name": f"|{approver.name}|", **theirs}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 from django.db.models import Count, Min, OuterRef, Q, QuerySet, Subquery
@@ -101,7 +101,21 @@ def summaries(approvals: QuerySet[Approval], at_least: int) -> dict[str, BatchSu
     return {row[0]: BatchSummary(*row) for row in counted.filter(size__gte=at_least)}
 
 
-def folded(approvals: QuerySet[Approval], large: dict[str, BatchSummary]) -> QuerySet[Approval]:
-    """Return the approvals with only the oldest of each large batch."""
-    oldest = [each.oldest for each in large.values()]
-    return approvals.filter(~Q(batch__in=large) | Q(id__in=oldest)) if large else approvals
+@dataclass(frozen=True)
+class Entries:
+    """The approvals that get an entry in a list, and by its id each batch for which one of them stands."""
+
+    approvals: QuerySet[Approval]
+    batches: dict[str, BatchSummary] = field(default_factory=dict)
+
+    @classmethod
+    def folded(cls, approvals: QuerySet[Approval]) -> "Entries":
+        """Return the approvals with only the oldest of each large batch."""
+        large = summaries(approvals, at_least=FOLDED_FROM)
+        oldest = [each.oldest for each in large.values()]
+        return cls(approvals.filter(~Q(batch__in=large) | Q(id__in=oldest)) if large else approvals, large)
+
+    @property
+    def hidden(self) -> int:
+        """How many approvals have no entry of their own."""
+        return sum(each.size - 1 for each in self.batches.values())

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from django.db.models import Count, Max, Q, QuerySet
+from django.http import HttpRequest
 from ninja import Field, Schema
 from pydantic import ConfigDict
 
@@ -81,3 +82,11 @@ def count_pending(actor: Actor) -> PendingCounts:
     mine, outcomes = Count("id", filter=decidable_by(actor)), Count("id", filter=Q(kind=Kind.OUTCOME))
     counts = listed(actor, "waiting").aggregate(all=Count("id"), mine=mine, outcomes=outcomes, newest=Max("id"))
     return PendingCounts(counts["all"], counts["mine"], counts["outcomes"], counts["newest"] or "")
+
+
+def counts_for(request: HttpRequest, actor: Actor) -> PendingCounts:
+    """Return `count_pending`, counted once however many parts of a request's page show it."""
+    counted: dict[Actor, PendingCounts] = vars(request).setdefault("pending_counts", {})
+    if actor not in counted:
+        counted[actor] = count_pending(actor)
+    return counted[actor]

@@ -1,54 +1,56 @@
 """Reads values that change whenever an approval's page, or the queue, would. Nothing is decrypted for them."""
 
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
-from django.db.models import Count, F, Func, IntegerField, Max, OuterRef, Q, QuerySet, Subquery, Sum
-from django.db.models.functions import Length
-
 from approvals.evidence.warnings import LATELY
-from approvals.models import Approval, ApprovalState, Decision
-from approvals.selectors.access import visible_approvals
+from approvals.models import ApprovalState
+from approvals.selectors.access import permitted_approvals
 from people import admin_chain
 from people.roles import Actor
+from people.sql import Statement, aware
 from runs import clock
-from runs.journal import Type
-from runs.models import Event, Run
+from runs.ids import is_id
 
 _REFRESH_SECONDS = 60
 """How soon a pending approval's page gains what time alone brings, such as a warning of stale evidence."""
 
 
-def page_versions(approvals: QuerySet[Approval]) -> dict[str, tuple[Any, ...]]:
+_SIGNS = Statement("""
+    SELECT approval.id, approval.state, approval.expires_at, approval.escalates_at, run.head_seq, (
+        SELECT SUM(turn.head_seq) FROM runs_run turn
+        WHERE turn.conversation = run.conversation AND turn.continues_id IS NOT NULL
+    ), (
+        SELECT SUM(asker.head_seq) FROM approvals_approval same JOIN runs_run asker ON asker.id = same.run_id
+        WHERE (same.args_hash = approval.args_hash OR (same.edited_hash = approval.args_hash AND same.edited_hash > ''))
+        AND (same.closed_at IS NULL OR same.closed_at >= :lately)
+    ), (
+        SELECT SUM(caller.head_seq) FROM runs_event intent JOIN runs_run caller ON caller.id = intent.run_id
+        WHERE intent.type = 'call.intended' AND intent.args_hash = approval.args_hash AND intent.at > :lately
+    )
+    FROM approvals_approval approval JOIN runs_run run ON run.id = approval.run_id WHERE approval.id IN :ids
+""")
+
+
+def page_versions(ids: Collection[str]) -> dict[str, tuple[Any, ...]]:
     """Return, by each approval's id, its state and the numbers that change whenever its page would.
 
     Every event of a run moves its `head_seq`, so each of these sums grows with whatever it watches.
     """
-    args, lately = OuterRef("args_hash"), OuterRef("lately")
-    turns = Run.objects.filter(conversation=OuterRef("run__conversation"), continues__isnull=False)
-    asked = Approval.objects.filter(Q(args_hash=args) | Q(edited_hash=args, edited_hash__gt=""))
-    started = Event.objects.filter(type=Type.INTENDED, args_hash=args, at__gt=lately)
-    signs = {
-        "turns": _sum(turns, "head_seq"),
-        "asked": _sum(asked.exclude(closed_at__lt=lately), "run__head_seq"),
-        "started": _sum(started, "run__head_seq"),
-    }
-    now, rows = clock.now(), approvals.annotate(lately=F("created_at") - LATELY).annotate(**signs)
-    found = rows.values_list("id", "state", "expires_at", "escalates_at", "run__head_seq", *signs)
+    now = clock.now()
+    lately = (now - LATELY).replace(hour=0, minute=0, second=0, microsecond=0)  # So that time alone seldom moves a sum.
     return {
-        id: (state, [moment <= now for moment in (expires_at, escalates_at) if moment], *sums)
-        for id, state, expires_at, escalates_at, *sums in found
+        id: (state, [aware(moment) <= now for moment in (expires_at, escalates_at) if moment], *sums)
+        for id, state, expires_at, escalates_at, *sums in _SIGNS.rows(ids=list(ids), lately=lately)
     }
-
-
-def _sum(rows: QuerySet[Any], column: str) -> Subquery:
-    return Subquery(rows.annotate(total=Func(column, function="SUM", output_field=IntegerField())).values("total"))
 
 
 def page_version(actor: Actor, approval_id: str) -> tuple[Any, ...] | None:
     """Return one approval's version, with everyone's rights, or None if this person may not see it."""
-    found = page_versions(visible_approvals(actor).filter(id=approval_id)).get(approval_id)
-    return found and (*found, admin_chain.authority())
+    if not (is_id(approval_id) and permitted_approvals(actor).filter(id=approval_id, run__erased_at=None).exists()):
+        return None
+    return (*page_versions([approval_id])[approval_id], admin_chain.authority())
 
 
 def state_token(actor: Actor, approval_id: str, seen: str = "") -> str:
@@ -68,12 +70,18 @@ def digest(facts: object) -> str:
     return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()[:16]
 
 
+_QUEUE = Statement("""
+    SELECT COUNT(*), MAX(id), SUM(LENGTH("groups")), (
+        SELECT SUM(vote.id) FROM approvals_approval several
+        JOIN approvals_decision vote ON vote.approval_id = several.id
+        WHERE several.state = 'pending' AND several.quorum > 1
+    ) FROM approvals_approval WHERE state = 'pending'
+""")
+
+
 def queue_pulse() -> object:
-    """Return a value that changes when any approval opens, escalates, gets a vote or closes.
+    """Return a value that changes when any approval opens, gains a group by escalating, gets a vote or closes.
 
     It is read from the rows' indexes and kept nowhere, so it holds whichever process changed them.
     """
-    pending = Approval.objects.filter(state=ApprovalState.PENDING)
-    votes = Decision.objects.filter(approval__state=ApprovalState.PENDING, approval__quorum__gt=1)
-    asked = Sum(Length("groups"))  # An escalation only adds groups.
-    return pending.aggregate(Count("id"), Max("id"), asked=asked), votes.aggregate(Count("id"), Max("id"))
+    return _QUEUE.first()

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, TypeVar
 
-from django.core.paginator import Paginator
-from django.db.models import Exists, OuterRef, QuerySet
+from django.core.paginator import Page, Paginator
+from django.db.models import Count, Exists, OuterRef, QuerySet, Window
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -21,7 +21,7 @@ from approvals.selectors import batches
 from approvals.selectors.access import permitted_approvals, visible_approvals
 from approvals.selectors.batches import BatchSummary
 from approvals.selectors.details import ApprovalDetail, approval_details
-from approvals.selectors.listing import TABS, ApprovalFilter, count_pending, is_batch_id, listed
+from approvals.selectors.listing import TABS, ApprovalFilter, counts_for, is_batch_id, listed
 from approvals.terms import why_cannot_decide
 from people.narrowing import viewer_of
 from people.roles import Actor, Role
@@ -121,7 +121,6 @@ def grouped_in_order(rows: Iterable[QueueRow]) -> list[RowGroup]:
 # The views.
 
 PAGE_SIZE = 25
-_SHORT = 1000
 
 
 @require_safe
@@ -134,10 +133,10 @@ def queue(request: HttpRequest) -> HttpResponse:
     usual = _usual_tab(actor)
     tab = str(asked["show"]) if asked.get("show") in TABS else usual
     where = ApprovalFilter(**{name: asked.get(name, "") for name in ApprovalFilter.model_fields})
-    counts = count_pending(actor)._asdict()
+    counts = counts_for(request, actor)._asdict()
     newest = counts.pop("newest")
     # The page's title counts those of every team, so that narrowing hides none from a glance at the browser's tab.
-    for_me = getattr(count_pending(actor_of(request)), usual) if actor.narrowed_to else counts[usual]
+    for_me = getattr(counts_for(request, actor_of(request)), usual)
     approvals = where.narrow(listed(actor, tab))
     if "had" in asked and tab in counts:
         count = approvals.count() if where.is_set else counts[tab]
@@ -146,18 +145,16 @@ def queue(request: HttpRequest) -> HttpResponse:
         )
     # A batch is one entry, except in the history and where someone is looking for one of its approvals.
     folds = counts.get(tab) and not (where.q.strip() or where.batch)
-    large = batches.summaries(approvals, at_least=batches.FOLDED_FROM) if folds else {}
-    extra = sum(each.size - 1 for each in large.values())
-    known = counts[tab] - extra if tab in counts and not where.is_set else None
-    paginator = _paginator(batches.folded(approvals, large), known)
-    page = paginator.get_page(asked.get("page"))
-    rows = _rows(actor, list(page), large)
+    entries = batches.Entries.folded(approvals) if folds else batches.Entries(approvals)
+    known = counts[tab] - entries.hidden if tab in counts and not where.is_set else None
+    page = _page_of_ids(entries.approvals, known, asked.get("page", ""))
+    rows = _rows(actor, list(page), entries.batches)
     groups = grouped_in_order(rows) if tab == "closed" else grouped(rows)
     context = {
         "tab": tab,
         "tabs": [(name, title, counts.get(name)) for name, title in TABS.items() if name != "mine" or usual == "mine"],
         "page": page,
-        "had": paginator.count + extra,
+        "had": page.paginator.count + entries.hidden,
         "rows": rows,
         "groups": groups,
         "names_requesters": len(groups) == 1 or len({row.detail.approval.run.requested_for for row in rows}) > 1,
@@ -187,16 +184,19 @@ def _usual_tab(actor: Actor) -> str:
     return "mine" if actor.has(Role.APPROVER, Role.OPERATOR) else "waiting"
 
 
-def _paginator(approvals: QuerySet[Approval], count: int | None) -> "Paginator[str]":
-    """Return the pages of their ids. Sorting the whole queue with each row's run joined on takes much longer."""
-    ids = approvals.values_list("id", flat=True)
-    # Counting a short list costs as much as reading it, so one query does both.
-    if count is None and len(first := list(ids[:_SHORT])) < _SHORT:
-        return Paginator(first, PAGE_SIZE)
-    paginator = Paginator(ids, PAGE_SIZE)
+def _page_of_ids(approvals: QuerySet[Approval], count: int | None, number: str) -> "Page[str]":
+    """Return a page of their ids. Sorting the whole queue with each row's run joined on takes much longer."""
+    paginator = Paginator(approvals.values_list("id", flat=True), PAGE_SIZE)
+    if count is None:  # Counting what a filter lets through costs as much as finding the page, so one query does both.
+        wanted = max(1, int(number[:9])) if number.isdecimal() else 1
+        start = (wanted - 1) * PAGE_SIZE
+        if found := list(approvals.values_list("id", Window(Count("*")))[start : start + PAGE_SIZE]):
+            paginator.count = found[0][1]
+            return Page([id for id, _ in found], wanted, paginator)
+        count = None if start else 0
     if count is not None:
         paginator.count = count
-    return paginator
+    return paginator.get_page(number)
 
 
 def _rows(actor: Actor, ids: list[str], large: dict[str, BatchSummary]) -> list[QueueRow]:

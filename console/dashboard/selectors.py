@@ -69,12 +69,14 @@ class Need:
 
 
 def needs(actor: Actor) -> list[Need]:
-    pending, runs = count_pending(actor), visible_runs(actor)
+    pending, paused, late = count_pending(actor), Q(state=State.PAUSED), stuck(clock.now())
+    runs = visible_runs(actor).filter(paused | late)
+    counts = runs.aggregate(paused=Count("id", filter=paused), stuck=Count("id", filter=late))
     return [
         Need("waiting", "Waiting for a person", pending.waiting, "/approvals/?show=waiting"),
         Need("outcomes", "Unknown outcomes", pending.outcomes, "/approvals/?show=outcomes"),
-        Need("paused", "Paused runs", runs.filter(state=State.PAUSED).count(), "/runs/?state=paused"),
-        Need("stuck", "Stuck runs", runs.filter(stuck(clock.now())).count(), "/runs/?behaviour=stuck"),
+        Need("paused", "Paused runs", counts["paused"], "/runs/?state=paused"),
+        Need("stuck", "Stuck runs", counts["stuck"], "/runs/?behaviour=stuck"),
     ]
 
 
@@ -96,7 +98,7 @@ def blockages(actor: Actor, *names: str) -> dict[str, Any]:
     agents, attended = agents_for(actor), attended_agents()
     alone = [agent.name for agent in agents if agent.is_hosted and agent.name not in attended]
     alone = list(filter(wanted, alone))
-    due = dict(due_runs(actor).filter(agent__in=alone).values_list("agent").annotate(Count("pk")))
+    due = dict(due_runs(actor).filter(agent__in=alone).values_list("agent").annotate(Count("pk"))) if alone else {}
     agent_names = {agent.name for agent in agents}
     return {
         "holds": [(hold, hold.name in agent_names, waiting.get(hold.name, 0)) for hold in holds],

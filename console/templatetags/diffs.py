@@ -20,6 +20,7 @@ register = template.Library()
 register.filter(counted)
 
 _KINDS = {" ": ("", "", ""), "-": (' class="minus"', "−", "del"), "+": (' class="plus"', "+", "ins")}
+_ROW = "<div{}><i>{}</i><i>{}</i><b>{}</b><span>{}</span></div>"
 _BLANKS = re.compile(r" +|\t+")
 _MOST_MARKED = 40
 """Changed words in one row. With more, the marks would say nothing and would outweigh the text."""
@@ -106,17 +107,36 @@ def _lines(part: FilePart, url: str, room: _FoldRoom) -> SafeString:
 
 def _fold(file: FileDiff, fold: Fold, url: str, room: _FoldRoom) -> str:
     """Return lines that open in place if the page has room for them, and otherwise a link to them."""
-    label, rows, size = counted(len(fold.stretch.lines), "unchanged line"), [], 0
+    label, most = counted(len(fold.stretch.lines), "unchanged line"), room.left // 2
+    if len(fold.stretch.lines) < most and (found := _fold_rows(file, fold, most)):
+        room.left -= found[1]
+        return f'<details><summary class="fold">{label}</summary>{found[0]}</details>'
+    address = escape(_address(url, fold.place, unfolded=True))
+    return f'<a class="fold" href="{address}">{label}</a>' if url else f'<p class="fold">{label}</p>'
+
+
+def _fold_rows(file: FileDiff, fold: Fold, most: int) -> tuple[str, int] | None:
+    """Return a fold's rows and their size, or None if that is more than `most`."""
+    if plain := fold.plain_lines(file):
+        lines, size = plain
+        return ("".join(map(_plain_row, fold.stretch.old, fold.stretch.new, lines)), size) if size <= most else None
+    rows, size = [], 0
     for row in fold.rows(file):
-        if (size := size + row.size) > room.left // 2:
-            address = escape(_address(url, fold.place, unfolded=True))
-            return f'<a class="fold" href="{address}">{label}</a>' if url else f'<p class="fold">{label}</p>'
+        if (size := size + row.size) > most:
+            return None
         rows.append(row)
-    room.left -= size
-    return f'<details><summary class="fold">{label}</summary>{"".join(_row(file, row) for row in rows)}</details>'
+    return "".join(_row(file, row) for row in rows), size
+
+
+def _plain_row(old: int, new: int, line: str) -> str:
+    """Return an unchanged line with nothing to spell out. Most are such, and need none of what `_row` works out."""
+    return _ROW.format("", old + 1, new + 1, "", escape(line[:-1], quote=False))
 
 
 def _row(file: FileDiff, row: Row) -> str:
+    stretch, text = row.stretch, row.text
+    if stretch.mark == " " and not row.place.column and pages.is_plain(text):
+        return _plain_row(stretch.old[row.offset], stretch.new[row.offset], text)
     kind, sign, tag = _KINDS[row.mark]
     body = row.text.removesuffix("\r\n").removesuffix("\n") if row.is_last else row.text
     trailing = len(body.rstrip(" \t")) if tag and row.is_last else len(body)
@@ -134,7 +154,7 @@ def _row(file: FileDiff, row: Row) -> str:
     elif row.text.endswith("\r\n") and not file.is_all_crlf:
         pieces.append(_glyph("CRLF", "ending"))
     old, new = ("…" if number and row.place.column else number or "" for number in row.numbers)
-    return f"<div{kind}><i>{old}</i><i>{new}</i><b>{sign}</b><span>{''.join(pieces)}</span></div>"
+    return _ROW.format(kind, old, new, sign, "".join(pieces))
 
 
 def _spelled(words: str) -> str:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Sequence
 from difflib import Match, SequenceMatcher
+from itertools import pairwise
 
 from django.utils.text import normalize_newlines
 
@@ -66,6 +67,12 @@ def _matches(old: Sequence[str], new: Sequence[str], effort: int) -> tuple[list[
     """Return some stretches that both sides have, in order, and the effort that finding them took."""
     in_new, spent = Counter(new), len(old) + len(new)
     pairs = sum(in_new[item] for item in old)  # What one search by `difflib` costs.
+    shared = [item for item in old if item in in_new] if pairs <= len(new) else []
+    if shared and len(set(shared)) == pairs:  # Each is there once. If they are also in order, all of them match.
+        places = {item: n for n, item in enumerate(new)}
+        same = [Match(n, places[item], 1) for n, item in enumerate(old) if item in places]
+        if all(first.b < second.b for first, second in pairwise(same)):
+            return same, spent
     is_affordable = pairs <= effort // 2
     if pairs and (len(old) * len(new) > _MOST_COMPARED or not is_affordable) and (anchors := _anchors(old, new)):
         return [Match(a, b, 1) for a, b in anchors], spent

@@ -70,6 +70,18 @@ class Fold(NamedTuple):
     def rows(self, file: FileDiff) -> Iterator[Row]:
         return _rows(file, self.stretch, self.place, self.place)
 
+    def plain_lines(self, file: FileDiff) -> tuple[list[str], int] | None:
+        """Return its lines and the size of their rows, if each is one row with nothing to spell out."""
+        lines = file.new[self.stretch.new.start : self.stretch.new.stop]
+        text = "".join(lines)
+        is_simple = is_plain(text) and max(map(len, lines)) <= _LONGEST_ROW
+        return (lines, _ROW * len(lines) + len(text)) if is_simple else None
+
+
+def is_plain(text: str) -> bool:
+    """Check whether some lines all end in LF alone, and have nothing to spell out."""
+    return text.endswith("\n") and "\r" not in text and not UNSEEN.search(text)
+
 
 @dataclass
 class FilePart:
@@ -116,7 +128,22 @@ def page_of(files: Sequence[FileDiff], start: Place | None = None, *, unfolded: 
 
 def is_too_long(preview: StoredPreview | None) -> bool:
     """Return whether a preview has a diff that one page cannot show."""
-    return bool(preview and preview.get("diff_left_out")) or not page_of(files_in(preview)).is_whole
+    if preview and preview.get("diff_left_out"):
+        return True
+    files = files_in(preview)
+    return not _would_fit_unfolded(files) and not page_of(files).is_whole
+
+
+def _would_fit_unfolded(files: Sequence[FileDiff]) -> bool:
+    """Check whether a page has room for every line of both sides, in which case nothing need be compared to tell."""
+    room = PAGE_ROOM - _HEADING
+    for file in files:
+        room -= _HEADING + len(file.path) + len(file.sides.note_before + file.sides.note_after)
+        for text in (file.sides.before or "", file.sides.after or ""):
+            room -= len(text) + _ROW * (1 + text.count("\n") + len(text) // _LONGEST_ROW)
+            if room <= 0 or (room := room - _GLYPH * len(UNSEEN.findall(text))) <= 0:
+                return False
+    return True
 
 
 def items_of(file: FileDiff, start: Place, *, unfolded: bool = False) -> Iterator[Row | Fold]:

@@ -103,3 +103,19 @@ def test_the_page_takes_no_more_bytes_or_queries_as_more_approvals_wait(ask, sig
 
     (size, queries), (later_size, later_queries) = cost_after(range(100, 126)), cost_after([f"t{n}" for n in range(40)])
     assert (later_queries, later_size - size < 100, size < 40_000) == (queries, True, True)
+
+
+@pytest.mark.parametrize(("number", "rows"), [("", 2), ("2", 1), ("9", 1), ("x", 2), ("0", 2)])
+def test_a_filtered_list_is_paged(ask, signed_in, monkeypatch, number, rows):
+    monkeypatch.setattr("approvals.views.queue.PAGE_SIZE", 2)
+    ask(20, "red", 30, 40)
+    page = signed_in("abe").get("/approvals/", {"tool": "refund", "page": number})
+    assert (len(badges(page)), "?tool=refund&amp;had=3" in page.text.replace(f"&amp;page={number}", "")) == (rows, True)
+
+
+def test_a_filter_is_applied_once_for_the_page_and_its_count(ask, signed_in):
+    ask(20, "red")
+    client = signed_in("abe")
+    with CaptureQueriesContext(connection) as queries:
+        client.get("/approvals/?show=closed&tool=refund")
+    assert sum("'refund'" in query["sql"] for query in queries) == 1

@@ -24,7 +24,7 @@ def test_a_poll_with_no_news_makes_few_queries_and_reads_no_event(engine, signed
         "/": 7,
         "/approvals/": 6,
         f"/runs/{run.id}/": 6,
-        f"/approvals/{run.approvals.get()}/": 5,
+        f"/approvals/{run.approvals.get()}/": 6,
     }.items():
         address = html.unescape(re.search(r'hx-get="([^"]*)" hx-trigger="every', client.get(page).text)[1])
         with CaptureQueriesContext(connection) as queries:
