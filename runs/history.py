@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from runs.journal import Journal, Record, Type, events
 from runs.journal.records import CreatedRecord, ParkedRecord, RefusedRecord, ResumedRecord, SaidRecord
@@ -28,11 +27,22 @@ class RecordedCheckpoint(NamedTuple):
     checkpoint: Checkpoint
 
 
+class Derived(Protocol):
+    """Something that is worked out from a history as it grows, and is kept with it between claims."""
+
+    def put_away(self) -> int:
+        """Forget whatever does not follow from the history alone. Return about how many bytes the rest takes."""
+
+
 class History:
     """A run's steps and all else that its events say. `apply` brings it up to date with each new event."""
 
     def __init__(self, records: Iterable[Record]) -> None:
         self.steps: list[Step] = []
+        self.touched: list[int] = []
+        """The numbers of the steps that its events have made or changed, in their order, so with repeats."""
+        self.derived: dict[type, Derived] = {}
+        """What other code has worked out from it, by its class."""
         self.budget: dict[str, Any] = {}
         """What the run's caller and its operators set in place of the agent's own limits."""
         self.stop: Record | None = None
@@ -150,9 +160,13 @@ class History:
 
     def batch_of(self, step: Step) -> list[Step]:
         """Return the calls of the `ctx.call_all` that a step belongs to, without any that are superseded."""
-        later = self.steps[step.batch - 1 :]
-        rest = takewhile(lambda each: each.batch == step.batch or each.number in self.superseded, later)
-        return [each for each in rest if each.number not in self.superseded]
+        found = []
+        for each in self.steps[step.batch - 1 :]:
+            if each.number not in self.superseded:
+                if each.batch != step.batch:
+                    break
+                found.append(each)
+        return found
 
     def steps_after(self, step: Step) -> list[Step]:
         """Return the steps that were taken once this one had ended, which the rest of its batch was not."""
@@ -182,6 +196,7 @@ class History:
             step = self.step(record.step) or self.add(kind, record.tool, record.data.get("asked"))
             self.stepped_under = self.stepped_under if step.first else self._version
             step.apply(record)
+            self.touched.append(step.number)
         elif record.type is Type.CLAIMED:
             self._version = record.data["version"]
         self.parked, self.active = (record, self.active) if record.type is Type.PARKED else (self.parked, record)
@@ -262,6 +277,7 @@ class History:
         for part in reply["parts"]:
             if part["kind"] == "call":
                 self.add(StepKind.TOOL, part["tool"], part["args"], proposed_in=number).recorded = True
+                self.touched.append(len(self.steps))
 
 
 def earlier_runs(run: Run) -> list[Run]:

@@ -61,10 +61,12 @@ class HistoryCache:
         history.forget_unrecorded()
         if history.head_seq != run.head_seq or run.head_seq < MIN_EVENTS or history.size > MAX_BYTES:
             return
+        if (size := history.size + sum(each.put_away() for each in history.derived.values())) > MAX_BYTES:
+            history.derived, size = {}, history.size
         with self._lock:
             self._remove(run.id)
-            self._kept[run.id] = _Kept(run, history, history.size, time.monotonic())
-            self.size += history.size
+            self._kept[run.id] = _Kept(run, history, size, time.monotonic())
+            self.size += size
             while self.size > MAX_BYTES:
                 self._remove(next(iter(self._kept)))
 

@@ -42,9 +42,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 # Python refuses to print or parse an integer of more than 4,300 decimal digits.
 _MAX_PRINTABLE_BITS = 14_000
-_EXACT = frozenset({str, int, bool, type(None)})
-"""Equal values of one of these types are spelled alike. Not so floats: 0.0 equals -0.0."""
-_SCALARS = _EXACT | {float}
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class ExactFloat(float):
@@ -124,8 +122,11 @@ def same(one: Any, other: Any) -> bool:
     """Return whether their fingerprints are equal. Flat objects, as most arguments are, need none made."""
     if type(one) is type(other) is dict and len(one) == len(other):
         for key, item in one.items():
-            twin = other.get(key, _EXACT)
-            if type(key) is not str or type(item) not in _EXACT or type(item) is not type(twin) or item != twin:
+            twin = other.get(key, _SCALARS)
+            kind = type(item)
+            if type(key) is not str or kind not in _SCALARS or kind is not type(twin) or item != twin:
+                break
+            if kind is float and not item:  # 0.0 equals -0.0, which is spelled differently.
                 break
         else:
             return True

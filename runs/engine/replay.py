@@ -15,6 +15,7 @@ from runs.steps import Step
 from sayso import codec, sizes
 
 _SHOWN = 3
+_DONE = StepState.DONE
 _NO_CALL_TODAY = "Today's code raises an error here, and makes no call. Mend the code, and then resume the run."
 
 
@@ -22,7 +23,7 @@ class Replay:
     """A workflow's place in its journal."""
 
     def __init__(self, lease: Lease) -> None:
-        self._lease = lease
+        self._lease, self._history = lease, lease.history
         self.taken = 0
         """The number of the last step that the workflow has come to."""
         self.has_failed = False
@@ -48,17 +49,37 @@ class Replay:
         self._move_to(step.number)
         return step
 
-    def next_batch(self, tool: str, calls: Sequence[dict[str, Any]]) -> list[Step]:
-        """Return a step for each of a batch's calls, in their order.
+    def next_if_done(self, tool: str, args: dict[str, Any]) -> Step | None:
+        """Return what `next` would, if that is simply the journal's next step and it succeeded. Otherwise stay put.
+
+        All but the last of a long run's calls are like that, and they are made again at every claim.
+        """
+        steps = self._history.steps
+        if self.taken < len(steps) and not self._history.superseded:
+            step = steps[self.taken]
+            if step.state is _DONE and step.asked_tool == tool and codec.same(step.asked, args):
+                self.taken, self._patches = step.number, []
+                return step
+        return None
+
+    def upcoming_batch(self) -> list[Step]:
+        """Return the steps of the `ctx.call_all` that comes next in the journal, if one does."""
+        first = self._upcoming()
+        return self._history.batch_of(first) if first and first.batch else []
+
+    def next_batch(self, tool: str, asked: Sequence[dict[str, Any]]) -> list[Step]:
+        """Return a step for each of a batch's calls, in their order. `asked` has their arguments as stored.
 
         Recorded steps are matched by their arguments, so the order of the list may change. A call that the journal
         lacks gets a new step, as long as the workflow has taken none after the batch.
         """
-        asked, site = [codec.as_stored(sizes.kept_arguments(each)) for each in calls], self._site()
         if not asked:
             return []
-        history, first = self._lease.history, self._upcoming()
-        recorded = [] if first is None else history.batch_of(first) if first.batch else []
+        recorded = self.upcoming_batch()
+        if [(step.asked_tool, id(step.asked)) for step in recorded] == [(tool, id(args)) for args in asked]:
+            self._move_to(recorded[-1].number)
+            return recorded
+        history, site = self._history, self._site()
         unmatched: dict[tuple[str, bytes], deque[Step]] = defaultdict(deque)
         for step in recorded:
             unmatched[step.asked_tool, codec.fingerprint(step.asked)].append(step)
@@ -98,24 +119,24 @@ class Replay:
 
     def _upcoming(self, after: int | None = None) -> Step | None:
         """Return the journal's next step in the workflow's own order, which passes over superseded steps."""
-        return self._lease.history.step(self._upcoming_number(self.taken if after is None else after))
+        return self._history.step(self._upcoming_number(self.taken if after is None else after))
 
     def _upcoming_number(self, after: int) -> int:
         number = after + 1
-        while number in self._lease.history.superseded:
+        while number in self._history.superseded:
             number += 1
         return number
 
     def _move_to(self, number: int) -> None:
         """Go past a step, and keep what was done by the superseded steps up to the next one."""
-        history, before, after = self._lease.history, self._upcoming_number(self.taken), self._upcoming_number(number)
+        history, before, after = self._history, self._upcoming_number(self.taken), self._upcoming_number(number)
         self.taken, self._patches = number, []
         if history.superseded:
             passed = history.steps[before : after - 1]
             self._reusable += [step for step in passed if step.number in history.superseded and has_acted(step)]
 
     def _add(self, kind: StepKind, tool: str, asked: Any, site: str, batch: int = 0) -> Step:
-        step = self._lease.history.add(kind, tool, asked)
+        step = self._history.add(kind, tool, asked)
         step.site, step.batch, step.patches = site, batch, tuple(self._patches)
         return step
 
@@ -140,7 +161,7 @@ class Replay:
 
     def _rest(self, first: Step | None) -> list[Step]:
         """Return a step and all that the workflow has taken since."""
-        history = self._lease.history
+        history = self._history
         later = history.steps[first.number :] if first else []
         return [first, *(each for each in later if each.number not in history.superseded)] if first else []
 

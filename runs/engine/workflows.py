@@ -67,6 +67,8 @@ class ReplayContext:
         self.replay = Replay(lease)
         self._now: datetime = lease.history.fork.get("began", lease.history.started.at)
         self._latch = latch
+        self._checked: dict[str, Tool] = {}
+        """The tools that it has called, whose names are known to be their own."""
         self._failures: list[tuple[Exception, Step, int]] = []
         """Each with its step, and with how far the workflow had come by then."""
 
@@ -80,6 +82,8 @@ class ReplayContext:
 
     def opened(self, value: Any) -> Any:
         """Return a copy of a stored value for the workflow, with a `File` for each reference to one."""
+        if codec.is_flat(value):
+            return value.copy()
 
         def load(reference: FileReference, _: str) -> bytes:
             with self._latch if inside_users_code.get() else nullcontext():  # An outage is not the workflow's failure.
@@ -97,20 +101,19 @@ class ReplayContext:
         if not isinstance(tool, Tool) and not self._latch.caught:
             raise DefinitionError(f"ctx.call takes a tool, and {tool!r} is not one. Put @tool above its function.")
         step = self._call(tool, args)
-        result = self._result(step, tool)
-        if step.state is not StepState.DONE or "unverified" in step.outcome:
-            raise result
-        return result
+        if step.state is not StepState.DONE or "unverified" in (outcome := step.outcome):
+            raise self._result(step, tool)
+        return _typed(tool, self.opened(outcome.get("result")))
 
     def call_all(self, tool: Tool, items: Iterable[Mapping[str, Any]], /) -> list[Any]:
         self._latch.check()
         if not isinstance(tool, Tool) or isinstance(tool, BuiltIn):
             raise DefinitionError(f"ctx.call_all takes a tool of your own, not {tool!r}. For agents, use ctx.map.")
         self._lease.worker.check_name(self._lease.agent.name, tool)
-        arguments = _batch_arguments(items)
+        arguments = _batch_arguments(items, self.replay.upcoming_batch())
         with self._latch:
             self._lease.worker.adopt(self._lease.agent.name, tool)
-            for each in arguments:
+            for each in arguments if tool.secret else ():
                 self._lease.hide(tool, each)
             steps = self.replay.next_batch(tool.name, arguments)
             fresh = [step for step in steps if step.number not in self._lease.history.superseded]
@@ -210,10 +213,16 @@ class ReplayContext:
         return self.call(SignalWait(timeout, senders, since), key=key)
 
     def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
-        if not self._latch.caught:
+        self._latch.check()
+        if self._checked.get(tool.name) is not tool:
             self._lease.worker.check_name(self._lease.agent.name, tool)
+        elif (done := self.replay.next_if_done(tool.name, args)) and done.ending:
+            self._lease.hide(tool, done.asked)
+            self._now = done.ending.at
+            return done
         with self._latch:
             self._lease.worker.adopt(self._lease.agent.name, tool)
+            self._checked[tool.name] = tool
             if tool.secret:  # First, because a pause would quote a call that is not the recorded one.
                 self._lease.hide(tool, codec.as_stored(sizes.kept_arguments(args)))
             step = self.replay.next(StepKind.TOOL, tool.name, args)
@@ -272,25 +281,37 @@ def _result(step: Step, tool: Tool, result: Any) -> Any:
         return (TimedOut if "timed_out" in outcome else ToolError)(outcome["error"])
     if "unverified" in outcome:
         return Unverified(f"{step.tool} ran. {outcome['unverified']}", result)
-    try:  # Gives back the tool's own type, such as a dataclass, where today's still fits.
+    return _typed(tool, result)
+
+
+def _typed(tool: Tool, result: Any) -> Any:
+    """Return a result as the tool's own type, such as a dataclass, where today's still fits."""
+    try:
         return tool.returns.validate(result) if tool.returns else result
     except InvalidValue:
         return result
 
 
-def _batch_arguments(items: Any) -> list[dict[str, Any]]:
-    """Return the items of `ctx.call_all` as a list. Raises `DefinitionError` unless all of them can be proposed."""
+def _batch_arguments(items: Any, recorded: Sequence[Step]) -> list[dict[str, Any]]:
+    """Return the items of `ctx.call_all` as stored. Raises `DefinitionError` unless all of them can be proposed.
+
+    An item that is the same as the recorded one in its place has been checked before, and that one stands for it.
+    """
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise DefinitionError("ctx.call_all takes a list of dicts of arguments. For a single call, use ctx.call.")
-    found = []
+    found, has_new = [], False
     for number, item in enumerate(items, 1):
+        if number <= len(recorded) and type(item) is dict and codec.same(known := recorded[number - 1].asked, item):
+            found.append(known)
+            continue
+        has_new = True
         if number > batches.MAX_CALLS:
             raise DefinitionError(f"ctx.call_all takes at most {batches.MAX_CALLS:,} calls. Split them into batches.")
         if not (isinstance(item, Mapping) and all(isinstance(name, str) for name in item)):
             kind = type(item).__name__
             raise DefinitionError(f"Item {number} of ctx.call_all ({kind}) must be a dict of arguments by their names.")
         found.append(codec.as_stored(sizes.kept_arguments(dict(item))))  # A generator may go on to change it.
-    if sizes.exceeds(found, batches.MAX_BYTES):
+    if has_new and sizes.exceeds(found, batches.MAX_BYTES):
         most = batches.MAX_BYTES >> 20
         raise DefinitionError(f"The arguments of one ctx.call_all may be at most {most} MB. Split them into batches.")
     return found
