@@ -49,10 +49,13 @@ async def unreliable(call: ToolCall) -> None:
 
 
 def _follow(ctx, input):
-    """Makes its `reads`, its allowed `writes`, and then the writes for which it `asks`."""
+    """Makes its `reads`, its allowed `writes`, and then the writes for which it `asks`, perhaps `together`."""
     for key, step in (("reads", read), ("writes", allowed_write)):
         for number in range(input.get(key, 0)):
             ctx.call(step, tag=f"{input['tag']}-{key}", number=number, seconds=input.get("seconds", 0))
+    if input.get("together"):
+        ctx.call_all(asked_write, [{"tag": f"{input['tag']}-asks", "number": each} for each in range(input["asks"])])
+        return
     for number in range(input.get("asks", 0)):
         with suppress(Rejected):
             ctx.call(asked_write, tag=f"{input['tag']}-asks", number=number)
@@ -83,3 +86,5 @@ def failing(ctx):
 
 
 talker = Agent("talker", model="openai-chat:gpt-4o", tools=[read, asked_write], budget=AMPLE, window=8000, timeout=600)
+# Ten turns fill its window, so that its tenth prompt is as long as its thousandth.
+writer = Agent("writer", model="openai-chat:gpt-4o", tools=[asked_write], budget=AMPLE, window=3000, timeout=600)

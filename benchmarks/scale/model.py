@@ -30,10 +30,18 @@ class Model(JsonServer):
         plan, is_trimmed = json.loads(texts[0]), any(text.startswith("Sayso has left out") for text in texts)
         self.requests[plan["tag"]].append(Request(time.time(), sum(map(len, texts)), is_trimmed))
         self.may_answer.wait()
-        turn = json.loads(texts[-1])["number"] + 1 if len(texts) > 1 else 0
+        if len(texts) == 1:
+            turn = 0
+        else:
+            turn = plan["asks"] if plan.get("together") else json.loads(texts[-1])["number"] + 1
         if turn == plan.get("reads", 0) + plan.get("asks", 0):
             return 200, chat_completion({"role": "assistant", "content": "That is done."})
         tool, key = ("read", "reads") if turn < plan.get("reads", 0) else ("asked_write", "asks")
-        function = {"name": tool, "arguments": json.dumps({"tag": f"{plan['tag']}-{key}", "number": turn})}
-        call = {"id": f"call-{turn}", "type": "function", "function": function}
-        return 200, chat_completion({"role": "assistant", "content": None, "tool_calls": [call]})
+        numbers = range(plan["asks"]) if plan.get("together") else [turn]
+        calls = [_call(tool, f"{plan['tag']}-{key}", number) for number in numbers]
+        return 200, chat_completion({"role": "assistant", "content": None, "tool_calls": calls})
+
+
+def _call(tool, tag, number):
+    function = {"name": tool, "arguments": json.dumps({"tag": tag, "number": number})}
+    return {"id": f"call-{number}", "type": "function", "function": function}
