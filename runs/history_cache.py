@@ -15,7 +15,7 @@ from runs.journal import Erased, Journal
 from runs.models import Run
 from sayso.exceptions import Tampered
 
-MAX_BYTES = 64 * 2**20
+MAX_BYTES = 128 * 2**20
 MAX_SECONDS = 3600
 MIN_EVENTS = 24
 """A shorter journal is quickly read again, so most waiting runs take no memory at all."""
@@ -48,8 +48,6 @@ class HistoryCache:
             raise Erased(run)
         if kept is not None and kept.run.head_seq <= run.head_seq:
             journal.cipher  # noqa: B018 - It raises if the run's key can no longer be opened.
-            if bytes(kept.run.head_hash) == bytes(run.head_hash):
-                return kept.history
             with suppress(Tampered):  # It may only have been restored, or rolled back. The whole journal will tell.
                 for record in journal.read(since=kept.run):
                     kept.history.apply(record)

@@ -20,9 +20,10 @@ from approvals.slack.blocks import Block, button, columns, context, fits, header
 from approvals.slack.tickets import STOP, Ticket
 from approvals.terms import why_cannot_decide
 from people.roles import Actor
-from runs.history import History
+from runs.history_cache import histories
 from runs.journal import Erased, Journal, Type
 from runs.states import Flag, State, StepState
+from runs.steps import Step
 from sayso.exceptions import Tampered
 from sayso.text import label
 
@@ -150,7 +151,12 @@ class _Copy:
         body.append(section(said))
         if state is not ApprovalState.APPROVED:
             return Content(heading, body, is_final=True)
-        step = History.of(approval.run).steps[approval.step - 1]
+        with histories.reading(Journal(approval.run)) as history:
+            return self._approved(heading, body, history.steps[approval.step - 1])
+
+    def _approved(self, heading: str, body: list[Block], step: Step) -> Content:
+        """Return the content for an approved call, which says how far that has come."""
+        approval = self.approval
         if step.settled or approval.run.state in (State.COMPLETED, State.CANCELLED):
             has_run = step.state is StepState.DONE
             return Content(heading, [*body, context("It has run." if has_run else _NOT_DONE)], is_final=True)

@@ -5,9 +5,13 @@ untrusted, and one that it may have come from stops a later result from vouching
 """
 
 import re
-from collections.abc import Iterable
+from array import array
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 from string import ascii_lowercase, ascii_uppercase
 from urllib.parse import unquote
 
@@ -27,7 +31,11 @@ _BEFORE = re.compile(
 _AFTER = re.compile(r"""(?:\*\*|[.:!?)\]}>"'`”’“»€]){0,6} (?: \Z | [\s\0,;，、。；！？）」] ) | ["']:""", re.VERBOSE)
 _IN_A_NUMBER = re.compile(r"\d,\d|\d[ \xa0\u2009\u202f]\d{3}(?!\d)")
 _WORD = re.compile(r"[^\W\d_]+|[1-9]\d*|(?<!\d)0+(?!\d)")
+_TOKEN = re.compile(r"[^\W_]+")
+"""A value that is held or resembled has no letter or digit beside it, so its tokens are whole tokens of the text."""
 _SHORTEST_RUN = 6
+_LONGEST_PATTERN = 200
+_SEARCHES_UNSIEVED = 8
 
 
 class Passage:
@@ -71,7 +79,7 @@ class Wanted:
             self._any_case = bool(_ADDRESS.fullmatch(value))
             self._spellings = [value.translate(_LOWER) if self._any_case else value]
         self._loose = loosened(self._spellings[0])
-        self._words, self._letters = frozenset(_WORD.findall(self._loose)), _letters(self._loose)
+        self.words, self._letters = frozenset(_WORD.findall(self._loose)), _letters(self._loose)
 
     def is_held_by(self, passage: Passage) -> bool:
         """Check whether the passage has this very value, and not as a piece of a longer address, path, id or number."""
@@ -84,23 +92,95 @@ class Wanted:
         """Check whether the passage has the value, apart from case, spacing, Unicode variants and number formats."""
         if not self._letters:
             return False
-        piece = max(re.split(r"[_\s]", self._loose), key=len) if len(self._loose) < 200 else self._loose
+        piece = self._piece
         offset, text = self._loose.find(piece), passage.loose
         at = text.find(piece, offset)  # A plain search is many times as quick as the pattern's own.
-        while at >= 0 and len(self._loose) < 200 and not self._pattern.match(text, at - offset):
+        while at >= 0 and len(self._loose) < _LONGEST_PATTERN and not self._pattern.match(text, at - offset):
             at = text.find(piece, at + 1)
         return at >= 0
 
     def may_come_from(self, passage: Passage) -> bool:
         """Check whether a tool could have made the value by cutting, joining or respelling what the passage has."""
-        return self._words <= passage.words or (
-            len(self._letters) >= _SHORTEST_RUN and self._letters in passage.letters
-        )
+        return self.words <= passage.words or self.is_run_in(passage.letters)
+
+    def is_run_in(self, letters: str) -> bool:
+        return len(self._letters) >= _SHORTEST_RUN and self._letters in letters
+
+    @cached_property
+    def spelled_tokens(self) -> list[list[str]]:
+        """For each of its spellings, the tokens that a passage must have to hold it."""
+        return [_TOKEN.findall(each.translate(_LOWER)) for each in self._spellings]
+
+    @cached_property
+    def loose_tokens(self) -> list[str]:
+        """The tokens that a passage must have to resemble it. A very long value may begin and end inside one."""
+        tokens = _TOKEN.findall(self._loose)
+        return tokens if len(self._loose) < _LONGEST_PATTERN else tokens[1:-1]
+
+    @cached_property
+    def _piece(self) -> str:
+        is_short = len(self._loose) < _LONGEST_PATTERN
+        return max(re.split(r"[_\s]", self._loose), key=len) if is_short else self._loose
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         body = r"[_\s-]".join(map(re.escape, re.split(r"[_\s]", self._loose)))
         return re.compile(rf"(?<!\w)(?<!\w[-./@+])(?<!\d:){body}(?!\w)(?![-./@+]\w|:\d)")
+
+
+class Sieve:
+    """Rules out many passages at once, so that a search costs little however much a run has read.
+
+    It keeps the hashes of their words, which costs as much as several searches. So until it has been asked that often,
+    it rules out nothing.
+    """
+
+    def __init__(self, passages: Sequence[Passage]) -> None:
+        self._passages = passages
+        self._asked: Counter[str] = Counter()
+
+    def may_hold(self, wanted: Wanted) -> bool:
+        """Return False only if `wanted.is_held_by` none of the passages."""
+        return not self._is_ready("held") or any(_has_all(self._lower, each) for each in wanted.spelled_tokens)
+
+    def may_resemble(self, wanted: Wanted) -> bool:
+        """Return False only if `wanted.is_resembled_by` none of the passages."""
+        return not self._is_ready("resembled") or _has_all(self._loose, wanted.loose_tokens)
+
+    def may_have_given(self, wanted: Wanted) -> bool:
+        """Return False only if `wanted.may_come_from` none of the passages."""
+        return not self._is_ready("given") or _has_all(self._words, wanted.words) or wanted.is_run_in(self._letters)
+
+    def _is_ready(self, question: str) -> bool:
+        self._asked[question] += 1
+        return self._asked[question] > _SEARCHES_UNSIEVED
+
+    @cached_property
+    def _lower(self) -> Sequence[int]:
+        return _hashes(_TOKEN.findall(each.lower) for each in self._passages)
+
+    @cached_property
+    def _loose(self) -> Sequence[int]:
+        return _hashes(_TOKEN.findall(each.loose) for each in self._passages)
+
+    @cached_property
+    def _words(self) -> Sequence[int]:
+        return _hashes(each.words for each in self._passages)
+
+    @cached_property
+    def _letters(self) -> str:
+        return _APART.join(each.letters for each in self._passages)
+
+
+def _hashes(texts: Iterable[Iterable[str]]) -> Sequence[int]:
+    return array("q", sorted(set(map(hash, chain.from_iterable(texts)))))
+
+
+def _has_all(hashes: Sequence[int], words: Iterable[str]) -> bool:
+    for digest in map(hash, words):
+        if (at := bisect_left(hashes, digest)) == len(hashes) or hashes[at] != digest:
+            return False
+    return True
 
 
 def addresses_in(text: str) -> list[str]:
