@@ -47,8 +47,7 @@ def drive(worker: LocalWorker, run_id: str) -> None:
             if lease := _claim(worker, run_id, cleanup):
                 cleanup.enter_context(worker.holding(lease))
                 contextvars.copy_context().run(_run_claimed, lease)  # What a workflow sets there must not outlast it.
-                if not lease.run.ended:
-                    worker.histories.keep(lease.run, lease.history)
+                worker.histories.keep(lease.run, lease.history)
                 family.offer_slots(lease.run)
     except (Lost, NotFound):
         pass

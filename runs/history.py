@@ -1,8 +1,8 @@
 """The whole state of a run, rebuilt from its journal."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from runs.journal import Journal, Record, Type, events
 from runs.journal.records import CreatedRecord, ParkedRecord, RefusedRecord, ResumedRecord, SaidRecord
@@ -32,6 +32,9 @@ class Derived(Protocol):
 
     def put_away(self) -> int:
         """Forget whatever does not follow from the history alone. Return about how many bytes the rest takes."""
+
+
+_Derived = TypeVar("_Derived", bound=Derived)
 
 
 class History:
@@ -182,6 +185,12 @@ class History:
             step.ordinal = self.tool_calls = self.tool_calls + 1
         self.steps.append(step)
         return step
+
+    def derive(self, kind: type[_Derived], make: Callable[[], _Derived]) -> _Derived:
+        """Return what it keeps of this class, which `make` provides the first time."""
+        if not isinstance(found := self.derived.get(kind), kind):
+            found = self.derived[kind] = make()
+        return found
 
     def forget_unrecorded(self) -> None:
         """Take back the steps that were added and then got no event, so that it holds only what the journal does."""

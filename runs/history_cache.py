@@ -57,16 +57,18 @@ class HistoryCache:
     def keep(self, run: Run, history: History) -> None:
         """Keep a history for the next `take`, and stop using it. `run` is the row as of the history's last event."""
         history.forget_unrecorded()
-        if history.head_seq != run.head_seq or run.head_seq < MIN_EVENTS or history.size > MAX_BYTES:
-            return
-        if (size := history.size + sum(each.put_away() for each in history.derived.values())) > MAX_BYTES:
+        is_wanted = history.head_seq == run.head_seq >= MIN_EVENTS and not run.ended
+        size = history.size + sum(each.put_away() for each in history.derived.values())
+        if size > MAX_BYTES or not is_wanted:
             history.derived, size = {}, history.size
+        if size > MAX_BYTES or not is_wanted:
+            return
         with self._lock:
-            self._remove(run.id)
+            self._forget(run.id)
             self._kept[run.id] = _Kept(run, history, size, time.monotonic())
             self.size += size
             while self.size > MAX_BYTES:
-                self._remove(next(iter(self._kept)))
+                self._forget(next(iter(self._kept)))
 
     @contextmanager
     def reading(self, journal: Journal) -> Iterator[History]:
@@ -82,12 +84,16 @@ class HistoryCache:
         with self._lock:
             oldest = time.monotonic() - MAX_SECONDS
             for run_id in [run_id for run_id, kept in self._kept.items() if kept.since < oldest]:
-                self._remove(run_id)
+                self._forget(run_id)
             run_ids = list(self._kept)
         erased = list(Run.objects.filter(id__in=run_ids, erased_at__isnull=False).values_list("id", flat=True))
         with self._lock:
             for run_id in erased:
-                self._remove(run_id)
+                self._forget(run_id)
+
+    def _forget(self, run_id: str) -> None:
+        if kept := self._remove(run_id):
+            kept.history.derived = {}  # These refer back to it, which would keep it until a full garbage collection.
 
     def _remove(self, run_id: str) -> _Kept | None:
         if kept := self._kept.pop(run_id, None):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from weakref import WeakKeyDictionary
 
 from approvals.policies.origins.sources import histories_behind
 from runs.history import History
@@ -13,8 +12,27 @@ from runs.steps import Step
 from runs.teams import RunTeams
 from sayso.files import MAX_FILES, facts_in, references_in
 
-_BEFORE_BATCH: WeakKeyDictionary[History, tuple[int, list[ShownFile]]] = WeakKeyDictionary()
-"""All the calls of a batch have read the same. It goes with its history."""
+
+class _Known:
+    """Where one history has files."""
+
+    def __init__(self) -> None:
+        self.before_batch: tuple[int | None, list[ShownFile]] = (None, [])
+        """All the calls of a batch have read the same."""
+        self._numbers: set[int] = set()
+        self._touched = 0
+
+    def put_away(self) -> int:
+        self.before_batch = (None, [])
+        return len(self._numbers) * 100
+
+    def steps_with_files(self, history: History) -> list[Step]:
+        """Return the steps that have had a file in their result, the latest first."""
+        for number in set(history.touched[self._touched :]):
+            if any(references_in(history.steps[number - 1].outcome.get("result"))):
+                self._numbers.add(number)
+        self._touched = len(history.touched)
+        return [history.steps[number - 1] for number in sorted(self._numbers, reverse=True)]
 
 
 def add_to(opened: events.Opened, run: Run, history: History, step: Step) -> None:
@@ -23,12 +41,13 @@ def add_to(opened: events.Opened, run: Run, history: History, step: Step) -> Non
     The call's own come first, then those of requests and then those of results, each from the latest back.
     """
     own: list[ShownFile] = [{"file": each, "source": "arguments"} for each in references_in(step.asked)]
-    batch, behind = _BEFORE_BATCH.get(history, (None, []))
+    known = history.derive(_Known, _Known)
+    batch, behind = known.before_batch
     if batch != step.batch:
         has_any = Blob.objects.filter(conversation=run.conversation, derived=False).exists()
         behind = sorted(_behind(run, history, step), key=lambda each: each["source"] == "result") if has_any else []
         if step.batch:
-            _BEFORE_BATCH[history] = step.batch, behind
+            known.before_batch = step.batch, behind
     passed = list(facts_in(step.args))  # A model passes a copy of a reference, and an approver may edit one in.
     own += [{**each, "source": "arguments"} for each in behind if each["file"] in passed]
     distinct: dict[str, ShownFile] = {}
@@ -48,7 +67,7 @@ def _behind(run: Run, history: History, step: Step) -> Iterator[ShownFile]:
         for copied in reversed(its.created.data.get("earlier", [])):
             source = "earlier" if copied["kind"] == "said" else "result"
             yield from (ShownFile(file=file, source=source) for file in references_in(copied.get("files")))
-        for call in reversed(its.steps[: None if before is None else before - 1]):
-            for file in references_in(call.outcome.get("result")):
+        for call in its.derive(_Known, _Known).steps_with_files(its):
+            for file in references_in(call.outcome.get("result")) if before is None or call.number < before else ():
                 untrusted = bool(call.outcome.get("untrusted"))
                 yield {"file": file, "source": "result", "tool": call.label, "untrusted": untrusted}

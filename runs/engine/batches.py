@@ -29,11 +29,11 @@ _PER_COMMIT = 250
 def settle_batch(lease: Lease, steps: Sequence[Step], tool: Tool) -> None:
     """Take a batch's steps to their ends. Raises `Suspended` if the run must wait."""
     _propose(lease, steps, tool)
-    for step in steps:
+    for step in [step for step in steps if not step.asks]:
         _ask_early(lease, step, tool)
     waits: dict[int, tuple[int, MustWait]] = {}
     """By step: what it waits for, and the event as of which that is known."""
-    while live := [step for step in steps if not step.settled]:
+    while live := _to_look_at(steps):
         head = lease.run.head_seq
         for index, step in enumerate(live):
             as_of, known = waits.get(step.number, (0, None))
@@ -48,6 +48,19 @@ def settle_batch(lease: Lease, steps: Sequence[Step], tool: Tool) -> None:
                 _park(lease, [waits[step.number][1] for step in live])
     if any(step.state is StepState.CANCELLED for step in steps):
         lease.require_running()
+
+
+def _to_look_at(steps: Sequence[Step]) -> list[Step]:
+    """Return the steps that have not ended. Of those that wait only for a decision, the first stands for all."""
+    found, has_undecided = [], False
+    for step in steps:
+        if step.approval and step.state is StepState.WAITING:
+            if not has_undecided:
+                found.append(step)
+            has_undecided = True
+        elif not step.settled:
+            found.append(step)
+    return found
 
 
 def _propose(lease: Lease, steps: Sequence[Step], tool: Tool) -> None:

@@ -8,7 +8,7 @@ import re
 from array import array
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain
@@ -39,15 +39,15 @@ _SEARCHES_UNSIEVED = 8
 
 
 class Passage:
-    """Some texts to search. Each form of them is made when it is first needed."""
+    """Some texts to search, or a function that reads them. Each form of them is made when it is first needed."""
 
-    def __init__(self, parts: Iterable[str]) -> None:
+    def __init__(self, parts: Iterable[str] | Callable[[], Iterable[str]]) -> None:
         self._given = parts
 
     @cached_property
     def exact(self) -> str:
         """As written, and again with accents composed. A value is never changed: U+212A must not pass for a K."""
-        text = _APART.join(["", *self._given, ""])
+        text = _APART.join(["", *(self._given() if callable(self._given) else self._given), ""])
         return text if text.isascii() or (again := composed(text)) == text else text + again
 
     @cached_property

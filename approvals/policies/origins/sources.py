@@ -1,15 +1,16 @@
 """Lists what a run had been given, had read and had handed to tools when it proposed a call, oldest first."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from enum import StrEnum
+from functools import partial
+from itertools import groupby
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from approvals.policies.origins.comparing import Passage, addresses_in, loosened
 from runs.conversations import earlier_runs, histories_before, histories_of
+from approvals.policies.origins.index import Role, Source, SourceList, Sources
 from runs.files import formats
 from runs.history import History
 from runs.journal import Journal, Record, Type
@@ -21,69 +22,92 @@ from runs.states import StepKind
 from runs.steps import Step
 from sayso.files import File
 from sayso.sizes import MAX_RESULT_BYTES
-
-
-class Role(StrEnum):
-    """What a text can say about a value that it has."""
-
-    REQUEST = "request"
-    CONTEXT = "context"
-    PERSON = "person"  # An answer to a question, or what an approver typed in an edit.
-    NOTE = "note"  # An operator's, or an approver's reason for refusing a call. It may well quote what it warns of.
-    RESULT = "result"
-    SIGNAL = "signal"  # From the requester or an operator. Anyone else's is untrusted.
-    UNTRUSTED = "untrusted"
-    HEARSAY = "hearsay"  # It was read, and vouches for nothing: an error, a child's answer, an outside agent's message.
-    HANDED = "handed"  # The agent gave it to a tool, which may have stored it.
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    role: Role
-    run_id: str
-    record: Record
-    passage: Passage
-    prompt: Passage | None = None
-    """What the agent put to the tool or the person that gave it."""
-    has_workspace: bool = False
-    """Its run had a workspace by then."""
-
+from sayso.tools import Effect
 
 Turns = dict[str, list[Source]]
 """The sources in a conversation's earlier turns, by run."""
+_BYTES_A_SOURCE = 800
+_BYTES_A_CHARACTER = 4
+"""A passage keeps several forms of its text."""
 
 
-@dataclass
-class _Known:
-    """What has been worked out for one history, so that each event's text is prepared once."""
-
-    before_run: list[Source]
-    given: list[Source]
-    of_step: dict[int, tuple[int, list[Source]]] = field(default_factory=dict)
-    of_message: dict[int, Source] = field(default_factory=dict)
-    latest: tuple[int, list[Source]] = (0, [])
-    """The calls of one reply or batch have all read the same, which is often as long as the batch."""
-
-
-_KNOWN: WeakKeyDictionary[History, _Known] = WeakKeyDictionary()
-
-
-def sources_before(run: Run, history: History, step: Step, turns: Turns | None = None) -> list[Source]:
+def sources_before(run: Run, history: History, step: Step, turns: Turns | None = None) -> Sources:
     """Return the sources that can have led to a step. Nothing that is recorded after its proposal counts.
 
     A caller that goes through many turns of one conversation passes the same `turns`, so that each is read once.
     """
-    if not (known := _KNOWN.get(history)):
-        known = _KNOWN[history] = _Known(_before_run(run, {} if turns is None else turns), [*_given(run, history)])
+    known = history.derive(_Known, lambda: _Known(run))
     proposal = _proposal(history, step)
-    if proposal and known.latest[0] == proposal.seq:
+    if proposal and known.latest and known.latest[0] == proposal.seq:
         return known.latest[1]
-    own = _of_run(run, history, known)
+    if known.before_run is None:
+        known.before_run = SourceList(_before_run(run, {} if turns is None else turns))
+    earlier, own = known.before_run, known.catch_up(history)
     if not proposal:
-        return [*known.before_run, *own]
-    earlier = [each for each in known.before_run if each.record.at <= proposal.at]  # A failed turn can be resumed.
-    known.latest = proposal.seq, earlier + [each for each in own if each.record.seq < proposal.seq]
+        return Sources([*earlier.blocks(len(earlier.sources)), *own.blocks(len(own.sources))])
+    if any(each.record.at > proposal.at for each in earlier.sources):  # A failed turn can be resumed.
+        earlier = SourceList(each for each in earlier.sources if each.record.at <= proposal.at)
+    count = bisect_left(own.sources, proposal.seq, key=_seq)
+    known.latest = proposal.seq, Sources([*earlier.blocks(len(earlier.sources)), *own.blocks(count)])
     return known.latest[1]
+
+
+class _Known:
+    """The sources in one history. It follows the history as that grows, so that each event's text is prepared once."""
+
+    def __init__(self, run: Run) -> None:
+        self.before_run: SourceList | None = None
+        self.latest: tuple[int, Sources] | None = None
+        """The calls of one reply or batch have all read the same, which is often as long as the batch."""
+        self._reader, self._own = _Reader(run), SourceList()
+        self._given: list[Source] = []
+        self._of_step: dict[int, list[Source]] = {}
+        self._of_message: dict[int, Source] = {}
+        self._touched = self._said = 0
+
+    def put_away(self) -> int:
+        self.before_run = self.latest = None
+        return len(self._own.sources) * _BYTES_A_SOURCE + self._reader.characters * _BYTES_A_CHARACTER
+
+    def catch_up(self, history: History) -> SourceList:
+        """Return the run's own sources. They are listed afresh only if an event has changed an earlier one."""
+        new, is_revised = [], False
+        if not self._given:
+            new += (given := [*_given(self._reader, history)])
+            self._given = given
+        for number in sorted(set(history.touched[self._touched :])):
+            if (step := history.steps[number - 1]).kind is StepKind.TOOL:
+                before, now = self._of_step.get(number, []), [*_of_step(self._reader, history, step)]
+                # The first is what it was asked with, which alone no later event can change.
+                self._of_step[number] = before[:1] + now[len(before[:1]) :]
+                new += now[len(before) :]
+                is_revised |= len(before) > 1
+        for role, record, value in _told(history, self._said):
+            if record.seq not in self._of_message:
+                self._of_message[record.seq] = source = self._reader.source(role, record, value)
+                new.append(source)
+        self._touched, self._said = len(history.touched), len(history.said)
+        if (new := _in_order(new)) and self._own.sources:
+            last = self._own.sources[-1]
+            is_revised |= _seq(new[0]) < _seq(last) or new[0].beside == last.beside != 0
+        if is_revised:
+            of_steps = (each for number in sorted(self._of_step) for each in self._of_step[number])
+            self._own.revise(_in_order([*self._given, *of_steps, *self._of_message.values()]))
+        else:
+            self._own.sources += new
+        return self._own
+
+
+def _in_order(sources: list[Source]) -> list[Source]:
+    """Return sources in the journal's order, but reads that ran side by side in the order in which they were asked."""
+    found: list[Source] = []
+    for beside, group in groupby(sorted(sources, key=_seq), lambda each: each.beside):
+        found += sorted(group, key=lambda each: each.record.step or 0) if beside else group
+    return found
+
+
+def _seq(source: Source) -> int:
+    return source.record.seq
 
 
 def histories_behind(run: Run, history: History, before: int) -> Iterator[tuple[Run, History, int | None]]:
@@ -121,7 +145,7 @@ def _before_run(run: Run, turns: Turns) -> list[Source]:
 
 
 def _whole(run: Run, history: History) -> list[Source]:
-    return _of_run(run, history, _Known([], [*_given(run, history)]))
+    return _Known(run).catch_up(history).sources
 
 
 def _proposal(history: History, step: Step) -> Record | None:
@@ -131,60 +155,54 @@ def _proposal(history: History, step: Step) -> Record | None:
     return (history.steps[step.batch - 1] if step.batch else step).first
 
 
-def _of_run(run: Run, history: History, known: _Known) -> list[Source]:
-    found = [*known.given]
-    for step in history.steps:
-        if step.kind is StepKind.TOOL:
-            if known.of_step.get(step.number, (-1,))[0] != step.last_seq:
-                known.of_step[step.number] = step.last_seq, [*_of_step(run, history, step)]
-            found += known.of_step[step.number][1]
+def _told(history: History, said: int) -> Iterator[tuple[Role, Record, Any]]:
+    """Yield what the run was told outside its steps, without the first `said` events of an outside agent."""
     # An outside agent says which role each message has, and frameworks put fetched pages and summaries in any of them.
-    told: list[tuple[Role, Record, Any]] = [
-        *((Role.HEARSAY, said, [each["content"] for each in said.data["messages"]]) for said in history.said),
-        *((Role.NOTE, note, note.data["note"]) for notes in history.notes.values() for note in notes),
-    ]
+    for record in history.said[said:]:
+        yield Role.HEARSAY, record, [each["content"] for each in record.data["messages"]]
+    yield from ((Role.NOTE, note, note.data["note"]) for notes in history.notes.values() for note in notes)
     if history.inherited_taint:  # The text itself may be in no journal that is searched, and yet in a file.
-        told.append((Role.UNTRUSTED, history.inherited_taint, None))
-    for role, record, value in told:
-        found.append(known.of_message.setdefault(record.seq, Source(role, run.id, record, _passage(run, value))))
-    return sorted(found, key=lambda each: each.record.seq)
+        yield Role.UNTRUSTED, history.inherited_taint, None
 
 
-def _given(run: Run, history: History) -> Iterator[Source]:
+def _given(reader: "_Reader", history: History) -> Iterator[Source]:
     created = history.created
     # A child's input is its parent's words, an outside agent's is one of its messages, and an undo's is a title.
-    role = Role.REQUEST if run.is_turn else Role.HEARSAY
-    yield Source(role, run.id, created, _passage(run, [history.input, history.files]))
-    yield Source(Role.CONTEXT, run.id, created, _passage(run, history.context))
+    role = Role.REQUEST if reader.run.is_turn else Role.HEARSAY
+    yield reader.source(role, created, [history.input, history.files])
+    yield reader.source(Role.CONTEXT, created, history.context)
     # A fork's copy of earlier turns does not tell requests from Sayso's own notices, or trusted results from others.
     if copied := created.data.get("earlier"):
         calls = [part.get("args") for each in copied for part in each.get("parts", [])]
-        yield Source(Role.HANDED, run.id, created, _passage(run, calls))
+        yield reader.source(Role.HANDED, created, calls)
         read = [[each.get("text"), each.get("results"), each.get("files")] for each in copied]
-        yield Source(Role.HEARSAY, run.id, created, _passage(run, read))
+        yield reader.source(Role.HEARSAY, created, read)
 
 
-def _of_step(run: Run, history: History, step: Step) -> Iterator[Source]:
+def _of_step(reader: "_Reader", history: History, step: Step) -> Iterator[Source]:
     if proposal := _proposal(history, step):
-        yield Source(Role.HANDED, run.id, proposal, _passage(run, step.asked))
-    yield from (_of_edit(run, step, edit) for edit in step.edits)
+        yield reader.source(Role.HANDED, proposal, step.asked)
+    yield from (_of_edit(reader, step, edit) for edit in step.edits)
     if not (ending := step.ending):
         return
     outcome = step.outcome
     if outcome.get("cause") == "person":
-        yield Source(Role.NOTE, run.id, ending, _passage(run, outcome.get("reason")))
+        yield reader.source(Role.NOTE, ending, outcome.get("reason"))
     # A question's type can offer choices and defaults too, and a workflow may have built it from anything.
     offered = step.first.data.get("schema") if step.first and step.first.type is Type.OPENED else None
-    prompt = _passage(run, [step.asked, step.args, offered if outcome.get("source") == "answer" else None])
+    prompt = reader.passage([step.asked, step.args, offered if outcome.get("source") == "answer" else None])
     written = [each["args"] for each in outcome.get("writes", [])]
-    yield Source(Role.HANDED, run.id, ending, _passage(run, [step.args, written]))
-    told = _passage(run, [outcome.get("result"), outcome.get("error")])
+    beside = (step.batch or step.proposed_in) if step.effect == Effect.READ and step.attempts else 0
+    yield Source(Role.HANDED, reader.run.id, ending, reader.passage([step.args, written]), beside=beside)
+    told = reader.passage([outcome.get("result"), outcome.get("error")])
     has_workspace = any(first.seq <= ending.seq for first in history.checkpoints[:1])
-    yield Source(_role(step), run.id, ending, told, prompt, has_workspace)
+    yield Source(_role(step), reader.run.id, ending, told, prompt, has_workspace, beside)
 
 
-def _of_edit(run: Run, step: Step, edit: DecidedRecord) -> Source:
-    return Source(Role.PERSON, run.id, edit, Passage(typed_in(step, edit.data["edit"])), _passage(run, step.asked))
+def _of_edit(reader: "_Reader", step: Step, edit: DecidedRecord) -> Source:
+    return Source(
+        Role.PERSON, reader.run.id, edit, Passage(typed_in(step, edit.data["edit"])), reader.passage(step.asked)
+    )
 
 
 _VOUCHING = {
@@ -205,12 +223,22 @@ def _role(step: Step) -> Role:
     return Role.HEARSAY if "unverified" in outcome else _VOUCHING.get(outcome.get("source", ""), Role.HEARSAY)
 
 
-def _passage(run: Run, value: Any) -> Passage:
-    return Passage(_with_files(Blobs(run.conversation), value))
+class _Reader:
+    """Makes passages of a run's values, with the text of their files, and counts the characters that are read."""
 
+    def __init__(self, run: Run) -> None:
+        self.run, self.characters, self._blobs = run, 0, Blobs(run.conversation)
 
-def _with_files(blobs: Blobs, value: Any) -> Iterator[str]:
-    yield from _texts(blobs.with_files(value))
+    def source(self, role: Role, record: Record, value: Any) -> Source:
+        return Source(role, self.run.id, record, self.passage(value))
+
+    def passage(self, value: Any) -> Passage:
+        return Passage(partial(self._read, value))
+
+    def _read(self, value: Any) -> list[str]:
+        texts = [*_texts(self._blobs.with_files(value))]
+        self.characters += sum(map(len, texts))
+        return texts
 
 
 def _texts(value: Any) -> Iterator[str]:

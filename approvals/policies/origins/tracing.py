@@ -1,6 +1,6 @@
 """Decides the origin of each value in a call's arguments."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -11,7 +11,8 @@ from typing import Any
 
 from approvals.policies.conditions.values import alternatives, item_schema, types
 from approvals.policies.origins.comparing import Passage, Wanted, addresses_in
-from approvals.policies.origins.sources import Role, Source, Turns, sources_before, typed_in
+from approvals.policies.origins.index import Role, Source, Sources
+from approvals.policies.origins.sources import Turns, sources_before, typed_in
 from approvals.policies.rules import ORIGINS
 from runs.history import History
 from runs.journal.values import Origin
@@ -25,6 +26,8 @@ MAX_VALUES = 200
 """How many values of a call the page traces."""
 MAX_IN_ARGUMENT = 1000
 """An argument with more values than this comes from nowhere."""
+
+_PEOPLE, _TOOLS = {Role.PERSON, Role.NOTE}, {Role.RESULT, Role.SIGNAL}
 
 Path = list[str | int]
 
@@ -159,55 +162,98 @@ class Tracer:
         return Source(Role.PERSON, self._run.id, edit, Passage(())) if (edit := self._step.edit) else None
 
     @cached_property
-    def _sources(self) -> list[Source]:
+    def _sources(self) -> Sources:
         return sources_before(self._run, self._history, self._step, self._turns)
 
     def _find(self, value: str | Decimal, is_choice: bool = False) -> _Found:
         if (value, is_choice) not in self._found:
-            self._found[value, is_choice] = _search(Wanted(value, is_choice=is_choice), self._sources)
+            self._found[value, is_choice] = _Search(Wanted(value, is_choice=is_choice), self._sources).best()
         return self._found[value, is_choice]
 
 
-def _search(wanted: Wanted, sources: list[Source]) -> _Found:
-    """Return the latest of the best sources that vouch for a value. What the requester gave is theirs regardless."""
-    for role in (Role.REQUEST, Role.CONTEXT):
-        for each in reversed(sources):
-            if each.role is role and wanted.is_held_by(each.passage):
+class _Search:
+    """The search for one value. It looks at no more sources than its answer needs."""
+
+    def __init__(self, wanted: Wanted, sources: Sources) -> None:
+        self._wanted, self._sources = wanted, sources
+
+    def best(self) -> _Found:
+        """Return the latest of the best sources that vouch for it. What the requester gave is theirs regardless."""
+        for role in (Role.REQUEST, Role.CONTEXT):
+            for _, each in self._holding({role}, latest_first=True):
                 return _Found(ValueSource(role), each)
-    vouching = list(_vouching(wanted, sources))
-    if people := [each for each in vouching if each.role in (Role.PERSON, Role.NOTE)]:
-        return _Found(ValueSource.PERSON, people[-1])
-    if vouching:
-        return _Found(ValueSource(vouching[-1].role), vouching[-1])
-    for each in reversed(sources):
-        if each.role is Role.UNTRUSTED and wanted.is_resembled_by(each.passage):
+        for roles in self._speakers():
+            for at, each in self._holding(roles, latest_first=True):
+                if self._may_vouch(at, each):
+                    return _Found(ValueSource.PERSON if each.role in _PEOPLE else ValueSource(each.role), each)
+        for _, each in self._resembling({Role.UNTRUSTED}, latest_first=True):
             return _Found(ValueSource.UNTRUSTED, each)
-    alike = (each for each in sources if each.role is not Role.HANDED and wanted.is_resembled_by(each.passage))
-    return _Found(ValueSource.NOWHERE, next(alike, None))
+        return _Found(ValueSource.NOWHERE, next((each for _, each in self._resembling({*Role} - {Role.HANDED})), None))
 
+    def _speakers(self) -> list[Set[Role]]:
+        """Return the roles whose sources can vouch for it, the best first.
 
-def _vouching(wanted: Wanted, sources: list[Source]) -> Iterator[Source]:
-    """Yield the answers, notes and results that hold a value and cannot have got it from the agent.
+        Whatever the agent has handed to one tool can come back from any other. So if it did that before anything had
+        vouched for the value, only a person's own answer counts.
+        """
+        start = 0
+        for at, each in self._holding(_PEOPLE | _TOOLS):
+            if self._is_handed(range(start, at + 1)):
+                return [{Role.PERSON}]
+            if self._may_vouch(at, each):
+                return [_PEOPLE, _TOOLS]
+            start = at + 1
+        return []
 
-    Whatever the agent has handed to one tool can come back from any other. A workspace can also hold a value that no
-    call spells out, even in a file that no snapshot has, so there results stop counting after an outsider's text.
-    """
-    speakers = (Role.PERSON, Role.NOTE, Role.RESULT, Role.SIGNAL)
-    holding = {n for n, each in enumerate(sources) if each.role in speakers and wanted.is_held_by(each.passage)}
-    has_notes = any(sources[n].role is Role.NOTE for n in holding)
-    is_tainted = is_quoted = is_handed = has_vouched = False
-    for n, each in enumerate(sources[: max(holding, default=-1) + 1]):
-        is_tainted |= each.role is Role.UNTRUSTED
-        is_handed |= is_tainted and each.has_workspace and not has_vouched
-        if each.role is Role.UNTRUSTED:
-            is_quoted = is_quoted or (has_notes and wanted.is_resembled_by(each.passage))
-        elif each.role is Role.HANDED and not (is_handed or has_vouched):
-            is_handed = wanted.may_come_from(each.passage)
-        elif n in holding:
-            is_doubtful = each.role is not Role.PERSON and (is_handed or (is_quoted and each.role is Role.NOTE))
-            if not is_doubtful and not (each.prompt and wanted.may_come_from(each.prompt)):
-                has_vouched = True
-                yield each
+    def _may_vouch(self, at: int, source: Source) -> bool:
+        """Check that a source neither repeats its own prompt, nor is a note that may quote an outsider."""
+        if source.role is Role.NOTE and self._first_quoted < at:
+            return False
+        return not (source.prompt and self._wanted.may_come_from(source.prompt))
+
+    def _is_handed(self, within: range) -> bool:
+        """Check whether the agent may have given it to a tool.
+
+        A workspace can hold a value that no call spells out, even in a file that no snapshot has. So any use of one
+        after an outsider's text counts.
+        """
+        wanted, find = self._wanted, self._sources.find
+        tainted = range(max(within.start, self._first_untrusted), within.stop)
+        if any(find({*Role}, lambda block: block.has_workspace, lambda each: each.has_workspace, tainted)):
+            return True
+        return any(
+            find(
+                {Role.HANDED},
+                lambda block: block.handed.may_have_given(wanted),
+                lambda each: wanted.may_come_from(each.passage),
+                within,
+            )
+        )
+
+    @cached_property
+    def _first_untrusted(self) -> int:
+        found = self._sources.find({Role.UNTRUSTED}, lambda block: True, lambda each: True)
+        return next((at for at, _ in found), self._sources.count)
+
+    @cached_property
+    def _first_quoted(self) -> int:
+        return next((at for at, _ in self._resembling({Role.UNTRUSTED})), self._sources.count)
+
+    def _holding(self, roles: Set[Role], *, latest_first: bool = False) -> Iterator[tuple[int, Source]]:
+        return self._sources.find(
+            roles,
+            lambda block: block.read.may_hold(self._wanted),
+            lambda each: self._wanted.is_held_by(each.passage),
+            latest_first=latest_first,
+        )
+
+    def _resembling(self, roles: Set[Role], *, latest_first: bool = False) -> Iterator[tuple[int, Source]]:
+        return self._sources.find(
+            roles,
+            lambda block: block.read.may_resemble(self._wanted),
+            lambda each: self._wanted.is_resembled_by(each.passage),
+            latest_first=latest_first,
+        )
 
 
 def places(value: Any) -> Iterator[tuple[Path, Any]]:
