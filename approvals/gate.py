@@ -246,10 +246,13 @@ class OutboxNotifier(Notifier):
     def tell_of_schedule(self, agent: str, type: str, about: str) -> None:
         outbox.tell_of_schedule(agent, type, about)
 
-    def tell_ended(self, run: Run, authority: bytes) -> Change:
-        if not outbox.wants_endings(authority):
-            return Change()
-        return Change.writing(lambda records: outbox.tell_ended(run.id, records[-1].seq))
+    def tell_ended(self, run: Run, authority: bytes, *, has_failed: bool = False) -> Change:
+        told = Change()
+        if outbox.wants_endings(authority):
+            told += Change.writing(lambda records: outbox.tell_ended(run.id, records[-1].seq))
+        if has_failed and run.scheduled and not run.forked_from_id:  # No caller waits to see it fail.
+            told += self.tell_owner(run, "schedule.failed", f"{run.agent} {clock.now().date()}")
+        return told
 
     def tell_decided(self, run: Run, action_id: str) -> None:
         outbox.tell_decided(run, action_id)

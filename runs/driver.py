@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, Subquery
 
+from people.sql import Selected, Statement
 from runs import broker, clock, faults
-from runs.conversations import latest_earlier, line_to
 from runs.database import DATABASE_AWAY, outage_of
-from runs.engine import calls, cancelling, family, pacing, workspaces
+from runs.engine import calls, cancelling, earlier_turns, family, workspaces
 from runs.engine.lease import Lease, Lost, Suspended
 from runs.engine.retries import Breakers
 from runs.engine.rollout import queue_for
@@ -22,10 +21,9 @@ from runs.engine.workflows import WorkflowFailed, run_workflow
 from runs.engine.writer import Waiting, closing_flags, defer_tampered_run
 from runs.history import History
 from runs.journal import Entry, Journal, Stale, Type, events, locked
-from runs.llm import undone_writes
 from runs.loop.agent_loop import ModelStopped, run_agent
 from runs.models import Circuit, PublishedAgent, Run
-from runs.states import ENDED, LIVE, Flag, Pause, Wait
+from runs.states import LIVE, Pause, Wait
 from runs.steps import Step
 from runs.workspaces import sharing
 from runs.workspaces.snapshots import WorkspaceError
@@ -38,6 +36,12 @@ log = logging.getLogger(__name__)
 MAX_CRASHES = 4
 # From here on a run is tried beside no other suspect, so that one which kills workers does not take others with it.
 SUSPECT_CRASHES = 2
+
+_RUN = Selected(Run, "run")
+_TO_CLAIM = Statement(
+    f"SELECT {_RUN}, EXISTS (SELECT 1 FROM {Circuit._meta.db_table}),"
+    f" (SELECT version FROM {PublishedAgent._meta.db_table} WHERE name = run.agent) FROM runs_run run WHERE id = :id"
+)
 
 
 def drive(worker: LocalWorker, run_id: str) -> None:
@@ -60,18 +64,15 @@ def drive(worker: LocalWorker, run_id: str) -> None:
 
 def _claim(worker: LocalWorker, run_id: str, cleanup: ExitStack) -> Lease | None:
     """Return a lease on a run, or None if this worker may not take it now."""
-    runs = Run.objects.annotate(
-        has_circuits=Exists(Circuit.objects.all()),
-        in_force=Subquery(PublishedAgent.objects.filter(name=OuterRef("agent")).values("version")),
-    )
-    if (seen := runs.filter(id=run_id).first()) is None or not _may_take(worker, seen):
+    if (row := _TO_CLAIM.first(id=run_id)) is None or not _may_take(worker, seen := _RUN.read(row)):
         return None
-    worker.rollout.catch_up(seen.agent, seen.in_force)
+    has_circuits, in_force = row[len(_RUN) :]
+    worker.rollout.catch_up(seen.agent, in_force)
     if not worker.rollout.takes(seen.agent, seen.version):
         version = worker.rollout.assignments[seen.agent].version_for(seen.version)
         broker.wake(run_id, queue_for(seen.agent, version), True)
         return None
-    journal, breakers = Journal(seen), Breakers(known_healthy=not seen.has_circuits)
+    journal, breakers = Journal(seen), Breakers(known_healthy=not has_circuits)
     # Read first: a long journal must not use up the lease, and one that cannot be read must not be added to.
     history = worker.histories.take(journal)
     faults.point("before:claim")
@@ -137,49 +138,20 @@ def _retry_if_stale(action: Callable[[], None]) -> None:
 
 
 def _check_start(lease: Lease) -> None:
-    """Stop a run that is in a crash loop or must wait for an earlier turn. Pass on earlier turns' taint and undos."""
+    """Stop a run that is in a crash loop or must wait for an earlier turn. Pass on what those turns have left."""
     lease.require_running()
     if lease.run.crashes >= MAX_CRASHES:
         lease.pause(Pause.CRASH_LOOP, f"Its worker was lost {MAX_CRASHES} times in a row at the same place.")
-    if not lease.history.steps and (awaited := _unfinished_before(lease.run)):
-        if spent := pacing.exceeded(lease, None):
-            lease.pause(Pause.BUDGET, spent)
-        lease.park(Waiting(Wait.TURN, awaits=awaited))
     if lease.run.continues_id:
-        _inherit(lease)
-
-
-def _inherit(lease: Lease) -> None:
-    """Pass on to a turn the taint of those before it, and tell it of their writes that have been undone."""
-    run = lease.run
-    if Flag.TAINTED not in run.flag_list and (source := latest_earlier(run, Q(flags__contains=Flag.TAINTED))):
-        lease.commit(Entry(Type.INHERITED, {"run": source.id, "flags": [Flag.TAINTED]}))
-    if not (lease.history.steps or lease.history.undone_before) and (undone := undone_writes.undone_before(run)):
-        lease.commit(Entry(Type.UNDO_NOTED, {"calls": undone}))
-
-
-def _unfinished_before(run: Run) -> str | None:
-    """Return the id of an earlier turn that has not ended, or of a cancelled run with a call still under way."""
-    if run.continues_id is None:
-        return None
-    at_work = Run.objects.filter(~Q(state__in=ENDED) | cancelling.is_winding_up(), conversation=run.conversation)
-    if not (others := list(at_work.exclude(id=run.id).order_by("id"))):
-        return None
-    turns = set(line_to(run.continues_id).exclude(state__in=ENDED).values_list("id", flat=True))
-    return next((each.id for each in others if each.id in turns or each.ended), None)
+        earlier_turns.await_end(lease)
+        earlier_turns.inherit(lease)
 
 
 def _execute(lease: Lease) -> Entry:
-    """Run the workflow, the model loop or the undo, and return the event that ends the run."""
-    agent = lease.agent
-    assert isinstance(agent, Agent | Workflow)
+    """Run the run's program, and return the event that ends the run."""
     try:
-        if not lease.run.is_operators_undo:  # It would get a new copy of the source, not the files that it is about.
-            _retry_if_stale(lambda: workspaces.set_up(lease))
-        if lease.history.undo is not None:
-            output: object = run_undo(lease)
-        else:
-            output = run_workflow(lease, agent) if isinstance(agent, Workflow) else run_agent(lease, agent)
+        _retry_if_stale(lambda: workspaces.set_up(lease))
+        output = _run_program(lease)
         return Entry(Type.COMPLETED, {"output": output, "flags": closing_flags(lease.history.steps)})
     except WorkflowFailed as failed:
         data: events.Failed = {"error": describe(failed.error), "traceback": trace(failed.error)}
@@ -188,6 +160,16 @@ def _execute(lease: Lease) -> Entry:
         return Entry(Type.FAILED, {"error": str(stopped)}, step=stopped.step)
     except WorkspaceError as error:
         return Entry(Type.FAILED, {"error": str(error)})
+
+
+def _run_program(lease: Lease) -> object:
+    """Run the undo, the workflow or the model's loop, and return its output."""
+    if lease.history.undo is not None:
+        return run_undo(lease)
+    if isinstance(agent := lease.agent, Workflow):
+        return run_workflow(lease, agent)
+    assert isinstance(agent, Agent)
+    return run_agent(lease, agent)
 
 
 def _finish(lease: Lease, ending: Entry) -> None:
@@ -200,9 +182,7 @@ def _finish(lease: Lease, ending: Entry) -> None:
                 files = sharing.handed_back(parent, lease.run, lease.history)
             except WorkspaceError as error:
                 ending = Entry(Type.FAILED, {"error": f"Its changes to the workspace were not kept. {error}"})
-        told = lease.notifier.tell_ended(run := lease.run, lease.journal.authority)
-        if ending.type == Type.FAILED and run.scheduled and not run.forked_from_id:  # No caller waits to see it fail.
-            told += lease.notifier.tell_owner(run, "schedule.failed", f"{run.agent} {clock.now().date()}")
+        told = lease.notifier.tell_ended(lease.run, lease.journal.authority, has_failed=ending.type is Type.FAILED)
         lease.commit(told + ending)
         if parent:
             family.report_ending(parent, lease.run, lease.history, files)

@@ -121,10 +121,10 @@ class Notifier(ABC):
         """Tell an agent's owner that a tick did not run, once for each `type` and `about`. It writes at once."""
 
     @abstractmethod
-    def tell_ended(self, run: Run, authority: bytes) -> Change:
-        """Return the change that tells webhooks of a run's end.
+    def tell_ended(self, run: Run, authority: bytes, *, has_failed: bool = False) -> Change:
+        """Return the change that tells webhooks of a run's end, and its agent's owner of a scheduled run's failure.
 
-        It is empty if no webhook listens, so that ending a run stays one statement.
+        It is empty if there is nobody to tell, so that ending a run stays one statement.
         """
 
     @abstractmethod

@@ -40,11 +40,14 @@ def set_up(lease: Lease) -> None:
     lease.require_running()
     history, workspace = lease.history, lease.agent.workspace
     if history.workspace is None:
-        if workspace:
+        # An operator's undo would get a new copy of the source, not the files that it is about.
+        if workspace and not lease.run.is_operators_undo:
             lease.commit(_first_files(lease.run, workspace))
         return
+    if not (superseded := history.superseded.keys() - history.rewound):
+        return
     # A write or a child is never repeated, so what it did to the files stays.
-    set_aside = {each.step for each in history.checkpoints} & history.superseded.keys() - history.rewound
+    set_aside = {each.step for each in history.checkpoints} & superseded
     if steps := sorted(number for number in set_aside if not has_acted(history.steps[number - 1])):
         rewound = sharing.rewound(lease.run, history, steps)
         lease.commit(Entry(Type.WORKSPACE_SET, {"workspace": rewound, "rewound": steps}))

@@ -27,6 +27,7 @@ _PICTURE_TOKENS = range(85, 1601)
 _PAGE_TOKENS = 2000
 _BYTES_PER_TOKEN = 4
 _NOTICE_TOKENS = 60
+_BYTES_A_FORM = 500
 _CROWDED = "there is no room for it beside the other files"
 _REFUSED = "this model's provider does not accept it"
 
@@ -63,6 +64,11 @@ class FileShower:
         self._blobs, self._window = Blobs(conversation), window
         self._forms: dict[str, _Form] = {}
         self._loaded: dict[str, bytes] = {}
+
+    def put_away(self) -> int:
+        """Let go of the files' bytes while the run waits. Return about how much memory is still taken."""
+        self._loaded = {}
+        return len(self._forms) * _BYTES_A_FORM
 
     def weight(self, messages: Iterable[Message]) -> Weight:
         forms = [form for message in messages for form in self._planned(message)]

@@ -32,6 +32,7 @@ from sayso.builtin_tools import PLAN
 from sayso.files import FileReference
 
 _BYTES_PER_TOKEN = 4
+_BYTES_A_MESSAGE = 300
 
 
 def tokens_in(value: object) -> int:
@@ -94,6 +95,8 @@ class Window:
         self._last_cut_result = -1
         self._head: tuple[int, list[Message]] = (0, [])
         self._next = 1
+        self._folded = (0, 0, 0, 0, old.facts)
+        """The arguments of the last `_facts_between`, how many calls it had taken in, and its facts."""
         for message in transcript.copied_messages([*earlier, history][0]):
             if isinstance(message, ToolResults):
                 self._add_results(message.results, message.files)
@@ -107,6 +110,16 @@ class Window:
             for message in transcript.closing_messages(each):
                 self._add(message)
         self._add_request(history)
+
+    @property
+    def left_out(self) -> int:
+        """The cut so far."""
+        return self._left_out
+
+    @property
+    def bytes_held(self) -> int:
+        """About how much memory its messages take."""
+        return self._totals[-1] * _BYTES_PER_TOKEN + len(self._messages) * _BYTES_A_MESSAGE
 
     def trimmed_view(self) -> View:
         """Return what to show the model next, after a further cut if one is needed.
@@ -173,10 +186,15 @@ class Window:
 
     def _facts_between(self, start: int, end: int, request: int) -> Facts:
         notes = [text for index, text in self._notes if start <= index < end]
-        facts = replace(self._old.facts, operators_notes=[*self._old.facts.operators_notes, *notes])
-        for index, call in self._calls:
-            if start <= index < end and (call.tool != PLAN or index > request):  # A plan is for its own request.
+        last_start, last_end, last_request, taken, facts = self._folded
+        if (last_start, last_request) != (start, request) or last_end > end:
+            taken, facts = 0, self._old.facts
+        facts = replace(facts, operators_notes=[*self._old.facts.operators_notes, *notes])
+        for index, call in takewhile(lambda each: each[0] < end, self._calls[taken:]):
+            taken += 1
+            if index >= start and (call.tool != PLAN or index > request):  # A plan is for its own request.
                 facts.add_call(call)
+        self._folded = (start, end, request, taken, facts)
         return facts
 
     def _catch_up(self) -> tuple[list[Message], bool]:
@@ -237,29 +255,56 @@ class Window:
 
 
 def window_and_files(run: Run, history: History, size: int) -> tuple[Window, FileShower]:
-    """Return a run's window as it was last cut, and what shows its files. Only the turns within it are read."""
-    recap = Recap(run, "messages")
-    old, earlier = OldTurns.restored(recap.data), [*conversations.histories_of(recap.later)]
-    if old.messages > _last_cut(earlier, history, size):  # The window has another size, or this is another branch.
-        recap.discard()
-        old, earlier = OldTurns(), [*conversations.histories_of(recap.later)]
-    left_out = _last_cut(earlier, history, size)
-    if gone := len([*takewhile(lambda turn: old.take(turn, left_out), earlier)]):
-        recap.advance(gone, old.stored)
-        earlier = earlier[gone:]
-    files = FileShower(run.conversation, [*earlier, history], size, old.files_withheld)
-    results = _results_before([*recap.later, run][0])
-    return Window(earlier, history, size, left_out, files.weight, old=old, old_results=results), files
+    """Return a run's window as it was last cut, and what shows its files.
+
+    Those of its last claim serve again if its size and its earlier turns are the same, and their cut was recorded.
+    """
+    basis = size, conversations.events_through(run.continues_id)
+    kept = history.derived.get(_Prompt)
+    if not (isinstance(kept, _Prompt) and kept.basis == basis and kept.window.left_out == _own_cut(history)):
+        kept = history.derived[_Prompt] = _Prompt(run, history, basis)
+    return kept.window, kept.files
+
+
+class _Prompt:
+    """A run's window and what shows its files. Only the turns within the window are read."""
+
+    def __init__(self, run: Run, history: History, basis: tuple[int, int]) -> None:
+        self.basis, size = basis, basis[0]
+        recap = Recap(run, "messages")
+        old, earlier = OldTurns.restored(recap.data), [*conversations.histories_of(recap.later)]
+        if old.messages > _last_cut(earlier, history, size):  # The window has another size, or this is another branch.
+            recap.discard()
+            old, earlier = OldTurns(), [*conversations.histories_of(recap.later)]
+        left_out = _last_cut(earlier, history, size)
+        if gone := len([*takewhile(lambda turn: old.take(turn, left_out), earlier)]):
+            recap.advance(gone, old.stored)
+            earlier = earlier[gone:]
+        self._sizes = [each.size for each in earlier]
+        self.files = FileShower(run.conversation, [*earlier, history], size, old.files_withheld)
+        results = _results_before([*recap.later, run][0], self._sizes)
+        self.window = Window(earlier, history, size, left_out, self.files.weight, old=old, old_results=results)
+
+    def put_away(self) -> int:
+        return sum(self._sizes) + self.window.bytes_held + self.files.put_away()
+
+
+def _own_cut(history: History) -> int | None:
+    """Return the cut of the run's latest reply, if it has one."""
+    replies = (step for step in reversed(history.steps) if step.kind is StepKind.MODEL and step.state is StepState.DONE)
+    return next((reply.outcome.get("left_out", 0) for reply in replies), None)
 
 
 def _last_cut(earlier: Sequence[History], history: History, size: int) -> int:
     """Return the cut of the run's latest reply, or else that of an earlier run with the same size."""
-    if own := transcript.replies(history):
-        return own[-1].outcome.get("left_out", 0)
+    if (own := _own_cut(history)) is not None:
+        return own
     last = next((replies[-1].outcome for each in reversed(earlier) if (replies := transcript.replies(each))), None)
     return last.get("left_out", 0) if last and last.get("window") == size else 0
 
 
-def _results_before(run: Run) -> Iterator[list[Result]]:
+def _results_before(run: Run, sizes: list[int]) -> Iterator[list[Result]]:
+    """Yield each earlier turn's results, the latest turn's first, and add the size of its history to `sizes`."""
     for _, history in conversations.histories_before(run):
+        sizes.append(history.size)
         yield [*results_of(history)]

@@ -14,11 +14,14 @@ from console.operations import erasure, key_rotation
 from people import keys
 from runs import history_cache
 from runs.control import operating
+from runs.engine import pacing
+from runs.engine.replay import Replay
 from runs.history import History
 from runs.history_cache import HistoryCache
 from runs.journal import Entry, Erased, Journal, Type, locked
+from runs.llm.window import Window
 from runs.models import Run
-from sayso import Agent, Budget, Rejected, tool, workflow
+from sayso import Agent, Budget, Rejected, sizes, tool, workflow
 from sayso.exceptions import Misconfigured
 from tests.runs.engine.test_aliasing import spoil
 from tests.runs.journal.test_tampering import ALTERATIONS
@@ -91,9 +94,13 @@ def state_of(history):
     return vars(history) | apart
 
 
-def comment(run):
+def shown(request):
+    return [[str(getattr(part, "content", "")) for part in message.parts] for message in request]
+
+
+def comment(run, entry=None):
     with locked(run.id) as journal:
-        journal.append(Entry(Type.COMMENTED, {"text": "Hm."}))
+        journal.append(entry or Entry(Type.COMMENTED, {"text": "Hm."}))
         return journal
 
 
@@ -136,10 +143,58 @@ def test_a_warm_worker_writes_the_same_journal_as_cold_ones(engine, press, kind)
                 [(origin["source"], origin.get("seq")) for origin in each.data.get("origins", [])],
             )
             for each in events(run)
-        ], kind == "writer" and [[str(getattr(p, "content", "")) for p in m.parts] for m in press.script.requests[-1]]
+        ]
 
     warm = play(True)
-    assert (warm, warm[0][-1][0]) == (play(False), Type.COMPLETED)
+    assert (warm, warm[-1][0]) == (play(False), Type.COMPLETED)
+
+
+def calls_of(monkeypatch, owner, name):
+    """Returns a list that gets an item at each call of this function."""
+    found, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args, **named: found.append(args) or function(*args, **named))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("kind", "owner", "name"),
+    [
+        ("editor", Replay, "next"),
+        ("binder", pacing, "is_ready"),
+        ("binder", sizes, "kept_arguments"),
+        ("writer", Window, "_add_turn"),
+    ],
+)
+def test_a_later_approval_repeats_none_of_the_work_for_other_calls(engine, press, monkeypatch, kind, owner, name):
+    run = engine.run(getattr(press, kind), {"pages": 9})
+    made, counts = calls_of(monkeypatch, owner, name), []
+    for _ in range(4):
+        made.clear()
+        engine.decide("abe", "approve", engine.pending(run)[0])
+        engine.work()
+        counts.append(len(made))
+    assert counts[-1] == {"next": 3, "is_ready": 2, "kept_arguments": 0, "_add_turn": 1}[name]
+
+
+@pytest.mark.parametrize("change", ["nothing", "size", "earlier turn"])
+def test_a_kept_window_shows_what_a_new_one_would(engine, press, change):
+    def play(is_warm):
+        script = Script("Hello.", *(call("publish", page={"number": n, "text": "x" * 300}) for n in range(7)), "Done.")
+        agent = Agent("writer", model=script.model, tools=[press.publish], window=1000)
+        first = engine.run(agent)
+        run = engine.work(engine.start(agent, continues=first.id))
+        for number in range(7):
+            if number == 2 and change == "size":
+                agent.window = 500
+            if number == 2 and change == "earlier turn":
+                comment(first, Entry(Type.UNDO_NOTED, {"calls": ["an undone call"]}))
+            if not is_warm:
+                engine.worker.histories = HistoryCache()
+            engine.decide("abe", "approve")
+            engine.work(run)
+        return [shown(request) for request in script.requests]
+
+    assert play(True) == play(False)
 
 
 def test_a_step_that_got_no_event_is_not_kept(engine, press):

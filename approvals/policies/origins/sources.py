@@ -9,8 +9,8 @@ from itertools import groupby
 from typing import Any
 
 from approvals.policies.origins.comparing import Passage, addresses_in, loosened
-from runs.conversations import earlier_runs, histories_before, histories_of
 from approvals.policies.origins.index import Role, Source, SourceList, Sources
+from runs.conversations import earlier_runs, histories_before, histories_of
 from runs.files import formats
 from runs.history import History
 from runs.journal import Journal, Record, Type
@@ -101,8 +101,8 @@ class _Known:
 def _in_order(sources: list[Source]) -> list[Source]:
     """Return sources in the journal's order, but reads that ran side by side in the order in which they were asked."""
     found: list[Source] = []
-    for beside, group in groupby(sorted(sources, key=_seq), lambda each: each.beside):
-        found += sorted(group, key=lambda each: each.record.step or 0) if beside else group
+    for _, group in groupby(sorted(sources, key=_seq), lambda each: each.beside):
+        found += sorted(group, key=lambda each: (each.record.step or 0) if each.beside else 0)
     return found
 
 

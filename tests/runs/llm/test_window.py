@@ -48,6 +48,7 @@ def test_a_resumed_run_words_only_the_results_that_its_model_is_shown(engine, mo
     shown, worded, told = script.told, [], transcript.result_text
     monkeypatch.setattr(transcript, "result_text", lambda step: worded.append(step.number) or told(step))
     engine.decide("abe", "approve")
+    engine.load(*engine.worker.catalog.agents.values())  # A worker that has not kept its window.
 
     assert output(engine.work(run)) == "Read."
     assert len(worded) == len(shown) + 1 < 10
