@@ -30,9 +30,8 @@ class Model(JsonServer):
         plan, is_trimmed = json.loads(texts[0]), any(text.startswith("Sayso has left out") for text in texts)
         self.requests[plan["tag"]].append(Request(time.time(), sum(map(len, texts)), is_trimmed))
         self.may_answer.wait()
-        if len(texts) == 1:
-            turn = 0
-        else:
+        turn = 0
+        if len(texts) > 1:
             turn = plan["asks"] if plan.get("together") else json.loads(texts[-1])["number"] + 1
         if turn == plan.get("reads", 0) + plan.get("asks", 0):
             return 200, chat_completion({"role": "assistant", "content": "That is done."})
