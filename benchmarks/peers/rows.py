@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from benchmarks.peers import takeovers, trials
+from benchmarks.peers import decisions, takeovers, trials
 from benchmarks.peers.programs.work import TEXT_BYTES
 
 PAYLOAD_MB = trials.STORED_STEPS * TEXT_BYTES / 1e6
@@ -31,7 +31,9 @@ ROWS = {
     "read": _timed(STEPPING, partial(trials.in_a_row, effect="read"), {"steps": trials.IN_A_ROW // 10}, steps=100),
     "write": _timed(STEPPING, partial(trials.in_a_row, effect="write"), {"steps": trials.IN_A_ROW // 10}, steps=100),
     "runs": _timed(STEPPING, trials.many_runs, {"runs": trials.RUNS // 10}, runs=50),
-    "decision": _timed(("sayso", "dbos"), trials.decisions, {"runs": trials.DECISIONS // 10}, runs=10),
+    "decision": _timed(("sayso", "dbos"), decisions.decisions, {"runs": decisions.DECISIONS // 10}, runs=10),
+    "warned": _timed(("sayso", "dbos"), decisions.warned_decisions, {"runs": decisions.DECISIONS // 10}, runs=10),
+    "batch": _timed(("sayso",), decisions.batch, {"items": decisions.BATCH // 10}, items=10),
     "takeover": Row(("sayso", "temporal"), takeovers.takeovers, tenth={"kills": takeovers.KILLS // 10}),
     "kills": Row(("sayso", "dbos", "langgraph", "temporal"), trials.kills, tenth={"count": trials.KILLS // 10}),
 }
@@ -80,7 +82,9 @@ FIGURES = [
     Figure("processor", "processor time a step in those runs", "ms"),
     Figure("committed", "decision committed to next step, p50", "ms", must=1, aim=1.5, digits=1),
     Figure("committed", "decision committed to next step, p95", "ms", 0.95, must=1, aim=1.5, digits=1),
-    Figure("called", "the same from the call that decides, p50", "ms", digits=1),
+    Figure("called", "the same from the call that decides, p50", "ms", must=1, aim=1.5, digits=1),
+    Figure("warned", "the same when all the calls are identical, p50", "ms", must=1, aim=1.5, digits=1),
+    Figure("batch", "deciding an item of a batch of {}", "ms", digits=1, size=decisions.BATCH),
     Figure("bytes", "stored for {} steps", "MB", must=1, limits=(None, 1.5 * PAYLOAD_MB), size=trials.STORED_STEPS),
     Figure("packed", "the same after `VACUUM FULL`", "MB"),
     Figure("takeover", "a killed worker's run moves again, p50 of {}", "s", limits=(2, None), size=takeovers.KILLS),

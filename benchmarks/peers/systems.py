@@ -13,7 +13,10 @@ from benchmarks.stage import stage
 from tests.support.services import free_port, wait_for
 
 AGENTS = "benchmarks.peers.programs.sayso_agents"
-POLICIES = "policies: [{name: allowed, tools: [write, pay, pay_and_check], then: allow}]"
+POLICIES = """policies:
+  - {name: allowed, tools: [write, pay, pay_and_check], then: allow}
+  - {name: together, tools: [bulk_write], then: ask, bulk: true}
+"""
 IMPORTS = {"PYTHONPATH": os.pathsep.join(filter(None, [str(environment.ROOT), os.environ.get("PYTHONPATH")]))}
 
 

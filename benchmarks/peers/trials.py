@@ -1,8 +1,6 @@
 """One system's turn at each piece of work. A turn returns its samples, by the name of the figure."""
 
-import random
 import signal
-import time
 from collections import Counter
 from contextlib import suppress
 
@@ -10,7 +8,7 @@ from benchmarks.peers.channels import Died
 from benchmarks.peers.meters import processor_seconds, seconds_since, stored_bytes
 from tests.support.services import JsonServer
 
-IN_A_ROW, RUNS, STEPS_EACH, DECISIONS, STORED_STEPS, KILLS = 500, 200, 10, 40, 2000, 20
+IN_A_ROW, RUNS, STEPS_EACH, STORED_STEPS, KILLS = 500, 200, 10, 2000, 20
 
 
 def play(system, effect, runs, steps):
@@ -32,21 +30,6 @@ def many_runs(system, runs=RUNS):
     began, _, ended = play(system, "read", runs, STEPS_EACH)
     steps = runs * STEPS_EACH
     return {"rate": [steps / (ended - began)], "processor": [seconds_since(system, before) / steps * 1000]}
-
-
-def decisions(system, runs=DECISIONS):
-    waiting, gaps = system.ask("park", runs), random.Random(runs)
-    system.settle()
-    time.sleep(0.3)
-    samples = {"committed": [], "called": []}
-    for each in waiting:
-        called, committed = system.decider("approve", each)
-        [began] = system.marks.take(1)
-        samples["committed"].append((began - committed) * 1000)
-        samples["called"].append((began - called) * 1000)
-        time.sleep(gaps.uniform(0.04, 0.08))  # The run ends meanwhile. Uneven, so as not to fall in with any timer.
-    system.settle()
-    return samples
 
 
 def storage(system, steps=STORED_STEPS):

@@ -47,14 +47,14 @@ def finish():
     return time.monotonic()
 
 
-def park(runs):
+def park(orders):
     """A waiting workflow keeps a thread, so these get their own, outside the limit that suits a busy executor."""
 
     def wait(name):
         with SetWorkflowID(name):
             ask()
 
-    names = [str(uuid.uuid4()) for _ in range(runs)]
+    names = [str(uuid.uuid4()) for _ in orders]
     for name in names:
         threading.Thread(target=wait, args=[name], daemon=True).start()
         receiving.acquire()

@@ -20,8 +20,13 @@ def die_once(flag: str):
 
 
 @tool
-def asked_write() -> str:
+def asked_write(order_id: int) -> str:
     return work.step(0, True)
+
+
+@tool
+def bulk_write(order_id: int) -> str:
+    return work.step(0, False)
 
 
 @tool
@@ -52,8 +57,13 @@ def mortal(ctx, flag):
 
 
 @workflow
-def ask(ctx):
-    ctx.call(asked_write)
+def ask(ctx, input):
+    ctx.call(asked_write, order_id=input["order"])
+
+
+@workflow(budget=Budget(steps=100_000))
+def ask_all(ctx, input):
+    ctx.call_all(bulk_write, [{"order_id": each} for each in input])
 
 
 @workflow

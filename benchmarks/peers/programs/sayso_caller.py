@@ -11,7 +11,7 @@ django.setup()
 
 from django.contrib.auth import get_user_model  # noqa: E402
 
-from approvals.answering.deciding import Answer, decide  # noqa: E402
+from approvals.answering.deciding import Answer, decide, decide_each  # noqa: E402
 from approvals.models import Approval  # noqa: E402
 from runs import starting  # noqa: E402
 from runs.models import Run  # noqa: E402
@@ -43,10 +43,21 @@ def settle():
     wait_for(lambda: not Run.objects.filter(undigested=True).exists(), "the digests")
 
 
-def park(runs):
-    pending = Approval.objects.filter(run__in=[begin("ask", "") for _ in range(runs)], run__leased=False)
-    wait_for(lambda: pending.count() == runs, "the approvals")
+def park(orders):
+    return pending_in([begin("ask", {"order": each}) for each in orders], len(orders))
+
+
+def pending_in(runs, count):
+    pending = Approval.objects.filter(run__in=runs, run__leased=False).order_by("id")
+    wait_for(lambda: pending.count() == count, "the approvals")
     return list(pending.values_list("id", flat=True))
+
+
+def approve_batch(orders):
+    started.append(begin("ask_all", orders))
+    answers, began = dict.fromkeys(pending_in(started, len(orders)), Answer("approve", seen=[])), time.monotonic()
+    assert not any(each.refusal for each in decide_each(ben, answers))
+    return time.monotonic() - began
 
 
 def approve(approval):
@@ -70,4 +81,4 @@ def recover_payment(order):
     return wait_for(outcome, "the run to be taken up")
 
 
-obey(start, finish, settle, park, approve, start_mortal, start_payment, recover_payment)
+obey(start, finish, settle, park, approve, approve_batch, start_mortal, start_payment, recover_payment)
