@@ -15,7 +15,8 @@ _opener = build_opener(ProxyHandler({}))
 
 
 def outside(operation, **body):
-    with _opener.open(f"{os.environ['LEDGER_URL']}/{operation}", json.dumps(body).encode()) as answer:
+    sent = json.dumps(body | {"pid": os.getpid()}).encode()
+    with _opener.open(f"{os.environ['LEDGER_URL']}/{operation}", sent) as answer:
         return json.load(answer)
 
 

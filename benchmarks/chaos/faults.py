@@ -17,8 +17,8 @@ from tests.support.services import wait_for
 WORKERS = 4
 OLDER, NEWER = (str(Path(__file__).with_name(name)) for name in ("older.py", "newer.py"))
 WEIGHTS = {
-    "kill_worker": 9, "freeze_worker": 4, "empty_redis": 2, "stop_redis": 2, "crash_postgres": 2, "kill_web": 1,
-    "hold": 2, "cut_worker": 3, "end_sessions": 1,
+    "kill_worker": 9, "freeze_worker": 4, "cut_worker": 3, "empty_redis": 2, "stop_redis": 2, "crash_postgres": 2,
+    "end_sessions": 1, "kill_web": 1, "hold": 2,
 }  # fmt: skip
 NAMES = {
     "kill_worker": "SIGKILL of a worker",
@@ -42,7 +42,8 @@ def _kill(process):
 
 
 class Faults:
-    def __init__(self, site, *, seed, lease):
+    def __init__(self, site, ledger, *, seed, lease):
+        self._ledger = ledger
         self.site, self.lease, self._random = site, lease, random.Random(seed)
         self._web, *self._workers = [site.spawn("web"), *(site.spawn("worker", OLDER) for _ in range(WORKERS // 2))]
         for process in site.processes:
@@ -66,6 +67,8 @@ class Faults:
         for number, kind in enumerate([*WEIGHTS, *drawn][:count]):
             if number == count // 4:
                 self._mending += [self._menders.submit(self._add_worker, NEWER) for _ in range(WORKERS // 2)]
+            if kind.endswith("_worker"):  # First, or the runs that start next would be over before the fault.
+                wait_for(lambda: len(self._workers) > 1, "a second healthy worker")
             after_each()
             time.sleep(self._random.uniform(0.3, 0.3 + self.lease / 4))
             self._mending.append(self._menders.submit(getattr(self, kind)(self._random.random())))
@@ -139,8 +142,12 @@ class Faults:
         self._workers.append(self._launch("worker", agents))
 
     def _take_worker(self, chance):
-        wait_for(lambda: len(self._workers) > 1, "a second healthy worker")
-        return self._workers.pop(int(chance * len(self._workers)))
+        """One that is in the middle of a call, if any soon is. An idle one has no run to lose."""
+        choice = self._workers
+        with suppress(TimeoutError):
+            choice = wait_for(lambda: [each for each in self._workers if self._ledger.callers[each.pid]], timeout=2)
+        self._workers.remove(worker := choice[int(chance * len(choice))])
+        return worker
 
     def _outage(self, target, begin, seconds, end):
         self._locks[target].acquire()

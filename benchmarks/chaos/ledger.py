@@ -20,6 +20,8 @@ class Ledger(JsonServer):
         self.granted, self.to_undo = set(), set()
         """The orders whose first tip was approved with a grant, and those whose writes are meant to be undone."""
         self.unauthorised, self.too_early = [], []
+        self.callers = Counter()
+        """How many calls each process is waiting for."""
         self._shipped_at = {}
         self._keys, self._random, self._lock = set(), random.Random(seed), threading.Lock()
         super().__init__()
@@ -28,6 +30,8 @@ class Ledger(JsonServer):
         operation, order = path[1:], body["order"]
         if operation == "was_paid":
             return 200, self.writes["pay", order] > 0
+        with self._lock:
+            self.callers[body["pid"]] += 1
         time.sleep(self._random.uniform(0, 0.1))
         with self._lock:
             if operation != "look" and body.get("key") not in self._keys:
@@ -40,6 +44,8 @@ class Ledger(JsonServer):
             if self._is_early(operation, order):
                 self.too_early.append((operation, body))
         time.sleep(self._random.uniform(0, 0.8))
+        with self._lock:
+            self.callers[body["pid"]] -= 1
         return 200, "done"
 
     def granted_tips(self, order):

@@ -35,7 +35,7 @@ class Verdict:
 def run_trial(*, runs, faults, seed, lease):
     variables = {"SAYSO_LEASE_SECONDS": str(lease), "LEASE_SECONDS": str(lease)}
     with Ledger(seed) as ledger, stage(POLICIES, production=True, LEDGER_URL=ledger.url, **variables) as site:
-        trouble = Faults(site, seed=seed, lease=lease)
+        trouble = Faults(site, ledger, seed=seed, lease=lease)
         staff = Staff(site.ada, ledger, runs=runs, seed=seed, lease=lease)
         try:
             trouble.inject(faults, after_each=lambda: staff.may_start.release(ceil(runs / faults)))
