@@ -95,6 +95,7 @@ def _action(request: HttpRequest, standing: ActionStatus) -> dict[str, Any]:
         "granted": standing.granted,
         "approval": approval,
         "url": public_link(request, path),
+        "messages_id": standing.messages_id,
     }
 
 

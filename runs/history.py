@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from runs.journal import Journal, Record, Type, events
+from runs.journal import Journal, Record, Type, events, splices
 from runs.journal.records import CreatedRecord, ParkedRecord, RefusedRecord, ResumedRecord, SaidRecord
 from runs.journal.values import Checkpoint, Fork
 from runs.models import Run
@@ -70,7 +70,7 @@ class History:
         self.rewound: set[int] = set()
         """The superseded steps whose changes to the workspace have been taken back."""
         self.said: list[SaidRecord] = []
-        """What an outside agent has sent along of its conversation."""
+        """What an outside agent has sent along of its conversation. Of a changed message, only the new parts."""
         self.undo: events.UndoRequested | None = None
         """What it is to undo, if it is an undo run."""
         self.undone_before: list[str] = []
@@ -240,7 +240,7 @@ class History:
             case Type.BATCHED:
                 self.free_steps += 1
             case Type.SAID:
-                self.said.append(record)
+                self.said.append(splices.as_stored(record))
                 if record.data["heard_person"]:
                     self._hear_person()
             case Type.MASKED:
@@ -287,14 +287,3 @@ class History:
             if part["kind"] == "call":
                 self.add(StepKind.TOOL, part["tool"], part["args"], proposed_in=number).recorded = True
                 self.touched.append(len(self.steps))
-
-
-def earlier_runs(run: Run) -> list[Run]:
-    """Return the runs that this one continues, the first of the conversation first."""
-    if run.continues_id is None:
-        return []
-    conversation = Run.objects.filter(conversation=run.conversation, parent=None).in_bulk()
-    chain = [conversation[run.continues_id]]
-    while chain[-1].continues_id and len(chain) < len(conversation):
-        chain.append(conversation[chain[-1].continues_id])
-    return chain[::-1]

@@ -31,8 +31,8 @@ from approvals.views.evidence import Evidence, sign_receipt, signing_prompt
 from people.roles import Actor
 from people.signin import actor_of
 from runs.control.typed_values import typed_result
+from runs.conversations import earlier_runs
 from runs.diffs.files import files_in
-from runs.history import earlier_runs
 from runs.ids import is_id
 from runs.journal import Journal, Type
 from runs.models import Run
@@ -45,7 +45,7 @@ from runs.views import timeline
 from runs.views.base import number_in
 from runs.views.conversation import turns
 from runs.views.diffs import diff_page
-from runs.views.step import whole_value
+from runs.views.step import shown_conversation, whole_value
 from sayso.exceptions import Conflict, Forbidden, Invalid, NotFound
 
 
@@ -266,17 +266,19 @@ def value(request: HttpRequest, approval_id: str, run_id: str, seq: int, field: 
     """
     actor = actor_of(request)
     approval = find_approval(actor, approval_id)
-    values = _event_values(approval, seq, actor) if run_id == approval.run_id else _turn_values(approval, run_id)
+    values = _event_values(approval, seq, field, actor) if run_id == approval.run_id else _turn_values(approval, run_id)
     if field not in values:
         raise NotFound("This approval shows no such value.")
     return whole_value(request, None, "The whole text", *values[field])
 
 
-def _event_values(approval: Approval, seq: int, viewer: Actor) -> Values:
+def _event_values(approval: Approval, seq: int, field: str, viewer: Actor) -> Values:
     run, mask = approval.run, mask_of(approval.run)
     found = Journal(run).select(seq=seq) if seq <= run.head_seq else []
     if not found or not Evidence(approval, mask, viewer).may_show(found[0]):
         return {}
+    if field == "conversation" and "order" in found[0].data:
+        return {field: (shown_conversation(run, seq, mask), "fields")}
     record = mask.record(found[0])
     values: Values = {name: (record.data.get(name), "fields") for name in _DATA if name in record.data}
     if line := timeline.line(record, Excerpt(Outline(run), mask, [record.step], seq)):

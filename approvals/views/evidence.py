@@ -22,6 +22,7 @@ from runs.journal import Journal, Record, Type
 from runs.redaction.masking import Mask
 from runs.selectors.excerpts import Excerpt, Outline, read_clipped
 from runs.states import StepKind, StepState
+from runs.steps import Step
 from runs.teams import RunTeams
 from runs.views import timeline
 from runs.views.conversation import turns
@@ -92,11 +93,21 @@ class Evidence:
         if reply.kind is StepKind.MODEL:
             words = "\n\n".join(part["text"] for part in reply.outcome.get("parts", []) if part["kind"] == "text")
             return {"stated_reason": words.strip(), "reason_event": reply.ending, "reason_field": "words"}
-        sent = self._outline.events.filter(type=Type.SAID, seq__lt=approval.seq).reverse().values("seq")[:1]
-        for said in self._read(seq__in=sent) if approval.run.outside else []:
-            if said.type is Type.SAID and (last := said.data["messages"][-1])["role"] == "assistant":
-                return {"stated_reason": last["content"].strip(), "reason_event": said, "reason_field": "messages"}
-        return {}
+        return self._sent_along(history.steps[approval.step - 1]) if approval.run.outside else {}
+
+    def _sent_along(self, step: Step) -> dict[str, Any]:
+        """Return the event with the conversation in which an outside agent asked, and its last words if they end it."""
+        assert step.first
+        journal = Journal(self._approval.run)
+        sent = self._outline.events.filter(type=Type.SAID, seq__lt=step.first.seq).reverse().values("seq")[:1]
+        if not (found := journal.select(seq__in=sent)) or (said := found[0]).type is not Type.SAID:
+            return {}
+        shown: dict[str, Any] = {"conversation_seq": said.seq if "order" in said.data else None}
+        seq, index = said.data.get("last", (said.seq, -1))
+        ending = self._mask.record(said if seq == said.seq else journal.select(seq=seq)[0])
+        if ending.type is Type.SAID and (last := ending.data["messages"][index])["role"] == "assistant":
+            shown |= {"stated_reason": last["content"].strip(), "reason_event": ending, "reason_field": "messages"}
+        return shown
 
 
 # Receipts: a form carries the warnings that its page showed, signed, to the decision.

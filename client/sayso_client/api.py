@@ -8,17 +8,18 @@ import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 from urllib.parse import quote
 
 from sayso_client.actions import Action, Report
 from sayso_client.calls import Call
+from sayso_client.changes import ConfirmedMessages
 from sayso_client.errors import Refused, SaysoError, Unavailable
 from sayso_client.files import File, in_request
 from sayso_client.plain import lossless, plain
 from sayso_client.runs import ChatToken, Run, Signal, read
 from sayso_client.streams import StreamEvent, follow
-from sayso_client.threads import Thread
+from sayso_client.threads import Message, Thread
 from sayso_client.transport import Server, Wire
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ _OUTAGE_WHILE_WAITING = 20
 class Api:
     def __init__(self, server: Server, wire: Wire, agent: str | None) -> None:
         self._server, self._wire, self._agent = server, wire, agent
+        self._confirmed = ConfirmedMessages()
 
     async def propose(self, call: Call, claim_key: str | None = None) -> Action:
         """With a `claim_key`, an action that a policy allows comes back granted."""
@@ -41,9 +43,23 @@ class Api:
             body["preview"] = preview
         if claim_key:
             body |= {"claim_key": claim_key, "timeout": call.traits.timeout}
-        action = Action.read(await self._server.request(self._wire, "/actions", body))
+        messages = cast(list[Message], body.get("messages", []))
+        answer = await self._proposed(call.thread.id, body, messages)
+        action = Action.read(answer)
         call.thread.run = action.run
+        if isinstance(messages_id := answer.get("messages_id"), str):  # An older server gives none.
+            self._confirmed.remember(call.thread.id, messages_id, messages)
         return action
+
+    async def _proposed(self, thread: str, body: dict[str, Any], messages: list[Message]) -> Any:
+        """Send a proposal with only the changes to its messages, or else with all of them."""
+        if changes := self._confirmed.changes(thread, messages):
+            brief = {name: value for name, value in body.items() if name != "messages"} | {"message_changes": changes}
+            try:
+                return await self._server.request(self._wire, "/actions", brief)
+            except Refused:  # The thread may have moved to a new run, or an older process may have answered.
+                self._confirmed.forget(thread)
+        return await self._server.request(self._wire, "/actions", body)
 
     async def wait(self, action_id: str, seconds: float | None = None) -> Action:
         """The action once it no longer waits, or as it is after `seconds`."""

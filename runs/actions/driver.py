@@ -15,7 +15,6 @@ from django.db import transaction
 
 from people import admin_chain
 from runs import clock, holds
-from runs.actions import threads
 from runs.actions.threads import ThreadWriter
 from runs.actions.tools import tool_of
 from runs.database import DATABASE_AWAY, outage_of
@@ -46,7 +45,7 @@ def with_locked_thread(run_id: str, backends: Backends, act: Callable[[ThreadWri
     while True:
         with suppress(Stale), locked(run_id) as journal:
             journal.authority = admin_chain.authority()
-            writer = threads.writer_for(journal, backends)
+            writer = ThreadWriter(journal, backends)
             waited_for_its_agent = writer.run.reason == Wait.OUTSIDE
             _advance_steps(writer)
             done = act(writer)
@@ -55,7 +54,7 @@ def with_locked_thread(run_id: str, backends: Backends, act: Callable[[ThreadWri
             # A thread that waits only for its agent, before and after, has had no action pending.
             if not (waited_for_its_agent and writer.run.reason == Wait.OUTSIDE):
                 notify_of_decisions(writer)
-            transaction.on_commit(partial(threads.cache_history, writer))
+            transaction.on_commit(writer.keep_history)
             return writer, done
 
 

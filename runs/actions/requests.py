@@ -9,7 +9,7 @@ from typing import Any
 from people.keys import keyring
 from people.roles import Actor, Role
 from runs import clock, starting
-from runs.actions import driver, threads, tools
+from runs.actions import driver, messages, threads, tools
 from runs.actions.driver import ActionState, may_go_on, state_of, with_locked_thread
 from runs.actions.schemas import ActionIn, ClaimIn, ResultIn
 from runs.actions.threads import ThreadWriter
@@ -39,6 +39,7 @@ class ActionStatus:
     step: Step
     state: ActionState
     granted: bool = False
+    messages_id: str | None = None
 
 
 def propose(actor: Actor, asked: ActionIn, backends: Backends, traceparent: str = "") -> ActionStatus:
@@ -135,57 +136,56 @@ def _place_of(actor: Actor, action_id: str) -> tuple[str, int]:
     raise NotFound("There is no such action, or it is not yours.")
 
 
-def _status(writer: Writer, action_id: str, number: int, granted: bool) -> ActionStatus:
+def _status(writer: Writer, action_id: str, number: int, granted: bool, messages_id: str | None = None) -> ActionStatus:
     step = writer.history.steps[number - 1]
-    return ActionStatus(action_id, writer.run, step, state_of(writer, step), granted)
+    return ActionStatus(action_id, writer.run, step, state_of(writer, step), granted, messages_id)
 
 
 # What each request appends to its locked thread.
 
 
 def _record_proposal(
-    asked: ActionIn, digest: str, declaration: events.Declaration | None, writer: Writer
-) -> tuple[str, int, bool] | None:
-    """Return the action's id, its step and whether it is granted. None if the thread has moved to another run."""
+    asked: ActionIn, digest: str, declaration: events.Declaration | None, writer: ThreadWriter
+) -> tuple[str, int, bool, str | None] | None:
+    """Return the action's id and step, whether it is granted, and its messages' id. None if its thread has moved on."""
+    messages_id = None
     action = Action.objects.filter(digest=digest).first()
     has_moved = action.run_id != writer.run.id if action else writer.run.state == State.COMPLETED
     if has_moved:
         return None
     if action is None:
         assert declaration  # It is left out only for an action that was on record already.
-        action = _add(writer, asked, digest, declaration)
+        action, messages_id = _add(writer, asked, digest, declaration)
     step = writer.history.steps[action.step - 1]
     if args_hash(step.tool, step.asked) != args_hash(asked.tool, asked.args):
         raise Conflict(f"This key was used for another tool or other arguments, in action {action.id}.")
     # After an approval or a delay, the facts may have changed since the preview: that takes a claim of its own.
     if step.asks or step.delay or not asked.claim_key:
-        return action.id, step.number, False
-    return (
-        action.id,
-        step.number,
-        _record_claim(writer, step, ClaimIn(claim_key=asked.claim_key, timeout=asked.timeout)),
-    )
+        return action.id, step.number, False, messages_id
+    granted = _record_claim(writer, step, ClaimIn(claim_key=asked.claim_key, timeout=asked.timeout))
+    return action.id, step.number, granted, messages_id
 
 
-def _add(writer: Writer, asked: ActionIn, digest: str, declaration: events.Declaration) -> Action:
-    """Append a new action's proposal, and pause the thread if that uses up its budget."""
+def _add(
+    writer: ThreadWriter, asked: ActionIn, digest: str, declaration: events.Declaration
+) -> tuple[Action, str | None]:
+    """Append a new action's proposal, and pause the thread if that uses up its budget. Also return its messages' id."""
     run, history = writer.run, writer.history
     if run.ended or run.reason == Pause.BUDGET:
         raise Conflict(f"This thread takes no more actions: run {run.id} is {run.state}.")
     if asked.context and asked.context != history.context:
         raise Invalid("A thread keeps the context of its first action. Leave `context` out, or send the same.")
+    said = messages.record(messages.messages_in(asked, writer.sent), writer.sent)
     step = history.add(StepKind.TOOL, asked.tool, asked.args)
     action = Action(id=new_id(), digest=digest, run_id=run.id, step=step.number)
     writer.hide(tools.tool_of(asked.tool, declaration), asked.args)
-    change = threads.new_messages(history, asked.messages) + for_step(
-        step, Entry(Type.PROPOSED, {"action": action.id, **declaration})
-    )
+    change = said.change + for_step(step, Entry(Type.PROPOSED, {"action": action.id, **declaration}))
     if step.number > (most := history.budget.get("steps", threads.STEPS)):
         change += writer.notifier.tell_owner(run, "run.paused", f"{run.id} {run.head_seq}")
         change += Entry(Type.PAUSED, {"reason": Pause.BUDGET, "detail": f"It has used its budget of {most:,} steps."})
     writer.commit(change)
     action.save(force_insert=True)
-    return action
+    return action, said.id
 
 
 def _record_claim(writer: Writer, step: Step, wanted: ClaimIn) -> bool:

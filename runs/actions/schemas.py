@@ -1,14 +1,15 @@
 """The shapes of actions in the API."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, Field, StrictInt, ValidationInfo, field_validator, model_validator
 
 from runs.schemas import Body
 from sayso.options import NAME
 
 MAX_CLAIM_SECONDS = 7 * 86400
+MAX_MESSAGES = 10_000
 _NAME = f"^{NAME.pattern}$"
 _Argument = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
@@ -38,6 +39,21 @@ class MessageIn(BaseModel):
     content: Any = ""
 
 
+_Span = Annotated[list[StrictInt], Field(min_length=2, max_length=2)]
+
+
+class ChangedMessageIn(Body):
+    edit: StrictInt = Field(description="The index of the earlier message whose role and text it draws on.")
+    parts: list[str | _Span] = Field(description="New text, or `[start, end]` of that text in Unicode code points.")
+
+
+class MessageChangesIn(Body):
+    since: str = Field(min_length=1, max_length=100, description="The `messages_id` of an earlier conversation.")
+    messages: list[_Span | ChangedMessageIn | MessageIn] = Field(
+        max_length=MAX_MESSAGES, description="In order: `[start, end]` of its messages, a changed one or a new one."
+    )
+
+
 class ActionIn(_Sent):
     agent: str = Field(pattern=_NAME)
     thread: str = Field(min_length=1, max_length=500, description="Your name for the conversation or job.")
@@ -48,7 +64,10 @@ class ActionIn(_Sent):
     schema_: dict[str, Any] | None = Field(default=None, alias="schema")
     preview: PreviewIn | str | None = None
     context: dict[str, Any] | None = Field(default=None, description="The same throughout a thread.")
-    messages: list[MessageIn] | None = Field(default=None, max_length=10_000, description="The conversation so far.")
+    messages: list[MessageIn] | None = Field(
+        default=None, max_length=MAX_MESSAGES, description="The conversation so far."
+    )
+    message_changes: MessageChangesIn | None = Field(default=None, description="In place of `messages`.")
     labels: dict[str, str] | None = Field(default=None, description="Kept from the thread's first action.")
     description: str = Field(default="", max_length=10_000)
     reversible: bool = False
@@ -56,6 +75,12 @@ class ActionIn(_Sent):
     secret: list[_Argument] = Field(default=[], max_length=100, description="Arguments to mask wherever they show.")
     claim_key: str | None = Field(default=None, min_length=1, max_length=500, description="Claim it, if allowed.")
     timeout: float = Field(default=60, gt=0, le=MAX_CLAIM_SECONDS, description="Of that claim, in seconds.")
+
+    @model_validator(mode="after")
+    def _one_conversation(self) -> Self:
+        if self.messages and self.message_changes:
+            raise ValueError("Send `messages` or `message_changes`, and not both.")
+        return self
 
 
 class ClaimIn(_Sent):
@@ -92,3 +117,4 @@ class ActionOut(BaseModel):
     result: Any
     approval: str | None
     url: str
+    messages_id: str | None = Field(description="Names the conversation that this request has put on record.")

@@ -1,11 +1,7 @@
-"""Finds or starts the run that stands for an outside agent's thread, and records the messages that it sends.
+"""Finds or starts the run that stands for an outside agent's thread, and keeps its history between requests."""
 
-The histories of the latest threads are cached between requests, so that a long one costs no more than a short one.
-"""
-
-import threading
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
 
 from django.db import IntegrityError, transaction
 
@@ -13,62 +9,55 @@ from people import teams
 from people.admin_chain import admin_change
 from people.roles import Actor
 from runs import clock, starting
-from runs.actions.schemas import ActionIn, MessageIn
+from runs.actions.messages import messages_in
+from runs.actions.schemas import ActionIn
 from runs.engine.writer import Waiting, Writer
 from runs.gate import Backends
-from runs.history import History
-from runs.journal import Change, Entry, Journal, Type, events, locked
-from runs.journal.values import Message
+from runs.history_cache import histories
+from runs.journal import Journal, events, locked
 from runs.models import PublishedAgent, Run, Thread
+from runs.sent_messages import SentMessages
 from runs.states import Flag, State, Wait
 from runs.steps import Step
-from sayso import codec
 from sayso.exceptions import Forbidden
 
-_KEPT = 64
-_histories: dict[str, tuple[Run, History, int]] = {}
-_lock = threading.Lock()
+
+@dataclass
+class _Progress:
+    """How far requests have worked through a history."""
+
+    settled: int = 0
+    """So many steps from the start are known to have ended. A thread never takes such a step up again."""
+    sent: SentMessages = field(default_factory=SentMessages)
+
+    def put_away(self) -> int:
+        return self.sent.size
 
 
 class ThreadWriter(Writer):
-    """The writer of a request that has locked a thread's row."""
+    """The writer of a request that has locked a thread's row. It has the history to itself until `keep_history`."""
 
-    def __init__(self, journal: Journal, history: History, backends: Backends, settled: int = 0) -> None:
-        super().__init__(journal, history, backends)
-        self.settled = settled
-        """So many steps from the start are known to have ended. A thread never takes such a step up again."""
+    def __init__(self, journal: Journal, backends: Backends) -> None:
+        super().__init__(journal, histories.take(journal), backends)
+        self._progress = self.history.derive(_Progress, _Progress)
 
     @property
     def open_steps(self) -> list[Step]:
-        steps = self.history.steps
-        while self.settled < len(steps) and steps[self.settled].settled:
-            self.settled += 1
-        return [step for step in steps[self.settled :] if not step.settled]
+        steps, progress = self.history.steps, self._progress
+        while progress.settled < len(steps) and steps[progress.settled].settled:
+            progress.settled += 1
+        return [step for step in steps[progress.settled :] if not step.settled]
 
+    @property
+    def sent(self) -> SentMessages:
+        return self._progress.sent.catch_up(self.history.said)
 
-def writer_for(journal: Journal, backends: Backends) -> ThreadWriter:
-    """Return a writer for a locked thread. Its history leaves the cache until `cache_history` follows a commit."""
-    with _lock:
-        kept = _histories.pop(journal.run.id, None)
-    if kept is None or kept[0].head_seq > journal.run.head_seq or journal.run.erased_at:
-        return ThreadWriter(journal, History(journal.read()), backends)
-    seen, history, settled = kept
-    if bytes(seen.head_hash) != bytes(journal.run.head_hash):
-        for record in journal.read(since=seen):
-            history.apply(record)
-    return ThreadWriter(journal, history, backends, settled)
-
-
-def cache_history(writer: ThreadWriter) -> None:
-    """Cache a thread's history for its next request."""
-    with _lock:
-        _histories[writer.run.id] = (writer.run, writer.history, writer.settled)
-        if len(_histories) > _KEPT:
-            del _histories[next(iter(_histories))]
+    def keep_history(self) -> None:
+        """Keep the history for the thread's next request. Call it only once the transaction has committed."""
+        histories.keep(self.run, self.history)
 
 
 STEPS = 10_000
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 
 
 def require_name(actor: Actor, agent: str) -> None:
@@ -119,32 +108,14 @@ def run_of(actor: Actor, digest: str, action: ActionIn, traceparent: str) -> Run
                 raise IntegrityError  # Another request has just continued it.
 
 
-def new_messages(history: History, given: list[MessageIn] | None) -> Change:
-    """Return the event for messages that are not yet on record. An agent may send all each time, or only the latest."""
-    if not (messages := _plain(given)):
-        return Change()
-    known = [message for record in history.said for message in record.data["messages"]]
-    overlap = _overlap(known, messages)
-    if not (new := messages[overlap:]):
-        return Change()
-    # Without an overlap, an old message that is sent again must not pass for new input from a person.
-    heard = any(each["role"] == "user" and (overlap or each not in known) for each in new)
-    return Change.of(Entry(Type.SAID, {"messages": new, "heard_person": heard}))
-
-
-def _overlap(known: list[Message], sent: list[Message]) -> int:
-    """Return how many messages at the end of those on record are the first of those sent."""
-    lengths = range(min(len(known), len(sent)), 0, -1)
-    return next((n for n in lengths if known[-n] == sent[0] and known[-n:] == sent[:n]), 0)
-
-
 def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None) -> Run:
     agent = _published(action.agent)
     labels = action.labels or (earlier.labels if earlier else {})
     starting.check(starting.RunRequest(agent.name, None, action.context, labels), agent)
     run = starting.new_run(actor, agent.name, labels, traceparent)
     run.outside = True
-    request = next((each["content"] for each in reversed(_plain(action.messages)) if each["role"] == "user"), None)
+    sent = messages_in(action, SentMessages())
+    request = next((each.content for each in reversed(sent) if each.role == "user"), None)
     data: events.Created = {"input": request, "context": action.context or {}, "labels": labels, "budget": {}}
     if earlier:
         with locked(earlier.conversation) as first:
@@ -156,18 +127,3 @@ def _start(actor: Actor, action: ActionIn, traceparent: str, earlier: Run | None
     journal = Journal.create(run)
     journal.append(starting.created_by(actor, data) + Waiting(Wait.OUTSIDE, clock.after(60)).entry)
     return journal.run
-
-
-def _plain(messages: list[MessageIn] | None) -> list[Message]:
-    roles = [each.role.strip().lower() for each in messages or []]
-    return [
-        {"role": _ROLES.get(role, role), "content": _text(each.content)}
-        for role, each in zip(roles, messages or [], strict=True)
-    ]
-
-
-def _text(content: Any) -> str:
-    """Return a message's content as text. Providers also give it as a list of parts."""
-    if isinstance(content, list):
-        return "\n".join(_text(part.get("text", part) if isinstance(part, dict) else part) for part in content)
-    return "" if content is None else codec.as_text(content)

@@ -24,6 +24,7 @@ from runs.journal.values import (
     Mismatch,
     Origin,
     Part,
+    Piece,
     RefusedAnswer,
     Safe,
     ShownFile,
@@ -31,6 +32,7 @@ from runs.journal.values import (
     StoredPreview,
     StoredSignature,
     StoredTerms,
+    TextEdit,
     WriteToUndo,
 )
 from sayso.exceptions import Misconfigured
@@ -555,10 +557,17 @@ class ChildEnded(TypedDict, closed=True):
 
 
 class Said(_Event, closed=True):
-    """An outside agent sent along new messages of its conversation."""
+    """An outside agent sent along new or changed messages of its conversation."""
 
     messages: list[Message]
     heard_person: Safe[bool]
+    id: NotRequired[Safe[str]]
+    base: NotRequired[Safe[int]]
+    order: NotRequired[Safe[list[Piece]]]
+    """The whole conversation, as pieces of `messages` and of the conversation of the event `base`."""
+    last: NotRequired[Safe[list[int]]]
+    """The event and the index of the conversation's last message, if that is not among `messages`."""
+    edits: NotRequired[Safe[list[TextEdit]]]
 
 
 class Slept(_Event, closed=True):

@@ -6,9 +6,9 @@ An append also updates the run's row (`summarise`), and wakes a worker if that m
 import hmac
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -18,11 +18,13 @@ from django.db.models import Q, QuerySet
 from people.keys import keyring, unwrap, wrap
 from people.sql import Insert, Selected, Statement, aware
 from runs import broker, clock, faults, ids
+from runs.journal import splices
 from runs.journal.blobs import Blobs
 from runs.journal.events import COPIED, FORMAT, Type, upgrade
 from runs.journal.records import Change, CreatedRecord, Entry, OpenedRecord, Record, RecordOf
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS, swap
+from runs.journal.values import Message
 from runs.models import Event, Run
 from sayso import codec
 from sayso.crypto import Cipher, chain_hash
@@ -182,7 +184,24 @@ class Journal:
         return [self.decode_row(row) for row in rows]
 
     def decode(self, columns: Sequence[Any], payload: bytes) -> Record:
-        return _record(columns, self.cipher.open(payload, self._place(columns[0])), self.blobs)
+        record = _record(columns, self.cipher.open(payload, self._place(columns[0])), self.blobs)
+        if record.type is Type.SAID and "edits" in record.data:
+            splices.make_whole(record.data, self._stored_messages)
+        return record
+
+    @cached_property
+    def _stored_messages(self) -> Callable[[int], list[Message]]:
+        """Gives the messages of a `thread.said` as they are stored. Many later events may be edits of the same."""
+
+        @lru_cache(maxsize=32)
+        def read(seq: int) -> list[Message]:
+            for *columns, payload, _ in self._rows(seq - 1, seq):
+                record = _record(columns, self.cipher.open(bytes(payload), self._place(seq)), self.blobs)
+                if record.type is Type.SAID:
+                    return record.data["messages"]
+            raise _altered(self.run.id, seq)
+
+        return read
 
     def decode_row(self, row: Sequence[Any]) -> Record:
         """Return the event of a row that ends with `SELECTED_EVENT`. It is checked like those of `select`."""

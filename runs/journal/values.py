@@ -77,6 +77,19 @@ class Message(TypedDict, closed=True):
     content: str
 
 
+Piece = int | list[int]
+"""A part of a sequence: so many new items, or `[start, end]` of an earlier sequence. See `runs.journal.splices`."""
+
+
+class TextEdit(TypedDict, closed=True):
+    """Says that the message with the index `at` is stored as only what differs from an earlier one."""
+
+    at: int
+    of: list[int]
+    """The earlier message's event, and its index there."""
+    pieces: list[Piece]
+
+
 class Fork(TypedDict, total=False, closed=True):
     """How a fork differs from its original."""
 

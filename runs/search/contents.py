@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from runs.journal import Record, Type
+from runs.journal import Record, Type, splices
 from runs.models import Run
 from runs.redaction.masking import Mask, leaves
 from sayso.files import FileReference
@@ -19,11 +19,13 @@ class Content(NamedTuple):
     label: str
     """What it is, in words for the list of results."""
     value: Any
+    new: Any = None
+    """What is new in it, if the run has had the rest before. That is enough, unless something must be masked."""
 
     def text(self, mask: Mask) -> str:
         """Return it as people may see it. It is masked before it is cut, so that no half of a secret is left."""
-        kept, room = [], MAX_CHARACTERS
-        for text in _texts(mask.value(self.value)):
+        kept, room, shown = [], MAX_CHARACTERS, mask.value(self.value)
+        for text in _texts(self.new if self.new is not None and shown == self.value else shown):
             kept.append(text[:room])
             if (room := room - len(text) - 1) <= 0:
                 break
@@ -48,7 +50,8 @@ def of_run(run: Run, record: Record) -> Iterator[Content]:
         case Type.CHILD_ENDED:
             yield Content(RESULT, record.data["output"])
         case Type.SAID:
-            yield Content("Messages", [message["content"] for message in record.data["messages"]])
+            whole, new = (each.data["messages"] for each in (record, splices.as_stored(record)))
+            yield Content("Messages", [each["content"] for each in whole], [each["content"] for each in new])
         case Type.COMPLETED:
             yield Content(OUTPUT, record.data["output"])
     yield from _of_call(record)

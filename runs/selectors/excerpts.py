@@ -124,7 +124,8 @@ def read_clipped(run: Run, mask: Mask, whole_step: int | None = None, **where: A
     sizes_by_seq = Event.objects.filter(run=run, **where).order_by("seq").values_list("seq", Length("payload"))
     for batch in _batches(list(sizes_by_seq)):
         for record in map(mask.record, journal.select(seq__in=list(batch))):
-            is_kept = batch[record.seq] <= KEPT_CHARACTERS or (whole_step and record.step == whole_step)
+            is_small = batch[record.seq] <= KEPT_CHARACTERS and "edits" not in record.data  # Those are read larger.
+            is_kept = is_small or (whole_step and record.step == whole_step)
             found.append(record if is_kept else clipped(record))
     return found
 

@@ -14,10 +14,10 @@ from people.roles import Actor
 from people.signin import actor_of
 from runs import starting, teams
 from runs.control.typed_values import typed_input
+from runs.conversations import earlier_runs
 from runs.engine.cancelling import can_cancel
 from runs.files import intake
 from runs.gate import Backends
-from runs.history import earlier_runs
 from runs.journal import Type
 from runs.models import Event, Run
 from runs.models.journal import NOT_ROUTINE

@@ -14,11 +14,12 @@ from runs.files import serving
 from runs.journal import Journal, Record, Type
 from runs.llm.transcript import Message, ModelMessage, UserMessage
 from runs.models import Run
-from runs.redaction.masking import mask_of
+from runs.redaction.masking import Mask, mask_of
 from runs.selectors.access import find_run
 from runs.selectors.excerpts import Excerpt, Outline
 from runs.selectors.snapshots import Snapshot, state_at
 from runs.selectors.workspaces import changes_in
+from runs.sent_messages import conversation_at
 from runs.steps import Step
 from runs.views import timeline
 from runs.views.base import PendingApproval, existing_step, header_context, number_in
@@ -122,10 +123,17 @@ def event_value(request: HttpRequest, run_id: str, seq: int, field: str) -> Http
     mask, outline = mask_of(run), Outline(run)
     record = mask.record(Journal(run).select(seq=seq)[0])
     values = _values(record, Excerpt(outline, mask, [record.step], seq), has_model=bool(outline.replies) or run.outside)
+    if field == "conversation" and "order" in record.data:
+        values[field] = shown_conversation(run, seq, mask), "fields"
     if field not in values:
         raise NotFound(f"Event {seq:,} of this run has no {field[:40]!r}.")
     name = "arguments" if field == "args" else field.lower()
     return whole_value(request, run, f"The {name} of event {seq:,}", *values[field])
+
+
+def shown_conversation(run: Run, seq: int, mask: Mask) -> list[dict[str, str]]:
+    """Return all the messages that an outside agent had in its conversation as of a `thread.said`, masked."""
+    return [{"role": role, "content": mask.value(content)} for role, content in conversation_at(run, seq)]
 
 
 def whole_value(request: HttpRequest, run: Run | None, title: str, value: Any, style: str = "fields") -> HttpResponse:

@@ -21,6 +21,7 @@ from sayso_client import (
     current_action,
 )
 from sayso_client.plain import plain
+from sayso_client.transport import Server
 
 from approvals.sweeper import process_deadlines
 from runs.models import Run
@@ -272,3 +273,23 @@ def test_an_edited_number_reaches_a_decimal_with_every_digit(client, desk, ledge
     desk.soon("edit", args={"amount": number, "rate": number})
     pay(Decimal(9), 1.0)
     assert ledger == [Decimal("2.123456789012345678"), float]
+
+
+def test_only_changed_messages_are_sent_until_sayso_no_longer_knows_the_rest(engine, desk, client, refund, monkeypatch):
+    engine.set_policies(ALLOW_ALL)
+    sent, prepare, guarded = [], Server.prepare, client.guard(refund)
+
+    def noting(server, path, body=None, **options):
+        sent.extend(name for name in ("messages", "message_changes") if name in (body or {}))
+        return prepare(server, path, body, **options)
+
+    monkeypatch.setattr(Server, "prepare", noting)
+    with client.thread("ticket") as thread:
+        for amount, words in enumerate(["One.", "Two.", "Three."], 1):
+            if words == "Three.":
+                client.finish(thread)
+            thread.say("user", words)
+            guarded("1001", amount)
+
+    assert sent == ["messages", "message_changes", "message_changes", "messages"]
+    assert desk.heard() == ["One.", "Two.", "One.", "Two.", "Three."]

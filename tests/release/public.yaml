@@ -11,8 +11,8 @@ api DELETE /api/v1/me/away takes: []
 api GET /api/v1/absences answers 200: [items, items.since, items.stand_in, items.time_zone, items.until, items.user,
   next]
 api GET /api/v1/absences takes: [cursor, limit]
-api GET /api/v1/actions/{id} answers 200: [approval, args, delayed_until, edited, effect, granted, id, reason, result,
-  revise, run, state, tool, url]
+api GET /api/v1/actions/{id} answers 200: [approval, args, delayed_until, edited, effect, granted, id, messages_id,
+  reason, result, revise, run, state, tool, url]
 api GET /api/v1/actions/{id} takes: [until, wait]
 api GET /api/v1/approvals answers 200: [items, items.agent, items.answer_schema, items.approvers, items.args, items.batch,
   items.bulk, items.confirm, items.created_at, items.decisions, items.decisions.answer, items.decisions.args, items.decisions.at,
@@ -111,21 +111,22 @@ api GET /api/v1/schedules takes: [agent, cursor, limit]
 api GET /api/v1/schedules/{id}/ticks answers 200: [items, items.at, items.by, items.count, items.detail, items.outcome,
   items.run, items.until, next]
 api GET /api/v1/schedules/{id}/ticks takes: [cursor, limit]
-api POST /api/v1/actions answers 201: [approval, args, delayed_until, edited, effect, granted, id, reason, result,
-  revise, run, state, tool, url]
+api POST /api/v1/actions answers 201: [approval, args, delayed_until, edited, effect, granted, id, messages_id,
+  reason, result, revise, run, state, tool, url]
 api POST /api/v1/actions takes: [agent, args, claim_key, context, description, effect, effect=idempotent, effect=read,
-  effect=write, key, labels, messages, messages.content, messages.role, preview, preview.basis, preview.changes,
-  preview.code, preview.diff, preview.links, preview.summary, reversible, schema, secret, thread, timeout, tool,
-  untrusted]
-api POST /api/v1/actions/{id}/claim answers 200: [approval, args, delayed_until, edited, effect, granted, id, reason,
-  result, revise, run, state, tool, url]
+  effect=write, key, labels, message_changes, message_changes.messages, message_changes.messages.content, message_changes.messages.edit,
+  message_changes.messages.parts, message_changes.messages.role, message_changes.since, messages, messages.content,
+  messages.role, preview, preview.basis, preview.changes, preview.code, preview.diff, preview.links, preview.summary,
+  reversible, schema, secret, thread, timeout, tool, untrusted]
+api POST /api/v1/actions/{id}/claim answers 200: [approval, args, delayed_until, edited, effect, granted, id, messages_id,
+  reason, result, revise, run, state, tool, url]
 api POST /api/v1/actions/{id}/claim takes: [basis, claim_key, preview, preview.basis, preview.changes, preview.code,
   preview.diff, preview.links, preview.summary, timeout]
-api POST /api/v1/actions/{id}/result answers 200: [approval, args, delayed_until, edited, effect, granted, id, reason,
-  result, revise, run, state, tool, url]
+api POST /api/v1/actions/{id}/result answers 200: [approval, args, delayed_until, edited, effect, granted, id, messages_id,
+  reason, result, revise, run, state, tool, url]
 api POST /api/v1/actions/{id}/result takes: [claim_key, error, ok, result, unknown]
 api POST /api/v1/actions/{id}/withdraw answers 200: [approval, args, delayed_until, edited, effect, granted, id,
-  reason, result, revise, run, state, tool, url]
+  messages_id, reason, result, revise, run, state, tool, url]
 api POST /api/v1/actions/{id}/withdraw takes: []
 api POST /api/v1/agents/{name}/ag-ui answers 200: []
 api POST /api/v1/agents/{name}/ag-ui takes: [context, context.description, context.value, forwardedProps, messages,

@@ -7,8 +7,8 @@ from approvals.gate import BACKENDS
 from approvals.models import Channel, Notice
 from approvals.notifications import destinations
 from runs import holds
-from runs.actions import threads
 from runs.control import operating
+from runs.history_cache import histories
 from runs.journal import Journal
 from runs.models import Run
 from sayso import Agent
@@ -74,7 +74,7 @@ def test_an_action_waits_is_claimed_once_and_keeps_its_result(engine, bot):
     assert bot.claim(action).status_code == 409
 
     # Out of the cache, as if another process answered.
-    threads.writer_for(Journal(Run.objects.get(id=action["run"])), BACKENDS)
+    histories.take(Journal(Run.objects.get(id=action["run"])))
     assert {name: bot.ask()[name] for name in ("id", "state", "result")} == {
         "id": action["id"],
         "state": "done",
