@@ -1,7 +1,7 @@
 """Finds figures among the sources of a conversation's earlier turns, without reading each of those for every score.
 
-The recap of the older turns is a text with a line for each figure and way in which it was known. A text is searched
-as it is, where a mapping would have to be parsed whole.
+The recap of the older turns is a text with a line for each source. A text can be searched and added to as it is, where
+a mapping would have to be parsed whole.
 """
 
 import json
@@ -21,32 +21,34 @@ _TURNS_AT_ONCE = 5
 def sources(run: Run, figures: set[str]) -> dict[str, list[Source]]:
     """Return the sources of these figures in the turns before a run, enough to tell if each is fresh and trusted."""
     recap = Recap(run, "figures")
-    text = recap.data or "\n"
+    text = recap.data or ""
     held = sources_by_figure(source for history in histories_of(recap.later) for source in sources_of(history))
-    found = {figure: [*_in_recap(text, figure), *held.get(figure, [])] for figure in figures}
+    found = {figure: [*_in_recap(text, figure, run.created_at), *held.get(figure, [])] for figure in figures}
     if len(recap.later) >= _TURNS_AT_ONCE:
-        recap.advance(len(recap.later), _with(text, held))
+        recap.advance(len(recap.later), text + _lines(held))
     return found
 
 
-def _with(text: str, held: dict[str, list[Source]]) -> str:
-    """Return a recap with more figures. Of the sources that are alike in age and trust, only the first counts."""
-    lines = dict(line.rsplit("\t", 1) for line in text.split("\n") if line)
-    known: dict[int, tuple[str, str]] = {}
+def _lines(held: dict[str, list[Source]]) -> str:
+    """Return a line for each source: how and when it was known, and then its figures, with a tab on either side."""
+    by_source: dict[int, tuple[Source, list[str]]] = {}
     for figure, holders in held.items():
         for each in holders:
-            if id(each) not in known:
-                age = [each.true_at.isoformat(), each.max_age] if each.true_at else []
-                known[id(each)] = json.dumps([int(each.untrusted), *age]), each.known_at.isoformat()
-            traits, since = known[id(each)]
-            lines[key] = min(lines.get(key := f"{figure}\t{traits}", since), since)
-    return "".join(f"\n{key}\t{since}" for key, since in lines.items()) + "\n"
+            by_source.setdefault(id(each), (each, []))[1].append(figure)
+    lines = []
+    for each, figures in sorted(by_source.values(), key=lambda pair: pair[0].known_at):
+        age = [each.true_at.isoformat(), each.max_age] if each.true_at else []
+        lines.append("\t".join([json.dumps([each.known_at.isoformat(), each.untrusted, *age]), *figures, "\n"]))
+    return "".join(lines)
 
 
-def _in_recap(text: str, figure: str) -> Iterator[Source]:
+def _in_recap(text: str, figure: str, began: datetime) -> Iterator[Source]:
+    """Yield a figure's sources, up to one that settles it for a turn that began at this time."""
     end = 0
-    while (start := text.find(f"\n{figure}\t", end)) >= 0:
-        _, traits, since = text[start : (end := text.index("\n", start + 1))].split("\t")
-        untrusted, *age = json.loads(traits)
+    while (end := text.find(f"\t{figure}\t", end + 1)) >= 0:
+        start = text.rfind("\n", 0, end) + 1
+        since, untrusted, *age = json.loads(text[start : text.index("\t", start)])
         true_at, max_age = (datetime.fromisoformat(age[0]), age[1]) if age else (None, None)
-        yield Source("an earlier turn", figure, datetime.fromisoformat(since), true_at, max_age, bool(untrusted))
+        yield (found := Source("an earlier turn", figure, datetime.fromisoformat(since), true_at, max_age, untrusted))
+        if not (untrusted or age) and found.known_at <= began:
+            return
