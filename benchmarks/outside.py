@@ -1,6 +1,6 @@
-"""What Sayso costs an outside agent: the time added to an allowed call, and what waiting long polls hold.
+"""What Sayso costs an outside agent: an allowed call, a long thread whose context changes, and waiting long polls.
 
-python -m benchmarks.outside [--calls 1000] [--polls 1000] [--only embedded|production]
+python -m benchmarks.outside [--calls 1000] [--actions 1000] [--polls 1000] [--only embedded|production]
 """
 
 import argparse
@@ -15,9 +15,13 @@ from pathlib import Path
 import psycopg
 from sayso_client import Client, Pending
 
+from benchmarks import outside_threads
 from benchmarks.stage import percentile, print_table, stage
 
-POLICIES = "policies: [{name: small, tools: [refund], when: args.amount <= 20, then: allow}]"
+POLICIES = """policies:
+  - {name: small, tools: [refund], when: args.amount <= 20, then: allow}
+  - {name: notes, tools: [note], then: allow}
+"""
 WARM_UP = 10
 SERVING_THREADS = 20
 """As many as `console.long_polls` may use at once, however many polls wait."""
@@ -105,13 +109,16 @@ async def long_polls(site, web, token, actions):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=1000)
+    parser.add_argument("--actions", type=int, default=1000, help="of each long thread, at least 40; 0 for none")
     parser.add_argument("--polls", type=int, default=1000)
     parser.add_argument("--only", choices=["embedded", "production"])
     options = parser.parse_args()
+    if 0 < options.actions < 40:
+        parser.error("--actions must be 0, or at least 40.")
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536), most))
 
-    calls, polls = [], []
+    calls, threads, polls = [], [], []
     for way in [options.only] if options.only else ["embedded", "production"]:
         with stage(POLICIES, production=way == "production") as site:
             site.sayso("user", "add", "agent", "--role=requester")
@@ -120,9 +127,14 @@ def main():
             client = Client(site.url, token, agent="bench")
             times = allowed_calls(client, options.calls)
             calls.append([way, len(times), *(f"{percentile(times, share):.1f}" for share in (0.5, 0.95, 0.99))])
+            if options.actions:
+                threads += [[way, *row] for row in outside_threads.long_threads(site, web, token, options.actions)]
             polls.append([way, *asyncio.run(long_polls(site, web, token, pending_actions(client, options.polls)))])
     print_table(["", "allowed calls", "p50 ms", "p95 ms", "p99 ms"], calls)
     print()
+    if threads:
+        print_table(["", *outside_threads.HEADER], threads)
+        print(f"\n{outside_threads.TARGET}\n")
     print_table(["", "polls waiting", "threads", "connections", "memory MB", "decision to answer, ms"], polls)
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from benchmarks.scale.report import Report
 
-USUAL = ("waiting", "long", "approvals", "slow", "floods", "workers", "imports")
+USUAL = ("waiting", "long", "approvals", "turns", "slow", "floods", "workers", "imports")
 
 parser = argparse.ArgumentParser(
     description="Each part at full size and at a tenth. Exits 1 if a property fails that does not depend on speed."

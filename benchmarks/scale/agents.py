@@ -88,3 +88,9 @@ def failing(ctx):
 talker = Agent("talker", model="openai-chat:gpt-4o", tools=[read, asked_write], budget=AMPLE, window=8000, timeout=600)
 # Ten turns fill its window, so that its tenth prompt is as long as its thousandth.
 writer = Agent("writer", model="openai-chat:gpt-4o", tools=[asked_write], budget=AMPLE, window=3000, timeout=600)
+
+
+narrow, wide = (
+    Agent(name, model="openai-chat:gpt-4o", tools=[read, allowed_write, asked_write], **options)
+    for name, options in (("narrow", {"window": 4000}), ("wide", {}))
+)

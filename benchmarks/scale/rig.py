@@ -25,11 +25,11 @@ _BUSY = """
 
 
 @contextmanager
-def rig(report):
+def rig(report, stand_in=Model):
     """Afterwards, no process may have ended by itself or logged an error."""
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     variables = {"PYTHONPATH": path, "OPENAI_API_KEY": "unused", "NO_PROXY": "127.0.0.1"}
-    with Model() as model, stage(POLICIES, production=True, OPENAI_BASE_URL=model.url, **variables) as site:
+    with stand_in() as model, stage(POLICIES, production=True, OPENAI_BASE_URL=model.url, **variables) as site:
         made = Rig(site, model)
         yield made
         made.database.close()
