@@ -32,8 +32,11 @@ _CLOSE = Statement("""
 """)
 
 
-def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.Vote) -> Change:
-    """Build the change that records a person's decision, in place of any earlier one of theirs."""
+def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.Vote, *, chain_seq: int = 0) -> Change:
+    """Build the change that records a person's decision, in place of any earlier one of theirs.
+
+    `chain_seq` saves a query if the caller has just read the head of the admin chain.
+    """
 
     def write(records: list[Record]) -> None:
         record, user_id = next(each for each in records if each.type is Type.DECIDED), actor.user_id
@@ -50,18 +53,24 @@ def vote_change(approval: Approval, actor: Actor, choice: Choice, data: events.V
             note_recipients(approval)
             approval.save(update_fields=["put_to"])
 
-    said: events.Decided = {"decision": choice, "via": actor.via, "chain_seq": chain_head(), **data}
+    said: events.Decided = {"decision": choice, "via": actor.via, "chain_seq": chain_seq or chain_head(), **data}
     return Change((Entry(Type.DECIDED, said, **columns_of(approval, actor.name)),), (write,))
 
 
-def close_change(approval: Approval, state: ApprovalState, why: events.Closing | None = None) -> Change:
-    """Build the change that closes an approval in `state` and notifies webhooks."""
+def close_change(
+    approval: Approval, state: ApprovalState, why: events.Closing | None = None, *, authority: bytes = b""
+) -> Change:
+    """Build the change that closes an approval in `state` and notifies webhooks.
+
+    `authority` saves a query if the caller has just read it.
+    """
 
     def write(records: list[Record]) -> None:
         approval.state, approval.closed_at, approval.escalates_at, approval.told = state, records[0].at, None, None
         note_recipients(approval)
         _CLOSE.execute(id=approval.id, state=state.value, at=approval.closed_at, put_to=approval.put_to)
-        outbox.tell_closed(approval)
+        if not authority or outbox.wants_endings(authority):
+            outbox.tell_closed(approval)
 
     data: events.Closed = {"state": state, **why} if why else {"state": state}
     return Change((Entry(Type.CLOSED, data, **columns_of(approval)),), (write,))

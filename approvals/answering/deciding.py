@@ -111,7 +111,7 @@ def decide(actor: Actor, approval_id: str, answer: Answer) -> Approval:
             if choice is Choice.EDIT:
                 answer = replace(answer, args=edits.validated(journal.run, opened, answer.args))
             answer = _with_warnings(held, choice, answer)
-            change = _CHANGE_BY_KIND[Kind(approval.kind)](journal, detail, opened, actor, choice, answer)
+            change = _CHANGE_BY_KIND[Kind(approval.kind)](held, actor, choice, answer)
             # Closing the approval makes the run due, and `wake_worker_if_due` then wakes it.
             if answer.grant is None:
                 # Any failure undoes the whole decision, so the rows need no savepoint of their own.
@@ -205,11 +205,9 @@ def _validated_choice(approval: Approval, answer: Answer) -> Choice:
     return Choice(word)
 
 
-def _on_action(
-    journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
-) -> Change:
+def _on_action(held: LockedApproval, actor: Actor, choice: Choice, answer: Answer) -> Change:
     """Build the change for a decision on a call: approve, edit, ask for changes, reject or retract."""
-    approval = detail.approval
+    journal, detail, opened, approval = held.journal, held.detail, held.opened, held.detail.approval
     if choice in _CHANGES_OF_MIND:
         require_not_started(journal, approval)
     if choice is Choice.RETRACT:
@@ -235,19 +233,17 @@ def _on_action(
         edit: events.Vote = {**said, "edit": args, "preview": answer.preview, "flags": [Flag.EDITED]}
         closed = close_change(approval, after.state, {"approvers": [actor.name], "edited": True})
         return vote_change(approval, actor, choice, edit) + closed + note_edit_change(approval, args)
-    vote = vote_change(approval, actor, Choice.APPROVE, said)  # An edit that changes nothing is one too.
+    # An edit that changes nothing is an approval too.
+    vote = vote_change(approval, actor, Choice.APPROVE, said, chain_seq=held.chain_seq)
     if len(detail.voters) + 1 < approval.quorum:
         return vote
-    return vote + close_change(
-        approval, ApprovalState.APPROVED, {"approvers": [*detail.voters, actor.name], "edited": False}
-    )
+    why: events.Closing = {"approvers": [*detail.voters, actor.name], "edited": False}
+    return vote + close_change(approval, ApprovalState.APPROVED, why, authority=held.authority)
 
 
-def _on_outcome(
-    journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
-) -> Change:
+def _on_outcome(held: LockedApproval, actor: Actor, choice: Choice, answer: Answer) -> Change:
     """Build the change for a person's word on whether a write happened."""
-    approval = detail.approval
+    journal, opened, approval = held.journal, held.opened, held.detail.approval
     answered = vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.ANSWERED)
     step = (history := History(journal.read())).steps[approval.step - 1]
     if choice is Choice.HAPPENED:
@@ -259,11 +255,9 @@ def _on_outcome(
     return answered + returned + Entry(Type.NOT_HAPPENED, {"source": "person"}, **columns_of(approval, actor.name))
 
 
-def _on_question(
-    journal: Journal, detail: ApprovalDetail, opened: OpenedRecord, actor: Actor, choice: Choice, answer: Answer
-) -> Change:
+def _on_question(held: LockedApproval, actor: Actor, choice: Choice, answer: Answer) -> Change:
     """Build the change for an answer to a question, which becomes the call's result."""
-    approval = detail.approval
+    detail, opened, approval = held.detail, held.opened, held.detail.approval
     given = answers.validated(opened.data, detail.mask, answer.answer, answer.position)
     vote = vote_change(approval, actor, choice, {**answer.said, "answer": given})
     answered = vote + close_change(approval, ApprovalState.ANSWERED)

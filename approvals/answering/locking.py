@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from django.db import transaction
+
 from approvals.answering import deadlines
 from approvals.evidence.later_events import HAS_LATER_TURN
 from approvals.evidence.similar_calls import HAS_IDENTICAL
 from approvals.evidence.warnings import ApprovalWarning, warnings_for
 from approvals.models import Approval
-from approvals.selectors.access import find_to_decide
+from approvals.selectors.access import NO_SUCH_APPROVAL, find_to_decide
 from approvals.selectors.details import ApprovalDetail, detail_from, with_void_votes
 from approvals.terms import why_not_in_own_right
 from people.roles import Actor
@@ -25,17 +27,19 @@ from runs.journal.records import OpenedRecord
 from runs.models import Run
 from runs.redaction.masking import Mask, mask_of
 from runs.redaction.patterns import patterns_under
-from sayso.exceptions import Tampered
+from sayso.exceptions import NotFound, Tampered
 
 _APPROVAL, _RUN = Selected(Approval, "approval", defer=["words"]), Selected(Run, "run")
-_FIND = Statement(f"""
+_WITH_RUN = f"""
     SELECT {_APPROVAL}, {_RUN} FROM approvals_approval approval JOIN runs_run run ON run.id = approval.run_id
     WHERE approval.id = :id
-""")
+"""
+_FIND = Statement(_WITH_RUN)
+_LOCK_IF_ROOT = Statement(f"{_WITH_RUN} AND run.parent_id IS NULL", locking="FOR NO KEY UPDATE OF run")
 # A row for the approval's opening, and one for each of its decisions and closings.
 _READ = Statement(f"""
     SELECT
-        (SELECT authority FROM people_installation),
+        (SELECT authority FROM people_installation), (SELECT head_seq FROM people_installation),
         (SELECT version FROM runs_publishedagent WHERE name = :agent),
         EXISTS (
             SELECT 1 FROM runs_event masked JOIN runs_run holder ON holder.id = masked.run_id
@@ -58,6 +62,9 @@ class LockedApproval(NamedTuple):
     detail: ApprovalDetail
     opened: OpenedRecord
     """It is not masked."""
+    authority: bytes
+    chain_seq: int
+    """The head of the admin chain."""
     has_identical: bool
     has_later_turn: bool
     version_in_force: str | None
@@ -75,7 +82,8 @@ def locked_approval(actor: Actor, approval_id: str) -> Iterator[LockedApproval]:
 
     It raises what `find_to_decide` does.
     """
-    with locked(_run_of(actor, approval_id)) as journal:
+    with transaction.atomic():
+        journal = _lock(actor, approval_id)
         held = _read(journal, approval_id)
         asked_under = held.opened.data.get("agent_version", journal.run.version)
         if deadlines.is_due(held.detail.approval) or held.version_in_force not in (None, asked_under):
@@ -84,14 +92,20 @@ def locked_approval(actor: Actor, approval_id: str) -> Iterator[LockedApproval]:
         yield held
 
 
-def _run_of(actor: Actor, approval_id: str) -> str:
-    """Return the id of an approval's run. Whoever may decide a pending approval in their own right may also see it."""
-    if is_id(approval_id) and not actor.narrowed_to and (row := _FIND.first(id=approval_id)):
-        approval = _APPROVAL.read(row)
-        approval.run = _RUN.read(row, len(_APPROVAL))
-        if approval.pending and not why_not_in_own_right(actor, approval):
-            return approval.run_id
-    return find_to_decide(actor, approval_id).run_id
+def _lock(actor: Actor, approval_id: str) -> Journal:
+    """Lock an approval's run until the caller's transaction ends, and return its journal."""
+    row = (_LOCK_IF_ROOT.first(id=approval_id) or _FIND.first(id=approval_id)) if is_id(approval_id) else None
+    if row is None:
+        raise NotFound(NO_SUCH_APPROVAL)
+    approval = _APPROVAL.read(row)
+    approval.run = _RUN.read(row, len(_APPROVAL))
+    # Whoever may decide a pending approval in their own right may also see it.
+    if actor.narrowed_to or not approval.pending or why_not_in_own_right(actor, approval):
+        find_to_decide(actor, approval_id)
+    if approval.run.parent_id is None:
+        return Journal(approval.run)
+    with locked(approval.run_id) as journal:  # The root of its tree comes first.
+        return journal
 
 
 def _read(journal: Journal, approval_id: str) -> LockedApproval:
@@ -99,11 +113,13 @@ def _read(journal: Journal, approval_id: str) -> LockedApproval:
     rows = _READ.rows(id=approval_id, agent=run.agent, conversation=run.conversation, root=run.root_id)
     if not rows:
         raise Tampered(f"The events of approval {approval_id} were removed from run {run.id}.")
-    authority, version, has_secrets, has_identical, has_later_turn, *rest = rows[0]
+    authority, chain_seq, version, has_secrets, has_identical, has_later_turn, *rest = rows[0]
     approval = _APPROVAL.read(rest)
     approval.run = run
     records = [journal.decode_row(row) for row in rows]
     mask = mask_of(run) if has_secrets else Mask.of([], patterns_under(authority))
     [detail] = with_void_votes([detail_from(approval, records, mask)])
     opened = as_opened(run.id, records[0])
-    return LockedApproval(journal, detail, opened, bool(has_identical), bool(has_later_turn), version)
+    return LockedApproval(
+        journal, detail, opened, authority, chain_seq, bool(has_identical), bool(has_later_turn), version
+    )

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from itertools import islice
 
 from approvals.policies.origins.sources import histories_behind
+from people.sql import Statement
 from runs.history import History
 from runs.journal import events
 from runs.journal.values import ShownFile
-from runs.models import Blob, Run
+from runs.models import Run
 from runs.steps import Step
 from runs.teams import RunTeams
 from sayso.files import MAX_FILES, facts_in, references_in
+
+_ANY_FILE = Statement("SELECT 1 FROM runs_blob WHERE conversation = :conversation AND NOT derived LIMIT 1")
 
 
 class _Known:
@@ -44,7 +47,7 @@ def add_to(opened: events.Opened, run: Run, history: History, step: Step) -> Non
     known = history.derive(_Known, _Known)
     batch, behind = known.before_batch
     if batch != step.batch:
-        has_any = Blob.objects.filter(conversation=run.conversation, derived=False).exists()
+        has_any = _ANY_FILE.first(conversation=run.conversation)
         behind = sorted(_behind(run, history, step), key=lambda each: each["source"] == "result") if has_any else []
         if step.batch:
             known.before_batch = step.batch, behind

@@ -14,6 +14,8 @@ from runs.models import Run
 from runs.models.journal import NOT_ROUTINE
 from sayso.exceptions import Forbidden, NotFound
 
+NO_SUCH_APPROVAL = "There is no such approval, or it is not yours to see."
+
 
 def permitted_approvals(actor: Actor) -> QuerySet[Approval]:
     """Return every approval that this person may see.
@@ -62,7 +64,7 @@ def find_approval(actor: Actor, approval_id: str) -> Approval:
         if approval.run.erased_at:
             raise Erased(approval.run)
         return approval
-    raise NotFound("There is no such approval, or it is not yours to see.")
+    raise NotFound(NO_SUCH_APPROVAL)
 
 
 def find_to_decide(actor: Actor, approval_id: str) -> Approval:

@@ -1,14 +1,14 @@
 """A decision takes a few statements, and what it skips to get there could not have changed it."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from django.db import DatabaseError, connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.answering.deciding import Answer, decide, decide_each
-from approvals.models import Approval, Decision
-from approvals.notifications import outbox
+from approvals.models import Approval, Channel, Decision
+from approvals.notifications import destinations, outbox
 from approvals.selectors.access import visible_approvals
 from approvals.terms import why_not_in_own_right
 from people import tokens
@@ -19,7 +19,8 @@ from runs.driver import drive
 from runs.redaction import patterns
 from sayso import Agent, ask_person, tool
 from sayso.exceptions import Conflict
-from tests.support.engine import ALLOW_ALL, Script, call, events
+from tests.support.engine import ALLOW_ALL, Script, call, events, notices
+from tests.support.receivers import Receiver
 from tests.support.shop import Shop, then_raise
 
 BULK = "policies: [{name: refunds, tools: [refund], then: ask, bulk: true}]"
@@ -54,7 +55,7 @@ def test_an_approval_takes_one_commit_and_few_statements(engine, ask, db):
     with statements() as sent:
         decide(engine.cast.abe, approval.id, Answer("approve", seen=[]))
     assert sent.count("COMMIT") == 1
-    assert len(sent) <= (10 if db == "postgresql" else 12)
+    assert len(sent) <= (7 if db == "postgresql" else 9)
 
 
 def test_each_item_of_a_batch_takes_three_statements_more(engine, ask):
@@ -140,12 +141,21 @@ def test_a_pattern_takes_effect_on_the_next_decision(engine, ask):
         decide(engine.cast.abe, approval.id, Answer("approve", seen=[]))
 
 
+def test_a_webhook_that_was_just_added_hears_of_the_next_decision(engine, ask):
+    decide(engine.cast.abe, ask(1).id, Answer("approve"))
+    approval = ask(2)
+    with closing(Receiver()) as receiver:
+        destinations.add(COMMAND_LINE, Channel.WEBHOOK, receiver.url)
+    decide(engine.cast.abe, approval.id, Answer("approve"))
+    assert notices("approval.closed") == [("approval.closed", "webhooks")]
+
+
 def test_a_row_that_cannot_be_written_undoes_the_whole_decision(engine, ask, monkeypatch):
-    def fail(approval):
+    def fail(authority):
         raise DatabaseError
 
     approval = ask(1)
-    monkeypatch.setattr(outbox, "tell_closed", fail)
+    monkeypatch.setattr(outbox, "wants_endings", fail)
     with pytest.raises(DatabaseError):
         decide(engine.cast.abe, approval.id, Answer("approve"))
     approval.refresh_from_db()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.lifecycle import vote_change
 from approvals.selectors.listing import listed
 from people.accounts import set_active, set_member, set_members, set_user
 from people.roles import COMMAND_LINE
@@ -98,6 +99,7 @@ def test_an_editors_void_vote_is_not_carried_to_the_new_approval(engine):
 
 def test_a_vote_of_the_first_release_is_placed_by_its_time(engine, monkeypatch):
     monkeypatch.setattr("approvals.lifecycle.chain_head", lambda: None)
+    monkeypatch.setattr("approvals.answering.deciding.vote_change", lambda *args, chain_seq: vote_change(*args))
     lose_and_regain()
     engine.run(Shop().goodwill, policies=TWO)
     engine.decide("fay", "approve")

@@ -102,6 +102,16 @@ def test_a_granted_call_has_its_delay_and_one_that_was_stopped_goes_to_a_person(
     assert (till.paid, till.waiting) == ([1], [2])
 
 
+def test_a_call_that_was_stopped_under_an_earlier_policy_goes_to_a_person(till, engine, cast):
+    engine.set_policies(policies("{name: twos, when: args.amount == 2, then: allow, delay: 60s}"))
+    run = till.start(2, 1, 2)
+    delays.stop(cast.opal, run.id, 1)
+    engine.set_policies(policies())
+    engine.work()
+    till.grant()
+    assert (till.paid, till.waiting) == ([1], [2])
+
+
 def test_the_try_that_follows_a_request_for_changes_goes_to_a_person(till, engine):
     till.start(1, 500, 5)
     till.grant(total={"amount": 100})
