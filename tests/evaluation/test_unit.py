@@ -1,14 +1,17 @@
 """`sayso.testing`, as its users write tests with it."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from console.demo import evaluated
 from evaluation.cases import files
+from runs.engine.attempts import Attempt
 from sayso import Agent, Retryable, ask_person, workflow
 from sayso.testing import answer, approve, call, edit, happened, reject, sandbox
 from tests.support.files import pdf, picture
+from tests.support.reads import Library
 from tests.support.shop import Shop, then_raise
 from tests.support.signing import policy
 
@@ -34,6 +37,14 @@ def test_a_scripted_model_and_scripted_decisions_drive_the_real_tools(sayso):
     assert (shop.amounts, [call.state for call in run.calls]) == ([4], ["done", "done", "rejected"])
     assert run.scores["accuracy"] == pytest.approx(1 / 3)
     assert run.reply("Thanks.").output == "Goodbye."
+
+
+def test_a_replys_reads_run_in_turn_so_that_a_test_plays_the_same_way_every_time(sayso):
+    library = Library()
+    agent = Agent("reader", model="openai-chat:gpt-4.1-mini", tools=[library.look])
+    with patch.object(Attempt, "run", autospec=True, side_effect=Attempt.run) as alone:
+        sayso.run(agent, "Read.", model=[[call("look", page=page) for page in "ab"], "Done."])
+    assert (library.log, alone.call_count) == (["+a", "-a", "+b", "-b"], 2)
 
 
 @pytest.mark.parametrize(("quorum", "decision", "paid"), [(2, approve(), 5), (1, edit(amount=4), 4)])

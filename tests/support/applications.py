@@ -1,7 +1,8 @@
 """A user's application on a local port, whose tools a test can deploy anew or take down."""
 
 import threading
-from wsgiref.simple_server import WSGIRequestHandler, make_server
+from socketserver import ThreadingMixIn
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 from sayso_client.serving import Tools
 
@@ -16,10 +17,14 @@ class Quiet(WSGIRequestHandler):
         pass
 
 
+class Threaded(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
 class App:
-    def __init__(self):
+    def __init__(self, server=WSGIServer):
         self.deploy()
-        self._server = make_server("127.0.0.1", 0, lambda *request: self.wsgi(*request), handler_class=Quiet)
+        self._server = make_server("127.0.0.1", 0, lambda *request: self.wsgi(*request), server, Quiet)
         self.url = f"http://127.0.0.1:{self._server.server_port}/sayso/"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 

@@ -4,6 +4,7 @@ import asyncio
 import enum
 import json
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -20,7 +21,7 @@ from starlette.routing import Route
 from sayso import Breaker, Retry, ToolCall, ToolError, Unverified, codec, tool, workflow
 from sayso.exceptions import DefinitionError
 from sayso.remote.http import RemoteFailure
-from tests.support.applications import KEY, App, signed
+from tests.support.applications import KEY, App, Threaded, signed
 from tests.support.engine import ALLOW_ALL, events, output
 
 
@@ -90,6 +91,7 @@ def test_the_call_is_not_in_the_schema_and_the_function_stays_callable(app):
 
 def test_options_travel_in_the_listing(app):
     same = {"effect": "idempotent", "timeout": 5, "reversible": True, "untrusted": True, "dedupe_window": 9}
+    same["max_parallel"] = 2
     app.tools.tool(retry=serving.Retry(5), breaker=serving.Breaker(2), secret="to", key="due", **same)(bill)
     [listed] = app.listed()
     assert {name: getattr(listed, name) for name in same} == same
@@ -111,6 +113,7 @@ def test_options_travel_in_the_listing(app):
         ({"timeout": "5"}, "timeout must be a number"),
         ({"retry": 3}, "retry must be like Retry"),
         ({"untrusted": "no"}, "True or False"),
+        ({"max_parallel": 0}, "from 1 to 64"),
         ({"polls": True}, 'needs effect="read"'),
         ({"name": "a bill"}, "cannot be the name of a tool"),
     ],
@@ -150,6 +153,20 @@ def test_preview_reconcile_and_business_key_work_through_a_crash(app, engine):
     engine.crash("after:tool")
     assert output(engine.work(run)) == output(engine.run(payer, policies=ALLOW_ALL)) == "0.10"
     assert list(paid.values()) == [Decimal("0.10")]
+
+
+def test_reads_reach_the_application_side_by_side(engine):
+    barrier = threading.Barrier(3)
+
+    def look(page: int) -> int:
+        barrier.wait(30)
+        return page
+
+    with closing(App(Threaded)) as app:
+        app.tools.tool(effect="read", retry=serving.Retry(1))(look)
+        [listed] = app.listed()
+        reader = workflow(lambda ctx: ctx.call_all(listed, [{"page": page} for page in range(3)]), name="reader")
+        assert output(engine.run(reader)) == [0, 1, 2]
 
 
 def fails_while_read():

@@ -10,7 +10,7 @@ from mcp.types import CallToolResult
 from sayso import Agent, Retryable, ToolCall, codec, mcp_tools
 from sayso.exceptions import DefinitionError
 from sayso.remote.mcp_calls import value_of
-from tests.support.engine import ALLOW_ALL, Script, call, history, in_thread, output
+from tests.support.engine import ALLOW_ALL, Script, call, events, history, in_thread, output
 from tests.support.mcp_servers import ledger_in, quirky_server, reference_server
 from tests.support.services import wait_for
 
@@ -94,6 +94,23 @@ def test_a_tool_that_reaches_the_open_world_taints_the_run(engine, quirky, tmp_p
 def test_the_users_word_on_trust_outranks_the_servers_hint(tmp_path, options, untrusted):
     with closing(mcp_tools(quirky_server(tmp_path), only=["browse", "local"], **options)) as tools:
         assert [tool.name for tool in tools if tool.untrusted] == untrusted
+
+
+@pytest.mark.parametrize("serial", [False, True])
+def test_a_replys_reads_share_one_server_whether_or_not_it_takes_them_together(engine, tmp_path, serial):
+    os.mkfifo(tmp_path / "brake")
+    script = Script([call("wait"), call("local", page=1), call("local", page=2)], "Done.")
+    with closing(
+        mcp_tools(quirky_server(tmp_path, *["--serial"] * serial), {"wait": "read", "local": "read"})
+    ) as tools:
+        engine.load(agent := Agent("reader", model=script.model, tools=[tools["wait"], tools["local"]]))
+        working = in_thread(engine.work, run := engine.start(agent))
+        if not serial:
+            wait_for(lambda: len(events(run, "call.succeeded")) == 2, "the reads after the slow one")
+        (tmp_path / "brake").write_text("")
+        working.result(60)
+    assert ([each.get("page") for each in script.told], ledger_in(tmp_path).count("start")) == ([None, 1, 2], 1)
+    assert [step.attempts for step in history(run).steps] == [1] * 5
 
 
 def test_a_server_that_is_silent_during_a_read_is_not_restarted(tmp_path):
