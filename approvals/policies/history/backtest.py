@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import lru_cache
-from itertools import count
+from itertools import count, groupby
 from typing import Any
 
 from django.db.models import QuerySet, Sum
@@ -32,6 +32,7 @@ from sayso import builtin_tools
 from sayso.text import counted
 
 _ONLY_ABOUT_WORKERS = (Type.CLAIMED, Type.PARKED, Type.RELEASED)
+_OF_READS = (Type.PROPOSED, Type.PROGRESS, Type.SUCCEEDED, Type.RETRYING, Type.CALL_FAILED)
 _CONVERSATIONS_KEPT = 100
 
 
@@ -146,7 +147,7 @@ def _calls_of(
 ) -> Iterator[PastCall]:
     flags = set(history.created.data.get("flags", ()))
     found: dict[tuple[int, str], PastCall] = {}
-    for record in records:
+    for record in _as_if_in_turn(records):
         history.apply(record)
         if (step := history.step(record.step or 0)) and step.tool != builtin_tools.ASK_PERSON and not record.copied:
             key = (step.number, step.tool)  # A fallback is another call.
@@ -178,6 +179,12 @@ def _calls_of(
                 found[key] = _apply_event(PastCall(record.at, call, then, summary), record)
         flags.update(record.data.get("flags", ()))
     yield from found.values()
+
+
+def _as_if_in_turn(records: Iterator[Record]) -> Iterator[Record]:
+    """Yield events with those of reads that ran side by side in the order asked, which is how policies take them."""
+    for _, stretch in groupby(records, lambda record: None if record.type in _OF_READS else record.seq):
+        yield from sorted(stretch, key=lambda record: record.step or 0)
 
 
 def _apply_event(past: PastCall, record: Record) -> PastCall:
