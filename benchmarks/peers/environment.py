@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -30,7 +31,7 @@ def install():
 def versions():
     names = ("dbos", "langgraph", "langgraph-checkpoint-postgres", "temporalio")
     locked = dict(re.findall(r"^([\w-]+)==(\S+)", LOCKED.read_text(), re.MULTILINE))
-    return [f"{name} {locked[name]}" for name in names]
+    return [f"{name} {locked[name]}" for name in names] + [f"pydantic-ai {version('pydantic-ai-slim')}"]
 
 
 def temporal():

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from benchmarks.peers import decisions, takeovers, trials
+from benchmarks.peers import decisions, parallel_reads, takeovers, trials
 from benchmarks.peers.programs.work import TEXT_BYTES
 
 PAYLOAD_MB = trials.STORED_STEPS * TEXT_BYTES / 1e6
@@ -36,6 +36,13 @@ ROWS = {
     "batch": _timed(("sayso",), decisions.batch, {"items": decisions.BATCH // 10}, items=10),
     "takeover": Row(("sayso", "temporal"), takeovers.takeovers, tenth={"kills": takeovers.KILLS // 10}),
     "kills": Row(("sayso", "dbos", "langgraph", "temporal"), trials.kills, tenth={"count": trials.KILLS // 10}),
+    # Last, because it gives Sayso's worker another agent.
+    "reads": _timed(
+        ("sayso", "langgraph", "pydantic-ai"),
+        parallel_reads.turn,
+        {"milliseconds": parallel_reads.READ_MS // 10},
+        milliseconds=10,
+    ),
 }
 
 
@@ -80,6 +87,8 @@ FIGURES = [
         size=trials.RUNS,
     ),
     Figure("processor", "processor time a step in those runs", "ms"),
+    Figure("turn", parallel_reads.TITLE, "s", must=0.95, digits=3, size=parallel_reads.READ_MS),
+    Figure("turn_overhead", "the same, less the time of one read", "ms", limits=(200, None), digits=0),
     Figure("committed", "decision committed to next step, p50", "ms", must=1, aim=1.5, digits=1),
     Figure("committed", "decision committed to next step, p95", "ms", 0.95, must=1, aim=1.5, digits=1),
     Figure("called", "the same from the call that decides, p50", "ms", must=1, aim=1.5, digits=1),

@@ -13,6 +13,7 @@ from benchmarks.stage import stage
 from tests.support.services import free_port, wait_for
 
 AGENTS = "benchmarks.peers.programs.sayso_agents"
+READER = "benchmarks.peers.programs.sayso_reader"
 POLICIES = """policies:
   - {name: allowed, tools: [write, pay, pay_and_check], then: allow}
   - {name: together, tools: [bulk_write], then: ask, bulk: true}
@@ -54,12 +55,15 @@ class System(ExitStack):
     def settle(self):
         """Waits for whatever it does after its runs have come to rest."""
 
+    def expect_model(self):
+        """Loads the agent that has a model, which the other rows are spared."""
+
     def expect_kills(self):
         """Shortens any wait for a dead worker."""
 
 
 class Sayso(System):
-    name, threads = "Sayso", None
+    name, threads, agents = "Sayso", None, AGENTS
 
     def prepare(self):
         self.site = self.enter_context(stage(POLICIES, production=True, postgres=self.postgres, **self.variables))
@@ -70,10 +74,15 @@ class Sayso(System):
         self.others = [self.ask.process.pid, self.site.redis.process.pid]
 
     def launch(self):
-        return self.site.launch("worker", AGENTS, *(["--concurrency", self.threads] if self.threads else []))
+        return self.site.launch("worker", self.agents, *(["--concurrency", self.threads] if self.threads else []))
 
     def settle(self):
         self.ask("settle")
+
+    def expect_model(self):
+        if self.agents != READER:
+            self.agents = READER
+            self.restart()
 
     def expect_kills(self):
         self.site.env["SAYSO_LEASE_SECONDS"] = "2"
@@ -91,6 +100,17 @@ class Dbos(System):
 
 class LangGraph(System):
     name, source, threads = "LangGraph", "on_langgraph", 2
+
+
+class PydanticAi(System):
+    """It runs in Sayso's environment, which has it already, and has no database."""
+
+    name = "Pydantic AI"
+
+    def launch(self):
+        program = Program(sys.executable, "on_pydantic_ai", env=os.environ | self.variables)
+        self.ask = self.enter_context(closing(program))
+        return self.ask.process
 
 
 class Temporal(System):
@@ -118,4 +138,11 @@ class Bare(System):
     name, source, threads = "a bare commit", "bare", 8
 
 
-SYSTEMS = {"sayso": Sayso, "dbos": Dbos, "langgraph": LangGraph, "temporal": Temporal, "bare": Bare}
+SYSTEMS = {
+    "sayso": Sayso,
+    "dbos": Dbos,
+    "langgraph": LangGraph,
+    "pydantic-ai": PydanticAi,
+    "temporal": Temporal,
+    "bare": Bare,
+}

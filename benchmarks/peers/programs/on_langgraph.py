@@ -13,7 +13,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.graph import END, START, StateGraph
 from psycopg.rows import dict_row
 
-from benchmarks.peers.programs import work
+from benchmarks.peers.programs import langgraph_reads, work
 from benchmarks.peers.programs.orders import obey
 
 url, threads = sys.argv[1], int(sys.argv[2])
@@ -75,6 +75,10 @@ def finish():
     return time.monotonic()
 
 
+def start_turn(milliseconds):
+    started.append(executor.submit(lambda: langgraph_reads.take_turn(graphs.saver, milliseconds)))
+
+
 def start_payment(ledger, order):
     invoke("charge", {"ledger": ledger, "order": order}, f"order-{order}")
 
@@ -86,4 +90,4 @@ def recover_payment(order):
 
 
 graphs.saver.setup()
-obey(start, finish, start_payment, recover_payment)
+obey(start, start_turn, finish, start_payment, recover_payment)

@@ -30,6 +30,10 @@ def start(effect, runs, steps):
     return began
 
 
+def start_turn(milliseconds):
+    started.append(begin("reader", str(milliseconds)))
+
+
 def finish():
     while started:
         states = dict(Run.objects.filter(id__in=started).exclude(state="completed").values_list("id", "state"))
@@ -81,4 +85,4 @@ def recover_payment(order):
     return wait_for(outcome, "the run to be taken up")
 
 
-obey(start, finish, settle, park, approve, approve_batch, start_mortal, start_payment, recover_payment)
+obey(start, start_turn, finish, settle, park, approve, approve_batch, start_mortal, start_payment, recover_payment)
