@@ -42,7 +42,7 @@ def corrections(details: Sequence[ApprovalDetail]) -> dict[str, Correction]:
     places, found = set(late.values_list("run", "step")), {}
     for detail in (each for each in settled if (each.approval.run_id, each.approval.step) in places):
         approval = detail.approval
-        history = Excerpt(Outline(approval.run), detail.mask, [approval.step], approval.seq)
+        history = Excerpt(Outline(approval.run), detail.mask, [approval.step])
         records = [each for each in history.records if each.step == approval.step]
         if corrected := correction(history.steps[approval.step - 1], records):
             found[approval.id] = corrected

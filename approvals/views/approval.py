@@ -281,7 +281,7 @@ def _event_values(approval: Approval, seq: int, field: str, viewer: Actor) -> Va
         return {field: (shown_conversation(run, seq, mask), "fields")}
     record = mask.record(found[0])
     values: Values = {name: (record.data.get(name), "fields") for name in _DATA if name in record.data}
-    if line := timeline.line(record, Excerpt(Outline(run), mask, [record.step], seq)):
+    if line := timeline.line(record, Excerpt(Outline(run), mask, [record.step])):
         values |= {name: (each, "fields") for name, each in (line.values or {}).items()}
         values["words"] = (line.text, "markdown" if line.voice == "claim" else "text")
         values["traceback"] = (line.traceback, "code")

@@ -26,7 +26,7 @@ from runs.steps import Step
 from runs.teams import RunTeams
 from runs.views import timeline
 from runs.views.conversation import turns
-from runs.views.run import Writes
+from runs.views.writes import Writes
 from sayso.builtin_tools import PLAN
 from sayso.tools import NOT_WRITES
 
@@ -51,9 +51,9 @@ class Evidence:
         is_relevant = record.seq < self._approval.seq or record.step == self._approval.step or record.type is Type.SAID
         return is_relevant and record.approval not in self.hidden and record.step not in self._hidden_steps
 
-    def fold(self, *steps: int | None, near: int = 0) -> Excerpt:
-        """Return the state of these steps, read from their events alone. They are looked for from `near` on."""
-        return Excerpt(self._outline, self._mask, steps, near or self._approval.seq, self._read)
+    def fold(self, *steps: int | None) -> Excerpt:
+        """Return the state of these steps, read from their events alone."""
+        return Excerpt(self._outline, self._mask, steps, self._read)
 
     def shown(self) -> dict[str, Any]:
         """Return the context of the page's section "What led to this"."""
@@ -61,9 +61,8 @@ class Evidence:
         skipped, writes = max(0, approval.seq - _EVENTS), Writes.find(self._outline, WRITES)
         before = events.filter(seq__gt=max(1, skipped), seq__lt=approval.seq)
         # Several, since a call that was not valid set no plan.
-        plans = dict(events.filter(tool=PLAN, seq__lt=approval.seq).reverse().values_list("step", "seq")[:_PLANS])
-        near = min(skipped + 1, writes.earliest, *plans.values())
-        history = self.fold(approval.step, *before.values_list("step", flat=True), *writes.numbers, *plans, near=near)
+        plans = set(events.filter(tool=PLAN, seq__lt=approval.seq).reverse().values_list("step", flat=True)[:_PLANS])
+        history = self.fold(approval.step, *before.values_list("step", flat=True), *writes.numbers, *plans)
         step, stepless = history.steps[approval.step - 1], self._read(seq__in=before.filter(step=None).values("seq"))
         records = [each for each in history.records if skipped < each.seq < approval.seq] + stepless
         others = [r for r in records if r.step not in (step.number, step.proposed_in) and r.type is not Type.OPENED]

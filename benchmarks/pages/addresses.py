@@ -77,6 +77,7 @@ REPORTS = {
     "admin": """
         /policies/suggestions/?whole=1 /policies/remove/?name=mail&whole=1 /policies/try/?whole=1
         /audit/runs/{long}/?whole=1 /audit/runs/{map}/?whole=1 /runs/{long}/undo/?whole=1
+        /runs/{turn}/steps/1/?whole=1
     """
 }
 # The routes that answer GET and cannot be timed as a page, by name, under the reason.

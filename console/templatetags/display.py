@@ -39,11 +39,15 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 def text(value: Any) -> SafeString:
     """Escape someone else's words, and show invisible or direction-changing characters as such."""
     escaped = escape(value if isinstance(value, str) else _spelled(value))
+    if escaped.isascii() and escaped.isprintable() and "     " not in escaped:  # As nearly all is.
+        return SafeString(escaped)
     spelled = HIDDEN.sub(lambda found: f'<span class="glyph">{code_point(found[0])}</span>', escaped)
     return SafeString(_PADDING.sub(_padding, spelled))
 
 
 def _spelled(value: Any, name: Any = "") -> str:
+    if type(value) is str and value.isascii():
+        return value
     return write_number(value, name) if isinstance(value, float) else codec.as_text(value)
 
 
@@ -56,7 +60,7 @@ def _padding(found: re.Match[str]) -> str:
 
 def _key(key: Any) -> str:
     """Return a key as a label. One that is no name, such as a path, is data and stays as it is."""
-    spelled = codec.as_text(key)
+    spelled = _spelled(key) if isinstance(key, str) else codec.as_text(key)
     return label(spelled) if spelled.isidentifier() or not spelled.strip() else spelled
 
 

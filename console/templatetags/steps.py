@@ -5,12 +5,14 @@ from itertools import islice
 from typing import Any
 
 from django import template
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from console.templatetags.display import dollars, milliseconds, one_line, start_of
 from runs.journal import Record
+from runs.models import Run
 from runs.redaction.masking import leaves
-from runs.states import StepKind
+from runs.states import StepKind, StepState
 from runs.steps import Step
 from sayso import codec
 
@@ -27,6 +29,32 @@ def mishap(step: Step) -> str:
     """Return why a step failed, was refused or is unverified, or an empty string if it went well."""
     outcome = step.outcome
     return outcome.get("unverified") or outcome.get("error") or outcome.get("reason", "")
+
+
+@register.filter
+def fate(step: Step, run: Run) -> SafeString:
+    """Show what became of a step, as a badge."""
+    return format_html('<span class="{}">{}</span>', *_fate(step, run))
+
+
+def _fate(step: Step, run: Run) -> tuple[str, str]:
+    outcome = step.outcome
+    if outcome.get("unverified"):
+        return "badge bad", "Ran, unverified"
+    if (source := outcome.get("source")) in ("operator", "duplicate"):
+        return "badge", SafeString(f"Not run: {source}'s result")
+    if outcome.get("cause") == "withdrawn":
+        return "badge", "Withdrawn"
+    if outcome.get("revise"):
+        return "badge", "Changes requested"
+    if outcome.get("stopped"):
+        return "badge rejected", "Stopped"
+    if outcome.get("interrupted"):
+        return "badge", "Interrupted"
+    if step.state is StepState.CANCELLED and run.interrupted:
+        return "badge", "Interrupted, not run"
+    also = ", edited" * bool(step.edit) + ", in the original" * bool(step.copied)
+    return f"badge {step.state}", step.state.capitalize() + also
 
 
 @register.filter

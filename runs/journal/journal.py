@@ -161,7 +161,7 @@ class Journal:
 
     def select(self, limit: int | None = None, **where: Any) -> list[Record]:
         """Return the events that match a filter. Each is checked by its encryption, but the chain is not."""
-        events = Event.objects.filter(run_id=self.run.id, **where).order_by("seq").values_list(*EVENT_COLUMNS)
+        events = self.run.events_where(**where).values_list(*EVENT_COLUMNS)
         return [self.decode(columns, bytes(payload)) for *columns, payload, _ in events[:limit]]
 
     def created(self) -> CreatedRecord:

@@ -19,7 +19,7 @@ LABELLED, FLAGGED = ~Q(labels={}), Q(flags__gt="")
 NOT_ROUTINE = ~Q(type="call.intended") & ~Q(type="call.succeeded")
 """Every event but a call's ordinary start and end. A query gets the index only if it says this in these very terms."""
 LONG = 1000
-BY_STEP = Q(seq__lte=LONG) | Q(seq__gt=LONG)
+_BY_STEP = Q(seq__lte=LONG) | Q(seq__gt=LONG)
 """True of every event. Only a long run's later events are indexed by step, and a query has to name them to get that."""
 PLAN_OR_NOTE = Q(tool=PLAN) | Q(tool=NOTE)
 UNINDEXED = Q(erased_at=None, indexed_seq__lt=F("digested_seq"))
@@ -172,6 +172,11 @@ class Run(models.Model):
     @property
     def descendants(self) -> "models.QuerySet[Run]":
         return Run.objects.filter(conversation=self.conversation, lineage__startswith=f"{self.lineage or self.id}-")
+
+    def events_where(self, **where: Any) -> "models.QuerySet[Event]":
+        """Return its events that match a filter, in order. Some steps of a long run are found by their index."""
+        is_by_step = self.head_seq > LONG and not where.keys().isdisjoint(("step", "step__in", "step__range"))
+        return Event.objects.filter(*[_BY_STEP] * is_by_step, run_id=self.id, **where).order_by("seq")
 
     @property
     def flag_list(self) -> list[str]:

@@ -7,19 +7,18 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Q
 from django.db.models.functions import Length
 
 from runs.history import History
 from runs.journal import Journal, Record, Type
 from runs.journal.events import COPIED
-from runs.models import Event, PublishedTool, Run
+from runs.models import Event, Run
 from runs.models.journal import NOT_ROUTINE
 from runs.redaction.masking import Mask
 from runs.states import INTERRUPTED, Flag, State, StepKind, StepState
 from runs.steps import Step
 from sayso import builtin_tools, codec
-from sayso.tools import NOT_WRITES
 
 TROUBLE = (
     Type.MODEL_FAILED, Type.RETRYING, Type.UNKNOWN, Type.LATE, Type.FELL_BACK, Type.CALL_FAILED, Type.REFUSED,
@@ -88,21 +87,6 @@ class Outline:
         return sorted([*set(self.of_types(TROUBLE)) - given_up, *self.recoveries, *endings])
 
 
-def about_writes() -> Q:
-    """Return a filter for the events of every call that may be a write.
-
-    Its effect is encrypted, so known reads are told by their name.
-    """
-    reads = PublishedTool.objects.filter(effect__in=NOT_WRITES)
-    harmless = Q(tool__in=reads.filter(read_since=None).values("name"))
-    harmless |= Q(
-        tool__in=("", builtin_tools.PLAN, builtin_tools.NOTE, builtin_tools.READ_RESULT, builtin_tools.ASK_PERSON)
-    )
-    harmless |= Q(tool=builtin_tools.WAIT_FOR_SIGNAL)
-    harmless |= Q(Exists(reads.filter(name=OuterRef("tool"), read_since__lt=OuterRef("at"))))
-    return Q(type=Type.INTENDED) | ~(harmless | Q(type__in=(Type.CHILD_STARTED, Type.CHILD_ENDED)))
-
-
 # Clipping: a page shows only the start of each large value, and never holds them all whole.
 
 KEPT_CHARACTERS = 20_000
@@ -118,16 +102,21 @@ class Shortened(str):
     """The start of a longer text."""
 
 
-def read_clipped(run: Run, mask: Mask, whole_step: int | None = None, **where: Any) -> list[Record]:
-    """Return the matching events, masked. In all but one step's, a large value is replaced by its start."""
-    journal, found = Journal(run), []
-    sizes_by_seq = Event.objects.filter(run=run, **where).order_by("seq").values_list("seq", Length("payload"))
-    for batch in _batches(list(sizes_by_seq)):
+def read_clipped(
+    run: Run, mask: Mask, whole_step: int | None = None, known: Iterable[Record] = (), **where: Any
+) -> list[Record]:
+    """Return the matching events, masked. In all but one step's, a large value is replaced by its start.
+
+    Those that are `known` in that form are not read again.
+    """
+    journal, found = Journal(run), {record.seq: record for record in known}
+    sizes_by_seq = list(run.events_where(**where).values_list("seq", Length("payload")))
+    for batch in _batches([each for each in sizes_by_seq if each[0] not in found]):
         for record in map(mask.record, journal.select(seq__in=list(batch))):
             is_small = batch[record.seq] <= KEPT_CHARACTERS and "edits" not in record.data  # Those are read larger.
             is_kept = is_small or (whole_step and record.step == whole_step)
-            found.append(record if is_kept else clipped(record))
-    return found
+            found[record.seq] = record if is_kept else clipped(record)
+    return [found[seq] for seq, _ in sizes_by_seq]
 
 
 def clipped(record: Record) -> Record:
@@ -176,7 +165,6 @@ def _clipped(data: Any) -> Any:
 
 # Histories of a few steps.
 
-_SLACK = 200
 BLANK = Step(0, StepKind.SLEEP, 0, StepState.DONE)
 
 
@@ -196,12 +184,9 @@ class Excerpt(SparseHistory):
         outline: Outline,
         mask: Mask,
         numbers: Iterable[int | None],
-        near: int = 0,
         read: Callable[..., list[Record]] | None = None,
     ) -> None:
         """Read the steps with these numbers.
-
-        `near` is an event that comes little later than the first of those steps began, if one is known.
 
         `read` gives the masked events that match its keywords, for a caller that does not need them whole.
         """
@@ -209,11 +194,7 @@ class Excerpt(SparseHistory):
         read = read or (lambda **where: list(map(mask.record, journal.select(**where))))
         # What a model asked of a tool is in its reply, not in the call's own events.
         replies = {outline.replies[at - 1] for number in chosen if (at := bisect_right(outline.replies, number))}
-        where: dict[str, Any] = {"step__in": chosen | replies, "seq__lte": outline.run.head_seq}
-        found = read(**where, seq__gt=near - _SLACK)
-        if near > _SLACK and not (replies or chosen) <= {record.step for record in found if _begins_its_step(record)}:
-            found = read(**where)
-        self.records = found
+        self.records = read(step__in=chosen | replies, seq__lte=outline.run.head_seq) if chosen else []
         # Without their step, since a resumption may name one that is not chosen.
         framing = journal.select(seq__in=[1, *outline.of_types([Type.RESUMED, Type.CANCELLED])])
         by_seq = {record.seq: replace(mask.record(record), step=None) for record in framing}
@@ -228,7 +209,3 @@ def read_steps(outline: Outline, mask: Mask, after: int, count: int) -> list[Ste
     """Return up to `count` steps that follow step `after`, masked."""
     numbers = range(after + 1, min(after + count, outline.run.steps) + 1)
     return Excerpt(outline, mask, numbers).chosen(numbers) if numbers else []
-
-
-def _begins_its_step(record: Record) -> bool:
-    return "asked" in record.data or record.type in (Type.REPLIED, Type.SLEPT)

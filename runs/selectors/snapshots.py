@@ -68,8 +68,11 @@ class Snapshot:
         return self if actor.sees_every_run else replace(self, instructions="")
 
 
-def state_at(run: Run, number: int) -> Snapshot:
-    """Return the run's state just before step `number`. `number` may be one past the last step, for the state now."""
+def state_at(run: Run, number: int, *, with_messages: bool = True) -> Snapshot:
+    """Return the run's state just before step `number`. `number` may be one past the last step, for the state now.
+
+    Only its messages need the conversation's earlier turns to be read.
+    """
     if not 1 <= number <= run.steps + 1:
         raise NotFound(f"This run has no step {number}.")
     mask = mask_of(run)
@@ -79,7 +82,7 @@ def state_at(run: Run, number: int) -> Snapshot:
     step = whole.step(number)
     is_copy = bool(step and step.ending and step.ending.copied)
     if is_copy and run.forked_from and not run.forked_from.erased_at:  # A fork may have another input and prompt.
-        return state_at(run.forked_from, number)
+        return state_at(run.forked_from, number, with_messages=with_messages)
     own = {} if is_copy else whole.fork
     before = _before(records, number)
     history = SparseHistory(before)
@@ -87,9 +90,10 @@ def state_at(run: Run, number: int) -> Snapshot:
     claim = next((each.data for each in reversed(before) if each.type is Type.CLAIMED), None)
     version = AgentVersion.objects.filter(agent=run.agent, version=claim["version"] if claim else "").first()
     messages: list[Message] = []
-    earlier = earlier_runs(run)
+    earlier = earlier_runs(run) if with_messages else []
     left_out = reply.outcome.get("left_out", 0) if reply else 0
-    if whole.steps[0].kind is StepKind.MODEL if whole.steps else version and version.models_used:
+    is_model = whole.steps[0].kind is StepKind.MODEL if whole.steps else version and version.models_used
+    if is_model and with_messages:
         seen = History(_before(records, reply.number, reply.ending)) if reply else history
         if reply and reply.ending:  # A note that came during the call was not in its prompt.
             seen.notes[0] = seen.notes.get(0, [])[: reply.outcome.get("notes_read", 0)]

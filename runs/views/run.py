@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
@@ -19,19 +18,17 @@ from runs.engine import family, reversible
 from runs.gate import Backends
 from runs.journal import Journal, Record, Type, events
 from runs.models import Event, Run
-from runs.models.journal import BY_STEP
 from runs.redaction.masking import Mask, mask_of
 from runs.selectors.access import find_run
-from runs.selectors.excerpts import TROUBLE, Excerpt, Outline, about_writes, clipped, read_clipped
+from runs.selectors.excerpts import Excerpt, Outline, clipped, read_clipped
 from runs.selectors.listing import one_of
-from runs.states import Flag, State, StepKind, StepState
-from runs.steps import Step
+from runs.states import Flag, State
 from runs.sweeper import attended_agents
 from runs.views import base, children, controls, signals, timeline
 from runs.views.base import existing_step, header_context, number_in
 from runs.views.live import live_words
+from runs.views.writes import Writes, about_writes, descendant_writes
 from sayso.exceptions import Conflict, Invalid, NotFound
-from sayso.tools import NOT_WRITES
 
 ASKS_SHOWN = CHILDREN_SHOWN = 5
 _WORDING = {"raw": timeline.raw_lines, "wrong": timeline.trouble_lines}
@@ -68,9 +65,8 @@ def _render_page(
     context, outline, mask = header_context(request, run, "timeline"), Outline(run), mask_of(run)
     window, writes = event_page_for(request, outline), Writes.find(outline)
     records = window.read(run, mask)
-    near = min([writes.earliest, *(record.seq for record in records)])
     numbers = [*(record.step for record in records), *writes.numbers]
-    excerpt = Excerpt(outline, mask, numbers, near, partial(read_clipped, run, mask))
+    excerpt = Excerpt(outline, mask, numbers, partial(read_clipped, run, mask, known=records))
     reached = teams.in_sight(actor := actor_of(request))
     below = base.pending_in(run.descendants.filter(reached)) if context["child_count"] else []
     context |= {
@@ -185,7 +181,7 @@ def first_event(run: Run, step: int) -> int:
 
     A call that a model asked for has no event until its turn comes, and is found at the end.
     """
-    events = run.events.filter(BY_STEP, step=existing_step(run, step)).order_by("seq")
+    events = run.events_where(step=existing_step(run, step))
     return events.values_list("seq", flat=True).first() or run.head_seq
 
 
@@ -208,49 +204,3 @@ def _unverified(run: Run) -> list[int]:
     """
     results = Journal(run).select(type=Type.SUCCEEDED, seq__lte=run.head_seq) if Flag.UNVERIFIED in run.flags else []
     return [record.seq for record in results if "unverified" in record.data]
-
-
-# What the run really did, to set beside what its model says.
-
-SHOWN = 10
-_EVENTS = 60
-
-
-@dataclass(frozen=True)
-class Writes:
-    """A run's latest writes, and the latest that went wrong."""
-
-    numbers: set[int | None]
-    """The steps to fold."""
-    earliest: int
-    """The first of their events that was come across."""
-    is_partial: bool
-
-    @classmethod
-    def find(cls, outline: Outline, most: int = SHOWN) -> "Writes":
-        events = outline.events.filter(about_writes()).reverse().values_list("step", "seq")
-        latest = list(events[: _EVENTS + 1])
-        is_partial = len(latest) > _EVENTS or len(dict(latest)) > most
-        troubled = events.filter(seq__in=outline.of_types(TROUBLE)[-500:])[:_EVENTS] if is_partial else []
-        found = [*list(dict(latest).items())[:most], *list(dict(troubled).items())[:most]]
-        earliest = min((seq for _, seq in found), default=outline.run.head_seq)
-        return cls({step for step, _ in found}, earliest, is_partial)
-
-    def steps(self, excerpt: Excerpt) -> list[Step]:
-        calls = [step for step in excerpt.chosen(self.numbers) if step.kind is StepKind.TOOL and not step.child]
-        return [step for step in calls if step.effect not in NOT_WRITES and step.state is not StepState.PENDING]
-
-
-def descendant_writes(run: Run, reached: Q) -> list[dict[str, Any]]:
-    """Count, for each tool, how the writes of the runs below this one that are `reached` have ended."""
-    ends = {
-        "done": Q(type=Type.SUCCEEDED, actor=""),
-        "by_hand": Q(type=Type.SUCCEEDED, actor__gt=""),
-        "failed": Q(type=Type.CALL_FAILED),
-        "refused": Q(type=Type.REFUSED),
-    }
-    endings = Event.objects.filter(
-        type__in=(Type.SUCCEEDED, Type.CALL_FAILED, Type.REFUSED), run__in=run.descendants.filter(reached)
-    )
-    counts = {name: Count("seq", filter=end) for name, end in ends.items()}
-    return [dict(row) for row in endings.filter(about_writes()).values("tool").annotate(**counts).order_by("tool")]

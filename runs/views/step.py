@@ -9,6 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from people.signin import actor_of
+from runs.conversations import events_through
 from runs.diffs.pages import page_of
 from runs.files import serving
 from runs.journal import Journal, Record, Type
@@ -22,7 +23,7 @@ from runs.selectors.workspaces import changes_in
 from runs.sent_messages import conversation_at
 from runs.steps import Step
 from runs.views import timeline
-from runs.views.base import PendingApproval, existing_step, header_context, number_in
+from runs.views.base import PendingApproval, existing_step, header_context, is_put_off, number_in
 from sayso import codec
 from sayso.exceptions import NotFound
 
@@ -34,7 +35,9 @@ EVENTS_SHOWN = ASKS_SHOWN = 20
 def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
     """Show all that is known of a step, and the state of its run just before it."""
     run = find_run(actor_of(request), run_id)
-    mask, state = mask_of(run), state_at(run, existing_step(run, number)).shown_to(actor_of(request))
+    put_off = "value" not in request.GET and is_put_off(request, events_through(run.continues_id))
+    state = state_at(run, existing_step(run, number), with_messages=not put_off).shown_to(actor_of(request))
+    mask = mask_of(run)
     excerpt = Excerpt(Outline(run), mask, [number])
     own = [record for record in excerpt.records if record.step == number]
     lines, said = (
@@ -51,6 +54,7 @@ def step(request: HttpRequest, run_id: str, number: int) -> HttpResponse:
         "lines": lines[-EVENTS_SHOWN:],
         "earlier_lines": len(lines[:-EVENTS_SHOWN]),
         "state": state,
+        "is_put_off": put_off,
         "pending": [PendingApproval(run, mask.record(record)) for record in opened if record.type is Type.OPENED],
         # A number past the end gives the last page, which has the latest messages.
         "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page", len(said))),
@@ -122,7 +126,7 @@ def event_value(request: HttpRequest, run_id: str, seq: int, field: str) -> Http
         raise NotFound(f"This run has no event {seq:,}.")
     mask, outline = mask_of(run), Outline(run)
     record = mask.record(Journal(run).select(seq=seq)[0])
-    values = _values(record, Excerpt(outline, mask, [record.step], seq), has_model=bool(outline.replies) or run.outside)
+    values = _values(record, Excerpt(outline, mask, [record.step]), has_model=bool(outline.replies) or run.outside)
     if field == "conversation" and "order" in record.data:
         values[field] = shown_conversation(run, seq, mask), "fields"
     if field not in values:

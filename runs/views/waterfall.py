@@ -22,7 +22,7 @@ from runs import clock
 from runs.journal import Type
 from runs.journal.events import COPIED
 from runs.models import Event
-from runs.models.journal import BY_STEP, NOT_ROUTINE
+from runs.models.journal import NOT_ROUTINE
 from runs.selectors.access import find_run
 from runs.views.base import header_context
 
@@ -140,7 +140,7 @@ def waterfall(request: HttpRequest, run_id: str) -> HttpResponse:
     now, shorten = run.ended_at or clock.now(), "shorten" in request.GET
     page = Paginator(range(1, run.steps + 1), PAGE).get_page(request.GET.get("page"))
     events = run.events.exclude(type=COPIED).order_by("seq")
-    marks = _by_step(events.filter(BY_STEP, step__range=(page.start_index(), page.end_index())))
+    marks = _by_step(run.events_where(step__range=(page.start_index(), page.end_index())).exclude(type=COPIED))
     found = {number: segments_of(own, now) for number, own in marks.items()}
     every = [span for own in found.values() for span in own]
     axis = Axis(every, shorten=shorten) if every else None

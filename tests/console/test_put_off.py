@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from runs.journal import Journal
 from runs.models import Event
 from runs.views import base
+from sayso import Agent
+from tests.support.engine import Script
 from tests.support.shop import Shop
 
 PARTS = {
@@ -49,3 +51,11 @@ def test_a_browser_fills_the_part_in(run, site, open_as):
     page = open_as(f"{site}/policies/remove/?name=all", "ada")
     expect(page.locator("#backtest")).to_contain_text("with limits replayed in order")
     expect(page.get_by_text("Load the whole page")).to_have_count(0)
+
+
+def test_a_late_turn_s_step_reads_the_earlier_turns_afterwards(engine, signed_in, monkeypatch):
+    monkeypatch.setattr(base, "EVENTS_AT_ONCE", 3)
+    agent = Agent("talker", model=Script("The first answer.", "The second.").model)
+    turn, client = engine.run(agent, continues=engine.run(agent).id), signed_in("ada")
+    pages = [client.get(f"/runs/{turn.id}/steps/1/{query}").text for query in ("", "?whole=1", "?value=message-2")]
+    assert ["The first answer." in page for page in pages] == [False, True, True]

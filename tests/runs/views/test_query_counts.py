@@ -10,6 +10,8 @@ from django.test.utils import CaptureQueriesContext
 
 from runs.control.forking import ForkOptions, fork
 from runs.journal import Journal
+from runs.models import Event
+from runs.models.journal import LONG
 from runs.selectors import snapshots
 from sayso import Budget, workflow
 from tests.support.pages import words
@@ -88,3 +90,37 @@ def test_the_state_at_a_step_is_what_the_whole_journal_gives(engine, monkeypatch
     monkeypatch.setattr(snapshots, "NOT_ROUTINE", Q(seq__gt=0))  # So that the whole journal is read.
     assert (run.state, len(states)) == ("completed", 21)
     assert states == [snapshots.state_at(run, number) for number in range(1, run.steps + 2)]
+
+
+def test_what_every_page_needs_takes_few_queries(engine, signed_in):
+    run, client = engine.run(Shop().goodwill, 5), signed_in("ada")
+    for page, most in {"/accounts/logout/": 4, "/runs/": 9, f"/runs/{run.id}/waterfall/": 16}.items():
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(page).status_code == 200
+        assert len([query for query in queries if "people_installation" not in query["sql"]]) <= most, page
+
+
+def test_a_timeline_decrypts_each_of_its_calls_once(engine, signed_in, monkeypatch):
+    shop, decode, decrypted = Shop(), Journal.decode, []
+
+    @workflow
+    def reader(ctx, input):
+        for _ in range(3):
+            ctx.call(shop.get_order, order_id="A1")
+
+    run, client = engine.run(reader), signed_in("ada")
+    monkeypatch.setattr(Journal, "decode", lambda *given: decrypted.append(given[1][0]) or decode(*given))
+    assert client.get(f"/runs/{run.id}/").status_code == 200
+    assert [decrypted.count(event.seq) for event in run.events.filter(step__gt=1)] == [1, 1]
+
+
+@pytest.mark.both_databases
+def test_the_steps_of_a_long_run_are_found_without_reading_its_other_events(engine):
+    run = engine.run(Shop().goodwill, 5)
+    columns = {"run": run, "version": 1, "at": run.created_at, "type": "call.succeeded"}
+    Event.objects.bulk_create(Event(seq=seq, step=seq, **columns) for seq in range(LONG - 1, 6 * LONG))
+    connection.cursor().execute("ANALYZE runs_event")
+    run.head_seq = 6 * LONG
+    events = run.events_where(step__in=[LONG, 3 * LONG], seq__lte=run.head_seq)
+    assert [event.seq for event in events] == [LONG, 3 * LONG]
+    assert "late_events_by_step" in events.explain()
