@@ -19,7 +19,7 @@ from typing import Any
 
 from runs import clock, faults
 from runs.database import share_connection
-from runs.engine import clearance, delays, outcomes, pacing, parallel_reads
+from runs.engine import clearance, delays, outcomes, pacing, parallel_reads, sent_results
 from runs.engine.attempts import Attempt, AttemptResult
 from runs.engine.clearance import Cleared
 from runs.engine.handlers import HANDLERS, StepHandler, W
@@ -118,6 +118,7 @@ class HostedCallHandler(ToolCallHandler[Lease]):
     def preview(self, args: dict[str, Any]) -> StoredPreview | None:
         if "preview" not in self.writer.worker.catalog.as_called(self.tool).hooks:
             return None
+        self.writer.confirm_for_call()
         return clearance.stored_preview(self._next_attempt(args).hook("preview"))
 
     def execute(self, cleared: Cleared) -> None:
@@ -146,8 +147,13 @@ class HostedCallHandler(ToolCallHandler[Lease]):
         breaker = tool.breaker if result.started and not lease.interrupted else None
         circuit, healthy = clearance.circuit_of(tool), outcomes.is_healthy(result)
         noted = lease.breakers.count_attempt(circuit, breaker, healthy=healthy, began=attempt.began)
+
+        def describe() -> Change:
+            return outcomes.conclude(lease, step, attempt, result) + noted
+
         try:
-            lease.report(lambda: outcomes.conclude(lease, step, attempt, result) + noted)
+            if not sent_results.send(attempt, result, describe):
+                lease.report(describe)
         except Lost:
             outcomes.report_without_lease(attempt, result)
             raise
@@ -172,6 +178,8 @@ class HostedCallHandler(ToolCallHandler[Lease]):
             reserved = clearance.reservations(lease.run, step, cleared)
             proposed = Entry(Type.PROPOSED, {**cleared.basis}, approval=cleared.basis.get("grant", ""))
             lease.commit(reserved + for_step(step, proposed, tool, cleared.args))
+        else:
+            lease.confirm_for_call()
 
 
 def wind_up(lease: Lease, step: Step, tool: Tool | None) -> Waiting | None:

@@ -8,13 +8,16 @@ import asyncio
 import contextvars
 import inspect
 import logging
+import os
 import threading
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 from runs.database import share_connection
@@ -125,6 +128,31 @@ _lock = threading.Lock()
 _abandoned: Counter[str] = Counter()
 
 
+_ready: list[SimpleQueue[Callable[[], None]]] = []
+"""The inboxes of threads that have been started, and have yet to run anything."""
+os.register_at_fork(after_in_child=_ready.clear)
+
+
+def keep_thread_ready() -> None:
+    """Start the next job's thread now, for a caller that would otherwise only be waiting."""
+    if not _ready:
+        inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        with suppress(RuntimeError):  # If no thread can be started, the job will say so.
+            _start_thread(lambda: inbox.get()())
+            _ready.append(inbox)
+
+
+def _run_on_new_thread(function: Callable[[], None]) -> None:
+    try:
+        _ready.pop().put(function)
+    except IndexError:
+        _start_thread(function)
+
+
+def _start_thread(function: Callable[[], None]) -> None:
+    threading.Thread(target=contextvars.Context().run, args=[function], name="sayso-call", daemon=True).start()
+
+
 class NotStarted(Exception):
     """A job was stopped before it could go on, and its message says why."""
 
@@ -164,7 +192,7 @@ class Job:
         self._callbacks: list[Callable[[], None]] = []
         self._running = threading.Lock()  # A bare lock wakes its waiter sooner than a future does.
         self._running.acquire()
-        threading.Thread(target=contextvars.Context().run, args=[self._run], name="sayso-call", daemon=True).start()
+        _run_on_new_thread(self._run)
 
     def wait(self, seconds: float) -> bool:
         """Return whether it has ended. Only the thread that made the job may wait."""

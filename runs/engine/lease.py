@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _AUTHORITY_SECONDS = 1
 CONNECTION_SECONDS = 0.25
+RETRY_SECONDS = 0.5
 
 
 class Suspended(BaseException):
@@ -53,6 +54,11 @@ class Lease(Writer):
         self.lets_writes_end = False
         """Set with `interrupted` if a later turn has taken over. A write that stopped halfway would be left unknown."""
         self.claimed_seq = journal.run.head_seq
+        self.may_run_ahead = False
+        """Set while a workflow makes a single call, whose result need not have committed when the workflow gets it."""
+        self.unconfirmed: Callable[[], bytes] | None = None
+        """Waits for the commit of such a result. See `runs.engine.sent_results`."""
+        self._rules_have_moved = False
         self.began = self._authority_read = self._connection_shared = time.monotonic()
 
     @property
@@ -68,7 +74,7 @@ class Lease(Writer):
     def refresh(self) -> None:
         """Catch up and renew the lease if either is due. Every append catches up too, so this rarely queries."""
         now = time.monotonic()
-        if now - self._authority_read > _AUTHORITY_SECONDS:
+        if now - self._authority_read > _AUTHORITY_SECONDS or self._rules_have_moved:
             self.catch_up()
         if now - self._connection_shared > CONNECTION_SECONDS:
             self._connection_shared = now
@@ -88,10 +94,44 @@ class Lease(Writer):
             self.catch_up()
             raise
 
-    def report(self, describe: Callable[[], Change | Entry]) -> None:
-        """Append what has already happened, however long the database is away. `describe` sees the latest state."""
-        in_doubt: list[tuple[int, tuple[Entry, ...]]] = []  # Each may still land, even after the next has been sent.
-        behind = False
+    def send(self, change: Change) -> Callable[[], bytes | None] | None:
+        """Apply a change while it commits, and return the function that waits for that. None if nothing was sent."""
+        if self.with_grants_ended(self._masked(change)) != change:
+            return None
+        try:
+            sent = self.journal.send(change)
+        except DATABASE_AWAY:  # It was not sent, and `report` knows how to wait.
+            connection.close()
+            return None
+        if sent is None:
+            return None
+        for record in sent[0]:
+            self.history.apply(record)
+        self._authority_read = time.monotonic()  # As good as: it is compared when the result is confirmed.
+        return sent[1]
+
+    def confirm(self) -> None:
+        """Wait for the commit of a result that was only sent. Raises `Suspended` if it had to be recorded afresh."""
+        if unconfirmed := self.unconfirmed:
+            self.unconfirmed = None
+            # The journal keeps the old authority, since a call may have been judged by it in the meantime.
+            self._rules_have_moved = unconfirmed() != self.journal.authority
+
+    def confirm_for_call(self) -> None:
+        """Confirm, before users' code is called. Raises `Stale` if the call was judged by rules that had changed."""
+        self.confirm()
+        if self._rules_have_moved:
+            self.catch_up()
+            raise Stale
+
+    def report(self, describe: Callable[[], Change | Entry], sent: Change | None = None) -> None:
+        """Append what has already happened, however long the database is away. `describe` sees the latest state.
+
+        `sent` is an earlier try, which may or may not have committed.
+        """
+        # Each may still land, even after the next has been sent.
+        in_doubt = [(self.run.head_seq + 1, sent.entries)] if sent else []
+        behind = bool(sent)
         while True:
             in_flight = None
             try:
@@ -108,16 +148,17 @@ class Lease(Writer):
                 in_doubt += [in_flight] if in_flight and in_flight not in in_doubt else []
                 log.warning("%s Run %s waits to record a step.", outage_of(error), self.run.id)
                 connection.close()
-                time.sleep(0.5)
+                time.sleep(RETRY_SECONDS)
             behind = True
 
     def catch_up(self) -> None:
         """Apply the events that others have appended. Raises `Lost` if another worker has claimed the run."""
+        self.confirm()
         journal = Journal.of(self.run.id)
         journal.authority = admin_chain.authority()
         for record in journal.read(since=self.run) if journal.run.head_seq != self.run.head_seq else []:
             self.history.apply(record)
-        self.journal, self._authority_read = journal, time.monotonic()
+        self.journal, self._authority_read, self._rules_have_moved = journal, time.monotonic(), False
         if self.run.fence != self.fence:
             raise Lost
 

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from types import TracebackType
 from typing import Any
 
@@ -27,6 +27,7 @@ from sayso.exceptions import DefinitionError
 
 log = logging.getLogger(__name__)
 
+TEND_SECONDS = 0.1
 MAX_REFUSALS = 5
 """So many uses of a suspended `ctx` are more than `finally` blocks account for."""
 
@@ -34,7 +35,10 @@ MAX_REFUSALS = 5
 class Latch:
     """Surrounds each use of the engine by a workflow. Once the engine has raised anything, all raise `Suspended`."""
 
-    def __init__(self) -> None:
+    def __init__(self, tend: Callable[[], None]) -> None:
+        self._tend = tend
+        """What the engine must not put off until the workflow's own code is through, however long that takes."""
+        self._engine = threading.RLock()
         self.caught: BaseException | None = None
         """What the engine raised. The worker raises it again, whatever the workflow made of it."""
         self._refusals = 0
@@ -52,7 +56,7 @@ class Latch:
         connection.inc_thread_sharing()
         try:
             thread.start()
-            output, error = self._ending.get()
+            output, error = self._await_ending()
         except BaseException as fault:  # Such as Ctrl-C. It is not the workflow's failure.
             self.caught = fault
             raise
@@ -61,6 +65,21 @@ class Latch:
         if error is not None:
             raise error
         return output
+
+    def _await_ending(self) -> tuple[Any, BaseException | None]:
+        """Wait for the workflow to end. Call `tend` now and then while it is in its own code, and at its end."""
+        ending = None
+        while ending is None:
+            with suppress(Empty):
+                ending = self._ending.get(timeout=TEND_SECONDS)
+            if self._engine.acquire(blocking=ending is not None):
+                try:
+                    self._tend()
+                except BaseException as error:
+                    self.caught = error
+                finally:
+                    self._engine.release()
+        return ending
 
     def check(self) -> None:
         """Raise unless the caller may use `ctx` now."""
@@ -74,12 +93,17 @@ class Latch:
     def __enter__(self) -> None:
         self.check()
         user_code.refuse_transaction()
+        self._engine.acquire()
+        if self.caught:  # While it waited for `tend`.
+            self._engine.release()
+            raise Suspended
         inside_users_code.set(False)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         inside_users_code.set(True)
+        self.caught = self.caught if error is None else error
+        self._engine.release()
         if error is not None:
-            self.caught = error
             raise Suspended from None
 
     def _call(self, connection: BaseDatabaseWrapper, workflow: Callable[..., Any], *arguments: Any) -> None:

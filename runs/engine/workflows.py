@@ -38,7 +38,7 @@ class WorkflowFailed(Exception):
 
 def run_workflow(lease: Lease, workflow: Workflow) -> Any:
     """Run a workflow from its top and return its output. Raises `WorkflowFailed`, or `Suspended` if it must wait."""
-    latch = Latch()
+    latch = Latch(tend=lease.confirm)
     ctx = ReplayContext(lease, latch)
     given = ctx.opened(lease.history.input)
     entered = inside_workflow.set(True)
@@ -112,6 +112,7 @@ class ReplayContext:
         self._lease.worker.check_name(self._lease.agent.name, tool)
         arguments = _batch_arguments(items, self.replay.upcoming_batch())
         with self._latch:
+            self._lease.confirm()
             self._lease.worker.adopt(self._lease.agent.name, tool)
             for each in arguments if tool.secret else ():
                 self._lease.hide(tool, each)
@@ -137,6 +138,7 @@ class ReplayContext:
         if any(sizes.exceeds(each, sizes.MAX_ARGUMENT_BYTES) for each in inputs):
             raise DefinitionError(f"An input of ctx.map may be at most {sizes.MAX_ARGUMENT_BYTES >> 20} MB.")
         with self._latch:
+            self._lease.confirm()
             steps = [self.replay.next(StepKind.TOOL, to.name, {"input": each}) for each in inputs]
             fresh = [step for step in steps if step.number not in self._lease.history.superseded]
             children.settle_map(self._lease, fresh, to, min(concurrency, children.MAX_CHILDREN))
@@ -189,6 +191,7 @@ class ReplayContext:
         if not self._latch.caught:
             check_number("The length of ctx.sleep", seconds, zero=True)
         with self._latch:
+            self._lease.confirm()
             step = self.replay.next(StepKind.SLEEP)
             if not step.recorded:
                 step.args = {"seconds": seconds}
@@ -227,11 +230,22 @@ class ReplayContext:
                 self._lease.hide(tool, codec.as_stored(sizes.kept_arguments(args)))
             step = self.replay.next(StepKind.TOOL, tool.name, args)
             if step.state is not StepState.DONE:
-                calls.settle(self._lease, [step], lambda name: tool)
+                self._settle(step, tool)
         assert step.ending
         if step.number not in self._lease.history.superseded:
             self._now = step.ending.at
         return step
+
+    def _settle(self, step: Step, tool: Tool) -> None:
+        """Take a single call to its end. Only around a call of the user's tool may a result be left unconfirmed."""
+        lease = self._lease
+        if isinstance(tool, BuiltIn):
+            lease.confirm()
+        lease.may_run_ahead = not isinstance(tool, BuiltIn)
+        try:
+            calls.settle(lease, [step], lambda name: tool)
+        finally:
+            lease.may_run_ahead = False
 
     def _result(self, step: Step, tool: Tool) -> Any:
         result = _result(step, tool, self.opened(step.outcome.get("result")))

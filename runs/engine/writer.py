@@ -81,8 +81,11 @@ class Writer:
         is_read = any(each.data.get("untrusted") or each.data.get("untrusted_error") for each in change.entries)
         return self.gate.end_grants(self.run) + change if is_read else change
 
+    def confirm(self) -> None:
+        """Wait until all that this writer has appended is committed. Only a `Lease` ever goes on before that."""
+
     def _append(self, change: Change | Entry, authority: bytes | None) -> None:
-        for record in self.journal.append(self.with_grants_ended(change), authority=authority):
+        for record in self.journal.append(self.with_grants_ended(change), authority=authority, first=self.confirm):
             self.history.apply(record)
 
 

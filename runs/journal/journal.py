@@ -23,7 +23,7 @@ from runs.journal.blobs import Blobs
 from runs.journal.events import COPIED, FORMAT, Type, upgrade
 from runs.journal.records import Change, CreatedRecord, Entry, OpenedRecord, Record, RecordOf
 from runs.journal.summary import summarise
-from runs.journal.swap import EVENT_COLUMNS, swap
+from runs.journal.swap import EVENT_COLUMNS, send, swap
 from runs.journal.values import Message
 from runs.models import Event, Run
 from sayso import codec
@@ -86,22 +86,52 @@ class Journal:
             raise Erased(self.run)
         return Cipher(unwrap(bytes(self.run.wrapped_key), f"run {self.run.id}"))
 
-    def append(self, change: Change | Entry, *, authority: bytes | None = None) -> list[Record]:
+    def append(
+        self, change: Change | Entry, *, authority: bytes | None = None, first: Callable[[], None] | None = None
+    ) -> list[Record]:
         """Commit a change, and wake a worker if it makes the run due.
 
-        Raises `Stale` if someone else has appended since, and then nothing happened.
+        Raises `Stale` if someone else has appended since, and then nothing happened. `first` is called when the events
+        are ready to be written. The bytes of their files commit with them, unless the conversation has them already.
         """
-        records = self._store(Change.of(change), authority)
-        wake_worker_if_due(self.run, records[-1])
+        change = Change.of(change)
+        after, records, rows, files = self._draft(change)
+        if files:
+            change = Change.writing(lambda _: self._store_files(files)) + change
+        if first:
+            first()
+        name = change.entries[-1].type
+        faults.point(f"before:{name}")
+        current = swap(self.run, after, rows, authority, partial(change.write, records) if change.writes else None)
+        if current is None:
+            raise Stale
+        self.run, self.authority = after, current
+        if faults.hook:
+            transaction.on_commit(partial(faults.point, f"after:{name}"))
+        wake_worker_if_due(after, records[-1])
         return records
 
-    def _store(self, change: Change, authority: bytes | None) -> list[Record]:
-        """Write a change's events and the run's new row. An entry that is another run's `Record` becomes a copy.
+    def send(self, change: Change) -> tuple[list[Record], Callable[[], bytes | None]] | None:
+        """Begin to append to a leased run, and go on as if that had succeeded. See `runs.engine.sent_results`.
 
-        The bytes of every file in the events commit with them, unless the conversation has them already.
+        Return the records, and the function that waits for the outcome. Return None if the change has to be appended.
         """
-        before, after, now = self.run, _copy_of(self.run), clock.now()
-        records, rows, files = [], [], dict[str, File]()
+        if change.writes:
+            return None
+        after, records, rows, files = self._draft(change)
+        if files:
+            return None
+        faults.point(f"before:{change.entries[-1].type}")
+        self.run, answer = after, send(self.run, after, rows)
+        return records, answer
+
+    def _draft(self, change: Change) -> tuple[Run, list[Record], list[Sequence[Any]], dict[str, File]]:
+        """Return the run's row after a change, its events as records and as rows, and the files in them.
+
+        An entry that is another run's `Record` becomes a copy.
+        """
+        after, now = _copy_of(self.run), clock.now()
+        records, rows, files = [], list[Sequence[Any]](), dict[str, File]()
         for entry in change.entries:
             type = entry.type.value
             data: Mapping[str, object] = entry.data
@@ -110,23 +140,13 @@ class Journal:
             seq, stored = after.head_seq + 1, codec.encode(data, files)
             payload = self.cipher.seal(stored, self._place(seq))
             columns = (seq, FORMAT, now, type, *_clear_columns(entry))
-            after.head_hash = _hash(before.id, bytes(after.head_hash), columns, payload)
+            after.head_hash = _hash(after.id, bytes(after.head_hash), columns, payload)
             rows.append((*columns, payload, after.head_hash))
             # Decoded afresh, so that the live run goes on with exactly what a replay will read.
             records.append(_record(columns, stored, self.blobs))
             summarise(after, records[-1], now)
         after.head_mac = _mac(after)
-        if files:
-            change = Change.writing(lambda _: self._store_files(files)) + change
-        name = change.entries[-1].type
-        faults.point(f"before:{name}")
-        current = swap(before, after, rows, authority, partial(change.write, records) if change.writes else None)
-        if current is None:
-            raise Stale
-        self.run, self.authority = after, current
-        if faults.hook:
-            transaction.on_commit(partial(faults.point, f"after:{name}"))
-        return records
+        return after, records, rows, files
 
     def _store_files(self, files: dict[str, File]) -> None:
         for sha256 in sorted(self.blobs.missing(files)):  # In order, so that two children cannot deadlock.

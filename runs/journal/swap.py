@@ -60,10 +60,7 @@ def swap(
     Returns the installation's authority (see `people.admin_chain`). Returns None if the run's head or fence had moved,
     or if `authority` was given and no longer stands. Outside a transaction, it may share its commit with other appends.
     """
-    # The heartbeat renews a lease without an event, so what this process last saw of its end may be old.
-    keeps_lease = before.leased and after.leased and before.fence == after.fence
-    update = (*_summary_of(after), keeps_lease, after.due_at, before.id, before.head_seq, before.fence, authority)
-    append, database = Append(before.id, update, events), connections[DEFAULT_DB_ALIAS]
+    append, database = _append_of(before, after, events, authority), connections[DEFAULT_DB_ALIAS]
     if database.connection is None:  # A leader must not wait for the pool while its followers hold connections.
         database.ensure_connection()
     if write_more is None:
@@ -84,6 +81,24 @@ def swap(
             transaction.set_rollback(True)
             return None
     return current
+
+
+def send(before: Run, after: Run, events: Sequence[Sequence[Any]]) -> Callable[[], bytes | None]:
+    """Begin a `swap` that compares no authority, and return the function that waits for its outcome. See `can_send`."""
+    return _send_single(connections[DEFAULT_DB_ALIAS], _append_of(before, after, events, None), waits=True)
+
+
+def can_send() -> bool:
+    """Check whether a statement would commit while this process goes on. SQLite commits in the process itself."""
+    database = connections[DEFAULT_DB_ALIAS]
+    return database.vendor == "postgresql" and not database.in_atomic_block
+
+
+def _append_of(before: Run, after: Run, events: Sequence[Sequence[Any]], authority: bytes | None) -> Append:
+    # The heartbeat renews a lease without an event, so what this process last saw of its end may be old.
+    keeps_lease = before.leased and after.leased and before.fence == after.fence
+    update = (*_summary_of(after), keeps_lease, after.due_at, before.id, before.head_seq, before.fence, authority)
+    return Append(before.id, update, events)
 
 
 def write_appends(appends: list[Append], *, waits: bool = False) -> list[bytes | None]:

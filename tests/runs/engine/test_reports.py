@@ -9,6 +9,7 @@ from tests.support.shop import Shop
 @pytest.mark.both_databases
 def test_a_commit_that_lands_after_it_was_given_up_is_not_recorded_twice(engine, monkeypatch):
     shop, sent = Shop(), []
+    monkeypatch.setattr("runs.engine.sent_results.QUICK_MS", -1)
 
     def swap_late(*append):
         sent.append(append)
