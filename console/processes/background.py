@@ -69,9 +69,13 @@ class Digesting:
         self._worker, self._latest = worker, time.monotonic()
 
     def __call__(self) -> None:
-        if self._worker and self._worker.is_behind and time.monotonic() - self._latest < LATEST_DIGEST_SECONDS:
-            return
-        while digest_due(observers.digesters()) > 1:
+        while not self._is_put_off() and digest_due(observers.digesters()) > 1:
             share_connection()
-        index_for(INDEX_SECONDS)
-        self._latest = time.monotonic()
+        if not self._is_put_off():
+            index_for(INDEX_SECONDS)
+            self._latest = time.monotonic()
+
+    def _is_put_off(self) -> bool:
+        """It is asked before each batch, since a burst of runs keeps the batches coming."""
+        is_needed = self._worker and self._worker.is_behind
+        return bool(is_needed) and time.monotonic() - self._latest < LATEST_DIGEST_SECONDS

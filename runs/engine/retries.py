@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from django.db import transaction
 from django.db.models import F, Q
 
+from people.sql import Selected, Statement
 from runs import clock
 from runs.journal import Change
 from runs.models import Circuit
@@ -40,6 +41,8 @@ def retry_after(error: BaseException) -> float | None:
 
 
 _FRESH_SECONDS = 0.25
+_CIRCUIT = Selected(Circuit, "circuit")
+_CIRCUITS = Statement(f"SELECT {_CIRCUIT} FROM runs_breaker circuit")
 
 
 class Breakers:
@@ -98,7 +101,8 @@ class Breakers:
 
     def _row(self, name: str) -> Circuit | None:
         if time.monotonic() - self._read_at > _FRESH_SECONDS:
-            self._rows, self._read_at = {row.name: row for row in Circuit.objects.all()}, time.monotonic()
+            rows = map(_CIRCUIT.read, _CIRCUITS.rows())
+            self._rows, self._read_at = {row.name: row for row in rows}, time.monotonic()
         return self._rows.get(name)
 
 
