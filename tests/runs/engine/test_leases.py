@@ -179,6 +179,7 @@ def test_a_result_is_recorded_once_though_the_database_drops_out(engine, monkeyp
         raise OperationalError
 
     shop = Shop()
+    monkeypatch.setattr("runs.engine.sent_results.QUICK_MS", -1)
     with at("after:tool", lambda: monkeypatch.setattr("runs.journal.journal.swap", swap_and_drop)):
         run = engine.run(shop.goodwill, policies=ALLOW_ALL)
     assert (output(run), shop.reads, len(events(run, "call.succeeded"))) == ({"refunded": 5}, 1, 2)
