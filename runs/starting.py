@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q
 
 from people.keys import keyring
 from people.roles import COMMAND_LINE, Actor, Role
+from people.sql import Selected, Statement
 from runs import clock, conversations, faults, teams
 from runs.engine import cancelling
 from runs.engine.writer import Waiting
@@ -31,6 +32,9 @@ from sayso.sizes import MAX_REQUEST_BYTES, exceeds
 IF_WAITING = ("queue", "interrupt")
 _LATER_DEFAULTS: list[tuple[str, Any]] = [("if_waiting", "queue"), ("files", ()), ("files", []), ("message", "")]
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+_AGENT = Selected(PublishedAgent, "agent")
+_AGENT_NAMED = Statement(f"SELECT {_AGENT} FROM runs_publishedagent agent WHERE name = :name")
 
 
 class TooLarge(Invalid):
@@ -174,7 +178,8 @@ def find_agent(actor: Actor, name: str, doing: str = "start it") -> PublishedAge
     Another team's agent is refused in the same words as one that does not exist.
     """
     require_reach(actor, name)
-    if NAME.fullmatch(name) and actor.reaches(name) and (agent := PublishedAgent.objects.filter(name=name).first()):
+    if NAME.fullmatch(name) and actor.reaches(name) and (row := _AGENT_NAMED.first(name=name)):
+        agent = _AGENT.read(row)
         actor.require_team(doing.replace(" it", f" {name}"), name)
         if not agent.is_hosted:
             raise Invalid(f"The agent {name!r} runs elsewhere, so Sayso cannot {doing}.", {"agent": "runs elsewhere"})

@@ -4,7 +4,9 @@ from itertools import pairwise
 
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
+from runs.driver import drive
 from sayso import tool, workflow
 from tests.support.engine import ALLOW_ALL
 
@@ -35,3 +37,16 @@ def test_a_step_makes_no_query_but_its_appends(engine, db, effect, appends):
         engine.work(engine.start(repeat))
     # The fewest, since a worker also reads its lease and the circuit breakers again whenever some time has passed.
     assert min(after - before for before, after in pairwise(counts)) == appends * STATEMENTS_IN_AN_APPEND[db]
+
+
+def test_a_run_costs_three_reads_and_its_row_beside_its_appends(engine, db):
+    @workflow
+    def idle(ctx):
+        return None
+
+    engine.run(idle)
+    with CaptureQueriesContext(connection) as queries:
+        drive(engine.worker, engine.start(idle).id)
+    # The agent, the run and its events are read. It is created, claimed and completed, the first in a transaction.
+    transactions = {"postgresql": 2, "sqlite": 3}[db]
+    assert len(queries) <= 3 + 1 + 3 * STATEMENTS_IN_AN_APPEND[db] + transactions
