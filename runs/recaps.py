@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from typing import Any
+from unicodedata import unidata_version
 
 from runs import conversations
 from runs.journal.blobs import Blobs
@@ -55,5 +56,5 @@ class Recap:
 
 @cache
 def _release() -> str:
-    """Return Sayso's version. Another one may make something else of the same turns."""
-    return version("sayso")
+    """Return the versions of Sayso and of Unicode. Another of either may make something else of the same turns."""
+    return f"{version('sayso')} {unidata_version}"

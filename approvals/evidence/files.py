@@ -5,15 +5,19 @@ from itertools import islice
 
 from approvals.policies.origins.sources import histories_behind
 from people.sql import Statement
+from runs.conversations import histories_of
 from runs.history import History
 from runs.journal import events
 from runs.journal.values import ShownFile
 from runs.models import Run
+from runs.recaps import Recap
 from runs.steps import Step
 from runs.teams import RunTeams
 from sayso.files import MAX_FILES, facts_in, references_in
 
 _ANY_FILE = Statement("SELECT 1 FROM runs_blob WHERE conversation = :conversation AND NOT derived LIMIT 1")
+
+_TURNS_AT_ONCE = 6
 
 
 class _Known:
@@ -62,7 +66,7 @@ def add_to(opened: events.Opened, run: Run, history: History, step: Step) -> Non
 
 def _behind(run: Run, history: History, step: Step) -> Iterator[ShownFile]:
     teams = RunTeams()
-    for each, its, before in histories_behind(run, history, step.batch or step.proposed_in):
+    for each, its, before in histories_behind(run, history, step.batch or step.proposed_in, _turns_with_files):
         if not teams.may_tell(each, run):  # What it handed over is among this run's own files.
             continue
         asked = "parent" if each.parent_id else "request" if each.id == run.root_id else "earlier"
@@ -74,3 +78,19 @@ def _behind(run: Run, history: History, step: Step) -> Iterator[ShownFile]:
             for file in references_in(call.outcome.get("result")) if before is None or call.number < before else ():
                 untrusted = bool(call.outcome.get("untrusted"))
                 yield {"file": file, "source": "result", "tool": call.label, "untrusted": untrusted}
+
+
+def _turns_with_files(run: Run) -> list[tuple[Run, History]]:
+    """Return the earlier turns that may have a file, the latest first. A recap names those among the older ones."""
+    recap = Recap(run, "files")
+    named: list[str] = recap.data or []
+    turns = [*map(Run.objects.in_bulk(named).__getitem__, named), *recap.later]
+    found = [(turn, its) for turn, its in zip(turns, histories_of(turns), strict=True) if _has_files(its)]
+    if len(recap.later) >= _TURNS_AT_ONCE:
+        recap.advance(len(recap.later), [turn.id for turn, _ in found])
+    return found[::-1]
+
+
+def _has_files(history: History) -> bool:
+    is_fork = "earlier" in history.created.data
+    return bool(history.files or is_fork or history.derive(_Known, _Known).steps_with_files(history))

@@ -7,18 +7,19 @@ from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ModelResponse, TextPart, UserPromptPart
 from pydantic_ai.models.function import FunctionModel
 
+from approvals.evidence import files
 from approvals.gate import BACKENDS
 from console.operations.erasure import erase
 from runs import recaps
 from runs.control import operating
-from runs.conversations import earlier_runs
+from runs.conversations import earlier_runs, histories_of
 from runs.journal import Journal
 from runs.llm.providers import Model
 from runs.models import Blob, Run
 from runs.selectors.snapshots import state_at
-from sayso import Agent, tool
+from sayso import Agent, File, tool
 from sayso.builtin_tools import READ_RESULT
-from tests.support.engine import call, history
+from tests.support.engine import call, events, history
 
 POLICIES = "policies: [{name: small, when: args.amount < 100, tools: [pay], then: allow}]"
 
@@ -166,6 +167,16 @@ def test_a_recap_is_encrypted_and_is_erased_with_its_conversation(talk, cast):
     assert b"Turn 0" not in bytes(Blob.objects.get().sealed)
     erase(cast.ada, talk.turns[0].id, "Asked for.")
     assert not Blob.objects.exists()
+
+
+def test_an_approval_shows_an_old_turns_file_without_reading_the_turns_that_had_none(talk, monkeypatch):
+    monkeypatch.setattr(files, "_TURNS_AT_ONCE", 2)
+    first, _ = talk.say([], files=[File("bill.txt", b"Total: 500")]), talk.say([])
+    asked, read = talk.say([call("pay", amount=500)]), []
+    monkeypatch.setattr(files, "histories_of", lambda runs: read.extend(runs) or histories_of(runs))
+    [opened] = events(talk.say([call("pay", amount=600)], if_waiting="interrupt"), "approval.opened")
+    assert [(each["file"]["name"], each["source"]) for each in opened.data["files"]] == [("bill.txt", "earlier")]
+    assert read == [first, asked]
 
 
 def test_taint_passes_over_a_turn_that_never_began_but_not_to_another_branch(talk, cast):

@@ -6,6 +6,7 @@ untrusted, and one that it may have come from stops a later result from vouching
 
 import re
 from array import array
+from base64 import b64encode
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +15,7 @@ from functools import cached_property
 from itertools import chain
 from string import ascii_lowercase, ascii_uppercase
 from urllib.parse import unquote
+from zlib import crc32
 
 from sayso.text import composed, folded
 
@@ -170,6 +172,46 @@ class Sieve:
     @cached_property
     def _letters(self) -> str:
         return _APART.join(each.letters for each in self._passages)
+
+
+class StoredSieve:
+    """Answers as a `Sieve` does, from two texts that any process can read.
+
+    One that was made `of_read` passages knows what they may hold or resemble, and one `of_handed` what they may give.
+    """
+
+    def __init__(self, hashes: str, letters: str) -> None:
+        self._packed, self._letters = hashes, letters
+
+    @staticmethod
+    def of_read(passages: Sequence[Passage]) -> list[str]:
+        return [_packed(_TOKEN.findall(text) for each in passages for text in {each.lower, each.loose}), ""]
+
+    @staticmethod
+    def of_handed(passages: Sequence[Passage]) -> list[str]:
+        return [_packed(each.words for each in passages), _APART.join({each.letters: None for each in passages})]
+
+    def may_hold(self, wanted: Wanted) -> bool:
+        return any(map(self._has_all, wanted.spelled_tokens))
+
+    def may_resemble(self, wanted: Wanted) -> bool:
+        return self._has_all(wanted.loose_tokens)
+
+    def may_have_given(self, wanted: Wanted) -> bool:
+        return self._has_all(wanted.words) or wanted.is_run_in(self._letters)
+
+    def _has_all(self, words: Iterable[str]) -> bool:
+        """A match that straddles two hashes, like a collision, only has the passages searched in vain."""
+        return all(_checksum(word) in self._packed for word in words)
+
+
+def _packed(texts: Iterable[Iterable[str]]) -> str:
+    return "".join(map(_checksum, set(chain.from_iterable(texts))))
+
+
+def _checksum(word: str) -> str:
+    """Return six characters for a word. Unlike `hash`, they are the same in every process."""
+    return b64encode(crc32(word.encode(errors="surrogatepass")).to_bytes(4)).decode()[:6]
 
 
 def _hashes(texts: Iterable[Iterable[str]]) -> Sequence[int]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import takewhile
 from operator import is_
+from typing import Protocol
 
-from approvals.policies.origins.comparing import Passage, Sieve
+from approvals.policies.origins.comparing import Passage, Sieve, Wanted
 from runs.journal import Record
 
 BLOCK = 64
@@ -40,15 +41,38 @@ class Source:
     """For the end of a read: the first step of its reply or batch, whose reads may end in any order."""
 
 
-class Block:
-    """Consecutive sources, and what can be said of all of them together."""
+class Block(Protocol):
+    """Consecutive sources, and what can be said of all of them together. Each method is as that of a `Sieve`."""
+
+    count: int
+    roles: set[Role]
+    has_workspace: bool
+
+    @property
+    def sources(self) -> Sequence[Source]: ...
+    def may_hold(self, wanted: Wanted, roles: Set[Role]) -> bool: ...
+    def may_resemble(self, wanted: Wanted, roles: Set[Role]) -> bool: ...
+    def may_have_given(self, wanted: Wanted) -> bool: ...
+
+
+class _ReadBlock:
+    """A block of sources that are in memory."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources = sources
+        self.sources, self.count = sources, len(sources)
         self.roles = {each.role for each in sources}
         self.has_workspace = any(each.has_workspace for each in sources)
-        self.read = Sieve([each.passage for each in sources if each.role is not Role.HANDED])
-        self.handed = Sieve([each.passage for each in sources if each.role is Role.HANDED])
+        self._read = Sieve([each.passage for each in sources if each.role is not Role.HANDED])
+        self._handed = Sieve([each.passage for each in sources if each.role is Role.HANDED])
+
+    def may_hold(self, wanted: Wanted, roles: Set[Role]) -> bool:
+        return self._read.may_hold(wanted)
+
+    def may_resemble(self, wanted: Wanted, roles: Set[Role]) -> bool:
+        return self._read.may_resemble(wanted)
+
+    def may_have_given(self, wanted: Wanted) -> bool:
+        return self._handed.may_have_given(wanted)
 
 
 class SourceList:
@@ -67,8 +91,8 @@ class SourceList:
         """Return the first `count` sources."""
         full, rest = divmod(count, BLOCK)
         for start in range(len(self._full) * BLOCK, full * BLOCK, BLOCK):
-            self._full.append(Block(self.sources[start : start + BLOCK]))
-        return [*self._full[:full], Block(self.sources[count - rest : count])]
+            self._full.append(_ReadBlock(self.sources[start : start + BLOCK]))
+        return [*self._full[:full], _ReadBlock(self.sources[count - rest : count])]
 
 
 class Sources:
@@ -79,7 +103,7 @@ class Sources:
         self._blocks: list[tuple[int, Block]] = []
         for block in blocks:
             self._blocks.append((self.count, block))
-            self.count += len(block.sources)
+            self.count += block.count
 
     def find(
         self,
@@ -93,8 +117,8 @@ class Sources:
         """Yield the positions and sources with one of these roles that pass `has`, in blocks that pass `may_have`."""
         start, end = (0, self.count) if within is None else (within.start, within.stop)
         for first, block in reversed(self._blocks) if latest_first else self._blocks:
-            if first < end and first + BLOCK > start and not roles.isdisjoint(block.roles) and may_have(block):
-                positions = range(max(start, first), min(end, first + len(block.sources)))
+            if first < end and first + block.count > start and not roles.isdisjoint(block.roles) and may_have(block):
+                positions = range(max(start, first), min(end, first + block.count))
                 for at in reversed(positions) if latest_first else positions:
                     if (source := block.sources[at - first]).role in roles and has(source):
                         yield at, source

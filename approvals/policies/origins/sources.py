@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
@@ -10,6 +10,7 @@ from typing import Any
 
 from approvals.policies.origins.comparing import Passage, addresses_in, loosened
 from approvals.policies.origins.index import Role, Source, SourceList, Sources
+from approvals.policies.origins.old_turns import StoredBlock, earlier_sources
 from runs.conversations import earlier_runs, histories_before, histories_of
 from runs.files import formats
 from runs.history import History
@@ -41,14 +42,17 @@ def sources_before(run: Run, history: History, step: Step, turns: Turns | None =
     if proposal and known.latest and known.latest[0] == proposal.seq:
         return known.latest[1]
     if known.before_run is None:
-        known.before_run = SourceList(_before_run(run, {} if turns is None else turns))
-    earlier, own = known.before_run, known.catch_up(history)
+        old, later = _before_run(run, turns)
+        known.before_run = old, SourceList(later)
+    (old, earlier), own = known.before_run, known.catch_up(history)
     if not proposal:
-        return Sources([*earlier.blocks(len(earlier.sources)), *own.blocks(len(own.sources))])
-    if any(each.record.at > proposal.at for each in earlier.sources):  # A failed turn can be resumed.
+        return Sources([*old, *earlier.blocks(len(earlier.sources)), *own.blocks(len(own.sources))])
+    if any(block.has_any_after(proposal.at) for block in old):  # A failed turn can be resumed.
+        old, earlier = [], SourceList([*(each for block in old for each in block.sources), *earlier.sources])
+    if any(each.record.at > proposal.at for each in earlier.sources):
         earlier = SourceList(each for each in earlier.sources if each.record.at <= proposal.at)
     count = bisect_left(own.sources, proposal.seq, key=_seq)
-    known.latest = proposal.seq, Sources([*earlier.blocks(len(earlier.sources)), *own.blocks(count)])
+    known.latest = proposal.seq, Sources([*old, *earlier.blocks(len(earlier.sources)), *own.blocks(count)])
     return known.latest[1]
 
 
@@ -56,7 +60,7 @@ class _Known:
     """The sources in one history. It follows the history as that grows, so that each event's text is prepared once."""
 
     def __init__(self, run: Run) -> None:
-        self.before_run: SourceList | None = None
+        self.before_run: tuple[list[StoredBlock], SourceList] | None = None
         self.latest: tuple[int, Sources] | None = None
         """The calls of one reply or batch have all read the same, which is often as long as the batch."""
         self._reader, self._own = _Reader(run), SourceList()
@@ -110,16 +114,19 @@ def _seq(source: Source) -> int:
     return source.record.seq
 
 
-def histories_behind(run: Run, history: History, before: int) -> Iterator[tuple[Run, History, int | None]]:
+def histories_behind(
+    run: Run, history: History, before: int, earlier: Callable[[Run], Iterable[tuple[Run, History]]] = histories_before
+) -> Iterator[tuple[Run, History, int | None]]:
     """Yield the run, its conversation's earlier turns, and its ancestors as they stood when they delegated.
 
     Each comes with the number of its first step that had no bearing on this one. They are read only when asked for.
+    `earlier` chooses among a run's earlier turns, the latest first.
     """
     yield run, history, before
-    for each, its_history in histories_before(run):
+    for each, its_history in earlier(run):
         yield each, its_history, None
     if run.parent:
-        yield from histories_behind(run.parent, _when_delegating(run.parent, run), run.batch)
+        yield from histories_behind(run.parent, _when_delegating(run.parent, run), run.batch, earlier)
 
 
 def typed_in(step: Step, edited: Any) -> list[str]:
@@ -135,13 +142,16 @@ def _when_delegating(parent: Run, child: Run) -> History:
     return History(Journal(parent).select(seq__lt=start))
 
 
-def _before_run(run: Run, turns: Turns) -> list[Source]:
+def _before_run(run: Run, turns: Turns | None) -> tuple[list[StoredBlock], list[Source]]:
     if run.parent:
-        return [*_before_run(run.parent, turns), *_whole(run.parent, _when_delegating(run.parent, run))]
+        old, later = _before_run(run.parent, turns)
+        return old, [*later, *_whole(run.parent, _when_delegating(run.parent, run))]
+    if turns is None:
+        return earlier_sources(run, _whole)
     earlier = earlier_runs(run)
     unread = [each for each in earlier if each.id not in turns]
     turns |= {each.id: _whole(each, history) for each, history in zip(unread, histories_of(unread), strict=True)}
-    return [source for each in earlier for source in turns[each.id]]
+    return [], [source for each in earlier for source in turns[each.id]]
 
 
 def _whole(run: Run, history: History) -> list[Source]:

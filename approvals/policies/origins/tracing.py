@@ -224,7 +224,7 @@ class _Search:
         return any(
             find(
                 {Role.HANDED},
-                lambda block: block.handed.may_have_given(wanted),
+                lambda block: block.may_have_given(wanted),
                 lambda each: wanted.may_come_from(each.passage),
                 within,
             )
@@ -242,7 +242,7 @@ class _Search:
     def _holding(self, roles: Set[Role], *, latest_first: bool = False) -> Iterator[tuple[int, Source]]:
         return self._sources.find(
             roles,
-            lambda block: block.read.may_hold(self._wanted),
+            lambda block: block.may_hold(self._wanted, roles),
             lambda each: self._wanted.is_held_by(each.passage),
             latest_first=latest_first,
         )
@@ -250,7 +250,7 @@ class _Search:
     def _resembling(self, roles: Set[Role], *, latest_first: bool = False) -> Iterator[tuple[int, Source]]:
         return self._sources.find(
             roles,
-            lambda block: block.read.may_resemble(self._wanted),
+            lambda block: block.may_resemble(self._wanted, roles),
             lambda each: self._wanted.is_resembled_by(each.passage),
             latest_first=latest_first,
         )

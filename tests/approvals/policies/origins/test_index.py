@@ -4,7 +4,7 @@ import random
 from decimal import Decimal
 
 from approvals.policies.origins import comparing, index
-from approvals.policies.origins.comparing import Passage, Sieve, Wanted
+from approvals.policies.origins.comparing import Passage, Sieve, StoredSieve, Wanted
 from sayso import tool, workflow
 from tests.support.engine import events
 
@@ -41,13 +41,17 @@ def test_a_sieve_never_rules_out_a_passage_that_has_the_value(monkeypatch):
         )
         passage = Passage([text(2) + chance.choice(GAPS) + chance.choice([value, value.upper(), ""]) + text(2)])
         sieve = Sieve([passage])
+        read, handed = (StoredSieve(*make([passage])) for make in (StoredSieve.of_read, StoredSieve.of_handed))
         seen |= {
+            ("stored, held", wanted.is_held_by(passage), read.may_hold(wanted)),
+            ("stored, resembled", wanted.is_resembled_by(passage), read.may_resemble(wanted)),
+            ("stored, given", wanted.may_come_from(passage), handed.may_have_given(wanted)),
             ("held", wanted.is_held_by(passage), sieve.may_hold(wanted)),
             ("resembled", wanted.is_resembled_by(passage), sieve.may_resemble(wanted)),
             ("given", wanted.may_come_from(passage), sieve.may_have_given(wanted)),
         }
     assert {(has, may) for _, has, may in seen} == {(True, True), (False, True), (False, False)}
-    assert sum((has, may) == (False, False) for _, has, may in seen) == 3
+    assert sum((has, may) == (False, False) for _, has, may in seen) == 6
 
 
 def test_a_late_call_is_traced_through_no_more_texts_than_an_early_one(engine, monkeypatch):
