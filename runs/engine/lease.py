@@ -96,14 +96,7 @@ class Lease(Writer):
 
     def send(self, change: Change) -> Callable[[], bytes | None] | None:
         """Apply a change while it commits, and return the function that waits for that. None if nothing was sent."""
-        if self.with_grants_ended(self._masked(change)) != change:
-            return None
-        try:
-            sent = self.journal.send(change)
-        except DATABASE_AWAY:  # It was not sent, and `report` knows how to wait.
-            connection.close()
-            return None
-        if sent is None:
+        if self.with_grants_ended(self._masked(change)) != change or (sent := self.journal.send(change)) is None:
             return None
         for record in sent[0]:
             self.history.apply(record)

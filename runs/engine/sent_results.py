@@ -31,20 +31,23 @@ QUICK_MS = 20
 
 def send(attempt: Attempt, result: AttemptResult, describe: Callable[[], Change]) -> bool:
     """Send the change that records a result without waiting for its commit. Return False if it has to be waited for."""
-    if not _is_worth_sending(attempt, result):
-        return False
-    lease, before, change = attempt.lease, attempt.lease.run, describe()
-    if [entry.type for entry in change.entries] != [Type.SUCCEEDED] or not (answer := lease.send(change)):
-        return False
-    lease.unconfirmed = _Sent(attempt, result, change, before, answer).confirm
-    return True
+    lease, before = attempt.lease, attempt.lease.run
+    try:
+        if _is_worth_sending(attempt, result) and can_send():
+            change = describe()
+            if [entry.type for entry in change.entries] == [Type.SUCCEEDED] and (answer := lease.send(change)):
+                lease.unconfirmed = _Sent(attempt, result, change, before, answer).confirm
+                return True
+    except DATABASE_AWAY:  # It was not sent, and `Lease.report` knows how to wait.
+        connection.close()
+    return False
 
 
 def _is_worth_sending(attempt: Attempt, result: AttemptResult) -> bool:
     """Check for a workflow's quick call on a worker that has no other run, whose commit it could share."""
     lease = attempt.lease
     is_quick = result.ending is Ending.RETURNED and (result.duration_ms or 0) <= QUICK_MS
-    return lease.may_run_ahead and is_quick and len(lease.worker.leases) == 1 and not attempt.lender and can_send()
+    return lease.may_run_ahead and is_quick and len(lease.worker.leases) == 1 and not attempt.lender
 
 
 @dataclass

@@ -89,9 +89,15 @@ def send(before: Run, after: Run, events: Sequence[Sequence[Any]]) -> Callable[[
 
 
 def can_send() -> bool:
-    """Check whether a statement would commit while this process goes on. SQLite commits in the process itself."""
+    """Check whether a statement that has been sent would commit even if this process died.
+
+    A pooler may keep it in a queue, and drop it with its client.
+    """
     database = connections[DEFAULT_DB_ALIAS]
-    return database.vendor == "postgresql" and not database.in_atomic_block
+    if database.vendor != "postgresql" or database.in_atomic_block:
+        return False
+    database.ensure_connection()
+    return not database.connection.is_behind_pooler
 
 
 def _append_of(before: Run, after: Run, events: Sequence[Sequence[Any]], authority: bytes | None) -> Append:

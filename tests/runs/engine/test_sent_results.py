@@ -11,7 +11,7 @@ from runs.control import operating
 from runs.driver import drive
 from runs.engine import sent_results
 from runs.journal import locked
-from runs.journal.swap import send
+from runs.journal.swap import can_send, send
 from sayso import tool, workflow
 from tests.support.engine import ALLOW_ALL, Hang, at, events, in_thread, output
 from tests.support.services import wait_for
@@ -98,6 +98,12 @@ def test_only_the_workflows_own_code_runs_before_the_result_has_committed(engine
         wait_for(lambda: engine.worker.leases[calls.run.id].unconfirmed is None, "the worker to wait for the commit")
         assert (calls.called, calls.results()) == (["first"], [])
     assert (output(calls.run)[0], len(events(calls.run, "run.claimed"))) == ("one", 1)
+
+
+def test_behind_a_pooler_nothing_is_sent_ahead(engine, db, monkeypatch):
+    assert can_send()
+    monkeypatch.setattr(connection.connection, "is_behind_pooler", True)
+    assert not can_send()
 
 
 def test_a_read_takes_one_statement_and_a_write_two(engine, db):
