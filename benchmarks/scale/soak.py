@@ -20,6 +20,7 @@ WORK = (
     ("clerk", {"reads": 2, "writes": 3, "seconds": 0.1}, "completed"),
     ("clerk", {"reads": 2, "asks": 1}, "completed"),
     ("clerk", {"asks": 1}, "cancelled"),
+    ("clerk", {"reads": 25, "asks": 1}, "completed"),  # Long enough for the worker to keep its history.
     ("talker", {"reads": 3}, "completed"),
     ("talker", {"reads": 1}, "completed"),
     ("parent", {"reads": 2, "writes": 1}, "completed"),
