@@ -38,11 +38,15 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 @register.filter
 def text(value: Any) -> SafeString:
     """Escape someone else's words, and show invisible or direction-changing characters as such."""
-    escaped = escape(value if isinstance(value, str) else _spelled(value))
+    return SafeString(_escaped(value if isinstance(value, str) else _spelled(value)))
+
+
+def _escaped(words: str) -> str:
+    escaped = escape(words)
     if escaped.isascii() and escaped.isprintable() and "     " not in escaped:  # As nearly all is.
-        return SafeString(escaped)
+        return escaped
     spelled = HIDDEN.sub(lambda found: f'<span class="glyph">{code_point(found[0])}</span>', escaped)
-    return SafeString(_PADDING.sub(_padding, spelled))
+    return _PADDING.sub(_padding, spelled)
 
 
 def _spelled(value: Any, name: Any = "") -> str:
@@ -87,28 +91,28 @@ def sourced(args: dict[str, Any], origins: list[Origin]) -> SafeString:
 
 
 def _fields(value: Any, path: tuple[Any, ...], notes: dict[tuple[Any, ...], SafeString]) -> str:
-    """Return markup in which all that is not ours has been through `text`.
+    """Return markup in which all that is not ours has been through `_escaped`.
 
     `format_html` would cost a timeline its speed.
     """
     if isinstance(value, dict) and value:
         rows = (
-            f"<div><dt>{text(_key(key))}</dt><dd>{_fields(item, (*path, key), notes)}</dd></div>"
+            f"<div><dt>{_escaped(_key(key))}</dt><dd>{_fields(item, (*path, key), notes)}</dd></div>"
             for key, item in value.items()
         )
         return f'<dl class="fields">{"".join(rows)}</dl>'
-    if isinstance(value, list | tuple) and value:
+    if isinstance(value, (list, tuple)) and value:
         items = (f"<li>{_fields(item, (*path, index), notes)}</li>" for index, item in enumerate(value))
         return f'<ol class="items">{"".join(items)}</ol>'
     if isinstance(value, bool):
         return f'<span class="literal">{"Yes" if value else "No"}</span>'
-    if value is None or (isinstance(value, str | list | tuple | dict) and not value):
+    if value is None or (not value and isinstance(value, str | list | tuple | dict)):
         return f'<span class="literal">{"Not set" if value is None else "Empty"}</span>'
     is_long = isinstance(value, str) and not isinstance(value, Shortened) and value.count("\n") >= 10
     length = f'<p class="hint">{line_count(value)}, all shown</p>' if is_long else ""
     words = _spelled(value, path[-1] if path else "")
     kind = "value amount" if len(words) <= 20 and _AMOUNT.fullmatch(words) else "value"
-    return f'{length}<span class="{kind}">{text(words)}</span> {notes.get(path, "")}'
+    return f'{length}<span class="{kind}">{_escaped(words)}</span> {notes.get(path, "")}'
 
 
 @register.filter

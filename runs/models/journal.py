@@ -19,8 +19,8 @@ LABELLED, FLAGGED = ~Q(labels={}), Q(flags__gt="")
 NOT_ROUTINE = ~Q(type="call.intended") & ~Q(type="call.succeeded")
 """Every event but a call's ordinary start and end. A query gets the index only if it says this in these very terms."""
 LONG = 1000
-_BY_STEP = Q(seq__lte=LONG) | Q(seq__gt=LONG)
-"""True of every event. Only a long run's later events are indexed by step, and a query has to name them to get that."""
+"""Only the events after this many of a run are indexed by step. `Run.events_where` finds steps through that index."""
+_FEW_STEPS = 200
 PLAN_OR_NOTE = Q(tool=PLAN) | Q(tool=NOTE)
 UNINDEXED = Q(erased_at=None, indexed_seq__lt=F("digested_seq"))
 """Compared with `digested_seq` and not with `head_seq`, so that an append changes no column of any index."""
@@ -174,9 +174,13 @@ class Run(models.Model):
         return Run.objects.filter(conversation=self.conversation, lineage__startswith=f"{self.lineage or self.id}-")
 
     def events_where(self, **where: Any) -> "models.QuerySet[Event]":
-        """Return its events that match a filter, in order. Some steps of a long run are found by their index."""
-        is_by_step = self.head_seq > LONG and not where.keys().isdisjoint(("step", "step__in", "step__range"))
-        return Event.objects.filter(*[_BY_STEP] * is_by_step, run_id=self.id, **where).order_by("seq")
+        """Return its events that match a filter, in order. Of a long run, a few steps are first looked up."""
+        events, steps = Event.objects.filter(run_id=self.id), where.get("step__in", [where.get("step")])
+        if self.head_seq > LONG and len(steps) <= _FEW_STEPS and None not in steps:
+            # Apart, since PostgreSQL takes nearly all of any run to be early, and would read all of it.
+            seqs = events.filter(step__in=steps).values_list("seq", flat=True)
+            events = events.filter(seq__in=list(seqs.filter(seq__lte=LONG).union(seqs.filter(seq__gt=LONG), all=True)))
+        return events.filter(**where).order_by("seq")
 
     @property
     def flag_list(self) -> list[str]:

@@ -129,6 +129,8 @@ def clipped(record: Record) -> Record:
 
 def shorten(value: Any, room: int) -> tuple[Any, int]:
     """Return about the first `room` characters of a value, in its own shape, and the room left: negative if cut."""
+    if type(value) is str and len(value) <= room and value.isascii():  # As most of what a page shows is.
+        return value, room - len(value)
     if isinstance(value, dict | list | tuple):
         kept: dict[Any, Any] = {}
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -136,7 +138,7 @@ def shorten(value: Any, room: int) -> tuple[Any, int]:
                 room = -1
                 break
             if isinstance(value, dict):
-                name = codec.as_text(key)
+                name = key if isinstance(key, str) and key.isascii() else codec.as_text(key)
                 key, room = key if len(name) <= room else f"{name[:room]}…", room - len(name)
             kept[key], room = shorten(item, room - ITEM_CHARACTERS)
         return kept if isinstance(value, dict) else list(kept.values()), room

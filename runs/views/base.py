@@ -111,7 +111,7 @@ def header_context(request: HttpRequest, run: Run, tab: str) -> dict[str, Any]:
     """Return the context for the top of every page of a run: who asked for it, its relatives, and the tabs."""
     actor, [run_status] = actor_of(request), statuses([run])
     agent = PublishedAgent.objects.filter(name=run.agent).first()
-    first = Journal(run).select(limit=1, step=1) if run.steps else []
+    first = Journal(run).select(limit=1, step__lte=1) if run.steps else []
     is_model = first[0].type in (Type.REPLIED, Type.MODEL_FAILED) if first else bool(agent and agent.kind == "model")
     is_model &= not run.undoes_id
     [(has_copies, has_children, is_continued, batched, may_have_workspace, last_copied)] = _PARTICULARS.rows(run=run.id)

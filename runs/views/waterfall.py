@@ -140,7 +140,7 @@ def waterfall(request: HttpRequest, run_id: str) -> HttpResponse:
     now, shorten = run.ended_at or clock.now(), "shorten" in request.GET
     page = Paginator(range(1, run.steps + 1), PAGE).get_page(request.GET.get("page"))
     events = run.events.exclude(type=COPIED).order_by("seq")
-    marks = _by_step(run.events_where(step__range=(page.start_index(), page.end_index())).exclude(type=COPIED))
+    marks = _by_step(run.events_where(step__in=page.object_list).exclude(type=COPIED))
     found = {number: segments_of(own, now) for number, own in marks.items()}
     every = [span for own in found.values() for span in own]
     axis = Axis(every, shorten=shorten) if every else None

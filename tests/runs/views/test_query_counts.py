@@ -121,6 +121,8 @@ def test_the_steps_of_a_long_run_are_found_without_reading_its_other_events(engi
     Event.objects.bulk_create(Event(seq=seq, step=seq, **columns) for seq in range(LONG - 1, 6 * LONG))
     connection.cursor().execute("ANALYZE runs_event")
     run.head_seq = 6 * LONG
-    events = run.events_where(step__in=[LONG, 3 * LONG], seq__lte=run.head_seq)
-    assert [event.seq for event in events] == [LONG, 3 * LONG]
-    assert "late_events_by_step" in events.explain()
+    with CaptureQueriesContext(connection) as queries:
+        assert [event.seq for event in run.events_where(step__in=[LONG, 3 * LONG])] == [LONG, 3 * LONG]
+    with connection.cursor() as cursor:
+        cursor.execute(f"{connection.ops.explain_query_prefix()} {queries[0]['sql']}")
+        assert "late_events_by_step" in str(cursor.fetchall())
