@@ -5,15 +5,18 @@ from itertools import islice
 from typing import Any
 
 from django import template
-from django.utils.html import format_html
+from django.urls import reverse
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 
-from console.templatetags.display import dollars, milliseconds, one_line, start_of
-from runs.journal import Record
+from approvals.models import Approval
+from console.templatetags.display import dollars, exactly, milliseconds, one_line, start_of
+from runs.journal import Record, Type
 from runs.models import Run
 from runs.redaction.masking import leaves
 from runs.states import StepKind, StepState
 from runs.steps import Step
+from runs.views.timeline import Line
 from sayso import codec
 
 register = template.Library()
@@ -57,9 +60,22 @@ def _fate(step: Step, run: Run) -> tuple[str, str]:
     return f"badge {step.state}", step.state.capitalize() + also
 
 
+@register.simple_tag
+def heading_of(line: Line, shown: Approval | None) -> SafeString:
+    """Show a timeline item's title, as a link to the run that it is about, or to any approval but that `shown`."""
+    assert line.record
+    record, title = line.record, one_line(line.title)
+    if record.type is Type.OPENED and not (record.copied or (shown and shown.id == record.approval)):
+        title = format_html('<a href="{}">{}</a>', reverse("approval", args=[record.approval]), title)
+    elif line.run:
+        title = format_html('<a href="/runs/{}/">{}</a>', line.run, title)
+    until = f", until {exactly(line.until)}" if line.until else ""
+    return SafeString(f"{title}{until}" + ' <span class="badge">In the original</span>' * record.copied)
+
+
 @register.filter
-def measures(record: Record) -> SafeString:
-    """Show an event's tokens, cost and duration."""
+def measures(record: Record, address: str) -> SafeString:
+    """Show an event's tokens, cost and duration, and a link to its step under its run's address."""
     found = []
     if record.input_tokens:
         found.append(f"{record.input_tokens:,} tokens in, {record.output_tokens or 0:,} out")
@@ -67,7 +83,8 @@ def measures(record: Record) -> SafeString:
         found.append(dollars(record.cost_micros))
     if record.duration_ms is not None:
         found.append(milliseconds(record.duration_ms))
-    return SafeString("".join(f"<span>{each}</span>" for each in found))
+    step = f'<a href="{escape(address)}steps/{record.step:d}/">step {record.step:d}</a>' if record.step else ""
+    return SafeString("".join(f"<span>{each}</span>" for each in found) + step)
 
 
 @register.filter

@@ -286,6 +286,11 @@ def locked(run_id: str) -> Iterator[Journal]:
         yield Journal(_RUN.read(row))
 
 
+_AT_EITHER = Statement(
+    f"SELECT run_id, {', '.join(EVENT_COLUMNS)} FROM runs_event WHERE run_id IN :runs AND seq IN (:one, :other)"
+)
+
+
 def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Record]:
     """Return events of many runs, by run id and number, in one query for each 500 numbers."""
     journals: dict[str, Journal] = {}
@@ -295,6 +300,14 @@ def read_records(places: Iterable[tuple[Run, int]]) -> dict[tuple[str, int], Rec
         by_seq[seq].append(run.id)
     if not journals:
         return {}
+    if len(by_seq) <= 2:  # Such as one run's first and last, which every page of it reads.
+        pairs = {(run_id, seq) for seq, runs in by_seq.items() for run_id in runs}
+        rows = _AT_EITHER.rows(runs=list(journals), one=min(by_seq), other=max(by_seq))
+        return {
+            (run_id, seq): journals[run_id].decode((seq, version, aware(at), *clear), bytes(payload))
+            for run_id, seq, version, at, *clear, payload, _ in rows
+            if (run_id, seq) in pairs
+        }
     # Grouped, since the ORM builds one condition for each pair of a composite key, and that is slower than the query.
     wanted = [Q(seq=seq, run_id__in=runs) for seq, runs in by_seq.items()]
     parts = (Q(*wanted[at : at + _CONDITIONS], _connector=Q.OR) for at in range(0, len(wanted), _CONDITIONS))

@@ -1,6 +1,6 @@
 """What all the views of one run share: numbers in the URL, pending approvals, and the page's header."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,9 +87,13 @@ def pending_in(runs: QuerySet[Run]) -> list[Place]:
     return sorted(each.filter(closed=0).values_list("run", "opened"))
 
 
-def asks(places: Sequence[Place], mask: Mask) -> list[PendingApproval]:
-    """Read the approvals that were opened at these places. The runs are of one conversation, whose mask it is."""
-    runs = Run.objects.in_bulk({run_id for run_id, _ in places})
+def asks(places: Sequence[Place], mask: Mask, known: Iterable[Run] = ()) -> list[PendingApproval]:
+    """Read the approvals that were opened at these places. The runs are of one conversation, whose mask it is.
+
+    The runs that are `known` are not read again.
+    """
+    runs = {run.id: run for run in known}
+    runs |= Run.objects.in_bulk({run_id for run_id, _ in places} - runs.keys())
     records = read_records((runs[run_id], seq) for run_id, seq in places)
     return [PendingApproval(runs[place[0]], mask.record(as_opened(place[0], records[place]))) for place in places]
 

@@ -114,7 +114,7 @@ def _tree(
         level = list(below.order_by("parent", "place")[: most - len(runs)])
         runs, counts = runs + level, counts | _counts(level, reached)
     shown, waiting = {run.id for run in runs}, defaultdict(list)
-    for ask in base.asks([place for place in pending if place[0] in shown][:MOST_ASKS], mask):
+    for ask in base.asks([place for place in pending if place[0] in shown][:MOST_ASKS], mask, runs):
         waiting[ask.run.id].append(ask)
     nodes = {each.run.id: ChildNode(each, waiting[each.run.id], counts.get(each.run.id, 0)) for each in statuses(runs)}
     for run in runs[len(top) :]:

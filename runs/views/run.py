@@ -98,7 +98,7 @@ def _status_context(
     run = outline.run
     pending = [(run.id, seq) for seq in outline.asks.values()] + below
     return {
-        "asks": base.asks(pending[:ASKS_SHOWN], mask),
+        "asks": base.asks(pending[:ASKS_SHOWN], mask, [run]),
         "more_asks": len(pending[ASKS_SHOWN:]),
         "trouble": len(outline.trouble),
         "waiting_for": timeline.waiting_for(parked) if parked else None,
