@@ -42,7 +42,9 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 # Python refuses to print or parse an integer of more than 4,300 decimal digits.
 _MAX_PRINTABLE_BITS = 14_000
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_EXACT = frozenset({str, int, bool, type(None)})
+"""Equal values of one of these types are spelled alike. Not so floats: 0.0 equals -0.0."""
+_SCALARS = _EXACT | {float}
 
 
 class ExactFloat(float):
@@ -118,19 +120,25 @@ def is_flat(value: object) -> TypeGuard[dict[str, Any]]:
     return True
 
 
-def same(one: Any, other: Any) -> bool:
-    """Return whether their fingerprints are equal. Flat objects, as most arguments are, need none made."""
-    if type(one) is type(other) is dict and len(one) == len(other):
-        for key, item in one.items():
-            twin = other.get(key, _SCALARS)
-            kind = type(item)
-            if type(key) is not str or kind not in _SCALARS or kind is not type(twin) or item != twin:
-                break
-            if kind is float and not item:  # 0.0 equals -0.0, which is spelled differently.
-                break
-        else:
-            return True
-    return fingerprint(one) == fingerprint(other)
+def same(stored: Any, other: Any) -> bool:
+    """Return whether their fingerprints are equal. Plain data that is equal, as most arguments are, needs none made."""
+    return _is_plainly_same(stored, other) or fingerprint(stored) == fingerprint(other)
+
+
+def _is_plainly_same(stored: Any, other: Any) -> bool:
+    """Return True only for equal JSON data of the same types. `stored` is a decoded value, so this ends."""
+    if (kind := type(stored)) is not type(other):
+        return False
+    if kind is dict and len(stored) == len(other):
+        for key, item in stored.items():
+            twin = other.get(key, _EXACT)
+            is_same = item == twin if type(item) is type(twin) in _EXACT else _is_plainly_same(item, twin)
+            if not (is_same and type(key) is str):
+                return False
+        return True
+    if kind is list:
+        return len(stored) == len(other) and all(map(_is_plainly_same, stored, other))
+    return repr(stored) == repr(other) if kind is float else kind in _EXACT and stored == other
 
 
 def fingerprint(value: object) -> bytes:

@@ -21,6 +21,7 @@ UNKNOWN_TYPE = "application/octet-stream"
 DESCRIPTION = "A file of this conversation. Copy its reference exactly."
 """What marks a file in a schema. `sayso_client` uses the same words."""
 _FACTS = {"name": "string", "media_type": "string", "size": "integer", "sha256": "string"}
+_PLAIN = frozenset({str, int, float, bool, type(None)})
 _FROM_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n=")
 
 
@@ -164,9 +165,9 @@ def replaced(value: Any, replacement: Callable[[Any], Any]) -> Any:
     if isinstance(value, FileReference):
         return value
     if isinstance(value, dict):
-        return {key: replaced(item, replacement) for key, item in value.items()}
+        return {key: item if type(item) in _PLAIN else replaced(item, replacement) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(replaced(item, replacement) for item in value)
+        return type(value)([item if type(item) in _PLAIN else replaced(item, replacement) for item in value])
     return value
 
 

@@ -190,7 +190,8 @@ def _events_of(approvals: list[Approval]) -> dict[str, list[int]]:
     """Return the numbers of each one's opening, and then of its decisions and closings."""
     seqs = {each.id: [each.seq] for each in approvals}
     runs, types = {each.run_id for each in approvals}, (Type.DECIDED, Type.CLOSED)
-    events = Event.objects.filter(NOT_ROUTINE, run__in=runs, approval__in=seqs, type__in=types)
+    since = min((each.seq for each in approvals), default=0)  # Or a long run's earlier events would all be looked at.
+    events = Event.objects.filter(NOT_ROUTINE, run__in=runs, seq__gt=since, approval__in=seqs, type__in=types)
     for seq, approval_id in sorted(events.values_list("seq", "approval")):
         seqs[approval_id].append(seq)
     return seqs

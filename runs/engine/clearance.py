@@ -31,6 +31,7 @@ from sayso.schema_dialects import standardized
 from sayso.tools import NOT_WRITES, Effect
 
 MAX_ASKS = 5
+_RECENT_STEPS = 50
 
 Previewer = Callable[[dict[str, Any]], StoredPreview | None]
 
@@ -243,7 +244,9 @@ def _check_files(writer: Writer, step: Step, tool: Tool, args: dict[str, Any]) -
     if not named or files.DESCRIPTION.encode() not in codec.encode(tool.schema):
         return
     seen = (file for run in chain([writer.run], latest_first(writer.run)) for file in Journal(run).files())
-    for known in chain(files.references_in(step.asked), seen):
+    # The file is mostly in a recent result, and finding it there spares reading the journal.
+    recent = (file for each in writer.history.steps[-_RECENT_STEPS:] for file in files.references_in(each.outcome))
+    for known in chain(files.references_in(step.asked), recent, seen):
         if not (named := [each for each in named if each != known]):
             return
     raise InvalidValue({"": f"there is no such file as {named[0]['name'][:80]!r} here; copy its reference exactly"})
