@@ -1,12 +1,12 @@
 """Runs a workflow function. To resume its run is to replay it: recorded steps answer from the journal."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from runs.engine import batches, calls, children, undoing
@@ -27,6 +27,8 @@ from sayso.tools import BuiltIn
 
 MAX_PATCH_NAME = 100
 _MAX_CAUSES = 20
+_BUILT_INS_KEPT = 64
+_BuiltIn = TypeVar("_BuiltIn", bound=BuiltIn)
 
 
 class WorkflowFailed(Exception):
@@ -69,6 +71,7 @@ class ReplayContext:
         self._latch = latch
         self._checked: dict[str, Tool] = {}
         """The tools that it has called, whose names are known to be their own."""
+        self._made: dict[tuple[object, str], tuple[object, BuiltIn]] = {}
         self._failures: list[tuple[Exception, Step, int]] = []
         """Each with its step, and with how far the workflow had come by then."""
 
@@ -159,10 +162,10 @@ class ReplayContext:
         pairs = [
             (each, "todo") if isinstance(each, str) else each for each in ([steps] if isinstance(steps, str) else steps)
         ]
-        self.call(plan_tool(), steps=[{"text": text, "status": status} for text, status in pairs])
+        self.call(self._built_in(plan_tool), steps=[{"text": text, "status": status} for text, status in pairs])
 
     def note(self, name: str, value: Any) -> None:
-        self.call(note_tool(), name=name, text=codec.as_text(codec.as_stored(value)))
+        self.call(self._built_in(note_tool), name=name, text=codec.as_text(codec.as_stored(value)))
 
     def ask(
         self,
@@ -177,7 +180,7 @@ class ReplayContext:
         if choices and answer is not str:
             raise DefinitionError("ctx.ask takes `choices` or `answer`, not both. For typed choices, give an Enum.")
         offered = {"choices": list(choices) if isinstance(choices, tuple) else choices} if choices else {}
-        tool = Question(to, timeout, answer)
+        tool = self._built_in(Question, to, timeout, answer)
         step = self._call(tool, {"question": question, **offered})
         if step.state is not StepState.DONE:
             raise self._result(step, tool)
@@ -213,7 +216,7 @@ class ReplayContext:
             key = signal_key(key)
         except InvalidValue as invalid:
             raise DefinitionError(f"The key of ctx.wait_for {invalid.problems['key']}.") from None
-        return self.call(SignalWait(timeout, senders, since), key=key)
+        return self.call(self._built_in(SignalWait, timeout, senders, since), key=key)
 
     def _call(self, tool: Tool, args: dict[str, Any]) -> Step:
         self._latch.check()
@@ -260,7 +263,16 @@ class ReplayContext:
         self._latch.check()  # Whatever it is given, a suspended run stays suspended.
         if not isinstance(agent, Runnable | str):
             raise DefinitionError(f"{agent!r} is not an agent. Give an Agent, a @workflow or the name of one.")
-        return Delegation(agent)
+        return self._built_in(Delegation, agent)
+
+    def _built_in(self, make: Callable[..., _BuiltIn], *options: Any) -> _BuiltIn:
+        """Return `make(*options)`, or the tool that this gave lately. Making one costs as much as 50 replayed calls."""
+        key = make, repr(options)  # 1 equals True, and a list may have been changed since.
+        if key not in self._made or self._made[key][0] != options:
+            if len(self._made) == _BUILT_INS_KEPT:
+                self._made.clear()
+            self._made[key] = options, make(*options)
+        return cast(_BuiltIn, self._made[key][1])
 
     def raise_if_suspended(self) -> None:
         """Raise again whatever the engine raised, even if the workflow caught it."""

@@ -23,6 +23,7 @@ from runs.llm.window import Window
 from runs.models import Run
 from sayso import Agent, Budget, Rejected, sizes, tool, workflow
 from sayso.exceptions import Misconfigured
+from sayso.tools import BuiltIn
 from tests.runs.engine.test_aliasing import spoil
 from tests.runs.journal.test_tampering import ALTERATIONS
 from tests.support.engine import Script, call, events, history, notices, output
@@ -174,6 +175,22 @@ def test_a_later_approval_repeats_none_of_the_work_for_other_calls(engine, press
         engine.work()
         counts.append(len(made))
     assert counts[-1] == {"next": 3, "is_ready": 2, "kept_arguments": 0, "_add_turn": 1}[name]
+
+
+def test_a_replay_makes_the_tool_for_its_notes_and_for_each_kind_of_question_once(engine, monkeypatch):
+    @workflow
+    def asker(ctx):
+        for number in range(4):
+            ctx.note("round", number)
+            ctx.ask("Go on?", timeout=3600 * (1 + number % 2))
+
+    run, made = engine.run(asker), calls_of(monkeypatch, BuiltIn, "__init__")
+    for _ in range(3):
+        made.clear()
+        engine.decide("abe", "answer", answer="Yes.")
+        engine.work()
+    timeouts = [each.data["terms"]["timeout"] for each in events(run, Type.OPENED)]
+    assert (len(made), timeouts) == (3, [3600, 7200, 3600, 7200])
 
 
 @pytest.mark.parametrize("change", ["nothing", "size", "earlier turn"])
