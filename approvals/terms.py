@@ -157,7 +157,7 @@ def decidable_by(actor: Actor) -> Q:
 def _has_free_seat(holder: Actor) -> Q:
     kinds = [kind for kind, role in ROLES.items() if holder.has(role)]
     theirs = Q(kind__in=kinds) & in_groups_of(holder) & ~Q(barred__contains=f"|{holder.name}|") & ~_has_vote_of(holder)
-    if others := [agent for agent in holder.teams if not holder.is_in_team_of(agent)]:
+    if others := [agent for agent, team in holder.teams.items() if team not in holder.groups]:
         as_admin = Q(kind=Kind.OUTCOME) if holder.has(Role.ADMIN) else Q()
         theirs &= names_group_of(holder) | as_admin | teams.outside_of(holder, others, teams.OF_APPROVAL)
     return theirs

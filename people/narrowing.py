@@ -15,7 +15,8 @@ _CHOSEN = "team"
 
 def choices(actor: Actor) -> list[str]:
     """Return the teams that this person sees, if they are several."""
-    teams = sorted({team for agent, team in actor.teams.items() if actor.reaches(agent)})
+    one_of_each = {team: agent for agent, team in actor.teams.items() if actor.token_reaches(agent)}
+    teams = sorted(team for team, agent in one_of_each.items() if actor.reaches(agent))
     return teams if len(teams) > 1 else []
 
 

@@ -113,7 +113,9 @@ class Actor:
     @cached_property
     def closed_agents(self) -> list[str]:
         """The agents whose team keeps them from seeing them."""
-        return [] if self._sees_every_team else sorted(name for name in self.teams if not self._sees(self.teams[name]))
+        return (
+            [] if self._sees_every_team else sorted(name for name, team in self.teams.items() if not self._sees(team))
+        )
 
     @property
     def reaches_every_agent(self) -> bool:

@@ -86,6 +86,8 @@ def has_been_called(actor: Actor, tool: str) -> bool:
 def tools_called(actor: Actor, *, by_others: bool = False) -> set[str]:
     """Return the tools that were ever called in runs within this person's reach, or else in those outside it."""
     rows = Tally.objects.filter(span=Granularity.EVER).exclude(tool="").values_list("agent", "behind", "tool")
+    if not by_others and (reach := actor.reach()):
+        rows = rows.filter(reach | Q(behind__gt=""))
     return {tool for agent, behind, tool in rows if actor.reaches(agent, *behind.split()) != by_others}
 
 
