@@ -10,7 +10,7 @@ from django.views.decorators.http import require_GET
 from approvals import delays
 from approvals.models import DelayedCall
 from approvals.selectors.listing import count_pending
-from approvals.selectors.versions import page_version, page_versions, queue_pulse
+from approvals.views.versions import page_version, page_versions, queue_pulse
 from console.dashboard.selectors import needs
 from people.roles import Actor
 from runs import clock

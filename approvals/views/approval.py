@@ -22,12 +22,12 @@ from approvals.selectors.access import find_approval
 from approvals.selectors.batches import has_company
 from approvals.selectors.details import ApprovalDetail, approval_details
 from approvals.selectors.listing import listed
-from approvals.selectors.versions import digest, state_token
 from approvals.terms import void_approvers, why_cannot_decide
 from approvals.views import comparisons, evidence
 from approvals.views.answer_form import NOT_SENT, AnswerForm
 from approvals.views.delays import STOPPED
 from approvals.views.evidence import Evidence, sign_receipt, signing_prompt
+from approvals.views.versions import digest, state_token
 from people.roles import Actor
 from people.signin import actor_of
 from runs.control.typed_values import typed_result
