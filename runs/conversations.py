@@ -9,8 +9,8 @@ from django.db.models.expressions import RawSQL
 
 from runs.history import History
 from runs.journal import Journal
-from runs.journal.journal import Row
 from runs.journal.swap import EVENT_COLUMNS
+from runs.journal.walking import Row
 from runs.models import Event, Run
 
 _SINGLY = 4

@@ -28,9 +28,9 @@ from people.models import AdminEvent
 from people.roles import Actor, Role
 from people.signin import passkeys
 from runs.journal import Journal, Record, Type
-from runs.journal.journal import Row, walk
 from runs.journal.swap import EVENT_COLUMNS
 from runs.journal.values import StoredSignature
+from runs.journal.walking import Row, walk
 from runs.models import Run
 from runs.redaction.masking import Mask, mask_of, masks
 from sayso import codec

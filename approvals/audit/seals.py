@@ -23,7 +23,7 @@ from people.keys import keyring
 from people.models import AdminEvent
 from people.roles import Actor, Role
 from runs import clock
-from runs.journal.journal import pages
+from runs.journal.walking import pages
 from runs.models import Event, Run
 from sayso.exceptions import Invalid, Tampered
 

@@ -15,7 +15,8 @@ from people.models import AdminEvent
 from runs.journal import Journal
 from runs.journal.blobs import Blobs
 from runs.journal.events import COPIED, Type
-from runs.journal.journal import Row, as_created, pages, walk
+from runs.journal.journal import as_created
+from runs.journal.walking import Row, pages, walk
 from runs.models import Blob, Event, Run
 from runs.workspaces.reading import WorkspaceReader
 from sayso.exceptions import Misconfigured, NotFound, Tampered

@@ -37,7 +37,7 @@ from people.signin import actor_of
 from runs import clock
 from runs.database import share_connection
 from runs.journal import Type
-from runs.journal.journal import walk
+from runs.journal.walking import walk
 from runs.models import PublishedAgent, PublishedTool, Run
 from runs.selectors.status import requests_of
 from runs.views.base import is_put_off

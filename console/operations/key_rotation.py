@@ -18,7 +18,7 @@ from people.admin_chain import admin_change
 from people.models import Installation
 from people.roles import Actor, Role
 from runs import faults, signals
-from runs.journal.journal import RUNS_AT_ONCE, pages
+from runs.journal.walking import RUNS_AT_ONCE, pages
 from runs.models import Run, Signal
 from sayso.exceptions import Misconfigured, Refusal
 

@@ -24,7 +24,7 @@ from people.roles import Actor, Role
 from runs import clock, signals
 from runs.chat import tokens as chat_tokens
 from runs.journal import Erased, blobs
-from runs.journal.journal import pages
+from runs.journal.walking import pages
 from runs.models import BusinessKey, PublishedAgent, Run
 from runs.states import State
 from sayso.exceptions import Conflict, Invalid, Misconfigured, NotFound, Tampered, suggest

@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from people.keys import keyring, unwrap, wrap
 from people.sql import Insert, Selected, Statement, aware
@@ -25,6 +25,7 @@ from runs.journal.records import Change, CreatedRecord, Entry, OpenedRecord, Rec
 from runs.journal.summary import summarise
 from runs.journal.swap import EVENT_COLUMNS, send, swap
 from runs.journal.values import Message
+from runs.journal.walking import in_parts
 from runs.models import Event, Run
 from sayso import codec
 from sayso.crypto import Cipher, chain_hash
@@ -230,7 +231,7 @@ class Journal:
 
     def files(self) -> Iterator[FileReference]:
         """Yield the files in its events, as far as they are asked for."""
-        for row in _long(Event.objects.filter(run_id=self.run.id)):
+        for row in in_parts(Event.objects.filter(run_id=self.run.id)):
             yield from self.files_in(row[0], bytes(row[-2]))
 
     def files_in(self, seq: int, payload: bytes) -> Iterator[FileReference]:
@@ -370,55 +371,3 @@ def _mac(run: Run) -> bytes:
     identity = (run.id, run.agent, run.requester_id, run.conversation, run.outside, bool(run.erased_at))
     relatives = (run.continues_id, run.parent_id, run.lineage)
     return keyring().mac(*identity, *relatives, run.head_seq, bytes(run.head_hash).hex(), run.state, run.flags)
-
-
-# Reads the stored events of many runs in constant memory, and in short queries so that no cursor stays open.
-
-RUNS_AT_ONCE = 500
-EVENTS_AT_ONCE = 2000
-
-Row = Sequence[Any]
-"""An event's `EVENT_COLUMNS`."""
-
-
-def pages(runs: QuerySet[Run]) -> Iterator[list[Run]]:
-    """Oldest first."""
-    last = ""
-    while page := list(runs.filter(id__gt=last).order_by("id")[:RUNS_AT_ONCE]):
-        yield page
-        last = page[-1].id
-
-
-def walk(runs: QuerySet[Run], without: Sequence[str] = ()) -> Iterator[list[tuple[Run, Iterable[Row]]]]:
-    """Batches of runs, each run with its rows in order. `without` names types of event to leave out."""
-    events = Event.objects.exclude(type__in=without)
-    for page in pages(runs):
-        for batch in _batches(page):
-            if batch[0].head_seq > EVENTS_AT_ONCE:
-                yield [(batch[0], _long(events.filter(run=batch[0])))]
-                continue
-            by_run: dict[str, list[Row]] = defaultdict(list)
-            rows = events.filter(run_id__in=[run.id for run in batch]).order_by("run_id", "seq")
-            for row in rows.values_list("run_id", *EVENT_COLUMNS):
-                by_run[row[0]].append(row[1:])
-            yield [(run, by_run[run.id]) for run in batch]
-
-
-def _batches(runs: list[Run]) -> Iterator[list[Run]]:
-    """A long run is a batch of its own."""
-    batch: list[Run] = []
-    size = 0
-    for run in runs:
-        if batch and size + max(run.head_seq, 1) > EVENTS_AT_ONCE:
-            yield batch
-            batch, size = [], 0
-        batch.append(run)
-        size += max(run.head_seq, 1)
-    yield batch
-
-
-def _long(events: QuerySet[Event]) -> Iterator[Row]:
-    rest = events
-    while rows := list(rest.order_by("seq").values_list(*EVENT_COLUMNS)[:EVENTS_AT_ONCE]):
-        yield from rows
-        rest = events.filter(seq__gt=rows[-1][0])

@@ -24,7 +24,7 @@ from approvals.policies.rules import CallFacts, Draw, Match, Rule, Then
 from people.models import User
 from runs.history import History
 from runs.journal import Journal, Record, Type
-from runs.journal.journal import walk
+from runs.journal.walking import walk
 from runs.models import Run
 from runs.redaction import patterns as redaction_patterns
 from runs.redaction.masking import Mask

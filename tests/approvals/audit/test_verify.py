@@ -17,7 +17,7 @@ from console.operations import erasure
 from people import admin_chain, keys
 from people.models import AdminEvent, Installation
 from runs import clock
-from runs.journal import journal
+from runs.journal import walking
 from runs.journal.swap import EVENT_COLUMNS
 from runs.models import Event, Run
 from sayso.crypto import chain_hash
@@ -85,8 +85,8 @@ def alterations(run):
 
 @pytest.mark.both_databases
 def test_every_alteration_of_a_run_names_that_run_alone_even_once_it_is_erased(shop, cast, monkeypatch):
-    monkeypatch.setattr(journal, "RUNS_AT_ONCE", 2)
-    monkeypatch.setattr(journal, "EVENTS_AT_ONCE", 7)
+    monkeypatch.setattr(walking, "RUNS_AT_ONCE", 2)
+    monkeypatch.setattr(walking, "EVENTS_AT_ONCE", 7)
     kept, erased, long = shop.pay(1, labels={"a": "b"}), shop.pay(2), shop.pay(600, "fay", "fin")
     key, rows = erased.wrapped_key, Run.objects.filter(id=kept.id)
     whole = Run.objects.filter(id=erased.id).values().get()

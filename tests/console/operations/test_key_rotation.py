@@ -12,7 +12,7 @@ from people import keys
 from people.models import User
 from people.signin import totp
 from runs.control import signalling
-from runs.journal import journal
+from runs.journal import walking
 from runs.models import Run
 from sayso import workflow
 from sayso.exceptions import Invalid, Misconfigured
@@ -49,7 +49,7 @@ def crash_at_second_batch():
 
 @pytest.mark.both_databases
 def test_a_rotation_is_resumed_and_leaves_the_old_key_needless(engine, shop, sayso, restart, monkeypatch):
-    monkeypatch.setattr(journal, "RUNS_AT_ONCE", 2)
+    monkeypatch.setattr(walking, "RUNS_AT_ONCE", 2)
     [old], new, public = keys.configured(), environment.new_key(), seals.public_pem()
     runs, waiting = [shop.pay(1) for _ in range(4)], shop.pay(100)
     abe = User.objects.get(username="abe")
@@ -82,7 +82,7 @@ def test_a_rotation_is_resumed_and_leaves_the_old_key_needless(engine, shop, say
 def test_an_embedded_installation_makes_its_new_key_and_retires_the_old_one_only_when_done(
     shop, sayso, restart, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(journal, "RUNS_AT_ONCE", 1)
+    monkeypatch.setattr(walking, "RUNS_AT_ONCE", 1)
     file = tmp_path / "encryption.key"
     old = shutil.copy(keys.own_file(), file).read_text().strip()
     with override_settings(SAYSO_DATA=tmp_path):

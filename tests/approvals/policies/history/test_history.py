@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from approvals.policies import store
 from approvals.policies.history.backtest import past_calls
 from approvals.policies.views import review
-from runs.journal import journal
+from runs.journal import walking
 from sayso import Agent, tool, workflow
 from tests.support.browser import accessibility_violations
 from tests.support.engine import Script, call
@@ -32,7 +32,7 @@ def decided(engine, shop, *answers):
 
 @pytest.mark.both_databases
 def test_past_calls_hold_what_was_proposed_and_what_people_said(db, engine, monkeypatch):
-    monkeypatch.setattr(journal, "RUNS_AT_ONCE", 2)
+    monkeypatch.setattr(walking, "RUNS_AT_ONCE", 2)
     shop = Shop()
     decided(engine, shop, (5, "approve"), (6, "edit"), (7, "reject"))
     engine.set_policies("- {name: no, tools: refund, when: args.amount == 8, then: deny}\n" + SMALL)
