@@ -1,7 +1,7 @@
 """What is kept of the messages that a model is no longer shown: the facts for its notice, and where the rest begin."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runs.history import History
@@ -70,7 +70,7 @@ class OldTurns:
 
     @classmethod
     def restored(cls, stored: dict[str, Any] | None) -> "OldTurns":
-        return cls(**stored | {"facts": Facts(**stored["facts"])}) if stored else cls()
+        return replace(cls(**stored), facts=Facts(**stored["facts"])) if stored else cls()
 
     @property
     def stored(self) -> dict[str, Any]:
