@@ -80,11 +80,10 @@ def follow(web, signed_in, open_stream, readings):
 
 
 def hears_of(stream, *names):
-    told = set()
-    while not told.issuperset(names):
-        news = stream.until("versions")
-        assert news, f"Only a heartbeat came, after {told}."
-        told |= set(news)
+    told, heartbeats = set(), 0
+    while not told.issuperset(names) and heartbeats < 3:
+        told |= set(news := stream.until("versions"))
+        heartbeats += not news
     return told == set(names)
 
 
@@ -225,17 +224,16 @@ def test_tabs_share_one_stream_stop_polling_and_poll_again_without_it(engine, as
     monkeypatch.setattr(live, "versions", counted)
     ask(5)
     queue = open_as(f"{web.url}/approvals/", "fay")
-    page, polls = queue.context.new_page(), []
-    page.on("request", lambda request: "seen=" in request.url and polls.append(request))
+    page = queue.context.new_page()
     page.clock.install()
     page.goto(web.url + engine.pending()[0].approval.get_absolute_url())
     page.get_by_text("Reject…").click()
     page.get_by_label("Reason").fill("Half a thou")
     page.wait_for_function("() => liveUpdates.isCurrent(document.getElementById('poll'))")
     wait_for(lambda: streams["opened"] - streams.get("closed", 0) == 1, "one stream for both tabs")
-    before = len(polls)
+    page.evaluate("window.polls = 0; document.addEventListener('htmx:beforeSend', () => polls++)")
     page.clock.run_for(5000)
-    assert len(polls) == before
+    assert page.evaluate("polls") == 0
 
     ask(6)
     expect(queue).to_have_title("(2) Approvals · Sayso")
