@@ -239,7 +239,7 @@ def files_in(value: Any) -> list[FileReference]:
 @register.filter
 def files_brought(record: Record) -> list[FileReference]:
     """Return the files that came with an event: those of a request, a result or an output."""
-    return files_in([record.data[name] for name in ("input", "result", "output") if name in record.data]) + (
+    return files_in([record.data.get(name) for name in ("input", "result", "output")]) + (
         record.data.get("files", []) if record.type is Type.CREATED else []
     )
 
