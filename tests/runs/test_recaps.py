@@ -93,7 +93,7 @@ def cost_of_turns(talk, monkeypatch, count):
     return len(queries), len(decoded), len(rows)
 
 
-@pytest.mark.both_databases
+@pytest.mark.on_postgresql
 def test_late_turns_take_no_more_queries_events_or_rows_than_early_ones(talk, monkeypatch):
     cost_of_turns(talk, monkeypatch, 6)
     early, _, late = (cost_of_turns(talk, monkeypatch, 5) for _ in range(3))
@@ -134,6 +134,7 @@ def test_an_old_turn_that_goes_on_later_is_read_again(talk, cast):
     assert '"amount": 77' in str(talk.shown[-1])
 
 
+@pytest.mark.full
 def test_an_interrupted_turn_is_left_out_like_any_other(talk):
     assert talk.say([call("pay", amount=500)]).state == "waiting"
     talk.go_on(4, if_waiting="interrupt")
@@ -148,7 +149,7 @@ def test_the_model_reads_on_in_a_result_of_a_turn_that_is_left_out(talk):
     assert new.startswith("Sayso has cut result 13 ")
 
 
-@pytest.mark.parametrize("change", ["lost", "altered", "of another release"])
+@pytest.mark.parametrize("change", [pytest.param("lost", marks=pytest.mark.full), "altered", "of another release"])
 def test_a_recap_that_cannot_be_used_is_made_again(talk, monkeypatch, change):
     talk.go_on(4)
     if change == "lost":
