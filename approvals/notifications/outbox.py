@@ -187,7 +187,6 @@ def _has_webhooks() -> bool:
 
 
 def _write(type: str, about: str, audiences: list[str], run_id: str | None, approval_id: str | None = None) -> None:
+    now = clock.now()  # The same for all, since it tells one escalation from the next.
     for each in audiences:
-        _ADD_NOTICE.execute(
-            type=str(type), about=about, audience=each, run=run_id, approval=approval_id, now=clock.now()
-        )
+        _ADD_NOTICE.execute(type=str(type), about=about, audience=each, run=run_id, approval=approval_id, now=now)
