@@ -16,6 +16,7 @@ M = TypeVar("M", bound=models.Model)
 Row = Sequence[Any]
 
 _PARAMETER = re.compile(r"(IN )?(?<![:\w]):(\w+)")
+_ANY_EXPRESSION = models.Expression()
 
 
 class Statement:
@@ -138,5 +139,5 @@ def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
     if isinstance(field, models.DateTimeField):
         return aware
     if isinstance(field, models.JSONField):
-        return lambda value: field.from_db_value(value, None, connections[DEFAULT_DB_ALIAS])
+        return lambda value: field.from_db_value(value, _ANY_EXPRESSION, connections[DEFAULT_DB_ALIAS])
     return None

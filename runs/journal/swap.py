@@ -1,4 +1,4 @@
-"""The compare-and-swap behind every append, and the engine's only hand-written SQL.
+"""The compare-and-swap behind every append.
 
 On PostgreSQL an append is one prepared statement. Through the ORM it costs three to six times as much, and it is paid
 at every step.
