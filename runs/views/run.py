@@ -63,7 +63,9 @@ def _render_page(
     request: HttpRequest, run: Run, typed_in: dict[str, Any] | None = None, status: int = 200
 ) -> HttpResponse:
     context, outline, mask = header_context(request, run, "timeline"), Outline(run), mask_of(run)
-    window, writes = event_page_for(request, outline), Writes.find(outline)
+    # A child's end brings its output and its writes, so a page of those takes twice as long to draw.
+    window = event_page_for(request, outline, SIZE // 2 if context["child_count"] > SIZE else SIZE)
+    writes = Writes.find(outline)
     records = window.read(run, mask)
     numbers = [*(record.step for record in records), *writes.numbers]
     excerpt = Excerpt(outline, mask, numbers, partial(read_clipped, run, mask, known=records))
@@ -154,19 +156,19 @@ class EventPage:
         return [clipped(mask.record(record)) for record in checked]
 
 
-def event_page_for(request: HttpRequest, outline: Outline) -> EventPage:
+def event_page_for(request: HttpRequest, outline: Outline, size: int) -> EventPage:
     """Return the page that the URL asks for: around the event `at`, or by `after` or `until`, or else the latest."""
     show, head = one_of("filter", request.GET.get("show") or "story", list(FILTERS)), outline.run.head_seq
     if "seen" in request.GET:
         return _new_events(show, head, min(number_in(request, "after"), head), number_in(request, "room"))
     among, at = _filtered_seqs(outline, show), number_in(request, "at")
     if at or "after" in request.GET:
-        around = max(0, min(bisect_left(among, at) - SIZE // 4, len(among) - SIZE))
+        around = max(0, min(bisect_left(among, at) - size // 4, len(among) - size))
         start = around if at else bisect_right(among, number_in(request, "after"))
-        stop = min(start + SIZE, len(among))
+        stop = min(start + size, len(among))
     else:
         stop = bisect_right(among, number_in(request, "until") or head)
-        start = max(0, stop - SIZE)
+        start = max(0, stop - size)
     return EventPage(show, among, start, stop, ROOM if show in _UNFILTERED and stop == head else 0, at)
 
 

@@ -126,3 +126,18 @@ def test_the_steps_of_a_long_run_are_found_without_reading_its_other_events(engi
     with connection.cursor() as cursor:
         cursor.execute(f"{connection.ops.explain_query_prefix()} {queries[0]['sql']}")
         assert "late_events_by_step" in str(cursor.fetchall())
+
+
+def test_a_page_of_a_wide_map_has_half_as_many_events(engine, signed_in, monkeypatch):
+    @workflow
+    def child(ctx, input):
+        return input
+
+    @workflow
+    def parent(ctx, input):
+        ctx.map(child, list(range(5)))
+
+    monkeypatch.setattr("runs.views.run.SIZE", 4)
+    engine.load(parent, child)
+    run = engine.work(engine.start(parent))
+    assert f"{run.head_seq - 2} earlier events" in words(signed_in("ada").get(f"/runs/{run.id}/"))
