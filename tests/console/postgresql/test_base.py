@@ -50,12 +50,14 @@ def test_a_statement_that_the_server_has_lost_is_prepared_again(db):
     assert group_names() == ["a", "b"]
 
 
-def test_an_append_is_one_prepared_statement_and_nothing_else_is_prepared(engine, db):
+def test_an_append_is_one_prepared_statement_and_no_query_of_the_orm_is_prepared(engine, db):
     engine.load(agent := Shop().goodwill)
     journal = Journal(engine.start(agent))
     with CaptureQueriesContext(connection) as queries:
         journal.append(Entry(Type.PROGRESS, {"text": "hello"}))
     [append] = [query["sql"] for query in queries]
+    for _ in range(10):
+        group_names()
     prepared = {sql for [sql] in connection.cursor().execute("SELECT statement FROM pg_prepared_statements")}
     assert append in prepared
-    assert all("INSERT INTO runs_event" in sql for sql in prepared)
+    assert not any('FROM "people_group"' in sql for sql in prepared)
