@@ -99,8 +99,11 @@ def loop_rows(report, stand, meter, agent, sizes):
         short.skip_to(EARLY - SAMPLE // 2 - 1)
         long.skip_to(size - SAMPLE // 2 - 1)
         stand.await_rest()
-        costs = [(meter.cost(short.cycle), meter.cost(long.cycle)) for _ in range(SAMPLE)]
-        early, late = ([median(each) for each in zip(*side, strict=True)] for side in zip(*costs, strict=True))
+        costs = {short: [], long: []}
+        for turn in range(SAMPLE):
+            for side in (short, long) if turn % 2 else (long, short):
+                costs[side].append(meter.cost(side.cycle))
+        early, late = ([median(each) for each in zip(*side, strict=True)] for side in costs.values())
         yield [f"approval {size:,} against {EARLY}", *compared(early, late, LOOP_TARGET)]
     long.check(report)
 
