@@ -10,7 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from itertools import count
+from itertools import count, cycle
 from urllib.parse import urlencode, urljoin
 
 from benchmarks.pages.agents import ASKS
@@ -110,12 +110,12 @@ def polling(site, headers, watched, *, streams=True, trickle=True):
         opened.callback(stop.set)
         consoles = []
         for number, (approval, run) in enumerate(watched):
-            pages = zip(times, ("/approvals/", "/", f"/approvals/{approval}/", f"/runs/{run}/"), strict=True)
-            kind, page = list(pages)[number % len(times)]
+            page = ("/approvals/", "/", f"/approvals/{approval}/", f"/runs/{run}/")[number % len(times)]
             consoles.append(console := Console(site.port, headers[f"console{number}"], page))
             opened.callback(console.close)
             busy += [threads.submit(console.listen())] if streams else []
-            busy.append(threads.submit(console.keep_up, times[kind]))
+        # Only now, or on a slow machine the polls of the first would keep the last from opening.
+        busy += [threads.submit(each.keep_up, kind) for each, kind in zip(consoles, cycle(times.values()))]
         assert all(each.is_settled.wait(60) for each in consoles), "A console never caught up."
         for each in times.values():
             each.clear()
