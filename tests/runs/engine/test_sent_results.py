@@ -60,6 +60,7 @@ class TwoCalls:
 
         def hold_lock():
             with locked(self.run.id):
+                connection.cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 0")
                 holding()
 
         def waiting_backend():
