@@ -84,7 +84,8 @@ class _PreparingCursor(psycopg.RawCursor[Any]):
         connection.prepare_threshold = None if connection.is_behind_pooler else 0
         try:
             return super().execute(query, params, **options)
-        except psycopg.errors.InvalidSqlStatementName:  # A proxy has reset the session.
+        except (psycopg.errors.InvalidSqlStatementName, psycopg.errors.FeatureNotSupported):
+            # A proxy has reset the session, or a migration has changed the type of a column that the statement returns.
             if not connection.autocommit:  # The rollback makes psycopg forget its statements.
                 raise
             connection.execute("DEALLOCATE ALL", prepare=False)  # And so does this.

@@ -5,6 +5,7 @@ from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from people.models import Group
+from people.sql import Statement
 from runs import clock
 from runs.journal import Entry, Journal, Type
 from runs.models import Worker
@@ -48,6 +49,15 @@ def test_a_statement_that_the_server_has_lost_is_prepared_again(db):
     connection.cursor().execute("DO $$ BEGIN EXECUTE 'DEALLOCATE ALL'; END $$")
     add_group("b")
     assert group_names() == ["a", "b"]
+
+
+def test_a_statement_is_prepared_again_after_a_migration_has_widened_its_column(db):
+    names = Statement("SELECT name FROM widened")
+    connection.cursor().execute("CREATE TEMPORARY TABLE widened AS SELECT 'a'::varchar(5) AS name")
+    names.rows()
+    connection.cursor().execute("DO $$ BEGIN ALTER TABLE widened ALTER name TYPE varchar(9); END $$")
+    assert names.rows() == [("a",)]
+    connection.cursor().execute("DROP TABLE widened")
 
 
 def test_an_append_is_one_prepared_statement_and_no_query_of_the_orm_is_prepared(engine, db):
