@@ -96,10 +96,8 @@ class Selected(Generic[M]):
     """A model's columns in a `SELECT`, and the instance that they make. In an f-string it gives their list."""
 
     def __init__(self, model: type[M], alias: str, *, only: Collection[str] = (), defer: Collection[str] = ()) -> None:
-        fields = [each for each in model._meta.get_fields() if isinstance(each, models.Field) and each.column]
-        fields = [
-            each for each in fields if each.name not in defer and (each.primary_key or each.name in only or not only)
-        ]
+        fields = [each for each in _columns_of(model) if each.name not in defer]
+        fields = [each for each in fields if each.primary_key or each.name in only or not only]
         self._model, self._names = model, [each.attname for each in fields]
         self._sql = ", ".join(f'{alias}."{each.column}"' for each in fields)
         self._converters = [(index, convert) for index, each in enumerate(fields) if (convert := _converter(each))]
@@ -123,7 +121,7 @@ class Insert(Generic[M]):
     """Inserts a model's instance that has a value for every column, its key included. It sends no signal."""
 
     def __init__(self, model: type[M]) -> None:
-        fields = [each for each in model._meta.get_fields() if isinstance(each, models.Field) and each.column]
+        fields = _columns_of(model)
         self._names = [each.attname for each in fields]
         self._json = [each.attname for each in fields if isinstance(each, models.JSONField)]
         columns, places = ", ".join(f'"{each.column}"' for each in fields), ", :".join(self._names)
@@ -133,6 +131,11 @@ class Insert(Generic[M]):
         values = {name: getattr(instance, name) for name in self._names}
         self._statement.execute(**values | {name: json.dumps(values[name]) for name in self._json})
         instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
+
+
+def _columns_of(model: type[models.Model]) -> "list[models.Field[Any, Any]]":
+    fields = model._meta.get_fields()
+    return [each for each in fields if isinstance(each, models.Field) and each.column and not each.many_to_many]
 
 
 def _converter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:

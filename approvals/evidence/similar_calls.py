@@ -76,8 +76,7 @@ def _recent_intents(run: Run, tool: str) -> list[Record]:
     """Return the tool's latest intents, of the runs whose data may reach this one."""
     rows = _RECENT.rows(tool=tool)
     if not (rows and rows[0][0]):
-        journals = ((Journal(_RUN.read(row, 1)), row) for row in rows)
-        return [journal.decode_row(row) for journal, row in journals if not journal.run.erased_at]
+        return [Journal(its).decode_row(row) for row in rows if not (its := _RUN.read(row, 1)).erased_at]
     intents = Event.objects.filter(type=Type.INTENDED, tool=tool).select_related("run").defer("payload").order_by("-at")
     if since := intents.values_list("at", flat=True)[_SEARCHED:].first():
         intents = intents.filter(at__gt=since)

@@ -5,7 +5,7 @@ from django.contrib.auth.backends import ModelBackend
 from people.models import User
 from people.sql import Selected, Statement
 
-_USER = Selected(User, "person", defer=["groups"])
+_USER = Selected(User, "person")
 # A row for each of their groups.
 _SIGNED_IN = Statement(f"""
     SELECT {_USER}, EXISTS (SELECT 1 FROM people_agentteam),
