@@ -200,7 +200,7 @@ class _Copy:
     def _call(self) -> Iterator[Block]:
         shown, terms = self.detail.shown, self.detail.terms
         if shown.get("follows"):
-            yield section("This is another try at a call that was rejected or sent back. Its page compares them.")
+            yield section("This is another try at a call that was turned down. Its page compares them.")
         for note in terms.notes if terms else ():
             yield section(f"⚠ {note}")
         if not self.detail.preview.get("summary") and shown["description"]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals import delays
 from approvals.evidence.warnings import warnings_for
 from approvals.models import Approval
 from runs.control import forking, undoing
@@ -10,7 +11,7 @@ from runs.selectors.access import visible_runs
 from sayso import Breaker, Retry, tool, workflow
 from sayso.exceptions import Conflict
 from tests.support.engine import ALLOW_ALL, events, output
-from tests.support.pages import text_of
+from tests.support.pages import text_of, words
 from tests.support.teams import delegator, payer, signed_in
 
 
@@ -70,6 +71,29 @@ def test_a_call_that_another_teams_child_had_rejected_asks_again_without_quoting
     engine.decide("pia", "reject", reason="Not for zelda.")
     [detail] = engine.pending(engine.work(run))
     assert "follows" not in detail.shown
+
+
+@pytest.mark.parametrize(("team", "approver", "is_named"), [("billing", "beth", True), ("people", "pia", False)])
+def test_a_call_that_was_stopped_in_a_child_names_that_try_only_within_its_team(
+    engine, staff, team, approver, is_named
+):
+    child = payer(team, "child")
+    [pay] = child.tools.values()
+
+    @workflow(team="billing")
+    def parent(ctx, input):
+        ctx.map("child", [5])
+        ctx.call(pay, amount=5)
+
+    engine.load(parent, child, policies="policies: [{name: slow, tools: [pay], then: ask, delay: 60s}]")
+    run = engine.work(engine.start(parent, by="bill"))
+    stopped = engine.decide(approver, "approve")
+    engine.work()
+    delays.stop(staff.ada, stopped.run_id, stopped.step, "Not for zelda.")
+    [detail] = engine.pending(engine.work(run))
+    assert detail.shown.get("follows") == (stopped.id if is_named else None)
+    page = words(signed_in(staff.beth).get(detail.approval.get_absolute_url()))
+    assert ("It was approved and then stopped" in page) == is_named
 
 
 @tool

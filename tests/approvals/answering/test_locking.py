@@ -6,7 +6,7 @@ import pytest
 from django.db import DatabaseError, connection
 from django.test.utils import CaptureQueriesContext
 
-from approvals.answering.deciding import Answer, decide, decide_each
+from approvals.answering.deciding import Answer, UnseenWarnings, decide, decide_each
 from approvals.models import Approval, Channel, Decision
 from approvals.notifications import destinations, outbox
 from approvals.selectors.access import visible_approvals
@@ -16,12 +16,15 @@ from people.models import User
 from people.roles import COMMAND_LINE
 from runs import teams
 from runs.driver import drive
+from runs.journal import locked
 from runs.redaction import patterns
 from sayso import Agent, ask_person, tool
 from sayso.exceptions import Conflict
-from tests.support.engine import ALLOW_ALL, Script, call, events, notices
+from tests.support.engine import ALLOW_ALL, Script, call, events, in_thread, notices
 from tests.support.receivers import Receiver
+from tests.support.services import wait_for
 from tests.support.shop import Shop, then_raise
+from tests.support.teams import delegator
 
 BULK = "policies: [{name: refunds, tools: [refund], then: ask, bulk: true}]"
 
@@ -117,6 +120,41 @@ def test_any_trace_of_the_same_call_stops_one_who_was_not_warned(engine, ask, me
     meanwhile(engine, ask)
     with pytest.raises(Conflict, match=label):
         decide(engine.cast.abe, approval.id, Answer("approve", seen=[]))
+
+
+@contextmanager
+def waiting_for_the_lock(engine, who, approval, **answer):
+    """Yields a decision that has read what it can, and gets its run's lock only once the block has committed."""
+
+    def is_waiting():
+        return connection.cursor().execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone()
+
+    with locked(approval.run_id):
+        decision = in_thread(decide, getattr(engine.cast, who), approval.id, Answer("approve", **answer))
+        wait_for(is_waiting, "the decision to wait")
+        yield decision
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("in_a_child", [False, True])
+def test_a_decision_that_waited_for_the_lock_sees_what_was_decided_meanwhile(engine, db, in_a_child):
+    agent = Shop().goodwill
+    engine.load(agent, boss := delegator("goodwill"))
+    engine.work(engine.start(boss if in_a_child else agent))
+    with waiting_for_the_lock(engine, "abe", Approval.objects.get()) as late:
+        engine.decide("fay", "reject")
+    with pytest.raises(Conflict, match="already rejected"):
+        late.result()
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_a_decision_that_waited_for_the_lock_is_warned_of_a_message_sent_meanwhile(engine, db):
+    agent = Agent("clerk", model=Script(call("refund", order_id="A1", amount=5)).model, tools=[Shop().refund])
+    run = engine.run(agent)
+    with waiting_for_the_lock(engine, "abe", Approval.objects.get(), seen=[]) as late:
+        engine.start(agent, "Stop, I will keep it.", continues=run.id)
+    with pytest.raises(UnseenWarnings):
+        late.result()
 
 
 def test_the_recorded_warnings_hide_secrets_and_a_pattern_added_just_now(engine):

@@ -296,8 +296,8 @@ def test_a_repeat_does_not_interrupt_the_turn_that_it_started(waiting, api):
 def unknown(engine):
     """Return a conversation that was interrupted while nobody knew whether its refund had gone out."""
 
-    def make(again):
-        chat = Chat(engine, REFUND, again, "Someone is checking.", policies=ALLOW_ALL)
+    def make(*again):
+        chat = Chat(engine, REFUND, *again, "Someone is checking.", policies=ALLOW_ALL)
         chat.shop.faults = [then_raise]
         chat.work().interrupt("Try again!")
         return chat
@@ -317,6 +317,15 @@ def test_an_unknown_write_in_other_words_is_put_to_a_person(engine, unknown):
     assert chat.shop.amounts == [5]
     engine.decide("abe", "approve", *engine.pending(chat.last))
     assert chat.work().shop.amounts == [5, 5]
+
+
+def test_a_write_that_may_repeat_an_unknown_one_counts_against_the_limit_of_those_who_approve_it(engine, unknown):
+    chat = unknown(call("refund", order_id="A1", amount=6), call("refund", order_id="A1", amount=7))
+    engine.set_policies("""policies:
+    - {name: small, then: ask, limit: {sum: args.amount, max: 10, window: 24h}}
+    - {name: large, then: ask, approvers: [finance]}""")
+    engine.decide("abe", "approve", *engine.pending(chat.work().last))
+    assert [each.approval.policy for each in engine.pending(chat.work().last)] == ["large"]
 
 
 @pytest.mark.parametrize(("answer", "attempts"), [("happened", 1), ("not_happened", 2)])
