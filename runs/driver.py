@@ -2,14 +2,16 @@
 
 import contextvars
 import logging
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 
 from django.conf import settings
+from django.db import connection
 
 from people.sql import Selected, Statement
 from runs import broker, clock, faults
-from runs.database import DATABASE_AWAY, outage_of
+from runs.database import DATABASE_AWAY, Outage, outage_of
 from runs.engine import calls, cancelling, earlier_turns, family, workspaces
 from runs.engine.lease import Lease, Lost, Suspended
 from runs.engine.retries import Breakers
@@ -36,6 +38,7 @@ log = logging.getLogger(__name__)
 MAX_CRASHES = 4
 # From here on a run is tried beside no other suspect, so that one which kills workers does not take others with it.
 SUSPECT_CRASHES = 2
+OUTAGE_SECONDS = 2
 
 _RUN = Selected(Run, "run")
 _TO_CLAIM = Statement(
@@ -50,7 +53,7 @@ def drive(worker: LocalWorker, run_id: str) -> None:
         with worker.busy(), ExitStack() as cleanup:
             if lease := _claim(worker, run_id, cleanup):
                 cleanup.enter_context(worker.holding(lease))
-                contextvars.copy_context().run(_run_claimed, lease)  # What a workflow sets there must not outlast it.
+                _run_through_outages(lease)
                 worker.histories.keep(lease.run, lease.history)
                 family.offer_slots(lease.run)
     except (Lost, NotFound):
@@ -115,6 +118,27 @@ def _may_take(worker: LocalWorker, run: Run) -> bool:
     own = worker.leases.get(run.id)
     is_own = run.leased and own and own.fence == run.fence  # It looks lapsed only because the heartbeat is behind.
     return run.needs_worker(clock.now()) and run.agent in worker.catalog.agents and not is_own and not worker.draining
+
+
+def _run_through_outages(lease: Lease) -> None:
+    """Execute a claimed run, and replay it under the same lease for as long as the database has no room for it.
+
+    A full disk can take a claim and refuse the next step. If the lease ran out each time, that would count as a crash
+    loop. An error with no known cause does count, since it may be this run's own.
+    """
+    is_behind = False
+    while True:
+        try:
+            if is_behind:
+                lease.reread()
+            return contextvars.copy_context().run(_run_claimed, lease)  # What a workflow sets must not outlast it.
+        except DATABASE_AWAY as error:
+            if (outage := outage_of(error)) is Outage.UNREACHABLE or lease.worker.draining:
+                raise
+            log.warning("%s Run %s waits to go on.", outage, lease.run.id)
+            connection.close()
+            time.sleep(OUTAGE_SECONDS)
+            is_behind = True
 
 
 def _run_claimed(lease: Lease) -> None:

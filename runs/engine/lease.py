@@ -155,6 +155,12 @@ class Lease(Writer):
         if self.run.fence != self.fence:
             raise Lost
 
+    def reread(self) -> None:
+        """Read the whole journal again, since what this lease has applied may have been rolled back."""
+        journal = Journal.of(self.run.id)
+        self.journal, self.history = journal, History(journal.read())
+        self.catch_up()
+
     def renew_if_short(self) -> None:
         """Renew the lease if little of it is left. A write must not start in the hope of a heartbeat that is late."""
         if clock.after(settings.SAYSO_LEASE_SECONDS / 3) > self.until:
