@@ -80,15 +80,15 @@ class HistoryCache:
             self.keep(run, history)
 
     def sweep(self) -> None:
-        """Forget the histories that have not been used for `MAX_SECONDS`, and those of erased runs."""
+        """Forget the histories that have not been used for `MAX_SECONDS`, and those of ended runs, erased or not."""
         with self._lock:
             oldest = time.monotonic() - MAX_SECONDS
             for run_id in [run_id for run_id, kept in self._kept.items() if kept.since < oldest]:
                 self._forget(run_id)
             run_ids = list(self._kept)
-        erased = list(Run.objects.filter(id__in=run_ids, erased_at__isnull=False).values_list("id", flat=True))
+        ended = list(Run.objects.filter(id__in=run_ids, ended_at__isnull=False).values_list("id", flat=True))
         with self._lock:
-            for run_id in erased:
+            for run_id in ended:
                 self._forget(run_id)
 
     def _forget(self, run_id: str) -> None:

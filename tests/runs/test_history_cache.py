@@ -333,6 +333,12 @@ def test_a_history_that_is_not_used_for_an_hour_is_forgotten(engine, waiting, mo
     assert cache.size == 0
 
 
+def test_a_run_that_has_ended_elsewhere_is_forgotten(engine, waiting):
+    operating.cancel(engine.cast.ada, waiting.id, backends=engine.worker.backends)
+    engine.worker.histories.sweep()
+    assert engine.worker.histories.size == 0
+
+
 def test_short_runs_and_ended_ones_take_no_memory(engine, press, monkeypatch):
     engine.run(press.editor, {"pages": 0})
     monkeypatch.setattr(history_cache, "MIN_EVENTS", 24)
