@@ -85,7 +85,7 @@ def answer_probes(get_response: View) -> View:
 
 def _readiness() -> HttpResponse:
     try:
-        if Worker.objects.filter(alive_until__gt=clock.now()).exists():
+        if Worker.objects.alive(clock.now()).exists():
             return JsonResponse({"status": "ok"})
         detail = Outage.DISK_FULL if is_data_folder_full() else "No worker is alive."
     except DatabaseError as error:

@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+from django.test import Client
 from django.urls import reverse
 
 from approvals.gate import BACKENDS
@@ -177,3 +178,10 @@ def test_the_workers_page_and_the_metrics_miss_a_dead_worker_at_once(engine, fle
     page = signed_in("ada").get(reverse("workers"))
     assert [worker.name for worker, _ in page.context["lost"]] == [fleet.dead.name]
     assert [worker.name for worker in live_workers(engine.cast.ada)] == [engine.worker.name]
+
+
+def test_readiness_misses_a_dead_worker_at_once(engine, fleet):
+    fleet.start(Shop().goodwill)
+    fleet.die_at("after:tool")
+    engine.worker.sign_off()
+    assert Client().get("/readyz").json().get("detail") == "No worker is alive."
