@@ -20,6 +20,8 @@ from sayso.sizes import MAX_REQUEST_BYTES
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 _SHORTEST_EDITED = 200
 _MOST_COMPARED = 3
+_CHARACTERS_COMPARED = 2_000_000
+"""For one action, in all. Its thread is locked meanwhile, and a message that is not compared is only stored whole."""
 
 
 class UnknownMessages(Conflict):
@@ -141,10 +143,14 @@ def _edits(data: events.Said, dropped: Iterable[tuple[str, Place]], known: SentM
     for role, place in dropped:
         if len(known.text_at(whole := known.whole_form(place))) >= _SHORTEST_EDITED:
             candidates[role].append(whole)
+    room = _CHARACTERS_COMPARED
     for at, message in enumerate(data["messages"]):
         text = message["content"]
         for place in candidates[message["role"]][:_MOST_COMPARED] if len(text) >= _SHORTEST_EDITED else []:
-            pieces = splices.text_pieces(text, known.text_at(place))
+            if (cost := len(text) + len(old := known.text_at(place))) > room:
+                continue
+            room -= cost
+            pieces = splices.text_pieces(text, old)
             own = splices.changed_text(pieces, text)
             if len(own) + len(pieces) * 10 <= len(text) // 2:
                 candidates[message["role"]].remove(place)

@@ -3,7 +3,16 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, StrictInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StrictInt,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from runs.schemas import Body
 from sayso.options import NAME
@@ -40,17 +49,29 @@ class MessageIn(BaseModel):
 
 
 _Span = Annotated[list[StrictInt], Field(min_length=2, max_length=2)]
+_SPAN = TypeAdapter[list[int]](_Span)
 
 
 class ChangedMessageIn(Body):
     edit: StrictInt = Field(description="The index of the earlier message whose role and text it draws on.")
-    parts: list[str | _Span] = Field(description="New text, or `[start, end]` of that text in Unicode code points.")
+    parts: list[str | _Span] = Field(
+        fail_fast=True, description="New text, or `[start, end]` of that text in Unicode code points."
+    )
+
+
+def _by_its_shape(item: Any) -> list[int] | ChangedMessageIn | MessageIn:
+    """Validate an item as the one kind that it is meant to be. A faulty edit must not pass for an empty message."""
+    if isinstance(item, dict):
+        return (ChangedMessageIn if "edit" in item else MessageIn).model_validate(item)
+    return _SPAN.validate_python(item)
 
 
 class MessageChangesIn(Body):
     since: str = Field(min_length=1, max_length=100, description="The `messages_id` of an earlier conversation.")
-    messages: list[_Span | ChangedMessageIn | MessageIn] = Field(
-        max_length=MAX_MESSAGES, description="In order: `[start, end]` of its messages, a changed one or a new one."
+    messages: list[Annotated[_Span | ChangedMessageIn | MessageIn, BeforeValidator(_by_its_shape)]] = Field(
+        max_length=MAX_MESSAGES,
+        fail_fast=True,
+        description="In order: `[start, end]` of its messages, a changed one or a new one.",
     )
 
 

@@ -19,7 +19,7 @@ from approvals.policies.conditions import evaluation
 from approvals.policies.rules import Then
 from console import logs
 from evaluation.cases import files as cases
-from runs.actions.schemas import ActionOut
+from runs.actions.schemas import ActionOut, MessageChangesIn
 from runs.states import State, Wait
 from runs.streaming import events
 from runs.streaming.responses import frame
@@ -72,6 +72,10 @@ def a_log_line(block):
     assert json.loads(block.text).keys() == json.loads(logs.Json().format(record)).keys()
 
 
+def message_changes(block):
+    MessageChangesIn.model_validate(json.loads(block.text)["message_changes"])
+
+
 def a_seal(block):
     assert seals.SEAL_PATTERN.fullmatch(block.text.strip())
 
@@ -101,6 +105,7 @@ CHECKS = [
     ("json", '{"mcpServers"', mcp_servers),
     ("json", '{"type"', a_webhook),
     ("json", '{"time"', a_log_line),
+    ("json", '{"message_changes"', message_changes),
     ("text", "sayso-seal-", a_seal),
     ("text", "GET /api/v1/runs/RUN/stream", a_stream),
     ("text", "queued ->", naming(*State, *Wait)),

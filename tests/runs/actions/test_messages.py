@@ -4,6 +4,7 @@ import html
 import json
 import random
 import re
+import tracemalloc
 from itertools import count
 
 import pytest
@@ -13,7 +14,9 @@ from sayso_client.changes import ConfirmedMessages
 
 from runs.actions import messages
 from runs.actions.schemas import ActionIn
-from runs.journal import Entry, Journal, Type, locked
+from runs.history import History
+from runs.history_cache import HistoryCache
+from runs.journal import Entry, Journal, Type, locked, splices
 from runs.journal.records import RecordOf
 from runs.models import Event, Run
 from runs.redaction import patterns
@@ -22,6 +25,7 @@ from runs.search import contents
 from runs.sent_messages import Sent, SentMessages, conversation_at
 from sayso import codec
 from tests.runs.actions.test_actions import bot  # noqa: F401
+from tests.support.api import problem
 from tests.support.engine import ALLOW_ALL, events
 
 RULES = [f"Rule {n}: be kind to customer number {n}, and check the order first." for n in range(100)]
@@ -92,6 +96,15 @@ def test_two_agents_that_share_a_thread_each_store_only_their_changes():
 def test_a_message_that_keeps_growing_is_stored_whole_only_now_and_then():
     channel, texts = Channel(), ["\n".join(RULES[:n]) for n in range(5, 100)]
     assert sum(channel.send([said("user", text)])[1] for text in texts) < sum(map(len, texts)) / 3
+
+
+def test_many_new_messages_are_not_each_compared_with_a_huge_one(monkeypatch):
+    channel, compared = Channel(), []
+    channel.send([said("user", "x" * 400_000)])
+    monkeypatch.setattr(channel.client, "changes", lambda *given: None)
+    monkeypatch.setattr(splices, "text_pieces", lambda new, base: compared.append(len(base)) or [len(new)])
+    channel.send([said("user", f"{n} " * 200) for n in range(50)])
+    assert sum(compared) <= 2_000_000
 
 
 def test_any_series_of_changes_gives_back_exactly_what_was_sent():
@@ -173,6 +186,23 @@ def test_a_late_action_reads_no_earlier_event(engine, bot, monkeypatch):  # noqa
     assert not decoded
 
 
+def test_a_thread_is_read_without_holding_every_form_of_a_long_message(engine, bot):  # noqa: F811
+    size, run = 200_000, bot.ask(messages=[said("system", "x" * 200_000)])["run"]
+    [first] = events(Run(id=run), Type.SAID)
+    edit = {"at": 0, "of": [first.seq, 0], "pieces": [[0, size], 1]}
+    change = {"messages": [said("system", "!")], "heard_person": False, "base": 0, "order": [1], "edits": [edit]}
+    with locked(run) as journal:
+        last = [journal.append(Entry(Type.SAID, change)) for _ in range(100)][-1][0]
+
+    tracemalloc.start()
+    try:
+        assert len(History.of(journal.run).said) == len(HistoryCache().take(journal).said) == 101
+        assert conversation_at(journal.run, last.seq) == [("system", "x" * size + "!")]
+        assert tracemalloc.get_traced_memory()[1] < 40 * size
+    finally:
+        tracemalloc.stop()
+
+
 def test_messages_that_the_first_release_stored_are_built_on(engine, bot):  # noqa: F811
     run = Run(id=bot.ask("a", messages=talk(0))["run"])
     with locked(run.id) as journal:
@@ -184,20 +214,27 @@ def test_messages_that_the_first_release_stored_are_built_on(engine, bot):  # no
     assert [each._asdict() for each in conversation_at(Run.objects.get(), last.seq)] == talk(2)
 
 
-@pytest.mark.parametrize(
-    ("changes", "status", "words"),
-    [
-        ({"since": "other", "messages": []}, 409, "Send all of `messages`"),
-        ({"messages": [[0, 2]]}, 422, "[0, 2] is no part"),
-        ({"messages": [{"edit": -1, "parts": []}]}, 422, "is no part"),
-        ({"messages": [{"edit": 0, "parts": [[9, 2]]}]}, 422, "[9, 2] is no part"),
-        ({"messages": [[0, 1]] * 5000}, 422, "come to more than"),
-        ({"messages": [{"edit": 0, "parts": [[0, 5000]] * 5000}]}, 422, "come to more than"),
-    ],
-)
-def test_changes_that_cannot_be_applied_are_refused_and_leave_nothing(bot, changes, status, words):  # noqa: F811
+WRONG = {
+    "[0, 2] is no part": [[0, 2]],
+    "[-1, 0] is no part": [{"edit": -1, "parts": []}],
+    "[9, 2] is no part": [{"edit": 0, "parts": [[9, 2]]}],
+    "come to more than": [[0, 1]] * 1000,
+    "or 5,242,880 characters": [{"edit": 0, "parts": [[0, 5000]] * 1100}],
+    "messages.0.role: is not expected here.": [{"edit": 0, "role": "system", "parts": ["Hi."]}],
+    "messages.0.parts: is missing.": [{"edit": 0}],
+    "messages.0.role: is missing.": [{"content": "Hi."}],
+    "messages.0: must have at least 2 items.": [[0], [0]],
+    "messages.0.parts.0.str: must be text": [{"edit": 0, "parts": [5, 5]}],
+}
+
+
+def test_changes_that_cannot_be_applied_are_refused_with_the_first_cause_and_leave_nothing(bot):  # noqa: F811
     since = bot.ask("a", messages=[prompt()])["messages_id"]
     before = Event.objects.count()
-    response = bot.send("b", message_changes={"since": since} | changes)
-    assert (response.status_code, Event.objects.count()) == (status, before)
-    assert words in response.json()["detail"]
+    for words, items in WRONG.items():
+        detail = problem(bot.send("b", message_changes={"since": since, "messages": items}), 422)
+        assert words in detail
+        assert not re.search(r"\.1\b", detail)
+    unknown = bot.send("b", message_changes={"since": "other", "messages": []})
+    assert "Send all of `messages`" in problem(unknown, 409)
+    assert Event.objects.count() == before
