@@ -94,9 +94,8 @@ def cost_of_turns(talk, monkeypatch, count):
 
 
 @pytest.mark.on_postgresql
-def test_late_turns_take_no_more_queries_events_or_rows_than_early_ones(talk, monkeypatch):
-    cost_of_turns(talk, monkeypatch, 6)
-    early, _, late = (cost_of_turns(talk, monkeypatch, 5) for _ in range(3))
+def test_late_turns_take_no_more_queries_events_or_rows_than_early_ones(talk, monkeypatch, sized):
+    _, early, _, late = (cost_of_turns(talk, monkeypatch, turns) for turns in (6, 5, sized(0, full=20), 5))
     assert all(now <= before * 1.1 for before, now in zip(early, late, strict=True)), (early, late)
 
 
@@ -149,7 +148,9 @@ def test_the_model_reads_on_in_a_result_of_a_turn_that_is_left_out(talk):
     assert new.startswith("Sayso has cut result 13 ")
 
 
-@pytest.mark.parametrize("change", [pytest.param("lost", marks=pytest.mark.full), "altered", "of another release"])
+@pytest.mark.parametrize(
+    "change", ["altered", *(pytest.param(each, marks=pytest.mark.full) for each in ("lost", "of another release"))]
+)
 def test_a_recap_that_cannot_be_used_is_made_again(talk, monkeypatch, change):
     talk.go_on(4)
     if change == "lost":
@@ -164,7 +165,7 @@ def test_a_recap_that_cannot_be_used_is_made_again(talk, monkeypatch, change):
 
 
 def test_a_recap_is_encrypted_and_is_erased_with_its_conversation(talk, cast):
-    talk.go_on(4)
+    talk.go_on(4, calls=[call("page", n=1, size=1200)])
     assert b"Turn 0" not in bytes(Blob.objects.get().sealed)
     erase(cast.ada, talk.turns[0].id, "Asked for.")
     assert not Blob.objects.exists()
