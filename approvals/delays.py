@@ -116,7 +116,7 @@ def stop(actor: Actor, run_id: str, number: int, reason: str = "") -> Step:
     if len(reason) > MAX_REASON:
         raise Invalid(f"A reason may be at most {MAX_REASON:,} characters long.", {"reason": "too long"})
     with locked(_find_run(actor, run_id, number).id) as journal:
-        if (step := History(journal.read()).step(number)) is None:
+        if (step := History(journal.stream()).step(number)) is None:
             raise NotFound(f"Run {run_id} has no step {number}.")
         approval = Approval.objects.filter(id=step.asks[-1].approval).first() if step.asks else None
         if not may_stop(actor, journal.run, approval):

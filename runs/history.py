@@ -83,7 +83,7 @@ class History:
         """The steps that its budget does not count: a `map` or a `call_all` counts once, however large it is."""
         self.free_calls = 0
         """Those of them that do not count as tool calls either: the further children of a `map`."""
-        created, *rest = records
+        created = next(rest := iter(records))
         assert created.type is Type.CREATED
         self.created: CreatedRecord = created
         self.head_seq = created.seq
@@ -100,7 +100,7 @@ class History:
 
     @classmethod
     def of(cls, run: Run) -> "History":
-        return cls(Journal(run).read())
+        return cls(Journal(run).stream())
 
     @property
     def input(self) -> Any:

@@ -49,10 +49,10 @@ class HistoryCache:
         if kept is not None and kept.run.head_seq <= run.head_seq:
             journal.cipher  # noqa: B018 - It raises if the run's key can no longer be opened.
             with suppress(Tampered):  # It may only have been restored, or rolled back. The whole journal will tell.
-                for record in journal.read(since=kept.run):
+                for record in journal.stream(since=kept.run):
                     kept.history.apply(record)
                 return kept.history
-        return History(journal.read())
+        return History(journal.stream())
 
     def keep(self, run: Run, history: History) -> None:
         """Keep a history for the next `take`, and stop using it. `run` is the row as of the history's last event."""

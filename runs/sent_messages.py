@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runs.journal import Journal, Type, splices
 from runs.journal.records import SaidRecord
+from runs.journal.swap import EVENT_COLUMNS
 from runs.journal.values import Message
 from runs.models import Run
 
@@ -116,6 +117,8 @@ class SentMessages:
 
 def conversation_at(run: Run, seq: int) -> list[Sent]:
     """Return the conversation that was sent with a `thread.said`, unmasked. It reads every earlier one of those."""
-    records = Journal(run).select(type=Type.SAID, seq__lte=seq)
+    journal, rows = Journal(run), run.events_where(type=Type.SAID, seq__lte=seq).values_list(*EVENT_COLUMNS)
+    # One at a time, since each may be a few bytes that stand for a long message.
+    records = (journal.decode(columns, bytes(payload)) for *columns, payload, _ in rows)
     latest = SentMessages().catch_up([splices.as_stored(each) for each in records if each.type is Type.SAID]).latest
     return latest.messages if latest else []

@@ -245,7 +245,7 @@ def _on_outcome(held: LockedApproval, actor: Actor, choice: Choice, answer: Answ
     """Build the change for a person's word on whether a write happened."""
     journal, opened, approval = held.journal, held.opened, held.detail.approval
     answered = vote_change(approval, actor, choice, answer.said) + close_change(approval, ApprovalState.ANSWERED)
-    step = (history := History(journal.read())).steps[approval.step - 1]
+    step = (history := History(journal.stream())).steps[approval.step - 1]
     if choice is Choice.HAPPENED:
         given: events.Succeeded = {"result": answer.result, "source": "person"}
         happened = Entry(Type.SUCCEEDED, given, **columns_of(approval, actor.name))
@@ -293,7 +293,7 @@ def is_yet_to_start(approval: Approval, step: Step) -> bool:
 
 def require_not_started(journal: Journal, approval: Approval) -> None:
     """Refuse a change of mind that comes too late. The run is locked, so no intent can commit before this does."""
-    if not approval.pending and not is_yet_to_start(approval, History(journal.read()).steps[approval.step - 1]):
+    if not approval.pending and not is_yet_to_start(approval, History(journal.stream()).steps[approval.step - 1]):
         raise Conflict("It is too late to change your decision: the call has already started, or its run has ended.")
 
 

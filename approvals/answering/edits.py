@@ -105,7 +105,7 @@ def match_today(journal: Journal, approval: Approval, opened: OpenedRecord, args
     """
     run, number = journal.run, approval.step
     if opened.data["effect"] in NOT_WRITES:
-        history = History(journal.read())
+        history = History(journal.stream())
         step = history.steps[number - 1]
     else:
         history = History([journal.created()])
@@ -129,7 +129,7 @@ def _replayed(journal: Journal) -> History:
     """Return a run's history, reading only what is new since another item of its batch asked."""
     seen, history = _REPLAYED.get(journal.run, (None, None))
     if seen is None or history is None or seen.head_seq > journal.run.head_seq:
-        history = History(journal.read())
+        history = History(journal.stream())
     elif seen.head_seq < journal.run.head_seq:
         for record in journal.read(since=seen):
             history.apply(record)

@@ -156,7 +156,7 @@ def would_release(
     @cache
     def replayed(run_id: str) -> tuple[Run, History]:
         journal = journal_of(run_id)
-        return journal.run, History(journal.read())
+        return journal.run, History(journal.stream())
 
     for each in list(waiting.select_related("run").defer("words").order_by("run_id", "step")):
         if len(used) == bounds.calls:

@@ -22,7 +22,7 @@ from runs import faults, ids, signals
 from runs.digests import digest_due
 from runs.engine import business_keys
 from runs.history import History
-from runs.journal import Journal, Type
+from runs.journal import Journal, Type, splices
 from runs.models import Blob, ChatToken, Run, SharedResult
 from runs.search import indexing
 from sayso.exceptions import Conflict, Invalid, NotFound
@@ -166,7 +166,7 @@ def _read_kept_facts(conversations: Collection[str]) -> dict[str, _KeptFacts]:
 
 
 def _kept_facts(run: Run) -> _KeptFacts:
-    records = Journal(run).read()
+    records = [splices.as_stored(each) if each.type is Type.SAID else each for each in Journal(run).stream()]
     history = History(records)
     if doubted := next((step for step in history.steps if step.doubts), None):
         raise Conflict(f"Nothing was erased. It is not known whether step {doubted.number} of run {run.id} happened.")

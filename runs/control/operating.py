@@ -76,7 +76,7 @@ def can_pause(run: Run) -> bool:
 
 
 def _pause_entry(journal: Journal, actor: Actor, detail: str, awaits: str = "") -> Entry:
-    unsettled = journal.run.steps > 0 and any(step.doubts for step in History(journal.read()).steps)
+    unsettled = journal.run.steps > 0 and any(step.doubts for step in History(journal.stream()).steps)
     data: events.Paused = {"reason": Pause.OPERATOR, "detail": detail, "unsettled": unsettled, "awaits": awaits}
     return Entry(Type.PAUSED, data, actor=actor.name)
 
@@ -99,7 +99,7 @@ def resume(actor: Actor, run_id: str, how: ResumeOptions, backends: Backends) ->
         if journal.run.parent_id and journal.run.ended:
             _await_again(journal.run)
         if how.afresh:
-            journal.append(replacing.replacement(History(journal.read()), backends.gate, actor.name, how.seen_pause))
+            journal.append(replacing.replacement(History(journal.stream()), backends.gate, actor.name, how.seen_pause))
         _resume(journal, actor, how)
         advance_thread_if_due(journal.run, backends)
         for ancestor_id, budget in how.shared.items():
@@ -152,7 +152,7 @@ def _child_started_entry(child: Run) -> Entry:
 def _resume(journal: Journal, actor: Actor, how: ResumeOptions) -> None:
     if how.supplied and journal.run.outside:
         raise Invalid("Only the agent itself can give a result to an action of its thread.")
-    history = History(journal.read())
+    history = History(journal.stream())
     failed = history.step(history.stop.step or 0) if history.stop else None
     supplied = step_to_supply(history, how.supplied.step) if how.supplied else None
     cause = failed if supplied is None or supplied is failed else None

@@ -86,7 +86,7 @@ def _cancel(journal: Journal, parent: Journal | None, why: Cancellation, backend
     reason = f"Run {journal.run.id}, which delegated to it, was {'interrupted' if why.interrupted_by else 'cancelled'}."
     for child in journal.run.children.select_for_update(no_key=True).exclude(state__in=ENDED).order_by("id"):
         _cancel(Journal(child), journal, replace(why, reason=reason), backends)
-    history, change = History(journal.read()), Change()
+    history, change = History(journal.stream()), Change()
     for step in history.steps:
         change += _withdrawal(journal.run, history, step, why, backends.gate)
     data: events.Cancelled = {"reason": why.reason, "unsettled": any(step.doubts for step in history.steps)}

@@ -153,7 +153,7 @@ def report_without_lease(attempt: Attempt, outcome: AttemptResult) -> None:
     while True:
         try:
             with locked(attempt.call.run_id) as journal:
-                writer = Writer(journal, History(journal.read()), attempt.lease.worker.backends)
+                writer = Writer(journal, History(journal.stream()), attempt.lease.worker.backends)
                 step = writer.history.step(attempt.step.number)
                 assert step
                 if step.outcome.get("attempt") != attempt.number:  # Or else it was recorded as the lease went.

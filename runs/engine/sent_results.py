@@ -92,7 +92,7 @@ def _history_of(journal: Journal) -> History:
     """Read a journal, however long the database is away."""
     while True:
         try:
-            return History(journal.read())
+            return History(journal.stream())
         except DATABASE_AWAY:
             connection.close()
             time.sleep(RETRY_SECONDS)

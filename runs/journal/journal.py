@@ -158,6 +158,7 @@ class Journal:
         return list(self.stream(since))
 
     def stream(self, since: Run | None = None) -> Iterator[Record]:
+        """Yield what `read` returns. A `History` takes this, so that it never holds every form of a changed message."""
         rows = self._rows(since.head_seq if since else 0, self.run.head_seq + 1)
         for columns, payload, _ in self.checked(rows, since):
             yield self.decode(columns, payload)

@@ -276,7 +276,7 @@ def test_a_long_batch_is_paged_in_the_same_number_of_queries(mailing, monkeypatc
 
 def test_a_page_is_decided_without_replaying_its_run_for_each_item(mailing, previewer, monkeypatch):
     page = Reviewer(mailing, mailing.ask(3)).edit("c0", body="Mine.").pick(c1="reject").press("Review your edits")
-    monkeypatch.delattr(Journal, "read")
+    monkeypatch.delattr(Journal, "stream")
     assert "3 of 3 recorded" in page.press("Approve 2, drop 1").text
 
 
