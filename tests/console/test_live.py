@@ -1,5 +1,6 @@
 """The stream that tells open pages of changes: whom it tells of what, and what that costs."""
 
+import re
 from dataclasses import replace
 from itertools import count
 from urllib.parse import urlencode
@@ -114,6 +115,13 @@ def test_a_row_that_another_release_writes_is_noticed(ask, follow):
     stream = follow("fay", "approvals")
     Approval.objects.update(groups="|managers|finance|")
     assert hears_of(stream, "approvals")
+
+
+@pytest.mark.parametrize(("query", "is_live"), [("q=&tool=refund", True), ("q=refund", False)])
+def test_a_searched_queue_keeps_polling_since_the_index_learns_of_an_approval_later(signed_in, query, is_live):
+    poll = re.search('<div id="queue-poll".*?>', signed_in("fay").get(f"/approvals/?{query}").text)[0]
+    assert "every 2s" in poll
+    assert ("data-live" in poll) is is_live
 
 
 def test_the_dashboard_is_told_of_a_paused_run(engine, ask, follow):
