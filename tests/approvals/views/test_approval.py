@@ -193,3 +193,10 @@ def test_a_confirmation_is_stored_without_the_title_that_it_shows(engine, signed
     if is_erased:
         erase(engine.cast.ada, engine.work(run).id)
     assert f"You approved {said}." in words(abe.get("/approvals/"))
+
+
+@pytest.mark.parametrize(("given", "shown"), [("", "The run was started without any text."), ("Be kind.", "Be kind.")])
+def test_the_request_is_never_a_heading_with_nothing_under_it(engine, signed_in, given, shown):
+    run = engine.run(Shop().goodwill, given)
+    page = words(signed_in("fay").get(run.approvals.get().get_absolute_url()))
+    assert f"The request {shown} Other actions" in page
