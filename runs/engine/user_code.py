@@ -63,7 +63,9 @@ def _on_connection(connection: Any, **_: Any) -> None:
 def _on_connection_in_any_thread(connection: Any, **_: Any) -> None:
     frame = inspect.currentframe()
     while frame and (frame := frame.f_back):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] in OWN_PACKAGES:
+        module = str(frame.f_globals.get("__name__"))
+        # Sayso's database backend is on the stack of every query, whoever makes it.
+        if module.partition(".")[0] in OWN_PACKAGES and module != type(connection).__module__:
             return
     connection.close()
     raise _refusal()

@@ -169,14 +169,14 @@ def test_a_conversation_is_either_erased_or_continued(engine, shop, cast, monkey
     with continuing, pytest.raises(Conflict, match="just changed"):
         erasure.erase(cast.ada, continued.id)
 
-    select = Journal.select
+    created = Journal.created
 
-    def erasing_meanwhile(journal, **where):
-        found = select(journal, **where)
+    def erasing_meanwhile(journal):
+        found = created(journal)
         erasure.destroy(cast.ada, erased.id)
         return found
 
-    monkeypatch.setattr(Journal, "select", erasing_meanwhile)
+    monkeypatch.setattr(Journal, "created", erasing_meanwhile)
     with pytest.raises(Erased):
         engine.start(shop.goodwill, continues=erased.id)
 

@@ -137,6 +137,6 @@ def test_a_phone_shows_the_photo_beside_the_refund(engine, site, open_as):
     *_, detail = asking(engine, phone_photo(), pdf())
     page = open_as(site + detail.approval.get_absolute_url(), "abe", viewport={"width": 375, "height": 800})
     page.locator(".files img").scroll_into_view_if_needed()
-    page.wait_for_load_state("networkidle")
+    page.wait_for_function("() => document.querySelector('.files img').naturalHeight")
     assert page.locator(".files img").evaluate("each => each.decode().then(() => each.naturalHeight)") == 640
     assert (page.evaluate("document.documentElement.scrollWidth"), accessibility_violations(page)) == (375, [])
