@@ -61,9 +61,9 @@ class ChangedMessageIn(Body):
 
 def _by_its_shape(item: Any) -> list[int] | ChangedMessageIn | MessageIn:
     """Validate an item as the one kind that it is meant to be. A faulty edit must not pass for an empty message."""
-    if isinstance(item, dict):
-        return (ChangedMessageIn if "edit" in item else MessageIn).model_validate(item)
-    return _SPAN.validate_python(item)
+    if not isinstance(item, dict):
+        return _SPAN.validate_python(item)
+    return ChangedMessageIn.model_validate(item) if "edit" in item else MessageIn.model_validate(item)
 
 
 class MessageChangesIn(Body):

@@ -99,9 +99,9 @@ def joined(pieces: Sequence[Piece], base: str, own: str) -> str:
 
 
 def changed_text(pieces: Sequence[Piece], text: str) -> str:
-    """Return what is stored of a changed message, given either that or the whole of it."""
-    is_stored = len(text) == sum(piece for piece in pieces if isinstance(piece, int))
-    return text if is_stored else "".join(map(str, own_parts(pieces, text)))
+    """Return the new parts of a changed message, or all of a text that the pieces do not fit, such as a masked one."""
+    length = sum(piece if isinstance(piece, int) else piece[1] - piece[0] for piece in pieces)
+    return "".join(map(str, own_parts(pieces, text))) if len(text) == length else text
 
 
 def make_whole(said: events.Said, stored_in: Callable[[int], list[Message]]) -> None:

@@ -20,7 +20,7 @@ from runs.journal import Entry, Journal, Type, locked, splices
 from runs.journal.records import RecordOf
 from runs.models import Event, Run
 from runs.redaction import patterns
-from runs.redaction.masking import mask_of
+from runs.redaction.masking import mask_of, shown_records
 from runs.search import contents
 from runs.sent_messages import Sent, SentMessages, conversation_at
 from sayso import codec
@@ -163,6 +163,13 @@ def test_a_changed_message_is_read_and_masked_whole(engine, bot, api):  # noqa: 
     assert Event.objects.filter(type=Type.SAID).aggregate(size=Sum(Length("payload")))["size"] < 8000
     shown = json.dumps(api("ada").items(f"/runs/{action['run']}/events"))
     assert (shown.count(RULES[-1]), "WFla" in shown) == (2, False)
+
+
+def test_a_history_of_masked_events_has_the_new_lines_of_a_message(engine, bot):  # noqa: F811
+    patterns.add(engine.cast.ada, "customer number 7")
+    for key in ("a", "b"):
+        bot.ask(key, messages=[prompt(f"Order {key}-4711 is due.")])
+    assert "Order b-4711 is due." in History(shown_records(Run.objects.get())).said[-1].data["messages"][0]["content"]
 
 
 @pytest.mark.parametrize(("line", "is_whole"), [("It is night.", False), ("It is secret.", True)])
