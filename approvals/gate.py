@@ -5,7 +5,7 @@
 
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from approvals import objections, stopped_turns
 from approvals.evidence import attachments, files, similar_calls
@@ -84,8 +84,8 @@ class ApprovalGate(Gate):
             if why := why_requester_lost_right(actor_named(authority, name), proposal.run):
                 return Verdict("deny", why)
         tracer = Tracer(proposal.run, history, proposal.step, proposal.args, tool.schema)
-        traits = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible, "schema": tool.schema}
-        traits |= {"args": proposal.args, "origin_of": tracer.origin_of}
+        traits: dict[str, Any] = {"tool": tool.name, "effect": tool.effect.value, "reversible": tool.reversible}
+        traits |= {"schema": tool.schema, "args": proposal.args, "origin_of": tracer.origin_of}
         found, version = match_call(authority, proposal.run, history, proposal.step, **traits)
         basis: events.Authority = {"policy": found.rule.name, "policy_version": version} if found.rule.name else {}
         if tool.effect not in NOT_WRITES and (numbers := similar_calls.amounts_of(tool, proposal.args)):

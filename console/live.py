@@ -83,7 +83,7 @@ def _run_pulses(ids: Collection[str]) -> Mapping[str, object]:
     A signal that a run ignores adds no event, and its page shows it all the same.
     """
     alongside = Run.objects.filter(conversation=OuterRef("conversation")).values("conversation")
-    events = Subquery(alongside.annotate(events=Sum("head_seq")).values("events"))
+    events = Subquery(alongside.annotate(total=Sum("head_seq")).values("total"))
     listens = Exists(Listener.objects.filter(run=OuterRef("id")))
     rows = list(Run.objects.filter(id__in=ids).values_list("id", events, listens))
     signal = any(is_listening for *_, is_listening in rows) and Signal.objects.aggregate(Max("number"))

@@ -96,8 +96,8 @@ def test_common_words_find_the_same_approvals_and_a_long_list_is_counted(engine,
 
     assert found() == [(3, 3), (2, 2), (0, 0), (0, 0)]
     monkeypatch.setattr("runs.search.queries._FEW", 1)
-    monkeypatch.setattr("approvals.views.queue._SHORT", 2)
-    assert found() == [(3, 3), (2, 2), (0, 0), (0, 0)]
+    monkeypatch.setattr("approvals.views.queue.PAGE_SIZE", 2)
+    assert found() == [(2, 3), (2, 2), (0, 0), (0, 0)]
 
 
 def test_a_search_of_ones_own_queue_leads_on_to_what_waits_for_others(run, signed_in):
