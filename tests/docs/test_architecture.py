@@ -10,6 +10,7 @@ from sayso.testing import approve, call, sandbox
 from tests.docs.pages import PAGES, ROOT
 
 TEXT = PAGES["docs/architecture.md"].text
+NAMED = re.findall(r"`(\w+)`\s+in\s+`([\w/]+\.py)`", TEXT + PAGES["docs/internals.md"].text)
 
 
 def test_the_tutorials_refund_has_the_events_that_the_page_lists(monkeypatch):
@@ -22,6 +23,6 @@ def test_the_tutorials_refund_has_the_events_that_the_page_lists(monkeypatch):
     assert re.findall(r"(?m)^\| `(\w+\.\w+)` \| (\d*) ?\|", TEXT) == stored
 
 
-@pytest.mark.parametrize(("name", "file"), sorted(set(re.findall(r"`(\w+)`\s+in\s+`([\w/]+\.py)`", TEXT))))
+@pytest.mark.parametrize(("name", "file"), sorted(set(NAMED)))
 def test_a_function_or_class_is_in_the_file_that_the_page_names(name, file):
     assert re.search(rf"\b(def|class) {name}\b", (ROOT / file).read_text())

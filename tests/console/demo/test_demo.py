@@ -58,7 +58,8 @@ def test_the_demo_opens_with_work_whose_approval_changes_the_shop(tmp_path, open
 
         wait_for(lambda: shows("/shop/", "approval.opened"), "the notifications that follow the month", timeout=180)
         check_the_month(site)
-        assert shows("/policies/suggestions/", "resend_invoice")
+        page.goto(f"{site.url}/policies/suggestions/")
+        expect(page.get_by_text("resend_invoice").first).to_be_visible(timeout=30_000)
         page.goto(f"{site.url}/approvals/")
         for shown in (*WARNINGS, "1 of 2 approved", "Question"):
             expect(page.get_by_text(shown, exact=True).first).to_be_visible()
