@@ -15,6 +15,7 @@ from approvals.answering.deciding import Answer, decide, decide_each  # noqa: E4
 from approvals.models import Approval  # noqa: E402
 from runs import starting  # noqa: E402
 from runs.models import Run  # noqa: E402
+from runs.models.journal import UNINDEXED  # noqa: E402
 
 ada, ben = (get_user_model().objects.get(username=name).as_actor() for name in ("ada", "ben"))
 started, payments = [], {}
@@ -45,6 +46,7 @@ def finish():
 
 def settle():
     wait_for(lambda: not Run.objects.filter(undigested=True).exists(), "the digests")
+    wait_for(lambda: not Run.objects.filter(UNINDEXED).exists(), "the search index")
 
 
 def park(orders):
