@@ -93,6 +93,8 @@ def test_an_approver_sees_exactly_the_runs_that_the_rule_gives(db, monkeypatch, 
 
 @pytest.mark.on_postgresql
 def test_a_page_of_recent_runs_makes_no_pass_over_all_approvals(db):
+    if db == "sqlite":
+        pytest.skip("It reads PostgreSQL's plan.")
     runs, approvals, _ = made_up(random.Random(1), 400)
     Approval.objects.filter(run__conversation__lt=runs[-40].conversation).update(standalone=True)
     connection.cursor().execute("ANALYZE runs_run, approvals_approval")
