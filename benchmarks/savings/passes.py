@@ -3,7 +3,6 @@
 import random
 
 from benchmarks.airline import conversations
-from benchmarks.savings.restarting import Restarting
 from evaluation.sandbox import bootstrap
 from tests.support.recordings import Recording
 
@@ -11,6 +10,7 @@ from tests.support.recordings import Recording
 def play_all(rate, seed, which=slice(None)):
     bootstrap.set_up()
     from benchmarks.savings.journalled import journalled
+    from benchmarks.savings.restarting import Restarting
 
     random.seed(seed)  # For the jitter of backoffs.
     recordings = [Recording(line) for line in conversations()[which]]
