@@ -23,7 +23,7 @@ from people.keys import keyring
 from people.roles import Actor
 from runs.database import DATABASE_AWAY
 from runs.journal import Erased
-from runs.streaming.watching import in_background, in_database
+from runs.streaming.watching import in_background, in_database, one_for_each_loop
 from sayso import codec
 from sayso.exceptions import NotFound
 
@@ -89,15 +89,7 @@ class _Pulses:
             await asyncio.sleep(min(most, max(least, (time.monotonic() - began) * _PULSE_REST)))
 
 
-_of_loops: dict[asyncio.AbstractEventLoop, _Pulses] = {}
-
-
-def _pulses() -> _Pulses:
-    if (loop := asyncio.get_running_loop()) not in _of_loops:
-        for closed in [each for each in list(_of_loops) if each.is_closed()]:
-            _of_loops.pop(closed, None)
-        _of_loops[loop] = _Pulses()
-    return _of_loops[loop]
+_pulses = one_for_each_loop(_Pulses)
 
 
 def _read_pulses(topics: Collection[Topic]) -> dict[Topic, object]:

@@ -76,15 +76,21 @@ class _Watcher:
             await transport.receive()
 
 
-_watchers: dict[asyncio.AbstractEventLoop, _Watcher] = {}
+def one_for_each_loop(make: Callable[[], T]) -> Callable[[], T]:
+    """Return a function that gives the running event loop's own object, which `make` provides the first time."""
+    made: dict[asyncio.AbstractEventLoop, T] = {}
+
+    def own() -> T:
+        if (loop := asyncio.get_running_loop()) not in made:
+            for closed in [each for each in list(made) if each.is_closed()]:
+                made.pop(closed, None)
+            made[loop] = make()
+        return made[loop]
+
+    return own
 
 
-def _watcher() -> _Watcher:
-    if (loop := asyncio.get_running_loop()) not in _watchers:
-        for closed in [each for each in list(_watchers) if each.is_closed()]:
-            _watchers.pop(closed, None)
-        _watchers[loop] = _Watcher()
-    return _watchers[loop]
+_watcher = one_for_each_loop(_Watcher)
 
 
 @contextmanager
